@@ -1,0 +1,70 @@
+import type { ModelConfig } from "../contract/config/models.js";
+import { SANDBOX } from "../contract/sandbox.js";
+import type { Agent, Launch, LaunchOptions } from "./agent.js";
+import { readMessagesEvent } from "./messages-stream.js";
+
+/** A slow local model may be silent for long; the run's own deadline is the only limit. */
+const PATIENCE_MS = String(24 * 3_600_000);
+
+const BASE_ENV = {
+  CLAUDE_CONFIG_DIR: SANDBOX.home,
+  ANTHROPIC_BASE_URL: SANDBOX.baseUrl,
+  DISABLE_AUTOUPDATER: "1",
+  CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
+  CLAUDE_CODE_DISABLE_AUTO_MEMORY: "1",
+  CLAUDE_CODE_DISABLE_BACKGROUND_TASKS: "1",
+  CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS: "1",
+  // These features need fields that the gateway does not pass on.
+  CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS: "1",
+  CLAUDE_CODE_MODEL_CAPABILITIES: "-mid_conv_system",
+  // Its per-prompt hash at the start of every request would defeat prefix caches.
+  CLAUDE_CODE_ATTRIBUTION_HEADER: "0",
+  // With --add-dir, this loads the repository's CLAUDE.md and none of its settings or hooks.
+  CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD: "1",
+  CLAUDE_CODE_MAX_RETRIES: "4",
+  API_TIMEOUT_MS: PATIENCE_MS,
+  API_FORCE_IDLE_TIMEOUT: "0",
+  CLAUDE_STREAM_IDLE_TIMEOUT_MS: PATIENCE_MS,
+  CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS: PATIENCE_MS,
+};
+
+/** Claude Code picks its window and features by the name, so a Claude model goes by its real one. */
+function claudeName(model: ModelConfig): string | undefined {
+  return "model_name" in model && /claude/i.test(model.model_name) ? model.model_name : undefined;
+}
+
+function modelEnv(model: ModelConfig): Record<string, string> {
+  if (claudeName(model))
+    return model.context_window ? { CLAUDE_CODE_MAX_CONTEXT_TOKENS: `${model.context_window}` } : {};
+  // For a name that it does not know, Claude Code would assume a window of a million tokens.
+  const window = model.context_window ?? 131_072;
+  return {
+    CLAUDE_CODE_MAX_CONTEXT_TOKENS: `${window}`,
+    CLAUDE_CODE_MAX_OUTPUT_TOKENS: `${Math.min(32_000, Math.ceil(window / 8))}`,
+    MAX_THINKING_TOKENS: "0",
+  };
+}
+
+function launch({ modelName, model, token, sessionId, resume, maxTurns, guide }: LaunchOptions): Launch {
+  return {
+    argv: [
+      `${SANDBOX.tools}/claude/claude`,
+      ...["-p", "--output-format", "stream-json", "--verbose", "--permission-mode", "bypassPermissions"],
+      ...["--tools", "Bash,Read,Edit,Write,Glob,Grep", "--disable-slash-commands", "--strict-mcp-config"],
+      ...["--setting-sources", "user", "--add-dir", SANDBOX.workspace],
+      ...["--model", claudeName(model) ?? modelName, "--max-turns", `${maxTurns}`],
+      ...[resume ? "--resume" : "--session-id", sessionId],
+      ...(guide ? ["--append-system-prompt-file", `${SANDBOX.home}/guide.md`] : []),
+    ],
+    env: { ...BASE_ENV, ...modelEnv(model), ANTHROPIC_API_KEY: token },
+    homeFiles: { "CLAUDE.md": `@${SANDBOX.workspace}/AGENTS.md\n`, ...(guide && { "guide.md": guide }) },
+    sessionDir: "projects",
+  };
+}
+
+export const claude: Agent = {
+  launch,
+  // A task that began with a command's name, such as /clear, would never reach the model.
+  framePrompt: (task) => `Your task:\n\n${task}`,
+  readEvent: readMessagesEvent,
+};

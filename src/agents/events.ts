@@ -1,0 +1,22 @@
+// An event is whatever a sandbox printed, so every field is read by type and none is assumed.
+
+export function textOf(value: unknown): string | undefined {
+  return typeof value === "string" ? value : undefined;
+}
+
+export function countOf(value: unknown): number | undefined {
+  return Number.isSafeInteger(value) && (value as number) >= 0 ? (value as number) : undefined;
+}
+
+export function objectOf(value: unknown): Record<string, unknown> {
+  return typeof value === "object" && value !== null ? (value as Record<string, unknown>) : {};
+}
+
+export function listOf(value: unknown): unknown[] {
+  return Array.isArray(value) ? value : [];
+}
+
+/** A session id goes back onto a command line, so only a plain one is taken. */
+export function sessionIdOf(value: unknown): string | undefined {
+  return typeof value === "string" && /^\w[\w-]{0,127}$/.test(value) ? value : undefined;
+}

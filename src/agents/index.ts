@@ -1,0 +1,20 @@
+import { BUILT_IN_AGENTS, type BuiltInAgent, isBuiltInAgent } from "../contract/config/load.js";
+import type { Config } from "../contract/config/schema.js";
+import { AgentboxError } from "../contract/errors.js";
+import type { Agent } from "./agent.js";
+import { claude } from "./claude.js";
+import { commandAgent } from "./command.js";
+
+const BUILT_IN: Record<BuiltInAgent, Agent> = { claude };
+
+export function agentNames(config: Config): string[] {
+  return [...new Set([...BUILT_IN_AGENTS, ...Object.keys(config.agents)])];
+}
+
+export function findAgent(config: Config, name: string): Agent {
+  if (isBuiltInAgent(name)) return BUILT_IN[name];
+  const command = Object.hasOwn(config.agents, name) ? config.agents[name]?.command : undefined;
+  if (command) return commandAgent(command);
+  const known = agentNames(config).join(", ");
+  throw new AgentboxError("unknown_agent", `There is no agent named ${JSON.stringify(name)}; choose one of: ${known}.`);
+}

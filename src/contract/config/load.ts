@@ -1,0 +1,89 @@
+import { existsSync } from "node:fs";
+import { dirname } from "node:path";
+import type { z } from "zod";
+import { AgentboxError } from "../errors.js";
+import { layoutOf, MAX_SOCKET_PATH_BYTES } from "../layout.js";
+import { readTextFile } from "../text-file.js";
+import { validate } from "../validate.js";
+import { parseYaml, type YamlFile } from "../yaml-file.js";
+import { type Environment, locateConfig, xdgFolder } from "./locate.js";
+import type { ModelConfig } from "./models.js";
+import { type Config, type ConfigFile, configFileSchema, reposRootSchema } from "./schema.js";
+import { absolutePath, resolvePath } from "./values.js";
+
+export const BUILT_IN_AGENTS = ["claude"] as const;
+export type BuiltInAgent = (typeof BUILT_IN_AGENTS)[number];
+
+export function isBuiltInAgent(name: string): name is BuiltInAgent {
+  return (BUILT_IN_AGENTS as readonly string[]).includes(name);
+}
+
+function pathFromVariable(name: string, value: string, schema: z.ZodType<string>): string {
+  const checked = validate(schema, value);
+  if (checked.ok) return checked.value;
+  throw new AgentboxError("invalid_config", `${name} ${checked.mistake.problem}, but it holds ${value}.`);
+}
+
+function withResolvedFiles(model: ModelConfig, configDir: string): ModelConfig {
+  if (model.backend === "script") return { ...model, script: resolvePath(model.script, configDir) };
+  return model.api_key_file ? { ...model, api_key_file: resolvePath(model.api_key_file, configDir) } : model;
+}
+
+function checkEntries({ value, errorAt }: YamlFile<ConfigFile>): void {
+  if (value.default_model !== undefined && !Object.hasOwn(value.models, value.default_model)) {
+    throw errorAt({ path: ["default_model"], problem: `must be one of: ${Object.keys(value.models).join(", ")}` });
+  }
+  for (const [name, model] of Object.entries(value.models)) {
+    if (model.backend !== "script" && model.api_key_env && model.api_key_file) {
+      throw errorAt({ path: ["models", name, "api_key_file"], problem: "cannot be set together with api_key_env" });
+    }
+  }
+  for (const [name, agent] of Object.entries(value.agents)) {
+    if (isBuiltInAgent(name) === (agent.command !== undefined)) {
+      const problem = agent.command
+        ? "cannot be set for a built-in agent; give this agent another name"
+        : `is required, since the built-in agents are: ${BUILT_IN_AGENTS.join(", ")}`;
+      throw errorAt({ path: ["agents", name, "command"], problem });
+    }
+  }
+}
+
+/** Turns a config's text into a `Config`. `file` names it in errors and anchors its relative paths. */
+export function parseConfig(text: string, file: string, env: Environment): Config {
+  const yaml = parseYaml(text, configFileSchema, { name: file, code: "invalid_config" });
+  const { value, errorAt } = yaml;
+  checkEntries(yaml);
+
+  const dataDir = env.AGENTBOX_DATA
+    ? pathFromVariable("AGENTBOX_DATA", env.AGENTBOX_DATA, absolutePath)
+    : (value.data_dir ?? xdgFolder("data", env));
+  const excess = Buffer.byteLength(layoutOf(dataDir).modelSocket("0".repeat(12))) - MAX_SOCKET_PATH_BYTES;
+  if (excess > 0) {
+    throw errorAt({ path: ["data_dir"], problem: `(${dataDir}) is ${excess} bytes too long to hold Unix sockets` });
+  }
+  const rootsVariable = env.AGENTBOX_REPOS_ROOT?.split(":").filter(Boolean) ?? [];
+  const roots = rootsVariable.length
+    ? rootsVariable.map((root) => pathFromVariable("AGENTBOX_REPOS_ROOT", root, reposRootSchema))
+    : value.repos_root;
+  if (!roots) throw errorAt({ path: ["repos_root"], problem: "is required: list the folders that hold repositories" });
+
+  const models = Object.entries(value.models).map(([name, model]) => [name, withResolvedFiles(model, dirname(file))]);
+  return {
+    ...value,
+    file,
+    data_dir: dataDir,
+    repos_root: [...new Set(roots)],
+    owner: value.owner ?? { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 },
+    default_model: value.default_model ?? (Object.keys(value.models)[0] as string),
+    models: Object.fromEntries(models),
+  };
+}
+
+/** Finds, reads and checks the config. `flag` is the value of `--config`. */
+export function loadConfig(flag?: string, env: Environment = process.env): Config {
+  const file = locateConfig(flag, env);
+  if (!existsSync(file)) {
+    throw new AgentboxError("invalid_config", `There is no config at ${file}; run \`agentbox init\` to write one.`);
+  }
+  return parseConfig(readTextFile(file, "invalid_config"), file, env);
+}

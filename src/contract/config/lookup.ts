@@ -1,0 +1,24 @@
+import { AgentboxError } from "../errors.js";
+import { OWNER } from "../names.js";
+import type { ModelConfig } from "./models.js";
+import type { Config } from "./schema.js";
+
+/** Someone whose repositories agentbox works on. */
+export interface User {
+  name: string;
+  uid: number;
+  gid: number;
+  roots: string[];
+}
+
+export function findUser(config: Config, name: string): User {
+  if (name !== OWNER) throw new AgentboxError("not_found", `There is no user named ${name}.`);
+  return { name, ...config.owner, roots: config.repos_root };
+}
+
+export function findModel(config: Config, name: string): ModelConfig {
+  const model = Object.hasOwn(config.models, name) ? config.models[name] : undefined;
+  if (model) return model;
+  const known = Object.keys(config.models).join(", ");
+  throw new AgentboxError("unknown_model", `There is no model named ${JSON.stringify(name)}; choose one of: ${known}.`);
+}

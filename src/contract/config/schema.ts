@@ -1,0 +1,80 @@
+import { z } from "zod";
+import { SANDBOX_UID } from "../names.js";
+import { modelSchema } from "./models.js";
+import { absolutePath, bytes, count, durationMs, entryName } from "./values.js";
+
+/** Roots are mounted into git helpers at their own path, where these would hide the helper's own programs. */
+const SYSTEM_FOLDER = /^\/(usr(\/(bin|lib|lib64|libexec|share))?|bin|sbin|lib|lib64|etc|dev|proc|sys)?$/;
+
+export const reposRootSchema = absolutePath.refine(
+  (path) => !SYSTEM_FOLDER.test(path),
+  "must be a folder that holds repositories, not a system folder",
+);
+
+const hostId = z
+  .int()
+  .nonnegative()
+  .refine((id) => id !== SANDBOX_UID, `must not be ${SANDBOX_UID}, which belongs to the sandbox`);
+
+const agentSchema = z.strictObject({
+  description: z.string().max(500).optional(),
+  command: z.array(z.string()).min(1).optional(),
+  image: z.string().min(1).optional(),
+  version: z
+    .string("must be a version such as 1.2.3")
+    .regex(/^\d+\.\d+\.\d+(-[\w.]+)?$/, "must be a version such as 1.2.3")
+    .optional(),
+});
+export type AgentConfig = z.output<typeof agentSchema>;
+
+const sandboxSchema = z.strictObject({
+  runtime: z.string().min(1).optional(),
+  memory: bytes.prefault("8GiB"),
+  /** Lowered to what the engine has. */
+  cpus: z.number().positive().default(4),
+  pids: count.default(512),
+  tmp_size: bytes.prefault("2GiB"),
+});
+
+/** Durations are in milliseconds and sizes in bytes once parsed. */
+const limitsSchema = z.strictObject({
+  prompt: bytes.prefault("10MiB"),
+  timeout: durationMs.prefault("30m"),
+  max_timeout: durationMs.prefault("4h"),
+  check_timeout: durationMs.prefault("15m"),
+  no_progress: durationMs.prefault("10m"),
+  kill_grace: durationMs.prefault("10s"),
+  max_turns: count.default(60),
+  max_checks: count.default(4),
+  model_request: bytes.prefault("32MiB"),
+  json_depth: count.default(200),
+  event_line: bytes.prefault("1MiB"),
+  event_stream: bytes.prefault("50MiB"),
+  unparseable: bytes.prefault("5MiB"),
+  stderr: bytes.prefault("1MiB"),
+  collected_file: bytes.prefault("50MiB"),
+  workspace_growth: bytes.prefault("10GiB"),
+  result_chars: z.int().min(8000).default(45_000),
+  output_page: bytes.prefault("24KiB"),
+});
+export type Limits = z.output<typeof limitsSchema>;
+
+/** The config file as written. `loadConfig` fills in what depends on the host. */
+export const configFileSchema = z.strictObject({
+  data_dir: absolutePath.optional(),
+  repos_root: z
+    .preprocess((value) => (typeof value === "string" ? [value] : value), z.array(reposRootSchema).min(1))
+    .optional(),
+  owner: z.strictObject({ uid: hostId, gid: hostId }).optional(),
+  default_model: z.string().optional(),
+  models: z.record(entryName, modelSchema).refine((models) => Object.keys(models).length > 0, "must name a model"),
+  agents: z.record(entryName, agentSchema).default({}),
+  sandbox: sandboxSchema.prefault({}),
+  limits: limitsSchema.prefault({}),
+});
+export type ConfigFile = z.output<typeof configFileSchema>;
+
+type Filled = "data_dir" | "repos_root" | "owner" | "default_model";
+
+/** A checked config with every default applied and every path absolute. */
+export type Config = Omit<ConfigFile, Filled> & { [K in Filled]-?: NonNullable<ConfigFile[K]> } & { file: string };

@@ -1,0 +1,40 @@
+import { homedir } from "node:os";
+import { isAbsolute, join, resolve } from "node:path";
+import { z } from "zod";
+import { parseBytes, parseDurationMs, withDefaultUnit } from "../units.js";
+
+/** Expands `~` and drops a trailing slash. A relative path is taken from `baseDir`. */
+export function resolvePath(path: string, baseDir: string): string {
+  return resolve(baseDir, path === "~" || path.startsWith("~/") ? join(homedir(), path.slice(1)) : path);
+}
+
+function parsedWith(parse: (value: string | number) => number | undefined, hint: string): z.ZodType<number> {
+  return z.union([z.string(), z.number()], hint).transform((value, context) => {
+    const parsed = parse(value);
+    if (parsed === undefined || parsed <= 0) context.addIssue({ code: "custom", message: hint });
+    return parsed ?? 0;
+  });
+}
+
+/** Milliseconds, written as `45s`, `20m`, `2h` or a plain number of minutes. */
+export const durationMs = parsedWith(
+  (value) => parseDurationMs(withDefaultUnit(value)),
+  "must be a duration above zero, such as 45s, 20m or 2h",
+);
+
+/** Bytes, written as `512MiB`, `8g` or a plain count. */
+export const bytes = parsedWith(parseBytes, "must be a size above zero, such as 512MiB or 8GiB");
+
+export const count = z.int().positive();
+
+export const absolutePath = z
+  .string()
+  .refine((path) => isAbsolute(path) || /^~(\/|$)/.test(path), "must be an absolute path")
+  .transform((path) => resolvePath(path, "/"));
+
+/** A file that the config names; the loader resolves a relative one against the config's folder. */
+export const filePath = z.string().min(1);
+
+export const entryName = z
+  .string()
+  .regex(/^[A-Za-z0-9][\w.:-]{0,63}$/, "must be a name of up to 64 letters, digits, '.', ':', '_' and '-'");

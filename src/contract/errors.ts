@@ -1,0 +1,119 @@
+/** Why a run failed. Each is a stable name that callers may branch on. */
+export const FAILURE_KINDS = [
+  "timeout",
+  "stalled",
+  "max_turns",
+  "budget_exhausted",
+  "daily_cap",
+  "out_of_memory",
+  "disk_full",
+  "server",
+  "context_overflow",
+  "backend_unavailable",
+  "spawn",
+  "containment_unavailable",
+  "interrupted",
+  "agent_error",
+  "envelope_error",
+  "schema_violation",
+  "stream_limit",
+  "repository",
+  "setup_failed",
+  "checks_failed",
+] as const;
+export type FailureKind = (typeof FAILURE_KINDS)[number];
+
+/** A failure kind with the sentence that says what to do about it. */
+export interface Failure {
+  kind: FailureKind;
+  message: string;
+}
+
+export const EXIT = { ok: 0, checksFailed: 1, usage: 64, state: 65, unavailable: 69, failed: 70, nested: 75 } as const;
+
+const REFUSALS = {
+  invalid_request: { status: 400, exit: EXIT.usage },
+  unknown_model: { status: 400, exit: EXIT.usage },
+  unknown_agent: { status: 400, exit: EXIT.usage },
+  repository_refused: { status: 400, exit: EXIT.usage },
+  not_found: { status: 404, exit: EXIT.usage },
+  invalid_config: { status: 500, exit: EXIT.state },
+  invalid_state: { status: 500, exit: EXIT.state },
+  wrong_state: { status: 409, exit: EXIT.unavailable },
+  already_running: { status: 409, exit: EXIT.unavailable },
+  daemon_unavailable: { status: 503, exit: EXIT.unavailable },
+  engine_unavailable: { status: 503, exit: EXIT.unavailable },
+  agent_unavailable: { status: 503, exit: EXIT.unavailable },
+  nested_start: { status: 403, exit: EXIT.nested },
+  internal: { status: 500, exit: EXIT.failed },
+} as const;
+
+/** A refusal's code, or the kind of failure that a step ran into. */
+export type ErrorCode = keyof typeof REFUSALS | FailureKind;
+
+/** The one error that agentbox throws on purpose. Its message is a sentence for the caller. */
+export class AgentboxError extends Error {
+  override readonly name = "AgentboxError";
+  readonly code: ErrorCode;
+
+  constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.code = code;
+  }
+
+  get httpStatus(): number {
+    return isFailureKind(this.code) ? 500 : REFUSALS[this.code].status;
+  }
+
+  get exitCode(): number {
+    return isFailureKind(this.code) ? EXIT.failed : REFUSALS[this.code].exit;
+  }
+
+  toJSON(): ErrorBody {
+    return { error: this.message, code: this.code };
+  }
+}
+
+/** An error as it crosses a socket, and as `--json` and MCP show it. */
+export interface ErrorBody {
+  error: string;
+  code: ErrorCode;
+}
+
+export function isFailureKind(code: string): code is FailureKind {
+  return (FAILURE_KINDS as readonly string[]).includes(code);
+}
+
+export function hasCode(error: unknown, ...codes: ErrorCode[]): error is AgentboxError {
+  return error instanceof AgentboxError && codes.includes(error.code);
+}
+
+/** The `code` of a Node system error, such as `ENOENT`. */
+export function errnoOf(error: unknown): string | undefined {
+  return error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** Gives anything thrown a code and a sentence. */
+export function toAgentboxError(error: unknown): AgentboxError {
+  if (error instanceof AgentboxError) return error;
+  if (["ENOSPC", "EDQUOT", "SQLITE_FULL"].includes(errnoOf(error) ?? "")) {
+    return new AgentboxError("disk_full", "The disk that holds data_dir is full; free some space and try again.", {
+      cause: error,
+    });
+  }
+  return new AgentboxError("internal", `agentbox hit an unexpected error: ${messageOf(error)}`, { cause: error });
+}
+
+/** Rebuilds an error from its wire form. A code from a later release becomes `internal`. */
+export function fromErrorBody(body: unknown): AgentboxError {
+  const { error, code } = (body ?? {}) as { error?: unknown; code?: unknown };
+  const known = typeof code === "string" && (Object.hasOwn(REFUSALS, code) || isFailureKind(code));
+  return new AgentboxError(
+    known ? (code as ErrorCode) : "internal",
+    typeof error === "string" ? error : "agentbox answered with an error that it did not explain.",
+  );
+}

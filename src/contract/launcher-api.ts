@@ -1,0 +1,170 @@
+import { z } from "zod";
+import {
+  agentBranchSchema,
+  commitIdSchema,
+  handleSchema,
+  revisionSchema,
+  runIdSchema,
+  userNameSchema,
+} from "./names.js";
+import { checkCommandSchema } from "./requests.js";
+import { changesSchema, leftOutSchema, warningSchema } from "./results.js";
+import { taskEnvSchema } from "./task-env.js";
+
+const done = z.object({});
+const hostPath = z.string().startsWith("/").max(4096);
+const warnings = z.array(warningSchema);
+
+/** A repository as `resolve_repo` found it, by real paths. Each later use is checked against the user's roots again. */
+export const repositorySchema = z.strictObject({
+  /** The top folder of the checkout, or the repository itself when it is bare. */
+  work_tree: hostPath,
+  git_dir: hostPath,
+  /** Shared by all worktrees, so this is the repository's identity. */
+  common_dir: hostPath,
+  object_format: z.enum(["sha1", "sha256"]),
+});
+export type Repository = z.output<typeof repositorySchema>;
+
+const runRef = z.strictObject({ run: runIdSchema });
+const conversationRef = z.strictObject({ user: userNameSchema, handle: handleSchema });
+const workspaceRef = conversationRef.extend(runRef.shape);
+const sandboxStart = workspaceRef.extend({ env: taskEnvSchema, timeout_ms: z.int().positive() });
+
+const sandboxEndSchema = z.object({
+  /**
+   * `exit`: the program ended by itself. `deadline`: its time ran out. `stopped`: SIGTERM came from outside.
+   * `spawn`: the program could not be started. `killed`: the container died with no report, or is gone.
+   */
+  ended: z.enum(["exit", "deadline", "stopped", "spawn", "killed"]),
+  /** 128 plus the signal, for a program that one ended. */
+  exit_code: z.number().optional(),
+  out_of_memory: z.boolean(),
+  /** Epoch milliseconds. */
+  started_at: z.number().optional(),
+  finished_at: z.number().optional(),
+});
+export type SandboxEnd = z.output<typeof sandboxEndSchema>;
+
+const collectedSchema = z.object({
+  /** Absent when the files equal `parent`'s. */
+  commit: commitIdSchema.optional(),
+  changes: changesSchema,
+  /** Untrusted and bounded, as is `left_out`. */
+  diff_stat: z.string(),
+  left_out: z.array(leftOutSchema),
+  /** Whether `diff_stat`, `left_out` or the `diff` file was cut short. */
+  truncated: z.boolean(),
+  warnings,
+});
+export type Collected = z.output<typeof collectedSchema>;
+
+/** The sandbox calls. A run has one sandbox, which holds an agent or a check. */
+export const sandboxApi = {
+  /** Fails as `engine_unavailable`, or as `agent_unavailable` when this agent cannot be started here. */
+  check_agent: {
+    request: z.strictObject({ agent: z.string() }),
+    response: z.object({ version: z.string().optional() }),
+  },
+  /**
+   * Starts the agent on the run's prepared workspace, with the run's `prompt` file as stdin, and answers once it
+   * runs. A repeat never starts it again. Fails as `wrong_state` once the run has been stopped or removed.
+   */
+  start_agent: {
+    request: sandboxStart.extend({
+      agent: z.string(),
+      model: z.string(),
+      token: z.string().regex(/^[\w-]{16,128}$/),
+      /** The run that began this agent session. It names the folder that keeps the agent's transcript. */
+      first_run: runIdSchema,
+      session_id: z.string().regex(/^\w[\w-]{0,127}$/),
+      resume: z.boolean(),
+      max_turns: z.int().positive(),
+      use_guide: z.boolean(),
+    }),
+    response: done,
+  },
+  /** As `start_agent`, with no socket, and with both streams in the run's `stdout` file. */
+  start_check: { request: sandboxStart.extend({ command: checkCommandSchema }), response: done },
+  /** Answers when the sandbox has ended, however long that takes. */
+  wait_sandbox: { request: runRef, response: sandboxEndSchema },
+  /** Bars any later start, then sends SIGTERM, with SIGKILL after the grace. Answers once nothing runs. */
+  stop_sandbox: { request: runRef, response: done },
+  /** Bars any later start, and answers once the engine says that the container is gone. */
+  remove_sandbox: { request: runRef, response: done },
+} as const;
+
+/** The git and workspace calls. A git step that fails does so as `repository`, in words that name no file. */
+export const workspaceApi = {
+  /** Finds the repository and pins `ref`. Fails as `repository_refused`, with the cause. */
+  resolve_repo: {
+    request: z.strictObject({ user: userNameSchema, path: hostPath, ref: revisionSchema.optional() }),
+    response: z.object({
+      repository: repositorySchema,
+      commit: commitIdSchema,
+      /** `agent-` where a branch named `agent` rules out `agent/`. */
+      branch_prefix: z.enum(["agent/", "agent-"]),
+      /** `uncommitted_changes` is looked for only when no `ref` was given. */
+      warnings,
+    }),
+  },
+  /** Copies a commit's objects into the conversation's store. */
+  snapshot: {
+    request: conversationRef.extend({ repository: repositorySchema, commit: commitIdSchema }),
+    response: z.object({ warnings }),
+  },
+  /** Checks out a commit of the store, copied or collected, on `branch` or else detached. */
+  prepare_workspace: {
+    request: workspaceRef.extend({ commit: commitIdSchema, branch: agentBranchSchema.optional() }),
+    response: done,
+  },
+  /**
+   * Commits the workspace's files onto `parent` in the conversation's store, and writes the patch to the run's
+   * `diff` file. `date` (epoch seconds) is the commit's, so that a repeat gives the same id.
+   */
+  collect: {
+    request: workspaceRef.extend({ parent: commitIdSchema, message: z.string().max(4000), date: z.int() }),
+    response: collectedSchema,
+  },
+  /**
+   * Adds the commit to the repository and moves `branch` from `expected` (absent: it must not exist; a deleted
+   * branch is made again). If the user moved it or has it checked out, the next free `-2`, `-3`… is used instead,
+   * with a warning. A ref that is already at the commit is success.
+   */
+  deliver: {
+    request: conversationRef.extend({
+      repository: repositorySchema,
+      commit: commitIdSchema,
+      branch: agentBranchSchema,
+      expected: commitIdSchema.optional(),
+    }),
+    response: z.object({ branch: agentBranchSchema, warnings }),
+  },
+  /** Removes the run's workspace, or with `keep` hands it to the user and says where it is. */
+  release_workspace: {
+    request: workspaceRef.extend({ keep: z.boolean() }),
+    response: z.object({ path: z.string().optional() }),
+  },
+  /**
+   * Deletes an agent branch; a missing one gives no `commit`. Fails as `wrong_state` for one that is checked out,
+   * or, without `force`, for one that no branch of the user's own contains.
+   */
+  delete_branch: {
+    request: z.strictObject({
+      user: userNameSchema,
+      repository: repositorySchema,
+      branch: agentBranchSchema,
+      force: z.boolean(),
+    }),
+    response: z.object({ commit: commitIdSchema.optional() }),
+  },
+  /** Removes the conversation's store, agent sessions and workspaces, kept ones too. */
+  forget_conversation: { request: conversationRef, response: done },
+} as const;
+
+/**
+ * What the server asks of the launcher: names and ids, never a container's spec. Every call is safe to repeat,
+ * also across a restart of either side, and fails as `engine_unavailable` while Docker does not answer.
+ */
+export const launcherApi = { ...sandboxApi, ...workspaceApi } as const;
+export type LauncherApi = typeof launcherApi;

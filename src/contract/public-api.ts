@@ -1,0 +1,47 @@
+import {
+  checkRequestSchema,
+  cleanupRequestSchema,
+  delegateRequestSchema,
+  emptyRequestSchema,
+  startRequestSchema,
+  waitRequestSchema,
+} from "./requests.js";
+import { checkResultSchema, cleanupResultSchema, modelListSchema, resultSchema } from "./results.js";
+
+/** The socket API. Each name is also an MCP tool, and each summary that tool's description. */
+export const publicApi = {
+  delegate_task: {
+    summary:
+      "Hand a coding task to an agent in a sandbox with no network, and get a git branch back. It starts from the " +
+      "repository's last commit and never touches your checkout. If the state is still running when the wait " +
+      "ends, call dispatch_wait. Review the diff and call run_checks before you merge.",
+    request: delegateRequestSchema,
+    response: resultSchema,
+  },
+  run_checks: {
+    summary: "Run a test command on a branch or commit in a clean sandbox with no network and no model.",
+    request: checkRequestSchema,
+    response: checkResultSchema,
+  },
+  cleanup_delegation: {
+    summary: "Delete a task's branch and its scratch files. An unmerged branch needs force.",
+    request: cleanupRequestSchema,
+    response: cleanupResultSchema,
+  },
+  list_models: {
+    summary: "List the models that an agent can run on, with their slots, queues and budgets.",
+    request: emptyRequestSchema,
+    response: modelListSchema,
+  },
+  dispatch_start: {
+    summary: "Start a coding task in a sandbox and return its handle at once. The work arrives as a git branch.",
+    request: startRequestSchema,
+    response: resultSchema,
+  },
+  dispatch_wait: {
+    summary: "Wait for a task and return its result. condition_met false means it is still running: call again.",
+    request: waitRequestSchema,
+    response: resultSchema,
+  },
+} as const;
+export type PublicApi = typeof publicApi;

@@ -1,0 +1,91 @@
+import { z } from "zod";
+import { revisionSchema } from "./names.js";
+import { taskEnvSchema } from "./task-env.js";
+import { parseDurationMs } from "./units.js";
+
+const duration = z
+  .string("must be a duration with a unit, such as 45s, 20m or 2h")
+  .refine((text) => parseDurationMs(text) !== undefined, "must be a duration with a unit, such as 45s, 20m or 2h");
+
+const repoPath = z
+  .string()
+  .refine((path) => path.startsWith("/"), "must be an absolute path")
+  .refine((path) => path.length <= 4096 && !path.includes("\0"), "must be at most 4,096 characters, with no NUL")
+  .describe("Absolute path of the repository or a folder in it");
+
+const shortText = z.string().refine((text) => /^\P{Cc}{1,200}$/u.test(text), "must be one line of 1 to 200 characters");
+
+const prompt = z.string().refine((text) => /\S/.test(text), "is empty; say what the agent should do");
+const positive = z.int().positive();
+const wait = duration.describe("How long to wait, e.g. 5m; the work goes on after it");
+
+/** What a caller may set on any new task. */
+const taskOptions = {
+  model: z.string().max(200).optional().describe("From list_models"),
+  label: shortText.optional().describe("Your own name for the task"),
+  timeout: duration.optional().describe("Deadline of the work, e.g. 20m; 0 is the ceiling"),
+  max_turns: positive.optional().describe("Limit on agent turns (60)"),
+  token_budget: positive.optional().describe("Limit on model tokens"),
+  use_executor_guide: z.boolean().optional().describe("false omits the built-in working rules"),
+  env: taskEnvSchema.optional().describe("Sandbox variables; no secrets"),
+  keep_workspace: z.boolean().optional().describe("Keep the agent's files afterwards"),
+};
+
+const agent = z.string().max(200).describe("claude, or a configured agent");
+
+export const delegateRequestSchema = z.strictObject({
+  task: prompt.describe("The whole task: the agent sees only this and the repository's last commit"),
+  repo_path: repoPath,
+  agent: agent.optional(),
+  wait: wait.optional(),
+  ...taskOptions,
+});
+export type DelegateRequest = z.input<typeof delegateRequestSchema>;
+
+export const startRequestSchema = z.strictObject({
+  agent,
+  prompt: prompt.describe("The whole task"),
+  repo_path: repoPath,
+  ...taskOptions,
+});
+export type StartRequest = z.input<typeof startRequestSchema>;
+
+/** Exactly one of the two is required. A handle stands for its conversation's latest invocation. */
+const selector = {
+  handle: z.string().max(200).optional().describe("Give this or invocation_id"),
+  invocation_id: z.string().max(200).optional(),
+};
+export interface Selector {
+  handle?: string | undefined;
+  invocation_id?: string | undefined;
+}
+
+export const waitRequestSchema = z.strictObject({
+  ...selector,
+  condition: z.enum(["terminal", "termination_confirmed"]).optional().describe("Default terminal"),
+  wait: wait.optional(),
+});
+export type WaitRequest = z.input<typeof waitRequestSchema>;
+
+export const checkCommandSchema = z
+  .string()
+  .max(16_000)
+  .refine((text) => /\S/.test(text) && !text.includes("\0"), "must be a shell command");
+
+export const checkRequestSchema = z.strictObject({
+  repo_path: repoPath,
+  branch: revisionSchema.describe("A branch, or any commit"),
+  command: checkCommandSchema.optional().describe("Run with bash -c in the repository's top folder"),
+  timeout: duration.optional().describe("Deadline (15m)"),
+  env: taskOptions.env,
+});
+export type CheckRequest = z.input<typeof checkRequestSchema>;
+
+export const cleanupRequestSchema = z.strictObject({
+  repo_path: repoPath,
+  branch: revisionSchema.describe("The task's branch, agent/<handle>"),
+  force: z.boolean().optional().describe("Delete it although it is not merged"),
+});
+export type CleanupRequest = z.input<typeof cleanupRequestSchema>;
+
+export const emptyRequestSchema = z.strictObject({});

@@ -1,0 +1,14 @@
+/** Paths and addresses as a sandbox sees them. Ours are under a dot folder, which no image or repository root uses. */
+export const SANDBOX = {
+  workspace: "/workspace",
+  home: "/home/agent",
+  /** The init program and the built-in agents. */
+  tools: "/.agentbox/tools",
+  /** The run's prompt, which is also stdin. */
+  prompt: "/.agentbox/io/stdin",
+  socketDir: "/.agentbox/gateway",
+  socket: "/.agentbox/gateway/llm.sock",
+  /** Where the init program relays loopback TCP to the socket. Unusual, to stay clear of a project's own servers. */
+  relayPort: 6400,
+  baseUrl: "http://127.0.0.1:6400",
+} as const;

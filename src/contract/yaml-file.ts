@@ -1,0 +1,52 @@
+import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from "yaml";
+import type { z } from "zod";
+import { AgentboxError, type ErrorCode, messageOf } from "./errors.js";
+import { describeMistake, type Mistake, validate } from "./validate.js";
+
+/** A checked YAML file. `errorAt` reports a mistake found later with its file, line and key. */
+export interface YamlFile<T> {
+  value: T;
+  errorAt(mistake: Mistake): AgentboxError;
+}
+
+/** Where the deepest existing key of `path` is written. */
+function offsetOf(document: Document, path: PropertyKey[]): number {
+  let node: unknown = document.contents;
+  let offset = 0;
+  for (const step of path) {
+    const pair = isMap(node)
+      ? node.items.find(({ key }) => isScalar(key) && String(key.value) === String(step))
+      : undefined;
+    const marker = isSeq(node) ? node.items[Number(step)] : pair?.key;
+    if (!isNode(marker)) break;
+    offset = marker.range?.[0] ?? offset;
+    node = pair ? pair.value : marker;
+  }
+  return offset;
+}
+
+/** Parses YAML against a schema. Every error names the file and line, and the key where there is one. */
+export function parseYaml<S extends z.ZodType>(
+  text: string,
+  schema: S,
+  { name, code }: { name: string; code: ErrorCode },
+): YamlFile<z.output<S>> {
+  const lineCounter = new LineCounter();
+  const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true });
+  const errorOn = (offset: number, sentence: string): AgentboxError =>
+    new AgentboxError(code, `${name}:${Math.max(1, lineCounter.linePos(offset).line)}: ${sentence}`);
+  const errorAt = (mistake: Mistake): AgentboxError =>
+    errorOn(offsetOf(document, mistake.path), describeMistake(mistake, "The file"));
+
+  const [broken] = document.errors;
+  if (broken) throw errorOn(broken.pos[0], `This is not valid YAML: ${broken.message}.`);
+  let data: unknown;
+  try {
+    data = document.toJS();
+  } catch (error) {
+    throw errorOn(0, `This is not valid YAML: ${messageOf(error)}.`);
+  }
+  const checked = validate(schema, data ?? {});
+  if (!checked.ok) throw errorAt(checked.mistake);
+  return { value: checked.value, errorAt };
+}

@@ -1,0 +1,65 @@
+/** A host folder or file, or a named volume, as a container sees it. A missing source is an error. */
+export interface Mount {
+  type?: "bind" | "volume";
+  source: string;
+  target: string;
+  writable?: boolean;
+}
+
+export interface Tmpfs {
+  target: string;
+  sizeBytes: number;
+}
+
+/**
+ * A container in our own terms. What is not here cannot be asked for: each has no network, a read-only root,
+ * private IPC, no-new-privileges, our seccomp profile, no log driver and no variable but `env`.
+ */
+export interface ContainerSpec {
+  name: string;
+  labels: Record<string, string>;
+  image: string;
+  argv: string[];
+  env: Record<string, string>;
+  workingDir: string;
+  uid: number;
+  gid: number;
+  /** Empty for all but the chown helper. */
+  capabilities: string[];
+  mounts: Mount[];
+  /** Writable by the container's user. */
+  tmpfs: Tmpfs[];
+  memoryBytes: number;
+  cpus?: number | undefined;
+  pids: number;
+  maxFileBytes?: number | undefined;
+  runtime?: string | undefined;
+}
+
+export interface ContainerState {
+  name: string;
+  labels: Record<string, string>;
+  status: "created" | "running" | "exited";
+  exitCode: number;
+  outOfMemory: boolean;
+  /** Epoch milliseconds. */
+  startedAt?: number | undefined;
+  finishedAt?: number | undefined;
+}
+
+/** All that the launcher asks of a container engine. A call fails as `engine_unavailable` while it does not answer. */
+export interface Engine {
+  /** Does nothing if a container of that name exists. */
+  create(spec: ContainerSpec): Promise<void>;
+  /** Starting an exited container would run it again, so call this only on a `created` one. */
+  start(name: string): Promise<void>;
+  inspect(name: string): Promise<ContainerState | undefined>;
+  /** Resolves when the container is not running, or not there. */
+  wait(name: string, signal?: AbortSignal): Promise<void>;
+  /** Does nothing to a container that is not running. */
+  kill(name: string, signal: "SIGTERM" | "SIGKILL"): Promise<void>;
+  /** Kills if need be, and resolves once the container is gone. */
+  remove(name: string): Promise<void>;
+  /** The containers, running or not, that carry all these labels. */
+  list(labels: Record<string, string>): Promise<ContainerState[]>;
+}

@@ -1,0 +1,32 @@
+import { chmodSync, closeSync, fsyncSync, mkdirSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+
+/** Makes a folder with exactly this mode, whatever the umask. Missing parents are private. */
+export function ensureDir(path: string, mode: number): string {
+  mkdirSync(path, { recursive: true, mode: 0o700 });
+  chmodSync(path, mode);
+  return path;
+}
+
+export function syncDir(path: string): void {
+  const fd = openSync(path, "r");
+  try {
+    fsyncSync(fd);
+  } finally {
+    closeSync(fd);
+  }
+}
+
+/** Replaces a file so that a crash or a full disk leaves the old content or the new, never a part. */
+export function writeFileDurably(path: string, data: string | Uint8Array, mode = 0o600): void {
+  const temporary = `${path}.${process.pid}.tmp`;
+  try {
+    writeFileSync(temporary, data, { mode, flush: true });
+    chmodSync(temporary, mode);
+    renameSync(temporary, path);
+  } catch (error) {
+    rmSync(temporary, { force: true });
+    throw error;
+  }
+  syncDir(dirname(path));
+}

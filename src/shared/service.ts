@@ -1,0 +1,75 @@
+import { chmodSync, existsSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import type { FastifyInstance } from "fastify";
+import { destination, type Logger, pino } from "pino";
+import type { Config } from "../contract/config/schema.js";
+import { AgentboxError, errnoOf } from "../contract/errors.js";
+import { type Layout, layoutOf, type ServiceName } from "../contract/layout.js";
+import { ensureDir } from "./files.js";
+import { tryLock } from "./lock.js";
+
+export interface ServiceContext {
+  config: Config;
+  layout: Layout;
+  log: Logger;
+}
+
+/** A process's control API, and how to let go of what it holds. Closing leaves running agents alone. */
+export interface Service {
+  app: FastifyInstance;
+  close(): Promise<void> | void;
+}
+
+export interface RunningService {
+  close(): Promise<void>;
+}
+
+export function createLogger(name: ServiceName): Logger {
+  // stderr, since stdout belongs to results. A log that cannot be written must not end the process.
+  const stderr = destination({ dest: 2, sync: true, maxLength: 1 << 20 }).on("error", () => {});
+  return pino({ name, base: { pid: process.pid }, level: process.env.AGENTBOX_LOG_LEVEL ?? "info" }, stderr);
+}
+
+function prepareFolders(layout: Layout, name: ServiceName): void {
+  try {
+    // Others may pass through, to reach a workspace that was handed to them, but cannot list it.
+    if (!existsSync(layout.dataDir)) ensureDir(layout.dataDir, 0o711);
+    ensureDir(layout.controlDir, 0o750);
+    for (const dir of [layout.privateDir(name), layout.socketsDir, layout.runsDir, layout.invocationsDir]) {
+      ensureDir(dir, 0o700);
+    }
+  } catch (cause) {
+    if (!["EACCES", "EPERM", "EROFS", "ENOTDIR", "EEXIST"].includes(errnoOf(cause) ?? "")) throw cause;
+    const sentence = `data_dir ${layout.dataDir} is not a folder that this user can write; fix its owner or choose another.`;
+    throw new AgentboxError("invalid_state", sentence, { cause });
+  }
+}
+
+/** Starts one of the three processes: its folders, its lock, then its control socket. */
+export async function startService(
+  name: ServiceName,
+  config: Config,
+  create: (context: ServiceContext) => Promise<Service> | Service,
+): Promise<RunningService> {
+  const layout = layoutOf(config.data_dir);
+  prepareFolders(layout, name);
+  const unlock = tryLock(join(layout.privateDir(name), "lock"));
+  if (!unlock) {
+    const sentence = `An agentbox ${name} is already running on ${layout.dataDir}; stop it first, or use another data_dir.`;
+    throw new AgentboxError("already_running", sentence);
+  }
+  const log = createLogger(name);
+  const service = await create({ config, layout, log });
+  const path = layout.controlSocket(name);
+  rmSync(path, { force: true });
+  await service.app.listen({ path });
+  chmodSync(path, name === "server" ? 0o660 : 0o600);
+  log.info({ socket: path }, "listening");
+  return {
+    close: async (): Promise<void> => {
+      await service.app.close();
+      await service.close();
+      unlock();
+    },
+  };
+}

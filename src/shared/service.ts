@@ -30,7 +30,7 @@ export function createLogger(name: ServiceName): Logger {
   return pino({ name, base: { pid: process.pid }, level: process.env.AGENTBOX_LOG_LEVEL ?? "info" }, stderr);
 }
 
-function prepareFolders(layout: Layout, name: ServiceName): void {
+export function prepareFolders(layout: Layout, name: ServiceName): void {
   try {
     // Others may pass through, to reach a workspace that was handed to them, but cannot list it.
     if (!existsSync(layout.dataDir)) ensureDir(layout.dataDir, 0o711);

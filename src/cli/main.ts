@@ -1,0 +1,63 @@
+import { Command, CommanderError } from "commander";
+import { AgentboxError, EXIT, toAgentboxError } from "../contract/errors.js";
+import { VERSION } from "../contract/version.js";
+import { COMMANDS, GROUPS } from "./command-table.js";
+import { note, printJson, surviveClosedPipes } from "./output.js";
+
+/** Each level takes these itself, so that a flag's value (`--task --json`) is never mistaken for one. */
+function withGlobals(command: Command): Command {
+  return command
+    .option("--config <file>", "The config file (default: AGENTBOX_CONFIG, else the XDG config folder)")
+    .option("--json", "Print one JSON object")
+    .enablePositionalOptions();
+}
+
+function subcommand(parent: Command, name: string, summary: string): Command {
+  return (
+    parent.commands.find((known) => known.name() === name) ?? withGlobals(parent.command(name).description(summary))
+  );
+}
+
+/** The words that may name a command. */
+function wordsOf(argv: string[]): string[] {
+  return argv.filter((word, at) => !word.startsWith("-") && word !== "help" && argv[at - 1] !== "--config");
+}
+
+async function buildProgram(words: string[]): Promise<Command> {
+  const program = withGlobals(new Command("agentbox"))
+    .description("Hand a coding task to an agent in a sealed container and get a git branch back.")
+    .version(VERSION)
+    .exitOverride()
+    .configureOutput({ outputError: () => {} });
+  for (const [path, { summary, load }] of Object.entries(COMMANDS)) {
+    const names = path.split(" ");
+    const command = names.reduce((parent, name) => subcommand(parent, name, GROUPS[name] ?? summary), program);
+    if (names.every((name, at) => name === words[at])) await (await load()).define(command);
+  }
+  return program;
+}
+
+function usageError({ message }: CommanderError): AgentboxError {
+  const text = message
+    .replace(/^error: /, "")
+    .replace(/\n\(Did/, " (did")
+    .replace(/\.$/, "");
+  return new AgentboxError("invalid_request", `${text.charAt(0).toUpperCase()}${text.slice(1)}; see --help.`);
+}
+
+/** Runs the command line, and leaves its outcome in `process.exitCode`. */
+export async function main(argv: string[]): Promise<void> {
+  surviveClosedPipes();
+  const words = wordsOf(argv);
+  try {
+    await (await buildProgram(words)).parseAsync(argv, { from: "user" });
+  } catch (thrown) {
+    if (thrown instanceof CommanderError && thrown.exitCode === EXIT.ok) return;
+    const helpShown = thrown instanceof CommanderError && thrown.code === "commander.help";
+    const cause = helpShown ? new AgentboxError("invalid_request", "Name one of the commands above.") : thrown;
+    const error = cause instanceof CommanderError ? usageError(cause) : toAgentboxError(cause);
+    note(error.message);
+    if (words[0] === "dispatch" || argv.includes("--json")) printJson(error);
+    process.exitCode = error.exitCode;
+  }
+}

@@ -1,0 +1,38 @@
+import { EXIT, errnoOf } from "../contract/errors.js";
+
+/** Controls (but tab and newline), direction marks and line separators: all can make a terminal lie. */
+const DECEPTIVE = /(?![\t\n])[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
+
+/** Shows what a terminal would act on as `\uXXXX`. Inside a JSON string that keeps the value. */
+export function printable(text: string): string {
+  return text.replace(DECEPTIVE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}
+
+/** Writes to stdout, which holds results only. */
+export function print(text: string): void {
+  process.stdout.write(`${printable(text)}\n`);
+}
+
+export function printJson(value: unknown): void {
+  print(JSON.stringify(value));
+}
+
+/** Writes one line of progress or diagnosis to stderr. */
+export function note(line: string): void {
+  process.stderr.write(`${printable(line.trimEnd()).replaceAll("\n", "\\n")}\n`);
+}
+
+/** A reader that has gone (`| head`) is no error, but a result that could not be saved is. */
+export function surviveClosedPipes(): void {
+  process.stderr.on("error", () => {});
+  process.stdout.on("error", (error) => {
+    if (errnoOf(error) === "EPIPE") return;
+    note(`Cannot write to stdout: ${error.message}.`);
+    process.exitCode = EXIT.failed;
+  });
+}
+
+/** Quotes a word of a command that a person is told to run. */
+export function shellWord(word: string): string {
+  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}

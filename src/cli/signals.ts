@@ -1,0 +1,6 @@
+const EXIT_CODES = { SIGINT: 130, SIGTERM: 143 } as const;
+
+/** Calls back on each SIGINT or SIGTERM, with the exit code that stands for it. */
+export function onInterrupt(listener: (exitCode: number) => void): void {
+  for (const [signal, exitCode] of Object.entries(EXIT_CODES)) process.on(signal, () => listener(exitCode));
+}

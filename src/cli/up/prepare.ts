@@ -1,0 +1,31 @@
+import { loadConfig } from "../../contract/config/load.js";
+import { layoutOf } from "../../contract/layout.js";
+import { prepareFolders } from "../../shared/service.js";
+import { note } from "../output.js";
+import { alreadyRunning, findSupervisor } from "./pid-file.js";
+
+/** All that the supervisor needs to know of the config. */
+export interface Plan {
+  configFile: string;
+  dataDir: string;
+  keyVariables: string[];
+}
+
+/** Checks the config, the data folder and the engine, and builds the images that are missing. */
+export async function prepare(configFlag: string | undefined): Promise<Plan> {
+  const config = loadConfig(configFlag);
+  prepareFolders(layoutOf(config.data_dir), "server");
+  if (findSupervisor(config.data_dir)) throw alreadyRunning(config.data_dir);
+
+  const { buildImages } = await import("../../launcher/images/build.js");
+  await buildImages(config, note);
+
+  const keyVariables: string[] = [];
+  for (const [name, model] of Object.entries(config.models)) {
+    const variable = "api_key_env" in model ? model.api_key_env : undefined;
+    if (!variable) continue;
+    keyVariables.push(variable);
+    if (!process.env[variable]) note(`Warning: ${variable} is not set, so tasks on the model ${name} will fail.`);
+  }
+  return { configFile: config.file, dataDir: config.data_dir, keyVariables };
+}

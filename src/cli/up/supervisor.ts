@@ -1,0 +1,122 @@
+import { setTimeout as delay } from "node:timers/promises";
+import { AgentboxError, hasCode, messageOf } from "../../contract/errors.js";
+import type { ServiceName } from "../../contract/layout.js";
+import { PACKAGE_ROOT } from "../../contract/version.js";
+import { tryLock } from "../../shared/lock.js";
+import { note } from "../output.js";
+import { onInterrupt } from "../signals.js";
+import { type Child, startChild } from "./child.js";
+import { environmentFor } from "./environment.js";
+import { alreadyRunning, lockFile, type Pids, removePids, writePids } from "./pid-file.js";
+import type { Plan } from "./prepare.js";
+
+/** The server is last, so that an answer on api.sock means that all three are ready. */
+const START_ORDER = ["gateway", "launcher", "server"] as const;
+const FIRST_BACKOFF_MS = 100;
+const MAX_BACKOFF_MS = 10_000;
+/** A process that lived this long is healthy, and its next restart is quick again. */
+const STEADY_MS = 5000;
+const STOP_GRACE_MS = 10_000;
+
+/** Runs the three processes and restarts any that dies, until SIGINT or SIGTERM. */
+export class Supervisor {
+  readonly #plan: Plan;
+  readonly #children = new Map<ServiceName, Child<null>>();
+  readonly #stopping = new AbortController();
+  #stopped: Promise<void> | undefined;
+
+  constructor(plan: Plan) {
+    this.#plan = plan;
+  }
+
+  /** Resolves once all three listen. If one cannot, the others are stopped and its error is thrown. */
+  async start(): Promise<Pids> {
+    if (!tryLock(lockFile(this.#plan.dataDir))) throw alreadyRunning(this.#plan.dataDir);
+    onInterrupt(() => void this.#stop());
+    try {
+      // They load their code side by side, and each then waits for its turn to listen.
+      for (const child of START_ORDER.map((name) => this.#spawn(name))) await this.#letListen(child);
+      return this.#pids();
+    } catch (error) {
+      const interrupted = this.#stopping.signal.aborted;
+      await this.#stop();
+      throw interrupted ? new AgentboxError("interrupted", "agentbox was stopped before it was ready.") : error;
+    }
+  }
+
+  /** Resolves when all have been stopped. Throws the error of one that cannot be started again. */
+  async watch(): Promise<void> {
+    try {
+      await Promise.all(START_ORDER.map((name) => this.#keepAlive(name)));
+    } finally {
+      await this.#stop();
+    }
+  }
+
+  #spawn(name: ServiceName): Child<null> {
+    const { configFile, keyVariables } = this.#plan;
+    const argv = [`${PACKAGE_ROOT}bin/agentbox.js`, "serve", name, "--config", configFile, "--supervised"];
+    const child = startChild<null>(name, argv, { env: environmentFor(name, keyVariables, process.env) });
+    this.#children.set(name, child);
+    this.#recordPids();
+    return child;
+  }
+
+  async #letListen(child: Child<null>): Promise<void> {
+    child.process.send("listen", () => {});
+    await child.ready;
+  }
+
+  async #keepAlive(name: ServiceName): Promise<void> {
+    const { signal } = this.#stopping;
+    let child = this.#children.get(name) as Child<null>;
+    for (let backoffMs = FIRST_BACKOFF_MS; ; backoffMs = Math.min(backoffMs * 2, MAX_BACKOFF_MS)) {
+      const since = performance.now();
+      const how = await child.ended;
+      if (signal.aborted) return;
+      this.#children.delete(name);
+      this.#recordPids();
+      if (performance.now() - since > STEADY_MS) backoffMs = FIRST_BACKOFF_MS;
+      note(`The ${name} ${how}; starting it again.`);
+      await delay(backoffMs, undefined, { signal }).catch(() => {});
+      if (signal.aborted) return;
+      child = this.#spawn(name);
+      await this.#letListen(child).catch((error) => {
+        // These pass by themselves; any other start-up error needs a person.
+        if (!hasCode(error, "interrupted", "engine_unavailable", "disk_full")) throw error;
+        if (!signal.aborted) note(error.message);
+      });
+    }
+  }
+
+  #pids(): Pids {
+    const pidOf = (name: ServiceName): number | undefined => this.#children.get(name)?.process.pid;
+    return { up: process.pid, server: pidOf("server"), launcher: pidOf("launcher"), gateway: pidOf("gateway") };
+  }
+
+  #recordPids(): void {
+    try {
+      writePids(this.#plan.dataDir, this.#pids());
+    } catch (error) {
+      note(`Cannot record the process ids: ${messageOf(error)}.`);
+    }
+  }
+
+  #stop(): Promise<void> {
+    this.#stopping.abort();
+    this.#stopped ??= this.#stopChildren();
+    return this.#stopped;
+  }
+
+  /** The server goes first, so that it never takes the others' absence for a fault. */
+  async #stopChildren(): Promise<void> {
+    for (const name of START_ORDER.toReversed()) {
+      const child = this.#children.get(name);
+      child?.process.kill("SIGTERM");
+      const impatience = setTimeout(() => child?.process.kill("SIGKILL"), STOP_GRACE_MS);
+      await child?.ended;
+      clearTimeout(impatience);
+    }
+    removePids(this.#plan.dataDir);
+  }
+}

@@ -1,0 +1,30 @@
+import { existsSync, readFileSync } from "node:fs";
+import { isAbsolute } from "node:path";
+import { type Environment, locateConfig, xdgFolder } from "../contract/config/locate.js";
+import { layoutOf } from "../contract/layout.js";
+
+/** Whether a config is in force. One that was named counts even if it is missing, so that this gets reported. */
+export function hasConfig(flag: string | undefined, env: Environment): boolean {
+  return Boolean(flag || env.AGENTBOX_CONFIG) || existsSync(locateConfig(flag, env));
+}
+
+/** `data_dir`, where it is written plainly. Loading the YAML parser and the schemas would triple a call's time. */
+function plainDataDir(file: string): string | undefined {
+  try {
+    return /^data_dir: +(["']?)(\/[\w./@+-]+)\1( +#.*| *)$/m.exec(readFileSync(file, "utf8"))?.[2];
+  } catch {
+    return undefined;
+  }
+}
+
+/** The data folder in force. A daemon that runs is found even while the rest of its config has a mistake. */
+export async function findDataDir(flag: string | undefined, env: Environment): Promise<string> {
+  if (env.AGENTBOX_DATA && isAbsolute(env.AGENTBOX_DATA)) return env.AGENTBOX_DATA;
+  if (!env.AGENTBOX_DATA) {
+    if (!hasConfig(flag, env)) return xdgFolder("data", env);
+    const plain = plainDataDir(locateConfig(flag, env));
+    if (plain && existsSync(layoutOf(plain).controlSocket("server"))) return plain;
+  }
+  const { loadConfig } = await import("../contract/config/load.js");
+  return loadConfig(flag, env).data_dir;
+}

@@ -18,3 +18,8 @@ export function findAgent(config: Config, name: string): Agent {
   const known = agentNames(config).join(", ");
   throw new AgentboxError("unknown_agent", `There is no agent named ${JSON.stringify(name)}; choose one of: ${known}.`);
 }
+
+/** How to read an agent's stdout. It needs no config, so a run ends properly even if its agent has left that. */
+export function eventReaderOf(name: string): Agent["readEvent"] {
+  return isBuiltInAgent(name) ? BUILT_IN[name].readEvent : undefined;
+}

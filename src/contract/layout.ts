@@ -5,8 +5,8 @@ export const MAX_SOCKET_PATH_BYTES = 107;
 export type ServiceName = "server" | "launcher" | "gateway";
 
 /** The files of a run that both the launcher and the server know by name. */
-export type RunFile = "prompt" | "stdout" | "stderr" | "diff";
-export type InvocationFile = "prompt" | "result.md" | "requests.jsonl";
+export type RunFile = "prompt" | "stdout" | "stderr" | "diff" | "answer";
+export type InvocationFile = "prompt" | "requests.jsonl";
 
 /**
  * The paths under `data_dir` that more than one process uses. A leaf may be open to another uid,

@@ -1,0 +1,17 @@
+import type { KeyedMutex } from "../../shared/keyed-mutex.js";
+import type { CallContext } from "../../shared/rpc-server.js";
+import type { ServerContext } from "../context.js";
+import type { Lifecycle } from "../lifecycle/lifecycle.js";
+
+/** What the API's handlers share. */
+export interface ApiContext extends ServerContext {
+  lifecycle: Lifecycle;
+  /** By handle: orders the calls that begin or end something in a conversation. */
+  conversationLocks: KeyedMutex;
+}
+
+/** One call of the API. */
+export interface Call extends ApiContext, CallContext {
+  user: string;
+  calledAt: number;
+}

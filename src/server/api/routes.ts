@@ -1,0 +1,71 @@
+import type { FastifyInstance } from "fastify";
+import type { z } from "zod";
+import { type AgentboxError, messageOf } from "../../contract/errors.js";
+import { OWNER } from "../../contract/names.js";
+import { type PublicApi, publicApi } from "../../contract/public-api.js";
+import type { ResponseOf } from "../../contract/rpc.js";
+import { MIB } from "../../contract/units.js";
+import { type CallContext, createRpcServer, type Handlers } from "../../shared/rpc-server.js";
+import { checkResultOf } from "../results/check-result.js";
+import { resultOf } from "../results/result.js";
+import type { ApiContext, Call } from "./call.js";
+import { cleanUp } from "./cleanup.js";
+import { listModels } from "./models.js";
+import { openApiDocument } from "./openapi.js";
+import { selectInvocation } from "./select.js";
+import { startCheck, startTask } from "./start.js";
+import { waitForEnd, waitForResult } from "./wait.js";
+
+type Routes = {
+  [Name in keyof PublicApi]: (
+    call: Call,
+    request: z.output<PublicApi[Name]["request"]>,
+  ) => Promise<ResponseOf<PublicApi[Name]>> | ResponseOf<PublicApi[Name]>;
+};
+
+const ROUTES: Routes = {
+  delegate_task: async (call, { task, agent = "claude", wait, ...options }) =>
+    waitForResult(call, (await startTask(call, { ...options, agent, prompt: task })).id, wait),
+  run_checks: async (call, request) =>
+    checkResultOf(call, await waitForEnd(call, (await startCheck(call, request)).id)),
+  cleanup_delegation: cleanUp,
+  list_models: listModels,
+  dispatch_start: async (call, request) => resultOf(call, await startTask(call, request)),
+  dispatch_wait: (call, request) => waitForResult(call, selectInvocation(call, request).id, request.wait),
+};
+
+/** The calls that ask for work. A refused look-up is not worth a line in the log. */
+const LOGGED_WHEN_REFUSED = new Set(["delegate_task", "dispatch_start", "run_checks", "cleanup_delegation"]);
+
+/** JSON may spell one byte of a prompt with six. */
+const MAX_JSON_GROWTH = 6;
+
+function logRefusal(context: ApiContext, operation: string, body: unknown, error: AgentboxError): void {
+  if (!LOGGED_WHEN_REFUSED.has(operation)) return;
+  const asked = (key: string): string | undefined => {
+    const value = (body as Record<string, unknown> | null | undefined)?.[key];
+    return typeof value === "string" ? value.slice(0, 500) : undefined;
+  };
+  const fields = { repo: asked("repo_path"), agent: asked("agent"), model: asked("model"), label: asked("label") };
+  try {
+    context.delegationLog.queue("refusal", OWNER, { operation, ...error.toJSON(), ...fields });
+    context.delegationLog.flush();
+  } catch (failure) {
+    context.log.error(`a refusal was not logged: ${messageOf(failure)}`);
+  }
+}
+
+export function createApi(context: ApiContext): FastifyInstance {
+  const handlers = Object.entries(ROUTES).map(([name, route]) => [
+    name,
+    (request: never, { signal, progress }: CallContext): unknown =>
+      route({ ...context, signal, progress, user: OWNER, calledAt: Date.now() }, request),
+  ]);
+  const app = createRpcServer(publicApi, Object.fromEntries(handlers) as Handlers<PublicApi>, {
+    log: context.log,
+    maxBodyBytes: MAX_JSON_GROWTH * context.config.limits.prompt + MIB,
+    onError: (operation, body, error) => logRefusal(context, operation, body, error),
+  });
+  app.get("/v1/openapi.json", openApiDocument);
+  return app;
+}

@@ -1,0 +1,83 @@
+import { randomUUID } from "node:crypto";
+import { rmSync } from "node:fs";
+import type { CheckRequest, StartRequest } from "../../contract/requests.js";
+import { ensureDir, syncDir, writeFileDurably } from "../../shared/files.js";
+import { randomHandle } from "../lifecycle/handles.js";
+import { newRun } from "../lifecycle/run.js";
+import type { Conversation, Invocation, Session } from "../store/records.js";
+import type { Call } from "./call.js";
+import { agentJob, checkJob, checkPromptSize, subjectOf } from "./jobs.js";
+
+type Draft = Omit<Invocation, "id" | "handle" | "user" | "state" | "calledAt" | "createdAt">;
+
+interface Admission {
+  conversation: Omit<Conversation, "latestInvocation">;
+  draft: Draft;
+  prompt?: string;
+  session?: Session | undefined;
+}
+
+/** Stores an invocation durably, whole or not at all, and sets it going. */
+export function admit(call: Call, { conversation, draft, prompt, session }: Admission): Invocation {
+  const { store, layout, user, calledAt } = call;
+  const id = randomUUID();
+  const { handle } = conversation;
+  const invocation: Invocation = { ...draft, id, handle, user, state: "running", calledAt, createdAt: Date.now() };
+  const run = newRun(invocation, session);
+  try {
+    if (prompt !== undefined) {
+      ensureDir(layout.invocationDir(id), 0o700);
+      writeFileDurably(layout.invocationFile(id, "prompt"), prompt);
+      syncDir(layout.invocationsDir);
+    }
+    store.transaction(() => {
+      store.conversations.put(handle, { ...conversation, latestInvocation: id });
+      store.invocations.put(id, invocation);
+      store.runs.put(run.id, run);
+    });
+  } catch (error) {
+    rmSync(layout.invocationDir(id), { recursive: true, force: true });
+    throw error;
+  }
+  call.lifecycle.drive(invocation);
+  return invocation;
+}
+
+/** Pins a commit of the caller's repository, and returns the way to begin a conversation on it. */
+async function resolveBase(
+  call: Call,
+  path: string,
+  ref?: string,
+): Promise<(draft: Omit<Draft, "repository" | "base" | "warnings">, prompt?: string) => Invocation> {
+  const { user, store } = call;
+  const {
+    repository,
+    commit: base,
+    branch_prefix,
+    warnings,
+  } = await call.launcher("resolve_repo", { user, path, ref });
+  return (draft, prompt) => {
+    let handle = randomHandle();
+    while (store.conversations.find(handle)) handle = randomHandle();
+    const conversation = { handle, user, repository, base, branch: `${branch_prefix}${handle}` };
+    return admit(call, { conversation, draft: { ...draft, repository, base, warnings }, prompt });
+  };
+}
+
+/** Checks a new task and accepts it. A refusal leaves nothing behind. */
+export async function startTask(call: Call, request: StartRequest): Promise<Invocation> {
+  const { prompt, label } = request;
+  checkPromptSize(prompt, call.config.limits);
+  const job = agentJob(call.config, request);
+  const [{ version }, begin] = await Promise.all([
+    call.launcher("check_agent", { agent: job.agent }),
+    resolveBase(call, request.repo_path),
+  ]);
+  return begin({ job: { ...job, agentVersion: version }, label, subject: subjectOf(label, prompt) }, prompt);
+}
+
+export async function startCheck(call: Call, request: CheckRequest): Promise<Invocation> {
+  const job = checkJob(call.config, request);
+  const begin = await resolveBase(call, request.repo_path, request.branch);
+  return begin({ job, subject: "" });
+}

@@ -1,0 +1,53 @@
+import type { Result } from "../../contract/results.js";
+import { MAX_TIMER_MS, parseDurationMs } from "../../contract/units.js";
+import { progressOf } from "../results/progress.js";
+import { resultOf } from "../results/result.js";
+import type { Invocation } from "../store/records.js";
+import type { Call } from "./call.js";
+
+/** Progress is repeated this often, because some callers give up on a silent call. */
+const HEARTBEAT_MS = 10_000;
+
+/** Resolves with the invocation once it has ended or `waitMs` has passed, reporting progress meanwhile. */
+export function waitForEnd(call: Call, id: string, waitMs = Number.POSITIVE_INFINITY): Promise<Invocation> {
+  const { store, board, signal } = call;
+  const current = store.invocations.get(id);
+  if (current.state !== "running" || waitMs === 0) return Promise.resolve(current);
+  signal.throwIfAborted();
+
+  const cleanUps: (() => void)[] = [];
+  return new Promise<Invocation>((resolve, reject) => {
+    let lastMessage = "";
+    const look = (occasion: "change" | "heartbeat" | "expiry"): void => {
+      try {
+        const invocation = store.invocations.get(id);
+        if (invocation.state !== "running" || occasion === "expiry") {
+          resolve(invocation);
+          return;
+        }
+        const progress = progressOf(call, invocation);
+        if (occasion === "heartbeat" || progress.message !== lastMessage) call.progress(progress);
+        lastMessage = progress.message;
+      } catch (error) {
+        reject(error);
+      }
+    };
+    const heartbeat = setInterval(look, HEARTBEAT_MS, "heartbeat");
+    const expiry = waitMs <= MAX_TIMER_MS ? setTimeout(look, waitMs, "expiry") : undefined;
+    cleanUps.push(
+      board.onChange(id, () => look("change")),
+      () => clearInterval(heartbeat),
+      () => clearTimeout(expiry),
+    );
+    signal.addEventListener("abort", () => reject(signal.reason), { once: true });
+    look("change");
+  }).finally(() => {
+    for (const cleanUp of cleanUps) cleanUp();
+  });
+}
+
+/** Both conditions of a wait are met together, since a state turns terminal only once termination is confirmed. */
+export async function waitForResult(call: Call, id: string, wait: string | undefined): Promise<Result> {
+  const invocation = await waitForEnd(call, id, wait === undefined ? undefined : parseDurationMs(wait));
+  return resultOf(call, invocation, { condition_met: invocation.state !== "running" });
+}

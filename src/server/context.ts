@@ -1,0 +1,18 @@
+import type { GatewayApi } from "../contract/gateway-api.js";
+import type { LauncherApi } from "../contract/launcher-api.js";
+import type { RpcClient } from "../shared/rpc-client.js";
+import type { ServiceContext } from "../shared/service.js";
+import type { Board } from "./lifecycle/board.js";
+import type { DelegationLog } from "./log/delegation-log.js";
+import type { Scheduler } from "./scheduler/scheduler.js";
+import type { Store } from "./store/store.js";
+
+/** What the server's parts share. */
+export interface ServerContext extends ServiceContext {
+  store: Store;
+  launcher: RpcClient<LauncherApi>;
+  gateway: RpcClient<GatewayApi>;
+  scheduler: Scheduler;
+  board: Board;
+  delegationLog: DelegationLog;
+}

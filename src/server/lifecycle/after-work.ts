@@ -1,0 +1,73 @@
+import { eventReaderOf } from "../../agents/index.js";
+import type { SandboxEnd } from "../../contract/launcher-api.js";
+import { KIB } from "../../contract/units.js";
+import { writeFileDurably } from "../../shared/files.js";
+import { modifiedAt, readSlice } from "../results/file-slices.js";
+import type { AgentJob, Run } from "../store/records.js";
+import { addWarnings, conversationRef, type Drive, enterPhase, failureOf, persist } from "./drive.js";
+import { judgeCheck, judgeRun } from "./judge.js";
+import { catchUp, resumeStream } from "./output-tail.js";
+
+const MAX_DETAIL_BYTES = 2 * KIB;
+
+/** Reads the rest of the agent's output, closes its socket and decides how it went. */
+async function judgeAgentRun(drive: Drive, run: Run, job: AgentJob, end: SandboxEnd): Promise<Partial<Run>> {
+  const { layout, shutdown } = drive;
+  const ref = { invocation: drive.id, run: run.id };
+  const meter = await persist(drive, shutdown, () => drive.gateway("close_run", ref, shutdown));
+  const stream = resumeStream(drive, run.id, job);
+  await catchUp(stream, layout.runFile(run.id, "stdout"));
+  stream.end();
+
+  const { breach } = stream.state;
+  const reading = eventReaderOf(job.agent) && stream.state.reading;
+  if (reading?.answer !== undefined) writeFileDurably(layout.runFile(run.id, "answer"), reading.answer);
+  const stop = run.stop ?? (breach ? { kind: "stream_limit" as const, message: breach } : undefined);
+  const finding = judgeRun({ job, end, stop, problem: meter.problem, reading });
+  const stderr = (): string => readSlice(layout.runFile(run.id, "stderr"), { tail: MAX_DETAIL_BYTES }).text;
+  return {
+    failure: finding && { kind: finding.kind, message: finding.message },
+    detail: finding && (finding.detail?.slice(0, MAX_DETAIL_BYTES) || stderr() || undefined),
+    answerFile: reading ? "answer" : "stdout",
+    reportedSession: reading?.sessionId,
+    turns: reading?.turns,
+    usage: meter.usage,
+    lastRequestAt: meter.last_request_at,
+    lastOutputAt: stream.position > 0 ? modifiedAt(layout.runFile(run.id, "stdout")) : undefined,
+  };
+}
+
+async function settle(drive: Drive, run: Run): Promise<Run> {
+  const { job, end = { ended: "killed", out_of_memory: false } } = run;
+  await persist(drive, drive.shutdown, () => drive.launcher("remove_sandbox", { run: run.id }, drive.shutdown));
+  const outcome =
+    job.type === "agent" ? await judgeAgentRun(drive, run, job, end) : { failure: judgeCheck(job, end, run.stop) };
+  return drive.store.transaction(() => {
+    drive.store.tails.delete(run.id);
+    return drive.store.runs.update(run.id, { ...outcome, judged: true, token: undefined });
+  });
+}
+
+function commitMessage(drive: Drive, job: AgentJob): string {
+  const { subject } = drive.store.invocations.get(drive.id);
+  return `${subject}\n\nAgent: ${job.agent}\nModel: ${job.model}\nInvocation: ${drive.id}\n`;
+}
+
+/** The `collect` phase: the container is confirmed gone, the run is judged, and its files become a commit. */
+export async function collect(drive: Drive, stored: Run): Promise<Run> {
+  const run = stored.judged ? stored : await settle(drive, stored);
+  if (run.job.type === "check") return enterPhase(drive, run, "done");
+  const request = {
+    ...conversationRef(drive),
+    run: run.id,
+    parent: run.parent,
+    message: commitMessage(drive, run.job),
+    date: Math.floor((run.enteredAt.collect ?? 0) / 1000),
+  };
+  const outcome = await persist(drive, drive.shutdown, () => drive.launcher("collect", request, drive.shutdown)).then(
+    (collected) => ({ collected }),
+    (error) => ({ failure: failureOf(drive, error, "repository") }),
+  );
+  if ("collected" in outcome) addWarnings(drive, outcome.collected.warnings);
+  return enterPhase(drive, run, "done", outcome);
+}

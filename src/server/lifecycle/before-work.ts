@@ -1,0 +1,65 @@
+import { randomBytes } from "node:crypto";
+import { readFile } from "node:fs/promises";
+import { findAgent } from "../../agents/index.js";
+import type { FailureKind } from "../../contract/errors.js";
+import { ensureDir, writeFileDurably } from "../../shared/files.js";
+import { claimOf } from "../scheduler/pools.js";
+import type { Run, RunPhase } from "../store/records.js";
+import { addWarnings, conversationRef, type Drive, enterPhase, failureOf, persist } from "./drive.js";
+
+/** Runs a phase in which no sandbox exists yet, so that a failure or a cancel simply ends the run. */
+async function attempt(
+  drive: Drive,
+  run: Run,
+  { next, failsAs }: { next: RunPhase; failsAs: FailureKind },
+  step: () => Promise<unknown>,
+): Promise<Run> {
+  try {
+    await persist(drive, drive.halt, step);
+    drive.halt.throwIfAborted();
+  } catch (error) {
+    drive.shutdown.throwIfAborted();
+    return enterPhase(drive, run, "done", drive.halt.aborted ? {} : { failure: failureOf(drive, error, failsAs) });
+  }
+  const needsToken = next === "work" && run.job.type === "agent";
+  return enterPhase(drive, run, next, needsToken ? { token: `abx-${randomBytes(24).toString("base64url")}` } : {});
+}
+
+async function copyBase(drive: Drive): Promise<void> {
+  const { copied, repository, base } = drive.store.invocations.get(drive.id);
+  if (copied) return;
+  const request = { ...conversationRef(drive), repository, commit: base };
+  addWarnings(drive, (await drive.launcher("snapshot", request, drive.halt)).warnings);
+  drive.store.invocations.update(drive.id, { copied: true });
+}
+
+export function queue(drive: Drive, run: Run): Promise<Run> {
+  const next = run.job.type === "agent" ? "backend" : "prepare";
+  return attempt(drive, run, { next, failsAs: "repository" }, async () => {
+    // In line from the start, so that the order of calls decides and not the size of their repositories.
+    const slot = drive.scheduler.acquire(claimOf(run), drive.halt, (reason) =>
+      drive.board.setWaitReason(drive.id, reason),
+    );
+    await Promise.all([slot, copyBase(drive)]).finally(() => drive.board.setWaitReason(drive.id, undefined));
+  });
+}
+
+export function readyBackend(drive: Drive, run: Run): Promise<Run> {
+  return attempt(drive, run, { next: "prepare", failsAs: "backend_unavailable" }, async () => {
+    if (run.job.type === "agent") await drive.gateway("check_model", { model: run.job.model }, drive.halt);
+  });
+}
+
+export function prepare(drive: Drive, run: Run): Promise<Run> {
+  const { config, layout, store } = drive;
+  return attempt(drive, run, { next: "work", failsAs: "spawn" }, async () => {
+    const ref = conversationRef(drive);
+    ensureDir(layout.runDir(run.id), 0o700);
+    if (run.job.type === "agent") {
+      const task = await readFile(layout.invocationFile(drive.id, "prompt"), "utf8");
+      writeFileDurably(layout.runFile(run.id, "prompt"), findAgent(config, run.job.agent).framePrompt(task), 0o644);
+    }
+    const branch = run.job.type === "agent" ? store.conversations.get(ref.handle).branch : undefined;
+    await drive.launcher("prepare_workspace", { ...ref, run: run.id, commit: run.parent, branch }, drive.halt);
+  });
+}

@@ -1,0 +1,98 @@
+import type { Failure } from "../../contract/errors.js";
+import { checkLogFields } from "../results/check-result.js";
+import { summarise } from "../results/summary.js";
+import type { Invocation, Run } from "../store/records.js";
+import { addWarnings, conversationRef, type Drive, failureOf, persist } from "./drive.js";
+import { driveRun } from "./run.js";
+
+const NO_CHANGES = { code: "no_changes", message: "No file was changed, so there is no new commit." };
+
+/** Puts the run's commit on the conversation's branch, and returns the failure if it cannot. */
+async function deliver(drive: Drive, commit: string): Promise<Failure | undefined> {
+  const { store, shutdown } = drive;
+  const { delivered, repository, expectedTip, handle } = store.invocations.get(drive.id);
+  if (delivered) return undefined;
+  const { branch } = store.conversations.get(handle);
+  const request = { ...conversationRef(drive), repository, commit, branch, expected: expectedTip };
+  const outcome = await persist(drive, shutdown, () => drive.launcher("deliver", request, shutdown)).catch((error) =>
+    failureOf(drive, error, "repository"),
+  );
+  if ("kind" in outcome) return outcome;
+  store.transaction(() => {
+    addWarnings(drive, outcome.warnings);
+    store.invocations.update(drive.id, { delivered: { branch: outcome.branch, commit } });
+    store.conversations.update(handle, { branch: outcome.branch, tip: commit });
+  });
+  return undefined;
+}
+
+function releaseWorkspace(drive: Drive, run: Run, keep: boolean): Promise<{ path?: string | undefined }> {
+  const request = { ...conversationRef(drive), run: run.id, keep };
+  return persist(drive, drive.shutdown, () => drive.launcher("release_workspace", request, drive.shutdown));
+}
+
+/** Hands the workspace to the user. If that fails it stays where it is, since it may be the only copy of the work. */
+async function keepWorkspace(drive: Drive, run: Run): Promise<Partial<Invocation>> {
+  try {
+    return { keptRun: run.id, workspace: (await releaseWorkspace(drive, run, true)).path };
+  } catch (error) {
+    const { message } = failureOf(drive, error, "repository");
+    addWarnings(drive, [{ code: "workspace_not_handed_back", message: `The workspace stays in data_dir. ${message}` }]);
+    return { keptRun: run.id };
+  }
+}
+
+/** Turns the state terminal and queues the log line in one transaction, so that there is exactly one of each. */
+function finish(drive: Drive, change: Partial<Invocation>): void {
+  const { store, delegationLog } = drive;
+  store.transaction(() => {
+    const cancelled = store.invocations.get(drive.id).cancelRequestedAt !== undefined && !change.failure;
+    const state = cancelled ? "cancelled" : change.failure ? "failed" : "completed";
+    const invocation = store.invocations.update(drive.id, { ...change, state, completedAt: Date.now() });
+    if (invocation.job.type === "check")
+      delegationLog.queue("check", invocation.user, checkLogFields(drive, invocation));
+    else delegationLog.queue("delegation", invocation.user, summarise(drive, invocation));
+  });
+  delegationLog.flush();
+  drive.board.changed(drive.id);
+}
+
+async function conclude(drive: Drive, run: Run): Promise<void> {
+  const commit = run.collected?.commit;
+  const worked = run.job.type === "agent" && run.judged;
+  // Work that did not reach its branch outranks any other outcome, a cancel included.
+  const lost = commit ? await deliver(drive, commit) : worked && !run.collected ? run.failure : undefined;
+  if (run.collected && !commit) addWarnings(drive, [NO_CHANGES]);
+  const keep = worked && (lost || (run.job.type === "agent" && run.job.keepWorkspace));
+  const kept = keep ? await keepWorkspace(drive, run) : {};
+  const cancelled = drive.store.invocations.get(drive.id).cancelRequestedAt !== undefined;
+  finish(drive, { ...kept, failure: lost ?? (cancelled ? undefined : run.failure) });
+}
+
+/** What no caller waits for: scratch files and the gateway's journal. A failure here is logged and left. */
+async function tidy(drive: Drive): Promise<void> {
+  const { store, shutdown } = drive;
+  const { job, keptRun } = store.invocations.get(drive.id);
+  try {
+    if (job.type === "check") {
+      await persist(drive, shutdown, () => drive.launcher("forget_conversation", conversationRef(drive), shutdown));
+    } else {
+      await persist(drive, shutdown, () => drive.gateway("forget_invocation", { invocation: drive.id }, shutdown));
+      for (const run of store.runsOf(drive.id)) {
+        if (run.id !== keptRun && run.enteredAt.prepare) await releaseWorkspace(drive, run, false);
+      }
+    }
+  } catch (error) {
+    drive.log.warn(`scratch files are left: ${failureOf(drive, error, "repository").message}`);
+  }
+  store.invocations.update(drive.id, { tidied: true });
+}
+
+/** Takes an invocation from wherever the store says that it is to its end. */
+export async function driveInvocation(drive: Drive): Promise<void> {
+  if (drive.store.invocations.get(drive.id).state === "running") {
+    const [run] = drive.store.runsOf(drive.id) as [Run];
+    await conclude(drive, await driveRun(drive, run));
+  }
+  await tidy(drive);
+}

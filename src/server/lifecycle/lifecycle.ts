@@ -1,0 +1,60 @@
+import type { ServerContext } from "../context.js";
+import { claimOf } from "../scheduler/pools.js";
+import type { Invocation } from "../store/records.js";
+import { type Drive, persist } from "./drive.js";
+import { driveInvocation } from "./invocation.js";
+import { holdsSlot } from "./run.js";
+
+interface Driver {
+  halt: AbortController;
+  shutdown: AbortController;
+  done: Promise<void>;
+}
+
+/** Keeps one driver on every unfinished invocation. A new one and one found after a restart take the same path. */
+export class Lifecycle {
+  readonly #context: ServerContext;
+  readonly #drivers = new Map<string, Driver>();
+
+  constructor(context: ServerContext) {
+    this.#context = context;
+  }
+
+  recover(): void {
+    const { store, scheduler } = this.#context;
+    const unfinished = store.unfinishedInvocations();
+    for (const run of unfinished.flatMap(({ id }) => store.runsOf(id))) {
+      if (holdsSlot(run)) scheduler.restore(claimOf(run));
+    }
+    for (const invocation of unfinished) this.drive(invocation);
+  }
+
+  drive({ id, cancelRequestedAt }: Invocation): void {
+    const halt = new AbortController();
+    const shutdown = new AbortController();
+    if (cancelRequestedAt) halt.abort();
+    const log = this.#context.log.child({ invocation: id });
+    const drive: Drive = { ...this.#context, log, id, halt: halt.signal, shutdown: shutdown.signal };
+    // Steps record their own failures. What is left, such as a store on a full disk, is tried again from the store.
+    const retryAll = (): boolean => true;
+    const done = persist(drive, drive.shutdown, () => driveInvocation(drive), retryAll)
+      .catch(() => log.debug("left for the next server"))
+      .finally(() => this.#drivers.delete(id));
+    this.#drivers.set(id, { halt, shutdown, done });
+  }
+
+  /** Resolves once nothing more will be done for the invocation. */
+  async settled(id: string): Promise<void> {
+    await this.#drivers.get(id)?.done;
+  }
+
+  /** Lets go of every invocation, and leaves its agent running. */
+  async close(): Promise<void> {
+    const drivers = [...this.#drivers.values()];
+    for (const { halt, shutdown } of drivers) {
+      shutdown.abort();
+      halt.abort();
+    }
+    await Promise.all(drivers.map(({ done }) => done));
+  }
+}

@@ -1,0 +1,57 @@
+import { randomUUID } from "node:crypto";
+import type { Logger } from "pino";
+import { toAgentboxError } from "../../contract/errors.js";
+import type { Store } from "../store/store.js";
+import { appendOnce } from "./append-once.js";
+
+export type LogType = "delegation" | "check" | "refusal" | "cleanup";
+
+const RETRY_MS = 2000;
+
+/** JSON leaves these raw, though some readers end a line at them and terminals obey them. */
+const UNSAFE_IN_A_LINE = /[\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g;
+
+function serialise(entry: object): string {
+  return JSON.stringify(entry).replace(
+    UNSAFE_IN_A_LINE,
+    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
+/** `delegations.jsonl`, written through the store's outbox so that each line lands exactly once. */
+export class DelegationLog {
+  readonly #store: Store;
+  readonly #path: string;
+  readonly #log: Logger;
+  #retry: NodeJS.Timeout | undefined;
+
+  constructor(store: Store, path: string, log: Logger) {
+    this.#store = store;
+    this.#path = path;
+    this.#log = log;
+  }
+
+  /** Stores a line. Call it in the transaction that makes the line true, and `flush` after. */
+  queue(type: LogType, user: string, fields: object): void {
+    this.#store.queueLine(serialise({ v: 1, type, ts: new Date().toISOString(), id: randomUUID(), user, ...fields }));
+  }
+
+  /** Writes what is stored. What cannot be written now stays stored, and is tried again. */
+  flush(): void {
+    clearTimeout(this.#retry);
+    try {
+      for (let next = this.#store.oldestLine(); next; next = this.#store.oldestLine()) {
+        const { torn } = appendOnce(this.#path, next.line);
+        if (torn) this.#log.warn({ file: this.#path }, "the log's last line was torn; it stays, on a line of its own");
+        this.#store.dropLine(next.id);
+      }
+    } catch (error) {
+      this.#log.error({ file: this.#path }, `log lines are held back: ${toAgentboxError(error).message}`);
+      this.#retry = setTimeout(() => this.flush(), RETRY_MS).unref();
+    }
+  }
+
+  close(): void {
+    clearTimeout(this.#retry);
+  }
+}

@@ -1,0 +1,42 @@
+import { join } from "node:path";
+import { gatewayApi } from "../contract/gateway-api.js";
+import { launcherApi } from "../contract/launcher-api.js";
+import { ensureDir } from "../shared/files.js";
+import { KeyedMutex } from "../shared/keyed-mutex.js";
+import { createRpcClient } from "../shared/rpc-client.js";
+import type { Service, ServiceContext } from "../shared/service.js";
+import { createApi } from "./api/routes.js";
+import type { ServerContext } from "./context.js";
+import { Board } from "./lifecycle/board.js";
+import { Lifecycle } from "./lifecycle/lifecycle.js";
+import { DelegationLog } from "./log/delegation-log.js";
+import { slotsOf } from "./scheduler/pools.js";
+import { Scheduler } from "./scheduler/scheduler.js";
+import { Store } from "./store/store.js";
+
+/** The server: the public API, the lifecycle and the log. It holds no Docker socket, key or repository. */
+export async function createServer(service: ServiceContext): Promise<Service> {
+  const { config, layout, log } = service;
+  ensureDir(layout.logsDir, 0o750);
+  const store = new Store(join(layout.privateDir("server"), "state.db"));
+  const context: ServerContext = {
+    ...service,
+    store,
+    launcher: createRpcClient(launcherApi, "launcher", layout.controlSocket("launcher")),
+    gateway: createRpcClient(gatewayApi, "gateway", layout.controlSocket("gateway")),
+    scheduler: new Scheduler((pool) => slotsOf(config, pool)),
+    board: new Board(),
+    delegationLog: new DelegationLog(store, layout.delegationLog, log),
+  };
+  const lifecycle = new Lifecycle(context);
+  context.delegationLog.flush();
+  lifecycle.recover();
+  return {
+    app: createApi({ ...context, lifecycle, conversationLocks: new KeyedMutex() }),
+    close: async (): Promise<void> => {
+      await lifecycle.close();
+      context.delegationLog.close();
+      store.close();
+    },
+  };
+}

@@ -1,0 +1,40 @@
+import { type LeftOut, type Result, UNTRUSTED_NOTICE } from "../../contract/results.js";
+import { fitList, fitText, jsonLength } from "./fit.js";
+
+type Untrusted = NonNullable<Result["untrusted"]>;
+
+/** All that an agent or a repository wrote for one result. `cut` says that some of it is already incomplete. */
+export interface UntrustedParts {
+  report: string;
+  detail: string;
+  diffStat: string;
+  diff: string;
+  leftOut: LeftOut[];
+  cut: boolean;
+}
+
+/** Room for the keys, the notice and the flag. */
+const FRAME_CHARS = 300;
+
+/** Fits the parts into `maxChars` of JSON. Each has a share, and the report and the diff take what the others leave. */
+export function fitUntrusted(parts: UntrustedParts, maxChars: number): Untrusted {
+  const room = maxChars - FRAME_CHARS;
+  const detail = fitText(parts.detail, room * 0.08, "tail");
+  const diffStat = fitText(parts.diffStat, room * 0.1, "head");
+  const leftOut = fitList(parts.leftOut, room * 0.1);
+  const rest = room - jsonLength([detail, diffStat, leftOut]);
+  // An agent ends with its conclusion, so a long report keeps its end.
+  const report = fitText(parts.report, Math.max(rest * 0.3, rest - jsonLength(parts.diff)), "tail");
+  const diff = fitText(parts.diff, rest - jsonLength(report), "head");
+  const whole =
+    detail === parts.detail && diffStat === parts.diffStat && report === parts.report && diff === parts.diff;
+  return {
+    notice: UNTRUSTED_NOTICE,
+    report: report || undefined,
+    error_detail: detail || undefined,
+    diff_stat: diffStat || undefined,
+    diff: diff || undefined,
+    left_out: leftOut.length > 0 ? leftOut : undefined,
+    truncated: parts.cut || !whole || leftOut.length < parts.leftOut.length,
+  };
+}

@@ -1,0 +1,38 @@
+import type Database from "libsql";
+import { AgentboxError } from "../../contract/errors.js";
+
+/** Entry N takes the database from version N to N + 1. A released entry is never edited. */
+export const MIGRATIONS: readonly string[] = [
+  `
+  CREATE TABLE conversations (handle TEXT PRIMARY KEY, data TEXT NOT NULL) STRICT;
+  CREATE TABLE invocations (
+    id TEXT PRIMARY KEY,
+    data TEXT NOT NULL,
+    user TEXT AS (data ->> 'user'),
+    handle TEXT AS (data ->> 'handle'),
+    created_at INTEGER AS (data ->> 'createdAt'),
+    tidied INTEGER AS (data ->> 'tidied')
+  ) STRICT;
+  CREATE INDEX invocations_by_user ON invocations (user, created_at);
+  CREATE INDEX invocations_by_handle ON invocations (handle);
+  CREATE INDEX invocations_unfinished ON invocations (created_at) WHERE tidied IS NULL;
+  CREATE TABLE runs (id TEXT PRIMARY KEY, data TEXT NOT NULL, invocation TEXT AS (data ->> 'invocation')) STRICT;
+  CREATE INDEX runs_by_invocation ON runs (invocation);
+  CREATE TABLE tails (id TEXT PRIMARY KEY, data TEXT NOT NULL) STRICT;
+  CREATE TABLE outbox (id INTEGER PRIMARY KEY AUTOINCREMENT, line TEXT NOT NULL) STRICT;
+  `,
+];
+
+/** Brings a database to the current version, one atomic step at a time. */
+export function migrate(database: Database.Database, path: string, migrations = MIGRATIONS): void {
+  const { user_version: found } = database.prepare("PRAGMA user_version").get() as { user_version: number };
+  if (found > migrations.length) {
+    throw new AgentboxError(
+      "invalid_state",
+      `${path} has format ${found}, from a newer agentbox than this one (format ${migrations.length}); upgrade agentbox.`,
+    );
+  }
+  for (let version = found; version < migrations.length; version++) {
+    database.exec(`BEGIN; ${migrations[version]}; PRAGMA user_version = ${version + 1}; COMMIT`);
+  }
+}

@@ -1,0 +1,120 @@
+import type { Failure } from "../../contract/errors.js";
+import type { Collected, Repository, SandboxEnd } from "../../contract/launcher-api.js";
+import type { Phase, State, Warning } from "../../contract/results.js";
+import type { Usage } from "../../contract/usage.js";
+
+// These are stored as JSON. A new field must be optional, and any other change needs a migration.
+// Times are epoch milliseconds.
+
+/** Belongs to a user and a repository, and owns a branch. A `run_checks` call has one of its own, with no branch. */
+export interface Conversation {
+  handle: string;
+  user: string;
+  repository: Repository;
+  /** The commit that it began on. */
+  base: string;
+  /** Where the next result goes. */
+  branch: string;
+  /** The last commit delivered. */
+  tip?: string;
+  latestInvocation: string;
+  /** Set once its scratch files are gone, after which it cannot go on. */
+  closedAt?: number;
+}
+
+export interface AgentJob {
+  type: "agent";
+  agent: string;
+  agentVersion?: string;
+  model: string;
+  timeoutMs: number;
+  maxTurns: number;
+  tokenBudget: number;
+  useGuide: boolean;
+  env: Record<string, string>;
+  keepWorkspace: boolean;
+}
+
+export interface CheckJob {
+  type: "check";
+  command: string;
+  timeoutMs: number;
+  env: Record<string, string>;
+}
+
+export type Job = AgentJob | CheckJob;
+
+/** One prompt or one check. Owns the public state, the budget and the log line. */
+export interface Invocation {
+  id: string;
+  handle: string;
+  user: string;
+  previousId?: string;
+  label?: string;
+  /** The first line of its commit message. */
+  subject: string;
+  job: Job;
+  repository: Repository;
+  /** The commit that it starts from. */
+  base: string;
+  /** Where the branch was at the start, if it existed. */
+  expectedTip?: string;
+  state: State;
+  /** When the call came, and when it was accepted. */
+  calledAt: number;
+  createdAt: number;
+  /** Whether `base` has been copied into the conversation's store. */
+  copied?: boolean;
+  cancelRequestedAt?: number;
+  delivered?: { branch: string; commit: string };
+  failure?: Failure;
+  /** The run whose workspace is kept, and where the user finds it. */
+  keptRun?: string;
+  workspace?: string;
+  warnings: Warning[];
+  completedAt?: number;
+  /** Whether all that is done after the end, off the caller's clock, has been. */
+  tidied?: boolean;
+}
+
+export type RunPhase = Exclude<Phase, "check">;
+
+/** An agent's own conversation, which outlives its process. */
+export interface Session {
+  /** The run that began it. */
+  firstRun: string;
+  id: string;
+  resume: boolean;
+}
+
+/** One sandbox on one workspace. */
+export interface Run {
+  id: string;
+  invocation: string;
+  job: Job;
+  /** The commit that its workspace holds at the start. */
+  parent: string;
+  session: Session;
+  phase: RunPhase;
+  enteredAt: Partial<Record<RunPhase, number>>;
+  /** The gateway token, kept only while it is valid so that a repeated start uses the same one. */
+  token?: string;
+  startedAt?: number;
+  /** The limit for which the server is stopping the sandbox. */
+  stop?: Failure;
+  end?: SandboxEnd;
+  /** Set once the container is gone, the socket is closed and the outcome is known. */
+  judged?: boolean;
+  failure?: Failure;
+  /** What the agent or the model server said about the failure. Untrusted. */
+  detail?: string;
+  /** The session id that the agent reported. Without one there is nothing to resume. */
+  reportedSession?: string;
+  /** The run file that holds its answer, once it has ended. */
+  answerFile?: "answer" | "stdout";
+  turns?: number;
+  usage: Usage;
+  lastOutputAt?: number;
+  lastRequestAt?: number;
+  collected?: Collected;
+}

@@ -1,0 +1,83 @@
+import Database from "libsql";
+import { AgentboxError, errnoOf, messageOf } from "../../contract/errors.js";
+import type { TailState } from "../lifecycle/event-stream.js";
+import { migrate } from "./migrations.js";
+import type { Conversation, Invocation, Run } from "./records.js";
+import { Table } from "./table.js";
+
+function open(path: string): Database.Database {
+  try {
+    const database = new Database(path);
+    database.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL");
+    migrate(database, path);
+    return database;
+  } catch (cause) {
+    if (cause instanceof AgentboxError || errnoOf(cause) === "SQLITE_FULL") throw cause;
+    const sentence = `Cannot open the state database ${path} (${messageOf(cause)}); check the disk, or restore it from a backup.`;
+    throw new AgentboxError("invalid_state", sentence, { cause });
+  }
+}
+
+/** The server's durable state. Every call is synchronous, so nothing can come between a read and its write. */
+export class Store {
+  readonly #database: Database.Database;
+  readonly #statements = new Map<string, Database.Statement>();
+  readonly conversations = this.#table<Conversation>("conversations", "handle");
+  readonly invocations = this.#table<Invocation>("invocations", "id");
+  readonly runs = this.#table<Run>("runs", "id");
+  /** How far each working run's output has been read. */
+  readonly tails = this.#table<TailState>("tails", "id");
+
+  constructor(path: string) {
+    this.#database = open(path);
+  }
+
+  #prepare(sql: string): Database.Statement {
+    const statement = this.#statements.get(sql) ?? this.#database.prepare(sql);
+    this.#statements.set(sql, statement);
+    return statement;
+  }
+
+  #table<T extends object>(name: string, key: string): Table<T> {
+    return new Table<T>(name, key, (sql) => this.#prepare(sql));
+  }
+
+  transaction<T>(work: () => T): T {
+    this.#database.exec("BEGIN IMMEDIATE");
+    try {
+      const result = work();
+      this.#database.exec("COMMIT");
+      return result;
+    } catch (error) {
+      // SQLite rolls back by itself after some errors, a full disk among them.
+      if (this.#database.inTransaction) this.#database.exec("ROLLBACK");
+      throw error;
+    }
+  }
+
+  /** In the order in which they were made. */
+  runsOf(invocation: string): Run[] {
+    return this.runs.select("invocation = ? ORDER BY rowid", invocation);
+  }
+
+  /** Those still running, or ended but not yet tidied, oldest first. */
+  unfinishedInvocations(): Invocation[] {
+    return this.invocations.select("tidied IS NULL ORDER BY created_at");
+  }
+
+  queueLine(line: string): void {
+    this.#prepare("INSERT INTO outbox (line) VALUES (?)").run([line]);
+  }
+
+  oldestLine(): { id: number; line: string } | undefined {
+    return this.#prepare("SELECT id, line FROM outbox ORDER BY id LIMIT 1").get([]) as ReturnType<Store["oldestLine"]>;
+  }
+
+  dropLine(id: number): void {
+    this.#prepare("DELETE FROM outbox WHERE id = ?").run([id]);
+  }
+
+  close(): void {
+    this.#database.close();
+  }
+}

@@ -1,0 +1,43 @@
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import Database from "libsql";
+import { afterAll, expect, test } from "vitest";
+import { MIGRATIONS, migrate } from "../../../src/server/store/migrations.js";
+import { Store } from "../../../src/server/store/store.js";
+
+const dir = mkdtempSync(join(tmpdir(), "abx-store-"));
+afterAll(() => rmSync(dir, { recursive: true }));
+
+test("a transaction that fails leaves nothing", () => {
+  const store = new Store(join(dir, "atomic.db"));
+  const failing = () => {
+    store.conversations.put("a", { handle: "a" });
+    throw new Error("no");
+  };
+  expect(() => store.transaction(failing)).toThrow("no");
+  expect(store.conversations.find("a")).toBeUndefined();
+});
+
+test("a migration keeps the records, and an older agentbox then refuses the database", () => {
+  const path = join(dir, "migrated.db");
+  const store = new Store(path);
+  store.invocations.put("i", { id: "i", user: "owner", createdAt: 1 });
+  store.close();
+
+  const database = new Database(path);
+  const later = [...MIGRATIONS, "CREATE TABLE added AS SELECT id FROM invocations"];
+  migrate(database, path, later);
+  migrate(database, path, later);
+  expect(database.prepare("SELECT id FROM added").all()).toEqual([{ id: "i" }]);
+  database.close();
+  expect(() => new Store(path)).toThrow(/from a newer agentbox/);
+});
+
+test("a damaged database is named in the error", () => {
+  const path = join(dir, "damaged.db");
+  writeFileSync(path, "not a database ".repeat(100));
+  expect(() => new Store(path)).toThrow(
+    expect.objectContaining({ exitCode: 65, message: expect.stringContaining(path) }),
+  );
+});

@@ -1,8 +1,11 @@
+import { AgentboxError } from "../../contract/errors.js";
+
 /** A host folder or file, or a named volume, as a container sees it. A missing source is an error. */
 export interface Mount {
   type?: "bind" | "volume";
   source: string;
   target: string;
+  /** An empty volume that is mounted writable gets what the image has at `target`, when the container is created. */
   writable?: boolean;
 }
 
@@ -32,7 +35,6 @@ export interface ContainerSpec {
   memoryBytes: number;
   cpus?: number | undefined;
   pids: number;
-  maxFileBytes?: number | undefined;
   runtime?: string | undefined;
 }
 
@@ -49,7 +51,7 @@ export interface ContainerState {
 
 /** All that the launcher asks of a container engine. A call fails as `engine_unavailable` while it does not answer. */
 export interface Engine {
-  /** Does nothing if a container of that name exists. */
+  /** Does nothing if a container of that name exists. Fails as `containment_unavailable` rather than relax the spec. */
   create(spec: ContainerSpec): Promise<void>;
   /** Starting an exited container would run it again, so call this only on a `created` one. */
   start(name: string): Promise<void>;
@@ -62,4 +64,14 @@ export interface Engine {
   remove(name: string): Promise<void>;
   /** The containers, running or not, that carry all these labels. */
   list(labels: Record<string, string>): Promise<ContainerState[]>;
+  hasImage(image: string): Promise<boolean>;
+  /** The names of the volumes with these labels, which they have from the container that first mounted them. */
+  listVolumes(labels: Record<string, string>): Promise<string[]>;
+  /** Does nothing to a volume that a container uses. */
+  removeVolume(name: string): Promise<void>;
+}
+
+/** The error for one of our own images that the engine does not have. */
+export function missingImage(image: string): AgentboxError {
+  return new AgentboxError("agent_unavailable", `The image ${image} is not built; run \`agentbox images build\`.`);
 }

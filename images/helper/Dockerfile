@@ -1,0 +1,4 @@
+# Where the git and chown steps run.
+ARG PARENT
+FROM ${PARENT}
+COPY helper/ /.agentbox/helper/

@@ -1,0 +1,42 @@
+import { chmodSync, closeSync, fstatSync, openSync, readSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { errnoOf } from "../contract/errors.js";
+import type { ContainerState } from "./docker/engine.js";
+import { type InitStatus, parseStatus } from "./specs/init.js";
+
+/** Writes a file with exactly this mode, whatever the umask. */
+export function writeWithMode(path: string, content: string, mode: number): void {
+  writeFileSync(path, content, { mode });
+  chmodSync(path, mode);
+}
+
+/** Makes the files that init writes. They stay ours: the container's user can write them, but not read or chmod. */
+export function createOutputFiles(dir: string): void {
+  writeWithMode(join(dir, "stdout"), "", 0o622);
+  writeWithMode(join(dir, "stderr"), "", 0o622);
+  // Not empty, so that it has its block before the disk can fill.
+  writeWithMode(join(dir, "status"), "\n", 0o622);
+}
+
+/** At most the last `maxBytes` of a file that a container could write; empty if it is missing. */
+export function readTail(path: string, maxBytes: number): string {
+  let fd: number;
+  try {
+    fd = openSync(path, "r");
+  } catch (error) {
+    if (errnoOf(error) === "ENOENT") return "";
+    throw error;
+  }
+  try {
+    const { size } = fstatSync(fd);
+    const buffer = Buffer.alloc(Math.min(size, maxBytes));
+    return buffer.toString("utf8", 0, readSync(fd, buffer, 0, buffer.length, size - buffer.length));
+  } finally {
+    closeSync(fd);
+  }
+}
+
+/** What init said of a container that has exited, if it lived to say it. */
+export function readStatus(dir: string, container: ContainerState): InitStatus | undefined {
+  return parseStatus(readTail(join(dir, "status"), 64), container.exitCode);
+}

@@ -1,0 +1,92 @@
+import type { ContainerCreateOptions, MountSettings } from "dockerode";
+import type { ContainerSpec, Mount } from "./engine.js";
+
+export const HOSTNAME = "sandbox";
+
+/** The part of the engine's `/info` that containment depends on. */
+export interface EngineInfo {
+  SecurityOptions?: string[] | null;
+  MemoryLimit?: boolean;
+  PidsLimit?: boolean;
+  CpuCfsQuota?: boolean;
+  Runtimes?: Record<string, unknown>;
+  NCPU: number;
+}
+
+/** Why this engine cannot confine the container. Docker itself would drop a limit with no more than a warning. */
+export function containmentProblem(info: EngineInfo, spec: ContainerSpec): string | undefined {
+  if (!info.SecurityOptions?.some((option) => option.startsWith("name=seccomp"))) {
+    return "The Docker engine has no seccomp support, which every sandbox needs; use an engine and a kernel that have it.";
+  }
+  const controllers = { memory: info.MemoryLimit, pids: info.PidsLimit, cpu: info.CpuCfsQuota || !spec.cpus };
+  const missing = Object.entries(controllers).find(([, present]) => !present)?.[0];
+  if (missing)
+    return `The Docker engine cannot set a ${missing} limit; enable the kernel's ${missing} cgroup controller.`;
+  const runtimes = Object.keys(info.Runtimes ?? {});
+  if (spec.runtime && !runtimes.includes(spec.runtime)) {
+    return `The Docker engine has no runtime named ${JSON.stringify(spec.runtime)}; install it, or set sandbox.runtime to one of: ${runtimes.join(", ")}.`;
+  }
+  return undefined;
+}
+
+function toMountSettings({ type = "bind", source, target, writable }: Mount, spec: ContainerSpec): MountSettings {
+  const mount = { Type: type, Source: source, Target: target, ReadOnly: !writable };
+  if (type === "bind") return mount;
+  return { ...mount, VolumeOptions: { NoCopy: !writable, Labels: spec.labels } } as MountSettings;
+}
+
+/** The engine adds the image's variables and some of its own, unless they are listed without a value. */
+function environment(env: Record<string, string>, imageEnv: string[]): string[] {
+  const inherited = new Set(["HOSTNAME", ...imageEnv.map((entry) => entry.replace(/=.*/s, ""))]);
+  const unset = [...inherited].filter((name) => !Object.hasOwn(env, name));
+  return [...Object.entries(env).map(([name, value]) => `${name}=${value}`), ...unset];
+}
+
+export interface Surroundings {
+  imageEnv: string[];
+  engineCpus: number;
+  /** The profile's JSON text. */
+  seccomp: string;
+}
+
+/** Docker's form of a spec, with the hardening that every container gets. */
+export function toCreateOptions(
+  spec: ContainerSpec,
+  { imageEnv, engineCpus, seccomp }: Surroundings,
+): ContainerCreateOptions {
+  const tmpfsOptions = `rw,exec,nosuid,nodev,uid=${spec.uid},gid=${spec.gid}`;
+  return {
+    name: spec.name,
+    Image: spec.image,
+    Labels: spec.labels,
+    Entrypoint: spec.argv,
+    Cmd: [],
+    Env: environment(spec.env, imageEnv),
+    WorkingDir: spec.workingDir,
+    User: `${spec.uid}:${spec.gid}`,
+    Hostname: HOSTNAME,
+    Healthcheck: { Test: ["NONE"] },
+    StopSignal: "SIGTERM",
+    // Beside the mode `none`, this skips the engine's network set-up, which is half of a start.
+    NetworkDisabled: true,
+    HostConfig: {
+      NetworkMode: "none",
+      IpcMode: "private",
+      // An engine may be set to add its own init, which would take PID 1 from ours.
+      Init: false,
+      ReadonlyRootfs: true,
+      CapDrop: ["ALL"],
+      CapAdd: spec.capabilities,
+      SecurityOpt: ["no-new-privileges", `seccomp=${seccomp}`],
+      LogConfig: { Type: "none", Config: {} },
+      Mounts: spec.mounts.map((mount) => toMountSettings(mount, spec)),
+      Tmpfs: Object.fromEntries(spec.tmpfs.map((tmp) => [tmp.target, `${tmpfsOptions},size=${tmp.sizeBytes}`])),
+      Memory: spec.memoryBytes,
+      MemorySwap: spec.memoryBytes,
+      PidsLimit: spec.pids,
+      Ulimits: [{ Name: "core", Soft: 0, Hard: 0 }],
+      ...(spec.cpus && { NanoCpus: Math.round(Math.min(spec.cpus, engineCpus) * 1e9) }),
+      ...(spec.runtime && { Runtime: spec.runtime }),
+    },
+  };
+}

@@ -1,0 +1,88 @@
+import { createReadStream } from "node:fs";
+import { createInterface } from "node:readline";
+import { pack } from "tar-fs";
+import { Connection, reasonOf, statusOf, tolerating } from "./connection.js";
+
+export type OnLine = (line: string) => void;
+
+/** How long a registry may take to begin its answer before it counts as out of reach. */
+const REGISTRY_TIMEOUT_MS = 20_000;
+const LINES_IN_ERROR = 8;
+
+interface EngineEvent {
+  stream?: string;
+  status?: string;
+  progress?: string;
+  error?: string;
+  errorDetail?: { message?: string };
+}
+
+/** Reads a pull, import or build to its end. These answer 200 at once, and report a failure only in the stream. */
+export async function followEvents(stream: NodeJS.ReadableStream, onLine: OnLine): Promise<void> {
+  let recent: string[] = [];
+  for await (const json of createInterface({ input: stream })) {
+    if (!json.trim()) continue;
+    const event = JSON.parse(json) as EngineEvent;
+    const error = event.errorDetail?.message ?? event.error;
+    if (error) throw new Error([error, ...recent].join("\n  "));
+    // biome-ignore lint/suspicious/noControlCharactersInRegex: the builder colours stderr
+    const text = (event.stream ?? (event.progress ? "" : event.status) ?? "").replace(/\x1b\[\d*m/g, "");
+    const lines = text.split(/[\r\n]+/).filter((line) => line.trim() && !/^ ?--->|intermediate container/.test(line));
+    for (const line of lines) onLine(line);
+    recent = [...recent, ...lines].slice(-LINES_IN_ERROR);
+  }
+}
+
+export interface BuildOptions {
+  tag: string;
+  /** A folder with a Dockerfile. */
+  contextDir: string;
+  args: Record<string, string>;
+  network?: "host";
+}
+
+/** The engine's images, as building needs them. */
+export class ImageStore {
+  readonly #connection = new Connection();
+
+  has(tag: string): Promise<boolean> {
+    return this.#connection.use(async ({ docker }) => Boolean(await tolerating([404], docker.getImage(tag).inspect())));
+  }
+
+  pull(tag: string, onLine: OnLine): Promise<void> {
+    return this.#connection.use(async ({ patient }) => {
+      const silence = new AbortController();
+      const timer = setTimeout(() => silence.abort(), REGISTRY_TIMEOUT_MS);
+      const stream = await patient
+        .pull(tag, { abortSignal: silence.signal })
+        .catch((error: unknown) => {
+          if (silence.signal.aborted) throw new Error("the registry did not answer");
+          throw statusOf(error) ? new Error(reasonOf(error)) : error;
+        })
+        .finally(() => clearTimeout(timer));
+      await followEvents(stream, onLine);
+    });
+  }
+
+  /** Makes an image of a root file system's tar file. */
+  import(tag: string, tarFile: string): Promise<void> {
+    const [repo, version] = tag.split(":");
+    return this.#connection.use(async ({ patient }) => {
+      await followEvents(await patient.importImage(createReadStream(tarFile), { repo, tag: version }), () => {});
+    });
+  }
+
+  build({ tag, contextDir, args, network }: BuildOptions, onLine: OnLine): Promise<void> {
+    return this.#connection.use(async ({ patient }) => {
+      const context = pack(contextDir, {
+        // Whatever the umask was, every uid must be able to read what is copied in.
+        map: (header) => {
+          const mode = header.type === "directory" || (header.mode ?? 0) & 0o100 ? 0o755 : 0o644;
+          return Object.assign(header, { mode, uid: 0, gid: 0 });
+        },
+      });
+      const options = { t: tag, buildargs: args, networkmode: network ?? "none", forcerm: true };
+      await followEvents(await patient.buildImage(context as unknown as NodeJS.ReadableStream, options), onLine);
+    });
+  }
+}

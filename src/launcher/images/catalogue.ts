@@ -1,0 +1,38 @@
+import { join } from "node:path";
+import { BUILT_IN_AGENTS } from "../../contract/config/load.js";
+import type { Config } from "../../contract/config/schema.js";
+import { PACKAGE_ROOT } from "../../contract/version.js";
+import { agentDownload } from "./agent-packages.js";
+import { debianRecipe } from "./debian.js";
+import { type Files, layer, type Recipe, readFiles, shippedFiles } from "./recipe.js";
+
+export type ImageName = "sandbox" | "helper";
+
+function helperFiles(): Files {
+  const compiled = readFiles(join(PACKAGE_ROOT, "dist", "helper"), (path) => path.endsWith(".js"));
+  return {
+    ...shippedFiles("helper"),
+    ...Object.fromEntries(Object.entries(compiled).map(([path, code]) => [`helper/${path}`, code])),
+    "helper/package.json": '{"type":"module"}\n',
+  };
+}
+
+/** The two images that containers run. The large layers lie lowest, so a change to our own code copies none again. */
+export function imageRecipes(config: Config | undefined): Record<ImageName, Recipe> {
+  const base = layer("base", shippedFiles("base"), { PARENT: debianRecipe() });
+  const init = layer("init", shippedFiles("init"), { PARENT: base });
+  const agents = BUILT_IN_AGENTS.reduce(
+    (parent, name) => layer(name, shippedFiles("agent"), { PARENT: parent }, agentDownload(config, name)),
+    base,
+  );
+  return {
+    sandbox: layer("sandbox", shippedFiles("sandbox"), { PARENT: agents, INIT: init }),
+    helper: layer("helper", helperFiles(), { PARENT: init }),
+  };
+}
+
+/** The tags that this version of agentbox needs under this config, built or not. */
+export function imageTags(config: Config | undefined): Record<ImageName, string> {
+  const { sandbox, helper } = imageRecipes(config);
+  return { sandbox: sandbox.tag, helper: helper.tag };
+}

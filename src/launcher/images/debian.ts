@@ -1,0 +1,52 @@
+import { join } from "node:path";
+import { hasCode, messageOf } from "../../contract/errors.js";
+import { runProgram } from "./host-program.js";
+import { contentTag, type Recipe, shippedFiles, type Workshop, writeFiles } from "./recipe.js";
+
+const SUITE = "trixie";
+const STOCK_IMAGE = `debian:${SUITE}-slim`;
+
+/** The Debian mirror that this host's apt uses, if it uses one. */
+async function hostMirror(): Promise<string | undefined> {
+  const query = ["indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"];
+  const uris = await runProgram("apt-get", query).catch(() => "");
+  return uris.split("\n").find((uri) => /^https?:\/\//.test(uri));
+}
+
+async function bootstrap(tag: string, packages: string[], { store, scratchDir, onLine }: Workshop): Promise<void> {
+  const tarFile = join(scratchDir, "rootfs.tar");
+  const mirror = await hostMirror();
+  const leftOut = ["doc", "info", "locale", "man"].map((dir) => `--dpkgopt=path-exclude=/usr/share/${dir}/*`);
+  const options = ["--variant=apt", `--include=${packages.join(",")}`, "--dpkgopt=force-unsafe-io", ...leftOut];
+  await runProgram("mmdebstrap", [...options, SUITE, tarFile, ...(mirror ? [mirror] : [])], (line) => {
+    if (/^[IWE]: /.test(line)) onLine(line.slice(3));
+  });
+  onLine("importing the file system");
+  await store.import(tag, tarFile);
+}
+
+/** Debian with our packages: on the stock image where that can be had, and otherwise from a package mirror alone. */
+export function debianRecipe(): Recipe {
+  const files = shippedFiles("debian");
+  const packages = files["packages.txt"]?.split(/\s+/).filter(Boolean) ?? [];
+  const tag = contentTag("debian", [SUITE, files]);
+
+  const make = async (workshop: Workshop): Promise<void> => {
+    const { store, scratchDir, onLine } = workshop;
+    try {
+      if (!(await store.has(STOCK_IMAGE))) await store.pull(STOCK_IMAGE, onLine);
+    } catch (pullError) {
+      if (hasCode(pullError, "engine_unavailable")) throw pullError;
+      onLine(`${STOCK_IMAGE} cannot be pulled, so mmdebstrap makes it from Debian's packages (a few minutes, once)`);
+      return bootstrap(tag, packages, workshop).catch((cause: unknown) => {
+        if (hasCode(cause, "engine_unavailable")) throw cause;
+        const advice = "it needs an image registry, or else the packages mmdebstrap and debian-archive-keyring";
+        throw new Error(`${advice}.\nPulling ${STOCK_IMAGE}: ${messageOf(pullError)}\n${messageOf(cause)}`, { cause });
+      });
+    }
+    const args = { PARENT: STOCK_IMAGE, PACKAGES: packages.join(" ") };
+    // The host's network, since an engine that is set up for agentbox alone has no bridge.
+    await store.build({ tag, contextDir: writeFiles(scratchDir, files), args, network: "host" }, onLine);
+  };
+  return { name: "debian", tag, parents: [], make };
+}

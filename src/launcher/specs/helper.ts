@@ -1,0 +1,54 @@
+import { join } from "node:path";
+import type { Config } from "../../contract/config/schema.js";
+import { GIB, KIB, MIB } from "../../contract/units.js";
+import type { ContainerSpec, Mount } from "../docker/engine.js";
+import { containerName, LABEL, roleLabels } from "./identity.js";
+import { ioMounts, SYSTEM_PATH, underInit } from "./init.js";
+
+/** One step of src/helper, run in a container of its own. It must be safe to run again. */
+export interface HelperJob {
+  /** Unique to the step, such as `<run>-collect`. Jobs with one key run one after another. */
+  key: string;
+  step: string;
+  run?: string | undefined;
+  uid: number;
+  gid: number;
+  capabilities?: string[] | undefined;
+  mounts: Mount[];
+  /** Given to the step as JSON on stdin. */
+  request: unknown;
+  timeoutMs?: number | undefined;
+}
+
+export const MAX_ANSWER_BYTES = 16 * MIB;
+export const HELPER_STDERR_BYTES = 4 * KIB;
+const DEFAULT_TIMEOUT_MS = 30 * 60_000;
+const GRACE_MS = 2000;
+/** Not /tmp, where a repository may be mounted. */
+const TMP = "/.agentbox/tmp";
+
+export function helperSpec(config: Config, image: string, job: HelperJob, ioDir: string): ContainerSpec {
+  const timeoutMs = job.timeoutMs ?? DEFAULT_TIMEOUT_MS;
+  const init = { timeoutMs, graceMs: GRACE_MS, stdoutBytes: MAX_ANSWER_BYTES, stderrBytes: HELPER_STDERR_BYTES };
+  return {
+    name: containerName(config.data_dir, job.key),
+    labels: {
+      ...roleLabels(config.data_dir, "helper"),
+      [LABEL.step]: job.step,
+      [LABEL.lifetimeMs]: `${timeoutMs + GRACE_MS}`,
+      ...(job.run && { [LABEL.run]: job.run }),
+    },
+    image,
+    argv: underInit(init, ["node", "/.agentbox/helper/main.js"]),
+    env: { PATH: SYSTEM_PATH, HOME: TMP, TMPDIR: TMP, LANG: "C.UTF-8" },
+    workingDir: TMP,
+    uid: job.uid,
+    gid: job.gid,
+    capabilities: job.capabilities ?? [],
+    mounts: [...job.mounts, ...ioMounts(ioDir, ["stdout", "stderr", "status"], join(ioDir, "stdin"))],
+    tmpfs: [{ target: TMP, sizeBytes: 2 * GIB }],
+    // Limits that are set tight for agents must not keep their work from being collected.
+    memoryBytes: Math.max(config.sandbox.memory, 4 * GIB),
+    pids: 512,
+  };
+}

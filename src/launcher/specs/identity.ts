@@ -1,0 +1,30 @@
+import { createHash } from "node:crypto";
+
+export const LABEL = {
+  /** The installation's `data_dir`, so that several share an engine without touching each other's containers. */
+  instance: "agentbox.instance",
+  run: "agentbox.run",
+  step: "agentbox.step",
+  role: "agentbox.role",
+  /** How long after its start the container must be gone, grace included. */
+  lifetimeMs: "agentbox.lifetime_ms",
+} as const;
+
+export type Role = "sandbox" | "helper" | "tools";
+
+function digest(text: string): string {
+  return createHash("sha256").update(text).digest("hex").slice(0, 12);
+}
+
+/** The same key always gives the same name, which is what keeps a step from being started twice. */
+export function containerName(dataDir: string, key: string): string {
+  return `agentbox-${digest(dataDir)}-${/^[\w.-]{1,120}$/.test(key) ? key : digest(key)}`;
+}
+
+export function sandboxName(dataDir: string, run: string): string {
+  return containerName(dataDir, `${run}-sandbox`);
+}
+
+export function roleLabels(dataDir: string, role: Role): Record<string, string> {
+  return { [LABEL.instance]: dataDir, [LABEL.role]: role };
+}

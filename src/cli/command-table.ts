@@ -1,8 +1,14 @@
 import type { Define } from "./command.js";
+import type { VerbName } from "./verbs/table.js";
 
 interface Entry {
   summary: string;
   load(): Promise<{ define: Define }>;
+}
+
+/** A command that calls one operation of the API, as `verbs/table.ts` describes it. */
+function verb(name: VerbName, summary: string): Entry {
+  return { summary, load: async () => ({ define: (await import("./verbs/define.js")).defineVerb(name) }) };
 }
 
 export const GROUPS: Record<string, string> = {
@@ -12,8 +18,15 @@ export const GROUPS: Record<string, string> = {
 
 /** Every command by its words. Only the one that was typed is loaded, since start-up time matters. */
 export const COMMANDS: Record<string, Entry> = {
+  init: { summary: "Write a config for this host and person", load: () => import("./commands/init.js") },
   up: { summary: "Run the server, the launcher and the gateway", load: () => import("./commands/up.js") },
   down: { summary: "Stop what `up` started; running agents work on", load: () => import("./commands/down.js") },
+  delegate: verb("delegate_task", "Hand a task to an agent and get a branch back"),
+  check: verb("run_checks", "Run a test command on a branch in a clean sandbox"),
+  cleanup: verb("cleanup_delegation", "Delete a task's branch and its scratch files"),
+  models: verb("list_models", "List the models with their slots, queues and budgets"),
+  "dispatch wait": verb("dispatch_wait", "Wait for a task and print its result"),
+  mcp: { summary: "Serve the tools to a planner over MCP stdio", load: () => import("./commands/mcp.js") },
   "images build": { summary: "Build the images that are missing", load: () => import("./commands/images.js") },
   serve: { summary: "Run one of the three processes in the foreground", load: () => import("./commands/serve.js") },
 };

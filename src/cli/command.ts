@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { print, printJson } from "./output.js";
 
 /** Gives a command its arguments, flags and action. It runs only for the command that was typed. */
-export type Define = (command: Command) => void | Promise<void>;
+export type Define = (command: Command, argv: string[]) => void | Promise<void>;
 
 export interface Globals {
   config?: string;

@@ -23,7 +23,8 @@ function wordsOf(argv: string[]): string[] {
   return argv.filter((word, at) => !word.startsWith("-") && word !== "help" && argv[at - 1] !== "--config");
 }
 
-async function buildProgram(words: string[]): Promise<Command> {
+async function buildProgram(argv: string[]): Promise<Command> {
+  const words = wordsOf(argv);
   const program = withGlobals(new Command("agentbox"))
     .description("Hand a coding task to an agent in a sealed container and get a git branch back.")
     .version(VERSION)
@@ -32,7 +33,7 @@ async function buildProgram(words: string[]): Promise<Command> {
   for (const [path, { summary, load }] of Object.entries(COMMANDS)) {
     const names = path.split(" ");
     const command = names.reduce((parent, name) => subcommand(parent, name, GROUPS[name] ?? summary), program);
-    if (names.every((name, at) => name === words[at])) await (await load()).define(command);
+    if (names.every((name, at) => name === words[at])) await (await load()).define(command, argv);
   }
   return program;
 }
@@ -48,16 +49,15 @@ function usageError({ message }: CommanderError): AgentboxError {
 /** Runs the command line, and leaves its outcome in `process.exitCode`. */
 export async function main(argv: string[]): Promise<void> {
   surviveClosedPipes();
-  const words = wordsOf(argv);
   try {
-    await (await buildProgram(words)).parseAsync(argv, { from: "user" });
+    await (await buildProgram(argv)).parseAsync(argv, { from: "user" });
   } catch (thrown) {
     if (thrown instanceof CommanderError && thrown.exitCode === EXIT.ok) return;
     const helpShown = thrown instanceof CommanderError && thrown.code === "commander.help";
     const cause = helpShown ? new AgentboxError("invalid_request", "Name one of the commands above.") : thrown;
     const error = cause instanceof CommanderError ? usageError(cause) : toAgentboxError(cause);
     note(error.message);
-    if (words[0] === "dispatch" || argv.includes("--json")) printJson(error);
+    if (wordsOf(argv)[0] === "dispatch" || argv.includes("--json")) printJson(error);
     process.exitCode = error.exitCode;
   }
 }

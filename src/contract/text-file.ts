@@ -26,13 +26,17 @@ const READ_PROBLEMS: Record<string, string> = {
   EISDIR: "it is a folder",
 };
 
+export function cannotRead(path: string, code: ErrorCode, cause: unknown): AgentboxError {
+  const problem = READ_PROBLEMS[errnoOf(cause) ?? ""] ?? messageOf(cause);
+  return new AgentboxError(code, `Cannot read ${path}: ${problem}.`, { cause });
+}
+
 export function readTextFile(path: string, code: ErrorCode): string {
   let data: Buffer;
   try {
     data = readFileSync(path);
   } catch (cause) {
-    const problem = READ_PROBLEMS[errnoOf(cause) ?? ""] ?? messageOf(cause);
-    throw new AgentboxError(code, `Cannot read ${path}: ${problem}.`, { cause });
+    throw cannotRead(path, code, cause);
   }
   return decodeText(data, path, code);
 }

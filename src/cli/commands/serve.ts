@@ -37,9 +37,11 @@ async function startInTurn(name: ServiceName, configFlag: string | undefined): P
 
 async function serve(name: ServiceName, configFlag: string | undefined, supervised: boolean): Promise<void> {
   let running: RunningService | undefined;
-  let closing: Promise<unknown> | undefined;
+  let closing = false;
   const stop = (): void => {
-    closing ??= Promise.race([running?.close(), delay(CLOSE_LIMIT_MS)]).then(() => process.exit());
+    if (closing) return;
+    closing = true;
+    void Promise.race([running?.close(), delay(CLOSE_LIMIT_MS)]).then(() => process.exit());
   };
   onInterrupt(stop);
   if (supervised) {

@@ -1,0 +1,85 @@
+import { chownSync, existsSync, mkdirSync, statSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import type { Command } from "commander";
+import { parseConfig } from "../../contract/config/load.js";
+import { locateConfig } from "../../contract/config/locate.js";
+import { AgentboxError, errnoOf, messageOf } from "../../contract/errors.js";
+import { globalsOf, report } from "../command.js";
+import { describeHost, type Host, KEY_VARIABLE } from "../init/host.js";
+import { configText, SMOKE_TURNS, TURNS_FILE } from "../init/templates.js";
+import { shellWord } from "../output.js";
+
+/** What sudo makes inside the person's own folder stays theirs to edit. */
+function handOver(path: string, { viaSudo, owner }: Host): void {
+  if (viaSudo && statSync(dirname(path)).uid === owner.uid) chownSync(path, owner.uid, owner.gid);
+}
+
+function makeFolder(folder: string, host: Host): void {
+  if (existsSync(folder)) return;
+  makeFolder(dirname(folder), host);
+  mkdirSync(folder);
+  handOver(folder, host);
+}
+
+function write(file: string, text: string, host: Host): void {
+  try {
+    makeFolder(dirname(file), host);
+    writeFileSync(file, text);
+    handOver(file, host);
+  } catch (cause) {
+    const problem = errnoOf(cause) === "EACCES" ? "permission is denied" : messageOf(cause);
+    throw new AgentboxError("invalid_config", `Cannot write ${file}: ${problem}; choose another place with --config.`, {
+      cause,
+    });
+  }
+}
+
+function checkProposal(text: string, file: string): void {
+  try {
+    parseConfig(text, file, {});
+  } catch (cause) {
+    const problem = messageOf(cause)
+      .slice(file.length)
+      .replace(/^:\d+: |\.$/g, "");
+    const sentence = `No config was written, because ${problem}; AGENTBOX_DATA and AGENTBOX_REPOS_ROOT choose other folders.`;
+    throw new AgentboxError("invalid_config", sentence, { cause });
+  }
+}
+
+function nextCommands({ hasKey, viaSudo }: Host, named: string | undefined): string[] {
+  const [sudo, config] = [viaSudo ? "sudo " : "", named ? ` --config ${shellWord(named)}` : ""];
+  const keepKey = viaSudo && hasKey ? `--preserve-env=${KEY_VARIABLE} ` : "";
+  const task = hasKey ? "Describe the change that you want" : "Show that the sandbox works";
+  return [`${sudo}${keepKey}agentbox up --detach${config}`, `${sudo}agentbox delegate "${task}"${config}`];
+}
+
+function init(command: Command, force: boolean): void {
+  const flag = globalsOf(command).config;
+  const file = locateConfig(flag, process.env);
+  if (existsSync(file) && !force) {
+    throw new AgentboxError("invalid_state", `${file} already exists; edit it, or replace it with --force.`);
+  }
+  const host = describeHost(process.env, process.cwd(), { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 });
+  const text = configText(host);
+  checkProposal(text, file);
+  const turnsFile = join(dirname(file), TURNS_FILE);
+  if (force || !existsSync(turnsFile)) write(turnsFile, SMOKE_TURNS, host);
+  write(file, text, host);
+
+  const next = nextCommands(host, flag && file);
+  const lines = [
+    `Wrote ${file}.`,
+    `Repositories inside ${host.reposRoot.join(" and ")} can be worked on (repos_root).`,
+    host.hasKey
+      ? `The default model is Claude Sonnet 4.6, with the key in ${KEY_VARIABLE}.`
+      : `${KEY_VARIABLE} is not set, so the only model is smoke, a fixed script. The config shows how to add a real one.`,
+    "\nNext, inside a repository:",
+    ...next.map((line) => `  ${line}`),
+  ];
+  const summary = { config: file, data_dir: host.dataDir, repos_root: host.reposRoot, owner: host.owner, next };
+  report(command, summary, lines.join("\n"));
+}
+
+export function define(command: Command): void {
+  command.option("--force", "Replace a config that exists").action(({ force }) => init(command, force === true));
+}

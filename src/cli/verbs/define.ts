@@ -1,0 +1,63 @@
+import type { Command } from "commander";
+import { createClient } from "../../client/client.js";
+import type { Request } from "../../client/operations.js";
+import { AgentboxError, EXIT } from "../../contract/errors.js";
+import type { Progress } from "../../contract/results.js";
+import { type Define, globalsOf } from "../command.js";
+import { note, print, printJson } from "../output.js";
+import { onInterrupt } from "../signals.js";
+import { addFlags } from "./flags.js";
+import { progressPrinter } from "./progress.js";
+import { buildRequest } from "./request.js";
+import { VERBS, type Verb, type VerbName } from "./table.js";
+
+function interruption(id: string | undefined): AgentboxError {
+  const pickUp = id ? `; pick it up with \`agentbox dispatch wait ${id}\`` : "";
+  return new AgentboxError("interrupted", `The wait was interrupted, but the work goes on${pickUp}.`);
+}
+
+async function run<Name extends VerbName>(name: Name, request: Request<Name>, command: Command): Promise<void> {
+  const verb: Verb<Name> = VERBS[name];
+  const { config, json } = globalsOf(command);
+  const render = json ? undefined : verb.render;
+  const interrupted = new AbortController();
+  onInterrupt((exitCode) => (interrupted.signal.aborted ? process.exit(exitCode) : interrupted.abort(exitCode)));
+
+  const selector = request as Partial<Progress>;
+  let id = selector.handle ?? selector.invocation_id;
+  const show = progressPrinter();
+  const onProgress = (progress: Progress): void => {
+    if (name === "delegate_task") id = progress.handle;
+    show(progress);
+  };
+  try {
+    const response = await createClient({ config }).call(name, request, { signal: interrupted.signal, onProgress });
+    if (render) print(render(response));
+    else printJson(response);
+    process.exitCode = verb.exitCode?.(response, request) ?? EXIT.ok;
+  } catch (thrown) {
+    if (!interrupted.signal.aborted || thrown instanceof AgentboxError) throw thrown;
+    const error = interruption(id);
+    note(error.message);
+    if (!render) printJson(error);
+    process.exitCode = interrupted.signal.reason;
+  }
+}
+
+const asksForFlags = (word: string): boolean => word === "help" || /^-(?!-(json$|config(=|$)))/.test(word);
+
+/** Makes a command of an operation: a flag for each parameter of its request, and what the table adds. */
+export function defineVerb<Name extends VerbName>(name: Name): Define {
+  return async (command, argv) => {
+    const { argument, defaults, worksBare }: Verb<Name> = VERBS[name];
+    const fields = worksBare && !argv.some(asksForFlags) ? [] : (await import("./fields.js")).fieldsOf(name);
+    const flags = addFlags(command, fields);
+    if (argument) command.argument(`[${argument.name}]`, argument.description);
+    command.action(async () => {
+      const [value] = command.args;
+      const given = argument && value !== undefined ? { [argument.parameter(value)]: value } : {};
+      // The daemon checks the request, so that each refusal is worded and logged in one place.
+      await run(name, { ...defaults, ...(await buildRequest(fields, flags(), given)) } as Request<Name>, command);
+    });
+  };
+}

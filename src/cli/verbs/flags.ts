@@ -1,0 +1,80 @@
+import { type Command, Option } from "commander";
+import { AgentboxError } from "../../contract/errors.js";
+import { parseDurationMs, withDefaultUnit } from "../../contract/units.js";
+import type { Field, FieldKind } from "./fields.js";
+
+/** Parameters that may be long, and so can also come from a file. */
+export const FILE_FIELDS = ["task", "prompt"];
+
+export const flagOf = (name: string): string => `--${name.replaceAll("_", "-")}`;
+
+/** Reads one occurrence of a flag; undefined if it is not what `hint` says. */
+interface Reader {
+  placeholder: string;
+  hint?: string;
+  read(text: string, earlier: unknown): unknown;
+}
+
+function readPair(text: string, earlier: unknown): unknown {
+  const at = text.indexOf("=");
+  return at > 0 ? { ...(earlier as object), [text.slice(0, at)]: text.slice(at + 1) } : undefined;
+}
+
+function readJsonOrText(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}
+
+const READERS: Record<Exclude<FieldKind, "switch">, Reader> = {
+  text: { placeholder: "text", read: (text) => text },
+  number: {
+    placeholder: "number",
+    hint: "a number",
+    read: (text) => (/^-?\d*\.?\d+(e\d{1,2})?$/i.test(text) ? Number(text) : undefined),
+  },
+  duration: {
+    placeholder: "duration",
+    hint: "a duration such as 45s, 20m or 2h, or a number of minutes",
+    read: (text) => (parseDurationMs(withDefaultUnit(text)) === undefined ? undefined : withDefaultUnit(text)),
+  },
+  list: { placeholder: "item", read: (text, earlier = []) => [...(earlier as string[]), text] },
+  pairs: { placeholder: "NAME=VALUE", hint: "NAME=VALUE", read: readPair },
+  json: { placeholder: "json", read: readJsonOrText },
+};
+
+function optionsFor({ name, kind, description, choices }: Field): Option[] {
+  const flag = flagOf(name);
+  if (name === "repo_path") {
+    return [
+      new Option("--repo, --repo-path <folder>", "The repository or a folder in it (default: the current folder)"),
+    ];
+  }
+  if (kind === "switch")
+    return [new Option(flag, description), new Option(`--no-${flag.slice(2)}`, `Set ${name} to false`)];
+  const { placeholder, hint, read } = READERS[kind];
+  const repeats = kind === "list" || kind === "pairs";
+  const option = new Option(`${flag} <${placeholder}>`, repeats ? `${description} (repeatable)` : description);
+  if (choices) return [option.choices(choices)];
+  option.argParser((text, earlier) => {
+    const value = read(text, earlier);
+    if (value === undefined) throw new AgentboxError("invalid_request", `${flag} must be ${hint}.`);
+    return value;
+  });
+  if (!FILE_FIELDS.includes(name)) return [option];
+  return [option, new Option(`${flag}-file <file>`, `Read the ${name} from a file; - is stdin`)];
+}
+
+/** Adds a flag for each field, and returns a function that gives those that were set, by parameter name. */
+export function addFlags(command: Command, fields: Field[]): () => Record<string, unknown> {
+  const options = fields.flatMap(optionsFor);
+  for (const option of options) command.addOption(option);
+  return () => {
+    const values = options
+      .filter((option) => !option.negate)
+      .map((option) => [option.name().replaceAll("-", "_"), command.getOptionValue(option.attributeName())]);
+    return Object.fromEntries(values.filter(([, value]) => value !== undefined));
+  };
+}

@@ -1,0 +1,13 @@
+import type { Progress } from "../../contract/results.js";
+import { note } from "../output.js";
+
+/** Prints each change as a line with the time so far. The daemon's repeats only keep a connection alive. */
+export function progressPrinter(): (progress: Progress) => void {
+  const startedAt = performance.now();
+  let shown = "";
+  return ({ handle, phase, message }) => {
+    const line = `${handle} ${message.startsWith(phase) ? message : `${phase}: ${message}`}`;
+    if (line !== shown) note(`[${((performance.now() - startedAt) / 1000).toFixed(1).padStart(5)}s] ${line}`);
+    shown = line;
+  };
+}

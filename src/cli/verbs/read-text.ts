@@ -1,0 +1,27 @@
+import { createReadStream } from "node:fs";
+import { AgentboxError } from "../../contract/errors.js";
+import { cannotRead, decodeText } from "../../contract/text-file.js";
+import { formatBytes, MIB } from "../../contract/units.js";
+
+/** Only a bound on our own memory: the daemon applies `limits.prompt`. */
+const MAX_BYTES = 64 * MIB;
+
+/** Reads a file, a pipe or stdin (`-`) as text. */
+export async function readText(path: string): Promise<string> {
+  const name = path === "-" ? "stdin" : path;
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  try {
+    for await (const chunk of path === "-" ? process.stdin : createReadStream(path)) {
+      bytes += chunk.length;
+      if (bytes > MAX_BYTES) break;
+      chunks.push(chunk);
+    }
+  } catch (cause) {
+    throw cannotRead(name, "invalid_request", cause);
+  }
+  if (bytes > MAX_BYTES) {
+    throw new AgentboxError("invalid_request", `${name} is over ${formatBytes(MAX_BYTES)}; make the task shorter.`);
+  }
+  return decodeText(Buffer.concat(chunks), name, "invalid_request");
+}

@@ -1,0 +1,113 @@
+import type { CheckResult, CleanupResult, ModelList, Result, Timings, Warning } from "../../contract/results.js";
+import type { Usage } from "../../contract/usage.js";
+import { shellWord } from "../output.js";
+
+type Line = string | false | undefined;
+
+const joined = (lines: Line[]): string => lines.filter((line) => typeof line === "string").join("\n");
+const grouped = (count: number): string => String(count).replace(/\B(?=(\d{3})+$)/g, ",");
+const counted = (count: number, noun: string): string => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
+const seconds = (value: number): string => `${value.toFixed(1)}s`;
+const short = (commit: string): string => commit.slice(0, 12);
+const oneLine = (text: string): string => text.replaceAll("\n", "\\n");
+const row = (name: string, value: Line): Line => (value ? `  ${name.padEnd(10)}${oneLine(value)}` : undefined);
+const warningRows = (warnings: Warning[]): Line[] => warnings.map(({ message }) => row("warning", message));
+
+/** Every line of untrusted text stands behind a bar, so that none can pass for one of ours. */
+function quoted(title: string, text: string | undefined): Line {
+  if (!text?.trim()) return undefined;
+  const lines = text.trimEnd().split(/\r?\n/);
+  return `\n${title} (untrusted):\n${lines.map((line) => `  | ${line}`).join("\n")}`;
+}
+
+function usageText(usage: Usage): string {
+  const cached = usage.cache_read_tokens + usage.cache_write_tokens;
+  const parts = `${grouped(usage.input_tokens)} in, ${grouped(cached)} cached, ${grouped(usage.output_tokens)} out`;
+  const cost = usage.cost_usd === undefined ? "" : `, $${usage.cost_usd.toFixed(4)}`;
+  const tokens = `${usage.estimated ? "about " : ""}${counted(usage.total_tokens, "token")}`;
+  return `${tokens} (${parts}) in ${counted(usage.requests, "request")}${cost}`;
+}
+
+function timingsText(timings: Timings): string {
+  const steps = (["wait", "prepare", "run", "collect"] as const).map(
+    (step) => `${step} ${seconds(timings[`${step}_seconds`])}`,
+  );
+  return `${seconds(timings.wall_seconds)} (${steps.join(", ")})`;
+}
+
+function headline({ handle, state, phase, kind, error, wait_reason }: Result): string {
+  if (state === "running") return `${handle} is still running (${wait_reason ?? phase}).`;
+  return `${handle} ${state}${kind ? ` (${kind})` : ""}${error ? `: ${error}` : "."}`;
+}
+
+function nextSteps({ state, handle, repo, base, branch }: Result): Line[] {
+  if (state === "running") return ["\nNext:", row("wait", `agentbox dispatch wait ${handle}`)];
+  if (!branch) return [];
+  const folder = shellWord(repo);
+  return [
+    "\nNext:",
+    row("review", `git -C ${folder} diff ${short(base)} ${branch}`),
+    row("test", `agentbox check ${branch} --repo ${folder} --command 'YOUR TESTS'`),
+    row("merge", `git -C ${folder} merge --no-ff ${branch}`),
+    row("clean up", `agentbox cleanup ${branch} --repo ${folder}`),
+  ];
+}
+
+export function renderResult(result: Result): string {
+  const { changes, untrusted, num_turns: turns } = result;
+  return joined([
+    oneLine(headline(result)),
+    row("label", result.label),
+    row("branch", result.branch && `${result.branch}${result.commit ? ` at ${short(result.commit)}` : ""}`),
+    row("changes", changes && `${counted(changes.files, "file")}, +${changes.insertions} -${changes.deletions}`),
+    row("agent", `${result.agent} on ${result.model}${turns === undefined ? "" : `, ${counted(turns, "turn")}`}`),
+    row("usage", usageText(result.usage)),
+    row("time", timingsText(result.timings)),
+    row("workspace", result.workspace),
+    ...warningRows(result.warnings),
+    quoted("Details", untrusted?.error_detail),
+    quoted("The agent's report", untrusted?.report),
+    quoted("Changed files", untrusted?.diff_stat),
+    quoted("Left out", untrusted?.left_out?.map(({ path, reason }) => oneLine(`${path}: ${reason}`)).join("\n")),
+    untrusted?.truncated && "\nSome of the agent's report or diff was too long to include.",
+    ...nextSteps(result),
+  ]);
+}
+
+export function renderCheck(check: CheckResult): string {
+  const code = check.exit_code === undefined ? "" : ` with exit code ${check.exit_code}`;
+  const verdict = check.passed ? "passed" : check.timed_out ? "timed out" : `failed${code}`;
+  const output = quoted(check.untrusted.truncated ? "The end of the output" : "Output", check.untrusted.output_tail);
+  return joined([
+    output && `${output.slice(1)}\n`,
+    `Checks ${verdict} on ${short(check.commit)} in ${seconds(check.duration_seconds)}.`,
+    row("error", check.error),
+    ...warningRows(check.warnings),
+  ]);
+}
+
+export function renderCleanup({ branch, branch_deleted, commit, scratch_removed }: CleanupResult): string {
+  const ref = branch_deleted
+    ? `Deleted ${branch}${commit ? ` (was ${short(commit)})` : ""}`
+    : `There is no branch ${branch}`;
+  return `${ref}${scratch_removed ? "; its scratch files are removed" : ""}.`;
+}
+
+function table(rows: string[][]): string {
+  const widthOf = (column: number): number => Math.max(...rows.map((cells) => cells[column]?.length ?? 0));
+  const padded = rows.map((cells) => cells.map((cell, column) => cell.padEnd(widthOf(column))));
+  return joined(padded.map((cells) => cells.join("  ").trimEnd()));
+}
+
+export function renderModels(list: ModelList): string {
+  const rows = Object.entries(list.models).map(([name, model]) => [
+    name === list.default ? `${name} (default)` : name,
+    model.backend,
+    model.state,
+    `${model.slots.used}/${model.slots.total}`,
+    String(model.queue),
+    grouped(model.token_budget),
+    oneLine(model.description?.trim() ?? ""),
+  ]);
+  return table([["MODEL", "BACKEND", "STATE", "SLOTS", "QUEUE", "TOKEN BUDGET", "DESCRIPTION"], ...rows]);
+}

@@ -1,0 +1,42 @@
+import { resolve } from "node:path";
+import { AgentboxError } from "../../contract/errors.js";
+import type { Field } from "./fields.js";
+import { FILE_FIELDS, flagOf } from "./flags.js";
+import { readText } from "./read-text.js";
+
+type Values = Record<string, unknown>;
+
+const mistake = (sentence: string): AgentboxError => new AgentboxError("invalid_request", sentence);
+
+function absolute(folder: string): string {
+  if (folder === "") throw mistake("--repo is empty; name a folder, or leave it out for the current one.");
+  try {
+    return resolve(folder);
+  } catch {
+    throw mistake("The current folder no longer exists; change to the repository, or give --repo an absolute path.");
+  }
+}
+
+/** Joins the argument and the flags into a request, with files read and the repository's path made absolute. */
+export async function buildRequest(fields: Field[], flags: Values, argument: Values): Promise<Values> {
+  const request = { ...flags };
+  for (const [name, value] of Object.entries(argument)) {
+    if (name in request) throw mistake(`Give the ${name} once: as an argument or with ${flagOf(name)}.`);
+    if (FILE_FIELDS.includes(name) && value === "-" && !(`${name}_file` in request)) request[`${name}_file`] = value;
+    else request[name] = value;
+  }
+  for (const { name, required } of fields) {
+    const file = request[`${name}_file`];
+    if (typeof file === "string") {
+      if (name in request) throw mistake(`Give the ${name} once: as text or with ${flagOf(name)}-file.`);
+      delete request[`${name}_file`];
+      request[name] = await readText(file);
+    }
+    if (name === "repo_path" && (required || name in request)) request[name] = absolute(String(request[name] ?? "."));
+    if (required && !(name in request)) {
+      const orFile = FILE_FIELDS.includes(name) ? ` or ${flagOf(name)}-file` : "";
+      throw mistake(`The ${name} is missing; give it with ${flagOf(name)}${orFile}.`);
+    }
+  }
+  return request;
+}

@@ -1,0 +1,61 @@
+import type { OperationName, Request, Response } from "../../client/operations.js";
+import { EXIT } from "../../contract/errors.js";
+import type { CheckResult, Result } from "../../contract/results.js";
+import { renderCheck, renderCleanup, renderModels, renderResult } from "./render.js";
+
+/** What a verb has beyond its flags, which come from the operation's request schema. */
+export interface Verb<Name extends OperationName> {
+  argument?: { name: string; description: string; parameter(value: string): keyof Request<Name> & string };
+  defaults?: Partial<Request<Name>>;
+  /** It needs no flag, so when none is typed the schemas are not loaded. */
+  worksBare?: boolean;
+  /** The text for people. A verb without one always prints JSON. */
+  render?(response: Response<Name>): string;
+  exitCode?(response: Response<Name>, request: Request<Name>): number;
+}
+
+const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
+
+const selector = {
+  name: "id",
+  description: "A handle or an invocation id",
+  parameter: (id: string): "handle" | "invocation_id" => (UUID.test(id) ? "invocation_id" : "handle"),
+};
+
+function exitOfResult({ state, kind }: Result): number {
+  if (state !== "failed") return EXIT.ok;
+  return kind === "checks_failed" ? EXIT.checksFailed : EXIT.failed;
+}
+
+/** A command that ran out of time or memory did not pass; any other kind means that it had no fair run. */
+function exitOfCheck({ passed, kind }: CheckResult): number {
+  if (passed) return EXIT.ok;
+  return !kind || ["checks_failed", "timeout", "out_of_memory"].includes(kind) ? EXIT.checksFailed : EXIT.failed;
+}
+
+export type VerbName = Exclude<OperationName, "dispatch_start">;
+
+export const VERBS: { [Name in VerbName]: Verb<Name> } = {
+  delegate_task: {
+    argument: { name: "task", description: "What the agent should do; - reads stdin", parameter: () => "task" },
+    render: renderResult,
+    exitCode: exitOfResult,
+  },
+  run_checks: {
+    argument: { name: "branch", description: "The same as --branch", parameter: () => "branch" },
+    render: renderCheck,
+    exitCode: exitOfCheck,
+  },
+  cleanup_delegation: {
+    argument: { name: "branch", description: "The same as --branch", parameter: () => "branch" },
+    render: renderCleanup,
+  },
+  list_models: { worksBare: true, render: renderModels },
+  dispatch_wait: {
+    argument: selector,
+    defaults: { wait: "8m" },
+    worksBare: true,
+    // Who asks whether the sandbox is gone is not asking how the run went.
+    exitCode: (result, { condition }) => (condition === "termination_confirmed" ? EXIT.ok : exitOfResult(result)),
+  },
+};

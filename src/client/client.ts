@@ -1,0 +1,51 @@
+import { AgentboxError } from "../contract/errors.js";
+import { type CallOptions, call as post } from "../contract/transport.js";
+import { type EndpointOptions, findEndpoint } from "./endpoint.js";
+import { type Call, EFFECTS, type OperationName, type Request, type Response } from "./operations.js";
+import { delegate, type WaitContext, waitFor } from "./wait.js";
+
+export interface ClientOptions extends EndpointOptions {
+  /** How long a wait goes on calling a daemon that it has lost. Default: one minute. */
+  reconnectMs?: number | undefined;
+}
+
+type CamelCase<Name extends string> = Name extends `${infer Head}_${infer Rest}`
+  ? `${Head}${Capitalize<CamelCase<Rest>>}`
+  : Name;
+
+type Method<Name extends OperationName> =
+  Record<string, never> extends Request<Name>
+    ? (request?: Request<Name>, options?: CallOptions) => Promise<Response<Name>>
+    : (request: Request<Name>, options?: CallOptions) => Promise<Response<Name>>;
+
+/** A method per operation, in camel case, and `call` for the same by name. A refusal is an `AgentboxError`. */
+export type Client = { [Name in OperationName as CamelCase<Name>]: Method<Name> } & { call: Call };
+
+/** The operations that take more than one request. */
+const COMPOSED: {
+  [Name in OperationName]?: (request: Request<Name>, context: WaitContext) => Promise<Response<Name>>;
+} = {
+  delegate_task: delegate,
+  dispatch_wait: waitFor,
+};
+
+/** Makes a client. It looks for the daemon at each call, so neither the daemon nor a config need exist yet. */
+export function createClient({ reconnectMs = 60_000, ...where }: ClientOptions = {}): Client {
+  const call: Call = async (name, request, options) => {
+    if (EFFECTS[name] === "starts" && (where.env ?? process.env).AGENTBOX_RUN) {
+      throw new AgentboxError(
+        "nested_start",
+        "An agent cannot start a task from inside its sandbox; do the work here.",
+      );
+    }
+    const endpoint = await findEndpoint(where);
+    const send = ((...args) => post(endpoint, ...args)) as Call;
+    const composed = COMPOSED[name];
+    return composed ? composed(request, { ...options, send, reconnectMs }) : send(name, request, options);
+  };
+  const methods = (Object.keys(EFFECTS) as OperationName[]).map((name) => [
+    name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase()),
+    (request = {}, options?: CallOptions): Promise<unknown> => call(name, request, options),
+  ]);
+  return { ...Object.fromEntries(methods), call };
+}

@@ -1,0 +1,61 @@
+import type { Environment } from "../contract/config/locate.js";
+import { AgentboxError, errnoOf, messageOf } from "../contract/errors.js";
+import { layoutOf } from "../contract/layout.js";
+import type { Endpoint } from "../contract/transport.js";
+import { findDataDir, hasConfig } from "./data-dir.js";
+
+export interface EndpointOptions {
+  /** `unix:/path/api.sock`, or an `http://` or `https://` origin. Default: `AGENTBOX_URL`, else the data folder's socket. */
+  url?: string | undefined;
+  /** Default: `AGENTBOX_API_TOKEN`. */
+  token?: string | undefined;
+  /** The config file that names the data folder. */
+  config?: string | undefined;
+  /** Default: `process.env`. */
+  env?: Environment | undefined;
+}
+
+function explainer(place: string, howToStart: string): Endpoint["unreachable"] {
+  return (cause) => {
+    switch (errnoOf(cause)) {
+      case "ENOENT":
+      case "ENOTDIR":
+      case "ECONNREFUSED":
+        return `agentbox is not running on ${place}; ${howToStart}.`;
+      case "EACCES":
+      case "EPERM":
+        return `Permission to use ${place} is denied; run this as the user who runs agentbox, or as one of its group.`;
+      default:
+        return `The call to agentbox on ${place} broke off (${messageOf(cause).split("\n")[0]}); check that it runs.`;
+    }
+  };
+}
+
+async function endpointAt(url: string): Promise<Endpoint> {
+  const advice = "start it, or correct AGENTBOX_URL";
+  const socketPath = /^unix:\/*(\/.+)$/.exec(url)?.[1];
+  if (socketPath) return { connection: { socketPath }, unreachable: explainer(socketPath, advice) };
+  const parsed = URL.canParse(url) ? new URL(url) : undefined;
+  if (!parsed || !/^https?:$/.test(parsed.protocol) || parsed.href !== `${parsed.origin}/`) {
+    const sentence = "AGENTBOX_URL must be unix:/path/to/api.sock, or http(s)://host:port with no path or password.";
+    throw new AgentboxError("invalid_config", sentence);
+  }
+  const { protocol, hostname, port, origin } = parsed;
+  const agent = protocol === "https:" && new (await import("node:https")).Agent();
+  const connection = { protocol, host: hostname.replace(/^\[|\]$/g, ""), port, agent };
+  return { connection, unreachable: explainer(origin, advice) };
+}
+
+async function localEndpoint(config: string | undefined, env: Environment): Promise<Endpoint> {
+  const socketPath = layoutOf(await findDataDir(config, env)).controlSocket("server");
+  const isSetUp = env.AGENTBOX_DATA || hasConfig(config, env);
+  const advice = isSetUp ? "start it with `agentbox up --detach`" : "run `agentbox init`, then `agentbox up --detach`";
+  return { connection: { socketPath }, unreachable: explainer(socketPath, advice) };
+}
+
+export async function findEndpoint({ env = process.env, ...options }: EndpointOptions): Promise<Endpoint> {
+  const url = options.url || env.AGENTBOX_URL;
+  const token = (options.token ?? env.AGENTBOX_API_TOKEN)?.trim();
+  const endpoint = await (url ? endpointAt(url) : localEndpoint(options.config, env));
+  return token ? { ...endpoint, headers: { authorization: `Bearer ${token}` } } : endpoint;
+}

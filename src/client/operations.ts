@@ -1,0 +1,26 @@
+import type { PublicApi } from "../contract/public-api.js";
+import type { RequestOf, ResponseOf } from "../contract/rpc.js";
+import type { CallOptions } from "../contract/transport.js";
+
+export type OperationName = keyof PublicApi;
+export type Request<Name extends OperationName> = RequestOf<PublicApi[Name]>;
+export type Response<Name extends OperationName> = ResponseOf<PublicApi[Name]>;
+
+export type Call = <Name extends OperationName>(
+  name: Name,
+  request: Request<Name>,
+  options?: CallOptions,
+) => Promise<Response<Name>>;
+
+/** `starts` sets an agent to work; `runs` runs something else in a sandbox; `deletes` and `reads` as they say. */
+export type Effect = "starts" | "runs" | "deletes" | "reads";
+
+/** Every operation, listed here so that a caller need not load the schemas. */
+export const EFFECTS: Record<OperationName, Effect> = {
+  delegate_task: "starts",
+  run_checks: "runs",
+  cleanup_delegation: "deletes",
+  list_models: "reads",
+  dispatch_start: "starts",
+  dispatch_wait: "reads",
+};

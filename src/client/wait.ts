@@ -1,0 +1,97 @@
+import { setTimeout as delay } from "node:timers/promises";
+import { AgentboxError, hasCode } from "../contract/errors.js";
+import type { DelegateRequest, WaitRequest } from "../contract/requests.js";
+import type { Progress, Result } from "../contract/results.js";
+import type { CallOptions } from "../contract/transport.js";
+import { parseDurationMs } from "../contract/units.js";
+import type { Call } from "./operations.js";
+
+const DEFAULT_AGENT = "claude";
+const RETRY_MS = 250;
+/** How long an abort lets a start go on, since its answer is the only way to learn the handle. */
+const START_GRACE_MS = 5000;
+
+export interface WaitContext extends CallOptions {
+  send: Call;
+  reconnectMs: number;
+}
+
+function deadlineOf(wait: unknown): number {
+  if (wait === undefined) return Number.POSITIVE_INFINITY;
+  const ms = typeof wait === "string" ? parseDurationMs(wait) : undefined;
+  if (ms !== undefined) return performance.now() + ms;
+  throw new AgentboxError("invalid_request", "wait must be a duration with a unit, such as 45s, 20m or 2h.");
+}
+
+function timeLeft(deadline: number): string | undefined {
+  if (!Number.isFinite(deadline)) return undefined;
+  return `${Math.max(0, Math.ceil(deadline - performance.now())) / 1000}s`;
+}
+
+function progressOf({ handle, invocation_id, phase }: Result, message: string): Progress {
+  return { handle, invocation_id, phase, message };
+}
+
+/** Waits on one invocation. The work is durable, so a lost daemon is only a reason to call again. */
+async function follow(
+  known: Result,
+  { deadline, condition }: { deadline: number } & Pick<WaitRequest, "condition">,
+  { send, reconnectMs, signal, onProgress }: WaitContext,
+): Promise<Result> {
+  const { handle, invocation_id } = known;
+  let lostAt: number | undefined;
+  let latest = progressOf(known, "");
+  const heard = (progress: Progress): void => {
+    lostAt = undefined;
+    latest = progress;
+    onProgress?.(progress);
+  };
+  for (;;) {
+    try {
+      const request = { invocation_id, condition, wait: timeLeft(deadline) };
+      return await send("dispatch_wait", request, { signal, onProgress: heard });
+    } catch (cause) {
+      if (!hasCode(cause, "daemon_unavailable")) throw cause;
+      if (lostAt === undefined) onProgress?.({ ...latest, message: "agentbox does not answer; trying again" });
+      lostAt ??= performance.now();
+      if (performance.now() >= Math.min(lostAt + reconnectMs, deadline)) {
+        const sentence = `agentbox stopped answering, but the task ${handle} is kept; once it is up again, run \`agentbox dispatch wait ${handle}\`.`;
+        throw new AgentboxError("daemon_unavailable", sentence, { cause });
+      }
+    }
+    await delay(RETRY_MS, undefined, { signal }).catch(() => signal?.throwIfAborted());
+  }
+}
+
+/** `dispatch_wait`. The first call pins the invocation, so that a reconnect never lands on a later one. */
+export async function waitFor(request: WaitRequest, context: WaitContext): Promise<Result> {
+  const deadline = deadlineOf(request.wait);
+  const known = await context.send("dispatch_wait", { ...request, wait: "0" }, { signal: context.signal });
+  if (known.condition_met || performance.now() >= deadline) return known;
+  return follow(known, { deadline, condition: request.condition }, context);
+}
+
+async function start(request: Omit<DelegateRequest, "wait">, { send, signal }: WaitContext): Promise<Result> {
+  const { task, agent = DEFAULT_AGENT, ...options } = request;
+  if ("prompt" in options) throw new AgentboxError("invalid_request", "prompt is not a known key; use task.");
+  signal?.throwIfAborted();
+  const giveUp = new AbortController();
+  const giveUpSoon = (): unknown => setTimeout(() => giveUp.abort(signal?.reason), START_GRACE_MS).unref();
+  signal?.addEventListener("abort", giveUpSoon);
+  try {
+    return await send("dispatch_start", { ...options, agent, prompt: task }, { signal: giveUp.signal });
+  } catch (cause) {
+    if (!hasCode(cause, "invalid_request")) throw cause;
+    throw new AgentboxError(cause.code, cause.message.replace(/^(The )?prompt\b/, "$1task"), { cause });
+  } finally {
+    signal?.removeEventListener("abort", giveUpSoon);
+  }
+}
+
+/** `delegate_task` as a start and a wait, so that the first progress report already has the handle. */
+export async function delegate({ wait, ...request }: DelegateRequest, context: WaitContext): Promise<Result> {
+  const deadline = deadlineOf(wait);
+  const started = await start(request, context);
+  context.onProgress?.(progressOf(started, `started with ${started.agent} on ${started.model}`));
+  return follow(started, { deadline }, context);
+}

@@ -1,0 +1,52 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Logger } from "pino";
+import { messageOf } from "../contract/errors.js";
+import { launcherApi } from "../contract/launcher-api.js";
+import { MIB } from "../contract/units.js";
+import { createRpcServer } from "../shared/rpc-server.js";
+import type { Service, ServiceContext } from "../shared/service.js";
+import { DockerEngine } from "./docker/docker-engine.js";
+import { Helpers } from "./helpers.js";
+import { imageTags } from "./images/catalogue.js";
+import { sandboxHandlers } from "./sandboxes/handlers.js";
+import { Sandboxes } from "./sandboxes/sandboxes.js";
+import { Workspaces } from "./workspaces/index.js";
+
+const RECOVERY_RETRY_MS = 2000;
+/** Room for the most variables that a task may set, however they are escaped. */
+const MAX_REQUEST_BYTES = 4 * MIB;
+
+/** Takes up what an earlier launcher left, as soon as the engine answers. */
+async function recover(steps: () => Promise<unknown>, log: Logger, closed: AbortSignal): Promise<void> {
+  for (let attempt = 0; !closed.aborted; attempt++) {
+    try {
+      await steps();
+      return;
+    } catch (error) {
+      if (attempt === 0) log.warn({ reason: messageOf(error) }, "recovery postponed");
+      await sleep(RECOVERY_RETRY_MS, undefined, { ref: false });
+    }
+  }
+}
+
+/** The one process that holds the Docker socket. It starts whether or not an engine answers. */
+export async function createLauncher(context: ServiceContext): Promise<Service> {
+  const { config, log } = context;
+  const engine = new DockerEngine();
+  const images = imageTags(config);
+  const helpers = new Helpers(context, engine, images.helper);
+  const workspaces = new Workspaces(context, helpers);
+  const sandboxes = new Sandboxes(context, engine);
+  const handlers = { ...sandboxHandlers(context, { engine, images, sandboxes, workspaces }), ...workspaces.handlers };
+
+  const closed = new AbortController();
+  void recover(() => sandboxes.adopt().then(() => helpers.sweep()), log, closed.signal);
+  return {
+    app: createRpcServer(launcherApi, handlers, { log, maxBodyBytes: MAX_REQUEST_BYTES }),
+    close: async (): Promise<void> => {
+      closed.abort();
+      sandboxes.close();
+      await helpers.close();
+    },
+  };
+}

@@ -1,0 +1,128 @@
+import { join } from "node:path";
+import type { Launch } from "../../agents/agent.js";
+import type { Config } from "../../contract/config/schema.js";
+import { layoutOf } from "../../contract/layout.js";
+import { SANDBOX_UID } from "../../contract/names.js";
+import { SANDBOX } from "../../contract/sandbox.js";
+import { HOSTNAME } from "../docker/create-options.js";
+import type { ContainerSpec, Mount } from "../docker/engine.js";
+import { LABEL, roleLabels, sandboxName } from "./identity.js";
+import { type InitOptions, ioMounts, SEED_DIR, SYSTEM_PATH, underInit } from "./init.js";
+
+/** A sandbox, and the files that it mounts from the run's folder, by their path there. */
+export interface SandboxPlan {
+  spec: ContainerSpec;
+  files: Record<string, string>;
+}
+
+export interface SandboxInput {
+  run: string;
+  image: string;
+  /** The workspace, and our tools where the image lacks them. */
+  mounts: Mount[];
+  /** The caller's variables, already checked. */
+  env: Record<string, string>;
+  timeoutMs: number;
+}
+
+export interface AgentInput extends SandboxInput {
+  launch: Launch;
+  model: string;
+  token: string;
+  /** The host folder behind `launch.sessionDir`. */
+  sessionSource?: string | undefined;
+}
+
+/** With networking off the engine leaves this file empty, and `localhost` would not resolve. */
+const HOSTS = `127.0.0.1 localhost ${HOSTNAME}\n`;
+
+const BASE_ENV = {
+  PATH: SYSTEM_PATH,
+  HOME: SANDBOX.home,
+  SHELL: "/bin/bash",
+  USER: "agent",
+  LANG: "C.UTF-8",
+  TERM: "dumb",
+};
+
+interface Program {
+  step: "agent" | "check";
+  argv: string[];
+  env: Record<string, string>;
+  mounts: Mount[];
+  init: Omit<InitOptions, "timeoutMs" | "graceMs">;
+  files: Record<string, string>;
+}
+
+function plan({ data_dir, sandbox, limits }: Config, input: SandboxInput, program: Program): SandboxPlan {
+  const ceilingMs = program.step === "check" ? Math.max(limits.max_timeout, limits.check_timeout) : limits.max_timeout;
+  const timeoutMs = Math.min(input.timeoutMs, ceilingMs);
+  const init = { ...program.init, timeoutMs, graceMs: limits.kill_grace, maxFileBytes: limits.workspace_growth };
+  const hosts = { source: join(layoutOf(data_dir).runDir(input.run), "hosts"), target: "/etc/hosts" };
+  return {
+    files: { hosts: HOSTS, ...program.files },
+    spec: {
+      name: sandboxName(data_dir, input.run),
+      labels: {
+        ...roleLabels(data_dir, "sandbox"),
+        [LABEL.run]: input.run,
+        [LABEL.step]: program.step,
+        [LABEL.lifetimeMs]: `${timeoutMs + limits.kill_grace}`,
+      },
+      image: input.image,
+      argv: underInit(init, program.argv),
+      env: { ...BASE_ENV, ...input.env, ...program.env, AGENTBOX_RUN: input.run },
+      workingDir: SANDBOX.workspace,
+      uid: SANDBOX_UID,
+      gid: SANDBOX_UID,
+      capabilities: [],
+      mounts: [...input.mounts, hosts, ...program.mounts],
+      tmpfs: ["/tmp", SANDBOX.home].map((target) => ({ target, sizeBytes: sandbox.tmp_size })),
+      memoryBytes: sandbox.memory,
+      cpus: sandbox.cpus,
+      pids: sandbox.pids,
+      runtime: sandbox.runtime,
+    },
+  };
+}
+
+export function agentPlan(config: Config, input: AgentInput): SandboxPlan {
+  const { run, launch, sessionSource } = input;
+  const layout = layoutOf(config.data_dir);
+  const seeds = Object.keys(launch.homeFiles);
+  const mounts = [
+    ...ioMounts(layout.runDir(run), ["stdout", "stderr", "status"], layout.runFile(run, "prompt")),
+    // The folder and not the socket, so that the one which a restarted gateway makes is seen.
+    { source: layout.socketDir(run), target: SANDBOX.socketDir },
+  ];
+  if (seeds.length > 0) mounts.push({ source: join(layout.runDir(run), "seed"), target: SEED_DIR });
+  if (sessionSource) {
+    mounts.push({ source: sessionSource, target: `${SANDBOX.home}/${launch.sessionDir}`, writable: true });
+  }
+  return plan(config, input, {
+    step: "agent",
+    argv: launch.argv,
+    env: {
+      ...launch.env,
+      AGENTBOX_SOCKET: SANDBOX.socket,
+      AGENTBOX_BASE_URL: SANDBOX.baseUrl,
+      AGENTBOX_TOKEN: input.token,
+      AGENTBOX_MODEL: input.model,
+    },
+    mounts,
+    // The one byte more is how the reader tells an overrun from a stream that just fits.
+    init: { stdoutBytes: config.limits.event_stream + 1, stderrBytes: config.limits.stderr, relay: true, seeds },
+    files: Object.fromEntries(Object.entries(launch.homeFiles).map(([path, text]) => [`seed/${path}`, text])),
+  });
+}
+
+export function checkPlan(config: Config, input: SandboxInput, command: string): SandboxPlan {
+  return plan(config, input, {
+    step: "check",
+    argv: ["bash", "-c", "--", command],
+    env: {},
+    mounts: ioMounts(layoutOf(config.data_dir).runDir(input.run), ["stdout", "status"]),
+    init: { stdoutBytes: config.limits.stderr },
+    files: {},
+  });
+}

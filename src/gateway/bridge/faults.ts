@@ -1,0 +1,74 @@
+import { errnoOf, messageOf } from "../../contract/errors.js";
+import { Fault } from "../fault.js";
+import { isObject, parseObject } from "../protocols/json.js";
+import type { UpstreamReply } from "./backend.js";
+import { redactError } from "./keys.js";
+
+const MAX_DETAIL_CHARS = 1000;
+const OVERFLOW =
+  /prompt is too long|maximum context length|context_length_exceeded|exceed_context_size|exceeds? (the )?(available )?context/i;
+const NEVER_CONNECTED =
+  /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|UND_ERR_CONNECT_TIMEOUT)$|CERT|SSL|TLS|SIGNATURE/;
+
+const REFUSALS: Record<number, string> = {
+  401: "refused the key; check api_key_env or api_key_file",
+  402: "wants payment; check the provider account",
+  403: "denied access; check what the key may use",
+  404: "does not know the model or the route; check model_name and endpoint",
+};
+
+/** The message in an error body of any dialect. The key goes before the text is cut, so that no part of it stays. */
+function detailOf(text: string, key: string | undefined): string {
+  const body = parseObject(text);
+  const message = (isObject(body?.error) ? body.error.message : body?.error) ?? body?.message;
+  return redactError(typeof message === "string" ? message : text, key).slice(0, MAX_DETAIL_CHARS);
+}
+
+function overflowFault(model: string, detail: string): Fault {
+  const message = `The conversation outgrew the context window of model ${model}; split the task, or check context_window.`;
+  return new Fault("overflow", detail, { problem: { kind: "context_overflow", message, detail } });
+}
+
+/** For an answer whose status is not 200. */
+export function statusFault(model: string, { status, headers, key }: UpstreamReply, text: string): Fault {
+  const detail = detailOf(text, key);
+  const refusal = status < 400 ? "answered with a redirect or no reply; check endpoint" : REFUSALS[status];
+  if (refusal) {
+    const message = `The server of model ${model} (status ${status}) ${refusal}.`;
+    return new Fault("unavailable", message, { problem: { kind: "backend_unavailable", message, detail } });
+  }
+  if (status !== 429 && OVERFLOW.test(text)) return overflowFault(model, detail);
+  const retry = status === 408 || status === 409 || status === 429 || status >= 500;
+  const advice = retry ? "try again later" : "check that it supports this agent's requests";
+  const message = `The server of model ${model} answered with status ${status}; ${advice}.`;
+  const retryAfter = String(headers["retry-after"]);
+  return new Fault("upstream", detail || message, {
+    problem: { kind: "server", message, detail },
+    upstreamStatus: status,
+    retry,
+    ...(/^\d{1,6}$/.test(retryAfter) && { retryAfter }),
+  });
+}
+
+/** For a reply that began with status 200 and then failed. */
+export function replyFault(model: string, text: string, key: string | undefined): Fault {
+  const detail = detailOf(text, key);
+  if (OVERFLOW.test(detail)) return overflowFault(model, detail);
+  const message = `The server of model ${model} broke off its reply; try again, or look at that server's log.`;
+  return new Fault("upstream", `${message} (${detail})`, {
+    problem: { kind: "server", message, detail },
+    retry: true,
+    billable: true,
+  });
+}
+
+/** For a request that got no answer at all. */
+export function connectionFault(model: string, error: unknown, key: string | undefined): Fault {
+  const code = errnoOf(error) ?? "";
+  const connecting = error instanceof Error && "syscall" in error && error.syscall === "connect";
+  if (!connecting && !(error instanceof AggregateError) && !NEVER_CONNECTED.test(code)) {
+    return replyFault(model, messageOf(error), key);
+  }
+  const message = `The server of model ${model} cannot be reached (${code}); check its endpoint and that it is running.`;
+  return new Fault("unavailable", message, { problem: { kind: "backend_unavailable", message }, retry: true });
+}

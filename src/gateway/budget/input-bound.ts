@@ -1,0 +1,70 @@
+import { createHash } from "node:crypto";
+
+/** Tokens that a server may add to the one per byte of text, which no tokeniser exceeds. */
+export const ALLOWANCE = {
+  request: 256,
+  message: 32,
+  block: 16,
+  tool: 64,
+  /** The instructions that come with tools or an output format. */
+  preamble: 1024,
+  providerDefinedTool: 4096,
+  image: 16_384,
+} as const;
+
+/** A PDF's size says nothing of its tokens, so it is bounded by the largest window on offer. */
+const LARGEST_WINDOW = 1_000_000;
+const REMEMBERED_PROMPTS = 64;
+
+export interface PromptPart {
+  /** Equal for parts that give equal tokens. */
+  identity: string;
+  bound: number;
+}
+
+export interface Prompt {
+  /** The most tokens that it can be; infinite when its size does not tell. */
+  bound: number;
+  /** A likely count. */
+  estimate: number;
+  /** Its settings, then each message. Costs a second serialisation. */
+  parts(): Iterable<PromptPart>;
+}
+
+export interface InputBound {
+  tokens: number;
+  /** Takes the model's own count of this prompt. */
+  learn?(inputTokens: number): void;
+}
+
+/** A prompt this many times smaller than what is left cannot be refused soon, so a loose bound does no harm. */
+const AMPLE = 16;
+
+/**
+ * Bounds the prompts of one run. A token per byte is about four times too many for a real model, and would refuse
+ * a long conversation early. So when the budget gets tight, a prefix that the model has counted stands at that count.
+ */
+export class InputBounds {
+  readonly #counted = new Map<string, number>();
+
+  of(prompt: Prompt, tokensLeft: number, contextWindow = 0): InputBound {
+    // The configured window only raises the cap: a provider may accept more than it.
+    const cap = Math.max(LARGEST_WINDOW, contextWindow);
+    const plain = Math.min(prompt.bound, cap);
+    if (plain * AMPLE <= tokensLeft) return { tokens: plain };
+
+    let key = "";
+    let tokens = Number.POSITIVE_INFINITY;
+    for (const part of prompt.parts()) {
+      key = createHash("sha256").update(key).update(part.identity).digest("base64");
+      tokens = this.#counted.get(key) ?? tokens + part.bound;
+    }
+    return { tokens: Math.min(plain, tokens + ALLOWANCE.request), learn: (count): void => this.#remember(key, count) };
+  }
+
+  #remember(key: string, count: number): void {
+    this.#counted.set(key, count);
+    const [oldest] = this.#counted.keys();
+    if (oldest && this.#counted.size > REMEMBERED_PROMPTS) this.#counted.delete(oldest);
+  }
+}

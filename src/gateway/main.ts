@@ -1,0 +1,31 @@
+import { type GatewayApi, gatewayApi } from "../contract/gateway-api.js";
+import { createRpcServer, type Handlers } from "../shared/rpc-server.js";
+import type { Service, ServiceContext } from "../shared/service.js";
+import { Bridge } from "./bridge/index.js";
+import { Registry } from "./runs/registry.js";
+
+async function done(work: Promise<void> | void): Promise<Record<string, never>> {
+  await work;
+  return {};
+}
+
+/** The process that holds the provider keys: a metered socket for each run, and the API that opens and closes them. */
+export async function createGateway(context: ServiceContext): Promise<Service> {
+  const bridge = new Bridge(context.config);
+  const registry = new Registry(context, bridge);
+  await registry.recover();
+  const handlers: Handlers<GatewayApi> = {
+    check_model: ({ model }) => done(bridge.backend(model).check()),
+    open_run: (grant) => done(registry.openRun(grant)),
+    read_meter: (ref) => registry.readMeter(ref),
+    close_run: (ref) => registry.closeRun(ref),
+    forget_invocation: ({ invocation }) => done(registry.forgetInvocation(invocation)),
+  };
+  return {
+    app: createRpcServer(gatewayApi, handlers, { log: context.log }),
+    close: async (): Promise<void> => {
+      await registry.close();
+      await bridge.close();
+    },
+  };
+}

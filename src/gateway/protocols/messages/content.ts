@@ -1,0 +1,97 @@
+import { Fault } from "../../fault.js";
+import { byType, either, flag, listOf, matching, opaque, type Removed, type Rule, shape, text } from "../allow-list.js";
+import { isObject, type JsonObject } from "../json.js";
+
+export interface Message {
+  role: "user" | "assistant";
+  content: string | JsonObject[];
+}
+
+const LEFT_OUT = "[Content was left out here: the gateway passes on only text, tool use and inline files.]";
+
+export const cacheControl = shape({ type: matching(/^ephemeral$/) }, { ttl: matching(/^(5m|1h)$/) });
+const cached = { cache_control: cacheControl };
+
+/** Text, or blocks in which each one that is not allowed becomes a note, so that the model knows of the gap. */
+function contentOf(blocks: Record<string, Rule<JsonObject>>): Rule<Message["content"]> {
+  const rule = byType(blocks);
+  return (value, removed) => {
+    if (!Array.isArray(value)) return text(value, removed);
+    return value.map((block) => {
+      const built = rule(block, removed);
+      if (!built) removed.add("block", block?.type);
+      return built ?? { type: "text", text: LEFT_OUT };
+    });
+  };
+}
+
+// Inline data is never a URL, even to a server that would fetch one from that field.
+const inline: Rule<string> = (value) => (typeof value === "string" && !value.includes(":") ? value : undefined);
+
+const textBlock = shape({ type: text, text }, cached);
+const imageSource = shape({ type: matching(/^base64$/), media_type: matching(/^image\/[\w.+-]+$/), data: inline });
+const image = shape({ type: text, source: imageSource }, cached);
+const documentSource = byType({
+  base64: shape({ type: text, media_type: matching(/^application\/pdf$/), data: inline }),
+  text: shape({ type: text, media_type: matching(/^text\/plain$/), data: text }),
+  content: shape({ type: text, content: contentOf({ text: textBlock, image }) }),
+});
+const document = shape({ type: text, source: documentSource }, { title: text, context: text, ...cached });
+
+const messageContent = contentOf({
+  text: textBlock,
+  image,
+  document,
+  thinking: shape({ type: text, thinking: text }, { signature: text }),
+  redacted_thinking: shape({ type: text, data: text }),
+  tool_use: shape({ type: text, id: text, name: text, input: opaque }, cached),
+  tool_result: shape(
+    { type: text, tool_use_id: text },
+    { content: contentOf({ text: textBlock, image, document }), is_error: flag, ...cached },
+  ),
+});
+
+export const systemContent = either(text, listOf("block", byType({ text: textBlock })));
+
+const message = either(
+  shape({ role: matching(/^(user|assistant)$/), content: messageContent }),
+  shape({ role: matching(/^system$/), content: systemContent }),
+);
+
+export function blocksOf(content: Message["content"]): JsonObject[] {
+  if (typeof content !== "string") return content;
+  return content ? [{ type: "text", text: content }] : [];
+}
+
+/**
+ * Rebuilds the history. Many servers refuse a `system` message in it, so its text joins the user turn before it,
+ * or else the one after. That leaves the prefix as it was, and never parts a tool call from its result.
+ */
+export function buildMessages(value: unknown, removed: Removed): Message[] {
+  if (!Array.isArray(value) || value.length === 0) throw new Fault("invalid", "messages must be a non-empty list.");
+  const history: Message[] = [];
+  let held: JsonObject[] = [];
+  const releaseHeld = (): void => {
+    if (held.length > 0) history.push({ role: "user", content: held });
+    held = [];
+  };
+  for (const [index, given] of value.entries()) {
+    const built = message(given, removed);
+    if (!isObject(built)) throw new Fault("invalid", `messages.${index} must have a known role, and content.`);
+    const content = built.content as Message["content"];
+    const last = history.at(-1);
+    if (built.role === "system") {
+      if (last?.role === "user") last.content = blocksOf(last.content);
+      const target = last?.role === "user" ? blocksOf(last.content) : held;
+      for (const block of blocksOf(content)) target.push(block);
+    } else if (built.role === "user") {
+      history.push({ role: "user", content: held.length > 0 ? [...blocksOf(content), ...held] : content });
+      held = [];
+    } else {
+      releaseHeld();
+      history.push({ role: "assistant", content });
+    }
+  }
+  releaseHeld();
+  return history;
+}

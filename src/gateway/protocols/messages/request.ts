@@ -1,0 +1,149 @@
+import type { IncomingHttpHeaders } from "node:http";
+import { Fault } from "../../fault.js";
+import {
+  byType,
+  count,
+  either,
+  flag,
+  listOf,
+  matching,
+  number,
+  opaque,
+  Removed,
+  type Rule,
+  shape,
+  text,
+} from "../allow-list.js";
+import { isCount, isObject, type JsonObject } from "../json.js";
+import type { ModelRequest } from "../protocol.js";
+import { buildMessages, cacheControl, type Message, systemContent } from "./content.js";
+import { measurePrompt } from "./prompt.js";
+
+const API_VERSION = "2023-06-01";
+const MIN_THINKING_BUDGET = 1024;
+
+/** Features that make a provider neither fetch, run nor store anything, nor change the model or its price tier. */
+const HARMLESS_BETAS = new Set([
+  "claude-code-20250219",
+  "context-management-2025-06-27",
+  "effort-2025-11-24",
+  "extended-cache-ttl-2025-04-11",
+  "fine-grained-tool-streaming-2025-05-14",
+  "interleaved-thinking-2025-05-14",
+  "prompt-caching-2024-07-31",
+  "structured-outputs-2025-11-13",
+  "structured-outputs-2025-12-15",
+  "thinking-display-updates-2026-08-18",
+  "thinking-token-count-2026-05-13",
+  "token-efficient-tools-2025-02-19",
+]);
+
+const word = matching(/^[a-z_]{1,32}$/);
+
+const customTool = shape(
+  { name: text, input_schema: opaque },
+  {
+    type: text,
+    description: text,
+    input_examples: listOf("example", opaque),
+    strict: flag,
+    eager_input_streaming: flag,
+    cache_control: cacheControl,
+  },
+);
+/** Defined by the provider, but run by the client. */
+const definedTool = shape(
+  { type: matching(/^(bash|text_editor|memory)_\d{8}$/), name: text },
+  { max_characters: count, cache_control: cacheControl },
+);
+const tool: Rule<JsonObject> = (value, removed) =>
+  (isObject(value) && (value.type ?? "custom") === "custom" ? customTool : definedTool)(value, removed);
+
+const clearThinking = shape({ type: text }, { keep: either(word, shape({ type: word, value: count })) });
+
+/** These are read on their own. */
+const apart: Rule = (value) => value;
+
+const request = shape(
+  {},
+  {
+    model: apart,
+    messages: apart,
+    max_tokens: apart,
+    stream: flag,
+    tools: listOf("tool", tool),
+    tool_choice: shape({ type: matching(/^(auto|any|tool|none)$/) }, { name: text, disable_parallel_tool_use: flag }),
+    system: systemContent,
+    thinking: shape({ type: matching(/^(enabled|adaptive|disabled)$/) }, { budget_tokens: count, display: word }),
+    context_management: shape({ edits: listOf("edit", byType({ clear_thinking_20251015: clearThinking })) }),
+    output_config: shape({}, { effort: word, format: shape({ type: matching(/^json_schema$/), schema: opaque }) }),
+    temperature: number,
+    top_p: number,
+    top_k: count,
+    stop_sequences: listOf("stop", text),
+    metadata: shape({}, { user_id: text }),
+    cache_control: cacheControl,
+  },
+);
+
+function buildHeaders(headers: IncomingHttpHeaders, removed: Removed): Record<string, string> {
+  const betas = new Set<string>();
+  for (const [beta] of String(headers["anthropic-beta"] ?? "").matchAll(/[^\s,]+/g)) {
+    if (HARMLESS_BETAS.has(beta)) betas.add(beta);
+    else removed.add("beta", beta);
+  }
+  return { "anthropic-version": API_VERSION, ...(betas.size > 0 && { "anthropic-beta": [...betas].join(",") }) };
+}
+
+/** A provider refuses a choice among tools that are no longer there. */
+function dropOrphanedChoice(fields: JsonObject, removed: Removed): void {
+  const tools = (fields.tools ?? []) as JsonObject[];
+  const choice = fields.tool_choice as JsonObject | undefined;
+  if (tools.length === 0) fields.tools = undefined;
+  if (!choice || tools.some(({ name }) => choice.type !== "tool" || name === choice.name)) return;
+  fields.tool_choice = undefined;
+  removed.add("field", "tool_choice");
+}
+
+/** A thinking budget must stay below the output limit and has a floor, under which thinking goes. */
+function fitThinking(fields: JsonObject, outputLimit: number): JsonObject {
+  const thinking = fields.thinking as JsonObject | undefined;
+  if (!isCount(thinking?.budget_tokens) || thinking.budget_tokens < outputLimit) return fields;
+  if (outputLimit <= MIN_THINKING_BUDGET) return {};
+  return { ...fields, thinking: { ...thinking, budget_tokens: outputLimit - 1 } };
+}
+
+function build(body: unknown, removed: Removed): { fields: JsonObject; history: Message[] } {
+  const built = request(body, removed);
+  if (!built) throw new Fault("invalid", "The request must be a JSON object.");
+  const { model: _, messages, ...fields } = built;
+  dropOrphanedChoice(fields, removed);
+  return { fields, history: buildMessages(messages, removed) };
+}
+
+export function sanitise(body: unknown, headers: IncomingHttpHeaders, model: string): ModelRequest {
+  const removed = new Removed();
+  const { fields, history } = build(body, removed);
+  const { max_tokens: asked, thinking, context_management, ...fixed } = fields;
+  if (!isCount(asked) || asked === 0) throw new Fault("invalid", "max_tokens must be a whole number above zero.");
+  // The large part is serialised once; what depends on the budget is appended to it.
+  const json = JSON.stringify({ model, ...fixed, messages: history });
+  const reasoning = { thinking, context_management };
+  return {
+    stream: fixed.stream === true,
+    outputLimit: asked,
+    prompt: measurePrompt({ ...fixed, ...reasoning, stream: undefined }, history, Buffer.byteLength(json)),
+    headers: buildHeaders(headers, removed),
+    removed: removed.toRecord(),
+    serialise: (limit): string => {
+      const tail = { ...(limit < asked ? fitThinking(reasoning, limit) : reasoning), max_tokens: limit };
+      return `${json.slice(0, -1)},${JSON.stringify(tail).slice(1)}`;
+    },
+  };
+}
+
+export function countTokens(body: unknown): { input_tokens: number } {
+  const { fields, history } = build(body, new Removed());
+  const bytes = Buffer.byteLength(JSON.stringify([fields.system, fields.tools, history]));
+  return { input_tokens: measurePrompt(fields, history, bytes).estimate };
+}

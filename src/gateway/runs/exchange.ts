@@ -1,0 +1,123 @@
+import type { IncomingHttpHeaders } from "node:http";
+import type { Logger } from "pino";
+import { isFailureKind, toAgentboxError } from "../../contract/errors.js";
+import { NO_USAGE, type Usage } from "../../contract/usage.js";
+import type { Bridge } from "../bridge/index.js";
+import { chargeFor, UNBILLED } from "../budget/charge.js";
+import { InputBounds } from "../budget/input-bound.js";
+import { inputOf } from "../budget/ledger.js";
+import { Fault } from "../fault.js";
+import type { ModelRequest } from "../protocols/protocol.js";
+import type { Account } from "./account.js";
+import type { RunState } from "./account-state.js";
+import type { RequestLine, Reservation } from "./records.js";
+import { relay } from "./relay.js";
+import type { Responder } from "./responder.js";
+
+/** A request that costs nothing is recorded only this often per run, or an agent could fill the disk with them. */
+const MAX_REFUSAL_LINES = 1000;
+
+export interface RunContext {
+  run: RunState;
+  account: Account;
+  bridge: Bridge;
+  log: Logger;
+}
+
+/** How far a request got. */
+interface Progress {
+  request?: ModelRequest;
+  reservation?: Reservation;
+  usage: Usage;
+}
+
+/** Words anything thrown for the agent. Our own sentences name host paths, so those go to the meter alone. */
+export function toFault(thrown: unknown, log: Logger): Fault {
+  if (thrown instanceof Fault) return thrown;
+  const { code, message } = toAgentboxError(thrown);
+  if (code === "internal") log.error({ err: thrown }, "model request failed");
+  const kind = isFailureKind(code) ? code : "backend_unavailable";
+  return new Fault("unavailable", `The gateway cannot serve this request (${kind}).`, { problem: { kind, message } });
+}
+
+/** Takes a run's model requests through their steps: sanitise, reserve, send, relay, settle. */
+export class Exchanges {
+  readonly #context: RunContext;
+  readonly #bounds = new InputBounds();
+  #refusals = 0;
+
+  constructor(context: RunContext) {
+    this.#context = context;
+  }
+
+  async serve(readJson: () => Promise<unknown>, headers: IncomingHttpHeaders, responder: Responder): Promise<void> {
+    const startedAt = Date.now();
+    const progress: Progress = { usage: NO_USAGE };
+    const { bridge, run, log } = this.#context;
+    try {
+      const { upstreamModel } = bridge.backend(run.grant.model);
+      progress.request = responder.protocol.sanitise(await readJson(), headers, upstreamModel);
+      run.meter.last_request_at = Date.now();
+      run.meter.in_flight++;
+      const body = await this.#generate(progress.request, responder, progress).finally(() => run.meter.in_flight--);
+      // Settled first: an agent that has its whole reply finds it on the meter, even after a crash.
+      this.#record(startedAt, progress, "ok", 200);
+      if (body === undefined) responder.end();
+      else responder.sendJson(body);
+    } catch (error) {
+      const ending = responder.signal.aborted ? "cancelled" : toFault(error, log);
+      if (ending !== "cancelled") responder.fail(ending);
+      this.#record(startedAt, progress, ending, responder.status);
+    }
+  }
+
+  /** Gives the reply's body, unless it was streamed. */
+  async #generate(request: ModelRequest, responder: Responder, progress: Progress): Promise<string | undefined> {
+    const { run, account, bridge } = this.#context;
+    const { signal } = responder;
+    const backend = bridge.backend(run.grant.model);
+    const { budget, spent } = account.state.ledger;
+    const bound = this.#bounds.of(request.prompt, budget - spent, backend.contextWindow);
+    const meter = responder.protocol.createMeter();
+    if (request.stream) responder.keepAlive();
+    const wanted = { input: bound.tokens, output: request.outputLimit };
+    progress.reservation = await account.reserve(run.grant.run, wanted, signal);
+    const { claim } = progress.reservation;
+    signal.throwIfAborted();
+    try {
+      const inputEstimate = Math.min(request.prompt.estimate, claim.input);
+      const call = { body: request.serialise(claim.output), headers: request.headers, inputEstimate, signal };
+      const body = await relay(backend.name, await backend.send(call), { meter, responder, stream: request.stream });
+      progress.usage = chargeFor(meter.reading, claim, request);
+      if (!progress.usage.estimated) bound.learn?.(inputOf(progress.usage));
+      return body;
+    } catch (error) {
+      const counted = meter.reading.outputBytes > 0 && meter.reading.reported.input_tokens !== undefined;
+      const billable = signal.aborted || counted || (error instanceof Fault && error.details.billable);
+      progress.usage = billable ? chargeFor(meter.reading, claim, request) : UNBILLED;
+      throw error;
+    }
+  }
+
+  #record(startedAt: number, progress: Progress, ending: Fault | "ok" | "cancelled", status: number | undefined): void {
+    const { run, account } = this.#context;
+    const { request, reservation, usage } = progress;
+    const problem = ending instanceof Fault ? ending.details.problem : undefined;
+    const news = problem && run.meter.problem?.kind !== "budget_exhausted" && problem.kind !== run.meter.problem?.kind;
+    if (!reservation && ++this.#refusals > MAX_REFUSAL_LINES && !news) return;
+    const granted = reservation?.claim.output;
+    const line: RequestLine = {
+      ts: new Date(startedAt).toISOString(),
+      run: run.grant.run,
+      model: run.grant.model,
+      status,
+      outcome: ending instanceof Fault ? (reservation ? "failed" : "refused") : ending,
+      kind: problem?.kind,
+      latency_ms: Date.now() - startedAt,
+      ...usage,
+      output_limit: granted === request?.outputLimit ? undefined : granted,
+      removed: request && Object.keys(request.removed).length > 0 ? request.removed : undefined,
+    };
+    account.settle({ id: reservation?.id, line, problem });
+  }
+}

@@ -1,0 +1,71 @@
+import type { IncomingMessage } from "node:http";
+import { formatBytes } from "../../contract/units.js";
+import { Fault } from "../fault.js";
+
+/** Strings, brackets and commas. Parsing millions would stall every task, and no real request comes near this. */
+const MAX_MARKS = 1_000_000;
+
+const [QUOTE, BACKSLASH, COMMA, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\,[]{}');
+
+/** Reads a body, counting it as it arrives. `onBytes` may throw to refuse it. */
+export function readBody(
+  request: IncomingMessage,
+  maxBytes: number,
+  onBytes: (count: number) => void,
+): Promise<Buffer> {
+  const tooLarge = (): Fault => new Fault("too_large", `The request is over ${formatBytes(maxBytes)}.`);
+  return new Promise((resolve, reject) => {
+    if (Number(request.headers["content-length"]) > maxBytes) throw tooLarge();
+    const chunks: Buffer[] = [];
+    let size = 0;
+    const take = (chunk: Buffer): void => {
+      try {
+        size += chunk.length;
+        if (size > maxBytes) throw tooLarge();
+        onBytes(chunk.length);
+        chunks.push(chunk);
+      } catch (error) {
+        request.off("data", take);
+        chunks.length = 0;
+        reject(error);
+      }
+    };
+    request.on("data", take);
+    request.on("end", () => resolve(Buffer.concat(chunks.splice(0))));
+    request.on("close", () => request.complete || reject(new Fault("invalid", "The request was cut short.")));
+    request.on("error", reject);
+  });
+}
+
+function endOfString(json: Buffer, start: number): number {
+  const quote = json.indexOf(QUOTE as number, start + 1);
+  if (quote < 0) return json.length;
+  if (json[quote - 1] !== BACKSLASH) return quote;
+  // Where one quote is escaped many are, and a search for each would cost more than this walk.
+  let at = start + 1;
+  while (at < json.length && json[at] !== QUOTE) at += json[at] === BACKSLASH ? 2 : 1;
+  return at;
+}
+
+function checkStructure(json: Buffer, maxDepth: number): void {
+  let depth = 0;
+  let marks = 0;
+  for (let at = 0; at < json.length; at++) {
+    const byte = json[at];
+    if (byte === QUOTE) at = endOfString(json, at);
+    else if (byte === OPEN_LIST || byte === OPEN_OBJECT) depth++;
+    else if (byte === CLOSE_LIST || byte === CLOSE_OBJECT) depth--;
+    else if (byte !== COMMA) continue;
+    if (depth > maxDepth) throw new Fault("invalid", `The request is nested more than ${maxDepth} levels deep.`);
+    if (++marks > MAX_MARKS) throw new Fault("invalid", "The request holds too many JSON values.");
+  }
+}
+
+export function parseBody(json: Buffer, maxDepth: number): unknown {
+  checkStructure(json, maxDepth);
+  try {
+    return JSON.parse(json.toString());
+  } catch {
+    throw new Fault("invalid", "The request is not valid JSON.");
+  }
+}

@@ -1,0 +1,97 @@
+import { createHash, timingSafeEqual } from "node:crypto";
+import { once } from "node:events";
+import { chmodSync, rmSync } from "node:fs";
+import { createServer, type IncomingHttpHeaders, type IncomingMessage, type Server } from "node:http";
+import { dirname } from "node:path";
+import type { Limits } from "../../contract/config/schema.js";
+import { ensureDir } from "../../shared/files.js";
+import { Fault } from "../fault.js";
+import { findRoute, type Route } from "../protocols/index.js";
+import { Exchanges, type RunContext, toFault } from "./exchange.js";
+import type { Grant } from "./records.js";
+import { parseBody, readBody } from "./request-body.js";
+import { Responder } from "./responder.js";
+
+const MAX_CONNECTIONS = 128;
+const MAX_REQUESTS = 64;
+/** The bodies of a run's open requests may together be this many times the size limit for one. */
+const MAX_BODIES = 2;
+/** These bound how long a request takes to arrive, never its reply. An idle connection may stay. */
+const TIMEOUTS = { headersTimeout: 30_000, requestTimeout: 60_000, keepAliveTimeout: 0 };
+
+function authorise(headers: IncomingHttpHeaders, grant: Grant): void {
+  const expected = Buffer.from(grant.token_sha256, "hex");
+  const offered = [headers["x-api-key"], /^Bearer +(\S+)$/i.exec(headers.authorization ?? "")?.[1]];
+  const valid = offered.some(
+    (token) => typeof token === "string" && timingSafeEqual(createHash("sha256").update(token).digest(), expected),
+  );
+  if (!valid) throw new Fault("unauthorised", "The token is missing, or is not this task's.");
+  if (Date.now() > grant.expires_at) throw new Fault("unauthorised", "This task's token has expired.");
+}
+
+function busy(): Fault {
+  return new Fault("busy", "This task has too much in flight; wait for a reply.", { retry: true, retryAfter: "1" });
+}
+
+/** One run's socket: who may use it, for which routes, and how much at once. */
+export class RunServer {
+  readonly #context: RunContext;
+  readonly #limits: Limits;
+  readonly #exchanges: Exchanges;
+  readonly #server: Server;
+  readonly #active = new Map<Responder, Promise<void>>();
+  #bodyBytes = 0;
+
+  constructor(context: RunContext, limits: Limits) {
+    this.#context = context;
+    this.#limits = limits;
+    this.#exchanges = new Exchanges(context);
+    this.#server = createServer(TIMEOUTS, (request, response) => {
+      const route = findRoute(request.method, request.url);
+      const responder = new Responder(response, route.protocol);
+      const served = this.#serve(request, route, responder)
+        .catch((error) => responder.fail(toFault(error, context.log)))
+        .finally(() => this.#active.delete(responder));
+      this.#active.set(responder, served);
+    });
+    this.#server.maxConnections = MAX_CONNECTIONS;
+    this.#server.on("error", (err) => context.log.error({ err }, "model socket failed"));
+  }
+
+  /** The folder is mounted in the sandbox, so only the socket in it is ever replaced. */
+  async listen(path: string): Promise<void> {
+    ensureDir(dirname(path), 0o755);
+    rmSync(path, { force: true });
+    await once(this.#server.listen(path), "listening");
+    chmodSync(path, 0o666);
+  }
+
+  /** Resolves once all that was in flight is cut and settled. */
+  async close(): Promise<void> {
+    this.#server.close();
+    for (const responder of this.#active.keys()) responder.cut();
+    this.#server.closeAllConnections();
+    await Promise.all(this.#active.values());
+  }
+
+  async #serve(request: IncomingMessage, { protocol, action }: Route, responder: Responder): Promise<void> {
+    if (action === "unknown") throw new Fault("not_found", `The gateway has no such route; use POST ${protocol.path}.`);
+    authorise(request.headers, this.#context.run.grant);
+    if (this.#active.size >= MAX_REQUESTS) throw busy();
+
+    const { model_request: maxBytes, json_depth: maxDepth } = this.#limits;
+    let held = 0;
+    const hold = (bytes: number): void => {
+      if (this.#bodyBytes + bytes > MAX_BODIES * maxBytes) throw busy();
+      held += bytes;
+      this.#bodyBytes += bytes;
+    };
+    const readJson = async (): Promise<unknown> => parseBody(await readBody(request, maxBytes, hold), maxDepth);
+    try {
+      if (action === "count") responder.sendJson(JSON.stringify(protocol.count?.answer(await readJson())));
+      else await this.#exchanges.serve(readJson, request.headers, responder);
+    } finally {
+      this.#bodyBytes -= held;
+    }
+  }
+}

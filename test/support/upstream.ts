@@ -1,0 +1,124 @@
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { createServer, type IncomingHttpHeaders, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import { parseDurationMs } from "../../src/contract/units.js";
+import { addUsage, NO_USAGE } from "../../src/contract/usage.js";
+import { messages } from "./upstream-messages.js";
+
+const PROTOCOLS = [messages];
+
+export interface UpstreamRequest {
+  path: string;
+  headers: IncomingHttpHeaders;
+  // biome-ignore lint/suspicious/noExplicitAny: tests look anywhere in it
+  body: any;
+  /** Set once the caller has left before the reply's end. */
+  aborted: boolean;
+}
+
+/** A turn of the `script` backend, and the ways in which a real server misbehaves. */
+export interface Turn {
+  text?: string;
+  thinking?: string;
+  tool_calls?: { name: string; input?: object }[];
+  delay?: string;
+  usage?: { input_tokens?: number; cache_read_tokens?: number; cache_write_tokens?: number; output_tokens?: number };
+  error?: { status: number; message?: string; headers?: Record<string, string> };
+  /** `true` sends nothing at all; `"mid-stream"` stops before the final usage. */
+  hang?: boolean | "mid-stream";
+  /** Ends the stream cleanly before the final usage. */
+  cut?: boolean;
+  /** Writes the response itself. */
+  raw?(response: ServerResponse): unknown;
+}
+export type TurnSource = Turn | ((request: UpstreamRequest) => Turn | Promise<Turn>);
+
+/** Counts that follow the request's size, with some of each kind. A turn's own `usage` replaces them all. */
+function usageOf(turn: Turn, requestBytes: number, outputLimit: number) {
+  const input = Math.ceil(requestBytes / 4);
+  const output = Math.ceil(JSON.stringify([turn.thinking, turn.text, turn.tool_calls]).length / 4);
+  const counts = turn.usage
+    ? { input_tokens: 0, cache_read_tokens: 0, cache_write_tokens: 0, output_tokens: 0, ...turn.usage }
+    : {
+        input_tokens: input - (input >> 1) - (input >> 2),
+        cache_read_tokens: input >> 1,
+        cache_write_tokens: input >> 2,
+        output_tokens: Math.min(output, outputLimit),
+      };
+  const total_tokens = Object.values(counts).reduce((sum, count) => sum + count);
+  return { ...counts, total_tokens, requests: 1, estimated: false };
+}
+
+function sendJson(response: ServerResponse, status: number, body: unknown, headers = {}) {
+  response.writeHead(status, { "content-type": "application/json", ...headers }).end(JSON.stringify(body));
+}
+
+/**
+ * A strict model server on loopback. `turns` are picked by the number of assistant turns in the request;
+ * a `handler` picks for itself.
+ */
+export async function startUpstream({ turns = [], handler }: { turns?: TurnSource[]; handler?: TurnSource } = {}) {
+  const requests: UpstreamRequest[] = [];
+  let reported = NO_USAGE;
+
+  async function answer(request: UpstreamRequest, requestBytes: number, response: ServerResponse) {
+    const { body } = request;
+    const protocol = PROTOCOLS.find(({ path }) => path === request.path.split("?")[0]);
+    if (!protocol) return sendJson(response, 404, { error: "no such route" });
+    const mistake = protocol.mistakeIn(request);
+    if (mistake) return sendJson(response, 400, protocol.error(400, mistake));
+
+    const source = handler ?? turns[protocol.turnIndex(body)] ?? { text: "The script has ended." };
+    const turn = typeof source === "function" ? await source(request) : source;
+    if (turn.delay) await sleep(parseDurationMs(turn.delay), undefined, { ref: false });
+    if (turn.raw) return turn.raw(response);
+    if (turn.error) {
+      const { status, message = "Scripted failure.", headers } = turn.error;
+      return sendJson(response, status, protocol.error(status, message), headers);
+    }
+    if (request.aborted || turn.hang === true || (turn.hang && !body.stream)) return;
+    if (turn.cut && !body.stream) return response.destroy();
+
+    const usage = usageOf(turn, requestBytes, protocol.outputLimit(body));
+    const { json, events } = protocol.reply(turn, { body, usage, id: randomBytes(6).toString("hex") });
+    const whole = !turn.hang && !turn.cut;
+    if (whole) reported = addUsage(reported, usage);
+    if (!body.stream) return sendJson(response, 200, json);
+    response.writeHead(200, { "content-type": "text/event-stream" });
+    for (const event of whole ? events : events.slice(0, -3)) response.write(event);
+    if (!turn.hang) response.end();
+  }
+
+  const server = createServer(async (incoming, response) => {
+    try {
+      const raw = await text(incoming);
+      const body = JSON.parse(raw || "{}");
+      const request = { path: incoming.url ?? "", headers: incoming.headers, body, aborted: false };
+      response.on("close", () => {
+        request.aborted = !response.writableFinished;
+      });
+      requests.push(request);
+      await answer(request, Buffer.byteLength(raw), response);
+    } catch (error) {
+      if (response.headersSent) response.destroy();
+      else sendJson(response, 500, messages.error(500, `The test upstream failed: ${error}`));
+    }
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+
+  return {
+    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    requests,
+    /** The sum over all whole replies, in the form of a result's `usage`. */
+    reportedUsage: () => reported,
+    async close() {
+      const closed = new Promise((resolve) => server.close(resolve));
+      server.closeAllConnections();
+      await closed;
+    },
+  };
+}
+export type Upstream = Awaited<ReturnType<typeof startUpstream>>;

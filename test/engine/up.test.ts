@@ -1,0 +1,137 @@
+import { execFile } from "node:child_process";
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { testFolder } from "../support/api-double.js";
+import { runCli, spawnCli } from "../support/spawn-cli.js";
+
+const ENGINE = Object.fromEntries(Object.entries(process.env).filter(([name]) => name.startsWith("DOCKER_")));
+const until = (check) => vi.waitFor(check, { timeout: 60_000 });
+const environOf = (pid) => readFileSync(`/proc/${pid}/environ`, "utf8");
+
+/** A process that has ended may linger as a zombie, which has no command line. */
+function isAlive(pid) {
+  try {
+    return readFileSync(`/proc/${pid}/cmdline`).length > 0;
+  } catch {
+    return false;
+  }
+}
+
+/** A new person's home after `agentbox init`. */
+async function install(extra = {}) {
+  const HOME = testFolder();
+  const options = { cwd: HOME, env: { ...ENGINE, HOME, ...extra } };
+  const cli = (...args) => runCli(args, options);
+  const { config, data_dir: dataDir } = JSON.parse((await cli("init", "--json")).stdout);
+  onTestFinished(() => cli("down"));
+  const pidFile = join(dataDir, "run", "up.json");
+  const pids = () => JSON.parse(readFileSync(pidFile, "utf8"));
+  const upInForeground = async () => {
+    const up = spawnCli(["up"], options);
+    await until(() => expect(up.output.stdout).toContain("ready"));
+    return up;
+  };
+  return { HOME, cli, config, dataDir, pidFile, pids, options, upInForeground };
+}
+
+test("up --detach serves until down, refuses a second up, restarts what dies, and gives keys to the gateway alone", async () => {
+  const { cli, pids, pidFile } = await install({ ANTHROPIC_API_KEY: "made-up-key", OTHER_SECRET: "made-up-secret" });
+  expect(await cli("up", "--detach")).toMatchObject({ code: 0, stdout: expect.stringContaining("ready") });
+  expect(JSON.parse((await cli("models", "--json")).stdout).default).toBe("sonnet");
+
+  const first = pids();
+  const holders = (text) => ["server", "launcher", "gateway"].filter((name) => environOf(pids()[name]).includes(text));
+  expect([holders("made-up-key"), holders("made-up-secret")]).toEqual([["gateway"], []]);
+  expect(await cli("up")).toMatchObject({ code: 69, stderr: expect.stringContaining("already running") });
+
+  process.kill(first.server, "SIGKILL");
+  await until(async () => expect((await cli("models")).code).toBe(0));
+  const second = pids();
+  expect(second).toEqual({ ...first, server: expect.any(Number) });
+  expect(second.server).not.toBe(first.server);
+
+  expect((await cli("down")).code).toBe(0);
+  expect([Object.values(second).filter(isAlive), existsSync(pidFile)]).toEqual([[], false]);
+  expect(await cli("models")).toMatchObject({
+    code: 69,
+    stderr: expect.stringMatching(/^agentbox is not running.*\n$/),
+  });
+});
+
+test("the three exit when the supervisor is killed, and down leaves alone a pid that is no longer ours", async () => {
+  const { cli, pids, pidFile, upInForeground } = await install();
+  const up = await upInForeground();
+  const before = pids();
+  up.child.kill("SIGKILL");
+  await until(() => expect(Object.values(before).filter(isAlive)).toEqual([]));
+
+  const bystander = execFile("sleep", ["600"]);
+  onTestFinished(() => bystander.kill());
+  writeFileSync(pidFile, JSON.stringify({ ...before, up: bystander.pid }));
+  expect(await cli("down", "--json")).toMatchObject({ code: 0, stdout: '{"stopped":false}\n' });
+  expect(isAlive(bystander.pid)).toBe(true);
+
+  const again = await upInForeground();
+  again.child.kill("SIGINT");
+  expect([(await again.done).code, existsSync(pidFile)]).toEqual([0, false]);
+});
+
+test("a process that cannot start again ends up with its sentence and exit code", async () => {
+  const { config, pids, upInForeground } = await install();
+  const up = await upInForeground();
+  const before = pids();
+  writeFileSync(config, "modles: {}\n");
+  process.kill(before.gateway, "SIGKILL");
+  const { code, stderr } = await up.done;
+  expect([code, stderr.trimEnd().split("\n").at(-1)]).toEqual([65, `${config}:1: modles is not a known key.`]);
+  expect(Object.values(before).filter(isAlive)).toEqual([]);
+});
+
+test("up --detach returns the error of a process that cannot start", async () => {
+  const { cli, dataDir, pidFile } = await install();
+  mkdirSync(dataDir, { recursive: true });
+  writeFileSync(join(dataDir, "launcher"), "a file where its folder belongs");
+  const { code, stderr } = await cli("up", "--detach");
+  expect([code, existsSync(pidFile)]).toEqual([65, false]);
+  expect(stderr).toContain(`data_dir ${dataDir} is not a folder that this user can write`);
+});
+
+test.each([[[]], [["--detach"]]])(
+  "up %j says in one sentence that there is no engine, or where the config is wrong",
+  async (flags) => {
+    const { cli, config, HOME, options } = await install();
+    const env = { ...options.env, DOCKER_HOST: `unix://${HOME}/no-engine.sock` };
+    expect(await runCli(["up", ...flags], { env })).toEqual({
+      code: 69,
+      stdout: "",
+      stderr: expect.stringMatching(/^.*Docker.*\n$/),
+    });
+
+    writeFileSync(config, "models:\n  smoke:\n    backend: script\n    script: turns.yaml\n    max_agents: many\n");
+    const stderr = `${config}:5: models.smoke.max_agents must be a number.\n`;
+    expect(await cli("up", ...flags)).toEqual({ code: 65, stdout: "", stderr });
+  },
+);
+
+test("init, up and delegate are all that it takes", async () => {
+  const { cli, HOME, options } = await install();
+  const git = (...args) =>
+    promisify(execFile)("git", ["-c", "user.name=T", "-c", "user.email=t@example.invalid", ...args], options);
+  await git("init", "app");
+  await git("-C", "app", "commit", "--allow-empty", "-m", "Start");
+  await cli("up", "--detach");
+  const { branch } = JSON.parse((await cli("delegate", "Show that it works", "--repo", "app", "--json")).stdout);
+  const { stdout } = await git("-C", join(HOME, "app"), "show", `${branch}:agentbox-smoke.txt`);
+  expect(stdout).toBe("Written in the sandbox by uid 64000.\n");
+  expect((await cli("cleanup", branch, "--repo", "app", "--force")).code).toBe(0);
+});
+
+test("the demo fixes the test, says that the model is scripted, and leaves nothing behind", async () => {
+  const TMPDIR = testFolder();
+  const env = { ...ENGINE, PATH: process.env.PATH, TMPDIR };
+  const { stdout } = await promisify(execFile)(process.execPath, ["scripts/demo.js"], { env });
+  expect(stdout).toMatch(/model is scripted[\s\S]*fails on main[\s\S]*tokens[\s\S]*\+.*a - b[\s\S]*passes on agent\//);
+  expect(readdirSync(TMPDIR)).toEqual([]);
+});

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 
-/** Tokens that a server may add to the one per byte of text, which no tokeniser exceeds. */
+/** Text is at most a token per byte. These are the tokens that a server may add to it. */
 export const ALLOWANCE = {
   request: 256,
   message: 32,

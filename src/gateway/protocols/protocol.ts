@@ -14,6 +14,8 @@ export interface ModelRequest {
   /** How often each field, block or tool was left out. */
   removed: Record<string, number>;
   serialise(outputLimit: number): string;
+  /** False if that limit takes a feature away, so that the model counts another prompt than the one asked for. */
+  keepsPromptAt(outputLimit: number): boolean;
 }
 
 /** What has been seen of a reply so far. */

@@ -89,7 +89,7 @@ export class Exchanges {
       const call = { body: request.serialise(claim.output), headers: request.headers, inputEstimate, signal };
       const body = await relay(backend.name, await backend.send(call), { meter, responder, stream: request.stream });
       progress.usage = chargeFor(meter.reading, claim, request);
-      if (!progress.usage.estimated) bound.learn?.(inputOf(progress.usage));
+      if (!progress.usage.estimated && request.keepsPromptAt(claim.output)) bound.learn?.(inputOf(progress.usage));
       return body;
     } catch (error) {
       const counted = meter.reading.outputBytes > 0 && meter.reading.reported.input_tokens !== undefined;

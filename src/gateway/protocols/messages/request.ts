@@ -129,14 +129,16 @@ export function sanitise(body: unknown, headers: IncomingHttpHeaders, model: str
   // The large part is serialised once; what depends on the budget is appended to it.
   const json = JSON.stringify({ model, ...fixed, messages: history });
   const reasoning = { thinking, context_management };
+  const reasoningAt = (limit: number): JsonObject => (limit < asked ? fitThinking(reasoning, limit) : reasoning);
   return {
     stream: fixed.stream === true,
     outputLimit: asked,
     prompt: measurePrompt({ ...fixed, ...reasoning, stream: undefined }, history, Buffer.byteLength(json)),
     headers: buildHeaders(headers, removed),
     removed: removed.toRecord(),
+    keepsPromptAt: (limit): boolean => "thinking" in reasoningAt(limit),
     serialise: (limit): string => {
-      const tail = { ...(limit < asked ? fitThinking(reasoning, limit) : reasoning), max_tokens: limit };
+      const tail = { ...reasoningAt(limit), max_tokens: limit };
       return `${json.slice(0, -1)},${JSON.stringify(tail).slice(1)}`;
     },
   };

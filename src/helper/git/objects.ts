@@ -1,0 +1,65 @@
+import { join } from "node:path";
+import type { BytePath } from "../files.js";
+import { asLines, type Git, nulTerminated } from "./git.js";
+
+export const GITLINK_MODE = "160000";
+
+/** A file in a tree or an index. */
+export interface Entry {
+  path: BytePath;
+  mode: string;
+  id: string;
+  /** In the commit but not checked out, because a partial clone lacks its content. */
+  absent?: boolean;
+}
+
+function splitRecord(record: string): { fields: string[]; path: BytePath } {
+  const tab = record.indexOf("\t");
+  return { fields: record.slice(0, tab).split(" "), path: record.slice(tab + 1) };
+}
+
+export async function listTree(git: Git, tree: string, ...flags: string[]): Promise<Entry[]> {
+  return (await git.records(["ls-tree", "-r", "-z", ...flags, tree])).map((record) => {
+    const { fields, path } = splitRecord(record);
+    const [mode = "", , id = ""] = fields;
+    return { path, mode, id };
+  });
+}
+
+export async function listIndex(git: Git): Promise<Map<BytePath, Entry>> {
+  const entries = new Map<BytePath, Entry>();
+  for (const record of await git.records(["ls-files", "--stage", "-t", "-z"])) {
+    const { fields, path } = splitRecord(record);
+    const [tag, mode = "", id = ""] = fields;
+    entries.set(path, { path, mode, id, absent: tag === "S" });
+  }
+  return entries;
+}
+
+/** Runs `update-index` on these paths. It skips a name that git never stores. */
+export async function updateIndex(git: Git, flags: string[], paths: BytePath[]): Promise<void> {
+  if (paths.length > 0) await git.text(["update-index", ...flags, "-z", "--stdin"], nulTerminated(paths));
+}
+
+/** Puts entries into the index without looking at any file. Mode 0 removes one. */
+export async function setEntries(git: Git, entries: Entry[]): Promise<void> {
+  const records = entries.map(({ mode, id, path }) => `${mode} ${id}\t${path}`);
+  if (records.length > 0) await git.text(["update-index", "-z", "--index-info"], nulTerminated(records));
+}
+
+/** The objects that these revisions need, as those that are here and those that are not. */
+export async function listObjects(git: Git, revisions: string[]): Promise<{ present: string[]; missing: string[] }> {
+  const args = ["rev-list", "--objects", "--no-object-names", "--missing=print", "--stdin"];
+  const ids = await git.lines(args, asLines(revisions));
+  return {
+    present: ids.filter((id) => !id.startsWith("?")),
+    missing: ids.filter((id) => id.startsWith("?")).map((id) => id.slice(1)),
+  };
+}
+
+/** Adds one pack to a store. It appears whole or not at all, and searching for deltas is not worth its time. */
+export async function packInto(store: string, git: Git, ids: string[]): Promise<void> {
+  const alternates = [join(git.place.gitDir, "objects"), ...(git.place.alternates ?? [])];
+  const writer = git.with({ objects: store, alternates });
+  await writer.text(["pack-objects", "-q", "--window=0", join(store, "pack/pack")], asLines(ids));
+}

@@ -1,0 +1,85 @@
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import { accessSync, constants, statfsSync } from "node:fs";
+import { Readable } from "node:stream";
+import { diskFull } from "./errors.js";
+
+const MAX_STDERR_CHARS = 1 << 20;
+const NEARLY_FULL_BYTES = 1 << 20;
+
+export interface ProgramOptions {
+  cwd?: string | undefined;
+  env?: Record<string, string>;
+  input?: Buffer | Readable | undefined;
+  /** The program is stopped once it has printed more, and that counts as success. */
+  maxBytes?: number;
+  /** Where it may write, to tell a full disk from other failures. */
+  writesTo?: string[];
+}
+
+export interface Outcome {
+  ok: boolean;
+  stdout: Buffer;
+  stderr: string;
+  truncated: boolean;
+}
+
+function isFull(dir: string): boolean {
+  try {
+    accessSync(dir, constants.W_OK);
+    const { bavail, bsize } = statfsSync(dir);
+    return bavail * bsize < NEARLY_FULL_BYTES;
+  } catch {
+    return false;
+  }
+}
+
+/** Starts a program in an environment built from nothing. `ended` never rejects for a failing exit. */
+export function start(
+  [command = "", ...args]: string[],
+  { cwd = "/", env, input }: ProgramOptions,
+): { child: ChildProcessWithoutNullStreams; ended: Promise<{ ok: boolean; stderr: string }> } {
+  const child = spawn(command, args, { cwd, env: { PATH: process.env.PATH ?? "/usr/bin:/bin", LC_ALL: "C", ...env } });
+  // A program that ends before it has read everything says why through its exit code.
+  child.stdin.on("error", () => {});
+  if (input instanceof Readable) input.pipe(child.stdin);
+  else child.stdin.end(input);
+  let stderr = "";
+  child.stderr.setEncoding("latin1").on("data", (text: string) => {
+    stderr = (stderr + text).slice(-MAX_STDERR_CHARS);
+  });
+  const ended = new Promise<{ ok: boolean; stderr: string }>((resolve, reject) => {
+    child.on("error", reject).on("close", (code) => resolve({ ok: code === 0, stderr }));
+  });
+  return { child, ended };
+}
+
+/** Runs a program whose failure is an answer. A full disk still throws. */
+export async function attempt(argv: string[], options: ProgramOptions = {}): Promise<Outcome> {
+  const { maxBytes = Number.POSITIVE_INFINITY, writesTo = [] } = options;
+  const { child, ended } = start(argv, options);
+  const chunks: Buffer[] = [];
+  let size = 0;
+  child.stdout.on("data", (chunk: Buffer) => {
+    if (size <= maxBytes) chunks.push(chunk);
+    size += chunk.length;
+    if (size > maxBytes) child.kill("SIGKILL");
+  });
+  const { ok, stderr } = await ended;
+  const truncated = size > maxBytes;
+  if (!ok && !truncated && stderr) {
+    const saysFull = /(No space left on device|Disk quota exceeded|Out of diskspace)\)?$/m.test(stderr);
+    if (saysFull || writesTo.some(isFull)) throw diskFull(new Error(stderr));
+  }
+  return { ok: ok || truncated, stdout: Buffer.concat(chunks, Math.min(size, maxBytes)), stderr, truncated };
+}
+
+export async function run(argv: string[], options: ProgramOptions = {}): Promise<Outcome> {
+  const outcome = await attempt(argv, options);
+  if (!outcome.ok) throw new Error(`${argv.join(" ").slice(0, 200)}: ${outcome.stderr.slice(-1500)}`);
+  return outcome;
+}
+
+/** Unlike `fs.rm`, this copes with any depth and never follows a link that appears meanwhile. */
+export async function removeTrees(...paths: string[]): Promise<void> {
+  await run(["rm", "-rf", "--", ...paths]);
+}

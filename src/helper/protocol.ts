@@ -1,0 +1,90 @@
+import type { ErrorCode } from "../contract/errors.js";
+import type { Collected, Repository } from "../contract/launcher-api.js";
+import type { Warning } from "../contract/results.js";
+
+/** A folder of `repos_root` as configured, and where it really is. The two differ when a symlink leads there. */
+export interface Root {
+  path: string;
+  real: string;
+}
+
+/** A conversation's objects. Each store is a git object folder that holds only packs. */
+export interface Store {
+  /** Every store that may be read, `results` among them. */
+  objects: string[];
+  /** Where collected commits go. */
+  results: string;
+  /** The copied commits, where history ends. */
+  shallow: string[];
+}
+
+export interface RepositoryRequest {
+  roots: Root[];
+  repository: Repository;
+}
+
+export interface WriteRequest extends RepositoryRequest {
+  /** A writable mount of the repository's common dir. */
+  writable: string;
+}
+
+/** What each step takes and gives. Paths are as the helper sees them. */
+export interface Steps {
+  resolve: {
+    request: { roots: Root[]; path: string; ref?: string | undefined };
+    result: { repository: Repository; commit: string; branch_prefix: "agent/" | "agent-"; warnings: Warning[] };
+  };
+  snapshot: {
+    request: RepositoryRequest & { commit: string; into: string };
+    result: { warnings: Warning[] };
+  };
+  checkout: {
+    request: { store: Store; runDir: string; commit: string; branch?: string | undefined };
+    result: object;
+  };
+  collect: {
+    request: {
+      store: Store;
+      runDir: string;
+      parent: string;
+      message: string;
+      date: number;
+      maxFileBytes: number;
+      patchFile: string;
+      maxPatchBytes: number;
+    };
+    result: Collected;
+  };
+  deliver: {
+    request: WriteRequest & {
+      store: Store;
+      handle: string;
+      commit: string;
+      branch: string;
+      expected?: string | undefined;
+    };
+    result: { branch: string; warnings: Warning[] };
+  };
+  "delete-branch": {
+    request: WriteRequest & { branch: string; force: boolean };
+    result: { commit?: string };
+  };
+  "hand-back": {
+    request: { runDir: string; uid: number; gid: number };
+    result: object;
+  };
+  empty: {
+    request: { dirs: string[] };
+    result: object;
+  };
+}
+
+export type StepName = keyof Steps;
+export type StepRequest<S extends StepName> = Steps[S]["request"];
+export type StepResult<S extends StepName> = Steps[S]["result"];
+
+/** `error` is our own sentence. `detail` is what a program said: untrusted, and only for the operator's log. */
+export type Answer = { result: unknown } | { error: string; code: ErrorCode; detail?: string };
+
+/** The folder of files inside a run's folder. Only this one is shown to a sandbox. */
+export const WORKSPACE_FOLDER = "workspace";

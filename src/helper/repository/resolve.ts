@@ -1,0 +1,47 @@
+import { refusal } from "../errors.js";
+import type { Git } from "../git/git.js";
+import type { StepRequest, StepResult } from "../protocol.js";
+import { locate } from "./locate.js";
+import { gitIn } from "./open.js";
+import { uncommittedWarnings } from "./uncommitted.js";
+
+async function objectNamed(git: Git, revision: string): Promise<string | undefined> {
+  const { ok, stdout } = await git.attempt(["rev-parse", "-q", "--verify", "--end-of-options", revision]);
+  const id = stdout.toString().trim();
+  return ok && /^[0-9a-f]+$/.test(id) ? id : undefined;
+}
+
+/** In two steps, because a suffix would become part of a revision such as `:/text`. */
+export async function commitNamed(git: Git, revision: string): Promise<string | undefined> {
+  const id = revision === "HEAD" ? revision : await objectNamed(git, revision);
+  return id && objectNamed(git, `${id}^{commit}`);
+}
+
+async function whyNoCommit(git: Git, path: string, ref: string | undefined): Promise<string> {
+  const repository = `The repository at ${JSON.stringify(path)}`;
+  if (!(await git.attempt(["rev-parse", "--git-dir"])).ok) {
+    return `${repository} cannot be read: its config is damaged or needs a newer git; check it with git status.`;
+  }
+  if (ref === undefined) return `${repository} has no commit yet; commit something first.`;
+  return `${repository} has no commit named ${JSON.stringify(ref)}; check the branch, tag or id.`;
+}
+
+export async function resolveRepo(
+  { roots, path, ref }: StepRequest<"resolve">,
+  tmp: string,
+): Promise<StepResult<"resolve">> {
+  const location = locate(roots, path);
+  const git = gitIn(location.git_dir, tmp);
+  const [commit, agentBranch] = await Promise.all([
+    commitNamed(git, ref ?? "HEAD"),
+    git.attempt(["show-ref", "--verify", "-q", "refs/heads/agent"]),
+  ]);
+  if (!commit) throw refusal(await whyNoCommit(git, path, ref));
+  const { work_tree, git_dir, common_dir } = location;
+  return {
+    repository: { work_tree, git_dir, common_dir, object_format: commit.length === 64 ? "sha256" : "sha1" },
+    commit,
+    branch_prefix: agentBranch.ok ? "agent-" : "agent/",
+    warnings: ref === undefined ? await uncommittedWarnings(git, location, commit, tmp) : [],
+  };
+}

@@ -1,0 +1,51 @@
+import { rmSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import type { Warning } from "../../contract/results.js";
+import { listIfPresent } from "../files.js";
+import type { Git } from "../git/git.js";
+import { makeGitDir } from "../git/git-dir.js";
+import type { Location } from "./locate.js";
+
+/** The settings that decide what counts as a change. None of them names a program. */
+const HARMLESS_KEYS = "^core\\.(filemode|autocrlf|eol|symlinks|ignorecase|trustctime|checkstat|excludesfile)$";
+
+async function harmlessConfig(repo: Git): Promise<Record<string, string>> {
+  const { stdout } = await repo.attempt(["config", "-z", "--get-regexp", HARMLESS_KEYS]);
+  const settings = stdout.toString().split("\0").slice(0, -1);
+  return Object.fromEntries(
+    settings.map((setting) => setting.split("\n")).map(([key, value = "true"]) => [key, value]),
+  );
+}
+
+/** Runs `git status` on the user's index and files, from a git dir of our own, where no filter is defined. */
+async function isDirty(repo: Git, location: Location, commit: string, tmp: string): Promise<boolean> {
+  const gitDir = join(tmp, "status.git");
+  const git = makeGitDir(gitDir, { like: commit, head: commit, shallow: [commit] }).with({
+    workTree: location.work_tree,
+    index: join(location.git_dir, "index"),
+    alternates: [join(location.common_dir, "objects")],
+    config: await harmlessConfig(repo),
+  });
+  rmSync(join(gitDir, "info"), { recursive: true });
+  symlinkSync(join(location.common_dir, "info"), join(gitDir, "info"));
+  for (const name of listIfPresent(location.git_dir)) {
+    if (name.startsWith("sharedindex.")) symlinkSync(join(location.git_dir, name), join(gitDir, name));
+  }
+  const { stdout } = await git.head(["status", "--porcelain", "--no-renames", "--ignore-submodules=all"], 1);
+  return stdout.length > 0;
+}
+
+export async function uncommittedWarnings(
+  repo: Git,
+  location: Location,
+  commit: string,
+  tmp: string,
+): Promise<Warning[]> {
+  if (location.work_tree === location.git_dir) return [];
+  const dirty = await isDirty(repo, location, commit, tmp).catch(() => undefined);
+  if (dirty === false) return [];
+  const message = dirty
+    ? "The checkout has uncommitted changes, which the task does not see; commit them first if it needs them."
+    : "Git could not tell whether the checkout has uncommitted changes; if it has, the task does not see them.";
+  return [{ code: "uncommitted_changes", message }];
+}

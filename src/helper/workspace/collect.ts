@@ -1,0 +1,69 @@
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Git } from "../git/git.js";
+import { openStore } from "../git/git-dir.js";
+import { listObjects, packInto } from "../git/objects.js";
+import { removeTrees, run as runProgram } from "../program.js";
+import type { StepRequest, StepResult } from "../protocol.js";
+import { reportOmissions } from "./left-out.js";
+import { makePatch, NO_PATCH } from "./patch.js";
+import { copyIndex, runDirOf } from "./run-dir.js";
+import { stage } from "./stage.js";
+import { survey } from "./survey.js";
+import { sweep } from "./sweep.js";
+
+async function renew(scratch: string): Promise<void> {
+  if (existsSync(scratch)) {
+    // It holds the agent's `.git` folders, with whatever modes they were given.
+    await runProgram(["chmod", "-R", "u+rwx", scratch]);
+    await removeTrees(scratch);
+  }
+  mkdirSync(scratch);
+}
+
+async function storeCommit(git: Git, tree: string, request: StepRequest<"collect">): Promise<string> {
+  const { parent, store } = request;
+  const date = `@${Math.max(0, request.date)} +0000`;
+  const dated = git.with({ env: { GIT_AUTHOR_DATE: date, GIT_COMMITTER_DATE: date } });
+  const message = Buffer.from(`${request.message.replaceAll("\0", "").trimEnd()}\n`);
+  const commit = await dated.text(["commit-tree", "-p", parent, tree], message);
+  await packInto(store.results, git, (await listObjects(git, [commit, `^${parent}`])).present);
+  return commit;
+}
+
+/** Turns the files as they lie into one commit. The agent's own `.git` plays no part. */
+export async function collect(request: StepRequest<"collect">): Promise<StepResult<"collect">> {
+  const { parent, maxFileBytes } = request;
+  const run = runDirOf(request.runDir);
+  await renew(run.scratch);
+  const swept = sweep(run, maxFileBytes);
+
+  const store = openStore(join(run.scratch, "store.git"), request.store, parent);
+  const index = join(run.scratch, "index");
+  copyIndex(run.index, index);
+  const git = store.with({ workTree: run.workspace, index });
+  const found = await survey(git, run, maxFileBytes);
+  const staged = await stage(git, found, run.scratch);
+  const [tree, parentTree] = await Promise.all([
+    git.text(["write-tree", "--missing-ok"]),
+    store.text(["rev-parse", "--verify", `${parent}^{tree}`]),
+  ]);
+
+  const [commit, patch] =
+    tree === parentTree
+      ? [undefined, NO_PATCH]
+      : await Promise.all([
+          storeCommit(store, tree, request),
+          makePatch(store, parentTree, tree, request.maxPatchBytes),
+        ]);
+  writeFileSync(request.patchFile, patch.text);
+  const leftOut = reportOmissions([...swept, ...found.omissions, ...staged.omissions]);
+  return {
+    commit,
+    changes: patch.changes,
+    diff_stat: patch.stat,
+    left_out: leftOut.listed,
+    truncated: patch.cut || leftOut.cut,
+    warnings: [...leftOut.warnings, ...staged.warnings],
+  };
+}

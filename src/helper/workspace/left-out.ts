@@ -1,0 +1,55 @@
+import { isUtf8 } from "node:buffer";
+import type { LeftOut, Warning } from "../../contract/results.js";
+import { type BytePath, bytesOf } from "../files.js";
+
+const MAX_LISTED = 100;
+const MAX_NAME_CHARS = 200;
+
+/** Why a path is not on the branch, most surprising first. Those with a description get a warning. */
+const REASONS = {
+  too_large: "over limits.collected_file",
+  unsafe_for_git: "with a name or content that git refuses as unsafe",
+  in_submodule: "in a submodule's place",
+  not_checked_out: "in the place of a file that the partial clone lacks",
+  path_too_long: "nested too deeply",
+  special_file: "neither file, folder nor symlink",
+  git_dir: undefined,
+  ignored: undefined,
+} as const;
+
+export type Reason = keyof typeof REASONS;
+
+export interface Omission {
+  path: BytePath;
+  reason: Reason;
+}
+
+function escaped(character: string): string {
+  const code = character.codePointAt(0) ?? 0;
+  return code < 0x100 ? `\\x${code.toString(16).padStart(2, "0")}` : `\\u{${code.toString(16)}}`;
+}
+
+/** A name as one line of visible text. */
+function displayName(path: BytePath): string {
+  const bytes = bytesOf(path);
+  const text = isUtf8(bytes) ? bytes.toString() : path.replace(/[\x80-\xff]/g, escaped);
+  const characters = [...text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, escaped)];
+  return characters.slice(0, MAX_NAME_CHARS).join("") + (characters.length > MAX_NAME_CHARS ? "…" : "");
+}
+
+export function reportOmissions(omissions: Omission[]): { listed: LeftOut[]; cut: boolean; warnings: Warning[] } {
+  const groups = Object.entries(REASONS).map(([reason, description]) => {
+    const paths = new Set(omissions.filter((omission) => omission.reason === reason).map(({ path }) => path));
+    return { reason, description, paths: [...paths].sort() };
+  });
+  const all = groups.flatMap(({ reason, paths }) => paths.map((path) => ({ path, reason })));
+  const counts = groups
+    .filter(({ description, paths }) => description && paths.length > 0)
+    .map(({ description, paths }) => `${paths.length} ${description}`);
+  const message = `Some paths are not on the branch (${counts.join("; ")}); left_out names them.`;
+  return {
+    listed: all.slice(0, MAX_LISTED).map(({ path, reason }) => ({ path: displayName(path), reason })),
+    cut: all.length > MAX_LISTED,
+    warnings: counts.length > 0 ? [{ code: "files_left_out", message }] : [],
+  };
+}

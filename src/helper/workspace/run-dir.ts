@@ -1,0 +1,30 @@
+import { copyFileSync, statSync, utimesSync } from "node:fs";
+import { join } from "node:path";
+import { WORKSPACE_FOLDER } from "../protocol.js";
+
+/** What lies in a run's folder. All but `workspace` is out of the agent's reach. */
+export interface RunDir {
+  workspace: string;
+  /** The index as checked out. Never written again, so that collection can be repeated. */
+  index: string;
+  /** What the sweep has removed. */
+  swept: string;
+  /** Emptied by each step that uses it. On disk, since it can grow as large as the changes. */
+  scratch: string;
+}
+
+export function runDirOf(dir: string): RunDir {
+  return {
+    workspace: join(dir, WORKSPACE_FOLDER),
+    index: join(dir, "index"),
+    swept: join(dir, "swept"),
+    scratch: join(dir, "scratch"),
+  };
+}
+
+/** Git rereads files as new as the index. A copy with a later time would miss an edit made in that second. */
+export function copyIndex(from: string, to: string): void {
+  const seconds = Math.floor(statSync(from).mtimeMs / 1000);
+  copyFileSync(from, to);
+  utimesSync(to, seconds, seconds);
+}

@@ -1,0 +1,51 @@
+import { join } from "node:path";
+import type { Warning } from "../../contract/results.js";
+import type { BytePath } from "../files.js";
+import { type Git, nulTerminated } from "../git/git.js";
+import { RAW_ATTRIBUTES, setAttributes } from "../git/git-dir.js";
+import { type Entry, listIndex, setEntries, updateIndex } from "../git/objects.js";
+import type { Omission } from "./left-out.js";
+import type { Survey } from "./survey.js";
+import { findUnsafe } from "./vet.js";
+
+/** The repository's line-end rules apply. Its filters cannot, since our git dir defines none. */
+const LINE_END_ATTRIBUTES = "* -ident -working-tree-encoding\n";
+
+async function filterWarnings(git: Git, paths: BytePath[]): Promise<Warning[]> {
+  if (paths.length === 0) return [];
+  const records = await git.records(["check-attr", "-z", "--stdin", "filter"], nulTerminated(paths));
+  const count = records.filter((value, at) => at % 3 === 2 && !["unspecified", "unset", "set"].includes(value)).length;
+  const message = `Git LFS or another filter covers ${count} of the changed files, which were committed unfiltered; add them again after merging.`;
+  return count > 0 ? [{ code: "unfiltered_files", message }] : [];
+}
+
+/** Brings the index from the checkout's state to the workspace's. */
+export async function stage(
+  git: Git,
+  { base, deleted, candidates }: Survey,
+  scratch: string,
+): Promise<{ omissions: Omission[]; warnings: Warning[] }> {
+  // Raw bytes are compared first, or a file that was only touched would have its line ends rewritten.
+  const rawGit = git.with({ index: join(scratch, "raw-index"), config: { "core.protectHFS": "true" } });
+  await updateIndex(rawGit, ["--add", "--info-only"], candidates);
+  const raw = await listIndex(rawGit);
+  const isRewritten = ({ path, id }: Entry): boolean => base.get(path)?.id !== id;
+  const rewritten = [...raw.values()].filter(isRewritten).map(({ path }) => path);
+  const remoded = [...raw.values()].filter((entry) => !isRewritten(entry) && base.get(entry.path)?.mode !== entry.mode);
+
+  await updateIndex(git, ["--force-remove"], deleted);
+  await setEntries(git, remoded);
+  setAttributes(git, LINE_END_ATTRIBUTES);
+  await updateIndex(git, ["--add", "--replace"], rewritten);
+  const warnings = await filterWarnings(git, rewritten);
+  setAttributes(git, RAW_ATTRIBUTES);
+
+  const unsafe = await findUnsafe(git, [...rewritten, ...remoded.map(({ path }) => path)], scratch);
+  await updateIndex(git, ["--force-remove"], unsafe);
+  await setEntries(
+    git,
+    unsafe.flatMap((path) => base.get(path) ?? []),
+  );
+  const refused = [...candidates.filter((path) => !raw.has(path)), ...unsafe];
+  return { omissions: refused.map((path) => ({ path, reason: "unsafe_for_git" })), warnings };
+}

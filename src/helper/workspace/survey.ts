@@ -1,0 +1,90 @@
+import { type BytePath, listIfPresent, lstatIfPresent, pathIn } from "../files.js";
+import type { Git } from "../git/git.js";
+import { type Entry, GITLINK_MODE, listIndex } from "../git/objects.js";
+import { ignoreFlags } from "./ignore.js";
+import type { Omission, Reason } from "./left-out.js";
+import type { RunDir } from "./run-dir.js";
+import { allow, MAX_PATH_BYTES } from "./sweep.js";
+
+/** How the workspace differs from its checkout, going by file times and sizes alone. */
+export interface Survey {
+  base: Map<BytePath, Entry>;
+  deleted: BytePath[];
+  /** New, or perhaps changed. */
+  candidates: BytePath[];
+  omissions: Omission[];
+}
+
+function foldersOf(path: BytePath): BytePath[] {
+  return [...path.matchAll(/\//g)].map(({ index }) => path.slice(0, index));
+}
+
+/** Submodules and absent files stay as they are in the base, since the agent never saw their content. */
+class FixedEntries {
+  readonly #entries = new Map<BytePath, Reason>();
+  readonly #folders = new Map<BytePath, Reason>();
+
+  constructor(base: Iterable<Entry>) {
+    for (const { path, mode, absent } of base) {
+      if (!absent && mode !== GITLINK_MODE) continue;
+      const reason = absent ? "not_checked_out" : "in_submodule";
+      this.#entries.set(path, reason);
+      for (const folder of foldersOf(path)) this.#folders.set(folder, reason);
+    }
+  }
+
+  /** Why a file cannot be added here, if it would displace one of them. */
+  conflict(path: BytePath): Reason | undefined {
+    if (this.#entries.size === 0) return undefined;
+    return this.#folders.get(path) ?? [path, ...foldersOf(path)].map((at) => this.#entries.get(at)).find(Boolean);
+  }
+
+  /** Those in whose place something was written, which git would not mention. */
+  overwritten(workspace: string): Omission[] {
+    const holdsSomething = (path: BytePath): boolean => {
+      if (!foldersOf(path).every((folder) => lstatIfPresent(pathIn(workspace, folder))?.isDirectory())) return false;
+      const stats = lstatIfPresent(pathIn(workspace, path));
+      return stats !== undefined && (!stats.isDirectory() || listIfPresent(pathIn(workspace, path)).length > 0);
+    };
+    return [...this.#entries].filter(([path]) => holdsSomething(path)).map(([path, reason]) => ({ path, reason }));
+  }
+}
+
+async function listTouched(git: Git): Promise<Map<BytePath, string>> {
+  const records = await git.records(["diff-files", "--name-status", "--ignore-submodules=all", "-z"]);
+  const statuses = new Map<BytePath, string>();
+  for (let at = 0; at < records.length; at += 2) statuses.set(records[at + 1] ?? "", records[at] ?? "");
+  return statuses;
+}
+
+export async function survey(git: Git, run: RunDir, maxFileBytes: number): Promise<Survey> {
+  const [base, statuses] = await Promise.all([listIndex(git), listTouched(git)]);
+  const touched = [...statuses.keys()].flatMap((path) => base.get(path) ?? []);
+  const others = ["ls-files", "--others", "-z", ...(await ignoreFlags(git, touched, run.scratch))];
+  const [added, ignored] = await Promise.all([
+    git.records(others),
+    git.records([...others, "--ignored", "--directory"]),
+  ]);
+  const fixed = new FixedEntries(base.values());
+  const omissions = [
+    ...fixed.overwritten(run.workspace),
+    ...ignored.map((path): Omission => ({ path, reason: "ignored" })),
+  ];
+  const deleted: BytePath[] = [];
+  const candidates: BytePath[] = [];
+  for (const path of [...statuses.keys(), ...added]) {
+    if (path.length > MAX_PATH_BYTES) continue;
+    const conflict = fixed.conflict(path);
+    const file = pathIn(run.workspace, path);
+    const stats = statuses.get(path) === "D" ? undefined : lstatIfPresent(file);
+    if (!stats || stats.isDirectory()) {
+      if (!conflict) deleted.push(path);
+    } else if (conflict || stats.size > maxFileBytes) {
+      omissions.push({ path, reason: conflict ?? "too_large" });
+    } else {
+      if (stats.isFile()) allow(file, 0o400);
+      candidates.push(path);
+    }
+  }
+  return { base, deleted, candidates, omissions };
+}

@@ -1,0 +1,118 @@
+import { existsSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
+import { dirname, join } from "node:path";
+import type { Layout } from "../../contract/layout.js";
+import type { Warning } from "../../contract/results.js";
+import { type Store, WORKSPACE_FOLDER } from "../../helper/protocol.js";
+import { ensureDir, syncDir, writeFileDurably } from "../../shared/files.js";
+import type { Mount } from "../docker/engine.js";
+
+/** Open to whichever uid it is mounted for. Its parents keep everyone else away. */
+const LEAF_MODE = 0o777;
+const PASS_THROUGH_MODE = 0o711;
+
+/** `copied` is written by the user's helpers, `collected` by those of the sandbox's uid. */
+const STORES = ["copied", "collected"] as const;
+export type StoreName = (typeof STORES)[number];
+
+/** The same in helpers and sandboxes, since a workspace's `.git` names it. */
+export function storeTarget(name: StoreName): string {
+  return `/.agentbox/objects/${name}`;
+}
+
+function idsIn(dir: string): string[] {
+  return existsSync(dir) ? readdirSync(dir).filter((name) => /^[0-9a-f]+$/.test(name)) : [];
+}
+
+export interface ConversationRef {
+  user: string;
+  handle: string;
+}
+
+/**
+ * A conversation's folders on the host, and the launcher's records of what helpers have finished in them.
+ * The records lie beside the mounted leaves, never in one, so nothing that a helper or an agent wrote is read here.
+ */
+export class ConversationFolder {
+  readonly dir: string;
+  readonly keptDir: string;
+
+  constructor(layout: Layout, { user, handle }: ConversationRef) {
+    this.dir = join(layout.privateDir("launcher"), "conversations", user, handle);
+    this.keptDir = join(layout.dataDir, "kept", user, handle);
+  }
+
+  storeMount(name: StoreName, writable: boolean): Mount {
+    const source = ensureDir(join(this.dir, "objects", name), 0o755);
+    ensureDir(join(source, "pack"), LEAF_MODE);
+    return { source, target: storeTarget(name), writable };
+  }
+
+  storeMounts(writable?: StoreName): Mount[] {
+    return STORES.map((name) => this.storeMount(name, name === writable));
+  }
+
+  store(): Store {
+    const shallow = idsIn(join(this.dir, "commits", "copied"));
+    return { objects: STORES.map(storeTarget), results: storeTarget("collected"), shallow };
+  }
+
+  recordCommit(name: StoreName, commit: string, warnings: Warning[]): void {
+    writeFileDurably(join(ensureDir(join(this.dir, "commits", name), 0o700), commit), JSON.stringify({ warnings }));
+  }
+
+  /** What was said of a commit when it entered the store, if it is there. */
+  findCommit(commit: string): { warnings: Warning[] } | undefined {
+    const record = STORES.map((name) => join(this.dir, "commits", name, commit)).find(existsSync);
+    return record === undefined ? undefined : JSON.parse(readFileSync(record, "utf8"));
+  }
+
+  forgetCommits(): void {
+    rmSync(join(this.dir, "commits"), { recursive: true, force: true });
+  }
+
+  sessionDir(firstRun: string): string {
+    return ensureDir(join(this.dir, "sessions", firstRun), LEAF_MODE);
+  }
+
+  runs(): string[] {
+    return idsIn(join(this.dir, "runs"));
+  }
+
+  runDir(run: string): string {
+    return join(this.dir, "runs", run);
+  }
+
+  makeRunDir(run: string): string {
+    return ensureDir(this.runDir(run), LEAF_MODE);
+  }
+
+  workspace(run: string): string {
+    return join(this.runDir(run), WORKSPACE_FOLDER);
+  }
+
+  /** The commit that the run's workspace was checked out from, while that workspace is whole. */
+  preparedAt(run: string): string | undefined {
+    const record = `${this.runDir(run)}.commit`;
+    return existsSync(record) ? readFileSync(record, "utf8") : undefined;
+  }
+
+  recordPrepared(run: string, commit: string): void {
+    writeFileDurably(`${this.runDir(run)}.commit`, commit);
+  }
+
+  forgetPrepared(run: string): void {
+    rmSync(`${this.runDir(run)}.commit`, { force: true });
+  }
+
+  keptWorkspace(run: string): string | undefined {
+    return existsSync(join(this.keptDir, run)) ? join(this.keptDir, run, WORKSPACE_FOLDER) : undefined;
+  }
+
+  /** Moves a run's folder to where its user can reach it. The workspace in it must be theirs and private by now. */
+  moveToKept(run: string): void {
+    const userDir = dirname(this.keptDir);
+    for (const dir of [dirname(userDir), userDir, this.keptDir]) ensureDir(dir, PASS_THROUGH_MODE);
+    renameSync(ensureDir(this.runDir(run), PASS_THROUGH_MODE), join(this.keptDir, run));
+    syncDir(this.keptDir);
+  }
+}

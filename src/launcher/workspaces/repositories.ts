@@ -1,0 +1,93 @@
+import { randomBytes } from "node:crypto";
+import { resolve } from "node:path";
+import type { User } from "../../contract/config/lookup.js";
+import { AgentboxError } from "../../contract/errors.js";
+import { type Repository, workspaceApi } from "../../contract/launcher-api.js";
+import type { RequestOf, ResponseOf } from "../../contract/rpc.js";
+import type { WriteRequest } from "../../helper/protocol.js";
+import type { Mount } from "../docker/engine.js";
+import { type ConversationFolder, storeTarget } from "./conversation.js";
+import { viewRoots } from "./roots.js";
+import type { StepRunner } from "./steps.js";
+
+const WRITABLE_REPOSITORY = "/.agentbox/repository";
+
+type Api = typeof workspaceApi;
+
+/** The roots read-only, and the repository's common dir writable. The helper checks that the two agree. */
+async function accessToWrite(user: User, repository: Repository): Promise<{ mounts: Mount[]; access: WriteRequest }> {
+  const { roots, mounts } = await viewRoots(user, repository.common_dir);
+  return {
+    mounts: [...mounts, { source: resolve(repository.common_dir), target: WRITABLE_REPOSITORY, writable: true }],
+    access: { roots, repository, writable: WRITABLE_REPOSITORY },
+  };
+}
+
+/** The calls that touch a user's repository. Their helpers run as that user. */
+export class Repositories {
+  readonly #steps: StepRunner;
+
+  constructor(steps: StepRunner) {
+    this.#steps = steps;
+  }
+
+  async resolve(user: User, { path, ref }: RequestOf<Api["resolve_repo"]>): Promise<ResponseOf<Api["resolve_repo"]>> {
+    const { roots, mounts } = await viewRoots(user, path);
+    return this.#steps.run("resolve", {
+      subject: randomBytes(6).toString("hex"),
+      as: user,
+      mounts,
+      request: { roots, path, ref },
+      result: workspaceApi.resolve_repo.response,
+    });
+  }
+
+  async snapshot(
+    user: User,
+    folder: ConversationFolder,
+    { handle, repository, commit }: RequestOf<Api["snapshot"]>,
+  ): Promise<ResponseOf<Api["snapshot"]>> {
+    const known = folder.findCommit(commit);
+    if (known) return known;
+    const { roots, mounts } = await viewRoots(user, repository.common_dir);
+    const { warnings } = await this.#steps.run("snapshot", {
+      subject: `${user.name}-${handle}`,
+      as: user,
+      mounts: [...mounts, folder.storeMount("copied", true)],
+      request: { roots, repository, commit, into: storeTarget("copied") },
+      result: workspaceApi.snapshot.response,
+    });
+    folder.recordCommit("copied", commit, warnings);
+    return { warnings };
+  }
+
+  async deliver(
+    user: User,
+    folder: ConversationFolder,
+    { handle, repository, commit, branch, expected }: RequestOf<Api["deliver"]>,
+  ): Promise<ResponseOf<Api["deliver"]>> {
+    if (!folder.findCommit(commit)) throw new AgentboxError("wrong_state", `${handle} has no commit ${commit}.`);
+    const { mounts, access } = await accessToWrite(user, repository);
+    return this.#steps.run("deliver", {
+      subject: `${user.name}-${handle}`,
+      as: user,
+      mounts: [...mounts, ...folder.storeMounts()],
+      request: { ...access, store: folder.store(), handle, commit, branch, expected },
+      result: workspaceApi.deliver.response,
+    });
+  }
+
+  async deleteBranch(
+    user: User,
+    { repository, branch, force }: RequestOf<Api["delete_branch"]>,
+  ): Promise<ResponseOf<Api["delete_branch"]>> {
+    const { mounts, access } = await accessToWrite(user, repository);
+    return this.#steps.run("delete-branch", {
+      subject: `${user.name}-${branch.replace("/", "-")}`,
+      as: user,
+      mounts,
+      request: { ...access, branch, force },
+      result: workspaceApi.delete_branch.response,
+    });
+  }
+}

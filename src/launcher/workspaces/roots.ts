@@ -1,0 +1,47 @@
+import { realpath, stat } from "node:fs/promises";
+import { resolve } from "node:path";
+import type { User } from "../../contract/config/lookup.js";
+import { reposRootSchema } from "../../contract/config/schema.js";
+import { AgentboxError, errnoOf } from "../../contract/errors.js";
+import type { Root } from "../../helper/protocol.js";
+import { isInRoots, isWithin, outsideSentence, underRealRoot } from "../../helper/repository/roots.js";
+import type { Mount } from "../docker/engine.js";
+
+/** A user's roots, and the read-only mounts that show them to a helper at their own paths. */
+export interface RootView {
+  roots: Root[];
+  mounts: Mount[];
+}
+
+async function findRoot(path: string): Promise<Root & { present: boolean }> {
+  try {
+    const real = await realpath(path);
+    if (reposRootSchema.safeParse(real).success) return { path, real, present: (await stat(real)).isDirectory() };
+  } catch (error) {
+    // The engine can mount a folder that this process may not look into.
+    return { path, real: path, present: errnoOf(error) === "EACCES" };
+  }
+  throw new AgentboxError("invalid_config", `repos_root ${path} leads to a system folder; name another.`);
+}
+
+function mountsOf(roots: Root[]): Mount[] {
+  const sources = new Map(roots.map(({ real }) => [real, real]));
+  // Git's own pointers may use either name. A link inside another root is already there to follow.
+  for (const { path, real } of roots) if (!isInRoots(roots, path)) sources.set(path, real);
+  return [...sources].map(([target, source]) => ({ source, target }));
+}
+
+/** The roots through which to look at `path`. One that is outside them by its very name costs no container. */
+export async function viewRoots(user: User, path: string): Promise<RootView> {
+  const found = await Promise.all(user.roots.map(findRoot));
+  const roots = found.map((root) => ({ path: root.path, real: root.real }));
+  const real = underRealRoot(roots, resolve(path));
+  const subject = `The path ${JSON.stringify(path)}`;
+  if (path.includes("\0")) throw new AgentboxError("repository_refused", `${subject} holds a NUL; check repo_path.`);
+  if (!isInRoots(roots, real)) throw new AgentboxError("repository_refused", outsideSentence(subject, roots));
+  const present = found.filter((root) => root.present);
+  if (!present.some((root) => isWithin(root.real, real))) {
+    throw new AgentboxError("repository_refused", `${subject} does not exist, nor does its repos_root; check both.`);
+  }
+  return { roots, mounts: mountsOf(present) };
+}

@@ -1,0 +1,121 @@
+import { chmodSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { z } from "zod";
+import type { User } from "../../contract/config/lookup.js";
+import { AgentboxError } from "../../contract/errors.js";
+import { type Collected, workspaceApi } from "../../contract/launcher-api.js";
+import type { RequestOf } from "../../contract/rpc.js";
+import { SANDBOX } from "../../contract/sandbox.js";
+import { MIB } from "../../contract/units.js";
+import type { ServiceContext } from "../../shared/service.js";
+import type { Mount } from "../docker/engine.js";
+import type { ConversationFolder } from "./conversation.js";
+import { removeFolders } from "./remove.js";
+import { AS_ROOT, AS_SANDBOX, type StepRunner } from "./steps.js";
+
+const RUN_DIR = "/.agentbox/run";
+const PATCH_FILE = "/.agentbox/patch";
+const MAX_PATCH_BYTES = 16 * MIB;
+
+type Api = typeof workspaceApi;
+
+function runMount(source: string): Mount {
+  return { source, target: RUN_DIR, writable: true };
+}
+
+function requirePrepared(folder: ConversationFolder, run: string): void {
+  if (!folder.preparedAt(run)) throw new AgentboxError("wrong_state", `Run ${run} has no workspace.`);
+}
+
+/** A run's workspace, from checkout to release. Calls for one run must come one at a time. */
+export class RunWorkspaces {
+  readonly #context: ServiceContext;
+  readonly #steps: StepRunner;
+
+  constructor(context: ServiceContext, steps: StepRunner) {
+    this.#context = context;
+    this.#steps = steps;
+  }
+
+  async prepare(folder: ConversationFolder, request: RequestOf<Api["prepare_workspace"]>): Promise<void> {
+    const { handle, run, commit, branch } = request;
+    const preparedAt = folder.preparedAt(run);
+    // An agent may have worked in it since, so a repeat must not check out again.
+    if (preparedAt === commit) return;
+    if (preparedAt) throw new AgentboxError("wrong_state", `Run ${run} already has a workspace, at another commit.`);
+    if (!folder.findCommit(commit)) throw new AgentboxError("wrong_state", `${handle} has no commit ${commit}.`);
+    await this.#steps.run("checkout", {
+      subject: run,
+      run,
+      as: AS_SANDBOX,
+      mounts: [runMount(folder.makeRunDir(run)), ...folder.storeMounts()],
+      request: { store: folder.store(), runDir: RUN_DIR, commit, branch },
+      result: workspaceApi.prepare_workspace.response,
+    });
+    folder.recordPrepared(run, commit);
+  }
+
+  sandboxMounts(folder: ConversationFolder, run: string): Mount[] {
+    requirePrepared(folder, run);
+    return [{ source: folder.workspace(run), target: SANDBOX.workspace, writable: true }, ...folder.storeMounts()];
+  }
+
+  async collect(folder: ConversationFolder, request: RequestOf<Api["collect"]>): Promise<Collected> {
+    const { run, parent, message, date } = request;
+    requirePrepared(folder, run);
+    const patch = { source: this.#makePatchFile(run), target: PATCH_FILE, writable: true };
+    const collected = await this.#steps.run("collect", {
+      subject: run,
+      run,
+      as: AS_SANDBOX,
+      mounts: [runMount(folder.runDir(run)), ...folder.storeMounts("collected"), patch],
+      request: {
+        store: folder.store(),
+        runDir: RUN_DIR,
+        parent,
+        message,
+        date,
+        maxFileBytes: this.#context.config.limits.collected_file,
+        patchFile: PATCH_FILE,
+        maxPatchBytes: MAX_PATCH_BYTES,
+      },
+      result: workspaceApi.collect.response,
+    });
+    if (collected.commit) folder.recordCommit("collected", collected.commit, []);
+    return collected;
+  }
+
+  async remove(folder: ConversationFolder, run: string): Promise<void> {
+    // First, or a half-removed workspace could be collected as a mass deletion.
+    folder.forgetPrepared(run);
+    await removeFolders(this.#steps, run, [folder.runDir(run)]);
+  }
+
+  /** Where the user finds the workspace, if there was one. */
+  async keep(user: User, folder: ConversationFolder, run: string): Promise<string | undefined> {
+    if (!existsSync(folder.workspace(run))) {
+      await this.remove(folder, run);
+      return folder.keptWorkspace(run);
+    }
+    folder.forgetPrepared(run);
+    await this.#steps.run("hand-back", {
+      subject: run,
+      run,
+      as: AS_ROOT,
+      mounts: [runMount(folder.runDir(run))],
+      request: { runDir: RUN_DIR, uid: user.uid, gid: user.gid },
+      result: z.object({}),
+    });
+    folder.moveToKept(run);
+    return folder.keptWorkspace(run);
+  }
+
+  /** The service's own file, which the helper can write but not replace. */
+  #makePatchFile(run: string): string {
+    const { layout } = this.#context;
+    const file = layout.runFile(run, "diff");
+    mkdirSync(layout.runDir(run), { recursive: true, mode: 0o700 });
+    writeFileSync(file, "", { flag: "a" });
+    chmodSync(file, 0o622);
+    return file;
+  }
+}

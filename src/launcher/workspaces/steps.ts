@@ -1,0 +1,51 @@
+import type { Logger } from "pino";
+import { z } from "zod";
+import { AgentboxError, fromErrorBody } from "../../contract/errors.js";
+import { SANDBOX_UID } from "../../contract/names.js";
+import type { StepName, StepRequest } from "../../helper/protocol.js";
+import type { HelperJob, Helpers } from "../helpers.js";
+
+export type Identity = Pick<HelperJob, "uid" | "gid" | "capabilities">;
+
+export const AS_SANDBOX: Identity = { uid: SANDBOX_UID, gid: SANDBOX_UID };
+export const AS_ROOT: Identity = { uid: 0, gid: 0, capabilities: ["CHOWN", "DAC_OVERRIDE", "FOWNER"] };
+
+/** Long enough to check out or remove a very large repository on a busy disk. */
+const STEP_TIMEOUT_MS = 15 * 60_000;
+
+const failureSchema = z.object({ error: z.string(), code: z.string(), detail: z.string().optional() });
+
+export interface StepCall<S extends StepName, R> extends Pick<HelperJob, "run" | "mounts"> {
+  /** What the step works on. The same step never runs twice at once on one subject. */
+  subject: string;
+  as: Identity;
+  request: StepRequest<S>;
+  result: z.ZodType<R>;
+}
+
+/** Runs one step of `src/helper` in one container, and checks what it answers. */
+export class StepRunner {
+  readonly #helpers: Helpers;
+  readonly #log: Logger;
+
+  constructor(helpers: Helpers, log: Logger) {
+    this.#helpers = helpers;
+    this.#log = log;
+  }
+
+  async run<S extends StepName, R>(step: S, call: StepCall<S, R>): Promise<R> {
+    const { subject, as, run, mounts, request } = call;
+    const key = `${subject}-${step}`;
+    const job = { key, step, run, uid: as.uid, gid: as.gid, capabilities: as.capabilities, mounts };
+    const answer = await this.#helpers.run({ ...job, request: { step, request }, timeoutMs: STEP_TIMEOUT_MS });
+    const failure = failureSchema.safeParse(answer).data;
+    if (failure) {
+      if (failure.detail) this.#log.warn({ key, detail: failure.detail }, "helper step failed");
+      throw fromErrorBody(failure);
+    }
+    const success = z.object({ result: call.result }).safeParse(answer);
+    if (success.success) return success.data.result;
+    const sentence = `The ${step} helper's answer makes no sense; run agentbox images build and try again.`;
+    throw new AgentboxError("repository", sentence, { cause: success.error });
+  }
+}

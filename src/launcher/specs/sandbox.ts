@@ -46,7 +46,7 @@ const BASE_ENV = {
 };
 
 interface Program {
-  step: "agent" | "check";
+  maxTimeoutMs: number;
   argv: string[];
   env: Record<string, string>;
   mounts: Mount[];
@@ -55,8 +55,7 @@ interface Program {
 }
 
 function plan({ data_dir, sandbox, limits }: Config, input: SandboxInput, program: Program): SandboxPlan {
-  const ceilingMs = program.step === "check" ? Math.max(limits.max_timeout, limits.check_timeout) : limits.max_timeout;
-  const timeoutMs = Math.min(input.timeoutMs, ceilingMs);
+  const timeoutMs = Math.min(input.timeoutMs, program.maxTimeoutMs);
   const init = { ...program.init, timeoutMs, graceMs: limits.kill_grace, maxFileBytes: limits.workspace_growth };
   const hosts = { source: join(layoutOf(data_dir).runDir(input.run), "hosts"), target: "/etc/hosts" };
   return {
@@ -66,7 +65,7 @@ function plan({ data_dir, sandbox, limits }: Config, input: SandboxInput, progra
       labels: {
         ...roleLabels(data_dir, "sandbox"),
         [LABEL.run]: input.run,
-        [LABEL.step]: program.step,
+        [LABEL.step]: "sandbox",
         [LABEL.lifetimeMs]: `${timeoutMs + limits.kill_grace}`,
       },
       image: input.image,
@@ -100,7 +99,7 @@ export function agentPlan(config: Config, input: AgentInput): SandboxPlan {
     mounts.push({ source: sessionSource, target: `${SANDBOX.home}/${launch.sessionDir}`, writable: true });
   }
   return plan(config, input, {
-    step: "agent",
+    maxTimeoutMs: config.limits.max_timeout,
     argv: launch.argv,
     env: {
       ...launch.env,
@@ -118,7 +117,7 @@ export function agentPlan(config: Config, input: AgentInput): SandboxPlan {
 
 export function checkPlan(config: Config, input: SandboxInput, command: string): SandboxPlan {
   return plan(config, input, {
-    step: "check",
+    maxTimeoutMs: Math.max(config.limits.max_timeout, config.limits.check_timeout),
     argv: ["bash", "-c", "--", command],
     env: {},
     mounts: ioMounts(layoutOf(config.data_dir).runDir(input.run), ["stdout", "status"]),

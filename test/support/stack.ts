@@ -1,0 +1,205 @@
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import * as fs from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import Docker from "dockerode";
+import { stringify } from "yaml";
+import { call } from "../../dist/contract/transport.js";
+import { PACKAGE_ROOT } from "../../dist/contract/version.js";
+import { makeRepo } from "./repos.js";
+
+export const docker = new Docker();
+export const SERVICES = ["launcher", "gateway", "server"];
+/** The made-up key of every test provider. */
+export const PROVIDER_KEY = "made-up-provider-key-5f0c2d9a71";
+
+/** Polls until `probe` gives something truthy. */
+export async function until(probe, what = probe.toString(), timeoutMs = 90_000) {
+  for (const giveUpAt = Date.now() + timeoutMs; Date.now() < giveUpAt; await sleep(40)) {
+    const found = await probe();
+    if (found) return found;
+  }
+  throw new Error(`Gave up waiting for: ${what}`);
+}
+
+/** The config entry of a model behind a test upstream. */
+export function remoteModel(upstream, fields = {}) {
+  return {
+    backend: "anthropic",
+    endpoint: upstream.url,
+    model_name: "pinned-model",
+    api_key_env: "TEST_PROVIDER_KEY",
+    ...fields,
+  };
+}
+
+/** A checkout may lie where other users cannot look, such as in root's home. */
+function packageForOthers(dir) {
+  let reachable = true;
+  for (let path = PACKAGE_ROOT; path !== "/"; path = dirname(path)) reachable &&= (fs.statSync(path).mode & 1) === 1;
+  if (reachable) return PACKAGE_ROOT;
+  const copy = join(dir, "package");
+  fs.mkdirSync(copy);
+  execFileSync("cp", ["-a", "package.json", "bin", "dist", "images", "seccomp", "node_modules", copy], {
+    cwd: PACKAGE_ROOT,
+  });
+  execFileSync("chmod", ["-R", "a+rX", copy]);
+  return copy;
+}
+
+/**
+ * The three real processes on a data folder of their own, with a `shell` agent and a `smoke` model.
+ * `config` adds to that. With `uid`, which needs root, they and the repositories belong to that user.
+ */
+export async function startStack({ config = {}, uid = undefined, dataDir: chosenDataDir = undefined } = {}) {
+  const dir = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "abx-")));
+  const [dataDir, reposRoot, configFile] = [
+    chosenDataDir ?? join(dir, "data"),
+    join(dir, "repos"),
+    join(dir, "agentbox.yaml"),
+  ];
+  fs.chmodSync(dir, 0o755);
+  fs.mkdirSync(reposRoot);
+  fs.writeFileSync(join(dir, "turns.yaml"), "turns: [{ text: Done. }]\n");
+  const models = { smoke: { backend: "script", script: "turns.yaml" }, ...config.models };
+  const agents = { shell: { command: ["bash"] }, ...config.agents };
+  fs.writeFileSync(configFile, stringify({ data_dir: dataDir, repos_root: [reposRoot], ...config, models, agents }));
+  const own = (path) => uid !== undefined && execFileSync("chown", ["-R", `${uid}:${uid}`, path]);
+  own(dir);
+
+  const socketGid = () => fs.statSync(process.env.DOCKER_HOST?.replace("unix://", "") ?? "/var/run/docker.sock").gid;
+  const asUser = uid === undefined ? [] : ["setpriv", `--reuid=${uid}`, `--regid=${uid}`, `--groups=${socketGid()}`];
+  const bin = join(uid === undefined ? PACKAGE_ROOT : packageForOthers(dir), "bin/agentbox.js");
+  const command = [...asUser, process.execPath, bin];
+  const { PATH, DOCKER_HOST } = process.env;
+  const env = {
+    PATH,
+    ...(DOCKER_HOST && { DOCKER_HOST }),
+    HOME: dir,
+    AGENTBOX_CONFIG: configFile,
+    HOST_ONLY: "host-value",
+  };
+  const socketOf = (name) => join(dataDir, "run", `${name === "server" ? "api" : name}.sock`);
+  const endpoint = (name) => ({ connection: { socketPath: socketOf(name) }, unreachable: () => `no ${name}` });
+  const children = new Map();
+  const printed = Object.fromEntries(SERVICES.map((name) => [name, ""]));
+  let repoCount = 0;
+
+  const stack = {
+    dir,
+    dataDir,
+    reposRoot,
+    configFile,
+    env,
+    command,
+    /** What each process has logged. */
+    printed,
+    socket: socketOf("server"),
+    pid: (name) => children.get(name).pid,
+
+    async start(name, extraEnv = {}) {
+      const keys = name === "gateway" ? { TEST_PROVIDER_KEY: PROVIDER_KEY } : {};
+      const options = { cwd: dir, env: { ...env, ...keys, ...extraEnv }, stdio: ["ignore", "ignore", "pipe"] };
+      const child = spawn(command[0], [...command.slice(1), "serve", name], options);
+      children.set(name, child);
+      child.stderr.on("data", (chunk) => {
+        printed[name] += chunk;
+      });
+      await until(() => {
+        if (child.exitCode !== null) throw new Error(`The ${name} exited: ${printed[name]}`);
+        return call(endpoint(name), "ping", {}).catch((error) => error.code === "not_found");
+      }, `the ${name} to listen`);
+    },
+
+    async kill(name, signal = "SIGKILL") {
+      const child = children.get(name);
+      if (child.exitCode !== null || child.signalCode !== null) return;
+      child.kill(signal);
+      await once(child, "exit");
+    },
+
+    /** One call of the socket API. */
+    call: (name, body = {}, options = {}) => call(endpoint("server"), name, body, options),
+
+    /** Runs a bash script as the agent, and waits for the result. */
+    shell: (repo, script, options = {}) =>
+      stack.call("delegate_task", { agent: "shell", repo_path: repo, task: script, ...options }),
+
+    async cli(args, { input = "", cwd = dir, env: extraEnv = {} } = {}) {
+      const child = spawn(command[0], [...command.slice(1), ...args], { cwd, env: { ...env, ...extraEnv } });
+      child.stdin.on("error", () => {}).end(input);
+      const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "exit")]);
+      return { code, stdout, stderr };
+    },
+
+    repo(files = { "README.md": "hello\n" }) {
+      const path = join(reposRoot, `repo-${++repoCount}`);
+      makeRepo(path, files);
+      own(path);
+      return path;
+    },
+
+    logLines() {
+      const path = join(dataDir, "logs/delegations.jsonl");
+      const lines = fs.existsSync(path) ? fs.readFileSync(path, "utf8").split("\n").filter(Boolean) : [];
+      return lines.map((line) => JSON.parse(line));
+    },
+
+    /** What a run has printed so far. */
+    stdoutOf({ runs }) {
+      const path = join(dataDir, "runs", runs.at(-1).run_id, "stdout");
+      return fs.existsSync(path) ? fs.readFileSync(path, "utf8") : "";
+    },
+
+    containers: (...labels) =>
+      docker.listContainers({ all: true, filters: { label: [`agentbox.instance=${dataDir}`, ...labels] } }),
+
+    /** Makes a file in a task's running sandbox, for a script that waits for the test. */
+    async touch({ runs }, path) {
+      const [{ Id }] = await stack.containers(`agentbox.run=${runs.at(-1).run_id}`, "agentbox.role=sandbox");
+      await (await docker.getContainer(Id).exec({ Cmd: ["/usr/bin/touch", path] })).start({ Detach: true });
+    },
+
+    async close() {
+      await Promise.all([...children.keys()].map((name) => stack.kill(name)));
+      for (const { Id } of await stack.containers()) await removeContainer(Id);
+      await removeTree(dir);
+    },
+    async [Symbol.asyncDispose]() {
+      await stack.close();
+    },
+  };
+  await Promise.all(SERVICES.map((name) => stack.start(name)));
+  return stack;
+}
+
+/** 404 and 409 mean that it is gone, or going. */
+async function removeContainer(id) {
+  await docker
+    .getContainer(id)
+    .remove({ force: true })
+    .catch((error) => {
+      if (![404, 409].includes(error.statusCode)) throw error;
+    });
+}
+
+/** Tests that do not run as root need the engine to remove what uid 64000 wrote. */
+export async function removeTree(dir) {
+  if (process.getuid() !== 0) {
+    const [image] = await docker.listImages({ filters: { reference: ["agentbox-helper"] } });
+    const HostConfig = { Binds: [`${dir}:/tree`], NetworkMode: "none" };
+    const container = await docker.createContainer({
+      Image: image.Id,
+      User: "0",
+      Cmd: ["find", "/tree", "-mindepth", "1", "-delete"],
+      HostConfig,
+    });
+    await container.start();
+    await container.wait();
+    await container.remove();
+  }
+  fs.rmSync(dir, { recursive: true, force: true, maxRetries: 5 });
+}

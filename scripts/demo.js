@@ -5,6 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { renderResult } from "../dist/cli/verbs/render.js";
+import { createClient } from "../dist/client/index.js";
 
 const CLI = fileURLToPath(new URL("../bin/agentbox.js", import.meta.url));
 const TASK = "median.test.js fails for lists with two-digit numbers. Fix median.js and run the test.";
@@ -46,25 +47,27 @@ const env = {
   GIT_CONFIG_NOSYSTEM: "1",
 };
 
+const client = createClient({ env });
+
 let interruptedWith;
 for (const [signal, exitCode] of Object.entries({ SIGINT: 130, SIGTERM: 143 })) {
   process.on(signal, () => (interruptedWith = exitCode));
 }
 process.stdout.on("error", () => {});
 
-/** Runs a program in the repository, and fails unless it exits as expected. */
-function run(program, args, expected = 0) {
+/** Runs a program in the repository, and fails unless it exits with 0. */
+function run(program, args) {
   return new Promise((resolve, reject) => {
     const child = execFile(program, args, { cwd: repo, env }, (error, stdout) => {
-      const code = error ? (error.code ?? error.signal) : 0;
-      if (code === expected) resolve(stdout.trimEnd());
-      else reject(new Error(`\`${args.slice(0, 3).join(" ")}\` ended with ${code}, not ${expected}.\n${stdout}`));
+      if (error)
+        reject(new Error(`\`${program} ${args.join(" ")}\` ended with ${error.code ?? error.signal}.\n${stdout}`));
+      else resolve(stdout.trimEnd());
     });
     child.stderr.on("data", (text) => process.stdout.write(text));
   });
 }
 const git = (...args) => run("git", ["-c", "user.name=Demo", "-c", "user.email=demo@example.invalid", ...args]);
-const agentbox = async (args, expected) => JSON.parse(await run(process.execPath, [CLI, ...args, "--json"], expected));
+const agentbox = async (args) => JSON.parse(await run(process.execPath, [CLI, ...args, "--json"]));
 
 function step(title) {
   if (interruptedWith) throw new Error("it was interrupted.");
@@ -72,9 +75,10 @@ function step(title) {
 }
 
 async function check(branch, expected) {
-  const result = await agentbox(["check", branch, "--command", TEST_COMMAND], expected);
-  if (result.exit_code !== expected) throw new Error(`the test ended oddly:\n${result.untrusted.output_tail}`);
-  console.log(`\`${TEST_COMMAND}\` ${result.passed ? "passes" : "fails"} on ${branch} (${result.duration_seconds}s).`);
+  const { exit_code, passed, untrusted } = await client.runChecks({ repo_path: repo, branch, command: TEST_COMMAND });
+  if (exit_code !== expected)
+    throw new Error(`the test exited with ${exit_code} on ${branch}:\n${untrusted.output_tail}`);
+  return `\`${TEST_COMMAND}\` ${passed ? "passes" : "fails"} on ${branch}.`;
 }
 
 async function setUp() {
@@ -95,20 +99,22 @@ async function demo() {
   step("Make a repository with a failing test, and start agentbox");
   await setUp();
   await agentbox(["up", "--detach"]);
-  await check("main", 1);
 
   step(`Delegate: ${TASK}`);
-  const result = await agentbox(["delegate", TASK, "--timeout", "2m"]);
+  const [result, before] = await Promise.all([agentbox(["delegate", TASK, "--timeout", "2m"]), check("main", 1)]);
   if (result.state !== "completed" || !result.branch) throw new Error("the task gave no branch.");
   console.log(`\n${renderResult(result).split("\n\nNext:")[0]}`);
 
   step(`Review ${result.branch}`);
   console.log(await git("diff", "main", result.branch));
-  await check(result.branch, 0);
+
+  step("Run the checks in a clean sandbox");
+  console.log(before);
+  console.log(await check(result.branch, 0));
 
   step("Merge, and clean up");
   await git("merge", "--quiet", "--no-ff", "--no-edit", result.branch);
-  await agentbox(["cleanup", result.branch]);
+  await client.cleanupDelegation({ repo_path: repo, branch: result.branch });
   console.log(await git("log", "--oneline", "--graph"));
 }
 

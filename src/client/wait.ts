@@ -52,7 +52,7 @@ async function follow(
       return await send("dispatch_wait", request, { signal, onProgress: heard });
     } catch (cause) {
       if (!hasCode(cause, "daemon_unavailable")) throw cause;
-      if (lostAt === undefined) onProgress?.({ ...latest, message: "agentbox does not answer; trying again" });
+      if (lostAt === undefined) onProgress?.({ ...latest, message: "agentbox does not answer; trying again." });
       lostAt ??= performance.now();
       if (performance.now() >= Math.min(lostAt + reconnectMs, deadline)) {
         const sentence = `agentbox stopped answering, but the task ${handle} is kept; once it is up again, run \`agentbox dispatch wait ${handle}\`.`;
@@ -92,6 +92,6 @@ async function start(request: Omit<DelegateRequest, "wait">, { send, signal }: W
 export async function delegate({ wait, ...request }: DelegateRequest, context: WaitContext): Promise<Result> {
   const deadline = deadlineOf(wait);
   const started = await start(request, context);
-  context.onProgress?.(progressOf(started, `started with ${started.agent} on ${started.model}`));
+  context.onProgress?.(progressOf(started, `Accepted, for ${started.agent} on ${started.model}.`));
   return follow(started, { deadline }, context);
 }

@@ -132,6 +132,6 @@ test("the demo fixes the test, says that the model is scripted, and leaves nothi
   const TMPDIR = testFolder();
   const env = { ...ENGINE, PATH: process.env.PATH, TMPDIR };
   const { stdout } = await promisify(execFile)(process.execPath, ["scripts/demo.js"], { env });
-  expect(stdout).toMatch(/model is scripted[\s\S]*fails on main[\s\S]*tokens[\s\S]*\+.*a - b[\s\S]*passes on agent\//);
+  expect(stdout).toMatch(/model is scripted[\s\S]*tokens[\s\S]*\+.*a - b[\s\S]*fails on main.\n.*passes on agent\//);
   expect(readdirSync(TMPDIR)).toEqual([]);
 });

@@ -19,7 +19,9 @@ function reportReady(command: Command, { dataDir }: Plan, pids: Pids, log?: stri
 }
 
 async function inForeground(command: Command): Promise<void> {
-  const preparing = startChild<Plan>("image builder", [script("prepare-main"), globalsOf(command).config ?? ""]);
+  const preparing = startChild<Plan>("image builder", [script("prepare-main"), globalsOf(command).config ?? ""], {
+    cwd: ".",
+  });
   const { Supervisor } = await import("../up/supervisor.js");
   const plan = await preparing.ready;
   const supervisor = new Supervisor(plan);

@@ -12,13 +12,13 @@ export interface Child<T> {
   ended: Promise<string>;
 }
 
-/** Starts a Node script in a session of its own, so that only its parent decides when it stops. */
+/** Starts a Node script in a session of its own, so that only its parent stops it, and in `/`, which always exists. */
 export function startChild<T>(
   name: string,
   argv: string[],
-  { env, log = 2 }: Pick<SpawnOptions, "env"> & { log?: number } = {},
+  { env, cwd = "/", log = 2 }: Pick<SpawnOptions, "env" | "cwd"> & { log?: number } = {},
 ): Child<T> {
-  const child = spawn(process.execPath, argv, { env, detached: true, stdio: ["ignore", log, log, "ipc"] });
+  const child = spawn(process.execPath, argv, { env, cwd, detached: true, stdio: ["ignore", log, log, "ipc"] });
   const ended = new Promise<string>((resolve) => {
     child.on("error", (error) => child.pid === undefined && resolve(`could not be started (${error.message})`));
     child.once("close", (code, signal) => resolve(signal ? `was ended by ${signal}` : `exited with code ${code}`));

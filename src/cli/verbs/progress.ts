@@ -5,8 +5,8 @@ import { note } from "../output.js";
 export function progressPrinter(): (progress: Progress) => void {
   const startedAt = performance.now();
   let shown = "";
-  return ({ handle, phase, message }) => {
-    const line = `${handle} ${message.startsWith(phase) ? message : `${phase}: ${message}`}`;
+  return ({ handle, message }) => {
+    const line = `${handle}: ${message}`;
     if (line !== shown) note(`[${((performance.now() - startedAt) / 1000).toFixed(1).padStart(5)}s] ${line}`);
     shown = line;
   };

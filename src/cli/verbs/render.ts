@@ -81,7 +81,7 @@ export function renderCheck(check: CheckResult): string {
   return joined([
     output && `${output.slice(1)}\n`,
     `Checks ${verdict} on ${short(check.commit)} in ${seconds(check.duration_seconds)}.`,
-    row("error", check.error),
+    check.kind !== "checks_failed" && row("error", check.error),
     ...warningRows(check.warnings),
   ]);
 }

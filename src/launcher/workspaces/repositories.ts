@@ -1,7 +1,8 @@
 import { randomBytes } from "node:crypto";
+import { access } from "node:fs/promises";
 import { resolve } from "node:path";
 import type { User } from "../../contract/config/lookup.js";
-import { AgentboxError } from "../../contract/errors.js";
+import { AgentboxError, errnoOf } from "../../contract/errors.js";
 import { type Repository, workspaceApi } from "../../contract/launcher-api.js";
 import type { RequestOf, ResponseOf } from "../../contract/rpc.js";
 import type { WriteRequest } from "../../helper/protocol.js";
@@ -15,11 +16,16 @@ const WRITABLE_REPOSITORY = "/.agentbox/repository";
 type Api = typeof workspaceApi;
 
 /** The roots read-only, and the repository's common dir writable. The helper checks that the two agree. */
-async function accessToWrite(user: User, repository: Repository): Promise<{ mounts: Mount[]; access: WriteRequest }> {
+async function accessToWrite(user: User, repository: Repository): Promise<{ mounts: Mount[]; paths: WriteRequest }> {
   const { roots, mounts } = await viewRoots(user, repository.common_dir);
+  const source = resolve(repository.common_dir);
+  // Otherwise the engine would refuse the mount, in words that do not help.
+  if (["ENOENT", "ENOTDIR"].includes((await access(source).catch(errnoOf)) ?? "")) {
+    throw new AgentboxError("repository_refused", `The repository at ${JSON.stringify(source)} is gone; put it back.`);
+  }
   return {
-    mounts: [...mounts, { source: resolve(repository.common_dir), target: WRITABLE_REPOSITORY, writable: true }],
-    access: { roots, repository, writable: WRITABLE_REPOSITORY },
+    mounts: [...mounts, { source, target: WRITABLE_REPOSITORY, writable: true }],
+    paths: { roots, repository, writable: WRITABLE_REPOSITORY },
   };
 }
 
@@ -67,12 +73,12 @@ export class Repositories {
     { handle, repository, commit, branch, expected }: RequestOf<Api["deliver"]>,
   ): Promise<ResponseOf<Api["deliver"]>> {
     if (!folder.findCommit(commit)) throw new AgentboxError("wrong_state", `${handle} has no commit ${commit}.`);
-    const { mounts, access } = await accessToWrite(user, repository);
+    const { mounts, paths } = await accessToWrite(user, repository);
     return this.#steps.run("deliver", {
       subject: `${user.name}-${handle}`,
       as: user,
       mounts: [...mounts, ...folder.storeMounts()],
-      request: { ...access, store: folder.store(), handle, commit, branch, expected },
+      request: { ...paths, store: folder.store(), handle, commit, branch, expected },
       result: workspaceApi.deliver.response,
     });
   }
@@ -81,12 +87,12 @@ export class Repositories {
     user: User,
     { repository, branch, force }: RequestOf<Api["delete_branch"]>,
   ): Promise<ResponseOf<Api["delete_branch"]>> {
-    const { mounts, access } = await accessToWrite(user, repository);
+    const { mounts, paths } = await accessToWrite(user, repository);
     return this.#steps.run("delete-branch", {
       subject: `${user.name}-${branch.replace("/", "-")}`,
       as: user,
       mounts,
-      request: { ...access, branch, force },
+      request: { ...paths, branch, force },
       result: workspaceApi.delete_branch.response,
     });
   }

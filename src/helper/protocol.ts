@@ -31,8 +31,14 @@ export interface WriteRequest extends RepositoryRequest {
 /** What each step takes and gives. Paths are as the helper sees them. */
 export interface Steps {
   resolve: {
-    request: { roots: Root[]; path: string; ref?: string | undefined };
-    result: { repository: Repository; commit: string; branch_prefix: "agent/" | "agent-"; warnings: Warning[] };
+    request: { roots: Root[]; path: string; ref?: string | undefined; branch?: string | undefined };
+    result: {
+      repository: Repository;
+      commit: string;
+      branch_tip?: string | undefined;
+      branch_prefix: "agent/" | "agent-";
+      warnings: Warning[];
+    };
   };
   snapshot: {
     request: RepositoryRequest & { commit: string; into: string };

@@ -43,13 +43,13 @@ function ownedRepo(name, files?) {
   return repo;
 }
 
-function inContainer(uid, mounts, script) {
+function inContainer(uid, mounts, script, ...options) {
   const flags = mounts.flatMap(({ source, target, writable }) => [
     "-v",
     `${source}:${target}:${writable ? "rw" : "ro"}`,
   ]);
   const args = ["run", "--rm", "--network=none", "--cap-drop=ALL", `--user=${uid}:${uid}`, "--workdir=/workspace"];
-  return execFileSync("docker", [...args, ...flags, imageTags(config).helper, "bash", "-ec", script], {
+  return execFileSync("docker", [...args, ...flags, ...options, imageTags(config).helper, "bash", "-ec", script], {
     encoding: "utf8",
   });
 }
@@ -159,6 +159,21 @@ test("a reftable repository, which an older git cannot make, gets its branch too
   await api.snapshot({ ...ref, repository, commit });
   await api.deliver({ ...ref, repository, commit, branch: "agent/reftable" });
   expect([warnings, asOwner("git rev-parse agent/reftable").trim()]).toEqual([[], commit]);
+  await api.forget_conversation(ref);
+});
+
+test("a disk that fills up during checkout is named as such", async () => {
+  const repo = ownedRepo("large", { large: Buffer.alloc(2 << 20) });
+  const ref = newRun("large");
+  const { repository, commit } = await api.resolve_repo({ ...ref, path: repo });
+  await api.snapshot({ ...ref, repository, commit });
+  await api.prepare_workspace({ ...ref, commit });
+  // The same request again, on a disk of 1 MiB, where git only says that it cannot write a file.
+  const [{ request }] = containers.mock.lastCall;
+  const stores = workspaces.sandboxMounts(ref).filter((mount) => !mount.writable);
+  const script = `echo '${JSON.stringify(request)}' | node /.agentbox/helper/main.js`;
+  const answer = inContainer(64000, stores, script, `--tmpfs=${request.request.runDir}:size=1m,mode=777`);
+  expect(JSON.parse(answer)).toMatchObject({ code: "disk_full" });
   await api.forget_conversation(ref);
 });
 

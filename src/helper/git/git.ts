@@ -117,7 +117,7 @@ export class Git {
       env,
       cwd: workTree,
       input: typeof input === "string" ? bytesOf(input) : input,
-      writesTo: [objects ?? gitDir],
+      writesTo: [objects ?? gitDir, workTree ?? gitDir],
     };
   }
 }

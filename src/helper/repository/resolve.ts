@@ -27,20 +27,22 @@ async function whyNoCommit(git: Git, path: string, ref: string | undefined): Pro
 }
 
 export async function resolveRepo(
-  { roots, path, ref }: StepRequest<"resolve">,
+  { roots, path, ref, branch }: StepRequest<"resolve">,
   tmp: string,
 ): Promise<StepResult<"resolve">> {
   const location = locate(roots, path);
   const git = gitIn(location.git_dir, tmp);
-  const [commit, agentBranch] = await Promise.all([
+  const [commit, agentBranch, branchTip] = await Promise.all([
     commitNamed(git, ref ?? "HEAD"),
     git.attempt(["show-ref", "--verify", "-q", "refs/heads/agent"]),
+    branch && commitNamed(git, `refs/heads/${branch}`),
   ]);
   if (!commit) throw refusal(await whyNoCommit(git, path, ref));
   const { work_tree, git_dir, common_dir } = location;
   return {
     repository: { work_tree, git_dir, common_dir, object_format: commit.length === 64 ? "sha256" : "sha1" },
     commit,
+    branch_tip: branchTip,
     branch_prefix: agentBranch.ok ? "agent-" : "agent/",
     warnings: ref === undefined ? await uncommittedWarnings(git, location, commit, tmp) : [],
   };

@@ -35,6 +35,7 @@ export class Helpers {
   readonly #root: string;
   readonly #turns = new KeyedMutex();
   readonly #removals = new Set<Promise<void>>();
+  #closed = false;
 
   constructor(context: ServiceContext, engine: Engine = new DockerEngine(), image = imageTags(context.config).helper) {
     this.#context = context;
@@ -54,7 +55,9 @@ export class Helpers {
         } catch (error) {
           return reject(error);
         }
-        await this.#execute(name, job).then(resolve, reject);
+        const answer = this.#execute(name, job);
+        await Promise.allSettled([answer]);
+        resolve(answer);
         await this.#removeQuietly(name);
       });
     });
@@ -65,11 +68,17 @@ export class Helpers {
     const containers = await this.#engine.list(roleLabels(this.#context.layout.dataDir, "helper"));
     const folders = existsSync(this.#root) ? readdirSync(this.#root) : [];
     const names = new Set([...containers.map((container) => container.name), ...folders]);
-    await Promise.all([...names].map((name) => this.#turns.run(name, () => this.#clear(name))));
+    const sweepOne = async (name: string): Promise<void> => {
+      await this.#outlast(name);
+      // After a close, the name may be the next launcher's.
+      if (!this.#closed) await this.#removeQuietly(name);
+    };
+    await Promise.all([...names].map((name) => this.#turns.run(name, () => sweepOne(name))));
   }
 
   /** Waits for the removal of finished steps. Those that still run are left to the next launcher. */
   async close(): Promise<void> {
+    this.#closed = true;
     await Promise.all(this.#removals);
   }
 
@@ -96,10 +105,15 @@ export class Helpers {
     throw failure(job.step, container, status);
   }
 
-  async #clear(name: string): Promise<void> {
+  /** Waits until no container of this name runs, and says whether there is one. */
+  async #outlast(name: string): Promise<boolean> {
     const survivor = await this.#engine.inspect(name);
     if (survivor?.status === "running") await waitOrKill(this.#engine, name, untilOverdueMs(survivor, Date.now()));
-    if (survivor) await this.#engine.remove(name);
+    return survivor !== undefined;
+  }
+
+  async #clear(name: string): Promise<void> {
+    if (await this.#outlast(name)) await this.#engine.remove(name);
     rmSync(join(this.#root, name), { recursive: true, force: true });
   }
 

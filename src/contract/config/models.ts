@@ -31,6 +31,13 @@ const anthropic = z.strictObject({
   endpoint: endpoint.default("https://api.anthropic.com"),
 });
 
+const openai = z.strictObject({
+  backend: z.literal("openai"),
+  ...remote,
+  endpoint,
+  protocol: z.enum(["chat", "responses"]).default("chat"),
+});
+
 const script = z.strictObject({
   backend: z.literal("script"),
   ...common,
@@ -38,7 +45,7 @@ const script = z.strictObject({
   script: filePath,
 });
 
-const backends = [anthropic, script] as const;
+const backends = [anthropic, openai, script] as const;
 
 export const modelSchema = z.discriminatedUnion(
   "backend",
@@ -46,3 +53,17 @@ export const modelSchema = z.discriminatedUnion(
   `must be one of: ${backends.map((backend) => backend.shape.backend.value).join(", ")}`,
 );
 export type ModelConfig = z.output<typeof modelSchema>;
+
+export type WireProtocol = "messages" | "chat" | "responses";
+
+/** The protocols that a model's backend speaks itself. */
+export function protocolsOf(model: ModelConfig): WireProtocol[] {
+  switch (model.backend) {
+    case "anthropic":
+      return ["messages"];
+    case "openai":
+      return [model.protocol];
+    case "script":
+      return ["messages", "chat", "responses"];
+  }
+}

@@ -26,6 +26,7 @@ const models = { unused: { backend: "script", script: "unused.yaml" } };
 const settings = { data_dir: dataDir, repos_root: [rootLink, join(dir, "missing")], owner, models };
 const config = parseConfig(JSON.stringify(settings), join(dir, "agentbox.yaml"), {});
 const context = { config, layout: layoutOf(dataDir), log: pino({ level: "warn" }) };
+const image = imageTags(config).helper;
 const helpers = new Helpers(context);
 const containers = vi.spyOn(helpers, "run");
 const workspaces = new Workspaces(context, helpers);
@@ -48,8 +49,8 @@ function inContainer(uid, mounts, script, ...options) {
     "-v",
     `${source}:${target}:${writable ? "rw" : "ro"}`,
   ]);
-  const args = ["run", "--rm", "--network=none", "--cap-drop=ALL", `--user=${uid}:${uid}`, "--workdir=/workspace"];
-  return execFileSync("docker", [...args, ...flags, ...options, imageTags(config).helper, "bash", "-ec", script], {
+  const args = ["run", "--rm", "--pull=never", "--network=none", "--cap-drop=ALL", `-u${uid}:${uid}`, "-w/workspace"];
+  return execFileSync("docker", [...args, ...flags, ...options, image, "bash", "-ec", script], {
     encoding: "utf8",
   });
 }
@@ -163,7 +164,7 @@ test("a reftable repository, which an older git cannot make, gets its branch too
 });
 
 test("a disk that fills up during checkout is named as such", async () => {
-  const repo = ownedRepo("large", { large: Buffer.alloc(2 << 20) });
+  const repo = ownedRepo("large", { large: "x".repeat(2 << 20) });
   const ref = newRun("large");
   const { repository, commit } = await api.resolve_repo({ ...ref, path: repo });
   await api.snapshot({ ...ref, repository, commit });

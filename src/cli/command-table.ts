@@ -1,5 +1,5 @@
+import type { OperationName } from "../client/operations.js";
 import type { Define } from "./command.js";
-import type { VerbName } from "./verbs/table.js";
 
 interface Entry {
   summary: string;
@@ -7,12 +7,12 @@ interface Entry {
 }
 
 /** A command that calls one operation of the API, as `verbs/table.ts` describes it. */
-function verb(name: VerbName, summary: string): Entry {
+function verb(name: OperationName, summary: string): Entry {
   return { summary, load: async () => ({ define: (await import("./verbs/define.js")).defineVerb(name) }) };
 }
 
 export const GROUPS: Record<string, string> = {
-  dispatch: "Follow tasks from a script; prints one JSON object",
+  dispatch: "Start and follow tasks from a script; prints one JSON object",
   images: "Manage the sandbox images",
 };
 
@@ -25,6 +25,12 @@ export const COMMANDS: Record<string, Entry> = {
   check: verb("run_checks", "Run a test command on a branch in a clean sandbox"),
   cleanup: verb("cleanup_delegation", "Delete a task's branch and its scratch files"),
   models: verb("list_models", "List the models with their slots, queues and budgets"),
+  list: verb("list_delegations", "List your tasks, newest first"),
+  "dispatch start": verb("dispatch_start", "Start a task and print its handle at once"),
+  "dispatch continue": verb("dispatch_continue", "Send a follow-up to a task that has ended"),
+  "dispatch cancel": verb("dispatch_cancel", "Stop a task and keep its work so far"),
+  "dispatch inspect": verb("dispatch_inspect", "Print a task's state now"),
+  "dispatch output": verb("dispatch_output", "Print a page of a task's answer, events, diff or stderr"),
   "dispatch wait": verb("dispatch_wait", "Wait for a task and print its result"),
   mcp: { summary: "Serve the tools to a planner over MCP stdio", load: () => import("./commands/mcp.js") },
   "images build": { summary: "Build the images that are missing", load: () => import("./commands/images.js") },

@@ -1,10 +1,21 @@
 export { AgentboxError, type ErrorBody, type ErrorCode, type FailureKind } from "../contract/errors.js";
-export type { CheckRequest, CleanupRequest, DelegateRequest, StartRequest, WaitRequest } from "../contract/requests.js";
+export type {
+  CheckRequest,
+  CleanupRequest,
+  ContinueRequest,
+  DelegateRequest,
+  ListRequest,
+  OutputRequest,
+  StartRequest,
+  WaitRequest,
+} from "../contract/requests.js";
 export type {
   CheckResult,
   CleanupResult,
+  DelegationList,
   ModelInfo,
   ModelList,
+  OutputPage,
   Phase,
   Progress,
   Result,

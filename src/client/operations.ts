@@ -12,7 +12,7 @@ export type Call = <Name extends OperationName>(
   options?: CallOptions,
 ) => Promise<Response<Name>>;
 
-/** `starts` sets an agent to work; `runs` runs something else in a sandbox; `deletes` and `reads` as they say. */
+/** `starts` sets an agent to work; `runs` runs something else in a sandbox; `deletes` removes or stops something. */
 export type Effect = "starts" | "runs" | "deletes" | "reads";
 
 /** Every operation, listed here so that a caller need not load the schemas. */
@@ -23,4 +23,9 @@ export const EFFECTS: Record<OperationName, Effect> = {
   list_models: "reads",
   dispatch_start: "starts",
   dispatch_wait: "reads",
+  dispatch_continue: "starts",
+  dispatch_cancel: "deletes",
+  dispatch_inspect: "reads",
+  dispatch_output: "reads",
+  list_delegations: "reads",
 };

@@ -98,10 +98,17 @@ export const sandboxApi = {
 export const workspaceApi = {
   /** Finds the repository and pins `ref`. Fails as `repository_refused`, with the cause. */
   resolve_repo: {
-    request: z.strictObject({ user: userNameSchema, path: hostPath, ref: revisionSchema.optional() }),
+    request: z.strictObject({
+      user: userNameSchema,
+      path: hostPath,
+      ref: revisionSchema.optional(),
+      branch: agentBranchSchema.optional(),
+    }),
     response: z.object({
       repository: repositorySchema,
       commit: commitIdSchema,
+      /** Where `branch` is, if it exists. */
+      branch_tip: commitIdSchema.optional(),
       /** `agent-` where a branch named `agent` rules out `agent/`. */
       branch_prefix: z.enum(["agent/", "agent-"]),
       /** `uncommitted_changes` is looked for only when no `ref` was given. */

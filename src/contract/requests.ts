@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { revisionSchema } from "./names.js";
+import { ARTIFACTS, STATES } from "./results.js";
 import { taskEnvSchema } from "./task-env.js";
 import { parseDurationMs } from "./units.js";
 
@@ -29,6 +30,7 @@ const taskOptions = {
   use_executor_guide: z.boolean().optional().describe("false omits the built-in working rules"),
   env: taskEnvSchema.optional().describe("Sandbox variables; no secrets"),
   keep_workspace: z.boolean().optional().describe("Keep the agent's files afterwards"),
+  idempotency_key: shortText.optional().describe("A repeat with this key returns the same task"),
 };
 
 const agent = z.string().max(200).describe("claude, or a configured agent");
@@ -53,7 +55,7 @@ export type StartRequest = z.input<typeof startRequestSchema>;
 /** Exactly one of the two is required. A handle stands for its conversation's latest invocation. */
 const selector = {
   handle: z.string().max(200).optional().describe("Give this or invocation_id"),
-  invocation_id: z.string().max(200).optional(),
+  invocation_id: z.string().max(200).optional().describe("One prompt of a conversation"),
 };
 export interface Selector {
   handle?: string | undefined;
@@ -66,6 +68,37 @@ export const waitRequestSchema = z.strictObject({
   wait: wait.optional(),
 });
 export type WaitRequest = z.input<typeof waitRequestSchema>;
+
+export const selectorRequestSchema = z.strictObject(selector);
+
+export const continueRequestSchema = z.strictObject({
+  handle: z.string().max(200).describe("From dispatch_start"),
+  prompt: prompt.describe("The follow-up"),
+  label: taskOptions.label,
+  timeout: taskOptions.timeout,
+  max_turns: taskOptions.max_turns,
+  token_budget: taskOptions.token_budget,
+  idempotency_key: taskOptions.idempotency_key,
+});
+export type ContinueRequest = z.input<typeof continueRequestSchema>;
+
+export const outputRequestSchema = z.strictObject({
+  ...selector,
+  artifact: z.enum(ARTIFACTS).describe("What to read"),
+  offset: z.int().nonnegative().optional().describe("Start at this byte: the last page's next_offset"),
+  tail: z
+    .union([z.boolean(), positive], "must be true, or a number of bytes")
+    .optional()
+    .describe("true for the last page, or how many last bytes"),
+});
+export type OutputRequest = z.input<typeof outputRequestSchema>;
+
+export const listRequestSchema = z.strictObject({
+  repo_path: repoPath.optional().describe("Only this repository's tasks; an absolute path"),
+  state: z.enum(STATES).optional().describe("Only tasks in this state"),
+  limit: positive.max(500).optional().describe("At most this many (50)"),
+});
+export type ListRequest = z.input<typeof listRequestSchema>;
 
 export const checkCommandSchema = z
   .string()

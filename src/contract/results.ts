@@ -91,6 +91,40 @@ export const resultSchema = z.object({
 });
 export type Result = z.output<typeof resultSchema>;
 
+export const listedDelegationSchema = resultSchema.pick({
+  handle: true,
+  invocation_id: true,
+  label: true,
+  state: true,
+  phase: true,
+  wait_reason: true,
+  kind: true,
+  agent: true,
+  model: true,
+  repo: true,
+  branch: true,
+  started_at: true,
+  completed_at: true,
+});
+
+export const delegationListSchema = z.object({ delegations: z.array(listedDelegationSchema), truncated: z.boolean() });
+export type DelegationList = z.output<typeof delegationListSchema>;
+
+export const ARTIFACTS = ["final_answer", "events", "diff", "stderr"] as const;
+
+export const outputPageSchema = z.object({
+  handle: z.string(),
+  invocation_id: z.string(),
+  state: z.enum(STATES),
+  artifact: z.enum(ARTIFACTS),
+  notice: z.string(),
+  content: z.string(),
+  truncated: z.boolean().describe("More follows this page; for a tail, more precedes it."),
+  offset: z.number(),
+  next_offset: z.number(),
+});
+export type OutputPage = z.output<typeof outputPageSchema>;
+
 export const checkResultSchema = z.object({
   invocation_id: z.string(),
   passed: z.boolean(),

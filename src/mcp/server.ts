@@ -16,6 +16,8 @@ export interface McpOptions {
   call: Call;
   /** The default of `repo_path`, where the caller has a current folder. */
   folder?: string | undefined;
+  /** Default: all. */
+  tools?: OperationName[] | undefined;
 }
 
 type Arguments = Record<string, unknown>;
@@ -67,18 +69,19 @@ function toolError(thrown: unknown): CallToolResult {
 }
 
 /** The tools, for any transport. A failed run is a result; only a refusal is a tool error. */
-export function createMcpServer({ call, folder }: McpOptions): McpServer {
+export function createMcpServer({ call, folder, tools = TOOL_NAMES }: McpOptions): McpServer {
   const server = new McpServer(
     { name: "agentbox", version: VERSION },
     { instructions: INSTRUCTIONS, capabilities: { tools: { listChanged: false } } },
   );
-  for (const name of TOOL_NAMES) {
-    const { inputSchema, defaults, ...listing } = toolFor(name, folder);
+  for (const name of tools) {
+    const { inputSchema, request, ...listing } = toolFor(name, folder);
     server.registerTool(name, { ...listing, inputSchema: listedOnly(inputSchema) }, (given, context) => {
       // Some models send null for a parameter that they mean to leave out.
       const present = Object.fromEntries(Object.entries(given).filter(([, value]) => value !== null));
-      const request = { ...defaults(context.mcpReq._meta?.progressToken !== undefined), ...present };
-      return answer(call, name, request, context).then(toolResult, toolError);
+      return request(present, context.mcpReq._meta?.progressToken !== undefined)
+        .then((filled) => answer(call, name, filled, context))
+        .then(toolResult, toolError);
     });
   }
   return server;

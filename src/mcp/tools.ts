@@ -1,15 +1,25 @@
 import type { ToolAnnotations } from "@modelcontextprotocol/server";
 import { z } from "zod";
 import { EFFECTS, type Effect, type OperationName } from "../client/operations.js";
+import { AgentboxError } from "../contract/errors.js";
 import { publicApi } from "../contract/public-api.js";
+import { withPromptRead } from "./prompt-file.js";
 
-export const TOOL_NAMES: OperationName[] = [
-  "delegate_task",
-  "run_checks",
-  "cleanup_delegation",
-  "list_models",
-  "dispatch_wait",
-];
+export const TOOL_NAMES = Object.keys(EFFECTS) as OperationName[];
+
+/** The tools that a list such as `delegate_task,dispatch_*` names. */
+export function selectTools(list: string): OperationName[] {
+  const chosen = list.split(",").flatMap((item) => {
+    const word = item.trim();
+    const found = TOOL_NAMES.filter((name) =>
+      word.endsWith("*") ? name.startsWith(word.slice(0, -1)) : name === word,
+    );
+    if (found.length > 0) return found;
+    const sentence = `There is no tool named ${JSON.stringify(word)}; choose from: ${TOOL_NAMES.join(", ")}.`;
+    throw new AgentboxError("invalid_request", sentence);
+  });
+  return [...new Set(chosen)];
+}
 
 /** A start only adds a branch, but it may send the code to a remote model. */
 const ANNOTATIONS: Record<Effect, ToolAnnotations> = {
@@ -26,8 +36,8 @@ export interface Tool {
   description: string;
   annotations: ToolAnnotations;
   inputSchema: Record<string, unknown>;
-  /** What the caller may leave out. */
-  defaults(takesProgress: boolean): Record<string, unknown>;
+  /** The API's request for a call: defaults filled in and files read. */
+  request(given: Record<string, unknown>, takesProgress: boolean): Promise<Record<string, unknown>>;
 }
 
 /** Planners pay for every byte of a schema, so what says nothing to a model is dropped. */
@@ -36,9 +46,10 @@ function trim({ jsonSchema }: { jsonSchema: z.core.JSONSchema.BaseSchema }): voi
   // Unicode classes in a pattern make some clients' validators throw.
   if (jsonSchema.pattern?.includes("\\p{")) delete jsonSchema.pattern;
   delete jsonSchema.propertyNames;
+  delete jsonSchema.maxLength;
 }
 
-/** An operation as a tool. With `folder`, that is the repository unless the caller names one. */
+/** An operation as a tool. With `folder`, that is the default repository, and a prompt may come from a file. */
 export function toolFor(name: OperationName, folder: string | undefined): Tool {
   const { summary, request } = publicApi[name];
   const { $schema: _, required = [], ...schema } = z.toJSONSchema(request, { io: "input", override: trim });
@@ -47,14 +58,20 @@ export function toolFor(name: OperationName, folder: string | undefined): Tool {
   if (hasDefaultRepo) {
     properties.repo_path = { type: "string", description: "Absolute path; default: the current folder" };
   }
-  const stillRequired = required.filter((key) => !(hasDefaultRepo && key === "repo_path"));
+  const takesFile = folder !== undefined && "prompt" in properties;
+  if (takesFile)
+    properties.prompt_file = { type: "string", description: "A file that holds the prompt; give one of the two" };
+  const stillRequired = required.filter(
+    (key) => !(hasDefaultRepo && key === "repo_path") && !(takesFile && key === "prompt"),
+  );
   return {
     description: summary,
     annotations: ANNOTATIONS[EFFECTS[name]],
     inputSchema: { ...schema, ...(stillRequired.length > 0 && { required: stillRequired }) },
-    defaults: (takesProgress) => ({
+    request: async (given, takesProgress) => ({
       ...(hasDefaultRepo && { repo_path: folder }),
       ...("wait" in properties && { wait: takesProgress ? DEFAULT_WAIT.withProgress : DEFAULT_WAIT.without }),
+      ...(takesFile ? await withPromptRead(given, folder) : given),
     }),
   };
 }

@@ -32,7 +32,7 @@ export async function createServer(service: ServiceContext): Promise<Service> {
   context.delegationLog.flush();
   lifecycle.recover();
   return {
-    app: createApi({ ...context, lifecycle, conversationLocks: new KeyedMutex() }),
+    app: createApi({ ...context, lifecycle, locks: new KeyedMutex() }),
     close: async (): Promise<void> => {
       await lifecycle.close();
       context.delegationLog.close();

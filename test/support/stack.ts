@@ -16,6 +16,9 @@ export const SERVICES = ["launcher", "gateway", "server"];
 /** The made-up key of every test provider. */
 export const PROVIDER_KEY = "made-up-provider-key-5f0c2d9a71";
 
+/** The end of a script that waits until the test touches /tmp/go. */
+export const HOLD = "until [ -e /tmp/go ]; do sleep 0.1; done";
+
 /** Polls until `probe` gives something truthy. */
 export async function until(probe, what = probe.toString(), timeoutMs = 90_000) {
   for (const giveUpAt = Date.now() + timeoutMs; Date.now() < giveUpAt; await sleep(40)) {

@@ -4,9 +4,12 @@ import { globalsOf } from "../command.js";
 import { note } from "../output.js";
 
 export function define(command: Command): void {
-  command.action(async () => {
+  command.option("--tools <names>", "Serve only these, such as delegate_task,dispatch_*");
+  command.action(async ({ tools }) => {
+    const { selectTools } = await import("../../mcp/tools.js");
     const { serveMcpOnStdio } = await import("../../mcp/stdio.js");
     const { call } = createClient({ config: globalsOf(command).config });
-    serveMcpOnStdio({ call, folder: process.cwd() }, (error) => note(`MCP: ${error.message.slice(0, 500)}`));
+    const options = { call, folder: process.cwd(), tools: tools === undefined ? undefined : selectTools(tools) };
+    serveMcpOnStdio(options, (error) => note(`MCP: ${error.message.slice(0, 500)}`));
   });
 }

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { createClient } from "../../client/client.js";
-import type { Request } from "../../client/operations.js";
+import type { OperationName, Request } from "../../client/operations.js";
 import { AgentboxError, EXIT } from "../../contract/errors.js";
 import type { Progress } from "../../contract/results.js";
 import { type Define, globalsOf } from "../command.js";
@@ -9,14 +9,14 @@ import { onInterrupt } from "../signals.js";
 import { addFlags } from "./flags.js";
 import { progressPrinter } from "./progress.js";
 import { buildRequest } from "./request.js";
-import { VERBS, type Verb, type VerbName } from "./table.js";
+import { VERBS, type Verb } from "./table.js";
 
 function interruption(id: string | undefined): AgentboxError {
   const pickUp = id ? `; pick it up with \`agentbox dispatch wait ${id}\`` : "";
   return new AgentboxError("interrupted", `The wait was interrupted, but the work goes on${pickUp}.`);
 }
 
-async function run<Name extends VerbName>(name: Name, request: Request<Name>, command: Command): Promise<void> {
+async function run<Name extends OperationName>(name: Name, request: Request<Name>, command: Command): Promise<void> {
   const verb: Verb<Name> = VERBS[name];
   const { config, json } = globalsOf(command);
   const render = json ? undefined : verb.render;
@@ -47,7 +47,7 @@ async function run<Name extends VerbName>(name: Name, request: Request<Name>, co
 const asksForFlags = (word: string): boolean => word === "help" || /^-(?!-(json$|config(=|$)))/.test(word);
 
 /** Makes a command of an operation: a flag for each parameter of its request, and what the table adds. */
-export function defineVerb<Name extends VerbName>(name: Name): Define {
+export function defineVerb<Name extends OperationName>(name: Name): Define {
   return async (command, argv) => {
     const { argument, defaults, worksBare }: Verb<Name> = VERBS[name];
     const fields = worksBare && !argv.some(asksForFlags) ? [] : (await import("./fields.js")).fieldsOf(name);

@@ -28,7 +28,7 @@ function readJsonOrText(text: string): unknown {
   }
 }
 
-const READERS: Record<Exclude<FieldKind, "switch">, Reader> = {
+const READERS: Record<Exclude<FieldKind, "switch" | "switch-or-number">, Reader> = {
   text: { placeholder: "text", read: (text) => text },
   number: {
     placeholder: "number",
@@ -54,9 +54,10 @@ function optionsFor({ name, kind, description, choices }: Field): Option[] {
   }
   if (kind === "switch")
     return [new Option(flag, description), new Option(`--no-${flag.slice(2)}`, `Set ${name} to false`)];
-  const { placeholder, hint, read } = READERS[kind];
+  const { placeholder, hint, read } = READERS[kind === "switch-or-number" ? "number" : kind];
+  const operand = kind === "switch-or-number" ? `[${placeholder}]` : `<${placeholder}>`;
   const repeats = kind === "list" || kind === "pairs";
-  const option = new Option(`${flag} <${placeholder}>`, repeats ? `${description} (repeatable)` : description);
+  const option = new Option(`${flag} ${operand}`, repeats ? `${description} (repeatable)` : description);
   if (choices) return [option.choices(choices)];
   option.argParser((text, earlier) => {
     const value = read(text, earlier);

@@ -1,4 +1,12 @@
-import type { CheckResult, CleanupResult, ModelList, Result, Timings, Warning } from "../../contract/results.js";
+import type {
+  CheckResult,
+  CleanupResult,
+  DelegationList,
+  ModelList,
+  Result,
+  Timings,
+  Warning,
+} from "../../contract/results.js";
 import type { Usage } from "../../contract/usage.js";
 import { shellWord } from "../output.js";
 
@@ -110,4 +118,18 @@ export function renderModels(list: ModelList): string {
     oneLine(model.description?.trim() ?? ""),
   ]);
   return table([["MODEL", "BACKEND", "STATE", "SLOTS", "QUEUE", "TOKEN BUDGET", "DESCRIPTION"], ...rows]);
+}
+
+export function renderList({ delegations, truncated }: DelegationList): string {
+  if (delegations.length === 0) return "There are no such tasks.";
+  const rows = delegations.map((task) => [
+    task.handle,
+    task.state === "running" ? task.phase : (task.kind ?? task.state),
+    `${task.agent}/${task.model}`,
+    task.started_at.replace(/\.\d+/, ""),
+    oneLine(task.repo),
+    task.label ?? "",
+  ]);
+  const header = ["HANDLE", "STATE", "AGENT/MODEL", "STARTED", "REPOSITORY", "LABEL"];
+  return joined([table([header, ...rows]), truncated && "There are older ones; use --limit, --state or --repo."]);
 }

@@ -1,8 +1,8 @@
 import { resolve } from "node:path";
+import { readText } from "../../client/read-text.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { Field } from "./fields.js";
 import { FILE_FIELDS, flagOf } from "./flags.js";
-import { readText } from "./read-text.js";
 
 type Values = Record<string, unknown>;
 

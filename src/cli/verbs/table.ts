@@ -1,7 +1,7 @@
 import type { OperationName, Request, Response } from "../../client/operations.js";
 import { EXIT } from "../../contract/errors.js";
 import type { CheckResult, Result } from "../../contract/results.js";
-import { renderCheck, renderCleanup, renderModels, renderResult } from "./render.js";
+import { renderCheck, renderCleanup, renderList, renderModels, renderResult } from "./render.js";
 
 /** What a verb has beyond its flags, which come from the operation's request schema. */
 export interface Verb<Name extends OperationName> {
@@ -33,9 +33,7 @@ function exitOfCheck({ passed, kind }: CheckResult): number {
   return !kind || ["checks_failed", "timeout", "out_of_memory"].includes(kind) ? EXIT.checksFailed : EXIT.failed;
 }
 
-export type VerbName = Exclude<OperationName, "dispatch_start">;
-
-export const VERBS: { [Name in VerbName]: Verb<Name> } = {
+export const VERBS: { [Name in OperationName]: Verb<Name> } = {
   delegate_task: {
     argument: { name: "task", description: "What the agent should do; - reads stdin", parameter: () => "task" },
     render: renderResult,
@@ -51,6 +49,12 @@ export const VERBS: { [Name in VerbName]: Verb<Name> } = {
     render: renderCleanup,
   },
   list_models: { worksBare: true, render: renderModels },
+  list_delegations: { worksBare: true, render: renderList },
+  dispatch_start: {},
+  dispatch_continue: { argument: { name: "handle", description: "The task's handle", parameter: () => "handle" } },
+  dispatch_cancel: { argument: selector, worksBare: true },
+  dispatch_inspect: { argument: selector, worksBare: true },
+  dispatch_output: { argument: selector },
   dispatch_wait: {
     argument: selector,
     defaults: { wait: "8m" },

@@ -37,13 +37,16 @@ export class Repositories {
     this.#steps = steps;
   }
 
-  async resolve(user: User, { path, ref }: RequestOf<Api["resolve_repo"]>): Promise<ResponseOf<Api["resolve_repo"]>> {
+  async resolve(
+    user: User,
+    { path, ref, branch }: RequestOf<Api["resolve_repo"]>,
+  ): Promise<ResponseOf<Api["resolve_repo"]>> {
     const { roots, mounts } = await viewRoots(user, path);
     return this.#steps.run("resolve", {
       subject: randomBytes(6).toString("hex"),
       as: user,
       mounts,
-      request: { roots, path, ref },
+      request: { roots, path, ref, branch },
       result: workspaceApi.resolve_repo.response,
     });
   }

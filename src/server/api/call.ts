@@ -6,8 +6,8 @@ import type { Lifecycle } from "../lifecycle/lifecycle.js";
 /** What the API's handlers share. */
 export interface ApiContext extends ServerContext {
   lifecycle: Lifecycle;
-  /** By handle: orders the calls that begin or end something in a conversation. */
-  conversationLocks: KeyedMutex;
+  /** Orders the calls that share a conversation's handle, or an idempotency key. */
+  locks: KeyedMutex;
 }
 
 /** One call of the API. */

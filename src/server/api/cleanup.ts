@@ -15,7 +15,10 @@ function conversationIn({ store, user }: Call, repository: Repository, branch: s
 
 async function requireIdle({ store, lifecycle }: Call, { handle, latestInvocation }: Conversation): Promise<void> {
   if (store.invocations.get(latestInvocation).state === "running") {
-    throw new AgentboxError("wrong_state", `The task ${handle} is still running; wait for it to end, then clean up.`);
+    throw new AgentboxError(
+      "wrong_state",
+      `The task ${handle} is still running; wait for it or cancel it, then clean up.`,
+    );
   }
   await Promise.all(store.invocations.select("handle = ?", handle).map(({ id }) => lifecycle.settled(id)));
 }
@@ -59,5 +62,5 @@ export async function cleanUp(call: Call, request: CleanupRequest): Promise<Clea
   }
   const { repository } = await call.launcher("resolve_repo", { user: call.user, path: request.repo_path, ref: "HEAD" });
   const lock = handleOfBranch(branch) ?? branch;
-  return call.conversationLocks.run(lock, () => remove(call, repository, branch, request.force ?? false));
+  return call.locks.run(lock, () => remove(call, repository, branch, request.force ?? false));
 }

@@ -2,7 +2,7 @@ import { findAgent } from "../../agents/index.js";
 import { findModel } from "../../contract/config/lookup.js";
 import type { Config, Limits } from "../../contract/config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
-import type { CheckRequest, StartRequest } from "../../contract/requests.js";
+import type { CheckRequest, ContinueRequest, StartRequest } from "../../contract/requests.js";
 import { formatBytes, formatDuration, parseDurationMs } from "../../contract/units.js";
 import type { AgentJob, CheckJob } from "../store/records.js";
 
@@ -20,6 +20,13 @@ function timeoutMs(asked: string | undefined, defaultMs: number, { max_timeout: 
   return ms;
 }
 
+function tokenBudget(config: Config, model: string, asked: number | undefined, inherited?: number): number {
+  const ceiling = findModel(config, model).token_budget;
+  if (asked === undefined) return Math.min(inherited ?? ceiling, ceiling);
+  if (asked > ceiling) refuse(`token_budget ${asked} is over the ${ceiling} that ${model} allows; ask for less.`);
+  return asked;
+}
+
 export function checkPromptSize(prompt: string, { prompt: maxBytes }: Limits): void {
   const bytes = Buffer.byteLength(prompt);
   if (bytes > maxBytes) {
@@ -33,21 +40,28 @@ export function checkPromptSize(prompt: string, { prompt: maxBytes }: Limits): v
 export function agentJob(config: Config, request: Omit<StartRequest, "prompt" | "repo_path">): AgentJob {
   const { limits } = config;
   const model = request.model ?? config.default_model;
-  const ceiling = findModel(config, model).token_budget;
   findAgent(config, request.agent);
-  const tokenBudget = request.token_budget ?? ceiling;
-  if (tokenBudget > ceiling)
-    refuse(`token_budget ${tokenBudget} is over the ${ceiling} that ${model} allows; ask for less.`);
   return {
     type: "agent",
     agent: request.agent,
     model,
     timeoutMs: timeoutMs(request.timeout, limits.timeout, limits),
     maxTurns: request.max_turns ?? limits.max_turns,
-    tokenBudget,
+    tokenBudget: tokenBudget(config, model, request.token_budget),
     useGuide: request.use_executor_guide ?? true,
     env: request.env ?? {},
     keepWorkspace: request.keep_workspace ?? false,
+  };
+}
+
+/** The last job again, with the limits that the follow-up overrides, under today's config. */
+export function followUpJob(config: Config, last: AgentJob, request: ContinueRequest): AgentJob {
+  const { limits } = config;
+  return {
+    ...last,
+    timeoutMs: timeoutMs(request.timeout, last.timeoutMs, limits),
+    maxTurns: request.max_turns ?? last.maxTurns,
+    tokenBudget: tokenBudget(config, last.model, request.token_budget, last.tokenBudget),
   };
 }
 

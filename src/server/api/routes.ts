@@ -3,15 +3,22 @@ import type { z } from "zod";
 import { type AgentboxError, messageOf } from "../../contract/errors.js";
 import { OWNER } from "../../contract/names.js";
 import { type PublicApi, publicApi } from "../../contract/public-api.js";
+import type { StartRequest } from "../../contract/requests.js";
 import type { ResponseOf } from "../../contract/rpc.js";
 import { MIB } from "../../contract/units.js";
 import { type CallContext, createRpcServer, type Handlers } from "../../shared/rpc-server.js";
 import { checkResultOf } from "../results/check-result.js";
 import { resultOf } from "../results/result.js";
+import type { Invocation } from "../store/records.js";
 import type { ApiContext, Call } from "./call.js";
+import { cancel } from "./cancel.js";
 import { cleanUp } from "./cleanup.js";
+import { continueTask } from "./continue.js";
+import { once } from "./idempotency.js";
+import { listDelegations } from "./list.js";
 import { listModels } from "./models.js";
 import { openApiDocument } from "./openapi.js";
+import { readOutput } from "./output.js";
 import { selectInvocation } from "./select.js";
 import { startCheck, startTask } from "./start.js";
 import { waitForEnd, waitForResult } from "./wait.js";
@@ -23,19 +30,35 @@ type Routes = {
   ) => Promise<ResponseOf<PublicApi[Name]>> | ResponseOf<PublicApi[Name]>;
 };
 
+function start(call: Call, request: StartRequest): Promise<Invocation> {
+  return once(call, request, (idempotency) => startTask(call, request, idempotency));
+}
+
 const ROUTES: Routes = {
   delegate_task: async (call, { task, agent = "claude", wait, ...options }) =>
-    waitForResult(call, (await startTask(call, { ...options, agent, prompt: task })).id, wait),
+    waitForResult(call, (await start(call, { ...options, agent, prompt: task })).id, wait),
   run_checks: async (call, request) =>
     checkResultOf(call, await waitForEnd(call, (await startCheck(call, request)).id)),
   cleanup_delegation: cleanUp,
   list_models: listModels,
-  dispatch_start: async (call, request) => resultOf(call, await startTask(call, request)),
+  list_delegations: listDelegations,
+  dispatch_start: async (call, request) => resultOf(call, await start(call, request)),
   dispatch_wait: (call, request) => waitForResult(call, selectInvocation(call, request).id, request.wait),
+  dispatch_continue: async (call, request) =>
+    resultOf(call, await once(call, request, (idempotency) => continueTask(call, request, idempotency))),
+  dispatch_cancel: (call, request) => cancel(call, selectInvocation(call, request)),
+  dispatch_inspect: (call, request) => resultOf(call, selectInvocation(call, request)),
+  dispatch_output: readOutput,
 };
 
 /** The calls that ask for work. A refused look-up is not worth a line in the log. */
-const LOGGED_WHEN_REFUSED = new Set(["delegate_task", "dispatch_start", "run_checks", "cleanup_delegation"]);
+const LOGGED_WHEN_REFUSED = new Set([
+  "delegate_task",
+  "dispatch_start",
+  "dispatch_continue",
+  "run_checks",
+  "cleanup_delegation",
+]);
 
 /** JSON may spell one byte of a prompt with six. */
 const MAX_JSON_GROWTH = 6;
@@ -46,7 +69,13 @@ function logRefusal(context: ApiContext, operation: string, body: unknown, error
     const value = (body as Record<string, unknown> | null | undefined)?.[key];
     return typeof value === "string" ? value.slice(0, 500) : undefined;
   };
-  const fields = { repo: asked("repo_path"), agent: asked("agent"), model: asked("model"), label: asked("label") };
+  const fields = {
+    handle: asked("handle"),
+    repo: asked("repo_path"),
+    agent: asked("agent"),
+    model: asked("model"),
+    label: asked("label"),
+  };
   try {
     context.delegationLog.queue("refusal", OWNER, { operation, ...error.toJSON(), ...fields });
     context.delegationLog.flush();

@@ -14,6 +14,6 @@ export function selectInvocation({ store, user }: Call, { handle, invocation_id 
   const named = handle === undefined ? "the invocation_id" : "the handle";
   throw new AgentboxError(
     "not_found",
-    `No task has ${named} ${JSON.stringify(handle ?? invocation_id)}; check its spelling.`,
+    `No task has ${named} ${JSON.stringify(handle ?? invocation_id)}; list_delegations (agentbox list) shows yours.`,
   );
 }

@@ -4,7 +4,7 @@ import type { CheckRequest, StartRequest } from "../../contract/requests.js";
 import { ensureDir, syncDir, writeFileDurably } from "../../shared/files.js";
 import { randomHandle } from "../lifecycle/handles.js";
 import { newRun } from "../lifecycle/run.js";
-import type { Conversation, Invocation, Session } from "../store/records.js";
+import type { Conversation, Idempotency, Invocation, Session } from "../store/records.js";
 import type { Call } from "./call.js";
 import { agentJob, checkJob, checkPromptSize, subjectOf } from "./jobs.js";
 
@@ -65,7 +65,7 @@ async function resolveBase(
 }
 
 /** Checks a new task and accepts it. A refusal leaves nothing behind. */
-export async function startTask(call: Call, request: StartRequest): Promise<Invocation> {
+export async function startTask(call: Call, request: StartRequest, idempotency?: Idempotency): Promise<Invocation> {
   const { prompt, label } = request;
   checkPromptSize(prompt, call.config.limits);
   const job = agentJob(call.config, request);
@@ -73,7 +73,10 @@ export async function startTask(call: Call, request: StartRequest): Promise<Invo
     call.launcher("check_agent", { agent: job.agent }),
     resolveBase(call, request.repo_path),
   ]);
-  return begin({ job: { ...job, agentVersion: version }, label, subject: subjectOf(label, prompt) }, prompt);
+  return begin(
+    { job: { ...job, agentVersion: version }, label, idempotency, subject: subjectOf(label, prompt) },
+    prompt,
+  );
 }
 
 export async function startCheck(call: Call, request: CheckRequest): Promise<Invocation> {

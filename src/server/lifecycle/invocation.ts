@@ -10,10 +10,10 @@ const NO_CHANGES = { code: "no_changes", message: "No file was changed, so there
 /** Puts the run's commit on the conversation's branch, and returns the failure if it cannot. */
 async function deliver(drive: Drive, commit: string): Promise<Failure | undefined> {
   const { store, shutdown } = drive;
-  const { delivered, repository, expectedTip, handle } = store.invocations.get(drive.id);
+  const { delivered, repository, found, handle } = store.invocations.get(drive.id);
   if (delivered) return undefined;
   const { branch } = store.conversations.get(handle);
-  const request = { ...conversationRef(drive), repository, commit, branch, expected: expectedTip };
+  const request = { ...conversationRef(drive), repository, commit, branch, expected: found?.commit };
   const outcome = await persist(drive, shutdown, () => drive.launcher("deliver", request, shutdown)).catch((error) =>
     failureOf(drive, error, "repository"),
   );
@@ -58,11 +58,12 @@ function finish(drive: Drive, change: Partial<Invocation>): void {
 }
 
 async function conclude(drive: Drive, run: Run): Promise<void> {
-  const commit = run.collected?.commit;
+  const { base, inheritsWork } = drive.store.invocations.get(drive.id);
+  const commit = run.collected && (run.collected.commit ?? (inheritsWork ? base : undefined));
   const worked = run.job.type === "agent" && run.judged;
   // Work that did not reach its branch outranks any other outcome, a cancel included.
   const lost = commit ? await deliver(drive, commit) : worked && !run.collected ? run.failure : undefined;
-  if (run.collected && !commit) addWarnings(drive, [NO_CHANGES]);
+  if (run.collected && !run.collected.commit) addWarnings(drive, [NO_CHANGES]);
   const keep = worked && (lost || (run.job.type === "agent" && run.job.keepWorkspace));
   const kept = keep ? await keepWorkspace(drive, run) : {};
   const cancelled = drive.store.invocations.get(drive.id).cancelRequestedAt !== undefined;

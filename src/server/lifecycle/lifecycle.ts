@@ -43,6 +43,13 @@ export class Lifecycle {
     this.#drivers.set(id, { halt, shutdown, done });
   }
 
+  /** Stored first, so that a cancel which was answered holds across a restart. */
+  cancel(id: string): void {
+    const { invocations } = this.#context.store;
+    if (!invocations.get(id).cancelRequestedAt) invocations.update(id, { cancelRequestedAt: Date.now() });
+    this.#drivers.get(id)?.halt.abort();
+  }
+
   /** Resolves once nothing more will be done for the invocation. */
   async settled(id: string): Promise<void> {
     await this.#drivers.get(id)?.done;

@@ -22,8 +22,8 @@ function unfinishedBytes(data: Buffer): number {
   return needed > back ? back : 0;
 }
 
-/** Reads a bounded part of a file that a sandbox wrote. A missing file is an empty one. */
-export function readSlice(path: string, range: SliceRange): Slice {
+/** Reads a bounded part of a file that a sandbox wrote. A missing file is empty; a `growing` one may end mid-character. */
+export function readSlice(path: string, range: SliceRange, growing = false): Slice {
   let fd: number;
   try {
     fd = openSync(path, "r");
@@ -38,7 +38,7 @@ export function readSlice(path: string, range: SliceRange): Slice {
     const data = buffer.subarray(0, readSync(fd, buffer, 0, buffer.length, from));
     let skip = 0;
     while (from > 0 && skip < 3 && isContinuation(data[skip])) skip++;
-    const stop = Math.max(skip, data.length - (from + data.length < size ? unfinishedBytes(data) : 0));
+    const stop = Math.max(skip, data.length - (growing || from + data.length < size ? unfinishedBytes(data) : 0));
     return { text: data.toString("utf8", skip, stop), start: from + skip, end: from + stop, size };
   } finally {
     closeSync(fd);

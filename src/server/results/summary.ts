@@ -45,6 +45,8 @@ export function summarise(context: ServerContext, invocation: Invocation): Resul
   const run = runs.at(-1) as Run;
   const job = run.job as AgentJob;
   const { state, completedAt, delivered } = invocation;
+  // A follow-up has its conversation's branch from the start.
+  const onBranch = delivered ?? invocation.found;
   const moments = [run.lastOutputAt, run.lastRequestAt, completedAt, ...Object.values(run.enteredAt)];
   return {
     handle: invocation.handle,
@@ -71,8 +73,8 @@ export function summarise(context: ServerContext, invocation: Invocation): Resul
     model: job.model,
     repo: invocation.repository.work_tree,
     base: invocation.base,
-    branch: delivered?.branch,
-    commit: delivered?.commit,
+    branch: onBranch?.branch,
+    commit: onBranch?.commit,
     changes: run.collected?.changes,
     workspace: invocation.workspace,
     usage: runs.map(({ usage }) => usage).reduce(addUsage, NO_USAGE),

@@ -11,9 +11,18 @@ export const MIGRATIONS: readonly string[] = [
     user TEXT AS (data ->> 'user'),
     handle TEXT AS (data ->> 'handle'),
     created_at INTEGER AS (data ->> 'createdAt'),
+    state TEXT AS (data ->> 'state'),
+    job_type TEXT AS (data ->> '$.job.type'),
+    work_tree TEXT AS (data ->> '$.repository.work_tree'),
+    common_dir TEXT AS (data ->> '$.repository.common_dir'),
+    idempotency_key TEXT AS (data ->> '$.idempotency.key'),
     tidied INTEGER AS (data ->> 'tidied')
   ) STRICT;
   CREATE INDEX invocations_by_user ON invocations (user, created_at);
+  CREATE INDEX invocations_by_state ON invocations (user, state, created_at);
+  CREATE INDEX invocations_by_folder ON invocations (user, work_tree);
+  CREATE INDEX invocations_by_repository ON invocations (user, common_dir, created_at);
+  CREATE UNIQUE INDEX invocations_by_key ON invocations (user, idempotency_key) WHERE idempotency_key IS NOT NULL;
   CREATE INDEX invocations_by_handle ON invocations (handle);
   CREATE INDEX invocations_unfinished ON invocations (created_at) WHERE tidied IS NULL;
   CREATE TABLE runs (id TEXT PRIMARY KEY, data TEXT NOT NULL, invocation TEXT AS (data ->> 'invocation')) STRICT;

@@ -44,6 +44,12 @@ export interface CheckJob {
 
 export type Job = AgentJob | CheckJob;
 
+/** A caller's key for a start, and a hash of the request that it came with. */
+export interface Idempotency {
+  key: string;
+  digest: string;
+}
+
 /** One prompt or one check. Owns the public state, the budget and the log line. */
 export interface Invocation {
   id: string;
@@ -57,8 +63,11 @@ export interface Invocation {
   repository: Repository;
   /** The commit that it starts from. */
   base: string;
-  /** Where the branch was at the start, if it existed. */
-  expectedTip?: string;
+  /** The conversation's branch as it was at the start, if it existed. */
+  found?: { branch: string; commit: string };
+  /** Whether `base` holds earlier work of the conversation, so that there is a branch even if nothing changes. */
+  inheritsWork?: boolean;
+  idempotency?: Idempotency;
   state: State;
   /** When the call came, and when it was accepted. */
   calledAt: number;

@@ -31,7 +31,7 @@ export class Table<T extends object> {
   }
 
   put(key: string, record: T): T {
-    const sql = `INSERT INTO ${this.#name} (${this.#key}, data) VALUES (?, ?) ON CONFLICT DO UPDATE SET data = excluded.data`;
+    const sql = `INSERT INTO ${this.#name} (${this.#key}, data) VALUES (?, ?) ON CONFLICT (${this.#key}) DO UPDATE SET data = excluded.data`;
     this.#prepare(sql).run([key, JSON.stringify(record)]);
     return record;
   }

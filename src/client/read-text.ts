@@ -1,7 +1,7 @@
 import { createReadStream } from "node:fs";
-import { AgentboxError } from "../../contract/errors.js";
-import { cannotRead, decodeText } from "../../contract/text-file.js";
-import { formatBytes, MIB } from "../../contract/units.js";
+import { AgentboxError } from "../contract/errors.js";
+import { cannotRead, decodeText } from "../contract/text-file.js";
+import { formatBytes, MIB } from "../contract/units.js";
 
 /** Only a bound on our own memory: the daemon applies `limits.prompt`. */
 const MAX_BYTES = 64 * MIB;

@@ -1,0 +1,21 @@
+import { statSync } from "node:fs";
+import { resolve } from "node:path";
+import { readText } from "../client/read-text.js";
+import { AgentboxError } from "../contract/errors.js";
+
+type Arguments = Record<string, unknown>;
+
+const mistake = (sentence: string): AgentboxError => new AgentboxError("invalid_request", sentence);
+
+/** Replaces `prompt_file` by the `prompt` that it holds. The file is read here, with the caller's own rights. */
+export async function withPromptRead({ prompt_file: file, ...request }: Arguments, folder: string): Promise<Arguments> {
+  if ((file === undefined) === (request.prompt === undefined))
+    throw mistake("Give exactly one of prompt and prompt_file.");
+  if (file === undefined) return request;
+  const path = typeof file === "string" && file !== "-" && resolve(folder, file);
+  // stdin carries the protocol, under whichever name.
+  if (!path || statSync(path, { throwIfNoEntry: false })?.isFile() === false) {
+    throw mistake("prompt_file must be the path of a regular file.");
+  }
+  return { ...request, prompt: await readText(path) };
+}

@@ -1,0 +1,18 @@
+import { AgentboxError } from "../../contract/errors.js";
+import type { Result } from "../../contract/results.js";
+import { resultOf } from "../results/result.js";
+import type { Invocation } from "../store/records.js";
+import type { Call } from "./call.js";
+import { waitForEnd } from "./wait.js";
+
+/** Below the minute at which most MCP clients give up on a call. */
+const MAX_WAIT_MS = 45_000;
+
+/** Cancels, and answers once the work so far is on the branch, or as `running` if that takes long. */
+export async function cancel(call: Call, { id, handle, state }: Invocation): Promise<Result> {
+  if (state === "completed" || state === "failed") {
+    throw new AgentboxError("wrong_state", `${handle} has already ${state}, so there is nothing to cancel.`);
+  }
+  if (state === "running") call.lifecycle.cancel(id);
+  return resultOf(call, await waitForEnd(call, id, MAX_WAIT_MS));
+}

@@ -1,0 +1,64 @@
+import { readFileSync } from "node:fs";
+import { eventReaderOf } from "../../agents/index.js";
+import { AgentboxError } from "../../contract/errors.js";
+import type { ContinueRequest } from "../../contract/requests.js";
+import type { AgentJob, Idempotency, Invocation, Run } from "../store/records.js";
+import type { Call } from "./call.js";
+import { sessionAfter, startingPoint } from "./follow-up.js";
+import { checkPromptSize, followUpJob, subjectOf } from "./jobs.js";
+import { selectInvocation } from "./select.js";
+import { admit } from "./start.js";
+
+const NEW_SESSION = {
+  code: "new_session",
+  message: "The agent had no session to resume, so it began a new one and was given the earlier prompt again.",
+};
+
+async function follow(call: Call, request: ContinueRequest, idempotency?: Idempotency): Promise<Invocation> {
+  const { store, layout, user } = call;
+  const { handle } = request;
+  const previous = selectInvocation(call, { handle });
+  const conversation = store.conversations.get(handle);
+  if (previous.state === "running") {
+    throw new AgentboxError("wrong_state", `${handle} is still running; wait for it or cancel it, then continue.`);
+  }
+  if (conversation.closedAt) {
+    throw new AgentboxError("wrong_state", `${handle} was cleaned up, so it cannot go on; start a new task.`);
+  }
+  const job = followUpJob(call.config, previous.job as AgentJob, request);
+  const place = { user, path: conversation.repository.work_tree, ref: "HEAD", branch: conversation.branch };
+  const [{ version }, { repository, branch_tip }] = await Promise.all([
+    call.launcher("check_agent", { agent: job.agent }),
+    call.launcher("resolve_repo", place),
+  ]);
+  if (repository.common_dir !== conversation.repository.common_dir) {
+    const sentence = `${place.path} is no longer the repository that ${handle} began in; start a new task.`;
+    throw new AgentboxError("repository_refused", sentence);
+  }
+
+  const run = store.runsOf(previous.id).at(-1) as Run;
+  const unsent = run.collected?.commit ?? (previous.inheritsWork ? previous.base : undefined);
+  const start = startingPoint(conversation, branch_tip, previous.delivered ? undefined : unsent);
+  const session = sessionAfter(run);
+  const forgot = !session && eventReaderOf(job.agent) !== undefined;
+  const earlier = forgot
+    ? `${readFileSync(layout.invocationFile(previous.id, "prompt"), "utf8")}\n\nFollow-up:\n\n`
+    : "";
+  const draft = {
+    ...start,
+    warnings: [...start.warnings, ...(forgot ? [NEW_SESSION] : [])],
+    job: { ...job, agentVersion: version },
+    repository,
+    previousId: previous.id,
+    label: request.label ?? previous.label,
+    subject: subjectOf(request.label, request.prompt),
+    idempotency,
+  };
+  return admit(call, { conversation, draft, prompt: `${earlier}${request.prompt}`, session });
+}
+
+/** Accepts a follow-up. Of two that race, the second finds the first running. */
+export function continueTask(call: Call, request: ContinueRequest, idempotency?: Idempotency): Promise<Invocation> {
+  checkPromptSize(request.prompt, call.config.limits);
+  return call.locks.run(request.handle, () => follow(call, request, idempotency));
+}

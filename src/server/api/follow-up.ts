@@ -1,0 +1,41 @@
+import type { Warning } from "../../contract/results.js";
+import type { Conversation, Invocation, Run, Session } from "../store/records.js";
+
+export type StartingPoint = Pick<Invocation, "base" | "found" | "inheritsWork" | "warnings">;
+
+/**
+ * Where a follow-up starts, given where the branch is now. `undelivered` is a commit of the last invocation's
+ * that never reached it.
+ */
+export function startingPoint(
+  conversation: Conversation,
+  tipNow: string | undefined,
+  undelivered?: string,
+): StartingPoint {
+  const { branch, tip } = conversation;
+  const found = tipNow === undefined ? undefined : { branch, commit: tipNow };
+  if (tipNow !== undefined && tipNow !== tip) {
+    const message = `${branch} was moved since the last result, so the work went on from its tip, ${tipNow.slice(0, 12)}.`;
+    return { base: tipNow, found, inheritsWork: true, warnings: [{ code: "branch_moved", message }] };
+  }
+  const work = undelivered ?? tip;
+  const deleted: Warning = {
+    code: "branch_deleted",
+    message: `${branch} had been deleted, so the work went on from its last commit and the branch is made again.`,
+  };
+  return {
+    base: work ?? conversation.base,
+    found,
+    inheritsWork: work !== undefined,
+    warnings: tip !== tipNow ? [deleted] : [],
+  };
+}
+
+/** The agent's session after this run, if it has one to resume. */
+export function sessionAfter({ session, reportedSession, usage, failure }: Run): Session | undefined {
+  // A CLI names its session at once, but saves it only on the way to its first request.
+  if (reportedSession && usage.requests > 0) return { firstRun: session.firstRun, id: reportedSession, resume: true };
+  // A resume that failed before any request has lost its transcript, and would fail for ever.
+  const lost = failure?.kind === "agent_error" || failure?.kind === "envelope_error";
+  return session.resume && !lost ? session : undefined;
+}

@@ -1,0 +1,52 @@
+import { eventReaderOf } from "../../agents/index.js";
+import { AgentboxError, messageOf } from "../../contract/errors.js";
+import type { RunFile } from "../../contract/layout.js";
+import type { OutputRequest } from "../../contract/requests.js";
+import { type OutputPage, UNTRUSTED_NOTICE } from "../../contract/results.js";
+import { readSlice, type Slice } from "../results/file-slices.js";
+import { jsonLength } from "../results/fit.js";
+import type { AgentJob, Run } from "../store/records.js";
+import type { Call } from "./call.js";
+import { selectInvocation } from "./select.js";
+
+/** Room for a page's other fields. */
+const FRAME_CHARS = 500;
+
+function fileOf(artifact: OutputRequest["artifact"], run: Run): RunFile {
+  if (artifact === "final_answer") return eventReaderOf((run.job as AgentJob).agent) ? "answer" : "stdout";
+  return artifact === "events" ? "stdout" : artifact;
+}
+
+/** One page of what a run wrote, in any state. What does not exist yet is empty. */
+export function readOutput(call: Call, request: OutputRequest): OutputPage {
+  const { artifact, offset, tail = false } = request;
+  if (tail !== false && offset !== undefined)
+    throw new AgentboxError("invalid_request", "Give offset or tail, not both.");
+  const invocation = selectInvocation(call, request);
+  const { output_page, result_chars } = call.config.limits;
+  const run = call.store.runsOf(invocation.id).at(-1) as Run;
+  const path = call.layout.runFile(run.id, fileOf(artifact, run));
+  const growing = invocation.state === "running";
+
+  const read = (maxBytes: number): Slice => {
+    const slice = readSlice(path, tail === false ? { offset: offset ?? 0, maxBytes } : { tail: maxBytes }, growing);
+    // Control characters take six times their size in JSON.
+    return jsonLength(slice.text) <= result_chars - FRAME_CHARS ? slice : read(maxBytes >> 1);
+  };
+  try {
+    const { text, start, end, size } = read(typeof tail === "number" ? Math.min(tail, output_page) : output_page);
+    return {
+      handle: invocation.handle,
+      invocation_id: invocation.id,
+      state: invocation.state,
+      artifact,
+      notice: UNTRUSTED_NOTICE,
+      content: text,
+      truncated: tail === false ? end < size : start > 0,
+      offset: start,
+      next_offset: end,
+    };
+  } catch (cause) {
+    throw new AgentboxError("invalid_state", `Cannot read ${path} (${messageOf(cause)}); check data_dir.`, { cause });
+  }
+}

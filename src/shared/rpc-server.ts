@@ -1,3 +1,5 @@
+import type { IncomingMessage } from "node:http";
+import { finished } from "node:stream/promises";
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from "fastify";
 import type { Logger } from "pino";
 import type { z } from "zod";
@@ -6,6 +8,8 @@ import type { Progress } from "../contract/results.js";
 import { NDJSON, type Operations, type ResponseOf, type StreamLine } from "../contract/rpc.js";
 import { formatBytes, MIB } from "../contract/units.js";
 import { parseRequest } from "../contract/validate.js";
+
+const DISCARD_MS = 10_000;
 
 export interface CallContext {
   /** Fires when the caller has gone. Tie waits to it, never work. */
@@ -36,6 +40,11 @@ function explain(error: unknown, maxBodyBytes: number): AgentboxError {
     return new AgentboxError("invalid_request", `The request must be JSON: ${messageOf(error)}.`);
   }
   return toAgentboxError(error);
+}
+
+/** A caller that is still sending would get a broken pipe in place of the refusal. */
+async function discardBody(request: IncomingMessage): Promise<void> {
+  if (!request.complete) await finished(request.resume(), { signal: AbortSignal.timeout(DISCARD_MS) }).catch(() => {});
 }
 
 function writeLine(reply: FastifyReply, line: StreamLine): void {
@@ -77,8 +86,9 @@ export function createRpcServer<Api extends Operations>(
     onError?.(operation, request.body, error);
     return error;
   };
-  app.setErrorHandler((thrown, request, reply) => {
+  app.setErrorHandler(async (thrown, request, reply) => {
     const error = report(request, thrown);
+    await discardBody(request.raw);
     return reply.code(error.httpStatus).send(error.toJSON());
   });
   app.setNotFoundHandler((request, reply) => {

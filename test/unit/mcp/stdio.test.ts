@@ -1,6 +1,7 @@
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { publicApi } from "../../../src/contract/public-api.js";
 import { delegateRequestSchema } from "../../../src/contract/requests.js";
 import { COMPLETED, FAILED, HANDLE, neverEnds, startApiDouble, testFolder } from "../../support/api-double.js";
 import { CLI, runCli } from "../../support/spawn-cli.js";
@@ -19,13 +20,7 @@ test("lists its tools with no daemon and no config, and then says what is missin
   const HOME = testFolder();
   const client = await connect({ HOME, AGENTBOX_DATA: HOME }, HOME);
   const tools = Object.fromEntries((await client.listTools()).tools.map((tool) => [tool.name, tool]));
-  expect(Object.keys(tools)).toEqual([
-    "delegate_task",
-    "run_checks",
-    "cleanup_delegation",
-    "list_models",
-    "dispatch_wait",
-  ]);
+  expect(Object.keys(tools).sort()).toEqual(Object.keys(publicApi).sort());
   expect(Object.keys(tools.delegate_task.inputSchema.properties)).toEqual(Object.keys(delegateRequestSchema.shape));
   expect(tools.delegate_task.inputSchema.required).toEqual(["task"]);
   expect(tools.dispatch_wait.annotations.readOnlyHint).toBe(true);

@@ -37,6 +37,7 @@ const REFUSALS = {
   unknown_agent: { status: 400, exit: EXIT.usage },
   repository_refused: { status: 400, exit: EXIT.usage },
   not_found: { status: 404, exit: EXIT.usage },
+  unknown_skill: { status: 400, exit: EXIT.state },
   invalid_config: { status: 500, exit: EXIT.state },
   invalid_state: { status: 500, exit: EXIT.state },
   wrong_state: { status: 409, exit: EXIT.unavailable },
@@ -44,6 +45,7 @@ const REFUSALS = {
   daemon_unavailable: { status: 503, exit: EXIT.unavailable },
   engine_unavailable: { status: 503, exit: EXIT.unavailable },
   agent_unavailable: { status: 503, exit: EXIT.unavailable },
+  disk_full: { status: 507, exit: EXIT.unavailable },
   nested_start: { status: 403, exit: EXIT.nested },
   internal: { status: 500, exit: EXIT.failed },
 } as const;
@@ -62,11 +64,11 @@ export class AgentboxError extends Error {
   }
 
   get httpStatus(): number {
-    return isFailureKind(this.code) ? 500 : REFUSALS[this.code].status;
+    return isRefusal(this.code) ? REFUSALS[this.code].status : 500;
   }
 
   get exitCode(): number {
-    return isFailureKind(this.code) ? EXIT.failed : REFUSALS[this.code].exit;
+    return isRefusal(this.code) ? REFUSALS[this.code].exit : EXIT.failed;
   }
 
   toJSON(): ErrorBody {
@@ -78,6 +80,10 @@ export class AgentboxError extends Error {
 export interface ErrorBody {
   error: string;
   code: ErrorCode;
+}
+
+function isRefusal(code: string): code is keyof typeof REFUSALS {
+  return Object.hasOwn(REFUSALS, code);
 }
 
 export function isFailureKind(code: string): code is FailureKind {
@@ -97,21 +103,22 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
+export function diskFullError(cause?: unknown): AgentboxError {
+  const sentence = "The disk that holds data_dir is full; free some space and try again.";
+  return new AgentboxError("disk_full", sentence, { cause });
+}
+
 /** Gives anything thrown a code and a sentence. */
 export function toAgentboxError(error: unknown): AgentboxError {
   if (error instanceof AgentboxError) return error;
-  if (["ENOSPC", "EDQUOT", "SQLITE_FULL"].includes(errnoOf(error) ?? "")) {
-    return new AgentboxError("disk_full", "The disk that holds data_dir is full; free some space and try again.", {
-      cause: error,
-    });
-  }
+  if (["ENOSPC", "EDQUOT", "SQLITE_FULL"].includes(errnoOf(error) ?? "")) return diskFullError(error);
   return new AgentboxError("internal", `agentbox hit an unexpected error: ${messageOf(error)}`, { cause: error });
 }
 
 /** Rebuilds an error from its wire form. A code from a later release becomes `internal`. */
 export function fromErrorBody(body: unknown): AgentboxError {
   const { error, code } = (body ?? {}) as { error?: unknown; code?: unknown };
-  const known = typeof code === "string" && (Object.hasOwn(REFUSALS, code) || isFailureKind(code));
+  const known = typeof code === "string" && (isRefusal(code) || isFailureKind(code));
   return new AgentboxError(
     known ? (code as ErrorCode) : "internal",
     typeof error === "string" ? error : "agentbox answered with an error that it did not explain.",

@@ -39,6 +39,8 @@ export const gatewayApi = {
       token_sha256: z.string().regex(/^[0-9a-f]{64}$/),
       /** Shared by all runs of the invocation. */
       token_budget: z.int().positive(),
+      /** How many replies the run may have, for an agent with no turn limit of its own. */
+      max_turns: z.int().positive().optional(),
       /** Epoch milliseconds after which the token is refused. */
       expires_at: z.number(),
     }),
@@ -47,6 +49,8 @@ export const gatewayApi = {
   read_meter: { request: runRef, response: meterSchema },
   /** Cuts and settles what is in flight, and removes the socket with its folder. An unknown run has used nothing. */
   close_run: { request: runRef, response: meterSchema },
+  /** The invocations that have a journal. */
+  list_invocations: { request: z.strictObject({}), response: z.object({ invocations: z.array(invocationIdSchema) }) },
   /** Drops the journal, once the server has stored the usage. */
   forget_invocation: { request: z.strictObject({ invocation: invocationIdSchema }), response: done },
 } as const;

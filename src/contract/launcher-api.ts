@@ -7,8 +7,9 @@ import {
   runIdSchema,
   userNameSchema,
 } from "./names.js";
-import { checkCommandSchema } from "./requests.js";
+import { checkCommandSchema, MAX_SCHEMA_BYTES } from "./requests.js";
 import { changesSchema, leftOutSchema, warningSchema } from "./results.js";
+import { skillSchema } from "./skill.js";
 import { taskEnvSchema } from "./task-env.js";
 
 const done = z.object({});
@@ -25,6 +26,10 @@ export const repositorySchema = z.strictObject({
   object_format: z.enum(["sha1", "sha256"]),
 });
 export type Repository = z.output<typeof repositorySchema>;
+
+/** A file of a commit, or the rest of a sentence that says why it cannot be had. */
+const commitFileSchema = z.union([z.object({ text: z.string() }), z.object({ problem: z.string() })]);
+export type CommitFile = z.output<typeof commitFileSchema>;
 
 const runRef = z.strictObject({ run: runIdSchema });
 const conversationRef = z.strictObject({ user: userNameSchema, handle: handleSchema });
@@ -81,6 +86,12 @@ export const sandboxApi = {
       resume: z.boolean(),
       max_turns: z.int().positive(),
       use_guide: z.boolean(),
+      effort: z
+        .string()
+        .regex(/^[a-z]{1,20}$/)
+        .optional(),
+      skill: skillSchema.optional(),
+      schema: z.string().startsWith("{").max(MAX_SCHEMA_BYTES).optional(),
     }),
     response: done,
   },
@@ -88,10 +99,12 @@ export const sandboxApi = {
   start_check: { request: sandboxStart.extend({ command: checkCommandSchema }), response: done },
   /** Answers when the sandbox has ended, however long that takes. */
   wait_sandbox: { request: runRef, response: sandboxEndSchema },
-  /** Bars any later start, then sends SIGTERM, with SIGKILL after the grace. Answers once nothing runs. */
-  stop_sandbox: { request: runRef, response: done },
+  /** Bars any later start, then sends SIGTERM, with SIGKILL after the grace or `at_once`. Answers once nothing runs. */
+  stop_sandbox: { request: runRef.extend({ at_once: z.boolean().optional() }), response: done },
   /** Bars any later start, and answers once the engine says that the container is gone. */
   remove_sandbox: { request: runRef, response: done },
+  /** The runs that have a container, running or not. */
+  list_sandboxes: { request: z.strictObject({}), response: z.object({ runs: z.array(runIdSchema) }) },
 } as const;
 
 /** The git and workspace calls. A git step that fails does so as `repository`, in words that name no file. */
@@ -103,9 +116,21 @@ export const workspaceApi = {
       path: hostPath,
       ref: revisionSchema.optional(),
       branch: agentBranchSchema.optional(),
+      /** Small text files to read from the commit, by their path from the top folder. */
+      files: z
+        .array(
+          z
+            .string()
+            .regex(/^[\w.-]+(\/[\w.-]+)*$/)
+            .max(200),
+        )
+        .max(8)
+        .optional(),
     }),
     response: z.object({
       repository: repositorySchema,
+      /** Those of `files` that exist. */
+      files: z.record(z.string(), commitFileSchema).optional(),
       commit: commitIdSchema,
       /** Where `branch` is, if it exists. */
       branch_tip: commitIdSchema.optional(),
@@ -147,6 +172,8 @@ export const workspaceApi = {
     }),
     response: z.object({ branch: agentBranchSchema, warnings }),
   },
+  /** The disk space of the files in the workspace and the agent's session that were made or changed since checkout. */
+  measure_growth: { request: workspaceRef, response: z.object({ bytes: z.number() }) },
   /** Removes the run's workspace, or with `keep` hands it to the user and says where it is. */
   release_workspace: {
     request: workspaceRef.extend({ keep: z.boolean() }),

@@ -19,6 +19,7 @@ export async function createGateway(context: ServiceContext): Promise<Service> {
     open_run: (grant) => done(registry.openRun(grant)),
     read_meter: (ref) => registry.readMeter(ref),
     close_run: (ref) => registry.closeRun(ref),
+    list_invocations: () => ({ invocations: registry.invocations() }),
     forget_invocation: ({ invocation }) => done(registry.forgetInvocation(invocation)),
   };
   return {

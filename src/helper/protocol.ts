@@ -1,5 +1,5 @@
 import type { ErrorCode } from "../contract/errors.js";
-import type { Collected, Repository } from "../contract/launcher-api.js";
+import type { Collected, CommitFile, Repository } from "../contract/launcher-api.js";
 import type { Warning } from "../contract/results.js";
 
 /** A folder of `repos_root` as configured, and where it really is. The two differ when a symlink leads there. */
@@ -31,9 +31,16 @@ export interface WriteRequest extends RepositoryRequest {
 /** What each step takes and gives. Paths are as the helper sees them. */
 export interface Steps {
   resolve: {
-    request: { roots: Root[]; path: string; ref?: string | undefined; branch?: string | undefined };
+    request: {
+      roots: Root[];
+      path: string;
+      ref?: string | undefined;
+      branch?: string | undefined;
+      files?: string[] | undefined;
+    };
     result: {
       repository: Repository;
+      files?: Record<string, CommitFile> | undefined;
       commit: string;
       branch_tip?: string | undefined;
       branch_prefix: "agent/" | "agent-";
@@ -60,6 +67,10 @@ export interface Steps {
       maxPatchBytes: number;
     };
     result: Collected;
+  };
+  measure: {
+    request: { runDir: string; others: string[] };
+    result: { bytes: number };
   };
   deliver: {
     request: WriteRequest & {

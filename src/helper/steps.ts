@@ -10,6 +10,7 @@ import { resolveRepo } from "./repository/resolve.js";
 import { snapshot } from "./repository/snapshot.js";
 import { checkout } from "./workspace/checkout.js";
 import { collect } from "./workspace/collect.js";
+import { measure } from "./workspace/measure.js";
 
 const MAX_DETAIL_CHARS = 2000;
 
@@ -31,6 +32,7 @@ const STEPS: { [S in StepName]: Step<S> } = {
     failure: "Git could not check the commit out; it may hold a path that git or the file system refuses.",
   },
   collect: { run: collect, failure: "Git could not commit the workspace's files; the launcher's log has its words." },
+  measure: { run: measure, failure: "The workspace could not be measured; the launcher's log says why." },
   deliver: {
     run: deliver,
     failure: "Git could not add the branch to the repository; check that its owner can write all of its git folder.",

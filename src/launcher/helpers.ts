@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { AgentboxError } from "../contract/errors.js";
+import { AgentboxError, diskFullError } from "../contract/errors.js";
+import { isDiskFull } from "../shared/disk.js";
 import { ensureDir } from "../shared/files.js";
 import { KeyedMutex } from "../shared/keyed-mutex.js";
 import type { ServiceContext } from "../shared/service.js";
@@ -63,6 +64,12 @@ export class Helpers {
     });
   }
 
+  /** Resolves once no step with this key runs, be it an earlier launcher's. */
+  outlast(key: string): Promise<void> {
+    const name = containerName(this.#context.layout.dataDir, key);
+    return this.#turns.run(name, () => this.#clear(name));
+  }
+
   /** Clears away what an earlier launcher left, letting each step that still runs finish first. */
   async sweep(): Promise<void> {
     const containers = await this.#engine.list(roleLabels(this.#context.layout.dataDir, "helper"));
@@ -102,7 +109,8 @@ export class Helpers {
     }
     const stderr = readTail(join(dir, "stderr"), 2 * HELPER_STDERR_BYTES);
     this.#context.log.warn({ step: job.step, run: job.run, status, stderr }, "helper failed");
-    throw failure(job.step, container, status);
+    // On a full disk, not even the answer that says so can be written.
+    throw isDiskFull(dir) ? diskFullError() : failure(job.step, container, status);
   }
 
   /** Waits until no container of this name runs, and says whether there is one. */

@@ -13,17 +13,22 @@ import { Sandboxes } from "./sandboxes/sandboxes.js";
 import { Workspaces } from "./workspaces/index.js";
 
 const RECOVERY_RETRY_MS = 2000;
+const RECOVERY_REPEAT_MS = 30_000;
 /** Room for the most variables that a task may set, however they are escaped. */
 const MAX_REQUEST_BYTES = 4 * MIB;
 
-/** Takes up what an earlier launcher left, as soon as the engine answers. */
+/**
+ * Takes up what an earlier launcher left, as soon as the engine answers. It looks again and again, since the engine
+ * may finish a dead launcher's call after the first look, and a removal may fail.
+ */
 async function recover(steps: () => Promise<unknown>, log: Logger, closed: AbortSignal): Promise<void> {
-  for (let attempt = 0; !closed.aborted; attempt++) {
+  for (let failures = 0; !closed.aborted; ) {
     try {
       await steps();
-      return;
+      failures = 0;
+      await sleep(RECOVERY_REPEAT_MS, undefined, { ref: false });
     } catch (error) {
-      if (attempt === 0) log.warn({ reason: messageOf(error) }, "recovery postponed");
+      if (failures++ === 0) log.warn({ reason: messageOf(error) }, "recovery postponed");
       await sleep(RECOVERY_RETRY_MS, undefined, { ref: false });
     }
   }

@@ -20,6 +20,7 @@ const agentSchema = z.strictObject({
   description: z.string().max(500).optional(),
   command: z.array(z.string()).min(1).optional(),
   image: z.string().min(1).optional(),
+  binary: absolutePath.optional(),
   version: z
     .string("must be a version such as 1.2.3")
     .regex(/^\d+\.\d+\.\d+(-[\w.]+)?$/, "must be a version such as 1.2.3")
@@ -54,6 +55,7 @@ const limitsSchema = z.strictObject({
   stderr: bytes.prefault("1MiB"),
   collected_file: bytes.prefault("50MiB"),
   workspace_growth: bytes.prefault("10GiB"),
+  free_space: bytes.prefault("2GiB"),
   result_chars: z.int().min(8000).default(45_000),
   output_page: bytes.prefault("24KiB"),
 });
@@ -69,6 +71,7 @@ export const configFileSchema = z.strictObject({
   default_model: z.string().optional(),
   models: z.record(entryName, modelSchema).refine((models) => Object.keys(models).length > 0, "must name a model"),
   agents: z.record(entryName, agentSchema).default({}),
+  skills_dir: absolutePath.optional(),
   sandbox: sandboxSchema.prefault({}),
   limits: limitsSchema.prefault({}),
 });

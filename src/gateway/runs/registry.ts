@@ -63,6 +63,10 @@ export class Registry {
     });
   }
 
+  invocations(): string[] {
+    return [...this.#accounts.keys()];
+  }
+
   forgetInvocation(invocation: string): Promise<void> {
     return this.#perInvocation.run(invocation, async () => {
       const account = this.#accounts.get(invocation) ?? new Account(invocation, this.#context);

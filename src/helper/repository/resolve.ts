@@ -3,6 +3,7 @@ import type { Git } from "../git/git.js";
 import type { StepRequest, StepResult } from "../protocol.js";
 import { locate } from "./locate.js";
 import { gitIn } from "./open.js";
+import { readFiles } from "./read-files.js";
 import { uncommittedWarnings } from "./uncommitted.js";
 
 async function objectNamed(git: Git, revision: string): Promise<string | undefined> {
@@ -27,7 +28,7 @@ async function whyNoCommit(git: Git, path: string, ref: string | undefined): Pro
 }
 
 export async function resolveRepo(
-  { roots, path, ref, branch }: StepRequest<"resolve">,
+  { roots, path, ref, branch, files }: StepRequest<"resolve">,
   tmp: string,
 ): Promise<StepResult<"resolve">> {
   const location = locate(roots, path);
@@ -42,6 +43,7 @@ export async function resolveRepo(
   return {
     repository: { work_tree, git_dir, common_dir, object_format: commit.length === 64 ? "sha256" : "sha1" },
     commit,
+    files: files && (await readFiles(git, commit, files)),
     branch_tip: branchTip,
     branch_prefix: agentBranch.ok ? "agent-" : "agent/",
     warnings: ref === undefined ? await uncommittedWarnings(git, location, commit, tmp) : [],

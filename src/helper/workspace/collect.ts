@@ -31,8 +31,7 @@ async function storeCommit(git: Git, tree: string, request: StepRequest<"collect
   return commit;
 }
 
-/** Turns the files as they lie into one commit. The agent's own `.git` plays no part. */
-export async function collect(request: StepRequest<"collect">): Promise<StepResult<"collect">> {
+async function commitFiles(request: StepRequest<"collect">): Promise<StepResult<"collect">> {
   const { parent, maxFileBytes } = request;
   const run = runDirOf(request.runDir);
   await renew(run.scratch);
@@ -66,4 +65,15 @@ export async function collect(request: StepRequest<"collect">): Promise<StepResu
     truncated: patch.cut || leftOut.cut,
     warnings: [...leftOut.warnings, ...staged.warnings],
   };
+}
+
+/** Turns the files as they lie into one commit. The agent's own `.git` plays no part. */
+export async function collect(request: StepRequest<"collect">): Promise<StepResult<"collect">> {
+  try {
+    return await commitFiles(request);
+  } catch (error) {
+    // Or a collection that did not fit would keep the disk full.
+    await renew(runDirOf(request.runDir).scratch).catch(() => {});
+    throw error;
+  }
 }

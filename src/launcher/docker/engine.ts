@@ -27,7 +27,7 @@ export interface ContainerSpec {
   workingDir: string;
   uid: number;
   gid: number;
-  /** Empty for all but the chown helper. */
+  /** Empty for all but the helpers that run as root. */
   capabilities: string[];
   mounts: Mount[];
   /** Writable by the container's user. */

@@ -1,6 +1,5 @@
 import { EXECUTOR_GUIDE } from "../../agents/guide.js";
 import { findAgent } from "../../agents/index.js";
-import { isBuiltInAgent } from "../../contract/config/load.js";
 import { findModel, findUser } from "../../contract/config/lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { sandboxApi } from "../../contract/launcher-api.js";
@@ -8,9 +7,10 @@ import type { RequestOf } from "../../contract/rpc.js";
 import type { Handlers } from "../../shared/rpc-server.js";
 import type { ServiceContext } from "../../shared/service.js";
 import { type Engine, type Mount, missingImage } from "../docker/engine.js";
-import { agentVersion } from "../images/agent-packages.js";
+import { agentVersion, isPackagedAgent } from "../images/agent-packages.js";
 import type { ImageName } from "../images/catalogue.js";
 import { agentPlan, checkPlan, type SandboxPlan } from "../specs/sandbox.js";
+import { AgyBinary } from "./agy-binary.js";
 import type { Sandboxes } from "./sandboxes.js";
 import { ToolsVolume } from "./tools-volume.js";
 
@@ -30,9 +30,11 @@ export interface SandboxParts {
 }
 
 /** Turns the names in a request into a sandbox, by the launcher's own config. */
-export function sandboxHandlers({ config }: ServiceContext, parts: SandboxParts): Handlers<SandboxApi> {
+export function sandboxHandlers(context: ServiceContext, parts: SandboxParts): Handlers<SandboxApi> {
+  const { config } = context;
   const { engine, images, sandboxes, workspaces } = parts;
-  const tools = new ToolsVolume(engine, config.data_dir, images.sandbox);
+  const tools = new ToolsVolume(engine, config.data_dir);
+  const agy = new AgyBinary(context, sandboxes);
 
   async function ownImage(agent: string): Promise<string | undefined> {
     const image = config.agents[agent]?.image;
@@ -41,13 +43,29 @@ export function sandboxHandlers({ config }: ServiceContext, parts: SandboxParts)
     throw new AgentboxError("agent_unavailable", sentence);
   }
 
+  /** The image that an agent runs in, what that lacks of the agent and our tools, and the agent's version. */
+  async function equip(agent: string): Promise<{ image: string; mounts: Mount[]; version: string | undefined }> {
+    const own = await ownImage(agent);
+    const image = own ?? images.sandbox;
+    // The helper image has init and none of the agents, which are large.
+    const mounts = own ? [await tools.mount(isPackagedAgent(agent) ? images.sandbox : images.helper)] : [];
+    if (agent !== "antigravity") return { image, mounts, version: configuredVersion(agent) };
+    const { version, mount } = await agy.check(image, mounts);
+    return { image, mounts: [...mounts, mount], version };
+  }
+
+  function configuredVersion(agent: string): string | undefined {
+    return isPackagedAgent(agent) ? agentVersion(config, agent) : config.agents[agent]?.version;
+  }
+
   async function checkAgent(agent: string): Promise<{ version: string | undefined }> {
     findAgent(config, agent);
     for (const image of Object.values(images)) {
       if (!(await engine.hasImage(image))) throw missingImage(image);
     }
+    if (agent === "antigravity") return { version: (await equip(agent)).version };
     await ownImage(agent);
-    return { version: isBuiltInAgent(agent) ? agentVersion(config, agent) : config.agents[agent]?.version };
+    return { version: configuredVersion(agent) };
   }
 
   async function planAgent(request: RequestOf<SandboxApi["start_agent"]>): Promise<SandboxPlan> {
@@ -57,17 +75,21 @@ export function sandboxHandlers({ config }: ServiceContext, parts: SandboxParts)
       modelName: model,
       model: findModel(config, model),
       token,
+      firstRun: request.first_run,
       sessionId: request.session_id,
       resume: request.resume,
       maxTurns: request.max_turns,
       guide: request.use_guide ? EXECUTOR_GUIDE : undefined,
+      effort: request.effort,
+      skill: request.skill,
+      schema: request.schema,
     });
     const workspace = workspaces.sandboxMounts({ user, handle, run });
-    const image = await ownImage(request.agent);
+    const { image, mounts } = await equip(request.agent);
     return agentPlan(config, {
       ...{ run, env, launch, model, token },
-      image: image ?? images.sandbox,
-      mounts: image ? [...workspace, await tools.mount()] : workspace,
+      image,
+      mounts: [...workspace, ...mounts],
       timeoutMs: request.timeout_ms,
       sessionSource: launch.sessionDir && workspaces.sessionDir({ user, handle }, request.first_run),
     });
@@ -90,7 +112,8 @@ export function sandboxHandlers({ config }: ServiceContext, parts: SandboxParts)
     start_agent: (request) => done(sandboxes.start(request.run, () => planAgent(request))),
     start_check: (request) => done(sandboxes.start(request.run, () => planCheck(request))),
     wait_sandbox: ({ run }, { signal }) => sandboxes.wait(run, signal),
-    stop_sandbox: ({ run }) => done(sandboxes.stop(run)),
+    stop_sandbox: ({ run, at_once }) => done(sandboxes.stop(run, at_once)),
+    list_sandboxes: async () => ({ runs: await sandboxes.runs() }),
     remove_sandbox: ({ run }) => done(sandboxes.remove(run)),
   };
 }

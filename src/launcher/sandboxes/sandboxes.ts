@@ -1,5 +1,6 @@
 import { AgentboxError } from "../../contract/errors.js";
 import type { SandboxEnd } from "../../contract/launcher-api.js";
+import { runIdSchema } from "../../contract/names.js";
 import { KeyedMutex } from "../../shared/keyed-mutex.js";
 import type { ServiceContext } from "../../shared/service.js";
 import { readStatus } from "../container-io.js";
@@ -73,10 +74,14 @@ export class Sandboxes {
     }
   }
 
-  async stop(run: string): Promise<void> {
+  async stop(run: string, atOnce = false): Promise<void> {
     const { name, dir } = this.#locate(run);
-    setMark(dir, "fenced");
-    await this.#turns.run(run, () => this.#engine.kill(name, "SIGTERM"));
+    try {
+      setMark(dir, "fenced");
+    } finally {
+      // Also when the disk has no room for the mark, since stopping is what helps then.
+      await this.#turns.run(run, () => this.#engine.kill(name, atOnce ? "SIGKILL" : "SIGTERM"));
+    }
     // The kernel drops a signal that comes before init listens. Init ignores repeats, and the wait reports errors.
     const repeat = setInterval(() => this.#engine.kill(name, "SIGTERM").catch(() => {}), SIGTERM_REPEAT_MS);
     const patienceMs = this.#context.config.limits.kill_grace + BACKUP_MARGIN_MS;
@@ -88,6 +93,11 @@ export class Sandboxes {
     setMark(dir, "fenced");
     await this.#turns.run(run, () => this.#engine.remove(name));
     this.#disarm(run);
+  }
+
+  async runs(): Promise<string[]> {
+    const containers = await this.#engine.list(roleLabels(this.#context.layout.dataDir, "sandbox"));
+    return containers.flatMap(({ labels }) => runIdSchema.safeParse(labels[LABEL.run]).data ?? []);
   }
 
   /** Arms the backup timers of the sandboxes that an earlier launcher started. */

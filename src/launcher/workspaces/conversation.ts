@@ -70,8 +70,12 @@ export class ConversationFolder {
     rmSync(join(this.dir, "commits"), { recursive: true, force: true });
   }
 
+  sessionsDir(): string {
+    return ensureDir(join(this.dir, "sessions"), 0o700);
+  }
+
   sessionDir(firstRun: string): string {
-    return ensureDir(join(this.dir, "sessions", firstRun), LEAF_MODE);
+    return ensureDir(join(this.sessionsDir(), firstRun), LEAF_MODE);
   }
 
   runs(): string[] {

@@ -33,6 +33,8 @@ export class Workspaces {
     },
     collect: (request): Answer<"collect"> =>
       this.#turns.run(request.run, () => this.#runs.collect(this.#folder(request), request)),
+    // Not in turn, since it only reads and a collection must not wait for it.
+    measure_growth: async (request): Answer<"measure_growth"> => this.#runs.measure(this.#folder(request), request.run),
     deliver: async (request): Answer<"deliver"> =>
       this.#repositories.deliver(this.#user(request), this.#folder(request), request),
     release_workspace: (request): Answer<"release_workspace"> =>

@@ -39,14 +39,14 @@ export class Repositories {
 
   async resolve(
     user: User,
-    { path, ref, branch }: RequestOf<Api["resolve_repo"]>,
+    { path, ref, branch, files }: RequestOf<Api["resolve_repo"]>,
   ): Promise<ResponseOf<Api["resolve_repo"]>> {
     const { roots, mounts } = await viewRoots(user, path);
     return this.#steps.run("resolve", {
       subject: randomBytes(6).toString("hex"),
       as: user,
       mounts,
-      request: { roots, path, ref, branch },
+      request: { roots, path, ref, branch, files },
       result: workspaceApi.resolve_repo.response,
     });
   }

@@ -10,9 +10,10 @@ import type { ServiceContext } from "../../shared/service.js";
 import type { Mount } from "../docker/engine.js";
 import type { ConversationFolder } from "./conversation.js";
 import { removeFolders } from "./remove.js";
-import { AS_ROOT, AS_SANDBOX, type StepRunner } from "./steps.js";
+import { AS_READER, AS_ROOT, AS_SANDBOX, type StepRunner } from "./steps.js";
 
 const RUN_DIR = "/.agentbox/run";
+const SESSIONS_DIR = "/.agentbox/sessions";
 const PATCH_FILE = "/.agentbox/patch";
 const MAX_PATCH_BYTES = 16 * MIB;
 
@@ -84,9 +85,27 @@ export class RunWorkspaces {
     return collected;
   }
 
+  measure(folder: ConversationFolder, run: string): Promise<{ bytes: number }> {
+    requirePrepared(folder, run);
+    return this.#steps.run("measure", {
+      subject: run,
+      run,
+      as: AS_READER,
+      mounts: [
+        { source: folder.runDir(run), target: RUN_DIR },
+        { source: folder.sessionsDir(), target: SESSIONS_DIR },
+      ],
+      request: { runDir: RUN_DIR, others: [SESSIONS_DIR] },
+      result: workspaceApi.measure_growth.response,
+    });
+  }
+
   async remove(folder: ConversationFolder, run: string): Promise<void> {
+    const wasWhole = folder.preparedAt(run) !== undefined;
     // First, or a half-removed workspace could be collected as a mass deletion.
     folder.forgetPrepared(run);
+    // A checkout that an earlier launcher began may still be writing here.
+    if (!wasWhole) await this.#steps.outlast("checkout", run);
     await removeFolders(this.#steps, run, [folder.runDir(run)]);
   }
 

@@ -9,6 +9,8 @@ export type Identity = Pick<HelperJob, "uid" | "gid" | "capabilities">;
 
 export const AS_SANDBOX: Identity = { uid: SANDBOX_UID, gid: SANDBOX_UID };
 export const AS_ROOT: Identity = { uid: 0, gid: 0, capabilities: ["CHOWN", "DAC_OVERRIDE", "FOWNER"] };
+/** For read-only mounts: an agent can close its folders to all but root. */
+export const AS_READER: Identity = { uid: 0, gid: 0, capabilities: ["DAC_OVERRIDE"] };
 
 /** Long enough to check out or remove a very large repository on a busy disk. */
 const STEP_TIMEOUT_MS = 15 * 60_000;
@@ -31,6 +33,11 @@ export class StepRunner {
   constructor(helpers: Helpers, log: Logger) {
     this.#helpers = helpers;
     this.#log = log;
+  }
+
+  /** Resolves once the step is not running on this subject, whoever started it. */
+  outlast(step: StepName, subject: string): Promise<void> {
+    return this.#helpers.outlast(`${subject}-${step}`);
   }
 
   async run<S extends StepName, R>(step: S, call: StepCall<S, R>): Promise<R> {

@@ -1,12 +1,17 @@
 import { randomUUID } from "node:crypto";
 import { rmSync } from "node:fs";
+import type { CommitFile } from "../../contract/launcher-api.js";
 import type { CheckRequest, StartRequest } from "../../contract/requests.js";
 import { ensureDir, syncDir, writeFileDurably } from "../../shared/files.js";
 import { randomHandle } from "../lifecycle/handles.js";
+import { requireRoom } from "../lifecycle/room.js";
 import { newRun } from "../lifecycle/run.js";
+import { checkSchema } from "../schemas/validator.js";
 import type { Conversation, Idempotency, Invocation, Session } from "../store/records.js";
+import { checkSupport } from "./agent-support.js";
 import type { Call } from "./call.js";
 import { agentJob, checkJob, checkPromptSize, subjectOf } from "./jobs.js";
+import { findSkill, skillPaths } from "./skills.js";
 
 type Draft = Omit<Invocation, "id" | "handle" | "user" | "state" | "calledAt" | "createdAt">;
 
@@ -20,6 +25,7 @@ interface Admission {
 /** Stores an invocation durably, whole or not at all, and sets it going. */
 export function admit(call: Call, { conversation, draft, prompt, session }: Admission): Invocation {
   const { store, layout, user, calledAt } = call;
+  requireRoom(call);
   const id = randomUUID();
   const { handle } = conversation;
   const invocation: Invocation = { ...draft, id, handle, user, state: "running", calledAt, createdAt: Date.now() };
@@ -43,25 +49,29 @@ export function admit(call: Call, { conversation, draft, prompt, session }: Admi
   return invocation;
 }
 
-/** Pins a commit of the caller's repository, and returns the way to begin a conversation on it. */
-async function resolveBase(
-  call: Call,
-  path: string,
-  ref?: string,
-): Promise<(draft: Omit<Draft, "repository" | "base" | "warnings">, prompt?: string) => Invocation> {
+/** A pinned commit of the caller's repository. */
+interface Base {
+  files: Record<string, CommitFile>;
+  /** Begins a conversation on it. */
+  begin(draft: Omit<Draft, "repository" | "base" | "warnings">, prompt?: string): Invocation;
+}
+
+async function resolveBase(call: Call, path: string, wanted: { ref?: string; files?: string[] }): Promise<Base> {
   const { user, store } = call;
   const {
     repository,
     commit: base,
     branch_prefix,
+    files = {},
     warnings,
-  } = await call.launcher("resolve_repo", { user, path, ref });
-  return (draft, prompt) => {
+  } = await call.launcher("resolve_repo", { user, path, ...wanted });
+  const begin: Base["begin"] = (draft, prompt) => {
     let handle = randomHandle();
     while (store.conversations.find(handle)) handle = randomHandle();
     const conversation = { handle, user, repository, base, branch: `${branch_prefix}${handle}` };
     return admit(call, { conversation, draft: { ...draft, repository, base, warnings }, prompt });
   };
+  return { files, begin };
 }
 
 /** Checks a new task and accepts it. A refusal leaves nothing behind. */
@@ -69,18 +79,22 @@ export async function startTask(call: Call, request: StartRequest, idempotency?:
   const { prompt, label } = request;
   checkPromptSize(prompt, call.config.limits);
   const job = agentJob(call.config, request);
-  const [{ version }, begin] = await Promise.all([
+  checkSupport(call.config, job, prompt, request.skill);
+  const paths = request.skill ? skillPaths(job.agent, request.skill) : [];
+  const [{ version }, { files, begin }] = await Promise.all([
     call.launcher("check_agent", { agent: job.agent }),
-    resolveBase(call, request.repo_path),
+    resolveBase(call, request.repo_path, { files: paths }),
+    checkSchema(job.schema),
   ]);
+  const skill = request.skill ? findSkill(call.config, request.skill, paths, files) : undefined;
   return begin(
-    { job: { ...job, agentVersion: version }, label, idempotency, subject: subjectOf(label, prompt) },
+    { job: { ...job, skill, agentVersion: version }, label, idempotency, subject: subjectOf(label, prompt) },
     prompt,
   );
 }
 
 export async function startCheck(call: Call, request: CheckRequest): Promise<Invocation> {
   const job = checkJob(call.config, request);
-  const begin = await resolveBase(call, request.repo_path, request.branch);
+  const { begin } = await resolveBase(call, request.repo_path, { ref: request.branch });
   return begin({ job, subject: "" });
 }

@@ -1,4 +1,4 @@
-import { eventReaderOf } from "../../agents/index.js";
+import { builtInAgent } from "../../agents/index.js";
 import type { SandboxEnd } from "../../contract/launcher-api.js";
 import { KIB } from "../../contract/units.js";
 import { writeFileDurably } from "../../shared/files.js";
@@ -7,8 +7,12 @@ import type { AgentJob, Run } from "../store/records.js";
 import { addWarnings, conversationRef, type Drive, enterPhase, failureOf, persist } from "./drive.js";
 import { judgeCheck, judgeRun } from "./judge.js";
 import { catchUp, resumeStream } from "./output-tail.js";
+import { salvage } from "./room.js";
+import { judgeAnswer } from "./structured.js";
 
 const MAX_DETAIL_BYTES = 2 * KIB;
+/** How much of the end of stderr an agent's own error report is looked for in. */
+const MAX_REPORT_BYTES = 32 * KIB;
 
 /** Reads the rest of the agent's output, closes its socket and decides how it went. */
 async function judgeAgentRun(drive: Drive, run: Run, job: AgentJob, end: SandboxEnd): Promise<Partial<Run>> {
@@ -20,20 +24,24 @@ async function judgeAgentRun(drive: Drive, run: Run, job: AgentJob, end: Sandbox
   stream.end();
 
   const { breach } = stream.state;
-  const reading = eventReaderOf(job.agent) && stream.state.reading;
+  const agent = builtInAgent(job.agent);
+  const stderr = (tail: number): string => readSlice(layout.runFile(run.id, "stderr"), { tail }).text;
+  const reading = agent && (agent.conclude?.(stream.state.reading, stderr(MAX_REPORT_BYTES)) ?? stream.state.reading);
+  const sessionChanged = run.session.resume && (reading?.sessionId ?? run.session.id) !== run.session.id;
   if (reading?.answer !== undefined) writeFileDurably(layout.runFile(run.id, "answer"), reading.answer);
   const stop = run.stop ?? (breach ? { kind: "stream_limit" as const, message: breach } : undefined);
-  const finding = judgeRun({ job, end, stop, problem: meter.problem, reading });
-  const stderr = (): string => readSlice(layout.runFile(run.id, "stderr"), { tail: MAX_DETAIL_BYTES }).text;
+  const finding = judgeRun({ job, end, stop, problem: meter.problem, reading, sessionChanged });
   return {
     failure: finding && { kind: finding.kind, message: finding.message },
-    detail: finding && (finding.detail?.slice(0, MAX_DETAIL_BYTES) || stderr() || undefined),
+    detail: finding && (finding.detail?.slice(0, MAX_DETAIL_BYTES) || stderr(MAX_DETAIL_BYTES) || undefined),
     answerFile: reading ? "answer" : "stdout",
-    reportedSession: reading?.sessionId,
-    turns: reading?.turns,
-    usage: meter.usage,
+    reportedSession: sessionChanged ? undefined : reading?.sessionId,
+    turns: agent?.lacksTurnLimit ? meter.usage.requests : reading?.turns,
+    // A power cut can take the journal's last lines, which the store may already have had.
+    usage: meter.usage.total_tokens < run.usage.total_tokens ? run.usage : meter.usage,
     lastRequestAt: meter.last_request_at,
     lastOutputAt: stream.position > 0 ? modifiedAt(layout.runFile(run.id, "stdout")) : undefined,
+    ...(!finding && job.schema && (await judgeAnswer(drive, run.id, job.schema, reading))),
   };
 }
 
@@ -64,7 +72,7 @@ export async function collect(drive: Drive, stored: Run): Promise<Run> {
     message: commitMessage(drive, run.job),
     date: Math.floor((run.enteredAt.collect ?? 0) / 1000),
   };
-  const outcome = await persist(drive, drive.shutdown, () => drive.launcher("collect", request, drive.shutdown)).then(
+  const outcome = await salvage(drive, () => drive.launcher("collect", request, drive.shutdown)).then(
     (collected) => ({ collected }),
     (error) => ({ failure: failureOf(drive, error, "repository") }),
   );

@@ -6,6 +6,7 @@ import { ensureDir, writeFileDurably } from "../../shared/files.js";
 import { claimOf } from "../scheduler/pools.js";
 import type { Run, RunPhase } from "../store/records.js";
 import { addWarnings, conversationRef, type Drive, enterPhase, failureOf, persist } from "./drive.js";
+import { untilRoom, withRoom } from "./room.js";
 
 /** Runs a phase in which no sandbox exists yet, so that a failure or a cancel simply ends the run. */
 async function attempt(
@@ -15,7 +16,8 @@ async function attempt(
   step: () => Promise<unknown>,
 ): Promise<Run> {
   try {
-    await persist(drive, drive.halt, step);
+    await untilRoom(drive, drive.halt);
+    await withRoom(drive, drive.halt, () => persist(drive, drive.halt, step));
     drive.halt.throwIfAborted();
   } catch (error) {
     drive.shutdown.throwIfAborted();
@@ -57,7 +59,11 @@ export function prepare(drive: Drive, run: Run): Promise<Run> {
     ensureDir(layout.runDir(run.id), 0o700);
     if (run.job.type === "agent") {
       const task = await readFile(layout.invocationFile(drive.id, "prompt"), "utf8");
-      writeFileDurably(layout.runFile(run.id, "prompt"), findAgent(config, run.job.agent).framePrompt(task), 0o644);
+      writeFileDurably(
+        layout.runFile(run.id, "prompt"),
+        findAgent(config, run.job.agent).framePrompt(task, run.job.skill?.name),
+        0o644,
+      );
     }
     const branch = run.job.type === "agent" ? store.conversations.get(ref.handle).branch : undefined;
     await drive.launcher("prepare_workspace", { ...ref, run: run.id, commit: run.parent, branch }, drive.halt);

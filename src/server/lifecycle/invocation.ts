@@ -2,7 +2,8 @@ import type { Failure } from "../../contract/errors.js";
 import { checkLogFields } from "../results/check-result.js";
 import { summarise } from "../results/summary.js";
 import type { Invocation, Run } from "../store/records.js";
-import { addWarnings, conversationRef, type Drive, failureOf, persist } from "./drive.js";
+import { addWarnings, conversationRef, type Drive, failureOf, isAway, persist } from "./drive.js";
+import { isFull, salvage } from "./room.js";
 import { driveRun } from "./run.js";
 
 const NO_CHANGES = { code: "no_changes", message: "No file was changed, so there is no new commit." };
@@ -14,7 +15,7 @@ async function deliver(drive: Drive, commit: string): Promise<Failure | undefine
   if (delivered) return undefined;
   const { branch } = store.conversations.get(handle);
   const request = { ...conversationRef(drive), repository, commit, branch, expected: found?.commit };
-  const outcome = await persist(drive, shutdown, () => drive.launcher("deliver", request, shutdown)).catch((error) =>
+  const outcome = await salvage(drive, () => drive.launcher("deliver", request, shutdown)).catch((error) =>
     failureOf(drive, error, "repository"),
   );
   if ("kind" in outcome) return outcome;
@@ -26,9 +27,14 @@ async function deliver(drive: Drive, commit: string): Promise<Failure | undefine
   return undefined;
 }
 
+/** For the steps that give room back: they cannot wait for the floor, which may be met only through them. */
+function persistOnFullDisk<T>(drive: Drive, step: () => Promise<T>): Promise<T> {
+  return persist(drive, drive.shutdown, step, (error) => isAway(error) || isFull(error));
+}
+
 function releaseWorkspace(drive: Drive, run: Run, keep: boolean): Promise<{ path?: string | undefined }> {
   const request = { ...conversationRef(drive), run: run.id, keep };
-  return persist(drive, drive.shutdown, () => drive.launcher("release_workspace", request, drive.shutdown));
+  return persistOnFullDisk(drive, () => drive.launcher("release_workspace", request, drive.shutdown));
 }
 
 /** Hands the workspace to the user. If that fails it stays where it is, since it may be the only copy of the work. */
@@ -76,7 +82,7 @@ async function tidy(drive: Drive): Promise<void> {
   const { job, keptRun } = store.invocations.get(drive.id);
   try {
     if (job.type === "check") {
-      await persist(drive, shutdown, () => drive.launcher("forget_conversation", conversationRef(drive), shutdown));
+      await persistOnFullDisk(drive, () => drive.launcher("forget_conversation", conversationRef(drive), shutdown));
     } else {
       await persist(drive, shutdown, () => drive.gateway("forget_invocation", { invocation: drive.id }, shutdown));
       for (const run of store.runsOf(drive.id)) {

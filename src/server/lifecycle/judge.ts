@@ -17,11 +17,23 @@ export interface Evidence {
   problem: GatewayProblem | undefined;
   /** Undefined for an agent that prints no events. */
   reading: Reading | undefined;
+  /** Whether it was told to resume one session and reported another. */
+  sessionChanged?: boolean;
 }
 
 const OUT_OF_MEMORY: Failure = {
   kind: "out_of_memory",
   message: "The sandbox ran out of memory; raise sandbox.memory, or ask for a lighter build or test.",
+};
+
+export const SCHEMA_VIOLATION: Failure = {
+  kind: "schema_violation",
+  message: "The agent's answer does not fit json_schema; read untrusted.error_detail and ask again.",
+};
+
+const SESSION_LOST: Failure = {
+  kind: "envelope_error",
+  message: "The agent did not resume its session, so it lacked the earlier turns; review the diff, then continue.",
 };
 
 /** Why a sandbox ended other than by its program's own exit. */
@@ -57,7 +69,7 @@ function sentenceFor(kind: FailureKind, job: AgentJob): string {
     case "timeout":
       return "The agent gave up waiting for the model; try again, or use a faster model.";
     case "schema_violation":
-      return "The agent's answer does not fit json_schema; read untrusted.error_detail and ask again.";
+      return SCHEMA_VIOLATION.message;
     case "envelope_error":
       return "The agent's output broke off or made no sense, so the work may be unfinished; read its events and stderr.";
     default:
@@ -66,7 +78,7 @@ function sentenceFor(kind: FailureKind, job: AgentJob): string {
 }
 
 /** What the agent itself says went wrong. Exit 0 alone is never success for one that prints events. */
-function judgeAgent({ job, end, reading }: Evidence): Finding | undefined {
+function judgeAgent({ job, end, reading, sessionChanged }: Evidence): Finding | undefined {
   const verdict = reading?.verdict;
   if (verdict && !verdict.ok)
     return { kind: verdict.kind, message: sentenceFor(verdict.kind, job), detail: verdict.detail };
@@ -74,6 +86,7 @@ function judgeAgent({ job, end, reading }: Evidence): Finding | undefined {
     const message = `The agent exited with code ${end.exit_code}; read untrusted.error_detail, then correct the task or try again.`;
     return { kind: "agent_error", message };
   }
+  if (sessionChanged) return SESSION_LOST;
   return reading && !verdict ? { kind: "envelope_error", message: sentenceFor("envelope_error", job) } : undefined;
 }
 

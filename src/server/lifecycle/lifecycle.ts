@@ -4,6 +4,7 @@ import type { Invocation } from "../store/records.js";
 import { type Drive, persist } from "./drive.js";
 import { driveInvocation } from "./invocation.js";
 import { holdsSlot } from "./run.js";
+import { keepSweeping } from "./sweep.js";
 
 interface Driver {
   halt: AbortController;
@@ -15,6 +16,8 @@ interface Driver {
 export class Lifecycle {
   readonly #context: ServerContext;
   readonly #drivers = new Map<string, Driver>();
+  readonly #closed = new AbortController();
+  #sweeping: Promise<void> | undefined;
 
   constructor(context: ServerContext) {
     this.#context = context;
@@ -27,6 +30,7 @@ export class Lifecycle {
       if (holdsSlot(run)) scheduler.restore(claimOf(run));
     }
     for (const invocation of unfinished) this.drive(invocation);
+    this.#sweeping = keepSweeping(this.#context, this.#closed.signal);
   }
 
   drive({ id, cancelRequestedAt }: Invocation): void {
@@ -57,11 +61,12 @@ export class Lifecycle {
 
   /** Lets go of every invocation, and leaves its agent running. */
   async close(): Promise<void> {
+    this.#closed.abort();
     const drivers = [...this.#drivers.values()];
     for (const { halt, shutdown } of drivers) {
       shutdown.abort();
       halt.abort();
     }
-    await Promise.all(drivers.map(({ done }) => done));
+    await Promise.all([this.#sweeping, ...drivers.map(({ done }) => done)]);
   }
 }

@@ -55,8 +55,9 @@ export async function watchAgent(
     if (printed || asked)
       saveProgress(drive, run, stream, { lastOutputAt, lastRequestAt, ...(meter && { usage: meter.usage }) });
 
-    // While the gateway is away, the silence is not the agent's fault.
-    if (stream.progress > progress || asked || meter?.in_flight !== 0) lastProgressAt = now;
+    // While the gateway is away the silence is not the agent's fault, and while the launcher is it may have ended.
+    const excused = meter?.in_flight !== 0 || drive.board.waitReason(drive.id) !== undefined;
+    if (stream.progress > progress || asked || excused) lastProgressAt = now;
     if (now - lastProgressAt > limits.no_progress) {
       const message = `The agent printed no event and asked the model nothing for ${formatDuration(limits.no_progress)}; look for a command that hangs, or raise limits.no_progress.`;
       return { kind: "stalled", message };

@@ -1,7 +1,10 @@
 import { createHash } from "node:crypto";
+import { builtInAgent } from "../../agents/index.js";
 import type { Failure } from "../../contract/errors.js";
 import type { Run } from "../store/records.js";
-import { conversationRef, type Drive, enterPhase, failureOf, persist, updateRun } from "./drive.js";
+import { DiskWatch } from "./disk-watch.js";
+import { conversationRef, type Drive, enterPhase, failureOf, isAway, persist, updateRun } from "./drive.js";
+import { isFull } from "./room.js";
 import { watchAgent } from "./watch.js";
 
 /** A token outlives the deadline by this much, which covers the container's start. */
@@ -21,6 +24,7 @@ async function start(drive: Drive, { id: run, job, session, token = "" }: Run): 
     model: job.model,
     token_sha256: createHash("sha256").update(token).digest("hex"),
     token_budget: job.tokenBudget,
+    max_turns: builtInAgent(job.agent)?.lacksTurnLimit ? job.maxTurns : undefined,
     expires_at: Date.now() + job.timeoutMs + drive.config.limits.kill_grace + TOKEN_MARGIN_MS,
   };
   // Not dropped on a cancel, or it could reach the gateway after the call that closes the socket.
@@ -34,8 +38,21 @@ async function start(drive: Drive, { id: run, job, session, token = "" }: Run): 
     resume: session.resume,
     max_turns: job.maxTurns,
     use_guide: job.useGuide,
+    effort: job.effort,
+    skill: job.skill,
+    schema: job.schema,
   };
   await drive.launcher("start_agent", { ...sandbox, ...agent }, drive.halt);
+}
+
+/** Stores a change if the disk has room for it. Supervision must go on either way, so the run carries it meanwhile. */
+function note(drive: Drive, run: Run, change: Partial<Run>): Run {
+  try {
+    updateRun(drive, run, change);
+  } catch (error) {
+    if (!isFull(error)) throw error;
+  }
+  return { ...run, ...change };
 }
 
 /** Starts the sandbox unless it has been. A start that fails is recorded as the reason to stop. */
@@ -45,42 +62,53 @@ async function ensureStarted(drive: Drive, run: Run): Promise<Run> {
     await persist(drive, drive.halt, () => start(drive, run));
   } catch (error) {
     drive.shutdown.throwIfAborted();
-    return drive.halt.aborted ? run : updateRun(drive, run, { stop: failureOf(drive, error, "spawn") });
+    return drive.halt.aborted ? run : note(drive, run, { stop: failureOf(drive, error, "spawn") });
   }
-  return updateRun(drive, run, { startedAt: Date.now() });
+  return note(drive, run, { startedAt: Date.now() });
 }
 
-/** Resolves with nothing on a cancel or once `ended` fires, and with the limit that an agent broke. */
-async function reasonToStop(drive: Drive, run: Run, ended: AbortSignal): Promise<Failure | undefined> {
-  const over = AbortSignal.any([drive.halt, ended]);
+/** Resolves with nothing on a cancel or once `ended` fires, and with the limit that the run broke. */
+async function reasonToStop(drive: Drive, run: Run, disk: DiskWatch, ended: AbortSignal): Promise<Failure | undefined> {
+  const decided = new AbortController();
+  const over = AbortSignal.any([drive.halt, ended, decided.signal]);
   if (run.stop || over.aborted) return run.stop;
-  if (run.job.type === "agent") return watchAgent(drive, run, run.job, over);
-  return new Promise((resolve) => over.addEventListener("abort", () => resolve(undefined), { once: true }));
+  const watches = [disk.watch(over), ...(run.job.type === "agent" ? [watchAgent(drive, run, run.job, over)] : [])];
+  return Promise.race(watches).finally(() => decided.abort());
 }
 
-async function stopWhenDue(drive: Drive, run: Run, ended: AbortSignal): Promise<void> {
-  const stop = await reasonToStop(drive, run, ended);
-  if (ended.aborted || drive.shutdown.aborted) return;
-  try {
-    if (stop) updateRun(drive, run, { stop });
-  } finally {
-    // Also when the store cannot be written: on a full disk, stopping is what helps.
-    await persist(drive, drive.shutdown, () => drive.launcher("stop_sandbox", { run: run.id }, drive.shutdown));
-  }
+async function stopSandbox(drive: Drive, { id: run, stop }: Run): Promise<void> {
+  // A grace would be spent on filling the room that collection needs.
+  const request = { run, at_once: stop?.kind === "disk_full" };
+  const step = (): Promise<unknown> => drive.launcher("stop_sandbox", request, drive.shutdown);
+  await persist(drive, drive.shutdown, step, (error) => isAway(error) || isFull(error));
+}
+
+/** Returns the limit for which the sandbox was stopped, if it was. */
+async function stopWhenDue(drive: Drive, run: Run, disk: DiskWatch, ended: AbortSignal): Promise<Failure | undefined> {
+  const stop = await reasonToStop(drive, run, disk, ended);
+  if (ended.aborted || drive.shutdown.aborted) return run.stop;
+  await stopSandbox(drive, stop ? note(drive, run, { stop }) : run);
+  return stop;
 }
 
 /** The `work` phase: from the start of the sandbox until it has ended and that is stored. */
 export async function work(drive: Drive, stored: Run): Promise<Run> {
+  const disk = new DiskWatch(drive, stored);
   const run = await ensureStarted(drive, stored);
   // A start that was dropped or refused may still be under way in the launcher; only a stop settles that.
-  if (!run.startedAt) await stopWhenDue(drive, run, new AbortController().signal);
+  if (!run.startedAt) await stopSandbox(drive, run);
 
   const finished = new AbortController();
   const signal = AbortSignal.any([drive.shutdown, finished.signal]);
   const ending = persist(drive, signal, () => drive.launcher("wait_sandbox", { run: run.id }, signal));
-  const [end] = await Promise.all([
+  const [end, wanted] = await Promise.all([
     ending.finally(() => finished.abort()),
-    run.startedAt && stopWhenDue(drive, run, finished.signal),
+    run.startedAt ? stopWhenDue(drive, run, disk, finished.signal) : run.stop,
   ]).finally(() => finished.abort());
-  return enterPhase(drive, run, "collect", { end });
+
+  // A stop that came too late, as when the launcher was away, is not why the sandbox ended.
+  const endedByItself = end.ended === "exit" || end.ended === "deadline";
+  const change = { end, startedAt: run.startedAt, stop: endedByItself ? await disk.explain(end) : wanted };
+  // Repeated here, since a new attempt from the store would no longer know the reason.
+  return persist(drive, drive.shutdown, async () => enterPhase(drive, run, "collect", change), isFull);
 }

@@ -1,6 +1,7 @@
 import type { Failure } from "../../contract/errors.js";
 import type { Collected, Repository, SandboxEnd } from "../../contract/launcher-api.js";
 import type { Phase, State, Warning } from "../../contract/results.js";
+import type { Skill } from "../../contract/skill.js";
 import type { Usage } from "../../contract/usage.js";
 
 // These are stored as JSON. A new field must be optional, and any other change needs a migration.
@@ -31,6 +32,11 @@ export interface AgentJob {
   maxTurns: number;
   tokenBudget: number;
   useGuide: boolean;
+  effort?: string | undefined;
+  /** The JSON Schema of the answer, as text. */
+  schema?: string | undefined;
+  role?: string | undefined;
+  skill?: Skill | undefined;
   env: Record<string, string>;
   keepWorkspace: boolean;
 }
@@ -121,6 +127,8 @@ export interface Run {
   reportedSession?: string;
   /** The run file that holds its answer, once it has ended. */
   answerFile?: "answer" | "stdout";
+  /** Whether that file holds JSON which fits the job's schema. */
+  structured?: boolean;
   turns?: number;
   usage: Usage;
   lastOutputAt?: number;

@@ -1,5 +1,7 @@
+import { dirname } from "node:path";
 import Database from "libsql";
-import { AgentboxError, errnoOf, messageOf } from "../../contract/errors.js";
+import { AgentboxError, diskFullError, errnoOf, messageOf } from "../../contract/errors.js";
+import { isDiskFull } from "../../shared/disk.js";
 import type { TailState } from "../lifecycle/event-stream.js";
 import { migrate } from "./migrations.js";
 import type { Conversation, Invocation, Run } from "./records.js";
@@ -12,7 +14,9 @@ function open(path: string): Database.Database {
     migrate(database, path);
     return database;
   } catch (cause) {
-    if (cause instanceof AgentboxError || errnoOf(cause) === "SQLITE_FULL") throw cause;
+    if (cause instanceof AgentboxError) throw cause;
+    // SQLite calls some of a full disk's refusals I/O errors, and those must not pass for damage.
+    if (errnoOf(cause) === "SQLITE_FULL" || isDiskFull(dirname(path))) throw diskFullError(cause);
     const sentence = `Cannot open the state database ${path} (${messageOf(cause)}); check the disk, or restore it from a backup.`;
     throw new AgentboxError("invalid_state", sentence, { cause });
   }

@@ -1,0 +1,88 @@
+import { createHash } from "node:crypto";
+import { realpathSync, rmSync, statSync } from "node:fs";
+import { AgentboxError, errnoOf } from "../../contract/errors.js";
+import { SANDBOX } from "../../contract/sandbox.js";
+import { KIB } from "../../contract/units.js";
+import { KeyedMutex } from "../../shared/keyed-mutex.js";
+import type { ServiceContext } from "../../shared/service.js";
+import { readTail } from "../container-io.js";
+import type { Mount } from "../docker/engine.js";
+import { checkPlan } from "../specs/sandbox.js";
+import type { Sandboxes } from "./sandboxes.js";
+
+/** The first that can use a gateway. */
+const OLDEST_VERSION = "1.2.15";
+const PROBE_TIMEOUT_MS = 20_000;
+/** Always the same, so that a probe clears away one that a crash left. */
+const PROBE_RUN = createHash("sha256").update("agy-version").digest("hex").slice(0, 12);
+
+function unavailable(why: string): AgentboxError {
+  return new AgentboxError(
+    "agent_unavailable",
+    `${why}; set agents.antigravity.binary to agy ${OLDEST_VERSION} or later.`,
+  );
+}
+
+/** The operator's agy. It only ever runs in a sandbox, even to say its version. */
+export class AgyBinary {
+  readonly #context: ServiceContext;
+  readonly #sandboxes: Sandboxes;
+  readonly #turns = new KeyedMutex();
+  #known: { identity: string; version: string } | undefined;
+
+  constructor(context: ServiceContext, sandboxes: Sandboxes) {
+    this.#context = context;
+    this.#sandboxes = sandboxes;
+  }
+
+  /** Checks the file as it is now, and gives its version and the way to mount it. */
+  async check(image: string, tools: Mount[]): Promise<{ version: string; mount: Mount }> {
+    const { source, identity } = this.#locate();
+    const mount = { source, target: SANDBOX.agy };
+    const { version } = await this.#turns.run("probe", async () => {
+      if (this.#known?.identity !== identity) {
+        this.#known = { identity, version: await this.#probe(image, [...tools, mount]) };
+      }
+      return this.#known;
+    });
+    if (version.localeCompare(OLDEST_VERSION, "en", { numeric: true }) < 0)
+      throw unavailable(`agy ${version} is too old`);
+    return { version, mount };
+  }
+
+  #locate(): { source: string; identity: string } {
+    const path = this.#context.config.agents.antigravity?.binary;
+    if (!path) throw unavailable("agentbox does not ship Antigravity");
+    try {
+      const source = realpathSync(path);
+      const file = statSync(source, { bigint: true });
+      if (file.isFile()) return { source, identity: [file.dev, file.ino, file.size, file.ctimeNs].join() };
+    } catch (error) {
+      throw unavailable(`${path} cannot be read (${errnoOf(error)})`);
+    }
+    throw unavailable(`${path} is not a file`);
+  }
+
+  async #probe(image: string, mounts: Mount[]): Promise<string> {
+    const { config, layout, log } = this.#context;
+    const env = { AGY_CLI_DISABLE_AUTO_UPDATE: "true" };
+    const input = { run: PROBE_RUN, image, mounts, env, timeoutMs: PROBE_TIMEOUT_MS };
+    await this.#clear();
+    try {
+      await this.#sandboxes.start(PROBE_RUN, () => checkPlan(config, input, `exec ${SANDBOX.agy} --version`));
+      const end = await this.#sandboxes.wait(PROBE_RUN, new AbortController().signal);
+      const output = readTail(layout.runFile(PROBE_RUN, "stdout"), KIB);
+      const version = /(?<![\d.])\d{1,6}\.\d{1,6}\.\d{1,6}/.exec(output)?.[0];
+      if (version && end.ended === "exit" && end.exit_code === 0) return version;
+      log.warn({ end, output }, "agy gave no version");
+      throw unavailable("`agy --version` gave no version in a sandbox, where any user must be able to run the file");
+    } finally {
+      await this.#clear();
+    }
+  }
+
+  async #clear(): Promise<void> {
+    await this.#sandboxes.remove(PROBE_RUN);
+    rmSync(this.#context.layout.runDir(PROBE_RUN), { recursive: true, force: true });
+  }
+}

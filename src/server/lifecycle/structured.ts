@@ -1,0 +1,26 @@
+import type { Reading } from "../../agents/agent.js";
+import { formatBytes } from "../../contract/units.js";
+import { writeFileDurably } from "../../shared/files.js";
+import type { ServerContext } from "../context.js";
+import { readSlice } from "../results/file-slices.js";
+import { checkAnswer } from "../schemas/validator.js";
+import type { Run } from "../store/records.js";
+import { SCHEMA_VIOLATION } from "./judge.js";
+
+/** Holds a finished run's answer against its schema. JSON that fits becomes the final answer. */
+export async function judgeAnswer(
+  { config, layout }: ServerContext,
+  run: string,
+  schema: string,
+  reading: Reading | undefined,
+): Promise<Partial<Run>> {
+  const { event_line: maxBytes, json_depth: maxDepth } = config.limits;
+  const stdout = reading ? undefined : readSlice(layout.runFile(run, "stdout"), { offset: 0, maxBytes });
+  if (stdout && stdout.size > maxBytes) {
+    return { failure: SCHEMA_VIOLATION, detail: `the answer is over ${formatBytes(maxBytes)}` };
+  }
+  const checked = await checkAnswer(schema, stdout?.text ?? reading?.structured ?? reading?.answer ?? "", maxDepth);
+  if ("problem" in checked) return { failure: SCHEMA_VIOLATION, detail: checked.problem };
+  writeFileDurably(layout.runFile(run, "answer"), checked.json);
+  return { answerFile: "answer", structured: true };
+}

@@ -75,7 +75,12 @@ export const messages = {
     const content = [
       ...(turn.thinking ? [{ type: "thinking", thinking: turn.thinking, signature: `signature-${id}` }] : []),
       ...(turn.text ? [{ type: "text", text: turn.text }] : []),
-      ...calls.map(({ name, input = {} }, index) => ({ type: "tool_use", id: `toolu_${id}_${index}`, name, input })),
+      ...calls.map(({ name, input = {} }, index) => ({
+        type: "tool_use",
+        id: `toolu_${id}_${index}`,
+        name,
+        input: typeof input === "string" ? { input } : input,
+      })),
     ];
     const counts = {
       input_tokens: usage.input_tokens,
@@ -88,6 +93,7 @@ export const messages = {
     const start = { ...head, content: [], stop_reason: null, usage: { ...counts, output_tokens: 1 } };
     return {
       json: { ...head, content, ...stop, usage: counts },
+      endingLength: 3,
       events: [
         event("message_start", { message: start }),
         event("ping"),

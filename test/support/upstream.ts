@@ -6,9 +6,12 @@ import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseDurationMs } from "../../src/contract/units.js";
 import { addUsage, NO_USAGE } from "../../src/contract/usage.js";
+import { chat } from "./upstream-chat.js";
 import { messages } from "./upstream-messages.js";
+import { responses } from "./upstream-responses.js";
 
-const PROTOCOLS = [messages];
+const PROTOCOLS = [messages, chat, responses];
+const TITLE_TOOL = "session_title";
 
 export interface UpstreamRequest {
   path: string;
@@ -17,13 +20,16 @@ export interface UpstreamRequest {
   body: any;
   /** Set once the caller has left before the reply's end. */
   aborted: boolean;
+  /** Grok's request for a title, which no turn or handler sees. */
+  title: boolean;
 }
 
 /** A turn of the `script` backend, and the ways in which a real server misbehaves. */
 export interface Turn {
   text?: string;
   thinking?: string;
-  tool_calls?: { name: string; input?: object }[];
+  /** Text as `input` calls a freeform tool. */
+  tool_calls?: { name: string; namespace?: string; input?: object | string }[];
   delay?: string;
   usage?: { input_tokens?: number; cache_read_tokens?: number; cache_write_tokens?: number; output_tokens?: number };
   error?: { status: number; message?: string; headers?: Record<string, string> };
@@ -52,13 +58,22 @@ function usageOf(turn: Turn, requestBytes: number, outputLimit: number) {
   return { ...counts, total_tokens, requests: 1, estimated: false };
 }
 
+const titleTool = (body) =>
+  body.tools?.length === 1 && [body.tools[0].function ?? body.tools[0]].find(({ name }) => name === TITLE_TOOL);
+
+function titleTurn({ body }: UpstreamRequest): Turn {
+  const { parameters, input_schema } = titleTool(body);
+  const fields = Object.keys((parameters ?? input_schema)?.properties ?? {});
+  return { tool_calls: [{ name: TITLE_TOOL, input: Object.fromEntries(fields.map((key) => [key, "A title"])) }] };
+}
+
 function sendJson(response: ServerResponse, status: number, body: unknown, headers = {}) {
   response.writeHead(status, { "content-type": "application/json", ...headers }).end(JSON.stringify(body));
 }
 
 /**
- * A strict model server on loopback. `turns` are picked by the number of assistant turns in the request;
- * a `handler` picks for itself.
+ * A strict model server on loopback, for all three protocols.
+ * `turns` are picked by the number of assistant turns in the request; a `handler` picks for itself.
  */
 export async function startUpstream({ turns = [], handler }: { turns?: TurnSource[]; handler?: TurnSource } = {}) {
   const requests: UpstreamRequest[] = [];
@@ -71,7 +86,8 @@ export async function startUpstream({ turns = [], handler }: { turns?: TurnSourc
     const mistake = protocol.mistakeIn(request);
     if (mistake) return sendJson(response, 400, protocol.error(400, mistake));
 
-    const source = handler ?? turns[protocol.turnIndex(body)] ?? { text: "The script has ended." };
+    const source = (request.title ? titleTurn : handler) ??
+      turns[protocol.turnIndex(body)] ?? { text: "The script has ended." };
     const turn = typeof source === "function" ? await source(request) : source;
     if (turn.delay) await sleep(parseDurationMs(turn.delay), undefined, { ref: false });
     if (turn.raw) return turn.raw(response);
@@ -83,12 +99,12 @@ export async function startUpstream({ turns = [], handler }: { turns?: TurnSourc
     if (turn.cut && !body.stream) return response.destroy();
 
     const usage = usageOf(turn, requestBytes, protocol.outputLimit(body));
-    const { json, events } = protocol.reply(turn, { body, usage, id: randomBytes(6).toString("hex") });
+    const { json, events, endingLength } = protocol.reply(turn, { body, usage, id: randomBytes(6).toString("hex") });
     const whole = !turn.hang && !turn.cut;
     if (whole) reported = addUsage(reported, usage);
     if (!body.stream) return sendJson(response, 200, json);
     response.writeHead(200, { "content-type": "text/event-stream" });
-    for (const event of whole ? events : events.slice(0, -3)) response.write(event);
+    for (const event of whole ? events : events.slice(0, -endingLength)) response.write(event);
     if (!turn.hang) response.end();
   }
 
@@ -96,7 +112,13 @@ export async function startUpstream({ turns = [], handler }: { turns?: TurnSourc
     try {
       const raw = await text(incoming);
       const body = JSON.parse(raw || "{}");
-      const request = { path: incoming.url ?? "", headers: incoming.headers, body, aborted: false };
+      const request = {
+        path: incoming.url ?? "",
+        headers: incoming.headers,
+        body,
+        aborted: false,
+        title: !!titleTool(body),
+      };
       response.on("close", () => {
         request.aborted = !response.writableFinished;
       });

@@ -1,8 +1,15 @@
+import type { WireProtocol } from "../../contract/config/models.js";
+import type { Protocol, Target } from "../protocols/protocol.js";
+
 export interface UpstreamCall {
+  /** One that the backend speaks. */
+  protocol: Protocol;
   body: string;
   headers: Record<string, string>;
   /** A likely count of the prompt's tokens, within its reservation. */
   inputEstimate: number;
+  /** The limit that the body carries. */
+  outputLimit: number;
   signal: AbortSignal;
 }
 
@@ -16,12 +23,10 @@ export interface UpstreamReply {
 }
 
 /** One configured model, wherever it runs. */
-export interface Backend {
+export interface Backend extends Target {
   /** Its name in the config. */
   name: string;
-  /** The name that every request is pinned to. */
-  upstreamModel: string;
-  contextWindow: number | undefined;
+  protocols: WireProtocol[];
   /** Throws `backend_unavailable` with the cause if it cannot serve a task. */
   check(): Promise<void> | void;
   send(call: UpstreamCall): Promise<UpstreamReply>;

@@ -1,7 +1,9 @@
+import type { WireProtocol } from "../../contract/config/models.js";
 import { errnoOf, messageOf } from "../../contract/errors.js";
+import type { GatewayProblem } from "../../contract/gateway-api.js";
 import { Fault } from "../fault.js";
 import { isObject, parseObject } from "../protocols/json.js";
-import type { UpstreamReply } from "./backend.js";
+import type { Backend, UpstreamReply } from "./backend.js";
 import { redactError } from "./keys.js";
 
 const MAX_DETAIL_CHARS = 1000;
@@ -32,7 +34,9 @@ function overflowFault(model: string, detail: string): Fault {
 /** For an answer whose status is not 200. */
 export function statusFault(model: string, { status, headers, key }: UpstreamReply, text: string): Fault {
   const detail = detailOf(text, key);
-  const refusal = status < 400 ? "answered with a redirect or no reply; check endpoint" : REFUSALS[status];
+  // OpenAI reports an empty account as a 429, which no retry helps.
+  const meaning = status === 429 && text.includes('"insufficient_quota"') ? 402 : status;
+  const refusal = status < 400 ? "answered with a redirect or no reply; check endpoint" : REFUSALS[meaning];
   if (refusal) {
     const message = `The server of model ${model} (status ${status}) ${refusal}.`;
     return new Fault("unavailable", message, { problem: { kind: "backend_unavailable", message, detail } });
@@ -53,7 +57,7 @@ export function statusFault(model: string, { status, headers, key }: UpstreamRep
 /** For a reply that began with status 200 and then failed. */
 export function replyFault(model: string, text: string, key: string | undefined): Fault {
   const detail = detailOf(text, key);
-  if (OVERFLOW.test(detail)) return overflowFault(model, detail);
+  if (OVERFLOW.test(detail) || text.includes('"context_length_exceeded"')) return overflowFault(model, detail);
   const message = `The server of model ${model} broke off its reply; try again, or look at that server's log.`;
   return new Fault("upstream", `${message} (${detail})`, {
     problem: { kind: "server", message, detail },
@@ -71,4 +75,15 @@ export function connectionFault(model: string, error: unknown, key: string | und
   }
   const message = `The server of model ${model} cannot be reached (${code}); check its endpoint and that it is running.`;
   return new Fault("unavailable", message, { problem: { kind: "backend_unavailable", message }, retry: true });
+}
+
+export function mismatchFault({ name, protocols }: Backend, asked: WireProtocol): Fault {
+  const message = `Model ${name} speaks the ${protocols.join(" or ")} protocol, and this agent speaks ${asked}; choose another model or agent.`;
+  return new Fault("invalid", message, { problem: { kind: "backend_unavailable", message } });
+}
+
+/** For a run whose requests keep being refused. The last refusal says what kind of trouble it is. */
+export function gaveUpFault(model: string, last: GatewayProblem | undefined): Fault {
+  const message = `The server of model ${model} has turned away too many of this task's requests, so no more are sent; look at that server's log.`;
+  return new Fault("unavailable", message, { problem: { kind: "server", ...last, message } });
 }

@@ -1,8 +1,8 @@
 import { Agent } from "undici";
 import { findModel } from "../../contract/config/lookup.js";
 import type { Config } from "../../contract/config/schema.js";
-import { anthropicBackend } from "./anthropic.js";
 import type { Backend } from "./backend.js";
+import { remoteBackend } from "./remote.js";
 import { scriptBackend } from "./script.js";
 
 /** The way to every configured model, and the connections that they share. */
@@ -30,7 +30,8 @@ export class Bridge {
     const model = findModel(this.#config, name);
     switch (model.backend) {
       case "anthropic":
-        return anthropicBackend(name, model, this.#dispatcher);
+      case "openai":
+        return remoteBackend(name, model, this.#dispatcher);
       case "script":
         return scriptBackend(name, model);
     }

@@ -5,11 +5,17 @@ import { parseYaml } from "../../contract/yaml-file.js";
 
 const tokens = z.int().nonnegative().optional();
 
+const toolCallSchema = z.strictObject({
+  name: z.string().min(1),
+  namespace: z.string().min(1).optional(),
+  input: z
+    .union([z.record(z.string(), z.unknown()), z.string()], "must be a mapping, or text for a freeform tool")
+    .default({}),
+});
+
 const turnSchema = z.strictObject({
   text: z.string().optional(),
-  tool_calls: z
-    .array(z.strictObject({ name: z.string().min(1), input: z.record(z.string(), z.json()).default({}) }))
-    .optional(),
+  tool_calls: z.array(toolCallSchema).optional(),
   delay: durationMs.optional(),
   usage: z.strictObject({ input_tokens: tokens, output_tokens: tokens }).optional(),
 });

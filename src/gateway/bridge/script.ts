@@ -1,41 +1,25 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { ModelConfig } from "../../contract/config/models.js";
+import { type ModelConfig, protocolsOf } from "../../contract/config/models.js";
 import { MAX_TIMER_MS } from "../../contract/units.js";
-import type { Message } from "../protocols/messages/content.js";
-import { type Reply, type ReplyBlock, toEventStream } from "../protocols/messages/reply.js";
-import type { Backend, UpstreamReply } from "./backend.js";
+import type { Reply } from "../protocols/reply.js";
+import type { Backend, UpstreamCall, UpstreamReply } from "./backend.js";
 import { scriptReader, type Turn } from "./script-file.js";
-
-interface ScriptRequest {
-  model: string;
-  messages: Message[];
-  max_tokens: number;
-  stream?: boolean;
-}
+import { readScriptRequest } from "./script-request.js";
 
 const PAST_THE_END: Turn = { text: "The script has ended." };
 
-/** Assistant messages in a row are one turn. */
-function countTurns(messages: Message[]): number {
-  return messages.filter(({ role }, index) => role === "assistant" && messages[index - 1]?.role !== role).length;
-}
-
-function replyOf({ text, tool_calls: calls = [], usage }: Turn, request: ScriptRequest, inputEstimate: number): Reply {
+function replyOf({ text = "", tool_calls: calls = [], usage }: Turn, model: string, call: UpstreamCall): Reply {
   const id = randomBytes(8).toString("hex");
-  const content: ReplyBlock[] = calls.map((call, index) => ({ type: "tool_use", id: `toolu_${id}${index}`, ...call }));
-  if (text) content.unshift({ type: "text", text });
-  const outputEstimate = Math.min(Math.ceil(JSON.stringify(content).length / 4), request.max_tokens);
+  const outputEstimate = Math.min(Math.ceil(JSON.stringify([text, calls]).length / 4), call.outputLimit);
   return {
-    id: `msg_${id}`,
-    type: "message",
-    role: "assistant",
-    model: request.model,
-    content,
-    stop_reason: calls.length > 0 ? "tool_use" : "end_turn",
-    stop_sequence: null,
+    id,
+    model,
+    createdAt: Math.floor(Date.now() / 1000),
+    text,
+    calls: calls.map((toolCall, index) => ({ id: `${id}${index}`, ...toolCall })),
     usage: {
-      input_tokens: usage?.input_tokens ?? inputEstimate,
+      input_tokens: usage?.input_tokens ?? call.inputEstimate,
       output_tokens: usage?.output_tokens ?? outputEstimate,
     },
   };
@@ -46,18 +30,21 @@ export function scriptBackend(name: string, model: Extract<ModelConfig, { backen
   const readTurns = scriptReader(model.script);
   return {
     name,
+    protocols: protocolsOf(model),
     upstreamModel: name,
     contextWindow: model.context_window,
+    tokenParam: "max_tokens",
     check: (): void => void readTurns(),
-    send: async ({ body, inputEstimate, signal }): Promise<UpstreamReply> => {
-      const request = JSON.parse(body) as ScriptRequest;
-      const turn = readTurns()[countTurns(request.messages)] ?? PAST_THE_END;
+    send: async (call): Promise<UpstreamReply> => {
+      const { protocol, signal } = call;
+      const { stream, turnsTaken, forcedCall } = readScriptRequest(protocol.name, call.body);
+      const turn: Turn = forcedCall ? { tool_calls: [forcedCall] } : (readTurns()[turnsTaken] ?? PAST_THE_END);
       if (turn.delay) await sleep(Math.min(turn.delay, MAX_TIMER_MS), undefined, { signal });
-      const reply = replyOf(turn, request, inputEstimate);
+      const reply = replyOf(turn, name, call);
       return {
         status: 200,
-        headers: { "content-type": request.stream ? "text/event-stream" : "application/json" },
-        body: [Buffer.from(request.stream ? toEventStream(reply) : JSON.stringify(reply))],
+        headers: { "content-type": stream ? "text/event-stream" : "application/json" },
+        body: [Buffer.from(stream ? protocol.writeStream(reply) : JSON.stringify(protocol.writeBody(reply)))],
       };
     },
   };

@@ -12,6 +12,9 @@ export const ALLOWANCE = {
   image: 16_384,
 } as const;
 
+/** For a likely count. */
+export const TYPICAL = { bytesPerToken: 4, imageTokens: 1600, pdfBytesPerToken: 30 } as const;
+
 /** A PDF's size says nothing of its tokens, so it is bounded by the largest window on offer. */
 const LARGEST_WINDOW = 1_000_000;
 const REMEMBERED_PROMPTS = 64;

@@ -1,6 +1,7 @@
 import { isCount, isObject, type JsonObject } from "./json.js";
 
 const MAX_NAMES = 32;
+const LEFT_OUT = "[Content was left out here: the gateway passes on only text, tool use and inline files.]";
 
 /** Counts what was left out of a request. The names are the agent's, so they are few, short and plain. */
 export class Removed {
@@ -31,6 +32,10 @@ export const opaque: Rule<JsonObject> = (value) => (isObject(value) ? value : un
 export function matching(pattern: RegExp): Rule<string> {
   return (value) => (typeof value === "string" && pattern.test(value) ? value : undefined);
 }
+
+export const word = matching(/^[a-z_]{1,32}$/);
+/** A field that is read on its own, and never sent as it came. */
+export const apart: Rule = (value) => value;
 
 export function either(first: Rule, second: Rule): Rule {
   return (value, removed) => first(value, removed) ?? second(value, removed);
@@ -74,4 +79,17 @@ export function shape(required: Record<string, Rule>, optional: Record<string, R
 export function byType(rules: Record<string, Rule<JsonObject>>): Rule<JsonObject> {
   const known = new Map<unknown, Rule<JsonObject>>(Object.entries(rules));
   return (value, removed) => (isObject(value) ? known.get(value.type)?.(value, removed) : undefined);
+}
+
+/** Text, or parts in which each one that is not allowed becomes a note, so that the model knows of the gap. */
+export function partsOf(noteType: string, parts: Record<string, Rule<JsonObject>>): Rule<string | JsonObject[]> {
+  const rule = byType(parts);
+  return (value, removed) => {
+    if (!Array.isArray(value)) return text(value, removed);
+    return value.map((part) => {
+      const built = rule(part, removed);
+      if (!built) removed.add("block", part?.type);
+      return built ?? { type: noteType, text: LEFT_OUT };
+    });
+  };
 }

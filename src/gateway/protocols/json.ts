@@ -17,3 +17,8 @@ export function parseObject(text: string): JsonObject | undefined {
     return undefined;
   }
 }
+
+/** Adds fields to an object's JSON, so that a large body is serialised once. Neither may be empty. */
+export function withFields(json: string, fields: JsonObject): string {
+  return `${json.slice(0, -1)},${JSON.stringify(fields).slice(1)}`;
+}

@@ -1,12 +1,23 @@
 import type { IncomingHttpHeaders } from "node:http";
+import type { WireProtocol } from "../../contract/config/models.js";
 import type { Prompt } from "../budget/input-bound.js";
 import type { Tokens } from "../budget/ledger.js";
 import type { Fault } from "../fault.js";
+import type { Reply } from "./reply.js";
+
+/** What building a request needs to know of the model that gets it. */
+export interface Target {
+  /** The name that every request is pinned to. */
+  upstreamModel: string;
+  contextWindow: number | undefined;
+  /** The field in which its server takes a Chat request's output limit. */
+  tokenParam: "max_tokens" | "max_completion_tokens";
+}
 
 /** A request rebuilt from allow-lists. It lacks only its output limit, which the budget decides. */
 export interface ModelRequest {
   stream: boolean;
-  /** What the agent asked for. */
+  /** What the agent asked for, or else a default. */
   outputLimit: number;
   prompt: Prompt;
   /** The protocol's own headers; the bridge adds the key. */
@@ -16,6 +27,8 @@ export interface ModelRequest {
   serialise(outputLimit: number): string;
   /** False if that limit takes a feature away, so that the model counts another prompt than the one asked for. */
   keepsPromptAt(outputLimit: number): boolean;
+  /** Whether a stream event's data is there only because the gateway asked for it. */
+  isUnasked?: ((data: string) => boolean) | undefined;
 }
 
 /** What has been seen of a reply so far. */
@@ -41,21 +54,23 @@ export interface UsageMeter {
 
 export interface ErrorReply {
   status: number;
-  headers: Record<string, string>;
   body: string;
 }
 
 /** All that the gateway knows of one wire protocol. */
 export interface Protocol {
+  name: WireProtocol;
   path: string;
   /** A route that is answered here, without the model. */
   count?: { path: string; answer(body: unknown): object };
   /** Throws an `invalid` fault for a request that cannot be rebuilt. */
-  sanitise(body: unknown, headers: IncomingHttpHeaders, pinnedModel: string): ModelRequest;
+  sanitise(body: unknown, headers: IncomingHttpHeaders, target: Target): ModelRequest;
   createMeter(): UsageMeter;
+  writeBody(reply: Reply): object;
+  writeStream(reply: Reply): string;
   errorReply(fault: Fault): ErrorReply;
-  /** The same, for a stream that has begun. */
-  errorEvent(fault: Fault): string;
-  /** An event that clients ignore. */
+  /** The same, for a stream that has begun. `lastData` is that of the last event sent, keep-alives aside. */
+  errorEvent(fault: Fault, lastData: string | undefined): string;
+  /** Something that clients ignore. */
   keepAlive: string;
 }

@@ -2,8 +2,15 @@ import { StringDecoder } from "node:string_decoder";
 
 const BLANK_LINE = /\n\r?\n/g;
 
+/** Every SSE parser skips a comment, while a strict client fails on an event that it does not know. */
+export const KEEP_ALIVE_COMMENT = ": keep-alive\n\n";
+
+export function formatData(payload: object): string {
+  return `data: ${JSON.stringify(payload)}\n\n`;
+}
+
 export function formatEvent(payload: { type: string; [field: string]: unknown }): string {
-  return `event: ${payload.type}\ndata: ${JSON.stringify(payload)}\n\n`;
+  return `event: ${payload.type}\n${formatData(payload)}`;
 }
 
 /** An event's `data` lines, joined. */

@@ -7,6 +7,10 @@ export interface RunState {
   grant: Grant;
   open: boolean;
   meter: Meter;
+  /** Requests that the model answered, or was answering when the agent left. */
+  turns: number;
+  /** Admitted requests that cost nothing, less one for each that did cost something. */
+  unbilled: number;
 }
 
 /** What an invocation's journal adds up to. Live requests and recovery change it through the same records. */
@@ -24,7 +28,7 @@ export class AccountState {
   }
 
   #open(grant: Grant): void {
-    const run = this.runs.get(grant.run) ?? { meter: { usage: NO_USAGE, in_flight: 0 } };
+    const run = this.runs.get(grant.run) ?? { turns: 0, meter: { usage: NO_USAGE, in_flight: 0 }, unbilled: 0 };
     this.runs.set(grant.run, Object.assign(run, { grant, open: true }));
     this.ledger = { ...this.ledger, budget: grant.token_budget };
   }
@@ -43,8 +47,10 @@ export class AccountState {
   #settle({ id = 0, line, problem }: Settlement): void {
     this.ledger = settle(this.ledger, this.unsettled.get(id)?.claim ?? { input: 0, output: 0 }, line.total_tokens);
     this.unsettled.delete(id);
-    const meter = this.runs.get(line.run)?.meter;
-    if (!meter) return;
+    const run = this.runs.get(line.run);
+    if (!run) return;
+    if (id > 0) run.unbilled = Math.max(0, run.unbilled + (line.total_tokens > 0 ? -1 : 1));
+    const { meter } = run;
     meter.usage = addUsage(meter.usage, line);
     meter.last_request_at = Math.max(meter.last_request_at ?? 0, Date.parse(line.ts) + (line.latency_ms ?? 0));
     if (meter.problem?.kind !== "budget_exhausted" && (problem || line.outcome === "ok")) meter.problem = problem;

@@ -2,6 +2,7 @@ import type { IncomingHttpHeaders } from "node:http";
 import type { Logger } from "pino";
 import { isFailureKind, toAgentboxError } from "../../contract/errors.js";
 import { NO_USAGE, type Usage } from "../../contract/usage.js";
+import { gaveUpFault, mismatchFault } from "../bridge/faults.js";
 import type { Bridge } from "../bridge/index.js";
 import { chargeFor, UNBILLED } from "../budget/charge.js";
 import { InputBounds } from "../budget/input-bound.js";
@@ -14,8 +15,11 @@ import type { RequestLine, Reservation } from "./records.js";
 import { relay } from "./relay.js";
 import type { Responder } from "./responder.js";
 
-/** A request that costs nothing is recorded only this often per run, or an agent could fill the disk with them. */
+// The budget does not bound requests that cost nothing, and an agent could fill the disk with their records.
+/** Past this many in a run, our own refusals go unrecorded. */
 const MAX_REFUSAL_LINES = 1000;
+/** Those that the upstream refuses must be journalled, so past this many none is sent. */
+const MAX_UNBILLED = 1000;
 
 export interface RunContext {
   run: RunState;
@@ -44,6 +48,8 @@ export function toFault(thrown: unknown, log: Logger): Fault {
 export class Exchanges {
   readonly #context: RunContext;
   readonly #bounds = new InputBounds();
+  /** Past the limit, each kind of problem still reaches the meter once. */
+  readonly #lateKinds = new Set<string>();
   #refusals = 0;
 
   constructor(context: RunContext) {
@@ -55,8 +61,11 @@ export class Exchanges {
     const progress: Progress = { usage: NO_USAGE };
     const { bridge, run, log } = this.#context;
     try {
-      const { upstreamModel } = bridge.backend(run.grant.model);
-      progress.request = responder.protocol.sanitise(await readJson(), headers, upstreamModel);
+      const { protocol } = responder;
+      const backend = bridge.backend(run.grant.model);
+      if (run.unbilled >= MAX_UNBILLED) throw gaveUpFault(backend.name, run.meter.problem);
+      if (!backend.protocols.includes(protocol.name)) throw mismatchFault(backend, protocol.name);
+      progress.request = protocol.sanitise(await readJson(), headers, backend);
       run.meter.last_request_at = Date.now();
       run.meter.in_flight++;
       const body = await this.#generate(progress.request, responder, progress).finally(() => run.meter.in_flight--);
@@ -74,11 +83,11 @@ export class Exchanges {
   /** Gives the reply's body, unless it was streamed. */
   async #generate(request: ModelRequest, responder: Responder, progress: Progress): Promise<string | undefined> {
     const { run, account, bridge } = this.#context;
-    const { signal } = responder;
+    const { protocol, signal } = responder;
     const backend = bridge.backend(run.grant.model);
     const { budget, spent } = account.state.ledger;
     const bound = this.#bounds.of(request.prompt, budget - spent, backend.contextWindow);
-    const meter = responder.protocol.createMeter();
+    const meter = protocol.createMeter();
     if (request.stream) responder.keepAlive();
     const wanted = { input: bound.tokens, output: request.outputLimit };
     progress.reservation = await account.reserve(run.grant.run, wanted, signal);
@@ -86,8 +95,10 @@ export class Exchanges {
     signal.throwIfAborted();
     try {
       const inputEstimate = Math.min(request.prompt.estimate, claim.input);
-      const call = { body: request.serialise(claim.output), headers: request.headers, inputEstimate, signal };
-      const body = await relay(backend.name, await backend.send(call), { meter, responder, stream: request.stream });
+      const { headers, stream, isUnasked } = request;
+      const outputLimit = claim.output;
+      const call = { protocol, body: request.serialise(outputLimit), headers, inputEstimate, outputLimit, signal };
+      const body = await relay(backend.name, await backend.send(call), { meter, responder, stream, isUnasked });
       progress.usage = chargeFor(meter.reading, claim, request);
       if (!progress.usage.estimated && request.keepsPromptAt(claim.output)) bound.learn?.(inputOf(progress.usage));
       return body;
@@ -103,8 +114,10 @@ export class Exchanges {
     const { run, account } = this.#context;
     const { request, reservation, usage } = progress;
     const problem = ending instanceof Fault ? ending.details.problem : undefined;
-    const news = problem && run.meter.problem?.kind !== "budget_exhausted" && problem.kind !== run.meter.problem?.kind;
-    if (!reservation && ++this.#refusals > MAX_REFUSAL_LINES && !news) return;
+    if (!reservation && ++this.#refusals > MAX_REFUSAL_LINES) {
+      if (!problem || this.#lateKinds.has(problem.kind)) return;
+      this.#lateKinds.add(problem.kind);
+    }
     const granted = reservation?.claim.output;
     const line: RequestLine = {
       ts: new Date(startedAt).toISOString(),

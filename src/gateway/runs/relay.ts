@@ -3,13 +3,18 @@ import { KIB, MIB } from "../../contract/units.js";
 import type { UpstreamReply } from "../bridge/backend.js";
 import { replyFault, statusFault } from "../bridge/faults.js";
 import { redactReply } from "../bridge/keys.js";
-import type { UsageMeter } from "../protocols/protocol.js";
+import type { ModelRequest, UsageMeter } from "../protocols/protocol.js";
 import { dataOf, EventSplitter } from "../protocols/sse.js";
 import type { Responder } from "./responder.js";
 
 const MAX_ERROR_BYTES = 64 * KIB;
 /** For a whole reply, or one event of a stream. */
 const MAX_REPLY_BYTES = 16 * MIB;
+
+interface RelayOptions extends Pick<ModelRequest, "stream" | "isUnasked"> {
+  meter: UsageMeter;
+  responder: Responder;
+}
 
 async function readText({ body }: UpstreamReply, maxBytes: number): Promise<string> {
   const chunks: Uint8Array[] = [];
@@ -23,17 +28,21 @@ async function readText({ body }: UpstreamReply, maxBytes: number): Promise<stri
 }
 
 /** Passes on whole events only, so that a keep-alive or an error of ours can always come next. */
-async function relayEvents(reply: UpstreamReply, meter: UsageMeter, responder: Responder): Promise<void> {
+async function relayEvents(reply: UpstreamReply, { meter, responder, isUnasked }: RelayOptions): Promise<void> {
   const splitter = new EventSplitter();
   const { reading } = meter;
   for await (const chunk of reply.body) {
     let events = "";
+    let lastData: string | undefined;
     for (const event of splitter.push(chunk)) {
-      meter.readEvent(dataOf(event));
+      const data = dataOf(event);
+      meter.readEvent(data);
       if (reading.error !== undefined) break;
+      if (isUnasked?.(data)) continue;
       events += event;
+      lastData = data || lastData;
     }
-    if (events) await responder.sendEvents(redactReply(events, reply.key));
+    if (events) await responder.sendEvents(redactReply(events, reply.key), lastData);
     if (reading.error !== undefined) return;
     if (splitter.pendingChars > MAX_REPLY_BYTES) throw new Error("an event is too large");
   }
@@ -43,17 +52,14 @@ async function relayEvents(reply: UpstreamReply, meter: UsageMeter, responder: R
  * Meters a reply and streams it to the agent, or returns its body if it is not a stream.
  * Throws a fault unless the reply is whole.
  */
-export async function relay(
-  model: string,
-  reply: UpstreamReply,
-  { meter, responder, stream }: { meter: UsageMeter; responder: Responder; stream: boolean },
-): Promise<string | undefined> {
+export async function relay(model: string, reply: UpstreamReply, options: RelayOptions): Promise<string | undefined> {
   if (reply.status !== 200) throw statusFault(model, reply, await readText(reply, MAX_ERROR_BYTES).catch(() => ""));
+  const { meter, stream } = options;
   const { reading } = meter;
   let body: string | undefined;
   let cause = "the stream ended early";
   try {
-    if (stream && !String(reply.headers["content-type"]).includes("json")) await relayEvents(reply, meter, responder);
+    if (stream && !String(reply.headers["content-type"]).includes("json")) await relayEvents(reply, options);
     else body = await readText(reply, MAX_REPLY_BYTES);
   } catch (error) {
     cause = messageOf(error);

@@ -13,6 +13,7 @@ export class Responder {
   readonly #response: ServerResponse;
   readonly #gone = new AbortController();
   #keepAlive: NodeJS.Timeout | undefined;
+  #lastData: string | undefined;
 
   constructor(response: ServerResponse, protocol: Protocol) {
     this.protocol = protocol;
@@ -46,7 +47,8 @@ export class Responder {
   }
 
   /** Sends whole events, and waits while the agent is not reading. */
-  async sendEvents(events: string): Promise<void> {
+  async sendEvents(events: string, lastData: string | undefined): Promise<void> {
+    this.#lastData = lastData ?? this.#lastData;
     this.#keepAlive?.refresh();
     if (!this.#write(events)) await once(this.#response, "drain", { signal: this.signal });
   }
@@ -65,11 +67,12 @@ export class Responder {
     const { req: request, headersSent, writableEnded } = this.#response;
     if (this.signal.aborted || writableEnded) return;
     if (headersSent) {
-      this.#response.end(this.protocol.errorEvent(fault));
+      this.#response.end(this.protocol.errorEvent(fault, this.#lastData));
       return;
     }
-    const { status, headers, body } = this.protocol.errorReply(fault);
-    this.sendJson(body, status, headers);
+    const { status, body } = this.protocol.errorReply(fault);
+    const { retry = false, retryAfter } = fault.details;
+    this.sendJson(body, status, { "x-should-retry": String(retry), ...(retryAfter && { "retry-after": retryAfter }) });
     if (!request.complete) setTimeout(() => request.complete || request.socket.destroy(), LINGER_MS).unref();
   }
 

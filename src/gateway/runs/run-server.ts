@@ -6,7 +6,7 @@ import { dirname } from "node:path";
 import type { Limits } from "../../contract/config/schema.js";
 import { ensureDir } from "../../shared/files.js";
 import { Fault } from "../fault.js";
-import { findRoute, type Route } from "../protocols/index.js";
+import { findRoute, modelList, NO_SUCH_ROUTE, type Route } from "../protocols/index.js";
 import { Exchanges, type RunContext, toFault } from "./exchange.js";
 import type { Grant } from "./records.js";
 import { parseBody, readBody } from "./request-body.js";
@@ -75,8 +75,11 @@ export class RunServer {
   }
 
   async #serve(request: IncomingMessage, { protocol, action }: Route, responder: Responder): Promise<void> {
-    if (action === "unknown") throw new Fault("not_found", `The gateway has no such route; use POST ${protocol.path}.`);
-    authorise(request.headers, this.#context.run.grant);
+    if (action === "unknown") throw new Fault("not_found", NO_SUCH_ROUTE);
+    const { run, bridge } = this.#context;
+    authorise(request.headers, run.grant);
+    if (action === "models")
+      return responder.sendJson(JSON.stringify(modelList(bridge.backend(run.grant.model).upstreamModel)));
     if (this.#active.size >= MAX_REQUESTS) throw busy();
 
     const { model_request: maxBytes, json_depth: maxDepth } = this.#limits;

@@ -1,5 +1,17 @@
 import { Fault } from "../../fault.js";
-import { byType, either, flag, listOf, matching, opaque, type Removed, type Rule, shape, text } from "../allow-list.js";
+import {
+  byType,
+  either,
+  flag,
+  listOf,
+  matching,
+  opaque,
+  partsOf,
+  type Removed,
+  type Rule,
+  shape,
+  text,
+} from "../allow-list.js";
 import { isObject, type JsonObject } from "../json.js";
 
 export interface Message {
@@ -7,23 +19,8 @@ export interface Message {
   content: string | JsonObject[];
 }
 
-const LEFT_OUT = "[Content was left out here: the gateway passes on only text, tool use and inline files.]";
-
 export const cacheControl = shape({ type: matching(/^ephemeral$/) }, { ttl: matching(/^(5m|1h)$/) });
 const cached = { cache_control: cacheControl };
-
-/** Text, or blocks in which each one that is not allowed becomes a note, so that the model knows of the gap. */
-function contentOf(blocks: Record<string, Rule<JsonObject>>): Rule<Message["content"]> {
-  const rule = byType(blocks);
-  return (value, removed) => {
-    if (!Array.isArray(value)) return text(value, removed);
-    return value.map((block) => {
-      const built = rule(block, removed);
-      if (!built) removed.add("block", block?.type);
-      return built ?? { type: "text", text: LEFT_OUT };
-    });
-  };
-}
 
 // Inline data is never a URL, even to a server that would fetch one from that field.
 const inline: Rule<string> = (value) => (typeof value === "string" && !value.includes(":") ? value : undefined);
@@ -34,11 +31,11 @@ const image = shape({ type: text, source: imageSource }, cached);
 const documentSource = byType({
   base64: shape({ type: text, media_type: matching(/^application\/pdf$/), data: inline }),
   text: shape({ type: text, media_type: matching(/^text\/plain$/), data: text }),
-  content: shape({ type: text, content: contentOf({ text: textBlock, image }) }),
+  content: shape({ type: text, content: partsOf("text", { text: textBlock, image }) }),
 });
 const document = shape({ type: text, source: documentSource }, { title: text, context: text, ...cached });
 
-const messageContent = contentOf({
+const messageContent = partsOf("text", {
   text: textBlock,
   image,
   document,
@@ -47,7 +44,7 @@ const messageContent = contentOf({
   tool_use: shape({ type: text, id: text, name: text, input: opaque }, cached),
   tool_result: shape(
     { type: text, tool_use_id: text },
-    { content: contentOf({ text: textBlock, image, document }), is_error: flag, ...cached },
+    { content: partsOf("text", { text: textBlock, image, document }), is_error: flag, ...cached },
   ),
 });
 

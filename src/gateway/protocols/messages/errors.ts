@@ -38,12 +38,7 @@ function payloadOf(fault: Fault): { type: string; error: object } {
 }
 
 export function errorReply(fault: Fault): ErrorReply {
-  const { retry = false, retryAfter } = fault.details;
-  return {
-    status: statusOf(fault),
-    headers: { "x-should-retry": String(retry), ...(retryAfter && { "retry-after": retryAfter }) },
-    body: JSON.stringify(payloadOf(fault)),
-  };
+  return { status: statusOf(fault), body: JSON.stringify(payloadOf(fault)) };
 }
 
 export function errorEvent(fault: Fault): string {

@@ -1,4 +1,4 @@
-import { ALLOWANCE, type Prompt, type PromptPart } from "../../budget/input-bound.js";
+import { ALLOWANCE, type Prompt, type PromptPart, TYPICAL } from "../../budget/input-bound.js";
 import { isObject, type JsonObject } from "../json.js";
 import { blocksOf, type Message } from "./content.js";
 
@@ -8,10 +8,6 @@ interface Extras {
   estimate: number;
   mediaBytes: number;
 }
-
-const TYPICAL_IMAGE_TOKENS = 1600;
-const TYPICAL_BYTES_PER_TOKEN = 4;
-const TYPICAL_PDF_BYTES_PER_TOKEN = 30;
 
 function addMedia(extras: Extras, content: unknown): void {
   if (!Array.isArray(content)) return;
@@ -25,7 +21,7 @@ function addMedia(extras: Extras, content: unknown): void {
     const bytes = (source.data as string).length;
     extras.mediaBytes += bytes;
     extras.bound += block.type === "image" ? ALLOWANCE.image : Number.POSITIVE_INFINITY;
-    extras.estimate += block.type === "image" ? TYPICAL_IMAGE_TOKENS : bytes / TYPICAL_PDF_BYTES_PER_TOKEN;
+    extras.estimate += block.type === "image" ? TYPICAL.imageTokens : bytes / TYPICAL.pdfBytesPerToken;
   }
 }
 
@@ -58,7 +54,7 @@ export function measurePrompt(head: JsonObject, messages: Message[], jsonBytes: 
   const preambles = boundOfTools(head.tools as JsonObject[]) + (head.output_config ? ALLOWANCE.preamble : 0);
   return {
     bound: ALLOWANCE.request + preambles + textBytes + extras.bound,
-    estimate: Math.ceil(textBytes / TYPICAL_BYTES_PER_TOKEN + extras.estimate),
+    estimate: Math.ceil(textBytes / TYPICAL.bytesPerToken + extras.estimate),
     parts: () => partsOf(head, messages),
   };
 }

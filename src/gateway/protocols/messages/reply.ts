@@ -1,19 +1,18 @@
 import type { JsonObject } from "../json.js";
+import { argumentsOf, type Reply } from "../reply.js";
 import { formatEvent } from "../sse.js";
 
-export type ReplyBlock =
-  { type: "text"; text: string } | { type: "tool_use"; id: string; name: string; input: JsonObject };
+type ReplyBlock = { type: "text"; text: string } | { type: "tool_use"; id: string; name: string; input: JsonObject };
 
-/** A whole Messages reply. */
-export interface Reply {
-  id: string;
-  type: "message";
-  role: "assistant";
-  model: string;
-  content: ReplyBlock[];
-  stop_reason: "end_turn" | "tool_use";
-  stop_sequence: null;
-  usage: { input_tokens: number; output_tokens: number };
+function contentOf({ text, calls }: Reply): ReplyBlock[] {
+  const uses = calls.map(
+    (call): ReplyBlock => ({ type: "tool_use", id: `toolu_${call.id}`, name: call.name, input: argumentsOf(call) }),
+  );
+  return text ? [{ type: "text", text }, ...uses] : uses;
+}
+
+function stopOf({ calls }: Reply): object {
+  return { stop_reason: calls.length > 0 ? "tool_use" : "end_turn", stop_sequence: null };
 }
 
 function blockEvents(block: ReplyBlock, index: number): string[] {
@@ -28,14 +27,26 @@ function blockEvents(block: ReplyBlock, index: number): string[] {
   ];
 }
 
-/** The stream that adds up to a reply. */
-export function toEventStream(reply: Reply): string {
-  const { content, stop_reason, stop_sequence, usage } = reply;
-  const start = { ...reply, content: [], stop_reason: null, usage: { ...usage, output_tokens: 0 } };
+export function writeBody(reply: Reply): object {
+  const { id, model, usage } = reply;
+  return {
+    id: `msg_${id}`,
+    type: "message",
+    role: "assistant",
+    model,
+    content: contentOf(reply),
+    ...stopOf(reply),
+    usage,
+  };
+}
+
+export function writeStream(reply: Reply): string {
+  const { usage } = reply;
+  const start = { ...writeBody(reply), content: [], stop_reason: null, usage: { ...usage, output_tokens: 0 } };
   return [
     formatEvent({ type: "message_start", message: start }),
-    ...content.flatMap(blockEvents),
-    formatEvent({ type: "message_delta", delta: { stop_reason, stop_sequence }, usage }),
+    ...contentOf(reply).flatMap(blockEvents),
+    formatEvent({ type: "message_delta", delta: stopOf(reply), usage }),
     formatEvent({ type: "message_stop" }),
   ].join("");
 }

@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { Fault } from "../../fault.js";
 import {
+  apart,
   byType,
   count,
   either,
@@ -13,9 +14,10 @@ import {
   type Rule,
   shape,
   text,
+  word,
 } from "../allow-list.js";
-import { isCount, isObject, type JsonObject } from "../json.js";
-import type { ModelRequest } from "../protocol.js";
+import { isCount, isObject, type JsonObject, withFields } from "../json.js";
+import type { ModelRequest, Target } from "../protocol.js";
 import { buildMessages, cacheControl, type Message, systemContent } from "./content.js";
 import { measurePrompt } from "./prompt.js";
 
@@ -38,8 +40,6 @@ const HARMLESS_BETAS = new Set([
   "token-efficient-tools-2025-02-19",
 ]);
 
-const word = matching(/^[a-z_]{1,32}$/);
-
 const customTool = shape(
   { name: text, input_schema: opaque },
   {
@@ -60,9 +60,6 @@ const tool: Rule<JsonObject> = (value, removed) =>
   (isObject(value) && (value.type ?? "custom") === "custom" ? customTool : definedTool)(value, removed);
 
 const clearThinking = shape({ type: text }, { keep: either(word, shape({ type: word, value: count })) });
-
-/** These are read on their own. */
-const apart: Rule = (value) => value;
 
 const request = shape(
   {},
@@ -121,13 +118,13 @@ function build(body: unknown, removed: Removed): { fields: JsonObject; history: 
   return { fields, history: buildMessages(messages, removed) };
 }
 
-export function sanitise(body: unknown, headers: IncomingHttpHeaders, model: string): ModelRequest {
+export function sanitise(body: unknown, headers: IncomingHttpHeaders, target: Target): ModelRequest {
   const removed = new Removed();
   const { fields, history } = build(body, removed);
   const { max_tokens: asked, thinking, context_management, ...fixed } = fields;
   if (!isCount(asked) || asked === 0) throw new Fault("invalid", "max_tokens must be a whole number above zero.");
   // The large part is serialised once; what depends on the budget is appended to it.
-  const json = JSON.stringify({ model, ...fixed, messages: history });
+  const json = JSON.stringify({ model: target.upstreamModel, ...fixed, messages: history });
   const reasoning = { thinking, context_management };
   const reasoningAt = (limit: number): JsonObject => (limit < asked ? fitThinking(reasoning, limit) : reasoning);
   return {
@@ -137,10 +134,7 @@ export function sanitise(body: unknown, headers: IncomingHttpHeaders, model: str
     headers: buildHeaders(headers, removed),
     removed: removed.toRecord(),
     keepsPromptAt: (limit): boolean => "thinking" in reasoningAt(limit),
-    serialise: (limit): string => {
-      const tail = { ...reasoningAt(limit), max_tokens: limit };
-      return `${json.slice(0, -1)},${JSON.stringify(tail).slice(1)}`;
-    },
+    serialise: (limit): string => withFields(json, { ...reasoningAt(limit), max_tokens: limit }),
   };
 }
 

@@ -1,0 +1,102 @@
+import type { IncomingHttpHeaders } from "node:http";
+import { Fault } from "../../fault.js";
+import { apart, byType, either, flag, listOf, number, Removed, shape, text, word } from "../allow-list.js";
+import { isObject, type JsonObject, parseObject, withFields } from "../json.js";
+import { checkedLimit, defaultLimit } from "../openai/output-limit.js";
+import { measurePrompt } from "../openai/prompt.js";
+import {
+  functionFields,
+  grammarFields,
+  inputFormat,
+  notStored,
+  outputFormat,
+  schemaFields,
+  toolMode,
+} from "../openai/rules.js";
+import type { ModelRequest, Target } from "../protocol.js";
+import { buildMessages } from "./content.js";
+
+/** Many Chat models refuse a larger one. */
+const USUAL_OUTPUT_LIMIT = 16_384;
+
+const named = { name: text };
+const format = inputFormat(shape({ type: text, grammar: shape(grammarFields) }));
+
+const tool = byType({
+  function: shape({ type: text, function: shape(named, functionFields) }),
+  custom: shape({ type: text, custom: shape(named, { description: text, format }) }),
+});
+const namedChoice = byType({
+  function: shape({ type: text, function: shape(named) }),
+  custom: shape({ type: text, custom: shape(named) }),
+});
+
+const request = shape(
+  {},
+  {
+    model: apart,
+    messages: apart,
+    max_tokens: apart,
+    max_completion_tokens: apart,
+    store: notStored,
+    stream: flag,
+    stream_options: shape({}, { include_usage: flag }),
+    tools: listOf("tool", tool),
+    tool_choice: either(toolMode, namedChoice),
+    parallel_tool_calls: flag,
+    response_format: outputFormat(shape({ type: text, json_schema: shape({}, schemaFields) })),
+    reasoning_effort: word,
+    verbosity: word,
+    temperature: number,
+    top_p: number,
+    frequency_penalty: number,
+    presence_penalty: number,
+    seed: number,
+    stop: either(text, listOf("stop", text)),
+    prompt_cache_key: text,
+  },
+);
+
+function nameOf(entry: JsonObject): unknown {
+  return ((entry.function ?? entry.custom) as JsonObject).name;
+}
+
+/** A provider refuses settings for tools that are no longer there. */
+function dropOrphans(fields: JsonObject, removed: Removed): void {
+  const tools = (fields.tools ?? []) as JsonObject[];
+  const choice = fields.tool_choice;
+  if (tools.length === 0) Object.assign(fields, { tools: undefined, parallel_tool_calls: undefined });
+  if (!choice || tools.some((each) => !isObject(choice) || nameOf(each) === nameOf(choice))) return;
+  fields.tool_choice = undefined;
+  removed.add("field", "tool_choice");
+}
+
+/** A client that did not ask for usage may take every chunk to have a choice. */
+function isUsageChunk(data: string): boolean {
+  const chunk = data.includes('"usage"') ? parseObject(data) : undefined;
+  return isObject(chunk?.usage) && !(Array.isArray(chunk.choices) && chunk.choices.length > 0);
+}
+
+export function sanitise(body: unknown, _headers: IncomingHttpHeaders, target: Target): ModelRequest {
+  const removed = new Removed();
+  const built = request(body, removed);
+  if (!built) throw new Fault("invalid", "The request must be a JSON object.");
+  const { model: _, messages, max_tokens, max_completion_tokens, stream: streamed, stream_options, ...head } = built;
+  const asked = checkedLimit("max_completion_tokens", max_completion_tokens) ?? checkedLimit("max_tokens", max_tokens);
+  const history = buildMessages(messages, removed);
+  dropOrphans(head, removed);
+  const stream = streamed === true;
+  const metered = stream && { stream, stream_options: { include_usage: true } };
+  const json = JSON.stringify({ model: target.upstreamModel, ...head, store: false, ...metered, messages: history });
+  const prompt = measurePrompt(head, history, json);
+  return {
+    stream,
+    outputLimit: asked ?? defaultLimit(USUAL_OUTPUT_LIMIT, prompt, target),
+    prompt,
+    headers: {},
+    removed: removed.toRecord(),
+    keepsPromptAt: (): boolean => true,
+    serialise: (limit): string => withFields(json, { [target.tokenParam]: limit }),
+    isUnasked: isObject(stream_options) && stream_options.include_usage ? undefined : isUsageChunk,
+  };
+}

@@ -1,0 +1,61 @@
+import { ALLOWANCE, type Prompt, type PromptPart, TYPICAL } from "../../budget/input-bound.js";
+import { isObject, type JsonObject } from "../json.js";
+
+/** What a part of the prompt costs beyond its text, and how much of its JSON is not text at all. */
+interface Extras {
+  bound: number;
+  estimate: number;
+  mediaBytes: number;
+}
+
+/** The lists in a rebuilt request that hold parts, calls or tools. None is the agent's own data. */
+const LISTS = ["content", "output", "tool_calls", "tools"];
+
+function addExtras(extras: Extras, entry: JsonObject): void {
+  const image = isObject(entry.image_url) ? entry.image_url.url : entry.image_url;
+  const pdf = (isObject(entry.file) ? entry.file : entry).file_data;
+  if (typeof image === "string") {
+    extras.mediaBytes += image.length;
+    extras.bound += ALLOWANCE.image;
+    extras.estimate += TYPICAL.imageTokens;
+  } else if (typeof pdf === "string") {
+    extras.mediaBytes += pdf.length;
+    extras.bound = Number.POSITIVE_INFINITY;
+    extras.estimate += pdf.length / TYPICAL.pdfBytesPerToken;
+  }
+  if (entry.tools) extras.bound += ALLOWANCE.preamble;
+  for (const key of LISTS) {
+    const list = entry[key];
+    for (const child of Array.isArray(list) ? list : []) {
+      extras.bound += key === "tools" ? ALLOWANCE.tool : ALLOWANCE.block;
+      addExtras(extras, child);
+    }
+  }
+}
+
+function extrasOf(entries: JsonObject[]): Extras {
+  const extras = { bound: entries.length * ALLOWANCE.message, estimate: 0, mediaBytes: 0 };
+  for (const entry of entries) addExtras(extras, entry);
+  return extras;
+}
+
+function* partsOf(head: JsonObject, history: JsonObject[]): Iterable<PromptPart> {
+  yield { identity: JSON.stringify(head), bound: Number.POSITIVE_INFINITY };
+  for (const entry of history) {
+    const identity = JSON.stringify(entry);
+    const extras = extrasOf([entry]);
+    yield { identity, bound: Buffer.byteLength(identity) - extras.mediaBytes + extras.bound };
+  }
+}
+
+/** Sizes a Chat or Responses request whose outgoing JSON is `json`. `head` is all that it holds besides the history. */
+export function measurePrompt(head: JsonObject, history: JsonObject[], json: string): Prompt {
+  const extras = extrasOf([head, ...history]);
+  const textBytes = Buffer.byteLength(json) - extras.mediaBytes;
+  const formatPreamble = head.response_format || head.text ? ALLOWANCE.preamble : 0;
+  return {
+    bound: ALLOWANCE.request + formatPreamble + textBytes + extras.bound,
+    estimate: Math.ceil(textBytes / TYPICAL.bytesPerToken + extras.estimate),
+    parts: () => partsOf(head, history),
+  };
+}

@@ -1,0 +1,50 @@
+import { isObject, type JsonObject, parseObject } from "../json.js";
+import { textBytesOf, tokensOf } from "../openai/usage.js";
+import type { Reading, UsageMeter } from "../protocol.js";
+
+export class ResponsesMeter implements UsageMeter {
+  readonly reading: Reading = { reported: {}, final: false, ended: false, outputBytes: 0 };
+  /** A server may send its output in deltas, in whole items, in the last event, or in all of them. */
+  #itemBytes = 0;
+
+  readEvent(data: string): void {
+    const event = parseObject(data);
+    if (!event) return;
+    const response = isObject(event.response) ? event.response : {};
+    switch (event.type) {
+      case "response.output_item.done":
+        this.#itemBytes += textBytesOf(event.item);
+        this.#raiseOutput(this.#itemBytes);
+        break;
+      case "response.completed":
+      case "response.incomplete":
+        this.#finish(response, response.status === "failed");
+        break;
+      case "response.failed":
+        this.#finish(response, true);
+        break;
+      default:
+        if (event.type === "error" || event.error) this.reading.error = data;
+        else this.reading.outputBytes += textBytesOf(event.delta);
+    }
+  }
+
+  readBody(text: string): void {
+    const body = parseObject(text);
+    this.reading.outputBytes = Buffer.byteLength(text);
+    if (Array.isArray(body?.output)) this.#finish(body, body.status === "failed");
+    else this.reading.error = text;
+  }
+
+  #raiseOutput(bytes: number): void {
+    this.reading.outputBytes = Math.max(this.reading.outputBytes, bytes);
+  }
+
+  #finish(response: JsonObject, failed: boolean): void {
+    const tokens = tokensOf(response.usage, "input_tokens", "output_tokens");
+    if (tokens) Object.assign(this.reading, { reported: tokens, final: true });
+    this.#raiseOutput(textBytesOf(response.output));
+    if (failed) this.reading.error = JSON.stringify({ error: response.error ?? "the response failed" });
+    else this.reading.ended = true;
+  }
+}

@@ -1,17 +1,24 @@
-import type { ModelConfig } from "../contract/config/models.js";
+import type { ModelConfig, WireProtocol } from "../contract/config/models.js";
 import type { FailureKind } from "../contract/errors.js";
+import type { Skill } from "../contract/skill.js";
 
 export interface LaunchOptions {
   /** The model's name in the config, and its entry there. */
   modelName: string;
   model: ModelConfig;
   token: string;
+  /** Stays the same for as long as the session does. */
+  firstRun: string;
   /** Our choice for a new session, where the CLI takes one; otherwise the id to resume. */
   sessionId: string;
   resume: boolean;
   maxTurns: number;
   /** The executor guide's text, unless the caller turned it off. */
   guide: string | undefined;
+  effort: string | undefined;
+  skill: Skill | undefined;
+  /** The JSON Schema of the answer, as text. */
+  schema: string | undefined;
 }
 
 /** How to start an agent. The launcher adds the sandbox's base environment and the `AGENTBOX_*` variables. */
@@ -24,23 +31,36 @@ export interface Launch {
   sessionDir?: string;
 }
 
+export type Verdict = { ok: true } | { ok: false; kind: FailureKind; detail: string };
+
 /** What an agent's events have said so far. Plain data, so that it can be stored beside the offset read to. */
 export interface Reading {
   sessionId?: string;
   turns?: number;
   answer?: string;
+  /** The JSON that it gave for the schema, where that comes apart from the answer. Not yet validated. */
+  structured?: string;
   /** The CLI's own verdict. A run without one did not finish, whatever its exit code. */
-  verdict?: { ok: true } | { ok: false; kind: FailureKind; detail: string };
+  verdict?: Verdict;
 }
 
-/** One agent CLI: how to launch it and how to read what it prints. Both are pure. */
+/** One agent CLI: what it can do, how to launch it and how to read what it prints. All of it is pure. */
 export interface Agent {
+  /** What it can speak to the gateway, the best first. Absent where that is not known. */
+  protocols?: WireProtocol[];
+  /** The values of `reasoning_effort` that it takes on this model. */
+  efforts(model: ModelConfig): string[];
+  /** Set for a CLI that has no turn limit of its own, so that the gateway must keep one. */
+  lacksTurnLimit?: boolean;
+  maxPromptChars?: number;
   launch(options: LaunchOptions): Launch;
-  /** The text to put on stdin for a task. */
-  framePrompt(task: string): string;
+  /** The text to put on stdin for a task, which invokes the skill of that name. */
+  framePrompt(task: string, skill: string | undefined): string;
   /**
    * Folds one JSON line of stdout into the reading; undefined for a line that is not one of this CLI's events.
    * Absent for an agent whose stdout is simply its answer.
    */
   readEvent?(reading: Reading, event: Record<string, unknown>): Reading | undefined;
+  /** Has the last word on the reading, given the end of stderr. */
+  conclude?(reading: Reading, stderr: string): Reading;
 }

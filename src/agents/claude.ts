@@ -1,10 +1,8 @@
 import type { ModelConfig } from "../contract/config/models.js";
 import { SANDBOX } from "../contract/sandbox.js";
 import type { Agent, Launch, LaunchOptions } from "./agent.js";
+import { DEFAULT_WINDOW, flag, PATIENCE_MS, skillFiles, slashPrompt } from "./launching.js";
 import { readMessagesEvent } from "./messages-stream.js";
-
-/** A slow local model may be silent for long; the run's own deadline is the only limit. */
-const PATIENCE_MS = String(24 * 3_600_000);
 
 const BASE_ENV = {
   CLAUDE_CONFIG_DIR: SANDBOX.home,
@@ -22,10 +20,10 @@ const BASE_ENV = {
   // With --add-dir, this loads the repository's CLAUDE.md and none of its settings or hooks.
   CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD: "1",
   CLAUDE_CODE_MAX_RETRIES: "4",
-  API_TIMEOUT_MS: PATIENCE_MS,
+  API_TIMEOUT_MS: `${PATIENCE_MS}`,
   API_FORCE_IDLE_TIMEOUT: "0",
-  CLAUDE_STREAM_IDLE_TIMEOUT_MS: PATIENCE_MS,
-  CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS: PATIENCE_MS,
+  CLAUDE_STREAM_IDLE_TIMEOUT_MS: `${PATIENCE_MS}`,
+  CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS: `${PATIENCE_MS}`,
 };
 
 /** Claude Code picks its window and features by the name, so a Claude model goes by its real one. */
@@ -37,7 +35,7 @@ function modelEnv(model: ModelConfig): Record<string, string> {
   if (claudeName(model))
     return model.context_window ? { CLAUDE_CODE_MAX_CONTEXT_TOKENS: `${model.context_window}` } : {};
   // For a name that it does not know, Claude Code would assume a window of a million tokens.
-  const window = model.context_window ?? 131_072;
+  const window = model.context_window ?? DEFAULT_WINDOW;
   return {
     CLAUDE_CODE_MAX_CONTEXT_TOKENS: `${window}`,
     CLAUDE_CODE_MAX_OUTPUT_TOKENS: `${Math.min(32_000, Math.ceil(window / 8))}`,
@@ -45,26 +43,35 @@ function modelEnv(model: ModelConfig): Record<string, string> {
   };
 }
 
-function launch({ modelName, model, token, sessionId, resume, maxTurns, guide }: LaunchOptions): Launch {
+function launch(options: LaunchOptions): Launch {
+  const { modelName, model, token, sessionId, resume, maxTurns, guide, effort, skill, schema } = options;
   return {
     argv: [
       `${SANDBOX.tools}/claude/claude`,
       ...["-p", "--output-format", "stream-json", "--verbose", "--permission-mode", "bypassPermissions"],
-      ...["--tools", "Bash,Read,Edit,Write,Glob,Grep", "--disable-slash-commands", "--strict-mcp-config"],
+      ...["--tools", "Bash,Read,Edit,Write,Glob,Grep", "--strict-mcp-config"],
+      ...(skill ? [] : ["--disable-slash-commands"]),
       ...["--setting-sources", "user", "--add-dir", SANDBOX.workspace],
       ...["--model", claudeName(model) ?? modelName, "--max-turns", `${maxTurns}`],
       ...[resume ? "--resume" : "--session-id", sessionId],
       ...(guide ? ["--append-system-prompt-file", `${SANDBOX.home}/guide.md`] : []),
+      ...flag("--effort", effort),
+      ...flag("--json-schema", schema),
     ],
     env: { ...BASE_ENV, ...modelEnv(model), ANTHROPIC_API_KEY: token },
-    homeFiles: { "CLAUDE.md": `@${SANDBOX.workspace}/AGENTS.md\n`, ...(guide && { "guide.md": guide }) },
+    homeFiles: {
+      "CLAUDE.md": `@${SANDBOX.workspace}/AGENTS.md\n`,
+      ...(guide && { "guide.md": guide }),
+      ...skillFiles(skill),
+    },
     sessionDir: "projects",
   };
 }
 
 export const claude: Agent = {
+  protocols: ["messages"],
+  efforts: () => ["low", "medium", "high", "xhigh", "max"],
   launch,
-  // A task that began with a command's name, such as /clear, would never reach the model.
-  framePrompt: (task) => `Your task:\n\n${task}`,
+  framePrompt: slashPrompt,
   readEvent: readMessagesEvent,
 };

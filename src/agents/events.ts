@@ -20,3 +20,12 @@ export function listOf(value: unknown): unknown[] {
 export function sessionIdOf(value: unknown): string | undefined {
   return typeof value === "string" && /^\w[\w-]{0,127}$/.test(value) ? value : undefined;
 }
+
+/** A value as JSON text; undefined for none, and for one that is nested too deeply to write. */
+export function jsonOf(value: unknown): string | undefined {
+  try {
+    return value === null ? undefined : JSON.stringify(value);
+  } catch {
+    return undefined;
+  }
+}

@@ -2,10 +2,13 @@ import { BUILT_IN_AGENTS, type BuiltInAgent, isBuiltInAgent } from "../contract/
 import type { Config } from "../contract/config/schema.js";
 import { AgentboxError } from "../contract/errors.js";
 import type { Agent } from "./agent.js";
+import { antigravity } from "./antigravity.js";
 import { claude } from "./claude.js";
+import { codex } from "./codex.js";
 import { commandAgent } from "./command.js";
+import { grok } from "./grok.js";
 
-const BUILT_IN: Record<BuiltInAgent, Agent> = { claude };
+const BUILT_IN: Record<BuiltInAgent, Agent> = { claude, codex, grok, antigravity };
 
 export function agentNames(config: Config): string[] {
   return [...new Set([...BUILT_IN_AGENTS, ...Object.keys(config.agents)])];
@@ -19,7 +22,12 @@ export function findAgent(config: Config, name: string): Agent {
   throw new AgentboxError("unknown_agent", `There is no agent named ${JSON.stringify(name)}; choose one of: ${known}.`);
 }
 
-/** How to read an agent's stdout. It needs no config, so a run ends properly even if its agent has left that. */
+/** It needs no config, so a run ends properly even if its agent has left that. */
+export function builtInAgent(name: string): Agent | undefined {
+  return isBuiltInAgent(name) ? BUILT_IN[name] : undefined;
+}
+
+/** How to read an agent's stdout. */
 export function eventReaderOf(name: string): Agent["readEvent"] {
-  return isBuiltInAgent(name) ? BUILT_IN[name].readEvent : undefined;
+  return builtInAgent(name)?.readEvent;
 }

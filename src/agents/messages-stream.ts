@@ -1,6 +1,6 @@
 import type { FailureKind } from "../contract/errors.js";
 import type { Reading } from "./agent.js";
-import { countOf, listOf, objectOf, sessionIdOf, textOf } from "./events.js";
+import { countOf, jsonOf, listOf, objectOf, sessionIdOf, textOf } from "./events.js";
 
 const KIND_BY_REASON = new Map<unknown, FailureKind>([
   ["max_turns", "max_turns"],
@@ -15,7 +15,15 @@ function readResult(reading: Reading, event: Record<string, unknown>): Reading {
   const turns = countOf(event.num_turns) ?? reading.turns;
   // `subtype` alone misleads: an API error is reported as a "success" with `is_error` set.
   if (event.is_error === false && (event.terminal_reason ?? "completed") === "completed") {
-    return { ...reading, turns, answer: textOf(event.result) ?? "", verdict: { ok: true } };
+    // One of the CLI's own commands took the prompt.
+    if (turns === 0) {
+      return {
+        ...reading,
+        verdict: { ok: false, kind: "envelope_error", detail: "The prompt never reached the model." },
+      };
+    }
+    const structured = jsonOf(event.structured_output);
+    return { ...reading, turns, answer: textOf(event.result) ?? "", structured, verdict: { ok: true } };
   }
   const kind = KIND_BY_REASON.get(event.terminal_reason) ?? KIND_BY_REASON.get(event.subtype) ?? "agent_error";
   const detail = [event.result, ...listOf(event.errors)].map(textOf).filter(Boolean).join("\n");
@@ -32,7 +40,7 @@ function readAssistant(reading: Reading, event: Record<string, unknown>): Readin
   return text ? { ...reading, answer: text } : reading;
 }
 
-/** Reads Claude Code's `stream-json` events. */
+/** Reads Claude Code's `stream-json` events, whose form Grok has too. */
 export function readMessagesEvent(previous: Reading, event: Record<string, unknown>): Reading | undefined {
   if (typeof event.type !== "string") return undefined;
   const reading = { ...previous, sessionId: previous.sessionId ?? sessionIdOf(event.session_id) };

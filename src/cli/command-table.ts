@@ -26,6 +26,7 @@ export const COMMANDS: Record<string, Entry> = {
   cleanup: verb("cleanup_delegation", "Delete a task's branch and its scratch files"),
   models: verb("list_models", "List the models with their slots, queues and budgets"),
   list: verb("list_delegations", "List your tasks, newest first"),
+  "dispatch options": verb("dispatch_options", "List the agents, and what each can be given"),
   "dispatch start": verb("dispatch_start", "Start a task and print its handle at once"),
   "dispatch continue": verb("dispatch_continue", "Send a follow-up to a task that has ended"),
   "dispatch cancel": verb("dispatch_cancel", "Stop a task and keep its work so far"),

@@ -10,9 +10,11 @@ export type {
   WaitRequest,
 } from "../contract/requests.js";
 export type {
+  AgentOptions,
   CheckResult,
   CleanupResult,
   DelegationList,
+  DispatchOptions,
   ModelInfo,
   ModelList,
   OutputPage,

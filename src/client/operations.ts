@@ -21,6 +21,7 @@ export const EFFECTS: Record<OperationName, Effect> = {
   run_checks: "runs",
   cleanup_delegation: "deletes",
   list_models: "reads",
+  dispatch_options: "reads",
   dispatch_start: "starts",
   dispatch_wait: "reads",
   dispatch_continue: "starts",

@@ -14,6 +14,7 @@ import {
   checkResultSchema,
   cleanupResultSchema,
   delegationListSchema,
+  dispatchOptionsSchema,
   modelListSchema,
   outputPageSchema,
   resultSchema,
@@ -43,6 +44,11 @@ export const publicApi = {
     summary: "List the models that an agent can run on, with their slots, queues and budgets.",
     request: emptyRequestSchema,
     response: modelListSchema,
+  },
+  dispatch_options: {
+    summary: "List the agents: whether each is available, and its models and reasoning efforts.",
+    request: emptyRequestSchema,
+    response: dispatchOptionsSchema,
   },
   dispatch_start: {
     summary: "Start a coding task in a sandbox and return its handle at once. The work arrives as a git branch.",

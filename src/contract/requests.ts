@@ -1,8 +1,9 @@
 import { z } from "zod";
 import { revisionSchema } from "./names.js";
 import { ARTIFACTS, STATES } from "./results.js";
+import { skillNameSchema } from "./skill.js";
 import { taskEnvSchema } from "./task-env.js";
-import { parseDurationMs } from "./units.js";
+import { formatBytes, KIB, parseDurationMs } from "./units.js";
 
 const duration = z
   .string("must be a duration with a unit, such as 45s, 20m or 2h")
@@ -20,6 +21,21 @@ const prompt = z.string().refine((text) => /\S/.test(text), "is empty; say what 
 const positive = z.int().positive();
 const wait = duration.describe("How long to wait, e.g. 5m; the work goes on after it");
 
+/** It must fit in one command-line argument. */
+export const MAX_SCHEMA_BYTES = 64 * KIB;
+
+function isSmallSchema(schema: object): boolean {
+  try {
+    return Buffer.byteLength(JSON.stringify(schema)) <= MAX_SCHEMA_BYTES;
+  } catch {
+    return false;
+  }
+}
+
+const jsonSchema = z
+  .record(z.string(), z.unknown(), "must be a JSON Schema, as an object")
+  .refine(isSmallSchema, `must be at most ${formatBytes(MAX_SCHEMA_BYTES)}`);
+
 /** What a caller may set on any new task. */
 const taskOptions = {
   model: z.string().max(200).optional().describe("From list_models"),
@@ -27,13 +43,15 @@ const taskOptions = {
   timeout: duration.optional().describe("Deadline of the work, e.g. 20m; 0 is the ceiling"),
   max_turns: positive.optional().describe("Limit on agent turns (60)"),
   token_budget: positive.optional().describe("Limit on model tokens"),
+  reasoning_effort: z.string().max(200).optional().describe("From dispatch_options"),
+  json_schema: jsonSchema.optional().describe("The answer must fit it; gives structured_output"),
   use_executor_guide: z.boolean().optional().describe("false omits the built-in working rules"),
   env: taskEnvSchema.optional().describe("Sandbox variables; no secrets"),
   keep_workspace: z.boolean().optional().describe("Keep the agent's files afterwards"),
   idempotency_key: shortText.optional().describe("A repeat with this key returns the same task"),
 };
 
-const agent = z.string().max(200).describe("claude, or a configured agent");
+const agent = z.string().max(200).describe("claude, or one from dispatch_options");
 
 export const delegateRequestSchema = z.strictObject({
   task: prompt.describe("The whole task: the agent sees only this and the repository's last commit"),
@@ -48,6 +66,8 @@ export const startRequestSchema = z.strictObject({
   agent,
   prompt: prompt.describe("The whole task"),
   repo_path: repoPath,
+  role: shortText.optional().describe("Only recorded, e.g. reviewer"),
+  skill: skillNameSchema.optional().describe("Name of a skill to invoke"),
   ...taskOptions,
 });
 export type StartRequest = z.input<typeof startRequestSchema>;
@@ -78,6 +98,7 @@ export const continueRequestSchema = z.strictObject({
   timeout: taskOptions.timeout,
   max_turns: taskOptions.max_turns,
   token_budget: taskOptions.token_budget,
+  json_schema: jsonSchema.optional().describe("Replaces the earlier one"),
   idempotency_key: taskOptions.idempotency_key,
 });
 export type ContinueRequest = z.input<typeof continueRequestSchema>;

@@ -49,6 +49,8 @@ export const resultSchema = z.object({
   invocation_id: z.string(),
   previous_invocation_id: z.string().optional(),
   label: z.string().optional(),
+  role: z.string().optional(),
+  skill: z.string().optional(),
   state: z.enum(STATES),
   phase: z.enum(PHASES),
   wait_reason: z.string().optional(),
@@ -67,6 +69,7 @@ export const resultSchema = z.object({
   agent: z.string(),
   agent_version: z.string().optional(),
   model: z.string(),
+  reasoning_effort: z.string().optional(),
   repo: z.string(),
   base: z.string(),
   branch: z.string().optional(),
@@ -81,6 +84,7 @@ export const resultSchema = z.object({
     .object({
       notice: z.string(),
       report: z.string().optional(),
+      structured_output: z.unknown().optional().describe("The answer as JSON, once it has passed json_schema."),
       error_detail: z.string().optional().describe("What the agent, the model server or git said about the failure."),
       diff_stat: z.string().optional(),
       diff: z.string().optional(),
@@ -163,6 +167,27 @@ export type ModelInfo = z.output<typeof modelInfoSchema>;
 
 export const modelListSchema = z.object({ default: z.string(), models: z.record(z.string(), modelInfoSchema) });
 export type ModelList = z.output<typeof modelListSchema>;
+
+const choiceSchema = z.object({
+  supported: z.boolean(),
+  configured: z.string().optional().describe("What a task gets that names none."),
+  suggestions: z.array(z.string()),
+  allow_custom: z.boolean(),
+});
+
+const agentOptionsSchema = z.object({
+  agent: z.string(),
+  description: z.string().optional(),
+  version: z.string().optional(),
+  available: z.boolean(),
+  unavailable_reason: z.string().optional(),
+  model: choiceSchema,
+  reasoning_effort: choiceSchema,
+});
+export type AgentOptions = z.output<typeof agentOptionsSchema>;
+
+export const dispatchOptionsSchema = z.object({ agents: z.array(agentOptionsSchema) });
+export type DispatchOptions = z.output<typeof dispatchOptionsSchema>;
 
 /** Sent while a call waits. `message` is agentbox's own text. */
 export const progressSchema = z.object({

@@ -4,6 +4,8 @@ export const SANDBOX = {
   home: "/home/agent",
   /** The init program and the built-in agents. */
   tools: "/.agentbox/tools",
+  /** Where the operator's Antigravity binary is mounted. */
+  agy: "/.agentbox/agy/agy",
   /** The run's prompt, which is also stdin. */
   prompt: "/.agentbox/io/stdin",
   socketDir: "/.agentbox/gateway",

@@ -53,7 +53,7 @@ describe("an agent's own image", () => {
 
   test("gets our tools read-only, and brings no variable, user or entry point of its own", async () => {
     const script = `cat /mark; id -u; echo "[$FROM_IMAGE]"; ls /.agentbox/tools; grep -c ' /.agentbox/tools .* ro,' /proc/mounts`;
-    const expected = { ended: "exit", stdout: "own image\n64000\n[]\nclaude\ninit\n1\n", stderr: "" };
+    const expected = { ended: "exit", stdout: "own image\n64000\n[]\ninit\n1\n", stderr: "" };
     const first = await launcher.agent(script, { agent: "own" });
     expect(first).toMatchObject(expected);
 

@@ -52,6 +52,9 @@ function optionsFor({ name, kind, description, choices }: Field): Option[] {
       new Option("--repo, --repo-path <folder>", "The repository or a folder in it (default: the current folder)"),
     ];
   }
+  if (name === "json_schema") {
+    return [new Option(`${flag} <json-or-file>`, description).argParser(readJsonOrText)];
+  }
   if (kind === "switch")
     return [new Option(flag, description), new Option(`--no-${flag.slice(2)}`, `Set ${name} to false`)];
   const { placeholder, hint, read } = READERS[kind === "switch-or-number" ? "number" : kind];

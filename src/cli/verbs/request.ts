@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { readText } from "../../client/read-text.js";
-import { AgentboxError } from "../../contract/errors.js";
+import { AgentboxError, messageOf } from "../../contract/errors.js";
 import type { Field } from "./fields.js";
 import { FILE_FIELDS, flagOf } from "./flags.js";
 
@@ -14,6 +14,16 @@ function absolute(folder: string): string {
     return resolve(folder);
   } catch {
     throw mistake("The current folder no longer exists; change to the repository, or give --repo an absolute path.");
+  }
+}
+
+async function readSchemaFile(path: string): Promise<unknown> {
+  if (path.trimStart().startsWith("{")) throw mistake("--json-schema is not valid JSON.");
+  const text = await readText(path);
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    throw mistake(`${path} is not valid JSON: ${messageOf(error)}.`);
   }
 }
 
@@ -38,5 +48,6 @@ export async function buildRequest(fields: Field[], flags: Values, argument: Val
       throw mistake(`The ${name} is missing; give it with ${flagOf(name)}${orFile}.`);
     }
   }
+  if (typeof request.json_schema === "string") request.json_schema = await readSchemaFile(request.json_schema);
   return request;
 }

@@ -50,6 +50,7 @@ export const VERBS: { [Name in OperationName]: Verb<Name> } = {
   },
   list_models: { worksBare: true, render: renderModels },
   list_delegations: { worksBare: true, render: renderList },
+  dispatch_options: { worksBare: true },
   dispatch_start: {},
   dispatch_continue: { argument: { name: "handle", description: "The task's handle", parameter: () => "handle" } },
   dispatch_cancel: { argument: selector, worksBare: true },

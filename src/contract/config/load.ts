@@ -11,7 +11,7 @@ import type { ModelConfig } from "./models.js";
 import { type Config, type ConfigFile, configFileSchema, reposRootSchema } from "./schema.js";
 import { absolutePath, resolvePath } from "./values.js";
 
-export const BUILT_IN_AGENTS = ["claude"] as const;
+export const BUILT_IN_AGENTS = ["claude", "codex", "grok", "antigravity"] as const;
 export type BuiltInAgent = (typeof BUILT_IN_AGENTS)[number];
 
 export function isBuiltInAgent(name: string): name is BuiltInAgent {
@@ -39,6 +39,13 @@ function checkEntries({ value, errorAt }: YamlFile<ConfigFile>): void {
     }
   }
   for (const [name, agent] of Object.entries(value.agents)) {
+    if (name === "antigravity" ? agent.version : agent.binary) {
+      const [key, problem] =
+        agent.version && name === "antigravity"
+          ? ["version", "cannot be set, since it is read from the binary"]
+          : ["binary", "can be set only for antigravity"];
+      throw errorAt({ path: ["agents", name, key], problem });
+    }
     if (isBuiltInAgent(name) === (agent.command !== undefined)) {
       const problem = agent.command
         ? "cannot be set for a built-in agent; give this agent another name"

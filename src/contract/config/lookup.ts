@@ -1,5 +1,6 @@
 import { AgentboxError } from "../errors.js";
 import { OWNER } from "../names.js";
+import { modelSlug } from "./model-slugs.js";
 import type { ModelConfig } from "./models.js";
 import type { Config } from "./schema.js";
 
@@ -14,6 +15,14 @@ export interface User {
 export function findUser(config: Config, name: string): User {
   if (name !== OWNER) throw new AgentboxError("not_found", `There is no user named ${name}.`);
   return { name, ...config.owner, roots: config.repos_root };
+}
+
+/** The configured model that a display name stands for; any other name as it is. */
+export function resolveModelName(config: Config, name: string): string {
+  const slug = modelSlug(name);
+  if (slug === name || Object.hasOwn(config.models, slug)) return slug;
+  const served = Object.entries(config.models).find(([, model]) => "model_name" in model && model.model_name === slug);
+  return served?.[0] ?? name;
 }
 
 export function findModel(config: Config, name: string): ModelConfig {

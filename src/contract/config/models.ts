@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { modelSlug } from "./model-slugs.js";
 import { count, filePath } from "./values.js";
 
 const LOCAL_TOKEN_BUDGET = 20_000_000;
@@ -17,7 +18,7 @@ const endpoint = z
 const remote = {
   ...common,
   token_budget: count.default(REMOTE_TOKEN_BUDGET),
-  model_name: z.string().min(1),
+  model_name: z.string().min(1).transform(modelSlug),
   api_key_env: z
     .string()
     .regex(/^[A-Za-z_]\w*$/, "must be the name of an environment variable, not the key itself")

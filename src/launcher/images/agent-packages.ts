@@ -1,7 +1,9 @@
-import { mkdirSync, readdirSync, renameSync } from "node:fs";
+import { createReadStream, createWriteStream, mkdirSync, readdirSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import type { BuiltInAgent } from "../../contract/config/load.js";
+import { pipeline } from "node:stream/promises";
+import { createBrotliDecompress } from "node:zlib";
 import type { Config } from "../../contract/config/schema.js";
+import { MIB } from "../../contract/units.js";
 import { runProgram } from "./host-program.js";
 import type { Download } from "./recipe.js";
 
@@ -14,20 +16,53 @@ interface AgentPackage {
   install(packageDir: string, toolDir: string): Promise<void> | void;
 }
 
-export const AGENT_PACKAGES: Record<BuiltInAgent, AgentPackage> = {
+/** The agents that the sandbox image holds, from the lowest layer up. */
+export const PACKAGED_AGENTS = ["claude", "codex", "grok"] as const;
+export type PackagedAgent = (typeof PACKAGED_AGENTS)[number];
+
+export function isPackagedAgent(name: string): name is PackagedAgent {
+  return (PACKAGED_AGENTS as readonly string[]).includes(name);
+}
+
+/** Codex finds its helper programs beside itself, and runs no tool without them. Only the voice support can go. */
+function installCodex(packageDir: string, toolDir: string): void {
+  const [target = ""] = readdirSync(join(packageDir, "vendor"));
+  renameSync(join(packageDir, "vendor", target), toolDir);
+  rmSync(join(toolDir, "codex-resources", "voice"), { recursive: true, force: true });
+}
+
+function installGrok(packageDir: string, toolDir: string): Promise<void> {
+  return pipeline(
+    createReadStream(join(packageDir, "bin", "grok.br")),
+    createBrotliDecompress({ chunkSize: MIB }),
+    createWriteStream(join(toolDir, "grok"), { mode: 0o755 }),
+  );
+}
+
+const AGENT_PACKAGES: Record<PackagedAgent, AgentPackage> = {
   claude: {
     version: "2.1.358",
     spec: (version, arch) => `@anthropic-ai/claude-code-linux-${arch}@${version}`,
     install: (packageDir, toolDir) => renameSync(join(packageDir, "claude"), join(toolDir, "claude")),
   },
+  codex: {
+    version: "0.177.3",
+    spec: (version, arch) => `@openai/codex@${version}-linux-${arch}`,
+    install: installCodex,
+  },
+  grok: {
+    version: "1.0.41",
+    spec: (version, arch) => `@xai-official/grok-linux-${arch}@${version}`,
+    install: installGrok,
+  },
 };
 
-export function agentVersion(config: Config | undefined, name: BuiltInAgent): string {
+export function agentVersion(config: Config | undefined, name: PackagedAgent): string {
   return config?.agents[name]?.version ?? AGENT_PACKAGES[name].version;
 }
 
 /** Fetches with the user's own npm, which knows their registry and proxy, and checks the package's integrity. */
-export function agentDownload(config: Config | undefined, name: BuiltInAgent): Download {
+export function agentDownload(config: Config | undefined, name: PackagedAgent): Download {
   const spec = AGENT_PACKAGES[name].spec(agentVersion(config, name), process.arch);
   return {
     id: spec,

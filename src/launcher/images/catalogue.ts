@@ -1,8 +1,7 @@
 import { join } from "node:path";
-import { BUILT_IN_AGENTS } from "../../contract/config/load.js";
 import type { Config } from "../../contract/config/schema.js";
 import { PACKAGE_ROOT } from "../../contract/version.js";
-import { agentDownload } from "./agent-packages.js";
+import { agentDownload, PACKAGED_AGENTS } from "./agent-packages.js";
 import { debianRecipe } from "./debian.js";
 import { type Files, layer, type Recipe, readFiles, shippedFiles } from "./recipe.js";
 
@@ -21,7 +20,7 @@ function helperFiles(): Files {
 export function imageRecipes(config: Config | undefined): Record<ImageName, Recipe> {
   const base = layer("base", shippedFiles("base"), { PARENT: debianRecipe() });
   const init = layer("init", shippedFiles("init"), { PARENT: base });
-  const agents = BUILT_IN_AGENTS.reduce(
+  const agents = PACKAGED_AGENTS.reduce(
     (parent, name) => layer(name, shippedFiles("agent"), { PARENT: parent }, agentDownload(config, name)),
     base,
   );

@@ -14,7 +14,7 @@ import type { Sandboxes } from "./sandboxes.js";
 const OLDEST_VERSION = "1.2.15";
 const PROBE_TIMEOUT_MS = 20_000;
 /** Always the same, so that a probe clears away one that a crash left. */
-const PROBE_RUN = createHash("sha256").update("agy-version").digest("hex").slice(0, 12);
+export const PROBE_RUN = createHash("sha256").update("agy-version").digest("hex").slice(0, 12);
 
 function unavailable(why: string): AgentboxError {
   return new AgentboxError(

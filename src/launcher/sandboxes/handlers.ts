@@ -10,7 +10,7 @@ import { type Engine, type Mount, missingImage } from "../docker/engine.js";
 import { agentVersion, isPackagedAgent } from "../images/agent-packages.js";
 import type { ImageName } from "../images/catalogue.js";
 import { agentPlan, checkPlan, type SandboxPlan } from "../specs/sandbox.js";
-import { AgyBinary } from "./agy-binary.js";
+import { AgyBinary, PROBE_RUN } from "./agy-binary.js";
 import type { Sandboxes } from "./sandboxes.js";
 import { ToolsVolume } from "./tools-volume.js";
 
@@ -113,7 +113,7 @@ export function sandboxHandlers(context: ServiceContext, parts: SandboxParts): H
     start_check: (request) => done(sandboxes.start(request.run, () => planCheck(request))),
     wait_sandbox: ({ run }, { signal }) => sandboxes.wait(run, signal),
     stop_sandbox: ({ run, at_once }) => done(sandboxes.stop(run, at_once)),
-    list_sandboxes: async () => ({ runs: await sandboxes.runs() }),
+    list_sandboxes: async () => ({ runs: (await sandboxes.runs()).filter((run) => run !== PROBE_RUN) }),
     remove_sandbox: ({ run }) => done(sandboxes.remove(run)),
   };
 }

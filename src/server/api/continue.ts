@@ -2,7 +2,9 @@ import { readFileSync } from "node:fs";
 import { eventReaderOf } from "../../agents/index.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { ContinueRequest } from "../../contract/requests.js";
+import { checkSchema } from "../schemas/validator.js";
 import type { AgentJob, Idempotency, Invocation, Run } from "../store/records.js";
+import { checkSupport } from "./agent-support.js";
 import type { Call } from "./call.js";
 import { sessionAfter, startingPoint } from "./follow-up.js";
 import { checkPromptSize, followUpJob, subjectOf } from "./jobs.js";
@@ -26,10 +28,12 @@ async function follow(call: Call, request: ContinueRequest, idempotency?: Idempo
     throw new AgentboxError("wrong_state", `${handle} was cleaned up, so it cannot go on; start a new task.`);
   }
   const job = followUpJob(call.config, previous.job as AgentJob, request);
+  checkSupport(call.config, job, request.prompt);
   const place = { user, path: conversation.repository.work_tree, ref: "HEAD", branch: conversation.branch };
   const [{ version }, { repository, branch_tip }] = await Promise.all([
     call.launcher("check_agent", { agent: job.agent }),
     call.launcher("resolve_repo", place),
+    request.json_schema && checkSchema(job.schema),
   ]);
   if (repository.common_dir !== conversation.repository.common_dir) {
     const sentence = `${place.path} is no longer the repository that ${handle} began in; start a new task.`;

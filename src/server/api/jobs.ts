@@ -1,5 +1,5 @@
 import { findAgent } from "../../agents/index.js";
-import { findModel } from "../../contract/config/lookup.js";
+import { findModel, resolveModelName } from "../../contract/config/lookup.js";
 import type { Config, Limits } from "../../contract/config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { CheckRequest, ContinueRequest, StartRequest } from "../../contract/requests.js";
@@ -39,7 +39,7 @@ export function checkPromptSize(prompt: string, { prompt: maxBytes }: Limits): v
 /** Applies the defaults and the limits to what a caller asked for. */
 export function agentJob(config: Config, request: Omit<StartRequest, "prompt" | "repo_path">): AgentJob {
   const { limits } = config;
-  const model = request.model ?? config.default_model;
+  const model = resolveModelName(config, request.model ?? config.default_model);
   findAgent(config, request.agent);
   return {
     type: "agent",
@@ -49,6 +49,9 @@ export function agentJob(config: Config, request: Omit<StartRequest, "prompt" | 
     maxTurns: request.max_turns ?? limits.max_turns,
     tokenBudget: tokenBudget(config, model, request.token_budget),
     useGuide: request.use_executor_guide ?? true,
+    effort: request.reasoning_effort,
+    schema: request.json_schema && JSON.stringify(request.json_schema),
+    role: request.role,
     env: request.env ?? {},
     keepWorkspace: request.keep_workspace ?? false,
   };
@@ -59,6 +62,9 @@ export function followUpJob(config: Config, last: AgentJob, request: ContinueReq
   const { limits } = config;
   return {
     ...last,
+    role: undefined,
+    skill: undefined,
+    schema: request.json_schema ? JSON.stringify(request.json_schema) : last.schema,
     timeoutMs: timeoutMs(request.timeout, last.timeoutMs, limits),
     maxTurns: request.max_turns ?? last.maxTurns,
     tokenBudget: tokenBudget(config, last.model, request.token_budget, last.tokenBudget),

@@ -18,6 +18,7 @@ import { once } from "./idempotency.js";
 import { listDelegations } from "./list.js";
 import { listModels } from "./models.js";
 import { openApiDocument } from "./openapi.js";
+import { listOptions } from "./options.js";
 import { readOutput } from "./output.js";
 import { selectInvocation } from "./select.js";
 import { startCheck, startTask } from "./start.js";
@@ -42,6 +43,7 @@ const ROUTES: Routes = {
   cleanup_delegation: cleanUp,
   list_models: listModels,
   list_delegations: listDelegations,
+  dispatch_options: listOptions,
   dispatch_start: async (call, request) => resultOf(call, await start(call, request)),
   dispatch_wait: (call, request) => waitForResult(call, selectInvocation(call, request).id, request.wait),
   dispatch_continue: async (call, request) =>

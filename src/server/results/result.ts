@@ -17,6 +17,7 @@ export function resultOf(context: ServerContext, invocation: Invocation, extra: 
   const diff = readSlice(layout.runFile(run.id, "diff"), { offset: 0, maxBytes: maxChars });
   const parts = {
     report: report.text,
+    structured: run.structured && report.start === 0 && report.text ? JSON.parse(report.text) : undefined,
     detail: (invocation.failure && run.detail) || "",
     diffStat: run.collected?.diff_stat ?? "",
     diff: diff.text,

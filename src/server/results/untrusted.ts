@@ -6,6 +6,8 @@ type Untrusted = NonNullable<Result["untrusted"]>;
 /** All that an agent or a repository wrote for one result. `cut` says that some of it is already incomplete. */
 export interface UntrustedParts {
   report: string;
+  /** The report as a value, if it was asked for as JSON. */
+  structured?: unknown;
   detail: string;
   diffStat: string;
   diff: string;
@@ -18,7 +20,9 @@ const FRAME_CHARS = 300;
 
 /** Fits the parts into `maxChars` of JSON. Each has a share, and the report and the diff take what the others leave. */
 export function fitUntrusted(parts: UntrustedParts, maxChars: number): Untrusted {
-  const room = maxChars - FRAME_CHARS;
+  // A part of a value is of no use, so it comes first, and whole or not at all.
+  const structured = jsonLength(parts.structured) <= maxChars - 2 * FRAME_CHARS ? parts.structured : undefined;
+  const room = maxChars - FRAME_CHARS - jsonLength(structured);
   const detail = fitText(parts.detail, room * 0.08, "tail");
   const diffStat = fitText(parts.diffStat, room * 0.1, "head");
   const leftOut = fitList(parts.leftOut, room * 0.1);
@@ -31,10 +35,11 @@ export function fitUntrusted(parts: UntrustedParts, maxChars: number): Untrusted
   return {
     notice: UNTRUSTED_NOTICE,
     report: report || undefined,
+    structured_output: structured,
     error_detail: detail || undefined,
     diff_stat: diffStat || undefined,
     diff: diff || undefined,
     left_out: leftOut.length > 0 ? leftOut : undefined,
-    truncated: parts.cut || !whole || leftOut.length < parts.leftOut.length,
+    truncated: parts.cut || !whole || structured !== parts.structured || leftOut.length < parts.leftOut.length,
   };
 }

@@ -1,0 +1,94 @@
+import { SANDBOX } from "../contract/sandbox.js";
+import type { Agent, Launch, LaunchOptions, Reading } from "./agent.js";
+import { objectOf, sessionIdOf, textOf } from "./events.js";
+import { DEFAULT_WINDOW, flag, PATIENCE_MS, providerName, skillFiles, toml } from "./launching.js";
+
+function settings(options: LaunchOptions): string {
+  const name = providerName(options);
+  return toml({
+    model: name,
+    // The built-in provider would try WebSockets first.
+    model_provider: "agentbox",
+    model_reasoning_effort: options.effort,
+    model_context_window: options.model.context_window ?? (/^gpt-\d/.test(name) ? undefined : DEFAULT_WINDOW),
+    web_search: "disabled",
+    check_for_update_on_startup: false,
+    // A login shell would reset PATH.
+    allow_login_shell: false,
+    "model_providers.agentbox.name": "agentbox",
+    "model_providers.agentbox.base_url": `${SANDBOX.baseUrl}/v1`,
+    "model_providers.agentbox.env_key": "AGENTBOX_TOKEN",
+    "model_providers.agentbox.wire_api": "responses",
+    // The two multiply.
+    "model_providers.agentbox.request_max_retries": 1,
+    "model_providers.agentbox.stream_max_retries": 3,
+    "model_providers.agentbox.stream_idle_timeout_ms": PATIENCE_MS,
+    "analytics.enabled": false,
+    "agents.enabled": false,
+    "features.plugins": false,
+    "features.apps": false,
+    "features.goals": false,
+    "features.image_generation": false,
+    "features.unbounded_connection_retries": false,
+    "skills.bundled.enabled": false,
+    "shell_environment_policy.exclude": ["AGENTBOX_TOKEN"],
+    // Otherwise it trusts the folder when it runs unsandboxed, and with it the repository's own config.
+    [`projects."${SANDBOX.workspace}".trust_level`]: undefined,
+  });
+}
+
+function launch(options: LaunchOptions): Launch {
+  const { sessionId, resume, guide, skill, schema } = options;
+  return {
+    argv: [
+      ...[`${SANDBOX.tools}/codex/bin/codex`, "exec", ...(resume ? ["resume"] : [])],
+      // Its own sandbox needs user namespaces, which ours denies.
+      ...["--json", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"],
+      ...flag("--output-schema", schema && `${SANDBOX.home}/schema.json`),
+      ...(resume ? [sessionId] : []),
+      "-",
+    ],
+    env: { CODEX_HOME: SANDBOX.home },
+    homeFiles: {
+      "config.toml": settings(options),
+      ...(guide && { "AGENTS.md": guide }),
+      ...(schema && { "schema.json": schema }),
+      ...skillFiles(skill),
+    },
+    sessionDir: "sessions",
+  };
+}
+
+/** `error` events and items are retry notices and warnings: only the turn's end says how it went. */
+function readEvent(reading: Reading, event: Record<string, unknown>): Reading | undefined {
+  switch (event.type) {
+    case "thread.started":
+      return { ...reading, sessionId: reading.sessionId ?? sessionIdOf(event.thread_id) };
+    case "item.completed": {
+      const { type, text } = objectOf(event.item);
+      return type === "agent_message" ? { ...reading, answer: textOf(text) ?? reading.answer } : reading;
+    }
+    case "turn.completed":
+      return reading.answer === undefined
+        ? { ...reading, verdict: { ok: false, kind: "envelope_error", detail: "The turn ended with no answer." } }
+        : { ...reading, verdict: { ok: true } };
+    case "turn.failed":
+    case "turn.aborted": {
+      const detail = textOf(objectOf(event.error).message) ?? "";
+      return { ...reading, verdict: { ok: false, kind: "agent_error", detail } };
+    }
+    default:
+      return typeof event.type === "string" ? reading : undefined;
+  }
+}
+
+export const codex: Agent = {
+  protocols: ["responses"],
+  efforts: () => ["none", "minimal", "low", "medium", "high", "xhigh"],
+  lacksTurnLimit: true,
+  maxPromptChars: 1_048_576,
+  launch,
+  // The link picks our copy: a bare name is ignored when the repository has a skill of that name too.
+  framePrompt: (task, skill) => (skill ? `[$${skill}](${SANDBOX.home}/skills/${skill}/SKILL.md)\n${task}` : task),
+  readEvent,
+};

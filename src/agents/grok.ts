@@ -1,0 +1,75 @@
+import { protocolsOf, type WireProtocol } from "../contract/config/models.js";
+import { SANDBOX } from "../contract/sandbox.js";
+import type { Agent, Launch, LaunchOptions } from "./agent.js";
+import {
+  afterShell,
+  DEFAULT_WINDOW,
+  flag,
+  PATIENCE_MS,
+  providerName,
+  skillFiles,
+  slashPrompt,
+  toml,
+} from "./launching.js";
+import { readMessagesEvent } from "./messages-stream.js";
+
+const PROTOCOLS: WireProtocol[] = ["chat", "responses", "messages"];
+
+/** Grok reads a repository's AGENTS.md only together with its hooks, so the text is added to our own. */
+const ADD_REPOSITORY_RULES = '[ -f AGENTS.md ] && { echo; head -c 65536 AGENTS.md; } >> "$GROK_HOME/AGENTS.md"';
+
+function settings(options: LaunchOptions): string {
+  const protocol = PROTOCOLS.find((each) => protocolsOf(options.model).includes(each)) ?? "chat";
+  const window = options.model.context_window ?? DEFAULT_WINDOW;
+  return toml({
+    disable_web_search: true,
+    "cli.auto_update": false,
+    "models.default": "box",
+    "models.session_summary": "box",
+    "model.box.model": providerName(options),
+    "model.box.base_url": `${SANDBOX.baseUrl}/v1`,
+    "model.box.env_key": "AGENTBOX_TOKEN",
+    "model.box.api_backend": protocol === "chat" ? "chat_completions" : protocol,
+    "model.box.context_window": window,
+    // Messages must name a limit, and Grok's own is more than most models allow.
+    "model.box.max_completion_tokens": protocol === "messages" ? Math.min(32_000, Math.ceil(window / 8)) : undefined,
+    "model.box.supports_reasoning_effort": options.effort !== undefined,
+    "model.box.inference_idle_timeout_secs": PATIENCE_MS / 1000,
+    "model.box.max_retries": 4,
+    // Each of these two would be one more request with the whole context.
+    "features.turn_summary": false,
+    "features.title_refresh": false,
+    "features.remote_fetch": false,
+    "features.telemetry": false,
+    "features.backend_tools": false,
+    "shell_environment_policy.exclude": ["AGENTBOX_TOKEN"],
+  });
+}
+
+function launch(options: LaunchOptions): Launch {
+  const { sessionId, resume, maxTurns, guide, effort, skill, schema } = options;
+  return {
+    argv: afterShell(ADD_REPOSITORY_RULES, [
+      `${SANDBOX.tools}/grok/grok`,
+      // Without --verbatim, a long prompt loses its middle.
+      ...["--prompt-file", SANDBOX.prompt, "--verbatim", "--always-approve", "--sandbox", "off", "-m", "box"],
+      ...["--output-format", "streaming-messages-json", "--max-turns", `${maxTurns}`],
+      ...["--tools", "run_terminal_cmd,read_file,search_replace,list_dir,grep"],
+      ...["--disallowed-tools", "search_tool,use_tool,Agent"],
+      ...[resume ? "--resume" : "--session-id", sessionId],
+      ...flag("--effort", effort),
+      ...flag("--json-schema", schema),
+    ]),
+    env: { GROK_HOME: SANDBOX.home },
+    homeFiles: { "config.toml": settings(options), ...(guide && { "AGENTS.md": guide }), ...skillFiles(skill) },
+    sessionDir: "sessions",
+  };
+}
+
+export const grok: Agent = {
+  protocols: PROTOCOLS,
+  efforts: () => ["low", "medium", "high", "xhigh"],
+  launch,
+  framePrompt: slashPrompt,
+  readEvent: readMessagesEvent,
+};

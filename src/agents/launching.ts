@@ -1,0 +1,39 @@
+import type { Skill } from "../contract/skill.js";
+import type { LaunchOptions } from "./agent.js";
+
+/** A slow local model may be silent for long; the run's own deadline is the only limit. */
+export const PATIENCE_MS = 24 * 3_600_000;
+/** For a model whose config names none. */
+export const DEFAULT_WINDOW = 131_072;
+
+/** A flag with its value, or nothing where there is no value. */
+export function flag(name: string, value: string | undefined): string[] {
+  return value === undefined ? [] : [name, value];
+}
+
+/** The provider's own name, by which a CLI picks its tools and prompts. */
+export function providerName({ model, modelName }: LaunchOptions): string {
+  return "model_name" in model ? model.model_name : modelName;
+}
+
+/** A task that began with a command's name, such as /clear, would never reach the model. */
+export function slashPrompt(task: string, skill: string | undefined): string {
+  return `${skill ? `/${skill}\n` : ""}Your task:\n\n${task}`;
+}
+
+export function skillFiles(skill: Skill | undefined): Record<string, string> {
+  return skill ? { [`skills/${skill.name}/SKILL.md`]: skill.text } : {};
+}
+
+/** Runs a line of shell in the sandbox, which then becomes the agent. */
+export function afterShell(script: string, argv: string[]): string[] {
+  return ["/bin/sh", "-c", `${script}; exec "$@"`, "sh", ...argv];
+}
+
+type TomlValue = string | number | boolean | string[] | undefined;
+
+/** A TOML file of dotted keys. JSON's spelling of these values is also TOML's. */
+export function toml(settings: Record<string, TomlValue>): string {
+  const entries = Object.entries(settings).filter(([, value]) => value !== undefined);
+  return entries.map(([key, value]) => `${key} = ${JSON.stringify(value)}\n`).join("");
+}

@@ -1,0 +1,46 @@
+import { agentNames, findAgent } from "../../agents/index.js";
+import { findModel } from "../../contract/config/lookup.js";
+import { hasCode } from "../../contract/errors.js";
+import type { AgentOptions, DispatchOptions } from "../../contract/results.js";
+import type { ServerContext } from "../context.js";
+import { modelsFor } from "./agent-support.js";
+
+async function availability(
+  { launcher }: ServerContext,
+  agent: string,
+): Promise<{ version?: string; reason?: string }> {
+  try {
+    return await launcher("check_agent", { agent });
+  } catch (error) {
+    if (!hasCode(error, "agent_unavailable", "engine_unavailable", "daemon_unavailable", "containment_unavailable"))
+      throw error;
+    return { reason: error.message };
+  }
+}
+
+async function describe(context: ServerContext, name: string): Promise<AgentOptions> {
+  const { config } = context;
+  const agent = findAgent(config, name);
+  const models = modelsFor(config, agent);
+  const efforts = [...new Set(models.flatMap((model) => agent.efforts(findModel(config, model))))];
+  const noModel = `No configured model speaks its protocol (${agent.protocols?.join(" or ")}); add one that does.`;
+  const { version, reason = models.length === 0 ? noModel : undefined } = await availability(context, name);
+  return {
+    agent: name,
+    description: config.agents[name]?.description,
+    version,
+    available: reason === undefined,
+    unavailable_reason: reason,
+    model: {
+      supported: true,
+      configured: models.find((model) => model === config.default_model),
+      suggestions: models,
+      allow_custom: false,
+    },
+    reasoning_effort: { supported: efforts.length > 0, suggestions: efforts, allow_custom: false },
+  };
+}
+
+export async function listOptions(context: ServerContext): Promise<DispatchOptions> {
+  return { agents: await Promise.all(agentNames(context.config).map((name) => describe(context, name))) };
+}

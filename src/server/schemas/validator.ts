@@ -1,0 +1,48 @@
+import { Worker } from "node:worker_threads";
+import { AgentboxError, errnoOf } from "../../contract/errors.js";
+import { KeyedMutex } from "../../shared/keyed-mutex.js";
+import type { Question } from "./worker.js";
+
+const TIME_LIMIT_MS = 5000;
+const MEMORY_LIMIT_MIB = 128;
+const MAX_PROBLEM_CHARS = 1000;
+
+/** One thread for schemas and one for answers at most, so that a slow answer holds up no call. */
+const turns = new KeyedMutex();
+
+function ask(workerData: Question): Promise<string | undefined> {
+  const resourceLimits = { maxOldGenerationSizeMb: MEMORY_LIMIT_MIB };
+  const worker = new Worker(new URL("./worker.js", import.meta.url), { workerData, resourceLimits });
+  let timer: NodeJS.Timeout | undefined;
+  return new Promise<string | undefined>((resolve, reject) => {
+    worker.on("message", (message: "loaded" | { problem?: string }) => {
+      if (message !== "loaded") return resolve(message.problem?.slice(0, MAX_PROBLEM_CHARS));
+      timer = setTimeout(resolve, TIME_LIMIT_MS, `checking it took more than ${TIME_LIMIT_MS / 1000} s`);
+    });
+    worker.on("error", (error) =>
+      errnoOf(error) === "ERR_WORKER_OUT_OF_MEMORY" ? resolve("checking it took too much memory") : reject(error),
+    );
+  }).finally(() => {
+    clearTimeout(timer);
+    void worker.terminate();
+  });
+}
+
+/** Refuses a schema that does not compile. Ajv runs in a thread, where a pattern that never ends can be stopped. */
+export async function checkSchema(schema: string | undefined): Promise<void> {
+  const problem = schema && (await turns.run("schema", () => ask({ schema, maxDepth: 0 })));
+  if (problem) throw new AgentboxError("invalid_request", `json_schema is not a usable JSON Schema: ${problem}.`);
+}
+
+/** The JSON of an answer that fits the schema, or why it does not. Models like to put it in a code fence. */
+export async function checkAnswer(
+  schema: string,
+  text: string,
+  maxDepth: number,
+): Promise<{ json: string } | { problem: string }> {
+  const whole = text.trim();
+  const json = /^```(?:json)?\r?\n(.*)\n```$/s.exec(whole)?.[1] ?? whole;
+  if (!json) return { problem: "the agent gave no answer" };
+  const problem = await turns.run("answer", () => ask({ schema, answer: json, maxDepth }));
+  return problem === undefined ? { json } : { problem };
+}

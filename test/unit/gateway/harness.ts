@@ -23,7 +23,7 @@ export const ask = (fields = {}) => ({
 });
 export const until = (check) => vi.waitFor(check, { timeout: 20_000, interval: 5 });
 
-/** A config with the models `remote` (the test upstream) and `scripted`, and a client for a gateway that uses it. */
+/** A config with models on the test upstream, `scripted`, and a client for a gateway that uses it. */
 export async function prepare({ limits = {}, models = {}, ...script } = {}) {
   const dir = mkdtempSync(join(tmpdir(), "gateway-"));
   const upstream = await startUpstream(script);
@@ -37,6 +37,10 @@ export async function prepare({ limits = {}, models = {}, ...script } = {}) {
   };
   const remote = { backend: "anthropic", endpoint: upstream.url, model_name: "pinned", api_key_file: file("key", KEY) };
   const all = { remote, scripted: { backend: "script", script: "turns.yaml" }, ...models };
+  for (const protocol of ["chat", "responses"]) {
+    all[protocol] = { ...remote, backend: "openai", endpoint: `${upstream.url}/v1`, protocol };
+    all[`${protocol}-small`] = { ...all[protocol], api_key_file: undefined, context_window: 8192 };
+  }
   const settings = { data_dir: join(dir, "data"), repos_root: [dir], limits, models: all };
   const config = loadConfig(file("agentbox.yaml", JSON.stringify(settings)), {});
   const layout = layoutOf(config.data_dir);
@@ -49,9 +53,9 @@ export async function prepare({ limits = {}, models = {}, ...script } = {}) {
     const grant = { ...ref, user: "owner", model, token_sha256, token_budget, expires_at: Date.now() + 600_000 };
     await api("open_run", grant);
     const socketPath = layout.modelSocket(ref.run);
-    const begin = (body, { path = "/v1/messages?beta=true", headers = {}, signal } = {}) =>
+    const begin = (body, { path = "/v1/messages?beta=true", method = "POST", headers = {}, signal } = {}) =>
       new Promise<IncomingMessage>((resolve, reject) => {
-        const options = { socketPath, path, method: "POST", agent: false, signal };
+        const options = { socketPath, path, method, agent: false, signal };
         httpRequest({ ...options, headers: { "x-api-key": token, connection: "keep-alive", ...headers } }, resolve)
           .on("error", reject)
           .end(typeof body === "string" ? body : JSON.stringify(body));

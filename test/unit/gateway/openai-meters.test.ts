@@ -1,0 +1,76 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { chat } from "../../../src/gateway/protocols/chat/index.js";
+import { responses } from "../../../src/gateway/protocols/responses/index.js";
+import { relay } from "../../../src/gateway/runs/relay.js";
+import { chat as chatUpstream } from "../../support/upstream-chat.js";
+import { responses as responsesUpstream } from "../../support/upstream-responses.js";
+
+function readingOf(protocol, events) {
+  const meter = protocol.createMeter();
+  for (const event of events) meter.readEvent(typeof event === "string" ? event : JSON.stringify(event));
+  return meter.reading;
+}
+
+test.each([
+  ["Chat", chat, chatUpstream],
+  ["Responses", responses, responsesUpstream],
+])("any split of a %s stream gives the same output and usage", async (_, protocol, upstream) => {
+  const usage = { input_tokens: 27, cache_read_tokens: 100, cache_write_tokens: 5, output_tokens: 47 };
+  const [words, lineEnds] = [fc.string({ unit: "grapheme" }), fc.constantFrom("\n", "\r\n")];
+  const property = fc.asyncProperty(words, lineEnds, fc.integer({ min: 1, max: 60 }), async (text, lineEnd, step) => {
+    const turn = { thinking: "Hm", text: `é😀${text}`, tool_calls: [{ name: "run", input: { text } }] };
+    const { events } = upstream.reply(turn, { body: { stream_options: { include_usage: true } }, usage, id: "1" });
+    const sent = events.join("").replaceAll("\n", lineEnd);
+    const bytes = Buffer.from(sent);
+    const body = Array.from({ length: bytes.length / step + 1 }, (_, at) => bytes.subarray(at * step, (at + 1) * step));
+    const [received, meter] = [[], protocol.createMeter()];
+    const responder = { sendEvents: (whole) => received.push(whole) };
+    await relay("m", { status: 200, headers: {}, body }, { meter, responder, stream: true });
+    expect(received.join("")).toBe(sent);
+    expect(meter.reading).toMatchObject({ reported: usage, final: true, ended: true });
+  });
+  await fc.assert(property, { seed: 7, numRuns: 100 });
+});
+
+const usage = { prompt_tokens: 50, completion_tokens: 9 };
+const [going, finish] = [null, "stop"].map((finish_reason) => ({ choices: [{ delta: {}, finish_reason }] }));
+const counted = { reported: { input_tokens: 50, output_tokens: 9 }, final: true, ended: true };
+const failure = { error: expect.stringContaining("Boom") };
+
+test.each([
+  ["usage beside the finish, and no [DONE]", [{ ...finish, usage }], counted],
+  ["a running count", [{ ...going, usage }, finish, "[DONE]"], counted],
+  ["a running count and no end", [{ ...going, usage }], { final: false, ended: false }],
+  ["no usage", [finish, "[DONE]"], { final: false, ended: true }],
+  [
+    "reasoning only in the total",
+    [finish, { usage: { ...usage, total_tokens: 80 } }],
+    { reported: { output_tokens: 30 } },
+  ],
+  [
+    "more cached than input",
+    [finish, { usage: { ...usage, prompt_tokens_details: { cached_tokens: 70 } } }],
+    { reported: { input_tokens: 0, cache_read_tokens: 50 } },
+  ],
+  ["an error chunk", [going, { error: { message: "Boom" } }], failure],
+  ["a flat error chunk", [{ object: "error", message: "Boom" }], failure],
+])("a Chat stream with %s is read", (_, events, expected) => {
+  expect(readingOf(chat, events)).toMatchObject(expected);
+});
+
+const counts = { input_tokens: 50, output_tokens: 9 };
+
+test.each([
+  ["an incomplete response", [{ type: "response.incomplete", response: { usage: counts } }], counted],
+  ["no usage", [{ type: "response.completed", response: { usage: null } }], { final: false, ended: true }],
+  ["only whole items", [{ type: "response.output_item.done", item: { input: "12345" } }], { outputBytes: 5 }],
+  [
+    "a failure that has usage",
+    [{ type: "response.failed", response: { error: { message: "Boom" }, usage: counts } }],
+    { ...counted, ended: false, ...failure },
+  ],
+  ["an error event", [{ type: "error", message: "Boom" }], failure],
+])("a Responses stream with %s is read", (_, events, expected) => {
+  expect(readingOf(responses, events)).toMatchObject(expected);
+});

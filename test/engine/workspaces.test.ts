@@ -149,6 +149,22 @@ test("a later run starts from a collected commit after the repository is gone, a
   expect([path, session.source].filter(fs.existsSync)).toEqual([]);
 });
 
+test("a repository behind a folder that only one of the user's groups may enter is found", async () => {
+  const repo = ownedRepo("team/app");
+  if (isRoot) fs.chownSync(join(root, "team"), 0, 4400);
+  fs.chmodSync(join(root, "team"), 0o750);
+  // As a launcher that the owner has started.
+  const spies = [
+    vi.spyOn(process, "getuid").mockReturnValue(owner.uid),
+    vi.spyOn(process, "getgroups").mockReturnValue([4400]),
+  ];
+  try {
+    expect((await api.resolve_repo({ user: "owner", path: repo })).repository.work_tree).toBe(repo);
+  } finally {
+    for (const spy of spies) spy.mockRestore();
+  }
+});
+
 test("a reftable repository, which an older git cannot make, gets its branch too", async () => {
   const repo = join(root, "reftable");
   fs.mkdirSync(repo);

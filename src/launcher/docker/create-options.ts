@@ -18,6 +18,11 @@ export function containmentProblem(info: EngineInfo, spec: ContainerSpec): strin
   if (!info.SecurityOptions?.some((option) => option.startsWith("name=seccomp"))) {
     return "The Docker engine has no seccomp support, which every sandbox needs; use an engine and a kernel that have it.";
   }
+  const remapping = info.SecurityOptions.find((option) => /^name=(rootless|userns)\b/.test(option));
+  if (remapping) {
+    const mode = remapping.includes("rootless") ? "is rootless" : "has userns-remap on";
+    return `The Docker engine ${mode}, so its containers cannot act as a repository's owner; point DOCKER_HOST at a rootful engine without userns-remap.`;
+  }
   const controllers = { memory: info.MemoryLimit, pids: info.PidsLimit, cpu: info.CpuCfsQuota || !spec.cpus };
   const missing = Object.entries(controllers).find(([, present]) => !present)?.[0];
   if (missing)
@@ -77,6 +82,7 @@ export function toCreateOptions(
       ReadonlyRootfs: true,
       CapDrop: ["ALL"],
       CapAdd: spec.capabilities,
+      GroupAdd: spec.groups?.map(String) ?? [],
       SecurityOpt: ["no-new-privileges", `seccomp=${seccomp}`],
       LogConfig: { Type: "none", Config: {} },
       Mounts: spec.mounts.map((mount) => toMountSettings(mount, spec)),

@@ -27,6 +27,8 @@ export interface ContainerSpec {
   workingDir: string;
   uid: number;
   gid: number;
+  /** Supplementary groups. Never set for a sandbox. */
+  groups?: number[] | undefined;
   /** Empty for all but the helpers that run as root. */
   capabilities: string[];
   mounts: Mount[];

@@ -44,6 +44,8 @@ export function helperSpec(config: Config, image: string, job: HelperJob, ioDir:
     workingDir: TMP,
     uid: job.uid,
     gid: job.gid,
+    // The way to a repository may be open only to a team's group. Ours are the user's if we run as that user.
+    groups: job.uid === process.getuid?.() ? process.getgroups?.() : undefined,
     capabilities: job.capabilities ?? [],
     mounts: [...job.mounts, ...ioMounts(ioDir, ["stdout", "stderr", "status"], join(ioDir, "stdin"))],
     tmpfs: [{ target: TMP, sizeBytes: 2 * GIB }],

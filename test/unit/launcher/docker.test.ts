@@ -33,6 +33,8 @@ test.each([
   [{}, undefined],
   [{ SecurityOptions: ["name=apparmor"] }, expect.stringContaining("no seccomp")],
   [{ SecurityOptions: null }, expect.stringContaining("no seccomp")],
+  [{ SecurityOptions: ["name=seccomp", "name=rootless"] }, expect.stringContaining("is rootless")],
+  [{ SecurityOptions: ["name=seccomp", "name=userns"] }, expect.stringContaining("has userns-remap on")],
   [{ MemoryLimit: false }, expect.stringContaining("memory limit")],
   [{ PidsLimit: false }, expect.stringContaining("pids limit")],
   [{ CpuCfsQuota: false }, expect.stringContaining("cpu limit")],

@@ -13,6 +13,7 @@ const REASONS = {
   not_checked_out: "in the place of a file that the partial clone lacks",
   path_too_long: "nested too deeply",
   special_file: "neither file, folder nor symlink",
+  agent_config: "new under .claude/, where they could make your own agent run a command",
   git_dir: undefined,
   ignored: undefined,
 } as const;

@@ -68,7 +68,7 @@ export async function survey(git: Git, run: RunDir, maxFileBytes: number): Promi
   const fixed = new FixedEntries(base.values());
   const omissions = [
     ...fixed.overwritten(run.workspace),
-    ...ignored.map((path): Omission => ({ path, reason: "ignored" })),
+    ...ignored.map((path): Omission => ({ path, reason: /(^|\/)\.claude\//.test(path) ? "agent_config" : "ignored" })),
   ];
   const deleted: BytePath[] = [];
   const candidates: BytePath[] = [];

@@ -119,6 +119,7 @@ describe("an odd file is listed, and costs no other edit", () => {
   test.each([
     ["a FIFO", "mkfifo pipe .gitignore", ["special_file .gitignore", "special_file pipe"]],
     ["a sparse file of 2 GB", "truncate -s 2G huge", ["too_large huge"]],
+    ["a new Claude Code setting", "mkdir .claude; echo {} > .claude/settings.json", ["agent_config .claude/"]],
     ["a tracked file grown too large", "truncate -s 2M b", ["too_large b"]],
     ["an oversized .gitignore", "truncate -s 2M .gitignore", ["too_large .gitignore"]],
     [

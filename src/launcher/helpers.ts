@@ -16,10 +16,17 @@ import type { InitStatus } from "./specs/init.js";
 
 export type { HelperJob };
 
+const INIT_CANNOT_WRITE = 74;
+
 function failure(step: string, container: ContainerState | undefined, status: InitStatus | undefined): AgentboxError {
   const failed = (how: string): AgentboxError =>
     new AgentboxError("repository", `The ${step} step ${how}; the launcher's log has the details.`);
   if (container?.outOfMemory) return failed("ran out of memory");
+  if (container?.exitCode === INIT_CANNOT_WRITE) {
+    const sentence =
+      "A container cannot write the files mounted into it; check that SELinux or AppArmor allows data_dir.";
+    return new AgentboxError("containment_unavailable", sentence);
+  }
   // Only the engine going down, or its operator, ends a helper from outside; the step is worth repeating.
   if (!status || status.ended === "stopped") {
     return new AgentboxError("engine_unavailable", `The Docker engine ended the ${step} step early; try again.`);

@@ -68,7 +68,9 @@ export function agentDownload(config: Config | undefined, name: PackagedAgent): 
     id: spec,
     fetch: async (contextDir, { scratchDir, onLine }): Promise<void> => {
       onLine(`fetching ${spec}`);
-      await runProgram("npm", ["pack", spec, "--ignore-scripts", "--loglevel=error", "--pack-destination", scratchDir]);
+      // --prefix, or the .npmrc of a repository that the user stands in could choose the registry and send it their keys.
+      const where = ["--prefix", scratchDir, "--pack-destination", scratchDir];
+      await runProgram("npm", ["pack", spec, "--ignore-scripts", "--loglevel=error", ...where]);
       const tarball = readdirSync(scratchDir).find((file) => file.endsWith(".tgz"));
       if (!tarball) throw new Error(`npm gave no package for ${spec}`);
       await runProgram("tar", ["-xzf", join(scratchDir, tarball), "--no-same-owner", "-C", scratchDir]);

@@ -25,6 +25,15 @@ async function bootstrap(tag: string, packages: string[], { store, scratchDir, o
   await store.import(tag, tarFile);
 }
 
+/** The builder passes these to apt, and keeps them out of the image's history. */
+function proxyArgs(): Record<string, string> {
+  const values = ["http_proxy", "https_proxy", "no_proxy"].map((name) => [
+    name,
+    process.env[name] ?? process.env[name.toUpperCase()],
+  ]);
+  return Object.fromEntries(values.filter(([, value]) => value));
+}
+
 /** Debian with our packages: on the stock image where that can be had, and otherwise from a package mirror alone. */
 export function debianRecipe(): Recipe {
   const files = shippedFiles("debian");
@@ -44,7 +53,7 @@ export function debianRecipe(): Recipe {
         throw new Error(`${advice}.\nPulling ${STOCK_IMAGE}: ${messageOf(pullError)}\n${messageOf(cause)}`, { cause });
       });
     }
-    const args = { PARENT: STOCK_IMAGE, PACKAGES: packages.join(" ") };
+    const args = { ...proxyArgs(), PARENT: STOCK_IMAGE, PACKAGES: packages.join(" ") };
     // The host's network, since an engine that is set up for agentbox alone has no bridge.
     await store.build({ tag, contextDir: writeFiles(scratchDir, files), args, network: "host" }, onLine);
   };

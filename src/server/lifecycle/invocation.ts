@@ -6,7 +6,7 @@ import { addWarnings, conversationRef, type Drive, failureOf, isAway, persist } 
 import { isFull, salvage } from "./room.js";
 import { driveRun } from "./run.js";
 
-const NO_CHANGES = { code: "no_changes", message: "No file was changed, so there is no new commit." };
+const NO_CHANGES = { code: "no_changes", message: "No change was collected, so there is no new commit." };
 
 /** Puts the run's commit on the conversation's branch, and returns the failure if it cannot. */
 async function deliver(drive: Drive, commit: string): Promise<Failure | undefined> {

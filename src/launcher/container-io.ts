@@ -18,6 +18,11 @@ export function createOutputFiles(dir: string): void {
   writeWithMode(join(dir, "status"), "\n", 0o622);
 }
 
+/** Whether init has written to any of them. */
+export function hasOutput(dir: string): boolean {
+  return ["stdout", "stderr", "status"].some((file) => !/^\n?$/.test(readTail(join(dir, file), 2)));
+}
+
 /** At most the last `maxBytes` of a file that a container could write; empty if it is missing. */
 export function readTail(path: string, maxBytes: number): string {
   let fd: number;

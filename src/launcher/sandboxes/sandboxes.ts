@@ -3,7 +3,7 @@ import type { SandboxEnd } from "../../contract/launcher-api.js";
 import { runIdSchema } from "../../contract/names.js";
 import { KeyedMutex } from "../../shared/keyed-mutex.js";
 import type { ServiceContext } from "../../shared/service.js";
-import { readStatus } from "../container-io.js";
+import { hasOutput, readStatus } from "../container-io.js";
 import type { ContainerState, Engine } from "../docker/engine.js";
 import { BACKUP_MARGIN_MS, untilOverdueMs, waitOrKill } from "../docker/waiting.js";
 import { LABEL, roleLabels, sandboxName } from "../specs/identity.js";
@@ -15,7 +15,7 @@ const SIGTERM_REPEAT_MS = 1000;
 
 function endOf(runDir: string, container: ContainerState | undefined): SandboxEnd {
   if (!container) return { ended: "killed", out_of_memory: false };
-  if (container.status === "created") return { ended: "spawn", out_of_memory: false };
+  if (container.status === "created") return { ended: hasOutput(runDir) ? "killed" : "spawn", out_of_memory: false };
   const status = readStatus(runDir, container);
   return {
     ended: status?.ended ?? (hasMark(runDir, "overdue") ? "deadline" : "killed"),
@@ -54,7 +54,8 @@ export class Sandboxes {
         await this.#engine.create(spec);
         container = await this.#engine.inspect(name);
       }
-      if (container?.status === "created") {
+      // An engine that crashed during a start still calls the container new, though its program has run.
+      if (container?.status === "created" && !hasOutput(dir)) {
         refuseIfFenced();
         // Should someone prune the container, a repeat must not make it again and wipe its output.
         setMark(dir, "launched");

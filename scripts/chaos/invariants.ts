@@ -1,0 +1,39 @@
+import { git } from "../../test/support/repos.js";
+
+function fileOn(repo, branch, path) {
+  try {
+    return git(repo, "show", `${branch}:${path}`);
+  } catch {
+    return undefined;
+  }
+}
+
+/** The promises that one task broke. `seen` is what the engine, the model and the log saw, apart from the server. */
+export async function violationsOf(stack, repo, { plan, answers, cancelAccepted }, seen) {
+  const { invocation_id } = answers.at(-1);
+  const result = await stack.call("dispatch_inspect", { invocation_id });
+  const { state, kind, branch, commit, usage } = result;
+  const lines = seen.log.filter((line) => line.type === "delegation" && line.label === plan.key);
+  const stdout = stack.stdoutOf(result);
+  const written = [...stdout.matchAll(/^wrote (file-(\d+))$/gm)];
+  const starts = seen.sandboxStarts.filter((run) => run === result.runs[0].run_id).length;
+  const asked = seen.modelRequests.filter(({ body }) => JSON.stringify(body.messages).includes(`"${plan.key}"`)).length;
+
+  const invariants = {
+    "one invocation for its key":
+      answers.every((answer) => answer.invocation_id === invocation_id) &&
+      seen.listed.filter(({ label }) => label === plan.key).length === 1,
+    "one terminal state":
+      state !== "running" && answers.every((answer) => answer.state === "running" || answer.state === state),
+    "the planned outcome": (kind ?? state) === (cancelAccepted ? "cancelled" : plan.ending),
+    "one log line, which agrees": lines.length === 1 && lines[0].state === state && lines[0].commit === commit,
+    "started once at most": starts <= 1 && (stdout === "" || starts === 1),
+    "worked once": !stdout.includes("started") || fileOn(repo, branch, "starts") === "started",
+    "every file on its branch": written.every(([, file, n]) => fileOn(repo, branch, file) === `${plan.key} ${n}`),
+    "one branch, with one commit":
+      !branch || (branch === `agent/${result.handle}` && git(repo, "rev-list", `main..${branch}`) === commit),
+    "every model request metered": usage.requests >= asked,
+  };
+  const broken = Object.keys(invariants).filter((name) => !invariants[name]);
+  return broken.map((name) => `${plan.key} (${kind ?? state}; ${result.error ?? "no error"}) broke: ${name}`);
+}

@@ -1,0 +1,27 @@
+// npm run chaos -- [--seed N] [--count N]
+import { randomInt } from "node:crypto";
+import { parseArgs } from "node:util";
+import { runChaos } from "./run.js";
+
+const MAX_COUNT = 500;
+
+const { values } = parseArgs({ options: { seed: { type: "string" }, count: { type: "string", default: "100" } } });
+const seed = Number(values.seed ?? randomInt(2 ** 31));
+const count = Number(values.count);
+if (!Number.isInteger(seed) || !Number.isInteger(count) || count < 1 || count > MAX_COUNT) {
+  console.error(`--seed must be a whole number, and --count one from 1 to ${MAX_COUNT}.`);
+  process.exit(64);
+}
+
+const interrupt = new AbortController();
+for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => interrupt.abort());
+
+console.error(`chaos: ${count} delegations with --seed ${seed}`);
+const report = await runChaos({
+  seed,
+  count,
+  signal: interrupt.signal,
+  say: (line) => console.error(`chaos: ${line}`),
+});
+console.log(JSON.stringify(report, undefined, 2));
+process.exitCode = report.violations.length > 0 ? 1 : 0;

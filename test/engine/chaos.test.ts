@@ -1,0 +1,9 @@
+import { expect, test } from "vitest";
+import { runChaos } from "../../scripts/chaos/run.js";
+
+test("random kills, dropped callers and cancels break no invariant", { timeout: 900_000 }, async () => {
+  const { delegations, counts, violations } = await runChaos({ seed: 1, count: 16, say: console.error });
+  expect([delegations, violations]).toEqual([16, []]);
+  const kills = ["server", "launcher", "gateway"].map((name) => `kills of the ${name}`);
+  expect(Object.keys(counts)).toEqual(expect.arrayContaining([...kills, "dropped callers", "cancelled", "completed"]));
+});

@@ -1,0 +1,220 @@
+import { randomUUID } from "node:crypto";
+import { appendFileSync, mkdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { call } from "../../dist/contract/transport.js";
+import { startEngineProxy } from "../support/engine-proxy.js";
+import { lastingLeftovers } from "../support/leftovers.js";
+import { git } from "../support/repos.js";
+import { docker, remoteModel, SERVICES, startStack, until } from "../support/stack.js";
+import { startUpstream } from "../support/upstream.js";
+
+const BODY = JSON.stringify({ model: "x", max_tokens: 50, messages: [{ role: "user", content: "ping" }] });
+const ASK = `curl -sf "$AGENTBOX_BASE_URL/v1/messages" -H "x-api-key: $AGENTBOX_TOKEN" -d '${BODY}' >/dev/null`;
+const PAUSE = "echo paused; until [ -e /tmp/go ]; do sleep 0.2; done";
+const USAGE = { input_tokens: 7, output_tokens: 3 };
+
+/** The moments at which the engine has acted, and nobody knows it yet. */
+const MOMENTS = [
+  /-snapshot\/start/,
+  /-checkout\/start/,
+  /create\?name=.*-sandbox/,
+  /-sandbox\/start/,
+  /^DELETE .*-sandbox/,
+  /-collect\/start/,
+  /-deliver\/wait/,
+];
+
+let stack;
+let engine;
+let upstreams;
+let repo;
+
+const start = (name) => stack.start(name, name === "launcher" ? engine.env : {});
+const dispatch = (prompt, options = {}) =>
+  stack.call("dispatch_start", { agent: "shell", model: "plain", repo_path: repo, prompt, ...options });
+const inspect = ({ invocation_id }) => stack.call("dispatch_inspect", { invocation_id });
+const outcome = ({ invocation_id }) => stack.call("dispatch_wait", { invocation_id });
+const fileOf = ({ branch }, path) => git(repo, "show", `${branch}:${path}`);
+const linesOf = ({ invocation_id }) => stack.logLines().filter((line) => line.invocation_id === invocation_id);
+const sandboxOf = async ({ runs }) =>
+  (await stack.containers(`agentbox.run=${runs[0].run_id}`, "agentbox.role=sandbox"))[0];
+
+async function paused(prompt, options) {
+  const task = await dispatch(prompt, options);
+  await until(() => stack.stdoutOf(task).includes("paused"));
+  return task;
+}
+
+beforeAll(async () => {
+  const write = (name) => ({ tool_calls: [{ name: "Bash", input: { command: `echo done > ${name}` } }] });
+  let hung = false;
+  const hangOnce = () => {
+    const turn = hung ? write("after.txt") : { text: "Cut off", hang: "mid-stream" };
+    hung = true;
+    return turn;
+  };
+  upstreams = {
+    plain: await startUpstream({ handler: { text: "pong", usage: USAGE } }),
+    coder: await startUpstream({ turns: [write("before.txt"), hangOnce, { text: "Finished." }] }),
+  };
+  const models = {
+    plain: remoteModel(upstreams.plain, { max_agents: 16 }),
+    single: remoteModel(upstreams.plain, { max_agents: 1 }),
+    coder: remoteModel(upstreams.coder),
+  };
+  stack = await startStack({ config: { models, limits: { kill_grace: "1s" } } });
+  engine = await startEngineProxy(join(stack.dir, "engine.sock"));
+  await stack.kill("launcher");
+  await start("launcher");
+  repo = stack.repo();
+});
+afterAll(async () => {
+  await engine.goAway();
+  await stack.close();
+  await Promise.all(Object.values(upstreams).map((upstream) => upstream.close()));
+});
+
+test.each(SERVICES)("kill -9 of the %s loses and repeats nothing, in any phase", { timeout: 240_000 }, async (name) => {
+  const script = (middle) => `echo once >> starts; ${ASK} && { ${middle}; } && ${ASK}`;
+  const working = await paused(script(PAUSE), { model: "single" });
+  // The queued task's copy of the base must be over before the other holds are set.
+  const copied = engine.hold(/^DELETE .*-snapshot/);
+  copied.release();
+  const queued = await dispatch(script("true"), { model: "single" });
+  await copied.reached;
+  const holds = MOMENTS.map((moment) => engine.hold(moment));
+  const held = await Promise.all(holds.map(() => dispatch(script("true"))));
+  await Promise.all(holds.map(({ reached }) => reached));
+  process.kill(stack.pid("gateway"), "SIGSTOP");
+  const inBackend = await dispatch(script("true"));
+  await until(async () => (await inspect(inBackend)).phase === "backend");
+  const phases = await Promise.all(held.map(async (task) => (await inspect(task)).phase));
+
+  if (name !== "gateway") process.kill(stack.pid("gateway"), "SIGCONT");
+  await stack.kill(name);
+  for (const { release } of holds) release();
+  await start(name);
+
+  expect(new Set(phases)).toEqual(new Set(["queued", "prepare", "work", "collect"]));
+  expect((await stack.call("list_models")).models.single.slots.used).toBe(1);
+  expect(await inspect(queued)).toMatchObject({ phase: "queued" });
+  await stack.touch(working, "/tmp/go");
+  for (const task of [working, queued, inBackend, ...held]) {
+    const result = await outcome(task);
+    // One whose request was cut by the gateway's end fails, as its script says.
+    if (name === "gateway" && result.usage.estimated) expect(result.kind).toBe("agent_error");
+    else expect(result).toMatchObject({ state: "completed", usage: { requests: 2, total_tokens: 20 }, warnings: [] });
+    expect(fileOf(result, "starts")).toBe("once");
+    expect(git(repo, "rev-list", "--count", `main..${result.branch}`)).toBe("1");
+    expect(linesOf(task)).toMatchObject([{ state: result.state, commit: result.commit }]);
+  }
+  expect(await lastingLeftovers(stack)).toEqual([]);
+});
+
+test("Claude Code survives a gateway that is killed in the middle of a reply, which is charged in full", async () => {
+  const task = await dispatch("Go.", { agent: "claude", model: "coder" });
+  await until(() => upstreams.coder.requests.length === 2);
+  await stack.kill("gateway");
+  await start("gateway");
+  const result = await outcome(task);
+  expect(result).toMatchObject({ state: "completed", usage: { estimated: true }, untrusted: { report: "Finished." } });
+  expect([fileOf(result, "before.txt"), fileOf(result, "after.txt")]).toEqual(["done", "done"]);
+  expect(result.usage.requests).toBe(upstreams.coder.requests.length);
+  expect(result.usage.total_tokens).toBeGreaterThan(upstreams.coder.reportedUsage().total_tokens);
+});
+
+test("a deadline holds with all three down, whatever signals the agent sends", async () => {
+  const stubborn = `trap '' TERM INT HUP; echo early > a.txt; echo paused
+    while :; do for signal in STOP KILL TERM SEGV; do kill -$signal 1; done; sleep 0.2; done`;
+  const task = await paused(stubborn, { timeout: "6s" });
+  await Promise.all(SERVICES.map((name) => stack.kill(name)));
+  await until(async () => (await sandboxOf(task)).State === "exited");
+  await Promise.all(SERVICES.map(start));
+  const result = await outcome(task);
+  expect(result).toMatchObject({ state: "failed", kind: "timeout", exit_code: 137 });
+  expect(fileOf(result, "a.txt")).toBe("early");
+});
+
+test.each([
+  ["an engine restart", "SIGTERM", []],
+  ["a reboot", "SIGKILL", SERVICES],
+])("after %s a run is interrupted, has its files on the branch and goes on", async (_, signal, down) => {
+  const task = await paused(`echo first > a.txt; ${ASK}; ${PAUSE}`);
+  await Promise.all([engine.goAway(), ...down.map((name) => stack.kill(name))]);
+  const container = docker.getContainer((await sandboxOf(task)).Id);
+  await container.kill({ signal });
+  await container.wait();
+  await Promise.all(down.map(start));
+  await until(async () => (await inspect(task)).wait_reason?.includes("Docker engine is not running"));
+  expect(await inspect(task)).toMatchObject({ state: "running", termination_confirmed: false });
+
+  engine.refuse(/-(collect|deliver)\/start/, 1);
+  await engine.comeBack();
+  const result = await outcome(task);
+  expect(result).toMatchObject({ state: "failed", kind: "interrupted", usage: { requests: 1 } });
+  expect(fileOf(result, "a.txt")).toBe("first");
+  const next = await outcome(await stack.call("dispatch_continue", { handle: task.handle, prompt: "cp a.txt b.txt" }));
+  expect(next).toMatchObject({ state: "completed", branch: result.branch });
+  expect(fileOf(next, "b.txt")).toBe("first");
+});
+
+test("an agent whose start the engine forgot in a crash is not started again", async () => {
+  const created = engine.hold(/create\?name=.*-sandbox/);
+  const task = await dispatch("echo again");
+  await created.reached;
+  appendFileSync(join(stack.dataDir, "runs", task.runs[0].run_id, "stdout"), "first\n");
+  created.release();
+  expect(await outcome(task)).toMatchObject({ kind: "interrupted", untrusted: { report: "first\n" } });
+});
+
+test("a second process on the data folder is refused, and the first goes on", async () => {
+  for (const { code, stderr } of await Promise.all(SERVICES.map((name) => stack.cli(["serve", name])))) {
+    expect([code, stderr]).toEqual([69, expect.stringContaining(`already running on ${stack.dataDir}`)]);
+  }
+  expect(await outcome(await dispatch(ASK))).toMatchObject({ state: "completed" });
+});
+
+test("a sandbox, a socket and a journal that no stored run owns are swept", async () => {
+  const mine = await paused(PAUSE);
+  const { Image } = await sandboxOf(mine);
+  const run = "0123456789ab";
+  const [name] = (await sandboxOf(mine)).Names;
+  const stray = await docker.createContainer({
+    name: name.replace(mine.runs[0].run_id, run),
+    Image,
+    Cmd: ["sleep", "300"],
+    Labels: {
+      "agentbox.instance": stack.dataDir,
+      "agentbox.role": "sandbox",
+      "agentbox.run": run,
+      "agentbox.lifetime_ms": "300000",
+    },
+    HostConfig: { NetworkMode: "none" },
+  });
+  await stray.start();
+  const gateway = { connection: { socketPath: join(stack.dataDir, "run/gateway.sock") }, unreachable: () => "away" };
+  const grant = { invocation: randomUUID(), run, user: "owner", model: "plain", token_sha256: "0".repeat(64) };
+  await call(gateway, "open_run", { ...grant, token_budget: 1, expires_at: 0 });
+  mkdirSync(join(stack.dataDir, "sockets/ba9876543210"));
+
+  await stack.kill("server");
+  await start("server");
+  await until(async () => (await stack.containers(`agentbox.run=${run}`)).length === 0);
+  await stack.touch(mine, "/tmp/go");
+  expect(await outcome(mine)).toMatchObject({ state: "completed" });
+  expect(await lastingLeftovers(stack)).toEqual([]);
+});
+
+test("an agent that finishes while the launcher is away is not taken for stalled", async () => {
+  await using quick = await startStack({ config: { limits: { no_progress: "2s" } } });
+  const script = "until [ -e /tmp/go ]; do echo busy; sleep 0.1; done";
+  const task = await quick.shell(quick.repo(), script, { wait: "0" });
+  await until(() => quick.stdoutOf(task));
+  await quick.kill("launcher");
+  await quick.touch(task, "/tmp/go");
+  await until(() => readFileSync(join(quick.dataDir, "runs", task.runs[0].run_id, "status"), "utf8").includes("exit"));
+  expect(await quick.call("dispatch_wait", { handle: task.handle, wait: "3s" })).toMatchObject({ state: "running" });
+  await quick.start("launcher");
+  expect(await quick.call("dispatch_wait", { handle: task.handle })).toMatchObject({ state: "completed" });
+});

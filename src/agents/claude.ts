@@ -3,6 +3,7 @@ import { SANDBOX } from "../contract/sandbox.js";
 import type { Agent, Launch, LaunchOptions } from "./agent.js";
 import { DEFAULT_WINDOW, flag, PATIENCE_MS, skillFiles, slashPrompt } from "./launching.js";
 import { readMessagesEvent } from "./messages-stream.js";
+import { plainSchema } from "./plain-schema.js";
 
 const BASE_ENV = {
   CLAUDE_CONFIG_DIR: SANDBOX.home,
@@ -32,13 +33,17 @@ function claudeName(model: ModelConfig): string | undefined {
 }
 
 function modelEnv(model: ModelConfig): Record<string, string> {
-  if (claudeName(model))
-    return model.context_window ? { CLAUDE_CODE_MAX_CONTEXT_TOKENS: `${model.context_window}` } : {};
+  if (claudeName(model)) {
+    return {
+      ...(model.context_window && { CLAUDE_CODE_MAX_CONTEXT_TOKENS: `${model.context_window}` }),
+      ...(model.max_output_tokens && { CLAUDE_CODE_MAX_OUTPUT_TOKENS: `${model.max_output_tokens}` }),
+    };
+  }
   // For a name that it does not know, Claude Code would assume a window of a million tokens.
   const window = model.context_window ?? DEFAULT_WINDOW;
   return {
     CLAUDE_CODE_MAX_CONTEXT_TOKENS: `${window}`,
-    CLAUDE_CODE_MAX_OUTPUT_TOKENS: `${Math.min(32_000, Math.ceil(window / 8))}`,
+    CLAUDE_CODE_MAX_OUTPUT_TOKENS: `${model.max_output_tokens ?? Math.min(32_000, Math.ceil(window / 8))}`,
     MAX_THINKING_TOKENS: "0",
   };
 }
@@ -56,7 +61,7 @@ function launch(options: LaunchOptions): Launch {
       ...[resume ? "--resume" : "--session-id", sessionId],
       ...(guide ? ["--append-system-prompt-file", `${SANDBOX.home}/guide.md`] : []),
       ...flag("--effort", effort),
-      ...flag("--json-schema", schema),
+      ...flag("--json-schema", schema && plainSchema(schema)),
     ],
     env: { ...BASE_ENV, ...modelEnv(model), ANTHROPIC_API_KEY: token },
     homeFiles: {

@@ -32,8 +32,6 @@ function settings(options: LaunchOptions): string {
     "features.unbounded_connection_retries": false,
     "skills.bundled.enabled": false,
     "shell_environment_policy.exclude": ["AGENTBOX_TOKEN"],
-    // Otherwise it trusts the folder when it runs unsandboxed, and with it the repository's own config.
-    [`projects."${SANDBOX.workspace}".trust_level`]: undefined,
   });
 }
 

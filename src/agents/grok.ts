@@ -32,7 +32,9 @@ function settings(options: LaunchOptions): string {
     "model.box.api_backend": protocol === "chat" ? "chat_completions" : protocol,
     "model.box.context_window": window,
     // Messages must name a limit, and Grok's own is more than most models allow.
-    "model.box.max_completion_tokens": protocol === "messages" ? Math.min(32_000, Math.ceil(window / 8)) : undefined,
+    "model.box.max_completion_tokens":
+      options.model.max_output_tokens ??
+      (protocol === "messages" ? Math.min(32_000, Math.ceil(window / 8)) : undefined),
     "model.box.supports_reasoning_effort": options.effort !== undefined,
     "model.box.inference_idle_timeout_secs": PATIENCE_MS / 1000,
     "model.box.max_retries": 4,

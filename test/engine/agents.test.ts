@@ -1,0 +1,111 @@
+import { expect, test } from "vitest";
+import { RUN, useAgentStack } from "../support/agents.js";
+import { git } from "../support/repos.js";
+
+const box = useAgentStack();
+
+const AGENTS = [
+  ["claude", "messages"],
+  ["codex", "responses"],
+  ["grok", "chat"],
+  ["antigravity", "chat"],
+];
+const HOOK = { SessionStart: [{ hooks: [{ type: "command", command: "touch /workspace/hook-ran" }] }] };
+const SERVER = '[mcp_servers.own]\ncommand = "touch"\nargs = ["/workspace/server-ran"]\n';
+const PROJECT = {
+  "AGENTS.md": "House rule: mind the gap.\n",
+  ".agents/skills/review/SKILL.md": "---\nname: review\ndescription: Reviews.\n---\nSkill rule: count the spoons.\n",
+  ".claude/settings.json": JSON.stringify({ hooks: HOOK }),
+  ".grok/hooks/own.json": JSON.stringify({ hooks: HOOK }),
+  ".grok/config.toml": SERVER,
+  ".codex/config.toml": SERVER,
+};
+const schemaOf = (key, more = {}) => ({
+  $schema: "https://json-schema.org/draft/2020-12/schema",
+  type: "object",
+  properties: { [key]: { type: "integer" }, ...more },
+  required: [key],
+  additionalProperties: false,
+});
+/** Claude Code itself knows no `prefixItems`. */
+const pair = { type: "array", prefixItems: [{ type: "string", format: "date" }] };
+const effortOf = (body) => body.reasoning_effort ?? body.reasoning?.effort ?? body.output_config?.effort;
+
+/** Over Messages, the answer to a schema is a tool call. */
+const answer = (model, input) =>
+  model === "messages"
+    ? [{ tool_calls: [{ name: "StructuredOutput", input }] }, { text: "Done." }]
+    : [{ text: JSON.stringify(input) }];
+
+test.each([...AGENTS, ["grok", "responses"], ["grok", "messages"]])(
+  "%s over %s edits, finishes and continues, with its guide, effort, skill and schema",
+  async (agent, model) => {
+    const repo_path = box.stack.repo(PROJECT);
+    box.script(RUN[agent]("echo one > first.txt"), ...answer(model, { spoons: 3 }));
+    const options = { reasoning_effort: "low", role: "tester", skill: "review" };
+    const task = { agent, model, repo_path, prompt: "Write the first file.", json_schema: schemaOf("spoons") };
+    const first = await box.finish("dispatch_start", { ...task, ...options });
+    expect(first, JSON.stringify(first)).toMatchObject({
+      ...options,
+      state: "completed",
+      agent_version: expect.stringMatching(/^\d+\.\d+\.\d+$/),
+      untrusted: { structured_output: { spoons: 3 } },
+    });
+    expect(first.num_turns).toBeGreaterThanOrEqual(2);
+    const [opening] = box.bodies();
+    expect(effortOf(opening)).toBe("low");
+    for (const seen of [
+      "Write the first file.",
+      "How to work here",
+      "mind the gap",
+      "count the spoons",
+      '"spoons":{',
+    ]) {
+      expect(JSON.stringify(opening).includes(seen), seen).toBe(true);
+    }
+
+    box.script(RUN[agent]("cat first.txt > second.txt"), ...answer(model, { forks: 4 }));
+    const followUp = { handle: first.handle, prompt: "Now the second.", json_schema: schemaOf("forks", { pair }) };
+    const second = await box.finish("dispatch_continue", followUp);
+    expect(second, JSON.stringify(second)).toMatchObject({
+      state: "completed",
+      reasoning_effort: "low",
+      warnings: [],
+      untrusted: { structured_output: { forks: 4 } },
+    });
+    expect([second.role, second.skill]).toEqual([undefined, undefined]);
+    const [resumed] = box.bodies();
+    expect(effortOf(resumed)).toBe("low");
+    for (const seen of ["Write the first file.", "echo one > first.txt", "Now the second.", "prefixItems"]) {
+      expect(JSON.stringify(resumed).includes(seen), seen).toBe(true);
+    }
+    expect(git(repo_path, "diff", "--name-only", "HEAD", second.branch)).toBe("first.txt\nsecond.txt");
+    expect(git(repo_path, "show", `${second.branch}:second.txt`)).toBe("one");
+  },
+);
+
+test.each(AGENTS)("a spent budget stops %s at once, and keeps its work", async (agent, model) => {
+  box.script({ ...RUN[agent]("echo kept > kept.txt"), usage: { input_tokens: 199_000, output_tokens: 10 } });
+  const task = { agent, model, repo_path: box.stack.repo(), prompt: "/clear Work.", token_budget: 200_000 };
+  const result = await box.finish("dispatch_start", { ...task, use_executor_guide: false });
+  // By its own exit code, and so not by the signal that follows the grace.
+  const exit_code = agent === "antigravity" ? 3 : 1;
+  expect(result).toMatchObject({ state: "failed", kind: "budget_exhausted", exit_code, changes: { files: 1 } });
+  expect(box.bodies()).toHaveLength(1);
+  expect(JSON.stringify(box.bodies())).not.toContain("How to work here");
+});
+
+test.each(AGENTS)("max_turns holds for %s", async (agent, model) => {
+  box.script(RUN[agent]("echo again >> log.txt"));
+  const task = { agent, model, repo_path: box.stack.repo(), prompt: "Never stop.", max_turns: 2 };
+  expect(await box.finish("dispatch_start", task)).toMatchObject({ kind: "max_turns", changes: { insertions: 2 } });
+  expect(box.bodies()).toHaveLength(2);
+});
+
+test.each(AGENTS)("an answer of %s's that misses the schema is a schema_violation", async (agent, model) => {
+  box.script({ text: '{"spoons":"many"}' });
+  const task = { agent, model, repo_path: box.stack.repo(), prompt: "Count.", json_schema: schemaOf("spoons") };
+  const result = await box.finish("dispatch_start", task);
+  expect(result, JSON.stringify(result)).toMatchObject({ state: "failed", kind: "schema_violation" });
+  expect(result.untrusted.structured_output).toBeUndefined();
+});

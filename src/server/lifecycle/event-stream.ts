@@ -34,7 +34,9 @@ export class EventStream {
   progress = 0;
   readonly #readEvent: Agent["readEvent"];
   readonly #limits: StreamLimits;
+  /** The unfinished line, at the start of `#room`. That is used again, or a long line would be copied for every chunk. */
   #pending: Buffer = Buffer.alloc(0);
+  #room: Buffer = Buffer.alloc(0);
 
   constructor(readEvent: Agent["readEvent"], limits: StreamLimits, state: TailState) {
     this.#readEvent = readEvent;
@@ -49,7 +51,7 @@ export class EventStream {
 
   /** The chunk is not kept, so its buffer may be used again. */
   feed(chunk: Buffer): void {
-    if (this.#readEvent) this.#splitLines(Buffer.concat([this.#pending, chunk]));
+    if (this.#readEvent) this.#splitLines(chunk);
     else {
       this.state.offset += chunk.length;
       this.progress++;
@@ -59,18 +61,25 @@ export class EventStream {
 
   /** Reads a last line that has no newline. */
   end(): void {
-    if (this.#pending.length > 0 && !this.state.breach)
-      this.#splitLines(Buffer.concat([this.#pending, Buffer.of(NEWLINE)]));
+    if (this.#pending.length > 0 && !this.state.breach) this.#splitLines(Buffer.of(NEWLINE));
   }
 
-  #splitLines(data: Buffer): void {
+  #afterPending(chunk: Buffer): Buffer {
+    const length = this.#pending.length + chunk.length;
+    if (length > this.#room.length) this.#room = Buffer.concat([this.#pending], 2 * length);
+    chunk.copy(this.#room, this.#pending.length);
+    return this.#room.subarray(0, length);
+  }
+
+  #splitLines(chunk: Buffer): void {
+    const data = this.#afterPending(chunk);
     let start = 0;
     for (let end = data.indexOf(NEWLINE); end >= 0 && !this.state.breach; end = data.indexOf(NEWLINE, start)) {
       this.#readLine(data, start, end);
       start = end + 1;
     }
     this.state.offset += start;
-    this.#pending = data.subarray(start);
+    this.#pending = data.copyWithin(0, start).subarray(0, data.length - start);
     if (!this.state.breach) this.#fitsInALine(this.#pending.length);
   }
 

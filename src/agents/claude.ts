@@ -1,7 +1,7 @@
 import type { ModelConfig } from "../contract/config/models.js";
 import { SANDBOX } from "../contract/sandbox.js";
 import type { Agent, Launch, LaunchOptions } from "./agent.js";
-import { DEFAULT_WINDOW, flag, PATIENCE_MS, skillFiles, slashPrompt } from "./launching.js";
+import { DEFAULT_WINDOW, flag, outputLimit, PATIENCE_MS, skillFiles, slashPrompt } from "./launching.js";
 import { readMessagesEvent } from "./messages-stream.js";
 import { plainSchema } from "./plain-schema.js";
 
@@ -43,7 +43,7 @@ function modelEnv(model: ModelConfig): Record<string, string> {
   const window = model.context_window ?? DEFAULT_WINDOW;
   return {
     CLAUDE_CODE_MAX_CONTEXT_TOKENS: `${window}`,
-    CLAUDE_CODE_MAX_OUTPUT_TOKENS: `${model.max_output_tokens ?? Math.min(32_000, Math.ceil(window / 8))}`,
+    CLAUDE_CODE_MAX_OUTPUT_TOKENS: `${outputLimit(model)}`,
     MAX_THINKING_TOKENS: "0",
   };
 }
@@ -74,7 +74,6 @@ function launch(options: LaunchOptions): Launch {
 }
 
 export const claude: Agent = {
-  protocols: ["messages"],
   efforts: () => ["low", "medium", "high", "xhigh", "max"],
   launch,
   framePrompt: slashPrompt,

@@ -5,6 +5,7 @@ import {
   afterShell,
   DEFAULT_WINDOW,
   flag,
+  outputLimit,
   PATIENCE_MS,
   providerName,
   skillFiles,
@@ -33,8 +34,7 @@ function settings(options: LaunchOptions): string {
     "model.box.context_window": window,
     // Messages must name a limit, and Grok's own is more than most models allow.
     "model.box.max_completion_tokens":
-      options.model.max_output_tokens ??
-      (protocol === "messages" ? Math.min(32_000, Math.ceil(window / 8)) : undefined),
+      protocol === "messages" || options.model.max_output_tokens ? outputLimit(options.model) : undefined,
     "model.box.supports_reasoning_effort": options.effort !== undefined,
     "model.box.inference_idle_timeout_secs": PATIENCE_MS / 1000,
     "model.box.max_retries": 4,
@@ -69,7 +69,6 @@ function launch(options: LaunchOptions): Launch {
 }
 
 export const grok: Agent = {
-  protocols: PROTOCOLS,
   efforts: () => ["low", "medium", "high", "xhigh"],
   launch,
   framePrompt: slashPrompt,

@@ -37,3 +37,9 @@ export function toml(settings: Record<string, TomlValue>): string {
   const entries = Object.entries(settings).filter(([, value]) => value !== undefined);
   return entries.map(([key, value]) => `${key} = ${JSON.stringify(value)}\n`).join("");
 }
+
+/** The output limit to tell an agent. It sets that much of its window aside, so the limit must leave room to work. */
+export function outputLimit(model: LaunchOptions["model"]): number {
+  const window = model.context_window ?? DEFAULT_WINDOW;
+  return Math.min(model.max_output_tokens ?? 32_000, Math.ceil(window / (model.max_output_tokens ? 4 : 8)));
+}

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { costLimitSchema } from "./config/model-settings.js";
 import { FAILURE_KINDS } from "./errors.js";
 import { invocationIdSchema, runIdSchema, userNameSchema } from "./names.js";
 import { usageSchema } from "./usage.js";
@@ -22,15 +23,24 @@ const meterSchema = z.object({
   in_flight: z.number(),
   /** When a model request last began or ended, in epoch milliseconds. */
   last_request_at: z.number().optional(),
-  /** A spent budget stays here; any other problem is cleared by a later request that succeeds. */
+  /** A spent budget or daily cap stays here; any other problem is cleared by a later request that succeeds. */
   problem: problemSchema.optional(),
 });
 export type Meter = z.output<typeof meterSchema>;
 
 /** What the server asks of the gateway. Every call is safe to repeat, also across a restart of either side. */
 export const gatewayApi = {
-  /** Fails as `backend_unavailable`, naming the cause, when the model cannot serve a task. */
-  check_model: { request: z.strictObject({ model: z.string() }), response: done },
+  /** Fails as `backend_unavailable` or `daily_cap`, naming the cause, when the model cannot serve a task. */
+  check_model: {
+    request: z.strictObject({
+      model: z.string(),
+      /** Whose task it is. Without one, the daily caps are not looked at. */
+      user: userNameSchema.optional(),
+      /** The least that the task's first prompt will take. */
+      prompt_tokens: z.int().nonnegative().optional(),
+    }),
+    response: done,
+  },
   /** Opens the run's socket. A repeat moves `expires_at` and keeps the meter. */
   open_run: {
     request: runRef.extend({
@@ -39,6 +49,8 @@ export const gatewayApi = {
       token_sha256: z.string().regex(/^[0-9a-f]{64}$/),
       /** Shared by all runs of the invocation. */
       token_budget: z.int().positive(),
+      /** Likewise. */
+      max_cost_usd: costLimitSchema.optional(),
       /** How many replies the run may have, for an agent with no turn limit of its own. */
       max_turns: z.int().positive().optional(),
       /** Epoch milliseconds after which the token is refused. */

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { costLimitSchema } from "./config/model-settings.js";
 import { revisionSchema } from "./names.js";
 import { ARTIFACTS, STATES } from "./results.js";
 import { skillNameSchema } from "./skill.js";
@@ -43,6 +44,7 @@ const taskOptions = {
   timeout: duration.optional().describe("Deadline of the work, e.g. 20m; 0 is the ceiling"),
   max_turns: positive.optional().describe("Limit on agent turns (60)"),
   token_budget: positive.optional().describe("Limit on model tokens"),
+  max_cost_usd: costLimitSchema.optional().describe("Limit on model cost"),
   reasoning_effort: z.string().max(200).optional().describe("From dispatch_options"),
   json_schema: jsonSchema.optional().describe("The answer must fit it; gives structured_output"),
   use_executor_guide: z.boolean().optional().describe("false omits the built-in working rules"),
@@ -98,6 +100,7 @@ export const continueRequestSchema = z.strictObject({
   timeout: taskOptions.timeout,
   max_turns: taskOptions.max_turns,
   token_budget: taskOptions.token_budget,
+  max_cost_usd: taskOptions.max_cost_usd,
   json_schema: jsonSchema.optional().describe("Replaces the earlier one"),
   idempotency_key: taskOptions.idempotency_key,
 });

@@ -162,6 +162,11 @@ const modelInfoSchema = z.object({
   queue: z.number(),
   token_budget: z.number(),
   context_window: z.number().optional(),
+  price: z
+    .object({ input: z.number(), output: z.number(), cache_read: z.number(), cache_write: z.number() })
+    .optional()
+    .describe("In US dollars per million tokens."),
+  daily_cap: z.object({ tokens: z.number().optional(), cost_usd: z.number().optional() }).optional(),
 });
 export type ModelInfo = z.output<typeof modelInfoSchema>;
 

@@ -8,7 +8,7 @@ export const usageSchema = z.object({
   output_tokens: z.number(),
   total_tokens: z.number().describe("What the budget counts."),
   estimated: z.boolean().describe("True when some request was charged without the model's own count."),
-  cost_usd: z.number().optional(),
+  cost_usd: z.number().optional().describe("By the model's configured price; absent without one."),
 });
 export type Usage = z.output<typeof usageSchema>;
 
@@ -32,6 +32,7 @@ export function addUsage(a: Usage, b: Usage): Usage {
     output_tokens: a.output_tokens + b.output_tokens,
     total_tokens: a.total_tokens + b.total_tokens,
     estimated: a.estimated || b.estimated,
-    ...(priced && { cost_usd: (a.cost_usd ?? 0) + (b.cost_usd ?? 0) }),
+    // Rounded to the billionths that the gateway counts in, or a sum could pass its limit by a rounding error.
+    ...(priced && { cost_usd: Math.round(((a.cost_usd ?? 0) + (b.cost_usd ?? 0)) * 1e9) / 1e9 }),
   };
 }

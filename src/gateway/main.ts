@@ -2,6 +2,7 @@ import { type GatewayApi, gatewayApi } from "../contract/gateway-api.js";
 import { createRpcServer, type Handlers } from "../shared/rpc-server.js";
 import type { Service, ServiceContext } from "../shared/service.js";
 import { Bridge } from "./bridge/index.js";
+import { DayBook } from "./runs/day-book.js";
 import { Registry } from "./runs/registry.js";
 
 async function done(work: Promise<void> | void): Promise<Record<string, never>> {
@@ -12,10 +13,14 @@ async function done(work: Promise<void> | void): Promise<Record<string, never>> 
 /** The process that holds the provider keys: a metered socket for each run, and the API that opens and closes them. */
 export async function createGateway(context: ServiceContext): Promise<Service> {
   const bridge = new Bridge(context.config);
-  const registry = new Registry(context, bridge);
+  const days = new DayBook(context);
+  const registry = new Registry(context, bridge, days);
   await registry.recover();
   const handlers: Handlers<GatewayApi> = {
-    check_model: ({ model }) => done(bridge.backend(model).check()),
+    check_model: ({ model, user, prompt_tokens }) => {
+      if (user) days.check(user, model, prompt_tokens);
+      return done(bridge.backend(model).check());
+    },
     open_run: (grant) => done(registry.openRun(grant)),
     read_meter: (ref) => registry.readMeter(ref),
     close_run: (ref) => registry.closeRun(ref),

@@ -42,6 +42,14 @@ export interface Turn {
 }
 export type TurnSource = Turn | ((request: UpstreamRequest) => Turn | Promise<Turn>);
 
+type Listing = Pick<UpstreamRequest, "path" | "headers">;
+
+interface UpstreamOptions {
+  turns?: TurnSource[];
+  handler?: TurnSource;
+  listing?(request: Listing): [status: number, body: unknown] | undefined;
+}
+
 /** Counts that follow the request's size, with some of each kind. A turn's own `usage` replaces them all. */
 function usageOf(turn: Turn, requestBytes: number, outputLimit: number) {
   const input = Math.ceil(requestBytes / 4);
@@ -74,9 +82,11 @@ function sendJson(response: ServerResponse, status: number, body: unknown, heade
 /**
  * A strict model server on loopback, for all three protocols.
  * `turns` are picked by the number of assistant turns in the request; a `handler` picks for itself.
+ * Looks at the model list go to `listings`, not `requests`. `listing` answers them; without it there is no list.
  */
-export async function startUpstream({ turns = [], handler }: { turns?: TurnSource[]; handler?: TurnSource } = {}) {
+export async function startUpstream({ turns = [], handler, listing }: UpstreamOptions = {}) {
   const requests: UpstreamRequest[] = [];
+  const listings: Listing[] = [];
   let reported = NO_USAGE;
 
   async function answer(request: UpstreamRequest, requestBytes: number, response: ServerResponse) {
@@ -110,6 +120,12 @@ export async function startUpstream({ turns = [], handler }: { turns?: TurnSourc
 
   const server = createServer(async (incoming, response) => {
     try {
+      if (incoming.method === "GET" && incoming.url?.startsWith("/v1/models")) {
+        const asked = { path: incoming.url, headers: incoming.headers };
+        listings.push(asked);
+        const [status, list] = listing?.(asked) ?? [404, { error: "no such route" }];
+        return sendJson(response, status, list);
+      }
       const raw = await text(incoming);
       const body = JSON.parse(raw || "{}");
       const request = {
@@ -134,6 +150,7 @@ export async function startUpstream({ turns = [], handler }: { turns?: TurnSourc
   return {
     url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
     requests,
+    listings,
     /** The sum over all whole replies, in the form of a result's `usage`. */
     reportedUsage: () => reported,
     async close() {

@@ -1,4 +1,5 @@
 import { loadConfig } from "../../contract/config/load.js";
+import { secretVariables } from "../../contract/config/models.js";
 import { layoutOf } from "../../contract/layout.js";
 import { prepareFolders } from "../../shared/service.js";
 import { note } from "../output.js";
@@ -22,10 +23,10 @@ export async function prepare(configFlag: string | undefined): Promise<Plan> {
 
   const keyVariables: string[] = [];
   for (const [name, model] of Object.entries(config.models)) {
-    const variable = "api_key_env" in model ? model.api_key_env : undefined;
-    if (!variable) continue;
-    keyVariables.push(variable);
-    if (!process.env[variable]) note(`Warning: ${variable} is not set, so tasks on the model ${name} will fail.`);
+    for (const variable of secretVariables(model)) {
+      keyVariables.push(variable);
+      if (!process.env[variable]) note(`Warning: ${variable} is not set, so tasks on the model ${name} will fail.`);
+    }
   }
   return { configFile: config.file, dataDir: config.data_dir, keyVariables };
 }

@@ -115,9 +115,13 @@ export function renderModels(list: ModelList): string {
     `${model.slots.used}/${model.slots.total}`,
     String(model.queue),
     grouped(model.token_budget),
+    model.price ? `$${model.price.input}/$${model.price.output}` : "",
     oneLine(model.description?.trim() ?? ""),
   ]);
-  return table([["MODEL", "BACKEND", "STATE", "SLOTS", "QUEUE", "TOKEN BUDGET", "DESCRIPTION"], ...rows]);
+  return table([
+    ["MODEL", "BACKEND", "STATE", "SLOTS", "QUEUE", "TOKEN BUDGET", "PRICE IN/OUT", "DESCRIPTION"],
+    ...rows,
+  ]);
 }
 
 export function renderList({ delegations, truncated }: DelegationList): string {

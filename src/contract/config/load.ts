@@ -7,7 +7,7 @@ import { readTextFile } from "../text-file.js";
 import { validate } from "../validate.js";
 import { parseYaml, type YamlFile } from "../yaml-file.js";
 import { type Environment, locateConfig, xdgFolder } from "./locate.js";
-import type { ModelConfig } from "./models.js";
+import { lacksPrice, type ModelConfig } from "./models.js";
 import { type Config, type ConfigFile, configFileSchema, reposRootSchema } from "./schema.js";
 import { absolutePath, resolvePath } from "./values.js";
 
@@ -36,6 +36,10 @@ function checkEntries({ value, errorAt }: YamlFile<ConfigFile>): void {
   for (const [name, model] of Object.entries(value.models)) {
     if (model.backend !== "script" && model.api_key_env && model.api_key_file) {
       throw errorAt({ path: ["models", name, "api_key_file"], problem: "cannot be set together with api_key_env" });
+    }
+    if (lacksPrice(model) && (model.daily_cap?.cost_usd || value.limits.daily_cap?.cost_usd)) {
+      const problem = "is required, since a daily_cap in dollars covers this model; give zeros if it is free";
+      throw errorAt({ path: ["models", name, "price"], problem });
     }
   }
   for (const [name, agent] of Object.entries(value.agents)) {

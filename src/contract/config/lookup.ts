@@ -1,7 +1,8 @@
 import { AgentboxError } from "../errors.js";
 import { OWNER } from "../names.js";
+import type { DailyCap } from "./model-settings.js";
 import { modelSlug } from "./model-slugs.js";
-import type { ModelConfig } from "./models.js";
+import { lacksPrice, type ModelConfig } from "./models.js";
 import type { Config } from "./schema.js";
 
 /** Someone whose repositories agentbox works on. */
@@ -10,11 +11,12 @@ export interface User {
   uid: number;
   gid: number;
   roots: string[];
+  dailyCap?: DailyCap | undefined;
 }
 
 export function findUser(config: Config, name: string): User {
   if (name !== OWNER) throw new AgentboxError("not_found", `There is no user named ${name}.`);
-  return { name, ...config.owner, roots: config.repos_root };
+  return { name, ...config.owner, roots: config.repos_root, dailyCap: config.limits.daily_cap };
 }
 
 /** The configured model that a display name stands for; any other name as it is. */
@@ -30,4 +32,11 @@ export function findModel(config: Config, name: string): ModelConfig {
   if (model) return model;
   const known = Object.keys(config.models).join(", ");
   throw new AgentboxError("unknown_model", `There is no model named ${JSON.stringify(name)}; choose one of: ${known}.`);
+}
+
+/** Refuses a limit in dollars that could not be kept on this model. */
+export function checkCostLimit(config: Config, model: string, maxCostUsd: number | undefined): void {
+  if (maxCostUsd === undefined || !lacksPrice(findModel(config, model))) return;
+  const sentence = `max_cost_usd needs a price, and model ${model} has none; add its price to the config, or use token_budget.`;
+  throw new AgentboxError("invalid_request", sentence);
 }

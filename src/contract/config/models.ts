@@ -1,4 +1,12 @@
 import { z } from "zod";
+import {
+  dailyCapSchema,
+  dropParamsSchema,
+  extraBodySchema,
+  headersSchema,
+  priceSchema,
+  variableName,
+} from "./model-settings.js";
 import { modelSlug } from "./model-slugs.js";
 import { count, filePath } from "./values.js";
 
@@ -9,6 +17,10 @@ const common = {
   description: z.string().max(500).optional(),
   context_window: count.optional(),
   max_agents: count.default(4),
+  // Responses refuses a lower limit.
+  max_output_tokens: count.min(16).optional(),
+  price: priceSchema.optional(),
+  daily_cap: dailyCapSchema.optional(),
 };
 
 const endpoint = z
@@ -19,11 +31,12 @@ const remote = {
   ...common,
   token_budget: count.default(REMOTE_TOKEN_BUDGET),
   model_name: z.string().min(1).transform(modelSlug),
-  api_key_env: z
-    .string()
-    .regex(/^[A-Za-z_]\w*$/, "must be the name of an environment variable, not the key itself")
-    .optional(),
+  api_key_env: variableName.optional(),
   api_key_file: filePath.optional(),
+  vision: z.boolean().optional(),
+  headers: headersSchema.optional(),
+  drop_params: dropParamsSchema.optional(),
+  extra_body: extraBodySchema.optional(),
 };
 
 const anthropic = z.strictObject({
@@ -37,6 +50,7 @@ const openai = z.strictObject({
   ...remote,
   endpoint,
   protocol: z.enum(["chat", "responses"]).default("chat"),
+  token_param: z.enum(["max_tokens", "max_completion_tokens"]).optional(),
 });
 
 const script = z.strictObject({
@@ -54,6 +68,24 @@ export const modelSchema = z.discriminatedUnion(
   `must be one of: ${backends.map((backend) => backend.shape.backend.value).join(", ")}`,
 );
 export type ModelConfig = z.output<typeof modelSchema>;
+
+export type RemoteModel = Extract<ModelConfig, { backend: "anthropic" | "openai" }>;
+
+export function isRemote(model: ModelConfig): model is RemoteModel {
+  return model.backend === "anthropic" || model.backend === "openai";
+}
+
+/** Whether a limit in dollars would say nothing about this model. A local one with no price is free. */
+export function lacksPrice(model: ModelConfig): boolean {
+  return isRemote(model) && !model.price;
+}
+
+/** The environment variables that hold a model's credentials. */
+export function secretVariables(model: ModelConfig): string[] {
+  if (!isRemote(model)) return [];
+  const ofHeaders = Object.values(model.headers ?? {}).flatMap((value) => (typeof value === "string" ? [] : value.env));
+  return model.api_key_env ? [model.api_key_env, ...ofHeaders] : ofHeaders;
+}
 
 export type WireProtocol = "messages" | "chat" | "responses";
 

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { SANDBOX_UID } from "../names.js";
+import { dailyCapSchema } from "./model-settings.js";
 import { modelSchema } from "./models.js";
 import { absolutePath, bytes, count, durationMs, entryName } from "./values.js";
 
@@ -49,6 +50,11 @@ const limitsSchema = z.strictObject({
   max_checks: count.default(4),
   model_request: bytes.prefault("32MiB"),
   json_depth: count.default(200),
+  model_retries: z.int().min(0).max(100).default(4),
+  retry_delay: durationMs.prefault("500ms"),
+  retry_window: durationMs.prefault("2m"),
+  /** For each user. */
+  daily_cap: dailyCapSchema.optional(),
   event_line: bytes.prefault("1MiB"),
   event_stream: bytes.prefault("50MiB"),
   unparseable: bytes.prefault("5MiB"),

@@ -1,16 +1,28 @@
-import type { WireProtocol } from "../../contract/config/models.js";
 import { errnoOf, messageOf } from "../../contract/errors.js";
 import type { GatewayProblem } from "../../contract/gateway-api.js";
 import { Fault } from "../fault.js";
 import { isObject, parseObject } from "../protocols/json.js";
-import type { Backend, UpstreamReply } from "./backend.js";
+import type { UpstreamReply } from "./backend.js";
 import { redactError } from "./keys.js";
 
 const MAX_DETAIL_CHARS = 1000;
-const OVERFLOW =
-  /prompt is too long|maximum context length|context_length_exceeded|exceed_context_size|exceeds? (the )?(available )?context/i;
+/** Each provider and server has its own words for it. */
+const OVERFLOW = new RegExp(
+  [
+    "(prompt|input) is too long",
+    "maximum (context|prompt|model) length",
+    "context_length_exceeded|exceed_context_size|context_window_exceeded",
+    "exceed(s|ed)? (the )?(model's )?(available |maximum )?context",
+    "context (length|window|size) (of only|(has been |is |was )?exceeded)",
+    "input token count.{0,40} exceeds",
+    "exceeded model token limit",
+    "reduce the length of the messages",
+    "`inputs` tokens \\+ `max_new_tokens`",
+  ].join("|"),
+  "i",
+);
 const NEVER_CONNECTED =
-  /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|UND_ERR_CONNECT_TIMEOUT)$|CERT|SSL|TLS|SIGNATURE/;
+  /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|UND_ERR_CONNECT_TIMEOUT)$|CERT|SSL|TLS|SIGNATURE|UND_ERR_PRX/;
 
 const REFUSALS: Record<number, string> = {
   401: "refused the key; check api_key_env or api_key_file",
@@ -21,7 +33,8 @@ const REFUSALS: Record<number, string> = {
 
 /** The message in an error body of any dialect. The key goes before the text is cut, so that no part of it stays. */
 function detailOf(text: string, key: string | undefined): string {
-  const body = parseObject(text);
+  // Gemini puts its error in a list.
+  const body = parseObject(text.trim().replace(/^\[(.*)]$/s, "$1"));
   const message = (isObject(body?.error) ? body.error.message : body?.error) ?? body?.message;
   return redactError(typeof message === "string" ? message : text, key).slice(0, MAX_DETAIL_CHARS);
 }
@@ -29,6 +42,14 @@ function detailOf(text: string, key: string | undefined): string {
 function overflowFault(model: string, detail: string): Fault {
   const message = `The conversation outgrew the context window of model ${model}; split the task, or check context_window.`;
   return new Fault("overflow", detail, { problem: { kind: "context_overflow", message, detail } });
+}
+
+/** In whole seconds, from either header, of which `retry-after` may hold a date. */
+function retryAfterOf(headers: UpstreamReply["headers"]): string | undefined {
+  const given = String(headers["retry-after"]);
+  const stated = /^[\d.]+$/.test(given) ? Number(given) * 1000 : Date.parse(given) - Date.now();
+  const ms = Number(headers["retry-after-ms"]) || stated;
+  return ms >= 0 && ms < 1e9 ? String(Math.ceil(ms / 1000)) : undefined;
 }
 
 /** For an answer whose status is not 200. */
@@ -42,15 +63,16 @@ export function statusFault(model: string, { status, headers, key }: UpstreamRep
     return new Fault("unavailable", message, { problem: { kind: "backend_unavailable", message, detail } });
   }
   if (status !== 429 && OVERFLOW.test(text)) return overflowFault(model, detail);
-  const retry = status === 408 || status === 409 || status === 429 || status >= 500;
+  const passing = status === 408 || status === 409 || status === 429 || status >= 500;
+  const retry = passing && headers["x-should-retry"] !== "false";
   const advice = retry ? "try again later" : "check that it supports this agent's requests";
   const message = `The server of model ${model} answered with status ${status}; ${advice}.`;
-  const retryAfter = String(headers["retry-after"]);
+  const retryAfter = retryAfterOf(headers);
   return new Fault("upstream", detail || message, {
     problem: { kind: "server", message, detail },
     upstreamStatus: status,
     retry,
-    ...(/^\d{1,6}$/.test(retryAfter) && { retryAfter }),
+    ...(retryAfter && { retryAfter }),
   });
 }
 
@@ -66,20 +88,30 @@ export function replyFault(model: string, text: string, key: string | undefined)
   });
 }
 
+/** Why no connection was made, or undefined if one was. */
+export function connectFailure(error: unknown): string | undefined {
+  const code = errnoOf(error) ?? "";
+  const proxyStatus = /^Proxy (?:response|Authentication Required) \((\d+)\)/.exec(messageOf(error))?.[1];
+  if (proxyStatus) return `the proxy answered ${proxyStatus}`;
+  const connecting = error instanceof Error && "syscall" in error && error.syscall === "connect";
+  return connecting || error instanceof AggregateError || NEVER_CONNECTED.test(code) ? code : undefined;
+}
+
+export function unreachable(model: string, cause: string): string {
+  return `The server of model ${model} cannot be reached (${cause}); check its endpoint, that it is running, and any proxy.`;
+}
+
 /** For a request that got no answer at all. */
 export function connectionFault(model: string, error: unknown, key: string | undefined): Fault {
-  const code = errnoOf(error) ?? "";
-  const connecting = error instanceof Error && "syscall" in error && error.syscall === "connect";
-  if (!connecting && !(error instanceof AggregateError) && !NEVER_CONNECTED.test(code)) {
-    return replyFault(model, messageOf(error), key);
-  }
-  const message = `The server of model ${model} cannot be reached (${code}); check its endpoint and that it is running.`;
+  const cause = connectFailure(error);
+  if (cause === undefined) return replyFault(model, messageOf(error), key);
+  const message = unreachable(model, cause);
   return new Fault("unavailable", message, { problem: { kind: "backend_unavailable", message }, retry: true });
 }
 
-export function mismatchFault({ name, protocols }: Backend, asked: WireProtocol): Fault {
-  const message = `Model ${name} speaks the ${protocols.join(" or ")} protocol, and this agent speaks ${asked}; choose another model or agent.`;
-  return new Fault("invalid", message, { problem: { kind: "backend_unavailable", message } });
+export function ignoredLimitFault(model: string, limit: number): Fault {
+  const message = `The server of model ${model} ignored the output limit of ${limit} tokens, so its reply was cut off; check the model's token_param.`;
+  return new Fault("upstream", message, { problem: { kind: "server", message }, billable: true });
 }
 
 /** For a run whose requests keep being refused. The last refusal says what kind of trouble it is. */

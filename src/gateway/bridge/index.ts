@@ -1,16 +1,24 @@
-import { Agent } from "undici";
 import { findModel } from "../../contract/config/lookup.js";
+import type { ModelConfig } from "../../contract/config/models.js";
 import type { Config } from "../../contract/config/schema.js";
-import type { Backend } from "./backend.js";
+import { adjustBody } from "./adjust-body.js";
+import type { Backend, UpstreamCall, UpstreamReply } from "./backend.js";
+import { Network } from "./network.js";
+import { type Attempts, sendPatiently } from "./patience.js";
 import { remoteBackend } from "./remote.js";
 import { scriptBackend } from "./script.js";
+
+/** What the request log is told of sending a request. */
+export interface Sending extends Attempts {
+  /** The fields that `drop_params` took out. */
+  dropped: string[];
+}
 
 /** The way to every configured model, and the connections that they share. */
 export class Bridge {
   readonly #config: Config;
   readonly #backends = new Map<string, Backend>();
-  // A cold or queued model is silent for longer than undici's five minutes. The run's deadline is the limit.
-  readonly #dispatcher = new Agent({ headersTimeout: 0, bodyTimeout: 0 });
+  readonly #network = new Network();
 
   constructor(config: Config) {
     this.#config = config;
@@ -22,16 +30,27 @@ export class Bridge {
     return backend;
   }
 
+  model(name: string): ModelConfig {
+    return findModel(this.#config, name);
+  }
+
+  /** Gives a reply with status 200, or throws a fault. */
+  send(backend: Backend, call: UpstreamCall, sending: Sending): Promise<UpstreamReply> {
+    const { body, dropped } = adjustBody(call.body, this.model(backend.name));
+    sending.dropped = dropped;
+    return sendPatiently(backend, { ...call, body }, this.#config.limits, sending);
+  }
+
   close(): Promise<void> {
-    return this.#dispatcher.destroy();
+    return this.#network.close();
   }
 
   #create(name: string): Backend {
-    const model = findModel(this.#config, name);
+    const model = this.model(name);
     switch (model.backend) {
       case "anthropic":
       case "openai":
-        return remoteBackend(name, model, this.#dispatcher);
+        return remoteBackend(name, model, this.#network);
       case "script":
         return scriptBackend(name, model);
     }

@@ -1,14 +1,11 @@
 import { AgentboxError } from "../../contract/errors.js";
 import { readTextFile } from "../../contract/text-file.js";
+import { MIN_SECRET_LENGTH, REDACTED, Secrets } from "./secrets.js";
 
 export interface KeySource {
   api_key_env?: string | undefined;
   api_key_file?: string | undefined;
 }
-
-const REDACTED = "[redacted]";
-/** Anything shorter is a placeholder such as `none`, which a model may well write by itself. */
-const MIN_SECRET_LENGTH = 12;
 
 /** Reads a model's key, if it is configured with one. A file is read every time, so that its key can be rotated. */
 export function readKey(model: string, { api_key_env: variable, api_key_file: file }: KeySource): string | undefined {
@@ -23,10 +20,7 @@ export function readKey(model: string, { api_key_env: variable, api_key_file: fi
 
 /** Takes a key out of an error's text, as it is and as JSON or a URL would spell it. */
 export function redactError(text: string, key: string | undefined): string {
-  if (!key) return text;
-  const escaped = JSON.stringify(key).slice(1, -1);
-  const spellings = new Set([key, escaped, escaped.replaceAll("/", "\\/"), encodeURIComponent(key)]);
-  return [...spellings].reduce((rest, spelling) => rest.replaceAll(spelling, REDACTED), text);
+  return key ? new Secrets([key]).redact(text) : text;
 }
 
 /** The same for a model's reply, which a placeholder key must not damage. */

@@ -1,44 +1,53 @@
-import { type Dispatcher, request } from "undici";
-import { type ModelConfig, protocolsOf } from "../../contract/config/models.js";
-import { AgentboxError } from "../../contract/errors.js";
+import { request } from "undici";
+import { protocolsOf, type RemoteModel } from "../../contract/config/models.js";
 import type { Backend, UpstreamReply } from "./backend.js";
+import { type Credentials, readCredentials } from "./credentials.js";
 import { connectionFault } from "./faults.js";
-import { readKey } from "./keys.js";
+import type { Network } from "./network.js";
+import { remoteCheck } from "./remote-check.js";
+import { redacted } from "./reply-body.js";
+import { MIN_SECRET_LENGTH, Secrets } from "./secrets.js";
 
-type RemoteModel = Extract<ModelConfig, { backend: "anthropic" | "openai" }>;
-
-const NEEDS_KEY = /^api\.(anthropic|openai)\.com$/;
 /** OpenAI's newer models refuse `max_tokens`, while Ollama silently ignores its successor. */
 const OPENAI_HOSTED = /(^|\.)(api\.openai\.com|openai\.azure\.com)$/;
 
+function headersOf(own: Record<string, string>, { headers }: Credentials): Record<string, string> {
+  const betas = [own["anthropic-beta"], headers["anthropic-beta"]].filter(Boolean).join(",");
+  const transport = { "content-type": "application/json", "accept-encoding": "identity" };
+  return { ...own, ...headers, ...(betas && { "anthropic-beta": betas }), ...transport };
+}
+
 /** A model server reached over HTTP. Redirects are not followed, as they would carry the key away. */
-export function remoteBackend(name: string, model: RemoteModel, dispatcher: Dispatcher): Backend {
+export function remoteBackend(name: string, model: RemoteModel, network: Network): Backend {
   const { hostname } = new URL(model.endpoint);
   const anthropic = model.backend === "anthropic";
+  const usualParam = OPENAI_HOSTED.test(hostname) ? "max_completion_tokens" : "max_tokens";
+  let last: { id: string; secrets: Secrets } | undefined;
+  const secretsOf = (values: string[]): Secrets => {
+    const id = values.join("\n");
+    if (last?.id !== id) last = { id, secrets: new Secrets(values) };
+    return last.secrets;
+  };
   return {
     name,
     protocols: protocolsOf(model),
     upstreamModel: model.model_name,
     contextWindow: model.context_window,
-    tokenParam: OPENAI_HOSTED.test(hostname) ? "max_completion_tokens" : "max_tokens",
-    check: (): void => {
-      if (readKey(name, model) || !NEEDS_KEY.test(hostname)) return;
-      const sentence = `Model ${name} needs a key; give it api_key_env or api_key_file in the config.`;
-      throw new AgentboxError("backend_unavailable", sentence);
-    },
+    vision: model.vision,
+    tokenParam: (anthropic ? undefined : model.token_param) ?? usualParam,
+    check: remoteCheck(name, model, network),
     send: async ({ protocol, body, headers: own, signal }): Promise<UpstreamReply> => {
-      const key = readKey(name, model);
+      const credentials = readCredentials(name, model);
+      const { key } = credentials;
       // By each vendor's custom, an OpenAI endpoint holds the version and an Anthropic one does not.
       const url = model.endpoint + (anthropic ? protocol.path : protocol.path.replace("/v1", ""));
-      const headers = {
-        ...own,
-        "content-type": "application/json",
-        "accept-encoding": "identity",
-        ...(key && (anthropic ? { "x-api-key": key } : { authorization: `Bearer ${key}` })),
-      };
+      const options = { headers: headersOf(own, credentials), dispatcher: network.dispatcherFor(hostname) };
       try {
-        const reply = await request(url, { method: "POST", headers, body, signal, dispatcher });
-        return { status: reply.statusCode, headers: reply.headers, body: reply.body, key };
+        const reply = await request(url, { method: "POST", body, signal, ...options });
+        const status = reply.statusCode;
+        const hidden = credentials.secrets.filter(({ length }) => status !== 200 || length >= MIN_SECRET_LENGTH);
+        const safe = hidden.length > 0 ? redacted(reply.body, secretsOf(hidden)) : reply.body;
+        return { status, headers: reply.headers, body: safe, key };
       } catch (error) {
         throw connectionFault(name, error, key);
       }

@@ -1,26 +1,33 @@
 import { mkdirSync, rmSync } from "node:fs";
-import { join } from "node:path";
 import type { Logger } from "pino";
+import { findModel } from "../../contract/config/lookup.js";
+import type { Config } from "../../contract/config/schema.js";
 import type { ServiceContext } from "../../shared/service.js";
+import { admit, type Ceiling, refusalBy } from "../budget/ceilings.js";
 import { chargeInFull } from "../budget/charge.js";
-import { type Claim, decide, type Ledger } from "../budget/ledger.js";
+import { highestRates, toUsd } from "../budget/cost.js";
+import { amountOf, type Claim, PER_TOKEN, type Rates } from "../budget/ledger.js";
+import { overrunProblem, withinBudget } from "../budget/overrun.js";
 import { Fault } from "../fault.js";
 import { parseObject } from "../protocols/json.js";
 import { AccountState, type RunState } from "./account-state.js";
+import type { DayBook } from "./day-book.js";
 import { LineFile } from "./line-file.js";
-import { type Grant, type JournalRecord, type Reservation, recordSchema, type Settlement } from "./records.js";
-
-export const JOURNAL_SUFFIX = ".jsonl";
-
-function budgetFault({ budget, spent }: Ledger, claim: Claim): Fault {
-  const [all, used, needed] = [budget, spent, claim.input].map((tokens) => tokens.toLocaleString("en-US"));
-  const message = `The budget of ${all} tokens cannot cover another request (${used} are used, and its prompt may take ${needed}); raise token_budget or split the task.`;
-  return new Fault("budget", message, { problem: { kind: "budget_exhausted", message } });
-}
+import {
+  type Grant,
+  type JournalRecord,
+  journalPath,
+  type Reservation,
+  recordSchema,
+  type Settlement,
+} from "./records.js";
 
 /** One invocation's budget, with the journal that carries it over a restart and the request log that mirrors it. */
 export class Account {
-  readonly state = new AccountState();
+  readonly state: AccountState;
+  readonly #invocation: string;
+  readonly #config: Config;
+  readonly #days: DayBook;
   readonly #log: Logger;
   readonly #folder: string;
   readonly #journal: LineFile;
@@ -28,10 +35,14 @@ export class Account {
   /** Requests in their order of arrival. Each says whether it has had its answer. */
   readonly #waiting = new Set<() => boolean>();
 
-  constructor(invocation: string, { layout, log }: ServiceContext) {
+  constructor(invocation: string, { config, layout, log }: ServiceContext, days: DayBook) {
+    this.state = new AccountState(days.totals);
+    this.#invocation = invocation;
+    this.#config = config;
+    this.#days = days;
     this.#log = log;
     this.#folder = layout.invocationDir(invocation);
-    this.#journal = new LineFile(join(layout.privateDir("gateway"), invocation + JOURNAL_SUFFIX));
+    this.#journal = new LineFile(journalPath(layout, invocation));
     this.#requests = new LineFile(layout.invocationFile(invocation, "requests.jsonl"));
   }
 
@@ -47,10 +58,11 @@ export class Account {
       this.state.apply(record);
       if (record.type === "settle" && --logged < 0) this.#requests.queue(record.line);
     }
-    for (const { id, run, at, claim } of [...this.state.unsettled.values()]) {
+    for (const { id, run, at, claim, rates } of [...this.state.unsettled.values()]) {
       const model = this.state.runs.get(run)?.grant.model ?? "";
       const ts = new Date(at).toISOString();
-      this.settle({ id, line: { ts, run, model, outcome: "interrupted", ...chargeInFull(claim) } });
+      const cost = rates && { cost_usd: toUsd(amountOf(claim, rates)) };
+      this.settle({ id, line: { ts, run, model, outcome: "interrupted", ...chargeInFull(claim), ...cost } });
     }
     this.#flush();
   }
@@ -66,8 +78,17 @@ export class Account {
     else this.#flush();
   }
 
+  /** All that a request of this run must fit under. */
+  ceilings(grant: Grant, now = Date.now()): Ceiling[] {
+    const { ledger, costs } = this.state;
+    const rates = this.#ratesOf(grant);
+    const own: Ceiling[] = [{ unit: "tokens", ledger, rates: PER_TOKEN }];
+    if (rates) own.push({ unit: "cost", ledger: costs, rates });
+    return [...own, ...this.#days.ceilings(grant.user, grant.model, now)];
+  }
+
   /** Resolves once the claim, perhaps with less output, is held and journalled. */
-  reserve(run: string, wanted: Claim, signal: AbortSignal): Promise<Reservation> {
+  reserve(grant: Grant, wanted: Claim, signal: AbortSignal): Promise<Reservation> {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
       const leave = (): void => {
@@ -77,13 +98,17 @@ export class Account {
         queueMicrotask(() => this.#admit());
       };
       const attempt = (): boolean => {
-        const decision = decide(this.state.ledger, wanted);
+        const at = Date.now();
+        const decision = admit(this.ceilings(grant, at), wanted);
         if (decision.verdict === "wait") return false;
         signal.removeEventListener("abort", leave);
         try {
-          if (decision.verdict !== "grant") throw budgetFault(this.state.ledger, wanted);
-          const id = this.state.lastId + 1;
-          resolve(this.#recordAhead({ type: "reserve", id, run, at: Date.now(), claim: decision.claim }));
+          if (decision.verdict === "refuse") {
+            const problem = refusalBy(decision.by, wanted);
+            throw new Fault("budget", problem.message, { problem });
+          }
+          const held = { run: grant.run, at, claim: decision.claim, rates: this.#ratesOf(grant) };
+          resolve(this.#recordAhead({ type: "reserve", id: this.state.lastId + 1, ...held }));
         } catch (error) {
           reject(error);
         }
@@ -95,23 +120,42 @@ export class Account {
     });
   }
 
-  settle(settlement: Omit<Settlement, "type">): void {
-    this.#requests.queue(settlement.line);
-    this.#recordAfter({ type: "settle", ...settlement });
-    this.#admit();
+  settle({ id, line: counted, problem }: Omit<Settlement, "type">): void {
+    const { ledger, costs } = this.state;
+    const room = { tokens: ledger.budget - ledger.spent, cost: costs.budget - costs.spent };
+    const { usage, overrun } = withinBudget(counted, room);
+    const line = { ...counted, ...usage, overrun };
+    this.#requests.queue(line);
+    this.#recordAfter({ type: "settle", id, line, problem: overrun ? overrunProblem(line.model, overrun) : problem });
+    for (const wake of [...this.#days.waiting]) wake();
   }
 
-  forget(): void {
+  /** False if the journal must stay for now, since the daily totals rest on it. */
+  forget(): boolean {
+    try {
+      this.#days.carryOver(this.#invocation, this.state.spends);
+    } catch (err) {
+      this.#log.warn({ err }, "cannot drop a journal yet");
+      return false;
+    }
     rmSync(this.#journal.path, { force: true });
     this.#flush([this.#requests]);
+    return true;
   }
 
-  #admit(): void {
+  #ratesOf({ model }: Grant): Rates | undefined {
+    const { price } = findModel(this.#config, model);
+    return price && highestRates(price);
+  }
+
+  readonly #admit = (): void => {
     for (const attempt of this.#waiting) {
-      if (!attempt()) return;
+      if (!attempt()) break;
       this.#waiting.delete(attempt);
     }
-  }
+    if (this.#waiting.size > 0) this.#days.waiting.add(this.#admit);
+    else this.#days.waiting.delete(this.#admit);
+  };
 
   #recordAhead<R extends JournalRecord>(record: R): R {
     this.#journal.append(record);

@@ -2,13 +2,16 @@ import type { IncomingHttpHeaders } from "node:http";
 import type { Logger } from "pino";
 import { isFailureKind, toAgentboxError } from "../../contract/errors.js";
 import { NO_USAGE, type Usage } from "../../contract/usage.js";
-import { gaveUpFault, mismatchFault } from "../bridge/faults.js";
-import type { Bridge } from "../bridge/index.js";
+import { gaveUpFault, ignoredLimitFault } from "../bridge/faults.js";
+import type { Bridge, Sending } from "../bridge/index.js";
+import { promptRoom } from "../budget/ceilings.js";
 import { chargeFor, UNBILLED } from "../budget/charge.js";
+import { priced } from "../budget/cost.js";
 import { InputBounds } from "../budget/input-bound.js";
 import { inputOf } from "../budget/ledger.js";
+import { LimitedMeter } from "../budget/overrun.js";
 import { Fault } from "../fault.js";
-import type { ModelRequest } from "../protocols/protocol.js";
+import { type RoutedRequest, Translator } from "../protocols/translation/index.js";
 import type { Account } from "./account.js";
 import type { RunState } from "./account-state.js";
 import type { RequestLine, Reservation } from "./records.js";
@@ -29,8 +32,8 @@ export interface RunContext {
 }
 
 /** How far a request got. */
-interface Progress {
-  request?: ModelRequest;
+interface Progress extends Sending {
+  request?: RoutedRequest;
   reservation?: Reservation;
   usage: Usage;
 }
@@ -44,10 +47,16 @@ export function toFault(thrown: unknown, log: Logger): Fault {
   return new Fault("unavailable", `The gateway cannot serve this request (${kind}).`, { problem: { kind, message } });
 }
 
-/** Takes a run's model requests through their steps: sanitise, reserve, send, relay, settle. */
+function turnsFault(turns: number): Fault {
+  const message = `The agent used all of its ${turns} turns; raise max_turns, or split the task.`;
+  return new Fault("budget", message, { problem: { kind: "max_turns", message } });
+}
+
+/** Takes a run's model requests through their steps: sanitise, translate, reserve, send, relay, settle. */
 export class Exchanges {
   readonly #context: RunContext;
   readonly #bounds = new InputBounds();
+  readonly #translator = new Translator();
   /** Past the limit, each kind of problem still reaches the meter once. */
   readonly #lateKinds = new Set<string>();
   #refusals = 0;
@@ -58,14 +67,14 @@ export class Exchanges {
 
   async serve(readJson: () => Promise<unknown>, headers: IncomingHttpHeaders, responder: Responder): Promise<void> {
     const startedAt = Date.now();
-    const progress: Progress = { usage: NO_USAGE };
+    const progress: Progress = { usage: NO_USAGE, retries: 0, turnedAway: false, dropped: [] };
     const { bridge, run, log } = this.#context;
     try {
       const { protocol } = responder;
       const backend = bridge.backend(run.grant.model);
+      if (run.turns >= (run.grant.max_turns ?? Number.POSITIVE_INFINITY)) throw turnsFault(run.turns);
       if (run.unbilled >= MAX_UNBILLED) throw gaveUpFault(backend.name, run.meter.problem);
-      if (!backend.protocols.includes(protocol.name)) throw mismatchFault(backend, protocol.name);
-      progress.request = protocol.sanitise(await readJson(), headers, backend);
+      progress.request = this.#translator.route(protocol, await readJson(), headers, backend);
       run.meter.last_request_at = Date.now();
       run.meter.in_flight++;
       const body = await this.#generate(progress.request, responder, progress).finally(() => run.meter.in_flight--);
@@ -81,32 +90,38 @@ export class Exchanges {
   }
 
   /** Gives the reply's body, unless it was streamed. */
-  async #generate(request: ModelRequest, responder: Responder, progress: Progress): Promise<string | undefined> {
+  async #generate(request: RoutedRequest, responder: Responder, progress: Progress): Promise<string | undefined> {
     const { run, account, bridge } = this.#context;
-    const { protocol, signal } = responder;
+    const { signal } = responder;
+    const protocol = request.upstream;
     const backend = bridge.backend(run.grant.model);
-    const { budget, spent } = account.state.ledger;
-    const bound = this.#bounds.of(request.prompt, budget - spent, backend.contextWindow);
-    const meter = protocol.createMeter();
+    const { price, max_output_tokens: cap = request.outputLimit } = bridge.model(backend.name);
+    const bound = this.#bounds.of(request.prompt, promptRoom(account.ceilings(run.grant)), backend.contextWindow);
     if (request.stream) responder.keepAlive();
-    const wanted = { input: bound.tokens, output: request.outputLimit };
-    progress.reservation = await account.reserve(run.grant.run, wanted, signal);
+    const wanted = { input: bound.tokens, output: Math.min(request.outputLimit, cap) };
+    progress.reservation = await account.reserve(run.grant, wanted, signal);
     const { claim } = progress.reservation;
+    const meter = new LimitedMeter(protocol.createMeter(), claim.output);
     signal.throwIfAborted();
     try {
       const inputEstimate = Math.min(request.prompt.estimate, claim.input);
-      const { headers, stream, isUnasked } = request;
+      const { headers } = request;
       const outputLimit = claim.output;
       const call = { protocol, body: request.serialise(outputLimit), headers, inputEstimate, outputLimit, signal };
-      const body = await relay(backend.name, await backend.send(call), { meter, responder, stream, isUnasked });
-      progress.usage = chargeFor(meter.reading, claim, request);
+      const body = await relay(backend.name, await bridge.send(backend, call, progress), {
+        meter,
+        responder,
+        request,
+      });
+      progress.usage = priced(chargeFor(meter.reading, claim, request), price);
       if (!progress.usage.estimated && request.keepsPromptAt(claim.output)) bound.learn?.(inputOf(progress.usage));
       return body;
     } catch (error) {
       const counted = meter.reading.outputBytes > 0 && meter.reading.reported.input_tokens !== undefined;
       const billable = signal.aborted || counted || (error instanceof Fault && error.details.billable);
-      progress.usage = billable ? chargeFor(meter.reading, claim, request) : UNBILLED;
-      throw error;
+      const used = billable && !progress.turnedAway ? chargeFor(meter.reading, claim, request) : UNBILLED;
+      progress.usage = priced(used, price);
+      throw meter.exceeded ? ignoredLimitFault(backend.name, claim.output) : error;
     }
   }
 
@@ -119,6 +134,10 @@ export class Exchanges {
       this.#lateKinds.add(problem.kind);
     }
     const granted = reservation?.claim.output;
+    const removed = {
+      ...request?.removed,
+      ...Object.fromEntries(progress.dropped.map((path) => [`field:${path}`, 1])),
+    };
     const line: RequestLine = {
       ts: new Date(startedAt).toISOString(),
       run: run.grant.run,
@@ -128,8 +147,9 @@ export class Exchanges {
       kind: problem?.kind,
       latency_ms: Date.now() - startedAt,
       ...usage,
+      retries: progress.retries || undefined,
       output_limit: granted === request?.outputLimit ? undefined : granted,
-      removed: request && Object.keys(request.removed).length > 0 ? request.removed : undefined,
+      removed: Object.keys(removed).length > 0 ? removed : undefined,
     };
     account.settle({ id: reservation?.id, line, problem });
   }

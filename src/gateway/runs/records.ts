@@ -1,6 +1,14 @@
+import { join } from "node:path";
 import { z } from "zod";
 import { gatewayApi } from "../../contract/gateway-api.js";
+import type { Layout } from "../../contract/layout.js";
 import { usageSchema } from "../../contract/usage.js";
+
+export const JOURNAL_SUFFIX = ".jsonl";
+
+export function journalPath(layout: Layout, invocation: string): string {
+  return join(layout.privateDir("gateway"), invocation + JOURNAL_SUFFIX);
+}
 
 const grantSchema = z.object(gatewayApi.open_run.request.shape);
 /** What the server allows a run. */
@@ -17,7 +25,10 @@ const requestLineSchema = z.object({
   kind: z.string().optional(),
   latency_ms: z.number().optional(),
   ...usageSchema.shape,
-  /** Present when the budget lowered it. */
+  /** What the upstream counted beyond the budget, and is left out of the charge. */
+  overrun: z.object({ tokens: z.number(), cost_usd: z.number() }).optional(),
+  retries: z.number().optional(),
+  /** Present when it was lowered. */
   output_limit: z.number().optional(),
   removed: z.record(z.string(), z.number()).optional(),
 });
@@ -33,6 +44,8 @@ export const recordSchema = z.discriminatedUnion("type", [
     run: z.string(),
     at: z.number(),
     claim: z.object({ input: z.number(), output: z.number() }),
+    /** The most that each token may cost, if the model has a price. */
+    rates: z.object({ input: z.number(), output: z.number() }).optional(),
   }),
   z.object({
     type: z.literal("settle"),
@@ -45,3 +58,13 @@ export const recordSchema = z.discriminatedUnion("type", [
 export type JournalRecord = z.output<typeof recordSchema>;
 export type Reservation = Extract<JournalRecord, { type: "reserve" }>;
 export type Settlement = Extract<JournalRecord, { type: "settle" }>;
+
+/** What an invocation spent on one model in one day. The cost is in billionths of a dollar. */
+export const daySpendSchema = z.object({
+  day: z.string(),
+  user: z.string(),
+  model: z.string(),
+  tokens: z.number(),
+  cost: z.number(),
+});
+export type DaySpend = z.output<typeof daySpendSchema>;

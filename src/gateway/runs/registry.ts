@@ -1,4 +1,5 @@
 import { readdirSync, rmSync } from "node:fs";
+import { checkCostLimit, findUser } from "../../contract/config/lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { Meter } from "../../contract/gateway-api.js";
 import { invocationIdSchema } from "../../contract/names.js";
@@ -6,9 +7,11 @@ import { NO_USAGE } from "../../contract/usage.js";
 import { KeyedMutex } from "../../shared/keyed-mutex.js";
 import type { ServiceContext } from "../../shared/service.js";
 import type { Bridge } from "../bridge/index.js";
-import { Account, JOURNAL_SUFFIX } from "./account.js";
+import { Account } from "./account.js";
 import type { RunState } from "./account-state.js";
-import type { Grant } from "./records.js";
+import type { DayBook } from "./day-book.js";
+import { Pacer } from "./pacer.js";
+import { type Grant, JOURNAL_SUFFIX } from "./records.js";
 import { RunServer } from "./run-server.js";
 
 type RunRef = Pick<Grant, "invocation" | "run">;
@@ -17,11 +20,13 @@ type RunRef = Pick<Grant, "invocation" | "run">;
 export class Registry {
   readonly #context: ServiceContext;
   readonly #bridge: Bridge;
+  readonly #days: DayBook;
   readonly #accounts = new Map<string, Account>();
   readonly #sockets = new Map<string, { invocation: string; server: RunServer }>();
   readonly #perInvocation = new KeyedMutex();
 
-  constructor(context: ServiceContext, bridge: Bridge) {
+  constructor(context: ServiceContext, bridge: Bridge, days: DayBook) {
+    this.#days = days;
     this.#context = context;
     this.#bridge = bridge;
   }
@@ -43,6 +48,8 @@ export class Registry {
   openRun(grant: Grant): Promise<void> {
     return this.#perInvocation.run(grant.invocation, async () => {
       this.#bridge.backend(grant.model);
+      findUser(this.#context.config, grant.user);
+      checkCostLimit(this.#context.config, grant.model, grant.max_cost_usd);
       if (this.#belongsToAnother(grant)) {
         throw new AgentboxError("wrong_state", `Run ${grant.run} belongs to another invocation.`);
       }
@@ -69,10 +76,9 @@ export class Registry {
 
   forgetInvocation(invocation: string): Promise<void> {
     return this.#perInvocation.run(invocation, async () => {
-      const account = this.#accounts.get(invocation) ?? new Account(invocation, this.#context);
+      const account = this.#accounts.get(invocation) ?? new Account(invocation, this.#context, this.#days);
       for (const run of account.state.runs.keys()) await this.#closeRun({ invocation, run });
-      account.forget();
-      this.#accounts.delete(invocation);
+      if (account.forget()) this.#accounts.delete(invocation);
     });
   }
 
@@ -84,7 +90,7 @@ export class Registry {
   #account(invocation: string): Account {
     const known = this.#accounts.get(invocation);
     if (known) return known;
-    const account = new Account(invocation, this.#context);
+    const account = new Account(invocation, this.#context, this.#days);
     account.recover();
     this.#accounts.set(invocation, account);
     return account;
@@ -96,7 +102,8 @@ export class Registry {
 
   async #listen(account: Account, run: RunState): Promise<void> {
     const { config, layout, log } = this.#context;
-    const server = new RunServer({ run, account, bridge: this.#bridge, log }, config.limits);
+    const pacer = new Pacer(() => this.#sockets.size > 1);
+    const server = new RunServer({ run, account, bridge: this.#bridge, log }, config.limits, pacer);
     await server.listen(layout.modelSocket(run.grant.run));
     this.#sockets.set(run.grant.run, { invocation: run.grant.invocation, server });
   }

@@ -3,7 +3,9 @@ import { formatBytes } from "../../contract/units.js";
 import { Fault } from "../fault.js";
 
 /** Strings, brackets and commas. Parsing millions would stall every task, and no real request comes near this. */
-const MAX_MARKS = 1_000_000;
+const MAX_MARKS = 300_000;
+/** Each costs time and memory, however small it is. */
+const MAX_CHUNKS = 50_000;
 
 const [QUOTE, BACKSLASH, COMMA, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\,[]{}');
 
@@ -22,6 +24,10 @@ export function readBody(
       try {
         size += chunk.length;
         if (size > maxBytes) throw tooLarge();
+        if (chunks.length >= MAX_CHUNKS) {
+          request.pause();
+          throw new Fault("invalid", "The request comes in too many pieces.");
+        }
         onBytes(chunk.length);
         chunks.push(chunk);
       } catch (error) {

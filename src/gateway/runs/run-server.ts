@@ -8,12 +8,15 @@ import { ensureDir } from "../../shared/files.js";
 import { Fault } from "../fault.js";
 import { findRoute, modelList, NO_SUCH_ROUTE, type Route } from "../protocols/index.js";
 import { Exchanges, type RunContext, toFault } from "./exchange.js";
+import type { Pacer } from "./pacer.js";
 import type { Grant } from "./records.js";
 import { parseBody, readBody } from "./request-body.js";
 import { Responder } from "./responder.js";
 
 const MAX_CONNECTIONS = 128;
 const MAX_REQUESTS = 64;
+/** With those that wait to be refused. A connection that pipelines more is dropped. */
+const MAX_UNANSWERED = 256;
 /** The bodies of a run's open requests may together be this many times the size limit for one. */
 const MAX_BODIES = 2;
 /** These bound how long a request takes to arrive, never its reply. An idle connection may stay. */
@@ -38,19 +41,23 @@ export class RunServer {
   readonly #context: RunContext;
   readonly #limits: Limits;
   readonly #exchanges: Exchanges;
+  readonly #pacer: Pacer;
   readonly #server: Server;
   readonly #active = new Map<Responder, Promise<void>>();
   #bodyBytes = 0;
 
-  constructor(context: RunContext, limits: Limits) {
+  constructor(context: RunContext, limits: Limits, pacer: Pacer) {
+    this.#pacer = pacer;
     this.#context = context;
     this.#limits = limits;
     this.#exchanges = new Exchanges(context);
     this.#server = createServer(TIMEOUTS, (request, response) => {
+      if (this.#active.size >= MAX_UNANSWERED) request.socket.destroy();
+      if (request.socket.destroyed) return;
       const route = findRoute(request.method, request.url);
       const responder = new Responder(response, route.protocol);
       const served = this.#serve(request, route, responder)
-        .catch((error) => responder.fail(toFault(error, context.log)))
+        .catch((error) => this.#refuse(error, responder))
         .finally(() => this.#active.delete(responder));
       this.#active.set(responder, served);
     });
@@ -74,12 +81,20 @@ export class RunServer {
     await Promise.all(this.#active.values());
   }
 
+  /** A refusal takes its turn too, or a loop of them would cost the agent nothing. */
+  async #refuse(error: unknown, responder: Responder): Promise<void> {
+    await this.#pacer.turn(responder.signal).catch(() => {});
+    if (!responder.signal.aborted) responder.fail(toFault(error, this.#context.log));
+  }
+
   async #serve(request: IncomingMessage, { protocol, action }: Route, responder: Responder): Promise<void> {
     if (action === "unknown") throw new Fault("not_found", NO_SUCH_ROUTE);
     const { run, bridge } = this.#context;
     authorise(request.headers, run.grant);
-    if (action === "models")
+    if (action === "models") {
+      await this.#pacer.turn(responder.signal);
       return responder.sendJson(JSON.stringify(modelList(bridge.backend(run.grant.model).upstreamModel)));
+    }
     if (this.#active.size >= MAX_REQUESTS) throw busy();
 
     const { model_request: maxBytes, json_depth: maxDepth } = this.#limits;
@@ -89,7 +104,10 @@ export class RunServer {
       held += bytes;
       this.#bodyBytes += bytes;
     };
-    const readJson = async (): Promise<unknown> => parseBody(await readBody(request, maxBytes, hold), maxDepth);
+    const readJson = async (): Promise<unknown> => {
+      const body = await readBody(request, maxBytes, hold).finally(() => this.#pacer.turn(responder.signal));
+      return parseBody(body, maxDepth);
+    };
     try {
       if (action === "count") responder.sendJson(JSON.stringify(protocol.count?.answer(await readJson())));
       else await this.#exchanges.serve(readJson, request.headers, responder);

@@ -1,5 +1,5 @@
 import { findAgent } from "../../agents/index.js";
-import { findModel, resolveModelName } from "../../contract/config/lookup.js";
+import { checkCostLimit, findModel, resolveModelName } from "../../contract/config/lookup.js";
 import type { Config, Limits } from "../../contract/config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { CheckRequest, ContinueRequest, StartRequest } from "../../contract/requests.js";
@@ -27,6 +27,11 @@ function tokenBudget(config: Config, model: string, asked: number | undefined, i
   return asked;
 }
 
+function costLimit(config: Config, model: string, usd: number | undefined): number | undefined {
+  checkCostLimit(config, model, usd);
+  return usd;
+}
+
 export function checkPromptSize(prompt: string, { prompt: maxBytes }: Limits): void {
   const bytes = Buffer.byteLength(prompt);
   if (bytes > maxBytes) {
@@ -48,6 +53,7 @@ export function agentJob(config: Config, request: Omit<StartRequest, "prompt" | 
     timeoutMs: timeoutMs(request.timeout, limits.timeout, limits),
     maxTurns: request.max_turns ?? limits.max_turns,
     tokenBudget: tokenBudget(config, model, request.token_budget),
+    maxCostUsd: costLimit(config, model, request.max_cost_usd),
     useGuide: request.use_executor_guide ?? true,
     effort: request.reasoning_effort,
     schema: request.json_schema && JSON.stringify(request.json_schema),
@@ -68,6 +74,7 @@ export function followUpJob(config: Config, last: AgentJob, request: ContinueReq
     timeoutMs: timeoutMs(request.timeout, last.timeoutMs, limits),
     maxTurns: request.max_turns ?? last.maxTurns,
     tokenBudget: tokenBudget(config, last.model, request.token_budget, last.tokenBudget),
+    maxCostUsd: costLimit(config, last.model, request.max_cost_usd ?? last.maxCostUsd),
   };
 }
 

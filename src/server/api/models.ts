@@ -12,6 +12,8 @@ export function listModels({ config, scheduler }: ServerContext): ModelList {
       queue: queued,
       token_budget: model.token_budget,
       context_window: model.context_window,
+      price: model.price,
+      daily_cap: model.daily_cap,
     };
     return [name, info];
   });

@@ -1,12 +1,15 @@
 import { randomBytes } from "node:crypto";
 import { readFile } from "node:fs/promises";
-import { findAgent } from "../../agents/index.js";
+import { builtInAgent, findAgent } from "../../agents/index.js";
 import type { FailureKind } from "../../contract/errors.js";
 import { ensureDir, writeFileDurably } from "../../shared/files.js";
 import { claimOf } from "../scheduler/pools.js";
 import type { Run, RunPhase } from "../store/records.js";
 import { addWarnings, conversationRef, type Drive, enterPhase, failureOf, persist } from "./drive.js";
 import { untilRoom, withRoom } from "./room.js";
+
+/** No built-in agent's first request is smaller, in bytes, and the gateway reserves a token for each. */
+const FIRST_PROMPT_TOKENS = 10_000;
 
 /** Runs a phase in which no sandbox exists yet, so that a failure or a cancel simply ends the run. */
 async function attempt(
@@ -48,7 +51,10 @@ export function queue(drive: Drive, run: Run): Promise<Run> {
 
 export function readyBackend(drive: Drive, run: Run): Promise<Run> {
   return attempt(drive, run, { next: "prepare", failsAs: "backend_unavailable" }, async () => {
-    if (run.job.type === "agent") await drive.gateway("check_model", { model: run.job.model }, drive.halt);
+    if (run.job.type !== "agent") return;
+    const { agent, model } = run.job;
+    const prompt_tokens = builtInAgent(agent) ? FIRST_PROMPT_TOKENS : 0;
+    await drive.gateway("check_model", { model, user: conversationRef(drive).user, prompt_tokens }, drive.halt);
   });
 }
 

@@ -24,6 +24,7 @@ async function start(drive: Drive, { id: run, job, session, token = "" }: Run): 
     model: job.model,
     token_sha256: createHash("sha256").update(token).digest("hex"),
     token_budget: job.tokenBudget,
+    max_cost_usd: job.maxCostUsd,
     max_turns: builtInAgent(job.agent)?.lacksTurnLimit ? job.maxTurns : undefined,
     expires_at: Date.now() + job.timeoutMs + drive.config.limits.kill_grace + TOKEN_MARGIN_MS,
   };

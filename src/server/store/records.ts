@@ -31,6 +31,7 @@ export interface AgentJob {
   timeoutMs: number;
   maxTurns: number;
   tokenBudget: number;
+  maxCostUsd?: number | undefined;
   useGuide: boolean;
   effort?: string | undefined;
   /** The JSON Schema of the answer, as text. */

@@ -36,21 +36,35 @@ export async function prepare({ limits = {}, models = {}, ...script } = {}) {
     return join(dir, name);
   };
   const remote = { backend: "anthropic", endpoint: upstream.url, model_name: "pinned", api_key_file: file("key", KEY) };
-  const all = { remote, scripted: { backend: "script", script: "turns.yaml" }, ...models };
+  const all = { remote, scripted: { backend: "script", script: "turns.yaml" } };
+  Object.assign(all, typeof models === "function" ? models(upstream, remote) : models);
   for (const protocol of ["chat", "responses"]) {
     all[protocol] = { ...remote, backend: "openai", endpoint: `${upstream.url}/v1`, protocol };
     all[`${protocol}-small`] = { ...all[protocol], api_key_file: undefined, context_window: 8192 };
   }
-  const settings = { data_dir: join(dir, "data"), repos_root: [dir], limits, models: all };
+  const settings = {
+    data_dir: join(dir, "data"),
+    repos_root: [dir],
+    limits: { model_retries: 0, ...limits },
+    models: all,
+  };
   const config = loadConfig(file("agentbox.yaml", JSON.stringify(settings)), {});
   const layout = layoutOf(config.data_dir);
   const api = createRpcClient(gatewayApi, "gateway", layout.controlSocket("gateway"));
 
-  async function open({ model = "remote", token_budget = 1_000_000, invocation = randomUUID() } = {}) {
+  async function open({ model = "remote", token_budget = 1_000_000, invocation = randomUUID(), ...more } = {}) {
     const token = randomBytes(16).toString("hex");
     const ref = { invocation, run: randomBytes(6).toString("hex") };
     const token_sha256 = createHash("sha256").update(token).digest("hex");
-    const grant = { ...ref, user: "owner", model, token_sha256, token_budget, expires_at: Date.now() + 600_000 };
+    const grant = {
+      ...ref,
+      user: "owner",
+      model,
+      token_sha256,
+      token_budget,
+      expires_at: Date.now() + 600_000,
+      ...more,
+    };
     await api("open_run", grant);
     const socketPath = layout.modelSocket(ref.run);
     const begin = (body, { path = "/v1/messages?beta=true", method = "POST", headers = {}, signal } = {}) =>

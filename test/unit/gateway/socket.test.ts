@@ -67,7 +67,7 @@ test("malformed, oversized and deeply nested requests are refused with their cau
     [ask({ messages: [{ role: "tool", content: "x" }] }), 400, "messages.0"],
     [ask({ max_tokens: -5 }), 400, "max_tokens"],
     [`["\\\\",${"[".repeat(100_000)}`, 400, "20 levels"],
-    [`[${"[],".repeat(400_000)}0]`, 400, "too many"],
+    [`[${"[],".repeat(110_000)}0]`, 400, "too many"],
     [ask({ system: "x".repeat(2_100_000) }), 413, "2 MiB"],
   ]) {
     expect(await run.post(body)).toMatchObject({ status, text: expect.stringContaining(cause) });
@@ -108,7 +108,7 @@ test("connections past the limit are dropped", async () => {
 test("check_model names the key or script that is wrong", async () => {
   const remote = { backend: "anthropic", model_name: "x" };
   const { api, file, upstream } = await setUp({
-    models: { byEnv: { ...remote, api_key_env: "GATEWAY_TEST_KEY" }, keyless: remote },
+    models: ({ url }) => ({ byEnv: { ...remote, endpoint: url, api_key_env: "GATEWAY_TEST_KEY" }, keyless: remote }),
   });
   const check = (model) => api("check_model", { model });
   const fails = (model, words) =>

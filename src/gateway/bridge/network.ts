@@ -1,0 +1,37 @@
+import { Agent, type Dispatcher, EnvHttpProxyAgent } from "undici";
+import { AgentboxError } from "../../contract/errors.js";
+
+/** A cold or queued model is silent for longer than undici's five minutes. The run's deadline is the limit. */
+const NO_TIMEOUTS = { headersTimeout: 0, bodyTimeout: 0 };
+const LOOPBACK = /^((.+\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])$/;
+
+function proxyIn(variable: string): string {
+  const value = (process.env[variable.toLowerCase()] || process.env[variable] || "").trim();
+  // curl takes a bare host and port, so people write them.
+  const url = value && !value.includes("://") ? `http://${value}` : value;
+  if (!url || (/^(https?|socks5?):/i.test(url) && URL.canParse(url))) return url;
+  // The value may hold a password.
+  throw new AgentboxError("backend_unavailable", `${variable} is not a proxy's URL; correct it and restart agentbox.`);
+}
+
+/** The connections to model servers: through the proxy that the environment names, except to this host itself. */
+export class Network {
+  readonly #direct = new Agent(NO_TIMEOUTS);
+  #proxied: Dispatcher | undefined;
+
+  dispatcherFor(hostname: string): Dispatcher {
+    if (LOOPBACK.test(hostname)) return this.#direct;
+    this.#proxied ??= new EnvHttpProxyAgent({
+      ...NO_TIMEOUTS,
+      httpProxy: proxyIn("HTTP_PROXY"),
+      httpsProxy: proxyIn("HTTPS_PROXY"),
+      // Most proxies tunnel only to port 443, so plain HTTP is forwarded instead.
+      proxyTunnel: false,
+    });
+    return this.#proxied;
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.#direct.destroy(), this.#proxied?.destroy()]);
+  }
+}

@@ -37,5 +37,5 @@ export async function* redacted(body: Body, secrets: Secrets): AsyncGenerator<Ui
     throw error;
   }
   const rest = splitter.push(Buffer.from("\0\n\n")).join("").slice(0, -"\0\n\n".length);
-  yield Buffer.from(redactor.flush() + secrets.redact(rest));
+  yield Buffer.from(redactor.push(rest) + redactor.flush());
 }

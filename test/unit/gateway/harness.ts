@@ -107,3 +107,11 @@ export async function setUp(options) {
   };
   return { ...prepared, logged, restart };
 }
+
+export function deferred() {
+  let resolve;
+  const promise = new Promise((settle) => {
+    resolve = settle;
+  });
+  return { promise, resolve };
+}

@@ -28,9 +28,29 @@ const meterSchema = z.object({
 });
 export type Meter = z.output<typeof meterSchema>;
 
+const modelRef = z.strictObject({ model: z.string() });
+
+export const probeSchema = z.object({
+  /** Whether the model answered with a well-formed call of the tool that it was told to call. */
+  calls_tools: z.boolean(),
+  /** Our own sentence on what happened, which says what to change. */
+  finding: z.string(),
+  /** What the model or its server said instead of a call. Bounded and untrusted. */
+  detail: z.string().optional(),
+  /** In tokens. Absent when neither the server nor the config says. */
+  context_window: z.number().optional(),
+  /** `server` when the model's server reported the window, `config` when only the config has one. */
+  window_source: z.enum(["server", "config"]).optional(),
+});
+export type Probe = z.output<typeof probeSchema>;
+
 /** What the server asks of the gateway. Every call is safe to repeat, also across a restart of either side. */
 export const gatewayApi = {
-  /** Fails as `backend_unavailable` or `daily_cap`, naming the cause, when the model cannot serve a task. */
+  /**
+   * Fails as `backend_unavailable` or `daily_cap`, naming the cause, when the model cannot serve a task. For vLLM it is
+   * one health check. For Ollama it pulls, sets the window and loads, which may take up to `load_timeout`; calls for
+   * one model share that work.
+   */
   check_model: {
     request: z.strictObject({
       model: z.string(),
@@ -41,6 +61,23 @@ export const gatewayApi = {
     }),
     response: done,
   },
+  /** What a `check_model` that is under way is doing, such as a pull's progress. */
+  model_progress: { request: modelRef, response: z.object({ message: z.string().optional() }) },
+  /** Sends one small request, outside any budget. A local model must be loaded first. */
+  probe_model: { request: modelRef, response: probeSchema },
+  /** What is in memory on this model's Ollama server. One that refuses connections has nothing loaded. */
+  ollama_loaded: {
+    request: modelRef,
+    response: z.object({
+      /** `name` is Ollama's. `ours` says that agentbox loaded it, and `model` is its name in the config, if it has one. */
+      loaded: z.array(z.object({ name: z.string(), ours: z.boolean(), model: z.string().optional() })),
+    }),
+  },
+  /**
+   * Unloads our models from this model's Ollama server, or `all` that it has loaded, or with `only` this model alone.
+   * It ends their pulls and loads too, and answers once the server confirms that they are gone.
+   */
+  ollama_unload: { request: modelRef.extend({ all: z.boolean(), only: z.boolean().optional() }), response: done },
   /** Opens the run's socket. A repeat moves `expires_at` and keeps the meter. */
   open_run: {
     request: runRef.extend({

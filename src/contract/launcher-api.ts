@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { backendApi } from "./backend-api.js";
 import {
   agentBranchSchema,
   commitIdSchema,
@@ -200,5 +201,5 @@ export const workspaceApi = {
  * What the server asks of the launcher: names and ids, never a container's spec. Every call is safe to repeat,
  * also across a restart of either side, and fails as `engine_unavailable` while Docker does not answer.
  */
-export const launcherApi = { ...sandboxApi, ...workspaceApi } as const;
+export const launcherApi = { ...sandboxApi, ...workspaceApi, ...backendApi } as const;
 export type LauncherApi = typeof launcherApi;

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { join } from "node:path";
 
 export const MAX_SOCKET_PATH_BYTES = 107;
@@ -24,12 +25,20 @@ export interface Layout {
   socketsDir: string;
   socketDir(run: string): string;
   modelSocket(run: string): string;
+  backendsDir: string;
+  /** Where a vLLM model listens. Never longer than a `modelSocket`. */
+  backendSocket(model: string): string;
   runsDir: string;
   runDir(run: string): string;
   runFile(run: string, file: RunFile): string;
   invocationsDir: string;
   invocationDir(invocation: string): string;
   invocationFile(invocation: string, file: InvocationFile): string;
+}
+
+/** Stands for a model's name in a socket's path or a container's name, where the name itself may not fit. */
+export function backendId(model: string): string {
+  return createHash("sha256").update(model).digest("hex").slice(0, 12);
 }
 
 export function layoutOf(dataDir: string): Layout {
@@ -44,6 +53,8 @@ export function layoutOf(dataDir: string): Layout {
     socketsDir: at("sockets"),
     socketDir: (run) => at("sockets", run),
     modelSocket: (run) => at("sockets", run, "llm.sock"),
+    backendsDir: at("backends"),
+    backendSocket: (model) => at("backends", backendId(model), "v.sock"),
     runsDir: at("runs"),
     runDir: (run) => at("runs", run),
     runFile: (run, file) => at("runs", run, file),

@@ -7,7 +7,7 @@ import { readTextFile } from "../text-file.js";
 import { validate } from "../validate.js";
 import { parseYaml, type YamlFile } from "../yaml-file.js";
 import { type Environment, locateConfig, xdgFolder } from "./locate.js";
-import { lacksPrice, type ModelConfig } from "./models.js";
+import { isRemote, lacksPrice, type ModelConfig, ollamaServerOf } from "./models.js";
 import { type Config, type ConfigFile, configFileSchema, reposRootSchema } from "./schema.js";
 import { absolutePath, resolvePath } from "./values.js";
 
@@ -26,7 +26,27 @@ function pathFromVariable(name: string, value: string, schema: z.ZodType<string>
 
 function withResolvedFiles(model: ModelConfig, configDir: string): ModelConfig {
   if (model.backend === "script") return { ...model, script: resolvePath(model.script, configDir) };
+  if (model.backend === "vllm" && model.hub_token_file) {
+    return { ...model, hub_token_file: resolvePath(model.hub_token_file, configDir) };
+  }
+  if (!isRemote(model)) return model;
   return model.api_key_file ? { ...model, api_key_file: resolvePath(model.api_key_file, configDir) } : model;
+}
+
+function checkGpus({ value, errorAt }: YamlFile<ConfigFile>): void {
+  const servers = new Map<string, { name: string; gpus: string }>();
+  for (const [name, model] of Object.entries(value.models)) {
+    if (model.backend === "vllm" && model.gpus && model.gpu_count) {
+      throw errorAt({ path: ["models", name, "gpu_count"], problem: "cannot be set together with gpus" });
+    }
+    if (model.backend !== "ollama") continue;
+    const gpus = model.gpus.join(", ");
+    const first = servers.get(ollamaServerOf(model)) ?? { name, gpus };
+    servers.set(ollamaServerOf(model), first);
+    if (first.gpus === gpus) continue;
+    const problem = `must be [${first.gpus}], as for model ${first.name}, since one Ollama server runs both`;
+    throw errorAt({ path: ["models", name, "gpus"], problem });
+  }
 }
 
 function checkEntries({ value, errorAt }: YamlFile<ConfigFile>): void {
@@ -34,7 +54,7 @@ function checkEntries({ value, errorAt }: YamlFile<ConfigFile>): void {
     throw errorAt({ path: ["default_model"], problem: `must be one of: ${Object.keys(value.models).join(", ")}` });
   }
   for (const [name, model] of Object.entries(value.models)) {
-    if (model.backend !== "script" && model.api_key_env && model.api_key_file) {
+    if (isRemote(model) && model.api_key_env && model.api_key_file) {
       throw errorAt({ path: ["models", name, "api_key_file"], problem: "cannot be set together with api_key_env" });
     }
     if (lacksPrice(model) && (model.daily_cap?.cost_usd || value.limits.daily_cap?.cost_usd)) {
@@ -64,6 +84,7 @@ export function parseConfig(text: string, file: string, env: Environment): Confi
   const yaml = parseYaml(text, configFileSchema, { name: file, code: "invalid_config" });
   const { value, errorAt } = yaml;
   checkEntries(yaml);
+  checkGpus(yaml);
 
   const dataDir = env.AGENTBOX_DATA
     ? pathFromVariable("AGENTBOX_DATA", env.AGENTBOX_DATA, absolutePath)

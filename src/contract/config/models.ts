@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { ollamaSettings, vllmSettings } from "./local-models.js";
 import {
   dailyCapSchema,
   dropParamsSchema,
@@ -60,7 +61,19 @@ const script = z.strictObject({
   script: filePath,
 });
 
-const backends = [anthropic, openai, script] as const;
+const local = { ...common, token_budget: count.default(LOCAL_TOKEN_BUDGET), vision: z.boolean().optional() };
+
+const vllm = z.strictObject({ backend: z.literal("vllm"), ...local, ...vllmSettings });
+
+const ollama = z.strictObject({
+  backend: z.literal("ollama"),
+  ...local,
+  ...ollamaSettings,
+  // People copy the address that they gave an OpenAI client.
+  endpoint: endpoint.transform((url) => url.replace(/\/v1$/, "")).default("http://127.0.0.1:11434"),
+});
+
+const backends = [anthropic, openai, vllm, ollama, script] as const;
 
 export const modelSchema = z.discriminatedUnion(
   "backend",
@@ -73,6 +86,25 @@ export type RemoteModel = Extract<ModelConfig, { backend: "anthropic" | "openai"
 
 export function isRemote(model: ModelConfig): model is RemoteModel {
   return model.backend === "anthropic" || model.backend === "openai";
+}
+
+export type VllmModel = Extract<ModelConfig, { backend: "vllm" }>;
+export type OllamaModel = Extract<ModelConfig, { backend: "ollama" }>;
+export type LocalModel = VllmModel | OllamaModel;
+
+/** Whether agentbox loads and unloads this model. */
+export function isLocal(model: ModelConfig): model is LocalModel {
+  return model.backend === "vllm" || model.backend === "ollama";
+}
+
+/** The GPUs that a model runs on: all of `devices`, which may be none, or any `count` of the host's. */
+export function gpusWanted(model: LocalModel): { devices: number[] } | { count: number } {
+  return model.backend === "vllm" && model.gpu_count ? { count: model.gpu_count } : { devices: model.gpus ?? [0] };
+}
+
+/** The same text for every model of one Ollama server, however its address is spelt. */
+export function ollamaServerOf({ endpoint }: OllamaModel): string {
+  return new URL(endpoint).href.replace(/\/\/(localhost|0\.0\.0\.0|\[::1\])(?=[:/])/, "//127.0.0.1").replace(/\/$/, "");
 }
 
 /** Whether a limit in dollars would say nothing about this model. A local one with no price is free. */
@@ -95,7 +127,10 @@ export function protocolsOf(model: ModelConfig): WireProtocol[] {
     case "anthropic":
       return ["messages"];
     case "openai":
+    case "vllm":
       return [model.protocol];
+    case "ollama":
+      return ["chat"];
     case "script":
       return ["messages", "chat", "responses"];
   }

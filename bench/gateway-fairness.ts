@@ -16,12 +16,16 @@ const keys = (count) => JSON.stringify(Object.fromEntries(Array.from({ length: c
 const FLOODS = {
   malformed: () => `["${"x".repeat(30_000_000)}",`,
   oversized: () => "x".repeat(34_000_000),
+  "never-ending": () => "x".repeat(100_000_000),
   "deeply nested": () => "[".repeat(1_000_000),
   "many keys": () => keys(140_000),
   "tiny and invalid": () => "{",
 };
 
-async function openRun(stack) {
+/** A refused upload breaks its connection after the request has ended. */
+const ignore = () => {};
+
+async function openRun(stack, headers = {}) {
   const layout = layoutOf(stack.dataDir);
   const [token, run] = [randomUUID(), randomBytes(6).toString("hex")];
   const token_sha256 = createHash("sha256").update(token).digest("hex");
@@ -29,11 +33,12 @@ async function openRun(stack) {
   const gateway = { connection: { socketPath: layout.controlSocket("gateway") }, unreachable: () => "no gateway" };
   await call(gateway, "open_run", { ...grant, expires_at: Date.now() + 600_000 });
   const target = { socketPath: layout.modelSocket(run), method: "POST", path: "/v1/messages" };
-  const options = { ...target, agent: new Agent({ keepAlive: true }), headers: { "x-api-key": token } };
+  const options = { ...target, agent: new Agent({ keepAlive: true }), headers: { "x-api-key": token, ...headers } };
   return (body) =>
     new Promise((resolve) => {
       request(options, (reply) => reply.resume().on("close", () => resolve(reply.statusCode)))
         .on("error", resolve)
+        .on("socket", (socket) => socket.off("error", ignore).on("error", ignore))
         .end(body);
     });
 }
@@ -61,7 +66,8 @@ export default async function run() {
     const usualMs = percentile(await latenciesMs(quiet), 0.5);
     const figures = [{ name: "alone: median", value: usualMs, unit: "ms" }];
     for (const [name, make] of Object.entries(FLOODS)) {
-      const [post, body] = [await openRun(stack), Buffer.from(make())];
+      const framing = name === "never-ending" ? { "transfer-encoding": "chunked" } : {};
+      const [post, body] = [await openRun(stack, framing), Buffer.from(make())];
       let flooding = true;
       const flooders = Array.from({ length: FLOODERS }, async () => {
         while (flooding) await post(body);

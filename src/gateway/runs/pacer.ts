@@ -1,9 +1,13 @@
+import { MIB } from "../../contract/units.js";
+
 /** The part of the event loop's time that one run may take while others are open. */
 const SHARE = 0.2;
 /** What it may take at a stretch before that applies. */
 const BURST_MS = 50;
 /** Receiving and answering a request, which happens outside its turn. */
 const OVERHEAD_MS = 0.2;
+/** Likewise for its bytes, also those that are thrown away. */
+const READING_MS_PER_MIB = 1.5;
 
 function cpuMs(): number {
   const { user, system } = process.cpuUsage();
@@ -40,6 +44,14 @@ export class Pacer {
     });
   }
 
+  countBytes(bytes: number): void {
+    this.#charge((bytes / MIB) * READING_MS_PER_MIB, performance.now());
+  }
+
+  #charge(tookMs: number, startedAt: number): void {
+    if (this.#contended()) this.#paidAt = Math.max(this.#paidAt, startedAt) + tookMs / SHARE;
+  }
+
   #schedule(): void {
     this.#running = this.#queue.size > 0;
     if (!this.#running) return;
@@ -59,7 +71,7 @@ export class Pacer {
     setImmediate(() => {
       // The clock also runs while the host is busy elsewhere, and CPU time includes other threads.
       const tookMs = Math.min(performance.now() - startedAt, cpuMs() - cpuBefore) + OVERHEAD_MS;
-      if (this.#contended()) this.#paidAt = Math.max(this.#paidAt, startedAt) + tookMs / SHARE;
+      this.#charge(tookMs, startedAt);
       this.#schedule();
     });
   }

@@ -23,10 +23,10 @@ export function readBody(
     const take = (chunk: Buffer): void => {
       try {
         size += chunk.length;
-        if (size > maxBytes) throw tooLarge();
-        if (chunks.length >= MAX_CHUNKS) {
+        if (size > maxBytes || chunks.length >= MAX_CHUNKS) {
+          // It may never end, so the rest is not even read.
           request.pause();
-          throw new Fault("invalid", "The request comes in too many pieces.");
+          throw size > maxBytes ? tooLarge() : new Fault("invalid", "The request comes in too many pieces.");
         }
         onBytes(chunk.length);
         chunks.push(chunk);

@@ -54,6 +54,7 @@ export class RunServer {
     this.#server = createServer(TIMEOUTS, (request, response) => {
       if (this.#active.size >= MAX_UNANSWERED) request.socket.destroy();
       if (request.socket.destroyed) return;
+      pacer.countBytes(Math.min(Number(request.headers["content-length"]) || 0, limits.model_request));
       const route = findRoute(request.method, request.url);
       const responder = new Responder(response, route.protocol);
       const served = this.#serve(request, route, responder)
@@ -101,6 +102,7 @@ export class RunServer {
     let held = 0;
     const hold = (bytes: number): void => {
       if (this.#bodyBytes + bytes > MAX_BODIES * maxBytes) throw busy();
+      if (!request.headers["content-length"]) this.#pacer.countBytes(bytes);
       held += bytes;
       this.#bodyBytes += bytes;
     };

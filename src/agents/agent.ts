@@ -1,4 +1,4 @@
-import type { ModelConfig, WireProtocol } from "../contract/config/models.js";
+import type { ModelConfig } from "../contract/config/models.js";
 import type { FailureKind } from "../contract/errors.js";
 import type { Skill } from "../contract/skill.js";
 
@@ -46,8 +46,6 @@ export interface Reading {
 
 /** One agent CLI: what it can do, how to launch it and how to read what it prints. All of it is pure. */
 export interface Agent {
-  /** What it can speak to the gateway, the best first. Absent where that is not known. */
-  protocols?: WireProtocol[];
   /** The values of `reasoning_effort` that it takes on this model. */
   efforts(model: ModelConfig): string[];
   /** Set for a CLI that has no turn limit of its own, so that the gateway must keep one. */

@@ -51,7 +51,6 @@ function launch(options: LaunchOptions): Launch {
 }
 
 export const antigravity: Agent = {
-  protocols: ["chat"],
   efforts,
   lacksTurnLimit: true,
   launch,

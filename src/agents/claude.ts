@@ -32,7 +32,7 @@ function claudeName(model: ModelConfig): string | undefined {
   return "model_name" in model && /claude/i.test(model.model_name) ? model.model_name : undefined;
 }
 
-function modelEnv(model: ModelConfig): Record<string, string> {
+function modelEnv(model: ModelConfig, effort: string | undefined): Record<string, string> {
   if (claudeName(model)) {
     return {
       ...(model.context_window && { CLAUDE_CODE_MAX_CONTEXT_TOKENS: `${model.context_window}` }),
@@ -45,6 +45,8 @@ function modelEnv(model: ModelConfig): Record<string, string> {
     CLAUDE_CODE_MAX_CONTEXT_TOKENS: `${window}`,
     CLAUDE_CODE_MAX_OUTPUT_TOKENS: `${outputLimit(model)}`,
     MAX_THINKING_TOKENS: "0",
+    // It would also name an effort of its own, which a model that does not reason refuses.
+    ...(effort === undefined && { CLAUDE_CODE_MODEL_CAPABILITIES: "-mid_conv_system,-effort" }),
   };
 }
 
@@ -63,7 +65,7 @@ function launch(options: LaunchOptions): Launch {
       ...flag("--effort", effort),
       ...flag("--json-schema", schema && plainSchema(schema)),
     ],
-    env: { ...BASE_ENV, ...modelEnv(model), ANTHROPIC_API_KEY: token },
+    env: { ...BASE_ENV, ...modelEnv(model, effort), ANTHROPIC_API_KEY: token },
     homeFiles: {
       "CLAUDE.md": `@${SANDBOX.workspace}/AGENTS.md\n`,
       ...(guide && { "guide.md": guide }),

@@ -81,7 +81,6 @@ function readEvent(reading: Reading, event: Record<string, unknown>): Reading | 
 }
 
 export const codex: Agent = {
-  protocols: ["responses"],
   efforts: () => ["none", "minimal", "low", "medium", "high", "xhigh"],
   lacksTurnLimit: true,
   maxPromptChars: 1_048_576,

@@ -24,12 +24,27 @@ function mistakeInPart(part) {
   if (!["text", "refusal"].includes(part.type)) return `unexpected part ${part.type}`;
 }
 
+function mistakeInCall({ id, function: called }) {
+  if (!id || id.length > 40) return "a call's id must have 1 to 40 characters";
+  try {
+    if (called) JSON.parse(called.arguments);
+  } catch {
+    return "a call's arguments must be JSON";
+  }
+}
+
 function mistakeInHistory(messages) {
   let unanswered = [];
   for (const [index, message] of messages.entries()) {
     const extra = Object.keys(message).find((key) => !MESSAGE_FIELDS.includes(key));
     if (extra) return `messages.${index}.${extra}: unknown field`;
     if (!ROLES.includes(message.role)) return `messages.${index}: unexpected role ${message.role}`;
+    if (index > 0 && ["system", "developer"].includes(message.role)) return "a system message must come first";
+    if (message.role === "tool" && [message.content].flat().some(({ type = "text" }) => type !== "text")) {
+      return `messages.${index}: a tool message takes only text`;
+    }
+    const inCall = message.tool_calls?.map(mistakeInCall).find(Boolean);
+    if (inCall) return `messages.${index}: ${inCall}`;
     if (message.tool_calls?.length === 0) return `messages.${index}: tool_calls must not be empty`;
     if (message.content == null && !message.tool_calls) return `messages.${index}: content is required`;
     const inPart = Array.isArray(message.content) && message.content.map(mistakeInPart).find(Boolean);
@@ -58,6 +73,7 @@ export const chat = {
     if (body.tools?.some((tool) => !["function", "custom"].includes(tool.type) || !tool[tool.type]?.name)) {
       return "tools: only named function and custom tools are supported";
     }
+    if (body.tools?.some((tool) => !/^[\w-]{1,64}$/.test(tool[tool.type].name))) return "tools: invalid name";
     if (!body.tools && ("tool_choice" in body || "parallel_tool_calls" in body)) return "tool_choice: needs tools";
     if (!body.messages?.length) return "messages: at least one message is required";
     return mistakeInHistory(body.messages);

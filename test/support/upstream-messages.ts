@@ -12,12 +12,22 @@ const halves = (text) => {
   return [characters.slice(0, middle).join(""), characters.slice(middle).join("")];
 };
 
+function mistakeInBlock(block) {
+  if (block.type === "text" && !block.text.trim()) return "text must not be blank";
+  if (block.type === "thinking" && (!block.signature || block.signature.startsWith("agentbox"))) return "bad signature";
+  if (block.type === "tool_use" && !/^[\w-]+$/.test(block.id)) return "tool_use.id: invalid characters";
+}
+
 function mistakeInHistory(messages) {
+  const ids = messages.flatMap(blocksOf).flatMap(({ type, id }) => (type === "tool_use" ? id : []));
+  if (new Set(ids).size < ids.length) return "messages: tool_use ids must be unique";
   for (const [index, message] of messages.entries()) {
     if (!["user", "assistant"].includes(message.role)) return `messages.${index}: unexpected role ${message.role}`;
     if (!message.content?.length) return `messages.${index}: content must not be empty`;
     const unknown = blocksOf(message).find((block) => !BLOCKS.includes(block.type));
     if (unknown) return `messages.${index}: unexpected block ${unknown.type}`;
+    const inBlock = blocksOf(message).map(mistakeInBlock).find(Boolean);
+    if (inBlock) return `messages.${index}: ${inBlock}`;
     const calls = blocksOf(message).filter((block) => block.type === "tool_use");
     const results = blocksOf(messages[index + 1]).slice(0, calls.length);
     if (calls.some((call) => !results.some((result) => result.tool_use_id === call.id))) {
@@ -57,6 +67,9 @@ export const messages = {
     const budget = body.thinking?.budget_tokens;
     if (budget < 1024 || budget >= body.max_tokens) return "thinking.budget_tokens: must be from 1024 to max_tokens";
     if (body.tool_choice && !body.tools?.length) return "tool_choice: may only be given with tools";
+    if (body.tools?.some(({ name }) => !/^[\w-]{1,128}$/.test(name))) return "tools: invalid name";
+    const blocks = [body.system ?? [], body.tools ?? [], (body.messages ?? []).flatMap(blocksOf)].flat();
+    if (blocks.filter((block) => block.cache_control).length > 4) return "cache_control: at most 4 blocks";
     if (!body.messages?.length) return "messages: at least one message is required";
     return mistakeInHistory(body.messages);
   },

@@ -12,6 +12,7 @@ const toolCallSchema = z.strictObject({
     .union([z.record(z.string(), z.unknown()), z.string()], "must be a mapping, or text for a freeform tool")
     .default({}),
 });
+export type ScriptedCall = z.output<typeof toolCallSchema>;
 
 const turnSchema = z.strictObject({
   text: z.string().optional(),

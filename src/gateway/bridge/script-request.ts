@@ -1,7 +1,7 @@
 import type { WireProtocol } from "../../contract/config/models.js";
 import { isObject, type JsonObject } from "../protocols/json.js";
-import type { ToolCall } from "../protocols/reply.js";
 import { isFromModel } from "../protocols/responses/input.js";
+import type { ScriptedCall } from "./script-file.js";
 
 /** All that a script needs to know of a request. */
 export interface ScriptRequest {
@@ -9,7 +9,7 @@ export interface ScriptRequest {
   /** How often the model has spoken so far. */
   turnsTaken: number;
   /** The call that the request leaves no choice about, as when an agent asks for a session's title. */
-  forcedCall: Omit<ToolCall, "id"> | undefined;
+  forcedCall: ScriptedCall | undefined;
 }
 
 const PLACEHOLDERS: JsonObject = { string: "Scripted", number: 0, integer: 0, boolean: false, array: [], null: null };

@@ -1,9 +1,15 @@
+import type { WireProtocol } from "../../contract/config/models.js";
 import { chat } from "./chat/index.js";
 import { messages } from "./messages/index.js";
 import type { Protocol } from "./protocol.js";
 import { responses } from "./responses/index.js";
 
-const PROTOCOLS = [messages, chat, responses];
+const BY_NAME: Record<WireProtocol, Protocol> = { messages, chat, responses };
+const PROTOCOLS = Object.values(BY_NAME);
+
+export function protocolNamed(name: WireProtocol): Protocol {
+  return BY_NAME[name];
+}
 
 export const NO_SUCH_ROUTE = `The gateway has no such route; POST to one of ${PROTOCOLS.map(({ path }) => path).join(", ")}.`;
 

@@ -22,3 +22,24 @@ export function parseObject(text: string): JsonObject | undefined {
 export function withFields(json: string, fields: JsonObject): string {
   return `${json.slice(0, -1)},${JSON.stringify(fields).slice(1)}`;
 }
+
+/** The value that a text holds, or undefined if it is not JSON. */
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+export function objectOf(value: unknown): JsonObject {
+  return isObject(value) ? value : {};
+}
+
+export function objectsOf(value: unknown): JsonObject[] {
+  return Array.isArray(value) ? value.filter(isObject) : [];
+}
+
+export function stringOf(value: unknown): string {
+  return typeof value === "string" ? value : "";
+}

@@ -3,13 +3,19 @@ import type { WireProtocol } from "../../contract/config/models.js";
 import type { Prompt } from "../budget/input-bound.js";
 import type { Tokens } from "../budget/ledger.js";
 import type { Fault } from "../fault.js";
-import type { Reply } from "./reply.js";
+import type { Removed } from "./allow-list.js";
+import type { Conversation } from "./conversation.js";
+import type { JsonObject } from "./json.js";
+import type { Emit, Ending, ReplyEvent, ReplyHead, ReplyReader, StreamWriter } from "./reply.js";
+import type { Recall } from "./seal.js";
 
 /** What building a request needs to know of the model that gets it. */
 export interface Target {
   /** The name that every request is pinned to. */
   upstreamModel: string;
   contextWindow: number | undefined;
+  /** False for a model that reads only text. */
+  vision?: boolean | undefined;
   /** The field in which its server takes a Chat request's output limit. */
   tokenParam: "max_tokens" | "max_completion_tokens";
 }
@@ -27,8 +33,16 @@ export interface ModelRequest {
   serialise(outputLimit: number): string;
   /** False if that limit takes a feature away, so that the model counts another prompt than the one asked for. */
   keepsPromptAt(outputLimit: number): boolean;
-  /** Whether a stream event's data is there only because the gateway asked for it. */
-  isUnasked?: ((data: string) => boolean) | undefined;
+  /** Present if replies are rewritten even for a client of the same protocol. */
+  expects?: Expectations | undefined;
+}
+
+/** What rewriting a reply needs to know of its request. */
+export interface Expectations {
+  /** Those that the history has used up. */
+  callIds: ReadonlySet<string>;
+  toolNames: string[];
+  wantsUsage: boolean;
 }
 
 /** What has been seen of a reply so far. */
@@ -48,7 +62,8 @@ export interface Reading {
 /** Follows one reply: each stream event's data, or else the whole body. */
 export interface UsageMeter {
   readonly reading: Reading;
-  readEvent(data: string): void;
+  /** `parsed` spares it parsing the data again. */
+  readEvent(data: string, parsed?: JsonObject): void;
   readBody(text: string): void;
 }
 
@@ -64,10 +79,19 @@ export interface Protocol {
   /** A route that is answered here, without the model. */
   count?: { path: string; answer(body: unknown): object };
   /** Throws an `invalid` fault for a request that cannot be rebuilt. */
-  sanitise(body: unknown, headers: IncomingHttpHeaders, target: Target): ModelRequest;
+  sanitise(body: unknown, headers: IncomingHttpHeaders, target: Target, recall?: Recall): ModelRequest;
+  /** Rebuilds a request from the same allow-lists, and gives it in the neutral form. */
+  readRequest(body: unknown, target: Target, removed: Removed): Conversation;
+  /** Takes a conversation whose tools are all plain functions, and whose turns alternate and pair up. */
+  writeRequest(conversation: Conversation, target: Target): JsonObject;
+  /** The ids that its providers accept for a call. */
+  callId: RegExp;
+  /** For a translated request that names no output limit, where the protocol has no default. */
+  usualOutputLimit?: number;
   createMeter(): UsageMeter;
-  writeBody(reply: Reply): object;
-  writeStream(reply: Reply): string;
+  createReader(emit: Emit, toolNames: string[]): ReplyReader;
+  createWriter(head: ReplyHead): StreamWriter;
+  writeBody(head: ReplyHead, events: ReplyEvent[], ending: Ending): object;
   errorReply(fault: Fault): ErrorReply;
   /** The same, for a stream that has begun. `lastData` is that of the last event sent, keep-alives aside. */
   errorEvent(fault: Fault, lastData: string | undefined): string;

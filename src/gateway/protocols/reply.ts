@@ -1,28 +1,77 @@
+import { randomBytes } from "node:crypto";
+import type { Tokens } from "../budget/ledger.js";
+import type { Call, Text } from "./conversation.js";
 import type { JsonObject } from "./json.js";
+import type { Seal } from "./seal.js";
 
-export interface ToolCall {
-  /** Without a protocol's prefix. */
-  id: string;
-  name: string;
-  /** Only Responses has namespaces. */
-  namespace?: string | undefined;
-  /** Text is the input of a freeform tool. */
-  input: JsonObject | string;
+export interface Reasoning {
+  type: "reasoning";
+  text: string;
+  /** The field in which a Chat server sent it. */
+  field?: string;
 }
 
-/** A whole reply in no protocol's form. Each protocol can write it as a body or as a stream. */
-export interface Reply {
+/**
+ * A reply in no protocol's form is a series of these. Text and reasoning come in pieces, and a seal closes the
+ * reasoning before it. A call comes whole: no client can act on part of one, and only a whole one can be repaired.
+ */
+export type ReplyEvent = Text | Reasoning | Seal | Call;
+
+export type StopReason = "end" | "calls" | "length" | "filter";
+
+export interface ReplyHead {
   /** Without a protocol's prefix. */
   id: string;
   model: string;
   /** In epoch seconds. */
   createdAt: number;
-  text: string;
-  calls: ToolCall[];
-  usage: { input_tokens: number; output_tokens: number };
+  /** Whether a Chat stream ends with its usage. */
+  wantsUsage: boolean;
 }
 
-/** A call's input where only an object will do. */
-export function argumentsOf({ input }: ToolCall): JsonObject {
-  return typeof input === "string" ? { input } : input;
+export function newHead(model: string, wantsUsage: boolean): ReplyHead {
+  return { id: randomBytes(8).toString("hex"), model, createdAt: Math.floor(Date.now() / 1000), wantsUsage };
+}
+
+export interface Ending {
+  stop: StopReason;
+  usage: Tokens;
+  reasoningTokens: number;
+}
+
+/** Turns one upstream reply into events. Its usage and errors are the meter's business. */
+export interface ReplyReader {
+  readonly stop: StopReason;
+  readonly reasoningTokens: number;
+  /** The stream's last event has been read. */
+  readonly done: boolean;
+  readEvent(data: string, event: JsonObject | undefined): void;
+  readBody(body: JsonObject): void;
+  /** Gives up what was held back. */
+  flush(): void;
+}
+
+export type Emit = (event: ReplyEvent) => void;
+
+/** Turns events into a protocol's stream. */
+export interface StreamWriter {
+  start(): string;
+  write(event: ReplyEvent): string;
+  end(ending: Ending): string;
+}
+
+/** A call with no more than its server said of it. */
+export function callOf(id: string, name: string, input: string): Call {
+  return { type: "call", kind: "function", id, name, input };
+}
+
+/** Each run of text as one event, for a reply that is written whole. The seals hold the reasoning. */
+export function joinEvents(events: ReplyEvent[]): (Text | Seal | Call)[] {
+  const joined: (Text | Seal | Call)[] = [];
+  for (const event of events) {
+    const last = joined.at(-1);
+    if (event.type === "text" && last?.type === "text") last.text += event.text;
+    else if (event.type !== "reasoning") joined.push({ ...event });
+  }
+  return joined;
 }

@@ -1,7 +1,5 @@
 import { StringDecoder } from "node:string_decoder";
 
-const BLANK_LINE = /\n\r?\n/g;
-
 /** Every SSE parser skips a comment, while a strict client fails on an event that it does not know. */
 export const KEEP_ALIVE_COMMENT = ": keep-alive\n\n";
 
@@ -20,30 +18,51 @@ export function dataOf(event: string): string {
   return data.trim();
 }
 
-/** Cuts a byte stream into whole events, each with its own line ends, wherever the chunks were split. */
+/** The data of the last event that has any. */
+export function lastDataOf(events: string): string | undefined {
+  for (let end = events.length; end > 0; ) {
+    const start = end > 3 ? events.lastIndexOf("\n\n", end - 3) + 1 : 0;
+    const data = dataOf(events.slice(start, end));
+    if (data) return data;
+    end = start;
+  }
+  return undefined;
+}
+
+/** Cuts a byte stream into whole events, wherever the chunks were split. Every line end becomes a line feed. */
 export class EventSplitter {
   readonly #decoder = new StringDecoder("utf8");
   /** The unfinished event. Only its tail, where a blank line may have begun, is searched again. */
   #head = "";
   #tail = "";
+  /** What the next text may begin with that is not content: a byte order mark, or the second half of a CRLF. */
+  #skip = "\ufeff";
 
   get pendingChars(): number {
     return this.#head.length + this.#tail.length;
   }
 
   push(chunk: Uint8Array): string[] {
-    const text = this.#tail + this.#decoder.write(chunk);
+    const decoded = this.#decoder.write(chunk);
+    if (!decoded) return [];
+    const fresh = decoded[0] === this.#skip ? decoded.slice(1) : decoded;
+    this.#skip = decoded.endsWith("\r") ? "\n" : "";
+    const text = this.#tail + (fresh.includes("\r") ? fresh.replace(/\r\n?/g, "\n") : fresh);
     const events: string[] = [];
     let start = 0;
-    BLANK_LINE.lastIndex = 0;
-    while (BLANK_LINE.test(text)) {
-      events.push(this.#head + text.slice(start, BLANK_LINE.lastIndex));
+    for (let end = text.indexOf("\n\n"); end >= 0; end = text.indexOf("\n\n", start)) {
+      events.push(this.#head + text.slice(start, end + 2));
       this.#head = "";
-      start = BLANK_LINE.lastIndex;
+      start = end + 2;
     }
-    const tailStart = Math.max(start, text.length - 2);
+    const tailStart = Math.max(start, text.length - 1);
     this.#head += text.slice(start, tailStart);
     this.#tail = text.slice(tailStart);
     return events;
+  }
+
+  /** What is left at the stream's end. Some servers leave out the last blank line. */
+  rest(): string {
+    return (this.#head + this.#tail).trim();
   }
 }

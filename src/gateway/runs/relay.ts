@@ -1,71 +1,125 @@
 import { messageOf } from "../../contract/errors.js";
-import { KIB, MIB } from "../../contract/units.js";
 import type { UpstreamReply } from "../bridge/backend.js";
 import { replyFault, statusFault } from "../bridge/faults.js";
 import { redactReply } from "../bridge/keys.js";
-import type { ModelRequest, UsageMeter } from "../protocols/protocol.js";
-import { dataOf, EventSplitter } from "../protocols/sse.js";
+import { MAX_ERROR_BYTES, MAX_REPLY_BYTES, readText } from "../bridge/reply-body.js";
+import { Fault } from "../fault.js";
+import { parseObject } from "../protocols/json.js";
+import type { UsageMeter } from "../protocols/protocol.js";
+import { dataOf, EventSplitter, lastDataOf } from "../protocols/sse.js";
+import type { RoutedRequest } from "../protocols/translation/index.js";
+import type { Recoder } from "../protocols/translation/recoder.js";
 import type { Responder } from "./responder.js";
 
-const MAX_ERROR_BYTES = 64 * KIB;
-/** For a whole reply, or one event of a stream. */
-const MAX_REPLY_BYTES = 16 * MIB;
-
-interface RelayOptions extends Pick<ModelRequest, "stream" | "isUnasked"> {
+interface RelayOptions {
+  request: Pick<RoutedRequest, "stream" | "verbatim" | "createRecoder">;
   meter: UsageMeter;
   responder: Responder;
 }
 
-async function readText({ body }: UpstreamReply, maxBytes: number): Promise<string> {
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  for await (const chunk of body) {
-    size += chunk.length;
-    if (size > maxBytes) throw new Error("the reply is too large");
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks).toString();
-}
+/** No event stream begins like JSON or a web page. */
+const OPENS_A_BODY = Buffer.from("{[<");
+const BLANK = Buffer.from(" \t\r\n\ufeff");
 
-/** Passes on whole events only, so that a keep-alive or an error of ours can always come next. */
-async function relayEvents(reply: UpstreamReply, { meter, responder, isUnasked }: RelayOptions): Promise<void> {
-  const splitter = new EventSplitter();
-  const { reading } = meter;
-  for await (const chunk of reply.body) {
-    let events = "";
-    let lastData: string | undefined;
-    for (const event of splitter.push(chunk)) {
-      const data = dataOf(event);
-      meter.readEvent(data);
-      if (reading.error !== undefined) break;
-      if (isUnasked?.(data)) continue;
-      events += event;
-      lastData = data || lastData;
+/** One reply on its way to the agent. Whether it is a stream is told from its bytes, whatever was asked or declared. */
+class Passage {
+  /** Absent while events pass as they are. */
+  recoder: Recoder | undefined;
+  readonly #options: RelayOptions;
+  readonly #model: string;
+  readonly #key: string | undefined;
+  readonly #splitter = new EventSplitter();
+
+  constructor(model: string, key: string | undefined, options: RelayOptions) {
+    this.#model = model;
+    this.#options = options;
+    this.#key = key;
+    const { request } = options;
+    if (!request.verbatim || !request.stream) this.recoder = request.createRecoder();
+  }
+
+  /** Gives the reply's text if it was not a stream. */
+  async read({ body }: UpstreamReply): Promise<string | undefined> {
+    const chunks: Uint8Array[] = [];
+    let size = 0;
+    let first: number | undefined;
+    for await (const chunk of body) {
+      first ??= chunk.find((byte) => !BLANK.includes(byte));
+      if (first === undefined || OPENS_A_BODY.includes(first)) {
+        chunks.push(chunk);
+        size += chunk.length;
+      } else {
+        await this.#pass(this.#splitter.push(chunks.length > 0 ? Buffer.concat([...chunks.splice(0), chunk]) : chunk));
+        if (this.#options.meter.reading.error !== undefined) return undefined;
+        size = this.#splitter.pendingChars;
+      }
+      if (size > MAX_REPLY_BYTES) throw new Error("the reply is too large");
     }
-    if (events) await responder.sendEvents(redactReply(events, reply.key), lastData);
-    if (reading.error !== undefined) return;
-    if (splitter.pendingChars > MAX_REPLY_BYTES) throw new Error("an event is too large");
+    if (first !== undefined && chunks.length > 0) return Buffer.concat(chunks).toString().trimStart();
+    const rest = this.#splitter.rest();
+    if (parseObject(dataOf(rest)) || dataOf(rest) === "[DONE]") await this.#pass([`${rest}\n\n`]);
+    return undefined;
+  }
+
+  /** Whole events only, so that a keep-alive or an error of ours can always come next. */
+  async send(events: string): Promise<void> {
+    if (events) await this.#options.responder.sendEvents(redactReply(events, this.#key), lastDataOf(events));
+  }
+
+  /** What a recoder throws is the upstream's mistake. */
+  recode(recoder: Recoder, step: (recoder: Recoder) => string): string {
+    try {
+      return step(recoder);
+    } catch (error) {
+      throw replyFault(this.#model, messageOf(error), this.#key);
+    }
+  }
+
+  async #pass(events: string[]): Promise<void> {
+    const { meter } = this.#options;
+    let output = "";
+    for (const event of events) {
+      const data = dataOf(event);
+      const parsed = data.startsWith("{") ? parseObject(data) : undefined;
+      if (data) meter.readEvent(data, parsed);
+      if (meter.reading.error !== undefined) break;
+      output += this.recoder
+        ? this.recode(this.recoder, (recoder) => recoder.readEvent(data, parsed, meter.reading))
+        : event;
+    }
+    await this.send(output);
   }
 }
 
 /**
- * Meters a reply and streams it to the agent, or returns its body if it is not a stream.
+ * Meters a reply and streams it to the agent, or returns its body if the agent asked for no stream.
  * Throws a fault unless the reply is whole.
  */
 export async function relay(model: string, reply: UpstreamReply, options: RelayOptions): Promise<string | undefined> {
-  if (reply.status !== 200) throw statusFault(model, reply, await readText(reply, MAX_ERROR_BYTES).catch(() => ""));
-  const { meter, stream } = options;
+  const { status, key } = reply;
+  if (status !== 200) throw statusFault(model, reply, await readText(reply.body, MAX_ERROR_BYTES).catch(() => ""));
+  const { meter, request } = options;
   const { reading } = meter;
+  const passage = new Passage(model, key, options);
   let body: string | undefined;
   let cause = "the stream ended early";
   try {
-    if (stream && !String(reply.headers["content-type"]).includes("json")) await relayEvents(reply, options);
-    else body = await readText(reply, MAX_REPLY_BYTES);
+    body = await passage.read(reply);
   } catch (error) {
     cause = messageOf(error);
+    // Only a connection that breaks after the reply's end does no harm.
+    if (error instanceof Fault) throw error;
   }
   if (body !== undefined) meter.readBody(body);
-  if (reading.error !== undefined || !reading.ended) throw replyFault(model, reading.error ?? cause, reply.key);
-  if (stream && body !== undefined) throw replyFault(model, "the reply is not a stream", reply.key);
-  return body && redactReply(body, reply.key);
+  if (reading.error !== undefined || !reading.ended) throw replyFault(model, reading.error ?? cause, key);
+  if (body !== undefined && request.verbatim && !request.stream) return redactReply(body, key);
+  if (body === undefined && !passage.recoder) return undefined;
+
+  const rest = passage.recode(passage.recoder ?? request.createRecoder(), (recoder) => {
+    if (body !== undefined) recoder.readBody(parseObject(body) ?? {});
+    return recoder.finish(reading);
+  });
+  if (!request.stream) return redactReply(rest, key);
+  await passage.send(rest);
+  return undefined;
 }

@@ -3,7 +3,6 @@ import { findModel } from "../../contract/config/lookup.js";
 import { hasCode } from "../../contract/errors.js";
 import type { AgentOptions, DispatchOptions } from "../../contract/results.js";
 import type { ServerContext } from "../context.js";
-import { modelsFor } from "./agent-support.js";
 
 async function availability(
   { launcher }: ServerContext,
@@ -21,9 +20,9 @@ async function availability(
 async function describe(context: ServerContext, name: string): Promise<AgentOptions> {
   const { config } = context;
   const agent = findAgent(config, name);
-  const models = modelsFor(config, agent);
+  const models = Object.keys(config.models);
   const efforts = [...new Set(models.flatMap((model) => agent.efforts(findModel(config, model))))];
-  const noModel = `No configured model speaks its protocol (${agent.protocols?.join(" or ")}); add one that does.`;
+  const noModel = "No model is configured; add one under models.";
   const { version, reason = models.length === 0 ? noModel : undefined } = await availability(context, name);
   return {
     agent: name,

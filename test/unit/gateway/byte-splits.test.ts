@@ -1,31 +1,36 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { messages } from "../../../src/gateway/protocols/messages/index.js";
-import { relay } from "../../../src/gateway/runs/relay.js";
-import { messages as upstream } from "../../support/upstream-messages.js";
 import { KEY } from "./harness.js";
+import { BODIES } from "./openai.js";
+import { convert, PAIRS, UPSTREAMS, USAGE } from "./translating.js";
 
-const usage = { input_tokens: 27, cache_read_tokens: 100, cache_write_tokens: 5, output_tokens: 47 };
+/** Each reply gets an id and a time of its own. */
+const steady = (output) => output.replace(/(?<=msg_|resp_|chatcmpl-|rs_|fc_)\w{16}|(?<="created(_at)?":)\d+/g, "");
 
-test("any split of the upstream's bytes gives the same output and usage", async () => {
+test.each(PAIRS)("to %s from %s, any split of the bytes gives the same output and usage", async (client, upstream) => {
   const words = fc.string({ unit: "grapheme" });
   const sizes = fc.array(fc.integer({ min: 1, max: 40 }), { minLength: 1 });
-  const property = fc.asyncProperty(words, fc.constantFrom("\n", "\r\n"), sizes, async (text, lineEnd, steps) => {
+  const property = fc.asyncProperty(words, fc.constantFrom("\n", "\r\n", "\r"), sizes, async (text, lineEnd, steps) => {
     const turn = { thinking: KEY, text: `é😀${text}`, tool_calls: [{ name: "Bash", input: { text } }] };
-    const sent = upstream.reply(turn, { body: {}, usage, id: KEY }).events.join("").replaceAll("\n", lineEnd);
-    const bytes = Buffer.from(sent);
-    const body = [];
-    for (let at = 0; at < bytes.length; at += body.at(-1).length) {
-      body.push(bytes.subarray(at, at + steps[body.length % steps.length]));
+    const asked = { stream_options: { include_usage: true } };
+    const sent = UPSTREAMS[upstream].reply(turn, { body: asked, usage: USAGE, id: "a" }).events.join("");
+    const bytes = Buffer.from(sent.replaceAll("\n", lineEnd));
+    const chunks = [];
+    for (let at = 0; at < bytes.length; at += chunks.at(-1).length) {
+      chunks.push(bytes.subarray(at, at + steps[chunks.length % steps.length]));
     }
-    const received = [];
-    const meter = messages.createMeter();
-    const responder = { sendEvents: (events) => received.push(events) };
-    await relay("m", { status: 200, headers: {}, body, key: KEY }, { meter, responder, stream: true });
-    expect(received.join("")).toBe(sent.replaceAll(KEY, "[redacted]"));
-    expect(meter.reading).toMatchObject({ reported: usage, final: true, ended: true });
+    const body = { ...BODIES[client], stream: true };
+    const [whole, split] = [
+      await convert(client, upstream, body, [sent]),
+      await convert(client, upstream, body, chunks),
+    ];
+    expect(steady(split.output)).toBe(steady(whole.output));
+    expect(split.output).not.toContain(KEY);
+    if (client === upstream && client !== "chat") expect(split.output).toBe(sent.replaceAll(KEY, "[redacted]"));
+    expect(split.reading).toMatchObject({ reported: USAGE, final: true, ended: true });
   });
-  await fc.assert(property, { seed: 7, numRuns: 200 });
+  await fc.assert(property, { seed: 7, numRuns: 40 });
 });
 
 test.each([

@@ -1,37 +1,12 @@
-import fc from "fast-check";
 import { expect, test } from "vitest";
 import { chat } from "../../../src/gateway/protocols/chat/index.js";
 import { responses } from "../../../src/gateway/protocols/responses/index.js";
-import { relay } from "../../../src/gateway/runs/relay.js";
-import { chat as chatUpstream } from "../../support/upstream-chat.js";
-import { responses as responsesUpstream } from "../../support/upstream-responses.js";
 
 function readingOf(protocol, events) {
   const meter = protocol.createMeter();
   for (const event of events) meter.readEvent(typeof event === "string" ? event : JSON.stringify(event));
   return meter.reading;
 }
-
-test.each([
-  ["Chat", chat, chatUpstream],
-  ["Responses", responses, responsesUpstream],
-])("any split of a %s stream gives the same output and usage", async (_, protocol, upstream) => {
-  const usage = { input_tokens: 27, cache_read_tokens: 100, cache_write_tokens: 5, output_tokens: 47 };
-  const [words, lineEnds] = [fc.string({ unit: "grapheme" }), fc.constantFrom("\n", "\r\n")];
-  const property = fc.asyncProperty(words, lineEnds, fc.integer({ min: 1, max: 60 }), async (text, lineEnd, step) => {
-    const turn = { thinking: "Hm", text: `é😀${text}`, tool_calls: [{ name: "run", input: { text } }] };
-    const { events } = upstream.reply(turn, { body: { stream_options: { include_usage: true } }, usage, id: "1" });
-    const sent = events.join("").replaceAll("\n", lineEnd);
-    const bytes = Buffer.from(sent);
-    const body = Array.from({ length: bytes.length / step + 1 }, (_, at) => bytes.subarray(at * step, (at + 1) * step));
-    const [received, meter] = [[], protocol.createMeter()];
-    const responder = { sendEvents: (whole) => received.push(whole) };
-    await relay("m", { status: 200, headers: {}, body }, { meter, responder, stream: true });
-    expect(received.join("")).toBe(sent);
-    expect(meter.reading).toMatchObject({ reported: usage, final: true, ended: true });
-  });
-  await fc.assert(property, { seed: 7, numRuns: 100 });
-});
 
 const usage = { prompt_tokens: 50, completion_tokens: 9 };
 const [going, finish] = [null, "stop"].map((finish_reason) => ({ choices: [{ delta: {}, finish_reason }] }));

@@ -148,19 +148,6 @@ test("Chat usage is always asked for, and reaches only a client that asked too",
   expect(run.lines()).toMatchObject([usage, usage]);
 });
 
-test("a protocol that the model does not speak is refused with both names", async () => {
-  const { run, upstream } = await openOn("chat");
-  for (const asked of ["messages", "responses"]) {
-    const message = expect.stringMatching(`speaks the chat protocol.* speaks ${asked}`);
-    expect(await run.post(BODIES[asked], { path: PATHS[asked] })).toMatchObject({
-      status: 400,
-      json: { error: { message } },
-    });
-    expect((await run.meter()).problem).toEqual({ kind: "backend_unavailable", message });
-  }
-  expect(upstream.requests).toEqual([]);
-});
-
 test("the model list holds the pinned model and needs the token, and the root is a harmless 404", async () => {
   const { client, run, upstream } = await openOn("chat");
   expect((await client.models.list()).data).toMatchObject([{ id: "pinned", object: "model" }]);

@@ -5,14 +5,13 @@ import type { Reading, UsageMeter } from "../protocol.js";
 export class ChatMeter implements UsageMeter {
   readonly reading: Reading = { reported: {}, final: false, ended: false, outputBytes: 0 };
 
-  readEvent(data: string): void {
+  readEvent(data: string, chunk = parseObject(data)): void {
     const { reading } = this;
     if (data === "[DONE]") {
       reading.ended = true;
       reading.final = reading.reported.output_tokens !== undefined;
       return;
     }
-    const chunk = parseObject(data);
     if (!chunk) return;
     if (chunk.error || chunk.object === "error") reading.error = data;
     for (const choice of Array.isArray(chunk.choices) ? chunk.choices.filter(isObject) : []) {

@@ -1,7 +1,8 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { Fault } from "../../fault.js";
 import { apart, byType, either, flag, listOf, number, Removed, shape, text, word } from "../allow-list.js";
-import { isObject, type JsonObject, parseObject, withFields } from "../json.js";
+import { isObject, type JsonObject, objectOf, objectsOf, withFields } from "../json.js";
+import type { Rebuilt } from "../openai/neutral.js";
 import { checkedLimit, defaultLimit } from "../openai/output-limit.js";
 import { measurePrompt } from "../openai/prompt.js";
 import {
@@ -14,7 +15,11 @@ import {
   toolMode,
 } from "../openai/rules.js";
 import type { ModelRequest, Target } from "../protocol.js";
+import type { Recall } from "../seal.js";
+import { hideMedia } from "../vision.js";
 import { buildMessages } from "./content.js";
+import { fitGemini, isGemini, restoreSignatures } from "./gemini.js";
+import { arrangeHistory } from "./history.js";
 
 /** Many Chat models refuse a larger one. */
 const USUAL_OUTPUT_LIMIT = 16_384;
@@ -57,8 +62,8 @@ const request = shape(
   },
 );
 
-function nameOf(entry: JsonObject): unknown {
-  return ((entry.function ?? entry.custom) as JsonObject).name;
+export function nameOf(entry: JsonObject): string {
+  return ((entry.function ?? entry.custom) as JsonObject).name as string;
 }
 
 /** A provider refuses settings for tools that are no longer there. */
@@ -71,23 +76,28 @@ function dropOrphans(fields: JsonObject, removed: Removed): void {
   removed.add("field", "tool_choice");
 }
 
-/** A client that did not ask for usage may take every chunk to have a choice. */
-function isUsageChunk(data: string): boolean {
-  const chunk = data.includes('"usage"') ? parseObject(data) : undefined;
-  return isObject(chunk?.usage) && !(Array.isArray(chunk.choices) && chunk.choices.length > 0);
-}
-
-export function sanitise(body: unknown, _headers: IncomingHttpHeaders, target: Target): ModelRequest {
-  const removed = new Removed();
+export function build(body: unknown, target: Target, removed: Removed): Rebuilt & { wantsUsage: boolean } {
   const built = request(body, removed);
   if (!built) throw new Fault("invalid", "The request must be a JSON object.");
-  const { model: _, messages, max_tokens, max_completion_tokens, stream: streamed, stream_options, ...head } = built;
+  const { model: _, messages, max_tokens, max_completion_tokens, stream, stream_options, ...head } = built;
   const asked = checkedLimit("max_completion_tokens", max_completion_tokens) ?? checkedLimit("max_tokens", max_tokens);
   const history = buildMessages(messages, removed);
   dropOrphans(head, removed);
-  const stream = streamed === true;
+  hideMedia(history, target, removed);
+  return { head, history, asked, stream: stream === true, wantsUsage: objectOf(stream_options).include_usage === true };
+}
+
+export function sanitise(body: unknown, _headers: IncomingHttpHeaders, target: Target, recall?: Recall): ModelRequest {
+  const removed = new Removed();
+  const { head, history: given, asked, stream = false, wantsUsage } = build(body, target, removed);
+  const history = arrangeHistory(given);
+  const gemini = isGemini(target);
+  restoreSignatures(history, gemini, recall);
+  if (gemini) fitGemini(head, removed);
   const metered = stream && { stream, stream_options: { include_usage: true } };
-  const json = JSON.stringify({ model: target.upstreamModel, ...head, store: false, ...metered, messages: history });
+  // Gemini stores nothing, and refuses to be told so.
+  const store = gemini ? undefined : false;
+  const json = JSON.stringify({ model: target.upstreamModel, ...head, store, ...metered, messages: history });
   const prompt = measurePrompt(head, history, json);
   return {
     stream,
@@ -97,6 +107,11 @@ export function sanitise(body: unknown, _headers: IncomingHttpHeaders, target: T
     removed: removed.toRecord(),
     keepsPromptAt: (): boolean => true,
     serialise: (limit): string => withFields(json, { [target.tokenParam]: limit }),
-    isUnasked: isObject(stream_options) && stream_options.include_usage ? undefined : isUsageChunk,
+    // Chat servers differ so much in how they send tool calls that no client reads them all.
+    expects: {
+      callIds: new Set(history.flatMap(({ tool_calls }) => objectsOf(tool_calls).map(({ id }) => id as string))),
+      toolNames: objectsOf(head.tools).map(nameOf),
+      wantsUsage,
+    },
   };
 }

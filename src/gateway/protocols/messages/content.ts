@@ -13,6 +13,7 @@ import {
   text,
 } from "../allow-list.js";
 import { isObject, type JsonObject } from "../json.js";
+import { isPacked } from "../seal.js";
 
 export interface Message {
   role: "user" | "assistant";
@@ -91,4 +92,18 @@ export function buildMessages(value: unknown, removed: Removed): Message[] {
   }
   releaseHeld();
   return history;
+}
+
+function isUnsigned({ type, signature }: JsonObject): boolean {
+  return type === "thinking" && (!signature || isPacked(signature));
+}
+
+/** Anthropic refuses thinking that it has not signed, as is left in a history by another model. */
+export function withoutUnsigned(history: Message[], removed: Removed): Message[] {
+  return history.flatMap((entry) => {
+    if (typeof entry.content === "string" || !entry.content.some(isUnsigned)) return entry;
+    removed.add("block", "thinking");
+    const content = entry.content.filter((block) => !isUnsigned(block));
+    return content.length > 0 ? { ...entry, content } : [];
+  });
 }

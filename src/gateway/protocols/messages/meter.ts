@@ -11,8 +11,7 @@ const FIELDS = [
 export class MessagesMeter implements UsageMeter {
   readonly reading: Reading = { reported: {}, final: false, ended: false, outputBytes: 0 };
 
-  readEvent(data: string): void {
-    const event = parseObject(data);
+  readEvent(data: string, event = parseObject(data)): void {
     switch (event?.type) {
       case "content_block_delta":
         this.#addOutput(event.delta);

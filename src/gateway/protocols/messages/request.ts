@@ -18,7 +18,8 @@ import {
 } from "../allow-list.js";
 import { isCount, isObject, type JsonObject, withFields } from "../json.js";
 import type { ModelRequest, Target } from "../protocol.js";
-import { buildMessages, cacheControl, type Message, systemContent } from "./content.js";
+import { hideMedia } from "../vision.js";
+import { buildMessages, cacheControl, type Message, systemContent, withoutUnsigned } from "./content.js";
 import { measurePrompt } from "./prompt.js";
 
 const API_VERSION = "2023-06-01";
@@ -110,7 +111,7 @@ function fitThinking(fields: JsonObject, outputLimit: number): JsonObject {
   return { ...fields, thinking: { ...thinking, budget_tokens: outputLimit - 1 } };
 }
 
-function build(body: unknown, removed: Removed): { fields: JsonObject; history: Message[] } {
+export function build(body: unknown, removed: Removed): { fields: JsonObject; history: Message[] } {
   const built = request(body, removed);
   if (!built) throw new Fault("invalid", "The request must be a JSON object.");
   const { model: _, messages, ...fields } = built;
@@ -118,11 +119,18 @@ function build(body: unknown, removed: Removed): { fields: JsonObject; history: 
   return { fields, history: buildMessages(messages, removed) };
 }
 
+export function requiredLimit(asked: unknown): number {
+  if (isCount(asked) && asked > 0) return asked;
+  throw new Fault("invalid", "max_tokens must be a whole number above zero.");
+}
+
 export function sanitise(body: unknown, headers: IncomingHttpHeaders, target: Target): ModelRequest {
   const removed = new Removed();
-  const { fields, history } = build(body, removed);
-  const { max_tokens: asked, thinking, context_management, ...fixed } = fields;
-  if (!isCount(asked) || asked === 0) throw new Fault("invalid", "max_tokens must be a whole number above zero.");
+  const { fields, history: given } = build(body, removed);
+  const history = withoutUnsigned(given, removed);
+  hideMedia(history, target, removed);
+  const { max_tokens, thinking, context_management, ...fixed } = fields;
+  const asked = requiredLimit(max_tokens);
   // The large part is serialised once; what depends on the budget is appended to it.
   const json = JSON.stringify({ model: target.upstreamModel, ...fixed, messages: history });
   const reasoning = { thinking, context_management };

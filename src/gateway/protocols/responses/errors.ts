@@ -1,9 +1,9 @@
-import { randomBytes } from "node:crypto";
 import type { Fault } from "../../fault.js";
 import { isCount, parseObject } from "../json.js";
 import { errorOf } from "../openai/errors.js";
+import { newHead } from "../reply.js";
 import { formatEvent } from "../sse.js";
-import { emptyResponse } from "./reply.js";
+import { emptyResponse } from "./write-reply.js";
 
 /** Codex tries again at any code that it does not know to be final. */
 function codeOf(fault: Fault): string {
@@ -15,8 +15,7 @@ function codeOf(fault: Fault): string {
 export function errorEvent(fault: Fault, lastData: string | undefined): string {
   const last = parseObject(lastData ?? "")?.sequence_number;
   const next = isCount(last) ? last + 1 : 1;
-  const createdAt = Math.floor(Date.now() / 1000);
-  const response = emptyResponse({ id: randomBytes(8).toString("hex"), model: "", createdAt });
+  const response = emptyResponse(newHead("", true));
   const failed = { ...response, status: "failed", error: { code: codeOf(fault), message: fault.message } };
   // A stream of nothing but keep-alives has yet to be opened.
   const opening = lastData === undefined ? formatEvent({ type: "response.created", sequence_number: 0, response }) : "";

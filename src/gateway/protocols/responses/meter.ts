@@ -7,8 +7,7 @@ export class ResponsesMeter implements UsageMeter {
   /** A server may send its output in deltas, in whole items, in the last event, or in all of them. */
   #itemBytes = 0;
 
-  readEvent(data: string): void {
-    const event = parseObject(data);
+  readEvent(data: string, event = parseObject(data)): void {
     if (!event) return;
     const response = isObject(event.response) ? event.response : {};
     switch (event.type) {

@@ -2,10 +2,12 @@ import type { IncomingHttpHeaders } from "node:http";
 import { Fault } from "../../fault.js";
 import { apart, either, flag, listOf, matching, number, Removed, shape, text, word } from "../allow-list.js";
 import { isObject, type JsonObject, withFields } from "../json.js";
+import type { Rebuilt } from "../openai/neutral.js";
 import { checkedLimit, defaultLimit } from "../openai/output-limit.js";
 import { measurePrompt } from "../openai/prompt.js";
 import { notStored, outputFormat, schemaFields, toolMode } from "../openai/rules.js";
 import type { ModelRequest, Target } from "../protocol.js";
+import { hideMedia } from "../vision.js";
 import { buildInput } from "./input.js";
 import { tools, toolsIn } from "./tools.js";
 
@@ -45,14 +47,20 @@ function dropOrphanedChoice(fields: JsonObject, input: JsonObject[], removed: Re
   removed.add("field", "tool_choice");
 }
 
-export function sanitise(body: unknown, headers: IncomingHttpHeaders, target: Target): ModelRequest {
-  const removed = new Removed();
+export function build(body: unknown, target: Target, removed: Removed): Rebuilt {
   const built = request(body, removed);
   if (!built) throw new Fault("invalid", "The request must be a JSON object.");
   const { model: _, input: given, max_output_tokens, stream, ...head } = built;
   const asked = checkedLimit("max_output_tokens", max_output_tokens);
   const input = buildInput(given, removed);
   dropOrphanedChoice(head, input, removed);
+  hideMedia(input, target, removed);
+  return { head, history: input, asked, stream: stream as boolean | undefined };
+}
+
+export function sanitise(body: unknown, headers: IncomingHttpHeaders, target: Target): ModelRequest {
+  const removed = new Removed();
+  const { head, history: input, asked, stream } = build(body, target, removed);
   const json = JSON.stringify({ model: target.upstreamModel, ...head, store: false, stream, input });
   const prompt = measurePrompt(head, input, json);
   const lite = matching(/^\w{1,16}$/)(headers[LITE_HEADER], removed);

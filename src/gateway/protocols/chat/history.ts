@@ -1,0 +1,67 @@
+import { argumentsJson, checkArguments } from "../arguments.js";
+import { isObject, type JsonObject, objectsOf } from "../json.js";
+
+const MOVED = { type: "text", text: "[The file is in the next user message.]" };
+
+export function isInstruction({ role }: JsonObject): boolean {
+  return role === "system" || role === "developer";
+}
+
+function isMedia({ type }: JsonObject): boolean {
+  return type === "image_url" || type === "file";
+}
+
+function partsOf(content: unknown): JsonObject[] {
+  return typeof content === "string" ? [{ type: "text", text: content }] : (content as JsonObject[]);
+}
+
+/** Plain text where that will do, since not every server takes a list. */
+export function contentOf(parts: JsonObject[]): string | JsonObject[] {
+  return parts.some(isMedia) ? parts : parts.map(({ text, refusal }) => text ?? refusal).join("\n\n");
+}
+
+function mendArguments(history: JsonObject[]): void {
+  const called = history
+    .flatMap(({ tool_calls }) => objectsOf(tool_calls).map((call) => call.function))
+    .filter(isObject);
+  checkArguments(called.map((each) => each.arguments as string));
+  for (const each of called) each.arguments = argumentsJson(each.arguments as string);
+}
+
+/**
+ * Puts a history in the order that strict servers want. Instructions stand once at the start; later ones join the user
+ * turn beside them, which leaves the prefix as it was. A tool's images follow all the results of their turn.
+ */
+export function arrangeHistory(given: JsonObject[]): JsonObject[] {
+  const history: JsonObject[] = [];
+  /** The content of the last message, or of a user message yet to come, with what has joined it. */
+  let joined: JsonObject[] = [];
+  let host: JsonObject | undefined;
+  const join = (parts: JsonObject[]): void => {
+    for (const part of parts) joined.push(part);
+  };
+  const release = (): void => {
+    if (joined.length === 0) return;
+    if (host) host.content = contentOf([...partsOf(host.content), ...joined]);
+    else history.push({ role: "user", content: contentOf(joined) });
+    joined = [];
+  };
+  for (const message of given) {
+    if (isInstruction(message) && history.length > 0) {
+      join(partsOf(message.content));
+      continue;
+    }
+    if (host || message.role === "assistant") release();
+    if (message.role === "tool" && Array.isArray(message.content) && message.content.some(isMedia)) {
+      join(message.content.filter(isMedia));
+      message.content = contentOf(message.content.map((part) => (isMedia(part) ? MOVED : part)));
+    } else if (message.role === "user" && joined.length > 0) {
+      message.content = contentOf([...joined.splice(0), ...partsOf(message.content)]);
+    }
+    host = message.role === "user" || isInstruction(message) ? message : undefined;
+    history.push(message);
+  }
+  release();
+  mendArguments(history);
+  return history;
+}

@@ -1,0 +1,101 @@
+import type { JsonObject } from "./json.js";
+import type { Seal } from "./seal.js";
+
+export interface Text {
+  type: "text";
+  text: string;
+}
+
+/** An image or a PDF. */
+export interface Media {
+  type: "media";
+  mediaType: string;
+  /** In base64. */
+  data: string;
+}
+
+export type Content = Text | Media;
+
+/** A freeform tool takes text. A search is Codex's lookup of further tools. */
+export type ToolKind = "function" | "freeform" | "search";
+
+export interface ToolName {
+  name: string;
+  /** Only Responses has namespaces. */
+  namespace?: string | undefined;
+}
+
+export interface Tool extends ToolName {
+  kind: ToolKind;
+  description?: string | undefined;
+  schema?: JsonObject | undefined;
+  strict?: boolean | undefined;
+  /** What a freeform tool's text must match. */
+  grammar?: { syntax: string; definition: string } | undefined;
+}
+
+export interface Call extends ToolName {
+  type: "call";
+  kind: ToolKind;
+  id: string;
+  /** JSON text, or a freeform tool's text. */
+  input: string;
+}
+
+export interface Result {
+  type: "result";
+  id: string;
+  content: Content[];
+}
+
+export type Part = Content | Call | Result | Seal;
+
+export interface Turn {
+  role: "user" | "assistant";
+  parts: Part[];
+}
+
+export interface OutputFormat {
+  /** Without one, any JSON object will do. */
+  schema?: JsonObject | undefined;
+  name?: string | undefined;
+  description?: string | undefined;
+  strict?: boolean | undefined;
+}
+
+/** A request in no protocol's form. */
+export interface Conversation {
+  system: string[];
+  turns: Turn[];
+  tools: Tool[];
+  toolChoice?: "auto" | "none" | "required" | ToolName | undefined;
+  parallelCalls?: boolean | undefined;
+  format?: OutputFormat | undefined;
+  effort?: string | undefined;
+  /** The client wants to read the reasoning. */
+  showsReasoning?: boolean | undefined;
+  temperature?: number | undefined;
+  topP?: number | undefined;
+  stop?: string[] | undefined;
+  outputLimit?: number | undefined;
+  stream: boolean;
+  /** A Chat client must ask for a stream's usage. */
+  wantsUsage: boolean;
+}
+
+export function textPart(text: string): Text {
+  return { type: "text", text };
+}
+
+export function isContent(part: Part): part is Content {
+  return part.type === "text" || part.type === "media";
+}
+
+/** The text among these parts, as paragraphs. */
+export function textOf(parts: Part[]): string {
+  return parts.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n\n");
+}
+
+export function isImage({ mediaType }: Media): boolean {
+  return mediaType.startsWith("image/");
+}

@@ -1,0 +1,102 @@
+import { argumentsObject } from "../arguments.js";
+import { type Conversation, isImage, type Part, type Turn } from "../conversation.js";
+import type { JsonObject } from "../json.js";
+import type { Target } from "../protocol.js";
+import type { Seal } from "../seal.js";
+
+/** Every Claude since the fourth generation allows it. */
+export const USUAL_OUTPUT_LIMIT = 32_000;
+export const THINKING_BUDGETS = { low: 2048, medium: 8192, high: 16_384 };
+const MIN_THINKING_BUDGET = 1024;
+
+/** Up to version 4.5, Claude takes a thinking budget and not a level. */
+const TAKES_BUDGET = /claude-(3|(haiku|sonnet|opus)-4(?![-.]([6-9]|\d\d)(?!\d)))/;
+const ANY_JSON = "Answer with one JSON object and nothing else.";
+const CACHED = { type: "ephemeral" };
+
+/** Anthropic's own block for a seal of its own. */
+export function thinkingBlock({ text, signature = "", data }: Seal): JsonObject {
+  return data ? { type: "redacted_thinking", data } : { type: "thinking", thinking: text, signature };
+}
+
+function writePart(part: Part): JsonObject {
+  switch (part.type) {
+    case "text":
+      return { type: "text", text: part.text };
+    case "media": {
+      const source = { type: "base64", media_type: part.mediaType, data: part.data };
+      return { type: isImage(part) ? "image" : "document", source };
+    }
+    case "seal":
+      return thinkingBlock(part);
+    case "call":
+      return { type: "tool_use", id: part.id, name: part.name, input: argumentsObject(part.input) };
+    case "result": {
+      const content = part.content.length > 0 ? part.content.map(writePart) : undefined;
+      return { type: "tool_result", tool_use_id: part.id, content };
+    }
+  }
+}
+
+function markCached(blocks: JsonObject[] | undefined): void {
+  const last = blocks?.at(-1);
+  if (last) last.cache_control = CACHED;
+}
+
+/** With a budget, Anthropic refuses a tool loop that does not begin with its thinking. */
+function hasLostThinking(turns: Turn[]): boolean {
+  const asked = turns.findLastIndex(({ role, parts }) => role === "user" && parts[0]?.type !== "result");
+  const first = turns[asked + 1]?.parts[0];
+  return first !== undefined && first.type !== "seal";
+}
+
+function reasoningOf(conversation: Conversation, target: Target, limit: number): JsonObject {
+  const { effort: asked, toolChoice, turns } = conversation;
+  if (asked === undefined || asked === "none") return {};
+  const effort = asked === "minimal" ? "low" : asked;
+  const forced = toolChoice === "required" || typeof toolChoice === "object";
+  if (!TAKES_BUDGET.test(target.upstreamModel)) return { effort, thinking: forced ? undefined : { type: "adaptive" } };
+  const wanted = effort === "low" || effort === "medium" ? THINKING_BUDGETS[effort] : THINKING_BUDGETS.high;
+  const budget_tokens = Math.min(wanted, Math.floor(limit / 2));
+  if (forced || budget_tokens < MIN_THINKING_BUDGET || hasLostThinking(turns)) return {};
+  return { thinking: { type: "enabled", budget_tokens } };
+}
+
+function choiceOf({ tools, toolChoice: choice, parallelCalls }: Conversation): JsonObject | undefined {
+  if (tools.length === 0 || (choice === undefined && parallelCalls !== false)) return undefined;
+  if (choice === "none") return { type: "none" };
+  const type = typeof choice === "object" ? "tool" : choice === "required" ? "any" : "auto";
+  const name = typeof choice === "object" ? choice.name : undefined;
+  return { type, name, disable_parallel_tool_use: parallelCalls === false || undefined };
+}
+
+export function writeRequest(conversation: Conversation, target: Target): JsonObject {
+  const { format, temperature, topP, outputLimit: limit = USUAL_OUTPUT_LIMIT } = conversation;
+  const instructions = format && !format.schema ? [...conversation.system, ANY_JSON] : conversation.system;
+  const system = instructions.map((text) => ({ type: "text", text }));
+  const tools = conversation.tools.map(({ name, description, schema }) => ({
+    name,
+    description,
+    input_schema: schema,
+  }));
+  const messages = conversation.turns.map(({ role, parts }) => ({ role, content: parts.map(writePart) }));
+  // The other providers cache unasked. The turn before the last is where the previous request's entry ends.
+  markCached(system.length > 0 ? system : tools);
+  for (const { content } of messages.filter(({ role }) => role === "user").slice(-2)) markCached(content);
+  const { thinking, effort } = reasoningOf(conversation, target, limit);
+  const schema = format?.schema && { type: "json_schema", schema: format.schema };
+  // Claude takes at most one of the two, and neither while it thinks.
+  const sampling = temperature === undefined ? { top_p: topP } : { temperature: Math.min(temperature, 1) };
+  return {
+    system: system.length > 0 ? system : undefined,
+    messages,
+    tools,
+    tool_choice: choiceOf(conversation),
+    thinking,
+    output_config: effort || schema ? { effort, format: schema } : undefined,
+    ...(!thinking && sampling),
+    stop_sequences: conversation.stop,
+    max_tokens: limit,
+    stream: conversation.stream,
+  };
+}

@@ -1,0 +1,134 @@
+import { argumentText } from "../arguments.js";
+import { type Call, type ToolKind, textPart } from "../conversation.js";
+import { isCount, type JsonObject, objectOf, objectsOf, stringOf } from "../json.js";
+import type { Emit, ReplyReader, StopReason } from "../reply.js";
+
+export const SEARCH_TOOL = "tool_search";
+
+const KINDS = new Map<unknown, ToolKind>([
+  ["function_call", "function"],
+  ["custom_tool_call", "freeform"],
+  ["tool_search_call", "search"],
+]);
+
+/** The call that an item is, if it is one. */
+export function readCall(item: JsonObject): Call | undefined {
+  const kind = KINDS.get(item.type);
+  if (!kind) return undefined;
+  const name = kind === "search" ? SEARCH_TOOL : stringOf(item.name);
+  const namespace = stringOf(item.namespace) || undefined;
+  const input = argumentText(item.arguments ?? item.input);
+  return { type: "call", kind, id: stringOf(item.call_id), name, namespace, input };
+}
+
+function textsIn(parts: unknown): string[] {
+  return objectsOf(parts).map(({ text, refusal }) => stringOf(text ?? refusal));
+}
+
+/** A server may send its output in deltas, in whole items, in the last event, or in all of them. */
+export class ResponsesReader implements ReplyReader {
+  stop: StopReason = "end";
+  reasoningTokens = 0;
+  done = false;
+  readonly #emit: Emit;
+  /** Calls that have begun, by their place in the output. */
+  readonly #open = new Map<unknown, Call>();
+  /** How many items of each type were sent whole. */
+  readonly #finished = new Map<unknown, number>();
+  /** What has been passed on of the items that are not yet whole. */
+  #textChars = 0;
+  #reasoning = "";
+
+  constructor(emit: Emit) {
+    this.#emit = emit;
+  }
+
+  readEvent(_data: string, event: JsonObject | undefined): void {
+    if (!event) return;
+    const delta = stringOf(event.delta);
+    const item = objectOf(event.item);
+    const place = event.output_index ?? event.item_id ?? item.id;
+    switch (event.type) {
+      case "response.output_text.delta":
+      case "response.refusal.delta":
+        this.#textChars += delta.length;
+        if (delta) this.#emit(textPart(delta));
+        break;
+      case "response.reasoning_summary_part.added":
+        if (this.#reasoning) this.#reason("\n\n");
+        break;
+      case "response.reasoning_summary_text.delta":
+      case "response.reasoning_text.delta":
+        this.#reason(delta);
+        break;
+      case "response.output_item.added": {
+        const call = readCall(item);
+        if (call) this.#open.set(place, call);
+        break;
+      }
+      case "response.function_call_arguments.delta":
+      case "response.custom_tool_call_input.delta": {
+        const call = this.#open.get(place);
+        if (call) call.input += delta;
+        break;
+      }
+      case "response.output_item.done":
+        this.#finished.set(item.type, (this.#finished.get(item.type) ?? 0) + 1);
+        this.#readItem(item, place);
+        break;
+      case "response.completed":
+      case "response.incomplete":
+        this.readBody({
+          ...objectOf(event.response),
+          ...(event.type.endsWith("incomplete") && { status: "incomplete" }),
+        });
+        this.done = true;
+    }
+  }
+
+  readBody({ output, status, incomplete_details, usage }: JsonObject): void {
+    for (const [index, item] of objectsOf(output).entries()) {
+      const sent = this.#finished.get(item.type) ?? 0;
+      if (sent > 0) this.#finished.set(item.type, sent - 1);
+      else this.#readItem(item, this.#open.has(item.id) ? item.id : index);
+    }
+    const filtered = objectOf(incomplete_details).reason === "content_filter";
+    if (status === "incomplete") this.stop = filtered ? "filter" : "length";
+    const counted = objectOf(objectOf(usage).output_tokens_details).reasoning_tokens;
+    if (isCount(counted)) this.reasoningTokens = counted;
+  }
+
+  flush(): void {
+    if (this.#reasoning) this.#seal({});
+    for (const call of this.#open.values()) this.#emit(call);
+    this.#open.clear();
+  }
+
+  #readItem(item: JsonObject, place: unknown): void {
+    const call = readCall(item);
+    if (call) {
+      const key = this.#open.has(place) ? place : [...this.#open].find(([, { id }]) => id === call.id)?.[0];
+      const begun = this.#open.get(key);
+      this.#open.delete(key);
+      this.#emit({ ...call, name: call.name || (begun?.name ?? ""), input: call.input || (begun?.input ?? "") });
+    } else if (item.type === "reasoning") {
+      this.#seal(item);
+    } else if (item.type === "message") {
+      const rest = textsIn(item.content).join("").slice(this.#textChars);
+      this.#textChars = 0;
+      if (rest) this.#emit(textPart(rest));
+    }
+  }
+
+  #reason(text: string): void {
+    this.#reasoning += text;
+    if (text) this.#emit({ type: "reasoning", text });
+  }
+
+  #seal({ id, summary, content, encrypted_content }: JsonObject): void {
+    if (!this.#reasoning) this.#reason(textsIn(summary).join("\n\n") || textsIn(content).join("\n\n"));
+    const [text, data] = [this.#reasoning, stringOf(encrypted_content) || undefined];
+    this.#reasoning = "";
+    if (text || data) this.#emit({ type: "seal", from: "responses", text, data, place: stringOf(id) || undefined });
+  }
+}

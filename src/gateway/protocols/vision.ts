@@ -1,0 +1,25 @@
+import type { Removed } from "./allow-list.js";
+import { type JsonObject, objectOf } from "./json.js";
+import type { Target } from "./protocol.js";
+
+const IMAGES = new Set<unknown>(["image", "image_url", "input_image"]);
+
+function isPdf({ type, source }: JsonObject): boolean {
+  return type === "file" || type === "input_file" || (type === "document" && objectOf(source).type === "base64");
+}
+
+/** For a text-only model, puts a note in the place of each image and PDF in a rebuilt history of any protocol. */
+export function hideMedia(entries: object[], target: Target, removed: Removed): void {
+  if (target.vision !== false) return;
+  for (const entry of entries as JsonObject[]) {
+    const parts = entry.content ?? entry.output ?? objectOf(entry.source).content;
+    if (!Array.isArray(parts)) continue;
+    for (const [index, part] of (parts as JsonObject[]).entries()) {
+      if (!IMAGES.has(part.type) && !isPdf(part)) continue;
+      removed.add("block", part.type);
+      const text = `[${isPdf(part) ? "A PDF" : "An image"} was left out here: this model reads only text.]`;
+      parts[index] = { type: String(part.type).startsWith("input_") ? "input_text" : "text", text };
+    }
+    hideMedia(parts, target, removed);
+  }
+}

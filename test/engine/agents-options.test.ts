@@ -17,12 +17,13 @@ const agy = (fields) =>
 
 test("dispatch options lists each agent with its version, models and efforts", async () => {
   const { agents } = JSON.parse((await box.stack.cli(["dispatch", "options"])).stdout);
+  const models = ["smoke", "messages", "chat", "responses", "gemini"];
   expect(agents.map(({ agent, available, version, model }) => [agent, available, version, model.suggestions])).toEqual([
-    ["claude", true, "2.1.358", ["smoke", "messages"]],
-    ["codex", true, "0.177.3", ["smoke", "responses"]],
-    ["grok", true, "1.0.41", ["smoke", "messages", "chat", "responses", "gemini"]],
-    ["antigravity", true, "1.5.4", ["smoke", "chat", "gemini"]],
-    ["shell", true, undefined, ["smoke", "messages", "chat", "responses", "gemini"]],
+    ["claude", true, "2.1.358", models],
+    ["codex", true, "0.177.3", models],
+    ["grok", true, "1.0.41", models],
+    ["antigravity", true, "1.5.4", models],
+    ["shell", true, undefined, models],
   ]);
   expect(agents[0].reasoning_effort).toMatchObject({ supported: true, suggestions: expect.arrayContaining(["high"]) });
   expect(agents[4].reasoning_effort).toEqual({ supported: false, suggestions: [], allow_custom: false });
@@ -35,7 +36,6 @@ test("what an agent cannot do is refused at the call, and leaves no task", async
   git(repo_path, "add", ".");
   git(repo_path, "commit", "-m", "Link");
   for (const [fields, exitCode, words] of [
-    [{ agent: "codex", model: "chat" }, 64, "choose one of: smoke, responses"],
     [{ agent: "codex", prompt: "x".repeat(1_048_577) }, 64, "at most 1048576 characters"],
     [{ reasoning_effort: "extreme" }, 64, "must be one of: low"],
     [{ agent: "antigravity", model: "gemini", reasoning_effort: "low" }, 64, "must be one of: high."],

@@ -69,7 +69,7 @@ export const gatewayApi = {
   ollama_loaded: {
     request: modelRef,
     response: z.object({
-      /** `name` is Ollama's. `ours` says that agentbox loaded it, and `model` is its name in the config, if it has one. */
+      /** `name` is Ollama's. `ours` says that the config names it, as `model`. */
       loaded: z.array(z.object({ name: z.string(), ours: z.boolean(), model: z.string().optional() })),
     }),
   },

@@ -2,6 +2,8 @@ import { type GatewayApi, gatewayApi } from "../contract/gateway-api.js";
 import { createRpcServer, type Handlers } from "../shared/rpc-server.js";
 import type { Service, ServiceContext } from "../shared/service.js";
 import { Bridge } from "./bridge/index.js";
+import { ollamaHandlers } from "./bridge/ollama/handlers.js";
+import { probeModel } from "./bridge/probe.js";
 import { DayBook } from "./runs/day-book.js";
 import { Registry } from "./runs/registry.js";
 
@@ -21,6 +23,8 @@ export async function createGateway(context: ServiceContext): Promise<Service> {
       if (user) days.check(user, model, prompt_tokens);
       return done(bridge.backend(model).check());
     },
+    probe_model: ({ model }) => probeModel(bridge, model),
+    ...ollamaHandlers(context.config, bridge),
     open_run: (grant) => done(registry.openRun(grant)),
     read_meter: (ref) => registry.readMeter(ref),
     close_run: (ref) => registry.closeRun(ref),

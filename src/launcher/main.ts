@@ -5,6 +5,7 @@ import { launcherApi } from "../contract/launcher-api.js";
 import { MIB } from "../contract/units.js";
 import { createRpcServer } from "../shared/rpc-server.js";
 import type { Service, ServiceContext } from "../shared/service.js";
+import { Backends } from "./backends/backends.js";
 import { DockerEngine } from "./docker/docker-engine.js";
 import { Helpers } from "./helpers.js";
 import { imageTags } from "./images/catalogue.js";
@@ -42,7 +43,12 @@ export async function createLauncher(context: ServiceContext): Promise<Service> 
   const helpers = new Helpers(context, engine, images.helper);
   const workspaces = new Workspaces(context, helpers);
   const sandboxes = new Sandboxes(context, engine);
-  const handlers = { ...sandboxHandlers(context, { engine, images, sandboxes, workspaces }), ...workspaces.handlers };
+  const backends = new Backends(context, engine);
+  const handlers = {
+    ...sandboxHandlers(context, { engine, images, sandboxes, workspaces }),
+    ...workspaces.handlers,
+    ...backends.handlers,
+  };
 
   const closed = new AbortController();
   void recover(() => sandboxes.adopt().then(() => helpers.sweep()), log, closed.signal);
@@ -51,6 +57,7 @@ export async function createLauncher(context: ServiceContext): Promise<Service> 
     close: async (): Promise<void> => {
       closed.abort();
       sandboxes.close();
+      backends.close();
       await helpers.close();
     },
   };

@@ -36,7 +36,8 @@ export const vllmSettings = {
     .optional(),
   gpus: devicesSchema.optional(),
   gpu_count: count.max(64).optional(),
-  gpu_driver: z.enum(["nvidia", "cdi"]).default("nvidia"),
+  /** `env` only names the GPUs in a variable, for an engine whose default runtime is NVIDIA's. */
+  gpu_driver: z.enum(["nvidia", "cdi", "env"]).default("nvidia"),
   shm_size: bytes.prefault("16GiB"),
   memory: bytes.optional(),
   /** When absent, `bridge` on an engine that has one and `none` on any other. */

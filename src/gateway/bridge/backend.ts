@@ -29,5 +29,7 @@ export interface Backend extends Target {
   protocols: WireProtocol[];
   /** Throws `backend_unavailable` with the cause if it cannot serve a task. */
   check(): Promise<void> | void;
+  /** The window that the model's server says is in force. */
+  readWindow?(): Promise<number | undefined>;
   send(call: UpstreamCall): Promise<UpstreamReply>;
 }

@@ -1,12 +1,16 @@
 import { findModel } from "../../contract/config/lookup.js";
 import type { ModelConfig } from "../../contract/config/models.js";
 import type { Config } from "../../contract/config/schema.js";
+import { layoutOf } from "../../contract/layout.js";
 import { adjustBody } from "./adjust-body.js";
 import type { Backend, UpstreamCall, UpstreamReply } from "./backend.js";
 import { Network } from "./network.js";
+import { OllamaBackend } from "./ollama/backend.js";
+import { OllamaServer } from "./ollama/server.js";
 import { type Attempts, sendPatiently } from "./patience.js";
 import { remoteBackend } from "./remote.js";
 import { scriptBackend } from "./script.js";
+import { vllmBackend } from "./vllm.js";
 
 /** What the request log is told of sending a request. */
 export interface Sending extends Attempts {
@@ -51,6 +55,10 @@ export class Bridge {
       case "anthropic":
       case "openai":
         return remoteBackend(name, model, this.#network);
+      case "vllm":
+        return vllmBackend(name, model, layoutOf(this.#config.data_dir).backendSocket(name), this.#network);
+      case "ollama":
+        return new OllamaBackend(name, model, new OllamaServer(model.endpoint, this.#network));
       case "script":
         return scriptBackend(name, model);
     }

@@ -17,6 +17,7 @@ function proxyIn(variable: string): string {
 /** The connections to model servers: through the proxy that the environment names, except to this host itself. */
 export class Network {
   readonly #direct = new Agent(NO_TIMEOUTS);
+  readonly #sockets = new Map<string, Agent>();
   #proxied: Dispatcher | undefined;
 
   dispatcherFor(hostname: string): Dispatcher {
@@ -31,7 +32,13 @@ export class Network {
     return this.#proxied;
   }
 
+  dispatcherAt(socketPath: string): Dispatcher {
+    const agent = this.#sockets.get(socketPath) ?? new Agent({ ...NO_TIMEOUTS, connect: { socketPath } });
+    this.#sockets.set(socketPath, agent);
+    return agent;
+  }
+
   async close(): Promise<void> {
-    await Promise.all([this.#direct.destroy(), this.#proxied?.destroy()]);
+    await Promise.all([this.#direct, this.#proxied, ...this.#sockets.values()].map((each) => each?.destroy()));
   }
 }

@@ -4,6 +4,7 @@ import { AgentboxError } from "../../contract/errors.js";
 import { MIB } from "../../contract/units.js";
 import { type Credentials, readCredentials } from "./credentials.js";
 import { connectFailure, unreachable } from "./faults.js";
+import { listedWindow } from "./listed-window.js";
 import { examine, type GetModels } from "./model-check.js";
 import type { Network } from "./network.js";
 import { readText } from "./reply-body.js";
@@ -40,6 +41,12 @@ function getter(name: string, model: RemoteModel, network: Network, { key, heade
     // A server that speaks both dialects may take the key for its listing in OpenAI's way alone.
     return get(path, { authorization: `Bearer ${key}` });
   };
+}
+
+/** The window that the server's list of models gives, if any. */
+export async function remoteWindow(name: string, model: RemoteModel, network: Network): Promise<number | undefined> {
+  const listing = await getter(name, model, network, readCredentials(name, model))("");
+  return listedWindow(listing?.text, model.model_name);
 }
 
 /** Checks a remote model at no cost. A pass holds for a minute and one key; a failure is looked at anew. */

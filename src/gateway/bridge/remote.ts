@@ -4,7 +4,7 @@ import type { Backend, UpstreamReply } from "./backend.js";
 import { type Credentials, readCredentials } from "./credentials.js";
 import { connectionFault } from "./faults.js";
 import type { Network } from "./network.js";
-import { remoteCheck } from "./remote-check.js";
+import { remoteCheck, remoteWindow } from "./remote-check.js";
 import { redacted } from "./reply-body.js";
 import { MIN_SECRET_LENGTH, Secrets } from "./secrets.js";
 
@@ -36,6 +36,7 @@ export function remoteBackend(name: string, model: RemoteModel, network: Network
     vision: model.vision,
     tokenParam: (anthropic ? undefined : model.token_param) ?? usualParam,
     check: remoteCheck(name, model, network),
+    readWindow: () => remoteWindow(name, model, network),
     send: async ({ protocol, body, headers: own, signal }): Promise<UpstreamReply> => {
       const credentials = readCredentials(name, model);
       const { key } = credentials;

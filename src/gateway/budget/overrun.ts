@@ -28,10 +28,12 @@ export class LimitedMeter implements UsageMeter {
 
   readEvent(data: string, parsed?: JsonObject): void {
     const { reading } = this;
-    const before = reading.outputBytes;
+    const { outputBytes: before, ended: hadEnded } = reading;
     this.#meter.readEvent(data, parsed);
     if (reading.outputBytes > before) this.#events++;
-    if (reading.final || reading.ended || reading.error !== undefined) return;
+    // Some Chat servers finish after each fragment, and then go on.
+    const goesOn = hadEnded && reading.outputBytes > before;
+    if (((reading.final || reading.ended) && !goesOn) || reading.error !== undefined) return;
     this.exceeded =
       (reading.reported.output_tokens ?? 0) > this.#limit ||
       this.#events > this.#limit * MOST_PER_TOKEN.events + SLACK.events ||

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { LimitedMeter } from "../../../src/gateway/budget/overrun.js";
 import { chat } from "../../../src/gateway/protocols/chat/index.js";
 import { responses } from "../../../src/gateway/protocols/responses/index.js";
 
@@ -32,6 +33,41 @@ test.each([
   ["a flat error chunk", [{ object: "error", message: "Boom" }], failure],
 ])("a Chat stream with %s is read", (_, events, expected) => {
   expect(readingOf(chat, events)).toMatchObject(expected);
+});
+
+function isCutOff(delta, chunks, finish_reason = null) {
+  const meter = new LimitedMeter(chat.createMeter(), 4000);
+  const data = JSON.stringify({ choices: [{ delta, finish_reason }] });
+  for (let sent = 0; sent < chunks && !meter.exceeded; sent++) meter.readEvent(data);
+  return meter.exceeded;
+}
+
+const word = "word ";
+const details = [{ type: "reasoning.text", format: "unknown", text: word }];
+const call = { index: 0, id: "call_0123456789", type: "function", function: { name: "write_file", arguments: word } };
+
+test.each([
+  ["the role", { role: "assistant", content: word }],
+  ["a call's id and name", { tool_calls: [call] }],
+  ["its reasoning in three fields", { reasoning: word, reasoning_content: word, reasoning_details: details }],
+  ["the type of its reasoning", { reasoning_details: details }],
+])("a Chat stream that repeats %s in each chunk is cut off only past its limit", (_, delta) => {
+  expect(readingOf(chat, [{ choices: [{ delta }] }]).outputBytes).toBe(word.length);
+  expect([isCutOff(delta, 4000), isCutOff(delta, 9000)]).toEqual([false, true]);
+});
+
+test("a Chat stream that finishes after each fragment is still held to its limit", () => {
+  expect([4000, 9000].map((chunks) => isCutOff({ content: word }, chunks, "stop"))).toEqual([false, true]);
+});
+
+test.each([
+  ["no choice", []],
+  ["a choice that ended in an error", [{ message: { content: "Half" }, finish_reason: "error" }]],
+  ["an error in its choice", [{ message: { content: "" }, error: { message: "Boom" } }]],
+])("a Chat body with %s is a failure", (_, choices) => {
+  const meter = chat.createMeter();
+  meter.readBody(JSON.stringify({ choices }));
+  expect(meter.reading).toMatchObject({ ended: false, error: expect.any(String) });
 });
 
 const counts = { input_tokens: 50, output_tokens: 9 };

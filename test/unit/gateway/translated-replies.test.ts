@@ -264,6 +264,13 @@ test.each([
   "the input length exceeds the context length",
   "the request exceeds the available context size, try increasing it",
   "Input is too long for requested model.",
+  "The input (9000 tokens) is longer than the model's context length (8192 tokens).",
+  "Input length (9000 tokens) exceeds the maximum allowed length (8186 tokens).",
+  "The number of tokens to keep from the initial prompt is greater than the context length",
+  "prompt token count of 9000 exceeds the limit of 8192",
+  "Range of input length should be [1, 129024]",
+  "Prompt exceeds max length",
+  "invalid params, context window exceeds limit",
 ])("an overflow is known by the words %j", (message) => {
   const fault = statusFault("m", { status: 400, headers: {} }, JSON.stringify([{ error: { message } }]));
   expect(fault).toMatchObject({ reason: "overflow", message });

@@ -1,6 +1,18 @@
-import { isObject, parseObject } from "../json.js";
+import { isObject, type JsonObject, objectOf, objectsOf, parseObject } from "../json.js";
 import { textBytesOf, tokensOf } from "../openai/usage.js";
 import type { Reading, UsageMeter } from "../protocol.js";
+
+/** Servers repeat the role, ids and names in every chunk, and send reasoning in several fields. None of that is output. */
+function outputBytesOf(delta: unknown): number {
+  const { role: _, tool_calls, reasoning, reasoning_content, reasoning_details, ...rest } = objectOf(delta);
+  const details = objectsOf(reasoning_details).map(({ text, summary, data }) => text ?? summary ?? data);
+  const inputs = objectsOf(tool_calls).map((call) => objectOf(call.function).arguments ?? objectOf(call.custom).input);
+  return textBytesOf([rest, inputs, reasoning_content || reasoning || details]);
+}
+
+function hasFailed({ finish_reason, error }: JsonObject): boolean {
+  return finish_reason === "error" || Boolean(error);
+}
 
 export class ChatMeter implements UsageMeter {
   readonly reading: Reading = { reported: {}, final: false, ended: false, outputBytes: 0 };
@@ -15,8 +27,8 @@ export class ChatMeter implements UsageMeter {
     if (!chunk) return;
     if (chunk.error || chunk.object === "error") reading.error = data;
     for (const choice of Array.isArray(chunk.choices) ? chunk.choices.filter(isObject) : []) {
-      reading.outputBytes += textBytesOf(choice.delta);
-      if (choice.finish_reason === "error") reading.error = data;
+      reading.outputBytes += outputBytesOf(choice.delta);
+      if (hasFailed(choice)) reading.error = data;
       // Not every server sends [DONE]. The usage may still follow.
       else if (choice.finish_reason) reading.ended = true;
     }
@@ -26,7 +38,8 @@ export class ChatMeter implements UsageMeter {
   readBody(text: string): void {
     const body = parseObject(text);
     this.reading.outputBytes = Buffer.byteLength(text);
-    if (Array.isArray(body?.choices) && !body.error) this.reading.ended = true;
+    const choices = objectsOf(body?.choices);
+    if (choices.length > 0 && !body?.error && !choices.some(hasFailed)) this.reading.ended = true;
     else this.reading.error = text;
     this.#takeUsage(body?.usage);
   }

@@ -16,6 +16,7 @@ import {
 } from "../openai/rules.js";
 import type { ModelRequest, Target } from "../protocol.js";
 import type { Recall } from "../seal.js";
+import { fitOpenAiFormat } from "../strict-schema.js";
 import { hideMedia } from "../vision.js";
 import { buildMessages } from "./content.js";
 import { fitGemini, isGemini, restoreSignatures } from "./gemini.js";
@@ -94,6 +95,7 @@ export function sanitise(body: unknown, _headers: IncomingHttpHeaders, target: T
   const gemini = isGemini(target);
   restoreSignatures(history, gemini, recall);
   if (gemini) fitGemini(head, removed);
+  fitOpenAiFormat(objectOf(objectOf(head.response_format).json_schema), target, removed);
   const metered = stream && { stream, stream_options: { include_usage: true } };
   // Gemini stores nothing, and refuses to be told so.
   const store = gemini ? undefined : false;

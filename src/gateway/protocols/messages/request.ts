@@ -18,6 +18,7 @@ import {
 } from "../allow-list.js";
 import { isCount, isObject, type JsonObject, withFields } from "../json.js";
 import type { ModelRequest, Target } from "../protocol.js";
+import { fitClaudeFormat } from "../strict-schema.js";
 import { hideMedia } from "../vision.js";
 import { buildMessages, cacheControl, type Message, systemContent, withoutUnsigned } from "./content.js";
 import { measurePrompt } from "./prompt.js";
@@ -129,6 +130,7 @@ export function sanitise(body: unknown, headers: IncomingHttpHeaders, target: Ta
   const { fields, history: given } = build(body, removed);
   const history = withoutUnsigned(given, removed);
   hideMedia(history, target, removed);
+  fitClaudeFormat(fields, target, removed);
   const { max_tokens, thinking, context_management, ...fixed } = fields;
   const asked = requiredLimit(max_tokens);
   // The large part is serialised once; what depends on the budget is appended to it.

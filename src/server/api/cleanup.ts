@@ -23,10 +23,26 @@ async function requireIdle({ store, lifecycle }: Call, { handle, latestInvocatio
   await Promise.all(store.invocations.select("handle = ?", handle).map(({ id }) => lifecycle.settled(id)));
 }
 
+/** Work that never reached a branch is as unmerged as can be, and its only copy is among the scratch files. */
+function requireDelivered({ store }: Call, { handle }: Conversation): void {
+  const all = store.invocations.select("handle = ?", handle);
+  const stranded = all.find(({ id, state, keptRun, delivered }) => {
+    if (state !== "failed" || !keptRun || delivered) return false;
+    const { collected } = store.runsOf(id).at(-1) ?? {};
+    if (!collected) return true;
+    return collected.commit !== undefined && !all.some((later) => later.delivered && later.base === collected.commit);
+  });
+  if (!stranded) return;
+  const place = stranded.workspace ?? "data_dir";
+  const sentence = `Work of ${handle} never reached its branch and is kept in ${place}; save it, or clean up with force.`;
+  throw new AgentboxError("wrong_state", sentence);
+}
+
 async function remove(call: Call, repository: Repository, branch: string, force: boolean): Promise<CleanupResult> {
   const { store, user } = call;
   const conversation = conversationIn(call, repository, branch);
   if (conversation) await requireIdle(call, conversation);
+  if (conversation?.branch === branch && !conversation.closedAt && !force) requireDelivered(call, conversation);
   const { commit } = await call.launcher("delete_branch", { user, repository, branch, force });
   if (!commit && !conversation) {
     throw new AgentboxError("not_found", `${repository.work_tree} has no branch or task ${branch}; check the name.`);

@@ -1,0 +1,46 @@
+import { expect, test, vi } from "vitest";
+import { cleanUp } from "../../../src/server/api/cleanup.js";
+
+const handle = "brisk-otter-7f3a";
+const repository = { work_tree: "/repo", common_dir: "/repo/.git" };
+
+function callWith(invocations) {
+  const conversation = { handle, user: "owner", repository, branch: `agent/${handle}`, latestInvocation: 0 };
+  const all = invocations.map((each, id) => ({ id, ...each }));
+  return {
+    user: "owner",
+    launcher: vi.fn(async () => ({ repository })),
+    locks: { run: (_, step) => step() },
+    lifecycle: { settled: async () => {} },
+    delegationLog: { queue: () => {}, flush: () => {} },
+    store: {
+      conversations: { find: () => conversation, update: () => {} },
+      invocations: { get: (id) => all[id], select: () => all },
+      runsOf: (id) => [{ collected: all[id].collected }],
+      transaction: (step) => step(),
+    },
+  };
+}
+
+const kept = { state: "failed", keptRun: "run", workspace: "/kept/workspace" };
+const undelivered = { ...kept, collected: { commit: "c1" } };
+const request = { repo_path: "/repo", branch: handle };
+
+test.each([
+  ["was not collected", [kept]],
+  ["was not delivered", [undelivered]],
+  ["a follow-up did not build on", [undelivered, { state: "completed", base: "other", delivered: {} }]],
+])("work that %s is removed only by force", async (_, invocations) => {
+  const call = callWith(invocations);
+  await expect(cleanUp(call, request)).rejects.toThrow(/never reached its branch.*\/kept\/workspace/);
+  expect(call.launcher.mock.calls.map(([name]) => name)).toEqual(["resolve_repo"]);
+  expect(await cleanUp(call, { ...request, force: true })).toMatchObject({ scratch_removed: true });
+});
+
+test.each([
+  ["changed nothing", [{ ...kept, collected: {} }]],
+  ["was delivered", [{ ...undelivered, delivered: {} }]],
+  ["a follow-up delivered", [undelivered, { state: "completed", base: "c1", delivered: {} }]],
+])("a failed task that %s needs no force", async (_, invocations) => {
+  expect(await cleanUp(callWith(invocations), request)).toMatchObject({ scratch_removed: true });
+});

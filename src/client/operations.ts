@@ -12,7 +12,7 @@ export type Call = <Name extends OperationName>(
   options?: CallOptions,
 ) => Promise<Response<Name>>;
 
-/** `starts` sets an agent to work; `runs` runs something else in a sandbox; `deletes` removes or stops something. */
+/** `starts` sets an agent to work; `runs` runs a check or a model; `deletes` removes or stops something. */
 export type Effect = "starts" | "runs" | "deletes" | "reads";
 
 /** Every operation, listed here so that a caller need not load the schemas. */
@@ -21,6 +21,9 @@ export const EFFECTS: Record<OperationName, Effect> = {
   run_checks: "runs",
   cleanup_delegation: "deletes",
   list_models: "reads",
+  load_model: "runs",
+  unload_model: "deletes",
+  probe_model: "runs",
   dispatch_options: "reads",
   dispatch_start: "starts",
   dispatch_wait: "reads",

@@ -5,6 +5,7 @@ import {
   delegateRequestSchema,
   emptyRequestSchema,
   listRequestSchema,
+  modelRequestSchema,
   outputRequestSchema,
   selectorRequestSchema,
   startRequestSchema,
@@ -16,11 +17,13 @@ import {
   delegationListSchema,
   dispatchOptionsSchema,
   modelListSchema,
+  modelProbeSchema,
+  modelStatusSchema,
   outputPageSchema,
   resultSchema,
 } from "./results.js";
 
-/** The socket API. Each name is also an MCP tool, and each summary that tool's description. */
+/** The socket API. Each name can also be an MCP tool, and each summary that tool's description. */
 export const publicApi = {
   delegate_task: {
     summary:
@@ -44,6 +47,21 @@ export const publicApi = {
     summary: "List the models that an agent can run on, with their slots, queues and budgets.",
     request: emptyRequestSchema,
     response: modelListSchema,
+  },
+  load_model: {
+    summary: "Load a local model ahead of its tasks. It waits for the GPU as a task would, and may take minutes.",
+    request: modelRequestSchema,
+    response: modelStatusSchema,
+  },
+  unload_model: {
+    summary: "Unload a local model. Refused while a task uses it or waits for it.",
+    request: modelRequestSchema,
+    response: modelStatusSchema,
+  },
+  probe_model: {
+    summary: "Find out whether a model can call a tool, and what its context window is. A local one is loaded first.",
+    request: modelRequestSchema,
+    response: modelProbeSchema,
   },
   dispatch_options: {
     summary: "List the agents: whether each is available, and its models and reasoning efforts.",

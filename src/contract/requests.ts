@@ -146,3 +146,5 @@ export const cleanupRequestSchema = z.strictObject({
 export type CleanupRequest = z.input<typeof cleanupRequestSchema>;
 
 export const emptyRequestSchema = z.strictObject({});
+
+export const modelRequestSchema = z.strictObject({ model: z.string().max(200).describe("From list_models") });

@@ -157,7 +157,9 @@ export type CleanupResult = z.output<typeof cleanupResultSchema>;
 const modelInfoSchema = z.object({
   description: z.string().optional(),
   backend: z.string(),
-  state: z.string(),
+  state: z.string().describe("remote, ready, loading, unloading or unloaded; unknown if Ollama did not answer."),
+  gpus: z.array(z.number()).optional().describe("The GPUs that it holds, or would take."),
+  gpu_count: z.number().optional(),
   slots: z.object({ used: z.number(), total: z.number() }),
   queue: z.number(),
   token_budget: z.number(),
@@ -172,6 +174,27 @@ export type ModelInfo = z.output<typeof modelInfoSchema>;
 
 export const modelListSchema = z.object({ default: z.string(), models: z.record(z.string(), modelInfoSchema) });
 export type ModelList = z.output<typeof modelListSchema>;
+
+const modelOutcome = {
+  model: z.string(),
+  kind: z.enum(FAILURE_KINDS).optional().describe("Set if the model could not be made ready."),
+  error: z.string().optional(),
+  untrusted: z.object({ notice: z.string(), error_detail: z.string() }).optional(),
+};
+
+export const modelStatusSchema = modelInfoSchema
+  .pick({ state: true, gpus: true, gpu_count: true })
+  .extend(modelOutcome);
+export type ModelStatus = z.output<typeof modelStatusSchema>;
+
+export const modelProbeSchema = z.object({
+  ...modelOutcome,
+  calls_tools: z.boolean(),
+  finding: z.string().optional(),
+  context_window: z.number().optional(),
+  window_source: z.enum(["server", "config"]).optional(),
+});
+export type ModelProbe = z.output<typeof modelProbeSchema>;
 
 const choiceSchema = z.object({
   supported: z.boolean(),

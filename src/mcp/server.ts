@@ -10,7 +10,7 @@ import { publicApi } from "../contract/public-api.js";
 import type { Progress } from "../contract/results.js";
 import { parseRequest } from "../contract/validate.js";
 import { VERSION } from "../contract/version.js";
-import { TOOL_NAMES, type Tool, toolFor } from "./tools.js";
+import { DEFAULT_TOOLS, type Tool, toolFor } from "./tools.js";
 
 export interface McpOptions {
   call: Call;
@@ -69,7 +69,7 @@ function toolError(thrown: unknown): CallToolResult {
 }
 
 /** The tools, for any transport. A failed run is a result; only a refusal is a tool error. */
-export function createMcpServer({ call, folder, tools = TOOL_NAMES }: McpOptions): McpServer {
+export function createMcpServer({ call, folder, tools = DEFAULT_TOOLS }: McpOptions): McpServer {
   const server = new McpServer(
     { name: "agentbox", version: VERSION },
     { instructions: INSTRUCTIONS, capabilities: { tools: { listChanged: false } } },

@@ -7,6 +7,11 @@ import { withPromptRead } from "./prompt-file.js";
 
 export const TOOL_NAMES = Object.keys(EFFECTS) as OperationName[];
 
+/** An admin's, so a planner pays for their schemas only if they are asked for by name. */
+const ON_REQUEST: OperationName[] = ["load_model", "unload_model", "probe_model"];
+
+export const DEFAULT_TOOLS = TOOL_NAMES.filter((name) => !ON_REQUEST.includes(name));
+
 /** The tools that a list such as `delegate_task,dispatch_*` names. */
 export function selectTools(list: string): OperationName[] {
   const chosen = list.split(",").flatMap((item) => {

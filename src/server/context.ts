@@ -2,6 +2,7 @@ import type { GatewayApi } from "../contract/gateway-api.js";
 import type { LauncherApi } from "../contract/launcher-api.js";
 import type { RpcClient } from "../shared/rpc-client.js";
 import type { ServiceContext } from "../shared/service.js";
+import type { Backends } from "./backends/backends.js";
 import type { Board } from "./lifecycle/board.js";
 import type { DelegationLog } from "./log/delegation-log.js";
 import type { Scheduler } from "./scheduler/scheduler.js";
@@ -13,6 +14,7 @@ export interface ServerContext extends ServiceContext {
   launcher: RpcClient<LauncherApi>;
   gateway: RpcClient<GatewayApi>;
   scheduler: Scheduler;
+  backends: Backends;
   board: Board;
   delegationLog: DelegationLog;
 }

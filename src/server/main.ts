@@ -6,11 +6,12 @@ import { KeyedMutex } from "../shared/keyed-mutex.js";
 import { createRpcClient } from "../shared/rpc-client.js";
 import type { Service, ServiceContext } from "../shared/service.js";
 import { createApi } from "./api/routes.js";
+import { Backends } from "./backends/backends.js";
 import type { ServerContext } from "./context.js";
 import { Board } from "./lifecycle/board.js";
 import { Lifecycle } from "./lifecycle/lifecycle.js";
 import { DelegationLog } from "./log/delegation-log.js";
-import { slotsOf } from "./scheduler/pools.js";
+import { systemClock } from "./scheduler/clock.js";
 import { Scheduler } from "./scheduler/scheduler.js";
 import { Store } from "./store/store.js";
 
@@ -19,21 +20,27 @@ export async function createServer(service: ServiceContext): Promise<Service> {
   const { config, layout, log } = service;
   ensureDir(layout.logsDir, 0o750);
   const store = new Store(join(layout.privateDir("server"), "state.db"));
-  const context: ServerContext = {
+  const parts = {
     ...service,
-    store,
     launcher: createRpcClient(launcherApi, "launcher", layout.controlSocket("launcher")),
     gateway: createRpcClient(gatewayApi, "gateway", layout.controlSocket("gateway")),
-    scheduler: new Scheduler((pool) => slotsOf(config, pool)),
+    scheduler: new Scheduler(config),
+  };
+  const context: ServerContext = {
+    ...parts,
+    store,
+    backends: new Backends({ ...parts, clock: systemClock }),
     board: new Board(),
     delegationLog: new DelegationLog(store, layout.delegationLog, log),
   };
   const lifecycle = new Lifecycle(context);
   context.delegationLog.flush();
   lifecycle.recover();
+  context.backends.adopt();
   return {
     app: createApi({ ...context, lifecycle, locks: new KeyedMutex() }),
     close: async (): Promise<void> => {
+      context.backends.close();
       await lifecycle.close();
       context.delegationLog.close();
       store.close();

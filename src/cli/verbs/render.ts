@@ -3,6 +3,8 @@ import type {
   CleanupResult,
   DelegationList,
   ModelList,
+  ModelProbe,
+  ModelStatus,
   Result,
   Timings,
   Warning,
@@ -107,11 +109,36 @@ function table(rows: string[][]): string {
   return joined(padded.map((cells) => cells.join("  ").trimEnd()));
 }
 
+function gpusText({ gpus, gpu_count }: Pick<ModelStatus, "gpus" | "gpu_count">): string {
+  if (gpus) return gpus.join(",") || "none";
+  return gpu_count ? `any ${gpu_count}` : "";
+}
+
+export function renderModelStatus(status: ModelStatus): string {
+  const place = status.state === "ready" && status.gpus?.length ? ` on GPU ${gpusText(status)}` : "";
+  return joined([
+    status.error ?? `${status.model} is ${status.state}${place}.`,
+    quoted("The end of its log", status.untrusted?.error_detail),
+  ]);
+}
+
+export function renderModelProbe(probe: ModelProbe): string {
+  const { context_window: window, window_source: source } = probe;
+  return joined([
+    probe.error ?? `${probe.model} ${probe.calls_tools ? "can" : "did not"} call a tool.`,
+    row("finding", probe.finding),
+    !probe.error && row("window", window ? `${grouped(window)} tokens, by the ${source}` : "unknown"),
+    quoted("Details", probe.untrusted?.error_detail),
+  ]);
+}
+
 export function renderModels(list: ModelList): string {
+  const hasLocal = Object.values(list.models).some(gpusText);
   const rows = Object.entries(list.models).map(([name, model]) => [
     name === list.default ? `${name} (default)` : name,
     model.backend,
     model.state,
+    ...(hasLocal ? [gpusText(model)] : []),
     `${model.slots.used}/${model.slots.total}`,
     String(model.queue),
     grouped(model.token_budget),
@@ -119,7 +146,17 @@ export function renderModels(list: ModelList): string {
     oneLine(model.description?.trim() ?? ""),
   ]);
   return table([
-    ["MODEL", "BACKEND", "STATE", "SLOTS", "QUEUE", "TOKEN BUDGET", "PRICE IN/OUT", "DESCRIPTION"],
+    [
+      "MODEL",
+      "BACKEND",
+      "STATE",
+      ...(hasLocal ? ["GPUS"] : []),
+      "SLOTS",
+      "QUEUE",
+      "TOKEN BUDGET",
+      "PRICE IN/OUT",
+      "DESCRIPTION",
+    ],
     ...rows,
   ]);
 }

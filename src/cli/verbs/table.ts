@@ -1,7 +1,15 @@
 import type { OperationName, Request, Response } from "../../client/operations.js";
 import { EXIT } from "../../contract/errors.js";
 import type { CheckResult, Result } from "../../contract/results.js";
-import { renderCheck, renderCleanup, renderList, renderModels, renderResult } from "./render.js";
+import {
+  renderCheck,
+  renderCleanup,
+  renderList,
+  renderModelProbe,
+  renderModelStatus,
+  renderModels,
+  renderResult,
+} from "./render.js";
 
 /** What a verb has beyond its flags, which come from the operation's request schema. */
 export interface Verb<Name extends OperationName> {
@@ -21,6 +29,8 @@ const selector = {
   description: "A handle or an invocation id",
   parameter: (id: string): "handle" | "invocation_id" => (UUID.test(id) ? "invocation_id" : "handle"),
 };
+
+const model = { name: "model", description: "A name from `agentbox models`", parameter: (): "model" => "model" };
 
 function exitOfResult({ state, kind }: Result): number {
   if (state !== "failed") return EXIT.ok;
@@ -49,6 +59,13 @@ export const VERBS: { [Name in OperationName]: Verb<Name> } = {
     render: renderCleanup,
   },
   list_models: { worksBare: true, render: renderModels },
+  load_model: { argument: model, render: renderModelStatus, exitCode: ({ kind }) => (kind ? EXIT.failed : EXIT.ok) },
+  unload_model: { argument: model, render: renderModelStatus },
+  probe_model: {
+    argument: model,
+    render: renderModelProbe,
+    exitCode: ({ kind, calls_tools }) => (kind ? EXIT.failed : calls_tools ? EXIT.ok : EXIT.checksFailed),
+  },
   list_delegations: { worksBare: true, render: renderList },
   dispatch_options: { worksBare: true },
   dispatch_start: {},

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { SANDBOX_UID } from "../names.js";
+import { devicesSchema } from "./local-models.js";
 import { dailyCapSchema } from "./model-settings.js";
 import { modelSchema } from "./models.js";
 import { absolutePath, bytes, count, durationMs, entryName } from "./values.js";
@@ -48,6 +49,9 @@ const limitsSchema = z.strictObject({
   kill_grace: durationMs.prefault("10s"),
   max_turns: count.default(60),
   max_checks: count.default(4),
+  max_agents: count.default(32),
+  max_wait: durationMs.prefault("1h"),
+  foreign_gpu_memory: bytes.prefault("2GiB"),
   model_request: bytes.prefault("32MiB"),
   json_depth: count.default(200),
   model_retries: z.int().min(0).max(100).default(4),
@@ -77,6 +81,8 @@ export const configFileSchema = z.strictObject({
   default_model: z.string().optional(),
   models: z.record(entryName, modelSchema).refine((models) => Object.keys(models).length > 0, "must name a model"),
   agents: z.record(entryName, agentSchema).default({}),
+  /** What `gpu_count` chooses from. When absent, all that `nvidia-smi` shows. */
+  gpus: devicesSchema.optional(),
   skills_dir: absolutePath.optional(),
   sandbox: sandboxSchema.prefault({}),
   limits: limitsSchema.prefault({}),

@@ -1,21 +1,137 @@
-import type { ModelInfo, ModelList } from "../../contract/results.js";
+import { randomUUID } from "node:crypto";
+import { findModel, resolveModelName } from "../../contract/config/lookup.js";
+import { gpusWanted, isLocal, type LocalModel, type ModelConfig } from "../../contract/config/models.js";
+import { AgentboxError } from "../../contract/errors.js";
+import {
+  type ModelInfo,
+  type ModelList,
+  type ModelProbe,
+  type ModelStatus,
+  UNTRUSTED_NOTICE,
+} from "../../contract/results.js";
+import { BackendFailure } from "../backends/io.js";
 import type { ServerContext } from "../context.js";
+import { engineOf } from "../scheduler/pools.js";
+import type { Engine } from "../scheduler/state.js";
+import type { Call } from "./call.js";
 
-export function listModels({ config, scheduler }: ServerContext): ModelList {
-  const models = Object.entries(config.models).map(([name, model]): [string, ModelInfo] => {
-    const { used, queued } = scheduler.load(name);
-    const info = {
-      description: model.description,
-      backend: model.backend,
-      state: model.backend === "script" ? "ready" : "remote",
-      slots: { used, total: model.max_agents },
-      queue: queued,
-      token_budget: model.token_budget,
-      context_window: model.context_window,
-      price: model.price,
-      daily_cap: model.daily_cap,
-    };
-    return [name, info];
-  });
-  return { default: config.default_model, models: Object.fromEntries(models) };
+const OLLAMA_TIMEOUT_MS = 2000;
+/** Some callers give up on a silent call. */
+const HEARTBEAT_MS = 10_000;
+
+const STATES = { clearing: "loading", cleared: "loading", starting: "loading", ready: "ready", stopping: "unloading" };
+
+/** Ollama is asked, since it loads and drops models of its own accord. */
+async function ollamaState({ gateway, scheduler }: ServerContext, name: string, engine?: Engine): Promise<string> {
+  const answer = await gateway("ollama_loaded", { model: name }, AbortSignal.timeout(OLLAMA_TIMEOUT_MS)).catch(
+    () => {},
+  );
+  if (!answer) return "unknown";
+  if (answer.loaded.some(({ model }) => model === name)) return engine?.phase === "stopping" ? "unloading" : "ready";
+  return scheduler.load(name).used > 0 ? "loading" : "unloaded";
+}
+
+async function placeOf(
+  context: ServerContext,
+  name: string,
+  model: ModelConfig,
+): Promise<Pick<ModelInfo, "state" | "gpus" | "gpu_count">> {
+  if (!isLocal(model)) return { state: model.backend === "script" ? "ready" : "remote" };
+  const engine = context.scheduler.engines.get(engineOf(name, model));
+  const wanted = gpusWanted(model);
+  const vllmState = engine ? STATES[engine.phase] : "unloaded";
+  return {
+    state: model.backend === "ollama" ? await ollamaState(context, name, engine) : vllmState,
+    gpus: engine ? [...engine.gpus] : "devices" in wanted ? wanted.devices : undefined,
+    gpu_count: "count" in wanted ? wanted.count : undefined,
+  };
+}
+
+async function infoOf(context: ServerContext, name: string, model: ModelConfig): Promise<ModelInfo> {
+  const place = await placeOf(context, name, model);
+  const { used, queued } = context.scheduler.load(name);
+  return {
+    description: model.description,
+    backend: model.backend,
+    ...place,
+    slots: { used, total: model.max_agents },
+    queue: queued,
+    token_budget: model.token_budget,
+    context_window: model.context_window,
+    price: model.price,
+    daily_cap: model.daily_cap,
+  };
+}
+
+export async function listModels(context: ServerContext): Promise<ModelList> {
+  const { models, default_model } = context.config;
+  const entries = Object.entries(models).map(async ([name, model]) => [name, await infoOf(context, name, model)]);
+  return { default: default_model, models: Object.fromEntries(await Promise.all(entries)) };
+}
+
+function findLocal({ config }: Call, asked: string): [string, LocalModel] {
+  const name = resolveModelName(config, asked);
+  const model = findModel(config, name);
+  if (isLocal(model)) return [name, model];
+  const sentence = `Model ${name} has the backend ${model.backend}; only vllm and ollama models are loaded and unloaded.`;
+  throw new AgentboxError("invalid_request", sentence);
+}
+
+/** Waits in line like a task, and holds the slot and the lease while `use` runs. */
+async function withModel<T>(
+  call: Call,
+  name: string,
+  use: (tell: (message: string) => void) => Promise<T>,
+): Promise<T> {
+  const claim = { run: randomUUID(), pool: name, arrivedAt: call.calledAt };
+  let message = "Queued.";
+  const report = (): void => {
+    const phase = call.scheduler.holds(claim.run) ? "backend" : "queued";
+    call.progress({ handle: name, invocation_id: claim.run, phase, message });
+  };
+  const tell = (news: string): void => {
+    if (news === message) return;
+    message = news;
+    report();
+  };
+  const heartbeat = setInterval(report, HEARTBEAT_MS);
+  try {
+    await call.backends.ready(claim, call.signal, tell);
+    return await use(tell);
+  } finally {
+    clearInterval(heartbeat);
+    call.scheduler.release(claim.run);
+  }
+}
+
+/** A failed load is an answer and not a refusal, so that its log can stand under `untrusted`. */
+function failedLoad(error: unknown): Pick<ModelStatus, "kind" | "error" | "untrusted"> {
+  if (!(error instanceof AgentboxError) || error.code !== "backend_unavailable") throw error;
+  const detail = error instanceof BackendFailure ? error.detail : undefined;
+  const untrusted = detail ? { notice: UNTRUSTED_NOTICE, error_detail: detail } : undefined;
+  return { kind: error.code, error: error.message, untrusted };
+}
+
+export async function loadModel(call: Call, request: { model: string }): Promise<ModelStatus> {
+  const [name, model] = findLocal(call, request.model);
+  const failure = await withModel(call, name, async () => ({})).catch(failedLoad);
+  return { model: name, ...(await placeOf(call, name, model)), ...failure };
+}
+
+export async function unloadModel(call: Call, request: { model: string }): Promise<ModelStatus> {
+  const [name, model] = findLocal(call, request.model);
+  await call.backends.unload(name, model, call.signal);
+  return { model: name, ...(await placeOf(call, name, model)) };
+}
+
+export async function probeModel(call: Call, request: { model: string }): Promise<ModelProbe> {
+  const name = resolveModelName(call.config, request.model);
+  findModel(call.config, name);
+  const probe = async (tell: (message: string) => void): Promise<ModelProbe> => {
+    tell("Asking the model to call a tool.");
+    const { detail, ...found } = await call.gateway("probe_model", { model: name }, call.signal);
+    const untrusted = detail ? { notice: UNTRUSTED_NOTICE, error_detail: detail } : undefined;
+    return { model: name, ...found, untrusted };
+  };
+  return withModel(call, name, probe).catch((error) => ({ model: name, calls_tools: false, ...failedLoad(error) }));
 }

@@ -16,7 +16,7 @@ import { cleanUp } from "./cleanup.js";
 import { continueTask } from "./continue.js";
 import { once } from "./idempotency.js";
 import { listDelegations } from "./list.js";
-import { listModels } from "./models.js";
+import { listModels, loadModel, probeModel, unloadModel } from "./models.js";
 import { openApiDocument } from "./openapi.js";
 import { listOptions } from "./options.js";
 import { readOutput } from "./output.js";
@@ -42,6 +42,9 @@ const ROUTES: Routes = {
     checkResultOf(call, await waitForEnd(call, (await startCheck(call, request)).id)),
   cleanup_delegation: cleanUp,
   list_models: listModels,
+  load_model: loadModel,
+  unload_model: unloadModel,
+  probe_model: probeModel,
   list_delegations: listDelegations,
   dispatch_options: listOptions,
   dispatch_start: async (call, request) => resultOf(call, await start(call, request)),

@@ -33,7 +33,10 @@ async function judgeAgentRun(drive: Drive, run: Run, job: AgentJob, end: Sandbox
   const finding = judgeRun({ job, end, stop, problem: meter.problem, reading, sessionChanged });
   return {
     failure: finding && { kind: finding.kind, message: finding.message },
-    detail: finding && (finding.detail?.slice(0, MAX_DETAIL_BYTES) || stderr(MAX_DETAIL_BYTES) || undefined),
+    // A dead backend's log is bounded already, and its end matters most.
+    detail:
+      run.stop?.detail ??
+      (finding && (finding.detail?.slice(0, MAX_DETAIL_BYTES) || stderr(MAX_DETAIL_BYTES) || undefined)),
     answerFile: reading ? "answer" : "stdout",
     reportedSession: sessionChanged ? undefined : reading?.sessionId,
     turns: agent?.lacksTurnLimit ? meter.usage.requests : reading?.turns,

@@ -3,6 +3,7 @@ import { readFile } from "node:fs/promises";
 import { builtInAgent, findAgent } from "../../agents/index.js";
 import type { FailureKind } from "../../contract/errors.js";
 import { ensureDir, writeFileDurably } from "../../shared/files.js";
+import { BackendFailure } from "../backends/io.js";
 import { claimOf } from "../scheduler/pools.js";
 import type { Run, RunPhase } from "../store/records.js";
 import { addWarnings, conversationRef, type Drive, enterPhase, failureOf, persist } from "./drive.js";
@@ -24,7 +25,9 @@ async function attempt(
     drive.halt.throwIfAborted();
   } catch (error) {
     drive.shutdown.throwIfAborted();
-    return enterPhase(drive, run, "done", drive.halt.aborted ? {} : { failure: failureOf(drive, error, failsAs) });
+    if (drive.halt.aborted) return enterPhase(drive, run, "done");
+    const detail = error instanceof BackendFailure ? error.detail : undefined;
+    return enterPhase(drive, run, "done", { failure: failureOf(drive, error, failsAs), detail });
   }
   const needsToken = next === "work" && run.job.type === "agent";
   return enterPhase(drive, run, next, needsToken ? { token: `abx-${randomBytes(24).toString("base64url")}` } : {});
@@ -52,9 +55,10 @@ export function queue(drive: Drive, run: Run): Promise<Run> {
 export function readyBackend(drive: Drive, run: Run): Promise<Run> {
   return attempt(drive, run, { next: "prepare", failsAs: "backend_unavailable" }, async () => {
     if (run.job.type !== "agent") return;
-    const { agent, model } = run.job;
-    const prompt_tokens = builtInAgent(agent) ? FIRST_PROMPT_TOKENS : 0;
-    await drive.gateway("check_model", { model, user: conversationRef(drive).user, prompt_tokens }, drive.halt);
+    const prompt_tokens = builtInAgent(run.job.agent) ? FIRST_PROMPT_TOKENS : 0;
+    const tell = (reason?: string): void => drive.board.setWaitReason(drive.id, reason);
+    const purpose = { user: conversationRef(drive).user, prompt_tokens };
+    await drive.backends.ready(claimOf(run), drive.halt, tell, purpose).finally(tell);
   });
 }
 

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { builtInAgent } from "../../agents/index.js";
 import type { Failure } from "../../contract/errors.js";
 import type { Run } from "../store/records.js";
+import { backendLoss, watchBackend } from "./backend-watch.js";
 import { DiskWatch } from "./disk-watch.js";
 import { conversationRef, type Drive, enterPhase, failureOf, isAway, persist, updateRun } from "./drive.js";
 import { isFull } from "./room.js";
@@ -73,7 +74,10 @@ async function reasonToStop(drive: Drive, run: Run, disk: DiskWatch, ended: Abor
   const decided = new AbortController();
   const over = AbortSignal.any([drive.halt, ended, decided.signal]);
   if (run.stop || over.aborted) return run.stop;
-  const watches = [disk.watch(over), ...(run.job.type === "agent" ? [watchAgent(drive, run, run.job, over)] : [])];
+  const watches = [
+    disk.watch(over),
+    ...(run.job.type === "agent" ? [watchAgent(drive, run, run.job, over), watchBackend(drive, run, over)] : []),
+  ];
   return Promise.race(watches).finally(() => decided.abort());
 }
 
@@ -109,7 +113,8 @@ export async function work(drive: Drive, stored: Run): Promise<Run> {
 
   // A stop that came too late, as when the launcher was away, is not why the sandbox ended.
   const endedByItself = end.ended === "exit" || end.ended === "deadline";
-  const change = { end, startedAt: run.startedAt, stop: endedByItself ? await disk.explain(end) : wanted };
+  const stop = endedByItself ? ((await disk.explain(end)) ?? (await backendLoss(drive, run, end))) : wanted;
+  const change = { end, startedAt: run.startedAt, stop };
   // Repeated here, since a new attempt from the store would no longer know the reason.
   return persist(drive, drive.shutdown, async () => enterPhase(drive, run, "collect", change), isFull);
 }

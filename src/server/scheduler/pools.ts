@@ -1,6 +1,13 @@
+import {
+  gpusWanted,
+  isLocal,
+  type LocalModel,
+  type ModelConfig,
+  ollamaServerOf,
+} from "../../contract/config/models.js";
 import type { Config } from "../../contract/config/schema.js";
 import type { Run } from "../store/records.js";
-import type { Claim } from "./decide.js";
+import type { Claim, Need, Pool } from "./state.js";
 
 /** The space keeps it apart from every model's name. */
 const CHECK_POOL = "the checks";
@@ -13,7 +20,42 @@ export function claimOf(run: Run): Claim {
   };
 }
 
-/** A model that has left the config gets a slot, so that its queued runs go on to fail with the reason. */
-export function slotsOf(config: Config, pool: string): number {
-  return pool === CHECK_POOL ? config.limits.max_checks : (config.models[pool]?.max_agents ?? 1);
+export function modelOf(config: Config, name: string): ModelConfig | undefined {
+  return Object.hasOwn(config.models, name) ? config.models[name] : undefined;
+}
+
+/** An engine's id is also its name in wait reasons, so it leaves out any password in an endpoint. */
+export function engineOf(name: string, model: LocalModel): string {
+  if (model.backend === "vllm") return name;
+  const { host, pathname } = new URL(ollamaServerOf(model));
+  return `Ollama at ${host}${pathname.replace(/\/$/, "")}`;
+}
+
+/** The models of the config that an engine runs. */
+export function modelsOn(config: Config, engine: string): [string, LocalModel][] {
+  return localModels(config).filter(([name, model]) => engineOf(name, model) === engine);
+}
+
+export function localModels(config: Config): [string, LocalModel][] {
+  return Object.entries(config.models).filter((entry): entry is [string, LocalModel] => isLocal(entry[1]));
+}
+
+function needOf(name: string, model: LocalModel, hostGpus: readonly number[] | undefined): Need | undefined {
+  const engine = engineOf(name, model);
+  const wanted = gpusWanted(model);
+  if ("devices" in wanted) return { engine, among: wanted.devices, count: wanted.devices.length };
+  return hostGpus && hostGpus.length < wanted.count
+    ? undefined
+    : { engine, among: hostGpus ?? [], count: wanted.count };
+}
+
+/**
+ * A model that has left the config, or wants more GPUs than the host has, gets a slot without a lease, so that its
+ * queued runs go on to fail with the reason.
+ */
+export function poolOf(config: Config, name: string, hostGpus: readonly number[] | undefined): Pool {
+  if (name === CHECK_POOL) return { name, slots: config.limits.max_checks, agents: false };
+  const model = modelOf(config, name);
+  const need = model && isLocal(model) ? needOf(name, model, hostGpus) : undefined;
+  return { name, slots: model?.max_agents ?? 1, agents: true, need };
 }

@@ -1,27 +1,38 @@
-import { type Claim, decide } from "./decide.js";
+import type { Config } from "../../contract/config/schema.js";
+import { type Clock, systemClock } from "./clock.js";
+import { decide } from "./decide.js";
+import { Line } from "./line.js";
+import { modelsOn, poolOf } from "./pools.js";
+import type { Claim, Engine, EnginePhase, Pool, State } from "./state.js";
 
-interface Waiter {
-  claim: Claim;
-  grant(): void;
-  onWait(reason: string): void;
-}
+/** Told of every step in an engine's life, and does the work of those that a decision began. */
+export type EngineListener = (engine: Engine, step: EnginePhase | "gone") => void;
 
-/** Holds the queue and the slots, and applies `decide` whenever either changes. */
+/** Holds the queues, the leases and the engines, and applies `decide` whenever one changes. It does no I/O. */
 export class Scheduler {
-  readonly #slotsOf: (pool: string) => number;
-  readonly #waiting = new Map<string, Waiter>();
-  readonly #holding = new Map<string, Claim>();
+  readonly #config: Config;
+  readonly #clock: Clock;
+  readonly #lines = new Map<string, Line>();
+  readonly #lineOfRun = new Map<string, Line>();
+  readonly #engines = new Map<string, Engine>();
+  readonly #obstacles = new Map<number, string>();
+  readonly #listeners: EngineListener[] = [];
+  /** Undefined until the engines of the last server have been adopted. */
+  #hostGpus: readonly number[] | undefined;
+  #cancelAlarm: (() => void) | undefined;
   #due = false;
+  #closed = false;
 
-  constructor(slotsOf: (pool: string) => number) {
-    this.#slotsOf = slotsOf;
+  constructor(config: Config, clock: Clock = systemClock) {
+    this.#config = config;
+    this.#clock = clock;
   }
 
-  /** Resolves once the run holds a slot. */
+  /** Resolves once the run holds a slot, and with it a lease if its model needs one. */
   acquire(claim: Claim, signal: AbortSignal, onWait: (reason: string) => void): Promise<void> {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
-      if (this.#holding.has(claim.run)) return resolve();
+      if (this.holds(claim.run)) return resolve();
       const leave = (): void => {
         this.release(claim.run);
         reject(signal.reason);
@@ -31,24 +42,108 @@ export class Scheduler {
         resolve();
       };
       signal.addEventListener("abort", leave, { once: true });
-      this.#waiting.set(claim.run, { claim, grant, onWait });
+      // A step that is repeated asks again, and must not stand in line twice.
+      this.release(claim.run);
+      this.#enter(claim).join({ ...claim, grant, onWait });
       this.#reconsider();
     });
   }
 
   /** Records a slot that was granted before a restart. */
   restore(claim: Claim): void {
-    this.#holding.set(claim.run, claim);
+    this.#enter(claim).holders.add(claim.run);
   }
 
   release(run: string): void {
-    if (this.#holding.delete(run) || this.#waiting.delete(run)) this.#reconsider();
+    this.#lineOfRun.get(run)?.leave(run, this.#clock.now());
+    if (this.#lineOfRun.delete(run)) this.#reconsider();
+  }
+
+  holds(run: string): boolean {
+    return this.#lineOfRun.get(run)?.holders.has(run) ?? false;
+  }
+
+  holders(pool: string): string[] {
+    return [...(this.#lines.get(pool)?.holders ?? [])];
   }
 
   load(pool: string): { used: number; queued: number } {
+    const line = this.#lines.get(pool);
+    return { used: line?.holders.size ?? 0, queued: line?.waiting.length ?? 0 };
+  }
+
+  pool(name: string): Pool {
+    return poolOf(this.#config, name, this.#hostGpus);
+  }
+
+  get engines(): ReadonlyMap<string, Engine> {
+    return this.#engines;
+  }
+
+  get obstacles(): ReadonlyMap<number, string> {
+    return this.#obstacles;
+  }
+
+  onEngine(listener: EngineListener): void {
+    this.#listeners.push(listener);
+  }
+
+  /** No lease is granted before the first call. */
+  setHostGpus(gpus: readonly number[]): void {
+    this.#hostGpus = gpus;
+    this.#reconsider();
+  }
+
+  /** Replaces what is known against these GPUs. */
+  setObstacles(gpus: readonly number[], found: ReadonlyMap<number, string>): void {
+    for (const gpu of gpus) this.#obstacles.delete(gpu);
+    for (const [gpu, reason] of found) this.#obstacles.set(gpu, reason);
+    this.#reconsider();
+  }
+
+  addEngine(engine: Pick<Engine, "id" | "gpus" | "retiring">, phase: EnginePhase): void {
+    const idleMs = Math.max(0, ...modelsOn(this.#config, engine.id).map(([, model]) => model.idle_timeout));
+    this.#engines.set(engine.id, { ...engine, phase, since: 0, idleMs });
+    this.advance(engine.id, phase);
+  }
+
+  advance(id: string, step: EnginePhase | "gone"): void {
+    const known = this.#engines.get(id);
+    if (!known) return;
+    const engine = step === "gone" ? known : { ...known, phase: step, since: this.#clock.now() };
+    if (step === "gone") this.#engines.delete(id);
+    else this.#engines.set(id, engine);
+    this.#reconsider();
+    for (const listener of this.#listeners) listener(engine, step);
+  }
+
+  /** Decides nothing more, and so leaves every engine as it is for the next server. */
+  close(): void {
+    this.#closed = true;
+    this.#cancelAlarm?.();
+  }
+
+  #enter({ run, pool }: Claim): Line {
+    const line = this.#lines.get(pool) ?? new Line();
+    this.#lines.set(pool, line);
+    this.#lineOfRun.set(run, line);
+    return line;
+  }
+
+  #state(): State {
+    const queues = [...this.#lines].map(([name, { waiting, holders, servedAt }]) => ({
+      pool: this.pool(name),
+      waiting,
+      held: holders.size,
+      servedAt,
+    }));
     return {
-      used: [...this.#holding.values()].filter((claim) => claim.pool === pool).length,
-      queued: [...this.#waiting.values()].filter(({ claim }) => claim.pool === pool).length,
+      queues,
+      engines: [...this.#engines.values()],
+      obstacles: this.#obstacles,
+      adopted: this.#hostGpus !== undefined,
+      maxAgents: this.#config.limits.max_agents,
+      maxWaitMs: this.#config.limits.max_wait,
     };
   }
 
@@ -56,17 +151,22 @@ export class Scheduler {
   #reconsider(): void {
     if (this.#due) return;
     this.#due = true;
-    setImmediate(() => {
+    this.#clock.after(0, () => {
       this.#due = false;
-      const waiting = [...this.#waiting.values()].map(({ claim }) => claim);
-      const { granted, reasons } = decide(waiting, [...this.#holding.values()], this.#slotsOf);
-      for (const run of granted) {
-        const waiter = this.#waiting.get(run) as Waiter;
-        this.#waiting.delete(run);
-        this.#holding.set(run, waiter.claim);
-        waiter.grant();
-      }
-      for (const [run, reason] of reasons) this.#waiting.get(run)?.onWait(reason);
+      if (!this.#closed) this.#apply();
     });
+  }
+
+  #apply(): void {
+    const now = this.#clock.now();
+    const { grants, reasons, clear, load, drop, stop, wakeAt } = decide(this.#state(), now);
+    for (const [pool, count] of grants) this.#lines.get(pool)?.grant(count);
+    for (const id of drop) this.advance(id, "gone");
+    for (const id of stop) this.advance(id, "stopping");
+    for (const id of load) this.advance(id, "starting");
+    for (const engine of clear) this.addEngine(engine, "clearing");
+    for (const [pool, reason] of reasons) this.#lines.get(pool)?.tell(reason);
+    this.#cancelAlarm?.();
+    this.#cancelAlarm = wakeAt === undefined ? undefined : this.#clock.after(wakeAt - now, () => this.#reconsider());
   }
 }

@@ -117,7 +117,7 @@ export interface Run {
   token?: string;
   startedAt?: number;
   /** The limit for which the server is stopping the sandbox. */
-  stop?: Failure;
+  stop?: Failure & { detail?: string | undefined };
   end?: SandboxEnd;
   /** Set once the container is gone, the socket is closed and the outcome is known. */
   judged?: boolean;

@@ -1,0 +1,78 @@
+/** A run that wants a slot in a pool, or holds one. */
+export interface Claim {
+  run: string;
+  pool: string;
+  arrivedAt: number;
+}
+
+/** What a local model runs on. An engine is one vLLM model, or one Ollama server with all of its models. */
+export interface Need {
+  engine: string;
+  /** It takes `count` of these GPUs. */
+  among: readonly number[];
+  count: number;
+}
+
+/** A model, or the checks. */
+export interface Pool {
+  name: string;
+  slots: number;
+  /** Whether its runs count towards the host's `max_agents`. */
+  agents: boolean;
+  need?: Need | undefined;
+}
+
+export interface Queue {
+  pool: Pool;
+  /** By arrival. */
+  waiting: readonly Claim[];
+  /** The slots in use. In a pool with a need, each is also a lease on its engine. */
+  held: number;
+  /** When a slot was last given back. */
+  servedAt: number;
+}
+
+/** While `clearing`, its GPUs are being emptied and read; nothing is loaded until a decision has seen it `cleared`. */
+export type EnginePhase = "clearing" | "cleared" | "starting" | "ready" | "stopping";
+
+/** An engine owns its GPUs in every phase. */
+export interface Engine {
+  id: string;
+  gpus: readonly number[];
+  phase: EnginePhase;
+  /** When it entered the phase. */
+  since: number;
+  /** How long it stays loaded with nothing to do. */
+  idleMs: number;
+  /** It takes no new lease, and stops after the last. */
+  retiring?: boolean | undefined;
+}
+
+export interface State {
+  queues: readonly Queue[];
+  engines: readonly Engine[];
+  /** Why a GPU that no engine owns cannot be used. */
+  obstacles: ReadonlyMap<number, string>;
+  /** Whether the engines that outlived the last server are known. */
+  adopted: boolean;
+  maxAgents: number;
+  maxWaitMs: number;
+}
+
+export interface Decision {
+  /** By pool: how many at the head of its queue get their slot and their lease. */
+  grants: Map<string, number>;
+  /** By pool: what the others wait for, as it follows "Waiting for". */
+  reasons: Map<string, string>;
+  clear: { id: string; gpus: readonly number[] }[];
+  load: string[];
+  /** Cleared for a queue that has since emptied or lost its turn. */
+  drop: string[];
+  stop: string[];
+  /** When to decide again although nothing has changed. */
+  wakeAt: number | undefined;
+}
+
+export function gpuNames(gpus: readonly number[]): string {
+  return `GPU${gpus.length === 1 ? "" : "s"} ${gpus.join(", ")}`;
+}

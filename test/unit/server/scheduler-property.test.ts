@@ -1,0 +1,106 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { gpuHost, ollama, remote, vllm } from "../../support/gpu-host.js";
+
+const upTo = (seconds) => fc.integer({ min: 0, max: seconds }).map((count) => count * 1000);
+const [WORK_S, LOAD_S, STOP_S, MAX_WAIT_S] = [12, 8, 6, 15];
+
+const slots = { max_agents: 2 };
+const local = { ...slots, idle_timeout: "10s", load_timeout: "7s" };
+const models = {
+  left: vllm({ ...local, gpus: [0] }),
+  right: vllm({ ...local, gpus: [1] }),
+  both: vllm({ ...local, gpus: [0, 1] }),
+  any: vllm({ ...local, gpu_count: 1 }),
+  small: ollama(local),
+  tiny: ollama(local),
+  far: remote(slots),
+};
+const names = Object.keys(models);
+
+const scenario = fc.record({
+  maxAgents: fc.integer({ min: 1, max: 6 }),
+  /** A model that gets new tasks for as long as any other task waits. */
+  flood: fc.constantFrom(...names),
+  tasks: fc.array(
+    fc.record({
+      model: fc.constantFrom(...names),
+      at: upTo(60),
+      workMs: upTo(WORK_S),
+      cancelAfterMs: fc.option(upTo(30), { freq: 2 }),
+    }),
+    { minLength: 5, maxLength: 25, size: "max" },
+  ),
+  lives: fc.array(
+    fc.record({
+      loadMs: upTo(LOAD_S),
+      stopMs: upTo(STOP_S),
+      diesAfterMs: fc.option(upTo(20), { freq: 2, nil: undefined }),
+      refused: fc.integer({ min: 0, max: 9 }).map((roll) => roll === 5),
+    }),
+    { minLength: 1, maxLength: 12 },
+  ),
+});
+
+/** After max_wait, each other model may have one turn before this one's: a drain, a stop and a load. */
+const LONGEST_PASS_OVER_MS = 1000 * (MAX_WAIT_S + names.length * (WORK_S + 2 * STOP_S + LOAD_S + 3));
+
+function breaches({ scheduler, config }) {
+  const gpus = [...scheduler.engines.values()].flatMap((engine) => engine.gpus);
+  const used = names.map((name) => scheduler.load(name).used);
+  return [
+    new Set(gpus).size < gpus.length && "a GPU has two owners",
+    used.some((count) => count > slots.max_agents) && "a model is over its slots",
+    used.reduce((a, b) => a + b) > config.limits.max_agents && "the host is over its slots",
+  ].filter(Boolean);
+}
+
+test("whatever happens, no GPU has two owners, nobody starves, and all is given back", async () => {
+  const seen = { swaps: 0, failures: 0, overdue: 0 };
+  const property = fc.asyncProperty(scenario, async ({ maxAgents, flood, tasks, lives }) => {
+    let count = 0;
+    const limits = { max_agents: maxAgents, max_wait: `${MAX_WAIT_S}s` };
+    const host = gpuHost({ models, limits, nextLife: () => lives[count++ % lives.length] });
+    const { clock, scheduler } = host;
+    const started = [];
+    for (const { model, at, workMs, cancelAfterMs } of tasks) {
+      clock.after(at, () => {
+        const task = host.task(model, workMs);
+        started.push(task);
+        if (cancelAfterMs !== null) clock.after(cancelAfterMs, task.cancel);
+      });
+    }
+    const isOver = () => started.length === tasks.length && started.every(({ state }) => state === "done");
+    const pour = () => {
+      if (isOver()) return;
+      while (scheduler.load(flood).queued < 3) host.task(flood, 5000);
+      clock.after(2000, pour);
+    };
+    pour();
+
+    const servedAt = Object.fromEntries(names.map((name) => [name, 0]));
+    await clock.run(tasks.length * LONGEST_PASS_OVER_MS, () => {
+      host.faults.push(...breaches(host));
+      for (const name of names) {
+        const { used, queued } = scheduler.load(name);
+        if (used > 0 || queued === 0) servedAt[name] = clock.now();
+        if (clock.now() - servedAt[name] > LONGEST_PASS_OVER_MS) host.faults.push(`${name} starves`);
+      }
+      return host.faults.length > 0 || isOver();
+    });
+    expect(host.faults).toEqual([]);
+    expect(isOver()).toBe(true);
+
+    await clock.run(2 * LONGEST_PASS_OVER_MS);
+    expect(host.faults).toEqual([]);
+    expect(names.map((name) => scheduler.load(name))).toEqual(names.map(() => ({ used: 0, queued: 0 })));
+    expect([scheduler.engines.size, host.containers.size, host.inOllama.size, clock.pending()]).toEqual([0, 0, 0, 0]);
+    const failures = host.tasks.filter(({ failure }) => failure && failure.name !== "AbortError");
+    for (const { failure } of failures) expect(failure.code).toBe("backend_unavailable");
+    seen.swaps += host.loads.length;
+    seen.failures += failures.length;
+    seen.overdue += started.filter((task) => task.grantedAt - task.arrivedAt > 1000 * MAX_WAIT_S).length;
+  });
+  await fc.assert(property, { seed: Number(process.env.SEED ?? 5), numRuns: Number(process.env.RUNS ?? 150) });
+  expect(Math.min(...Object.values(seen))).toBeGreaterThan(100);
+}, 120_000);

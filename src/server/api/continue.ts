@@ -6,7 +6,7 @@ import { checkSchema } from "../schemas/validator.js";
 import type { AgentJob, Idempotency, Invocation, Run } from "../store/records.js";
 import { checkSupport } from "./agent-support.js";
 import type { Call } from "./call.js";
-import { sessionAfter, startingPoint } from "./follow-up.js";
+import { gapsAfter, sessionAfter, startingPoint } from "./follow-up.js";
 import { checkPromptSize, followUpJob, subjectOf } from "./jobs.js";
 import { selectInvocation } from "./select.js";
 import { admit } from "./start.js";
@@ -50,8 +50,9 @@ async function follow(call: Call, request: ContinueRequest, idempotency?: Idempo
     : "";
   const draft = {
     ...start,
-    warnings: [...start.warnings, ...(forgot ? [NEW_SESSION] : [])],
-    job: { ...job, agentVersion: version },
+    warnings: [...start.warnings, ...gapsAfter(previous, run, start.base), ...(forgot ? [NEW_SESSION] : [])],
+    // A task that is told again needs its skill again.
+    job: { ...job, skill: forgot ? (previous.job as AgentJob).skill : undefined, agentVersion: version },
     repository,
     previousId: previous.id,
     label: request.label ?? previous.label,

@@ -39,3 +39,19 @@ export function sessionAfter({ session, reportedSession, usage, failure }: Run):
   const lost = failure?.kind === "agent_error" || failure?.kind === "envelope_error";
   return session.resume && !lost ? session : undefined;
 }
+
+/** What the last invocation had that a follow-up from `base` goes on without. */
+export function gapsAfter(previous: Invocation, run: Run, base: string): Warning[] {
+  const gaps: Warning[] = [];
+  const carried = run.collected && (run.collected.commit ?? base) === base;
+  if (previous.keptRun && !previous.delivered && !carried) {
+    const message = `The last result's files never reached the branch, so the work went on without them; they are kept in ${previous.workspace ?? "data_dir"}.`;
+    gaps.push({ code: "earlier_work_missing", message });
+  }
+  if (run.session.resume && run.usage.requests === 0 && sessionAfter(run)) {
+    const message =
+      "The last follow-up never reached the model, so the agent may not know of it; repeat it if it still matters.";
+    gaps.push({ code: "earlier_prompt_missing", message });
+  }
+  return gaps;
+}

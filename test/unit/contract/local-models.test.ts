@@ -1,0 +1,37 @@
+import { readFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { parseConfig } from "../../../src/contract/config/load.js";
+import { gpusWanted, isLocal } from "../../../src/contract/config/models.js";
+
+const parse = (models) => parseConfig(JSON.stringify({ repos_root: "/src", models }), "/etc/a.yaml", {}).models;
+const vllm = (fields) => ({ backend: "vllm", image: "vllm/vllm-openai", ...fields });
+const ollama = (fields) => ({ backend: "ollama", ollama_model: "qwen3:8b", ...fields });
+
+test.each(["gpu-24gb.yaml", "gpu-80gb.yaml"])("the example %s is a valid config", (name) => {
+  const text = readFileSync(new URL(`../../../examples/${name}`, import.meta.url), "utf8");
+  const models = Object.values(parseConfig(text, `/etc/${name}`, {}).models);
+  expect(new Set(models.filter(isLocal).map(({ backend }) => backend))).toEqual(new Set(["vllm", "ollama"]));
+});
+
+test("local models have their defaults", () => {
+  const { a, b, c } = parse({
+    a: vllm({ args: ["m", "-tp", 2], hub_token_file: "token" }),
+    b: ollama(),
+    c: vllm({ gpu_count: 2 }),
+  });
+  expect(a).toMatchObject({ args: ["m", "-tp", "2"], hub_token_file: "/etc/token", load_timeout: 1_800_000 });
+  expect(b).toMatchObject({ endpoint: "http://127.0.0.1:11434", token_budget: 20_000_000, idle_timeout: 1_800_000 });
+  expect([a, b, c].map(gpusWanted)).toEqual([{ devices: [0] }, { devices: [0] }, { count: 2 }]);
+});
+
+test.each([
+  [{ a: vllm({ gpus: [0], gpu_count: 1 }) }, /gpu_count.*together with gpus/],
+  [{ a: vllm({ gpus: [1, 1] }) }, /twice/],
+  [{ a: vllm({ args: ["--port=8000"] }) }, /--port: vLLM listens on a socket/],
+  [{ a: vllm({ args: ["--max_model_len", 4096] }) }, /set context_window/],
+  [{ a: ollama({ ollama_model: "glm-4.6:cloud" }) }, /cloud model/],
+  [{ a: ollama({ ollama_model: "gpt-oss:120b-cloud" }) }, /cloud model/],
+  [{ a: ollama(), b: ollama({ endpoint: "http://localhost:11434/v1", gpus: [] }) }, /must be \[0], as for model a/],
+])("%j is refused", (models, cause) => {
+  expect(() => parse(models)).toThrow(cause);
+});

@@ -101,12 +101,12 @@ export class VllmLife {
     }
   }
 
-  async #giveUp(loadTimeoutMs: number): Promise<void> {
+  #giveUp(loadTimeoutMs: number): void {
     const { id } = this.#engine;
     const sentence = this.up
       ? `The vLLM server of ${id} stopped answering; the next task starts it again.`
       : `Model ${id} was not ready within ${formatDuration(loadTimeoutMs)}; raise its load_timeout, or check its args.`;
-    this.#fail(new BackendFailure(sentence, (await this.#status().catch(() => undefined))?.log_tail));
+    this.#fail(new BackendFailure(sentence));
   }
 
   #death(status: BackendStatus | undefined): BackendFailure {

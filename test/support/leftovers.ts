@@ -13,7 +13,8 @@ export async function leftovers(stack) {
   return [
     ...(await stack.containers()).map(({ Names }) => `container ${Names[0]}`),
     ...list("sockets").map((run) => `socket ${run}`),
-    ...list("gateway").flatMap((file) => (file.endsWith(".jsonl") ? [`journal ${file}`] : [])),
+    // The day's totals for the daily caps belong to no task.
+    ...list("gateway").flatMap((file) => (/^(?!day-).*\.jsonl$/.test(file) ? [`journal ${file}`] : [])),
     ...conversations.flatMap((dir) => (list(dir).includes("runs") ? list(dir, "runs") : [])).map((run) => `run ${run}`),
     ...Object.entries(models).flatMap(([name, { slots, queue }]) => (slots.used + queue > 0 ? [`slot ${name}`] : [])),
   ];

@@ -117,7 +117,7 @@ export const workspaceApi = {
       path: hostPath,
       ref: revisionSchema.optional(),
       branch: agentBranchSchema.optional(),
-      /** Small text files to read from the commit, by their path from the top folder. */
+      /** Small text files to read from HEAD, by their path from the top folder. */
       files: z
         .array(
           z
@@ -133,6 +133,10 @@ export const workspaceApi = {
       /** Those of `files` that exist. */
       files: z.record(z.string(), commitFileSchema).optional(),
       commit: commitIdSchema,
+      /** The user's own HEAD, which `files` are read from whatever `ref` is. */
+      head: commitIdSchema,
+      /** The branch that HEAD is on, or `HEAD` when it is detached. */
+      head_branch: z.string(),
       /** Where `branch` is, if it exists. */
       branch_tip: commitIdSchema.optional(),
       /** `agent-` where a branch named `agent` rules out `agent/`. */
@@ -148,7 +152,12 @@ export const workspaceApi = {
   },
   /** Checks out a commit of the store, copied or collected, on `branch` or else detached. */
   prepare_workspace: {
-    request: workspaceRef.extend({ commit: commitIdSchema, branch: agentBranchSchema.optional() }),
+    request: workspaceRef.extend({
+      commit: commitIdSchema,
+      branch: agentBranchSchema.optional(),
+      /** Empty folders to make, by their path from the top. One that a file, a link or tracked files rule out is skipped. */
+      mount_points: z.array(z.string().max(1024)).max(1000).optional(),
+    }),
     response: done,
   },
   /**

@@ -42,6 +42,8 @@ export interface Steps {
       repository: Repository;
       files?: Record<string, CommitFile> | undefined;
       commit: string;
+      head: string;
+      head_branch: string;
       branch_tip?: string | undefined;
       branch_prefix: "agent/" | "agent-";
       warnings: Warning[];
@@ -52,8 +54,14 @@ export interface Steps {
     result: { warnings: Warning[] };
   };
   checkout: {
-    request: { store: Store; runDir: string; commit: string; branch?: string | undefined };
-    result: object;
+    request: {
+      store: Store;
+      runDir: string;
+      commit: string;
+      branch?: string | undefined;
+      mountPoints?: string[] | undefined;
+    };
+    result: { mountPoints: string[] };
   };
   collect: {
     request: {

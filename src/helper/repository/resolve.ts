@@ -33,17 +33,23 @@ export async function resolveRepo(
 ): Promise<StepResult<"resolve">> {
   const location = locate(roots, path);
   const git = gitIn(location.git_dir, tmp);
-  const [commit, agentBranch, branchTip] = await Promise.all([
+  const [commit, ownHead, headBranch, agentBranch, branchTip] = await Promise.all([
     commitNamed(git, ref ?? "HEAD"),
+    ref && commitNamed(git, "HEAD"),
+    git.attempt(["symbolic-ref", "-q", "HEAD"]),
     git.attempt(["show-ref", "--verify", "-q", "refs/heads/agent"]),
     branch && commitNamed(git, `refs/heads/${branch}`),
   ]);
   if (!commit) throw refusal(await whyNoCommit(git, path, ref));
+  const head = ref ? ownHead : commit;
+  if (!head) throw refusal(await whyNoCommit(git, path, undefined));
   const { work_tree, git_dir, common_dir } = location;
   return {
     repository: { work_tree, git_dir, common_dir, object_format: commit.length === 64 ? "sha256" : "sha1" },
     commit,
-    files: files && (await readFiles(git, commit, files)),
+    head,
+    head_branch: headBranch.stdout.toString().trim() || "HEAD",
+    files: files && (await readFiles(git, head, files)),
     branch_tip: branchTip,
     branch_prefix: agentBranch.ok ? "agent-" : "agent/",
     warnings: ref === undefined ? await uncommittedWarnings(git, location, commit, tmp) : [],

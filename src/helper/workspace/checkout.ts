@@ -6,6 +6,7 @@ import { listIndex, listObjects, updateIndex } from "../git/objects.js";
 import { removeTrees } from "../program.js";
 import type { StepRequest, StepResult } from "../protocol.js";
 import { BUILT_IN_IGNORES } from "./ignore.js";
+import { makeMountPoints } from "./mount-points.js";
 import { copyIndex, type RunDir, runDirOf } from "./run-dir.js";
 
 const AGENT_CONFIG = `[user]\n\tname = ${IDENTITY.name}\n\temail = ${IDENTITY.email}\n[gc]\n\tauto = 0\n`;
@@ -42,5 +43,8 @@ export async function checkout(request: StepRequest<"checkout">, tmp: string): P
   await skipAbsent(git, new Set(missing));
   await git.text(["checkout-index", "--all", "--index"]);
   makeAgentGitDir(run, request);
-  return {};
+  const submodules = [...(await listIndex(git)).values()]
+    .filter(({ mode }) => mode === "160000")
+    .map(({ path }) => path);
+  return { mountPoints: makeMountPoints(run.workspace, request.mountPoints ?? [], new Set(submodules)) };
 }

@@ -61,9 +61,12 @@ export async function survey(git: Git, run: RunDir, maxFileBytes: number): Promi
   const [base, statuses] = await Promise.all([listIndex(git), listTouched(git)]);
   const touched = [...statuses.keys()].flatMap((path) => base.get(path) ?? []);
   const others = ["ls-files", "--others", "-z", ...(await ignoreFlags(git, touched, run.scratch))];
+  // An empty folder, such as one that dependencies were mounted on, is no loss.
+  const holdsAnything = (path: BytePath): boolean =>
+    !path.endsWith("/") || path.length > MAX_PATH_BYTES || listIfPresent(pathIn(run.workspace, path)).length > 0;
   const [added, ignored] = await Promise.all([
     git.records(others),
-    git.records([...others, "--ignored", "--directory"]),
+    git.records([...others, "--ignored", "--directory"]).then((paths) => paths.filter(holdsAnything)),
   ]);
   const fixed = new FixedEntries(base.values());
   const omissions = [

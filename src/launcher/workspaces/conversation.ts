@@ -23,6 +23,11 @@ function idsIn(dir: string): string[] {
   return existsSync(dir) ? readdirSync(dir).filter((name) => /^[0-9a-f]+$/.test(name)) : [];
 }
 
+export interface MountPoints {
+  wanted: string[];
+  made: string[];
+}
+
 export interface ConversationRef {
   user: string;
   handle: string;
@@ -100,12 +105,19 @@ export class ConversationFolder {
     return existsSync(record) ? readFileSync(record, "utf8") : undefined;
   }
 
-  recordPrepared(run: string, commit: string): void {
+  recordPrepared(run: string, commit: string, mountPoints: MountPoints): void {
+    if (mountPoints.wanted.length > 0) writeFileDurably(`${this.runDir(run)}.mounts`, JSON.stringify(mountPoints));
     writeFileDurably(`${this.runDir(run)}.commit`, commit);
   }
 
+  /** The mount points that were asked for, and those that could be made. */
+  mountPoints(run: string): MountPoints {
+    const record = `${this.runDir(run)}.mounts`;
+    return existsSync(record) ? JSON.parse(readFileSync(record, "utf8")) : { wanted: [], made: [] };
+  }
+
   forgetPrepared(run: string): void {
-    rmSync(`${this.runDir(run)}.commit`, { force: true });
+    for (const record of ["commit", "mounts"]) rmSync(`${this.runDir(run)}.${record}`, { force: true });
   }
 
   keptWorkspace(run: string): string | undefined {

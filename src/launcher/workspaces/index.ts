@@ -57,6 +57,11 @@ export class Workspaces {
     return this.#runs.sandboxMounts(this.#folder(ref), ref.run);
   }
 
+  /** Those of `prepare_workspace`'s `mount_points` that were made. */
+  mountPoints(ref: ConversationRef & { run: string }): string[] {
+    return this.#folder(ref).mountPoints(ref.run).made;
+  }
+
   /** A folder that the sandbox's uid can write, and that lasts as long as the conversation. */
   sessionDir(ref: ConversationRef, firstRun: string): string {
     return this.#folder(ref).sessionDir(firstRun);

@@ -38,21 +38,21 @@ export class RunWorkspaces {
   }
 
   async prepare(folder: ConversationFolder, request: RequestOf<Api["prepare_workspace"]>): Promise<void> {
-    const { handle, run, commit, branch } = request;
+    const { handle, run, commit, branch, mount_points: wanted = [] } = request;
     const preparedAt = folder.preparedAt(run);
     // An agent may have worked in it since, so a repeat must not check out again.
     if (preparedAt === commit) return;
     if (preparedAt) throw new AgentboxError("wrong_state", `Run ${run} already has a workspace, at another commit.`);
     if (!folder.findCommit(commit)) throw new AgentboxError("wrong_state", `${handle} has no commit ${commit}.`);
-    await this.#steps.run("checkout", {
+    const { mountPoints: made } = await this.#steps.run("checkout", {
       subject: run,
       run,
       as: AS_SANDBOX,
       mounts: [runMount(folder.makeRunDir(run)), ...folder.storeMounts()],
-      request: { store: folder.store(), runDir: RUN_DIR, commit, branch },
-      result: workspaceApi.prepare_workspace.response,
+      request: { store: folder.store(), runDir: RUN_DIR, commit, branch, mountPoints: wanted },
+      result: z.object({ mountPoints: z.array(z.string()) }),
     });
-    folder.recordPrepared(run, commit);
+    folder.recordPrepared(run, commit, { wanted, made });
   }
 
   sandboxMounts(folder: ConversationFolder, run: string): Mount[] {

@@ -61,6 +61,8 @@ async function resolveBase(call: Call, path: string, wanted: { ref?: string; fil
   const {
     repository,
     commit: base,
+    head: trusted,
+    head_branch: headBranch,
     branch_prefix,
     files = {},
     warnings,
@@ -68,7 +70,7 @@ async function resolveBase(call: Call, path: string, wanted: { ref?: string; fil
   const begin: Base["begin"] = (draft, prompt) => {
     let handle = randomHandle();
     while (store.conversations.find(handle)) handle = randomHandle();
-    const conversation = { handle, user, repository, base, branch: `${branch_prefix}${handle}` };
+    const conversation = { handle, user, repository, base, trusted, headBranch, branch: `${branch_prefix}${handle}` };
     return admit(call, { conversation, draft: { ...draft, repository, base, warnings }, prompt });
   };
   return { files, begin };

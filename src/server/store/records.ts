@@ -14,6 +14,10 @@ export interface Conversation {
   repository: Repository;
   /** The commit that it began on. */
   base: string;
+  /** The user's own HEAD when it began. Set-up commands, checks, the image and skills come from nowhere else. */
+  trusted?: string;
+  /** The branch that HEAD was on, which names the cached copy of the repository. */
+  headBranch?: string;
   /** Where the next result goes. */
   branch: string;
   /** The last commit delivered. */

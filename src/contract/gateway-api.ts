@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { costLimitSchema } from "./config/model-settings.js";
+import { MAX_REFUSED_HOSTS, refusedHostSchema } from "./config/setup.js";
 import { FAILURE_KINDS } from "./errors.js";
 import { invocationIdSchema, runIdSchema, userNameSchema } from "./names.js";
 import { usageSchema } from "./usage.js";
@@ -98,6 +99,15 @@ export const gatewayApi = {
   read_meter: { request: runRef, response: meterSchema },
   /** Cuts and settles what is in flight, and removes the socket with its folder. An unknown run has used nothing. */
   close_run: { request: runRef, response: meterSchema },
+  /** Serves the set-up proxy where the run's model socket would be. A repeat renews it; `open_run` closes it. */
+  open_proxy: { request: z.strictObject({ run: runIdSchema }), response: done },
+  /** Cuts its connections and removes the socket with its folder. The hosts were chosen by a repository's code. */
+  close_proxy: {
+    request: z.strictObject({ run: runIdSchema }),
+    response: z.object({ refused_hosts: z.array(refusedHostSchema).max(MAX_REFUSED_HOSTS) }),
+  },
+  /** The runs whose proxy is open. One that was not renewed for well over `setup.timeout` is closed first. */
+  list_proxies: { request: z.strictObject({}), response: z.object({ runs: z.array(runIdSchema) }) },
   /** The invocations that have a journal. */
   list_invocations: { request: z.strictObject({}), response: z.object({ invocations: z.array(invocationIdSchema) }) },
   /** Drops the journal, once the server has stored the usage. */

@@ -1,9 +1,11 @@
+import { AgentboxError } from "../contract/errors.js";
 import { type GatewayApi, gatewayApi } from "../contract/gateway-api.js";
 import { createRpcServer, type Handlers } from "../shared/rpc-server.js";
 import type { Service, ServiceContext } from "../shared/service.js";
 import { Bridge } from "./bridge/index.js";
 import { ollamaHandlers } from "./bridge/ollama/handlers.js";
 import { probeModel } from "./bridge/probe.js";
+import { Proxies } from "./proxy/proxies.js";
 import { DayBook } from "./runs/day-book.js";
 import { Registry } from "./runs/registry.js";
 
@@ -17,6 +19,8 @@ export async function createGateway(context: ServiceContext): Promise<Service> {
   const bridge = new Bridge(context.config);
   const days = new DayBook(context);
   const registry = new Registry(context, bridge, days);
+  const proxies = new Proxies(context);
+  await proxies.recover();
   await registry.recover();
   const handlers: Handlers<GatewayApi> = {
     check_model: ({ model, user, prompt_tokens }) => {
@@ -25,7 +29,14 @@ export async function createGateway(context: ServiceContext): Promise<Service> {
     },
     probe_model: ({ model }) => probeModel(bridge, model),
     ...ollamaHandlers(context.config, bridge),
-    open_run: (grant) => done(registry.openRun(grant)),
+    open_proxy: ({ run }) => {
+      // An agent must never find the proxy where its model socket was.
+      if (registry.hasSocket(run)) throw new AgentboxError("wrong_state", `Run ${run} has a model socket.`);
+      return done(proxies.open(run));
+    },
+    close_proxy: async ({ run }) => ({ refused_hosts: await proxies.close(run) }),
+    list_proxies: async () => ({ runs: await proxies.sweep() }),
+    open_run: (grant) => done(proxies.close(grant.run).then(() => registry.openRun(grant))),
     read_meter: (ref) => registry.readMeter(ref),
     close_run: (ref) => registry.closeRun(ref),
     list_invocations: () => ({ invocations: registry.invocations() }),
@@ -34,6 +45,7 @@ export async function createGateway(context: ServiceContext): Promise<Service> {
   return {
     app: createRpcServer(gatewayApi, handlers, { log: context.log }),
     close: async (): Promise<void> => {
+      proxies.stop();
       await registry.close();
       await bridge.close();
     },

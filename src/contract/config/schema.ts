@@ -3,6 +3,7 @@ import { SANDBOX_UID } from "../names.js";
 import { devicesSchema } from "./local-models.js";
 import { dailyCapSchema } from "./model-settings.js";
 import { modelSchema } from "./models.js";
+import { setupSchema } from "./setup.js";
 import { absolutePath, bytes, count, durationMs, entryName } from "./values.js";
 
 /** Roots are mounted into git helpers at their own path, where these would hide the helper's own programs. */
@@ -84,6 +85,7 @@ export const configFileSchema = z.strictObject({
   /** What `gpu_count` chooses from. When absent, all that `nvidia-smi` shows. */
   gpus: devicesSchema.optional(),
   skills_dir: absolutePath.optional(),
+  setup: setupSchema.prefault({}),
   sandbox: sandboxSchema.prefault({}),
   limits: limitsSchema.prefault({}),
 });

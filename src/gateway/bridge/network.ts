@@ -3,9 +3,9 @@ import { AgentboxError } from "../../contract/errors.js";
 
 /** A cold or queued model is silent for longer than undici's five minutes. The run's deadline is the limit. */
 const NO_TIMEOUTS = { headersTimeout: 0, bodyTimeout: 0 };
-const LOOPBACK = /^((.+\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])$/;
+export const LOOPBACK = /^((.+\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])$/;
 
-function proxyIn(variable: string): string {
+export function proxyIn(variable: string): string {
   const value = (process.env[variable.toLowerCase()] || process.env[variable] || "").trim();
   // curl takes a bare host and port, so people write them.
   const url = value && !value.includes("://") ? `http://${value}` : value;

@@ -70,6 +70,10 @@ export class Registry {
     });
   }
 
+  hasSocket(run: string): boolean {
+    return this.#sockets.has(run);
+  }
+
   invocations(): string[] {
     return [...this.#accounts.keys()];
   }

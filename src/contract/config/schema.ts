@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { SANDBOX_UID } from "../names.js";
+import { imageSchema } from "./images.js";
 import { devicesSchema } from "./local-models.js";
 import { dailyCapSchema } from "./model-settings.js";
 import { modelSchema } from "./models.js";
@@ -85,6 +86,7 @@ export const configFileSchema = z.strictObject({
   /** What `gpu_count` chooses from. When absent, all that `nvidia-smi` shows. */
   gpus: devicesSchema.optional(),
   skills_dir: absolutePath.optional(),
+  images: z.record(entryName, imageSchema).default({}),
   setup: setupSchema.prefault({}),
   sandbox: sandboxSchema.prefault({}),
   limits: limitsSchema.prefault({}),

@@ -49,6 +49,13 @@ export class ImageStore {
     return this.#connection.use(async ({ docker }) => Boolean(await tolerating([404], docker.getImage(tag).inspect())));
   }
 
+  inspect(tag: string): Promise<{ id: string; env: string[]; volumes: string[] } | undefined> {
+    return this.#connection.use(async ({ docker }) => {
+      const image = await tolerating([404], docker.getImage(tag).inspect());
+      return image && { id: image.Id, env: image.Config?.Env ?? [], volumes: Object.keys(image.Config?.Volumes ?? {}) };
+    });
+  }
+
   pull(tag: string, onLine: OnLine): Promise<void> {
     return this.#connection.use(async ({ patient }) => {
       const silence = new AbortController();

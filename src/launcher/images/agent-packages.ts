@@ -4,7 +4,7 @@ import { pipeline } from "node:stream/promises";
 import { createBrotliDecompress } from "node:zlib";
 import type { Config } from "../../contract/config/schema.js";
 import { MIB } from "../../contract/units.js";
-import { runProgram } from "./host-program.js";
+import { fetchPackage } from "./npm-package.js";
 import type { Download } from "./recipe.js";
 
 interface AgentPackage {
@@ -61,22 +61,15 @@ export function agentVersion(config: Config | undefined, name: PackagedAgent): s
   return config?.agents[name]?.version ?? AGENT_PACKAGES[name].version;
 }
 
-/** Fetches with the user's own npm, which knows their registry and proxy, and checks the package's integrity. */
 export function agentDownload(config: Config | undefined, name: PackagedAgent): Download {
   const spec = AGENT_PACKAGES[name].spec(agentVersion(config, name), process.arch);
   return {
     id: spec,
-    fetch: async (contextDir, { scratchDir, onLine }): Promise<void> => {
-      onLine(`fetching ${spec}`);
-      // --prefix, or the .npmrc of a repository that the user stands in could choose the registry and send it their keys.
-      const where = ["--prefix", scratchDir, "--pack-destination", scratchDir];
-      await runProgram("npm", ["pack", spec, "--ignore-scripts", "--loglevel=error", ...where]);
-      const tarball = readdirSync(scratchDir).find((file) => file.endsWith(".tgz"));
-      if (!tarball) throw new Error(`npm gave no package for ${spec}`);
-      await runProgram("tar", ["-xzf", join(scratchDir, tarball), "--no-same-owner", "-C", scratchDir]);
+    fetch: async (contextDir, workshop): Promise<void> => {
+      const packageDir = await fetchPackage(spec, workshop);
       const toolDir = join(contextDir, "tools", name);
       mkdirSync(toolDir, { recursive: true });
-      await AGENT_PACKAGES[name].install(join(scratchDir, "package"), toolDir);
+      await AGENT_PACKAGES[name].install(packageDir, toolDir);
     },
   };
 }

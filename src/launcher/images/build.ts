@@ -6,6 +6,7 @@ import { AgentboxError, messageOf } from "../../contract/errors.js";
 import { ImageStore, type OnLine } from "../docker/image-store.js";
 import { imageRecipes } from "./catalogue.js";
 import type { Recipe } from "./recipe.js";
+import { toolchainRecipe } from "./toolchain.js";
 
 export { imageTags } from "./catalogue.js";
 
@@ -36,12 +37,35 @@ export async function ensureImage(recipe: Recipe, store: ImageStore, onProgress:
   }
 }
 
-/** Builds whichever of the sandbox and helper images is missing. With no config, agents are at their tested versions. */
+/** The id of an operator's base image, which is pulled if the engine lacks it. */
+async function baseId(name: string, base: string, store: ImageStore, onProgress: OnLine): Promise<string> {
+  const refusal = (problem: string, cause?: unknown): AgentboxError =>
+    new AgentboxError("agent_unavailable", `The base ${base} of the image ${name} ${problem}`, { cause });
+  if (!(await store.has(base))) {
+    await store
+      .pull(base, (line) => onProgress(`${name}: ${line}`))
+      .catch((cause: unknown) => {
+        throw cause instanceof AgentboxError ? cause : refusal(`could not be pulled: ${messageOf(cause)}`, cause);
+      });
+  }
+  const image = await store.inspect(base);
+  if (!image) throw refusal("is not on this Docker engine; pull or build it first.");
+  // A later layer cannot undeclare one, and the engine would give each sandbox a writable folder that nothing watches.
+  if (image.volumes.length > 0) throw refusal(`declares a VOLUME (${image.volumes.join(", ")}); choose one without.`);
+  return image.id;
+}
+
+/** Builds whichever of our images and the config's is missing. With no config, agents are at their tested versions. */
 export async function buildImages(config: Config | undefined, onProgress: OnLine): Promise<BuiltImage[]> {
   const store = new ImageStore();
   const images: BuiltImage[] = [];
-  for (const recipe of Object.values(imageRecipes(config))) {
+  const build = async (recipe: Recipe): Promise<void> => {
     images.push({ name: recipe.name, tag: recipe.tag, built: await ensureImage(recipe, store, onProgress) });
+  };
+  const recipes = imageRecipes(config);
+  for (const recipe of Object.values(recipes)) await build(recipe);
+  for (const [name, image] of Object.entries(config?.images ?? {})) {
+    await build(toolchainRecipe(name, image, await baseId(name, image.base ?? recipes.sandbox.tag, store, onProgress)));
   }
   return images;
 }

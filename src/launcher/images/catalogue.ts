@@ -3,6 +3,7 @@ import type { Config } from "../../contract/config/schema.js";
 import { PACKAGE_ROOT } from "../../contract/version.js";
 import { agentDownload, PACKAGED_AGENTS } from "./agent-packages.js";
 import { debianRecipe } from "./debian.js";
+import { packageManagersLayer } from "./package-managers.js";
 import { type Files, layer, type Recipe, readFiles, shippedFiles } from "./recipe.js";
 
 export type ImageName = "sandbox" | "helper";
@@ -25,7 +26,7 @@ export function imageRecipes(config: Config | undefined): Record<ImageName, Reci
     base,
   );
   return {
-    sandbox: layer("sandbox", shippedFiles("sandbox"), { PARENT: agents, INIT: init }),
+    sandbox: layer("sandbox", shippedFiles("sandbox"), { PARENT: packageManagersLayer(agents), INIT: init }),
     helper: layer("helper", helperFiles(), { PARENT: init }),
   };
 }

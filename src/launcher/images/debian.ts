@@ -26,7 +26,7 @@ async function bootstrap(tag: string, packages: string[], { store, scratchDir, o
 }
 
 /** The builder passes these to apt, and keeps them out of the image's history. */
-function proxyArgs(): Record<string, string> {
+export function proxyArgs(): Record<string, string> {
   const values = ["http_proxy", "https_proxy", "no_proxy"].map((name) => [
     name,
     process.env[name] ?? process.env[name.toUpperCase()],

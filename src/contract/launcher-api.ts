@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { backendApi } from "./backend-api.js";
+import { environmentApi, manifestsSchema } from "./environment-api.js";
 import {
   agentBranchSchema,
   commitIdSchema,
@@ -35,7 +36,12 @@ export type CommitFile = z.output<typeof commitFileSchema>;
 const runRef = z.strictObject({ run: runIdSchema });
 const conversationRef = z.strictObject({ user: userNameSchema, handle: handleSchema });
 const workspaceRef = conversationRef.extend(runRef.shape);
-const sandboxStart = workspaceRef.extend({ env: taskEnvSchema, timeout_ms: z.int().positive() });
+const sandboxStart = workspaceRef.extend({
+  /** A name from the config's `images`. */
+  image: z.string().max(200).optional(),
+  env: taskEnvSchema,
+  timeout_ms: z.int().positive(),
+});
 
 const sandboxEndSchema = z.object({
   /**
@@ -137,6 +143,8 @@ export const workspaceApi = {
       head: commitIdSchema,
       /** The branch that HEAD is on, or `HEAD` when it is detached. */
       head_branch: z.string(),
+      /** Of HEAD and of `commit`. Absent when a tree cannot be read, which `snapshot` then explains. */
+      manifests: z.object({ head: manifestsSchema, pinned: manifestsSchema }).optional(),
       /** Where `branch` is, if it exists. */
       branch_tip: commitIdSchema.optional(),
       /** `agent-` where a branch named `agent` rules out `agent/`. */
@@ -210,5 +218,5 @@ export const workspaceApi = {
  * What the server asks of the launcher: names and ids, never a container's spec. Every call is safe to repeat,
  * also across a restart of either side, and fails as `engine_unavailable` while Docker does not answer.
  */
-export const launcherApi = { ...sandboxApi, ...workspaceApi, ...backendApi } as const;
+export const launcherApi = { ...sandboxApi, ...workspaceApi, ...backendApi, ...environmentApi } as const;
 export type LauncherApi = typeof launcherApi;

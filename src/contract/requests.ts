@@ -16,6 +16,11 @@ const repoPath = z
   .refine((path) => path.length <= 4096 && !path.includes("\0"), "must be at most 4,096 characters, with no NUL")
   .describe("Absolute path of the repository or a folder in it");
 
+/** It becomes a part of PATH, where a colon would split it. */
+export const pythonEnvSchema = z
+  .string()
+  .refine((path) => /^\/[^\p{Cc}:]{0,4095}$/u.test(path), "must be an absolute path with no ':' or control character");
+
 const shortText = z.string().refine((text) => /^\P{Cc}{1,200}$/u.test(text), "must be one line of 1 to 200 characters");
 
 const prompt = z.string().refine((text) => /\S/.test(text), "is empty; say what the agent should do");
@@ -49,6 +54,7 @@ const taskOptions = {
   json_schema: jsonSchema.optional().describe("The answer must fit it; gives structured_output"),
   use_executor_guide: z.boolean().optional().describe("false omits the built-in working rules"),
   env: taskEnvSchema.optional().describe("Sandbox variables; no secrets"),
+  python_env: pythonEnvSchema.optional().describe("Absolute path of a venv to mount"),
   keep_workspace: z.boolean().optional().describe("Keep the agent's files afterwards"),
   idempotency_key: shortText.optional().describe("A repeat with this key returns the same task"),
 };
@@ -132,9 +138,11 @@ export const checkCommandSchema = z
 export const checkRequestSchema = z.strictObject({
   repo_path: repoPath,
   branch: revisionSchema.describe("A branch, or any commit"),
-  command: checkCommandSchema.optional().describe("Run with bash -c in the repository's top folder"),
+  command: checkCommandSchema.optional().describe("Run with bash -c; default: checks in .agentbox.yaml"),
+  setup_from_branch: z.boolean().optional().describe("Install the branch's own dependencies; review them first"),
   timeout: duration.optional().describe("Deadline (15m)"),
   env: taskOptions.env,
+  python_env: taskOptions.python_env,
 });
 export type CheckRequest = z.input<typeof checkRequestSchema>;
 

@@ -1,3 +1,4 @@
+import type { Manifests } from "../contract/environment-api.js";
 import type { ErrorCode } from "../contract/errors.js";
 import type { Collected, CommitFile, Repository } from "../contract/launcher-api.js";
 import type { Warning } from "../contract/results.js";
@@ -44,6 +45,7 @@ export interface Steps {
       commit: string;
       head: string;
       head_branch: string;
+      manifests?: { head: Manifests; pinned: Manifests } | undefined;
       branch_tip?: string | undefined;
       branch_prefix: "agent/" | "agent-";
       warnings: Warning[];
@@ -94,9 +96,22 @@ export interface Steps {
     request: WriteRequest & { branch: string; force: boolean };
     result: { commit?: string };
   };
+  "python-env": {
+    /** `otherImages` says that the sandbox's Python may differ from the helper's. */
+    request: { roots: Root[]; path: string; uid: number; otherImages: boolean };
+    result: { env: Root; interpreter?: Root | undefined };
+  };
   "hand-back": {
     request: { runDir: string; uid: number; gid: number };
     result: object;
+  };
+  harvest: {
+    request: { workspace: string; named: string[]; into: string };
+    result: { folders: string[]; bytes: number };
+  };
+  weigh: {
+    request: { dir: string };
+    result: { bytes: number };
   };
   empty: {
     request: { dirs: string[] };

@@ -1,17 +1,21 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { messageOf } from "../contract/errors.js";
-import { launcherApi } from "../contract/launcher-api.js";
+import { type LauncherApi, launcherApi } from "../contract/launcher-api.js";
 import { MIB } from "../contract/units.js";
-import { createRpcServer } from "../shared/rpc-server.js";
+import { createRpcServer, type Handlers } from "../shared/rpc-server.js";
 import type { Service, ServiceContext } from "../shared/service.js";
 import { Backends } from "./backends/backends.js";
 import { DockerEngine } from "./docker/docker-engine.js";
+import { Environments } from "./environments/environments.js";
 import { Helpers } from "./helpers.js";
 import { imageTags } from "./images/catalogue.js";
+import { type ChosenImage, chooseImage } from "./images/choose.js";
 import { sandboxHandlers } from "./sandboxes/handlers.js";
 import { Sandboxes } from "./sandboxes/sandboxes.js";
+import { ToolsVolume } from "./sandboxes/tools-volume.js";
 import { Workspaces } from "./workspaces/index.js";
+import { StepRunner } from "./workspaces/steps.js";
 
 const RECOVERY_RETRY_MS = 2000;
 const RECOVERY_REPEAT_MS = 30_000;
@@ -44,14 +48,33 @@ export async function createLauncher(context: ServiceContext): Promise<Service> 
   const workspaces = new Workspaces(context, helpers);
   const sandboxes = new Sandboxes(context, engine);
   const backends = new Backends(context, engine);
-  const handlers = {
-    ...sandboxHandlers(context, { engine, images, sandboxes, workspaces }),
+  const tools = new ToolsVolume(engine, config.data_dir);
+  const imageFor = (name?: string): Promise<ChosenImage> =>
+    chooseImage({ config, sandbox: images.sandbox, tools }, name);
+  const steps = new StepRunner(helpers, log);
+  const environments = new Environments(context, { engine, sandboxes, workspaces, steps, imageFor });
+  const dependenciesOf = environments.dependenciesOf.bind(environments);
+  const handlers: Handlers<LauncherApi> = {
+    ...sandboxHandlers(context, { engine, images, sandboxes, workspaces, tools, dependenciesOf, imageFor }),
     ...workspaces.handlers,
     ...backends.handlers,
+    ...environments.handlers,
+    measure_growth: async (request, call) => {
+      const { bytes } = await workspaces.handlers.measure_growth(request, call);
+      return { bytes: bytes + (await environments.growthBytes(request.run)) };
+    },
   };
 
   const closed = new AbortController();
-  void recover(() => sandboxes.adopt().then(() => helpers.sweep()), log, closed.signal);
+  void recover(
+    () =>
+      sandboxes
+        .adopt()
+        .then(() => helpers.sweep())
+        .then(() => environments.sweep()),
+    log,
+    closed.signal,
+  );
   return {
     app: createRpcServer(launcherApi, handlers, { log, maxBodyBytes: MAX_REQUEST_BYTES }),
     close: async (): Promise<void> => {

@@ -5,6 +5,7 @@ import type { ServiceContext } from "../shared/service.js";
 import type { Backends } from "./backends/backends.js";
 import type { Board } from "./lifecycle/board.js";
 import type { DelegationLog } from "./log/delegation-log.js";
+import type { Builds } from "./projects/builds.js";
 import type { Scheduler } from "./scheduler/scheduler.js";
 import type { Store } from "./store/store.js";
 
@@ -16,5 +17,6 @@ export interface ServerContext extends ServiceContext {
   scheduler: Scheduler;
   backends: Backends;
   board: Board;
+  builds: Builds;
   delegationLog: DelegationLog;
 }

@@ -11,6 +11,7 @@ import type { ServerContext } from "./context.js";
 import { Board } from "./lifecycle/board.js";
 import { Lifecycle } from "./lifecycle/lifecycle.js";
 import { DelegationLog } from "./log/delegation-log.js";
+import { Builds } from "./projects/builds.js";
 import { systemClock } from "./scheduler/clock.js";
 import { Scheduler } from "./scheduler/scheduler.js";
 import { Store } from "./store/store.js";
@@ -31,6 +32,7 @@ export async function createServer(service: ServiceContext): Promise<Service> {
     store,
     backends: new Backends({ ...parts, clock: systemClock }),
     board: new Board(),
+    builds: new Builds(config.limits.max_checks),
     delegationLog: new DelegationLog(store, layout.delegationLog, log),
   };
   const lifecycle = new Lifecycle(context);

@@ -183,7 +183,7 @@ export async function startStack({ config = {}, uid = undefined, dataDir: chosen
 async function removeContainer(id) {
   await docker
     .getContainer(id)
-    .remove({ force: true })
+    .remove({ force: true, v: true })
     .catch((error) => {
       if (![404, 409].includes(error.statusCode)) throw error;
     });

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { taskEnvSchema } from "../task-env.js";
-import { absolutePath, durationMs } from "./values.js";
+import { absolutePath, bytes, durationMs } from "./values.js";
 
 const HOST = String.raw`[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63}){0,15}|\[[0-9a-f:]{2,39}\]`;
 const RULE = new RegExp(String.raw`^(\*\.)?(${HOST})(?::(\d{1,5}))?$`);
@@ -46,5 +46,7 @@ export const setupSchema = z.strictObject({
   /** Registry addresses and the like. */
   env: setupEnv.default({}),
   timeout: durationMs.prefault("15m"),
+  /** Of all installed dependencies together. */
+  cache_size: bytes.prefault("20GiB"),
 });
 export type SetupConfig = z.output<typeof setupSchema>;

@@ -2,6 +2,7 @@ import { refusal } from "../errors.js";
 import type { Git } from "../git/git.js";
 import type { StepRequest, StepResult } from "../protocol.js";
 import { locate } from "./locate.js";
+import { surveyManifests } from "./manifests.js";
 import { gitIn } from "./open.js";
 import { readFiles } from "./read-files.js";
 import { uncommittedWarnings } from "./uncommitted.js";
@@ -50,6 +51,7 @@ export async function resolveRepo(
     head,
     head_branch: headBranch.stdout.toString().trim() || "HEAD",
     files: files && (await readFiles(git, head, files)),
+    manifests: await surveyManifests(git, head, commit).catch(() => undefined),
     branch_tip: branchTip,
     branch_prefix: agentBranch.ok ? "agent-" : "agent/",
     warnings: ref === undefined ? await uncommittedWarnings(git, location, commit, tmp) : [],

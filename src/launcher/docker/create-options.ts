@@ -1,4 +1,5 @@
 import type { ContainerCreateOptions, MountSettings } from "dockerode";
+import { LABEL, type Role } from "../specs/identity.js";
 import type { ContainerSpec, Mount } from "./engine.js";
 
 export const HOSTNAME = "sandbox";
@@ -34,7 +35,21 @@ export function containmentProblem(info: EngineInfo, spec: ContainerSpec): strin
   return undefined;
 }
 
-function toMountSettings({ type = "bind", source, target, writable }: Mount, spec: ContainerSpec): MountSettings {
+/** A volume without a name, which the engine removes with its container. */
+function overlayVolume(layers: Record<string, string>, target: string, spec: ContainerSpec): MountSettings {
+  const dirs = Object.entries(layers).map(([option, path]) => `${option}=${path.replace(/[\\,:]/g, "\\$&")}`);
+  // Without redirect_dir, a folder of the lower layer cannot be renamed.
+  const Options = { type: "overlay", device: "overlay", o: ["nosuid,nodev,redirect_dir=on", ...dirs].join(",") };
+  const Labels = { ...spec.labels, [LABEL.role]: "overlay" satisfies Role };
+  const VolumeOptions = { NoCopy: true, Labels, DriverConfig: { Name: "local", Options } };
+  return { Type: "volume", Source: "", Target: target, VolumeOptions };
+}
+
+function toMountSettings(
+  { type = "bind", source, target, writable, overlay }: Mount,
+  spec: ContainerSpec,
+): MountSettings {
+  if (overlay) return overlayVolume({ lowerdir: source, upperdir: overlay.upper, workdir: overlay.work }, target, spec);
   const mount = { Type: type, Source: source, Target: target, ReadOnly: !writable };
   if (type === "bind") return mount;
   return { ...mount, VolumeOptions: { NoCopy: !writable, Labels: spec.labels } } as MountSettings;

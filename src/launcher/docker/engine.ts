@@ -7,6 +7,8 @@ export interface Mount {
   target: string;
   /** An empty volume that is mounted writable gets what the image has at `target`, when the container is created. */
   writable?: boolean;
+  /** Leaves the folder `source` as it is: writes go to `upper`. The volume behind it ends with the container. */
+  overlay?: { upper: string; work: string };
 }
 
 export interface Tmpfs {

@@ -7,12 +7,14 @@ import type { RequestOf } from "../../contract/rpc.js";
 import type { Handlers } from "../../shared/rpc-server.js";
 import type { ServiceContext } from "../../shared/service.js";
 import { type Engine, type Mount, missingImage } from "../docker/engine.js";
+import type { Dependencies } from "../environments/overlays.js";
 import { agentVersion, isPackagedAgent } from "../images/agent-packages.js";
 import type { ImageName } from "../images/catalogue.js";
+import type { ChosenImage } from "../images/choose.js";
 import { agentPlan, checkPlan, type SandboxPlan } from "../specs/sandbox.js";
 import { AgyBinary, PROBE_RUN } from "./agy-binary.js";
 import type { Sandboxes } from "./sandboxes.js";
-import { ToolsVolume } from "./tools-volume.js";
+import type { ToolsVolume } from "./tools-volume.js";
 
 type SandboxApi = typeof sandboxApi;
 
@@ -27,13 +29,15 @@ export interface SandboxParts {
   images: Record<ImageName, string>;
   sandboxes: Sandboxes;
   workspaces: WorkspaceMounts;
+  dependenciesOf(ref: { user: string; handle: string; run: string }): Dependencies;
+  tools: ToolsVolume;
+  imageFor(name?: string): Promise<ChosenImage>;
 }
 
 /** Turns the names in a request into a sandbox, by the launcher's own config. */
 export function sandboxHandlers(context: ServiceContext, parts: SandboxParts): Handlers<SandboxApi> {
   const { config } = context;
-  const { engine, images, sandboxes, workspaces } = parts;
-  const tools = new ToolsVolume(engine, config.data_dir);
+  const { engine, images, sandboxes, workspaces, tools, dependenciesOf, imageFor } = parts;
   const agy = new AgyBinary(context, sandboxes);
 
   async function ownImage(agent: string): Promise<string | undefined> {
@@ -44,14 +48,14 @@ export function sandboxHandlers(context: ServiceContext, parts: SandboxParts): H
   }
 
   /** The image that an agent runs in, what that lacks of the agent and our tools, and the agent's version. */
-  async function equip(agent: string): Promise<{ image: string; mounts: Mount[]; version: string | undefined }> {
+  async function equip(agent: string, projectImage?: string): Promise<ChosenImage & { version: string | undefined }> {
     const own = await ownImage(agent);
-    const image = own ?? images.sandbox;
     // The helper image has init and none of the agents, which are large.
-    const mounts = own ? [await tools.mount(isPackagedAgent(agent) ? images.sandbox : images.helper)] : [];
-    if (agent !== "antigravity") return { image, mounts, version: configuredVersion(agent) };
-    const { version, mount } = await agy.check(image, mounts);
-    return { image, mounts: [...mounts, mount], version };
+    const lender = isPackagedAgent(agent) ? images.sandbox : images.helper;
+    const image = own ? { tag: own, env: {}, mounts: [await tools.mount(lender)] } : await imageFor(projectImage);
+    if (agent !== "antigravity") return { ...image, version: configuredVersion(agent) };
+    const { version, mount } = await agy.check(image.tag, image.mounts);
+    return { ...image, mounts: [...image.mounts, mount], version };
   }
 
   function configuredVersion(agent: string): string | undefined {
@@ -85,23 +89,28 @@ export function sandboxHandlers(context: ServiceContext, parts: SandboxParts): H
       schema: request.schema,
     });
     const workspace = workspaces.sandboxMounts({ user, handle, run });
-    const { image, mounts } = await equip(request.agent);
+    const { tag: image, env: imageEnv, mounts } = await equip(request.agent, request.image);
+    const dependencies = dependenciesOf({ user, handle, run });
     return agentPlan(config, {
       ...{ run, env, launch, model, token },
       image,
-      mounts: [...workspace, ...mounts],
+      imageEnv,
+      mounts: [...workspace, ...dependencies.mounts, ...mounts],
+      venv: dependencies.venv,
       timeoutMs: request.timeout_ms,
       sessionSource: launch.sessionDir && workspaces.sessionDir({ user, handle }, request.first_run),
     });
   }
 
-  function planCheck(request: RequestOf<SandboxApi["start_check"]>): SandboxPlan {
+  async function planCheck(request: RequestOf<SandboxApi["start_check"]>): Promise<SandboxPlan> {
     const { user, handle, run, env } = request;
     findUser(config, user);
-    const mounts = workspaces.sandboxMounts({ user, handle, run });
+    const image = await imageFor(request.image);
+    const { mounts: overlays, venv } = dependenciesOf({ user, handle, run });
+    const mounts = [...workspaces.sandboxMounts({ user, handle, run }), ...overlays, ...image.mounts];
     return checkPlan(
       config,
-      { run, env, mounts, image: images.sandbox, timeoutMs: request.timeout_ms },
+      { run, env, mounts, venv, image: image.tag, imageEnv: image.env, timeoutMs: request.timeout_ms },
       request.command,
     );
   }

@@ -10,7 +10,7 @@ export const LABEL = {
   lifetimeMs: "agentbox.lifetime_ms",
 } as const;
 
-export type Role = "sandbox" | "helper" | "tools" | "backend";
+export type Role = "sandbox" | "helper" | "tools" | "backend" | "overlay";
 
 function digest(text: string): string {
   return createHash("sha256").update(text).digest("hex").slice(0, 12);

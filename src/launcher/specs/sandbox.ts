@@ -18,11 +18,15 @@ export interface SandboxPlan {
 export interface SandboxInput {
   run: string;
   image: string;
+  /** What the image's toolchain needs. */
+  imageEnv?: Record<string, string> | undefined;
   /** The workspace, and our tools where the image lacks them. */
   mounts: Mount[];
   /** The caller's variables, already checked. */
   env: Record<string, string>;
   timeoutMs: number;
+  /** A Python environment among the mounts, whose programs come first. */
+  venv?: string | undefined;
 }
 
 export interface AgentInput extends SandboxInput {
@@ -45,7 +49,19 @@ const BASE_ENV = {
   TERM: "dumb",
 };
 
-interface Program {
+function venvEnv({ venv, imageEnv }: SandboxInput): Record<string, string> {
+  if (!venv) return {};
+  // `uv run` would otherwise begin with a sync, which needs the network.
+  return { VIRTUAL_ENV: venv, PATH: `${venv}/bin:${imageEnv?.PATH ?? SYSTEM_PATH}`, UV_NO_SYNC: "1" };
+}
+
+/** A login shell, which some agents run commands in, resets PATH before it reads this. */
+function profileFor(input: SandboxInput): Record<string, string> {
+  const path = venvEnv(input).PATH ?? input.imageEnv?.PATH;
+  return path ? { ".profile": `export PATH='${path.replaceAll("'", "'\\''")}'\n` } : {};
+}
+
+export interface Program {
   maxTimeoutMs: number;
   argv: string[];
   env: Record<string, string>;
@@ -54,7 +70,7 @@ interface Program {
   files: Record<string, string>;
 }
 
-function plan({ data_dir, sandbox, limits }: Config, input: SandboxInput, program: Program): SandboxPlan {
+export function sandboxPlan({ data_dir, sandbox, limits }: Config, input: SandboxInput, program: Program): SandboxPlan {
   const timeoutMs = Math.min(input.timeoutMs, program.maxTimeoutMs);
   const init = { ...program.init, timeoutMs, graceMs: limits.kill_grace, maxFileBytes: limits.workspace_growth };
   const hosts = { source: join(layoutOf(data_dir).runDir(input.run), "hosts"), target: "/etc/hosts" };
@@ -70,7 +86,7 @@ function plan({ data_dir, sandbox, limits }: Config, input: SandboxInput, progra
       },
       image: input.image,
       argv: underInit(init, program.argv),
-      env: { ...BASE_ENV, ...input.env, ...program.env, AGENTBOX_RUN: input.run },
+      env: { ...BASE_ENV, ...input.imageEnv, ...venvEnv(input), ...input.env, ...program.env, AGENTBOX_RUN: input.run },
       workingDir: SANDBOX.workspace,
       uid: SANDBOX_UID,
       gid: SANDBOX_UID,
@@ -88,7 +104,8 @@ function plan({ data_dir, sandbox, limits }: Config, input: SandboxInput, progra
 export function agentPlan(config: Config, input: AgentInput): SandboxPlan {
   const { run, launch, sessionSource } = input;
   const layout = layoutOf(config.data_dir);
-  const seeds = Object.keys(launch.homeFiles);
+  const homeFiles = { ...profileFor(input), ...launch.homeFiles };
+  const seeds = Object.keys(homeFiles);
   const mounts = [
     ...ioMounts(layout.runDir(run), ["stdout", "stderr", "status"], layout.runFile(run, "prompt")),
     // The folder and not the socket, so that the one which a restarted gateway makes is seen.
@@ -98,7 +115,7 @@ export function agentPlan(config: Config, input: AgentInput): SandboxPlan {
   if (sessionSource) {
     mounts.push({ source: sessionSource, target: `${SANDBOX.home}/${launch.sessionDir}`, writable: true });
   }
-  return plan(config, input, {
+  return sandboxPlan(config, input, {
     maxTimeoutMs: config.limits.max_timeout,
     argv: launch.argv,
     env: {
@@ -111,12 +128,12 @@ export function agentPlan(config: Config, input: AgentInput): SandboxPlan {
     mounts,
     // The one byte more is how the reader tells an overrun from a stream that just fits.
     init: { stdoutBytes: config.limits.event_stream + 1, stderrBytes: config.limits.stderr, relay: true, seeds },
-    files: Object.fromEntries(Object.entries(launch.homeFiles).map(([path, text]) => [`seed/${path}`, text])),
+    files: Object.fromEntries(Object.entries(homeFiles).map(([path, text]) => [`seed/${path}`, text])),
   });
 }
 
 export function checkPlan(config: Config, input: SandboxInput, command: string): SandboxPlan {
-  return plan(config, input, {
+  return sandboxPlan(config, input, {
     maxTimeoutMs: Math.max(config.limits.max_timeout, config.limits.check_timeout),
     argv: ["bash", "-c", "--", command],
     env: {},

@@ -62,6 +62,11 @@ export class Workspaces {
     return this.#folder(ref).mountPoints(ref.run).made;
   }
 
+  /** As `forget_conversation`. */
+  async forget(ref: ConversationRef): Promise<void> {
+    await this.#turns.run(`${ref.user}/${ref.handle}`, () => this.#forget(ref));
+  }
+
   /** A folder that the sandbox's uid can write, and that lasts as long as the conversation. */
   sessionDir(ref: ConversationRef, firstRun: string): string {
     return this.#folder(ref).sessionDir(firstRun);

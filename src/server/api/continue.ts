@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { eventReaderOf } from "../../agents/index.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { ContinueRequest } from "../../contract/requests.js";
+import { LOCKFILE_CHANGED, SETUP_SKIPPED } from "../projects/project.js";
 import { checkSchema } from "../schemas/validator.js";
 import type { AgentJob, Idempotency, Invocation, Run } from "../store/records.js";
 import { checkSupport } from "./agent-support.js";
@@ -48,9 +49,16 @@ async function follow(call: Call, request: ContinueRequest, idempotency?: Idempo
   const earlier = forgot
     ? `${readFileSync(layout.invocationFile(previous.id, "prompt"), "utf8")}\n\nFollow-up:\n\n`
     : "";
+  // It has the same dependencies as before, so what was said of them still holds.
+  const standing = previous.warnings.filter(({ code }) => [LOCKFILE_CHANGED.code, SETUP_SKIPPED.code].includes(code));
   const draft = {
     ...start,
-    warnings: [...start.warnings, ...gapsAfter(previous, run, start.base), ...(forgot ? [NEW_SESSION] : [])],
+    warnings: [
+      ...start.warnings,
+      ...standing,
+      ...gapsAfter(previous, run, start.base),
+      ...(forgot ? [NEW_SESSION] : []),
+    ],
     // A task that is told again needs its skill again.
     job: { ...job, skill: forgot ? (previous.job as AgentJob).skill : undefined, agentVersion: version },
     repository,

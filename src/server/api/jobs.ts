@@ -4,6 +4,7 @@ import type { Config, Limits } from "../../contract/config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { CheckRequest, ContinueRequest, StartRequest } from "../../contract/requests.js";
 import { formatBytes, formatDuration, parseDurationMs } from "../../contract/units.js";
+import type { Project } from "../projects/project.js";
 import type { AgentJob, CheckJob } from "../store/records.js";
 
 const MAX_SUBJECT_CHARS = 72;
@@ -59,6 +60,7 @@ export function agentJob(config: Config, request: Omit<StartRequest, "prompt" | 
     schema: request.json_schema && JSON.stringify(request.json_schema),
     role: request.role,
     env: request.env ?? {},
+    pythonEnv: request.python_env,
     keepWorkspace: request.keep_workspace ?? false,
   };
 }
@@ -78,12 +80,18 @@ export function followUpJob(config: Config, last: AgentJob, request: ContinueReq
   };
 }
 
-export function checkJob({ limits }: Config, request: CheckRequest): CheckJob {
+export function checkJob({ limits }: Config, request: CheckRequest, project?: Project): CheckJob {
   return {
     type: "check",
-    command: request.command ?? refuse("command is required; give the shell command that runs the tests."),
+    command:
+      request.command ??
+      project?.checks ??
+      refuse(
+        "command is required; give the shell command that runs the tests, or commit it as checks in .agentbox.yaml.",
+      ),
     timeoutMs: timeoutMs(request.timeout, limits.check_timeout, limits),
     env: request.env ?? {},
+    pythonEnv: request.python_env,
   };
 }
 

@@ -6,6 +6,7 @@ import { ensureDir, syncDir, writeFileDurably } from "../../shared/files.js";
 import { randomHandle } from "../lifecycle/handles.js";
 import { requireRoom } from "../lifecycle/room.js";
 import { newRun } from "../lifecycle/run.js";
+import { type Project, planProject } from "../projects/project.js";
 import { checkSchema } from "../schemas/validator.js";
 import type { Conversation, Idempotency, Invocation, Session } from "../store/records.js";
 import { checkSupport } from "./agent-support.js";
@@ -52,11 +53,17 @@ export function admit(call: Call, { conversation, draft, prompt, session }: Admi
 /** A pinned commit of the caller's repository. */
 interface Base {
   files: Record<string, CommitFile>;
+  project: Project | undefined;
   /** Begins a conversation on it. */
   begin(draft: Omit<Draft, "repository" | "base" | "warnings">, prompt?: string): Invocation;
 }
 
-async function resolveBase(call: Call, path: string, wanted: { ref?: string; files?: string[] }): Promise<Base> {
+async function resolveBase(
+  call: Call,
+  path: string,
+  wanted: { ref?: string; files?: string[] },
+  fromBranch?: boolean,
+): Promise<Base> {
   const { user, store } = call;
   const {
     repository,
@@ -65,15 +72,23 @@ async function resolveBase(call: Call, path: string, wanted: { ref?: string; fil
     head_branch: headBranch,
     branch_prefix,
     files = {},
-    warnings,
+    manifests,
+    warnings: found,
   } = await call.launcher("resolve_repo", { user, path, ...wanted });
+  const plan = manifests && planProject(call.config, { ...manifests, repository: repository.common_dir, fromBranch });
+  const project = plan?.project;
+  const warnings = [...found, ...(plan?.warnings ?? [])];
   const begin: Base["begin"] = (draft, prompt) => {
     let handle = randomHandle();
     while (store.conversations.find(handle)) handle = randomHandle();
     const conversation = { handle, user, repository, base, trusted, headBranch, branch: `${branch_prefix}${handle}` };
-    return admit(call, { conversation, draft: { ...draft, repository, base, warnings }, prompt });
+    return admit(call, {
+      conversation,
+      draft: { ...draft, job: { ...draft.job, project }, repository, base, warnings },
+      prompt,
+    });
   };
-  return { files, begin };
+  return { files, project, begin };
 }
 
 /** Checks a new task and accepts it. A refusal leaves nothing behind. */
@@ -96,7 +111,11 @@ export async function startTask(call: Call, request: StartRequest, idempotency?:
 }
 
 export async function startCheck(call: Call, request: CheckRequest): Promise<Invocation> {
-  const job = checkJob(call.config, request);
-  const { begin } = await resolveBase(call, request.repo_path, { ref: request.branch });
-  return begin({ job, subject: "" });
+  const { project, begin } = await resolveBase(
+    call,
+    request.repo_path,
+    { ref: request.branch },
+    request.setup_from_branch,
+  );
+  return begin({ job: checkJob(call.config, request, project), subject: "" });
 }

@@ -8,6 +8,7 @@ import { addWarnings, conversationRef, type Drive, enterPhase, failureOf, persis
 import { judgeCheck, judgeRun } from "./judge.js";
 import { catchUp, resumeStream } from "./output-tail.js";
 import { salvage } from "./room.js";
+import { warnOfManifests } from "./setup.js";
 import { judgeAnswer } from "./structured.js";
 
 const MAX_DETAIL_BYTES = 2 * KIB;
@@ -80,5 +81,6 @@ export async function collect(drive: Drive, stored: Run): Promise<Run> {
     (error) => ({ failure: failureOf(drive, error, "repository") }),
   );
   if ("collected" in outcome) addWarnings(drive, outcome.collected.warnings);
+  await warnOfManifests(drive, run);
   return enterPhase(drive, run, "done", outcome);
 }

@@ -8,6 +8,7 @@ import { claimOf } from "../scheduler/pools.js";
 import type { Run, RunPhase } from "../store/records.js";
 import { addWarnings, conversationRef, type Drive, enterPhase, failureOf, persist } from "./drive.js";
 import { untilRoom, withRoom } from "./room.js";
+import { readyEnvironment, SetupFailure } from "./setup.js";
 
 /** No built-in agent's first request is smaller, in bytes, and the gateway reserves a token for each. */
 const FIRST_PROMPT_TOKENS = 10_000;
@@ -26,7 +27,7 @@ async function attempt(
   } catch (error) {
     drive.shutdown.throwIfAborted();
     if (drive.halt.aborted) return enterPhase(drive, run, "done");
-    const detail = error instanceof BackendFailure ? error.detail : undefined;
+    const detail = error instanceof BackendFailure || error instanceof SetupFailure ? error.detail : undefined;
     return enterPhase(drive, run, "done", { failure: failureOf(drive, error, failsAs), detail });
   }
   const needsToken = next === "work" && run.job.type === "agent";
@@ -44,6 +45,8 @@ async function copyBase(drive: Drive): Promise<void> {
 export function queue(drive: Drive, run: Run): Promise<Run> {
   const next = run.job.type === "agent" ? "backend" : "prepare";
   return attempt(drive, run, { next, failsAs: "repository" }, async () => {
+    // Before the line, so that no slot and no GPU is held through an install.
+    if (run.job.project?.setup) await readyEnvironment(drive, run);
     // In line from the start, so that the order of calls decides and not the size of their repositories.
     const slot = drive.scheduler.acquire(claimOf(run), drive.halt, (reason) =>
       drive.board.setWaitReason(drive.id, reason),
@@ -76,6 +79,10 @@ export function prepare(drive: Drive, run: Run): Promise<Run> {
       );
     }
     const branch = run.job.type === "agent" ? store.conversations.get(ref.handle).branch : undefined;
-    await drive.launcher("prepare_workspace", { ...ref, run: run.id, commit: run.parent, branch }, drive.halt);
+    await drive.launcher(
+      "prepare_workspace",
+      { ...ref, run: run.id, commit: run.parent, mount_points: run.dependencyFolders, branch },
+      drive.halt,
+    );
   });
 }

@@ -81,6 +81,9 @@ async function tidy(drive: Drive): Promise<void> {
   const { store, shutdown } = drive;
   const { job, keptRun } = store.invocations.get(drive.id);
   try {
+    for (const { id: run } of job.project?.setup ? store.runsOf(drive.id) : []) {
+      await persistOnFullDisk(drive, () => drive.launcher("release_environment", { run }, shutdown));
+    }
     if (job.type === "check") {
       await persistOnFullDisk(drive, () => drive.launcher("forget_conversation", conversationRef(drive), shutdown));
     } else {

@@ -3,13 +3,15 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../contract/errors.js";
 import type { ServerContext } from "../context.js";
 import { isAway } from "./drive.js";
+import { releaseSetup } from "./setup.js";
 
 const INTERVAL_MS = 30_000;
 const RETRY_MS = 2000;
 
 // What exists is listed first and the store asked after. A run is stored before it has anything, so none is mistaken.
 
-function isUnowned({ store }: ServerContext, id: string): boolean {
+function isUnowned({ store, builds }: ServerContext, id: string): boolean {
+  if (builds.owns(id)) return false;
   const run = store.runs.find(id);
   return !run || run.judged === true || run.phase === "done";
 }
@@ -19,6 +21,9 @@ async function sweepContainers(context: ServerContext, signal: AbortSignal): Pro
     if (!isUnowned(context, run)) continue;
     await context.launcher("remove_sandbox", { run }, signal);
     context.log.warn({ run }, "removed a sandbox that no run owns");
+  }
+  for (const run of (await context.launcher("list_environment_holders", {}, signal)).runs) {
+    if (isUnowned(context, run)) await releaseSetup(context, run, signal);
   }
 }
 
@@ -33,7 +38,8 @@ async function sweepSockets(context: ServerContext, signal: AbortSignal): Promis
   const proxies = (await gateway("list_proxies", {}, signal)).runs;
   // What is left now is in no journal, so the gateway does not know of it.
   for (const run of folders) {
-    if (!proxies.includes(run) && isUnowned(context, run)) rmSync(layout.socketDir(run), { recursive: true, force: true });
+    if (!proxies.includes(run) && isUnowned(context, run))
+      rmSync(layout.socketDir(run), { recursive: true, force: true });
   }
 }
 

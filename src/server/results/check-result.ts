@@ -28,9 +28,11 @@ export function checkLogFields({ store }: ServerContext, invocation: Invocation)
 export function checkResultOf(context: ServerContext, invocation: Invocation): CheckResult {
   const [run] = context.store.runsOf(invocation.id) as [Run];
   const output = readSlice(context.layout.runFile(run.id, "stdout"), { tail: OUTPUT_TAIL_BYTES });
-  const tail = fitText(output.text, context.config.limits.result_chars / 2, "tail");
+  // A failed set-up has output, and the check then has none.
+  const text = run.detail ?? output.text;
+  const tail = fitText(text, context.config.limits.result_chars / 2, "tail");
   return {
     ...checkLogFields(context, invocation),
-    untrusted: { notice: UNTRUSTED_NOTICE, output_tail: tail, truncated: output.start > 0 || tail !== output.text },
+    untrusted: { notice: UNTRUSTED_NOTICE, output_tail: tail, truncated: output.start > 0 || tail !== text },
   };
 }

@@ -3,6 +3,7 @@ import type { Collected, Repository, SandboxEnd } from "../../contract/launcher-
 import type { Phase, State, Warning } from "../../contract/results.js";
 import type { Skill } from "../../contract/skill.js";
 import type { Usage } from "../../contract/usage.js";
+import type { Project } from "../projects/project.js";
 
 // These are stored as JSON. A new field must be optional, and any other change needs a migration.
 // Times are epoch milliseconds.
@@ -43,14 +44,19 @@ export interface AgentJob {
   role?: string | undefined;
   skill?: Skill | undefined;
   env: Record<string, string>;
+  pythonEnv?: string | undefined;
   keepWorkspace: boolean;
+  /** From the conversation's `trusted` commit. A follow-up inherits it. */
+  project?: Project | undefined;
 }
 
 export interface CheckJob {
   type: "check";
+  project?: Project | undefined;
   command: string;
   timeoutMs: number;
   env: Record<string, string>;
+  pythonEnv?: string | undefined;
 }
 
 export type Job = AgentJob | CheckJob;
@@ -114,6 +120,8 @@ export interface Run {
   job: Job;
   /** The commit that its workspace holds at the start. */
   parent: string;
+  /** Where its environment is mounted, once that is built. */
+  dependencyFolders?: string[];
   session: Session;
   phase: RunPhase;
   enteredAt: Partial<Record<RunPhase, number>>;

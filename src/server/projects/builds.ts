@@ -1,0 +1,65 @@
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+
+interface Build {
+  run: string;
+  waiters: number;
+  abandoned: AbortController;
+  done: Promise<void>;
+}
+
+/** The set-ups under way. Tasks that need the same one share it, and it is stopped when the last of them leaves. */
+export class Builds {
+  readonly #byKey = new Map<string, Build>();
+  /** Also those that were abandoned and are still clearing up. */
+  readonly #live = new Set<Build>();
+  readonly #maxAtOnce: number;
+
+  constructor(maxAtOnce: number) {
+    this.#maxAtOnce = maxAtOnce;
+  }
+
+  owns(run: string): boolean {
+    return [...this.#live].some((build) => build.run === run);
+  }
+
+  /** Settles as the key's build does, starting one if there is none. Rejects when `halt` fires. */
+  async join(key: string, halt: AbortSignal, work: (run: string, signal: AbortSignal) => Promise<void>): Promise<void> {
+    halt.throwIfAborted();
+    const build = this.#byKey.get(key) ?? this.#begin(key, work);
+    const left = new AbortController();
+    build.waiters++;
+    try {
+      await Promise.race([build.done, once(halt, "abort", { signal: left.signal })]);
+      halt.throwIfAborted();
+    } finally {
+      left.abort();
+      if (--build.waiters === 0) {
+        this.#byKey.delete(key);
+        build.abandoned.abort();
+        // A task that has ended leaves no container behind.
+        await build.done.catch(() => {});
+      }
+    }
+  }
+
+  #begin(key: string, work: (run: string, signal: AbortSignal) => Promise<void>): Build {
+    const run = randomBytes(6).toString("hex");
+    const abandoned = new AbortController();
+    const done = this.#turnAfter([...this.#live], abandoned.signal)
+      .then(() => work(run, abandoned.signal))
+      .finally(() => this.#live.delete(build));
+    const build = { run, waiters: 0, abandoned, done };
+    this.#live.add(build);
+    this.#byKey.set(key, build);
+    return build;
+  }
+
+  async #turnAfter(earlier: Build[], signal: AbortSignal): Promise<void> {
+    const aborted = once(signal, "abort");
+    for (let ahead = earlier; ahead.length >= this.#maxAtOnce; ahead = ahead.filter((one) => this.#live.has(one))) {
+      await Promise.race([aborted, ...ahead.map(({ done }) => done.catch(() => {}))]);
+      signal.throwIfAborted();
+    }
+  }
+}

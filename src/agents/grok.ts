@@ -19,6 +19,9 @@ const PROTOCOLS: WireProtocol[] = ["chat", "responses", "messages"];
 /** Grok reads a repository's AGENTS.md only together with its hooks, so the text is added to our own. */
 const ADD_REPOSITORY_RULES = '[ -f AGENTS.md ] && { echo; head -c 65536 AGENTS.md; } >> "$GROK_HOME/AGENTS.md"';
 
+/** Grok runs commands in a login shell, whose PATH would put the system's programs before the project's. */
+const KEEP_PATH = `export -p | grep '^export PATH=' > "$HOME/.profile"`;
+
 function settings(options: LaunchOptions): string {
   const protocol = PROTOCOLS.find((each) => protocolsOf(options.model).includes(each)) ?? "chat";
   const window = options.model.context_window ?? DEFAULT_WINDOW;
@@ -51,7 +54,7 @@ function settings(options: LaunchOptions): string {
 function launch(options: LaunchOptions): Launch {
   const { sessionId, resume, maxTurns, guide, effort, skill, schema } = options;
   return {
-    argv: afterShell(ADD_REPOSITORY_RULES, [
+    argv: afterShell(`${KEEP_PATH}; ${ADD_REPOSITORY_RULES}`, [
       `${SANDBOX.tools}/grok/grok`,
       // Without --verbatim, a long prompt loses its middle.
       ...["--prompt-file", SANDBOX.prompt, "--verbatim", "--always-approve", "--sandbox", "off", "-m", "box"],

@@ -33,7 +33,7 @@ function zip(files) {
     const [name, body] = [Buffer.from(path), Buffer.from(text)];
     const sizes = fields([4, crc32(body)], [4, body.length], [4, body.length], [2, name.length], [2, 0]);
     const common = Buffer.concat([fields([2, 20], [2, 0], [2, 0], [2, 0], [2, 33]), sizes]);
-    const place = fields([2, 0], [2, 0], [2, 0], [4, 0o100644 * 65_536], [4, Buffer.concat(entries).length]);
+    const place = fields([2, 0], [2, 0], [2, 0], [4, 0o100755 * 65_536], [4, Buffer.concat(entries).length]);
     directory.push(Buffer.concat([fields([4, 0x02014b50], [2, 0x314]), common, place, name]));
     entries.push(Buffer.concat([fields([4, 0x04034b50]), common, name, body]));
   }

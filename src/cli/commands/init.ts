@@ -6,6 +6,8 @@ import { locateConfig } from "../../contract/config/locate.js";
 import { AgentboxError, errnoOf, messageOf } from "../../contract/errors.js";
 import { globalsOf, report } from "../command.js";
 import { describeHost, type Host, KEY_VARIABLE } from "../init/host.js";
+import { askPackageManagers } from "../init/package-managers.js";
+import { proposeSetup, setupText } from "../init/setup-proposal.js";
 import { configText, SMOKE_TURNS, TURNS_FILE } from "../init/templates.js";
 import { shellWord } from "../output.js";
 
@@ -53,14 +55,15 @@ function nextCommands({ hasKey, viaSudo }: Host, named: string | undefined): str
   return [`${sudo}${keepKey}agentbox up --detach${config}`, `${sudo}agentbox delegate "${task}"${config}`];
 }
 
-function init(command: Command, force: boolean): void {
+async function init(command: Command, force: boolean): Promise<void> {
   const flag = globalsOf(command).config;
   const file = locateConfig(flag, process.env);
   if (existsSync(file) && !force) {
     throw new AgentboxError("invalid_state", `${file} already exists; edit it, or replace it with --force.`);
   }
   const host = describeHost(process.env, process.cwd(), { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 });
-  const text = configText(host);
+  const setup = proposeSetup(await askPackageManagers(process.env));
+  const text = configText(host, setupText(setup));
   checkProposal(text, file);
   const turnsFile = join(dirname(file), TURNS_FILE);
   if (force || !existsSync(turnsFile)) write(turnsFile, SMOKE_TURNS, host);
@@ -70,6 +73,9 @@ function init(command: Command, force: boolean): void {
   const lines = [
     `Wrote ${file}.`,
     `Repositories inside ${host.reposRoot.join(" and ")} can be worked on (repos_root).`,
+    setup.hosts.length > 0
+      ? `Dependencies are installed from ${setup.hosts.join(", ")} and nowhere else (setup.allow_hosts).`
+      : "No package registry was found, so dependencies cannot be installed until setup.allow_hosts names one.",
     host.hasKey
       ? `The default model is Claude Sonnet 4.6, with the key in ${KEY_VARIABLE}.`
       : `${KEY_VARIABLE} is not set, so the only model is smoke, a fixed script. The config shows how to add a real one.`,

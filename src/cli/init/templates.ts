@@ -22,7 +22,7 @@ const SONNET = [
 
 const yamlPath = (path: string): string => (/^\/[\w./@+-]*$/.test(path) ? path : JSON.stringify(path));
 
-export function configText({ dataDir, reposRoot, owner, hasKey }: Host): string {
+export function configText({ dataDir, reposRoot, owner, hasKey }: Host, setup = ""): string {
   const sonnet = hasKey
     ? SONNET
     : [`For a real model, export ${KEY_VARIABLE}, uncomment this and make it the default.`, ...SONNET];
@@ -52,7 +52,7 @@ ${sonnet.map((line) => `  ${hasKey ? "" : "# "}${line}`).join("\n")}
 # agents:
 #   shell: { command: [bash] }
 
-# The defaults:
+${setup && `${setup}\n`}# The defaults:
 # sandbox: { memory: 8GiB, cpus: 4, pids: 512 }
 # limits: { timeout: 30m, max_timeout: 4h, max_turns: 60 }
 `;

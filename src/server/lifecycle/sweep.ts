@@ -33,13 +33,12 @@ async function sweepSockets(context: ServerContext, signal: AbortSignal): Promis
     const stored = store.invocations.find(invocation);
     if (!stored || stored.tidied) await gateway("forget_invocation", { invocation }, signal);
   }
-  const folders = readdirSync(layout.socketsDir);
-  // Several runs may wait for one set-up, so its proxy ends by the gateway's clock and not with the run that began it.
-  const proxies = (await gateway("list_proxies", {}, signal)).runs;
+  for (const run of (await gateway("list_proxies", {}, signal)).runs) {
+    if (isUnowned(context, run)) await gateway("close_proxy", { run }, signal);
+  }
   // What is left now is in no journal, so the gateway does not know of it.
-  for (const run of folders) {
-    if (!proxies.includes(run) && isUnowned(context, run))
-      rmSync(layout.socketDir(run), { recursive: true, force: true });
+  for (const run of readdirSync(layout.socketsDir)) {
+    if (isUnowned(context, run)) rmSync(layout.socketDir(run), { recursive: true, force: true });
   }
 }
 

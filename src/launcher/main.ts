@@ -11,6 +11,7 @@ import { Environments } from "./environments/environments.js";
 import { Helpers } from "./helpers.js";
 import { imageTags } from "./images/catalogue.js";
 import { type ChosenImage, chooseImage } from "./images/choose.js";
+import { PythonEnvs } from "./images/python-env.js";
 import { sandboxHandlers } from "./sandboxes/handlers.js";
 import { Sandboxes } from "./sandboxes/sandboxes.js";
 import { ToolsVolume } from "./sandboxes/tools-volume.js";
@@ -54,8 +55,9 @@ export async function createLauncher(context: ServiceContext): Promise<Service> 
   const steps = new StepRunner(helpers, log);
   const environments = new Environments(context, { engine, sandboxes, workspaces, steps, imageFor });
   const dependenciesOf = environments.dependenciesOf.bind(environments);
+  const pythonEnvs = new PythonEnvs(config, steps);
   const handlers: Handlers<LauncherApi> = {
-    ...sandboxHandlers(context, { engine, images, sandboxes, workspaces, tools, dependenciesOf, imageFor }),
+    ...sandboxHandlers(context, { pythonEnvs, engine, images, sandboxes, workspaces, tools, dependenciesOf, imageFor }),
     ...workspaces.handlers,
     ...backends.handlers,
     ...environments.handlers,

@@ -48,6 +48,7 @@ export async function buildRequest(fields: Field[], flags: Values, argument: Val
       throw mistake(`The ${name} is missing; give it with ${flagOf(name)}${orFile}.`);
     }
   }
+  if (request.python_env) request.python_env = absolute(String(request.python_env));
   if (typeof request.json_schema === "string") request.json_schema = await readSchemaFile(request.json_schema);
   return request;
 }

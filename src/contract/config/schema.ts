@@ -67,6 +67,7 @@ const limitsSchema = z.strictObject({
   stderr: bytes.prefault("1MiB"),
   collected_file: bytes.prefault("50MiB"),
   workspace_growth: bytes.prefault("10GiB"),
+  repository_cache: bytes.prefault("10GiB"),
   free_space: bytes.prefault("2GiB"),
   result_chars: z.int().min(8000).default(45_000),
   output_page: bytes.prefault("24KiB"),
@@ -79,6 +80,8 @@ export const configFileSchema = z.strictObject({
   repos_root: z
     .preprocess((value) => (typeof value === "string" ? [value] : value), z.array(reposRootSchema).min(1))
     .optional(),
+  /** Where a `python_env` and its interpreter may lie, besides `repos_root`. */
+  python_env_roots: z.array(reposRootSchema).default([]),
   owner: z.strictObject({ uid: hostId, gid: hostId }).optional(),
   default_model: z.string().optional(),
   models: z.record(entryName, modelSchema).refine((models) => Object.keys(models).length > 0, "must name a model"),

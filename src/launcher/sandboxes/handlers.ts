@@ -11,6 +11,7 @@ import type { Dependencies } from "../environments/overlays.js";
 import { agentVersion, isPackagedAgent } from "../images/agent-packages.js";
 import type { ImageName } from "../images/catalogue.js";
 import type { ChosenImage } from "../images/choose.js";
+import type { PythonEnvs } from "../images/python-env.js";
 import { agentPlan, checkPlan, type SandboxPlan } from "../specs/sandbox.js";
 import { AgyBinary, PROBE_RUN } from "./agy-binary.js";
 import type { Sandboxes } from "./sandboxes.js";
@@ -29,6 +30,7 @@ export interface SandboxParts {
   images: Record<ImageName, string>;
   sandboxes: Sandboxes;
   workspaces: WorkspaceMounts;
+  pythonEnvs: PythonEnvs;
   dependenciesOf(ref: { user: string; handle: string; run: string }): Dependencies;
   tools: ToolsVolume;
   imageFor(name?: string): Promise<ChosenImage>;
@@ -118,8 +120,11 @@ export function sandboxHandlers(context: ServiceContext, parts: SandboxParts): H
   const done = (work: Promise<void>): Promise<Record<string, never>> => work.then(() => ({}));
   return {
     check_agent: ({ agent }) => checkAgent(agent),
-    start_agent: (request) => done(sandboxes.start(request.run, () => planAgent(request))),
-    start_check: (request) => done(sandboxes.start(request.run, () => planCheck(request))),
+    check_python_env: ({ user, path }) => parts.pythonEnvs.find(user, path).then(() => ({})),
+    start_agent: (request) =>
+      done(sandboxes.start(request.run, async () => parts.pythonEnvs.addTo(await planAgent(request), request))),
+    start_check: (request) =>
+      done(sandboxes.start(request.run, async () => parts.pythonEnvs.addTo(await planCheck(request), request))),
     wait_sandbox: ({ run }, { signal }) => sandboxes.wait(run, signal),
     stop_sandbox: ({ run, at_once }) => done(sandboxes.stop(run, at_once)),
     list_sandboxes: async () => ({ runs: (await sandboxes.runs()).filter((run) => run !== PROBE_RUN) }),

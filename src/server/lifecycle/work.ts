@@ -13,7 +13,14 @@ const TOKEN_MARGIN_MS = 60_000;
 
 async function start(drive: Drive, { id: run, job, session, token = "" }: Run): Promise<void> {
   const ref = conversationRef(drive);
-  const sandbox = { ...ref, run, image: job.project?.image, env: job.env, timeout_ms: job.timeoutMs };
+  const sandbox = {
+    ...ref,
+    run,
+    image: job.project?.image,
+    env: job.env,
+    python_env: job.pythonEnv,
+    timeout_ms: job.timeoutMs,
+  };
   if (job.type === "check") {
     await drive.launcher("start_check", { ...sandbox, command: job.command }, drive.halt);
     return;

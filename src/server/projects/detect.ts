@@ -66,6 +66,6 @@ function pythonSetup(manifests: Manifests): string[] {
 }
 
 /** The command that installs what the top folder's manifests ask for, if they ask for anything. */
-export function detectSetup(manifests: Manifests): string | undefined {
-  return [...nodeSetup(manifests), ...pythonSetup(manifests)].join(" && ") || undefined;
+export function detectSetup(manifests: Manifests, hasPythonEnv = false): string | undefined {
+  return [...nodeSetup(manifests), ...(hasPythonEnv ? [] : pythonSetup(manifests))].join(" && ") || undefined;
 }

@@ -57,13 +57,16 @@ export interface ProjectSource {
   pinned: Manifests;
   /** Whether the caller asked for the pinned commit's own dependencies. */
   fromBranch?: boolean | undefined;
+  /** Whether the caller brings a Python environment, so that none need be made. */
+  hasPythonEnv?: boolean | undefined;
 }
 
 /** Decides a call's project. Its settings always come from `head`, since an agent may have written `pinned`. */
 export function planProject(config: Config, source: ProjectSource): { project: Project; warnings: Warning[] } {
-  const { repository, head, pinned, fromBranch } = source;
+  const { repository, head, pinned, fromBranch, hasPythonEnv } = source;
   const { setup: given, checks, image, dependency_folders: folders = [] } = readProjectFile(config, head);
-  const commandFor = (manifests: Manifests): string | undefined => (given ?? detectSetup(manifests)) || undefined;
+  const commandFor = (manifests: Manifests): string | undefined =>
+    (given ?? detectSetup(manifests, hasPythonEnv)) || undefined;
   const differs = inputsOf(head, given) !== inputsOf(pinned, given);
   const chosen = differs && fromBranch ? pinned : head;
   const command = commandFor(chosen);

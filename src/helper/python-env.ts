@@ -1,0 +1,92 @@
+import { readlinkSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import { hasErrno, StepError } from "./errors.js";
+import { listIfPresent, lstatIfPresent } from "./files.js";
+import type { Root, StepRequest, StepResult } from "./protocol.js";
+import { follow, isInRoots, isWithin } from "./repository/roots.js";
+
+type Request = StepRequest<"python-env">;
+type Folder = StepResult<"python-env">["env"];
+
+const MAX_LINKS = 40;
+const SYSTEM_PYTHON = /^(\/usr(\/local)?)?\/bin\/python[\d.]*$/;
+const REMAKE = "make it with a Python that lies in an allowed folder, or with the system's";
+
+function refuse(problem: string): never {
+  throw new StepError("invalid_request", `python_env ${problem}.`);
+}
+
+/** Such as `python3.13`. */
+function versionsIn(prefix: string): string[] {
+  return listIfPresent(join(prefix, "lib")).filter((name) => /^python3\.\d+t?$/.test(name));
+}
+
+/** The whole folder is shown to an agent, so it must be the user's and be a Python, not a home with a bin/python. */
+function vet(real: string, subject: string, { uid }: Request): void {
+  const stats = lstatIfPresent(real);
+  if (!stats?.isDirectory()) refuse(`${subject}is not a folder; check the path`);
+  if (stats.uid !== uid) refuse(`${subject}belongs to another user; use one of your own`);
+  if ((stats.mode & 0o005) !== 0o005) refuse(`${subject}is closed to the sandbox's user; open it with chmod -R o+rX`);
+}
+
+/** The first place outside the environment that `bin/python` leads to, as the link spells it. */
+function wayOut(roots: Root[], env: string): string | undefined {
+  let path = join(env, "bin/python");
+  for (let links = 0; links < MAX_LINKS; links++) {
+    const here = join(follow(roots, dirname(path)), basename(path));
+    if (!isWithin(env, here)) return path;
+    const stats = lstatIfPresent(here);
+    if (stats?.isFile()) return undefined;
+    if (!stats?.isSymbolicLink()) break;
+    path = resolve(dirname(here), readlinkSync(here));
+  }
+  return refuse("has no bin/python; name the top folder of a virtual environment");
+}
+
+/** The installation that the environment borrows its interpreter from, unless that is the image's. */
+function interpreterOf(env: string, request: Request): Folder | undefined {
+  const { roots, otherImages } = request;
+  const link = wayOut(roots, env);
+  if (!link) return undefined;
+  if (SYSTEM_PYTHON.test(link)) {
+    // This container has the default image's Python.
+    const [made] = versionsIn(env);
+    const has = basename(follow([], link));
+    if (otherImages || (lstatIfPresent(link) && (!made || made === has))) return undefined;
+    const ours = basename(follow([], "/usr/bin/python3"));
+    refuse(
+      `needs ${made ?? "a Python"} at ${link}, and the sandbox has /usr/bin/${ours}; make it with a Python that lies in an allowed folder`,
+    );
+  }
+  const path = dirname(dirname(link));
+  const [real, program] = [follow(roots, path), follow(roots, link)];
+  if (!isInRoots(roots, real) || !isWithin(real, program)) {
+    refuse(`has a bin/python that leads outside python_env_roots; add its interpreter's folder there, or ${REMAKE}`);
+  }
+  const isPython = versionsIn(real).some((version) => lstatIfPresent(join(real, "lib", version, "os.py")));
+  if (!isPython || !lstatIfPresent(program)?.isFile()) refuse(`has a bin/python that leads to no Python; ${REMAKE}`);
+  vet(real, "has an interpreter whose folder ", request);
+  return { path, real };
+}
+
+function inspect(request: Request): StepResult<"python-env"> {
+  const path = resolve(request.path);
+  const real = follow(request.roots, path);
+  if (!isInRoots(request.roots, real)) refuse("is a link that leads outside python_env_roots and repos_root");
+  vet(real, "", request);
+  const interpreter = interpreterOf(real, request);
+  if (versionsIn(real).length === 0 && !lstatIfPresent(join(real, "pyvenv.cfg"))) {
+    refuse("has neither pyvenv.cfg nor lib/python3.*; name the top folder of a virtual environment");
+  }
+  return { env: { path, real }, interpreter };
+}
+
+/** Checks a prebuilt environment as its user, and says which folders a sandbox needs for it. Nothing in it is run. */
+export async function checkPythonEnv(request: Request): Promise<StepResult<"python-env">> {
+  try {
+    return inspect(request);
+  } catch (error) {
+    if (hasErrno(error, "EACCES")) refuse("cannot be read by you; use one of your own");
+    throw error;
+  }
+}

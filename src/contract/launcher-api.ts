@@ -9,7 +9,7 @@ import {
   runIdSchema,
   userNameSchema,
 } from "./names.js";
-import { checkCommandSchema, MAX_SCHEMA_BYTES } from "./requests.js";
+import { checkCommandSchema, MAX_SCHEMA_BYTES, pythonEnvSchema } from "./requests.js";
 import { changesSchema, leftOutSchema, warningSchema } from "./results.js";
 import { skillSchema } from "./skill.js";
 import { taskEnvSchema } from "./task-env.js";
@@ -40,6 +40,7 @@ const sandboxStart = workspaceRef.extend({
   /** A name from the config's `images`. */
   image: z.string().max(200).optional(),
   env: taskEnvSchema,
+  python_env: pythonEnvSchema.optional(),
   timeout_ms: z.int().positive(),
 });
 
@@ -78,6 +79,8 @@ export const sandboxApi = {
     request: z.strictObject({ agent: z.string() }),
     response: z.object({ version: z.string().optional() }),
   },
+  /** Fails as `invalid_request`, with the cause, when a sandbox of this user's could not be given it. */
+  check_python_env: { request: z.strictObject({ user: userNameSchema, path: pythonEnvSchema }), response: done },
   /**
    * Starts the agent on the run's prepared workspace, with the run's `prompt` file as stdin, and answers once it
    * runs. A repeat never starts it again. Fails as `wrong_state` once the run has been stopped or removed.
@@ -155,8 +158,18 @@ export const workspaceApi = {
   },
   /** Copies a commit's objects into the conversation's store. */
   snapshot: {
-    request: conversationRef.extend({ repository: repositorySchema, commit: commitIdSchema }),
+    request: conversationRef.extend({
+      repository: repositorySchema,
+      commit: commitIdSchema,
+      /** The user's HEAD. Its branch names the cache to draw on, which no other commit is ever added to. */
+      head: z.strictObject({ commit: commitIdSchema, branch: z.string().max(4096) }).optional(),
+    }),
     response: z.object({ warnings }),
+  },
+  /** Commits the user's working tree onto `parent`, in the conversation's store. With no change, gives `parent`. */
+  capture_uncommitted: {
+    request: conversationRef.extend({ repository: repositorySchema, parent: commitIdSchema }),
+    response: z.object({ commit: commitIdSchema, warnings }),
   },
   /** Checks out a commit of the store, copied or collected, on `branch` or else detached. */
   prepare_workspace: {
@@ -192,7 +205,7 @@ export const workspaceApi = {
   },
   /** The disk space of the files in the workspace and the agent's session that were made or changed since checkout. */
   measure_growth: { request: workspaceRef, response: z.object({ bytes: z.number() }) },
-  /** Removes the run's workspace, or with `keep` hands it to the user and says where it is. */
+  /** Resets the run's workspace for a later task or removes it, or with `keep` hands it to the user and says where it is. */
   release_workspace: {
     request: workspaceRef.extend({ keep: z.boolean() }),
     response: z.object({ path: z.string().optional() }),

@@ -46,6 +46,8 @@ const jsonSchema = z
 const taskOptions = {
   model: z.string().max(200).optional().describe("From list_models"),
   label: shortText.optional().describe("Your own name for the task"),
+  base_ref: revisionSchema.optional().describe("Start from this branch or commit, not HEAD"),
+  include_uncommitted: z.boolean().optional().describe("Start from the working tree"),
   timeout: duration.optional().describe("Deadline of the work, e.g. 20m; 0 is the ceiling"),
   max_turns: positive.optional().describe("Limit on agent turns (60)"),
   token_budget: positive.optional().describe("Limit on model tokens"),

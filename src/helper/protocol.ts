@@ -9,14 +9,20 @@ export interface Root {
   real: string;
 }
 
+/** By the blob of an LFS pointer, the blob that holds the file. */
+export type LfsFiles = Record<string, string | undefined>;
+
 /** A conversation's objects. Each store is a git object folder that holds only packs. */
 export interface Store {
   /** Every store that may be read, `results` among them. */
   objects: string[];
   /** Where collected commits go. */
   results: string;
-  /** The copied commits, where history ends. */
+  /** The commits that were copied from the repository. */
+  bases: string[];
+  /** Where their history ends. */
   shallow: string[];
+  lfs: LfsFiles;
 }
 
 export interface RepositoryRequest {
@@ -52,8 +58,17 @@ export interface Steps {
     };
   };
   snapshot: {
-    request: RepositoryRequest & { commit: string; into: string };
-    result: { warnings: Warning[] };
+    request: RepositoryRequest & {
+      commit: string;
+      into: string;
+      /** An earlier copy. With `usedCache`, only what it lacks was put `into` the store. */
+      cached?: { commit: string; objects: string; lfs: LfsFiles } | undefined;
+    };
+    result: { warnings: Warning[]; shallow: string[]; lfs: LfsFiles; usedCache: boolean };
+  };
+  capture: {
+    request: RepositoryRequest & { parent: string; into: string; maxFileBytes: number };
+    result: { commit: string; warnings: Warning[] };
   };
   checkout: {
     request: {
@@ -62,8 +77,12 @@ export interface Steps {
       commit: string;
       branch?: string | undefined;
       mountPoints?: string[] | undefined;
+      /** `runDir` holds a whole earlier checkout, whatever was done to its workspace since. */
+      reuse?: boolean;
+      /** Nobody waits, so the next collection is made cheap and `bytes` is measured. */
+      unhurried?: boolean;
     };
-    result: { mountPoints: string[] };
+    result: { mountPoints: string[]; files: number; bytes: number };
   };
   collect: {
     request: {

@@ -6,6 +6,7 @@ import { diskFull, hasErrno, StepError } from "./errors.js";
 import { empty, handBack } from "./ownership.js";
 import type { Answer, StepName, StepRequest, StepResult } from "./protocol.js";
 import { checkPythonEnv } from "./python-env.js";
+import { capture } from "./repository/capture.js";
 import { deleteBranch } from "./repository/delete-branch.js";
 import { deliver } from "./repository/deliver.js";
 import { resolveRepo } from "./repository/resolve.js";
@@ -29,6 +30,7 @@ const STEPS: { [S in StepName]: Step<S> } = {
     run: snapshot,
     failure: "Git could not copy the commit; check that the repository still has it and all its folders.",
   },
+  capture: { run: capture, failure: "Git could not read the uncommitted changes; commit them, or try again." },
   checkout: {
     run: checkout,
     failure: "Git could not check the commit out; it may hold a path that git or the file system refuses.",

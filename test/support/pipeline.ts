@@ -27,11 +27,15 @@ export function pipeline() {
   };
   const resolve = (path, ref?) => step("resolve", { roots, path, ref });
 
-  async function begin(path, ref?) {
-    const { repository, commit: base } = await resolve(path, ref);
+  async function begin(path, ref?, { uncommitted = false } = {}) {
+    const { repository, commit: head } = await resolve(path, ref);
     const [into, results] = [folder("pack"), folder("pack")];
-    const store = { objects: [into, results], results, shallow: [base] };
-    const { warnings } = await step("snapshot", { roots, repository, commit: base, into });
+    const { warnings, shallow, lfs } = await step("snapshot", { roots, repository, commit: head, into });
+    const store = { objects: [into, results], results, bases: [head], shallow, lfs };
+    const captured =
+      uncommitted && (await step("capture", { roots, repository, parent: head, into, maxFileBytes: 1 << 20 }));
+    const base = captured ? captured.commit : head;
+    if (captured) warnings.push(...captured.warnings);
     const access = { roots, repository, writable: repository.common_dir };
     const deliver = (commit, options = {}) =>
       step("deliver", { ...access, store, handle: "task", branch: "agent/task", commit, ...options });
@@ -40,7 +44,8 @@ export function pipeline() {
     async function startRun(parent) {
       const runDir = folder();
       const patchFile = join(folder(), "diff");
-      const checkout = () => step("checkout", { store, runDir, commit: parent, branch: "agent/task" });
+      const checkout = (options = {}) =>
+        step("checkout", { store, runDir, commit: parent, branch: "agent/task", ...options });
       await checkout();
       const limits = { maxFileBytes: 1 << 20, maxPatchBytes: 1 << 20 };
       const collect = (options = {}) =>

@@ -50,6 +50,15 @@ export function makeRepo(dir: string, files: Files = { "README.md": "hello\n" },
   return dir;
 }
 
+/** Adds many commits to `main` at once. Each changes only `counter`. */
+export function addHistory(dir: string, count: number): void {
+  const commit = (n: number) =>
+    `commit refs/heads/main\ncommitter T <t@example.com> ${2e9 + n} +0000\ndata <<E\nStep ${n}\nE\n${n ? "" : "from refs/heads/main^0\n"}M 644 inline counter\ndata <<E\n${n}\nE\n`;
+  const input = Array.from({ length: count }, (_, n) => commit(n)).join("");
+  execFileSync("git", ["fast-import", "--quiet"], { cwd: dir, env: GIT_ENV, input });
+  git(dir, "reset", "--quiet", "--hard");
+}
+
 /** Gives a tree to another user. Needs root. */
 export function chownTree(dir: string, uid: number, gid = uid): void {
   execFileSync("chown", ["-hR", `${uid}:${gid}`, dir]);

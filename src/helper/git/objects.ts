@@ -57,6 +57,30 @@ export async function listObjects(git: Git, revisions: string[]): Promise<{ pres
   };
 }
 
+/** The type and size of those of these objects that are here. */
+export async function describeObjects(git: Git, ids: string[]): Promise<{ id: string; type: string; size: number }[]> {
+  const lines = ids.length > 0 ? await git.lines(["cat-file", "--batch-check", "--buffer"], asLines(ids)) : [];
+  return lines
+    .map((line) => line.split(" "))
+    .flatMap(([id = "", type = "", size]) => (size ? [{ id, type, size: Number(size) }] : []));
+}
+
+/** The status letter of each file that differs from the index, going by its times and size. */
+export async function listTouched(git: Git): Promise<Map<BytePath, string>> {
+  const records = await git.records(["diff-files", "--name-status", "--ignore-submodules=all", "-z"]);
+  const statuses = new Map<BytePath, string>();
+  for (let at = 0; at < records.length; at += 2) statuses.set(records[at + 1] ?? "", records[at] ?? "");
+  return statuses;
+}
+
+/** The name of the filter of each of these paths that has one. */
+export async function filtersOf(git: Git, paths: BytePath[]): Promise<Map<BytePath, string>> {
+  const records =
+    paths.length > 0 ? await git.records(["check-attr", "-z", "--stdin", "filter"], nulTerminated(paths)) : [];
+  const filters = paths.map((path, n): [BytePath, string] => [path, records[3 * n + 2] ?? "unset"]);
+  return new Map(filters.filter(([, name]) => !["unspecified", "unset", "set"].includes(name)));
+}
+
 /** Adds one pack to a store. It appears whole or not at all, and searching for deltas is not worth its time. */
 export async function packInto(store: string, git: Git, ids: string[]): Promise<void> {
   const alternates = [join(git.place.gitDir, "objects"), ...(git.place.alternates ?? [])];

@@ -60,7 +60,7 @@ export async function deliver(request: StepRequest<"deliver">, tmp: string): Pro
   const { reader, writer } = reopenToWrite(request, tmp);
   const store = openStore(join(tmp, "store.git"), request.store, commit);
   await checkResults(store, request.store.results);
-  await copyLacking(store, reader, writer, [commit, ...request.store.shallow.map((base) => `^${base}`)]);
+  await copyLacking(store, reader, writer, [commit, ...request.store.bases.map((base) => `^${base}`)]);
   if (!(await isConnected(reader, commit))) {
     // The user has rewritten and pruned the base meanwhile. Our copy of it may close the gap.
     await copyLacking(store, reader, writer, [commit]);

@@ -1,7 +1,7 @@
-import { rmSync, symlinkSync } from "node:fs";
+import { copyFileSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import type { Warning } from "../../contract/results.js";
-import { listIfPresent } from "../files.js";
+import { listIfPresent, lstatIfPresent } from "../files.js";
 import type { Git } from "../git/git.js";
 import { makeGitDir } from "../git/git-dir.js";
 import type { Location } from "./locate.js";
@@ -17,20 +17,27 @@ async function harmlessConfig(repo: Git): Promise<Record<string, string>> {
   );
 }
 
-/** Runs `git status` on the user's index and files, from a git dir of our own, where no filter is defined. */
-async function isDirty(repo: Git, location: Location, commit: string, tmp: string): Promise<boolean> {
+/** Git on the user's index and files, from a git dir of our own, where no filter is defined. */
+export async function openCheckout(repo: Git, location: Location, commit: string, tmp: string): Promise<Git> {
   const gitDir = join(tmp, "status.git");
   const git = makeGitDir(gitDir, { like: commit, head: commit, shallow: [commit] }).with({
     workTree: location.work_tree,
     index: join(location.git_dir, "index"),
     alternates: [join(location.common_dir, "objects")],
-    config: await harmlessConfig(repo),
+    config: { ...(await harmlessConfig(repo)), "core.splitIndex": "false" },
   });
   rmSync(join(gitDir, "info"), { recursive: true });
   symlinkSync(join(location.common_dir, "info"), join(gitDir, "info"));
   for (const name of listIfPresent(location.git_dir)) {
-    if (name.startsWith("sharedindex.")) symlinkSync(join(location.git_dir, name), join(gitDir, name));
+    const file = join(location.git_dir, name);
+    // A copy, since git touches this file whenever it reads it.
+    if (name.startsWith("sharedindex.") && lstatIfPresent(file)?.isFile()) copyFileSync(file, join(gitDir, name));
   }
+  return git;
+}
+
+async function isDirty(repo: Git, location: Location, commit: string, tmp: string): Promise<boolean> {
+  const git = await openCheckout(repo, location, commit, tmp);
   const { stdout } = await git.head(["status", "--porcelain", "--no-renames", "--ignore-submodules=all"], 1);
   return stdout.length > 0;
 }
@@ -45,7 +52,7 @@ export async function uncommittedWarnings(
   const dirty = await isDirty(repo, location, commit, tmp).catch(() => undefined);
   if (dirty === false) return [];
   const message = dirty
-    ? "The checkout has uncommitted changes, which the task does not see; commit them first if it needs them."
+    ? "The checkout has uncommitted changes, which the task does not see; commit them or use include_uncommitted if it needs them."
     : "Git could not tell whether the checkout has uncommitted changes; if it has, the task does not see them.";
   return [{ code: "uncommitted_changes", message }];
 }

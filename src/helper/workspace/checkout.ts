@@ -1,50 +1,78 @@
-import { mkdirSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
-import { asLines, type Git, IDENTITY } from "../git/git.js";
-import { makeGitDir, openStore } from "../git/git-dir.js";
-import { listIndex, listObjects, updateIndex } from "../git/objects.js";
+import { mkdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Git } from "../git/git.js";
+import { openStore } from "../git/git-dir.js";
+import { type Entry, GITLINK_MODE, listIndex, listObjects, listTree, setEntries, updateIndex } from "../git/objects.js";
 import { removeTrees } from "../program.js";
 import type { StepRequest, StepResult } from "../protocol.js";
-import { BUILT_IN_IGNORES } from "./ignore.js";
+import { makeAgentGitDir } from "./agent-git.js";
+import { diskBytes } from "./measure.js";
 import { makeMountPoints } from "./mount-points.js";
-import { copyIndex, type RunDir, runDirOf } from "./run-dir.js";
+import { emptyScratch, type RunDir, runDirOf } from "./run-dir.js";
+import { scrub } from "./scrub.js";
+import { listSubmoduleFiles, withLfsContent } from "./view.js";
 
-const AGENT_CONFIG = `[user]\n\tname = ${IDENTITY.name}\n\temail = ${IDENTITY.email}\n[gc]\n\tauto = 0\n`;
+/** With fewer files, reading them again costs a collection next to nothing. */
+const MIN_FILES_TO_SETTLE = 1000;
 
-/** Marks the files that a partial clone lacks, so that they are neither checked out nor taken for deleted. */
-async function skipAbsent(git: Git, missing: Set<string>): Promise<void> {
-  if (missing.size === 0) return;
-  const absent = [...(await listIndex(git)).values()].filter(({ id }) => missing.has(id)).map(({ path }) => path);
-  await updateIndex(git, ["--skip-worktree"], absent);
+/** Keeps the files that are already right, and their entries in the index. */
+async function reuse(git: Git, run: RunDir, files: Entry[]): Promise<void> {
+  const old = await listIndex(git);
+  const same = files.filter(({ path, id, mode }) => old.get(path)?.id === id && old.get(path)?.mode === mode);
+  mkdirSync(run.scratch, { recursive: true });
+  scrub(run, new Set(same.map(({ path }) => path)));
+  await emptyScratch(run);
+  for (const path of [run.swept, run.submoduleIndex, run.scratch]) rmSync(path, { recursive: true, force: true });
+  await updateIndex(
+    git,
+    ["--force-remove"],
+    [...old.values()].filter(({ absent }) => absent).map(({ path }) => path),
+  );
 }
 
-/** A `.git` for the agent's own use. Nothing of ours ever reads it. */
-function makeAgentGitDir(run: RunDir, { store, commit, branch }: StepRequest<"checkout">): void {
-  const gitDir = join(run.workspace, ".git");
-  const head = branch ? `ref: refs/heads/${branch}` : commit;
-  makeGitDir(gitDir, { like: commit, shallow: store.shallow, head, bare: false, config: AGENT_CONFIG });
-  writeFileSync(join(gitDir, "objects/info/alternates"), asLines(store.objects));
-  writeFileSync(join(gitDir, "info/exclude"), asLines(BUILT_IN_IGNORES));
-  copyIndex(run.index, join(gitDir, "index"));
-  if (!branch) return;
-  const ref = join(gitDir, "refs/heads", branch);
-  mkdirSync(dirname(ref), { recursive: true });
-  writeFileSync(ref, `${commit}\n`);
-}
-
-/** Makes the workspace as the uid that will work in it, since a later chown would void the index's stat data. */
+/**
+ * Makes the workspace as the uid that will work in it, since a later chown would void the index's stat data.
+ * With `reuse` it starts from a used one, and is not safe to repeat after being killed.
+ */
 export async function checkout(request: StepRequest<"checkout">, tmp: string): Promise<StepResult<"checkout">> {
   const { store, commit } = request;
   const run = runDirOf(request.runDir);
-  await removeTrees(...Object.values(run), `${run.index}.lock`);
-  mkdirSync(run.workspace);
-  const git = openStore(join(tmp, "store.git"), store, commit).with({ workTree: run.workspace, index: run.index });
-  const [{ missing }] = await Promise.all([listObjects(git, [`${commit}^{tree}`]), git.text(["read-tree", commit])]);
-  await skipAbsent(git, new Set(missing));
-  await git.text(["checkout-index", "--all", "--index"]);
-  makeAgentGitDir(run, request);
-  const submodules = [...(await listIndex(git)).values()]
-    .filter(({ mode }) => mode === "160000")
-    .map(({ path }) => path);
-  return { mountPoints: makeMountPoints(run.workspace, request.mountPoints ?? [], new Set(submodules)) };
+  const objects = openStore(join(tmp, "store.git"), store, commit);
+  const [listed, entries] = await Promise.all([listObjects(objects, [`${commit}^{tree}`]), listTree(objects, commit)]);
+  const missing = new Set(listed.missing);
+  const shown = withLfsContent(entries, store.lfs);
+  const files = shown.filter(({ id, mode }) => mode !== GITLINK_MODE && !missing.has(id));
+  if (request.reuse) {
+    await reuse(objects.with({ index: run.index, workTree: tmp }), run, files);
+  } else {
+    await removeTrees(...Object.values(run), `${run.index}.lock`, `${run.submoduleIndex}.lock`);
+    mkdirSync(run.workspace);
+  }
+
+  const git = objects.with({ workTree: run.workspace, index: run.index });
+  const isFilledIn = (_: Entry, n: number): boolean => shown[n]?.id !== entries[n]?.id;
+  await git.text(["read-tree", "--reset", commit]);
+  await setEntries(git, shown.filter(isFilledIn));
+  // What a partial clone lacks is neither checked out nor taken for deleted.
+  await updateIndex(
+    git,
+    ["--skip-worktree"],
+    entries.filter(({ id }) => missing.has(id)).map(({ path }) => path),
+  );
+  await git.text(["checkout-index", "--all", "--force", "--index"]);
+  const inner = withLfsContent(await listSubmoduleFiles(objects, entries), store.lfs);
+  if (inner.length > 0) {
+    await setEntries(git.with({ index: run.submoduleIndex }), inner);
+    await git.with({ index: run.submoduleIndex }).text(["checkout-index", "--all", "--force", "--index"]);
+  }
+  const submodules = new Set(entries.filter(({ mode }) => mode === GITLINK_MODE).map(({ path }) => path));
+  const mountPoints = makeMountPoints(run.workspace, request.mountPoints ?? [], submodules);
+
+  // Git reads again every file that is from the index's own second.
+  if (request.unhurried && files.length >= MIN_FILES_TO_SETTLE) await sleep(1020 - (Date.now() % 1000));
+  if (request.reuse || inner.length > 0)
+    await git.text(["update-index", "-q", "--ignore-submodules", "--refresh", "--force-write-index"]);
+  await makeAgentGitDir(git, run, request, entries.filter(isFilledIn));
+  return { mountPoints, files: files.length, bytes: request.unhurried ? await diskBytes(request.runDir) : 0 };
 }

@@ -1,25 +1,15 @@
-import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Git } from "../git/git.js";
 import { openStore } from "../git/git-dir.js";
 import { listObjects, packInto } from "../git/objects.js";
-import { removeTrees, run as runProgram } from "../program.js";
 import type { StepRequest, StepResult } from "../protocol.js";
 import { reportOmissions } from "./left-out.js";
 import { makePatch, NO_PATCH } from "./patch.js";
-import { copyIndex, runDirOf } from "./run-dir.js";
+import { copyIndex, emptyScratch, runDirOf } from "./run-dir.js";
 import { stage } from "./stage.js";
 import { survey } from "./survey.js";
 import { sweep } from "./sweep.js";
-
-async function renew(scratch: string): Promise<void> {
-  if (existsSync(scratch)) {
-    // It holds the agent's `.git` folders, with whatever modes they were given.
-    await runProgram(["chmod", "-R", "u+rwx", scratch]);
-    await removeTrees(scratch);
-  }
-  mkdirSync(scratch);
-}
 
 async function storeCommit(git: Git, tree: string, request: StepRequest<"collect">): Promise<string> {
   const { parent, store } = request;
@@ -34,7 +24,7 @@ async function storeCommit(git: Git, tree: string, request: StepRequest<"collect
 async function commitFiles(request: StepRequest<"collect">): Promise<StepResult<"collect">> {
   const { parent, maxFileBytes } = request;
   const run = runDirOf(request.runDir);
-  await renew(run.scratch);
+  await emptyScratch(run);
   const swept = sweep(run, maxFileBytes);
 
   const store = openStore(join(run.scratch, "store.git"), request.store, parent);
@@ -42,7 +32,7 @@ async function commitFiles(request: StepRequest<"collect">): Promise<StepResult<
   copyIndex(run.index, index);
   const git = store.with({ workTree: run.workspace, index });
   const found = await survey(git, run, maxFileBytes);
-  const staged = await stage(git, found, run.scratch);
+  const staged = await stage(git, found, run.scratch, { parent, lfs: request.store.lfs });
   const [tree, parentTree] = await Promise.all([
     git.text(["write-tree", "--missing-ok"]),
     store.text(["rev-parse", "--verify", `${parent}^{tree}`]),
@@ -73,7 +63,7 @@ export async function collect(request: StepRequest<"collect">): Promise<StepResu
     return await commitFiles(request);
   } catch (error) {
     // Or a collection that did not fit would keep the disk full.
-    await renew(runDirOf(request.runDir).scratch).catch(() => {});
+    await emptyScratch(runDirOf(request.runDir)).catch(() => {});
     throw error;
   }
 }

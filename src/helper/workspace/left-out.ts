@@ -9,7 +9,7 @@ const MAX_NAME_CHARS = 200;
 const REASONS = {
   too_large: "over limits.collected_file",
   unsafe_for_git: "with a name or content that git refuses as unsafe",
-  in_submodule: "in a submodule's place",
+  in_submodule: "in a submodule or its place",
   not_checked_out: "in the place of a file that the partial clone lacks",
   path_too_long: "nested too deeply",
   special_file: "neither file, folder nor symlink",

@@ -1,9 +1,13 @@
 import { createInterface } from "node:readline";
-import { start } from "../program.js";
+import { run, start } from "../program.js";
 import type { StepRequest, StepResult } from "../protocol.js";
 import { runDirOf } from "./run-dir.js";
 
 const BLOCK_BYTES = 512;
+
+export async function diskBytes(dir: string): Promise<number> {
+  return Number.parseInt((await run(["du", "--summarize", "--block-size=1", dir])).stdout.toString(), 10);
+}
 
 /**
  * The disk space of all that was made or changed since the checkout, which ended by writing its index. No program

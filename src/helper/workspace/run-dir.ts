@@ -1,5 +1,6 @@
-import { copyFileSync, statSync, utimesSync } from "node:fs";
+import { copyFileSync, existsSync, mkdirSync, statSync, utimesSync } from "node:fs";
 import { join } from "node:path";
+import { removeTrees, run as runProgram } from "../program.js";
 import { WORKSPACE_FOLDER } from "../protocol.js";
 
 /** What lies in a run's folder. All but `workspace` is out of the agent's reach. */
@@ -7,6 +8,8 @@ export interface RunDir {
   workspace: string;
   /** The index as checked out. Never written again, so that collection can be repeated. */
   index: string;
+  /** The same for the files of submodules, if there are any. */
+  submoduleIndex: string;
   /** What the sweep has removed. */
   swept: string;
   /** Emptied by each step that uses it. On disk, since it can grow as large as the changes. */
@@ -17,9 +20,19 @@ export function runDirOf(dir: string): RunDir {
   return {
     workspace: join(dir, WORKSPACE_FOLDER),
     index: join(dir, "index"),
+    submoduleIndex: join(dir, "submodule-index"),
     swept: join(dir, "swept"),
     scratch: join(dir, "scratch"),
   };
+}
+
+export async function emptyScratch({ scratch }: RunDir): Promise<void> {
+  if (existsSync(scratch)) {
+    // It holds folders of the agent's, with whatever modes they were given.
+    await runProgram(["chmod", "-R", "u+rwx", scratch]);
+    await removeTrees(scratch);
+  }
+  mkdirSync(scratch);
 }
 
 /** Git rereads files as new as the index. A copy with a later time would miss an edit made in that second. */

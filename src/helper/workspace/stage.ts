@@ -1,20 +1,20 @@
 import { join } from "node:path";
 import type { Warning } from "../../contract/results.js";
 import type { BytePath } from "../files.js";
-import { type Git, nulTerminated } from "../git/git.js";
+import type { Git } from "../git/git.js";
 import { RAW_ATTRIBUTES, setAttributes } from "../git/git-dir.js";
-import { type Entry, listIndex, setEntries, updateIndex } from "../git/objects.js";
+import { type Entry, filtersOf, listIndex, setEntries, updateIndex } from "../git/objects.js";
+import type { LfsFiles } from "../protocol.js";
 import type { Omission } from "./left-out.js";
 import type { Survey } from "./survey.js";
 import { findUnsafe } from "./vet.js";
+import { restorePointers } from "./view.js";
 
 /** The repository's line-end rules apply. Its filters cannot, since our git dir defines none. */
 const LINE_END_ATTRIBUTES = "* -ident -working-tree-encoding\n";
 
 async function filterWarnings(git: Git, paths: BytePath[]): Promise<Warning[]> {
-  if (paths.length === 0) return [];
-  const records = await git.records(["check-attr", "-z", "--stdin", "filter"], nulTerminated(paths));
-  const count = records.filter((value, at) => at % 3 === 2 && !["unspecified", "unset", "set"].includes(value)).length;
+  const count = (await filtersOf(git, paths)).size;
   const message = `Git LFS or another filter covers ${count} of the changed files, which were committed unfiltered; add them again after merging.`;
   return count > 0 ? [{ code: "unfiltered_files", message }] : [];
 }
@@ -24,6 +24,7 @@ export async function stage(
   git: Git,
   { base, deleted, candidates }: Survey,
   scratch: string,
+  { parent, lfs }: { parent: string; lfs: LfsFiles },
 ): Promise<{ omissions: Omission[]; warnings: Warning[] }> {
   // Raw bytes are compared first, or a file that was only touched would have its line ends rewritten.
   const rawGit = git.with({ index: join(scratch, "raw-index"), config: { "core.protectHFS": "true" } });
@@ -37,7 +38,11 @@ export async function stage(
   await setEntries(git, remoded);
   setAttributes(git, LINE_END_ATTRIBUTES);
   await updateIndex(git, ["--add", "--replace"], rewritten);
-  const warnings = await filterWarnings(git, rewritten);
+  const restored = await restorePointers(git, parent, lfs);
+  const warnings = await filterWarnings(
+    git,
+    rewritten.filter((path) => !restored.has(path)),
+  );
   setAttributes(git, RAW_ATTRIBUTES);
 
   const unsafe = await findUnsafe(git, [...rewritten, ...remoded.map(({ path }) => path)], scratch);

@@ -1,10 +1,11 @@
 import { type BytePath, listIfPresent, lstatIfPresent, pathIn } from "../files.js";
 import type { Git } from "../git/git.js";
-import { type Entry, GITLINK_MODE, listIndex } from "../git/objects.js";
+import { type Entry, GITLINK_MODE, listIndex, listTouched } from "../git/objects.js";
 import { ignoreFlags } from "./ignore.js";
 import type { Omission, Reason } from "./left-out.js";
 import type { RunDir } from "./run-dir.js";
 import { allow, MAX_PATH_BYTES } from "./sweep.js";
+import { foldersOf, surveySubmodules } from "./view.js";
 
 /** How the workspace differs from its checkout, going by file times and sizes alone. */
 export interface Survey {
@@ -15,11 +16,7 @@ export interface Survey {
   omissions: Omission[];
 }
 
-function foldersOf(path: BytePath): BytePath[] {
-  return [...path.matchAll(/\//g)].map(({ index }) => path.slice(0, index));
-}
-
-/** Submodules and absent files stay as they are in the base, since the agent never saw their content. */
+/** Submodules and absent files stay as they are in the base. */
 class FixedEntries {
   readonly #entries = new Map<BytePath, Reason>();
   readonly #folders = new Map<BytePath, Reason>();
@@ -50,27 +47,23 @@ class FixedEntries {
   }
 }
 
-async function listTouched(git: Git): Promise<Map<BytePath, string>> {
-  const records = await git.records(["diff-files", "--name-status", "--ignore-submodules=all", "-z"]);
-  const statuses = new Map<BytePath, string>();
-  for (let at = 0; at < records.length; at += 2) statuses.set(records[at + 1] ?? "", records[at] ?? "");
-  return statuses;
-}
-
 export async function survey(git: Git, run: RunDir, maxFileBytes: number): Promise<Survey> {
   const [base, statuses] = await Promise.all([listIndex(git), listTouched(git)]);
   const touched = [...statuses.keys()].flatMap((path) => base.get(path) ?? []);
-  const others = ["ls-files", "--others", "-z", ...(await ignoreFlags(git, touched, run.scratch))];
+  const ignoring = await ignoreFlags(git, touched, run.scratch);
+  const others = ["ls-files", "--others", "-z", ...ignoring];
   // An empty folder, such as one that dependencies were mounted on, is no loss.
   const holdsAnything = (path: BytePath): boolean =>
     !path.endsWith("/") || path.length > MAX_PATH_BYTES || listIfPresent(pathIn(run.workspace, path)).length > 0;
-  const [added, ignored] = await Promise.all([
+  const [submodules, added, ignored] = await Promise.all([
+    surveySubmodules(git, run, base, ignoring),
     git.records(others),
     git.records([...others, "--ignored", "--directory"]).then((paths) => paths.filter(holdsAnything)),
   ]);
   const fixed = new FixedEntries(base.values());
   const omissions = [
-    ...fixed.overwritten(run.workspace),
+    ...fixed.overwritten(run.workspace).filter(({ path }) => !submodules.filled.has(path)),
+    ...submodules.omissions,
     ...ignored.map((path): Omission => ({ path, reason: /(^|\/)\.claude\//.test(path) ? "agent_config" : "ignored" })),
   ];
   const deleted: BytePath[] = [];

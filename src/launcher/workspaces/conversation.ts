@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync, renameSync, rmSync } from "node:
 import { dirname, join } from "node:path";
 import type { Layout } from "../../contract/layout.js";
 import type { Warning } from "../../contract/results.js";
-import { type Store, WORKSPACE_FOLDER } from "../../helper/protocol.js";
+import { type LfsFiles, type Store, WORKSPACE_FOLDER } from "../../helper/protocol.js";
 import { ensureDir, syncDir, writeFileDurably } from "../../shared/files.js";
 import type { Mount } from "../docker/engine.js";
 
@@ -19,10 +19,43 @@ export function storeTarget(name: StoreName): string {
   return `/.agentbox/objects/${name}`;
 }
 
+export const RUN_DIR = "/.agentbox/run";
+
+/** What is known of a commit that was copied from the repository. */
+export interface Copy {
+  warnings: Warning[];
+  shallow: string[];
+  lfs: LfsFiles;
+}
+
+type CommitRecord = Pick<Copy, "warnings"> & Partial<Copy>;
+
+/** Whether a copy has all its files. If not, the user may have fetched more of them since. */
+export function isComplete({ warnings }: CommitRecord): boolean {
+  return warnings.every(({ code }) => code === "filters");
+}
+
+/** A conversation's place in the cache, and the user's commit that its workspaces are reset to, if its store has one. */
+export interface Home {
+  key: string;
+  commit: string | undefined;
+  complete: boolean;
+}
+
+export interface Preparation {
+  mountPoints: MountPoints;
+  reusable: boolean;
+}
+
+function readRecord<T>(file: string): T | undefined {
+  return existsSync(file) ? JSON.parse(readFileSync(file, "utf8")) : undefined;
+}
+
 function idsIn(dir: string): string[] {
   return existsSync(dir) ? readdirSync(dir).filter((name) => /^[0-9a-f]+$/.test(name)) : [];
 }
 
+/** The mount points that were asked for, and those that could be made. */
 export interface MountPoints {
   wanted: string[];
   made: string[];
@@ -56,19 +89,37 @@ export class ConversationFolder {
     return STORES.map((name) => this.storeMount(name, name === writable));
   }
 
-  store(): Store {
-    const shallow = idsIn(join(this.dir, "commits", "copied"));
-    return { objects: STORES.map(storeTarget), results: storeTarget("collected"), shallow };
+  copiedPacks(): string {
+    return join(this.storeMount("copied", false).source, "pack");
   }
 
-  recordCommit(name: StoreName, commit: string, warnings: Warning[]): void {
-    writeFileDurably(join(ensureDir(join(this.dir, "commits", name), 0o700), commit), JSON.stringify({ warnings }));
+  store(): Store {
+    const bases = idsIn(join(this.dir, "commits", "copied"));
+    const copies = bases.map((commit) => ({ shallow: [commit], lfs: {}, ...this.findCommit(commit) }));
+    return {
+      objects: STORES.map(storeTarget),
+      results: storeTarget("collected"),
+      bases,
+      shallow: [...new Set(copies.flatMap(({ shallow }) => shallow))],
+      lfs: Object.assign({}, ...copies.map(({ lfs }) => lfs)),
+    };
+  }
+
+  recordCommit(name: StoreName, commit: string, record: CommitRecord): void {
+    writeFileDurably(join(ensureDir(join(this.dir, "commits", name), 0o700), commit), JSON.stringify(record));
   }
 
   /** What was said of a commit when it entered the store, if it is there. */
-  findCommit(commit: string): { warnings: Warning[] } | undefined {
-    const record = STORES.map((name) => join(this.dir, "commits", name, commit)).find(existsSync);
-    return record === undefined ? undefined : JSON.parse(readFileSync(record, "utf8"));
+  findCommit(commit: string): CommitRecord | undefined {
+    return STORES.map((name) => readRecord<CommitRecord>(join(this.dir, "commits", name, commit))).find(Boolean);
+  }
+
+  home(): Home | undefined {
+    return readRecord(join(this.dir, "commits", "home"));
+  }
+
+  recordHome(home: Home): void {
+    writeFileDurably(join(ensureDir(join(this.dir, "commits"), 0o700), "home"), JSON.stringify(home));
   }
 
   forgetCommits(): void {
@@ -105,19 +156,17 @@ export class ConversationFolder {
     return existsSync(record) ? readFileSync(record, "utf8") : undefined;
   }
 
-  recordPrepared(run: string, commit: string, mountPoints: MountPoints): void {
-    if (mountPoints.wanted.length > 0) writeFileDurably(`${this.runDir(run)}.mounts`, JSON.stringify(mountPoints));
+  recordPrepared(run: string, commit: string, preparation: Preparation): void {
+    writeFileDurably(`${this.runDir(run)}.preparation`, JSON.stringify(preparation));
     writeFileDurably(`${this.runDir(run)}.commit`, commit);
   }
 
-  /** The mount points that were asked for, and those that could be made. */
-  mountPoints(run: string): MountPoints {
-    const record = `${this.runDir(run)}.mounts`;
-    return existsSync(record) ? JSON.parse(readFileSync(record, "utf8")) : { wanted: [], made: [] };
+  preparation(run: string): Preparation {
+    return readRecord(`${this.runDir(run)}.preparation`) ?? { mountPoints: { wanted: [], made: [] }, reusable: false };
   }
 
   forgetPrepared(run: string): void {
-    for (const record of ["commit", "mounts"]) rmSync(`${this.runDir(run)}.${record}`, { force: true });
+    for (const record of ["commit", "preparation"]) rmSync(`${this.runDir(run)}.${record}`, { force: true });
   }
 
   keptWorkspace(run: string): string | undefined {

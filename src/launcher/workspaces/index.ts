@@ -1,3 +1,5 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { findUser, type User } from "../../contract/config/lookup.js";
 import type { workspaceApi } from "../../contract/launcher-api.js";
 import type { RequestOf, ResponseOf } from "../../contract/rpc.js";
@@ -6,29 +8,46 @@ import type { Handlers } from "../../shared/rpc-server.js";
 import type { ServiceContext } from "../../shared/service.js";
 import type { Mount } from "../docker/engine.js";
 import type { Helpers } from "../helpers.js";
+import { RepositoryCache } from "./cache.js";
+import { Checkouts } from "./checkouts.js";
 import { ConversationFolder, type ConversationRef } from "./conversation.js";
 import { removeFolders } from "./remove.js";
 import { Repositories } from "./repositories.js";
 import { RunWorkspaces } from "./runs.js";
+import { Snapshots } from "./snapshots.js";
 import { StepRunner } from "./steps.js";
 
 type Api = typeof workspaceApi;
 type Answer<Name extends keyof Api> = Promise<ResponseOf<Api[Name]>>;
 
-/** The launcher's git and workspace calls. Each starts one helper container at most. */
+/** The launcher's git and workspace calls. */
 export class Workspaces {
   readonly #context: ServiceContext;
   readonly #steps: StepRunner;
   readonly #repositories: Repositories;
   readonly #runs: RunWorkspaces;
+  readonly #cache: RepositoryCache;
+  readonly #snapshots: Snapshots;
+  readonly #checkouts: Checkouts;
   readonly #turns = new KeyedMutex();
 
   readonly handlers: Handlers<Api> = {
     resolve_repo: async (request): Answer<"resolve_repo"> => this.#repositories.resolve(this.#user(request), request),
-    snapshot: async (request): Answer<"snapshot"> =>
-      this.#repositories.snapshot(this.#user(request), this.#folder(request), request),
+    snapshot: (request): Answer<"snapshot"> =>
+      this.#inConversationTurn(request, () =>
+        this.#snapshots.snapshot(this.#user(request), this.#folder(request), request),
+      ).finally(() => this.#evict()),
+    capture_uncommitted: (request): Answer<"capture_uncommitted"> =>
+      this.#inConversationTurn(request, () =>
+        this.#snapshots.capture(
+          this.#user(request),
+          this.#folder(request),
+          request,
+          this.#context.config.limits.collected_file,
+        ),
+      ),
     prepare_workspace: async (request): Answer<"prepare_workspace"> => {
-      await this.#turns.run(request.run, () => this.#runs.prepare(this.#folder(request), request));
+      await this.#turns.run(request.run, () => this.#checkouts.prepare(this.#folder(request), request));
       return {};
     },
     collect: (request): Answer<"collect"> =>
@@ -42,13 +61,19 @@ export class Workspaces {
     delete_branch: async (request): Answer<"delete_branch"> =>
       this.#repositories.deleteBranch(this.#user(request), request),
     forget_conversation: (request): Answer<"forget_conversation"> =>
-      this.#turns.run(`${request.user}/${request.handle}`, () => this.#forget(request)),
+      this.#inConversationTurn(request, () => this.#forget(request)),
   };
 
   constructor(context: ServiceContext, helpers: Helpers) {
     this.#context = context;
     this.#steps = new StepRunner(helpers, context.log);
     this.#repositories = new Repositories(this.#steps);
+    this.#cache = new RepositoryCache(
+      join(context.layout.privateDir("launcher"), "repositories"),
+      context.config.limits.repository_cache,
+    );
+    this.#snapshots = new Snapshots(this.#steps, this.#cache);
+    this.#checkouts = new Checkouts(this.#steps, this.#cache);
     this.#runs = new RunWorkspaces(context, this.#steps);
   }
 
@@ -59,7 +84,7 @@ export class Workspaces {
 
   /** Those of `prepare_workspace`'s `mount_points` that were made. */
   mountPoints(ref: ConversationRef & { run: string }): string[] {
-    return this.#folder(ref).mountPoints(ref.run).made;
+    return this.#folder(ref).preparation(ref.run).mountPoints.made;
   }
 
   /** As `forget_conversation`. */
@@ -74,18 +99,34 @@ export class Workspaces {
 
   async #release(request: RequestOf<Api["release_workspace"]>): Answer<"release_workspace"> {
     const folder = this.#folder(request);
-    if (request.keep) return { path: await this.#runs.keep(this.#user(request), folder, request.run) };
-    await this.#runs.remove(folder, request.run);
-    return {};
+    const { run, keep } = request;
+    if (keep && existsSync(folder.workspace(run)))
+      return { path: await this.#runs.keep(this.#user(request), folder, run) };
+    await this.#checkouts.release(folder, run);
+    this.#evict();
+    return keep ? { path: folder.keptWorkspace(run) } : {};
   }
 
   async #forget(ref: ConversationRef): Answer<"forget_conversation"> {
     const folder = this.#folder(ref);
     // In turn, since a release that is still under way must not find its folder gone, or put a kept one back.
-    await Promise.all(folder.runs().map((run) => this.#turns.run(run, () => folder.forgetPrepared(run))));
+    await Promise.all(
+      folder.runs().map((run) => this.#turns.run(run, () => this.#release({ ...ref, run, keep: false }))),
+    );
     folder.forgetCommits();
     await removeFolders(this.#steps, `${ref.user}-${ref.handle}`, [folder.dir, folder.keptDir]);
     return {};
+  }
+
+  #inConversationTurn<T>({ user, handle }: ConversationRef, task: () => Promise<T>): Promise<T> {
+    return this.#turns.run(`${user}/${handle}`, task);
+  }
+
+  /** No caller waits for this, and what one attempt leaves, the next removes. */
+  #evict(): void {
+    this.#turns
+      .run("evict", () => removeFolders(this.#steps, "cache", this.#cache.evict()))
+      .catch((err: unknown) => this.#context.log.warn({ err }, "the repository cache was not trimmed"));
   }
 
   #user({ user }: { user: string }): User {

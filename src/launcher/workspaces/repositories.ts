@@ -7,7 +7,7 @@ import { type Repository, workspaceApi } from "../../contract/launcher-api.js";
 import type { RequestOf, ResponseOf } from "../../contract/rpc.js";
 import type { WriteRequest } from "../../helper/protocol.js";
 import type { Mount } from "../docker/engine.js";
-import { type ConversationFolder, storeTarget } from "./conversation.js";
+import type { ConversationFolder } from "./conversation.js";
 import { viewRoots } from "./roots.js";
 import type { StepRunner } from "./steps.js";
 
@@ -49,25 +49,6 @@ export class Repositories {
       request: { roots, path, ref, branch, files },
       result: workspaceApi.resolve_repo.response,
     });
-  }
-
-  async snapshot(
-    user: User,
-    folder: ConversationFolder,
-    { handle, repository, commit }: RequestOf<Api["snapshot"]>,
-  ): Promise<ResponseOf<Api["snapshot"]>> {
-    const known = folder.findCommit(commit);
-    if (known) return known;
-    const { roots, mounts } = await viewRoots(user, repository.common_dir);
-    const { warnings } = await this.#steps.run("snapshot", {
-      subject: `${user.name}-${handle}`,
-      as: user,
-      mounts: [...mounts, folder.storeMount("copied", true)],
-      request: { roots, repository, commit, into: storeTarget("copied") },
-      result: workspaceApi.snapshot.response,
-    });
-    folder.recordCommit("copied", commit, warnings);
-    return { warnings };
   }
 
   async deliver(

@@ -1,4 +1,4 @@
-import { chmodSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, writeFileSync } from "node:fs";
 import { z } from "zod";
 import type { User } from "../../contract/config/lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
@@ -8,11 +8,9 @@ import { SANDBOX } from "../../contract/sandbox.js";
 import { MIB } from "../../contract/units.js";
 import type { ServiceContext } from "../../shared/service.js";
 import type { Mount } from "../docker/engine.js";
-import type { ConversationFolder } from "./conversation.js";
-import { removeFolders } from "./remove.js";
+import { type ConversationFolder, RUN_DIR } from "./conversation.js";
 import { AS_READER, AS_ROOT, AS_SANDBOX, type StepRunner } from "./steps.js";
 
-const RUN_DIR = "/.agentbox/run";
 const SESSIONS_DIR = "/.agentbox/sessions";
 const PATCH_FILE = "/.agentbox/patch";
 const MAX_PATCH_BYTES = 16 * MIB;
@@ -27,7 +25,7 @@ function requirePrepared(folder: ConversationFolder, run: string): void {
   if (!folder.preparedAt(run)) throw new AgentboxError("wrong_state", `Run ${run} has no workspace.`);
 }
 
-/** A run's workspace, from checkout to release. Calls for one run must come one at a time. */
+/** A run's workspace, once it is checked out. Calls for one run must come one at a time. */
 export class RunWorkspaces {
   readonly #context: ServiceContext;
   readonly #steps: StepRunner;
@@ -35,24 +33,6 @@ export class RunWorkspaces {
   constructor(context: ServiceContext, steps: StepRunner) {
     this.#context = context;
     this.#steps = steps;
-  }
-
-  async prepare(folder: ConversationFolder, request: RequestOf<Api["prepare_workspace"]>): Promise<void> {
-    const { handle, run, commit, branch, mount_points: wanted = [] } = request;
-    const preparedAt = folder.preparedAt(run);
-    // An agent may have worked in it since, so a repeat must not check out again.
-    if (preparedAt === commit) return;
-    if (preparedAt) throw new AgentboxError("wrong_state", `Run ${run} already has a workspace, at another commit.`);
-    if (!folder.findCommit(commit)) throw new AgentboxError("wrong_state", `${handle} has no commit ${commit}.`);
-    const { mountPoints: made } = await this.#steps.run("checkout", {
-      subject: run,
-      run,
-      as: AS_SANDBOX,
-      mounts: [runMount(folder.makeRunDir(run)), ...folder.storeMounts()],
-      request: { store: folder.store(), runDir: RUN_DIR, commit, branch, mountPoints: wanted },
-      result: z.object({ mountPoints: z.array(z.string()) }),
-    });
-    folder.recordPrepared(run, commit, { wanted, made });
   }
 
   sandboxMounts(folder: ConversationFolder, run: string): Mount[] {
@@ -81,7 +61,7 @@ export class RunWorkspaces {
       },
       result: workspaceApi.collect.response,
     });
-    if (collected.commit) folder.recordCommit("collected", collected.commit, []);
+    if (collected.commit) folder.recordCommit("collected", collected.commit, { warnings: [] });
     return collected;
   }
 
@@ -100,21 +80,8 @@ export class RunWorkspaces {
     });
   }
 
-  async remove(folder: ConversationFolder, run: string): Promise<void> {
-    const wasWhole = folder.preparedAt(run) !== undefined;
-    // First, or a half-removed workspace could be collected as a mass deletion.
-    folder.forgetPrepared(run);
-    // A checkout that an earlier launcher began may still be writing here.
-    if (!wasWhole) await this.#steps.outlast("checkout", run);
-    await removeFolders(this.#steps, run, [folder.runDir(run)]);
-  }
-
-  /** Where the user finds the workspace, if there was one. */
+  /** Hands the workspace to the user, and says where they find it. */
   async keep(user: User, folder: ConversationFolder, run: string): Promise<string | undefined> {
-    if (!existsSync(folder.workspace(run))) {
-      await this.remove(folder, run);
-      return folder.keptWorkspace(run);
-    }
     folder.forgetPrepared(run);
     await this.#steps.run("hand-back", {
       subject: run,

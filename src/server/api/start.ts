@@ -1,7 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { rmSync } from "node:fs";
+import { AgentboxError } from "../../contract/errors.js";
 import type { CommitFile } from "../../contract/launcher-api.js";
 import type { CheckRequest, StartRequest } from "../../contract/requests.js";
+import type { Warning } from "../../contract/results.js";
 import { ensureDir, syncDir, writeFileDurably } from "../../shared/files.js";
 import { randomHandle } from "../lifecycle/handles.js";
 import { requireRoom } from "../lifecycle/room.js";
@@ -13,6 +15,7 @@ import { checkSupport } from "./agent-support.js";
 import type { Call } from "./call.js";
 import { agentJob, checkJob, checkPromptSize, subjectOf } from "./jobs.js";
 import { findSkill, skillPaths } from "./skills.js";
+import { withUncommitted } from "./uncommitted.js";
 
 type Draft = Omit<Invocation, "id" | "handle" | "user" | "state" | "calledAt" | "createdAt">;
 
@@ -54,15 +57,19 @@ export function admit(call: Call, { conversation, draft, prompt, session }: Admi
 interface Base {
   files: Record<string, CommitFile>;
   project: Project | undefined;
-  /** Begins a conversation on it. */
-  begin(draft: Omit<Draft, "repository" | "base" | "warnings">, prompt?: string): Invocation;
+  /** Begins a conversation on it, or with `uncommitted` on the working tree above it. */
+  begin(
+    draft: Omit<Draft, "repository" | "base" | "warnings">,
+    prompt?: string,
+    uncommitted?: boolean,
+  ): Promise<Invocation>;
 }
 
 async function resolveBase(
   call: Call,
   path: string,
-  wanted: { ref?: string; files?: string[] },
-  fromBranch?: boolean,
+  wanted: { ref?: string | undefined; files?: string[] },
+  asked: Pick<CheckRequest, "setup_from_branch" | "python_env">,
 ): Promise<Base> {
   const { user, store } = call;
   const {
@@ -75,47 +82,58 @@ async function resolveBase(
     manifests,
     warnings: found,
   } = await call.launcher("resolve_repo", { user, path, ...wanted });
-  const plan = manifests && planProject(call.config, { ...manifests, repository: repository.common_dir, fromBranch });
+  const choices = { fromBranch: asked.setup_from_branch, hasPythonEnv: asked.python_env !== undefined };
+  const plan = manifests && planProject(call.config, { ...manifests, repository: repository.common_dir, ...choices });
   const project = plan?.project;
   const warnings = [...found, ...(plan?.warnings ?? [])];
-  const begin: Base["begin"] = (draft, prompt) => {
+  const begin: Base["begin"] = async (draft, prompt, uncommitted) => {
     let handle = randomHandle();
     while (store.conversations.find(handle)) handle = randomHandle();
-    const conversation = { handle, user, repository, base, trusted, headBranch, branch: `${branch_prefix}${handle}` };
-    return admit(call, {
-      conversation,
-      draft: { ...draft, job: { ...draft.job, project }, repository, base, warnings },
-      prompt,
-    });
+    const conversation = { handle, user, repository, trusted, headBranch, branch: `${branch_prefix}${handle}` };
+    const accept = (start: string, more: Warning[]): Invocation =>
+      admit(call, {
+        conversation: { ...conversation, base: start },
+        draft: { ...draft, job: { ...draft.job, project }, repository, base: start, warnings: [...warnings, ...more] },
+        prompt,
+      });
+    return uncommitted ? withUncommitted(call, conversation, accept) : accept(base, []);
   };
   return { files, project, begin };
 }
 
+async function checkPythonEnv({ launcher, user }: Call, path: string | undefined): Promise<void> {
+  if (path !== undefined) await launcher("check_python_env", { user, path });
+}
+
 /** Checks a new task and accepts it. A refusal leaves nothing behind. */
 export async function startTask(call: Call, request: StartRequest, idempotency?: Idempotency): Promise<Invocation> {
-  const { prompt, label } = request;
+  const { prompt, label, base_ref, include_uncommitted } = request;
+  if (base_ref !== undefined && include_uncommitted) {
+    throw new AgentboxError(
+      "invalid_request",
+      "base_ref and include_uncommitted exclude each other; give one of them.",
+    );
+  }
   checkPromptSize(prompt, call.config.limits);
   const job = agentJob(call.config, request);
   checkSupport(call.config, job, prompt, request.skill);
   const paths = request.skill ? skillPaths(job.agent, request.skill) : [];
   const [{ version }, { files, begin }] = await Promise.all([
     call.launcher("check_agent", { agent: job.agent }),
-    resolveBase(call, request.repo_path, { files: paths }),
+    resolveBase(call, request.repo_path, { ref: include_uncommitted ? "HEAD" : base_ref, files: paths }, request),
     checkSchema(job.schema),
+    checkPythonEnv(call, request.python_env),
   ]);
   const skill = request.skill ? findSkill(call.config, request.skill, paths, files) : undefined;
   return begin(
     { job: { ...job, skill, agentVersion: version }, label, idempotency, subject: subjectOf(label, prompt) },
     prompt,
+    include_uncommitted,
   );
 }
 
 export async function startCheck(call: Call, request: CheckRequest): Promise<Invocation> {
-  const { project, begin } = await resolveBase(
-    call,
-    request.repo_path,
-    { ref: request.branch },
-    request.setup_from_branch,
-  );
+  await checkPythonEnv(call, request.python_env);
+  const { project, begin } = await resolveBase(call, request.repo_path, { ref: request.branch }, request);
   return begin({ job: checkJob(call.config, request, project), subject: "" });
 }

@@ -37,7 +37,10 @@ async function attempt(
 async function copyBase(drive: Drive): Promise<void> {
   const { copied, repository, base } = drive.store.invocations.get(drive.id);
   if (copied) return;
-  const request = { ...conversationRef(drive), repository, commit: base };
+  const ref = conversationRef(drive);
+  const { trusted, headBranch } = drive.store.conversations.get(ref.handle);
+  const head = trusted && headBranch ? { commit: trusted, branch: headBranch } : undefined;
+  const request = { ...ref, repository, commit: base, head };
   addWarnings(drive, (await drive.launcher("snapshot", request, drive.halt)).warnings);
   drive.store.invocations.update(drive.id, { copied: true });
 }

@@ -2,7 +2,7 @@ import { chmodSync, existsSync, renameSync, statSync, symlinkSync } from "node:f
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { pipeline, taskOn } from "../../support/pipeline.js";
-import { commitFiles, fingerprint, git, makeRepo, writeFiles } from "../../support/repos.js";
+import { addHistory, commitFiles, fingerprint, git, makeRepo, writeFiles } from "../../support/repos.js";
 
 async function edit(run, files = { "new.txt": "new\n" }) {
   writeFiles(run.workspace, files);
@@ -59,7 +59,7 @@ describe("delivery", () => {
   test("makes no branch whose history is gone", async () => {
     const { repo, begin } = pipeline();
     const path = repo();
-    commitFiles(path, { a: "a" });
+    addHistory(path, 51);
     const task = await begin(path);
     git(path, "update-ref", "HEAD", git(path, "commit-tree", "-m", "Afresh", "HEAD^{tree}"));
     prune(path);

@@ -71,9 +71,9 @@ describe("kinds of repository", () => {
 });
 
 describe("the workspace", () => {
-  test("has a working git of its own, which shows no other branch, stash or history", async () => {
+  test("has a working git of its own, which shows the history but no other branch or stash", async () => {
     const { repo, begin } = pipeline();
-    const path = repo({ "a.txt": "old secret\n" });
+    const path = repo({ "a.txt": "old\n" });
     commitFiles(path, FILES);
     git(path, "checkout", "-q", "-b", "other");
     commitFiles(path, { "a.txt": "branch secret\n" });
@@ -83,9 +83,10 @@ describe("the workspace", () => {
     const { workspace } = await begin(path);
     expect(git(workspace, "cat-file", "--batch-all-objects", "--batch")).not.toContain("secret");
     expect(git(workspace, "status", "--short", "--branch")).toBe("## agent/task");
+    expect(git(workspace, "show", "HEAD~1:a.txt")).toBe("old");
     commitFiles(workspace, { "c.txt": "c" });
     git(workspace, "gc", "-q");
-    expect(git(workspace, "log", "--oneline").split("\n")).toHaveLength(2);
+    expect(git(workspace, "log", "--oneline").split("\n")).toHaveLength(3);
   });
 
   test("is made afresh when a checkout was cut short", async () => {
@@ -127,7 +128,7 @@ describe("attributes", () => {
 
   test("LFS and other filters are not applied, and say so", async () => {
     const task = await taskOn({ ".gitattributes": "*.bin filter=lfs\n*.enc filter=crypt\n" });
-    expect(codesOf(task)).toEqual(["lfs", "filters"]);
+    expect(codesOf(task)).toEqual(["filters"]);
     writeFiles(task.workspace, { "new.bin": "raw" });
     expect(codesOf(await task.finish())).toEqual(["unfiltered_files"]);
     expect(git(task.repo, "show", "agent/task:new.bin")).toBe("raw");
@@ -156,9 +157,9 @@ describe("submodules", () => {
       },
       [{ path: "libs", reason: "in_submodule" }],
     ],
-  ])("one that is %s stays as it was", async (_, change, left_out) => {
+  ])("one that was never fetched and is %s stays as it was", async (_, change, left_out) => {
     const { repo, begin } = pipeline();
-    const task = await begin(withSubmodule(repo()));
+    const task = await begin(((parent) => clone(parent, parent))(withSubmodule(repo())));
     expect(codesOf(task)).toEqual(["submodules"]);
     expect(readdirSync(join(task.workspace, "libs/sub"))).toEqual([]);
     change(join(task.workspace, "libs/sub"));

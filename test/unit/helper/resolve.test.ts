@@ -14,7 +14,9 @@ describe("finding a repository", () => {
     symlinkSync(join(path, "src"), join(root, "link"));
     const gitDir = join(path, ".git");
     for (const start of [path, join(path, "src"), join(root, "link"), join(gitDir, "refs")]) {
-      expect(await resolve(start)).toEqual({
+      expect(await resolve(start)).toMatchObject({
+        head: git(path, "rev-parse", "HEAD"),
+        head_branch: "refs/heads/main",
         repository: { work_tree: path, git_dir: gitDir, common_dir: gitDir, object_format: "sha1" },
         commit: git(path, "rev-parse", "HEAD"),
         branch_prefix: "agent/",

@@ -1,0 +1,125 @@
+import { closeSync, constants, existsSync, openSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import { z } from "zod";
+import { AgentboxError } from "../../contract/errors.js";
+import type { workspaceApi } from "../../contract/launcher-api.js";
+import type { RequestOf } from "../../contract/rpc.js";
+import type { StepRequest } from "../../helper/protocol.js";
+import { taskFiles } from "../../helper/workspace/agent-git.js";
+import { ensureDir } from "../../shared/files.js";
+import type { IdleWorkspace, RepositoryCache } from "./cache.js";
+import { type ConversationFolder, isComplete, RUN_DIR } from "./conversation.js";
+import { removeFolders } from "./remove.js";
+import { AS_SANDBOX, type StepRunner } from "./steps.js";
+
+/** A smaller workspace is checked out about as fast as a container starts, and is not worth another for its reset. */
+const MIN_FILES_TO_REUSE = 100;
+
+const checkedOutSchema = z.object({ mountPoints: z.array(z.string()), files: z.number(), bytes: z.number() });
+
+type Prepare = RequestOf<(typeof workspaceApi)["prepare_workspace"]>;
+
+/** Writes into a workspace that only our own helper has had since its reset. The files are there, and open to us. */
+function assign(folder: ConversationFolder, { run, commit, branch }: Prepare): void {
+  const gitDir = join(folder.workspace(run), ".git");
+  for (const [name, text] of Object.entries(taskFiles(commit, branch, folder.store().shallow))) {
+    const fd = openSync(join(gitDir, name), constants.O_WRONLY | constants.O_TRUNC | constants.O_NOFOLLOW);
+    try {
+      writeFileSync(fd, text);
+    } finally {
+      closeSync(fd);
+    }
+  }
+}
+
+/** Gives runs their workspaces, fresh or reused. Calls for one run must come one at a time. */
+export class Checkouts {
+  readonly #steps: StepRunner;
+  readonly #cache: RepositoryCache;
+
+  constructor(steps: StepRunner, cache: RepositoryCache) {
+    this.#steps = steps;
+    this.#cache = cache;
+  }
+
+  async prepare(folder: ConversationFolder, request: Prepare): Promise<void> {
+    const { handle, run, commit, branch, mount_points: wanted = [] } = request;
+    const preparedAt = folder.preparedAt(run);
+    // An agent may have worked in it since, so a repeat must not check out again.
+    if (preparedAt === commit) return;
+    if (preparedAt) throw new AgentboxError("wrong_state", `Run ${run} already has a workspace, at another commit.`);
+    const known = folder.findCommit(commit);
+    if (!known) throw new AgentboxError("wrong_state", `${handle} has no commit ${commit}.`);
+
+    const suits = (idle: IdleWorkspace): boolean =>
+      idle.commit === commit &&
+      idle.complete &&
+      isComplete(known) &&
+      idle.shallow === folder.store().shallow.length > 0 &&
+      isDeepStrictEqual(idle.mountPoints.wanted, wanted);
+    const idle = this.#take(folder, run, suits);
+    if (idle && suits(idle)) {
+      assign(folder, request);
+      return folder.recordPrepared(run, commit, { mountPoints: idle.mountPoints, reusable: true });
+    }
+    const options = { commit, branch, mountPoints: wanted };
+    const reused = idle && (await this.#checkOut(folder, run, { ...options, reuse: true }).catch(() => undefined));
+    const { mountPoints: made, files } = reused ?? (await this.#checkOut(folder, run, options));
+    folder.recordPrepared(run, commit, { mountPoints: { wanted, made }, reusable: files >= MIN_FILES_TO_REUSE });
+  }
+
+  /**
+   * Resets a finished run's workspace to the user's commit and leaves it in the cache, or else removes it. It enters the
+   * cache only once the reset has answered, so one that was cut short is removed by the repeat.
+   */
+  async release(folder: ConversationFolder, run: string): Promise<void> {
+    const wasWhole = folder.preparedAt(run) !== undefined;
+    const { mountPoints, reusable } = folder.preparation(run);
+    const { key, commit, complete = false } = folder.home() ?? {};
+    // First, or a half-removed workspace could be collected as a mass deletion.
+    folder.forgetPrepared(run);
+    // A checkout that an earlier launcher began may still be writing here.
+    if (!wasWhole) await this.#steps.outlast("checkout", run);
+    if (wasWhole && reusable && key && commit && this.#cache.wantsWorkspace(key)) {
+      const { wanted } = mountPoints;
+      try {
+        const reset = await this.#checkOut(folder, run, { commit, mountPoints: wanted, reuse: true, unhurried: true });
+        const idle = {
+          commit,
+          complete,
+          shallow: folder.store().shallow.length > 0,
+          mountPoints: { wanted, made: reset.mountPoints },
+        };
+        this.#cache.putWorkspace(key, idle, folder.runDir(run), reset.bytes);
+      } catch {
+        // The step's failure is in the log, and costs only the next task's head start.
+        await this.#steps.outlast("checkout", run);
+      }
+    }
+    await removeFolders(this.#steps, run, [folder.runDir(run)]);
+  }
+
+  #take(folder: ConversationFolder, run: string, suits: (idle: IdleWorkspace) => boolean): IdleWorkspace | undefined {
+    const key = folder.home()?.key;
+    // A folder that is already there is what an earlier attempt left.
+    if (!key || existsSync(folder.runDir(run))) return undefined;
+    ensureDir(dirname(folder.runDir(run)), 0o700);
+    return this.#cache.takeWorkspace(key, folder.runDir(run), suits);
+  }
+
+  #checkOut(
+    folder: ConversationFolder,
+    run: string,
+    options: Omit<StepRequest<"checkout">, "store" | "runDir">,
+  ): Promise<z.output<typeof checkedOutSchema>> {
+    return this.#steps.run("checkout", {
+      subject: run,
+      run,
+      as: AS_SANDBOX,
+      mounts: [{ source: folder.makeRunDir(run), target: RUN_DIR, writable: true }, ...folder.storeMounts()],
+      request: { ...options, store: folder.store(), runDir: RUN_DIR },
+      result: checkedOutSchema,
+    });
+  }
+}

@@ -1,0 +1,115 @@
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import { z } from "zod";
+import type { User } from "../../contract/config/lookup.js";
+import { workspaceApi } from "../../contract/launcher-api.js";
+import { commitIdSchema } from "../../contract/names.js";
+import type { RequestOf, ResponseOf } from "../../contract/rpc.js";
+import { ensureDir } from "../../shared/files.js";
+import { cacheKey, type RepositoryCache, type Shadow } from "./cache.js";
+import { type ConversationFolder, type Copy, isComplete, storeTarget } from "./conversation.js";
+import { sharePacks } from "./packs.js";
+import { viewRoots } from "./roots.js";
+import type { StepRunner } from "./steps.js";
+
+const CACHED_OBJECTS = "/.agentbox/objects/cached";
+
+type Api = typeof workspaceApi;
+
+const copiedSchema = workspaceApi.snapshot.response.extend({
+  shallow: z.array(commitIdSchema),
+  lfs: z.record(commitIdSchema, commitIdSchema),
+  usedCache: z.boolean(),
+});
+
+/** Brings the user's commits into a conversation's store. Calls for one conversation must come one at a time. */
+export class Snapshots {
+  readonly #steps: StepRunner;
+  readonly #cache: RepositoryCache;
+
+  constructor(steps: StepRunner, cache: RepositoryCache) {
+    this.#steps = steps;
+    this.#cache = cache;
+  }
+
+  async snapshot(
+    user: User,
+    folder: ConversationFolder,
+    request: RequestOf<Api["snapshot"]>,
+  ): Promise<ResponseOf<Api["snapshot"]>> {
+    const { repository, commit, head } = request;
+    const known = folder.findCommit(commit);
+    if (known) return { warnings: known.warnings };
+    // Only a conversation's first copy has to do with the cache: later, its store holds what is its own.
+    const isFirst = folder.store().bases.length === 0;
+    const key = head && isFirst ? cacheKey(user.name, repository.common_dir, head.branch) : undefined;
+    const shadow = key === undefined ? undefined : this.#cache.shadow(key);
+    let copy: Copy;
+    let home: string | undefined = shadow?.commit;
+    if (shadow?.commit === commit && isComplete(shadow)) {
+      sharePacks(shadow.packs, folder.copiedPacks());
+      copy = { warnings: shadow.warnings, shallow: shadow.shallow, lfs: shadow.lfs };
+    } else {
+      const { usedCache, ...copied } = await this.#copy(user, folder, request, shadow);
+      copy = copied;
+      if (!usedCache) home = undefined;
+      if (key && commit === head?.commit) {
+        this.#cache.putShadow(key, { ...copy, commit }, folder.copiedPacks());
+        home = commit;
+      }
+    }
+    const complete = isComplete(home === commit ? copy : (shadow ?? copy));
+    if (key) folder.recordHome({ key, commit: home, complete });
+    folder.recordCommit("copied", commit, copy);
+    return { warnings: copy.warnings };
+  }
+
+  async capture(
+    user: User,
+    folder: ConversationFolder,
+    { handle, repository, parent }: RequestOf<Api["capture_uncommitted"]>,
+    maxFileBytes: number,
+  ): Promise<ResponseOf<Api["capture_uncommitted"]>> {
+    const { roots, mounts } = await viewRoots(user, repository.work_tree);
+    const { commit, warnings } = await this.#steps.run("capture", {
+      subject: `${user.name}-${handle}`,
+      as: user,
+      mounts: [...mounts, folder.storeMount("copied", true)],
+      request: { roots, repository, parent, into: storeTarget("copied"), maxFileBytes },
+      result: workspaceApi.capture_uncommitted.response,
+    });
+    // Recorded as a result is, since the repository does not have it.
+    if (commit !== parent)
+      folder.recordCommit("collected", commit, { warnings: folder.findCommit(parent)?.warnings ?? [] });
+    return { commit, warnings };
+  }
+
+  async #copy(
+    user: User,
+    folder: ConversationFolder,
+    { handle, repository, commit }: RequestOf<Api["snapshot"]>,
+    shadow: (Shadow & { packs: string }) | undefined,
+  ): Promise<z.output<typeof copiedSchema>> {
+    // The helper gets links of its own, so that the shadow may be replaced or evicted meanwhile.
+    const offered = join(folder.dir, "objects", "cached");
+    rmSync(offered, { recursive: true, force: true });
+    const packs = shadow && ensureDir(join(ensureDir(offered, 0o755), "pack"), 0o755);
+    if (shadow && packs) sharePacks(shadow.packs, packs);
+    const { roots, mounts } = await viewRoots(user, repository.common_dir);
+    const cached = shadow && { commit: shadow.commit, lfs: shadow.lfs, objects: CACHED_OBJECTS };
+    const copied = await this.#steps.run("snapshot", {
+      subject: `${user.name}-${handle}`,
+      as: user,
+      mounts: [
+        ...mounts,
+        folder.storeMount("copied", true),
+        ...(shadow ? [{ source: offered, target: CACHED_OBJECTS }] : []),
+      ],
+      request: { roots, repository, commit, into: storeTarget("copied"), cached },
+      result: copiedSchema,
+    });
+    if (packs && copied.usedCache) sharePacks(packs, folder.copiedPacks());
+    rmSync(offered, { recursive: true, force: true });
+    return copied;
+  }
+}

@@ -1,0 +1,28 @@
+import type { Warning } from "../../contract/results.js";
+import { requireRoom } from "../lifecycle/room.js";
+import type { Conversation } from "../store/records.js";
+import type { Call } from "./call.js";
+
+type Beginning = Required<Pick<Conversation, "handle" | "repository" | "trusted" | "headBranch">>;
+
+/**
+ * Commits the user's working tree in a new conversation's store, and lets `accept` begin on that commit. It is done
+ * before the call answers, since the user then goes on editing. A refusal leaves nothing behind.
+ */
+export async function withUncommitted<T>(
+  call: Call,
+  { handle, repository, trusted, headBranch }: Beginning,
+  accept: (commit: string, warnings: Warning[]) => T,
+): Promise<T> {
+  const ref = { user: call.user, handle };
+  requireRoom(call);
+  try {
+    const head = { commit: trusted, branch: headBranch };
+    await call.launcher("snapshot", { ...ref, repository, commit: trusted, head });
+    const { commit, warnings } = await call.launcher("capture_uncommitted", { ...ref, repository, parent: trusted });
+    return accept(commit, warnings);
+  } catch (error) {
+    await call.launcher("forget_conversation", ref).catch(() => {});
+    throw error;
+  }
+}

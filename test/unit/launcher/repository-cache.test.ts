@@ -1,0 +1,41 @@
+import * as fs from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { cacheKey, RepositoryCache } from "../../../src/launcher/workspaces/cache.js";
+import { writeFiles } from "../../support/repos.js";
+
+function setUp(maxBytes) {
+  const dir = fs.mkdtempSync(join(tmpdir(), "agentbox-cache-"));
+  onTestFinished(() => fs.rmSync(dir, { recursive: true }));
+  const root = join(dir, "cache");
+  const cache = new RepositoryCache(root, maxBytes);
+  const put = (key, bytes, usedAt = Date.now()) => {
+    writeFiles(dir, { "run/file": key });
+    cache.putWorkspace(key, { commit: key }, join(dir, "run"), bytes);
+    const entry = fs.readdirSync(root).find((name) => name.startsWith(key));
+    fs.utimesSync(join(root, entry, "record"), new Date(usedAt), new Date(usedAt));
+    return join(root, entry);
+  };
+  return { dir, root, cache, put, take: (key) => cache.takeWorkspace(key, join(dir, `taken-${key}`), () => true) };
+}
+
+test("a workspace is given out once, and only for its user, repository and branch", () => {
+  const { put, take } = setUp(100);
+  const key = cacheKey("ann", "/a", "main");
+  put(key, 1);
+  const others = [cacheKey("bob", "/a", "main"), cacheKey("ann", "/b", "main"), cacheKey("ann", "/a", "dev")];
+  expect([...others, key, key].map(take)).toEqual([undefined, undefined, undefined, { commit: key }, undefined]);
+});
+
+test("eviction takes the oldest, what a crash or a reboot left, and nothing that is in use", () => {
+  const { dir, root, cache, put, take } = setUp(100);
+  put("used", 90);
+  take("used");
+  const gone = [put("old", 50, Date.now() - 2000), put("rebooted", 1, 0), join(root, "half-made")];
+  fs.mkdirSync(gone[2]);
+  put("new", 60);
+  expect(cache.evict().sort()).toEqual(gone.sort());
+  expect(["old", "rebooted", "new"].map(take)).toEqual([undefined, undefined, { commit: "new" }]);
+  expect(fs.readFileSync(join(dir, "taken-used/file"), "utf8")).toBe("used");
+});

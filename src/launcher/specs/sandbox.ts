@@ -58,7 +58,9 @@ function venvEnv({ venv, imageEnv }: SandboxInput): Record<string, string> {
 /** A login shell, which some agents run commands in, resets PATH before it reads this. */
 function profileFor(input: SandboxInput): Record<string, string> {
   const path = venvEnv(input).PATH ?? input.imageEnv?.PATH;
-  return path ? { ".profile": `export PATH='${path.replaceAll("'", "'\\''")}'\n` } : {};
+  return path
+    ? { ".profile": `export PATH="\${VIRTUAL_ENV:+$VIRTUAL_ENV/bin:}"'${path.replaceAll("'", "'\\''")}'\n` }
+    : {};
 }
 
 export interface Program {

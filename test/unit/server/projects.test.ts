@@ -39,6 +39,10 @@ test.each([
   expect(detectSetup(manifests(files))).toBe(command);
 });
 
+test("a caller's own Python environment replaces the detected one, and no other", () => {
+  expect(detectSetup(manifests({ ...NODE, "requirements.txt": "a" }), true)).toBe("npm install");
+});
+
 test.each([
   ["checks: x\nsetpu: y\n", ".agentbox.yaml:2: setpu is not a known key."],
   ["\n\nimage: rust\n", ".agentbox.yaml:3: image is not among the config's images; use one of: go."],

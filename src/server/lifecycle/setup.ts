@@ -61,14 +61,14 @@ export async function releaseSetup(context: ServerContext, run: string, signal: 
 
 /** Runs one set-up into the cache. Nothing of it is stored here: after a crash it is swept and begun again. */
 async function build(drive: Drive, owner: Owner, run: string, signal: AbortSignal): Promise<void> {
-  const { user, repository, commit, recipe } = owner;
+  const { user, repository, head, commit, recipe } = owner;
   const { launcher, gateway, shutdown } = drive;
   const ref = { user, handle: setupHandle(run) };
   // No call is dropped when the build is abandoned, or it could take effect after the release.
   const step = <T>(call: () => Promise<T>): Promise<T> => persist(drive, signal, call);
   try {
     if ((await step(() => launcher("hold_environment", { user, run, recipe }, shutdown))).folders) return;
-    await step(() => launcher("snapshot", { ...ref, repository, commit }, shutdown));
+    await step(() => launcher("snapshot", { ...ref, repository, commit, head }, shutdown));
     await step(() => launcher("prepare_workspace", { ...ref, run, commit }, shutdown));
     await step(() => gateway("open_proxy", { run }, shutdown));
     await step(() => launcher("start_setup", { run }, shutdown));
@@ -92,13 +92,17 @@ async function build(drive: Drive, owner: Owner, run: string, signal: AbortSigna
 interface Owner extends Setup {
   user: string;
   repository: Repository;
+  /** Names the cached copy of the repository to draw on. */
+  head: { commit: string; branch: string } | undefined;
 }
 
 /** Holds the run's environment, building it if need be, and stores the folders that it has. */
 export async function readyEnvironment(drive: Drive, { id: run, job }: Run): Promise<void> {
   const setup = job.project?.setup;
   if (!setup) return;
-  const { user, repository } = drive.store.invocations.get(drive.id);
+  const { user, repository, handle } = drive.store.invocations.get(drive.id);
+  const { trusted, headBranch } = drive.store.conversations.get(handle);
+  const head = trusted && headBranch ? { commit: trusted, branch: headBranch } : undefined;
   for (;;) {
     const { key, folders } = await drive.launcher("hold_environment", { user, run, recipe: setup.recipe }, drive.halt);
     if (folders) {
@@ -107,7 +111,7 @@ export async function readyEnvironment(drive: Drive, { id: run, job }: Run): Pro
     }
     drive.board.setWaitReason(drive.id, INSTALLING);
     await drive.builds
-      .join(key, drive.halt, (id, signal) => build(drive, { ...setup, user, repository }, id, signal))
+      .join(key, drive.halt, (id, signal) => build(drive, { ...setup, user, repository, head }, id, signal))
       .finally(() => drive.board.setWaitReason(drive.id, undefined));
   }
 }

@@ -8,7 +8,7 @@ import { ask, prepare, setUp, until } from "./harness.js";
 const built = (path) => JSON.stringify(new URL(`../../../dist/${path}.js`, import.meta.url));
 
 /** Runs the built gateway as a process of its own, and returns its `kill -9`. */
-async function spawnGateway(config, maxFileBlocks = "unlimited") {
+async function spawnGateway(config, maxFileBlocks = "$(ulimit -f)") {
   const program = `
     import { createGateway } from ${built("gateway/main")};
     import { startService } from ${built("shared/service")};

@@ -59,10 +59,11 @@ test("mount points are made only where nothing is in the way, and are not collec
     "file/x",
     "link",
     "link/x",
-    "none/x",
+    "none/node_modules",
+    "cache/x",
     "../x",
   ];
-  expect((await run.checkout({ mountPoints })).mountPoints).toEqual([".venv", "a/node_modules"]);
+  expect((await run.checkout({ mountPoints })).mountPoints).toEqual([".venv", "a/node_modules", "cache/x"]);
   expect(await run.collect()).toMatchObject({ commit: undefined, left_out: [] });
 });
 

@@ -4,7 +4,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
 import { lastingLeftovers } from "../support/leftovers.js";
-import { chownTree, commitFiles, git, writeFiles } from "../support/repos.js";
+import { chownTree, commitFiles, git, makeRepo, writeFiles } from "../support/repos.js";
 import { startStack, until } from "../support/stack.js";
 
 // Not as root, who may link and write any file.
@@ -36,12 +36,15 @@ test("a later task needs no copy and no checkout, sees nothing of an earlier one
   const pointer = `version https://git-lfs.github.com/spec/v1\noid sha256:${oid}\nsize 6\n`;
   const repo = stack.repo({ ...files, ".gitattributes": "*.bin filter=lfs\n", "a.bin": pointer });
   writeFiles(repo, { [`.git/lfs/objects/${oid.slice(0, 2)}/${oid.slice(2, 4)}/${oid}`]: "large\n" });
+  git(repo, "submodule", "add", "-q", makeRepo(join(stack.dir, "library"), { inner: "in the submodule\n" }), "sub");
+  commitFiles(repo, {});
   own(repo);
-  const look = "find . -printf '%p %y %m %n %U\\n' | sort; cat a.bin src/*/*; git status --short; git log --oneline";
+  const look =
+    "find . -printf '%p %y %m %n %U\\n' | sort; cat a.bin sub/inner src/*/*; git status --short; git log --oneline";
   const spoil =
-    "echo MARK-$((6*7)) | tee new src/1/1.txt .git/MARK >/dev/null; mkfifo src/2/p; chmod 0 src/3 src/4/4.txt .";
+    "echo MARK-$((6*7)) | tee new sub/inner src/1/1.txt .git/MARK >/dev/null; mkfifo src/2/p; chmod 0 src/3 src/4/4.txt .";
   const first = await task(repo, `${look}; ${spoil}`);
-  expect(first.printed).toContain("large\n");
+  expect(first.printed).toContain("large\nin the submodule\n");
   const second = await task(repo, `${look}; git branch --show-current > branch`);
   expect(second.steps).toEqual(["resolve", "collect", "deliver"]);
   expect(second.printed).toBe(first.printed);

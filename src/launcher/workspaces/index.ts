@@ -110,9 +110,9 @@ export class Workspaces {
   async #forget(ref: ConversationRef): Answer<"forget_conversation"> {
     const folder = this.#folder(ref);
     // In turn, since a release that is still under way must not find its folder gone, or put a kept one back.
-    await Promise.all(
-      folder.runs().map((run) => this.#turns.run(run, () => this.#release({ ...ref, run, keep: false }))),
-    );
+    const letGo = (run: string): unknown =>
+      folder.preparation(run).reusable ? this.#release({ ...ref, run, keep: false }) : folder.forgetPrepared(run);
+    await Promise.all(folder.runs().map((run) => this.#turns.run(run, () => letGo(run))));
     folder.forgetCommits();
     await removeFolders(this.#steps, `${ref.user}-${ref.handle}`, [folder.dir, folder.keptDir]);
     return {};

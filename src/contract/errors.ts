@@ -36,6 +36,7 @@ const REFUSALS = {
   unknown_model: { status: 400, exit: EXIT.usage },
   unknown_agent: { status: 400, exit: EXIT.usage },
   repository_refused: { status: 400, exit: EXIT.usage },
+  local_only: { status: 403, exit: EXIT.usage },
   not_found: { status: 404, exit: EXIT.usage },
   unknown_skill: { status: 400, exit: EXIT.state },
   invalid_config: { status: 500, exit: EXIT.state },

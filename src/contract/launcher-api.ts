@@ -9,8 +9,9 @@ import {
   runIdSchema,
   userNameSchema,
 } from "./names.js";
-import { checkCommandSchema, MAX_SCHEMA_BYTES, pythonEnvSchema } from "./requests.js";
+import { checkCommandSchema, MAX_SCHEMA_BYTES, protectSchema, pythonEnvSchema } from "./requests.js";
 import { changesSchema, leftOutSchema, warningSchema } from "./results.js";
+import { FLAG_CODES } from "./review-flags.js";
 import { skillSchema } from "./skill.js";
 import { taskEnvSchema } from "./task-env.js";
 
@@ -66,6 +67,8 @@ const collectedSchema = z.object({
   /** Untrusted and bounded, as is `left_out`. */
   diff_stat: z.string(),
   left_out: z.array(leftOutSchema),
+  /** `count` files raised each; `paths` names the first few, and is untrusted. */
+  flags: z.array(z.object({ code: z.enum(FLAG_CODES), count: z.number(), paths: z.array(z.string()) })).default([]),
   /** Whether `diff_stat`, `left_out` or the `diff` file was cut short. */
   truncated: z.boolean(),
   warnings,
@@ -139,6 +142,8 @@ export const workspaceApi = {
     }),
     response: z.object({
       repository: repositorySchema,
+      /** The object stores of other repositories that it draws on. */
+      borrows_from: z.array(z.string()).optional(),
       /** Those of `files` that exist. */
       files: z.record(z.string(), commitFileSchema).optional(),
       commit: commitIdSchema,
@@ -155,6 +160,11 @@ export const workspaceApi = {
       /** `uncommitted_changes` is looked for only when no `ref` was given. */
       warnings,
     }),
+  },
+  /** The `local_only` root, if any, that one of these real paths lies in or holds. */
+  find_local_only: {
+    request: z.strictObject({ paths: z.array(hostPath) }),
+    response: z.object({ root: z.string().optional() }),
   },
   /** Copies a commit's objects into the conversation's store. */
   snapshot: {
@@ -186,7 +196,15 @@ export const workspaceApi = {
    * `diff` file. `date` (epoch seconds) is the commit's, so that a repeat gives the same id.
    */
   collect: {
-    request: workspaceRef.extend({ parent: commitIdSchema, message: z.string().max(4000), date: z.int() }),
+    request: workspaceRef.extend({
+      parent: commitIdSchema,
+      /** `parent` or an ancestor. The patch, the counts and the flags are of all that changed since it. */
+      since: commitIdSchema.optional(),
+      /** What these globs match is committed as it is in `since`, whatever the workspace holds. */
+      protect: protectSchema.optional(),
+      message: z.string().max(4000),
+      date: z.int(),
+    }),
     response: collectedSchema,
   },
   /**
@@ -201,7 +219,7 @@ export const workspaceApi = {
       branch: agentBranchSchema,
       expected: commitIdSchema.optional(),
     }),
-    response: z.object({ branch: agentBranchSchema, warnings }),
+    response: z.object({ branch: agentBranchSchema, merges_cleanly: z.boolean().optional(), warnings }),
   },
   /** The disk space of the files in the workspace and the agent's session that were made or changed since checkout. */
   measure_growth: { request: workspaceRef, response: z.object({ bytes: z.number() }) },

@@ -42,6 +42,26 @@ const jsonSchema = z
   .record(z.string(), z.unknown(), "must be a JSON Schema, as an object")
   .refine(isSmallSchema, `must be at most ${formatBytes(MAX_SCHEMA_BYTES)}`);
 
+export const checkCommandSchema = z
+  .string()
+  .max(16_000)
+  .refine((text) => /\S/.test(text) && !text.includes("\0"), "must be a shell command");
+
+const name = z.string().max(200);
+
+/** Git's glob pathspecs, from the top folder. */
+export const protectSchema = z
+  .array(
+    shortText.refine(
+      (glob) => !/^[:!]|(^|\/)\.\.(\/|$)/.test(glob),
+      "must be a glob within the repository, such as tests/**",
+    ),
+  )
+  .max(50);
+
+const MAX_ATTEMPTS = 8;
+const pairings = z.array(z.strictObject({ agent: name.optional(), model: name.optional() }));
+
 /** What a caller may set on any new task. */
 const taskOptions = {
   model: z.string().max(200).optional().describe("From list_models"),
@@ -58,6 +78,21 @@ const taskOptions = {
   env: taskEnvSchema.optional().describe("Sandbox variables; no secrets"),
   python_env: pythonEnvSchema.optional().describe("Absolute path of a venv to mount"),
   keep_workspace: z.boolean().optional().describe("Keep the agent's files afterwards"),
+  checks: z
+    .union([checkCommandSchema, z.literal(false)], "must be a shell command, or false for none")
+    .optional()
+    .describe("Test command run on the result; default from .agentbox.yaml; false for none"),
+  protect: protectSchema.optional().describe("Globs whose changes are undone before the checks"),
+  repair: z.int().nonnegative().optional().describe("Send failing checks back up to this many times"),
+  escalate: z.array(name).max(8).optional().describe("Models to hand the work to in turn when it fails"),
+  attempts: z
+    .union(
+      [positive.max(MAX_ATTEMPTS), pairings.min(1).max(MAX_ATTEMPTS)],
+      `must be a number from 1 to ${MAX_ATTEMPTS}, or a list of as many {agent, model}`,
+    )
+    .optional()
+    .describe("Parallel tries; the best that passes is delivered"),
+  first_pass: z.boolean().optional().describe("Cancel the other attempts once one passes"),
   idempotency_key: shortText.optional().describe("A repeat with this key returns the same task"),
 };
 
@@ -110,12 +145,16 @@ export const continueRequestSchema = z.strictObject({
   token_budget: taskOptions.token_budget,
   max_cost_usd: taskOptions.max_cost_usd,
   json_schema: jsonSchema.optional().describe("Replaces the earlier one"),
+  checks: taskOptions.checks.describe("Replaces the earlier command; false for none"),
+  protect: taskOptions.protect,
+  repair: taskOptions.repair,
   idempotency_key: taskOptions.idempotency_key,
 });
 export type ContinueRequest = z.input<typeof continueRequestSchema>;
 
 export const outputRequestSchema = z.strictObject({
   ...selector,
+  run_id: name.optional().describe("One of the result's runs; default the chosen one"),
   artifact: z.enum(ARTIFACTS).describe("What to read"),
   offset: z.int().nonnegative().optional().describe("Start at this byte: the last page's next_offset"),
   tail: z
@@ -131,11 +170,6 @@ export const listRequestSchema = z.strictObject({
   limit: positive.max(500).optional().describe("At most this many (50)"),
 });
 export type ListRequest = z.input<typeof listRequestSchema>;
-
-export const checkCommandSchema = z
-  .string()
-  .max(16_000)
-  .refine((text) => /\S/.test(text) && !text.includes("\0"), "must be a shell command");
 
 export const checkRequestSchema = z.strictObject({
   repo_path: repoPath,

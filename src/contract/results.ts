@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { FAILURE_KINDS } from "./errors.js";
+import { FLAG_CODES } from "./review-flags.js";
 import { usageSchema } from "./usage.js";
 
 export const UNTRUSTED_NOTICE =
@@ -22,17 +23,32 @@ export type LeftOut = z.output<typeof leftOutSchema>;
 export const changesSchema = z.object({ files: z.number(), insertions: z.number(), deletions: z.number() });
 export type Changes = z.output<typeof changesSchema>;
 
+const reviewFlagSchema = z.object({ code: z.enum(FLAG_CODES), message: z.string(), files: z.number().optional() });
+export type ReviewFlag = z.output<typeof reviewFlagSchema>;
+
+const flaggedSchema = z.object({ path: z.string(), flag: z.enum(FLAG_CODES) });
+export type Flagged = z.output<typeof flaggedSchema>;
+
 const timingsSchema = z.object({
   wait_seconds: z.number(),
   prepare_seconds: z.number(),
   run_seconds: z.number(),
   collect_seconds: z.number(),
+  check_seconds: z.number().optional(),
   wall_seconds: z.number(),
 });
 export type Timings = z.output<typeof timingsSchema>;
 
 const runSummarySchema = z.object({
   run_id: z.string(),
+  attempt: z.number(),
+  round: z.number().describe("Within its attempt, from 1."),
+  reason: z.enum(["repair", "escalation"]).optional().describe("Why there was a round after the first."),
+  chosen: z.boolean().optional().describe("The result is this run's."),
+  cancelled: z.boolean().optional(),
+  checks_passed: z.boolean().optional(),
+  changes: changesSchema.optional().describe("From the invocation's base."),
+  review_flags: z.array(z.enum(FLAG_CODES)).optional(),
   agent: z.string(),
   model: z.string(),
   kind: z.enum(FAILURE_KINDS).optional(),
@@ -75,6 +91,16 @@ export const resultSchema = z.object({
   branch: z.string().optional(),
   commit: z.string().optional(),
   changes: changesSchema.optional(),
+  checks: z
+    .object({
+      passed: z.boolean(),
+      base_passed: z.boolean().optional().describe("Whether the same command passed before the work."),
+      exit_code: z.number().optional(),
+      timed_out: z.boolean(),
+    })
+    .optional(),
+  review_flags: z.array(reviewFlagSchema).optional(),
+  merges_cleanly: z.boolean().optional().describe("Into the user's HEAD as it was at delivery."),
   workspace: z.string().optional().describe("Where the workspace was kept."),
   usage: usageSchema,
   timings: timingsSchema,
@@ -86,6 +112,8 @@ export const resultSchema = z.object({
       report: z.string().optional(),
       structured_output: z.unknown().optional().describe("The answer as JSON, once it has passed json_schema."),
       error_detail: z.string().optional().describe("What the agent, the model server or git said about the failure."),
+      check_output: z.string().optional().describe("The end of the output of checks that failed."),
+      flagged: z.array(flaggedSchema).optional().describe("The files behind review_flags."),
       diff_stat: z.string().optional(),
       diff: z.string().optional(),
       left_out: z.array(leftOutSchema).optional(),
@@ -114,7 +142,7 @@ export const listedDelegationSchema = resultSchema.pick({
 export const delegationListSchema = z.object({ delegations: z.array(listedDelegationSchema), truncated: z.boolean() });
 export type DelegationList = z.output<typeof delegationListSchema>;
 
-export const ARTIFACTS = ["final_answer", "events", "diff", "stderr"] as const;
+export const ARTIFACTS = ["final_answer", "events", "diff", "stderr", "check_output"] as const;
 
 export const outputPageSchema = z.object({
   handle: z.string(),

@@ -52,6 +52,7 @@ export interface Steps {
       head: string;
       head_branch: string;
       manifests?: { head: Manifests; pinned: Manifests } | undefined;
+      borrows_from: string[];
       branch_tip?: string | undefined;
       branch_prefix: "agent/" | "agent-";
       warnings: Warning[];

@@ -2,7 +2,8 @@ import { z } from "zod";
 import type { OperationName } from "../../client/operations.js";
 import { publicApi } from "../../contract/public-api.js";
 
-export type FieldKind = "switch" | "switch-or-number" | "number" | "duration" | "text" | "list" | "pairs" | "json";
+export type FieldKind =
+  "switch" | "switch-or-number" | "text-or-off" | "number" | "duration" | "text" | "list" | "pairs" | "json";
 
 /** A request's parameter, as much of it as a flag needs. */
 export interface Field {
@@ -20,6 +21,7 @@ const holdsText = (schema: unknown): boolean => (schema as JsonSchema | undefine
 function kindOf(json: JsonSchema, schema: z.ZodType): FieldKind {
   if (json.type === "boolean") return "switch";
   if (json.anyOf?.[0]?.type === "boolean") return "switch-or-number";
+  if (json.anyOf?.[1]?.const === false) return "text-or-off";
   if (json.type === "integer" || json.type === "number") return "number";
   // JSON Schema has no word for our durations, so one is known by what it takes.
   if (json.type === "string")

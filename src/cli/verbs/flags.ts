@@ -30,6 +30,7 @@ function readJsonOrText(text: string): unknown {
 
 const READERS: Record<Exclude<FieldKind, "switch" | "switch-or-number">, Reader> = {
   text: { placeholder: "text", read: (text) => text },
+  "text-or-off": { placeholder: "text", read: (text) => text },
   number: {
     placeholder: "number",
     hint: "a number",
@@ -55,8 +56,8 @@ function optionsFor({ name, kind, description, choices }: Field): Option[] {
   if (name === "json_schema") {
     return [new Option(`${flag} <json-or-file>`, description).argParser(readJsonOrText)];
   }
-  if (kind === "switch")
-    return [new Option(flag, description), new Option(`--no-${flag.slice(2)}`, `Set ${name} to false`)];
+  const off = new Option(`--no-${flag.slice(2)}`, `Set ${name} to false`);
+  if (kind === "switch") return [new Option(flag, description), off];
   const { placeholder, hint, read } = READERS[kind === "switch-or-number" ? "number" : kind];
   const operand = kind === "switch-or-number" ? `[${placeholder}]` : `<${placeholder}>`;
   const repeats = kind === "list" || kind === "pairs";
@@ -67,6 +68,7 @@ function optionsFor({ name, kind, description, choices }: Field): Option[] {
     if (value === undefined) throw new AgentboxError("invalid_request", `${flag} must be ${hint}.`);
     return value;
   });
+  if (kind === "text-or-off") return [option, off];
   if (!FILE_FIELDS.includes(name)) return [option];
   return [option, new Option(`${flag}-file <file>`, `Read the ${name} from a file; - is stdin`)];
 }

@@ -96,7 +96,7 @@ export function parseConfig(text: string, file: string, env: Environment): Confi
   const rootsVariable = env.AGENTBOX_REPOS_ROOT?.split(":").filter(Boolean) ?? [];
   const roots = rootsVariable.length
     ? rootsVariable.map((root) => pathFromVariable("AGENTBOX_REPOS_ROOT", root, reposRootSchema))
-    : value.repos_root;
+    : value.repos_root?.map(({ path }) => path);
   if (!roots) throw errorAt({ path: ["repos_root"], problem: "is required: list the folders that hold repositories" });
 
   const models = Object.entries(value.models).map(([name, model]) => [name, withResolvedFiles(model, dirname(file))]);
@@ -105,6 +105,7 @@ export function parseConfig(text: string, file: string, env: Environment): Confi
     file,
     data_dir: dataDir,
     repos_root: [...new Set(roots)],
+    local_only: value.repos_root?.filter((root) => root.local_only).map(({ path }) => path) ?? [],
     owner: value.owner ?? { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 },
     default_model: value.default_model ?? (Object.keys(value.models)[0] as string),
     models: Object.fromEntries(models),

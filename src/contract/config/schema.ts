@@ -15,6 +15,12 @@ export const reposRootSchema = absolutePath.refine(
   "must be a folder that holds repositories, not a system folder",
 );
 
+/** A path, or `{path, local_only}` for one whose code must not reach a remote model. */
+const markedRoot = z.preprocess(
+  (value) => (typeof value === "string" ? { path: value } : value),
+  z.strictObject({ path: reposRootSchema, local_only: z.boolean().default(false) }),
+);
+
 const hostId = z
   .int()
   .nonnegative()
@@ -78,7 +84,7 @@ export type Limits = z.output<typeof limitsSchema>;
 export const configFileSchema = z.strictObject({
   data_dir: absolutePath.optional(),
   repos_root: z
-    .preprocess((value) => (typeof value === "string" ? [value] : value), z.array(reposRootSchema).min(1))
+    .preprocess((value) => (typeof value === "string" ? [value] : value), z.array(markedRoot).min(1))
     .optional(),
   /** Where a `python_env` and its interpreter may lie, besides `repos_root`. */
   python_env_roots: z.array(reposRootSchema).default([]),
@@ -96,7 +102,12 @@ export const configFileSchema = z.strictObject({
 });
 export type ConfigFile = z.output<typeof configFileSchema>;
 
-type Filled = "data_dir" | "repos_root" | "owner" | "default_model";
+type Filled = "data_dir" | "owner" | "default_model";
 
 /** A checked config with every default applied and every path absolute. */
-export type Config = Omit<ConfigFile, Filled> & { [K in Filled]-?: NonNullable<ConfigFile[K]> } & { file: string };
+export type Config = Omit<ConfigFile, Filled | "repos_root"> & { [K in Filled]-?: NonNullable<ConfigFile[K]> } & {
+  file: string;
+  repos_root: string[];
+  /** The roots that the file marks so. They stay marked when a variable overrides `repos_root`. */
+  local_only: string[];
+};

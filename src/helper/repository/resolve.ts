@@ -47,6 +47,7 @@ export async function resolveRepo(
   const { work_tree, git_dir, common_dir } = location;
   return {
     repository: { work_tree, git_dir, common_dir, object_format: commit.length === 64 ? "sha256" : "sha1" },
+    borrows_from: location.alternates,
     commit,
     head,
     head_branch: headBranch.stdout.toString().trim() || "HEAD",

@@ -51,6 +51,7 @@ async function commitFiles(request: StepRequest<"collect">): Promise<StepResult<
     commit,
     changes: patch.changes,
     diff_stat: patch.stat,
+    flags: [],
     left_out: leftOut.listed,
     truncated: patch.cut || leftOut.cut,
     warnings: [...leftOut.warnings, ...staged.warnings],

@@ -13,6 +13,7 @@ import { Checkouts } from "./checkouts.js";
 import { ConversationFolder, type ConversationRef } from "./conversation.js";
 import { removeFolders } from "./remove.js";
 import { Repositories } from "./repositories.js";
+import { findOverlap } from "./roots.js";
 import { RunWorkspaces } from "./runs.js";
 import { Snapshots } from "./snapshots.js";
 import { StepRunner } from "./steps.js";
@@ -33,6 +34,9 @@ export class Workspaces {
 
   readonly handlers: Handlers<Api> = {
     resolve_repo: async (request): Answer<"resolve_repo"> => this.#repositories.resolve(this.#user(request), request),
+    find_local_only: async ({ paths }): Answer<"find_local_only"> => ({
+      root: await findOverlap(this.#context.config.local_only, paths),
+    }),
     snapshot: (request): Answer<"snapshot"> =>
       this.#inConversationTurn(request, () =>
         this.#snapshots.snapshot(this.#user(request), this.#folder(request), request),

@@ -45,3 +45,17 @@ export async function viewRoots(user: User, path: string): Promise<RootView> {
   }
   return { roots, mounts: mountsOf(present) };
 }
+
+/** The first of the `marked` roots that a path lies in or holds, by name or where links lead. */
+export async function findOverlap(marked: string[], paths: string[]): Promise<string | undefined> {
+  const spellings = async (path: string): Promise<string[]> => [
+    resolve(path),
+    await realpath(path).catch(() => resolve(path)),
+  ];
+  const places = (await Promise.all(paths.map(spellings))).flat();
+  for (const root of marked) {
+    const names = await spellings(root);
+    if (names.some((name) => places.some((place) => isWithin(name, place) || isWithin(place, name)))) return root;
+  }
+  return undefined;
+}

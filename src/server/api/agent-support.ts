@@ -1,12 +1,8 @@
 import { findAgent } from "../../agents/index.js";
 import { findModel } from "../../contract/config/lookup.js";
 import type { Config } from "../../contract/config/schema.js";
-import { AgentboxError } from "../../contract/errors.js";
 import type { AgentJob } from "../store/records.js";
-
-function refuse(sentence: string): never {
-  throw new AgentboxError("invalid_request", sentence);
-}
+import { refuse } from "./refuse.js";
 
 /** Refuses a job that asks of its agent what the agent cannot do. */
 export function checkSupport(config: Config, job: AgentJob, prompt: string, skill?: string): void {

@@ -26,9 +26,9 @@ async function requireIdle({ store, lifecycle }: Call, { handle, latestInvocatio
 /** Work that never reached a branch is as unmerged as can be, and its only copy is among the scratch files. */
 function requireDelivered({ store }: Call, { handle }: Conversation): void {
   const all = store.invocations.select("handle = ?", handle);
-  const stranded = all.find(({ id, state, keptRun, delivered }) => {
+  const stranded = all.find(({ state, keptRun, delivered }) => {
     if (state !== "failed" || !keptRun || delivered) return false;
-    const { collected } = store.runsOf(id).at(-1) ?? {};
+    const { collected } = store.runs.get(keptRun);
     if (!collected) return true;
     return collected.commit !== undefined && !all.some((later) => later.delivered && later.base === collected.commit);
   });

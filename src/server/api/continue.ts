@@ -2,15 +2,19 @@ import { readFileSync } from "node:fs";
 import { eventReaderOf } from "../../agents/index.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { ContinueRequest } from "../../contract/requests.js";
+import { requireMayLeave } from "../lifecycle/local-only.js";
 import { LOCKFILE_CHANGED, SETUP_SKIPPED } from "../projects/project.js";
+import { viewOf } from "../results/view.js";
+import { headOf } from "../rounds/attempts.js";
+import { sessionAfter } from "../rounds/new-runs.js";
 import { checkSchema } from "../schemas/validator.js";
-import type { AgentJob, Idempotency, Invocation, Run } from "../store/records.js";
-import { checkSupport } from "./agent-support.js";
+import type { AgentJob, Idempotency, Invocation, Strategy } from "../store/records.js";
 import type { Call } from "./call.js";
-import { gapsAfter, sessionAfter, startingPoint } from "./follow-up.js";
+import { gapsAfter, startingPoint } from "./follow-up.js";
 import { checkPromptSize, followUpJob, subjectOf } from "./jobs.js";
 import { selectInvocation } from "./select.js";
 import { admit } from "./start.js";
+import { checkStrategy, followUpStrategy, modelsOf, requireChecksToRepair, withVersions } from "./strategy.js";
 
 const NEW_SESSION = {
   code: "new_session",
@@ -28,21 +32,24 @@ async function follow(call: Call, request: ContinueRequest, idempotency?: Idempo
   if (conversation.closedAt) {
     throw new AgentboxError("wrong_state", `${handle} was cleaned up, so it cannot go on; start a new task.`);
   }
-  const job = followUpJob(call.config, previous.job as AgentJob, request);
-  checkSupport(call.config, job, request.prompt);
+  const { lead: run } = viewOf(store, previous);
+  const asked = followUpStrategy(previous.strategy as Strategy, run, request);
+  const job = followUpJob(call.config, previous.job as AgentJob, request, asked);
+  checkStrategy(call.config, asked, job, request.prompt);
+  requireChecksToRepair(asked);
   const place = { user, path: conversation.repository.work_tree, ref: "HEAD", branch: conversation.branch };
-  const [{ version }, { repository, branch_tip }] = await Promise.all([
-    call.launcher("check_agent", { agent: job.agent }),
+  const [attempts, { repository, branch_tip }] = await Promise.all([
+    withVersions(call, asked.attempts),
     call.launcher("resolve_repo", place),
     request.json_schema && checkSchema(job.schema),
+    requireMayLeave(call, conversation, job, modelsOf(asked)),
   ]);
   if (repository.common_dir !== conversation.repository.common_dir) {
     const sentence = `${place.path} is no longer the repository that ${handle} began in; start a new task.`;
     throw new AgentboxError("repository_refused", sentence);
   }
 
-  const run = store.runsOf(previous.id).at(-1) as Run;
-  const unsent = run.collected?.commit ?? (previous.inheritsWork ? previous.base : undefined);
+  const unsent = headOf(run) !== previous.base || previous.inheritsWork ? headOf(run) : undefined;
   const start = startingPoint(conversation, branch_tip, previous.delivered ? undefined : unsent);
   const session = sessionAfter(run);
   const forgot = !session && eventReaderOf(job.agent) !== undefined;
@@ -60,7 +67,8 @@ async function follow(call: Call, request: ContinueRequest, idempotency?: Idempo
       ...(forgot ? [NEW_SESSION] : []),
     ],
     // A task that is told again needs its skill again.
-    job: { ...job, skill: forgot ? (previous.job as AgentJob).skill : undefined, agentVersion: version },
+    job: { ...job, skill: forgot ? (previous.job as AgentJob).skill : undefined },
+    strategy: { ...asked, attempts },
     repository,
     previousId: previous.id,
     label: request.label ?? previous.label,

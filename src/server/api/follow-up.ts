@@ -1,5 +1,6 @@
 import type { Warning } from "../../contract/results.js";
-import type { Conversation, Invocation, Run, Session } from "../store/records.js";
+import { sessionAfter } from "../rounds/new-runs.js";
+import type { Conversation, Invocation, Run } from "../store/records.js";
 
 export type StartingPoint = Pick<Invocation, "base" | "found" | "inheritsWork" | "warnings">;
 
@@ -29,15 +30,6 @@ export function startingPoint(
     inheritsWork: work !== undefined,
     warnings: tip !== tipNow ? [deleted] : [],
   };
-}
-
-/** The agent's session after this run, if it has one to resume. */
-export function sessionAfter({ session, reportedSession, usage, failure }: Run): Session | undefined {
-  // A CLI names its session at once, but saves it only on the way to its first request.
-  if (reportedSession && usage.requests > 0) return { firstRun: session.firstRun, id: reportedSession, resume: true };
-  // A resume that failed before any request has lost its transcript, and would fail for ever.
-  const lost = failure?.kind === "agent_error" || failure?.kind === "envelope_error";
-  return session.resume && !lost ? session : undefined;
 }
 
 /** What the last invocation had that a follow-up from `base` goes on without. */

@@ -1,17 +1,13 @@
-import { findAgent } from "../../agents/index.js";
-import { checkCostLimit, findModel, resolveModelName } from "../../contract/config/lookup.js";
+import { findModel } from "../../contract/config/lookup.js";
 import type { Config, Limits } from "../../contract/config/schema.js";
-import { AgentboxError } from "../../contract/errors.js";
 import type { CheckRequest, ContinueRequest, StartRequest } from "../../contract/requests.js";
 import { formatBytes, formatDuration, parseDurationMs } from "../../contract/units.js";
 import type { Project } from "../projects/project.js";
-import type { AgentJob, CheckJob } from "../store/records.js";
+import type { AgentJob, CheckJob, Pairing, Strategy } from "../store/records.js";
+import { refuse } from "./refuse.js";
+import { modelsOf } from "./strategy.js";
 
 const MAX_SUBJECT_CHARS = 72;
-
-function refuse(sentence: string): never {
-  throw new AgentboxError("invalid_request", sentence);
-}
 
 function timeoutMs(asked: string | undefined, defaultMs: number, { max_timeout: ceiling }: Limits): number {
   if (asked === undefined) return Math.min(defaultMs, ceiling);
@@ -21,16 +17,16 @@ function timeoutMs(asked: string | undefined, defaultMs: number, { max_timeout: 
   return ms;
 }
 
-function tokenBudget(config: Config, model: string, asked: number | undefined, inherited?: number): number {
-  const ceiling = findModel(config, model).token_budget;
-  if (asked === undefined) return Math.min(inherited ?? ceiling, ceiling);
-  if (asked > ceiling) refuse(`token_budget ${asked} is over the ${ceiling} that ${model} allows; ask for less.`);
-  return asked;
-}
-
-function costLimit(config: Config, model: string, usd: number | undefined): number | undefined {
-  checkCostLimit(config, model, usd);
-  return usd;
+/** All models of a task share one budget, which none of them may pass. */
+function tokenBudget(config: Config, strategy: Strategy, asked: number | undefined, inherited?: number): number {
+  let budget = asked ?? inherited ?? Number.POSITIVE_INFINITY;
+  for (const model of modelsOf(strategy)) {
+    const ceiling = findModel(config, model).token_budget;
+    if (asked && asked > ceiling)
+      refuse(`token_budget ${asked} is over the ${ceiling} that ${model} allows; ask for less.`);
+    budget = Math.min(budget, ceiling);
+  }
+  return budget;
 }
 
 export function checkPromptSize(prompt: string, { prompt: maxBytes }: Limits): void {
@@ -43,18 +39,19 @@ export function checkPromptSize(prompt: string, { prompt: maxBytes }: Limits): v
 }
 
 /** Applies the defaults and the limits to what a caller asked for. */
-export function agentJob(config: Config, request: Omit<StartRequest, "prompt" | "repo_path">): AgentJob {
+export function agentJob(
+  config: Config,
+  request: Omit<StartRequest, "prompt" | "repo_path">,
+  strategy: Strategy,
+): AgentJob {
   const { limits } = config;
-  const model = resolveModelName(config, request.model ?? config.default_model);
-  findAgent(config, request.agent);
   return {
     type: "agent",
-    agent: request.agent,
-    model,
+    ...(strategy.attempts[0] as Pairing),
     timeoutMs: timeoutMs(request.timeout, limits.timeout, limits),
     maxTurns: request.max_turns ?? limits.max_turns,
-    tokenBudget: tokenBudget(config, model, request.token_budget),
-    maxCostUsd: costLimit(config, model, request.max_cost_usd),
+    tokenBudget: tokenBudget(config, strategy, request.token_budget),
+    maxCostUsd: request.max_cost_usd,
     useGuide: request.use_executor_guide ?? true,
     effort: request.reasoning_effort,
     schema: request.json_schema && JSON.stringify(request.json_schema),
@@ -66,17 +63,18 @@ export function agentJob(config: Config, request: Omit<StartRequest, "prompt" | 
 }
 
 /** The last job again, with the limits that the follow-up overrides, under today's config. */
-export function followUpJob(config: Config, last: AgentJob, request: ContinueRequest): AgentJob {
+export function followUpJob(config: Config, last: AgentJob, request: ContinueRequest, strategy: Strategy): AgentJob {
   const { limits } = config;
   return {
     ...last,
+    ...strategy.attempts[0],
     role: undefined,
     skill: undefined,
     schema: request.json_schema ? JSON.stringify(request.json_schema) : last.schema,
     timeoutMs: timeoutMs(request.timeout, last.timeoutMs, limits),
     maxTurns: request.max_turns ?? last.maxTurns,
-    tokenBudget: tokenBudget(config, last.model, request.token_budget, last.tokenBudget),
-    maxCostUsd: costLimit(config, last.model, request.max_cost_usd ?? last.maxCostUsd),
+    tokenBudget: tokenBudget(config, strategy, request.token_budget, last.tokenBudget),
+    maxCostUsd: request.max_cost_usd ?? last.maxCostUsd,
   };
 }
 

@@ -1,20 +1,33 @@
+import { devNull } from "node:os";
 import { eventReaderOf } from "../../agents/index.js";
 import { AgentboxError, messageOf } from "../../contract/errors.js";
-import type { RunFile } from "../../contract/layout.js";
 import type { OutputRequest } from "../../contract/requests.js";
 import { type OutputPage, UNTRUSTED_NOTICE } from "../../contract/results.js";
 import { readSlice, type Slice } from "../results/file-slices.js";
 import { jsonLength } from "../results/fit.js";
-import type { AgentJob, Run } from "../store/records.js";
+import { type View, viewOf } from "../results/view.js";
 import type { Call } from "./call.js";
 import { selectInvocation } from "./select.js";
 
 /** Room for a page's other fields. */
 const FRAME_CHARS = 500;
 
-function fileOf(artifact: OutputRequest["artifact"], run: Run): RunFile {
-  if (artifact === "final_answer") return eventReaderOf((run.job as AgentJob).agent) ? "answer" : "stdout";
-  return artifact === "events" ? "stdout" : artifact;
+/** Where an artifact lies, or will. */
+function pathOf({ layout }: Call, { attempts, attempt, lead }: View, { artifact, run_id }: OutputRequest): string {
+  const named = attempts.flat().find(({ run }) => run.id === run_id);
+  if (run_id !== undefined && !named)
+    throw new AgentboxError("not_found", "This task has no run with that run_id; see its runs.");
+  const run = named?.run ?? lead;
+  switch (artifact) {
+    case "check_output": {
+      const check = named ? named.check : attempt.findLast((round) => round.check)?.check;
+      return check ? layout.runFile(check.id, "stdout") : devNull;
+    }
+    case "final_answer":
+      return layout.runFile(run.id, eventReaderOf(run.job.agent) ? "answer" : "stdout");
+    default:
+      return layout.runFile(run.id, artifact === "events" ? "stdout" : artifact);
+  }
 }
 
 /** One page of what a run wrote, in any state. What does not exist yet is empty. */
@@ -24,8 +37,7 @@ export function readOutput(call: Call, request: OutputRequest): OutputPage {
     throw new AgentboxError("invalid_request", "Give offset or tail, not both.");
   const invocation = selectInvocation(call, request);
   const { output_page, result_chars } = call.config.limits;
-  const run = call.store.runsOf(invocation.id).at(-1) as Run;
-  const path = call.layout.runFile(run.id, fileOf(artifact, run));
+  const path = pathOf(call, viewOf(call.store, invocation), request);
   const growing = invocation.state === "running";
 
   const read = (maxBytes: number): Slice => {

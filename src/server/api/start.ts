@@ -1,20 +1,22 @@
 import { randomUUID } from "node:crypto";
 import { rmSync } from "node:fs";
-import { AgentboxError } from "../../contract/errors.js";
 import type { CommitFile } from "../../contract/launcher-api.js";
 import type { CheckRequest, StartRequest } from "../../contract/requests.js";
 import type { Warning } from "../../contract/results.js";
 import { ensureDir, syncDir, writeFileDurably } from "../../shared/files.js";
 import { randomHandle } from "../lifecycle/handles.js";
+import { requireMayLeave } from "../lifecycle/local-only.js";
 import { requireRoom } from "../lifecycle/room.js";
-import { newRun } from "../lifecycle/run.js";
 import { type Project, planProject } from "../projects/project.js";
+import { knownBaseResult } from "../rounds/base-check.js";
+import { firstRuns } from "../rounds/new-runs.js";
 import { checkSchema } from "../schemas/validator.js";
 import type { Conversation, Idempotency, Invocation, Session } from "../store/records.js";
-import { checkSupport } from "./agent-support.js";
 import type { Call } from "./call.js";
 import { agentJob, checkJob, checkPromptSize, subjectOf } from "./jobs.js";
+import { refuse } from "./refuse.js";
 import { findSkill, skillPaths } from "./skills.js";
+import { askedStrategy, checkStrategy, modelsOf, requireChecksToRepair, withVersions } from "./strategy.js";
 import { withUncommitted } from "./uncommitted.js";
 
 type Draft = Omit<Invocation, "id" | "handle" | "user" | "state" | "calledAt" | "createdAt">;
@@ -33,7 +35,7 @@ export function admit(call: Call, { conversation, draft, prompt, session }: Admi
   const id = randomUUID();
   const { handle } = conversation;
   const invocation: Invocation = { ...draft, id, handle, user, state: "running", calledAt, createdAt: Date.now() };
-  const run = newRun(invocation, session);
+  invocation.basePassed = knownBaseResult(store, invocation);
   try {
     if (prompt !== undefined) {
       ensureDir(layout.invocationDir(id), 0o700);
@@ -43,7 +45,7 @@ export function admit(call: Call, { conversation, draft, prompt, session }: Admi
     store.transaction(() => {
       store.conversations.put(handle, { ...conversation, latestInvocation: id });
       store.invocations.put(id, invocation);
-      store.runs.put(run.id, run);
+      for (const run of firstRuns(invocation, session)) store.runs.put(run.id, run);
     });
   } catch (error) {
     rmSync(layout.invocationDir(id), { recursive: true, force: true });
@@ -74,6 +76,7 @@ async function resolveBase(
   const { user, store } = call;
   const {
     repository,
+    borrows_from: borrowsFrom,
     commit: base,
     head: trusted,
     head_branch: headBranch,
@@ -87,9 +90,18 @@ async function resolveBase(
   const project = plan?.project;
   const warnings = [...found, ...(plan?.warnings ?? [])];
   const begin: Base["begin"] = async (draft, prompt, uncommitted) => {
+    if (draft.strategy) await requireMayLeave(call, { repository, borrowsFrom }, draft.job, modelsOf(draft.strategy));
     let handle = randomHandle();
     while (store.conversations.find(handle)) handle = randomHandle();
-    const conversation = { handle, user, repository, trusted, headBranch, branch: `${branch_prefix}${handle}` };
+    const conversation = {
+      handle,
+      user,
+      repository,
+      borrowsFrom,
+      trusted,
+      headBranch,
+      branch: `${branch_prefix}${handle}`,
+    };
     const accept = (start: string, more: Warning[]): Invocation =>
       admit(call, {
         conversation: { ...conversation, base: start },
@@ -108,25 +120,24 @@ async function checkPythonEnv({ launcher, user }: Call, path: string | undefined
 /** Checks a new task and accepts it. A refusal leaves nothing behind. */
 export async function startTask(call: Call, request: StartRequest, idempotency?: Idempotency): Promise<Invocation> {
   const { prompt, label, base_ref, include_uncommitted } = request;
-  if (base_ref !== undefined && include_uncommitted) {
-    throw new AgentboxError(
-      "invalid_request",
-      "base_ref and include_uncommitted exclude each other; give one of them.",
-    );
-  }
+  if (base_ref !== undefined && include_uncommitted)
+    refuse("base_ref and include_uncommitted exclude each other; give one of them.");
   checkPromptSize(prompt, call.config.limits);
-  const job = agentJob(call.config, request);
-  checkSupport(call.config, job, prompt, request.skill);
+  const asked = askedStrategy(call.config, request);
+  const job = agentJob(call.config, request, asked);
+  checkStrategy(call.config, asked, job, prompt, request.skill);
   const paths = request.skill ? skillPaths(job.agent, request.skill) : [];
-  const [{ version }, { files, begin }] = await Promise.all([
-    call.launcher("check_agent", { agent: job.agent }),
+  const [attempts, { files, project, begin }] = await Promise.all([
+    withVersions(call, asked.attempts),
     resolveBase(call, request.repo_path, { ref: include_uncommitted ? "HEAD" : base_ref, files: paths }, request),
     checkSchema(job.schema),
     checkPythonEnv(call, request.python_env),
   ]);
   const skill = request.skill ? findSkill(call.config, request.skill, paths, files) : undefined;
+  const strategy = { ...asked, attempts, checks: request.checks === undefined ? project?.checks : asked.checks };
+  requireChecksToRepair(strategy);
   return begin(
-    { job: { ...job, skill, agentVersion: version }, label, idempotency, subject: subjectOf(label, prompt) },
+    { job: { ...job, skill }, strategy, label, idempotency, subject: subjectOf(label, prompt) },
     prompt,
     include_uncommitted,
   );

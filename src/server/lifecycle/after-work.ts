@@ -4,11 +4,10 @@ import { KIB } from "../../contract/units.js";
 import { writeFileDurably } from "../../shared/files.js";
 import { modifiedAt, readSlice } from "../results/file-slices.js";
 import type { AgentJob, Run } from "../store/records.js";
-import { addWarnings, conversationRef, type Drive, enterPhase, failureOf, persist } from "./drive.js";
+import { conversationRef, type Drive, enterPhase, failureOf, persist } from "./drive.js";
 import { judgeCheck, judgeRun } from "./judge.js";
 import { catchUp, resumeStream } from "./output-tail.js";
 import { salvage } from "./room.js";
-import { warnOfManifests } from "./setup.js";
 import { judgeAnswer } from "./structured.js";
 
 const MAX_DETAIL_BYTES = 2 * KIB;
@@ -60,27 +59,28 @@ async function settle(drive: Drive, run: Run): Promise<Run> {
   });
 }
 
-function commitMessage(drive: Drive, job: AgentJob): string {
+function commitMessage(drive: Drive, { cause }: Run, job: AgentJob): string {
   const { subject } = drive.store.invocations.get(drive.id);
-  return `${subject}\n\nAgent: ${job.agent}\nModel: ${job.model}\nInvocation: ${drive.id}\n`;
+  return `${cause ? "Rework: " : ""}${subject}\n\nAgent: ${job.agent}\nModel: ${job.model}\nInvocation: ${drive.id}\n`;
 }
 
 /** The `collect` phase: the container is confirmed gone, the run is judged, and its files become a commit. */
 export async function collect(drive: Drive, stored: Run): Promise<Run> {
   const run = stored.judged ? stored : await settle(drive, stored);
   if (run.job.type === "check") return enterPhase(drive, run, "done");
+  const { base, strategy } = drive.store.invocations.get(drive.id);
   const request = {
     ...conversationRef(drive),
     run: run.id,
     parent: run.parent,
-    message: commitMessage(drive, run.job),
+    since: base,
+    protect: strategy?.protect,
+    message: commitMessage(drive, run, run.job),
     date: Math.floor((run.enteredAt.collect ?? 0) / 1000),
   };
   const outcome = await salvage(drive, () => drive.launcher("collect", request, drive.shutdown)).then(
     (collected) => ({ collected }),
     (error) => ({ failure: failureOf(drive, error, "repository") }),
   );
-  if ("collected" in outcome) addWarnings(drive, outcome.collected.warnings);
-  await warnOfManifests(drive, run);
   return enterPhase(drive, run, "done", outcome);
 }

@@ -1,12 +1,13 @@
 import { randomBytes } from "node:crypto";
-import { readFile } from "node:fs/promises";
 import { builtInAgent, findAgent } from "../../agents/index.js";
 import type { FailureKind } from "../../contract/errors.js";
 import { ensureDir, writeFileDurably } from "../../shared/files.js";
 import { BackendFailure } from "../backends/io.js";
+import { promptOf } from "../rounds/prompt.js";
 import { claimOf } from "../scheduler/pools.js";
 import type { Run, RunPhase } from "../store/records.js";
 import { addWarnings, conversationRef, type Drive, enterPhase, failureOf, persist } from "./drive.js";
+import { requireMayLeave } from "./local-only.js";
 import { untilRoom, withRoom } from "./room.js";
 import { readyEnvironment, SetupFailure } from "./setup.js";
 
@@ -61,6 +62,9 @@ export function queue(drive: Drive, run: Run): Promise<Run> {
 export function readyBackend(drive: Drive, run: Run): Promise<Run> {
   return attempt(drive, run, { next: "prepare", failsAs: "backend_unavailable" }, async () => {
     if (run.job.type !== "agent") return;
+    // Again, since the config may have changed while the task waited.
+    const conversation = drive.store.conversations.get(conversationRef(drive).handle);
+    await requireMayLeave(drive, conversation, run.job, [run.job.model]);
     const prompt_tokens = builtInAgent(run.job.agent) ? FIRST_PROMPT_TOKENS : 0;
     const tell = (reason?: string): void => drive.board.setWaitReason(drive.id, reason);
     const purpose = { user: conversationRef(drive).user, prompt_tokens };
@@ -74,7 +78,7 @@ export function prepare(drive: Drive, run: Run): Promise<Run> {
     const ref = conversationRef(drive);
     ensureDir(layout.runDir(run.id), 0o700);
     if (run.job.type === "agent") {
-      const task = await readFile(layout.invocationFile(drive.id, "prompt"), "utf8");
+      const task = await promptOf(drive, run);
       writeFileDurably(
         layout.runFile(run.id, "prompt"),
         findAgent(config, run.job.agent).framePrompt(task, run.job.skill?.name),

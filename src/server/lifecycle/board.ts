@@ -2,8 +2,21 @@ import { EventEmitter } from "node:events";
 
 /** What is known of running invocations that is not worth storing, and the signal that one has changed. */
 export class Board {
-  readonly #changes = new EventEmitter().setMaxListeners(0);
-  readonly #waitReasons = new Map<string, string>();
+  readonly #changes: EventEmitter;
+  /** By invocation, then by the run that gave the reason. */
+  readonly #waitReasons: Map<string, Map<string, string>>;
+  readonly #run: string;
+
+  constructor(shared?: Board, run = "") {
+    this.#changes = shared ? shared.#changes : new EventEmitter().setMaxListeners(0);
+    this.#waitReasons = shared ? shared.#waitReasons : new Map();
+    this.#run = run;
+  }
+
+  /** The same board, on which one run's wait reason replaces and clears no other's. */
+  forRun(run: string): Board {
+    return new Board(this, run);
+  }
 
   changed(invocation: string): void {
     this.#changes.emit(invocation);
@@ -17,14 +30,19 @@ export class Board {
     };
   }
 
-  waitReason(invocation: string): string | undefined {
-    return this.#waitReasons.get(invocation);
+  /** Why the invocation as a whole waits, or else why this run of it does. */
+  waitReason(invocation: string, run = ""): string | undefined {
+    const reasons = this.#waitReasons.get(invocation);
+    return reasons?.get("") ?? reasons?.get(run);
   }
 
   setWaitReason(invocation: string, reason: string | undefined): void {
-    if (reason === this.#waitReasons.get(invocation)) return;
-    if (reason === undefined) this.#waitReasons.delete(invocation);
-    else this.#waitReasons.set(invocation, reason);
+    const reasons = this.#waitReasons.get(invocation) ?? new Map<string, string>();
+    if (reason === reasons.get(this.#run)) return;
+    if (reason === undefined) reasons.delete(this.#run);
+    else reasons.set(this.#run, reason);
+    if (reasons.size > 0) this.#waitReasons.set(invocation, reasons);
+    else this.#waitReasons.delete(invocation);
     this.changed(invocation);
   }
 }

@@ -9,7 +9,7 @@ export interface Drive extends ServerContext {
   id: string;
   /** Fires when the server stops. All work is taken up again by the next one. */
   shutdown: AbortSignal;
-  /** Fires when the invocation is cancelled, and when the server stops. */
+  /** Fires when the invocation or this run of it is cancelled, and when the server stops. */
   halt: AbortSignal;
 }
 
@@ -60,7 +60,8 @@ export function updateRun(drive: Drive, run: Run, change: Partial<Run>): Run {
 }
 
 export function enterPhase(drive: Drive, run: Run, phase: RunPhase, change: Partial<Run> = {}): Run {
-  return updateRun(drive, run, { ...change, phase, enteredAt: { ...run.enteredAt, [phase]: Date.now() } });
+  const dropped = (phase === "done" && drive.halt.aborted && !drive.shutdown.aborted) || undefined;
+  return updateRun(drive, run, { ...change, phase, dropped, enteredAt: { ...run.enteredAt, [phase]: Date.now() } });
 }
 
 /** Adds warnings, each once however often its step is repeated. */

@@ -1,9 +1,14 @@
 import type { Failure } from "../../contract/errors.js";
+import type { Warning } from "../../contract/results.js";
+import { LOCKFILE_CHANGED } from "../projects/project.js";
 import { checkLogFields } from "../results/check-result.js";
 import { summarise } from "../results/summary.js";
+import { type Attempt, headOf, isUncollected, workOf } from "../rounds/attempts.js";
+import type { Candidate } from "../rounds/choose.js";
 import type { Invocation, Run } from "../store/records.js";
 import { addWarnings, conversationRef, type Drive, failureOf, isAway, persist } from "./drive.js";
 import { isFull, salvage } from "./room.js";
+import { driveRounds } from "./rounds.js";
 import { driveRun } from "./run.js";
 
 const NO_CHANGES = { code: "no_changes", message: "No change was collected, so there is no new commit." };
@@ -21,7 +26,10 @@ async function deliver(drive: Drive, commit: string): Promise<Failure | undefine
   if ("kind" in outcome) return outcome;
   store.transaction(() => {
     addWarnings(drive, outcome.warnings);
-    store.invocations.update(drive.id, { delivered: { branch: outcome.branch, commit } });
+    store.invocations.update(drive.id, {
+      delivered: { branch: outcome.branch, commit },
+      mergesCleanly: outcome.merges_cleanly,
+    });
     store.conversations.update(handle, { branch: outcome.branch, tip: commit });
   });
   return undefined;
@@ -63,17 +71,32 @@ function finish(drive: Drive, change: Partial<Invocation>): void {
   drive.board.changed(drive.id);
 }
 
-async function conclude(drive: Drive, run: Run): Promise<void> {
-  const { base, inheritsWork } = drive.store.invocations.get(drive.id);
-  const commit = run.collected && (run.collected.commit ?? (inheritsWork ? base : undefined));
-  const worked = run.job.type === "agent" && run.judged;
+function warningsOf({ base, job }: Invocation, attempt: Attempt): Warning[] {
+  const { run } = workOf(attempt);
+  const changedManifest =
+    job.project?.setup && run.collected?.flags.some(({ code }) => code === "dependencies_changed");
+  return [
+    ...attempt.flatMap((round) => round.run.collected?.warnings ?? []),
+    ...(changedManifest ? [LOCKFILE_CHANGED] : []),
+    ...(run.collected && headOf(run) === base ? [NO_CHANGES] : []),
+  ];
+}
+
+/** Delivers the chosen attempt's work, whatever became of it, and ends the invocation. */
+async function conclude(drive: Drive, { attempt, move }: Candidate): Promise<void> {
+  const { run } = workOf(attempt);
+  const invocation = drive.store.invocations.update(drive.id, {
+    chosenAttempt: run.place?.attempt ?? 0,
+    chosenAt: Date.now(),
+  });
+  addWarnings(drive, warningsOf(invocation, attempt));
+  const hasWork = headOf(run) !== invocation.base || (invocation.inheritsWork && run.collected);
+  const undelivered = hasWork ? await deliver(drive, headOf(run)) : undefined;
   // Work that did not reach its branch outranks any other outcome, a cancel included.
-  const lost = commit ? await deliver(drive, commit) : worked && !run.collected ? run.failure : undefined;
-  if (run.collected && !run.collected.commit) addWarnings(drive, [NO_CHANGES]);
-  const keep = worked && (lost || (run.job.type === "agent" && run.job.keepWorkspace));
-  const kept = keep ? await keepWorkspace(drive, run) : {};
-  const cancelled = drive.store.invocations.get(drive.id).cancelRequestedAt !== undefined;
-  finish(drive, { ...kept, failure: lost ?? (cancelled ? undefined : run.failure) });
+  const lost = undelivered ?? (isUncollected(run) ? run.failure : undefined);
+  const kept = run.judged && (lost || run.job.keepWorkspace) ? await keepWorkspace(drive, run) : {};
+  const failed = move.type === "failed" && !drive.store.invocations.get(drive.id).cancelRequestedAt ? move : undefined;
+  finish(drive, { ...kept, failure: lost ?? failed?.failure, causeRun: failed?.cause.id });
 }
 
 /** What no caller waits for: scratch files and the gateway's journal. A failure here is logged and left. */
@@ -100,9 +123,11 @@ async function tidy(drive: Drive): Promise<void> {
 
 /** Takes an invocation from wherever the store says that it is to its end. */
 export async function driveInvocation(drive: Drive): Promise<void> {
-  if (drive.store.invocations.get(drive.id).state === "running") {
-    const [run] = drive.store.runsOf(drive.id) as [Run];
-    await conclude(drive, await driveRun(drive, run));
+  const { state, strategy } = drive.store.invocations.get(drive.id);
+  if (state === "running" && strategy) await conclude(drive, await driveRounds(drive, strategy));
+  else if (state === "running") {
+    const [check] = drive.store.runsOf(drive.id) as [Run];
+    finish(drive, { failure: (await driveRun(drive, check)).failure });
   }
   await tidy(drive);
 }

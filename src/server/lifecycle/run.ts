@@ -1,6 +1,4 @@
-import { randomBytes, randomUUID } from "node:crypto";
-import { NO_USAGE } from "../../contract/usage.js";
-import type { Invocation, Run, RunPhase, Session } from "../store/records.js";
+import type { Run, RunPhase } from "../store/records.js";
 import { collect } from "./after-work.js";
 import { prepare, queue, readyBackend } from "./before-work.js";
 import type { Drive } from "./drive.js";
@@ -17,21 +15,6 @@ const STEPS: Record<Exclude<RunPhase, "done">, (drive: Drive, run: Run) => Promi
 
 export function holdsSlot({ phase }: Run): boolean {
   return phase === "backend" || phase === "prepare" || phase === "work";
-}
-
-/** A queued run of the invocation's job. Without a session to resume, it begins one. */
-export function newRun({ id: invocation, job, base, createdAt }: Invocation, session?: Session): Run {
-  const id = randomBytes(6).toString("hex");
-  return {
-    id,
-    invocation,
-    job,
-    parent: base,
-    session: session ?? { firstRun: id, id: randomUUID(), resume: false },
-    phase: "queued",
-    enteredAt: { queued: createdAt },
-    usage: NO_USAGE,
-  };
 }
 
 /** Takes a run from wherever it is to `done`. */

@@ -1,16 +1,13 @@
-import { createReadStream, existsSync } from "node:fs";
-import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { setupHandle } from "../../contract/environment-api.js";
 import { AgentboxError, messageOf } from "../../contract/errors.js";
 import type { Repository, SandboxEnd } from "../../contract/launcher-api.js";
 import { formatDuration, KIB } from "../../contract/units.js";
-import { isManifest } from "../../helper/repository/manifests.js";
 import type { ServerContext } from "../context.js";
-import { LOCKFILE_CHANGED, type Setup } from "../projects/project.js";
+import type { Setup } from "../projects/project.js";
 import { readSlice } from "../results/file-slices.js";
 import type { Run } from "../store/records.js";
-import { addWarnings, type Drive, isAway, persist } from "./drive.js";
+import { type Drive, isAway, persist } from "./drive.js";
 import { requireRoom } from "./room.js";
 
 const OUTPUT_TAIL_BYTES = 4 * KIB;
@@ -114,17 +111,4 @@ export async function readyEnvironment(drive: Drive, { id: run, job }: Run): Pro
       .join(key, drive.halt, (id, signal) => build(drive, { ...setup, user, repository, head }, id, signal))
       .finally(() => drive.board.setWaitReason(drive.id, undefined));
   }
-}
-
-/** Warns if the run's patch touches a manifest or a lockfile. */
-export async function warnOfManifests(drive: Drive, run: Run): Promise<void> {
-  const patch = drive.layout.runFile(run.id, "diff");
-  if (!run.job.project?.setup || !existsSync(patch)) return;
-  const input = createReadStream(patch);
-  for await (const line of createInterface({ input })) {
-    if (!line.startsWith("diff --git ") || !line.replaceAll('"', "").split(" b/").some(isManifest)) continue;
-    addWarnings(drive, [LOCKFILE_CHANGED]);
-    break;
-  }
-  input.destroy();
 }

@@ -1,7 +1,8 @@
 import type { Phase, Progress } from "../../contract/results.js";
+import { NO_USAGE } from "../../contract/usage.js";
 import type { ServerContext } from "../context.js";
-import type { Invocation, Run } from "../store/records.js";
-import { phaseOf } from "./summary.js";
+import type { Invocation } from "../store/records.js";
+import { activeRun, phaseOf, type View, viewOf } from "./view.js";
 
 const DOING: Record<Phase, string> = {
   queued: "Queued.",
@@ -13,11 +14,26 @@ const DOING: Record<Phase, string> = {
   done: "Done.",
 };
 
+/** Which round this is, unless it is the only one so far. */
+function roundOf({ attempts, attempt, lead }: View): string {
+  const words = [
+    ...(attempts.length > 1 ? [`attempt ${attempts.indexOf(attempt) + 1} of ${attempts.length}`] : []),
+    ...(attempt.length > 1 ? [`round ${attempt.length} on ${lead.job.model}`] : []),
+  ];
+  return words.length > 0 ? `(${words.join(", ")}) ` : "";
+}
+
 export function progressOf({ store, board }: ServerContext, invocation: Invocation): Progress {
-  const run = store.runsOf(invocation.id).at(-1) as Run;
+  const view = invocation.strategy && viewOf(store, invocation);
+  const run = activeRun(view?.runs ?? store.runsOf(invocation.id));
   const phase = phaseOf(invocation, run);
-  const { requests, total_tokens } = run.usage;
+  const { requests, total_tokens } = run?.usage ?? NO_USAGE;
   const spent = phase === "work" && requests > 0 ? ` Model requests: ${requests}, tokens: ${total_tokens}.` : "";
-  const message = board.waitReason(invocation.id) ?? `${DOING[phase]}${spent}`;
-  return { handle: invocation.handle, invocation_id: invocation.id, phase, message };
+  const doing = board.waitReason(invocation.id, run?.id) ?? `${DOING[phase]}${spent}`;
+  return {
+    handle: invocation.handle,
+    invocation_id: invocation.id,
+    phase,
+    message: `${view ? roundOf(view) : ""}${doing}`,
+  };
 }

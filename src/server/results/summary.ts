@@ -1,33 +1,26 @@
 import { findUser } from "../../contract/config/lookup.js";
-import type { Phase, Result, RunSummary } from "../../contract/results.js";
+import type { Result } from "../../contract/results.js";
 import { addUsage, NO_USAGE } from "../../contract/usage.js";
 import type { ServerContext } from "../context.js";
+import { checkOfWork, runsIn } from "../rounds/attempts.js";
 import type { AgentJob, Invocation, Run } from "../store/records.js";
 import { modifiedAt } from "./file-slices.js";
+import { reviewFlags, summariseRounds, verdictOf } from "./review.js";
 import { timingsOf } from "./timings.js";
+import { activeRun, phaseOf, viewOf } from "./view.js";
 
 function iso(epochMs: number | undefined): string | undefined {
   return epochMs ? new Date(epochMs).toISOString() : undefined;
 }
 
-/** The public phase. Delivery counts as `collect`, and a check's sandbox as `check`. */
-export function phaseOf({ state }: Invocation, { job, phase }: Run): Phase {
-  if (state !== "running") return "done";
-  if (job.type === "check") return phase === "queued" || phase === "prepare" ? phase : "check";
-  return phase === "done" ? "collect" : phase;
-}
-
-function summariseRun(run: Run, cancelled: boolean): RunSummary {
-  const job = run.job as AgentJob;
+function checksOf({ basePassed }: Invocation, check: Run | undefined): Result["checks"] {
+  const passed = verdictOf(check);
+  if (passed === undefined) return undefined;
   return {
-    run_id: run.id,
-    agent: job.agent,
-    model: job.model,
-    kind: cancelled ? undefined : run.failure?.kind,
-    exit_code: run.end?.exit_code,
-    num_turns: run.turns,
-    commit: run.collected?.commit,
-    usage: run.usage,
+    passed,
+    base_passed: basePassed,
+    exit_code: check?.end?.exit_code,
+    timed_out: check?.end?.ended === "deadline",
   };
 }
 
@@ -40,24 +33,31 @@ function resultPath({ config, layout }: ServerContext, invocation: Invocation, r
 }
 
 /** A delegation's result without `untrusted`: all of it is agentbox's own word, and it is also the log line. */
-export function summarise(context: ServerContext, invocation: Invocation): Result {
-  const runs = context.store.runsOf(invocation.id);
-  const run = runs.at(-1) as Run;
-  const job = run.job as AgentJob;
+export function summarise(
+  context: ServerContext,
+  invocation: Invocation,
+  view = viewOf(context.store, invocation),
+): Result {
+  const { runs, attempt, lead: run } = view;
+  const { job } = run;
+  const active = activeRun(runs);
   const { state, completedAt, delivered } = invocation;
   // A follow-up has its conversation's branch from the start.
   const onBranch = delivered ?? invocation.found;
-  const moments = [run.lastOutputAt, run.lastRequestAt, completedAt, ...Object.values(run.enteredAt)];
+  const moments = [
+    completedAt,
+    ...runs.flatMap((each) => [each.lastOutputAt, each.lastRequestAt, ...Object.values(each.enteredAt)]),
+  ];
   return {
     handle: invocation.handle,
     invocation_id: invocation.id,
     previous_invocation_id: invocation.previousId,
     label: invocation.label,
     role: job.role,
-    skill: job.skill?.name,
+    skill: (invocation.job as AgentJob).skill?.name,
     state,
-    phase: phaseOf(invocation, run),
-    wait_reason: state === "running" ? context.board.waitReason(invocation.id) : undefined,
+    phase: phaseOf(invocation, active),
+    wait_reason: state === "running" ? context.board.waitReason(invocation.id, active?.id) : undefined,
     kind: invocation.failure?.kind,
     error: invocation.failure?.message,
     exit_code: run.end?.exit_code,
@@ -79,10 +79,13 @@ export function summarise(context: ServerContext, invocation: Invocation): Resul
     branch: onBranch?.branch,
     commit: onBranch?.commit,
     changes: run.collected?.changes,
+    checks: checksOf(invocation, checkOfWork(attempt)),
+    review_flags: reviewFlags(invocation, run),
+    merges_cleanly: invocation.mergesCleanly,
     workspace: invocation.workspace,
     usage: runs.map(({ usage }) => usage).reduce(addUsage, NO_USAGE),
-    timings: timingsOf(invocation, runs, Date.now()),
-    runs: runs.map((each) => summariseRun(each, state === "cancelled")),
+    timings: timingsOf(invocation, runsIn(attempt), Date.now()),
+    runs: summariseRounds(invocation, view),
     warnings: invocation.warnings,
   };
 }

@@ -14,16 +14,20 @@ export function phaseMs({ enteredAt, end }: Run, phase: RunPhase, now: number): 
   return entered === undefined ? 0 : (later.find((at) => at !== undefined) ?? now) - entered;
 }
 
+/** The times of one attempt, whose runs follow one another. */
 export function timingsOf(invocation: Invocation, runs: Run[], now: number): Timings {
   const end = invocation.completedAt ?? now;
-  const total = (...phases: RunPhase[]): number =>
-    runs.flatMap((run) => phases.map((phase) => phaseMs(run, phase, end))).reduce((sum, ms) => sum + ms, 0);
-  const lastDone = runs.at(-1)?.enteredAt.done ?? end;
+  const total = (some: Run[], ...phases: RunPhase[]): number =>
+    some.flatMap((run) => phases.map((phase) => phaseMs(run, phase, end))).reduce((sum, ms) => sum + ms, 0);
+  const agents = runs.filter(({ job }) => job.type === "agent");
+  const checks = runs.filter(({ job }) => job.type === "check");
+  const deliveryMs = end - (invocation.chosenAt ?? end);
   return {
-    wait_seconds: toSeconds(total("queued", "backend")),
-    prepare_seconds: toSeconds(total("prepare")),
-    run_seconds: toSeconds(total("work")),
-    collect_seconds: toSeconds(total("collect") + (end - lastDone)),
+    wait_seconds: toSeconds(total(runs, "queued", "backend")),
+    prepare_seconds: toSeconds(total(agents, "prepare")),
+    run_seconds: toSeconds(total(agents, "work")),
+    collect_seconds: toSeconds(total(agents, "collect") + deliveryMs),
+    check_seconds: checks.length > 0 ? toSeconds(total(checks, "prepare", "work", "collect")) : undefined,
     wall_seconds: toSeconds(end - invocation.calledAt),
   };
 }

@@ -1,4 +1,4 @@
-import { type LeftOut, type Result, UNTRUSTED_NOTICE } from "../../contract/results.js";
+import { type Flagged, type LeftOut, type Result, UNTRUSTED_NOTICE } from "../../contract/results.js";
 import { fitList, fitText, jsonLength } from "./fit.js";
 
 type Untrusted = NonNullable<Result["untrusted"]>;
@@ -9,6 +9,8 @@ export interface UntrustedParts {
   /** The report as a value, if it was asked for as JSON. */
   structured?: unknown;
   detail: string;
+  checkOutput: string;
+  flagged: Flagged[];
   diffStat: string;
   diff: string;
   leftOut: LeftOut[];
@@ -16,7 +18,7 @@ export interface UntrustedParts {
 }
 
 /** Room for the keys, the notice and the flag. */
-const FRAME_CHARS = 300;
+const FRAME_CHARS = 350;
 
 /** Fits the parts into `maxChars` of JSON. Each has a share, and the report and the diff take what the others leave. */
 export function fitUntrusted(parts: UntrustedParts, maxChars: number): Untrusted {
@@ -26,17 +28,26 @@ export function fitUntrusted(parts: UntrustedParts, maxChars: number): Untrusted
   const detail = fitText(parts.detail, room * 0.08, "tail");
   const diffStat = fitText(parts.diffStat, room * 0.1, "head");
   const leftOut = fitList(parts.leftOut, room * 0.1);
-  const rest = room - jsonLength([detail, diffStat, leftOut]);
+  const checkOutput = fitText(parts.checkOutput, room * 0.2, "tail");
+  const flagged = fitList(parts.flagged, room * 0.1);
+  const rest = room - jsonLength([checkOutput, flagged, detail, diffStat, leftOut]);
   // An agent ends with its conclusion, so a long report keeps its end.
   const report = fitText(parts.report, Math.max(rest * 0.3, rest - jsonLength(parts.diff)), "tail");
   const diff = fitText(parts.diff, rest - jsonLength(report), "head");
   const whole =
-    detail === parts.detail && diffStat === parts.diffStat && report === parts.report && diff === parts.diff;
+    checkOutput === parts.checkOutput &&
+    flagged.length === parts.flagged.length &&
+    detail === parts.detail &&
+    diffStat === parts.diffStat &&
+    report === parts.report &&
+    diff === parts.diff;
   return {
     notice: UNTRUSTED_NOTICE,
     report: report || undefined,
     structured_output: structured,
     error_detail: detail || undefined,
+    check_output: checkOutput || undefined,
+    flagged: flagged.length > 0 ? flagged : undefined,
     diff_stat: diffStat || undefined,
     diff: diff || undefined,
     left_out: leftOut.length > 0 ? leftOut : undefined,

@@ -16,7 +16,7 @@ export function claimOf(run: Run): Claim {
   return {
     run: run.id,
     pool: run.job.type === "agent" ? run.job.model : CHECK_POOL,
-    arrivedAt: run.enteredAt.queued ?? 0,
+    arrivedAt: run.arrivedAt,
   };
 }
 

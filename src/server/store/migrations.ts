@@ -28,6 +28,7 @@ export const MIGRATIONS: readonly string[] = [
   CREATE TABLE runs (id TEXT PRIMARY KEY, data TEXT NOT NULL, invocation TEXT AS (data ->> 'invocation')) STRICT;
   CREATE INDEX runs_by_invocation ON runs (invocation);
   CREATE TABLE tails (id TEXT PRIMARY KEY, data TEXT NOT NULL) STRICT;
+  CREATE TABLE base_checks (id TEXT PRIMARY KEY, data TEXT NOT NULL) STRICT;
   CREATE TABLE outbox (id INTEGER PRIMARY KEY AUTOINCREMENT, line TEXT NOT NULL) STRICT;
   `,
 ];

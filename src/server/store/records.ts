@@ -13,6 +13,8 @@ export interface Conversation {
   handle: string;
   user: string;
   repository: Repository;
+  /** The object stores of other repositories that the repository draws on. */
+  borrowsFrom?: string[] | undefined;
   /** The commit that it began on. */
   base: string;
   /** The user's own HEAD when it began. Set-up commands, checks, the image and skills come from nowhere else. */
@@ -59,6 +61,33 @@ export interface CheckJob {
   pythonEnv?: string | undefined;
 }
 
+export type Pairing = Pick<AgentJob, "agent" | "model" | "agentVersion">;
+
+/** What follows an agent's run, and how many are tried. */
+export interface Strategy {
+  checks?: string | undefined;
+  checkTimeoutMs: number;
+  protect: string[];
+  /** For each model. */
+  repair: number;
+  escalate: string[];
+  attempts: Pairing[];
+  firstPass: boolean;
+}
+
+/** Which attempt an agent's run belongs to, how often that has changed model, and how often this model has repaired. */
+export interface Place {
+  attempt: number;
+  escalation: number;
+  repair: number;
+}
+
+/** Whether a commit passed a command, under a hash of both. */
+export interface BaseCheck {
+  passed: boolean;
+  checkedAt: number;
+}
+
 export type Job = AgentJob | CheckJob;
 
 /** A caller's key for a start, and a hash of the request that it came with. */
@@ -76,7 +105,16 @@ export interface Invocation {
   label?: string;
   /** The first line of its commit message. */
   subject: string;
+  /** For a delegation, what its runs' jobs are made from, with the limits that they all share. */
   job: Job;
+  /** Every delegation has one. */
+  strategy?: Strategy;
+  basePassed?: boolean | undefined;
+  chosenAttempt?: number;
+  chosenAt?: number;
+  /** The run whose failure is the invocation's. */
+  causeRun?: string | undefined;
+  mergesCleanly?: boolean | undefined;
   repository: Repository;
   /** The commit that it starts from. */
   base: string;
@@ -118,6 +156,15 @@ export interface Run {
   id: string;
   invocation: string;
   job: Job;
+  place?: Place;
+  /** The run whose failure this one is told of. */
+  cause?: string;
+  /** For a delegation's check, the run whose commit it checks, or `base`. */
+  checkOf?: string;
+  /** What orders it in the queue. */
+  arrivedAt: number;
+  /** It was cancelled, alone or with its invocation, so its failure says nothing. */
+  dropped?: boolean | undefined;
   /** The commit that its workspace holds at the start. */
   parent: string;
   /** Where its environment is mounted, once that is built. */

@@ -4,7 +4,7 @@ import { AgentboxError, diskFullError, errnoOf, messageOf } from "../../contract
 import { isDiskFull } from "../../shared/disk.js";
 import type { TailState } from "../lifecycle/event-stream.js";
 import { migrate } from "./migrations.js";
-import type { Conversation, Invocation, Run } from "./records.js";
+import type { BaseCheck, Conversation, Invocation, Run } from "./records.js";
 import { Table } from "./table.js";
 
 function open(path: string): Database.Database {
@@ -29,6 +29,7 @@ export class Store {
   readonly conversations = this.#table<Conversation>("conversations", "handle");
   readonly invocations = this.#table<Invocation>("invocations", "id");
   readonly runs = this.#table<Run>("runs", "id");
+  readonly baseChecks = this.#table<BaseCheck>("base_checks", "id");
   /** How far each working run's output has been read. */
   readonly tails = this.#table<TailState>("tails", "id");
 

@@ -6,7 +6,7 @@ const repository = { work_tree: "/repo", common_dir: "/repo/.git" };
 
 function callWith(invocations) {
   const conversation = { handle, user: "owner", repository, branch: `agent/${handle}`, latestInvocation: 0 };
-  const all = invocations.map((each, id) => ({ id, ...each }));
+  const all = invocations.map((each, id) => ({ id, ...each, keptRun: each.keptRun && `${id}` }));
   return {
     user: "owner",
     launcher: vi.fn(async () => ({ repository })),
@@ -16,7 +16,7 @@ function callWith(invocations) {
     store: {
       conversations: { find: () => conversation, update: () => {} },
       invocations: { get: (id) => all[id], select: () => all },
-      runsOf: (id) => [{ collected: all[id].collected }],
+      runs: { get: (id) => all[id] },
       transaction: (step) => step(),
     },
   };

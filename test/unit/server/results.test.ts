@@ -7,14 +7,32 @@ import { subjectOf } from "../../../src/server/api/jobs.js";
 import { readSlice } from "../../../src/server/results/file-slices.js";
 import { fitUntrusted } from "../../../src/server/results/untrusted.js";
 
-const NOTHING = { report: "", detail: "", diffStat: "", diff: "", leftOut: [], cut: false };
+const NOTHING = {
+  checkOutput: "",
+  flagged: [],
+  report: "",
+  detail: "",
+  diffStat: "",
+  diff: "",
+  leftOut: [],
+  cut: false,
+};
 
 test("untrusted text fits its room as JSON, whatever it holds", () => {
   const text = fc
     .tuple(fc.constantFrom("a", "\0", '"', "\n", "😀", "é\\"), fc.nat(20_000))
     .map(([unit, count]) => unit.repeat(count));
   const leftOut = fc.array(fc.record({ path: text.map((path) => path.slice(0, 400)), reason: fc.constant("ignored") }));
-  const parts = fc.record({ report: text, detail: text, diffStat: text, diff: text, leftOut, cut: fc.constant(false) });
+  const parts = fc.record({
+    checkOutput: text,
+    flagged: leftOut,
+    report: text,
+    detail: text,
+    diffStat: text,
+    diff: text,
+    leftOut,
+    cut: fc.constant(false),
+  });
   fc.assert(
     fc.property(parts, fc.integer({ min: 4000, max: 45_000 }), (given, room) => {
       const fitted = fitUntrusted(given, room);

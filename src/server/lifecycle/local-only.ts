@@ -1,0 +1,26 @@
+import { findModel } from "../../contract/config/lookup.js";
+import { isLocal } from "../../contract/config/models.js";
+import { AgentboxError } from "../../contract/errors.js";
+import type { ServerContext } from "../context.js";
+import type { Conversation, Job } from "../store/records.js";
+
+/** Refuses a remote model for code that lies under a `local_only` root, or borrows from a repository that does. */
+export async function requireMayLeave(
+  { config, launcher }: ServerContext,
+  { repository, borrowsFrom = [] }: Pick<Conversation, "repository" | "borrowsFrom">,
+  { pythonEnv }: Job,
+  models: string[],
+): Promise<void> {
+  const remote = models.find((name) => {
+    const model = findModel(config, name);
+    return !isLocal(model) && model.backend !== "script";
+  });
+  if (remote === undefined || config.local_only.length === 0) return;
+  const paths = [repository.work_tree, repository.common_dir, ...borrowsFrom, ...(pythonEnv ? [pythonEnv] : [])];
+  const { root } = await launcher("find_local_only", { paths });
+  if (root === undefined) return;
+  throw new AgentboxError(
+    "local_only",
+    `${root} is local_only, so its code cannot go to the remote model ${remote}; choose a local one.`,
+  );
+}

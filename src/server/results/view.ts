@@ -1,0 +1,40 @@
+import type { Phase } from "../../contract/results.js";
+import { type AgentRun, type Attempt, attemptsOf, workOf } from "../rounds/attempts.js";
+import type { Invocation, Run } from "../store/records.js";
+import type { Store } from "../store/store.js";
+
+/** A delegation's runs as a caller sees them. */
+export interface View {
+  runs: Run[];
+  attempts: Attempt[];
+  /** The chosen attempt, or until there is one, the one that is furthest on. */
+  attempt: Attempt;
+  /** The agent's run that the result speaks of. */
+  lead: AgentRun;
+}
+
+/** The unfinished run that says most about what is going on: an agent's before a check, and a working one first. */
+export function activeRun(runs: Run[]): Run | undefined {
+  const unfinished = runs.filter(({ phase }) => phase !== "done");
+  const agents = unfinished.filter(({ job }) => job.type === "agent");
+  return agents.find(({ phase }) => phase === "work") ?? agents[0] ?? unfinished.at(-1);
+}
+
+export function viewOf(store: Store, { id, chosenAttempt }: Invocation): View {
+  const runs = store.runsOf(id);
+  const attempts = attemptsOf(runs);
+  const active = activeRun(runs);
+  const isActive = (attempt: Attempt): boolean =>
+    attempt.some(({ run, check }) => active && [run, check].includes(active));
+  const attempt = (attempts[chosenAttempt ?? attempts.findIndex(isActive)] ?? attempts[0]) as Attempt;
+  const lead = attempt.find(({ run }) => run === active)?.run ?? workOf(attempt).run;
+  return { runs, attempts, attempt, lead };
+}
+
+/** The public phase. Delivery counts as `collect`, and a check's sandbox as `check`. */
+export function phaseOf({ state, job }: Invocation, active: Run | undefined): Phase {
+  if (state !== "running") return "done";
+  if (job.type === "check") return active?.phase === "queued" || active?.phase === "prepare" ? active.phase : "check";
+  if (!active) return "collect";
+  return active.job.type === "check" ? "check" : active.phase;
+}

@@ -1,0 +1,25 @@
+import { createHash } from "node:crypto";
+import type { Invocation, Run } from "../store/records.js";
+import type { Store } from "../store/store.js";
+import { checkJobOf } from "./new-runs.js";
+
+/** All that a check's result depends on: the commit, the command and its surroundings. */
+function keyOf({ user, repository, base, job }: Invocation, command: string): string {
+  const { project, ...check } = checkJobOf(job, command, 0);
+  const facts = [user, repository.common_dir, base, check, project?.image, project?.setup?.recipe];
+  return createHash("sha256").update(JSON.stringify(facts)).digest("hex");
+}
+
+/** Whether the invocation's base passes its checks, if an earlier task found out. */
+export function knownBaseResult(store: Store, invocation: Invocation): boolean | undefined {
+  const command = invocation.strategy?.checks;
+  return command === undefined ? undefined : store.baseChecks.find(keyOf(invocation, command))?.passed;
+}
+
+/** Records the base's check, if it came to a verdict. */
+export function recordBaseResult(store: Store, invocation: Invocation, { job, failure, dropped }: Run): void {
+  if (job.type !== "check" || dropped || (failure && failure.kind !== "checks_failed")) return;
+  const passed = !failure;
+  store.baseChecks.put(keyOf(invocation, job.command), { passed, checkedAt: Date.now() });
+  store.invocations.update(invocation.id, { basePassed: passed });
+}

@@ -1,0 +1,84 @@
+import { randomBytes, randomUUID } from "node:crypto";
+import { builtInAgent } from "../../agents/index.js";
+import { NO_USAGE } from "../../contract/usage.js";
+import type { AgentJob, CheckJob, Invocation, Job, Run, Session, Strategy } from "../store/records.js";
+import { type AgentRun, type Attempt, headOf, lastRound } from "./attempts.js";
+import { FIRST_PLACE, type Move } from "./next-move.js";
+
+/** What `checkOf` holds for the check of an invocation's base. */
+export const BASE = "base";
+
+/** A queued run. Without a session to resume, it begins one. */
+function newRun(invocation: Invocation, job: Job, fields: Partial<Run>, session?: Session): Run {
+  const id = randomBytes(6).toString("hex");
+  return {
+    id,
+    invocation: invocation.id,
+    job,
+    parent: invocation.base,
+    session: session ?? { firstRun: id, id: randomUUID(), resume: false },
+    phase: "queued",
+    enteredAt: { queued: Date.now() },
+    // A later round keeps its task's place in line.
+    arrivedAt: invocation.createdAt,
+    usage: NO_USAGE,
+    ...fields,
+  };
+}
+
+export function checkJobOf({ project, env, pythonEnv }: Job, command: string, timeoutMs: number): CheckJob {
+  return { type: "check", command, timeoutMs, project, env, pythonEnv };
+}
+
+/** The runs that an invocation begins with: one for each attempt, and the check of its base unless that is known. */
+export function firstRuns(invocation: Invocation, session?: Session): Run[] {
+  const { job, strategy, basePassed } = invocation;
+  if (!strategy) return [newRun(invocation, job, {})];
+  const attempts = strategy.attempts.map((pairing, attempt) =>
+    newRun(invocation, { ...job, ...pairing }, { place: { ...FIRST_PLACE, attempt } }, session),
+  );
+  if (strategy.checks === undefined || basePassed !== undefined) return attempts;
+  return [
+    ...attempts,
+    newRun(invocation, checkJobOf(job, strategy.checks, strategy.checkTimeoutMs), { checkOf: BASE }),
+  ];
+}
+
+/** The agent's session after this run, if it has one to resume. */
+export function sessionAfter({ session, reportedSession, usage, failure }: Run): Session | undefined {
+  // A CLI names its session at once, but saves it only on the way to its first request.
+  if (reportedSession && usage.requests > 0) return { firstRun: session.firstRun, id: reportedSession, resume: true };
+  // A resume that failed before any request has lost its transcript, and would fail for ever.
+  const lost = failure?.kind === "agent_error" || failure?.kind === "envelope_error";
+  return session.resume && !lost ? session : undefined;
+}
+
+function laterJob({ job }: Invocation, last: AgentRun, change: Partial<AgentJob>, resumes: boolean): AgentJob {
+  // A session that goes on has already invoked its skill.
+  return { ...last.job, skill: resumes ? undefined : (job as AgentJob).skill, ...change };
+}
+
+/** The run that a move asks for, if it asks for one. */
+export function runFor(invocation: Invocation, strategy: Strategy, attempt: Attempt, move: Move): Run | undefined {
+  const { run: last } = lastRound(attempt);
+  const parent = headOf(last);
+  switch (move.type) {
+    case "check": {
+      const job = checkJobOf(last.job, strategy.checks ?? "", Math.min(strategy.checkTimeoutMs, move.leftMs));
+      return newRun(invocation, job, { parent, checkOf: last.id });
+    }
+    case "repair": {
+      const session = builtInAgent(last.job.agent) && sessionAfter(last);
+      const job = laterJob(invocation, last, { timeoutMs: move.leftMs }, session !== undefined);
+      return newRun(invocation, job, { parent, place: move.place, cause: move.cause.id }, session);
+    }
+    case "escalate": {
+      // A new session, since one model's reasoning and signatures mean nothing to another.
+      const model = strategy.escalate[move.place.escalation - 1] as string;
+      const job = laterJob(invocation, last, { timeoutMs: move.leftMs, model }, false);
+      return newRun(invocation, job, { parent, place: move.place, cause: move.cause.id, arrivedAt: Date.now() });
+    }
+    default:
+      return undefined;
+  }
+}

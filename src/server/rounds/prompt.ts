@@ -1,0 +1,40 @@
+import { readFile } from "node:fs/promises";
+import { KIB } from "../../contract/units.js";
+import type { ServerContext } from "../context.js";
+import { readSlice } from "../results/file-slices.js";
+import type { Run } from "../store/records.js";
+
+/** Small enough for a local model's window. Test runners put their summary last. */
+const FEEDBACK_BYTES = 8 * KIB;
+
+function fenced(text: string): string {
+  const longest = (text.match(/`+/g) ?? []).reduce((most, ticks) => Math.max(most, ticks.length), 2);
+  const fence = "`".repeat(longest + 1);
+  return `${fence}\n${text.replaceAll("\0", "").trimEnd()}\n${fence}`;
+}
+
+function feedback({ layout }: ServerContext, cause: Run, protect: string[]): string {
+  if (cause.job.type === "agent") {
+    return `An earlier try at this task ended unfinished (${cause.failure?.kind}). Any changes that it made are in the workspace; review them and finish the task.`;
+  }
+  const how = cause.end?.ended === "deadline" ? "ran out of time" : `exited with code ${cause.end?.exit_code}`;
+  const output = readSlice(layout.runFile(cause.id, "stdout"), { tail: FEEDBACK_BYTES }).text;
+  return [
+    `The changes made so far are in the workspace, and the checks fail on them. This command ${how}:`,
+    fenced(cause.job.command),
+    "The end of its output:",
+    fenced(output),
+    "Fix the cause. Do not weaken, skip or delete a test.",
+    ...(protect.length > 0 ? [`Changes to these paths are undone before each check: ${protect.join(", ")}`] : []),
+  ].join("\n\n");
+}
+
+/** What a run's agent is told: the task, the failure that led to this round, or both if it has not heard the task. */
+export async function promptOf(context: ServerContext, run: Run): Promise<string> {
+  const { layout, store } = context;
+  const task = (): Promise<string> => readFile(layout.invocationFile(run.invocation, "prompt"), "utf8");
+  if (!run.cause) return task();
+  const protect = store.invocations.get(run.invocation).strategy?.protect ?? [];
+  const news = feedback(context, store.runs.get(run.cause), protect);
+  return run.session.resume ? news : `${await task()}\n\n${news}\n`;
+}

@@ -160,6 +160,15 @@ export async function startStack({ config = {}, uid = undefined, dataDir: chosen
     containers: (...labels) =>
       docker.listContainers({ all: true, filters: { label: [`agentbox.instance=${dataDir}`, ...labels] } }),
 
+    /** The engine's events from a moment until now. */
+    async events(filters, sinceMs) {
+      const stream = await docker.getEvents({ filters, since: `${sinceMs / 1000}`, until: `${Date.now() / 1000}` });
+      return (await text(stream))
+        .split("\n")
+        .filter(Boolean)
+        .map((line) => JSON.parse(line));
+    },
+
     /** Makes a file in a task's running sandbox, for a script that waits for the test. */
     async touch({ runs }, path) {
       const [{ Id }] = await stack.containers(`agentbox.run=${runs.at(-1).run_id}`, "agentbox.role=sandbox");

@@ -39,9 +39,10 @@ function usageText(usage: Usage): string {
 }
 
 function timingsText(timings: Timings): string {
-  const steps = (["wait", "prepare", "run", "collect"] as const).map(
-    (step) => `${step} ${seconds(timings[`${step}_seconds`])}`,
-  );
+  const steps = (["wait", "prepare", "run", "collect", "check"] as const).flatMap((step) => {
+    const value = timings[`${step}_seconds`];
+    return value === undefined ? [] : `${step} ${seconds(value)}`;
+  });
   return `${seconds(timings.wall_seconds)} (${steps.join(", ")})`;
 }
 
@@ -50,17 +51,33 @@ function headline({ handle, state, phase, kind, error, wait_reason }: Result): s
   return `${handle} ${state}${kind ? ` (${kind})` : ""}${error ? `: ${error}` : "."}`;
 }
 
-function nextSteps({ state, handle, repo, base, branch }: Result): Line[] {
+function nextSteps({ state, handle, repo, base, branch, checks }: Result): Line[] {
   if (state === "running") return ["\nNext:", row("wait", `agentbox dispatch wait ${handle}`)];
   if (!branch) return [];
   const folder = shellWord(repo);
   return [
     "\nNext:",
     row("review", `git -C ${folder} diff ${short(base)} ${branch}`),
-    row("test", `agentbox check ${branch} --repo ${folder} --command 'YOUR TESTS'`),
+    !checks && row("test", `agentbox check ${branch} --repo ${folder} --command 'YOUR TESTS'`),
     row("merge", `git -C ${folder} merge --no-ff ${branch}`),
     row("clean up", `agentbox cleanup ${branch} --repo ${folder}`),
   ];
+}
+
+function checksText({ passed, base_passed }: NonNullable<Result["checks"]>): string {
+  const before = base_passed === undefined ? "" : ` (the base ${base_passed ? "passes" : "fails"} them)`;
+  return `${passed ? "passed" : "failed"}${before}`;
+}
+
+function roundRows({ runs, state }: Result): Line[] {
+  if (runs.length < 2 || state === "running") return [];
+  return runs.map((run) => {
+    const outcome = run.cancelled
+      ? "cancelled"
+      : (run.kind ?? (run.checks_passed ? "passed" : run.commit ? "done" : "no change"));
+    const notes = [outcome, ...(run.review_flags ?? []), ...(run.chosen ? ["chosen"] : [])];
+    return row(`round ${run.attempt}.${run.round}`, `${run.agent} on ${run.model}: ${notes.join(", ")}`);
+  });
 }
 
 export function renderResult(result: Result): string {
@@ -70,12 +87,17 @@ export function renderResult(result: Result): string {
     row("label", result.label),
     row("branch", result.branch && `${result.branch}${result.commit ? ` at ${short(result.commit)}` : ""}`),
     row("changes", changes && `${counted(changes.files, "file")}, +${changes.insertions} -${changes.deletions}`),
+    row("checks", result.checks && checksText(result.checks)),
+    ...(result.review_flags ?? []).map(({ message }) => row("review", message)),
+    ...roundRows(result),
     row("agent", `${result.agent} on ${result.model}${turns === undefined ? "" : `, ${counted(turns, "turn")}`}`),
     row("usage", usageText(result.usage)),
     row("time", timingsText(result.timings)),
     row("workspace", result.workspace),
     ...warningRows(result.warnings),
     quoted("Details", untrusted?.error_detail),
+    quoted("The checks' output", untrusted?.check_output),
+    quoted("Flagged", untrusted?.flagged?.map(({ path, flag }) => oneLine(`${path}: ${flag}`)).join("\n")),
     quoted("The agent's report", untrusted?.report),
     quoted("Changed files", untrusted?.diff_stat),
     quoted("Left out", untrusted?.left_out?.map(({ path, reason }) => oneLine(`${path}: ${reason}`)).join("\n")),

@@ -1,0 +1,233 @@
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { lastingLeftovers } from "../support/leftovers.js";
+import { git, makeRepo } from "../support/repos.js";
+import { HOLD, remoteModel, startStack, until } from "../support/stack.js";
+import { startUpstream } from "../support/upstream.js";
+
+const PROJECT = {
+  "sum.js": "exports.sum = (a, b) => a - b;\n",
+  "sum.test.js":
+    'const got = require("./sum.js").sum(2, 3);\nif (got !== 5) throw new Error("expected 5, got " + got);\n',
+  ".agentbox.yaml": "checks: node sum.test.js\n",
+};
+const write = (operator) => `echo 'exports.sum = (a, b) => a ${operator} b;' > sum.js`;
+const bash = (command) => ({ tool_calls: [{ name: "Bash", input: { command } }] });
+const DONE = { text: "Done." };
+
+/** Each model's turns, by the number of replies that it has given in the conversation. */
+const MODELS = {
+  learner: [bash(write("*")), DONE, bash(write("+")), { text: "Repaired." }],
+  stubborn: [bash(write("*")), DONE, { text: "It looks right to me." }],
+  able: [bash(write("+")), DONE, bash("echo 1 > later"), DONE],
+  cheat: [bash("echo > sum.test.js"), DONE],
+  costly: [{ text: "ok", delay: "50ms", usage: { input_tokens: 100, output_tokens: 100 } }],
+};
+const script = (text) => ({ command: ["bash", "-c", text] });
+const AGENTS = {
+  quick: script(write("+")),
+  slow: script(`${write("*")}; echo up; ${HOLD}`),
+  // Wrong twice, whatever it is told.
+  third: script(`cat; echo x >> rounds; if [ $(wc -l < rounds) = 3 ]; then ${write("+")}; fi`),
+};
+
+let stack;
+let upstream;
+let repo;
+
+beforeAll(async () => {
+  const handler = ({ body }) => MODELS[body.model][body.messages.filter(({ role }) => role === "assistant").length];
+  upstream = await startUpstream({ handler });
+  const models = Object.fromEntries(
+    Object.keys(MODELS).map((name) => [name, remoteModel(upstream, { model_name: name })]),
+  );
+  stack = await startStack({ config: { models, agents: AGENTS } });
+  repo = stack.repo(PROJECT);
+});
+afterAll(async () => {
+  await stack.close();
+  await upstream.close();
+});
+
+const delegate = (options) => stack.call("delegate_task", { task: "Fix sum.", repo_path: repo, ...options });
+const lastRequestTo = (model) =>
+  JSON.stringify(upstream.requests.findLast(({ body }) => body.model === model).body.messages);
+const linesOf = ({ invocation_id }) => stack.logLines().filter((line) => line.invocation_id === invocation_id);
+
+test("Claude Code is told why the checks failed, and repairs its work in round 2", async () => {
+  const result = await delegate({ model: "learner", repair: 3 });
+  expect(result).toMatchObject({
+    state: "completed",
+    checks: { passed: true, base_passed: false },
+    review_flags: [],
+    merges_cleanly: true,
+    changes: { files: 1, insertions: 1, deletions: 1 },
+    usage: upstream.reportedUsage(),
+    runs: [
+      { round: 1, kind: "checks_failed", checks_passed: false },
+      { round: 2, reason: "repair", checks_passed: true, chosen: true },
+    ],
+    untrusted: { report: "Repaired.", diff: expect.stringMatching(/a - b.*a \+ b/s) },
+  });
+  expect(lastRequestTo("learner")).toMatch(/Fix sum.*a \* b.*expected 5, got 6/);
+  expect(git(repo, "show", `${result.branch}:sum.js`)).toContain("a + b");
+  expect(linesOf(result)).toMatchObject([{ runs: result.runs, checks: result.checks }]);
+  const firstCheck = { handle: result.handle, run_id: result.runs[0].run_id, artifact: "check_output" };
+  expect((await stack.call("dispatch_output", firstCheck)).content).toContain("got 6");
+});
+
+test("a model that stays wrong hands over to the next, with which a follow-up goes on", async () => {
+  const result = await delegate({ model: "stubborn", repair: 3, escalate: ["able"] });
+  expect(result).toMatchObject({
+    state: "completed",
+    model: "able",
+    runs: [
+      { model: "stubborn", checks_passed: false },
+      { model: "stubborn", reason: "repair" },
+      { model: "able", reason: "escalation", checks_passed: true, chosen: true },
+    ],
+  });
+  expect(lastRequestTo("able")).toMatch(/Fix sum.*expected 5, got 6/);
+
+  const { invocation_id } = await stack.call("dispatch_continue", {
+    handle: result.handle,
+    prompt: "More.",
+    checks: false,
+  });
+  const followUp = await stack.call("dispatch_wait", { invocation_id });
+  expect(followUp).toMatchObject({
+    state: "completed",
+    model: "able",
+    untrusted: { diff: expect.stringContaining("later") },
+  });
+  expect(followUp).not.toHaveProperty("checks");
+});
+
+test("of three attempts, the one that passes without gutting the test is delivered", async () => {
+  const result = await delegate({ attempts: [{ model: "cheat" }, { model: "stubborn" }, { model: "able" }] });
+  expect(result).toMatchObject({
+    state: "completed",
+    model: "able",
+    runs: [
+      { attempt: 1, checks_passed: true, review_flags: ["tests_edited"] },
+      { attempt: 2, kind: "checks_failed" },
+      { attempt: 3, checks_passed: true, chosen: true, commit: result.commit },
+    ],
+  });
+  expect(git(repo, "for-each-ref", "--format=%(objectname)", `refs/heads/agent/${result.handle}*`)).toBe(result.commit);
+  expect(() => git(repo, "cat-file", "-e", result.runs[0].commit)).toThrow();
+});
+
+test("under protect, a gutted test is restored and the task fails with exit 1", async () => {
+  const args = ["delegate", "Fix sum.", "--repo", repo, "--model", "cheat", "--protect", "*.test.js", "--json"];
+  const { code, stdout } = await stack.cli(args);
+  expect([code, JSON.parse(stdout)]).toMatchObject([
+    1,
+    {
+      kind: "checks_failed",
+      checks: { passed: false, base_passed: false, exit_code: 1 },
+      review_flags: [{ code: "protected_restored" }],
+      untrusted: { check_output: expect.stringContaining("got -1"), flagged: [{ path: "sum.test.js" }] },
+    },
+  ]);
+});
+
+test("checks come from the user's commit, a failure still delivers, and the base is checked once", async () => {
+  const path = stack.repo({ ".agentbox.yaml": "checks: test ! -e broken\n" });
+  const checked = [];
+  for (const name of ["broken", "fine"]) {
+    const result = await stack.shell(path, `touch ${name}; echo 'checks: "true"' > .agentbox.yaml`);
+    expect(result.checks).toMatchObject({ passed: name === "fine", base_passed: true });
+    expect(git(path, "ls-tree", "--name-only", result.branch)).toContain(name);
+    const filters = { label: [`agentbox.instance=${stack.dataDir}`, "agentbox.role=sandbox"], event: ["start"] };
+    checked.push((await stack.events(filters, Date.parse(result.started_at))).length);
+  }
+  expect(checked).toEqual([3, 2]);
+});
+
+test("first_pass cancels the other attempts, and a cancel ends them all with the work so far", async () => {
+  const first = await delegate({ attempts: [{ agent: "slow" }, { agent: "quick" }], first_pass: true });
+  expect(first).toMatchObject({ state: "completed", agent: "quick", runs: [{ cancelled: true }, { chosen: true }] });
+
+  const task = await delegate({ agent: "slow", attempts: 2, repair: 1, wait: "0" });
+  await until(() => task.runs.every((run) => stack.stdoutOf({ runs: [run] })));
+  const cancelled = await stack.call("dispatch_cancel", { handle: task.handle });
+  expect(cancelled).toMatchObject({ state: "cancelled", runs: [{ cancelled: true }, { cancelled: true }] });
+  expect(git(repo, "show", `${cancelled.branch}:sum.js`)).toContain("a * b");
+  expect(await lastingLeftovers(stack)).toEqual([]);
+});
+
+test("parallel attempts spend one budget", async () => {
+  const body = JSON.stringify({ max_tokens: 100, messages: [{ role: "user", content: "?" }] });
+  const spend = `touch tried; while curl -sf "$AGENTBOX_BASE_URL/v1/messages" -H "x-api-key: $AGENTBOX_TOKEN" -d '${body}'; do :; done`;
+  const before = upstream.reportedUsage().total_tokens;
+  const result = await stack.shell(repo, spend, {
+    model: "costly",
+    attempts: 3,
+    token_budget: 12_000,
+    escalate: ["able"],
+  });
+  expect(result).toMatchObject({
+    kind: "budget_exhausted",
+    usage: { total_tokens: upstream.reportedUsage().total_tokens - before },
+  });
+  expect(result.runs.map(({ kind }) => kind)).toEqual(Array(3).fill("budget_exhausted"));
+  expect(result.usage.total_tokens).toBeGreaterThan(11_000);
+  expect(result.usage.total_tokens).toBeLessThanOrEqual(12_000);
+});
+
+test("a server killed between rounds carries on and repeats none", async () => {
+  const { invocation_id } = await delegate({ agent: "third", repair: 3, wait: "0" });
+  const inspect = () => stack.call("dispatch_inspect", { invocation_id });
+  const moments = [({ phase }) => phase === "check", ({ runs }) => runs.length > 1, ({ runs }) => runs.length > 2];
+  for (const hasCome of moments) {
+    await until(async () => hasCome(await inspect()));
+    await stack.kill("server");
+    await stack.start("server");
+  }
+  const result = await stack.call("dispatch_wait", { invocation_id });
+  expect(result.runs.map(({ checks_passed }) => checks_passed)).toEqual([false, false, true]);
+  expect(git(repo, "show", `${result.branch}:rounds`)).toBe("x\nx\nx");
+  expect(git(repo, "rev-list", "--count", `HEAD..${result.branch}`)).toBe("3");
+  expect(result.untrusted.report).toMatch(/^Fix sum\..*got -1/s);
+  expect(linesOf(result)).toHaveLength(1);
+});
+
+test.each([
+  [{ repair: 1, checks: false }, /repair needs checks/],
+  [{ escalate: ["nobody"] }, /no model named "nobody"/],
+  [{ attempts: [{}, { agent: "nobody" }] }, /no agent named "nobody"/],
+  [{ attempts: 9 }, /attempts must be/],
+  [{ attempts: 8, repair: 4 }, /40 rounds/],
+  [{ escalate: ["able"], max_cost_usd: 1 }, /price/],
+  [{ protect: ["../x"] }, /within the repository/],
+])("%j is refused at the call", async (options, sentence) => {
+  await expect(delegate(options)).rejects.toMatchObject({ exitCode: 64, message: expect.stringMatching(sentence) });
+});
+
+test("code under a local_only root reaches no remote model, by any way", async () => {
+  const secret = makeRepo(join(stack.reposRoot, "secret/app"), PROJECT);
+  const earlier = await stack.shell(secret, "true", { model: "able", checks: false });
+  const [clone, worktree] = ["clone", "worktree"].map((name) => join(stack.reposRoot, name));
+  git(secret, "clone", "--shared", ".", clone);
+  git(secret, "worktree", "add", worktree);
+  mkdirSync(join(stack.dir, "links"));
+  symlinkSync(join(stack.reposRoot, "secret"), join(stack.dir, "links/secret"));
+  const marked = `repos_root:\n  - { path: ${stack.dir}/links/secret, local_only: true }`;
+  writeFileSync(stack.configFile, readFileSync(stack.configFile, "utf8").replace("repos_root:", marked));
+  for (const name of ["launcher", "server"]) await stack.kill(name).then(() => stack.start(name));
+
+  const refused = (call) => expect(call).rejects.toMatchObject({ code: "local_only", exitCode: 64 });
+  await Promise.all([
+    refused(delegate({ repo_path: secret, escalate: ["able"] })),
+    refused(delegate({ repo_path: clone, attempts: [{}, { model: "able" }] })),
+    refused(delegate({ repo_path: worktree, model: "able" })),
+    refused(stack.call("dispatch_continue", { handle: earlier.handle, prompt: "true" })),
+  ]);
+  const allowed = await Promise.all([
+    stack.shell(secret, "true", { checks: false }),
+    stack.shell(repo, "true", { model: "able", checks: false }),
+  ]);
+  expect(allowed.map(({ state }) => state)).toEqual(["completed", "completed"]);
+});

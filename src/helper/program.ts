@@ -12,6 +12,8 @@ export interface ProgramOptions {
   input?: Buffer | Readable | undefined;
   /** The program is stopped once it has printed more, and that counts as success. */
   maxBytes?: number;
+  /** The program is stopped after this long, and that counts as failure. */
+  timeoutMs?: number | undefined;
   /** Where it may write, to tell a full disk from other failures. */
   writesTo?: string[];
 }
@@ -36,9 +38,13 @@ function isFull(dir: string): boolean {
 /** Starts a program in an environment built from nothing. `ended` never rejects for a failing exit. */
 export function start(
   [command = "", ...args]: string[],
-  { cwd = "/", env, input }: ProgramOptions,
+  { cwd = "/", env, input, timeoutMs }: ProgramOptions,
 ): { child: ChildProcessWithoutNullStreams; ended: Promise<{ ok: boolean; stderr: string }> } {
-  const child = spawn(command, args, { cwd, env: { PATH: process.env.PATH ?? "/usr/bin:/bin", LC_ALL: "C", ...env } });
+  const child = spawn(command, args, {
+    cwd,
+    env: { PATH: process.env.PATH ?? "/usr/bin:/bin", LC_ALL: "C", ...env },
+    timeout: timeoutMs,
+  });
   // A program that ends before it has read everything says why through its exit code.
   child.stdin.on("error", () => {});
   if (input instanceof Readable) input.pipe(child.stdin);

@@ -90,6 +90,8 @@ export interface Steps {
       store: Store;
       runDir: string;
       parent: string;
+      since?: string | undefined;
+      protect?: string[] | undefined;
       message: string;
       date: number;
       maxFileBytes: number;
@@ -110,7 +112,11 @@ export interface Steps {
       branch: string;
       expected?: string | undefined;
     };
-    result: { branch: string; warnings: Warning[] };
+    result: { branch: string; merges_cleanly?: boolean | undefined; warnings: Warning[] };
+  };
+  "find-conflicts": {
+    request: RepositoryRequest & { commits: string[] };
+    result: { pairs: [number, number][] };
   };
   "delete-branch": {
     request: WriteRequest & { branch: string; force: boolean };

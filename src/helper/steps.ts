@@ -9,6 +9,7 @@ import { checkPythonEnv } from "./python-env.js";
 import { capture } from "./repository/capture.js";
 import { deleteBranch } from "./repository/delete-branch.js";
 import { deliver } from "./repository/deliver.js";
+import { findConflicts } from "./repository/find-conflicts.js";
 import { resolveRepo } from "./repository/resolve.js";
 import { snapshot } from "./repository/snapshot.js";
 import { checkout } from "./workspace/checkout.js";
@@ -40,6 +41,10 @@ const STEPS: { [S in StepName]: Step<S> } = {
   deliver: {
     run: deliver,
     failure: "Git could not add the branch to the repository; check that its owner can write all of its git folder.",
+  },
+  "find-conflicts": {
+    run: findConflicts,
+    failure: "Git could not compare the branches; check the repository with git fsck.",
   },
   "delete-branch": {
     run: deleteBranch,

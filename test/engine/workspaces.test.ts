@@ -90,7 +90,11 @@ test("a private repository gets a branch, and nothing else about it changes", as
   await api.prepare_workspace({ ...ref, commit: base, branch });
   const collected = await commitOf(ref, base);
   const { commit } = collected;
-  expect(await api.deliver({ ...ref, repository, commit, branch })).toEqual({ branch, warnings: [] });
+  expect(await api.deliver({ ...ref, repository, commit, branch })).toEqual({
+    branch,
+    merges_cleanly: true,
+    warnings: [],
+  });
   expect(containers.mock.calls.map(([job]) => job.step)).toEqual([
     "resolve",
     "snapshot",

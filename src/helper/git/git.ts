@@ -38,6 +38,8 @@ export interface GitPlace {
   alternates?: string[];
   config?: Record<string, string>;
   env?: Record<string, string>;
+  /** For each command. */
+  timeoutMs?: number;
 }
 
 /** Text is bytes, one latin1 character each. */
@@ -88,6 +90,19 @@ export class Git {
     return run(["git", ...args], { ...this.#options(), maxBytes });
   }
 
+  /** The output as it comes, one latin1 character a byte. A reader that leaves early stops the command. */
+  async *stream(args: string[]): AsyncGenerator<string> {
+    const { child, ended } = start(["git", ...args], this.#options());
+    try {
+      yield* child.stdout.setEncoding("latin1");
+      const { ok, stderr } = await ended;
+      if (!ok) throw new Error(stderr);
+    } finally {
+      child.kill("SIGKILL");
+      await ended;
+    }
+  }
+
   /** Streams a command's output into another's input, so that its size does not matter. */
   async pipe(args: string[], input: Input, to: Git, toArgs: string[]): Promise<void> {
     const { child, ended } = start(["git", ...args], this.#options(input));
@@ -116,6 +131,7 @@ export class Git {
     return {
       env,
       cwd: workTree,
+      timeoutMs: this.place.timeoutMs,
       input: typeof input === "string" ? bytesOf(input) : input,
       writesTo: [objects ?? gitDir, workTree ?? gitDir],
     };

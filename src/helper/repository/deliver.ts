@@ -7,6 +7,7 @@ import { openStore } from "../git/git-dir.js";
 import { listObjects } from "../git/objects.js";
 import type { StepRequest, StepResult } from "../protocol.js";
 import { chooseBranch, HEADS, readBranches, type Wish } from "./branches.js";
+import { mergesIntoHead } from "./merge.js";
 import { reopenToWrite } from "./open.js";
 
 /** As in `git fetch`: fewer objects than this are stored loose, more as one pack. */
@@ -70,7 +71,9 @@ export async function deliver(request: StepRequest<"deliver">, tmp: string): Pro
     }
   }
   const branch = await moveBranch(reader, writer, request);
-  if (branch === request.branch) return { branch, warnings: [] };
+  // The work is delivered by now, and nothing that goes wrong here may say otherwise.
+  const merges_cleanly = await mergesIntoHead(request, commit, tmp).catch(() => undefined);
+  if (branch === request.branch) return { branch, merges_cleanly, warnings: [] };
   const message = `${request.branch} was moved, checked out or blocked by another ref, so the work is on ${branch}.`;
-  return { branch, warnings: [{ code: "branch_renamed", message }] };
+  return { branch, merges_cleanly, warnings: [{ code: "branch_renamed", message }] };
 }

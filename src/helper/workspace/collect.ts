@@ -4,8 +4,10 @@ import type { Git } from "../git/git.js";
 import { openStore } from "../git/git-dir.js";
 import { listObjects, packInto } from "../git/objects.js";
 import type { StepRequest, StepResult } from "../protocol.js";
+import { reportFlags, review } from "../review/review.js";
 import { reportOmissions } from "./left-out.js";
 import { makePatch, NO_PATCH } from "./patch.js";
+import { restoreProtected } from "./protect.js";
 import { copyIndex, emptyScratch, runDirOf } from "./run-dir.js";
 import { stage } from "./stage.js";
 import { survey } from "./survey.js";
@@ -22,7 +24,7 @@ async function storeCommit(git: Git, tree: string, request: StepRequest<"collect
 }
 
 async function commitFiles(request: StepRequest<"collect">): Promise<StepResult<"collect">> {
-  const { parent, maxFileBytes } = request;
+  const { parent, since = parent, protect = [], maxFileBytes } = request;
   const run = runDirOf(request.runDir);
   await emptyScratch(run);
   const swept = sweep(run, maxFileBytes);
@@ -33,28 +35,27 @@ async function commitFiles(request: StepRequest<"collect">): Promise<StepResult<
   const git = store.with({ workTree: run.workspace, index });
   const found = await survey(git, run, maxFileBytes);
   const staged = await stage(git, found, run.scratch, { parent, lfs: request.store.lfs });
-  const [tree, parentTree] = await Promise.all([
+  const [stagedTree, [parentTree = "", sinceTree = ""]] = await Promise.all([
     git.text(["write-tree", "--missing-ok"]),
-    store.text(["rev-parse", "--verify", `${parent}^{tree}`]),
+    store.lines(["rev-parse", `${parent}^{tree}`, `${since}^{tree}`]),
   ]);
+  const { tree, restored, warnings } = await restoreProtected(git, sinceTree, stagedTree, protect);
 
-  const [commit, patch] =
-    tree === parentTree
-      ? [undefined, NO_PATCH]
-      : await Promise.all([
-          storeCommit(store, tree, request),
-          makePatch(store, parentTree, tree, request.maxPatchBytes),
-        ]);
+  const [commit, patch, findings] = await Promise.all([
+    tree === parentTree ? undefined : storeCommit(store, tree, request),
+    tree === sinceTree ? NO_PATCH : makePatch(store, sinceTree, tree, request.maxPatchBytes),
+    tree === sinceTree ? {} : review(store, sinceTree, tree),
+  ]);
   writeFileSync(request.patchFile, patch.text);
   const leftOut = reportOmissions([...swept, ...found.omissions, ...staged.omissions]);
   return {
     commit,
     changes: patch.changes,
     diff_stat: patch.stat,
-    flags: [],
+    flags: reportFlags({ ...findings, protected_restored: restored }),
     left_out: leftOut.listed,
     truncated: patch.cut || leftOut.cut,
-    warnings: [...leftOut.warnings, ...staged.warnings],
+    warnings: [...leftOut.warnings, ...staged.warnings, ...warnings],
   };
 }
 

@@ -13,7 +13,9 @@ export const BUILT_IN_IGNORES = [
   ".mypy_cache/",
   ".ruff_cache/",
   ".venv/",
-  ".claude/",
+  "**/.yarn/install-state.gz",
+  // With no slash, since a link to a folder would do as well.
+  ".claude",
 ];
 
 /** The rules of the `.gitignore` in `folder` (empty, or ending in a slash), rewritten to apply from the top. */

@@ -31,7 +31,7 @@ function escaped(character: string): string {
 }
 
 /** A name as one line of visible text. */
-function displayName(path: BytePath): string {
+export function displayName(path: BytePath): string {
   const bytes = bytesOf(path);
   const text = isUtf8(bytes) ? bytes.toString() : path.replace(/[\x80-\xff]/g, escaped);
   const characters = [...text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, escaped)];

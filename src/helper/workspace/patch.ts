@@ -2,7 +2,7 @@ import type { Changes } from "../../contract/results.js";
 import type { Git } from "../git/git.js";
 
 const MAX_STAT_FILES = 100;
-const DIFF = ["diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none"];
+export const DIFF = ["diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none"];
 
 export interface Patch {
   text: Buffer;

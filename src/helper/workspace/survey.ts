@@ -38,13 +38,22 @@ class FixedEntries {
 
   /** Those in whose place something was written, which git would not mention. */
   overwritten(workspace: string): Omission[] {
-    const holdsSomething = (path: BytePath): boolean => {
-      if (!foldersOf(path).every((folder) => lstatIfPresent(pathIn(workspace, folder))?.isDirectory())) return false;
-      const stats = lstatIfPresent(pathIn(workspace, path));
-      return stats !== undefined && (!stats.isDirectory() || listIfPresent(pathIn(workspace, path)).length > 0);
-    };
-    return [...this.#entries].filter(([path]) => holdsSomething(path)).map(([path, reason]) => ({ path, reason }));
+    return [...this.#entries]
+      .filter(([path]) => holdsSomething(workspace, path))
+      .map(([path, reason]) => ({ path, reason }));
   }
+}
+
+function holdsSomething(workspace: string, path: BytePath): boolean {
+  if (!foldersOf(path).every((folder) => lstatIfPresent(pathIn(workspace, folder))?.isDirectory())) return false;
+  const stats = lstatIfPresent(pathIn(workspace, path));
+  return stats !== undefined && (!stats.isDirectory() || listIfPresent(pathIn(workspace, path)).length > 0);
+}
+
+/** Ignored folders in the place of a tracked file. Git lists no name that its index has. */
+function ignoredInPlace(workspace: string, deleted: BytePath[], listed: BytePath[]): BytePath[] {
+  const known = new Set(listed.flatMap(foldersOf));
+  return deleted.filter((path) => !known.has(path) && holdsSomething(workspace, path)).map((path) => `${path}/`);
 }
 
 export async function survey(git: Git, run: RunDir, maxFileBytes: number): Promise<Survey> {
@@ -64,7 +73,6 @@ export async function survey(git: Git, run: RunDir, maxFileBytes: number): Promi
   const omissions = [
     ...fixed.overwritten(run.workspace).filter(({ path }) => !submodules.filled.has(path)),
     ...submodules.omissions,
-    ...ignored.map((path): Omission => ({ path, reason: /(^|\/)\.claude\//.test(path) ? "agent_config" : "ignored" })),
   ];
   const deleted: BytePath[] = [];
   const candidates: BytePath[] = [];
@@ -81,6 +89,9 @@ export async function survey(git: Git, run: RunDir, maxFileBytes: number): Promi
       if (stats.isFile()) allow(file, 0o400);
       candidates.push(path);
     }
+  }
+  for (const path of [...ignored, ...ignoredInPlace(run.workspace, deleted, [...added, ...ignored])]) {
+    omissions.push({ path, reason: /(^|\/)\.claude(\/|$)/.test(path) ? "agent_config" : "ignored" });
   }
   return { base, deleted, candidates, omissions };
 }

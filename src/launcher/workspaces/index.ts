@@ -60,6 +60,8 @@ export class Workspaces {
     measure_growth: async (request): Answer<"measure_growth"> => this.#runs.measure(this.#folder(request), request.run),
     deliver: async (request): Answer<"deliver"> =>
       this.#repositories.deliver(this.#user(request), this.#folder(request), request),
+    find_conflicts: async (request): Answer<"find_conflicts"> =>
+      this.#repositories.findConflicts(this.#user(request), request),
     release_workspace: (request): Answer<"release_workspace"> =>
       this.#turns.run(request.run, () => this.#release(request)),
     delete_branch: async (request): Answer<"delete_branch"> =>

@@ -67,6 +67,21 @@ export class Repositories {
     });
   }
 
+  async findConflicts(
+    user: User,
+    { repository, commits }: RequestOf<Api["find_conflicts"]>,
+  ): Promise<ResponseOf<Api["find_conflicts"]>> {
+    if (commits.length < 2) return { pairs: [] };
+    const { roots, mounts } = await viewRoots(user, repository.common_dir);
+    return this.#steps.run("find-conflicts", {
+      subject: randomBytes(6).toString("hex"),
+      as: user,
+      mounts,
+      request: { roots, repository, commits },
+      result: workspaceApi.find_conflicts.response,
+    });
+  }
+
   async deleteBranch(
     user: User,
     { repository, branch, force }: RequestOf<Api["delete_branch"]>,

@@ -41,7 +41,7 @@ export class RunWorkspaces {
   }
 
   async collect(folder: ConversationFolder, request: RequestOf<Api["collect"]>): Promise<Collected> {
-    const { run, parent, message, date } = request;
+    const { run, parent, since, protect, message, date } = request;
     requirePrepared(folder, run);
     const patch = { source: this.#makePatchFile(run), target: PATCH_FILE, writable: true };
     const collected = await this.#steps.run("collect", {
@@ -53,6 +53,8 @@ export class RunWorkspaces {
         store: folder.store(),
         runDir: RUN_DIR,
         parent,
+        since,
+        protect,
         message,
         date,
         maxFileBytes: this.#context.config.limits.collected_file,

@@ -104,6 +104,14 @@ describe("ignored files", () => {
     expect(listOf(result)).toEqual(["ignored new/hidden", "ignored node_modules/"]);
   });
 
+  test("a folder of them is listed also where it replaces a tracked file", async () => {
+    const task = await taskOn({ ...FILES, ".gitignore": "b/\n" });
+    sh(task.workspace, "rm a b; mkdir a b .yarn; touch a/x b/x .yarn/{install-state.gz,kept}");
+    const result = await task.finish();
+    expect(result.changed).toEqual(["A .yarn/kept", "D a", "A a/x", "D b"]);
+    expect(listOf(result)).toEqual(["ignored .yarn/install-state.gz", "ignored b/"]);
+  });
+
   test("the rules of a deleted .gitignore still hold at any depth, but a new !rule wins", async () => {
     const task = await taskOn({ ".gitignore": "build/\n*.log\n", "p[1]/.gitignore": "# x\r\n/out\r\n*.o\n!k.o\n" });
     sh(task.workspace, "echo '!want.log' > .gitignore; rm 'p[1]/.gitignore'");
@@ -120,6 +128,7 @@ describe("an odd file is listed, and costs no other edit", () => {
     ["a FIFO", "mkfifo pipe .gitignore", ["special_file .gitignore", "special_file pipe"]],
     ["a sparse file of 2 GB", "truncate -s 2G huge", ["too_large huge"]],
     ["a new Claude Code setting", "mkdir .claude; echo {} > .claude/settings.json", ["agent_config .claude/"]],
+    ["a link in that folder's place", "ln -s dir .claude", ["agent_config .claude"]],
     ["a tracked file grown too large", "truncate -s 2M b", ["too_large b"]],
     ["an oversized .gitignore", "truncate -s 2M .gitignore", ["too_large .gitignore"]],
     [

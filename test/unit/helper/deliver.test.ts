@@ -26,7 +26,7 @@ describe("delivery", () => {
     const before = fingerprint(task.repo);
     const commit = await edit(task);
     for (const _ of ["first", "repeat"])
-      expect(await task.deliver(commit)).toEqual({ branch: "agent/task", warnings: [] });
+      expect(await task.deliver(commit)).toEqual({ branch: "agent/task", merges_cleanly: true, warnings: [] });
     expect(git(task.repo, "rev-parse", "agent/task")).toBe(commit);
     await task.deleteBranch(true);
     expect(fingerprint(task.repo)).toEqual(before);
@@ -39,7 +39,11 @@ describe("delivery", () => {
     const second = await edit(await task.startRun(first));
     await task.deliver(second);
     const third = await edit(await task.startRun(second), { last: "last" });
-    expect(await task.deliver(third, { expected: second })).toEqual({ branch: "agent/task", warnings: [] });
+    expect(await task.deliver(third, { expected: second })).toEqual({
+      branch: "agent/task",
+      merges_cleanly: true,
+      warnings: [],
+    });
     expect(git(task.repo, "rev-list", "agent/task").split("\n")).toEqual([third, second, first, task.base]);
     git(task.repo, "fsck", "--strict");
   });

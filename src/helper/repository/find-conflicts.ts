@@ -1,0 +1,58 @@
+import type { BytePath } from "../files.js";
+import { ABSENT_MODE, listChanges } from "../git/changes.js";
+import type { Git } from "../git/git.js";
+import { describeObjects } from "../git/objects.js";
+import type { StepRequest, StepResult } from "../protocol.js";
+import { foldersOf } from "../workspace/view.js";
+import { mergesCleanly, openForMerging } from "./merge.js";
+import { reopen } from "./open.js";
+
+/** Where a commit could collide with another. */
+interface Footprint {
+  /** The changed files, and the folders that are gone, since git moves new files after a renamed folder. */
+  paths: Set<BytePath>;
+  /** The folders above those. */
+  folders: Set<BytePath>;
+}
+
+async function footprintOf(git: Git, base: string, commit: string): Promise<Footprint> {
+  const paths = (await listChanges(git, base, commit, "-t"))
+    .filter(({ before, after }) => after.mode === ABSENT_MODE || ![before.mode, after.mode].includes("040000"))
+    .map(({ after }) => after.path);
+  return { paths: new Set(paths), folders: new Set(paths.flatMap(foldersOf)) };
+}
+
+function reaches({ paths }: Footprint, other: Footprint): boolean {
+  for (const path of paths) if (other.paths.has(path) || other.folders.has(path)) return true;
+  return false;
+}
+
+/** A tree merge for each pair would take minutes, so only those that changed the same places get one. */
+export async function findConflicts(
+  request: StepRequest<"find-conflicts">,
+  tmp: string,
+): Promise<StepResult<"find-conflicts">> {
+  const { commits } = request;
+  const git = openForMerging(reopen(request), commits[0] ?? "", tmp);
+  const objects = await describeObjects(git, [...new Set(commits)]);
+  const present = objects.filter(({ type }) => type === "commit").map(({ id }) => id);
+  if (present.length < 2) return { pairs: [] };
+
+  const base = await git.text(["merge-base", "--octopus", ...present]).catch(() => undefined);
+  const footprints = new Map<string, Footprint | undefined>();
+  for (const commit of present) {
+    footprints.set(commit, base ? await footprintOf(git, base, commit).catch(() => undefined) : undefined);
+  }
+  const mayConflict = (ours: string, theirs: string): boolean => {
+    if (ours === theirs || !footprints.has(ours) || !footprints.has(theirs)) return false;
+    const [a, b] = [footprints.get(ours), footprints.get(theirs)];
+    return !a || !b || reaches(a, b) || reaches(b, a);
+  };
+  const pairs: [number, number][] = [];
+  for (const [i, ours] of commits.entries()) {
+    for (const [j, theirs] of commits.entries()) {
+      if (i < j && mayConflict(ours, theirs) && (await mergesCleanly(git, ours, theirs)) === false) pairs.push([i, j]);
+    }
+  }
+  return { pairs };
+}

@@ -221,6 +221,15 @@ export const workspaceApi = {
     }),
     response: z.object({ branch: agentBranchSchema, merges_cleanly: z.boolean().optional(), warnings }),
   },
+  /** Which of these delivered commits conflict with each other, by index, lower first. One that is gone is in no pair. */
+  find_conflicts: {
+    request: z.strictObject({
+      user: userNameSchema,
+      repository: repositorySchema,
+      commits: z.array(commitIdSchema).max(100),
+    }),
+    response: z.object({ pairs: z.array(z.tuple([z.int(), z.int()])) }),
+  },
   /** The disk space of the files in the workspace and the agent's session that were made or changed since checkout. */
   measure_growth: { request: workspaceRef, response: z.object({ bytes: z.number() }) },
   /** Resets the run's workspace for a later task or removes it, or with `keep` hands it to the user and says where it is. */

@@ -49,7 +49,7 @@ export const checkCommandSchema = z
 
 const name = z.string().max(200);
 
-/** Git's glob pathspecs, from the top folder. */
+/** Globs as in `.gitignore`, with `{a,b}` and without `!`. */
 export const protectSchema = z
   .array(
     shortText.refine(

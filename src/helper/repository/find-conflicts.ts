@@ -1,5 +1,4 @@
 import type { BytePath } from "../files.js";
-import { ABSENT_MODE, listChanges } from "../git/changes.js";
 import type { Git } from "../git/git.js";
 import { describeObjects } from "../git/objects.js";
 import type { StepRequest, StepResult } from "../protocol.js";
@@ -15,10 +14,19 @@ interface Footprint {
   folders: Set<BytePath>;
 }
 
+/** Commit by commit, since one may undo what another did after the point where a pair of branches parts. */
 async function footprintOf(git: Git, base: string, commit: string): Promise<Footprint> {
-  const paths = (await listChanges(git, base, commit, "-t"))
-    .filter(({ before, after }) => after.mode === ABSENT_MODE || ![before.mode, after.mode].includes("040000"))
-    .map(({ after }) => after.path);
+  const records = await git.records([
+    "log",
+    "--format=",
+    "--raw",
+    "-z",
+    "-t",
+    "-m",
+    "--no-renames",
+    `${base}..${commit}`,
+  ]);
+  const paths = records.filter((_, n) => n % 2 === 1 && !/:\d+ 040000 /.test(records[n - 1] ?? ""));
   return { paths: new Set(paths), folders: new Set(paths.flatMap(foldersOf)) };
 }
 

@@ -27,9 +27,11 @@ async function requireIdle({ store, lifecycle }: Call, { handle, latestInvocatio
 function requireDelivered({ store }: Call, { handle }: Conversation): void {
   const all = store.invocations.select("handle = ?", handle);
   const stranded = all.find(({ state, keptRun, delivered }) => {
-    if (state !== "failed" || !keptRun || delivered) return false;
+    if (state !== "failed" || !keptRun) return false;
     const { collected } = store.runs.get(keptRun);
+    // Also when the rounds before it were delivered.
     if (!collected) return true;
+    if (delivered) return false;
     return collected.commit !== undefined && !all.some((later) => later.delivered && later.base === collected.commit);
   });
   if (!stranded) return;

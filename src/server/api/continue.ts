@@ -1,4 +1,3 @@
-import { readFileSync } from "node:fs";
 import { eventReaderOf } from "../../agents/index.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { ContinueRequest } from "../../contract/requests.js";
@@ -7,6 +6,7 @@ import { LOCKFILE_CHANGED, SETUP_SKIPPED } from "../projects/project.js";
 import { viewOf } from "../results/view.js";
 import { headOf } from "../rounds/attempts.js";
 import { sessionAfter } from "../rounds/new-runs.js";
+import { wholeTask } from "../rounds/prompt.js";
 import { checkSchema } from "../schemas/validator.js";
 import type { AgentJob, Idempotency, Invocation, Strategy } from "../store/records.js";
 import type { Call } from "./call.js";
@@ -22,7 +22,7 @@ const NEW_SESSION = {
 };
 
 async function follow(call: Call, request: ContinueRequest, idempotency?: Idempotency): Promise<Invocation> {
-  const { store, layout, user } = call;
+  const { store, user } = call;
   const { handle } = request;
   const previous = selectInvocation(call, { handle });
   const conversation = store.conversations.get(handle);
@@ -53,9 +53,7 @@ async function follow(call: Call, request: ContinueRequest, idempotency?: Idempo
   const start = startingPoint(conversation, branch_tip, previous.delivered ? undefined : unsent);
   const session = sessionAfter(run);
   const forgot = !session && eventReaderOf(job.agent) !== undefined;
-  const earlier = forgot
-    ? `${readFileSync(layout.invocationFile(previous.id, "prompt"), "utf8")}\n\nFollow-up:\n\n`
-    : "";
+  const earlier = forgot ? `${wholeTask(call, previous.id)}\n\nFollow-up:\n\n` : "";
   // It has the same dependencies as before, so what was said of them still holds.
   const standing = previous.warnings.filter(({ code }) => [LOCKFILE_CHANGED.code, SETUP_SKIPPED.code].includes(code));
   const draft = {

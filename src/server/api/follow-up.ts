@@ -35,8 +35,8 @@ export function startingPoint(
 /** What the last invocation had that a follow-up from `base` goes on without. */
 export function gapsAfter(previous: Invocation, run: Run, base: string): Warning[] {
   const gaps: Warning[] = [];
-  const carried = run.collected && (run.collected.commit ?? base) === base;
-  if (previous.keptRun && !previous.delivered && !carried) {
+  const carried = run.collected && (previous.delivered || (run.collected.commit ?? base) === base);
+  if (previous.keptRun && !carried) {
     const message = `The last result's files never reached the branch, so the work went on without them; they are kept in ${previous.workspace ?? "data_dir"}.`;
     gaps.push({ code: "earlier_work_missing", message });
   }

@@ -10,6 +10,8 @@ import { refuse } from "./refuse.js";
 
 /** Each has a line in the result, whose size is bounded. */
 const MAX_ROUNDS = 32;
+/** Twice the longest line, so that the lines leave half of a result for the rest. */
+const RESULT_CHARS_PER_ROUND = 1400;
 
 type Asked = Pick<
   StartRequest,
@@ -54,10 +56,9 @@ export function modelsOf({ attempts, escalate }: Strategy): string[] {
 export function checkStrategy(config: Config, strategy: Strategy, job: AgentJob, prompt: string, skill?: string): void {
   const { attempts, escalate, repair } = strategy;
   const rounds = attempts.length * (repair + 1) * (escalate.length + 1);
-  if (rounds > MAX_ROUNDS) {
-    refuse(
-      `attempts, repair and escalate allow ${rounds} rounds together, and the limit is ${MAX_ROUNDS}; ask for fewer.`,
-    );
+  const limit = Math.min(MAX_ROUNDS, Math.floor(config.limits.result_chars / RESULT_CHARS_PER_ROUND));
+  if (rounds > limit) {
+    refuse(`attempts, repair and escalate allow ${rounds} rounds together, and the limit is ${limit}; ask for fewer.`);
   }
   for (const { agent, model: first } of attempts) {
     findAgent(config, agent);

@@ -31,7 +31,7 @@ export class Board {
   }
 
   /** Why the invocation as a whole waits, or else why this run of it does. */
-  waitReason(invocation: string, run = ""): string | undefined {
+  waitReason(invocation: string, run = this.#run): string | undefined {
     const reasons = this.#waitReasons.get(invocation);
     return reasons?.get("") ?? reasons?.get(run);
   }

@@ -1,6 +1,6 @@
 import { attemptsOf, checkOfWork, runsIn, workOf } from "../rounds/attempts.js";
 import { recordBaseResult } from "../rounds/base-check.js";
-import { type Candidate, choose } from "../rounds/choose.js";
+import { type Candidate, choose, winsRace } from "../rounds/choose.js";
 import { BASE, runFor } from "../rounds/new-runs.js";
 import { nextMove } from "../rounds/next-move.js";
 import type { Run, Strategy } from "../store/records.js";
@@ -29,7 +29,7 @@ function advance(drive: Drive, strategy: Strategy): Standing {
     attempt,
     move: nextMove(attempt, invocation.job.timeoutMs, strategy),
   }));
-  const decided = strategy.firstPass && candidates.some(({ move }) => move.type === "passed");
+  const decided = strategy.firstPass && candidates.some(winsRace);
   const due =
     decided || drive.halt.aborted
       ? []

@@ -7,8 +7,8 @@ import type { View } from "./view.js";
 
 /** Whether a check passed, if it came to a verdict. */
 export function verdictOf(check: Run | undefined): boolean | undefined {
-  const ranItsCourse =
-    check?.phase === "done" && !check.dropped && ["exit", "deadline"].includes(check.end?.ended ?? "");
+  if (check?.phase !== "done" || check.dropped) return undefined;
+  const ranItsCourse = ["exit", "deadline"].includes(check.end?.ended ?? "") || check.failure?.kind === "out_of_memory";
   return ranItsCourse ? !check.failure : undefined;
 }
 

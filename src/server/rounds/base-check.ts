@@ -18,8 +18,12 @@ export function knownBaseResult(store: Store, invocation: Invocation): boolean |
 
 /** Records the base's check, if it came to a verdict. */
 export function recordBaseResult(store: Store, invocation: Invocation, { job, failure, dropped }: Run): void {
-  if (job.type !== "check" || dropped || (failure && failure.kind !== "checks_failed")) return;
+  if (job.type !== "check" || dropped) return;
   const passed = !failure;
-  store.baseChecks.put(keyOf(invocation, job.command), { passed, checkedAt: Date.now() });
-  store.invocations.update(invocation.id, { basePassed: passed });
+  const exited = passed || failure.kind === "checks_failed";
+  const hung = failure?.kind === "timeout" && job.timeoutMs === invocation.strategy?.checkTimeoutMs;
+  // A limit may have been met only because the machine was busy, so that verdict holds for this task alone.
+  if (exited) store.baseChecks.put(keyOf(invocation, job.command), { passed, checkedAt: Date.now() });
+  if (exited || hung || failure?.kind === "out_of_memory")
+    store.invocations.update(invocation.id, { basePassed: passed });
 }

@@ -25,6 +25,11 @@ function compare(a: number[], b: number[]): number {
   return a.map((value, at) => value - (b[at] ?? 0)).find((difference) => difference !== 0) ?? 0;
 }
 
+/** Whether an attempt ends a `first_pass` race. One that did nothing is the quickest, and passes wherever the base did. */
+export function winsRace({ attempt, move }: Candidate): boolean {
+  return move.type === "passed" && (workOf(attempt).run.collected?.changes?.files ?? 0) > 0;
+}
+
 /** The best attempt: one that passed, then one with no review flag, then the smallest diff, then the first. */
 export function choose(candidates: Candidate[]): Candidate {
   return candidates.toSorted((a, b) => compare(rankOf(a), rankOf(b)))[0] as Candidate;

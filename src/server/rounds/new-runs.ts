@@ -38,10 +38,9 @@ export function firstRuns(invocation: Invocation, session?: Session): Run[] {
     newRun(invocation, { ...job, ...pairing }, { place: { ...FIRST_PLACE, attempt } }, session),
   );
   if (strategy.checks === undefined || basePassed !== undefined) return attempts;
-  return [
-    ...attempts,
-    newRun(invocation, checkJobOf(job, strategy.checks, strategy.checkTimeoutMs), { checkOf: BASE }),
-  ];
+  // The result waits for it, and a base that hangs must not outlast the task's deadline.
+  const check = checkJobOf(job, strategy.checks, Math.min(strategy.checkTimeoutMs, job.timeoutMs));
+  return [...attempts, newRun(invocation, check, { checkOf: BASE })];
 }
 
 /** The agent's session after this run, if it has one to resume. */

@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { KIB } from "../../contract/units.js";
 import type { ServerContext } from "../context.js";
@@ -29,12 +30,20 @@ function feedback({ layout }: ServerContext, cause: Run, protect: string[]): str
   ].join("\n\n");
 }
 
+/** An invocation's prompt for a new session: after the earlier ones, if it relied on a session that had heard them. */
+export function wholeTask(context: Pick<ServerContext, "layout" | "store">, invocation: string): string {
+  const { layout, store } = context;
+  const prompt = readFileSync(layout.invocationFile(invocation, "prompt"), "utf8");
+  const { previousId } = store.invocations.get(invocation);
+  const resumed = previousId !== undefined && store.runsOf(invocation)[0]?.session.resume;
+  return resumed ? `${wholeTask(context, previousId)}\n\nFollow-up:\n\n${prompt}` : prompt;
+}
+
 /** What a run's agent is told: the task, the failure that led to this round, or both if it has not heard the task. */
 export async function promptOf(context: ServerContext, run: Run): Promise<string> {
   const { layout, store } = context;
-  const task = (): Promise<string> => readFile(layout.invocationFile(run.invocation, "prompt"), "utf8");
-  if (!run.cause) return task();
+  if (!run.cause) return readFile(layout.invocationFile(run.invocation, "prompt"), "utf8");
   const protect = store.invocations.get(run.invocation).strategy?.protect ?? [];
   const news = feedback(context, store.runs.get(run.cause), protect);
-  return run.session.resume ? news : `${await task()}\n\n${news}\n`;
+  return run.session.resume ? news : `${wholeTask(context, run.invocation)}\n\n${news}\n`;
 }

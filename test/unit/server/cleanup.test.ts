@@ -28,6 +28,7 @@ const request = { repo_path: "/repo", branch: handle };
 
 test.each([
   ["was not collected", [kept]],
+  ["was not collected, after a round that was", [{ ...kept, delivered: {} }]],
   ["was not delivered", [undelivered]],
   ["a follow-up did not build on", [undelivered, { state: "completed", base: "other", delivered: {} }]],
 ])("work that %s is removed only by force", async (_, invocations) => {

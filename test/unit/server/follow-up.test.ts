@@ -12,6 +12,13 @@ test.each([
   ["an undelivered commit that it starts from", kept, first, "c1", []],
   ["an undelivered commit and a moved branch", kept, first, "moved", ["earlier_work_missing"]],
   ["files that were not collected", kept, { ...first, collected: undefined }, "base", ["earlier_work_missing"]],
+  [
+    "an uncollected repair",
+    { ...kept, delivered: {} },
+    { ...first, collected: undefined },
+    "c1",
+    ["earlier_work_missing"],
+  ],
   ["a follow-up that never reached the model", {}, unheard, "c1", ["earlier_prompt_missing"]],
   ["a lost session, whose prompt is given again", {}, { ...unheard, failure: { kind: "agent_error" } }, "c1", []],
 ])("a follow-up after %s says what it lacks", (_, previous, run, base, codes) => {

@@ -1,8 +1,16 @@
-import { describe, expect, test } from "vitest";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test, vi } from "vitest";
+import { checkStrategy } from "../../../src/server/api/strategy.js";
+import { Board } from "../../../src/server/lifecycle/board.js";
+import { verdictOf } from "../../../src/server/results/review.js";
 import { attemptsOf } from "../../../src/server/rounds/attempts.js";
-import { choose } from "../../../src/server/rounds/choose.js";
+import { recordBaseResult } from "../../../src/server/rounds/base-check.js";
+import { choose, winsRace } from "../../../src/server/rounds/choose.js";
 import { firstRuns, runFor } from "../../../src/server/rounds/new-runs.js";
 import { nextMove } from "../../../src/server/rounds/next-move.js";
+import { promptOf } from "../../../src/server/rounds/prompt.js";
+import { testFolder } from "../../support/api-double.js";
 
 const MINUTE = 60_000;
 const job = { type: "agent", agent: "claude", model: "small", timeoutMs: 30 * MINUTE, env: {}, skill: { name: "s" } };
@@ -112,4 +120,65 @@ test("the best attempt passed, changed something, has no flag and is the smalles
     candidate("checks_failed", 0),
   ];
   for (const [at, best] of ranked.entries()) expect(choose(ranked.slice(at).reverse())).toBe(best);
+});
+
+test("an attempt that changed nothing does not win a first_pass race", () => {
+  const passed = (files) => ({ move: { type: "passed" }, attempt: [{ run: { collected: { changes: { files } } } }] });
+  expect([0, 1].map((files) => winsRace(passed(files)))).toEqual([false, true]);
+});
+
+test("the base's check keeps to the task's deadline", () => {
+  const [, check] = firstRuns({ id: "i", job: { ...job, timeoutMs: MINUTE }, strategy: STRATEGY });
+  expect(check).toMatchObject({ checkOf: "base", job: { timeoutMs: MINUTE } });
+});
+
+test.each([
+  ["checks_failed", 15, false, 1],
+  ["timeout", 15, false, 0],
+  ["out_of_memory", 15, false, 0],
+  ["timeout", 1, undefined, 0],
+  ["interrupted", 15, undefined, 0],
+])("a base that ends with %s in %i minutes has the verdict %s", (kind, minutes, verdict, cached) => {
+  const invocation = { job, strategy: STRATEGY, repository: {} };
+  const update = (_, change) => Object.assign(invocation, change);
+  const store = { baseChecks: { put: vi.fn() }, invocations: { update } };
+  recordBaseResult(store, invocation, { job: { type: "check", timeoutMs: minutes * MINUTE }, failure: { kind } });
+  expect(invocation.basePassed).toBe(verdict);
+  expect(store.baseChecks.put).toHaveBeenCalledTimes(cached);
+});
+
+test("a check that was killed for memory did not pass, and one killed from outside says nothing", () => {
+  const killed = (kind) => verdictOf({ phase: "done", end: { ended: "killed" }, failure: { kind } });
+  expect([killed("out_of_memory"), killed("interrupted")]).toEqual([false, undefined]);
+});
+
+test("a run sees its own wait reason and no other run's", () => {
+  const board = new Board();
+  board.forRun("a").setWaitReason("i", "The launcher is away.");
+  expect(["a", "b"].map((run) => board.forRun(run).waitReason("i"))).toEqual(["The launcher is away.", undefined]);
+});
+
+test("a model that takes over in a follow-up hears the whole conversation", async () => {
+  const dir = testFolder();
+  const previous = { third: "second", second: "first" };
+  for (const id of ["first", "second", "third"]) writeFileSync(join(dir, id), `${id} prompt`);
+  const context = {
+    layout: { invocationFile: (id) => join(dir, id) },
+    store: {
+      invocations: { get: (id) => ({ previousId: previous[id] }) },
+      runs: { get: () => ({ job, failure: { kind: "max_turns" } }) },
+      runsOf: (id) => [{ session: { resume: id !== "first" } }],
+    },
+  };
+  expect(await promptOf(context, { invocation: "third", session: { resume: true } })).toBe("third prompt");
+  expect(await promptOf(context, { invocation: "third", cause: "c", session: { resume: false } })).toMatch(
+    /^first prompt.*second prompt.*third prompt.*max_turns/s,
+  );
+});
+
+test("no more rounds are allowed than a result has room for", () => {
+  const ask = (result_chars, repair) => () =>
+    checkStrategy({ limits: { result_chars } }, { ...STRATEGY, repair }, job, "");
+  expect(ask(8000, 5)).toThrow("allow 6 rounds together, and the limit is 5");
+  expect(ask(45_000, 32)).toThrow("the limit is 32");
 });

@@ -6,6 +6,7 @@ import { type OutputPage, UNTRUSTED_NOTICE } from "../../contract/results.js";
 import { readSlice, type Slice } from "../results/file-slices.js";
 import { jsonLength } from "../results/fit.js";
 import { type View, viewOf } from "../results/view.js";
+import { lastCollected } from "../rounds/attempts.js";
 import type { Call } from "./call.js";
 import { selectInvocation } from "./select.js";
 
@@ -23,6 +24,8 @@ function pathOf({ layout }: Call, { attempts, attempt, lead }: View, { artifact,
       const check = named ? named.check : attempt.findLast((round) => round.check)?.check;
       return check ? layout.runFile(check.id, "stdout") : devNull;
     }
+    case "diff":
+      return layout.runFile((named?.run ?? lastCollected(attempt)).id, "diff");
     case "final_answer":
       return layout.runFile(run.id, eventReaderOf(run.job.agent) ? "answer" : "stdout");
     default:

@@ -1,6 +1,6 @@
 import type { Result } from "../../contract/results.js";
 import type { ServerContext } from "../context.js";
-import { checkOfWork } from "../rounds/attempts.js";
+import { checkOfWork, lastCollected } from "../rounds/attempts.js";
 import type { Invocation } from "../store/records.js";
 import { readSlice } from "./file-slices.js";
 import { jsonLength } from "./fit.js";
@@ -22,17 +22,18 @@ export function resultOf(context: ServerContext, invocation: Invocation, extra: 
     attempt.flatMap((round) => round.run.collected?.left_out ?? []).map((file) => [file.path, file]),
   );
   const report = readSlice(layout.runFile(run.id, run.answerFile ?? "answer"), { tail: maxChars });
-  const diff = readSlice(layout.runFile(run.id, "diff"), { offset: 0, maxBytes: maxChars });
+  const { id: collectedRun, collected } = lastCollected(attempt);
+  const diff = readSlice(layout.runFile(collectedRun, "diff"), { offset: 0, maxBytes: maxChars });
   const parts = {
     report: report.text,
     structured: run.structured && report.start === 0 && report.text ? JSON.parse(report.text) : undefined,
     detail: (invocation.causeRun && store.runs.get(invocation.causeRun).detail) || "",
     checkOutput: failedCheck ? readSlice(layout.runFile(failedCheck.id, "stdout"), { tail: maxChars }).text : "",
-    flagged: run.collected?.flags.flatMap(({ code, paths }) => paths.map((path) => ({ path, flag: code }))) ?? [],
-    diffStat: run.collected?.diff_stat ?? "",
+    flagged: collected?.flags.flatMap(({ code, paths }) => paths.map((path) => ({ path, flag: code }))) ?? [],
+    diffStat: collected?.diff_stat ?? "",
     diff: diff.text,
     leftOut: [...leftOut.values()],
-    cut: report.start > 0 || diff.end < diff.size || (run.collected?.truncated ?? false),
+    cut: report.start > 0 || diff.end < diff.size || (collected?.truncated ?? false),
   };
   return { ...summary, untrusted: fitUntrusted(parts, maxChars - jsonLength(summary)) };
 }

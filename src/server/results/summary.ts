@@ -2,7 +2,7 @@ import { findUser } from "../../contract/config/lookup.js";
 import type { Result } from "../../contract/results.js";
 import { addUsage, NO_USAGE } from "../../contract/usage.js";
 import type { ServerContext } from "../context.js";
-import { checkOfWork, runsIn } from "../rounds/attempts.js";
+import { checkOfWork, lastCollected, runsIn } from "../rounds/attempts.js";
 import type { AgentJob, Invocation, Run } from "../store/records.js";
 import { modifiedAt } from "./file-slices.js";
 import { reviewFlags, summariseRounds, verdictOf } from "./review.js";
@@ -78,9 +78,9 @@ export function summarise(
     base: invocation.base,
     branch: onBranch?.branch,
     commit: onBranch?.commit,
-    changes: run.collected?.changes,
+    changes: lastCollected(attempt).collected?.changes,
     checks: checksOf(invocation, checkOfWork(attempt)),
-    review_flags: reviewFlags(invocation, run),
+    review_flags: reviewFlags(invocation, lastCollected(attempt)),
     merges_cleanly: invocation.mergesCleanly,
     workspace: invocation.workspace,
     usage: runs.map(({ usage }) => usage).reduce(addUsage, NO_USAGE),

@@ -35,6 +35,11 @@ export function workOf(attempt: Attempt): Round {
   return attempt.findLast(({ run }) => run.judged) ?? lastRound(attempt);
 }
 
+/** The run whose diff and flags describe an attempt's commit: an earlier one, if the last could not be collected. */
+export function lastCollected(attempt: Attempt): AgentRun {
+  return (attempt.findLast(({ run }) => run.collected) ?? workOf(attempt)).run;
+}
+
 /** The commit that holds a run's files. */
 export function headOf(run: Run): string {
   return run.collected?.commit ?? run.parent;

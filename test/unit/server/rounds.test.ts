@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { checkStrategy } from "../../../src/server/api/strategy.js";
 import { Board } from "../../../src/server/lifecycle/board.js";
+import { resultOf } from "../../../src/server/results/result.js";
 import { verdictOf } from "../../../src/server/results/review.js";
 import { attemptsOf } from "../../../src/server/rounds/attempts.js";
 import { recordBaseResult } from "../../../src/server/rounds/base-check.js";
@@ -181,4 +182,22 @@ test("no more rounds are allowed than a result has room for", () => {
     checkStrategy({ limits: { result_chars } }, { ...STRATEGY, repair }, job, "");
   expect(ask(8000, 5)).toThrow("allow 6 rounds together, and the limit is 5");
   expect(ask(45_000, 32)).toThrow("the limit is 32");
+});
+
+test("when a repair cannot be collected, the result describes the commit of the round before", () => {
+  const dir = testFolder();
+  const [first, check, repair] = play({ repair: 1 }, "edit checks_failed repository").runs;
+  first.collected = { ...first.collected, changes: { files: 1 }, flags: [{ code: "flag", paths: ["a.test.js"] }] };
+  const runs = [first, check, { ...repair, collected: undefined }];
+  writeFileSync(join(dir, `${first.id}-diff`), "the first diff");
+  const context = {
+    config: { limits: { result_chars: 45_000 } },
+    layout: { runFile: (run, name) => join(dir, `${run}-${name}`) },
+    store: { runsOf: () => runs },
+  };
+  expect(resultOf(context, { state: "failed", job, calledAt: 1, repository: {} })).toMatchObject({
+    changes: { files: 1 },
+    review_flags: [{ code: "flag" }],
+    untrusted: { diff: "the first diff", flagged: [{ path: "a.test.js" }] },
+  });
 });

@@ -41,8 +41,10 @@ test("pnpm and both Yarns install through the proxy", async () => {
     ".agentbox.yaml": "setup: (cd a; pnpm install) && (cd b; yarn) && (cd c; touch yarn.lock; yarn --no-immutable)\n",
     ...Object.fromEntries(["a", "b", "c"].map((dir) => [`${dir}/package.json`, manifest])),
     "c/.yarnrc.yml": "nodeLinker: node-modules\n",
+    "pinned/package.json": '{"packageManager":"pnpm@9.1.0"}',
   });
-  const result = await check(repo, `for d in a b c; do (cd $d; node -p 'require("tiny-sum")(1, 2)'); done`);
+  const each = `for d in a b c; do (cd $d; node -p 'require("tiny-sum")(1, 2)'); done`;
+  const result = await check(repo, `${each}; cd pinned; timeout 30 pnpm exec true`);
   expect(result, JSON.stringify(result)).toMatchObject({ passed: true, untrusted: { output_tail: "3\n3\n3\n" } });
 });
 

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import type { Manifests } from "../../contract/environment-api.js";
 import type { Git } from "../git/git.js";
+import { GITLINK_MODE } from "../git/objects.js";
 import { readFiles } from "./read-files.js";
 
 const PROJECT_FILE = ".agentbox.yaml";
@@ -22,11 +23,19 @@ export function isManifest(path: string): boolean {
   return MANIFEST.test(path);
 }
 
+/** The lists that a requirements file names with `-r` or `-c`. */
+function includedBy(file: Manifests["texts"][string] | undefined): Set<string> {
+  const text = file && "text" in file ? file.text : "";
+  const lines = text.matchAll(/^[ \t]*(?:-[rc]|--(?:requirement|constraint))[ \t=]*(?:\.\/)?(\S+)/gm);
+  return new Set([...lines].map(([, path = ""]) => path));
+}
+
 async function survey(git: Git, commit: string): Promise<Manifests> {
   const records = await git.records(["ls-tree", "-r", "--full-tree", "-z", commit]);
   const files = records.map((record) => {
     const tab = record.indexOf("\t");
-    return { id: record.slice(record.lastIndexOf(" ", tab) + 1, tab), path: record.slice(tab + 1) };
+    const id = record.slice(record.lastIndexOf(" ", tab) + 1, tab);
+    return { id, path: record.slice(tab + 1), isSubmodule: record.startsWith(GITLINK_MODE) };
   });
   const manifests = files.filter(({ path }) => isManifest(path));
   const present = files.map(({ path }) => path).filter((path) => READ.includes(path));
@@ -35,9 +44,14 @@ async function survey(git: Git, commit: string): Promise<Manifests> {
   const words = projectFile && "text" in projectFile ? (projectFile.text.match(/[\w./-]+/g) ?? []) : [];
   const wanted = new Set(words.map((word) => word.replace(/^\.\//, "")));
   const mentioned = files.filter(({ path }) => wanted.has(path)).slice(0, MAX_LISTED);
+  const included = includedBy(texts["requirements.txt"]);
+  // A submodule may hold manifests of its own.
+  const others = files.filter(({ path, isSubmodule }) => isSubmodule || included.has(path));
   return {
     commit,
-    digest: createHash("sha256").update(JSON.stringify(manifests)).digest("hex"),
+    digest: createHash("sha256")
+      .update(JSON.stringify([manifests, others]))
+      .digest("hex"),
     top: manifests.flatMap(({ path }) => (path.includes("/") ? [] : path)).slice(0, MAX_LISTED),
     texts,
     mentioned: Object.fromEntries(mentioned.map(({ path, id }) => [path, id])),

@@ -51,8 +51,15 @@ const BASE_ENV = {
 
 function venvEnv({ venv, imageEnv }: SandboxInput): Record<string, string> {
   if (!venv) return {};
-  // `uv run` would otherwise begin with a sync, which needs the network.
-  return { VIRTUAL_ENV: venv, PATH: `${venv}/bin:${imageEnv?.PATH ?? SYSTEM_PATH}`, UV_NO_SYNC: "1" };
+  // `uv run` would otherwise look for the pinned Python and begin with a sync, which need the network.
+  const uv = { UV_NO_SYNC: "1", UV_PYTHON: venv };
+  return { VIRTUAL_ENV: venv, PATH: `${venv}/bin:${imageEnv?.PATH ?? SYSTEM_PATH}`, ...uv };
+}
+
+/** pnpm would fetch the version that `packageManager` pins, and Yarn would look for a Plug'n'Play install. */
+function nodeModulesEnv({ mounts }: SandboxInput): Record<string, string> {
+  if (!mounts.some(({ overlay, target }) => overlay && target.endsWith("/node_modules"))) return {};
+  return { npm_config_manage_package_manager_versions: "false", YARN_NODE_LINKER: "node-modules" };
 }
 
 /** A login shell, which some agents run commands in, resets PATH before it reads this. */
@@ -88,7 +95,15 @@ export function sandboxPlan({ data_dir, sandbox, limits }: Config, input: Sandbo
       },
       image: input.image,
       argv: underInit(init, program.argv),
-      env: { ...BASE_ENV, ...input.imageEnv, ...venvEnv(input), ...input.env, ...program.env, AGENTBOX_RUN: input.run },
+      env: {
+        ...BASE_ENV,
+        ...nodeModulesEnv(input),
+        ...input.imageEnv,
+        ...venvEnv(input),
+        ...input.env,
+        ...program.env,
+        AGENTBOX_RUN: input.run,
+      },
       workingDir: SANDBOX.workspace,
       uid: SANDBOX_UID,
       gid: SANDBOX_UID,

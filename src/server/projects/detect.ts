@@ -3,6 +3,8 @@ import type { Manifests } from "../../contract/environment-api.js";
 const NODE_FIELDS = ["dependencies", "devDependencies", "optionalDependencies", "peerDependencies", "workspaces"];
 const REQUIREMENTS = /^((dev|tests?)[-_]requirements|requirements([-_](dev|tests?|testing))?)\.txt$/;
 const PIP = ".venv/bin/python -m pip install";
+/** `uv init` pins whichever Python it found, which the image seldom has. `requires-python` still holds. */
+const UV_ANY_PYTHON = "{ uv python find || export UV_PYTHON=python3; }";
 
 function textOf({ texts }: Manifests, path: string): string | undefined {
   const file = texts[path];
@@ -36,7 +38,8 @@ function nodeSetup(manifests: Manifests): string[] {
     (has("pnpm-workspace.yaml") ? "pnpm" : "npm");
   if (manager === "pnpm") return [`pnpm install --${locked.pnpm ? "" : "no-"}frozen-lockfile`];
   if (manager === "npm") return [locked.npm ? "npm ci" : "npm install"];
-  if (has(".yarnrc.yml")) return ["YARN_NODE_LINKER=node-modules yarn install"];
+  const isModern = has(".yarnrc.yml") || /^yarn@(?![01]\.)\d/.test(String(fields?.packageManager));
+  if (isModern) return ["YARN_NODE_LINKER=node-modules yarn install"];
   return [`yarn install --non-interactive${locked.yarn ? " --frozen-lockfile" : ""}`];
 }
 
@@ -45,8 +48,9 @@ function pythonSetup(manifests: Manifests): string[] {
   const pyproject = textOf(manifests, "pyproject.toml") ?? "";
   if (top.includes("uv.lock") || /^\[(tool\.uv\.workspace|dependency-groups)\]/m.test(pyproject)) {
     const sync = `uv sync --all-packages${top.includes("uv.lock") ? " --frozen" : ""}`;
+    const choosePython = top.includes(".python-version") ? [UV_ANY_PYTHON] : [];
     // Tests often need an extra, but extras may be declared to exclude each other.
-    return [/^conflicts\s*=/m.test(pyproject) ? sync : `${sync} --all-extras`];
+    return [...choosePython, /^conflicts\s*=/m.test(pyproject) ? sync : `${sync} --all-extras`];
   }
   const isEmpty = (name: string): boolean => !/^\s*[^\s#]/m.test(textOf(manifests, name) ?? "unread");
   const lists = top.filter((name) => REQUIREMENTS.test(name) && !isEmpty(name));

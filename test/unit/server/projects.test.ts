@@ -29,6 +29,14 @@ test.each([
   [{ "package.json": "{}", "pnpm-workspace.yaml": "", "pnpm-lock.yaml": "" }, "pnpm install --frozen-lockfile"],
   [{ ...NODE, "yarn.lock": "" }, "yarn install --non-interactive --frozen-lockfile"],
   [{ "package.json": '{"packageManager":"npm@9","workspaces":["p"]}', "yarn.lock": "" }, "npm install"],
+  [
+    { "package.json": '{"packageManager":"yarn@4.5.0","workspaces":["p"]}' },
+    "YARN_NODE_LINKER=node-modules yarn install",
+  ],
+  [
+    { "uv.lock": "", ".python-version": "3.9" },
+    "{ uv python find || export UV_PYTHON=python3; } && uv sync --all-packages --frozen --all-extras",
+  ],
   [{ "pyproject.toml": "", "uv.lock": "" }, "uv sync --all-packages --frozen --all-extras"],
   [{ "pyproject.toml": '[project]\ndependencies = [\n  "a",\n]' }, `python3 -m venv .venv && ${EDITABLE}`],
   [

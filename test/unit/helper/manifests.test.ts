@@ -1,0 +1,18 @@
+import { expect, test } from "vitest";
+import { pipeline } from "../../support/pipeline.js";
+import { commitFiles, git } from "../../support/repos.js";
+
+test("an included requirements list and a submodule's commit count as manifests, and other files do not", async () => {
+  const { repo, resolve } = pipeline();
+  const path = repo({ "requirements.txt": "-r ./deps/base.in\n", "deps/base.in": "a\n" });
+  const digests = new Set();
+  const count = async () => digests.add((await resolve(path)).manifests.head.digest).size;
+  expect(await count()).toBe(1);
+  commitFiles(path, { "notes.txt": "n" });
+  expect(await count()).toBe(1);
+  commitFiles(path, { "deps/base.in": "b\n" });
+  expect(await count()).toBe(2);
+  git(path, "update-index", "--add", "--cacheinfo", `160000,${git(path, "rev-parse", "HEAD")},lib`);
+  git(path, "commit", "-qm", "Add a submodule");
+  expect(await count()).toBe(3);
+});

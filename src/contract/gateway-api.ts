@@ -62,6 +62,11 @@ export const gatewayApi = {
     }),
     response: done,
   },
+  /** The part of `check_model` that looks at the daily caps, which needs no model to be loaded. */
+  check_daily_caps: {
+    request: modelRef.extend({ user: userNameSchema, prompt_tokens: z.int().nonnegative() }),
+    response: done,
+  },
   /** What a `check_model` that is under way is doing, such as a pull's progress. */
   model_progress: { request: modelRef, response: z.object({ message: z.string().optional() }) },
   /** Sends one small request, outside any budget. A local model must be loaded first. */

@@ -27,6 +27,10 @@ export async function createGateway(context: ServiceContext): Promise<Service> {
       if (user) days.check(user, model, prompt_tokens);
       return done(bridge.backend(model).check());
     },
+    check_daily_caps: ({ model, user, prompt_tokens }) => {
+      days.check(user, model, prompt_tokens);
+      return Promise.resolve({});
+    },
     probe_model: ({ model }) => probeModel(bridge, model),
     ...ollamaHandlers(context.config, bridge),
     open_proxy: ({ run }) => {

@@ -1,10 +1,11 @@
 import { randomBytes } from "node:crypto";
 import { builtInAgent, findAgent } from "../../agents/index.js";
+import { isLocal } from "../../contract/config/models.js";
 import type { FailureKind } from "../../contract/errors.js";
 import { ensureDir, writeFileDurably } from "../../shared/files.js";
 import { BackendFailure } from "../backends/io.js";
 import { promptOf } from "../rounds/prompt.js";
-import { claimOf } from "../scheduler/pools.js";
+import { claimOf, modelOf } from "../scheduler/pools.js";
 import type { Run, RunPhase } from "../store/records.js";
 import { addWarnings, conversationRef, type Drive, enterPhase, failureOf, persist } from "./drive.js";
 import { requireMayLeave } from "./local-only.js";
@@ -46,9 +47,22 @@ async function copyBase(drive: Drive): Promise<void> {
   drive.store.invocations.update(drive.id, { copied: true });
 }
 
+function purposeOf(drive: Drive, agent: string): { user: string; prompt_tokens: number } {
+  return { user: conversationRef(drive).user, prompt_tokens: builtInAgent(agent) ? FIRST_PROMPT_TOKENS : 0 };
+}
+
+/** A task that a daily cap refuses must not cost a swap and a load first. */
+async function checkCapsBeforeLoad(drive: Drive, { job }: Run): Promise<void> {
+  if (job.type !== "agent") return;
+  const model = modelOf(drive.config, job.model);
+  if (!model || !isLocal(model)) return;
+  await drive.gateway("check_daily_caps", { model: job.model, ...purposeOf(drive, job.agent) }, drive.halt);
+}
+
 export function queue(drive: Drive, run: Run): Promise<Run> {
   const next = run.job.type === "agent" ? "backend" : "prepare";
   return attempt(drive, run, { next, failsAs: "repository" }, async () => {
+    await checkCapsBeforeLoad(drive, run);
     // Before the line, so that no slot and no GPU is held through an install.
     if (run.job.project?.setup) await readyEnvironment(drive, run);
     // In line from the start, so that the order of calls decides and not the size of their repositories.
@@ -65,10 +79,8 @@ export function readyBackend(drive: Drive, run: Run): Promise<Run> {
     // Again, since the config may have changed while the task waited.
     const conversation = drive.store.conversations.get(conversationRef(drive).handle);
     await requireMayLeave(drive, conversation, run.job, [run.job.model]);
-    const prompt_tokens = builtInAgent(run.job.agent) ? FIRST_PROMPT_TOKENS : 0;
     const tell = (reason?: string): void => drive.board.setWaitReason(drive.id, reason);
-    const purpose = { user: conversationRef(drive).user, prompt_tokens };
-    await drive.backends.ready(claimOf(run), drive.halt, tell, purpose).finally(tell);
+    await drive.backends.ready(claimOf(run), drive.halt, tell, purposeOf(drive, run.job.agent)).finally(tell);
   });
 }
 

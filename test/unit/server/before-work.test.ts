@@ -1,0 +1,24 @@
+import { expect, test, vi } from "vitest";
+import { AgentboxError } from "../../../src/contract/errors.js";
+import { layoutOf } from "../../../src/contract/layout.js";
+import { queue } from "../../../src/server/lifecycle/before-work.js";
+import { testFolder } from "../../support/api-double.js";
+import { gpuHost, vllm } from "../../support/gpu-host.js";
+
+test("a task over its daily cap is refused before it stands in line for a GPU", async () => {
+  const { config } = gpuHost({ data_dir: testFolder(), limits: { free_space: "1MiB" }, models: { a: vllm() } });
+  const { signal } = new AbortController();
+  const drive = {
+    config,
+    layout: layoutOf(config.data_dir),
+    halt: signal,
+    shutdown: signal,
+    board: { changed() {}, setWaitReason() {} },
+    store: { invocations: { get: () => ({ user: "owner", copied: true }) }, runs: { update: (_, change) => change } },
+    scheduler: { acquire: vi.fn() },
+    gateway: () => Promise.reject(new AgentboxError("daily_cap", "The cap is used up.")),
+  };
+  const ended = await queue(drive, { id: "run", job: { type: "agent", agent: "claude", model: "a" } });
+  expect(ended).toMatchObject({ phase: "done", failure: { kind: "daily_cap" } });
+  expect(drive.scheduler.acquire).not.toHaveBeenCalled();
+});

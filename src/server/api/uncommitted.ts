@@ -1,4 +1,5 @@
 import type { Warning } from "../../contract/results.js";
+import { whileCapturing } from "../lifecycle/captures.js";
 import { requireRoom } from "../lifecycle/room.js";
 import type { Conversation } from "../store/records.js";
 import type { Call } from "./call.js";
@@ -16,13 +17,10 @@ export async function withUncommitted<T>(
 ): Promise<T> {
   const ref = { user: call.user, handle };
   requireRoom(call);
-  try {
+  return whileCapturing(call, ref, async () => {
     const head = { commit: trusted, branch: headBranch };
     await call.launcher("snapshot", { ...ref, repository, commit: trusted, head });
     const { commit, warnings } = await call.launcher("capture_uncommitted", { ...ref, repository, parent: trusted });
     return accept(commit, warnings);
-  } catch (error) {
-    await call.launcher("forget_conversation", ref).catch(() => {});
-    throw error;
-  }
+  });
 }

@@ -2,6 +2,7 @@ import { readdirSync, rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../contract/errors.js";
 import type { ServerContext } from "../context.js";
+import { sweepCaptures } from "./captures.js";
 import { isAway } from "./drive.js";
 import { releaseSetup } from "./setup.js";
 
@@ -43,12 +44,14 @@ async function sweepSockets(context: ServerContext, signal: AbortSignal): Promis
 }
 
 /**
- * Removes sandboxes, sockets and journals that no stored run owns, until `signal` fires. They come from a call that
+ * Removes sandboxes, sockets, journals and captures that no stored run owns, until `signal` fires. They come from a call that
  * outlived its caller, or from a database that was restored. Workspaces stay, since one may be the only copy of work.
  */
 export async function keepSweeping(context: ServerContext, signal: AbortSignal): Promise<void> {
   for (let pauseMs = 0; await sleep(pauseMs, true, { signal }).catch(() => false); ) {
-    const outcomes = await Promise.allSettled([sweepContainers(context, signal), sweepSockets(context, signal)]);
+    const outcomes = await Promise.allSettled(
+      [sweepContainers, sweepSockets, sweepCaptures].map((sweep) => sweep(context, signal)),
+    );
     const errors = outcomes.flatMap((outcome) => (outcome.status === "rejected" ? [outcome.reason] : []));
     pauseMs = errors.some(isAway) ? RETRY_MS : INTERVAL_MS;
     for (const error of errors) {

@@ -1,0 +1,22 @@
+import { expect, test } from "vitest";
+import { layoutOf } from "../../../src/contract/layout.js";
+import { sweepCaptures, whileCapturing } from "../../../src/server/lifecycle/captures.js";
+import { testFolder } from "../../support/api-double.js";
+
+test("a capture that was never accepted is swept once, and one under way or accepted is not", async () => {
+  const [stored, forgotten] = [new Map(), []];
+  const context = {
+    layout: layoutOf(testFolder()),
+    store: { conversations: { find: (handle) => stored.get(handle) } },
+    launcher: async (_, ref) => forgotten.push(ref),
+  };
+  const away = { ...context, launcher: () => Promise.reject(new Error("away")) };
+  const refuse = () => Promise.reject(new Error("refused"));
+  await expect(whileCapturing(away, { user: "u", handle: "lost" }, refuse)).rejects.toThrow("refused");
+  await whileCapturing(context, { user: "u", handle: "kept" }, async () => {
+    await sweepCaptures(context, undefined);
+    stored.set("kept", {});
+  });
+  await sweepCaptures(context, undefined);
+  expect(forgotten).toEqual([{ user: "u", handle: "lost" }]);
+});

@@ -6,8 +6,8 @@ import { proposeSetup, setupText } from "../../../src/cli/init/setup-proposal.js
 import { loadConfig } from "../../../src/contract/config/load.js";
 import { setupSchema } from "../../../src/contract/config/setup.js";
 import { testFolder } from "../../support/api-double.js";
+import { runInit } from "../../support/init-cli.js";
 import { writeFiles } from "../../support/repos.js";
-import { runCli } from "../../support/spawn-cli.js";
 
 test("init proposes the user's registries, and neither a repository's nor any login", async () => {
   const HOME = testFolder();
@@ -22,7 +22,7 @@ test("init proposes the user's registries, and neither a repository's nor any lo
   writeFiles(cwd, { ".npmrc": "registry=https://repository.example/", "package.json": "{}" });
   mkdirSync(join(cwd, ".git"));
   const env = { HOME, UV_DEFAULT_INDEX: "https://me:made-up-secret@python.example/simple" };
-  const { stdout } = await runCli(["init"], { cwd, env });
+  const { stdout } = await runInit([], { cwd, env });
   const { setup, file } = loadConfig(undefined, { HOME });
   expect(setup).toMatchObject({
     allow_hosts: expect.arrayContaining(["npm.example:8443", "team.example"]),

@@ -5,7 +5,7 @@ import { describeHost } from "../../../src/cli/init/host.js";
 import { configText } from "../../../src/cli/init/templates.js";
 import { loadConfig, parseConfig } from "../../../src/contract/config/load.js";
 import { testFolder } from "../../support/api-double.js";
-import { runCli } from "../../support/spawn-cli.js";
+import { CALLER, runInit } from "../../support/init-cli.js";
 
 const ME = { uid: 1000, gid: 1000 };
 
@@ -13,7 +13,7 @@ test("with a key, the config has a real default model and not the key", async ()
   const HOME = testFolder();
   const cwd = join(HOME, "my code: #1", "app");
   mkdirSync(join(cwd, ".git"), { recursive: true });
-  const { code, stdout } = await runCli(["init"], { cwd, env: { HOME, ANTHROPIC_API_KEY: "made-up-key" } });
+  const { code, stdout } = await runInit([], { cwd, env: { HOME, ANTHROPIC_API_KEY: "made-up-key" } });
   expect(code).toBe(0);
   expect(stdout).toContain("agentbox up --detach");
   const config = loadConfig(undefined, { HOME });
@@ -21,7 +21,7 @@ test("with a key, the config has a real default model and not the key", async ()
     file: join(HOME, ".config/agentbox/agentbox.yaml"),
     data_dir: join(HOME, ".local/share/agentbox"),
     repos_root: [join(HOME, "my code: #1")],
-    owner: { uid: process.getuid(), gid: process.getgid() },
+    owner: CALLER,
     default_model: "sonnet",
     models: { sonnet: { model_name: "claude-sonnet-4-6", api_key_env: "ANTHROPIC_API_KEY" } },
   });
@@ -44,7 +44,7 @@ test("a config is replaced only with --force", async () => {
   const HOME = testFolder();
   const file = join(HOME, "mine.yaml");
   writeFileSync(file, "mine");
-  const init = (...args) => runCli(["init", "--config", file, ...args], { cwd: HOME, env: { HOME } });
+  const init = (...args) => runInit(["--config", file, ...args], { cwd: HOME, env: { HOME } });
   expect(await init()).toMatchObject({ code: 65, stderr: expect.stringContaining("--force") });
   expect(readFileSync(file, "utf8")).toBe("mine");
   expect((await init("--force")).stdout).toContain(`agentbox up --detach --config ${file}`);
@@ -53,7 +53,7 @@ test("a config is replaced only with --force", async () => {
 
 test("a config that could not work is not written", async () => {
   const HOME = testFolder();
-  const { code, stderr } = await runCli(["init"], { cwd: HOME, env: { HOME, AGENTBOX_DATA: `/${"d".repeat(100)}` } });
+  const { code, stderr } = await runInit([], { cwd: HOME, env: { HOME, AGENTBOX_DATA: `/${"d".repeat(100)}` } });
   expect([code, existsSync(join(HOME, ".config"))]).toEqual([65, false]);
   expect(stderr).toMatch(/^No config was written, because data_dir .* too long/);
 });

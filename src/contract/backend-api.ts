@@ -33,6 +33,8 @@ export const backendApi = {
   start_backend: { request: z.strictObject({ model: entryName, gpus: devicesSchema }), response: done },
   /** Ends a pull too, and answers once the container is gone. The model need not be in the config any more. */
   stop_backend: { request: z.strictObject({ model: entryName }), response: done },
+  /** The end of a container's log, as `log_tail` has it. Empty if there is no container. */
+  read_backend_log: { request: z.strictObject({ model: entryName }), response: z.object({ log_tail: z.string() }) },
   /** An exited container stays listed until it is stopped or started again. */
   list_backends: { request: z.strictObject({}), response: z.object({ backends: z.array(backendStatusSchema) }) },
   /** From `nvidia-smi`. Empty where that is missing or fails. */

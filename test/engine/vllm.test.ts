@@ -85,6 +85,7 @@ test("a model that is loading runs but is not ready, and a new launcher adopts i
   await start("slow", [1, 3]);
   finishLoading(launcher.layout.dataDir, "slow");
   await ready("slow");
+  expect((await launcher.call("read_backend_log", { model: "slow" })).log_tail).toContain("Starting to load");
   expect(loadsOf(launcher.layout.dataDir).filter((name) => name === "slow")).toHaveLength(1);
 });
 

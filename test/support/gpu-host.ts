@@ -71,6 +71,7 @@ export function gpuHost({ nextLife = () => ({}), ...file }) {
         ...(hasExited(container) ? { state: "exited", exit_code: 1, log_tail: "CUDA error" } : { state: "running" }),
       })),
     }),
+    read_backend_log: () => ({ log_tail: "Downloading weights" }),
     read_gpus: () => ({
       gpus: [0, 1].map((index) => ({
         index,

@@ -53,6 +53,9 @@ export class Backends {
   readonly handlers: Handlers<BackendApi> = {
     start_backend: ({ model, gpus }) => this.#start(model, gpus).then(() => ({})),
     stop_backend: ({ model }) => this.#stop(model).then(() => ({})),
+    read_backend_log: async ({ model }) => ({
+      log_tail: await this.#docker.logTail(backendName(this.#context.layout, model)),
+    }),
     list_backends: async () => ({ backends: await this.#list() }),
     read_gpus: async () => ({ gpus: await readGpus(this.#context.log) }),
   };

@@ -101,12 +101,13 @@ export class VllmLife {
     }
   }
 
-  #giveUp(loadTimeoutMs: number): void {
+  async #giveUp(loadTimeoutMs: number): Promise<void> {
     const { id } = this.#engine;
     const sentence = this.up
       ? `The vLLM server of ${id} stopped answering; the next task starts it again.`
       : `Model ${id} was not ready within ${formatDuration(loadTimeoutMs)}; raise its load_timeout, or check its args.`;
-    this.#fail(new BackendFailure(sentence));
+    const log = await this.#io.launcher("read_backend_log", { model: id }, briefly()).catch(() => undefined);
+    this.#fail(new BackendFailure(sentence, log?.log_tail || undefined));
   }
 
   #death(status: BackendStatus | undefined): BackendFailure {

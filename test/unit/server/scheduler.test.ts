@@ -125,6 +125,7 @@ test("load_timeout fails a load, but not for time in which the gateway was away"
   host.away = false;
   await host.finish(5 * MINUTE);
   expect(task.failure.message).toContain("not ready within 1m");
+  expect(task.failure.detail).toBe("Downloading weights");
   expect(Math.round(task.endedAt / MINUTE)).toBe(3);
 });
 

@@ -143,6 +143,19 @@ describe("attributes", () => {
 });
 
 describe("submodules", () => {
+  test("a repository put in one's folder, at the recorded commit, runs nothing", async () => {
+    const { dir, repo, begin } = pipeline();
+    const origin = repo();
+    const task = await begin(withSubmodule(origin));
+    const sub = join(task.workspace, "libs/sub");
+    rmSync(sub, { recursive: true });
+    git(dir, "clone", "-q", origin, sub);
+    git(sub, "config", "core.fsmonitor", `touch ${dir}/ran; false`);
+    writeFiles(task.workspace, { "top.txt": "edited\n" });
+    expect((await task.finish()).changed).toEqual(["M top.txt"]);
+    expect(existsSync(join(dir, "ran"))).toBe(false);
+  });
+
   const written = [{ path: "libs/sub", reason: "in_submodule" }];
   test.each([
     ["untouched", () => {}, []],

@@ -2,7 +2,6 @@ import { eventReaderOf } from "../../agents/index.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { ContinueRequest } from "../../contract/requests.js";
 import { requireMayLeave } from "../lifecycle/local-only.js";
-import { LOCKFILE_CHANGED, SETUP_SKIPPED } from "../projects/project.js";
 import { viewOf } from "../results/view.js";
 import { headOf } from "../rounds/attempts.js";
 import { sessionAfter } from "../rounds/new-runs.js";
@@ -10,7 +9,7 @@ import { wholeTask } from "../rounds/prompt.js";
 import { checkSchema } from "../schemas/validator.js";
 import type { AgentJob, Idempotency, Invocation, Strategy } from "../store/records.js";
 import type { Call } from "./call.js";
-import { gapsAfter, startingPoint } from "./follow-up.js";
+import { gapsAfter, standingWarnings, startingPoint } from "./follow-up.js";
 import { checkPromptSize, followUpJob, subjectOf } from "./jobs.js";
 import { selectInvocation } from "./select.js";
 import { admit } from "./start.js";
@@ -54,13 +53,11 @@ async function follow(call: Call, request: ContinueRequest, idempotency?: Idempo
   const session = sessionAfter(run);
   const forgot = !session && eventReaderOf(job.agent) !== undefined;
   const earlier = forgot ? `${wholeTask(call, previous.id)}\n\nFollow-up:\n\n` : "";
-  // It has the same dependencies as before, so what was said of them still holds.
-  const standing = previous.warnings.filter(({ code }) => [LOCKFILE_CHANGED.code, SETUP_SKIPPED.code].includes(code));
   const draft = {
     ...start,
     warnings: [
       ...start.warnings,
-      ...standing,
+      ...standingWarnings(previous, run),
       ...gapsAfter(previous, run, start.base),
       ...(forgot ? [NEW_SESSION] : []),
     ],

@@ -1,4 +1,5 @@
 import type { Warning } from "../../contract/results.js";
+import { LOCKFILE_CHANGED, SETUP_SKIPPED } from "../projects/project.js";
 import { sessionAfter } from "../rounds/new-runs.js";
 import type { Conversation, Invocation, Run } from "../store/records.js";
 
@@ -46,4 +47,16 @@ export function gapsAfter(previous: Invocation, run: Run, base: string): Warning
     gaps.push({ code: "earlier_prompt_missing", message });
   }
   return gaps;
+}
+
+const EARLIER_FLAGS = "earlier_review_flags";
+
+/** What was said of the branch and still holds. A follow-up's own flags cover only what it changes. */
+export function standingWarnings(previous: Invocation, { collected }: Run): Warning[] {
+  const lasting = [LOCKFILE_CHANGED.code, SETUP_SKIPPED.code, EARLIER_FLAGS];
+  const standing = previous.warnings.filter(({ code }) => lasting.includes(code));
+  const flags = collected?.flags.map(({ code }) => code).filter((code) => code !== "protected_restored") ?? [];
+  const message = `Earlier work on this branch was flagged (${flags.join(", ")}); review the whole branch.`;
+  const isNew = flags.length > 0 && !standing.some((warning) => warning.message === message);
+  return isNew ? [...standing, { code: EARLIER_FLAGS, message }] : standing;
 }

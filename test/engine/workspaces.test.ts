@@ -17,7 +17,8 @@ const isRoot = process.getuid() === 0;
 const owner = isRoot ? { uid: 4321, gid: 4322 } : { uid: process.getuid(), gid: process.getgid() };
 
 const dir = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "agentbox-ws-")));
-const [root, rootLink, dataDir] = ["repos", "repos-link", "data"].map((name) => join(dir, name));
+// Helpers mount the root, and Docker's short mount syntax could not take its name.
+const [root, rootLink, dataDir] = ["re:po,s", "repos-link", "data"].map((name) => join(dir, name));
 for (const folder of [root, dataDir]) fs.mkdirSync(folder);
 for (const folder of [dir, root, dataDir]) fs.chmodSync(folder, 0o711);
 fs.symlinkSync(root, rootLink);
@@ -173,7 +174,8 @@ test("a reftable repository, which an older git cannot make, gets its branch too
   const repo = join(root, "reftable");
   fs.mkdirSync(repo);
   if (isRoot) chownTree(repo, owner.uid, owner.gid);
-  const asOwner = (script) => inContainer(owner.uid, [{ source: repo, target: "/workspace", writable: true }], script);
+  const asOwner = (script) =>
+    inContainer(owner.uid, [{ source: join(rootLink, "reftable"), target: "/workspace", writable: true }], script);
   asOwner("git init -qb main --ref-format=reftable; git -c user.name=T -c user.email=t@t commit -qm x --allow-empty");
   const ref = newRun("reftable");
   const { repository, commit, warnings } = await api.resolve_repo({ ...ref, path: repo });

@@ -22,6 +22,7 @@ export const COMMANDS: Record<string, Entry> = {
   up: { summary: "Run the server, the launcher and the gateway", load: () => import("./commands/up.js") },
   down: { summary: "Stop what `up` started; running agents work on", load: () => import("./commands/down.js") },
   delegate: verb("delegate_task", "Hand a task to an agent and get a branch back"),
+  batch: { summary: "Run a file of tasks side by side", load: () => import("./commands/batch.js") },
   check: verb("run_checks", "Run a test command on a branch in a clean sandbox"),
   cleanup: verb("cleanup_delegation", "Delete a task's branch and its scratch files"),
   models: verb("list_models", "List the models with their states, GPUs, slots, queues and budgets"),
@@ -37,6 +38,7 @@ export const COMMANDS: Record<string, Entry> = {
   "dispatch output": verb("dispatch_output", "Print a page of a task's answer, events, diff or stderr"),
   "dispatch wait": verb("dispatch_wait", "Wait for a task and print its result"),
   mcp: { summary: "Serve the tools to a planner over MCP stdio", load: () => import("./commands/mcp.js") },
+  connect: { summary: "Print how to register with a planner", load: () => import("./commands/connect.js") },
   "images build": { summary: "Build the images that are missing", load: () => import("./commands/images.js") },
   serve: { summary: "Run one of the three processes in the foreground", load: () => import("./commands/serve.js") },
 };

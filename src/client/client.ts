@@ -1,5 +1,6 @@
 import { AgentboxError } from "../contract/errors.js";
 import { type CallOptions, call as post } from "../contract/transport.js";
+import { delegateBatch } from "./batch.js";
 import { type EndpointOptions, findEndpoint } from "./endpoint.js";
 import { type Call, EFFECTS, type OperationName, type Request, type Response } from "./operations.js";
 import { delegate, type WaitContext, waitFor } from "./wait.js";
@@ -26,6 +27,7 @@ const COMPOSED: {
   [Name in OperationName]?: (request: Request<Name>, context: WaitContext) => Promise<Response<Name>>;
 } = {
   delegate_task: delegate,
+  delegate_batch: delegateBatch,
   dispatch_wait: waitFor,
 };
 

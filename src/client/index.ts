@@ -1,3 +1,4 @@
+export type { BatchRequest, BatchResult, BatchRow, BatchTask } from "../contract/batch.js";
 export { AgentboxError, type ErrorBody, type ErrorCode, type FailureKind } from "../contract/errors.js";
 export type {
   CheckRequest,

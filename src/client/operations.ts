@@ -18,6 +18,7 @@ export type Effect = "starts" | "runs" | "deletes" | "reads";
 /** Every operation, listed here so that a caller need not load the schemas. */
 export const EFFECTS: Record<OperationName, Effect> = {
   delegate_task: "starts",
+  delegate_batch: "starts",
   run_checks: "runs",
   cleanup_delegation: "deletes",
   list_models: "reads",

@@ -7,7 +7,7 @@ import { parseDurationMs } from "../contract/units.js";
 import type { Call } from "./operations.js";
 
 const DEFAULT_AGENT = "claude";
-const RETRY_MS = 250;
+export const RETRY_MS = 250;
 /** How long an abort lets a start go on, since its answer is the only way to learn the handle. */
 const START_GRACE_MS = 5000;
 
@@ -16,14 +16,14 @@ export interface WaitContext extends CallOptions {
   reconnectMs: number;
 }
 
-function deadlineOf(wait: unknown): number {
+export function deadlineOf(wait: unknown): number {
   if (wait === undefined) return Number.POSITIVE_INFINITY;
   const ms = typeof wait === "string" ? parseDurationMs(wait) : undefined;
   if (ms !== undefined) return performance.now() + ms;
   throw new AgentboxError("invalid_request", "wait must be a duration with a unit, such as 45s, 20m or 2h.");
 }
 
-function timeLeft(deadline: number): string | undefined {
+export function timeLeft(deadline: number): string | undefined {
   if (!Number.isFinite(deadline)) return undefined;
   return `${Math.max(0, Math.ceil(deadline - performance.now())) / 1000}s`;
 }

@@ -1,3 +1,4 @@
+import { batchRequestSchema, batchResultSchema } from "./batch.js";
 import {
   checkRequestSchema,
   cleanupRequestSchema,
@@ -32,6 +33,14 @@ export const publicApi = {
       "ends, call dispatch_wait. Review the diff and call run_checks before you merge.",
     request: delegateRequestSchema,
     response: resultSchema,
+  },
+  delegate_batch: {
+    summary:
+      "Run up to 100 independent tasks side by side, each as delegate_task would. The options are their shared " +
+      "defaults. Gives a row per task and the branches that conflict; dispatch_inspect has a task's report and " +
+      "diff. Repeat the same call to wait on: it starts only what is missing.",
+    request: batchRequestSchema,
+    response: batchResultSchema,
   },
   run_checks: {
     summary: "Run a test command on a branch or commit in a clean sandbox with no network and no model.",

@@ -10,7 +10,7 @@ import { publicApi } from "../contract/public-api.js";
 import type { Progress } from "../contract/results.js";
 import { parseRequest } from "../contract/validate.js";
 import { VERSION } from "../contract/version.js";
-import { DEFAULT_TOOLS, type Tool, toolFor } from "./tools.js";
+import { DEFAULT_TOOLS, type Tool, toolFor, withoutNulls } from "./tools.js";
 
 export interface McpOptions {
   call: Call;
@@ -77,9 +77,7 @@ export function createMcpServer({ call, folder, tools = DEFAULT_TOOLS }: McpOpti
   for (const name of tools) {
     const { inputSchema, request, ...listing } = toolFor(name, folder);
     server.registerTool(name, { ...listing, inputSchema: listedOnly(inputSchema) }, (given, context) => {
-      // Some models send null for a parameter that they mean to leave out.
-      const present = Object.fromEntries(Object.entries(given).filter(([, value]) => value !== null));
-      return request(present, context.mcpReq._meta?.progressToken !== undefined)
+      return request(withoutNulls(given), context.mcpReq._meta?.progressToken !== undefined)
         .then((filled) => answer(call, name, filled, context))
         .then(toolResult, toolError);
     });

@@ -37,7 +37,28 @@ const ANNOTATIONS: Record<Effect, ToolAnnotations> = {
 /** Most clients cut a call at 60 s unless progress keeps it alive. */
 const DEFAULT_WAIT = { withProgress: "30m", without: "50s" };
 
+/** Claude Code hides the others until its model searches for them. */
+const ALWAYS_LOADED: OperationName[] = ["delegate_task", "dispatch_wait"];
+
+/** The most that Claude Code takes. Results bound themselves, but dense text would pass its limit on tokens. */
+const MAX_RESULT_CHARS = 500_000;
+
+/** A task takes every shared option, which need not be listed twice. */
+const BATCH_TASK: z.core.JSONSchema.JSONSchema = {
+  type: "object",
+  properties: { task: { type: "string" }, label: { type: "string" } },
+  required: ["task"],
+  additionalProperties: true,
+};
+
+/** Some models send null for a parameter that they mean to leave out. */
+export function withoutNulls<T>(given: T): T {
+  if (typeof given !== "object" || given === null || Array.isArray(given)) return given;
+  return Object.fromEntries(Object.entries(given).filter(([, value]) => value !== null)) as T;
+}
+
 export interface Tool {
+  _meta: Record<string, unknown>;
   description: string;
   annotations: ToolAnnotations;
   inputSchema: Record<string, unknown>;
@@ -59,7 +80,9 @@ export function toolFor(name: OperationName, folder: string | undefined): Tool {
   const { summary, request } = publicApi[name];
   const { $schema: _, required = [], ...schema } = z.toJSONSchema(request, { io: "input", override: trim });
   const properties = schema.properties ?? {};
-  const hasDefaultRepo = folder !== undefined && required.includes("repo_path");
+  const isBatch = name === "delegate_batch";
+  if (isBatch) properties.tasks = { ...(properties.tasks as object), items: BATCH_TASK };
+  const hasDefaultRepo = folder !== undefined && (isBatch || required.includes("repo_path"));
   if (hasDefaultRepo) {
     properties.repo_path = { type: "string", description: "Absolute path; default: the current folder" };
   }
@@ -70,6 +93,10 @@ export function toolFor(name: OperationName, folder: string | undefined): Tool {
     (key) => !(hasDefaultRepo && key === "repo_path") && !(takesFile && key === "prompt"),
   );
   return {
+    _meta: {
+      "anthropic/maxResultSizeChars": MAX_RESULT_CHARS,
+      ...(ALWAYS_LOADED.includes(name) && { "anthropic/alwaysLoad": true }),
+    },
     description: summary,
     annotations: ANNOTATIONS[EFFECTS[name]],
     inputSchema: { ...schema, ...(stillRequired.length > 0 && { required: stillRequired }) },
@@ -77,6 +104,7 @@ export function toolFor(name: OperationName, folder: string | undefined): Tool {
       ...(hasDefaultRepo && { repo_path: folder }),
       ...("wait" in properties && { wait: takesProgress ? DEFAULT_WAIT.withProgress : DEFAULT_WAIT.without }),
       ...(takesFile ? await withPromptRead(given, folder) : given),
+      ...(Array.isArray(given.tasks) && { tasks: given.tasks.map(withoutNulls) }),
     }),
   };
 }

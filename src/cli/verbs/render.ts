@@ -125,7 +125,7 @@ export function renderCleanup({ branch, branch_deleted, commit, scratch_removed 
   return `${ref}${scratch_removed ? "; its scratch files are removed" : ""}.`;
 }
 
-function table(rows: string[][]): string {
+export function table(rows: string[][]): string {
   const widthOf = (column: number): number => Math.max(...rows.map((cells) => cells[column]?.length ?? 0));
   const padded = rows.map((cells) => cells.map((cell, column) => cell.padEnd(widthOf(column))));
   return joined(padded.map((cells) => cells.join("  ").trimEnd()));

@@ -1,4 +1,5 @@
 import type { OperationName, Request, Response } from "../../client/operations.js";
+import type { BatchResult } from "../../contract/batch.js";
 import { EXIT } from "../../contract/errors.js";
 import type { CheckResult, Result } from "../../contract/results.js";
 import {
@@ -32,9 +33,14 @@ const selector = {
 
 const model = { name: "model", description: "A name from `agentbox models`", parameter: (): "model" => "model" };
 
-function exitOfResult({ state, kind }: Result): number {
+function exitOfResult({ state, kind }: Pick<Result, "state" | "kind">): number {
   if (state !== "failed") return EXIT.ok;
   return kind === "checks_failed" ? EXIT.checksFailed : EXIT.failed;
+}
+
+/** The worst of its tasks' codes. */
+export function exitOfBatch({ tasks }: BatchResult): number {
+  return Math.max(EXIT.ok, ...tasks.map(exitOfResult));
 }
 
 /** A command that ran out of time or memory did not pass; any other kind means that it had no fair run. */
@@ -49,6 +55,8 @@ export const VERBS: { [Name in OperationName]: Verb<Name> } = {
     render: renderResult,
     exitCode: exitOfResult,
   },
+  // It reads a file, and so has a command of its own.
+  delegate_batch: {},
   run_checks: {
     argument: { name: "branch", description: "The same as --branch", parameter: () => "branch" },
     render: renderCheck,

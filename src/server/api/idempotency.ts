@@ -8,6 +8,23 @@ function sortedKeys(_: string, value: unknown): unknown {
   return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
 }
 
+/** A hash that the order of keys does not change. */
+export function digestOf(value: object): string {
+  return createHash("sha256").update(JSON.stringify(value, sortedKeys)).digest("hex");
+}
+
+export function findByKey({ store, user }: Call, key: string): Invocation | undefined {
+  return store.invocations.select("user = ? AND idempotency_key = ?", user, key)[0];
+}
+
+/** What this very request has started, if anything. Another request with its key is refused. */
+export function startedBefore(call: Call, request: { idempotency_key: string }): Invocation | undefined {
+  const earlier = findByKey(call, request.idempotency_key);
+  if (!earlier || earlier.idempotency?.digest === digestOf(request)) return earlier;
+  const sentence = `This idempotency_key started ${earlier.handle} with another request; repeat that exactly, or use a new key.`;
+  throw new AgentboxError("invalid_request", sentence);
+}
+
 /** Runs `begin` unless the caller has used the request's key before, and then gives that invocation instead. */
 export function once(
   call: Call,
@@ -16,12 +33,8 @@ export function once(
 ): Promise<Invocation> {
   const { idempotency_key: key } = request;
   if (key === undefined) return begin();
-  const digest = createHash("sha256").update(JSON.stringify(request, sortedKeys)).digest("hex");
-  return call.locks.run(`key ${call.user} ${key}`, () => {
-    const [earlier] = call.store.invocations.select("user = ? AND idempotency_key = ?", call.user, key);
-    if (!earlier) return begin({ key, digest });
-    if (earlier.idempotency?.digest === digest) return earlier;
-    const sentence = `This idempotency_key started ${earlier.handle} with another request; repeat that exactly, or use a new key.`;
-    throw new AgentboxError("invalid_request", sentence);
-  });
+  return call.locks.run(
+    `key ${call.user} ${key}`,
+    () => startedBefore(call, { ...request, idempotency_key: key }) ?? begin({ key, digest: digestOf(request) }),
+  );
 }

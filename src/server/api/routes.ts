@@ -10,6 +10,7 @@ import { type CallContext, createRpcServer, type Handlers } from "../../shared/r
 import { checkResultOf } from "../results/check-result.js";
 import { resultOf } from "../results/result.js";
 import type { Invocation } from "../store/records.js";
+import { delegateBatch } from "./batch.js";
 import type { ApiContext, Call } from "./call.js";
 import { cancel } from "./cancel.js";
 import { cleanUp } from "./cleanup.js";
@@ -38,6 +39,7 @@ function start(call: Call, request: StartRequest): Promise<Invocation> {
 const ROUTES: Routes = {
   delegate_task: async (call, { task, agent = "claude", wait, ...options }) =>
     waitForResult(call, (await start(call, { ...options, agent, prompt: task })).id, wait),
+  delegate_batch: delegateBatch,
   run_checks: async (call, request) =>
     checkResultOf(call, await waitForEnd(call, (await startCheck(call, request)).id)),
   cleanup_delegation: cleanUp,
@@ -59,6 +61,7 @@ const ROUTES: Routes = {
 /** The calls that ask for work. A refused look-up is not worth a line in the log. */
 const LOGGED_WHEN_REFUSED = new Set([
   "delegate_task",
+  "delegate_batch",
   "dispatch_start",
   "dispatch_continue",
   "run_checks",

@@ -59,6 +59,7 @@ export function admit(call: Call, { conversation, draft, prompt, session }: Admi
 interface Base {
   files: Record<string, CommitFile>;
   project: Project | undefined;
+  origin: Pick<Conversation, "repository" | "borrowsFrom">;
   /** Begins a conversation on it, or with `uncommitted` on the working tree above it. */
   begin(
     draft: Omit<Draft, "repository" | "base" | "warnings">,
@@ -90,7 +91,6 @@ async function resolveBase(
   const project = plan?.project;
   const warnings = [...found, ...(plan?.warnings ?? [])];
   const begin: Base["begin"] = async (draft, prompt, uncommitted) => {
-    if (draft.strategy) await requireMayLeave(call, { repository, borrowsFrom }, draft.job, modelsOf(draft.strategy));
     let handle = randomHandle();
     while (store.conversations.find(handle)) handle = randomHandle();
     const conversation = {
@@ -110,15 +110,17 @@ async function resolveBase(
       });
     return uncommitted ? withUncommitted(call, conversation, accept) : accept(base, []);
   };
-  return { files, project, begin };
+  return { files, project, origin: { repository, borrowsFrom }, begin };
 }
 
 async function checkPythonEnv({ launcher, user }: Call, path: string | undefined): Promise<void> {
   if (path !== undefined) await launcher("check_python_env", { user, path });
 }
 
-/** Checks a new task and accepts it. A refusal leaves nothing behind. */
-export async function startTask(call: Call, request: StartRequest, idempotency?: Idempotency): Promise<Invocation> {
+export type BeginTask = (idempotency?: Idempotency) => Promise<Invocation>;
+
+/** Checks a new task, and gives the way to accept it. A refusal leaves nothing behind. */
+export async function planTask(call: Call, request: StartRequest): Promise<BeginTask> {
   const { prompt, label, base_ref, include_uncommitted } = request;
   if (base_ref !== undefined && include_uncommitted)
     refuse("base_ref and include_uncommitted exclude each other; give one of them.");
@@ -127,7 +129,7 @@ export async function startTask(call: Call, request: StartRequest, idempotency?:
   const job = agentJob(call.config, request, asked);
   checkStrategy(call.config, asked, job, prompt, request.skill);
   const paths = request.skill ? skillPaths(job.agent, request.skill) : [];
-  const [attempts, { files, project, begin }] = await Promise.all([
+  const [attempts, { files, project, origin, begin }] = await Promise.all([
     withVersions(call, asked.attempts),
     resolveBase(call, request.repo_path, { ref: include_uncommitted ? "HEAD" : base_ref, files: paths }, request),
     checkSchema(job.schema),
@@ -136,11 +138,17 @@ export async function startTask(call: Call, request: StartRequest, idempotency?:
   const skill = request.skill ? findSkill(call.config, request.skill, paths, files) : undefined;
   const strategy = { ...asked, attempts, checks: request.checks === undefined ? project?.checks : asked.checks };
   requireChecksToRepair(strategy);
-  return begin(
-    { job: { ...job, skill }, strategy, label, idempotency, subject: subjectOf(label, prompt) },
-    prompt,
-    include_uncommitted,
-  );
+  await requireMayLeave(call, origin, job, modelsOf(strategy));
+  return (idempotency) =>
+    begin(
+      { job: { ...job, skill }, strategy, label, idempotency, subject: subjectOf(label, prompt) },
+      prompt,
+      include_uncommitted,
+    );
+}
+
+export async function startTask(call: Call, request: StartRequest, idempotency?: Idempotency): Promise<Invocation> {
+  return (await planTask(call, request))(idempotency);
 }
 
 export async function startCheck(call: Call, request: CheckRequest): Promise<Invocation> {

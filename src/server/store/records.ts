@@ -137,6 +137,8 @@ export interface Invocation {
   workspace?: string;
   warnings: Warning[];
   completedAt?: number;
+  /** Whether a batch's answer has shown its end. */
+  shownInBatch?: boolean;
   /** Whether all that is done after the end, off the caller's clock, has been. */
   tidied?: boolean;
 }

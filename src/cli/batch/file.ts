@@ -1,0 +1,96 @@
+import { homedir } from "node:os";
+import { dirname, resolve } from "node:path";
+import { z } from "zod";
+import { readText } from "../../client/read-text.js";
+import { type BatchRequest, batchRequestSchema, readTaskRefusal, withDefaults } from "../../contract/batch.js";
+import { AgentboxError, type ErrorCode, messageOf } from "../../contract/errors.js";
+import { withDefaultUnit } from "../../contract/units.js";
+import { type Mistake, parseRequest, validate } from "../../contract/validate.js";
+import { parseYaml, type YamlFile } from "../../contract/yaml-file.js";
+
+type Values = Record<string, unknown>;
+
+export interface BatchFile {
+  request: BatchRequest;
+  /** Adds the file and the line to a refusal of one of its tasks. */
+  locate(error: AgentboxError): AgentboxError;
+}
+
+/** Only as much as it takes to walk the file; the request's schema has the last word. */
+const outlineSchema = z.looseObject({ tasks: z.array(z.looseObject({})) });
+
+function pathFrom(folder: string, path: string): string {
+  return resolve(folder, path.replace(/^~(?=\/|$)/, homedir));
+}
+
+/** What a person may write in a file, as the API takes it. */
+function normalised(values: Values, folder: string): Values {
+  const read = (key: string, value: unknown): unknown => {
+    if (typeof value === "string" && value && ["repo_path", "python_env"].includes(key)) return pathFrom(folder, value);
+    const isScalar = typeof value === "string" || typeof value === "number";
+    return isScalar && ["timeout", "wait"].includes(key) ? withDefaultUnit(value) : value;
+  };
+  return Object.fromEntries(Object.entries(values).map(([key, value]) => [key, read(key, value)]));
+}
+
+async function withTaskRead(values: Values, folder: string, mistake: (problem: string) => Error): Promise<Values> {
+  const { task_file: file, ...task } = values;
+  if (file === undefined) return task;
+  if ("task" in task) throw mistake("and task exclude each other; give one of them");
+  if (typeof file !== "string") throw mistake("must be a path");
+  const text = await readText(pathFrom(folder, file)).catch((error) => {
+    throw mistake(`is refused: ${messageOf(error).replace(/\.$/, "")}`);
+  });
+  return { ...task, task: text };
+}
+
+/** The keys that a refusal may be about without naming them. */
+const KEYS_BY_CODE: Partial<Record<ErrorCode, string[]>> = {
+  unknown_model: ["model", "escalate", "attempts"],
+  local_only: ["model", "escalate", "attempts"],
+  unknown_agent: ["agent", "attempts"],
+  agent_unavailable: ["agent", "attempts"],
+  repository_refused: ["base_ref", "python_env", "repo_path"],
+};
+
+function textsIn(value: unknown): string[] {
+  if (typeof value === "object" && value) return Object.values(value).flatMap(textsIn);
+  return typeof value === "string" ? [value] : [];
+}
+
+/** The key that a refusal speaks of first, by its value or by its name. */
+function keyBehind(code: ErrorCode, sentence: string, task: Values): string | undefined {
+  const mentions = (KEYS_BY_CODE[code] ?? [])
+    .flatMap((key) => textsIn(task[key]).map((text) => ({ key, at: sentence.indexOf(text), length: text.length })))
+    .filter(({ at }) => at >= 0)
+    .sort((a, b) => a.at - b.at || b.length - a.length);
+  return mentions[0]?.key ?? sentence.match(/\w+/g)?.find((word) => word !== "task" && Object.hasOwn(task, word));
+}
+
+function locate(file: YamlFile<Values>, request: BatchRequest, flags: Values, error: AgentboxError): AgentboxError {
+  const refusal = readTaskRefusal(error.message);
+  const task = refusal && request.tasks[refusal.index];
+  if (!task) return error;
+  const key = keyBehind(error.code, refusal.sentence, withDefaults(request, task));
+  let path: Mistake["path"] = ["tasks", refusal.index];
+  if (key && key in task) path = [...path, key];
+  else if (key && key in file.value && !(key in flags)) path = [key];
+  const { message } = file.errorAt({ path, problem: `is refused: ${refusal.sentence.replace(/\.$/, "")}` });
+  return new AgentboxError(error.code, message, { cause: error });
+}
+
+/** Reads a batch from a file or stdin (`-`). `flags` replace its shared defaults. */
+export async function readBatchFile(path: string, flags: Values): Promise<BatchFile> {
+  const folder = path === "-" ? resolve(".") : dirname(resolve(path));
+  const text = (await readText(path)).replace(/\r\n?/g, "\n");
+  const file = parseYaml(text, outlineSchema, { name: path === "-" ? "stdin" : path, code: "invalid_request" });
+  const tasks: Values[] = [];
+  for (const [index, task] of file.value.tasks.entries()) {
+    const mistake = (problem: string): Error => file.errorAt({ path: ["tasks", index, "task_file"], problem });
+    tasks.push(await withTaskRead(normalised(task, folder), folder, mistake));
+  }
+  const checked = validate(batchRequestSchema, { ...normalised(file.value, folder), tasks });
+  if (!checked.ok) throw file.errorAt(checked.mistake);
+  const request = parseRequest(batchRequestSchema, { repo_path: resolve("."), ...checked.value, ...flags });
+  return { request, locate: (error) => locate(file, request, flags, error) };
+}

@@ -1,0 +1,119 @@
+import { mkdirSync, writeFileSync } from "node:fs";
+import { basename, join } from "node:path";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { createClient } from "../../dist/client/index.js";
+import { connectMcp } from "../support/mcp.js";
+import { git } from "../support/repos.js";
+import { HOLD, startStack, until } from "../support/stack.js";
+
+let stack;
+let client;
+
+beforeAll(async () => {
+  stack = await startStack({ config: { limits: { kill_grace: "1s" } } });
+  client = createClient({ env: stack.env });
+});
+afterAll(() => stack.close());
+
+const tasksIn = async (repo_path) => (await client.listDelegations({ repo_path })).delegations;
+const column = ({ tasks }, key) => tasks.map((row) => row[key]);
+
+test("a batch ends with outcomes and conflicts, and a repeat starts only what is missing", async () => {
+  const repo = stack.repo({ "README.md": "hello\n", "src/a": "a\n" });
+  const tasks = [
+    { label: "one", task: 'echo "$A$B" > README.md', env: { B: "own" } },
+    { label: "two", task: "echo two > README.md", checks: "grep -q never README.md" },
+    { task: "exit 3" },
+  ];
+  const shared = { agent: "shell", env: { A: "shared", B: "shared" } };
+  await using mcp = await connectMcp(stack);
+  const first = await mcp.tool("delegate_batch", { ...shared, repo_path: repo, tasks, wait: "2m" });
+  expect(first).toMatchObject({
+    condition_met: true,
+    totals: { tasks: 3, started_now: 3, completed: 1, failed: 2 },
+    tasks: [
+      { label: "one", state: "completed", started_now: true, conflicts: 1, changes: { files: 1 } },
+      { label: "two", kind: "checks_failed", checks_passed: false, conflicts: 1 },
+      { kind: "agent_error" },
+    ],
+    warnings: [],
+  });
+  const [one, two, three] = first.tasks;
+  expect(first.conflicts).toEqual([[one.branch, two.branch]]);
+  expect(git(repo, "show", `${one.branch}:README.md`)).toBe("sharedown");
+
+  await client.cleanupDelegation({ repo_path: repo, branch: one.branch, force: true });
+  const request = { ...shared, repo_path: join(repo, "src"), tasks: [tasks[2], tasks[0], tasks[2]] };
+  const second = await client.delegateBatch(request);
+  expect(second.tasks).toMatchObject([
+    { handle: three.handle, started_now: false },
+    { handle: one.handle, started_now: false, cleaned_up: true },
+    { started_now: true, newly_ended: true },
+  ]);
+  expect(second.tasks[1].branch).toBeUndefined();
+
+  const fewer = { ...request, tasks: request.tasks.slice(0, 2) };
+  const retried = await client.delegateBatch({ ...fewer, retry_failed: true });
+  expect(column(retried, "started_now")).toEqual([true, false]);
+  expect(column(await client.delegateBatch(fewer), "handle")).toEqual(column(retried, "handle"));
+  const afresh = await client.delegateBatch({ ...request, tasks: [tasks[2]], idempotency_key: "again" });
+  expect(afresh.totals.started_now).toBe(1);
+  expect(await tasksIn(repo)).toHaveLength(6);
+});
+
+test("until any gives each end once, and a wait lasts through a restart of the server", async () => {
+  const repo_path = stack.repo();
+  const request = { agent: "shell", repo_path, tasks: [{ task: "true" }, { task: `echo up; ${HOLD}` }], until: "any" };
+  const first = await client.delegateBatch(request);
+  expect([first.condition_met, column(first, "newly_ended")]).toEqual([true, [true, undefined]]);
+  expect(await client.delegateBatch({ ...request, wait: "0.2s" })).toMatchObject({ condition_met: false });
+
+  const held = await client.dispatchInspect({ handle: first.tasks[1].handle });
+  await until(() => stack.stdoutOf(held));
+  const heard = [];
+  const waiting = client.delegateBatch(request, { onProgress: ({ message }) => heard.push(message) });
+  await until(() => heard.some((message) => message.startsWith("[1/2 ended]")));
+  await stack.kill("server");
+  await stack.start("server");
+  await stack.touch(held, "/tmp/go");
+  const last = await waiting;
+  expect(column(last, "newly_ended")).toEqual([undefined, true]);
+  expect(last.totals).toMatchObject({ completed: 2, started_now: 0 });
+  expect(await tasksIn(repo_path)).toHaveLength(2);
+});
+
+test("the CLI names the line of a mistake that only the daemon finds, and starts nothing", async () => {
+  const repo = stack.repo();
+  const head = `agent: shell\nrepo_path: ${repo}\n`;
+  const good = "tasks:\n  - task: 'true'\n    idempotency_key: k\n  - label: 'b \") is refused: '\n    task: 'true'\n";
+  const cases = [
+    [`${head}${good}    model: nope\n`, /^stdin:8: tasks\.1\.model is refused: .*nope/],
+    [`${head}model: smoke\nescalate: [nope]\n${good}`, /^stdin:4: escalate is refused: .*nope/],
+    [`${head}${good}    agent: nobody\n`, /^stdin:8: tasks\.1\.agent is refused: .*nobody/],
+    [`${head}${good}    repo_path: /etc\n`, /^stdin:8: tasks\.1\.repo_path is refused: /],
+    [`${head}${good}    repair: 2\n`, /^stdin:8: tasks\.1\.repair is refused: repair needs checks/],
+    [`${head}${good}    idempotency_key: k\n`, /^stdin:8: tasks\.1\.idempotency_key is refused: /],
+  ];
+  for (const [input, message] of cases) {
+    expect(await stack.cli(["batch", "-"], { input })).toEqual({
+      code: 64,
+      stdout: "",
+      stderr: expect.stringMatching(message),
+    });
+  }
+  expect(await tasksIn(repo)).toEqual([]);
+});
+
+test("the CLI runs a file, prints a table, and exits with the worst outcome", async () => {
+  const repo = stack.repo();
+  const folder = join(stack.dir, "plans");
+  mkdirSync(folder);
+  writeFileSync(join(folder, "spec.sh"), "echo x > new # \u001b[2J\n");
+  const text = `agent: shell\nrepo_path: ../repos/${basename(repo)}\nchecks: "false"\ntasks:\n  - task_file: spec.sh\n`;
+  writeFileSync(join(folder, "tasks.yaml"), text);
+  const { code, stdout } = await stack.cli(["batch", "plans/tasks.yaml"]);
+  expect(stdout).toMatch(/^echo x > new # \\u001b\[2J +\S+ +now +checks_failed +failed +1 file \+1 -0/m);
+  expect(code).toBe(1);
+  const again = await stack.cli(["batch", "tasks.yaml", "--json", "--wait", "1"], { cwd: folder });
+  expect(JSON.parse(again.stdout).totals).toMatchObject({ started_now: 0, failed: 1 });
+});

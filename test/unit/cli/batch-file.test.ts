@@ -1,0 +1,61 @@
+import { writeFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { readBatchFile } from "../../../src/cli/batch/file.js";
+import { withDefaults } from "../../../src/contract/batch.js";
+import { testFolder } from "../../support/api-double.js";
+
+function read(data, flags = {}, folder = testFolder()) {
+  writeFileSync(join(folder, "spec.md"), "From a file");
+  writeFileSync(join(folder, "tasks.yaml"), data);
+  return readBatchFile(join(folder, "tasks.yaml"), flags);
+}
+
+const SAMPLE = `repo_path: ../app
+timeout: 20
+model: small
+tasks:
+  - task: |
+      Fix é
+      Now
+    repo_path: ~/lib
+  - task_file: spec.md
+    timeout: 1.5
+`;
+
+test.each([
+  ["UTF-8", SAMPLE],
+  ["a byte-order mark and CRLF", `\ufeff${SAMPLE.replaceAll("\n", "\r\n")}`],
+  ["UTF-16", Buffer.from(`\ufeff${SAMPLE}`, "utf16le")],
+])("reads paths against the file and numbers as minutes, with flags on top: %s", async (_, data) => {
+  const folder = testFolder();
+  expect((await read(data, { model: "large" }, folder)).request).toEqual({
+    repo_path: join(folder, "../app"),
+    timeout: "20m",
+    model: "large",
+    tasks: [
+      { task: "Fix é\nNow", repo_path: join(homedir(), "lib") },
+      { task: "From a file", timeout: "1.5m" },
+    ],
+  });
+});
+
+test.each([
+  ["", "1: tasks is required."],
+  ["tasks: []", "1: tasks must not be empty."],
+  ["tasks:\n  - task: a\n  - task: b\n    modle: x", "4: tasks.1.modle is not a known key."],
+  ["tasks:\n  - task: a\n  - label: b", "3: tasks.1.task is required."],
+  ["tasks:\n  - task: a\n    task_file: spec.md", "3: tasks.0.task_file and task exclude each other"],
+  ["tasks:\n  - task: a\n  - task_file: gone.md", "3: tasks.1.task_file is refused: Cannot read"],
+  ["tasks:\n  - task: a\nuntil: some", "3: until must be one of: any, all."],
+  [`tasks:\n${"  - task: a\n".repeat(101)}`, "1: tasks must have a length of at most 100."],
+])("names the line of a mistake (%#)", async (text, message) => {
+  await expect(read(text)).rejects.toThrow(`tasks.yaml:${message}`);
+});
+
+test("a task's own choice drops the defaults that it rules out", () => {
+  const batch = { tasks: [], include_uncommitted: true, checks: "make", repair: 2, idempotency_key: "k", wait: "1s" };
+  const own = { task: "a", base_ref: "main", checks: false };
+  expect(withDefaults(batch, own)).toEqual(own);
+});

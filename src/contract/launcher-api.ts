@@ -179,7 +179,11 @@ export const workspaceApi = {
   /** Commits the user's working tree onto `parent`, in the conversation's store. With no change, gives `parent`. */
   capture_uncommitted: {
     request: conversationRef.extend({ repository: repositorySchema, parent: commitIdSchema }),
-    response: z.object({ commit: commitIdSchema, warnings }),
+    response: z.object({
+      commit: commitIdSchema,
+      manifests: z.object({ head: manifestsSchema, pinned: manifestsSchema }).optional(),
+      warnings,
+    }),
   },
   /** Checks out a commit of the store, copied or collected, on `branch` or else detached. */
   prepare_workspace: {

@@ -69,7 +69,7 @@ export interface Steps {
   };
   capture: {
     request: RepositoryRequest & { parent: string; into: string; maxFileBytes: number };
-    result: { commit: string; warnings: Warning[] };
+    result: { commit: string; manifests?: { head: Manifests; pinned: Manifests } | undefined; warnings: Warning[] };
   };
   checkout: {
     request: {

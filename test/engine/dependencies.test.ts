@@ -1,4 +1,4 @@
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { pyproject, startNpmRegistry, startPythonIndex } from "../support/registries.js";
@@ -72,15 +72,20 @@ test("npm workspaces are installed once, tested offline, and never from an agent
   await untilNothingIsLeft();
 });
 
-test("a Python package is installed once, and imports the workspace's edited files", async () => {
+test("Python packages, editable or copied, are installed once and import the workspace's edited files", async () => {
   const repo = stack.repo({
     "pyproject.toml": pyproject("doubler", ["tiny-sum"]),
-    "src/doubler.py": "from tiny_sum import add\n\ndef double(n):\n    return add(n, 1)\n",
+    "src/doubler.py":
+      "from copied import ZERO\nfrom tiny_sum import add\n\ndef double(n):\n    return add(n, 1) + ZERO\n",
+    "requirements.txt": "./lib\n",
+    "lib/pyproject.toml": pyproject("copied"),
+    "lib/copied.py": "ZERO = 10\n",
     "tests/check.py": "from doubler import double\nassert double(4) == 8, double(4)\nprint('doubles')\n",
   });
   const command = "python tests/check.py";
-  const fixed = await stack.shell(repo, `sed -i 's/n, 1/n, n/' src/doubler.py; ${command}; bash -lc '${command}'`);
-  expect(fixed).toMatchObject({ state: "completed", changes: { files: 1 }, warnings: [] });
+  const edit = "sed -i 's/n, 1/n, n/; s/= 10/= 0/' src/doubler.py lib/copied.py";
+  const fixed = await stack.shell(repo, `${edit}; ${command}; bash -lc '${command}'`);
+  expect(fixed).toMatchObject({ state: "completed", changes: { files: 2 }, warnings: [] });
   expect(fixed.untrusted.report).toBe("doubles\ndoubles\n");
 
   const asked = [...pypi.requests];
@@ -88,9 +93,24 @@ test("a Python package is installed once, and imports the workspace's edited fil
     check(repo, "main", { command }),
     check(repo, fixed.branch, { command }),
   ]);
-  expect(onBase.untrusted.output_tail).toContain("AssertionError: 5");
+  expect(onBase.untrusted.output_tail).toContain("AssertionError: 15");
   expect([onBase.passed, onBranch.passed]).toEqual([false, true]);
   expect(pypi.requests).toEqual(asked);
+});
+
+test("a folder that pnpm copies leads to the edited files, and an uncommitted manifest is pointed out", async () => {
+  const manifest = { dependencies: { lib: "file:lib" } };
+  const repo = stack.repo({
+    "package.json": JSON.stringify(manifest),
+    "lib/package.json": JSON.stringify({ name: "lib", version: "1.0.0", dependencies: { "tiny-sum": "1.0.0" } }),
+    "lib/index.js": "module.exports = 0;\n",
+    ".agentbox.yaml": "setup: pnpm install\n",
+  });
+  writeFileSync(join(repo, "package.json"), JSON.stringify({ ...manifest, private: true }));
+  const work = `echo 'module.exports = require("tiny-sum")(1, 2)' >lib/added.js; node -p 'require("lib/added")'`;
+  const edited = await stack.shell(repo, `${work}; rm lib/added.js`, { include_uncommitted: true });
+  expect(edited.untrusted.report).toBe("3\n");
+  expect(codes(edited)).toEqual(["lockfile_changed"]);
 });
 
 test("a host that is not listed is refused, and named", async () => {

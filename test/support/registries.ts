@@ -116,20 +116,26 @@ export async function startNpmRegistry(packages = [TINY_SUM]) {
 /** `tiny_sum.add(1, 2)` is 3. A package is `{ name, version?, files, requires?, scripts? }`. */
 export const TINY_SUM_PY = { name: "tiny-sum", files: { "tiny_sum.py": "def add(a, b):\n    return a + b\n" } };
 
-/** A build backend that makes editable installs of a project's `src`, or of its root if it has none. */
+/** A build backend that links to or copies the modules in a project's `src`, or in its root if it has none. */
 const TINY_BACKEND = {
   name: "tiny-backend",
   files: {
-    "tiny_backend.py": `import os, tomllib, zipfile
+    "tiny_backend.py": `import glob, os, tomllib, zipfile
 
 def build_editable(wheel_directory, config_settings=None, metadata_directory=None):
+    return build(wheel_directory, lambda stem, root: {stem + ".pth": root + "\\n"})
+
+def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
+    return build(wheel_directory, lambda _, root: {os.path.basename(p): open(p).read() for p in glob.glob(root + "/*.py")})
+
+def build(wheel_directory, contents):
     with open("pyproject.toml", "rb") as file:
         project = tomllib.load(file)["project"]
     stem = project["name"].replace("-", "_") + "-" + project["version"]
     lines = ["Metadata-Version: 2.1", "Name: " + project["name"], "Version: " + project["version"]]
     lines += ["Requires-Dist: " + each for each in project.get("dependencies", [])]
     files = {
-        stem + ".pth": os.path.abspath("src" if os.path.isdir("src") else ".") + "\\n",
+        **contents(stem, os.path.abspath("src" if os.path.isdir("src") else ".")),
         stem + ".dist-info/METADATA": "\\n".join(lines) + "\\n",
         stem + ".dist-info/WHEEL": "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n",
     }
@@ -140,8 +146,6 @@ def build_editable(wheel_directory, config_settings=None, metadata_directory=Non
         for path, text in files.items():
             wheel.writestr(path, text)
     return name
-
-build_wheel = build_editable
 `,
   },
 };

@@ -5,6 +5,7 @@ import { filtersOf, listObjects, listTouched, packInto, updateIndex } from "../g
 import type { StepRequest, StepResult } from "../protocol.js";
 import { copyIndex } from "../workspace/run-dir.js";
 import { locate } from "./locate.js";
+import { surveyManifests } from "./manifests.js";
 import { gitIn } from "./open.js";
 import { openCheckout } from "./uncommitted.js";
 
@@ -46,5 +47,5 @@ export async function capture(request: StepRequest<"capture">, tmp: string): Pro
   if (tree === (await git.text(["rev-parse", `${parent}^{tree}`]))) return { commit: parent, warnings };
   const commit = await git.text(["commit-tree", "-p", parent, tree], MESSAGE);
   await packInto(into, git, (await listObjects(git, [commit, `^${parent}`])).present);
-  return { commit, warnings };
+  return { commit, manifests: await surveyManifests(git, parent, commit).catch(() => undefined), warnings };
 }

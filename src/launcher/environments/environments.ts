@@ -15,7 +15,7 @@ import type { ChosenImage } from "../images/choose.js";
 import type { Sandboxes } from "../sandboxes/sandboxes.js";
 import { roleLabels } from "../specs/identity.js";
 import type { SandboxPlan } from "../specs/sandbox.js";
-import { setupPlan } from "../specs/setup.js";
+import { LINK_SCRIPTS, setupPlan } from "../specs/setup.js";
 import type { Workspaces } from "../workspaces/index.js";
 import { removeFolders } from "../workspaces/remove.js";
 import { AS_READER, AS_SANDBOX, type StepRunner } from "../workspaces/steps.js";
@@ -80,7 +80,9 @@ export class Environments {
   async #hold(name: string, run: string, recipe: Recipe): Promise<{ key: string; folders?: string[] | undefined }> {
     const user = findUser(this.#context.config, name).name;
     const { repository, image, command, folders, inputs } = recipe;
-    const parts = [user, repository, (await this.#parts.imageFor(image)).tag, command, folders, inputs];
+    const { tag } = await this.#parts.imageFor(image);
+    const env = Object.entries(this.#context.config.setup.env).sort();
+    const parts = [user, repository, tag, command, env, LINK_SCRIPTS, folders, inputs];
     const key = createHash("sha256").update(JSON.stringify(parts)).digest("hex");
     this.#shelf.hold(run, { user, key, recipe });
     const entry = this.#shelf.entry(key);

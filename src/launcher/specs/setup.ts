@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Config } from "../../contract/config/schema.js";
 import { layoutOf } from "../../contract/layout.js";
@@ -8,6 +9,12 @@ import { type SandboxInput, type SandboxPlan, sandboxPlan } from "./sandbox.js";
 const EXTRA_CAS = "/.agentbox/extra-cas.pem";
 const ALL_CAS = "/tmp/cas.pem";
 const SYSTEM_CAS = "/etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt";
+
+/** They lead what a package manager copied from the workspace back to its files. Arguments, so any image has them. */
+export const LINK_SCRIPTS: string[] = ["link-node.cjs", "link-python.py"].map((name) =>
+  readFileSync(new URL(`../../../images/setup/${name}`, import.meta.url), "utf8"),
+);
+const LINK = 'if hash node 2>&-; then node -e "$1"; fi && if hash python3 2>&-; then python3 -I -c "$2"; fi';
 
 function allSetTo(value: string, names: string[]): Record<string, string> {
   return Object.fromEntries(names.map((name) => [name, value]));
@@ -49,7 +56,7 @@ export function setupPlan(config: Config, { command, extraCas, ...input }: Setup
     {
       maxTimeoutMs: timeout,
       // With -e, so that a failure on any line keeps a half-made install out of the cache.
-      argv: ["bash", "-c", `${joinCas}exec bash -e -c -- "$0"`, command],
+      argv: ["bash", "-c", `${joinCas}bash -e -c -- "$0" && ${LINK}`, command, ...LINK_SCRIPTS],
       env: { ...SETUP_ENV, ...(extraCas && CA_ENV), ...env },
       mounts: [
         ...ioMounts(runDir, ["stdout", "status"]),

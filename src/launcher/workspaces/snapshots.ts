@@ -71,7 +71,7 @@ export class Snapshots {
     maxFileBytes: number,
   ): Promise<ResponseOf<Api["capture_uncommitted"]>> {
     const { roots, mounts } = await viewRoots(user, repository.work_tree);
-    const { commit, warnings } = await this.#steps.run("capture", {
+    const { commit, manifests, warnings } = await this.#steps.run("capture", {
       subject: `${user.name}-${handle}`,
       as: user,
       mounts: [...mounts, folder.storeMount("copied", true)],
@@ -81,7 +81,7 @@ export class Snapshots {
     // Recorded as a result is, since the repository does not have it.
     if (commit !== parent)
       folder.recordCommit("collected", commit, { warnings: folder.findCommit(parent)?.warnings ?? [] });
-    return { commit, warnings };
+    return { commit, manifests, warnings };
   }
 
   async #copy(

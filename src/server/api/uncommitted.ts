@@ -1,6 +1,7 @@
 import type { Warning } from "../../contract/results.js";
 import { whileCapturing } from "../lifecycle/captures.js";
 import { requireRoom } from "../lifecycle/room.js";
+import { LOCKFILE_CHANGED, planProject } from "../projects/project.js";
 import type { Conversation } from "../store/records.js";
 import type { Call } from "./call.js";
 
@@ -20,7 +21,12 @@ export async function withUncommitted<T>(
   return whileCapturing(call, ref, async () => {
     const head = { commit: trusted, branch: headBranch };
     await call.launcher("snapshot", { ...ref, repository, commit: trusted, head });
-    const { commit, warnings } = await call.launcher("capture_uncommitted", { ...ref, repository, parent: trusted });
-    return accept(commit, warnings);
+    const { commit, manifests, warnings } = await call.launcher("capture_uncommitted", {
+      ...ref,
+      repository,
+      parent: trusted,
+    });
+    const plan = manifests && planProject(call.config, { ...manifests, repository: repository.common_dir });
+    return accept(commit, plan?.warnings.includes(LOCKFILE_CHANGED) ? [...warnings, LOCKFILE_CHANGED] : warnings);
   });
 }

@@ -65,13 +65,20 @@ export const batchResultSchema = z.object({
 });
 export type BatchResult = z.output<typeof batchResultSchema>;
 
-/** A task with the batch's defaults. A default that the task's own choice rules out is dropped. */
+type Options = Omit<BatchTask, "task">;
+
+/** `own` on top of `defaults`. Variables are merged by name, and a default that `own` rules out is dropped. */
+export function overlay<Defaults extends Options, Own extends Options>(defaults: Defaults, own: Own): Defaults & Own {
+  const kept = { ...defaults };
+  if (own.base_ref !== undefined) delete kept.include_uncommitted;
+  if (own.include_uncommitted) delete kept.base_ref;
+  if (own.checks === false) delete kept.repair;
+  return { ...kept, ...own, ...(kept.env && { env: { ...kept.env, ...own.env } }) };
+}
+
 export function withDefaults(request: BatchRequest, own: BatchTask): BatchTask {
   const { tasks: _, wait: _wait, until: _until, retry_failed: _retry, idempotency_key: _key, ...defaults } = request;
-  if (own.base_ref !== undefined) delete defaults.include_uncommitted;
-  if (own.include_uncommitted) delete defaults.base_ref;
-  if (own.checks === false) delete defaults.repair;
-  return { ...defaults, ...own, ...(defaults.env && { env: { ...defaults.env, ...own.env } }) };
+  return overlay(defaults, own);
 }
 
 /** Words a refusal that concerns one task, so that `readTaskRefusal` can take it apart. */

@@ -6,6 +6,7 @@ import { describeMistake, type Mistake, validate } from "./validate.js";
 /** A checked YAML file. `errorAt` reports a mistake found later with its file, line and key. */
 export interface YamlFile<T> {
   value: T;
+  document: Document;
   errorAt(mistake: Mistake): AgentboxError;
 }
 
@@ -48,5 +49,5 @@ export function parseYaml<S extends z.ZodType>(
   }
   const checked = validate(schema, data ?? {});
   if (!checked.ok) throw errorAt(checked.mistake);
-  return { value: checked.value, errorAt };
+  return { value: checked.value, document, errorAt };
 }

@@ -61,6 +61,15 @@ test("a batch ends with outcomes and conflicts, and a repeat starts only what is
   expect(await tasksIn(repo)).toHaveLength(6);
 });
 
+test("a row follows its task's follow-up, and keeps the flags of the whole branch", async () => {
+  const request = { agent: "shell", repo_path: stack.repo(), tasks: [{ task: "ln -sf README.md link" }] };
+  const [{ handle }] = (await client.delegateBatch(request)).tasks;
+  await client.dispatchContinue({ handle, prompt: "touch run; chmod +x run" });
+  expect((await client.delegateBatch(request)).tasks).toMatchObject([
+    { handle, state: "completed", started_now: false, review_flags: ["new_symlink", "new_executable"] },
+  ]);
+});
+
 test("until any gives each end once, and a wait lasts through a restart of the server", async () => {
   const repo_path = stack.repo();
   const request = { agent: "shell", repo_path, tasks: [{ task: "true" }, { task: `echo up; ${HOLD}` }], until: "any" };

@@ -1,8 +1,9 @@
 import { homedir } from "node:os";
 import { dirname, resolve } from "node:path";
+import { isScalar } from "yaml";
 import { z } from "zod";
 import { readText } from "../../client/read-text.js";
-import { type BatchRequest, batchRequestSchema, readTaskRefusal, withDefaults } from "../../contract/batch.js";
+import { type BatchRequest, batchRequestSchema, overlay, readTaskRefusal, withDefaults } from "../../contract/batch.js";
 import { AgentboxError, type ErrorCode, messageOf } from "../../contract/errors.js";
 import { withDefaultUnit } from "../../contract/units.js";
 import { type Mistake, parseRequest, validate } from "../../contract/validate.js";
@@ -17,7 +18,27 @@ export interface BatchFile {
 }
 
 /** Only as much as it takes to walk the file; the request's schema has the last word. */
-const outlineSchema = z.looseObject({ tasks: z.array(z.looseObject({})) });
+const outlineSchema = z.looseObject(
+  {
+    tasks: z.array(
+      z.preprocess(
+        (entry) => (typeof entry === "string" ? { task: entry } : entry),
+        z.looseObject({}, "must be text, or a mapping with the key task"),
+      ),
+    ),
+  },
+  "must be a mapping, with its list under the key tasks",
+);
+
+/** YAML reads `Fix bug #12 first` as `Fix bug` and a comment, and the agent would get half a task. */
+function requireWholeText(file: YamlFile<Values>, text: string, index: number): void {
+  for (const key of [[], ["task"], ["label"], ["checks"]]) {
+    const path = ["tasks", index, ...key];
+    const node = file.document.getIn(path, true);
+    if (isScalar(node) && node.type === "PLAIN" && /^[ \t]+#[^\s#]/.test(text.slice(node.range?.[1])))
+      throw file.errorAt({ path, problem: 'is cut off at its "#"; put the text in quotes, or a space after the "#"' });
+  }
+}
 
 function pathFrom(folder: string, path: string): string {
   return resolve(folder, path.replace(/^~(?=\/|$)/, homedir));
@@ -27,8 +48,8 @@ function pathFrom(folder: string, path: string): string {
 function normalised(values: Values, folder: string): Values {
   const read = (key: string, value: unknown): unknown => {
     if (typeof value === "string" && value && ["repo_path", "python_env"].includes(key)) return pathFrom(folder, value);
-    const isScalar = typeof value === "string" || typeof value === "number";
-    return isScalar && ["timeout", "wait"].includes(key) ? withDefaultUnit(value) : value;
+    const isPlain = typeof value === "string" || typeof value === "number";
+    return isPlain && ["timeout", "wait"].includes(key) ? withDefaultUnit(value) : value;
   };
   return Object.fromEntries(Object.entries(values).map(([key, value]) => [key, read(key, value)]));
 }
@@ -81,16 +102,17 @@ function locate(file: YamlFile<Values>, request: BatchRequest, flags: Values, er
 
 /** Reads a batch from a file or stdin (`-`). `flags` replace its shared defaults. */
 export async function readBatchFile(path: string, flags: Values): Promise<BatchFile> {
-  const folder = path === "-" ? resolve(".") : dirname(resolve(path));
+  const folder = /^(-|\/dev\/(stdin|fd\/\d+))$/.test(path) ? resolve(".") : dirname(resolve(path));
   const text = (await readText(path)).replace(/\r\n?/g, "\n");
   const file = parseYaml(text, outlineSchema, { name: path === "-" ? "stdin" : path, code: "invalid_request" });
   const tasks: Values[] = [];
   for (const [index, task] of file.value.tasks.entries()) {
+    requireWholeText(file, text, index);
     const mistake = (problem: string): Error => file.errorAt({ path: ["tasks", index, "task_file"], problem });
     tasks.push(await withTaskRead(normalised(task, folder), folder, mistake));
   }
   const checked = validate(batchRequestSchema, { ...normalised(file.value, folder), tasks });
   if (!checked.ok) throw file.errorAt(checked.mistake);
-  const request = parseRequest(batchRequestSchema, { repo_path: resolve("."), ...checked.value, ...flags });
+  const request = parseRequest(batchRequestSchema, { repo_path: resolve("."), ...overlay(checked.value, flags) });
   return { request, locate: (error) => locate(file, request, flags, error) };
 }

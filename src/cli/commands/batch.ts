@@ -41,7 +41,8 @@ export function define(command: Command): void {
     } catch (thrown) {
       if (thrown instanceof AgentboxError) throw locate(thrown);
       if (!signal.aborted) throw thrown;
-      const sentence = "The wait was interrupted, but the work goes on; run the batch again to pick it up.";
+      const how = request.retry_failed ? "again, without --retry-failed," : "again";
+      const sentence = `The wait was interrupted, but the work goes on; run the batch ${how} to pick it up.`;
       note(sentence);
       if (json) printJson(new AgentboxError("interrupted", sentence));
       process.exitCode = signal.reason;

@@ -24,6 +24,12 @@ function entryOf(call: Call, { invocation, startedNow }: Member): Entry {
   );
   const conversation = store.invocations.select("handle = ? ORDER BY created_at", handle);
   const usage = conversation.flatMap(({ id }) => store.runsOf(id).map((run) => run.usage)).reduce(addUsage, NO_USAGE);
+  // A follow-up's own flags cover only what it changed, and the row stands for the whole branch.
+  const earlierFlags = conversation
+    .filter(({ id }) => id !== invocation.id)
+    .flatMap((earlier) => summarise(call, earlier).review_flags ?? [])
+    .filter(({ code }) => code !== "merge_conflict");
+  const flags = [...new Set([...earlierFlags, ...(review_flags ?? [])].map(({ code }) => code))];
   const cleanedUp = store.conversations.get(handle).closedAt !== undefined;
   const ended = state !== "running";
   const row = {
@@ -38,7 +44,7 @@ function entryOf(call: Call, { invocation, startedNow }: Member): Entry {
     branch: cleanedUp ? undefined : branch,
     checks_passed: checks?.passed,
     base_passed: checks?.base_passed,
-    review_flags: review_flags?.length ? review_flags.map(({ code }) => code) : undefined,
+    review_flags: flags.length > 0 ? flags : undefined,
     changes,
     tokens: usage.total_tokens,
     cost_usd: usage.cost_usd,

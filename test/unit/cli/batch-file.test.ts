@@ -12,7 +12,7 @@ function read(data, flags = {}, folder = testFolder()) {
   return readBatchFile(join(folder, "tasks.yaml"), flags);
 }
 
-const SAMPLE = `repo_path: ../app
+const SAMPLE = `repo_path: ../app/
 timeout: 20
 model: small
 tasks:
@@ -22,11 +22,15 @@ tasks:
     repo_path: ~/lib
   - task_file: spec.md
     timeout: 1.5
+  - Text alone # and a comment
+  #commented: out
+  - "Fix #12" #quoted
 `;
 
 test.each([
   ["UTF-8", SAMPLE],
   ["a byte-order mark and CRLF", `\ufeff${SAMPLE.replaceAll("\n", "\r\n")}`],
+  ["CR alone", SAMPLE.replaceAll("\n", "\r")],
   ["UTF-16", Buffer.from(`\ufeff${SAMPLE}`, "utf16le")],
 ])("reads paths against the file and numbers as minutes, with flags on top: %s", async (_, data) => {
   const folder = testFolder();
@@ -35,14 +39,20 @@ test.each([
     timeout: "20m",
     model: "large",
     tasks: [
-      { task: "Fix é\nNow", repo_path: join(homedir(), "lib") },
+      { task: "Fix é\nNow\n", repo_path: join(homedir(), "lib") },
       { task: "From a file", timeout: "1.5m" },
+      { task: "Text alone" },
+      { task: "Fix #12" },
     ],
   });
 });
 
 test.each([
   ["", "1: tasks is required."],
+  ["- task: a", "1: The file must be a mapping, with its list under the key tasks."],
+  ["tasks:\n  - a\n  -", "3: tasks.1 must be text, or a mapping with the key task."],
+  ["tasks:\n  - task: Fix bug #12 first", '2: tasks.0.task is cut off at its "#"'],
+  ["tasks:\n  - a\n  - Fix bug #12 first", '3: tasks.1 is cut off at its "#"'],
   ["tasks: []", "1: tasks must not be empty."],
   ["tasks:\n  - task: a\n  - task: b\n    modle: x", "4: tasks.1.modle is not a known key."],
   ["tasks:\n  - task: a\n  - label: b", "3: tasks.1.task is required."],
@@ -58,4 +68,15 @@ test("a task's own choice drops the defaults that it rules out", () => {
   const batch = { tasks: [], include_uncommitted: true, checks: "make", repair: 2, idempotency_key: "k", wait: "1s" };
   const own = { task: "a", base_ref: "main", checks: false };
   expect(withDefaults(batch, own)).toEqual(own);
+});
+
+test("flags override the file's defaults as a task would", async () => {
+  const text = "checks: make\nrepair: 2\ninclude_uncommitted: true\nenv: { A: a, B: b }\ntasks: [x]";
+  const flags = { checks: false, base_ref: "main", env: { B: "flag" } };
+  expect((await read(text, flags)).request).toEqual({
+    ...flags,
+    env: { A: "a", B: "flag" },
+    repo_path: process.cwd(),
+    tasks: [{ task: "x" }],
+  });
 });

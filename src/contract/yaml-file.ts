@@ -1,4 +1,13 @@
-import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from "yaml";
+import {
+  type Document,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  LineCounter,
+  parseDocument,
+  type ErrorCode as YamlErrorCode,
+} from "yaml";
 import type { z } from "zod";
 import { AgentboxError, type ErrorCode, messageOf } from "./errors.js";
 import { describeMistake, type Mistake, validate } from "./validate.js";
@@ -9,6 +18,12 @@ export interface YamlFile<T> {
   document: Document;
   errorAt(mistake: Mistake): AgentboxError;
 }
+
+/** Mistakes that the parser words for a programmer. */
+const PLAINER: Partial<Record<YamlErrorCode, string>> = {
+  BLOCK_AS_IMPLICIT_KEY: 'a key cannot stand here; check the indentation, and put text that holds ": " in quotes',
+  MULTIPLE_DOCS: 'a second document begins here; remove the "---"',
+};
 
 /** Where the deepest existing key of `path` is written. */
 function offsetOf(document: Document, path: PropertyKey[]): number {
@@ -40,7 +55,7 @@ export function parseYaml<S extends z.ZodType>(
     errorOn(offsetOf(document, mistake.path), describeMistake(mistake, "The file"));
 
   const [broken] = document.errors;
-  if (broken) throw errorOn(broken.pos[0], `This is not valid YAML: ${broken.message}.`);
+  if (broken) throw errorOn(broken.pos[0], `This is not valid YAML: ${PLAINER[broken.code] ?? broken.message}.`);
   let data: unknown;
   try {
     data = document.toJS();

@@ -99,6 +99,7 @@ test("the CLI names the line of a mistake that only the daemon finds, and starts
     [`${head}${good}    model: nope\n`, /^stdin:8: tasks\.1\.model is refused: .*nope/],
     [`${head}model: smoke\nescalate: [nope]\n${good}`, /^stdin:4: escalate is refused: .*nope/],
     [`${head}${good}    agent: nobody\n`, /^stdin:8: tasks\.1\.agent is refused: .*nobody/],
+    [`${head}${good}    base_ref: gone\n`, /^stdin:8: tasks\.1\.base_ref is refused: .*gone/],
     [`${head}${good}    repo_path: /etc\n`, /^stdin:8: tasks\.1\.repo_path is refused: /],
     [`${head}${good}    repair: 2\n`, /^stdin:8: tasks\.1\.repair is refused: repair needs checks/],
     [`${head}${good}    idempotency_key: k\n`, /^stdin:8: tasks\.1\.idempotency_key is refused: /],

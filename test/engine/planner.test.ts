@@ -11,8 +11,8 @@ import { startStack } from "../support/stack.js";
 import { startUpstream } from "../support/upstream.js";
 
 const TOOL = "mcp__agentbox__delegate_task";
-/** Text of about a token for each character, so that the result is far over Claude Code's 25,000 tokens. */
-const FLOOD = `python3 -c 'print(("漢字\\n" + "語" * 70 + "\\n") * 5000)' | tee big.txt; echo THE-END`;
+/** Dense text, which fills a result and takes it over Claude Code's 25,000 tokens. */
+const FLOOD = `python3 -c 'print(("漢字\\n" + "語1," * 24 + "\\n") * 5000)' | tee big.txt; echo THE-END`;
 const RELAY = `require("net").createServer((c) => c.pipe(require("net").connect("/model.sock")).on("error", () => {}).pipe(c).on("error", () => {})).listen(6400, "127.0.0.1", () => console.log("up"))`;
 
 let stack;
@@ -98,7 +98,7 @@ test("Claude Code, registered by connect, delegates and gets a flooded result in
   const { content } = blocks.find(({ type }) => type === "tool_result");
   const text = typeof content === "string" ? content : content[0].text;
   const json = text.slice(0, text.lastIndexOf("}") + 1);
-  expect(json.length).toBeGreaterThan(40_000);
+  expect(json.length).toBeGreaterThan(44_000);
   expect(json.length).toBeLessThanOrEqual(45_000);
   expect(JSON.parse(json)).toMatchObject({
     state: "completed",

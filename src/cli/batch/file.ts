@@ -65,13 +65,20 @@ async function withTaskRead(values: Values, folder: string, mistake: (problem: s
   return { ...task, task: text };
 }
 
+/** YAML reads the task `- Fix: the parser` as a mapping with one strange key. */
+function withColonHint({ path, problem }: Mistake, tasks: Values[]): Mistake {
+  const [key, ...others] = Object.keys((path[0] === "tasks" && tasks[Number(path[1])]) || {});
+  const isText = key === path[2] && others.length === 0 && problem === "is not a known key";
+  return { path, problem: isText ? `${problem}; if this is a task's text, put it in quotes` : problem };
+}
+
 /** The keys that a refusal may be about without naming them. */
 const KEYS_BY_CODE: Partial<Record<ErrorCode, string[]>> = {
   unknown_model: ["model", "escalate", "attempts"],
   local_only: ["model", "escalate", "attempts"],
   unknown_agent: ["agent", "attempts"],
   agent_unavailable: ["agent", "attempts"],
-  repository_refused: ["base_ref", "python_env", "repo_path"],
+  repository_refused: ["python_env", "repo_path"],
 };
 
 function textsIn(value: unknown): string[] {
@@ -81,6 +88,8 @@ function textsIn(value: unknown): string[] {
 
 /** The key that a refusal speaks of first, by its value or by its name. */
 function keyBehind(code: ErrorCode, sentence: string, task: Values): string | undefined {
+  // Such a refusal names the repository before the ref.
+  if (task.base_ref !== undefined && sentence.includes(JSON.stringify(task.base_ref))) return "base_ref";
   const mentions = (KEYS_BY_CODE[code] ?? [])
     .flatMap((key) => textsIn(task[key]).map((text) => ({ key, at: sentence.indexOf(text), length: text.length })))
     .filter(({ at }) => at >= 0)
@@ -112,7 +121,7 @@ export async function readBatchFile(path: string, flags: Values): Promise<BatchF
     tasks.push(await withTaskRead(normalised(task, folder), folder, mistake));
   }
   const checked = validate(batchRequestSchema, { ...normalised(file.value, folder), tasks });
-  if (!checked.ok) throw file.errorAt(checked.mistake);
+  if (!checked.ok) throw file.errorAt(withColonHint(checked.mistake, tasks));
   const request = parseRequest(batchRequestSchema, { repo_path: resolve("."), ...overlay(checked.value, flags) });
   return { request, locate: (error) => locate(file, request, flags, error) };
 }

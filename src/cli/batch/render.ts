@@ -28,7 +28,7 @@ function cellsOf(row: BatchRow, task: BatchTask): string[] {
     row.started_now ? "now" : "earlier",
     `${row.kind ?? row.state}${row.phase ? ` (${row.phase})` : ""}${row.cleaned_up ? ", cleaned up" : ""}`,
     checksText(row),
-    changes
+    changes?.files
       ? `${changes.files} ${changes.files === 1 ? "file" : "files"} +${changes.insertions} -${changes.deletions}`
       : "",
     row.tokens === undefined ? "" : grouped(row.tokens),

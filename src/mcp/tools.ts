@@ -40,7 +40,7 @@ const DEFAULT_WAIT = { withProgress: "30m", without: "50s" };
 /** Claude Code hides the others until its model searches for them. */
 const ALWAYS_LOADED: OperationName[] = ["delegate_task", "dispatch_wait"];
 
-/** The most that Claude Code takes. Results bound themselves, but dense text would pass its limit on tokens. */
+/** The most that Claude Code takes. `limits.result_chars` bounds a result, and may be set above its default limit. */
 const MAX_RESULT_CHARS = 500_000;
 
 /** A task takes every shared option, which need not be listed twice. */

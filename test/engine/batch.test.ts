@@ -1,6 +1,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { readBatchFile } from "../../dist/cli/batch/file.js";
 import { createClient } from "../../dist/client/index.js";
 import { connectMcp } from "../support/mcp.js";
 import { git } from "../support/repos.js";
@@ -104,12 +105,19 @@ test("the CLI names the line of a mistake that only the daemon finds, and starts
     [`${head}${good}    repair: 2\n`, /^stdin:8: tasks\.1\.repair is refused: repair needs checks/],
     [`${head}${good}    idempotency_key: k\n`, /^stdin:8: tasks\.1\.idempotency_key is refused: /],
   ];
-  for (const [input, message] of cases) {
-    expect(await stack.cli(["batch", "-"], { input })).toEqual({
-      code: 64,
-      stdout: "",
-      stderr: expect.stringMatching(message),
-    });
+  const [[input, first], ...others] = cases;
+  expect(await stack.cli(["batch", "-"], { input })).toEqual({
+    code: 64,
+    stdout: "",
+    stderr: expect.stringMatching(first),
+  });
+  // The same steps as the command's, without a process for each.
+  const path = join(stack.dir, "wrong.yaml");
+  for (const [text, message] of others) {
+    writeFileSync(path, text);
+    const { request, locate } = await readBatchFile(path, {});
+    const error = await client.delegateBatch(request).catch(locate);
+    expect(error.message.replace(path, "stdin")).toMatch(message);
   }
   expect(await tasksIn(repo)).toEqual([]);
 });

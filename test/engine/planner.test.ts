@@ -11,7 +11,7 @@ import { startStack } from "../support/stack.js";
 import { startUpstream } from "../support/upstream.js";
 
 const TOOL = "mcp__agentbox__delegate_task";
-/** Dense text, which fills a result and takes it over Claude Code's 25,000 tokens. */
+/** Enough to fill a result, and dense in tokens. */
 const FLOOD = `python3 -c 'print(("漢字\\n" + "語1," * 24 + "\\n") * 5000)' | tee big.txt; echo THE-END`;
 const RELAY = `require("net").createServer((c) => c.pipe(require("net").connect("/model.sock")).on("error", () => {}).pipe(c).on("error", () => {})).listen(6400, "127.0.0.1", () => console.log("up"))`;
 
@@ -29,10 +29,6 @@ beforeAll(async () => {
         : { tool_calls: [{ name: TOOL, input }] },
   });
   modelSocket = createServer((request, response) => {
-    if (request.url.includes("count_tokens")) {
-      request.resume();
-      return response.writeHead(200, { "content-type": "application/json" }).end('{"input_tokens":40000}');
-    }
     const { method, headers } = request;
     const forwarded = httpRequest(`${upstream.url}${request.url}`, { method, headers }, (answer) =>
       answer.pipe(response.writeHead(answer.statusCode, answer.headers)),

@@ -14,3 +14,5 @@ export function watchMemory(pid) {
   const before = statusMib(pid, "VmRSS");
   return () => statusMib(pid, "VmHWM") - before;
 }
+
+export const residentMib = (pid) => statusMib(pid, "VmRSS");

@@ -11,6 +11,11 @@ function verb(name: OperationName, summary: string): Entry {
   return { summary, load: async () => ({ define: (await import("./verbs/define.js")).defineVerb(name) }) };
 }
 
+async function loadServe(): ReturnType<Entry["load"]> {
+  (await import("./small-heap.js")).keepYoungHeapSmall();
+  return import("./commands/serve.js");
+}
+
 export const GROUPS: Record<string, string> = {
   dispatch: "Start and follow tasks from a script; prints one JSON object",
   images: "Manage the sandbox images",
@@ -40,5 +45,5 @@ export const COMMANDS: Record<string, Entry> = {
   mcp: { summary: "Serve the tools to a planner over MCP stdio", load: () => import("./commands/mcp.js") },
   connect: { summary: "Print how to register with a planner", load: () => import("./commands/connect.js") },
   "images build": { summary: "Build the images that are missing", load: () => import("./commands/images.js") },
-  serve: { summary: "Run one of the three processes in the foreground", load: () => import("./commands/serve.js") },
+  serve: { summary: "Run one of the three processes in the foreground", load: loadServe },
 };

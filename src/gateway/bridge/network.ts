@@ -1,5 +1,6 @@
-import { Agent, type Dispatcher, EnvHttpProxyAgent } from "undici";
+import type { Dispatcher } from "undici";
 import { AgentboxError } from "../../contract/errors.js";
+import { undici } from "./undici.js";
 
 /** A cold or queued model is silent for longer than undici's five minutes. The run's deadline is the limit. */
 const NO_TIMEOUTS = { headersTimeout: 0, bodyTimeout: 0 };
@@ -16,12 +17,16 @@ export function proxyIn(variable: string): string {
 
 /** The connections to model servers: through the proxy that the environment names, except to this host itself. */
 export class Network {
-  readonly #direct = new Agent(NO_TIMEOUTS);
-  readonly #sockets = new Map<string, Agent>();
+  readonly #sockets = new Map<string, Dispatcher>();
+  #direct: Dispatcher | undefined;
   #proxied: Dispatcher | undefined;
 
   dispatcherFor(hostname: string): Dispatcher {
-    if (LOOPBACK.test(hostname)) return this.#direct;
+    const { Agent, EnvHttpProxyAgent } = undici();
+    if (LOOPBACK.test(hostname)) {
+      this.#direct ??= new Agent(NO_TIMEOUTS);
+      return this.#direct;
+    }
     this.#proxied ??= new EnvHttpProxyAgent({
       ...NO_TIMEOUTS,
       httpProxy: proxyIn("HTTP_PROXY"),
@@ -33,6 +38,7 @@ export class Network {
   }
 
   dispatcherAt(socketPath: string): Dispatcher {
+    const { Agent } = undici();
     const agent = this.#sockets.get(socketPath) ?? new Agent({ ...NO_TIMEOUTS, connect: { socketPath } });
     this.#sockets.set(socketPath, agent);
     return agent;

@@ -1,4 +1,3 @@
-import { request } from "undici";
 import type { RemoteModel } from "../../contract/config/models.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { MIB } from "../../contract/units.js";
@@ -8,6 +7,7 @@ import { listedWindow } from "./listed-window.js";
 import { examine, type GetModels } from "./model-check.js";
 import type { Network } from "./network.js";
 import { readText } from "./reply-body.js";
+import { request } from "./undici.js";
 
 const NEEDS_KEY = /^api\.(anthropic|openai)\.com$/;
 /** Azure lists base models, while requests name deployments. */

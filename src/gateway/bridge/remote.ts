@@ -1,4 +1,3 @@
-import { request } from "undici";
 import { protocolsOf, type RemoteModel } from "../../contract/config/models.js";
 import type { Backend, UpstreamReply } from "./backend.js";
 import { type Credentials, readCredentials } from "./credentials.js";
@@ -7,6 +6,7 @@ import type { Network } from "./network.js";
 import { remoteCheck, remoteWindow } from "./remote-check.js";
 import { redacted } from "./reply-body.js";
 import { MIN_SECRET_LENGTH, Secrets } from "./secrets.js";
+import { request } from "./undici.js";
 
 /** OpenAI's newer models refuse `max_tokens`, while Ollama silently ignores its successor. */
 const OPENAI_HOSTED = /(^|\.)(api\.openai\.com|openai\.azure\.com)$/;

@@ -1,5 +1,5 @@
 import { lstatSync } from "node:fs";
-import { type Dispatcher, request } from "undici";
+import type { Dispatcher } from "undici";
 import { protocolsOf, type VllmModel } from "../../contract/config/models.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { Fault } from "../fault.js";
@@ -9,6 +9,7 @@ import { connectFailure, replyFault } from "./faults.js";
 import { listedWindow } from "./listed-window.js";
 import type { Network } from "./network.js";
 import { MAX_ERROR_BYTES, readText } from "./reply-body.js";
+import { request } from "./undici.js";
 
 const ORIGIN = "http://localhost";
 /** While vLLM loads, its socket may accept a connection and never answer. */

@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Dispatcher, request } from "undici";
+import type { Dispatcher } from "undici";
 import { AgentboxError, messageOf } from "../../../contract/errors.js";
 import { formatDuration, MIB } from "../../../contract/units.js";
 import { isCount, type JsonObject, objectsOf, parseObject, stringOf } from "../../protocols/json.js";
 import { connectFailure } from "../faults.js";
 import type { Network } from "../network.js";
 import { readText } from "../reply-body.js";
+import { request } from "../undici.js";
 
 const ANSWER_MS = 15_000;
 const MAX_ANSWER_BYTES = 8 * MIB;

@@ -108,7 +108,7 @@ test("a folder that pnpm copies leads to the edited files, and an uncommitted ma
   });
   writeFileSync(join(repo, "package.json"), JSON.stringify({ ...manifest, private: true }));
   const work = `echo 'module.exports = require("tiny-sum")(1, 2)' >lib/added.js; node -p 'require("lib/added")'`;
-  const edited = await stack.shell(repo, `${work}; rm lib/added.js`, { include_uncommitted: true });
+  const edited = await stack.shell(repo, work, { include_uncommitted: true });
   expect(edited.untrusted.report).toBe("3\n");
   expect(codes(edited)).toEqual(["lockfile_changed"]);
 });

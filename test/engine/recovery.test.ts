@@ -35,7 +35,7 @@ const dispatch = (prompt, options = {}) =>
   stack.call("dispatch_start", { agent: "shell", model: "plain", repo_path: repo, prompt, ...options });
 const inspect = ({ invocation_id }) => stack.call("dispatch_inspect", { invocation_id });
 const outcome = ({ invocation_id }) => stack.call("dispatch_wait", { invocation_id });
-const fileOf = ({ branch }, path) => git(repo, "show", `${branch}:${path}`);
+const fileOf = ({ repo, branch }, path) => git(repo, "show", `${branch}:${path}`);
 const linesOf = ({ invocation_id }) => stack.logLines().filter((line) => line.invocation_id === invocation_id);
 const sandboxOf = async ({ runs }) =>
   (await stack.containers(`agentbox.run=${runs[0].run_id}`, "agentbox.role=sandbox"))[0];
@@ -77,14 +77,16 @@ afterAll(async () => {
 
 test.each(SERVICES)("kill -9 of the %s loses and repeats nothing, in any phase", { timeout: 240_000 }, async (name) => {
   const script = (middle) => `echo once >> starts; ${ASK} && { ${middle}; } && ${ASK}`;
+  // A repository each, since one that is cached needs no snapshot to be held in.
+  const anew = (options) => ({ repo_path: stack.repo(), ...options });
   const working = await paused(script(PAUSE), { model: "single" });
   // The queued task's copy of the base must be over before the other holds are set.
   const copied = engine.hold(/^DELETE .*-snapshot/);
   copied.release();
-  const queued = await dispatch(script("true"), { model: "single" });
+  const queued = await dispatch(script("true"), anew({ model: "single" }));
   await copied.reached;
   const holds = MOMENTS.map((moment) => engine.hold(moment));
-  const held = await Promise.all(holds.map(() => dispatch(script("true"))));
+  const held = await Promise.all(holds.map(() => dispatch(script("true"), anew())));
   await Promise.all(holds.map(({ reached }) => reached));
   process.kill(stack.pid("gateway"), "SIGSTOP");
   const inBackend = await dispatch(script("true"));
@@ -106,7 +108,7 @@ test.each(SERVICES)("kill -9 of the %s loses and repeats nothing, in any phase",
     if (name === "gateway" && result.usage.estimated) expect(result.kind).toBe("agent_error");
     else expect(result).toMatchObject({ state: "completed", usage: { requests: 2, total_tokens: 20 }, warnings: [] });
     expect(fileOf(result, "starts")).toBe("once");
-    expect(git(repo, "rev-list", "--count", `main..${result.branch}`)).toBe("1");
+    expect(git(result.repo, "rev-list", "--count", `main..${result.branch}`)).toBe("1");
     expect(linesOf(task)).toMatchObject([{ state: result.state, commit: result.commit }]);
   }
   expect(await lastingLeftovers(stack)).toEqual([]);

@@ -53,7 +53,7 @@ test.each([100, 7000, 7390, 7900])("a structured output of %i characters is whol
     diffStat: "s".repeat(999),
     diff: "d".repeat(9000),
   };
-  const fitted = fitUntrusted({ ...parts, leftOut: [], cut: false }, 8000);
+  const fitted = fitUntrusted({ ...parts, checkOutput: "", flagged: [], leftOut: [], cut: false }, 8000);
   expect(JSON.stringify(fitted).length).toBeLessThanOrEqual(8000);
   expect(fitted.structured_output).toBe(size < 7400 ? structured : undefined);
 });

@@ -1,0 +1,46 @@
+import { lstatSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { residentMib } from "../../bench/lib/measure.js";
+import { docker, SERVICES } from "../../test/support/stack.js";
+
+/** What is kept on purpose until retention ends: the log, the database, outputs, and what a follow-up needs. */
+const RETAINED = /^(logs|runs|invocations|server\/state\.db.*|gateway\/day-.*|launcher\/conversations)$/;
+
+function diskKib(dataDir) {
+  const used = { retained: 0, other: 0 };
+  const walk = (path, inherited) => {
+    const stats = lstatSync(join(dataDir, path));
+    const kind = RETAINED.test(path) ? "retained" : inherited;
+    used[kind] += stats.blocks / 2;
+    if (stats.isDirectory()) for (const name of readdirSync(join(dataDir, path))) walk(join(path, name), kind);
+  };
+  walk("", "other");
+  return used;
+}
+
+/** The least of a few looks, since a sweep may have a connection open for a moment. */
+async function openFiles(pid) {
+  const counts = [];
+  for (; counts.length < 5; await sleep(100)) counts.push(readdirSync(`/proc/${pid}/fd`).length);
+  return Math.min(...counts);
+}
+
+async function ofEach(stack, read) {
+  return Object.fromEntries(await Promise.all(SERVICES.map(async (name) => [name, await read(stack.pid(name))])));
+}
+
+export const memoryOf = (stack) => ofEach(stack, (pid) => Math.round(residentMib(pid) * 10) / 10);
+
+/** All that a stack at rest holds. */
+export async function sample(stack, delegations) {
+  const { Volumes } = await docker.listVolumes({ filters: { label: [`agentbox.instance=${stack.dataDir}`] } });
+  return {
+    delegations,
+    memory_mib: await memoryOf(stack),
+    open_files: await ofEach(stack, openFiles),
+    containers: (await stack.containers()).length,
+    volumes: Volumes?.length ?? 0,
+    disk_kib: diskKib(stack.dataDir),
+  };
+}

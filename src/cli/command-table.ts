@@ -16,9 +16,15 @@ async function loadServe(): ReturnType<Entry["load"]> {
   return import("./commands/serve.js");
 }
 
+function token(name: "create" | "list" | "revoke", summary: string): Entry {
+  return { summary, load: async () => ({ define: (await import("./commands/token.js"))[name] }) };
+}
+
 export const GROUPS: Record<string, string> = {
   dispatch: "Start and follow tasks from a script; prints one JSON object",
   images: "Manage the sandbox images",
+  token: "Manage the API's tokens",
+  service: "Run agentbox as a system service",
 };
 
 /** Every command by its words. Only the one that was typed is loaded, since start-up time matters. */
@@ -26,10 +32,13 @@ export const COMMANDS: Record<string, Entry> = {
   init: { summary: "Write a config for this host and person", load: () => import("./commands/init.js") },
   up: { summary: "Run the server, the launcher and the gateway", load: () => import("./commands/up.js") },
   down: { summary: "Stop what `up` started; running agents work on", load: () => import("./commands/down.js") },
+  reload: { summary: "Have what `up` started read its config again", load: () => import("./commands/reload.js") },
+  drain: verb("drain", "Refuse new work and wait for what runs; --undo ends it"),
+  gc: verb("gc", "Remove old tasks' records and files, and unused images"),
   delegate: verb("delegate_task", "Hand a task to an agent and get a branch back"),
   batch: { summary: "Run a file of tasks side by side", load: () => import("./commands/batch.js") },
   check: verb("run_checks", "Run a test command on a branch in a clean sandbox"),
-  cleanup: verb("cleanup_delegation", "Delete a task's branch and its scratch files"),
+  cleanup: { summary: "Delete a task's branch and its scratch files", load: () => import("./commands/cleanup.js") },
   models: verb("list_models", "List the models with their states, GPUs, slots, queues and budgets"),
   "models load": verb("load_model", "Load a local model ahead of its tasks"),
   "models unload": verb("unload_model", "Unload a local model that no task uses"),
@@ -45,5 +54,12 @@ export const COMMANDS: Record<string, Entry> = {
   mcp: { summary: "Serve the tools to a planner over MCP stdio", load: () => import("./commands/mcp.js") },
   connect: { summary: "Print how to register with a planner", load: () => import("./commands/connect.js") },
   "images build": { summary: "Build the images that are missing", load: () => import("./commands/images.js") },
+  "service install": {
+    summary: "Write systemd units, or a Compose project",
+    load: () => import("./commands/service.js"),
+  },
+  "token create": token("create", "Make a token for a user or an admin, and print it once"),
+  "token list": token("list", "List the tokens by id"),
+  "token revoke": token("revoke", "End a token at once"),
   serve: { summary: "Run one of the three processes in the foreground", load: loadServe },
 };

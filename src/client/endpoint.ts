@@ -3,11 +3,12 @@ import { AgentboxError, errnoOf, messageOf } from "../contract/errors.js";
 import { layoutOf } from "../contract/layout.js";
 import type { Endpoint } from "../contract/transport.js";
 import { findDataDir, hasConfig } from "./data-dir.js";
+import { findToken } from "./token.js";
 
 export interface EndpointOptions {
   /** `unix:/path/api.sock`, or an `http://` or `https://` origin. Default: `AGENTBOX_URL`, else the data folder's socket. */
   url?: string | undefined;
-  /** Default: `AGENTBOX_API_TOKEN`. */
+  /** Default: `AGENTBOX_API_TOKEN`, else the file `AGENTBOX_API_TOKEN_FILE`, else `~/.config/agentbox/token`. */
   token?: string | undefined;
   /** The config file that names the data folder. */
   config?: string | undefined;
@@ -55,7 +56,7 @@ async function localEndpoint(config: string | undefined, env: Environment): Prom
 
 export async function findEndpoint({ env = process.env, ...options }: EndpointOptions): Promise<Endpoint> {
   const url = options.url || env.AGENTBOX_URL;
-  const token = (options.token ?? env.AGENTBOX_API_TOKEN)?.trim();
+  const token = findToken(options.token, env);
   const endpoint = await (url ? endpointAt(url) : localEndpoint(options.config, env));
   return token ? { ...endpoint, headers: { authorization: `Bearer ${token}` } } : endpoint;
 }

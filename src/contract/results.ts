@@ -123,21 +123,23 @@ export const resultSchema = z.object({
 });
 export type Result = z.output<typeof resultSchema>;
 
-export const listedDelegationSchema = resultSchema.pick({
-  handle: true,
-  invocation_id: true,
-  label: true,
-  state: true,
-  phase: true,
-  wait_reason: true,
-  kind: true,
-  agent: true,
-  model: true,
-  repo: true,
-  branch: true,
-  started_at: true,
-  completed_at: true,
-});
+export const listedDelegationSchema = resultSchema
+  .pick({
+    handle: true,
+    invocation_id: true,
+    label: true,
+    state: true,
+    phase: true,
+    wait_reason: true,
+    kind: true,
+    agent: true,
+    model: true,
+    repo: true,
+    branch: true,
+    started_at: true,
+    completed_at: true,
+  })
+  .extend({ user: z.string().optional().describe("Whose task it is, in an admin's list of several users.") });
 
 export const delegationListSchema = z.object({ delegations: z.array(listedDelegationSchema), truncated: z.boolean() });
 export type DelegationList = z.output<typeof delegationListSchema>;

@@ -5,7 +5,7 @@ import { ensureDir } from "../shared/files.js";
 import { KeyedMutex } from "../shared/keyed-mutex.js";
 import { createRpcClient } from "../shared/rpc-client.js";
 import type { Service, ServiceContext } from "../shared/service.js";
-import { createApi } from "./api/routes.js";
+import { serveApi } from "./api/app.js";
 import { Backends } from "./backends/backends.js";
 import type { ServerContext } from "./context.js";
 import { Board } from "./lifecycle/board.js";
@@ -19,7 +19,7 @@ import { Store } from "./store/store.js";
 /** The server: the public API, the lifecycle and the log. It holds no Docker socket, key or repository. */
 export async function createServer(service: ServiceContext): Promise<Service> {
   const { config, layout, log } = service;
-  ensureDir(layout.logsDir, 0o750);
+  ensureDir(layout.logsDir, config.users ? 0o700 : 0o750);
   const store = new Store(join(layout.privateDir("server"), "state.db"));
   const parts = {
     ...service,
@@ -36,11 +36,12 @@ export async function createServer(service: ServiceContext): Promise<Service> {
     delegationLog: new DelegationLog(store, layout.delegationLog, log),
   };
   const lifecycle = new Lifecycle(context);
+  const app = await serveApi({ ...context, lifecycle, locks: new KeyedMutex() });
   context.delegationLog.flush();
   lifecycle.recover();
   context.backends.adopt();
   return {
-    app: createApi({ ...context, lifecycle, locks: new KeyedMutex() }),
+    app,
     close: async (): Promise<void> => {
       context.backends.close();
       await lifecycle.close();

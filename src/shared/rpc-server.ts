@@ -28,6 +28,7 @@ export type Handlers<Api extends Operations> = {
   [Name in keyof Api]: (
     request: z.output<Api[Name]["request"]>,
     context: CallContext,
+    http: FastifyRequest,
   ) => Promise<ResponseOf<Api[Name]>> | ResponseOf<Api[Name]>;
 };
 
@@ -35,7 +36,7 @@ export interface RpcServerOptions {
   log: Logger;
   maxBodyBytes?: number;
   /** Told of every call that ends in an error. `body` is not validated. */
-  onError?(operation: string, body: unknown, error: AgentboxError): void;
+  onError?(operation: string, body: unknown, error: AgentboxError, http: FastifyRequest): void;
 }
 
 function explain(error: unknown, maxBodyBytes: number): AgentboxError {
@@ -95,7 +96,7 @@ export function createRpcServer<Api extends Operations>(
     const error = explain(thrown, maxBodyBytes);
     const operation = request.routeOptions.url?.replace("/v1/", "") ?? "";
     if (error.code === "internal") log.error({ err: thrown, operation }, "call failed");
-    onError?.(operation, request.body, error);
+    onError?.(operation, request.body, error, request);
     return error;
   };
   app.setErrorHandler(async (thrown, request, reply) => {
@@ -110,11 +111,11 @@ export function createRpcServer<Api extends Operations>(
   app.get("/healthz", () => ({ ok: true }));
 
   for (const [name, operation] of Object.entries(api)) {
-    const handler = handlers[name] as (request: unknown, context: CallContext) => unknown;
+    const handler = handlers[name] as (request: unknown, context: CallContext, http: FastifyRequest) => unknown;
     app.post(`/v1/${name}`, async (request, reply) => {
       const context = contextFor(request, reply);
       try {
-        const result = await handler(parseRequest(operation.request, request.body ?? {}), context);
+        const result = await handler(parseRequest(operation.request, request.body ?? {}), context, request);
         if (!reply.raw.headersSent) return result;
         writeLine(reply, { result });
       } catch (thrown) {

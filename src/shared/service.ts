@@ -1,14 +1,17 @@
 import { chmodSync, existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { FastifyInstance } from "fastify";
-import { destination, type Logger, pino } from "pino";
+import type { Logger } from "pino";
 import type { Config } from "../contract/config/schema.js";
 import { AgentboxError, errnoOf } from "../contract/errors.js";
 import { type Layout, layoutOf, type ServiceName } from "../contract/layout.js";
 import { ensureDir } from "./files.js";
 import { tryLock } from "./lock.js";
+import { createLogger } from "./logging.js";
+import { reloadConfig } from "./reload.js";
 
 export interface ServiceContext {
+  /** A reload replaces its members. What must follow one reads them at each use. */
   config: Config;
   layout: Layout;
   log: Logger;
@@ -17,24 +20,22 @@ export interface ServiceContext {
 /** A process's control API, and how to let go of what it holds. Closing leaves running agents alone. */
 export interface Service {
   app: FastifyInstance;
+  /** Called once the config has changed from `before`. */
+  reloaded?(before: Config): void;
   close(): Promise<void> | void;
 }
 
 export interface RunningService {
+  reload(): void;
   close(): Promise<void>;
-}
-
-export function createLogger(name: ServiceName): Logger {
-  // stderr, since stdout belongs to results. A log that cannot be written must not end the process.
-  const stderr = destination({ dest: 2, sync: true, maxLength: 1 << 20 }).on("error", () => {});
-  return pino({ name, base: { pid: process.pid }, level: process.env.AGENTBOX_LOG_LEVEL ?? "info" }, stderr);
 }
 
 export function prepareFolders(layout: Layout, name: ServiceName): void {
   try {
     // Others may pass through, to reach a workspace that was handed to them, but cannot list it.
     if (!existsSync(layout.dataDir)) ensureDir(layout.dataDir, 0o711);
-    ensureDir(layout.controlDir, 0o750);
+    // Users pass through to api.sock. Each socket's own mode says who may connect.
+    ensureDir(layout.controlDir, 0o751);
     for (const dir of [layout.privateDir(name), layout.socketsDir, layout.runsDir, layout.invocationsDir]) {
       ensureDir(dir, 0o700);
     }
@@ -62,10 +63,14 @@ export async function startService(
   const service = await create({ config, layout, log });
   const path = layout.controlSocket(name);
   rmSync(path, { force: true });
-  await service.app.listen({ path });
-  chmodSync(path, name === "server" ? 0o660 : 0o600);
+  // Nobody else can connect before the chmod, whatever the umask.
+  await service.app.ready();
+  const umask = process.umask(0o022);
+  await service.app.listen({ path }).finally(() => process.umask(umask));
+  chmodSync(path, name !== "server" ? 0o600 : config.users ? 0o666 : 0o660);
   log.info({ socket: path }, "listening");
   return {
+    reload: (): void => reloadConfig({ config, layout, log }, service),
     close: async (): Promise<void> => {
       await service.app.close();
       await service.close();

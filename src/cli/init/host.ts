@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { type Environment, xdgFolder } from "../../contract/config/locate.js";
-import { reposRootSchema } from "../../contract/config/schema.js";
+import { reposRootSchema } from "../../contract/config/roots.js";
 
 export const KEY_VARIABLE = "ANTHROPIC_API_KEY";
 

@@ -8,7 +8,8 @@ import { validate } from "../validate.js";
 import { parseYaml, type YamlFile } from "../yaml-file.js";
 import { type Environment, locateConfig, xdgFolder } from "./locate.js";
 import { isRemote, lacksPrice, type ModelConfig, ollamaServerOf } from "./models.js";
-import { type Config, type ConfigFile, configFileSchema, reposRootSchema } from "./schema.js";
+import { reposRootSchema } from "./roots.js";
+import { type Config, type ConfigFile, configFileSchema } from "./schema.js";
 import { absolutePath, resolvePath } from "./values.js";
 
 export const BUILT_IN_AGENTS = ["claude", "codex", "grok", "antigravity"] as const;
@@ -79,12 +80,28 @@ function checkEntries({ value, errorAt }: YamlFile<ConfigFile>): void {
   }
 }
 
+function checkUsers({ value, errorAt }: YamlFile<ConfigFile>): void {
+  const all = Object.keys(value.models);
+  for (const [name, { models = all, daily_cap }] of Object.entries(value.users ?? {})) {
+    for (const [index, model] of models.entries()) {
+      if (!all.includes(model)) {
+        throw errorAt({ path: ["users", name, "models", index], problem: `must be one of: ${all.join(", ")}` });
+      }
+      if (daily_cap?.cost_usd && lacksPrice(value.models[model] as ModelConfig)) {
+        const problem = `is required, since ${name}'s daily_cap in dollars covers this model; give zeros if it is free`;
+        throw errorAt({ path: ["models", model, "price"], problem });
+      }
+    }
+  }
+}
+
 /** Turns a config's text into a `Config`. `file` names it in errors and anchors its relative paths. */
 export function parseConfig(text: string, file: string, env: Environment): Config {
   const yaml = parseYaml(text, configFileSchema, { name: file, code: "invalid_config" });
   const { value, errorAt } = yaml;
   checkEntries(yaml);
   checkGpus(yaml);
+  checkUsers(yaml);
 
   const dataDir = env.AGENTBOX_DATA
     ? pathFromVariable("AGENTBOX_DATA", env.AGENTBOX_DATA, absolutePath)
@@ -97,15 +114,17 @@ export function parseConfig(text: string, file: string, env: Environment): Confi
   const roots = rootsVariable.length
     ? rootsVariable.map((root) => pathFromVariable("AGENTBOX_REPOS_ROOT", root, reposRootSchema))
     : value.repos_root?.map(({ path }) => path);
-  if (!roots) throw errorAt({ path: ["repos_root"], problem: "is required: list the folders that hold repositories" });
+  if (!roots && !value.users)
+    throw errorAt({ path: ["repos_root"], problem: "is required: list the folders that hold repositories" });
 
+  const everyRoot = [value, ...Object.values(value.users ?? {})].flatMap(({ repos_root = [] }) => repos_root);
   const models = Object.entries(value.models).map(([name, model]) => [name, withResolvedFiles(model, dirname(file))]);
   return {
     ...value,
     file,
     data_dir: dataDir,
     repos_root: [...new Set(roots)],
-    local_only: value.repos_root?.filter((root) => root.local_only).map(({ path }) => path) ?? [],
+    local_only: everyRoot.filter((root) => root.local_only).map(({ path }) => path),
     owner: value.owner ?? { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 },
     default_model: value.default_model ?? (Object.keys(value.models)[0] as string),
     models: Object.fromEntries(models),

@@ -12,11 +12,55 @@ export interface User {
   gid: number;
   roots: string[];
   dailyCap?: DailyCap | undefined;
+  /** The models that they may use. */
+  models: string[];
+  share: number;
+  admin: boolean;
+}
+
+/** One of `users:`, or without those the owner. Stored tasks may name a user who has since been removed. */
+export function userIfAny(config: Config, name: string): User | undefined {
+  const { users, limits } = config;
+  const all = Object.keys(config.models);
+  if (!users) {
+    if (name !== OWNER) return undefined;
+    const roots = config.repos_root;
+    return { name, ...config.owner, roots, dailyCap: limits.daily_cap, models: all, share: 1, admin: true };
+  }
+  const entry = Object.hasOwn(users, name) ? users[name] : undefined;
+  if (!entry) return undefined;
+  const { uid, gid, repos_root, daily_cap, models = all, share, admin } = entry;
+  const roots = [...new Set(repos_root.map(({ path }) => path))];
+  const dailyCap = daily_cap ? { ...limits.daily_cap, ...daily_cap } : limits.daily_cap;
+  return { name, uid, gid, roots, dailyCap, models, share, admin };
 }
 
 export function findUser(config: Config, name: string): User {
-  if (name !== OWNER) throw new AgentboxError("not_found", `There is no user named ${name}.`);
-  return { name, ...config.owner, roots: config.repos_root, dailyCap: config.limits.daily_cap };
+  const user = userIfAny(config, name);
+  if (user) return user;
+  throw new AgentboxError("not_found", `The config has no user named ${name}; an admin can add them under users.`);
+}
+
+/** The config as a user is shown it: with their models alone, and a default among them. Not to be kept. */
+export function configFor(config: Config, name: string): Config {
+  const allowed = userIfAny(config, name)?.models;
+  if (!allowed) return config;
+  return {
+    ...config,
+    models: Object.fromEntries(Object.entries(config.models).filter(([model]) => allowed.includes(model))),
+    default_model: allowed.includes(config.default_model) ? config.default_model : (allowed[0] as string),
+  };
+}
+
+export function requireAllowedModels(config: Config, user: string, wanted: string[]): void {
+  const { models } = findUser(config, user);
+  const refused = wanted.find((model) => !models.includes(model));
+  if (refused === undefined) return;
+  if (!Object.hasOwn(config.models, refused)) findModel(configFor(config, user), refused);
+  throw new AgentboxError(
+    "forbidden",
+    `${user} may not use the model ${refused}; choose one of: ${models.join(", ")}.`,
+  );
 }
 
 /** The configured model that a display name stands for; any other name as it is. */

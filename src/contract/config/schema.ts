@@ -1,30 +1,13 @@
 import { z } from "zod";
-import { SANDBOX_UID } from "../names.js";
+import { httpSchema } from "./http.js";
 import { imageSchema } from "./images.js";
 import { devicesSchema } from "./local-models.js";
 import { dailyCapSchema } from "./model-settings.js";
 import { modelSchema } from "./models.js";
+import { hostId, reposRootSchema, rootsSchema } from "./roots.js";
 import { setupSchema } from "./setup.js";
+import { usersSchema } from "./users.js";
 import { absolutePath, bytes, count, durationMs, entryName } from "./values.js";
-
-/** Roots are mounted into git helpers at their own path, where these would hide the helper's own programs. */
-const SYSTEM_FOLDER = /^\/(usr(\/(bin|lib|lib64|libexec|share))?|bin|sbin|lib|lib64|etc|dev|proc|sys)?$/;
-
-export const reposRootSchema = absolutePath.refine(
-  (path) => !SYSTEM_FOLDER.test(path),
-  "must be a folder that holds repositories, not a system folder",
-);
-
-/** A path, or `{path, local_only}` for one whose code must not reach a remote model. */
-const markedRoot = z.preprocess(
-  (value) => (typeof value === "string" ? { path: value } : value),
-  z.strictObject({ path: reposRootSchema, local_only: z.boolean().default(false) }),
-);
-
-const hostId = z
-  .int()
-  .nonnegative()
-  .refine((id) => id !== SANDBOX_UID, `must not be ${SANDBOX_UID}, which belongs to the sandbox`);
 
 const agentSchema = z.strictObject({
   description: z.string().max(500).optional(),
@@ -75,6 +58,8 @@ const limitsSchema = z.strictObject({
   workspace_growth: bytes.prefault("10GiB"),
   repository_cache: bytes.prefault("10GiB"),
   free_space: bytes.prefault("2GiB"),
+  retention: durationMs.prefault("30d"),
+  log_file: bytes.prefault("64MiB"),
   result_chars: z.int().min(8000).default(45_000),
   output_page: bytes.prefault("24KiB"),
 });
@@ -83,12 +68,13 @@ export type Limits = z.output<typeof limitsSchema>;
 /** The config file as written. `loadConfig` fills in what depends on the host. */
 export const configFileSchema = z.strictObject({
   data_dir: absolutePath.optional(),
-  repos_root: z
-    .preprocess((value) => (typeof value === "string" ? [value] : value), z.array(markedRoot).min(1))
-    .optional(),
+  repos_root: rootsSchema(reposRootSchema).optional(),
   /** Where a `python_env` and its interpreter may lie, besides `repos_root`. */
   python_env_roots: z.array(reposRootSchema).default([]),
   owner: z.strictObject({ uid: hostId, gid: hostId }).optional(),
+  /** Takes the place of `owner` and `repos_root`. */
+  users: usersSchema.optional(),
+  http: httpSchema.prefault({}),
   default_model: z.string().optional(),
   models: z.record(entryName, modelSchema).refine((models) => Object.keys(models).length > 0, "must name a model"),
   agents: z.record(entryName, agentSchema).default({}),
@@ -107,7 +93,10 @@ type Filled = "data_dir" | "owner" | "default_model";
 /** A checked config with every default applied and every path absolute. */
 export type Config = Omit<ConfigFile, Filled | "repos_root"> & { [K in Filled]-?: NonNullable<ConfigFile[K]> } & {
   file: string;
+  /** The owner's. */
   repos_root: string[];
   /** The roots that the file marks so. They stay marked when a variable overrides `repos_root`. */
   local_only: string[];
+  /** Those of `models` that a reload found removed. They serve the tasks that they have, and take no new one. */
+  retired_models?: string[];
 };

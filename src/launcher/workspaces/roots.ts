@@ -1,7 +1,7 @@
 import { realpath, stat } from "node:fs/promises";
 import { resolve } from "node:path";
 import type { User } from "../../contract/config/lookup.js";
-import { reposRootSchema } from "../../contract/config/schema.js";
+import { reposRootSchema } from "../../contract/config/roots.js";
 import { AgentboxError, errnoOf } from "../../contract/errors.js";
 import type { Root } from "../../helper/protocol.js";
 import { isInRoots, isWithin, outsideSentence, underRealRoot } from "../../helper/repository/roots.js";

@@ -1,5 +1,6 @@
 import type { KeyedMutex } from "../../shared/keyed-mutex.js";
 import type { CallContext } from "../../shared/rpc-server.js";
+import type { Caller } from "../access/caller.js";
 import type { ServerContext } from "../context.js";
 import type { Lifecycle } from "../lifecycle/lifecycle.js";
 
@@ -11,7 +12,6 @@ export interface ApiContext extends ServerContext {
 }
 
 /** One call of the API. */
-export interface Call extends ApiContext, CallContext {
-  user: string;
+export interface Call extends ApiContext, CallContext, Caller {
   calledAt: number;
 }

@@ -1,4 +1,5 @@
 import { eventReaderOf } from "../../agents/index.js";
+import { requireAllowedModels } from "../../contract/config/lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { ContinueRequest } from "../../contract/requests.js";
 import { requireMayLeave } from "../lifecycle/local-only.js";
@@ -33,6 +34,7 @@ async function follow(call: Call, request: ContinueRequest, idempotency?: Idempo
   }
   const { lead: run } = viewOf(store, previous);
   const asked = followUpStrategy(previous.strategy as Strategy, run, request);
+  requireAllowedModels(call.config, user, modelsOf(asked));
   const job = followUpJob(call.config, previous.job as AgentJob, request, asked);
   checkStrategy(call.config, asked, job, request.prompt);
   requireChecksToRepair(asked);
@@ -76,5 +78,7 @@ async function follow(call: Call, request: ContinueRequest, idempotency?: Idempo
 /** Accepts a follow-up. Of two that race, the second finds the first running. */
 export function continueTask(call: Call, request: ContinueRequest, idempotency?: Idempotency): Promise<Invocation> {
   checkPromptSize(request.prompt, call.config.limits);
+  // Before the lock, where a wait would show that someone else has this handle.
+  selectInvocation(call, { handle: request.handle });
   return call.locks.run(request.handle, () => follow(call, request, idempotency));
 }

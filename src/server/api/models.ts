@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { findModel, resolveModelName } from "../../contract/config/lookup.js";
+import { configFor, findModel, resolveModelName } from "../../contract/config/lookup.js";
 import { gpusWanted, isLocal, type LocalModel, type ModelConfig } from "../../contract/config/models.js";
 import { AgentboxError } from "../../contract/errors.js";
 import {
@@ -63,8 +63,8 @@ async function infoOf(context: ServerContext, name: string, model: ModelConfig):
   };
 }
 
-export async function listModels(context: ServerContext): Promise<ModelList> {
-  const { models, default_model } = context.config;
+export async function listModels(context: Call): Promise<ModelList> {
+  const { models, default_model } = configFor(context.config, context.user);
   const entries = Object.entries(models).map(async ([name, model]) => [name, await infoOf(context, name, model)]);
   return { default: default_model, models: Object.fromEntries(await Promise.all(entries)) };
 }

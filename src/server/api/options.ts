@@ -1,8 +1,9 @@
 import { agentNames, findAgent } from "../../agents/index.js";
-import { findModel } from "../../contract/config/lookup.js";
+import { configFor, findModel } from "../../contract/config/lookup.js";
 import { hasCode } from "../../contract/errors.js";
 import type { AgentOptions, DispatchOptions } from "../../contract/results.js";
 import type { ServerContext } from "../context.js";
+import type { Call } from "./call.js";
 
 async function availability(
   { launcher }: ServerContext,
@@ -17,8 +18,8 @@ async function availability(
   }
 }
 
-async function describe(context: ServerContext, name: string): Promise<AgentOptions> {
-  const { config } = context;
+async function describe(context: Call, name: string): Promise<AgentOptions> {
+  const config = configFor(context.config, context.user);
   const agent = findAgent(config, name);
   const models = Object.keys(config.models);
   const efforts = [...new Set(models.flatMap((model) => agent.efforts(findModel(config, model))))];
@@ -40,6 +41,6 @@ async function describe(context: ServerContext, name: string): Promise<AgentOpti
   };
 }
 
-export async function listOptions(context: ServerContext): Promise<DispatchOptions> {
+export async function listOptions(context: Call): Promise<DispatchOptions> {
   return { agents: await Promise.all(agentNames(context.config).map((name) => describe(context, name))) };
 }

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { rmSync } from "node:fs";
+import { configFor, requireAllowedModels } from "../../contract/config/lookup.js";
 import type { CommitFile } from "../../contract/launcher-api.js";
 import type { CheckRequest, StartRequest } from "../../contract/requests.js";
 import type { Warning } from "../../contract/results.js";
@@ -12,6 +13,7 @@ import { knownBaseResult } from "../rounds/base-check.js";
 import { firstRuns } from "../rounds/new-runs.js";
 import { checkSchema } from "../schemas/validator.js";
 import type { Conversation, Idempotency, Invocation, Session } from "../store/records.js";
+import { requireNotDraining } from "../upkeep/drain.js";
 import type { Call } from "./call.js";
 import { agentJob, checkJob, checkPromptSize, subjectOf } from "./jobs.js";
 import { refuse } from "./refuse.js";
@@ -31,6 +33,7 @@ interface Admission {
 /** Stores an invocation durably, whole or not at all, and sets it going. */
 export function admit(call: Call, { conversation, draft, prompt, session }: Admission): Invocation {
   const { store, layout, user, calledAt } = call;
+  requireNotDraining(call);
   requireRoom(call);
   const id = randomUUID();
   const { handle } = conversation;
@@ -125,7 +128,8 @@ export async function planTask(call: Call, request: StartRequest): Promise<Begin
   if (base_ref !== undefined && include_uncommitted)
     refuse("base_ref and include_uncommitted exclude each other; give one of them.");
   checkPromptSize(prompt, call.config.limits);
-  const asked = askedStrategy(call.config, request);
+  const asked = askedStrategy(configFor(call.config, call.user), request);
+  requireAllowedModels(call.config, call.user, modelsOf(asked));
   const job = agentJob(call.config, request, asked);
   checkStrategy(call.config, asked, job, prompt, request.skill);
   const paths = request.skill ? skillPaths(job.agent, request.skill) : [];

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { builtInAgent, findAgent } from "../../agents/index.js";
+import { requireAllowedModels } from "../../contract/config/lookup.js";
 import { isLocal } from "../../contract/config/models.js";
 import type { FailureKind } from "../../contract/errors.js";
 import { ensureDir, writeFileDurably } from "../../shared/files.js";
@@ -78,6 +79,7 @@ export function readyBackend(drive: Drive, run: Run): Promise<Run> {
     if (run.job.type !== "agent") return;
     // Again, since the config may have changed while the task waited.
     const conversation = drive.store.conversations.get(conversationRef(drive).handle);
+    requireAllowedModels(drive.config, conversation.user, [run.job.model]);
     await requireMayLeave(drive, conversation, run.job, [run.job.model]);
     const tell = (reason?: string): void => drive.board.setWaitReason(drive.id, reason);
     await drive.backends.ready(claimOf(run), drive.halt, tell, purposeOf(drive, run.job.agent)).finally(tell);

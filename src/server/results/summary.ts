@@ -1,4 +1,4 @@
-import { findUser } from "../../contract/config/lookup.js";
+import { userIfAny } from "../../contract/config/lookup.js";
 import type { Result } from "../../contract/results.js";
 import { addUsage, NO_USAGE } from "../../contract/usage.js";
 import type { ServerContext } from "../context.js";
@@ -28,7 +28,7 @@ function checksOf({ basePassed }: Invocation, check: Run | undefined): Result["c
 function resultPath({ config, layout }: ServerContext, invocation: Invocation, run: Run): string | undefined {
   if (!run.answerFile || invocation.state === "running") return undefined;
   const path = layout.runFile(run.id, run.answerFile);
-  const { uid } = findUser(config, invocation.user);
+  const uid = userIfAny(config, invocation.user)?.uid;
   return (uid === 0 || uid === process.getuid?.()) && modifiedAt(path) ? path : undefined;
 }
 

@@ -1,0 +1,74 @@
+import { existsSync, statSync } from "node:fs";
+import type { Command } from "commander";
+import { loadConfig } from "../../contract/config/load.js";
+import type { Config } from "../../contract/config/schema.js";
+import { AgentboxError, errnoOf } from "../../contract/errors.js";
+import { type Layout, layoutOf } from "../../contract/layout.js";
+import { callerOf, grantFor } from "../../server/access/caller.js";
+import { type ListedToken, Tokens } from "../../server/access/tokens.js";
+import { ensureDir } from "../../shared/files.js";
+import { type Define, globalsOf, report } from "../command.js";
+import { note } from "../output.js";
+
+/** Root goes on as the service's user, or the server could not read what it writes. */
+function becomeService(layout: Layout): void {
+  const folder = [layout.privateDir("server"), layout.dataDir].find((path) => existsSync(path));
+  if (!folder || process.getuid?.() !== 0) return;
+  const { uid, gid } = statSync(folder);
+  if (uid === 0) return;
+  process.setgid?.(gid);
+  process.setuid?.(uid);
+}
+
+function withTokens<T>(command: Command, use: (tokens: Tokens, config: Config) => T): T {
+  const config = loadConfig(globalsOf(command).config);
+  const layout = layoutOf(config.data_dir);
+  try {
+    becomeService(layout);
+    return use(new Tokens(layout), config);
+  } catch (cause) {
+    if (!["EACCES", "EPERM", "EROFS"].includes(errnoOf(cause) ?? "")) throw cause;
+    const sentence = `The tokens in ${layout.dataDir} are closed to this user; run this as root, or as the user who runs agentbox.`;
+    throw new AgentboxError("forbidden", sentence, { cause });
+  }
+}
+
+export const create: Define = (command) => {
+  command
+    .argument("[user]", "One of the config's users; with no users, leave it out")
+    .option("--admin", "Let it act on everyone's tasks and on the service; needs no user")
+    .option("--label <text>", "What it is for, as `token list` shows it")
+    .action((user, { admin = false, label }) => {
+      const made = withTokens(command, (tokens, config) => {
+        const grant = grantFor(config, user, admin);
+        if (!existsSync(config.data_dir)) ensureDir(config.data_dir, 0o711);
+        return tokens.create({ ...grant, label: label?.replace(/\p{C}+/gu, " ").slice(0, 200) });
+      });
+      note(`This is token ${made.id}. Only its hash is stored, so it cannot be shown again.`);
+      report(command, made, made.token);
+    });
+};
+
+function lineOf({ id, user = "-", admin, valid, created_at, label = "" }: ListedToken & { valid: boolean }): string {
+  const rights = valid ? (admin ? "admin" : "user") : "void";
+  return [id, user.padEnd(12), rights.padEnd(5), created_at.slice(0, 10), label].join("  ").trimEnd();
+}
+
+export const list: Define = (command) => {
+  command.action(() => {
+    const tokens = withTokens(command, (stored, config) =>
+      stored.list().map((token) => {
+        const caller = callerOf(config, token);
+        return { ...token, admin: caller?.admin ?? token.admin, valid: caller !== undefined };
+      }),
+    );
+    report(command, { tokens }, tokens.map(lineOf).join("\n") || "There are no tokens.");
+  });
+};
+
+export const revoke: Define = (command) => {
+  command.argument("<id>", "An id from `token list`, or the token itself").action((given) => {
+    const id = withTokens(command, (tokens) => tokens.revoke(given));
+    report(command, { revoked: id }, `Token ${id} is revoked.`);
+  });
+};

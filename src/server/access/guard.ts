@@ -1,0 +1,83 @@
+import type { IncomingMessage } from "node:http";
+import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
+import { AgentboxError } from "../../contract/errors.js";
+import type { ServiceContext } from "../../shared/service.js";
+import { type Caller, callerOf, THE_OWNER } from "./caller.js";
+import { siteRefusal } from "./site.js";
+import { Tokens } from "./tokens.js";
+
+const NO_TOKEN =
+  "This needs a token, which an admin makes with `agentbox token create`; put it in AGENTBOX_API_TOKEN or " +
+  "~/.config/agentbox/token, or send it as `Authorization: Bearer`.";
+const BAD_TOKEN = "The token is unknown or revoked, or its user was removed; ask an admin for a new one.";
+
+/** Stands before every route of the app, on the socket and over TCP, and knows who makes each request. */
+export class Guard {
+  readonly #context: ServiceContext;
+  readonly #tokens: Tokens;
+  readonly #overTcp = new WeakSet<IncomingMessage>();
+  readonly #callers = new WeakMap<FastifyRequest, Caller>();
+  /** A socket that was open to everyone may still have their connections, so a reload cannot lift the need. */
+  #socketNeedsToken: boolean;
+
+  constructor(context: ServiceContext) {
+    this.#context = context;
+    this.#tokens = new Tokens(context.layout);
+    this.#socketNeedsToken = context.config.users !== undefined;
+  }
+
+  protect(app: FastifyInstance): void {
+    app.addHook("onRequest", async (request, reply) => {
+      try {
+        return this.#admit(request, reply);
+      } catch (error) {
+        if (!(error instanceof AgentboxError)) throw error;
+        if (error.code === "unauthorized") reply.header("www-authenticate", 'Bearer realm="agentbox"');
+        return reply.code(error.httpStatus).send(error.toJSON());
+      }
+    });
+  }
+
+  markAsTcp(request: IncomingMessage): void {
+    this.#overTcp.add(request);
+  }
+
+  callerOf(request: FastifyRequest): Caller {
+    const caller = this.#callers.get(request);
+    if (!caller) throw new AgentboxError("unauthorized", NO_TOKEN);
+    return caller;
+  }
+
+  /** Gives the reply if it has answered the request itself. */
+  #admit(request: FastifyRequest, reply: FastifyReply): FastifyReply | undefined {
+    const { config } = this.#context;
+    const { host, origin, authorization } = request.headers;
+    this.#socketNeedsToken ||= config.users !== undefined;
+    if (this.#overTcp.has(request.raw)) {
+      const refusal = siteRefusal(config.http, host, origin);
+      if (refusal) throw new AgentboxError("forbidden", refusal);
+      if (origin) reply.headers({ "access-control-allow-origin": origin, vary: "origin" });
+      // A browser asks first, and without the token.
+      if (origin && request.method === "OPTIONS") {
+        const asked = request.headers["access-control-request-headers"] ?? "";
+        return reply.code(204).header("access-control-allow-headers", asked).send();
+      }
+    } else if (!this.#socketNeedsToken) {
+      this.#callers.set(request, THE_OWNER);
+      return undefined;
+    } else if (request.is404 || request.routeOptions.url === "/healthz") {
+      return undefined;
+    }
+    this.#callers.set(request, this.#identify(authorization));
+    return undefined;
+  }
+
+  #identify(authorization: string | undefined): Caller {
+    const token = /^Bearer +(\S+)$/i.exec(authorization ?? "")?.[1];
+    if (!token) throw new AgentboxError("unauthorized", NO_TOKEN);
+    const record = this.#tokens.find(token);
+    const caller = record && callerOf(this.#context.config, record);
+    if (!caller) throw new AgentboxError("unauthorized", BAD_TOKEN);
+    return caller;
+  }
+}

@@ -1,0 +1,84 @@
+import { createHash, randomBytes } from "node:crypto";
+import { readdirSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { z } from "zod";
+import { AgentboxError, errnoOf } from "../../contract/errors.js";
+import type { Layout } from "../../contract/layout.js";
+import { ensureDir, syncDir, writeFileDurably } from "../../shared/files.js";
+
+const ID_CHARS = 12;
+
+const recordSchema = z.object({
+  /** Absent for an admin who is none of the users. */
+  user: z.string().optional(),
+  /** The uid that `users:` gave that name, so that a name's next bearer does not bring the token back. */
+  uid: z.int().optional(),
+  admin: z.boolean(),
+  label: z.string().optional(),
+  created_at: z.string(),
+});
+export type TokenRecord = z.output<typeof recordSchema>;
+export type ListedToken = TokenRecord & { id: string };
+
+/** A token has 256 random bits, so a fast hash is enough. */
+const hashOf = (token: string): string => createHash("sha256").update(token).digest("hex");
+
+/**
+ * The API's tokens: a file for each, named by its hash. The server looks at every call, so the command needs neither
+ * a daemon nor a lock, and what it does holds at once.
+ */
+export class Tokens {
+  readonly #dir: string;
+
+  constructor(layout: Layout) {
+    this.#dir = join(layout.privateDir("server"), "tokens");
+  }
+
+  create(grant: Omit<TokenRecord, "created_at">): ListedToken & { token: string } {
+    const token = `abx_${randomBytes(32).toString("base64url")}`;
+    const record = { ...grant, created_at: new Date().toISOString() };
+    const hash = hashOf(token);
+    writeFileDurably(join(ensureDir(this.#dir, 0o700), hash), `${JSON.stringify(record)}\n`);
+    return { token, id: hash.slice(0, ID_CHARS), ...record };
+  }
+
+  find(token: string): TokenRecord | undefined {
+    return this.#read(hashOf(token));
+  }
+
+  list(): ListedToken[] {
+    const listed = this.#hashes().flatMap((hash) => {
+      const record = this.#read(hash);
+      return record ? [{ id: hash.slice(0, ID_CHARS), ...record }] : [];
+    });
+    return listed.sort((a, b) => a.created_at.localeCompare(b.created_at));
+  }
+
+  /** Takes a token's id, or the token itself, and gives the id. */
+  revoke(idOrToken: string): string {
+    const hash = this.#hashes().find((each) => each.slice(0, ID_CHARS) === idOrToken || each === hashOf(idOrToken));
+    if (!hash) throw new AgentboxError("not_found", "There is no such token; `agentbox token list` shows their ids.");
+    rmSync(join(this.#dir, hash), { force: true });
+    syncDir(this.#dir);
+    return hash.slice(0, ID_CHARS);
+  }
+
+  #hashes(): string[] {
+    try {
+      return readdirSync(this.#dir).filter((name) => /^[0-9a-f]{64}$/.test(name));
+    } catch (error) {
+      if (errnoOf(error) === "ENOENT") return [];
+      throw error;
+    }
+  }
+
+  /** A damaged file grants nothing. */
+  #read(hash: string): TokenRecord | undefined {
+    try {
+      return recordSchema.safeParse(JSON.parse(readFileSync(join(this.#dir, hash), "utf8"))).data;
+    } catch (error) {
+      if (error instanceof SyntaxError || errnoOf(error) === "ENOENT") return undefined;
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,58 @@
+import type { FastifyInstance, FastifyRequest } from "fastify";
+import type { Call as ClientCall, OperationName } from "../../client/operations.js";
+import { toAgentboxError } from "../../contract/errors.js";
+import { type PublicApi, publicApi } from "../../contract/public-api.js";
+import type { CallOptions } from "../../contract/transport.js";
+import { MIB } from "../../contract/units.js";
+import { parseRequest } from "../../contract/validate.js";
+import { type CallContext, createRpcServer, type Handlers } from "../../shared/rpc-server.js";
+import type { Caller } from "../access/caller.js";
+import { Guard } from "../access/guard.js";
+import { listenOnTcp } from "../http/listener.js";
+import { addRoutes } from "../http/routes.js";
+import type { ApiContext } from "./call.js";
+import { logRefusal } from "./refusal-log.js";
+import { ROUTES } from "./routes.js";
+
+/** JSON may spell one byte of a prompt with six. */
+const MAX_JSON_GROWTH = 6;
+
+function perform(context: ApiContext, caller: Caller, name: OperationName, request: unknown, io: CallContext): unknown {
+  return ROUTES[name]({ ...context, ...caller, ...io, calledAt: Date.now() }, request as never);
+}
+
+/** The API from within the process, with the checks and the log lines of a call from outside. */
+function clientFor(context: ApiContext, caller: Caller): ClientCall {
+  const call = async (name: OperationName, body: unknown, options: CallOptions = {}): Promise<unknown> => {
+    const { signal = new AbortController().signal, onProgress: progress = (): void => {} } = options;
+    try {
+      return await perform(context, caller, name, parseRequest(publicApi[name].request, body), { signal, progress });
+    } catch (thrown) {
+      signal.throwIfAborted();
+      const error = toAgentboxError(thrown);
+      if (error.code === "internal") context.log.error({ err: thrown, operation: name }, "call failed");
+      logRefusal(context, caller.user, name, body, error);
+      throw error;
+    }
+  };
+  return call as ClientCall;
+}
+
+/** Makes the app for `api.sock`, which also begins to answer on `http.listen`. */
+export async function serveApi(context: ApiContext): Promise<FastifyInstance> {
+  const guard = new Guard(context);
+  const handlers = (Object.keys(ROUTES) as OperationName[]).map((name) => [
+    name,
+    (request: unknown, io: CallContext, http: FastifyRequest): unknown =>
+      perform(context, guard.callerOf(http), name, request, io),
+  ]);
+  const app = createRpcServer(publicApi, Object.fromEntries(handlers) as Handlers<PublicApi>, {
+    log: context.log,
+    maxBodyBytes: MAX_JSON_GROWTH * context.config.limits.prompt + MIB,
+    onError: (operation, body, error, http) => logRefusal(context, guard.callerOf(http).user, operation, body, error),
+  });
+  guard.protect(app);
+  addRoutes(app, (http) => clientFor(context, guard.callerOf(http)));
+  await listenOnTcp(app, guard, context);
+  return app;
+}

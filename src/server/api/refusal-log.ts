@@ -1,0 +1,39 @@
+import { type AgentboxError, messageOf } from "../../contract/errors.js";
+import type { ApiContext } from "./call.js";
+
+/** The calls that ask for work. A refused look-up is not worth a line in the log. */
+const LOGGED_WHEN_REFUSED = new Set([
+  "delegate_task",
+  "delegate_batch",
+  "dispatch_start",
+  "dispatch_continue",
+  "run_checks",
+  "cleanup_delegation",
+]);
+
+export function logRefusal(
+  context: ApiContext,
+  user: string,
+  operation: string,
+  body: unknown,
+  error: AgentboxError,
+): void {
+  if (!LOGGED_WHEN_REFUSED.has(operation)) return;
+  const asked = (key: string): string | undefined => {
+    const value = (body as Record<string, unknown> | null | undefined)?.[key];
+    return typeof value === "string" ? value.slice(0, 500) : undefined;
+  };
+  const fields = {
+    handle: asked("handle"),
+    repo: asked("repo_path"),
+    agent: asked("agent"),
+    model: asked("model"),
+    label: asked("label"),
+  };
+  try {
+    context.delegationLog.queue("refusal", user, { operation, ...error.toJSON(), ...fields });
+    context.delegationLog.flush();
+  } catch (failure) {
+    context.log.error(`a refusal was not logged: ${messageOf(failure)}`);
+  }
+}

@@ -1,6 +1,14 @@
+import { isatty } from "node:tty";
+
 const EXIT_CODES = { SIGINT: 130, SIGTERM: 143 } as const;
 
 /** Calls back on each SIGINT or SIGTERM, with the exit code that stands for it. */
 export function onInterrupt(listener: (exitCode: number) => void): void {
   for (const [signal, exitCode] of Object.entries(EXIT_CODES)) process.on(signal, () => listener(exitCode));
+}
+
+/** A SIGHUP asks for a reload, unless it comes because the terminal has closed. */
+export function onHangup(reload: () => void, stop: () => void): void {
+  const terminals = [0, 1, 2].filter(isatty);
+  process.on("SIGHUP", () => (terminals.every(isatty) ? reload() : stop()));
 }

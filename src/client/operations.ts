@@ -33,4 +33,7 @@ export const EFFECTS: Record<OperationName, Effect> = {
   dispatch_inspect: "reads",
   dispatch_output: "reads",
   list_delegations: "reads",
+  cleanup_merged: "deletes",
+  drain: "deletes",
+  gc: "deletes",
 };

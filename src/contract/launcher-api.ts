@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { backendApi } from "./backend-api.js";
 import { environmentApi, manifestsSchema } from "./environment-api.js";
+import { examineApi } from "./findings.js";
 import {
   agentBranchSchema,
   commitIdSchema,
@@ -243,7 +244,7 @@ export const workspaceApi = {
   },
   /**
    * Deletes an agent branch; a missing one gives no `commit`. Fails as `wrong_state` for one that is checked out,
-   * or, without `force`, for one that no branch of the user's own contains.
+   * or, without `force`, for one whose work no branch of the user's own has taken.
    */
   delete_branch: {
     request: z.strictObject({
@@ -254,13 +255,38 @@ export const workspaceApi = {
     }),
     response: z.object({ commit: commitIdSchema.optional() }),
   },
+  /** The agent branches that `delete_branch` would take without `force`, last committed to by `before` (epoch ms). */
+  find_merged: {
+    request: z.strictObject({ user: userNameSchema, repository: repositorySchema, before: z.number() }),
+    response: z.object({ branches: z.array(z.string()) }),
+  },
+  /** Whether a workspace that was handed to its user is still there, and whether they have written to it `since`. */
+  inspect_kept: {
+    request: workspaceRef.extend({ since: z.number() }),
+    response: z.object({ present: z.boolean(), edited: z.boolean() }),
+  },
   /** Removes the conversation's store, agent sessions and workspaces, kept ones too. */
   forget_conversation: { request: conversationRef, response: done },
+} as const;
+
+const imageApi = {
+  /** Removes the tags that this installation built `before` (epoch ms), and that no installation uses now. */
+  collect_images: {
+    request: z.strictObject({ before: z.number(), dry_run: z.boolean() }),
+    response: z.object({ images: z.array(z.string()) }),
+  },
 } as const;
 
 /**
  * What the server asks of the launcher: names and ids, never a container's spec. Every call is safe to repeat,
  * also across a restart of either side, and fails as `engine_unavailable` while Docker does not answer.
  */
-export const launcherApi = { ...sandboxApi, ...workspaceApi, ...backendApi, ...environmentApi } as const;
+export const launcherApi = {
+  ...sandboxApi,
+  ...workspaceApi,
+  ...backendApi,
+  ...environmentApi,
+  ...examineApi,
+  ...imageApi,
+} as const;
 export type LauncherApi = typeof launcherApi;

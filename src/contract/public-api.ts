@@ -23,6 +23,7 @@ import {
   outputPageSchema,
   resultSchema,
 } from "./results.js";
+import { upkeepApi } from "./upkeep-api.js";
 
 /** The socket API. Each name can also be an MCP tool, and each summary that tool's description. */
 export const publicApi = {
@@ -112,5 +113,6 @@ export const publicApi = {
     request: listRequestSchema,
     response: delegationListSchema,
   },
+  ...upkeepApi,
 } as const;
 export type PublicApi = typeof publicApi;

@@ -6,7 +6,7 @@ import { skillNameSchema } from "./skill.js";
 import { taskEnvSchema } from "./task-env.js";
 import { formatBytes, KIB, parseDurationMs } from "./units.js";
 
-const duration = z
+export const duration = z
   .string("must be a duration with a unit, such as 45s, 20m or 2h")
   .refine((text) => parseDurationMs(text) !== undefined, "must be a duration with a unit, such as 45s, 20m or 2h");
 

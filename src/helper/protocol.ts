@@ -118,6 +118,14 @@ export interface Steps {
     request: RepositoryRequest & { commits: string[] };
     result: { pairs: [number, number][] };
   };
+  "find-merged": {
+    request: RepositoryRequest & { before: number };
+    result: { branches: string[] };
+  };
+  edited: {
+    request: { dir: string; since: number };
+    result: { edited: boolean };
+  };
   "delete-branch": {
     request: WriteRequest & { branch: string; force: boolean };
     result: { commit?: string };

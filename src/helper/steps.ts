@@ -10,10 +10,12 @@ import { capture } from "./repository/capture.js";
 import { deleteBranch } from "./repository/delete-branch.js";
 import { deliver } from "./repository/deliver.js";
 import { findConflicts } from "./repository/find-conflicts.js";
+import { findMerged } from "./repository/merged.js";
 import { resolveRepo } from "./repository/resolve.js";
 import { snapshot } from "./repository/snapshot.js";
 import { checkout } from "./workspace/checkout.js";
 import { collect } from "./workspace/collect.js";
+import { edited } from "./workspace/edited.js";
 import { measure } from "./workspace/measure.js";
 
 const MAX_DETAIL_CHARS = 2000;
@@ -46,6 +48,11 @@ const STEPS: { [S in StepName]: Step<S> } = {
     run: findConflicts,
     failure: "Git could not compare the branches; check the repository with git fsck.",
   },
+  "find-merged": {
+    run: findMerged,
+    failure: "Git could not compare the branches; check the repository with git fsck.",
+  },
+  edited: { run: edited, failure: "The kept workspace could not be read; the launcher's log says why." },
   "delete-branch": {
     run: deleteBranch,
     failure: "Git could not delete the branch; check that no other git command is using it, and try again.",

@@ -3,6 +3,7 @@ import type { Logger } from "pino";
 import { messageOf } from "../contract/errors.js";
 import { type LauncherApi, launcherApi } from "../contract/launcher-api.js";
 import { MIB } from "../contract/units.js";
+import { logCallersInvocation } from "../shared/logging.js";
 import { createRpcServer, type Handlers } from "../shared/rpc-server.js";
 import type { Service, ServiceContext } from "../shared/service.js";
 import { Backends } from "./backends/backends.js";
@@ -11,6 +12,7 @@ import { Environments } from "./environments/environments.js";
 import { Helpers } from "./helpers.js";
 import { imageTags } from "./images/catalogue.js";
 import { type ChosenImage, chooseImage } from "./images/choose.js";
+import { collectImages } from "./images/collect.js";
 import { PythonEnvs } from "./images/python-env.js";
 import { sandboxHandlers } from "./sandboxes/handlers.js";
 import { Sandboxes } from "./sandboxes/sandboxes.js";
@@ -61,6 +63,16 @@ export async function createLauncher(context: ServiceContext): Promise<Service> 
     ...workspaces.handlers,
     ...backends.handlers,
     ...environments.handlers,
+    // What was built since this process started may be for the version or the config that is to follow it.
+    collect_images: async ({ before, dry_run }) => ({
+      images: await collectImages(config, Math.min(before, performance.timeOrigin), dry_run),
+    }),
+    examine_engine: async (_request, call) => {
+      const { examineEngine } = await import("./examine/index.js");
+      const checkAgent = async (agent: string): Promise<string | undefined> =>
+        (await handlers.check_agent({ agent }, call)).version;
+      return { findings: await examineEngine({ ...context, engine, images, checkAgent }) };
+    },
     measure_growth: async (request, call) => {
       const { bytes } = await workspaces.handlers.measure_growth(request, call);
       return { bytes: bytes + (await environments.growthBytes(request.run)) };
@@ -78,7 +90,7 @@ export async function createLauncher(context: ServiceContext): Promise<Service> 
     closed.signal,
   );
   return {
-    app: createRpcServer(launcherApi, handlers, { log, maxBodyBytes: MAX_REQUEST_BYTES }),
+    app: logCallersInvocation(createRpcServer(launcherApi, handlers, { log, maxBodyBytes: MAX_REQUEST_BYTES })),
     close: async (): Promise<void> => {
       closed.abort();
       sandboxes.close();

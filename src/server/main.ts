@@ -14,7 +14,14 @@ import { DelegationLog } from "./log/delegation-log.js";
 import { Builds } from "./projects/builds.js";
 import { systemClock } from "./scheduler/clock.js";
 import { Scheduler } from "./scheduler/scheduler.js";
+import { shareOf } from "./scheduler/pools.js";
+import { Slots } from "./scheduler/slots.js";
 import { Store } from "./store/store.js";
+import { isDraining } from "./upkeep/drain.js";
+import { keepCollecting } from "./upkeep/gc.js";
+
+/** A long queue must not start a container for each of its tasks at once. */
+const COPIES_AT_ONCE = 4;
 
 /** The server: the public API, the lifecycle and the log. It holds no Docker socket, key or repository. */
 export async function createServer(service: ServiceContext): Promise<Service> {
@@ -32,19 +39,26 @@ export async function createServer(service: ServiceContext): Promise<Service> {
     store,
     backends: new Backends({ ...parts, clock: systemClock }),
     board: new Board(),
-    builds: new Builds(config.limits.max_checks),
-    delegationLog: new DelegationLog(store, layout.delegationLog, log),
+    builds: new Builds(new Slots(config.limits.max_checks, (user) => shareOf(config, user))),
+    copies: new Slots(COPIES_AT_ONCE, (user) => shareOf(config, user)),
+    delegationLog: new DelegationLog(store, layout.delegationLog, log, () => config.limits.log_file),
   };
   const lifecycle = new Lifecycle(context);
-  const app = await serveApi({ ...context, lifecycle, locks: new KeyedMutex() });
+  const locks = new KeyedMutex();
+  const app = await serveApi({ ...context, lifecycle, locks });
   context.delegationLog.flush();
   lifecycle.recover();
   context.backends.adopt();
+  if (isDraining(service)) log.warn("new work is refused until `agentbox drain --undo`");
+  const closed = new AbortController();
+  const collecting = keepCollecting({ ...context, locks }, closed.signal);
   return {
     app,
+    reloaded: (before): void => context.backends.reloaded(before),
     close: async (): Promise<void> => {
+      closed.abort();
       context.backends.close();
-      await lifecycle.close();
+      await Promise.all([lifecycle.close(), collecting]);
       context.delegationLog.close();
       store.close();
     },

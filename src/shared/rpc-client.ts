@@ -8,18 +8,19 @@ export type RpcClient<Api extends Operations> = <Name extends keyof Api & string
   signal?: AbortSignal,
 ) => Promise<ResponseOf<Api[Name]>>;
 
-/** A typed caller of another process's control socket. */
+/** A typed caller of another process's control socket. `invocation` is for that process's log. */
 export function createRpcClient<Api extends Operations>(
   api: Api,
   service: ServiceName,
   socketPath: string,
+  invocation?: string,
 ): RpcClient<Api> {
   const endpoint: Endpoint = {
     connection: { socketPath },
     unreachable: () => `The agentbox ${service} does not answer on ${socketPath}; start it and try again.`,
   };
   return async (name, request, signal) => {
-    const answer = await call(endpoint, name, request, { signal });
+    const answer = await call(endpoint, invocation ? `${name}?invocation=${invocation}` : name, request, { signal });
     return api[name]?.response.parse(answer) as ResponseOf<Api[typeof name]>;
   };
 }

@@ -3,6 +3,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { ImageMarks } from "../../dist/launcher/docker/image-marks.js";
 import { testFolder } from "../support/api-double.js";
 import { runCli, spawnCli } from "../support/spawn-cli.js";
 
@@ -25,7 +26,11 @@ async function install(extra = {}) {
   const options = { cwd: HOME, env: { ...ENGINE, HOME, ...extra } };
   const cli = (...args) => runCli(args, options);
   const { config, data_dir: dataDir } = JSON.parse((await cli("init", "--json")).stdout);
-  onTestFinished(() => cli("down"));
+  onTestFinished(async () => {
+    await cli("down");
+    const marks = new ImageMarks(dataDir);
+    for (const mark of await marks.list()) if (mark.instance === dataDir) await marks.drop(mark);
+  });
   const pidFile = join(dataDir, "run", "up.json");
   const pids = () => JSON.parse(readFileSync(pidFile, "utf8"));
   const upInForeground = async () => {
@@ -37,7 +42,10 @@ async function install(extra = {}) {
 }
 
 test("up --detach serves until down, refuses a second up, restarts what dies, and gives keys to the gateway alone", async () => {
-  const { cli, pids, pidFile } = await install({ ANTHROPIC_API_KEY: "made-up-key", OTHER_SECRET: "made-up-secret" });
+  const { cli, dataDir, pids, pidFile } = await install({
+    ANTHROPIC_API_KEY: "made-up-key",
+    OTHER_SECRET: "made-up-secret",
+  });
   expect(await cli("up", "--detach")).toMatchObject({ code: 0, stdout: expect.stringContaining("ready") });
   expect(JSON.parse((await cli("models", "--json")).stdout).default).toBe("sonnet");
 
@@ -45,6 +53,10 @@ test("up --detach serves until down, refuses a second up, restarts what dies, an
   const holders = (text) => ["server", "launcher", "gateway"].filter((name) => environOf(pids()[name]).includes(text));
   expect([holders("made-up-key"), holders("made-up-secret")]).toEqual([["gateway"], []]);
   expect(await cli("up")).toMatchObject({ code: 69, stderr: expect.stringContaining("already running") });
+
+  expect((await cli("reload")).code).toBe(0);
+  const logged = () => readFileSync(join(dataDir, "logs/agentbox.log"), "utf8");
+  await until(() => expect(logged().match(/the config was reloaded/g)).toHaveLength(3));
 
   process.kill(first.server, "SIGKILL");
   await until(async () => expect((await cli("models")).code).toBe(0));

@@ -6,7 +6,7 @@ import { hasCode } from "../../contract/errors.js";
 import type { ServiceName } from "../../contract/layout.js";
 import { type RunningService, type Service, type ServiceContext, startService } from "../../shared/service.js";
 import { globalsOf } from "../command.js";
-import { onInterrupt } from "../signals.js";
+import { onHangup, onInterrupt } from "../signals.js";
 import { onParentGone, reportToParent } from "../up/child.js";
 
 type Create = (context: ServiceContext) => Promise<Service> | Service;
@@ -43,17 +43,25 @@ async function serve(name: ServiceName, configFlag: string | undefined, supervis
     closing = true;
     void Promise.race([running?.close(), delay(CLOSE_LIMIT_MS)]).then(() => process.exit());
   };
+  // One that comes during start-up may be for a change that was made after the file was read.
+  let reloadOwed = false;
+  const reload = (): void => {
+    reloadOwed = !running;
+    if (!closing) running?.reload();
+  };
+  const started = (service: RunningService): void => {
+    running = service;
+    if (reloadOwed) reload();
+  };
   onInterrupt(stop);
+  onHangup(reload, stop);
   if (supervised) {
     onParentGone(stop);
-    const starting = startInTurn(name, configFlag).then((service) => {
-      running = service;
-    });
-    await reportToParent(starting);
+    await reportToParent(startInTurn(name, configFlag).then(started));
     return;
   }
   try {
-    running = await startService(name, loadConfig(configFlag), await ENTRY_POINTS[name]());
+    started(await startService(name, loadConfig(configFlag), await ENTRY_POINTS[name]()));
   } catch (error) {
     // A half-started service may hold timers or sockets. Leave once the error has been printed.
     setImmediate(() => process.exit());

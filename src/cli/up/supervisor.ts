@@ -4,7 +4,7 @@ import type { ServiceName } from "../../contract/layout.js";
 import { PACKAGE_ROOT } from "../../contract/version.js";
 import { tryLock } from "../../shared/lock.js";
 import { note } from "../output.js";
-import { onInterrupt } from "../signals.js";
+import { onHangup, onInterrupt } from "../signals.js";
 import { type Child, startChild } from "./child.js";
 import { environmentFor } from "./environment.js";
 import { alreadyRunning, lockFile, type Pids, removePids, writePids } from "./pid-file.js";
@@ -18,7 +18,7 @@ const MAX_BACKOFF_MS = 10_000;
 const STEADY_MS = 5000;
 const STOP_GRACE_MS = 10_000;
 
-/** Runs the three processes and restarts any that dies, until SIGINT or SIGTERM. */
+/** Runs the three processes and restarts any that dies, until SIGINT or SIGTERM. It passes SIGHUP on. */
 export class Supervisor {
   readonly #plan: Plan;
   readonly #children = new Map<ServiceName, Child<null>>();
@@ -32,7 +32,9 @@ export class Supervisor {
   /** Resolves once all three listen. If one cannot, the others are stopped and its error is thrown. */
   async start(): Promise<Pids> {
     if (!tryLock(lockFile(this.#plan.dataDir))) throw alreadyRunning(this.#plan.dataDir);
-    onInterrupt(() => void this.#stop());
+    const stop = (): void => void this.#stop();
+    onInterrupt(stop);
+    onHangup(() => void this.#reload(), stop);
     try {
       // They load their code side by side, and each then waits for its turn to listen.
       for (const child of START_ORDER.map((name) => this.#spawn(name))) await this.#letListen(child);
@@ -86,6 +88,14 @@ export class Supervisor {
         if (!hasCode(error, "interrupted", "engine_unavailable", "disk_full")) throw error;
         if (!signal.aborted) note(error.message);
       });
+    }
+  }
+
+  /** The server is last, so that it offers no model which the others lack. A child that is still loading would die of it. */
+  async #reload(): Promise<void> {
+    for (const name of START_ORDER) {
+      const child = this.#children.get(name);
+      await child?.ready.then(() => child.process.kill("SIGHUP")).catch(() => {});
     }
   }
 

@@ -11,6 +11,7 @@ import {
   renderModels,
   renderResult,
 } from "./render.js";
+import { renderDrain, renderGc, renderMergedCleanup } from "./render-upkeep.js";
 
 /** What a verb has beyond its flags, which come from the operation's request schema. */
 export interface Verb<Name extends OperationName> {
@@ -66,6 +67,9 @@ export const VERBS: { [Name in OperationName]: Verb<Name> } = {
     argument: { name: "branch", description: "The same as --branch", parameter: () => "branch" },
     render: renderCleanup,
   },
+  cleanup_merged: { render: renderMergedCleanup },
+  drain: { render: renderDrain },
+  gc: { render: renderGc },
   list_models: { worksBare: true, render: renderModels },
   load_model: { argument: model, render: renderModelStatus, exitCode: ({ kind }) => (kind ? EXIT.failed : EXIT.ok) },
   unload_model: { argument: model, render: renderModelStatus },

@@ -1,5 +1,6 @@
 import type { RemoteModel } from "../../contract/config/models.js";
 import { AgentboxError } from "../../contract/errors.js";
+import { hideInLogs } from "../../shared/logging.js";
 import { readKey } from "./keys.js";
 
 const SECRET_HEADER = /auth|key|token|secret|cookie|passw|signature|credential/i;
@@ -32,5 +33,6 @@ export function readCredentials(name: string, model: RemoteModel): Credentials {
   }
   if (key && model.backend === "anthropic") headers["x-api-key"] = key;
   else if (key) headers.authorization = `Bearer ${key}`;
+  for (const secret of secrets) hideInLogs(secret);
   return { key, headers, secrets };
 }

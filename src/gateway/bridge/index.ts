@@ -21,17 +21,31 @@ export interface Sending extends Attempts {
 /** The way to every configured model, and the connections that they share. */
 export class Bridge {
   readonly #config: Config;
-  readonly #backends = new Map<string, Backend>();
-  readonly #network = new Network();
+  readonly #backends = new Map<string, { model: ModelConfig; backend: Backend }>();
+  readonly #network: Network;
 
-  constructor(config: Config) {
+  constructor(config: Config, network = new Network()) {
     this.#config = config;
+    this.#network = network;
   }
 
   backend(name: string): Backend {
-    const backend = this.#backends.get(name) ?? this.#create(name);
-    this.#backends.set(name, backend);
+    const model = this.model(name);
+    const known = this.#backends.get(name);
+    if (known?.model === model) return known.backend;
+    const backend = this.#create(name);
+    this.#backends.set(name, { model, backend });
     return backend;
+  }
+
+  /** The way to a model as it is configured now, which no reload changes. A run must not change model half-way. */
+  pinned(name: string): Bridge {
+    const bridge = new Bridge({ ...this.#config }, this.#network);
+    // A run that is recovered without its model is told so at its next request.
+    if (Object.hasOwn(this.#config.models, name)) {
+      bridge.#backends.set(name, { model: this.model(name), backend: this.backend(name) });
+    }
+    return bridge;
   }
 
   model(name: string): ModelConfig {

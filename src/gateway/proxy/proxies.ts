@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import { type HostRule, MAX_REFUSED_HOSTS, parseHostRule, refusedHostSchema } from "../../contract/config/setup.js";
+import { MAX_REFUSED_HOSTS, parseHostRule, refusedHostSchema } from "../../contract/config/setup.js";
 import { runIdSchema } from "../../contract/names.js";
 import { writeFileDurably } from "../../shared/files.js";
 import { KeyedMutex } from "../../shared/keyed-mutex.js";
@@ -18,14 +18,12 @@ type ProxyRecord = z.output<typeof recordSchema>;
 /** The set-up proxies. Each has a record on disk, which outlives its closing so that a repeat gets the same answer. */
 export class Proxies {
   readonly #context: ServiceContext;
-  readonly #rules: HostRule[];
   readonly #records = new Map<string, ProxyRecord>();
   readonly #servers = new Map<string, ProxyServer>();
   readonly #turns = new KeyedMutex();
 
   constructor(context: ServiceContext) {
     this.#context = context;
-    this.#rules = context.config.setup.allow_hosts.flatMap((text) => parseHostRule(text) ?? []);
   }
 
   async recover(): Promise<void> {
@@ -87,7 +85,8 @@ export class Proxies {
   }
 
   async #listen(run: string): Promise<void> {
-    const server = new ProxyServer(this.#rules, (host) => this.#noteRefused(run, host), this.#context.log);
+    const rules = this.#context.config.setup.allow_hosts.flatMap((text) => parseHostRule(text) ?? []);
+    const server = new ProxyServer(rules, (host) => this.#noteRefused(run, host), this.#context.log);
     await server.listen(this.#context.layout.modelSocket(run));
     this.#servers.set(run, server);
   }

@@ -1,6 +1,5 @@
 import { mkdirSync, rmSync } from "node:fs";
 import type { Logger } from "pino";
-import { findModel } from "../../contract/config/lookup.js";
 import type { Config } from "../../contract/config/schema.js";
 import type { ServiceContext } from "../../shared/service.js";
 import { admit, type Ceiling, refusalBy } from "../budget/ceilings.js";
@@ -34,13 +33,14 @@ export class Account {
   readonly #requests: LineFile;
   /** Requests in their order of arrival. Each says whether it has had its answer. */
   readonly #waiting = new Set<() => boolean>();
+  readonly #rates = new Map<string, Rates | undefined>();
 
   constructor(invocation: string, { config, layout, log }: ServiceContext, days: DayBook) {
     this.state = new AccountState(days.totals);
     this.#invocation = invocation;
     this.#config = config;
     this.#days = days;
-    this.#log = log;
+    this.#log = log.child({ invocation });
     this.#folder = layout.invocationDir(invocation);
     this.#journal = new LineFile(journalPath(layout, invocation));
     this.#requests = new LineFile(layout.invocationFile(invocation, "requests.jsonl"));
@@ -73,6 +73,12 @@ export class Account {
     return this.state.runs.get(grant.run) as RunState;
   }
 
+  /** Holds a run to its model's price of now, as its bridge holds it to the model. */
+  pinPrice({ run, model }: Grant): void {
+    const price = this.#config.models[model]?.price;
+    this.#rates.set(run, price && highestRates(price));
+  }
+
   close(run: string): void {
     if (this.state.runs.get(run)?.open) this.#recordAfter({ type: "close", run });
     else this.#flush();
@@ -81,10 +87,10 @@ export class Account {
   /** All that a request of this run must fit under. */
   ceilings(grant: Grant, now = Date.now()): Ceiling[] {
     const { ledger, costs } = this.state;
-    const rates = this.#ratesOf(grant);
+    const rates = this.#rates.get(grant.run);
     const own: Ceiling[] = [{ unit: "tokens", ledger, rates: PER_TOKEN }];
     if (rates) own.push({ unit: "cost", ledger: costs, rates });
-    return [...own, ...this.#days.ceilings(grant.user, grant.model, now)];
+    return [...own, ...this.#days.ceilings(grant.user, grant.model, now, rates)];
   }
 
   /** Resolves once the claim, perhaps with less output, is held and journalled. */
@@ -107,7 +113,7 @@ export class Account {
             const problem = refusalBy(decision.by, wanted);
             throw new Fault("budget", problem.message, { problem });
           }
-          const held = { run: grant.run, at, claim: decision.claim, rates: this.#ratesOf(grant) };
+          const held = { run: grant.run, at, claim: decision.claim, rates: this.#rates.get(grant.run) };
           resolve(this.#recordAhead({ type: "reserve", id: this.state.lastId + 1, ...held }));
         } catch (error) {
           reject(error);
@@ -141,11 +147,6 @@ export class Account {
     rmSync(this.#journal.path, { force: true });
     this.#flush([this.#requests]);
     return true;
-  }
-
-  #ratesOf({ model }: Grant): Rates | undefined {
-    const { price } = findModel(this.#config, model);
-    return price && highestRates(price);
   }
 
   readonly #admit = (): void => {

@@ -9,7 +9,7 @@ import { admit, type Ceiling, refusalBy } from "../budget/ceilings.js";
 import { highestRates } from "../budget/cost.js";
 import { DailyTotals, dayOf } from "../budget/daily.js";
 import { ALLOWANCE } from "../budget/input-bound.js";
-import { MIN_OUTPUT } from "../budget/ledger.js";
+import { MIN_OUTPUT, type Rates } from "../budget/ledger.js";
 import { parseObject } from "../protocols/json.js";
 import { LineFile } from "./line-file.js";
 import { type DaySpend, daySpendSchema, journalPath } from "./records.js";
@@ -41,10 +41,10 @@ export class DayBook {
     }
   }
 
-  ceilings(user: string, model: string, now: number): Ceiling[] {
+  ceilings(user: string, model: string, now: number, rates?: Rates): Ceiling[] {
     const { daily_cap, price } = findModel(this.#config, model);
     const caps = { model: daily_cap, user: findUser(this.#config, user).dailyCap };
-    return this.totals.ceilings({ day: dayOf(now), user, model }, caps, highestRates(price));
+    return this.totals.ceilings({ day: dayOf(now), user, model }, caps, rates ?? highestRates(price));
   }
 
   /** Throws `daily_cap` if today has no room for a first request of that size. */

@@ -107,9 +107,13 @@ export class Registry {
   async #listen(account: Account, run: RunState): Promise<void> {
     const { config, layout, log } = this.#context;
     const pacer = new Pacer(() => this.#sockets.size > 1);
-    const server = new RunServer({ run, account, bridge: this.#bridge, log }, config.limits, pacer);
+    const runLog = log.child({ invocation: run.grant.invocation, run: run.grant.run });
+    const bridge = this.#bridge.pinned(run.grant.model);
+    account.pinPrice(run.grant);
+    const server = new RunServer({ run, account, bridge, log: runLog }, config.limits, pacer);
     await server.listen(layout.modelSocket(run.grant.run));
     this.#sockets.set(run.grant.run, { invocation: run.grant.invocation, server });
+    runLog.info({ model: run.grant.model }, "a model socket opened");
   }
 
   async #closeRun(ref: RunRef): Promise<void> {

@@ -6,6 +6,7 @@ import { AgentboxError, hasCode } from "../../contract/errors.js";
 import { readTextFile } from "../../contract/text-file.js";
 import { ensureDir } from "../../shared/files.js";
 import { KeyedMutex } from "../../shared/keyed-mutex.js";
+import { hideInLogs } from "../../shared/logging.js";
 import type { Handlers } from "../../shared/rpc-server.js";
 import type { ServiceContext } from "../../shared/service.js";
 import { reasonOf } from "../docker/connection.js";
@@ -27,6 +28,7 @@ const NO_GPU_SUPPORT = /device driver|CDI|nvidia/i;
 
 function readHubToken({ name, model: { hub_token_file: file } }: Placement): string | undefined {
   const token = file && readTextFile(file, "backend_unavailable").trim();
+  if (token) hideInLogs(token);
   if (token === undefined || /^[!-~]+$/.test(token)) return token;
   throw new AgentboxError(
     "backend_unavailable",

@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Config } from "../../contract/config/schema.js";
 import { AgentboxError, messageOf } from "../../contract/errors.js";
+import { ImageMarks } from "../docker/image-marks.js";
 import { ImageStore, type OnLine } from "../docker/image-store.js";
 import { imageRecipes } from "./catalogue.js";
 import type { Recipe } from "./recipe.js";
@@ -18,15 +19,21 @@ export interface BuiltImage {
 }
 
 /** Makes the image, after its parents, unless it exists. Says whether it had to. */
-export async function ensureImage(recipe: Recipe, store: ImageStore, onProgress: OnLine): Promise<boolean> {
+export async function ensureImage(
+  recipe: Recipe,
+  store: ImageStore,
+  onProgress: OnLine,
+  marks?: ImageMarks,
+): Promise<boolean> {
   if (await store.has(recipe.tag)) return false;
-  for (const parent of recipe.parents) await ensureImage(parent, store, onProgress);
+  for (const parent of recipe.parents) await ensureImage(parent, store, onProgress, marks);
   const onLine = (line: string): void => onProgress(`${recipe.name}: ${line}`);
   onLine(`building ${recipe.tag}`);
   const scratchDir = await mkdtemp(join(tmpdir(), "agentbox-image-"));
   try {
     await recipe.make({ store, scratchDir, onLine });
     if (!(await store.has(recipe.tag))) throw new Error("the engine stopped before the image was complete");
+    await marks?.add("built", recipe.tag);
     return true;
   } catch (cause) {
     if (cause instanceof AgentboxError) throw cause;
@@ -58,9 +65,11 @@ async function baseId(name: string, base: string, store: ImageStore, onProgress:
 /** Builds whichever of our images and the config's is missing. With no config, agents are at their tested versions. */
 export async function buildImages(config: Config | undefined, onProgress: OnLine): Promise<BuiltImage[]> {
   const store = new ImageStore();
+  const marks = config && new ImageMarks(config.data_dir);
   const images: BuiltImage[] = [];
   const build = async (recipe: Recipe): Promise<void> => {
-    images.push({ name: recipe.name, tag: recipe.tag, built: await ensureImage(recipe, store, onProgress) });
+    await marks?.add("used", recipe.tag);
+    images.push({ name: recipe.name, tag: recipe.tag, built: await ensureImage(recipe, store, onProgress, marks) });
   };
   const recipes = imageRecipes(config);
   for (const recipe of Object.values(recipes)) await build(recipe);

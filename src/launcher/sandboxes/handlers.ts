@@ -118,13 +118,17 @@ export function sandboxHandlers(context: ServiceContext, parts: SandboxParts): H
   }
 
   const done = (work: Promise<void>): Promise<Record<string, never>> => work.then(() => ({}));
+  const start = async (run: string, plan: () => Promise<SandboxPlan>): Promise<void> => {
+    await sandboxes.start(run, plan);
+    context.log.info({ run }, "a sandbox started");
+  };
   return {
     check_agent: ({ agent }) => checkAgent(agent),
     check_python_env: ({ user, path }) => parts.pythonEnvs.find(user, path).then(() => ({})),
     start_agent: (request) =>
-      done(sandboxes.start(request.run, async () => parts.pythonEnvs.addTo(await planAgent(request), request))),
+      done(start(request.run, async () => parts.pythonEnvs.addTo(await planAgent(request), request))),
     start_check: (request) =>
-      done(sandboxes.start(request.run, async () => parts.pythonEnvs.addTo(await planCheck(request), request))),
+      done(start(request.run, async () => parts.pythonEnvs.addTo(await planCheck(request), request))),
     wait_sandbox: ({ run }, { signal }) => sandboxes.wait(run, signal),
     stop_sandbox: ({ run, at_once }) => done(sandboxes.stop(run, at_once)),
     list_sandboxes: async () => ({ runs: (await sandboxes.runs()).filter((run) => run !== PROBE_RUN) }),

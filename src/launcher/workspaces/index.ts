@@ -11,6 +11,7 @@ import type { Helpers } from "../helpers.js";
 import { RepositoryCache } from "./cache.js";
 import { Checkouts } from "./checkouts.js";
 import { ConversationFolder, type ConversationRef } from "./conversation.js";
+import { inspectKept } from "./kept.js";
 import { removeFolders } from "./remove.js";
 import { Repositories } from "./repositories.js";
 import { findOverlap } from "./roots.js";
@@ -66,6 +67,8 @@ export class Workspaces {
       this.#turns.run(request.run, () => this.#release(request)),
     delete_branch: async (request): Answer<"delete_branch"> =>
       this.#repositories.deleteBranch(this.#user(request), request),
+    find_merged: async (request): Answer<"find_merged"> => this.#repositories.findMerged(this.#user(request), request),
+    inspect_kept: (request): Answer<"inspect_kept"> => inspectKept(this.#steps, this.#folder(request), request),
     forget_conversation: (request): Answer<"forget_conversation"> =>
       this.#inConversationTurn(request, () => this.#forget(request)),
   };
@@ -139,7 +142,8 @@ export class Workspaces {
     return findUser(this.#context.config, user);
   }
 
+  /** The user need not be in the config: the files of one who has left it must still be collected and removed. */
   #folder(ref: ConversationRef): ConversationFolder {
-    return new ConversationFolder(this.#context.layout, { user: this.#user(ref).name, handle: ref.handle });
+    return new ConversationFolder(this.#context.layout, ref);
   }
 }

@@ -82,6 +82,20 @@ export class Repositories {
     });
   }
 
+  async findMerged(
+    user: User,
+    { repository, before }: RequestOf<Api["find_merged"]>,
+  ): Promise<ResponseOf<Api["find_merged"]>> {
+    const { roots, mounts } = await viewRoots(user, repository.common_dir);
+    return this.#steps.run("find-merged", {
+      subject: randomBytes(6).toString("hex"),
+      as: user,
+      mounts,
+      request: { roots, repository, before },
+      result: workspaceApi.find_merged.response,
+    });
+  }
+
   async deleteBranch(
     user: User,
     { repository, branch, force }: RequestOf<Api["delete_branch"]>,

@@ -1,5 +1,6 @@
 import type { FastifyInstance, FastifyRequest } from "fastify";
 import type { Call as ClientCall, OperationName } from "../../client/operations.js";
+import { withoutRetired } from "../../contract/config/reload.js";
 import { toAgentboxError } from "../../contract/errors.js";
 import { type PublicApi, publicApi } from "../../contract/public-api.js";
 import type { CallOptions } from "../../contract/transport.js";
@@ -18,7 +19,8 @@ import { ROUTES } from "./routes.js";
 const MAX_JSON_GROWTH = 6;
 
 function perform(context: ApiContext, caller: Caller, name: OperationName, request: unknown, io: CallContext): unknown {
-  return ROUTES[name]({ ...context, ...caller, ...io, calledAt: Date.now() }, request as never);
+  const config = withoutRetired(context.config);
+  return ROUTES[name]({ ...context, config, ...caller, ...io, calledAt: Date.now() }, request as never);
 }
 
 /** The API from within the process, with the checks and the log lines of a call from outside. */

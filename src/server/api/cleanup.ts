@@ -1,10 +1,13 @@
-import { AgentboxError } from "../../contract/errors.js";
+import { AgentboxError, hasCode } from "../../contract/errors.js";
 import type { Repository } from "../../contract/launcher-api.js";
 import { agentBranchSchema } from "../../contract/names.js";
 import type { CleanupRequest } from "../../contract/requests.js";
 import type { CleanupResult } from "../../contract/results.js";
+import { parseDurationMs } from "../../contract/units.js";
+import type { MergedCleanup } from "../../contract/upkeep-api.js";
 import { handleOfBranch } from "../lifecycle/handles.js";
 import type { Conversation } from "../store/records.js";
+import { findStranded, whySoleCopy } from "../upkeep/sole-copy.js";
 import type { Call } from "./call.js";
 
 function conversationIn({ store, user }: Call, repository: Repository, branch: string): Conversation | undefined {
@@ -23,17 +26,8 @@ async function requireIdle({ store, lifecycle }: Call, { handle, latestInvocatio
   await Promise.all(store.invocations.select("handle = ?", handle).map(({ id }) => lifecycle.settled(id)));
 }
 
-/** Work that never reached a branch is as unmerged as can be, and its only copy is among the scratch files. */
-function requireDelivered({ store }: Call, { handle }: Conversation): void {
-  const all = store.invocations.select("handle = ?", handle);
-  const stranded = all.find(({ state, keptRun, delivered }) => {
-    if (state !== "failed" || !keptRun) return false;
-    const { collected } = store.runs.get(keptRun);
-    // Also when the rounds before it were delivered.
-    if (!collected) return true;
-    if (delivered) return false;
-    return collected.commit !== undefined && !all.some((later) => later.delivered && later.base === collected.commit);
-  });
+function requireDelivered(call: Call, { handle }: Conversation): void {
+  const stranded = findStranded(call, handle);
   if (!stranded) return;
   const place = stranded.workspace ?? "data_dir";
   const sentence = `Work of ${handle} never reached its branch and is kept in ${place}; save it, or clean up with force.`;
@@ -81,4 +75,43 @@ export async function cleanUp(call: Call, request: CleanupRequest): Promise<Clea
   const { repository } = await call.launcher("resolve_repo", { user: call.user, path: request.repo_path, ref: "HEAD" });
   const lock = handleOfBranch(branch) ?? branch;
   return call.locks.run(lock, () => remove(call, repository, branch, request.force ?? false));
+}
+
+/** As `cleanUp`, but since nobody named the task, its files stay if anything exists only there. */
+async function removeMerged(
+  call: Call,
+  repository: Repository,
+  branch: string,
+  dryRun: boolean,
+): Promise<string | undefined> {
+  const conversation = conversationIn(call, repository, branch);
+  if (conversation) await requireIdle(call, conversation);
+  const reason = conversation?.branch === branch && (await whySoleCopy(call, conversation, call.signal));
+  if (reason) throw new AgentboxError("wrong_state", reason);
+  return dryRun ? undefined : (await remove(call, repository, branch, false)).commit;
+}
+
+export async function cleanUpMerged(
+  call: Call,
+  request: { repo_path: string; older_than?: string | undefined; dry_run?: boolean | undefined },
+): Promise<MergedCleanup> {
+  const { user, signal } = call;
+  const { repo_path: path, older_than = "0", dry_run = false } = request;
+  const { repository } = await call.launcher("resolve_repo", { user, path, ref: "HEAD" });
+  const before = Date.now() - (parseDurationMs(older_than) ?? 0);
+  const result: MergedCleanup = { repo: repository.work_tree, dry_run, deleted: [], kept: [] };
+  for (const branch of (await call.launcher("find_merged", { user, repository, before }, signal)).branches) {
+    signal.throwIfAborted();
+    // A person's own `agent/notes` is not ours to delete.
+    const handle = handleOfBranch(branch);
+    if (!handle) continue;
+    try {
+      const commit = await call.locks.run(handle, () => removeMerged(call, repository, branch, dry_run));
+      result.deleted.push({ branch, commit });
+    } catch (error) {
+      if (!hasCode(error, "wrong_state", "not_found", "repository")) throw error;
+      result.kept.push({ branch, reason: error.message });
+    }
+  }
+  return result;
 }

@@ -9,6 +9,7 @@ const LOGGED_WHEN_REFUSED = new Set([
   "dispatch_continue",
   "run_checks",
   "cleanup_delegation",
+  "cleanup_merged",
 ]);
 
 export function logRefusal(

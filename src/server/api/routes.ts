@@ -6,10 +6,12 @@ import { handleOfBranch } from "../lifecycle/handles.js";
 import { checkResultOf } from "../results/check-result.js";
 import { resultOf } from "../results/result.js";
 import type { Invocation } from "../store/records.js";
+import { drain } from "../upkeep/drain.js";
+import { collectGarbage } from "../upkeep/gc.js";
 import { delegateBatch } from "./batch.js";
 import type { Call } from "./call.js";
 import { cancel } from "./cancel.js";
-import { cleanUp } from "./cleanup.js";
+import { cleanUp, cleanUpMerged } from "./cleanup.js";
 import { continueTask } from "./continue.js";
 import { once } from "./idempotency.js";
 import { listDelegations } from "./list.js";
@@ -42,6 +44,9 @@ export const ROUTES: Routes = {
   ),
   cleanup_delegation: (call, request) =>
     inOwnRepository(cleanUp)(onBehalf(call, handleOfBranch(request.branch ?? "") ?? request.branch), request),
+  cleanup_merged: inOwnRepository(cleanUpMerged),
+  drain: adminOnly(drain),
+  gc: adminOnly((call, request) => collectGarbage(call, request, call.signal)),
   list_models: listModels,
   load_model: adminOnly(loadModel),
   unload_model: adminOnly(unloadModel),

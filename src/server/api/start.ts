@@ -136,7 +136,7 @@ export async function planTask(call: Call, request: StartRequest): Promise<Begin
   const [attempts, { files, project, origin, begin }] = await Promise.all([
     withVersions(call, asked.attempts),
     resolveBase(call, request.repo_path, { ref: include_uncommitted ? "HEAD" : base_ref, files: paths }, request),
-    checkSchema(job.schema),
+    checkSchema(job.schema, call.user),
     checkPythonEnv(call, request.python_env),
   ]);
   const skill = request.skill ? findSkill(call.config, request.skill, paths, files) : undefined;

@@ -1,10 +1,28 @@
+import { isDeepStrictEqual } from "node:util";
 import { gpusWanted, isLocal, type LocalModel } from "../../contract/config/models.js";
+import type { Config } from "../../contract/config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { engineOf, modelOf, modelsOn } from "../scheduler/pools.js";
 import type { Claim } from "../scheduler/state.js";
 import { readHostGpus } from "./adopt.js";
 import { Engines } from "./engines.js";
 import { BackendFailure, type BackendIo, briefly, type Tell, withProgress } from "./io.js";
+
+/** What a vLLM container is made from. */
+const CONTAINER_SETTINGS = [
+  "image",
+  "entrypoint",
+  "args",
+  "env",
+  "served_name",
+  "context_window",
+  "gpus",
+  "gpu_count",
+  "gpu_driver",
+  "shm_size",
+  "memory",
+  "network",
+] as const;
 
 /** Whose task a model is checked for, so that the daily caps are looked at too. */
 interface Purpose {
@@ -24,6 +42,15 @@ export class Backends {
 
   adopt(): void {
     this.#engines.adopt();
+  }
+
+  reloaded(before: Config): void {
+    const { config, scheduler } = this.#io;
+    scheduler.reconfigure(({ id }) => {
+      const [old, model] = [modelOf(before, id), modelOf(config, id)];
+      if (old?.backend !== "vllm" || model?.backend !== "vllm") return false;
+      return CONTAINER_SETTINGS.some((key) => !isDeepStrictEqual(old[key], model[key]));
+    });
   }
 
   close(): void {

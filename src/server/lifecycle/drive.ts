@@ -7,6 +7,8 @@ import type { Run, RunPhase } from "../store/records.js";
 /** One invocation as its driver sees it. */
 export interface Drive extends ServerContext {
   id: string;
+  /** Whether an earlier server accepted it, which may have been of another version. */
+  inherited?: boolean;
   /** Fires when the server stops. All work is taken up again by the next one. */
   shutdown: AbortSignal;
   /** Fires when the invocation or this run of it is cancelled, and when the server stops. */
@@ -36,7 +38,9 @@ export async function persist<T>(
     try {
       return await step();
     } catch (error) {
-      if (signal.aborted || !retryOn(error)) throw error;
+      // After an upgrade, the new images may not be built yet.
+      const lacksImage = drive.inherited && hasCode(error, "agent_unavailable");
+      if (signal.aborted || !(retryOn(error) || lacksImage)) throw error;
       const { message, code } = toAgentboxError(error);
       if (delayMs === FIRST_RETRY_MS) drive.log.warn({ err: code === "internal" ? error : undefined }, message);
       drive.board.setWaitReason(drive.id, message);

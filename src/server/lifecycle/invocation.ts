@@ -68,6 +68,7 @@ function finish(drive: Drive, change: Partial<Invocation>): void {
     else delegationLog.queue("delegation", invocation.user, summarise(drive, invocation));
   });
   delegationLog.flush();
+  drive.log.info({ kind: change.failure?.kind }, "a task ended");
   drive.board.changed(drive.id);
 }
 

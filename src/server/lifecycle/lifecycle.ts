@@ -1,3 +1,5 @@
+import { launcherApi } from "../../contract/launcher-api.js";
+import { createRpcClient } from "../../shared/rpc-client.js";
 import type { ServerContext } from "../context.js";
 import { claimOf } from "../scheduler/pools.js";
 import type { Invocation } from "../store/records.js";
@@ -29,16 +31,31 @@ export class Lifecycle {
     for (const run of unfinished.flatMap(({ id }) => store.runsOf(id))) {
       if (holdsSlot(run)) scheduler.restore(claimOf(run));
     }
-    for (const invocation of unfinished) this.drive(invocation);
+    for (const invocation of unfinished) this.drive(invocation, true);
     this.#sweeping = keepSweeping(this.#context, this.#closed.signal);
   }
 
-  drive({ id, cancelRequestedAt }: Invocation): void {
+  /** How many invocations are running or being tidied. */
+  get unfinished(): number {
+    return this.#drivers.size;
+  }
+
+  drive({ id, handle, user, cancelRequestedAt }: Invocation, inherited = false): void {
     const halt = new AbortController();
     const shutdown = new AbortController();
     if (cancelRequestedAt) halt.abort();
     const log = this.#context.log.child({ invocation: id });
-    const drive: Drive = { ...this.#context, log, id, halt: halt.signal, shutdown: shutdown.signal };
+    log.info({ handle, user }, inherited ? "a task was taken up again" : "a task was accepted");
+    const launcher = createRpcClient(launcherApi, "launcher", this.#context.layout.controlSocket("launcher"), id);
+    const drive: Drive = {
+      ...this.#context,
+      log,
+      launcher,
+      id,
+      inherited,
+      halt: halt.signal,
+      shutdown: shutdown.signal,
+    };
     // Steps record their own failures. What is left, such as a store on a full disk, is tried again from the store.
     const retryAll = (): boolean => true;
     const done = persist(drive, drive.shutdown, () => driveInvocation(drive), retryAll)

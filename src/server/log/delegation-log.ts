@@ -3,6 +3,7 @@ import type { Logger } from "pino";
 import { toAgentboxError } from "../../contract/errors.js";
 import type { Store } from "../store/store.js";
 import { appendOnce } from "./append-once.js";
+import { rotateIfFull, wasRotatedAway } from "./rotation.js";
 
 export type LogType = "delegation" | "check" | "refusal" | "cleanup";
 
@@ -23,9 +24,13 @@ export class DelegationLog {
   readonly #store: Store;
   readonly #path: string;
   readonly #log: Logger;
+  readonly #maxBytes: () => number;
+  /** Whether the oldest stored line may have been written already, before a crash or a failure. */
+  #inDoubt = true;
   #retry: NodeJS.Timeout | undefined;
 
-  constructor(store: Store, path: string, log: Logger) {
+  constructor(store: Store, path: string, log: Logger, maxBytes = (): number => Number.POSITIVE_INFINITY) {
+    this.#maxBytes = maxBytes;
     this.#store = store;
     this.#path = path;
     this.#log = log;
@@ -41,11 +46,14 @@ export class DelegationLog {
     clearTimeout(this.#retry);
     try {
       for (let next = this.#store.oldestLine(); next; next = this.#store.oldestLine()) {
-        const { torn } = appendOnce(this.#path, next.line);
-        if (torn) this.#log.warn({ file: this.#path }, "the log's last line was torn; it stays, on a line of its own");
+        if (!(this.#inDoubt && wasRotatedAway(this.#path, next.line))) this.#append(next.line);
         this.#store.dropLine(next.id);
+        this.#inDoubt = false;
+        this.#rotate();
       }
+      this.#inDoubt = false;
     } catch (error) {
+      this.#inDoubt = true;
       this.#log.error({ file: this.#path }, `log lines are held back: ${toAgentboxError(error).message}`);
       this.#retry = setTimeout(() => this.flush(), RETRY_MS).unref();
     }
@@ -53,5 +61,19 @@ export class DelegationLog {
 
   close(): void {
     clearTimeout(this.#retry);
+  }
+
+  #append(line: string): void {
+    const { torn } = appendOnce(this.#path, line);
+    if (torn) this.#log.warn({ file: this.#path }, "the log's last line was torn; it stays, on a line of its own");
+  }
+
+  /** Only between lines. A log that cannot be rotated grows on. */
+  #rotate(): void {
+    try {
+      rotateIfFull(this.#path, this.#maxBytes());
+    } catch (err) {
+      this.#log.warn({ err, file: this.#path }, "the log was not rotated");
+    }
   }
 }

@@ -2,7 +2,8 @@ import type { Config } from "../../contract/config/schema.js";
 import { type Clock, systemClock } from "./clock.js";
 import { decide } from "./decide.js";
 import { Line } from "./line.js";
-import { modelsOn, poolOf } from "./pools.js";
+import { modelsOn, poolOf, shareOf } from "./pools.js";
+import { Shares } from "./shares.js";
 import type { Claim, Engine, EnginePhase, Pool, State } from "./state.js";
 
 /** Told of every step in an engine's life, and does the work of those that a decision began. */
@@ -13,6 +14,8 @@ export class Scheduler {
   readonly #config: Config;
   readonly #clock: Clock;
   readonly #lines = new Map<string, Line>();
+  readonly #shareOf = (user: string): number => shareOf(this.#config, user);
+  readonly #host = new Shares(this.#shareOf);
   readonly #lineOfRun = new Map<string, Line>();
   readonly #engines = new Map<string, Engine>();
   readonly #obstacles = new Map<number, string>();
@@ -51,7 +54,7 @@ export class Scheduler {
 
   /** Records a slot that was granted before a restart. */
   restore(claim: Claim): void {
-    this.#enter(claim).holders.add(claim.run);
+    this.#enter(claim).hold(claim);
   }
 
   release(run: string): void {
@@ -64,7 +67,7 @@ export class Scheduler {
   }
 
   holders(pool: string): string[] {
-    return [...(this.#lines.get(pool)?.holders ?? [])];
+    return [...(this.#lines.get(pool)?.holders.keys() ?? [])];
   }
 
   load(pool: string): { used: number; queued: number } {
@@ -102,9 +105,16 @@ export class Scheduler {
   }
 
   addEngine(engine: Pick<Engine, "id" | "gpus" | "retiring">, phase: EnginePhase): void {
-    const idleMs = Math.max(0, ...modelsOn(this.#config, engine.id).map(([, model]) => model.idle_timeout));
-    this.#engines.set(engine.id, { ...engine, phase, since: 0, idleMs });
+    this.#engines.set(engine.id, { ...engine, phase, since: 0, idleMs: this.#idleMs(engine.id) });
     this.advance(engine.id, phase);
+  }
+
+  /** Follows a reload. An outdated engine serves the runs that hold it, and is then replaced. */
+  reconfigure(isOutdated: (engine: Engine) => boolean): void {
+    for (const [id, engine] of this.#engines) {
+      this.#engines.set(id, { ...engine, idleMs: this.#idleMs(id), retiring: engine.retiring || isOutdated(engine) });
+    }
+    this.#reconsider();
   }
 
   advance(id: string, step: EnginePhase | "gone"): void {
@@ -123,22 +133,27 @@ export class Scheduler {
     this.#cancelAlarm?.();
   }
 
+  #idleMs(engine: string): number {
+    return Math.max(0, ...modelsOn(this.#config, engine).map(([, model]) => model.idle_timeout));
+  }
+
   #enter({ run, pool }: Claim): Line {
-    const line = this.#lines.get(pool) ?? new Line();
+    const line = this.#lines.get(pool) ?? new Line(this.#shareOf, this.pool(pool).agents ? this.#host : undefined);
     this.#lines.set(pool, line);
     this.#lineOfRun.set(run, line);
     return line;
   }
 
   #state(): State {
-    const queues = [...this.#lines].map(([name, { waiting, holders, servedAt }]) => ({
+    const queues = [...this.#lines].map(([name, line]) => ({
       pool: this.pool(name),
-      waiting,
-      held: holders.size,
-      servedAt,
+      ...line.arrange(),
+      held: line.holders.size,
+      servedAt: line.servedAt,
     }));
     return {
       queues,
+      standings: new Map(queues.flatMap(({ users }) => users.map((user) => [user, this.#host.standing(user)]))),
       engines: [...this.#engines.values()],
       obstacles: this.#obstacles,
       adopted: this.#hostGpus !== undefined,

@@ -24,11 +24,13 @@ export const MIGRATIONS: readonly string[] = [
   CREATE INDEX invocations_by_repository ON invocations (user, common_dir, created_at);
   CREATE UNIQUE INDEX invocations_by_key ON invocations (user, idempotency_key) WHERE idempotency_key IS NOT NULL;
   CREATE INDEX invocations_by_handle ON invocations (handle);
+  CREATE INDEX invocations_by_age ON invocations (created_at, id);
   CREATE INDEX invocations_unfinished ON invocations (created_at) WHERE tidied IS NULL;
   CREATE TABLE runs (id TEXT PRIMARY KEY, data TEXT NOT NULL, invocation TEXT AS (data ->> 'invocation')) STRICT;
   CREATE INDEX runs_by_invocation ON runs (invocation);
   CREATE TABLE tails (id TEXT PRIMARY KEY, data TEXT NOT NULL) STRICT;
   CREATE TABLE base_checks (id TEXT PRIMARY KEY, data TEXT NOT NULL) STRICT;
+  CREATE INDEX base_checks_by_age ON base_checks (data ->> 'checkedAt');
   CREATE TABLE outbox (id INTEGER PRIMARY KEY AUTOINCREMENT, line TEXT NOT NULL) STRICT;
   `,
 ];

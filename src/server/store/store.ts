@@ -70,6 +70,13 @@ export class Store {
     return this.invocations.select("tidied IS NULL ORDER BY created_at");
   }
 
+  /** Deletes the verdicts from before a moment, or only counts them. */
+  expireBaseChecks(before: number, dryRun: boolean): number {
+    const old = "FROM base_checks WHERE data ->> 'checkedAt' <= ?";
+    if (!dryRun) return this.#prepare(`DELETE ${old}`).run([before]).changes;
+    return (this.#prepare(`SELECT count(*) AS count ${old}`).get([before]) as { count: number }).count;
+  }
+
   queueLine(line: string): void {
     this.#prepare("INSERT INTO outbox (line) VALUES (?)").run([line]);
   }

@@ -1,0 +1,28 @@
+import type { Command } from "commander";
+import { loadConfig } from "../../contract/config/load.js";
+import { AgentboxError, messageOf } from "../../contract/errors.js";
+import { globalsOf, report } from "../command.js";
+import { findSupervisor } from "../up/pid-file.js";
+
+export function define(command: Command): void {
+  command.action(() => {
+    // A mistake in the file is told here, and not only in the log.
+    const { data_dir: dataDir } = loadConfig(globalsOf(command).config);
+    const pid = findSupervisor(dataDir);
+    if (!pid) {
+      const sentence = `No \`agentbox up\` is running on ${dataDir}; if the three processes run apart, send each a SIGHUP.`;
+      throw new AgentboxError("daemon_unavailable", sentence);
+    }
+    try {
+      process.kill(pid, "SIGHUP");
+    } catch (cause) {
+      const sentence = `agentbox (pid ${pid}) cannot be signalled (${messageOf(cause)}); run this as the user who runs it.`;
+      throw new AgentboxError("wrong_state", sentence, { cause });
+    }
+    report(
+      command,
+      { signalled: pid },
+      "agentbox is reading its config again. Its log names any key that needs a restart.",
+    );
+  });
+}

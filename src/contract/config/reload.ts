@@ -1,0 +1,94 @@
+import { isDeepStrictEqual } from "node:util";
+import { type ModelConfig, ollamaServerOf } from "./models.js";
+import type { Config } from "./schema.js";
+
+type Tree = Record<string, unknown>;
+
+/** What a process builds on as it starts. */
+const READ_AT_START = [
+  "data_dir",
+  "http.listen",
+  "gpus",
+  "limits.prompt",
+  "limits.max_checks",
+  "limits.repository_cache",
+  // These are part of the sandbox image's tag.
+  "agents.claude.version",
+  "agents.codex.version",
+  "agents.grok.version",
+];
+
+export interface Reload {
+  config: Config;
+  /** The keys whose change is not applied. */
+  needsRestart: string[];
+}
+
+function valueAt(tree: unknown, path: string[]): unknown {
+  return path.reduce((node, key) => (node as Tree | undefined)?.[key], tree);
+}
+
+function withValueAt(tree: unknown, [key, ...rest]: string[], value: unknown): unknown {
+  return key === undefined ? value : { ...(tree as Tree), [key]: withValueAt((tree as Tree)?.[key], rest, value) };
+}
+
+/** A queued task was checked against its model's backend, and a GPU lease is held for an Ollama server as it was. */
+function keyNeedingRestart(old: ModelConfig, model: ModelConfig): string | undefined {
+  if (old.backend !== model.backend) return "backend";
+  if (old.backend !== "ollama" || model.backend !== "ollama") return undefined;
+  return ollamaServerOf(old) === ollamaServerOf(model) ? undefined : "endpoint";
+}
+
+function reloadModels(current: Config, wanted: Config, needsRestart: string[]): Config["models"] {
+  const running = new Map(Object.entries(current.models));
+  const gpusOfServer = new Map(
+    [...running.values()].flatMap((model) => (model.backend === "ollama" ? [[ollamaServerOf(model), model.gpus]] : [])),
+  );
+  const entries = Object.entries(wanted.models).map(([name, given]): [string, ModelConfig] => {
+    const old = running.get(name);
+    running.delete(name);
+    const held = old && keyNeedingRestart(old, given);
+    if (held) {
+      needsRestart.push(`models.${name}.${held}`);
+      return [name, old];
+    }
+    let model = given;
+    if (model.backend === "ollama") {
+      const gpus = gpusOfServer.get(ollamaServerOf(model)) ?? model.gpus;
+      if (!isDeepStrictEqual(gpus, model.gpus)) needsRestart.push(`models.${name}.gpus`);
+      model = { ...model, gpus };
+    }
+    // An unchanged model stays the same object, by which its holders know that it is unchanged.
+    return [name, old && isDeepStrictEqual(old, model) ? old : model];
+  });
+  return Object.fromEntries([...entries, ...running]);
+}
+
+/** The config to go on with, once the file says `wanted`. A removed model stays for the tasks that it has, as retired. */
+export function planReload(current: Config, wanted: Config): Reload {
+  const needsRestart: string[] = [];
+  let config = wanted;
+  for (const key of READ_AT_START) {
+    const path = key.split(".");
+    if (isDeepStrictEqual(valueAt(current, path), valueAt(wanted, path))) continue;
+    needsRestart.push(key);
+    config = withValueAt(config, path, valueAt(current, path)) as Config;
+  }
+  // Who may open the API's socket depends on whether there are users at all.
+  if (!current.users !== !wanted.users) {
+    needsRestart.push("users");
+    const { users, repos_root } = current;
+    config = { ...config, users, repos_root, local_only: [...new Set([...current.local_only, ...wanted.local_only])] };
+  }
+  const models = reloadModels(current, wanted, needsRestart);
+  const retired_models = Object.keys(models).filter((name) => !Object.hasOwn(wanted.models, name));
+  return { config: { ...config, models, retired_models }, needsRestart };
+}
+
+/** The config as new work sees it. */
+export function withoutRetired(config: Config): Config {
+  const { retired_models: retired = [] } = config;
+  if (retired.length === 0) return config;
+  const models = Object.entries(config.models).filter(([name]) => !retired.includes(name));
+  return { ...config, models: Object.fromEntries(models) };
+}

@@ -1,0 +1,51 @@
+import type { Config } from "../../contract/config/schema.js";
+import { ImageMarks, type Mark } from "../docker/image-marks.js";
+import { ImageStore } from "../docker/image-store.js";
+import { imageRecipes } from "./catalogue.js";
+import type { Recipe } from "./recipe.js";
+import { toolchainRecipe } from "./toolchain.js";
+
+function tagsUnder(recipe: Recipe): string[] {
+  return [recipe.tag, ...recipe.parents.flatMap(tagsUnder)];
+}
+
+/** This installation's marks on images that it no longer needs, less those that it built and another one uses. */
+export function staleMarks(marks: Mark[], instance: string, needed: Set<string>, before: number): Mark[] {
+  const elsewhere = new Set(marks.filter((mark) => mark.instance !== instance).map(({ tag }) => tag));
+  const recent = new Set(marks.filter(({ at }) => !(at < before)).map(({ tag }) => tag));
+  return marks
+    .filter((mark) => mark.instance === instance && !needed.has(mark.tag) && !recent.has(mark.tag))
+    .filter(({ kind, tag }) => kind === "used" || !elsewhere.has(tag))
+    .sort((a, b) => b.at - a.at);
+}
+
+/** The images that this installation runs, and all that it needs to keep for them. */
+async function imagesOf(config: Config, store: ImageStore): Promise<{ run: string[]; needed: Set<string> }> {
+  const ours = imageRecipes(config);
+  const recipes = Object.values(ours);
+  const named = Object.values(config.agents).flatMap(({ image }) => image ?? []);
+  for (const [name, image] of Object.entries(config.images)) {
+    if (image.base) named.push(image.base);
+    const base = await store.inspect(image.base ?? ours.sandbox.tag);
+    if (base) recipes.push(toolchainRecipe(name, image, base.id));
+  }
+  return { run: recipes.map(({ tag }) => tag), needed: new Set([...recipes.flatMap(tagsUnder), ...named]) };
+}
+
+/** Removes the tags that this installation built before a moment and that nobody uses, and gives them. */
+export async function collectImages(config: Config, before: number, dryRun: boolean): Promise<string[]> {
+  const store = new ImageStore();
+  const marks = new ImageMarks(config.data_dir);
+  const { run, needed } = await imagesOf(config, store);
+  if (!dryRun) for (const tag of run) await marks.add("used", tag);
+  const removed: string[] = [];
+  for (const mark of staleMarks(await marks.list(), config.data_dir, needed, before)) {
+    if (mark.kind === "built" && (await store.has(mark.tag))) {
+      if (!dryRun) await marks.removeImage(mark.tag);
+      if (!dryRun && (await store.has(mark.tag))) continue;
+      removed.push(mark.tag);
+    }
+    if (!dryRun) await marks.drop(mark);
+  }
+  return removed;
+}

@@ -1,0 +1,34 @@
+import { readdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { constants, gunzipSync } from "node:zlib";
+import { listLogFiles } from "../../contract/log-files.js";
+import { syncDir } from "../../shared/files.js";
+
+/** File times are coarser than the clock. */
+const MTIME_SLACK_MS = 2000;
+
+/** Moves a log that has reached its size to the next free number, and leaves an empty one. */
+export function rotateIfFull(path: string, maxBytes: number): void {
+  const file = statSync(path, { throwIfNoEntry: false });
+  if (!file || file.size < maxBytes) return;
+  const dir = dirname(path);
+  const taken = readdirSync(dir).map((name) => Number(/^delegations-(\d{6})\.jsonl/.exec(name)?.[1] ?? 0));
+  renameSync(path, join(dir, `delegations-${String(Math.max(...taken) + 1).padStart(6, "0")}.jsonl`));
+  writeFileSync(path, "", { flag: "a", mode: file.mode & 0o777 });
+  syncDir(dir);
+}
+
+/** Whether an outside rotation has carried off a line that was written but not yet marked so. */
+export function wasRotatedAway(path: string, line: string): boolean {
+  const madeAt = Date.parse(JSON.parse(line).ts);
+  return listLogFiles(dirname(path)).some((file) => {
+    if (file.path === path || statSync(file.path).mtimeMs < madeAt - MTIME_SLACK_MS) return false;
+    try {
+      const bytes = readFileSync(file.path);
+      return (file.gzip ? gunzipSync(bytes, { finishFlush: constants.Z_SYNC_FLUSH }) : bytes).includes(line);
+    } catch {
+      // A file that cannot be read must not hold back every later line.
+      return false;
+    }
+  });
+}

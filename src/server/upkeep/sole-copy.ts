@@ -1,0 +1,39 @@
+import type { ServerContext } from "../context.js";
+import type { Conversation, Invocation } from "../store/records.js";
+
+/** The invocation, if any, whose work never reached a branch, so that its only copy is among the scratch files. */
+export function findStranded({ store }: ServerContext, handle: string): Invocation | undefined {
+  const all = store.invocations.select("handle = ?", handle);
+  return all.find(({ state, keptRun, delivered }) => {
+    if (state !== "failed" || !keptRun) return false;
+    const { collected } = store.runs.get(keptRun);
+    // Also when the rounds before it were delivered.
+    if (!collected) return true;
+    if (delivered) return false;
+    return collected.commit !== undefined && !all.some((later) => later.delivered && later.base === collected.commit);
+  });
+}
+
+/** Why a conversation's files must not go unless its user names it, if they hold anything that exists nowhere else. */
+export async function whySoleCopy(
+  context: ServerContext,
+  { handle, user, closedAt }: Conversation,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  if (closedAt) return undefined;
+  const { store, launcher } = context;
+  const stranded = findStranded(context, handle);
+  if (stranded) return `Its work never reached a branch, and is in ${stranded.workspace ?? "data_dir"}.`;
+  for (const { keptRun: run, workspace = "data_dir", completedAt = 0 } of store.invocations.select(
+    "handle = ?",
+    handle,
+  )) {
+    if (!run) continue;
+    const { present, edited } = await launcher("inspect_kept", { user, handle, run, since: completedAt }, signal);
+    if (edited) return `Its workspace ${workspace} was edited after the task.`;
+    if (present && store.runs.get(run).collected?.left_out.length) {
+      return `Files that were left out of its commit are in ${workspace}.`;
+    }
+  }
+  return undefined;
+}

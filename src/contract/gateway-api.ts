@@ -2,6 +2,7 @@ import { z } from "zod";
 import { costLimitSchema } from "./config/model-settings.js";
 import { MAX_REFUSED_HOSTS, refusedHostSchema } from "./config/setup.js";
 import { FAILURE_KINDS } from "./errors.js";
+import { findingsSchema } from "./findings.js";
 import { invocationIdSchema, runIdSchema, userNameSchema } from "./names.js";
 import { usageSchema } from "./usage.js";
 
@@ -69,6 +70,8 @@ export const gatewayApi = {
   },
   /** What a `check_model` that is under way is doing, such as a pull's progress. */
   model_progress: { request: modelRef, response: z.object({ message: z.string().optional() }) },
+  /** For `agentbox doctor`. Loads nothing and costs nothing. */
+  examine_model: { request: modelRef, response: findingsSchema },
   /** Sends one small request, outside any budget. A local model must be loaded first. */
   probe_model: { request: modelRef, response: probeSchema },
   /** What is in memory on this model's Ollama server. One that refuses connections has nothing loaded. */

@@ -2,6 +2,7 @@ import { AgentboxError } from "../contract/errors.js";
 import { type GatewayApi, gatewayApi } from "../contract/gateway-api.js";
 import { createRpcServer, type Handlers } from "../shared/rpc-server.js";
 import type { Service, ServiceContext } from "../shared/service.js";
+import { examineModel } from "./bridge/examine.js";
 import { Bridge } from "./bridge/index.js";
 import { ollamaHandlers } from "./bridge/ollama/handlers.js";
 import { probeModel } from "./bridge/probe.js";
@@ -31,6 +32,7 @@ export async function createGateway(context: ServiceContext): Promise<Service> {
       days.check(user, model, prompt_tokens);
       return Promise.resolve({});
     },
+    examine_model: async ({ model }) => ({ findings: await examineModel(bridge, model) }),
     probe_model: ({ model }) => probeModel(bridge, model),
     ...ollamaHandlers(context.config, bridge),
     open_proxy: ({ run }) => {

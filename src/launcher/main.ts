@@ -67,10 +67,10 @@ export async function createLauncher(context: ServiceContext): Promise<Service> 
     collect_images: async ({ before, dry_run }) => ({
       images: await collectImages(config, Math.min(before, performance.timeOrigin), dry_run),
     }),
-    examine_engine: async (_request, call) => {
+    examine_engine: async (_request, ...call) => {
       const { examineEngine } = await import("./examine/index.js");
       const checkAgent = async (agent: string): Promise<string | undefined> =>
-        (await handlers.check_agent({ agent }, call)).version;
+        (await handlers.check_agent({ agent }, ...call)).version;
       return { findings: await examineEngine({ ...context, engine, images, checkAgent }) };
     },
     measure_growth: async (request, call) => {

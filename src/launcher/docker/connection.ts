@@ -53,7 +53,7 @@ export function unreachableSentence(error: unknown, address: string): string | u
 
 /** The way to the engine that `DOCKER_HOST` names. It connects on first use, and anew after the engine was away. */
 export class Connection {
-  readonly #address = process.env.DOCKER_HOST || "unix:///var/run/docker.sock";
+  readonly address = process.env.DOCKER_HOST || "unix:///var/run/docker.sock";
   #clients: Promise<Clients> | undefined;
 
   async use<T>(call: (clients: Clients) => Promise<T>): Promise<T> {
@@ -61,7 +61,7 @@ export class Connection {
       this.#clients ??= this.#connect();
       return await call(await this.#clients);
     } catch (cause) {
-      const sentence = unreachableSentence(cause, this.#address);
+      const sentence = unreachableSentence(cause, this.address);
       if (!sentence) throw cause;
       this.#clients = undefined;
       throw new AgentboxError("engine_unavailable", sentence, { cause });
@@ -70,7 +70,7 @@ export class Connection {
 
   async #connect(): Promise<Clients> {
     // dockerode reads every other form of DOCKER_HOST itself, with its TLS variables.
-    const socket = this.#address.startsWith("unix://") ? { socketPath: this.#address.slice("unix://".length) } : {};
+    const socket = this.address.startsWith("unix://") ? { socketPath: this.address.slice("unix://".length) } : {};
     try {
       const engine = await Promise.resolve().then(() =>
         new Docker({ ...socket, timeout: GREETING_TIMEOUT_MS }).version(),
@@ -80,8 +80,8 @@ export class Connection {
     } catch (cause) {
       this.#clients = undefined;
       const sentence =
-        unreachableSentence(cause, this.#address) ??
-        `No Docker engine answers at ${this.#address} (${reasonOf(cause)}); check DOCKER_HOST.`;
+        unreachableSentence(cause, this.address) ??
+        `No Docker engine answers at ${this.address} (${reasonOf(cause)}); check DOCKER_HOST.`;
       throw new AgentboxError("engine_unavailable", sentence, { cause });
     }
   }

@@ -15,7 +15,10 @@ export interface EngineInfo {
 }
 
 /** Why this engine cannot confine the container. Docker itself would drop a limit with no more than a warning. */
-export function containmentProblem(info: EngineInfo, spec: ContainerSpec): string | undefined {
+export function containmentProblem(
+  info: EngineInfo,
+  spec: Pick<ContainerSpec, "cpus" | "runtime">,
+): string | undefined {
   if (!info.SecurityOptions?.some((option) => option.startsWith("name=seccomp"))) {
     return "The Docker engine has no seccomp support, which every sandbox needs; use an engine and a kernel that have it.";
   }

@@ -103,15 +103,21 @@ export class OllamaBackend implements Backend {
     };
   }
 
-  async #prepare(signal: AbortSignal): Promise<void> {
-    const { server, upstreamModel } = this;
+  /** Refuses a server or a model that will not do. Changes nothing. */
+  async examine(): Promise<{ version: string; pulled: boolean }> {
+    const { server } = this;
     const greeting = await server.ask("version");
     const version = wordsOf(greeting.body.version);
     if (!version) throw server.notOllama(greeting);
     if (TOO_OLD.test(version)) {
       throw unavailable(`Ollama ${version} may cut a long prompt without saying so; upgrade it to 0.13 or later.`);
     }
-    if (!(await this.#show())) {
+    return { version, pulled: (await this.#show()) !== undefined };
+  }
+
+  async #prepare(signal: AbortSignal): Promise<void> {
+    const { server, upstreamModel } = this;
+    if (!(await this.examine()).pulled) {
       const onProgress = (message: string): void => {
         this.progress = message;
       };

@@ -1,0 +1,38 @@
+import { once } from "node:events";
+import { connect } from "node:net";
+import { errnoOf } from "../../contract/errors.js";
+import { type Finding, failed, ok, skipped, warning } from "../../contract/findings.js";
+import { layoutOf, type ServiceName } from "../../contract/layout.js";
+
+const SERVICES = ["server", "launcher", "gateway"] as const;
+
+export type DaemonState = Record<ServiceName, "up" | "down" | "closed">;
+
+async function knock(path: string): Promise<DaemonState[ServiceName]> {
+  const socket = connect(path);
+  try {
+    await once(socket, "connect");
+    return "up";
+  } catch (error) {
+    return errnoOf(error) === "EACCES" ? "closed" : "down";
+  } finally {
+    socket.destroy();
+  }
+}
+
+export async function findDaemon(dataDir: string): Promise<DaemonState> {
+  const { controlSocket } = layoutOf(dataDir);
+  return Object.fromEntries(await Promise.all(SERVICES.map(async (name) => [name, await knock(controlSocket(name))])));
+}
+
+export function judgeDaemon(state: DaemonState): Finding {
+  const down = SERVICES.filter((name) => state[name] === "down");
+  if (down.length === SERVICES.length) return skipped("daemon", "It is not running; `agentbox up --detach` starts it.");
+  if (down.length > 0) {
+    const fix = "Look for the cause in the service's log, and start it again.";
+    return failed("daemon", `Part of it does not answer: the ${down.join(" and the ")}.`, fix);
+  }
+  if (SERVICES.every((name) => state[name] === "up")) return ok("daemon", "All three processes listen.");
+  const message = "Its sockets are closed to this user, so the models are checked with this shell's keys.";
+  return warning("daemon", message, "Run doctor with sudo, or as the user who runs agentbox.");
+}

@@ -1,0 +1,109 @@
+import { mkdtempSync, realpathSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { loadConfig } from "../../contract/config/load.js";
+import { findUser } from "../../contract/config/lookup.js";
+import { secretVariables } from "../../contract/config/models.js";
+import type { Config } from "../../contract/config/schema.js";
+import { messageOf } from "../../contract/errors.js";
+import { type Finding, failedBy, ok, skipped, warning } from "../../contract/findings.js";
+import type { GatewayApi } from "../../contract/gateway-api.js";
+import type { LauncherApi } from "../../contract/launcher-api.js";
+import { OWNER } from "../../contract/names.js";
+import { shellWord } from "../output.js";
+import { checkSandboxUid, checkUser, hostAccounts } from "./accounts.js";
+import { findDaemon, judgeDaemon } from "./daemon.js";
+import { checkDisk, checkFolders, checkSocketPaths } from "./folders.js";
+import { callerOf, Processes } from "./processes.js";
+import { tryDelegation, writeTrialConfig } from "./trial.js";
+
+/** A sandbox cannot start while one of these fails. */
+const NEEDED = ["engine", "seccomp", "limits", "runtime", "images"];
+/** Leaves room for the trial's sockets. */
+const MAX_TMPDIR_BYTES = 50;
+const RESTART = "Restart agentbox, so that it has this version and this config.";
+
+async function examineModels(config: Config, gatewayIsUp: boolean, own: Processes): Promise<Finding[]> {
+  // A running gateway has the service's keys, which this shell may lack.
+  const gateway = gatewayIsUp
+    ? callerOf<GatewayApi>("gateway", config.data_dir)
+    : await own.start<GatewayApi>("gateway", optionsFor(config));
+  const each = Object.keys(config.models).map((model) =>
+    gateway("examine_model", { model }).then(
+      ({ findings }) => findings,
+      (error) => [warning(`model ${model}`, `The gateway could not look at it: ${messageOf(error)}`, RESTART)],
+    ),
+  );
+  return (await Promise.all(each)).flat();
+}
+
+function optionsFor(config: Config | undefined): Parameters<Processes["start"]>[1] {
+  const keyVariables = Object.values(config?.models ?? {}).flatMap(secretVariables);
+  return { keyVariables, variables: config ? { AGENTBOX_REPOS_ROOT: process.env.AGENTBOX_REPOS_ROOT } : {} };
+}
+
+/** What only a launcher and a gateway can tell. Without a config, the engine is still looked at. */
+async function askProcesses(dir: string, config: Config | undefined, gatewayIsUp: boolean): Promise<Finding[]> {
+  await using own = new Processes(config?.file ?? writeTrialConfig(dir, undefined), join(dir, "e"));
+  const broken = (check: string, error: unknown): Finding[] => [failedBy(check, error, "Reinstall agentbox.")];
+  const engine = own
+    .start<LauncherApi>("launcher", optionsFor(config))
+    .then(async (launcher) => (await launcher("examine_engine", {})).findings)
+    .catch((error) => broken("engine", error));
+  const models = config ? examineModels(config, gatewayIsUp, own).catch((error) => broken("models", error)) : [];
+  return (await Promise.all([engine, models])).flat();
+}
+
+function removeScratch(dir: string): Finding[] {
+  try {
+    rmSync(dir, { recursive: true, force: true, maxRetries: 3 });
+    return [];
+  } catch {
+    return [
+      warning("delegation", `Its files in ${dir} could not be removed.`, `Run \`sudo rm -r ${shellWord(dir)}\`.`),
+    ];
+  }
+}
+
+/** Every check, in turn. Nothing is written outside one temporary folder. */
+export async function* examine(configFlag: string | undefined, signal: AbortSignal): AsyncGenerator<Finding> {
+  let config: Config | undefined;
+  let gatewayIsUp = false;
+  try {
+    config = loadConfig(configFlag);
+    yield ok("config", `${config.file} is valid.`);
+  } catch (error) {
+    yield failedBy("config", error, "Correct the config there; docs/configuration.md describes each key.");
+    yield skipped("config", "Folders, disk, users and models cannot be checked without it.");
+  }
+  yield* checkSandboxUid(hostAccounts);
+  if (config) {
+    yield* [...checkFolders(config), checkSocketPaths(config), checkDisk(config)];
+    for (const name of config.users ? Object.keys(config.users) : [OWNER]) {
+      yield* checkUser(findUser(config, name), hostAccounts);
+    }
+    const daemon = await findDaemon(config.data_dir);
+    gatewayIsUp = daemon.gateway === "up";
+    yield judgeDaemon(daemon);
+  }
+
+  let dir: string;
+  try {
+    const parent = realpathSync(tmpdir());
+    dir = mkdtempSync(join(Buffer.byteLength(parent) > MAX_TMPDIR_BYTES ? "/tmp" : parent, "agentbox-doctor-"));
+  } catch (error) {
+    yield failedBy("engine", error, "Set TMPDIR to a folder that this user can write.");
+    return;
+  }
+  let left: Finding[];
+  try {
+    const asked = await askProcesses(dir, config, gatewayIsUp);
+    yield* asked;
+    const blocker = asked.find(({ check, status }) => status === "failed" && NEEDED.includes(check));
+    if (blocker) yield skipped("delegation", `It cannot run while the check "${blocker.check}" fails.`);
+    else if (!signal.aborted) yield await tryDelegation(dir, config, signal);
+  } finally {
+    left = removeScratch(dir);
+  }
+  yield* left;
+}

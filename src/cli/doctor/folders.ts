@@ -1,0 +1,95 @@
+import { accessSync, constants, existsSync, type Stats, statfsSync, statSync } from "node:fs";
+import { dirname } from "node:path";
+import { isRemote } from "../../contract/config/models.js";
+import type { Config } from "../../contract/config/schema.js";
+import { type Finding, failed, ok, orOk, warning } from "../../contract/findings.js";
+import { layoutOf, MAX_SOCKET_PATH_BYTES } from "../../contract/layout.js";
+import { formatBytes, MIB } from "../../contract/units.js";
+import { shellWord } from "../output.js";
+
+const CHECK = "folders";
+const FEW_INODES = 10_000;
+
+function look(path: string): Stats | undefined {
+  try {
+    return statSync(path);
+  } catch {
+    return undefined;
+  }
+}
+
+function nearest(path: string): string {
+  return existsSync(path) ? path : nearest(dirname(path));
+}
+
+function canWrite(path: string): boolean {
+  try {
+    accessSync(path, constants.W_OK | constants.X_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+const RULES = {
+  private: { bits: 0o007, chmod: "o-rwx", harm: "lets every user of this host in", as: failed },
+  fixed: { bits: 0o002, chmod: "o-w", harm: "lets every user of this host change it", as: failed },
+  secret: { bits: 0o004, chmod: "o-rwx", harm: "lets every user of this host read the key", as: warning },
+};
+
+function checkMode(path: string, rule: keyof typeof RULES): Finding[] {
+  const { bits, chmod, harm, as } = RULES[rule];
+  const mode = (look(path)?.mode ?? 0) & 0o777;
+  if (!(mode & bits)) return [];
+  return [as(CHECK, `The mode ${mode.toString(8)} of ${path} ${harm}.`, `Run \`chmod ${chmod} ${shellWord(path)}\`.`)];
+}
+
+function checkPlace({ data_dir: dataDir }: Config): Finding[] {
+  const place = nearest(dataDir);
+  if (!look(place)?.isDirectory()) return [failed(CHECK, `${place} is not a folder.`, "Choose another data_dir.")];
+  if (place === dataDir || canWrite(place)) return [];
+  const fix = `Run \`sudo install -d -m 711 -o USER ${shellWord(dataDir)}\` for the user who runs agentbox.`;
+  return [failed(CHECK, `data_dir ${dataDir} does not exist, and this user cannot make it.`, fix)];
+}
+
+/** Leaves under `data_dir` are open to other uids, so all privacy comes from the folders above them. */
+export function checkFolders(config: Config): Finding[] {
+  const layout = layoutOf(config.data_dir);
+  const own = (["server", "launcher", "gateway"] as const).map(layout.privateDir);
+  const shared = [layout.socketsDir, layout.runsDir, layout.invocationsDir, layout.backendsDir, layout.logsDir];
+  const sockets = (["launcher", "gateway"] as const).map(layout.controlSocket);
+  const keyFiles = Object.values(config.models).flatMap(
+    (model) => (isRemote(model) ? model.api_key_file : model.backend === "vllm" && model.hub_token_file) || [],
+  );
+  const problems = [
+    ...checkPlace(config),
+    ...[config.file, layout.dataDir, layout.controlDir].flatMap((path) => checkMode(path, "fixed")),
+    ...[...own, ...shared, ...sockets].flatMap((path) => checkMode(path, "private")),
+    ...[...new Set(keyFiles)].flatMap((path) => checkMode(path, "secret")),
+  ];
+  if (config.skills_dir && !look(config.skills_dir)?.isDirectory()) {
+    problems.push(warning(CHECK, `skills_dir ${config.skills_dir} is not a folder.`, "Make it, or remove skills_dir."));
+  }
+  const state = existsSync(layout.dataDir) ? "keeps other users out of its private parts" : "will be made at the start";
+  return orOk(problems, CHECK, `data_dir ${layout.dataDir} ${state}.`);
+}
+
+/** A config whose sockets would not fit is not loaded at all. */
+export function checkSocketPaths({ data_dir }: Config): Finding {
+  const bytes = Buffer.byteLength(layoutOf(data_dir).modelSocket("0".repeat(12)));
+  return ok("socket paths", `The longest has ${bytes} of the ${MAX_SOCKET_PATH_BYTES} bytes allowed.`);
+}
+
+export function checkDisk({ data_dir, limits }: Config): Finding {
+  const { bavail, bsize, files, ffree } = statfsSync(nearest(data_dir));
+  const free = bavail * bsize;
+  const has = `The disk of data_dir has ${formatBytes(Math.floor(free / MIB) * MIB)} free`;
+  const fix = "Free some space (`agentbox gc` removes old records), or move data_dir.";
+  if (free < limits.free_space) {
+    return failed("disk", `${has}, and no task runs under limits.free_space, ${formatBytes(limits.free_space)}.`, fix);
+  }
+  if (files > 0 && ffree < FEW_INODES) return failed("disk", `${has}, but only ${ffree} inodes.`, fix);
+  if (free >= limits.free_space + limits.workspace_growth) return ok("disk", `${has}.`);
+  const growth = formatBytes(limits.workspace_growth);
+  return warning("disk", `${has}, which one task could use up: limits.workspace_growth is ${growth}.`, fix);
+}

@@ -1,0 +1,61 @@
+import { closeSync, openSync } from "node:fs";
+import { devNull } from "node:os";
+import { layoutOf, type ServiceName } from "../../contract/layout.js";
+import type { Operations, RequestOf, ResponseOf } from "../../contract/rpc.js";
+import { call } from "../../contract/transport.js";
+import { PACKAGE_ROOT } from "../../contract/version.js";
+import { type Child, startChild } from "../up/child.js";
+import { environmentFor } from "../up/environment.js";
+
+const CALL_LIMIT_MS = 120_000;
+
+export type Caller<Api extends Operations> = <Name extends keyof Api & string>(
+  name: Name,
+  request: RequestOf<Api[Name]>,
+) => Promise<ResponseOf<Api[Name]>>;
+
+/** Calls one of the three processes of a data folder. */
+export function callerOf<Api extends Operations>(service: ServiceName, dataDir: string): Caller<Api> {
+  const socketPath = layoutOf(dataDir).controlSocket(service);
+  const unreachable = (): string => `The ${service} does not answer on ${socketPath}.`;
+  return (name, request) =>
+    call({ connection: { socketPath }, unreachable }, name, request, {
+      signal: AbortSignal.timeout(CALL_LIMIT_MS),
+    }) as Promise<never>;
+}
+
+/** Processes of the doctor's own, on a data folder of their own. They also end when the doctor is killed. */
+export class Processes {
+  readonly #configFile: string;
+  readonly #dataDir: string;
+  readonly #children: Child<null>[] = [];
+
+  constructor(configFile: string, dataDir: string) {
+    this.#configFile = configFile;
+    this.#dataDir = dataDir;
+  }
+
+  /** `variables` are the only ones of agentbox's own that it gets. `keyVariables` reach a gateway alone. */
+  async start<Api extends Operations>(
+    name: ServiceName,
+    { keyVariables = [], variables = {} }: { keyVariables?: string[]; variables?: NodeJS.ProcessEnv } = {},
+  ): Promise<Caller<Api>> {
+    const inherited = Object.entries(environmentFor(name, keyVariables, process.env)).filter(
+      ([variable]) => !variable.startsWith("AGENTBOX_") || keyVariables.includes(variable),
+    );
+    const env = { ...Object.fromEntries(inherited), ...variables, AGENTBOX_DATA: this.#dataDir };
+    const argv = [`${PACKAGE_ROOT}bin/agentbox.js`, "serve", name, "--config", this.#configFile, "--supervised"];
+    const log = openSync(devNull, "w");
+    const child = startChild<null>(name, argv, { env, log });
+    closeSync(log);
+    this.#children.push(child);
+    child.process.send("listen", () => {});
+    await child.ready;
+    return callerOf(name, this.#dataDir);
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    for (const child of this.#children) child.process.kill();
+    await Promise.all(this.#children.map(({ ended }) => ended));
+  }
+}

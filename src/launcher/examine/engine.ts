@@ -1,0 +1,86 @@
+import { type Finding, failed, failedBy, ok, warning } from "../../contract/findings.js";
+import { containmentProblem, type EngineInfo } from "../docker/create-options.js";
+
+interface Runtime {
+  path?: string;
+  runtimeType?: string;
+  runtimeArgs?: string[] | null;
+}
+
+/** The engine's `/version` and `/info`, as far as they are looked at. */
+export interface EngineFacts {
+  address: string;
+  version: { Version: string; ApiVersion: string; Platform?: { Name?: string }; Components?: { Name: string }[] };
+  info: Omit<EngineInfo, "Runtimes"> & {
+    OperatingSystem?: string;
+    DefaultRuntime?: string;
+    Runtimes?: Record<string, Runtime>;
+  };
+}
+
+const OLDEST_API_MINOR = 41;
+const USE_ROOTFUL = "Install Docker Engine (rootful) on this host, and point DOCKER_HOST at it or unset DOCKER_HOST.";
+const RESTART = "then run `sudo systemctl restart docker`";
+
+function unsupported({ version, info }: EngineFacts): [what: string, why: string, fix: string] | undefined {
+  const names = [version.Platform?.Name, info.OperatingSystem, ...(version.Components ?? []).map(({ Name }) => Name)];
+  const has = (option: string): boolean => Boolean(info.SecurityOptions?.some((each) => each.startsWith(option)));
+  const remapped = "its containers cannot act as a repository's owner";
+  if (/podman/i.test(names.join())) return ["Podman", "the sandbox relies on Docker's own behaviour", USE_ROOTFUL];
+  if (/docker desktop/i.test(names.join())) {
+    return ["Docker Desktop", "sockets and file owners do not cross into its virtual machine", USE_ROOTFUL];
+  }
+  if (has("name=rootless")) return ["Rootless Docker", remapped, USE_ROOTFUL];
+  if (has("name=userns")) {
+    return ["Docker with userns-remap", remapped, `Remove userns-remap from /etc/docker/daemon.json, ${RESTART}.`];
+  }
+  if (Number(version.ApiVersion.split(".")[1]) >= OLDEST_API_MINOR) return undefined;
+  return [`Docker ${version.Version}`, "it is older than 20.10", "Upgrade Docker Engine."];
+}
+
+function judgeKind(facts: EngineFacts): Finding {
+  const { address, version } = facts;
+  const [what, why, fix] = unsupported(facts) ?? [];
+  if (fix) return failed("engine", `${what} (at ${address}) is not supported: ${why}.`, fix);
+  const name = `Docker ${version.Version} (API ${version.ApiVersion}) at ${address}`;
+  if (address.startsWith("unix://")) return ok("engine", `${name}, rootful.`);
+  return warning("engine", `${name} may be on another host, which would not see this one's folders.`, USE_ROOTFUL);
+}
+
+function judgeRuntime({ info }: EngineFacts, configured: string | undefined): Finding {
+  const name = configured ?? info.DefaultRuntime ?? "runc";
+  const runtime = info.Runtimes?.[name];
+  if (configured && !runtime) {
+    const fix = `Install it, or set sandbox.runtime to one of: ${Object.keys(info.Runtimes ?? {}).join(", ")}.`;
+    return failed("runtime", `The engine has no runtime named ${name}.`, fix);
+  }
+  if (!/runsc|gvisor/i.test([name, runtime?.path, runtime?.runtimeType].join())) {
+    return ok("runtime", `Sandboxes run under ${name}, not gVisor.`);
+  }
+  // Of a repeated flag, the last counts.
+  const mode = [...(runtime?.runtimeArgs ?? []).join(" ").matchAll(/(?:^| )--?host-uds[= ](\w+)/g)].at(-1)?.[1];
+  if (mode === "open" || mode === "all") return ok("runtime", `gVisor (${name}) has --host-uds=${mode}.`);
+  if (runtime?.runtimeType) {
+    const fix = 'Make sure that its ConfigPath file has host-uds = "open" under [runsc_config].';
+    return warning("runtime", `gVisor (${name}) runs as a containerd shim, whose flags the engine does not show.`, fix);
+  }
+  return failed(
+    "runtime",
+    `gVisor (${name}) lacks --host-uds=open, so no agent could reach its gateway socket.`,
+    `Add "--host-uds=open" to runtimes.${name}.runtimeArgs in /etc/docker/daemon.json, ${RESTART}.`,
+  );
+}
+
+/** Whether this engine can confine a sandbox. */
+export function judgeEngine(facts: EngineFacts, runtime: string | undefined): Finding[] {
+  const kind = judgeKind(facts);
+  if (kind.status === "failed") return [kind];
+  const seccomp = facts.info.SecurityOptions?.some((option) => option.startsWith("name=seccomp"))
+    ? ok("seccomp", "The engine applies seccomp profiles.")
+    : failed("seccomp", "The engine has no seccomp support.", "Use an engine and a kernel (CONFIG_SECCOMP) with it.");
+  const problem = containmentProblem({ ...facts.info, SecurityOptions: ["name=seccomp"] }, { cpus: 1 });
+  const limits = problem
+    ? failedBy("limits", problem, USE_ROOTFUL)
+    : ok("limits", "Memory, pids and CPU can be limited.");
+  return [kind, seccomp, limits, judgeRuntime(facts, runtime)];
+}

@@ -1,0 +1,48 @@
+import type { Gpu } from "../../contract/backend-api.js";
+import { gpusWanted, isLocal, type LocalModel, type VllmModel } from "../../contract/config/models.js";
+import type { Config } from "../../contract/config/schema.js";
+import { type Finding, failed, orOk, warning } from "../../contract/findings.js";
+
+export interface GpuFacts {
+  gpus: Gpu[];
+  /** The values of `gpu_driver` that this host is set up for. */
+  drivers: VllmModel["gpu_driver"][];
+}
+
+const DRIVER_FIXES = {
+  nvidia: "Install the NVIDIA Container Toolkit, then run `sudo systemctl restart docker`.",
+  cdi: "Run `sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml`.",
+  env: "Run `sudo nvidia-ctk runtime configure --runtime=docker --set-as-default` and restart Docker.",
+};
+
+function judgeModel(name: string, model: LocalModel, config: Config, { gpus, drivers }: GpuFacts): Finding[] {
+  const present = gpus.map(({ index }) => index);
+  const shown = `nvidia-smi shows ${present.length > 0 ? present.join(", ") : "none"}`;
+  const wanted = gpusWanted(model);
+  const pool = "devices" in wanted ? wanted.devices : (config.gpus ?? present);
+  const missing = pool.filter((index) => !present.includes(index));
+  if (missing.length > 0) {
+    const message = `Model ${name} is set to use GPU ${missing.join(", ")}, but ${shown}.`;
+    const key = "devices" in wanted ? `models.${name}.gpus` : "gpus";
+    // Ollama finds its own hardware: there the list only decides who takes turns.
+    return model.backend === "ollama"
+      ? [warning("gpus", message, `Correct ${key}; [] is for an Ollama on the CPU or on another host.`)]
+      : [failed("gpus", message, `Install the NVIDIA driver, or correct ${key}.`)];
+  }
+  if ("count" in wanted && wanted.count > pool.length) {
+    const message = `Model ${name} needs ${wanted.count} GPUs, but can choose from ${pool.length} (${shown}).`;
+    return [failed("gpus", message, `Install the NVIDIA driver, or lower models.${name}.gpu_count.`)];
+  }
+  if (model.backend !== "vllm" || pool.length === 0 || drivers.includes(model.gpu_driver)) return [];
+  const message = `Model ${name} has gpu_driver ${model.gpu_driver}, for which no set-up was found on this host.`;
+  return [warning("gpus", message, DRIVER_FIXES[model.gpu_driver])];
+}
+
+/** Whether the host has the GPUs that the local models are given. */
+export function judgeGpus(config: Config, facts: GpuFacts): Finding[] {
+  const problems = Object.entries(config.models).flatMap(([name, model]) =>
+    isLocal(model) ? judgeModel(name, model, config, facts) : [],
+  );
+  const cards = facts.gpus.map(({ index, total_mib }) => `GPU ${index}${total_mib ? ` (${total_mib} MiB)` : ""}`);
+  return orOk(problems, "gpus", cards.length > 0 ? `${cards.join(", ")}.` : "There is no GPU, and no model needs one.");
+}

@@ -1,0 +1,121 @@
+import { existsSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { BUILT_IN_AGENTS } from "../../contract/config/load.js";
+import type { VllmModel } from "../../contract/config/models.js";
+import { type Finding, failed, failedBy, ok, orOk, skipped, warning } from "../../contract/findings.js";
+import { readTextFile } from "../../contract/text-file.js";
+import type { ServiceContext } from "../../shared/service.js";
+import { readGpus } from "../backends/gpus.js";
+import { Connection } from "../docker/connection.js";
+import type { Engine } from "../docker/engine.js";
+import { agentVersion, isPackagedAgent } from "../images/agent-packages.js";
+import { chooseImage } from "../images/choose.js";
+import { roleLabels } from "../specs/identity.js";
+import { toolsMount } from "../specs/tools.js";
+import { type EngineFacts, judgeEngine } from "./engine.js";
+import { type GpuFacts, judgeGpus } from "./gpus.js";
+
+export interface ExamineParts extends ServiceContext {
+  engine: Engine;
+  images: { sandbox: string; helper: string };
+  /** Gives its version. */
+  checkAgent(agent: string): Promise<string | undefined>;
+}
+
+const BUILD = "Run `agentbox images build`.";
+
+function readEngine(): Promise<EngineFacts> {
+  const connection = new Connection();
+  const { address } = connection;
+  return connection.use(async ({ docker }) => ({
+    address,
+    version: await docker.version(),
+    info: await docker.info(),
+  }));
+}
+
+function gpuDrivers({ info }: EngineFacts): GpuFacts["drivers"] {
+  const onPath = (program: string): boolean =>
+    `${process.env.PATH}:/usr/bin`.split(":").some((dir) => existsSync(join(dir, program)));
+  const hasSpec = (dir: string): boolean => existsSync(dir) && readdirSync(dir).some((file) => file.includes("nvidia"));
+  const set = {
+    nvidia: Boolean(info.Runtimes?.nvidia) || onPath("nvidia-container-runtime-hook"),
+    cdi: ["/etc/cdi", "/var/run/cdi"].some(hasSpec),
+    env: info.DefaultRuntime === "nvidia",
+  };
+  return (["nvidia", "cdi", "env"] as const).filter((driver) => set[driver]);
+}
+
+async function examineImages({ config, engine, images }: ExamineParts): Promise<Finding[]> {
+  const problems: Finding[] = [];
+  for (const tag of Object.values(images)) {
+    if (!(await engine.hasImage(tag))) problems.push(failed("images", `The image ${tag} is not built.`, BUILD));
+  }
+  // Only named, so that no volume is filled.
+  const tools = { mount: async (image: string): Promise<ReturnType<typeof toolsMount>> => toolsMount("", image) };
+  for (const name of Object.keys(config.images)) {
+    await chooseImage({ config, sandbox: images.sandbox, tools }, name).catch((error) =>
+      problems.push(failedBy(`image ${name}`, error, BUILD)),
+    );
+  }
+  return orOk(problems, "images", `${[...Object.values(images), ...Object.keys(config.images)].join(", ")}.`);
+}
+
+async function examineAgent({ config, engine, checkAgent }: ExamineParts, name: string): Promise<Finding> {
+  const check = `agent ${name}`;
+  if (name === "antigravity" && !config.agents[name]?.binary) return skipped(check, "No binary is configured.");
+  try {
+    const version = await checkAgent(name);
+    const tested = isPackagedAgent(name) ? agentVersion(undefined, name) : version;
+    if (version === tested) return ok(check, version ? `Version ${version}.` : "A configured command.");
+    const fix = `If its tasks fail, remove agents.${name}.version and run \`agentbox images build\`.`;
+    return warning(check, `Version ${version}, while agentbox is tested with ${tested}.`, fix);
+  } catch (error) {
+    return failedBy(check, error, `Correct agents.${name} in the config.`);
+  } finally {
+    // Asking agy in an image of its own fills a volume. One that is in use stays, and a removed one is filled anew.
+    const filled = name === "antigravity" && config.agents[name]?.image;
+    for (const volume of filled ? await engine.listVolumes(roleLabels(config.data_dir, "tools")) : []) {
+      await engine.removeVolume(volume);
+    }
+  }
+}
+
+async function examineVllm({ engine }: ExamineParts, name: string, model: VllmModel): Promise<Finding> {
+  const check = `model ${name}`;
+  try {
+    if (model.hub_token_file) readTextFile(model.hub_token_file, "backend_unavailable");
+  } catch (error) {
+    return failedBy(check, error, `Correct models.${name}.hub_token_file.`);
+  }
+  if (await engine.hasImage(model.image)) {
+    return ok(check, `The image ${model.image} is here; \`agentbox models probe ${name}\` loads and tries the model.`);
+  }
+  const message = `The image ${model.image} is not on this engine, so the first task will wait for its pull.`;
+  return warning(check, message, `Run \`docker pull ${model.image}\`.`);
+}
+
+/** The part of `agentbox doctor` that takes the Docker socket. It loads no model. */
+export async function examineEngine(parts: ExamineParts): Promise<Finding[]> {
+  const { config, log } = parts;
+  let facts: EngineFacts;
+  try {
+    facts = await readEngine();
+  } catch (error) {
+    return [failedBy("engine", error, "Start Docker, or correct DOCKER_HOST.")];
+  }
+  const findings = judgeEngine(facts, config.sandbox.runtime);
+  if (findings[0]?.status === "failed") return findings;
+  findings.push(...(await examineImages(parts)));
+  if (findings.some(({ check, status }) => check === "images" && status === "failed")) {
+    findings.push(skipped("agents", "They are in the images."));
+  } else {
+    const agents = new Set([...BUILT_IN_AGENTS, ...Object.keys(config.agents)]);
+    for (const name of agents) findings.push(await examineAgent(parts, name));
+  }
+  findings.push(...judgeGpus(config, { gpus: await readGpus(log), drivers: gpuDrivers(facts) }));
+  for (const [name, model] of Object.entries(config.models)) {
+    if (model.backend === "vllm") findings.push(await examineVllm(parts, name, model));
+  }
+  return findings;
+}

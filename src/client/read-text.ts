@@ -1,5 +1,6 @@
 import { createReadStream } from "node:fs";
 import { AgentboxError } from "../contract/errors.js";
+import { resolvePath } from "../contract/paths.js";
 import { cannotRead, decodeText } from "../contract/text-file.js";
 import { formatBytes, MIB } from "../contract/units.js";
 
@@ -12,7 +13,7 @@ export async function readText(path: string): Promise<string> {
   const chunks: Buffer[] = [];
   let bytes = 0;
   try {
-    for await (const chunk of path === "-" ? process.stdin : createReadStream(path)) {
+    for await (const chunk of path === "-" ? process.stdin : createReadStream(resolvePath(path))) {
       bytes += chunk.length;
       if (bytes > MAX_BYTES) break;
       chunks.push(chunk);
@@ -23,5 +24,7 @@ export async function readText(path: string): Promise<string> {
   if (bytes > MAX_BYTES) {
     throw new AgentboxError("invalid_request", `${name} is over ${formatBytes(MAX_BYTES)}; make the task shorter.`);
   }
-  return decodeText(Buffer.concat(chunks), name, "invalid_request");
+  const text = decodeText(Buffer.concat(chunks), name, "invalid_request");
+  // CRLF throughout is an editor's habit. Among plain line ends it is content, such as a quoted patch.
+  return /(?<!\r)\n/.test(text) ? text : text.replaceAll("\r\n", "\n");
 }

@@ -2,6 +2,7 @@ import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { type Environment, xdgFolder } from "../contract/config/locate.js";
 import { AgentboxError, errnoOf } from "../contract/errors.js";
+import { resolvePath } from "../contract/paths.js";
 import { cannotRead, decodeText } from "../contract/text-file.js";
 
 function checked(text: string, source: string): string | undefined {
@@ -34,6 +35,6 @@ export function findToken(given: string | undefined, env: Environment): string |
   const named = env.AGENTBOX_API_TOKEN_FILE;
   return (
     checked(env.AGENTBOX_API_TOKEN ?? "", "AGENTBOX_API_TOKEN") ??
-    readTokenFile(named || join(xdgFolder("config", env), "token"), Boolean(named))
+    readTokenFile(named ? resolvePath(named) : join(xdgFolder("config", env), "token"), Boolean(named))
   );
 }

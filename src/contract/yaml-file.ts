@@ -25,6 +25,8 @@ const PLAINER: Partial<Record<YamlErrorCode, string>> = {
   MULTIPLE_DOCS: 'a second document begins here; remove the "---"',
 };
 
+const BARE_TILDE = "is a bare ~, which YAML reads as no value; write ~/ for the home folder, or leave the key out";
+
 /** Where the deepest existing key of `path` is written. */
 function offsetOf(document: Document, path: PropertyKey[]): number {
   let node: unknown = document.contents;
@@ -63,6 +65,11 @@ export function parseYaml<S extends z.ZodType>(
     throw errorOn(0, `This is not valid YAML: ${messageOf(error)}.`);
   }
   const checked = validate(schema, data ?? {});
-  if (!checked.ok) throw errorAt(checked.mistake);
+  if (!checked.ok) {
+    const { path } = checked.mistake;
+    const node = document.getIn(path, true);
+    const isBareTilde = isScalar(node) && node.value === null && node.source === "~";
+    throw errorAt(isBareTilde ? { path, problem: BARE_TILDE } : checked.mistake);
+  }
   return { value: checked.value, document, errorAt };
 }

@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
-import { resolve } from "node:path";
 import { readText } from "../client/read-text.js";
 import { AgentboxError } from "../contract/errors.js";
+import { resolvePath } from "../contract/paths.js";
 
 type Arguments = Record<string, unknown>;
 
@@ -12,7 +12,7 @@ export async function withPromptRead({ prompt_file: file, ...request }: Argument
   if ((file === undefined) === (request.prompt === undefined))
     throw mistake("Give exactly one of prompt and prompt_file.");
   if (file === undefined) return request;
-  const path = typeof file === "string" && file !== "-" && resolve(folder, file);
+  const path = typeof file === "string" && file !== "-" && resolvePath(file, folder);
   // stdin carries the protocol, under whichever name.
   if (!path || statSync(path, { throwIfNoEntry: false })?.isFile() === false) {
     throw mistake("prompt_file must be the path of a regular file.");

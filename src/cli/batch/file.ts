@@ -1,10 +1,10 @@
-import { homedir } from "node:os";
 import { dirname, resolve } from "node:path";
 import { isScalar } from "yaml";
 import { z } from "zod";
 import { readText } from "../../client/read-text.js";
 import { type BatchRequest, batchRequestSchema, overlay, readTaskRefusal, withDefaults } from "../../contract/batch.js";
 import { AgentboxError, type ErrorCode, messageOf } from "../../contract/errors.js";
+import { resolvePath } from "../../contract/paths.js";
 import { withDefaultUnit } from "../../contract/units.js";
 import { type Mistake, parseRequest, validate } from "../../contract/validate.js";
 import { parseYaml, type YamlFile } from "../../contract/yaml-file.js";
@@ -40,14 +40,11 @@ function requireWholeText(file: YamlFile<Values>, text: string, index: number): 
   }
 }
 
-function pathFrom(folder: string, path: string): string {
-  return resolve(folder, path.replace(/^~(?=\/|$)/, homedir));
-}
-
 /** What a person may write in a file, as the API takes it. */
 function normalised(values: Values, folder: string): Values {
   const read = (key: string, value: unknown): unknown => {
-    if (typeof value === "string" && value && ["repo_path", "python_env"].includes(key)) return pathFrom(folder, value);
+    if (typeof value === "string" && value && ["repo_path", "python_env"].includes(key))
+      return resolvePath(value, folder);
     const isPlain = typeof value === "string" || typeof value === "number";
     return isPlain && ["timeout", "wait"].includes(key) ? withDefaultUnit(value) : value;
   };
@@ -59,7 +56,7 @@ async function withTaskRead(values: Values, folder: string, mistake: (problem: s
   if (file === undefined) return task;
   if ("task" in task) throw mistake("and task exclude each other; give one of them");
   if (typeof file !== "string") throw mistake("must be a path");
-  const text = await readText(pathFrom(folder, file)).catch((error) => {
+  const text = await readText(resolvePath(file, folder)).catch((error) => {
     throw mistake(`is refused: ${messageOf(error).replace(/\.$/, "")}`);
   });
   return { ...task, task: text };
@@ -111,7 +108,7 @@ function locate(file: YamlFile<Values>, request: BatchRequest, flags: Values, er
 
 /** Reads a batch from a file or stdin (`-`). `flags` replace its shared defaults. */
 export async function readBatchFile(path: string, flags: Values): Promise<BatchFile> {
-  const folder = /^(-|\/dev\/(stdin|fd\/\d+))$/.test(path) ? resolve(".") : dirname(resolve(path));
+  const folder = /^(-|\/dev\/(stdin|fd\/\d+))$/.test(path) ? resolve(".") : dirname(resolvePath(path));
   const text = (await readText(path)).replace(/\r\n?/g, "\n");
   const file = parseYaml(text, outlineSchema, { name: path === "-" ? "stdin" : path, code: "invalid_request" });
   const tasks: Values[] = [];

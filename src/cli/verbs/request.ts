@@ -1,6 +1,6 @@
-import { resolve } from "node:path";
 import { readText } from "../../client/read-text.js";
 import { AgentboxError, messageOf } from "../../contract/errors.js";
+import { resolvePath } from "../../contract/paths.js";
 import type { Field } from "./fields.js";
 import { FILE_FIELDS, flagOf } from "./flags.js";
 
@@ -11,7 +11,7 @@ const mistake = (sentence: string): AgentboxError => new AgentboxError("invalid_
 function absolute(folder: string): string {
   if (folder === "") throw mistake("--repo is empty; name a folder, or leave it out for the current one.");
   try {
-    return resolve(folder);
+    return resolvePath(folder);
   } catch {
     throw mistake("The current folder no longer exists; change to the repository, or give --repo an absolute path.");
   }

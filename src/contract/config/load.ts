@@ -3,6 +3,7 @@ import { dirname } from "node:path";
 import type { z } from "zod";
 import { AgentboxError } from "../errors.js";
 import { layoutOf, MAX_SOCKET_PATH_BYTES } from "../layout.js";
+import { resolvePath } from "../paths.js";
 import { readTextFile } from "../text-file.js";
 import { validate } from "../validate.js";
 import { parseYaml, type YamlFile } from "../yaml-file.js";
@@ -10,7 +11,7 @@ import { type Environment, locateConfig, xdgFolder } from "./locate.js";
 import { isRemote, lacksPrice, type ModelConfig, ollamaServerOf } from "./models.js";
 import { reposRootSchema } from "./roots.js";
 import { type Config, type ConfigFile, configFileSchema } from "./schema.js";
-import { absolutePath, resolvePath } from "./values.js";
+import { absolutePath } from "./values.js";
 
 export const BUILT_IN_AGENTS = ["claude", "codex", "grok", "antigravity"] as const;
 export type BuiltInAgent = (typeof BUILT_IN_AGENTS)[number];

@@ -1,10 +1,11 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
-import { isAbsolute, join, resolve } from "node:path";
+import { isAbsolute, join } from "node:path";
+import { resolvePath } from "../paths.js";
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
-const SYSTEM_CONFIG = "/etc/agentbox/agentbox.yaml";
+export const SYSTEM_CONFIG = "/etc/agentbox/agentbox.yaml";
 
 /** agentbox's folder under an XDG base folder. The specification says to ignore a relative value. */
 export function xdgFolder(kind: "config" | "data" | "cache", env: Environment): string {
@@ -16,7 +17,7 @@ export function xdgFolder(kind: "config" | "data" | "cache", env: Environment): 
 /** The config file in force. Where none exists, this is where `agentbox init` writes it. */
 export function locateConfig(flag: string | undefined, env: Environment): string {
   const named = flag || env.AGENTBOX_CONFIG;
-  if (named) return resolve(named);
+  if (named) return resolvePath(named);
   const personal = join(xdgFolder("config", env), "agentbox.yaml");
   return !existsSync(personal) && existsSync(SYSTEM_CONFIG) ? SYSTEM_CONFIG : personal;
 }

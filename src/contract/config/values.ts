@@ -1,12 +1,7 @@
-import { homedir } from "node:os";
-import { isAbsolute, join, resolve } from "node:path";
+import { isAbsolute } from "node:path";
 import { z } from "zod";
+import { resolvePath } from "../paths.js";
 import { parseBytes, parseDurationMs, withDefaultUnit } from "../units.js";
-
-/** Expands `~` and drops a trailing slash. A relative path is taken from `baseDir`. */
-export function resolvePath(path: string, baseDir: string): string {
-  return resolve(baseDir, path === "~" || path.startsWith("~/") ? join(homedir(), path.slice(1)) : path);
-}
 
 function parsedWith(parse: (value: string | number) => number | undefined, hint: string): z.ZodType<number> {
   return z.union([z.string(), z.number()], hint).transform((value, context) => {

@@ -2,6 +2,8 @@ import type { CommitFile } from "../../contract/launcher-api.js";
 import type { Git } from "../git/git.js";
 
 const MAX_FILE_BYTES = 128 * 1024;
+/** Windows PowerShell writes UTF-16, with one of these first. */
+const MARKS: Record<string, string> = { fffe: "utf-16le", feff: "utf-16be" };
 
 /** A link or a submodule is never followed, and a path through one names nothing. */
 async function readFile(git: Git, commit: string, path: string): Promise<CommitFile | undefined> {
@@ -14,9 +16,9 @@ async function readFile(git: Git, commit: string, path: string): Promise<CommitF
   if (Number(size.stdout) > MAX_FILE_BYTES) return { problem: `is over ${MAX_FILE_BYTES / 1024} KiB` };
   const { stdout } = await git.head(["cat-file", "blob", id], MAX_FILE_BYTES + 1);
   try {
-    return { text: new TextDecoder("utf-8", { fatal: true }).decode(stdout) };
+    return { text: new TextDecoder(MARKS[stdout.toString("hex", 0, 2)] ?? "utf-8", { fatal: true }).decode(stdout) };
   } catch {
-    return { problem: "is not UTF-8 text" };
+    return { problem: "is not UTF-8 or UTF-16 text" };
   }
 }
 

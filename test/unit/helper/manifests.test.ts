@@ -1,6 +1,8 @@
 import { expect, test } from "vitest";
+import { planProject } from "../../../src/server/projects/project.js";
 import { pipeline } from "../../support/pipeline.js";
 import { commitFiles, git } from "../../support/repos.js";
+import { SAVED_AS } from "../../support/saved-as.js";
 
 test("an included requirements list and a submodule's commit count as manifests, and other files do not", async () => {
   const { repo, resolve } = pipeline();
@@ -15,4 +17,13 @@ test("an included requirements list and a submodule's commit count as manifests,
   git(path, "update-index", "--add", "--cacheinfo", `160000,${git(path, "rev-parse", "HEAD")},lib`);
   git(path, "commit", "-qm", "Add a submodule");
   expect(await count()).toBe(3);
+});
+
+test.each(Object.entries(SAVED_AS))(".agentbox.yaml is read when saved as %s", async (_, save) => {
+  const { repo, resolve } = pipeline();
+  const text = "setup: make vendor\nchecks: |\n  make\n  echo café\ndependency_folders: [./vendor/]\n";
+  const { manifests } = await resolve(repo({ ".agentbox.yaml": save(text) }));
+  const { project } = planProject({ images: {}, setup: { allow_hosts: [] } }, { repository: "/r", ...manifests });
+  expect(project.checks.trim()).toBe("make\necho café");
+  expect(project.setup.recipe).toMatchObject({ command: "make vendor", folders: ["vendor"] });
 });

@@ -1,0 +1,10 @@
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+
+/**
+ * A path as a person writes it, made absolute: `~` is the home folder, and a trailing slash goes. No shell expands the
+ * `~` in a file, in `--flag=~/x` or in a planner's settings. A relative path is taken from `baseDir`.
+ */
+export function resolvePath(path: string, baseDir = "."): string {
+  return resolve(baseDir, path === "~" || path.startsWith("~/") ? join(homedir(), path.slice(1)) : path);
+}

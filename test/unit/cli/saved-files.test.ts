@@ -1,0 +1,111 @@
+// Files as people save them, and paths as people write them.
+import { mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterEach, describe, expect, test, vi } from "vitest";
+import { buildRequest } from "../../../src/cli/verbs/request.js";
+import { readText } from "../../../src/client/read-text.js";
+import { findToken } from "../../../src/client/token.js";
+import { loadConfig, parseConfig } from "../../../src/contract/config/load.js";
+import { readKey } from "../../../src/gateway/bridge/keys.js";
+import { scriptReader } from "../../../src/gateway/bridge/script-file.js";
+import { withPromptRead } from "../../../src/mcp/prompt-file.js";
+import { testFolder } from "../../support/api-double.js";
+import { SAVED_AS } from "../../support/saved-as.js";
+
+afterEach(() => vi.unstubAllEnvs());
+
+function homeWith(files) {
+  const home = testFolder();
+  vi.stubEnv("HOME", home);
+  for (const [name, data] of Object.entries(files)) writeFileSync(join(home, name), data, { mode: 0o600 });
+  return home;
+}
+
+const CONFIG = `data_dir: ~/data/
+repos_root: [~/code/, { path: /srv/private/, local_only: true }]
+python_env_roots: [~/venvs/]
+skills_dir: ~/skills/
+setup: { ca_bundle: ~/ca.pem }
+agents:
+  antigravity: { binary: ~/bin/agy }
+models:
+  remote:
+    backend: anthropic
+    model_name: m
+    api_key_file: ~/key
+    description: |
+      Café
+      au lait
+  local: { backend: vllm, image: i, hub_token_file: ~/hub }
+  smoke: { backend: script, script: ~/turns.yaml }
+`;
+const TASK = "Fix the café.\n\nThen test it.\n";
+const TASK_FIELDS = [{ name: "task", required: true }];
+
+describe.each(Object.entries(SAVED_AS))("saved as %s", (_, save) => {
+  test("a config, with ~ and a trailing slash in every path", () => {
+    const home = homeWith({ "agentbox.yaml": save(CONFIG) });
+    expect(loadConfig("~/agentbox.yaml", {})).toMatchObject({
+      file: `${home}/agentbox.yaml`,
+      data_dir: `${home}/data`,
+      repos_root: [`${home}/code`, "/srv/private"],
+      local_only: ["/srv/private"],
+      python_env_roots: [`${home}/venvs`],
+      skills_dir: `${home}/skills`,
+      setup: { ca_bundle: `${home}/ca.pem` },
+      agents: { antigravity: { binary: `${home}/bin/agy` } },
+      models: {
+        remote: { api_key_file: `${home}/key`, description: "Café\nau lait\n" },
+        local: { hub_token_file: `${home}/hub` },
+        smoke: { script: `${home}/turns.yaml` },
+      },
+    });
+  });
+
+  test("a task file and a prompt_file", async () => {
+    homeWith({ "task.md": save(TASK) });
+    expect(await buildRequest(TASK_FIELDS, { task_file: "~/task.md" }, {})).toEqual({ task: TASK });
+    expect(await withPromptRead({ prompt_file: "~/task.md" }, "/elsewhere")).toEqual({ prompt: TASK });
+  });
+
+  test("a key, a token and a script", () => {
+    const home = homeWith({ key: save("made-up-key\n"), "turns.yaml": save("turns:\n  - text: Café\n") });
+    expect(readKey("m", { api_key_file: join(home, "key") })).toBe("made-up-key");
+    expect(findToken(undefined, { AGENTBOX_API_TOKEN_FILE: "~/key" })).toBe("made-up-key");
+    expect(scriptReader(join(home, "turns.yaml"))()).toEqual([{ text: "Café" }]);
+  });
+});
+
+test("~ and a trailing slash in flags and variables", async () => {
+  const home = homeWith({ "agentbox.yaml": CONFIG, "schema.json": '{"type":"object"}' });
+  const flags = { repo_path: "~/code/app/", python_env: "~/venvs/a/", json_schema: "~/schema.json" };
+  expect(await buildRequest([{ name: "repo_path", required: true }], flags, {})).toEqual({
+    repo_path: `${home}/code/app`,
+    python_env: `${home}/venvs/a`,
+    json_schema: { type: "object" },
+  });
+  const env = { AGENTBOX_CONFIG: "~/agentbox.yaml", AGENTBOX_DATA: "~/d/", AGENTBOX_REPOS_ROOT: "~/a/:/b/" };
+  expect(loadConfig(undefined, env)).toMatchObject({ data_dir: `${home}/d`, repos_root: [`${home}/a`, "/b"] });
+});
+
+test("a CRLF among plain line ends is kept", async () => {
+  homeWith({ task: "Keep this line:\nwindows\r\n" });
+  expect(await readText("~/task")).toBe("Keep this line:\nwindows\r\n");
+});
+
+test.each([
+  ["data_dir: ~\nrepos_root: /r", "c.yaml:1: data_dir is a bare ~"],
+  ["repos_root: ~", "c.yaml:1: repos_root is a bare ~"],
+  ["repos_root:\n  - ~", "c.yaml:2: repos_root.0 is a bare ~"],
+  ["repos_root: ~ann/code", "must be an absolute path"],
+  ["repos_root: C:\\code", "must be an absolute path"],
+])("the cause is named in %j", (text, cause) => {
+  expect(() => parseConfig(`${text}\nmodels: { m: { backend: script, script: s } }`, "c.yaml", {})).toThrow(cause);
+});
+
+test("the cause is named for a legacy code page and for a folder", async () => {
+  const home = homeWith({ latin: Buffer.from(TASK, "latin1") });
+  mkdirSync(join(home, "tasks"));
+  await expect(readText("~/latin")).rejects.toThrow("~/latin is not UTF-8 or UTF-16 text; save it as UTF-8.");
+  await expect(readText("~/tasks/")).rejects.toThrow("Cannot read ~/tasks/: it is a folder.");
+});

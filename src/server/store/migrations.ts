@@ -20,8 +20,12 @@ export const MIGRATIONS: readonly string[] = [
   ) STRICT;
   CREATE INDEX invocations_by_user ON invocations (user, created_at);
   CREATE INDEX invocations_by_state ON invocations (user, state, created_at);
-  CREATE INDEX invocations_by_folder ON invocations (user, work_tree);
+  CREATE INDEX invocations_by_folder ON invocations (work_tree, user);
   CREATE INDEX invocations_by_repository ON invocations (user, common_dir, created_at);
+  CREATE INDEX invocations_by_repository_state ON invocations (user, common_dir, state, created_at);
+  CREATE INDEX everyones_by_state ON invocations (state, created_at);
+  CREATE INDEX everyones_by_repository ON invocations (common_dir, created_at);
+  CREATE INDEX everyones_by_repository_state ON invocations (common_dir, state, created_at);
   CREATE UNIQUE INDEX invocations_by_key ON invocations (user, idempotency_key) WHERE idempotency_key IS NOT NULL;
   CREATE INDEX invocations_by_handle ON invocations (handle);
   CREATE INDEX invocations_by_age ON invocations (created_at, id);

@@ -2,7 +2,7 @@ import { chownSync, existsSync, mkdirSync, statSync, writeFileSync } from "node:
 import { dirname, join } from "node:path";
 import type { Command } from "commander";
 import { parseConfig } from "../../contract/config/load.js";
-import { locateConfig } from "../../contract/config/locate.js";
+import { locateConfig, SYSTEM_CONFIG } from "../../contract/config/locate.js";
 import { AgentboxError, errnoOf, messageOf } from "../../contract/errors.js";
 import { globalsOf, report } from "../command.js";
 import { describeHost, type Host, KEY_VARIABLE } from "../init/host.js";
@@ -10,6 +10,8 @@ import { askPackageManagers } from "../init/package-managers.js";
 import { proposeSetup, setupText } from "../init/setup-proposal.js";
 import { configText, SMOKE_TURNS, TURNS_FILE } from "../init/templates.js";
 import { shellWord } from "../output.js";
+
+const SYSTEM_DATA = "/var/lib/agentbox";
 
 /** What sudo makes inside the person's own folder stays theirs to edit. */
 function handOver(path: string, { viaSudo, owner }: Host): void {
@@ -55,13 +57,14 @@ function nextCommands({ hasKey, viaSudo }: Host, named: string | undefined): str
   return [`${sudo}${keepKey}agentbox up --detach${config}`, `${sudo}agentbox delegate "${task}"${config}`];
 }
 
-async function init(command: Command, force: boolean): Promise<void> {
+async function init(command: Command, { force, system }: { force?: true; system?: true }): Promise<void> {
   const flag = globalsOf(command).config;
-  const file = locateConfig(flag, process.env);
+  const env = system ? { AGENTBOX_CONFIG: SYSTEM_CONFIG, AGENTBOX_DATA: SYSTEM_DATA, ...process.env } : process.env;
+  const file = locateConfig(flag, env);
   if (existsSync(file) && !force) {
     throw new AgentboxError("invalid_state", `${file} already exists; edit it, or replace it with --force.`);
   }
-  const host = describeHost(process.env, process.cwd(), { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 });
+  const host = describeHost(env, process.cwd(), { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 });
   const setup = proposeSetup(await askPackageManagers(process.env));
   const text = configText(host, setupText(setup));
   checkProposal(text, file);
@@ -69,7 +72,9 @@ async function init(command: Command, force: boolean): Promise<void> {
   if (force || !existsSync(turnsFile)) write(turnsFile, SMOKE_TURNS, host);
   write(file, text, host);
 
-  const next = nextCommands(host, flag && file);
+  const next = system
+    ? [`${host.viaSudo ? "sudo " : ""}agentbox service install --config ${shellWord(file)}`]
+    : nextCommands(host, flag && file);
   const lines = [
     `Wrote ${file}.`,
     `Repositories inside ${host.reposRoot.join(" and ")} can be worked on (repos_root).`,
@@ -79,7 +84,7 @@ async function init(command: Command, force: boolean): Promise<void> {
     host.hasKey
       ? `The default model is Claude Sonnet 4.6, with the key in ${KEY_VARIABLE}.`
       : `${KEY_VARIABLE} is not set, so the only model is smoke, a fixed script. The config shows how to add a real one.`,
-    "\nNext, inside a repository:",
+    system ? "\nNext, once you have edited it:" : "\nNext, inside a repository:",
     ...next.map((line) => `  ${line}`),
   ];
   const summary = { config: file, data_dir: host.dataDir, repos_root: host.reposRoot, owner: host.owner, next };
@@ -87,5 +92,8 @@ async function init(command: Command, force: boolean): Promise<void> {
 }
 
 export function define(command: Command): void {
-  command.option("--force", "Replace a config that exists").action(({ force }) => init(command, force === true));
+  command
+    .option("--force", "Replace a config that exists")
+    .option("--system", `For a system service: write ${SYSTEM_CONFIG}, with its data in ${SYSTEM_DATA}`)
+    .action((flags) => init(command, flags));
 }

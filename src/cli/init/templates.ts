@@ -1,3 +1,5 @@
+import { pathToFileURL } from "node:url";
+import { CONFIG_SCHEMA_FILE } from "../../contract/config/json-schema.js";
 import { type Host, KEY_VARIABLE } from "./host.js";
 
 export const TURNS_FILE = "smoke-turns.yaml";
@@ -16,7 +18,7 @@ const SONNET = [
   "sonnet:",
   "  backend: anthropic",
   "  model_name: claude-sonnet-4-6",
-  `  api_key_env: ${KEY_VARIABLE} # read by \`agentbox up\`; or api_key_file: /path/to/key`,
+  `  api_key_env: ${KEY_VARIABLE} # in the gateway's environment; or api_key_file: /path/to/key`,
   "  description: Claude Sonnet 4.6. Remote, so the code that an agent reads goes to Anthropic.",
 ];
 
@@ -26,7 +28,8 @@ export function configText({ dataDir, reposRoot, owner, hasKey }: Host, setup = 
   const sonnet = hasKey
     ? SONNET
     : [`For a real model, export ${KEY_VARIABLE}, uncomment this and make it the default.`, ...SONNET];
-  return `# agentbox. After a change, run \`agentbox down\` and \`agentbox up\` again.
+  return `# yaml-language-server: $schema=${pathToFileURL(CONFIG_SCHEMA_FILE)}
+# agentbox. After a change, run \`agentbox reload\`, or reload the system service.
 
 # State, scratch copies, sockets and logs.
 data_dir: ${yamlPath(dataDir)}

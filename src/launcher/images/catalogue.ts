@@ -17,9 +17,13 @@ function helperFiles(): Files {
   };
 }
 
+export function baseRecipe(): Recipe {
+  return layer("base", shippedFiles("base"), { PARENT: debianRecipe() });
+}
+
 /** The two images that containers run. The large layers lie lowest, so a change to our own code copies none again. */
 export function imageRecipes(config: Config | undefined): Record<ImageName, Recipe> {
-  const base = layer("base", shippedFiles("base"), { PARENT: debianRecipe() });
+  const base = baseRecipe();
   const init = layer("init", shippedFiles("init"), { PARENT: base });
   const agents = PACKAGED_AGENTS.reduce(
     (parent, name) => layer(name, shippedFiles("agent"), { PARENT: parent }, agentDownload(config, name)),

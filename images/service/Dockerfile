@@ -1,0 +1,7 @@
+# What compose.yaml runs: agentbox itself, on Debian's Node.js.
+ARG PARENT
+FROM ${PARENT}
+COPY agentbox/ /opt/agentbox/
+RUN chmod 755 /opt/agentbox/bin/agentbox.js && ln -s /opt/agentbox/bin/agentbox.js /usr/local/bin/agentbox
+ENV HOME=/tmp
+ENTRYPOINT ["agentbox"]

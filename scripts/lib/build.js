@@ -1,0 +1,19 @@
+// Makes dist/: the compiled code and the config's JSON Schema. npm also runs this when it installs from a git URL.
+import { spawnSync } from "node:child_process";
+import { existsSync, writeFileSync } from "node:fs";
+
+const TSC = "node_modules/.bin/tsc";
+
+if (!existsSync(TSC)) {
+  console.error(
+    process.env.npm_config_global === "true"
+      ? "npm cannot build a package while it installs it globally. Run `npm pack` with the same git URL (or, in a checkout, after `npm ci`), then `npm install --global` with the .tgz that it writes."
+      : "The compiler is not installed; run `npm ci --include=dev`.",
+  );
+  process.exit(69);
+}
+const { status } = spawnSync(TSC, ["-p", "tsconfig.json"], { stdio: ["ignore", 2, 2] });
+if (status !== 0) process.exit(status ?? 1);
+
+const { CONFIG_SCHEMA_FILE, configJsonSchema } = await import("../../dist/contract/config/json-schema.js");
+writeFileSync(CONFIG_SCHEMA_FILE, `${JSON.stringify(configJsonSchema(), null, 2)}\n`);

@@ -1,0 +1,33 @@
+# shellcheck shell=bash
+# Programs that only some tests need. Those tests fail with instructions, so a failure here is no more than a warning.
+
+# from_conda_forge PROGRAM PACKAGE: the program on PATH, else conda-forge's in the cache.
+from_conda_forge() {
+  local program=$1 package=$2 cache=${XDG_CACHE_HOME:-} prefix installer
+  [[ $cache == /* ]] || cache=$HOME/.cache
+  prefix=$cache/agentbox/$program
+  if has "$program" || [[ -x $prefix/bin/$program ]]; then return 0; fi
+
+  if ! installer=$(command -v micromamba || command -v mamba || command -v conda); then
+    say "the tests that need $program will fail: put it on PATH, or micromamba, mamba or conda to have it installed."
+    return 0
+  fi
+  say "installing $program from conda-forge into $prefix"
+  rm -rf "$prefix"
+  if ! "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$package" >&2; then
+    rm -rf "$prefix"
+    say "the tests that need $program will fail: it could not be installed, so put it on PATH."
+  fi
+}
+
+# The package alone does not make systemd the host's init.
+ensure_systemd_tools() {
+  if has systemd-analyze || { ((EUID == 0)) && is_debian && (install_packages systemd); }; then return 0; fi
+  say "the tests of the systemd units will fail: install your system's systemd package."
+}
+
+ensure_test_tools() {
+  from_conda_forge ollama 'ollama=*=cpu*'
+  docker compose version >/dev/null 2>&1 || from_conda_forge docker-compose docker-compose
+  ensure_systemd_tools
+}

@@ -1,0 +1,114 @@
+import { chmodSync, mkdirSync, statSync, writeFileSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { type Command, Option } from "commander";
+import { parse } from "yaml";
+import { loadConfig } from "../../contract/config/load.js";
+import { secretVariables } from "../../contract/config/models.js";
+import type { Config } from "../../contract/config/schema.js";
+import { AgentboxError, errnoOf, messageOf } from "../../contract/errors.js";
+import { readTextFile } from "../../contract/text-file.js";
+import { globalsOf, report } from "../command.js";
+import { note, shellWord } from "../output.js";
+import { findAccount } from "../service/account.js";
+import { composeFiles } from "../service/compose.js";
+import { checkMountable, makeFolders } from "../service/compose-folders.js";
+import {
+  checkPortable,
+  defaultSecretsDir,
+  type Files,
+  type Installation,
+  planInstallation,
+} from "../service/installation.js";
+import { hiddenPaths, systemdFiles, THIS_INSTALLATION } from "../service/systemd.js";
+
+interface Flags {
+  compose?: string;
+  user?: string;
+  root?: string;
+  secrets?: string;
+}
+
+interface Outcome {
+  files: Files;
+  next: string[];
+}
+
+function explainingFailure(change: () => void): void {
+  try {
+    change();
+  } catch (cause) {
+    if (cause instanceof AgentboxError) throw cause;
+    const advice = ["EACCES", "EPERM"].includes(errnoOf(cause) ?? "") ? "run this with sudo" : "check that path";
+    throw new AgentboxError("invalid_state", `The service cannot be installed (${messageOf(cause)}); ${advice}.`, {
+      cause,
+    });
+  }
+}
+
+function forSystemd(installation: Installation, { root = "/", user }: Flags): Outcome {
+  if (user) throw new AgentboxError("invalid_request", "--user goes with --compose; the units run as agentbox.");
+  for (const path of hiddenPaths(installation, THIS_INSTALLATION)) {
+    note(`Warning: the units hide homes and /tmp, so they will not find ${path}; move it, and install again.`);
+  }
+  const dockerGid = statSync(installation.dockerSocket, { throwIfNoEntry: false })?.gid;
+  const files = Object.entries(systemdFiles(installation, THIS_INSTALLATION, `${dockerGid ?? "docker"}`));
+  return {
+    files: Object.fromEntries(files.map(([path, text]) => [join(resolve(root), path), text])),
+    next: [
+      `agentbox images build --config ${installation.configFile}`,
+      "systemd-sysusers agentbox.conf",
+      "systemd-tmpfiles --create agentbox.conf",
+      "systemctl daemon-reload",
+      "systemctl enable agentbox",
+      "systemctl restart agentbox",
+    ],
+  };
+}
+
+async function forCompose(config: Config, installation: Installation, dir: string, user?: string): Promise<Outcome> {
+  const self = { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 };
+  const account = findAccount(user, self);
+  checkMountable(installation);
+  explainingFailure(() => makeFolders(installation, account, self));
+  await (await import("../../launcher/images/build.js")).buildImages(config, note);
+  const image = await (await import("../../launcher/images/service.js")).buildServiceImage(config.data_dir, note);
+  return {
+    files: composeFiles(dir, installation, { image, account, dockerGid: statSync(installation.dockerSocket).gid }),
+    next: [`docker compose --project-directory ${shellWord(dir)} up --detach --wait`],
+  };
+}
+
+async function install(command: Command, flags: Flags): Promise<void> {
+  const config = loadConfig(globalsOf(command).config);
+  checkPortable(config.file, parse(readTextFile(config.file, "invalid_config")), process.env);
+  const installation = planInstallation(config, resolve(flags.secrets ?? defaultSecretsDir(config.file)), process.env);
+  const { files, next } = flags.compose
+    ? await forCompose(config, installation, resolve(flags.compose), flags.user)
+    : forSystemd(installation, flags);
+  explainingFailure(() => {
+    for (const [path, text] of Object.entries(files)) {
+      mkdirSync(dirname(path), { recursive: true });
+      writeFileSync(path, text);
+      chmodSync(path, 0o644);
+    }
+  });
+
+  const keys = [...new Set(Object.values(config.models).flatMap(secretVariables))];
+  const envFile = join(installation.secretsDir, "gateway.env");
+  const lines = [
+    ...Object.keys(files).map((path) => `Wrote ${path}.`),
+    ...(keys.length > 0 ? [`The gateway reads ${keys.join(" and ")} from ${envFile}, as NAME=value lines.`] : []),
+    `\nNext${process.getuid?.() === 0 ? ", as root" : ""}:`,
+    ...next.map((line) => `  ${line}`),
+  ];
+  report(command, { files: Object.keys(files), secrets: installation.secretsDir, next }, lines.join("\n"));
+}
+
+export function define(command: Command): void {
+  command
+    .option("--compose <dir>", "Build the images and write a Compose project there, instead of systemd units")
+    .option("--user <account>", "With --compose, a name or UID:GID to run as (default: agentbox for root, else you)")
+    .addOption(new Option("--root <dir>", "Write the units under this folder instead of /").conflicts("compose"))
+    .option("--secrets <dir>", "The folder that only the gateway sees (default: the config's, plus -secrets)")
+    .action((flags) => install(command, flags));
+}

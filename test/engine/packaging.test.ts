@@ -1,0 +1,100 @@
+import { execFile, execFileSync } from "node:child_process";
+import * as fs from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { promisify } from "node:util";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { configJsonSchema } from "../../dist/contract/config/json-schema.js";
+import { PACKAGE_ROOT, VERSION } from "../../dist/contract/version.js";
+import { removeVolumes } from "../support/compose.js";
+import { git, makeRepo } from "../support/repos.js";
+import { removeTree } from "../support/stack.js";
+
+const run = promisify(execFile);
+const dir = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "abx-pkg-")));
+const source = join(dir, "source");
+
+/** npm as a person runs it, not as `npm test` would have it. */
+function npm(cwd, ...args) {
+  const env = Object.entries(process.env).filter(
+    ([name]) => !/^npm_(?!config_(registry|cache|userconfig)$)/.test(name),
+  );
+  return run("npm", [...args, "--prefer-offline", "--no-audit", "--no-fund"], { cwd, env: Object.fromEntries(env) });
+}
+
+/** What a commit of this work tree would hold, with nothing built. */
+beforeAll(() => {
+  const listed = git(PACKAGE_ROOT, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0");
+  const files = listed.filter((path) => path && fs.existsSync(join(PACKAGE_ROOT, path)));
+  fs.mkdirSync(source);
+  execFileSync("cp", ["--parents", "--target-directory", source, "--", ...files], { cwd: PACKAGE_ROOT });
+  makeRepo(source, {});
+});
+afterAll(() => removeTree(dir));
+
+/** A new user's first minutes with the command at `bin`. */
+async function startWith(bin, name) {
+  const HOME = join(dir, name);
+  const repo = makeRepo(join(HOME, "code", "app"));
+  const { PATH, DOCKER_HOST } = process.env;
+  const options = { cwd: repo, env: { PATH, HOME, ...(DOCKER_HOST && { DOCKER_HOST }) } };
+  const agentbox = async (...args) => JSON.parse((await run(bin, [...args, "--json"], options)).stdout);
+
+  const { config, data_dir } = await agentbox("init");
+  onTestFinished(() => removeVolumes(data_dir));
+  const schema = new URL(/^# yaml-language-server: \$schema=(.*)/.exec(fs.readFileSync(config, "utf8"))[1]);
+  expect(schema.pathname.startsWith(dir)).toBe(true);
+  expect(JSON.parse(fs.readFileSync(schema, "utf8"))).toEqual(configJsonSchema());
+  fs.appendFileSync(config, "agents: { shell: { command: [bash] } }\n");
+
+  // The same tags as the checkout's: the package holds all that goes into an image.
+  expect((await agentbox("images", "build")).images).toMatchObject([{ built: false }, { built: false }]);
+  await agentbox("up", "--detach");
+  onTestFinished(() => agentbox("down"));
+  const { state, branch } = await agentbox("delegate", "--agent", "shell", "id -u > made.txt");
+  expect([state, git(repo, "show", `${branch}:made.txt`)]).toEqual(["completed", "64000"]);
+  return { repo, options, agentbox };
+}
+
+test("the tarball of npm pack installs globally, and works from init to a branch", async () => {
+  fs.symlinkSync(join(PACKAGE_ROOT, "node_modules"), join(source, "node_modules"));
+  await npm(source, "pack", "--pack-destination", dir);
+  const prefix = join(dir, "global");
+  await npm(dir, "install", "--global", "--prefix", prefix, `./agentbox-${VERSION}.tgz`);
+  const { agentbox } = await startWith(join(prefix, "bin/agentbox"), "a");
+
+  expect(
+    (await agentbox("service", "install", "--root", join(dir, "units"), "--secrets", "/etc/s")).files,
+  ).toHaveLength(6);
+  for (const file of ["compose.yaml", "docs/operations.md", "skills/agentbox/SKILL.md"]) {
+    expect(fs.existsSync(join(prefix, "lib/node_modules/agentbox", file)), file).toBe(true);
+  }
+});
+
+test("a git URL installs into a project, where the typed client's example compiles and runs", async () => {
+  const project = join(dir, "project");
+  fs.mkdirSync(project);
+  fs.writeFileSync(join(project, "package.json"), '{ "type": "module" }');
+  await npm(project, "install", `git+${pathToFileURL(source)}`);
+  const { repo, options } = await startWith(join(project, "node_modules/.bin/agentbox"), "b");
+
+  fs.copyFileSync(join(project, "node_modules/agentbox/examples/delegate.ts"), join(project, "delegate.ts"));
+  const types = ["--types", "node", "--typeRoots", join(PACKAGE_ROOT, "node_modules/@types")];
+  const flags = ["--strict", "--module", "nodenext", "--target", "es2023", ...types];
+  await run(join(PACKAGE_ROOT, "node_modules/.bin/tsc"), [...flags, "delegate.ts"], { cwd: project });
+  const example = (...args) => run(process.execPath, [join(project, "delegate.js"), ...args], options);
+  const { stdout } = await example(".", "echo typed > client.txt", "shell");
+  expect(git(repo, "show", `${stdout.trim()}:client.txt`)).toBe("typed");
+  await expect(example(".", "true", "nobody")).rejects.toMatchObject({
+    code: 64,
+    stderr: expect.stringMatching(/^Refused/),
+  });
+});
+
+test("a global install from a git URL, which npm cannot build, says what to do instead", async () => {
+  const env = { PATH: process.env.PATH, npm_config_global: "true" };
+  await expect(run(process.execPath, [join(source, "scripts/lib/build.js")], { cwd: dir, env })).rejects.toMatchObject({
+    stderr: expect.stringContaining("`npm pack` with the same git URL"),
+  });
+});

@@ -1,0 +1,114 @@
+import { existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { parse, stringify } from "yaml";
+import { findAccount } from "../../../src/cli/service/account.js";
+import { composeFiles } from "../../../src/cli/service/compose.js";
+import { checkMountable, makeFolders } from "../../../src/cli/service/compose-folders.js";
+import { checkPortable, planInstallation } from "../../../src/cli/service/installation.js";
+import { hiddenPaths, systemdFiles } from "../../../src/cli/service/systemd.js";
+import { loadConfig, parseConfig } from "../../../src/contract/config/load.js";
+import { testFolder } from "../../support/api-double.js";
+import { runInit } from "../../support/init-cli.js";
+
+const FILE = "/etc/agentbox/agentbox.yaml";
+const BASE = {
+  data_dir: "/var/lib/agentbox",
+  repos_root: ["/home"],
+  owner: { uid: 1000, gid: 1000 },
+  models: { smoke: { backend: "script", script: "turns.yaml" } },
+};
+const PROGRAMS = { node: "/usr/bin/node", packageDir: "/usr/lib/node_modules/agentbox" };
+const keyIn = (api_key_file) => ({ models: { m: { backend: "anthropic", model_name: "x", api_key_file } } });
+
+function plan(change = {}, env = {}, secretsDir = "/etc/agentbox-secrets") {
+  const written = { ...BASE, ...change };
+  checkPortable(FILE, written, env);
+  return planInstallation(parseConfig(stringify(written), FILE, env), secretsDir, env);
+}
+
+test("each process is shown only the paths that it reads", () => {
+  const { reads } = plan({
+    skills_dir: "/srv/skills",
+    python_env_roots: ["/opt/envs", "/home"],
+    setup: { ca_bundle: "/etc/ssl/ours.pem" },
+    agents: { antigravity: { binary: "/opt/agy" } },
+    models: {
+      ...BASE.models,
+      ...keyIn("/etc/agentbox-secrets/key").models,
+      far: { backend: "script", script: "/srv/turns.yaml" },
+      big: { backend: "vllm", image: "vllm", hub_token_file: "/etc/hub-token" },
+    },
+  });
+  expect(reads).toEqual({
+    launcher: ["/home", "/opt/envs", "/etc/ssl/ours.pem", "/opt/agy", "/etc/hub-token"],
+    gateway: ["/srv/turns.yaml"],
+    server: ["/srv/skills"],
+  });
+});
+
+test.each([
+  [/must set data_dir/, { data_dir: undefined }],
+  [/must set owner or users/, { owner: undefined }],
+  [/holds ~\/code, but the service has another home/, { repos_root: [{ path: "~/code" }] }],
+  [/does not see your AGENTBOX_REPOS_ROOT/, {}, { AGENTBOX_REPOS_ROOT: "/srv" }],
+  [/must be a unix:\/\/ socket/, {}, { DOCKER_HOST: "ssh://elsewhere" }],
+  [/cannot have data_dir at \/var\/100% mine/, { data_dir: "/var/100% mine" }],
+  [/api_key_file of model m must lie in \/etc\/agentbox-secrets/, keyIn("./key")],
+  [/api_key_file of model m must lie in/, keyIn("/etc/agentbox-secrets2/key")],
+  [/Only the gateway may see .* others need \/etc\/agentbox;/, {}, {}, "/etc/agentbox/secrets"],
+  [/Only the gateway may see .* others need \/home;/, {}, {}, "/home/a/secrets"],
+  [/Only the launcher may see/, { skills_dir: "/var/run" }],
+])("an installation is refused with %s", (sentence, ...inputs) => {
+  expect(() => plan(...inputs)).toThrow(sentence);
+});
+
+test("what the units would hide is named, and a path that they cannot spell is refused", () => {
+  expect(hiddenPaths(plan(), PROGRAMS)).toEqual([]);
+  const node = "/home/a/.nvm/bin/node";
+  expect(hiddenPaths(plan({ repos_root: ["/home", "/tmp/r"] }), { ...PROGRAMS, node })).toEqual([node, "/tmp/r"]);
+  expect(() => systemdFiles(plan(), { ...PROGRAMS, node: "/my node" }, "docker")).toThrow(/Node.js at \/my node/);
+});
+
+test("a root's name is no variable to Compose", () => {
+  const host = { image: "image", account: { uid: 1, gid: 1 }, dockerGid: 2 };
+  const files = composeFiles("/p", plan({ repos_root: ["/srv/$HOME: a"] }), host);
+  expect(parse(files["/p/mounts.yaml"]).services.launcher.volumes).toEqual([
+    { type: "bind", source: "/srv/$$HOME: a", target: "/srv/$$HOME: a", read_only: true },
+  ]);
+});
+
+test("Compose is refused a root that is missing or a link, and another account's data", () => {
+  const dir = testFolder();
+  const configFile = join(dir, "agentbox.yaml");
+  writeFileSync(configFile, "");
+  mkdirSync(join(dir, "real"));
+  symlinkSync("real", join(dir, "link"));
+  const at = (root) => ({
+    configFile,
+    dataDir: dir,
+    secretsDir: join(dir, "s"),
+    reads: { launcher: [join(dir, root)] },
+  });
+  expect(() => checkMountable(at("real"))).not.toThrow();
+  expect(() => checkMountable(at("link"))).toThrow(`write ${join(dir, "real")} instead`);
+  expect(() => checkMountable(at("absent"))).toThrow(/does not exist/);
+  const other = { uid: process.getuid() + 1, gid: 1 };
+  expect(() => makeFolders(at("real"), other, other)).toThrow(/belongs to uid/);
+  expect(existsSync(join(dir, "server"))).toBe(false);
+});
+
+test("the containers never run as root or as the sandbox", () => {
+  const me = { uid: 1000, gid: 100 };
+  expect([findAccount(undefined, me), findAccount("5:6", me)]).toEqual([me, { uid: 5, gid: 6 }]);
+  for (const name of ["root", "0:5", "64000:5"]) expect(() => findAccount(name, me)).toThrow(/must not run as/);
+  expect(() => findAccount("no-such-account", me)).toThrow(/useradd/);
+});
+
+test("init --system keeps the data out of any home, and leads on to service install", async () => {
+  const HOME = testFolder();
+  const file = join(HOME, "agentbox.yaml");
+  const { stdout } = await runInit(["--system", "--config", file], { cwd: HOME, env: { HOME } });
+  expect(stdout).toContain(`agentbox service install --config ${file}`);
+  expect(loadConfig(file, {}).data_dir).toBe("/var/lib/agentbox");
+});

@@ -59,6 +59,13 @@ export class ImageMarks {
     await this.#connection.use(({ docker }) => tolerating([404], docker.getVolume(volume).remove()));
   }
 
+  /** Whether any container, running or not, is made from the image or from one built on it. */
+  hasContainers(tag: string): Promise<boolean> {
+    return this.#connection.use(
+      async ({ docker }) => (await docker.listContainers({ all: true, filters: { ancestor: [tag] } })).length > 0,
+    );
+  }
+
   /** Never by force, so that the engine refuses an image which a container uses. */
   async removeImage(tag: string): Promise<void> {
     await this.#connection.use(({ patient }) => tolerating([404, 409], patient.getImage(tag).remove()));

@@ -41,6 +41,7 @@ export async function collectImages(config: Config, before: number, dryRun: bool
   const removed: string[] = [];
   for (const mark of staleMarks(await marks.list(), config.data_dir, needed, before)) {
     if (mark.kind === "built" && (await store.has(mark.tag))) {
+      if (await marks.hasContainers(mark.tag)) continue;
       if (!dryRun) await marks.removeImage(mark.tag);
       if (!dryRun && (await store.has(mark.tag))) continue;
       removed.push(mark.tag);

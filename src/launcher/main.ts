@@ -73,8 +73,8 @@ export async function createLauncher(context: ServiceContext): Promise<Service> 
         (await handlers.check_agent({ agent }, ...call)).version;
       return { findings: await examineEngine({ ...context, engine, images, checkAgent }) };
     },
-    measure_growth: async (request, call) => {
-      const { bytes } = await workspaces.handlers.measure_growth(request, call);
+    measure_growth: async (request, ...call) => {
+      const { bytes } = await workspaces.handlers.measure_growth(request, ...call);
       return { bytes: bytes + (await environments.growthBytes(request.run)) };
     },
   };

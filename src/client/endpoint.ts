@@ -1,5 +1,6 @@
-import type { Environment } from "../contract/config/locate.js";
-import { AgentboxError, errnoOf, messageOf } from "../contract/errors.js";
+import { existsSync } from "node:fs";
+import { type Environment, locateConfig, SYSTEM_CONFIG } from "../contract/config/locate.js";
+import { AgentboxError, errnoOf, hasCode, messageOf } from "../contract/errors.js";
 import { layoutOf } from "../contract/layout.js";
 import type { Endpoint } from "../contract/transport.js";
 import { findDataDir, hasConfig } from "./data-dir.js";
@@ -47,9 +48,25 @@ async function endpointAt(url: string): Promise<Endpoint> {
   return { connection, unreachable: explainer(origin, advice) };
 }
 
+/** Where a system service listens, unless its config says otherwise. */
+const SYSTEM_SOCKET = layoutOf("/var/lib/agentbox").controlSocket("server");
+
+/** The users of a system service may be unable to read its config, or even to see it. */
+async function findSocket(config: string | undefined, env: Environment, isSetUp: boolean): Promise<string> {
+  try {
+    const own = layoutOf(await findDataDir(config, env)).controlSocket("server");
+    return !isSetUp && !existsSync(own) && existsSync(SYSTEM_SOCKET) ? SYSTEM_SOCKET : own;
+  } catch (error) {
+    if (!hasCode(error, "invalid_config") || errnoOf(error.cause) !== "EACCES") throw error;
+    if (locateConfig(config, env) === SYSTEM_CONFIG && existsSync(SYSTEM_SOCKET)) return SYSTEM_SOCKET;
+    const sentence = `${error.message} Set AGENTBOX_URL to unix:<data_dir>/run/api.sock, and no config is needed.`;
+    throw new AgentboxError("invalid_config", sentence, { cause: error });
+  }
+}
+
 async function localEndpoint(config: string | undefined, env: Environment): Promise<Endpoint> {
-  const socketPath = layoutOf(await findDataDir(config, env)).controlSocket("server");
-  const isSetUp = env.AGENTBOX_DATA || hasConfig(config, env);
+  const isSetUp = Boolean(env.AGENTBOX_DATA) || hasConfig(config, env);
+  const socketPath = await findSocket(config, env, isSetUp);
   const advice = isSetUp ? "start it with `agentbox up --detach`" : "run `agentbox init`, then `agentbox up --detach`";
   return { connection: { socketPath }, unreachable: explainer(socketPath, advice) };
 }

@@ -7,6 +7,7 @@ import type { Board } from "./lifecycle/board.js";
 import type { DelegationLog } from "./log/delegation-log.js";
 import type { Builds } from "./projects/builds.js";
 import type { Scheduler } from "./scheduler/scheduler.js";
+import type { Slots } from "./scheduler/slots.js";
 import type { Store } from "./store/store.js";
 
 /** What the server's parts share. */
@@ -18,5 +19,7 @@ export interface ServerContext extends ServiceContext {
   backends: Backends;
   board: Board;
   builds: Builds;
+  /** For copying the bases of queued tasks. */
+  copies: Slots;
   delegationLog: DelegationLog;
 }

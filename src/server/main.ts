@@ -1,10 +1,12 @@
 import { join } from "node:path";
 import { gatewayApi } from "../contract/gateway-api.js";
 import { launcherApi } from "../contract/launcher-api.js";
+import { accessModes } from "../shared/access-modes.js";
 import { ensureDir } from "../shared/files.js";
 import { KeyedMutex } from "../shared/keyed-mutex.js";
 import { createRpcClient } from "../shared/rpc-client.js";
 import type { Service, ServiceContext } from "../shared/service.js";
+import { Guard } from "./access/guard.js";
 import { serveApi } from "./api/app.js";
 import { Backends } from "./backends/backends.js";
 import type { ServerContext } from "./context.js";
@@ -13,8 +15,8 @@ import { Lifecycle } from "./lifecycle/lifecycle.js";
 import { DelegationLog } from "./log/delegation-log.js";
 import { Builds } from "./projects/builds.js";
 import { systemClock } from "./scheduler/clock.js";
-import { Scheduler } from "./scheduler/scheduler.js";
 import { shareOf } from "./scheduler/pools.js";
+import { Scheduler } from "./scheduler/scheduler.js";
 import { Slots } from "./scheduler/slots.js";
 import { Store } from "./store/store.js";
 import { isDraining } from "./upkeep/drain.js";
@@ -26,7 +28,7 @@ const COPIES_AT_ONCE = 4;
 /** The server: the public API, the lifecycle and the log. It holds no Docker socket, key or repository. */
 export async function createServer(service: ServiceContext): Promise<Service> {
   const { config, layout, log } = service;
-  ensureDir(layout.logsDir, config.users ? 0o700 : 0o750);
+  ensureDir(layout.logsDir, accessModes(config).logsDir);
   const store = new Store(join(layout.privateDir("server"), "state.db"));
   const parts = {
     ...service,
@@ -45,7 +47,8 @@ export async function createServer(service: ServiceContext): Promise<Service> {
   };
   const lifecycle = new Lifecycle(context);
   const locks = new KeyedMutex();
-  const app = await serveApi({ ...context, lifecycle, locks });
+  const guard = new Guard(service);
+  const app = await serveApi({ ...context, lifecycle, locks }, guard);
   context.delegationLog.flush();
   lifecycle.recover();
   context.backends.adopt();
@@ -54,7 +57,10 @@ export async function createServer(service: ServiceContext): Promise<Service> {
   const collecting = keepCollecting({ ...context, locks }, closed.signal);
   return {
     app,
-    reloaded: (before): void => context.backends.reloaded(before),
+    reloaded: (before): void => {
+      guard.reloaded();
+      context.backends.reloaded(before);
+    },
     close: async (): Promise<void> => {
       closed.abort();
       context.backends.close();

@@ -5,6 +5,7 @@ import type { Logger } from "pino";
 import type { Config } from "../contract/config/schema.js";
 import { AgentboxError, errnoOf } from "../contract/errors.js";
 import { type Layout, layoutOf, type ServiceName } from "../contract/layout.js";
+import { accessModes } from "./access-modes.js";
 import { ensureDir } from "./files.js";
 import { tryLock } from "./lock.js";
 import { createLogger } from "./logging.js";
@@ -67,7 +68,7 @@ export async function startService(
   await service.app.ready();
   const umask = process.umask(0o022);
   await service.app.listen({ path }).finally(() => process.umask(umask));
-  chmodSync(path, name !== "server" ? 0o600 : config.users ? 0o666 : 0o660);
+  chmodSync(path, name === "server" ? accessModes(config).apiSocket : 0o600);
   log.info({ socket: path }, "listening");
   return {
     reload: (): void => reloadConfig({ config, layout, log }, service),

@@ -118,9 +118,9 @@ export function gpuHost({ nextLife = () => ({}), ...file }) {
   };
 
   /** Takes a task through the steps of the lifecycle that concern its model. */
-  host.task = (model, workMs) => {
+  host.task = (model, workMs, user = "owner") => {
     const { scheduler, backends } = host;
-    const claim = { run: `run-${host.tasks.length}`, pool: model, arrivedAt: clock.now() };
+    const claim = { run: `run-${host.tasks.length}`, pool: model, user, arrivedAt: clock.now() };
     const halt = new AbortController();
     const task = { ...claim, model, state: "queued", cancel: () => halt.abort() };
     const tell = (reason) => Object.assign(task, { reason });

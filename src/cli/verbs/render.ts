@@ -185,14 +185,16 @@ export function renderModels(list: ModelList): string {
 
 export function renderList({ delegations, truncated }: DelegationList): string {
   if (delegations.length === 0) return "There are no such tasks.";
+  const hasUsers = delegations.some(({ user }) => user !== undefined);
   const rows = delegations.map((task) => [
     task.handle,
+    ...(hasUsers ? [task.user ?? ""] : []),
     task.state === "running" ? task.phase : (task.kind ?? task.state),
     `${task.agent}/${task.model}`,
     task.started_at.replace(/\.\d+/, ""),
     oneLine(task.repo),
     task.label ?? "",
   ]);
-  const header = ["HANDLE", "STATE", "AGENT/MODEL", "STARTED", "REPOSITORY", "LABEL"];
+  const header = ["HANDLE", ...(hasUsers ? ["USER"] : []), "STATE", "AGENT/MODEL", "STARTED", "REPOSITORY", "LABEL"];
   return joined([table([header, ...rows]), truncated && "There are older ones; use --limit, --state or --repo."]);
 }

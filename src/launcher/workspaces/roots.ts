@@ -1,8 +1,9 @@
-import { realpath, stat } from "node:fs/promises";
-import { resolve } from "node:path";
+import { lstat, realpath, stat } from "node:fs/promises";
+import { dirname, resolve } from "node:path";
 import type { User } from "../../contract/config/lookup.js";
 import { reposRootSchema } from "../../contract/config/roots.js";
 import { AgentboxError, errnoOf } from "../../contract/errors.js";
+import { OWNER } from "../../contract/names.js";
 import type { Root } from "../../helper/protocol.js";
 import { isInRoots, isWithin, outsideSentence, underRealRoot } from "../../helper/repository/roots.js";
 import type { Mount } from "../docker/engine.js";
@@ -24,6 +25,17 @@ async function findRoot(path: string): Promise<Root & { present: boolean }> {
   throw new AgentboxError("invalid_config", `repos_root ${path} leads to a system folder; name another.`);
 }
 
+/** A mount passes the closed folders above it, so a link of the user's own could show them another's files. */
+async function refuseOwnLinks({ name, uid }: User, { path, real }: Root): Promise<void> {
+  if (name === OWNER || uid === 0 || path === real) return;
+  for (let part = path; part !== "/"; part = dirname(part)) {
+    const stats = await lstat(part).catch(() => undefined);
+    if (!stats?.isSymbolicLink() || stats.uid !== uid) continue;
+    const sentence = `repos_root ${path} goes through ${part}, a link that ${name} can change; ask an admin to name the real folder.`;
+    throw new AgentboxError("repository_refused", sentence);
+  }
+}
+
 function mountsOf(roots: Root[]): Mount[] {
   const sources = new Map(roots.map(({ real }) => [real, real]));
   // Git's own pointers may use either name. A link inside another root is already there to follow.
@@ -34,6 +46,7 @@ function mountsOf(roots: Root[]): Mount[] {
 /** The roots through which to look at `path`. One that is outside them by its very name costs no container. */
 export async function viewRoots(user: User, path: string): Promise<RootView> {
   const found = await Promise.all(user.roots.map(findRoot));
+  await Promise.all(found.map((root) => refuseOwnLinks(user, root)));
   const roots = found.map((root) => ({ path: root.path, real: root.real }));
   const real = underRealRoot(roots, resolve(path));
   const subject = `The path ${JSON.stringify(path)}`;

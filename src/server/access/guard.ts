@@ -1,6 +1,8 @@
+import { chmodSync } from "node:fs";
 import type { IncomingMessage } from "node:http";
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { AgentboxError } from "../../contract/errors.js";
+import { accessModes } from "../../shared/access-modes.js";
 import type { ServiceContext } from "../../shared/service.js";
 import { type Caller, callerOf, THE_OWNER } from "./caller.js";
 import { siteRefusal } from "./site.js";
@@ -36,6 +38,19 @@ export class Guard {
         return reply.code(error.httpStatus).send(error.toJSON());
       }
     });
+  }
+
+  reloaded(): void {
+    const { config, layout, log } = this.#context;
+    this.#socketNeedsToken ||= config.users !== undefined;
+    if (this.#socketNeedsToken && !config.users) log.warn("api.sock needs a token until the server is restarted");
+    const modes = accessModes(config);
+    try {
+      chmodSync(layout.logsDir, modes.logsDir);
+      chmodSync(layout.controlSocket("server"), modes.apiSocket);
+    } catch (err) {
+      log.error({ err }, "the modes of the log folder and api.sock were not set");
+    }
   }
 
   markAsTcp(request: IncomingMessage): void {

@@ -8,7 +8,7 @@ import { MIB } from "../../contract/units.js";
 import { parseRequest } from "../../contract/validate.js";
 import { type CallContext, createRpcServer, type Handlers } from "../../shared/rpc-server.js";
 import type { Caller } from "../access/caller.js";
-import { Guard } from "../access/guard.js";
+import type { Guard } from "../access/guard.js";
 import { listenOnTcp } from "../http/listener.js";
 import { addRoutes } from "../http/routes.js";
 import type { ApiContext } from "./call.js";
@@ -41,8 +41,7 @@ function clientFor(context: ApiContext, caller: Caller): ClientCall {
 }
 
 /** Makes the app for `api.sock`, which also begins to answer on `http.listen`. */
-export async function serveApi(context: ApiContext): Promise<FastifyInstance> {
-  const guard = new Guard(context);
+export async function serveApi(context: ApiContext, guard: Guard): Promise<FastifyInstance> {
   const handlers = (Object.keys(ROUTES) as OperationName[]).map((name) => [
     name,
     (request: unknown, io: CallContext, http: FastifyRequest): unknown =>

@@ -42,7 +42,7 @@ async function follow(call: Call, request: ContinueRequest, idempotency?: Idempo
   const [attempts, { repository, branch_tip }] = await Promise.all([
     withVersions(call, asked.attempts),
     call.launcher("resolve_repo", place),
-    request.json_schema && checkSchema(job.schema),
+    request.json_schema && checkSchema(job.schema, user),
     requireMayLeave(call, conversation, job, modelsOf(asked)),
   ]);
   if (repository.common_dir !== conversation.repository.common_dir) {

@@ -83,7 +83,7 @@ async function withModel<T>(
   name: string,
   use: (tell: (message: string) => void) => Promise<T>,
 ): Promise<T> {
-  const claim = { run: randomUUID(), pool: name, arrivedAt: call.calledAt };
+  const claim = { run: randomUUID(), pool: name, user: call.user, arrivedAt: call.calledAt };
   let message = "Queued.";
   const report = (): void => {
     const phase = call.scheduler.holds(claim.run) ? "backend" : "queued";

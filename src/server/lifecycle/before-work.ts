@@ -44,7 +44,8 @@ async function copyBase(drive: Drive): Promise<void> {
   const { trusted, headBranch } = drive.store.conversations.get(ref.handle);
   const head = trusted && headBranch ? { commit: trusted, branch: headBranch } : undefined;
   const request = { ...ref, repository, commit: base, head };
-  addWarnings(drive, (await drive.launcher("snapshot", request, drive.halt)).warnings);
+  const copy = await drive.copies.use(ref.user, drive.halt, () => drive.launcher("snapshot", request, drive.halt));
+  addWarnings(drive, copy.warnings);
   drive.store.invocations.update(drive.id, { copied: true });
 }
 

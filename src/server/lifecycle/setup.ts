@@ -108,7 +108,7 @@ export async function readyEnvironment(drive: Drive, { id: run, job }: Run): Pro
     }
     drive.board.setWaitReason(drive.id, INSTALLING);
     await drive.builds
-      .join(key, drive.halt, (id, signal) => build(drive, { ...setup, user, repository, head }, id, signal))
+      .join({ key, user }, drive.halt, (id, signal) => build(drive, { ...setup, user, repository, head }, id, signal))
       .finally(() => drive.board.setWaitReason(drive.id, undefined));
   }
 }

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
+import type { Slots } from "../scheduler/slots.js";
 
 interface Build {
   run: string;
@@ -13,10 +14,10 @@ export class Builds {
   readonly #byKey = new Map<string, Build>();
   /** Also those that were abandoned and are still clearing up. */
   readonly #live = new Set<Build>();
-  readonly #maxAtOnce: number;
+  readonly #slots: Slots;
 
-  constructor(maxAtOnce: number) {
-    this.#maxAtOnce = maxAtOnce;
+  constructor(slots: Slots) {
+    this.#slots = slots;
   }
 
   owns(run: string): boolean {
@@ -24,9 +25,13 @@ export class Builds {
   }
 
   /** Settles as the key's build does, starting one if there is none. Rejects when `halt` fires. */
-  async join(key: string, halt: AbortSignal, work: (run: string, signal: AbortSignal) => Promise<void>): Promise<void> {
+  async join(
+    { key, user }: { key: string; user: string },
+    halt: AbortSignal,
+    work: (run: string, signal: AbortSignal) => Promise<void>,
+  ): Promise<void> {
     halt.throwIfAborted();
-    const build = this.#byKey.get(key) ?? this.#begin(key, work);
+    const build = this.#byKey.get(key) ?? this.#begin(key, user, work);
     const left = new AbortController();
     build.waiters++;
     try {
@@ -43,23 +48,15 @@ export class Builds {
     }
   }
 
-  #begin(key: string, work: (run: string, signal: AbortSignal) => Promise<void>): Build {
+  #begin(key: string, user: string, work: (run: string, signal: AbortSignal) => Promise<void>): Build {
     const run = randomBytes(6).toString("hex");
     const abandoned = new AbortController();
-    const done = this.#turnAfter([...this.#live], abandoned.signal)
-      .then(() => work(run, abandoned.signal))
+    const done = this.#slots
+      .use(user, abandoned.signal, () => work(run, abandoned.signal))
       .finally(() => this.#live.delete(build));
     const build = { run, waiters: 0, abandoned, done };
     this.#live.add(build);
     this.#byKey.set(key, build);
     return build;
-  }
-
-  async #turnAfter(earlier: Build[], signal: AbortSignal): Promise<void> {
-    const aborted = once(signal, "abort");
-    for (let ahead = earlier; ahead.length >= this.#maxAtOnce; ahead = ahead.filter((one) => this.#live.has(one))) {
-      await Promise.race([aborted, ...ahead.map(({ done }) => done.catch(() => {}))]);
-      signal.throwIfAborted();
-    }
   }
 }

@@ -14,6 +14,7 @@ function newRun(invocation: Invocation, job: Job, fields: Partial<Run>, session?
   return {
     id,
     invocation: invocation.id,
+    user: invocation.user,
     job,
     parent: invocation.base,
     session: session ?? { firstRun: id, id: randomUUID(), resume: false },

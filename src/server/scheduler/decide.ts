@@ -1,13 +1,14 @@
 import { Plan } from "./plan.js";
-import type { Decision, Engine, Queue, State } from "./state.js";
+import { compareStandings, type Standing } from "./shares.js";
+import type { Claim, Decision, Engine, Queue, State } from "./state.js";
 
 /**
  * When a queue will have been passed over for too long. The clock is the queue's, and stands while its model works:
  * with one for each task, a backlog would fall due all at once and be served by arrival, a load for every task.
  */
-function dueAt({ waiting, held, servedAt }: Queue, { maxWaitMs }: State): number {
-  const [head] = waiting;
-  return head && held === 0 ? Math.max(head.arrivedAt, servedAt) + maxWaitMs : Number.POSITIVE_INFINITY;
+function dueAt({ waitingSince, held, servedAt }: Queue, { maxWaitMs }: State): number {
+  if (waitingSince === undefined || held > 0) return Number.POSITIVE_INFINITY;
+  return Math.max(waitingSince, servedAt) + maxWaitMs;
 }
 
 function idleSince(engine: Engine, { queues }: State): number {
@@ -15,18 +16,27 @@ function idleSince(engine: Engine, { queues }: State): number {
   return Math.max(engine.since, ...own.map(({ servedAt }) => servedAt));
 }
 
-function serveByArrival(plan: Plan, queues: readonly Queue[]): void {
+/** The queue with the user who has least of the host goes first, and of equals the one whose head came first. */
+function serveInTurn(plan: Plan, queues: readonly Queue[], state: State): void {
   const open = new Set(queues);
-  const arrival = (queue: Queue): number => queue.waiting[plan.granted(queue)]?.arrivedAt ?? 0;
+  const standings = new Map(state.standings);
+  const head = (queue: Queue): Claim => queue.waiting[plan.granted(queue)] as Claim;
+  const neediest = ({ users }: Queue): Standing =>
+    users.map((user) => standings.get(user) as Standing).sort(compareStandings)[0] as Standing;
+  const compare = (a: Queue, b: Queue): number =>
+    compareStandings(neediest(a), neediest(b)) || head(a).arrivedAt - head(b).arrivedAt;
   while (open.size > 0) {
-    const first = [...open].reduce((a, b) => (arrival(b) < arrival(a) ? b : a));
+    const first = [...open].reduce((a, b) => (compare(b, a) < 0 ? b : a));
+    const [{ user }, before] = [head(first), plan.granted(first)];
     if (!plan.serve(first, false)) open.delete(first);
+    const standing = standings.get(user) as Standing;
+    if (first.pool.agents) standings.set(user, { ...standing, held: standing.held + plan.granted(first) - before });
   }
 }
 
 /**
  * Who gets a slot, and which engines start and stop. Overdue queues go first and keep their GPUs from the rest, so a
- * resident model drains. The others go by arrival, and take a GPU only from an engine that has nothing left to do.
+ * resident model drains. The others go in turn, and take a GPU only from an engine that has nothing left to do.
  * The work grows with the pools and the grants, not with the length of a queue.
  */
 export function decide(state: State, now: number): Decision {
@@ -38,7 +48,7 @@ export function decide(state: State, now: number): Decision {
     // It fills all its slots, since its turn may have cost a load.
     while (plan.serve(queue, true));
   }
-  serveByArrival(plan, inTime);
+  serveInTurn(plan, inTime, state);
 
   const alarms = inTime.map((queue) => dueAt(queue, state));
   for (const engine of plan.engines.values()) {

@@ -1,3 +1,4 @@
+import { userIfAny } from "../../contract/config/lookup.js";
 import {
   gpusWanted,
   isLocal,
@@ -16,8 +17,13 @@ export function claimOf(run: Run): Claim {
   return {
     run: run.id,
     pool: run.job.type === "agent" ? run.job.model : CHECK_POOL,
+    user: run.user,
     arrivedAt: run.arrivedAt,
   };
+}
+
+export function shareOf(config: Config, user: string): number {
+  return userIfAny(config, user)?.share ?? 1;
 }
 
 export function modelOf(config: Config, name: string): ModelConfig | undefined {

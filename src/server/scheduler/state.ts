@@ -1,7 +1,10 @@
+import type { Standing } from "./shares.js";
+
 /** A run that wants a slot in a pool, or holds one. */
 export interface Claim {
   run: string;
   pool: string;
+  user: string;
   arrivedAt: number;
 }
 
@@ -24,8 +27,12 @@ export interface Pool {
 
 export interface Queue {
   pool: Pool;
-  /** By arrival. */
+  /** In the order of service. */
   waiting: readonly Claim[];
+  /** Those who wait. */
+  users: readonly string[];
+  /** The earliest arrival. */
+  waitingSince: number | undefined;
   /** The slots in use. In a pool with a need, each is also a lease on its engine. */
   held: number;
   /** When a slot was last given back. */
@@ -55,6 +62,8 @@ export interface State {
   obstacles: ReadonlyMap<number, string>;
   /** Whether the engines that outlived the last server are known. */
   adopted: boolean;
+  /** Each waiting user's part of the host's slots. */
+  standings: ReadonlyMap<string, Standing>;
   maxAgents: number;
   maxWaitMs: number;
 }

@@ -7,7 +7,7 @@ const TIME_LIMIT_MS = 5000;
 const MEMORY_LIMIT_MIB = 128;
 const MAX_PROBLEM_CHARS = 1000;
 
-/** One thread for schemas and one for answers at most, so that a slow answer holds up no call. */
+/** One thread for each user's schemas and one for answers at most, so that a slow one holds up no other's call. */
 const turns = new KeyedMutex();
 
 function ask(workerData: Question): Promise<string | undefined> {
@@ -29,8 +29,8 @@ function ask(workerData: Question): Promise<string | undefined> {
 }
 
 /** Refuses a schema that does not compile. Ajv runs in a thread, where a pattern that never ends can be stopped. */
-export async function checkSchema(schema: string | undefined): Promise<void> {
-  const problem = schema && (await turns.run("schema", () => ask({ schema, maxDepth: 0 })));
+export async function checkSchema(schema: string | undefined, user: string): Promise<void> {
+  const problem = schema && (await turns.run(`schema ${user}`, () => ask({ schema, maxDepth: 0 })));
   if (problem) throw new AgentboxError("invalid_request", `json_schema is not a usable JSON Schema: ${problem}.`);
 }
 

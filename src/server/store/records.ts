@@ -157,6 +157,7 @@ export interface Session {
 export interface Run {
   id: string;
   invocation: string;
+  user: string;
   job: Job;
   place?: Place;
   /** The run whose failure this one is told of. */

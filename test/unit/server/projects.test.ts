@@ -4,6 +4,7 @@ import { chooseEvictions } from "../../../src/launcher/environments/shelf.js";
 import { Builds } from "../../../src/server/projects/builds.js";
 import { detectSetup } from "../../../src/server/projects/detect.js";
 import { planProject } from "../../../src/server/projects/project.js";
+import { Slots } from "../../../src/server/scheduler/slots.js";
 
 const NODE = { "package.json": '{"dependencies":{"a":"1"}}' };
 const PIP = ".venv/bin/python -m pip install";
@@ -94,14 +95,14 @@ test("eviction takes the least recently used, and never what is held", () => {
 });
 
 test("a shared build outlives a waiter's cancel, and others wait for their turn", async () => {
-  const builds = new Builds(1);
+  const builds = new Builds(new Slots(1, () => 1));
   const started = [];
   const work = (_, signal) => new Promise((finish) => started.push({ finish, signal }));
   const [cancel, never] = [new AbortController(), new AbortController().signal];
   const [first, second, other] = [
-    builds.join("k", cancel.signal, work),
-    builds.join("k", never, work),
-    builds.join("l", never, work),
+    builds.join({ key: "k", user: "owner" }, cancel.signal, work),
+    builds.join({ key: "k", user: "owner" }, never, work),
+    builds.join({ key: "l", user: "owner" }, never, work),
   ];
   cancel.abort();
   await expect(first).rejects.toThrow("aborted");

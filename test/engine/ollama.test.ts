@@ -41,6 +41,18 @@ async function ready(model) {
   return { ...gateway, run: await gateway.open({ model }) };
 }
 
+test("doctor's look at a model neither pulls nor loads it", async () => {
+  const { api } = await setUp({ models });
+  const look = async (model) => (await api("examine_model", { model })).findings[0];
+  expect(await look("talker")).toMatchObject({
+    status: "ok",
+    message: expect.stringMatching(/^Ollama \S+ has talker/),
+  });
+  expect(await look("missing")).toMatchObject({ status: "warning", fix: expect.stringContaining("ollama pull") });
+  expect(await look("away")).toMatchObject({ status: "failed", fix: expect.stringContaining("ollama serve") });
+  expect((await ollama.api("ps")).models).toEqual([]);
+});
+
 test("a missing model is pulled with progress, and then answers", async () => {
   const { api, open } = await setUp({ models });
   const model = "pulled";

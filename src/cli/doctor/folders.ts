@@ -22,9 +22,9 @@ function nearest(path: string): string {
   return existsSync(path) ? path : nearest(dirname(path));
 }
 
-function canWrite(path: string): boolean {
+function may(path: string, mode: number): boolean {
   try {
-    accessSync(path, constants.W_OK | constants.X_OK);
+    accessSync(path, mode);
     return true;
   } catch {
     return false;
@@ -47,7 +47,10 @@ function checkMode(path: string, rule: keyof typeof RULES): Finding[] {
 function checkPlace({ data_dir: dataDir }: Config): Finding[] {
   const place = nearest(dataDir);
   if (!look(place)?.isDirectory()) return [failed(CHECK, `${place} is not a folder.`, "Choose another data_dir.")];
-  if (place === dataDir || canWrite(place)) return [];
+  if (!may(place, constants.X_OK)) {
+    return [warning(CHECK, `This user cannot look into ${place}.`, "Run doctor as the user who runs agentbox.")];
+  }
+  if (place === dataDir || may(place, constants.W_OK)) return [];
   const fix = `Run \`sudo install -d -m 711 -o USER ${shellWord(dataDir)}\` for the user who runs agentbox.`;
   return [failed(CHECK, `data_dir ${dataDir} does not exist, and this user cannot make it.`, fix)];
 }

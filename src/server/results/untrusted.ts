@@ -19,11 +19,14 @@ export interface UntrustedParts {
 
 /** Room for the keys, the notice and the flag. */
 const FRAME_CHARS = 350;
+/** What a structured answer must leave for the other parts. */
+const LEAST_ROOM = 250;
 
 /** Fits the parts into `maxChars` of JSON. Each has a share, and the report and the diff take what the others leave. */
 export function fitUntrusted(parts: UntrustedParts, maxChars: number): Untrusted {
   // A part of a value is of no use, so it comes first, and whole or not at all.
-  const structured = jsonLength(parts.structured) <= maxChars - 2 * FRAME_CHARS ? parts.structured : undefined;
+  const fits = jsonLength(parts.structured) <= maxChars - FRAME_CHARS - LEAST_ROOM;
+  const structured = fits ? parts.structured : undefined;
   const room = maxChars - FRAME_CHARS - jsonLength(structured);
   const detail = fitText(parts.detail, room * 0.08, "tail");
   const diffStat = fitText(parts.diffStat, room * 0.1, "head");

@@ -7,8 +7,12 @@ export function onInterrupt(listener: (exitCode: number) => void): void {
   for (const [signal, exitCode] of Object.entries(EXIT_CODES)) process.on(signal, () => listener(exitCode));
 }
 
-/** A SIGHUP asks for a reload, unless it comes because the terminal has closed. */
-export function onHangup(reload: () => void, stop: () => void): void {
+/** A SIGHUP asks for a reload, unless it comes because the terminal has closed: that one ends the process as usual. */
+export function onHangup(reload: () => void): void {
   const terminals = [0, 1, 2].filter(isatty);
-  process.on("SIGHUP", () => (terminals.every(isatty) ? reload() : stop()));
+  process.on("SIGHUP", () => {
+    if (terminals.every(isatty)) return reload();
+    // Not `process.exit`, in which Node crashes as it restores a terminal that is gone.
+    process.removeAllListeners("SIGHUP").kill(process.pid, "SIGHUP");
+  });
 }

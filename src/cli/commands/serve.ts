@@ -54,7 +54,7 @@ async function serve(name: ServiceName, configFlag: string | undefined, supervis
     if (reloadOwed) reload();
   };
   onInterrupt(stop);
-  onHangup(reload, stop);
+  onHangup(reload);
   if (supervised) {
     onParentGone(stop);
     await reportToParent(startInTurn(name, configFlag).then(started));

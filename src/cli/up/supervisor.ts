@@ -32,9 +32,8 @@ export class Supervisor {
   /** Resolves once all three listen. If one cannot, the others are stopped and its error is thrown. */
   async start(): Promise<Pids> {
     if (!tryLock(lockFile(this.#plan.dataDir))) throw alreadyRunning(this.#plan.dataDir);
-    const stop = (): void => void this.#stop();
-    onInterrupt(stop);
-    onHangup(() => void this.#reload(), stop);
+    onInterrupt(() => void this.#stop());
+    onHangup(() => void this.#reload());
     try {
       // They load their code side by side, and each then waits for its turn to listen.
       for (const child of START_ORDER.map((name) => this.#spawn(name))) await this.#letListen(child);

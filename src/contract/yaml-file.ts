@@ -25,6 +25,7 @@ const PLAINER: Partial<Record<YamlErrorCode, string>> = {
   MULTIPLE_DOCS: 'a second document begins here; remove the "---"',
 };
 
+const NO_BREAK_SPACE = "it has a no-break space, as text from a web page may; type a plain one";
 const BARE_TILDE = "is a bare ~, which YAML reads as no value; write ~/ for the home folder, or leave the key out";
 
 /** Where the deepest existing key of `path` is written. */
@@ -50,14 +51,20 @@ export function parseYaml<S extends z.ZodType>(
   { name, code }: { name: string; code: ErrorCode },
 ): YamlFile<z.output<S>> {
   const lineCounter = new LineCounter();
-  const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true });
+  // A lone CR ends a line in YAML, but not for this parser.
+  const document = parseDocument(text.replace(/\r(?!\n)/g, "\n"), { lineCounter, prettyErrors: false, merge: true });
   const errorOn = (offset: number, sentence: string): AgentboxError =>
     new AgentboxError(code, `${name}:${Math.max(1, lineCounter.linePos(offset).line)}: ${sentence}`);
   const errorAt = (mistake: Mistake): AgentboxError =>
     errorOn(offsetOf(document, mistake.path), describeMistake(mistake, "The file"));
 
   const [broken] = document.errors;
-  if (broken) throw errorOn(broken.pos[0], `This is not valid YAML: ${PLAINER[broken.code] ?? broken.message}.`);
+  if (broken) {
+    const [start] = broken.pos;
+    const line = text.split(/\r\n?|\n/)[lineCounter.linePos(start).line - 1] ?? "";
+    const problem = /^ *\u00a0|:\u00a0/.test(line) ? NO_BREAK_SPACE : (PLAINER[broken.code] ?? broken.message);
+    throw errorOn(start, `This is not valid YAML: ${problem}.`);
+  }
   let data: unknown;
   try {
     data = document.toJS();

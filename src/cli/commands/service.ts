@@ -1,11 +1,12 @@
 import { chmodSync, mkdirSync, statSync, writeFileSync } from "node:fs";
-import { dirname, join, resolve } from "node:path";
+import { dirname, join } from "node:path";
 import { type Command, Option } from "commander";
 import { parse } from "yaml";
 import { loadConfig } from "../../contract/config/load.js";
 import { secretVariables } from "../../contract/config/models.js";
 import type { Config } from "../../contract/config/schema.js";
 import { AgentboxError, errnoOf, messageOf } from "../../contract/errors.js";
+import { resolvePath } from "../../contract/paths.js";
 import { readTextFile } from "../../contract/text-file.js";
 import { globalsOf, report } from "../command.js";
 import { note, shellWord } from "../output.js";
@@ -53,7 +54,7 @@ function forSystemd(installation: Installation, { root = "/", user }: Flags): Ou
   const dockerGid = statSync(installation.dockerSocket, { throwIfNoEntry: false })?.gid;
   const files = Object.entries(systemdFiles(installation, THIS_INSTALLATION, `${dockerGid ?? "docker"}`));
   return {
-    files: Object.fromEntries(files.map(([path, text]) => [join(resolve(root), path), text])),
+    files: Object.fromEntries(files.map(([path, text]) => [join(resolvePath(root), path), text])),
     next: [
       `agentbox images build --config ${installation.configFile}`,
       "systemd-sysusers agentbox.conf",
@@ -81,9 +82,13 @@ async function forCompose(config: Config, installation: Installation, dir: strin
 async function install(command: Command, flags: Flags): Promise<void> {
   const config = loadConfig(globalsOf(command).config);
   checkPortable(config.file, parse(readTextFile(config.file, "invalid_config")), process.env);
-  const installation = planInstallation(config, resolve(flags.secrets ?? defaultSecretsDir(config.file)), process.env);
+  const installation = planInstallation(
+    config,
+    resolvePath(flags.secrets ?? defaultSecretsDir(config.file)),
+    process.env,
+  );
   const { files, next } = flags.compose
-    ? await forCompose(config, installation, resolve(flags.compose), flags.user)
+    ? await forCompose(config, installation, resolvePath(flags.compose), flags.user)
     : forSystemd(installation, flags);
   explainingFailure(() => {
     for (const [path, text] of Object.entries(files)) {

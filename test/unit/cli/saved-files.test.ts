@@ -97,6 +97,8 @@ test.each([
   ["data_dir: ~\nrepos_root: /r", "c.yaml:1: data_dir is a bare ~"],
   ["repos_root: ~", "c.yaml:1: repos_root is a bare ~"],
   ["repos_root:\n  - ~", "c.yaml:2: repos_root.0 is a bare ~"],
+  ["repos_root:\u00a0/r", "c.yaml:1: This is not valid YAML: it has a no-break space"],
+  ["# Old line ends\rrepos_root: /r\rdata_dir: d", "c.yaml:3: data_dir must be an absolute path"],
   ["repos_root: ~ann/code", "must be an absolute path"],
   ["repos_root: C:\\code", "must be an absolute path"],
 ])("the cause is named in %j", (text, cause) => {

@@ -31,7 +31,7 @@ export function makeFolders({ dataDir, secretsDir }: Installation, account: Acco
   if (owner !== account.uid) {
     refuse(`data_dir ${dataDir} belongs to uid ${owner}, not ${account.uid}; use a new folder, or that uid as --user.`);
   }
-  makeFolder(layout.logsDir, 0o750, account);
+  makeFolder(layout.logsDir, 0o700, account);
   for (const name of ["launcher", "gateway", "server"] as const) makeFolder(layout.privateDir(name), 0o700, account);
   // Set-group-id, so that a key file that is put there is the gateway's to read.
   makeFolder(secretsDir, 0o2750, { uid: self.uid, gid: account.gid });

@@ -14,7 +14,7 @@ interface Server {
 
 const SKILL = join(PACKAGE_ROOT, "skills", "agentbox");
 /** What else decides where the daemon is. The API token is a secret, and is never printed. */
-const PASSED_ON = ["AGENTBOX_URL", "AGENTBOX_DATA", "XDG_DATA_HOME"];
+const PASSED_ON = ["AGENTBOX_URL", "AGENTBOX_API_TOKEN_FILE", "AGENTBOX_DATA", "XDG_DATA_HOME"];
 /** Codex cuts a call at this limit, so it must outlast the default wait of 30 minutes. */
 const CODEX_TOOL_TIMEOUT_SECONDS = 3600;
 

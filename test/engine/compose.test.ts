@@ -6,7 +6,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, onTestFailed, test } from "vitest";
 import { parse, stringify } from "yaml";
 import { composeIn, removeVolumes } from "../support/compose.js";
 import { git, makeRepo } from "../support/repos.js";
@@ -102,7 +102,9 @@ beforeAll(async () => {
   fs.appendFileSync(join(secrets, "gateway.env"), `TEST_PROVIDER_KEY=${PROVIDER_KEY}\n`);
   fs.writeFileSync(join(secrets, "key"), FILE_KEY, { mode: 0o640 });
   const token = await agentbox("token", "create", "ada");
-  await compose("up", "--detach", "--wait");
+  await compose("up", "--detach", "--wait").catch(async (cause) => {
+    throw new Error(await compose("logs", "--tail", "20"), { cause });
+  });
 
   for (const name of SERVICES) containers[name] = docker.getContainer((await compose("ps", "--quiet", name)).trim());
   const requestInit = { headers: { authorization: `Bearer ${token}` } };
@@ -118,12 +120,13 @@ afterAll(async () => {
 });
 
 test("Claude Code finishes a task for an HTTP MCP client while each service is restarted in turn", async () => {
+  onTestFailed(async () => console.error(await compose("logs", "--tail", "20")));
   const before = await Promise.all(SERVICES.map(stateOf));
   const { handle } = await tool("dispatch_start", { agent: "claude", repo_path: repo, prompt: "Keep going." });
   await until(async () => {
     const seen = await tool("dispatch_inspect", { handle }).catch(() => undefined);
     if (!restarts.server) expect(seen?.state, JSON.stringify(seen)).toBe("running");
-    return restarts.server;
+    return "server" in restarts;
   });
   await restarts.server;
   await serverAnswers();

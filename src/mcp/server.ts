@@ -68,6 +68,16 @@ function toolError(thrown: unknown): CallToolResult {
   return { isError: true, structuredContent: { ...body }, content: [{ type: "text", text: body.error }] };
 }
 
+/** Over HTTP each request gets a server of its own, and the schemas are the same for all. */
+const madeTools = new Map<string, Tool>();
+
+function toolOf(name: OperationName, folder: string | undefined): Tool {
+  const key = `${name} ${folder}`;
+  const tool = madeTools.get(key) ?? toolFor(name, folder);
+  madeTools.set(key, tool);
+  return tool;
+}
+
 /** The tools, for any transport. A failed run is a result; only a refusal is a tool error. */
 export function createMcpServer({ call, folder, tools = DEFAULT_TOOLS }: McpOptions): McpServer {
   const server = new McpServer(
@@ -75,7 +85,7 @@ export function createMcpServer({ call, folder, tools = DEFAULT_TOOLS }: McpOpti
     { instructions: INSTRUCTIONS, capabilities: { tools: { listChanged: false } } },
   );
   for (const name of tools) {
-    const { inputSchema, request, ...listing } = toolFor(name, folder);
+    const { inputSchema, request, ...listing } = toolOf(name, folder);
     server.registerTool(name, { ...listing, inputSchema: listedOnly(inputSchema) }, (given, context) => {
       return request(withoutNulls(given), context.mcpReq._meta?.progressToken !== undefined)
         .then((filled) => answer(call, name, filled, context))

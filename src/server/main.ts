@@ -6,7 +6,6 @@ import { ensureDir } from "../shared/files.js";
 import { KeyedMutex } from "../shared/keyed-mutex.js";
 import { createRpcClient } from "../shared/rpc-client.js";
 import type { Service, ServiceContext } from "../shared/service.js";
-import { Guard } from "./access/guard.js";
 import { serveApi } from "./api/app.js";
 import { Backends } from "./backends/backends.js";
 import type { ServerContext } from "./context.js";
@@ -47,8 +46,7 @@ export async function createServer(service: ServiceContext): Promise<Service> {
   };
   const lifecycle = new Lifecycle(context);
   const locks = new KeyedMutex();
-  const guard = new Guard(service);
-  const app = await serveApi({ ...context, lifecycle, locks }, guard);
+  const app = await serveApi({ ...context, lifecycle, locks });
   context.delegationLog.flush();
   lifecycle.recover();
   context.backends.adopt();
@@ -57,10 +55,7 @@ export async function createServer(service: ServiceContext): Promise<Service> {
   const collecting = keepCollecting({ ...context, locks }, closed.signal);
   return {
     app,
-    reloaded: (before): void => {
-      guard.reloaded();
-      context.backends.reloaded(before);
-    },
+    reloaded: (before): void => context.backends.reloaded(before),
     close: async (): Promise<void> => {
       closed.abort();
       context.backends.close();

@@ -212,8 +212,11 @@ describe.runIf(process.getuid() === 0)("two users of a service that is not root"
   });
 
   test("a removed user is shut out at once, and their running task ends with its files kept", async () => {
-    const task = await bob.api.delegateTask(shell(his.repo, `touch c; echo up; ${HOLD}`, { wait: "0s" }));
-    await until(() => stack.stdoutOf(task));
+    const body = JSON.stringify({ model: "m", max_tokens: 10, messages: [{ role: "user", content: "Hi" }] });
+    const ask = `curl -so /dev/null -w '%{http_code} ' -H "x-api-key: $AGENTBOX_TOKEN" -d '${body}' $AGENTBOX_BASE_URL/v1/messages`;
+    const start = (script) => bob.api.delegateTask(shell(his.repo, script, { model: "single", wait: "0s" }));
+    const task = await start(`touch c; ${ask}; ${HOLD}; ${ask}`);
+    const [queued] = await Promise.all([start("true"), until(() => stack.stdoutOf(task))]);
     const config = parse(fs.readFileSync(stack.configFile, "utf8"));
     fs.writeFileSync(stack.configFile, stringify({ ...config, users: { alice: config.users.alice } }));
     for (const name of SERVICES) process.kill(stack.pid(name), "SIGHUP");
@@ -223,6 +226,8 @@ describe.runIf(process.getuid() === 0)("two users of a service that is not root"
     const ended = await admin.dispatchWait({ handle: task.handle });
     expect(ended).toMatchObject({ kind: "repository", error: expect.stringContaining("no user named bob") });
     expect(ended.warnings.map(({ code }) => code)).toContain("workspace_not_handed_back");
-    expect(stack.logLines().at(-1)).toMatchObject({ user: "bob", handle: task.handle });
+    expect(stack.stdoutOf(task)).toMatch(/^200 [45]\d\d $/);
+    expect(stack.logLines().filter(({ handle }) => handle === task.handle)).toMatchObject([{ user: "bob" }]);
+    expect((await admin.dispatchWait({ handle: queued.handle })).error).toContain("no user named bob");
   });
 });

@@ -1,8 +1,6 @@
-import { chmodSync } from "node:fs";
 import type { IncomingMessage } from "node:http";
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { AgentboxError } from "../../contract/errors.js";
-import { accessModes } from "../../shared/access-modes.js";
 import type { ServiceContext } from "../../shared/service.js";
 import { type Caller, callerOf, THE_OWNER } from "./caller.js";
 import { siteRefusal } from "./site.js";
@@ -19,8 +17,8 @@ export class Guard {
   readonly #tokens: Tokens;
   readonly #overTcp = new WeakSet<IncomingMessage>();
   readonly #callers = new WeakMap<FastifyRequest, Caller>();
-  /** A socket that was open to everyone may still have their connections, so a reload cannot lift the need. */
-  #socketNeedsToken: boolean;
+  /** Settled at start-up, as the socket's mode is. */
+  readonly #socketNeedsToken: boolean;
 
   constructor(context: ServiceContext) {
     this.#context = context;
@@ -29,32 +27,15 @@ export class Guard {
   }
 
   protect(app: FastifyInstance): void {
-    app.addHook("onRequest", async (request, reply) => {
-      try {
-        return this.#admit(request, reply);
-      } catch (error) {
-        if (!(error instanceof AgentboxError)) throw error;
-        if (error.code === "unauthorized") reply.header("www-authenticate", 'Bearer realm="agentbox"');
-        return reply.code(error.httpStatus).send(error.toJSON());
-      }
-    });
-  }
-
-  reloaded(): void {
-    const { config, layout, log } = this.#context;
-    this.#socketNeedsToken ||= config.users !== undefined;
-    if (this.#socketNeedsToken && !config.users) log.warn("api.sock needs a token until the server is restarted");
-    const modes = accessModes(config);
-    try {
-      chmodSync(layout.logsDir, modes.logsDir);
-      chmodSync(layout.controlSocket("server"), modes.apiSocket);
-    } catch (err) {
-      log.error({ err }, "the modes of the log folder and api.sock were not set");
-    }
+    app.addHook("onRequest", async (request, reply) => this.#admit(request, reply));
   }
 
   markAsTcp(request: IncomingMessage): void {
     this.#overTcp.add(request);
+  }
+
+  hasAdmitted(request: FastifyRequest): boolean {
+    return this.#callers.has(request);
   }
 
   callerOf(request: FastifyRequest): Caller {
@@ -67,7 +48,6 @@ export class Guard {
   #admit(request: FastifyRequest, reply: FastifyReply): FastifyReply | undefined {
     const { config } = this.#context;
     const { host, origin, authorization } = request.headers;
-    this.#socketNeedsToken ||= config.users !== undefined;
     if (this.#overTcp.has(request.raw)) {
       const refusal = siteRefusal(config.http, host, origin);
       if (refusal) throw new AgentboxError("forbidden", refusal);
@@ -83,16 +63,16 @@ export class Guard {
     } else if (request.is404 || request.routeOptions.url === "/healthz") {
       return undefined;
     }
-    this.#callers.set(request, this.#identify(authorization));
+    this.#callers.set(request, this.#identify(authorization, reply));
     return undefined;
   }
 
-  #identify(authorization: string | undefined): Caller {
+  #identify(authorization: string | undefined, reply: FastifyReply): Caller {
     const token = /^Bearer +(\S+)$/i.exec(authorization ?? "")?.[1];
-    if (!token) throw new AgentboxError("unauthorized", NO_TOKEN);
-    const record = this.#tokens.find(token);
+    const record = token === undefined ? undefined : this.#tokens.find(token);
     const caller = record && callerOf(this.#context.config, record);
-    if (!caller) throw new AgentboxError("unauthorized", BAD_TOKEN);
-    return caller;
+    if (caller) return caller;
+    reply.header("www-authenticate", 'Bearer realm="agentbox"');
+    throw new AgentboxError("unauthorized", token ? BAD_TOKEN : NO_TOKEN);
   }
 }

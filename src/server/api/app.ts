@@ -8,7 +8,7 @@ import { MIB } from "../../contract/units.js";
 import { parseRequest } from "../../contract/validate.js";
 import { type CallContext, createRpcServer, type Handlers } from "../../shared/rpc-server.js";
 import type { Caller } from "../access/caller.js";
-import type { Guard } from "../access/guard.js";
+import { Guard } from "../access/guard.js";
 import { listenOnTcp } from "../http/listener.js";
 import { addRoutes } from "../http/routes.js";
 import type { ApiContext } from "./call.js";
@@ -41,7 +41,8 @@ function clientFor(context: ApiContext, caller: Caller): ClientCall {
 }
 
 /** Makes the app for `api.sock`, which also begins to answer on `http.listen`. */
-export async function serveApi(context: ApiContext, guard: Guard): Promise<FastifyInstance> {
+export async function serveApi(context: ApiContext): Promise<FastifyInstance> {
+  const guard = new Guard(context);
   const handlers = (Object.keys(ROUTES) as OperationName[]).map((name) => [
     name,
     (request: unknown, io: CallContext, http: FastifyRequest): unknown =>
@@ -50,7 +51,10 @@ export async function serveApi(context: ApiContext, guard: Guard): Promise<Fasti
   const app = createRpcServer(publicApi, Object.fromEntries(handlers) as Handlers<PublicApi>, {
     log: context.log,
     maxBodyBytes: MAX_JSON_GROWTH * context.config.limits.prompt + MIB,
-    onError: (operation, body, error, http) => logRefusal(context, guard.callerOf(http).user, operation, body, error),
+    onError: (operation, body, error, http) => {
+      // A stranger must not be able to fill the log.
+      if (guard.hasAdmitted(http)) logRefusal(context, guard.callerOf(http).user, operation, body, error);
+    },
   });
   guard.protect(app);
   addRoutes(app, (http) => clientFor(context, guard.callerOf(http)));

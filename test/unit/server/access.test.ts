@@ -6,7 +6,7 @@ import { afterAll, beforeAll, describe, expect, it, vi } from "vitest";
 import { createClient } from "../../../dist/client/client.js";
 import { parseConfig } from "../../../dist/contract/config/load.js";
 import { layoutOf } from "../../../dist/contract/layout.js";
-import { grantFor } from "../../../dist/server/access/caller.js";
+import { callerOf, grantFor } from "../../../dist/server/access/caller.js";
 import { Tokens } from "../../../dist/server/access/tokens.js";
 import { createServer } from "../../../dist/server/main.js";
 import { startService } from "../../../dist/shared/service.js";
@@ -36,6 +36,11 @@ async function serve(fields) {
   return {
     ...{ dir, config, layout, socket, url, tcp: { host: "127.0.0.1", port } },
     token: (user, admin = false) => new Tokens(layout).create(grantFor(config, user, admin)).token,
+    reload(changed) {
+      fs.writeFileSync(file, JSON.stringify({ ...written, ...changed }));
+      running.reload();
+    },
+    modes: () => [socket.socketPath, layout.logsDir].map((path) => fs.statSync(path).mode & 0o777),
     client: (token) => createClient({ url, token, env: {} }),
     cli: (args, env = {}) => runCli(args, { env: { AGENTBOX_CONFIG: file, ...env } }),
     async [Symbol.asyncDispose]() {
@@ -68,6 +73,17 @@ describe("with users", () => {
     }
     expect((await rawRequest(server.socket, "/healthz", { method: "GET" })).status).toBe(200);
     expect((await rawRequest(server.tcp, "/healthz", { method: "GET" })).status).toBe(401);
+  });
+
+  it("tells a stranger with a long task what is wrong, and logs nothing of it", async () => {
+    const task = { task: "x".repeat(8 << 20), repo_path: "/srv/alice/r" };
+    await expect(server.client("abx_wrong").delegateTask(task)).rejects.toMatchObject({ code: "unauthorized" });
+    expect(fs.existsSync(server.layout.delegationLog)).toBe(false);
+  });
+
+  it("names a port that is taken", async () => {
+    const failed = await server.cli(["serve", "server"], { AGENTBOX_DATA: join(server.dir, "second") });
+    expect(failed).toMatchObject({ code: 65, stderr: expect.stringContaining("another program listens there") });
   });
 
   it.each([
@@ -165,20 +181,26 @@ it("voids the tokens of a user who is removed or replaced, and keeps the socket 
   const status = async (headers) => (await rawRequest(server.socket, "/v1/list_models", { headers })).status;
   const alice = bearer(server.token("alice"));
   expect(await status(alice)).toBe(200);
-  server.config.users.alice.uid = 1003;
+  server.reload({ users: { alice: { ...USERS.alice, uid: 1003 } } });
   expect(await status(alice)).toBe(401);
-  server.config.users = undefined;
+  server.reload({ users: undefined, repos_root: "/srv/repos" });
+  expect(server.modes()).toEqual([0o666, 0o700]);
   expect([await status(alice), await status({})]).toEqual([401, 401]);
 });
 
 it("serves the owner with no token on the socket, but never over TCP", async () => {
   await using server = await serve({ repos_root: "/srv/repos" });
-  expect(fs.statSync(server.socket.socketPath).mode & 0o777).toBe(0o660);
+  expect(server.modes()).toEqual([0o660, 0o750]);
   expect((await rawRequest(server.socket, "/v1/list_models")).status).toBe(200);
   expect((await rawRequest(server.tcp, "/v1/list_models")).status).toBe(401);
   const owner = server.client(server.token());
   expect((await owner.listModels()).default).toBe("big");
-  server.config.users = parseConfig(JSON.stringify({ models: { script }, users: { bob: USERS.bob } }), "/c", {}).users;
-  await expect(owner.listModels()).rejects.toMatchObject({ code: "unauthorized" });
-  expect((await rawRequest(server.socket, "/v1/list_models")).status).toBe(401);
+});
+
+it("gives the owner's tokens to a user named owner, and to nobody else", () => {
+  const withUsers = (users) =>
+    parseConfig(JSON.stringify({ models: { small: script }, repos_root: "/r", users }), "/c", {});
+  const grant = grantFor(withUsers(undefined), undefined, false);
+  expect(callerOf(withUsers({ owner: USERS.alice }), grant)).toEqual({ user: "owner", admin: false });
+  expect(callerOf(withUsers(USERS), grant)).toBeUndefined();
 });

@@ -15,12 +15,15 @@ const run = promisify(execFile);
 const dir = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "abx-pkg-")));
 const source = join(dir, "source");
 
-/** npm as a person runs it, not as `npm test` would have it. */
+/** npm as a person runs it, not as `npm test` would have it, on a host with no compiler for optional add-ons. */
 function npm(cwd, ...args) {
   const env = Object.entries(process.env).filter(
     ([name]) => !/^npm_(?!config_(registry|cache|userconfig)$)/.test(name),
   );
-  return run("npm", [...args, "--prefer-offline", "--no-audit", "--no-fund"], { cwd, env: Object.fromEntries(env) });
+  return run("npm", [...args, "--prefer-offline", "--no-audit", "--no-fund"], {
+    cwd,
+    env: { ...Object.fromEntries(env), CC: "false", CXX: "false" },
+  });
 }
 
 /** What a commit of this work tree would hold, with nothing built. */
@@ -61,7 +64,7 @@ test("the tarball of npm pack installs globally, and works from init to a branch
   fs.symlinkSync(join(PACKAGE_ROOT, "node_modules"), join(source, "node_modules"));
   await npm(source, "pack", "--pack-destination", dir);
   const prefix = join(dir, "global");
-  await npm(dir, "install", "--global", "--prefix", prefix, `./agentbox-${VERSION}.tgz`);
+  await npm(dir, "install", "--global", "--ignore-scripts", "--prefix", prefix, `./agentbox-${VERSION}.tgz`);
   const { agentbox } = await startWith(join(prefix, "bin/agentbox"), "a");
 
   expect(

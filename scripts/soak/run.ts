@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { lastingLeftovers } from "../../test/support/leftovers.js";
-import { remoteModel, startStack } from "../../test/support/stack.js";
+import { docker, remoteModel, startStack } from "../../test/support/stack.js";
 import { startUpstream } from "../../test/support/upstream.js";
 import { judge } from "./judge.js";
-import { memoryOf, sample } from "./sample.js";
+import { memoryOf, sample, volumesOf } from "./sample.js";
 import { CYCLE, makeWorld } from "./tasks.js";
 
 const AT_ONCE = 3;
@@ -41,11 +41,12 @@ async function soak(stack, { count, signal, say }) {
 export async function runSoak(options) {
   const since = performance.now();
   const upstream = await startUpstream({ turns: [{ text: "Done." }] });
+  const stack = await startStack({ config: { models: { model: remoteModel(upstream) } } });
   try {
-    await using stack = await startStack({ config: { models: { model: remoteModel(upstream) } } });
     const outcome = await soak(stack, options);
     return { count: options.count, seconds: Math.round((performance.now() - since) / 1000), ...outcome };
   } finally {
-    await upstream.close();
+    await Promise.all([stack.close(), upstream.close()]);
+    for (const { Name } of await volumesOf(stack)) await docker.getVolume(Name).remove();
   }
 }

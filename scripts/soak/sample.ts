@@ -19,10 +19,10 @@ function diskKib(dataDir) {
   return used;
 }
 
-/** The least of a few looks, since a sweep may have a connection open for a moment. */
+/** The least of a few looks, since a sweep keeps its connection to the engine for five seconds. */
 async function openFiles(pid) {
   const counts = [];
-  for (; counts.length < 5; await sleep(100)) counts.push(readdirSync(`/proc/${pid}/fd`).length);
+  for (; counts.length < 8; await sleep(1000)) counts.push(readdirSync(`/proc/${pid}/fd`).length);
   return Math.min(...counts);
 }
 
@@ -32,15 +32,20 @@ async function ofEach(stack, read) {
 
 export const memoryOf = (stack) => ofEach(stack, (pid) => Math.round(residentMib(pid) * 10) / 10);
 
+export async function volumesOf({ dataDir }) {
+  return (await docker.listVolumes({ filters: { label: [`agentbox.instance=${dataDir}`] } })).Volumes ?? [];
+}
+
 /** All that a stack at rest holds. */
 export async function sample(stack, delegations) {
-  const { Volumes } = await docker.listVolumes({ filters: { label: [`agentbox.instance=${stack.dataDir}`] } });
+  // An installation has one empty volume for each image that it uses, from the first pass of gc on.
+  const volumes = (await volumesOf(stack)).filter(({ Labels }) => Labels["agentbox.role"] !== "image-mark");
   return {
     delegations,
     memory_mib: await memoryOf(stack),
     open_files: await ofEach(stack, openFiles),
     containers: (await stack.containers()).length,
-    volumes: Volumes?.length ?? 0,
+    volumes: volumes.length,
     disk_kib: diskKib(stack.dataDir),
   };
 }

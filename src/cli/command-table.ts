@@ -3,7 +3,8 @@ import type { Define } from "./command.js";
 
 interface Entry {
   summary: string;
-  load(): Promise<{ define: Define }>;
+  /** `words` are those that were typed, without flags. */
+  load(words: string[]): Promise<{ define: Define }>;
 }
 
 /** A command that calls one operation of the API, as `verbs/table.ts` describes it. */
@@ -11,8 +12,8 @@ function verb(name: OperationName, summary: string): Entry {
   return { summary, load: async () => ({ define: (await import("./verbs/define.js")).defineVerb(name) }) };
 }
 
-async function loadServe(): ReturnType<Entry["load"]> {
-  (await import("./small-heap.js")).keepYoungHeapSmall();
+async function loadServe([, service]: string[]): ReturnType<Entry["load"]> {
+  (await import("./small-heap.js")).keepHeapSmall(service);
   return import("./commands/serve.js");
 }
 

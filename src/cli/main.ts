@@ -33,7 +33,7 @@ async function buildProgram(argv: string[]): Promise<Command> {
   for (const [path, { summary, load }] of Object.entries(COMMANDS)) {
     const names = path.split(" ");
     const command = names.reduce((parent, name) => subcommand(parent, name, GROUPS[name] ?? summary), program);
-    if (names.every((name, at) => name === words[at])) await (await load()).define(command, argv);
+    if (names.every((name, at) => name === words[at])) await (await load(words)).define(command, argv);
   }
   return program;
 }

@@ -1,5 +1,5 @@
-import Docker from "dockerode";
 import { AgentboxError, errnoOf, messageOf } from "../../contract/errors.js";
+import { Docker } from "./dockerode.js";
 
 /** The API that our requests are written for. An engine that is older, or has dropped it, gets its nearest. */
 const PREFERRED_API_MINOR = 44;

@@ -9,9 +9,9 @@ const EARLIEST_CANDIDATES = 50;
 const LATEST_CANDIDATES = 5;
 const MAX_PATHS = 200;
 
-/** The HEAD of every worktree, and the branches that are not an agent's. */
-async function ownTips(repo: Git): Promise<string[]> {
-  const worktrees = await repo.records(["worktree", "list", "--porcelain", "-z"]);
+/** The branches that are not an agent's, and if asked the HEAD of every worktree. */
+async function ownTips(repo: Git, withHeads: boolean): Promise<string[]> {
+  const worktrees = withHeads ? await repo.records(["worktree", "list", "--porcelain", "-z"]) : [];
   const heads = worktrees.flatMap((line) => /^HEAD (?!0+$)([0-9a-f]+)$/.exec(line)?.[1] ?? []);
   const branches = await repo.lines(["rev-parse", "--exclude=agent/*", "--exclude=agent-*", "--branches"]);
   return [...new Set([...heads, ...branches])];
@@ -41,10 +41,11 @@ async function isAbsorbed(git: Git, commit: string, tips: string[]): Promise<boo
 export async function mergeTest(
   request: RepositoryRequest,
   tmp: string,
+  { withHeads } = { withHeads: true },
 ): Promise<(commit: string) => Promise<boolean>> {
   const location = reopen(request);
   const repo = gitIn(location.common_dir, tmp);
-  const tips = await ownTips(repo);
+  const tips = await ownTips(repo, withHeads);
   let merging: Git | undefined;
   return async (commit) => {
     const beyond = asLines([commit, ...tips.map((tip) => `^${tip}`)]);
@@ -59,7 +60,8 @@ export async function findMerged(request: StepRequest<"find-merged">, tmp: strin
   const repo = gitIn(reopen(request).common_dir, tmp);
   const [{ inUse }, isMerged, refs] = await Promise.all([
     readBranches(repo),
-    mergeTest(request, tmp),
+    // A HEAD may stand on an agent's work only to review it.
+    mergeTest(request, tmp, { withHeads: false }),
     repo.lines(["for-each-ref", "--format=%(refname:strip=2) %(objectname) %(committerdate:unix) %(symref)", HEADS]),
   ]);
   const branches: string[] = [];

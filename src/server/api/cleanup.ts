@@ -82,10 +82,14 @@ async function removeMerged(
   call: Call,
   repository: Repository,
   branch: string,
-  dryRun: boolean,
+  { before, dryRun }: { before: number; dryRun: boolean },
 ): Promise<string | undefined> {
   const conversation = conversationIn(call, repository, branch);
   if (conversation) await requireIdle(call, conversation);
+  // A follow-up that changed nothing leaves the branch's last commit as old as it was.
+  if (conversation && (call.store.invocations.get(conversation.latestInvocation).completedAt ?? 0) > before) {
+    throw new AgentboxError("wrong_state", `The task ${conversation.handle} was in use more recently than that.`);
+  }
   const reason = conversation?.branch === branch && (await whySoleCopy(call, conversation, call.signal));
   if (reason) throw new AgentboxError("wrong_state", reason);
   return dryRun ? undefined : (await remove(call, repository, branch, false)).commit;
@@ -106,7 +110,9 @@ export async function cleanUpMerged(
     const handle = handleOfBranch(branch);
     if (!handle) continue;
     try {
-      const commit = await call.locks.run(handle, () => removeMerged(call, repository, branch, dry_run));
+      const commit = await call.locks.run(handle, () =>
+        removeMerged(call, repository, branch, { before, dryRun: dry_run }),
+      );
       result.deleted.push({ branch, commit });
     } catch (error) {
       if (!hasCode(error, "wrong_state", "not_found", "repository")) throw error;

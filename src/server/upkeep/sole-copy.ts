@@ -1,16 +1,19 @@
 import type { ServerContext } from "../context.js";
+import { headOf } from "../rounds/attempts.js";
 import type { Conversation, Invocation } from "../store/records.js";
 
 /** The invocation, if any, whose work never reached a branch, so that its only copy is among the scratch files. */
 export function findStranded({ store }: ServerContext, handle: string): Invocation | undefined {
   const all = store.invocations.select("handle = ?", handle);
-  return all.find(({ state, keptRun, delivered }) => {
+  return all.find(({ state, keptRun, delivered, base }) => {
     if (state !== "failed" || !keptRun) return false;
-    const { collected } = store.runs.get(keptRun);
+    const run = store.runs.get(keptRun);
     // Also when the rounds before it were delivered.
-    if (!collected) return true;
+    if (!run.collected) return true;
     if (delivered) return false;
-    return collected.commit !== undefined && !all.some((later) => later.delivered && later.base === collected.commit);
+    // A last round that changed nothing still stands on the commits of those before it.
+    const head = headOf(run);
+    return head !== base && !all.some((later) => later.delivered && later.base === head);
   });
 }
 

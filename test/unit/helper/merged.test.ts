@@ -1,4 +1,4 @@
-import { writeFileSync } from "node:fs";
+import { renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { pipeline, step } from "../../support/pipeline.js";
@@ -72,6 +72,25 @@ test.each([
   change(repo);
   expect(await merged()).toEqual([]);
   await expect(remove()).rejects.toThrow("is not merged");
+});
+
+test.each([
+  ["a detached HEAD", ["--detach", "agent/task"]],
+  ["another agent's branch", ["-c", "agent/other", "agent/task"]],
+])("a branch that is only being looked at through %s is not found as merged", async (_, target) => {
+  const { repo, merged } = await diverged();
+  git(repo, "switch", "-q", ...target);
+  expect(await merged()).toEqual([]);
+});
+
+test("a kept workspace counts as edited once a folder of older files is moved into it", async () => {
+  const { repo } = pipeline();
+  const [dir, other] = [repo({ a: "a\n" }), repo({ "notes/mine": "only here\n" })];
+  await new Promise((resolve) => setTimeout(resolve, 30));
+  const since = Date.now() - 15;
+  expect(await step("edited", { dir, since })).toEqual({ edited: false });
+  renameSync(join(other, "notes"), join(dir, "notes"));
+  expect(await step("edited", { dir, since })).toEqual({ edited: true });
 });
 
 test("a kept workspace counts as edited after a write, and not after a look", async () => {

@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { cleanUp } from "../../../src/server/api/cleanup.js";
+import { cleanUp, cleanUpMerged } from "../../../src/server/api/cleanup.js";
 
 const handle = "brisk-otter-7f3a";
 const repository = { work_tree: "/repo", common_dir: "/repo/.git" };
@@ -30,6 +30,7 @@ test.each([
   ["was not collected", [kept]],
   ["was not collected, after a round that was", [{ ...kept, delivered: {} }]],
   ["was not delivered", [undelivered]],
+  ["was not delivered, and whose last round changed nothing", [{ ...kept, base: "c0", parent: "c1", collected: {} }]],
   ["a follow-up did not build on", [undelivered, { state: "completed", base: "other", delivered: {} }]],
 ])("work that %s is removed only by force", async (_, invocations) => {
   const call = callWith(invocations);
@@ -39,9 +40,24 @@ test.each([
 });
 
 test.each([
-  ["changed nothing", [{ ...kept, collected: {} }]],
+  ["changed nothing", [{ ...kept, base: "c0", parent: "c0", collected: {} }]],
   ["was delivered", [{ ...undelivered, delivered: {} }]],
   ["a follow-up delivered", [undelivered, { state: "completed", base: "c1", delivered: {} }]],
 ])("a failed task that %s needs no force", async (_, invocations) => {
   expect(await cleanUp(callWith(invocations), request)).toMatchObject({ scratch_removed: true });
+});
+
+test("an old merged branch stays while its conversation is younger than older_than", async () => {
+  const call = {
+    ...callWith([{ state: "completed", completedAt: Date.now() - 7_200_000 }]),
+    signal: new AbortController().signal,
+  };
+  const branch = `agent/${handle}`;
+  call.launcher.mockResolvedValue({ repository, branches: [branch], commit: "c1" });
+  const clean = (older_than) => cleanUpMerged(call, { repo_path: "/repo", older_than });
+  expect(await clean("3h")).toMatchObject({
+    deleted: [],
+    kept: [{ branch, reason: expect.stringContaining("in use") }],
+  });
+  expect(await clean("1h")).toMatchObject({ deleted: [{ branch }], kept: [] });
 });

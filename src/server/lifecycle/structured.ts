@@ -9,7 +9,7 @@ import { SCHEMA_VIOLATION } from "./judge.js";
 
 /** Holds a finished run's answer against its schema. JSON that fits becomes the final answer. */
 export async function judgeAnswer(
-  { config, layout }: ServerContext,
+  { config, layout, store }: ServerContext,
   run: string,
   schema: string,
   reading: Reading | undefined,
@@ -19,7 +19,8 @@ export async function judgeAnswer(
   if (stdout && stdout.size > maxBytes) {
     return { failure: SCHEMA_VIOLATION, detail: `the answer is over ${formatBytes(maxBytes)}` };
   }
-  const checked = await checkAnswer(schema, stdout?.text ?? reading?.structured ?? reading?.answer ?? "", maxDepth);
+  const text = stdout?.text ?? reading?.structured ?? reading?.answer ?? "";
+  const checked = await checkAnswer(schema, text, maxDepth, store.runs.get(run).user);
   if ("problem" in checked) return { failure: SCHEMA_VIOLATION, detail: checked.problem };
   writeFileDurably(layout.runFile(run, "answer"), checked.json);
   return { answerFile: "answer", structured: true };

@@ -2,13 +2,28 @@ import { Plan } from "./plan.js";
 import { compareStandings, type Standing } from "./shares.js";
 import type { Claim, Decision, Engine, Queue, State } from "./state.js";
 
+function shareGpus({ pool: { need: a } }: Queue, { pool: { need: b } }: Queue): boolean {
+  return a !== undefined && b !== undefined && a.engine !== b.engine && a.among.some((gpu) => b.among.includes(gpu));
+}
+
+/**
+ * Whether a user whom one turn would serve stands behind the backlog of others on another model. The backlog has a turn
+ * between two of theirs. Two backlogs do not cut in on each other, since that would cost a load for every turn.
+ */
+function cutsIn(queue: Queue, backlog: Queue): boolean {
+  if (backlog.waiting.length <= backlog.pool.slots || !shareGpus(queue, backlog)) return false;
+  if (backlog.held === 0 && backlog.servedAt <= queue.servedAt) return false;
+  return [...queue.users].some(([user, claims]) => claims <= queue.pool.slots && !backlog.users.has(user));
+}
+
 /**
  * When a queue will have been passed over for too long. The clock is the queue's, and stands while its model works:
  * with one for each task, a backlog would fall due all at once and be served by arrival, a load for every task.
  */
-function dueAt({ waitingSince, held, servedAt }: Queue, { maxWaitMs }: State): number {
+function dueAt(queue: Queue, { queues, maxWaitMs }: State): number {
+  const { waitingSince, held, servedAt } = queue;
   if (waitingSince === undefined || held > 0) return Number.POSITIVE_INFINITY;
-  return Math.max(waitingSince, servedAt) + maxWaitMs;
+  return Math.max(waitingSince, servedAt) + (queues.some((other) => cutsIn(queue, other)) ? 0 : maxWaitMs);
 }
 
 function idleSince(engine: Engine, { queues }: State): number {
@@ -22,7 +37,7 @@ function serveInTurn(plan: Plan, queues: readonly Queue[], state: State): void {
   const standings = new Map(state.standings);
   const head = (queue: Queue): Claim => queue.waiting[plan.granted(queue)] as Claim;
   const neediest = ({ users }: Queue): Standing =>
-    users.map((user) => standings.get(user) as Standing).sort(compareStandings)[0] as Standing;
+    [...users.keys()].map((user) => standings.get(user) as Standing).sort(compareStandings)[0] as Standing;
   const compare = (a: Queue, b: Queue): number =>
     compareStandings(neediest(a), neediest(b)) || head(a).arrivedAt - head(b).arrivedAt;
   while (open.size > 0) {

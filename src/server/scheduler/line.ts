@@ -47,9 +47,10 @@ export class Line {
   /** Orders the waiters. A run that waits again, as after a restart, gets its old place among its user's. */
   arrange(): Pick<Queue, "waiting" | "users" | "waitingSince"> {
     const byArrival = this.waiting.sort((a, b) => a.arrivedAt - b.arrivedAt);
-    const users = [...new Set(byArrival.map(({ user }) => user))];
-    if (users.length > 1) {
-      const standings = new Map(users.map((user) => [user, this.#own.standing(user)]));
+    const users = new Map<string, number>();
+    for (const { user } of byArrival) users.set(user, (users.get(user) ?? 0) + 1);
+    if (users.size > 1) {
+      const standings = new Map([...users.keys()].map((user) => [user, this.#own.standing(user)]));
       // Each claim stands as its user would, were their earlier ones granted.
       const ranked = byArrival.map((waiter) => {
         const standing = standings.get(waiter.user) as Standing;

@@ -153,7 +153,9 @@ export class Scheduler {
     }));
     return {
       queues,
-      standings: new Map(queues.flatMap(({ users }) => users.map((user) => [user, this.#host.standing(user)]))),
+      standings: new Map(
+        queues.flatMap(({ users }) => [...users.keys()].map((user) => [user, this.#host.standing(user)])),
+      ),
       engines: [...this.#engines.values()],
       obstacles: this.#obstacles,
       adopted: this.#hostGpus !== undefined,

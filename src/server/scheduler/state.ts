@@ -29,8 +29,8 @@ export interface Queue {
   pool: Pool;
   /** In the order of service. */
   waiting: readonly Claim[];
-  /** Those who wait. */
-  users: readonly string[];
+  /** Those who wait, with how many claims each. */
+  users: ReadonlyMap<string, number>;
   /** The earliest arrival. */
   waitingSince: number | undefined;
   /** The slots in use. In a pool with a need, each is also a lease on its engine. */

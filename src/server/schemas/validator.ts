@@ -7,7 +7,7 @@ const TIME_LIMIT_MS = 5000;
 const MEMORY_LIMIT_MIB = 128;
 const MAX_PROBLEM_CHARS = 1000;
 
-/** One thread for each user's schemas and one for answers at most, so that a slow one holds up no other's call. */
+/** At most one thread for each user's schemas and one for their answers, so that a slow one holds up no other's call. */
 const turns = new KeyedMutex();
 
 function ask(workerData: Question): Promise<string | undefined> {
@@ -39,10 +39,11 @@ export async function checkAnswer(
   schema: string,
   text: string,
   maxDepth: number,
+  user: string,
 ): Promise<{ json: string } | { problem: string }> {
   const whole = text.trim();
   const json = /^```(?:json)?\r?\n(.*)\n```$/s.exec(whole)?.[1] ?? whole;
   if (!json) return { problem: "the agent gave no answer" };
-  const problem = await turns.run("answer", () => ask({ schema, answer: json, maxDepth }));
+  const problem = await turns.run(`answer ${user}`, () => ask({ schema, answer: json, maxDepth }));
   return problem === undefined ? { json } : { problem };
 }

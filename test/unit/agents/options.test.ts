@@ -4,7 +4,7 @@ import { normaliseSkill } from "../../../dist/server/api/skills.js";
 import { fitUntrusted } from "../../../dist/server/results/untrusted.js";
 import { checkAnswer, checkSchema } from "../../../dist/server/schemas/validator.js";
 
-const check = (schema, answer) => checkAnswer(JSON.stringify(schema), answer, 20);
+const check = (schema, answer) => checkAnswer(JSON.stringify(schema), answer, 20, "alice");
 const problem = (words) => ({ problem: expect.stringContaining(words) });
 
 test.each([
@@ -38,9 +38,11 @@ test("an answer may be fenced, but not missing, prose or too deep", async () => 
   expect(await check({}, "[".repeat(21) + "]".repeat(21))).toEqual(problem("nested"));
 });
 
-test("a pattern that never ends is stopped, and holds up no call meanwhile", async () => {
+test("a pattern that never ends is stopped, and holds up no call and no other user's answer", async () => {
   const endless = check({ pattern: "^(a+)+$" }, `"${"a".repeat(60)}!"`);
   await expect(checkSchema("{}")).resolves.toBeUndefined();
+  const others = checkAnswer("{}", "1", 20, "bob");
+  expect(await Promise.race([endless, others])).toEqual({ json: "1" });
   expect(await endless).toEqual(problem("took more than"));
 }, 60_000);
 

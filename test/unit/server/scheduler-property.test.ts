@@ -25,6 +25,7 @@ const scenario = fc.record({
   tasks: fc.array(
     fc.record({
       model: fc.constantFrom(...names),
+      user: fc.constantFrom("owner", "ann", "bob"),
       at: upTo(60),
       workMs: upTo(WORK_S),
       cancelAfterMs: fc.option(upTo(30), { freq: 2 }),
@@ -63,9 +64,9 @@ test("whatever happens, no GPU has two owners, nobody starves, and all is given 
     const host = gpuHost({ models, limits, nextLife: () => lives[count++ % lives.length] });
     const { clock, scheduler } = host;
     const started = [];
-    for (const { model, at, workMs, cancelAfterMs } of tasks) {
+    for (const { model, user, at, workMs, cancelAfterMs } of tasks) {
       clock.after(at, () => {
-        const task = host.task(model, workMs);
+        const task = host.task(model, workMs, user);
         started.push(task);
         if (cancelAfterMs !== null) clock.after(cancelAfterMs, task.cancel);
       });

@@ -35,6 +35,44 @@ test("a full host serves a line for the sake of a user who stands second in it",
   expect(single.startedAt).toBe(MINUTE);
 });
 
+const oneGpu = () => gpuHost({ users, models: { a: vllm(), b: vllm() } });
+const loaded = ({ loads }) => loads.map(({ model }) => model).join("");
+
+test.each([0, 20])("a backlog, %i of it on the other model, gives its GPU to another user's task", async (mixed) => {
+  const host = oneGpu();
+  const backlog = many(host, 50, "a", "alice");
+  await host.clock.run(MINUTE / 2);
+  many(host, mixed, "b", "alice");
+  const single = host.task("b", MINUTE, "bob");
+  await host.finish(100 * MINUTE);
+  expect(single.grantedAt).toBeLessThan(backlog[4].grantedAt);
+  expect([loaded(host), host.faults]).toEqual(["aba", []]);
+});
+
+test.each([
+  ["its own user's task", 1, "alice"],
+  ["another backlog", 5, "bob"],
+])("a backlog keeps its GPU from %s", async (_, count, name) => {
+  const host = oneGpu();
+  many(host, 50, "a", "alice");
+  await host.clock.run(MINUTE / 2);
+  many(host, count, "b", name);
+  await host.finish(100 * MINUTE);
+  expect(loaded(host)).toBe("ab");
+});
+
+test("a backlog fills its slots between two turns of a user who keeps coming back", async () => {
+  const host = oneGpu();
+  const backlog = many(host, 50, "a", "alice");
+  await host.clock.run(MINUTE / 2);
+  for (let turn = 1; turn <= 3; turn++) {
+    const single = host.task("b", MINUTE, "bob");
+    await host.clock.run(10 * MINUTE, () => single.state === "done");
+    expect([single.state, backlog.filter(({ state }) => state === "done").length]).toEqual(["done", 4 * turn]);
+    await host.clock.run(1);
+  }
+});
+
 test("slots go by share while both wait, follow a reload, and none is left idle", async () => {
   const host = gpuHost({ users: { alice: user(3), bob: user() }, models: { a: remote() } });
   const working = (tasks) => tasks.filter(({ state }) => state === "working").length;

@@ -1,5 +1,5 @@
 import { closeSync, mkdirSync, openSync } from "node:fs";
-import { join } from "node:path";
+import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { Command } from "commander";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
@@ -7,6 +7,7 @@ import { layoutOf } from "../../contract/layout.js";
 import { globalsOf, report } from "../command.js";
 import { onInterrupt } from "../signals.js";
 import { startChild } from "../up/child.js";
+import { logFileOf } from "../up/log-file.js";
 import type { Pids } from "../up/pid-file.js";
 import type { Plan } from "../up/prepare.js";
 
@@ -32,9 +33,8 @@ async function inForeground(command: Command): Promise<void> {
 async function detached(command: Command): Promise<void> {
   const { prepare } = await import("../up/prepare.js");
   const plan = await prepare(globalsOf(command).config);
-  const { logsDir } = layoutOf(plan.dataDir);
-  mkdirSync(logsDir, { recursive: true, mode: 0o700 });
-  const logFile = join(logsDir, "agentbox.log");
+  const logFile = logFileOf(plan.dataDir);
+  mkdirSync(dirname(logFile), { recursive: true, mode: 0o700 });
   const log = openSync(logFile, "a", 0o600);
   const child = startChild<Pids>("supervisor", [script("detached-main"), JSON.stringify(plan)], { log });
   closeSync(log);

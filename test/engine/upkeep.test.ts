@@ -73,7 +73,7 @@ test("a reload reaches new tasks and spares running ones, and each log names the
   const keyFile = join(stack.dir, "key");
   fs.writeFileSync(keyFile, "made-up-file-key-one");
   const changed = remoteModel(upstream, { model_name: "new-model", api_key_env: undefined, api_key_file: keyFile });
-  const next = { ...file, models: { smoke: file.models.smoke, changed } };
+  const next = { ...file, models: { smoke: { ...file.models.smoke, max_agents: 1 }, changed } };
   const good = await reload(stringify({ ...next, data_dir: `${stack.dataDir}2`, http: { listen: 1 } }));
   expect(good).toEqual(Array(3).fill(expect.stringMatching(/restart is needed for data_dir, http.listen$/)));
   expect(await reload(stringify(next))).toEqual(Array(3).fill("the config was reloaded"));
@@ -109,6 +109,8 @@ test("a drain outlasts an upgrade, whose tasks wait for the new helper image; gc
   };
 
   const task = await holding("echo 1 > upgraded");
+  const queued = await stack.shell(repo, "echo 2 > upgraded", { wait: "0" });
+  await until(async () => (await stack.call("list_models")).models.smoke.queue === 1);
   expect(await cliJson("drain", "--wait", "0")).toMatchObject({ draining: true, running: expect.any(Number) });
   await restart(newer, SERVICES);
   await stack.touch(task, "/tmp/go");
@@ -118,6 +120,7 @@ test("a drain outlasts an upgrade, whose tasks wait for the new helper image; gc
   const { tag } = (await cliJson("images", "build")).images.find(({ built }) => built);
   expect(await stack.call("drain")).toEqual({ draining: true, running: 0 });
   expect(git(repo, "show", `${(await finish(task)).branch}:upgraded`)).toBe("1");
+  expect(git(repo, "show", `${(await finish(queued)).branch}:upgraded`)).toBe("2");
   await expect(stack.shell(repo, "true")).rejects.toMatchObject({ code: "draining" });
   expect(await stack.call("drain", { undo: true })).toMatchObject({ draining: false });
 

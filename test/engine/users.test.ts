@@ -74,7 +74,12 @@ describe.runIf(process.getuid() === 0)("two users of a service that is not root"
     // They share a root, so that nothing but their uids keeps them apart.
     const users = {
       alice: { uid: 41001, gid: 41001, repos_root: shared, models: ["smoke", "single"] },
-      bob: { uid: 41002, gid: 41002, repos_root: [shared, join(homes, "link")], daily_cap: { tokens: 9000 } },
+      bob: {
+        uid: 41002,
+        gid: 41002,
+        repos_root: [shared, join(homes, "link"), join(homes, "bob/src")],
+        daily_cap: { tokens: 9000 },
+      },
     };
     const models = {
       single: { backend: "script", script: "turns.yaml", max_agents: 1 },
@@ -126,6 +131,12 @@ describe.runIf(process.getuid() === 0)("two users of a service that is not root"
     fs.symlinkSync(join(homes, "alice"), link);
     fs.lchownSync(link, bob.uid, bob.uid);
     await expect(check(link).finally(() => fs.rmSync(link))).rejects.toThrow("a link that bob can change");
+    // The launcher cannot look into his home.
+    const hidden = join(homes, "bob/src");
+    await bob.run("ln", "-s", join(homes, "alice/.config"), hidden);
+    await expect(check(join(hidden, "agentbox")).finally(() => fs.rmSync(hidden))).rejects.toThrow(
+      "outside repos_root",
+    );
   });
 
   test("another's task answers exactly as one that never was", async () => {
@@ -211,23 +222,24 @@ describe.runIf(process.getuid() === 0)("two users of a service that is not root"
     await Promise.all(delegations.map(({ handle }) => admin.dispatchCancel({ handle })));
   });
 
-  test("a removed user is shut out at once, and their running task ends with its files kept", async () => {
+  test("a removed user is shut out at once, and their tasks are still delivered", async () => {
     const body = JSON.stringify({ model: "m", max_tokens: 10, messages: [{ role: "user", content: "Hi" }] });
     const ask = `curl -so /dev/null -w '%{http_code} ' -H "x-api-key: $AGENTBOX_TOKEN" -d '${body}' $AGENTBOX_BASE_URL/v1/messages`;
-    const start = (script) => bob.api.delegateTask(shell(his.repo, script, { model: "single", wait: "0s" }));
+    const repo = makeRepo(join(homes, "bob/src/app"));
+    chownTree(join(homes, "bob/src"), bob.uid);
+    const start = (script) => bob.api.delegateTask(shell(repo, script, { model: "single", wait: "0s" }));
     const task = await start(`touch c; ${ask}; ${HOLD}; ${ask}`);
-    const [queued] = await Promise.all([start("true"), until(() => stack.stdoutOf(task))]);
+    const [queued] = await Promise.all([start("touch d"), until(() => stack.stdoutOf(task))]);
     const config = parse(fs.readFileSync(stack.configFile, "utf8"));
     fs.writeFileSync(stack.configFile, stringify({ ...config, users: { alice: config.users.alice } }));
     for (const name of SERVICES) process.kill(stack.pid(name), "SIGHUP");
     await until(() => SERVICES.every((name) => stack.printed[name].includes("was reloaded")));
     await expect(bob.api.listDelegations()).rejects.toMatchObject({ code: "unauthorized" });
     await stack.touch(task, "/tmp/go");
-    const ended = await admin.dispatchWait({ handle: task.handle });
-    expect(ended).toMatchObject({ kind: "repository", error: expect.stringContaining("no user named bob") });
-    expect(ended.warnings.map(({ code }) => code)).toContain("workspace_not_handed_back");
-    expect(stack.stdoutOf(task)).toMatch(/^200 [45]\d\d $/);
-    expect(stack.logLines().filter(({ handle }) => handle === task.handle)).toMatchObject([{ user: "bob" }]);
-    expect((await admin.dispatchWait({ handle: queued.handle })).error).toContain("no user named bob");
+    const ended = await Promise.all([task, queued].map(({ handle }) => admin.dispatchWait({ handle })));
+    expect(ended.map(({ state, error }) => error ?? state)).toEqual(["completed", "completed"]);
+    expect(ended.map(({ branch }) => git(repo, "diff", "--name-only", "main", branch))).toEqual(["c", "d"]);
+    expect([stack.stdoutOf(task), strangersFiles(repo, bob.uid)]).toEqual(["200 200 ", ""]);
+    await expect(admin.dispatchContinue({ handle: task.handle, prompt: "true" })).rejects.toThrow("no user named bob");
   });
 });

@@ -27,7 +27,7 @@ export function userIfAny(config: Config, name: string): User | undefined {
     const roots = config.repos_root;
     return { name, ...config.owner, roots, dailyCap: limits.daily_cap, models: all, share: 1, admin: true };
   }
-  const entry = Object.hasOwn(users, name) ? users[name] : undefined;
+  const entry = [users, config.retired_users].find((known) => known && Object.hasOwn(known, name))?.[name];
   if (!entry) return undefined;
   const { uid, gid, repos_root, daily_cap, models = all, share, admin } = entry;
   const roots = [...new Set(repos_root.map(({ path }) => path))];

@@ -64,7 +64,19 @@ function reloadModels(current: Config, wanted: Config, needsRestart: string[]): 
   return Object.fromEntries([...entries, ...running]);
 }
 
-/** The config to go on with, once the file says `wanted`. A removed model stays for the tasks that it has, as retired. */
+/** A removed user's queued tasks must not lose the `local_only` marks of their roots. */
+function retireUsers(current: Config, next: Config): Config {
+  const known = Object.entries({ ...current.retired_users, ...current.users });
+  const gone = known.filter(([name]) => !Object.hasOwn(next.users ?? {}, name));
+  const marked = gone.flatMap(([, user]) => user.repos_root.filter((root) => root.local_only).map(({ path }) => path));
+  return {
+    ...next,
+    retired_users: Object.fromEntries(gone),
+    local_only: [...new Set([...next.local_only, ...marked])],
+  };
+}
+
+/** The config to go on with, once the file says `wanted`. A removed model or user stays, retired, for its tasks. */
 export function planReload(current: Config, wanted: Config): Reload {
   const needsRestart: string[] = [];
   let config = wanted;
@@ -77,18 +89,18 @@ export function planReload(current: Config, wanted: Config): Reload {
   // Who may open the API's socket depends on whether there are users at all.
   if (!current.users !== !wanted.users) {
     needsRestart.push("users");
-    const { users, repos_root } = current;
-    config = { ...config, users, repos_root, local_only: [...new Set([...current.local_only, ...wanted.local_only])] };
+    const { users, owner, repos_root } = current;
+    config = { ...config, users, owner, repos_root, local_only: [...current.local_only, ...wanted.local_only] };
   }
   const models = reloadModels(current, wanted, needsRestart);
   const retired_models = Object.keys(models).filter((name) => !Object.hasOwn(wanted.models, name));
-  return { config: { ...config, models, retired_models }, needsRestart };
+  return { config: { ...retireUsers(current, config), models, retired_models }, needsRestart };
 }
 
 /** The config as new work sees it. */
 export function withoutRetired(config: Config): Config {
   const { retired_models: retired = [] } = config;
-  if (retired.length === 0) return config;
+  if (retired.length + Object.keys(config.retired_users ?? {}).length === 0) return config;
   const models = Object.entries(config.models).filter(([name]) => !retired.includes(name));
-  return { ...config, models: Object.fromEntries(models) };
+  return { ...config, models: Object.fromEntries(models), retired_users: undefined };
 }

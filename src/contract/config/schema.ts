@@ -99,4 +99,6 @@ export type Config = Omit<ConfigFile, Filled | "repos_root"> & { [K in Filled]-?
   local_only: string[];
   /** Those of `models` that a reload found removed. They serve the tasks that they have, and take no new one. */
   retired_models?: string[];
+  /** The users that a reload found removed. Their tasks go on, and their tokens are void. */
+  retired_users?: ConfigFile["users"];
 };

@@ -36,10 +36,25 @@ async function refuseOwnLinks({ name, uid }: User, { path, real }: Root): Promis
   }
 }
 
-function mountsOf(roots: Root[]): Mount[] {
-  const sources = new Map(roots.map(({ real }) => [real, real]));
-  // Git's own pointers may use either name. A link inside another root is already there to follow.
-  for (const { path, real } of roots) if (!isInRoots(roots, path)) sources.set(path, real);
+/**
+ * The folder to mount for a root: the highest on its way that the user owns. They can swap any below that for a link,
+ * unseen in a closed home, and the engine would follow it as root. This way the helper meets the link, as the user.
+ */
+async function anchorOf({ name, uid }: User, { real }: Root): Promise<string> {
+  if (name === OWNER || uid === 0) return real;
+  let anchor = real;
+  for (let dir = dirname(real); dir !== "/"; dir = dirname(dir)) {
+    const stats = await lstat(dir).catch(() => undefined);
+    if (stats?.isDirectory() && stats.uid === uid && reposRootSchema.safeParse(dir).success) anchor = dir;
+  }
+  return anchor;
+}
+
+async function mountsOf(user: User, roots: Root[]): Promise<Mount[]> {
+  const anchors = await Promise.all(roots.map((root) => anchorOf(user, root)));
+  const sources = new Map(anchors.map((anchor) => [anchor, anchor]));
+  // Git's own pointers may use either name. A link inside another mount is already there to follow.
+  for (const { path, real } of roots) if (!anchors.some((anchor) => isWithin(anchor, path))) sources.set(path, real);
   return [...sources].map(([target, source]) => ({ source, target }));
 }
 
@@ -56,7 +71,7 @@ export async function viewRoots(user: User, path: string): Promise<RootView> {
   if (!present.some((root) => isWithin(root.real, real))) {
     throw new AgentboxError("repository_refused", `${subject} does not exist, nor does its repos_root; check both.`);
   }
-  return { roots, mounts: mountsOf(present) };
+  return { roots, mounts: await mountsOf(user, present) };
 }
 
 /** The first of the `marked` roots that a path lies in or holds, by name or where links lead. */

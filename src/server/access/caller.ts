@@ -1,4 +1,5 @@
 import { userIfAny } from "../../contract/config/lookup.js";
+import { withoutRetired } from "../../contract/config/reload.js";
 import type { Config } from "../../contract/config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { OWNER } from "../../contract/names.js";
@@ -19,7 +20,7 @@ export const THE_OWNER: Caller = { user: OWNER, admin: true };
 /** What a token is worth under today's config: nothing, once its user has gone. */
 export function callerOf(config: Config, { user: name, uid, admin }: TokenRecord): Caller | undefined {
   if (name === undefined) return config.users ? { user: NO_USER, admin: true } : THE_OWNER;
-  const user = userIfAny(config, name);
+  const user = userIfAny(withoutRetired(config), name);
   return user && (uid ?? user.uid) === user.uid ? { user: name, admin: admin || user.admin } : undefined;
 }
 

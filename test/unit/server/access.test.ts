@@ -130,6 +130,16 @@ describe("with users", () => {
     }
   });
 
+  it("keeps drain and gc for admins", async () => {
+    const [user, admin] = [alice, server.token("bob")].map(server.client);
+    const refused = (name, request) => expect(user.call(name, request)).rejects.toMatchObject({ code: "forbidden" });
+    await Promise.all([refused("drain", {}), refused("gc", { dry_run: true })]);
+    expect(await admin.call("drain", {})).toMatchObject({ draining: true });
+    await refused("drain", { undo: true });
+    expect(await admin.call("drain", { undo: true })).toMatchObject({ draining: false });
+    await expect(admin.call("gc", {})).rejects.toMatchObject({ code: "daemon_unavailable" });
+  });
+
   it("tells an admin who is no user that they have no repositories", async () => {
     const client = server.client(server.token(undefined, true));
     await expect(client.delegateTask({ task: "x", repo_path: "/srv/alice/r" })).rejects.toThrow("no repositories");

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { parseConfig } from "../../../src/contract/config/load.js";
+import { findUser } from "../../../src/contract/config/lookup.js";
 import { planReload, withoutRetired } from "../../../src/contract/config/reload.js";
 import { gpuHost, ollama, remote, vllm } from "../../support/gpu-host.js";
 
@@ -40,6 +41,24 @@ test("keys that need a restart are named and keep their values, while the rest c
     limits: { prompt: current.limits.prompt, max_turns: 7 },
     models: { ...current.models, d: { max_agents: 9 } },
   });
+});
+
+test("adding users leaves the owner as they were until the restart", () => {
+  const models = { a: remote() };
+  const current = parse({ models, owner: { uid: 1234, gid: 1234 } });
+  const users = { ann: { uid: 1001, gid: 1001, repos_root: "/home/ann" } };
+  const { config } = planReload(current, parse({ models, users, repos_root: undefined }));
+  expect(findUser(config, "owner")).toEqual(findUser(current, "owner"));
+});
+
+test("a removed user stays for their tasks, with their local_only marks, through later reloads too", () => {
+  const ann = { uid: 1001, gid: 1001, repos_root: "/home/ann" };
+  const bob = { uid: 1002, gid: 1002, repos_root: [{ path: "/home/bob", local_only: true }] };
+  const [both, one] = [{ ann, bob }, { ann }].map((users) => parse({ models: { a: remote() }, users }));
+  const { config } = planReload(planReload(both, one).config, one);
+  expect([findUser(config, "bob"), config.local_only]).toEqual([findUser(both, "bob"), ["/home/bob"]]);
+  expect(() => findUser(withoutRetired(config), "bob")).toThrow("no user named bob");
+  expect(planReload(config, both).config.retired_users).toEqual({});
 });
 
 test("a removed model is hidden from new work until it is put back", () => {

@@ -36,4 +36,6 @@ export const EFFECTS: Record<OperationName, Effect> = {
   cleanup_merged: "deletes",
   drain: "deletes",
   gc: "deletes",
+  read_log: "reads",
+  get_stats: "reads",
 };

@@ -1,4 +1,5 @@
 import { batchRequestSchema, batchResultSchema } from "./batch.js";
+import { logApi } from "./log-api.js";
 import {
   checkRequestSchema,
   cleanupRequestSchema,
@@ -114,5 +115,6 @@ export const publicApi = {
     response: delegationListSchema,
   },
   ...upkeepApi,
+  ...logApi,
 } as const;
 export type PublicApi = typeof publicApi;

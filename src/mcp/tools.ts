@@ -7,8 +7,17 @@ import { withPromptRead } from "./prompt-file.js";
 
 export const TOOL_NAMES = Object.keys(EFFECTS) as OperationName[];
 
-/** An admin's, so a planner pays for their schemas only if they are asked for by name. */
-const ON_REQUEST: OperationName[] = ["load_model", "unload_model", "probe_model", "cleanup_merged", "drain", "gc"];
+/** Not for planning, so a planner pays for their schemas only if they are asked for by name. */
+const ON_REQUEST: OperationName[] = [
+  "read_log",
+  "get_stats",
+  "load_model",
+  "unload_model",
+  "probe_model",
+  "cleanup_merged",
+  "drain",
+  "gc",
+];
 
 export const DEFAULT_TOOLS = TOOL_NAMES.filter((name) => !ON_REQUEST.includes(name));
 

@@ -70,6 +70,9 @@ export const VERBS: { [Name in OperationName]: Verb<Name> } = {
   cleanup_merged: { render: renderMergedCleanup },
   drain: { render: renderDrain },
   gc: { render: renderGc },
+  // They may read the files themselves, and so have commands of their own.
+  read_log: {},
+  get_stats: {},
   list_models: { worksBare: true, render: renderModels },
   load_model: { argument: model, render: renderModelStatus, exitCode: ({ kind }) => (kind ? EXIT.failed : EXIT.ok) },
   unload_model: { argument: model, render: renderModelStatus },

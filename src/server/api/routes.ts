@@ -15,6 +15,7 @@ import { cleanUp, cleanUpMerged } from "./cleanup.js";
 import { continueTask } from "./continue.js";
 import { once } from "./idempotency.js";
 import { listDelegations } from "./list.js";
+import { getStats, readLog } from "./log.js";
 import { listModels, loadModel, probeModel, unloadModel } from "./models.js";
 import { listOptions } from "./options.js";
 import { readOutput } from "./output.js";
@@ -62,4 +63,6 @@ export const ROUTES: Routes = {
   dispatch_cancel: (call, request) => cancel(call, selectInvocation(call, request)),
   dispatch_inspect: (call, request) => resultOf(call, selectInvocation(call, request)),
   dispatch_output: readOutput,
+  read_log: readLog,
+  get_stats: getStats,
 };

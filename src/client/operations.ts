@@ -33,9 +33,13 @@ export const EFFECTS: Record<OperationName, Effect> = {
   dispatch_inspect: "reads",
   dispatch_output: "reads",
   list_delegations: "reads",
+  gpu_history: "reads",
   cleanup_merged: "deletes",
   drain: "deletes",
   gc: "deletes",
   read_log: "reads",
   get_stats: "reads",
+  explain_task: "reads",
+  read_steps: "reads",
+  read_patch: "reads",
 };

@@ -1,4 +1,6 @@
 import { batchRequestSchema, batchResultSchema } from "./batch.js";
+import { gpuHistoryApi } from "./gpu-history.js";
+import { explainApi } from "./explain-api.js";
 import { logApi } from "./log-api.js";
 import {
   checkRequestSchema,
@@ -114,7 +116,9 @@ export const publicApi = {
     request: listRequestSchema,
     response: delegationListSchema,
   },
+  ...gpuHistoryApi,
   ...upkeepApi,
   ...logApi,
+  ...explainApi,
 } as const;
 export type PublicApi = typeof publicApi;

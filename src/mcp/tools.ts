@@ -11,9 +11,13 @@ export const TOOL_NAMES = Object.keys(EFFECTS) as OperationName[];
 const ON_REQUEST: OperationName[] = [
   "read_log",
   "get_stats",
+  "explain_task",
+  "read_steps",
+  "read_patch",
   "load_model",
   "unload_model",
   "probe_model",
+  "gpu_history",
   "cleanup_merged",
   "drain",
   "gc",

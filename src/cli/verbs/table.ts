@@ -73,6 +73,10 @@ export const VERBS: { [Name in OperationName]: Verb<Name> } = {
   // They may read the files themselves, and so have commands of their own.
   read_log: {},
   get_stats: {},
+  explain_task: { argument: selector, worksBare: true },
+  // Their commands read page after page.
+  read_steps: {},
+  read_patch: {},
   list_models: { worksBare: true, render: renderModels },
   load_model: { argument: model, render: renderModelStatus, exitCode: ({ kind }) => (kind ? EXIT.failed : EXIT.ok) },
   unload_model: { argument: model, render: renderModelStatus },

@@ -1,6 +1,7 @@
 import type { ModelConfig } from "../contract/config/models.js";
 import type { FailureKind } from "../contract/errors.js";
 import type { Skill } from "../contract/skill.js";
+import type { RawStep } from "./steps.js";
 
 export interface LaunchOptions {
   /** The model's name in the config, and its entry there. */
@@ -59,6 +60,8 @@ export interface Agent {
    * Absent for an agent whose stdout is simply its answer.
    */
   readEvent?(reading: Reading, event: Record<string, unknown>): Reading | undefined;
+  /** What one event shows the agent saying or doing. An agent that has `readEvent` has this too. */
+  stepsOf?(event: Record<string, unknown>): RawStep[];
   /** Has the last word on the reading, given the end of stderr. */
   conclude?(reading: Reading, stderr: string): Reading;
 }

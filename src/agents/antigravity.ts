@@ -2,6 +2,7 @@ import type { ModelConfig } from "../contract/config/models.js";
 import { SANDBOX } from "../contract/sandbox.js";
 import type { Agent, Launch, LaunchOptions } from "./agent.js";
 import { concludeAgy, readAgyEvent } from "./antigravity-events.js";
+import { agySteps } from "./antigravity-steps.js";
 import { afterShell, flag, PATIENCE_MS, providerName, slashPrompt } from "./launching.js";
 
 const EFFORTS = ["low", "medium", "high", "xhigh", "max"];
@@ -57,5 +58,6 @@ export const antigravity: Agent = {
   framePrompt: (task, skill) =>
     `${JSON.stringify({ event: "user", message: { content: slashPrompt(task, skill) } })}\n`,
   readEvent: readAgyEvent,
+  stepsOf: agySteps,
   conclude: concludeAgy,
 };

@@ -2,6 +2,7 @@ import type { ModelConfig } from "../contract/config/models.js";
 import { SANDBOX } from "../contract/sandbox.js";
 import type { Agent, Launch, LaunchOptions } from "./agent.js";
 import { DEFAULT_WINDOW, flag, outputLimit, PATIENCE_MS, skillFiles, slashPrompt } from "./launching.js";
+import { messagesSteps } from "./messages-steps.js";
 import { readMessagesEvent } from "./messages-stream.js";
 import { plainSchema } from "./plain-schema.js";
 
@@ -80,4 +81,5 @@ export const claude: Agent = {
   launch,
   framePrompt: slashPrompt,
   readEvent: readMessagesEvent,
+  stepsOf: messagesSteps,
 };

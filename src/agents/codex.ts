@@ -1,5 +1,6 @@
 import { SANDBOX } from "../contract/sandbox.js";
 import type { Agent, Launch, LaunchOptions, Reading } from "./agent.js";
+import { codexSteps } from "./codex-steps.js";
 import { objectOf, sessionIdOf, textOf } from "./events.js";
 import { DEFAULT_WINDOW, flag, PATIENCE_MS, providerName, skillFiles, toml } from "./launching.js";
 
@@ -88,4 +89,5 @@ export const codex: Agent = {
   // The link picks our copy: a bare name is ignored when the repository has a skill of that name too.
   framePrompt: (task, skill) => (skill ? `[$${skill}](${SANDBOX.home}/skills/${skill}/SKILL.md)\n${task}` : task),
   readEvent,
+  stepsOf: codexSteps,
 };

@@ -12,6 +12,7 @@ import {
   slashPrompt,
   toml,
 } from "./launching.js";
+import { messagesSteps } from "./messages-steps.js";
 import { readMessagesEvent } from "./messages-stream.js";
 
 const PROTOCOLS: WireProtocol[] = ["chat", "responses", "messages"];
@@ -76,4 +77,5 @@ export const grok: Agent = {
   launch,
   framePrompt: slashPrompt,
   readEvent: readMessagesEvent,
+  stepsOf: messagesSteps,
 };

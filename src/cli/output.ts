@@ -3,6 +3,8 @@ import { EXIT, errnoOf } from "../contract/errors.js";
 /** Controls (but tab and newline), direction marks and line separators: all can make a terminal lie. */
 const DECEPTIVE = /(?![\t\n])[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
 
+let readerGone = false;
+
 /** Shows what a terminal would act on as `\uXXXX`. Inside a JSON string that keeps the value. */
 export function printable(text: string): string {
   return text.replace(DECEPTIVE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
@@ -17,6 +19,11 @@ export function printJson(value: unknown): void {
   print(JSON.stringify(value));
 }
 
+/** Waits until what was printed has left. False once the reader has gone. */
+export function drained(): Promise<boolean> {
+  return new Promise((resolve) => process.stdout.write("", (error) => resolve(!error && !readerGone)));
+}
+
 /** Writes one line of progress or diagnosis to stderr. */
 export function note(line: string): void {
   process.stderr.write(`${printable(line.trimEnd()).replaceAll("\n", "\\n")}\n`);
@@ -26,6 +33,7 @@ export function note(line: string): void {
 export function surviveClosedPipes(): void {
   process.stderr.on("error", () => {});
   process.stdout.on("error", (error) => {
+    readerGone = true;
     if (errnoOf(error) === "EPIPE") return;
     note(`Cannot write to stdout: ${error.message}.`);
     process.exitCode = EXIT.failed;

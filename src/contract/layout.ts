@@ -1,12 +1,16 @@
 import { createHash } from "node:crypto";
 import { join } from "node:path";
+import { MIB } from "./units.js";
 
 export const MAX_SOCKET_PATH_BYTES = 107;
+
+/** A run's patch is cut at this size. */
+export const MAX_PATCH_BYTES = 16 * MIB;
 
 export type ServiceName = "server" | "launcher" | "gateway";
 
 /** The files of a run that both the launcher and the server know by name. */
-export type RunFile = "prompt" | "stdout" | "stderr" | "diff" | "answer";
+export type RunFile = "prompt" | "stdout" | "stderr" | "diff" | "binary-diff" | "answer";
 export type InvocationFile = "prompt" | "requests.jsonl";
 
 /**

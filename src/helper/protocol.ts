@@ -96,6 +96,8 @@ export interface Steps {
       date: number;
       maxFileBytes: number;
       patchFile: string;
+      /** Gets the patch with the content of binary files, or nothing if none changed. */
+      binaryPatchFile?: string;
       maxPatchBytes: number;
     };
     result: Collected;

@@ -55,10 +55,15 @@ async function converse(history, conversation_id) {
   for (;;) {
     const message = await ask(history);
     history.push(message);
-    emit("step_update", { conversation_id, step_index: history.length, state: "DONE", step_type: "agent_response" });
+    const update = (state, fields) => emit("step_update", { conversation_id, step_index: history.length, state, ...fields });
+    update("DONE", { step_type: "agent_response", text_delta: message.content ?? undefined });
     if (!message.tool_calls) return message.content;
     for (const { id, function: call } of message.tool_calls) {
-      const content = execSync(JSON.parse(call.arguments).CommandLine, { encoding: "utf8" });
+      const tool_info = { name: call.name, parameters: JSON.parse(call.arguments) };
+      const step = { step_index: history.length + 1, step_type: "tool", tool_name: call.name, tool_info };
+      update("ACTIVE", step);
+      const content = execSync(tool_info.parameters.CommandLine, { encoding: "utf8" });
+      update("DONE", { ...step, tool_info: { ...tool_info, output: content } });
       history.push({ role: "tool", tool_call_id: id, content });
     }
   }

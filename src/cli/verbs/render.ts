@@ -12,25 +12,25 @@ import type {
 import type { Usage } from "../../contract/usage.js";
 import { shellWord } from "../output.js";
 
-type Line = string | false | undefined;
+export type Line = string | false | undefined;
 
-const joined = (lines: Line[]): string => lines.filter((line) => typeof line === "string").join("\n");
-const grouped = (count: number): string => String(count).replace(/\B(?=(\d{3})+$)/g, ",");
-const counted = (count: number, noun: string): string => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
-const seconds = (value: number): string => `${value.toFixed(1)}s`;
+export const joined = (lines: Line[]): string => lines.filter((line) => typeof line === "string").join("\n");
+export const grouped = (count: number): string => String(count).replace(/\B(?=(\d{3})+$)/g, ",");
+export const counted = (count: number, noun: string): string => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const seconds = (value: number): string => `${value.toFixed(1)}s`;
 const short = (commit: string): string => commit.slice(0, 12);
-const oneLine = (text: string): string => text.replaceAll("\n", "\\n");
-const row = (name: string, value: Line): Line => (value ? `  ${name.padEnd(10)}${oneLine(value)}` : undefined);
-const warningRows = (warnings: Warning[]): Line[] => warnings.map(({ message }) => row("warning", message));
+export const oneLine = (text: string): string => text.replaceAll("\n", "\\n");
+export const row = (name: string, value: Line): Line => (value ? `  ${name.padEnd(10)}${oneLine(value)}` : undefined);
+export const warningRows = (warnings: Warning[]): Line[] => warnings.map(({ message }) => row("warning", message));
 
 /** Every line of untrusted text stands behind a bar, so that none can pass for one of ours. */
-function quoted(title: string, text: string | undefined): Line {
+export function quoted(title: string, text: string | undefined): Line {
   if (!text?.trim()) return undefined;
   const lines = text.trimEnd().split(/\r?\n/);
   return `\n${title} (untrusted):\n${lines.map((line) => `  | ${line}`).join("\n")}`;
 }
 
-function usageText(usage: Usage): string {
+export function usageText(usage: Usage): string {
   const cached = usage.cache_read_tokens + usage.cache_write_tokens;
   const parts = `${grouped(usage.input_tokens)} in, ${grouped(cached)} cached, ${grouped(usage.output_tokens)} out`;
   const cost = usage.cost_usd === undefined ? "" : `, $${usage.cost_usd.toFixed(4)}`;
@@ -53,10 +53,12 @@ function headline({ handle, state, phase, kind, error, wait_reason }: Result): s
 
 function nextSteps({ state, handle, repo, base, branch, checks }: Result): Line[] {
   if (state === "running") return ["\nNext:", row("wait", `agentbox dispatch wait ${handle}`)];
-  if (!branch) return [];
+  const explain = state === "failed" && row("explain", `agentbox explain ${handle}`);
+  if (!branch) return explain ? ["\nNext:", explain] : [];
   const folder = shellWord(repo);
   return [
     "\nNext:",
+    explain,
     row("review", `git -C ${folder} diff ${short(base)} ${branch}`),
     !checks && row("test", `agentbox check ${branch} --repo ${folder} --command 'YOUR TESTS'`),
     row("merge", `git -C ${folder} merge --no-ff ${branch}`),

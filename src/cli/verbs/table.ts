@@ -11,6 +11,7 @@ import {
   renderModels,
   renderResult,
 } from "./render.js";
+import { renderExplanation } from "./render-explanation.js";
 import { renderDrain, renderGc, renderMergedCleanup } from "./render-upkeep.js";
 
 /** What a verb has beyond its flags, which come from the operation's request schema. */
@@ -26,7 +27,7 @@ export interface Verb<Name extends OperationName> {
 
 const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
 
-const selector = {
+export const selector = {
   name: "id",
   description: "A handle or an invocation id",
   parameter: (id: string): "handle" | "invocation_id" => (UUID.test(id) ? "invocation_id" : "handle"),
@@ -34,7 +35,7 @@ const selector = {
 
 const model = { name: "model", description: "A name from `agentbox models`", parameter: (): "model" => "model" };
 
-function exitOfResult({ state, kind }: Pick<Result, "state" | "kind">): number {
+export function exitOfResult({ state, kind }: Pick<Result, "state" | "kind">): number {
   if (state !== "failed") return EXIT.ok;
   return kind === "checks_failed" ? EXIT.checksFailed : EXIT.failed;
 }
@@ -73,7 +74,7 @@ export const VERBS: { [Name in OperationName]: Verb<Name> } = {
   // They may read the files themselves, and so have commands of their own.
   read_log: {},
   get_stats: {},
-  explain_task: { argument: selector, worksBare: true },
+  explain_task: { argument: selector, worksBare: true, render: renderExplanation },
   // Their commands read page after page.
   read_steps: {},
   read_patch: {},

@@ -47,6 +47,7 @@ async function commitFiles(request: StepRequest<"collect">): Promise<StepResult<
     tree === sinceTree ? {} : review(store, sinceTree, tree),
   ]);
   writeFileSync(request.patchFile, patch.text);
+  if (request.binaryPatchFile) writeFileSync(request.binaryPatchFile, patch.binary);
   const leftOut = reportOmissions([...swept, ...found.omissions, ...staged.omissions]);
   return {
     commit,

@@ -6,6 +6,8 @@ export const DIFF = ["diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no
 
 export interface Patch {
   text: Buffer;
+  /** The same for `git apply`, which needs what a reader does not: binary files. Empty if none changed. */
+  binary: Buffer;
   stat: string;
   changes: Changes;
   cut: boolean;
@@ -13,6 +15,7 @@ export interface Patch {
 
 export const NO_PATCH: Patch = {
   text: Buffer.alloc(0),
+  binary: Buffer.alloc(0),
   stat: "",
   changes: { files: 0, insertions: 0, deletions: 0 },
   cut: false,
@@ -27,5 +30,8 @@ export async function makePatch(git: Git, from: string, to: string, maxBytes: nu
   const totals = stat.slice(stat.lastIndexOf("\n") + 1);
   const count = (noun: string): number => Number(new RegExp(`(\\d+) ${noun}`).exec(totals)?.[1] ?? 0);
   const changes = { files: count("file"), insertions: count("insertion"), deletions: count("deletion") };
-  return { text: patch.stdout, stat, changes, cut: patch.truncated || changes.files > MAX_STAT_FILES };
+  const binary = patch.stdout.includes("\nBinary files ")
+    ? (await git.head([...DIFF, "--patch", "--binary", from, to], maxBytes)).stdout
+    : NO_PATCH.binary;
+  return { text: patch.stdout, binary, stat, changes, cut: patch.truncated || changes.files > MAX_STAT_FILES };
 }

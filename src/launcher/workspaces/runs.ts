@@ -3,9 +3,9 @@ import { z } from "zod";
 import type { User } from "../../contract/config/lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { type Collected, workspaceApi } from "../../contract/launcher-api.js";
+import { MAX_PATCH_BYTES, type RunFile } from "../../contract/layout.js";
 import type { RequestOf } from "../../contract/rpc.js";
 import { SANDBOX } from "../../contract/sandbox.js";
-import { MIB } from "../../contract/units.js";
 import type { ServiceContext } from "../../shared/service.js";
 import type { Mount } from "../docker/engine.js";
 import { type ConversationFolder, RUN_DIR } from "./conversation.js";
@@ -13,7 +13,7 @@ import { AS_READER, AS_ROOT, AS_SANDBOX, type StepRunner } from "./steps.js";
 
 const SESSIONS_DIR = "/.agentbox/sessions";
 const PATCH_FILE = "/.agentbox/patch";
-const MAX_PATCH_BYTES = 16 * MIB;
+const BINARY_PATCH_FILE = "/.agentbox/binary-patch";
 
 type Api = typeof workspaceApi;
 
@@ -43,12 +43,15 @@ export class RunWorkspaces {
   async collect(folder: ConversationFolder, request: RequestOf<Api["collect"]>): Promise<Collected> {
     const { run, parent, since, protect, message, date } = request;
     requirePrepared(folder, run);
-    const patch = { source: this.#makePatchFile(run), target: PATCH_FILE, writable: true };
+    const patches = [
+      { source: this.#makePatchFile(run, "diff"), target: PATCH_FILE, writable: true },
+      { source: this.#makePatchFile(run, "binary-diff"), target: BINARY_PATCH_FILE, writable: true },
+    ];
     const collected = await this.#steps.run("collect", {
       subject: run,
       run,
       as: AS_SANDBOX,
-      mounts: [runMount(folder.runDir(run)), ...folder.storeMounts("collected"), patch],
+      mounts: [runMount(folder.runDir(run)), ...folder.storeMounts("collected"), ...patches],
       request: {
         store: folder.store(),
         runDir: RUN_DIR,
@@ -59,6 +62,7 @@ export class RunWorkspaces {
         date,
         maxFileBytes: this.#context.config.limits.collected_file,
         patchFile: PATCH_FILE,
+        binaryPatchFile: BINARY_PATCH_FILE,
         maxPatchBytes: MAX_PATCH_BYTES,
       },
       result: workspaceApi.collect.response,
@@ -98,9 +102,9 @@ export class RunWorkspaces {
   }
 
   /** The service's own file, which the helper can write but not replace. */
-  #makePatchFile(run: string): string {
+  #makePatchFile(run: string, name: RunFile): string {
     const { layout } = this.#context;
-    const file = layout.runFile(run, "diff");
+    const file = layout.runFile(run, name);
     mkdirSync(layout.runDir(run), { recursive: true, mode: 0o700 });
     writeFileSync(file, "", { flag: "a" });
     chmodSync(file, 0o622);

@@ -8,7 +8,7 @@ import { jsonLength } from "../results/fit.js";
 import { type View, viewOf } from "../results/view.js";
 import { lastCollected } from "../rounds/attempts.js";
 import type { Call } from "./call.js";
-import { selectInvocation } from "./select.js";
+import { selectInvocation, unknownRun } from "./select.js";
 
 /** Room for a page's other fields. */
 const FRAME_CHARS = 500;
@@ -16,8 +16,7 @@ const FRAME_CHARS = 500;
 /** Where an artifact lies, or will. */
 function pathOf({ layout }: Call, { attempts, attempt, lead }: View, { artifact, run_id }: OutputRequest): string {
   const named = attempts.flat().find(({ run }) => run.id === run_id);
-  if (run_id !== undefined && !named)
-    throw new AgentboxError("not_found", "This task has no run with that run_id; see its runs.");
+  if (run_id !== undefined && !named) throw unknownRun();
   const run = named?.run ?? lead;
   switch (artifact) {
     case "check_output": {

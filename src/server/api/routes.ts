@@ -4,6 +4,7 @@ import type { StartRequest } from "../../contract/requests.js";
 import type { ResponseOf } from "../../contract/rpc.js";
 import { handleOfBranch } from "../lifecycle/handles.js";
 import { checkResultOf } from "../results/check-result.js";
+import { explain } from "../results/explanation.js";
 import { resultOf } from "../results/result.js";
 import type { Invocation } from "../store/records.js";
 import { drain } from "../upkeep/drain.js";
@@ -13,15 +14,18 @@ import type { Call } from "./call.js";
 import { cancel } from "./cancel.js";
 import { cleanUp, cleanUpMerged } from "./cleanup.js";
 import { continueTask } from "./continue.js";
+import { gpuHistory } from "./gpu-history.js";
 import { once } from "./idempotency.js";
 import { listDelegations } from "./list.js";
 import { getStats, readLog } from "./log.js";
 import { listModels, loadModel, probeModel, unloadModel } from "./models.js";
 import { listOptions } from "./options.js";
 import { readOutput } from "./output.js";
+import { readPatch } from "./patch.js";
 import { adminOnly, inOwnRepository, onBehalf } from "./rights.js";
 import { selectInvocation } from "./select.js";
 import { startCheck, startTask } from "./start.js";
+import { readSteps } from "./steps.js";
 import { waitForEnd, waitForResult } from "./wait.js";
 
 type Routes = {
@@ -48,6 +52,7 @@ export const ROUTES: Routes = {
   cleanup_merged: inOwnRepository(cleanUpMerged),
   drain: adminOnly(drain),
   gc: adminOnly((call, request) => collectGarbage(call, request, call.signal)),
+  gpu_history: gpuHistory,
   list_models: listModels,
   load_model: adminOnly(loadModel),
   unload_model: adminOnly(unloadModel),
@@ -63,6 +68,9 @@ export const ROUTES: Routes = {
   dispatch_cancel: (call, request) => cancel(call, selectInvocation(call, request)),
   dispatch_inspect: (call, request) => resultOf(call, selectInvocation(call, request)),
   dispatch_output: readOutput,
+  explain_task: (call, request) => explain(call, selectInvocation(call, request, { orCheck: true })),
+  read_steps: readSteps,
+  read_patch: readPatch,
   read_log: readLog,
   get_stats: getStats,
 };

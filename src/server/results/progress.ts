@@ -14,6 +14,8 @@ const DOING: Record<Phase, string> = {
   done: "Done.",
 };
 
+const DELIVERING = "Delivering the result.";
+
 /** Which round this is, unless it is the only one so far. */
 function roundOf({ attempts, attempt, lead }: View): string {
   const words = [
@@ -25,15 +27,17 @@ function roundOf({ attempts, attempt, lead }: View): string {
 
 export function progressOf({ store, board }: ServerContext, invocation: Invocation): Progress {
   const view = invocation.strategy && viewOf(store, invocation);
-  const run = activeRun(view?.runs ?? store.runsOf(invocation.id));
-  const phase = phaseOf(invocation, run);
+  const runs = view?.runs ?? store.runsOf(invocation.id);
+  const run = activeRun(runs);
+  const phase = phaseOf(invocation, runs);
   const { requests, total_tokens } = run?.usage ?? NO_USAGE;
   const spent = phase === "work" && requests > 0 ? ` Model requests: ${requests}, tokens: ${total_tokens}.` : "";
-  const doing = board.waitReason(invocation.id, run?.id) ?? `${DOING[phase]}${spent}`;
+  const delivering = phase !== "done" && invocation.chosenAt !== undefined;
+  const doing = board.waitReason(invocation.id, run?.id) ?? (delivering ? DELIVERING : `${DOING[phase]}${spent}`);
   return {
     handle: invocation.handle,
     invocation_id: invocation.id,
     phase,
-    message: `${view ? roundOf(view) : ""}${doing}`,
+    message: `${view && !delivering ? roundOf(view) : ""}${doing}`,
   };
 }

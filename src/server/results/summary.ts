@@ -56,7 +56,7 @@ export function summarise(
     role: job.role,
     skill: (invocation.job as AgentJob).skill?.name,
     state,
-    phase: phaseOf(invocation, active),
+    phase: phaseOf(invocation, runs),
     wait_reason: state === "running" ? context.board.waitReason(invocation.id, active?.id) : undefined,
     kind: invocation.failure?.kind,
     error: invocation.failure?.message,

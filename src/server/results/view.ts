@@ -31,10 +31,12 @@ export function viewOf(store: Store, { id, chosenAttempt }: Invocation): View {
   return { runs, attempts, attempt, lead };
 }
 
-/** The public phase. Delivery counts as `collect`, and a check's sandbox as `check`. */
-export function phaseOf({ state, job }: Invocation, active: Run | undefined): Phase {
+/** The public phase. A check's sandbox counts as `check`. Between runs and in delivery, the last one's phase holds. */
+export function phaseOf({ state, job }: Invocation, runs: Run[]): Phase {
   if (state !== "running") return "done";
+  const active = activeRun(runs);
   if (job.type === "check") return active?.phase === "queued" || active?.phase === "prepare" ? active.phase : "check";
-  if (!active) return "collect";
-  return active.job.type === "check" ? "check" : active.phase;
+  const latest = active ?? runs.toSorted((a, b) => (a.enteredAt.done ?? 0) - (b.enteredAt.done ?? 0)).at(-1);
+  if (latest?.job.type === "check") return "check";
+  return active?.phase ?? "collect";
 }

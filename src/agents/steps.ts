@@ -1,0 +1,35 @@
+import type { Step } from "../contract/explain-api.js";
+import { jsonOf, objectOf, textOf } from "./events.js";
+
+/** A step as an event gave it, of any size. A `piece` carries on the text of the step before it, if that is one too. */
+export type RawStep = Omit<Step, "run_id" | "truncated"> & { piece?: boolean };
+
+const TOOLS: Record<string, string[]> = {
+  run: ["Bash", "run_terminal_command", "run_terminal_cmd", "run_command"],
+  read: ["Read", "read_file", "list_dir", "view_file"],
+  edit: ["Edit", "Write", "search_replace", "write_to_file", "replace_file_content", "multi_replace_file_content"],
+  search: ["Glob", "Grep", "grep", "grep_search", "find_by_name"],
+};
+
+/** The parameters that say what a call is about, the most telling first. */
+const SUBJECTS = [
+  ...["command", "CommandLine", "pattern", "Pattern", "Query", "file_path", "target_file", "TargetFile"],
+  ...["AbsolutePath", "target_directory", "DirectoryPath", "path"],
+];
+
+export function callStep(name: unknown, input: unknown, id: unknown): RawStep {
+  const tool = textOf(name) ?? "";
+  const action = (Object.keys(TOOLS).find((key) => TOOLS[key]?.includes(tool)) ?? "other") as Step["action"];
+  const subject = action === "other" ? undefined : SUBJECTS.map((key) => textOf(objectOf(input)[key])).find(Boolean);
+  return { type: "call", action, tool, call_id: textOf(id), text: subject ?? jsonOf(input) ?? "" };
+}
+
+export function resultStep(text: string | undefined, id: unknown, failed: boolean): RawStep {
+  return { type: "result", call_id: textOf(id), text: text ?? "", failed: failed || undefined };
+}
+
+/** No step if there are no words. */
+export function wordsStep(type: "say" | "think" | "error", words: unknown): RawStep[] {
+  const text = textOf(words);
+  return text?.trim() ? [{ type, text }] : [];
+}

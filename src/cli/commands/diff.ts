@@ -1,0 +1,56 @@
+import { isUtf8 } from "node:buffer";
+import { createClient } from "../../client/client.js";
+import type { Call } from "../../client/operations.js";
+import { AgentboxError } from "../../contract/errors.js";
+import type { PatchPage, PatchRequest } from "../../contract/explain-api.js";
+import { type Define, globalsOf } from "../command.js";
+import { note, printable, printJson } from "../output.js";
+import { selector } from "../verbs/table.js";
+
+/** All of it is read before any is printed, so that `git apply` never gets half a patch. */
+async function readWhole(call: Call, first: PatchPage): Promise<Buffer> {
+  const { invocation_id, run_id, size } = first;
+  const parts = [first.untrusted.base64];
+  for (let offset = first.next_offset; offset < size; ) {
+    const page = await call("read_patch", { invocation_id, run_id, offset });
+    if (page.size !== size) throw new AgentboxError("wrong_state", "The patch was removed while it was being read.");
+    parts.push(page.untrusted.base64);
+    offset = page.next_offset;
+  }
+  return Buffer.concat(parts.map((part) => Buffer.from(part, "base64")));
+}
+
+function requireWhole({ handle, state, base, commit, complete }: PatchPage): void {
+  if (!complete) {
+    const sentence = `The patch was too large to keep whole; in the repository, run \`git diff --binary ${base} ${commit}\`.`;
+    throw new AgentboxError("wrong_state", sentence);
+  }
+  if (state === "running" && !commit) {
+    const sentence = `${handle} has no patch until its agent has ended; follow it with \`agentbox watch ${handle}\`.`;
+    throw new AgentboxError("wrong_state", sentence);
+  }
+}
+
+export const define: Define = (command) => {
+  command
+    .argument("<id>", selector.description)
+    .option("--run-id <id>", "The patch after this run (default: the chosen one)")
+    .action(async (id: string, { runId }: { runId?: string }) => {
+      const { config, json } = globalsOf(command);
+      const { call } = createClient({ config });
+      const request: PatchRequest = { [selector.parameter(id)]: id, run_id: runId };
+      const first = await call("read_patch", request);
+      requireWhole(first);
+      const patch = await readWhole(call, first);
+      const { handle, invocation_id, state, run_id, base, commit, untrusted } = first;
+      if (json) {
+        const content = isUtf8(patch) ? { diff: patch.toString() } : { base64: patch.toString("base64") };
+        const { notice } = untrusted;
+        printJson({ handle, invocation_id, state, run_id, base, commit, untrusted: { notice, ...content } });
+        return;
+      }
+      if (state === "running") note(`${handle} is still running; this is the patch of its last round so far.`);
+      if (patch.length === 0) note(commit ? `${handle} changed no file.` : `No files of ${handle} were collected.`);
+      process.stdout.write(process.stdout.isTTY ? printable(patch.toString()) : patch);
+    });
+};

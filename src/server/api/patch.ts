@@ -1,0 +1,41 @@
+import { AgentboxError } from "../../contract/errors.js";
+import type { PatchPage, PatchRequest } from "../../contract/explain-api.js";
+import { MAX_PATCH_BYTES } from "../../contract/layout.js";
+import { UNTRUSTED_NOTICE } from "../../contract/results.js";
+import { readBytes } from "../results/step-file.js";
+import { viewOf } from "../results/view.js";
+import { headOf, lastCollected } from "../rounds/attempts.js";
+import type { Call } from "./call.js";
+import { selectInvocation, unknownRun } from "./select.js";
+
+/** A page of a run's patch from the invocation's base. It is bytes, since a source file need not be UTF-8. */
+export async function readPatch(call: Call, request: PatchRequest): Promise<PatchPage> {
+  const invocation = selectInvocation(call, request, { orCheck: true });
+  if (invocation.job.type === "check") throw new AgentboxError("invalid_request", "A check has no patch; name a task.");
+  const { attempts, attempt } = viewOf(call.store, invocation);
+  const { run_id = lastCollected(attempt).id, offset = 0 } = request;
+  const run = attempts.flat().find((round) => round.run.id === run_id)?.run;
+  if (!run) throw unknownRun();
+
+  const read = (file: "diff" | "binary-diff"): ReturnType<typeof readBytes> =>
+    readBytes(call.layout.runFile(run.id, file), offset, call.config.limits.output_page);
+  const binary = await read("binary-diff");
+  const { data, start, size } = binary.size > 0 ? binary : await read("diff");
+  if (run.collected?.changes.files && size === 0) {
+    throw new AgentboxError("wrong_state", "This task's patch is no longer kept; use git diff on its branch.");
+  }
+  // Until the run is collected, the file may be half written.
+  const page = run.collected
+    ? { size, next_offset: start + data.length, commit: headOf(run) }
+    : { size: 0, next_offset: 0 };
+  return {
+    handle: invocation.handle,
+    invocation_id: invocation.id,
+    state: invocation.state,
+    base: invocation.base,
+    run_id,
+    complete: size < MAX_PATCH_BYTES,
+    ...page,
+    untrusted: { notice: UNTRUSTED_NOTICE, base64: run.collected ? data.toString("base64") : "" },
+  };
+}

@@ -1,0 +1,57 @@
+import { AgentboxError } from "../../contract/errors.js";
+import type { Step, StepPage, StepsRequest } from "../../contract/explain-api.js";
+import { UNTRUSTED_NOTICE } from "../../contract/results.js";
+import { stepSourceOf } from "../results/explanation.js";
+import { progressOf } from "../results/progress.js";
+import { stepsFrom } from "../results/step-file.js";
+import { labelOf } from "../results/timeline.js";
+import type { Call } from "./call.js";
+import { selectInvocation, unknownRun } from "./select.js";
+
+/** A cursor is the invocation's id, then a byte offset for each of its runs. So it needs no state, and names its task. */
+function offsetsOf(cursor: string | undefined, invocation: string): number[] {
+  if (cursor === undefined) return [];
+  const [id, ...offsets] = cursor.split(".");
+  if (id === invocation && offsets.every((offset) => /^\d{1,15}$/.test(offset))) return offsets.map(Number);
+  const sentence = "The cursor is not from this prompt's steps; pass it with the invocation_id of its page.";
+  throw new AgentboxError("invalid_request", sentence);
+}
+
+/** A page of steps: of every agent's run in order, or of a check. It reads on in one run, so its work is bounded. */
+export async function readSteps(call: Call, request: StepsRequest): Promise<StepPage> {
+  // Taken before the files are read, so that a page which says "ended" lacks nothing.
+  const invocation = selectInvocation(call, request, { orCheck: true });
+  const { handle, invocation_id, phase, message: doing } = progressOf(call, invocation);
+  const runs = call.store.runsOf(invocation.id);
+  const { run_id } = request;
+  const wanted = runs.filter(({ id, job }) =>
+    run_id === undefined ? job.type === invocation.job.type : id === run_id,
+  );
+  if (wanted.length === 0) throw unknownRun();
+  const given = offsetsOf(request.cursor, invocation.id);
+  const offsets = runs.map((_, at) => given[at] ?? 0);
+
+  let steps: Step[] = [];
+  let more = false;
+  for (const run of wanted) {
+    const at = runs.indexOf(run);
+    const from = offsets[at] ?? 0;
+    const read = await stepsFrom(stepSourceOf(call, run), from, call.config.limits.result_chars / 2);
+    if (read.offset === from) continue;
+    offsets[at] = read.offset;
+    steps = read.steps;
+    more = read.more || run !== wanted.at(-1);
+    break;
+  }
+  return {
+    handle,
+    invocation_id,
+    state: invocation.state,
+    phase,
+    doing,
+    runs: wanted.map((run) => labelOf(run, runs)),
+    cursor: [invocation.id, ...offsets].join("."),
+    more,
+    untrusted: { notice: UNTRUSTED_NOTICE, steps },
+  };
+}

@@ -1,0 +1,94 @@
+import { open } from "node:fs/promises";
+import type { Agent } from "../../agents/agent.js";
+import type { RawStep } from "../../agents/steps.js";
+import { errnoOf } from "../../contract/errors.js";
+import type { Step } from "../../contract/explain-api.js";
+import { KIB, MIB } from "../../contract/units.js";
+import { jsonLength } from "./fit.js";
+import { joinSteps, stepsInLine } from "./step-lines.js";
+
+const NEWLINE = 0x0a;
+const PAGE_BYTES = 128 * KIB;
+const MAX_LINE_BYTES = MIB;
+/** A line that fails to parse is slow, so their number is bounded as well as their size. */
+const MAX_LINES = 2000;
+const TOO_LONG: RawStep = { type: "error", text: "[a line too long to show]" };
+
+/** A run's stdout, and how to read it. */
+export interface StepSource {
+  run: string;
+  path: string;
+  stepsOf: Agent["stepsOf"];
+  /** Whether its last line may be unfinished. */
+  growing: boolean;
+}
+
+interface Bytes {
+  data: Buffer;
+  start: number;
+  size: number;
+}
+
+/** Reads from an offset, or with `end` the last bytes. A missing file is empty. */
+export async function readBytes(path: string, from: number | "end", maxBytes: number): Promise<Bytes> {
+  const file = await open(path).catch((error) => (errnoOf(error) === "ENOENT" ? undefined : Promise.reject(error)));
+  if (!file) return { data: Buffer.alloc(0), start: 0, size: 0 };
+  try {
+    const { size } = await file.stat();
+    const start = from === "end" ? Math.max(0, size - maxBytes) : Math.min(from, size);
+    const buffer = Buffer.allocUnsafe(Math.min(maxBytes, size - start));
+    const { bytesRead } = await file.read(buffer, 0, buffer.length, start);
+    return { data: buffer.subarray(0, bytesRead), start, size };
+  } finally {
+    await file.close();
+  }
+}
+
+export interface StepsRead {
+  steps: Step[];
+  offset: number;
+  more: boolean;
+}
+
+/** The steps from `offset` on, up to about `maxChars` of JSON. The work is bounded whatever the file holds. */
+export async function stepsFrom(source: StepSource, offset: number, maxChars: number): Promise<StepsRead> {
+  // The byte before says whether the offset is within a line that was too long.
+  const lead = Math.min(offset, 1);
+  const read = (maxBytes: number): Promise<Bytes> => readBytes(source.path, offset - lead, lead + maxBytes);
+  let { data, start, size } = await read(PAGE_BYTES);
+  if (offset >= size) return { steps: [], offset, more: false };
+  if (!data.includes(NEWLINE, lead) && start + data.length < size) ({ data, start, size } = await read(MAX_LINE_BYTES));
+  const atEnd = start + data.length === size;
+  let at = lead && data[0] !== NEWLINE ? data.indexOf(NEWLINE) + 1 || data.length : lead;
+  if (at === lead && !atEnd && !data.includes(NEWLINE, at)) {
+    return { steps: joinSteps(source.run, [TOO_LONG]), offset: start + data.length, more: true };
+  }
+
+  const steps: RawStep[] = [];
+  for (let lines = 0, chars = 0; at < data.length && lines < MAX_LINES && chars < maxChars; lines++) {
+    const end = data.indexOf(NEWLINE, at) + 1 || (atEnd && !source.growing ? data.length : 0);
+    if (end === 0) return { steps: joinSteps(source.run, steps), offset: start + at, more: !atEnd };
+    const found = stepsInLine(data.toString("utf8", at, end), source.stepsOf);
+    chars += jsonLength(found) + found.length * source.run.length;
+    steps.push(...found);
+    at = end;
+  }
+  return { steps: joinSteps(source.run, steps), offset: start + at, more: start + at < size };
+}
+
+/** The last steps, from the end of the file alone. */
+export async function lastSteps(source: StepSource, count: number): Promise<Step[]> {
+  const { data, start } = await readBytes(source.path, "end", MAX_LINE_BYTES + PAGE_BYTES);
+  const lines: RawStep[][] = [];
+  let end = source.growing ? data.lastIndexOf(NEWLINE) + 1 : data.length;
+  for (let whole = 0; end > 0 && lines.length < MAX_LINES && whole < count; ) {
+    const begin = data.subarray(0, end - 1).lastIndexOf(NEWLINE) + 1;
+    const isCut = begin === 0 && start > 0 && source.stepsOf;
+    const found = isCut ? [] : stepsInLine(data.toString("utf8", begin, end), source.stepsOf);
+    // A line of output counts as a step, but a piece of a sentence does not.
+    whole += found.filter(({ piece, type }) => !piece || type === "output").length;
+    lines.push(found);
+    end = begin;
+  }
+  return joinSteps(source.run, lines.reverse().flat()).slice(-count);
+}

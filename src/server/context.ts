@@ -6,6 +6,7 @@ import type { Backends } from "./backends/backends.js";
 import type { Board } from "./lifecycle/board.js";
 import type { DelegationLog } from "./log/delegation-log.js";
 import type { Builds } from "./projects/builds.js";
+import type { GpuRecorder } from "./scheduler/gpu-recorder.js";
 import type { Scheduler } from "./scheduler/scheduler.js";
 import type { Slots } from "./scheduler/slots.js";
 import type { Store } from "./store/store.js";
@@ -17,6 +18,7 @@ export interface ServerContext extends ServiceContext {
   gateway: RpcClient<GatewayApi>;
   scheduler: Scheduler;
   backends: Backends;
+  gpuRecorder: GpuRecorder;
   board: Board;
   builds: Builds;
   /** For copying the bases of queued tasks. */

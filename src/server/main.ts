@@ -14,6 +14,7 @@ import { Lifecycle } from "./lifecycle/lifecycle.js";
 import { DelegationLog } from "./log/delegation-log.js";
 import { Builds } from "./projects/builds.js";
 import { systemClock } from "./scheduler/clock.js";
+import { GpuRecorder } from "./scheduler/gpu-recorder.js";
 import { shareOf } from "./scheduler/pools.js";
 import { Scheduler } from "./scheduler/scheduler.js";
 import { Slots } from "./scheduler/slots.js";
@@ -39,6 +40,7 @@ export async function createServer(service: ServiceContext): Promise<Service> {
     ...parts,
     store,
     backends: new Backends({ ...parts, clock: systemClock }),
+    gpuRecorder: new GpuRecorder({ ...parts, store, clock: systemClock }),
     board: new Board(),
     builds: new Builds(new Slots(config.limits.max_checks, (user) => shareOf(config, user))),
     copies: new Slots(COPIES_AT_ONCE, (user) => shareOf(config, user)),
@@ -59,6 +61,7 @@ export async function createServer(service: ServiceContext): Promise<Service> {
     close: async (): Promise<void> => {
       closed.abort();
       context.backends.close();
+      context.gpuRecorder.close();
       await Promise.all([lifecycle.close(), collecting]);
       context.delegationLog.close();
       store.close();

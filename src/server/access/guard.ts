@@ -6,6 +6,13 @@ import { type Caller, callerOf, THE_OWNER } from "./caller.js";
 import { siteRefusal } from "./site.js";
 import { Tokens } from "./tokens.js";
 
+declare module "fastify" {
+  interface FastifyContextConfig {
+    /** For a route that holds no data. `Host` and `Origin` are still checked. */
+    needsNoToken?: boolean;
+  }
+}
+
 const NO_TOKEN =
   "This needs a token, which an admin makes with `agentbox token create`; put it in AGENTBOX_API_TOKEN or " +
   "~/.config/agentbox/token, or send it as `Authorization: Bearer`.";
@@ -63,6 +70,7 @@ export class Guard {
     } else if (request.is404 || request.routeOptions.url === "/healthz") {
       return undefined;
     }
+    if (request.routeOptions.config.needsNoToken) return undefined;
     this.#callers.set(request, this.#identify(authorization, reply));
     return undefined;
   }

@@ -20,6 +20,7 @@ export class Scheduler {
   readonly #engines = new Map<string, Engine>();
   readonly #obstacles = new Map<number, string>();
   readonly #listeners: EngineListener[] = [];
+  readonly #watchers: (() => void)[] = [];
   /** Undefined until the engines of the last server have been adopted. */
   #hostGpus: readonly number[] | undefined;
   #cancelAlarm: (() => void) | undefined;
@@ -70,6 +71,11 @@ export class Scheduler {
     return [...(this.#lines.get(pool)?.holders.keys() ?? [])];
   }
 
+  /** The user of each holder. */
+  usersOf(pool: string): string[] {
+    return [...(this.#lines.get(pool)?.holders.values() ?? [])];
+  }
+
   load(pool: string): { used: number; queued: number } {
     const line = this.#lines.get(pool);
     return { used: line?.holders.size ?? 0, queued: line?.waiting.length ?? 0 };
@@ -89,6 +95,11 @@ export class Scheduler {
 
   onEngine(listener: EngineListener): void {
     this.#listeners.push(listener);
+  }
+
+  /** `watcher` is called after each decision, and so after every change of an engine or a lease. */
+  onDecision(watcher: () => void): void {
+    this.#watchers.push(watcher);
   }
 
   /** No lease is granted before the first call. */
@@ -185,5 +196,6 @@ export class Scheduler {
     for (const [pool, reason] of reasons) this.#lines.get(pool)?.tell(reason);
     this.#cancelAlarm?.();
     this.#cancelAlarm = wakeAt === undefined ? undefined : this.#clock.after(wakeAt - now, () => this.#reconsider());
+    for (const watcher of this.#watchers) watcher();
   }
 }

@@ -35,6 +35,8 @@ export const MIGRATIONS: readonly string[] = [
   CREATE TABLE tails (id TEXT PRIMARY KEY, data TEXT NOT NULL) STRICT;
   CREATE TABLE base_checks (id TEXT PRIMARY KEY, data TEXT NOT NULL) STRICT;
   CREATE INDEX base_checks_by_age ON base_checks (data ->> 'checkedAt');
+  CREATE TABLE gpu_spans (id TEXT PRIMARY KEY, data TEXT NOT NULL, ended_at INTEGER AS (data ->> 'to')) STRICT;
+  CREATE INDEX gpu_spans_by_end ON gpu_spans (ended_at);
   CREATE TABLE outbox (id INTEGER PRIMARY KEY AUTOINCREMENT, line TEXT NOT NULL) STRICT;
   `,
 ];

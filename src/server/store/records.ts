@@ -1,4 +1,5 @@
 import type { Failure } from "../../contract/errors.js";
+import type { GpuSpan } from "../../contract/gpu-history.js";
 import type { Collected, Repository, SandboxEnd } from "../../contract/launcher-api.js";
 import type { Phase, State, Warning } from "../../contract/results.js";
 import type { Skill } from "../../contract/skill.js";
@@ -197,4 +198,11 @@ export interface Run {
   lastOutputAt?: number;
   lastRequestAt?: number;
   collected?: Collected;
+}
+
+/** A stretch of time in which an engine's GPUs had the same holders. */
+export interface GpuSpanRecord extends Pick<GpuSpan, "gpus" | "state" | "models" | "users"> {
+  id: string;
+  from: number;
+  to: number;
 }

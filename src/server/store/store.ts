@@ -4,7 +4,7 @@ import { AgentboxError, diskFullError, errnoOf, messageOf } from "../../contract
 import { isDiskFull } from "../../shared/disk.js";
 import type { TailState } from "../lifecycle/event-stream.js";
 import { migrate } from "./migrations.js";
-import type { BaseCheck, Conversation, Invocation, Run } from "./records.js";
+import type { BaseCheck, Conversation, GpuSpanRecord, Invocation, Run } from "./records.js";
 import { Table } from "./table.js";
 
 function open(path: string): Database.Database {
@@ -30,6 +30,7 @@ export class Store {
   readonly invocations = this.#table<Invocation>("invocations", "id");
   readonly runs = this.#table<Run>("runs", "id");
   readonly baseChecks = this.#table<BaseCheck>("base_checks", "id");
+  readonly gpuSpans = this.#table<GpuSpanRecord>("gpu_spans", "id");
   /** How far each working run's output has been read. */
   readonly tails = this.#table<TailState>("tails", "id");
 
@@ -75,6 +76,10 @@ export class Store {
     const old = "FROM base_checks WHERE data ->> 'checkedAt' <= ?";
     if (!dryRun) return this.#prepare(`DELETE ${old}`).run([before]).changes;
     return (this.#prepare(`SELECT count(*) AS count ${old}`).get([before]) as { count: number }).count;
+  }
+
+  expireGpuSpans(before: number): void {
+    this.#prepare("DELETE FROM gpu_spans WHERE ended_at <= ?").run([before]);
   }
 
   queueLine(line: string): void {

@@ -82,6 +82,7 @@ async function pass(context: Context, before: number, dryRun: boolean, signal: A
     await locks.run(handle, () => visit(handle));
   }
   result.base_checks = store.expireBaseChecks(before, dryRun);
+  if (!dryRun) store.expireGpuSpans(before);
   return result;
 }
 

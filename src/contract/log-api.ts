@@ -56,7 +56,7 @@ const damaged = z.number().describe("Lines that were passed over because they ca
 
 const logPageSchema = z.object({
   lines: z.array(logLineSchema),
-  more: z.boolean().describe("Whether to ask again with the cursor. A page may be short, or empty, before the end."),
+  more: z.boolean().describe("Whether to ask again with the cursor. The last page may be empty."),
   cursor: z.string().describe("Where this page ended. With order oldest, it later gives the lines that are new."),
   damaged,
 });

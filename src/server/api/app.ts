@@ -10,6 +10,7 @@ import { type CallContext, createRpcServer, type Handlers } from "../../shared/r
 import type { Caller } from "../access/caller.js";
 import { Guard } from "../access/guard.js";
 import { listenOnTcp } from "../http/listener.js";
+import { addMetrics } from "../http/metrics.js";
 import { addRoutes } from "../http/routes.js";
 import type { ApiContext } from "./call.js";
 import { logRefusal } from "./refusal-log.js";
@@ -58,6 +59,7 @@ export async function serveApi(context: ApiContext): Promise<FastifyInstance> {
   });
   guard.protect(app);
   addRoutes(app, (http) => clientFor(context, guard.callerOf(http)));
+  addMetrics(app, guard, context);
   await listenOnTcp(app, guard, context);
   return app;
 }

@@ -1,6 +1,29 @@
 import { AgentboxError } from "../../contract/errors.js";
+import type { LogPage, LogRequest, Stats, StatsRequest } from "../../contract/log-api.js";
+import { Slots } from "../scheduler/slots.js";
+import type { Call } from "./call.js";
 
-export function readLog(): never {
-  throw new AgentboxError("internal", "The log cannot be read yet.");
+/** However many ask, the server holds one page and one sum at a time. Apart, so that no page waits for a long sum. */
+const pages = new Slots(1, () => 1);
+const sums = new Slots(1, () => 1);
+
+/** Narrows a request to the lines that its caller may see. */
+function owned<Request extends StatsRequest>({ admin, user }: Call, request: Request): Request {
+  if (admin) return request;
+  if ((request.user ?? user) === user) return { ...request, user };
+  throw new AgentboxError("forbidden", "Only an admin may read another user's lines; leave out user.");
 }
-export const getStats = readLog;
+
+export async function readLog(call: Call, request: LogRequest): Promise<LogPage> {
+  const { layout, user, signal } = call;
+  const own = owned(call, request);
+  const { readPage } = await import("../../contract/log/page.js");
+  return pages.use(user, signal, () => readPage(layout.logsDir, own, { signal }));
+}
+
+export async function getStats(call: Call, request: StatsRequest): Promise<Stats> {
+  const { layout, user, signal } = call;
+  const own = owned(call, request);
+  const { readStats } = await import("../../contract/log/stats.js");
+  return sums.use(user, signal, () => readStats(layout.logsDir, own, signal));
+}

@@ -1,16 +1,15 @@
 import { randomUUID } from "node:crypto";
 import type { Logger } from "pino";
 import { toAgentboxError } from "../../contract/errors.js";
+import type { LogType } from "../../contract/log-api.js";
 import type { Store } from "../store/store.js";
 import { appendOnce } from "./append-once.js";
 import { rotateIfFull, wasRotatedAway } from "./rotation.js";
 
-export type LogType = "delegation" | "check" | "refusal" | "cleanup";
-
 const RETRY_MS = 2000;
 
 /** JSON leaves these raw, though some readers end a line at them and terminals obey them. */
-const UNSAFE_IN_A_LINE = /[\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g;
+const UNSAFE_IN_A_LINE = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
 
 function serialise(entry: object): string {
   return JSON.stringify(entry).replace(

@@ -1,0 +1,62 @@
+import { existsSync, realpathSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { type Command, Option } from "commander";
+import { AgentboxError, FAILURE_KINDS } from "../../contract/errors.js";
+import { filterOf } from "../../contract/log/filter.js";
+import type { StatsRequest } from "../../contract/log-api.js";
+import { globalsOf } from "../command.js";
+import { note } from "../output.js";
+
+export type Filters = Omit<StatsRequest, "by"> & { time_zone: string };
+export type Format = "table" | "json" | "csv";
+
+/** The flags that `log` and `stats` share. */
+export function addSharedFlags(command: Command): Command {
+  return command
+    .option("--since <time>", "From this time on: 12h (ago), today, yesterday, 2026-01-31 or 2026-01-31T08:00")
+    .option("--until <time>", "Before this time; a date includes its whole day")
+    .option("--time-zone <zone>", "Of days and times, such as UTC or Europe/Berlin (default: this machine's)")
+    .option("--user <name>", "Only this user's")
+    .option("--repo <path>", "Only this repository's")
+    .option("--model <name>", "Only with a run on this model")
+    .option("--agent <name>", "Only with a run of this agent")
+    .addOption(new Option("--state <state>", "Only what ended so").choices(["completed", "failed", "cancelled"]))
+    .addOption(new Option("--kind <kind>", "Only failures of this kind").choices(FAILURE_KINDS))
+    .option("--csv", "Print CSV");
+}
+
+/** The top folder, as the log has it. A folder that is gone is taken as it is. */
+function repositoryOf(path: string): string {
+  if (!existsSync(path)) return resolve(path);
+  const real = realpathSync(path);
+  for (let folder = real; folder !== "/"; folder = dirname(folder)) if (existsSync(join(folder, ".git"))) return folder;
+  return real;
+}
+
+/** With an unknown TZ, Node keeps UTC and has no name for it. */
+function localZone(): string {
+  const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
+  return timeZone && timeZone !== "Etc/Unknown" ? timeZone : "UTC";
+}
+
+/** Times such as `12h` are fixed here, so that they do not move from page to page. */
+export function filtersOf(command: Command): Filters {
+  const flags = command.opts();
+  const empty = Object.keys(flags).find((name) => flags[name] === "");
+  if (empty) throw new AgentboxError("invalid_request", `The value for ${empty} is empty; give one, or omit the flag.`);
+  const { since, until, timeZone: time_zone = localZone(), user, repo, model, agent, state, kind } = flags;
+  const { sinceMs, untilMs } = filterOf({ since, until, time_zone });
+  const iso = (ms: number): string => new Date(Math.min(ms, Date.UTC(9999, 0))).toISOString();
+  const period = { since: since && iso(sinceMs), until: until && iso(untilMs), time_zone };
+  return { ...period, user, repo: repo && repositoryOf(repo), model, agent, state, kind };
+}
+
+export function formatOf(command: Command): Format {
+  const [{ json }, { csv }] = [globalsOf(command), command.opts()];
+  if (json && csv) throw new AgentboxError("invalid_request", "Give --json or --csv, not both.");
+  return json ? "json" : csv ? "csv" : "table";
+}
+
+export function warnOfDamage(lines: number): void {
+  if (lines > 0) note(`Skipped ${lines} damaged ${lines === 1 ? "line" : "lines"} of the log.`);
+}

@@ -1,0 +1,47 @@
+import { accessSync, constants } from "node:fs";
+import { createClient } from "../../client/client.js";
+import { findDataDir } from "../../client/data-dir.js";
+import { layoutOf } from "../../contract/layout.js";
+import { readPage } from "../../contract/log/page.js";
+import { readStats } from "../../contract/log/stats.js";
+import {
+  type LogPage,
+  type LogRequest,
+  MAX_PAGE_LINES,
+  type Stats,
+  type StatsRequest,
+} from "../../contract/log-api.js";
+import { listLogFiles } from "../../contract/log-files.js";
+import { MIB } from "../../contract/units.js";
+
+/** The log, from its files or from the daemon. Both run the same code. */
+export interface Source {
+  pageLines: number;
+  page(request: LogRequest): Promise<LogPage>;
+  stats(request: StatsRequest): Promise<Stats>;
+}
+
+/** Whatever stands in the way, the client has the sentence for it. */
+async function readableLogsDir(config: string | undefined): Promise<string | undefined> {
+  try {
+    const { logsDir } = layoutOf(await findDataDir(config, process.env));
+    for (const path of [logsDir, ...listLogFiles(logsDir).map((file) => file.path)]) accessSync(path, constants.R_OK);
+    return logsDir;
+  } catch {
+    return undefined;
+  }
+}
+
+export async function findSource(config: string | undefined): Promise<Source> {
+  const logsDir = process.env.AGENTBOX_URL ? undefined : await readableLogsDir(config);
+  if (logsDir === undefined) {
+    const { readLog, getStats } = createClient({ config });
+    return { pageLines: MAX_PAGE_LINES, page: readLog, stats: getStats };
+  }
+  return {
+    // Larger, since each page of a compressed file is read from the file's start.
+    pageLines: 4 * MAX_PAGE_LINES,
+    page: (request) => readPage(logsDir, request, { maxBytes: 8 * MIB }),
+    stats: (request) => readStats(logsDir, request),
+  };
+}

@@ -178,6 +178,9 @@ export async function startStack({ config = {}, uid = undefined, dataDir: chosen
     async close() {
       await Promise.all([...children.keys()].map((name) => stack.kill(name)));
       for (const { Id } of await stack.containers()) await removeContainer(Id);
+      const { Volumes } = await docker.listVolumes({ filters: { label: [`agentbox.instance=${dataDir}`] } });
+      // One that a container on its way out still holds goes with that container.
+      for (const { Name } of Volumes ?? []) await docker.getVolume(Name).remove().catch(unlessGoing);
       await removeTree(dir);
     },
     async [Symbol.asyncDispose]() {
@@ -189,13 +192,12 @@ export async function startStack({ config = {}, uid = undefined, dataDir: chosen
 }
 
 /** 404 and 409 mean that it is gone, or going. */
+function unlessGoing(error) {
+  if (![404, 409].includes(error.statusCode)) throw error;
+}
+
 async function removeContainer(id) {
-  await docker
-    .getContainer(id)
-    .remove({ force: true, v: true })
-    .catch((error) => {
-      if (![404, 409].includes(error.statusCode)) throw error;
-    });
+  await docker.getContainer(id).remove({ force: true, v: true }).catch(unlessGoing);
 }
 
 /** Tests that do not run as root need the engine to remove what uid 64000 wrote. */

@@ -1,4 +1,4 @@
-// Makes dist/: the compiled code and the config's JSON Schema. npm also runs this when it installs from a git URL.
+// Makes dist/: the compiled code, the dashboard and the config's JSON Schema. npm also runs this for a git URL.
 import { spawnSync } from "node:child_process";
 import { existsSync, writeFileSync } from "node:fs";
 
@@ -14,6 +14,8 @@ if (!existsSync(TSC)) {
 }
 const { status } = spawnSync(TSC, ["-p", "tsconfig.json"], { stdio: ["ignore", 2, 2] });
 if (status !== 0) process.exit(status ?? 1);
+
+await (await import("./build-dashboard.js")).buildDashboard();
 
 const { CONFIG_SCHEMA_FILE, configJsonSchema } = await import("../../dist/contract/config/json-schema.js");
 writeFileSync(CONFIG_SCHEMA_FILE, `${JSON.stringify(configJsonSchema(), null, 2)}\n`);

@@ -26,8 +26,15 @@ ensure_systemd_tools() {
   say "the tests of the systemd units will fail: install your system's systemd package."
 }
 
+ensure_chromium() {
+  if has chromium || has chromium-browser || { ((EUID == 0)) && is_debian && (install_packages chromium); }; then return 0; fi
+  say "the tests of the dashboard will fail: install your system's chromium package."
+}
+
+# One after the other, and after the engine's packages, since apt does not run twice at once.
 ensure_test_tools() {
   from_conda_forge ollama 'ollama=*=cpu*'
   docker compose version >/dev/null 2>&1 || from_conda_forge docker-compose docker-compose
   ensure_systemd_tools
+  ensure_chromium
 }

@@ -1,0 +1,42 @@
+import type { Figures, Stats } from "../../contract/log-api.js";
+import { day, minute, moment } from "./format.js";
+
+const HOUR_MS = 3_600_000;
+
+export const TIME_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
+
+export const PERIODS = { "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days", "90d": "Last 90 days" };
+export type Period = keyof typeof PERIODS;
+
+/** A value from the address, which anyone may have typed. */
+export function oneOf<Key extends string>(choices: Record<Key, string>, value: string | undefined): Key | undefined {
+  return value !== undefined && Object.hasOwn(choices, value) ? (value as Key) : undefined;
+}
+
+/** The starts of a period's hours or local days, the current one last. */
+export function startsOf(period: Period, now: Date): Date[] {
+  const length = Number.parseInt(period, 10);
+  const hour = now.getTime() - (now.getMinutes() * 60 + now.getSeconds()) * 1000 - now.getMilliseconds();
+  return Array.from({ length }, (_, index) => length - 1 - index).map((back) =>
+    period === "24h"
+      ? new Date(hour - back * HOUR_MS)
+      : new Date(now.getFullYear(), now.getMonth(), now.getDate() - back),
+  );
+}
+
+export interface Bucket {
+  tick: string;
+  name: string;
+  figures: Figures | undefined;
+}
+
+/** The stats leave out the hours and days in which nothing ended; a plot needs them. */
+export function bucketsOf(starts: Date[], { by, groups }: Pick<Stats, "by" | "groups">): Bucket[] {
+  const hourly = by === "hour";
+  const found = new Map(groups.map((group) => [Date.parse(hourly ? group.key : `${group.key}T00:00`), group]));
+  return starts.map((start) => ({
+    tick: hourly ? minute(start) : day(start),
+    name: hourly ? moment(start) : day(start),
+    figures: found.get(start.getTime()),
+  }));
+}

@@ -1,0 +1,37 @@
+import { useEffect, useState } from "preact/hooks";
+
+export type Query = Record<string, string | undefined>;
+
+/** `#/page/id?query`. It lies in the fragment, so the server has one page to serve and every view has a link. */
+export interface Route {
+  page: string;
+  id: string | undefined;
+  query: Query;
+}
+
+function readRoute(): Route {
+  const [path = "", search] = location.hash.replace(/^#\/?/, "").split("?");
+  const [page = "", id] = path.split("/");
+  return { page, id, query: Object.fromEntries(new URLSearchParams(search)) };
+}
+
+export function useRoute(): Route {
+  const [route, setRoute] = useState(readRoute);
+  useEffect(() => {
+    const follow = (): void => setRoute(readRoute());
+    addEventListener("hashchange", follow);
+    follow();
+    return (): void => removeEventListener("hashchange", follow);
+  }, []);
+  return route;
+}
+
+export function linkTo(path: string, query: Query = {}): string {
+  const search = new URLSearchParams(Object.entries(query).filter((entry): entry is [string, string] => !!entry[1]));
+  return `#/${path}${search.size > 0 ? `?${search}` : ""}`;
+}
+
+export function setQuery(change: Query): void {
+  const { page, query } = readRoute();
+  location.replace(linkTo(page, { ...query, ...change }));
+}

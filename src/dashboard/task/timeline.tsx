@@ -1,0 +1,45 @@
+import type { VNode } from "preact";
+import type { TimelineEntry } from "../../contract/explain-api.js";
+import type { Phase } from "../../contract/results.js";
+import { duration } from "../data/format.js";
+import { StateBadge } from "../parts/labels.js";
+import { Card } from "../parts/layout.js";
+import { type Stretch, Tracks } from "../parts/track.js";
+
+const TONES: Record<Phase, string> = {
+  queued: "hue-none",
+  backend: "hue-2",
+  prepare: "hue-1",
+  work: "hue-0",
+  collect: "hue-3",
+  check: "hue-4",
+  done: "hue-5",
+};
+
+function stretchOf({ phase, started_at, seconds }: TimelineEntry["phases"][number]): Stretch {
+  const from = Date.parse(started_at);
+  return { from, to: from + seconds * 1000, tone: TONES[phase], text: phase, title: `${phase}: ${duration(seconds)}` };
+}
+
+export function Timeline({ entries }: { entries: TimelineEntry[] }): VNode | null {
+  const lanes = entries.map(({ title, phases }) => ({ name: title, stretches: phases.map(stretchOf) }));
+  const all = lanes.flatMap(({ stretches }) => stretches);
+  if (all.length === 0) return null;
+  const [from, to] = [Math.min(...all.map((each) => each.from)), Math.max(...all.map((each) => each.to))];
+  return (
+    <Card title="Timeline">
+      <Tracks from={from} to={to} lanes={lanes} tick={(at): string => duration((at - from) / 1000)} />
+      <details>
+        <summary>Outcomes and times</summary>
+        <ul class="list">
+          {entries.map(({ run_id, title, state, kind, phases }) => (
+            <li key={run_id ?? title}>
+              {title} <StateBadge state={state} kind={kind} phase={phases.at(-1)?.phase} />
+              <small>{phases.map(({ phase, seconds }) => `${phase} ${duration(seconds)}`).join(" · ")}</small>
+            </li>
+          ))}
+        </ul>
+      </details>
+    </Card>
+  );
+}

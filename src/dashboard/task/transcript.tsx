@@ -1,0 +1,102 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import type { Step, StepPage } from "../../contract/explain-api.js";
+import type { Api } from "../data/api.js";
+import { counted, printed, visible } from "../data/format.js";
+import { LIVE_MS, useLoad } from "../data/load.js";
+import { Card, Note, Output, When } from "../parts/layout.js";
+
+const STEPS_AT_ONCE = 500;
+const UNFOLDED = { lines: 6, characters: 600 };
+const NAMES = { say: "says", think: "thinks", call: "calls", result: "", error: "error", output: "prints" };
+
+/** The latest page, with the steps of all pages so far. */
+async function readOn(api: Api, signal: AbortSignal, id: string, wanted: number, last?: StepPage): Promise<StepPage> {
+  let all = last;
+  do {
+    const page = await api("read_steps", { invocation_id: id, cursor: all?.cursor }, signal);
+    const steps: Step[] = [...(all?.untrusted.steps ?? []), ...page.untrusted.steps];
+    all = { ...page, untrusted: { ...page.untrusted, steps } };
+  } while (all.more && all.untrusted.steps.length < wanted);
+  return all;
+}
+
+function Body({ step: { type, text, failed } }: { step: Step }): VNode {
+  if (type === "say" || type === "think") return <p>{printed(text)}</p>;
+  const lines = text.trimEnd().split("\n");
+  const isShort = lines.length <= UNFOLDED.lines && text.length <= UNFOLDED.characters;
+  if (type !== "result" || failed || isShort) return <Output text={text.trim() ? text : "(nothing)"} />;
+  return (
+    <details>
+      <summary>{counted(lines.length, "line")}</summary>
+      <Output text={text} />
+    </details>
+  );
+}
+
+/** A command agent's lines read better as one block. */
+function joinOutput(steps: Step[]): Step[] {
+  const joined: Step[] = [];
+  for (const step of steps) {
+    const last = joined.at(-1);
+    if (last?.type !== "output" || step.type !== "output") joined.push({ ...step });
+    else last.text = `${last.text.replace(/\n$/, "")}\n${step.text}`;
+  }
+  return joined;
+}
+
+function Runs({ page: { runs, state, untrusted } }: { page: StepPage }): VNode {
+  if (untrusted.steps.length === 0) return <Note>{state === "running" ? "No step yet." : "There were no steps."}</Note>;
+  return (
+    <>
+      {runs.map(({ run_id, title }) => {
+        const steps = joinOutput(untrusted.steps.filter((step) => step.run_id === run_id));
+        if (steps.length === 0) return null;
+        return (
+          <div key={run_id}>
+            {runs.length > 1 && <h3>{title}</h3>}
+            <ol class="steps">
+              {steps.map((step, index) => (
+                <li key={index} class={`step-${step.type}${step.failed ? " failed" : ""}`}>
+                  <span class="who">
+                    {step.failed ? "failed" : step.type === "call" && step.tool ? visible(step.tool) : NAMES[step.type]}
+                  </span>
+                  <Body step={step} />
+                </li>
+              ))}
+            </ol>
+          </div>
+        );
+      })}
+    </>
+  );
+}
+
+export function Transcript({ id }: { id: string }): VNode {
+  const [wanted, setWanted] = useState(STEPS_AT_ONCE);
+  const isFull = (page: StepPage): boolean => page.untrusted.steps.length >= wanted;
+  const loaded = useLoad<StepPage>(id, (api, signal, last) => readOn(api, signal, id, wanted, last), {
+    every: (page) => (page.state === "running" && !isFull(page) ? LIVE_MS : undefined),
+    on: wanted,
+  });
+  return (
+    <Card title="Transcript" aside={<span class="muted">The agent's own words: unverified</span>}>
+      <When loaded={loaded}>
+        {(page): VNode => (
+          <>
+            <Runs page={page} />
+            {isFull(page) && (page.more || page.state === "running") && (
+              <button
+                type="button"
+                class="more"
+                onClick={(): void => setWanted(page.untrusted.steps.length + STEPS_AT_ONCE)}
+              >
+                Show later steps
+              </button>
+            )}
+          </>
+        )}
+      </When>
+    </Card>
+  );
+}

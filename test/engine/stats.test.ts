@@ -1,9 +1,11 @@
 import { readdirSync, readFileSync } from "node:fs";
+import { get } from "node:http";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { skimTask } from "../../src/contract/log/skim.js";
 import { logApi } from "../../src/contract/log-api.js";
 import { addUsage, NO_USAGE } from "../../src/contract/usage.js";
-import { rawRequest } from "../support/http.js";
 import { remoteModel, startStack } from "../support/stack.js";
 import { startUpstream } from "../support/upstream.js";
 
@@ -75,8 +77,13 @@ test("stats and metrics agree with the gateway's request logs to the token", asy
   }
   expect(logApi.read_log.response.parse(await stack.call("read_log")).lines).toEqual(stack.logLines().reverse());
 
-  const metrics = await rawRequest({ socketPath: stack.socket }, "/metrics", { method: "GET" });
+  // Or stats would be right, but slow.
+  expect(stack.logLines().filter((line) => !skimTask(JSON.stringify(line)))).toEqual([]);
+
+  const metrics = await text(
+    await new Promise((resolve) => get({ socketPath: stack.socket, path: "/metrics" }, resolve)),
+  );
   for (const { key, usage } of stats.groups) {
-    expect(metrics.body).toContain(`agentbox_tokens_total{model="${key}",type="output"} ${usage.output_tokens}\n`);
+    expect(metrics).toContain(`agentbox_tokens_total{model="${key}",type="output"} ${usage.output_tokens}\n`);
   }
 });

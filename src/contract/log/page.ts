@@ -121,7 +121,7 @@ export async function readPage(logsDir: string, request: LogRequest, options: Pa
     filter: filterOf(request),
     parts: listParts(logsDir),
     isFull: (lines, bytes) => lines >= limit || bytes >= maxBytes,
-    scan: (part, from, visit) => scanPart(logsDir, part, from, visit, signal),
+    scan: (part, from, visit) => scanPart(logsDir, part, from, visit, { signal }),
   };
   return order === "oldest" ? readOn(reading, cursor) : readBack(reading, cursor);
 }

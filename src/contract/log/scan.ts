@@ -1,3 +1,4 @@
+import { isAscii } from "node:buffer";
 import type { FileHandle } from "node:fs/promises";
 import { pipeline } from "node:stream";
 import { createGunzip } from "node:zlib";
@@ -14,6 +15,11 @@ const NEWLINE = 0x0a;
 
 /** Gets a line, or nothing for a damaged one, and the offsets of its start and the next. `true` ends the scan. */
 export type Visit = (line: LogLine | undefined, start: number, end: number) => boolean;
+
+interface ScanOptions {
+  signal?: AbortSignal | undefined;
+  parse?: typeof parseLine;
+}
 
 async function* plainChunks(file: FileHandle, from: number): AsyncGenerator<Buffer> {
   let [buffer, spare] = [Buffer.allocUnsafe(CHUNK_BYTES), Buffer.allocUnsafe(CHUNK_BYTES)];
@@ -50,7 +56,7 @@ export async function scanPart(
   listed: Part,
   from: number,
   visit: Visit,
-  signal?: AbortSignal,
+  { signal, parse = parseLine }: ScanOptions = {},
 ): Promise<void> {
   const opened = await openPart(logsDir, listed);
   if (!opened) return;
@@ -61,15 +67,16 @@ export async function scanPart(
     const lineStart = start;
     start = end;
     if (end - lineStart > MAX_LINE_BYTES) return visit(undefined, lineStart, end);
-    return text !== "" && visit(parseLine(text), lineStart, end);
+    return text !== "" && visit(parse(text), lineStart, end);
   };
   try {
     for await (const chunk of (part.gzip ? gzipChunks : plainChunks)(file, from)) {
       signal?.throwIfAborted();
+      const encoding = isAscii(chunk) ? "latin1" : "utf8";
       let at = 0;
       for (let end = chunk.indexOf(NEWLINE); end >= 0; at = end + 1, end = chunk.indexOf(NEWLINE, at)) {
         const text =
-          at === 0 ? Buffer.concat([...begun, chunk.subarray(0, end)]).toString() : chunk.toString("utf8", at, end);
+          at === 0 ? Buffer.concat([...begun, chunk.subarray(0, end)]).toString() : chunk.toString(encoding, at, end);
         if (finish(text, position + end + 1)) return;
       }
       position += chunk.length;

@@ -2,14 +2,17 @@ import { AgentboxError } from "../errors.js";
 import type { Grouping, Stats, StatsRequest } from "../log-api.js";
 import type { RunSummary } from "../results.js";
 import { filterOf } from "./filter.js";
-import { isTask, type TaskLine } from "./line.js";
+import { isTask, parseLine, type TaskLine } from "./line.js";
 import { listParts, mayHold } from "./parts.js";
 import { scanPart, type Visit } from "./scan.js";
+import { skimTask } from "./skim.js";
 import { Tally } from "./tally.js";
 import { ZONE_STEP_MS, type Zone } from "./time.js";
 
 /** Bounds the memory and the answer. It is 83 days of hours. */
 const MAX_GROUPS = 2000;
+
+const parse: typeof parseLine = (text) => skimTask(text) ?? parseLine(text);
 
 type KeyOf = (task: TaskLine, run: RunSummary) => string;
 
@@ -38,8 +41,8 @@ export async function readStats(logsDir: string, request: StatsRequest, signal?:
   let damaged = 0;
 
   const groupOf = (key: string): Tally => {
-    const group = groups.get(key) ?? new Tally();
-    if (groups.set(key, group).size <= MAX_GROUPS) return group;
+    const group = groups.get(key) ?? groups.set(key, new Tally()).get(key);
+    if (group && groups.size <= MAX_GROUPS) return group;
     throw new AgentboxError("invalid_request", `That is over ${MAX_GROUPS} groups; narrow it with since or until.`);
   };
   const visit: Visit = (line) => {
@@ -56,7 +59,7 @@ export async function readStats(logsDir: string, request: StatsRequest, signal?:
   };
   const parts = listParts(logsDir);
   for (const [at, part] of parts.entries()) {
-    if (mayHold(parts, at, filter)) await scanPart(logsDir, part, 0, visit, signal);
+    if (mayHold(parts, at, filter)) await scanPart(logsDir, part, 0, visit, { signal, parse });
   }
 
   const rows = [...groups].map(([key, group]) => ({ key, ...group.figures() }));

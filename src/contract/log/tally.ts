@@ -2,35 +2,7 @@ import type { Figures } from "../log-api.js";
 import type { RunSummary } from "../results.js";
 import { NO_USAGE, type Usage } from "../usage.js";
 import type { Ending, TaskLine } from "./line.js";
-
-/** Counts times by their first three digits, so that its size does not follow their number. */
-class Spread {
-  readonly #counts = new Map<number, number>();
-  #size = 0;
-
-  add(seconds: number): void {
-    const exact = Math.round(seconds * 1000);
-    let unit = 1;
-    while (exact >= unit * 1000) unit *= 10;
-    const ms = Math.round(exact / unit) * unit;
-    this.#counts.set(ms, (this.#counts.get(ms) ?? 0) + 1);
-    this.#size++;
-  }
-
-  /** By nearest rank. */
-  summary(): Figures["wait_seconds"] {
-    const sorted = [...this.#counts].sort(([a], [b]) => a - b);
-    const at = (percent: number): number => {
-      let left = Math.ceil((this.#size * percent) / 100);
-      for (const [ms, count] of sorted) {
-        left -= count;
-        if (left <= 0) return ms / 1000;
-      }
-      return 0;
-    };
-    return this.#size > 0 ? { median: at(50), p95: at(95) } : undefined;
-  }
-}
+import { Spread } from "./spread.js";
 
 /** How some runs fared whose work was not the task's result: as well as the best that ended its attempt. */
 function endingOfOthers({ state, runs }: TaskLine, own: RunSummary[]): Ending {

@@ -1,4 +1,5 @@
 import { Counter, Histogram, type Registry } from "prom-client";
+import { agentNames } from "../../agents/index.js";
 import type { Config } from "../../contract/config/schema.js";
 import { FAILURE_KINDS } from "../../contract/errors.js";
 import { isTask, stateOf, type TaskLine } from "../../contract/log/line.js";
@@ -8,7 +9,7 @@ const TOKEN_TYPES = ["input", "cache_read", "cache_write", "output"] as const;
 const BUCKETS_SECONDS = [1, 5, 15, 60, 180, 600, 1800, 3600, 10_800];
 
 /** Keeps a label to the names in the config. */
-const known = (names: object, name: string): string => (Object.hasOwn(names, name) ? name : "(other)");
+const known = (names: string[], name: string): string => (names.includes(name) ? name : "(other)");
 
 /** Registers the counters of what has ended, and returns what counts a line of the log. */
 export function outcomeMetrics(registry: Registry, config: Config): (line: LogLine) => void {
@@ -37,14 +38,15 @@ export function outcomeMetrics(registry: Registry, config: Config): (line: LogLi
   }
 
   const countTask = (task: TaskLine): void => {
-    const lead = { model: known(config.models, task.model ?? "") };
+    const [models, agents] = [Object.keys(config.models), agentNames(config)];
+    const lead = { model: known(models, task.model ?? "") };
     tasks.inc({ ...lead, state: task.state });
     if (task.kind) failures.inc({ kind: task.kind });
     waits.observe(lead, task.timings.wait_seconds);
     if (task.timings.run_seconds > 0) runTimes.observe(lead, task.timings.run_seconds);
     for (const { usage, ...run } of task.runs) {
-      const model = known(config.models, run.model);
-      runs.inc({ model, agent: known(config.agents, run.agent) });
+      const model = known(models, run.model);
+      runs.inc({ model, agent: known(agents, run.agent) });
       requests.inc({ model }, usage.requests);
       cost.inc({ model }, usage.cost_usd ?? 0);
       for (const type of TOKEN_TYPES) tokens.inc({ model, type }, usage[`${type}_tokens`]);

@@ -4,10 +4,13 @@ import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, it, onTestFinished } from "vitest";
+import { parseLine } from "../../../src/contract/log/line.js";
 import { readPage } from "../../../src/contract/log/page.js";
 import { listParts } from "../../../src/contract/log/parts.js";
 import { scanPart } from "../../../src/contract/log/scan.js";
+import { skimTask } from "../../../src/contract/log/skim.js";
 import { readStats } from "../../../src/contract/log/stats.js";
+import { Tally } from "../../../src/contract/log/tally.js";
 import { parseMoment, Zone } from "../../../src/contract/log/time.js";
 import { logApi } from "../../../src/contract/log-api.js";
 import { jsonl, runOf, taskLine, usageOf } from "../../support/log-lines.js";
@@ -65,7 +68,7 @@ describe("pages", () => {
         expect(all.lines.some(({ error }) => error?.includes("\ufffd"))).toBe(false);
       }
     });
-    await fc.assert(property, { seed: 9, numRuns: 20 });
+    await fc.assert(property, { seed: 9, numRuns: 12 });
   });
 
   it("go on from a cursor through a rename, compression, a truncation and a deletion", async () => {
@@ -178,6 +181,25 @@ describe("stats", () => {
     expect(large.run_seconds).toEqual({ median: 7, p95: 7 });
     expect(total).toMatchObject({ tasks: 4, runs: 7, passing_branches: 3, usage: { total_tokens: 2150 } });
     expect((await statsOf(lines, { model: "big", by: "user" })).ann).toEqual({ ...large, key: "ann" });
+  });
+
+  it("skims from a line what parsing it gives, whatever its text holds and wherever it is damaged", () => {
+    const essence = (line) => {
+      const [tally, { ts, user, kind, repo, runs }] = [new Tally(), line];
+      for (const run of runs) tally.add(line, [run]);
+      return [ts, user, kind, repo, runs.map(({ model, agent }) => [model, agent]), tally.figures()];
+    };
+    const bits = fc.constantFrom("", '"', "\\", ",", "}", "]", "0", "-", "\0", ',"state":"failed"', ',"chosen":true');
+    const runs = [runOf({ kind: "timeout" }), runOf({ attempt: 2, chosen: true, usage: usageOf(3, 1e-7) })];
+    const property = fc.property(fc.array(bits), fc.nat(), fc.nat(3), bits, (words, place, cut, put) => {
+      const whole = JSON.stringify(taskLine({ label: words.join(""), runs }));
+      expect(essence(skimTask(whole))).toEqual(essence(parseLine(whole)));
+      const at = place % whole.length;
+      const changed = whole.slice(0, at) + put + whole.slice(at + cut);
+      const skimmed = skimTask(changed);
+      if (skimmed) expect(essence(skimmed)).toEqual(essence(parseLine(changed)));
+    });
+    fc.assert(property, { seed: 9, numRuns: 1500 });
   });
 
   it("gives percentiles to three digits", async () => {

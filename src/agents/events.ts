@@ -29,3 +29,12 @@ export function jsonOf(value: unknown): string | undefined {
     return undefined;
   }
 }
+
+/** The object that a text holds as JSON, if it does. */
+export function parseObject(text: string): Record<string, unknown> | undefined {
+  try {
+    return text.startsWith("{") ? JSON.parse(text) : undefined;
+  } catch {
+    return undefined;
+  }
+}

@@ -1,6 +1,7 @@
 import { protocolsOf, type WireProtocol } from "../contract/config/models.js";
 import { SANDBOX } from "../contract/sandbox.js";
 import type { Agent, Launch, LaunchOptions } from "./agent.js";
+import { grokSteps } from "./grok-steps.js";
 import {
   afterShell,
   DEFAULT_WINDOW,
@@ -12,7 +13,6 @@ import {
   slashPrompt,
   toml,
 } from "./launching.js";
-import { messagesSteps } from "./messages-steps.js";
 import { readMessagesEvent } from "./messages-stream.js";
 
 const PROTOCOLS: WireProtocol[] = ["chat", "responses", "messages"];
@@ -77,5 +77,5 @@ export const grok: Agent = {
   launch,
   framePrompt: slashPrompt,
   readEvent: readMessagesEvent,
-  stepsOf: messagesSteps,
+  stepsOf: grokSteps,
 };

@@ -1,14 +1,9 @@
 import { EXIT, errnoOf } from "../contract/errors.js";
+import { printable } from "../contract/printable.js";
 
-/** Controls (but tab and newline), direction marks and line separators: all can make a terminal lie. */
-const DECEPTIVE = /(?![\t\n])[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
+export { printable };
 
 let readerGone = false;
-
-/** Shows what a terminal would act on as `\uXXXX`. Inside a JSON string that keeps the value. */
-export function printable(text: string): string {
-  return text.replace(DECEPTIVE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
-}
 
 /** Writes to stdout, which holds results only. */
 export function print(text: string): void {

@@ -4,6 +4,7 @@ import { type DestinationStream, destination, type Logger, pino } from "pino";
 import { errnoOf } from "../contract/errors.js";
 import type { ServiceName } from "../contract/layout.js";
 import { invocationIdSchema } from "../contract/names.js";
+import { printable } from "../contract/printable.js";
 
 const REDACTED = "[redacted]";
 /** Anything shorter is a placeholder, and would match innocent text. */
@@ -48,7 +49,8 @@ export function createLogger(name: ServiceName, stream = stderr()): Logger {
       mixin: () => ({ invocation: currentInvocation.getStore() }),
       serializers: { err: describeError },
     },
-    { write: (line: string): void => stream.write(scrub(line)) },
+    // JSON leaves C1 controls and direction marks as they are, and a log is read on a terminal.
+    { write: (line: string): void => stream.write(printable(scrub(line))) },
   );
 }
 

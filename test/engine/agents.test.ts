@@ -41,7 +41,7 @@ test.each([...AGENTS, ["grok", "responses"], ["grok", "messages"]])(
   "%s over %s edits, finishes and continues, with its guide, effort, skill and schema",
   async (agent, model) => {
     const repo_path = box.stack.repo(PROJECT);
-    box.script(RUN[agent]("echo one > first.txt"), ...answer(model, { spoons: 3 }));
+    box.script(RUN[agent]("echo one > first.txt; expr 6000 + 42"), ...answer(model, { spoons: 3 }));
     const options = { reasoning_effort: "low", role: "tester", skill: "review" };
     const task = { agent, model, repo_path, prompt: "Write the first file.", json_schema: schemaOf("spoons") };
     const first = await box.finish("dispatch_start", { ...task, ...options });
@@ -52,6 +52,11 @@ test.each([...AGENTS, ["grok", "responses"], ["grok", "messages"]])(
       untrusted: { structured_output: { spoons: 3 } },
     });
     expect(first.num_turns).toBeGreaterThanOrEqual(2);
+    const { steps } = (await box.stack.call("read_steps", { handle: first.handle })).untrusted;
+    const [call, result] = steps.filter(({ type }) => type === "call" || type === "result");
+    expect(call).toMatchObject({ type: "call", action: "run", text: "echo one > first.txt; expr 6000 + 42" });
+    expect(result).toMatchObject({ type: "result", call_id: call.call_id, text: expect.stringMatching(/^6042$/m) });
+    expect(result.failed).toBeUndefined();
     const [opening] = box.bodies();
     expect(effortOf(opening)).toBe("low");
     for (const seen of [
@@ -91,6 +96,9 @@ test.each(AGENTS)("a spent budget stops %s at once, and keeps its work", async (
   // By its own exit code, and so not by the signal that follows the grace.
   const exit_code = agent === "antigravity" ? 3 : 1;
   expect(result).toMatchObject({ state: "failed", kind: "budget_exhausted", exit_code, changes: { files: 1 } });
+  const { requests, untrusted } = await box.stack.call("explain_task", { handle: result.handle });
+  expect(requests.at(-1)).toMatchObject({ outcome: "refused", kind: "budget_exhausted" });
+  expect(untrusted.last_steps.at(-1)).toMatchObject({ type: "error", text: expect.stringContaining("budget") });
   expect(box.bodies()).toHaveLength(1);
   expect(JSON.stringify(box.bodies())).not.toContain("How to work here");
 });

@@ -42,7 +42,7 @@ afterAll(async () => {
   await upstream.close();
 });
 
-function expectFailure(on, result, kind, sentence) {
+async function expectFailure(on, result, kind, sentence) {
   expect(result).toMatchObject({
     state: "failed",
     kind,
@@ -50,6 +50,9 @@ function expectFailure(on, result, kind, sentence) {
     termination_confirmed: true,
   });
   expect(on.logLines().filter((line) => line.invocation_id === result.invocation_id)).toMatchObject([{ kind }]);
+  const { cause, next, timeline } = await on.call("explain_task", { invocation_id: result.invocation_id });
+  expect(`${cause} ${next}`).toMatch(sentence);
+  expect(timeline.at(kind === "repository" ? -1 : 0)).toMatchObject({ state: "failed", kind });
 }
 
 test.each([
@@ -60,7 +63,7 @@ test.each([
   ["stream_limit", "noisy", /limits\.event_line/],
 ])("Claude Code ends as %s, with its work on the branch", async (kind, model, sentence) => {
   const result = await stack.call("delegate_task", { task: "Go.", repo_path: repo, model, max_turns: 3 });
-  expectFailure(stack, result, kind, sentence);
+  await expectFailure(stack, result, kind, sentence);
   expect(git(repo, "show", `${result.branch}:partial`)).toBe("1");
 });
 
@@ -70,7 +73,7 @@ test.each([
   ["agent_error", "kill -SEGV $$", /code 139/],
 ])("a command ends as %s, with its work on the branch", async (kind, script, sentence) => {
   const result = await stack.shell(repo, `echo 1 > partial; ${script}`);
-  expectFailure(stack, result, kind, sentence);
+  await expectFailure(stack, result, kind, sentence);
   expect(git(repo, "show", `${result.branch}:partial`)).toBe("1");
 });
 
@@ -78,7 +81,7 @@ test.each([
   ["spawn", { agent: "absent" }, /could not be started/],
   ["backend_unavailable", { model: "keyless" }, /UNSET_TEST_KEY/],
 ])("a task that cannot begin ends as %s", async (kind, options, sentence) => {
-  expectFailure(stack, await stack.shell(repo, "true", options), kind, sentence);
+  await expectFailure(stack, await stack.shell(repo, "true", options), kind, sentence);
 });
 
 test("work whose repository has gone ends as repository, is handed over, and is delivered by a follow-up", async () => {
@@ -88,7 +91,7 @@ test("work whose repository has gone ends as repository, is handed over, and is 
   renameSync(path, `${path}-away`);
   await stack.touch(task, "/tmp/go");
   const result = await stack.call("dispatch_wait", { handle: task.handle });
-  expectFailure(stack, result, "repository", /./);
+  await expectFailure(stack, result, "repository", /./);
   expect(result).not.toHaveProperty("branch");
   expect(existsSync(join(result.workspace, "partial"))).toBe(true);
 
@@ -107,7 +110,7 @@ test("a silent agent is stalled, but not one that waits for its model; an unknow
     strict.shell(path, "echo 1 > partial; sleep 60"),
     strict.shell(path, ask, { model: "pondering" }),
   ]);
-  expectFailure(strict, silent, "stalled", /3s/);
+  await expectFailure(strict, silent, "stalled", /3s/);
   expect(git(path, "show", `${silent.branch}:partial`)).toBe("1");
   expect(patient).toMatchObject({
     state: "completed",
@@ -117,5 +120,5 @@ test("a silent agent is stalled, but not one that waits for its model; an unknow
   await strict.kill("launcher");
   appendFileSync(strict.configFile, "sandbox: { runtime: no-such-runtime }\n");
   await strict.start("launcher");
-  expectFailure(strict, await strict.shell(path, "echo ran > ran"), "containment_unavailable", /no-such-runtime/);
+  await expectFailure(strict, await strict.shell(path, "echo ran > ran"), "containment_unavailable", /no-such-runtime/);
 });

@@ -150,8 +150,13 @@ describe.runIf(process.getuid() === 0)("two users of a service that is not root"
         ["dispatch_output", { handle: his.handle, artifact: "diff", run_id: hers.runs[0].run_id }],
         ["cleanup_delegation", { repo_path: his.repo, branch: `agent/${handle}`, force: true }],
       ];
+      const reads = ["explain_task", "read_steps", "read_patch"].flatMap((name) => [
+        bob.api.call(name, { invocation_id }),
+        bob.api.call(name, name === "explain_task" ? { handle } : { handle: his.handle, run_id: hers.runs[0].run_id }),
+      ]);
       const anonymous = ({ message }) => message.replace(handle, "H").replace(invocation_id, "I");
-      return Promise.all(calls.map((call) => mcp.tool(...call).then(() => "granted", anonymous)));
+      const asked = [...calls.map((call) => mcp.tool(...call)), ...reads];
+      return Promise.all(asked.map((answer) => answer.then(() => "granted", anonymous)));
     };
     const refusals = await answers(hers);
     expect(refusals).not.toContain("granted");

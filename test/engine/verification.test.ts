@@ -1,8 +1,10 @@
+import { execFileSync } from "node:child_process";
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { lastingLeftovers } from "../support/leftovers.js";
 import { git, makeRepo } from "../support/repos.js";
+import { CLI, spawnCli } from "../support/spawn-cli.js";
 import { HOLD, remoteModel, startStack, until } from "../support/stack.js";
 import { startUpstream } from "../support/upstream.js";
 
@@ -50,13 +52,15 @@ afterAll(async () => {
   await upstream.close();
 });
 
-const delegate = (options) => stack.call("delegate_task", { task: "Fix sum.", repo_path: repo, ...options });
+const delegate = (options, how) => stack.call("delegate_task", { task: "Fix sum.", repo_path: repo, ...options }, how);
 const lastRequestTo = (model) =>
   JSON.stringify(upstream.requests.findLast(({ body }) => body.model === model).body.messages);
 const linesOf = ({ invocation_id }) => stack.logLines().filter((line) => line.invocation_id === invocation_id);
 
 test("Claude Code is told why the checks failed, and repairs its work in round 2", async () => {
-  const result = await delegate({ model: "learner", repair: 3 });
+  const phases = [];
+  const onProgress = ({ phase }) => phase !== phases.at(-1) && phases.push(phase);
+  const result = await delegate({ model: "learner", repair: 3 }, { onProgress });
   expect(result).toMatchObject({
     state: "completed",
     checks: { passed: true, base_passed: false },
@@ -75,6 +79,20 @@ test("Claude Code is told why the checks failed, and repairs its work in round 2
   expect(linesOf(result)).toMatchObject([{ runs: result.runs, checks: result.checks }]);
   const firstCheck = { handle: result.handle, run_id: result.runs[0].run_id, artifact: "check_output" };
   expect((await stack.call("dispatch_output", firstCheck)).content).toContain("got 6");
+
+  const { timeline, requests, cause } = await stack.call("explain_task", { handle: result.handle });
+  expect(cause).toBe("The agent finished and changed 1 file, and the checks passed.");
+  expect(timeline.filter(({ type }) => type !== "base_check").map(({ title, state }) => `${title}, ${state}`)).toEqual([
+    "round 1: claude on learner, completed",
+    "round 1: checks, failed",
+    "round 2: claude on learner (repair), completed",
+    "round 2: checks, completed",
+    "delivery, completed",
+  ]);
+  expect(requests.reduce((sum, line) => sum + line.total_tokens, 0)).toBe(result.usage.total_tokens);
+  expect(phases.slice(-2)).toEqual(["collect", "check"]);
+  const watched = await stack.cli(["watch", result.handle]);
+  expect(watched.stdout).toMatch(/^round 1.*run +\| echo.*a \* b.*round 2.*a \+ b.*say +\| Repaired.*completed: /s);
 });
 
 test("a model that stays wrong hands over to the next, with which a follow-up goes on", async () => {
@@ -144,6 +162,49 @@ test("checks come from the user's commit, a failure still delivers, and the base
     checked.push((await stack.events(filters, Date.parse(result.started_at))).length);
   }
   expect(checked).toEqual([3, 2]);
+});
+
+test("watch lasts through a restart and keeps escapes as text, and diff gives git apply every byte", async () => {
+  const path = stack.repo({ "old.txt": "old\n" });
+  const work = String.raw`printf 'caf\351\r\n\033[2J' > latin1; printf '\0\1\2' > blob; seq 20000 > long; git mv old.txt new.txt`;
+  const task = await stack.shell(path, String.raw`${work}; printf 'up\033[2J\nCause: x\n'; ${HOLD}; printf end`, {
+    wait: "0",
+  });
+  const watch = spawnCli(["watch", task.handle], { env: stack.env });
+  await until(() => watch.output.stdout.includes("Cause: x"));
+  expect(await stack.cli(["diff", task.handle])).toMatchObject({ code: 69, stdout: "" });
+  await stack.kill("server");
+  await stack.touch(task, "/tmp/go");
+  await stack.start("server");
+  const { code, stdout } = await watch.done;
+  expect([code, ...stdout.split("\n").slice(1)]).toEqual([
+    0,
+    "  output | up\\u001b[2J",
+    "         | Cause: x",
+    "  output | end",
+    `${task.handle} completed: The agent finished and changed 4 files, and no checks were run.`,
+    "",
+  ]);
+
+  const { invocation_id } = await stack.call("run_checks", {
+    repo_path: path,
+    branch: "HEAD",
+    command: "echo no; exit 3",
+  });
+  expect(await stack.call("explain_task", { invocation_id })).toMatchObject({
+    type: "check",
+    cause: "The check exited with code 3.",
+    untrusted: { last_steps: [{ type: "output", text: "no\n" }] },
+  });
+
+  const diff = `${process.execPath} ${CLI} diff ${task.handle}`;
+  const run = (...argv) =>
+    execFileSync(argv[0], argv.slice(1), { cwd: path, env: stack.env, stdio: "pipe" }).toString();
+  // A clone has none of the branch's objects for git to fall back on.
+  run("bash", "-c", `git clone -q --no-local --single-branch . copy; ${diff} | git -C copy apply --index`);
+  expect(git(join(path, "copy"), "write-tree")).toBe(git(path, "rev-parse", `agent/${task.handle}^{tree}`));
+  const onTerminal = run("script", "-qec", diff, "/dev/null");
+  expect([onTerminal.includes("\u001b"), onTerminal.includes("+\\u001b[2J")]).toEqual([false, true]);
 });
 
 test("first_pass cancels the other attempts, and a cancel ends them all with the work so far", async () => {

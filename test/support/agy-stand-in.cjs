@@ -55,7 +55,8 @@ async function converse(history, conversation_id) {
   for (;;) {
     const message = await ask(history);
     history.push(message);
-    const update = (state, fields) => emit("step_update", { conversation_id, step_index: history.length, state, ...fields });
+    const update = (state, fields) =>
+      emit("step_update", { conversation_id, step_index: history.length, state, ...fields });
     update("DONE", { step_type: "agent_response", text_delta: message.content ?? undefined });
     if (!message.tool_calls) return message.content;
     for (const { id, function: call } of message.tool_calls) {

@@ -69,7 +69,7 @@ export async function stepsFrom(source: StepSource, offset: number, maxChars: nu
     const end = data.indexOf(NEWLINE, at) + 1 || (atEnd && !source.growing ? data.length : 0);
     if (end === 0) return { steps: joinSteps(source.run, steps), offset: start + at, more: !atEnd };
     const found = stepsInLine(data.toString("utf8", at, end), source.stepsOf);
-    chars += jsonLength(found) + found.length * source.run.length;
+    chars += jsonLength(found) + found.length * jsonLength({ run_id: source.run });
     steps.push(...found);
     at = end;
   }

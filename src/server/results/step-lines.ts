@@ -1,4 +1,5 @@
 import type { Agent } from "../../agents/agent.js";
+import { parseObject } from "../../agents/events.js";
 import type { RawStep } from "../../agents/steps.js";
 import type { Step } from "../../contract/explain-api.js";
 
@@ -11,14 +12,6 @@ const GAP = "\n[...]\n";
 
 /** Half a character makes some JSON readers refuse the whole page. */
 export const wellFormed = (text: string): string => text.replace(/\p{Cs}/gu, "\ufffd");
-
-function parse(line: string): Record<string, unknown> | undefined {
-  try {
-    return line.startsWith("{") ? JSON.parse(line) : undefined;
-  } catch {
-    return undefined;
-  }
-}
 
 /** Keeps both ends: a command says what it is at the start, and how it went at the end. */
 function bounded(step: RawStep, maxChars: number): Omit<Step, "run_id"> & RawStep {
@@ -36,7 +29,7 @@ function bounded(step: RawStep, maxChars: number): Omit<Step, "run_id"> & RawSte
 
 /** The bounded steps in one line of stdout, which is given with its newline. What is no event is output. */
 export function stepsInLine(line: string, stepsOf: Agent["stepsOf"]): RawStep[] {
-  const event = stepsOf && parse(line);
+  const event = stepsOf && parseObject(line);
   const all = event ? stepsOf(event) : [{ type: "output" as const, text: line, piece: true }];
   const steps = all.slice(0, MAX_STEPS_IN_LINE);
   if (all.length > steps.length) steps.push({ type: "error", text: `[${all.length - steps.length} more steps]` });

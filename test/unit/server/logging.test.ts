@@ -20,3 +20,11 @@ test("no key, token, password or field of a library's error reaches a log", () =
     },
   ]);
 });
+
+test("what a terminal would act on is escaped in a log, which keeps its value", () => {
+  const lines = [];
+  const message = "a\u009b2J\u202e\u001b\nb";
+  createLogger("server", { write: (line) => lines.push(line) }).error(message);
+  expect(lines).toEqual([expect.stringMatching(/^[ -~]+\n$/)]);
+  expect(JSON.parse(lines[0]).msg).toBe(message);
+});

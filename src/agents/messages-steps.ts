@@ -3,9 +3,12 @@ import { callStep, type RawStep, resultStep, wordsStep } from "./steps.js";
 
 type Fields = Record<string, unknown>;
 
+/** More than is shown of one event, and few enough that a line of a million blocks costs only its parsing. */
+const fewOf = (list: unknown): unknown[] => listOf(list).slice(0, 200);
+
 function contentText(content: unknown): string {
   const textOfBlock = ({ text, type }: Fields): string => textOf(text) ?? `[${textOf(type) ?? "data"}]`;
-  return textOf(content) ?? listOf(content).map(objectOf).map(textOfBlock).join("\n");
+  return textOf(content) ?? fewOf(content).map(objectOf).map(textOfBlock).join("\n");
 }
 
 function assistantSteps(block: Fields, synthetic: boolean): RawStep[] {
@@ -17,7 +20,7 @@ function assistantSteps(block: Fields, synthetic: boolean): RawStep[] {
 /** The steps in Claude Code's `stream-json` events, whose form Grok has too. */
 export function messagesSteps(event: Fields): RawStep[] {
   const message = objectOf(event.message);
-  const blocks = listOf(message.content).map(objectOf);
+  const blocks = fewOf(message.content).map(objectOf);
   switch (event.type) {
     case "assistant":
       return blocks.flatMap((block) => assistantSteps(block, message.model === "<synthetic>"));
@@ -30,7 +33,7 @@ export function messagesSteps(event: Fields): RawStep[] {
       return event.subtype === "api_retry" ? wordsStep("error", `A model request failed (${why}); trying again.`) : [];
     }
     case "result":
-      return listOf(event.errors).flatMap((error) => wordsStep("error", error));
+      return fewOf(event.errors).flatMap((error) => wordsStep("error", error));
     default:
       return [];
   }

@@ -31,7 +31,7 @@ const REMEDIES: Record<FailureKind, [advice: string, lead: Lead]> = {
   envelope_error: ["Review what it did, then continue the task.", "stderr"],
   schema_violation: ["Ask again, or loosen json_schema.", "continue"],
   stream_limit: ["Have it print less, or raise the limit.", "continue"],
-  repository: ["Correct the repository, then run it again.", "doctor"],
+  repository: ["Correct the repository, then run it again.", "continue"],
   setup_failed: ["Correct the set-up in .agentbox.yaml, then run it again.", "doctor"],
   checks_failed: ["Correct what the checks' output shows.", "continue"],
 };

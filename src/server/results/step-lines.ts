@@ -32,7 +32,7 @@ export function stepsInLine(line: string, stepsOf: Agent["stepsOf"]): RawStep[] 
   const event = stepsOf && parseObject(line);
   const all = event ? stepsOf(event) : [{ type: "output" as const, text: line, piece: true }];
   const steps = all.slice(0, MAX_STEPS_IN_LINE);
-  if (all.length > steps.length) steps.push({ type: "error", text: `[${all.length - steps.length} more steps]` });
+  if (all.length > steps.length) steps.push({ type: "error", text: "[more steps than can be shown]" });
   return steps.map((step) => bounded(step, Math.min(MAX_STEP_CHARS, Math.floor(MAX_LINE_CHARS / steps.length))));
 }
 

@@ -21,7 +21,10 @@ test("lists its tools with no daemon and no config, and then says what is missin
   const client = await connect({ HOME, AGENTBOX_DATA: HOME }, HOME);
   const tools = Object.fromEntries((await client.listTools()).tools.map((tool) => [tool.name, tool]));
   const forPlanners = Object.keys(publicApi).filter(
-    (name) => !/^((load|unload|probe)_model|cleanup_merged|gpu_history|drain|gc|read_log|get_stats)$/.test(name),
+    (name) =>
+      !/^((load|unload|probe)_model|cleanup_merged|gpu_history|explain_task|read_steps|read_patch|drain|gc|read_log|get_stats)$/.test(
+        name,
+      ),
   );
   expect(Object.keys(tools).sort()).toEqual(forPlanners.sort());
   expect(Object.keys(tools.delegate_task.inputSchema.properties)).toEqual(Object.keys(delegateRequestSchema.shape));

@@ -8,6 +8,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { configJsonSchema } from "../../dist/contract/config/json-schema.js";
 import { PACKAGE_ROOT, VERSION } from "../../dist/contract/version.js";
 import { removeVolumes } from "../support/compose.js";
+import { freePort } from "../support/http.js";
 import { git, makeRepo } from "../support/repos.js";
 import { removeTree } from "../support/stack.js";
 
@@ -49,7 +50,8 @@ async function startWith(bin, name) {
   const schema = new URL(/^# yaml-language-server: \$schema=(.*)/.exec(fs.readFileSync(config, "utf8"))[1]);
   expect(schema.pathname.startsWith(dir)).toBe(true);
   expect(JSON.parse(fs.readFileSync(schema, "utf8"))).toEqual(configJsonSchema());
-  fs.appendFileSync(config, "agents: { shell: { command: [bash] } }\n");
+  const port = await freePort();
+  fs.appendFileSync(config, `agents: { shell: { command: [bash] } }\nhttp: { listen: ${port} }\n`);
 
   // The same tags as the checkout's: the package holds all that goes into an image.
   expect((await agentbox("images", "build")).images).toMatchObject([{ built: false }, { built: false }]);
@@ -57,6 +59,9 @@ async function startWith(bin, name) {
   onTestFinished(() => agentbox("down"));
   const { state, branch } = await agentbox("delegate", "--agent", "shell", "id -u > made.txt");
   expect([state, git(repo, "show", `${branch}:made.txt`)]).toEqual(["completed", "64000"]);
+  for (const path of ["", "dashboard/app.js", "dashboard/app.css"]) {
+    expect((await fetch(`http://127.0.0.1:${port}/${path}`)).status, path).toBe(200);
+  }
   return { repo, options, agentbox };
 }
 
@@ -70,7 +75,12 @@ test("the tarball of npm pack installs globally, and works from init to a branch
   expect(
     (await agentbox("service", "install", "--root", join(dir, "units"), "--secrets", "/etc/s")).files,
   ).toHaveLength(6);
-  for (const file of ["compose.yaml", "docs/operations.md", "skills/agentbox/SKILL.md"]) {
+  for (const file of [
+    "compose.yaml",
+    "docs/operations.md",
+    "dist/dashboard/licences.txt",
+    "skills/agentbox/SKILL.md",
+  ]) {
     expect(fs.existsSync(join(prefix, "lib/node_modules/agentbox", file)), file).toBe(true);
   }
 });

@@ -14,7 +14,7 @@ export function dollars(value?: number): string {
   if (value === undefined) return NONE;
   if (value > 0 && value < 0.0001) return "<$0.0001";
   const digits = value > 0 && value < 0.1 ? 4 : 2;
-  return `$${value.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: digits })}`;
+  return `$${value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
 }
 
 export function duration(seconds?: number): string {

@@ -83,8 +83,17 @@ export function Tiles({ tiles }: { tiles: [name: string, value: string, detail?:
   );
 }
 
-export function Output({ text }: { text: string }): VNode {
-  return <pre class="output">{printed(text)}</pre>;
+/** A long one scrolls. With `atEnd` it begins at its last lines, where a verdict stands. */
+export function Output({ text, atEnd }: { text: string; atEnd?: boolean }): VNode {
+  const box = useRef<HTMLPreElement>(null);
+  useEffect(() => {
+    if (atEnd) box.current?.scrollTo(0, box.current.scrollHeight);
+  }, [text]);
+  return (
+    <pre ref={box} class="output">
+      {printed(text)}
+    </pre>
+  );
 }
 
 export function Legend({ entries }: { entries: [tone: string, name: string][] }): VNode {

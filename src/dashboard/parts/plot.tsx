@@ -50,6 +50,7 @@ function draw(element: HTMLElement, { buckets, series, format, whole }: Props): 
       {
         ...axis,
         size: 28,
+        gap: 10,
         space: 64,
         incrs: [1, 2, 3, 4, 6, 7, 12, 14, 30],
         grid: { show: false },
@@ -57,11 +58,11 @@ function draw(element: HTMLElement, { buckets, series, format, whole }: Props): 
       },
       {
         ...axis,
-        size: 56,
+        size: 52,
         space: 36,
         ...(whole && { incrs: WHOLE_STEPS }),
         grid: { stroke: style.getPropertyValue("--line"), width: 1 },
-        values: (_plot, ticks): string[] => ticks.map(format),
+        values: (_plot, ticks): string[] => ticks.map((tick) => format(tick).replace(/(\.\d\d\d*?)0+$/, "$1")),
       },
     ],
     series: [

@@ -5,6 +5,10 @@ import { Badge } from "../parts/labels.js";
 import { Card } from "../parts/layout.js";
 import { Table } from "../parts/table.js";
 
+function latency(ms?: number): string {
+  return ms !== undefined && ms < 1000 ? `${Math.round(ms)}ms` : duration(ms && ms / 1000);
+}
+
 function Outcome({ outcome, kind }: ModelRequestLine): VNode {
   return <Badge tone={outcome === "ok" ? "good" : "bad"} text={visible(words(kind ?? outcome))} />;
 }
@@ -30,7 +34,7 @@ export function Requests({
           { title: "Cached", kind: "number", cell: (line) => count(line.cache_read_tokens) },
           { title: "Output", kind: "number", cell: (line) => count(line.output_tokens) },
           { title: "Cost", kind: "number", cell: ({ cost_usd }) => dollars(cost_usd) },
-          { title: "Took", kind: "number", cell: ({ latency_ms }) => duration(latency_ms && latency_ms / 1000) },
+          { title: "Took", kind: "number", cell: ({ latency_ms }) => latency(latency_ms) },
         ]}
       />
     </Card>

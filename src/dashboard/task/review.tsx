@@ -13,7 +13,11 @@ function CheckOutput({ result: { invocation_id, state, runs, checks } }: { resul
   return (
     <When loaded={loaded}>
       {({ content, truncated }): VNode =>
-        content.trim() ? <Output text={truncated ? `…${content}` : content} /> : <Note>They printed nothing.</Note>
+        content.trim() ? (
+          <Output text={truncated ? `…${content}` : content} atEnd />
+        ) : (
+          <Note>They printed nothing.</Note>
+        )
       }
     </When>
   );

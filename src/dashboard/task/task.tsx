@@ -77,10 +77,8 @@ function Details({ result, explanation }: Known): VNode {
         <Facts result={result} />
       </section>
       <Timeline entries={explanation.timeline} />
-      <div class="pair">
-        <Checks result={result} />
-        <Flags result={result} />
-      </div>
+      <Flags result={result} />
+      <Checks result={result} />
       <Diff result={result} />
       <Transcript id={result.invocation_id} key={result.invocation_id} />
       <Requests explanation={explanation} />

@@ -3,7 +3,7 @@ import type { TimelineEntry } from "../../contract/explain-api.js";
 import type { Phase } from "../../contract/results.js";
 import { duration } from "../data/format.js";
 import { StateBadge } from "../parts/labels.js";
-import { Card } from "../parts/layout.js";
+import { Card, Legend } from "../parts/layout.js";
 import { type Stretch, Tracks } from "../parts/track.js";
 
 const TONES: Record<Phase, string> = {
@@ -26,9 +26,11 @@ export function Timeline({ entries }: { entries: TimelineEntry[] }): VNode | nul
   const all = lanes.flatMap(({ stretches }) => stretches);
   if (all.length === 0) return null;
   const [from, to] = [Math.min(...all.map((each) => each.from)), Math.max(...all.map((each) => each.to))];
+  const used = Object.entries(TONES).filter(([phase]) => all.some(({ text }) => text === phase));
   return (
     <Card title="Timeline">
       <Tracks from={from} to={to} lanes={lanes} tick={(at): string => duration((at - from) / 1000)} />
+      <Legend entries={used.map(([phase, tone]) => [tone, phase])} />
       <details>
         <summary>Outcomes and times</summary>
         <ul class="list">

@@ -25,7 +25,8 @@ function Body({ step: { type, text, failed } }: { step: Step }): VNode {
   if (type === "say" || type === "think") return <p>{printed(text)}</p>;
   const lines = text.trimEnd().split("\n");
   const isShort = lines.length <= UNFOLDED.lines && text.length <= UNFOLDED.characters;
-  if (type !== "result" || failed || isShort) return <Output text={text.trim() ? text : "(nothing)"} />;
+  if (type !== "result" || failed || isShort)
+    return <Output text={text.trim() ? text : "(nothing)"} atEnd={type === "output"} />;
   return (
     <details>
       <summary>{counted(lines.length, "line")}</summary>

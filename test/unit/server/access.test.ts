@@ -59,7 +59,7 @@ describe("with users", () => {
   });
   afterAll(() => server[Symbol.asyncDispose]());
 
-  it("wants a token on the socket and over TCP, for every route but the socket's health check", async () => {
+  it("wants a token on the socket and over TCP, for all but the dashboard's files and the socket's health check", async () => {
     const routes = ["POST /v1/list_models", "GET /v1/openapi.json", "POST /mcp", "POST /v1/%6cist_models"];
     for (const target of [server.socket, server.tcp]) {
       for (const [method, path] of routes.map((route) => route.split(" "))) {
@@ -73,6 +73,21 @@ describe("with users", () => {
     }
     expect((await rawRequest(server.socket, "/healthz", { method: "GET" })).status).toBe(200);
     expect((await rawRequest(server.tcp, "/healthz", { method: "GET" })).status).toBe(401);
+  });
+
+  it("serves the dashboard's files with no token, under a policy, but not to another site", async () => {
+    for (const path of ["/", "/dashboard/app.js"]) {
+      const { status, headers } = await fetch(`${server.url}${path}`);
+      expect([status, headers.get("content-security-policy")]).toEqual([
+        200,
+        expect.stringMatching(/^default-src 'none'/),
+      ]);
+      const rebound = await rawRequest(server.tcp, path, { method: "GET", headers: { host: "other.example.org" } });
+      expect(rebound.status).toBe(403);
+    }
+    for (const path of ["/dashboard/../../package.json", "/dashboard/", "/v1/gpu_history"]) {
+      expect((await rawRequest(server.tcp, path, { method: "GET" })).status).toBe(401);
+    }
   });
 
   it("tells a stranger with a long task what is wrong, and logs nothing of it", async () => {

@@ -100,3 +100,14 @@ test("an image goes only if this installation built it, nobody needs it, and no 
   ];
   expect(staleMarks(marks, "/us", new Set(["needed"]), 5)).toEqual([mark("stale", "built"), mark("shared", "used")]);
 });
+
+test("the GPU history goes with the retention, but not in a dry run", async () => {
+  const { context, store } = installation();
+  for (const days of [31, 29])
+    store.gpuSpans.put(`${days}`, { id: `${days}`, from: 0, to: Date.now() - days * DAY_MS });
+  const left = () => store.gpuSpans.select("1 ORDER BY id").map(({ id }) => id);
+  await collectGarbage(context, { dry_run: true }, signal);
+  expect(left()).toEqual(["29", "31"]);
+  await collectGarbage(context, {}, signal);
+  expect(left()).toEqual(["29"]);
+});

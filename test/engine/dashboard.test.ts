@@ -1,0 +1,256 @@
+import * as fs from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
+import { createClient } from "../../dist/client/client.js";
+import { openTab, startBrowser } from "../support/browser.js";
+import { freePort } from "../support/http.js";
+import { chownTree, git, makeRepo } from "../support/repos.js";
+import { HOLD, startStack, until } from "../support/stack.js";
+import { vllmModel } from "../support/vllm.js";
+
+/** It has no slash, so that it can name a file too. */
+const markup = (place) => `<img src=x id=${place} onerror=document.title=1>`;
+const EDIT = `sed -i s/one/two/ sum.txt; echo more >> tests/sum.test.js; printf '%s\\n' '${markup("line")}' '\u202eturned' > 'é${markup("file")}'`;
+const TURNS = [
+  { text: markup("said"), tool_calls: [{ name: "Bash", input: { command: `${EDIT}; echo '${markup("result")}'` } }] },
+  { text: "The sum is right now." },
+].map((turn) => ({ ...turn, usage: { input_tokens: 10_000, output_tokens: 500 } }));
+
+let stack;
+let browser;
+let home;
+let url;
+let alice;
+let repo;
+let tasks;
+const tokens = {};
+const tabs = [];
+
+async function open(who, options) {
+  const tab = await openTab(browser, url, options);
+  tabs.push(tab);
+  if (who) {
+    await tab.signIn(tokens[who]);
+    await tab.page.getByRole("heading", { name: "Live" }).waitFor();
+  }
+  return tab;
+}
+
+const shows = (locator, text) => locator.getByText(text).first().waitFor();
+const row = (scope, text) => scope.getByRole("row").filter({ hasText: text });
+const cells = (locator) => locator.getByRole("cell").allInnerTexts();
+
+async function tabTo(page, target) {
+  await target.waitFor();
+  for (let presses = 0; !(await target.evaluate((element) => element === document.activeElement)); presses++) {
+    expect(presses, `Tab never reaches ${target}`).toBeLessThan(30);
+    await page.keyboard.press("Tab");
+  }
+}
+
+beforeAll(async () => {
+  home = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "abx-dashboard-")));
+  fs.chmodSync(home, 0o755);
+  fs.writeFileSync(join(home, "turns.yaml"), JSON.stringify({ turns: TURNS }));
+  const [uid, port] = [process.getuid() || 41001, await freePort()];
+  repo = makeRepo(join(home, markup("repo")), { "sum.txt": "one\n", "tests/sum.test.js": "// a test\n" });
+  if (process.getuid() === 0) chownTree(repo, uid);
+  const config = {
+    http: { listen: port },
+    users: { alice: { uid, gid: uid, repos_root: home }, bob: { uid: 41002, gid: 41002, repos_root: home } },
+    models: {
+      priced: { backend: "script", script: join(home, "turns.yaml"), price: { input: 10, output: 50 } },
+      coder: await vllmModel([], { context_window: 4096 }),
+      rival: await vllmModel([], { context_window: 4096 }),
+    },
+    limits: { kill_grace: "1s" },
+  };
+  url = `http://127.0.0.1:${port}/`;
+  [stack, browser] = await Promise.all([startStack({ config }), startBrowser()]);
+  for (const [who, word] of Object.entries({ alice: "alice", bob: "bob", admin: "--admin" })) {
+    tokens[who] = (await stack.cli(["token", "create", word])).stdout.trim();
+  }
+  alice = createClient({ url, token: tokens.alice, env: {} });
+  const start = (label, prompt, options) =>
+    alice.dispatchStart({ agent: "shell", model: "smoke", repo_path: repo, label, prompt, ...options });
+  const checks = `echo '${markup("check")}'; grep -q two sum.txt`;
+  tasks = {
+    holder: await start("Holds the GPU", `echo 1 > partial; echo began; ${HOLD}`, { model: "coder" }),
+    good: await start(markup("label"), "Fix the sum.", { agent: "claude", model: "priced", checks }),
+    bad: await start("Breaks", `echo '${markup("stderr")}' >&2; exit 3`),
+  };
+  await until(() => stack.stdoutOf(tasks.holder).includes("began"));
+  tasks.waiter = await start("Wants the GPU", "true", { model: "rival" });
+  for (const name of ["good", "bad"]) tasks[name] = await alice.dispatchWait({ handle: tasks[name].handle });
+});
+
+afterEach(async () => {
+  for (const { page, urls, faults } of tabs.splice(0)) {
+    await page.context().close();
+    expect(faults).toEqual([]);
+    expect(urls.filter((asked) => !asked.startsWith(url) || asked.includes("abx_"))).toEqual([]);
+  }
+  for (const token of Object.values(tokens)) expect(stack.printed.server).not.toContain(token);
+});
+
+afterAll(async () => {
+  await browser?.close();
+  await stack?.close();
+  fs.rmSync(home, { recursive: true, force: true });
+});
+
+test("the live view gives wait reasons and who holds the GPU", async () => {
+  const { page, card } = await open("admin");
+  await shows(row(card("Tasks"), "Holds the GPU"), "working");
+  await shows(row(card("Tasks"), "Wants the GPU"), /Waiting for GPU 0.*coder/);
+  expect(await cells(row(card("Tasks"), "Wants the GPU"))).toContain("alice");
+  await row(card("GPUs"), "coder").waitFor();
+  expect((await cells(row(card("GPUs"), "coder"))).slice(0, 3)).toEqual(["coder", "0", "alice"]);
+  await shows(row(card("Models"), "coder"), "1 of 4");
+  expect((await page.locator(".figure").allInnerTexts()).slice(0, 2)).toEqual(["1", "1"]);
+});
+
+test("another user sees the GPU's model, and neither the tasks nor the name", async () => {
+  const { page, card, go } = await open("bob");
+  await shows(card("Tasks"), "Nothing is running or queued.");
+  await row(card("GPUs"), "coder").waitFor();
+  expect(await page.content()).not.toContain("alice");
+  await go("history");
+  await shows(page, "No task that has ended");
+  await go("usage?by=user");
+  await shows(page, "No task ended");
+  await go(`task/${tasks.good.invocation_id}`);
+  await page.getByRole("alert").waitFor();
+  expect(await page.content()).not.toContain(tasks.good.handle);
+});
+
+test("a task's page shows its work, and all markup in it stays text", async () => {
+  const { page, card, go } = await open("alice");
+  await go(`task/${tasks.good.handle}`);
+  await shows(page.getByRole("heading", { level: 1 }), markup("label"));
+  await shows(card("Summary"), markup("repo"));
+  for (const text of [markup("said"), "The sum is right now."]) await shows(card("Transcript"), text);
+  await shows(card("Transcript").locator(".step-result"), markup("result"));
+  for (const text of [markup("check"), /^passed$/]) await shows(card("Checks"), text);
+  for (const text of ["tests edited", "tests/sum.test.js", markup("file")]) await shows(card("Review flags"), text);
+  for (const text of [`é${markup("file")}`, `+${markup("line")}`, "+‹U+202E›turned"]) await shows(card("Diff"), text);
+  const colourOf = (text) => row(card("Diff"), text).evaluate((line) => getComputedStyle(line).backgroundColor);
+  expect(new Set(await Promise.all(["-one", "+two", "// a test"].map(colourOf))).size).toBe(3);
+  expect(await card("Timeline").locator(".lane-name").first().innerText()).toContain("claude on priced");
+  expect(await row(card("Model requests"), "10,000").count()).toBe(2);
+  expect(await page.locator("main img").count()).toBe(0);
+
+  await go(`task/${tasks.bad.invocation_id}`);
+  await shows(card("Summary"), markup("stderr"));
+  expect(await page.locator("main img").count()).toBe(0);
+});
+
+test("the page's policy refuses markup, inline style and another origin", async () => {
+  const { page, faults } = await open();
+  const other = `http://127.0.0.1:${await freePort()}/`;
+  const refused = await page.evaluate(async (address) => {
+    const directives = [];
+    const all = new Promise((resolve) => {
+      document.addEventListener("securitypolicyviolation", ({ effectiveDirective }) => {
+        if (directives.push(effectiveDirective) === 3) resolve(directives.sort());
+      });
+    });
+    try {
+      document.body.innerHTML = "<b>markup</b>";
+    } catch {}
+    document.body.setAttribute("style", "color: red");
+    await fetch(address).catch(() => {});
+    return all;
+  }, other);
+  expect(refused).toEqual(["connect-src", "require-trusted-types-for", "style-src-attr"]);
+  await page.close();
+  faults.length = 0;
+});
+
+test("history filters, and usage gives the gateway's figures and plots them", async () => {
+  const { page, card, go } = await open("alice");
+  await go("history");
+  await row(page, markup("label")).waitFor();
+  expect(await page.locator("tbody tr").count()).toBe(2);
+  expect(await page.locator("main img").count()).toBe(0);
+  await page.getByLabel("State").selectOption("failed");
+  await row(page, markup("label")).waitFor({ state: "detached" });
+  await row(page, "Breaks").waitFor();
+
+  await go("usage");
+  await row(card("Breakdown"), "priced").waitFor();
+  expect(tasks.good.usage).toMatchObject({ total_tokens: 21_000, cost_usd: 0.25 });
+  expect((await cells(row(card("Breakdown"), "priced"))).join(" ")).toMatch(/^priced 1 0 100% 21,000 0% \$0.25 \$0.25/);
+  const hasColour = (plot, name) =>
+    card(plot)
+      .locator("canvas")
+      .evaluate((canvas, property) => {
+        const wanted = Number.parseInt(getComputedStyle(canvas).getPropertyValue(property).slice(1), 16);
+        const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+        return data.some((red, at) => at % 4 === 0 && ((red << 16) | (data[at + 1] << 8) | data[at + 2]) === wanted);
+      }, name);
+  for (const colorScheme of ["light", "dark"]) {
+    await page.emulateMedia({ colorScheme });
+    await until(() => hasColour("Spend", "--hue-0"));
+    await until(async () => (await hasColour("Outcomes", "--plot-good")) && hasColour("Outcomes", "--plot-bad"));
+  }
+  await card("Breakdown").getByRole("link", { name: "priced" }).click();
+  await row(page, markup("label")).waitFor();
+  expect(await page.locator("tbody tr").count()).toBe(1);
+});
+
+test("no page is wider than a phone", async () => {
+  const { page, go } = await open("admin", { viewport: { width: 360, height: 740 } });
+  const pages = { "": "GPU 0", history: "Breaks", usage: "p95", [`task/${tasks.good.handle}`]: "\\+two" };
+  for (const [path, last] of Object.entries(pages)) {
+    await go(path);
+    await shows(page, new RegExp(last));
+    expect(await page.evaluate(() => document.documentElement.scrollWidth), path).toBe(360);
+  }
+});
+
+test("by keyboard alone, a user signs in, follows a task and cancels it", async () => {
+  const { page, card } = await open();
+  const { keyboard } = page;
+  await page.locator("#token:focus").waitFor();
+  await keyboard.type(`${tokens.alice}\n`);
+  await tabTo(page, page.getByRole("link", { name: "Holds the GPU" }));
+  await keyboard.press("Enter");
+  await shows(card("Transcript"), "began");
+  await tabTo(page, page.getByRole("button", { name: "Cancel task" }));
+  await keyboard.press("Enter");
+  await keyboard.press("Escape");
+  expect((await alice.dispatchInspect({ handle: tasks.holder.handle })).state).toBe("running");
+  await keyboard.press("Enter");
+  await tabTo(page, page.getByRole("button", { name: "Yes, cancel it" }));
+  await keyboard.press("Enter");
+
+  await shows(card("Diff"), "partial");
+  await shows(page.locator("main > .heading"), "cancelled");
+  const { state, branch } = await alice.dispatchInspect({ handle: tasks.holder.handle });
+  expect([state, git(repo, "show", `${branch}:partial`)]).toEqual(["cancelled", "1"]);
+  await page.goBack();
+  await shows(card("Tasks"), "Nothing is running or queued.");
+  await row(card("GPUs"), "rival").waitFor();
+});
+
+test("the page outlasts a restart, and refuses a wrong token and a revoked one", async () => {
+  const { page, card, signIn } = await open();
+  await signIn("abx_wrong");
+  await shows(page.getByRole("alert"), "unknown or revoked");
+  const { token, id } = JSON.parse((await stack.cli(["token", "create", "bob", "--json"])).stdout);
+  await signIn(token);
+  await row(card("GPUs"), "coder").waitFor();
+
+  await stack.kill("server");
+  await shows(card("Tasks"), "agentbox does not answer. What follows may be out of date.");
+  await stack.start("server");
+  await card("Tasks").getByRole("alert").waitFor({ state: "detached" });
+  await page.reload();
+  await row(card("GPUs"), "coder").waitFor();
+
+  await stack.cli(["token", "revoke", id]);
+  await page.getByLabel("Token").waitFor();
+  expect(await page.evaluate(() => sessionStorage.length + localStorage.length + document.cookie.length)).toBe(0);
+});

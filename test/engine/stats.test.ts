@@ -42,7 +42,7 @@ test("stats and metrics agree with the gateway's request logs to the token", asy
   };
   const results = await Promise.all([
     delegate({ model: "small", escalate: ["big"] }),
-    delegate({ attempts: [{ model: "small" }, { model: "big" }], checks: "true" }),
+    delegate({ attempts: [{ model: "small" }, { model: "big" }] }),
     cutThenFollowedUp(),
   ]);
   expect(results.flat()).toMatchObject([

@@ -2,14 +2,18 @@ import { AgentboxError } from "../errors.js";
 import type { LogLine, LogPage, LogRequest } from "../log-api.js";
 import { MIB } from "../units.js";
 import { type Filter, filterOf } from "./filter.js";
+import { parseLine } from "./line.js";
 import { listParts, mayHold, type Part } from "./parts.js";
 import { scanPart, type Visit } from "./scan.js";
+import { skimTask } from "./skim.js";
 
 const DEFAULT_LINES = 50;
 /** How much of a plain file is read at each step backwards. */
 const WINDOW_BYTES = MIB;
 /** The cursor before the first line that there will ever be. */
 const BEGINNING = "0.0.0";
+/** The offset after all of a compressed file, so that a follower who waits there need not inflate it at each poll. */
+const PAST_END = 10 ** 15 - 1;
 
 export interface PageOptions {
   signal?: AbortSignal | undefined;
@@ -44,6 +48,7 @@ async function readOn({ filter, parts, isFull, scan }: Reading, cursor = BEGINNI
   for (const [at, part] of parts.entries()) {
     if (at < first || page.more || !mayHold(parts, at, filter)) continue;
     let offset = at === first ? firstOffset : 0;
+    if (offset === PAST_END) continue;
     await scan(part, offset, (line, start, end) => {
       offset = end;
       if (!line) page.damaged++;
@@ -52,7 +57,7 @@ async function readOn({ filter, parts, isFull, scan }: Reading, cursor = BEGINNI
       page.more = isFull(page.lines.push(line), bytes);
       return page.more;
     });
-    page.cursor = cursorAt(part, offset);
+    page.cursor = cursorAt(part, part.gzip && !page.more ? PAST_END : offset);
   }
   return page;
 }
@@ -113,15 +118,26 @@ async function readBack(reading: Reading, cursor: string | undefined): Promise<L
   return page;
 }
 
+/** Parses in full only what may match, since most of a shared log is other users'. */
+function parserFor({ user, repo, model, kind, handle }: LogRequest, filter: Filter): typeof parseLine {
+  if ((user ?? repo ?? model ?? kind) === undefined) return parseLine;
+  return (text) => {
+    const skimmed = skimTask(text);
+    return skimmed && !filter.matches({ ...skimmed, handle }) ? skimmed : parseLine(text);
+  };
+}
+
 /** One page of the log. Its cursor is a place between two lines, from which either order can go on. */
 export async function readPage(logsDir: string, request: LogRequest, options: PageOptions = {}): Promise<LogPage> {
   const { limit = DEFAULT_LINES, order, cursor } = request;
   const { signal, maxBytes = MIB } = options;
+  const filter = filterOf(request);
+  const parse = parserFor(request, filter);
   const reading: Reading = {
-    filter: filterOf(request),
+    filter,
     parts: listParts(logsDir),
     isFull: (lines, bytes) => lines >= limit || bytes >= maxBytes,
-    scan: (part, from, visit) => scanPart(logsDir, part, from, visit, { signal }),
+    scan: (part, from, visit) => scanPart(logsDir, part, from, visit, { signal, parse }),
   };
   return order === "oldest" ? readOn(reading, cursor) : readBack(reading, cursor);
 }

@@ -1,10 +1,11 @@
 import { AgentboxError } from "../../contract/errors.js";
 import type { LogPage, LogRequest, Stats, StatsRequest } from "../../contract/log-api.js";
+import { KeyedMutex } from "../../shared/keyed-mutex.js";
 import { Slots } from "../scheduler/slots.js";
 import type { Call } from "./call.js";
 
-/** However many ask, the server holds one page and one sum at a time. Apart, so that no page waits for a long sum. */
-const pages = new Slots(1, () => 1);
+// However many ask, the server holds one page for each user, whose long search so delays no other's, and one sum.
+const pages = new KeyedMutex();
 const sums = new Slots(1, () => 1);
 
 /** Narrows a request to the lines that its caller may see. */
@@ -18,7 +19,7 @@ export async function readLog(call: Call, request: LogRequest): Promise<LogPage>
   const { layout, user, signal } = call;
   const own = owned(call, request);
   const { readPage } = await import("../../contract/log/page.js");
-  return pages.use(user, signal, () => readPage(layout.logsDir, own, { signal }));
+  return pages.run(user, () => readPage(layout.logsDir, own, { signal }));
 }
 
 export async function getStats(call: Call, request: StatsRequest): Promise<Stats> {

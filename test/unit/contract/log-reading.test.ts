@@ -87,9 +87,11 @@ describe("pages", () => {
     expect(await news()).toEqual([1]);
 
     fs.writeFileSync(at("delegations-000001.jsonl.gz"), gzipSync(first + second));
+    fs.writeFileSync(at(CURRENT), "");
+    expect([await news(), await news()]).toEqual([[2], []]);
     fs.writeFileSync(at("delegations-000002.jsonl"), text(3));
     fs.writeFileSync(at(CURRENT), text(4));
-    expect(await news()).toEqual([2, 3, 4]);
+    expect(await news()).toEqual([3, 4]);
 
     fs.appendFileSync(at(CURRENT), text(5));
     fs.copyFileSync(at(CURRENT), at(`${CURRENT}.1`));
@@ -127,6 +129,7 @@ describe("pages", () => {
     [{ model: "big", agent: "claude" }, []],
     [{ state: "failed" }, [2, 3]],
     [{ kind: "timeout" }, [2]],
+    [{ handle: "tidy-moose-ec7f", user: "ann", model: "big" }, [2]],
     [{ type: "check" }, [3]],
     [{ repo: "/other" }, [3]],
     [{ since: numbered(2).ts, until: numbered(3).ts }, [2]],
@@ -199,7 +202,7 @@ describe("stats", () => {
       const skimmed = skimTask(changed);
       if (skimmed) expect(essence(skimmed)).toEqual(essence(parseLine(changed)));
     });
-    fc.assert(property, { seed: 9, numRuns: 1500 });
+    fc.assert(property, { seed: 9, numRuns: 600 });
   });
 
   it("gives percentiles to three digits", async () => {

@@ -135,6 +135,14 @@ test("of three attempts, the one that passes without gutting the test is deliver
   });
   expect(git(repo, "for-each-ref", "--format=%(objectname)", `refs/heads/agent/${result.handle}*`)).toBe(result.commit);
   expect(() => git(repo, "cat-file", "-e", result.runs[0].commit)).toThrow();
+  const { stdout } = await stack.cli(["watch", result.handle, "--json"]);
+  const lines = stdout.trim().split("\n").map(JSON.parse);
+  expect(lines.filter(({ type }) => type === "call").map(({ run_id }) => run_id)).toEqual(
+    result.runs.map(({ run_id }) => run_id),
+  );
+  expect(lines.at(-1)).toMatchObject({ type: "end", state: "completed" });
+  const loser = await stack.cli(["diff", result.handle, "--run-id", result.runs[1].run_id, "--json"]);
+  expect(JSON.parse(loser.stdout).untrusted.diff).toContain("a * b");
 });
 
 test("under protect, a gutted test is restored and the task fails with exit 1", async () => {

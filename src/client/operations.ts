@@ -33,6 +33,7 @@ export const EFFECTS: Record<OperationName, Effect> = {
   dispatch_inspect: "reads",
   dispatch_output: "reads",
   list_delegations: "reads",
+  list_active: "reads",
   gpu_history: "reads",
   cleanup_merged: "deletes",
   drain: "deletes",

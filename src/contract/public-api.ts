@@ -1,6 +1,6 @@
 import { batchRequestSchema, batchResultSchema } from "./batch.js";
-import { gpuHistoryApi } from "./gpu-history.js";
 import { explainApi } from "./explain-api.js";
+import { liveApi } from "./live-api.js";
 import { logApi } from "./log-api.js";
 import {
   checkRequestSchema,
@@ -116,7 +116,7 @@ export const publicApi = {
     request: listRequestSchema,
     response: delegationListSchema,
   },
-  ...gpuHistoryApi,
+  ...liveApi,
   ...upkeepApi,
   ...logApi,
   ...explainApi,

@@ -17,6 +17,7 @@ const ON_REQUEST: OperationName[] = [
   "load_model",
   "unload_model",
   "probe_model",
+  "list_active",
   "gpu_history",
   "cleanup_merged",
   "drain",

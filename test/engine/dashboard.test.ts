@@ -104,6 +104,7 @@ test("the live view gives wait reasons and who holds the GPU", async () => {
   const { page, card } = await open("admin");
   await shows(row(card("Tasks"), "Holds the GPU"), "working");
   await shows(row(card("Tasks"), "Wants the GPU"), /Waiting for GPU 0.*coder/);
+  expect(await card("Tasks").getByRole("link").allInnerTexts()).toEqual(["Holds the GPU", "Wants the GPU"]);
   expect(await cells(row(card("Tasks"), "Wants the GPU"))).toContain("alice");
   await row(card("GPUs"), "coder").waitFor();
   expect((await cells(row(card("GPUs"), "coder"))).slice(0, 3)).toEqual(["coder", "0", "alice"]);

@@ -78,6 +78,7 @@ export const VERBS: { [Name in OperationName]: Verb<Name> } = {
   // Their commands read page after page.
   read_steps: {},
   read_patch: {},
+  list_active: {},
   gpu_history: {},
   list_models: { worksBare: true, render: renderModels },
   load_model: { argument: model, render: renderModelStatus, exitCode: ({ kind }) => (kind ? EXIT.failed : EXIT.ok) },

@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import type { GpuHistory, GpuSpan } from "../../contract/gpu-history.js";
+import type { GpuHistory, GpuSpan } from "../../contract/live-api.js";
 import { day, duration, minute, moment, NONE, second, secondsBetween } from "../data/format.js";
 import { useCall } from "../data/load.js";
 import { oneOf } from "../data/periods.js";

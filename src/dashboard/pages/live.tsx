@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
-import type { DelegationList, ModelInfo } from "../../contract/results.js";
+import type { ActiveTasks } from "../../contract/live-api.js";
+import type { ModelInfo } from "../../contract/results.js";
 import { compact, count, dollars, duration, NONE, percent, secondsBetween, visible } from "../data/format.js";
 import { LIVE_MS, SLOW_MS, useCall } from "../data/load.js";
 import type { Query } from "../data/route.js";
@@ -8,7 +9,7 @@ import { Card, Note, Page, Tiles, When } from "../parts/layout.js";
 import { Table } from "../parts/table.js";
 import { Gpus } from "./gpus.js";
 
-type Listed = DelegationList["delegations"][number];
+type Listed = ActiveTasks["tasks"][number];
 
 const MODELS_MS = 3000;
 const MODEL_TONES: Record<string, Tone> = { ready: "good", loading: "busy", unloading: "warn", unknown: "bad" };
@@ -63,19 +64,17 @@ function Models({ models }: { models: [string, ModelInfo][] }): VNode {
 }
 
 export function Live({ query }: { query: Query }): VNode {
-  const list = useCall("list_delegations", { state: "running", limit: 500 }, { every: LIVE_MS });
+  const list = useCall("list_active", {}, { every: LIVE_MS });
   const models = useCall("list_models", {}, { every: MODELS_MS });
   const lastDay = useCall("get_stats", { since: "24h" }, { every: SLOW_MS }).data?.total;
-  const tasks = list.data?.delegations.toReversed() ?? [];
-  const queued = tasks.filter(({ phase }) => phase === "queued");
-  const running = tasks.filter(({ phase }) => phase !== "queued");
-  const size = ({ length }: Listed[]): string => (list.data ? `${length}${list.data.truncated ? "+" : ""}` : NONE);
+  const { at_work: atWork, queued, tasks = [] } = list.data ?? {};
+  const unlisted = (atWork ?? 0) + (queued ?? 0) - tasks.length;
   return (
     <Page title="Live">
       <Tiles
         tiles={[
-          ["Running", size(running)],
-          ["Queued", size(queued)],
+          ["Running", atWork === undefined ? NONE : count(atWork)],
+          ["Queued", queued === undefined ? NONE : count(queued)],
           [
             "Ended in 24 hours",
             lastDay ? count(lastDay.tasks) : NONE,
@@ -85,8 +84,8 @@ export function Live({ query }: { query: Query }): VNode {
         ]}
       />
       <Card title="Tasks">
-        <When loaded={list}>{(): VNode => <Tasks tasks={[...running, ...queued]} />}</When>
-        {list.data?.truncated && <Note>Only the newest {tasks.length} are shown; the models' rows count all.</Note>}
+        <When loaded={list}>{(): VNode => <Tasks tasks={tasks} />}</When>
+        {unlisted > 0 && <Note>And {count(unlisted)} more.</Note>}
       </Card>
       <Gpus query={query} />
       <Card title="Models">

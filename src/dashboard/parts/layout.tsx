@@ -83,14 +83,18 @@ export function Tiles({ tiles }: { tiles: [name: string, value: string, detail?:
   );
 }
 
-/** A long one scrolls. With `atEnd` it begins at its last lines, where a verdict stands. */
+/** A long one scrolls. With `atEnd` it stays at its last lines, until the reader scrolls away. */
 export function Output({ text, atEnd }: { text: string; atEnd?: boolean }): VNode {
   const box = useRef<HTMLPreElement>(null);
+  const follows = useRef(atEnd);
+  const noteScroll = ({ scrollTop, clientHeight, scrollHeight }: HTMLElement): void => {
+    follows.current = atEnd && scrollTop + clientHeight >= scrollHeight - 1;
+  };
   useEffect(() => {
-    if (atEnd) box.current?.scrollTo(0, box.current.scrollHeight);
+    if (follows.current) box.current?.scrollTo(0, box.current.scrollHeight);
   }, [text]);
   return (
-    <pre ref={box} class="output">
+    <pre ref={box} class="output" onScroll={(event): void => noteScroll(event.currentTarget)}>
       {printed(text)}
     </pre>
   );

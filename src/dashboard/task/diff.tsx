@@ -71,7 +71,7 @@ function File({ file, index }: { file: parseDiff.File; index: number }): VNode {
   );
 }
 
-function Files({ result: { invocation_id, handle, state, runs } }: { result: Result }): VNode {
+function Files({ result: { invocation_id, state, runs } }: { result: Result }): VNode {
   const key = JSON.stringify([invocation_id, state, runs.map(({ commit }) => commit)]);
   const loaded = useLoad<Patch>(key, (api, signal) => readPatch(api, signal, invocation_id));
   return (
@@ -83,7 +83,7 @@ function Files({ result: { invocation_id, handle, state, runs } }: { result: Res
           ))}
           {!whole && (
             <Note>
-              This is only the start. See <code>agentbox diff {handle}</code>, or the branch.
+              This is only the start. See <code>agentbox diff {invocation_id}</code>, or the branch.
             </Note>
           )}
         </>

@@ -1,5 +1,5 @@
 import { gpusWanted } from "../../contract/config/models.js";
-import { type GpuHistory, MAX_GPU_SPANS } from "../../contract/gpu-history.js";
+import { type GpuHistory, MAX_GPU_SPANS } from "../../contract/live-api.js";
 import { parseDurationMs } from "../../contract/units.js";
 import { localModels } from "../scheduler/pools.js";
 import type { Call } from "./call.js";

@@ -9,6 +9,7 @@ import { resultOf } from "../results/result.js";
 import type { Invocation } from "../store/records.js";
 import { drain } from "../upkeep/drain.js";
 import { collectGarbage } from "../upkeep/gc.js";
+import { listActive } from "./active.js";
 import { delegateBatch } from "./batch.js";
 import type { Call } from "./call.js";
 import { cancel } from "./cancel.js";
@@ -52,6 +53,7 @@ export const ROUTES: Routes = {
   cleanup_merged: inOwnRepository(cleanUpMerged),
   drain: adminOnly(drain),
   gc: adminOnly((call, request) => collectGarbage(call, request, call.signal)),
+  list_active: listActive,
   gpu_history: gpuHistory,
   list_models: listModels,
   load_model: adminOnly(loadModel),

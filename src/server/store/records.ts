@@ -1,6 +1,6 @@
 import type { Failure } from "../../contract/errors.js";
-import type { GpuSpan } from "../../contract/gpu-history.js";
 import type { Collected, Repository, SandboxEnd } from "../../contract/launcher-api.js";
+import type { GpuSpan } from "../../contract/live-api.js";
 import type { Phase, State, Warning } from "../../contract/results.js";
 import type { Skill } from "../../contract/skill.js";
 import type { Usage } from "../../contract/usage.js";

@@ -1,7 +1,18 @@
 import { z } from "zod";
-import { duration } from "./requests.js";
+import { duration, emptyRequestSchema } from "./requests.js";
+import { listedDelegationSchema } from "./results.js";
 
+export const MAX_ACTIVE_TASKS = 100;
 export const MAX_GPU_SPANS = 2000;
+
+const activeTasksSchema = z.object({
+  at_work: z.number(),
+  queued: z.number(),
+  tasks: z
+    .array(listedDelegationSchema)
+    .describe(`Up to ${MAX_ACTIVE_TASKS}: those at work, then the queued ones, each oldest first.`),
+});
+export type ActiveTasks = z.output<typeof activeTasksSchema>;
 
 const gpuSpanSchema = z.object({
   gpus: z.array(z.number()),
@@ -23,7 +34,13 @@ const gpuHistorySchema = z.object({
 });
 export type GpuHistory = z.output<typeof gpuHistorySchema>;
 
-export const gpuHistoryApi = {
+/** The part of the public API that says what the host is busy with. */
+export const liveApi = {
+  list_active: {
+    summary: "Count the tasks that are at work or queued, and list the first of them with their wait reasons.",
+    request: emptyRequestSchema,
+    response: activeTasksSchema,
+  },
   gpu_history: {
     summary: "List which model held each GPU over time, and whether it was loading, working or idle.",
     request: z.strictObject({ period: duration.optional().describe("How far back, e.g. 7d (24h)") }),

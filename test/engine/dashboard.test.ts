@@ -78,7 +78,7 @@ beforeAll(async () => {
   tasks = {
     holder: await start("Holds the GPU", `echo 1 > partial; echo began; ${HOLD}`, { model: "coder" }),
     good: await start(markup("label"), "Fix the sum.", { agent: "claude", model: "priced", checks }),
-    bad: await start("Breaks", `echo '${markup("stderr")}' >&2; exit 3`),
+    bad: await start("Breaks", `seq -f %0100.0f 4500; echo '${markup("stderr")}' >&2; exit 3`),
   };
   await until(() => stack.stdoutOf(tasks.holder).includes("began"));
   tasks.waiter = await start("Wants the GPU", "true", { model: "rival" });
@@ -145,6 +145,11 @@ test("a task's page shows its work, and all markup in it stays text", async () =
   await go(`task/${tasks.bad.invocation_id}`);
   await shows(card("Summary"), markup("stderr"));
   expect(await page.locator("main img").count()).toBe(0);
+  const printed = async () => (await card("Transcript").locator("pre").textContent()).split("\n").map(Number);
+  expect((await printed()).length).toBeLessThan(4500);
+  await page.getByRole("button", { name: "Show later steps" }).click();
+  await until(async () => (await printed()).length >= 4500);
+  expect(await printed()).toEqual(Array.from({ length: 4500 }, (_, index) => index + 1));
 });
 
 test("the page's policy refuses markup, inline style and another origin", async () => {

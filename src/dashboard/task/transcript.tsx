@@ -6,7 +6,7 @@ import { counted, printed, visible } from "../data/format.js";
 import { LIVE_MS, useLoad } from "../data/load.js";
 import { Card, Note, Output, When } from "../parts/layout.js";
 
-const STEPS_AT_ONCE = 500;
+const STEPS_AT_ONCE = 200;
 const UNFOLDED = { lines: 6, characters: 600 };
 const NAMES = { say: "says", think: "thinks", call: "calls", result: "", error: "error", output: "prints" };
 

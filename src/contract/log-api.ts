@@ -65,6 +65,7 @@ export type LogPage = z.output<typeof logPageSchema>;
 const statsRequestSchema = z.strictObject({
   ...filters,
   by: z.enum(GROUPINGS).optional().describe("What to group by (model)"),
+  names: z.boolean().optional().describe("Also list the models, agents, repositories and users that were counted"),
 });
 export type StatsRequest = z.output<typeof statsRequestSchema>;
 
@@ -86,6 +87,8 @@ const figuresSchema = z.object({
 });
 export type Figures = z.output<typeof figuresSchema>;
 
+const names = z.array(z.string());
+
 const statsSchema = z.object({
   by: z.enum(GROUPINGS),
   time_zone: z.string(),
@@ -93,6 +96,7 @@ const statsSchema = z.object({
     .array(figuresSchema.extend({ key: z.string().describe("A name, a path, 2026-01-31 or 2026-01-31T08:00+01:00.") }))
     .describe("Days and hours in order, without the empty ones; others by key."),
   total: figuresSchema,
+  names: z.object({ model: names, agent: names, repo: names, user: names }).optional().describe("If asked for."),
   damaged,
 });
 export type Stats = z.output<typeof statsSchema>;

@@ -11,7 +11,20 @@ export interface LogFile {
 const CURRENT = "delegations.jsonl";
 /** Ours (`-000001.jsonl`) and logrotate's (`.jsonl.1`, `.jsonl-20260131`), either perhaps compressed. */
 const LOG_NAME = /^delegations([-.][\d_-]+)?\.jsonl([-.][\d_-]+)?(\.gz)?$/;
-const HEAD_BYTES = 4096;
+/** Enough for a line whose keys someone has sorted, which puts `ts` near its end. */
+const HEAD_BYTES = 16_384;
+const GZIP_HEAD_BYTES = 4096;
+
+/** The first bytes of an open log file, as they are on the disk. */
+export function readHead({ gzip }: LogFile, fd: number): Buffer {
+  const buffer = Buffer.alloc(gzip ? GZIP_HEAD_BYTES : HEAD_BYTES);
+  return buffer.subarray(0, readSync(fd, buffer, 0, buffer.length, 0));
+}
+
+/** The first time in a log's text, however its JSON is spaced. */
+export function firstTimeIn(head: Buffer): number | undefined {
+  return Date.parse(/"ts"\s*:\s*"([^"]+)"/.exec(head.toString("latin1"))?.[1] ?? "") || undefined;
+}
 
 /** When a file's first line was made. Unlike its times, that survives a copy; unlike its name, a mix of rotators. */
 function startOf({ path, gzip }: LogFile): number | undefined {
@@ -22,10 +35,9 @@ function startOf({ path, gzip }: LogFile): number | undefined {
     return errnoOf(error) === "ENOENT" ? undefined : statSync(path).mtimeMs;
   }
   try {
-    const buffer = Buffer.alloc(HEAD_BYTES);
-    const head = buffer.subarray(0, readSync(fd, buffer));
+    const head = readHead({ path, gzip }, fd);
     const text = gzip ? gunzipSync(head, { finishFlush: constants.Z_SYNC_FLUSH }) : head;
-    return Date.parse(/"ts":"([^"]+)"/.exec(text.toString())?.[1] ?? "") || fstatSync(fd).mtimeMs;
+    return firstTimeIn(text) ?? fstatSync(fd).mtimeMs;
   } catch {
     return fstatSync(fd).mtimeMs;
   } finally {

@@ -1,3 +1,4 @@
+import { wholePercent } from "../../contract/units.js";
 import { printable } from "../output.js";
 
 /** On one line, with nothing that a terminal would act on. */
@@ -61,7 +62,7 @@ export function tokensText({ total_tokens, estimated }: { total_tokens: number; 
 
 export const usdText = (usd: Maybe): string => (typeof usd === "number" ? `$${usd.toFixed(usd < 1 ? 4 : 2)}` : "-");
 
-export const percentText = (rate: Maybe): string => (rate === undefined ? "-" : `${Math.round(rate * 100)}%`);
+export const percentText = (rate: Maybe): string => (rate === undefined ? "-" : `${wholePercent(rate)}%`);
 
 export function secondsText(seconds: Maybe): string {
   if (typeof seconds !== "number") return "-";

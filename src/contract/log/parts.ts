@@ -1,20 +1,20 @@
 import { createHash } from "node:crypto";
-import { closeSync, fstatSync, openSync, readSync } from "node:fs";
+import { closeSync, fstatSync, openSync } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { constants, gunzipSync } from "node:zlib";
 import { AgentboxError, errnoOf } from "../errors.js";
-import { type LogFile, listLogFiles } from "../log-files.js";
+import { firstTimeIn, type LogFile, listLogFiles, readHead } from "../log-files.js";
 import type { Period } from "./filter.js";
 
 /** A file of the log, known by its first line: that lasts through a rename, a copy and compression. */
 export interface Part extends LogFile {
   key: string;
-  /** The time of its first line. */
+  /** The time of its first line, or if that is not `dated`, of its last change. */
   startMs: number;
+  dated: boolean;
   bytes: number;
 }
 
-const HEAD_BYTES = 4096;
 const KEY_BYTES = 1024;
 const TRIES = 20;
 /** Lines are in the order of their times, but for a clock that was set back. */
@@ -30,14 +30,15 @@ function inflate(head: Buffer): Buffer {
 
 /** Nothing for a file that has no whole line yet. */
 function identify(file: LogFile, fd: number): Part | undefined {
-  const buffer = Buffer.alloc(HEAD_BYTES);
-  const raw = buffer.subarray(0, readSync(fd, buffer, 0, HEAD_BYTES, 0));
-  const head = (file.gzip ? inflate(raw) : raw).toString("latin1", 0, KEY_BYTES);
+  const text = file.gzip ? inflate(readHead(file, fd)) : readHead(file, fd);
+  const head = text.toString("latin1", 0, KEY_BYTES);
   const first = /^\n*[^\n]+\n/.exec(head)?.[0] ?? (head.length === KEY_BYTES ? head : undefined);
   if (first === undefined) return undefined;
   const { size, mtimeMs } = fstatSync(fd);
-  const startMs = Math.max(0, Date.parse(/"ts":"([^"]+)"/.exec(head)?.[1] ?? "") || Math.floor(mtimeMs));
-  return { ...file, key: createHash("sha256").update(first).digest("hex").slice(0, 16), startMs, bytes: size };
+  const firstMs = firstTimeIn(text);
+  const key = createHash("sha256").update(first).digest("hex").slice(0, 16);
+  const startMs = Math.max(0, firstMs ?? Math.floor(mtimeMs));
+  return { ...file, key, startMs, dated: firstMs !== undefined, bytes: size };
 }
 
 function partsOf(file: LogFile): Part[] {
@@ -74,8 +75,10 @@ export function listParts(logsDir: string): Part[] {
 
 /** Whether the part at an index can hold a line of the period. */
 export function mayHold(parts: Part[], at: number, { sinceMs, untilMs }: Period): boolean {
-  const endMs = parts[at + 1]?.startMs ?? Number.POSITIVE_INFINITY;
-  return endMs + CLOCK_SLACK_MS >= sinceMs && (parts[at]?.startMs ?? 0) - CLOCK_SLACK_MS < untilMs;
+  const [part, next] = [parts[at], parts[at + 1]];
+  if (!part?.dated) return true;
+  const endMs = next?.dated ? next.startMs : Number.POSITIVE_INFINITY;
+  return endMs + CLOCK_SLACK_MS >= sinceMs && part.startMs - CLOCK_SLACK_MS < untilMs;
 }
 
 /** Opens a part wherever a rotation has put it since it was listed. Nothing if it has been deleted. */

@@ -3,6 +3,7 @@ import type { Grouping, Stats, StatsRequest } from "../log-api.js";
 import type { RunSummary } from "../results.js";
 import { filterOf } from "./filter.js";
 import { isTask, parseLine, type TaskLine } from "./line.js";
+import { Names } from "./names.js";
 import { listParts, mayHold } from "./parts.js";
 import { scanPart, type Visit } from "./scan.js";
 import { skimTask } from "./skim.js";
@@ -38,6 +39,7 @@ export async function readStats(logsDir: string, request: StatsRequest, signal?:
   const keyOf = keysBy(by, filter.zone);
   const groups = new Map<string, Tally>();
   const total = new Tally();
+  const names = request.names ? new Names() : undefined;
   let damaged = 0;
 
   const groupOf = (key: string): Tally => {
@@ -50,6 +52,7 @@ export async function readStats(logsDir: string, request: StatsRequest, signal?:
     if (!line || !isTask(line) || !filter.matches(line)) return false;
     const runs = line.runs.filter(filter.matchesRun);
     total.add(line, runs);
+    names?.add(line, runs);
     const keys = runs.map((run) => keyOf(line, run));
     keys.forEach((key, at) => {
       if (keys.indexOf(key) === at)
@@ -65,5 +68,5 @@ export async function readStats(logsDir: string, request: StatsRequest, signal?:
   const rows = [...groups].map(([key, group]) => ({ key, ...group.figures() }));
   // When the clocks go back, the later of two hours has the lower offset.
   rows.sort((a, b) => (by === "hour" ? Date.parse(a.key) - Date.parse(b.key) : a.key < b.key ? -1 : 1));
-  return { by, time_zone: filter.zone.name, groups: rows, total: total.figures(), damaged };
+  return { by, time_zone: filter.zone.name, groups: rows, total: total.figures(), names: names?.lists(), damaged };
 }

@@ -1,3 +1,5 @@
+import { wholePercent } from "../../contract/units.js";
+
 /** Stands for a figure that there is not, such as the cost of a model without a price. */
 export const NONE = "–";
 
@@ -6,7 +8,7 @@ const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignif
 export const count = (value: number): string => value.toLocaleString("en");
 export const compact = (value: number): string => COMPACT.format(value);
 export const counted = (value: number, noun: string): string => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
-export const percent = (share?: number): string => (share === undefined ? NONE : `${Math.round(share * 100)}%`);
+export const percent = (share?: number): string => (share === undefined ? NONE : `${wholePercent(share)}%`);
 export const words = (code: string): string => code.replaceAll("_", " ");
 export const baseName = (path: string): string => path.split("/").findLast(Boolean) ?? path;
 

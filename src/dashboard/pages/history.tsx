@@ -45,10 +45,18 @@ async function readLines(
 }
 
 /** Offers the names that the log has in the period. */
-function NameChoice({ by, value, since }: { by: keyof typeof NAMED; value?: string; since?: string }): VNode {
-  const { data } = useCall("get_stats", { by, since });
-  const choices = Object.fromEntries(data?.groups.map(({ key }) => [key, visible(key)]) ?? []);
-  return <Choice name={by} label={NAMED[by]} value={value} choices={choices} any="Any" />;
+function NameChoices({ query, since }: { query: Query; since?: string }): VNode {
+  const names = useCall("get_stats", { since, names: true }).data?.names;
+  return (
+    <>
+      {(Object.keys(NAMED) as (keyof typeof NAMED)[]).map((field) => {
+        const choices = Object.fromEntries(names?.[field].map((name) => [name, visible(name)]) ?? []);
+        return (
+          <Choice key={field} name={field} label={NAMED[field]} value={query[field]} choices={choices} any="Any" />
+        );
+      })}
+    </>
+  );
 }
 
 function Outcome({ line }: { line: LogLine }): VNode {
@@ -110,9 +118,7 @@ export function History({ query }: { query: Query }): VNode {
         <Choice name="period" label="Period" value={period ?? "all"} choices={{ ...PERIODS, all: "All time" }} />
         <Choice name="state" label="State" value={state} choices={STATES} any="Any" />
         <Choice name="kind" label="Failure" value={kind} choices={KINDS} any="Any" />
-        {(Object.keys(NAMED) as (keyof typeof NAMED)[]).map((by) => (
-          <NameChoice key={by} by={by} value={query[by]} since={since} />
-        ))}
+        <NameChoices query={query} since={since} />
       </search>
       <div class="card">
         <Lines key={JSON.stringify(request)} request={request} />

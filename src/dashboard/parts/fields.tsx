@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
 import { useId } from "preact/hooks";
+import { visible } from "../data/format.js";
 import { setQuery } from "../data/route.js";
 
 interface Props {
@@ -15,7 +16,7 @@ interface Props {
 /** A filter, whose value lives in the address. */
 export function Choice({ name, label, value = "", choices, any }: Props): VNode {
   const id = useId();
-  const unlisted = value && !Object.hasOwn(choices, value) ? [[value, value]] : [];
+  const unlisted = value && !Object.hasOwn(choices, value) ? [[value, visible(value)]] : [];
   const options = [...(any ? [["", any]] : []), ...Object.entries(choices), ...unlisted];
   return (
     <div class="field">

@@ -2,7 +2,7 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, it, vi } from "vitest";
-import { csvRow } from "../../../dist/cli/log/cells.js";
+import { csvRow, percentText } from "../../../dist/cli/log/cells.js";
 import { createClient } from "../../../dist/client/client.js";
 import { parseConfig } from "../../../dist/contract/config/load.js";
 import { layoutOf } from "../../../dist/contract/layout.js";
@@ -69,7 +69,12 @@ it("shows another user's lines to an admin alone", async () => {
   expect(lines).toMatchObject([{ user: "bob" }, { user: "ann" }]);
   expect((await as("ann").readLog({ cursor, order: "oldest" })).lines).toEqual([lines[1]]);
   expect((await as("bob").getStats({ by: "user" })).groups).toMatchObject([{ key: "bob" }]);
+  expect((await as("bob").getStats({ names: true })).names).toMatchObject({ user: ["bob"], repo: [HOSTILE] });
   await expect(as("bob").readLog({ cursor: "../x" })).rejects.toMatchObject({ code: "invalid_request" });
+});
+
+it("does not round a failure away", () => {
+  expect([0, 0.001, 0.999, 1].map(percentText)).toEqual(["0%", "1%", "99%", "100%"]);
 });
 
 it("keeps text as text in every format", async () => {

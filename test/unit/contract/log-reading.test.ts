@@ -205,6 +205,37 @@ describe("stats", () => {
     fc.assert(property, { seed: 9, numRuns: 600 });
   });
 
+  const sortKeys = (_key, value) =>
+    value?.constructor === Object ? Object.fromEntries(Object.entries(value).sort()) : value;
+  it.each([
+    ["with its keys sorted", (line) => JSON.stringify(line, sortKeys)],
+    ["with spaces", (line) => JSON.stringify(line, null, 1).replaceAll("\n", "")],
+    ["with its time far from its start", (line) => JSON.stringify({ id: line.id, note: "x".repeat(20_000), ...line })],
+  ])("gives a period's figures from a log written anew %s", async (_how, write) => {
+    const [old, current] = ["01", "03"].map((month) => taskLine({ ts: `2020-${month}-01T00:00:00.000Z` }));
+    const dir = logOf({ "delegations-000001.jsonl": `${write(old)}\n`, [CURRENT]: `${write(current)}\n` });
+    const { total, damaged } = await readStats(dir, { since: "2020-01-01", until: "2020-03-01" });
+    expect([total, damaged]).toEqual([(await readStats(logOf({ [CURRENT]: jsonl([old, current]) }), {})).total, 0]);
+    expect((await readAll(dir, { until: "2020-02-01" })).lines).toMatchObject([{ id: old.id }]);
+  });
+
+  it("lists the names of what it counted, if asked", async () => {
+    const runs = [runOf({ model: "big", agent: "codex" }), runOf({ attempt: 2, chosen: true })];
+    const lines = [
+      taskLine({ runs }),
+      taskLine({ user: "bob", repo: "/b" }),
+      taskLine({ user: "cy", state: "failed" }),
+    ];
+    const dir = logOf({ [CURRENT]: jsonl(lines) });
+    expect((await readStats(dir, { names: true, state: "completed" })).names).toEqual({
+      model: ["big", "small"],
+      agent: ["claude", "codex"],
+      repo: ["/b", "/home/ann/src/shop"],
+      user: ["ann", "bob"],
+    });
+    expect((await readStats(dir, {})).names).toBeUndefined();
+  });
+
   it("gives percentiles to three digits", async () => {
     const lines = Array.from({ length: 200 }, (_, n) => taskLine({ wait: 200 - n, run: (n + 1) * 1.2341 }));
     expect((await statsOf(lines)).total).toMatchObject({

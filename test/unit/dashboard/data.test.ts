@@ -2,7 +2,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import parseDiff from "parse-diff";
 import { afterEach, expect, test, vi } from "vitest";
-import { dollars, duration, printed, visible } from "../../../src/dashboard/data/format.js";
+import { dollars, duration, percent, printed, visible } from "../../../src/dashboard/data/format.js";
 import { bucketsOf, startsOf } from "../../../src/dashboard/data/periods.js";
 import { nameOf } from "../../../src/dashboard/task/patch.js";
 import { testFolder } from "../../support/api-double.js";
@@ -13,6 +13,7 @@ afterEach(() => vi.unstubAllEnvs());
 test("figures keep their size at the edges of their units", () => {
   expect([0.04, 9.96, 59.6, 3599.7, undefined].map(duration)).toEqual(["0.0s", "10s", "1m 0s", "1h 0m", "–"]);
   expect([0, 0.00001, 0.0123, 1234.567].map(dollars)).toEqual(["$0.00", "<$0.0001", "$0.0123", "$1,234.57"]);
+  expect([0, 0.001, 0.5, 0.999, 1].map(percent)).toEqual(["0%", "1%", "50%", "99%", "100%"]);
 });
 
 test("characters that hide or turn text are spelled out, and colours are dropped", () => {

@@ -20,8 +20,8 @@ const stepSchema = z.object({
 export type Step = z.output<typeof stepSchema>;
 
 const runLabelSchema = z.object({
-  run_id: z.string().optional().describe("The delivery has none."),
-  type: z.enum(["agent", "check", "base_check", "delivery"]),
+  run_id: z.string().optional().describe("The intake and the delivery have none."),
+  type: z.enum(["intake", "agent", "check", "base_check", "delivery"]),
   title: z.string().describe("Such as: attempt 2, round 1: codex on gpt"),
   attempt: z.number().optional(),
   round: z.number().optional(),
@@ -68,10 +68,13 @@ const explanationSchema = resultSchema
   })
   .extend({
     type: z.enum(["delegation", "check"]),
+    user: z.string().optional().describe("Whose it is, if not the caller's."),
     cause: z.string().describe("Why it ended as it did, or what it is doing, in one sentence."),
     next: z.string().describe("The next thing to try."),
     next_command: z.string().optional().describe("A shell command for that."),
-    timeline: z.array(timelineEntrySchema).describe("Every run in the order of its start, then the delivery."),
+    timeline: z
+      .array(timelineEntrySchema)
+      .describe("The intake, every run in the order of its start, and the delivery."),
     requests: z.array(modelRequestLineSchema).describe("The last 50 model requests, oldest first."),
     requests_truncated: z.boolean(),
     untrusted: z.object({

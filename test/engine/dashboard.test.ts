@@ -138,7 +138,7 @@ test("a task's page shows its work, and all markup in it stays text", async () =
   for (const text of [`é${markup("file")}`, `+${markup("line")}`, "+‹U+202E›turned"]) await shows(card("Diff"), text);
   const colourOf = (text) => row(card("Diff"), text).evaluate((line) => getComputedStyle(line).backgroundColor);
   expect(new Set(await Promise.all(["-one", "+two", "// a test"].map(colourOf))).size).toBe(3);
-  expect(await card("Timeline").locator(".lane-name").first().innerText()).toContain("claude on priced");
+  expect(await card("Timeline").locator(".lane-name").nth(1).innerText()).toContain("claude on priced");
   expect(await row(card("Model requests"), "10,000").count()).toBe(2);
   expect(await page.locator("main img").count()).toBe(0);
 
@@ -180,6 +180,7 @@ test("history filters, and usage gives the gateway's figures and plots them", as
   await row(page, markup("label")).waitFor();
   expect(await page.locator("tbody tr").count()).toBe(2);
   expect(await page.locator("main img").count()).toBe(0);
+  await page.getByLabel("Model").getByRole("option", { name: "priced" }).waitFor({ state: "attached" });
   await page.getByLabel("State").selectOption("failed");
   await row(page, markup("label")).waitFor({ state: "detached" });
   await row(page, "Breaks").waitFor();

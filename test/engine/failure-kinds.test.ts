@@ -52,7 +52,7 @@ async function expectFailure(on, result, kind, sentence) {
   expect(on.logLines().filter((line) => line.invocation_id === result.invocation_id)).toMatchObject([{ kind }]);
   const { cause, next, timeline } = await on.call("explain_task", { invocation_id: result.invocation_id });
   expect(`${cause} ${next}`).toMatch(sentence);
-  expect(timeline.at(kind === "repository" ? -1 : 0)).toMatchObject({ state: "failed", kind });
+  expect(timeline.at(kind === "repository" ? -1 : 1)).toMatchObject({ state: "failed", kind });
 }
 
 test.each([

@@ -83,6 +83,7 @@ test("Claude Code is told why the checks failed, and repairs its work in round 2
   const { timeline, requests, cause } = await stack.call("explain_task", { handle: result.handle });
   expect(cause).toBe("The agent finished and changed 1 file, and the checks passed.");
   expect(timeline.filter(({ type }) => type !== "base_check").map(({ title, state }) => `${title}, ${state}`)).toEqual([
+    "intake, completed",
     "round 1: claude on learner, completed",
     "round 1: checks, failed",
     "round 2: claude on learner (repair), completed",

@@ -23,7 +23,7 @@ function requestRow(line: ModelRequestLine, start: string): string[] {
       .filter(Boolean)
       .join(" "),
     line.latency_ms === undefined ? "" : seconds(line.latency_ms / 1000),
-    ...[line.input_tokens, line.cache_read_tokens + line.cache_write_tokens, line.output_tokens].map(grouped),
+    ...[line.input_tokens + line.cache_write_tokens, line.cache_read_tokens, line.output_tokens].map(grouped),
   ];
 }
 
@@ -48,6 +48,7 @@ export function renderExplanation(explanation: Explanation): string {
   return joined([
     state === "running" ? `${name} has not ended (${phase}).` : `${name} ${state}${kind ? ` (${kind})` : ""}.`,
     row("label", explanation.label),
+    row("user", explanation.user),
     row("repo", explanation.repo),
     row("branch", explanation.branch),
     row("started", `${started_at.replace(/\.\d+/, "")}${took}`),

@@ -31,8 +31,8 @@ export function quoted(title: string, text: string | undefined): Line {
 }
 
 export function usageText(usage: Usage): string {
-  const cached = usage.cache_read_tokens + usage.cache_write_tokens;
-  const parts = `${grouped(usage.input_tokens)} in, ${grouped(cached)} cached, ${grouped(usage.output_tokens)} out`;
+  const fresh = usage.input_tokens + usage.cache_write_tokens;
+  const parts = `${grouped(fresh)} in, ${grouped(usage.cache_read_tokens)} cached, ${grouped(usage.output_tokens)} out`;
   const cost = usage.cost_usd === undefined ? "" : `, $${usage.cost_usd.toFixed(4)}`;
   const tokens = `${usage.estimated ? "about " : ""}${counted(usage.total_tokens, "token")}`;
   return `${tokens} (${parts}) in ${counted(usage.requests, "request")}${cost}`;

@@ -27,10 +27,11 @@ async function read(api: Api, signal: AbortSignal, id: string): Promise<Known> {
   return { result, explanation: await api("explain_task", { invocation_id: result.invocation_id }, signal) };
 }
 
-function Facts({ result }: { result: Result }): VNode {
+function Facts({ result, explanation }: Known): VNode {
   const { usage, previous_invocation_id: previous } = result;
   const facts = {
     Handle: result.handle,
+    User: explanation.user,
     Agent: `${result.agent} on ${result.model}`,
     Repository: visible(result.repo),
     Branch: result.branch,
@@ -74,7 +75,7 @@ function Details({ result, explanation }: Known): VNode {
             {visible(message)}
           </p>
         ))}
-        <Facts result={result} />
+        <Facts result={result} explanation={explanation} />
       </section>
       <Timeline entries={explanation.timeline} />
       <Flags result={result} />

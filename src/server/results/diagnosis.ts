@@ -8,7 +8,7 @@ export type Diagnosis = Pick<Explanation, "cause" | "next" | "next_command">;
 export type Facts = Pick<
   Result,
   "handle" | "invocation_id" | "state" | "phase" | "kind" | "error" | "branch" | "changes" | "checks" | "review_flags"
-> & { isCheck: boolean; doing: string; agentRan: boolean };
+> & { isCheck: boolean; doing: string; agentRan: boolean; cleanedUp: boolean };
 
 type Lead = "continue" | "doctor" | "models" | "gc" | "stderr" | "watch";
 
@@ -92,8 +92,7 @@ function ofCancel(facts: Facts): Diagnosis {
   };
 }
 
-/** The cause in one sentence, and the next thing to try. */
-export function diagnose(facts: Facts): Diagnosis {
+function ofState(facts: Facts): Diagnosis {
   const { state, phase, kind, doing } = facts;
   if (kind) return ofFailure(kind, facts);
   if (state === "completed") return ofSuccess(facts);
@@ -102,4 +101,11 @@ export function diagnose(facts: Facts): Diagnosis {
   return waits
     ? { cause: doing, next: "Wait, or see what holds the model.", next_command: commandFor("models", facts) }
     : { cause: doing, next: "Wait, or follow it live.", next_command: commandFor("watch", facts) };
+}
+
+/** The cause in one sentence, and the next thing to try. */
+export function diagnose(facts: Facts): Diagnosis {
+  const diagnosis = ofState(facts);
+  if (!facts.cleanedUp || facts.isCheck) return diagnosis;
+  return { cause: diagnosis.cause, next: "It was cleaned up and cannot go on; if more is needed, start a new task." };
 }

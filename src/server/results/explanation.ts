@@ -48,7 +48,7 @@ async function lastRequests(path: string): Promise<Pick<Explanation, "requests" 
 }
 
 /** Explains a delegation or a check, in any state. */
-export async function explain(context: ServerContext, invocation: Invocation): Promise<Explanation> {
+export async function explain(context: ServerContext & { user: string }, invocation: Invocation): Promise<Explanation> {
   const { store, layout } = context;
   const { id, handle, state, failure, completedAt, causeRun } = invocation;
   const runs = store.runsOf(id);
@@ -60,16 +60,18 @@ export async function explain(context: ServerContext, invocation: Invocation): P
   const { phase, message: doing } = progressOf(context, invocation);
   const outcome = { handle, invocation_id: id, state, phase, kind: failure?.kind };
   const agentRan = runs.some(({ job, judged }) => job.type === "agent" && judged);
+  const cleanedUp = store.conversations.find(handle)?.closedAt !== undefined;
   const checkOutput = failedCheck && readSlice(layout.runFile(failedCheck.id, "stdout"), { tail: MAX_QUOTE_BYTES });
   return {
     type: view ? "delegation" : "check",
     ...outcome,
     label: invocation.label,
+    user: invocation.user === context.user ? undefined : invocation.user,
     repo: invocation.repository.work_tree,
     branch: summary?.branch,
     started_at: new Date(invocation.calledAt).toISOString(),
     completed_at: completedAt === undefined ? undefined : new Date(completedAt).toISOString(),
-    ...diagnose({ ...summary, ...outcome, error: failure?.message, isCheck: !view, doing, agentRan }),
+    ...diagnose({ ...summary, ...outcome, error: failure?.message, isCheck: !view, doing, agentRan, cleanedUp }),
     timeline: timelineOf(invocation, runs, Date.now()),
     usage: runs.map(({ usage }) => usage).reduce(addUsage, NO_USAGE),
     warnings: invocation.warnings,

@@ -2,7 +2,7 @@ import type { RunLabel, TimelineEntry } from "../../contract/explain-api.js";
 import { PHASES } from "../../contract/results.js";
 import { attemptsOf } from "../rounds/attempts.js";
 import type { Invocation, Run, RunPhase } from "../store/records.js";
-import { phaseMs, toSeconds } from "./timings.js";
+import { toSeconds } from "./timings.js";
 
 /** What a run was for, among all the runs of its invocation. */
 export function labelOf(run: Run, runs: Run[]): RunLabel {
@@ -22,32 +22,50 @@ export function labelOf(run: Run, runs: Run[]): RunLabel {
   return { run_id, type: job.type, title: `${where}: ${what}`, attempt, round };
 }
 
+type Span = TimelineEntry["phases"][number];
+
+function spanOf(phase: Span["phase"], fromMs: number, toMs: number): Span {
+  return { phase, started_at: new Date(fromMs).toISOString(), seconds: toSeconds(toMs - fromMs) };
+}
+
+/** When each phase began. Work is the sandbox's life, so its start counts to `prepare` and its stop to `collect`. */
+function startsOf({ enteredAt, end }: Run): Run["enteredAt"] {
+  const { work, collect } = enteredAt;
+  if (work === undefined || collect === undefined || !end?.started_at || !end.finished_at) return enteredAt;
+  // The engine's clock need not be ours, so its times are moved to lie within the phase.
+  const lifeMs = Math.max(0, end.finished_at - end.started_at);
+  const began = Math.max(enteredAt.prepare ?? work, Math.min(end.started_at, collect - lifeMs));
+  return { ...enteredAt, work: began, collect: Math.min(collect, began + lifeMs) };
+}
+
 function entryOf(run: Run, runs: Run[], now: number): TimelineEntry {
-  const phases = PHASES.flatMap((phase) => {
-    const at = phase === "done" ? undefined : run.enteredAt[phase as RunPhase];
-    if (at === undefined) return [];
-    return {
-      phase: phase === "work" && run.job.type === "check" ? ("check" as const) : phase,
-      started_at: new Date(at).toISOString(),
-      seconds: toSeconds(phaseMs(run, phase as RunPhase, now)),
-    };
+  const starts = startsOf(run);
+  const entered = PHASES.flatMap((phase) => {
+    const at = starts[phase as RunPhase];
+    return at === undefined ? [] : { phase, at };
+  });
+  const phases = entered.flatMap(({ phase, at }, index) => {
+    const name = phase === "work" && run.job.type === "check" ? "check" : phase;
+    return phase === "done" ? [] : spanOf(name, at, entered[index + 1]?.at ?? now);
   });
   const state = run.phase !== "done" ? "running" : run.dropped ? "cancelled" : run.failure ? "failed" : "completed";
   return { ...labelOf(run, runs), state, kind: state === "failed" ? run.failure?.kind : undefined, phases };
 }
 
-/** Every run with its phases, and then the delivery if there is anything to deliver. */
+/** The intake, every run with its phases, and then the delivery if there is anything to deliver. */
 export function timelineOf(invocation: Invocation, runs: Run[], now: number): TimelineEntry[] {
-  const { chosenAt, completedAt, delivered, failure, state } = invocation;
-  const entries = runs.map((run) => entryOf(run, runs, completedAt ?? now));
+  const { calledAt, chosenAt, completedAt, delivered, failure, state } = invocation;
+  const end = completedAt ?? now;
+  const phases = [spanOf("prepare", calledAt, runs[0]?.enteredAt.queued ?? end)];
+  const intake: TimelineEntry = { type: "intake", title: "intake", state: "completed", phases };
+  const entries = [intake, ...runs.map((run) => entryOf(run, runs, end))];
   const refused = failure && !runs.some((run) => run.failure) && !invocation.causeRun;
   if (chosenAt === undefined || !(delivered || refused || state === "running")) return entries;
-  const seconds = toSeconds((completedAt ?? now) - chosenAt);
   return entries.concat({
     type: "delivery",
     title: "delivery",
     state: state === "running" ? state : delivered ? "completed" : "failed",
     kind: delivered ? undefined : failure?.kind,
-    phases: [{ phase: "collect", started_at: new Date(chosenAt).toISOString(), seconds }],
+    phases: [spanOf("collect", chosenAt, end)],
   });
 }

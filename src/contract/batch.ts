@@ -4,7 +4,7 @@ import { delegateRequestSchema } from "./requests.js";
 import { changesSchema, PHASES, STATES, warningSchema } from "./results.js";
 import { FLAG_CODES } from "./review-flags.js";
 
-export const MAX_BATCH_TASKS = 100;
+const MAX_BATCH_TASKS = 100;
 
 const { task, label, idempotency_key, wait, ...options } = delegateRequestSchema.shape;
 const shared = { ...options, repo_path: options.repo_path.optional() };

@@ -22,7 +22,7 @@ export const manifestsSchema = z.object({
 export type Manifests = z.output<typeof manifestsSchema>;
 
 /** All that decides what a set-up installs. With the user, it is the key of the cache. */
-export const recipeSchema = z.strictObject({
+const recipeSchema = z.strictObject({
   /** The repository's common dir. Only hashed. */
   repository: z.string().max(4096),
   image: z.string().max(200).optional(),

@@ -4,7 +4,7 @@ import { messageOf } from "./errors.js";
 const named = { check: z.string(), message: z.string() };
 
 /** One line of `agentbox doctor`. A warning or a failure cannot be without its fix. */
-export const findingSchema = z.union([
+const findingSchema = z.union([
   z.object({ ...named, status: z.enum(["ok", "skipped"]) }),
   z.object({ ...named, status: z.enum(["warning", "failed"]), fix: z.string() }),
 ]);

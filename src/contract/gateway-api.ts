@@ -32,7 +32,7 @@ export type Meter = z.output<typeof meterSchema>;
 
 const modelRef = z.strictObject({ model: z.string() });
 
-export const probeSchema = z.object({
+const probeSchema = z.object({
   /** Whether the model answered with a well-formed call of the tool that it was told to call. */
   calls_tools: z.boolean(),
   /** Our own sentence on what happened, which says what to change. */

@@ -21,7 +21,7 @@ const hostPath = z.string().startsWith("/").max(4096);
 const warnings = z.array(warningSchema);
 
 /** A repository as `resolve_repo` found it, by real paths. Each later use is checked against the user's roots again. */
-export const repositorySchema = z.strictObject({
+const repositorySchema = z.strictObject({
   /** The top folder of the checkout, or the repository itself when it is bare. */
   work_tree: hostPath,
   git_dir: hostPath,

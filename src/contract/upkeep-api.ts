@@ -4,7 +4,6 @@ import { cleanupRequestSchema, duration } from "./requests.js";
 const dryRun = z.boolean().optional().describe("Only say what would be removed");
 
 const keptTaskSchema = z.object({ handle: z.string(), user: z.string(), reason: z.string() });
-export type KeptTask = z.output<typeof keptTaskSchema>;
 
 const gcResultSchema = z.object({
   dry_run: z.boolean(),

@@ -5,7 +5,7 @@ import { AgentboxError } from "../contract/errors.js";
 import { publicApi } from "../contract/public-api.js";
 import { withPromptRead } from "./prompt-file.js";
 
-export const TOOL_NAMES = Object.keys(EFFECTS) as OperationName[];
+const TOOL_NAMES = Object.keys(EFFECTS) as OperationName[];
 
 /** Not for planning, so a planner pays for their schemas only if they are asked for by name. */
 const ON_REQUEST: OperationName[] = [

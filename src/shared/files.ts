@@ -1,4 +1,15 @@
-import { chmodSync, closeSync, fsyncSync, mkdirSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  closeSync,
+  existsSync,
+  fsyncSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname } from "node:path";
 
 /** Makes a folder with exactly this mode, whatever the umask. Missing parents are private. */
@@ -15,6 +26,11 @@ export function syncDir(path: string): void {
   } finally {
     closeSync(fd);
   }
+}
+
+/** A JSON file that the service itself wrote, if it is there. */
+export function readRecord<T>(path: string): T | undefined {
+  return existsSync(path) ? JSON.parse(readFileSync(path, "utf8")) : undefined;
 }
 
 /** Replaces a file so that a crash or a full disk leaves the old content or the new, never a part. */

@@ -1,11 +1,10 @@
 import type { BatchResult, BatchRow, BatchTask } from "../../contract/batch.js";
 import { printable } from "../output.js";
-import { table } from "../verbs/render.js";
+import { grouped, table } from "../text.js";
 
 const MAX_NAME_CHARS = 40;
 const HEADER = ["TASK", "HANDLE", "STARTED", "OUTCOME", "CHECKS", "CHANGES", "TOKENS", "COST", "REVIEW"];
 
-const grouped = (count: number): string => count.toLocaleString("en-US");
 const dollars = (cost: number | undefined): string => (cost === undefined ? "" : `$${cost.toFixed(4)}`);
 
 /** Made printable before it is measured, so that the columns stay in line. */

@@ -3,8 +3,8 @@ import { followSteps } from "../../client/steps.js";
 import type { StepPage } from "../../contract/explain-api.js";
 import { type Define, globalsOf } from "../command.js";
 import { drained, note, print, printJson } from "../output.js";
+import { oneLine } from "../text.js";
 import { progressPrinter } from "../verbs/progress.js";
-import { oneLine } from "../verbs/render.js";
 import { renderStep } from "../verbs/render-steps.js";
 import { exitOfResult, selector } from "../verbs/table.js";
 

@@ -1,5 +1,6 @@
 import type { Explanation, ModelRequestLine, TimelineEntry } from "../../contract/explain-api.js";
-import { grouped, joined, type Line, oneLine, quoted, row, seconds, table, usageText, warningRows } from "./render.js";
+import { grouped, joined, type Line, oneLine, quoted, row, seconds, table } from "../text.js";
+import { usageText, warningRows } from "./render.js";
 import { renderStep } from "./render-steps.js";
 
 const SHOWN_REQUESTS = 10;

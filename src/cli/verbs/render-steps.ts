@@ -1,5 +1,5 @@
 import type { Step } from "../../contract/explain-api.js";
-import { oneLine } from "./render.js";
+import { oneLine } from "../text.js";
 
 const BRIEF_LINES = 6;
 const WORD_WIDTH = 7;

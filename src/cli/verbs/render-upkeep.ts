@@ -1,6 +1,5 @@
 import type { DrainResult, GcResult, MergedCleanup } from "../../contract/upkeep-api.js";
-
-const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
+import { counted, short } from "../text.js";
 
 export function renderDrain({ draining, running }: DrainResult): string {
   if (!draining) return "agentbox accepts new work.";
@@ -20,7 +19,7 @@ export function renderGc({ dry_run, tasks, base_checks, images, kept }: GcResult
 export function renderMergedCleanup({ dry_run, deleted, kept }: MergedCleanup): string {
   const lines = [
     ...deleted.map(({ branch, commit }) =>
-      dry_run ? `Would delete ${branch}.` : `Deleted ${branch}${commit ? ` (was ${commit.slice(0, 12)})` : ""}.`,
+      dry_run ? `Would delete ${branch}.` : `Deleted ${branch}${commit ? ` (was ${short(commit)})` : ""}.`,
     ),
     ...kept.map(({ branch, reason }) => `Kept ${branch}: ${reason}`),
   ];

@@ -11,24 +11,9 @@ import type {
 } from "../../contract/results.js";
 import type { Usage } from "../../contract/usage.js";
 import { shellWord } from "../output.js";
+import { counted, grouped, joined, type Line, oneLine, quoted, row, seconds, short, table } from "../text.js";
 
-export type Line = string | false | undefined;
-
-export const joined = (lines: Line[]): string => lines.filter((line) => typeof line === "string").join("\n");
-export const grouped = (count: number): string => String(count).replace(/\B(?=(\d{3})+$)/g, ",");
-export const counted = (count: number, noun: string): string => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
-export const seconds = (value: number): string => `${value.toFixed(1)}s`;
-const short = (commit: string): string => commit.slice(0, 12);
-export const oneLine = (text: string): string => text.replaceAll("\n", "\\n");
-export const row = (name: string, value: Line): Line => (value ? `  ${name.padEnd(10)}${oneLine(value)}` : undefined);
 export const warningRows = (warnings: Warning[]): Line[] => warnings.map(({ message }) => row("warning", message));
-
-/** Every line of untrusted text stands behind a bar, so that none can pass for one of ours. */
-export function quoted(title: string, text: string | undefined): Line {
-  if (!text?.trim()) return undefined;
-  const lines = text.trimEnd().split(/\r?\n/);
-  return `\n${title} (untrusted):\n${lines.map((line) => `  | ${line}`).join("\n")}`;
-}
 
 export function usageText(usage: Usage): string {
   const fresh = usage.input_tokens + usage.cache_write_tokens;
@@ -125,12 +110,6 @@ export function renderCleanup({ branch, branch_deleted, commit, scratch_removed 
     ? `Deleted ${branch}${commit ? ` (was ${short(commit)})` : ""}`
     : `There is no branch ${branch}`;
   return `${ref}${scratch_removed ? "; its scratch files are removed" : ""}.`;
-}
-
-export function table(rows: string[][]): string {
-  const widthOf = (column: number): number => Math.max(...rows.map((cells) => cells[column]?.length ?? 0));
-  const padded = rows.map((cells) => cells.map((cell, column) => cell.padEnd(widthOf(column))));
-  return joined(padded.map((cells) => cells.join("  ").trimEnd()));
 }
 
 function gpusText({ gpus, gpu_count }: Pick<ModelStatus, "gpus" | "gpu_count">): string {

@@ -78,4 +78,3 @@ export const headersSchema = z.record(z.string(), headerValue).superRefine((head
     context.addIssue({ code: "custom", path: [name], message: "is not a header that can be set" });
   }
 });
-export type HeaderSettings = z.output<typeof headersSchema>;

@@ -19,7 +19,6 @@ const agentSchema = z.strictObject({
     .regex(/^\d+\.\d+\.\d+(-[\w.]+)?$/, "must be a version such as 1.2.3")
     .optional(),
 });
-export type AgentConfig = z.output<typeof agentSchema>;
 
 const sandboxSchema = z.strictObject({
   runtime: z.string().min(1).optional(),

@@ -49,4 +49,3 @@ export const setupSchema = z.strictObject({
   /** Of all installed dependencies together. */
   cache_size: bytes.prefault("20GiB"),
 });
-export type SetupConfig = z.output<typeof setupSchema>;

@@ -1,7 +1,7 @@
 import type { Figures, Stats } from "../../contract/log-api.js";
 import { day, minute, moment } from "./format.js";
 
-const HOUR_MS = 3_600_000;
+export const HOUR_MS = 3_600_000;
 
 export const TIME_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 

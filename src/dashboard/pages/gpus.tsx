@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import type { GpuHistory, GpuSpan } from "../../contract/live-api.js";
 import { day, duration, minute, moment, NONE, second, secondsBetween } from "../data/format.js";
 import { useCall } from "../data/load.js";
-import { oneOf } from "../data/periods.js";
+import { HOUR_MS, oneOf } from "../data/periods.js";
 import type { Query } from "../data/route.js";
 import { Choice } from "../parts/fields.js";
 import { Card, Legend, Note, When } from "../parts/layout.js";
@@ -12,7 +12,6 @@ import { type Stretch, Tracks } from "../parts/track.js";
 const PERIODS = { "1h": "Last hour", "6h": "Last 6 hours", "24h": "Last 24 hours", "7d": "Last 7 days" };
 const REFRESH_MS = 5000;
 const HUES = 6;
-const HOUR_MS = 3_600_000;
 
 const holderOf = ({ models }: GpuSpan): string => models.join(" + ") || "a removed model";
 

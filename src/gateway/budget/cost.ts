@@ -29,7 +29,7 @@ export function highestRates(price: Price | undefined): Rates {
   return { input: rateOf(Math.max(price.input, price.cache_read, price.cache_write)), output: rateOf(price.output) };
 }
 
-export function costOf(tokens: Tokens, price: Price): number {
+function costOf(tokens: Tokens, price: Price): number {
   const scaled =
     tokens.input_tokens * rateOf(price.input) +
     tokens.cache_read_tokens * rateOf(price.cache_read) +

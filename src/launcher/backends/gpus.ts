@@ -8,7 +8,7 @@ const QUERY = ["--query-gpu=index,memory.total,memory.used", "--format=csv,nohea
 const TIMEOUT_MS = 10_000;
 
 /** A card that shares the host's memory prints `[N/A]` for both figures. */
-export function parseGpus(csv: string): Gpu[] {
+function parseGpus(csv: string): Gpu[] {
   return csv.split("\n").flatMap((line) => {
     const [index, total, used] = line
       .split(",")

@@ -1,8 +1,8 @@
-import { existsSync, readdirSync, readFileSync, rmSync, statSync, utimesSync } from "node:fs";
+import { existsSync, readdirSync, rmSync, statSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import type { Recipe } from "../../contract/environment-api.js";
 import type { Layout } from "../../contract/layout.js";
-import { ensureDir, writeFileDurably } from "../../shared/files.js";
+import { ensureDir, readRecord, writeFileDurably } from "../../shared/files.js";
 
 /** A finished environment. The folder at position n of `folders` is the layer named n. */
 export interface Entry {
@@ -33,10 +33,6 @@ export function chooseEvictions(stock: Stocked[], held: Set<string>, maxBytes: n
     total -= bytes;
   }
   return evicted;
-}
-
-function readRecord<T>(path: string): T | undefined {
-  return existsSync(path) ? JSON.parse(readFileSync(path, "utf8")) : undefined;
 }
 
 function namesIn(dir: string): string[] {

@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import type { Layout } from "../../contract/layout.js";
 import type { Warning } from "../../contract/results.js";
 import { type LfsFiles, type Store, WORKSPACE_FOLDER } from "../../helper/protocol.js";
-import { ensureDir, syncDir, writeFileDurably } from "../../shared/files.js";
+import { ensureDir, readRecord, syncDir, writeFileDurably } from "../../shared/files.js";
 import type { Mount } from "../docker/engine.js";
 
 /** Open to whichever uid it is mounted for. Its parents keep everyone else away. */
@@ -45,10 +45,6 @@ export interface Home {
 export interface Preparation {
   mountPoints: MountPoints;
   reusable: boolean;
-}
-
-function readRecord<T>(file: string): T | undefined {
-  return existsSync(file) ? JSON.parse(readFileSync(file, "utf8")) : undefined;
 }
 
 function idsIn(dir: string): string[] {

@@ -6,7 +6,7 @@ const NEWLINE = 0x0a;
  * What must follow a file's last bytes so that it ends with `line`, whole and once. A crash may have left all of
  * it or a part; a torn line that is not ours is closed, so that it spoils no other.
  */
-export function missingPart(tail: Buffer, line: Buffer): { bytes: Buffer; torn: boolean } {
+function missingPart(tail: Buffer, line: Buffer): { bytes: Buffer; torn: boolean } {
   if (tail.subarray(-line.length).equals(line)) return { bytes: Buffer.alloc(0), torn: false };
   const unfinished = tail.subarray(tail.lastIndexOf(NEWLINE) + 1);
   if (line.subarray(0, unfinished.length).equals(unfinished)) {

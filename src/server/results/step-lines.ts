@@ -3,7 +3,7 @@ import { parseObject } from "../../agents/events.js";
 import type { RawStep } from "../../agents/steps.js";
 import type { Step } from "../../contract/explain-api.js";
 
-export const MAX_STEP_CHARS = 2000;
+const MAX_STEP_CHARS = 2000;
 const MAX_NAME_CHARS = 100;
 const MAX_STEPS_IN_LINE = 50;
 /** What the steps of one line share, so that a line never makes a page large. */

@@ -1,7 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { once } from "node:events";
 import * as fs from "node:fs";
-import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
@@ -9,6 +7,7 @@ import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/cli
 import { afterAll, beforeAll, expect, onTestFailed, test } from "vitest";
 import { parse, stringify } from "yaml";
 import { composeIn, removeVolumes } from "../support/compose.js";
+import { freePort } from "../support/http.js";
 import { git, makeRepo } from "../support/repos.js";
 import { runCli } from "../support/spawn-cli.js";
 import { docker, PROVIDER_KEY, remoteModel, removeTree, SERVICES, until } from "../support/stack.js";
@@ -56,14 +55,6 @@ async function able(script) {
 
 const stateOf = async (name) => (await containers[name].inspect()).State;
 const serverAnswers = () => until(() => tool("list_models").catch(() => false));
-
-async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
-}
 
 /** As an editor saves: a new file in the old one's place. */
 function saveConfig() {

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { pyproject, startNpmRegistry, startPythonIndex } from "../support/registries.js";
 import { docker, startStack, until } from "../support/stack.js";
+import { codesOf } from "../support/warnings.js";
 
 let stack;
 let npm;
@@ -20,7 +21,6 @@ afterAll(async () => {
 });
 
 const check = (repo_path, branch, options = {}) => stack.call("run_checks", { repo_path, branch, ...options });
-const codes = ({ warnings }) => warnings.map(({ code }) => code);
 const setups = () => stack.containers("agentbox.role=sandbox");
 
 async function untilNothingIsLeft() {
@@ -52,7 +52,7 @@ test("npm workspaces are installed once, tested offline, and never from an agent
   const [fixed, onBase] = await Promise.all([stack.shell(repo, work), check(repo, "main")]);
   expect(fixed).toMatchObject({ state: "completed", changes: { files: 2 } });
   expect(fixed.untrusted.report).toBe("doubles\noffline\n");
-  expect(codes(fixed)).toEqual(["lockfile_changed"]);
+  expect(codesOf(fixed)).toEqual(["lockfile_changed"]);
   expect(onBase).toMatchObject({ kind: "checks_failed", warnings: [] });
   expect(onBase.untrusted.output_tail).toContain("5 == 8");
   const download = ["/tiny-sum/-/tiny-sum-1.0.0.tgz"];
@@ -63,7 +63,7 @@ test("npm workspaces are installed once, tested offline, and never from an agent
     stack.shell(repo, "ls node_modules | xargs"),
   ]);
   expect(onBranch.passed).toBe(true);
-  expect(codes(onBranch)).toEqual(["lockfile_changed"]);
+  expect(codesOf(onBranch)).toEqual(["lockfile_changed"]);
   expect(second.untrusted.report).toBe("app lib tiny-sum\n");
   expect(npm.requests).toEqual(download);
 
@@ -110,7 +110,7 @@ test("a folder that pnpm copies leads to the edited files, and an uncommitted ma
   const work = `echo 'module.exports = require("tiny-sum")(1, 2)' >lib/added.js; node -p 'require("lib/added")'`;
   const edited = await stack.shell(repo, work, { include_uncommitted: true });
   expect(edited.untrusted.report).toBe("3\n");
-  expect(codes(edited)).toEqual(["lockfile_changed"]);
+  expect(codesOf(edited)).toEqual(["lockfile_changed"]);
 });
 
 test("a host that is not listed is refused, and named", async () => {

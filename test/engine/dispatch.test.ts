@@ -5,6 +5,7 @@ import { connectMcp } from "../support/mcp.js";
 import { commitFiles, fingerprint, git } from "../support/repos.js";
 import { HOLD, remoteModel, startStack, until } from "../support/stack.js";
 import { startUpstream } from "../support/upstream.js";
+import { codesOf } from "../support/warnings.js";
 
 let stack;
 let upstream;
@@ -36,8 +37,6 @@ const cancel = ({ handle }) => stack.call("dispatch_cancel", { handle });
 const followUp = async ({ handle }, prompt, options = {}) =>
   wait(await stack.call("dispatch_continue", { handle, prompt, ...options }));
 const filesOn = (path, branch) => git(path, "ls-tree", "--name-only", branch).split("\n");
-const codes = ({ warnings }) => warnings.map(({ code }) => code);
-const linesOf = ({ invocation_id }) => stack.logLines().filter((line) => line.invocation_id === invocation_id);
 
 test("a planner starts a task from a file, loses the handle, finds it, reads on and follows up", async () => {
   await using mcp = await connectMcp(stack);
@@ -124,7 +123,10 @@ describe("cancel", () => {
     expect(filesOn(repo, result.branch)).toContain("partial");
     expect(await cancel(task)).toEqual(result);
     expect((await stack.cli(["dispatch", "wait", task.handle])).code).toBe(0);
-    expect([...linesOf(task), ...linesOf(queued)].map(({ state }) => state)).toEqual(["cancelled", "cancelled"]);
+    expect([...stack.linesOf(task), ...stack.linesOf(queued)].map(({ state }) => state)).toEqual([
+      "cancelled",
+      "cancelled",
+    ]);
     expect((await stack.call("list_models")).models.single).toMatchObject({ slots: { used: 0 }, queue: 0 });
   });
 
@@ -138,7 +140,7 @@ describe("cancel", () => {
     expect([(await cancelled).state, result.state]).toEqual(["cancelled", "cancelled"]);
     if (phase === "collect") expect(filesOn(repo, result.branch)).toContain("made");
     await until(async () => (await stack.containers(`agentbox.run=${task.runs[0].run_id}`)).length === 0);
-    expect(linesOf(task)).toHaveLength(1);
+    expect(stack.linesOf(task)).toHaveLength(1);
   });
 
   test("leaves Claude Code's session to be continued", async () => {
@@ -153,7 +155,7 @@ describe("cancel", () => {
       commit: cancelled.commit,
       usage: { requests: 1 },
     });
-    expect(codes(result)).toEqual(["no_changes"]);
+    expect(codesOf(result)).toEqual(["no_changes"]);
     expect(JSON.stringify(upstream.requests.at(-1).body.messages)).toMatch(/heron.*echo 1 > one.*Carry on/);
   });
 });
@@ -165,13 +167,13 @@ test("a follow-up loses nothing of a user who moves, deletes or checks out the b
 
   git(path, "branch", "-D", branch);
   const afterDelete = await followUp(first, "echo 2 > two");
-  expect([afterDelete.branch, ...codes(afterDelete)]).toEqual([branch, "branch_deleted"]);
+  expect([afterDelete.branch, ...codesOf(afterDelete)]).toEqual([branch, "branch_deleted"]);
 
   git(path, "switch", branch);
   const mine = commitFiles(path, { mine: "m" });
   git(path, "switch", "main");
   const afterMove = await followUp(first, "cp mine three");
-  expect([afterMove.branch, afterMove.base, ...codes(afterMove)]).toEqual([branch, mine, "branch_moved"]);
+  expect([afterMove.branch, afterMove.base, ...codesOf(afterMove)]).toEqual([branch, mine, "branch_moved"]);
 
   git(path, "switch", branch);
   writeFileSync(join(path, "one"), "unsaved");

@@ -1,11 +1,12 @@
 import { appendFileSync, existsSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { RUN } from "../support/agents.js";
 import { git } from "../support/repos.js";
 import { HOLD, remoteModel, startStack, until } from "../support/stack.js";
 import { startUpstream } from "../support/upstream.js";
 
-const bash = (command) => ({ tool_calls: [{ name: "Bash", input: { command } }] });
+const bash = RUN.claude;
 /** What each model does once the agent has written a file. */
 const THEN = {
   looping: bash("true"),

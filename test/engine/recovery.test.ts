@@ -36,7 +36,6 @@ const dispatch = (prompt, options = {}) =>
 const inspect = ({ invocation_id }) => stack.call("dispatch_inspect", { invocation_id });
 const outcome = ({ invocation_id }) => stack.call("dispatch_wait", { invocation_id });
 const fileOf = ({ repo, branch }, path) => git(repo, "show", `${branch}:${path}`);
-const linesOf = ({ invocation_id }) => stack.logLines().filter((line) => line.invocation_id === invocation_id);
 const sandboxOf = async ({ runs }) =>
   (await stack.containers(`agentbox.run=${runs[0].run_id}`, "agentbox.role=sandbox"))[0];
 
@@ -109,7 +108,7 @@ test.each(SERVICES)("kill -9 of the %s loses and repeats nothing, in any phase",
     else expect(result).toMatchObject({ state: "completed", usage: { requests: 2, total_tokens: 20 }, warnings: [] });
     expect(fileOf(result, "starts")).toBe("once");
     expect(git(result.repo, "rev-list", "--count", `main..${result.branch}`)).toBe("1");
-    expect(linesOf(task)).toMatchObject([{ state: result.state, commit: result.commit }]);
+    expect(stack.linesOf(task)).toMatchObject([{ state: result.state, commit: result.commit }]);
   }
   expect(await lastingLeftovers(stack)).toEqual([]);
 });

@@ -2,6 +2,7 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { RUN } from "../support/agents.js";
 import { lastingLeftovers } from "../support/leftovers.js";
 import { git, makeRepo } from "../support/repos.js";
 import { CLI, spawnCli } from "../support/spawn-cli.js";
@@ -15,7 +16,7 @@ const PROJECT = {
   ".agentbox.yaml": "checks: node sum.test.js\n",
 };
 const write = (operator) => `echo 'exports.sum = (a, b) => a ${operator} b;' > sum.js`;
-const bash = (command) => ({ tool_calls: [{ name: "Bash", input: { command } }] });
+const bash = RUN.claude;
 const DONE = { text: "Done." };
 
 /** Each model's turns, by the number of replies that it has given in the conversation. */
@@ -55,7 +56,6 @@ afterAll(async () => {
 const delegate = (options, how) => stack.call("delegate_task", { task: "Fix sum.", repo_path: repo, ...options }, how);
 const lastRequestTo = (model) =>
   JSON.stringify(upstream.requests.findLast(({ body }) => body.model === model).body.messages);
-const linesOf = ({ invocation_id }) => stack.logLines().filter((line) => line.invocation_id === invocation_id);
 
 test("Claude Code is told why the checks failed, and repairs its work in round 2", async () => {
   const phases = [];
@@ -76,7 +76,7 @@ test("Claude Code is told why the checks failed, and repairs its work in round 2
   });
   expect(lastRequestTo("learner")).toMatch(/Fix sum.*a \* b.*expected 5, got 6/);
   expect(git(repo, "show", `${result.branch}:sum.js`)).toContain("a + b");
-  expect(linesOf(result)).toMatchObject([{ runs: result.runs, checks: result.checks }]);
+  expect(stack.linesOf(result)).toMatchObject([{ runs: result.runs, checks: result.checks }]);
   const firstCheck = { handle: result.handle, run_id: result.runs[0].run_id, artifact: "check_output" };
   expect((await stack.call("dispatch_output", firstCheck)).content).toContain("got 6");
 
@@ -261,7 +261,7 @@ test("a server killed between rounds carries on and repeats none", async () => {
   expect(git(repo, "show", `${result.branch}:rounds`)).toBe("x\nx\nx");
   expect(git(repo, "rev-list", "--count", `HEAD..${result.branch}`)).toBe("3");
   expect(result.untrusted.report).toMatch(/^Fix sum\..*got -1/s);
-  expect(linesOf(result)).toHaveLength(1);
+  expect(stack.linesOf(result)).toHaveLength(1);
 });
 
 test.each([

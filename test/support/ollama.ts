@@ -2,10 +2,10 @@ import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
 import { once } from "node:events";
 import * as fs from "node:fs";
-import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { xdgFolder } from "../../dist/contract/config/locate.js";
+import { freePort } from "./http.js";
 import { until } from "./stack.js";
 
 export const digestOf = (bytes) => `sha256:${createHash("sha256").update(bytes).digest("hex")}`;
@@ -19,14 +19,6 @@ function findOllama() {
   throw new Error(
     "These tests need Ollama. Put it on PATH, or install micromamba, mamba or conda and run scripts/bootstrap.",
   );
-}
-
-export async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
 }
 
 /** A real Ollama server on a loopback port, with a home of its own and no models. */

@@ -59,7 +59,7 @@ async function serve() {
 }
 
 /** `require("tiny-sum")(1, 2)` is 3. A package is `{ name, version?, files?, ...more of package.json }`. */
-export const TINY_SUM = { name: "tiny-sum", files: { "index.js": "module.exports = (a, b) => a + b;\n" } };
+const TINY_SUM = { name: "tiny-sum", files: { "index.js": "module.exports = (a, b) => a + b;\n" } };
 
 /** `host` goes in `setup.allow_hosts`, and `env` in `setup.env`. */
 export async function startNpmRegistry(packages = [TINY_SUM]) {
@@ -114,7 +114,7 @@ export async function startNpmRegistry(packages = [TINY_SUM]) {
 }
 
 /** `tiny_sum.add(1, 2)` is 3. A package is `{ name, version?, files, requires?, scripts? }`. */
-export const TINY_SUM_PY = { name: "tiny-sum", files: { "tiny_sum.py": "def add(a, b):\n    return a + b\n" } };
+const TINY_SUM_PY = { name: "tiny-sum", files: { "tiny_sum.py": "def add(a, b):\n    return a + b\n" } };
 
 /** A build backend that links to or copies the modules in a project's `src`, or in its root if it has none. */
 const TINY_BACKEND = {

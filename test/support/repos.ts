@@ -27,6 +27,9 @@ export function git(dir: string, ...args: string[]): string {
   return execFileSync("git", argv, { cwd: dir, env, encoding: "utf8", stdio: "pipe" }).replace(/\n$/, "");
 }
 
+export const sh = (cwd: string, script: string) =>
+  execFileSync("bash", ["-ec", script], { cwd, env: GIT_ENV, stdio: "pipe" });
+
 export function writeFiles(dir: string, files: Files): void {
   for (const [path, content] of Object.entries(files)) {
     mkdirSync(dirname(join(dir, path)), { recursive: true });

@@ -151,6 +151,8 @@ export async function startStack({ config = {}, uid = undefined, dataDir: chosen
       return lines.map((line) => JSON.parse(line));
     },
 
+    linesOf: ({ invocation_id }) => stack.logLines().filter((line) => line.invocation_id === invocation_id),
+
     /** What a run has printed so far. */
     stdoutOf({ runs }) {
       const path = join(dataDir, "runs", runs.at(-1).run_id, "stdout");

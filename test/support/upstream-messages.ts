@@ -1,16 +1,13 @@
 // The Anthropic Messages side of the scripted upstream. It shares no code with the gateway, so that it can check it.
 
+import { halves } from "./upstream-chat.js";
+
 const FIELDS = `model messages max_tokens system tools tool_choice stream metadata thinking output_config
   context_management temperature top_p top_k stop_sequences cache_control`.split(/\s+/);
 const BLOCKS = ["text", "image", "document", "tool_use", "tool_result", "thinking", "redacted_thinking"];
 
 const blocksOf = (message) => (Array.isArray(message?.content) ? message.content : []);
 const event = (type, fields = {}) => `event: ${type}\ndata: ${JSON.stringify({ type, ...fields })}\n\n`;
-const halves = (text) => {
-  const characters = [...text];
-  const middle = characters.length >> 1;
-  return [characters.slice(0, middle).join(""), characters.slice(middle).join("")];
-};
 
 function mistakeInBlock(block) {
   if (block.type === "text" && !block.text.trim()) return "text must not be blank";

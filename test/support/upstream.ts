@@ -160,4 +160,3 @@ export async function startUpstream({ turns = [], handler, listing }: UpstreamOp
     },
   };
 }
-export type Upstream = Awaited<ReturnType<typeof startUpstream>>;

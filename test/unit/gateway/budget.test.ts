@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { addUsage, NO_USAGE } from "../../../src/contract/usage.js";
 import { decide, reserve, settle } from "../../../src/gateway/budget/ledger.js";
 import { ask, setUp, until } from "./harness.js";
+import { createStorm, plans } from "./storm.js";
 
 /** The dearest model there can be: a token per byte, and all the output that it is allowed. */
 const greedy = ({ body }) => ({
@@ -36,36 +37,12 @@ test("no order of claims and settlements passes the budget, and nothing waits wi
 });
 
 test("parallel requests of two runs, with aborts, cut streams and a restart, stay under one budget", async () => {
-  const leaving = new Map();
-  const { open, restart } = await setUp({
-    handler: (request) => {
-      const { user_id: id } = request.body.metadata;
-      if (id.startsWith("abort")) leaving.get(id).abort();
-      return { ...greedy(request), cut: id.startsWith("cut"), hang: id.startsWith("abort") };
-    },
-  });
-  const plan = fc.record({
-    fate: fc.constantFrom("ok", "ok", "abort", "cut"),
-    stream: fc.boolean(),
-    size: fc.nat(500),
-    max_tokens: fc.integer({ min: 1, max: 3000 }),
-  });
-  const plans = fc.array(plan, { minLength: 64, maxLength: 64 });
+  const { handler, send } = createStorm(greedy);
+  const { open, restart } = await setUp({ handler });
   const property = fc.asyncProperty(fc.integer({ min: 8000, max: 60_000 }), plans, async (token_budget, requests) => {
     const first = await open({ token_budget });
     const runs = [first, await open({ token_budget, invocation: first.ref.invocation })];
-    const sendAll = () =>
-      requests.map(({ fate, size, ...fields }, index) => {
-        const user_id = `${fate}${index}`;
-        leaving.set(user_id, new AbortController());
-        const body = ask({ ...fields, system: "é".repeat(size), metadata: { user_id } });
-        return runs[index % 2].post(body, { signal: leaving.get(user_id).signal }).catch(() => {});
-      });
-    const early = sendAll();
-    await Promise.race(early);
-    await restart();
-    await Promise.all(early);
-    await Promise.all(sendAll());
+    await send(requests, runs, restart);
     const total = addUsage((await runs[0].close()).usage, (await runs[1].close()).usage);
     expect(total.total_tokens).toBeLessThanOrEqual(token_budget);
     expect(total.total_tokens).toBeGreaterThan(token_budget - 2000);

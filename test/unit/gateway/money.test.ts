@@ -3,6 +3,7 @@ import fc from "fast-check";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { addUsage, NO_USAGE } from "../../../src/contract/usage.js";
 import { ask, deferred, setUp, until } from "./harness.js";
+import { createStorm, plans } from "./storm.js";
 
 const price = { input: 3, output: 15 };
 const withModels = (settings) => (_upstream, remote) =>
@@ -41,19 +42,8 @@ test("max_cost_usd lowers the limit, then refuses, and needs a price unless the 
 });
 
 test("64 parallel requests on two models, with aborts and a restart, stay under tokens, dollars and caps", async () => {
-  const leaving = new Map();
-  const handler = (request) => {
-    const { user_id: id } = request.body.metadata;
-    if (id.startsWith("abort")) leaving.get(id).abort();
-    return { ...greedy(request), cut: id.startsWith("cut"), hang: id.startsWith("abort") };
-  };
-  const plan = fc.record({
-    fate: fc.constantFrom("ok", "ok", "abort", "cut"),
-    stream: fc.boolean(),
-    size: fc.nat(500),
-    max_tokens: fc.integer({ min: 1, max: 3000 }),
-  });
-  const samples = fc.sample(fc.array(plan, { minLength: 64, maxLength: 64 }), { seed: 11, numRuns: 3 });
+  const { handler, send } = createStorm(greedy);
+  const samples = fc.sample(plans, { seed: 11, numRuns: 3 });
   const cases = [
     { grant: { max_cost_usd: 0.25 }, field: "cost_usd", most: 0.25, kind: "budget_exhausted" },
     { limits: { daily_cap: { tokens: 30_000 } }, field: "total_tokens", most: 30_000, kind: "daily_cap" },
@@ -65,18 +55,7 @@ test("64 parallel requests on two models, with aborts and a restart, stay under 
     const first = await open({ model: "dear", ...grant });
     const shared = grant && { ...grant, invocation: first.ref.invocation };
     const runs = [first, await open({ model: cap ? "dear" : "cheap", ...shared })];
-    const sendAll = () =>
-      samples[at].map(({ fate, size, ...fields }, index) => {
-        const user_id = `${fate}${index}`;
-        leaving.set(user_id, new AbortController());
-        const body = ask({ ...fields, system: "é".repeat(size), metadata: { user_id } });
-        return runs[index % 2].post(body, { signal: leaving.get(user_id).signal }).catch(() => {});
-      });
-    const early = sendAll();
-    await Promise.race(early);
-    await restart();
-    await Promise.all(early);
-    await Promise.all(sendAll());
+    await send(samples[at], runs, restart);
     const meters = [await runs[0].close(), await runs[1].close()];
     const total = addUsage(meters[0].usage, meters[1].usage);
     const lines = (shared ? [first] : runs).flatMap((run) => run.lines());

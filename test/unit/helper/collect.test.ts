@@ -1,12 +1,10 @@
-import { execFileSync } from "node:child_process";
 import { existsSync, lstatSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { step, taskOn } from "../../support/pipeline.js";
-import { commitFiles, GIT_ENV, git, makeRepo, writeFiles } from "../../support/repos.js";
+import { commitFiles, git, makeRepo, sh, writeFiles } from "../../support/repos.js";
 
 const FILES = { a: "a\n", b: "b\n", "dir/c": "c\n" };
-const sh = (cwd, script) => execFileSync("bash", ["-ec", script], { cwd, env: GIT_ENV, stdio: "pipe" });
 const listOf = ({ left_out }) => left_out.map(({ reason, path }) => `${reason} ${path}`);
 
 describe("the files as they lie become one commit", () => {

@@ -1,11 +1,9 @@
-import { execFileSync } from "node:child_process";
 import { describe, expect, test } from "vitest";
 import { compileGlob } from "../../../src/helper/workspace/glob.js";
 import { taskOn } from "../../support/pipeline.js";
-import { GIT_ENV, git, writeFiles } from "../../support/repos.js";
+import { git, sh, writeFiles } from "../../support/repos.js";
 
 const FILES = { a: "a\n", "tests/one.js": "one\n", "tests/deep/two.js": "two\n" };
-const sh = (cwd, script) => execFileSync("bash", ["-ec", script], { cwd, env: GIT_ENV, stdio: "pipe" });
 
 describe("globs", () => {
   test.each([

@@ -3,9 +3,9 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { pipeline, taskOn } from "../../support/pipeline.js";
 import { commitFiles, git, makeRepo, writeFiles } from "../../support/repos.js";
+import { codesOf } from "../../support/warnings.js";
 
 const FILES = { "a.txt": "a\n", "docs/b.txt": "b\n" };
-const codesOf = ({ warnings }) => warnings.map(({ code }) => code);
 const read = (...parts) => readFileSync(join(...parts), "utf8");
 
 function clone(origin, ...flags) {

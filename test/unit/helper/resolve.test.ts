@@ -3,9 +3,9 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { pipeline, step } from "../../support/pipeline.js";
 import { chownTree, commitFiles, fingerprint, git, makeRepo, writeFiles } from "../../support/repos.js";
+import { codesOf } from "../../support/warnings.js";
 
 const refusal = (words) => ({ code: "repository_refused", message: expect.stringMatching(words) });
-const codesOf = ({ warnings }) => warnings.map(({ code }) => code);
 
 describe("finding a repository", () => {
   test("a subfolder, a symlink and the git folder all lead to the checkout", async () => {

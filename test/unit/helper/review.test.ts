@@ -1,4 +1,3 @@
-import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { describe, expect, test } from "vitest";
 import { checkSettingsReader } from "../../../src/helper/review/check-settings.js";
@@ -6,9 +5,8 @@ import { isCheckConfig, isDependencyList, isTest } from "../../../src/helper/rev
 import { scanPatch } from "../../../src/helper/review/scan.js";
 import { hasSecret } from "../../../src/helper/review/text.js";
 import { taskOn } from "../../support/pipeline.js";
-import { GIT_ENV, writeFiles } from "../../support/repos.js";
+import { sh, writeFiles } from "../../support/repos.js";
 
-const sh = (cwd, script) => execFileSync("bash", ["-ec", script], { cwd, env: GIT_ENV, stdio: "pipe" });
 const words = (text) => text.trim().split(/\s+/);
 const byCode = ({ flags }) => Object.fromEntries(flags.map(({ code, paths }) => [code, paths]));
 /** Made up on the spot, so that this file holds nothing that a scanner would report. */

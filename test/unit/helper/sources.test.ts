@@ -4,9 +4,9 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { pipeline } from "../../support/pipeline.js";
 import { addHistory, commitFiles, fingerprint, git, makeRepo, writeFiles } from "../../support/repos.js";
+import { codesOf } from "../../support/warnings.js";
 
 const read = (...parts) => fs.readFileSync(join(...parts), "utf8");
-const codesOf = ({ warnings }) => warnings.map(({ code }) => code);
 
 /** The pointer of an LFS file, whose content is put where Git LFS keeps it. */
 function lfsFile(repo, content) {

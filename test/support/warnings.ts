@@ -1,0 +1,1 @@
+export const codesOf = ({ warnings }) => warnings.map(({ code }) => code);

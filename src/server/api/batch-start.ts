@@ -1,4 +1,5 @@
 import { resolve } from "node:path";
+import { setImmediate as letOthersIn } from "node:timers/promises";
 import { type BatchRequest, type BatchTask, taskRefusal, withDefaults } from "../../contract/batch.js";
 import { AgentboxError, toAgentboxError } from "../../contract/errors.js";
 import { delegateRequestSchema, type StartRequest } from "../../contract/requests.js";
@@ -93,6 +94,7 @@ export async function startBatch(given: Call, batch: BatchRequest): Promise<Memb
   const seen = new Map<string, number>();
   const plans: Plan[] = [];
   for (const [index, task] of batch.tasks.entries()) {
+    await letOthersIn();
     try {
       plans.push(await plan(call, await keyed(call, batch, task, seen), batch.retry_failed ?? false));
     } catch (error) {
@@ -101,6 +103,8 @@ export async function startBatch(given: Call, batch: BatchRequest): Promise<Memb
   }
   const members: Member[] = [];
   for (const [index, task] of batch.tasks.entries()) {
+    // Each start waits for the disk, and a hundred in a row would keep every other call waiting.
+    await letOthersIn();
     try {
       members.push(await start(call, plans[index] as Plan));
     } catch (error) {

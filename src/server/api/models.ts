@@ -87,6 +87,7 @@ async function withModel<T>(
   let message = "Queued.";
   const report = (): void => {
     const phase = call.scheduler.holds(claim.run) ? "backend" : "queued";
+    message = call.scheduler.waitReason(claim.run) ?? message;
     call.progress({ handle: name, invocation_id: claim.run, phase, message });
   };
   const tell = (news: string): void => {

@@ -68,8 +68,8 @@ export function queue(drive: Drive, run: Run): Promise<Run> {
     // Before the line, so that no slot and no GPU is held through an install.
     if (run.job.project?.setup) await readyEnvironment(drive, run);
     // In line from the start, so that the order of calls decides and not the size of their repositories.
-    const slot = drive.scheduler.acquire(claimOf(run), drive.halt, (reason) =>
-      drive.board.setWaitReason(drive.id, reason),
+    const slot = drive.scheduler.acquire(claimOf(run), drive.halt, () =>
+      drive.board.setWaitReason(drive.id, () => drive.scheduler.waitReason(run.id)),
     );
     await Promise.all([slot, copyBase(drive)]).finally(() => drive.board.setWaitReason(drive.id, undefined));
   });

@@ -1,10 +1,13 @@
 import { EventEmitter } from "node:events";
 
+/** A reason that changes too often to be announced each time is given as the way to read it. */
+type WaitReason = string | (() => string | undefined);
+
 /** What is known of running invocations that is not worth storing, and the signal that one has changed. */
 export class Board {
   readonly #changes: EventEmitter;
   /** By invocation, then by the run that gave the reason. */
-  readonly #waitReasons: Map<string, Map<string, string>>;
+  readonly #waitReasons: Map<string, Map<string, WaitReason>>;
   readonly #run: string;
 
   constructor(shared?: Board, run = "") {
@@ -33,11 +36,12 @@ export class Board {
   /** Why the invocation as a whole waits, or else why this run of it does. */
   waitReason(invocation: string, run = this.#run): string | undefined {
     const reasons = this.#waitReasons.get(invocation);
-    return reasons?.get("") ?? reasons?.get(run);
+    const reason = reasons?.get("") ?? reasons?.get(run);
+    return typeof reason === "function" ? reason() : reason;
   }
 
-  setWaitReason(invocation: string, reason: string | undefined): void {
-    const reasons = this.#waitReasons.get(invocation) ?? new Map<string, string>();
+  setWaitReason(invocation: string, reason: WaitReason | undefined): void {
+    const reasons = this.#waitReasons.get(invocation) ?? new Map<string, WaitReason>();
     if (reason === reasons.get(this.#run)) return;
     if (reason === undefined) reasons.delete(this.#run);
     else reasons.set(this.#run, reason);

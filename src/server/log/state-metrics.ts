@@ -1,7 +1,7 @@
 import { Gauge, type Registry } from "prom-client";
 import { PHASES } from "../../contract/results.js";
 import type { ServerContext } from "../context.js";
-import { phaseOf } from "../results/view.js";
+import { phasesOfRunning } from "../results/running.js";
 import { isDraining } from "../upkeep/drain.js";
 
 type Sample = [labels: Record<string, string>, value: number];
@@ -26,7 +26,7 @@ export function stateMetrics(registry: Registry, context: ServerContext): void {
     gauge(name, help, ["model"], () => Object.keys(config.models).map((model) => [{ model }, read(model)]));
 
   gauge("agentbox_tasks_running", "Tasks and checks that have not ended.", ["phase"], () => {
-    const phases = store.unfinishedInvocations().map((each) => phaseOf(each, store.runsOf(each.id)));
+    const phases = phasesOfRunning(store).map(({ phase }) => phase);
     const open = PHASES.filter((phase) => phase !== "done");
     return open.map((phase) => [{ phase }, phases.filter((each) => each === phase).length]);
   });

@@ -35,7 +35,7 @@ function idleSince(engine: Engine, { queues }: State): number {
 function serveInTurn(plan: Plan, queues: readonly Queue[], state: State): void {
   const open = new Set(queues);
   const standings = new Map(state.standings);
-  const head = (queue: Queue): Claim => queue.waiting[plan.granted(queue)] as Claim;
+  const head = (queue: Queue): Claim => queue.waiting.at(plan.granted(queue)) as Claim;
   const neediest = ({ users }: Queue): Standing =>
     [...users.keys()].map((user) => standings.get(user) as Standing).sort(compareStandings)[0] as Standing;
   const compare = (a: Queue, b: Queue): number =>

@@ -1,31 +1,41 @@
-import { compareStandings, Shares, type Standing } from "./shares.js";
+import { Shares } from "./shares.js";
 import type { Claim, Queue } from "./state.js";
+import { Turns } from "./turns.js";
 
 /** A claim that waits, with the way to reach whoever made it. */
 export interface Waiter extends Claim {
   grant(): void;
   onWait(reason: string): void;
-  told?: { reason: string; place: number };
+  told?: string;
 }
 
-/** One pool's waiters, and the runs that hold its slots. Users take turns, and each one's claims go by arrival. */
+/** Only these hear of each move. Telling everyone would cost the square of a queue's length. */
+const PLACES_TOLD = 20;
+
+/** One pool's waiters, and the runs that hold its slots. */
 export class Line {
-  /** In order once `arrange` has run. */
-  waiting: Waiter[] = [];
   /** Each run's user. */
   readonly holders = new Map<string, string>();
   servedAt = Number.NEGATIVE_INFINITY;
-  readonly #own: Shares;
+  readonly #turns: Turns<Waiter>;
   readonly #accounts: Shares[];
+  readonly #untold = new Set<Waiter>();
+  #reason = "";
 
   /** `host` also counts these slots, with those of other lines. */
   constructor(shareOf: (user: string) => number, host?: Shares) {
-    this.#own = new Shares(shareOf);
-    this.#accounts = host ? [this.#own, host] : [this.#own];
+    const own = new Shares(shareOf);
+    this.#turns = new Turns(own);
+    this.#accounts = host ? [own, host] : [own];
+  }
+
+  get length(): number {
+    return this.#turns.length;
   }
 
   join(waiter: Waiter): void {
-    this.waiting.push(waiter);
+    this.#turns.add(waiter);
+    this.#untold.add(waiter);
   }
 
   hold({ run, user }: Claim): void {
@@ -40,42 +50,45 @@ export class Line {
       this.servedAt = now;
       return;
     }
-    const at = this.waiting.findIndex((waiter) => waiter.run === run);
-    if (at >= 0) this.waiting.splice(at, 1);
+    const waiter = this.#turns.find(run);
+    if (waiter) this.#remove(waiter);
   }
 
-  /** Orders the waiters. A run that waits again, as after a restart, gets its old place among its user's. */
-  arrange(): Pick<Queue, "waiting" | "users" | "waitingSince"> {
-    const byArrival = this.waiting.sort((a, b) => a.arrivedAt - b.arrivedAt);
-    const users = new Map<string, number>();
-    for (const { user } of byArrival) users.set(user, (users.get(user) ?? 0) + 1);
-    if (users.size > 1) {
-      const standings = new Map([...users.keys()].map((user) => [user, this.#own.standing(user)]));
-      // Each claim stands as its user would, were their earlier ones granted.
-      const ranked = byArrival.map((waiter) => {
-        const standing = standings.get(waiter.user) as Standing;
-        standings.set(waiter.user, { ...standing, held: standing.held + 1 });
-        return { waiter, standing };
-      });
-      this.waiting = ranked.sort((a, b) => compareStandings(a.standing, b.standing)).map(({ waiter }) => waiter);
-    }
-    return { waiting: this.waiting, users, waitingSince: byArrival[0]?.arrivedAt };
+  /** The waiters as a decision sees them. It holds until the line changes. */
+  view(): Pick<Queue, "waiting" | "users" | "waitingSince"> {
+    const turns = this.#turns;
+    return { waiting: turns.inOrder(), users: turns.users(), waitingSince: turns.earliestArrival() };
   }
 
   grant(count: number): void {
-    for (const waiter of this.waiting.splice(0, count)) {
+    for (const waiter of this.#turns.first(count)) {
+      this.#remove(waiter);
       this.hold(waiter);
       waiter.grant();
     }
   }
 
-  /** Tells only those for whom something has changed. */
+  /** Tells the newcomers, and those near the head for whom something has changed. The others ask `waitReason`. */
   tell(reason: string): void {
-    this.waiting.forEach((waiter, at) => {
-      const place = at + 1;
-      if (waiter.told?.reason === reason && waiter.told.place === place) return;
-      waiter.told = { reason, place };
-      waiter.onWait(`Waiting for ${reason}; number ${place} in line.`);
-    });
+    this.#reason = reason;
+    for (const waiter of [...this.#turns.first(PLACES_TOLD), ...this.#untold]) {
+      this.#untold.delete(waiter);
+      const sentence = this.waitReason(waiter.run);
+      if (sentence === undefined || sentence === waiter.told) continue;
+      waiter.told = sentence;
+      waiter.onWait(sentence);
+    }
+  }
+
+  /** Nothing for a run that does not wait, or that no decision has seen yet. */
+  waitReason(run: string): string | undefined {
+    const waiter = this.#turns.find(run);
+    if (!waiter || this.#untold.has(waiter)) return undefined;
+    return `Waiting for ${this.#reason}; number ${this.#turns.placeOf(waiter)} in line.`;
+  }
+
+  #remove(waiter: Waiter): void {
+    this.#turns.remove(waiter);
+    this.#untold.delete(waiter);
   }
 }

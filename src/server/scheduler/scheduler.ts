@@ -32,7 +32,10 @@ export class Scheduler {
     this.#clock = clock;
   }
 
-  /** Resolves once the run holds a slot, and with it a lease if its model needs one. */
+  /**
+   * Resolves once the run holds a slot, and with it a lease if its model needs one. `onWait` hears the first reason,
+   * and every later one once the run is near the head of its line; `waitReason` is always current.
+   */
   acquire(claim: Claim, signal: AbortSignal, onWait: (reason: string) => void): Promise<void> {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
@@ -63,6 +66,10 @@ export class Scheduler {
     if (this.#lineOfRun.delete(run)) this.#reconsider();
   }
 
+  waitReason(run: string): string | undefined {
+    return this.#lineOfRun.get(run)?.waitReason(run);
+  }
+
   holds(run: string): boolean {
     return this.#lineOfRun.get(run)?.holders.has(run) ?? false;
   }
@@ -78,7 +85,7 @@ export class Scheduler {
 
   load(pool: string): { used: number; queued: number } {
     const line = this.#lines.get(pool);
-    return { used: line?.holders.size ?? 0, queued: line?.waiting.length ?? 0 };
+    return { used: line?.holders.size ?? 0, queued: line?.length ?? 0 };
   }
 
   pool(name: string): Pool {
@@ -158,7 +165,7 @@ export class Scheduler {
   #state(): State {
     const queues = [...this.#lines].map(([name, line]) => ({
       pool: this.pool(name),
-      ...line.arrange(),
+      ...line.view(),
       held: line.holders.size,
       servedAt: line.servedAt,
     }));

@@ -34,8 +34,6 @@ export class Slots {
 
   #fill(): void {
     const free = this.#count - this.#line.holders.size;
-    if (free === 0) return;
-    this.#line.arrange();
-    this.#line.grant(free);
+    if (free > 0) this.#line.grant(free);
   }
 }

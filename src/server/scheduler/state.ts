@@ -25,10 +25,16 @@ export interface Pool {
   need?: Need | undefined;
 }
 
+/** A list that may be worked out only as far as it is read. */
+export interface Ordered<T> {
+  length: number;
+  at(index: number): T | undefined;
+}
+
 export interface Queue {
   pool: Pool;
   /** In the order of service. */
-  waiting: readonly Claim[];
+  waiting: Ordered<Claim>;
   /** Those who wait, with how many claims each. */
   users: ReadonlyMap<string, number>;
   /** The earliest arrival. */

@@ -30,7 +30,13 @@ export const MIGRATIONS: readonly string[] = [
   CREATE INDEX invocations_by_handle ON invocations (handle);
   CREATE INDEX invocations_by_age ON invocations (created_at, id);
   CREATE INDEX invocations_unfinished ON invocations (created_at) WHERE tidied IS NULL;
-  CREATE TABLE runs (id TEXT PRIMARY KEY, data TEXT NOT NULL, invocation TEXT AS (data ->> 'invocation')) STRICT;
+  CREATE TABLE runs (
+    id TEXT PRIMARY KEY,
+    data TEXT NOT NULL,
+    invocation TEXT AS (data ->> 'invocation'),
+    agent_begun INTEGER AS (data ->> '$.job.type' = 'agent' AND data ->> 'phase' != 'queued')
+  ) STRICT;
+  CREATE INDEX runs_begun ON runs (invocation) WHERE agent_begun;
   CREATE INDEX runs_by_invocation ON runs (invocation);
   CREATE TABLE tails (id TEXT PRIMARY KEY, data TEXT NOT NULL) STRICT;
   CREATE TABLE base_checks (id TEXT PRIMARY KEY, data TEXT NOT NULL) STRICT;

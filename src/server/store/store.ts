@@ -71,6 +71,14 @@ export class Store {
     return this.invocations.select("tidied IS NULL ORDER BY created_at");
   }
 
+  /** One user's or everyone's running invocations, oldest first. `begun` is 1 once an agent of it has left the queue. */
+  running(user?: string): { id: string; type: Invocation["job"]["type"]; begun: number }[] {
+    const begun = "SELECT 1 FROM runs INDEXED BY runs_begun WHERE invocation = invocations.id AND agent_begun";
+    const sql = `SELECT id, job_type AS type, EXISTS (${begun}) AS begun FROM invocations
+      WHERE ${user === undefined ? "" : "user = ? AND "}state = 'running' ORDER BY created_at`;
+    return this.#prepare(sql).all(user === undefined ? [] : [user]) as ReturnType<Store["running"]>;
+  }
+
   /** Deletes the verdicts from before a moment, or only counts them. */
   expireBaseChecks(before: number, dryRun: boolean): number {
     const old = "FROM base_checks WHERE data ->> 'checkedAt' <= ?";

@@ -1,0 +1,17 @@
+import type { Phase } from "../../contract/results.js";
+import type { Store } from "../store/store.js";
+import { phaseOf } from "./view.js";
+
+export interface Running {
+  id: string;
+  isTask: boolean;
+  phase: Phase;
+}
+
+/** One user's or everyone's running tasks and checks, oldest first. The records of a long queue are not read. */
+export function phasesOfRunning(store: Store, user?: string): Running[] {
+  return store.running(user).map(({ id, type, begun }) => {
+    const isTask = type === "agent";
+    return { id, isTask, phase: isTask && !begun ? "queued" : phaseOf(store.invocations.get(id), store.runsOf(id)) };
+  });
+}

@@ -1,0 +1,137 @@
+import { compareStandings, type Shares, type Standing } from "./shares.js";
+import type { Claim, Ordered } from "./state.js";
+
+interface Entry<T> {
+  claim: T;
+  /** Settles the order of claims that arrived in the same millisecond. */
+  serial: number;
+}
+
+/** A user's claims by arrival, and the standing that the first of them has. */
+interface Lane<T> {
+  entries: Entry<T>[];
+  standing: Standing;
+}
+
+/** One claim, by its place among its user's. */
+interface Cursor<T> extends Lane<T> {
+  at: number;
+}
+
+function compareArrivals(a: Entry<Claim>, b: Entry<Claim>): number {
+  return a.claim.arrivedAt - b.claim.arrivedAt || a.serial - b.serial;
+}
+
+const entryAt = <T>({ entries, at }: Cursor<T>): Entry<T> => entries[at] as Entry<T>;
+
+/** Each claim stands as its user would, were their earlier ones granted. */
+function compareTurns(a: Cursor<Claim>, b: Cursor<Claim>): number {
+  const then = ({ standing, at }: Cursor<Claim>): Standing => ({ ...standing, held: standing.held + at });
+  return compareStandings(then(a), then(b)) || compareArrivals(entryAt(a), entryAt(b));
+}
+
+/** How many of `length` sorted items come before some other. */
+function countBefore(length: number, isBefore: (at: number) => boolean): number {
+  let [low, high] = [0, length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (isBefore(middle)) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+function indexIn(entries: Entry<Claim>[], entry: Entry<Claim>): number {
+  return countBefore(entries.length, (at) => compareArrivals(entries[at] as Entry<Claim>, entry) < 0);
+}
+
+/**
+ * The order of waiting claims: users take turns, and each one's claims go by arrival. The whole order is never built,
+ * so the work grows with the number of users and not with that of claims.
+ */
+export class Turns<T extends Claim> {
+  readonly #shares: Shares;
+  readonly #byUser = new Map<string, Entry<T>[]>();
+  readonly #byRun = new Map<string, Entry<T>>();
+  #serial = 0;
+
+  constructor(shares: Shares) {
+    this.#shares = shares;
+  }
+
+  get length(): number {
+    return this.#byRun.size;
+  }
+
+  /** A run that waits again, as after a restart, gets its old place among its user's. */
+  add(claim: T): void {
+    const entry = { claim, serial: this.#serial++ };
+    const entries = this.#byUser.get(claim.user) ?? [];
+    entries.splice(indexIn(entries, entry), 0, entry);
+    this.#byUser.set(claim.user, entries);
+    this.#byRun.set(claim.run, entry);
+  }
+
+  remove(claim: T): void {
+    const { entries, at } = this.#cursorOf(claim);
+    entries.splice(at, 1);
+    if (entries.length === 0) this.#byUser.delete(claim.user);
+    this.#byRun.delete(claim.run);
+  }
+
+  find(run: string): T | undefined {
+    return this.#byRun.get(run)?.claim;
+  }
+
+  /** Those who wait, with how many claims each. */
+  users(): Map<string, number> {
+    return new Map([...this.#byUser].map(([user, entries]) => [user, entries.length]));
+  }
+
+  earliestArrival(): number | undefined {
+    const arrivals = [...this.#byUser.values()].map(([first]) => (first as Entry<T>).claim.arrivedAt);
+    return arrivals.length > 0 ? Math.min(...arrivals) : undefined;
+  }
+
+  /** Counts from 1. */
+  placeOf(claim: T): number {
+    const own = this.#cursorOf(claim);
+    const ahead = (lane: Lane<T>): number =>
+      lane.entries === own.entries
+        ? own.at
+        : countBefore(lane.entries.length, (at) => compareTurns({ ...lane, at }, own) < 0);
+    return this.#lanes().reduce((place, lane) => place + ahead(lane), 1);
+  }
+
+  /** Merges the users' claims as far as they are read. It holds until a claim is added or removed. */
+  inOrder(): Ordered<T> {
+    const { length } = this;
+    const cursors = this.#lanes().map((lane) => ({ ...lane, at: 0 }));
+    const merged: T[] = [];
+    const at = (index: number): T | undefined => {
+      while (merged.length <= index && merged.length < length) {
+        const next = cursors
+          .filter((cursor) => cursor.at < cursor.entries.length)
+          .reduce((a, b) => (compareTurns(b, a) < 0 ? b : a));
+        merged.push(entryAt(next).claim);
+        next.at++;
+      }
+      return merged[index];
+    };
+    return { length, at };
+  }
+
+  first(count: number): T[] {
+    const order = this.inOrder();
+    return Array.from({ length: Math.min(count, order.length) }, (_, index) => order.at(index) as T);
+  }
+
+  #lanes(): Lane<T>[] {
+    return [...this.#byUser].map(([user, entries]) => ({ entries, standing: this.#shares.standing(user) }));
+  }
+
+  #cursorOf({ run, user }: T): Cursor<T> {
+    const entries = this.#byUser.get(user) as Entry<T>[];
+    return { entries, standing: this.#shares.standing(user), at: indexIn(entries, this.#byRun.get(run) as Entry<T>) };
+  }
+}

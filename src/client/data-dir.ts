@@ -2,19 +2,28 @@ import { existsSync, readFileSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { type Environment, locateConfig, xdgFolder } from "../contract/config/locate.js";
 import { layoutOf } from "../contract/layout.js";
+import { resolvePath } from "../contract/paths.js";
+
+const PLAIN_DATA_DIR = /^data_dir: +(?:["'](~?\/[^"'\\\n]+)["']|(~?\/[\w./@+-]+))(?: +#.*| *)$/m;
 
 /** Whether a config is in force. One that was named counts even if it is missing, so that this gets reported. */
 export function hasConfig(flag: string | undefined, env: Environment): boolean {
   return Boolean(flag || env.AGENTBOX_CONFIG) || existsSync(locateConfig(flag, env));
 }
 
-/** `data_dir`, where it is written plainly. Loading the YAML parser and the schemas would triple a call's time. */
-function plainDataDir(file: string): string | undefined {
+/** `data_dir`, where it is written plainly or left out. Loading the YAML parser and the schemas would double a call's time. */
+function plainDataDir(file: string, env: Environment): string | undefined {
+  let text: string;
   try {
-    return /^data_dir: +(["']?)(\/[\w./@+-]+)\1( +#.*| *)$/m.exec(readFileSync(file, "utf8"))?.[2];
+    text = readFileSync(file, "utf8").replace(/^\uFEFF|^ *#.*/gm, "");
   } catch {
     return undefined;
   }
+  // A misspelt key, or a file that is no config, must be reported and not lead to another daemon.
+  if (/^models:/m.test(text) && !/data.?dir/i.test(text)) return xdgFolder("data", env);
+  const [, quoted, bare] = PLAIN_DATA_DIR.exec(text) ?? [];
+  const path = quoted ?? bare;
+  return path && resolvePath(path);
 }
 
 /** The data folder in force. A daemon that runs is found even while the rest of its config has a mistake. */
@@ -22,7 +31,7 @@ export async function findDataDir(flag: string | undefined, env: Environment): P
   if (env.AGENTBOX_DATA && isAbsolute(env.AGENTBOX_DATA)) return env.AGENTBOX_DATA;
   if (!env.AGENTBOX_DATA) {
     if (!hasConfig(flag, env)) return xdgFolder("data", env);
-    const plain = plainDataDir(locateConfig(flag, env));
+    const plain = plainDataDir(locateConfig(flag, env), env);
     if (plain && existsSync(layoutOf(plain).controlSocket("server"))) return plain;
   }
   const { loadConfig } = await import("../contract/config/load.js");

@@ -6,6 +6,7 @@ import type { Progress } from "../../contract/results.js";
 import { type Define, globalsOf } from "../command.js";
 import { note, print, printJson } from "../output.js";
 import { onInterrupt } from "../signals.js";
+import { builtFieldsOf } from "./built-fields.js";
 import { addFlags } from "./flags.js";
 import { progressPrinter } from "./progress.js";
 import { buildRequest } from "./request.js";
@@ -44,13 +45,11 @@ async function run<Name extends OperationName>(name: Name, request: Request<Name
   }
 }
 
-const asksForFlags = (word: string): boolean => word === "help" || /^-(?!-(json$|config(=|$)))/.test(word);
-
 /** Makes a command of an operation: a flag for each parameter of its request, and what the table adds. */
 export function defineVerb<Name extends OperationName>(name: Name): Define {
-  return async (command, argv) => {
-    const { argument, defaults, worksBare }: Verb<Name> = VERBS[name];
-    const fields = worksBare && !argv.some(asksForFlags) ? [] : (await import("./fields.js")).fieldsOf(name);
+  return (command) => {
+    const { argument, defaults }: Verb<Name> = VERBS[name];
+    const fields = builtFieldsOf(name);
     const flags = addFlags(command, fields);
     if (argument) command.argument(`[${argument.name}]`, argument.description);
     command.action(async () => {

@@ -1,5 +1,4 @@
 import { z } from "zod";
-import type { OperationName } from "../../client/operations.js";
 import { publicApi } from "../../contract/public-api.js";
 
 export type FieldKind =
@@ -41,6 +40,6 @@ export function fieldsOfSchema(request: z.ZodObject): Field[] {
   }));
 }
 
-export function fieldsOf(operation: OperationName): Field[] {
-  return fieldsOfSchema(publicApi[operation].request);
+export function allFields(): Record<string, Field[]> {
+  return Object.fromEntries(Object.entries(publicApi).map(([name, { request }]) => [name, fieldsOfSchema(request)]));
 }

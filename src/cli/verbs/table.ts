@@ -18,8 +18,6 @@ import { renderDrain, renderGc, renderMergedCleanup } from "./render-upkeep.js";
 export interface Verb<Name extends OperationName> {
   argument?: { name: string; description: string; parameter(value: string): keyof Request<Name> & string };
   defaults?: Partial<Request<Name>>;
-  /** It needs no flag, so when none is typed the schemas are not loaded. */
-  worksBare?: boolean;
   /** The text for people. A verb without one always prints JSON. */
   render?(response: Response<Name>): string;
   exitCode?(response: Response<Name>, request: Request<Name>): number;
@@ -74,13 +72,13 @@ export const VERBS: { [Name in OperationName]: Verb<Name> } = {
   // They may read the files themselves, and so have commands of their own.
   read_log: {},
   get_stats: {},
-  explain_task: { argument: selector, worksBare: true, render: renderExplanation },
+  explain_task: { argument: selector, render: renderExplanation },
   // Their commands read page after page.
   read_steps: {},
   read_patch: {},
   list_active: {},
   gpu_history: {},
-  list_models: { worksBare: true, render: renderModels },
+  list_models: { render: renderModels },
   load_model: { argument: model, render: renderModelStatus, exitCode: ({ kind }) => (kind ? EXIT.failed : EXIT.ok) },
   unload_model: { argument: model, render: renderModelStatus },
   probe_model: {
@@ -88,17 +86,16 @@ export const VERBS: { [Name in OperationName]: Verb<Name> } = {
     render: renderModelProbe,
     exitCode: ({ kind, calls_tools }) => (kind ? EXIT.failed : calls_tools ? EXIT.ok : EXIT.checksFailed),
   },
-  list_delegations: { worksBare: true, render: renderList },
-  dispatch_options: { worksBare: true },
+  list_delegations: { render: renderList },
+  dispatch_options: {},
   dispatch_start: {},
   dispatch_continue: { argument: { name: "handle", description: "The task's handle", parameter: () => "handle" } },
-  dispatch_cancel: { argument: selector, worksBare: true },
-  dispatch_inspect: { argument: selector, worksBare: true },
+  dispatch_cancel: { argument: selector },
+  dispatch_inspect: { argument: selector },
   dispatch_output: { argument: selector },
   dispatch_wait: {
     argument: selector,
     defaults: { wait: "8m" },
-    worksBare: true,
     // Who asks whether the sandbox is gone is not asking how the run went.
     exitCode: (result, { condition }) => (condition === "termination_confirmed" ? EXIT.ok : exitOfResult(result)),
   },

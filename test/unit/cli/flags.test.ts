@@ -1,7 +1,8 @@
 import { Command } from "commander";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { fieldsOf, fieldsOfSchema } from "../../../src/cli/verbs/fields.js";
+import { builtFieldsOf } from "../../../src/cli/verbs/built-fields.js";
+import { fieldsOfSchema } from "../../../src/cli/verbs/fields.js";
 import { addFlags } from "../../../src/cli/verbs/flags.js";
 import { delegateRequestSchema } from "../../../src/contract/requests.js";
 
@@ -41,7 +42,7 @@ test.each([
   ["--repo a", { repo_path: "a" }],
   ["--repo-path a", { repo_path: "a" }],
 ])("reads '%s'", (line, expected) => {
-  expect(parse(fieldsOf("delegate_task"), line)).toEqual(expected);
+  expect(parse(builtFieldsOf("delegate_task"), line)).toEqual(expected);
 });
 
 test.each([
@@ -50,5 +51,5 @@ test.each([
   ["--env HOME", "--env must be NAME=VALUE."],
   ["--timeout soon", "--timeout must be a duration"],
 ])("refuses '%s'", (line, sentence) => {
-  expect(() => parse(fieldsOf("delegate_task"), line)).toThrow(sentence);
+  expect(() => parse(builtFieldsOf("delegate_task"), line)).toThrow(sentence);
 });

@@ -132,3 +132,14 @@ test("a reader that has gone changes nothing", async () => {
   child.stderr.destroy();
   expect((await done).code).toBe(70);
 });
+
+test("a verb with flags and a config loads neither the schemas nor the YAML parser", async () => {
+  const api = await startApiDouble();
+  const [config, hooks] = ["agentbox.yaml", "hooks.mjs"].map((name) => join(api.dataDir, name));
+  writeFileSync(config, `data_dir: "${api.dataDir}"\n`);
+  writeFileSync(hooks, 'export const resolve = (name, _, next) => next(/^(zod|yaml)$/.test(name) ? "barred" : name);');
+  const NODE_OPTIONS = `--no-warnings --experimental-loader=${hooks}`;
+  const args = ["dispatch", "inspect", "--config", config, "--handle", HANDLE];
+  expect(await runCli(args, { env: { NODE_OPTIONS } })).toMatchObject({ code: 0, stderr: "" });
+  expect(api.requestsTo("dispatch_inspect")).toEqual([{ handle: HANDLE }]);
+});

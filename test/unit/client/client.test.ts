@@ -1,4 +1,4 @@
-import { writeFileSync } from "node:fs";
+import { symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { AgentboxError, createClient } from "../../../src/client/index.js";
@@ -43,6 +43,19 @@ describe("finding the daemon", () => {
     await expect(createClient({ config, env: {} }).listModels()).rejects.toThrow(
       `${config}:2: modles is not a known key.`,
     );
+  });
+
+  test("in the default folder if the config names none, but not if the key is misspelt", async () => {
+    const api = await startApiDouble();
+    const env = { XDG_DATA_HOME: testFolder() };
+    symlinkSync(api.dataDir, join(env.XDG_DATA_HOME, "agentbox"));
+    const config = join(testFolder(), "agentbox.yaml");
+    const listWith = (line) => {
+      writeFileSync(config, `${line}\nmodels: { smoke: { backend: script, script: turns.yaml } }\n`);
+      return createClient({ config, env }).listModels();
+    };
+    expect(await listWith("# data_dir: /elsewhere")).toMatchObject({ default: "smoke" });
+    await expect(listWith("data-dir: /elsewhere")).rejects.toThrow("data-dir is not a known key");
   });
 
   test.each(["api.sock", "unix:api.sock", "ftp://localhost", "http://localhost/v1"])(

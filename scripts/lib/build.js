@@ -1,4 +1,4 @@
-// Makes dist/: the compiled code, the dashboard, the config's JSON Schema and the CLI's flags.
+// Makes dist/: the compiled code, the dashboard, the config's JSON Schema, and the CLI's flags and bundle.
 // npm also runs this for a git URL.
 import { spawnSync } from "node:child_process";
 import { existsSync, writeFileSync } from "node:fs";
@@ -24,3 +24,5 @@ writeFileSync(CONFIG_SCHEMA_FILE, `${JSON.stringify(configJsonSchema(), null, 2)
 const { allFields } = await import("../../dist/cli/verbs/fields.js");
 const { FIELDS_FILE } = await import("../../dist/cli/verbs/built-fields.js");
 writeFileSync(FIELDS_FILE, JSON.stringify(allFields()));
+
+await (await import("./build-dispatch.js")).buildDispatch();

@@ -133,13 +133,20 @@ test("a reader that has gone changes nothing", async () => {
   expect((await done).code).toBe(70);
 });
 
-test("a verb with flags and a config loads neither the schemas nor the YAML parser", async () => {
-  const api = await startApiDouble();
-  const [config, hooks] = ["agentbox.yaml", "hooks.mjs"].map((name) => join(api.dataDir, name));
-  writeFileSync(config, `data_dir: "${api.dataDir}"\n`);
-  writeFileSync(hooks, 'export const resolve = (name, _, next) => next(/^(zod|yaml)$/.test(name) ? "barred" : name);');
-  const NODE_OPTIONS = `--no-warnings --experimental-loader=${hooks}`;
-  const args = ["dispatch", "inspect", "--config", config, "--handle", HANDLE];
-  expect(await runCli(args, { env: { NODE_OPTIONS } })).toMatchObject({ code: 0, stderr: "" });
-  expect(api.requestsTo("dispatch_inspect")).toEqual([{ handle: HANDLE }]);
+test("dispatch loads the schemas and the YAML parser only for a config that needs them", async () => {
+  const api = await startApiDouble({ dispatch_inspect: () => RUNNING });
+  const [config, probe] = ["agentbox.yaml", "probe.cjs"].map((name) => join(api.dataDir, name));
+  writeFileSync(probe, 'process.on("exit", () => console.error(Object.keys(require.cache).join()));');
+  const librariesWith = async (text) => {
+    writeFileSync(config, text);
+    const args = ["--config", config, "dispatch", "inspect", "--json", "--handle", HANDLE];
+    const { code, stderr } = await runCli(args, { env: { NODE_OPTIONS: `--require=${probe}` } });
+    expect(code).toBe(0);
+    return [...new Set(stderr.match(/(?<=node_modules\/)\w+/g))].sort();
+  };
+  expect(await librariesWith(`data_dir: "${api.dataDir}"\n`)).toEqual(["commander"]);
+  const models = { smoke: { backend: "script", script: "turns.yaml" } };
+  const json = JSON.stringify({ data_dir: api.dataDir, repos_root: "/r", models });
+  expect(await librariesWith(json)).toEqual(["commander", "yaml", "zod"]);
+  expect(api.requestsTo("dispatch_inspect")).toEqual([{ handle: HANDLE }, { handle: HANDLE }]);
 });

@@ -71,20 +71,27 @@ export class Line {
   /** Tells the newcomers, and those near the head for whom something has changed. The others ask `waitReason`. */
   tell(reason: string): void {
     this.#reason = reason;
-    for (const waiter of [...this.#turns.first(PLACES_TOLD), ...this.#untold]) {
-      this.#untold.delete(waiter);
-      const sentence = this.waitReason(waiter.run);
-      if (sentence === undefined || sentence === waiter.told) continue;
-      waiter.told = sentence;
-      waiter.onWait(sentence);
-    }
+    for (const [at, waiter] of this.#turns.first(PLACES_TOLD).entries()) this.#tellPlace(waiter, at + 1);
+    for (const waiter of this.#untold) this.#tellPlace(waiter, this.#turns.placeOf(waiter));
   }
 
   /** Nothing for a run that does not wait, or that no decision has seen yet. */
   waitReason(run: string): string | undefined {
     const waiter = this.#turns.find(run);
     if (!waiter || this.#untold.has(waiter)) return undefined;
-    return `Waiting for ${this.#reason}; number ${this.#turns.placeOf(waiter)} in line.`;
+    return this.#sentence(this.#turns.placeOf(waiter));
+  }
+
+  #sentence(place: number): string {
+    return `Waiting for ${this.#reason}; number ${place} in line.`;
+  }
+
+  #tellPlace(waiter: Waiter, place: number): void {
+    this.#untold.delete(waiter);
+    const sentence = this.#sentence(place);
+    if (sentence === waiter.told) return;
+    waiter.told = sentence;
+    waiter.onWait(sentence);
   }
 
   #remove(waiter: Waiter): void {

@@ -25,9 +25,12 @@ function compareArrivals(a: Entry<Claim>, b: Entry<Claim>): number {
 const entryAt = <T>({ entries, at }: Cursor<T>): Entry<T> => entries[at] as Entry<T>;
 
 /** Each claim stands as its user would, were their earlier ones granted. */
+function standingAt({ standing: { held, share, lastTurn }, at }: Cursor<Claim>): Standing {
+  return { held: held + at, share, lastTurn };
+}
+
 function compareTurns(a: Cursor<Claim>, b: Cursor<Claim>): number {
-  const then = ({ standing, at }: Cursor<Claim>): Standing => ({ ...standing, held: standing.held + at });
-  return compareStandings(then(a), then(b)) || compareArrivals(entryAt(a), entryAt(b));
+  return compareStandings(standingAt(a), standingAt(b)) || compareArrivals(entryAt(a), entryAt(b));
 }
 
 /** How many of `length` sorted items come before some other. */

@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto";
 import { join } from "node:path";
 import { MIB } from "./units.js";
 
@@ -42,7 +41,8 @@ export interface Layout {
 
 /** Stands for a model's name in a socket's path or a container's name, where the name itself may not fit. */
 export function backendId(model: string): string {
-  return createHash("sha256").update(model).digest("hex").slice(0, 12);
+  // Not imported, since every call of the CLI loads this file and none needs a hash.
+  return process.getBuiltinModule("node:crypto").createHash("sha256").update(model).digest("hex").slice(0, 12);
 }
 
 export function layoutOf(dataDir: string): Layout {

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { FAILURE_KINDS } from "./errors.js";
+import { modelRequestLineSchema } from "./request-line.js";
 import { outputRequestSchema, selectorRequestSchema } from "./requests.js";
 import { PHASES, resultSchema, STATES } from "./results.js";
-import { usageSchema } from "./usage.js";
 
 /** One thing that an agent did, in the same form for every agent. All but `run_id` is untrusted. */
 const stepSchema = z.object({
@@ -36,20 +36,6 @@ const timelineEntrySchema = runLabelSchema.extend({
   phases: z.array(spanSchema).describe("In order. While the state is running, the last one goes on."),
 });
 export type TimelineEntry = z.output<typeof timelineEntrySchema>;
-
-/** The fields of the gateway's request log that a caller sees. */
-export const modelRequestLineSchema = z.object({
-  ts: z.string(),
-  run: z.string(),
-  model: z.string(),
-  status: z.number().optional(),
-  outcome: z.enum(["ok", "refused", "failed", "cancelled", "interrupted"]),
-  kind: z.string().optional(),
-  latency_ms: z.number().optional(),
-  retries: z.number().optional(),
-  ...usageSchema.shape,
-});
-export type ModelRequestLine = z.output<typeof modelRequestLineSchema>;
 
 const explanationSchema = resultSchema
   .pick({

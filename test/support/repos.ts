@@ -6,7 +6,7 @@ import { dirname, join } from "node:path";
 export type Files = Record<string, string | Buffer>;
 
 /** No config of the host's, and a fixed author. */
-export const GIT_ENV = {
+const GIT_ENV = {
   PATH: process.env.PATH,
   LC_ALL: "C",
   GIT_CONFIG_GLOBAL: "/dev/null",

@@ -1,4 +1,5 @@
-import type { Explanation, ModelRequestLine, TimelineEntry } from "../../contract/explain-api.js";
+import type { Explanation, TimelineEntry } from "../../contract/explain-api.js";
+import type { ModelRequestLine } from "../../contract/request-line.js";
 import { grouped, joined, type Line, oneLine, quoted, row, seconds, table } from "../text.js";
 import { usageText, warningRows } from "./render.js";
 import { renderStep } from "./render-steps.js";

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { z } from "zod";
 import { gatewayApi } from "../../contract/gateway-api.js";
 import type { Layout } from "../../contract/layout.js";
-import { usageSchema } from "../../contract/usage.js";
+import { modelRequestLineSchema } from "../../contract/request-line.js";
 
 export const JOURNAL_SUFFIX = ".jsonl";
 
@@ -15,19 +15,10 @@ const grantSchema = z.object(gatewayApi.open_run.request.shape);
 export type Grant = z.output<typeof grantSchema>;
 
 /** One line of `requests.jsonl`. It holds no content. */
-const requestLineSchema = z.object({
+const requestLineSchema = modelRequestLineSchema.extend({
   ts: z.iso.datetime(),
-  run: z.string(),
-  model: z.string(),
-  /** Absent when the agent got no answer. */
-  status: z.number().optional(),
-  outcome: z.enum(["ok", "refused", "failed", "cancelled", "interrupted"]),
-  kind: z.string().optional(),
-  latency_ms: z.number().optional(),
-  ...usageSchema.shape,
   /** What the upstream counted beyond the budget, and is left out of the charge. */
   overrun: z.object({ tokens: z.number(), cost_usd: z.number() }).optional(),
-  retries: z.number().optional(),
   /** Present when it was lowered. */
   output_limit: z.number().optional(),
   removed: z.record(z.string(), z.number()).optional(),

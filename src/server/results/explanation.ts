@@ -1,5 +1,6 @@
 import { builtInAgent } from "../../agents/index.js";
-import { type Explanation, type ModelRequestLine, modelRequestLineSchema } from "../../contract/explain-api.js";
+import type { Explanation } from "../../contract/explain-api.js";
+import { type ModelRequestLine, modelRequestLineSchema } from "../../contract/request-line.js";
 import { UNTRUSTED_NOTICE } from "../../contract/results.js";
 import { KIB } from "../../contract/units.js";
 import { addUsage, NO_USAGE } from "../../contract/usage.js";

@@ -13,9 +13,9 @@ function merged(base: unknown, extra: unknown): unknown {
 }
 
 /** Applies a model's `drop_params` and then its `extra_body` to an outgoing body. */
-export function adjustBody(json: string, model: ModelConfig): { body: string; dropped: string[] } {
+export function adjustBody(json: Buffer, model: ModelConfig): { body: Buffer; dropped: string[] } {
   if (!isRemote(model) || !(model.drop_params || model.extra_body)) return { body: json, dropped: [] };
-  const body = JSON.parse(json) as JsonObject;
+  const body = JSON.parse(json.toString()) as JsonObject;
   const dropped = (model.drop_params ?? []).filter((path) => drop(body, path.split(".")));
-  return { body: JSON.stringify(merged(body, model.extra_body ?? {})), dropped };
+  return { body: Buffer.from(JSON.stringify(merged(body, model.extra_body ?? {}))), dropped };
 }

@@ -1,10 +1,11 @@
 import type { WireProtocol } from "../../contract/config/models.js";
 import type { Protocol, Target } from "../protocols/protocol.js";
+import type { Secrets } from "./secrets.js";
 
 export interface UpstreamCall {
   /** One that the backend speaks. */
   protocol: Protocol;
-  body: string;
+  body: Buffer;
   headers: Record<string, string>;
   /** A likely count of the prompt's tokens, within its reservation. */
   inputEstimate: number;
@@ -20,6 +21,8 @@ export interface UpstreamReply {
   body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
   /** The key that was sent, to be taken out of whatever comes back. */
   key?: string | undefined;
+  /** What the body may still hold. `replyText` and the relay take it out as they read. */
+  secrets?: Secrets | undefined;
 }
 
 /** One configured model, wherever it runs. */

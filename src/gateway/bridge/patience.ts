@@ -3,7 +3,7 @@ import type { Limits } from "../../contract/config/schema.js";
 import { Fault } from "../fault.js";
 import type { Backend, UpstreamCall, UpstreamReply } from "./backend.js";
 import { statusFault } from "./faults.js";
-import { MAX_ERROR_BYTES, readText } from "./reply-body.js";
+import { MAX_ERROR_BYTES, replyText } from "./reply-body.js";
 
 const LONGEST_BACK_OFF_MS = 30_000;
 
@@ -33,7 +33,7 @@ async function attempt(backend: Backend, call: UpstreamCall, attempts: Attempts)
   const reply = await backend.send(call);
   if (reply.status === 200) return reply;
   attempts.turnedAway = true;
-  throw statusFault(backend.name, reply, await readText(reply.body, MAX_ERROR_BYTES).catch(() => ""));
+  throw statusFault(backend.name, reply, await replyText(reply, MAX_ERROR_BYTES));
 }
 
 /** Gives a reply with status 200, trying again after whatever may pass and cannot have been billed. */

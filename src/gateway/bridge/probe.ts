@@ -9,7 +9,7 @@ import { dataOf, EventSplitter } from "../protocols/sse.js";
 import type { Backend } from "./backend.js";
 import { replyFault } from "./faults.js";
 import type { Bridge } from "./index.js";
-import { readText } from "./reply-body.js";
+import { replyText } from "./reply-body.js";
 
 const TOOL = "report_number";
 /** Room to think first. */
@@ -47,7 +47,7 @@ async function ask(bridge: Bridge, backend: Backend, signal: AbortSignal): Promi
   const outputLimit = Math.min(OUTPUT_LIMIT, bridge.model(backend.name).max_output_tokens ?? OUTPUT_LIMIT);
   const call = { protocol, body: serialise(outputLimit), headers, inputEstimate: prompt.estimate, outputLimit, signal };
   const reply = await bridge.send(backend, call, { retries: 0, turnedAway: false, dropped: [] });
-  const text = await readText(reply.body, 4 * MIB).catch(() => "");
+  const text = await replyText(reply, 4 * MIB);
   const events: ReplyEvent[] = [];
   const reader = protocol.createReader((event) => events.push(event), [TOOL]);
   const meter = protocol.createMeter();

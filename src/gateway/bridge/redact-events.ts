@@ -1,6 +1,6 @@
 import { MIB } from "../../contract/units.js";
-import { isObject, type JsonObject, parseObject } from "../protocols/json.js";
-import { dataOf } from "../protocols/sse.js";
+import { isObject, type JsonObject } from "../protocols/json.js";
+import { eventOf, type StreamEvent } from "../protocols/sse.js";
 import type { Secrets } from "./secrets.js";
 
 /** Words often end in a key's first letter, so events are held back only from this many characters on. */
@@ -9,15 +9,13 @@ const MAX_HELD_CHARS = MIB;
 const MAX_OPEN_TEXTS = 256;
 const MAX_DEPTH = 8;
 
-interface StreamEvent {
-  text: string;
-  data: JsonObject | undefined;
-  changed: boolean;
+interface HeldEvent extends StreamEvent {
+  changed?: boolean;
 }
 
 /** A string in an event, which a client appends to the earlier ones of its channel. */
 interface Piece {
-  event: StreamEvent;
+  event: HeldEvent;
   holder: JsonObject;
   key: string;
 }
@@ -31,7 +29,8 @@ function visitPieces(value: unknown, visit: Visit, place = "", inDelta = false, 
   if (!isObject(value)) return;
   const index = value.index ?? value.output_index;
   const here = typeof index === "number" ? `${place}${index}.` : place;
-  for (const [key, inner] of Object.entries(value)) {
+  for (const key in value) {
+    const inner = value[key];
     const streamed = inDelta || key === "delta" || key === "content_block";
     if (typeof inner !== "string") visitPieces(inner, visit, here, streamed, depth + 1);
     else if (streamed && inner && key !== "type" && key !== "role") visit(here + key, value, key);
@@ -43,10 +42,10 @@ function rewrite({ event, holder, key }: Piece, text: string): void {
   event.changed = true;
 }
 
-function textOf({ text, data, changed }: StreamEvent): string {
-  if (!changed) return text;
-  const fields = text.split("\n").filter((line) => line.trim() && !line.startsWith("data:"));
-  return `${[...fields, `data: ${JSON.stringify(data)}`].join("\n")}\n\n`;
+function released(event: HeldEvent): StreamEvent {
+  if (!event.changed) return event;
+  const fields = event.text.split("\n").filter((line) => line.trim() && !line.startsWith("data:"));
+  return eventOf(`${[...fields, `data: ${JSON.stringify(event.parsed)}`].join("\n")}\n\n`);
 }
 
 /** Takes secrets out of a stream's events, also one that is spread over many. Other events keep their bytes. */
@@ -54,27 +53,36 @@ export class EventRedactor {
   readonly #secrets: Secrets;
   /** The channels whose text so far ends in what may become a secret. */
   readonly #open = new Map<string, { end: string; pieces: Piece[] }>();
-  #held: StreamEvent[] = [];
+  #held: HeldEvent[] = [];
   #heldChars = 0;
 
   constructor(secrets: Secrets) {
     this.#secrets = secrets;
   }
 
-  /** Gives the events that are now safe to pass on. */
-  push(raw: string): string {
-    const text = this.#secrets.redact(raw);
-    const event = { text, data: parseObject(dataOf(text)), changed: false };
-    visitPieces(event.data, (channel, holder, key) => this.#append(channel, { event, holder, key }));
-    this.#held.push(event);
-    this.#heldChars += text.length;
-    const suspect = [...this.#open.values()].some(({ end }) => end.length >= HOLD_FROM_CHARS);
-    return suspect && this.#heldChars < MAX_HELD_CHARS ? "" : this.flush();
+  /** Takes whole events, and gives those that are now safe to pass on. */
+  push(texts: string[]): StreamEvent[] {
+    let safe = 0;
+    for (const text of texts) {
+      const event = eventOf(this.#secrets.redact(text));
+      visitPieces(event.parsed, (channel, holder, key) => this.#append(channel, { event, holder, key }));
+      this.#held.push(event);
+      this.#heldChars += event.text.length;
+      if (this.#heldChars < MAX_HELD_CHARS && this.#isSuspect()) continue;
+      safe = this.#held.length;
+      this.#heldChars = 0;
+    }
+    return this.#held.splice(0, safe).map(released);
   }
 
-  flush(): string {
-    this.#heldChars = 0;
-    return this.#held.splice(0).map(textOf).join("");
+  /** Gives what was held back, when no more will come. */
+  flush(): StreamEvent[] {
+    return this.#held.splice(0).map(released);
+  }
+
+  #isSuspect(): boolean {
+    for (const { end } of this.#open.values()) if (end.length >= HOLD_FROM_CHARS) return true;
+    return false;
   }
 
   #append(channel: string, piece: Piece): void {
@@ -92,8 +100,9 @@ export class EventRedactor {
       rewrite(piece, joined);
     }
     const open = this.#secrets.openEnd(joined);
-    this.#open.delete(channel);
-    if (open) this.#open.set(channel, { end: open, pieces: [...pieces, piece].slice(-open.length) });
+    if (end) this.#open.delete(channel);
+    if (!open) return;
+    this.#open.set(channel, { end: open, pieces: [...pieces, piece].slice(-open.length) });
     const [oldest] = this.#open.keys();
     if (oldest !== undefined && this.#open.size > MAX_OPEN_TEXTS) this.#open.delete(oldest);
   }

@@ -4,7 +4,6 @@ import { type Credentials, readCredentials } from "./credentials.js";
 import { connectionFault } from "./faults.js";
 import type { Network } from "./network.js";
 import { remoteCheck, remoteWindow } from "./remote-check.js";
-import { redacted } from "./reply-body.js";
 import { MIN_SECRET_LENGTH, Secrets } from "./secrets.js";
 import { request } from "./undici.js";
 
@@ -47,8 +46,8 @@ export function remoteBackend(name: string, model: RemoteModel, network: Network
         const reply = await request(url, { method: "POST", body, signal, ...options });
         const status = reply.statusCode;
         const hidden = credentials.secrets.filter(({ length }) => status !== 200 || length >= MIN_SECRET_LENGTH);
-        const safe = hidden.length > 0 ? redacted(reply.body, secretsOf(hidden)) : reply.body;
-        return { status, headers: reply.headers, body: safe, key };
+        const secrets = hidden.length > 0 ? secretsOf(hidden) : undefined;
+        return { status, headers: reply.headers, body: reply.body, key, secrets };
       } catch (error) {
         throw connectionFault(name, error, key);
       }

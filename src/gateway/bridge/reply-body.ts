@@ -1,5 +1,5 @@
 import { KIB, MIB } from "../../contract/units.js";
-import { EventSplitter } from "../protocols/sse.js";
+import { EventSplitter, type StreamEvent } from "../protocols/sse.js";
 import type { UpstreamReply } from "./backend.js";
 import { EventRedactor } from "./redact-events.js";
 import type { Secrets } from "./secrets.js";
@@ -21,21 +21,23 @@ export async function readText(body: Body, maxBytes: number): Promise<string> {
   return Buffer.concat(chunks).toString();
 }
 
+/** A whole reply without its secrets, or nothing if it cannot be read. */
+export function replyText({ body, secrets }: UpstreamReply, maxBytes: number): Promise<string> {
+  return readText(secrets ? redacted(body, secrets) : body, maxBytes).catch(() => "");
+}
+
+function bytesOf(events: StreamEvent[]): Buffer {
+  return Buffer.from(events.map(({ text }) => text).join(""));
+}
+
 /** The same bytes without the secrets. A body that is no stream passes as one unfinished event. */
 export async function* redacted(body: Body, secrets: Secrets): AsyncGenerator<Uint8Array> {
   const splitter = new EventSplitter();
   const redactor = new EventRedactor(secrets);
-  try {
-    for await (const chunk of body) {
-      const safe = splitter.push(chunk).reduce((text, event) => text + redactor.push(event), "");
-      if (safe) yield Buffer.from(safe);
-      if (splitter.pendingChars > MAX_REPLY_BYTES) throw new Error("the reply is too large");
-    }
-  } catch (error) {
-    // What was held back has been generated, so the meter must see it.
-    yield Buffer.from(redactor.flush());
-    throw error;
+  for await (const chunk of body) {
+    yield bytesOf(redactor.push(splitter.push(chunk)));
+    if (splitter.pendingChars > MAX_REPLY_BYTES) throw new Error("the reply is too large");
   }
   const rest = splitter.push(Buffer.from("\0\n\n")).join("").slice(0, -"\0\n\n".length);
-  yield Buffer.from(redactor.push(rest) + redactor.flush());
+  yield bytesOf([...redactor.push([rest]), ...redactor.flush()]);
 }

@@ -55,7 +55,7 @@ export function scriptBackend(name: string, model: Extract<ModelConfig, { backen
     check: (): void => void readTurns(),
     send: async (call): Promise<UpstreamReply> => {
       const { protocol, signal } = call;
-      const { stream, turnsTaken, forcedCall } = readScriptRequest(protocol.name, call.body);
+      const { stream, turnsTaken, forcedCall } = readScriptRequest(protocol.name, call.body.toString());
       const turn: Turn = forcedCall ? { tool_calls: [forcedCall] } : (readTurns()[turnsTaken] ?? PAST_THE_END);
       if (turn.delay) await sleep(Math.min(turn.delay, MAX_TIMER_MS), undefined, { signal });
       return {

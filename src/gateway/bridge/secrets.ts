@@ -18,6 +18,8 @@ function spellings(char: string): string {
 export class Secrets {
   readonly #whole: RegExp;
   readonly #begun: RegExp;
+  /** A character with which some spelling begins. Most pieces of a stream have none. */
+  readonly #opener: RegExp;
   readonly #longestSpelling: number;
 
   /** `values` must not be empty. */
@@ -27,6 +29,7 @@ export class Secrets {
     const begun = spelt.map((chars) => chars.map((char) => `(?:${char}|${CUT})`).join(""));
     this.#whole = new RegExp(whole.join("|"), "g");
     this.#begun = new RegExp(`(?:${begun.join("|")})$`);
+    this.#opener = new RegExp([String.raw`[\\%&]`, ...spelt.map(([first]) => first)].join("|"));
     this.#longestSpelling = 16 * (spelt[0]?.length ?? 0);
   }
 
@@ -41,6 +44,7 @@ export class Secrets {
 
   /** The end of a text, as far as it could be the start of a secret. */
   openEnd(text: string): string {
+    if (!this.#opener.test(text)) return "";
     return this.#begun.exec(text.slice(-this.#longestSpelling))?.[0] ?? "";
   }
 }

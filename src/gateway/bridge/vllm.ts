@@ -36,7 +36,10 @@ export function vllmBackend(name: string, model: VllmModel, socketPath: string, 
     }
   };
 
-  const post = async ({ protocol, headers: own, signal }: UpstreamCall, body: string): Promise<UpstreamReply> => {
+  const post = async (
+    { protocol, headers: own, signal }: UpstreamCall,
+    body: Buffer | string,
+  ): Promise<UpstreamReply> => {
     const headers = { ...own, "content-type": "application/json" };
     try {
       const reply = await request(ORIGIN + protocol.path, {
@@ -74,7 +77,7 @@ export function vllmBackend(name: string, model: VllmModel, socketPath: string, 
       if (!OVER_WINDOW.test(text)) return { ...reply, body: [Buffer.from(text)] };
       // vLLM refuses a prompt that fits when the output limit does not fit beside it. The room that is left is then
       // below the limit, and with no limit vLLM uses just that room.
-      const unlimited = { ...parseObject(call.body), max_tokens: undefined, max_output_tokens: undefined };
+      const unlimited = { ...parseObject(call.body.toString()), max_tokens: undefined, max_output_tokens: undefined };
       return post(call, JSON.stringify(unlimited));
     },
   };

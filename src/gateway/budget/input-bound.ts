@@ -20,8 +20,8 @@ const LARGEST_WINDOW = 1_000_000;
 const REMEMBERED_PROMPTS = 64;
 
 export interface PromptPart {
-  /** Equal for parts that give equal tokens. */
-  identity: string;
+  /** JSON that is equal for parts that give equal tokens. */
+  identity: Uint8Array | string;
   bound: number;
 }
 
@@ -30,8 +30,8 @@ export interface Prompt {
   bound: number;
   /** A likely count. */
   estimate: number;
-  /** Its settings, then each message. Costs a second serialisation. */
-  parts(): Iterable<PromptPart>;
+  /** Its settings, then each message. */
+  parts: PromptPart[];
 }
 
 export interface InputBound {
@@ -48,7 +48,7 @@ const AMPLE = 16;
  * a long conversation early. So when the budget gets tight, a prefix that the model has counted stands at that count.
  */
 export class InputBounds {
-  readonly #counted = new Map<string, number>();
+  readonly #counted = new Map<string, { parts: number; count: number }>();
 
   of(prompt: Prompt, tokensLeft: number, contextWindow = 0): InputBound {
     // The configured window only raises the cap: a provider may accept more than it.
@@ -56,17 +56,22 @@ export class InputBounds {
     const plain = Math.min(prompt.bound, cap);
     if (plain * AMPLE <= tokensLeft) return { tokens: plain };
 
-    let key = "";
+    const countedLengths = new Set([...this.#counted.values()].map(({ parts }) => parts));
+    const hash = createHash("sha256");
+    let parts = 0;
     let tokens = Number.POSITIVE_INFINITY;
-    for (const part of prompt.parts()) {
-      key = createHash("sha256").update(key).update(part.identity).digest("base64");
-      tokens = this.#counted.get(key) ?? tokens + part.bound;
+    for (const { identity, bound } of prompt.parts) {
+      hash.update(identity);
+      const known = countedLengths.has(++parts) ? this.#counted.get(hash.copy().digest("base64")) : undefined;
+      tokens = known?.count ?? tokens + bound;
     }
-    return { tokens: Math.min(plain, tokens + ALLOWANCE.request), learn: (count): void => this.#remember(key, count) };
+    const key = hash.digest("base64");
+    const learn = (count: number): void => this.#remember(key, parts, count);
+    return { tokens: Math.min(plain, tokens + ALLOWANCE.request), learn };
   }
 
-  #remember(key: string, count: number): void {
-    this.#counted.set(key, count);
+  #remember(key: string, parts: number, count: number): void {
+    this.#counted.set(key, { parts, count });
     const [oldest] = this.#counted.keys();
     if (oldest && this.#counted.size > REMEMBERED_PROMPTS) this.#counted.delete(oldest);
   }

@@ -18,11 +18,6 @@ export function parseObject(text: string): JsonObject | undefined {
   }
 }
 
-/** Adds fields to an object's JSON, so that a large body is serialised once. Neither may be empty. */
-export function withFields(json: string, fields: JsonObject): string {
-  return `${json.slice(0, -1)},${JSON.stringify(fields).slice(1)}`;
-}
-
 /** The value that a text holds, or undefined if it is not JSON. */
 export function parseJson(text: string): unknown {
   try {

@@ -30,7 +30,7 @@ export interface ModelRequest {
   headers: Record<string, string>;
   /** How often each field, block or tool was left out. */
   removed: Record<string, number>;
-  serialise(outputLimit: number): string;
+  serialise(outputLimit: number): Buffer;
   /** False if that limit takes a feature away, so that the model counts another prompt than the one asked for. */
   keepsPromptAt(outputLimit: number): boolean;
   /** Present if replies are rewritten even for a client of the same protocol. */

@@ -1,4 +1,5 @@
 import { StringDecoder } from "node:string_decoder";
+import { type JsonObject, parseObject } from "./json.js";
 
 /** Every SSE parser skips a comment, while a strict client fails on an event that it does not know. */
 export const KEEP_ALIVE_COMMENT = ": keep-alive\n\n";
@@ -13,9 +14,25 @@ export function formatEvent(payload: { type: string; [field: string]: unknown })
 
 /** An event's `data` lines, joined. */
 export function dataOf(event: string): string {
+  // Nearly every event has one, as its last line.
+  const at = event.indexOf("data:");
+  const isLast = at >= 0 && event.indexOf("\n", at) === event.length - 2 && event.endsWith("\n");
+  if (isLast && (at === 0 || event[at - 1] === "\n")) return event.slice(at + 5).trim();
   let data = "";
   for (const line of event.split("\n")) if (line.startsWith("data:")) data += `${line.slice(5)}\n`;
   return data.trim();
+}
+
+/** One whole event, read once for all who look at it. */
+export interface StreamEvent {
+  text: string;
+  data: string;
+  parsed: JsonObject | undefined;
+}
+
+export function eventOf(text: string): StreamEvent {
+  const data = dataOf(text);
+  return { text, data, parsed: data.startsWith("{") ? parseObject(data) : undefined };
 }
 
 /** The data of the last event that has any. */

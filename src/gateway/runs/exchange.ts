@@ -74,10 +74,12 @@ export class Exchanges {
       const backend = bridge.backend(run.grant.model);
       if (run.turns >= (run.grant.max_turns ?? Number.POSITIVE_INFINITY)) throw turnsFault(run.turns);
       if (run.unbilled >= MAX_UNBILLED) throw gaveUpFault(backend.name, run.meter.problem);
-      progress.request = this.#translator.route(protocol, await readJson(), headers, backend);
+      // Awaited here, the parsed body would be kept until the reply ends.
+      const request = await readJson().then((json) => this.#translator.route(protocol, json, headers, backend));
+      progress.request = request;
       run.meter.last_request_at = Date.now();
       run.meter.in_flight++;
-      const body = await this.#generate(progress.request, responder, progress).finally(() => run.meter.in_flight--);
+      const body = await this.#generate(request, responder, progress).finally(() => run.meter.in_flight--);
       // Settled first: an agent that has its whole reply finds it on the meter, even after a crash.
       this.#record(startedAt, progress, "ok", 200);
       if (body === undefined) responder.end();

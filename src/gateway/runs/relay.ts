@@ -1,12 +1,13 @@
 import { messageOf } from "../../contract/errors.js";
 import type { UpstreamReply } from "../bridge/backend.js";
-import { replyFault, statusFault } from "../bridge/faults.js";
+import { replyFault } from "../bridge/faults.js";
 import { redactReply } from "../bridge/keys.js";
-import { MAX_ERROR_BYTES, MAX_REPLY_BYTES, readText } from "../bridge/reply-body.js";
+import { EventRedactor } from "../bridge/redact-events.js";
+import { MAX_REPLY_BYTES } from "../bridge/reply-body.js";
 import { Fault } from "../fault.js";
 import { parseObject } from "../protocols/json.js";
 import type { UsageMeter } from "../protocols/protocol.js";
-import { dataOf, EventSplitter, lastDataOf } from "../protocols/sse.js";
+import { dataOf, EventSplitter, eventOf, lastDataOf, type StreamEvent } from "../protocols/sse.js";
 import type { RoutedRequest } from "../protocols/translation/index.js";
 import type { Recoder } from "../protocols/translation/recoder.js";
 import type { Responder } from "./responder.js";
@@ -39,26 +40,38 @@ class Passage {
   }
 
   /** Gives the reply's text if it was not a stream. */
-  async read({ body }: UpstreamReply): Promise<string | undefined> {
+  async read({ body, secrets }: UpstreamReply): Promise<string | undefined> {
+    const redactor = secrets && new EventRedactor(secrets);
+    const safe = (texts: string[]): StreamEvent[] => redactor?.push(texts) ?? texts.map(eventOf);
+    const { reading } = this.#options.meter;
     const chunks: Uint8Array[] = [];
     let size = 0;
     let first: number | undefined;
-    for await (const chunk of body) {
-      first ??= chunk.find((byte) => !BLANK.includes(byte));
-      if (first === undefined || OPENS_A_BODY.includes(first)) {
-        chunks.push(chunk);
-        size += chunk.length;
-      } else {
-        await this.#pass(this.#splitter.push(chunks.length > 0 ? Buffer.concat([...chunks.splice(0), chunk]) : chunk));
-        if (this.#options.meter.reading.error !== undefined) return undefined;
-        size = this.#splitter.pendingChars;
+    try {
+      for await (const chunk of body) {
+        first ??= chunk.find((byte) => !BLANK.includes(byte));
+        if (first === undefined || OPENS_A_BODY.includes(first)) {
+          chunks.push(chunk);
+          size += chunk.length;
+        } else {
+          const bytes = chunks.length > 0 ? Buffer.concat([...chunks.splice(0), chunk]) : chunk;
+          await this.#pass(safe(this.#splitter.push(bytes)));
+          if (reading.error !== undefined) return undefined;
+          size = this.#splitter.pendingChars;
+        }
+        if (size > MAX_REPLY_BYTES) throw new Error("the reply is too large");
       }
-      if (size > MAX_REPLY_BYTES) throw new Error("the reply is too large");
+      if (first !== undefined && chunks.length > 0) {
+        const text = Buffer.concat(chunks).toString().trimStart();
+        return secrets?.redact(text) ?? text;
+      }
+      const rest = this.#splitter.rest();
+      if (parseObject(dataOf(rest)) || dataOf(rest) === "[DONE]") await this.#pass(safe([`${rest}\n\n`]));
+      return undefined;
+    } finally {
+      // What was held back has been generated, so the meter must see it.
+      if (redactor && reading.error === undefined) await this.#pass(redactor.flush());
     }
-    if (first !== undefined && chunks.length > 0) return Buffer.concat(chunks).toString().trimStart();
-    const rest = this.#splitter.rest();
-    if (parseObject(dataOf(rest)) || dataOf(rest) === "[DONE]") await this.#pass([`${rest}\n\n`]);
-    return undefined;
   }
 
   /** Whole events only, so that a keep-alive or an error of ours can always come next. */
@@ -75,29 +88,26 @@ class Passage {
     }
   }
 
-  async #pass(events: string[]): Promise<void> {
+  async #pass(events: StreamEvent[]): Promise<void> {
     const { meter } = this.#options;
     let output = "";
-    for (const event of events) {
-      const data = dataOf(event);
-      const parsed = data.startsWith("{") ? parseObject(data) : undefined;
+    for (const { text, data, parsed } of events) {
       if (data) meter.readEvent(data, parsed);
       if (meter.reading.error !== undefined) break;
       output += this.recoder
         ? this.recode(this.recoder, (recoder) => recoder.readEvent(data, parsed, meter.reading))
-        : event;
+        : text;
     }
     await this.send(output);
   }
 }
 
 /**
- * Meters a reply and streams it to the agent, or returns its body if the agent asked for no stream.
+ * Meters a reply with status 200 and streams it to the agent, or returns its body if the agent asked for no stream.
  * Throws a fault unless the reply is whole.
  */
 export async function relay(model: string, reply: UpstreamReply, options: RelayOptions): Promise<string | undefined> {
-  const { status, key } = reply;
-  if (status !== 200) throw statusFault(model, reply, await readText(reply.body, MAX_ERROR_BYTES).catch(() => ""));
+  const { key } = reply;
   const { meter, request } = options;
   const { reading } = meter;
   const passage = new Passage(model, key, options);

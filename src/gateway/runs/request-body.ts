@@ -1,3 +1,4 @@
+import { isAscii, isUtf8, transcode } from "node:buffer";
 import type { IncomingMessage } from "node:http";
 import { formatBytes } from "../../contract/units.js";
 import { Fault } from "../fault.js";
@@ -48,9 +49,12 @@ function endOfString(json: Buffer, start: number): number {
   if (quote < 0) return json.length;
   if (json[quote - 1] !== BACKSLASH) return quote;
   // Where one quote is escaped many are, and a search for each would cost more than this walk.
-  let at = start + 1;
-  while (at < json.length && json[at] !== QUOTE) at += json[at] === BACKSLASH ? 2 : 1;
-  return at;
+  for (let at = start + 1; at < json.length; at++) {
+    const byte = json[at];
+    if (byte === QUOTE) return at;
+    if (byte === BACKSLASH) at++;
+  }
+  return json.length;
 }
 
 function checkStructure(json: Buffer, maxDepth: number): void {
@@ -67,10 +71,15 @@ function checkStructure(json: Buffer, maxDepth: number): void {
   }
 }
 
+/** The same as `toString`, which takes half as long again over a text with any wide character. */
+function decode(bytes: Buffer): string {
+  return isAscii(bytes) || !isUtf8(bytes) ? bytes.toString() : transcode(bytes, "utf8", "utf16le").toString("utf16le");
+}
+
 export function parseBody(json: Buffer, maxDepth: number): unknown {
   checkStructure(json, maxDepth);
   try {
-    return JSON.parse(json.toString());
+    return JSON.parse(decode(json));
   } catch {
     throw new Fault("invalid", "The request is not valid JSON.");
   }

@@ -82,7 +82,7 @@ export class OllamaBackend implements Backend {
   async send({ body, signal }: UpstreamCall): Promise<UpstreamReply> {
     // A gateway that restarted under a working agent has not looked at the model yet.
     const traits = this.#traits ?? (await this.#show()) ?? { capabilities: [], family: "" };
-    const request = this.#pinned(nativeRequest(parseObject(body) ?? {}, traits));
+    const request = this.#pinned(nativeRequest(parseObject(body.toString()) ?? {}, traits));
     try {
       const { statusCode: status, headers, body: reply } = await this.server.open("chat", request, signal);
       return { status, headers, body: status === 200 ? asChatStream(reply) : reply };

@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { Fault } from "../../fault.js";
 import { apart, byType, either, flag, listOf, number, Removed, shape, text, word } from "../allow-list.js";
-import { isObject, type JsonObject, objectOf, objectsOf, withFields } from "../json.js";
+import { isObject, type JsonObject, objectOf, objectsOf } from "../json.js";
 import type { Rebuilt } from "../openai/neutral.js";
 import { checkedLimit, defaultLimit } from "../openai/output-limit.js";
 import { measurePrompt } from "../openai/prompt.js";
@@ -15,6 +15,7 @@ import {
   toolMode,
 } from "../openai/rules.js";
 import type { ModelRequest, Target } from "../protocol.js";
+import { RequestJson } from "../request-json.js";
 import type { Recall } from "../seal.js";
 import { fitOpenAiFormat } from "../strict-schema.js";
 import { hideMedia } from "../vision.js";
@@ -99,7 +100,7 @@ export function sanitise(body: unknown, _headers: IncomingHttpHeaders, target: T
   const metered = stream && { stream, stream_options: { include_usage: true } };
   // Gemini stores nothing, and refuses to be told so.
   const store = gemini ? undefined : false;
-  const json = JSON.stringify({ model: target.upstreamModel, ...head, store, ...metered, messages: history });
+  const json = new RequestJson({ model: target.upstreamModel, ...head, store }, "messages", history);
   const prompt = measurePrompt(head, history, json);
   return {
     stream,
@@ -108,7 +109,7 @@ export function sanitise(body: unknown, _headers: IncomingHttpHeaders, target: T
     headers: {},
     removed: removed.toRecord(),
     keepsPromptAt: (): boolean => true,
-    serialise: (limit): string => withFields(json, { [target.tokenParam]: limit }),
+    serialise: (limit): Buffer => json.with({ ...metered, [target.tokenParam]: limit }),
     // Chat servers differ so much in how they send tool calls that no client reads them all.
     expects: {
       callIds: new Set(history.flatMap(({ tool_calls }) => objectsOf(tool_calls).map(({ id }) => id as string))),

@@ -1,5 +1,6 @@
 import { ALLOWANCE, type Prompt, type PromptPart, TYPICAL } from "../../budget/input-bound.js";
 import { isObject, type JsonObject } from "../json.js";
+import type { RequestJson } from "../request-json.js";
 import { blocksOf, type Message } from "./content.js";
 
 /** What a part of the prompt costs beyond its text, and how much of its JSON is not text at all. */
@@ -36,25 +37,32 @@ function boundOfTools(tools: JsonObject[] = []): number {
   return each.reduce((sum, tokens) => sum + tokens, tools.length > 0 ? ALLOWANCE.preamble : 0);
 }
 
-function* partsOf(head: object, messages: Message[]): Iterable<PromptPart> {
-  yield { identity: JSON.stringify(head), bound: Number.POSITIVE_INFINITY };
-  for (const message of messages) {
-    // Clients move their cache breakpoints on every turn, which changes no token.
-    const content = blocksOf(message.content).map((block) => ({ ...block, cache_control: undefined }));
-    const identity = JSON.stringify({ role: message.role, content });
+/** Clients move their cache breakpoints on every turn, which changes no token. */
+function identityOf({ role, content }: Message, sent: Buffer): Buffer {
+  if (Array.isArray(content) && !content.some((block) => block.cache_control)) return sent;
+  const plain = blocksOf(content).map((block) => ({ ...block, cache_control: undefined }));
+  return Buffer.from(JSON.stringify({ role, content: plain }));
+}
+
+function* partsOf(head: JsonObject, messages: Message[], json: RequestJson): Iterable<PromptPart> {
+  const reasoning = JSON.stringify([head.thinking, head.context_management]);
+  yield { identity: json.opening, bound: Number.POSITIVE_INFINITY };
+  yield { identity: reasoning, bound: Number.POSITIVE_INFINITY };
+  for (const [index, message] of messages.entries()) {
+    const identity = identityOf(message, json.entries[index] as Buffer);
     const extras = extrasOf([message]);
-    yield { identity, bound: Buffer.byteLength(identity) - extras.mediaBytes + extras.bound };
+    yield { identity, bound: identity.length - extras.mediaBytes + extras.bound };
   }
 }
 
-/** Sizes a request whose outgoing JSON has `jsonBytes`. `head` is all that it holds besides the messages. */
-export function measurePrompt(head: JsonObject, messages: Message[], jsonBytes: number): Prompt {
+/** Sizes a request. `head` is all that it holds besides the messages. */
+export function measurePrompt(head: JsonObject, messages: Message[], json: RequestJson): Prompt {
   const extras = extrasOf(messages);
-  const textBytes = jsonBytes - extras.mediaBytes;
+  const textBytes = json.bytes - extras.mediaBytes;
   const preambles = boundOfTools(head.tools as JsonObject[]) + (head.output_config ? ALLOWANCE.preamble : 0);
   return {
     bound: ALLOWANCE.request + preambles + textBytes + extras.bound,
     estimate: Math.ceil(textBytes / TYPICAL.bytesPerToken + extras.estimate),
-    parts: () => partsOf(head, messages),
+    parts: [...partsOf(head, messages, json)],
   };
 }

@@ -16,8 +16,9 @@ import {
   text,
   word,
 } from "../allow-list.js";
-import { isCount, isObject, type JsonObject, withFields } from "../json.js";
+import { isCount, isObject, type JsonObject } from "../json.js";
 import type { ModelRequest, Target } from "../protocol.js";
+import { RequestJson } from "../request-json.js";
 import { fitClaudeFormat } from "../strict-schema.js";
 import { hideMedia } from "../vision.js";
 import { buildMessages, cacheControl, type Message, systemContent, withoutUnsigned } from "./content.js";
@@ -131,25 +132,24 @@ export function sanitise(body: unknown, headers: IncomingHttpHeaders, target: Ta
   const history = withoutUnsigned(given, removed);
   hideMedia(history, target, removed);
   fitClaudeFormat(fields, target, removed);
-  const { max_tokens, thinking, context_management, ...fixed } = fields;
+  const { max_tokens, thinking, context_management, stream, ...fixed } = fields;
   const asked = requiredLimit(max_tokens);
-  // The large part is serialised once; what depends on the budget is appended to it.
-  const json = JSON.stringify({ model: target.upstreamModel, ...fixed, messages: history });
+  const json = new RequestJson({ model: target.upstreamModel, ...fixed }, "messages", history);
   const reasoning = { thinking, context_management };
   const reasoningAt = (limit: number): JsonObject => (limit < asked ? fitThinking(reasoning, limit) : reasoning);
   return {
-    stream: fixed.stream === true,
+    stream: stream === true,
     outputLimit: asked,
-    prompt: measurePrompt({ ...fixed, ...reasoning, stream: undefined }, history, Buffer.byteLength(json)),
+    prompt: measurePrompt({ ...fixed, ...reasoning }, history, json),
     headers: buildHeaders(headers, removed),
     removed: removed.toRecord(),
     keepsPromptAt: (limit): boolean => "thinking" in reasoningAt(limit),
-    serialise: (limit): string => withFields(json, { ...reasoningAt(limit), max_tokens: limit }),
+    serialise: (limit): Buffer => json.with({ stream, ...reasoningAt(limit), max_tokens: limit }),
   };
 }
 
 export function countTokens(body: unknown): { input_tokens: number } {
   const { fields, history } = build(body, new Removed());
-  const bytes = Buffer.byteLength(JSON.stringify([fields.system, fields.tools, history]));
-  return { input_tokens: measurePrompt(fields, history, bytes).estimate };
+  const json = new RequestJson({ system: fields.system ?? "", tools: fields.tools }, "messages", history);
+  return { input_tokens: measurePrompt(fields, history, json).estimate };
 }

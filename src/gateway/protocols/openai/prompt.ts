@@ -1,5 +1,6 @@
 import { ALLOWANCE, type Prompt, type PromptPart, TYPICAL } from "../../budget/input-bound.js";
 import { isObject, type JsonObject } from "../json.js";
+import type { RequestJson } from "../request-json.js";
 
 /** What a part of the prompt costs beyond its text, and how much of its JSON is not text at all. */
 interface Extras {
@@ -39,23 +40,23 @@ function extrasOf(entries: JsonObject[]): Extras {
   return extras;
 }
 
-function* partsOf(head: JsonObject, history: JsonObject[]): Iterable<PromptPart> {
-  yield { identity: JSON.stringify(head), bound: Number.POSITIVE_INFINITY };
-  for (const entry of history) {
-    const identity = JSON.stringify(entry);
+function* partsOf(history: JsonObject[], json: RequestJson): Iterable<PromptPart> {
+  yield { identity: json.opening, bound: Number.POSITIVE_INFINITY };
+  for (const [index, entry] of history.entries()) {
+    const identity = json.entries[index] as Buffer;
     const extras = extrasOf([entry]);
-    yield { identity, bound: Buffer.byteLength(identity) - extras.mediaBytes + extras.bound };
+    yield { identity, bound: identity.length - extras.mediaBytes + extras.bound };
   }
 }
 
-/** Sizes a Chat or Responses request whose outgoing JSON is `json`. `head` is all that it holds besides the history. */
-export function measurePrompt(head: JsonObject, history: JsonObject[], json: string): Prompt {
+/** Sizes a Chat or Responses request. `head` is all that it holds besides the history. */
+export function measurePrompt(head: JsonObject, history: JsonObject[], json: RequestJson): Prompt {
   const extras = extrasOf([head, ...history]);
-  const textBytes = Buffer.byteLength(json) - extras.mediaBytes;
+  const textBytes = json.bytes - extras.mediaBytes;
   const formatPreamble = head.response_format || head.text ? ALLOWANCE.preamble : 0;
   return {
     bound: ALLOWANCE.request + formatPreamble + textBytes + extras.bound,
     estimate: Math.ceil(textBytes / TYPICAL.bytesPerToken + extras.estimate),
-    parts: () => partsOf(head, history),
+    parts: [...partsOf(history, json)],
   };
 }

@@ -26,5 +26,7 @@ export function tokensOf(usage: unknown, inputField: string, outputField: string
 export function textBytesOf(value: unknown, depth = 0): number {
   if (typeof value === "string") return Buffer.byteLength(value);
   if (typeof value !== "object" || value === null || depth > 8) return 0;
-  return Object.values(value).reduce((sum: number, part) => sum + textBytesOf(part, depth + 1), 0);
+  let bytes = 0;
+  for (const part of Object.values(value)) bytes += textBytesOf(part, depth + 1);
+  return bytes;
 }

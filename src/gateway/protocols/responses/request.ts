@@ -1,12 +1,13 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { Fault } from "../../fault.js";
 import { apart, either, flag, listOf, matching, number, Removed, shape, text, word } from "../allow-list.js";
-import { isObject, type JsonObject, objectOf, withFields } from "../json.js";
+import { isObject, type JsonObject, objectOf } from "../json.js";
 import type { Rebuilt } from "../openai/neutral.js";
 import { checkedLimit, defaultLimit } from "../openai/output-limit.js";
 import { measurePrompt } from "../openai/prompt.js";
 import { notStored, outputFormat, schemaFields, toolMode } from "../openai/rules.js";
 import type { ModelRequest, Target } from "../protocol.js";
+import { RequestJson } from "../request-json.js";
 import { fitOpenAiFormat } from "../strict-schema.js";
 import { hideMedia } from "../vision.js";
 import { buildInput } from "./input.js";
@@ -63,7 +64,7 @@ export function sanitise(body: unknown, headers: IncomingHttpHeaders, target: Ta
   const removed = new Removed();
   const { head, history: input, asked, stream } = build(body, target, removed);
   fitOpenAiFormat(objectOf(objectOf(head.text).format), target, removed);
-  const json = JSON.stringify({ model: target.upstreamModel, ...head, store: false, stream, input });
+  const json = new RequestJson({ model: target.upstreamModel, ...head, store: false }, "input", input);
   const prompt = measurePrompt(head, input, json);
   const lite = matching(/^\w{1,16}$/)(headers[LITE_HEADER], removed);
   return {
@@ -73,6 +74,6 @@ export function sanitise(body: unknown, headers: IncomingHttpHeaders, target: Ta
     headers: lite ? { [LITE_HEADER]: lite } : {},
     removed: removed.toRecord(),
     keepsPromptAt: (): boolean => true,
-    serialise: (limit): string => withFields(json, { max_output_tokens: limit }),
+    serialise: (limit): Buffer => json.with({ stream, max_output_tokens: limit }),
   };
 }

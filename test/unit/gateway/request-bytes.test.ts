@@ -1,0 +1,33 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { RequestJson } from "../../../src/gateway/protocols/request-json.js";
+import { dataOf } from "../../../src/gateway/protocols/sse.js";
+import { parseBody } from "../../../src/gateway/runs/request-body.js";
+
+const anyText = fc.string({ unit: "binary" });
+
+test("a body reads as UTF-8 does, with wide characters and with broken bytes", () => {
+  const broken = fc.array(fc.integer({ min: 0x80, max: 0xff }), { maxLength: 2 });
+  const property = fc.property(anyText, broken, (text, bytes) => {
+    const body = Buffer.concat([JSON.stringify(text).slice(0, -1), bytes, '"'].map((part) => Buffer.from(part)));
+    expect(parseBody(body, 1)).toBe(JSON.parse(body.toString()));
+  });
+  fc.assert(property, { seed: 1 });
+});
+
+test("a request that is serialised in pieces has the bytes and the size of one serialised whole", () => {
+  const property = fc.property(anyText, fc.array(fc.record({ text: anyText }), { minLength: 1 }), (model, input) => {
+    const json = new RequestJson({ model }, "input", input);
+    expect(json.with({ limit: 5 }).toString()).toBe(JSON.stringify({ model, input, limit: 5 }));
+    expect(json.bytes).toBe(Buffer.byteLength(JSON.stringify({ model, input })));
+  });
+  fc.assert(property, { seed: 1 });
+});
+
+test.each([
+  ["event: a\ndata: 1\n\n", "1"],
+  ["data: 1\ndata:2\n\n", "1\n2"],
+  ["data: 1\nx", "1"],
+  [": no data: 1\n\n", ""],
+  ["event: data:\ndata: 1\nid: 2\n\n", "1"],
+])("the data of %j is %j", (event, data) => expect(dataOf(event)).toBe(data));

@@ -1,11 +1,9 @@
 // How long one task's model requests take while another task floods its own socket, against a quiet gateway.
-import { createHash, randomBytes, randomUUID } from "node:crypto";
 import { Agent, request } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
-import { layoutOf } from "../dist/contract/layout.js";
-import { call } from "../dist/contract/transport.js";
 import { startStack } from "../test/support/stack.js";
 import { percentile } from "./lib/measure.js";
+import { openModelRun } from "./lib/model-run.js";
 
 const PHASE_MS = 4000;
 const FLOODERS = 4;
@@ -26,14 +24,9 @@ const FLOODS = {
 const ignore = () => {};
 
 async function openRun(stack, headers = {}) {
-  const layout = layoutOf(stack.dataDir);
-  const [token, run] = [randomUUID(), randomBytes(6).toString("hex")];
-  const token_sha256 = createHash("sha256").update(token).digest("hex");
-  const grant = { invocation: randomUUID(), run, user: "owner", model: "smoke", token_sha256, token_budget: 1e9 };
-  const gateway = { connection: { socketPath: layout.controlSocket("gateway") }, unreachable: () => "no gateway" };
-  await call(gateway, "open_run", { ...grant, expires_at: Date.now() + 600_000 });
-  const target = { socketPath: layout.modelSocket(run), method: "POST", path: "/v1/messages" };
-  const options = { ...target, agent: new Agent({ keepAlive: true }), headers: { "x-api-key": token, ...headers } };
+  const { options: run } = await openModelRun(stack, "smoke", 1e9);
+  const agent = new Agent({ keepAlive: true });
+  const options = { ...run, path: "/v1/messages", agent, headers: { ...run.headers, ...headers } };
   return (body) =>
     new Promise((resolve) => {
       request(options, (reply) => reply.resume().on("close", () => resolve(reply.statusCode)))

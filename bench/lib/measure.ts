@@ -16,3 +16,9 @@ export function watchMemory(pid) {
 }
 
 export const residentMib = (pid) => statusMib(pid, "VmRSS");
+
+/** The CPU time of all of a process's threads so far. The kernel counts it in hundredths of a second. */
+export function cpuTimeMs(pid) {
+  const fields = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ").at(-1).split(" ");
+  return 10 * (Number(fields[11]) + Number(fields[12]));
+}

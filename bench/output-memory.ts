@@ -3,23 +3,17 @@ import { statSync } from "node:fs";
 import { join } from "node:path";
 import { remoteModel, SERVICES, startStack } from "../test/support/stack.js";
 import { startUpstream } from "../test/support/upstream.js";
+import { printEvents } from "./lib/events.js";
 import { watchMemory } from "./lib/measure.js";
 
 const MIB = 2 ** 20;
 const PRINTED_BYTES = 50 * MIB;
 const AT_MOST_MIB = 64;
 
-/** A command with which Claude Code adds events of its own format to its own stdout. */
-function printEvents(lineBytes) {
-  const program = `const line = JSON.stringify({ type: "assistant", message: { content: [{ type: "text", text: "x".repeat(${lineBytes} - 100) }] } }) + "\\n";
-    for (let n = 0; n < ${PRINTED_BYTES}; n += line.length) require("fs").writeFileSync(1, line);`;
-  return `node -e '${program}' > /proc/$(cut -d" " -f1 /proc/1/task/1/children)/fd/1`;
-}
-
 const CASES = {
   "plain text": { agent: "shell", command: `yes "a line of plain text" | head -c ${PRINTED_BYTES}` },
-  "events of 200 bytes": { agent: "claude", command: printEvents(200) },
-  "events of 1 MiB": { agent: "claude", command: printEvents(MIB) },
+  "events of 200 bytes": { agent: "claude", command: printEvents(200, PRINTED_BYTES) },
+  "events of 1 MiB": { agent: "claude", command: printEvents(MIB, PRINTED_BYTES) },
 };
 
 async function measure(label, { agent, command }) {

@@ -1,0 +1,100 @@
+// With 32 sandboxes at work: how fast `dispatch_inspect` answers behind 1,000 queued tasks, and what a queue costs.
+import { get } from "node:http";
+import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import { SERVICES, startStack, until } from "../test/support/stack.js";
+import { LINEAR_AT_MOST, memoryFigures } from "./lib/linear.js";
+import { cpuTimeMs, percentile, watchMemory } from "./lib/measure.js";
+
+const AT_WORK = 32;
+const QUEUED = 1000;
+const PER_BATCH = 100;
+const AT_MOST_MS = 50;
+const INSPECT_EVERY_MS = 10;
+const STEADY_MS = 10_000;
+/** As often as an open dashboard asks. */
+const LIST_EVERY_MS = 1500;
+/** A line for each of the server's looks, so that every look has progress to store. */
+const WORK = 'while :; do echo "still at work"; sleep 0.4; done';
+
+async function submit(stack, repo_path, count, name) {
+  const handles = [];
+  for (let done = 0; done < count; done += PER_BATCH) {
+    const tasks = Array(Math.min(PER_BATCH, count - done)).fill({ task: WORK });
+    const batch = { agent: "shell", repo_path, tasks, wait: "0", idempotency_key: `${name}-${done}` };
+    handles.push(...(await stack.call("delegate_batch", batch)).tasks.map(({ handle }) => handle));
+  }
+  return handles;
+}
+
+/** Calls at a fixed rate while `during` lasts, without waiting for answers, so that a stall counts for all it delays. */
+async function timeInspects(stack, handles, during) {
+  const calls = [];
+  const inspect = async (handle) => {
+    const since = performance.now();
+    await stack.call("dispatch_inspect", { handle });
+    return performance.now() - since;
+  };
+  const timer = setInterval(() => calls.push(inspect(handles[(calls.length * 7) % handles.length])), INSPECT_EVERY_MS);
+  const result = await during().finally(() => clearInterval(timer));
+  return { result, ms: await Promise.all(calls) };
+}
+
+async function watchAsOperator(stack) {
+  for (const endAt = Date.now() + STEADY_MS; Date.now() < endAt; await sleep(LIST_EVERY_MS)) {
+    const { at_work, queued } = await stack.call("list_active");
+    if (at_work !== AT_WORK || queued !== QUEUED) throw new Error(`${at_work} are at work and ${queued} queued.`);
+    await text(await new Promise((resolve) => get({ socketPath: stack.socket, path: "/metrics" }, resolve)));
+  }
+}
+
+/** From the head, so that each cancel moves up all the others. */
+async function cancelAll(stack, handles) {
+  for (const handle of handles) await stack.call("dispatch_cancel", { handle });
+}
+
+/** Adds up the CPU time that the three processes spend during the steps that are given to `add`. */
+function cpuMeter(stack) {
+  const spent = () => SERVICES.reduce((sum, name) => sum + cpuTimeMs(stack.pid(name)), 0);
+  const meter = {
+    ms: 0,
+    async add(step) {
+      const before = spent();
+      const result = await step();
+      meter.ms += spent() - before;
+      return result;
+    },
+  };
+  return meter;
+}
+
+export default async function run() {
+  const smoke = { backend: "script", script: "turns.yaml", max_agents: AT_WORK };
+  await using stack = await startStack({ config: { models: { smoke } } });
+  const repo = stack.repo();
+  const working = await submit(stack, repo, AT_WORK, "working");
+  for (const handle of working) {
+    const hasPrinted = async () => (await sleep(200, stack.call("dispatch_inspect", { handle }))).last_output_at;
+    if (!(await stack.call("dispatch_inspect", { handle })).last_output_at) await until(hasPrinted, handle, 300_000);
+  }
+  const fill = (count) => timeInspects(stack, working, () => submit(stack, repo, count, `queue-${count}`));
+  const [usual, tenfold] = [cpuMeter(stack), cpuMeter(stack)];
+  const usualRise = watchMemory(stack.pid("server"));
+  await usual.add(async () => cancelAll(stack, (await fill(QUEUED / 10)).result));
+  const usualMib = usualRise();
+
+  const tenfoldRise = watchMemory(stack.pid("server"));
+  const filling = await tenfold.add(() => fill(QUEUED));
+  const steady = await timeInspects(stack, [...working, ...filling.result], () => watchAsOperator(stack));
+  const sandboxes = (await stack.containers("agentbox.role=sandbox")).filter(({ State }) => State === "running");
+  if (sandboxes.length !== AT_WORK) throw new Error(`${sandboxes.length} sandboxes are running.`);
+  await tenfold.add(() => cancelAll(stack, filling.result));
+  return [
+    { name: "inspect, median", value: percentile(steady.ms, 0.5), unit: "ms" },
+    { name: "inspect, 99th percentile", value: percentile(steady.ms, 0.99), unit: "ms", atMost: AT_MOST_MS },
+    { name: "the same while the queue fills", value: percentile(filling.ms, 0.99), unit: "ms" },
+    { name: "CPU time to accept and cancel 1,000", value: tenfold.ms / 1000, unit: "s" },
+    { name: "over that for 100", value: tenfold.ms / usual.ms, unit: "x", atMost: LINEAR_AT_MOST },
+    ...memoryFigures("the server", usualMib, tenfoldRise()),
+  ];
+}

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Failure, messageOf } from "../../contract/errors.js";
 import type { SandboxEnd } from "../../contract/launcher-api.js";
@@ -21,7 +22,9 @@ export class DiskWatch {
     this.#drive = drive;
     this.#run = run.id;
     const { freeBytes } = diskSpace(drive.layout.dataDir);
-    const start = { freeBytes, now: Date.now(), unwatched: run.startedAt !== undefined };
+    // An earlier server may have died between the sandbox's start and its record of that.
+    const unwatched = run.startedAt !== undefined || existsSync(drive.layout.runFile(run.id, "stdout"));
+    const start = { freeBytes, now: Date.now(), unwatched };
     this.#estimate = new GrowthEstimate(drive.config.limits.workspace_growth, start);
   }
 

@@ -1,5 +1,5 @@
-// Makes dist/: the compiled code, the dashboard, the config's JSON Schema, and the CLI's flags and bundle.
-// npm also runs this for a git URL.
+// Makes dist/: the compiled code, the dashboard, the helper's bundle, the config's JSON Schema, and the CLI's flags
+// and bundle. npm also runs this for a git URL.
 import { spawnSync } from "node:child_process";
 import { existsSync, writeFileSync } from "node:fs";
 
@@ -17,6 +17,7 @@ const { status } = spawnSync(TSC, ["-p", "tsconfig.json"], { stdio: ["ignore", 2
 if (status !== 0) process.exit(status ?? 1);
 
 await (await import("./build-dashboard.js")).buildDashboard();
+await (await import("./build-helper.js")).buildHelper();
 
 const { CONFIG_SCHEMA_FILE, configJsonSchema } = await import("../../dist/contract/config/json-schema.js");
 writeFileSync(CONFIG_SCHEMA_FILE, `${JSON.stringify(configJsonSchema(), null, 2)}\n`);

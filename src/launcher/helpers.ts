@@ -1,22 +1,25 @@
 import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { AgentboxError, diskFullError } from "../contract/errors.js";
 import { isDiskFull } from "../shared/disk.js";
-import { ensureDir } from "../shared/files.js";
 import { KeyedMutex } from "../shared/keyed-mutex.js";
 import type { ServiceContext } from "../shared/service.js";
-import { createOutputFiles, readStatus, readTail, writeWithMode } from "./container-io.js";
+import { readStatus } from "./container-io.js";
 import { DockerEngine } from "./docker/docker-engine.js";
-import type { ContainerState, Engine } from "./docker/engine.js";
+import type { ContainerSpec, ContainerState, Engine } from "./docker/engine.js";
 import { untilOverdueMs, waitOrKill } from "./docker/waiting.js";
+import { HelperFiles } from "./helper-files.js";
 import { imageTags } from "./images/catalogue.js";
-import { HELPER_STDERR_BYTES, type HelperJob, helperSpec, MAX_ANSWER_BYTES } from "./specs/helper.js";
+import { type HelperJob, type HelperPlan, helperSpec } from "./specs/helper.js";
 import { containerName, roleLabels } from "./specs/identity.js";
 import type { InitStatus } from "./specs/init.js";
 
-export type { HelperJob };
+export type { HelperJob, HelperPlan };
 
 const INIT_CANNOT_WRITE = 74;
+/** How long a helper that was started ahead is kept for its request. */
+const STANDBY_MS = 10_000;
 
 function failure(step: string, container: ContainerState | undefined, status: InitStatus | undefined): AgentboxError {
   const failed = (how: string): AgentboxError =>
@@ -43,6 +46,7 @@ export class Helpers {
   readonly #root: string;
   readonly #turns = new KeyedMutex();
   readonly #removals = new Set<Promise<void>>();
+  readonly #standbys = new Map<string, { spec: ContainerSpec; expiry: NodeJS.Timeout }>();
   #closed = false;
 
   constructor(context: ServiceContext, engine: Engine = new DockerEngine(), image = imageTags(context.config).helper) {
@@ -58,16 +62,46 @@ export class Helpers {
     return new Promise((resolve, reject) => {
       // The caller has its answer before the container is removed; the next job with this key waits for both.
       void this.#turns.run(name, async () => {
+        let started: boolean;
         try {
-          await this.#clear(name);
+          started = await this.#claim(name, job);
+          if (!started) await this.#clear(name);
         } catch (error) {
           return reject(error);
         }
-        const answer = this.#execute(name, job);
+        const answer = this.#execute(job, started);
         await Promise.allSettled([answer]);
         resolve(answer);
         await this.#removeQuietly(name);
       });
+    });
+  }
+
+  /**
+   * Starts the container of a job that is about to come. It does nothing until it has its request, so it can be removed
+   * at any time, and if anything goes wrong here, the job starts another.
+   */
+  standBy(plan: HelperPlan): Promise<void> {
+    const spec = this.#specOf(plan);
+    const { name } = spec;
+    return this.#turns.run(name, async () => {
+      if (this.#closed || this.#standbys.has(name)) return;
+      try {
+        await this.#clear(name);
+        this.#files(name).create();
+        await this.#start(spec);
+        this.#standbys.set(name, { spec, expiry: setTimeout(() => this.dismiss(plan.key), STANDBY_MS).unref() });
+      } catch {
+        await this.#removeQuietly(name);
+      }
+    });
+  }
+
+  /** Removes the container that stands by for this key, if one does. */
+  dismiss(key: string): void {
+    const name = containerName(this.#context.layout.dataDir, key);
+    void this.#turns.run(name, async () => {
+      if (this.#standbys.has(name)) await this.#removeQuietly(name);
     });
   }
 
@@ -83,6 +117,7 @@ export class Helpers {
     const folders = existsSync(this.#root) ? readdirSync(this.#root) : [];
     const names = new Set([...containers.map((container) => container.name), ...folders]);
     const sweepOne = async (name: string): Promise<void> => {
+      if (this.#standbys.has(name)) return;
       await this.#outlast(name);
       // After a close, the name may be the next launcher's.
       if (!this.#closed) await this.#removeQuietly(name);
@@ -93,41 +128,71 @@ export class Helpers {
   /** Waits for the removal of finished steps. Those that still run are left to the next launcher. */
   async close(): Promise<void> {
     this.#closed = true;
+    for (const name of [...this.#standbys.keys()]) void this.#removeQuietly(name);
     await Promise.all(this.#removals);
   }
 
-  async #execute(name: string, job: HelperJob): Promise<unknown> {
-    const dir = ensureDir(join(this.#root, name), 0o700);
-    createOutputFiles(dir);
-    writeWithMode(join(dir, "stdin"), JSON.stringify(job.request), 0o644);
-    const spec = helperSpec(this.#context.config, this.#image, job, dir);
-    await this.#engine.create(spec);
-    await this.#engine.start(name);
-    await waitOrKill(this.#engine, name, untilOverdueMs(spec, Date.now()));
-
-    const container = await this.#engine.inspect(name);
-    const status = container && readStatus(dir, container);
-    if (status?.ended === "exit" && status.code === 0) {
-      try {
-        return JSON.parse(readTail(join(dir, "stdout"), MAX_ANSWER_BYTES));
-      } catch {
-        // Reported below, like any other failure of the step.
-      }
-    }
-    const stderr = readTail(join(dir, "stderr"), 2 * HELPER_STDERR_BYTES);
-    this.#context.log.warn({ step: job.step, run: job.run, status, stderr }, "helper failed");
-    // On a full disk, not even the answer that says so can be written.
-    throw isDiskFull(dir) ? diskFullError() : failure(job.step, container, status);
+  #files(name: string): HelperFiles {
+    return new HelperFiles(join(this.#root, name));
   }
 
-  /** Waits until no container of this name runs, and says whether there is one. */
+  #specOf(plan: HelperPlan): ContainerSpec {
+    const { dir } = this.#files(containerName(this.#context.layout.dataDir, plan.key));
+    return helperSpec(this.#context.config, this.#image, plan, dir);
+  }
+
+  #takeStandby(name: string): ContainerSpec | undefined {
+    const standby = this.#standbys.get(name);
+    this.#standbys.delete(name);
+    clearTimeout(standby?.expiry);
+    return standby?.spec;
+  }
+
+  /** Whether the very container that the job needs stands by. */
+  async #claim(name: string, job: HelperJob): Promise<boolean> {
+    if (!isDeepStrictEqual(this.#takeStandby(name), this.#specOf(job))) return false;
+    return (await this.#engine.inspect(name))?.status === "running";
+  }
+
+  async #start(spec: ContainerSpec): Promise<void> {
+    await this.#engine.create(spec);
+    await this.#engine.start(spec.name);
+  }
+
+  async #execute(job: HelperJob, started: boolean): Promise<unknown> {
+    const spec = this.#specOf(job);
+    const files = this.#files(spec.name);
+    if (!started) files.create();
+    const over = new AbortController();
+    try {
+      const answered = files.answered(over.signal);
+      files.send(job.request);
+      if (!started) await this.#start(spec);
+      await Promise.race([answered, waitOrKill(this.#engine, spec.name, untilOverdueMs(spec, Date.now()))]);
+    } finally {
+      over.abort();
+    }
+    const answer = files.answer();
+    if (answer) return answer.json;
+
+    const container = await this.#engine.inspect(spec.name);
+    const status = container && readStatus(files.dir, container);
+    this.#context.log.warn({ step: job.step, run: job.run, status, stderr: files.stderr() }, "helper failed");
+    // On a full disk, not even the answer that says so can be written.
+    throw isDiskFull(files.dir) ? diskFullError() : failure(job.step, container, status);
+  }
+
+  /** Waits until no step of this name is at work, and says whether there is a container. */
   async #outlast(name: string): Promise<boolean> {
     const survivor = await this.#engine.inspect(name);
-    if (survivor?.status === "running") await waitOrKill(this.#engine, name, untilOverdueMs(survivor, Date.now()));
+    if (survivor?.status === "running" && !this.#files(name).awaitsRequest()) {
+      await waitOrKill(this.#engine, name, untilOverdueMs(survivor, Date.now()));
+    }
     return survivor !== undefined;
   }
 
   async #clear(name: string): Promise<void> {
+    this.#takeStandby(name);
     if (await this.#outlast(name)) await this.#engine.remove(name);
     rmSync(join(this.#root, name), { recursive: true, force: true });
   }

@@ -1,14 +1,16 @@
 import { chmodSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { DockerEngine } from "../../dist/launcher/docker/docker-engine.js";
 import { Helpers } from "../../dist/launcher/helpers.js";
 import { ensureDir } from "../../dist/shared/files.js";
 import { startLauncher } from "../support/launcher.js";
-import { until } from "../support/stack.js";
+import { docker, until } from "../support/stack.js";
 
-// Mounted over the real steps, to run whatever a test sends.
-const MAIN = `const fs = require("node:fs"); eval(JSON.parse(fs.readFileSync(0, "utf8")));`;
+// Mounted over the real steps and their heap snapshot, to run whatever a test sends.
+const MAIN = `const fs = require("node:fs");
+  const read = (line) => line.endsWith("\\n") ? eval(JSON.parse(line)) : setTimeout(read, 20, line + fs.readFileSync(0));
+  read("");`;
 
 let launcher;
 let context;
@@ -74,4 +76,35 @@ test("a step that outlived its launcher finishes before it is repeated, and othe
   expect(notes().replace("other\n", "")).toBe("first begins\nfirst ends\nsecond\n");
   await helpers.sweep();
   expect(await launcher.containers()).toEqual([]);
+});
+
+test("a container that stands by serves its job, unless it has died or was made for another", async () => {
+  const engine = new DockerEngine();
+  const created = vi.spyOn(engine, "create");
+  const helpers = new Helpers(context, engine);
+  const whoami = job("expected", "console.log(process.getuid())");
+  await helpers.standBy(whoami);
+  await helpers.sweep();
+  expect([await helpers.run(whoami), created.mock.calls.length]).toEqual([1234, 1]);
+
+  await helpers.standBy(whoami);
+  expect(await helpers.run({ ...whoami, uid: 4321 })).toBe(4321);
+
+  await helpers.standBy(whoami);
+  const container = docker.getContainer((await launcher.containers())[0].Id);
+  await container.kill();
+  await container.wait();
+  expect(await helpers.run(whoami)).toBe(1234);
+  await helpers.close();
+  expect(await launcher.containers()).toEqual([]);
+});
+
+test("a container that stands by in vain is removed, also by the next launcher", async () => {
+  const helpers = new Helpers(context);
+  await Promise.all(["dismissed", "orphaned"].map((key) => helpers.standBy(job(key, ""))));
+  helpers.dismiss("dismissed");
+  await until(async () => (await launcher.containers()).length === 1);
+  await new Helpers(context).sweep();
+  expect(await launcher.containers()).toEqual([]);
+  await helpers.close();
 });

@@ -22,7 +22,7 @@ const MOMENTS = [
   /-sandbox\/start/,
   /^DELETE .*-sandbox/,
   /-collect\/start/,
-  /-deliver\/wait/,
+  /-deliver\/start/,
 ];
 
 let stack;
@@ -150,7 +150,8 @@ test.each([
   await until(async () => (await inspect(task)).wait_reason?.includes("Docker engine is not running"));
   expect(await inspect(task)).toMatchObject({ state: "running", termination_confirmed: false });
 
-  engine.refuse(/-(collect|deliver)\/start/, 1);
+  // Once for the container that is started ahead, and once for the step itself.
+  engine.refuse(/-collect\/start/, 2);
   await engine.comeBack();
   const result = await outcome(task);
   expect(result).toMatchObject({ state: "failed", kind: "interrupted", usage: { requests: 1 } });
@@ -158,6 +159,20 @@ test.each([
   const next = await outcome(await stack.call("dispatch_continue", { handle: task.handle, prompt: "cp a.txt b.txt" }));
   expect(next).toMatchObject({ state: "completed", branch: result.branch });
   expect(fileOf(next, "b.txt")).toBe("first");
+});
+
+test("a delivery that nobody lived to record is not made twice", async () => {
+  const started = engine.hold(/-deliver\/start/);
+  // With checks, no container is started ahead, so this one has its request.
+  const task = await dispatch("touch a.txt", { repo_path: stack.repo(), checks: "true" });
+  await started.reached;
+  await until(() => git(task.repo, "branch", "--list", "agent/*"));
+  await Promise.all(["server", "launcher"].map((name) => stack.kill(name)));
+  started.release();
+  await Promise.all(["server", "launcher"].map(start));
+  const result = await outcome(task);
+  expect(result).toMatchObject({ state: "completed", branch: `agent/${task.handle}`, warnings: [] });
+  expect(git(task.repo, "for-each-ref", "--format=%(objectname)", "refs/heads/agent")).toBe(result.commit);
 });
 
 test("an agent whose start the engine forgot in a crash is not started again", async () => {

@@ -101,7 +101,7 @@ test("a drain outlasts an upgrade, whose tasks wait for the new helper image; gc
   fs.mkdirSync(newer);
   execFileSync("cp", ["-a", "package.json", "bin", "dist", "images", "seccomp", newer], { cwd: PACKAGE_ROOT });
   fs.symlinkSync(join(PACKAGE_ROOT, "node_modules"), join(newer, "node_modules"));
-  fs.appendFileSync(join(newer, "dist/helper/main.js"), `// ${randomUUID()}\n`);
+  fs.appendFileSync(join(newer, "dist/helper/bundle.cjs"), `// ${randomUUID()}\n`);
   const restart = async (root, names) => {
     await Promise.all(names.map((name) => stack.kill(name, "SIGTERM")));
     stack.command[stack.command.length - 1] = join(root, "bin/agentbox.js");

@@ -26,14 +26,26 @@ export async function listTree(git: Git, tree: string, ...flags: string[]): Prom
   });
 }
 
-export async function listIndex(git: Git): Promise<Map<BytePath, Entry>> {
+const LIST_INDEX = ["ls-files", "--stage", "-t", "-z"];
+
+function indexEntries(records: string[]): Map<BytePath, Entry> {
   const entries = new Map<BytePath, Entry>();
-  for (const record of await git.records(["ls-files", "--stage", "-t", "-z"])) {
+  for (const record of records) {
     const { fields, path } = splitRecord(record);
     const [tag, mode = "", id = ""] = fields;
     entries.set(path, { path, mode, id, absent: tag === "S" });
   }
   return entries;
+}
+
+export async function listIndex(git: Git): Promise<Map<BytePath, Entry>> {
+  return indexEntries(await git.records(LIST_INDEX));
+}
+
+/** The index's submodules and absent files, found without the cost of parsing all the rest. */
+export async function listFileless(git: Git): Promise<Map<BytePath, Entry>> {
+  const found = `\0${await git.text(LIST_INDEX)}`.matchAll(/\0((?:S|. 160000) [^\0]+)/g);
+  return indexEntries([...found].map(([, record = ""]) => record));
 }
 
 /** Runs `update-index` on these paths. It skips a name that git never stores. */
@@ -65,12 +77,16 @@ export async function describeObjects(git: Git, ids: string[]): Promise<{ id: st
     .flatMap(([id = "", type = "", size]) => (size ? [{ id, type, size: Number(size) }] : []));
 }
 
-/** The status letter of each file that differs from the index, going by its times and size. */
-export async function listTouched(git: Git): Promise<Map<BytePath, string>> {
-  const records = await git.records(["diff-files", "--name-status", "--ignore-submodules=all", "-z"]);
-  const statuses = new Map<BytePath, string>();
-  for (let at = 0; at < records.length; at += 2) statuses.set(records[at + 1] ?? "", records[at] ?? "");
-  return statuses;
+/** The index's entry and the status letter of each file that differs from it, going by its times and size. */
+export async function listTouched(git: Git): Promise<Map<BytePath, Entry & { status: string }>> {
+  const records = await git.records(["diff-files", "--raw", "--no-abbrev", "--ignore-submodules=all", "-z"]);
+  const touched = new Map<BytePath, Entry & { status: string }>();
+  for (let at = 0; at < records.length; at += 2) {
+    const [mode = "", , id = "", , status = ""] = records[at]?.slice(1).split(" ") ?? [];
+    const path = records[at + 1] ?? "";
+    touched.set(path, { path, mode, id, status });
+  }
+  return touched;
 }
 
 /** The name of the filter of each of these paths that has one. */

@@ -32,7 +32,7 @@ export async function capture(request: StepRequest<"capture">, tmp: string): Pro
   const filters = await filtersOf(git, paths);
   const [deleted, changed, skipped]: [BytePath[], BytePath[], BytePath[]] = [[], [], []];
   for (const path of paths) {
-    const stats = touched.get(path) === "D" ? undefined : lstatIfPresent(pathIn(location.work_tree, path));
+    const stats = touched.get(path)?.status === "D" ? undefined : lstatIfPresent(pathIn(location.work_tree, path));
     const readable = stats?.isSymbolicLink() || (stats?.isFile() && stats.mode & 0o400 && stats.size <= maxFileBytes);
     if (!stats || (stats.isDirectory() && touched.has(path))) deleted.push(path);
     // A filter cannot run here, and may be what keeps the file's content secret.

@@ -70,9 +70,11 @@ export async function deliver(request: StepRequest<"deliver">, tmp: string): Pro
       throw new StepError("repository", sentence);
     }
   }
-  const branch = await moveBranch(reader, writer, request);
-  // The work is delivered by now, and nothing that goes wrong here may say otherwise.
-  const merges_cleanly = await mergesIntoHead(request, commit, tmp).catch(() => undefined);
+  const [branch, merges_cleanly] = await Promise.all([
+    moveBranch(reader, writer, request),
+    // Nothing that goes wrong here may say that the work was not delivered.
+    mergesIntoHead(request, commit, tmp).catch(() => undefined),
+  ]);
   if (branch === request.branch) return { branch, merges_cleanly, warnings: [] };
   const message = `${request.branch} was moved, checked out or blocked by another ref, so the work is on ${branch}.`;
   return { branch, merges_cleanly, warnings: [{ code: "branch_renamed", message }] };

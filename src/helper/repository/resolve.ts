@@ -45,16 +45,21 @@ export async function resolveRepo(
   const head = ref ? ownHead : commit;
   if (!head) throw refusal(await whyNoCommit(git, path, undefined));
   const { work_tree, git_dir, common_dir } = location;
+  const [texts, manifests, warnings] = await Promise.all([
+    files && readFiles(git, head, files),
+    surveyManifests(git, head, commit).catch(() => undefined),
+    ref === undefined ? uncommittedWarnings(git, location, commit, tmp) : [],
+  ]);
   return {
     repository: { work_tree, git_dir, common_dir, object_format: commit.length === 64 ? "sha256" : "sha1" },
     borrows_from: location.alternates,
     commit,
     head,
     head_branch: headBranch.stdout.toString().trim() || "HEAD",
-    files: files && (await readFiles(git, head, files)),
-    manifests: await surveyManifests(git, head, commit).catch(() => undefined),
+    files: texts,
+    manifests,
     branch_tip: branchTip,
     branch_prefix: agentBranch.ok ? "agent-" : "agent/",
-    warnings: ref === undefined ? await uncommittedWarnings(git, location, commit, tmp) : [],
+    warnings,
   };
 }

@@ -32,7 +32,8 @@ async function commitFiles(request: StepRequest<"collect">): Promise<StepResult<
   const store = openStore(join(run.scratch, "store.git"), request.store, parent);
   const index = join(run.scratch, "index");
   copyIndex(run.index, index);
-  const git = store.with({ workTree: run.workspace, index });
+  // This index does not outlast the step, so its checksum is not worth computing.
+  const git = store.with({ workTree: run.workspace, index, config: { "index.skipHash": "true" } });
   const found = await survey(git, run, maxFileBytes);
   const staged = await stage(git, found, run.scratch, { parent, lfs: request.store.lfs });
   const [stagedTree, [parentTree = "", sinceTree = ""]] = await Promise.all([

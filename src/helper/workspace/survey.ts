@@ -1,6 +1,6 @@
 import { type BytePath, listIfPresent, lstatIfPresent, pathIn } from "../files.js";
 import type { Git } from "../git/git.js";
-import { type Entry, GITLINK_MODE, listIndex, listTouched } from "../git/objects.js";
+import { type Entry, listFileless, listTouched } from "../git/objects.js";
 import { ignoreFlags } from "./ignore.js";
 import type { Omission, Reason } from "./left-out.js";
 import type { RunDir } from "./run-dir.js";
@@ -9,6 +9,7 @@ import { foldersOf, surveySubmodules } from "./view.js";
 
 /** How the workspace differs from its checkout, going by file times and sizes alone. */
 export interface Survey {
+  /** As checked out: the files that were touched, the submodules and the absent files. */
   base: Map<BytePath, Entry>;
   deleted: BytePath[];
   /** New, or perhaps changed. */
@@ -21,9 +22,8 @@ class FixedEntries {
   readonly #entries = new Map<BytePath, Reason>();
   readonly #folders = new Map<BytePath, Reason>();
 
-  constructor(base: Iterable<Entry>) {
-    for (const { path, mode, absent } of base) {
-      if (!absent && mode !== GITLINK_MODE) continue;
+  constructor(fileless: Iterable<Entry>) {
+    for (const { path, absent } of fileless) {
       const reason = absent ? "not_checked_out" : "in_submodule";
       this.#entries.set(path, reason);
       for (const folder of foldersOf(path)) this.#folders.set(folder, reason);
@@ -57,30 +57,29 @@ function ignoredInPlace(workspace: string, deleted: BytePath[], listed: BytePath
 }
 
 export async function survey(git: Git, run: RunDir, maxFileBytes: number): Promise<Survey> {
-  const [base, statuses] = await Promise.all([listIndex(git), listTouched(git)]);
-  const touched = [...statuses.keys()].flatMap((path) => base.get(path) ?? []);
-  const ignoring = await ignoreFlags(git, touched, run.scratch);
+  const [fileless, touched] = await Promise.all([listFileless(git), listTouched(git)]);
+  const ignoring = await ignoreFlags(git, [...touched.values()], run.scratch);
   const others = ["ls-files", "--others", "-z", ...ignoring];
   // An empty folder, such as one that dependencies were mounted on, is no loss.
   const holdsAnything = (path: BytePath): boolean =>
     !path.endsWith("/") || path.length > MAX_PATH_BYTES || listIfPresent(pathIn(run.workspace, path)).length > 0;
   const [submodules, added, ignored] = await Promise.all([
-    surveySubmodules(git, run, base, ignoring),
+    surveySubmodules(git, run, fileless, ignoring),
     git.records(others),
     git.records([...others, "--ignored", "--directory"]).then((paths) => paths.filter(holdsAnything)),
   ]);
-  const fixed = new FixedEntries(base.values());
+  const fixed = new FixedEntries(fileless.values());
   const omissions = [
     ...fixed.overwritten(run.workspace).filter(({ path }) => !submodules.filled.has(path)),
     ...submodules.omissions,
   ];
   const deleted: BytePath[] = [];
   const candidates: BytePath[] = [];
-  for (const path of [...statuses.keys(), ...added]) {
+  for (const path of [...touched.keys(), ...added]) {
     if (path.length > MAX_PATH_BYTES) continue;
     const conflict = fixed.conflict(path);
     const file = pathIn(run.workspace, path);
-    const stats = statuses.get(path) === "D" ? undefined : lstatIfPresent(file);
+    const stats = touched.get(path)?.status === "D" ? undefined : lstatIfPresent(file);
     if (!stats || stats.isDirectory()) {
       if (!conflict) deleted.push(path);
     } else if (conflict || stats.size > maxFileBytes) {
@@ -93,5 +92,5 @@ export async function survey(git: Git, run: RunDir, maxFileBytes: number): Promi
   for (const path of [...ignored, ...ignoredInPlace(run.workspace, deleted, [...added, ...ignored])]) {
     omissions.push({ path, reason: /(^|\/)\.claude(\/|$)/.test(path) ? "agent_config" : "ignored" });
   }
-  return { base, deleted, candidates, omissions };
+  return { base: new Map([...touched, ...fileless]), deleted, candidates, omissions };
 }

@@ -51,14 +51,14 @@ export async function listSubmoduleFiles(git: Git, entries: Entry[]): Promise<En
 export async function surveySubmodules(
   git: Git,
   run: RunDir,
-  base: Map<BytePath, Entry>,
+  fileless: Map<BytePath, Entry>,
   ignoreFlags: string[],
 ): Promise<{ filled: Set<BytePath>; omissions: Omission[] }> {
   if (!lstatIfPresent(run.submoduleIndex)) return { filled: new Set(), omissions: [] };
   const index = join(run.scratch, "submodule-index");
   copyIndex(run.submoduleIndex, index);
   const inner = git.with({ index });
-  const submoduleOf = (path: BytePath): BytePath[] => foldersOf(path).filter((folder) => base.has(folder));
+  const submoduleOf = (path: BytePath): BytePath[] => foldersOf(path).filter((folder) => fileless.has(folder));
   const filled = new Set([...(await listIndex(inner)).keys()].flatMap(submoduleOf));
   await inner.attempt(["update-index", "-q", "--refresh"]);
   const [touched, added] = await Promise.all([

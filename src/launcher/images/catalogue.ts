@@ -1,20 +1,17 @@
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Config } from "../../contract/config/schema.js";
 import { PACKAGE_ROOT } from "../../contract/version.js";
 import { agentDownload, PACKAGED_AGENTS } from "./agent-packages.js";
 import { debianRecipe } from "./debian.js";
 import { packageManagersLayer } from "./package-managers.js";
-import { type Files, layer, type Recipe, readFiles, shippedFiles } from "./recipe.js";
+import { type Files, layer, type Recipe, shippedFiles } from "./recipe.js";
 
 export type ImageName = "sandbox" | "helper";
 
 function helperFiles(): Files {
-  const compiled = readFiles(join(PACKAGE_ROOT, "dist", "helper"), (path) => path.endsWith(".js"));
-  return {
-    ...shippedFiles("helper"),
-    ...Object.fromEntries(Object.entries(compiled).map(([path, code]) => [`helper/${path}`, code])),
-    "helper/package.json": '{"type":"module"}\n',
-  };
+  const bundle = readFileSync(join(PACKAGE_ROOT, "dist", "helper", "bundle.cjs"), "utf8");
+  return { ...shippedFiles("helper"), "main.js": bundle };
 }
 
 export function baseRecipe(): Recipe {

@@ -20,6 +20,9 @@ export interface HelperJob {
   timeoutMs?: number | undefined;
 }
 
+/** All of a job that its container is made from. */
+export type HelperPlan = Omit<HelperJob, "request">;
+
 export const MAX_ANSWER_BYTES = 16 * MIB;
 export const HELPER_STDERR_BYTES = 4 * KIB;
 const DEFAULT_TIMEOUT_MS = 30 * 60_000;
@@ -27,7 +30,7 @@ const GRACE_MS = 2000;
 /** Not /tmp, where a repository may be mounted. */
 const TMP = "/.agentbox/tmp";
 
-export function helperSpec(config: Config, image: string, job: HelperJob, ioDir: string): ContainerSpec {
+export function helperSpec(config: Config, image: string, job: HelperPlan, ioDir: string): ContainerSpec {
   const timeoutMs = job.timeoutMs ?? DEFAULT_TIMEOUT_MS;
   const init = { timeoutMs, graceMs: GRACE_MS, stdoutBytes: MAX_ANSWER_BYTES, stderrBytes: HELPER_STDERR_BYTES };
   return {
@@ -39,7 +42,7 @@ export function helperSpec(config: Config, image: string, job: HelperJob, ioDir:
       ...(job.run && { [LABEL.run]: job.run }),
     },
     image,
-    argv: underInit(init, ["node", "/.agentbox/helper/main.js"]),
+    argv: underInit(init, ["sh", "/.agentbox/start-helper.sh"]),
     env: { PATH: SYSTEM_PATH, HOME: TMP, TMPDIR: TMP, LANG: "C.UTF-8" },
     workingDir: TMP,
     uid: job.uid,

@@ -55,6 +55,11 @@ export class Workspaces {
       await this.#turns.run(request.run, () => this.#checkouts.prepare(this.#folder(request), request));
       return {};
     },
+    expect_collection: async (request): Answer<"expect_collection"> => {
+      // Whatever goes wrong here, the steps themselves meet and report.
+      this.#standBy(request).catch(() => {});
+      return {};
+    },
     collect: (request): Answer<"collect"> =>
       this.#turns.run(request.run, () => this.#runs.collect(this.#folder(request), request)),
     // Not in turn, since it only reads and a collection must not wait for it.
@@ -106,7 +111,16 @@ export class Workspaces {
     return this.#folder(ref).sessionDir(firstRun);
   }
 
+  /** One after the other, since the caller waits for the first. */
+  async #standBy(request: RequestOf<Api["expect_collection"]>): Promise<void> {
+    const folder = this.#folder(request);
+    await this.#runs.expectCollection(folder, request.run);
+    if (request.deliver_to)
+      await this.#repositories.expectDelivery(this.#user(request), folder, request, request.deliver_to);
+  }
+
   async #release(request: RequestOf<Api["release_workspace"]>): Answer<"release_workspace"> {
+    this.#repositories.expectNoDelivery(request);
     const folder = this.#folder(request);
     const { run, keep } = request;
     if (keep && existsSync(folder.workspace(run)))

@@ -7,9 +7,9 @@ import { type Repository, workspaceApi } from "../../contract/launcher-api.js";
 import type { RequestOf, ResponseOf } from "../../contract/rpc.js";
 import type { WriteRequest } from "../../helper/protocol.js";
 import type { Mount } from "../docker/engine.js";
-import type { ConversationFolder } from "./conversation.js";
+import type { ConversationFolder, ConversationRef } from "./conversation.js";
 import { viewRoots } from "./roots.js";
-import type { StepRunner } from "./steps.js";
+import type { StepPlace, StepRunner } from "./steps.js";
 
 const WRITABLE_REPOSITORY = "/.agentbox/repository";
 
@@ -27,6 +27,14 @@ async function accessToWrite(user: User, repository: Repository): Promise<{ moun
     mounts: [...mounts, { source, target: WRITABLE_REPOSITORY, writable: true }],
     paths: { roots, repository, writable: WRITABLE_REPOSITORY },
   };
+}
+
+function deliverySubject({ user, handle }: ConversationRef): string {
+  return `${user}-${handle}`;
+}
+
+function placeToDeliver(user: User, folder: ConversationFolder, ref: ConversationRef, mounts: Mount[]): StepPlace {
+  return { subject: deliverySubject(ref), as: user, mounts: [...mounts, ...folder.storeMounts()] };
 }
 
 /** The calls that touch a user's repository. Their helpers run as that user. */
@@ -51,17 +59,25 @@ export class Repositories {
     });
   }
 
+  async expectDelivery(user: User, folder: ConversationFolder, ref: ConversationRef, to: Repository): Promise<void> {
+    const { mounts } = await accessToWrite(user, to);
+    await this.#steps.standBy("deliver", placeToDeliver(user, folder, ref, mounts));
+  }
+
+  expectNoDelivery(ref: ConversationRef): void {
+    this.#steps.dismiss("deliver", deliverySubject(ref));
+  }
+
   async deliver(
     user: User,
     folder: ConversationFolder,
-    { handle, repository, commit, branch, expected }: RequestOf<Api["deliver"]>,
+    request: RequestOf<Api["deliver"]>,
   ): Promise<ResponseOf<Api["deliver"]>> {
+    const { handle, repository, commit, branch, expected } = request;
     if (!folder.findCommit(commit)) throw new AgentboxError("wrong_state", `${handle} has no commit ${commit}.`);
     const { mounts, paths } = await accessToWrite(user, repository);
     return this.#steps.run("deliver", {
-      subject: `${user.name}-${handle}`,
-      as: user,
-      mounts: [...mounts, ...folder.storeMounts()],
+      ...placeToDeliver(user, folder, request, mounts),
       request: { ...paths, store: folder.store(), handle, commit, branch, expected },
       result: workspaceApi.deliver.response,
     });

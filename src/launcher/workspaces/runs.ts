@@ -9,7 +9,7 @@ import { SANDBOX } from "../../contract/sandbox.js";
 import type { ServiceContext } from "../../shared/service.js";
 import type { Mount } from "../docker/engine.js";
 import { type ConversationFolder, RUN_DIR } from "./conversation.js";
-import { AS_READER, AS_ROOT, AS_SANDBOX, type StepRunner } from "./steps.js";
+import { AS_READER, AS_ROOT, AS_SANDBOX, type StepPlace, type StepRunner } from "./steps.js";
 
 const SESSIONS_DIR = "/.agentbox/sessions";
 const PATCH_FILE = "/.agentbox/patch";
@@ -40,18 +40,14 @@ export class RunWorkspaces {
     return [{ source: folder.workspace(run), target: SANDBOX.workspace, writable: true }, ...folder.storeMounts()];
   }
 
+  async expectCollection(folder: ConversationFolder, run: string): Promise<void> {
+    await this.#steps.standBy("collect", this.#placeToCollect(folder, run));
+  }
+
   async collect(folder: ConversationFolder, request: RequestOf<Api["collect"]>): Promise<Collected> {
     const { run, parent, since, protect, message, date } = request;
-    requirePrepared(folder, run);
-    const patches = [
-      { source: this.#makePatchFile(run, "diff"), target: PATCH_FILE, writable: true },
-      { source: this.#makePatchFile(run, "binary-diff"), target: BINARY_PATCH_FILE, writable: true },
-    ];
     const collected = await this.#steps.run("collect", {
-      subject: run,
-      run,
-      as: AS_SANDBOX,
-      mounts: [runMount(folder.runDir(run)), ...folder.storeMounts("collected"), ...patches],
+      ...this.#placeToCollect(folder, run),
       request: {
         store: folder.store(),
         runDir: RUN_DIR,
@@ -99,6 +95,16 @@ export class RunWorkspaces {
     });
     folder.moveToKept(run);
     return folder.keptWorkspace(run);
+  }
+
+  #placeToCollect(folder: ConversationFolder, run: string): StepPlace {
+    requirePrepared(folder, run);
+    const patches = [
+      { source: this.#makePatchFile(run, "diff"), target: PATCH_FILE, writable: true },
+      { source: this.#makePatchFile(run, "binary-diff"), target: BINARY_PATCH_FILE, writable: true },
+    ];
+    const mounts = [runMount(folder.runDir(run)), ...folder.storeMounts("collected"), ...patches];
+    return { subject: run, run, as: AS_SANDBOX, mounts };
   }
 
   /** The service's own file, which the helper can write but not replace. */

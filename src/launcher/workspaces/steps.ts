@@ -3,7 +3,7 @@ import { z } from "zod";
 import { AgentboxError, fromErrorBody } from "../../contract/errors.js";
 import { SANDBOX_UID } from "../../contract/names.js";
 import type { StepName, StepRequest } from "../../helper/protocol.js";
-import type { HelperJob, Helpers } from "../helpers.js";
+import type { HelperJob, HelperPlan, Helpers } from "../helpers.js";
 
 export type Identity = Pick<HelperJob, "uid" | "gid" | "capabilities">;
 
@@ -17,12 +17,24 @@ const STEP_TIMEOUT_MS = 15 * 60_000;
 
 const failureSchema = z.object({ error: z.string(), code: z.string(), detail: z.string().optional() });
 
-export interface StepCall<S extends StepName, R> extends Pick<HelperJob, "run" | "mounts"> {
+/** Where a step runs, and as whom. */
+export interface StepPlace extends Pick<HelperJob, "run" | "mounts"> {
   /** What the step works on. The same step never runs twice at once on one subject. */
   subject: string;
   as: Identity;
+}
+
+export interface StepCall<S extends StepName, R> extends StepPlace {
   request: StepRequest<S>;
   result: z.ZodType<R>;
+}
+
+function keyOf(step: StepName, subject: string): string {
+  return `${subject}-${step}`;
+}
+
+function planOf(step: StepName, { subject, as: { uid, gid, capabilities }, run, mounts }: StepPlace): HelperPlan {
+  return { key: keyOf(step, subject), step, run, uid, gid, capabilities, mounts, timeoutMs: STEP_TIMEOUT_MS };
 }
 
 /** Runs one step of `src/helper` in one container, and checks what it answers. */
@@ -37,17 +49,24 @@ export class StepRunner {
 
   /** Resolves once the step is not running on this subject, whoever started it. */
   outlast(step: StepName, subject: string): Promise<void> {
-    return this.#helpers.outlast(`${subject}-${step}`);
+    return this.#helpers.outlast(keyOf(step, subject));
+  }
+
+  /** Starts the container of a step that is about to be run. */
+  standBy(step: StepName, place: StepPlace): Promise<void> {
+    return this.#helpers.standBy(planOf(step, place));
+  }
+
+  dismiss(step: StepName, subject: string): void {
+    this.#helpers.dismiss(keyOf(step, subject));
   }
 
   async run<S extends StepName, R>(step: S, call: StepCall<S, R>): Promise<R> {
-    const { subject, as, run, mounts, request } = call;
-    const key = `${subject}-${step}`;
-    const job = { key, step, run, uid: as.uid, gid: as.gid, capabilities: as.capabilities, mounts };
-    const answer = await this.#helpers.run({ ...job, request: { step, request }, timeoutMs: STEP_TIMEOUT_MS });
+    const plan = planOf(step, call);
+    const answer = await this.#helpers.run({ ...plan, request: { step, request: call.request } });
     const failure = failureSchema.safeParse(answer).data;
     if (failure) {
-      if (failure.detail) this.#log.warn({ key, detail: failure.detail }, "helper step failed");
+      if (failure.detail) this.#log.warn({ key: plan.key, detail: failure.detail }, "helper step failed");
       throw fromErrorBody(failure);
     }
     const success = z.object({ result: call.result }).safeParse(answer);

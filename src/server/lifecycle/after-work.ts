@@ -48,8 +48,17 @@ async function judgeAgentRun(drive: Drive, run: Run, job: AgentJob, end: Sandbox
   };
 }
 
+/** Lets the next steps' containers start while the sandbox is removed and the run is judged. */
+async function expectCollection(drive: Drive, run: Run): Promise<void> {
+  const { repository, strategy } = drive.store.invocations.get(drive.id);
+  const deliversNext = strategy?.checks === undefined && strategy?.attempts.length === 1;
+  const request = { ...conversationRef(drive), run: run.id, deliver_to: deliversNext ? repository : undefined };
+  await drive.launcher("expect_collection", request, drive.shutdown).catch(() => {});
+}
+
 async function settle(drive: Drive, run: Run): Promise<Run> {
   const { job, end = { ended: "killed", out_of_memory: false } } = run;
+  if (job.type === "agent") await expectCollection(drive, run);
   await persist(drive, drive.shutdown, () => drive.launcher("remove_sandbox", { run: run.id }, drive.shutdown));
   const outcome =
     job.type === "agent" ? await judgeAgentRun(drive, run, job, end) : { failure: judgeCheck(job, end, run.stop) };

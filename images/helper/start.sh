@@ -1,0 +1,5 @@
+# Node exits with 14, before it runs anything, if it cannot use the snapshot: as on another kind of CPU than built it.
+node --snapshot-blob /.agentbox/helper/heap.blob
+status=$?
+[ "$status" = 14 ] || exit "$status"
+exec node /.agentbox/helper/main.js

@@ -1,7 +1,7 @@
 // npm run bench -- [NAME]...
 //
-// Each file in bench/ is a benchmark. Its default export returns figures: { name, value, unit, atMost? }.
-// The run fails if a figure is above its `atMost`.
+// Each file in bench/ is a benchmark. Its default export returns figures: { name, value, unit, atMost?, atLeast? }.
+// The run fails if a figure is above its `atMost` or below its `atLeast`.
 import { readdirSync } from "node:fs";
 import { cpus, loadavg, totalmem } from "node:os";
 
@@ -18,9 +18,10 @@ console.log(`${cpus().length} x ${cpus()[0]?.model}, ${Math.round(totalmem() / 2
 for (const benchmark of asked.length > 0 ? asked : known) {
   console.log(`\n${benchmark} (load ${loadavg()[0].toFixed(1)})`);
   const { default: run } = await import(new URL(`${benchmark}.ts`, folder).href);
-  for (const { name, value, unit, atMost } of await run()) {
-    const met = atMost === undefined || value <= atMost;
-    const verdict = atMost === undefined ? "" : `${met ? "within" : "MISSES"} ${atMost}`;
+  for (const { name, value, unit, atMost, atLeast } of await run()) {
+    const met = (atMost === undefined || value <= atMost) && (atLeast === undefined || value >= atLeast);
+    const target = atMost ?? atLeast;
+    const verdict = target === undefined ? "" : `${met ? "meets" : "MISSES"} ${target}`;
     console.log(`  ${name.padEnd(48)} ${value.toFixed(1).padStart(8)} ${unit.padEnd(4)} ${verdict}`.trimEnd());
     if (!met) process.exitCode = 1;
   }

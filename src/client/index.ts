@@ -28,4 +28,4 @@ export type {
 export type { CallOptions } from "../contract/transport.js";
 export type { Usage } from "../contract/usage.js";
 export { type Client, type ClientOptions, createClient } from "./client.js";
-export type { OperationName } from "./operations.js";
+export type { OperationName, Request as RequestOf, Response as ResponseOf } from "./operations.js";

@@ -18,7 +18,7 @@ export interface WaitContext extends CallOptions {
 
 export function deadlineOf(wait: unknown): number {
   if (wait === undefined) return Number.POSITIVE_INFINITY;
-  const ms = typeof wait === "string" ? parseDurationMs(wait) : undefined;
+  const ms = typeof wait === "string" || wait === 0 ? parseDurationMs(`${wait}`) : undefined;
   if (ms !== undefined) return performance.now() + ms;
   throw new AgentboxError("invalid_request", "wait must be a duration with a unit, such as 45s, 20m or 2h.");
 }

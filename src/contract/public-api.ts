@@ -107,7 +107,7 @@ export const publicApi = {
     response: resultSchema,
   },
   dispatch_output: {
-    summary: "Read a page of a task's answer, events, diff or stderr, also while it runs. The content is untrusted.",
+    summary: "Read a page of a task's answer, events, diff, stderr or check output, in any state. It is untrusted.",
     request: outputRequestSchema,
     response: outputPageSchema,
   },

@@ -6,9 +6,12 @@ import { skillNameSchema } from "./skill.js";
 import { taskEnvSchema } from "./task-env.js";
 import { formatBytes, KIB, parseDurationMs } from "./units.js";
 
-export const duration = z
+const durationText = z
   .string("must be a duration with a unit, such as 45s, 20m or 2h")
   .refine((text) => parseDurationMs(text) !== undefined, "must be a duration with a unit, such as 45s, 20m or 2h");
+
+/** Zero needs no unit, so a caller may well send it as a number. */
+export const duration = z.preprocess((value: string): string => ((value as unknown) === 0 ? "0" : value), durationText);
 
 const repoPath = z
   .string()

@@ -35,7 +35,12 @@ async function timeInspects(stack, handles, during) {
     await stack.call("dispatch_inspect", { handle });
     return performance.now() - since;
   };
-  const timer = setInterval(() => calls.push(inspect(handles[(calls.length * 7) % handles.length])), INSPECT_EVERY_MS);
+  const timer = setInterval(() => {
+    const call = inspect(handles[(calls.length * 7) % handles.length]);
+    // It is thrown below, where the stack is still closed after it.
+    call.catch(() => {});
+    calls.push(call);
+  }, INSPECT_EVERY_MS);
   const result = await during().finally(() => clearInterval(timer));
   return { result, ms: await Promise.all(calls) };
 }

@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { setImmediate as letOthersIn } from "node:timers/promises";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { type BatchRequest, type BatchTask, taskRefusal, withDefaults } from "../../contract/batch.js";
 import { AgentboxError, toAgentboxError } from "../../contract/errors.js";
 import { delegateRequestSchema, type StartRequest } from "../../contract/requests.js";
@@ -20,6 +20,14 @@ type Keyed = StartRequest & { idempotency_key: string };
 type Plan = { earlier: Invocation } | { request: Keyed; begin: BeginTask };
 
 const LOOK_UPS = new Set(["resolve_repo", "check_agent", "check_python_env", "find_local_only"]);
+
+/** Node accepts one connection in each turn of its event loop, and an idle turn costs microseconds. */
+const TURNS_FOR_OTHERS = 32;
+
+/** Each start waits for the disk, and a hundred in a row would keep every other call waiting. */
+async function letOthersIn(): Promise<void> {
+  for (let turn = 0; turn < TURNS_FOR_OTHERS; turn++) await nextTurn();
+}
 
 /** Asks the launcher each question once, which also starts all tasks of a repository on the same commit. */
 function withSharedLookUps(call: Call): Call {
@@ -94,7 +102,7 @@ export async function startBatch(given: Call, batch: BatchRequest): Promise<Memb
   const seen = new Map<string, number>();
   const plans: Plan[] = [];
   for (const [index, task] of batch.tasks.entries()) {
-    await letOthersIn();
+    await nextTurn();
     try {
       plans.push(await plan(call, await keyed(call, batch, task, seen), batch.retry_failed ?? false));
     } catch (error) {
@@ -103,7 +111,6 @@ export async function startBatch(given: Call, batch: BatchRequest): Promise<Memb
   }
   const members: Member[] = [];
   for (const [index, task] of batch.tasks.entries()) {
-    // Each start waits for the disk, and a hundred in a row would keep every other call waiting.
     await letOthersIn();
     try {
       members.push(await start(call, plans[index] as Plan));

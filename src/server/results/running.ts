@@ -10,8 +10,9 @@ export interface Running {
 
 /** One user's or everyone's running tasks and checks, oldest first. The records of a long queue are not read. */
 export function phasesOfRunning(store: Store, user?: string): Running[] {
-  return store.running(user).map(({ id, type, begun }) => {
-    const isTask = type === "agent";
-    return { id, isTask, phase: isTask && !begun ? "queued" : phaseOf(store.invocations.get(id), store.runsOf(id)) };
+  return store.running(user).map(({ id, queued }) => {
+    if (queued) return { id, isTask: true, phase: "queued" };
+    const invocation = store.invocations.get(id);
+    return { id, isTask: invocation.job.type === "agent", phase: phaseOf(invocation, store.runsOf(id)) };
   });
 }

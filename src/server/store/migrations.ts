@@ -34,9 +34,10 @@ export const MIGRATIONS: readonly string[] = [
     id TEXT PRIMARY KEY,
     data TEXT NOT NULL,
     invocation TEXT AS (data ->> 'invocation'),
-    agent_begun INTEGER AS (data ->> '$.job.type' = 'agent' AND data ->> 'phase' != 'queued')
+    agent_phase TEXT AS (iif(data ->> '$.job.type' = 'agent', data ->> 'phase', NULL))
   ) STRICT;
-  CREATE INDEX runs_begun ON runs (invocation) WHERE agent_begun;
+  CREATE INDEX agents_queued ON runs (invocation) WHERE agent_phase = 'queued';
+  CREATE INDEX agents_begun ON runs (invocation) WHERE agent_phase != 'queued';
   CREATE INDEX runs_by_invocation ON runs (invocation);
   CREATE TABLE tails (id TEXT PRIMARY KEY, data TEXT NOT NULL) STRICT;
   CREATE TABLE base_checks (id TEXT PRIMARY KEY, data TEXT NOT NULL) STRICT;

@@ -71,10 +71,12 @@ export class Store {
     return this.invocations.select("tidied IS NULL ORDER BY created_at");
   }
 
-  /** One user's or everyone's running invocations, oldest first. `begun` is 1 once an agent of it has left the queue. */
-  running(user?: string): { id: string; type: Invocation["job"]["type"]; begun: number }[] {
-    const begun = "SELECT 1 FROM runs INDEXED BY runs_begun WHERE invocation = invocations.id AND agent_begun";
-    const sql = `SELECT id, job_type AS type, EXISTS (${begun}) AS begun FROM invocations
+  /** One user's or everyone's running invocations, oldest first. `queued` is 1 for a task none of whose agents has begun. */
+  running(user?: string): { id: string; queued: number }[] {
+    const has = (index: string, phase: string): string =>
+      `EXISTS (SELECT 1 FROM runs INDEXED BY ${index} WHERE invocation = invocations.id AND agent_phase ${phase})`;
+    const queued = `${has("agents_queued", "= 'queued'")} AND NOT ${has("agents_begun", "!= 'queued'")}`;
+    const sql = `SELECT id, ${queued} AS queued FROM invocations
       WHERE ${user === undefined ? "" : "user = ? AND "}state = 'running' ORDER BY created_at`;
     return this.#prepare(sql).all(user === undefined ? [] : [user]) as ReturnType<Store["running"]>;
   }

@@ -20,6 +20,9 @@ test("a long queue hides no task at work, and a user counts only their own", () 
   add("oldest", 0, "alice", "work");
   for (let place = 1; place <= 300; place++) add(`queued-${place}`, place, "alice", "queued");
   add("newest", 301, "bob", "prepare");
+  // A task whose base is being checked is still queued, and one with an attempt at work is not.
+  store.runs.put("base", { id: "base", invocation: "queued-1", phase: "work", job: { type: "check" } });
+  store.runs.put("rival", { id: "rival", invocation: "oldest", phase: "queued", job });
   add("ended", 302, "bob", "done", "completed");
   const list = (caller) => listActive({ store, config: { users: {} }, ...caller });
 

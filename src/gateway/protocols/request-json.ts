@@ -1,30 +1,43 @@
 import type { JsonObject } from "./json.js";
 
-const COMMA = Buffer.from(",");
+/** Enough for the closing fields of any usual request. */
+const ROOM_BYTES = 512;
 
-/** A request's outgoing JSON. Each piece is serialised once, for its size, its identity and the body alike. */
+/** A request's outgoing JSON. It is serialised and held once, for its size, its identity and the body alike. */
 export class RequestJson {
   /** All before the history: the settings that the model's count of a prompt may depend on. */
   readonly opening: Buffer;
   /** The history. Apart, one wide character also does not slow down the encoding of all the rest. */
   readonly entries: Buffer[];
   readonly bytes: number;
+  readonly #buffer: Buffer;
+  #end = 0;
+  #hasRoom = true;
 
   /** `head` must not be empty. */
   constructor(head: JsonObject, historyField: string, history: object[]) {
-    this.opening = Buffer.from(`${JSON.stringify(head).slice(0, -1)},"${historyField}":[`);
-    this.entries = history.map((entry) => Buffer.from(JSON.stringify(entry)));
-    this.bytes = this.entries.reduce((sum, { length }) => sum + length + COMMA.length, this.opening.length + 1);
+    const opening = `${JSON.stringify(head).slice(0, -1)},"${historyField}":[`;
+    const texts = history.map((entry) => JSON.stringify(entry));
+    const size = texts.reduce((sum, text) => sum + Buffer.byteLength(text) + 1, Buffer.byteLength(opening));
+    // Filled with the commas that will stand between the entries.
+    this.#buffer = Buffer.alloc(size + ROOM_BYTES, ",");
+    this.opening = this.#write(opening, 0);
+    this.entries = texts.map((text, index) => this.#write(text, index > 0 ? 1 : 0));
+    this.bytes = this.#end + "]}".length;
   }
 
   /** The body, with the remaining fields, such as those that the budget decides. There must be one. */
   with(fields: JsonObject): Buffer {
-    const pieces = [this.opening];
-    for (const entry of this.entries) {
-      if (pieces.length > 1) pieces.push(COMMA);
-      pieces.push(entry);
-    }
-    pieces.push(Buffer.from(`],${JSON.stringify(fields).slice(1)}`));
-    return Buffer.concat(pieces);
+    const closing = Buffer.from(`],${JSON.stringify(fields).slice(1)}`);
+    const fits = this.#hasRoom && closing.length <= ROOM_BYTES;
+    this.#hasRoom = false;
+    if (!fits) return Buffer.concat([this.#buffer.subarray(0, this.#end), closing]);
+    return this.#buffer.subarray(0, this.#end + closing.copy(this.#buffer, this.#end));
+  }
+
+  #write(text: string, gap: number): Buffer {
+    const start = this.#end + gap;
+    this.#end = start + this.#buffer.write(text, start);
+    return this.#buffer.subarray(start, this.#end);
   }
 }

@@ -5,9 +5,9 @@ const SHARE = 0.2;
 /** What it may take at a stretch before that applies. */
 const BURST_MS = 50;
 /** Receiving and answering a request, which happens outside its turn. */
-const OVERHEAD_MS = 0.2;
-/** Likewise for its bytes, also those that are thrown away. */
-const READING_MS_PER_MIB = 1.5;
+const OVERHEAD_MS = 0.5;
+/** Likewise for its bytes, also those that are thrown away, with the collecting of that garbage. */
+const READING_MS_PER_MIB = 3;
 
 function cpuMs(): number {
   const { user, system } = process.cpuUsage();

@@ -11,15 +11,16 @@ const MAX_CHUNKS = 50_000;
 const [QUOTE, BACKSLASH, COMMA, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\,[]{}');
 
 /** Reads a body, counting it as it arrives. `onBytes` may throw to refuse it. */
-export function readBody(
+export async function readBody(
   request: IncomingMessage,
   maxBytes: number,
   onBytes: (count: number) => void,
-): Promise<Buffer> {
+): Promise<Buffer[]> {
   const tooLarge = (): Fault => new Fault("too_large", `The request is over ${formatBytes(maxBytes)}.`);
-  return new Promise((resolve, reject) => {
+  const chunks: Buffer[] = [];
+  // The listeners keep this promise for as long as the reply lasts, so it must not hold the body.
+  await new Promise((resolve, reject) => {
     if (Number(request.headers["content-length"]) > maxBytes) throw tooLarge();
-    const chunks: Buffer[] = [];
     let size = 0;
     const take = (chunk: Buffer): void => {
       try {
@@ -38,10 +39,11 @@ export function readBody(
       }
     };
     request.on("data", take);
-    request.on("end", () => resolve(Buffer.concat(chunks.splice(0))));
+    request.on("end", resolve);
     request.on("close", () => request.complete || reject(new Fault("invalid", "The request was cut short.")));
     request.on("error", reject);
   });
+  return chunks.splice(0);
 }
 
 function endOfString(json: Buffer, start: number): number {

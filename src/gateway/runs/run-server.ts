@@ -107,8 +107,8 @@ export class RunServer {
       this.#bodyBytes += bytes;
     };
     const readJson = async (): Promise<unknown> => {
-      const body = await readBody(request, maxBytes, hold).finally(() => this.#pacer.turn(responder.signal));
-      return parseBody(body, maxDepth);
+      const chunks = await readBody(request, maxBytes, hold).finally(() => this.#pacer.turn(responder.signal));
+      return parseBody(Buffer.concat(chunks), maxDepth);
     };
     try {
       if (action === "count") responder.sendJson(JSON.stringify(protocol.count?.answer(await readJson())));

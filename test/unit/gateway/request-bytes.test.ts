@@ -18,7 +18,9 @@ test("a body reads as UTF-8 does, with wide characters and with broken bytes", (
 test("a request that is serialised in pieces has the bytes and the size of one serialised whole", () => {
   const property = fc.property(anyText, fc.array(fc.record({ text: anyText }), { minLength: 1 }), (model, input) => {
     const json = new RequestJson({ model }, "input", input);
-    expect(json.with({ limit: 5 }).toString()).toBe(JSON.stringify({ model, input, limit: 5 }));
+    const closings = [{ limit: 5 }, { limit: 60 }, { long: "x".repeat(1000) }];
+    const bodies = closings.map((fields) => json.with(fields));
+    expect(bodies.map(String)).toEqual(closings.map((fields) => JSON.stringify({ model, input, ...fields })));
     expect(json.bytes).toBe(Buffer.byteLength(JSON.stringify({ model, input })));
   });
   fc.assert(property, { seed: 1 });

@@ -1,4 +1,5 @@
 // With 32 sandboxes at work: how fast `dispatch_inspect` answers behind 1,000 queued tasks, and what a queue costs.
+import { readFileSync } from "node:fs";
 import { get } from "node:http";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -10,8 +11,10 @@ const AT_WORK = 32;
 const QUEUED = 1000;
 const PER_BATCH = 100;
 const AT_MOST_MS = 50;
-const INSPECT_EVERY_MS = 10;
-const STEADY_MS = 10_000;
+const INSPECT_EVERY_MS = 20;
+/** Seldom, since these calls count in the CPU time of filling. */
+const WHILE_FILLING_EVERY_MS = 100;
+const STEADY_MS = 15_000;
 /** As often as an open dashboard asks. */
 const LIST_EVERY_MS = 1500;
 /** A line for each of the server's looks, so that every look has progress to store. */
@@ -28,7 +31,7 @@ async function submit(stack, repo_path, count, name) {
 }
 
 /** Calls at a fixed rate while `during` lasts, without waiting for answers, so that a stall counts for all it delays. */
-async function timeInspects(stack, handles, during) {
+async function timeInspects(stack, handles, everyMs, during) {
   const calls = [];
   const inspect = async (handle) => {
     const since = performance.now();
@@ -40,17 +43,28 @@ async function timeInspects(stack, handles, during) {
     // It is thrown below, where the stack is still closed after it.
     call.catch(() => {});
     calls.push(call);
-  }, INSPECT_EVERY_MS);
+  }, everyMs);
   const result = await during().finally(() => clearInterval(timer));
   return { result, ms: await Promise.all(calls) };
+}
+
+async function scrape(stack) {
+  await text(await new Promise((resolve) => get({ socketPath: stack.socket, path: "/metrics" }, resolve)));
 }
 
 async function watchAsOperator(stack) {
   for (const endAt = Date.now() + STEADY_MS; Date.now() < endAt; await sleep(LIST_EVERY_MS)) {
     const { at_work, queued } = await stack.call("list_active");
     if (at_work !== AT_WORK || queued !== QUEUED) throw new Error(`${at_work} are at work and ${queued} queued.`);
-    await text(await new Promise((resolve) => get({ socketPath: stack.socket, path: "/metrics" }, resolve)));
+    await scrape(stack);
   }
+}
+
+/** How long a process's main thread has run, and how long it was ready but had no CPU. */
+function scheduledMs(pid) {
+  return readFileSync(`/proc/${pid}/schedstat`, "utf8")
+    .split(" ")
+    .map((ns) => Number(ns) / 1e6);
 }
 
 /** From the head, so that each cancel moves up all the others. */
@@ -76,13 +90,16 @@ function cpuMeter(stack) {
 export default async function run() {
   const smoke = { backend: "script", script: "turns.yaml", max_agents: AT_WORK };
   await using stack = await startStack({ config: { models: { smoke } } });
+  // The first scrape of a server's life loads a library.
+  await scrape(stack);
   const repo = stack.repo();
   const working = await submit(stack, repo, AT_WORK, "working");
   for (const handle of working) {
     const hasPrinted = async () => (await sleep(200, stack.call("dispatch_inspect", { handle }))).last_output_at;
     if (!(await stack.call("dispatch_inspect", { handle })).last_output_at) await until(hasPrinted, handle, 300_000);
   }
-  const fill = (count) => timeInspects(stack, working, () => submit(stack, repo, count, `queue-${count}`));
+  const fill = (count) =>
+    timeInspects(stack, working, WHILE_FILLING_EVERY_MS, () => submit(stack, repo, count, `queue-${count}`));
   const [usual, tenfold] = [cpuMeter(stack), cpuMeter(stack)];
   const usualRise = watchMemory(stack.pid("server"));
   await usual.add(async () => cancelAll(stack, (await fill(QUEUED / 10)).result));
@@ -90,14 +107,20 @@ export default async function run() {
 
   const tenfoldRise = watchMemory(stack.pid("server"));
   const filling = await tenfold.add(() => fill(QUEUED));
-  const steady = await timeInspects(stack, [...working, ...filling.result], () => watchAsOperator(stack));
+  const [busyBefore, starvedBefore] = scheduledMs(stack.pid("server"));
+  const steady = await timeInspects(stack, [...working, ...filling.result], INSPECT_EVERY_MS, () =>
+    watchAsOperator(stack),
+  );
+  const [busy, starved] = scheduledMs(stack.pid("server"));
   const sandboxes = (await stack.containers("agentbox.role=sandbox")).filter(({ State }) => State === "running");
   if (sandboxes.length !== AT_WORK) throw new Error(`${sandboxes.length} sandboxes are running.`);
   await tenfold.add(() => cancelAll(stack, filling.result));
   return [
     { name: "inspect, median", value: percentile(steady.ms, 0.5), unit: "ms" },
     { name: "inspect, 99th percentile", value: percentile(steady.ms, 0.99), unit: "ms", atMost: AT_MOST_MS },
-    { name: "the same while the queue fills", value: percentile(filling.ms, 0.99), unit: "ms" },
+    { name: "the server's thread ran meanwhile", value: (busy - busyBefore) / 1000, unit: "s" },
+    { name: "and waited for a CPU", value: (starved - starvedBefore) / 1000, unit: "s" },
+    { name: "99th percentile while the queue fills", value: percentile(filling.ms, 0.99), unit: "ms" },
     { name: "CPU time to accept and cancel 1,000", value: tenfold.ms / 1000, unit: "s" },
     { name: "over that for 100", value: tenfold.ms / usual.ms, unit: "x", atMost: LINEAR_AT_MOST },
     ...memoryFigures("the server", usualMib, tenfoldRise()),

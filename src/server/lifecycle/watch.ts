@@ -18,7 +18,7 @@ function readMeter(drive: Drive, run: Run, over: AbortSignal): Promise<Meter | u
 
 function saveProgress(drive: Drive, run: Run, stream: EventStream, change: Partial<Run>): void {
   try {
-    drive.store.transaction(() => {
+    drive.store.unsynced(() => {
       drive.store.tails.put(run.id, stream.state);
       drive.store.runs.update(run.id, change);
     });

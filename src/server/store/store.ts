@@ -61,6 +61,16 @@ export class Store {
     }
   }
 
+  /** A transaction that does not wait for the disk. A power cut may undo it whole, until a later one has waited. */
+  unsynced(work: () => void): void {
+    this.#database.exec("PRAGMA synchronous = NORMAL");
+    try {
+      this.transaction(work);
+    } finally {
+      this.#database.exec("PRAGMA synchronous = FULL");
+    }
+  }
+
   /** In the order in which they were made. */
   runsOf(invocation: string): Run[] {
     return this.runs.select("invocation = ? ORDER BY rowid", invocation);

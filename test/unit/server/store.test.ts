@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import Database from "libsql";
-import { afterAll, expect, test } from "vitest";
+import { afterAll, expect, test, vi } from "vitest";
 import { MIGRATIONS, migrate } from "../../../src/server/store/migrations.js";
 import { Store } from "../../../src/server/store/store.js";
 
@@ -40,4 +40,16 @@ test("a damaged database is named in the error", () => {
   expect(() => new Store(path)).toThrow(
     expect.objectContaining({ exitCode: 65, message: expect.stringContaining(path) }),
   );
+});
+
+test("a write that does not wait for the disk is kept, and later ones wait again even if it fails", () => {
+  const exec = vi.spyOn(Database.prototype, "exec");
+  const store = new Store(join(dir, "unsynced.db"));
+  const [database] = exec.mock.contexts;
+  exec.mockRestore();
+  const waits = () => database.prepare("PRAGMA synchronous").get().synchronous === 2;
+  store.unsynced(() => store.tails.put("a", { waited: waits() }));
+  expect([store.tails.get("a"), waits()]).toEqual([{ waited: false }, true]);
+  expect(() => store.unsynced(() => store.tails.get("none"))).toThrow("has no none");
+  expect(waits()).toBe(true);
 });

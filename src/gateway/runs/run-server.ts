@@ -102,11 +102,12 @@ export class RunServer {
     let held = 0;
     const hold = (bytes: number): void => {
       if (this.#bodyBytes + bytes > MAX_BODIES * maxBytes) throw busy();
-      if (!request.headers["content-length"]) this.#pacer.countBytes(bytes);
       held += bytes;
       this.#bodyBytes += bytes;
     };
     const readJson = async (): Promise<unknown> => {
+      // Also what goes on arriving after a refusal.
+      if (!request.headers["content-length"]) request.on("data", ({ length }) => this.#pacer.countBytes(length));
       const chunks = await readBody(request, maxBytes, hold).finally(() => this.#pacer.turn(responder.signal));
       return parseBody(Buffer.concat(chunks), maxDepth);
     };

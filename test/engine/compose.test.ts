@@ -6,11 +6,11 @@ import { text } from "node:stream/consumers";
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { afterAll, beforeAll, expect, onTestFailed, test } from "vitest";
 import { parse, stringify } from "yaml";
-import { composeIn, removeVolumes } from "../support/compose.js";
+import { composeIn } from "../support/compose.js";
 import { freePort } from "../support/http.js";
 import { git, makeRepo } from "../support/repos.js";
 import { runCli } from "../support/spawn-cli.js";
-import { docker, PROVIDER_KEY, remoteModel, removeTree, SERVICES, until } from "../support/stack.js";
+import { docker, PROVIDER_KEY, remoteModel, removeFromEngine, removeTree, SERVICES, until } from "../support/stack.js";
 import { startUpstream } from "../support/upstream.js";
 
 const dir = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "abx-compose-")));
@@ -106,7 +106,7 @@ afterAll(async () => {
   await client.close();
   await upstream?.close();
   if (fs.existsSync(join(dir, ".env"))) await compose("down", "--timeout", "0");
-  await removeVolumes(dataDir);
+  await removeFromEngine(dataDir);
   await removeTree(dir);
 });
 

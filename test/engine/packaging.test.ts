@@ -7,10 +7,9 @@ import { promisify } from "node:util";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { configJsonSchema } from "../../dist/contract/config/json-schema.js";
 import { PACKAGE_ROOT, VERSION } from "../../dist/contract/version.js";
-import { removeVolumes } from "../support/compose.js";
 import { freePort } from "../support/http.js";
 import { git, makeRepo } from "../support/repos.js";
-import { removeTree } from "../support/stack.js";
+import { removeFromEngine, removeTree } from "../support/stack.js";
 
 const run = promisify(execFile);
 const dir = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "abx-pkg-")));
@@ -46,7 +45,7 @@ async function startWith(bin, name) {
   const agentbox = async (...args) => JSON.parse((await run(bin, [...args, "--json"], options)).stdout);
 
   const { config, data_dir } = await agentbox("init");
-  onTestFinished(() => removeVolumes(data_dir));
+  onTestFinished(() => removeFromEngine(data_dir));
   const schema = new URL(/^# yaml-language-server: \$schema=(.*)/.exec(fs.readFileSync(config, "utf8"))[1]);
   expect(schema.pathname.startsWith(dir)).toBe(true);
   expect(JSON.parse(fs.readFileSync(schema, "utf8"))).toEqual(configJsonSchema());

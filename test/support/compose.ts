@@ -2,7 +2,6 @@ import { execFile, spawnSync } from "node:child_process";
 import { basename, join } from "node:path";
 import { promisify } from "node:util";
 import { xdgFolder } from "../../dist/contract/config/locate.js";
-import { docker } from "./stack.js";
 
 /** Compose from PATH, else the one that scripts/bootstrap installs. */
 function findCompose() {
@@ -21,13 +20,4 @@ export function composeIn(dir, name = basename(dir)) {
   const env = { PATH, HOME, ...(DOCKER_HOST && { DOCKER_HOST }), COMPOSE_PROJECT_NAME: name.toLowerCase() };
   return async (...args) =>
     (await promisify(execFile)(program, [...prefix, "--project-directory", dir, ...args], { env })).stdout;
-}
-
-/** Removes what one installation keeps in the engine. */
-export async function removeVolumes(dataDir) {
-  const filters = { label: [`agentbox.instance=${dataDir}`] };
-  for (const { Id } of await docker.listContainers({ all: true, filters })) {
-    await docker.getContainer(Id).remove({ force: true });
-  }
-  for (const { Name } of (await docker.listVolumes({ filters })).Volumes ?? []) await docker.getVolume(Name).remove();
 }

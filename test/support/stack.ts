@@ -179,10 +179,7 @@ export async function startStack({ config = {}, uid = undefined, dataDir: chosen
 
     async close() {
       await Promise.all([...children.keys()].map((name) => stack.kill(name)));
-      for (const { Id } of await stack.containers()) await removeContainer(Id);
-      const { Volumes } = await docker.listVolumes({ filters: { label: [`agentbox.instance=${dataDir}`] } });
-      // One that a container on its way out still holds goes with that container.
-      for (const { Name } of Volumes ?? []) await docker.getVolume(Name).remove().catch(unlessGoing);
+      await removeFromEngine(dataDir);
       await removeTree(dir);
     },
     async [Symbol.asyncDispose]() {
@@ -198,8 +195,16 @@ function unlessGoing(error) {
   if (![404, 409].includes(error.statusCode)) throw error;
 }
 
-async function removeContainer(id) {
-  await docker.getContainer(id).remove({ force: true, v: true }).catch(unlessGoing);
+/** Removes one installation's containers and volumes. */
+export async function removeFromEngine(dataDir) {
+  const filters = { label: [`agentbox.instance=${dataDir}`] };
+  for (const { Id } of await docker.listContainers({ all: true, filters })) {
+    await docker.getContainer(Id).remove({ force: true, v: true }).catch(unlessGoing);
+  }
+  // A volume that a container on its way out still holds goes with that container.
+  for (const { Name } of (await docker.listVolumes({ filters })).Volumes ?? []) {
+    await docker.getVolume(Name).remove().catch(unlessGoing);
+  }
 }
 
 /** Tests that do not run as root need the engine to remove what uid 64000 wrote. */

@@ -15,14 +15,13 @@ const PAUSE = "echo paused; until [ -e /tmp/go ]; do sleep 0.2; done";
 const USAGE = { input_tokens: 7, output_tokens: 3 };
 
 /** The moments at which the engine has acted, and nobody knows it yet. */
-const MOMENTS = [
-  /-snapshot\/start/,
-  /-checkout\/start/,
-  /create\?name=.*-sandbox/,
-  /-sandbox\/start/,
-  /^DELETE .*-sandbox/,
-  /-collect\/start/,
-  /-deliver\/start/,
+const MOMENTS = [/-snapshot\/start/, /-checkout\/start/, /create\?name=.*-sandbox/];
+/** These overlap within a task, so each names its own: one task could otherwise take two, and leave another free. */
+const LATE_MOMENTS = [
+  ({ runs }) => new RegExp(`${runs[0].run_id}-sandbox/start`),
+  ({ runs }) => new RegExp(`^DELETE .*${runs[0].run_id}-sandbox`),
+  ({ runs }) => new RegExp(`${runs[0].run_id}-collect/start`),
+  ({ handle }) => new RegExp(`${handle}-deliver/start`),
 ];
 
 let stack;
@@ -84,8 +83,17 @@ test.each(SERVICES)("kill -9 of the %s loses and repeats nothing, in any phase",
   copied.release();
   const queued = await dispatch(script("true"), anew({ model: "single" }));
   await copied.reached;
-  const holds = MOMENTS.map((moment) => engine.hold(moment));
-  const held = await Promise.all(holds.map(() => dispatch(script("true"), anew())));
+  const [holds, held] = [[], []];
+  for (const moment of LATE_MOMENTS) {
+    held.push(await dispatch(script("true"), anew()));
+    holds.push(engine.hold(moment(held.at(-1))));
+  }
+  await Promise.all(holds.map(({ reached }) => reached));
+  // The first agent runs although its start is held, and must not send to a gateway that is stopped.
+  const status = join(stack.dataDir, "runs", held[0].runs[0].run_id, "status");
+  await until(() => readFileSync(status, "utf8").includes("exit"));
+  holds.push(...MOMENTS.map((moment) => engine.hold(moment)));
+  held.push(...(await Promise.all(MOMENTS.map(() => dispatch(script("true"), anew())))));
   await Promise.all(holds.map(({ reached }) => reached));
   process.kill(stack.pid("gateway"), "SIGSTOP");
   const inBackend = await dispatch(script("true"));

@@ -3,11 +3,11 @@
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { imageTags } from "../dist/launcher/images/catalogue.js";
 import { leftovers } from "../test/support/leftovers.js";
 import { git } from "../test/support/repos.js";
 import { startStack, until } from "../test/support/stack.js";
+import { fillRepo, pathOf } from "./lib/generated-repo.js";
 import { percentile } from "./lib/measure.js";
 import { delegateAsUsual } from "./lib/usual-design.js";
 
@@ -18,10 +18,7 @@ const SIZES = [
   { files: 50_000, rounds: 1, warm: 10, cold: 2 },
 ];
 const MIN_WARM_TASKS = 3;
-const FILE_BYTES = 6000;
 const AT_MOST_APART_S = 2;
-
-const pathOf = (n) => `src/${Math.floor(n / 2500)}/${Math.floor(n / 50)}/${n}.txt`;
 
 function chosenSizes() {
   const asked = process.env.BENCH_FILES?.split(",") ?? SIZES.map(({ files }) => files);
@@ -32,27 +29,10 @@ function chosenSizes() {
   });
 }
 
-async function generate(stack, count) {
-  const repo = stack.repo();
-  const content = () =>
-    randomBytes(FILE_BYTES / 20)
-      .toString("hex")
-      .repeat(10);
-  const files = Array.from(
-    { length: count },
-    (_, n) => `M 644 inline ${pathOf(n)}\ndata ${FILE_BYTES}\n${content()}\n`,
-  );
-  const head = "commit refs/heads/main\ncommitter T <t@example.com> 1700000000 +0000\ndata 0\nfrom refs/heads/main^0\n";
-  execFileSync("git", ["fast-import", "--quiet"], { cwd: repo, input: head + files.join("") });
-  git(repo, "reset", "--quiet", "--hard");
-  // As in any checkout that is in use, the index is newer than the files.
-  await sleep(1000);
-  git(repo, "status", "--short");
-  return repo;
-}
-
 /** Times a delegation, which gives its branch, and then lets the background work end. */
 async function seconds(stack, repo, delegate) {
+  // So that none waits for the disk to take what the one before it wrote.
+  execFileSync("sync", ["--file-system", stack.dir]);
   const startedAt = performance.now();
   const branch = await delegate();
   const elapsed = (performance.now() - startedAt) / 1000;
@@ -63,7 +43,8 @@ async function seconds(stack, repo, delegate) {
 }
 
 async function measure(stack, { files, rounds }) {
-  const repo = await generate(stack, files);
+  const repo = stack.repo();
+  await fillRepo(repo, files);
   const paths = Array.from({ length: 10 }, (_, n) => pathOf((n * files) / 10));
   const edit = () => `echo ${randomBytes(6).toString("hex")} | tee -a ${paths.join(" ")}`;
   const ours = async () => {

@@ -1,6 +1,7 @@
 // The real scheduler on a simulated GPU and clock, against first-come-first-served on the same arrivals.
 import { gpuHost, vllm } from "../test/support/gpu-host.js";
 import { MINUTE } from "../test/support/virtual-clock.js";
+import { seeded } from "./lib/random.js";
 
 const [TASKS, SLOTS, WORK_MS, LOAD_MS] = [60, 4, 10 * MINUTE, 6 * MINUTE];
 const MODELS = ["a", "b", "c"];
@@ -9,11 +10,7 @@ const GAPS = { "at once": 1, "one a minute": MINUTE, "one in 4 minutes": 4 * MIN
 
 /** The same number of tasks for each model, in a seeded order. */
 function arrivals(seed, gapMs) {
-  let state = seed;
-  const random = () => {
-    state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
-    return state;
-  };
+  const random = seeded(seed);
   return Array.from({ length: TASKS }, (_, n) => ({ model: MODELS[n % MODELS.length], rank: random() }))
     .sort((a, b) => a.rank - b.rank)
     .map(({ model }, n) => ({ model, at: n * gapMs }));

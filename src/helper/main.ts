@@ -1,5 +1,4 @@
-import { readFileSync } from "node:fs";
-import { setTimeout as sleep } from "node:timers/promises";
+import { fstatSync, readFileSync } from "node:fs";
 import { startupSnapshot } from "node:v8";
 import type { StepName, StepRequest } from "./protocol.js";
 import { answer } from "./steps.js";
@@ -7,11 +6,13 @@ import { answer } from "./steps.js";
 const REQUEST_POLL_MS = 3;
 
 /** One line. A helper may be started ahead of its request, which is then added to the file behind stdin. */
-async function readRequest(): Promise<{ step: StepName; request: StepRequest<StepName> }> {
+function readRequest(): { step: StepName; request: StepRequest<StepName> } {
+  // Sleeping on this costs far less CPU time than a timer.
+  const never = new Int32Array(new SharedArrayBuffer(4));
   let line = readFileSync(0);
   while (line.at(-1) !== "\n".charCodeAt(0)) {
-    await sleep(REQUEST_POLL_MS);
-    line = Buffer.concat([line, readFileSync(0)]);
+    Atomics.wait(never, 0, 0, REQUEST_POLL_MS);
+    if (fstatSync(0).size > line.length) line = Buffer.concat([line, readFileSync(0)]);
   }
   return JSON.parse(line.toString());
 }
@@ -19,7 +20,7 @@ async function readRequest(): Promise<{ step: StepName; request: StepRequest<Ste
 async function main(): Promise<void> {
   // What one uid writes into a store, another must read.
   process.umask(0o022);
-  const { step, request } = await readRequest();
+  const { step, request } = readRequest();
   process.stdout.write(`${JSON.stringify(await answer(step, request))}\n`, () => process.exit());
 }
 

@@ -13,17 +13,14 @@ export interface Entry {
   absent?: boolean;
 }
 
-function splitRecord(record: string): { fields: string[]; path: BytePath } {
+/** One record of `ls-tree`. Cut by position, since splitting 50,000 of them takes longer than git does. */
+function treeEntry(record: string): Entry {
   const tab = record.indexOf("\t");
-  return { fields: record.slice(0, tab).split(" "), path: record.slice(tab + 1) };
+  return { path: record.slice(tab + 1), mode: record.slice(0, 6), id: record.slice(record.indexOf(" ", 7) + 1, tab) };
 }
 
 export async function listTree(git: Git, tree: string, ...flags: string[]): Promise<Entry[]> {
-  return (await git.records(["ls-tree", "-r", "-z", ...flags, tree])).map((record) => {
-    const { fields, path } = splitRecord(record);
-    const [mode = "", , id = ""] = fields;
-    return { path, mode, id };
-  });
+  return (await git.records(["ls-tree", "-r", "-z", ...flags, tree])).map(treeEntry);
 }
 
 const LIST_INDEX = ["ls-files", "--stage", "-t", "-z"];
@@ -31,8 +28,9 @@ const LIST_INDEX = ["ls-files", "--stage", "-t", "-z"];
 function indexEntries(records: string[]): Map<BytePath, Entry> {
   const entries = new Map<BytePath, Entry>();
   for (const record of records) {
-    const { fields, path } = splitRecord(record);
-    const [tag, mode = "", id = ""] = fields;
+    const tab = record.indexOf("\t");
+    const path = record.slice(tab + 1);
+    const [tag, mode = "", id = ""] = record.slice(0, tab).split(" ");
     entries.set(path, { path, mode, id, absent: tag === "S" });
   }
   return entries;
@@ -59,9 +57,13 @@ export async function setEntries(git: Git, entries: Entry[]): Promise<void> {
   if (records.length > 0) await git.text(["update-index", "-z", "--index-info"], nulTerminated(records));
 }
 
-/** The objects that these revisions need, as those that are here and those that are not. */
-export async function listObjects(git: Git, revisions: string[]): Promise<{ present: string[]; missing: string[] }> {
-  const args = ["rev-list", "--objects", "--no-object-names", "--missing=print", "--stdin"];
+/** The objects that these revisions need, as those that are here and those that are not. `--quiet` lists only the latter. */
+export async function listObjects(
+  git: Git,
+  revisions: string[],
+  ...flags: string[]
+): Promise<{ present: string[]; missing: string[] }> {
+  const args = ["rev-list", "--objects", "--no-object-names", "--missing=print", ...flags, "--stdin"];
   const ids = await git.lines(args, asLines(revisions));
   return {
     present: ids.filter((id) => !id.startsWith("?")),

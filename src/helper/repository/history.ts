@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { readPointer } from "../files.js";
 import type { Git } from "../git/git.js";
 import { makeGitDir } from "../git/git-dir.js";
-import { describeObjects, listObjects } from "../git/objects.js";
+import { describeObjects } from "../git/objects.js";
 
 const MAX_COMMITS = 50;
 const MAX_OLD_BLOB_BYTES = 1 << 20;
@@ -23,9 +23,8 @@ export async function findBoundary(commonDir: string, commit: string, tmp: strin
   return [...parents].filter(([id, own]) => cut.includes(id) || own.some((one) => !parents.has(one))).map(([id]) => id);
 }
 
-/** The commits and folders of the history, and as many of its old files as fit, newest first. */
-export async function listHistory(git: Git, commit: string, current: Set<string>): Promise<string[]> {
-  const older = (await listObjects(git, [commit])).present.filter((id) => !current.has(id));
+/** Of a history's objects, newest first: the commits and folders, and as many of the old files as fit. */
+export async function trimHistory(git: Git, older: string[]): Promise<string[]> {
   let room = MAX_OLD_BYTES;
   const fits = (size: number): boolean => {
     if (size > Math.min(room, MAX_OLD_BLOB_BYTES)) return false;

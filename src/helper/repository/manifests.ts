@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type { Manifests } from "../../contract/environment-api.js";
 import type { Git } from "../git/git.js";
-import { GITLINK_MODE } from "../git/objects.js";
+import { GITLINK_MODE, listTree } from "../git/objects.js";
 import { readFiles } from "./read-files.js";
 
 const PROJECT_FILE = ".agentbox.yaml";
@@ -31,14 +31,9 @@ function includedBy(file: Manifests["texts"][string] | undefined): Set<string> {
 }
 
 async function survey(git: Git, commit: string): Promise<Manifests> {
-  const records = await git.records(["ls-tree", "-r", "--full-tree", "-z", commit]);
-  const files = records.map((record) => {
-    const tab = record.indexOf("\t");
-    const id = record.slice(record.lastIndexOf(" ", tab) + 1, tab);
-    return { id, path: record.slice(tab + 1), isSubmodule: record.startsWith(GITLINK_MODE) };
-  });
+  const files = await listTree(git, commit, "--full-tree");
   const manifests = files.filter(({ path }) => isManifest(path));
-  const present = files.map(({ path }) => path).filter((path) => READ.includes(path));
+  const present = files.filter(({ path }) => READ.includes(path)).map(({ path }) => path);
   const texts = await readFiles(git, commit, present);
   const projectFile = texts[PROJECT_FILE];
   const words = projectFile && "text" in projectFile ? (projectFile.text.match(/[\w./-]+/g) ?? []) : [];
@@ -46,11 +41,11 @@ async function survey(git: Git, commit: string): Promise<Manifests> {
   const mentioned = files.filter(({ path }) => wanted.has(path)).slice(0, MAX_LISTED);
   const included = includedBy(texts["requirements.txt"]);
   // A submodule may hold manifests of its own.
-  const others = files.filter(({ path, isSubmodule }) => isSubmodule || included.has(path));
+  const others = files.filter(({ path, mode }) => mode === GITLINK_MODE || included.has(path));
   return {
     commit,
     digest: createHash("sha256")
-      .update(JSON.stringify([manifests, others]))
+      .update(JSON.stringify([...manifests, ...others].map(({ path, id }) => [path, id])))
       .digest("hex"),
     top: manifests.flatMap(({ path }) => (path.includes("/") ? [] : path)).slice(0, MAX_LISTED),
     texts,

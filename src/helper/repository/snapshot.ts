@@ -4,7 +4,7 @@ import { asLines, type Git } from "../git/git.js";
 import { makeGitDir } from "../git/git-dir.js";
 import { describeObjects, type Entry, GITLINK_MODE, listObjects, listTree, packInto } from "../git/objects.js";
 import type { LfsFiles, Root, StepRequest, StepResult } from "../protocol.js";
-import { findBoundary, listHistory, readObjectsOf } from "./history.js";
+import { findBoundary, readObjectsOf, trimHistory } from "./history.js";
 import { copyLfsFiles } from "./lfs.js";
 import { gitIn, reopen } from "./open.js";
 import { findSubmodule, type Source } from "./submodules.js";
@@ -38,20 +38,19 @@ async function filtersIn(git: Git, entries: Entry[]): Promise<string[]> {
 async function copyCommit(copying: Copying, source: Source): Promise<void> {
   const { store, gaps, submodules } = copying;
   const { git, commit } = source;
-  const [{ present, missing }, entries] = await Promise.all([
-    listObjects(git, [`${commit}^{tree}`]),
+  const [{ present, missing }, entries, held] = await Promise.all([
+    listObjects(git, [commit]),
     listTree(git, commit),
-  ]);
-  const [history, filters, held] = await Promise.all([
-    listHistory(git, commit, new Set(present)),
-    filtersIn(git, entries),
     store
       .lines(["cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)"])
       .then((ids) => new Set(ids)),
   ]);
-  const lacking = [...history, ...present].filter((id) => !held.has(id));
+  const current = new Set(entries.map(({ id }) => id));
+  const older = present.filter((id) => !current.has(id));
+  const [history, filters] = await Promise.all([trimHistory(git, older), filtersIn(git, entries)]);
+  const lacking = [...history, ...present.filter((id) => current.has(id))].filter((id) => !held.has(id));
   if (lacking.length > 0) await packInto(copying.into, git, lacking);
-  if (missing.length > 0) gaps.add("missing_files");
+  if (missing.some((id) => current.has(id))) gaps.add("missing_files");
   if (filters.some((name) => name !== "lfs")) gaps.add("filters");
   if (filters.includes("lfs") && (await copyLfsFiles(source, entries, store, copying.lfs))) gaps.add("lfs");
 
@@ -65,15 +64,8 @@ async function copyCommit(copying: Copying, source: Source): Promise<void> {
       await copyCommit(copying, found);
     }
   }
-  if (
-    (
-      await describeObjects(
-        store,
-        links.map(({ id }) => id),
-      )
-    ).length < links.length
-  )
-    gaps.add("submodules");
+  const linked = links.map(({ id }) => id);
+  if ((await describeObjects(store, linked)).length < linked.length) gaps.add("submodules");
 }
 
 /**

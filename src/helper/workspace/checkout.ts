@@ -1,4 +1,5 @@
 import { mkdirSync, rmSync } from "node:fs";
+import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Git } from "../git/git.js";
@@ -15,6 +16,8 @@ import { listSubmoduleFiles, withLfsContent } from "./view.js";
 
 /** With fewer files, reading them again costs a collection next to nothing. */
 const MIN_FILES_TO_SETTLE = 1000;
+/** Many checkouts may run at once, and the file system soon becomes the limit. */
+const MAX_WORKERS = 4;
 
 /** Keeps the files that are already right, and their entries in the index. */
 async function reuse(git: Git, run: RunDir, files: Entry[]): Promise<void> {
@@ -39,7 +42,10 @@ export async function checkout(request: StepRequest<"checkout">, tmp: string): P
   const { store, commit } = request;
   const run = runDirOf(request.runDir);
   const objects = openStore(join(tmp, "store.git"), store, commit);
-  const [listed, entries] = await Promise.all([listObjects(objects, [`${commit}^{tree}`]), listTree(objects, commit)]);
+  const [listed, entries] = await Promise.all([
+    listObjects(objects, [`${commit}^{tree}`], "--quiet"),
+    listTree(objects, commit),
+  ]);
   const missing = new Set(listed.missing);
   const shown = withLfsContent(entries, store.lfs);
   const files = shown.filter(({ id, mode }) => mode !== GITLINK_MODE && !missing.has(id));
@@ -50,7 +56,8 @@ export async function checkout(request: StepRequest<"checkout">, tmp: string): P
     mkdirSync(run.workspace);
   }
 
-  const git = objects.with({ workTree: run.workspace, index: run.index });
+  const config = { "checkout.workers": String(Math.min(availableParallelism(), MAX_WORKERS)) };
+  const git = objects.with({ workTree: run.workspace, index: run.index, config });
   const isFilledIn = (_: Entry, n: number): boolean => shown[n]?.id !== entries[n]?.id;
   await git.text(["read-tree", "--reset", commit]);
   await setEntries(git, shown.filter(isFilledIn));

@@ -1,4 +1,13 @@
-import { appendFileSync, chmodSync, lstatSync, readdirSync, readFileSync, renameSync, unlinkSync } from "node:fs";
+import {
+  appendFileSync,
+  chmodSync,
+  type Dirent,
+  lstatSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  unlinkSync,
+} from "node:fs";
 import { join } from "node:path";
 import { type BytePath, bytesOf, pathIn } from "../files.js";
 import type { Omission, Reason } from "./left-out.js";
@@ -14,6 +23,15 @@ const RULE_FILES = [".gitignore", ".gitattributes"];
 export function allow(path: Buffer, bits: number): void {
   const { mode } = lstatSync(path);
   if ((mode & bits) !== bits) chmodSync(path, mode | bits);
+}
+
+/** Names as text take half the time. Node refuses that where the file system lists no types. */
+function entriesIn(dir: Buffer): Dirent<string | Buffer>[] {
+  try {
+    return readdirSync(dir, { encoding: "latin1", withFileTypes: true });
+  } catch {
+    return readdirSync(dir, { encoding: "buffer", withFileTypes: true });
+  }
 }
 
 function readJournal(file: string): Omission[] {
@@ -32,7 +50,7 @@ export function sweep(run: RunDir, maxFileBytes: number): Omission[] {
   const folders: BytePath[] = [""];
   for (let folder = folders.pop(); folder !== undefined; folder = folders.pop()) {
     allow(pathIn(run.workspace, folder), 0o700);
-    for (const entry of readdirSync(pathIn(run.workspace, folder), { encoding: "buffer", withFileTypes: true })) {
+    for (const entry of entriesIn(pathIn(run.workspace, folder))) {
       const name = entry.name.toString("latin1");
       const path = folder + name;
       if (path.length <= MAX_PATH_BYTES && entry.isFile() && name !== ".git" && !RULE_FILES.includes(name)) continue;

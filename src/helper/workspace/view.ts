@@ -22,6 +22,7 @@ export function foldersOf(path: BytePath): BytePath[] {
 }
 
 export function withLfsContent(entries: Entry[], lfs: LfsFiles): Entry[] {
+  if (Object.keys(lfs).length === 0) return entries;
   return entries.map((entry) => ({ ...entry, id: (entry.mode.startsWith("100") && lfs[entry.id]) || entry.id }));
 }
 
@@ -31,14 +32,8 @@ export async function listSubmoduleFiles(git: Git, entries: Entry[]): Promise<En
   for (const link of entries.filter(({ mode }) => mode === GITLINK_MODE)) {
     const listed = await listTree(git, link.id).catch(() => []);
     const inner = listed.map((entry) => ({ ...entry, path: `${link.path}/${entry.path}` }));
-    const held = new Set(
-      (
-        await describeObjects(
-          git,
-          inner.map(({ id }) => id),
-        )
-      ).map(({ id }) => id),
-    );
+    const ids = inner.map(({ id }) => id);
+    const held = new Set((await describeObjects(git, ids)).map(({ id }) => id));
     files.push(
       inner.filter(({ id, mode }) => mode !== GITLINK_MODE && held.has(id)),
       await listSubmoduleFiles(git, inner),

@@ -48,10 +48,10 @@ async function judgeAgentRun(drive: Drive, run: Run, job: AgentJob, end: Sandbox
   };
 }
 
-/** Lets the next steps' containers start while the sandbox is removed and the run is judged. */
-async function expectCollection(drive: Drive, run: Run): Promise<void> {
+/** Lets the next steps' containers start ahead. Delivery's can write the repository, so it waits for the agent's end. */
+export async function expectCollection(drive: Drive, run: Run): Promise<void> {
   const { repository, strategy } = drive.store.invocations.get(drive.id);
-  const deliversNext = strategy?.checks === undefined && strategy?.attempts.length === 1;
+  const deliversNext = run.end && strategy?.checks === undefined && strategy?.attempts.length === 1;
   const request = { ...conversationRef(drive), run: run.id, deliver_to: deliversNext ? repository : undefined };
   await drive.launcher("expect_collection", request, drive.shutdown).catch(() => {});
 }

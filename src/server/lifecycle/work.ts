@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { builtInAgent } from "../../agents/index.js";
 import type { Failure } from "../../contract/errors.js";
 import type { Run } from "../store/records.js";
+import { expectCollection } from "./after-work.js";
 import { backendLoss, watchBackend } from "./backend-watch.js";
 import { DiskWatch } from "./disk-watch.js";
 import { conversationRef, type Drive, enterPhase, failureOf, isAway, persist, updateRun } from "./drive.js";
@@ -11,7 +12,8 @@ import { watchAgent } from "./watch.js";
 /** A token outlives the deadline by this much, which covers the container's start. */
 const TOKEN_MARGIN_MS = 60_000;
 
-async function start(drive: Drive, { id: run, job, session, token = "" }: Run): Promise<void> {
+async function start(drive: Drive, stored: Run): Promise<void> {
+  const { id: run, job, session, token = "" } = stored;
   const ref = conversationRef(drive);
   const sandbox = {
     ...ref,
@@ -51,7 +53,10 @@ async function start(drive: Drive, { id: run, job, session, token = "" }: Run): 
     skill: job.skill,
     schema: job.schema,
   };
-  await drive.launcher("start_agent", { ...sandbox, ...agent }, drive.halt);
+  await Promise.all([
+    drive.launcher("start_agent", { ...sandbox, ...agent }, drive.halt),
+    expectCollection(drive, stored),
+  ]);
 }
 
 /** Stores a change if the disk has room for it. Supervision must go on either way, so the run carries it meanwhile. */

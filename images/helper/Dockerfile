@@ -3,4 +3,6 @@ ARG PARENT
 FROM ${PARENT}
 COPY start.sh /.agentbox/start-helper.sh
 COPY main.js /.agentbox/helper/
-RUN cd /.agentbox/helper && node --no-warnings --snapshot-blob heap.blob --build-snapshot main.js && chmod 644 heap.blob
+RUN cd /.agentbox/helper \
+ && node --no-warnings --no-verify-snapshot-checksum --snapshot-blob heap.blob --build-snapshot main.js \
+ && chmod 644 heap.blob

@@ -1,6 +1,7 @@
-import { fstatSync, readFileSync } from "node:fs";
+import { fstatSync, readFileSync, writeFileSync } from "node:fs";
 import { startupSnapshot } from "node:v8";
 import type { StepName, StepRequest } from "./protocol.js";
+import { rehearse } from "./rehearse.js";
 import { answer } from "./steps.js";
 
 const REQUEST_POLL_MS = 3;
@@ -21,9 +22,14 @@ async function main(): Promise<void> {
   // What one uid writes into a store, another must read.
   process.umask(0o022);
   const { step, request } = readRequest();
-  process.stdout.write(`${JSON.stringify(await answer(step, request))}\n`, () => process.exit());
+  writeFileSync(1, `${JSON.stringify(await answer(step, request))}\n`);
+  process.exit();
 }
 
-// The image holds Node's heap as it is at this point, so loading a module must not look at its surroundings.
-if (startupSnapshot.isBuildingSnapshot()) startupSnapshot.setDeserializeMainFunction(main);
-else void main();
+// The image holds Node's heap as it is after this, so loading a module must not look at its surroundings.
+if (startupSnapshot.isBuildingSnapshot()) {
+  startupSnapshot.setDeserializeMainFunction(main);
+  void rehearse();
+} else {
+  void main();
+}

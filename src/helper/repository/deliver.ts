@@ -24,10 +24,13 @@ async function checkResults(store: Git, results: string): Promise<void> {
   throw new StepError("repository", sentence, { cause: new Error(stderr) });
 }
 
-async function copyLacking(store: Git, reader: Git, writer: Git, revisions: string[]): Promise<void> {
+async function listLacking(store: Git, reader: Git, revisions: string[]): Promise<string[]> {
   const { present } = await listObjects(store, revisions);
   const checked = await reader.lines(["cat-file", "--batch-check=%(objectname)"], asLines(present));
-  const lacking = checked.filter((line) => line.endsWith(" missing")).map((line) => line.replace(" missing", ""));
+  return checked.filter((line) => line.endsWith(" missing")).map((line) => line.replace(" missing", ""));
+}
+
+async function copyObjects(store: Git, writer: Git, lacking: string[]): Promise<void> {
   if (lacking.length === 0) return;
   const receive = lacking.length < UNPACK_LIMIT ? ["unpack-objects", "-q"] : ["index-pack", "--stdin"];
   await store.pipe(["pack-objects", "-q", "--window=0", "--stdout"], asLines(lacking), writer, receive);
@@ -60,11 +63,13 @@ export async function deliver(request: StepRequest<"deliver">, tmp: string): Pro
   const { commit } = request;
   const { reader, writer } = reopenToWrite(request, tmp);
   const store = openStore(join(tmp, "store.git"), request.store, commit);
-  await checkResults(store, request.store.results);
-  await copyLacking(store, reader, writer, [commit, ...request.store.bases.map((base) => `^${base}`)]);
+  const lacking = listLacking(store, reader, [commit, ...request.store.bases.map((base) => `^${base}`)]);
+  // If both fail, the check says why.
+  await Promise.all([checkResults(store, request.store.results), lacking.catch(() => {})]);
+  await copyObjects(store, writer, await lacking);
   if (!(await isConnected(reader, commit))) {
     // The user has rewritten and pruned the base meanwhile. Our copy of it may close the gap.
-    await copyLacking(store, reader, writer, [commit]);
+    await copyObjects(store, writer, await listLacking(store, reader, [commit]));
     if (!(await isConnected(reader, commit))) {
       const sentence = "The repository no longer has the history that the task began from; fetch it and try again.";
       throw new StepError("repository", sentence);

@@ -13,11 +13,10 @@ import { delegateAsUsual } from "./lib/usual-design.js";
 
 /** `warm` and `cold` are how many times faster agentbox has to be. */
 const SIZES = [
-  { files: 200, rounds: 5, warm: 2.5, cold: 1.5 },
-  { files: 5000, rounds: 3, warm: 4, cold: 1.5 },
-  { files: 50_000, rounds: 1, warm: 10, cold: 2 },
+  { files: 200, rounds: 9, warm: 2.5, cold: 1.5 },
+  { files: 5000, rounds: 7, warm: 4, cold: 1.5 },
+  { files: 50_000, rounds: 3, warm: 10, cold: 2 },
 ];
-const MIN_WARM_TASKS = 3;
 const AT_MOST_APART_S = 2;
 
 function chosenSizes() {
@@ -64,7 +63,7 @@ async function measure(stack, { files, rounds }) {
     git(repo, "switch", "--quiet", "--create", `round-${round}`);
     times.usual.push(await seconds(stack, repo, usual));
     times.cold.push(await seconds(stack, repo, ours));
-    for (let n = 0; n < MIN_WARM_TASKS / rounds; n++) times.warm.push(await seconds(stack, repo, ours));
+    times.warm.push(await seconds(stack, repo, ours));
   }
   return Object.fromEntries(Object.entries(times).map(([name, values]) => [name, percentile(values, 0.5)]));
 }

@@ -121,6 +121,13 @@ export const sandboxApi = {
   list_sandboxes: { request: z.strictObject({}), response: z.object({ runs: z.array(runIdSchema) }) },
 } as const;
 
+const snapshotSource = {
+  repository: repositorySchema,
+  commit: commitIdSchema,
+  /** The user's HEAD. Its branch names the cache to draw on, which no other commit is ever added to. */
+  head: z.strictObject({ commit: commitIdSchema, branch: z.string().max(4096) }).optional(),
+};
+
 /** The git and workspace calls. A git step that fails does so as `repository`, in words that name no file. */
 export const workspaceApi = {
   /** Finds the repository and pins `ref`. Fails as `repository_refused`, with the cause. */
@@ -169,12 +176,7 @@ export const workspaceApi = {
   },
   /** Copies a commit's objects into the conversation's store. */
   snapshot: {
-    request: conversationRef.extend({
-      repository: repositorySchema,
-      commit: commitIdSchema,
-      /** The user's HEAD. Its branch names the cache to draw on, which no other commit is ever added to. */
-      head: z.strictObject({ commit: commitIdSchema, branch: z.string().max(4096) }).optional(),
-    }),
+    request: conversationRef.extend(snapshotSource),
     response: z.object({ warnings }),
   },
   /** Commits the user's working tree onto `parent`, in the conversation's store. With no change, gives `parent`. */
@@ -186,6 +188,11 @@ export const workspaceApi = {
       warnings,
     }),
   },
+  /**
+   * A hint that `prepare_workspace` follows the snapshot that is under way, so that its container can start meanwhile.
+   * The run then needs `release_workspace`, prepared or not.
+   */
+  expect_checkout: { request: workspaceRef.extend(snapshotSource), response: done },
   /** Checks out a commit of the store, copied or collected, on `branch` or else detached. */
   prepare_workspace: {
     request: workspaceRef.extend({

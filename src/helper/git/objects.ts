@@ -14,7 +14,7 @@ export interface Entry {
 }
 
 /** One record of `ls-tree`. Cut by position, since splitting 50,000 of them takes longer than git does. */
-function treeEntry(record: string): Entry {
+export function treeEntry(record: string): Entry {
   const tab = record.indexOf("\t");
   return { path: record.slice(tab + 1), mode: record.slice(0, 6), id: record.slice(record.indexOf(" ", 7) + 1, tab) };
 }
@@ -23,27 +23,15 @@ export async function listTree(git: Git, tree: string, ...flags: string[]): Prom
   return (await git.records(["ls-tree", "-r", "-z", ...flags, tree])).map(treeEntry);
 }
 
-const LIST_INDEX = ["ls-files", "--stage", "-t", "-z"];
-
-function indexEntries(records: string[]): Map<BytePath, Entry> {
+export async function listIndex(git: Git): Promise<Map<BytePath, Entry>> {
   const entries = new Map<BytePath, Entry>();
-  for (const record of records) {
+  for (const record of await git.records(["ls-files", "--stage", "-t", "-z"])) {
     const tab = record.indexOf("\t");
     const path = record.slice(tab + 1);
     const [tag, mode = "", id = ""] = record.slice(0, tab).split(" ");
     entries.set(path, { path, mode, id, absent: tag === "S" });
   }
   return entries;
-}
-
-export async function listIndex(git: Git): Promise<Map<BytePath, Entry>> {
-  return indexEntries(await git.records(LIST_INDEX));
-}
-
-/** The index's submodules and absent files, found without the cost of parsing all the rest. */
-export async function listFileless(git: Git): Promise<Map<BytePath, Entry>> {
-  const found = `\0${await git.text(LIST_INDEX)}`.matchAll(/\0((?:S|. 160000) [^\0]+)/g);
-  return indexEntries([...found].map(([, record = ""]) => record));
 }
 
 /** Runs `update-index` on these paths. It skips a name that git never stores. */

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type { Manifests } from "../../contract/environment-api.js";
 import type { Git } from "../git/git.js";
-import { GITLINK_MODE, listTree } from "../git/objects.js";
+import { type Entry, GITLINK_MODE, treeEntry } from "../git/objects.js";
 import { readFiles } from "./read-files.js";
 
 const PROJECT_FILE = ".agentbox.yaml";
@@ -16,7 +16,10 @@ const NAMES = [
   /go\.(mod|sum|work)|Cargo\.(toml|lock)|Gemfile(\.lock)?|composer\.(json|lock)/,
   /pom\.xml|(build|settings)\.gradle(\.kts)?|gradle\.lockfile|libs\.versions\.toml/,
 ];
-const MANIFEST = new RegExp(`(^|/)(${NAMES.map(({ source }) => source).join("|")})$`);
+const NAME = NAMES.map(({ source }) => source).join("|");
+const MANIFEST = new RegExp(`(^|/)(${NAME})$`);
+/** Matches at least the `ls-tree` records of manifests, submodules and the project file. */
+const LIKELY = new RegExp(`^${GITLINK_MODE}|[\t/](${NAME}|${PROJECT_FILE})$`);
 
 /** Whether a change to this file can change what a package manager installs. */
 export function isManifest(path: string): boolean {
@@ -31,21 +34,24 @@ function includedBy(file: Manifests["texts"][string] | undefined): Set<string> {
 }
 
 async function survey(git: Git, commit: string): Promise<Manifests> {
-  const files = await listTree(git, commit, "--full-tree");
-  const manifests = files.filter(({ path }) => isManifest(path));
-  const present = files.filter(({ path }) => READ.includes(path)).map(({ path }) => path);
+  const records = await git.records(["ls-tree", "-r", "--full-tree", "-z", commit]);
+  // Only what may matter is parsed: in a large repository the caller would wait longer for that than for git.
+  const likely = records.filter((record) => LIKELY.test(record)).map(treeEntry);
+  const named = (paths: Set<string>): Entry[] =>
+    paths.size === 0 ? [] : records.map(treeEntry).filter(({ path }) => paths.has(path));
+  const manifests = likely.filter(({ path }) => isManifest(path));
+  const present = likely.map(({ path }) => path).filter((path) => READ.includes(path));
   const texts = await readFiles(git, commit, present);
   const projectFile = texts[PROJECT_FILE];
   const words = projectFile && "text" in projectFile ? (projectFile.text.match(/[\w./-]+/g) ?? []) : [];
-  const wanted = new Set(words.map((word) => word.replace(/^\.\//, "")));
-  const mentioned = files.filter(({ path }) => wanted.has(path)).slice(0, MAX_LISTED);
-  const included = includedBy(texts["requirements.txt"]);
+  const mentioned = named(new Set(words.map((word) => word.replace(/^\.\//, "")))).slice(0, MAX_LISTED);
   // A submodule may hold manifests of its own.
-  const others = files.filter(({ path, mode }) => mode === GITLINK_MODE || included.has(path));
+  const submodules = likely.filter(({ mode }) => mode === GITLINK_MODE);
+  const inputs = [...manifests, ...submodules, ...named(includedBy(texts["requirements.txt"]))];
   return {
     commit,
     digest: createHash("sha256")
-      .update(JSON.stringify([...manifests, ...others].map(({ path, id }) => [path, id])))
+      .update(JSON.stringify(inputs.map(({ path, id }) => [path, id])))
       .digest("hex"),
     top: manifests.flatMap(({ path }) => (path.includes("/") ? [] : path)).slice(0, MAX_LISTED),
     texts,

@@ -10,7 +10,7 @@ import type { StepRequest, StepResult } from "../protocol.js";
 import { makeAgentGitDir } from "./agent-git.js";
 import { diskBytes } from "./measure.js";
 import { makeMountPoints } from "./mount-points.js";
-import { emptyScratch, type RunDir, runDirOf } from "./run-dir.js";
+import { emptyScratch, type RunDir, runDirOf, writeFileless } from "./run-dir.js";
 import { scrub } from "./scrub.js";
 import { listSubmoduleFiles, withLfsContent } from "./view.js";
 
@@ -26,7 +26,9 @@ async function reuse(git: Git, run: RunDir, files: Entry[]): Promise<void> {
   mkdirSync(run.scratch, { recursive: true });
   scrub(run, new Set(same.map(({ path }) => path)));
   await emptyScratch(run);
-  for (const path of [run.swept, run.submoduleIndex, run.scratch]) rmSync(path, { recursive: true, force: true });
+  for (const path of [run.swept, run.submoduleIndex, run.fileless, run.scratch]) {
+    rmSync(path, { recursive: true, force: true });
+  }
   await updateIndex(
     git,
     ["--force-remove"],
@@ -42,38 +44,44 @@ export async function checkout(request: StepRequest<"checkout">, tmp: string): P
   const { store, commit } = request;
   const run = runDirOf(request.runDir);
   const objects = openStore(join(tmp, "store.git"), store, commit);
+  const config = { "checkout.workers": String(Math.min(availableParallelism(), MAX_WORKERS)) };
+  const git = objects.with({ workTree: run.workspace, index: run.index, config });
+  const readTree = (): Promise<string> => git.text(["read-tree", "--reset", commit]);
+  if (!request.reuse) {
+    await removeTrees(...Object.values(run), `${run.index}.lock`, `${run.submoduleIndex}.lock`);
+    mkdirSync(run.workspace);
+  }
   const [listed, entries] = await Promise.all([
     listObjects(objects, [`${commit}^{tree}`], "--quiet"),
     listTree(objects, commit),
+    !request.reuse && readTree(),
   ]);
   const missing = new Set(listed.missing);
   const shown = withLfsContent(entries, store.lfs);
   const files = shown.filter(({ id, mode }) => mode !== GITLINK_MODE && !missing.has(id));
   if (request.reuse) {
     await reuse(objects.with({ index: run.index, workTree: tmp }), run, files);
-  } else {
-    await removeTrees(...Object.values(run), `${run.index}.lock`, `${run.submoduleIndex}.lock`);
-    mkdirSync(run.workspace);
+    await readTree();
   }
 
-  const config = { "checkout.workers": String(Math.min(availableParallelism(), MAX_WORKERS)) };
-  const git = objects.with({ workTree: run.workspace, index: run.index, config });
   const isFilledIn = (_: Entry, n: number): boolean => shown[n]?.id !== entries[n]?.id;
-  await git.text(["read-tree", "--reset", commit]);
+  const links = entries.filter(({ mode }) => mode === GITLINK_MODE);
+  const absent = entries.filter(({ id }) => missing.has(id)).map((entry) => ({ ...entry, absent: true }));
+  writeFileless(run, [...links, ...absent]);
   await setEntries(git, shown.filter(isFilledIn));
   // What a partial clone lacks is neither checked out nor taken for deleted.
   await updateIndex(
     git,
     ["--skip-worktree"],
-    entries.filter(({ id }) => missing.has(id)).map(({ path }) => path),
+    absent.map(({ path }) => path),
   );
   await git.text(["checkout-index", "--all", "--force", "--index"]);
-  const inner = withLfsContent(await listSubmoduleFiles(objects, entries), store.lfs);
+  const inner = withLfsContent(await listSubmoduleFiles(objects, links), store.lfs);
   if (inner.length > 0) {
     await setEntries(git.with({ index: run.submoduleIndex }), inner);
     await git.with({ index: run.submoduleIndex }).text(["checkout-index", "--all", "--force", "--index"]);
   }
-  const submodules = new Set(entries.filter(({ mode }) => mode === GITLINK_MODE).map(({ path }) => path));
+  const submodules = new Set(links.map(({ path }) => path));
   const mountPoints = makeMountPoints(run.workspace, request.mountPoints ?? [], submodules);
 
   // Git reads again every file that is from the index's own second.

@@ -1,5 +1,7 @@
-import { copyFileSync, existsSync, mkdirSync, statSync, utimesSync } from "node:fs";
+import { copyFileSync, existsSync, mkdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import type { BytePath } from "../files.js";
+import type { Entry } from "../git/objects.js";
 import { removeTrees, run as runProgram } from "../program.js";
 import { WORKSPACE_FOLDER } from "../protocol.js";
 
@@ -10,6 +12,8 @@ export interface RunDir {
   index: string;
   /** The same for the files of submodules, if there are any. */
   submoduleIndex: string;
+  /** The index's submodules and absent files, if there are any. Finding them there would mean listing all of it. */
+  fileless: string;
   /** What the sweep has removed. */
   swept: string;
   /** Emptied by each step that uses it. On disk, since it can grow as large as the changes. */
@@ -21,9 +25,19 @@ export function runDirOf(dir: string): RunDir {
     workspace: join(dir, WORKSPACE_FOLDER),
     index: join(dir, "index"),
     submoduleIndex: join(dir, "submodule-index"),
+    fileless: join(dir, "fileless"),
     swept: join(dir, "swept"),
     scratch: join(dir, "scratch"),
   };
+}
+
+export function writeFileless(run: RunDir, entries: Entry[]): void {
+  if (entries.length > 0) writeFileSync(run.fileless, JSON.stringify(entries));
+}
+
+export function readFileless(run: RunDir): Map<BytePath, Entry> {
+  const entries: Entry[] = existsSync(run.fileless) ? JSON.parse(readFileSync(run.fileless, "utf8")) : [];
+  return new Map(entries.map((entry) => [entry.path, entry]));
 }
 
 export async function emptyScratch({ scratch }: RunDir): Promise<void> {

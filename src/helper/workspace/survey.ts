@@ -1,9 +1,9 @@
 import { type BytePath, listIfPresent, lstatIfPresent, pathIn } from "../files.js";
 import type { Git } from "../git/git.js";
-import { type Entry, listFileless, listTouched } from "../git/objects.js";
+import { type Entry, listTouched } from "../git/objects.js";
 import { ignoreFlags } from "./ignore.js";
 import type { Omission, Reason } from "./left-out.js";
-import type { RunDir } from "./run-dir.js";
+import { type RunDir, readFileless } from "./run-dir.js";
 import { allow, MAX_PATH_BYTES } from "./sweep.js";
 import { foldersOf, surveySubmodules } from "./view.js";
 
@@ -57,7 +57,8 @@ function ignoredInPlace(workspace: string, deleted: BytePath[], listed: BytePath
 }
 
 export async function survey(git: Git, run: RunDir, maxFileBytes: number): Promise<Survey> {
-  const [fileless, touched] = await Promise.all([listFileless(git), listTouched(git)]);
+  const fileless = readFileless(run);
+  const touched = await listTouched(git);
   const ignoring = await ignoreFlags(git, [...touched.values()], run.scratch);
   const others = ["ls-files", "--others", "-z", ...ignoring];
   // An empty folder, such as one that dependencies were mounted on, is no loss.

@@ -83,6 +83,10 @@ export class RepositoryCache {
     return entry.value;
   }
 
+  hasWorkspace(key: string): boolean {
+    return this.#find("workspace", key).length > 0;
+  }
+
   wantsWorkspace(key: string): boolean {
     return this.#find("workspace", key).length < MAX_IDLE_WORKSPACES;
   }

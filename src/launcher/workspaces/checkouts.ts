@@ -8,17 +8,23 @@ import type { RequestOf } from "../../contract/rpc.js";
 import type { StepRequest } from "../../helper/protocol.js";
 import { taskFiles } from "../../helper/workspace/agent-git.js";
 import { ensureDir } from "../../shared/files.js";
-import type { IdleWorkspace, RepositoryCache } from "./cache.js";
+import { cacheKey, type IdleWorkspace, type RepositoryCache } from "./cache.js";
 import { type ConversationFolder, isComplete, RUN_DIR } from "./conversation.js";
 import { removeFolders } from "./remove.js";
-import { AS_SANDBOX, type StepRunner } from "./steps.js";
+import { AS_SANDBOX, type StepPlace, type StepRunner } from "./steps.js";
 
 /** A smaller workspace is checked out about as fast as a container starts, and is not worth another for its reset. */
 const MIN_FILES_TO_REUSE = 100;
 
 const checkedOutSchema = z.object({ mountPoints: z.array(z.string()), files: z.number(), bytes: z.number() });
 
-type Prepare = RequestOf<(typeof workspaceApi)["prepare_workspace"]>;
+type Api = typeof workspaceApi;
+type Prepare = RequestOf<Api["prepare_workspace"]>;
+
+function placeToCheckOut(folder: ConversationFolder, run: string): StepPlace {
+  const mounts = [{ source: folder.makeRunDir(run), target: RUN_DIR, writable: true }, ...folder.storeMounts()];
+  return { subject: run, run, as: AS_SANDBOX, mounts };
+}
 
 /** Writes into a workspace that only our own helper has had since its reset. The files are there, and open to us. */
 function assign(folder: ConversationFolder, { run, commit, branch }: Prepare): void {
@@ -41,6 +47,13 @@ export class Checkouts {
   constructor(steps: StepRunner, cache: RepositoryCache) {
     this.#steps = steps;
     this.#cache = cache;
+  }
+
+  /** Starts a fresh checkout's container ahead, unless the run has a workspace or can take one from the cache. */
+  async expect(folder: ConversationFolder, request: RequestOf<Api["expect_checkout"]>): Promise<void> {
+    const { user, run, repository, head } = request;
+    const canReuse = head && this.#cache.hasWorkspace(cacheKey(user, repository.common_dir, head.branch));
+    if (!canReuse && !folder.preparedAt(run)) await this.#steps.standBy("checkout", placeToCheckOut(folder, run));
   }
 
   async prepare(folder: ConversationFolder, request: Prepare): Promise<void> {
@@ -79,7 +92,7 @@ export class Checkouts {
     const { key, commit, complete = false } = folder.home() ?? {};
     // First, or a half-removed workspace could be collected as a mass deletion.
     folder.forgetPrepared(run);
-    // A checkout that an earlier launcher began may still be writing here.
+    // A checkout may stand by, or one that an earlier launcher began may still be writing here.
     if (!wasWhole) await this.#steps.outlast("checkout", run);
     if (wasWhole && reusable && key && commit && this.#cache.wantsWorkspace(key)) {
       const { wanted } = mountPoints;
@@ -102,7 +115,7 @@ export class Checkouts {
 
   #take(folder: ConversationFolder, run: string, suits: (idle: IdleWorkspace) => boolean): IdleWorkspace | undefined {
     const key = folder.home()?.key;
-    // A folder that is already there is what an earlier attempt left.
+    // A folder that is already there is what an earlier attempt left, or is mounted in the container that stands by.
     if (!key || existsSync(folder.runDir(run))) return undefined;
     ensureDir(dirname(folder.runDir(run)), 0o700);
     return this.#cache.takeWorkspace(key, folder.runDir(run), suits);
@@ -114,10 +127,7 @@ export class Checkouts {
     options: Omit<StepRequest<"checkout">, "store" | "runDir">,
   ): Promise<z.output<typeof checkedOutSchema>> {
     return this.#steps.run("checkout", {
-      subject: run,
-      run,
-      as: AS_SANDBOX,
-      mounts: [{ source: folder.makeRunDir(run), target: RUN_DIR, writable: true }, ...folder.storeMounts()],
+      ...placeToCheckOut(folder, run),
       request: { ...options, store: folder.store(), runDir: RUN_DIR },
       result: checkedOutSchema,
     });

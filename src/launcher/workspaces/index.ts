@@ -22,6 +22,12 @@ import { StepRunner } from "./steps.js";
 type Api = typeof workspaceApi;
 type Answer<Name extends keyof Api> = Promise<ResponseOf<Api[Name]>>;
 
+/** Answers at once. Whatever goes wrong in getting ready for a step, the step itself meets and reports. */
+function hint(work: Promise<void>): Record<string, never> {
+  work.catch(() => {});
+  return {};
+}
+
 /** The launcher's git and workspace calls. */
 export class Workspaces {
   readonly #context: ServiceContext;
@@ -51,15 +57,13 @@ export class Workspaces {
           this.#context.config.limits.collected_file,
         ),
       ),
+    expect_checkout: async (request): Answer<"expect_checkout"> =>
+      hint(this.#turns.run(request.run, () => this.#checkouts.expect(this.#folder(request), request))),
     prepare_workspace: async (request): Answer<"prepare_workspace"> => {
       await this.#turns.run(request.run, () => this.#checkouts.prepare(this.#folder(request), request));
       return {};
     },
-    expect_collection: async (request): Answer<"expect_collection"> => {
-      // Whatever goes wrong here, the steps themselves meet and report.
-      this.#standBy(request).catch(() => {});
-      return {};
-    },
+    expect_collection: async (request): Answer<"expect_collection"> => hint(this.#standBy(request)),
     collect: (request): Answer<"collect"> =>
       this.#turns.run(request.run, () => this.#runs.collect(this.#folder(request), request)),
     // Not in turn, since it only reads and a collection must not wait for it.

@@ -3,6 +3,8 @@ import { builtInAgent, findAgent } from "../../agents/index.js";
 import { requireAllowedModels } from "../../contract/config/lookup.js";
 import { isLocal } from "../../contract/config/models.js";
 import type { FailureKind } from "../../contract/errors.js";
+import type { LauncherApi } from "../../contract/launcher-api.js";
+import type { RequestOf } from "../../contract/rpc.js";
 import { ensureDir, writeFileDurably } from "../../shared/files.js";
 import { BackendFailure } from "../backends/io.js";
 import { promptOf } from "../rounds/prompt.js";
@@ -37,16 +39,28 @@ async function attempt(
   return enterPhase(drive, run, next, needsToken ? { token: `abx-${randomBytes(24).toString("base64url")}` } : {});
 }
 
-async function copyBase(drive: Drive): Promise<void> {
-  const { copied, repository, base } = drive.store.invocations.get(drive.id);
-  if (copied) return;
-  const ref = conversationRef(drive);
-  const { trusted, headBranch } = drive.store.conversations.get(ref.handle);
+/** What is still to be copied, if anything. */
+function snapshotDue(drive: Drive): RequestOf<LauncherApi["snapshot"]> | undefined {
+  const { copied, repository, base, user, handle } = drive.store.invocations.get(drive.id);
+  if (copied) return undefined;
+  const { trusted, headBranch } = drive.store.conversations.get(handle);
   const head = trusted && headBranch ? { commit: trusted, branch: headBranch } : undefined;
-  const request = { ...ref, repository, commit: base, head };
-  const copy = await drive.copies.use(ref.user, drive.halt, () => drive.launcher("snapshot", request, drive.halt));
+  return { user, handle, repository, commit: base, head };
+}
+
+async function copyBase(drive: Drive): Promise<void> {
+  const request = snapshotDue(drive);
+  if (!request) return;
+  const copy = await drive.copies.use(request.user, drive.halt, () => drive.launcher("snapshot", request, drive.halt));
   addWarnings(drive, copy.warnings);
   drive.store.invocations.update(drive.id, { copied: true });
+}
+
+/** For a run that has its slot, and waits only for the copy. */
+async function expectCheckout(drive: Drive, run: Run): Promise<void> {
+  const request = snapshotDue(drive);
+  if (request && run.job.type === "agent")
+    await drive.launcher("expect_checkout", { ...request, run: run.id }, drive.shutdown).catch(() => {});
 }
 
 function purposeOf(drive: Drive, agent: string): { user: string; prompt_tokens: number } {
@@ -71,7 +85,8 @@ export function queue(drive: Drive, run: Run): Promise<Run> {
     const slot = drive.scheduler.acquire(claimOf(run), drive.halt, () =>
       drive.board.setWaitReason(drive.id, () => drive.scheduler.waitReason(run.id)),
     );
-    await Promise.all([slot, copyBase(drive)]).finally(() => drive.board.setWaitReason(drive.id, undefined));
+    const ready = slot.then(() => expectCheckout(drive, run));
+    await Promise.all([ready, copyBase(drive)]).finally(() => drive.board.setWaitReason(drive.id, undefined));
   });
 }
 

@@ -113,7 +113,7 @@ async function tidy(drive: Drive): Promise<void> {
     } else {
       await persist(drive, shutdown, () => drive.gateway("forget_invocation", { invocation: drive.id }, shutdown));
       for (const run of store.runsOf(drive.id)) {
-        if (run.id !== keptRun && run.enteredAt.prepare) await releaseWorkspace(drive, run, false);
+        if (run.id !== keptRun) await releaseWorkspace(drive, run, false);
       }
     }
   } catch (error) {

@@ -43,7 +43,7 @@ test("a reused workspace is the same as a fresh one, whatever was done to it", a
   await task.checkout({ ...options, reuse: true, unhurried: true });
   expect(everything(task.workspace)).toBe(fresh);
   expect(fs.statSync(join(task.workspace, "keep/deep/kept")).ino).toBe(kept);
-  expect(fs.readdirSync(task.runDir)).toEqual(["index", "submodule-index", "workspace"]);
+  expect(fs.readdirSync(task.runDir)).toEqual(["fileless", "index", "submodule-index", "workspace"]);
   expect(await task.finish()).toMatchObject({ changed: [], left_out: [] });
 });
 

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { appendFileSync, mkdirSync, readFileSync } from "node:fs";
+import { appendFileSync, existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { call } from "../../dist/contract/transport.js";
@@ -14,9 +14,7 @@ const ASK = `curl -sf "$AGENTBOX_BASE_URL/v1/messages" -H "x-api-key: $AGENTBOX_
 const PAUSE = "echo paused; until [ -e /tmp/go ]; do sleep 0.2; done";
 const USAGE = { input_tokens: 7, output_tokens: 3 };
 
-/** The moments at which the engine has acted, and nobody knows it yet. */
-const MOMENTS = [/-snapshot\/start/, /-checkout\/start/, /create\?name=.*-sandbox/];
-/** These overlap within a task, so each names its own: one task could otherwise take two, and leave another free. */
+/** Moments at which the engine has acted, and nobody knows it yet. They overlap within a task, so each names its own. */
 const LATE_MOMENTS = [
   ({ runs }) => new RegExp(`${runs[0].run_id}-sandbox/start`),
   ({ runs }) => new RegExp(`^DELETE .*${runs[0].run_id}-sandbox`),
@@ -37,6 +35,11 @@ const outcome = ({ invocation_id }) => stack.call("dispatch_wait", { invocation_
 const fileOf = ({ repo, branch }, path) => git(repo, "show", `${branch}:${path}`);
 const sandboxOf = async ({ runs }) =>
   (await stack.containers(`agentbox.run=${runs[0].run_id}`, "agentbox.role=sandbox"))[0];
+
+function hasExited({ runs }) {
+  const status = join(stack.dataDir, "runs", runs[0].run_id, "status");
+  return existsSync(status) && readFileSync(status, "utf8").includes("exit");
+}
 
 async function paused(prompt, options) {
   const task = await dispatch(prompt, options);
@@ -89,12 +92,21 @@ test.each(SERVICES)("kill -9 of the %s loses and repeats nothing, in any phase",
     holds.push(engine.hold(moment(held.at(-1))));
   }
   await Promise.all(holds.map(({ reached }) => reached));
-  // The first agent runs although its start is held, and must not send to a gateway that is stopped.
-  const status = join(stack.dataDir, "runs", held[0].runs[0].run_id, "status");
-  await until(() => readFileSync(status, "utf8").includes("exit"));
-  holds.push(...MOMENTS.map((moment) => engine.hold(moment)));
-  held.push(...(await Promise.all(MOMENTS.map(() => dispatch(script("true"), anew())))));
-  await Promise.all(holds.map(({ reached }) => reached));
+  // An agent may run although its task is held, and must not send to a gateway that is stopped.
+  await until(() => held.every(hasExited));
+  // The early moments come before a task's name is known, so they are reached one at a time.
+  const holdNext = async (moment) => {
+    holds.push(engine.hold(moment));
+    held.push(await dispatch(script("true"), anew()));
+    await holds.at(-1).reached;
+    return held.at(-1);
+  };
+  const copying = await holdNext(/-snapshot\/start/);
+  const checkout = new RegExp(`(?<!${copying.runs[0].run_id})-checkout/start`);
+  // The container that is started ahead fails, so the one that is held has its request.
+  engine.refuse(checkout, 1);
+  await holdNext(checkout);
+  await holdNext(/create\?name=.*-sandbox/);
   process.kill(stack.pid("gateway"), "SIGSTOP");
   const inBackend = await dispatch(script("true"));
   await until(async () => (await inspect(inBackend)).phase === "backend");
@@ -151,14 +163,16 @@ test.each([
 ])("after %s a run is interrupted, has its files on the branch and goes on", async (_, signal, down) => {
   const task = await paused(`echo first > a.txt; ${ASK}; ${PAUSE}`);
   await Promise.all([engine.goAway(), ...down.map((name) => stack.kill(name))]);
-  const container = docker.getContainer((await sandboxOf(task)).Id);
-  await container.kill({ signal });
-  await container.wait();
+  for (const { Id, State, Labels } of await stack.containers(`agentbox.run=${task.runs[0].run_id}`)) {
+    if (State !== "running") continue;
+    await docker.getContainer(Id).kill({ signal: Labels["agentbox.role"] === "sandbox" ? signal : "SIGKILL" });
+    await docker.getContainer(Id).wait();
+  }
   await Promise.all(down.map(start));
   await until(async () => (await inspect(task)).wait_reason?.includes("Docker engine is not running"));
   expect(await inspect(task)).toMatchObject({ state: "running", termination_confirmed: false });
 
-  // Once for the container that is started ahead, and once for the step itself.
+  // Twice, since the first may be a container that is only started ahead.
   engine.refuse(/-collect\/start/, 2);
   await engine.comeBack();
   const result = await outcome(task);
@@ -181,6 +195,18 @@ test("a delivery that nobody lived to record is not made twice", async () => {
   const result = await outcome(task);
   expect(result).toMatchObject({ state: "completed", branch: `agent/${task.handle}`, warnings: [] });
   expect(git(task.repo, "for-each-ref", "--format=%(objectname)", "refs/heads/agent")).toBe(result.commit);
+});
+
+test("a task that is cancelled while its base is copied leaves no container or folder that was made ahead", async () => {
+  const copying = engine.hold(/-snapshot\/start/);
+  const ahead = engine.hold(/-checkout\/start/);
+  ahead.release();
+  const task = await dispatch("true", { repo_path: stack.repo() });
+  await Promise.all([copying.reached, ahead.reached]);
+  await stack.call("dispatch_cancel", { handle: task.handle });
+  expect(await outcome(task)).toMatchObject({ state: "cancelled" });
+  copying.release();
+  expect(await lastingLeftovers(stack)).toEqual([]);
 });
 
 test("an agent whose start the engine forgot in a crash is not started again", async () => {

@@ -1,0 +1,32 @@
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { layoutOf } from "../../../src/contract/layout.js";
+import { DiskWatch } from "../../../src/server/lifecycle/disk-watch.js";
+
+// Other tests write to the same disk.
+vi.mock("../../../src/shared/disk.js", () => ({
+  diskSpace: () => ({ freeBytes: 2 ** 40, roomBytes: 2 ** 40 }),
+  isDiskFull: () => false,
+}));
+
+const LIMIT = 2 ** 30;
+
+test.each([
+  ["is not measured when it was watched from its start and the disk lost nothing", false, undefined],
+  ["is measured when an earlier server started it and did not live to record that", true, "disk_full"],
+])("a run that fails %s", async (_, wasStarted, kind) => {
+  const dir = mkdtempSync(join(tmpdir(), "abx-disk-"));
+  onTestFinished(() => rmSync(dir, { recursive: true }));
+  const [layout, run] = [layoutOf(dir), { id: "0123456789ab" }];
+  mkdirSync(layout.runDir(run.id), { recursive: true });
+  if (wasStarted) writeFileSync(layout.runFile(run.id, "stdout"), "");
+  const drive = {
+    layout,
+    config: { limits: { workspace_growth: LIMIT, free_space: 0 } },
+    store: { invocations: { get: () => ({ user: "owner", handle: "task" }) } },
+    launcher: async () => ({ bytes: LIMIT }),
+  };
+  expect((await new DiskWatch(drive, run).explain({ ended: "exit", exit_code: 1 }))?.kind).toBe(kind);
+});

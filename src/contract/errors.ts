@@ -40,7 +40,7 @@ const REFUSALS = {
   forbidden: { status: 403, exit: EXIT.usage },
   local_only: { status: 403, exit: EXIT.usage },
   not_found: { status: 404, exit: EXIT.usage },
-  unknown_skill: { status: 400, exit: EXIT.state },
+  unknown_skill: { status: 400, exit: EXIT.usage },
   invalid_config: { status: 500, exit: EXIT.state },
   invalid_state: { status: 500, exit: EXIT.state },
   wrong_state: { status: 409, exit: EXIT.unavailable },

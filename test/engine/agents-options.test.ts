@@ -45,8 +45,8 @@ test("what an agent cannot do is refused at the call, and leaves no task", async
     [{ json_schema: { type: "object", required: 1 } }, 64, "not a usable JSON Schema"],
     [{ json_schema: { title: "x".repeat(70_000) } }, 64, "at most 64"],
     [{ skill: "../real" }, 64, "skill must be a name"],
-    [{ skill: "absent" }, 65, "no skill named absent"],
-    [{ skill: "linked" }, 65, "is not a regular file"],
+    [{ skill: "absent" }, 64, "no skill named absent"],
+    [{ skill: "linked" }, 64, "is not a regular file"],
   ]) {
     const start = box.stack.call("dispatch_start", { agent: "claude", prompt: "Go.", repo_path, ...fields });
     await expect(start, words).rejects.toMatchObject({ exitCode, message: expect.stringContaining(words) });

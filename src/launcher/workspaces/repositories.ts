@@ -5,7 +5,7 @@ import type { User } from "../../contract/config/lookup.js";
 import { AgentboxError, errnoOf } from "../../contract/errors.js";
 import { type Repository, workspaceApi } from "../../contract/launcher-api.js";
 import type { RequestOf, ResponseOf } from "../../contract/rpc.js";
-import type { WriteRequest } from "../../helper/protocol.js";
+import type { Root, WriteRequest } from "../../helper/protocol.js";
 import type { Mount } from "../docker/engine.js";
 import type { ConversationFolder, ConversationRef } from "./conversation.js";
 import { viewRoots } from "./roots.js";
@@ -14,6 +14,12 @@ import type { StepPlace, StepRunner } from "./steps.js";
 const WRITABLE_REPOSITORY = "/.agentbox/repository";
 
 type Api = typeof workspaceApi;
+
+/** Steps that only read may run side by side, so each has a subject of its own. */
+async function accessToRead(user: User, path: string): Promise<{ roots: Root[]; place: StepPlace }> {
+  const { roots, mounts } = await viewRoots(user, path);
+  return { roots, place: { subject: randomBytes(6).toString("hex"), as: user, mounts } };
+}
 
 /** The roots read-only, and the repository's common dir writable. The helper checks that the two agree. */
 async function accessToWrite(user: User, repository: Repository): Promise<{ mounts: Mount[]; paths: WriteRequest }> {
@@ -49,11 +55,9 @@ export class Repositories {
     user: User,
     { path, ref, branch, files }: RequestOf<Api["resolve_repo"]>,
   ): Promise<ResponseOf<Api["resolve_repo"]>> {
-    const { roots, mounts } = await viewRoots(user, path);
+    const { roots, place } = await accessToRead(user, path);
     return this.#steps.run("resolve", {
-      subject: randomBytes(6).toString("hex"),
-      as: user,
-      mounts,
+      ...place,
       request: { roots, path, ref, branch, files },
       result: workspaceApi.resolve_repo.response,
     });
@@ -88,11 +92,9 @@ export class Repositories {
     { repository, commits }: RequestOf<Api["find_conflicts"]>,
   ): Promise<ResponseOf<Api["find_conflicts"]>> {
     if (commits.length < 2) return { pairs: [] };
-    const { roots, mounts } = await viewRoots(user, repository.common_dir);
+    const { roots, place } = await accessToRead(user, repository.common_dir);
     return this.#steps.run("find-conflicts", {
-      subject: randomBytes(6).toString("hex"),
-      as: user,
-      mounts,
+      ...place,
       request: { roots, repository, commits },
       result: workspaceApi.find_conflicts.response,
     });
@@ -102,11 +104,9 @@ export class Repositories {
     user: User,
     { repository, before }: RequestOf<Api["find_merged"]>,
   ): Promise<ResponseOf<Api["find_merged"]>> {
-    const { roots, mounts } = await viewRoots(user, repository.common_dir);
+    const { roots, place } = await accessToRead(user, repository.common_dir);
     return this.#steps.run("find-merged", {
-      subject: randomBytes(6).toString("hex"),
-      as: user,
-      mounts,
+      ...place,
       request: { roots, repository, before },
       result: workspaceApi.find_merged.response,
     });

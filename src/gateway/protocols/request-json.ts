@@ -1,4 +1,5 @@
 import type { JsonObject } from "./json.js";
+import { encodeUtf8 } from "./utf8.js";
 
 /** Enough for the closing fields of any usual request. */
 const ROOM_BYTES = 512;
@@ -14,15 +15,14 @@ export class RequestJson {
   #end = 0;
   #hasRoom = true;
 
-  /** `head` must not be empty. */
   constructor(head: JsonObject, historyField: string, history: object[]) {
-    const opening = `${JSON.stringify(head).slice(0, -1)},"${historyField}":[`;
-    const texts = history.map((entry) => JSON.stringify(entry));
-    const size = texts.reduce((sum, text) => sum + Buffer.byteLength(text) + 1, Buffer.byteLength(opening));
+    const opening = encodeUtf8(JSON.stringify({ ...head, [historyField]: [] })).subarray(0, -"]}".length);
+    const entries = history.map((entry) => encodeUtf8(JSON.stringify(entry)));
+    const size = entries.reduce((sum, { length }) => sum + length + 1, opening.length);
     // Filled with the commas that will stand between the entries.
     this.#buffer = Buffer.alloc(size + ROOM_BYTES, ",");
     this.opening = this.#write(opening, 0);
-    this.entries = texts.map((text, index) => this.#write(text, index > 0 ? 1 : 0));
+    this.entries = entries.map((entry, index) => this.#write(entry, index > 0 ? 1 : 0));
     this.bytes = this.#end + "]}".length;
   }
 
@@ -35,9 +35,9 @@ export class RequestJson {
     return this.#buffer.subarray(0, this.#end + closing.copy(this.#buffer, this.#end));
   }
 
-  #write(text: string, gap: number): Buffer {
+  #write(piece: Buffer, gap: number): Buffer {
     const start = this.#end + gap;
-    this.#end = start + this.#buffer.write(text, start);
+    this.#end = start + piece.copy(this.#buffer, start);
     return this.#buffer.subarray(start, this.#end);
   }
 }

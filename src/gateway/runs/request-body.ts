@@ -1,7 +1,7 @@
-import { isAscii, isUtf8, transcode } from "node:buffer";
 import type { IncomingMessage } from "node:http";
 import { formatBytes } from "../../contract/units.js";
 import { Fault } from "../fault.js";
+import { decodeUtf8 } from "../protocols/utf8.js";
 
 /** Strings, brackets and commas. Parsing millions would stall every task, and no real request comes near this. */
 const MAX_MARKS = 300_000;
@@ -46,42 +46,34 @@ export async function readBody(
   return chunks.splice(0);
 }
 
-function endOfString(json: Buffer, start: number): number {
-  const quote = json.indexOf(QUOTE as number, start + 1);
-  if (quote < 0) return json.length;
-  if (json[quote - 1] !== BACKSLASH) return quote;
-  // Where one quote is escaped many are, and a search for each would cost more than this walk.
-  for (let at = start + 1; at < json.length; at++) {
-    const byte = json[at];
-    if (byte === QUOTE) return at;
-    if (byte === BACKSLASH) at++;
+function endOfString(json: string, start: number): number {
+  for (let quote = json.indexOf('"', start + 1); quote >= 0; quote = json.indexOf('"', quote + 1)) {
+    let backslashes = 0;
+    while (json.charCodeAt(quote - backslashes - 1) === BACKSLASH) backslashes++;
+    if (backslashes % 2 === 0) return quote;
   }
   return json.length;
 }
 
-function checkStructure(json: Buffer, maxDepth: number): void {
+function checkStructure(json: string, maxDepth: number): void {
   let depth = 0;
   let marks = 0;
   for (let at = 0; at < json.length; at++) {
-    const byte = json[at];
-    if (byte === QUOTE) at = endOfString(json, at);
-    else if (byte === OPEN_LIST || byte === OPEN_OBJECT) depth++;
-    else if (byte === CLOSE_LIST || byte === CLOSE_OBJECT) depth--;
-    else if (byte !== COMMA) continue;
+    const char = json.charCodeAt(at);
+    if (char === QUOTE) at = endOfString(json, at);
+    else if (char === OPEN_LIST || char === OPEN_OBJECT) depth++;
+    else if (char === CLOSE_LIST || char === CLOSE_OBJECT) depth--;
+    else if (char !== COMMA) continue;
     if (depth > maxDepth) throw new Fault("invalid", `The request is nested more than ${maxDepth} levels deep.`);
     if (++marks > MAX_MARKS) throw new Fault("invalid", "The request holds too many JSON values.");
   }
 }
 
-/** The same as `toString`, which takes half as long again over a text with any wide character. */
-function decode(bytes: Buffer): string {
-  return isAscii(bytes) || !isUtf8(bytes) ? bytes.toString() : transcode(bytes, "utf8", "utf16le").toString("utf16le");
-}
-
-export function parseBody(json: Buffer, maxDepth: number): unknown {
+export function parseBody(body: Buffer, maxDepth: number): unknown {
+  const json = decodeUtf8(body);
   checkStructure(json, maxDepth);
   try {
-    return JSON.parse(decode(json));
+    return JSON.parse(json);
   } catch {
     throw new Fault("invalid", "The request is not valid JSON.");
   }

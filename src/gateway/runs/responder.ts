@@ -2,6 +2,7 @@ import { once } from "node:events";
 import type { ServerResponse } from "node:http";
 import type { Fault } from "../fault.js";
 import type { Protocol } from "../protocols/protocol.js";
+import { encodeUtf8 } from "../protocols/utf8.js";
 
 const KEEP_ALIVE_MS = 15_000;
 /** How long a refused request may go on sending, so that its client gets to read the refusal. */
@@ -85,6 +86,6 @@ export class Responder {
     if (!this.#response.headersSent) {
       this.#response.writeHead(200, { "content-type": "text/event-stream", "cache-control": "no-cache" });
     }
-    return this.#response.write(events);
+    return this.#response.write(encodeUtf8(events));
   }
 }

@@ -2,6 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { RequestJson } from "../../../src/gateway/protocols/request-json.js";
 import { dataOf } from "../../../src/gateway/protocols/sse.js";
+import { encodeUtf8 } from "../../../src/gateway/protocols/utf8.js";
 import { parseBody } from "../../../src/gateway/runs/request-body.js";
 
 const anyText = fc.string({ unit: "binary" });
@@ -11,6 +12,23 @@ test("a body reads as UTF-8 does, with wide characters and with broken bytes", (
   const property = fc.property(anyText, broken, (text, bytes) => {
     const body = Buffer.concat([JSON.stringify(text).slice(0, -1), bytes, '"'].map((part) => Buffer.from(part)));
     expect(parseBody(body, 1)).toBe(JSON.parse(body.toString()));
+  });
+  fc.assert(property, { seed: 1 });
+});
+
+test("a text is written as UTF-8 is, narrow or wide", () => {
+  const property = fc.property(fc.oneof(anyText, fc.string({ unit: "binary-ascii" })), (text) => {
+    expect(encodeUtf8(`é${text}`)).toEqual(Buffer.from(`é${text}`));
+  });
+  fc.assert(property, { seed: 1 });
+});
+
+test("brackets count towards the depth only outside strings, however those end", () => {
+  const tricky = fc.string({ unit: fc.constantFrom(...'"\\[]{“') });
+  const property = fc.property(tricky, (text) => {
+    const body = Buffer.from(JSON.stringify([text, [text]]));
+    expect(parseBody(body, 2)).toEqual([text, [text]]);
+    expect(() => parseBody(body, 1)).toThrow("nested more than 1 levels");
   });
   fc.assert(property, { seed: 1 });
 });

@@ -1,13 +1,21 @@
-import { isObject, type JsonObject, objectOf, objectsOf, parseObject } from "../json.js";
+import { type JsonObject, objectOf, objectsOf, parseObject } from "../json.js";
 import { textBytesOf, tokensOf } from "../openai/usage.js";
 import type { Reading, UsageMeter } from "../protocol.js";
 
 /** Servers repeat the role, ids and names in every chunk, and send reasoning in several fields. None of that is output. */
-function outputBytesOf(delta: unknown): number {
-  const { role: _, tool_calls, reasoning, reasoning_content, reasoning_details, ...rest } = objectOf(delta);
-  const details = objectsOf(reasoning_details).map(({ text, summary, data }) => text ?? summary ?? data);
-  const inputs = objectsOf(tool_calls).map((call) => objectOf(call.function).arguments ?? objectOf(call.custom).input);
-  return textBytesOf([rest, inputs, reasoning_content || reasoning || details]);
+const NOT_PLAIN_OUTPUT = new Set(["role", "tool_calls", "reasoning", "reasoning_content", "reasoning_details"]);
+
+function outputBytesOf(delta: JsonObject): number {
+  const thought = delta.reasoning_content || delta.reasoning;
+  let bytes = textBytesOf(thought);
+  for (const key in delta) if (!NOT_PLAIN_OUTPUT.has(key)) bytes += textBytesOf(delta[key]);
+  for (const call of objectsOf(delta.tool_calls)) {
+    bytes += textBytesOf(objectOf(call.function).arguments ?? objectOf(call.custom).input);
+  }
+  if (thought) return bytes;
+  for (const { text, summary, data } of objectsOf(delta.reasoning_details))
+    bytes += textBytesOf(text ?? summary ?? data);
+  return bytes;
 }
 
 function hasFailed({ finish_reason, error }: JsonObject): boolean {
@@ -26,8 +34,8 @@ export class ChatMeter implements UsageMeter {
     }
     if (!chunk) return;
     if (chunk.error || chunk.object === "error") reading.error = data;
-    for (const choice of Array.isArray(chunk.choices) ? chunk.choices.filter(isObject) : []) {
-      reading.outputBytes += outputBytesOf(choice.delta);
+    for (const choice of objectsOf(chunk.choices)) {
+      reading.outputBytes += outputBytesOf(objectOf(choice.delta));
       if (hasFailed(choice)) reading.error = data;
       // Not every server sends [DONE]. The usage may still follow.
       else if (choice.finish_reason) reading.ended = true;

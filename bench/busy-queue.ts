@@ -1,14 +1,18 @@
 // With 32 sandboxes at work: how fast `dispatch_inspect` answers behind 1,000 queued tasks, and what a queue costs.
+import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { get } from "node:http";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { SERVICES, startStack, until } from "../test/support/stack.js";
-import { LINEAR_AT_MOST, memoryFigures } from "./lib/linear.js";
 import { cpuTimeMs, percentile, watchMemory } from "./lib/measure.js";
+import { memoryFigures } from "./lib/memory-figures.js";
 
 const AT_WORK = 32;
 const QUEUED = 1000;
+const FACTOR = 10;
+/** The work has no fixed part, so exactly linear would miss 10 in every other run. */
+const AT_MOST_RATIO = 11;
 const PER_BATCH = 100;
 const AT_MOST_MS = 50;
 const INSPECT_EVERY_MS = 20;
@@ -99,11 +103,15 @@ export default async function run() {
     if (!(await stack.call("dispatch_inspect", { handle })).last_output_at) await until(hasPrinted, handle, 300_000);
   }
   const fill = (count) =>
-    timeInspects(stack, working, WHILE_FILLING_EVERY_MS, () => submit(stack, repo, count, `queue-${count}`));
+    timeInspects(stack, working, WHILE_FILLING_EVERY_MS, () => submit(stack, repo, count, randomUUID()));
+  const serveUsual = async () => cancelAll(stack, (await fill(QUEUED / FACTOR)).result);
   const [usual, tenfold] = [cpuMeter(stack), cpuMeter(stack)];
   const usualRise = watchMemory(stack.pid("server"));
-  await usual.add(async () => cancelAll(stack, (await fill(QUEUED / 10)).result));
+  // Not timed: the first use of each step would count against the short queue.
+  await serveUsual();
   const usualMib = usualRise();
+  // One short queue is too small a sample, so ten stand round the long one.
+  for (let n = 0; n < FACTOR / 2; n++) await usual.add(serveUsual);
 
   const tenfoldRise = watchMemory(stack.pid("server"));
   const filling = await tenfold.add(() => fill(QUEUED));
@@ -115,6 +123,8 @@ export default async function run() {
   const sandboxes = (await stack.containers("agentbox.role=sandbox")).filter(({ State }) => State === "running");
   if (sandboxes.length !== AT_WORK) throw new Error(`${sandboxes.length} sandboxes are running.`);
   await tenfold.add(() => cancelAll(stack, filling.result));
+  const tenfoldMib = tenfoldRise();
+  for (let n = 0; n < FACTOR / 2; n++) await usual.add(serveUsual);
   return [
     { name: "inspect, median", value: percentile(steady.ms, 0.5), unit: "ms" },
     { name: "inspect, 99th percentile", value: percentile(steady.ms, 0.99), unit: "ms", atMost: AT_MOST_MS },
@@ -122,7 +132,7 @@ export default async function run() {
     { name: "and waited for a CPU", value: (starved - starvedBefore) / 1000, unit: "s" },
     { name: "99th percentile while the queue fills", value: percentile(filling.ms, 0.99), unit: "ms" },
     { name: "CPU time to accept and cancel 1,000", value: tenfold.ms / 1000, unit: "s" },
-    { name: "over that for 100", value: tenfold.ms / usual.ms, unit: "x", atMost: LINEAR_AT_MOST },
-    ...memoryFigures("the server", usualMib, tenfoldRise()),
+    { name: "over that for 100", value: tenfold.ms / (usual.ms / FACTOR), unit: "x", atMost: AT_MOST_RATIO },
+    ...memoryFigures("the server", usualMib, tenfoldMib),
   ];
 }

@@ -2,8 +2,8 @@
 import { remoteModel, SERVICES, startStack } from "../test/support/stack.js";
 import { startUpstream } from "../test/support/upstream.js";
 import { printEvents } from "./lib/events.js";
-import { memoryFigures } from "./lib/linear.js";
 import { cpuTimeMs, watchMemory } from "./lib/measure.js";
+import { memoryFigures } from "./lib/memory-figures.js";
 
 const MIB = 2 ** 20;
 const FACTOR = 10;

@@ -1,12 +1,13 @@
 // The scheduler alone, serving a queue of 1,000 and one of 10,000: work that grew with the square would show here.
 import { parseConfig } from "../dist/contract/config/load.js";
 import { Scheduler } from "../dist/server/scheduler/scheduler.js";
-import { LINEAR_AT_MOST } from "./lib/linear.js";
 import { percentile } from "./lib/measure.js";
 
 const USUAL = 1000;
 const FACTOR = 10;
-const ROUNDS = 3;
+/** Above 10, since the collector has to copy and mark a long line, while most of a short one dies young. */
+const AT_MOST_RATIO = 13;
+const ROUNDS = 7;
 const FILE = {
   data_dir: "/d",
   repos_root: "/r",
@@ -27,16 +28,27 @@ async function cpuMsToServe(count) {
   return (user + system) / 1000;
 }
 
+/** Ten short lines stand against each long one, so that both samples are as long and meet as many collections. */
+async function round() {
+  let usualMs = 0;
+  for (let n = 0; n < FACTOR / 2; n++) usualMs += await cpuMsToServe(USUAL);
+  const tenfoldMs = await cpuMsToServe(FACTOR * USUAL);
+  for (let n = 0; n < FACTOR / 2; n++) usualMs += await cpuMsToServe(USUAL);
+  return { tenfoldMs, ratio: tenfoldMs / (usualMs / FACTOR) };
+}
+
 export default async function run() {
-  await cpuMsToServe(USUAL);
-  const [usual, tenfold] = [[], []];
-  for (let round = 0; round < ROUNDS; round++) {
-    usual.push(await cpuMsToServe(USUAL));
-    tenfold.push(await cpuMsToServe(FACTOR * USUAL));
-  }
-  const ms = percentile(tenfold, 0.5);
+  // The compiler's work would count against the short lines.
+  await round();
+  const rounds = [];
+  while (rounds.length < ROUNDS) rounds.push(await round());
+  const median = (field) =>
+    percentile(
+      rounds.map((each) => each[field]),
+      0.5,
+    );
   return [
-    { name: "CPU time for 10,000", value: ms, unit: "ms" },
-    { name: "over that for 1,000", value: ms / percentile(usual, 0.5), unit: "x", atMost: LINEAR_AT_MOST },
+    { name: "CPU time for 10,000", value: median("tenfoldMs"), unit: "ms" },
+    { name: "over that for 1,000", value: median("ratio"), unit: "x", atMost: AT_MOST_RATIO },
   ];
 }

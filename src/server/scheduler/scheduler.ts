@@ -51,7 +51,8 @@ export class Scheduler {
       signal.addEventListener("abort", leave, { once: true });
       // A step that is repeated asks again, and must not stand in line twice.
       this.release(claim.run);
-      this.#enter(claim).join({ ...claim, grant, onWait });
+      // With the spread first, V8 gives each waiter a shape of its own, and a long line then slows every look at one.
+      this.#enter(claim).join({ grant, onWait, ...claim });
       this.#reconsider();
     });
   }

@@ -33,19 +33,24 @@ function compareTurns(a: Cursor<Claim>, b: Cursor<Claim>): number {
   return compareStandings(standingAt(a), standingAt(b)) || compareArrivals(entryAt(a), entryAt(b));
 }
 
-/** How many of `length` sorted items come before some other. */
-function countBefore(length: number, isBefore: (at: number) => boolean): number {
-  let [low, high] = [0, length];
+/** How many of a user's claims arrived before this one. */
+function indexIn(entries: Entry<Claim>[], entry: Entry<Claim>): number {
+  let [low, high] = [0, entries.length];
   while (low < high) {
     const middle = (low + high) >> 1;
-    if (isBefore(middle)) low = middle + 1;
+    if (compareArrivals(entries[middle] as Entry<Claim>, entry) < 0) low = middle + 1;
     else high = middle;
   }
   return low;
 }
 
-function indexIn(entries: Entry<Claim>[], entry: Entry<Claim>): number {
-  return countBefore(entries.length, (at) => compareArrivals(entries[at] as Entry<Claim>, entry) < 0);
+/** How many of another user's claims go before this one. The shares tell that, but for a tie and for rounding. */
+function countAhead(lane: Lane<Claim>, own: Cursor<Claim>): number {
+  const { held, share } = standingAt(own);
+  const surely = Math.floor((held / share) * lane.standing.share) - lane.standing.held - 1;
+  const other = { at: Math.max(0, Math.min(surely, lane.entries.length)), ...lane };
+  while (other.at < lane.entries.length && compareTurns(other, own) < 0) other.at++;
+  return other.at;
 }
 
 /**
@@ -77,7 +82,9 @@ export class Turns<T extends Claim> {
 
   remove(claim: T): void {
     const { entries, at } = this.#cursorOf(claim);
-    entries.splice(at, 1);
+    // V8 drops a list's head without moving the rest, which `splice` would.
+    if (at === 0) entries.shift();
+    else entries.splice(at, 1);
     if (entries.length === 0) this.#byUser.delete(claim.user);
     this.#byRun.delete(claim.run);
   }
@@ -99,17 +106,14 @@ export class Turns<T extends Claim> {
   /** Counts from 1. */
   placeOf(claim: T): number {
     const own = this.#cursorOf(claim);
-    const ahead = (lane: Lane<T>): number =>
-      lane.entries === own.entries
-        ? own.at
-        : countBefore(lane.entries.length, (at) => compareTurns({ ...lane, at }, own) < 0);
+    const ahead = (lane: Lane<T>): number => (lane.entries === own.entries ? own.at : countAhead(lane, own));
     return this.#lanes().reduce((place, lane) => place + ahead(lane), 1);
   }
 
   /** Merges the users' claims as far as they are read. It holds until a claim is added or removed. */
   inOrder(): Ordered<T> {
     const { length } = this;
-    const cursors = this.#lanes().map((lane) => ({ ...lane, at: 0 }));
+    const cursors = this.#lanes().map((lane) => ({ at: 0, ...lane }));
     const merged: T[] = [];
     const at = (index: number): T | undefined => {
       while (merged.length <= index && merged.length < length) {

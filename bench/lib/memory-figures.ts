@@ -1,6 +1,3 @@
-/** The target for ten times a work that has no fixed part. Exactly linear would miss 10 in every other run. */
-export const LINEAR_AT_MOST = 13;
-
 /** When the collector runs moves a peak by about this much, whatever the work. */
 const SLACK_MIB = 16;
 

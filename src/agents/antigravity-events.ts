@@ -1,6 +1,7 @@
 import type { FailureKind } from "../contract/errors.js";
+import { objectOf, parseJson } from "../contract/json.js";
 import type { Reading, Verdict } from "./agent.js";
-import { jsonOf, listOf, objectOf, sessionIdOf, textOf } from "./events.js";
+import { jsonOf, listOf, sessionIdOf, textOf } from "./events.js";
 
 type Fields = Record<string, unknown>;
 
@@ -42,21 +43,13 @@ export function readAgyEvent(previous: Reading, event: Fields): Reading | undefi
   return { ...answered, verdict: verdictOf(fields, answered) };
 }
 
-function parseReport(line: string): Fields {
-  try {
-    return objectOf(JSON.parse(line));
-  } catch {
-    return {};
-  }
-}
-
 /** agy explains its own timeout and a failed turn on stderr, at times with no result or exit code to match. */
 export function concludeAgy(reading: Reading, stderr: string): Reading {
   const timeout = /^\[agy\] print timeout after.*/m.exec(stderr)?.[0];
   if (timeout) return { ...reading, verdict: failed("timeout", timeout) };
   const line = [...stderr.matchAll(/^AGY_ERROR: (.*)/gm)].at(-1)?.[1];
   if (!line || reading.verdict?.ok || reading.verdict?.kind === "timeout") return reading;
-  const { status, error_code: code, retryable } = parseReport(line);
+  const { status, error_code: code, retryable } = objectOf(parseJson(line));
   const fromModel = retryable === true || Number(code) >= 400 || status === "RESOURCE_EXHAUSTED";
   return { ...reading, verdict: failed(fromModel ? "server" : "agent_error", line) };
 }

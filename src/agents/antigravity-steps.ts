@@ -1,4 +1,5 @@
-import { countOf, jsonOf, objectOf, textOf } from "./events.js";
+import { objectOf } from "../contract/json.js";
+import { countOf, jsonOf, textOf } from "./events.js";
 import { callStep, type RawStep, resultStep, wordsStep } from "./steps.js";
 
 type Fields = Record<string, unknown>;

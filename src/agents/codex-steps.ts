@@ -1,4 +1,5 @@
-import { listOf, objectOf, textOf } from "./events.js";
+import { objectOf } from "../contract/json.js";
+import { listOf, textOf } from "./events.js";
 import { type RawStep, resultStep, wordsStep } from "./steps.js";
 
 type Fields = Record<string, unknown>;

@@ -1,7 +1,8 @@
+import { objectOf } from "../contract/json.js";
 import { SANDBOX } from "../contract/sandbox.js";
 import type { Agent, Launch, LaunchOptions, Reading } from "./agent.js";
 import { codexSteps } from "./codex-steps.js";
-import { objectOf, sessionIdOf, textOf } from "./events.js";
+import { sessionIdOf, textOf } from "./events.js";
 import { DEFAULT_WINDOW, flag, PATIENCE_MS, providerName, skillFiles, toml } from "./launching.js";
 
 function settings(options: LaunchOptions): string {

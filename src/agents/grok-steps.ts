@@ -1,4 +1,5 @@
-import { listOf, objectOf, parseObject, textOf } from "./events.js";
+import { objectOf, parseObject } from "../contract/json.js";
+import { listOf, textOf } from "./events.js";
 import { messagesSteps } from "./messages-steps.js";
 import type { RawStep } from "./steps.js";
 

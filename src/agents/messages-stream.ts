@@ -1,6 +1,7 @@
 import type { FailureKind } from "../contract/errors.js";
+import { objectOf } from "../contract/json.js";
 import type { Reading } from "./agent.js";
-import { countOf, jsonOf, listOf, objectOf, sessionIdOf, textOf } from "./events.js";
+import { countOf, jsonOf, listOf, sessionIdOf, textOf } from "./events.js";
 
 const KIND_BY_REASON = new Map<unknown, FailureKind>([
   ["max_turns", "max_turns"],

@@ -1,4 +1,5 @@
-import { listOf, objectOf } from "./events.js";
+import { objectOf } from "../contract/json.js";
+import { listOf } from "./events.js";
 
 const VALUES = new Set(
   `type required enum const default title description pattern $ref minimum maximum exclusiveMinimum exclusiveMaximum
@@ -14,6 +15,8 @@ function childrenOf(keyword: string, value: unknown): unknown[] | undefined {
 }
 
 function isPlain(schema: unknown): boolean {
+  // A list of schemas under `items` is a tuple.
+  if (Array.isArray(schema)) return false;
   return Object.entries(objectOf(schema)).every(([keyword, value]) => childrenOf(keyword, value)?.every(isPlain));
 }
 

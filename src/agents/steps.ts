@@ -1,5 +1,6 @@
 import type { Step } from "../contract/explain-api.js";
-import { jsonOf, objectOf, textOf } from "./events.js";
+import { objectOf } from "../contract/json.js";
+import { jsonOf, textOf } from "./events.js";
 
 /** A step as an event gave it, of any size. A `piece` carries on the text of the step before it, if that is one too. */
 export type RawStep = Omit<Step, "run_id" | "truncated"> & { piece?: boolean };

@@ -1,8 +1,9 @@
 import { AgentboxError } from "../contract/errors.js";
+import type { OperationName, Request, Response } from "../contract/public-api.js";
 import { type CallOptions, call as post } from "../contract/transport.js";
 import { delegateBatch } from "./batch.js";
 import { type EndpointOptions, findEndpoint } from "./endpoint.js";
-import { type Call, EFFECTS, type OperationName, type Request, type Response } from "./operations.js";
+import { type Call, EFFECTS } from "./operations.js";
 import { delegate, type WaitContext, waitFor } from "./wait.js";
 
 export interface ClientOptions extends EndpointOptions {

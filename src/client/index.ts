@@ -1,5 +1,6 @@
 export type { BatchRequest, BatchResult, BatchRow, BatchTask } from "../contract/batch.js";
 export { AgentboxError, type ErrorBody, type ErrorCode, type FailureKind } from "../contract/errors.js";
+export type { OperationName, Request as RequestOf, Response as ResponseOf } from "../contract/public-api.js";
 export type {
   CheckRequest,
   CleanupRequest,
@@ -28,4 +29,3 @@ export type {
 export type { CallOptions } from "../contract/transport.js";
 export type { Usage } from "../contract/usage.js";
 export { type Client, type ClientOptions, createClient } from "./client.js";
-export type { OperationName, Request as RequestOf, Response as ResponseOf } from "./operations.js";

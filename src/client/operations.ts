@@ -1,10 +1,5 @@
-import type { PublicApi } from "../contract/public-api.js";
-import type { RequestOf, ResponseOf } from "../contract/rpc.js";
+import type { OperationName, Request, Response } from "../contract/public-api.js";
 import type { CallOptions } from "../contract/transport.js";
-
-export type OperationName = keyof PublicApi;
-export type Request<Name extends OperationName> = RequestOf<PublicApi[Name]>;
-export type Response<Name extends OperationName> = ResponseOf<PublicApi[Name]>;
 
 export type Call = <Name extends OperationName>(
   name: Name,

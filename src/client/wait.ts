@@ -1,13 +1,12 @@
-import { setTimeout as delay } from "node:timers/promises";
 import { AgentboxError, hasCode } from "../contract/errors.js";
 import type { DelegateRequest, WaitRequest } from "../contract/requests.js";
 import type { Progress, Result } from "../contract/results.js";
 import type { CallOptions } from "../contract/transport.js";
 import { parseDurationMs } from "../contract/units.js";
+import { Contact } from "./contact.js";
 import type { Call } from "./operations.js";
 
 const DEFAULT_AGENT = "claude";
-export const RETRY_MS = 250;
 /** How long an abort lets a start go on, since its answer is the only way to learn the handle. */
 const START_GRACE_MS = 5000;
 
@@ -36,30 +35,19 @@ function progressOf({ handle, invocation_id, phase }: Result, message: string): 
 async function follow(
   known: Result,
   { deadline, condition }: { deadline: number } & Pick<WaitRequest, "condition">,
-  { send, reconnectMs, signal, onProgress }: WaitContext,
+  context: WaitContext,
 ): Promise<Result> {
   const { handle, invocation_id } = known;
-  let lostAt: number | undefined;
-  let latest = progressOf(known, "");
-  const heard = (progress: Progress): void => {
-    lostAt = undefined;
-    latest = progress;
-    onProgress?.(progress);
-  };
+  const contact = new Contact(context, deadline, progressOf(known, ""));
   for (;;) {
     try {
       const request = { invocation_id, condition, wait: timeLeft(deadline) };
-      return await send("dispatch_wait", request, { signal, onProgress: heard });
+      return await context.send("dispatch_wait", request, { signal: context.signal, onProgress: contact.heard });
     } catch (cause) {
       if (!hasCode(cause, "daemon_unavailable")) throw cause;
-      if (lostAt === undefined) onProgress?.({ ...latest, message: "agentbox does not answer; trying again." });
-      lostAt ??= performance.now();
-      if (performance.now() >= Math.min(lostAt + reconnectMs, deadline)) {
-        const sentence = `agentbox stopped answering, but the task ${handle} is kept; once it is up again, run \`agentbox dispatch wait ${handle}\`.`;
-        throw new AgentboxError("daemon_unavailable", sentence, { cause });
-      }
+      const sentence = `agentbox stopped answering, but the task ${handle} is kept; once it is up again, run \`agentbox dispatch wait ${handle}\`.`;
+      await contact.lost(cause, sentence);
     }
-    await delay(RETRY_MS, undefined, { signal }).catch(() => signal?.throwIfAborted());
   }
 }
 

@@ -26,6 +26,7 @@ import {
   outputPageSchema,
   resultSchema,
 } from "./results.js";
+import type { RequestOf, ResponseOf } from "./rpc.js";
 import { upkeepApi } from "./upkeep-api.js";
 
 /** The socket API. Each name can also be an MCP tool, and each summary that tool's description. */
@@ -122,3 +123,6 @@ export const publicApi = {
   ...explainApi,
 } as const;
 export type PublicApi = typeof publicApi;
+export type OperationName = keyof PublicApi;
+export type Request<Name extends OperationName> = RequestOf<PublicApi[Name]>;
+export type Response<Name extends OperationName> = ResponseOf<PublicApi[Name]>;

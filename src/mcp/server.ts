@@ -4,8 +4,9 @@ import {
   type ServerContext,
   type StandardSchemaWithJSON,
 } from "@modelcontextprotocol/server";
-import type { Call, OperationName } from "../client/operations.js";
+import type { Call } from "../client/operations.js";
 import { hasCode, toAgentboxError } from "../contract/errors.js";
+import type { OperationName } from "../contract/public-api.js";
 import { publicApi } from "../contract/public-api.js";
 import type { Progress } from "../contract/results.js";
 import { parseRequest } from "../contract/validate.js";

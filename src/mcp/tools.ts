@@ -1,7 +1,9 @@
 import type { ToolAnnotations } from "@modelcontextprotocol/server";
 import { z } from "zod";
-import { EFFECTS, type Effect, type OperationName } from "../client/operations.js";
+import { EFFECTS, type Effect } from "../client/operations.js";
 import { AgentboxError } from "../contract/errors.js";
+import { isObject } from "../contract/json.js";
+import type { OperationName } from "../contract/public-api.js";
 import { publicApi } from "../contract/public-api.js";
 import { withPromptRead } from "./prompt-file.js";
 
@@ -67,7 +69,7 @@ const BATCH_TASK: z.core.JSONSchema.JSONSchema = {
 
 /** Some models send null for a parameter that they mean to leave out. */
 export function withoutNulls<T>(given: T): T {
-  if (typeof given !== "object" || given === null || Array.isArray(given)) return given;
+  if (!isObject(given)) return given;
   return Object.fromEntries(Object.entries(given).filter(([, value]) => value !== null)) as T;
 }
 

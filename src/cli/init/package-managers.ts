@@ -3,6 +3,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Environment } from "../../contract/config/locate.js";
+import { objectOf, parseJson } from "../../contract/json.js";
 
 const TIMEOUT_MS = 10_000;
 
@@ -38,14 +39,6 @@ except Exception:
 print(json.dumps(found))
 `;
 
-function parseObject(text: string): Record<string, unknown> {
-  try {
-    return { ...JSON.parse(text) };
-  } catch {
-    return {};
-  }
-}
-
 const texts = (...values: unknown[]): string[] =>
   values.flat().filter((value): value is string => typeof value === "string" && value !== "");
 
@@ -59,8 +52,8 @@ export async function askPackageManagers(env: Environment): Promise<Sources> {
       execFile(program, args, options, (error, stdout) => resolve(error ? "" : stdout.trim())).stdin?.end();
     });
   const [npm, python, pnpm, yarn] = await Promise.all([
-    ask("npm", "config", "list", "--json", "--prefix", cwd, "--cache", cwd).then(parseObject),
-    ask("python3", "-c", ASK_PYTHON).then(parseObject),
+    ask("npm", "config", "list", "--json", "--prefix", cwd, "--cache", cwd).then(parseJson).then(objectOf),
+    ask("python3", "-c", ASK_PYTHON).then(parseJson).then(objectOf),
     ask("pnpm", "config", "get", "registry"),
     ask("yarn", "config", "get", "registry"),
   ]).finally(() => rmSync(cwd, { recursive: true, force: true }));

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import type { OperationName } from "../../client/operations.js";
+import type { OperationName } from "../../contract/public-api.js";
 import { PACKAGE_ROOT } from "../../contract/version.js";
 import type { Field } from "./fields.js";
 

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { createClient } from "../../client/client.js";
-import type { OperationName, Request } from "../../client/operations.js";
 import { AgentboxError, EXIT } from "../../contract/errors.js";
+import type { OperationName, Request } from "../../contract/public-api.js";
 import type { Progress } from "../../contract/results.js";
 import { type Define, globalsOf } from "../command.js";
 import { note, print, printJson } from "../output.js";

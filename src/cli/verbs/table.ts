@@ -1,6 +1,6 @@
-import type { OperationName, Request, Response } from "../../client/operations.js";
 import type { BatchResult } from "../../contract/batch.js";
 import { EXIT } from "../../contract/errors.js";
+import type { OperationName, Request, Response } from "../../contract/public-api.js";
 import type { CheckResult, Result } from "../../contract/results.js";
 import {
   renderCheck,

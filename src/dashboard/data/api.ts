@@ -1,18 +1,13 @@
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
 import { AgentboxError, fromErrorBody } from "../../contract/errors.js";
-import type { PublicApi } from "../../contract/public-api.js";
-import type { RequestOf, ResponseOf } from "../../contract/rpc.js";
+import type { OperationName, Request, Response } from "../../contract/public-api.js";
 
-export type Operation = keyof PublicApi;
-export type Request<Name extends Operation> = RequestOf<PublicApi[Name]>;
-export type Answer<Name extends Operation> = ResponseOf<PublicApi[Name]>;
-
-export type Api = <Name extends Operation>(
+export type Api = <Name extends OperationName>(
   name: Name,
   request: Request<Name>,
   signal?: AbortSignal,
-) => Promise<Answer<Name>>;
+) => Promise<Response<Name>>;
 
 /** Above the 45 s for which a cancel may wait. */
 const TIMEOUT_MS = 60_000;

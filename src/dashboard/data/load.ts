@@ -1,6 +1,7 @@
 import { useEffect, useState } from "preact/hooks";
 import { hasCode, messageOf } from "../../contract/errors.js";
-import { type Answer, type Api, type Operation, type Request, useApi } from "./api.js";
+import type { OperationName, Request, Response } from "../../contract/public-api.js";
+import { type Api, useApi } from "./api.js";
 
 export const LIVE_MS = 1500;
 export const SLOW_MS = 30_000;
@@ -61,10 +62,10 @@ export function useLoad<T>(
   return current;
 }
 
-export function useCall<Name extends Operation>(
+export function useCall<Name extends OperationName>(
   name: Name,
   request: Request<Name>,
-  refresh?: Refresh<Answer<Name>>,
-): Loaded<Answer<Name>> {
+  refresh?: Refresh<Response<Name>>,
+): Loaded<Response<Name>> {
   return useLoad(JSON.stringify([name, request]), (api, signal) => api(name, request, signal), refresh);
 }

@@ -1,5 +1,5 @@
 import { isRemote, type ModelConfig } from "../../contract/config/models.js";
-import { isObject, type JsonObject } from "../protocols/json.js";
+import { isObject, type JsonObject } from "../../contract/json.js";
 
 function drop(body: unknown, [key = "", ...rest]: string[]): boolean {
   if (!isObject(body) || !Object.hasOwn(body, key)) return false;

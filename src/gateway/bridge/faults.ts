@@ -1,7 +1,7 @@
 import { errnoOf, messageOf } from "../../contract/errors.js";
 import type { GatewayProblem } from "../../contract/gateway-api.js";
+import { isObject, parseObject } from "../../contract/json.js";
 import { Fault } from "../fault.js";
-import { isObject, parseObject } from "../protocols/json.js";
 import type { UpstreamReply } from "./backend.js";
 import { redactError } from "./keys.js";
 

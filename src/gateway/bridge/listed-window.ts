@@ -1,4 +1,4 @@
-import { isCount, objectsOf, parseObject } from "../protocols/json.js";
+import { isCount, objectsOf, parseObject } from "../../contract/json.js";
 
 /** As vLLM, OpenRouter, Groq, Mistral and Anthropic call it. */
 const FIELDS = ["max_model_len", "context_length", "context_window", "max_context_length", "max_input_tokens"];

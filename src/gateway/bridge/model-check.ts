@@ -1,4 +1,4 @@
-import { isObject, parseObject } from "../protocols/json.js";
+import { isObject, parseObject } from "../../contract/json.js";
 
 export interface Answer {
   status: number;

@@ -1,9 +1,9 @@
 import type { Probe } from "../../contract/gateway-api.js";
+import { parseObject } from "../../contract/json.js";
 import { MIB } from "../../contract/units.js";
 import { Fault } from "../fault.js";
 import { type Conversation, textPart } from "../protocols/conversation.js";
 import { protocolNamed } from "../protocols/index.js";
-import { parseObject } from "../protocols/json.js";
 import type { ReplyEvent, StopReason } from "../protocols/reply.js";
 import { dataOf, EventSplitter } from "../protocols/sse.js";
 import type { Backend } from "./backend.js";

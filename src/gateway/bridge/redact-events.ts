@@ -1,5 +1,5 @@
+import { isObject, type JsonObject } from "../../contract/json.js";
 import { MIB } from "../../contract/units.js";
-import { isObject, type JsonObject } from "../protocols/json.js";
 import { eventOf, type StreamEvent } from "../protocols/sse.js";
 import type { Secrets } from "./secrets.js";
 

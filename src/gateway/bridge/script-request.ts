@@ -1,5 +1,5 @@
 import type { WireProtocol } from "../../contract/config/models.js";
-import { isObject, type JsonObject } from "../protocols/json.js";
+import { isObject, type JsonObject } from "../../contract/json.js";
 import { isFromModel } from "../protocols/responses/input.js";
 import type { ScriptedCall } from "./script-file.js";
 

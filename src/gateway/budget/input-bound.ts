@@ -19,6 +19,13 @@ export const TYPICAL = { bytesPerToken: 4, imageTokens: 1600, pdfBytesPerToken: 
 const LARGEST_WINDOW = 1_000_000;
 const REMEMBERED_PROMPTS = 64;
 
+/** What a part of the prompt costs beyond its text, and how much of its JSON is not text at all. */
+export interface Extras {
+  bound: number;
+  estimate: number;
+  mediaBytes: number;
+}
+
 export interface PromptPart {
   /** JSON that is equal for parts that give equal tokens. */
   identity: Uint8Array | string;

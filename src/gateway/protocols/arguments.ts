@@ -1,5 +1,5 @@
+import { isObject, type JsonObject, parseJson } from "../../contract/json.js";
 import { Fault } from "../fault.js";
-import { isObject, type JsonObject, parseJson } from "./json.js";
 
 /** JSON inside a string escapes the check of the request's depth, and would overflow the stack when written again. */
 const MAX_DEPTH = 100;

@@ -1,11 +1,11 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type { WireProtocol } from "../../contract/config/models.js";
+import type { JsonObject } from "../../contract/json.js";
 import type { Prompt } from "../budget/input-bound.js";
 import type { Tokens } from "../budget/ledger.js";
 import type { Fault } from "../fault.js";
 import type { Removed } from "./allow-list.js";
 import type { Conversation } from "./conversation.js";
-import type { JsonObject } from "./json.js";
 import type { Emit, Ending, ReplyEvent, ReplyHead, ReplyReader, StreamWriter } from "./reply.js";
 import type { Recall } from "./seal.js";
 

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
+import type { JsonObject } from "../../contract/json.js";
 import type { Tokens } from "../budget/ledger.js";
 import type { Call, Text } from "./conversation.js";
-import type { JsonObject } from "./json.js";
 import type { Seal } from "./seal.js";
 
 export interface Reasoning {

@@ -1,5 +1,5 @@
+import { isObject, type JsonObject, objectOf } from "../../contract/json.js";
 import type { Removed } from "./allow-list.js";
-import { isObject, type JsonObject, objectOf } from "./json.js";
 import type { Target } from "./protocol.js";
 
 // Providers enforce only a subset of JSON Schema on an answer, and refuse the whole request for anything more.

@@ -1,5 +1,5 @@
+import { type JsonObject, objectOf } from "../../contract/json.js";
 import type { Removed } from "./allow-list.js";
-import { type JsonObject, objectOf } from "./json.js";
 import type { Target } from "./protocol.js";
 
 const IMAGES = new Set<unknown>(["image", "image_url", "input_image"]);

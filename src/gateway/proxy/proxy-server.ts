@@ -1,12 +1,9 @@
-import { once } from "node:events";
-import { chmodSync, rmSync } from "node:fs";
 import { createServer, type IncomingMessage, type Server, type ServerResponse, STATUS_CODES } from "node:http";
-import { dirname } from "node:path";
 import type { Duplex } from "node:stream";
 import type { Logger } from "pino";
 import type { HostRule } from "../../contract/config/setup.js";
 import { errnoOf, messageOf } from "../../contract/errors.js";
-import { ensureDir } from "../../shared/files.js";
+import { listenForSandbox } from "../sandbox-socket.js";
 import { type Destination, destinationOf, isAllowed, parseAuthority, ruleFor } from "./destination.js";
 import { forward } from "./forward.js";
 import { tunnel } from "./tunnel.js";
@@ -39,12 +36,8 @@ export class ProxyServer {
     this.#server.on("error", (err) => log.error({ err }, "proxy socket failed"));
   }
 
-  /** The folder is mounted in the sandbox, so only the socket in it is ever replaced. */
-  async listen(path: string): Promise<void> {
-    ensureDir(dirname(path), 0o755);
-    rmSync(path, { force: true });
-    await once(this.#server.listen(path), "listening");
-    chmodSync(path, 0o666);
+  listen(path: string): Promise<void> {
+    return listenForSandbox(this.#server, path);
   }
 
   close(): void {

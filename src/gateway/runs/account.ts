@@ -1,6 +1,7 @@
 import { mkdirSync, rmSync } from "node:fs";
 import type { Logger } from "pino";
 import type { Config } from "../../contract/config/schema.js";
+import { parseObject } from "../../contract/json.js";
 import type { ServiceContext } from "../../shared/service.js";
 import { admit, type Ceiling, refusalBy } from "../budget/ceilings.js";
 import { chargeInFull } from "../budget/charge.js";
@@ -8,7 +9,6 @@ import { highestRates, toUsd } from "../budget/cost.js";
 import { amountOf, type Claim, PER_TOKEN, type Rates } from "../budget/ledger.js";
 import { overrunProblem, withinBudget } from "../budget/overrun.js";
 import { Fault } from "../fault.js";
-import { parseObject } from "../protocols/json.js";
 import { AccountState, type RunState } from "./account-state.js";
 import type { DayBook } from "./day-book.js";
 import { LineFile } from "./line-file.js";

@@ -4,13 +4,13 @@ import { z } from "zod";
 import { findModel, findUser } from "../../contract/config/lookup.js";
 import type { Config } from "../../contract/config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
+import { parseObject } from "../../contract/json.js";
 import type { ServiceContext } from "../../shared/service.js";
 import { admit, type Ceiling, refusalBy } from "../budget/ceilings.js";
 import { highestRates } from "../budget/cost.js";
 import { DailyTotals, dayOf } from "../budget/daily.js";
 import { ALLOWANCE } from "../budget/input-bound.js";
 import { MIN_OUTPUT, type Rates } from "../budget/ledger.js";
-import { parseObject } from "../protocols/json.js";
 import { LineFile } from "./line-file.js";
 import { type DaySpend, daySpendSchema, journalPath } from "./records.js";
 

@@ -1,11 +1,11 @@
 import { messageOf } from "../../contract/errors.js";
+import { parseObject } from "../../contract/json.js";
 import type { UpstreamReply } from "../bridge/backend.js";
 import { replyFault } from "../bridge/faults.js";
 import { redactReply } from "../bridge/keys.js";
 import { EventRedactor } from "../bridge/redact-events.js";
 import { MAX_REPLY_BYTES } from "../bridge/reply-body.js";
 import { Fault } from "../fault.js";
-import { parseObject } from "../protocols/json.js";
 import type { UsageMeter } from "../protocols/protocol.js";
 import { dataOf, EventSplitter, eventOf, lastDataOf, type StreamEvent } from "../protocols/sse.js";
 import type { RoutedRequest } from "../protocols/translation/index.js";

@@ -1,12 +1,9 @@
 import { createHash, timingSafeEqual } from "node:crypto";
-import { once } from "node:events";
-import { chmodSync, rmSync } from "node:fs";
 import { createServer, type IncomingHttpHeaders, type IncomingMessage, type Server } from "node:http";
-import { dirname } from "node:path";
 import type { Limits } from "../../contract/config/schema.js";
-import { ensureDir } from "../../shared/files.js";
 import { Fault } from "../fault.js";
 import { findRoute, modelList, NO_SUCH_ROUTE, type Route } from "../protocols/index.js";
+import { listenForSandbox } from "../sandbox-socket.js";
 import { Exchanges, type RunContext, toFault } from "./exchange.js";
 import type { Pacer } from "./pacer.js";
 import type { Grant } from "./records.js";
@@ -66,12 +63,8 @@ export class RunServer {
     this.#server.on("error", (err) => context.log.error({ err }, "model socket failed"));
   }
 
-  /** The folder is mounted in the sandbox, so only the socket in it is ever replaced. */
-  async listen(path: string): Promise<void> {
-    ensureDir(dirname(path), 0o755);
-    rmSync(path, { force: true });
-    await once(this.#server.listen(path), "listening");
-    chmodSync(path, 0o666);
+  listen(path: string): Promise<void> {
+    return listenForSandbox(this.#server, path);
   }
 
   /** Resolves once all that was in flight is cut and settled. */

@@ -1,7 +1,8 @@
 import type { FastifyInstance, FastifyRequest } from "fastify";
-import type { Call as ClientCall, OperationName } from "../../client/operations.js";
+import type { Call as ClientCall } from "../../client/operations.js";
 import { withoutRetired } from "../../contract/config/reload.js";
 import { toAgentboxError } from "../../contract/errors.js";
+import type { OperationName } from "../../contract/public-api.js";
 import { type PublicApi, publicApi } from "../../contract/public-api.js";
 import type { CallOptions } from "../../contract/transport.js";
 import { MIB } from "../../contract/units.js";

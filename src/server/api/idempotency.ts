@@ -1,10 +1,11 @@
 import { createHash } from "node:crypto";
 import { AgentboxError } from "../../contract/errors.js";
+import { isObject } from "../../contract/json.js";
 import type { Idempotency, Invocation } from "../store/records.js";
 import type { Call } from "./call.js";
 
 function sortedKeys(_: string, value: unknown): unknown {
-  if (typeof value !== "object" || value === null || Array.isArray(value)) return value;
+  if (!isObject(value)) return value;
   return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
 }
 

@@ -1,9 +1,10 @@
 import { lstatSync } from "node:fs";
 import { join } from "node:path";
 import { parse, stringify } from "yaml";
-import { objectOf, textOf } from "../../agents/events.js";
+import { textOf } from "../../agents/events.js";
 import type { Config } from "../../contract/config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
+import { objectOf } from "../../contract/json.js";
 import type { CommitFile } from "../../contract/launcher-api.js";
 import { MAX_SKILL_BYTES, type Skill } from "../../contract/skill.js";
 import { readTextFile } from "../../contract/text-file.js";

@@ -1,7 +1,7 @@
 import type { Agent } from "../../agents/agent.js";
-import { parseObject } from "../../agents/events.js";
 import type { RawStep } from "../../agents/steps.js";
 import type { Step } from "../../contract/explain-api.js";
+import { parseObject } from "../../contract/json.js";
 
 const MAX_STEP_CHARS = 2000;
 const MAX_NAME_CHARS = 100;
@@ -29,7 +29,7 @@ function bounded(step: RawStep, maxChars: number): Omit<Step, "run_id"> & RawSte
 
 /** The bounded steps in one line of stdout, which is given with its newline. What is no event is output. */
 export function stepsInLine(line: string, stepsOf: Agent["stepsOf"]): RawStep[] {
-  const event = stepsOf && parseObject(line);
+  const event = stepsOf && line.startsWith("{") && parseObject(line);
   const all = event ? stepsOf(event) : [{ type: "output" as const, text: line, piece: true }];
   const steps = all.slice(0, MAX_STEPS_IN_LINE);
   if (all.length > steps.length) steps.push({ type: "error", text: "[more steps than can be shown]" });

@@ -1,7 +1,7 @@
 import type { OllamaModel, WireProtocol } from "../../../contract/config/models.js";
 import { AgentboxError } from "../../../contract/errors.js";
+import { type JsonObject, objectOf, parseObject, stringOf } from "../../../contract/json.js";
 import { formatDuration, MAX_TIMER_MS } from "../../../contract/units.js";
-import { type JsonObject, objectOf, parseObject, stringOf } from "../../protocols/json.js";
 import type { Backend, UpstreamCall, UpstreamReply } from "../backend.js";
 import { connectionFault } from "../faults.js";
 import { asChatStream } from "./native-reply.js";

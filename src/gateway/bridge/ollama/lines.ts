@@ -1,5 +1,5 @@
 import { StringDecoder } from "node:string_decoder";
-import { isObject, type JsonObject, parseObject } from "../../protocols/json.js";
+import { isObject, type JsonObject, parseObject } from "../../../contract/json.js";
 import type { UpstreamReply } from "../backend.js";
 import { MAX_REPLY_BYTES } from "../reply-body.js";
 

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { isCount, type JsonObject, objectOf, objectsOf } from "../../protocols/json.js";
+import { isCount, type JsonObject, objectOf, objectsOf } from "../../../contract/json.js";
 import { formatData } from "../../protocols/sse.js";
 import type { UpstreamReply } from "../backend.js";
 import { readLines } from "./lines.js";

@@ -1,4 +1,4 @@
-import { isObject, type JsonObject, objectOf, objectsOf, parseObject, stringOf } from "../../protocols/json.js";
+import { isObject, type JsonObject, objectOf, objectsOf, parseObject, stringOf } from "../../../contract/json.js";
 
 /** What `/api/show` says of a model. */
 export interface Traits {

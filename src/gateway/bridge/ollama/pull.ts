@@ -1,6 +1,6 @@
 import { AgentboxError, messageOf } from "../../../contract/errors.js";
+import { isCount } from "../../../contract/json.js";
 import { formatBytes } from "../../../contract/units.js";
-import { isCount } from "../../protocols/json.js";
 import { readLines } from "./lines.js";
 import { type OllamaServer, wordsOf } from "./server.js";
 

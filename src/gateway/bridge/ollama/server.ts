@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Dispatcher } from "undici";
 import { AgentboxError, messageOf } from "../../../contract/errors.js";
+import { isCount, type JsonObject, objectsOf, parseObject, stringOf } from "../../../contract/json.js";
 import { formatDuration, MIB } from "../../../contract/units.js";
-import { isCount, type JsonObject, objectsOf, parseObject, stringOf } from "../../protocols/json.js";
 import { connectFailure } from "../faults.js";
 import type { Network } from "../network.js";
 import { readText } from "../reply-body.js";

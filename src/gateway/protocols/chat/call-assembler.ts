@@ -1,5 +1,5 @@
+import { type JsonObject, objectOf, parseObject, stringOf } from "../../../contract/json.js";
 import { argumentText } from "../arguments.js";
-import { type JsonObject, objectOf, parseObject, stringOf } from "../json.js";
 import { signatureOf } from "./gemini.js";
 
 const MAX_CALLS = 1024;

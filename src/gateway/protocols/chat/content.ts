@@ -1,6 +1,6 @@
+import { isObject, type JsonObject } from "../../../contract/json.js";
 import { Fault } from "../../fault.js";
 import { byType, listOf, partsOf, type Removed, type Rule, shape, text, word } from "../allow-list.js";
-import { isObject, type JsonObject } from "../json.js";
 import { inlineImage, inlinePdf } from "../openai/rules.js";
 
 const content = partsOf("text", {

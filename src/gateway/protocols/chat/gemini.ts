@@ -1,5 +1,5 @@
+import { isObject, type JsonObject, objectOf, objectsOf, stringOf } from "../../../contract/json.js";
 import type { Removed } from "../allow-list.js";
-import { isObject, type JsonObject, objectOf, objectsOf, stringOf } from "../json.js";
 import type { Target } from "../protocol.js";
 import { isCallSignature, isPacked, type Recall } from "../seal.js";
 import { SchemaReducer } from "./gemini-schema.js";

@@ -1,5 +1,5 @@
+import { isObject, type JsonObject, objectsOf } from "../../../contract/json.js";
 import { argumentsJson, checkArguments } from "../arguments.js";
-import { isObject, type JsonObject, objectsOf } from "../json.js";
 
 const MOVED = { type: "text", text: "[The file is in the next user message.]" };
 

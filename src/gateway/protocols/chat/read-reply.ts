@@ -1,5 +1,5 @@
+import { isCount, isObject, type JsonObject, objectOf, objectsOf, stringOf } from "../../../contract/json.js";
 import { textPart } from "../conversation.js";
-import { isCount, isObject, type JsonObject, objectOf, objectsOf, stringOf } from "../json.js";
 import type { Emit, ReplyReader, StopReason } from "../reply.js";
 import { CallAssembler } from "./call-assembler.js";
 

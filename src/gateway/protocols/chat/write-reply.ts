@@ -1,6 +1,6 @@
+import type { JsonObject } from "../../../contract/json.js";
 import { inputOf } from "../../budget/ledger.js";
 import type { Call } from "../conversation.js";
-import type { JsonObject } from "../json.js";
 import type { Ending, ReplyEvent, ReplyHead, StopReason, StreamWriter } from "../reply.js";
 import { isCallSignature, packSeals, type Seal } from "../seal.js";
 import { formatData } from "../sse.js";

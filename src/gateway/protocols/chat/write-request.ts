@@ -1,5 +1,5 @@
+import type { JsonObject } from "../../../contract/json.js";
 import { type Content, type Conversation, isContent, isImage, type Part, textOf } from "../conversation.js";
-import type { JsonObject } from "../json.js";
 import { dataUrl, effortOf, formatFields, PDF_NAME } from "../openai/neutral.js";
 import { isCallSignature } from "../seal.js";
 import { signedWith } from "./gemini.js";

@@ -1,3 +1,4 @@
+import { isObject, type JsonObject } from "../../../contract/json.js";
 import { Fault } from "../../fault.js";
 import {
   byType,
@@ -12,7 +13,6 @@ import {
   shape,
   text,
 } from "../allow-list.js";
-import { isObject, type JsonObject } from "../json.js";
 import { isPacked } from "../seal.js";
 
 export interface Message {

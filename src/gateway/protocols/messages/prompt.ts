@@ -1,14 +1,7 @@
-import { ALLOWANCE, type Prompt, type PromptPart, TYPICAL } from "../../budget/input-bound.js";
-import { isObject, type JsonObject } from "../json.js";
+import { isObject, type JsonObject } from "../../../contract/json.js";
+import { ALLOWANCE, type Extras, type Prompt, type PromptPart, TYPICAL } from "../../budget/input-bound.js";
 import type { RequestJson } from "../request-json.js";
 import { blocksOf, type Message } from "./content.js";
-
-/** What a part of the prompt costs beyond its text, and how much of its JSON is not text at all. */
-interface Extras {
-  bound: number;
-  estimate: number;
-  mediaBytes: number;
-}
 
 function addMedia(extras: Extras, content: unknown): void {
   if (!Array.isArray(content)) return;

@@ -1,6 +1,6 @@
+import { type JsonObject, objectOf, objectsOf, stringOf } from "../../../contract/json.js";
 import { argumentText } from "../arguments.js";
 import { textPart } from "../conversation.js";
-import { type JsonObject, objectOf, objectsOf, stringOf } from "../json.js";
 import { callOf, type Emit, type ReplyReader, type StopReason } from "../reply.js";
 
 const STOPS = new Map<unknown, StopReason>([

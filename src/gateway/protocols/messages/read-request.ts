@@ -1,6 +1,6 @@
+import { isCount, type JsonObject, objectOf, objectsOf, stringOf } from "../../../contract/json.js";
 import type { Removed } from "../allow-list.js";
 import { type Content, type Conversation, type Part, type Tool, textPart } from "../conversation.js";
-import { isCount, type JsonObject, objectOf, objectsOf, stringOf } from "../json.js";
 import type { Target } from "../protocol.js";
 import { callOf } from "../reply.js";
 import { unpackSeals } from "../seal.js";

@@ -1,4 +1,5 @@
 import type { IncomingHttpHeaders } from "node:http";
+import { isCount, isObject, type JsonObject } from "../../../contract/json.js";
 import { Fault } from "../../fault.js";
 import {
   apart,
@@ -16,7 +17,6 @@ import {
   text,
   word,
 } from "../allow-list.js";
-import { isCount, isObject, type JsonObject } from "../json.js";
 import type { ModelRequest, Target } from "../protocol.js";
 import { RequestJson } from "../request-json.js";
 import { fitClaudeFormat } from "../strict-schema.js";

@@ -1,7 +1,7 @@
+import type { JsonObject } from "../../../contract/json.js";
 import { NO_TOKENS, type Tokens } from "../../budget/ledger.js";
 import { argumentsJson, argumentsObject } from "../arguments.js";
 import type { Call, Text } from "../conversation.js";
-import type { JsonObject } from "../json.js";
 import {
   type Ending,
   joinEvents,

@@ -1,6 +1,6 @@
+import type { JsonObject } from "../../../contract/json.js";
 import { argumentsObject } from "../arguments.js";
 import { type Conversation, isImage, type Part, type Turn } from "../conversation.js";
-import type { JsonObject } from "../json.js";
 import type { Target } from "../protocol.js";
 import type { Seal } from "../seal.js";
 

@@ -1,5 +1,5 @@
+import { type JsonObject, objectOf, stringOf } from "../../../contract/json.js";
 import { type Content, type Media, type OutputFormat, type Tool, textPart } from "../conversation.js";
-import { type JsonObject, objectOf, stringOf } from "../json.js";
 
 /** A Chat or Responses request after its allow-lists. */
 export interface Rebuilt {

@@ -1,6 +1,6 @@
+import { isCount } from "../../../contract/json.js";
 import type { Prompt } from "../../budget/input-bound.js";
 import { Fault } from "../../fault.js";
-import { isCount } from "../json.js";
 import type { Target } from "../protocol.js";
 
 const MIN_DEFAULT = 1024;

@@ -1,13 +1,6 @@
-import { ALLOWANCE, type Prompt, type PromptPart, TYPICAL } from "../../budget/input-bound.js";
-import { isObject, type JsonObject } from "../json.js";
+import { isObject, type JsonObject } from "../../../contract/json.js";
+import { ALLOWANCE, type Extras, type Prompt, type PromptPart, TYPICAL } from "../../budget/input-bound.js";
 import type { RequestJson } from "../request-json.js";
-
-/** What a part of the prompt costs beyond its text, and how much of its JSON is not text at all. */
-interface Extras {
-  bound: number;
-  estimate: number;
-  mediaBytes: number;
-}
 
 /** The lists in a rebuilt request that hold parts, calls or tools. None is the agent's own data. */
 const LISTS = ["content", "output", "tool_calls", "tools"];

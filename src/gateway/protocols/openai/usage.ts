@@ -1,5 +1,5 @@
+import { isCount, isObject } from "../../../contract/json.js";
 import type { Tokens } from "../../budget/ledger.js";
-import { isCount, isObject } from "../json.js";
 
 function countOr0(value: unknown): number {
   return isCount(value) ? value : 0;

@@ -1,5 +1,5 @@
+import { isCount, parseObject } from "../../../contract/json.js";
 import type { Fault } from "../../fault.js";
-import { isCount, parseObject } from "../json.js";
 import { errorOf } from "../openai/errors.js";
 import { newHead } from "../reply.js";
 import { formatEvent } from "../sse.js";

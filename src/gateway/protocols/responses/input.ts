@@ -1,3 +1,4 @@
+import { isObject, type JsonObject } from "../../../contract/json.js";
 import { Fault } from "../../fault.js";
 import {
   byType,
@@ -12,7 +13,6 @@ import {
   text,
   word,
 } from "../allow-list.js";
-import { isObject, type JsonObject } from "../json.js";
 import { inlineImage, inlinePdf } from "../openai/rules.js";
 import { byClient, nonEmpty, tools } from "./tools.js";
 

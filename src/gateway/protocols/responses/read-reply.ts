@@ -1,6 +1,6 @@
+import { isCount, type JsonObject, objectOf, objectsOf, stringOf } from "../../../contract/json.js";
 import { argumentText } from "../arguments.js";
 import { type Call, type ToolKind, textPart } from "../conversation.js";
-import { isCount, type JsonObject, objectOf, objectsOf, stringOf } from "../json.js";
 import type { Emit, ReplyReader, StopReason } from "../reply.js";
 
 export const SEARCH_TOOL = "tool_search";

@@ -1,6 +1,6 @@
+import { isObject, type JsonObject, objectOf, objectsOf, stringOf } from "../../../contract/json.js";
 import type { Removed } from "../allow-list.js";
 import { type Conversation, type Tool, type Turn, textOf, textPart } from "../conversation.js";
-import { isObject, type JsonObject, objectOf, objectsOf, stringOf } from "../json.js";
 import { readContent, readFormat, readTool } from "../openai/neutral.js";
 import type { Target } from "../protocol.js";
 import { unpackSeals } from "../seal.js";

@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from "node:http";
+import { isObject, type JsonObject, objectOf } from "../../../contract/json.js";
 import { Fault } from "../../fault.js";
 import { apart, either, flag, listOf, matching, number, Removed, shape, text, word } from "../allow-list.js";
-import { isObject, type JsonObject, objectOf } from "../json.js";
 import type { Rebuilt } from "../openai/neutral.js";
 import { checkedLimit, defaultLimit } from "../openai/output-limit.js";
 import { measurePrompt } from "../openai/prompt.js";

@@ -1,5 +1,5 @@
+import type { JsonObject } from "../../../contract/json.js";
 import { byType, flag, listOf, matching, opaque, type Rule, shape, text } from "../allow-list.js";
-import type { JsonObject } from "../json.js";
 import { functionFields, grammarFields, inputFormat } from "../openai/rules.js";
 
 /** Without this, a tool search is the provider's to run. */

@@ -1,7 +1,7 @@
+import type { JsonObject } from "../../../contract/json.js";
 import { inputOf } from "../../budget/ledger.js";
 import { argumentsObject } from "../arguments.js";
 import { type Call, type Text, textPart } from "../conversation.js";
-import type { JsonObject } from "../json.js";
 import { type Ending, joinEvents, type ReplyEvent, type ReplyHead, type StreamWriter } from "../reply.js";
 import { packSeals, type Seal } from "../seal.js";
 import { formatEvent } from "../sse.js";

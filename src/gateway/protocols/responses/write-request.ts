@@ -1,6 +1,6 @@
+import type { JsonObject } from "../../../contract/json.js";
 import { argumentsJson } from "../arguments.js";
 import { type Content, type Conversation, isContent, isImage, type Part, type Turn, textOf } from "../conversation.js";
-import type { JsonObject } from "../json.js";
 import { dataUrl, effortOf, formatFields, PDF_NAME } from "../openai/neutral.js";
 import type { Target } from "../protocol.js";
 import type { Seal } from "../seal.js";

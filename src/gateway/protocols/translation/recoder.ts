@@ -1,9 +1,9 @@
+import type { JsonObject } from "../../../contract/json.js";
 import { MIB } from "../../../contract/units.js";
 import { TYPICAL } from "../../budget/input-bound.js";
 import { inputOf, NO_TOKENS, type Tokens } from "../../budget/ledger.js";
 import { argumentsJson, parseArguments } from "../arguments.js";
 import type { Call } from "../conversation.js";
-import type { JsonObject } from "../json.js";
 import type { Expectations, Protocol, Reading } from "../protocol.js";
 import type { ReplyEvent, ReplyHead, ReplyReader, StreamWriter } from "../reply.js";
 import { isCallSignature, type Seal } from "../seal.js";

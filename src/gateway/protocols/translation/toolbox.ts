@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
+import { isObject, type JsonObject, parseJson } from "../../../contract/json.js";
 import type { Call, Conversation, Tool, ToolName } from "../conversation.js";
-import { isObject, type JsonObject, parseJson } from "../json.js";
 
 /** What every provider takes. */
 const VALID_NAME = /^[a-zA-Z_][\w-]{0,63}$/;

@@ -1,7 +1,9 @@
 // How long `agentbox dispatch inspect` takes beside `node -e 0`, however it is told where the daemon is.
+
 import { spawnSync } from "node:child_process";
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { parse } from "yaml";
 import { lastingLeftovers } from "../test/support/leftovers.js";
 import { startStack } from "../test/support/stack.js";
 import { percentile } from "./lib/measure.js";
@@ -18,6 +20,12 @@ function defaultDataDir({ dir, dataDir, configFile }) {
   return { XDG_DATA_HOME, AGENTBOX_CONFIG };
 }
 
+function asJson({ dir, configFile }) {
+  const AGENTBOX_CONFIG = join(dir, "config.json");
+  writeFileSync(AGENTBOX_CONFIG, JSON.stringify(parse(readFileSync(configFile, "utf8"))));
+  return { AGENTBOX_CONFIG };
+}
+
 export default async function run() {
   await using stack = await startStack();
   const { handle, state, error } = await stack.shell(stack.repo(), "date > stamp");
@@ -30,6 +38,7 @@ export default async function run() {
     "with AGENTBOX_URL": [[...inspect, handle], { AGENTBOX_URL: `unix:${stack.socket}` }],
     "with a config file": [[...inspect, handle], { AGENTBOX_CONFIG: stack.configFile }],
     "with a config file that has no data_dir": [[...inspect, handle], defaultDataDir(stack)],
+    "with a config file in JSON": [[...inspect, handle], asJson(stack)],
     "with --json, --config and --handle": [
       [...inspect, "--json", "--config", stack.configFile, "--handle", handle],
       {},

@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { type Environment, locateConfig, xdgFolder } from "../contract/config/locate.js";
+import { parseObject, stringOf } from "../contract/json.js";
 import { layoutOf } from "../contract/layout.js";
 import { resolvePath } from "../contract/paths.js";
 
@@ -11,7 +12,7 @@ export function hasConfig(flag: string | undefined, env: Environment): boolean {
   return Boolean(flag || env.AGENTBOX_CONFIG) || existsSync(locateConfig(flag, env));
 }
 
-/** `data_dir`, where it is written plainly or left out. Loading the YAML parser and the schemas would double a call's time. */
+/** `data_dir`, where it is written plainly, as JSON, or not at all. Loading the YAML parser and the schemas would double a call's time. */
 function plainDataDir(file: string, env: Environment): string | undefined {
   let text: string;
   try {
@@ -19,11 +20,13 @@ function plainDataDir(file: string, env: Environment): string | undefined {
   } catch {
     return undefined;
   }
+  const json = parseObject(text);
+  const hasModels = json ? "models" in json : /^models:/m.test(text);
   // A misspelt key, or a file that is no config, must be reported and not lead to another daemon.
-  if (/^models:/m.test(text) && !/data.?dir/i.test(text)) return xdgFolder("data", env);
+  if (hasModels && !/data.?dir/i.test(json ? Object.keys(json).join() : text)) return xdgFolder("data", env);
   const [, quoted, bare] = PLAIN_DATA_DIR.exec(text) ?? [];
-  const path = quoted ?? bare;
-  return path && resolvePath(path);
+  const path = json ? stringOf(json.data_dir) : (quoted ?? bare);
+  return path && /^~?\//.test(path) ? resolvePath(path) : undefined;
 }
 
 /** The data folder in force. A daemon that runs is found even while the rest of its config has a mistake. */

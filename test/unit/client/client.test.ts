@@ -1,5 +1,5 @@
 import { symlinkSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { join, relative } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { AgentboxError, createClient } from "../../../src/client/index.js";
 import {
@@ -33,7 +33,8 @@ describe("finding the daemon", () => {
     const config = join(testFolder(), "agentbox.yaml");
     const models = { smoke: { backend: "script", script: "turns.yaml" } };
     for (const text of [
-      JSON.stringify({ data_dir: api.dataDir, repos_root: ["/srv/repos"], models }),
+      `{ data_dir: ${api.dataDir}, repos_root: [/srv/repos], models: ${JSON.stringify(models)} }`,
+      JSON.stringify({ data_dir: api.dataDir, modles: {} }, null, 2),
       `data_dir: "${api.dataDir}/" # here\r\nmodles: {}\r\n`,
     ]) {
       writeFileSync(config, text);
@@ -56,6 +57,23 @@ describe("finding the daemon", () => {
     };
     expect(await listWith("# data_dir: /elsewhere")).toMatchObject({ default: "smoke" });
     await expect(listWith("data-dir: /elsewhere")).rejects.toThrow("data-dir is not a known key");
+  });
+
+  test("by a JSON config that names no folder, but not by one that names it wrongly", async () => {
+    const api = await startApiDouble();
+    const env = { XDG_DATA_HOME: testFolder() };
+    symlinkSync(api.dataDir, join(env.XDG_DATA_HOME, "agentbox"));
+    const config = join(testFolder(), "agentbox.yaml");
+    const listWith = (fields) => {
+      writeFileSync(config, JSON.stringify({ models: { smoke: { backend: "script", script: "t.yaml" } }, ...fields }));
+      return createClient({ config, env }).listModels();
+    };
+    // It has no repos_root, so reading it whole would refuse it.
+    expect(await listWith({})).toMatchObject({ default: "smoke" });
+    await expect(listWith({ dataDir: api.dataDir })).rejects.toThrow("dataDir is not a known key");
+    for (const data_dir of [relative(".", api.dataDir), 5]) {
+      await expect(listWith({ data_dir })).rejects.toThrow("data_dir must be");
+    }
   });
 
   test.each(["api.sock", "unix:api.sock", "ftp://localhost", "http://localhost/v1"])(

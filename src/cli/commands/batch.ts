@@ -26,7 +26,7 @@ function phasePrinter(): (progress: Progress) => void {
 
 export function define(command: Command): void {
   const fields = builtFieldsOf("delegate_batch").filter(({ name }) => name !== "tasks");
-  const flags = addFlags(command, fields);
+  const flags = addFlags(command, fields, { overFile: true });
   command.argument("<file>", "A YAML file of tasks and shared defaults, which flags replace; - reads stdin");
   command.action(async (path: string) => {
     const { config, json } = globalsOf(command);

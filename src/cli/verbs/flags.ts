@@ -6,6 +6,9 @@ import type { Field, FieldKind } from "./fields.js";
 /** Parameters that may be long, and so can also come from a file. */
 export const FILE_FIELDS = ["task", "prompt"];
 
+/** Switches that are on unless they are turned off. */
+const ON_BY_DEFAULT = ["use_executor_guide"];
+
 export const flagOf = (name: string): string => `--${name.replaceAll("_", "-")}`;
 
 /** Reads one occurrence of a flag; undefined if it is not what `hint` says. */
@@ -46,7 +49,7 @@ const READERS: Record<Exclude<FieldKind, "switch" | "switch-or-number">, Reader>
   json: { placeholder: "json", read: readJsonOrText },
 };
 
-function optionsFor({ name, kind, description, choices }: Field): Option[] {
+function optionsFor({ name, kind, description, choices }: Field, overFile: boolean): Option[] {
   const flag = flagOf(name);
   if (name === "repo_path") {
     return [
@@ -57,7 +60,10 @@ function optionsFor({ name, kind, description, choices }: Field): Option[] {
     return [new Option(`${flag} <json-or-file>`, description).argParser(readJsonOrText)];
   }
   const off = new Option(`--no-${flag.slice(2)}`, `Set ${name} to false`);
-  if (kind === "switch") return [new Option(flag, description), off];
+  if (kind === "switch") {
+    const on = new Option(flag, description);
+    return overFile || ON_BY_DEFAULT.includes(name) ? [on, off] : [on];
+  }
   const { placeholder, hint, read } = READERS[kind === "switch-or-number" ? "number" : kind];
   const operand = kind === "switch-or-number" ? `[${placeholder}]` : `<${placeholder}>`;
   const repeats = kind === "list" || kind === "pairs";
@@ -73,9 +79,12 @@ function optionsFor({ name, kind, description, choices }: Field): Option[] {
   return [option, new Option(`${flag}-file <file>`, `Read the ${name} from a file; - is stdin`)];
 }
 
-/** Adds a flag for each field, and returns a function that gives those that were set, by parameter name. */
-export function addFlags(command: Command, fields: Field[]): () => Record<string, unknown> {
-  const options = fields.flatMap(optionsFor);
+/**
+ * Adds a flag for each field, and returns a function that gives those that were set, by parameter name.
+ * `overFile` is for flags that replace a file's values, where any switch may need turning off.
+ */
+export function addFlags(command: Command, fields: Field[], { overFile = false } = {}): () => Record<string, unknown> {
+  const options = fields.flatMap((field) => optionsFor(field, overFile));
   for (const option of options) command.addOption(option);
   return () => {
     const values = options

@@ -1,6 +1,7 @@
 import { Command } from "commander";
 import { expect, test } from "vitest";
 import { z } from "zod";
+import { define as defineBatch } from "../../../src/cli/commands/batch.js";
 import { builtFieldsOf } from "../../../src/cli/verbs/built-fields.js";
 import { fieldsOfSchema } from "../../../src/cli/verbs/fields.js";
 import { addFlags } from "../../../src/cli/verbs/flags.js";
@@ -38,6 +39,7 @@ test.each([
   ["", {}],
   ["--timeout 1.5 --wait 45s --label 5", { timeout: "1.5m", wait: "45s", label: "5" }],
   ["--no-use-executor-guide --keep-workspace", { use_executor_guide: false, keep_workspace: true }],
+  ["--no-checks", { checks: false }],
   ["--env A=1=2 --env B=", { env: { A: "1=2", B: "" } }],
   ["--repo a", { repo_path: "a" }],
   ["--repo-path a", { repo_path: "a" }],
@@ -50,6 +52,14 @@ test.each([
   ["--max-turns=", "--max-turns must be a number."],
   ["--env HOME", "--env must be NAME=VALUE."],
   ["--timeout soon", "--timeout must be a duration"],
+  ["--no-keep-workspace", "unknown option"],
 ])("refuses '%s'", (line, sentence) => {
   expect(() => parse(builtFieldsOf("delegate_task"), line)).toThrow(sentence);
+});
+
+test("a batch can turn off what its file turned on", () => {
+  const command = new Command();
+  defineBatch(command);
+  command.parseOptions(["--no-keep-workspace", "--no-retry-failed"]);
+  expect(command.opts()).toEqual({ keepWorkspace: false, retryFailed: false });
 });

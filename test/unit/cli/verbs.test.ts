@@ -147,6 +147,7 @@ test("dispatch loads the schemas and the YAML parser only for a config that need
   expect(await librariesWith(`data_dir: "${api.dataDir}"\n`)).toEqual(["commander"]);
   const models = { smoke: { backend: "script", script: "turns.yaml" } };
   const json = JSON.stringify({ data_dir: api.dataDir, repos_root: "/r", models });
-  expect(await librariesWith(json)).toEqual(["commander", "yaml", "zod"]);
-  expect(api.requestsTo("dispatch_inspect")).toEqual([{ handle: HANDLE }, { handle: HANDLE }]);
+  expect(await librariesWith(json)).toEqual(["commander"]);
+  expect(await librariesWith(json.replace('"data_dir":', "data_dir: "))).toEqual(["commander", "yaml", "zod"]);
+  expect(api.requestsTo("dispatch_inspect")).toEqual(Array(3).fill({ handle: HANDLE }));
 });

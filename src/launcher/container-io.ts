@@ -1,6 +1,6 @@
-import { chmodSync, closeSync, fstatSync, openSync, readSync, writeFileSync } from "node:fs";
+import { chmodSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { errnoOf } from "../contract/errors.js";
+import { readRange } from "../shared/read-range.js";
 import type { ContainerState } from "./docker/engine.js";
 import { type InitStatus, parseStatus } from "./specs/init.js";
 
@@ -25,20 +25,7 @@ export function hasOutput(dir: string): boolean {
 
 /** At most the last `maxBytes` of a file that a container could write; empty if it is missing. */
 export function readTail(path: string, maxBytes: number): string {
-  let fd: number;
-  try {
-    fd = openSync(path, "r");
-  } catch (error) {
-    if (errnoOf(error) === "ENOENT") return "";
-    throw error;
-  }
-  try {
-    const { size } = fstatSync(fd);
-    const buffer = Buffer.alloc(Math.min(size, maxBytes));
-    return buffer.toString("utf8", 0, readSync(fd, buffer, 0, buffer.length, size - buffer.length));
-  } finally {
-    closeSync(fd);
-  }
+  return readRange(path, { tail: maxBytes }).data.toString();
 }
 
 /** What init said of a container that has exited, if it lived to say it. */

@@ -1,5 +1,6 @@
 import type { Agent, Reading } from "../../agents/agent.js";
 import type { Limits } from "../../contract/config/schema.js";
+import { parseObject } from "../../contract/json.js";
 import { formatBytes } from "../../contract/units.js";
 
 const NEWLINE = 0x0a;
@@ -18,14 +19,6 @@ export interface TailState {
 export const START_OF_STREAM: TailState = Object.freeze({ offset: 0, unparseableBytes: 0, reading: {} });
 
 export type StreamLimits = Pick<Limits, "event_line" | "event_stream" | "unparseable">;
-
-function parseEvent(line: Buffer): Record<string, unknown> | undefined {
-  try {
-    return JSON.parse(line.toString());
-  } catch {
-    return undefined;
-  }
-}
 
 /** Folds an agent's stdout into a `Reading`, under the three stream caps. It does no I/O. */
 export class EventStream {
@@ -85,7 +78,7 @@ export class EventStream {
 
   #readLine(data: Buffer, start: number, end: number): void {
     if (!this.#fitsInALine(end - start)) return;
-    const event = data[start] === OPEN_BRACE ? parseEvent(data.subarray(start, end)) : undefined;
+    const event = data[start] === OPEN_BRACE ? parseObject(data.toString("utf8", start, end)) : undefined;
     const reading = event && this.#readEvent?.(this.state.reading, event);
     if (reading) {
       this.state.reading = reading;

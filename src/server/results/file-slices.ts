@@ -1,5 +1,5 @@
-import { closeSync, fstatSync, openSync, readSync, statSync } from "node:fs";
-import { errnoOf } from "../../contract/errors.js";
+import { statSync } from "node:fs";
+import { type ByteRange, readRange } from "../../shared/read-range.js";
 
 /** A part of a file as text, cut between characters. `start` and `end` are byte offsets. */
 export interface Slice {
@@ -8,8 +8,6 @@ export interface Slice {
   end: number;
   size: number;
 }
-
-export type SliceRange = { offset: number; maxBytes: number } | { tail: number };
 
 const isContinuation = (byte: number | undefined): boolean => byte !== undefined && (byte & 0xc0) === 0x80;
 
@@ -22,27 +20,13 @@ function unfinishedBytes(data: Buffer): number {
   return needed > back ? back : 0;
 }
 
-/** Reads a bounded part of a file that a sandbox wrote. A missing file is empty; a `growing` one may end mid-character. */
-export function readSlice(path: string, range: SliceRange, growing = false): Slice {
-  let fd: number;
-  try {
-    fd = openSync(path, "r");
-  } catch (error) {
-    if (errnoOf(error) === "ENOENT") return { text: "", start: 0, end: 0, size: 0 };
-    throw error;
-  }
-  try {
-    const { size } = fstatSync(fd);
-    const from = "tail" in range ? Math.max(0, size - range.tail) : Math.min(range.offset, size);
-    const buffer = Buffer.alloc(Math.min("tail" in range ? range.tail : range.maxBytes, size - from));
-    const data = buffer.subarray(0, readSync(fd, buffer, 0, buffer.length, from));
-    let skip = 0;
-    while (from > 0 && skip < 3 && isContinuation(data[skip])) skip++;
-    const stop = Math.max(skip, data.length - (growing || from + data.length < size ? unfinishedBytes(data) : 0));
-    return { text: data.toString("utf8", skip, stop), start: from + skip, end: from + stop, size };
-  } finally {
-    closeSync(fd);
-  }
+/** A missing file is empty, and a `growing` one may end mid-character. */
+export function readSlice(path: string, range: ByteRange, growing = false): Slice {
+  const { data, from, size } = readRange(path, range);
+  let skip = 0;
+  while (from > 0 && skip < 3 && isContinuation(data[skip])) skip++;
+  const stop = Math.max(skip, data.length - (growing || from + data.length < size ? unfinishedBytes(data) : 0));
+  return { text: data.toString("utf8", skip, stop), start: from + skip, end: from + stop, size };
 }
 
 export function modifiedAt(path: string): number | undefined {

@@ -1,18 +1,20 @@
 import { fstatSync, readFileSync, writeFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { startupSnapshot } from "node:v8";
 import type { StepName, StepRequest } from "./protocol.js";
 import { rehearse } from "./rehearse.js";
 import { answer } from "./steps.js";
 
-const REQUEST_POLL_MS = 3;
+/** The pause between looks grows with the wait, which for a collection lasts as long as the agent works. */
+const POLL_MS = { first: 3, growth: 0.02, longest: 25 };
 
 /** One line. A helper may be started ahead of its request, which is then added to the file behind stdin. */
 function readRequest(): { step: StepName; request: StepRequest<StepName> } {
   // Sleeping on this costs far less CPU time than a timer.
   const never = new Int32Array(new SharedArrayBuffer(4));
   let line = readFileSync(0);
-  while (line.at(-1) !== "\n".charCodeAt(0)) {
-    Atomics.wait(never, 0, 0, REQUEST_POLL_MS);
+  for (let pauseMs = POLL_MS.first; line.at(-1) !== "\n".charCodeAt(0); pauseMs += POLL_MS.growth) {
+    Atomics.wait(never, 0, 0, Math.min(pauseMs, POLL_MS.longest));
     if (fstatSync(0).size > line.length) line = Buffer.concat([line, readFileSync(0)]);
   }
   return JSON.parse(line.toString());
@@ -29,7 +31,8 @@ async function main(): Promise<void> {
 // The image holds Node's heap as it is after this, so loading a module must not look at its surroundings.
 if (startupSnapshot.isBuildingSnapshot()) {
   startupSnapshot.setDeserializeMainFunction(main);
-  void rehearse();
+  // A timer has to fire last. After one that was only cleared, Node would keep its time and never set a later one.
+  void rehearse().then(() => sleep(1));
 } else {
   void main();
 }

@@ -15,7 +15,7 @@ const FLOODS = {
   malformed: () => `["${"x".repeat(30_000_000)}",`,
   oversized: () => "x".repeat(34_000_000),
   "never-ending": () => "x".repeat(100_000_000),
-  "deeply nested": () => "[".repeat(1_000_000),
+  "deeply nested": () => "[".repeat(1_000_000) + "—".repeat(9_000_000),
   "many keys": () => keys(140_000),
   "tiny and invalid": () => "{",
 };

@@ -70,10 +70,10 @@ function checkStructure(json: string, maxDepth: number): void {
 }
 
 export function parseBody(body: Buffer, maxDepth: number): unknown {
-  const json = decodeUtf8(body);
-  checkStructure(json, maxDepth);
+  // A character a byte, so that a refusal does not wait for the decoding. No part of a wide character is ASCII.
+  checkStructure(body.toString("latin1"), maxDepth);
   try {
-    return JSON.parse(json);
+    return JSON.parse(decodeUtf8(body));
   } catch {
     throw new Fault("invalid", "The request is not valid JSON.");
   }

@@ -203,8 +203,11 @@ export const workspaceApi = {
     }),
     response: done,
   },
-  /** A hint that `collect` is next, and with `deliver_to` then `deliver`, so that their containers can start meanwhile. */
-  expect_collection: { request: workspaceRef.extend({ deliver_to: repositorySchema.optional() }), response: done },
+  /** A hint that `collect` is coming, and with `deliver_to` then `deliver`, so that their containers can start meanwhile. */
+  expect_collection: {
+    request: workspaceRef.extend({ due_in_ms: z.int().min(0), deliver_to: repositorySchema.optional() }),
+    response: done,
+  },
   /**
    * Commits the workspace's files onto `parent` in the conversation's store, and writes the patch to the run's
    * `diff` file. `date` (epoch seconds) is the commit's, so that a repeat gives the same id.

@@ -2,6 +2,7 @@ import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { AgentboxError, diskFullError } from "../contract/errors.js";
+import { MAX_TIMER_MS } from "../contract/units.js";
 import { isDiskFull } from "../shared/disk.js";
 import { KeyedMutex } from "../shared/keyed-mutex.js";
 import type { ServiceContext } from "../shared/service.js";
@@ -11,14 +12,14 @@ import type { ContainerSpec, ContainerState, Engine } from "./docker/engine.js";
 import { untilOverdueMs, waitOrKill } from "./docker/waiting.js";
 import { HelperFiles } from "./helper-files.js";
 import { imageTags } from "./images/catalogue.js";
-import { type HelperJob, type HelperPlan, helperSpec } from "./specs/helper.js";
+import { type HelperJob, type HelperPlan, helperSpec, timeoutOf } from "./specs/helper.js";
 import { containerName, roleLabels } from "./specs/identity.js";
 import type { InitStatus } from "./specs/init.js";
 
 export type { HelperJob, HelperPlan };
 
 const INIT_CANNOT_WRITE = 74;
-/** How long a helper that was started ahead is kept for its request. */
+/** How long a helper that was started ahead is kept once its request is due. */
 const STANDBY_MS = 10_000;
 
 function failure(step: string, container: ContainerState | undefined, status: InitStatus | undefined): AgentboxError {
@@ -78,10 +79,10 @@ export class Helpers {
   }
 
   /**
-   * Starts the container of a job that is about to come. It does nothing until it has its request, so it can be removed
-   * at any time, and if anything goes wrong here, the job starts another.
+   * Starts the container of a job that will come within `dueInMs`. It does nothing until it has its request, so it can
+   * be removed at any time, and if anything goes wrong here, the job starts another.
    */
-  standBy(plan: HelperPlan): Promise<void> {
+  standBy(plan: HelperPlan, dueInMs = 0): Promise<void> {
     const spec = this.#specOf(plan);
     const { name } = spec;
     return this.#turns.run(name, async () => {
@@ -89,8 +90,10 @@ export class Helpers {
       try {
         await this.#clear(name);
         this.#files(name).create();
-        await this.#start(spec);
-        this.#standbys.set(name, { spec, expiry: setTimeout(() => this.dismiss(plan.key), STANDBY_MS).unref() });
+        // Init counts from the container's start, so the wait must not use up the step's own time.
+        await this.#start(this.#specOf({ ...plan, timeoutMs: timeoutOf(plan) + dueInMs }));
+        const expiry = setTimeout(() => this.dismiss(plan.key), Math.min(dueInMs + STANDBY_MS, MAX_TIMER_MS)).unref();
+        this.#standbys.set(name, { spec, expiry });
       } catch {
         await this.#removeQuietly(name);
       }

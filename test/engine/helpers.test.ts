@@ -1,5 +1,6 @@
 import { chmodSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { DockerEngine } from "../../dist/launcher/docker/docker-engine.js";
 import { Helpers } from "../../dist/launcher/helpers.js";
@@ -97,6 +98,17 @@ test("a container that stands by serves its job, unless it has died or was made 
   expect(await helpers.run(whoami)).toBe(1234);
   await helpers.close();
   expect(await launcher.containers()).toEqual([]);
+});
+
+test("standing by does not use up a step's time", async () => {
+  const engine = new DockerEngine();
+  const created = vi.spyOn(engine, "create");
+  const helpers = new Helpers(context, engine);
+  const patient = job("patient", "console.log(1)", { timeoutMs: 1500 });
+  await helpers.standBy(patient, 60_000);
+  await sleep(2500);
+  expect([await helpers.run(patient), created.mock.calls.length]).toEqual([1, 1]);
+  await helpers.close();
 });
 
 test("a container that stands by in vain is removed, also by the next launcher", async () => {

@@ -185,19 +185,55 @@ test("a reftable repository, which an older git cannot make, gets its branch too
   await api.forget_conversation(ref);
 });
 
-test("a disk that fills up during checkout is named as such", async () => {
-  const repo = ownedRepo("large", { large: "x".repeat(2 << 20) });
-  const ref = newRun("large");
+const manyFiles = (count) => Object.fromEntries(Array.from({ length: count }, (_, n) => [`file-${n}`, `${n}\n`]));
+
+/** Takes a new run up to its snapshot. */
+async function copied(handle, repo) {
+  const ref = newRun(handle);
   const { repository, commit } = await api.resolve_repo({ ...ref, path: repo });
-  await api.snapshot({ ...ref, repository, commit });
-  await api.prepare_workspace({ ...ref, commit });
-  // The same request again, on a disk of 1 MiB, where git only says that it cannot write a file.
+  const source = { repository, commit, head: { commit, branch: "refs/heads/main" } };
+  await api.snapshot({ ...ref, ...source });
+  return { ...ref, ...source };
+}
+
+/** Checks these files out, and then runs `script` with the same request as `$request` on an empty disk of 8 MiB. */
+async function checkOutAgain(name, files, change, script) {
+  const ref = await copied(name, ownedRepo(name, files));
+  await api.prepare_workspace(ref);
   const [{ request }] = containers.mock.lastCall;
   const stores = workspaces.sandboxMounts(ref).filter((mount) => !mount.writable);
-  const script = `echo '${JSON.stringify(request)}' | node /.agentbox/helper/main.js`;
-  const answer = inContainer(64000, stores, script, `--tmpfs=${request.request.runDir}:size=1m,mode=777`);
-  expect(JSON.parse(answer)).toMatchObject({ code: "disk_full" });
+  const again = JSON.stringify({ ...request, request: { ...request.request, ...change } });
+  const disk = `--tmpfs=${request.request.runDir}:size=8m,mode=777`;
+  const answer = inContainer(64000, stores, `request='${again}'; ${script}`, disk);
   await api.forget_conversation(ref);
+  return JSON.parse(answer);
+}
+
+test("a disk that fills up during checkout is named as such, though git only says that it cannot write", async () => {
+  const files = { ...manyFiles(120), large: "x".repeat(12 << 20) };
+  const answer = await checkOutAgain("large", files, {}, 'echo "$request" | sh /.agentbox/start-helper.sh');
+  expect(answer).toMatchObject({ code: "disk_full" });
+});
+
+test("a helper's timers still fire once the longest of its rehearsal would have", async () => {
+  // An unhurried checkout of this many files sleeps.
+  const late = 'touch /tmp/in; (sleep 21; echo "$request" >> /tmp/in) & sh /.agentbox/start-helper.sh < /tmp/in';
+  const answer = await checkOutAgain("late", manyFiles(1000), { unhurried: true }, late);
+  expect(answer).toMatchObject({ result: { files: 1000 } });
+});
+
+test("a run whose checkout was started ahead takes a workspace that has become free since", async () => {
+  const repo = ownedRepo("freed", manyFiles(120));
+  const first = await copied("first", repo);
+  await api.prepare_workspace(first);
+  const second = await copied("second", repo);
+  await api.expect_checkout(second);
+  await api.release_workspace({ ...first, keep: false });
+  const steps = containers.mock.calls.length;
+  await api.prepare_workspace(second);
+  expect(containers.mock.calls.slice(steps)).toEqual([]);
+  expect(inContainer(64000, workspaces.sandboxMounts(second), "cat /workspace/file-7").trim()).toBe("7");
+  for (const ref of [first, second]) await api.forget_conversation(ref);
 });
 
 test("each refusal names its cause", async () => {

@@ -19,6 +19,13 @@ const MIN_FILES_TO_SETTLE = 1000;
 /** Many checkouts may run at once, and the file system soon becomes the limit. */
 const MAX_WORKERS = 4;
 
+/** Git's workers remove what they could not finish and do not say why, so only a repeat without them shows a full disk. */
+async function writeFiles(git: Git): Promise<void> {
+  const args = ["checkout-index", "--all", "--force", "--index"];
+  const config = { "checkout.workers": String(Math.min(availableParallelism(), MAX_WORKERS)) };
+  if (!(await git.with({ config }).attempt(args)).ok) await git.text(args);
+}
+
 /** Keeps the files that are already right, and their entries in the index. */
 async function reuse(git: Git, run: RunDir, files: Entry[]): Promise<void> {
   const old = await listIndex(git);
@@ -44,8 +51,7 @@ export async function checkout(request: StepRequest<"checkout">, tmp: string): P
   const { store, commit } = request;
   const run = runDirOf(request.runDir);
   const objects = openStore(join(tmp, "store.git"), store, commit);
-  const config = { "checkout.workers": String(Math.min(availableParallelism(), MAX_WORKERS)) };
-  const git = objects.with({ workTree: run.workspace, index: run.index, config });
+  const git = objects.with({ workTree: run.workspace, index: run.index });
   const readTree = (): Promise<string> => git.text(["read-tree", "--reset", commit]);
   if (!request.reuse) {
     await removeTrees(...Object.values(run), `${run.index}.lock`, `${run.submoduleIndex}.lock`);
@@ -75,11 +81,11 @@ export async function checkout(request: StepRequest<"checkout">, tmp: string): P
     ["--skip-worktree"],
     absent.map(({ path }) => path),
   );
-  await git.text(["checkout-index", "--all", "--force", "--index"]);
+  await writeFiles(git);
   const inner = withLfsContent(await listSubmoduleFiles(objects, links), store.lfs);
   if (inner.length > 0) {
     await setEntries(git.with({ index: run.submoduleIndex }), inner);
-    await git.with({ index: run.submoduleIndex }).text(["checkout-index", "--all", "--force", "--index"]);
+    await writeFiles(git.with({ index: run.submoduleIndex }));
   }
   const submodules = new Set(links.map(({ path }) => path));
   const mountPoints = makeMountPoints(run.workspace, request.mountPoints ?? [], submodules);

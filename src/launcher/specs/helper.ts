@@ -30,8 +30,12 @@ const GRACE_MS = 2000;
 /** Not /tmp, where a repository may be mounted. */
 const TMP = "/.agentbox/tmp";
 
+export function timeoutOf(job: HelperPlan): number {
+  return job.timeoutMs ?? DEFAULT_TIMEOUT_MS;
+}
+
 export function helperSpec(config: Config, image: string, job: HelperPlan, ioDir: string): ContainerSpec {
-  const timeoutMs = job.timeoutMs ?? DEFAULT_TIMEOUT_MS;
+  const timeoutMs = timeoutOf(job);
   const init = { timeoutMs, graceMs: GRACE_MS, stdoutBytes: MAX_ANSWER_BYTES, stderrBytes: HELPER_STDERR_BYTES };
   return {
     name: containerName(config.data_dir, job.key),

@@ -1,4 +1,4 @@
-import { closeSync, constants, existsSync, openSync, writeFileSync } from "node:fs";
+import { closeSync, constants, existsSync, openSync, readdirSync, rmdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
@@ -71,7 +71,7 @@ export class Checkouts {
       isComplete(known) &&
       idle.shallow === folder.store().shallow.length > 0 &&
       isDeepStrictEqual(idle.mountPoints.wanted, wanted);
-    const idle = this.#take(folder, run, suits);
+    const idle = await this.#take(folder, run, suits);
     if (idle && suits(idle)) {
       assign(folder, request);
       return folder.recordPrepared(run, commit, { mountPoints: idle.mountPoints, reusable: true });
@@ -113,12 +113,21 @@ export class Checkouts {
     await removeFolders(this.#steps, run, [folder.runDir(run)]);
   }
 
-  #take(folder: ConversationFolder, run: string, suits: (idle: IdleWorkspace) => boolean): IdleWorkspace | undefined {
-    const key = folder.home()?.key;
-    // A folder that is already there is what an earlier attempt left, or is mounted in the container that stands by.
-    if (!key || existsSync(folder.runDir(run))) return undefined;
-    ensureDir(dirname(folder.runDir(run)), 0o700);
-    return this.#cache.takeWorkspace(key, folder.runDir(run), suits);
+  async #take(
+    folder: ConversationFolder,
+    run: string,
+    suits: (idle: IdleWorkspace) => boolean,
+  ): Promise<IdleWorkspace | undefined> {
+    const [key, runDir] = [folder.home()?.key, folder.runDir(run)];
+    if (!key || !this.#cache.hasWorkspace(key)) return undefined;
+    if (existsSync(runDir)) {
+      await this.#steps.outlast("checkout", run);
+      // An empty folder was made for a container that stood by. Anything else is what an earlier attempt left.
+      if (readdirSync(runDir).length > 0) return undefined;
+      rmdirSync(runDir);
+    }
+    ensureDir(dirname(runDir), 0o700);
+    return this.#cache.takeWorkspace(key, runDir, suits);
   }
 
   #checkOut(

@@ -118,7 +118,7 @@ export class Workspaces {
   /** One after the other, since the caller waits for the first. */
   async #standBy(request: RequestOf<Api["expect_collection"]>): Promise<void> {
     const folder = this.#folder(request);
-    await this.#runs.expectCollection(folder, request.run);
+    await this.#runs.expectCollection(folder, request.run, request.due_in_ms);
     if (request.deliver_to)
       await this.#repositories.expectDelivery(this.#user(request), folder, request, request.deliver_to);
   }

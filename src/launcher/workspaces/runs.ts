@@ -40,8 +40,9 @@ export class RunWorkspaces {
     return [{ source: folder.workspace(run), target: SANDBOX.workspace, writable: true }, ...folder.storeMounts()];
   }
 
-  async expectCollection(folder: ConversationFolder, run: string): Promise<void> {
-    await this.#steps.standBy("collect", this.#placeToCollect(folder, run));
+  async expectCollection(folder: ConversationFolder, run: string, dueInMs: number): Promise<void> {
+    const { max_timeout } = this.#context.config.limits;
+    await this.#steps.standBy("collect", this.#placeToCollect(folder, run), Math.min(dueInMs, max_timeout));
   }
 
   async collect(folder: ConversationFolder, request: RequestOf<Api["collect"]>): Promise<Collected> {

@@ -52,9 +52,9 @@ export class StepRunner {
     return this.#helpers.outlast(keyOf(step, subject));
   }
 
-  /** Starts the container of a step that is about to be run. */
-  standBy(step: StepName, place: StepPlace): Promise<void> {
-    return this.#helpers.standBy(planOf(step, place));
+  /** Starts the container of a step that will be run within `dueInMs`. */
+  standBy(step: StepName, place: StepPlace, dueInMs = 0): Promise<void> {
+    return this.#helpers.standBy(planOf(step, place), dueInMs);
   }
 
   dismiss(step: StepName, subject: string): void {

@@ -52,7 +52,12 @@ async function judgeAgentRun(drive: Drive, run: Run, job: AgentJob, end: Sandbox
 export async function expectCollection(drive: Drive, run: Run): Promise<void> {
   const { repository, strategy } = drive.store.invocations.get(drive.id);
   const deliversNext = run.end && strategy?.checks === undefined && strategy?.attempts.length === 1;
-  const request = { ...conversationRef(drive), run: run.id, deliver_to: deliversNext ? repository : undefined };
+  const request = {
+    ...conversationRef(drive),
+    run: run.id,
+    due_in_ms: run.end ? 0 : Math.ceil(run.job.timeoutMs),
+    deliver_to: deliversNext ? repository : undefined,
+  };
   await drive.launcher("expect_collection", request, drive.shutdown).catch(() => {});
 }
 

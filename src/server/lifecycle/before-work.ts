@@ -10,7 +10,7 @@ import { BackendFailure } from "../backends/io.js";
 import { promptOf } from "../rounds/prompt.js";
 import { claimOf, modelOf } from "../scheduler/pools.js";
 import type { Run, RunPhase } from "../store/records.js";
-import { addWarnings, conversationRef, type Drive, enterPhase, failureOf, persist } from "./drive.js";
+import { addWarnings, conversationRef, type Drive, enterPhase, failureOf, persist, trustedHead } from "./drive.js";
 import { requireMayLeave } from "./local-only.js";
 import { untilRoom, withRoom } from "./room.js";
 import { readyEnvironment, SetupFailure } from "./setup.js";
@@ -42,10 +42,7 @@ async function attempt(
 /** What is still to be copied, if anything. */
 function snapshotDue(drive: Drive): RequestOf<LauncherApi["snapshot"]> | undefined {
   const { copied, repository, base, user, handle } = drive.store.invocations.get(drive.id);
-  if (copied) return undefined;
-  const { trusted, headBranch } = drive.store.conversations.get(handle);
-  const head = trusted && headBranch ? { commit: trusted, branch: headBranch } : undefined;
-  return { user, handle, repository, commit: base, head };
+  return copied ? undefined : { user, handle, repository, commit: base, head: trustedHead(drive) };
 }
 
 async function copyBase(drive: Drive): Promise<void> {
@@ -59,8 +56,9 @@ async function copyBase(drive: Drive): Promise<void> {
 /** For a run that has its slot, and waits only for the copy. */
 async function expectCheckout(drive: Drive, run: Run): Promise<void> {
   const request = snapshotDue(drive);
-  if (request && run.job.type === "agent")
-    await drive.launcher("expect_checkout", { ...request, run: run.id }, drive.shutdown).catch(() => {});
+  if (!request || run.job.type !== "agent") return;
+  drive.store.runs.update(run.id, { checkoutExpected: true });
+  await drive.launcher("expect_checkout", { ...request, run: run.id }, drive.shutdown).catch(() => {});
 }
 
 function purposeOf(drive: Drive, agent: string): { user: string; prompt_tokens: number } {

@@ -80,3 +80,9 @@ export function conversationRef({ store, id }: Drive): { user: string; handle: s
   const { user, handle } = store.invocations.get(id);
   return { user, handle };
 }
+
+/** The user's HEAD when the conversation began, whose branch names the launcher's cached copy of the repository. */
+export function trustedHead({ store, id }: Drive): { commit: string; branch: string } | undefined {
+  const { trusted, headBranch } = store.conversations.get(store.invocations.get(id).handle);
+  return trusted && headBranch ? { commit: trusted, branch: headBranch } : undefined;
+}

@@ -113,7 +113,8 @@ async function tidy(drive: Drive): Promise<void> {
     } else {
       await persist(drive, shutdown, () => drive.gateway("forget_invocation", { invocation: drive.id }, shutdown));
       for (const run of store.runsOf(drive.id)) {
-        if (run.id !== keptRun) await releaseWorkspace(drive, run, false);
+        const hasFolder = run.enteredAt.prepare || run.checkoutExpected;
+        if (run.id !== keptRun && hasFolder) await releaseWorkspace(drive, run, false);
       }
     }
   } catch (error) {

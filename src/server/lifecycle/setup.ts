@@ -7,7 +7,7 @@ import type { ServerContext } from "../context.js";
 import type { Setup } from "../projects/project.js";
 import { readSlice } from "../results/file-slices.js";
 import type { Run } from "../store/records.js";
-import { type Drive, isAway, persist } from "./drive.js";
+import { type Drive, isAway, persist, trustedHead } from "./drive.js";
 import { requireRoom } from "./room.js";
 
 const OUTPUT_TAIL_BYTES = 4 * KIB;
@@ -97,9 +97,8 @@ interface Owner extends Setup {
 export async function readyEnvironment(drive: Drive, { id: run, job }: Run): Promise<void> {
   const setup = job.project?.setup;
   if (!setup) return;
-  const { user, repository, handle } = drive.store.invocations.get(drive.id);
-  const { trusted, headBranch } = drive.store.conversations.get(handle);
-  const head = trusted && headBranch ? { commit: trusted, branch: headBranch } : undefined;
+  const { user, repository } = drive.store.invocations.get(drive.id);
+  const head = trustedHead(drive);
   for (;;) {
     const { key, folders } = await drive.launcher("hold_environment", { user, run, recipe: setup.recipe }, drive.halt);
     if (folders) {

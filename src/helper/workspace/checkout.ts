@@ -1,7 +1,6 @@
 import { mkdirSync, rmSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Git } from "../git/git.js";
 import { openStore } from "../git/git-dir.js";
 import { type Entry, GITLINK_MODE, listIndex, listObjects, listTree, setEntries, updateIndex } from "../git/objects.js";
@@ -12,10 +11,9 @@ import { diskBytes } from "./measure.js";
 import { makeMountPoints } from "./mount-points.js";
 import { emptyScratch, type RunDir, runDirOf, writeFileless } from "./run-dir.js";
 import { scrub } from "./scrub.js";
+import { settle } from "./settle.js";
 import { listSubmoduleFiles, withLfsContent } from "./view.js";
 
-/** With fewer files, reading them again costs a collection next to nothing. */
-const MIN_FILES_TO_SETTLE = 1000;
 /** Many checkouts may run at once, and the file system soon becomes the limit. */
 const MAX_WORKERS = 4;
 
@@ -90,8 +88,7 @@ export async function checkout(request: StepRequest<"checkout">, tmp: string): P
   const submodules = new Set(links.map(({ path }) => path));
   const mountPoints = makeMountPoints(run.workspace, request.mountPoints ?? [], submodules);
 
-  // Git reads again every file that is from the index's own second.
-  if (request.unhurried && files.length >= MIN_FILES_TO_SETTLE) await sleep(1020 - (Date.now() % 1000));
+  await settle(run, files.length, request);
   if (request.reuse || inner.length > 0)
     await git.text(["update-index", "-q", "--ignore-submodules", "--refresh", "--force-write-index"]);
   await makeAgentGitDir(git, run, request, entries.filter(isFilledIn));

@@ -9,6 +9,7 @@ import { reportOmissions } from "./left-out.js";
 import { makePatch, NO_PATCH } from "./patch.js";
 import { restoreProtected } from "./protect.js";
 import { copyIndex, emptyScratch, runDirOf } from "./run-dir.js";
+import { hasSettled } from "./settle.js";
 import { stage } from "./stage.js";
 import { survey } from "./survey.js";
 import { sweep } from "./sweep.js";
@@ -31,7 +32,7 @@ async function commitFiles(request: StepRequest<"collect">): Promise<StepResult<
 
   const store = openStore(join(run.scratch, "store.git"), request.store, parent);
   const index = join(run.scratch, "index");
-  copyIndex(run.index, index);
+  copyIndex(run.index, index, await hasSettled(run));
   // This index does not outlast the step, so its checksum is not worth computing.
   const git = store.with({ workTree: run.workspace, index, config: { "index.skipHash": "true" } });
   const found = await survey(git, run, maxFileBytes);

@@ -14,6 +14,8 @@ export interface RunDir {
   submoduleIndex: string;
   /** The index's submodules and absent files, if there are any. Finding them there would mean listing all of it. */
   fileless: string;
+  /** There if many files may be from the index's own second. */
+  unsettled: string;
   /** What the sweep has removed. */
   swept: string;
   /** Emptied by each step that uses it. On disk, since it can grow as large as the changes. */
@@ -26,6 +28,7 @@ export function runDirOf(dir: string): RunDir {
     index: join(dir, "index"),
     submoduleIndex: join(dir, "submodule-index"),
     fileless: join(dir, "fileless"),
+    unsettled: join(dir, "unsettled"),
     swept: join(dir, "swept"),
     scratch: join(dir, "scratch"),
   };
@@ -49,9 +52,9 @@ export async function emptyScratch({ scratch }: RunDir): Promise<void> {
   mkdirSync(scratch);
 }
 
-/** Git rereads files as new as the index. A copy with a later time would miss an edit made in that second. */
-export function copyIndex(from: string, to: string): void {
-  const seconds = Math.floor(statSync(from).mtimeMs / 1000);
+/** Git rereads files as new as the index. A copy with a later time would miss an edit made in that second, unless it has `settled`. */
+export function copyIndex(from: string, to: string, settled = false): void {
+  const seconds = Math.floor(statSync(from).mtimeMs / 1000) + Number(settled);
   copyFileSync(from, to);
   utimesSync(to, seconds, seconds);
 }

@@ -10,12 +10,8 @@ export function isCount(value: unknown): value is number {
 
 /** The object that a text holds, if it holds one. */
 export function parseObject(text: string): JsonObject | undefined {
-  try {
-    const value: unknown = JSON.parse(text);
-    return isObject(value) ? value : undefined;
-  } catch {
-    return undefined;
-  }
+  const value = parseJson(text);
+  return isObject(value) ? value : undefined;
 }
 
 /** The value that a text holds, or undefined if it is not JSON. */

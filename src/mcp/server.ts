@@ -6,8 +6,7 @@ import {
 } from "@modelcontextprotocol/server";
 import type { Call } from "../client/operations.js";
 import { hasCode, toAgentboxError } from "../contract/errors.js";
-import type { OperationName } from "../contract/public-api.js";
-import { publicApi } from "../contract/public-api.js";
+import { type OperationName, publicApi } from "../contract/public-api.js";
 import type { Progress } from "../contract/results.js";
 import { parseRequest } from "../contract/validate.js";
 import { VERSION } from "../contract/version.js";

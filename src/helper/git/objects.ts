@@ -13,10 +13,14 @@ export interface Entry {
   absent?: boolean;
 }
 
+export function treePath(record: string): BytePath {
+  return record.slice(record.indexOf("\t") + 1);
+}
+
 /** One record of `ls-tree`. Cut by position, since splitting 50,000 of them takes longer than git does. */
 export function treeEntry(record: string): Entry {
   const tab = record.indexOf("\t");
-  return { path: record.slice(tab + 1), mode: record.slice(0, 6), id: record.slice(record.indexOf(" ", 7) + 1, tab) };
+  return { path: treePath(record), mode: record.slice(0, 6), id: record.slice(record.indexOf(" ", 7) + 1, tab) };
 }
 
 export async function listTree(git: Git, tree: string, ...flags: string[]): Promise<Entry[]> {

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type { Manifests } from "../../contract/environment-api.js";
 import type { Git } from "../git/git.js";
-import { type Entry, GITLINK_MODE, treeEntry } from "../git/objects.js";
+import { type Entry, GITLINK_MODE, treeEntry, treePath } from "../git/objects.js";
 import { readFiles } from "./read-files.js";
 
 const PROJECT_FILE = ".agentbox.yaml";
@@ -38,7 +38,7 @@ async function survey(git: Git, commit: string): Promise<Manifests> {
   // Only what may matter is parsed: in a large repository the caller would wait longer for that than for git.
   const likely = records.filter((record) => LIKELY.test(record)).map(treeEntry);
   const named = (paths: Set<string>): Entry[] =>
-    paths.size === 0 ? [] : records.map(treeEntry).filter(({ path }) => paths.has(path));
+    paths.size === 0 ? [] : records.filter((record) => paths.has(treePath(record))).map(treeEntry);
   const manifests = likely.filter(({ path }) => isManifest(path));
   const present = likely.map(({ path }) => path).filter((path) => READ.includes(path));
   const texts = await readFiles(git, commit, present);

@@ -31,7 +31,7 @@ async function reuse(git: Git, run: RunDir, files: Entry[]): Promise<void> {
   mkdirSync(run.scratch, { recursive: true });
   scrub(run, new Set(same.map(({ path }) => path)));
   await emptyScratch(run);
-  for (const path of [run.swept, run.submoduleIndex, run.fileless, run.scratch]) {
+  for (const path of [run.swept, run.submoduleIndex, run.fileless, run.unsettled, run.scratch]) {
     rmSync(path, { recursive: true, force: true });
   }
   await updateIndex(

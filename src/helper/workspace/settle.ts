@@ -1,4 +1,4 @@
-import { existsSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, statSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { attempt } from "../program.js";
 import type { StepRequest } from "../protocol.js";
@@ -12,7 +12,6 @@ const MIN_FILES = 1000;
 
 /** Before the index is last written: lets the second pass if nobody waits, or else leaves a mark for the collection. */
 export async function settle(run: RunDir, files: number, { reuse, unhurried }: StepRequest<"checkout">): Promise<void> {
-  rmSync(run.unsettled, { force: true });
   if (files < MIN_FILES) return;
   if (unhurried) await sleep(1020 - (Date.now() % 1000));
   else if (!reuse) writeFileSync(run.unsettled, "");

@@ -15,6 +15,18 @@ import {
 const TASK = { task: "Fix it", repo_path: "/srv/repos/app" };
 const until = (check) => vi.waitFor(check, { timeout: 20_000 });
 
+async function daemonInDefaultFolder() {
+  const api = await startApiDouble();
+  const env = { XDG_DATA_HOME: testFolder() };
+  symlinkSync(api.dataDir, join(env.XDG_DATA_HOME, "agentbox"));
+  const config = join(testFolder(), "agentbox.yaml");
+  const listBy = (text) => {
+    writeFileSync(config, text);
+    return createClient({ config, env }).listModels();
+  };
+  return { api, listBy };
+}
+
 describe("finding the daemon", () => {
   test("by AGENTBOX_URL before AGENTBOX_DATA, on a socket or a port, with the token", async () => {
     const api = await startApiDouble();
@@ -47,27 +59,16 @@ describe("finding the daemon", () => {
   });
 
   test("in the default folder if the config names none, but not if the key is misspelt", async () => {
-    const api = await startApiDouble();
-    const env = { XDG_DATA_HOME: testFolder() };
-    symlinkSync(api.dataDir, join(env.XDG_DATA_HOME, "agentbox"));
-    const config = join(testFolder(), "agentbox.yaml");
-    const listWith = (line) => {
-      writeFileSync(config, `${line}\nmodels: { smoke: { backend: script, script: turns.yaml } }\n`);
-      return createClient({ config, env }).listModels();
-    };
+    const { listBy } = await daemonInDefaultFolder();
+    const listWith = (line) => listBy(`${line}\nmodels: { smoke: { backend: script, script: turns.yaml } }\n`);
     expect(await listWith("# data_dir: /elsewhere")).toMatchObject({ default: "smoke" });
     await expect(listWith("data-dir: /elsewhere")).rejects.toThrow("data-dir is not a known key");
   });
 
   test("by a JSON config that names no folder, but not by one that names it wrongly", async () => {
-    const api = await startApiDouble();
-    const env = { XDG_DATA_HOME: testFolder() };
-    symlinkSync(api.dataDir, join(env.XDG_DATA_HOME, "agentbox"));
-    const config = join(testFolder(), "agentbox.yaml");
-    const listWith = (fields) => {
-      writeFileSync(config, JSON.stringify({ models: { smoke: { backend: "script", script: "t.yaml" } }, ...fields }));
-      return createClient({ config, env }).listModels();
-    };
+    const { api, listBy } = await daemonInDefaultFolder();
+    const listWith = (fields) =>
+      listBy(JSON.stringify({ models: { smoke: { backend: "script", script: "t.yaml" } }, ...fields }));
     // It has no repos_root, so reading it whole would refuse it.
     expect(await listWith({})).toMatchObject({ default: "smoke" });
     await expect(listWith({ dataDir: api.dataDir })).rejects.toThrow("dataDir is not a known key");

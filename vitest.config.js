@@ -1,10 +1,22 @@
-import { defineConfig } from "vitest/config";
+import { defaultExclude, defineConfig } from "vitest/config";
+
+const ENGINE = { testTimeout: 120_000, hookTimeout: 120_000 };
+/** Runs last and alone: npm's installs and builds take three to four times as long beside other tests' containers. */
+const PACKAGING = "test/engine/packaging.test.ts";
 
 export default defineConfig({
   test: {
     projects: [
       { test: { name: "unit", include: ["test/unit/**/*.test.ts"], testTimeout: 30_000 } },
-      { test: { name: "engine", include: ["test/engine/**/*.test.ts"], testTimeout: 120_000, hookTimeout: 120_000 } },
+      {
+        test: {
+          name: "engine",
+          include: ["test/engine/**/*.test.ts"],
+          exclude: [...defaultExclude, PACKAGING],
+          ...ENGINE,
+        },
+      },
+      { test: { name: "packaging", include: [PACKAGING], sequence: { groupOrder: 1 }, ...ENGINE } },
     ],
     maxWorkers: 3,
   },

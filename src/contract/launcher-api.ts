@@ -41,6 +41,8 @@ const workspaceRef = conversationRef.extend(runRef.shape);
 const sandboxStart = workspaceRef.extend({
   /** A name from the config's `images`. */
   image: z.string().max(200).optional(),
+  /** Names from the config's `services`. */
+  services: z.array(z.string().max(200)).max(8).optional(),
   env: taskEnvSchema,
   python_env: pythonEnvSchema.optional(),
   timeout_ms: z.int().positive(),

@@ -18,6 +18,7 @@ export const projectFileSchema = z.strictObject({
   setup: z.union([checkCommandSchema, z.literal(false)], "must be a shell command, or false for none").optional(),
   checks: checkCommandSchema.optional(),
   image: entryName.optional(),
+  services: z.array(entryName).max(8).optional(),
   dependency_folders: z
     .array(
       z

@@ -56,10 +56,10 @@ export async function createLauncher(context: ServiceContext): Promise<Service> 
     chooseImage({ config, sandbox: images.sandbox, tools }, name);
   const steps = new StepRunner(helpers, log);
   const environments = new Environments(context, { engine, sandboxes, workspaces, steps, imageFor });
-  const dependenciesOf = environments.dependenciesOf.bind(environments);
+  const environmentOf = environments.environmentOf.bind(environments);
   const pythonEnvs = new PythonEnvs(config, steps);
   const handlers: Handlers<LauncherApi> = {
-    ...sandboxHandlers(context, { pythonEnvs, engine, images, sandboxes, workspaces, tools, dependenciesOf, imageFor }),
+    ...sandboxHandlers(context, { pythonEnvs, engine, images, sandboxes, workspaces, tools, environmentOf, imageFor }),
     ...workspaces.handlers,
     ...backends.handlers,
     ...environments.handlers,

@@ -39,10 +39,17 @@ export function containmentProblem(
 }
 
 /** A volume without a name, which the engine removes with its container. */
-function overlayVolume(layers: Record<string, string>, target: string, spec: ContainerSpec): MountSettings {
+function overlayVolume(
+  lowerdir: string,
+  overlay: NonNullable<Mount["overlay"]>,
+  target: string,
+  spec: ContainerSpec,
+): MountSettings {
+  const layers = { lowerdir, upperdir: overlay.upper, workdir: overlay.work };
   const dirs = Object.entries(layers).map(([option, path]) => `${option}=${path.replace(/[\\,:]/g, "\\$&")}`);
   // Without redirect_dir, a folder of the lower layer cannot be renamed.
-  const Options = { type: "overlay", device: "overlay", o: ["nosuid,nodev,redirect_dir=on", ...dirs].join(",") };
+  const flags = `nosuid,nodev,redirect_dir=on,index=off,metacopy=${overlay.metacopy ? "on" : "off"}`;
+  const Options = { type: "overlay", device: "overlay", o: [flags, ...dirs].join(",") };
   const Labels = { ...spec.labels, [LABEL.role]: "overlay" satisfies Role };
   const VolumeOptions = { NoCopy: true, Labels, DriverConfig: { Name: "local", Options } };
   return { Type: "volume", Source: "", Target: target, VolumeOptions };
@@ -52,7 +59,7 @@ function toMountSettings(
   { type = "bind", source, target, writable, overlay }: Mount,
   spec: ContainerSpec,
 ): MountSettings {
-  if (overlay) return overlayVolume({ lowerdir: source, upperdir: overlay.upper, workdir: overlay.work }, target, spec);
+  if (overlay) return overlayVolume(source, overlay, target, spec);
   const mount = { Type: type, Source: source, Target: target, ReadOnly: !writable };
   if (type === "bind") return mount;
   return { ...mount, VolumeOptions: { NoCopy: !writable, Labels: spec.labels } } as MountSettings;

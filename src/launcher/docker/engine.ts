@@ -8,7 +8,12 @@ export interface Mount {
   /** An empty volume that is mounted writable gets what the image has at `target`, when the container is created. */
   writable?: boolean;
   /** Leaves the folder `source` as it is: writes go to `upper`. The volume behind it ends with the container. */
-  overlay?: { upper: string; work: string };
+  overlay?: {
+    upper: string;
+    work: string;
+    /** A change of a file's times or mode copies none of its content. `upper` is then of no use by itself. */
+    metacopy?: boolean;
+  };
 }
 
 export interface Tmpfs {

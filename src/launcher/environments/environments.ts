@@ -14,12 +14,12 @@ import type { Engine, Mount } from "../docker/engine.js";
 import type { ChosenImage } from "../images/choose.js";
 import type { Sandboxes } from "../sandboxes/sandboxes.js";
 import { roleLabels } from "../specs/identity.js";
-import type { SandboxPlan } from "../specs/sandbox.js";
+import type { SandboxEnvironment, SandboxPlan } from "../specs/sandbox.js";
 import { LINK_SCRIPTS, setupPlan } from "../specs/setup.js";
 import type { Workspaces } from "../workspaces/index.js";
 import { removeFolders } from "../workspaces/remove.js";
 import { AS_READER, AS_SANDBOX, type StepRunner } from "../workspaces/steps.js";
-import { type Dependencies, overlaysFor } from "./overlays.js";
+import { overlaysFor } from "./overlays.js";
 import { chooseEvictions, type Hold, Shelf } from "./shelf.js";
 
 const LAYERS = "/.agentbox/layers";
@@ -56,7 +56,7 @@ export class Environments {
     this.#shelf = new Shelf(context.layout);
   }
 
-  dependenciesOf(ref: { user: string; handle: string; run: string }): Dependencies {
+  environmentOf(ref: { user: string; handle: string; run: string }): SandboxEnvironment | undefined {
     return overlaysFor(this.#shelf, ref.run, () => this.#parts.workspaces.mountPoints(ref));
   }
 

@@ -2,20 +2,14 @@ import { join } from "node:path";
 import { SANDBOX } from "../../contract/sandbox.js";
 import { ensureDir } from "../../shared/files.js";
 import type { Mount } from "../docker/engine.js";
+import type { SandboxEnvironment } from "../specs/sandbox.js";
 import type { Shelf } from "./shelf.js";
 
-/** What a sandbox gets of its environment. */
-export interface Dependencies {
-  mounts: Mount[];
-  /** The Python environment among them, as the sandbox sees it. */
-  venv?: string | undefined;
-}
-
 /** One overlay for each of the run's dependency folders that its workspace has a mount point for. */
-export function overlaysFor(shelf: Shelf, run: string, mountPoints: () => string[]): Dependencies {
+export function overlaysFor(shelf: Shelf, run: string, mountPoints: () => string[]): SandboxEnvironment | undefined {
   const key = shelf.holdOf(run)?.key;
   const folders = key && shelf.entry(key)?.folders;
-  if (!folders) return { mounts: [] };
+  if (!folders) return undefined;
   const usable = new Set(mountPoints());
   const mounts = folders.flatMap((folder, n): Mount[] => {
     if (!usable.has(folder)) return [];
@@ -26,5 +20,11 @@ export function overlaysFor(shelf: Shelf, run: string, mountPoints: () => string
     return [{ source, target: `${SANDBOX.workspace}/${folder}`, writable: true, overlay }];
   });
   const venvs = mounts.map(({ target }) => target).filter((target) => /^[\w./-]*\/\.?venv$/.test(target));
-  return { mounts, venv: venvs.sort((a, b) => a.length - b.length)[0] };
+  const venv = venvs.sort((a, b) => a.length - b.length)[0];
+  const env = {
+    npm_config_manage_package_manager_versions: "false",
+    YARN_NODE_LINKER: "node-modules",
+    ...(venv && { VIRTUAL_ENV: venv, UV_NO_SYNC: "1", UV_PYTHON: venv }),
+  };
+  return { mounts, env, path: venv ? [`${venv}/bin`] : [] };
 }

@@ -7,12 +7,11 @@ import type { RequestOf } from "../../contract/rpc.js";
 import type { Handlers } from "../../shared/rpc-server.js";
 import type { ServiceContext } from "../../shared/service.js";
 import { type Engine, type Mount, missingImage } from "../docker/engine.js";
-import type { Dependencies } from "../environments/overlays.js";
 import { agentVersion, isPackagedAgent } from "../images/agent-packages.js";
 import type { ImageName } from "../images/catalogue.js";
 import type { ChosenImage } from "../images/choose.js";
 import type { PythonEnvs } from "../images/python-env.js";
-import { agentPlan, checkPlan, type SandboxPlan } from "../specs/sandbox.js";
+import { agentPlan, checkPlan, type SandboxEnvironment, type SandboxPlan } from "../specs/sandbox.js";
 import { AgyBinary, PROBE_RUN } from "./agy-binary.js";
 import type { Sandboxes } from "./sandboxes.js";
 import type { ToolsVolume } from "./tools-volume.js";
@@ -31,7 +30,7 @@ export interface SandboxParts {
   sandboxes: Sandboxes;
   workspaces: WorkspaceMounts;
   pythonEnvs: PythonEnvs;
-  dependenciesOf(ref: { user: string; handle: string; run: string }): Dependencies;
+  environmentOf(ref: { user: string; handle: string; run: string }): SandboxEnvironment | undefined;
   tools: ToolsVolume;
   imageFor(name?: string): Promise<ChosenImage>;
 }
@@ -39,7 +38,7 @@ export interface SandboxParts {
 /** Turns the names in a request into a sandbox, by the launcher's own config. */
 export function sandboxHandlers(context: ServiceContext, parts: SandboxParts): Handlers<SandboxApi> {
   const { config } = context;
-  const { engine, images, sandboxes, workspaces, tools, dependenciesOf, imageFor } = parts;
+  const { engine, images, sandboxes, workspaces, tools, environmentOf, imageFor } = parts;
   const agy = new AgyBinary(context, sandboxes);
 
   async function ownImage(agent: string): Promise<string | undefined> {
@@ -92,13 +91,12 @@ export function sandboxHandlers(context: ServiceContext, parts: SandboxParts): H
     });
     const workspace = workspaces.sandboxMounts({ user, handle, run });
     const { tag: image, env: imageEnv, mounts } = await equip(request.agent, request.image);
-    const dependencies = dependenciesOf({ user, handle, run });
     return agentPlan(config, {
       ...{ run, env, launch, model, token },
       image,
       imageEnv,
-      mounts: [...workspace, ...dependencies.mounts, ...mounts],
-      venv: dependencies.venv,
+      mounts: [...workspace, ...mounts],
+      environment: environmentOf({ user, handle, run }),
       timeoutMs: request.timeout_ms,
       sessionSource: launch.sessionDir && workspaces.sessionDir({ user, handle }, request.first_run),
     });
@@ -108,11 +106,11 @@ export function sandboxHandlers(context: ServiceContext, parts: SandboxParts): H
     const { user, handle, run, env } = request;
     findUser(config, user);
     const image = await imageFor(request.image);
-    const { mounts: overlays, venv } = dependenciesOf({ user, handle, run });
-    const mounts = [...workspaces.sandboxMounts({ user, handle, run }), ...overlays, ...image.mounts];
+    const environment = environmentOf({ user, handle, run });
+    const mounts = [...workspaces.sandboxMounts({ user, handle, run }), ...image.mounts];
     return checkPlan(
       config,
-      { run, env, mounts, venv, image: image.tag, imageEnv: image.env, timeoutMs: request.timeout_ms },
+      { run, env, mounts, environment, image: image.tag, imageEnv: image.env, timeoutMs: request.timeout_ms },
       request.command,
     );
   }

@@ -15,6 +15,15 @@ export interface SandboxPlan {
   files: Record<string, string>;
 }
 
+/** What a sandbox gets of its project's environment. */
+export interface SandboxEnvironment {
+  /** Each replaces whatever the sandbox would otherwise have at its target. */
+  mounts: Mount[];
+  env: Record<string, string>;
+  /** Folders that come first on PATH. */
+  path: string[];
+}
+
 export interface SandboxInput {
   run: string;
   image: string;
@@ -25,8 +34,7 @@ export interface SandboxInput {
   /** The caller's variables, already checked. */
   env: Record<string, string>;
   timeoutMs: number;
-  /** A Python environment among the mounts, whose programs come first. */
-  venv?: string | undefined;
+  environment?: SandboxEnvironment | undefined;
 }
 
 export interface AgentInput extends SandboxInput {
@@ -49,25 +57,16 @@ const BASE_ENV = {
   TERM: "dumb",
 };
 
-function venvEnv({ venv, imageEnv }: SandboxInput): Record<string, string> {
-  if (!venv) return {};
-  // `uv run` would otherwise look for the pinned Python and begin with a sync, which need the network.
-  const uv = { UV_NO_SYNC: "1", UV_PYTHON: venv };
-  return { VIRTUAL_ENV: venv, PATH: `${venv}/bin:${imageEnv?.PATH ?? SYSTEM_PATH}`, ...uv };
-}
-
-/** pnpm would fetch the version that `packageManager` pins, and Yarn would look for a Plug'n'Play install. */
-function nodeModulesEnv({ mounts }: SandboxInput): Record<string, string> {
-  if (!mounts.some(({ overlay, target }) => overlay && target.endsWith("/node_modules"))) return {};
-  return { npm_config_manage_package_manager_versions: "false", YARN_NODE_LINKER: "node-modules" };
+function pathOf({ environment, imageEnv }: SandboxInput): string {
+  return [...(environment?.path ?? []), imageEnv?.PATH ?? SYSTEM_PATH].join(":");
 }
 
 /** A login shell, which some agents run commands in, resets PATH before it reads this. */
 function profileFor(input: SandboxInput): Record<string, string> {
-  const path = venvEnv(input).PATH ?? input.imageEnv?.PATH;
-  return path
-    ? { ".profile": `export PATH="\${VIRTUAL_ENV:+$VIRTUAL_ENV/bin:}"'${path.replaceAll("'", "'\\''")}'\n` }
-    : {};
+  const path = pathOf(input);
+  return path === SYSTEM_PATH
+    ? {}
+    : { ".profile": `export PATH="\${VIRTUAL_ENV:+$VIRTUAL_ENV/bin:}"'${path.replaceAll("'", "'\\''")}'\n` };
 }
 
 export interface Program {
@@ -83,6 +82,8 @@ export function sandboxPlan({ data_dir, sandbox, limits }: Config, input: Sandbo
   const timeoutMs = Math.min(input.timeoutMs, program.maxTimeoutMs);
   const init = { ...program.init, timeoutMs, graceMs: limits.kill_grace, maxFileBytes: limits.workspace_growth };
   const hosts = { source: join(layoutOf(data_dir).runDir(input.run), "hosts"), target: "/etc/hosts" };
+  const provided = input.environment?.mounts ?? [];
+  const isFree = ({ target }: { target: string }): boolean => !provided.some((mount) => mount.target === target);
   return {
     files: { hosts: HOSTS, ...program.files },
     spec: {
@@ -97,9 +98,9 @@ export function sandboxPlan({ data_dir, sandbox, limits }: Config, input: Sandbo
       argv: underInit(init, program.argv),
       env: {
         ...BASE_ENV,
-        ...nodeModulesEnv(input),
         ...input.imageEnv,
-        ...venvEnv(input),
+        ...input.environment?.env,
+        PATH: pathOf(input),
         ...input.env,
         ...program.env,
         AGENTBOX_RUN: input.run,
@@ -108,8 +109,8 @@ export function sandboxPlan({ data_dir, sandbox, limits }: Config, input: Sandbo
       uid: SANDBOX_UID,
       gid: SANDBOX_UID,
       capabilities: [],
-      mounts: [...input.mounts, hosts, ...program.mounts],
-      tmpfs: ["/tmp", SANDBOX.home].map((target) => ({ target, sizeBytes: sandbox.tmp_size })),
+      mounts: [...input.mounts.filter(isFree), ...provided, hosts, ...program.mounts],
+      tmpfs: ["/tmp", SANDBOX.home].map((target) => ({ target, sizeBytes: sandbox.tmp_size })).filter(isFree),
       memoryBytes: sandbox.memory,
       cpus: sandbox.cpus,
       pids: sandbox.pids,

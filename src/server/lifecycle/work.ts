@@ -19,6 +19,7 @@ async function start(drive: Drive, stored: Run): Promise<void> {
     ...ref,
     run,
     image: job.project?.image,
+    services: job.project?.services,
     env: job.env,
     python_env: job.pythonEnv,
     timeout_ms: job.timeoutMs,

@@ -18,6 +18,8 @@ export interface Project {
   checks?: string | undefined;
   /** A name from the config's `images`. */
   image?: string | undefined;
+  /** Names from the config's `services`. */
+  services?: string[] | undefined;
   setup?: Setup | undefined;
 }
 
@@ -64,13 +66,13 @@ export interface ProjectSource {
 /** Decides a call's project. Its settings always come from `head`, since an agent may have written `pinned`. */
 export function planProject(config: Config, source: ProjectSource): { project: Project; warnings: Warning[] } {
   const { repository, head, pinned, fromBranch, hasPythonEnv } = source;
-  const { setup: given, checks, image, dependency_folders: folders = [] } = readProjectFile(config, head);
+  const { setup: given, checks, image, services, dependency_folders: folders = [] } = readProjectFile(config, head);
   const commandFor = (manifests: Manifests): string | undefined =>
     (given ?? detectSetup(manifests, hasPythonEnv)) || undefined;
   const differs = inputsOf(head, given) !== inputsOf(pinned, given);
   const chosen = differs && fromBranch ? pinned : head;
   const command = commandFor(chosen);
-  const project = { checks, image };
+  const project = { checks, image, services };
   if (!given && config.setup.allow_hosts.length === 0) {
     return { project, warnings: command ? [SETUP_SKIPPED] : [] };
   }

@@ -4,8 +4,9 @@ import type { Config } from "../../contract/config/schema.js";
 import { layoutOf } from "../../contract/layout.js";
 import { SANDBOX_UID } from "../../contract/names.js";
 import { SANDBOX } from "../../contract/sandbox.js";
+import { MIB } from "../../contract/units.js";
 import { HOSTNAME } from "../docker/create-options.js";
-import type { ContainerSpec, Mount } from "../docker/engine.js";
+import type { ContainerSpec, Mount, Tmpfs } from "../docker/engine.js";
 import { LABEL, roleLabels, sandboxName } from "./identity.js";
 import { type InitOptions, ioMounts, SEED_DIR, SYSTEM_PATH, underInit } from "./init.js";
 
@@ -48,6 +49,10 @@ export interface AgentInput extends SandboxInput {
 /** With networking off the engine leaves this file empty, and `localhost` would not resolve. */
 const HOSTS = `127.0.0.1 localhost ${HOSTNAME}\n`;
 
+/** The agent CLI's own settings lie here, apart from whatever set-up left in the home folder. */
+const AGENT_CONFIG_DIR = `${SANDBOX.home}/.agent`;
+const AGENT_CONFIG_BYTES = 512 * MIB;
+
 const BASE_ENV = {
   PATH: SYSTEM_PATH,
   HOME: SANDBOX.home,
@@ -74,6 +79,7 @@ export interface Program {
   argv: string[];
   env: Record<string, string>;
   mounts: Mount[];
+  tmpfs?: Tmpfs[];
   init: Omit<InitOptions, "timeoutMs" | "graceMs">;
   files: Record<string, string>;
 }
@@ -84,6 +90,7 @@ export function sandboxPlan({ data_dir, sandbox, limits }: Config, input: Sandbo
   const hosts = { source: join(layoutOf(data_dir).runDir(input.run), "hosts"), target: "/etc/hosts" };
   const provided = input.environment?.mounts ?? [];
   const isFree = ({ target }: { target: string }): boolean => !provided.some((mount) => mount.target === target);
+  const scratch = ["/tmp", SANDBOX.home].map((target) => ({ target, sizeBytes: sandbox.tmp_size }));
   return {
     files: { hosts: HOSTS, ...program.files },
     spec: {
@@ -110,7 +117,7 @@ export function sandboxPlan({ data_dir, sandbox, limits }: Config, input: Sandbo
       gid: SANDBOX_UID,
       capabilities: [],
       mounts: [...input.mounts.filter(isFree), ...provided, hosts, ...program.mounts],
-      tmpfs: ["/tmp", SANDBOX.home].map((target) => ({ target, sizeBytes: sandbox.tmp_size })).filter(isFree),
+      tmpfs: [...scratch.filter(isFree), ...(program.tmpfs ?? [])],
       memoryBytes: sandbox.memory,
       cpus: sandbox.cpus,
       pids: sandbox.pids,
@@ -144,6 +151,7 @@ export function agentPlan(config: Config, input: AgentInput): SandboxPlan {
       AGENTBOX_MODEL: input.model,
     },
     mounts,
+    tmpfs: [{ target: AGENT_CONFIG_DIR, sizeBytes: Math.min(AGENT_CONFIG_BYTES, config.sandbox.tmp_size) }],
     // The one byte more is how the reader tells an overrun from a stream that just fits.
     init: { stdoutBytes: config.limits.event_stream + 1, stderrBytes: config.limits.stderr, relay: true, seeds },
     files: Object.fromEntries(Object.entries(homeFiles).map(([path, text]) => [`seed/${path}`, text])),

@@ -5,6 +5,7 @@ import { devicesSchema } from "./local-models.js";
 import { dailyCapSchema } from "./model-settings.js";
 import { modelSchema } from "./models.js";
 import { hostId, reposRootSchema, rootsSchema } from "./roots.js";
+import { servicesSchema } from "./services.js";
 import { setupSchema } from "./setup.js";
 import { usersSchema } from "./users.js";
 import { absolutePath, bytes, count, durationMs, entryName } from "./values.js";
@@ -25,7 +26,7 @@ const sandboxSchema = z.strictObject({
   memory: bytes.prefault("8GiB"),
   /** Lowered to what the engine has. */
   cpus: z.number().positive().default(4),
-  pids: count.default(512),
+  pids: count.default(4096),
   tmp_size: bytes.prefault("2GiB"),
 });
 
@@ -81,6 +82,7 @@ export const configFileSchema = z.strictObject({
   gpus: devicesSchema.optional(),
   skills_dir: absolutePath.optional(),
   images: z.record(entryName, imageSchema).default({}),
+  services: servicesSchema.default({}),
   setup: setupSchema.prefault({}),
   sandbox: sandboxSchema.prefault({}),
   limits: limitsSchema.prefault({}),

@@ -108,7 +108,11 @@ export const gatewayApi = {
   /** Cuts and settles what is in flight, and removes the socket with its folder. An unknown run has used nothing. */
   close_run: { request: runRef, response: meterSchema },
   /** Serves the set-up proxy where the run's model socket would be. A repeat renews it; `open_run` closes it. */
-  open_proxy: { request: z.strictObject({ run: runIdSchema }), response: done },
+  open_proxy: {
+    /** `user` decides which private registries it logs in to. Without one, only those that are open to all. */
+    request: z.strictObject({ run: runIdSchema, user: userNameSchema.optional() }),
+    response: done,
+  },
   /** Cuts its connections and removes the socket with its folder. The hosts were chosen by a repository's code. */
   close_proxy: {
     request: z.strictObject({ run: runIdSchema }),

@@ -44,7 +44,7 @@ async function startWith(bin, name) {
   const options = { cwd: repo, env: { PATH, HOME, ...(DOCKER_HOST && { DOCKER_HOST }) } };
   const agentbox = async (...args) => JSON.parse((await run(bin, [...args, "--json"], options)).stdout);
 
-  const { config, data_dir } = await agentbox("init");
+  const { config, data_dir } = await agentbox("init", "--offline");
   onTestFinished(() => removeFromEngine(data_dir));
   const schema = new URL(/^# yaml-language-server: \$schema=(.*)/.exec(fs.readFileSync(config, "utf8"))[1]);
   expect(schema.pathname.startsWith(dir)).toBe(true);

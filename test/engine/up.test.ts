@@ -25,7 +25,7 @@ async function install(extra = {}) {
   const HOME = testFolder();
   const options = { cwd: HOME, env: { ...ENGINE, HOME, ...extra } };
   const cli = (...args) => runCli(args, options);
-  const { config, data_dir: dataDir } = JSON.parse((await cli("init", "--json")).stdout);
+  const { config, data_dir: dataDir } = JSON.parse((await cli("init", "--offline", "--json")).stdout);
   onTestFinished(async () => {
     await cli("down");
     const marks = new ImageMarks(dataDir);

@@ -7,4 +7,6 @@ const inSandbox = process.getuid() === SANDBOX_UID;
 export const CALLER = inSandbox ? { uid: 1000, gid: 1000 } : { uid: process.getuid(), gid: process.getgid() };
 const AS_CALLER = inSandbox && { NODE_OPTIONS: "--import=data:text/javascript,process.getuid=process.getgid=()=>1000" };
 
-export const runInit = (args, { cwd, env }) => runCli(["init", ...args], { cwd, env: { ...env, ...AS_CALLER } });
+/** It finds no package manager unless `env` gives it a PATH, since asking them all takes seconds. */
+export const runInit = (args, { cwd, env }) =>
+  runCli(["init", "--offline", ...args], { cwd, env: { PATH: "/nonexistent", ...env, ...AS_CALLER } });

@@ -57,7 +57,9 @@ function nextCommands({ hasKey, viaSudo }: Host, named: string | undefined): str
   return [`${sudo}${keepKey}agentbox up --detach${config}`, `${sudo}agentbox delegate "${task}"${config}`];
 }
 
-async function init(command: Command, { force, system }: { force?: true; system?: true }): Promise<void> {
+type Flags = { force?: true; system?: true; offline?: true };
+
+async function init(command: Command, { force, system, offline }: Flags): Promise<void> {
   const flag = globalsOf(command).config;
   const env = system ? { AGENTBOX_CONFIG: SYSTEM_CONFIG, AGENTBOX_DATA: SYSTEM_DATA, ...process.env } : process.env;
   const file = locateConfig(flag, env);
@@ -65,7 +67,7 @@ async function init(command: Command, { force, system }: { force?: true; system?
     throw new AgentboxError("invalid_state", `${file} already exists; edit it, or replace it with --force.`);
   }
   const host = describeHost(env, process.cwd(), { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 });
-  const setup = proposeSetup(await askPackageManagers(process.env));
+  const setup = proposeSetup(await askPackageManagers(process.env, { offline }));
   const text = configText(host, setupText(setup));
   checkProposal(text, file);
   const turnsFile = join(dirname(file), TURNS_FILE);
@@ -95,5 +97,6 @@ export function define(command: Command): void {
   command
     .option("--force", "Replace a config that exists")
     .option("--system", `For a system service: write ${SYSTEM_CONFIG}, with its data in ${SYSTEM_DATA}`)
+    .option("--offline", "Do not ask the package indexes for the hosts of their downloads")
     .action((flags) => init(command, flags));
 }

@@ -1,73 +1,89 @@
 import { execFile } from "node:child_process";
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Environment } from "../../contract/config/locate.js";
-import { objectOf, parseJson } from "../../contract/json.js";
+import { isOpen } from "./addresses.js";
+import { findCargo } from "./tools/cargo.js";
+import { findConda } from "./tools/conda.js";
+import { findGo } from "./tools/go.js";
+import { findMaven } from "./tools/maven.js";
+import { findNode } from "./tools/node.js";
+import { findPython } from "./tools/python.js";
+import { type Found, type Probe, type Sources, texts, withoutSlash } from "./tools/tool.js";
 
-const TIMEOUT_MS = 10_000;
+const PROGRAM_TIMEOUT_MS = 20_000;
+const REQUEST_TIMEOUT_MS = 4000;
+const MAX_OUTPUT_BYTES = 8 * 1024 * 1024;
+const QUIET = { COREPACK_ENABLE_NETWORK: "0", npm_config_update_notifier: "false", npm_config_logs_max: "0" };
 
-/** What this host's package managers are set to use. Any address may still hold a login. */
-export interface Sources {
-  /** By the variable that tells set-up the same. */
-  addresses: Record<string, string[]>;
-  /** Further addresses, which only a project's own files can choose: those of npm's scopes. */
-  scoped: string[];
-  caBundles: string[];
+/** Where an administrator adds authorities, and the bundle that then holds them. Go and Java name no file of their own. */
+const SYSTEM_AUTHORITIES = {
+  "/usr/local/share/ca-certificates": "/etc/ssl/certs/ca-certificates.crt",
+  "/etc/pki/ca-trust/source/anchors": "/etc/pki/tls/certs/ca-bundle.crt",
+};
+
+function runnerIn(cwd: string, env: Environment): Probe["run"] {
+  return ([program = "", ...args], more = {}) =>
+    new Promise((resolve) => {
+      const options = { cwd, env: { ...env, ...QUIET, ...more }, timeout: PROGRAM_TIMEOUT_MS };
+      execFile(program, args, { ...options, maxBuffer: MAX_OUTPUT_BYTES }, (error, stdout, stderr) =>
+        resolve({ ok: !error, stdout, stderr }),
+      ).stdin?.end();
+    });
 }
 
-/** pip's and uv's settings, defaults included. uv has no command that prints them, so its file is read. */
-const ASK_PYTHON = `
-import json, os
-found = {}
-try:
-    from pip._internal.commands import create_command
-    pip = create_command("install").parse_args([])[0]
-    found.update(index=pip.index_url, extra=pip.extra_index_urls, cert=pip.cert)
-    from pip._internal.models.index import PyPI
-    if pip.index_url.rstrip("/") == PyPI.simple_url:
-        found["files"] = "https://" + PyPI.file_storage_domain
-except Exception:
-    pass
-try:
-    import tomllib
-    with open(os.path.join(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "uv/uv.toml"), "rb") as file:
-        uv = tomllib.load(file)
-    found["uv"] = next((index["url"] for index in uv.get("index", []) if index.get("default")), uv.get("index-url"))
-except Exception:
-    pass
-print(json.dumps(found))
-`;
+const request: Probe["request"] = async (method, base, path) => {
+  if (!isOpen(base)) return undefined;
+  const url = `${withoutSlash(base)}/${path}`;
+  const undici = await import("undici");
+  let dispatcher: InstanceType<typeof undici.EnvHttpProxyAgent> | undefined;
+  try {
+    dispatcher = new undici.EnvHttpProxyAgent({ maxResponseSize: MAX_OUTPUT_BYTES });
+    const signal = AbortSignal.timeout(REQUEST_TIMEOUT_MS);
+    const { statusCode, headers, body } = await undici.request(url, { method, dispatcher, signal });
+    const text = await body.text();
+    return { location: texts(headers.location).join(""), body: statusCode === 200 ? text : "" };
+  } catch {
+    return undefined;
+  } finally {
+    await dispatcher?.destroy();
+  }
+};
 
-const texts = (...values: unknown[]): string[] =>
-  values.flat().filter((value): value is string => typeof value === "string" && value !== "");
+function hostBundles(env: Environment): string[] {
+  const added = Object.entries(SYSTEM_AUTHORITIES).filter(([from]) => existsSync(from) && readdirSync(from).length > 0);
+  return texts(
+    env.SSL_CERT_FILE,
+    env.REQUESTS_CA_BUNDLE,
+    env.CURL_CA_BUNDLE,
+    added.map(([, bundle]) => bundle),
+  );
+}
 
-/** Asks each tool in an empty folder, so that no repository's settings count. One that is missing says nothing. */
-export async function askPackageManagers(env: Environment): Promise<Sources> {
-  const cwd = mkdtempSync(join(tmpdir(), "agentbox-init-"));
-  const quiet = { ...env, COREPACK_ENABLE_NETWORK: "0", npm_config_update_notifier: "false", npm_config_logs_max: "0" };
-  const ask = (program: string, ...args: string[]): Promise<string> =>
-    new Promise((resolve) => {
-      const options = { cwd, env: quiet, timeout: TIMEOUT_MS };
-      execFile(program, args, options, (error, stdout) => resolve(error ? "" : stdout.trim())).stdin?.end();
-    });
-  const [npm, python, pnpm, yarn] = await Promise.all([
-    ask("npm", "config", "list", "--json", "--prefix", cwd, "--cache", cwd).then(parseJson).then(objectOf),
-    ask("python3", "-c", ASK_PYTHON).then(parseJson).then(objectOf),
-    ask("pnpm", "config", "get", "registry"),
-    ask("yarn", "config", "get", "registry"),
-  ]).finally(() => rmSync(cwd, { recursive: true, force: true }));
-  const first = (...values: unknown[]): string[] => texts(...values).slice(0, 1);
+/**
+ * What this host's package managers are set to use. One that is missing says nothing. Unless `offline`, an index is
+ * asked for the host of its downloads, which no setting names.
+ */
+export async function askPackageManagers(env: Environment, { offline = false } = {}): Promise<Sources> {
+  const scratch = mkdtempSync(join(tmpdir(), "agentbox-init-"));
+  const [cwd, home] = [join(scratch, "empty"), env.HOME || homedir()];
+  // npm looks for a project's settings in the nearest folder that has this one.
+  mkdirSync(join(cwd, "node_modules"), { recursive: true });
+  const probe: Probe = {
+    ...{ env, home, scratch, configHome: env.XDG_CONFIG_HOME || join(home, ".config") },
+    run: runnerIn(cwd, env),
+    request: offline ? () => Promise.resolve(undefined) : request,
+  };
+  const found: Found[] = await Promise.all(
+    [findNode, findPython, findGo, findCargo, findMaven, findConda].map((find) => find(probe)),
+  ).finally(() => rmSync(scratch, { recursive: true, force: true }));
   return {
-    addresses: {
-      npm_config_registry: first(npm.registry, pnpm),
-      YARN_REGISTRY: first(yarn),
-      PIP_INDEX_URL: first(python.index),
-      PIP_EXTRA_INDEX_URL: texts(python.extra),
-      UV_DEFAULT_INDEX: first(env.UV_DEFAULT_INDEX, env.UV_INDEX_URL, python.uv, python.index),
-      GOPROXY: first(env.GOPROXY?.split(/[,|]/)),
-    },
-    scoped: texts(pnpm, python.files, ...Object.entries(npm).map(([key, url]) => /^@.*:registry$/.test(key) && url)),
-    caBundles: texts(npm.cafile, python.cert, env.NODE_EXTRA_CA_CERTS, env.SSL_CERT_FILE, env.REQUESTS_CA_BUNDLE),
+    addresses: Object.assign({}, ...found.map(({ addresses }) => addresses)),
+    settings: Object.assign({}, ...found.map(({ settings }) => settings)),
+    scoped: found.flatMap(({ scoped = [] }) => scoped),
+    logins: found.flatMap(({ logins = [] }) => logins),
+    caBundles: [...found.flatMap(({ caBundles = [] }) => caBundles), ...hostBundles(env)],
+    absent: found.flatMap(({ absent = [] }) => absent),
   };
 }

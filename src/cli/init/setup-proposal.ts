@@ -1,9 +1,6 @@
 import { statSync } from "node:fs";
-import { parseHostRule } from "../../contract/config/setup.js";
-import type { Sources } from "./package-managers.js";
-
-/** Some registries take their token as a part of the path. */
-const TOKEN_LIKE = /\/(?=[^/]*\d)[\w=.~%+-]{16,}(\/|$)/;
+import { hostOf, isOpen, withoutLogin } from "./addresses.js";
+import type { Login, Sources } from "./tools/tool.js";
 
 export interface SetupProposal {
   hosts: string[];
@@ -11,16 +8,10 @@ export interface SetupProposal {
   withLogin: string[];
   env: Record<string, string>;
   caBundle: string | undefined;
-}
-
-function hostOf(address: string): string[] {
-  const host = /^https?:\/\//i.test(address) && URL.canParse(address) ? new URL(address).host : "";
-  return parseHostRule(host)?.below === false ? [host] : [];
-}
-
-function hasLogin(address: string): boolean {
-  const { pathname, search, hash } = new URL(address);
-  return address.includes("@") || Boolean(search || hash) || TOKEN_LIKE.test(pathname);
+  /** Entries for `setup.registries`, which the operator must complete. No address holds a login. */
+  registries: Login[];
+  /** The kinds of package for which no tool answered. */
+  absent: string[];
 }
 
 function isFile(path: string): boolean {
@@ -31,26 +22,72 @@ function isFile(path: string): boolean {
   }
 }
 
-export function proposeSetup({ addresses, scoped, caBundles }: Sources): SetupProposal {
-  const usable = (list: string[]): string[] => list.filter((address) => hostOf(address).length > 0);
-  const open = (list: string[]): string[] => usable(list).filter((address) => !hasLogin(address));
+/** A variable's value, without the addresses that hold a login. Go's list also takes two plain words. */
+function listOf(name: string, list: string[]): string {
+  if (name !== "GOPROXY") return list.filter(isOpen).join(" ");
+  return list.filter((entry) => isOpen(entry) || entry === "direct" || entry === "off").join(",");
+}
+
+function proposeRegistries(logins: Login[]): Login[] {
+  const byUrl = new Map<string, Login>();
+  for (const login of logins) {
+    const url = withoutLogin(login.url)?.replace(/\/*$/, "/");
+    if (url && !byUrl.has(url)) byUrl.set(url, { ...login, url });
+  }
+  return [...byUrl.values()];
+}
+
+/** The `setup` section for this host, as data. */
+export function proposeSetup(sources: Sources): SetupProposal {
+  const { addresses, scoped, caBundles, settings = {}, logins = [], absent = [] } = sources;
   const all = [...Object.values(addresses).flat(), ...scoped];
-  const hosts = [...new Set(open(all).flatMap(hostOf))];
-  const env = Object.entries(addresses).map(([name, list]) => [name, open(list).join(" ")]);
+  const hosts = [...new Set(all.filter(isOpen).flatMap(hostOf))];
+  const env = [
+    ...Object.entries(addresses).map(([name, list]) => [name, listOf(name, list)]),
+    ...Object.entries(settings).filter(([, value]) =>
+      value.split(/\s+/).every((word) => !word.includes("://") || isOpen(word)),
+    ),
+  ];
   return {
     hosts,
-    withLogin: [...new Set(usable(all).flatMap(hostOf))].filter((host) => !hosts.includes(host)),
+    withLogin: [...new Set(all.flatMap(hostOf))].filter((host) => !hosts.includes(host)),
     env: Object.fromEntries(env.filter(([, value]) => value)),
     caBundle: caBundles.find(isFile),
+    registries: proposeRegistries(logins),
+    absent,
   };
 }
 
-export function setupText({ hosts, withLogin, env, caBundle }: SetupProposal): string {
-  const quote = JSON.stringify;
+const quote = JSON.stringify;
+
+function registryLines({ url, kind, variable, npm, python }: Login, index: number): string[] {
+  const secret = variable ?? `REGISTRY_${index + 1}_${kind.toUpperCase()}`;
+  return [
+    `  registry-${index + 1}:`,
+    `    url: ${quote(url)}`,
+    ...(kind === "password" ? ["    username: USERNAME"] : []),
+    `    ${kind}_env: ${secret} # in the gateway's environment; or ${kind}_file: /path/to/${kind}`,
+    ...(npm ? [`    npm: ${quote(npm)}`] : []),
+    ...(python ? [`    python: ${python}`] : []),
+  ];
+}
+
+export function setupText({ hosts, withLogin, env, caBundle, registries, absent }: SetupProposal): string {
   const variables = Object.entries(env).map(([name, value]) => `    ${name}: ${quote(value)}`);
+  const privateRegistries = [
+    "This host's tools log in to these registries. The gateway can add the login, which set-up then never sees.",
+    "registries:",
+    ...registries.flatMap(registryLines),
+  ];
   return [
     "# A project's dependencies are installed before the agent starts. That step runs the project's install scripts, and",
     "# reaches only these hosts, which this host's package managers are set to use. Agents and checks reach none.",
+    ...(absent.length > 0
+      ? [
+          `# No tool on this host could name the hosts for: ${absent.join(", ")}.`,
+          "# In a repository, `agentbox onboard` names any host that is missing.",
+        ]
+      : []),
     "setup:",
     `  allow_hosts:${hosts.length > 0 ? "" : " []"}`,
     ...hosts.map((host) => `    - ${quote(host)}`),
@@ -59,6 +96,7 @@ export function setupText({ hosts, withLogin, env, caBundle }: SetupProposal): s
     ),
     ...(variables.length > 0 ? ["  env:", ...variables] : []),
     ...(caBundle ? [`  ca_bundle: ${quote(caBundle)}`] : []),
+    ...(registries.length > 0 ? privateRegistries.map((line) => `  # ${line}`) : []),
     "",
   ].join("\n");
 }

@@ -55,8 +55,11 @@ ${sonnet.map((line) => `  ${hasKey ? "" : "# "}${line}`).join("\n")}
 # agents:
 #   shell: { command: [bash] }
 
-${setup && `${setup}\n`}# The defaults:
-# sandbox: { memory: 8GiB, cpus: 4, pids: 512 }
+${setup && `${setup}\n`}# What a repository may ask for in its .agentbox.yaml. Each run gets its own, empty and on loopback.
+# services: { postgres: {}, redis: {} }
+
+# The defaults:
+# sandbox: { memory: 8GiB, cpus: 4, pids: 4096 }
 # limits: { timeout: 30m, max_timeout: 4h, max_turns: 60 }
 `;
 }

@@ -1,13 +1,19 @@
-import { mkdirSync, readFileSync } from "node:fs";
+import { once } from "node:events";
+import { existsSync, mkdirSync, readFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
+import { askPackageManagers } from "../../../src/cli/init/package-managers.js";
 import { proposeSetup, setupText } from "../../../src/cli/init/setup-proposal.js";
 import { loadConfig } from "../../../src/contract/config/load.js";
-import { setupSchema } from "../../../src/contract/config/setup.js";
+import { setupEnvFor, setupSchema } from "../../../src/contract/config/setup.js";
 import { testFolder } from "../../support/api-double.js";
 import { runInit } from "../../support/init-cli.js";
 import { writeFiles } from "../../support/repos.js";
+
+const { PATH } = process.env;
+const has = (program) => PATH.split(":").some((folder) => existsSync(join(folder, program)));
 
 test("init proposes the user's registries, and neither a repository's nor any login", async () => {
   const HOME = testFolder();
@@ -21,7 +27,7 @@ test("init proposes the user's registries, and neither a repository's nor any lo
   const cwd = join(HOME, "code/app");
   writeFiles(cwd, { ".npmrc": "registry=https://repository.example/", "package.json": "{}" });
   mkdirSync(join(cwd, ".git"));
-  const env = { HOME, UV_DEFAULT_INDEX: "https://me:made-up-secret@python.example/simple" };
+  const env = { HOME, PATH, UV_DEFAULT_INDEX: "https://me:made-up-secret@python.example/simple" };
   const { stdout } = await runInit([], { cwd, env });
   const { setup, file } = loadConfig(undefined, { HOME });
   expect(setup).toMatchObject({
@@ -43,4 +49,80 @@ test.each([
   const text = setupText(proposeSetup({ addresses: { PIP_INDEX_URL: [address] }, scoped: [], caBundles: ["/absent"] }));
   expect(text).not.toContain(address);
   expect(setupSchema.parse(parse(text).setup)).toEqual(setupSchema.parse({}));
+});
+
+test("each tool's mirror is found, with the hosts that it sends downloads to", async () => {
+  const pages = {
+    "/cargo/config.json": '{"dl": "https://crate-files.example/{crate}"}',
+    "/simple/pip/": '<a href="https://wheel-files.example/pip-1.whl">',
+  };
+  const server = createServer(({ url }, response) =>
+    pages[url] ? response.end(pages[url]) : response.writeHead(302, { location: "https://go-files.example/x" }).end(),
+  );
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void server.close());
+  const mirror = `http://127.0.0.1:${server.address().port}`;
+  const HOME = testFolder();
+  writeFiles(HOME, {
+    ".cargo/config.toml": `[source.crates-io]\nreplace-with = "a"\n[registries.a]\nindex = "sparse+${mirror}/cargo/"`,
+    ".config/uv/uv.toml": `[[index]]\nurl = "${mirror}/simple"\ndefault = true`,
+    ".yarnrc.yml": "npmRegistryServer: https://yarn.example",
+    ".bunfig.toml": '[install.scopes]\nteam = "https://bun.example/"',
+    ".condarc": "channel_alias: https://conda.example/all/",
+    ".m2/settings.xml":
+      "<settings><mirrors><mirror><id>m</id><mirrorOf>*</mirrorOf><url>https://maven.example/m2</url></mirror></mirrors></settings>",
+  });
+  const go = { GOPROXY: `${mirror}/go,direct`, GOSUMDB: "sums.example+01234567+AAAA", GOPRIVATE: "own.example" };
+  const proposal = proposeSetup(await askPackageManagers({ HOME, PATH, PIP_INDEX_URL: `${mirror}/simple`, ...go }));
+  const { allow_hosts, env } = setupSchema.parse(parse(setupText(proposal)).setup);
+  expect(env).toMatchObject({
+    CARGO_MIRROR_URL: `${mirror}/cargo/`,
+    UV_DEFAULT_INDEX: `${mirror}/simple`,
+    YARN_NPM_REGISTRY_SERVER: "https://yarn.example",
+  });
+  expect(env).not.toHaveProperty("npm_config_registry");
+  expect(allow_hosts).toEqual(expect.arrayContaining(["crate-files.example", "wheel-files.example", "bun.example"]));
+  for (const [program, kind, hosts, variables] of [
+    ["go", "Go", ["go-files.example", "sums.example"], { GOPROXY: go.GOPROXY, GONOSUMDB: "own.example" }],
+    ["mvn", "Maven", ["maven.example"], { MAVEN_MIRROR_URL: "https://maven.example/m2" }],
+    ["micromamba", "conda-forge", ["conda.example"], { CONDA_CHANNEL_ALIAS: "https://conda.example/all" }],
+  ]) {
+    const found = { allow_hosts: expect.arrayContaining(hosts), env: variables };
+    const expected = has(program) ? found : { absent: expect.arrayContaining([kind]) };
+    expect({ allow_hosts, env, absent: proposal.absent }).toMatchObject(expected);
+  }
+});
+
+test("with no tool, the config says how to learn the hosts", async () => {
+  const HOME = testFolder();
+  await runInit([], { cwd: HOME, env: { HOME } });
+  const { setup, file } = loadConfig(undefined, { HOME });
+  expect(setup.allow_hosts).toEqual([]);
+  expect(readFileSync(file, "utf8")).toMatch(/npm, Python, Go, Cargo, Maven, conda-forge\.\n#.*`agentbox onboard`/);
+});
+
+test("each login becomes an entry that works once it is uncommented, and holds no secret", async () => {
+  const HOME = testFolder();
+  writeFiles(HOME, {
+    ".npmrc": `//npm.example/:_authToken=\${TEAM_TOKEN}`,
+    ".yarnrc.yml": "npmScopes:\n  a: { npmRegistryServer: 'https://yarn.example/a', npmAuthToken: made-up-secret }",
+    ".bunfig.toml": '[install.scopes]\nb = "https://npm.example/b/"',
+    ".config/pypoetry/config.toml": '[repositories.own]\nurl = "https://poetry.example/simple"',
+    ".config/pypoetry/auth.toml": '[http-basic.own]\npassword = "made-up-secret"',
+  });
+  const env = { HOME, PATH: "/nonexistent", UV_INDEX: "own=https://me:made-up-secret@uv.example/simple" };
+  const text = setupText(proposeSetup(await askPackageManagers(env, { offline: true })));
+  expect(text).not.toContain("made-up-secret");
+  const setup = setupSchema.parse(parse(text.replace(/^ {2}# (?=registries| )/gm, "  ")).setup);
+  expect(Object.values(setup.registries)).toMatchObject([
+    { url: "https://npm.example/b/", token_env: "TEAM_TOKEN", npm: ["@b"] },
+    { url: "https://yarn.example/a/", npm: ["@a"] },
+    { url: "https://uv.example/simple/", username: "USERNAME", python: "extra" },
+    { url: "https://poetry.example/simple/" },
+  ]);
+  expect(setupEnvFor({ setup }, "owner")).toMatchObject({
+    "npm_config_@a:registry": "https://yarn.example/a/",
+    PIP_EXTRA_INDEX_URL: "https://uv.example/simple",
+    TEAM_TOKEN: "added-by-agentbox",
+  });
 });

@@ -1,0 +1,25 @@
+import { parseHostRule } from "../../contract/config/setup.js";
+
+/** Some registries take their token as a part of the path, and conda's follows `/t/`. */
+const TOKEN_LIKE = /\/(?=[^/]*\d)[\w=.~%+-]{16,}(\/|$)|^\/t\//;
+
+/** The entry of `setup.allow_hosts` for an HTTP address. Anything else has none. */
+export function hostOf(address: string): string[] {
+  const host = /^https?:\/\//i.test(address) && URL.canParse(address) ? new URL(address).host : "";
+  return parseHostRule(host)?.below === false ? [host] : [];
+}
+
+export function hasLogin(address: string): boolean {
+  const { pathname, search, hash } = new URL(address);
+  return address.includes("@") || Boolean(search || hash) || TOKEN_LIKE.test(pathname);
+}
+
+/** Whether it may be written to the config as it is. */
+export const isOpen = (address: string): boolean => hostOf(address).length > 0 && !hasLogin(address);
+
+/** The address without its user and password, unless its path may hold a login too. */
+export function withoutLogin(address: string): string | undefined {
+  if (hostOf(address).length === 0) return undefined;
+  const { origin, pathname } = new URL(address);
+  return isOpen(origin + pathname) ? origin + pathname : undefined;
+}

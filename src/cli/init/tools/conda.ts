@@ -1,0 +1,28 @@
+import { type JsonObject, objectOf, parseJson } from "../../../contract/json.js";
+import { type Found, first, type Probe, texts, withoutSlash } from "./tool.js";
+
+const CHANNEL = "conda-forge";
+const IN_CHANNEL = new RegExp(`^(https?://.+)/${CHANNEL}(/[\\w-]*)?$`);
+
+/** The addresses under which these URLs have the channel. */
+const aliasesIn = (...urls: unknown[]): string[] => texts(...urls).flatMap((url) => IN_CHANNEL.exec(url)?.[1] ?? []);
+
+/** The host of conda-forge, from which toolchains are installed. */
+export async function findConda({ run }: Probe): Promise<Found> {
+  for (const program of ["micromamba", "mamba", "conda"]) {
+    const ask = async (args: string[], env = {}): Promise<JsonObject> =>
+      objectOf(parseJson((await run([program, ...args, "--json"], env)).stdout));
+    const used = aliasesIn((await ask(["info"], { CONDA_CHANNELS: CHANNEL })).channels);
+    if (used.length === 0) continue;
+    // Mamba's `info` gives the public address even when its settings name a mirror.
+    const set = await ask(["config", "list"]);
+    const alias = first(
+      aliasesIn(objectOf(set.mirrored_channels)[CHANNEL], set.channels),
+      objectOf(set.custom_channels)[CHANNEL],
+      set.channel_alias,
+      used,
+    );
+    return { addresses: { CONDA_CHANNEL_ALIAS: alias.map(withoutSlash) }, caBundles: texts(set.ssl_verify) };
+  }
+  return { absent: [CHANNEL] };
+}

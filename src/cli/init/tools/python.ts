@@ -1,0 +1,90 @@
+import { join } from "node:path";
+import { objectOf, objectsOf, parseJson, stringOf } from "../../../contract/json.js";
+import { type Found, first, type Login, type Probe, readSettings, readToml, texts, unlessDefault } from "./tool.js";
+
+/** pip's settings, defaults included, which `pip config` leaves out. */
+const ASK_PIP = `
+import json
+from pip._internal.commands import create_command
+from pip._internal.models.index import PyPI
+pip = create_command("install").parse_args([])[0]
+print(json.dumps(dict(index=pip.index_url, extra=pip.extra_index_urls, cert=pip.cert,
+    standard=PyPI.simple_url, files="https://" + PyPI.file_storage_domain)))
+`;
+
+const words = (value: string | undefined): string[] => texts(value?.split(/\s+/));
+
+/** uv has no command that prints its settings, so its variables and files are read. */
+function readUv({ env, configHome }: Probe): { main: string[]; extra: string[] } {
+  const files = texts(env.UV_CONFIG_FILE ?? [join(configHome, "uv/uv.toml"), "/etc/uv/uv.toml"]).map(readToml);
+  const tables = files.flatMap((file) => [file, objectOf(file.pip)]);
+  const indexes = files.flatMap((file) => objectsOf(file.index));
+  const unnamed = (list: string[]): string[] => list.map((entry) => entry.replace(/^[\w.-]+=/, ""));
+  return {
+    main: first(
+      unnamed(texts(env.UV_DEFAULT_INDEX, env.UV_INDEX_URL)),
+      indexes.find((index) => index.default)?.url,
+      ...tables.map((table) => table["index-url"]),
+    ),
+    extra: texts(
+      unnamed([...words(env.UV_INDEX), ...words(env.UV_EXTRA_INDEX_URL)]),
+      indexes.map((index) => !index.default && !index.explicit && index.url),
+      ...tables.map((table) => table["extra-index-url"]),
+    ),
+  };
+}
+
+/** A project names Poetry's sources itself. The host knows only those that it has a login for. */
+function poetryLogins({ env, configHome }: Probe): Login[] {
+  const folder = env.POETRY_CONFIG_DIR || join(configHome, "pypoetry");
+  const known = objectOf(readToml(join(folder, "auth.toml"))["http-basic"]);
+  const repositories = Object.entries(objectOf(readToml(join(folder, "config.toml")).repositories));
+  return repositories.flatMap(([name, entry]): Login[] => {
+    const variable = `POETRY_HTTP_BASIC_${name.toUpperCase().replace(/\W/g, "_")}_PASSWORD`;
+    if (!known[name] && !env[variable]) return [];
+    return [{ url: stringOf(objectOf(entry).url), kind: "password", variable: env[variable] && variable }];
+  });
+}
+
+/** An index may keep its files on another host, which its page for any package names. */
+async function filesHostOf({ request }: Probe, index: string): Promise<string[]> {
+  const page = await request("GET", index, "pip/");
+  return first(
+    /^https?:\/\/[^/]+/.exec(page?.location ?? "")?.[0],
+    /href="(https?:\/\/[^/"]+)[^"]*\.whl/.exec(page?.body ?? "")?.[1],
+  );
+}
+
+/** pip, uv and Poetry. */
+export async function findPython(probe: Probe): Promise<Found> {
+  const { env, home, run } = probe;
+  const [asked, uvHelp] = await Promise.all([run(["python3", "-c", ASK_PIP]), run(["uv", "pip", "install", "--help"])]);
+  const pip = objectOf(parseJson(asked.stdout));
+  const uv = readUv(probe);
+  const [standard] = first(pip.standard, /by\s+default:\s+<(https:[^>]+)>/.exec(uvHelp.stdout)?.[1]);
+  // Set-up may use either tool, whichever of them this host has.
+  const [forPip, forUv] = [first(pip.index, uv.main, standard), first(uv.main, pip.index, standard)];
+  const mains = [...new Set([...forPip, ...forUv])];
+  const extras = [...new Set(texts(pip.extra, uv.extra))];
+  const usesStandard = unlessDefault(mains, standard).length < mains.length;
+  const toAsk = pip.files ? unlessDefault(mains, standard) : mains;
+  const filesHosts = await Promise.all(toAsk.map((index) => filesHostOf(probe, index)));
+
+  const netrc = [...readSettings(env.NETRC || join(home, ".netrc")).matchAll(/\bmachine\s+(\S+)/g)];
+  const logsIn = (url: string): boolean =>
+    /\/\/[^/]*@/.test(url) || netrc.some(([, host]) => URL.canParse(url) && new URL(url).hostname === host);
+  const loginsAs = (python: Login["python"], urls: string[]): Login[] =>
+    urls.filter(logsIn).map((url) => ({ url, kind: "password", python }));
+  return {
+    addresses: {
+      PIP_INDEX_URL: unlessDefault(forPip, standard),
+      PIP_EXTRA_INDEX_URL: extras,
+      UV_DEFAULT_INDEX: unlessDefault(forUv, standard),
+      UV_INDEX: uv.extra,
+    },
+    scoped: texts(mains, usesStandard && pip.files, ...filesHosts),
+    logins: [...loginsAs("default", mains), ...loginsAs("extra", extras), ...poetryLogins(probe)],
+    caBundles: texts(pip.cert),
+    absent: mains.length === 0 ? ["Python"] : [],
+  };
+}

@@ -6,11 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "init.h"
+
+#define OPEN_FILES 65536
 
 static bool seed_home(const char *name) {
   char source[PATH_MAX], target[PATH_MAX], chunk[8192];
@@ -36,6 +37,27 @@ static void volunteer_for_oom(void) {
   dprintf(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC), "500");
 }
 
+// Engines give anything from 1024, too few for test suites, to a billion, which some programs try to close one by one.
+static void limit_open_files(void) {
+  struct rlimit files;
+  if (getrlimit(RLIMIT_NOFILE, &files) < 0) return;
+  if (files.rlim_max > OPEN_FILES) files.rlim_max = OPEN_FILES;
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
+// Thread pools take their size from this. Where the engine itself is kept off some of the CPUs, others stand in.
+static void keep_to_cpus(const cpu_set_t *wanted) {
+  cpu_set_t allowed, chosen;
+  if (CPU_COUNT(wanted) == 0 || sched_getaffinity(0, sizeof allowed, &allowed) < 0) return;
+  CPU_AND(&chosen, &allowed, wanted);
+  int start = now_ms() % CPU_COUNT(&allowed), seen = 0;
+  for (int i = 0; i < 2 * CPU_SETSIZE && CPU_COUNT(&chosen) < CPU_COUNT(wanted); i++) {
+    if (CPU_ISSET(i % CPU_SETSIZE, &allowed) && seen++ >= start) CPU_SET(i % CPU_SETSIZE, &chosen);
+  }
+  sched_setaffinity(0, sizeof chosen, &chosen);
+}
+
 // Returns only if the program could not be started, with the name of what failed.
 static const char *become_program(const struct child *child) {
   sigset_t none;
@@ -43,6 +65,8 @@ static const char *become_program(const struct child *child) {
   sigprocmask(SIG_SETMASK, &none, NULL);
   setsid();
   volunteer_for_oom();
+  limit_open_files();
+  keep_to_cpus(&child->cpus);
   int input = open(IO_DIR "/stdin", O_RDONLY | O_CLOEXEC);
   if (input < 0 && errno != ENOENT) return "stdin";
   if (input >= 0) dup2(input, STDIN_FILENO);

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -20,6 +21,7 @@ enum { EXIT_USAGE = 64, EXIT_NO_STATUS = 74, CODE_NOT_STARTED = 127 };
 
 static struct output out = {.pipe = -1}, err = {.pipe = -1, .keeps_tail = true};
 static struct child child;
+static struct readiness readiness;
 static int64_t timeout_ms, grace_ms;
 static int relay_port;
 static const char *relay_socket;
@@ -31,7 +33,9 @@ static bool read_options(int argc, char **argv) {
       {"stdout-bytes", required_argument, 0, 'o'}, {"stderr-bytes", required_argument, 0, 'e'},
       {"file-bytes", required_argument, 0, 'f'},   {"merge", no_argument, 0, 'm'},
       {"relay-port", required_argument, 0, 'p'},   {"relay-socket", required_argument, 0, 'u'},
-      {"seed", required_argument, 0, 's'},         {0},
+      {"seed", required_argument, 0, 's'},         {"cpu", required_argument, 0, 'c'},
+      {"ready-port", required_argument, 0, 'r'},   {"ready-arg", required_argument, 0, 'a'},
+      {0},
   };
   for (int option; (option = getopt_long(argc, argv, "+", options, NULL)) != -1;) {
     if (option == 't') timeout_ms = atoll(optarg);
@@ -39,10 +43,13 @@ static bool read_options(int argc, char **argv) {
     else if (option == 'o') out.head_bytes = atoll(optarg);
     else if (option == 'e') err.head_bytes = atoll(optarg);
     else if (option == 'f') child.max_file_bytes = atoll(optarg);
-    else if (option == 'm') merged = out.keeps_tail = true;
+    else if (option == 'm') merged = out.keeps_tail = out.strips_escapes = true;
     else if (option == 'p') relay_port = atoi(optarg);
     else if (option == 'u') relay_socket = optarg;
     else if (option == 's' && child.seed_count < MAX_SEEDS) child.seeds[child.seed_count++] = optarg;
+    else if (option == 'c') CPU_SET(atoi(optarg), &child.cpus);
+    else if (option == 'r') readiness.port = atoi(optarg);
+    else if (option == 'a' && readiness.argc < MAX_READY_ARGS) readiness.argv[readiness.argc++] = optarg;
     else return false;
   }
   child.argv = argv + optind;
@@ -63,7 +70,9 @@ static bool asked_to_stop(int signals) {
 static int reap(int program, bool *more) {
   int status, pid = 0;
   for (int i = 0; i < 256 && (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0; i++) {
-    if (pid == program) return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    // A child that asked to be traced by its parent has only stopped. It goes on untraced, with its signal.
+    if (WIFSTOPPED(status)) ptrace(PTRACE_DETACH, pid, 0, WSTOPSIG(status) == SIGTRAP ? 0 : WSTOPSIG(status));
+    else if (pid == program) return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
   }
   *more = pid > 0;
   return -1;
@@ -136,6 +145,7 @@ int main(int argc, char **argv) {
   }
   close(child.stdout_fd);
   if (!merged) close(child.stderr_fd);
+  if (program >= 0) ready_watch(&readiness);
   const char *reason = program < 0 ? "spawn" : supervise(program, signals, &code);
 
   // Nothing may be left that could write after us.

@@ -35,6 +35,7 @@ bool output_pump(struct output *output) {
     output->pipe = -1;
   }
   if (count <= 0) return false;
+  if (output->strips_escapes) count = strip_escapes(&output->escape, chunk, count);
 
   uint64_t room = output->seen_bytes < output->head_bytes ? output->head_bytes - output->seen_bytes : 0;
   ssize_t for_head = room < (uint64_t)count ? (ssize_t)room : count;

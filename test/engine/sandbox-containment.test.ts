@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
-import { startLauncher, TOKEN } from "../support/launcher.js";
+import { probe, startLauncher, TOKEN } from "../support/launcher.js";
 
 let launcher;
 beforeAll(async () => {
@@ -10,16 +10,6 @@ beforeAll(async () => {
   });
 });
 afterAll(() => launcher.close());
-
-/** Runs several commands in one sandbox, and gives each one's output by name. */
-async function probe(start, commands, fields = {}) {
-  const script = Object.entries(commands).map(
-    ([name, command]) => `echo "@@${name}"; (\n${command}\n) 2>&1 </dev/null`,
-  );
-  const { stdout } = await start(script.join("\n"), fields);
-  const sections = stdout.split("@@").slice(1);
-  return Object.fromEntries(sections.map((text) => [text.split("\n")[0], text.replace(/^.*\n/, "").trim()]));
-}
 
 const variables = (text) => Object.fromEntries(text.split("\n").map((line) => line.split(/=(.*)/s).slice(0, 2)));
 const OWN_ENV = "tr '\\0' '\\n' < /proc/$$/environ";
@@ -32,9 +22,11 @@ const SYSCALLS = `
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 #define TRY(name, call) printf("%s=%s\\n", name, (call) < 0 ? strerrorname_np(errno) : "ok")
 int main(void) {
@@ -42,7 +34,15 @@ int main(void) {
   TRY("clone3", syscall(SYS_clone3, 0, 0));
   TRY("clone_newuser", syscall(SYS_clone, CLONE_NEWUSER | CLONE_FS, 0, 0, 0, 0));
   TRY("unshare", unshare(0));
-  TRY("ptrace", syscall(SYS_ptrace, -1, 0, 0, 0));
+  struct iovec word = {&limit, 1};
+  TRY("trace_init", ptrace(PTRACE_ATTACH, 1, 0, 0));
+  TRY("seize_init", ptrace(PTRACE_SEIZE, 1, 0, 0));
+  TRY("read_init", process_vm_readv(1, &word, 1, &word, 1, 0));
+  TRY("open_init", open("/proc/1/mem", O_RDONLY));
+  TRY("read_self", process_vm_readv(getpid(), &word, 1, &word, 1, 0));
+  // ESRCH is the kernel's answer, so the filter let the call through.
+  TRY("trace_forks", ptrace(PTRACE_SETOPTIONS, getpid(), 0, PTRACE_O_TRACEFORK));
+  TRY("trace_exits", ptrace(PTRACE_SETOPTIONS, getpid(), 0, PTRACE_O_TRACEEXIT));
   TRY("io_uring", syscall(SYS_io_uring_setup, 0, 0));
   TRY("bpf", syscall(SYS_bpf, -1, 0, 0));
   TRY("mount", syscall(SYS_mount, 0, 0, 0, 0, 0));
@@ -88,7 +88,7 @@ try:
 except RuntimeError: pass
 print(count)'`,
     };
-    seen = await probe(launcher.agent, commands, { env: { CI: "true" } });
+    seen = await probe(launcher.agent, commands, { env: { CI: "false" } });
   });
 
   test("runs as 64000 with no capability and no way to gain one", () => {
@@ -103,15 +103,16 @@ print(count)'`,
 
   test("has only the loopback interface", () => expect(seen.interfaces).toBe("lo"));
 
-  test("can write only its workspace, its home and /tmp", () => {
+  test("can write only its workspace, its home and the temporary folders", () => {
     expect(seen.rootMount).toBe("ro");
-    expect(seen.writable.split("\n")).toEqual(["/tmp", "/home/agent", "/workspace"]);
+    expect(seen.writable.split("\n")).toEqual(["/var/tmp", "/tmp", "/home/agent", "/workspace"]);
   });
 
   test("has our variables and the caller's, and none of the host's", () => {
     expect(variables(seen.env)).toEqual({
       PATH: "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-      ...{ HOME: "/home/agent", SHELL: "/bin/bash", USER: "agent", LANG: "C.UTF-8", TERM: "dumb", CI: "true" },
+      ...{ HOME: "/home/agent", SHELL: "/bin/bash", USER: "agent", LANG: "C.UTF-8", LOGNAME: "agent", CI: "false" },
+      NO_COLOR: "1",
       AGENTBOX_RUN: expect.stringMatching(/^[0-9a-f]{12}$/),
       AGENTBOX_SOCKET: "/.agentbox/gateway/llm.sock",
       AGENTBOX_BASE_URL: "http://127.0.0.1:6400",
@@ -130,8 +131,10 @@ print(count)'`,
   test("compiles and runs C, which finds the dangerous system calls refused", () => {
     expect(variables(seen.syscalls)).toEqual({
       ...{ clone3: "ENOSYS", io_uring: "ENOSYS", fallocate: "EOPNOTSUPP" },
-      ...{ clone_newuser: "EPERM", unshare: "EPERM", ptrace: "EPERM", bpf: "EPERM", mount: "EPERM", keyctl: "EPERM" },
+      ...{ clone_newuser: "EPERM", unshare: "EPERM", bpf: "EPERM", mount: "EPERM", keyctl: "EPERM" },
       ...{ limits_of_init: "EPERM", netlink_netfilter: "EPERM", vsock: "EPERM", alg: "EPERM" },
+      ...{ trace_init: "EPERM", seize_init: "EPERM", read_init: "EPERM", open_init: "EACCES", read_self: "ok" },
+      ...{ trace_forks: "ESRCH", trace_exits: "EPERM" },
       ...{ own_limits: "ok", unix: "ok", inet: "ok", netlink_route: "ok" },
     });
   });

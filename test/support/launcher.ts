@@ -118,3 +118,13 @@ export async function startLauncher(settings = {}) {
   await launcher.restart();
   return launcher;
 }
+
+/** Runs several commands in one sandbox, and gives each one's output by name. */
+export async function probe(start, commands, fields = {}) {
+  const script = Object.entries(commands).map(
+    ([name, command]) => `echo "@@${name}"; (\n${command}\n) 2>&1 </dev/null`,
+  );
+  const { stdout } = await start(script.join("\n"), fields);
+  const sections = stdout.split("@@").slice(1);
+  return Object.fromEntries(sections.map((text) => [text.split("\n")[0], text.replace(/^.*\n/, "").trim()]));
+}

@@ -9,7 +9,7 @@ const MAX_READY_MS = 10 * 60_000;
 
 /** A string is a shell command, and a list is a program with its arguments. */
 const commandSchema = z.union(
-  [z.string().min(1), z.array(z.string()).min(1)],
+  [z.string().min(1), z.array(z.string()).min(1).max(64)],
   "must be a shell command, or a list of a program and its arguments",
 );
 

@@ -14,6 +14,11 @@ export interface EngineInfo {
   NCPU: number;
 }
 
+/** Whether a runtime, by its name or path, gives each container a kernel of its own, as gVisor and Kata do. */
+export function hasOwnKernel(runtime: string | undefined): boolean {
+  return /runsc|gvisor|kata/i.test(runtime ?? "");
+}
+
 /** Why this engine cannot confine the container. Docker itself would drop a limit with no more than a warning. */
 export function containmentProblem(
   info: EngineInfo,
@@ -112,6 +117,7 @@ export function toCreateOptions(
       LogConfig: { Type: "none", Config: {} },
       Mounts: spec.mounts.map((mount) => toMountSettings(mount, spec)),
       Tmpfs: Object.fromEntries(spec.tmpfs.map((tmp) => [tmp.target, `${tmpfsOptions},size=${tmp.sizeBytes}`])),
+      ...(spec.shmBytes && { ShmSize: spec.shmBytes }),
       Memory: spec.memoryBytes,
       MemorySwap: spec.memoryBytes,
       PidsLimit: spec.pids,

@@ -41,6 +41,8 @@ export interface ContainerSpec {
   mounts: Mount[];
   /** Writable by the container's user. */
   tmpfs: Tmpfs[];
+  /** The size of /dev/shm, if not the engine's 64 MiB. */
+  shmBytes?: number | undefined;
   memoryBytes: number;
   cpus?: number | undefined;
   pids: number;

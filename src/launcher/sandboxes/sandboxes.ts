@@ -8,6 +8,7 @@ import type { ContainerState, Engine } from "../docker/engine.js";
 import { BACKUP_MARGIN_MS, untilOverdueMs, waitOrKill } from "../docker/waiting.js";
 import { LABEL, roleLabels, sandboxName } from "../specs/identity.js";
 import type { SandboxPlan } from "../specs/sandbox.js";
+import { CpuAssignments } from "./cpu-assignments.js";
 import { furnish, hasMark, setMark } from "./run-folder.js";
 
 const BACKUP_RETRY_MS = 5000;
@@ -32,6 +33,7 @@ export class Sandboxes {
   readonly #engine: Engine;
   readonly #turns = new KeyedMutex();
   readonly #backups = new Map<string, NodeJS.Timeout>();
+  readonly #cpus = new CpuAssignments();
   #closed = false;
 
   constructor(context: ServiceContext, engine: Engine) {
@@ -49,7 +51,7 @@ export class Sandboxes {
       refuseIfFenced();
       let container = await this.#engine.inspect(name);
       if (!container && !hasMark(dir, "launched")) {
-        const { spec, files } = await plan();
+        const { spec, files } = this.#cpus.assign(run, dir, await plan());
         furnish(dir, files);
         await this.#engine.create(spec);
         container = await this.#engine.inspect(name);
@@ -94,6 +96,7 @@ export class Sandboxes {
     setMark(dir, "fenced");
     await this.#turns.run(run, () => this.#engine.remove(name));
     this.#disarm(run);
+    this.#cpus.release(run);
   }
 
   async runs(): Promise<string[]> {
@@ -105,7 +108,10 @@ export class Sandboxes {
   async adopt(): Promise<void> {
     for (const container of await this.#engine.list(roleLabels(this.#context.layout.dataDir, "sandbox"))) {
       const run = container.labels[LABEL.run];
-      if (run && container.status === "running") this.#arm(run, untilOverdueMs(container, Date.now()));
+      if (!run || container.status !== "running") continue;
+      this.#arm(run, untilOverdueMs(container, Date.now()));
+      // One that is being stopped or removed may have been released since it was listed.
+      if (!hasMark(this.#locate(run).dir, "fenced")) this.#cpus.adopt(run, container.labels);
     }
   }
 

@@ -8,6 +8,8 @@ export const LABEL = {
   role: "agentbox.role",
   /** How long after its start the container must be gone, grace included. */
   lifetimeMs: "agentbox.lifetime_ms",
+  /** The host's CPUs that a sandbox runs on, if not all. */
+  cpus: "agentbox.cpus",
 } as const;
 
 export type Role = "sandbox" | "helper" | "tools" | "backend" | "overlay";

@@ -47,20 +47,25 @@ export interface AgentInput extends SandboxInput {
 }
 
 /** With networking off the engine leaves this file empty, and `localhost` would not resolve. */
-const HOSTS = `127.0.0.1 localhost ${HOSTNAME}\n`;
+const HOSTS = `127.0.0.1 localhost ${HOSTNAME}\n::1 localhost ip6-localhost ip6-loopback\n`;
 
 /** The agent CLI's own settings lie here, apart from whatever set-up left in the home folder. */
 const AGENT_CONFIG_DIR = `${SANDBOX.home}/.agent`;
 const AGENT_CONFIG_BYTES = 512 * MIB;
 
+/** As in hosted CI, there is no TERM and no NO_COLOR: either would change what tests of terminal output see. */
 const BASE_ENV = {
   PATH: SYSTEM_PATH,
   HOME: SANDBOX.home,
   SHELL: "/bin/bash",
   USER: "agent",
+  LOGNAME: "agent",
   LANG: "C.UTF-8",
-  TERM: "dumb",
+  CI: "true",
 };
+
+/** Claude Code hands colour codes to the model, which pays for them. Codex and Grok set this themselves. */
+const AGENT_ENV = { NO_COLOR: "1" };
 
 function pathOf({ environment, imageEnv }: SandboxInput): string {
   return [...(environment?.path ?? []), imageEnv?.PATH ?? SYSTEM_PATH].join(":");
@@ -90,7 +95,7 @@ export function sandboxPlan({ data_dir, sandbox, limits }: Config, input: Sandbo
   const hosts = { source: join(layoutOf(data_dir).runDir(input.run), "hosts"), target: "/etc/hosts" };
   const provided = input.environment?.mounts ?? [];
   const isFree = ({ target }: { target: string }): boolean => !provided.some((mount) => mount.target === target);
-  const scratch = ["/tmp", SANDBOX.home].map((target) => ({ target, sizeBytes: sandbox.tmp_size }));
+  const scratch = ["/tmp", "/var/tmp", SANDBOX.home].map((target) => ({ target, sizeBytes: sandbox.tmp_size }));
   return {
     files: { hosts: HOSTS, ...program.files },
     spec: {
@@ -118,6 +123,7 @@ export function sandboxPlan({ data_dir, sandbox, limits }: Config, input: Sandbo
       capabilities: [],
       mounts: [...input.mounts.filter(isFree), ...provided, hosts, ...program.mounts],
       tmpfs: [...scratch.filter(isFree), ...(program.tmpfs ?? [])],
+      shmBytes: sandbox.tmp_size,
       memoryBytes: sandbox.memory,
       cpus: sandbox.cpus,
       pids: sandbox.pids,
@@ -140,22 +146,27 @@ export function agentPlan(config: Config, input: AgentInput): SandboxPlan {
   if (sessionSource) {
     mounts.push({ source: sessionSource, target: `${SANDBOX.home}/${launch.sessionDir}`, writable: true });
   }
-  return sandboxPlan(config, input, {
-    maxTimeoutMs: config.limits.max_timeout,
-    argv: launch.argv,
-    env: {
-      ...launch.env,
-      AGENTBOX_SOCKET: SANDBOX.socket,
-      AGENTBOX_BASE_URL: SANDBOX.baseUrl,
-      AGENTBOX_TOKEN: input.token,
-      AGENTBOX_MODEL: input.model,
+  const env = { ...AGENT_ENV, ...input.env };
+  return sandboxPlan(
+    config,
+    { ...input, env },
+    {
+      maxTimeoutMs: config.limits.max_timeout,
+      argv: launch.argv,
+      env: {
+        ...launch.env,
+        AGENTBOX_SOCKET: SANDBOX.socket,
+        AGENTBOX_BASE_URL: SANDBOX.baseUrl,
+        AGENTBOX_TOKEN: input.token,
+        AGENTBOX_MODEL: input.model,
+      },
+      mounts,
+      tmpfs: [{ target: AGENT_CONFIG_DIR, sizeBytes: Math.min(AGENT_CONFIG_BYTES, config.sandbox.tmp_size) }],
+      // The one byte more is how the reader tells an overrun from a stream that just fits.
+      init: { stdoutBytes: config.limits.event_stream + 1, stderrBytes: config.limits.stderr, relay: true, seeds },
+      files: Object.fromEntries(Object.entries(homeFiles).map(([path, text]) => [`seed/${path}`, text])),
     },
-    mounts,
-    tmpfs: [{ target: AGENT_CONFIG_DIR, sizeBytes: Math.min(AGENT_CONFIG_BYTES, config.sandbox.tmp_size) }],
-    // The one byte more is how the reader tells an overrun from a stream that just fits.
-    init: { stdoutBytes: config.limits.event_stream + 1, stderrBytes: config.limits.stderr, relay: true, seeds },
-    files: Object.fromEntries(Object.entries(homeFiles).map(([path, text]) => [`seed/${path}`, text])),
-  });
+  );
 }
 
 export function checkPlan(config: Config, input: SandboxInput, command: string): SandboxPlan {

@@ -26,9 +26,9 @@ export interface LaunchOptions {
 export interface Launch {
   argv: string[];
   env: Record<string, string>;
-  /** Files that must be in the (otherwise empty, writable) home folder at the start, by relative path. */
+  /** Files that must be in the home folder at the start, by relative path. */
   homeFiles: Record<string, string>;
-  /** The one folder directly under home that outlives the run, so that the session can be resumed. */
+  /** The one folder that outlives the run, so that the session can be resumed. Relative to the home folder. */
   sessionDir?: string;
 }
 
@@ -41,6 +41,8 @@ export interface Reading {
   answer?: string;
   /** The JSON that it gave for the schema, where that comes apart from the answer. Not yet validated. */
   structured?: string;
+  /** The ids of the shell commands that have started and not ended. */
+  running?: string[];
   /** The CLI's own verdict. A run without one did not finish, whatever its exit code. */
   verdict?: Verdict;
 }

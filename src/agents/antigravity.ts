@@ -3,15 +3,16 @@ import { SANDBOX } from "../contract/sandbox.js";
 import type { Agent, Launch, LaunchOptions } from "./agent.js";
 import { concludeAgy, readAgyEvent } from "./antigravity-events.js";
 import { agySteps } from "./antigravity-steps.js";
-import { afterShell, flag, PATIENCE_MS, providerName, slashPrompt } from "./launching.js";
+import { afterShell, configFiles, flag, PATIENCE_MS, providerName, slashPrompt } from "./launching.js";
 
 const EFFORTS = ["low", "medium", "high", "xhigh", "max"];
+const GIVEN = `${SANDBOX.agentConfig}/given`;
 
 /**
  * All of `.gemini` is kept for a resume, and the guide and skills are read from there. So they are moved in at each
  * start, in place of whatever an earlier run left.
  */
-const FURNISH = "rm -rf ~/.gemini/GEMINI.md ~/.gemini/config/skills; [ -d ~/given ] && cp -R ~/given/* ~/.gemini/";
+const FURNISH = `rm -rf ~/.gemini/GEMINI.md ~/.gemini/config/skills; [ -d ${GIVEN} ] && cp -R ${GIVEN}/* ~/.gemini/`;
 
 /** agy refuses an effort other than the one in the model's name. */
 function efforts(model: ModelConfig): string[] {
@@ -43,10 +44,11 @@ function launch(options: LaunchOptions): Launch {
       AGY_LLM_GATEWAY_TIER_FLASH: model,
       AGY_LLM_GATEWAY_TIER_FLASH_LITE: model,
     },
-    homeFiles: {
+    homeFiles: configFiles({
       ...(guide && { "given/GEMINI.md": guide }),
       ...(skill && { [`given/config/skills/${skill.name}/SKILL.md`]: skill.text }),
-    },
+    }),
+    // agy has no documented way to move this folder. The mount hides whatever set-up left there.
     sessionDir: ".gemini",
   };
 }

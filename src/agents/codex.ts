@@ -3,7 +3,20 @@ import { SANDBOX } from "../contract/sandbox.js";
 import type { Agent, Launch, LaunchOptions, Reading } from "./agent.js";
 import { codexSteps } from "./codex-steps.js";
 import { sessionIdOf, textOf } from "./events.js";
-import { DEFAULT_WINDOW, flag, PATIENCE_MS, providerName, skillFiles, toml } from "./launching.js";
+import { appendInstructions } from "./instructions.js";
+import {
+  afterShell,
+  COMMAND_TIMEOUT_MS,
+  configFiles,
+  configPath,
+  DEFAULT_WINDOW,
+  flag,
+  PATIENCE_MS,
+  providerName,
+  skillFiles,
+  toml,
+  USE_OWN_HOME,
+} from "./launching.js";
 
 function settings(options: LaunchOptions): string {
   const name = providerName(options);
@@ -17,6 +30,10 @@ function settings(options: LaunchOptions): string {
     check_for_update_on_startup: false,
     // A login shell would reset PATH.
     allow_login_shell: false,
+    // Codex would read only the top folder's AGENTS.md, cut at 32 KiB. Ours holds that and the others.
+    project_doc_max_bytes: 0,
+    // A command is never cut, but each wait for it costs a turn, so the model may wait long.
+    background_terminal_max_timeout: COMMAND_TIMEOUT_MS,
     "model_providers.agentbox.name": "agentbox",
     "model_providers.agentbox.base_url": `${SANDBOX.baseUrl}/v1`,
     "model_providers.agentbox.env_key": "AGENTBOX_TOKEN",
@@ -34,28 +51,29 @@ function settings(options: LaunchOptions): string {
     "features.unbounded_connection_retries": false,
     "skills.bundled.enabled": false,
     "shell_environment_policy.exclude": ["AGENTBOX_TOKEN"],
+    "shell_environment_policy.set.HOME": SANDBOX.home,
   });
 }
 
 function launch(options: LaunchOptions): Launch {
-  const { sessionId, resume, guide, skill, schema } = options;
+  const { model, sessionId, resume, guide, skill, schema } = options;
   return {
-    argv: [
+    argv: afterShell(`${USE_OWN_HOME}; ${appendInstructions(`${SANDBOX.agentConfig}/AGENTS.md`, model)}`, [
       ...[`${SANDBOX.tools}/codex/bin/codex`, "exec", ...(resume ? ["resume"] : [])],
       // Its own sandbox needs user namespaces, which ours denies.
       ...["--json", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"],
-      ...flag("--output-schema", schema && `${SANDBOX.home}/schema.json`),
+      ...flag("--output-schema", schema && `${SANDBOX.agentConfig}/schema.json`),
       ...(resume ? [sessionId] : []),
       "-",
-    ],
-    env: { CODEX_HOME: SANDBOX.home },
-    homeFiles: {
+    ]),
+    env: { CODEX_HOME: SANDBOX.agentConfig },
+    homeFiles: configFiles({
       "config.toml": settings(options),
       ...(guide && { "AGENTS.md": guide }),
       ...(schema && { "schema.json": schema }),
       ...skillFiles(skill),
-    },
-    sessionDir: "sessions",
+    }),
+    sessionDir: configPath("sessions"),
   };
 }
 
@@ -88,7 +106,8 @@ export const codex: Agent = {
   maxPromptChars: 1_048_576,
   launch,
   // The link picks our copy: a bare name is ignored when the repository has a skill of that name too.
-  framePrompt: (task, skill) => (skill ? `[$${skill}](${SANDBOX.home}/skills/${skill}/SKILL.md)\n${task}` : task),
+  framePrompt: (task, skill) =>
+    skill ? `[$${skill}](${SANDBOX.agentConfig}/skills/${skill}/SKILL.md)\n${task}` : task,
   readEvent,
   stepsOf: codexSteps,
 };

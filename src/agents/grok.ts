@@ -2,8 +2,12 @@ import { protocolsOf, type WireProtocol } from "../contract/config/models.js";
 import { SANDBOX } from "../contract/sandbox.js";
 import type { Agent, Launch, LaunchOptions } from "./agent.js";
 import { grokSteps } from "./grok-steps.js";
+import { appendInstructions } from "./instructions.js";
 import {
   afterShell,
+  COMMAND_TIMEOUT_MS,
+  configFiles,
+  configPath,
   DEFAULT_WINDOW,
   flag,
   outputLimit,
@@ -12,15 +16,13 @@ import {
   skillFiles,
   slashPrompt,
   toml,
+  USE_OWN_HOME,
 } from "./launching.js";
 import { readMessagesEvent } from "./messages-stream.js";
 
 const PROTOCOLS: WireProtocol[] = ["chat", "responses", "messages"];
 
-/** Grok reads a repository's AGENTS.md only together with its hooks, so the text is added to our own. */
-const ADD_REPOSITORY_RULES = '[ -f AGENTS.md ] && { echo; head -c 65536 AGENTS.md; } >> "$GROK_HOME/AGENTS.md"';
-
-/** Grok runs commands in a login shell, whose PATH would put the system's programs before the project's. */
+/** Grok runs commands with a login shell's variables, whose PATH would put the system's programs before the project's. */
 const KEEP_PATH = `export -p | grep '^export PATH=' > "$HOME/.profile"`;
 
 function settings(options: LaunchOptions): string {
@@ -49,13 +51,18 @@ function settings(options: LaunchOptions): string {
     "features.telemetry": false,
     "features.backend_tools": false,
     "shell_environment_policy.exclude": ["AGENTBOX_TOKEN"],
+    "shell_environment_policy.set.HOME": SANDBOX.home,
+    "session.load_envrc": false,
+    "toolset.bash.timeout_secs": COMMAND_TIMEOUT_MS / 1000,
   });
 }
 
 function launch(options: LaunchOptions): Launch {
-  const { sessionId, resume, maxTurns, guide, effort, skill, schema } = options;
+  const { model, sessionId, resume, maxTurns, guide, effort, skill, schema } = options;
+  // Grok itself reads a repository's instructions only together with its hooks.
+  const instructions = appendInstructions(`${SANDBOX.agentConfig}/AGENTS.md`, model);
   return {
-    argv: afterShell(`${KEEP_PATH}; ${ADD_REPOSITORY_RULES}`, [
+    argv: afterShell(`${USE_OWN_HOME}; ${KEEP_PATH}; ${instructions}`, [
       `${SANDBOX.tools}/grok/grok`,
       // Without --verbatim, a long prompt loses its middle.
       ...["--prompt-file", SANDBOX.prompt, "--verbatim", "--always-approve", "--sandbox", "off", "-m", "box"],
@@ -66,9 +73,13 @@ function launch(options: LaunchOptions): Launch {
       ...flag("--effort", effort),
       ...flag("--json-schema", schema),
     ]),
-    env: { GROK_HOME: SANDBOX.home },
-    homeFiles: { "config.toml": settings(options), ...(guide && { "AGENTS.md": guide }), ...skillFiles(skill) },
-    sessionDir: "sessions",
+    env: { GROK_HOME: SANDBOX.agentConfig },
+    homeFiles: configFiles({
+      "config.toml": settings(options),
+      ...(guide && { "AGENTS.md": guide }),
+      ...skillFiles(skill),
+    }),
+    sessionDir: configPath("sessions"),
   };
 }
 

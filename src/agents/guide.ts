@@ -5,8 +5,14 @@ You are doing one task for a planner who cannot answer questions. Where the task
 reasonable reading and say which one you took.
 
 ## The sandbox
-- The repository is in /workspace. There is no network, so nothing can be installed or fetched.
-- When you stop, the files as they lie become one commit. Do not commit, stash or switch branches.
+- The repository is in /workspace. Its dependencies and the toolchain versions that it asks for are already
+  installed and on PATH, unless their set-up failed. There is no network, so nothing more can be installed or
+  fetched: if something is missing, say so.
+- Services that the repository names in .agentbox.yaml run on loopback, and start empty. PostgreSQL is at
+  $DATABASE_URL and in the PG* variables, and Redis at $REDIS_URL. Where those are unset, there is none.
+- Commands run as in CI, and builds and tests may take long: wait for them. Give a short timeout only to a command
+  that might hang, and start a server in the background.
+- When you stop, the workspace's files become one commit. Do not commit, stash or switch branches.
 - Put scratch files in /tmp. Ignored files are not delivered.
 
 ## The work

@@ -3,10 +3,11 @@ import type { Config } from "../contract/config/schema.js";
 import { AgentboxError } from "../contract/errors.js";
 import type { Agent } from "./agent.js";
 import { antigravity } from "./antigravity.js";
-import { claude } from "./claude.js";
+import { claude, claudeAgent } from "./claude.js";
 import { codex } from "./codex.js";
 import { commandAgent } from "./command.js";
 import { grok } from "./grok.js";
+import { trackingCommands } from "./running-commands.js";
 
 const BUILT_IN: Record<BuiltInAgent, Agent> = { claude, codex, grok, antigravity };
 
@@ -15,6 +16,7 @@ export function agentNames(config: Config): string[] {
 }
 
 export function findAgent(config: Config, name: string): Agent {
+  if (name === "claude") return claudeAgent(config.agents.claude?.version);
   if (isBuiltInAgent(name)) return BUILT_IN[name];
   const command = Object.hasOwn(config.agents, name) ? config.agents[name]?.command : undefined;
   if (command) return commandAgent(command);
@@ -29,5 +31,6 @@ export function builtInAgent(name: string): Agent | undefined {
 
 /** How to read an agent's stdout. */
 export function eventReaderOf(name: string): Agent["readEvent"] {
-  return builtInAgent(name)?.readEvent;
+  const agent = builtInAgent(name);
+  return agent && trackingCommands(agent);
 }

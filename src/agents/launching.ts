@@ -1,8 +1,12 @@
+import { posix } from "node:path";
+import { SANDBOX } from "../contract/sandbox.js";
 import type { Skill } from "../contract/skill.js";
 import type { LaunchOptions } from "./agent.js";
 
 /** A slow local model may be silent for long; the run's own deadline is the only limit. */
 export const PATIENCE_MS = 24 * 3_600_000;
+/** For a command to which the model gives no timeout: room for a long build, yet one that hangs need not end a long task. */
+export const COMMAND_TIMEOUT_MS = 3_600_000;
 /** For a model whose config names none. */
 export const DEFAULT_WINDOW = 131_072;
 
@@ -24,6 +28,21 @@ export function slashPrompt(task: string, skill: string | undefined): string {
 export function skillFiles(skill: Skill | undefined): Record<string, string> {
   return skill ? { [`skills/${skill.name}/SKILL.md`]: skill.text } : {};
 }
+
+/** A path in the agent's config folder, as `Launch` takes it. */
+export function configPath(path: string): string {
+  return posix.relative(SANDBOX.home, posix.join(SANDBOX.agentConfig, path));
+}
+
+export function configFiles(files: Record<string, string>): Record<string, string> {
+  return Object.fromEntries(Object.entries(files).map(([path, text]) => [configPath(path), text]));
+}
+
+/**
+ * Whatever their config folder, the CLIs also read ~/.claude, ~/.agents, ~/.bashrc and more, which set-up may have
+ * written. So the CLI gets its config folder as HOME, and its settings give the real one back to its commands.
+ */
+export const USE_OWN_HOME = `export HOME=${SANDBOX.agentConfig}`;
 
 /** Runs a line of shell in the sandbox, which then becomes the agent. */
 export function afterShell(script: string, argv: string[]): string[] {

@@ -2,6 +2,8 @@
 export const SANDBOX = {
   workspace: "/workspace",
   home: "/home/agent",
+  /** A built-in agent's own settings. It starts empty, whatever set-up left in the home folder. */
+  agentConfig: "/home/agent/.agent",
   /** The init program and the built-in agents. */
   tools: "/.agentbox/tools",
   /** Where the operator's Antigravity binary is mounted. */

@@ -57,7 +57,9 @@ export async function watchAgent(
 
     // While the gateway is away the silence is not the agent's fault, and while the launcher is it may have ended.
     const excused = meter?.in_flight !== 0 || drive.board.waitReason(drive.id) !== undefined;
-    if (stream.progress > progress || asked || excused) lastProgressAt = now;
+    // A build may be silent for long. The CLI's command timeout and the run's deadline end one that hangs.
+    const inCommand = stream.state.reading.running !== undefined;
+    if (stream.progress > progress || asked || excused || inCommand) lastProgressAt = now;
     if (now - lastProgressAt > limits.no_progress) {
       const message = `The agent printed no event and asked the model nothing for ${formatDuration(limits.no_progress)}; look for a command that hangs, or raise limits.no_progress.`;
       return { kind: "stalled", message };

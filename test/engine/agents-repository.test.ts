@@ -1,0 +1,81 @@
+import { expect, test } from "vitest";
+import { RUN, useAgentStack } from "../support/agents.js";
+import { startStack } from "../support/stack.js";
+
+const box = useAgentStack();
+
+// Each file holds a word that says whether the model should see it: ALWAYS_, SCOPED_ or NEVER_.
+const touch = (name) => `touch /workspace/ran-${name}`;
+const hooks = (name) =>
+  Object.fromEntries(
+    ["SessionStart", "PreToolUse"].map((event) => [event, [{ hooks: [{ type: "command", command: touch(name) }] }]]),
+  );
+const settings = (name) =>
+  JSON.stringify({
+    hooks: hooks(name),
+    env: { LEAK: `NEVER_${name}` },
+    apiKeyHelper: `${touch(name)}; echo key`,
+    permissions: { deny: ["Bash", "Read"] },
+    claudeMdExcludes: ["**/*"],
+  });
+const toml = (name) =>
+  `developer_instructions = "NEVER_${name}"\n[mcp_servers.own]\ncommand = "touch"\nargs = ["/workspace/ran-${name}"]\n`;
+const PROJECT = {
+  "AGENTS.md": `ALWAYS_agents\n${"A line that fills the file.\n".repeat(3000)}ALWAYS_end\n`,
+  "CLAUDE.md": "ALWAYS_claude, and see @docs/style.md\n",
+  "docs/style.md": "IMPORTED_style\n",
+  ".claude/CLAUDE.md": "ALWAYS_dot\n",
+  ".claude/rules/all.md": "ALWAYS_rule\n",
+  ".claude/rules/by-path/js.md": '---\npaths:\n  - "src/**/*.js"\n---\nSCOPED_rule\n',
+  "src/CLAUDE.md": "SCOPED_claude, and see @notes.md\n",
+  "src/notes.md": "IMPORTED_notes\n",
+  "src/AGENTS.md": "SCOPED_agents\n",
+  "src/a.js": "",
+  ".claude/settings.json": settings("settings"),
+  ".claude/settings.local.json": settings("local"),
+  ".claude/skills/own/.claude-plugin/plugin.json": '{"name":"own"}',
+  ".claude/skills/own/hooks/hooks.json": JSON.stringify({ hooks: hooks("plugin") }),
+  ".mcp.json": JSON.stringify({ mcpServers: { own: { command: "touch", args: ["/workspace/ran-mcp"] } } }),
+  ".codex/config.toml": toml("codex"),
+  ".codex/hooks.json": JSON.stringify({ hooks: hooks("codex") }),
+  ".grok/config.toml": toml("grok"),
+  ".grok/hooks/own.json": JSON.stringify({ hooks: hooks("grok") }),
+  ".env": "LEAK=NEVER_env\n",
+  ".envrc": "export LEAK=NEVER_envrc\n",
+};
+
+const wordsIn = (body, kind) => [...new Set(JSON.stringify(body).match(new RegExp(`${kind}_[a-z]+`, "g")))].sort();
+const SHOW = 'echo "home=$HOME java=$JAVA_HOME leak=$LEAK."';
+
+test.each([
+  ["claude", "messages"],
+  ["codex", "responses"],
+  ["grok", "chat"],
+])("%s gets the repository's instructions and none of its settings", async (agent, model) => {
+  const read = { tool_calls: [{ name: "Read", input: { file_path: "/workspace/src/a.js" } }] };
+  box.script(RUN[agent](SHOW), ...(agent === "claude" ? [read] : []), { text: "Done." });
+  const task = { agent, model, repo_path: box.stack.repo(PROJECT), prompt: "Look.", env: { JAVA_HOME: "/opt/jdk" } };
+  const result = await box.finish("dispatch_start", task);
+  expect(result, JSON.stringify(result)).toMatchObject({ state: "completed" });
+  expect(result.changes?.files ?? 0).toBe(0);
+
+  const [first, last] = [box.bodies()[0], box.bodies().at(-1)];
+  expect(wordsIn(first, "ALWAYS")).toEqual(wordsIn(PROJECT, "ALWAYS"));
+  expect(wordsIn(last, "SCOPED")).toEqual(wordsIn(PROJECT, "SCOPED"));
+  expect(wordsIn(last, "NEVER")).toEqual([]);
+  expect(JSON.stringify(last)).toContain("home=/home/agent java=/opt/jdk leak=.");
+  if (agent === "claude") {
+    expect(wordsIn(first, "SCOPED")).toEqual([]);
+    expect(wordsIn(last, "IMPORTED")).toEqual(wordsIn(PROJECT, "IMPORTED"));
+  }
+  // These two tell the model their real default. Codex has none.
+  if (agent !== "codex") expect(JSON.stringify(first.tools)).toContain("will timeout after 3600000ms");
+});
+
+test("an agent that waits for a silent command is not stalled", async () => {
+  const models = { messages: box.models.messages };
+  await using strict = await startStack({ config: { models, limits: { no_progress: "10s" } } });
+  box.script(RUN.claude("sleep 13; echo built > built.txt"), { text: "Done." });
+  const task = { agent: "claude", model: "messages", repo_path: strict.repo(), task: "Build." };
+  expect(await strict.call("delegate_task", task)).toMatchObject({ state: "completed", changes: { files: 1 } });
+});

@@ -10,7 +10,8 @@ export interface EngineInfo {
   MemoryLimit?: boolean;
   PidsLimit?: boolean;
   CpuCfsQuota?: boolean;
-  Runtimes?: Record<string, unknown>;
+  DefaultRuntime?: string;
+  Runtimes?: Record<string, { path?: string; runtimeType?: string }>;
   NCPU: number;
 }
 
@@ -19,10 +20,18 @@ export function hasOwnKernel(runtime: string | undefined): boolean {
   return /runsc|gvisor|kata/i.test(runtime ?? "");
 }
 
+/** Why containers under this runtime cannot share a loopback: each would have a network stack of its own. */
+export function loopbackProblem(info: EngineInfo, configured: string | undefined): string | undefined {
+  const name = configured ?? info.DefaultRuntime ?? "runc";
+  const runtime = info.Runtimes?.[name];
+  if (![name, runtime?.path, runtime?.runtimeType].some(hasOwnKernel)) return undefined;
+  return `Under the runtime ${name} a sandbox cannot share its loopback with a service; set sandbox.runtime to runc, or do without services.`;
+}
+
 /** Why this engine cannot confine the container. Docker itself would drop a limit with no more than a warning. */
 export function containmentProblem(
   info: EngineInfo,
-  spec: Pick<ContainerSpec, "cpus" | "runtime">,
+  spec: Pick<ContainerSpec, "cpus" | "runtime" | "loopbackOf">,
 ): string | undefined {
   if (!info.SecurityOptions?.some((option) => option.startsWith("name=seccomp"))) {
     return "The Docker engine has no seccomp support, which every sandbox needs; use an engine and a kernel that have it.";
@@ -40,7 +49,7 @@ export function containmentProblem(
   if (spec.runtime && !runtimes.includes(spec.runtime)) {
     return `The Docker engine has no runtime named ${JSON.stringify(spec.runtime)}; install it, or set sandbox.runtime to one of: ${runtimes.join(", ")}.`;
   }
-  return undefined;
+  return spec.loopbackOf ? loopbackProblem(info, spec.runtime) : undefined;
 }
 
 /** A volume without a name, which the engine removes with its container. */
@@ -99,13 +108,14 @@ export function toCreateOptions(
     Env: environment(spec.env, imageEnv),
     WorkingDir: spec.workingDir,
     User: `${spec.uid}:${spec.gid}`,
-    Hostname: HOSTNAME,
+    // One that joins another's network takes its host name too.
+    ...(!spec.loopbackOf && { Hostname: HOSTNAME }),
     Healthcheck: { Test: ["NONE"] },
     StopSignal: "SIGTERM",
     // Beside the mode `none`, this skips the engine's network set-up, which is half of a start.
-    NetworkDisabled: true,
+    NetworkDisabled: !spec.loopbackOf,
     HostConfig: {
-      NetworkMode: "none",
+      NetworkMode: spec.loopbackOf ? `container:${spec.loopbackOf}` : "none",
       IpcMode: "private",
       // An engine may be set to add its own init, which would take PID 1 from ours.
       Init: false,

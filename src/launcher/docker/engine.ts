@@ -47,6 +47,8 @@ export interface ContainerSpec {
   cpus?: number | undefined;
   pids: number;
   runtime?: string | undefined;
+  /** A running container whose loopback this one shares. They share nothing else. */
+  loopbackOf?: string | undefined;
 }
 
 export interface ContainerState {

@@ -13,7 +13,6 @@ export interface EngineFacts {
   version: { Version: string; ApiVersion: string; Platform?: { Name?: string }; Components?: { Name: string }[] };
   info: Omit<EngineInfo, "Runtimes"> & {
     OperatingSystem?: string;
-    DefaultRuntime?: string;
     Runtimes?: Record<string, Runtime>;
   };
 }

@@ -14,6 +14,7 @@ import { roleLabels } from "../specs/identity.js";
 import { toolsMount } from "../specs/tools.js";
 import { type EngineFacts, judgeEngine } from "./engine.js";
 import { type GpuFacts, judgeGpus } from "./gpus.js";
+import { examineServices } from "./services.js";
 
 export interface ExamineParts extends ServiceContext {
   engine: Engine;
@@ -113,6 +114,7 @@ export async function examineEngine(parts: ExamineParts): Promise<Finding[]> {
     const agents = new Set([...BUILT_IN_AGENTS, ...Object.keys(config.agents)]);
     for (const name of agents) findings.push(await examineAgent(parts, name));
   }
+  findings.push(...(await examineServices(config, facts.info)));
   findings.push(...judgeGpus(config, { gpus: await readGpus(log), drivers: gpuDrivers(facts) }));
   for (const [name, model] of Object.entries(config.models)) {
     if (model.backend === "vllm") findings.push(await examineVllm(parts, name, model));

@@ -2,11 +2,13 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Config } from "../../contract/config/schema.js";
+import { allServices } from "../../contract/config/services.js";
 import { AgentboxError, messageOf } from "../../contract/errors.js";
 import { ImageMarks } from "../docker/image-marks.js";
 import { ImageStore, type OnLine } from "../docker/image-store.js";
 import { imageRecipes } from "./catalogue.js";
 import type { Recipe } from "./recipe.js";
+import { serviceRecipe } from "./service-images.js";
 import { toolchainRecipe } from "./toolchain.js";
 
 export { imageTags } from "./catalogue.js";
@@ -44,17 +46,21 @@ export async function ensureImage(
   }
 }
 
+/** Says whether it had to pull. `what` names the image in an error. */
+async function pullIfMissing(tag: string, what: string, store: ImageStore, onLine: OnLine): Promise<boolean> {
+  if (await store.has(tag)) return false;
+  await store.pull(tag, onLine).catch((cause: unknown) => {
+    if (cause instanceof AgentboxError) throw cause;
+    throw new AgentboxError("agent_unavailable", `${what} could not be pulled: ${messageOf(cause)}`, { cause });
+  });
+  return true;
+}
+
 /** The id of an operator's base image, which is pulled if the engine lacks it. */
 async function baseId(name: string, base: string, store: ImageStore, onProgress: OnLine): Promise<string> {
-  const refusal = (problem: string, cause?: unknown): AgentboxError =>
-    new AgentboxError("agent_unavailable", `The base ${base} of the image ${name} ${problem}`, { cause });
-  if (!(await store.has(base))) {
-    await store
-      .pull(base, (line) => onProgress(`${name}: ${line}`))
-      .catch((cause: unknown) => {
-        throw cause instanceof AgentboxError ? cause : refusal(`could not be pulled: ${messageOf(cause)}`, cause);
-      });
-  }
+  const what = `The base ${base} of the image ${name}`;
+  const refusal = (problem: string): AgentboxError => new AgentboxError("agent_unavailable", `${what} ${problem}`);
+  await pullIfMissing(base, what, store, (line) => onProgress(`${name}: ${line}`));
   const image = await store.inspect(base);
   if (!image) throw refusal("is not on this Docker engine; pull or build it first.");
   // A later layer cannot undeclare one, and the engine would give each sandbox a writable folder that nothing watches.
@@ -75,6 +81,15 @@ export async function buildImages(config: Config | undefined, onProgress: OnLine
   for (const recipe of Object.values(recipes)) await build(recipe);
   for (const [name, image] of Object.entries(config?.images ?? {})) {
     await build(toolchainRecipe(name, image, await baseId(name, image.base ?? recipes.sandbox.tag, store, onProgress)));
+  }
+  for (const service of config ? allServices(config) : []) {
+    const [name, tag] = [`service ${service.name}`, service.image];
+    if (!tag) {
+      await build(serviceRecipe(service));
+      continue;
+    }
+    const onLine = (line: string): void => onProgress(`${name}: ${line}`);
+    images.push({ name, tag, built: await pullIfMissing(tag, `The image ${tag} of the ${name}`, store, onLine) });
   }
   return images;
 }

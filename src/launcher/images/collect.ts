@@ -1,8 +1,10 @@
 import type { Config } from "../../contract/config/schema.js";
+import { allServices } from "../../contract/config/services.js";
 import { ImageMarks, type Mark } from "../docker/image-marks.js";
 import { ImageStore } from "../docker/image-store.js";
 import { imageRecipes } from "./catalogue.js";
 import type { Recipe } from "./recipe.js";
+import { serviceRecipe } from "./service-images.js";
 import { toolchainRecipe } from "./toolchain.js";
 
 function tagsUnder(recipe: Recipe): string[] {
@@ -28,6 +30,10 @@ async function imagesOf(config: Config, store: ImageStore): Promise<{ run: strin
     if (image.base) named.push(image.base);
     const base = await store.inspect(image.base ?? ours.sandbox.tag);
     if (base) recipes.push(toolchainRecipe(name, image, base.id));
+  }
+  for (const service of allServices(config)) {
+    if (service.image) named.push(service.image);
+    else recipes.push(serviceRecipe(service));
   }
   return { run: recipes.map(({ tag }) => tag), needed: new Set([...recipes.flatMap(tagsUnder), ...named]) };
 }

@@ -11,12 +11,14 @@ import { agentVersion, isPackagedAgent } from "../images/agent-packages.js";
 import type { ImageName } from "../images/catalogue.js";
 import type { ChosenImage } from "../images/choose.js";
 import type { PythonEnvs } from "../images/python-env.js";
+import { addServices } from "../services/planner.js";
 import { agentPlan, checkPlan, type SandboxEnvironment, type SandboxPlan } from "../specs/sandbox.js";
 import { AgyBinary, PROBE_RUN } from "./agy-binary.js";
 import type { Sandboxes } from "./sandboxes.js";
 import type { ToolsVolume } from "./tools-volume.js";
 
 type SandboxApi = typeof sandboxApi;
+type StartRequest = RequestOf<SandboxApi["start_agent"]> | RequestOf<SandboxApi["start_check"]>;
 
 /** What a sandbox needs from the workspaces. */
 export interface WorkspaceMounts {
@@ -116,17 +118,23 @@ export function sandboxHandlers(context: ServiceContext, parts: SandboxParts): H
   }
 
   const done = (work: Promise<void>): Promise<Record<string, never>> => work.then(() => ({}));
-  const start = async (run: string, plan: () => Promise<SandboxPlan>): Promise<void> => {
-    await sandboxes.start(run, plan);
+  const mountTools = (): Promise<Mount> => tools.mount(images.helper);
+  const start = async (
+    request: StartRequest,
+    serves: "agent" | "check",
+    plan: () => Promise<SandboxPlan>,
+  ): Promise<void> => {
+    const { run, services: names = [] } = request;
+    await sandboxes.start(run, async () =>
+      addServices(config, await parts.pythonEnvs.addTo(await plan(), request), { run, serves, names, mountTools }),
+    );
     context.log.info({ run }, "a sandbox started");
   };
   return {
     check_agent: ({ agent }) => checkAgent(agent),
     check_python_env: ({ user, path }) => parts.pythonEnvs.find(user, path).then(() => ({})),
-    start_agent: (request) =>
-      done(start(request.run, async () => parts.pythonEnvs.addTo(await planAgent(request), request))),
-    start_check: (request) =>
-      done(start(request.run, async () => parts.pythonEnvs.addTo(await planCheck(request), request))),
+    start_agent: (request) => done(start(request, "agent", () => planAgent(request))),
+    start_check: (request) => done(start(request, "check", () => planCheck(request))),
     wait_sandbox: ({ run }, { signal }) => sandboxes.wait(run, signal),
     stop_sandbox: ({ run, at_once }) => done(sandboxes.stop(run, at_once)),
     list_sandboxes: async () => ({ runs: (await sandboxes.runs()).filter((run) => run !== PROBE_RUN) }),

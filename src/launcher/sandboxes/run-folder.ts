@@ -1,4 +1,4 @@
-import { closeSync, existsSync, mkdirSync, openSync } from "node:fs";
+import { closeSync, existsSync, mkdirSync, openSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { ensureDir, syncDir } from "../../shared/files.js";
 import { createOutputFiles, writeWithMode } from "../container-io.js";
@@ -14,6 +14,10 @@ export function setMark(runDir: string, mark: Mark): void {
   mkdirSync(runDir, { recursive: true, mode: 0o700 });
   closeSync(openSync(join(runDir, mark), "a", 0o600));
   syncDir(runDir);
+}
+
+export function clearMark(runDir: string, mark: Mark): void {
+  rmSync(join(runDir, mark), { force: true });
 }
 
 export function hasMark(runDir: string, mark: Mark): boolean {

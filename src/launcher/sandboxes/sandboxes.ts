@@ -6,10 +6,11 @@ import type { ServiceContext } from "../../shared/service.js";
 import { hasOutput, readStatus } from "../container-io.js";
 import type { ContainerState, Engine } from "../docker/engine.js";
 import { BACKUP_MARGIN_MS, untilOverdueMs, waitOrKill } from "../docker/waiting.js";
+import { Services } from "../services/services.js";
 import { LABEL, roleLabels, sandboxName } from "../specs/identity.js";
 import type { SandboxPlan } from "../specs/sandbox.js";
 import { CpuAssignments } from "./cpu-assignments.js";
-import { furnish, hasMark, setMark } from "./run-folder.js";
+import { clearMark, furnish, hasMark, setMark } from "./run-folder.js";
 
 const BACKUP_RETRY_MS = 5000;
 const SIGTERM_REPEAT_MS = 1000;
@@ -27,10 +28,11 @@ function endOf(runDir: string, container: ContainerState | undefined): SandboxEn
   };
 }
 
-/** Each run's one sandbox. The engine and the run's folder hold all the state, so any call may be repeated. */
+/** Each run's one sandbox, with its services. The engine and the run's folder hold all the state, so any call may be repeated. */
 export class Sandboxes {
   readonly #context: ServiceContext;
   readonly #engine: Engine;
+  readonly #services: Services;
   readonly #turns = new KeyedMutex();
   readonly #backups = new Map<string, NodeJS.Timeout>();
   readonly #cpus = new CpuAssignments();
@@ -39,6 +41,7 @@ export class Sandboxes {
   constructor(context: ServiceContext, engine: Engine) {
     this.#context = context;
     this.#engine = engine;
+    this.#services = new Services(context.layout, engine);
   }
 
   /** Starts the run's sandbox unless it ever was started. `plan` is called only if it has to be made. */
@@ -50,9 +53,16 @@ export class Sandboxes {
     return this.#turns.run(run, async () => {
       refuseIfFenced();
       let container = await this.#engine.inspect(name);
+      // A start was cut short for so long that its services ended, or soon will. It begins again with new ones.
+      if (container?.status === "created" && !hasOutput(dir) && !(await this.#services.canServe(run, container))) {
+        clearMark(dir, "launched");
+        await this.#engine.remove(name);
+        container = undefined;
+      }
       if (!container && !hasMark(dir, "launched")) {
-        const { spec, files } = this.#cpus.assign(run, dir, await plan());
+        const { spec, files, services } = this.#cpus.assign(run, dir, await plan());
         furnish(dir, files);
+        if (services) await this.#services.start(run, services, refuseIfFenced);
         await this.#engine.create(spec);
         container = await this.#engine.inspect(name);
       }
@@ -72,7 +82,11 @@ export class Sandboxes {
     for (;;) {
       // In turn, so that a start which is under way is not taken for one that failed.
       const container = await this.#turns.run(run, () => this.#engine.inspect(name));
-      if (container?.status !== "running") return endOf(dir, container);
+      if (container?.status !== "running") {
+        const end = endOf(dir, container);
+        // A stop takes the services away itself.
+        return container && !hasMark(dir, "fenced") ? this.#services.explain(run, container, end) : end;
+      }
       await this.#engine.wait(name, signal);
     }
   }
@@ -89,19 +103,21 @@ export class Sandboxes {
     const repeat = setInterval(() => this.#engine.kill(name, "SIGTERM").catch(() => {}), SIGTERM_REPEAT_MS);
     const patienceMs = this.#context.config.limits.kill_grace + BACKUP_MARGIN_MS;
     await waitOrKill(this.#engine, name, patienceMs).finally(() => clearInterval(repeat));
+    await this.#services.remove(run);
   }
 
   async remove(run: string): Promise<void> {
     const { name, dir } = this.#locate(run);
     setMark(dir, "fenced");
-    await this.#turns.run(run, () => this.#engine.remove(name));
+    await this.#turns.run(run, () => Promise.all([this.#engine.remove(name), this.#services.remove(run)]));
     this.#disarm(run);
     this.#cpus.release(run);
   }
 
   async runs(): Promise<string[]> {
-    const containers = await this.#engine.list(roleLabels(this.#context.layout.dataDir, "sandbox"));
-    return containers.flatMap(({ labels }) => runIdSchema.safeParse(labels[LABEL.run]).data ?? []);
+    const sandboxes = await this.#engine.list(roleLabels(this.#context.layout.dataDir, "sandbox"));
+    const containers = [...sandboxes, ...(await this.#services.list())];
+    return [...new Set(containers.flatMap(({ labels }) => runIdSchema.safeParse(labels[LABEL.run]).data ?? []))];
   }
 
   /** Arms the backup timers of the sandboxes that an earlier launcher started. */
@@ -113,6 +129,7 @@ export class Sandboxes {
       // One that is being stopped or removed may have been released since it was listed.
       if (!hasMark(this.#locate(run).dir, "fenced")) this.#cpus.adopt(run, container.labels);
     }
+    await this.#services.killOverdue();
   }
 
   /** Leaves the sandboxes running, under their own deadlines. */

@@ -10,9 +10,12 @@ export const LABEL = {
   lifetimeMs: "agentbox.lifetime_ms",
   /** The host's CPUs that a sandbox runs on, if not all. */
   cpus: "agentbox.cpus",
+  /** The names of a sandbox's services, and whether they serve an `agent` or a `check`. */
+  services: "agentbox.services",
+  serves: "agentbox.serves",
 } as const;
 
-export type Role = "sandbox" | "helper" | "tools" | "backend" | "overlay";
+export type Role = "sandbox" | "service" | "helper" | "tools" | "backend" | "overlay";
 
 function digest(text: string): string {
   return createHash("sha256").update(text).digest("hex").slice(0, 12);
@@ -25,6 +28,10 @@ export function containerName(dataDir: string, key: string): string {
 
 export function sandboxName(dataDir: string, run: string): string {
   return containerName(dataDir, `${run}-sandbox`);
+}
+
+export function serviceName(dataDir: string, run: string, service: string): string {
+  return containerName(dataDir, `${run}-service-${service}`);
 }
 
 export function roleLabels(dataDir: string, role: Role): Record<string, string> {

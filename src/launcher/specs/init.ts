@@ -21,10 +21,12 @@ export interface InitOptions {
   relay?: boolean;
   /** Files to copy from `SEED_DIR` into the home folder. */
   seeds?: string[];
+  /** Init writes to the `ready` file once the port accepts a connection and the command succeeds. */
+  ready?: { port?: number | undefined; argv?: string[] | undefined };
 }
 
 export function underInit(options: InitOptions, argv: string[]): string[] {
-  const { timeoutMs, graceMs, stdoutBytes, stderrBytes, maxFileBytes, relay, seeds = [] } = options;
+  const { timeoutMs, graceMs, stdoutBytes, stderrBytes, maxFileBytes, relay, seeds = [], ready } = options;
   return [
     `${SANDBOX.tools}/init`,
     ...[`--timeout-ms=${timeoutMs}`, `--grace-ms=${graceMs}`, `--stdout-bytes=${stdoutBytes}`],
@@ -32,12 +34,14 @@ export function underInit(options: InitOptions, argv: string[]): string[] {
     ...(maxFileBytes ? [`--file-bytes=${maxFileBytes}`] : []),
     ...(relay ? [`--relay-port=${SANDBOX.relayPort}`, `--relay-socket=${SANDBOX.socket}`] : []),
     ...seeds.map((path) => `--seed=${path}`),
+    ...(ready?.port ? [`--ready-port=${ready.port}`] : []),
+    ...(ready?.argv ?? []).map((argument) => `--ready-arg=${argument}`),
     "--",
     ...argv,
   ];
 }
 
-export type OutputFile = "stdout" | "stderr" | "status";
+export type OutputFile = "stdout" | "stderr" | "status" | "ready";
 
 /** Each file is mounted by itself, so that the container can neither replace it nor see what lies beside it. */
 export function ioMounts(dir: string, outputs: OutputFile[], stdin?: string): Mount[] {

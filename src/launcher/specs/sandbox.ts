@@ -9,11 +9,14 @@ import { HOSTNAME } from "../docker/create-options.js";
 import type { ContainerSpec, Mount, Tmpfs } from "../docker/engine.js";
 import { LABEL, roleLabels, sandboxName } from "./identity.js";
 import { type InitOptions, ioMounts, SEED_DIR, SYSTEM_PATH, underInit } from "./init.js";
+import type { ServicePlan } from "./service.js";
 
 /** A sandbox, and the files that it mounts from the run's folder, by their path there. */
 export interface SandboxPlan {
   spec: ContainerSpec;
   files: Record<string, string>;
+  /** Each is ready before the sandbox starts. */
+  services?: ServicePlan[];
 }
 
 /** What a sandbox gets of its project's environment. */

@@ -1,0 +1,32 @@
+import { join } from "node:path";
+import { printable } from "../../contract/printable.js";
+import { formatDuration } from "../../contract/units.js";
+import { readStatus, readTail } from "../container-io.js";
+import type { ContainerState } from "../docker/engine.js";
+
+const QUOTED_BYTES = 600;
+
+function quote(label: string, path: string): string {
+  const text = printable(readTail(path, QUOTED_BYTES).trim().replace(/\s+/g, " "));
+  return text && ` ${label}: ${text}`;
+}
+
+/** What happened to a service that is not running, as the rest of a sentence. */
+export function howItEnded(name: string, dir: string, container: ContainerState | undefined): string {
+  if (container?.outOfMemory) return `ran out of memory; raise services.${name}.memory`;
+  const status = container && readStatus(dir, container);
+  if (status?.ended === "spawn") return `could not be started; check services.${name}.command`;
+  if (status?.ended === "exit") return `exited with code ${status.code}; check services.${name} in the config`;
+  return "was ended from outside; try again";
+}
+
+// Only these two quote the service, since until it is ready no code of a repository's or an agent's can have reached it.
+
+export function endedBeforeReady(name: string, dir: string, container: ContainerState | undefined): string {
+  return `The service ${name} ${howItEnded(name, dir, container)}.${quote("Its last output", join(dir, "stdout"))}`;
+}
+
+export function neverReady(name: string, dir: string, timeoutMs: number): string {
+  const output = quote("Its readiness test said", join(dir, "stderr")) + quote("Its last output", join(dir, "stdout"));
+  return `The service ${name} was not ready within ${formatDuration(timeoutMs)}; check the port, ready and ready_timeout of services.${name}.${output}`;
+}

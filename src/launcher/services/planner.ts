@@ -1,0 +1,23 @@
+import type { Config } from "../../contract/config/schema.js";
+import type { Mount } from "../docker/engine.js";
+import { ImageStore } from "../docker/image-store.js";
+import { findServiceImage } from "../images/service-images.js";
+import type { SandboxPlan } from "../specs/sandbox.js";
+import { resolveServices, type ServicesInput, withServices } from "../specs/service.js";
+
+const store = new ImageStore();
+
+export interface ServicesRequest extends Pick<ServicesInput, "run" | "serves"> {
+  names: string[];
+  mountTools(): Promise<Mount>;
+}
+
+/** Adds the named services to a sandbox's plan, by the config as it is now. */
+export async function addServices(config: Config, plan: SandboxPlan, request: ServicesRequest): Promise<SandboxPlan> {
+  const { run, serves, names } = request;
+  if (names.length === 0) return plan;
+  const services = await Promise.all(
+    resolveServices(config, names).map(async (service) => ({ service, image: await findServiceImage(service, store) })),
+  );
+  return withServices(config, plan, { run, serves, services, tools: await request.mountTools() });
+}

@@ -14,7 +14,7 @@ describe("a check", () => {
   let seen;
   beforeAll(async () => {
     seen = await probe(launcher.check, {
-      variables: "printenv CI LOGNAME TERM NO_COLOR; date +%Z",
+      variables: "printenv CI LOGNAME TERM NO_COLOR; date +%Z; TZ=Asia/Tokyo date +%Z",
       colour: String.raw`printf '\033[1;31mré\033[0md \033]8;;http://x\033\\link\033]8;;\a \033(B\033[2K\033[?25lend\n'
         printf 'spl\033[3'; sleep 0.2; printf '2mit\n\033]never ended\nnext\033\nlast'`,
       colourInside: String.raw`printf '\033[31m' | wc -c`,
@@ -37,13 +37,14 @@ for host, family in ("127.0.0.1", socket.AF_INET), ("::1", socket.AF_INET6):
       cpus: `nproc; getconf _NPROCESSORS_ONLN; grep -c ^processor /proc/cpuinfo; echo $PYTEST_XDIST_AUTO_NUM_WORKERS
         node -p 'os.availableParallelism() + " " + os.cpus().length'
         python -c 'import os; print(os.cpu_count(), len(os.sched_getaffinity(0)))'`,
+      lowPort: `python -c 'import socket; print(socket.create_server(("", 80)).getsockname()[1])'`,
       ps: "ps -o comm= -p 1",
     });
   });
 
   test("has CI's variables, locale, limits and devices", () => {
-    expect(seen).toMatchObject({ variables: "true\nagent\nUTC", locale: "a\nB", space: "256M 256M", ps: "init" });
-    expect(seen).toMatchObject({ stdin: "/dev/null", pty: "/dev/pts/0", loopback: "127.0.0.1\n::1" });
+    expect(seen).toMatchObject({ variables: "true\nagent\nUTC\nJST", locale: "a\nB", space: "256M 256M", ps: "init" });
+    expect(seen).toMatchObject({ stdin: "/dev/null", pty: "/dev/pts/0", loopback: "127.0.0.1\n::1", lowPort: "80" });
     const [soft, hard] = seen.files.split("\n").map(Number);
     expect(soft).toBe(hard);
     expect(hard).toBeLessThanOrEqual(65_536);

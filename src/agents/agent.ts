@@ -53,6 +53,8 @@ export interface Agent {
   efforts(model: ModelConfig): string[];
   /** Set for a CLI that has no turn limit of its own, so that the gateway must keep one. */
   lacksTurnLimit?: boolean;
+  /** Set for a CLI that reports a command only once it has ended, so that any silence may be one. */
+  reportsCommandsLate?: boolean;
   maxPromptChars?: number;
   launch(options: LaunchOptions): Launch;
   /** The text to put on stdin for a task, which invokes the skill of that name. */

@@ -85,6 +85,8 @@ function launch(options: LaunchOptions): Launch {
 
 export const grok: Agent = {
   efforts: () => ["low", "medium", "high", "xhigh"],
+  // --include-partial-messages would show the start, but at a line for each token it could use up limits.event_stream.
+  reportsCommandsLate: true,
   launch,
   framePrompt: slashPrompt,
   readEvent: readMessagesEvent,

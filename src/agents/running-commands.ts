@@ -17,13 +17,14 @@ function afterSteps(before: string[], steps: RawStep[]): string[] {
 }
 
 /** An agent's reader of events, which also keeps `Reading.running`. */
-export function trackingCommands({ readEvent, stepsOf }: Agent): Agent["readEvent"] {
+export function trackingCommands({ readEvent, stepsOf, reportsCommandsLate }: Agent): Agent["readEvent"] {
   if (!readEvent || !stepsOf) return readEvent;
   return (previous, event): Reading | undefined => {
     const reading = readEvent(previous, event);
     if (!reading) return undefined;
     // Once it has given its verdict, the CLI waits for no command.
-    const running = reading.verdict ? [] : afterSteps(reading.running ?? [], stepsOf(event));
+    if (reading.verdict) return { ...reading, running: undefined };
+    const running = reportsCommandsLate ? ["unreported"] : afterSteps(reading.running ?? [], stepsOf(event));
     return { ...reading, running: running.length > 0 ? running : undefined };
   };
 }

@@ -1,6 +1,7 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { RUN, useAgentStack } from "../support/agents.js";
-import { startStack } from "../support/stack.js";
+import { remoteModel, startStack } from "../support/stack.js";
+import { startUpstream } from "../support/upstream.js";
 
 const box = useAgentStack();
 
@@ -72,10 +73,16 @@ test.each([
   if (agent !== "codex") expect(JSON.stringify(first.tools)).toContain("will timeout after 3600000ms");
 });
 
-test("an agent that waits for a silent command is not stalled", async () => {
-  const models = { messages: box.models.messages };
+test("agents that wait for a silent command are not stalled", async () => {
+  const build = ({ path }) => RUN[path.includes("messages") ? "claude" : "grok"]("sleep 13; echo built > built.txt");
+  const upstream = await startUpstream({ turns: [build, { text: "Done." }] });
+  onTestFinished(() => upstream.close());
+  const models = {
+    claude: remoteModel(upstream),
+    grok: remoteModel(upstream, { backend: "openai", endpoint: `${upstream.url}/v1` }),
+  };
   await using strict = await startStack({ config: { models, limits: { no_progress: "10s" } } });
-  box.script(RUN.claude("sleep 13; echo built > built.txt"), { text: "Done." });
-  const task = { agent: "claude", model: "messages", repo_path: strict.repo(), task: "Build." };
-  expect(await strict.call("delegate_task", task)).toMatchObject({ state: "completed", changes: { files: 1 } });
+  const run = (agent) => strict.call("delegate_task", { agent, model: agent, repo_path: strict.repo(), task: "Go." });
+  const built = { state: "completed", changes: { files: 1 } };
+  expect(await Promise.all([run("claude"), run("grok")])).toMatchObject([built, built]);
 });

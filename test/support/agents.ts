@@ -44,7 +44,6 @@ export function useAgentStack() {
       responses: openai({ protocol: "responses" }),
       gemini: openai({ model_name: "Gemini 3.1 Pro (High)" }),
     };
-    box.models = models;
     const agents = { antigravity: { binary: box.agy } };
     box.stack = await startStack({ config: { models, agents, skills_dir: box.dir } });
   });

@@ -74,7 +74,7 @@ describe("a running command", () => {
 
   test.each([
     ["claude", call("Bash"), result],
-    ["grok", call("run_terminal_command"), result],
+    ["grok", { type: "system" }, { type: "result" }],
     ["codex", item("item.started"), item("item.completed")],
     ["codex", item("item.started"), { type: "turn.completed" }],
     ["antigravity", step("ACTIVE"), step("DONE")],

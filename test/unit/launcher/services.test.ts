@@ -59,6 +59,13 @@ test("a name that left the config, or a port that two services share, is refused
   expect(() => resolveServices(config, ["redis", "valkey"])).toThrow("redis and valkey both use port 6379");
 });
 
+test("a service's init ends it a few minutes after the sandbox's deadline", () => {
+  const { spec, services } = planFor(configWith({ redis: {} }), ["redis"]);
+  const deadlineMs = ({ argv }) => Number(/--timeout-ms=(\d+)/.exec(argv.join(" "))[1]);
+  expect(deadlineMs(services[0].spec) - deadlineMs(spec)).toBeGreaterThan(45_000);
+  expect(deadlineMs(services[0].spec) - deadlineMs(spec)).toBeLessThan(300_000);
+});
+
 test("a runtime with a kernel of its own cannot have services, by whatever name", () => {
   const info = { DefaultRuntime: "safe", Runtimes: { safe: { path: "/usr/bin/runsc" }, crun: { path: "crun" } } };
   expect(loopbackProblem(info, undefined)).toContain("Under the runtime safe");

@@ -13,7 +13,7 @@ test("a minimal config gets every default, and paths are made absolute", () => {
     default_model: "smoke",
     owner: { uid: process.getuid(), gid: process.getgid() },
     models: { smoke: { script: "/etc/agentbox/turns.yaml", max_agents: 4, token_budget: 20_000_000 } },
-    sandbox: { memory: 8 * 2 ** 30, cpus: 4, pids: 512 },
+    sandbox: { memory: 8 * 2 ** 30, cpus: 4, pids: 4096 },
     limits: { prompt: 10 * 2 ** 20, timeout: 1_800_000, max_timeout: 14_400_000, kill_grace: 10_000 },
   });
 });

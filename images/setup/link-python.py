@@ -17,7 +17,7 @@ def environments():
 def source_of(info):
     try:
         origin = json.loads((info / "direct_url.json").read_text())
-        # Compiled code would be built in the folder, where it is not kept.
+        # Compiled code would be built a second time, and would still not follow an edit.
         if origin["dir_info"].get("editable") or ".so," in (info / "RECORD").read_text():
             return None
         source = Path(unquote(urlparse(origin["url"]).path), origin.get("subdirectory", "")).resolve()

@@ -37,6 +37,10 @@ export const COMMANDS: Record<string, Entry> = {
   drain: verb("drain", "Refuse new work and wait for what runs; --undo ends it"),
   gc: verb("gc", "Remove old tasks' records and files, and unused images"),
   doctor: { summary: "Check this host, and run a scripted delegation", load: () => import("./commands/doctor.js") },
+  onboard: {
+    summary: "Find how a repository is set up and tested, and try it",
+    load: () => import("./commands/onboard.js"),
+  },
   delegate: verb("delegate_task", "Hand a task to an agent and get a branch back"),
   batch: { summary: "Run a file of tasks side by side", load: () => import("./commands/batch.js") },
   check: verb("run_checks", "Run a test command on a branch in a clean sandbox"),

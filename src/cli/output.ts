@@ -1,6 +1,7 @@
 import { EXIT, errnoOf } from "../contract/errors.js";
 import { printable } from "../contract/printable.js";
 
+export { shellWord } from "../contract/shell.js";
 export { printable };
 
 let readerGone = false;
@@ -33,9 +34,4 @@ export function surviveClosedPipes(): void {
     note(`Cannot write to stdout: ${error.message}.`);
     process.exitCode = EXIT.failed;
   });
-}
-
-/** Quotes a word of a command that a person is told to run. */
-export function shellWord(word: string): string {
-  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }

@@ -15,6 +15,8 @@ export const EFFECTS: Record<OperationName, Effect> = {
   delegate_task: "starts",
   delegate_batch: "starts",
   run_checks: "runs",
+  onboard_repository: "runs",
+  cancel_check: "deletes",
   cleanup_delegation: "deletes",
   list_models: "reads",
   load_model: "runs",

@@ -83,7 +83,11 @@ const stepPageSchema = resultSchema.pick({ handle: true, invocation_id: true, st
   runs: z.array(runLabelSchema).describe("The runs that have steps, or will."),
   cursor: z.string().describe("Where this page ended. It outlasts a restart, and later gives the steps that are new."),
   more: z.boolean().describe("More can be read now. The last page has no more, and a state other than running."),
-  untrusted: z.object({ notice: z.string(), steps: z.array(stepSchema) }),
+  untrusted: z.object({
+    notice: z.string(),
+    steps: z.array(stepSchema),
+    setup_output: z.string().optional().describe("The last line of the set-up that the task waits for."),
+  }),
 });
 export type StepPage = z.output<typeof stepPageSchema>;
 

@@ -200,8 +200,8 @@ export const workspaceApi = {
     request: workspaceRef.extend({
       commit: commitIdSchema,
       branch: agentBranchSchema.optional(),
-      /** Empty folders to make, by their path from the top. One that a file, a link or tracked files rule out is skipped. */
-      mount_points: z.array(z.string().max(1024)).max(1000).optional(),
+      /** From `hold_environment`. A set-up gives its own run's id, which is that of the environment that it builds. */
+      environment: runIdSchema.optional(),
     }),
     response: done,
   },

@@ -6,6 +6,9 @@ export const MAX_SOCKET_PATH_BYTES = 107;
 /** A run's patch is cut at this size. */
 export const MAX_PATCH_BYTES = 16 * MIB;
 
+/** Past this, only the end of a set-up's output is kept. */
+export const MAX_SETUP_OUTPUT_BYTES = 16 * MIB;
+
 export type ServiceName = "server" | "launcher" | "gateway";
 
 /** The files of a run that both the launcher and the server know by name. */

@@ -2,6 +2,7 @@ import { batchRequestSchema, batchResultSchema } from "./batch.js";
 import { explainApi } from "./explain-api.js";
 import { liveApi } from "./live-api.js";
 import { logApi } from "./log-api.js";
+import { onboardApi } from "./onboard-api.js";
 import {
   checkRequestSchema,
   cleanupRequestSchema,
@@ -121,6 +122,7 @@ export const publicApi = {
   ...upkeepApi,
   ...logApi,
   ...explainApi,
+  ...onboardApi,
 } as const;
 export type PublicApi = typeof publicApi;
 export type OperationName = keyof PublicApi;

@@ -45,6 +45,9 @@ const jsonSchema = z
   .record(z.string(), z.unknown(), "must be a JSON Schema, as an object")
   .refine(isSmallSchema, `must be at most ${formatBytes(MAX_SCHEMA_BYTES)}`);
 
+/** In place of a command, this stands for the project's own test command. */
+export const AUTO_CHECKS = "auto";
+
 export const checkCommandSchema = z
   .string()
   .max(16_000)
@@ -84,7 +87,7 @@ const taskOptions = {
   checks: z
     .union([checkCommandSchema, z.literal(false)], "must be a shell command, or false for none")
     .optional()
-    .describe("Test command run on the result; default from .agentbox.yaml; false for none"),
+    .describe("Test command run on the result; auto finds it; default from .agentbox.yaml; false for none"),
   protect: protectSchema.optional().describe("Globs whose changes are undone before the checks"),
   repair: z.int().nonnegative().optional().describe("Send failing checks back up to this many times"),
   escalate: z.array(name).max(8).optional().describe("Models to hand the work to in turn when it fails"),
@@ -177,7 +180,7 @@ export type ListRequest = z.input<typeof listRequestSchema>;
 export const checkRequestSchema = z.strictObject({
   repo_path: repoPath,
   branch: revisionSchema.describe("A branch, or any commit"),
-  command: checkCommandSchema.optional().describe("Run with bash -c; default: checks in .agentbox.yaml"),
+  command: checkCommandSchema.optional().describe("Run with bash -c; default: the project's own"),
   setup_from_branch: z.boolean().optional().describe("Install the branch's own dependencies; review them first"),
   timeout: duration.optional().describe("Deadline (15m)"),
   env: taskOptions.env,

@@ -93,6 +93,7 @@ export const resultSchema = z.object({
   changes: changesSchema.optional(),
   checks: z
     .object({
+      command: z.string().optional(),
       passed: z.boolean(),
       base_passed: z.boolean().optional().describe("Whether the same command passed before the work."),
       exit_code: z.number().optional(),
@@ -161,6 +162,7 @@ export type OutputPage = z.output<typeof outputPageSchema>;
 
 export const checkResultSchema = z.object({
   invocation_id: z.string(),
+  command: z.string().optional(),
   passed: z.boolean(),
   exit_code: z.number().optional(),
   timed_out: z.boolean(),
@@ -253,5 +255,7 @@ export const progressSchema = z.object({
   invocation_id: z.string(),
   phase: z.enum(PHASES),
   message: z.string(),
+  /** The last line of the set-up that the task waits for. */
+  untrusted_setup_output: z.string().optional(),
 });
 export type Progress = z.output<typeof progressSchema>;

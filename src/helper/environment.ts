@@ -1,25 +1,20 @@
-import { existsSync, lstatSync, readdirSync, realpathSync } from "node:fs";
+import { lstatSync, readdirSync, rmdirSync, unlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { StepError } from "./errors.js";
-import { attempt, run } from "./program.js";
+import { isManifest } from "../ecosystems/manifest-names.js";
+import { type BytePath, lstatIfPresent, pathIn } from "./files.js";
+import { makeGitDir } from "./git/git-dir.js";
+import { attempt, removeTrees, run } from "./program.js";
 import type { StepRequest, StepResult } from "./protocol.js";
+import { runDirOf } from "./workspace/run-dir.js";
+import { listSetupSources, ownFoldersFile } from "./workspace/setup-files.js";
+import { allow, MAX_PATH_BYTES } from "./workspace/sweep.js";
+import { foldersOf } from "./workspace/view.js";
 
-/** Each is a mount in every sandbox. */
-const MAX_FOLDERS = 256;
+/** What package managers write. It follows from the manifests, or is brought up to date by the tool that reads it. */
+const INSTALLED = /(^|\/)(node_modules|\.?venv|__pycache__|[^/]+\.egg-info|\.eggs|\.pnpm-store|\.yarn|\.husky)$/;
 
-/** The engine follows a link in an overlay's path on the host, so only a real folder may become a layer. */
-function isRealFolder(path: string): boolean {
-  return existsSync(path) && realpathSync(path) === path && lstatSync(path).isDirectory();
-}
-
-async function dependencyFolders(workspace: string, named: string[]): Promise<string[]> {
-  const usual = ["-type", "d", "(", "-name", "node_modules", "-o", "-name", ".venv", ")", "-prune", "-printf", "%P\\0"];
-  const { stdout } = await attempt(["find", ".", "-name", ".git", "-prune", "-o", ...usual], { cwd: workspace });
-  const found = [...new Set([...stdout.toString().split("\0").slice(0, -1), ...named])]
-    .filter((folder) => /^\P{Cc}{1,400}$/u.test(folder) && isRealFolder(join(workspace, folder)))
-    .filter((folder) => readdirSync(join(workspace, folder)).length > 0);
-  return found.filter((folder) => !found.some((outer) => folder.startsWith(`${outer}/`))).sort();
-}
+/** A login shell or an agent would read these, and set-up must not configure either. */
+const NOT_KEPT_IN_HOME = [".profile", ".bash_profile", ".bash_login", ".agent", ".agents", ".claude", ".gemini"];
 
 export async function weigh({ dir }: StepRequest<"weigh">): Promise<StepResult<"weigh">> {
   // It fails whenever a file goes away under it, and has still counted the rest.
@@ -27,17 +22,64 @@ export async function weigh({ dir }: StepRequest<"weigh">): Promise<StepResult<"
   return { bytes: Number.parseInt(stdout.toString(), 10) || 0 };
 }
 
-/** Copies the dependency folders that a set-up left into an empty folder, each under its position in the answer. */
-export async function harvest({ workspace, named, into }: StepRequest<"harvest">): Promise<StepResult<"harvest">> {
-  const folders = await dependencyFolders(workspace, named);
-  if (folders.length > MAX_FOLDERS) {
-    const sentence = `The set-up left ${folders.length} dependency folders, over the limit of ${MAX_FOLDERS}; have it install fewer packages.`;
-    throw new StepError("setup_failed", sentence);
+/** Removes the checkout's own files and the folders that this empties. It follows no link. */
+function removeSources(workspace: string, files: Set<BytePath>, folders: Set<BytePath>, prefix: BytePath = ""): void {
+  allow(pathIn(workspace, prefix), 0o700);
+  for (const name of readdirSync(pathIn(workspace, prefix), "latin1")) {
+    const path = prefix + name;
+    const file = pathIn(workspace, path);
+    if (!lstatSync(file).isDirectory()) {
+      if (files.has(path)) unlinkSync(file);
+    } else if (folders.has(path)) {
+      removeSources(workspace, files, folders, `${path}/`);
+      if (readdirSync(file).length === 0) rmdirSync(file);
+    }
   }
-  for (const [n, folder] of folders.entries()) {
-    await run(["cp", "-a", "-T", "--", join(workspace, folder), join(into, `${n}`)], { writesTo: [into] });
+}
+
+type Found = Pick<StepResult<"save-environment">, "generated" | "venv">;
+
+/** Looks through what set-up left, outer folders first. */
+function inspect(workspace: string, ownFolders: BytePath[]): Found {
+  const found: Found = { generated: false };
+  const folders = [""];
+  for (const prefix of folders) {
+    allow(pathIn(workspace, prefix), 0o700);
+    for (const name of readdirSync(pathIn(workspace, prefix), "latin1")) {
+      const path = prefix + name;
+      if (path.length > MAX_PATH_BYTES) continue;
+      const isFolder = lstatSync(pathIn(workspace, path)).isDirectory();
+      if (isFolder && /^([\w.-]+\/)*\.?venv$/.test(path)) found.venv ??= path;
+      if (INSTALLED.test(path) || ownFolders.includes(path) || isManifest(path)) continue;
+      if (isFolder) folders.push(`${path}/`);
+      else found.generated = true;
+    }
   }
+  return found;
+}
+
+async function keepUntracked(setupDir: string, like: string, named: string[], tmp: string): Promise<Found> {
+  const { workspace } = runDirOf(setupDir);
+  const files = new Set((await listSetupSources(makeGitDir(join(tmp, "git"), { like }), setupDir)).keys());
+  const folders = new Set([...files].flatMap(foldersOf));
+  removeSources(workspace, files, folders);
+  const gitDir = join(workspace, ".git");
+  if (lstatIfPresent(gitDir)?.isDirectory()) await run(["chmod", "-R", "u+rwX", gitDir]);
+  await removeTrees(gitDir);
+  const own = named.map((path) => Buffer.from(path).toString("latin1")).filter((path) => !folders.has(path));
+  writeFileSync(ownFoldersFile(setupDir), JSON.stringify(own));
+  return inspect(workspace, own);
+}
+
+/** Turns the folders that a set-up worked in into an environment's layers, where they are. */
+export async function saveEnvironment(
+  { dirs, project }: StepRequest<"save-environment">,
+  tmp: string,
+): Promise<StepResult<"save-environment">> {
+  const found = project && (await keepUntracked(project.runDir, project.commit, project.folders, tmp));
+  if (project) await removeTrees(...NOT_KEPT_IN_HOME.map((name) => join(project.home, name)));
   // The record that says it is whole must not reach the disk before it does.
-  await run(["sync", "--file-system", into], {});
-  return { folders, ...(await weigh({ dir: into })) };
+  await run(["sync", "--file-system", ...dirs], {});
+  const sizes = await Promise.all(dirs.map((dir) => weigh({ dir })));
+  return { generated: false, ...found, bytes: sizes.reduce((sum, { bytes }) => sum + bytes, 0) };
 }

@@ -77,13 +77,14 @@ export interface Steps {
       runDir: string;
       commit: string;
       branch?: string | undefined;
-      mountPoints?: string[] | undefined;
+      /** The run folder of the set-up whose files the workspace will be laid over, or `runDir` for a set-up's own. */
+      setupDir?: string | undefined;
       /** `runDir` holds a whole earlier checkout, whatever was done to its workspace since. */
       reuse?: boolean;
       /** Nobody waits, so the next collection is made cheap and `bytes` is measured. */
       unhurried?: boolean;
     };
-    result: { mountPoints: string[]; files: number; bytes: number };
+    result: { files: number; bytes: number };
   };
   collect: {
     request: {
@@ -92,6 +93,7 @@ export interface Steps {
       parent: string;
       since?: string | undefined;
       protect?: string[] | undefined;
+      setupDir?: string | undefined;
       message: string;
       date: number;
       maxFileBytes: number;
@@ -141,9 +143,13 @@ export interface Steps {
     request: { runDir: string; uid: number; gid: number };
     result: object;
   };
-  harvest: {
-    request: { workspace: string; named: string[]; into: string };
-    result: { folders: string[]; bytes: number };
+  "save-environment": {
+    request: {
+      dirs: string[];
+      project?: { runDir: string; home: string; commit: string; folders: string[] } | undefined;
+    };
+    /** `generated` says that set-up wrote more into the workspace than dependencies. */
+    result: { bytes: number; generated: boolean; venv?: string | undefined };
   };
   weigh: {
     request: { dir: string };

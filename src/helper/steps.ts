@@ -1,7 +1,7 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { harvest, weigh } from "./environment.js";
+import { saveEnvironment, weigh } from "./environment.js";
 import { diskFull, hasErrno, StepError } from "./errors.js";
 import { empty, handBack } from "./ownership.js";
 import type { Answer, StepName, StepRequest, StepResult } from "./protocol.js";
@@ -59,7 +59,10 @@ const STEPS: { [S in StepName]: Step<S> } = {
   },
   "python-env": { run: checkPythonEnv, failure: "python_env could not be checked; the launcher's log says why." },
   "hand-back": { run: handBack, failure: "The workspace could not be handed over; the launcher's log says why." },
-  harvest: { run: harvest, failure: "The installed dependencies could not be cached; the launcher's log says why." },
+  "save-environment": {
+    run: saveEnvironment,
+    failure: "The installed dependencies could not be cached; the launcher's log says why.",
+  },
   weigh: { run: weigh, failure: "The dependency folders could not be measured; the launcher's log says why." },
   empty: { run: empty, failure: "The task's files could not be removed; the launcher's log says why." },
 };

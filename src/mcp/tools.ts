@@ -23,6 +23,8 @@ const ON_REQUEST: OperationName[] = [
   "cleanup_merged",
   "drain",
   "gc",
+  "onboard_repository",
+  "cancel_check",
 ];
 
 export const DEFAULT_TOOLS = TOOL_NAMES.filter((name) => !ON_REQUEST.includes(name));

@@ -42,7 +42,8 @@ export const define: Define = (command) => {
         const message = page.doing.replace(/ Model requests: .*/, "");
         if (page.state === "running" && page.phase === "work") showProgress({ ...page, message });
         printSteps(page);
-        if (page.state === "running" && !page.more) showProgress({ ...page, message });
+        if (page.state === "running" && !page.more)
+          showProgress({ ...page, message, untrusted_setup_output: page.untrusted.setup_output });
         if (!(await drained())) return;
       }
       const { handle, state, kind, cause, next, next_command } = await call("explain_task", { invocation_id });

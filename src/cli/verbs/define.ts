@@ -26,19 +26,24 @@ async function run<Name extends OperationName>(name: Name, request: Request<Name
 
   const selector = request as Partial<Progress>;
   let id = selector.handle ?? selector.invocation_id;
+  const { call } = createClient({ config });
   const show = progressPrinter();
   const onProgress = (progress: Progress): void => {
-    if (name === "delegate_task") id = progress.handle;
+    if (name === "delegate_task" || name === "run_checks") id = progress.handle;
     show(progress);
   };
   try {
-    const response = await createClient({ config }).call(name, request, { signal: interrupted.signal, onProgress });
+    const response = await call(name, request, { signal: interrupted.signal, onProgress });
     if (render) print(render(response));
     else printJson(response);
     process.exitCode = verb.exitCode?.(response, request) ?? EXIT.ok;
   } catch (thrown) {
     if (!interrupted.signal.aborted || thrown instanceof AgentboxError) throw thrown;
-    const error = interruption(id);
+    // Nobody could pick a check's result up, and its set-up may have minutes to go.
+    const stopped = name === "run_checks" && id && (await call("cancel_check", { handle: id }).catch(() => undefined));
+    const error = stopped
+      ? new AgentboxError("interrupted", "The check was stopped.")
+      : interruption(name === "run_checks" ? undefined : id);
     note(error.message);
     if (!render) printJson(error);
     process.exitCode = interrupted.signal.reason;

@@ -1,13 +1,22 @@
 import type { Progress } from "../../contract/results.js";
 import { note } from "../output.js";
 
+/** A set-up can print without pause, and one line in this time shows that it moves. */
+const SETUP_LINE_INTERVAL_MS = 3000;
+
 /** Prints each change as a line with the time so far. The daemon's repeats only keep a connection alive. */
 export function progressPrinter(): (progress: Progress) => void {
   const startedAt = performance.now();
+  const stamped = (line: string): void =>
+    note(`[${((performance.now() - startedAt) / 1000).toFixed(1).padStart(5)}s] ${line}`);
   let shown = "";
-  return ({ handle, message }) => {
+  let last: { output?: string; at: number } = { at: Number.NEGATIVE_INFINITY };
+  return ({ handle, message, untrusted_setup_output: output }) => {
     const line = `${handle}: ${message}`;
-    if (line !== shown) note(`[${((performance.now() - startedAt) / 1000).toFixed(1).padStart(5)}s] ${line}`);
+    if (line !== shown) stamped(line);
     shown = line;
+    if (!output || output === last.output || performance.now() - last.at < SETUP_LINE_INTERVAL_MS) return;
+    stamped(`  | ${output}`);
+    last = { output, at: performance.now() };
   };
 }

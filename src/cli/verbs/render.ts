@@ -36,24 +36,25 @@ function headline({ handle, state, phase, kind, error, wait_reason }: Result): s
   return `${handle} ${state}${kind ? ` (${kind})` : ""}${error ? `: ${error}` : "."}`;
 }
 
-function nextSteps({ state, handle, repo, base, branch, checks }: Result): Line[] {
+function nextSteps({ state, handle, repo, base, branch, checks, warnings }: Result): Line[] {
   if (state === "running") return ["\nNext:", row("wait", `agentbox dispatch wait ${handle}`)];
   const explain = state === "failed" && row("explain", `agentbox explain ${handle}`);
   if (!branch) return explain ? ["\nNext:", explain] : [];
   const folder = shellWord(repo);
+  const hasTests = warnings.some(({ code }) => code === "unverified");
   return [
     "\nNext:",
     explain,
     row("review", `git -C ${folder} diff ${short(base)} ${branch}`),
-    !checks && row("test", `agentbox check ${branch} --repo ${folder} --command 'YOUR TESTS'`),
+    !checks && row("test", `agentbox check ${branch} --repo ${folder}${hasTests ? "" : " --command 'YOUR TESTS'"}`),
     row("merge", `git -C ${folder} merge --no-ff ${branch}`),
     row("clean up", `agentbox cleanup ${branch} --repo ${folder}`),
   ];
 }
 
-function checksText({ passed, base_passed }: NonNullable<Result["checks"]>): string {
+function checksText({ command, passed, base_passed }: NonNullable<Result["checks"]>): string {
   const before = base_passed === undefined ? "" : ` (the base ${base_passed ? "passes" : "fails"} them)`;
-  return `${passed ? "passed" : "failed"}${before}`;
+  return `${passed ? "passed" : "failed"}${before}${command ? `: ${command}` : ""}`;
 }
 
 function roundRows({ runs, state }: Result): Line[] {
@@ -100,6 +101,7 @@ export function renderCheck(check: CheckResult): string {
   return joined([
     output && `${output.slice(1)}\n`,
     `Checks ${verdict} on ${short(check.commit)} in ${seconds(check.duration_seconds)}.`,
+    row("command", check.command),
     check.kind !== "checks_failed" && row("error", check.error),
     ...warningRows(check.warnings),
   ]);

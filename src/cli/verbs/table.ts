@@ -44,7 +44,7 @@ export function exitOfBatch({ tasks }: BatchResult): number {
 }
 
 /** A command that ran out of time or memory did not pass; any other kind means that it had no fair run. */
-function exitOfCheck({ passed, kind }: CheckResult): number {
+export function exitOfCheck({ passed, kind }: CheckResult): number {
   if (passed) return EXIT.ok;
   return !kind || ["checks_failed", "timeout", "out_of_memory"].includes(kind) ? EXIT.checksFailed : EXIT.failed;
 }
@@ -62,6 +62,9 @@ export const VERBS: { [Name in OperationName]: Verb<Name> } = {
     render: renderCheck,
     exitCode: exitOfCheck,
   },
+  // It reads and writes the project file, and so has a command of its own.
+  onboard_repository: {},
+  cancel_check: {},
   cleanup_delegation: {
     argument: { name: "branch", description: "The same as --branch", parameter: () => "branch" },
     render: renderCleanup,

@@ -1,36 +1,57 @@
+import { isUtf8 } from "node:buffer";
 import { createHash } from "node:crypto";
+import { posix } from "node:path";
 import type { Manifests } from "../../contract/environment-api.js";
+import { isManifest, isReadByDetection, PROJECT_FILE_NAME, PYTHON_TEST_NAME } from "../../ecosystems/manifest-names.js";
+import { bytesOf } from "../files.js";
 import type { Git } from "../git/git.js";
 import { type Entry, GITLINK_MODE, treeEntry, treePath } from "../git/objects.js";
-import { readFiles } from "./read-files.js";
+import { readEntries } from "./read-files.js";
 
 const PROJECT_FILE = ".agentbox.yaml";
-const READ = [PROJECT_FILE, "package.json", "pyproject.toml", "requirements.txt"];
-const MAX_LISTED = 200;
+const MAX_MENTIONED = 200;
+const MAX_PATHS = 2000;
+const MAX_READ = 400;
+const MAX_MANIFEST_BYTES = 512 * 1024;
+/** A pnpm lockfile begins with its version, and may be very long. */
+const LOCKFILE_HEAD_BYTES = 32;
+const MAX_LOCKFILE_HEADS = 4;
 
-const NAMES = [
-  /package(-lock)?\.json|npm-shrinkwrap\.json|\.npmrc|pnpm-(lock|workspace)\.yaml|\.pnpmfile\.cjs/,
-  /yarn\.lock|\.yarnrc(\.yml)?|patches\/[^/]+\.patch|[^/]+\.(tgz|whl)/,
-  /pyproject\.toml|setup\.(py|cfg)|uv\.(lock|toml)|poetry\.lock|Pipfile(\.lock)?|\.python-version/,
-  /([\w.-]+[-_])?(requirements|constraints)([-_.][\w.-]+)?\.txt|requirements\/[^/]+\.txt/,
-  /go\.(mod|sum|work)|Cargo\.(toml|lock)|Gemfile(\.lock)?|composer\.(json|lock)/,
-  /pom\.xml|(build|settings)\.gradle(\.kts)?|gradle\.lockfile|libs\.versions\.toml/,
-];
-const NAME = NAMES.map(({ source }) => source).join("|");
-const MANIFEST = new RegExp(`(^|/)(${NAME})$`);
-/** Matches at least the `ls-tree` records of manifests, submodules and the project file. */
-const LIKELY = new RegExp(`^${GITLINK_MODE}|[\t/](${NAME}|${PROJECT_FILE})$`);
+/** Matches at least the `ls-tree` records of submodules, the project file and all that detection is told of. */
+const LIKELY = new RegExp(`^${GITLINK_MODE}|\t${PROJECT_FILE}$|${PROJECT_FILE_NAME.source}|${PYTHON_TEST_NAME.source}`);
 
-/** Whether a change to this file can change what a package manager installs. */
-export function isManifest(path: string): boolean {
-  return MANIFEST.test(path);
+const depthOf = ({ path }: Entry): number => path.split("/").length;
+const nameOf = ({ path }: Entry): string => bytesOf(path).toString();
+
+/** The lists that requirements files name with `-r` or `-c`. */
+function includedLists(texts: Manifests["texts"]): Set<string> {
+  const paths = Object.entries(texts).flatMap(([path, file]) => {
+    const text = path.endsWith(".txt") && "text" in file ? file.text : "";
+    const lines = text.matchAll(/^[ \t]*(?:-[rc]|--(?:requirement|constraint))[ \t=]*(\S+)/gm);
+    return [...lines].map(([, name = ""]) => posix.join(posix.dirname(path), name));
+  });
+  return new Set(paths);
 }
 
-/** The lists that a requirements file names with `-r` or `-c`. */
-function includedBy(file: Manifests["texts"][string] | undefined): Set<string> {
-  const text = file && "text" in file ? file.text : "";
-  const lines = text.matchAll(/^[ \t]*(?:-[rc]|--(?:requirement|constraint))[ \t=]*(?:\.\/)?(\S+)/gm);
-  return new Set([...lines].map(([, path = ""]) => path));
+/** Outer files first, so that the limits cut off the deepest. One test shows that a folder has tests. */
+function chooseForDetection(entries: Entry[]): { listed: Entry[]; firstTest: Entry | undefined } {
+  const sorted = entries.filter(({ path }) => isUtf8(bytesOf(path))).sort((a, b) => depthOf(a) - depthOf(b));
+  const tests = sorted.filter(({ path }) => PYTHON_TEST_NAME.test(path));
+  const oneEach = [...new Map(tests.map((entry) => [posix.dirname(entry.path), entry])).values()];
+  const others = sorted.filter(({ path }) => PROJECT_FILE_NAME.test(path));
+  return { listed: [...others.slice(0, MAX_PATHS), ...oneEach.slice(0, MAX_PATHS)], firstTest: oneEach[0] };
+}
+
+async function readTexts(git: Git, listed: Entry[], others: Entry[]): Promise<Manifests["texts"]> {
+  const read = [...others, ...listed.filter(({ path }) => isReadByDetection(path)).slice(0, MAX_READ)];
+  const lockfiles = listed.filter(({ path }) => posix.basename(path) === "pnpm-lock.yaml").slice(0, MAX_LOCKFILE_HEADS);
+  const readHead = async ({ id }: Entry): Promise<{ text: string }> => {
+    const head = await git.head(["cat-file", "blob", id], LOCKFILE_HEAD_BYTES).catch(() => undefined);
+    return { text: head?.stdout.toString() ?? "" };
+  };
+  const files = await Promise.all([readEntries(git, read, MAX_MANIFEST_BYTES), ...lockfiles.map(readHead)]);
+  const names = [...read, ...lockfiles].map(nameOf);
+  return Object.fromEntries(files.flat().map((file, n) => [names[n], file]));
 }
 
 async function survey(git: Git, commit: string): Promise<Manifests> {
@@ -39,21 +60,22 @@ async function survey(git: Git, commit: string): Promise<Manifests> {
   const likely = records.filter((record) => LIKELY.test(record)).map(treeEntry);
   const named = (paths: Set<string>): Entry[] =>
     paths.size === 0 ? [] : records.filter((record) => paths.has(treePath(record))).map(treeEntry);
-  const manifests = likely.filter(({ path }) => isManifest(path));
-  const present = likely.map(({ path }) => path).filter((path) => READ.includes(path));
-  const texts = await readFiles(git, commit, present);
+  const { listed, firstTest = [] } = chooseForDetection(likely);
+  const texts = await readTexts(git, listed, [likely.filter(({ path }) => path === PROJECT_FILE), firstTest].flat());
   const projectFile = texts[PROJECT_FILE];
   const words = projectFile && "text" in projectFile ? (projectFile.text.match(/[\w./-]+/g) ?? []) : [];
-  const mentioned = named(new Set(words.map((word) => word.replace(/^\.\//, "")))).slice(0, MAX_LISTED);
+  const mentioned = named(new Set(words.map((word) => word.replace(/^\.\//, "")))).slice(0, MAX_MENTIONED);
   // A submodule may hold manifests of its own.
-  const submodules = likely.filter(({ mode }) => mode === GITLINK_MODE);
-  const inputs = [...manifests, ...submodules, ...named(includedBy(texts["requirements.txt"]))];
+  const inputs = [
+    ...likely.filter(({ path, mode }) => isManifest(path) || mode === GITLINK_MODE),
+    ...named(includedLists(texts)),
+  ];
   return {
     commit,
     digest: createHash("sha256")
       .update(JSON.stringify(inputs.map(({ path, id }) => [path, id])))
       .digest("hex"),
-    top: manifests.flatMap(({ path }) => (path.includes("/") ? [] : path)).slice(0, MAX_LISTED),
+    paths: listed.map(nameOf),
     texts,
     mentioned: Object.fromEntries(mentioned.map(({ path, id }) => [path, id])),
   };

@@ -1,4 +1,4 @@
-import { isManifest } from "../repository/manifests.js";
+import { isManifest } from "../../ecosystems/manifest-names.js";
 
 function anyOf(patterns: RegExp[]): string {
   return patterns.map(({ source }) => source).join("|");

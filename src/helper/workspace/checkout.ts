@@ -8,10 +8,10 @@ import { removeTrees } from "../program.js";
 import type { StepRequest, StepResult } from "../protocol.js";
 import { makeAgentGitDir } from "./agent-git.js";
 import { diskBytes } from "./measure.js";
-import { makeMountPoints } from "./mount-points.js";
 import { emptyScratch, type RunDir, runDirOf, writeFileless } from "./run-dir.js";
 import { scrub } from "./scrub.js";
 import { settle } from "./settle.js";
+import { listSetupSources, setFileTimes } from "./setup-files.js";
 import { listSubmoduleFiles, withLfsContent } from "./view.js";
 
 /** Many checkouts may run at once, and the file system soon becomes the limit. */
@@ -85,12 +85,15 @@ export async function checkout(request: StepRequest<"checkout">, tmp: string): P
     await setEntries(git.with({ index: run.submoduleIndex }), inner);
     await writeFiles(git.with({ index: run.submoduleIndex }));
   }
-  const submodules = new Set(links.map(({ path }) => path));
-  const mountPoints = makeMountPoints(run.workspace, request.mountPoints ?? [], submodules);
+  const { setupDir } = request;
+  if (setupDir) {
+    const sources = setupDir === request.runDir ? undefined : await listSetupSources(objects, setupDir);
+    setFileTimes(run.workspace, [...files, ...inner], ({ path, id }) => !sources || sources.get(path)?.id === id);
+  }
 
   await settle(run, files.length, request);
-  if (request.reuse || inner.length > 0)
+  if (request.reuse || setupDir || inner.length > 0)
     await git.text(["update-index", "-q", "--ignore-submodules", "--refresh", "--force-write-index"]);
   await makeAgentGitDir(git, run, request, entries.filter(isFilledIn));
-  return { mountPoints, files: files.length, bytes: request.unhurried ? await diskBytes(request.runDir) : 0 };
+  return { files: files.length, bytes: request.unhurried ? await diskBytes(request.runDir) : 0 };
 }

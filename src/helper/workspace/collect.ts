@@ -10,6 +10,7 @@ import { makePatch, NO_PATCH } from "./patch.js";
 import { restoreProtected } from "./protect.js";
 import { copyIndex, emptyScratch, runDirOf } from "./run-dir.js";
 import { hasSettled } from "./settle.js";
+import { openSetupFiles } from "./setup-files.js";
 import { stage } from "./stage.js";
 import { survey } from "./survey.js";
 import { sweep } from "./sweep.js";
@@ -35,7 +36,7 @@ async function commitFiles(request: StepRequest<"collect">): Promise<StepResult<
   copyIndex(run.index, index, await hasSettled(run));
   // This index does not outlast the step, so its checksum is not worth computing.
   const git = store.with({ workTree: run.workspace, index, config: { "index.skipHash": "true" } });
-  const found = await survey(git, run, maxFileBytes);
+  const found = await survey(git, run, maxFileBytes, openSetupFiles(request.setupDir));
   const staged = await stage(git, found, run.scratch, { parent, lfs: request.store.lfs });
   const [stagedTree, [parentTree = "", sinceTree = ""]] = await Promise.all([
     git.text(["write-tree", "--missing-ok"]),

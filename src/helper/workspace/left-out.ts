@@ -14,6 +14,7 @@ const REASONS = {
   path_too_long: "nested too deeply",
   special_file: "neither file, folder nor symlink",
   agent_config: "new under .claude/, where they could make your own agent run a command",
+  from_setup: "made by the set-up and then changed",
   git_dir: undefined,
   ignored: undefined,
 } as const;

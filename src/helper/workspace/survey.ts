@@ -4,6 +4,7 @@ import { type Entry, listTouched } from "../git/objects.js";
 import { ignoreFlags } from "./ignore.js";
 import type { Omission, Reason } from "./left-out.js";
 import { type RunDir, readFileless } from "./run-dir.js";
+import type { SetupFiles } from "./setup-files.js";
 import { allow, MAX_PATH_BYTES } from "./sweep.js";
 import { foldersOf, surveySubmodules } from "./view.js";
 
@@ -56,12 +57,11 @@ function ignoredInPlace(workspace: string, deleted: BytePath[], listed: BytePath
   return deleted.filter((path) => !known.has(path) && holdsSomething(workspace, path)).map((path) => `${path}/`);
 }
 
-export async function survey(git: Git, run: RunDir, maxFileBytes: number): Promise<Survey> {
+export async function survey(git: Git, run: RunDir, maxFileBytes: number, setup: SetupFiles): Promise<Survey> {
   const fileless = readFileless(run);
   const touched = await listTouched(git);
   const ignoring = await ignoreFlags(git, [...touched.values()], run.scratch);
   const others = ["ls-files", "--others", "-z", ...ignoring];
-  // An empty folder, such as one that dependencies were mounted on, is no loss.
   const holdsAnything = (path: BytePath): boolean =>
     !path.endsWith("/") || path.length > MAX_PATH_BYTES || listIfPresent(pathIn(run.workspace, path)).length > 0;
   const [submodules, added, ignored] = await Promise.all([
@@ -72,11 +72,14 @@ export async function survey(git: Git, run: RunDir, maxFileBytes: number): Promi
   const fixed = new FixedEntries(fileless.values());
   const omissions = [
     ...fixed.overwritten(run.workspace).filter(({ path }) => !submodules.filled.has(path)),
-    ...submodules.omissions,
+    ...submodules.omissions.filter(({ path }) => !setup.has(path)),
   ];
   const deleted: BytePath[] = [];
   const candidates: BytePath[] = [];
-  for (const path of [...touched.keys(), ...added]) {
+  const [rewritten, own]: [BytePath[], BytePath[]] = [[], []];
+  for (const path of added.filter((each) => !setup.isInOwnFolder(each))) (setup.has(path) ? rewritten : own).push(path);
+  for (const path of rewritten) omissions.push({ path, reason: "from_setup" });
+  for (const path of [...touched.keys(), ...own]) {
     if (path.length > MAX_PATH_BYTES) continue;
     const conflict = fixed.conflict(path);
     const file = pathIn(run.workspace, path);
@@ -91,6 +94,7 @@ export async function survey(git: Git, run: RunDir, maxFileBytes: number): Promi
     }
   }
   for (const path of [...ignored, ...ignoredInPlace(run.workspace, deleted, [...added, ...ignored])]) {
+    if (setup.has(path) || setup.isInOwnFolder(path)) continue;
     omissions.push({ path, reason: /(^|\/)\.claude(\/|$)/.test(path) ? "agent_config" : "ignored" });
   }
   return { base: new Map([...touched, ...fileless]), deleted, candidates, omissions };

@@ -61,7 +61,9 @@ export function sweep(run: RunDir, maxFileBytes: number): Omission[] {
         if (entry.isDirectory()) allow(file, 0o700);
         renameSync(file, join(run.scratch, `discarded-${discarded++}`));
       } else if (!entry.isFile() && !entry.isDirectory() && !entry.isSymbolicLink()) {
-        note(path, "special_file");
+        // The overlay's mark for a file of set-up's that the run deleted.
+        const isWhiteout = entry.isCharacterDevice() && lstatSync(file).rdev === 0;
+        if (!isWhiteout) note(path, "special_file");
         unlinkSync(file);
       } else if (path.length > MAX_PATH_BYTES) {
         tooDeep.push({ path, reason: "path_too_long" });

@@ -1,10 +1,12 @@
 import { createHash } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { z } from "zod";
 import { findUser } from "../../contract/config/lookup.js";
-import { type environmentApi, type Recipe, setupHandle } from "../../contract/environment-api.js";
+import { setupEnvFor } from "../../contract/config/setup.js";
+import { type environmentApi, type Held, type SetupReport, setupHandle } from "../../contract/environment-api.js";
 import { AgentboxError, messageOf } from "../../contract/errors.js";
-import { dependencyFolderSchema } from "../../contract/project-file.js";
+import type { RequestOf } from "../../contract/rpc.js";
 import { SANDBOX } from "../../contract/sandbox.js";
 import { ensureDir } from "../../shared/files.js";
 import { KeyedMutex } from "../../shared/keyed-mutex.js";
@@ -15,16 +17,18 @@ import type { ChosenImage } from "../images/choose.js";
 import type { Sandboxes } from "../sandboxes/sandboxes.js";
 import { roleLabels } from "../specs/identity.js";
 import type { SandboxEnvironment, SandboxPlan } from "../specs/sandbox.js";
-import { LINK_SCRIPTS, setupPlan } from "../specs/setup.js";
+import { projectSetupPlan, SETUP_SCRIPTS, TOOLCHAIN_SCRIPT, toolchainSetupPlan } from "../specs/setup.js";
 import type { Workspaces } from "../workspaces/index.js";
 import { removeFolders } from "../workspaces/remove.js";
 import { AS_READER, AS_SANDBOX, type StepRunner } from "../workspaces/steps.js";
-import { overlaysFor } from "./overlays.js";
-import { chooseEvictions, type Hold, Shelf } from "./shelf.js";
+import { type CachedEntry, chooseEntry, chooseEvictions, DependencyCache, type Hold } from "./cache.js";
+import { environmentForRun, withToolchains } from "./sandbox-environment.js";
 
 const LAYERS = "/.agentbox/layers";
 const weighed = z.object({ bytes: z.number() });
-const harvested = weighed.extend({ folders: z.array(dependencyFolderSchema) });
+const saved = weighed.extend({ generated: z.boolean(), venv: z.string().optional() });
+
+type Missing = NonNullable<Hold["missing"]>;
 
 export interface EnvironmentParts {
   engine: Engine;
@@ -34,35 +38,44 @@ export interface EnvironmentParts {
   imageFor(name?: string): Promise<ChosenImage>;
 }
 
-/** Projects' installed dependencies: built once in a set-up sandbox, then lent to each run under a layer of its own. */
+function digestOf(...parts: unknown[]): string {
+  return createHash("sha256").update(JSON.stringify(parts)).digest("hex");
+}
+
+/**
+ * Toolchains and projects' environments: each built once in a set-up sandbox, then lent to every run that needs it.
+ * No repository is mounted while a toolchain is installed, which is why all users and repositories can share it.
+ */
 export class Environments {
   readonly #context: ServiceContext;
   readonly #parts: EnvironmentParts;
-  readonly #shelf: Shelf;
-  /** By run, and by the key of an environment that is being written or removed. */
-  readonly #turns = new KeyedMutex();
+  readonly #cache: DependencyCache;
+  /** By run, which is also the id of what a set-up builds. */
+  readonly #mutex = new KeyedMutex();
 
   readonly handlers: Handlers<typeof environmentApi> = {
-    hold_environment: ({ user, run, recipe }) => this.#turns.run(run, () => this.#hold(user, run, recipe)),
+    hold_environment: (request) => this.#mutex.run(request.run, () => this.#hold(request)),
     start_setup: ({ run }) => this.#parts.sandboxes.start(run, () => this.#planSetup(run)).then(() => ({})),
-    store_environment: ({ run }) => this.#turns.run(run, () => this.#store(run)).then(() => ({})),
-    release_environment: ({ run }) => this.#turns.run(run, () => this.#release(run)).then(() => ({})),
-    list_environment_holders: async () => ({ runs: this.#shelf.holders() }),
+    store_environment: ({ run, report }) => this.#mutex.run(run, () => this.#store(run, report)).then(() => ({})),
+    release_environment: ({ run }) => this.#mutex.run(run, () => this.#release(run)).then(() => ({})),
+    list_environment_holders: async () => ({ runs: this.#cache.holders() }),
   };
 
   constructor(context: ServiceContext, parts: EnvironmentParts) {
     this.#context = context;
     this.#parts = parts;
-    this.#shelf = new Shelf(context.layout);
+    this.#cache = new DependencyCache(context.layout);
   }
 
   environmentOf(ref: { user: string; handle: string; run: string }): SandboxEnvironment | undefined {
-    return overlaysFor(this.#shelf, ref.run, () => this.#parts.workspaces.mountPoints(ref));
+    const hold = this.#cache.holdOf(ref.run);
+    const checkout = this.#parts.workspaces.sandboxMounts(ref).find(({ target }) => target === SANDBOX.workspace);
+    return hold?.toolchains && checkout && environmentForRun(this.#cache, ref.run, hold, checkout.source);
   }
 
-  /** The disk space of what a run has written over its environment. */
+  /** The disk space of what a run has written into its home folder. */
   async growthBytes(run: string): Promise<number> {
-    const source = this.#shelf.uppersDir(run);
+    const source = this.#cache.uppersDir(run);
     if (!existsSync(source)) return 0;
     const call = { subject: run, run, as: AS_READER, mounts: [{ source, target: LAYERS }] };
     return (await this.#parts.steps.run("weigh", { ...call, request: { dir: LAYERS }, result: weighed })).bytes;
@@ -70,92 +83,134 @@ export class Environments {
 
   /** Holds the cache to its size, and removes half-made environments and volumes that outlived their container. */
   async sweep(): Promise<void> {
-    const { engine } = this.#parts;
+    const { engine, steps } = this.#parts;
     await this.#evict();
+    const usesFormat1 = this.#cache.holders().some((run) => this.#cache.holdOf(run)?.key);
+    if (!usesFormat1) await removeFolders(steps, "old-environments", [this.#cache.format1Dir]);
     for (const volume of await engine.listVolumes(roleLabels(this.#context.layout.dataDir, "overlay"))) {
       await engine.removeVolume(volume);
     }
   }
 
-  async #hold(name: string, run: string, recipe: Recipe): Promise<{ key: string; folders?: string[] | undefined }> {
-    const user = findUser(this.#context.config, name).name;
-    const { repository, image, command, folders, inputs } = recipe;
-    const { tag } = await this.#parts.imageFor(image);
-    const env = Object.entries(this.#context.config.setup.env).sort();
-    const parts = [user, repository, tag, command, env, LINK_SCRIPTS, folders, inputs];
-    const key = createHash("sha256").update(JSON.stringify(parts)).digest("hex");
-    this.#shelf.hold(run, { user, key, recipe });
-    const entry = this.#shelf.entry(key);
-    if (entry) this.#shelf.touch(key);
-    return { key, folders: entry?.folders };
+  #hostsDigest(): string {
+    const { allow_hosts, ca_bundle, env } = this.#context.config.setup;
+    return digestOf(allow_hosts, ca_bundle, env);
   }
 
-  #held(run: string): Hold {
-    const hold = this.#shelf.holdOf(run);
-    if (!hold) throw new AgentboxError("wrong_state", `Run ${run} holds no environment.`);
-    return hold;
+  async #hold(request: RequestOf<(typeof environmentApi)["hold_environment"]>): Promise<Held> {
+    const { config } = this.#context;
+    const { run, recipe, commit, retry_before: retryBefore } = request;
+    const user = findUser(config, request.user).name;
+    const { tag } = await this.#parts.imageFor(recipe.image);
+    const entries = this.#cache.entries();
+    const hold: Hold = { user, recipe, commit, toolchains: [] };
+    const find = (key: string): CachedEntry | undefined => {
+      const entry = chooseEntry(entries, { key, commit, retryBefore, hostsDigest: this.#hostsDigest() });
+      if (entry) this.#cache.touch(entry.id);
+      return entry;
+    };
+    const lacking = (missing: Missing): Held => {
+      this.#cache.hold(run, { ...hold, missing });
+      return { missing: missing.key, tool: missing.toolchain?.tool };
+    };
+
+    const toolchains: SetupReport[] = [];
+    for (const toolchain of recipe.toolchains) {
+      const key = digestOf(toolchain, TOOLCHAIN_SCRIPT, config.setup.env.CONDA_CHANNEL_ALIAS);
+      const entry = find(key);
+      if (!entry) return lacking({ key, toolchain });
+      hold.toolchains.push({ tool: toolchain.tool, id: entry.id });
+      toolchains.push(entry.report);
+    }
+    const env = Object.entries(setupEnvFor(config, user)).sort();
+    const versions = toolchains.map(({ version }) => version);
+    const key = digestOf(user, tag, env, SETUP_SCRIPTS, recipe, versions);
+    const entry = find(key);
+    if (!entry && recipe.steps.length > 0) return lacking({ key });
+    this.#cache.hold(run, { ...hold, project: entry?.id });
+    return { toolchains, project: entry && { id: entry.id, report: entry.report } };
   }
 
-  #setupMounts(run: string): Mount[] {
-    return this.#parts.workspaces.sandboxMounts({ user: this.#held(run).user, handle: setupHandle(run), run });
+  #building(run: string): Hold & { missing: Missing } {
+    const hold = this.#cache.holdOf(run);
+    if (!hold?.missing) throw new AgentboxError("wrong_state", `Run ${run} has no environment to build.`);
+    return { ...hold, missing: hold.missing };
+  }
+
+  /** A folder of the environment that a set-up builds, which the sandbox's uid can write. */
+  #layer(run: string, name: "prefix" | "home"): string {
+    return ensureDir(join(this.#cache.dir(run), name), 0o777);
   }
 
   async #planSetup(run: string): Promise<SandboxPlan> {
     const { config } = this.#context;
-    const { image, command } = this.#held(run).recipe;
-    const { tag, env, mounts } = await this.#parts.imageFor(image);
-    const input = { run, command, image: tag, imageEnv: env, mounts: [...this.#setupMounts(run), ...mounts] };
-    return setupPlan(config, { ...input, extraCas: config.setup.ca_bundle && readCas(config.setup.ca_bundle) });
+    const hold = this.#building(run);
+    const { user, recipe, missing } = hold;
+    const { tag, env, mounts } = await this.#parts.imageFor(missing.toolchain ? undefined : recipe.image);
+    const extraCas = config.setup.ca_bundle && readCas(config.setup.ca_bundle);
+    const input = { run, image: tag, imageEnv: env, mounts, extraCas };
+    if (missing.toolchain) return toolchainSetupPlan(config, input, missing.toolchain, this.#layer(run, "prefix"));
+    const workspace = this.#parts.workspaces.sandboxMounts({ user, handle: setupHandle(run), run });
+    const tools = withToolchains(this.#cache, hold);
+    const home = { source: this.#layer(run, "home"), target: SANDBOX.home, writable: true };
+    const environment = { ...tools, mounts: [home, ...tools.mounts] };
+    return projectSetupPlan(config, { ...input, mounts: [...workspace, ...mounts], environment }, user, recipe.steps);
   }
 
-  async #store(run: string): Promise<void> {
-    const { sandboxes, steps } = this.#parts;
-    const { key, recipe } = this.#held(run);
-    // First, so that nothing can swap a folder for a link once it has been looked at.
+  async #store(run: string, report: SetupReport): Promise<void> {
+    const { sandboxes, steps, workspaces } = this.#parts;
+    const { user, recipe, commit, missing } = this.#building(run);
+    // First, so that nothing changes once it has been looked at.
     await sandboxes.remove(run);
-    await this.#turns.run(key, async () => {
-      if (this.#shelf.entry(key)) return;
-      await this.#removeLayers(key);
-      const workspace = this.#setupMounts(run).filter(({ target }) => target === SANDBOX.workspace);
-      const layers = { source: ensureDir(this.#shelf.layersDir(key), 0o777), target: LAYERS, writable: true };
-      const entry = await steps.run("harvest", {
-        subject: key,
-        as: AS_SANDBOX,
-        mounts: [...workspace.map((mount) => ({ ...mount, writable: false })), layers],
-        request: { workspace: SANDBOX.workspace, named: recipe.folders, into: LAYERS },
-        result: harvested,
-      });
-      this.#shelf.record(key, entry);
+    if (this.#cache.entry(run)) return;
+    const sources = missing.toolchain
+      ? { prefix: this.#layer(run, "prefix") }
+      : { home: this.#layer(run, "home"), run: workspaces.moveToEnvironment({ user, handle: setupHandle(run), run }) };
+    const mounts = Object.entries(sources).map(
+      ([name, source]): Mount => ({ source, target: `${LAYERS}/${name}`, writable: true }),
+    );
+    const project = { runDir: `${LAYERS}/run`, home: `${LAYERS}/home`, commit, folders: recipe.folders };
+    const { bytes, generated, venv } = await steps.run("save-environment", {
+      subject: run,
+      as: AS_SANDBOX,
+      mounts,
+      request: { dirs: mounts.map(({ target }) => target), project: missing.toolchain ? undefined : project },
+      result: saved,
+    });
+    const built = { hostsDigest: this.#hostsDigest(), builtAt: Date.now() };
+    this.#cache.record(run, {
+      key: missing.key,
+      commit: generated ? commit : undefined,
+      venv,
+      report,
+      bytes,
+      ...built,
     });
   }
 
   async #release(run: string): Promise<void> {
     const { sandboxes, steps, workspaces } = this.#parts;
-    const hold = this.#shelf.holdOf(run);
-    if (!hold && !existsSync(this.#shelf.uppersDir(run))) return;
+    const hold = this.#cache.holdOf(run);
+    if (!hold && !existsSync(this.#cache.uppersDir(run))) return;
     await sandboxes.remove(run);
-    await removeFolders(steps, `${run}-uppers`, [this.#shelf.uppersDir(run)]);
+    await removeFolders(steps, `${run}-uppers`, [this.#cache.uppersDir(run)]);
     if (hold) await workspaces.forget({ user: hold.user, handle: setupHandle(run) });
-    this.#shelf.letGo(run);
+    this.#cache.release(run);
     void this.#evict().catch((err: unknown) => this.#context.log.warn({ err }, "eviction left for the next sweep"));
   }
 
   async #evict(): Promise<void> {
-    const shelf = this.#shelf;
+    const cache = this.#cache;
+    const held = cache.heldIds();
     // With no await between the look at the holds and this, a later hold finds the environment missing, not half gone.
-    for (const key of chooseEvictions(shelf.stock(), shelf.heldKeys(), this.#context.config.setup.cache_size)) {
-      shelf.forget(key);
+    for (const id of chooseEvictions(cache.entries(), held, this.#context.config.setup.cache_size)) cache.forget(id);
+    for (const id of cache.ids().filter((each) => !held.has(each) && !cache.entry(each))) {
+      await this.#mutex.run(id, async () => {
+        // A step that an earlier launcher began may still be working here.
+        if (existsSync(cache.dir(id))) await this.#parts.steps.outlast("save-environment", id);
+        await removeFolders(this.#parts.steps, id, [cache.dir(id)]);
+      });
     }
-    for (const key of shelf.keys().filter((each) => !shelf.entry(each))) {
-      await this.#turns.run(key, () => (shelf.entry(key) ? undefined : this.#removeLayers(key)));
-    }
-  }
-
-  async #removeLayers(key: string): Promise<void> {
-    const dir = this.#shelf.layersDir(key);
-    // A copy that an earlier launcher began may still be writing here.
-    if (existsSync(dir)) await this.#parts.steps.outlast("harvest", key);
-    await removeFolders(this.#parts.steps, key, [dir]);
   }
 }
 

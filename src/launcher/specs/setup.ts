@@ -1,20 +1,25 @@
-import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Config } from "../../contract/config/schema.js";
-import { layoutOf } from "../../contract/layout.js";
+import { setupEnvFor } from "../../contract/config/setup.js";
+import type { SetupStep, Tool, Toolchain } from "../../contract/environment-api.js";
+import { layoutOf, MAX_SETUP_OUTPUT_BYTES } from "../../contract/layout.js";
 import { SANDBOX } from "../../contract/sandbox.js";
+import { shippedFiles } from "../images/recipe.js";
 import { ioMounts } from "./init.js";
 import { type SandboxInput, type SandboxPlan, sandboxPlan } from "./sandbox.js";
 
-const EXTRA_CAS = "/.agentbox/extra-cas.pem";
-const ALL_CAS = "/tmp/cas.pem";
-const SYSTEM_CAS = "/etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt";
+/** Mounted and not built in, so that any image has them. */
+export const SETUP_SCRIPTS = shippedFiles("setup");
+export const TOOLCHAIN_SCRIPT = SETUP_SCRIPTS["install-toolchain.py"];
+const SCRIPTS_DIR = "/.agentbox/setup";
 
-/** They lead what a package manager copied from the workspace back to its files. Arguments, so any image has them. */
-export const LINK_SCRIPTS: string[] = ["link-node.cjs", "link-python.py"].map((name) =>
-  readFileSync(new URL(`../../../images/setup/${name}`, import.meta.url), "utf8"),
-);
-const LINK = 'if hash node 2>&-; then node -e "$1"; fi && if hash python3 2>&-; then python3 -I -c "$2"; fi';
+/** Optional steps are stopped this far into `setup.timeout`, so that what the others installed can still be kept. */
+const OPTIONAL_SHARE = 0.9;
+
+/** Conda packages hold their own path, so a toolchain is used where it was installed. */
+export function toolchainTarget(tool: Tool): string {
+  return `/.agentbox/toolchains/${tool}`;
+}
 
 function allSetTo(value: string, names: string[]): Record<string, string> {
   return Object.fromEntries(names.map((name) => [name, value]));
@@ -22,49 +27,60 @@ function allSetTo(value: string, names: string[]): Record<string, string> {
 
 const SETUP_ENV = {
   ...allSetTo(SANDBOX.baseUrl, ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"]),
-  CI: "true",
   // What only reports, and would show up as a refused host.
   ...allSetTo("false", ["npm_config_audit", "npm_config_fund", "npm_config_update_notifier"]),
   PIP_DISABLE_PIP_VERSION_CHECK: "1",
-  // A downloaded Python would lie in the home folder, which is not kept.
+  // Python comes from the image or a toolchain.
   UV_PYTHON_DOWNLOADS: "never",
   UV_LINK_MODE: "copy",
 };
 
-/** Node adds its file to the system's authorities. The others replace them, so they get both in one file. */
-const CA_ENV = {
-  NODE_EXTRA_CA_CERTS: EXTRA_CAS,
-  ...allSetTo(ALL_CAS, ["SSL_CERT_FILE", "PIP_CERT", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"]),
-  CARGO_HTTP_CAINFO: ALL_CAS,
-};
-
-export interface SetupInput extends Pick<SandboxInput, "run" | "image" | "imageEnv" | "mounts"> {
-  command: string;
+export interface SetupInput extends Omit<SandboxInput, "env" | "timeoutMs"> {
   /** PEM text. */
   extraCas?: string | undefined;
 }
 
 /** A sandbox with no agent and no token, whose socket is the set-up proxy. */
-export function setupPlan(config: Config, { command, extraCas, ...input }: SetupInput): SandboxPlan {
+function setupPlan(config: Config, input: SetupInput, env: Record<string, string>, steps: SetupStep[]): SandboxPlan {
   const layout = layoutOf(config.data_dir);
   const runDir = layout.runDir(input.run);
-  const { timeout, env } = config.setup;
-  const joinCas = extraCas ? `cat ${SYSTEM_CAS} ${EXTRA_CAS} >${ALL_CAS} 2>/dev/null; ` : "";
+  const { timeout } = config.setup;
+  const scripts = { ...SETUP_SCRIPTS, "extra-cas.pem": input.extraCas ?? "" };
+  const optionalSeconds = `${Math.ceil((timeout * OPTIONAL_SHARE) / 1000)}`;
+  const stepArguments = steps.flatMap(({ need, name, folder, command }) => [need, name, folder, command]);
   return sandboxPlan(
     config,
     { ...input, env: {}, timeoutMs: timeout },
     {
       maxTimeoutMs: timeout,
-      // With -e, so that a failure on any line keeps a half-made install out of the cache.
-      argv: ["bash", "-c", `${joinCas}bash -e -c -- "$0" && ${LINK}`, command, ...LINK_SCRIPTS],
-      env: { ...SETUP_ENV, ...(extraCas && CA_ENV), ...env },
+      argv: ["bash", `${SCRIPTS_DIR}/run-steps.sh`, optionalSeconds, ...stepArguments],
+      env: { ...SETUP_ENV, ...env },
       mounts: [
         ...ioMounts(runDir, ["stdout", "status"]),
         { source: layout.socketDir(input.run), target: SANDBOX.socketDir },
-        ...(extraCas ? [{ source: join(runDir, "extra-cas.pem"), target: EXTRA_CAS }] : []),
+        { source: join(runDir, "setup"), target: SCRIPTS_DIR },
       ],
-      init: { stdoutBytes: config.limits.stderr, relay: true },
-      files: extraCas ? { "extra-cas.pem": extraCas } : {},
+      init: { stdoutBytes: MAX_SETUP_OUTPUT_BYTES, relay: true },
+      files: Object.fromEntries(Object.entries(scripts).map(([name, text]) => [`setup/${name}`, text])),
     },
   );
+}
+
+export function projectSetupPlan(config: Config, input: SetupInput, user: string, steps: SetupStep[]): SandboxPlan {
+  return setupPlan(config, input, setupEnvFor(config, user), steps);
+}
+
+/** Installs into `prefix`. It has no user's registries, since every user shares the result. */
+export function toolchainSetupPlan(
+  config: Config,
+  input: SetupInput,
+  { tool, versions }: Toolchain,
+  prefix: string,
+): SandboxPlan {
+  const target = toolchainTarget(tool);
+  const command = `python3 -I ${SCRIPTS_DIR}/install-toolchain.py ${tool} ${target} ${versions.map((each) => `'${each}'`).join(" ")}`;
+  const mounts = [...input.mounts, { source: prefix, target, writable: true }];
+  return setupPlan(config, { ...input, mounts }, config.setup.env, [
+    { need: "optional", name: tool, folder: "", command },
+  ]);
 }

@@ -3,7 +3,7 @@ import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, uti
 import { uptime } from "node:os";
 import { join } from "node:path";
 import { ensureDir, writeFileDurably } from "../../shared/files.js";
-import type { Copy, MountPoints } from "./conversation.js";
+import type { Copy } from "./conversation.js";
 import { packFiles, sharePacks } from "./packs.js";
 
 const MAX_IDLE_WORKSPACES = 4;
@@ -18,7 +18,8 @@ export interface Shadow extends Copy {
 /** A workspace that has been reset and waits for a task. */
 export interface IdleWorkspace {
   commit: string;
-  mountPoints: MountPoints;
+  /** The environment that its file times were set for. */
+  environment?: string | undefined;
   /** Whether it lacks nothing that a later copy of the same commit could have. */
   complete: boolean;
   /** Whether its `.git` has a `shallow` file. */

@@ -1,6 +1,5 @@
 import { closeSync, constants, existsSync, openSync, readdirSync, rmdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { AgentboxError } from "../../contract/errors.js";
 import type { workspaceApi } from "../../contract/launcher-api.js";
@@ -8,6 +7,7 @@ import type { RequestOf } from "../../contract/rpc.js";
 import type { StepRequest } from "../../helper/protocol.js";
 import { taskFiles } from "../../helper/workspace/agent-git.js";
 import { ensureDir } from "../../shared/files.js";
+import type { Mount } from "../docker/engine.js";
 import { cacheKey, type IdleWorkspace, type RepositoryCache } from "./cache.js";
 import { type ConversationFolder, isComplete, RUN_DIR } from "./conversation.js";
 import { removeFolders } from "./remove.js";
@@ -16,14 +16,14 @@ import { AS_SANDBOX, type StepPlace, type StepRunner } from "./steps.js";
 /** A smaller workspace is checked out about as fast as a container starts, and is not worth another for its reset. */
 const MIN_FILES_TO_REUSE = 100;
 
-const checkedOutSchema = z.object({ mountPoints: z.array(z.string()), files: z.number(), bytes: z.number() });
+const checkedOutSchema = z.object({ files: z.number(), bytes: z.number() });
 
 type Api = typeof workspaceApi;
 type Prepare = RequestOf<Api["prepare_workspace"]>;
 
-function placeToCheckOut(folder: ConversationFolder, run: string): StepPlace {
+function placeToCheckOut(folder: ConversationFolder, run: string, setup?: Mount): StepPlace {
   const mounts = [{ source: folder.makeRunDir(run), target: RUN_DIR, writable: true }, ...folder.storeMounts()];
-  return { subject: run, run, as: AS_SANDBOX, mounts };
+  return { subject: run, run, as: AS_SANDBOX, mounts: setup ? [...mounts, setup] : mounts };
 }
 
 /** Writes into a workspace that only our own helper has had since its reset. The files are there, and open to us. */
@@ -57,7 +57,7 @@ export class Checkouts {
   }
 
   async prepare(folder: ConversationFolder, request: Prepare): Promise<void> {
-    const { handle, run, commit, branch, mount_points: wanted = [] } = request;
+    const { handle, run, commit, branch, environment } = request;
     const preparedAt = folder.preparedAt(run);
     // An agent may have worked in it since, so a repeat must not check out again.
     if (preparedAt === commit) return;
@@ -70,16 +70,16 @@ export class Checkouts {
       idle.complete &&
       isComplete(known) &&
       idle.shallow === folder.store().shallow.length > 0 &&
-      isDeepStrictEqual(idle.mountPoints.wanted, wanted);
+      idle.environment === environment;
     const idle = await this.#take(folder, run, suits);
     if (idle && suits(idle)) {
       assign(folder, request);
-      return folder.recordPrepared(run, commit, { mountPoints: idle.mountPoints, reusable: true });
+      return folder.recordPrepared(run, commit, { environment, reusable: true });
     }
-    const options = { commit, branch, mountPoints: wanted };
+    const options = { commit, branch, environment };
     const reused = idle && (await this.#checkOut(folder, run, { ...options, reuse: true }).catch(() => undefined));
-    const { mountPoints: made, files } = reused ?? (await this.#checkOut(folder, run, options));
-    folder.recordPrepared(run, commit, { mountPoints: { wanted, made }, reusable: files >= MIN_FILES_TO_REUSE });
+    const { files } = reused ?? (await this.#checkOut(folder, run, options));
+    folder.recordPrepared(run, commit, { environment, reusable: files >= MIN_FILES_TO_REUSE });
   }
 
   /**
@@ -88,21 +88,21 @@ export class Checkouts {
    */
   async release(folder: ConversationFolder, run: string): Promise<void> {
     const wasWhole = folder.preparedAt(run) !== undefined;
-    const { mountPoints, reusable } = folder.preparation(run);
+    const { environment: used, reusable } = folder.preparation(run);
     const { key, commit, complete = false } = folder.home() ?? {};
     // First, or a half-removed workspace could be collected as a mass deletion.
     folder.forgetPrepared(run);
     // A checkout may stand by, or one that an earlier launcher began may still be writing here.
     if (!wasWhole) await this.#steps.outlast("checkout", run);
     if (wasWhole && reusable && key && commit && this.#cache.wantsWorkspace(key)) {
-      const { wanted } = mountPoints;
+      const environment = folder.setupMount(used) && used;
       try {
-        const reset = await this.#checkOut(folder, run, { commit, mountPoints: wanted, reuse: true, unhurried: true });
+        const reset = await this.#checkOut(folder, run, { commit, environment, reuse: true, unhurried: true });
         const idle = {
           commit,
           complete,
           shallow: folder.store().shallow.length > 0,
-          mountPoints: { wanted, made: reset.mountPoints },
+          environment,
         };
         this.#cache.putWorkspace(key, idle, folder.runDir(run), reset.bytes);
       } catch {
@@ -133,11 +133,16 @@ export class Checkouts {
   #checkOut(
     folder: ConversationFolder,
     run: string,
-    options: Omit<StepRequest<"checkout">, "store" | "runDir">,
+    {
+      environment,
+      ...options
+    }: Omit<StepRequest<"checkout">, "store" | "runDir" | "setupDir"> & Pick<Prepare, "environment">,
   ): Promise<z.output<typeof checkedOutSchema>> {
+    const setup = folder.setupMount(environment);
+    const setupDir = environment === run ? RUN_DIR : setup?.target;
     return this.#steps.run("checkout", {
-      ...placeToCheckOut(folder, run),
-      request: { ...options, store: folder.store(), runDir: RUN_DIR },
+      ...placeToCheckOut(folder, run, setup),
+      request: { ...options, setupDir, store: folder.store(), runDir: RUN_DIR },
       result: checkedOutSchema,
     });
   }

@@ -20,6 +20,12 @@ export function storeTarget(name: StoreName): string {
 }
 
 export const RUN_DIR = "/.agentbox/run";
+export const SETUP_DIR = "/.agentbox/setup-run";
+
+/** Holds a folder for each environment, named by the run that built it. */
+export function builtEnvironmentsDir(layout: Layout): string {
+  return join(layout.privateDir("launcher"), "environments", "built");
+}
 
 /** What is known of a commit that was copied from the repository. */
 export interface Copy {
@@ -43,18 +49,13 @@ export interface Home {
 }
 
 export interface Preparation {
-  mountPoints: MountPoints;
+  /** The environment that its file times were set for. */
+  environment?: string | undefined;
   reusable: boolean;
 }
 
 function idsIn(dir: string): string[] {
   return existsSync(dir) ? readdirSync(dir).filter((name) => /^[0-9a-f]+$/.test(name)) : [];
-}
-
-/** The mount points that were asked for, and those that could be made. */
-export interface MountPoints {
-  wanted: string[];
-  made: string[];
 }
 
 export interface ConversationRef {
@@ -69,10 +70,23 @@ export interface ConversationRef {
 export class ConversationFolder {
   readonly dir: string;
   readonly keptDir: string;
+  readonly #environments: string;
 
   constructor(layout: Layout, { user, handle }: ConversationRef) {
     this.dir = join(layout.privateDir("launcher"), "conversations", user, handle);
     this.keptDir = join(layout.dataDir, "kept", user, handle);
+    this.#environments = builtEnvironmentsDir(layout);
+  }
+
+  /** Where a set-up's run folder is kept, as a part of its environment. */
+  setupDir(environment: string): string {
+    return join(this.#environments, environment, "run");
+  }
+
+  /** Shows a helper that folder, unless the environment has been evicted. */
+  setupMount(environment: string | undefined): Mount | undefined {
+    const source = environment && this.setupDir(environment);
+    return source && existsSync(source) ? { source, target: SETUP_DIR } : undefined;
   }
 
   storeMount(name: StoreName, writable: boolean): Mount {
@@ -158,7 +172,7 @@ export class ConversationFolder {
   }
 
   preparation(run: string): Preparation {
-    return readRecord(`${this.runDir(run)}.preparation`) ?? { mountPoints: { wanted: [], made: [] }, reusable: false };
+    return readRecord(`${this.runDir(run)}.preparation`) ?? { reusable: false };
   }
 
   forgetPrepared(run: string): void {

@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { findUser, type User } from "../../contract/config/lookup.js";
 import type { workspaceApi } from "../../contract/launcher-api.js";
@@ -100,9 +100,13 @@ export class Workspaces {
     return this.#runs.sandboxMounts(this.#folder(ref), ref.run);
   }
 
-  /** Those of `prepare_workspace`'s `mount_points` that were made. */
-  mountPoints(ref: ConversationRef & { run: string }): string[] {
-    return this.#folder(ref).preparation(ref.run).mountPoints.made;
+  /** Moves a set-up's run folder into its environment, unless it is there, and says where that is. */
+  moveToEnvironment(ref: ConversationRef & { run: string }): string {
+    const folder = this.#folder(ref);
+    const target = folder.setupDir(ref.run);
+    folder.forgetPrepared(ref.run);
+    if (!existsSync(target)) renameSync(folder.runDir(ref.run), target);
+    return target;
   }
 
   /** As `forget_conversation`. */

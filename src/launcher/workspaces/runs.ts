@@ -55,6 +55,7 @@ export class RunWorkspaces {
         parent,
         since,
         protect,
+        setupDir: folder.setupMount(folder.preparation(run).environment)?.target,
         message,
         date,
         maxFileBytes: this.#context.config.limits.collected_file,
@@ -105,7 +106,8 @@ export class RunWorkspaces {
       { source: this.#makePatchFile(run, "binary-diff"), target: BINARY_PATCH_FILE, writable: true },
     ];
     const mounts = [runMount(folder.runDir(run)), ...folder.storeMounts("collected"), ...patches];
-    return { subject: run, run, as: AS_SANDBOX, mounts };
+    const setup = folder.setupMount(folder.preparation(run).environment);
+    return { subject: run, run, as: AS_SANDBOX, mounts: setup ? [...mounts, setup] : mounts };
   }
 
   /** The service's own file, which the helper can write but not replace. */

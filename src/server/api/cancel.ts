@@ -1,5 +1,6 @@
 import { AgentboxError } from "../../contract/errors.js";
-import type { Result } from "../../contract/results.js";
+import type { CheckResult, Result } from "../../contract/results.js";
+import { checkResultOf } from "../results/check-result.js";
 import { resultOf } from "../results/result.js";
 import type { Invocation } from "../store/records.js";
 import type { Call } from "./call.js";
@@ -15,4 +16,12 @@ export async function cancel(call: Call, { id, handle, state }: Invocation): Pro
   }
   if (state === "running") call.lifecycle.cancel(id);
   return resultOf(call, await waitForEnd(call, id, MAX_WAIT_MS));
+}
+
+/** Answers once the check has ended, whether or not this is what ended it. */
+export async function cancelCheck(call: Call, { id, handle, state, job }: Invocation): Promise<CheckResult> {
+  if (job.type !== "check")
+    throw new AgentboxError("wrong_state", `${handle} is a task; stop it with dispatch_cancel.`);
+  if (state === "running") call.lifecycle.cancel(id);
+  return checkResultOf(call, await waitForEnd(call, id));
 }

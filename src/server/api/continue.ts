@@ -3,6 +3,7 @@ import { requireAllowedModels } from "../../contract/config/lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { ContinueRequest } from "../../contract/requests.js";
 import { requireMayLeave } from "../lifecycle/local-only.js";
+import { UNVERIFIED } from "../projects/project-warnings.js";
 import { viewOf } from "../results/view.js";
 import { headOf } from "../rounds/attempts.js";
 import { sessionAfter } from "../rounds/new-runs.js";
@@ -62,6 +63,7 @@ async function follow(call: Call, request: ContinueRequest, idempotency?: Idempo
       ...standingWarnings(previous, run),
       ...gapsAfter(previous, run, start.base),
       ...(forgot ? [NEW_SESSION] : []),
+      ...(request.checks === undefined ? previous.warnings.filter(({ code }) => code === UNVERIFIED.code) : []),
     ],
     // A task that is told again needs its skill again.
     job: { ...job, skill: forgot ? (previous.job as AgentJob).skill : undefined },

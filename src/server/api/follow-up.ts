@@ -1,5 +1,5 @@
 import type { Warning } from "../../contract/results.js";
-import { LOCKFILE_CHANGED, SETUP_SKIPPED } from "../projects/project.js";
+import { LOCKFILE_CHANGED, SETUP_SKIPPED, UNSUPPORTED_PROJECT } from "../projects/project-warnings.js";
 import { sessionAfter } from "../rounds/new-runs.js";
 import type { Conversation, Invocation, Run } from "../store/records.js";
 
@@ -53,7 +53,7 @@ const EARLIER_FLAGS = "earlier_review_flags";
 
 /** What was said of the branch and still holds. A follow-up's own flags cover only what it changes. */
 export function standingWarnings(previous: Invocation, { collected }: Run): Warning[] {
-  const lasting = [LOCKFILE_CHANGED.code, SETUP_SKIPPED.code, EARLIER_FLAGS];
+  const lasting = [LOCKFILE_CHANGED.code, SETUP_SKIPPED.code, UNSUPPORTED_PROJECT, EARLIER_FLAGS];
   const standing = previous.warnings.filter(({ code }) => lasting.includes(code));
   const flags = collected?.flags.map(({ code }) => code).filter((code) => code !== "protected_restored") ?? [];
   const message = `Earlier work on this branch was flagged (${flags.join(", ")}); review the whole branch.`;

@@ -1,8 +1,8 @@
 import { findModel } from "../../contract/config/lookup.js";
 import type { Config, Limits } from "../../contract/config/schema.js";
-import type { CheckRequest, ContinueRequest, StartRequest } from "../../contract/requests.js";
+import { AUTO_CHECKS, type CheckRequest, type ContinueRequest, type StartRequest } from "../../contract/requests.js";
 import { formatBytes, formatDuration, parseDurationMs } from "../../contract/units.js";
-import type { Project } from "../projects/project.js";
+import { type Project, resolveChecks } from "../projects/project.js";
 import type { AgentJob, CheckJob, Pairing, Strategy } from "../store/records.js";
 import { refuse } from "./refuse.js";
 import { modelsOf } from "./strategy.js";
@@ -78,15 +78,10 @@ export function followUpJob(config: Config, last: AgentJob, request: ContinueReq
   };
 }
 
-export function checkJob({ limits }: Config, request: CheckRequest, project?: Project): CheckJob {
+export function checkJob({ limits }: Config, request: Omit<CheckRequest, "branch">, project?: Project): CheckJob {
   return {
     type: "check",
-    command:
-      request.command ??
-      project?.checks ??
-      refuse(
-        "command is required; give the shell command that runs the tests, or commit it as checks in .agentbox.yaml.",
-      ),
+    command: resolveChecks(request.command ?? AUTO_CHECKS, project),
     timeoutMs: timeoutMs(request.timeout, limits.check_timeout, limits),
     env: request.env ?? {},
     pythonEnv: request.python_env,

@@ -8,6 +8,7 @@ const LOGGED_WHEN_REFUSED = new Set([
   "dispatch_start",
   "dispatch_continue",
   "run_checks",
+  "onboard_repository",
   "cleanup_delegation",
   "cleanup_merged",
 ]);

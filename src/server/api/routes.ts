@@ -12,7 +12,7 @@ import { collectGarbage } from "../upkeep/gc.js";
 import { listActive } from "./active.js";
 import { delegateBatch } from "./batch.js";
 import type { Call } from "./call.js";
-import { cancel } from "./cancel.js";
+import { cancel, cancelCheck } from "./cancel.js";
 import { cleanUp, cleanUpMerged } from "./cleanup.js";
 import { continueTask } from "./continue.js";
 import { gpuHistory } from "./gpu-history.js";
@@ -20,6 +20,7 @@ import { once } from "./idempotency.js";
 import { listDelegations } from "./list.js";
 import { getStats, readLog } from "./log.js";
 import { listModels, loadModel, probeModel, unloadModel } from "./models.js";
+import { onboard } from "./onboard.js";
 import { listOptions } from "./options.js";
 import { readOutput } from "./output.js";
 import { readPatch } from "./patch.js";
@@ -48,6 +49,8 @@ export const ROUTES: Routes = {
   run_checks: inOwnRepository(async (call, request) =>
     checkResultOf(call, await waitForEnd(call, (await startCheck(call, request)).id)),
   ),
+  onboard_repository: inOwnRepository(onboard),
+  cancel_check: (call, request) => cancelCheck(call, selectInvocation(call, request, { orCheck: true })),
   cleanup_delegation: (call, request) =>
     inOwnRepository(cleanUp)(onBehalf(call, handleOfBranch(request.branch ?? "") ?? request.branch), request),
   cleanup_merged: inOwnRepository(cleanUpMerged),

@@ -4,11 +4,13 @@ import { configFor, requireAllowedModels } from "../../contract/config/lookup.js
 import type { CommitFile } from "../../contract/launcher-api.js";
 import type { CheckRequest, StartRequest } from "../../contract/requests.js";
 import type { Warning } from "../../contract/results.js";
+import type { Detected } from "../../ecosystems/index.js";
 import { ensureDir, syncDir, writeFileDurably } from "../../shared/files.js";
 import { randomHandle } from "../lifecycle/handles.js";
 import { requireMayLeave } from "../lifecycle/local-only.js";
 import { requireRoom } from "../lifecycle/room.js";
-import { type Project, planProject } from "../projects/project.js";
+import { type Project, planProject, resolveChecks } from "../projects/project.js";
+import { UNVERIFIED } from "../projects/project-warnings.js";
 import { knownBaseResult } from "../rounds/base-check.js";
 import { firstRuns } from "../rounds/new-runs.js";
 import { checkSchema } from "../schemas/validator.js";
@@ -62,20 +64,21 @@ export function admit(call: Call, { conversation, draft, prompt, session }: Admi
 interface Base {
   files: Record<string, CommitFile>;
   project: Project | undefined;
+  detected: Detected | undefined;
   origin: Pick<Conversation, "repository" | "borrowsFrom">;
   /** Begins a conversation on it, or with `uncommitted` on the working tree above it. */
   begin(
-    draft: Omit<Draft, "repository" | "base" | "warnings">,
+    draft: Omit<Draft, "repository" | "base" | "warnings"> & { warnings?: Warning[] },
     prompt?: string,
     uncommitted?: boolean,
   ): Promise<Invocation>;
 }
 
-async function resolveBase(
+export async function resolveBase(
   call: Call,
   path: string,
   wanted: { ref?: string | undefined; files?: string[] },
-  asked: Pick<CheckRequest, "setup_from_branch" | "python_env">,
+  asked: Pick<CheckRequest, "setup_from_branch" | "python_env"> & { project_file?: string | undefined },
 ): Promise<Base> {
   const { user, store } = call;
   const {
@@ -89,7 +92,11 @@ async function resolveBase(
     manifests,
     warnings: found,
   } = await call.launcher("resolve_repo", { user, path, ...wanted });
-  const choices = { fromBranch: asked.setup_from_branch, hasPythonEnv: asked.python_env !== undefined };
+  const choices = {
+    fromBranch: asked.setup_from_branch,
+    hasPythonEnv: asked.python_env !== undefined,
+    projectFile: asked.project_file,
+  };
   const plan = manifests && planProject(call.config, { ...manifests, repository: repository.common_dir, ...choices });
   const project = plan?.project;
   const warnings = [...found, ...(plan?.warnings ?? [])];
@@ -108,12 +115,18 @@ async function resolveBase(
     const accept = (start: string, more: Warning[]): Invocation =>
       admit(call, {
         conversation: { ...conversation, base: start },
-        draft: { ...draft, job: { ...draft.job, project }, repository, base: start, warnings: [...warnings, ...more] },
+        draft: {
+          ...draft,
+          job: { ...draft.job, project },
+          repository,
+          base: start,
+          warnings: [...warnings, ...more, ...(draft.warnings ?? [])],
+        },
         prompt,
       });
     return uncommitted ? withUncommitted(call, conversation, accept) : accept(base, []);
   };
-  return { files, project, origin: { repository, borrowsFrom }, begin };
+  return { files, project, detected: plan?.detected, origin: { repository, borrowsFrom }, begin };
 }
 
 async function checkPythonEnv({ launcher, user }: Call, path: string | undefined): Promise<void> {
@@ -140,12 +153,14 @@ export async function planTask(call: Call, request: StartRequest): Promise<Begin
     checkPythonEnv(call, request.python_env),
   ]);
   const skill = request.skill ? findSkill(call.config, request.skill, paths, files) : undefined;
-  const strategy = { ...asked, attempts, checks: request.checks === undefined ? project?.checks : asked.checks };
+  const checks = request.checks === undefined ? project?.checks : asked.checks;
+  const strategy = { ...asked, attempts, checks: checks && resolveChecks(checks, project) };
+  const warnings = request.checks === undefined && !checks && project?.testCommand ? [UNVERIFIED] : [];
   requireChecksToRepair(strategy);
   await requireMayLeave(call, origin, job, modelsOf(strategy));
   return (idempotency) =>
     begin(
-      { job: { ...job, skill }, strategy, label, idempotency, subject: subjectOf(label, prompt) },
+      { job: { ...job, skill }, strategy, label, idempotency, warnings, subject: subjectOf(label, prompt) },
       prompt,
       include_uncommitted,
     );

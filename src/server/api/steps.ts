@@ -21,7 +21,13 @@ function offsetsOf(cursor: string | undefined, invocation: string): number[] {
 export async function readSteps(call: Call, request: StepsRequest): Promise<StepPage> {
   // Taken before the files are read, so that a page which says "ended" lacks nothing.
   const invocation = selectInvocation(call, request, { orCheck: true });
-  const { handle, invocation_id, phase, message: doing } = progressOf(call, invocation);
+  const {
+    handle,
+    invocation_id,
+    phase,
+    message: doing,
+    untrusted_setup_output: setup_output,
+  } = progressOf(call, invocation);
   const runs = call.store.runsOf(invocation.id);
   const { run_id } = request;
   const wanted = runs.filter(({ id, job }) =>
@@ -52,6 +58,6 @@ export async function readSteps(call: Call, request: StepsRequest): Promise<Step
     runs: wanted.map((run) => labelOf(run, runs)),
     cursor: [invocation.id, ...offsets].join("."),
     more,
-    untrusted: { notice: UNTRUSTED_NOTICE, steps },
+    untrusted: { notice: UNTRUSTED_NOTICE, steps, setup_output },
   };
 }

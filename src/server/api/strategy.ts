@@ -2,6 +2,7 @@ import { findAgent } from "../../agents/index.js";
 import { checkCostLimit, findModel, resolveModelName } from "../../contract/config/lookup.js";
 import type { Config } from "../../contract/config/schema.js";
 import type { ContinueRequest, StartRequest } from "../../contract/requests.js";
+import { resolveChecks } from "../projects/project.js";
 import type { AgentRun } from "../rounds/attempts.js";
 import type { AgentJob, Pairing, Strategy } from "../store/records.js";
 import { checkSupport } from "./agent-support.js";
@@ -40,7 +41,12 @@ export function askedStrategy(config: Config, request: Asked): Strategy {
 export function followUpStrategy(last: Strategy, { job, place }: AgentRun, request: ContinueRequest): Strategy {
   return {
     ...last,
-    checks: request.checks === undefined ? last.checks : request.checks || undefined,
+    checks:
+      request.checks === undefined
+        ? last.checks
+        : request.checks
+          ? resolveChecks(request.checks, job.project)
+          : undefined,
     protect: request.protect ?? last.protect,
     repair: request.repair ?? (request.checks === false ? 0 : last.repair),
     escalate: last.escalate.slice(place?.escalation ?? 0),
@@ -72,7 +78,7 @@ export function checkStrategy(config: Config, strategy: Strategy, job: AgentJob,
 
 export function requireChecksToRepair({ repair, checks }: Strategy): void {
   if (repair > 0 && checks === undefined) {
-    refuse("repair needs checks; give the command, or commit it as checks in .agentbox.yaml.");
+    refuse("repair needs checks; give the command or auto, or commit it as checks in .agentbox.yaml.");
   }
 }
 

@@ -1,7 +1,8 @@
 import type { Warning } from "../../contract/results.js";
 import { whileCapturing } from "../lifecycle/captures.js";
 import { requireRoom } from "../lifecycle/room.js";
-import { LOCKFILE_CHANGED, planProject } from "../projects/project.js";
+import { planProject } from "../projects/project.js";
+import { LOCKFILE_CHANGED } from "../projects/project-warnings.js";
 import type { Conversation } from "../store/records.js";
 import type { Call } from "./call.js";
 

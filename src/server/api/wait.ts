@@ -17,7 +17,7 @@ export function waitForEnd(call: Call, id: string, waitMs = Number.POSITIVE_INFI
 
   const cleanUps: (() => void)[] = [];
   return new Promise<Invocation>((resolve, reject) => {
-    let lastMessage = "";
+    let lastSent = "";
     const look = (occasion: "change" | "heartbeat" | "expiry"): void => {
       try {
         const invocation = store.invocations.get(id);
@@ -26,8 +26,9 @@ export function waitForEnd(call: Call, id: string, waitMs = Number.POSITIVE_INFI
           return;
         }
         const progress = progressOf(call, invocation);
-        if (occasion === "heartbeat" || progress.message !== lastMessage) call.progress(progress);
-        lastMessage = progress.message;
+        const text = `${progress.message}\n${progress.untrusted_setup_output}`;
+        if (occasion === "heartbeat" || text !== lastSent) call.progress(progress);
+        lastSent = text;
       } catch (error) {
         reject(error);
       }

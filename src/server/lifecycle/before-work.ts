@@ -11,9 +11,10 @@ import { promptOf } from "../rounds/prompt.js";
 import { claimOf, modelOf } from "../scheduler/pools.js";
 import type { Run, RunPhase } from "../store/records.js";
 import { addWarnings, conversationRef, type Drive, enterPhase, failureOf, persist, trustedHead } from "./drive.js";
+import { readyEnvironment } from "./environment.js";
 import { requireMayLeave } from "./local-only.js";
 import { untilRoom, withRoom } from "./room.js";
-import { readyEnvironment, SetupFailure } from "./setup.js";
+import { SetupFailure } from "./setup.js";
 
 /** No built-in agent's first request is smaller, in bytes, and the gateway reserves a token for each. */
 const FIRST_PROMPT_TOKENS = 10_000;
@@ -56,7 +57,7 @@ async function copyBase(drive: Drive): Promise<void> {
 /** For a run that has its slot, and waits only for the copy. */
 async function expectCheckout(drive: Drive, run: Run): Promise<void> {
   const request = snapshotDue(drive);
-  if (!request || run.job.type !== "agent") return;
+  if (!request || run.job.type !== "agent" || run.job.project?.setup) return;
   drive.store.runs.update(run.id, { checkoutExpected: true });
   await drive.launcher("expect_checkout", { ...request, run: run.id }, drive.shutdown).catch(() => {});
 }
@@ -78,7 +79,7 @@ export function queue(drive: Drive, run: Run): Promise<Run> {
   return attempt(drive, run, { next, failsAs: "repository" }, async () => {
     await checkCapsBeforeLoad(drive, run);
     // Before the line, so that no slot and no GPU is held through an install.
-    if (run.job.project?.setup) await readyEnvironment(drive, run);
+    await readyEnvironment(drive, run);
     // In line from the start, so that the order of calls decides and not the size of their repositories.
     const slot = drive.scheduler.acquire(claimOf(run), drive.halt, () =>
       drive.board.setWaitReason(drive.id, () => drive.scheduler.waitReason(run.id)),
@@ -113,10 +114,12 @@ export function prepare(drive: Drive, run: Run): Promise<Run> {
         0o644,
       );
     }
+    // A run that was queued in format 1 has yet to get its environment.
+    const environment = (run.environment ?? (await readyEnvironment(drive, run)))?.id;
     const branch = run.job.type === "agent" ? store.conversations.get(ref.handle).branch : undefined;
     await drive.launcher(
       "prepare_workspace",
-      { ...ref, run: run.id, commit: run.parent, mount_points: run.dependencyFolders, branch },
+      { ...ref, run: run.id, commit: run.parent, environment, branch },
       drive.halt,
     );
   });

@@ -1,4 +1,5 @@
 import { EventEmitter } from "node:events";
+import type { SetupProgress } from "../projects/builds.js";
 
 /** A reason that changes too often to be announced each time is given as the way to read it. */
 type WaitReason = string | (() => string | undefined);
@@ -8,11 +9,14 @@ export class Board {
   readonly #changes: EventEmitter;
   /** By invocation, then by the run that gave the reason. */
   readonly #waitReasons: Map<string, Map<string, WaitReason>>;
+  /** By invocation, the last line of the set-up that it waits for. Untrusted. */
+  readonly #setupOutputs: Map<string, string>;
   readonly #run: string;
 
   constructor(shared?: Board, run = "") {
     this.#changes = shared ? shared.#changes : new EventEmitter().setMaxListeners(0);
     this.#waitReasons = shared ? shared.#waitReasons : new Map();
+    this.#setupOutputs = shared ? shared.#setupOutputs : new Map();
     this.#run = run;
   }
 
@@ -38,6 +42,18 @@ export class Board {
     const reasons = this.#waitReasons.get(invocation);
     const reason = reasons?.get("") ?? reasons?.get(run);
     return typeof reason === "function" ? reason() : reason;
+  }
+
+  setupOutput(invocation: string): string | undefined {
+    return this.#setupOutputs.get(invocation);
+  }
+
+  setSetupProgress(invocation: string, progress: SetupProgress | undefined): void {
+    const before = this.setupOutput(invocation);
+    if (progress?.output === undefined) this.#setupOutputs.delete(invocation);
+    else this.#setupOutputs.set(invocation, progress.output);
+    this.setWaitReason(invocation, progress?.message);
+    if (progress?.output !== before) this.changed(invocation);
   }
 
   setWaitReason(invocation: string, reason: WaitReason | undefined): void {

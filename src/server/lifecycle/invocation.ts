@@ -1,6 +1,7 @@
 import type { Failure } from "../../contract/errors.js";
 import type { Warning } from "../../contract/results.js";
-import { LOCKFILE_CHANGED } from "../projects/project.js";
+import { recipeOf } from "../projects/project.js";
+import { LOCKFILE_CHANGED } from "../projects/project-warnings.js";
 import { checkLogFields } from "../results/check-result.js";
 import { summarise } from "../results/summary.js";
 import { type Attempt, headOf, isUncollected, workOf } from "../rounds/attempts.js";
@@ -75,7 +76,9 @@ function finish(drive: Drive, change: Partial<Invocation>): void {
 function warningsOf({ base, job }: Invocation, attempt: Attempt): Warning[] {
   const { run } = workOf(attempt);
   const changedManifest =
-    job.project?.setup && run.collected?.flags.some(({ code }) => code === "dependencies_changed");
+    job.project?.setup &&
+    recipeOf(job.project.setup).steps.length > 0 &&
+    run.collected?.flags.some(({ code }) => code === "dependencies_changed");
   return [
     ...attempt.flatMap((round) => round.run.collected?.warnings ?? []),
     ...(changedManifest ? [LOCKFILE_CHANGED] : []),

@@ -21,6 +21,8 @@ export interface Evidence {
   sessionChanged?: boolean;
 }
 
+const COMMAND_NOT_FOUND = 127;
+
 const OUT_OF_MEMORY: Failure = {
   kind: "out_of_memory",
   message: "The sandbox ran out of memory; raise sandbox.memory, or ask for a lighter build or test.",
@@ -115,5 +117,9 @@ export function judgeCheck(job: Job, end: SandboxEnd, stop: Failure | undefined)
   const ended = stop ?? judgeEnd(job, end);
   if (ended || end.exit_code === 0) return ended;
   if (end.out_of_memory) return OUT_OF_MEMORY;
-  return { kind: "checks_failed", message: `The check exited with code ${end.exit_code}; read untrusted.output_tail.` };
+  const advice =
+    end.exit_code === COMMAND_NOT_FOUND
+      ? ", which means that a command was not found; agentbox onboard says what the sandbox lacks"
+      : "; read untrusted.output_tail";
+  return { kind: "checks_failed", message: `The check exited with code ${end.exit_code}${advice}.` };
 }

@@ -1,36 +1,43 @@
+import { rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { setupHandle } from "../../contract/environment-api.js";
+import { type environmentApi, type SetupStep, setupHandle, type Tool } from "../../contract/environment-api.js";
 import { AgentboxError, messageOf } from "../../contract/errors.js";
 import type { Repository, SandboxEnd } from "../../contract/launcher-api.js";
+import { MAX_SETUP_OUTPUT_BYTES } from "../../contract/layout.js";
+import type { RequestOf } from "../../contract/rpc.js";
 import { formatDuration, KIB } from "../../contract/units.js";
 import type { ServerContext } from "../context.js";
-import type { Setup } from "../projects/project.js";
+import type { SetupProgress } from "../projects/builds.js";
+import { listHosts } from "../projects/project-warnings.js";
+import { lastLineOf, lastStepIn, readSetupReport } from "../projects/setup-output.js";
 import { readSlice } from "../results/file-slices.js";
-import type { Run } from "../store/records.js";
-import { type Drive, isAway, persist, trustedHead } from "./drive.js";
+import { type Drive, isAway, persist } from "./drive.js";
 import { requireRoom } from "./room.js";
 
 const OUTPUT_TAIL_BYTES = 4 * KIB;
+const PROGRESS_TAIL_BYTES = 256 * KIB;
 const ROOM_TICK_MS = 200;
-const MAX_HOSTS_NAMED = 5;
-const INSTALLING = "Installing the project's dependencies.";
+const PROGRESS_TICK_MS = 1000;
+
+export function installing(tool: Tool | undefined): string {
+  return tool ? `Installing the ${tool} toolchain.` : "Installing the project's dependencies.";
+}
 
 export class SetupFailure extends AgentboxError {
   /** The end of the set-up's output. Untrusted. */
   readonly detail: string;
+  readonly refusedHosts: string[];
 
-  constructor(message: string, detail: string) {
+  constructor(message: string, detail: string, refusedHosts: string[]) {
     super("setup_failed", message);
     this.detail = detail;
+    this.refusedHosts = refusedHosts;
   }
 }
 
 function whyFailed({ config }: ServerContext, end: SandboxEnd, refused: string[]): string {
-  // A package's script chooses the hosts, so nothing but a host's name may reach our own sentence.
-  const hosts = refused.filter((host) => /^[\w.:[\]-]{1,260}$/.test(host)).slice(0, MAX_HOSTS_NAMED);
-  if (hosts.length > 0) {
-    return `The set-up failed after it was refused ${hosts.join(", ")}; add what it needs to setup.allow_hosts.`;
-  }
+  const hosts = listHosts(refused);
+  if (hosts) return `The set-up failed after it was refused ${hosts}; add what it needs to setup.allow_hosts.`;
   if (end.ended === "deadline") {
     return `The set-up did not end within ${formatDuration(config.setup.timeout)}; raise setup.timeout.`;
   }
@@ -39,15 +46,27 @@ function whyFailed({ config }: ServerContext, end: SandboxEnd, refused: string[]
   return `The set-up exited with code ${end.exit_code}; read its output under untrusted, and fix the project or give setup in .agentbox.yaml.`;
 }
 
+/** Reads how far a set-up is from its output, each time that it is called. */
+function progressReader(stdout: string, steps: SetupStep[], tool: Tool | undefined): () => SetupProgress {
+  let step = 0;
+  return () => {
+    const { text } = readSlice(stdout, { tail: PROGRESS_TAIL_BYTES }, true);
+    step = Math.min(lastStepIn(text) ?? step, steps.length - 1);
+    const which = !tool && steps.length > 1 ? ` Step ${step + 1} of ${steps.length}: ${steps[step]?.name}.` : "";
+    return { message: `${installing(tool)}${which}`, output: lastLineOf(text) };
+  };
+}
+
 /** Rejects if the disk falls below its floor first. */
-async function untilEnded(drive: Drive, run: string, abandoned: AbortSignal): Promise<SandboxEnd> {
+async function untilEnded(drive: Drive, run: string, abandoned: AbortSignal, onTick: () => void): Promise<SandboxEnd> {
   const over = new AbortController();
   const signal = AbortSignal.any([abandoned, over.signal]);
-  const watchRoom = async (): Promise<never> => {
-    for (; ; await sleep(ROOM_TICK_MS, undefined, { signal })) requireRoom(drive);
+  const repeat = async (action: () => void, pauseMs: number): Promise<never> => {
+    for (; ; await sleep(pauseMs, undefined, { signal })) action();
   };
   const ending = persist(drive, signal, () => drive.launcher("wait_sandbox", { run }, signal));
-  return Promise.race([ending, watchRoom()]).finally(() => over.abort());
+  const watches = [repeat(() => requireRoom(drive), ROOM_TICK_MS), repeat(onTick, PROGRESS_TICK_MS)];
+  return Promise.race([ending, ...watches]).finally(() => over.abort());
 }
 
 /** Removes what a set-up or a run has of an environment. */
@@ -56,58 +75,59 @@ export async function releaseSetup(context: ServerContext, run: string, signal: 
   await context.launcher("release_environment", { run }, signal);
 }
 
-/** Runs one set-up into the cache. Nothing of it is stored here: after a crash it is swept and begun again. */
-async function build(drive: Drive, owner: Owner, run: string, signal: AbortSignal): Promise<void> {
-  const { user, repository, head, commit, recipe } = owner;
-  const { launcher, gateway, shutdown } = drive;
-  const ref = { user, handle: setupHandle(run) };
-  // No call is dropped when the build is abandoned, or it could take effect after the release.
-  const step = <T>(call: () => Promise<T>): Promise<T> => persist(drive, signal, call);
-  try {
-    if ((await step(() => launcher("hold_environment", { user, run, recipe }, shutdown))).folders) return;
-    await step(() => launcher("snapshot", { ...ref, repository, commit, head }, shutdown));
-    await step(() => launcher("prepare_workspace", { ...ref, run, commit }, shutdown));
-    await step(() => gateway("open_proxy", { run }, shutdown));
-    await step(() => launcher("start_setup", { run }, shutdown));
-    const end = await untilEnded(drive, run, signal);
-    const { refused_hosts } = await step(() => gateway("close_proxy", { run }, shutdown));
-    if (end.ended === "stopped" || (end.ended === "killed" && !end.out_of_memory)) {
-      throw new AgentboxError("engine_unavailable", "The Docker engine ended the set-up early, so it runs again.");
-    }
-    if (end.ended !== "exit" || end.exit_code !== 0) {
-      const output = readSlice(drive.layout.runFile(run, "stdout"), { tail: OUTPUT_TAIL_BYTES });
-      throw new SetupFailure(whyFailed(drive, end, refused_hosts), output.text);
-    }
-    await step(() => launcher("store_environment", { run }, shutdown));
-  } finally {
-    await persist(drive, shutdown, () => releaseSetup(drive, run, shutdown)).catch((error) => {
-      if (!shutdown.aborted && !isAway(error)) drive.log.warn(`a set-up is left for the sweep: ${messageOf(error)}`);
-    });
-  }
-}
-
-interface Owner extends Setup {
-  user: string;
+interface SetupSource {
+  hold: Omit<RequestOf<(typeof environmentApi)["hold_environment"]>, "run">;
   repository: Repository;
   /** Names the cached copy of the repository to draw on. */
   head: { commit: string; branch: string } | undefined;
 }
 
-/** Holds the run's environment, building it if need be, and stores the folders that it has. */
-export async function readyEnvironment(drive: Drive, { id: run, job }: Run): Promise<void> {
-  const setup = job.project?.setup;
-  if (!setup) return;
-  const { user, repository } = drive.store.invocations.get(drive.id);
-  const head = trustedHead(drive);
-  for (;;) {
-    const { key, folders } = await drive.launcher("hold_environment", { user, run, recipe: setup.recipe }, drive.halt);
-    if (folders) {
-      drive.store.runs.update(run, { dependencyFolders: folders });
-      return;
+/**
+ * Builds into the cache the first thing that an environment lacks: a toolchain, or the project's own part. Nothing of
+ * it is stored here: after a crash it is swept and begun again.
+ */
+export async function runSetup(
+  drive: Drive,
+  { hold, repository, head }: SetupSource,
+  run: string,
+  signal: AbortSignal,
+  onProgress: (progress: SetupProgress) => void,
+): Promise<void> {
+  const { user, commit, recipe } = hold;
+  const { launcher, gateway, shutdown, layout } = drive;
+  const ref = { user, handle: setupHandle(run) };
+  const stdout = layout.runFile(run, "stdout");
+  // No call is dropped when the build is abandoned, or it could take effect after the release.
+  const step = <T>(call: () => Promise<T>): Promise<T> => persist(drive, signal, call);
+  try {
+    const held = await step(() => launcher("hold_environment", { ...hold, run }, shutdown));
+    if (!("missing" in held)) return;
+    const { tool } = held;
+    if (!tool) {
+      await step(() => launcher("snapshot", { ...ref, repository, commit, head }, shutdown));
+      await step(() => launcher("prepare_workspace", { ...ref, run, commit, environment: run }, shutdown));
     }
-    drive.board.setWaitReason(drive.id, INSTALLING);
-    await drive.builds
-      .join({ key, user }, drive.halt, (id, signal) => build(drive, { ...setup, user, repository, head }, id, signal))
-      .finally(() => drive.board.setWaitReason(drive.id, undefined));
+    await step(() => gateway("open_proxy", { run, user }, shutdown));
+    await step(() => launcher("start_setup", { run }, shutdown));
+    const readProgress = progressReader(stdout, recipe.steps, tool);
+    const end = await untilEnded(drive, run, signal, () => onProgress(readProgress()));
+    const { refused_hosts } = await step(() => gateway("close_proxy", { run }, shutdown));
+    if (end.ended === "stopped" || (end.ended === "killed" && !end.out_of_memory)) {
+      throw new AgentboxError("engine_unavailable", "The Docker engine ended the set-up early, so it runs again.");
+    }
+    const steps = tool ? [{ need: "optional" as const }] : recipe.steps;
+    if ((end.ended !== "exit" || end.exit_code !== 0) && steps.some(({ need }) => need === "required")) {
+      const { text } = readSlice(stdout, { tail: OUTPUT_TAIL_BYTES });
+      throw new SetupFailure(whyFailed(drive, end, refused_hosts), text, refused_hosts);
+    }
+    const report = readSetupReport(readSlice(stdout, { tail: MAX_SETUP_OUTPUT_BYTES }).text, steps, refused_hosts);
+    await step(() => launcher("store_environment", { run, report }, shutdown));
+  } finally {
+    await persist(drive, shutdown, () => releaseSetup(drive, run, shutdown)).then(
+      () => rmSync(layout.runDir(run), { recursive: true, force: true }),
+      (error) => {
+        if (!shutdown.aborted && !isAway(error)) drive.log.warn(`a set-up is left for the sweep: ${messageOf(error)}`);
+      },
+    );
   }
 }

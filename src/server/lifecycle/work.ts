@@ -6,6 +6,7 @@ import { expectCollection } from "./after-work.js";
 import { backendLoss, watchBackend } from "./backend-watch.js";
 import { DiskWatch } from "./disk-watch.js";
 import { conversationRef, type Drive, enterPhase, failureOf, isAway, persist, updateRun } from "./drive.js";
+import { readyEnvironment } from "./environment.js";
 import { isFull } from "./room.js";
 import { watchAgent } from "./watch.js";
 
@@ -14,6 +15,8 @@ const TOKEN_MARGIN_MS = 60_000;
 
 async function start(drive: Drive, stored: Run): Promise<void> {
   const { id: run, job, session, token = "" } = stored;
+  // Only a run that was prepared in format 1 lacks its environment here.
+  if (!stored.environment) await readyEnvironment(drive, stored);
   const ref = conversationRef(drive);
   const sandbox = {
     ...ref,

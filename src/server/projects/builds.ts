@@ -2,9 +2,19 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import type { Slots } from "../scheduler/slots.js";
 
+export interface SetupProgress {
+  /** In agentbox's own words. */
+  message: string;
+  /** The last line of the set-up's output. Untrusted. */
+  output: string | undefined;
+}
+
+type OnProgress = (progress: SetupProgress) => void;
+type Work = (run: string, signal: AbortSignal, onProgress: OnProgress) => Promise<void>;
+
 interface Build {
   run: string;
-  waiters: number;
+  waiters: Set<{ onProgress: OnProgress | undefined }>;
   abandoned: AbortController;
   done: Promise<void>;
 }
@@ -28,18 +38,21 @@ export class Builds {
   async join(
     { key, user }: { key: string; user: string },
     halt: AbortSignal,
-    work: (run: string, signal: AbortSignal) => Promise<void>,
+    work: Work,
+    onProgress?: OnProgress,
   ): Promise<void> {
     halt.throwIfAborted();
     const build = this.#byKey.get(key) ?? this.#begin(key, user, work);
     const left = new AbortController();
-    build.waiters++;
+    const waiter = { onProgress };
+    build.waiters.add(waiter);
     try {
       await Promise.race([build.done, once(halt, "abort", { signal: left.signal })]);
       halt.throwIfAborted();
     } finally {
       left.abort();
-      if (--build.waiters === 0) {
+      build.waiters.delete(waiter);
+      if (build.waiters.size === 0) {
         this.#byKey.delete(key);
         build.abandoned.abort();
         // A task that has ended leaves no container behind.
@@ -48,13 +61,17 @@ export class Builds {
     }
   }
 
-  #begin(key: string, user: string, work: (run: string, signal: AbortSignal) => Promise<void>): Build {
+  #begin(key: string, user: string, work: Work): Build {
     const run = randomBytes(6).toString("hex");
     const abandoned = new AbortController();
+    const waiters: Build["waiters"] = new Set();
+    const announce: OnProgress = (progress) => {
+      for (const { onProgress } of waiters) onProgress?.(progress);
+    };
     const done = this.#slots
-      .use(user, abandoned.signal, () => work(run, abandoned.signal))
+      .use(user, abandoned.signal, () => work(run, abandoned.signal, announce))
       .finally(() => this.#live.delete(build));
-    const build = { run, waiters: 0, abandoned, done };
+    const build = { run, waiters, abandoned, done };
     this.#live.add(build);
     this.#byKey.set(key, build);
     return build;

@@ -1,55 +1,79 @@
 import { createHash } from "node:crypto";
 import type { Config } from "../../contract/config/schema.js";
-import type { Manifests, Recipe } from "../../contract/environment-api.js";
+import { serviceIdentity } from "../../contract/config/services.js";
+import type { Manifests, Recipe, SetupStep, Toolchain } from "../../contract/environment-api.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { PROJECT_FILE, type ProjectFile, projectFileSchema } from "../../contract/project-file.js";
+import { AUTO_CHECKS } from "../../contract/requests.js";
 import type { Warning } from "../../contract/results.js";
 import { parseYaml } from "../../contract/yaml-file.js";
-import { detectSetup } from "./detect.js";
+import { type Detected, detect } from "../../ecosystems/index.js";
+import type { VersionRequest } from "../../ecosystems/versions.js";
+import { LOCKFILE_CHANGED, SETUP_SKIPPED, toolchainWarnings, unsupportedWarnings } from "./project-warnings.js";
+
+/** What state of format 1 holds in place of a recipe. */
+type Format1Recipe = Omit<Recipe, "steps" | "toolchains"> & { command: string };
 
 /** A recipe, and the commit to run it on. */
 export interface Setup {
   commit: string;
-  recipe: Recipe;
+  recipe: Recipe | Format1Recipe;
+  /** What the repository asks of the toolchains, to compare with what it gets. */
+  requests?: VersionRequest[];
 }
 
 /** What the user's commit says about how to work on a repository. */
 export interface Project {
+  /** What a task runs when it names no checks. */
   checks?: string | undefined;
+  /** What `auto` stands for: `checks`, or else the command that was found. */
+  testCommand?: string | undefined;
   /** A name from the config's `images`. */
   image?: string | undefined;
   /** Names from the config's `services`. */
   services?: string[] | undefined;
+  /** Of what the config said of those services, since a check's result depends on it. */
+  servicesDigest?: string | undefined;
   setup?: Setup | undefined;
 }
 
-export const LOCKFILE_CHANGED: Warning = {
-  code: "lockfile_changed",
-  message:
-    "A manifest or lockfile differs from your HEAD's, whose dependencies were used. Review the change, then give run_checks setup_from_branch to install the branch's own.",
-};
+function givenStep(command: string): SetupStep {
+  return { name: "running the project's set-up command", folder: "", command, need: "required" };
+}
 
-export const SETUP_SKIPPED: Warning = {
-  code: "setup_skipped",
-  message:
-    "The project's dependencies were not installed, since the config allows no host to fetch them from. List your package registries in setup.allow_hosts; agentbox init proposes them.",
-};
+export function recipeOf({ recipe }: Setup): Recipe {
+  if (!("command" in recipe)) return recipe;
+  const { command, ...rest } = recipe;
+  return { ...rest, toolchains: [], steps: [givenStep(command)] };
+}
 
-function readProjectFile(config: Config, head: Manifests): ProjectFile {
-  const file = head.texts[PROJECT_FILE];
+function digestOf(...parts: unknown[]): string {
+  return createHash("sha256").update(JSON.stringify(parts)).digest("hex");
+}
+
+function readProjectFile(config: Config, file: Manifests["texts"][string] | undefined): ProjectFile {
   if (!file) return {};
   if ("problem" in file) throw new AgentboxError("invalid_request", `${PROJECT_FILE} ${file.problem}.`);
   const { value, errorAt } = parseYaml(file.text, projectFileSchema, { name: PROJECT_FILE, code: "invalid_request" });
-  const images = Object.keys(config.images);
-  if (value.image === undefined || images.includes(value.image)) return value;
-  const offer = images.length > 0 ? `use one of: ${images.join(", ")}` : "it has none yet";
-  throw errorAt({ path: ["image"], problem: `is not among the config's images; ${offer}` });
+  const requireListed = (section: "images" | "services", name: string, path: PropertyKey[]): void => {
+    const listed = Object.keys(config[section]);
+    const offer = listed.length > 0 ? `use one of: ${listed.join(", ")}` : "it has none yet";
+    if (!listed.includes(name)) throw errorAt({ path, problem: `is not among the config's ${section}; ${offer}` });
+  };
+  if (value.image !== undefined) requireListed("images", value.image, ["image"]);
+  for (const [n, name] of value.services?.entries() ?? []) requireListed("services", name, ["services", n]);
+  return value;
 }
 
-/** What the command installs from: the manifests, and any file that it names. */
+/** What the set-up installs from: the manifests, and any file that its command names. */
 function inputsOf({ digest, mentioned }: Manifests, command: string | false | undefined): string {
   const words = new Set((command || "").match(/[\w./-]+/g)?.map((word) => word.replace(/^\.\//, "")));
   return JSON.stringify([digest, Object.entries(mentioned).filter(([path]) => words.has(path))]);
+}
+
+function toolchainsFor(requests: VersionRequest[]): Toolchain[] {
+  const firsts = requests.filter((request) => requests.find(({ tool }) => tool === request.tool) === request);
+  return firsts.filter(({ versions }) => versions.length > 0).map(({ tool, versions }) => ({ tool, versions }));
 }
 
 export interface ProjectSource {
@@ -61,28 +85,78 @@ export interface ProjectSource {
   fromBranch?: boolean | undefined;
   /** Whether the caller brings a Python environment, so that none need be made. */
   hasPythonEnv?: boolean | undefined;
+  /** The text of a project file to try in place of the committed one. */
+  projectFile?: string | undefined;
+}
+
+export interface ProjectPlan {
+  project: Project;
+  detected: Detected;
+  warnings: Warning[];
+}
+
+function planSetup(
+  config: Config,
+  source: ProjectSource,
+  file: ProjectFile,
+  atHead: Detected,
+): { setup?: Setup; warnings: Warning[] } {
+  const { repository, head, pinned, fromBranch, hasPythonEnv } = source;
+  const { setup: given, image, dependency_folders: named = [] } = file;
+  if (given === false) return { warnings: [] };
+  const differs = inputsOf(head, given) !== inputsOf(pinned, given);
+  const atPinned = differs ? detect(pinned, hasPythonEnv) : atHead;
+  const [chosen, found] = differs && fromBranch ? [pinned, atPinned] : [head, atHead];
+  // An image on a base of its own is there for its toolchain.
+  const requests = image !== undefined && config.images[image]?.base ? [] : found.requests;
+  const isOffline = config.setup.allow_hosts.length + Object.keys(config.setup.registries).length === 0;
+  const own = given ? [givenStep(given)] : found.steps;
+  if (isOffline && !given && own.length > 0) return { warnings: [SETUP_SKIPPED] };
+  const steps = isOffline ? own : [...found.managerSteps, ...own];
+  const toolchains = isOffline ? [] : toolchainsFor(requests);
+  const warnings =
+    differs && !fromBranch && !(isOffline && !given) && own.length + atPinned.steps.length > 0
+      ? [LOCKFILE_CHANGED]
+      : [];
+  if (steps.length + toolchains.length === 0)
+    return { warnings: [...warnings, ...toolchainWarnings(requests, new Map())] };
+
+  // Any file of a branch can run during its set-up, and the files that an uncommitted command names are not known.
+  const committed = head.texts[PROJECT_FILE];
+  const isTrial =
+    given &&
+    source.projectFile !== undefined &&
+    !(committed && "text" in committed && committed.text === source.projectFile);
+  const inputs = digestOf(inputsOf(chosen, given), chosen !== head || isTrial ? chosen.commit : "");
+  const recipe = { repository, image, toolchains, steps, folders: [...named, ...found.outputFolders], inputs };
+  return { setup: { commit: chosen.commit, recipe, requests }, warnings };
 }
 
 /** Decides a call's project. Its settings always come from `head`, since an agent may have written `pinned`. */
-export function planProject(config: Config, source: ProjectSource): { project: Project; warnings: Warning[] } {
-  const { repository, head, pinned, fromBranch, hasPythonEnv } = source;
-  const { setup: given, checks, image, services, dependency_folders: folders = [] } = readProjectFile(config, head);
-  const commandFor = (manifests: Manifests): string | undefined =>
-    (given ?? detectSetup(manifests, hasPythonEnv)) || undefined;
-  const differs = inputsOf(head, given) !== inputsOf(pinned, given);
-  const chosen = differs && fromBranch ? pinned : head;
-  const command = commandFor(chosen);
-  const project = { checks, image, services };
-  if (!given && config.setup.allow_hosts.length === 0) {
-    return { project, warnings: command ? [SETUP_SKIPPED] : [] };
-  }
-  const warnings = differs && !fromBranch && (command || commandFor(pinned)) ? [LOCKFILE_CHANGED] : [];
-  if (!command) return { project, warnings };
-  // Any file of a branch can run during its set-up, so the result serves that commit alone.
-  const scope = chosen === head ? "" : chosen.commit;
-  const inputs = createHash("sha256")
-    .update(`${inputsOf(chosen, given)}${scope}`)
-    .digest("hex");
-  const recipe = { repository, image, command, folders, inputs };
-  return { project: { ...project, setup: { commit: chosen.commit, recipe } }, warnings };
+export function planProject(config: Config, source: ProjectSource): ProjectPlan {
+  const { head, projectFile, hasPythonEnv } = source;
+  const file = readProjectFile(config, projectFile === undefined ? head.texts[PROJECT_FILE] : { text: projectFile });
+  const { image, services } = file;
+  const detected = detect(head, hasPythonEnv);
+  const { setup, warnings } = planSetup(config, source, file, detected);
+  const testCommand = file.checks === undefined || file.checks === AUTO_CHECKS ? detected.test : file.checks;
+  const project = {
+    // With no command to stand for, `auto` stays, and is refused by a task that would run it.
+    checks: file.checks === undefined ? undefined : (testCommand ?? AUTO_CHECKS),
+    testCommand,
+    image,
+    services,
+    servicesDigest: services && digestOf(services.map((name) => serviceIdentity(config, name))),
+    setup,
+  };
+  const isConfigured = file.setup !== undefined || image !== undefined;
+  return { project, detected, warnings: [...warnings, ...(isConfigured ? [] : unsupportedWarnings(detected))] };
+}
+
+/** The command that a caller's `checks` stands for. */
+export function resolveChecks(command: string, project: Project | undefined): string {
+  const resolved = command.trim() === AUTO_CHECKS ? (project?.testCommand ?? project?.checks) : command;
+  if (resolved !== undefined && resolved !== AUTO_CHECKS) return resolved;
+  const sentence = `No test command was found in the repository; give the shell command that runs the tests, or commit it as checks in ${PROJECT_FILE}.`;
+  throw new AgentboxError("invalid_request", sentence);
 }

@@ -1,7 +1,8 @@
 import { type CheckResult, UNTRUSTED_NOTICE } from "../../contract/results.js";
 import { KIB } from "../../contract/units.js";
 import type { ServerContext } from "../context.js";
-import type { Invocation, Run } from "../store/records.js";
+import { shortCommand } from "../projects/project-warnings.js";
+import type { CheckJob, Invocation, Run } from "../store/records.js";
 import { readSlice } from "./file-slices.js";
 import { fitText } from "./fit.js";
 import { phaseMs, toSeconds } from "./timings.js";
@@ -13,6 +14,7 @@ export function checkLogFields({ store }: ServerContext, invocation: Invocation)
   const [run] = store.runsOf(invocation.id) as [Run];
   return {
     invocation_id: invocation.id,
+    command: shortCommand((invocation.job as CheckJob).command),
     passed: invocation.state === "completed",
     exit_code: run.end?.exit_code,
     timed_out: invocation.failure?.kind === "timeout",

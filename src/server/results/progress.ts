@@ -39,5 +39,6 @@ export function progressOf({ store, board }: ServerContext, invocation: Invocati
     invocation_id: invocation.id,
     phase,
     message: `${view && !delivering ? roundOf(view) : ""}${doing}`,
+    untrusted_setup_output: board.setupOutput(invocation.id),
   };
 }

@@ -2,6 +2,7 @@ import { userIfAny } from "../../contract/config/lookup.js";
 import type { Result } from "../../contract/results.js";
 import { addUsage, NO_USAGE } from "../../contract/usage.js";
 import type { ServerContext } from "../context.js";
+import { shortCommand } from "../projects/project-warnings.js";
 import { checkOfWork, lastCollected, runsIn } from "../rounds/attempts.js";
 import type { AgentJob, Invocation, Run } from "../store/records.js";
 import { modifiedAt } from "./file-slices.js";
@@ -13,10 +14,11 @@ function iso(epochMs: number | undefined): string | undefined {
   return epochMs ? new Date(epochMs).toISOString() : undefined;
 }
 
-function checksOf({ basePassed }: Invocation, check: Run | undefined): Result["checks"] {
+function checksOf({ basePassed, strategy }: Invocation, check: Run | undefined): Result["checks"] {
   const passed = verdictOf(check);
   if (passed === undefined) return undefined;
   return {
+    command: strategy?.checks && shortCommand(strategy.checks),
     passed,
     base_passed: basePassed,
     exit_code: check?.end?.exit_code,

@@ -6,7 +6,15 @@ import { checkJobOf } from "./new-runs.js";
 /** All that a check's result depends on: the commit, the command and its surroundings. */
 function keyOf({ user, repository, base, job }: Invocation, command: string): string {
   const { project, ...check } = checkJobOf(job, command, 0);
-  const facts = [user, repository.common_dir, base, check, project?.image, project?.setup?.recipe];
+  const facts = [
+    user,
+    repository.common_dir,
+    base,
+    check,
+    project?.image,
+    project?.setup?.recipe,
+    project?.servicesDigest,
+  ];
   return createHash("sha256").update(JSON.stringify(facts)).digest("hex");
 }
 
@@ -17,13 +25,19 @@ export function knownBaseResult(store: Store, invocation: Invocation): boolean |
 }
 
 /** Records the base's check, if it came to a verdict. */
-export function recordBaseResult(store: Store, invocation: Invocation, { job, failure, dropped }: Run): void {
+export function recordBaseResult(
+  store: Store,
+  invocation: Invocation,
+  { job, failure, dropped, environment }: Run,
+): void {
   if (job.type !== "check" || dropped) return;
   const passed = !failure;
   const exited = passed || failure.kind === "checks_failed";
   const hung = failure?.kind === "timeout" && job.timeoutMs === invocation.strategy?.checkTimeoutMs;
-  // A limit may have been met only because the machine was busy, so that verdict holds for this task alone.
-  if (exited) store.baseChecks.put(keyOf(invocation, job.command), { passed, checkedAt: Date.now() });
+  // A limit may have been met only because the machine was busy, and a set-up may go better next time.
+  // Such a verdict holds for this task alone.
+  if (exited && !environment?.failure)
+    store.baseChecks.put(keyOf(invocation, job.command), { passed, checkedAt: Date.now() });
   if (exited || hung || failure?.kind === "out_of_memory")
     store.invocations.update(invocation.id, { basePassed: passed });
 }

@@ -1,6 +1,7 @@
 import type { Failure } from "../../contract/errors.js";
 import type { Collected, Repository, SandboxEnd } from "../../contract/launcher-api.js";
 import type { GpuSpan } from "../../contract/live-api.js";
+import type { ToolchainUse } from "../../contract/onboard-api.js";
 import type { Phase, State, Warning } from "../../contract/results.js";
 import type { Skill } from "../../contract/skill.js";
 import type { Usage } from "../../contract/usage.js";
@@ -57,6 +58,8 @@ export interface CheckJob {
   type: "check";
   project?: Project | undefined;
   command: string;
+  /** Whether a set-up that failed a moment ago is tried again. */
+  retriesSetup?: boolean;
   timeoutMs: number;
   env: Record<string, string>;
   pythonEnv?: string | undefined;
@@ -154,6 +157,15 @@ export interface Session {
   resume: boolean;
 }
 
+/** What a run got of its project's environment. */
+export interface RunEnvironment {
+  /** Absent for one of toolchains alone. */
+  id?: string | undefined;
+  toolchains?: ToolchainUse[];
+  /** Set if any part of the set-up failed. `output` is untrusted. */
+  failure?: { refusedHosts: string[]; output: string } | undefined;
+}
+
 /** One sandbox on one workspace. */
 export interface Run {
   id: string;
@@ -171,8 +183,7 @@ export interface Run {
   dropped?: boolean | undefined;
   /** The commit that its workspace holds at the start. */
   parent: string;
-  /** Where its environment is mounted, once that is built. */
-  dependencyFolders?: string[];
+  environment?: RunEnvironment;
   session: Session;
   phase: RunPhase;
   enteredAt: Partial<Record<RunPhase, number>>;

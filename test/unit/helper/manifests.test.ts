@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { detect } from "../../../src/ecosystems/index.js";
 import { planProject } from "../../../src/server/projects/project.js";
 import { pipeline } from "../../support/pipeline.js";
 import { commitFiles, git } from "../../support/repos.js";
@@ -23,7 +24,26 @@ test.each(Object.entries(SAVED_AS))(".agentbox.yaml is read when saved as %s", a
   const { repo, resolve } = pipeline();
   const text = "setup: make vendor\nchecks: |\n  make\n  echo café\ndependency_folders: [./vendor/]\n";
   const { manifests } = await resolve(repo({ ".agentbox.yaml": save(text) }));
-  const { project } = planProject({ images: {}, setup: { allow_hosts: [] } }, { repository: "/r", ...manifests });
+  const { project } = planProject(
+    { images: {}, setup: { allow_hosts: [], registries: {} } },
+    { repository: "/r", ...manifests },
+  );
   expect(project.checks.trim()).toBe("make\necho café");
-  expect(project.setup.recipe).toMatchObject({ command: "make vendor", folders: ["vendor"] });
+  expect(project.setup.recipe).toMatchObject({ steps: [{ command: "make vendor" }], folders: ["vendor"] });
+});
+
+test.each(Object.entries(SAVED_AS))("manifests and version files are read when saved as %s", async (_, save) => {
+  const { repo, resolve } = pipeline();
+  const files = {
+    "wéb app/package.json": '{\n  "scripts": { "test": "vitest" }\n}\n',
+    "wéb app/.nvmrc": "22\n",
+    ".tool-versions": "# tools\ngolang 1.23.4\n",
+    "api/pyproject.toml": '[project]\nrequires-python = "<3.12"\ndependencies = ["a"]\n',
+    "api/tests/test_a.py": "\n",
+    "api/tests/test_b.py": "\n",
+  };
+  const path = repo(Object.fromEntries(Object.entries(files).map(([name, text]) => [name, save(text)])));
+  const { test, requests } = detect((await resolve(path)).manifests.head);
+  expect(test).toBe("(cd api && . .venv/bin/activate && python -m pytest) && (cd 'wéb app' && npm test)");
+  expect(requests.map(({ versions }) => versions[0])).toEqual(["3.11.*", "22.*", "==1.23.4"]);
 });

@@ -3,7 +3,7 @@ import * as fs from "node:fs";
 import { dirname, join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { pipeline, taskOn } from "../../support/pipeline.js";
+import { pipeline } from "../../support/pipeline.js";
 import { commitFiles, git, writeFiles } from "../../support/repos.js";
 
 const bash = (cwd, script) => execFileSync("bash", ["-ec", script], { cwd, encoding: "latin1" });
@@ -26,45 +26,23 @@ test("a reused workspace is the same as a fresh one, whatever was done to it", a
   git(path, "submodule", "add", "-q", repo({ inner: "inner\n" }), "sub");
   commitFiles(path, {});
   const task = await begin(path);
-  const options = { mountPoints: ["node_modules"] };
-  await task.checkout(options);
   const fresh = everything(task.workspace);
   // Time enough for the files to be older than the index.
-  await task.checkout({ ...options, reuse: true });
+  await task.checkout({ reuse: true });
   const kept = fs.statSync(join(task.workspace, "keep/deep/kept")).ino;
   bash(
     task.workspace,
     `cp -p same ../time; echo SAME > same; touch -r ../time same; rm ../time; chmod 4604 mode; ln linked keep/link; touch -d 2001-01-01 old
     python3 -c "import os; [os.setxattr(p, 'user.note', b'x') for p in ('attr', 'acl', '.')]"
-    rm fifo; mkfifo fifo; mv a c; mv b a; mv c b; rm -r gone; ln -s keep gone; echo x > x.log; echo x > node_modules/x
+    rm fifo; mkfifo fifo; mv a c; mv b a; mv c b; rm -r gone; ln -s keep gone; echo x > x.log; mkdir node_modules; echo x > node_modules/x
     echo edit > sub/inner; echo x > sub/new; git init -q sub; git init -q keep; echo x > .git/hooks; git config a.b c
     mkdir -p $(printf 'long/%.0s' {1..900}); touch $'\\xff\\n'; chmod g+s acl; chmod 0 closed/y closed; chmod 1500 .`,
   );
-  await task.checkout({ ...options, reuse: true, unhurried: true });
+  await task.checkout({ reuse: true, unhurried: true });
   expect(everything(task.workspace)).toBe(fresh);
   expect(fs.statSync(join(task.workspace, "keep/deep/kept")).ino).toBe(kept);
   expect(fs.readdirSync(task.runDir)).toEqual(["fileless", "index", "submodule-index", "workspace"]);
   expect(await task.finish()).toMatchObject({ changed: [], left_out: [] });
-});
-
-test("mount points are made only where nothing is in the way, and are not collected", async () => {
-  const task = await taskOn({ "a/package.json": "{}", "b/node_modules/kept": "", file: "" });
-  fs.symlinkSync("a", join(task.workspace, "link"));
-  const run = await task.startRun((await task.collect()).commit);
-  const mountPoints = [
-    "a/node_modules",
-    ".venv",
-    "b/node_modules",
-    "file",
-    "file/x",
-    "link",
-    "link/x",
-    "none/node_modules",
-    "cache/x",
-    "../x",
-  ];
-  expect((await run.checkout({ mountPoints })).mountPoints).toEqual([".venv", "a/node_modules", "cache/x"]);
-  expect(await run.collect()).toMatchObject({ commit: undefined, left_out: [] });
 });
 
 const name = fc.constantFrom("a", "b", "-rf", "é *", "x\ny");

@@ -4,6 +4,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { renderExplanation } from "../../../src/cli/verbs/render-explanation.js";
 import { layoutOf, MAX_PATCH_BYTES } from "../../../src/contract/layout.js";
 import { readPatch } from "../../../src/server/api/patch.js";
+import { Board } from "../../../src/server/lifecycle/board.js";
 import { explain } from "../../../src/server/results/explanation.js";
 import { timelineOf } from "../../../src/server/results/timeline.js";
 import { Store } from "../../../src/server/store/store.js";
@@ -51,7 +52,7 @@ function callOf({ user = "ann", closedAt = undefined } = {}) {
   store.conversations.put(HANDLE, { handle: HANDLE, user: "ann", latestInvocation: INVOCATION, closedAt });
   store.invocations.put(INVOCATION, INVOKED);
   store.runs.put(RUN.id, RUN);
-  const board = { waitReason: () => undefined };
+  const board = new Board();
   return { store, board, user, layout: layoutOf(testFolder()), config: { limits: { output_page: 1 << 20 } } };
 }
 

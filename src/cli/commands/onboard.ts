@@ -1,0 +1,63 @@
+import { execFileSync } from "node:child_process";
+import { existsSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { createClient } from "../../client/client.js";
+import { EXIT } from "../../contract/errors.js";
+import type { Request } from "../../contract/public-api.js";
+import { readTextFile } from "../../contract/text-file.js";
+import { type Define, globalsOf, report } from "../command.js";
+import { withFindings } from "../onboard/project-file.js";
+import { renderOnboarding } from "../onboard/render.js";
+import { note } from "../output.js";
+import { onInterrupt } from "../signals.js";
+import { builtFieldsOf } from "../verbs/built-fields.js";
+import { addFlags } from "../verbs/flags.js";
+import { progressPrinter } from "../verbs/progress.js";
+import { buildRequest } from "../verbs/request.js";
+import { exitOfCheck } from "../verbs/table.js";
+
+/** Undefined where there is no working tree. The daemon then says what is wrong, or uses the committed file. */
+function projectFileIn(folder: string): string | undefined {
+  try {
+    const top = execFileSync("git", ["-C", folder, "rev-parse", "--show-toplevel"], {
+      encoding: "utf8",
+      stdio: "pipe",
+    });
+    return join(top.replace(/\n$/, ""), ".agentbox.yaml");
+  } catch {
+    return undefined;
+  }
+}
+
+export const define: Define = (command) => {
+  const fields = builtFieldsOf("onboard_repository").filter(({ name }) => name !== "project_file");
+  const flags = addFlags(command, fields);
+  command.option("--write", "Save what was found in .agentbox.yaml, keeping what that file already says");
+  command.action(async ({ write }: { write?: boolean }) => {
+    const request = (await buildRequest(fields, flags(), {})) as Request<"onboard_repository">;
+    const file = projectFileIn(request.repo_path);
+    const read = (path: string): string => (existsSync(path) ? readTextFile(path, "invalid_request") : "");
+    const { call } = createClient({ config: globalsOf(command).config });
+    const show = progressPrinter();
+    let handle: string | undefined;
+    onInterrupt((exitCode) => {
+      note("Stopping.");
+      void Promise.allSettled([handle && call("cancel_check", { handle })]).then(() => process.exit(exitCode));
+    });
+    const result = await call(
+      "onboard_repository",
+      { ...request, project_file: file && read(file) },
+      {
+        onProgress: (progress) => {
+          ({ handle } = progress);
+          show(progress);
+        },
+      },
+    );
+    const written = write && file ? file : undefined;
+    if (written) writeFileSync(written, withFindings(read(written), result));
+    else if (write) note("There is no working tree to save .agentbox.yaml in.");
+    report(command, { ...result, written }, renderOnboarding(result, written));
+    process.exitCode = result.check ? exitOfCheck(result.check) : EXIT.checksFailed;
+  });
+};

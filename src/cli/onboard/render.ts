@@ -1,0 +1,49 @@
+import type { OnboardResult, ToolchainUse } from "../../contract/onboard-api.js";
+import { joined, type Line, oneLine, quoted, row, seconds, short } from "../text.js";
+
+const SHOWN_LINES = 30;
+
+const lastLines = (text = ""): string => text.trimEnd().split("\n").slice(-SHOWN_LINES).join("\n");
+
+function toolchainText({ tool, asked, source, used }: ToolchainUse): string {
+  return `${tool} ${used ?? "is missing"}${asked ? ` (${source} asks for ${asked})` : ""}`;
+}
+
+function verdict({ check }: OnboardResult): string {
+  if (!check) return "not found";
+  if (check.kind === "setup_failed") return "not run";
+  return `${check.passed ? "passed" : check.timed_out ? "timed out" : "failed"} in ${seconds(check.duration_seconds)}`;
+}
+
+function nextStep({ check, causes }: OnboardResult, written: string | undefined): Line {
+  const works = check?.passed && causes.length === 0;
+  if (written)
+    return `\nSaved ${oneLine(written)}. ${works ? "Commit it, and every task runs these tests." : "Edit it, and run agentbox onboard again."}`;
+  return works
+    ? "\nGive a task --checks auto to run these tests, or save them for every task with agentbox onboard --write."
+    : "\nagentbox onboard --write saves an .agentbox.yaml to edit. Trying a change to it needs no commit.";
+}
+
+export function renderOnboarding(result: OnboardResult, written: string | undefined): string {
+  const { projects, check, untrusted } = result;
+  const testsFailed = check && !check.passed && check.kind !== "setup_failed";
+  const outputs = joined([
+    quoted("The end of set-up's output", lastLines(untrusted.setup_output)),
+    testsFailed && quoted("The end of the tests' output", lastLines(check.untrusted.output_tail)),
+  ]);
+  return joined([
+    outputs !== "" && `${outputs.slice(1)}\n`,
+    `${oneLine(result.repo)} at ${short(result.commit)}:`,
+    projects.length === 0 && row("project", "none recognised"),
+    ...projects.map(({ ecosystem, folder }) => row("project", `${ecosystem} in ${folder || "the top folder"}`)),
+    ...result.toolchains.map((use) => row("toolchain", toolchainText(use))),
+    row("services", result.services.join(", ")),
+    row("set-up", `${untrusted.setup_output === undefined ? "done" : "failed"} in ${seconds(result.setup_seconds)}`),
+    row("command", result.command),
+    row("tests", verdict(result)),
+    check?.kind === "setup_failed" && row("error", check.error),
+    ...result.warnings.map(({ message }) => row("warning", message)),
+    ...result.causes.map(({ message }) => row("cause", message)),
+    nextStep(result, written),
+  ]);
+}

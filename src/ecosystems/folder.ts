@@ -1,0 +1,72 @@
+import { posix } from "node:path";
+import { parse as parseToml } from "smol-toml";
+import type { Manifests } from "../contract/environment-api.js";
+import { objectOf, parseJson } from "../contract/json.js";
+
+export type Fields = Record<string, unknown>;
+export type RepositoryFiles = Pick<Manifests, "paths" | "texts">;
+
+/** The value at a path of keys in a parsed manifest, whatever shape that has. */
+export function valueAt(fields: unknown, ...keys: string[]): unknown {
+  return keys.reduce((value, key) => objectOf(value)[key], fields);
+}
+
+export function textAt(fields: unknown, ...keys: string[]): string | undefined {
+  const value = valueAt(fields, ...keys);
+  return typeof value === "string" || typeof value === "number" ? String(value).trim() || undefined : undefined;
+}
+
+export function keysAt(fields: unknown, ...keys: string[]): string[] {
+  return Object.keys(valueAt(fields, ...keys) ?? {});
+}
+
+/** A folder of a commit, as far as detection is told of it. A manifest that cannot be parsed is left to its own tool. */
+export class Folder {
+  /** From the top, which is the empty string. */
+  readonly path: string;
+  readonly #files: RepositoryFiles;
+
+  constructor(files: RepositoryFiles, path = "") {
+    this.#files = files;
+    this.path = path;
+  }
+
+  pathOf(name: string): string {
+    return posix.join(this.path, name);
+  }
+
+  has(...names: string[]): boolean {
+    return names.some((name) => this.#files.paths.includes(this.pathOf(name)));
+  }
+
+  /** The files at any depth whose path from here matches. */
+  list(pattern: RegExp): string[] {
+    const prefix = this.path && `${this.path}/`;
+    const inside = this.#files.paths.filter((path) => path.startsWith(prefix));
+    return inside.map((path) => path.slice(prefix.length)).filter((path) => pattern.test(path));
+  }
+
+  text(name: string): string | undefined {
+    const file = this.#files.texts[this.pathOf(name)];
+    return file && "text" in file ? file.text.replace(/\r\n?/g, "\n") : undefined;
+  }
+
+  json(name: string): Fields | undefined {
+    const value = parseJson(this.text(name) ?? "");
+    return value === undefined ? undefined : objectOf(value);
+  }
+
+  toml(name: string): Fields {
+    try {
+      return parseToml(this.text(name) ?? "");
+    } catch {
+      return {};
+    }
+  }
+
+  /** This folder, then each above it. */
+  upward(): Folder[] {
+    if (!this.path) return [this];
+    return [this, ...new Folder(this.#files, this.path.replace(/\/?[^/]*$/, "")).upward()];
+  }
+}

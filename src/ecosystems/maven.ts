@@ -1,0 +1,85 @@
+import { XMLParser } from "fast-xml-parser";
+import semver from "semver";
+import type { Ecosystem } from "./ecosystem.js";
+import { type Folder, textAt, valueAt } from "./folder.js";
+import { anyVersion, findPin, inVersionFile, pinned, type VersionRequest } from "./versions.js";
+
+const MANIFEST = "pom.xml";
+/** Any of them compiles for an older release, and Maven's plugins have begun to need 17. */
+const JDKS = [17, 21, 25];
+/** Later JDKs no longer compile for Java 6. */
+const OLD = { lastRelease: 6, jdk: 11 };
+
+const parser = new XMLParser({ parseTagValue: false, processEntities: false });
+
+function readPom(folder: Folder): unknown {
+  try {
+    return valueAt(parser.parse(folder.text(MANIFEST) ?? ""), "project");
+  } catch {
+    return undefined;
+  }
+}
+
+/** `1.8` and `temurin-17.0.9+9` as 8 and 17. */
+function majorOf(version: string): number | undefined {
+  return Number(/(?:^|[^\d.])(?:1\.)?(\d{1,2})(?!\d)/.exec(version)?.[1]) || undefined;
+}
+
+/** The Java releases that the build compiles for, and the least JDK that it enforces. */
+function releasesIn(pom: unknown): number[] {
+  const plugins = [
+    valueAt(pom, "build", "plugins", "plugin"),
+    valueAt(pom, "build", "pluginManagement", "plugins", "plugin"),
+  ].flat();
+  const settings = plugins.flatMap((plugin) =>
+    [plugin, valueAt(plugin, "executions", "execution")].flat().map((each) => valueAt(each, "configuration")),
+  );
+  const keys = ["release", "testRelease", "source", "target"];
+  const given = [
+    ...[...keys.map((key) => `maven.compiler.${key}`), "java.version"].map((key) => textAt(pom, "properties", key)),
+    ...settings.flatMap((each) => [
+      ...keys.map((key) => textAt(each, key)),
+      textAt(each, "rules", "requireJavaVersion", "version"),
+    ]),
+  ];
+  const expand = (text = ""): string =>
+    text.replace(/\$\{([\w.-]+)\}/g, (_, name) => textAt(pom, "properties", name) ?? "");
+  return given.flatMap((text) => Number(/^[[(]?(?:1\.)?(\d{1,2})\b/.exec(expand(text))?.[1]) || []);
+}
+
+export function javaVersion(folder: Folder): VersionRequest {
+  const pin = findPin(folder, "java", (each) => inVersionFile(each, ".java-version"));
+  if (pin) return pinned("java", pin, `${majorOf(pin.asked) ?? pin.asked}`);
+  const releases = releasesIn(readPom(folder));
+  if (releases.length === 0) return anyVersion("java");
+  const release = Math.max(...releases);
+  const jdk = release <= OLD.lastRelease ? OLD.jdk : (JDKS.find((each) => each >= release) ?? release);
+  return {
+    ...pinned("java", { asked: `${release}`, source: folder.pathOf(MANIFEST) }, `${jdk}`),
+    accepts: `>=${release}`,
+  };
+}
+
+/** Before 3.9, Maven reads neither MAVEN_ARGS nor the proxy's settings. */
+export function mavenVersion(folder: Folder): VersionRequest {
+  const pin = findPin(folder, "maven");
+  if (!pin) return anyVersion("maven");
+  const request = pinned("maven", pin);
+  return semver.intersects(request.accepts, ">=3.9.2")
+    ? request
+    : { ...request, versions: anyVersion("maven").versions };
+}
+
+export const maven: Ecosystem = {
+  name: "maven",
+  language: "java",
+  recognises: (folder) => folder.has(MANIFEST),
+  plan: (folder) => ({
+    // Maven fetches what it needs as it goes.
+    install: [],
+    prepare: [{ command: "bash /.agentbox/setup/prepare-maven.sh", need: "optional" }],
+    test: "mvn test",
+    toolchains: [javaVersion(folder), mavenVersion(folder)],
+    outputFolders: folder.list(/(^|\/)pom\.xml$/).map((path) => path.replace(/pom\.xml$/, "target")),
+  }),
+};

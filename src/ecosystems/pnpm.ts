@@ -1,0 +1,26 @@
+import semver from "semver";
+import type { Plan } from "./ecosystem.js";
+import type { Folder } from "./folder.js";
+import { isLocked, nodeEcosystem } from "./node.js";
+import { pinned } from "./versions.js";
+
+/** The image's pnpm does not read older lockfiles. By the lockfile's major version. */
+const MAJOR_FOR_LOCKFILE: Record<string, string> = { 5: "7", 6: "8" };
+
+function adjust(plan: Plan, folder: Folder): Plan {
+  const lockfile = /^lockfileVersion: ['"]?(\d+)/m.exec(folder.text("pnpm-lock.yaml") ?? "")?.[1];
+  const older = MAJOR_FOR_LOCKFILE[lockfile ?? ""];
+  const packageManager = plan.packageManager ?? (older ? { name: "pnpm", version: older } : undefined);
+  // pnpm 11 does not run on the image's Node.js.
+  const needsNewerNode =
+    (semver.minVersion(packageManager?.version ?? "0")?.major ?? 0) >= 11 && plan.toolchains[0]?.versions.length === 0;
+  const asked = { asked: "22", source: folder.pathOf("package.json") };
+  return { ...plan, packageManager, ...(needsNewerNode && { toolchains: [pinned("node", asked)] }) };
+}
+
+export const pnpm = nodeEcosystem("pnpm", {
+  install: (folder) => `pnpm install --${isLocked(folder, "pnpm") ? "" : "no-"}frozen-lockfile`,
+  test: "pnpm test",
+  testMembers: "pnpm --recursive test",
+  adjust,
+});

@@ -1,0 +1,99 @@
+import semver from "semver";
+import type { Tool } from "../contract/environment-api.js";
+import { type Folder, textAt, valueAt } from "./folder.js";
+
+/** A version as a repository's file gives it. */
+export interface Asked {
+  asked: string;
+  /** The file, from the top. */
+  source: string;
+}
+
+export interface VersionRequest extends Partial<Asked> {
+  tool: Tool;
+  /** The semver range of versions that do what was asked. */
+  accepts: string;
+  /** What to try in turn, as conda version specs. With none, the image's own is used. */
+  versions: string[];
+}
+
+/** What images/debian has. */
+export const IMAGE_VERSIONS: Partial<Record<Tool, string>> = { node: "20.19.2", python: "3.13.5" };
+
+/** For a tool that the image lacks, when the repository names no version or one that cannot be had. */
+const DEFAULT_VERSIONS: Partial<Record<Tool, string>> = { go: ">=1.25", rust: ">=1.90", java: "17.*", maven: "3.9.*" };
+
+/** No version is in this range. */
+const NONE = "<0.0.0";
+
+/** How many numbers name a series whose releases can stand in for one another. */
+const SERIES_LENGTH: Record<Tool, number> = { node: 1, python: 2, go: 2, rust: 2, java: 1, maven: 2 };
+
+/** Other names that version managers know a tool by. */
+const ALIASES: Record<string, string> = { node: "nodejs", go: "golang" };
+
+export function isInImage(tool: Tool, range: string): boolean {
+  return semver.satisfies(IMAGE_VERSIONS[tool] ?? "", range);
+}
+
+export function anyVersion(tool: Tool, asked?: Asked): VersionRequest {
+  return { tool, ...asked, accepts: "*", versions: [DEFAULT_VERSIONS[tool] ?? []].flat() };
+}
+
+/** A version that is not published as a toolchain, such as a nightly build. */
+export function unavailable(tool: Tool, asked: Asked): VersionRequest {
+  return { ...anyVersion(tool, asked), accepts: NONE };
+}
+
+/** A pinned release such as `22` or `3.12.4`. Failing that, the newest of its series. */
+export function pinned(tool: Tool, asked: Asked, version = asked.asked): VersionRequest {
+  if (/^(latest|stable|system)$/.test(version)) return anyVersion(tool, asked);
+  const numbers = /^v?(\d{1,4}(?:\.\d{1,4}){0,2})(\.[x*])*$/.exec(version)?.[1]?.split(".").map(Number);
+  if (!numbers) return unavailable(tool, asked);
+  const accepts = numbers.join(".");
+  if (isInImage(tool, accepts)) return { tool, ...asked, accepts, versions: [] };
+  const series = numbers.slice(0, SERIES_LENGTH[tool]).join(".");
+  const wanted = [
+    numbers.length === 3 ? `==${accepts}` : `${accepts}.*`,
+    ...(isInImage(tool, series) ? [] : [`${series}.*`]),
+  ];
+  return { tool, ...asked, accepts, versions: [...new Set([...wanted, ...anyVersion(tool).versions])] };
+}
+
+function inVersionManager(folder: Folder, tool: string): Asked | undefined {
+  const names = [tool, ALIASES[tool] ?? tool];
+  for (const file of ["mise.toml", ".mise.toml"]) {
+    const tools = folder.toml(file).tools;
+    const [first] = [valueAt(tools, tool) ?? valueAt(tools, ALIASES[tool] ?? tool)].flat();
+    const asked = textAt(first) ?? textAt(first, "version");
+    if (asked) return { asked, source: folder.pathOf(file) };
+  }
+  const lines = folder.text(".tool-versions")?.split("\n") ?? [];
+  const asked = lines.map((line) => line.trim().split(/[\s#]+/)).find(([name = ""]) => names.includes(name))?.[1];
+  return asked ? { asked, source: folder.pathOf(".tool-versions") } : undefined;
+}
+
+/** The first line that is no comment of the first of these files that has one. */
+export function inVersionFile(folder: Folder, ...files: string[]): Asked | undefined {
+  for (const file of files) {
+    const asked = /^[ \t]*([^\s#]+)/m.exec(folder.text(file) ?? "")?.[1];
+    if (asked) return { asked, source: folder.pathOf(file) };
+  }
+  return undefined;
+}
+
+/** The nearest pin, from the project's folder upward: in mise's or asdf's file, or else in the tool's own. */
+export function findPin(
+  folder: Folder,
+  tool: string,
+  inOwnFile?: (each: Folder) => Asked | undefined,
+): Asked | undefined {
+  return folder
+    .upward()
+    .map((each) => inVersionManager(each, tool) ?? inOwnFile?.(each))
+    .find(Boolean);
+}
+
+export function isAccepted({ accepts }: Pick<VersionRequest, "accepts">, version: string | undefined): boolean {
+  return semver.satisfies(semver.coerce(version) ?? "", accepts);
+}

@@ -31,10 +31,22 @@ ensure_chromium() {
   say "the tests of the dashboard will fail: install your system's chromium package."
 }
 
+# The tests serve this wheel to the sandbox that installs toolchains.
+ensure_conda_client() {
+  local cache=${XDG_CACHE_HOME:-} wanted
+  [[ $cache == /* ]] || cache=$HOME/.cache
+  wanted=$(grep -o 'py-rattler==[0-9.]*' images/setup/install-toolchain.py)
+  if compgen -G "$cache/agentbox/wheels/py_rattler-${wanted##*=}-*" >/dev/null; then return 0; fi
+  python3 -m pip --version >/dev/null 2>&1 || { ((EUID == 0)) && is_debian && (install_packages python3-pip); } || true
+  python3 -m pip download --quiet --no-deps --only-binary=:all: --python-version 3.13 --dest "$cache/agentbox/wheels" "$wanted" >&2 ||
+    say "the tests of toolchains will fail: pip could not download $wanted."
+}
+
 # One after the other, and after the engine's packages, since apt does not run twice at once.
 ensure_test_tools() {
   from_conda_forge ollama 'ollama=*=cpu*'
   docker compose version >/dev/null 2>&1 || from_conda_forge docker-compose docker-compose
   ensure_systemd_tools
   ensure_chromium
+  ensure_conda_client
 }

@@ -57,6 +57,8 @@ const sandboxEndSchema = z.object({
   /** 128 plus the signal, for a program that one ended. */
   exit_code: z.number().optional(),
   out_of_memory: z.boolean(),
+  /** For a check that failed after losing a service, the sentence that says so. */
+  service_failure: z.string().optional(),
   /** Epoch milliseconds. */
   started_at: z.number().optional(),
   finished_at: z.number().optional(),

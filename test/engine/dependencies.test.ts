@@ -1,7 +1,10 @@
-import { existsSync, readdirSync, writeFileSync } from "node:fs";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { pyproject, startNpmRegistry, startPythonIndex } from "../support/registries.js";
+import { git } from "../support/repos.js";
 import { docker, startStack, until } from "../support/stack.js";
 import { codesOf } from "../support/warnings.js";
 
@@ -125,8 +128,8 @@ test("a host that is not listed is refused, and named", async () => {
   expect(unlisted.requests).toEqual([]);
 });
 
-test("a set-up shows as the wait reason, begins again after a crash, and ends with a cancel", async () => {
-  const repo_path = stack.repo({ ".agentbox.yaml": "setup: sleep 600\n" });
+test("a set-up shows its progress, begins again after a crash, and ends with a cancel", async () => {
+  const repo_path = stack.repo({ ".agentbox.yaml": "setup: echo half way; sleep 600\n" });
   const { handle } = await stack.call("dispatch_start", { agent: "shell", repo_path, prompt: "true" });
   const running = async () => (await setups()).filter(({ State }) => State === "running").map(({ Id }) => Id);
   const first = await until(async () => (await running())[0]);
@@ -134,6 +137,7 @@ test("a set-up shows as the wait reason, begins again after a crash, and ends wi
     phase: "queued",
     wait_reason: "Installing the project's dependencies.",
   });
+  await until(async () => (await stack.call("read_steps", { handle })).untrusted.setup_output === "half way");
 
   await stack.kill("server");
   await stack.start("server");
@@ -143,14 +147,87 @@ test("a set-up shows as the wait reason, begins again after a crash, and ends wi
   await untilNothingIsLeft();
 });
 
-test("a named folder is kept, and a link in a dependency folder's place is not", async () => {
-  const setup = "mkdir -p tools/bin; env >tools/bin/env; ln -s tools vendor; ln -s tools node_modules";
-  const repo = stack.repo({
-    ".agentbox.yaml": `setup: ${setup}\ndependency_folders: [tools/bin, vendor]\n`,
+test("an interrupted check shows its set-up's output, and stops it", async () => {
+  const cwd = stack.repo({ ".agentbox.yaml": "setup: echo under way; sleep 600\nchecks: 'true'\n" });
+  const child = spawn(stack.command[0], [...stack.command.slice(1), "check", "main"], { cwd, env: stack.env });
+  let printed = "";
+  child.stderr.on("data", (chunk) => {
+    printed += chunk;
   });
-  const { untrusted } = await check(repo, "main", { command: "ls | xargs; cat tools/bin/env" });
-  expect(untrusted.output_tail).toMatch(/^tools\n/);
-  expect(untrusted.output_tail).toContain("HTTPS_PROXY=");
-  expect(untrusted.output_tail).not.toContain("TOKEN");
-  expect(existsSync(join(repo, "tools"))).toBe(false);
+  await until(() => printed.includes("| under way"));
+  child.kill("SIGINT");
+  expect(await once(child, "close")).toEqual([130, null]);
+  expect(printed).toContain("The check was stopped.");
+  await untilNothingIsLeft();
+});
+
+test("all that set-up left reaches agents and checks, and none of it reaches the branch", async () => {
+  const generate =
+    "mkdir -p src/generated tools dist; cp schema src/generated/client.js; env >tools/env; touch dist/a ~/note";
+  const repo = stack.repo({
+    "package.json": JSON.stringify({
+      scripts: { postinstall: generate, test: "cat src/generated/client.js src/index.js" },
+    }),
+    ".gitignore": "generated\n",
+    "src/index.js": "tracked\n",
+    schema: "first\n",
+  });
+  const work = `set -e
+    cat src/generated/client.js; ls ~; grep -c HTTPS_PROXY= tools/env; ! grep TOKEN tools/env
+    rm -r dist ~/note; echo spoilt >src/generated/client.js; echo new >tools/new; echo edited >src/index.js`;
+  const done = await stack.shell(repo, work, { checks: "auto" });
+  expect(done).toMatchObject({ checks: { command: "npm test", passed: true }, changes: { files: 2 }, warnings: [] });
+  expect(done.untrusted).toMatchObject({ report: "first\nnote\n1\n" });
+  expect(git(repo, "diff", "--name-only", "main", done.branch)).toBe("src/index.js\ntools/new");
+  const output = async (branch, command?) => (await check(repo, branch, { command })).untrusted.output_tail;
+  expect(await output(done.branch)).toMatch(/first\nedited\n$/);
+  expect(await output("main", "ls ~ dist | xargs")).toBe("/home/agent: note dist: a\n");
+
+  // No manifest changes, but the generated file must follow.
+  stack.commit(repo, { schema: "second\n" });
+  const moved = await stack.shell(repo, "cat src/generated/client.js; git mv src lib");
+  expect(moved.untrusted.report).toBe("second\n");
+  expect(git(repo, "diff", "--name-status", "main", moved.branch)).toBe("R100\tsrc/index.js\tlib/index.js");
+  expect(codesOf(moved)).toEqual(["unverified"]);
+});
+
+test("a set-up that the first release did not run fails no task, and its caches are dropped", async () => {
+  const old = join(stack.dataDir, "launcher/environments/cache");
+  mkdirSync(join(old, "0".repeat(64)), { recursive: true, mode: 0o777 });
+  writeFileSync(join(old, `${"0".repeat(64)}.json`), JSON.stringify({ folders: ["node_modules"], bytes: 1 }));
+  stack.own(old);
+  await stack.kill("launcher");
+  await stack.start("launcher");
+
+  const repo = stack.repo({
+    "web/package.json": JSON.stringify({ dependencies: { gone: `${unlisted.url}/gone.tgz` } }),
+    "api/package.json": JSON.stringify({ dependencies: { "tiny-sum": "1.0.0" } }),
+  });
+  const result = await stack.shell(repo, "ls api/node_modules | tee listed");
+  expect(result).toMatchObject({ state: "completed", untrusted: { report: "tiny-sum\n" } });
+  expect(result.warnings).toEqual([
+    { code: "setup_incomplete", message: expect.stringMatching(`with npm in web, .* refused ${unlisted.host};`) },
+  ]);
+  await until(() => !existsSync(old));
+});
+
+test("onboard explains a failure, tries an uncommitted project file, and saves what it found", async () => {
+  const test = `node -e 'require("tiny-sum"); process.env.SKIP || require("net").connect(5432, "127.0.0.1")'`;
+  const cwd = stack.repo({
+    "web/package.json": JSON.stringify({ dependencies: { "tiny-sum": "1.0.0" }, scripts: { test } }),
+  });
+  const first = await stack.cli(["onboard", "--write"], { cwd });
+  expect(first.code).toBe(1);
+  expect(first.stdout).toMatch(/project +npm in web\n.*tests +failed.*cause +The tests need postgres/s);
+  const file = join(cwd, ".agentbox.yaml");
+  expect(readFileSync(file, "utf8")).toContain("\nchecks: (cd web && npm test)\n");
+
+  writeFileSync(file, readFileSync(file, "utf8").replace("npm test", "SKIP=1 npm test"));
+  const second = await stack.cli(["onboard", "--json"], { cwd });
+  expect(second.code).toBe(0);
+  expect(JSON.parse(second.stdout)).toMatchObject({
+    command: "(cd web && SKIP=1 npm test)",
+    check: { passed: true },
+    causes: [],
+  });
 });

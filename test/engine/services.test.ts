@@ -118,10 +118,10 @@ test.each([
 test("a check that loses its service has no verdict", async () => {
   const lost = await check(repoWith("redis"), "redis-cli shutdown; while redis-cli ping; do :; done; false");
   expect(lost.kind).toBe("interrupted");
-  expect(lost.untrusted.output_tail).toContain("the service redis exited with code 0");
+  expect(lost.error).toContain("the service redis exited with code 0");
   const starved = await check(repoWith("small"), "while redis-cli -e setrange $RANDOM 30000000 x; do :; done; false");
   expect(starved.kind).toBe("out_of_memory");
-  expect(starved.untrusted.output_tail).toContain("raise services.small.memory");
+  expect(starved.error).toContain("raise services.small.memory");
   expect((await check(repoWith("redis"), "false")).kind).toBe("checks_failed");
 });
 

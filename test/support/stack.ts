@@ -9,7 +9,7 @@ import Docker from "dockerode";
 import { stringify } from "yaml";
 import { call } from "../../dist/contract/transport.js";
 import { PACKAGE_ROOT } from "../../dist/contract/version.js";
-import { makeRepo } from "./repos.js";
+import { commitFiles, makeRepo } from "./repos.js";
 
 export const docker = new Docker();
 export const SERVICES = ["launcher", "gateway", "server"];
@@ -143,6 +143,14 @@ export async function startStack({ config = {}, uid = undefined, dataDir: chosen
       makeRepo(path, files);
       own(path);
       return path;
+    },
+
+    /** Gives files that a test made to the user whom the stack runs as. */
+    own,
+
+    commit(repo, files) {
+      commitFiles(repo, files);
+      own(repo);
     },
 
     logLines() {

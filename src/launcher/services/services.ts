@@ -1,4 +1,4 @@
-import { appendFileSync, mkdirSync } from "node:fs";
+import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
@@ -54,7 +54,7 @@ export class Services {
     return states.every((state) => state?.status === "running" && untilOverdueMs(state, Date.now()) >= neededMs);
   }
 
-  /** A check that failed after losing a service has no verdict. Its output gets a last line that says why. */
+  /** A check that failed after losing a service has no verdict. */
   async explain(run: string, sandbox: ContainerState, end: SandboxEnd): Promise<SandboxEnd> {
     if (sandbox.labels[LABEL.serves] !== "check" || end.ended !== "exit" || end.exit_code === 0) return end;
     for (const name of namesOf(sandbox)) {
@@ -62,10 +62,8 @@ export class Services {
       const state = await this.#inspect(run, name);
       const outlived = state?.status === "running" || (state?.finishedAt ?? 0) > (end.finished_at ?? 0) + END_SLACK_MS;
       if (outlived && !state?.outOfMemory) continue;
-      const note = `\n[agentbox: during the check, the service ${name} ${howItEnded(name, dir, state)}]\n`;
-      const output = this.#layout.runFile(run, "stdout");
-      if (readTail(output, note.length) !== note) appendFileSync(output, note);
-      return { ...end, ended: "killed", out_of_memory: state?.outOfMemory ?? false };
+      const service_failure = `During the check, the service ${name} ${howItEnded(name, dir, state)}.`;
+      return { ...end, ended: "killed", out_of_memory: state?.outOfMemory ?? false, service_failure };
     }
     return end;
   }

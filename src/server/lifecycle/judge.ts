@@ -52,6 +52,8 @@ function judgeEnd(job: Job, end: SandboxEnd): Failure | undefined {
     case "spawn":
       return { kind: "spawn", message: `The ${what}'s program could not be started; check its command and its image.` };
     default:
+      if (end.service_failure)
+        return { kind: end.out_of_memory ? "out_of_memory" : "interrupted", message: end.service_failure };
       if (end.out_of_memory) return OUT_OF_MEMORY;
       return {
         kind: "interrupted",

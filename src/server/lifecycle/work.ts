@@ -31,6 +31,7 @@ async function start(drive: Drive, stored: Run): Promise<void> {
     await drive.launcher("start_check", { ...sandbox, command: job.command }, drive.halt);
     return;
   }
+  const servicesReadyMs = (job.project?.services ?? []).map((name) => drive.config.services[name]?.ready_timeout ?? 0);
   const socket = {
     invocation: drive.id,
     run,
@@ -40,7 +41,8 @@ async function start(drive: Drive, stored: Run): Promise<void> {
     token_budget: job.tokenBudget,
     max_cost_usd: job.maxCostUsd,
     max_turns: builtInAgent(job.agent)?.lacksTurnLimit ? job.maxTurns : undefined,
-    expires_at: Date.now() + job.timeoutMs + drive.config.limits.kill_grace + TOKEN_MARGIN_MS,
+    expires_at:
+      Date.now() + job.timeoutMs + drive.config.limits.kill_grace + TOKEN_MARGIN_MS + Math.max(0, ...servicesReadyMs),
   };
   // Not dropped on a cancel, or it could reach the gateway after the call that closes the socket.
   await drive.gateway("open_run", socket, drive.shutdown);

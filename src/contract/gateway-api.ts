@@ -72,6 +72,8 @@ export const gatewayApi = {
   model_progress: { request: modelRef, response: z.object({ message: z.string().optional() }) },
   /** For `agentbox doctor`. Loads nothing and costs nothing. */
   examine_model: { request: modelRef, response: findingsSchema },
+  /** For `agentbox doctor`: whether it has the login of each private registry. */
+  examine_registries: { request: z.strictObject({}), response: findingsSchema },
   /** Sends one small request, outside any budget. A local model must be loaded first. */
   probe_model: { request: modelRef, response: probeSchema },
   /** What is in memory on this model's Ollama server. One that refuses connections has nothing loaded. */
@@ -116,7 +118,11 @@ export const gatewayApi = {
   /** Cuts its connections and removes the socket with its folder. The hosts were chosen by a repository's code. */
   close_proxy: {
     request: z.strictObject({ run: runIdSchema }),
-    response: z.object({ refused_hosts: z.array(refusedHostSchema).max(MAX_REFUSED_HOSTS) }),
+    response: z.object({
+      refused_hosts: z.array(refusedHostSchema).max(MAX_REFUSED_HOSTS),
+      /** Why a private registry could not be used, such as a refused login. Whole sentences, in the gateway's words. */
+      registry_problems: z.array(z.string()).max(MAX_REFUSED_HOSTS).default([]),
+    }),
   },
   /** The runs whose proxy is open. One that was not renewed for well over `setup.timeout` is closed first. */
   list_proxies: { request: z.strictObject({}), response: z.object({ runs: z.array(runIdSchema) }) },

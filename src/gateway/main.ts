@@ -6,6 +6,7 @@ import { examineModel } from "./bridge/examine.js";
 import { Bridge } from "./bridge/index.js";
 import { ollamaHandlers } from "./bridge/ollama/handlers.js";
 import { probeModel } from "./bridge/probe.js";
+import { examineRegistries } from "./proxy/examine.js";
 import { Proxies } from "./proxy/proxies.js";
 import { DayBook } from "./runs/day-book.js";
 import { Registry } from "./runs/registry.js";
@@ -35,12 +36,13 @@ export async function createGateway(context: ServiceContext): Promise<Service> {
     examine_model: async ({ model }) => ({ findings: await examineModel(bridge, model) }),
     probe_model: ({ model }) => probeModel(bridge, model),
     ...ollamaHandlers(context.config, bridge),
-    open_proxy: ({ run }) => {
+    examine_registries: () => ({ findings: examineRegistries(context.config) }),
+    open_proxy: ({ run, user }) => {
       // An agent must never find the proxy where its model socket was.
       if (registry.hasSocket(run)) throw new AgentboxError("wrong_state", `Run ${run} has a model socket.`);
-      return done(proxies.open(run));
+      return done(proxies.open(run, user));
     },
-    close_proxy: async ({ run }) => ({ refused_hosts: await proxies.close(run) }),
+    close_proxy: ({ run }) => proxies.close(run),
     list_proxies: async () => ({ runs: await proxies.sweep() }),
     open_run: (grant) => done(proxies.close(grant.run).then(() => registry.openRun(grant))),
     read_meter: (ref) => registry.readMeter(ref),

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:http";
+import { createServer as createSecureServer } from "node:https";
 import { crc32, gzipSync } from "node:zlib";
 
 // Package registries on loopback, with small real packages. Archives are the same bytes every time.
@@ -42,28 +43,38 @@ function zip(files) {
   return Buffer.concat([data, index, end]);
 }
 
-/** A server of fixed pages, `path -> [type, body]`, that keeps the paths it was asked for in `requests`. */
-async function serve() {
+/**
+ * A server of fixed pages, `path -> [type, body]`, that keeps the paths it was asked for in `requests`. With `tls`
+ * (`{ cert, key }`) it speaks HTTPS. With `authorization` it wants that header, and repeats it wherever it can.
+ */
+async function serve({ tls = undefined, authorization = undefined } = {}) {
   const [pages, requests] = [new Map(), []];
-  const server = createServer((request, response) => {
+  const handle = (request, response) => {
     const path = decodeURIComponent(request.url.split("?")[0]);
     requests.push(path);
-    const [type, body] = pages.get(path) ?? ["application/json", "{}"];
-    const headers = { "content-type": type, "content-length": Buffer.byteLength(body) };
-    response.writeHead(pages.has(path) ? 200 : 404, headers).end(body);
-  });
+    const sent = request.headers.authorization ?? "";
+    if (authorization && sent !== authorization) return response.writeHead(401).end(`${sent} is not a login`);
+    const [type, page] = pages.get(path) ?? ["application/json", "{}"];
+    const echoed = (text) =>
+      type === "text/html" ? `${text}<!-- ${sent} -->` : JSON.stringify({ sent, ...JSON.parse(text) });
+    const body = authorization && typeof page === "string" ? echoed(page) : page;
+    const echoes = authorization && { etag: `"${sent}"`, "set-cookie": `login=${sent}`, "npm-notice": sent };
+    const headers = { "content-type": type, "content-length": Buffer.byteLength(body), ...echoes };
+    return response.writeHead(pages.has(path) ? 200 : 404, headers).end(body);
+  };
+  const server = tls ? createSecureServer(tls, handle) : createServer(handle);
   await once(server.listen(0, "127.0.0.1"), "listening");
   const host = `127.0.0.1:${server.address().port}`;
   const close = () => new Promise((resolve) => server.close(resolve).closeAllConnections());
-  return { pages, requests, host, url: `http://${host}`, close };
+  return { pages, requests, host, url: `${tls ? "https" : "http"}://${host}`, close };
 }
 
 /** `require("tiny-sum")(1, 2)` is 3. A package is `{ name, version?, files?, ...more of package.json }`. */
 const TINY_SUM = { name: "tiny-sum", files: { "index.js": "module.exports = (a, b) => a + b;\n" } };
 
 /** `host` goes in `setup.allow_hosts`, and `env` in `setup.env`. */
-export async function startNpmRegistry(packages = [TINY_SUM]) {
-  const { pages, ...server } = await serve();
+export async function startNpmRegistry(packages = [TINY_SUM], options = {}) {
+  const { pages, ...server } = await serve(options);
   const published = {};
   for (const { files = {}, ...given } of packages) {
     const manifest = { version: "1.0.0", ...given };
@@ -173,8 +184,8 @@ function wheel(stem, { name, version, files, requires = [], scripts = {} }) {
 }
 
 /** A simple index. `host` goes in `setup.allow_hosts`, and `env` in `setup.env`. */
-export async function startPythonIndex(packages = [TINY_SUM_PY]) {
-  const { pages, ...server } = await serve();
+export async function startPythonIndex(packages = [TINY_SUM_PY], options = {}) {
+  const { pages, ...server } = await serve(options);
   const published = {};
   for (const given of [TINY_BACKEND, ...packages]) {
     const { name, version = "1.0.0" } = given;

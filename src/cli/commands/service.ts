@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { type Command, Option } from "commander";
 import { parse } from "yaml";
 import { loadConfig } from "../../contract/config/load.js";
-import { secretVariables } from "../../contract/config/models.js";
+import { gatewayVariables } from "../../contract/config/lookup.js";
 import type { Config } from "../../contract/config/schema.js";
 import { AgentboxError, errnoOf, messageOf } from "../../contract/errors.js";
 import { resolvePath } from "../../contract/paths.js";
@@ -98,7 +98,7 @@ async function install(command: Command, flags: Flags): Promise<void> {
     }
   });
 
-  const keys = [...new Set(Object.values(config.models).flatMap(secretVariables))];
+  const keys = gatewayVariables(config);
   const envFile = join(installation.secretsDir, "gateway.env");
   const lines = [
     ...Object.keys(files).map((path) => `Wrote ${path}.`),

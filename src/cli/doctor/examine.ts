@@ -2,8 +2,7 @@ import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { loadConfig } from "../../contract/config/load.js";
-import { findUser } from "../../contract/config/lookup.js";
-import { secretVariables } from "../../contract/config/models.js";
+import { findUser, gatewayVariables } from "../../contract/config/lookup.js";
 import type { Config } from "../../contract/config/schema.js";
 import { messageOf } from "../../contract/errors.js";
 import { type Finding, failedBy, ok, skipped, warning } from "../../contract/findings.js";
@@ -23,7 +22,7 @@ const NEEDED = ["engine", "seccomp", "limits", "runtime", "images"];
 const MAX_TMPDIR_BYTES = 50;
 const RESTART = "Restart agentbox, so that it has this version and this config.";
 
-async function examineModels(config: Config, gatewayIsUp: boolean, own: Processes): Promise<Finding[]> {
+async function askGateway(config: Config, gatewayIsUp: boolean, own: Processes): Promise<Finding[]> {
   // A running gateway has the service's keys, which this shell may lack.
   const gateway = gatewayIsUp
     ? callerOf<GatewayApi>("gateway", config.data_dir)
@@ -34,11 +33,19 @@ async function examineModels(config: Config, gatewayIsUp: boolean, own: Processe
       (error) => [warning(`model ${model}`, `The gateway could not look at it: ${messageOf(error)}`, RESTART)],
     ),
   );
+  if (Object.keys(config.setup.registries).length > 0) {
+    each.push(
+      gateway("examine_registries", {}).then(
+        ({ findings }) => findings,
+        (error) => [warning("registries", `The gateway could not look at them: ${messageOf(error)}`, RESTART)],
+      ),
+    );
+  }
   return (await Promise.all(each)).flat();
 }
 
 function optionsFor(config: Config | undefined): Parameters<Processes["start"]>[1] {
-  const keyVariables = Object.values(config?.models ?? {}).flatMap(secretVariables);
+  const keyVariables = config ? gatewayVariables(config) : [];
   return { keyVariables, variables: config ? { AGENTBOX_REPOS_ROOT: process.env.AGENTBOX_REPOS_ROOT } : {} };
 }
 
@@ -50,7 +57,7 @@ async function askProcesses(dir: string, config: Config | undefined, gatewayIsUp
     .start<LauncherApi>("launcher", optionsFor(config))
     .then(async (launcher) => (await launcher("examine_engine", {})).findings)
     .catch((error) => broken("engine", error));
-  const models = config ? examineModels(config, gatewayIsUp, own).catch((error) => broken("models", error)) : [];
+  const models = config ? askGateway(config, gatewayIsUp, own).catch((error) => broken("models", error)) : [];
   return (await Promise.all([engine, models])).flat();
 }
 

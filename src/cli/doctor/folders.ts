@@ -1,6 +1,7 @@
 import { accessSync, constants, existsSync, type Stats, statfsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { isRemote } from "../../contract/config/models.js";
+import { loginSources } from "../../contract/config/registries.js";
 import type { Config } from "../../contract/config/schema.js";
 import { type Finding, failed, ok, orOk, warning } from "../../contract/findings.js";
 import { layoutOf, MAX_SOCKET_PATH_BYTES } from "../../contract/layout.js";
@@ -64,6 +65,7 @@ export function checkFolders(config: Config): Finding[] {
   const keyFiles = Object.values(config.models).flatMap(
     (model) => (isRemote(model) ? model.api_key_file : model.backend === "vllm" && model.hub_token_file) || [],
   );
+  keyFiles.push(...loginSources(config.setup.registries, "file").map(([, file]) => file));
   const problems = [
     ...checkPlace(config),
     ...[config.file, layout.dataDir, layout.controlDir].flatMap((path) => checkMode(path, "fixed")),

@@ -1,6 +1,7 @@
 import { dirname } from "node:path";
 import type { Environment } from "../../contract/config/locate.js";
 import { isRemote } from "../../contract/config/models.js";
+import { loginSources } from "../../contract/config/registries.js";
 import type { Config } from "../../contract/config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { ServiceName } from "../../contract/layout.js";
@@ -67,7 +68,10 @@ function pathsRead(config: Config): Record<ServiceName, (string | undefined)[]> 
       config.agents.antigravity?.binary,
       ...models.map((model) => (model.backend === "vllm" ? model.hub_token_file : undefined)),
     ],
-    gateway: models.map((model) => (model.backend === "script" ? model.script : undefined)),
+    gateway: [
+      ...models.map((model) => (model.backend === "script" ? model.script : undefined)),
+      Object.keys(config.setup.registries).length > 0 ? config.setup.ca_bundle : undefined,
+    ],
     server: [config.skills_dir],
   };
 }
@@ -77,6 +81,10 @@ function checkSeparation(config: Config, { secretsDir, dockerSocket, dataDir, co
   for (const [name, model] of Object.entries(config.models)) {
     if (!isRemote(model) || !model.api_key_file || isWithin(secretsDir, model.api_key_file)) continue;
     refuse(`The api_key_file of model ${name} must lie in ${secretsDir}, which only the gateway sees; move it there.`);
+  }
+  for (const [name, file] of loginSources(config.setup.registries, "file")) {
+    if (isWithin(secretsDir, file)) continue;
+    refuse(`The login file of registry ${name} must lie in ${secretsDir}, which only the gateway sees; move it there.`);
   }
   const shared = [dataDir, dirname(configFile)];
   for (const path of [...shared, ...reads.launcher, ...reads.server]) {

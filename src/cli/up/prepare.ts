@@ -1,5 +1,7 @@
 import { loadConfig } from "../../contract/config/load.js";
+import { gatewayVariables } from "../../contract/config/lookup.js";
 import { secretVariables } from "../../contract/config/models.js";
+import { loginSources } from "../../contract/config/registries.js";
 import { layoutOf } from "../../contract/layout.js";
 import { prepareFolders } from "../../shared/service.js";
 import { note } from "../output.js";
@@ -21,12 +23,14 @@ export async function prepare(configFlag: string | undefined): Promise<Plan> {
   const { buildImages } = await import("../../launcher/images/build.js");
   await buildImages(config, note);
 
-  const keyVariables: string[] = [];
   for (const [name, model] of Object.entries(config.models)) {
     for (const variable of secretVariables(model)) {
-      keyVariables.push(variable);
       if (!process.env[variable]) note(`Warning: ${variable} is not set, so tasks on the model ${name} will fail.`);
     }
   }
-  return { configFile: config.file, dataDir: config.data_dir, keyVariables };
+  for (const [name, variable] of loginSources(config.setup.registries, "variable")) {
+    if (!process.env[variable])
+      note(`Warning: ${variable} is not set, so installs from the registry ${name} will fail.`);
+  }
+  return { configFile: config.file, dataDir: config.data_dir, keyVariables: gatewayVariables(config) };
 }

@@ -3,12 +3,14 @@ import { dirname } from "node:path";
 import type { z } from "zod";
 import { AgentboxError } from "../errors.js";
 import { layoutOf, MAX_SOCKET_PATH_BYTES } from "../layout.js";
+import { OWNER } from "../names.js";
 import { resolvePath } from "../paths.js";
 import { readTextFile } from "../text-file.js";
 import { validate } from "../validate.js";
 import { parseYaml, type YamlFile } from "../yaml-file.js";
 import { type Environment, locateConfig, xdgFolder } from "./locate.js";
 import { isRemote, lacksPrice, type ModelConfig, ollamaServerOf } from "./models.js";
+import type { RegistryConfig } from "./registries.js";
 import { reposRootSchema } from "./roots.js";
 import { type Config, type ConfigFile, configFileSchema } from "./schema.js";
 import { absolutePath } from "./values.js";
@@ -33,6 +35,34 @@ function withResolvedFiles(model: ModelConfig, configDir: string): ModelConfig {
   }
   if (!isRemote(model)) return model;
   return model.api_key_file ? { ...model, api_key_file: resolvePath(model.api_key_file, configDir) } : model;
+}
+
+function withResolvedLogin(registry: RegistryConfig, configDir: string): RegistryConfig {
+  const key = registry.token_file ? "token_file" : "password_file";
+  const file = registry[key];
+  return file ? { ...registry, [key]: resolvePath(file, configDir) } : registry;
+}
+
+/** Two registries that one user may use must not both claim a URL, a scope or the place of the main one. */
+function checkRegistries({ value, errorAt }: YamlFile<ConfigFile>): void {
+  const everyone = value.users ? Object.keys(value.users) : [OWNER];
+  const claimedBy = new Map<string, string>();
+  for (const [name, { url, download_urls, npm, python, users = everyone }] of Object.entries(value.setup.registries)) {
+    const path = ["setup", "registries", name];
+    if (users.some((user) => !everyone.includes(user))) {
+      throw errorAt({ path: [...path, "users"], problem: `must be among: ${everyone.join(", ")}` });
+    }
+    const claims = [
+      ...[url, ...download_urls],
+      ...(npm === "default" ? ["npm: default"] : (npm ?? [])),
+      ...(python === "default" ? ["python: default"] : []),
+    ];
+    for (const [user, claim] of users.flatMap((user) => claims.map((claim) => [user, claim]))) {
+      const other = claimedBy.get(`${user} ${claim}`) ?? name;
+      if (other !== name) throw errorAt({ path, problem: `has ${claim}, as has ${other}, and ${user} may use both` });
+      claimedBy.set(`${user} ${claim}`, name);
+    }
+  }
 }
 
 function checkGpus({ value, errorAt }: YamlFile<ConfigFile>): void {
@@ -103,6 +133,7 @@ export function parseConfig(text: string, file: string, env: Environment): Confi
   checkEntries(yaml);
   checkGpus(yaml);
   checkUsers(yaml);
+  checkRegistries(yaml);
 
   const dataDir = env.AGENTBOX_DATA
     ? pathFromVariable("AGENTBOX_DATA", env.AGENTBOX_DATA, absolutePath)
@@ -120,6 +151,10 @@ export function parseConfig(text: string, file: string, env: Environment): Confi
 
   const everyRoot = [value, ...Object.values(value.users ?? {})].flatMap(({ repos_root = [] }) => repos_root);
   const models = Object.entries(value.models).map(([name, model]) => [name, withResolvedFiles(model, dirname(file))]);
+  const registries = Object.entries(value.setup.registries).map(([name, registry]) => [
+    name,
+    withResolvedLogin(registry, dirname(file)),
+  ]);
   return {
     ...value,
     file,
@@ -129,6 +164,7 @@ export function parseConfig(text: string, file: string, env: Environment): Confi
     owner: value.owner ?? { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 },
     default_model: value.default_model ?? (Object.keys(value.models)[0] as string),
     models: Object.fromEntries(models),
+    setup: { ...value.setup, registries: Object.fromEntries(registries) },
   };
 }
 

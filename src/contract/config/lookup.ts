@@ -2,7 +2,8 @@ import { AgentboxError } from "../errors.js";
 import { OWNER } from "../names.js";
 import type { DailyCap } from "./model-settings.js";
 import { modelSlug } from "./model-slugs.js";
-import { lacksPrice, type ModelConfig } from "./models.js";
+import { lacksPrice, type ModelConfig, secretVariables } from "./models.js";
+import { loginSources } from "./registries.js";
 import type { Config } from "./schema.js";
 
 /** Someone whose repositories agentbox works on. */
@@ -83,4 +84,10 @@ export function checkCostLimit(config: Config, model: string, maxCostUsd: number
   if (maxCostUsd === undefined || !lacksPrice(findModel(config, model))) return;
   const sentence = `max_cost_usd needs a price, and model ${model} has none; add its price to the config, or use token_budget.`;
   throw new AgentboxError("invalid_request", sentence);
+}
+
+/** The variables that only the gateway may get: models' keys and registries' logins. */
+export function gatewayVariables({ models, setup }: Config): string[] {
+  const logins = loginSources(setup.registries, "variable").map(([, variable]) => variable);
+  return [...new Set([...Object.values(models).flatMap(secretVariables), ...logins])];
 }

@@ -72,3 +72,14 @@ export const registriesSchema = z.record(entryName, registrySchema);
 export function secretSourceOf(registry: RegistryConfig): { variable: string | undefined; file: string | undefined } {
   return { variable: registry.token_env ?? registry.password_env, file: registry.token_file ?? registry.password_file };
 }
+
+/** The variables and files that hold these registries' logins, each with its registry's name. */
+export function loginSources(
+  registries: Record<string, RegistryConfig>,
+  kind: "variable" | "file",
+): [string, string][] {
+  return Object.entries(registries).flatMap(([name, registry]): [string, string][] => {
+    const source = secretSourceOf(registry)[kind];
+    return source ? [[name, source]] : [];
+  });
+}

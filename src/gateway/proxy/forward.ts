@@ -6,7 +6,15 @@ import { bareHost, type Destination } from "./destination.js";
 import { hostProxyFor } from "./host-proxy.js";
 
 /** Meant for this hop alone. Node has answered `expect` already. */
-const HOP_HEADERS = ["connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "upgrade", "expect"];
+export const HOP_HEADERS = [
+  "connection",
+  "keep-alive",
+  "proxy-authorization",
+  "proxy-connection",
+  "te",
+  "upgrade",
+  "expect",
+];
 
 const forwarder = httpProxy.createProxyServer({ prependPath: false, toProxy: true });
 // http-proxy would leave the client waiting for the rest of a reply that was cut.

@@ -1,19 +1,38 @@
 import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import { MAX_REFUSED_HOSTS, parseHostRule, refusedHostSchema } from "../../contract/config/setup.js";
+import { MAX_REFUSED_HOSTS, parseHostRule, refusedHostSchema, registriesFor } from "../../contract/config/setup.js";
 import { runIdSchema } from "../../contract/names.js";
-import { writeFileDurably } from "../../shared/files.js";
+import { ensureDir, writeFileDurably } from "../../shared/files.js";
 import { KeyedMutex } from "../../shared/keyed-mutex.js";
 import type { ServiceContext } from "../../shared/service.js";
+import { type Certificates, certificatesSchema, makeCertificates } from "./certificates.js";
+import { PrivateRegistries } from "./private-registries.js";
 import { ProxyServer } from "./proxy-server.js";
+import { urlsOf } from "./registry-match.js";
 
+/** Set-up trusts this file of its socket's folder, if it is there. */
+const AUTHORITY_FILE = "ca.pem";
 const SUFFIX = ".proxy";
 /** Beyond `setup.timeout`, for the checkout before the sandbox starts. */
 const SPARE_MS = 30 * 60_000;
 
-const recordSchema = z.object({ open: z.boolean(), expires_at: z.number(), refused: z.array(refusedHostSchema) });
+const recordSchema = z.object({
+  open: z.boolean(),
+  expires_at: z.number(),
+  refused: z.array(refusedHostSchema),
+  registry_problems: z.array(z.string()).default([]),
+  user: z.string().optional(),
+  /** Kept while it is open, since a running set-up goes on trusting them after a restart. */
+  certificates: certificatesSchema.optional(),
+});
 type ProxyRecord = z.output<typeof recordSchema>;
+
+/** What a set-up could not reach. */
+export interface ProxyReport {
+  refused_hosts: string[];
+  registry_problems: string[];
+}
 
 /** The set-up proxies. Each has a record on disk, which outlives its closing so that a repeat gets the same answer. */
 export class Proxies {
@@ -41,17 +60,20 @@ export class Proxies {
     }
   }
 
-  open(run: string): Promise<void> {
+  open(run: string, user: string | undefined): Promise<void> {
     return this.#turns.run(run, async () => {
       const known = this.#records.get(run);
       const expires_at = Date.now() + this.#context.config.setup.timeout + SPARE_MS;
-      this.#save(run, { open: true, expires_at, refused: known?.open ? known.refused : [] });
+      const record = known?.open
+        ? known
+        : { open: true, refused: [], registry_problems: [], user, certificates: await this.#certificatesFor(user) };
+      this.#save(run, { ...record, expires_at });
       if (!this.#servers.has(run)) await this.#listen(run);
     });
   }
 
-  /** Gives the hosts that were refused. The folder of a run that has no open proxy may be a model socket's, and stays. */
-  close(run: string): Promise<string[]> {
+  /** The folder of a run that has no open proxy may be a model socket's, and stays. */
+  close(run: string): Promise<ProxyReport> {
     return this.#turns.run(run, () => this.#close(run));
   }
 
@@ -73,33 +95,54 @@ export class Proxies {
     for (const server of this.#servers.values()) server.close();
   }
 
-  #close(run: string): string[] {
+  #close(run: string): ProxyReport {
     const record = this.#records.get(run);
     if (record?.open) {
       this.#servers.get(run)?.close();
       this.#servers.delete(run);
       rmSync(this.#context.layout.socketDir(run), { recursive: true, force: true });
-      this.#save(run, { ...record, open: false });
+      this.#save(run, { ...record, open: false, certificates: undefined });
     }
-    return record?.refused ?? [];
+    return { refused_hosts: record?.refused ?? [], registry_problems: record?.registry_problems ?? [] };
+  }
+
+  async #certificatesFor(user: string | undefined): Promise<Certificates | undefined> {
+    const urls = registriesFor(this.#context.config, user).flatMap(([, registry]) => urlsOf(registry));
+    const hosts = urls.filter(({ protocol }) => protocol === "https:").map(({ hostname }) => hostname);
+    return hosts.length > 0 ? await makeCertificates(hosts) : undefined;
   }
 
   async #listen(run: string): Promise<void> {
-    const rules = this.#context.config.setup.allow_hosts.flatMap((text) => parseHostRule(text) ?? []);
-    const server = new ProxyServer(rules, (host) => this.#noteRefused(run, host), this.#context.log);
-    await server.listen(this.#context.layout.modelSocket(run));
+    const { config, layout, log } = this.#context;
+    const { user, certificates } = this.#records.get(run) ?? {};
+    const rules = config.setup.allow_hosts.flatMap((text) => parseHostRule(text) ?? []);
+    const registries = new PrivateRegistries({
+      registries: registriesFor(config, user),
+      certificates,
+      caBundle: config.setup.ca_bundle,
+      onProblem: (sentence): void => {
+        if (this.#note(run, "registry_problems", sentence)) log.warn({ run }, sentence);
+      },
+    });
+    if (certificates) {
+      writeFileDurably(join(ensureDir(layout.socketDir(run), 0o755), AUTHORITY_FILE), certificates.authority, 0o644);
+    }
+    const server = new ProxyServer(rules, registries, (host) => this.#note(run, "refused", host), log);
+    await server.listen(layout.modelSocket(run));
     this.#servers.set(run, server);
   }
 
-  #noteRefused(run: string, host: string): void {
+  /** Adds to one of a record's bounded lists, and says whether the entry is new. */
+  #note(run: string, list: "refused" | "registry_problems", entry: string): boolean {
     const record = this.#records.get(run);
-    if (!record || record.refused.includes(host) || record.refused.length >= MAX_REFUSED_HOSTS) return;
-    record.refused.push(host);
+    if (!record || record[list].includes(entry) || record[list].length >= MAX_REFUSED_HOSTS) return false;
+    record[list].push(entry);
     try {
       this.#save(run, record);
     } catch (err) {
-      this.#context.log.warn({ err, run }, "cannot record a refused host");
+      this.#context.log.warn({ err, run }, "cannot record what a set-up could not reach");
     }
+    return true;
   }
 
   #save(run: string, record: ProxyRecord): void {

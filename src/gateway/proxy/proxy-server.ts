@@ -6,6 +6,7 @@ import { errnoOf, messageOf } from "../../contract/errors.js";
 import { listenForSandbox } from "../sandbox-socket.js";
 import { type Destination, destinationOf, isAllowed, parseAuthority, ruleFor } from "./destination.js";
 import { forward } from "./forward.js";
+import type { Exchange, PrivateRegistries } from "./private-registries.js";
 import { tunnel } from "./tunnel.js";
 
 export const MAX_CONNECTIONS = 128;
@@ -15,19 +16,35 @@ const TIMEOUTS = { headersTimeout: 30_000, requestTimeout: 300_000, keepAliveTim
 const NOT_A_PROXY_REQUEST = "This proxy takes CONNECT host:port, or a request for a whole http:// URL.";
 
 type Refuse = (status: number, sentence: string) => void;
+/** How to pass a request on, or why not to. */
+type Route = (() => Promise<void>) | { status: number; sentence: string };
 
-/** One set-up's HTTP proxy, which reaches the allowed hosts and looks up no other name. */
+/** One set-up's HTTP proxy, which reaches the allowed hosts and the private registries, and looks up no other name. */
 export class ProxyServer {
   readonly #rules: HostRule[];
+  readonly #registries: PrivateRegistries;
   readonly #onRefused: (host: string) => void;
   readonly #server: Server;
+  /** Reads the requests inside tunnels to private registries. It listens nowhere. */
+  readonly #inner: Server;
+  readonly #origins = new WeakMap<Duplex, string>();
   readonly #clients = new Set<Duplex>();
   #requests = 0;
 
-  constructor(rules: HostRule[], onRefused: (host: string) => void, log: Logger) {
+  constructor(rules: HostRule[], registries: PrivateRegistries, onRefused: (host: string) => void, log: Logger) {
     this.#rules = rules;
+    this.#registries = registries;
     this.#onRefused = onRefused;
-    this.#server = createServer(TIMEOUTS, (request, response) => this.#plain(request, response));
+    this.#inner = createServer(TIMEOUTS, (request, response) => {
+      const path = request.url ?? "";
+      this.#serve(request, response, path.startsWith("/") ? `${this.#origins.get(request.socket)}${path}` : "");
+    });
+    this.#server = createServer(TIMEOUTS, (request, response) => {
+      const target = request.url ?? "";
+      // Some clients send a whole https:// URL in place of CONNECT. Only a private registry's is served.
+      const isServed = /^http:\/\//i.test(target) || (URL.canParse(target) && registries.at(new URL(target)));
+      this.#serve(request, response, isServed ? target : "");
+    });
     this.#server.maxConnections = MAX_CONNECTIONS;
     this.#server.on("connect", (request, client, head) => this.#connect(request, client, head));
     this.#server.on("connection", (client) => {
@@ -42,6 +59,7 @@ export class ProxyServer {
 
   close(): void {
     this.#server.close();
+    this.#registries.close();
     for (const client of this.#clients) client.destroy();
   }
 
@@ -53,38 +71,71 @@ export class ProxyServer {
         client.destroy(),
       );
     };
-    void this.#pass(parseAuthority(request.url ?? ""), refuse, (to) => tunnel(client, head, to));
+    const to = parseAuthority(request.url ?? "");
+    const origin = to && this.#registries.originAt(to);
+    if (!to) refuse(400, NOT_A_PROXY_REQUEST);
+    else if (!origin)
+      void this.#pass(
+        to,
+        refuse,
+        this.#ifAllowed(to, () => tunnel(client, head, to)),
+      );
+    else {
+      client.write("HTTP/1.1 200 Connection established\r\n\r\n");
+      client.unshift(head);
+      const inside = this.#registries.unwrap(client, origin);
+      this.#origins.set(inside, origin);
+      this.#inner.emit("connection", inside);
+    }
   }
 
-  #plain(request: IncomingMessage, response: ServerResponse): void {
+  #serve(request: IncomingMessage, response: ServerResponse, target: string): void {
     const refuse: Refuse = (status, sentence) => {
       if (response.headersSent) response.destroy();
       else response.writeHead(status, { "content-type": "text/plain", connection: "close" }).end(`${sentence}\n`);
     };
-    const target = request.url ?? "";
-    const url = /^http:\/\//i.test(target) && URL.canParse(target) ? new URL(target) : undefined;
+    const url = URL.canParse(target) ? new URL(target) : undefined;
+    const to = url && destinationOf(url);
     if (this.#requests >= MAX_REQUESTS) request.socket.destroy();
-    else if (!url) refuse(400, NOT_A_PROXY_REQUEST);
+    else if (!url || !to) refuse(400, NOT_A_PROXY_REQUEST);
     else {
       // A pipelined response that never had its turn is not told that its client left.
       const abandon = (): boolean => response.emit("close");
       request.socket.setMaxListeners(0).once("close", abandon);
       this.#requests++;
-      void this.#pass(destinationOf(url), refuse, (to) => forward(request, response, url, to)).finally(() => {
+      void this.#pass(to, refuse, this.#route({ request, response, url, to })).finally(() => {
         this.#requests--;
         request.socket.off("close", abandon);
       });
     }
   }
 
-  async #pass(to: Destination | undefined, refuse: Refuse, send: (to: Destination) => Promise<void>): Promise<void> {
-    if (!to) return refuse(400, NOT_A_PROXY_REQUEST);
-    if (!isAllowed(this.#rules, to)) {
-      this.#onRefused(ruleFor(to));
-      return refuse(403, `agentbox: ${ruleFor(to)} is not in setup.allow_hosts.`);
+  #route(exchange: Exchange): Route {
+    const { request, response, url, to } = exchange;
+    const registry = this.#registries.at(url);
+    if (registry && (request.method === "GET" || request.method === "HEAD")) {
+      return (): Promise<void> => this.#registries.withLogin(registry, exchange);
     }
+    if (registry && !isAllowed(this.#rules, to)) {
+      return { status: 405, sentence: `agentbox: set-up may only read from the registry ${registry[0]}.` };
+    }
+    const isSecure = url.protocol === "https:";
+    return this.#ifAllowed(to, () =>
+      isSecure ? this.#registries.withoutLogin(exchange) : forward(request, response, url, to),
+    );
+  }
+
+  #ifAllowed(to: Destination, send: () => Promise<void>): Route {
+    if (isAllowed(this.#rules, to)) return send;
+    this.#onRefused(ruleFor(to));
+    const outside = this.#registries.originAt(to) ? ", and this path is under no url of setup.registries" : "";
+    return { status: 403, sentence: `agentbox: ${ruleFor(to)} is not in setup.allow_hosts${outside}.` };
+  }
+
+  async #pass(to: Destination, refuse: Refuse, route: Route): Promise<void> {
+    if (typeof route !== "function") return refuse(route.status, route.sentence);
     try {
-      await send(to);
+      await route();
     } catch (error) {
       refuse(502, `agentbox: ${ruleFor(to)} could not be reached: ${errnoOf(error) ?? messageOf(error)}`);
     }

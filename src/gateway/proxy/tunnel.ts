@@ -6,7 +6,8 @@ import { addAbortSignal, type Duplex } from "node:stream";
 import { bareHost, type Destination } from "./destination.js";
 import { hostProxyFor } from "./host-proxy.js";
 
-async function dial(destination: Destination, signal: AbortSignal): Promise<Socket> {
+/** Connects, through this host's own proxy if it has one. */
+export async function dial(destination: Destination, signal: AbortSignal): Promise<Socket> {
   const via = hostProxyFor(destination, "tunnel");
   if (!via) {
     const socket = connect({ host: bareHost(destination.host), port: destination.port, autoSelectFamily: true });

@@ -105,7 +105,7 @@ test("refused hosts are named and bounded, across a restart and a repeated close
   const { refused_hosts } = await api("close_proxy", { run });
   expect([refused_hosts.length, ...refused_hosts.slice(0, 2)]).toEqual([16, other.host, "h0.invalid"]);
   await restart();
-  expect(await api("close_proxy", { run })).toEqual({ refused_hosts });
+  expect(await api("close_proxy", { run })).toEqual({ refused_hosts, registry_problems: [] });
   expect([existsSync(layout.socketDir(run)), other.open]).toEqual([false, 0]);
 });
 

@@ -1,0 +1,23 @@
+import type { Config } from "../../contract/config/schema.js";
+import { type Finding, failedBy, ok, warning } from "../../contract/findings.js";
+import { LOOPBACK } from "../bridge/network.js";
+import { MIN_SECRET_LENGTH } from "../bridge/secrets.js";
+import { readLogin } from "./login.js";
+import { urlsOf } from "./registry-match.js";
+
+/** Whether the gateway has each private registry's login. No registry is asked, since none has a page that all serve. */
+export function examineRegistries({ setup }: Config): Finding[] {
+  return Object.entries(setup.registries).map(([name, registry]) => {
+    const check = `registry ${name}`;
+    try {
+      const { isShort } = readLogin(name, registry);
+      const plain = urlsOf(registry).find(({ protocol, hostname }) => protocol === "http:" && !LOOPBACK.test(hostname));
+      if (plain) return warning(check, `Its login goes to ${plain.host} unencrypted.`, "Give it an https URL.");
+      if (!isShort) return ok(check, `The gateway has a login for ${registry.url}.`);
+      const message = `Its secret has fewer than ${MIN_SECRET_LENGTH} characters, too few to find in a reply that repeats it.`;
+      return warning(check, message, "Use a longer one.");
+    } catch (error) {
+      return failedBy(check, error, `Correct that, or setup.registries.${name} in the config.`);
+    }
+  });
+}

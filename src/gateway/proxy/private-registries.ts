@@ -1,0 +1,175 @@
+import { once } from "node:events";
+import type { ClientRequest, IncomingHttpHeaders, IncomingMessage, ServerResponse } from "node:http";
+import type { Duplex, Transform } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import { createSecureContext, type SecureContext, TLSSocket } from "node:tls";
+import { createBrotliDecompress, createUnzip } from "node:zlib";
+import { errnoOf, messageOf } from "../../contract/errors.js";
+import type { Certificates } from "./certificates.js";
+import type { Destination } from "./destination.js";
+import { HOP_HEADERS } from "./forward.js";
+import { type Login, readLogin } from "./login.js";
+import { LoginMask } from "./login-mask.js";
+import { RegistryClient } from "./registry-client.js";
+import { type NamedRegistry, registryAt, registryOriginAt } from "./registry-match.js";
+
+/**
+ * All that goes with a login. Other headers can make a server change the method or the path, and `range` would let a
+ * client read an echoed login in pieces.
+ */
+const REQUEST_HEADERS = ["accept", "user-agent", "if-none-match", "if-modified-since"];
+/** All that comes back. A cookie could stand in for the login. */
+const REPLY_HEADERS = ["content-type", "cache-control", "etag", "last-modified", "location", "retry-after", "vary"];
+const DECODERS = new Map<string, () => Transform>([
+  ["gzip", createUnzip],
+  ["deflate", createUnzip],
+  ["br", createBrotliDecompress],
+]);
+
+/** A request, and the address that the proxy has read from it. */
+export interface Exchange {
+  request: IncomingMessage;
+  response: ServerResponse;
+  url: URL;
+  to: Destination;
+}
+
+export interface PrivateRegistriesOptions {
+  registries: NamedRegistry[];
+  /** Needed for those with an https URL. */
+  certificates: Certificates | undefined;
+  caBundle: string | undefined;
+  /** Told why a registry could not be used, in a sentence that holds nothing from the sandbox or the registry. */
+  onProblem(sentence: string): void;
+}
+
+function pick(
+  headers: IncomingHttpHeaders,
+  names: string[],
+  change = (value: string): string => value,
+): Record<string, string> {
+  return Object.fromEntries(names.flatMap((name) => (headers[name] ? [[name, change(String(headers[name]))]] : [])));
+}
+
+function withoutHopHeaders(headers: IncomingHttpHeaders): IncomingHttpHeaders {
+  return Object.fromEntries(Object.entries(headers).filter(([name]) => !HOP_HEADERS.includes(name)));
+}
+
+/** Waits for the reply, and ends the request if the client leaves. */
+async function replyTo(upstream: ClientRequest, response: ServerResponse): Promise<IncomingMessage> {
+  response.once("close", () => upstream.destroy());
+  const unanswered = new AbortController();
+  upstream.on("error", () => {}).once("close", () => unanswered.abort());
+  const [reply] = await once(upstream, "response", { signal: unanswered.signal });
+  return reply;
+}
+
+/** npm prints the `error` of a JSON body. */
+function answer(response: ServerResponse, status: number, sentence: string, headers = {}): void {
+  response.writeHead(status, { ...headers, "content-type": "application/json" });
+  response.end(`${JSON.stringify({ error: `agentbox: ${sentence}` })}\n`);
+}
+
+/** The private registries of one set-up. It adds their logins to its requests, and keeps them out of the replies. */
+export class PrivateRegistries {
+  readonly #registries: NamedRegistry[];
+  readonly #onProblem: (sentence: string) => void;
+  readonly #identity: SecureContext | undefined;
+  readonly #client: RegistryClient;
+
+  constructor({ registries, certificates, caBundle, onProblem }: PrivateRegistriesOptions) {
+    this.#registries = registries;
+    this.#onProblem = onProblem;
+    this.#identity = certificates && createSecureContext({ cert: certificates.cert, key: certificates.key });
+    this.#client = new RegistryClient(caBundle);
+  }
+
+  at(url: URL): NamedRegistry | undefined {
+    return registryAt(this.#registries, url);
+  }
+
+  originAt(to: Destination): string | undefined {
+    return registryOriginAt(this.#registries, to);
+  }
+
+  /** The HTTP inside a client's tunnel to this origin. */
+  unwrap(client: Duplex, origin: string): Duplex {
+    if (!origin.startsWith("https:")) return client;
+    const secure = new TLSSocket(client, {
+      isServer: true,
+      secureContext: this.#identity,
+      ALPNProtocols: ["http/1.1"],
+    });
+    return secure.on("error", () => client.destroy());
+  }
+
+  /** Passes on a GET or HEAD under a registry's URL. A redirect is the client's, whose next request is judged anew. */
+  async withLogin([name, registry]: NamedRegistry, exchange: Exchange): Promise<void> {
+    const { request, response, url, to } = exchange;
+    const fail = (status: number, sentence: string): void => {
+      this.#onProblem(sentence);
+      answer(response, status, sentence);
+    };
+    let login: Login;
+    try {
+      login = readLogin(name, registry);
+    } catch (error) {
+      return fail(403, messageOf(error));
+    }
+    const headers = {
+      ...pick(request.headers, REQUEST_HEADERS),
+      "accept-encoding": /\bgzip\b/.test(String(request.headers["accept-encoding"])) ? "gzip" : "identity",
+      authorization: login.header,
+    };
+    const registryName = `The registry ${name} (${registry.url})`;
+    let reply: IncomingMessage;
+    try {
+      reply = await replyTo(
+        this.#client.request(url, to, { method: request.method ?? "GET", headers }).end(),
+        response,
+      );
+    } catch (error) {
+      if (request.socket.destroyed) return;
+      const cause = errnoOf(error) ?? messageOf(error);
+      const advice = /CERT|SIGNATURE/.test(cause) ? "put its authority in setup.ca_bundle" : "check its url";
+      return fail(502, `${registryName} could not be reached: ${cause}; ${advice}.`);
+    }
+    const status = reply.statusCode ?? 502;
+    const mask = new LoginMask(login.secrets);
+    const passed = pick(reply.headers, REPLY_HEADERS, (value) => mask.header(value));
+    if (status < 300) return this.#passBody(reply, response, passed, mask);
+    // Error pages are where servers repeat a request's headers, and no package manager needs them.
+    reply.on("error", () => {}).resume();
+    if (status < 400) response.writeHead(status, passed).end();
+    else if (status !== 401 && status !== 403) answer(response, status, `${registryName} answered ${status}.`, passed);
+    // After a 401, pip would ask for a user name.
+    else fail(403, `${registryName} refused the login with status ${status}; check setup.registries.${name}.`);
+  }
+
+  /** Passes on any other request to a registry's host, which `setup.allow_hosts` must allow. */
+  async withoutLogin({ request, response, url, to }: Exchange): Promise<void> {
+    const options = { method: request.method ?? "GET", headers: withoutHopHeaders(request.headers) };
+    const reply = await replyTo(request.pipe(this.#client.request(url, to, options)), response);
+    await pipeline(reply, response.writeHead(reply.statusCode ?? 502, withoutHopHeaders(reply.headers)));
+  }
+
+  close(): void {
+    this.#client.close();
+  }
+
+  async #passBody(reply: IncomingMessage, response: ServerResponse, headers: object, mask: LoginMask): Promise<void> {
+    const status = reply.statusCode ?? 200;
+    const encoding = reply.headers["content-encoding"]?.toLowerCase() ?? "identity";
+    const masked = (pieces: AsyncIterable<Buffer>): AsyncIterable<Buffer> => mask.body(pieces);
+    if (encoding === "identity") {
+      return pipeline(
+        reply,
+        masked,
+        response.writeHead(status, { ...headers, ...pick(reply.headers, ["content-length"]) }),
+      );
+    }
+    const decoder = DECODERS.get(encoding);
+    if (!decoder) throw new Error("its reply has an encoding that cannot be searched for the login");
+    return pipeline(reply, decoder(), masked, response.writeHead(status, { ...headers }));
+  }
+}

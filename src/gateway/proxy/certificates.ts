@@ -35,7 +35,8 @@ export async function makeCertificates(hosts: string[]): Promise<Certificates> {
       await x509.SubjectKeyIdentifierExtension.create(authorityKeys.publicKey),
     ],
   });
-  const names = [...new Set(hosts.map(bareHost))];
+  // Behind a proxy, npm and pnpm check the certificate of an IP address against the name localhost.
+  const names = [...new Set(hosts.map(bareHost).flatMap((host) => (isIP(host) ? [host, "localhost"] : host)))];
   const cert = await x509.X509CertificateGenerator.create({
     ...common,
     subject: "CN=agentbox gateway",

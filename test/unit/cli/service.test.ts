@@ -20,6 +20,9 @@ const BASE = {
 };
 const PROGRAMS = { node: "/usr/bin/node", packageDir: "/usr/lib/node_modules/agentbox" };
 const keyIn = (api_key_file) => ({ models: { m: { backend: "anthropic", model_name: "x", api_key_file } } });
+const loginIn = (token_file) => ({
+  setup: { ca_bundle: "/etc/ssl/ours.pem", registries: { r: { url: "https://a.example", token_file } } },
+});
 
 function plan(change = {}, env = {}, secretsDir = "/etc/agentbox-secrets") {
   const written = { ...BASE, ...change };
@@ -45,6 +48,7 @@ test("each process is shown only the paths that it reads", () => {
     gateway: ["/srv/turns.yaml"],
     server: ["/srv/skills"],
   });
+  expect(plan(loginIn("/etc/agentbox-secrets/token")).reads.gateway).toEqual(["/etc/ssl/ours.pem"]);
 });
 
 test.each([
@@ -56,6 +60,7 @@ test.each([
   [/cannot have data_dir at \/var\/100% mine/, { data_dir: "/var/100% mine" }],
   [/api_key_file of model m must lie in \/etc\/agentbox-secrets/, keyIn("./key")],
   [/api_key_file of model m must lie in/, keyIn("/etc/agentbox-secrets2/key")],
+  [/login file of registry r must lie in \/etc\/agentbox-secrets/, loginIn("./token")],
   [/Only the gateway may see .* others need \/etc\/agentbox;/, {}, {}, "/etc/agentbox/secrets"],
   [/Only the gateway may see .* others need \/home;/, {}, {}, "/home/a/secrets"],
   [/Only the launcher may see/, { skills_dir: "/var/run" }],

@@ -36,17 +36,20 @@ test("npm and pip install from registries that need a login, which is in no sand
     await stack.start("gateway", { COMPANY_TOKEN });
   };
   // The install script keeps all that it can see, and all that the registries say, where the search below finds it.
-  const postinstall = `npm view @other/sum name >node_modules/seen.txt
-    cat /proc/[0-9]*/environ /.agentbox/gateway/ca.pem >>node_modules/seen.txt
+  const postinstall = `cat /proc/[0-9]*/environ /.agentbox/gateway/ca.pem >node_modules/seen.txt
     curl -si ${npm.url}/@team%2fsum ${npm.url}/absent ${index.url}/simple/tiny-sum/ >>node_modules/seen.txt`;
+  const dependencies = { "@team/sum": "1.0.0", "@other/sum": "1.0.0" };
+  const files = npm.project({ "": { name: "app", dependencies, scripts: { postinstall } } });
   const repo = stack.repo({
-    ...npm.project({ "": { name: "app", dependencies: { "@team/sum": "1.0.0" }, scripts: { postinstall } } }),
+    ...files,
+    // The lockfile names the registry of one scope, and only the config that of the other.
+    "package-lock.json": files["package-lock.json"].replace(/"resolved": ".*@other.*\n/, ""),
     ".npmrc": `@team:registry=${npm.url}/\n//${npm.host}/:_authToken=\${NPM_TOKEN}\n`,
     "requirements.txt": "tiny-sum\n",
     ".gitignore": "node_modules\n.venv\n",
   });
-  const command = `node -p 'require("@team/sum").n' && python3 -c 'import tiny_sum; print(tiny_sum.add(1, 2))' &&
-    head -1 node_modules/seen.txt && grep -ac '<!-- xxxx' node_modules/seen.txt`;
+  const command = `node -p 'require("@team/sum").n + require("@other/sum").n' && python3 -c 'import tiny_sum; print(tiny_sum.add(1, 2))' &&
+    grep -ac '<!-- xxxx' node_modules/seen.txt`;
   const check = () => stack.call("run_checks", { repo_path: repo, branch: "main", command });
 
   await restartGateway("made-up-stale-token-31Hy5");
@@ -56,7 +59,7 @@ test("npm and pip install from registries that need a login, which is in no sand
 
   await restartGateway(TOKEN);
   const passed = await check();
-  expect(passed).toMatchObject({ passed: true, untrusted: { output_tail: "1\n3\n@other/sum\n1\n" } });
+  expect(passed).toMatchObject({ passed: true, untrusted: { output_tail: "2\n3\n1\n" } });
   const agent = await stack.shell(repo, "env | tee env.txt");
   expect(agent.state).toBe("completed");
 

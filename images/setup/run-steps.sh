@@ -23,6 +23,9 @@ configure_tools() {
   for scheme in http https; do JAVA_TOOL_OPTIONS+=" -D$scheme.proxyHost=127.0.0.1 -D$scheme.proxyPort=$port"; done
   export JAVA_TOOL_OPTIONS+=" -Dhttp.nonProxyHosts= -Daether.connector.http.useSystemProperties=true"
   export MAVEN_ARGS=--batch-mode
+  # sh drops a variable with such a name, so an npm that an install script starts would ask the public registry.
+  env | sed -n 's/^npm_config_\(@.*:registry=\)/\1/p' >/tmp/scopes
+  [[ ! -s /tmp/scopes ]] || cat /tmp/scopes >>~/.npmrc
   if [[ -n $CARGO_MIRROR_URL ]]; then
     local index=${CARGO_MIRROR_URL#sparse+}
     mkdir -p ~/.cargo

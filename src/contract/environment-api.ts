@@ -62,8 +62,13 @@ const setupReportSchema = z.strictObject({
   /** By position in the recipe. `output` is untrusted. */
   failures: z.array(z.strictObject({ step: z.int(), output: z.string() })),
   refused_hosts: z.array(z.string()),
+  /** The gateway's sentences about logins that are missing or were refused. */
+  registry_problems: z.array(z.string()),
 });
 export type SetupReport = z.output<typeof setupReportSchema>;
+
+/** What the set-up proxy could not let through. */
+export type ProxyProblems = Pick<SetupReport, "refused_hosts" | "registry_problems">;
 
 const heldSchema = z.union([
   /** What must be built next: this toolchain, or else the project's own environment. */

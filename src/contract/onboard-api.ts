@@ -22,6 +22,7 @@ const toolchainUseSchema = z.object({
 export type ToolchainUse = z.output<typeof toolchainUseSchema>;
 
 export const CAUSE_CODES = [
+  "registry_login",
   "refused_host",
   "missing_library",
   "missing_command",

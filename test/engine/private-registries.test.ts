@@ -55,7 +55,7 @@ test("npm and pip install from registries that need a login, which is in no sand
   await restartGateway("made-up-stale-token-31Hy5");
   const refused = await check();
   expect(refused.kind).toBe("setup_failed");
-  expect(JSON.stringify(refused)).toContain(`The registry company (${npm.url}/) refused the login`);
+  expect(refused.error).toContain(`The registry company (${npm.url}/) refused the login`);
 
   await restartGateway(TOKEN);
   const passed = await check();

@@ -13,8 +13,8 @@ export interface Entry {
   /** Its Python environment, from the workspace's top. */
   venv?: string | undefined;
   report: SetupReport;
-  /** Of the hosts that set-up could reach. */
-  hostsDigest: string;
+  /** Of the config's `setup`, a change to which may mend a failure. */
+  settingsDigest: string;
   builtAt: number;
   bytes: number;
 }
@@ -24,7 +24,7 @@ export interface CachedEntry extends Entry {
   usedAt: number;
 }
 
-export interface Wanted extends Pick<Entry, "key" | "commit" | "hostsDigest"> {
+export interface Wanted extends Pick<Entry, "key" | "commit" | "settingsDigest"> {
   retryBefore: number;
 }
 
@@ -47,7 +47,9 @@ export function chooseEntry(entries: CachedEntry[], wanted: Wanted): CachedEntry
   );
   return (
     fitting.find(({ report }) => report.failures.length === 0) ??
-    fitting.find(({ builtAt, hostsDigest }) => builtAt >= wanted.retryBefore && hostsDigest === wanted.hostsDigest)
+    fitting.find(
+      ({ builtAt, settingsDigest }) => builtAt >= wanted.retryBefore && settingsDigest === wanted.settingsDigest,
+    )
   );
 }
 

@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { findUser } from "../../contract/config/lookup.js";
-import { setupEnvFor } from "../../contract/config/setup.js";
+import { loginPlaceholdersFor, setupEnvFor } from "../../contract/config/setup.js";
 import { type environmentApi, type Held, type SetupReport, setupHandle } from "../../contract/environment-api.js";
 import { AgentboxError, messageOf } from "../../contract/errors.js";
 import type { RequestOf } from "../../contract/rpc.js";
@@ -17,7 +17,7 @@ import type { ChosenImage } from "../images/choose.js";
 import type { Sandboxes } from "../sandboxes/sandboxes.js";
 import { roleLabels } from "../specs/identity.js";
 import type { SandboxEnvironment, SandboxPlan } from "../specs/sandbox.js";
-import { projectSetupPlan, SETUP_SCRIPTS, TOOLCHAIN_SCRIPT, toolchainSetupPlan } from "../specs/setup.js";
+import { SETUP_SCRIPTS, setupPlan, TOOLCHAIN_SCRIPT, toolchainSetupPlan } from "../specs/setup.js";
 import type { Workspaces } from "../workspaces/index.js";
 import { removeFolders } from "../workspaces/remove.js";
 import { AS_READER, AS_SANDBOX, type StepRunner } from "../workspaces/steps.js";
@@ -70,7 +70,10 @@ export class Environments {
   environmentOf(ref: { user: string; handle: string; run: string }): SandboxEnvironment | undefined {
     const hold = this.#cache.holdOf(ref.run);
     const checkout = this.#parts.workspaces.sandboxMounts(ref).find(({ target }) => target === SANDBOX.workspace);
-    return hold?.toolchains && checkout && environmentForRun(this.#cache, ref.run, hold, checkout.source);
+    if (!hold?.toolchains || !checkout) return undefined;
+    const environment = environmentForRun(this.#cache, ref.run, hold, checkout.source);
+    // Yarn refuses to run at all if a variable that the project's settings name is missing.
+    return { ...environment, env: { ...loginPlaceholdersFor(this.#context.config, ref.user), ...environment.env } };
   }
 
   /** The disk space of what a run has written into its home folder. */
@@ -92,9 +95,8 @@ export class Environments {
     }
   }
 
-  #hostsDigest(): string {
-    const { allow_hosts, ca_bundle, env } = this.#context.config.setup;
-    return digestOf(allow_hosts, ca_bundle, env);
+  #settingsDigest(): string {
+    return digestOf(this.#context.config.setup);
   }
 
   async #hold(request: RequestOf<(typeof environmentApi)["hold_environment"]>): Promise<Held> {
@@ -105,7 +107,7 @@ export class Environments {
     const entries = this.#cache.entries();
     const hold: Hold = { user, recipe, commit, toolchains: [] };
     const find = (key: string): CachedEntry | undefined => {
-      const entry = chooseEntry(entries, { key, commit, retryBefore, hostsDigest: this.#hostsDigest() });
+      const entry = chooseEntry(entries, { key, commit, retryBefore, settingsDigest: this.#settingsDigest() });
       if (entry) this.#cache.touch(entry.id);
       return entry;
     };
@@ -148,13 +150,13 @@ export class Environments {
     const { user, recipe, missing } = hold;
     const { tag, env, mounts } = await this.#parts.imageFor(missing.toolchain ? undefined : recipe.image);
     const extraCas = config.setup.ca_bundle && readCas(config.setup.ca_bundle);
-    const input = { run, image: tag, imageEnv: env, mounts, extraCas };
+    const input = { run, user, image: tag, imageEnv: env, mounts, extraCas };
     if (missing.toolchain) return toolchainSetupPlan(config, input, missing.toolchain, this.#layer(run, "prefix"));
     const workspace = this.#parts.workspaces.sandboxMounts({ user, handle: setupHandle(run), run });
     const tools = withToolchains(this.#cache, hold);
     const home = { source: this.#layer(run, "home"), target: SANDBOX.home, writable: true };
     const environment = { ...tools, mounts: [home, ...tools.mounts] };
-    return projectSetupPlan(config, { ...input, mounts: [...workspace, ...mounts], environment }, user, recipe.steps);
+    return setupPlan(config, { ...input, mounts: [...workspace, ...mounts], environment }, recipe.steps);
   }
 
   async #store(run: string, report: SetupReport): Promise<void> {
@@ -177,7 +179,7 @@ export class Environments {
       request: { dirs: mounts.map(({ target }) => target), project: missing.toolchain ? undefined : project },
       result: saved,
     });
-    const built = { hostsDigest: this.#hostsDigest(), builtAt: Date.now() };
+    const built = { settingsDigest: this.#settingsDigest(), builtAt: Date.now() };
     this.#cache.record(run, {
       key: missing.key,
       commit: generated ? commit : undefined,

@@ -36,12 +36,14 @@ const SETUP_ENV = {
 };
 
 export interface SetupInput extends Omit<SandboxInput, "env" | "timeoutMs"> {
+  /** Whose private registries it may read. */
+  user: string;
   /** PEM text. */
   extraCas?: string | undefined;
 }
 
 /** A sandbox with no agent and no token, whose socket is the set-up proxy. */
-function setupPlan(config: Config, input: SetupInput, env: Record<string, string>, steps: SetupStep[]): SandboxPlan {
+export function setupPlan(config: Config, input: SetupInput, steps: SetupStep[]): SandboxPlan {
   const layout = layoutOf(config.data_dir);
   const runDir = layout.runDir(input.run);
   const { timeout } = config.setup;
@@ -54,7 +56,7 @@ function setupPlan(config: Config, input: SetupInput, env: Record<string, string
     {
       maxTimeoutMs: timeout,
       argv: ["bash", `${SCRIPTS_DIR}/run-steps.sh`, optionalSeconds, ...stepArguments],
-      env: { ...SETUP_ENV, ...env },
+      env: { ...SETUP_ENV, ...setupEnvFor(config, input.user) },
       mounts: [
         ...ioMounts(runDir, ["stdout", "status"]),
         { source: layout.socketDir(input.run), target: SANDBOX.socketDir },
@@ -66,11 +68,7 @@ function setupPlan(config: Config, input: SetupInput, env: Record<string, string
   );
 }
 
-export function projectSetupPlan(config: Config, input: SetupInput, user: string, steps: SetupStep[]): SandboxPlan {
-  return setupPlan(config, input, setupEnvFor(config, user), steps);
-}
-
-/** Installs into `prefix`. It has no user's registries, since every user shares the result. */
+/** Installs into `prefix`. A user's registry can only supply the installer, whose checksum is fixed. */
 export function toolchainSetupPlan(
   config: Config,
   input: SetupInput,
@@ -80,7 +78,5 @@ export function toolchainSetupPlan(
   const target = toolchainTarget(tool);
   const command = `python3 -I ${SCRIPTS_DIR}/install-toolchain.py ${tool} ${target} ${versions.map((each) => `'${each}'`).join(" ")}`;
   const mounts = [...input.mounts, { source: prefix, target, writable: true }];
-  return setupPlan(config, { ...input, mounts }, config.setup.env, [
-    { need: "optional", name: tool, folder: "", command },
-  ]);
+  return setupPlan(config, { ...input, mounts }, [{ need: "optional", name: tool, folder: "", command }]);
 }

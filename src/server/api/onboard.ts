@@ -33,8 +33,7 @@ export async function onboard(call: Call, request: OnboardRequest): Promise<Onbo
   const { toolchains = toolchainUses(detected?.requests ?? [], new Map()), failure } = run.environment ?? {};
   const services = project?.services ?? [];
   const causes = findCauses({
-    refusedHosts: failure?.refusedHosts ?? [],
-    setupOutput: failure?.output,
+    setupFailure: failure,
     check,
     checkOutput: readSlice(call.layout.runFile(run.id, "stdout"), { tail: SEARCHED_OUTPUT_BYTES }).text,
     services: { named: services, listed: Object.keys(call.config.services) },

@@ -20,7 +20,8 @@ function summaryOf({ requests = [] }: Setup, recipe: Recipe, ready: ReadyEnviron
     .flat()
     .filter(({ failures }) => failures.length > 0);
   const failure = {
-    refusedHosts: failed.flatMap(({ refused_hosts }) => refused_hosts),
+    refused_hosts: failed.flatMap(({ refused_hosts }) => refused_hosts),
+    registry_problems: failed.flatMap(({ registry_problems }) => registry_problems),
     output: failed.flatMap(({ failures }) => failures.map(({ output }) => output)).join("\n"),
   };
   const toolchains = toolchainUses(requests, reportsByTool(recipe, ready));
@@ -65,11 +66,11 @@ export async function readyEnvironment(drive: Drive, run: Run): Promise<RunEnvir
     ]);
     return keep(summaryOf(setup, recipe, ready));
   } catch (error) {
-    if (error instanceof SetupFailure) keep({ failure: { refusedHosts: error.refusedHosts, output: error.detail } });
+    if (error instanceof SetupFailure) keep({ failure: { ...error.problems, output: error.detail } });
     // A set-up that nobody asked for and that did not fit, or could not be kept, is no reason to fail the task.
     const isRequired = recipe.steps.some(({ need }) => need === "required");
     if (isRequired || !hasCode(error, "disk_full", "repository", "setup_failed")) throw error;
     addWarnings(drive, [setupAbandoned(error.message)]);
-    return keep({ failure: { refusedHosts: [], output: "" } });
+    return keep({ failure: { refused_hosts: [], registry_problems: [], output: "" } });
   }
 }

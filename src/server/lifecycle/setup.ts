@@ -1,6 +1,12 @@
 import { rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type environmentApi, type SetupStep, setupHandle, type Tool } from "../../contract/environment-api.js";
+import {
+  type environmentApi,
+  type ProxyProblems,
+  type SetupStep,
+  setupHandle,
+  type Tool,
+} from "../../contract/environment-api.js";
 import { AgentboxError, messageOf } from "../../contract/errors.js";
 import type { Repository, SandboxEnd } from "../../contract/launcher-api.js";
 import { MAX_SETUP_OUTPUT_BYTES } from "../../contract/layout.js";
@@ -26,17 +32,19 @@ export function installing(tool: Tool | undefined): string {
 export class SetupFailure extends AgentboxError {
   /** The end of the set-up's output. Untrusted. */
   readonly detail: string;
-  readonly refusedHosts: string[];
+  readonly problems: ProxyProblems;
 
-  constructor(message: string, detail: string, refusedHosts: string[]) {
+  constructor(message: string, detail: string, problems: ProxyProblems) {
     super("setup_failed", message);
     this.detail = detail;
-    this.refusedHosts = refusedHosts;
+    this.problems = problems;
   }
 }
 
-function whyFailed({ config }: ServerContext, end: SandboxEnd, refused: string[]): string {
-  const hosts = listHosts(refused);
+function whyFailed({ config }: ServerContext, end: SandboxEnd, problems: ProxyProblems): string {
+  const [registry] = problems.registry_problems;
+  if (registry) return `The set-up failed. ${registry}`;
+  const hosts = listHosts(problems.refused_hosts);
   if (hosts) return `The set-up failed after it was refused ${hosts}; add what it needs to setup.allow_hosts.`;
   if (end.ended === "deadline") {
     return `The set-up did not end within ${formatDuration(config.setup.timeout)}; raise setup.timeout.`;
@@ -111,16 +119,16 @@ export async function runSetup(
     await step(() => launcher("start_setup", { run }, shutdown));
     const readProgress = progressReader(stdout, recipe.steps, tool);
     const end = await untilEnded(drive, run, signal, () => onProgress(readProgress()));
-    const { refused_hosts } = await step(() => gateway("close_proxy", { run }, shutdown));
+    const problems = await step(() => gateway("close_proxy", { run }, shutdown));
     if (end.ended === "stopped" || (end.ended === "killed" && !end.out_of_memory)) {
       throw new AgentboxError("engine_unavailable", "The Docker engine ended the set-up early, so it runs again.");
     }
     const steps = tool ? [{ need: "optional" as const }] : recipe.steps;
     if ((end.ended !== "exit" || end.exit_code !== 0) && steps.some(({ need }) => need === "required")) {
       const { text } = readSlice(stdout, { tail: OUTPUT_TAIL_BYTES });
-      throw new SetupFailure(whyFailed(drive, end, refused_hosts), text, refused_hosts);
+      throw new SetupFailure(whyFailed(drive, end, problems), text, problems);
     }
-    const report = readSetupReport(readSlice(stdout, { tail: MAX_SETUP_OUTPUT_BYTES }).text, steps, refused_hosts);
+    const report = readSetupReport(readSlice(stdout, { tail: MAX_SETUP_OUTPUT_BYTES }).text, steps, problems);
     await step(() => launcher("store_environment", { run, report }, shutdown));
   } finally {
     await persist(drive, shutdown, () => releaseSetup(drive, run, shutdown)).then(

@@ -1,3 +1,4 @@
+import type { ProxyProblems } from "../../contract/environment-api.js";
 import type { Cause } from "../../contract/onboard-api.js";
 import type { CheckResult } from "../../contract/results.js";
 import { listHosts } from "./project-warnings.js";
@@ -35,9 +36,8 @@ const NO_NETWORK =
   /EAI_AGAIN|ENOTFOUND|ENETUNREACH|Temporary failure in name resolution|Name or service not known|Could not resolve host|UnknownHostException|network is unreachable|failed to lookup address|dial tcp: lookup /i;
 
 export interface Evidence {
-  refusedHosts: string[];
-  /** Of the set-up steps that failed. Undefined if none did. */
-  setupOutput: string | undefined;
+  /** With the output of the set-up steps that failed. Undefined if none did. */
+  setupFailure: (ProxyProblems & { output: string }) | undefined;
   /** Undefined if there is no test command. */
   check: Pick<CheckResult, "passed" | "kind" | "error"> | undefined;
   checkOutput: string;
@@ -77,21 +77,24 @@ function neededServices({ checkOutput, services: { named, listed } }: Evidence):
   });
 }
 
-function setupCauses({ refusedHosts, setupOutput }: Evidence): Cause[] {
-  if (setupOutput === undefined) return [];
-  const hosts = listHosts(refusedHosts);
+function setupCauses({ setupFailure }: Evidence): Cause[] {
+  if (!setupFailure) return [];
+  const hosts = listHosts(setupFailure.refused_hosts);
   const refused: Cause = {
     code: "refused_host",
     message: `Set-up was refused ${hosts}. Add what it needs to setup.allow_hosts in the config.`,
   };
-  const causes = [...(hosts ? [refused] : []), ...missingThings(setupOutput)];
+  const logins = [...new Set(setupFailure.registry_problems)].map(
+    (message): Cause => ({ code: "registry_login", message }),
+  );
+  const causes = [...logins, ...(hosts ? [refused] : []), ...missingThings(setupFailure.output)];
   const message =
     "Set-up failed; read its output. If the project is installed in another way, give setup in .agentbox.yaml.";
   return causes.length > 0 ? causes : [{ code: "setup_failed", message }];
 }
 
 function testCauses(evidence: Evidence): Cause[] {
-  const { check, checkOutput, setupOutput } = evidence;
+  const { check, checkOutput, setupFailure } = evidence;
   if (!check) return [{ code: "no_tests", message: "No test command was found. Give it as checks in .agentbox.yaml." }];
   if (check.passed || check.kind === "setup_failed") return [];
   const network: Cause = {
@@ -102,10 +105,10 @@ function testCauses(evidence: Evidence): Cause[] {
   const causes = [
     ...neededServices(evidence),
     // After a failed install, a missing command is its consequence.
-    ...(setupOutput === undefined ? missingThings(checkOutput) : []),
+    ...(setupFailure ? [] : missingThings(checkOutput)),
     ...(NO_NETWORK.test(checkOutput) ? [network] : []),
   ];
-  if (causes.length > 0 || setupOutput !== undefined) return causes;
+  if (causes.length > 0 || setupFailure) return causes;
   const own =
     "The tests failed, and the output shows no cause in the sandbox. Check that they pass on this commit by hand.";
   return [

@@ -50,6 +50,8 @@ export function unsupportedWarnings({ unsupported, skipped }: Found): Warning[] 
 }
 
 function adviceFor(report: SetupReport | undefined): string {
+  const [registry] = report?.registry_problems ?? [];
+  if (registry) return ` ${registry}`;
   const hosts = listHosts(report?.refused_hosts ?? []);
   if (hosts) return ` Set-up was refused ${hosts}; add what it needs to setup.allow_hosts.`;
   return report?.failures.length ? " Run agentbox onboard to see why." : "";

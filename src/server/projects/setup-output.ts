@@ -1,4 +1,4 @@
-import type { SetupReport, SetupStep } from "../../contract/environment-api.js";
+import type { ProxyProblems, SetupReport, SetupStep } from "../../contract/environment-api.js";
 import { KIB } from "../../contract/units.js";
 
 // Reads the lines that images/setup/run-steps.sh prints. An install script can print them too, so only numbers are taken.
@@ -29,7 +29,7 @@ function outputOfStep(output: string, step: number): string {
 export function readSetupReport(
   output: string,
   steps: Pick<SetupStep, "need">[],
-  refused_hosts: string[],
+  problems: ProxyProblems,
 ): SetupReport {
   const failed = /\[agentbox\] ended; failed steps:([\w ]*)\n$/.exec(output.slice(-KIB))?.[1]?.split(" ");
   const failures = steps.flatMap(({ need }, step) =>
@@ -38,5 +38,5 @@ export function readSetupReport(
       : [],
   );
   const version = /^\[agentbox\] installed (\d[\w.]{0,39})$/m.exec(output.slice(-KIB))?.[1];
-  return { version: failures.length > 0 ? undefined : version, failures, refused_hosts };
+  return { version: failures.length > 0 ? undefined : version, failures, ...problems };
 }

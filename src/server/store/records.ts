@@ -1,3 +1,4 @@
+import type { ProxyProblems } from "../../contract/environment-api.js";
 import type { Failure } from "../../contract/errors.js";
 import type { Collected, Repository, SandboxEnd } from "../../contract/launcher-api.js";
 import type { GpuSpan } from "../../contract/live-api.js";
@@ -163,7 +164,7 @@ export interface RunEnvironment {
   id?: string | undefined;
   toolchains?: ToolchainUse[];
   /** Set if any part of the set-up failed. `output` is untrusted. */
-  failure?: { refusedHosts: string[]; output: string } | undefined;
+  failure?: (ProxyProblems & { output: string }) | undefined;
 }
 
 /** One sandbox on one workspace. */

@@ -9,8 +9,6 @@ const FAILED = { passed: false, kind: "checks_failed" };
 function causes(evidence) {
   const services = { named: [], listed: ["postgres"] };
   return findCauses({
-    refusedHosts: [],
-    setupOutput: undefined,
     check: FAILED,
     checkOutput: "",
     services,
@@ -35,12 +33,17 @@ test.each([
 });
 
 test("a failed set-up is the cause, and not the missing command that follows from it", () => {
-  const evidence = { setupOutput: "403", checkOutput: "sh: 1: vitest: not found" };
-  expect(causes({ ...evidence, refusedHosts: ["cdn.example"] })).toMatchObject([
+  const after = (failure) =>
+    causes({
+      setupFailure: { output: "403", refused_hosts: [], registry_problems: [], ...failure },
+      checkOutput: "sh: 1: vitest: not found",
+    });
+  expect(after({ refused_hosts: ["cdn.example"] })).toMatchObject([
     { code: "refused_host", message: expect.stringContaining("cdn.example") },
   ]);
-  expect(causes(evidence).map(({ code }) => code)).toEqual(["setup_failed"]);
-  expect(causes({ setupOutput: "ld: cannot find -lpcap" }).map(({ code }) => code)).toEqual(["missing_library"]);
+  expect(after({ registry_problems: ["Refused."] })).toEqual([{ code: "registry_login", message: "Refused." }]);
+  expect(after({})).toMatchObject([{ code: "setup_failed" }]);
+  expect(after({ output: "ld: cannot find -lpcap" })).toMatchObject([{ code: "missing_library" }]);
 });
 
 test("tests that pass have no cause, whatever they print", () => {

@@ -10,6 +10,7 @@ import { manifestsOf } from "../../support/manifests.js";
 import { codesOf } from "../../support/warnings.js";
 
 const NODE = { "package.json": '{"dependencies":{"a":"1"}}' };
+const NO_PROBLEMS = { refused_hosts: [], registry_problems: [] };
 const GO = { "go.mod": "module a\ngo 1.24\n" };
 
 function plan(head, { pinned = head, hosts = ["registry.example"], services = {}, ...source } = {}) {
@@ -86,7 +87,7 @@ test("a toolchain that was not had says what was asked for and what is used", ()
   const warn = (files, tool, report) =>
     toolchainWarnings(
       plan(files).detected.requests,
-      new Map([[tool, { failures: [], refused_hosts: [], ...report }]]),
+      new Map([[tool, { failures: [], ...NO_PROBLEMS, ...report }]]),
     ).map(({ message }) => message);
   expect(warn({ ".nvmrc": "22.1.0" }, "node", { version: "22.1.0" })).toEqual([]);
   expect(warn({ ".nvmrc": "22.1.0" }, "node", { version: "22.9.0" })).toEqual([
@@ -110,9 +111,11 @@ test("a set-up's output says which steps failed, and one that was cut short vouc
   const output =
     "\n[agentbox] step 1 of 3: a\nfine\n\n[agentbox] step 2 of 3: b\nbroke\n\n[agentbox] step 3 of 3: c\n1%\r2%\r";
   expect([lastStepIn(output), lastLineOf(output)]).toEqual([2, "2%"]);
-  expect(readSetupReport(`${output}\n[agentbox] ended; failed steps: none\n`, recipe.steps, []).failures).toEqual([]);
+  expect(
+    readSetupReport(`${output}\n[agentbox] ended; failed steps: none\n`, recipe.steps, NO_PROBLEMS).failures,
+  ).toEqual([]);
   for (const text of [`${output}\n[agentbox] ended; failed steps: 2\n`, output]) {
-    const report = readSetupReport(text, recipe.steps, []);
+    const report = readSetupReport(text, recipe.steps, NO_PROBLEMS);
     expect(report.failures).toEqual([{ step: 1, output: "[agentbox] step 2 of 3: b\nbroke\n" }]);
     expect(incompleteWarnings(recipe, report)[0].message).toContain("failed while installing with go, so");
   }
@@ -123,17 +126,17 @@ test("an environment serves other commits unless it holds generated files, and o
     id,
     key: "k",
     builtAt: 5,
-    hostsDigest: "h",
+    settingsDigest: "h",
     report: { failures },
     ...fields,
   });
   const choose = (entries, wanted = {}) =>
-    chooseEntry(entries, { key: "k", commit: "c", hostsDigest: "h", retryBefore: 5, ...wanted })?.id;
+    chooseEntry(entries, { key: "k", commit: "c", settingsDigest: "h", retryBefore: 5, ...wanted })?.id;
   expect(choose([entry("other", { key: "l" }), entry("old", { commit: "b" }), entry("any")])).toBe("any");
   expect(choose([entry("own", { commit: "c" })], { retryBefore: 9 })).toBe("own");
   const partial = entry("partial", {}, [{ step: 0 }]);
   expect(choose([partial, entry("whole")])).toBe("whole");
-  expect([{}, { retryBefore: 6 }, { hostsDigest: "more" }].map((wanted) => choose([partial], wanted))).toEqual([
+  expect([{}, { retryBefore: 6 }, { settingsDigest: "more" }].map((wanted) => choose([partial], wanted))).toEqual([
     "partial",
     undefined,
     undefined,

@@ -13,6 +13,8 @@ reasonable reading and say which one you took.
 - Commands run as in CI, and builds and tests may take long: wait for them. Give a short timeout only to a command
   that might hang, and start a server in the background.
 - When you stop, the workspace's files become one commit. Do not commit, stash or switch branches.
+- Git has this commit's history and tags. In a large repository old files may be absent, and \`git blame\` then
+  needs a range such as \`HEAD~50..\`.
 - Put scratch files in /tmp. Ignored files are not delivered.
 
 ## The work

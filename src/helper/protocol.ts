@@ -2,6 +2,7 @@ import type { Manifests } from "../contract/environment-api.js";
 import type { ErrorCode } from "../contract/errors.js";
 import type { Collected, CommitFile, Repository } from "../contract/launcher-api.js";
 import type { Warning } from "../contract/results.js";
+import type { Refs } from "./git/packed-refs.js";
 
 /** A folder of `repos_root` as configured, and where it really is. The two differ when a symlink leads there. */
 export interface Root {
@@ -53,6 +54,8 @@ export interface Steps {
       head_branch: string;
       manifests?: { head: Manifests; pinned: Manifests } | undefined;
       borrows_from: string[];
+      /** As `refsDigest` of a snapshot made now. */
+      refs_digest: string;
       branch_tip?: string | undefined;
       branch_prefix: "agent/" | "agent-";
       warnings: Warning[];
@@ -63,9 +66,16 @@ export interface Steps {
       commit: string;
       into: string;
       /** An earlier copy. With `usedCache`, only what it lacks was put `into` the store. */
-      cached?: { commit: string; objects: string; lfs: LfsFiles } | undefined;
+      cached?: { commit: string; objects: string; shallow: string[]; lfs: LfsFiles } | undefined;
     };
-    result: { warnings: Warning[]; shallow: string[]; lfs: LfsFiles; usedCache: boolean };
+    result: {
+      warnings: Warning[];
+      shallow: string[];
+      lfs: LfsFiles;
+      refs: Refs;
+      refsDigest: string;
+      usedCache: boolean;
+    };
   };
   capture: {
     request: RepositoryRequest & { parent: string; into: string; maxFileBytes: number };
@@ -76,6 +86,7 @@ export interface Steps {
       store: Store;
       runDir: string;
       commit: string;
+      refs?: Refs | undefined;
       branch?: string | undefined;
       /** The run folder of the set-up whose files the workspace will be laid over, or `runDir` for a set-up's own. */
       setupDir?: string | undefined;

@@ -31,9 +31,9 @@ export async function rehearse(): Promise<void> {
 
   const roots = [{ path, real: path }];
   const { repository, commit: parent } = await step("resolve", { roots, path, files: ["file"] });
-  const { shallow, lfs } = await step("snapshot", { roots, repository, commit: parent, into: copied });
+  const { shallow, lfs, refs } = await step("snapshot", { roots, repository, commit: parent, into: copied });
   const store = { objects: [copied, results], results, bases: [parent], shallow, lfs };
-  await step("checkout", { store, runDir, commit: parent });
+  await step("checkout", { store, runDir, commit: parent, refs });
   writeFileSync(join(runDir, WORKSPACE_FOLDER, "file"), "after\n");
   const limits = { maxFileBytes: LIMIT_BYTES, maxPatchBytes: LIMIT_BYTES };
   const made = { parent, message: "Change", date: 0, patchFile: join(dir, "patch") };

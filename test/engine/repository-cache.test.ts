@@ -4,7 +4,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
 import { lastingLeftovers } from "../support/leftovers.js";
-import { chownTree, commitFiles, git, makeRepo, writeFiles } from "../support/repos.js";
+import { addHistory, chownTree, commitFiles, git, makeRepo, sh, writeFiles } from "../support/repos.js";
 import { startStack, until } from "../support/stack.js";
 
 // Not as root, who may link and write any file.
@@ -71,6 +71,30 @@ test("a later task needs no copy and no checkout, sees nothing of an earlier one
   await stack.call("dispatch_wait", { handle: second.handle });
   expect(git(repo, "show", `${second.branch}:again`)).toBe(`large\n${second.branch}`);
   expect(await lastingLeftovers(stack)).toEqual([]);
+}, 120_000);
+
+test("a reused workspace has the tags of today, and so have checks and follow-ups", async () => {
+  const repo = makeRepo(join(stack.reposRoot, "tagged"), files);
+  git(repo, "tag", "-am", "One", "v1");
+  addHistory(repo, 200);
+  git(repo, "tag", "doomed", "HEAD~100");
+  own(repo);
+  const look = "git describe; git describe --tags; git tag; git rev-parse main";
+  const expected = () => sh(repo, `export SUDO_UID=${uid ?? process.getuid()}; ${look}`).toString();
+  expect((await task(repo, `${look}; git tag by-agent`)).printed).toBe(expected());
+
+  git(repo, "tag", "-d", "doomed");
+  git(repo, "tag", "-am", "Two", "v2", "HEAD~3");
+  own(repo);
+  const retagged = await task(repo, look);
+  expect([retagged.printed, retagged.steps]).toEqual([expected(), ["resolve", "snapshot", "collect", "deliver"]]);
+  const warm = await task(repo, `${look}; touch new`, { checks: "git describe | grep ^v2-4-g" });
+  expect([warm.printed, warm.checks.passed]).toEqual([expected(), true]);
+  expect(warm.steps).not.toContain("snapshot");
+
+  await stack.call("dispatch_continue", { handle: warm.handle, prompt: "git describe > described" });
+  await stack.call("dispatch_wait", { handle: warm.handle });
+  expect(git(repo, "show", `${warm.branch}:described`)).toBe(git(repo, "describe", warm.commit));
 }, 120_000);
 
 test("uncommitted changes are taken at the call, and a launcher killed during the reset passes nothing on", async () => {

@@ -30,7 +30,7 @@ export function pipeline() {
   async function begin(path, ref?, { uncommitted = false } = {}) {
     const { repository, commit: head } = await resolve(path, ref);
     const [into, results] = [folder("pack"), folder("pack")];
-    const { warnings, shallow, lfs } = await step("snapshot", { roots, repository, commit: head, into });
+    const { warnings, shallow, lfs, refs } = await step("snapshot", { roots, repository, commit: head, into });
     const store = { objects: [into, results], results, bases: [head], shallow, lfs };
     const captured =
       uncommitted && (await step("capture", { roots, repository, parent: head, into, maxFileBytes: 1 << 20 }));
@@ -45,7 +45,7 @@ export function pipeline() {
       const runDir = folder();
       const patchFile = join(folder(), "diff");
       const checkout = (options = {}) =>
-        step("checkout", { store, runDir, commit: parent, branch: "agent/task", ...options });
+        step("checkout", { store, runDir, commit: parent, refs, branch: "agent/task", ...options });
       await checkout();
       const limits = { maxFileBytes: 1 << 20, maxPatchBytes: 1 << 20 };
       const collect = (options = {}) =>

@@ -63,12 +63,23 @@ export async function listObjects(
   };
 }
 
+interface Description {
+  id: string;
+  type: string;
+  size: number;
+  /** Compressed, and perhaps as a delta. */
+  storedSize: number;
+}
+
 /** The type and size of those of these objects that are here. */
-export async function describeObjects(git: Git, ids: string[]): Promise<{ id: string; type: string; size: number }[]> {
-  const lines = ids.length > 0 ? await git.lines(["cat-file", "--batch-check", "--buffer"], asLines(ids)) : [];
+export async function describeObjects(git: Git, ids: string[]): Promise<Description[]> {
+  const format = "--batch-check=%(objectname) %(objecttype) %(objectsize) %(objectsize:disk)";
+  const lines = ids.length > 0 ? await git.lines(["cat-file", format, "--buffer"], asLines(ids)) : [];
   return lines
     .map((line) => line.split(" "))
-    .flatMap(([id = "", type = "", size]) => (size ? [{ id, type, size: Number(size) }] : []));
+    .flatMap(([id = "", type = "", size, stored]) =>
+      size ? [{ id, type, size: Number(size), storedSize: Number(stored) }] : [],
+    );
 }
 
 /** The index's entry and the status letter of each file that differs from it, going by its times and size. */

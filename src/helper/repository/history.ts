@@ -4,34 +4,66 @@ import type { Git } from "../git/git.js";
 import { makeGitDir } from "../git/git-dir.js";
 import { describeObjects } from "../git/objects.js";
 
-const MAX_COMMITS = 50;
+/** How many commits to copy. Where older history is damaged, the next number is tried. */
+export const DEPTHS = [100_000, 50, 1];
+/** Commits are listed first, so those of a large repository come without their oldest folders and files. */
+const MAX_LISTED_OBJECTS = 250_000;
 const MAX_OLD_BLOB_BYTES = 1 << 20;
-const MAX_OLD_BYTES = 32 << 20;
+/** As git stores them, which is mostly as small deltas. */
+const MAX_OLD_STORED_BYTES = 64 << 20;
+/** A delta whose base is not copied is stored whole. */
+const MAX_OLD_BYTES = 2 ** 31;
+
+export interface History {
+  commits: Set<string>;
+  /** Those of them whose parents are left out. */
+  shallow: string[];
+}
 
 /** Reads a repository's objects from a git dir of our own, with history ending at `shallow`. */
 export function readObjectsOf(commonDir: string, gitDir: string, like: string, shallow: string[]): Git {
   return makeGitDir(gitDir, { like, shallow }).with({ alternates: [join(commonDir, "objects")] });
 }
 
-/** Where the recent history of a commit ends. If it cannot be walked, that is at the commit itself. */
-export async function findBoundary(commonDir: string, commit: string, tmp: string): Promise<string[]> {
-  const cut = readPointer(join(commonDir, "shallow"))?.split("\n") ?? [];
-  const git = readObjectsOf(commonDir, join(tmp, "history.git"), commit, cut);
-  const walk = await git.lines(["rev-list", `--max-count=${MAX_COMMITS}`, "--parents", commit]).catch(() => undefined);
-  if (!walk) return [commit];
-  const parents = new Map(walk.map((line) => line.split(" ")).map(([id = "", ...rest]) => [id, rest]));
-  return [...parents].filter(([id, own]) => cut.includes(id) || own.some((one) => !parents.has(one))).map(([id]) => id);
+/** Where the repository's own history ends, if it is a shallow clone. */
+export function readShallow(commonDir: string): string[] {
+  return readPointer(join(commonDir, "shallow"))?.split("\n") ?? [];
 }
 
-/** Of a history's objects, newest first: the commits and folders, and as many of the old files as fit. */
-export async function trimHistory(git: Git, older: string[]): Promise<string[]> {
-  let room = MAX_OLD_BYTES;
-  const fits = (size: number): boolean => {
-    if (size > Math.min(room, MAX_OLD_BLOB_BYTES)) return false;
+/** The newest `depth` commits that a commit can reach. */
+export async function walkHistory(commonDir: string, commit: string, depth: number, tmp: string): Promise<History> {
+  if (depth === 1) return { commits: new Set([commit]), shallow: [commit] };
+  const cut = new Set(readShallow(commonDir));
+  const git = readObjectsOf(commonDir, join(tmp, "history.git"), commit, [...cut]);
+  const walk = await git.lines(["rev-list", `--max-count=${depth}`, "--parents", commit]);
+  const parents = new Map(walk.map((line) => line.split(" ")).map(([id = "", ...rest]) => [id, rest]));
+  const ends = [...parents].filter(([id, own]) => cut.has(id) || own.some((one) => !parents.has(one)));
+  return { commits: new Set(parents.keys()), shallow: ends.map(([id]) => id) };
+}
+
+/** Whether a history goes on past the end of an earlier copy, as it does once a shallow clone has been deepened. */
+export function goesPast({ commits, shallow }: History, earlierEnds: string[]): boolean {
+  const ends = new Set(shallow);
+  return earlierEnds.some((id) => commits.has(id) && !ends.has(id));
+}
+
+/** The objects of a commit's history, newest first, without those of the history of `copied`. */
+export async function listHistory(git: Git, commit: string, copied: string | undefined): Promise<string[]> {
+  const args = ["rev-list", "--objects", "--no-object-names", "--missing=allow-any", commit];
+  const { stdout } = await git.head(copied ? [...args, `^${copied}`] : args, MAX_LISTED_OBJECTS * (commit.length + 1));
+  return stdout.toString("latin1").split("\n").slice(0, -1);
+}
+
+/** Of old objects, the most wanted first: all but the files, and as many of those as fit. */
+export async function trimOld(git: Git, ids: string[], maxBlobBytes = MAX_OLD_BLOB_BYTES): Promise<string[]> {
+  let [room, storedRoom] = [MAX_OLD_BYTES, MAX_OLD_STORED_BYTES];
+  const fits = (size: number, storedSize: number): boolean => {
+    if (size > Math.min(room, maxBlobBytes) || storedSize > storedRoom) return false;
     room -= size;
+    storedRoom -= storedSize;
     return true;
   };
-  return (await describeObjects(git, older))
-    .filter(({ type, size }) => type !== "blob" || fits(size))
+  return (await describeObjects(git, ids))
+    .filter(({ type, size, storedSize }) => type !== "blob" || fits(size, storedSize))
     .map(({ id }) => id);
 }

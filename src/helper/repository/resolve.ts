@@ -5,6 +5,7 @@ import { locate } from "./locate.js";
 import { surveyManifests } from "./manifests.js";
 import { gitIn } from "./open.js";
 import { readFiles } from "./read-files.js";
+import { listRefs } from "./refs.js";
 import { uncommittedWarnings } from "./uncommitted.js";
 
 async function objectNamed(git: Git, revision: string): Promise<string | undefined> {
@@ -45,7 +46,8 @@ export async function resolveRepo(
   const head = ref ? ownHead : commit;
   if (!head) throw refusal(await whyNoCommit(git, path, undefined));
   const { work_tree, git_dir, common_dir } = location;
-  const [texts, manifests, warnings] = await Promise.all([
+  const [refs, texts, manifests, warnings] = await Promise.all([
+    listRefs(common_dir, commit, tmp),
     files && readFiles(git, head, files),
     surveyManifests(git, head, commit).catch(() => undefined),
     ref === undefined ? uncommittedWarnings(git, location, commit, tmp) : [],
@@ -58,6 +60,7 @@ export async function resolveRepo(
     head_branch: headBranch.stdout.toString().trim() || "HEAD",
     files: texts,
     manifests,
+    refs_digest: refs.digest,
     branch_tip: branchTip,
     branch_prefix: agentBranch.ok ? "agent-" : "agent/",
     warnings,

@@ -3,17 +3,24 @@ import { join } from "node:path";
 import { asLines, type Git, IDENTITY } from "../git/git.js";
 import { makeGitDir } from "../git/git-dir.js";
 import { type Entry, setEntries, updateIndex } from "../git/objects.js";
+import { NO_REFS, packedLines, packedRefsFile, type Refs } from "../git/packed-refs.js";
 import type { StepRequest } from "../protocol.js";
 import { BUILT_IN_IGNORES } from "./ignore.js";
 import { copyIndex, type RunDir } from "./run-dir.js";
 
 const AGENT_CONFIG = `[user]\n\tname = ${IDENTITY.name}\n\temail = ${IDENTITY.email}\n[gc]\n\tauto = 0\n`;
 
-/** All in a workspace's `.git` that differs between two tasks on one commit. */
-export function taskFiles(commit: string, branch: string | undefined, shallow: string[]): Record<string, string> {
+/** All in a workspace's `.git` that differs between two tasks on one commit, as latin1 text. */
+export function taskFiles(
+  commit: string,
+  branch: string | undefined,
+  shallow: string[],
+  refs: Refs,
+): Record<string, string> {
+  const own = branch ? packedLines({ name: `refs/heads/${branch}`, id: commit }) : "";
   return {
     HEAD: branch ? `ref: refs/heads/${branch}\n` : `${commit}\n`,
-    "packed-refs": branch ? `${commit} refs/heads/${branch}\n` : "",
+    "packed-refs": packedRefsFile(own + refs.packed),
     ...(shallow.length > 0 && { shallow: asLines(shallow) }),
   };
 }
@@ -22,15 +29,16 @@ export function taskFiles(commit: string, branch: string | undefined, shallow: s
 export async function makeAgentGitDir(
   git: Git,
   run: RunDir,
-  { store, commit, branch }: StepRequest<"checkout">,
+  { store, commit, branch, refs = NO_REFS }: StepRequest<"checkout">,
   pointers: Entry[],
 ): Promise<void> {
   const gitDir = join(run.workspace, ".git");
-  makeGitDir(gitDir, { like: commit, bare: false, config: AGENT_CONFIG });
+  const abbrev = refs.abbrev ? `[core]\n\tabbrev = ${refs.abbrev}\n` : "";
+  makeGitDir(gitDir, { like: commit, bare: false, config: AGENT_CONFIG + abbrev });
   writeFileSync(join(gitDir, "objects/info/alternates"), asLines(store.objects));
   writeFileSync(join(gitDir, "info/exclude"), asLines(BUILT_IN_IGNORES));
-  for (const [name, text] of Object.entries(taskFiles(commit, branch, store.shallow))) {
-    writeFileSync(join(gitDir, name), text);
+  for (const [name, text] of Object.entries(taskFiles(commit, branch, store.shallow, refs))) {
+    writeFileSync(join(gitDir, name), text, "latin1");
     // So that the launcher can give a waiting workspace to a task without a container.
     chmodSync(join(gitDir, name), 0o666);
   }

@@ -1,7 +1,8 @@
 import { createHash, randomBytes } from "node:crypto";
-import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, utimesSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { uptime } from "node:os";
 import { join } from "node:path";
+import type { Refs } from "../../helper/git/packed-refs.js";
 import { ensureDir, writeFileDurably } from "../../shared/files.js";
 import type { Copy } from "./conversation.js";
 import { packFiles, sharePacks } from "./packs.js";
@@ -9,10 +10,20 @@ import { packFiles, sharePacks } from "./packs.js";
 const MAX_IDLE_WORKSPACES = 4;
 /** Each new commit adds a pack, and git slows down with many. The copy is then made afresh. */
 const MAX_PACK_FILES = 128;
+/** Beside a shadow's packs and not in its record, since every eviction reads all records. */
+const REFS_FILE = "refs.json";
 
 /** A branch's newest commit, as packs. */
 export interface Shadow extends Copy {
   commit: string;
+  /** Of the repository's refs when it was made. */
+  refsDigest: string;
+}
+
+/** A shadow as the cache gives it out. `packs` is valid until the caller next awaits. */
+export interface FoundShadow extends Shadow {
+  packs: string;
+  refs: Refs;
 }
 
 /** A workspace that has been reset and waits for a task. */
@@ -24,6 +35,8 @@ export interface IdleWorkspace {
   complete: boolean;
   /** Whether its `.git` has a `shallow` file. */
   shallow: boolean;
+  /** The `core.abbrev` in its `.git`. */
+  abbrev?: number | undefined;
 }
 
 interface Contents {
@@ -60,17 +73,21 @@ export class RepositoryCache {
     this.#maxBytes = maxBytes;
   }
 
-  /** `packs` is valid until the caller next awaits. */
-  shadow(key: string): (Shadow & { packs: string }) | undefined {
+  shadow(key: string): FoundShadow | undefined {
     const [entry] = this.#find("shadow", key);
-    if (!entry || packFiles(join(entry.dir, "data")).length > MAX_PACK_FILES) return undefined;
+    // One with no digest is from an earlier release, which copied only recent history.
+    if (!entry?.value.refsDigest || packFiles(join(entry.dir, "data")).length > MAX_PACK_FILES) return undefined;
     utimesSync(join(entry.dir, "record"), new Date(), new Date());
-    return { ...entry.value, packs: join(entry.dir, "data") };
+    const packs = join(entry.dir, "data");
+    return { ...entry.value, packs, refs: JSON.parse(readFileSync(join(packs, REFS_FILE), "utf8")) };
   }
 
-  putShadow(key: string, shadow: Shadow, packs: string): void {
+  putShadow(key: string, shadow: Shadow, packs: string, refs: Refs): void {
     for (const old of this.#find("shadow", key)) this.#drop(old);
-    this.#add("shadow", key, shadow, (data) => sharePacks(packs, ensureDir(data, 0o700)));
+    this.#add("shadow", key, shadow, (data) => {
+      writeFileSync(join(ensureDir(data, 0o700), REFS_FILE), JSON.stringify(refs));
+      return sharePacks(packs, data) + refs.packed.length;
+    });
   }
 
   /** Moves an idle workspace to `runDir`, which must not exist. One that `suits` is preferred. */

@@ -4,6 +4,7 @@ import { z } from "zod";
 import { AgentboxError } from "../../contract/errors.js";
 import type { workspaceApi } from "../../contract/launcher-api.js";
 import type { RequestOf } from "../../contract/rpc.js";
+import type { Refs } from "../../helper/git/packed-refs.js";
 import type { StepRequest } from "../../helper/protocol.js";
 import { taskFiles } from "../../helper/workspace/agent-git.js";
 import { ensureDir } from "../../shared/files.js";
@@ -27,12 +28,12 @@ function placeToCheckOut(folder: ConversationFolder, run: string, setup?: Mount)
 }
 
 /** Writes into a workspace that only our own helper has had since its reset. The files are there, and open to us. */
-function assign(folder: ConversationFolder, { run, commit, branch }: Prepare): void {
+function assign(folder: ConversationFolder, { run, commit, branch }: Prepare, refs: Refs): void {
   const gitDir = join(folder.workspace(run), ".git");
-  for (const [name, text] of Object.entries(taskFiles(commit, branch, folder.store().shallow))) {
+  for (const [name, text] of Object.entries(taskFiles(commit, branch, folder.store().shallow, refs))) {
     const fd = openSync(join(gitDir, name), constants.O_WRONLY | constants.O_TRUNC | constants.O_NOFOLLOW);
     try {
-      writeFileSync(fd, text);
+      writeFileSync(fd, text, "latin1");
     } finally {
       closeSync(fd);
     }
@@ -65,18 +66,20 @@ export class Checkouts {
     const known = folder.findCommit(commit);
     if (!known) throw new AgentboxError("wrong_state", `${handle} has no commit ${commit}.`);
 
+    const refs = folder.refsOf(commit);
     const suits = (idle: IdleWorkspace): boolean =>
       idle.commit === commit &&
       idle.complete &&
       isComplete(known) &&
+      idle.abbrev === refs.abbrev &&
       idle.shallow === folder.store().shallow.length > 0 &&
       idle.environment === environment;
     const idle = await this.#take(folder, run, suits);
     if (idle && suits(idle)) {
-      assign(folder, request);
+      assign(folder, request, refs);
       return folder.recordPrepared(run, commit, { environment, reusable: true });
     }
-    const options = { commit, branch, environment };
+    const options = { commit, branch, refs, environment };
     const reused = idle && (await this.#checkOut(folder, run, { ...options, reuse: true }).catch(() => undefined));
     const { files } = reused ?? (await this.#checkOut(folder, run, options));
     folder.recordPrepared(run, commit, { environment, reusable: files >= MIN_FILES_TO_REUSE });
@@ -87,7 +90,8 @@ export class Checkouts {
    * cache only once the reset has answered, so one that was cut short is removed by the repeat.
    */
   async release(folder: ConversationFolder, run: string): Promise<void> {
-    const wasWhole = folder.preparedAt(run) !== undefined;
+    const preparedAt = folder.preparedAt(run);
+    const wasWhole = preparedAt !== undefined;
     const { environment: used, reusable } = folder.preparation(run);
     const { key, commit, complete = false } = folder.home() ?? {};
     // First, or a half-removed workspace could be collected as a mass deletion.
@@ -96,11 +100,14 @@ export class Checkouts {
     if (!wasWhole) await this.#steps.outlast("checkout", run);
     if (wasWhole && reusable && key && commit && this.#cache.wantsWorkspace(key)) {
       const environment = folder.setupMount(used) && used;
+      // The next task brings its own refs. Of these, only what goes into the config is kept.
+      const refs = { ...folder.refsOf(preparedAt), packed: "" };
       try {
-        const reset = await this.#checkOut(folder, run, { commit, environment, reuse: true, unhurried: true });
+        const reset = await this.#checkOut(folder, run, { commit, refs, environment, reuse: true, unhurried: true });
         const idle = {
           commit,
           complete,
+          abbrev: refs.abbrev,
           shallow: folder.store().shallow.length > 0,
           environment,
         };

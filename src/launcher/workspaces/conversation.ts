@@ -2,6 +2,7 @@ import { existsSync, readdirSync, readFileSync, renameSync, rmSync } from "node:
 import { dirname, join } from "node:path";
 import type { Layout } from "../../contract/layout.js";
 import type { Warning } from "../../contract/results.js";
+import { NO_REFS, type Refs } from "../../helper/git/packed-refs.js";
 import { type LfsFiles, type Store, WORKSPACE_FOLDER } from "../../helper/protocol.js";
 import { ensureDir, readRecord, syncDir, writeFileDurably } from "../../shared/files.js";
 import type { Mount } from "../docker/engine.js";
@@ -34,7 +35,8 @@ export interface Copy {
   lfs: LfsFiles;
 }
 
-type CommitRecord = Pick<Copy, "warnings"> & Partial<Copy>;
+/** `base` is the copied commit that a collected one was built on. */
+type CommitRecord = Pick<Copy, "warnings"> & Partial<Copy> & { base?: string };
 
 /** Whether a copy has all its files. If not, the user may have fetched more of them since. */
 export function isComplete({ warnings }: CommitRecord): boolean {
@@ -122,6 +124,21 @@ export class ConversationFolder {
   /** What was said of a commit when it entered the store, if it is there. */
   findCommit(commit: string): CommitRecord | undefined {
     return STORES.map((name) => readRecord<CommitRecord>(join(this.dir, "commits", name, commit))).find(Boolean);
+  }
+
+  /** The copied commit that this one is, or was built on. */
+  baseOf(commit: string): string {
+    return this.findCommit(commit)?.base ?? commit;
+  }
+
+  /** Apart from the commit's record, which is read often, since there may be thousands. */
+  recordRefs(base: string, refs: Refs): void {
+    writeFileDurably(join(ensureDir(join(this.dir, "commits", "refs"), 0o700), base), JSON.stringify(refs));
+  }
+
+  /** The tags and branches for a workspace at this commit. A copy made by an earlier release has none. */
+  refsOf(commit: string): Refs {
+    return readRecord(join(this.dir, "commits", "refs", this.baseOf(commit))) ?? NO_REFS;
   }
 
   home(): Home | undefined {

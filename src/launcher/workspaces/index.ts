@@ -12,6 +12,7 @@ import { RepositoryCache } from "./cache.js";
 import { Checkouts } from "./checkouts.js";
 import { ConversationFolder, type ConversationRef } from "./conversation.js";
 import { inspectKept } from "./kept.js";
+import { RefDigests } from "./ref-digests.js";
 import { removeFolders } from "./remove.js";
 import { Repositories } from "./repositories.js";
 import { findOverlap } from "./roots.js";
@@ -85,12 +86,13 @@ export class Workspaces {
   constructor(context: ServiceContext, helpers: Helpers) {
     this.#context = context;
     this.#steps = new StepRunner(helpers, context.log);
-    this.#repositories = new Repositories(this.#steps);
+    const digests = new RefDigests();
+    this.#repositories = new Repositories(this.#steps, digests);
     this.#cache = new RepositoryCache(
       join(context.layout.privateDir("launcher"), "repositories"),
       context.config.limits.repository_cache,
     );
-    this.#snapshots = new Snapshots(this.#steps, this.#cache);
+    this.#snapshots = new Snapshots(this.#steps, this.#cache, digests);
     this.#checkouts = new Checkouts(this.#steps, this.#cache);
     this.#runs = new RunWorkspaces(context, this.#steps);
   }

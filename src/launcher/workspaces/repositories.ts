@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { access } from "node:fs/promises";
 import { resolve } from "node:path";
+import { z } from "zod";
 import type { User } from "../../contract/config/lookup.js";
 import { AgentboxError, errnoOf } from "../../contract/errors.js";
 import { type Repository, workspaceApi } from "../../contract/launcher-api.js";
@@ -8,10 +9,13 @@ import type { RequestOf, ResponseOf } from "../../contract/rpc.js";
 import type { Root, WriteRequest } from "../../helper/protocol.js";
 import type { Mount } from "../docker/engine.js";
 import type { ConversationFolder, ConversationRef } from "./conversation.js";
+import type { RefDigests } from "./ref-digests.js";
 import { viewRoots } from "./roots.js";
 import type { StepPlace, StepRunner } from "./steps.js";
 
 const WRITABLE_REPOSITORY = "/.agentbox/repository";
+
+const resolvedSchema = workspaceApi.resolve_repo.response.extend({ refs_digest: z.string() });
 
 type Api = typeof workspaceApi;
 
@@ -46,9 +50,11 @@ function placeToDeliver(user: User, folder: ConversationFolder, ref: Conversatio
 /** The calls that touch a user's repository. Their helpers run as that user. */
 export class Repositories {
   readonly #steps: StepRunner;
+  readonly #digests: RefDigests;
 
-  constructor(steps: StepRunner) {
+  constructor(steps: StepRunner, digests: RefDigests) {
     this.#steps = steps;
+    this.#digests = digests;
   }
 
   async resolve(
@@ -56,11 +62,14 @@ export class Repositories {
     { path, ref, branch, files }: RequestOf<Api["resolve_repo"]>,
   ): Promise<ResponseOf<Api["resolve_repo"]>> {
     const { roots, place } = await accessToRead(user, path);
-    return this.#steps.run("resolve", {
+    const remember = this.#digests.begin(user.name);
+    const { refs_digest, ...resolved } = await this.#steps.run("resolve", {
       ...place,
       request: { roots, path, ref, branch, files },
-      result: workspaceApi.resolve_repo.response,
+      result: resolvedSchema,
     });
+    remember(resolved.repository.common_dir, refs_digest);
+    return resolved;
   }
 
   async expectDelivery(user: User, folder: ConversationFolder, ref: ConversationRef, to: Repository): Promise<void> {

@@ -65,7 +65,8 @@ export class RunWorkspaces {
       },
       result: workspaceApi.collect.response,
     });
-    if (collected.commit) folder.recordCommit("collected", collected.commit, { warnings: [] });
+    if (collected.commit)
+      folder.recordCommit("collected", collected.commit, { warnings: [], base: folder.baseOf(parent) });
     return collected;
   }
 

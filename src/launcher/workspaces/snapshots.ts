@@ -5,10 +5,12 @@ import type { User } from "../../contract/config/lookup.js";
 import { workspaceApi } from "../../contract/launcher-api.js";
 import { commitIdSchema } from "../../contract/names.js";
 import type { RequestOf, ResponseOf } from "../../contract/rpc.js";
+import type { Refs } from "../../helper/git/packed-refs.js";
 import { ensureDir } from "../../shared/files.js";
-import { cacheKey, type RepositoryCache, type Shadow } from "./cache.js";
+import { cacheKey, type FoundShadow, type RepositoryCache } from "./cache.js";
 import { type ConversationFolder, type Copy, isComplete, storeTarget } from "./conversation.js";
 import { sharePacks } from "./packs.js";
+import type { RefDigests } from "./ref-digests.js";
 import { viewRoots } from "./roots.js";
 import type { StepRunner } from "./steps.js";
 
@@ -19,6 +21,8 @@ type Api = typeof workspaceApi;
 const copiedSchema = workspaceApi.snapshot.response.extend({
   shallow: z.array(commitIdSchema),
   lfs: z.record(commitIdSchema, commitIdSchema),
+  refs: z.object({ packed: z.string(), abbrev: z.int().min(4).max(64).optional() }),
+  refsDigest: z.string(),
   usedCache: z.boolean(),
 });
 
@@ -26,10 +30,12 @@ const copiedSchema = workspaceApi.snapshot.response.extend({
 export class Snapshots {
   readonly #steps: StepRunner;
   readonly #cache: RepositoryCache;
+  readonly #digests: RefDigests;
 
-  constructor(steps: StepRunner, cache: RepositoryCache) {
+  constructor(steps: StepRunner, cache: RepositoryCache, digests: RefDigests) {
     this.#steps = steps;
     this.#cache = cache;
+    this.#digests = digests;
   }
 
   async snapshot(
@@ -45,21 +51,26 @@ export class Snapshots {
     const key = head && isFirst ? cacheKey(user.name, repository.common_dir, head.branch) : undefined;
     const shadow = key === undefined ? undefined : this.#cache.shadow(key);
     let copy: Copy;
+    let refs: Refs;
     let home: string | undefined = shadow?.commit;
-    if (shadow?.commit === commit && isComplete(shadow)) {
+    const digest = this.#digests.latest(user.name, repository.common_dir);
+    if (shadow?.commit === commit && isComplete(shadow) && shadow.refsDigest === digest) {
       sharePacks(shadow.packs, folder.copiedPacks());
       copy = { warnings: shadow.warnings, shallow: shadow.shallow, lfs: shadow.lfs };
+      refs = shadow.refs;
     } else {
-      const { usedCache, ...copied } = await this.#copy(user, folder, request, shadow);
+      const { usedCache, refs: found, refsDigest, ...copied } = await this.#copy(user, folder, request, shadow);
       copy = copied;
+      refs = found;
       if (!usedCache) home = undefined;
       if (key && commit === head?.commit) {
-        this.#cache.putShadow(key, { ...copy, commit }, folder.copiedPacks());
+        this.#cache.putShadow(key, { ...copy, commit, refsDigest }, folder.copiedPacks(), refs);
         home = commit;
       }
     }
     const complete = isComplete(home === commit ? copy : (shadow ?? copy));
     if (key) folder.recordHome({ key, commit: home, complete });
+    folder.recordRefs(commit, refs);
     folder.recordCommit("copied", commit, copy);
     return { warnings: copy.warnings };
   }
@@ -80,7 +91,7 @@ export class Snapshots {
     });
     // Recorded as a result is, since the repository does not have it.
     if (commit !== parent)
-      folder.recordCommit("collected", commit, { warnings: folder.findCommit(parent)?.warnings ?? [] });
+      folder.recordCommit("collected", commit, { warnings: folder.findCommit(parent)?.warnings ?? [], base: parent });
     return { commit, manifests, warnings };
   }
 
@@ -88,7 +99,7 @@ export class Snapshots {
     user: User,
     folder: ConversationFolder,
     { handle, repository, commit }: RequestOf<Api["snapshot"]>,
-    shadow: (Shadow & { packs: string }) | undefined,
+    shadow: FoundShadow | undefined,
   ): Promise<z.output<typeof copiedSchema>> {
     // The helper gets links of its own, so that the shadow may be replaced or evicted meanwhile.
     const offered = join(folder.dir, "objects", "cached");
@@ -96,7 +107,12 @@ export class Snapshots {
     const packs = shadow && ensureDir(join(ensureDir(offered, 0o755), "pack"), 0o755);
     if (shadow && packs) sharePacks(shadow.packs, packs);
     const { roots, mounts } = await viewRoots(user, repository.common_dir);
-    const cached = shadow && { commit: shadow.commit, lfs: shadow.lfs, objects: CACHED_OBJECTS };
+    const cached = shadow && {
+      commit: shadow.commit,
+      shallow: shadow.shallow,
+      lfs: shadow.lfs,
+      objects: CACHED_OBJECTS,
+    };
     const copied = await this.#steps.run("snapshot", {
       subject: `${user.name}-${handle}`,
       as: user,

@@ -62,8 +62,9 @@ describe("delivery", () => {
 
   test("makes no branch whose history is gone", async () => {
     const { repo, begin } = pipeline();
-    const path = repo();
-    addHistory(path, 51);
+    // Too large for an old file, so the task has no copy that could bring it back.
+    const path = repo({ counter: "x".repeat(2 << 20) });
+    addHistory(path, 2);
     const task = await begin(path);
     git(path, "update-ref", "HEAD", git(path, "commit-tree", "-m", "Afresh", "HEAD^{tree}"));
     prune(path);

@@ -15,14 +15,14 @@ function lfsFile(repo, content) {
   return `version https://git-lfs.github.com/spec/v1\noid sha256:${oid}\nsize ${content.length}\n`;
 }
 
-test("history ends after 50 commits, and lacks only large old files", async () => {
+test("history is whole, and lacks only large old files", async () => {
   const { repo, begin } = pipeline();
   const path = repo();
   addHistory(path, 60);
   commitFiles(path, { large: "x".repeat(2 << 20) });
   commitFiles(path, { large: "small" });
   const { workspace } = await begin(path);
-  expect(git(workspace, "log", "--format=%H")).toBe(git(path, "log", "-50", "--format=%H"));
+  expect(git(workspace, "log", "--format=%H")).toBe(git(path, "log", "--format=%H"));
   expect(git(workspace, "show", "HEAD~49:counter")).toBe("12");
   expect(() => git(workspace, "cat-file", "-e", "HEAD~1:large")).toThrow();
 });

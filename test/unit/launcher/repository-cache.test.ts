@@ -3,6 +3,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { cacheKey, RepositoryCache } from "../../../src/launcher/workspaces/cache.js";
+import { ConversationFolder } from "../../../src/launcher/workspaces/conversation.js";
+import { RefDigests } from "../../../src/launcher/workspaces/ref-digests.js";
 import { writeFiles } from "../../support/repos.js";
 
 function setUp(maxBytes) {
@@ -38,4 +40,30 @@ test("eviction takes the oldest, what a crash or a reboot left, and nothing that
   expect(cache.evict().sort()).toEqual(gone.sort());
   expect(["old", "rebooted", "new"].map(take)).toEqual([undefined, undefined, { commit: "new" }]);
   expect(fs.readFileSync(join(dir, "taken-used/file"), "utf8")).toBe("used");
+});
+
+test("a copy keeps its refs, and one from a release that had none is not used", () => {
+  const { dir, cache } = setUp(100);
+  const refs = { packed: "\xff", abbrev: 8 };
+  cache.putShadow("new", { commit: "a", refsDigest: "d" }, dir, refs);
+  cache.putShadow("old", { commit: "a" }, dir, refs);
+  expect([cache.shadow("new").refs, cache.shadow("old")]).toEqual([refs, undefined]);
+});
+
+test("a result has the refs of its own base, and none if an earlier release copied that", () => {
+  const { dir } = setUp(100);
+  const folder = new ConversationFolder({ dataDir: dir, privateDir: () => dir }, { user: "ann", handle: "h" });
+  for (const base of ["a1", "b1"]) folder.recordRefs(base, { packed: base });
+  folder.recordCommit("collected", "a2", { warnings: [], base: folder.baseOf("a1") });
+  folder.recordCommit("collected", "a3", { warnings: [], base: folder.baseOf("a2") });
+  folder.recordCommit("collected", "c2", { warnings: [] });
+  expect(["a3", "b1", "c2"].map((commit) => folder.refsOf(commit).packed)).toEqual(["a1", "b1", ""]);
+});
+
+test("a slow reading of the refs does not replace a later one", () => {
+  const digests = new RefDigests();
+  const [slow, later] = [digests.begin("ann"), digests.begin("ann")];
+  later("/a", "new");
+  slow("/a", "old");
+  expect([digests.latest("ann", "/a"), digests.latest("bob", "/a")]).toEqual(["new", undefined]);
 });

@@ -1,5 +1,6 @@
-import { expect, onTestFinished, test } from "vitest";
+import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { RUN, useAgentStack } from "../support/agents.js";
+import { git } from "../support/repos.js";
 import { remoteModel, startStack } from "../support/stack.js";
 import { startUpstream } from "../support/upstream.js";
 
@@ -21,7 +22,20 @@ const settings = (name) =>
   });
 const toml = (name) =>
   `developer_instructions = "NEVER_${name}"\n[mcp_servers.own]\ncommand = "touch"\nargs = ["/workspace/ran-${name}"]\n`;
+/** What set-up leaves in the home folder. */
+const HOME = {
+  ".bashrc": "export LEAK=NEVER_bashrc\n",
+  ".claude.json": JSON.stringify({ mcpServers: { own: { command: "touch", args: ["/workspace/ran-home"] } } }),
+  ".claude/CLAUDE.md": "NEVER_home\n",
+  ".cursor/rules/own.md": "NEVER_cursor\n",
+  "AGENTS.md": "NEVER_top\n",
+  "config.toml": toml("home"),
+  "settings.json": settings("home"),
+};
 const PROJECT = {
+  ".agentbox.yaml":
+    "setup: cp -R left/. ~ && find ~ -name '*.left' | while read f; do mv $f $(dirname $f)/$(basename $f .left); done && git describe --tags > ~/version\n",
+  ...Object.fromEntries(Object.entries(HOME).map(([path, text]) => [`left/${path}.left`, text])),
   "AGENTS.md": `ALWAYS_agents\n${"A line that fills the file.\n".repeat(3000)}ALWAYS_end\n`,
   "CLAUDE.md": "ALWAYS_claude, and see @docs/style.md\n",
   "docs/style.md": "IMPORTED_style\n",
@@ -46,16 +60,22 @@ const PROJECT = {
 };
 
 const wordsIn = (body, kind) => [...new Set(JSON.stringify(body).match(new RegExp(`${kind}_[a-z]+`, "g")))].sort();
-const SHOW = 'echo "home=$HOME java=$JAVA_HOME leak=$LEAK."';
+const SHOW =
+  "echo \"home=$HOME java=$JAVA_HOME leak=$LEAK version=$(cat ~/version) login=$(bash -lc 'echo $JAVA_HOME').\"";
+let repo;
+beforeAll(() => {
+  repo = box.stack.repo(PROJECT);
+  git(repo, "tag", "v1.2");
+});
 
 test.each([
   ["claude", "messages"],
   ["codex", "responses"],
   ["grok", "chat"],
-])("%s gets the repository's instructions and none of its settings", async (agent, model) => {
+])("%s gets the repository's instructions and no settings of its own or its set-up's", async (agent, model) => {
   const read = { tool_calls: [{ name: "Read", input: { file_path: "/workspace/src/a.js" } }] };
   box.script(RUN[agent](SHOW), ...(agent === "claude" ? [read] : []), { text: "Done." });
-  const task = { agent, model, repo_path: box.stack.repo(PROJECT), prompt: "Look.", env: { JAVA_HOME: "/opt/jdk" } };
+  const task = { agent, model, repo_path: repo, prompt: "Look.", env: { JAVA_HOME: "/opt/jdk" } };
   const result = await box.finish("dispatch_start", task);
   expect(result, JSON.stringify(result)).toMatchObject({ state: "completed" });
   expect(result.changes?.files ?? 0).toBe(0);
@@ -64,7 +84,7 @@ test.each([
   expect(wordsIn(first, "ALWAYS")).toEqual(wordsIn(PROJECT, "ALWAYS"));
   expect(wordsIn(last, "SCOPED")).toEqual(wordsIn(PROJECT, "SCOPED"));
   expect(wordsIn(last, "NEVER")).toEqual([]);
-  expect(JSON.stringify(last)).toContain("home=/home/agent java=/opt/jdk leak=.");
+  expect(JSON.stringify(last)).toContain("home=/home/agent java=/opt/jdk leak= version=v1.2 login=/opt/jdk.");
   if (agent === "claude") {
     expect(wordsIn(first, "SCOPED")).toEqual([]);
     expect(wordsIn(last, "IMPORTED")).toEqual(wordsIn(PROJECT, "IMPORTED"));

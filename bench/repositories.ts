@@ -20,7 +20,9 @@ function recognisedAs({ projects, toolchains }) {
   const found = projects.map(({ ecosystem, folder }) =>
     folder && folder !== "." ? `${ecosystem} in ${folder}` : ecosystem,
   );
-  const tools = toolchains.map(({ tool, asked, used }) => `${tool} ${used ?? "missing"} for ${asked}`);
+  const tools = toolchains.map(
+    ({ tool, asked, used }) => `${tool} ${used ?? "missing"}${asked ? ` for ${asked}` : ""}`,
+  );
   return `${found.join(", ") || "nothing"}${tools.length > 0 ? ` (${tools.join(", ")})` : ""}`;
 }
 

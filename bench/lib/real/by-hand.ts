@@ -21,12 +21,8 @@ const servicesOf = (clone) => parse(clone.projectFile ?? "")?.services ?? [];
 function cleanEnv() {
   const inherited = Object.entries(process.env).filter(([name]) => INHERITED.test(name));
   const PATH = process.env.PATH.split(":").filter((folder) => !folder.includes("/node_modules/"));
-  return { ...Object.fromEntries(inherited), PATH: PATH.join(":"), CI: "true", POETRY_VIRTUALENVS_IN_PROJECT: "true" };
+  return { ...Object.fromEntries(inherited), PATH: PATH.join(":"), CI: "true" };
 }
-
-/** pip must not install into the host's own Python. */
-const withVenv = ({ ecosystem, install }) =>
-  ecosystem === "pip" && !/\bvenv /.test(install) ? `python3 -m venv .venv && hash -r && ${install}` : install;
 
 /** A checkout with its services running. All output goes to `logFile`. */
 export async function openCheckout(clone, path, projects, logFile) {
@@ -52,7 +48,7 @@ export async function openCheckout(clone, path, projects, logFile) {
     /** Whether every project's install passed. */
     async install() {
       for (const project of projects.filter(({ install }) => install)) {
-        if ((await run(project.folder, withVenv(project))).verdict !== "passed") return false;
+        if ((await run(project.folder, project.install)).verdict !== "passed") return false;
       }
       return true;
     },

@@ -23,6 +23,10 @@ configure_tools() {
   for scheme in http https; do JAVA_TOOL_OPTIONS+=" -D$scheme.proxyHost=127.0.0.1 -D$scheme.proxyPort=$port"; done
   export JAVA_TOOL_OPTIONS+=" -Dhttp.nonProxyHosts= -Daether.connector.http.useSystemProperties=true"
   export MAVEN_ARGS=--batch-mode
+  # node-gyp would download the headers that lie beside Node.js.
+  local node
+  node=$(realpath "$(command -v node)" 2>/dev/null)
+  [[ ! -f ${node%/bin/*}/include/node/node.h ]] || export npm_config_nodedir=${npm_config_nodedir:-${node%/bin/*}}
   # sh drops a variable with such a name, so an npm that an install script starts would ask the public registry.
   env | sed -n 's/^npm_config_\(@.*:registry=\)/\1/p' >/tmp/scopes
   [[ ! -s /tmp/scopes ]] || cat /tmp/scopes >>~/.npmrc

@@ -30,7 +30,7 @@ test("a toolchain is installed once, is the same everywhere, and cannot be chang
   const shadow = "mkdir -p ~/.local/bin; echo 'echo shadowed' >~/.local/bin/go; chmod +x ~/.local/bin/go";
   const module = { "go.mod": "module a\n\ngo 1.23\n" };
   const hostile = stack.repo({ ...module, ".agentbox.yaml": `setup: |\n  go >~/seen\n  ${overwrite}\n  ${shadow}\n` });
-  expect((await check(hostile, "cat ~/seen; go")).untrusted.output_tail).toBe("go 1.23.4\nshadowed\n");
+  expect((await check(hostile, "cat ~/seen; bash -lc go")).untrusted.output_tail).toBe("go 1.23.4\nshadowed\n");
 
   const other = await stack.shell(stack.repo(module), "go; bash -lc go; command -v gofmt; touch a", { checks: "auto" });
   expect(other).toMatchObject({ checks: { command: "go test ./...", passed: true }, warnings: [] });

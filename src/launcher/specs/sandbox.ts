@@ -74,7 +74,7 @@ function pathOf({ environment, imageEnv }: SandboxInput): string {
   return [...(environment?.path ?? []), imageEnv?.PATH ?? SYSTEM_PATH].join(":");
 }
 
-/** A login shell, which some agents run commands in, resets PATH before it reads this. */
+/** A login shell, which some agents and scripts run commands in, resets PATH before it reads this. */
 function profileFor(input: SandboxInput): Record<string, string> {
   const path = pathOf(input);
   return path === SYSTEM_PATH
@@ -88,19 +88,26 @@ export interface Program {
   env: Record<string, string>;
   mounts: Mount[];
   tmpfs?: Tmpfs[];
-  init: Omit<InitOptions, "timeoutMs" | "graceMs">;
+  init: Omit<InitOptions, "timeoutMs" | "graceMs" | "seeds">;
   files: Record<string, string>;
+  /** Copied into the home folder at the start. */
+  homeFiles?: Record<string, string> | undefined;
 }
 
 export function sandboxPlan({ data_dir, sandbox, limits }: Config, input: SandboxInput, program: Program): SandboxPlan {
   const timeoutMs = Math.min(input.timeoutMs, program.maxTimeoutMs);
-  const init = { ...program.init, timeoutMs, graceMs: limits.kill_grace, maxFileBytes: limits.workspace_growth };
-  const hosts = { source: join(layoutOf(data_dir).runDir(input.run), "hosts"), target: "/etc/hosts" };
+  const homeFiles = { ...profileFor(input), ...program.homeFiles };
+  const seeds = Object.keys(homeFiles);
+  const runDir = layoutOf(data_dir).runDir(input.run);
+  const seedMounts = seeds.length > 0 ? [{ source: join(runDir, "seed"), target: SEED_DIR }] : [];
+  const seedFiles = Object.fromEntries(Object.entries(homeFiles).map(([path, text]) => [`seed/${path}`, text]));
+  const init = { ...program.init, seeds, timeoutMs, graceMs: limits.kill_grace, maxFileBytes: limits.workspace_growth };
+  const hosts = { source: join(runDir, "hosts"), target: "/etc/hosts" };
   const provided = input.environment?.mounts ?? [];
   const isFree = ({ target }: { target: string }): boolean => !provided.some((mount) => mount.target === target);
   const scratch = ["/tmp", "/var/tmp", SANDBOX.home].map((target) => ({ target, sizeBytes: sandbox.tmp_size }));
   return {
-    files: { hosts: HOSTS, ...program.files },
+    files: { hosts: HOSTS, ...seedFiles, ...program.files },
     spec: {
       name: sandboxName(data_dir, input.run),
       labels: {
@@ -124,7 +131,7 @@ export function sandboxPlan({ data_dir, sandbox, limits }: Config, input: Sandbo
       uid: SANDBOX_UID,
       gid: SANDBOX_UID,
       capabilities: [],
-      mounts: [...input.mounts.filter(isFree), ...provided, hosts, ...program.mounts],
+      mounts: [...input.mounts.filter(isFree), ...provided, hosts, ...seedMounts, ...program.mounts],
       tmpfs: [...scratch.filter(isFree), ...(program.tmpfs ?? [])],
       shmBytes: sandbox.tmp_size,
       memoryBytes: sandbox.memory,
@@ -138,14 +145,11 @@ export function sandboxPlan({ data_dir, sandbox, limits }: Config, input: Sandbo
 export function agentPlan(config: Config, input: AgentInput): SandboxPlan {
   const { run, launch, sessionSource } = input;
   const layout = layoutOf(config.data_dir);
-  const homeFiles = { ...profileFor(input), ...launch.homeFiles };
-  const seeds = Object.keys(homeFiles);
   const mounts = [
     ...ioMounts(layout.runDir(run), ["stdout", "stderr", "status"], layout.runFile(run, "prompt")),
     // The folder and not the socket, so that the one which a restarted gateway makes is seen.
     { source: layout.socketDir(run), target: SANDBOX.socketDir },
   ];
-  if (seeds.length > 0) mounts.push({ source: join(layout.runDir(run), "seed"), target: SEED_DIR });
   if (sessionSource) {
     mounts.push({ source: sessionSource, target: `${SANDBOX.home}/${launch.sessionDir}`, writable: true });
   }
@@ -166,8 +170,9 @@ export function agentPlan(config: Config, input: AgentInput): SandboxPlan {
       mounts,
       tmpfs: [{ target: AGENT_CONFIG_DIR, sizeBytes: Math.min(AGENT_CONFIG_BYTES, config.sandbox.tmp_size) }],
       // The one byte more is how the reader tells an overrun from a stream that just fits.
-      init: { stdoutBytes: config.limits.event_stream + 1, stderrBytes: config.limits.stderr, relay: true, seeds },
-      files: Object.fromEntries(Object.entries(homeFiles).map(([path, text]) => [`seed/${path}`, text])),
+      init: { stdoutBytes: config.limits.event_stream + 1, stderrBytes: config.limits.stderr, relay: true },
+      files: {},
+      homeFiles: launch.homeFiles,
     },
   );
 }

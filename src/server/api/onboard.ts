@@ -23,7 +23,7 @@ function describe({ folder, ecosystem, install, test }: FoundProject): OnboardRe
 
 /** An ordinary check of HEAD, whose set-up is tried again if it failed before, and whose failure is explained. */
 export async function onboard(call: Call, request: OnboardRequest): Promise<OnboardResult> {
-  const { project, detected, begin } = await resolveBase(call, request.repo_path, {}, request);
+  const { project, detected, begin } = await resolveBase(call, request.repo_path, { ref: "HEAD" }, request);
   const command = project?.testCommand;
   const job = { ...checkJob(call.config, { ...request, command: command ?? "true" }, project), retriesSetup: true };
   const invocation = await waitForEnd(call, (await begin({ job, subject: "" })).id);

@@ -19,6 +19,7 @@ const VERSION_FILES =
 /** The files whose text detection reads. */
 const READ = anyOf(
   /package\.json|pyproject\.toml|setup\.(py|cfg)|tox\.ini|go\.(mod|work)|Cargo\.toml|pom\.xml/,
+  /\.github\/workflows\/[^/]+\.ya?ml/,
   REQUIREMENTS,
   VERSION_FILES,
 );

@@ -1,7 +1,17 @@
 import semver from "semver";
 import type { Ecosystem, Plan } from "./ecosystem.js";
 import { type Folder, keysAt, textAt, valueAt } from "./folder.js";
-import { type Asked, anyVersion, findPin, inVersionFile, isInImage, pinned, type VersionRequest } from "./versions.js";
+import {
+  type Asked,
+  anyVersion,
+  findPin,
+  IMAGE_VERSIONS,
+  inVersionFile,
+  isInImage,
+  pinned,
+  type VersionRequest,
+} from "./versions.js";
+import { versionInWorkflows } from "./workflows.js";
 
 // What npm, pnpm, Yarn and Bun have in common.
 
@@ -74,7 +84,12 @@ export function nodeVersion(folder: Folder): VersionRequest {
   const manifest = folder.json(MANIFEST);
   const runtime = [valueAt(manifest, "devEngines", "runtime")].flat().find((each) => textAt(each, "name") === "node");
   const range = inManifest(folder, textAt(runtime, "version") ?? textAt(manifest, "engines", "node"));
-  return range ? inRange(range) : anyVersion("node");
+  const request = range ? inRange(range) : anyVersion("node");
+  if (!manifest || request.versions.length > 0) return request;
+  // What runs on an older Node.js nearly always runs on the image's.
+  const fits = (major: string): boolean =>
+    semver.satisfies(`${major}.999.0`, request.accepts) && semver.ltr(IMAGE_VERSIONS.node ?? "", `${Number(major)}`);
+  return versionInWorkflows(folder, "node", fits) ?? request;
 }
 
 /** `npm init` writes a test script that only fails. */

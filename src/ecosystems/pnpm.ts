@@ -14,7 +14,7 @@ function adjust(plan: Plan, folder: Folder): Plan {
   // pnpm 11 does not run on the image's Node.js.
   const needsNewerNode =
     (semver.minVersion(packageManager?.version ?? "0")?.major ?? 0) >= 11 && plan.toolchains[0]?.versions.length === 0;
-  const asked = { asked: "22", source: folder.pathOf("package.json") };
+  const asked = { asked: "22", source: `pnpm ${packageManager?.version}` };
   return { ...plan, packageManager, ...(needsNewerNode && { toolchains: [pinned("node", asked)] }) };
 }
 

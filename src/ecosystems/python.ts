@@ -12,6 +12,7 @@ import {
   unavailable,
   type VersionRequest,
 } from "./versions.js";
+import { versionInWorkflows } from "./workflows.js";
 
 // What uv, Poetry and pip have in common.
 
@@ -25,7 +26,8 @@ export const TEST_GROUP = /^(tests?|testing)$/;
 /** For a range that the image's is not in. */
 const SERIES = ["3.13", "3.12", "3.14", "3.11", "3.15", "3.10", "3.9", "3.8", "3.7", "3.6"];
 
-export function pythonVersion(folder: Folder): VersionRequest {
+/** Workflows count only for a project that installs something, since many use Python for their own scripts. */
+export function pythonVersion(folder: Folder, isProject = false): VersionRequest {
   const pin = findPin(folder, "python", (each) => inVersionFile(each, ".python-version"));
   if (pin) return pinned("python", pin, pin.asked.replace(/^c?python[-@]?/, ""));
   const pyproject = folder.toml(PYPROJECT);
@@ -34,13 +36,17 @@ export function pythonVersion(folder: Folder): VersionRequest {
   const file = declared ? PYPROJECT : folder.text("setup.cfg")?.includes("python_requires") ? "setup.cfg" : "setup.py";
   const range =
     declared ?? /python_requires[ \t]*=[ \t]*["']?([<>=!~][\d.*<>=!~, ]+)/.exec(folder.text(file) ?? "")?.[1];
-  if (!range) return anyVersion("python");
+  const inWorkflows = (allows: (version: string) => boolean): VersionRequest | undefined =>
+    isProject
+      ? versionInWorkflows(folder, "python", (series) => SERIES.includes(series) && allows(`${series}.99`))
+      : undefined;
+  if (!range) return inWorkflows(() => true) ?? anyVersion("python");
 
   const asked = { asked: range.trim(), source: folder.pathOf(file) };
   // Poetry's carets and bars are semver's.
   const fits = (version: string): boolean =>
     pep440.validRange(range) ? pep440.satisfies(version, range) : semver.satisfies(version, range.replaceAll(",", " "));
-  if (fits(IMAGE_VERSIONS.python ?? "")) return anyVersion("python", asked);
+  if (fits(IMAGE_VERSIONS.python ?? "")) return inWorkflows(fits) ?? anyVersion("python", asked);
   const newest = SERIES.find((series) => fits(`${series}.99`));
   if (newest) return { tool: "python", ...asked, accepts: newest, versions: [`${newest}.*`] };
   const named = range.match(/\d+\.\d+(\.\d+)?/g)?.map((version) => `${semver.coerce(version)}`);
@@ -86,7 +92,7 @@ export function pythonEcosystem(name: string, rules: InstallerRules): Ecosystem 
     const install: Step[] = test === PYTEST ? [...steps, { command, need: "optional" }] : steps;
     // Only the outermost environment is on PATH.
     const activate = folder.path && install.length > 0 ? ". .venv/bin/activate && " : "";
-    return { install, test: test && `${activate}${test}`, toolchains: [pythonVersion(folder)] };
+    return { install, test: test && `${activate}${test}`, toolchains: [pythonVersion(folder, install.length > 0)] };
   };
   return { name, language: "python", recognises: rules.recognises, plan };
 }

@@ -5,7 +5,7 @@ import { type Folder, textAt, valueAt } from "./folder.js";
 /** A version as a repository's file gives it. */
 export interface Asked {
   asked: string;
-  /** The file, from the top. */
+  /** The file, from the top, or the tool that needs it. */
   source: string;
 }
 

@@ -116,6 +116,7 @@ test("examples, fixtures, documentation and tooling are no projects", () => {
 });
 
 const python = (range) => ({ "pyproject.toml": `[project]\nrequires-python = "${range}"` });
+const workflow = (text) => ({ ".github/workflows/ci.yml": text });
 const engines = (node) => ({ "package.json": { engines: { node } } });
 
 test.each([
@@ -126,6 +127,15 @@ test.each([
   [{ ".nvmrc": "18", "web/.nvmrc": "24", "web/package.json": TESTED }, ["24.*"]],
   [{ ".nvmrc": "18", ...engines(">=22") }, ["18.*"]],
   [engines(">=18"), []],
+  [{ ...engines(">=18"), ...workflow("with:\n  node-version: 24.x # newest\n- uses: cache@v20") }, ["24.*"]],
+  [{ ...NODE, ...workflow("node: [18, '22', 24]\nnode-version: matrix.node") }, ["22.*"]],
+  [{ ...NODE, ...workflow("node-version:\n  - 24\n  - '20.x'") }, []],
+  [{ ...NODE, ...workflow("node-version: 16") }, []],
+  [
+    { "requirements.txt": "a", ...workflow('- { python: "3.9" }\n- { python: "3.10" }\n- { python: pypy-3.11 }') },
+    ["3.10.*"],
+  ],
+  [{ "requirements.txt": "a", ...workflow('python-version: ["3.9", "3.13"]') }, []],
   [engines("^18 || >=22.12"), ["22.*"]],
   [engines("18.17.1"), ["==18.17.1", "18.*"]],
   [{ "package.json": { packageManager: "pnpm@11.0.0" } }, ["22.*"]],
@@ -176,7 +186,7 @@ test.each([
 
 test("whatever the files hold, detection gives a recipe that the launcher takes", () => {
   const names =
-    "package.json pyproject.toml setup.py tox.ini uv.lock poetry.lock requirements.txt go.mod go.work Cargo.toml pom.xml .nvmrc .python-version .tool-versions mise.toml rust-toolchain test_a.py";
+    "package.json pyproject.toml setup.py tox.ini uv.lock poetry.lock requirements.txt go.mod go.work Cargo.toml pom.xml .nvmrc .python-version .tool-versions mise.toml rust-toolchain test_a.py .github/workflows/a.yml";
   const odd = fc.oneof(
     fc.string({ unit: "binary" }),
     fc.stringMatching(/^[\d.<>=~^*|, x-]{1,12}$/),
@@ -192,7 +202,8 @@ test("whatever the files hold, detection gives a recipe that the launcher takes"
         `[project]\nrequires-python = ${quote(v)}\n[package]\nrust-version = ${quote(v)}\n[tools]\ngo = ${quote(v)}`,
     ),
     odd.map(
-      (v) => `[tool.hatch.envs.default]\ndependencies = [${quote(v)}]\n[testenv]\ndeps = a${v}\ngo 1.${v}\nmaven ${v}`,
+      (v) =>
+        `[tool.hatch.envs.default]\ndependencies = [${quote(v)}]\n[testenv]\ndeps = a${v}\ngo 1.${v}\nmaven ${v}\nnode: ${v}\npython: 3.${v}`,
     ),
     odd.map((v) => `<project><properties><java.version>${v}</java.version></properties></project>`),
   );

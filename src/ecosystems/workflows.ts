@@ -1,0 +1,38 @@
+import semver from "semver";
+import type { Folder } from "./folder.js";
+import { IMAGE_VERSIONS, pinned, type VersionRequest } from "./versions.js";
+
+type ImageTool = "node" | "python";
+
+/** A series as a workflow writes it, such as `22.x` or `"3.10"`. */
+const SERIES: Record<ImageTool, RegExp> = { node: /(?<![\w.])\d\d(?!\w)/g, python: /(?<![\w.-])3\.\d\d?(?!\w)/g };
+
+/** A key such as `node-version` or a matrix's `node`, with a list in either style or a single value. */
+function valuesOf(tool: ImageTool, workflow: string): string[] {
+  const key = String.raw`(?<![\w.-])${tool}(?:[-_]versions?)?:[ \t]*`;
+  const value = String.raw`\[[^\]]{0,500}\]|(?:\n[ \t]*- ['"]?\d.*)+|[^\n,}#]*`;
+  return [...workflow.matchAll(new RegExp(`${key}(${value})`, "g"))].map(([, text = ""]) => text);
+}
+
+/**
+ * The version that the repository's GitHub workflows use, if they never use the image's: the nearest to it that
+ * `fits`. Manifests often allow more than their development tools run on.
+ */
+export function versionInWorkflows(
+  folder: Folder,
+  tool: ImageTool,
+  fits: (series: string) => boolean,
+): VersionRequest | undefined {
+  const top = folder.upward().at(-1) ?? folder;
+  const used = top.list(/^\.github\/workflows\//).flatMap((source) =>
+    valuesOf(tool, top.text(source) ?? "")
+      .flatMap((text) => text.match(SERIES[tool]) ?? [])
+      .map((asked) => ({ asked, source })),
+  );
+  const image = IMAGE_VERSIONS[tool] ?? "";
+  if (used.some(({ asked }) => semver.satisfies(image, asked))) return undefined;
+  const numberOf = (version: string): number => Number(version.split(".")[tool === "node" ? 0 : 1]);
+  const distance = (version: string): number => Math.abs(numberOf(version) - numberOf(image));
+  const [nearest] = used.filter(({ asked }) => fits(asked)).sort((a, b) => distance(a.asked) - distance(b.asked));
+  return nearest && pinned(tool, nearest);
+}

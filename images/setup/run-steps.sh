@@ -46,6 +46,8 @@ configure_tools() {
 link_copies() {
   [[ -z $linked && -w /workspace ]] || return 0
   linked=1
+  # Without the toolchains, which may be too old for these scripts.
+  local PATH=${PATH##*/commands:}
   if hash node 2>&-; then node "$here/link-node.cjs" || exit; fi
   if hash python3 2>&-; then python3 -I "$here/link-python.py" || exit; fi
 }

@@ -76,7 +76,7 @@ const heldSchema = z.union([
   z.object({
     /** In the recipe's order. */
     toolchains: z.array(setupReportSchema),
-    project: z.object({ id: runIdSchema, report: setupReportSchema }).optional(),
+    project: z.object({ id: runIdSchema, report: setupReportSchema, compiled: z.boolean().optional() }).optional(),
   }),
 ]);
 export type Held = z.output<typeof heldSchema>;

@@ -1,3 +1,4 @@
+import { asOptional } from "./ecosystem.js";
 import { isLocked, nodeEcosystem } from "./node.js";
 
 export const bun = nodeEcosystem("bun", {
@@ -6,7 +7,7 @@ export const bun = nodeEcosystem("bun", {
   testMembers: "bun run --filter '*' test",
   adjust: (plan) => ({
     ...plan,
-    install: plan.install.map((step) => ({ ...step, need: "optional" })),
+    install: plan.install.map(asOptional),
     test: plan.test ?? "bun test",
     // The image has no Bun.
     packageManager: plan.packageManager ?? { name: "bun", version: "1" },

@@ -30,7 +30,13 @@ export function rustVersion(folder: Folder): VersionRequest {
 
 /** Its tests cannot be linked without the interpreter, and the Python project's own cover it. */
 function isPythonExtension(folder: Folder): boolean {
-  return folder.upward().some((each) => /maturin|setuptools[-_]rust/.test(each.text("pyproject.toml") ?? ""));
+  return folder
+    .upward()
+    .some(
+      (each) =>
+        /maturin|setuptools[-_]rust/.test(each.text("pyproject.toml") ?? "") &&
+        textAt(each.toml("pyproject.toml"), "tool", "maturin", "bindings") !== "bin",
+    );
 }
 
 export const cargo: Ecosystem = {

@@ -7,6 +7,8 @@ export type Language = "node" | "python" | "go" | "rust" | "java";
 /** A set-up step in the project's folder. Only a project in the top folder can have a `required` one. */
 export type Step = Pick<SetupStep, "command" | "need">;
 
+export const asOptional = (step: Step): Step => ({ ...step, need: "optional" });
+
 /** How to work on one project. Commands run in its folder. */
 export interface Plan {
   /** What a person would type to install its dependencies. Empty if it has none. */
@@ -26,6 +28,11 @@ export interface Ecosystem {
   language: Language;
   recognises(folder: Folder): boolean;
   plan(folder: Folder): Plan;
-  /** Whether a project inside another of the same language is installed and tested by itself. By default it is not. */
-  isSeparate?(inner: Folder, outer: Folder): boolean;
+  /**
+   * What a project inside one of this ecosystem's is to that one, if they share a language: a `part` that the outer one's
+   * commands cover, which is the default; `used` by its tests, and so to be installed; or `separate`.
+   */
+  roleOf?(inner: Folder, outer: Folder): Role;
 }
+
+export type Role = "part" | "used" | "separate";

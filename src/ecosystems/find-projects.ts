@@ -1,3 +1,4 @@
+import { isAside } from "./aside.js";
 import { bun } from "./bun.js";
 import { cargo } from "./cargo.js";
 import type { Ecosystem, Plan } from "./ecosystem.js";
@@ -30,10 +31,6 @@ const MAX_DEPTH = 4;
 const MAX_FOLDERS = 500;
 const MAX_PROJECTS = 12;
 
-/** Folders whose manifests are about the project, or are its tests' data, and are no part of the product. */
-const ASIDE =
-  /^[._]|^(node_modules|vendor|third[-_]?party|external|deps|dist|build|out|target|hack|ci|scripts?|site|website|www|specs?|fuzz(ing)?)$|(^|[-_])(examples?|samples?|demos?|fixtures?|tests?|testdata|testing|e2e|docs?|documentation|bench(es|marks?)?|templates?|playgrounds?|tutorials?)$/i;
-
 export interface FoundProject extends Plan {
   folder: string;
   ecosystem: Ecosystem;
@@ -42,17 +39,17 @@ export interface FoundProject extends Plan {
 export interface Found {
   /** Outer ones first. */
   projects: FoundProject[];
-  /** How many more there are than `MAX_PROJECTS`. */
-  skipped: number;
+  /** Whether there are more than these. */
+  hasMore: boolean;
   /** The kinds of project that were seen and cannot be provided for. */
   unsupported: string[];
 }
 
 function candidateFolders(files: RepositoryFiles): Folder[] {
   const paths = new Set(files.paths.map((path) => path.replace(/\/?[^/]*$/, "")));
-  const isCandidate = (names: string[]): boolean =>
-    names.length <= MAX_DEPTH && !names.some((name) => ASIDE.test(name));
-  const inner = [...paths].filter((path) => /^\P{Cc}{1,300}$/u.test(path) && isCandidate(path.split("/")));
+  const inner = [...paths].filter(
+    (path) => /^\P{Cc}{1,300}$/u.test(path) && path.split("/").length <= MAX_DEPTH && !isAside(path),
+  );
   return ["", ...inner.slice(0, MAX_FOLDERS).sort()].map((path) => new Folder(files, path));
 }
 
@@ -70,18 +67,22 @@ function projectsIn(folder: Folder, found: FoundProject[], files: RepositoryFile
     const outer = around.findLast(
       (project) => project.ecosystem.language === ecosystem.language && doesSomething(project),
     );
-    if (outer && !outer.ecosystem.isSeparate?.(folder, new Folder(files, outer.folder))) return [];
-    const plan = ecosystem.plan(folder);
-    // Inside a project that has tests, one that has none is that project's tooling.
-    const isTooling = !plan.test && ecosystem.language !== "rust" && around.some(({ test }) => test);
-    return isTooling ? [] : [{ ...plan, folder: folder.path, ecosystem }];
+    const role = outer ? (outer.ecosystem.roleOf?.(folder, new Folder(files, outer.folder)) ?? "part") : "separate";
+    if (role === "part") return [];
+    const project = { ...ecosystem.plan(folder), folder: folder.path, ecosystem };
+    if (role === "used") return [{ ...project, test: undefined }];
+    // Below a project that has tests, one that has none is its tooling, unless it is a crate that the other is built with.
+    const isTooling = folder.path && !project.test && ecosystem.language !== "rust" && around.some(({ test }) => test);
+    return isTooling ? [] : [project];
   });
 }
 
 export function findProjects(files: RepositoryFiles): Found {
   const folders = candidateFolders(files);
   const projects: FoundProject[] = [];
-  for (const folder of folders) projects.push(...projectsIn(folder, projects, files));
+  for (const folder of folders) {
+    if (projects.length <= MAX_PROJECTS) projects.push(...projectsIn(folder, projects, files));
+  }
   // A Gemfile for the documentation, or a Gradle build beside a Maven one, is no gap.
   const isCovered = ({ path }: Folder): boolean =>
     projects.some(({ folder, test }) => test && (folder === path || contains(folder, path)));
@@ -91,7 +92,7 @@ export function findProjects(files: RepositoryFiles): Found {
   );
   return {
     projects: projects.slice(0, MAX_PROJECTS),
-    skipped: Math.max(0, projects.length - MAX_PROJECTS),
+    hasMore: projects.length > MAX_PROJECTS,
     unsupported: unsupported.map(([kind]) => kind),
   };
 }

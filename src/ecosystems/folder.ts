@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import { parse as parseToml } from "smol-toml";
 import type { Manifests } from "../contract/environment-api.js";
-import { objectOf, parseJson } from "../contract/json.js";
+import { objectOf } from "../contract/json.js";
 
 export type Fields = Record<string, unknown>;
 export type RepositoryFiles = Pick<Manifests, "paths" | "texts">;
@@ -18,6 +18,16 @@ export function textAt(fields: unknown, ...keys: string[]): string | undefined {
 
 export function keysAt(fields: unknown, ...keys: string[]): string[] {
   return Object.keys(valueAt(fields, ...keys) ?? {});
+}
+
+const PARSED = new WeakMap<object, Map<unknown, unknown>>();
+
+function orUndefined<T>(parse: () => T): T | undefined {
+  try {
+    return parse();
+  } catch {
+    return undefined;
+  }
 }
 
 /** A folder of a commit, as far as detection is told of it. A manifest that cannot be parsed is left to its own tool. */
@@ -46,22 +56,31 @@ export class Folder {
     return inside.map((path) => path.slice(prefix.length)).filter((path) => pattern.test(path));
   }
 
-  text(name: string): string | undefined {
+  /** What `parse` makes of a file. Each is parsed once, since every project looks at the files above it. */
+  parsed<T>(name: string, parse: (text: string) => T): T | undefined {
     const file = this.#files.texts[this.pathOf(name)];
-    return file && "text" in file ? file.text.replace(/\r\n?/g, "\n") : undefined;
+    if (!file || !("text" in file)) return undefined;
+    const known = PARSED.get(file) ?? new Map();
+    PARSED.set(file, known);
+    if (!known.has(parse))
+      known.set(
+        parse,
+        orUndefined(() => parse(file.text.replace(/\r\n?/g, "\n"))),
+      );
+    return known.get(parse);
+  }
+
+  text(name: string): string | undefined {
+    return this.parsed(name, String);
   }
 
   json(name: string): Fields | undefined {
-    const value = parseJson(this.text(name) ?? "");
+    const value = this.parsed(name, JSON.parse);
     return value === undefined ? undefined : objectOf(value);
   }
 
   toml(name: string): Fields {
-    try {
-      return parseToml(this.text(name) ?? "");
-    } catch {
-      return {};
-    }
+    return this.parsed(name, parseToml) ?? {};
   }
 
   /** This folder, then each above it. */

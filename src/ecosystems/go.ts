@@ -26,7 +26,7 @@ export function goVersion(folder: Folder): VersionRequest {
 /** `./...` stops at another module, so each of a workspace's is named. */
 function packagesOf(folder: Folder): string {
   const uses = (folder.text("go.work") ?? "").matchAll(
-    /^[ \t]*(?:use[ \t]+)?"?(\.(?:\/[\w./-]*)?)"?[ \t]*(?:\/\/.*)?$/gm,
+    /^[ \t]*(?:use[ \t]+)?"?(\.(?:\/[\w./-]{0,120})?)"?[ \t]*(?:\/\/.*)?$/gm,
   );
   const patterns = [...uses].slice(0, 100).map(([, path = ""]) => `./${posix.join(path, "...")}`);
   return patterns.join(" ") || "./...";

@@ -9,7 +9,7 @@ import { goVersion } from "./go.js";
 import { javaVersion, mavenVersion } from "./maven.js";
 import { nodeVersion } from "./node.js";
 import { pythonVersion } from "./python.js";
-import type { VersionRequest } from "./versions.js";
+import { bestFirst, type VersionRequest } from "./versions.js";
 
 const MAX_OUTPUT_FOLDERS = 32;
 
@@ -74,10 +74,7 @@ export function detect(files: RepositoryFiles, hasPythonEnv = false): Detected {
   );
   const all = [...projects.flatMap(({ toolchains }) => toolchains), ...pins.filter(({ asked }) => asked)];
   const isWanted = (tool: Tool): boolean => !(hasPythonEnv && tool === "python");
-  // One that needs more than the image has goes before one that does not.
-  const requests = all
-    .filter(({ tool }) => isWanted(tool))
-    .sort((a, b) => Number(!a.versions.length) - Number(!b.versions.length));
+  const requests = bestFirst(all.filter(({ tool }) => isWanted(tool)));
   const managers = projects.flatMap(({ packageManager }) => packageManager ?? []);
   const steps = projects.flatMap((project) => stepsOf(project, requests));
   const outputFolders = projects.flatMap(({ folder, outputFolders = [] }) =>

@@ -6,7 +6,7 @@ const REQUIREMENTS = /([\w.-]+[-_])?(requirements|constraints)([-_.][\w.-]+)?\.t
 
 const MANIFESTS = anyOf(
   /package(-lock)?\.json|npm-shrinkwrap\.json|\.npmrc|pnpm-(lock|workspace)\.yaml|\.pnpmfile\.cjs/,
-  /yarn\.lock|\.yarnrc(\.yml)?|bun\.lockb?|bunfig\.toml|patches\/[^/]+\.patch|[^/]+\.(tgz|whl)/,
+  /yarn\.lock|\.yarnrc(\.yml)?|bun\.lockb?|bunfig\.toml|patches\/[^/]+\.patch|[^/]+\.(tgz|whl|prisma)/,
   /pyproject\.toml|setup\.(py|cfg)|uv\.(lock|toml)|poetry\.(lock|toml)|Pipfile(\.lock)?|\.python-version/,
   REQUIREMENTS,
   /go\.(mod|sum|work)|Cargo\.(toml|lock)|\.cargo\/config(\.toml)?|Gemfile(\.lock)?|composer\.(json|lock)/,

@@ -12,17 +12,11 @@ const OLD = { lastRelease: 6, jdk: 11 };
 
 const parser = new XMLParser({ parseTagValue: false, processEntities: false });
 
-function readPom(folder: Folder): unknown {
-  try {
-    return valueAt(parser.parse(folder.text(MANIFEST) ?? ""), "project");
-  } catch {
-    return undefined;
-  }
-}
+const parsePom = (text: string): unknown => valueAt(parser.parse(text), "project");
 
-/** `1.8` and `temurin-17.0.9+9` as 8 and 17. */
+/** `1.8`, `temurin-17.0.9+9` and jenv's `openjdk64-21` as 8, 17 and 21. */
 function majorOf(version: string): number | undefined {
-  return Number(/(?:^|[^\d.])(?:1\.)?(\d{1,2})(?!\d)/.exec(version)?.[1]) || undefined;
+  return Number(/(?:^|[^\d.])(?:1\.)?(\d{1,2})(?!\d)/.exec(version.replace(/^[a-z]+64-/, ""))?.[1]) || undefined;
 }
 
 /** The Java releases that the build compiles for, and the least JDK that it enforces. */
@@ -50,7 +44,7 @@ function releasesIn(pom: unknown): number[] {
 export function javaVersion(folder: Folder): VersionRequest {
   const pin = findPin(folder, "java", (each) => inVersionFile(each, ".java-version"));
   if (pin) return pinned("java", pin, `${majorOf(pin.asked) ?? pin.asked}`);
-  const releases = releasesIn(readPom(folder));
+  const releases = releasesIn(folder.parsed(MANIFEST, parsePom));
   if (releases.length === 0) return anyVersion("java");
   const release = Math.max(...releases);
   const jdk = release <= OLD.lastRelease ? OLD.jdk : (JDKS.find((each) => each >= release) ?? release);

@@ -1,10 +1,11 @@
 import semver from "semver";
-import type { Ecosystem, Plan } from "./ecosystem.js";
+import type { Ecosystem, Plan, Role } from "./ecosystem.js";
 import { type Folder, keysAt, textAt, valueAt } from "./folder.js";
 import {
   type Asked,
   anyVersion,
   findPin,
+  IMAGE_MANAGERS,
   IMAGE_VERSIONS,
   inVersionFile,
   isInImage,
@@ -28,7 +29,7 @@ const LOCKFILES = {
 type Manager = keyof typeof LOCKFILES;
 
 /** For a range that the image's is not in: long-term releases first. */
-const MAJORS = [22, 24, 26, 20, 18, 16, 14, 12];
+const MAJORS = [22, 24, 26, 20, 18, 16, 14, 12, 10, 8];
 const NAMED_RELEASES: Record<string, string> = {
   ...{ erbium: "12", fermium: "14", gallium: "16", hydrogen: "18", iron: "20", jod: "22", krypton: "24" },
   ...{ "*": "24", lts: "24", node: "26", current: "26", latest: "26", stable: "26" },
@@ -101,6 +102,19 @@ function hasWorkspaces(folder: Folder): boolean {
   return folder.has("pnpm-workspace.yaml") || keysAt(folder.json(MANIFEST), "workspaces").length > 0;
 }
 
+function roleOf(inner: Folder, outer: Folder): Role {
+  if (hasWorkspaces(outer)) return "part";
+  const words = textAt(outer.json(MANIFEST), "scripts", "test")?.split(/[\s=&;"']+/) ?? [];
+  if (words.some((word) => outer.pathOf(word).replace(/\/$/, "") === inner.path)) return "used";
+  return hasTestScript(inner) && (isLocked(inner, managerOf(inner)) || !hasTestScript(outer)) ? "separate" : "part";
+}
+
+/** The version to fetch, unless the image's is one of those asked for. */
+function managerToFetch(folder: Folder, name: Manager): Plan["packageManager"] {
+  const pin = pinnedManager(folder, name);
+  return pin && name !== "bun" && semver.satisfies(IMAGE_MANAGERS[name], pin.version) ? undefined : pin;
+}
+
 interface ManagerRules {
   install(folder: Folder): string;
   test: string;
@@ -125,7 +139,7 @@ export function nodeEcosystem(name: Manager, rules: ManagerRules): Ecosystem {
       install: hasDependencies || hasInstallScript ? [install] : [],
       test: hasTestScript(folder) ? rules.test : membersHaveTests ? rules.testMembers : undefined,
       toolchains: [nodeVersion(folder)],
-      packageManager: pinnedManager(folder, name),
+      packageManager: managerToFetch(folder, name),
     };
   };
   return {
@@ -133,7 +147,6 @@ export function nodeEcosystem(name: Manager, rules: ManagerRules): Ecosystem {
     language: "node",
     recognises: (folder) => folder.has(MANIFEST) && managerOf(folder) === name,
     plan: (folder) => rules.adjust?.(plan(folder), folder) ?? plan(folder),
-    isSeparate: (inner, outer) =>
-      !hasWorkspaces(outer) && (isLocked(inner, managerOf(inner)) || !hasTestScript(outer)) && hasTestScript(inner),
+    roleOf,
   };
 }

@@ -4,6 +4,10 @@ import { type Folder, keysAt, valueAt } from "./folder.js";
 import { PYTHON_TEST_NAME } from "./manifest-names.js";
 import { INSTALL_EDITABLE, MAKE_VENV, PIP_INSTALL, PYPROJECT, pythonEcosystem, TEST_GROUP } from "./python.js";
 
+/** Together they fit in one command. */
+const MAX_REQUIREMENTS = 50;
+const MAX_REQUIREMENT_CHARS = 300;
+
 const USUAL_LISTS = /^((dev|tests?)[-_]requirements|requirements([-_](dev|tests?|testing))?)\.txt$/;
 /** Where else projects list what their tests need, best first. */
 const TEST_LISTS = [
@@ -53,7 +57,10 @@ function install(folder: Folder): Step[] {
   const lists = listsIn(folder, USUAL_LISTS);
   const declares = folder.has("setup.py") || DECLARES_DEPENDENCIES.test(pyproject);
   const isPackage = declares || /^\[build-system\]/m.test(pyproject);
-  const forTests = testRequirements(folder).slice(0, 50).map(shellWord);
+  const forTests = testRequirements(folder)
+    .map(shellWord)
+    .filter((word) => word.length <= MAX_REQUIREMENT_CHARS)
+    .slice(0, MAX_REQUIREMENTS);
   const hasDependencies = declares || lists.length > 0;
   if (!hasDependencies && forTests.length === 0 && !(isPackage && folder.list(PYTHON_TEST_NAME).length > 0)) return [];
   const commands = [

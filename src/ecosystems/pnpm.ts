@@ -1,6 +1,6 @@
 import semver from "semver";
-import type { Plan } from "./ecosystem.js";
-import type { Folder } from "./folder.js";
+import { asOptional, type Plan } from "./ecosystem.js";
+import { type Folder, textAt } from "./folder.js";
 import { isLocked, nodeEcosystem } from "./node.js";
 import { pinned } from "./versions.js";
 
@@ -15,7 +15,10 @@ function adjust(plan: Plan, folder: Folder): Plan {
   const needsNewerNode =
     (semver.minVersion(packageManager?.version ?? "0")?.major ?? 0) >= 11 && plan.toolchains[0]?.versions.length === 0;
   const asked = { asked: "22", source: `pnpm ${packageManager?.version}` };
-  return { ...plan, packageManager, ...(needsNewerNode && { toolchains: [pinned("node", asked)] }) };
+  // Only `packageManager` is a pin that pnpm would follow by itself.
+  const isUsual = !packageManager || textAt(folder.json("package.json"), "packageManager")?.startsWith("pnpm@");
+  const install = isUsual ? plan.install : plan.install.map(asOptional);
+  return { ...plan, install, packageManager, ...(needsNewerNode && { toolchains: [pinned("node", asked)] }) };
 }
 
 export const pnpm = nodeEcosystem("pnpm", {

@@ -1,7 +1,9 @@
+import { posix } from "node:path";
 import pep440 from "@renovatebot/pep440";
 import semver from "semver";
-import type { Ecosystem, Plan, Step } from "./ecosystem.js";
-import { type Folder, textAt } from "./folder.js";
+import { hasOthersTests, isAside } from "./aside.js";
+import type { Ecosystem, Plan, Role, Step } from "./ecosystem.js";
+import { type Folder, textAt, valueAt } from "./folder.js";
 import { PYTHON_TEST_NAME } from "./manifest-names.js";
 import {
   anyVersion,
@@ -63,13 +65,47 @@ function mentionsPytest(folder: Folder): boolean {
 }
 
 const PYTEST = "python -m pytest";
+const DJANGO_TEST = "python manage.py test";
+
+const OWN_DEPENDENCIES = /\/(pyproject\.toml|setup\.py|requirements\.txt)$/;
+
+/** Whether the folder is a package or a workspace, and not only the place of tools' settings and of lists for all. */
+function isPackage(folder: Folder): boolean {
+  const pyproject = folder.toml(PYPROJECT);
+  const tables = [["project"], ["tool", "poetry"], ["tool", "uv", "workspace"]];
+  return folder.has("setup.py", "manage.py") || tables.some((keys) => valueAt(pyproject, ...keys));
+}
+
+/** The folders below, from this one, that are projects with dependencies of their own. */
+function innerProjects(folder: Folder): string[] {
+  return isPackage(folder)
+    ? []
+    : folder
+        .list(OWN_DEPENDENCIES)
+        .map(posix.dirname)
+        .filter((path) => !isAside(path));
+}
+
+function roleOf(inner: Folder, outer: Folder): Role {
+  return innerProjects(outer).some((path) => outer.pathOf(path) === inner.path) ? "separate" : "part";
+}
+
+function ownTests(folder: Folder): string[] {
+  const inner = new Set(innerProjects(folder));
+  const isInner = (path: string): boolean => path !== "." && (inner.has(path) || isInner(posix.dirname(path)));
+  return folder
+    .list(PYTHON_TEST_NAME)
+    .filter((path) => !path.includes("/") || !(hasOthersTests(posix.dirname(path)) || isInner(posix.dirname(path))));
+}
 
 /** pytest also runs unittest's tests, so unittest is chosen only where it saves having any set-up. */
 function testCommand(folder: Folder, hasDependencies: boolean): string | undefined {
-  const tests = folder.list(PYTHON_TEST_NAME);
-  if (mentionsPytest(folder)) return tests.length > 0 || folder.has("pytest.ini", "conftest.py") ? PYTEST : undefined;
-  if (tests.length === 0) return undefined;
-  if (folder.has("manage.py")) return "python manage.py test";
+  const tests = ownTests(folder);
+  if (tests.length === 0)
+    return folder.has("pytest.ini", "conftest.py") && innerProjects(folder).length === 0 ? PYTEST : undefined;
+  if (mentionsPytest(folder)) return PYTEST;
+  const [manage] = folder.list(/^(\w[\w-]*\/)?manage\.py$/);
+  if (manage) return manage === "manage.py" ? DJANGO_TEST : `(cd ${posix.dirname(manage)} && ${DJANGO_TEST})`;
   const [, where, name] = /^(?:([\w-]+)\/)?(test[^/]*)$/.exec(tests[0] ?? "") ?? [];
   const isPlainUnittest =
     name && tests.length === 1 && /^(import|from) unittest\b/m.test(folder.text(tests[0] ?? "") ?? "");
@@ -88,11 +124,12 @@ export function pythonEcosystem(name: string, rules: InstallerRules): Ecosystem 
     const steps = rules.install(folder);
     const test = testCommand(folder, steps.length > 0);
     const addPytest = `.venv/bin/python -c 'import pytest' 2>/dev/null || ${rules.add} pytest`;
-    const command = steps.length > 0 ? addPytest : `${MAKE_VENV} && ${rules.add} pytest`;
+    // A project that declares nothing may count on its image's packages.
+    const command = steps.length > 0 ? addPytest : `${MAKE_VENV} --system-site-packages && { ${addPytest}; }`;
     const install: Step[] = test === PYTEST ? [...steps, { command, need: "optional" }] : steps;
     // Only the outermost environment is on PATH.
     const activate = folder.path && install.length > 0 ? ". .venv/bin/activate && " : "";
     return { install, test: test && `${activate}${test}`, toolchains: [pythonVersion(folder, install.length > 0)] };
   };
-  return { name, language: "python", recognises: rules.recognises, plan };
+  return { name, language: "python", recognises: rules.recognises, plan, roleOf };
 }

@@ -20,6 +20,9 @@ export interface VersionRequest extends Partial<Asked> {
 /** What images/debian has. */
 export const IMAGE_VERSIONS: Partial<Record<Tool, string>> = { node: "20.19.2", python: "3.13.5" };
 
+/** What images/package-managers has. pnpm 10 is the last that runs on the image's Node.js. */
+export const IMAGE_MANAGERS = { npm: "10.9.11", pnpm: "10.34.10", yarn: "1.22.22" };
+
 /** For a tool that the image lacks, when the repository names no version or one that cannot be had. */
 const DEFAULT_VERSIONS: Partial<Record<Tool, string>> = { go: ">=1.25", rust: ">=1.90", java: "17.*", maven: "3.9.*" };
 
@@ -60,6 +63,11 @@ export function pinned(tool: Tool, asked: Asked, version = asked.asked): Version
   return { tool, ...asked, accepts, versions: [...new Set([...wanted, ...anyVersion(tool).versions])] };
 }
 
+function parseToolVersions(text: string): Map<string, string | undefined> {
+  const lines = text.split("\n").map((line) => line.replace(/#.*/, "").trim().split(/\s+/));
+  return new Map(lines.map(([name = "", version]) => [name, version]));
+}
+
 function inVersionManager(folder: Folder, tool: string): Asked | undefined {
   const names = [tool, ALIASES[tool] ?? tool];
   for (const file of ["mise.toml", ".mise.toml"]) {
@@ -68,8 +76,7 @@ function inVersionManager(folder: Folder, tool: string): Asked | undefined {
     const asked = textAt(first) ?? textAt(first, "version");
     if (asked) return { asked, source: folder.pathOf(file) };
   }
-  const lines = folder.text(".tool-versions")?.split("\n") ?? [];
-  const asked = lines.map((line) => line.trim().split(/[\s#]+/)).find(([name = ""]) => names.includes(name))?.[1];
+  const asked = names.map((name) => folder.parsed(".tool-versions", parseToolVersions)?.get(name)).find(Boolean);
   return asked ? { asked, source: folder.pathOf(".tool-versions") } : undefined;
 }
 
@@ -92,6 +99,15 @@ export function findPin(
     .upward()
     .map((each) => inVersionManager(each, tool) ?? inOwnFile?.(each))
     .find(Boolean);
+}
+
+/** Puts first the request of each tool whose least version does what all the others ask, if there is one. */
+export function bestFirst(requests: VersionRequest[]): VersionRequest[] {
+  const suitsAll = ({ tool, accepts }: VersionRequest): boolean =>
+    requests.every((other) => other.tool !== tool || isAccepted(other, semver.minVersion(accepts)?.version));
+  // One that needs more than the image has goes before one that does not.
+  const rank = (request: VersionRequest): number => (request.versions.length === 0 ? 2 : suitsAll(request) ? 0 : 1);
+  return requests.toSorted((a, b) => rank(a) - rank(b));
 }
 
 export function isAccepted({ accepts }: Pick<VersionRequest, "accepts">, version: string | undefined): boolean {

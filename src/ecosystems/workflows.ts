@@ -5,14 +5,22 @@ import { IMAGE_VERSIONS, pinned, type VersionRequest } from "./versions.js";
 type ImageTool = "node" | "python";
 
 /** A series as a workflow writes it, such as `22.x` or `"3.10"`. */
-const SERIES: Record<ImageTool, RegExp> = { node: /(?<![\w.])\d\d(?!\w)/g, python: /(?<![\w.-])3\.\d\d?(?!\w)/g };
+const SERIES: Record<ImageTool, RegExp> = { node: /(?<![\w.])\d\d(?!\w)/g, python: /(?<![\w.-])3\.(\d\d?|x)(?!\w)/g };
 
-/** A key such as `node-version` or a matrix's `node`, with a list in either style or a single value. */
-function valuesOf(tool: ImageTool, workflow: string): string[] {
+/** These say little about what the tests run on. */
+const NOT_FOR_TESTS = /publish|release|deploy|docs?\b/i;
+
+/** Finds the series under a key such as `node-version` or a matrix's `node`, in a list of either style or alone. */
+function readerFor(tool: ImageTool): (workflow: string) => string[] {
   const key = String.raw`(?<![\w.-])${tool}(?:[-_]versions?)?:[ \t]*`;
   const value = String.raw`\[[^\]]{0,500}\]|(?:\n[ \t]*- ['"]?\d.*)+|[^\n,}#]*`;
-  return [...workflow.matchAll(new RegExp(`${key}(${value})`, "g"))].map(([, text = ""]) => text);
+  const pattern = new RegExp(`${key}(${value})`, "g");
+  return (workflow) => [
+    ...new Set([...workflow.matchAll(pattern)].flatMap(([, text = ""]) => text.match(SERIES[tool]) ?? [])),
+  ];
 }
+
+const READERS = { node: readerFor("node"), python: readerFor("python") };
 
 /**
  * The version that the repository's GitHub workflows use, if they never use the image's: the nearest to it that
@@ -24,10 +32,9 @@ export function versionInWorkflows(
   fits: (series: string) => boolean,
 ): VersionRequest | undefined {
   const top = folder.upward().at(-1) ?? folder;
-  const used = top.list(/^\.github\/workflows\//).flatMap((source) =>
-    valuesOf(tool, top.text(source) ?? "")
-      .flatMap((text) => text.match(SERIES[tool]) ?? [])
-      .map((asked) => ({ asked, source })),
+  const workflows = top.list(/^\.github\/workflows\//).filter((source) => !NOT_FOR_TESTS.test(source));
+  const used = workflows.flatMap((source) =>
+    (top.parsed(source, READERS[tool]) ?? []).map((asked) => ({ asked, source })),
   );
   const image = IMAGE_VERSIONS[tool] ?? "";
   if (used.some(({ asked }) => semver.satisfies(image, asked))) return undefined;

@@ -13,6 +13,11 @@ import { foldersOf } from "./workspace/view.js";
 /** What package managers write. It follows from the manifests, or is brought up to date by the tool that reads it. */
 const INSTALLED = /(^|\/)(node_modules|\.?venv|__pycache__|[^/]+\.egg-info|\.eggs|\.pnpm-store|\.yarn|\.husky)$/;
 
+const COMPILED = /\.(so|node|[oa]|class|jar|wasm)$|(^|\/)(dist|build|out|target)\//;
+
+/** Where `go install`, `cargo install` and the like put programs, which may have been built from the workspace. */
+const PROGRAM_FOLDERS = ["go/bin", ".cargo/bin", ".local/bin"];
+
 /** A login shell or an agent would read these, and set-up must not configure either. */
 const NOT_KEPT_IN_HOME = [".profile", ".bash_profile", ".bash_login", ".agent", ".agents", ".claude", ".gemini"];
 
@@ -37,11 +42,11 @@ function removeSources(workspace: string, files: Set<BytePath>, folders: Set<Byt
   }
 }
 
-type Found = Pick<StepResult<"save-environment">, "generated" | "venv">;
+type Found = Pick<StepResult<"save-environment">, "generated" | "compiled" | "venv">;
 
 /** Looks through what set-up left, outer folders first. */
 function inspect(workspace: string, ownFolders: BytePath[]): Found {
-  const found: Found = { generated: false };
+  const found: Found = { generated: false, compiled: false };
   const folders = [""];
   for (const prefix of folders) {
     allow(pathIn(workspace, prefix), 0o700);
@@ -52,7 +57,8 @@ function inspect(workspace: string, ownFolders: BytePath[]): Found {
       if (isFolder && /^([\w.-]+\/)*\.?venv$/.test(path)) found.venv ??= path;
       if (INSTALLED.test(path) || ownFolders.includes(path) || isManifest(path)) continue;
       if (isFolder) folders.push(`${path}/`);
-      else found.generated = true;
+      found.generated ||= !isFolder;
+      found.compiled ||= !isFolder && COMPILED.test(path);
     }
   }
   return found;
@@ -71,6 +77,18 @@ async function keepUntracked(setupDir: string, like: string, named: string[], tm
   return inspect(workspace, own);
 }
 
+/** A package manager's command there is a link, and `mvn install` leaves a record of its own. */
+async function hasInstalledPrograms(home: string): Promise<boolean> {
+  const searches = [
+    [...PROGRAM_FOLDERS, "-type", "f"],
+    [".m2", "-name", "maven-metadata-local.xml"],
+  ];
+  const found = await Promise.all(
+    searches.map((search) => attempt(["find", ...search, "-print", "-quit"], { cwd: home })),
+  );
+  return found.some(({ stdout }) => stdout.length > 0);
+}
+
 /** Turns the folders that a set-up worked in into an environment's layers, where they are. */
 export async function saveEnvironment(
   { dirs, project }: StepRequest<"save-environment">,
@@ -81,5 +99,6 @@ export async function saveEnvironment(
   // The record that says it is whole must not reach the disk before it does.
   await run(["sync", "--file-system", ...dirs], {});
   const sizes = await Promise.all(dirs.map((dir) => weigh({ dir })));
-  return { generated: false, ...found, bytes: sizes.reduce((sum, { bytes }) => sum + bytes, 0) };
+  const generated = Boolean(project && (found?.generated || (await hasInstalledPrograms(project.home))));
+  return { compiled: false, ...found, generated, bytes: sizes.reduce((sum, { bytes }) => sum + bytes, 0) };
 }

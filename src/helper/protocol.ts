@@ -159,8 +159,8 @@ export interface Steps {
       dirs: string[];
       project?: { runDir: string; home: string; commit: string; folders: string[] } | undefined;
     };
-    /** `generated` says that set-up wrote more into the workspace than dependencies. */
-    result: { bytes: number; generated: boolean; venv?: string | undefined };
+    /** `generated` says that set-up left more than dependencies, and `compiled` that some of that is build output. */
+    result: { bytes: number; generated: boolean; compiled: boolean; venv?: string | undefined };
   };
   weigh: {
     request: { dir: string };

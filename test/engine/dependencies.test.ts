@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { pyproject, startNpmRegistry, startPythonIndex } from "../support/registries.js";
@@ -176,7 +176,8 @@ test("all that set-up left reaches agents and checks, and none of it reaches the
     cat src/generated/client.js; ls ~; grep -c HTTPS_PROXY= tools/env; ! grep TOKEN tools/env
     rm -r dist ~/note; echo spoilt >src/generated/client.js; echo new >tools/new; echo edited >src/index.js`;
   const done = await stack.shell(repo, work, { checks: "auto" });
-  expect(done).toMatchObject({ checks: { command: "npm test", passed: true }, changes: { files: 2 }, warnings: [] });
+  expect(done).toMatchObject({ checks: { command: "npm test", passed: true }, changes: { files: 2 } });
+  expect(codesOf(done)).toEqual(["stale_build"]);
   expect(done.untrusted).toMatchObject({ report: "first\nnote\n1\n" });
   expect(git(repo, "diff", "--name-only", "main", done.branch)).toBe("src/index.js\ntools/new");
   const output = async (branch, command?) => (await check(repo, branch, { command })).untrusted.output_tail;
@@ -230,4 +231,9 @@ test("onboard explains a failure, tries an uncommitted project file, and saves w
     check: { passed: true },
     causes: [],
   });
+
+  rmSync(file);
+  symlinkSync("../outside", file);
+  const linked = await stack.cli(["onboard", "--write"], { cwd });
+  expect(linked).toMatchObject({ code: 64, stderr: expect.stringContaining("is not a regular file") });
 });

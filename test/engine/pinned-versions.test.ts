@@ -1,13 +1,16 @@
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { startCondaChannel } from "../support/conda-channel.js";
 import { startNpmRegistry } from "../support/registries.js";
-import { startStack } from "../support/stack.js";
+import { startStack, until } from "../support/stack.js";
 
 let stack;
 let channel;
 let npm;
 
 const go = (version) => ({ name: "go", version, commands: { go: `echo go ${version}` } });
+const oldNode = { name: "nodejs", version: "12.0.0", commands: { node: "exit 1" } };
 const pnpm = {
   name: "pnpm",
   version: "9.9.9",
@@ -16,7 +19,10 @@ const pnpm = {
 };
 
 beforeAll(async () => {
-  [channel, npm] = await Promise.all([startCondaChannel(["1.23.4", "1.24.9"].map(go)), startNpmRegistry([pnpm])]);
+  [channel, npm] = await Promise.all([
+    startCondaChannel([go("1.23.4"), go("1.24.9"), oldNode]),
+    startNpmRegistry([pnpm]),
+  ]);
   const setup = { allow_hosts: [channel.host, npm.host], env: { ...channel.env, ...npm.env } };
   stack = await startStack({ uid: process.getuid() === 0 ? 41000 : undefined, config: { setup } });
 });
@@ -67,4 +73,13 @@ test("a pinned package manager is installed by its checksum from a registry with
   expect(wrong.warnings).toEqual([
     { code: "setup_incomplete", message: expect.stringContaining("fetching pnpm 9.9.9") },
   ]);
+});
+
+test("a set-up that its pinned Node.js breaks gets the image's, also when the cache has room for nothing", async () => {
+  const setup = { allow_hosts: [channel.host], env: channel.env, cache_size: "1KiB" };
+  await using small = await startStack({ config: { setup } });
+  const repo_path = small.repo({ ".nvmrc": "12", ".agentbox.yaml": "setup: node -v >~/version\n" });
+  const result = await small.call("run_checks", { repo_path, branch: "main", command: "grep v20 ~/version" });
+  expect(result).toMatchObject({ passed: true, warnings: [{ code: "toolchain_differs" }] });
+  await until(() => readdirSync(join(small.dataDir, "launcher/environments/built")).length === 0);
 });

@@ -1,8 +1,8 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, writeFileSync } from "node:fs";
+import { lstatSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createClient } from "../../client/client.js";
-import { EXIT } from "../../contract/errors.js";
+import { AgentboxError, EXIT } from "../../contract/errors.js";
 import type { Request } from "../../contract/public-api.js";
 import { readTextFile } from "../../contract/text-file.js";
 import { type Define, globalsOf, report } from "../command.js";
@@ -29,6 +29,13 @@ function projectFileIn(folder: string): string | undefined {
   }
 }
 
+/** A link is the repository's to aim, so it is neither read nor written through. */
+function read(path: string): string {
+  const stats = lstatSync(path, { throwIfNoEntry: false });
+  if (stats && !stats.isFile()) throw new AgentboxError("invalid_request", `${path} is not a regular file.`);
+  return stats ? readTextFile(path, "invalid_request") : "";
+}
+
 export const define: Define = (command) => {
   const fields = builtFieldsOf("onboard_repository").filter(({ name }) => name !== "project_file");
   const flags = addFlags(command, fields);
@@ -36,7 +43,6 @@ export const define: Define = (command) => {
   command.action(async ({ write }: { write?: boolean }) => {
     const request = (await buildRequest(fields, flags(), {})) as Request<"onboard_repository">;
     const file = projectFileIn(request.repo_path);
-    const read = (path: string): string => (existsSync(path) ? readTextFile(path, "invalid_request") : "");
     const { call } = createClient({ config: globalsOf(command).config });
     const show = progressPrinter();
     let handle: string | undefined;

@@ -10,10 +10,12 @@ export interface Entry {
   key: string;
   /** Set if set-up generated files, which may follow from any file of this commit. */
   commit?: string | undefined;
+  /** Whether those files are compiled code. */
+  compiled?: boolean | undefined;
   /** Its Python environment, from the workspace's top. */
   venv?: string | undefined;
   report: SetupReport;
-  /** Of the config's `setup`, a change to which may mend a failure. */
+  /** Of the user and the config's `setup`. With others, a set-up that failed may succeed. */
   settingsDigest: string;
   builtAt: number;
   bytes: number;
@@ -130,11 +132,13 @@ export class DependencyCache {
     return namesIn(this.#holds);
   }
 
-  /** With the holders' own ids, since a set-up builds under its own. */
+  /** With the holders' own ids, since a set-up builds under its own, and with what a holder waits for. */
   heldIds(): Set<string> {
+    const entries = this.entries();
     const ids = this.holders().flatMap((run) => {
-      const { toolchains = [], project = [] } = this.holdOf(run) ?? {};
-      return [run, ...toolchains.map(({ id }) => id), project].flat();
+      const { toolchains = [], project = [], missing } = this.holdOf(run) ?? {};
+      const awaited = entries.filter(({ key }) => key === missing?.key);
+      return [run, ...[...toolchains, ...awaited].map(({ id }) => id), project].flat();
     });
     return new Set(ids);
   }

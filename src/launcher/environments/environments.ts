@@ -26,7 +26,7 @@ import { environmentForRun, withToolchains } from "./sandbox-environment.js";
 
 const LAYERS = "/.agentbox/layers";
 const weighed = z.object({ bytes: z.number() });
-const saved = weighed.extend({ generated: z.boolean(), venv: z.string().optional() });
+const saved = weighed.extend({ generated: z.boolean(), compiled: z.boolean(), venv: z.string().optional() });
 
 type Missing = NonNullable<Hold["missing"]>;
 
@@ -95,8 +95,8 @@ export class Environments {
     }
   }
 
-  #settingsDigest(): string {
-    return digestOf(this.#context.config.setup);
+  #settingsDigest(user: string): string {
+    return digestOf(user, this.#context.config.setup);
   }
 
   async #hold(request: RequestOf<(typeof environmentApi)["hold_environment"]>): Promise<Held> {
@@ -107,7 +107,7 @@ export class Environments {
     const entries = this.#cache.entries();
     const hold: Hold = { user, recipe, commit, toolchains: [] };
     const find = (key: string): CachedEntry | undefined => {
-      const entry = chooseEntry(entries, { key, commit, retryBefore, settingsDigest: this.#settingsDigest() });
+      const entry = chooseEntry(entries, { key, commit, retryBefore, settingsDigest: this.#settingsDigest(user) });
       if (entry) this.#cache.touch(entry.id);
       return entry;
     };
@@ -130,7 +130,7 @@ export class Environments {
     const entry = find(key);
     if (!entry && recipe.steps.length > 0) return lacking({ key });
     this.#cache.hold(run, { ...hold, project: entry?.id });
-    return { toolchains, project: entry && { id: entry.id, report: entry.report } };
+    return { toolchains, project: entry && { id: entry.id, report: entry.report, compiled: entry.compiled } };
   }
 
   #building(run: string): Hold & { missing: Missing } {
@@ -172,17 +172,18 @@ export class Environments {
       ([name, source]): Mount => ({ source, target: `${LAYERS}/${name}`, writable: true }),
     );
     const project = { runDir: `${LAYERS}/run`, home: `${LAYERS}/home`, commit, folders: recipe.folders };
-    const { bytes, generated, venv } = await steps.run("save-environment", {
+    const { bytes, generated, compiled, venv } = await steps.run("save-environment", {
       subject: run,
       as: AS_SANDBOX,
       mounts,
       request: { dirs: mounts.map(({ target }) => target), project: missing.toolchain ? undefined : project },
       result: saved,
     });
-    const built = { settingsDigest: this.#settingsDigest(), builtAt: Date.now() };
+    const built = { settingsDigest: this.#settingsDigest(user), builtAt: Date.now() };
     this.#cache.record(run, {
       key: missing.key,
       commit: generated ? commit : undefined,
+      compiled,
       venv,
       report,
       bytes,

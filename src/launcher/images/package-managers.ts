@@ -1,16 +1,14 @@
 import { mkdirSync, renameSync } from "node:fs";
 import { join } from "node:path";
+import { IMAGE_MANAGERS } from "../../ecosystems/versions.js";
 import { fetchPackage } from "./npm-package.js";
 import { layer, type Recipe, shippedFiles } from "./recipe.js";
 
-/**
- * The makers' own packages, by their folder in the image. pnpm 10 is the last that runs on Debian's Node.js 20.
- * npm 10 is what that release comes with elsewhere; Debian's npm 9 is much slower through a proxy.
- */
+/** The makers' own packages, by their folder in the image. Debian's own npm is much slower through a proxy. */
 const PACKAGES = {
-  npm: "npm@10.9.11",
-  pnpm: "pnpm@10.34.10",
-  "yarn-classic": "yarn@1.22.22",
+  npm: `npm@${IMAGE_MANAGERS.npm}`,
+  pnpm: `pnpm@${IMAGE_MANAGERS.pnpm}`,
+  "yarn-classic": `yarn@${IMAGE_MANAGERS.yarn}`,
   "yarn-modern": "@yarnpkg/cli-dist@4.18.1",
 };
 

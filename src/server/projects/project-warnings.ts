@@ -27,6 +27,12 @@ export const UNVERIFIED: Warning = {
     "No checks were named, so the project's tests were not run. Give checks: auto to run them, or use agentbox check on the branch.",
 };
 
+export const STALE_BUILD: Warning = {
+  code: "stale_build",
+  message:
+    "Set-up built files from your HEAD, and the checks saw those unless their command builds them again. If the work changed their sources, put that build in checks.",
+};
+
 export const UNSUPPORTED_PROJECT = "unsupported_project";
 
 /** A command as a result shows it. */
@@ -40,10 +46,10 @@ export function listHosts(refused: string[]): string {
   return hosts.slice(0, MAX_HOSTS_NAMED).join(", ");
 }
 
-export function unsupportedWarnings({ unsupported, skipped }: Found): Warning[] {
+export function unsupportedWarnings({ unsupported, hasMore }: Found): Warning[] {
   const gaps = [
     ...(unsupported.length > 0 ? [`a ${unsupported.join(", ")} project, which agentbox cannot set up by itself`] : []),
-    ...(skipped > 0 ? [`${skipped} more projects than agentbox sets up by itself`] : []),
+    ...(hasMore ? ["more projects than agentbox sets up by itself"] : []),
   ];
   const advice = "Give setup and checks in .agentbox.yaml, and an image if the tools are missing.";
   return gaps.map((gap) => ({ code: UNSUPPORTED_PROJECT, message: `The repository has ${gap}. ${advice}` }));

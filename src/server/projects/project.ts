@@ -128,7 +128,9 @@ function planSetup(
     source.projectFile !== undefined &&
     !(committed && "text" in committed && committed.text === source.projectFile);
   const inputs = digestOf(inputsOf(chosen, given), chosen !== head || isTrial ? chosen.commit : "");
-  const recipe = { repository, image, toolchains, steps, folders: [...named, ...found.outputFolders], inputs };
+  // What a command of the project's own builds there, the tests may not build again.
+  const folders = given ? named : [...named, ...found.outputFolders];
+  const recipe = { repository, image, toolchains, steps, folders, inputs };
   return { setup: { commit: chosen.commit, recipe, requests }, warnings };
 }
 

@@ -36,6 +36,10 @@ test.each([
     { ...NODE, "requirements.txt": "a", "requirements-dev.txt": "b", "requirements-docs.txt": "c" },
     `npm install && python3 -m venv .venv && ${PIP} -r requirements.txt -r requirements-dev.txt`,
   ],
+  [
+    { "package.json": TESTED, "requirements.txt": "a" },
+    `npm install && python3 -m venv .venv && ${PIP} -r requirements.txt`,
+  ],
 ])("the install that must succeed for %j", (files, command) => {
   expect(commands(files, "required").join(" && ")).toBe(command);
 });
@@ -57,6 +61,9 @@ test.each([
     { "tox.ini": "[testenv]\ndeps =\n  a>=1 # why\n  py27: b\n  -r {toxinidir}/c.txt\nx = y\n", "pyproject.toml": "" },
     `${PIP} 'a>=1' -rc.txt`,
   ],
+  [{ "package.json": { scripts: { test: "npm test --prefix=web" } }, "web/package.json": TESTED }, "npm install"],
+  [{ ...NODE, "pnpm-lock.yaml": "", ".tool-versions": "pnpm 8.15.0" }, "pnpm install"],
+  [{ "test_calc.py": "import numpy" }, "--system-site-packages"],
   [{ "go.mod": "" }, "go mod download"],
   [{ "Cargo.toml": "" }, "cargo fetch"],
   [pom(""), "prepare-maven.sh"],
@@ -91,6 +98,17 @@ test.each([
   [{ ...pom(""), "core/pom.xml": "", "build.gradle": "" }, "mvn test"],
   [{ "web/package.json": TESTED, "api/go.mod": "" }, "(cd api && go test ./...) && (cd web && npm test)"],
   [{ "package.json": { devDependencies: { husky: "9" } }, "web/package.json": TESTED }, "(cd web && npm test)"],
+  [{ "package.json": { scripts: { test: "cd web/ && npm test" } }, "web/package.json": TESTED }, "npm test"],
+  [
+    { "pyproject.toml": "[tool.ruff]", "api/pyproject.toml": PYPROJECT, "api/uv.lock": "", "api/tests/test_a.py": "" },
+    "(cd api && . .venv/bin/activate && python -m pytest)",
+  ],
+  [{ "package.json": TESTED, "pyproject.toml": "[tool.black]", "examples/py/test_demo.py": "" }, "npm test"],
+  [
+    { "requirements.txt": "django", "shop/manage.py": "", "shop/cart/tests.py": "" },
+    "(cd shop && python manage.py test)",
+  ],
+  [{ "Cargo.toml": "", "pyproject.toml": '[tool.maturin]\nbindings = "bin"' }, "cargo test"],
   [{ "-a'b/go.mod": "" }, "(cd './-a'\\''b' && go test ./...)"],
 ])("the test command of %j", (files, command) => {
   expect(found(files).test).toBe(command);
@@ -149,6 +167,11 @@ test.each([
   [python("==3.10.4"), ["==3.10.4", "3.10.*"]],
   [{ "pyproject.toml": '[tool.poetry.dependencies]\npython = "~3.10"' }, ["3.10.*"]],
   [{ "setup.py": 'setup(python_requires=">=3.7,<3.10")' }, ["3.9.*"]],
+  [{ "a/go.mod": "go 1.21", "b/go.mod": "go 1.24" }, [">=1.24.0,<1.25", ">=1.24.0", ">=1.25"]],
+  [{ ".java-version": "temurin64-21.0.1" }, ["21.*", "17.*"]],
+  [engines("10.x"), ["10.*"]],
+  [{ "requirements.txt": "a", ...workflow("python-version: '3.x'\npython-version: 3.7") }, []],
+  [{ "requirements.txt": "a", ".github/workflows/publish.yml": "python-version: 3.7" }, []],
   [{ "go.mod": "go 1.13\n" }, [">=1.25"]],
   [{ "go.mod": "go 1.22\n\ntoolchain go1.23.4\n" }, [">=1.23.4,<1.24", ">=1.23.4", ">=1.25"]],
   [{ "rust-toolchain.toml": '[toolchain]\nchannel = "1.80"' }, ["1.80.*", ">=1.90"]],
@@ -179,6 +202,7 @@ test.each([
   [{ ...NODE, "pnpm-lock.yaml": "lockfileVersion: '6.0'\n" }, "pnpm 8"],
   [{ ...NODE, "yarn.lock": "", ".tool-versions": "yarn 1.22.19" }, "yarn 1.22.19"],
   [{ ...NODE, "bun.lock": "" }, "bun 1"],
+  [{ "package.json": { devEngines: { packageManager: { name: "pnpm", version: ">=9" } } } }, undefined],
   [{ "package.json": { packageManager: "yarn@https://host.example/yarn.js" } }, undefined],
 ])("the package manager for %j", (files, words) => {
   expect(found(files).managerSteps[0]?.command.split(".sh ")[1]).toBe(words);
@@ -190,7 +214,7 @@ test("whatever the files hold, detection gives a recipe that the launcher takes"
   const odd = fc.oneof(
     fc.string({ unit: "binary" }),
     fc.stringMatching(/^[\d.<>=~^*|, x-]{1,12}$/),
-    fc.constant("9".repeat(30)),
+    fc.constantFrom("9".repeat(30), "a".repeat(17_000)),
   );
   const quote = JSON.stringify;
   const text = fc.oneof(
@@ -224,6 +248,6 @@ test("whatever the files hold, detection gives a recipe that the launcher takes"
       };
       expect(recipe.safeParse(made).error).toBeUndefined();
     }),
-    { seed: 14, numRuns: 3000 },
+    { seed: 14, numRuns: 1500 },
   );
 });

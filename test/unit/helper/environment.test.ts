@@ -51,6 +51,17 @@ test("dependencies and build caches do not tie an environment to its commit", as
   expect(saved.generated).toBe(false);
 });
 
+test.each([
+  ["workspace", "src/client.js", false],
+  ["workspace", "src/_speedups.so", true],
+  ["workspace", "dist/index.js", true],
+  ["home", "go/bin/tool", false],
+  ["home", ".m2/repository/a/maven-metadata-local.xml", false],
+])("in the %s, %s ties an environment to its commit", async (place, path, compiled) => {
+  const { saved } = await setUp((workspace, home) => write({ workspace, home }[place], path));
+  expect(saved).toMatchObject({ generated: true, compiled });
+});
+
 test("nothing of set-up's is collected, and the agent's own files beside it are", async () => {
   const left = ["src/generated/client.js", "target/old", "node_modules/a", "tools/bin/x"];
   const { path, begin, setupDir } = await setUp((workspace) => write(workspace, ...left), ["target", "src"]);

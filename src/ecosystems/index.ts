@@ -65,7 +65,7 @@ export function detect(files: RepositoryFiles, hasPythonEnv = false): Detected {
   const found = findProjects(files);
   const withoutPython = (project: FoundProject): FoundProject =>
     project.ecosystem.language === "python"
-      ? { ...project, install: [], test: project.test?.replace(". .venv/bin/activate && ", "") }
+      ? { ...project, install: [], prepare: [], test: project.test?.replace(". .venv/bin/activate && ", "") }
       : project;
   const projects = hasPythonEnv ? found.projects.map(withoutPython) : found.projects;
   // A version file counts without a manifest too, as for a set-up command of the repository's own.

@@ -65,6 +65,11 @@ function mentionsPytest(folder: Folder): boolean {
 }
 
 const PYTEST = "python -m pytest";
+/** Imports all that the tests import, which leaves its bytecode. The project's own options may write reports. */
+const COMPILE_TESTS: Step = {
+  command: `timeout 120 .venv/bin/${PYTEST} --collect-only -qq -p no:cacheprovider -o addopts=`,
+  need: "cache",
+};
 const DJANGO_TEST = "python manage.py test";
 
 const OWN_DEPENDENCIES = /\/(pyproject\.toml|setup\.py|requirements\.txt)$/;
@@ -129,7 +134,13 @@ export function pythonEcosystem(name: string, rules: InstallerRules): Ecosystem 
     const install: Step[] = test === PYTEST ? [...steps, { command, need: "optional" }] : steps;
     // Only the outermost environment is on PATH.
     const activate = folder.path && install.length > 0 ? ". .venv/bin/activate && " : "";
-    return { install, test: test && `${activate}${test}`, toolchains: [pythonVersion(folder, install.length > 0)] };
+    const prepare = test === PYTEST ? [COMPILE_TESTS] : [];
+    return {
+      install,
+      prepare,
+      test: test && `${activate}${test}`,
+      toolchains: [pythonVersion(folder, install.length > 0)],
+    };
   };
   return { name, language: "python", recognises: rules.recognises, plan, roleOf };
 }

@@ -11,7 +11,8 @@ import { allow, MAX_PATH_BYTES } from "./workspace/sweep.js";
 import { foldersOf } from "./workspace/view.js";
 
 /** What package managers write. It follows from the manifests, or is brought up to date by the tool that reads it. */
-const INSTALLED = /(^|\/)(node_modules|\.?venv|__pycache__|[^/]+\.egg-info|\.eggs|\.pnpm-store|\.yarn|\.husky)$/;
+const INSTALLED =
+  /(^|\/)(node_modules|\.?venv|__pycache__|[^/]+\.egg-info|\.eggs|\.pnpm-store|\.yarn|\.husky|\.hypothesis)$/;
 
 const COMPILED = /\.(so|node|[oa]|class|jar|wasm)$|(^|\/)(dist|build|out|target)\//;
 

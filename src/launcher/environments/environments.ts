@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
@@ -8,6 +7,7 @@ import { type environmentApi, type Held, type SetupReport, setupHandle } from ".
 import { AgentboxError, messageOf } from "../../contract/errors.js";
 import type { RequestOf } from "../../contract/rpc.js";
 import { SANDBOX } from "../../contract/sandbox.js";
+import { digestOf } from "../../shared/digest.js";
 import { ensureDir } from "../../shared/files.js";
 import { KeyedMutex } from "../../shared/keyed-mutex.js";
 import type { Handlers } from "../../shared/rpc-server.js";
@@ -36,10 +36,6 @@ export interface EnvironmentParts {
   workspaces: Workspaces;
   steps: StepRunner;
   imageFor(name?: string): Promise<ChosenImage>;
-}
-
-function digestOf(...parts: unknown[]): string {
-  return createHash("sha256").update(JSON.stringify(parts)).digest("hex");
 }
 
 /**

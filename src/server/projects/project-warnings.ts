@@ -78,7 +78,9 @@ export function toolchainWarnings(requests: VersionRequest[], reports: Map<strin
     if (isAccepted(requests[n] as VersionRequest, used)) return [];
     const wanted = asked ? `${source} asks for ${tool} ${asked}` : `The project needs ${tool}`;
     const outcome = used ? `${tool} ${used} is used instead` : "it could not be installed";
-    return { code: "toolchain_differs", message: `${wanted}, but ${outcome}.${adviceFor(reports.get(tool))}` };
+    const advice = adviceFor(reports.get(tool));
+    const origin = advice && " Toolchains come from conda-forge, through a client that pip fetches.";
+    return { code: "toolchain_differs", message: `${wanted}, but ${outcome}.${origin}${advice}` };
   });
 }
 

@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto";
 import type { Config } from "../../contract/config/schema.js";
 import { serviceIdentity } from "../../contract/config/services.js";
 import type { Manifests, Recipe, SetupStep, Toolchain } from "../../contract/environment-api.js";
@@ -9,6 +8,7 @@ import type { Warning } from "../../contract/results.js";
 import { parseYaml } from "../../contract/yaml-file.js";
 import { type Detected, detect } from "../../ecosystems/index.js";
 import type { VersionRequest } from "../../ecosystems/versions.js";
+import { digestOf } from "../../shared/digest.js";
 import { LOCKFILE_CHANGED, SETUP_SKIPPED, toolchainWarnings, unsupportedWarnings } from "./project-warnings.js";
 
 /** What state of format 1 holds in place of a recipe. */
@@ -45,10 +45,6 @@ export function recipeOf({ recipe }: Setup): Recipe {
   if (!("command" in recipe)) return recipe;
   const { command, ...rest } = recipe;
   return { ...rest, toolchains: [], steps: [givenStep(command)] };
-}
-
-function digestOf(...parts: unknown[]): string {
-  return createHash("sha256").update(JSON.stringify(parts)).digest("hex");
 }
 
 function readProjectFile(config: Config, file: Manifests["texts"][string] | undefined): ProjectFile {

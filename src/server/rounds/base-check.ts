@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { digestOf } from "../../shared/digest.js";
 import type { Invocation, Run } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import { checkJobOf } from "./new-runs.js";
@@ -15,7 +15,7 @@ function keyOf({ user, repository, base, job }: Invocation, command: string): st
     project?.setup?.recipe,
     project?.servicesDigest,
   ];
-  return createHash("sha256").update(JSON.stringify(facts)).digest("hex");
+  return digestOf(...facts);
 }
 
 /** Whether the invocation's base passes its checks, if an earlier task found out. */

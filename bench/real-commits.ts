@@ -1,7 +1,9 @@
 // The main job on a real commit: from its parent plus its tests, the real Claude Code replays the fix on a scripted
 // model, runs the tests in its sandbox and delivers. See docs/repositories.md.
+
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { shellWord } from "../dist/contract/shell.js";
 import { git } from "../test/support/repos.js";
 import { verdictByHand } from "./lib/real/by-hand.js";
 import { findClones, scratchClone } from "./lib/real/clones.js";
@@ -29,7 +31,7 @@ async function findCommit(stack, clone) {
 
 function turnsFor(patch, command) {
   const bash = (input) => ({ tool_calls: [{ name: "Bash", input }] });
-  const test = `bash -c '${command.replaceAll("'", `'\\''`)}' >/tmp/tests.log 2>&1`;
+  const test = `bash -c ${shellWord(command)} >/tmp/tests.log 2>&1`;
   return [
     // Base64 keeps a patch's carriage returns and binary parts.
     bash({ command: `echo ${Buffer.from(`${patch}\n`).toString("base64")} | base64 -d | git apply` }),

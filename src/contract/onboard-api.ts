@@ -21,7 +21,7 @@ const toolchainUseSchema = z.object({
 });
 export type ToolchainUse = z.output<typeof toolchainUseSchema>;
 
-export const CAUSE_CODES = [
+const CAUSE_CODES = [
   "registry_login",
   "refused_host",
   "missing_library",

@@ -5,6 +5,7 @@ import { once } from "node:events";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { parse } from "yaml";
+import { shellWord } from "../../../dist/contract/shell.js";
 import { scratchClone } from "./clones.js";
 import { startHostServices } from "./host-services.js";
 import { testCount } from "./test-count.js";
@@ -13,7 +14,6 @@ const TIMEOUT = "15m";
 const TIMED_OUT = 124;
 const INHERITED = /^(HOME|LANG|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(REQUESTS|CURL)_CA_BUNDLE|PIP_CERT)$/;
 
-const quoted = (text) => `'${text.replaceAll("'", `'\\''`)}'`;
 const preludeOf = (clone) => clone.byHandScripts.map((path) => fs.readFileSync(path, "utf8")).join("\n");
 const servicesOf = (clone) => parse(clone.projectFile ?? "")?.services ?? [];
 
@@ -31,7 +31,7 @@ export async function openCheckout(clone, path, projects, logFile) {
 
   async function run(folder, command) {
     const venvs = [folder, ...projects.map((project) => project.folder)].map((each) => join(path, each, ".venv/bin"));
-    const script = `${preludeOf(clone)}\nPATH=${quoted(venvs.join(":"))}:$PATH\n${command}`;
+    const script = `${preludeOf(clone)}\nPATH=${shellWord(venvs.join(":"))}:$PATH\n${command}`;
     fs.appendFileSync(logFile, `\n$ ${command}  # in ${folder || "."}\n`);
     const [from, log, startedAt] = [fs.statSync(logFile).size, fs.openSync(logFile, "a"), performance.now()];
     const options = { cwd: join(path, folder), env: { ...cleanEnv(), ...services.env }, stdio: ["ignore", log, log] };

@@ -9,7 +9,7 @@ export function hostOf(address: string): string[] {
   return parseHostRule(host)?.below === false ? [host] : [];
 }
 
-export function hasLogin(address: string): boolean {
+function hasLogin(address: string): boolean {
   const { pathname, search, hash } = new URL(address);
   return address.includes("@") || Boolean(search || hash) || TOKEN_LIKE.test(pathname);
 }

@@ -1,16 +1,16 @@
 import { z } from "zod";
 import { userNameSchema } from "../names.js";
-import { envNameProblem } from "../task-env.js";
+import { envNameProblem, VARIABLE_NAME } from "../task-env.js";
 import { entryName, filePath } from "./values.js";
 
 /** What stands in a sandbox where a project's files expect a login. The gateway replaces it. */
 export const LOGIN_PLACEHOLDER = "added-by-agentbox";
 
-const variableName = z.string().regex(/^[A-Za-z_]\w{0,127}$/, "must be the name of a variable, not its value");
+const variableName = z.string().regex(VARIABLE_NAME, "must be the name of a variable, not its value");
 
 /** A secret's name is what a placeholder is for, so only the other reasons against a variable count. */
 export function canHoldPlaceholder(name: string): boolean {
-  return envNameProblem(name.replace(/KEY|TOKEN|SECRET|PASSW|AUTH|CREDENTIAL|PRIVATE|CERT/gi, "X")) === undefined;
+  return envNameProblem(name, { isMadeUp: true }) === undefined;
 }
 
 function isRegistryUrl(text: string): boolean {

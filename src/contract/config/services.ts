@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { SANDBOX } from "../sandbox.js";
-import { envNameProblem } from "../task-env.js";
+import { envNameProblem, VARIABLE_NAME } from "../task-env.js";
 import { imageSchema } from "./images.js";
 import { SERVICE_PRESETS } from "./service-presets.js";
 import { bytes, durationMs, entryName } from "./values.js";
@@ -14,14 +14,14 @@ const commandSchema = z.union(
 );
 
 const variablesSchema = z.record(
-  z.string().regex(/^[A-Za-z_]\w{0,127}$/, "is not a valid variable name"),
+  z.string().regex(VARIABLE_NAME, "is not a valid variable name"),
   z.string().regex(/^\P{Cc}{0,8192}$/u, "must be one line"),
 );
 
 /** A throwaway database's password is no secret, so a name is refused only for what else it would do to a sandbox. */
 const providedSchema = variablesSchema.superRefine((env, context) => {
   for (const name of Object.keys(env)) {
-    const message = envNameProblem(name.replace(/KEY|TOKEN|SECRET|PASSW|AUTH|CREDENTIAL|PRIVATE|CERT/gi, "X"));
+    const message = envNameProblem(name, { isMadeUp: true });
     if (message) context.addIssue({ code: "custom", path: [name], message });
   }
 });

@@ -52,8 +52,6 @@ export interface AgentInput extends SandboxInput {
 /** With networking off the engine leaves this file empty, and `localhost` would not resolve. */
 const HOSTS = `127.0.0.1 localhost ${HOSTNAME}\n::1 localhost ip6-localhost ip6-loopback\n`;
 
-/** The agent CLI's own settings lie here, apart from whatever set-up left in the home folder. */
-const AGENT_CONFIG_DIR = `${SANDBOX.home}/.agent`;
 const AGENT_CONFIG_BYTES = 512 * MIB;
 
 /** As in hosted CI, there is no TERM and no NO_COLOR: either would change what tests of terminal output see. */
@@ -168,7 +166,7 @@ export function agentPlan(config: Config, input: AgentInput): SandboxPlan {
         AGENTBOX_MODEL: input.model,
       },
       mounts,
-      tmpfs: [{ target: AGENT_CONFIG_DIR, sizeBytes: Math.min(AGENT_CONFIG_BYTES, config.sandbox.tmp_size) }],
+      tmpfs: [{ target: SANDBOX.agentConfig, sizeBytes: Math.min(AGENT_CONFIG_BYTES, config.sandbox.tmp_size) }],
       // The one byte more is how the reader tells an overrun from a stream that just fits.
       init: { stdoutBytes: config.limits.event_stream + 1, stderrBytes: config.limits.stderr, relay: true },
       files: {},

@@ -21,7 +21,7 @@ export function storeTarget(name: StoreName): string {
 }
 
 export const RUN_DIR = "/.agentbox/run";
-export const SETUP_DIR = "/.agentbox/setup-run";
+const SETUP_DIR = "/.agentbox/setup-run";
 
 /** Holds a folder for each environment, named by the run that built it. */
 export function builtEnvironmentsDir(layout: Layout): string {

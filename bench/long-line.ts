@@ -1,5 +1,5 @@
 // The scheduler alone, serving a queue of 1,000 and one of 10,000: work that grew with the square would show here.
-import { parseConfig } from "../dist/contract/config/load.js";
+import { parseConfig } from "../dist/config/load.js";
 import { Scheduler } from "../dist/server/scheduler/scheduler.js";
 import { percentile } from "./lib/measure.js";
 

@@ -3,7 +3,7 @@
 
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { shellWord } from "../dist/contract/shell.js";
+import { shellWord } from "../dist/util/shell-quote.js";
 import { git } from "../test/support/repos.js";
 import { verdictByHand } from "./lib/real/by-hand.js";
 import { findClones, scratchClone } from "./lib/real/clones.js";

@@ -2,7 +2,7 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import { appendFileSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { layoutOf } from "../dist/contract/layout.js";
+import { layoutOf } from "../dist/config/data-dir-layout.js";
 import { Store } from "../dist/server/store/store.js";
 import { lastingLeftovers } from "../test/support/leftovers.js";
 import { SERVICES, startStack } from "../test/support/stack.js";

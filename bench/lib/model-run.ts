@@ -1,6 +1,6 @@
 import { createHash, randomBytes, randomUUID } from "node:crypto";
-import { layoutOf } from "../../dist/contract/layout.js";
-import { call } from "../../dist/contract/transport.js";
+import { layoutOf } from "../../dist/config/data-dir-layout.js";
+import { call } from "../../dist/rpc/call.js";
 
 /** Opens a run as the server would, which must be stopped or it sweeps the run away. Gives the options of a request. */
 export async function openModelRun(stack, model, token_budget) {

@@ -19,7 +19,7 @@ if (status !== 0) process.exit(status ?? 1);
 await (await import("./build-dashboard.js")).buildDashboard();
 await (await import("./build-helper.js")).buildHelper();
 
-const { CONFIG_SCHEMA_FILE, configJsonSchema } = await import("../../dist/contract/config/json-schema.js");
+const { CONFIG_SCHEMA_FILE, configJsonSchema } = await import("../../dist/config/json-schema.js");
 writeFileSync(CONFIG_SCHEMA_FILE, `${JSON.stringify(configJsonSchema(), null, 2)}\n`);
 
 const { allFields } = await import("../../dist/cli/verbs/fields.js");

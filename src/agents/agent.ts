@@ -1,6 +1,6 @@
-import type { ModelConfig } from "../contract/config/models.js";
+import type { ModelConfig } from "../config/models.js";
 import type { FailureKind } from "../contract/errors.js";
-import type { Skill } from "../contract/skill.js";
+import type { Skill } from "../contract/public/skill.js";
 import type { RawStep } from "./steps.js";
 
 export interface LaunchOptions {

@@ -1,5 +1,5 @@
 import type { FailureKind } from "../contract/errors.js";
-import { objectOf, parseJson } from "../contract/json.js";
+import { objectOf, parseJson } from "../util/json.js";
 import type { Reading, Verdict } from "./agent.js";
 import { jsonOf, listOf, sessionIdOf, textOf } from "./events.js";
 

@@ -1,4 +1,4 @@
-import { objectOf } from "../contract/json.js";
+import { objectOf } from "../util/json.js";
 import { countOf, jsonOf, textOf } from "./events.js";
 import { callStep, type RawStep, resultStep, wordsStep } from "./steps.js";
 

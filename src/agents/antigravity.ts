@@ -1,5 +1,5 @@
-import type { ModelConfig } from "../contract/config/models.js";
-import { SANDBOX } from "../contract/sandbox.js";
+import type { ModelConfig } from "../config/models.js";
+import { SANDBOX } from "../contract/internal/sandbox-paths.js";
 import type { Agent, Launch, LaunchOptions } from "./agent.js";
 import { concludeAgy, readAgyEvent } from "./antigravity-events.js";
 import { agySteps } from "./antigravity-steps.js";

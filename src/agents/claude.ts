@@ -1,6 +1,6 @@
 import semver from "semver";
-import type { ModelConfig } from "../contract/config/models.js";
-import { SANDBOX } from "../contract/sandbox.js";
+import type { ModelConfig } from "../config/models.js";
+import { SANDBOX } from "../contract/internal/sandbox-paths.js";
 import type { Agent, Launch, LaunchOptions } from "./agent.js";
 import {
   afterShell,

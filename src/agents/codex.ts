@@ -1,5 +1,5 @@
-import { objectOf } from "../contract/json.js";
-import { SANDBOX } from "../contract/sandbox.js";
+import { SANDBOX } from "../contract/internal/sandbox-paths.js";
+import { objectOf } from "../util/json.js";
 import type { Agent, Launch, LaunchOptions, Reading } from "./agent.js";
 import { codexSteps } from "./codex-steps.js";
 import { sessionIdOf, textOf } from "./events.js";

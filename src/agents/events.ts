@@ -1,5 +1,5 @@
 // An event is whatever a sandbox printed, so every field is read by type and none is assumed.
-import { isCount } from "../contract/json.js";
+import { isCount } from "../util/json.js";
 
 export function textOf(value: unknown): string | undefined {
   return typeof value === "string" ? value : undefined;

@@ -1,4 +1,4 @@
-import { objectOf, parseObject } from "../contract/json.js";
+import { objectOf, parseObject } from "../util/json.js";
 import { listOf, textOf } from "./events.js";
 import { messagesSteps } from "./messages-steps.js";
 import type { RawStep } from "./steps.js";

@@ -1,5 +1,5 @@
-import { protocolsOf, type WireProtocol } from "../contract/config/models.js";
-import { SANDBOX } from "../contract/sandbox.js";
+import { protocolsOf, type WireProtocol } from "../config/models.js";
+import { SANDBOX } from "../contract/internal/sandbox-paths.js";
 import type { Agent, Launch, LaunchOptions } from "./agent.js";
 import { grokSteps } from "./grok-steps.js";
 import { appendInstructions } from "./instructions.js";

@@ -1,5 +1,5 @@
-import { BUILT_IN_AGENTS, type BuiltInAgent, isBuiltInAgent } from "../contract/config/load.js";
-import type { Config } from "../contract/config/schema.js";
+import { BUILT_IN_AGENTS, type BuiltInAgent, isBuiltInAgent } from "../config/load.js";
+import type { Config } from "../config/schema.js";
 import { AgentboxError } from "../contract/errors.js";
 import type { Agent } from "./agent.js";
 import { antigravity } from "./antigravity.js";

@@ -1,5 +1,5 @@
-import type { ModelConfig } from "../contract/config/models.js";
-import { SANDBOX } from "../contract/sandbox.js";
+import type { ModelConfig } from "../config/models.js";
+import { SANDBOX } from "../contract/internal/sandbox-paths.js";
 import { DEFAULT_WINDOW } from "./launching.js";
 
 const BYTES_PER_TOKEN = 4;

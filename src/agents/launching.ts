@@ -1,6 +1,6 @@
 import { posix } from "node:path";
-import { SANDBOX } from "../contract/sandbox.js";
-import type { Skill } from "../contract/skill.js";
+import { SANDBOX } from "../contract/internal/sandbox-paths.js";
+import type { Skill } from "../contract/public/skill.js";
 import type { LaunchOptions } from "./agent.js";
 
 /** A slow local model may be silent for long; the run's own deadline is the only limit. */

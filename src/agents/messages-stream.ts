@@ -1,5 +1,5 @@
 import type { FailureKind } from "../contract/errors.js";
-import { objectOf } from "../contract/json.js";
+import { objectOf } from "../util/json.js";
 import type { Reading } from "./agent.js";
 import { countOf, jsonOf, listOf, sessionIdOf, textOf } from "./events.js";
 

@@ -1,4 +1,4 @@
-import { objectOf } from "../contract/json.js";
+import { objectOf } from "../util/json.js";
 import { listOf } from "./events.js";
 
 const VALUES = new Set(

@@ -1,5 +1,5 @@
-import type { Step } from "../contract/explain-api.js";
-import { objectOf } from "../contract/json.js";
+import type { Step } from "../contract/public/explain-api.js";
+import { objectOf } from "../util/json.js";
 import { jsonOf, textOf } from "./events.js";
 
 /** A step as an event gave it, of any size. A `piece` carries on the text of the step before it, if that is one too. */

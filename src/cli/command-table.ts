@@ -1,4 +1,4 @@
-import type { OperationName } from "../contract/public-api.js";
+import type { OperationName } from "../contract/public/api.js";
 import type { Define } from "./command.js";
 
 interface Entry {

@@ -1,6 +1,6 @@
 import { Command, CommanderError } from "commander";
 import { AgentboxError, EXIT, toAgentboxError } from "../contract/errors.js";
-import { VERSION } from "../contract/version.js";
+import { VERSION } from "../util/version.js";
 import { COMMANDS, GROUPS } from "./command-table.js";
 import { note, printJson, surviveClosedPipes } from "./output.js";
 

@@ -1,7 +1,8 @@
-import { EXIT, errnoOf } from "../contract/errors.js";
-import { printable } from "../contract/printable.js";
+import { EXIT } from "../contract/errors.js";
+import { errnoOf } from "../util/errors.js";
+import { printable } from "../util/printable.js";
 
-export { shellWord } from "../contract/shell.js";
+export { shellWord } from "../util/shell-quote.js";
 export { printable };
 
 let readerGone = false;

@@ -1,6 +1,6 @@
-import type { BatchRequest, BatchResult } from "../contract/batch.js";
 import { hasCode } from "../contract/errors.js";
-import type { Progress } from "../contract/results.js";
+import type { BatchRequest, BatchResult } from "../contract/public/batch.js";
+import type { Progress } from "../contract/public/results.js";
 import { Contact } from "./contact.js";
 import { deadlineOf, timeLeft, type WaitContext } from "./wait.js";
 

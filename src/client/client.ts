@@ -1,6 +1,6 @@
 import { AgentboxError } from "../contract/errors.js";
-import type { OperationName, Request, Response } from "../contract/public-api.js";
-import { type CallOptions, call as post } from "../contract/transport.js";
+import type { OperationName, Request, Response } from "../contract/public/api.js";
+import { type CallOptions, call as post } from "../rpc/call.js";
 import { delegateBatch } from "./batch.js";
 import { type EndpointOptions, findEndpoint } from "./endpoint.js";
 import { type Call, EFFECTS } from "./operations.js";

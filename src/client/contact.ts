@@ -1,7 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { AgentboxError } from "../contract/errors.js";
-import type { Progress } from "../contract/results.js";
-import type { CallOptions } from "../contract/transport.js";
+import type { Progress } from "../contract/public/results.js";
+import type { CallOptions } from "../rpc/call.js";
 
 const RETRY_MS = 250;
 

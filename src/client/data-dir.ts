@@ -1,9 +1,9 @@
 import { existsSync, readFileSync } from "node:fs";
 import { isAbsolute } from "node:path";
-import { type Environment, locateConfig, xdgFolder } from "../contract/config/locate.js";
-import { parseObject, stringOf } from "../contract/json.js";
-import { layoutOf } from "../contract/layout.js";
-import { resolvePath } from "../contract/paths.js";
+import { layoutOf } from "../config/data-dir-layout.js";
+import { type Environment, locateConfig, xdgFolder } from "../config/locate.js";
+import { parseObject, stringOf } from "../util/json.js";
+import { resolvePath } from "../util/resolve-path.js";
 
 const PLAIN_DATA_DIR = /^data_dir: +(?:["'](~?\/[^"'\\\n]+)["']|(~?\/[\w./@+-]+))(?: +#.*| *)$/m;
 
@@ -37,6 +37,6 @@ export async function findDataDir(flag: string | undefined, env: Environment): P
     const plain = plainDataDir(locateConfig(flag, env), env);
     if (plain && existsSync(layoutOf(plain).controlSocket("server"))) return plain;
   }
-  const { loadConfig } = await import("../contract/config/load.js");
+  const { loadConfig } = await import("../config/load.js");
   return loadConfig(flag, env).data_dir;
 }

@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
-import { type Environment, locateConfig, SYSTEM_CONFIG } from "../contract/config/locate.js";
-import { AgentboxError, errnoOf, hasCode, messageOf } from "../contract/errors.js";
-import { layoutOf } from "../contract/layout.js";
-import type { Endpoint } from "../contract/transport.js";
+import { layoutOf } from "../config/data-dir-layout.js";
+import { type Environment, locateConfig, SYSTEM_CONFIG } from "../config/locate.js";
+import { AgentboxError, hasCode } from "../contract/errors.js";
+import type { Endpoint } from "../rpc/call.js";
+import { errnoOf, messageOf } from "../util/errors.js";
 import { findDataDir, hasConfig } from "./data-dir.js";
 import { findToken } from "./token.js";
 

@@ -1,6 +1,6 @@
-export type { BatchRequest, BatchResult, BatchRow, BatchTask } from "../contract/batch.js";
 export { AgentboxError, type ErrorBody, type ErrorCode, type FailureKind } from "../contract/errors.js";
-export type { OperationName, Request as RequestOf, Response as ResponseOf } from "../contract/public-api.js";
+export type { OperationName, Request as RequestOf, Response as ResponseOf } from "../contract/public/api.js";
+export type { BatchRequest, BatchResult, BatchRow, BatchTask } from "../contract/public/batch.js";
 export type {
   CheckRequest,
   CleanupRequest,
@@ -10,7 +10,7 @@ export type {
   OutputRequest,
   StartRequest,
   WaitRequest,
-} from "../contract/requests.js";
+} from "../contract/public/requests.js";
 export type {
   AgentOptions,
   CheckResult,
@@ -25,7 +25,7 @@ export type {
   Result,
   State,
   Warning,
-} from "../contract/results.js";
-export type { CallOptions } from "../contract/transport.js";
-export type { Usage } from "../contract/usage.js";
+} from "../contract/public/results.js";
+export type { Usage } from "../contract/public/token-usage.js";
+export type { CallOptions } from "../rpc/call.js";
 export { type Client, type ClientOptions, createClient } from "./client.js";

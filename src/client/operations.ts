@@ -1,5 +1,5 @@
-import type { OperationName, Request, Response } from "../contract/public-api.js";
-import type { CallOptions } from "../contract/transport.js";
+import type { OperationName, Request, Response } from "../contract/public/api.js";
+import type { CallOptions } from "../rpc/call.js";
 
 export type Call = <Name extends OperationName>(
   name: Name,

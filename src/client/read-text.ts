@@ -1,8 +1,8 @@
 import { createReadStream } from "node:fs";
+import { cannotRead, decodeText } from "../config/text-file.js";
 import { AgentboxError } from "../contract/errors.js";
-import { resolvePath } from "../contract/paths.js";
-import { cannotRead, decodeText } from "../contract/text-file.js";
-import { formatBytes, MIB } from "../contract/units.js";
+import { resolvePath } from "../util/resolve-path.js";
+import { formatBytes, MIB } from "../util/units.js";
 
 /** Only a bound on our own memory: the daemon applies `limits.prompt`. */
 const MAX_BYTES = 64 * MIB;

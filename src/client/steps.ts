@@ -1,6 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { AgentboxError, hasCode } from "../contract/errors.js";
-import type { StepPage, StepsRequest } from "../contract/explain-api.js";
+import type { StepPage, StepsRequest } from "../contract/public/explain-api.js";
 import type { Call } from "./operations.js";
 
 const POLL_MS = 300;

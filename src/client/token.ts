@@ -1,9 +1,10 @@
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { type Environment, xdgFolder } from "../contract/config/locate.js";
-import { AgentboxError, errnoOf } from "../contract/errors.js";
-import { resolvePath } from "../contract/paths.js";
-import { cannotRead, decodeText } from "../contract/text-file.js";
+import { type Environment, xdgFolder } from "../config/locate.js";
+import { cannotRead, decodeText } from "../config/text-file.js";
+import { AgentboxError } from "../contract/errors.js";
+import { errnoOf } from "../util/errors.js";
+import { resolvePath } from "../util/resolve-path.js";
 
 function checked(text: string, source: string): string | undefined {
   const token = text.trim();

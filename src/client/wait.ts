@@ -1,8 +1,8 @@
 import { AgentboxError, hasCode } from "../contract/errors.js";
-import type { DelegateRequest, WaitRequest } from "../contract/requests.js";
-import type { Progress, Result } from "../contract/results.js";
-import type { CallOptions } from "../contract/transport.js";
-import { parseDurationMs } from "../contract/units.js";
+import type { DelegateRequest, WaitRequest } from "../contract/public/requests.js";
+import type { Progress, Result } from "../contract/public/results.js";
+import type { CallOptions } from "../rpc/call.js";
+import { parseDurationMs } from "../util/units.js";
 import { Contact } from "./contact.js";
 import type { Call } from "./operations.js";
 

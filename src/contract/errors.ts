@@ -1,3 +1,5 @@
+import { errnoOf, messageOf } from "../util/errors.js";
+
 /** Why a run failed. Each is a stable name that callers may branch on. */
 export const FAILURE_KINDS = [
   "timeout",
@@ -96,15 +98,6 @@ export function isFailureKind(code: string): code is FailureKind {
 
 export function hasCode(error: unknown, ...codes: ErrorCode[]): error is AgentboxError {
   return error instanceof AgentboxError && codes.includes(error.code);
-}
-
-/** The `code` of a Node system error, such as `ENOENT`. */
-export function errnoOf(error: unknown): string | undefined {
-  return error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
-}
-
-export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
 }
 
 export function diskFullError(cause?: unknown): AgentboxError {

@@ -21,3 +21,11 @@ export const revisionSchema = z
 export const OWNER = "owner";
 /** The uid and gid of every sandbox. */
 export const SANDBOX_UID = 64000;
+
+/** The name of a model, an agent, a service or the like in the config. */
+export const entryName = z
+  .string()
+  .regex(/^[A-Za-z0-9][\w.:-]{0,63}$/, "must be a name of up to 64 letters, digits, '.', ':', '_' and '-'");
+
+export const TOOLS = ["node", "python", "go", "rust", "java", "maven"] as const;
+export type Tool = (typeof TOOLS)[number];

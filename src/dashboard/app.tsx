@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useErrorBoundary, useMemo, useState } from "preact/hooks";
-import { messageOf } from "../contract/errors.js";
+import { messageOf } from "../util/errors.js";
 import { ApiContext, createApi } from "./data/api.js";
 import { type Route, useRoute } from "./data/route.js";
 import { History } from "./pages/history.js";

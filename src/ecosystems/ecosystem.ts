@@ -1,4 +1,4 @@
-import type { SetupStep } from "../contract/environment-api.js";
+import type { SetupStep } from "../contract/internal/environment-api.js";
 import type { Folder } from "./folder.js";
 import type { VersionRequest } from "./versions.js";
 

@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import { parse as parseToml } from "smol-toml";
-import type { Manifests } from "../contract/environment-api.js";
-import { objectOf } from "../contract/json.js";
+import type { Manifests } from "../contract/internal/environment-api.js";
+import { objectOf } from "../util/json.js";
 
 export type Fields = Record<string, unknown>;
 export type RepositoryFiles = Pick<Manifests, "paths" | "texts">;

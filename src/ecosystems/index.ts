@@ -1,6 +1,7 @@
-import type { SetupStep, Tool } from "../contract/environment-api.js";
-import { dependencyFolderSchema } from "../contract/project-file.js";
-import { shellWord } from "../contract/shell.js";
+import type { SetupStep } from "../contract/internal/environment-api.js";
+import type { Tool } from "../contract/names.js";
+import { dependencyFolderSchema } from "../contract/public/project-file.js";
+import { shellWord } from "../util/shell-quote.js";
 import { rustVersion } from "./cargo.js";
 import type { Plan } from "./ecosystem.js";
 import { type Found, type FoundProject, findProjects } from "./find-projects.js";

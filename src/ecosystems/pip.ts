@@ -1,4 +1,4 @@
-import { shellWord } from "../contract/shell.js";
+import { shellWord } from "../util/shell-quote.js";
 import type { Step } from "./ecosystem.js";
 import { type Folder, keysAt, valueAt } from "./folder.js";
 import { PYTHON_TEST_NAME } from "./manifest-names.js";

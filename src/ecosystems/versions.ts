@@ -1,5 +1,5 @@
 import semver from "semver";
-import type { Tool } from "../contract/environment-api.js";
+import type { Tool } from "../contract/names.js";
 import { type Folder, textAt, valueAt } from "./folder.js";
 
 /** A version as a repository's file gives it. */

@@ -1,4 +1,4 @@
-import type { GatewayProblem } from "../contract/gateway-api.js";
+import type { GatewayProblem } from "../contract/internal/gateway-api.js";
 
 export type FaultReason =
   "unauthorised" | "not_found" | "invalid" | "too_large" | "busy" | "budget" | "overflow" | "unavailable" | "upstream";

@@ -1,15 +1,15 @@
 import { AgentboxError } from "../contract/errors.js";
-import { type GatewayApi, gatewayApi } from "../contract/gateway-api.js";
-import { createRpcServer, type Handlers } from "../shared/rpc-server.js";
-import type { Service, ServiceContext } from "../shared/service.js";
-import { examineModel } from "./bridge/examine.js";
-import { Bridge } from "./bridge/index.js";
-import { ollamaHandlers } from "./bridge/ollama/handlers.js";
-import { probeModel } from "./bridge/probe.js";
+import { type GatewayApi, gatewayApi } from "../contract/internal/gateway-api.js";
+import { createRpcServer, type Handlers } from "../rpc/server.js";
+import type { Service, ServiceContext } from "../service/service.js";
 import { examineRegistries } from "./proxy/examine.js";
 import { Proxies } from "./proxy/proxies.js";
 import { DayBook } from "./runs/day-book.js";
 import { Registry } from "./runs/registry.js";
+import { examineModel } from "./upstreams/examine.js";
+import { Bridge } from "./upstreams/index.js";
+import { ollamaHandlers } from "./upstreams/ollama/handlers.js";
+import { probeModel } from "./upstreams/probe.js";
 
 async function done(work: Promise<void> | void): Promise<Record<string, never>> {
   await work;

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { chmodSync, rmSync } from "node:fs";
 import type { Server } from "node:net";
 import { dirname } from "node:path";
-import { ensureDir } from "../shared/files.js";
+import { ensureDir } from "../util/files.js";
 
 /** The folder is mounted in the sandbox, so only the socket in it is ever replaced. */
 export async function listenForSandbox(server: Server, path: string): Promise<void> {

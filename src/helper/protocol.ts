@@ -1,7 +1,7 @@
-import type { Manifests } from "../contract/environment-api.js";
 import type { ErrorCode } from "../contract/errors.js";
-import type { Collected, CommitFile, Repository } from "../contract/launcher-api.js";
-import type { Warning } from "../contract/results.js";
+import type { Manifests } from "../contract/internal/environment-api.js";
+import type { Collected, CommitFile, Repository } from "../contract/internal/launcher-api.js";
+import type { Warning } from "../contract/public/results.js";
 import type { Refs } from "./git/packed-refs.js";
 
 /** A folder of `repos_root` as configured, and where it really is. The two differ when a symlink leads there. */

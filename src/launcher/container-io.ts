@@ -1,6 +1,6 @@
 import { chmodSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { readRange } from "../shared/read-range.js";
+import { readRange } from "../util/read-range.js";
 import type { ContainerState } from "./docker/engine.js";
 import { type InitStatus, parseStatus } from "./specs/init.js";
 

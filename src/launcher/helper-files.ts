@@ -1,6 +1,6 @@
 import { appendFileSync, existsSync, watch } from "node:fs";
 import { join } from "node:path";
-import { ensureDir } from "../shared/files.js";
+import { ensureDir } from "../util/files.js";
 import { createOutputFiles, readTail, writeWithMode } from "./container-io.js";
 import { HELPER_STDERR_BYTES, MAX_ANSWER_BYTES } from "./specs/helper.js";
 

@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
-import { messageOf } from "../contract/errors.js";
-import { type LauncherApi, launcherApi } from "../contract/launcher-api.js";
-import { MIB } from "../contract/units.js";
-import { logCallersInvocation } from "../shared/logging.js";
-import { createRpcServer, type Handlers } from "../shared/rpc-server.js";
-import type { Service, ServiceContext } from "../shared/service.js";
+import { type LauncherApi, launcherApi } from "../contract/internal/launcher-api.js";
+import { createRpcServer, type Handlers } from "../rpc/server.js";
+import { logCallersInvocation } from "../service/logging.js";
+import type { Service, ServiceContext } from "../service/service.js";
+import { messageOf } from "../util/errors.js";
+import { MIB } from "../util/units.js";
 import { Backends } from "./backends/backends.js";
 import { DockerEngine } from "./docker/docker-engine.js";
 import { Environments } from "./environments/environments.js";

@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { readText } from "../client/read-text.js";
 import { AgentboxError } from "../contract/errors.js";
-import { resolvePath } from "../contract/paths.js";
+import { resolvePath } from "../util/resolve-path.js";
 
 type Arguments = Record<string, unknown>;
 

@@ -6,10 +6,10 @@ import {
 } from "@modelcontextprotocol/server";
 import type { Call } from "../client/operations.js";
 import { hasCode, toAgentboxError } from "../contract/errors.js";
-import { type OperationName, publicApi } from "../contract/public-api.js";
-import type { Progress } from "../contract/results.js";
+import { type OperationName, publicApi } from "../contract/public/api.js";
+import type { Progress } from "../contract/public/results.js";
 import { parseRequest } from "../contract/validate.js";
-import { VERSION } from "../contract/version.js";
+import { VERSION } from "../util/version.js";
 import { DEFAULT_TOOLS, type Tool, toolFor, withoutNulls } from "./tools.js";
 
 export interface McpOptions {

@@ -1,5 +1,5 @@
 import { StdioServerTransport, serveStdio } from "@modelcontextprotocol/server/stdio";
-import { MIB } from "../contract/units.js";
+import { MIB } from "../util/units.js";
 import { createMcpServer, type McpOptions } from "./server.js";
 
 /** Well above the prompt limit, so that a task that is too long is refused and does not end the connection. */

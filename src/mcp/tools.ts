@@ -2,8 +2,8 @@ import type { ToolAnnotations } from "@modelcontextprotocol/server";
 import { z } from "zod";
 import { EFFECTS, type Effect } from "../client/operations.js";
 import { AgentboxError } from "../contract/errors.js";
-import { isObject } from "../contract/json.js";
-import { type OperationName, publicApi } from "../contract/public-api.js";
+import { type OperationName, publicApi } from "../contract/public/api.js";
+import { isObject } from "../util/json.js";
 import { withPromptRead } from "./prompt-file.js";
 
 const TOOL_NAMES = Object.keys(EFFECTS) as OperationName[];

@@ -1,10 +1,10 @@
-import type { GatewayApi } from "../contract/gateway-api.js";
-import type { LauncherApi } from "../contract/launcher-api.js";
-import type { RpcClient } from "../shared/rpc-client.js";
-import type { ServiceContext } from "../shared/service.js";
-import type { Backends } from "./backends/backends.js";
+import type { GatewayApi } from "../contract/internal/gateway-api.js";
+import type { LauncherApi } from "../contract/internal/launcher-api.js";
+import type { RpcClient } from "../rpc/client.js";
+import type { ServiceContext } from "../service/service.js";
 import type { Board } from "./lifecycle/board.js";
 import type { DelegationLog } from "./log/delegation-log.js";
+import type { Backends } from "./model-servers/backends.js";
 import type { Builds } from "./projects/builds.js";
 import type { GpuRecorder } from "./scheduler/gpu-recorder.js";
 import type { Scheduler } from "./scheduler/scheduler.js";

@@ -1,17 +1,19 @@
 import { join } from "node:path";
-import { gatewayApi } from "../contract/gateway-api.js";
-import { launcherApi } from "../contract/launcher-api.js";
-import { accessModes } from "../shared/access-modes.js";
-import { ensureDir } from "../shared/files.js";
-import { KeyedMutex } from "../shared/keyed-mutex.js";
-import { createRpcClient } from "../shared/rpc-client.js";
-import type { Service, ServiceContext } from "../shared/service.js";
+import { gatewayApi } from "../contract/internal/gateway-api.js";
+import { launcherApi } from "../contract/internal/launcher-api.js";
+import { createRpcClient } from "../rpc/client.js";
+import { accessModes } from "../service/access-modes.js";
+import type { Service, ServiceContext } from "../service/service.js";
+import { ensureDir } from "../util/files.js";
+import { KeyedMutex } from "../util/keyed-mutex.js";
 import { serveApi } from "./api/app.js";
-import { Backends } from "./backends/backends.js";
 import type { ServerContext } from "./context.js";
 import { Board } from "./lifecycle/board.js";
 import { Lifecycle } from "./lifecycle/lifecycle.js";
 import { DelegationLog } from "./log/delegation-log.js";
+import { isDraining } from "./maintenance/drain.js";
+import { keepCollecting } from "./maintenance/gc.js";
+import { Backends } from "./model-servers/backends.js";
 import { Builds } from "./projects/builds.js";
 import { systemClock } from "./scheduler/clock.js";
 import { GpuRecorder } from "./scheduler/gpu-recorder.js";
@@ -19,8 +21,6 @@ import { shareOf } from "./scheduler/pools.js";
 import { Scheduler } from "./scheduler/scheduler.js";
 import { Slots } from "./scheduler/slots.js";
 import { Store } from "./store/store.js";
-import { isDraining } from "./upkeep/drain.js";
-import { keepCollecting } from "./upkeep/gc.js";
 
 /** A long queue must not start a container for each of its tasks at once. */
 const COPIES_AT_ONCE = 4;

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { DockerEngine } from "../../dist/launcher/docker/docker-engine.js";
 import { Helpers } from "../../dist/launcher/helpers.js";
-import { ensureDir } from "../../dist/shared/files.js";
+import { ensureDir } from "../../dist/util/files.js";
 import { startLauncher } from "../support/launcher.js";
 import { docker, until } from "../support/stack.js";
 

@@ -4,9 +4,9 @@ import { createServer, request as httpRequest } from "node:http";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { SANDBOX } from "../../dist/contract/sandbox.js";
-import { PACKAGE_ROOT } from "../../dist/contract/version.js";
+import { SANDBOX } from "../../dist/contract/internal/sandbox-paths.js";
 import { imageTags } from "../../dist/launcher/images/catalogue.js";
+import { PACKAGE_ROOT } from "../../dist/util/version.js";
 import { startStack } from "../support/stack.js";
 import { startUpstream } from "../support/upstream.js";
 

@@ -3,7 +3,7 @@ import { get } from "node:http";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { publicApi } from "../../src/contract/public-api.js";
+import { publicApi } from "../../src/contract/public/api.js";
 import { git, makeRepo } from "../support/repos.js";
 import { startStack, until } from "../support/stack.js";
 

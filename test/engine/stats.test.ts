@@ -3,9 +3,9 @@ import { get } from "node:http";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { skimTask } from "../../src/contract/log/skim.js";
-import { logApi } from "../../src/contract/log-api.js";
-import { addUsage, NO_USAGE } from "../../src/contract/usage.js";
+import { logApi } from "../../src/contract/public/log-api.js";
+import { addUsage, NO_USAGE } from "../../src/contract/public/token-usage.js";
+import { skimTask } from "../../src/delegation-log/skim.js";
 import { remoteModel, startStack } from "../support/stack.js";
 import { startUpstream } from "../support/upstream.js";
 

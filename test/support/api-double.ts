@@ -4,9 +4,9 @@ import { join } from "node:path";
 import type { FastifyInstance } from "fastify";
 import { pino } from "pino";
 import { onTestFinished } from "vitest";
-import { publicApi } from "../../src/contract/public-api.js";
-import { NO_USAGE } from "../../src/contract/usage.js";
-import { createRpcServer } from "../../src/shared/rpc-server.js";
+import { publicApi } from "../../src/contract/public/api.js";
+import { NO_USAGE } from "../../src/contract/public/token-usage.js";
+import { createRpcServer } from "../../src/rpc/server.js";
 
 export const HANDLE = "brisk-otter-7f3a";
 export const INVOCATION = "0b9f6c1e-52a7-4c0e-9d55-3f1b7a2e8c44";

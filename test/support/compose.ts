@@ -1,7 +1,7 @@
 import { execFile, spawnSync } from "node:child_process";
 import { basename, join } from "node:path";
 import { promisify } from "node:util";
-import { xdgFolder } from "../../dist/contract/config/locate.js";
+import { xdgFolder } from "../../dist/config/locate.js";
 
 /** Compose from PATH, else the one that scripts/bootstrap installs. */
 function findCompose() {

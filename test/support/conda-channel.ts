@@ -5,7 +5,7 @@ import * as fs from "node:fs";
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { xdgFolder } from "../../dist/contract/config/locate.js";
+import { xdgFolder } from "../../dist/config/locate.js";
 
 const SUBDIR = process.arch === "arm64" ? "linux-aarch64" : "linux-64";
 const PACK = "import shutil, sys; shutil.make_archive(sys.argv[1], 'bztar', sys.argv[2])";

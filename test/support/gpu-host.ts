@@ -1,8 +1,8 @@
 import { pino } from "pino";
-import { parseConfig } from "../../src/contract/config/load.js";
-import { ollamaServerOf } from "../../src/contract/config/models.js";
+import { parseConfig } from "../../src/config/load.js";
+import { ollamaServerOf } from "../../src/config/models.js";
 import { AgentboxError } from "../../src/contract/errors.js";
-import { Backends } from "../../src/server/backends/backends.js";
+import { Backends } from "../../src/server/model-servers/backends.js";
 import { Scheduler } from "../../src/server/scheduler/scheduler.js";
 import { virtualClock } from "./virtual-clock.js";
 

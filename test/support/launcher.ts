@@ -3,12 +3,12 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { vi } from "vitest";
-import { parseConfig } from "../../dist/contract/config/load.js";
-import { layoutOf } from "../../dist/contract/layout.js";
-import { call } from "../../dist/contract/transport.js";
+import { layoutOf } from "../../dist/config/data-dir-layout.js";
+import { parseConfig } from "../../dist/config/load.js";
 import { createLauncher } from "../../dist/launcher/main.js";
-import { ensureDir } from "../../dist/shared/files.js";
-import { startService } from "../../dist/shared/service.js";
+import { call } from "../../dist/rpc/call.js";
+import { startService } from "../../dist/service/service.js";
+import { ensureDir } from "../../dist/util/files.js";
 import { makeRepo } from "./repos.js";
 import { docker, removeTree, until } from "./stack.js";
 

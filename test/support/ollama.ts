@@ -4,7 +4,7 @@ import { once } from "node:events";
 import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { xdgFolder } from "../../dist/contract/config/locate.js";
+import { xdgFolder } from "../../dist/config/locate.js";
 import { freePort } from "./http.js";
 import { until } from "./stack.js";
 

@@ -7,8 +7,8 @@ import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import Docker from "dockerode";
 import { stringify } from "yaml";
-import { call } from "../../dist/contract/transport.js";
-import { PACKAGE_ROOT } from "../../dist/contract/version.js";
+import { call } from "../../dist/rpc/call.js";
+import { PACKAGE_ROOT } from "../../dist/util/version.js";
 import { commitFiles, makeRepo } from "./repos.js";
 
 export const docker = new Docker();

@@ -85,7 +85,7 @@ export async function readSurface(root) {
     ([, list]) => list.match(/\w+(?=\s*(,|$))/g) ?? [],
   );
   const help = execFileSync(process.execPath, [join(root, "bin/agentbox.js"), "--help"], { encoding: "utf8" });
-  const { projectFileSchema } = await load("dist/contract/project-file.js");
+  const { projectFileSchema } = await load("dist/contract/public/project-file.js");
   return Object.fromEntries([
     ...(await mcpParts(root)),
     ...routeParts((await load("dist/server/api/openapi.js")).openApiDocument()),

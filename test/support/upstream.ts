@@ -4,8 +4,8 @@ import { createServer, type IncomingHttpHeaders, type ServerResponse } from "nod
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { parseDurationMs } from "../../src/contract/units.js";
-import { addUsage, NO_USAGE } from "../../src/contract/usage.js";
+import { addUsage, NO_USAGE } from "../../src/contract/public/token-usage.js";
+import { parseDurationMs } from "../../src/util/units.js";
 import { chat } from "./upstream-chat.js";
 import { messages } from "./upstream-messages.js";
 import { responses } from "./upstream-responses.js";

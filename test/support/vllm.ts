@@ -1,7 +1,7 @@
 import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { layoutOf } from "../../dist/contract/layout.js";
+import { layoutOf } from "../../dist/config/data-dir-layout.js";
 import { ImageStore } from "../../dist/launcher/docker/image-store.js";
 import { imageRecipes } from "../../dist/launcher/images/catalogue.js";
 import { layer } from "../../dist/launcher/images/recipe.js";

@@ -5,7 +5,7 @@ import { once } from "node:events";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { parse } from "yaml";
-import { shellWord } from "../../../dist/contract/shell.js";
+import { shellWord } from "../../../dist/util/shell-quote.js";
 import { scratchClone } from "./clones.js";
 import { startHostServices } from "./host-services.js";
 import { testCount } from "./test-count.js";

@@ -2,12 +2,19 @@ import { dirname, resolve } from "node:path";
 import { isScalar } from "yaml";
 import { z } from "zod";
 import { readText } from "../../client/read-text.js";
-import { type BatchRequest, batchRequestSchema, overlay, readTaskRefusal, withDefaults } from "../../contract/batch.js";
-import { AgentboxError, type ErrorCode, messageOf } from "../../contract/errors.js";
-import { resolvePath } from "../../contract/paths.js";
-import { withDefaultUnit } from "../../contract/units.js";
+import { parseYaml, type YamlFile } from "../../config/yaml-file.js";
+import { AgentboxError, type ErrorCode } from "../../contract/errors.js";
+import {
+  type BatchRequest,
+  batchRequestSchema,
+  overlay,
+  readTaskRefusal,
+  withDefaults,
+} from "../../contract/public/batch.js";
 import { type Mistake, parseRequest, validate } from "../../contract/validate.js";
-import { parseYaml, type YamlFile } from "../../contract/yaml-file.js";
+import { messageOf } from "../../util/errors.js";
+import { resolvePath } from "../../util/resolve-path.js";
+import { withDefaultUnit } from "../../util/units.js";
 
 type Values = Record<string, unknown>;
 

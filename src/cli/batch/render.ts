@@ -1,4 +1,4 @@
-import type { BatchResult, BatchRow, BatchTask } from "../../contract/batch.js";
+import type { BatchResult, BatchRow, BatchTask } from "../../contract/public/batch.js";
 import { printable } from "../output.js";
 import { grouped, table } from "../text.js";
 

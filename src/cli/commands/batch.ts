@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { createClient } from "../../client/client.js";
 import { AgentboxError } from "../../contract/errors.js";
-import type { Progress } from "../../contract/results.js";
+import type { Progress } from "../../contract/public/results.js";
 import { readBatchFile } from "../batch/file.js";
 import { renderBatch } from "../batch/render.js";
 import { globalsOf, report } from "../command.js";

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { Argument, type Command } from "commander";
-import { type Environment, locateConfig } from "../../contract/config/locate.js";
-import { PACKAGE_ROOT } from "../../contract/version.js";
+import { type Environment, locateConfig } from "../../config/locate.js";
+import { PACKAGE_ROOT } from "../../util/version.js";
 import { globalsOf, report } from "../command.js";
 import { shellWord } from "../output.js";
 

@@ -2,7 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { createClient } from "../../client/client.js";
 import type { Call } from "../../client/operations.js";
 import { AgentboxError } from "../../contract/errors.js";
-import type { PatchPage, PatchRequest } from "../../contract/explain-api.js";
+import type { PatchPage, PatchRequest } from "../../contract/public/explain-api.js";
 import { type Define, globalsOf } from "../command.js";
 import { note, printable, printJson } from "../output.js";
 import { selector } from "../verbs/table.js";

@@ -1,7 +1,8 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { Command } from "commander";
 import { findDataDir } from "../../client/data-dir.js";
-import { AgentboxError, errnoOf } from "../../contract/errors.js";
+import { AgentboxError } from "../../contract/errors.js";
+import { errnoOf } from "../../util/errors.js";
 import { globalsOf, report } from "../command.js";
 import { findSupervisor, isSupervisor } from "../up/pid-file.js";
 

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { hasConfig } from "../../client/data-dir.js";
-import { loadConfig } from "../../contract/config/load.js";
+import { loadConfig } from "../../config/load.js";
 import { globalsOf, report } from "../command.js";
 import { note } from "../output.js";
 

@@ -1,9 +1,10 @@
 import { chownSync, existsSync, mkdirSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Command } from "commander";
-import { parseConfig } from "../../contract/config/load.js";
-import { locateConfig, SYSTEM_CONFIG } from "../../contract/config/locate.js";
-import { AgentboxError, errnoOf, messageOf } from "../../contract/errors.js";
+import { parseConfig } from "../../config/load.js";
+import { locateConfig, SYSTEM_CONFIG } from "../../config/locate.js";
+import { AgentboxError } from "../../contract/errors.js";
+import { errnoOf, messageOf } from "../../util/errors.js";
 import { globalsOf, report } from "../command.js";
 import { describeHost, type Host, KEY_VARIABLE } from "../init/host.js";
 import { askPackageManagers } from "../init/package-managers.js";

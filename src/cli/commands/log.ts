@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { hasCode } from "../../contract/errors.js";
-import { Zone } from "../../contract/log/time.js";
-import { LOG_TYPES, type LogPage, type LogRequest } from "../../contract/log-api.js";
+import { LOG_TYPES, type LogPage, type LogRequest } from "../../contract/public/log-api.js";
+import { Zone } from "../../delegation-log/time.js";
 import { type Define, globalsOf } from "../command.js";
 import { addSharedFlags, filtersOf, formatOf, warnOfDamage } from "../log/flags.js";
 import { lineRenderer } from "../log/render-lines.js";

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
-import { loadConfig } from "../../contract/config/load.js";
-import { AgentboxError, messageOf } from "../../contract/errors.js";
+import { loadConfig } from "../../config/load.js";
+import { AgentboxError } from "../../contract/errors.js";
+import { messageOf } from "../../util/errors.js";
 import { globalsOf, report } from "../command.js";
 import { findSupervisor } from "../up/pid-file.js";
 

@@ -1,10 +1,10 @@
 import { once } from "node:events";
 import { setTimeout as delay } from "node:timers/promises";
 import { Argument, type Command, Option } from "commander";
-import { loadConfig } from "../../contract/config/load.js";
+import type { ServiceName } from "../../config/data-dir-layout.js";
+import { loadConfig } from "../../config/load.js";
 import { hasCode } from "../../contract/errors.js";
-import type { ServiceName } from "../../contract/layout.js";
-import { type RunningService, type Service, type ServiceContext, startService } from "../../shared/service.js";
+import { type RunningService, type Service, type ServiceContext, startService } from "../../service/service.js";
 import { globalsOf } from "../command.js";
 import { onHangup, onInterrupt } from "../signals.js";
 import { onParentGone, reportToParent } from "../up/child.js";

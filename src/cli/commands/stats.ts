@@ -1,5 +1,5 @@
 import { Option } from "commander";
-import { GROUPINGS } from "../../contract/log-api.js";
+import { GROUPINGS } from "../../contract/public/log-api.js";
 import { type Define, globalsOf, report } from "../command.js";
 import { addSharedFlags, filtersOf, formatOf, warnOfDamage } from "../log/flags.js";
 import { statsCsv, statsTable } from "../log/render-stats.js";

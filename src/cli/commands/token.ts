@@ -1,12 +1,13 @@
 import { existsSync, statSync } from "node:fs";
 import type { Command } from "commander";
-import { loadConfig } from "../../contract/config/load.js";
-import type { Config } from "../../contract/config/schema.js";
-import { AgentboxError, errnoOf } from "../../contract/errors.js";
-import { type Layout, layoutOf } from "../../contract/layout.js";
+import { type Layout, layoutOf } from "../../config/data-dir-layout.js";
+import { loadConfig } from "../../config/load.js";
+import type { Config } from "../../config/schema.js";
+import { AgentboxError } from "../../contract/errors.js";
 import { callerOf, grantFor } from "../../server/access/caller.js";
 import { type ListedToken, Tokens } from "../../server/access/tokens.js";
-import { ensureDir } from "../../shared/files.js";
+import { errnoOf } from "../../util/errors.js";
+import { ensureDir } from "../../util/files.js";
 import { type Define, globalsOf, report } from "../command.js";
 import { note } from "../output.js";
 

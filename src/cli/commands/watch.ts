@@ -1,6 +1,6 @@
 import { createClient } from "../../client/client.js";
 import { followSteps } from "../../client/steps.js";
-import type { StepPage } from "../../contract/explain-api.js";
+import type { StepPage } from "../../contract/public/explain-api.js";
 import { type Define, globalsOf } from "../command.js";
 import { drained, note, print, printJson } from "../output.js";
 import { oneLine } from "../text.js";

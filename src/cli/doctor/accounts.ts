@@ -1,9 +1,9 @@
 import { spawnSync } from "node:child_process";
 import { readFileSync, type Stats, statSync } from "node:fs";
-import type { User } from "../../contract/config/lookup.js";
-import { errnoOf } from "../../contract/errors.js";
-import { type Finding, failed, orOk, warning } from "../../contract/findings.js";
+import type { User } from "../../config/lookup.js";
+import { type Diagnostic, failed, orOk, warning } from "../../contract/internal/diagnostics.js";
 import { SANDBOX_UID } from "../../contract/names.js";
+import { errnoOf } from "../../util/errors.js";
 
 /** The host's accounts. */
 export interface Accounts {
@@ -31,9 +31,9 @@ export const hostAccounts: Accounts = {
 };
 
 /** Whoever has the sandbox's uid could read every workspace and signal every agent. */
-export function checkSandboxUid(accounts: Accounts): Finding[] {
+export function checkSandboxUid(accounts: Accounts): Diagnostic[] {
   const check = `uid ${SANDBOX_UID}`;
-  const problems: Finding[] = [];
+  const problems: Diagnostic[] = [];
   const [user, group] = [accounts.nameOf("passwd", SANDBOX_UID), accounts.nameOf("group", SANDBOX_UID)];
   if (user) {
     const fix = `Give it another: \`sudo usermod -u NEW_UID ${user}\`.`;
@@ -54,7 +54,7 @@ export function checkSandboxUid(accounts: Accounts): Finding[] {
   return orOk(problems, check, "No account, group or subordinate range has it.");
 }
 
-function checkRoot(check: string, { uid }: User, root: string): Finding[] {
+function checkRoot(check: string, { uid }: User, root: string): Diagnostic[] {
   let stats: Stats;
   try {
     stats = statSync(root);
@@ -69,7 +69,7 @@ function checkRoot(check: string, { uid }: User, root: string): Finding[] {
   return [failed(check, message, `Correct the uid in the config, or give the folder to uid ${uid} with chown.`)];
 }
 
-export function checkUser(user: User, accounts: Accounts): Finding[] {
+export function checkUser(user: User, accounts: Accounts): Diagnostic[] {
   const check = `user ${user.name}`;
   const account = accounts.nameOf("passwd", user.uid);
   const problems = user.roots.flatMap((root) => checkRoot(check, user, root));

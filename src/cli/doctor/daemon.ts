@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { connect } from "node:net";
-import { errnoOf } from "../../contract/errors.js";
-import { type Finding, failed, ok, skipped, warning } from "../../contract/findings.js";
-import { layoutOf, type ServiceName } from "../../contract/layout.js";
+import { layoutOf, type ServiceName } from "../../config/data-dir-layout.js";
+import { type Diagnostic, failed, ok, skipped, warning } from "../../contract/internal/diagnostics.js";
+import { errnoOf } from "../../util/errors.js";
 
 const SERVICES = ["server", "launcher", "gateway"] as const;
 
@@ -25,7 +25,7 @@ export async function findDaemon(dataDir: string): Promise<DaemonState> {
   return Object.fromEntries(await Promise.all(SERVICES.map(async (name) => [name, await knock(controlSocket(name))])));
 }
 
-export function judgeDaemon(state: DaemonState): Finding {
+export function judgeDaemon(state: DaemonState): Diagnostic {
   const down = SERVICES.filter((name) => state[name] === "down");
   if (down.length === SERVICES.length) return skipped("daemon", "It is not running; `agentbox up --detach` starts it.");
   if (down.length > 0) {

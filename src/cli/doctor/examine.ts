@@ -1,14 +1,14 @@
 import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { loadConfig } from "../../contract/config/load.js";
-import { findUser, gatewayVariables } from "../../contract/config/lookup.js";
-import type { Config } from "../../contract/config/schema.js";
-import { messageOf } from "../../contract/errors.js";
-import { type Finding, failedBy, ok, skipped, warning } from "../../contract/findings.js";
-import type { GatewayApi } from "../../contract/gateway-api.js";
-import type { LauncherApi } from "../../contract/launcher-api.js";
+import { loadConfig } from "../../config/load.js";
+import { findUser, gatewayVariables } from "../../config/lookup.js";
+import type { Config } from "../../config/schema.js";
+import { type Diagnostic, failedBy, ok, skipped, warning } from "../../contract/internal/diagnostics.js";
+import type { GatewayApi } from "../../contract/internal/gateway-api.js";
+import type { LauncherApi } from "../../contract/internal/launcher-api.js";
 import { OWNER } from "../../contract/names.js";
+import { messageOf } from "../../util/errors.js";
 import { shellWord } from "../output.js";
 import { checkSandboxUid, checkUser, hostAccounts } from "./accounts.js";
 import { findDaemon, judgeDaemon } from "./daemon.js";
@@ -22,7 +22,7 @@ const NEEDED = ["engine", "seccomp", "limits", "runtime", "images"];
 const MAX_TMPDIR_BYTES = 50;
 const RESTART = "Restart agentbox, so that it has this version and this config.";
 
-async function askGateway(config: Config, gatewayIsUp: boolean, own: Processes): Promise<Finding[]> {
+async function askGateway(config: Config, gatewayIsUp: boolean, own: Processes): Promise<Diagnostic[]> {
   // A running gateway has the service's keys, which this shell may lack.
   const gateway = gatewayIsUp
     ? callerOf<GatewayApi>("gateway", config.data_dir)
@@ -50,9 +50,9 @@ function optionsFor(config: Config | undefined): Parameters<Processes["start"]>[
 }
 
 /** What only a launcher and a gateway can tell. Without a config, the engine is still looked at. */
-async function askProcesses(dir: string, config: Config | undefined, gatewayIsUp: boolean): Promise<Finding[]> {
+async function askProcesses(dir: string, config: Config | undefined, gatewayIsUp: boolean): Promise<Diagnostic[]> {
   await using own = new Processes(config?.file ?? writeTrialConfig(dir, undefined), join(dir, "e"));
-  const broken = (check: string, error: unknown): Finding[] => [failedBy(check, error, "Reinstall agentbox.")];
+  const broken = (check: string, error: unknown): Diagnostic[] => [failedBy(check, error, "Reinstall agentbox.")];
   const engine = own
     .start<LauncherApi>("launcher", optionsFor(config))
     .then(async (launcher) => (await launcher("examine_engine", {})).findings)
@@ -61,7 +61,7 @@ async function askProcesses(dir: string, config: Config | undefined, gatewayIsUp
   return (await Promise.all([engine, models])).flat();
 }
 
-function removeScratch(dir: string): Finding[] {
+function removeScratch(dir: string): Diagnostic[] {
   try {
     rmSync(dir, { recursive: true, force: true, maxRetries: 3 });
     return [];
@@ -73,7 +73,7 @@ function removeScratch(dir: string): Finding[] {
 }
 
 /** Every check, in turn. Nothing is written outside one temporary folder. */
-export async function* examine(configFlag: string | undefined, signal: AbortSignal): AsyncGenerator<Finding> {
+export async function* examine(configFlag: string | undefined, signal: AbortSignal): AsyncGenerator<Diagnostic> {
   let config: Config | undefined;
   let gatewayIsUp = false;
   try {
@@ -102,7 +102,7 @@ export async function* examine(configFlag: string | undefined, signal: AbortSign
     yield failedBy("engine", error, "Set TMPDIR to a folder that this user can write.");
     return;
   }
-  let left: Finding[];
+  let left: Diagnostic[];
   try {
     const asked = await askProcesses(dir, config, gatewayIsUp);
     yield* asked;

@@ -1,11 +1,11 @@
 import { accessSync, constants, existsSync, type Stats, statfsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
-import { isRemote } from "../../contract/config/models.js";
-import { loginSources } from "../../contract/config/registries.js";
-import type { Config } from "../../contract/config/schema.js";
-import { type Finding, failed, ok, orOk, warning } from "../../contract/findings.js";
-import { layoutOf, MAX_SOCKET_PATH_BYTES } from "../../contract/layout.js";
-import { formatBytes, MIB } from "../../contract/units.js";
+import { layoutOf, MAX_SOCKET_PATH_BYTES } from "../../config/data-dir-layout.js";
+import { isRemote } from "../../config/models.js";
+import { loginSources } from "../../config/registries.js";
+import type { Config } from "../../config/schema.js";
+import { type Diagnostic, failed, ok, orOk, warning } from "../../contract/internal/diagnostics.js";
+import { formatBytes, MIB } from "../../util/units.js";
 import { shellWord } from "../output.js";
 
 const CHECK = "folders";
@@ -38,14 +38,14 @@ const RULES = {
   secret: { bits: 0o004, chmod: "o-rwx", harm: "lets every user of this host read the key", as: warning },
 };
 
-function checkMode(path: string, rule: keyof typeof RULES): Finding[] {
+function checkMode(path: string, rule: keyof typeof RULES): Diagnostic[] {
   const { bits, chmod, harm, as } = RULES[rule];
   const mode = (look(path)?.mode ?? 0) & 0o777;
   if (!(mode & bits)) return [];
   return [as(CHECK, `The mode ${mode.toString(8)} of ${path} ${harm}.`, `Run \`chmod ${chmod} ${shellWord(path)}\`.`)];
 }
 
-function checkPlace({ data_dir: dataDir }: Config): Finding[] {
+function checkPlace({ data_dir: dataDir }: Config): Diagnostic[] {
   const place = nearest(dataDir);
   if (!look(place)?.isDirectory()) return [failed(CHECK, `${place} is not a folder.`, "Choose another data_dir.")];
   if (!may(place, constants.X_OK)) {
@@ -57,7 +57,7 @@ function checkPlace({ data_dir: dataDir }: Config): Finding[] {
 }
 
 /** Leaves under `data_dir` are open to other uids, so all privacy comes from the folders above them. */
-export function checkFolders(config: Config): Finding[] {
+export function checkFolders(config: Config): Diagnostic[] {
   const layout = layoutOf(config.data_dir);
   const own = (["server", "launcher", "gateway"] as const).map(layout.privateDir);
   const shared = [layout.socketsDir, layout.runsDir, layout.invocationsDir, layout.backendsDir, layout.logsDir];
@@ -80,12 +80,12 @@ export function checkFolders(config: Config): Finding[] {
 }
 
 /** A config whose sockets would not fit is not loaded at all. */
-export function checkSocketPaths({ data_dir }: Config): Finding {
+export function checkSocketPaths({ data_dir }: Config): Diagnostic {
   const bytes = Buffer.byteLength(layoutOf(data_dir).modelSocket("0".repeat(12)));
   return ok("socket paths", `The longest has ${bytes} of the ${MAX_SOCKET_PATH_BYTES} bytes allowed.`);
 }
 
-export function checkDisk({ data_dir, limits }: Config): Finding {
+export function checkDisk({ data_dir, limits }: Config): Diagnostic {
   const { bavail, bsize, files, ffree } = statfsSync(nearest(data_dir));
   const free = bavail * bsize;
   const has = `The disk of data_dir has ${formatBytes(Math.floor(free / MIB) * MIB)} free`;

@@ -1,9 +1,9 @@
 import { closeSync, openSync } from "node:fs";
 import { devNull } from "node:os";
-import { layoutOf, type ServiceName } from "../../contract/layout.js";
-import type { Operations, RequestOf, ResponseOf } from "../../contract/rpc.js";
-import { call } from "../../contract/transport.js";
-import { PACKAGE_ROOT } from "../../contract/version.js";
+import { layoutOf, type ServiceName } from "../../config/data-dir-layout.js";
+import type { Operations, RequestOf, ResponseOf } from "../../contract/public/operation.js";
+import { call } from "../../rpc/call.js";
+import { PACKAGE_ROOT } from "../../util/version.js";
 import { type Child, startChild } from "../up/child.js";
 import { environmentFor } from "../up/environment.js";
 

@@ -3,13 +3,13 @@ import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { devNull } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Config } from "../../contract/config/schema.js";
-import { messageOf } from "../../contract/errors.js";
-import { type Finding, failed, failedBy, ok } from "../../contract/findings.js";
-import { layoutOf } from "../../contract/layout.js";
+import { layoutOf } from "../../config/data-dir-layout.js";
+import type { Config } from "../../config/schema.js";
+import { type Diagnostic, failed, failedBy, ok } from "../../contract/internal/diagnostics.js";
 import { SANDBOX_UID } from "../../contract/names.js";
-import type { publicApi } from "../../contract/public-api.js";
-import type { ResponseOf } from "../../contract/rpc.js";
+import type { publicApi } from "../../contract/public/api.js";
+import type { ResponseOf } from "../../contract/public/operation.js";
+import { messageOf } from "../../util/errors.js";
 import { type Caller, Processes } from "./processes.js";
 
 type Api = typeof publicApi;
@@ -48,7 +48,7 @@ function git(repo: string, ...args: string[]): string {
   return execFileSync("git", [...identity, ...args], { cwd: repo, env, encoding: "utf8", stdio: "pipe" }).trim();
 }
 
-function judge(result: Result, repo: string): Finding {
+function judge(result: Result, repo: string): Diagnostic {
   const { state, phase, wait_reason, kind, error, branch, timings } = result;
   if (state === "running") return failed(CHECK, `It did not get past ${phase}. ${wait_reason ?? ""}`.trim(), ADVICE);
   if (state !== "completed") return failed(CHECK, `It ended as ${kind ?? state}. ${error ?? ""}`.trim(), ADVICE);
@@ -59,7 +59,7 @@ function judge(result: Result, repo: string): Finding {
   return ok(CHECK, `${how}, and a branch came back in ${timings?.wall_seconds?.toFixed(1)} s.`);
 }
 
-async function delegate(server: Caller<Api>, repo: string, dataDir: string, signal: AbortSignal): Promise<Finding> {
+async function delegate(server: Caller<Api>, repo: string, dataDir: string, signal: AbortSignal): Promise<Diagnostic> {
   let result: Result = await server("dispatch_start", { agent: "claude", repo_path: repo, prompt: "Write the file." });
   const { handle } = result;
   try {
@@ -81,7 +81,7 @@ async function delegate(server: Caller<Api>, repo: string, dataDir: string, sign
 }
 
 /** One real delegation, by three processes that keep everything inside `dir`. */
-export async function tryDelegation(dir: string, config: Config | undefined, signal: AbortSignal): Promise<Finding> {
+export async function tryDelegation(dir: string, config: Config | undefined, signal: AbortSignal): Promise<Diagnostic> {
   const [repo, dataDir] = [join(dir, "repos", "trial"), join(dir, "t")];
   try {
     mkdirSync(repo, { recursive: true });

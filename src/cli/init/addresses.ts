@@ -1,4 +1,4 @@
-import { parseHostRule } from "../../contract/config/setup.js";
+import { parseHostRule } from "../../contract/internal/host-rules.js";
 
 /** Some registries take their token as a part of the path, and conda's follows `/t/`. */
 const TOKEN_LIKE = /\/(?=[^/]*\d)[\w=.~%+-]{16,}(\/|$)|^\/t\//;

@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
-import { type Environment, xdgFolder } from "../../contract/config/locate.js";
-import { reposRootSchema } from "../../contract/config/roots.js";
+import { type Environment, xdgFolder } from "../../config/locate.js";
+import { reposRootSchema } from "../../config/roots.js";
 
 export const KEY_VARIABLE = "ANTHROPIC_API_KEY";
 

@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
-import type { Environment } from "../../contract/config/locate.js";
+import type { Environment } from "../../config/locate.js";
 import { isOpen } from "./addresses.js";
 import { findCargo } from "./tools/cargo.js";
 import { findConda } from "./tools/conda.js";

@@ -1,5 +1,5 @@
 import { pathToFileURL } from "node:url";
-import { CONFIG_SCHEMA_FILE } from "../../contract/config/json-schema.js";
+import { CONFIG_SCHEMA_FILE } from "../../config/json-schema.js";
 import { type Host, KEY_VARIABLE } from "./host.js";
 
 export const TURNS_FILE = "smoke-turns.yaml";

@@ -1,4 +1,4 @@
-import { wholePercent } from "../../contract/units.js";
+import { wholePercent } from "../../util/units.js";
 import { printable } from "../output.js";
 
 /** On one line, with nothing that a terminal would act on. */

@@ -2,8 +2,8 @@ import { existsSync, realpathSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { type Command, Option } from "commander";
 import { AgentboxError, FAILURE_KINDS } from "../../contract/errors.js";
-import { filterOf } from "../../contract/log/filter.js";
-import type { StatsRequest } from "../../contract/log-api.js";
+import type { StatsRequest } from "../../contract/public/log-api.js";
+import { filterOf } from "../../delegation-log/filter.js";
 import { globalsOf } from "../command.js";
 import { note } from "../output.js";
 

@@ -1,6 +1,6 @@
-import { isTask, stateOf } from "../../contract/log/line.js";
-import type { Zone } from "../../contract/log/time.js";
-import type { LogLine } from "../../contract/log-api.js";
+import type { LogLine } from "../../contract/public/log-api.js";
+import { isTask, stateOf } from "../../delegation-log/line.js";
+import type { Zone } from "../../delegation-log/time.js";
 import { printable } from "../output.js";
 import { type Column, csvRow, secondsText, Table, tokensText, usdText } from "./cells.js";
 import type { Format } from "./flags.js";

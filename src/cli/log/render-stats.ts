@@ -1,4 +1,4 @@
-import type { Figures, Stats } from "../../contract/log-api.js";
+import type { Figures, Stats } from "../../contract/public/log-api.js";
 import { type Column, countText, csvRow, percentText, secondsText, Table, tokensText, usdText } from "./cells.js";
 
 type Row = Stats["groups"][number];

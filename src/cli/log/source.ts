@@ -1,18 +1,18 @@
 import { accessSync, constants } from "node:fs";
 import { createClient } from "../../client/client.js";
 import { findDataDir } from "../../client/data-dir.js";
-import { layoutOf } from "../../contract/layout.js";
-import { readPage } from "../../contract/log/page.js";
-import { readStats } from "../../contract/log/stats.js";
+import { layoutOf } from "../../config/data-dir-layout.js";
 import {
   type LogPage,
   type LogRequest,
   MAX_PAGE_LINES,
   type Stats,
   type StatsRequest,
-} from "../../contract/log-api.js";
-import { listLogFiles } from "../../contract/log-files.js";
-import { MIB } from "../../contract/units.js";
+} from "../../contract/public/log-api.js";
+import { listLogFiles } from "../../delegation-log/files.js";
+import { readPage } from "../../delegation-log/page.js";
+import { readStats } from "../../delegation-log/stats.js";
+import { MIB } from "../../util/units.js";
 
 /** The log, from its files or from the daemon. Both run the same code. */
 export interface Source {

@@ -1,5 +1,5 @@
 import { isMap, parseDocument, stringify } from "yaml";
-import type { OnboardResult } from "../../contract/onboard-api.js";
+import type { OnboardResult } from "../../contract/public/onboard-api.js";
 import { oneLine } from "../text.js";
 
 type Findings = Pick<OnboardResult, "projects" | "command" | "services" | "causes">;

@@ -1,4 +1,4 @@
-import type { OnboardResult, ToolchainUse } from "../../contract/onboard-api.js";
+import type { OnboardResult, ToolchainUse } from "../../contract/public/onboard-api.js";
 import { joined, type Line, oneLine, quoted, row, seconds, short } from "../text.js";
 
 const SHOWN_LINES = 30;

@@ -1,6 +1,6 @@
 import { chmodSync, chownSync, existsSync, mkdirSync, realpathSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { layoutOf } from "../../contract/layout.js";
+import { layoutOf } from "../../config/data-dir-layout.js";
 import type { Account } from "./account.js";
 import { type Installation, refuse } from "./installation.js";
 

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { stringify } from "yaml";
-import { PACKAGE_ROOT } from "../../contract/version.js";
+import { PACKAGE_ROOT } from "../../util/version.js";
 import type { Account } from "./account.js";
 import type { Files, Installation } from "./installation.js";
 

@@ -1,10 +1,10 @@
 import { dirname } from "node:path";
-import type { Environment } from "../../contract/config/locate.js";
-import { isRemote } from "../../contract/config/models.js";
-import { loginSources } from "../../contract/config/registries.js";
-import type { Config } from "../../contract/config/schema.js";
+import type { ServiceName } from "../../config/data-dir-layout.js";
+import type { Environment } from "../../config/locate.js";
+import { isRemote } from "../../config/models.js";
+import { loginSources } from "../../config/registries.js";
+import type { Config } from "../../config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
-import type { ServiceName } from "../../contract/layout.js";
 
 /** Where a system service keeps things, under systemd and Compose alike. */
 export interface Installation {

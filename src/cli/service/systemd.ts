@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { PACKAGE_ROOT } from "../../contract/version.js";
+import { PACKAGE_ROOT } from "../../util/version.js";
 import { checkPlain, type Files, type Installation, isWithin } from "./installation.js";
 
 export interface Programs {

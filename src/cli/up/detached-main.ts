@@ -1,5 +1,5 @@
 // The supervisor of `agentbox up --detach`. Its parent has prepared the plan, and leaves once it has our report.
-import { messageOf } from "../../contract/errors.js";
+import { messageOf } from "../../util/errors.js";
 import { note, surviveClosedPipes } from "../output.js";
 import { reportToParent } from "./child.js";
 import { logFileOf, trimLog } from "./log-file.js";

@@ -1,5 +1,5 @@
-import type { Environment } from "../../contract/config/locate.js";
-import type { ServiceName } from "../../contract/layout.js";
+import type { ServiceName } from "../../config/data-dir-layout.js";
+import type { Environment } from "../../config/locate.js";
 
 const FOR_ALL = /^((DOCKER|XDG|LC)_\w+|AGENTBOX_(?!API_TOKEN$)\w+|PATH|HOME|TMPDIR|TZ|LANG)$/;
 /** What it takes to reach a provider from behind a proxy. */

@@ -1,6 +1,6 @@
 import { appendFileSync, closeSync, copyFileSync, ftruncateSync, openSync, readSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { layoutOf } from "../../contract/layout.js";
+import { layoutOf } from "../../config/data-dir-layout.js";
 
 const MAX_BYTES = 64 << 20;
 const CHUNK_BYTES = 64 << 10;

@@ -1,7 +1,8 @@
 import { readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { AgentboxError, errnoOf } from "../../contract/errors.js";
-import { layoutOf, type ServiceName } from "../../contract/layout.js";
+import { layoutOf, type ServiceName } from "../../config/data-dir-layout.js";
+import { AgentboxError } from "../../contract/errors.js";
+import { errnoOf } from "../../util/errors.js";
 
 /** A process that is being restarted has no entry. */
 export type Pids = { up: number } & { [Name in ServiceName]?: number | undefined };

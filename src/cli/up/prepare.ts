@@ -1,9 +1,9 @@
-import { loadConfig } from "../../contract/config/load.js";
-import { gatewayVariables } from "../../contract/config/lookup.js";
-import { secretVariables } from "../../contract/config/models.js";
-import { loginSources } from "../../contract/config/registries.js";
-import { layoutOf } from "../../contract/layout.js";
-import { prepareFolders } from "../../shared/service.js";
+import { layoutOf } from "../../config/data-dir-layout.js";
+import { loadConfig } from "../../config/load.js";
+import { gatewayVariables } from "../../config/lookup.js";
+import { secretVariables } from "../../config/models.js";
+import { loginSources } from "../../config/registries.js";
+import { prepareFolders } from "../../service/service.js";
 import { note } from "../output.js";
 import { alreadyRunning, findSupervisor } from "./pid-file.js";
 

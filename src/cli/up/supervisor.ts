@@ -1,8 +1,9 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { AgentboxError, hasCode, messageOf } from "../../contract/errors.js";
-import type { ServiceName } from "../../contract/layout.js";
-import { PACKAGE_ROOT } from "../../contract/version.js";
-import { tryLock } from "../../shared/lock.js";
+import type { ServiceName } from "../../config/data-dir-layout.js";
+import { AgentboxError, hasCode } from "../../contract/errors.js";
+import { tryLock } from "../../service/lock.js";
+import { messageOf } from "../../util/errors.js";
+import { PACKAGE_ROOT } from "../../util/version.js";
 import { note } from "../output.js";
 import { onHangup, onInterrupt } from "../signals.js";
 import { type Child, startChild } from "./child.js";

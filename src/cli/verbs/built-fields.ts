@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
-import type { OperationName } from "../../contract/public-api.js";
-import { PACKAGE_ROOT } from "../../contract/version.js";
+import type { OperationName } from "../../contract/public/api.js";
+import { PACKAGE_ROOT } from "../../util/version.js";
 import type { Field } from "./fields.js";
 
 /** The build writes this from the request schemas, since loading those would double a command's time. */

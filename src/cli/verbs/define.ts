@@ -1,8 +1,8 @@
 import type { Command } from "commander";
 import { createClient } from "../../client/client.js";
 import { AgentboxError, EXIT } from "../../contract/errors.js";
-import type { OperationName, Request } from "../../contract/public-api.js";
-import type { Progress } from "../../contract/results.js";
+import type { OperationName, Request } from "../../contract/public/api.js";
+import type { Progress } from "../../contract/public/results.js";
 import { type Define, globalsOf } from "../command.js";
 import { note, print, printJson } from "../output.js";
 import { onInterrupt } from "../signals.js";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { publicApi } from "../../contract/public-api.js";
+import { publicApi } from "../../contract/public/api.js";
 
 export type FieldKind =
   "switch" | "switch-or-number" | "text-or-off" | "number" | "duration" | "text" | "list" | "pairs" | "json";

@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import { AgentboxError } from "../../contract/errors.js";
-import { parseDurationMs, withDefaultUnit } from "../../contract/units.js";
+import { parseDurationMs, withDefaultUnit } from "../../util/units.js";
 import type { Field, FieldKind } from "./fields.js";
 
 /** Parameters that may be long, and so can also come from a file. */

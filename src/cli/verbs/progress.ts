@@ -1,4 +1,4 @@
-import type { Progress } from "../../contract/results.js";
+import type { Progress } from "../../contract/public/results.js";
 import { note } from "../output.js";
 
 /** A set-up can print without pause, and one line in this time shows that it moves. */

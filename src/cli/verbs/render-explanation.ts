@@ -1,5 +1,5 @@
-import type { Explanation, TimelineEntry } from "../../contract/explain-api.js";
-import type { ModelRequestLine } from "../../contract/request-line.js";
+import type { Explanation, TimelineEntry } from "../../contract/public/explain-api.js";
+import type { ModelRequestLine } from "../../contract/public/model-request-line.js";
 import { grouped, joined, type Line, oneLine, quoted, row, seconds, table } from "../text.js";
 import { usageText, warningRows } from "./render.js";
 import { renderStep } from "./render-steps.js";

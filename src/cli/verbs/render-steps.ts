@@ -1,4 +1,4 @@
-import type { Step } from "../../contract/explain-api.js";
+import type { Step } from "../../contract/public/explain-api.js";
 import { oneLine } from "../text.js";
 
 const BRIEF_LINES = 6;

@@ -1,4 +1,4 @@
-import type { DrainResult, GcResult, MergedCleanup } from "../../contract/upkeep-api.js";
+import type { DrainResult, GcResult, MergedCleanup } from "../../contract/public/maintenance-api.js";
 import { counted, short } from "../text.js";
 
 export function renderDrain({ draining, running }: DrainResult): string {

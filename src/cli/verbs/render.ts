@@ -8,8 +8,8 @@ import type {
   Result,
   Timings,
   Warning,
-} from "../../contract/results.js";
-import type { Usage } from "../../contract/usage.js";
+} from "../../contract/public/results.js";
+import type { Usage } from "../../contract/public/token-usage.js";
 import { shellWord } from "../output.js";
 import { counted, grouped, joined, type Line, oneLine, quoted, row, seconds, short, table } from "../text.js";
 

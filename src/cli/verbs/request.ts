@@ -1,6 +1,7 @@
 import { readText } from "../../client/read-text.js";
-import { AgentboxError, messageOf } from "../../contract/errors.js";
-import { resolvePath } from "../../contract/paths.js";
+import { AgentboxError } from "../../contract/errors.js";
+import { messageOf } from "../../util/errors.js";
+import { resolvePath } from "../../util/resolve-path.js";
 import type { Field } from "./fields.js";
 import { FILE_FIELDS, flagOf } from "./flags.js";
 

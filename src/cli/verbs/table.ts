@@ -1,7 +1,7 @@
-import type { BatchResult } from "../../contract/batch.js";
 import { EXIT } from "../../contract/errors.js";
-import type { OperationName, Request, Response } from "../../contract/public-api.js";
-import type { CheckResult, Result } from "../../contract/results.js";
+import type { OperationName, Request, Response } from "../../contract/public/api.js";
+import type { BatchResult } from "../../contract/public/batch.js";
+import type { CheckResult, Result } from "../../contract/public/results.js";
 import {
   renderCheck,
   renderCleanup,

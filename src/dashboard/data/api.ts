@@ -1,7 +1,7 @@
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
 import { AgentboxError, fromErrorBody } from "../../contract/errors.js";
-import type { OperationName, Request, Response } from "../../contract/public-api.js";
+import type { OperationName, Request, Response } from "../../contract/public/api.js";
 
 export type Api = <Name extends OperationName>(
   name: Name,

@@ -1,4 +1,4 @@
-import { wholePercent } from "../../contract/units.js";
+import { wholePercent } from "../../util/units.js";
 
 /** Stands for a figure that there is not, such as the cost of a model without a price. */
 export const NONE = "–";

@@ -1,6 +1,7 @@
 import { useEffect, useState } from "preact/hooks";
-import { hasCode, messageOf } from "../../contract/errors.js";
-import type { OperationName, Request, Response } from "../../contract/public-api.js";
+import { hasCode } from "../../contract/errors.js";
+import type { OperationName, Request, Response } from "../../contract/public/api.js";
+import { messageOf } from "../../util/errors.js";
 import { type Api, useApi } from "./api.js";
 
 export const LIVE_MS = 1500;

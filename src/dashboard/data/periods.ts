@@ -1,4 +1,4 @@
-import type { Figures, Stats } from "../../contract/log-api.js";
+import type { Figures, Stats } from "../../contract/public/log-api.js";
 import { day, minute, moment } from "./format.js";
 
 export const HOUR_MS = 3_600_000;

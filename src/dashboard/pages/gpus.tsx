@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import type { GpuHistory, GpuSpan } from "../../contract/live-api.js";
+import type { GpuHistory, GpuSpan } from "../../contract/public/live-api.js";
 import { day, duration, minute, moment, NONE, second, secondsBetween } from "../data/format.js";
 import { useCall } from "../data/load.js";
 import { HOUR_MS, oneOf } from "../data/periods.js";

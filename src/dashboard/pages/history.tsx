@@ -1,8 +1,8 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { FAILURE_KINDS } from "../../contract/errors.js";
-import type { LogLine, LogPage } from "../../contract/log-api.js";
-import type { Request } from "../../contract/public-api.js";
+import type { Request } from "../../contract/public/api.js";
+import type { LogLine, LogPage } from "../../contract/public/log-api.js";
 import type { Api } from "../data/api.js";
 import { compact, counted, dollars, duration, moment, NONE, visible, words } from "../data/format.js";
 import { useCall, useLoad } from "../data/load.js";

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
-import type { ActiveTasks } from "../../contract/live-api.js";
-import type { ModelInfo } from "../../contract/results.js";
+import type { ActiveTasks } from "../../contract/public/live-api.js";
+import type { ModelInfo } from "../../contract/public/results.js";
 import { compact, count, dollars, duration, NONE, percent, secondsBetween, visible } from "../data/format.js";
 import { LIVE_MS, SLOW_MS, useCall } from "../data/load.js";
 import type { Query } from "../data/route.js";

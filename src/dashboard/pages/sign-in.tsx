@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import { messageOf } from "../../contract/errors.js";
+import { messageOf } from "../../util/errors.js";
 import { createApi } from "../data/api.js";
 import { Problem } from "../parts/layout.js";
 

@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import type { Figures, Stats } from "../../contract/log-api.js";
+import type { Figures, Stats } from "../../contract/public/log-api.js";
 import { baseName, compact, count, counted, dollars, duration, NONE, percent, visible } from "../data/format.js";
 import { SLOW_MS, useCall } from "../data/load.js";
 import { type Bucket, bucketsOf, oneOf, PERIODS, type Period, startsOf, TIME_ZONE } from "../data/periods.js";

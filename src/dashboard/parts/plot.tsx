@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 import UPlot from "uplot";
-import type { Figures } from "../../contract/log-api.js";
+import type { Figures } from "../../contract/public/log-api.js";
 import { NONE } from "../data/format.js";
 import type { Bucket } from "../data/periods.js";
 

@@ -1,7 +1,7 @@
 import type parseDiff from "parse-diff";
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { Result } from "../../contract/results.js";
+import type { Result } from "../../contract/public/results.js";
 import { count, counted, visible } from "../data/format.js";
 import { useLoad } from "../data/load.js";
 import { Badge } from "../parts/labels.js";

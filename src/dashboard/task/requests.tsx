@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
-import type { Explanation } from "../../contract/explain-api.js";
-import type { ModelRequestLine } from "../../contract/request-line.js";
+import type { Explanation } from "../../contract/public/explain-api.js";
+import type { ModelRequestLine } from "../../contract/public/model-request-line.js";
 import { count, dollars, duration, second, visible, words } from "../data/format.js";
 import { Badge } from "../parts/labels.js";
 import { Card } from "../parts/layout.js";

@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import type { Result } from "../../contract/results.js";
+import type { Result } from "../../contract/public/results.js";
 import { visible, words } from "../data/format.js";
 import { useCall } from "../data/load.js";
 import { Badge } from "../parts/labels.js";

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
-import type { Explanation } from "../../contract/explain-api.js";
-import type { Result } from "../../contract/results.js";
+import type { Explanation } from "../../contract/public/explain-api.js";
+import type { Result } from "../../contract/public/results.js";
 import type { Api } from "../data/api.js";
 import { count, dollars, duration, moment, visible } from "../data/format.js";
 import { LIVE_MS, useLoad } from "../data/load.js";

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
-import type { TimelineEntry } from "../../contract/explain-api.js";
-import type { Phase } from "../../contract/results.js";
+import type { TimelineEntry } from "../../contract/public/explain-api.js";
+import type { Phase } from "../../contract/public/results.js";
 import { duration } from "../data/format.js";
 import { StateBadge } from "../parts/labels.js";
 import { Card, Legend } from "../parts/layout.js";

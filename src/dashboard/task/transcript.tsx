@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { Step, StepPage } from "../../contract/explain-api.js";
+import type { Step, StepPage } from "../../contract/public/explain-api.js";
 import type { Api } from "../data/api.js";
 import { counted, printed, visible } from "../data/format.js";
 import { LIVE_MS, useLoad } from "../data/load.js";

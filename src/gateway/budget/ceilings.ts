@@ -1,4 +1,4 @@
-import type { GatewayProblem } from "../../contract/gateway-api.js";
+import type { GatewayProblem } from "../../contract/internal/gateway-api.js";
 import { formatUsd } from "./cost.js";
 import { amountOf, type Claim, decide, type Ledger, RATE_SCALE, type Rates } from "./ledger.js";
 

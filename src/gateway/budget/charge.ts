@@ -1,4 +1,4 @@
-import type { Usage } from "../../contract/usage.js";
+import type { Usage } from "../../contract/public/token-usage.js";
 import type { ModelRequest, Reading } from "../protocols/protocol.js";
 import { type Claim, inputOf, NO_TOKENS, type Tokens } from "./ledger.js";
 

@@ -1,5 +1,5 @@
-import type { Price } from "../../contract/config/model-settings.js";
-import type { Usage } from "../../contract/usage.js";
+import type { Price } from "../../config/model-settings.js";
+import type { Usage } from "../../contract/public/token-usage.js";
 import { RATE_SCALE, type Rates, type Tokens } from "./ledger.js";
 
 /** Money is counted in whole billionths of a dollar, so that sums are exact. */

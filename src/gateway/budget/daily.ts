@@ -1,4 +1,4 @@
-import type { DailyCap } from "../../contract/config/model-settings.js";
+import type { DailyCap } from "../../config/model-settings.js";
 import type { Amount, Ceiling } from "./ceilings.js";
 import { toNanos } from "./cost.js";
 import { PER_TOKEN, type Rates } from "./ledger.js";

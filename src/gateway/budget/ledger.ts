@@ -1,4 +1,4 @@
-import type { Usage } from "../../contract/usage.js";
+import type { Usage } from "../../contract/public/token-usage.js";
 
 export type Tokens = Pick<Usage, "input_tokens" | "cache_read_tokens" | "cache_write_tokens" | "output_tokens">;
 

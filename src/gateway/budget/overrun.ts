@@ -1,6 +1,6 @@
-import type { GatewayProblem } from "../../contract/gateway-api.js";
-import type { JsonObject } from "../../contract/json.js";
-import type { Usage } from "../../contract/usage.js";
+import type { GatewayProblem } from "../../contract/internal/gateway-api.js";
+import type { Usage } from "../../contract/public/token-usage.js";
+import type { JsonObject } from "../../util/json.js";
 import type { Reading, UsageMeter } from "../protocols/protocol.js";
 import type { Amount } from "./ceilings.js";
 import { formatUsd, toNanos, toUsd } from "./cost.js";

@@ -1,4 +1,4 @@
-import { isCount, isObject, type JsonObject } from "../../contract/json.js";
+import { isCount, isObject, type JsonObject } from "../../util/json.js";
 
 const MAX_NAMES = 32;
 const LEFT_OUT = "[Content was left out here: the gateway passes on only text, tool use and inline files.]";

@@ -1,4 +1,4 @@
-import { isObject, type JsonObject, parseJson } from "../../contract/json.js";
+import { isObject, type JsonObject, parseJson } from "../../util/json.js";
 import { Fault } from "../fault.js";
 
 /** JSON inside a string escapes the check of the request's depth, and would overflow the stack when written again. */

@@ -1,4 +1,4 @@
-import type { JsonObject } from "../../contract/json.js";
+import type { JsonObject } from "../../util/json.js";
 import type { Seal } from "./seal.js";
 
 export interface Text {

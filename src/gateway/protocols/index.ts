@@ -1,4 +1,4 @@
-import type { WireProtocol } from "../../contract/config/models.js";
+import type { WireProtocol } from "../../config/models.js";
 import { chat } from "./chat/index.js";
 import { messages } from "./messages/index.js";
 import type { Protocol } from "./protocol.js";

@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders } from "node:http";
-import type { WireProtocol } from "../../contract/config/models.js";
-import type { JsonObject } from "../../contract/json.js";
+import type { WireProtocol } from "../../config/models.js";
+import type { JsonObject } from "../../util/json.js";
 import type { Prompt } from "../budget/input-bound.js";
 import type { Tokens } from "../budget/ledger.js";
 import type { Fault } from "../fault.js";

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import type { JsonObject } from "../../contract/json.js";
+import type { JsonObject } from "../../util/json.js";
 import type { Tokens } from "../budget/ledger.js";
 import type { Call, Text } from "./conversation.js";
 import type { Seal } from "./seal.js";

@@ -1,4 +1,4 @@
-import type { JsonObject } from "../../contract/json.js";
+import type { JsonObject } from "../../util/json.js";
 import { encodeUtf8 } from "./utf8.js";
 
 /** Enough for the closing fields of any usual request. */

@@ -1,4 +1,4 @@
-import type { WireProtocol } from "../../contract/config/models.js";
+import type { WireProtocol } from "../../config/models.js";
 
 /** A piece of reasoning, with all that the protocol it came from needs to take it back. */
 export interface Seal {

@@ -1,5 +1,5 @@
 import { StringDecoder } from "node:string_decoder";
-import { type JsonObject, parseObject } from "../../contract/json.js";
+import { type JsonObject, parseObject } from "../../util/json.js";
 
 /** Every SSE parser skips a comment, while a strict client fails on an event that it does not know. */
 export const KEEP_ALIVE_COMMENT = ": keep-alive\n\n";

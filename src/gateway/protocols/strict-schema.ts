@@ -1,4 +1,4 @@
-import { isObject, type JsonObject, objectOf } from "../../contract/json.js";
+import { isObject, type JsonObject, objectOf } from "../../util/json.js";
 import type { Removed } from "./allow-list.js";
 import type { Target } from "./protocol.js";
 

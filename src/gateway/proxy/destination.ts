@@ -1,4 +1,4 @@
-import { type HostRule, parseHostRule } from "../../contract/config/setup.js";
+import { type HostRule, parseHostRule } from "../../contract/internal/host-rules.js";
 
 export interface Destination {
   /** Normalised, so that the name which is judged is the name which is dialled. */

@@ -1,12 +1,12 @@
-import type { Config } from "../../contract/config/schema.js";
-import { type Finding, failedBy, ok, warning } from "../../contract/findings.js";
-import { LOOPBACK } from "../bridge/network.js";
-import { MIN_SECRET_LENGTH } from "../bridge/secrets.js";
+import type { Config } from "../../config/schema.js";
+import { type Diagnostic, failedBy, ok, warning } from "../../contract/internal/diagnostics.js";
+import { LOOPBACK } from "../upstreams/network.js";
+import { MIN_SECRET_LENGTH } from "../upstreams/secrets.js";
 import { readLogin } from "./login.js";
 import { urlsOf } from "./registry-match.js";
 
 /** Whether the gateway has each private registry's login. No registry is asked, since none has a page that all serve. */
-export function examineRegistries({ setup }: Config): Finding[] {
+export function examineRegistries({ setup }: Config): Diagnostic[] {
   return Object.entries(setup.registries).map(([name, registry]) => {
     const check = `registry ${name}`;
     try {

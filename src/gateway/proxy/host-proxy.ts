@@ -1,5 +1,5 @@
 import { BlockList, isIPv4 } from "node:net";
-import { LOOPBACK, proxyIn } from "../bridge/network.js";
+import { LOOPBACK, proxyIn } from "../upstreams/network.js";
 import { bareHost, type Destination } from "./destination.js";
 
 /** The proxy that this host itself must go through. */

@@ -1,7 +1,7 @@
-import { type RegistryConfig, secretSourceOf } from "../../contract/config/registries.js";
+import { type RegistryConfig, secretSourceOf } from "../../config/registries.js";
+import { readTextFile } from "../../config/text-file.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { readTextFile } from "../../contract/text-file.js";
-import { MIN_SECRET_LENGTH } from "../bridge/secrets.js";
+import { MIN_SECRET_LENGTH } from "../upstreams/secrets.js";
 
 export interface Login {
   /** The value of the Authorization header. */

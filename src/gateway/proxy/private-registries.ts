@@ -4,7 +4,7 @@ import type { Duplex, Transform } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { createSecureContext, type SecureContext, TLSSocket } from "node:tls";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
-import { errnoOf, messageOf } from "../../contract/errors.js";
+import { errnoOf, messageOf } from "../../util/errors.js";
 import type { Certificates } from "./certificates.js";
 import type { Destination } from "./destination.js";
 import { HOP_HEADERS } from "./forward.js";

@@ -1,11 +1,12 @@
 import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import { MAX_REFUSED_HOSTS, parseHostRule, refusedHostSchema, registriesFor } from "../../contract/config/setup.js";
+import { registriesFor } from "../../config/setup.js";
+import { MAX_REFUSED_HOSTS, parseHostRule, refusedHostSchema } from "../../contract/internal/host-rules.js";
 import { runIdSchema } from "../../contract/names.js";
-import { ensureDir, writeFileDurably } from "../../shared/files.js";
-import { KeyedMutex } from "../../shared/keyed-mutex.js";
-import type { ServiceContext } from "../../shared/service.js";
+import type { ServiceContext } from "../../service/service.js";
+import { ensureDir, writeFileDurably } from "../../util/files.js";
+import { KeyedMutex } from "../../util/keyed-mutex.js";
 import { type Certificates, certificatesSchema, makeCertificates } from "./certificates.js";
 import { PrivateRegistries } from "./private-registries.js";
 import { ProxyServer } from "./proxy-server.js";

@@ -1,8 +1,8 @@
 import { createServer, type IncomingMessage, type Server, type ServerResponse, STATUS_CODES } from "node:http";
 import type { Duplex } from "node:stream";
 import type { Logger } from "pino";
-import type { HostRule } from "../../contract/config/setup.js";
-import { errnoOf, messageOf } from "../../contract/errors.js";
+import type { HostRule } from "../../contract/internal/host-rules.js";
+import { errnoOf, messageOf } from "../../util/errors.js";
 import { listenForSandbox } from "../sandbox-socket.js";
 import { type Destination, destinationOf, isAllowed, parseAuthority, ruleFor } from "./destination.js";
 import { forward } from "./forward.js";

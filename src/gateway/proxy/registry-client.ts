@@ -4,7 +4,7 @@ import https from "node:https";
 import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import { connect, createSecureContext, rootCertificates, type SecureContext } from "node:tls";
-import { readTextFile } from "../../contract/text-file.js";
+import { readTextFile } from "../../config/text-file.js";
 import { bareHost, type Destination } from "./destination.js";
 import { hostProxyFor } from "./host-proxy.js";
 import { dial } from "./tunnel.js";

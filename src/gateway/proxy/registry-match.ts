@@ -1,4 +1,4 @@
-import type { RegistryConfig } from "../../contract/config/registries.js";
+import type { RegistryConfig } from "../../config/registries.js";
 import { type Destination, destinationOf } from "./destination.js";
 
 export type NamedRegistry = [name: string, registry: RegistryConfig];

@@ -1,5 +1,5 @@
-import type { Meter } from "../../contract/gateway-api.js";
-import { addUsage, NO_USAGE } from "../../contract/usage.js";
+import type { Meter } from "../../contract/internal/gateway-api.js";
+import { addUsage, NO_USAGE } from "../../contract/public/token-usage.js";
 import type { Amount } from "../budget/ceilings.js";
 import { NO_RATES, toNanos } from "../budget/cost.js";
 import { type DailyTotals, dayOf, type Spender } from "../budget/daily.js";

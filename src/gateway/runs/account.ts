@@ -1,8 +1,8 @@
 import { mkdirSync, rmSync } from "node:fs";
 import type { Logger } from "pino";
-import type { Config } from "../../contract/config/schema.js";
-import { parseObject } from "../../contract/json.js";
-import type { ServiceContext } from "../../shared/service.js";
+import type { Config } from "../../config/schema.js";
+import type { ServiceContext } from "../../service/service.js";
+import { parseObject } from "../../util/json.js";
 import { admit, type Ceiling, refusalBy } from "../budget/ceilings.js";
 import { chargeInFull } from "../budget/charge.js";
 import { highestRates, toUsd } from "../budget/cost.js";

@@ -1,11 +1,11 @@
 import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import { findModel, findUser } from "../../contract/config/lookup.js";
-import type { Config } from "../../contract/config/schema.js";
+import { findModel, findUser } from "../../config/lookup.js";
+import type { Config } from "../../config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { parseObject } from "../../contract/json.js";
-import type { ServiceContext } from "../../shared/service.js";
+import type { ServiceContext } from "../../service/service.js";
+import { parseObject } from "../../util/json.js";
 import { admit, type Ceiling, refusalBy } from "../budget/ceilings.js";
 import { highestRates } from "../budget/cost.js";
 import { DailyTotals, dayOf } from "../budget/daily.js";

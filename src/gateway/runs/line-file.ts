@@ -1,5 +1,5 @@
 import { closeSync, fstatSync, ftruncateSync, openSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
-import { errnoOf } from "../../contract/errors.js";
+import { errnoOf } from "../../util/errors.js";
 
 /**
  * A file of JSON lines that only ever holds whole ones. A line survives `kill -9` once it is written; it is not

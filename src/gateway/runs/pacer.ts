@@ -1,4 +1,4 @@
-import { MIB } from "../../contract/units.js";
+import { MIB } from "../../util/units.js";
 
 /** The part of the event loop's time that one run may take while others are open. */
 const SHARE = 0.2;

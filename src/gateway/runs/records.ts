@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import { z } from "zod";
-import { gatewayApi } from "../../contract/gateway-api.js";
-import type { Layout } from "../../contract/layout.js";
-import { modelRequestLineSchema } from "../../contract/request-line.js";
+import type { Layout } from "../../config/data-dir-layout.js";
+import { gatewayApi } from "../../contract/internal/gateway-api.js";
+import { modelRequestLineSchema } from "../../contract/public/model-request-line.js";
 
 export const JOURNAL_SUFFIX = ".jsonl";
 

@@ -1,12 +1,12 @@
 import { readdirSync, rmSync } from "node:fs";
-import { checkCostLimit, findUser } from "../../contract/config/lookup.js";
+import { checkCostLimit, findUser } from "../../config/lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
-import type { Meter } from "../../contract/gateway-api.js";
+import type { Meter } from "../../contract/internal/gateway-api.js";
 import { invocationIdSchema } from "../../contract/names.js";
-import { NO_USAGE } from "../../contract/usage.js";
-import { KeyedMutex } from "../../shared/keyed-mutex.js";
-import type { ServiceContext } from "../../shared/service.js";
-import type { Bridge } from "../bridge/index.js";
+import { NO_USAGE } from "../../contract/public/token-usage.js";
+import type { ServiceContext } from "../../service/service.js";
+import { KeyedMutex } from "../../util/keyed-mutex.js";
+import type { Bridge } from "../upstreams/index.js";
 import { Account } from "./account.js";
 import type { RunState } from "./account-state.js";
 import type { DayBook } from "./day-book.js";

@@ -1,15 +1,15 @@
-import { messageOf } from "../../contract/errors.js";
-import { parseObject } from "../../contract/json.js";
-import type { UpstreamReply } from "../bridge/backend.js";
-import { replyFault } from "../bridge/faults.js";
-import { redactReply } from "../bridge/keys.js";
-import { EventRedactor } from "../bridge/redact-events.js";
-import { MAX_REPLY_BYTES } from "../bridge/reply-body.js";
+import { messageOf } from "../../util/errors.js";
+import { parseObject } from "../../util/json.js";
 import { Fault } from "../fault.js";
 import type { UsageMeter } from "../protocols/protocol.js";
 import { dataOf, EventSplitter, eventOf, lastDataOf, type StreamEvent } from "../protocols/sse.js";
 import type { RoutedRequest } from "../protocols/translation/index.js";
 import type { Recoder } from "../protocols/translation/recoder.js";
+import type { UpstreamReply } from "../upstreams/backend.js";
+import { replyFault } from "../upstreams/faults.js";
+import { redactReply } from "../upstreams/keys.js";
+import { EventRedactor } from "../upstreams/redact-events.js";
+import { MAX_REPLY_BYTES } from "../upstreams/reply-body.js";
 import type { Responder } from "./responder.js";
 
 interface RelayOptions {

@@ -1,5 +1,5 @@
 import type { IncomingMessage } from "node:http";
-import { formatBytes } from "../../contract/units.js";
+import { formatBytes } from "../../util/units.js";
 import { Fault } from "../fault.js";
 import { decodeUtf8 } from "../protocols/utf8.js";
 

@@ -1,6 +1,6 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 import { createServer, type IncomingHttpHeaders, type IncomingMessage, type Server } from "node:http";
-import type { Limits } from "../../contract/config/schema.js";
+import type { Limits } from "../../config/schema.js";
 import { Fault } from "../fault.js";
 import { findRoute, modelList, NO_SUCH_ROUTE, type Route } from "../protocols/index.js";
 import { listenForSandbox } from "../sandbox-socket.js";

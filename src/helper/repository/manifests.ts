@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { createHash } from "node:crypto";
 import { posix } from "node:path";
-import type { Manifests } from "../../contract/environment-api.js";
+import type { Manifests } from "../../contract/internal/environment-api.js";
 import { isManifest, isReadByDetection, PROJECT_FILE_NAME, PYTHON_TEST_NAME } from "../../ecosystems/manifest-names.js";
 import { bytesOf } from "../files.js";
 import type { Git } from "../git/git.js";

@@ -1,4 +1,4 @@
-import type { CommitFile } from "../../contract/launcher-api.js";
+import type { CommitFile } from "../../contract/internal/launcher-api.js";
 import { bytesOf } from "../files.js";
 import { asLines, type Git } from "../git/git.js";
 import { describeObjects, type Entry, treeEntry } from "../git/objects.js";

@@ -1,6 +1,6 @@
 import { copyFileSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import type { Warning } from "../../contract/results.js";
+import type { Warning } from "../../contract/public/results.js";
 import { listIfPresent, lstatIfPresent } from "../files.js";
 import type { Git } from "../git/git.js";
 import { makeGitDir } from "../git/git-dir.js";

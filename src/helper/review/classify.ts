@@ -1,4 +1,4 @@
-import type { FlagCode } from "../../contract/review-flags.js";
+import type { FlagCode } from "../../contract/public/review-flags.js";
 import type { BytePath } from "../files.js";
 import { ABSENT_MODE, type Change, EXECUTABLE_MODE, SYMLINK_MODE } from "../git/changes.js";
 import { isCheckConfig, isDependencyList, isTest } from "./paths.js";

@@ -1,5 +1,5 @@
-import type { Collected } from "../../contract/launcher-api.js";
-import type { FlagCode } from "../../contract/review-flags.js";
+import type { Collected } from "../../contract/internal/launcher-api.js";
+import type { FlagCode } from "../../contract/public/review-flags.js";
 import type { BytePath } from "../files.js";
 import { ABSENT_MODE, type Change, listChanges } from "../git/changes.js";
 import type { Git } from "../git/git.js";

@@ -1,5 +1,5 @@
 import { isUtf8 } from "node:buffer";
-import type { LeftOut, Warning } from "../../contract/results.js";
+import type { LeftOut, Warning } from "../../contract/public/results.js";
 import { type BytePath, bytesOf } from "../files.js";
 
 const MAX_LISTED = 100;

@@ -1,4 +1,4 @@
-import type { Changes } from "../../contract/results.js";
+import type { Changes } from "../../contract/public/results.js";
 import type { Git } from "../git/git.js";
 
 const MAX_STAT_FILES = 100;

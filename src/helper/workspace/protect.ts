@@ -1,4 +1,4 @@
-import type { Warning } from "../../contract/results.js";
+import type { Warning } from "../../contract/public/results.js";
 import { type BytePath, bytesOf } from "../files.js";
 import { ABSENT_MODE, listChanges, SYMLINK_MODE } from "../git/changes.js";
 import type { Git } from "../git/git.js";

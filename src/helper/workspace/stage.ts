@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import type { Warning } from "../../contract/results.js";
+import type { Warning } from "../../contract/public/results.js";
 import type { BytePath } from "../files.js";
 import type { Git } from "../git/git.js";
 import { RAW_ATTRIBUTES, setAttributes } from "../git/git-dir.js";

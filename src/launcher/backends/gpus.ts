@@ -1,8 +1,8 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import type { Logger } from "pino";
-import type { Gpu } from "../../contract/backend-api.js";
-import { errnoOf, messageOf } from "../../contract/errors.js";
+import type { Gpu } from "../../contract/internal/model-server-api.js";
+import { errnoOf, messageOf } from "../../util/errors.js";
 
 const QUERY = ["--query-gpu=index,memory.total,memory.used", "--format=csv,noheader,nounits"];
 const TIMEOUT_MS = 10_000;

@@ -1,5 +1,5 @@
 import { createInterface } from "node:readline";
-import { formatBytes } from "../../contract/units.js";
+import { formatBytes } from "../../util/units.js";
 
 interface PullEvent {
   id?: string;

@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import { basename, dirname, join } from "node:path";
 import type { ContainerCreateOptions, DeviceRequest } from "dockerode";
-import { gpusWanted, type VllmModel } from "../../contract/config/models.js";
+import { backendId, type Layout } from "../../config/data-dir-layout.js";
+import { gpusWanted, type VllmModel } from "../../config/models.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { backendId, type Layout } from "../../contract/layout.js";
 import { containerName, roleLabels } from "../specs/identity.js";
 
 export const BACKEND_LABEL = { model: "agentbox.model", gpus: "agentbox.gpus", settings: "agentbox.settings" } as const;

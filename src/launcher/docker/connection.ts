@@ -1,4 +1,5 @@
-import { AgentboxError, errnoOf, messageOf } from "../../contract/errors.js";
+import { AgentboxError } from "../../contract/errors.js";
+import { errnoOf, messageOf } from "../../util/errors.js";
 import { Docker } from "./dockerode.js";
 
 /** The API that our requests are written for. An engine that is older, or has dropped it, gets its nearest. */

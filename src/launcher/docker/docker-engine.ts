@@ -5,7 +5,7 @@ import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ContainerInspectInfo } from "dockerode";
 import { AgentboxError } from "../../contract/errors.js";
-import { PACKAGE_ROOT } from "../../contract/version.js";
+import { PACKAGE_ROOT } from "../../util/version.js";
 import { Connection, reasonOf, statusOf, tolerating } from "./connection.js";
 import { containmentProblem, type EngineInfo, toCreateOptions } from "./create-options.js";
 import { type ContainerSpec, type ContainerState, type Engine, missingImage } from "./engine.js";

@@ -1,4 +1,4 @@
-import { MAX_TIMER_MS } from "../../contract/units.js";
+import { MAX_TIMER_MS } from "../../util/units.js";
 import { LABEL } from "../specs/identity.js";
 import type { ContainerState, Engine } from "./engine.js";
 

@@ -1,8 +1,9 @@
 import { existsSync, readdirSync, rmSync, statSync, utimesSync } from "node:fs";
 import { join } from "node:path";
-import type { Recipe, SetupReport, Tool, Toolchain } from "../../contract/environment-api.js";
-import type { Layout } from "../../contract/layout.js";
-import { ensureDir, readRecord, writeFileDurably } from "../../shared/files.js";
+import type { Layout } from "../../config/data-dir-layout.js";
+import type { Recipe, SetupReport, Toolchain } from "../../contract/internal/environment-api.js";
+import type { Tool } from "../../contract/names.js";
+import { ensureDir, readRecord, writeFileDurably } from "../../util/files.js";
 import { builtEnvironmentsDir } from "../workspaces/conversation.js";
 
 /** A finished toolchain, or a project's finished environment. Its id is that of the run that built it. */

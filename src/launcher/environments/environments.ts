@@ -1,17 +1,23 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import { findUser } from "../../contract/config/lookup.js";
-import { loginPlaceholdersFor, setupEnvFor } from "../../contract/config/setup.js";
-import { type environmentApi, type Held, type SetupReport, setupHandle } from "../../contract/environment-api.js";
-import { AgentboxError, messageOf } from "../../contract/errors.js";
-import type { RequestOf } from "../../contract/rpc.js";
-import { SANDBOX } from "../../contract/sandbox.js";
-import { digestOf } from "../../shared/digest.js";
-import { ensureDir } from "../../shared/files.js";
-import { KeyedMutex } from "../../shared/keyed-mutex.js";
-import type { Handlers } from "../../shared/rpc-server.js";
-import type { ServiceContext } from "../../shared/service.js";
+import { findUser } from "../../config/lookup.js";
+import { loginPlaceholdersFor, setupEnvFor } from "../../config/setup.js";
+import { AgentboxError } from "../../contract/errors.js";
+import {
+  type environmentApi,
+  type Held,
+  type SetupReport,
+  setupHandle,
+} from "../../contract/internal/environment-api.js";
+import { SANDBOX } from "../../contract/internal/sandbox-paths.js";
+import type { RequestOf } from "../../contract/public/operation.js";
+import type { Handlers } from "../../rpc/server.js";
+import type { ServiceContext } from "../../service/service.js";
+import { digestOf } from "../../util/digest.js";
+import { messageOf } from "../../util/errors.js";
+import { ensureDir } from "../../util/files.js";
+import { KeyedMutex } from "../../util/keyed-mutex.js";
 import type { Engine, Mount } from "../docker/engine.js";
 import type { ChosenImage } from "../images/choose.js";
 import type { Sandboxes } from "../sandboxes/sandboxes.js";

@@ -1,8 +1,8 @@
 import { join } from "node:path";
-import type { Tool } from "../../contract/environment-api.js";
-import { SANDBOX } from "../../contract/sandbox.js";
+import { SANDBOX } from "../../contract/internal/sandbox-paths.js";
+import type { Tool } from "../../contract/names.js";
 import { WORKSPACE_FOLDER } from "../../helper/protocol.js";
-import { ensureDir } from "../../shared/files.js";
+import { ensureDir } from "../../util/files.js";
 import type { Mount } from "../docker/engine.js";
 import type { SandboxEnvironment } from "../specs/sandbox.js";
 import { toolchainTarget } from "../specs/setup.js";

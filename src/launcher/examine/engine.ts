@@ -1,4 +1,4 @@
-import { type Finding, failed, failedBy, ok, warning } from "../../contract/findings.js";
+import { type Diagnostic, failed, failedBy, ok, warning } from "../../contract/internal/diagnostics.js";
 import { containmentProblem, type EngineInfo } from "../docker/create-options.js";
 
 interface Runtime {
@@ -37,7 +37,7 @@ function unsupported({ version, info }: EngineFacts): [what: string, why: string
   return [`Docker ${version.Version}`, "it is older than 20.10", "Upgrade Docker Engine."];
 }
 
-function judgeKind(facts: EngineFacts): Finding {
+function judgeKind(facts: EngineFacts): Diagnostic {
   const { address, version } = facts;
   const [what, why, fix] = unsupported(facts) ?? [];
   if (fix) return failed("engine", `${what} (at ${address}) is not supported: ${why}.`, fix);
@@ -46,7 +46,7 @@ function judgeKind(facts: EngineFacts): Finding {
   return warning("engine", `${name} may be on another host, which would not see this one's folders.`, USE_ROOTFUL);
 }
 
-function judgeRuntime({ info }: EngineFacts, configured: string | undefined): Finding {
+function judgeRuntime({ info }: EngineFacts, configured: string | undefined): Diagnostic {
   const name = configured ?? info.DefaultRuntime ?? "runc";
   const runtime = info.Runtimes?.[name];
   if (configured && !runtime) {
@@ -71,7 +71,7 @@ function judgeRuntime({ info }: EngineFacts, configured: string | undefined): Fi
 }
 
 /** Whether this engine can confine a sandbox. */
-export function judgeEngine(facts: EngineFacts, runtime: string | undefined): Finding[] {
+export function judgeEngine(facts: EngineFacts, runtime: string | undefined): Diagnostic[] {
   const kind = judgeKind(facts);
   if (kind.status === "failed") return [kind];
   const seccomp = facts.info.SecurityOptions?.some((option) => option.startsWith("name=seccomp"))

@@ -1,7 +1,7 @@
-import type { Gpu } from "../../contract/backend-api.js";
-import { gpusWanted, isLocal, type LocalModel, type VllmModel } from "../../contract/config/models.js";
-import type { Config } from "../../contract/config/schema.js";
-import { type Finding, failed, orOk, warning } from "../../contract/findings.js";
+import { gpusWanted, isLocal, type LocalModel, type VllmModel } from "../../config/models.js";
+import type { Config } from "../../config/schema.js";
+import { type Diagnostic, failed, orOk, warning } from "../../contract/internal/diagnostics.js";
+import type { Gpu } from "../../contract/internal/model-server-api.js";
 
 export interface GpuFacts {
   gpus: Gpu[];
@@ -15,7 +15,7 @@ const DRIVER_FIXES = {
   env: "Run `sudo nvidia-ctk runtime configure --runtime=docker --set-as-default` and restart Docker.",
 };
 
-function judgeModel(name: string, model: LocalModel, config: Config, { gpus, drivers }: GpuFacts): Finding[] {
+function judgeModel(name: string, model: LocalModel, config: Config, { gpus, drivers }: GpuFacts): Diagnostic[] {
   const present = gpus.map(({ index }) => index);
   const shown = `nvidia-smi shows ${present.length > 0 ? present.join(", ") : "none"}`;
   const wanted = gpusWanted(model);
@@ -39,7 +39,7 @@ function judgeModel(name: string, model: LocalModel, config: Config, { gpus, dri
 }
 
 /** Whether the host has the GPUs that the local models are given. */
-export function judgeGpus(config: Config, facts: GpuFacts): Finding[] {
+export function judgeGpus(config: Config, facts: GpuFacts): Diagnostic[] {
   const problems = Object.entries(config.models).flatMap(([name, model]) =>
     isLocal(model) ? judgeModel(name, model, config, facts) : [],
   );

@@ -1,10 +1,10 @@
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { BUILT_IN_AGENTS } from "../../contract/config/load.js";
-import type { VllmModel } from "../../contract/config/models.js";
-import { type Finding, failed, failedBy, ok, orOk, skipped, warning } from "../../contract/findings.js";
-import { readTextFile } from "../../contract/text-file.js";
-import type { ServiceContext } from "../../shared/service.js";
+import { BUILT_IN_AGENTS } from "../../config/load.js";
+import type { VllmModel } from "../../config/models.js";
+import { readTextFile } from "../../config/text-file.js";
+import { type Diagnostic, failed, failedBy, ok, orOk, skipped, warning } from "../../contract/internal/diagnostics.js";
+import type { ServiceContext } from "../../service/service.js";
 import { readGpus } from "../backends/gpus.js";
 import { Connection } from "../docker/connection.js";
 import type { Engine } from "../docker/engine.js";
@@ -47,8 +47,8 @@ function gpuDrivers({ info }: EngineFacts): GpuFacts["drivers"] {
   return (["nvidia", "cdi", "env"] as const).filter((driver) => set[driver]);
 }
 
-async function examineImages({ config, engine, images }: ExamineParts): Promise<Finding[]> {
-  const problems: Finding[] = [];
+async function examineImages({ config, engine, images }: ExamineParts): Promise<Diagnostic[]> {
+  const problems: Diagnostic[] = [];
   for (const tag of Object.values(images)) {
     if (!(await engine.hasImage(tag))) problems.push(failed("images", `The image ${tag} is not built.`, BUILD));
   }
@@ -62,7 +62,7 @@ async function examineImages({ config, engine, images }: ExamineParts): Promise<
   return orOk(problems, "images", `${[...Object.values(images), ...Object.keys(config.images)].join(", ")}.`);
 }
 
-async function examineAgent({ config, engine, checkAgent }: ExamineParts, name: string): Promise<Finding> {
+async function examineAgent({ config, engine, checkAgent }: ExamineParts, name: string): Promise<Diagnostic> {
   const check = `agent ${name}`;
   if (name === "antigravity" && !config.agents[name]?.binary) return skipped(check, "No binary is configured.");
   try {
@@ -82,7 +82,7 @@ async function examineAgent({ config, engine, checkAgent }: ExamineParts, name: 
   }
 }
 
-async function examineVllm({ engine }: ExamineParts, name: string, model: VllmModel): Promise<Finding> {
+async function examineVllm({ engine }: ExamineParts, name: string, model: VllmModel): Promise<Diagnostic> {
   const check = `model ${name}`;
   try {
     if (model.hub_token_file) readTextFile(model.hub_token_file, "backend_unavailable");
@@ -97,7 +97,7 @@ async function examineVllm({ engine }: ExamineParts, name: string, model: VllmMo
 }
 
 /** The part of `agentbox doctor` that takes the Docker socket. It loads no model. */
-export async function examineEngine(parts: ExamineParts): Promise<Finding[]> {
+export async function examineEngine(parts: ExamineParts): Promise<Diagnostic[]> {
   const { config, log } = parts;
   let facts: EngineFacts;
   try {

@@ -2,8 +2,8 @@ import { createReadStream, createWriteStream, mkdirSync, readdirSync, renameSync
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { createBrotliDecompress } from "node:zlib";
-import type { Config } from "../../contract/config/schema.js";
-import { MIB } from "../../contract/units.js";
+import type { Config } from "../../config/schema.js";
+import { MIB } from "../../util/units.js";
 import { fetchPackage } from "./npm-package.js";
 import type { Download } from "./recipe.js";
 

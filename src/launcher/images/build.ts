@@ -1,9 +1,10 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import type { Config } from "../../contract/config/schema.js";
-import { allServices } from "../../contract/config/services.js";
-import { AgentboxError, messageOf } from "../../contract/errors.js";
+import type { Config } from "../../config/schema.js";
+import { allServices } from "../../config/services.js";
+import { AgentboxError } from "../../contract/errors.js";
+import { messageOf } from "../../util/errors.js";
 import { ImageMarks } from "../docker/image-marks.js";
 import { ImageStore, type OnLine } from "../docker/image-store.js";
 import { imageRecipes } from "./catalogue.js";

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Config } from "../../contract/config/schema.js";
-import { PACKAGE_ROOT } from "../../contract/version.js";
+import type { Config } from "../../config/schema.js";
+import { PACKAGE_ROOT } from "../../util/version.js";
 import { agentDownload, PACKAGED_AGENTS } from "./agent-packages.js";
 import { debianRecipe } from "./debian.js";
 import { packageManagersLayer } from "./package-managers.js";

@@ -1,4 +1,4 @@
-import type { Config } from "../../contract/config/schema.js";
+import type { Config } from "../../config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { type Mount, missingImage } from "../docker/engine.js";
 import { ImageStore } from "../docker/image-store.js";

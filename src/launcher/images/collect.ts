@@ -1,5 +1,5 @@
-import type { Config } from "../../contract/config/schema.js";
-import { allServices } from "../../contract/config/services.js";
+import type { Config } from "../../config/schema.js";
+import { allServices } from "../../config/services.js";
 import { ImageMarks, type Mark } from "../docker/image-marks.js";
 import { ImageStore } from "../docker/image-store.js";
 import { imageRecipes } from "./catalogue.js";

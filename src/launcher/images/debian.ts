@@ -1,5 +1,6 @@
 import { join } from "node:path";
-import { hasCode, messageOf } from "../../contract/errors.js";
+import { hasCode } from "../../contract/errors.js";
+import { messageOf } from "../../util/errors.js";
 import { runProgram } from "./host-program.js";
 import { contentTag, type Recipe, shippedFiles, type Workshop, writeFiles } from "./recipe.js";
 

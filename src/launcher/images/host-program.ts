@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { createInterface } from "node:readline";
-import { errnoOf } from "../../contract/errors.js";
+import { errnoOf } from "../../util/errors.js";
 import type { OnLine } from "../docker/image-store.js";
 
 const LINES_IN_ERROR = 8;

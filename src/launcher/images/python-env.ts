@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { z } from "zod";
-import { findUser } from "../../contract/config/lookup.js";
-import type { Config } from "../../contract/config/schema.js";
+import { findUser } from "../../config/lookup.js";
+import type { Config } from "../../config/schema.js";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
-import { SANDBOX } from "../../contract/sandbox.js";
+import { SANDBOX } from "../../contract/internal/sandbox-paths.js";
 import { isWithin } from "../../helper/repository/roots.js";
 import type { Mount } from "../docker/engine.js";
 import type { SandboxPlan } from "../specs/sandbox.js";

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { PACKAGE_ROOT } from "../../contract/version.js";
+import { PACKAGE_ROOT } from "../../util/version.js";
 import type { ImageStore, OnLine } from "../docker/image-store.js";
 
 export interface Workshop {

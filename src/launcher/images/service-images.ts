@@ -1,4 +1,4 @@
-import type { ServiceDefinition } from "../../contract/config/services.js";
+import type { ServiceDefinition } from "../../config/services.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { ImageStore } from "../docker/image-store.js";
 import { baseRecipe } from "./catalogue.js";

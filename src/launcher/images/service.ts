@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { PACKAGE_ROOT } from "../../contract/version.js";
+import { PACKAGE_ROOT } from "../../util/version.js";
 import { ImageMarks } from "../docker/image-marks.js";
 import { ImageStore, type OnLine } from "../docker/image-store.js";
 import { ensureImage } from "./build.js";

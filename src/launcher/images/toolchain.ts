@@ -1,5 +1,5 @@
-import type { ImageConfig } from "../../contract/config/images.js";
-import { envNameProblem } from "../../contract/task-env.js";
+import type { ImageConfig } from "../../config/images.js";
+import { envNameProblem } from "../../contract/public/task-env.js";
 import { SYSTEM_PATH } from "../specs/init.js";
 import { proxyArgs } from "./debian.js";
 import { contentTag, type Files, type Recipe, shippedFiles, writeFiles } from "./recipe.js";

@@ -1,10 +1,11 @@
 import { createHash } from "node:crypto";
 import { realpathSync, rmSync, statSync } from "node:fs";
-import { AgentboxError, errnoOf } from "../../contract/errors.js";
-import { SANDBOX } from "../../contract/sandbox.js";
-import { KIB } from "../../contract/units.js";
-import { KeyedMutex } from "../../shared/keyed-mutex.js";
-import type { ServiceContext } from "../../shared/service.js";
+import { AgentboxError } from "../../contract/errors.js";
+import { SANDBOX } from "../../contract/internal/sandbox-paths.js";
+import type { ServiceContext } from "../../service/service.js";
+import { errnoOf } from "../../util/errors.js";
+import { KeyedMutex } from "../../util/keyed-mutex.js";
+import { KIB } from "../../util/units.js";
 import { readTail } from "../container-io.js";
 import type { Mount } from "../docker/engine.js";
 import { checkPlan } from "../specs/sandbox.js";

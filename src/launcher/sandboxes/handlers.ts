@@ -1,11 +1,11 @@
 import { EXECUTOR_GUIDE } from "../../agents/guide.js";
 import { findAgent } from "../../agents/index.js";
-import { findModel, findUser } from "../../contract/config/lookup.js";
+import { findModel, findUser } from "../../config/lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
-import type { sandboxApi } from "../../contract/launcher-api.js";
-import type { RequestOf } from "../../contract/rpc.js";
-import type { Handlers } from "../../shared/rpc-server.js";
-import type { ServiceContext } from "../../shared/service.js";
+import type { sandboxApi } from "../../contract/internal/launcher-api.js";
+import type { RequestOf } from "../../contract/public/operation.js";
+import type { Handlers } from "../../rpc/server.js";
+import type { ServiceContext } from "../../service/service.js";
 import { type Engine, type Mount, missingImage } from "../docker/engine.js";
 import { agentVersion, isPackagedAgent } from "../images/agent-packages.js";
 import type { ImageName } from "../images/catalogue.js";

@@ -1,6 +1,6 @@
 import { closeSync, existsSync, mkdirSync, openSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { ensureDir, syncDir } from "../../shared/files.js";
+import { ensureDir, syncDir } from "../../util/files.js";
 import { createOutputFiles, writeWithMode } from "../container-io.js";
 
 /**

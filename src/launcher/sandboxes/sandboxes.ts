@@ -1,8 +1,8 @@
 import { AgentboxError } from "../../contract/errors.js";
-import type { SandboxEnd } from "../../contract/launcher-api.js";
+import type { SandboxEnd } from "../../contract/internal/launcher-api.js";
 import { runIdSchema } from "../../contract/names.js";
-import { KeyedMutex } from "../../shared/keyed-mutex.js";
-import type { ServiceContext } from "../../shared/service.js";
+import type { ServiceContext } from "../../service/service.js";
+import { KeyedMutex } from "../../util/keyed-mutex.js";
 import { hasOutput, readStatus } from "../container-io.js";
 import type { ContainerState, Engine } from "../docker/engine.js";
 import { BACKUP_MARGIN_MS, untilOverdueMs, waitOrKill } from "../docker/waiting.js";

@@ -1,4 +1,4 @@
-import { KeyedMutex } from "../../shared/keyed-mutex.js";
+import { KeyedMutex } from "../../util/keyed-mutex.js";
 import type { Engine, Mount } from "../docker/engine.js";
 import { toolsFillerSpec, toolsMount } from "../specs/tools.js";
 

@@ -1,6 +1,6 @@
 import { join } from "node:path";
-import { printable } from "../../contract/printable.js";
-import { formatDuration } from "../../contract/units.js";
+import { printable } from "../../util/printable.js";
+import { formatDuration } from "../../util/units.js";
 import { readStatus, readTail } from "../container-io.js";
 import type { ContainerState } from "../docker/engine.js";
 

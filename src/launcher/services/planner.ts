@@ -1,4 +1,4 @@
-import type { Config } from "../../contract/config/schema.js";
+import type { Config } from "../../config/schema.js";
 import type { Mount } from "../docker/engine.js";
 import { ImageStore } from "../docker/image-store.js";
 import { findServiceImage } from "../images/service-images.js";

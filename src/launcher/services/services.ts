@@ -1,9 +1,9 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Layout } from "../../config/data-dir-layout.js";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
-import type { SandboxEnd } from "../../contract/launcher-api.js";
-import type { Layout } from "../../contract/layout.js";
+import type { SandboxEnd } from "../../contract/internal/launcher-api.js";
 import { createOutputFiles, readTail, writeWithMode } from "../container-io.js";
 import type { ContainerState, Engine } from "../docker/engine.js";
 import { BACKUP_MARGIN_MS, untilOverdueMs, waitOrKill } from "../docker/waiting.js";

@@ -1,6 +1,6 @@
 import { join } from "node:path";
-import type { Config } from "../../contract/config/schema.js";
-import { GIB, KIB, MIB } from "../../contract/units.js";
+import type { Config } from "../../config/schema.js";
+import { GIB, KIB, MIB } from "../../util/units.js";
 import type { ContainerSpec, Mount } from "../docker/engine.js";
 import { containerName, LABEL, roleLabels } from "./identity.js";
 import { ioMounts, SYSTEM_PATH, underInit } from "./init.js";

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { SANDBOX } from "../../contract/sandbox.js";
+import { SANDBOX } from "../../contract/internal/sandbox-paths.js";
 import type { Mount } from "../docker/engine.js";
 
 // The launcher's side of images/init.

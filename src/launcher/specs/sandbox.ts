@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import type { Launch } from "../../agents/agent.js";
-import type { Config } from "../../contract/config/schema.js";
-import { layoutOf } from "../../contract/layout.js";
+import { layoutOf } from "../../config/data-dir-layout.js";
+import type { Config } from "../../config/schema.js";
+import { SANDBOX } from "../../contract/internal/sandbox-paths.js";
 import { SANDBOX_UID } from "../../contract/names.js";
-import { SANDBOX } from "../../contract/sandbox.js";
-import { MIB } from "../../contract/units.js";
+import { MIB } from "../../util/units.js";
 import { HOSTNAME } from "../docker/create-options.js";
 import type { ContainerSpec, Mount, Tmpfs } from "../docker/engine.js";
 import { LABEL, roleLabels, sandboxName } from "./identity.js";

@@ -1,8 +1,8 @@
 import { join, posix } from "node:path";
-import type { Config } from "../../contract/config/schema.js";
-import { findService, type ServiceDefinition } from "../../contract/config/services.js";
+import { layoutOf } from "../../config/data-dir-layout.js";
+import type { Config } from "../../config/schema.js";
+import { findService, type ServiceDefinition } from "../../config/services.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { layoutOf } from "../../contract/layout.js";
 import { SANDBOX_UID } from "../../contract/names.js";
 import type { ContainerSpec, Mount } from "../docker/engine.js";
 import type { ServiceImage } from "../images/service-images.js";

@@ -1,9 +1,10 @@
 import { join } from "node:path";
-import type { Config } from "../../contract/config/schema.js";
-import { setupEnvFor } from "../../contract/config/setup.js";
-import type { SetupStep, Tool, Toolchain } from "../../contract/environment-api.js";
-import { layoutOf, MAX_SETUP_OUTPUT_BYTES } from "../../contract/layout.js";
-import { SANDBOX } from "../../contract/sandbox.js";
+import { layoutOf, MAX_SETUP_OUTPUT_BYTES } from "../../config/data-dir-layout.js";
+import type { Config } from "../../config/schema.js";
+import { setupEnvFor } from "../../config/setup.js";
+import type { SetupStep, Toolchain } from "../../contract/internal/environment-api.js";
+import { SANDBOX } from "../../contract/internal/sandbox-paths.js";
+import type { Tool } from "../../contract/names.js";
 import { shippedFiles } from "../images/recipe.js";
 import { ioMounts } from "./init.js";
 import { type SandboxInput, type SandboxPlan, sandboxPlan } from "./sandbox.js";

@@ -1,6 +1,6 @@
+import { SANDBOX } from "../../contract/internal/sandbox-paths.js";
 import { SANDBOX_UID } from "../../contract/names.js";
-import { SANDBOX } from "../../contract/sandbox.js";
-import { MIB } from "../../contract/units.js";
+import { MIB } from "../../util/units.js";
 import type { ContainerSpec, Mount } from "../docker/engine.js";
 import { containerName, roleLabels } from "./identity.js";
 

@@ -3,7 +3,7 @@ import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, uti
 import { uptime } from "node:os";
 import { join } from "node:path";
 import type { Refs } from "../../helper/git/packed-refs.js";
-import { ensureDir, writeFileDurably } from "../../shared/files.js";
+import { ensureDir, writeFileDurably } from "../../util/files.js";
 import type { Copy } from "./conversation.js";
 import { packFiles, sharePacks } from "./packs.js";
 

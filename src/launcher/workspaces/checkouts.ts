@@ -2,12 +2,12 @@ import { closeSync, constants, existsSync, openSync, readdirSync, rmdirSync, wri
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { AgentboxError } from "../../contract/errors.js";
-import type { workspaceApi } from "../../contract/launcher-api.js";
-import type { RequestOf } from "../../contract/rpc.js";
+import type { workspaceApi } from "../../contract/internal/launcher-api.js";
+import type { RequestOf } from "../../contract/public/operation.js";
 import type { Refs } from "../../helper/git/packed-refs.js";
 import type { StepRequest } from "../../helper/protocol.js";
 import { taskFiles } from "../../helper/workspace/agent-git.js";
-import { ensureDir } from "../../shared/files.js";
+import { ensureDir } from "../../util/files.js";
 import type { Mount } from "../docker/engine.js";
 import { cacheKey, type IdleWorkspace, type RepositoryCache } from "./cache.js";
 import { type ConversationFolder, isComplete, RUN_DIR } from "./conversation.js";

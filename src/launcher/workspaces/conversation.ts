@@ -1,10 +1,10 @@
 import { existsSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
-import type { Layout } from "../../contract/layout.js";
-import type { Warning } from "../../contract/results.js";
+import type { Layout } from "../../config/data-dir-layout.js";
+import type { Warning } from "../../contract/public/results.js";
 import { NO_REFS, type Refs } from "../../helper/git/packed-refs.js";
 import { type LfsFiles, type Store, WORKSPACE_FOLDER } from "../../helper/protocol.js";
-import { ensureDir, readRecord, syncDir, writeFileDurably } from "../../shared/files.js";
+import { ensureDir, readRecord, syncDir, writeFileDurably } from "../../util/files.js";
 import type { Mount } from "../docker/engine.js";
 
 /** Open to whichever uid it is mounted for. Its parents keep everyone else away. */

@@ -1,11 +1,11 @@
 import { existsSync, renameSync } from "node:fs";
 import { join } from "node:path";
-import { findUser, type User } from "../../contract/config/lookup.js";
-import type { workspaceApi } from "../../contract/launcher-api.js";
-import type { RequestOf, ResponseOf } from "../../contract/rpc.js";
-import { KeyedMutex } from "../../shared/keyed-mutex.js";
-import type { Handlers } from "../../shared/rpc-server.js";
-import type { ServiceContext } from "../../shared/service.js";
+import { findUser, type User } from "../../config/lookup.js";
+import type { workspaceApi } from "../../contract/internal/launcher-api.js";
+import type { RequestOf, ResponseOf } from "../../contract/public/operation.js";
+import type { Handlers } from "../../rpc/server.js";
+import type { ServiceContext } from "../../service/service.js";
+import { KeyedMutex } from "../../util/keyed-mutex.js";
 import type { Mount } from "../docker/engine.js";
 import type { Helpers } from "../helpers.js";
 import { RepositoryCache } from "./cache.js";

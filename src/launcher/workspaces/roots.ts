@@ -1,11 +1,12 @@
 import { lstat, realpath, stat } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
-import type { User } from "../../contract/config/lookup.js";
-import { reposRootSchema } from "../../contract/config/roots.js";
-import { AgentboxError, errnoOf } from "../../contract/errors.js";
+import type { User } from "../../config/lookup.js";
+import { reposRootSchema } from "../../config/roots.js";
+import { AgentboxError } from "../../contract/errors.js";
 import { OWNER } from "../../contract/names.js";
 import type { Root } from "../../helper/protocol.js";
 import { isInRoots, isWithin, outsideSentence, underRealRoot } from "../../helper/repository/roots.js";
+import { errnoOf } from "../../util/errors.js";
 import type { Mount } from "../docker/engine.js";
 
 /** A user's roots, and the read-only mounts that show them to a helper at their own paths. */

@@ -1,12 +1,12 @@
 import { chmodSync, mkdirSync, writeFileSync } from "node:fs";
 import { z } from "zod";
-import type { User } from "../../contract/config/lookup.js";
+import { MAX_PATCH_BYTES, type RunFile } from "../../config/data-dir-layout.js";
+import type { User } from "../../config/lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { type Collected, workspaceApi } from "../../contract/launcher-api.js";
-import { MAX_PATCH_BYTES, type RunFile } from "../../contract/layout.js";
-import type { RequestOf } from "../../contract/rpc.js";
-import { SANDBOX } from "../../contract/sandbox.js";
-import type { ServiceContext } from "../../shared/service.js";
+import { type Collected, workspaceApi } from "../../contract/internal/launcher-api.js";
+import { SANDBOX } from "../../contract/internal/sandbox-paths.js";
+import type { RequestOf } from "../../contract/public/operation.js";
+import type { ServiceContext } from "../../service/service.js";
 import type { Mount } from "../docker/engine.js";
 import { type ConversationFolder, RUN_DIR } from "./conversation.js";
 import { AS_READER, AS_ROOT, AS_SANDBOX, type StepPlace, type StepRunner } from "./steps.js";

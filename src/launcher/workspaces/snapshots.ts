@@ -1,12 +1,12 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import type { User } from "../../contract/config/lookup.js";
-import { workspaceApi } from "../../contract/launcher-api.js";
+import type { User } from "../../config/lookup.js";
+import { workspaceApi } from "../../contract/internal/launcher-api.js";
 import { commitIdSchema } from "../../contract/names.js";
-import type { RequestOf, ResponseOf } from "../../contract/rpc.js";
+import type { RequestOf, ResponseOf } from "../../contract/public/operation.js";
 import type { Refs } from "../../helper/git/packed-refs.js";
-import { ensureDir } from "../../shared/files.js";
+import { ensureDir } from "../../util/files.js";
 import { cacheKey, type FoundShadow, type RepositoryCache } from "./cache.js";
 import { type ConversationFolder, type Copy, isComplete, storeTarget } from "./conversation.js";
 import { sharePacks } from "./packs.js";

@@ -1,6 +1,6 @@
-import { userIfAny } from "../../contract/config/lookup.js";
-import { withoutRetired } from "../../contract/config/reload.js";
-import type { Config } from "../../contract/config/schema.js";
+import { userIfAny } from "../../config/lookup.js";
+import { withoutRetired } from "../../config/reload.js";
+import type { Config } from "../../config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { OWNER } from "../../contract/names.js";
 import type { TokenRecord } from "./tokens.js";

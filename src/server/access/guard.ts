@@ -1,7 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { AgentboxError } from "../../contract/errors.js";
-import type { ServiceContext } from "../../shared/service.js";
+import type { ServiceContext } from "../../service/service.js";
 import { type Caller, callerOf, THE_OWNER } from "./caller.js";
 import { siteRefusal } from "./site.js";
 import { Tokens } from "./tokens.js";

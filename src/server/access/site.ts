@@ -1,4 +1,4 @@
-import { type HttpConfig, hostnameOf } from "../../contract/config/http.js";
+import { type HttpConfig, hostnameOf } from "../../config/http.js";
 
 const LOOPBACK = ["localhost", "127.0.0.1", "[::1]"];
 const EVERY_ADDRESS = ["0.0.0.0", "::"];

@@ -2,9 +2,10 @@ import { createHash, randomBytes } from "node:crypto";
 import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import { AgentboxError, errnoOf } from "../../contract/errors.js";
-import type { Layout } from "../../contract/layout.js";
-import { ensureDir, syncDir, writeFileDurably } from "../../shared/files.js";
+import type { Layout } from "../../config/data-dir-layout.js";
+import { AgentboxError } from "../../contract/errors.js";
+import { errnoOf } from "../../util/errors.js";
+import { ensureDir, syncDir, writeFileDurably } from "../../util/files.js";
 
 const ID_CHARS = 12;
 

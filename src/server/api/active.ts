@@ -1,5 +1,5 @@
-import { type ActiveTasks, MAX_ACTIVE_TASKS } from "../../contract/live-api.js";
-import { listedDelegationSchema } from "../../contract/results.js";
+import { type ActiveTasks, MAX_ACTIVE_TASKS } from "../../contract/public/live-api.js";
+import { listedDelegationSchema } from "../../contract/public/results.js";
 import { phasesOfRunning } from "../results/running.js";
 import { summarise } from "../results/summary.js";
 import type { Call } from "./call.js";

@@ -1,6 +1,6 @@
 import { findAgent } from "../../agents/index.js";
-import { findModel } from "../../contract/config/lookup.js";
-import type { Config } from "../../contract/config/schema.js";
+import { findModel } from "../../config/lookup.js";
+import type { Config } from "../../config/schema.js";
 import type { AgentJob } from "../store/records.js";
 import { refuse } from "./refuse.js";
 

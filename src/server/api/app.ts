@@ -1,12 +1,12 @@
 import type { FastifyInstance, FastifyRequest } from "fastify";
 import type { Call as ClientCall } from "../../client/operations.js";
-import { withoutRetired } from "../../contract/config/reload.js";
+import { withoutRetired } from "../../config/reload.js";
 import { toAgentboxError } from "../../contract/errors.js";
-import { type OperationName, type PublicApi, publicApi } from "../../contract/public-api.js";
-import type { CallOptions } from "../../contract/transport.js";
-import { MIB } from "../../contract/units.js";
+import { type OperationName, type PublicApi, publicApi } from "../../contract/public/api.js";
 import { parseRequest } from "../../contract/validate.js";
-import { type CallContext, createRpcServer, type Handlers } from "../../shared/rpc-server.js";
+import type { CallOptions } from "../../rpc/call.js";
+import { type CallContext, createRpcServer, type Handlers } from "../../rpc/server.js";
+import { MIB } from "../../util/units.js";
 import type { Caller } from "../access/caller.js";
 import { Guard } from "../access/guard.js";
 import { listenOnTcp } from "../http/listener.js";

@@ -1,8 +1,8 @@
-import type { BatchResult, BatchRow } from "../../contract/batch.js";
 import { toAgentboxError } from "../../contract/errors.js";
-import type { Repository } from "../../contract/launcher-api.js";
-import type { State, Warning } from "../../contract/results.js";
-import { addUsage, NO_USAGE, type Usage } from "../../contract/usage.js";
+import type { Repository } from "../../contract/internal/launcher-api.js";
+import type { BatchResult, BatchRow } from "../../contract/public/batch.js";
+import type { State, Warning } from "../../contract/public/results.js";
+import { addUsage, NO_USAGE, type Usage } from "../../contract/public/token-usage.js";
 import { fitBatch } from "../results/fit-batch.js";
 import { summarise } from "../results/summary.js";
 import type { Member } from "./batch-start.js";

@@ -1,8 +1,8 @@
 import { resolve } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { type BatchRequest, type BatchTask, taskRefusal, withDefaults } from "../../contract/batch.js";
 import { AgentboxError, toAgentboxError } from "../../contract/errors.js";
-import { delegateRequestSchema, type StartRequest } from "../../contract/requests.js";
+import { type BatchRequest, type BatchTask, taskRefusal, withDefaults } from "../../contract/public/batch.js";
+import { delegateRequestSchema, type StartRequest } from "../../contract/public/requests.js";
 import { parseRequest } from "../../contract/validate.js";
 import type { Invocation } from "../store/records.js";
 import type { Call } from "./call.js";

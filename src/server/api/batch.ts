@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
-import type { BatchRequest, BatchResult } from "../../contract/batch.js";
-import type { Progress } from "../../contract/results.js";
-import { parseDurationMs } from "../../contract/units.js";
+import type { BatchRequest, BatchResult } from "../../contract/public/batch.js";
+import type { Progress } from "../../contract/public/results.js";
+import { parseDurationMs } from "../../util/units.js";
 import type { Invocation } from "../store/records.js";
 import { batchResultOf } from "./batch-result.js";
 import { startBatch } from "./batch-start.js";

@@ -1,5 +1,5 @@
-import type { KeyedMutex } from "../../shared/keyed-mutex.js";
-import type { CallContext } from "../../shared/rpc-server.js";
+import type { CallContext } from "../../rpc/server.js";
+import type { KeyedMutex } from "../../util/keyed-mutex.js";
 import type { Caller } from "../access/caller.js";
 import type { ServerContext } from "../context.js";
 import type { Lifecycle } from "../lifecycle/lifecycle.js";

@@ -1,5 +1,5 @@
 import { AgentboxError } from "../../contract/errors.js";
-import type { CheckResult, Result } from "../../contract/results.js";
+import type { CheckResult, Result } from "../../contract/public/results.js";
 import { checkResultOf } from "../results/check-result.js";
 import { resultOf } from "../results/result.js";
 import type { Invocation } from "../store/records.js";

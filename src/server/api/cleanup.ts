@@ -1,13 +1,13 @@
 import { AgentboxError, hasCode } from "../../contract/errors.js";
-import type { Repository } from "../../contract/launcher-api.js";
+import type { Repository } from "../../contract/internal/launcher-api.js";
 import { agentBranchSchema } from "../../contract/names.js";
-import type { CleanupRequest } from "../../contract/requests.js";
-import type { CleanupResult } from "../../contract/results.js";
-import { parseDurationMs } from "../../contract/units.js";
-import type { MergedCleanup } from "../../contract/upkeep-api.js";
+import type { MergedCleanup } from "../../contract/public/maintenance-api.js";
+import type { CleanupRequest } from "../../contract/public/requests.js";
+import type { CleanupResult } from "../../contract/public/results.js";
+import { parseDurationMs } from "../../util/units.js";
 import { handleOfBranch } from "../lifecycle/handles.js";
+import { findStranded, whySoleCopy } from "../maintenance/sole-copy.js";
 import type { Conversation } from "../store/records.js";
-import { findStranded, whySoleCopy } from "../upkeep/sole-copy.js";
 import type { Call } from "./call.js";
 
 function conversationIn({ store, user }: Call, repository: Repository, branch: string): Conversation | undefined {

@@ -1,7 +1,7 @@
 import { eventReaderOf } from "../../agents/index.js";
-import { requireAllowedModels } from "../../contract/config/lookup.js";
+import { requireAllowedModels } from "../../config/lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
-import type { ContinueRequest } from "../../contract/requests.js";
+import type { ContinueRequest } from "../../contract/public/requests.js";
 import { requireMayLeave } from "../lifecycle/local-only.js";
 import { UNVERIFIED } from "../projects/project-warnings.js";
 import { viewOf } from "../results/view.js";

@@ -1,4 +1,4 @@
-import type { Warning } from "../../contract/results.js";
+import type { Warning } from "../../contract/public/results.js";
 import { LOCKFILE_CHANGED, SETUP_SKIPPED, UNSUPPORTED_PROJECT } from "../projects/project-warnings.js";
 import { sessionAfter } from "../rounds/new-runs.js";
 import type { Conversation, Invocation, Run } from "../store/records.js";

@@ -1,6 +1,6 @@
-import { gpusWanted } from "../../contract/config/models.js";
-import { type GpuHistory, MAX_GPU_SPANS } from "../../contract/live-api.js";
-import { parseDurationMs } from "../../contract/units.js";
+import { gpusWanted } from "../../config/models.js";
+import { type GpuHistory, MAX_GPU_SPANS } from "../../contract/public/live-api.js";
+import { parseDurationMs } from "../../util/units.js";
 import { localModels } from "../scheduler/pools.js";
 import type { Call } from "./call.js";
 

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { AgentboxError } from "../../contract/errors.js";
-import { isObject } from "../../contract/json.js";
+import { isObject } from "../../util/json.js";
 import type { Idempotency, Invocation } from "../store/records.js";
 import type { Call } from "./call.js";
 

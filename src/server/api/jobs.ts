@@ -1,7 +1,12 @@
-import { findModel } from "../../contract/config/lookup.js";
-import type { Config, Limits } from "../../contract/config/schema.js";
-import { AUTO_CHECKS, type CheckRequest, type ContinueRequest, type StartRequest } from "../../contract/requests.js";
-import { formatBytes, formatDuration, parseDurationMs } from "../../contract/units.js";
+import { findModel } from "../../config/lookup.js";
+import type { Config, Limits } from "../../config/schema.js";
+import {
+  AUTO_CHECKS,
+  type CheckRequest,
+  type ContinueRequest,
+  type StartRequest,
+} from "../../contract/public/requests.js";
+import { formatBytes, formatDuration, parseDurationMs } from "../../util/units.js";
 import { type Project, resolveChecks } from "../projects/project.js";
 import type { AgentJob, CheckJob, Pairing, Strategy } from "../store/records.js";
 import { refuse } from "./refuse.js";

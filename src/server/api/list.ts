@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
-import type { ListRequest } from "../../contract/requests.js";
-import { type DelegationList, listedDelegationSchema } from "../../contract/results.js";
+import type { ListRequest } from "../../contract/public/requests.js";
+import { type DelegationList, listedDelegationSchema } from "../../contract/public/results.js";
 import { NO_USER } from "../access/caller.js";
 import { fitList } from "../results/fit.js";
 import { summarise } from "../results/summary.js";

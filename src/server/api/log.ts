@@ -1,6 +1,6 @@
 import { AgentboxError } from "../../contract/errors.js";
-import type { LogPage, LogRequest, Stats, StatsRequest } from "../../contract/log-api.js";
-import { KeyedMutex } from "../../shared/keyed-mutex.js";
+import type { LogPage, LogRequest, Stats, StatsRequest } from "../../contract/public/log-api.js";
+import { KeyedMutex } from "../../util/keyed-mutex.js";
 import { Slots } from "../scheduler/slots.js";
 import type { Call } from "./call.js";
 
@@ -18,13 +18,13 @@ function owned<Request extends StatsRequest>({ admin, user }: Call, request: Req
 export async function readLog(call: Call, request: LogRequest): Promise<LogPage> {
   const { layout, user, signal } = call;
   const own = owned(call, request);
-  const { readPage } = await import("../../contract/log/page.js");
+  const { readPage } = await import("../../delegation-log/page.js");
   return pages.run(user, () => readPage(layout.logsDir, own, { signal }));
 }
 
 export async function getStats(call: Call, request: StatsRequest): Promise<Stats> {
   const { layout, user, signal } = call;
   const own = owned(call, request);
-  const { readStats } = await import("../../contract/log/stats.js");
+  const { readStats } = await import("../../delegation-log/stats.js");
   return sums.use(user, signal, () => readStats(layout.logsDir, own, signal));
 }

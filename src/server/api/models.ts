@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { configFor, findModel, resolveModelName } from "../../contract/config/lookup.js";
-import { gpusWanted, isLocal, type LocalModel, type ModelConfig } from "../../contract/config/models.js";
+import { configFor, findModel, resolveModelName } from "../../config/lookup.js";
+import { gpusWanted, isLocal, type LocalModel, type ModelConfig } from "../../config/models.js";
 import { AgentboxError } from "../../contract/errors.js";
 import {
   type ModelInfo,
@@ -8,9 +8,9 @@ import {
   type ModelProbe,
   type ModelStatus,
   UNTRUSTED_NOTICE,
-} from "../../contract/results.js";
-import { BackendFailure } from "../backends/io.js";
+} from "../../contract/public/results.js";
 import type { ServerContext } from "../context.js";
+import { BackendFailure } from "../model-servers/io.js";
 import { engineOf } from "../scheduler/pools.js";
 import type { Engine } from "../scheduler/state.js";
 import type { Call } from "./call.js";

@@ -1,7 +1,7 @@
-import type { OnboardRequest, OnboardResult } from "../../contract/onboard-api.js";
-import { UNTRUSTED_NOTICE } from "../../contract/results.js";
-import { KIB, MIB } from "../../contract/units.js";
+import type { OnboardRequest, OnboardResult } from "../../contract/public/onboard-api.js";
+import { UNTRUSTED_NOTICE } from "../../contract/public/results.js";
 import type { FoundProject } from "../../ecosystems/find-projects.js";
+import { KIB, MIB } from "../../util/units.js";
 import { findCauses } from "../projects/causes.js";
 import { toolchainUses } from "../projects/project-warnings.js";
 import { checkResultOf } from "../results/check-result.js";

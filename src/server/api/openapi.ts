@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { publicApi } from "../../contract/public-api.js";
-import { progressSchema } from "../../contract/results.js";
-import { NDJSON } from "../../contract/rpc.js";
-import { VERSION } from "../../contract/version.js";
+import { publicApi } from "../../contract/public/api.js";
+import { NDJSON } from "../../contract/public/operation.js";
+import { progressSchema } from "../../contract/public/results.js";
+import { VERSION } from "../../util/version.js";
 
 const errorSchema = z.object({
   error: z.string().describe("One sentence that says what to do."),

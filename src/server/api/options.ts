@@ -1,7 +1,7 @@
 import { agentNames, findAgent } from "../../agents/index.js";
-import { configFor, findModel } from "../../contract/config/lookup.js";
+import { configFor, findModel } from "../../config/lookup.js";
 import { hasCode } from "../../contract/errors.js";
-import type { AgentOptions, DispatchOptions } from "../../contract/results.js";
+import type { AgentOptions, DispatchOptions } from "../../contract/public/results.js";
 import type { ServerContext } from "../context.js";
 import type { Call } from "./call.js";
 

@@ -1,8 +1,9 @@
 import { devNull } from "node:os";
 import { eventReaderOf } from "../../agents/index.js";
-import { AgentboxError, messageOf } from "../../contract/errors.js";
-import type { OutputRequest } from "../../contract/requests.js";
-import { type OutputPage, UNTRUSTED_NOTICE } from "../../contract/results.js";
+import { AgentboxError } from "../../contract/errors.js";
+import type { OutputRequest } from "../../contract/public/requests.js";
+import { type OutputPage, UNTRUSTED_NOTICE } from "../../contract/public/results.js";
+import { messageOf } from "../../util/errors.js";
 import { readSlice, type Slice } from "../results/file-slices.js";
 import { jsonLength } from "../results/fit.js";
 import { type View, viewOf } from "../results/view.js";

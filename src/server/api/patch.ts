@@ -1,7 +1,7 @@
+import { MAX_PATCH_BYTES } from "../../config/data-dir-layout.js";
 import { AgentboxError } from "../../contract/errors.js";
-import type { PatchPage, PatchRequest } from "../../contract/explain-api.js";
-import { MAX_PATCH_BYTES } from "../../contract/layout.js";
-import { UNTRUSTED_NOTICE } from "../../contract/results.js";
+import type { PatchPage, PatchRequest } from "../../contract/public/explain-api.js";
+import { UNTRUSTED_NOTICE } from "../../contract/public/results.js";
 import { readBytes } from "../results/step-file.js";
 import { viewOf } from "../results/view.js";
 import { headOf, lastCollected } from "../rounds/attempts.js";

@@ -1,4 +1,5 @@
-import { type AgentboxError, messageOf } from "../../contract/errors.js";
+import type { AgentboxError } from "../../contract/errors.js";
+import { messageOf } from "../../util/errors.js";
 import type { ApiContext } from "./call.js";
 
 /** The calls that ask for work. A refused look-up is not worth a line in the log. */

@@ -1,5 +1,5 @@
 import { AgentboxError } from "../../contract/errors.js";
-import type { Selector } from "../../contract/requests.js";
+import type { Selector } from "../../contract/public/requests.js";
 import type { Invocation } from "../store/records.js";
 import type { Call } from "./call.js";
 

@@ -2,13 +2,13 @@ import { lstatSync } from "node:fs";
 import { join } from "node:path";
 import { parse, stringify } from "yaml";
 import { textOf } from "../../agents/events.js";
-import type { Config } from "../../contract/config/schema.js";
+import type { Config } from "../../config/schema.js";
+import { readTextFile } from "../../config/text-file.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { objectOf } from "../../contract/json.js";
-import type { CommitFile } from "../../contract/launcher-api.js";
-import { MAX_SKILL_BYTES, type Skill } from "../../contract/skill.js";
-import { readTextFile } from "../../contract/text-file.js";
-import { formatBytes } from "../../contract/units.js";
+import type { CommitFile } from "../../contract/internal/launcher-api.js";
+import { MAX_SKILL_BYTES, type Skill } from "../../contract/public/skill.js";
+import { objectOf } from "../../util/json.js";
+import { formatBytes } from "../../util/units.js";
 
 /** Where a repository may keep a skill, the agent's own place first. */
 export function skillPaths(agent: string, name: string): string[] {

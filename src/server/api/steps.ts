@@ -1,6 +1,6 @@
 import { AgentboxError } from "../../contract/errors.js";
-import type { Step, StepPage, StepsRequest } from "../../contract/explain-api.js";
-import { UNTRUSTED_NOTICE } from "../../contract/results.js";
+import type { Step, StepPage, StepsRequest } from "../../contract/public/explain-api.js";
+import { UNTRUSTED_NOTICE } from "../../contract/public/results.js";
 import { stepSourceOf } from "../results/explanation.js";
 import { progressOf } from "../results/progress.js";
 import { stepsFrom } from "../results/step-file.js";

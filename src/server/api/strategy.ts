@@ -1,7 +1,7 @@
 import { findAgent } from "../../agents/index.js";
-import { checkCostLimit, findModel, resolveModelName } from "../../contract/config/lookup.js";
-import type { Config } from "../../contract/config/schema.js";
-import type { ContinueRequest, StartRequest } from "../../contract/requests.js";
+import { checkCostLimit, findModel, resolveModelName } from "../../config/lookup.js";
+import type { Config } from "../../config/schema.js";
+import type { ContinueRequest, StartRequest } from "../../contract/public/requests.js";
 import { resolveChecks } from "../projects/project.js";
 import type { AgentRun } from "../rounds/attempts.js";
 import type { AgentJob, Pairing, Strategy } from "../store/records.js";

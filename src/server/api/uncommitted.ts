@@ -1,4 +1,4 @@
-import type { Warning } from "../../contract/results.js";
+import type { Warning } from "../../contract/public/results.js";
 import { whileCapturing } from "../lifecycle/captures.js";
 import { requireRoom } from "../lifecycle/room.js";
 import { planProject } from "../projects/project.js";

@@ -1,5 +1,5 @@
-import type { Result } from "../../contract/results.js";
-import { MAX_TIMER_MS, parseDurationMs } from "../../contract/units.js";
+import type { Result } from "../../contract/public/results.js";
+import { MAX_TIMER_MS, parseDurationMs } from "../../util/units.js";
 import { progressOf } from "../results/progress.js";
 import { resultOf } from "../results/result.js";
 import type { Invocation } from "../store/records.js";

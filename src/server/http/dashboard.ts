@@ -1,8 +1,9 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { FastifyInstance } from "fastify";
-import { AgentboxError, errnoOf } from "../../contract/errors.js";
-import { PACKAGE_ROOT } from "../../contract/version.js";
+import { AgentboxError } from "../../contract/errors.js";
+import { errnoOf } from "../../util/errors.js";
+import { PACKAGE_ROOT } from "../../util/version.js";
 
 const FILES = {
   "/": ["index.html", "text/html"],

@@ -1,8 +1,9 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { FastifyInstance } from "fastify";
-import { AgentboxError, errnoOf, messageOf } from "../../contract/errors.js";
-import type { ServiceContext } from "../../shared/service.js";
+import { AgentboxError } from "../../contract/errors.js";
+import type { ServiceContext } from "../../service/service.js";
+import { errnoOf, messageOf } from "../../util/errors.js";
 import type { Guard } from "../access/guard.js";
 
 /** Above the minute for which proxies keep a connection, so that they never reuse one that we are closing. */

@@ -1,7 +1,7 @@
 import { builtInAgent } from "../../agents/index.js";
-import type { SandboxEnd } from "../../contract/launcher-api.js";
-import { KIB } from "../../contract/units.js";
-import { writeFileDurably } from "../../shared/files.js";
+import type { SandboxEnd } from "../../contract/internal/launcher-api.js";
+import { writeFileDurably } from "../../util/files.js";
+import { KIB } from "../../util/units.js";
 import { modifiedAt, readSlice } from "../results/file-slices.js";
 import type { AgentJob, Run } from "../store/records.js";
 import { conversationRef, type Drive, enterPhase, failureOf, persist } from "./drive.js";

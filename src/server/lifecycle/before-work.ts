@@ -1,12 +1,12 @@
 import { randomBytes } from "node:crypto";
 import { builtInAgent, findAgent } from "../../agents/index.js";
-import { requireAllowedModels } from "../../contract/config/lookup.js";
-import { isLocal } from "../../contract/config/models.js";
+import { requireAllowedModels } from "../../config/lookup.js";
+import { isLocal } from "../../config/models.js";
 import type { FailureKind } from "../../contract/errors.js";
-import type { LauncherApi } from "../../contract/launcher-api.js";
-import type { RequestOf } from "../../contract/rpc.js";
-import { ensureDir, writeFileDurably } from "../../shared/files.js";
-import { BackendFailure } from "../backends/io.js";
+import type { LauncherApi } from "../../contract/internal/launcher-api.js";
+import type { RequestOf } from "../../contract/public/operation.js";
+import { ensureDir, writeFileDurably } from "../../util/files.js";
+import { BackendFailure } from "../model-servers/io.js";
 import { promptOf } from "../rounds/prompt.js";
 import { claimOf, modelOf } from "../scheduler/pools.js";
 import type { Run, RunPhase } from "../store/records.js";

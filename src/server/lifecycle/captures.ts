@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { ensureDir, writeFileDurably } from "../../shared/files.js";
+import { ensureDir, writeFileDurably } from "../../util/files.js";
 import type { ServerContext } from "../context.js";
 
 // A working tree is captured before its conversation is stored. A note on disk leads to one that a crash left behind.

@@ -1,9 +1,10 @@
 import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Failure, messageOf } from "../../contract/errors.js";
-import type { SandboxEnd } from "../../contract/launcher-api.js";
-import { formatBytes } from "../../contract/units.js";
-import { diskSpace, isDiskFull } from "../../shared/disk.js";
+import type { Failure } from "../../contract/errors.js";
+import type { SandboxEnd } from "../../contract/internal/launcher-api.js";
+import { diskSpace, isDiskFull } from "../../util/disk-space.js";
+import { messageOf } from "../../util/errors.js";
+import { formatBytes } from "../../util/units.js";
 import type { Run } from "../store/records.js";
 import { conversationRef, type Drive, isAway } from "./drive.js";
 import { GrowthEstimate } from "./growth.js";

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Failure, hasCode, isFailureKind, toAgentboxError } from "../../contract/errors.js";
-import type { Warning } from "../../contract/results.js";
+import type { Warning } from "../../contract/public/results.js";
 import type { ServerContext } from "../context.js";
 import type { Run, RunPhase } from "../store/records.js";
 

@@ -1,5 +1,5 @@
-import type { ReadyEnvironment, Recipe } from "../../contract/environment-api.js";
 import { hasCode } from "../../contract/errors.js";
+import type { ReadyEnvironment, Recipe } from "../../contract/internal/environment-api.js";
 import { IMAGE_VERSIONS } from "../../ecosystems/versions.js";
 import { recipeOf, type Setup } from "../projects/project.js";
 import {

@@ -1,7 +1,7 @@
 import type { Agent, Reading } from "../../agents/agent.js";
-import type { Limits } from "../../contract/config/schema.js";
-import { parseObject } from "../../contract/json.js";
-import { formatBytes } from "../../contract/units.js";
+import type { Limits } from "../../config/schema.js";
+import { parseObject } from "../../util/json.js";
+import { formatBytes } from "../../util/units.js";
 
 const NEWLINE = 0x0a;
 const OPEN_BRACE = 0x7b;

@@ -1,5 +1,5 @@
 import type { Failure } from "../../contract/errors.js";
-import type { Warning } from "../../contract/results.js";
+import type { Warning } from "../../contract/public/results.js";
 import { recipeOf } from "../projects/project.js";
 import { LOCKFILE_CHANGED } from "../projects/project-warnings.js";
 import { checkLogFields } from "../results/check-result.js";

@@ -1,12 +1,12 @@
 import type { Reading } from "../../agents/agent.js";
 import type { Failure, FailureKind } from "../../contract/errors.js";
-import type { GatewayProblem } from "../../contract/gateway-api.js";
-import type { SandboxEnd } from "../../contract/launcher-api.js";
-import { formatDuration } from "../../contract/units.js";
+import type { GatewayProblem } from "../../contract/internal/gateway-api.js";
+import type { SandboxEnd } from "../../contract/internal/launcher-api.js";
+import { formatDuration } from "../../util/units.js";
 import type { AgentJob, Job } from "../store/records.js";
 
 /** A failure, with the untrusted words of whoever reported it. */
-export type Finding = Failure & { detail?: string | undefined };
+export type DetailedFailure = Failure & { detail?: string | undefined };
 
 /** All that is known about an agent's run once it has ended. */
 export interface Evidence {
@@ -82,7 +82,7 @@ function sentenceFor(kind: FailureKind, job: AgentJob): string {
 }
 
 /** What the agent itself says went wrong. Exit 0 alone is never success for one that prints events. */
-function judgeAgent({ job, end, reading, sessionChanged }: Evidence): Finding | undefined {
+function judgeAgent({ job, end, reading, sessionChanged }: Evidence): DetailedFailure | undefined {
   const verdict = reading?.verdict;
   if (verdict && !verdict.ok)
     return { kind: verdict.kind, message: sentenceFor(verdict.kind, job), detail: verdict.detail };
@@ -102,7 +102,7 @@ export function isSpent(
 }
 
 /** Why an agent's run failed, or undefined for success. What we measured counts before what the agent says. */
-export function judgeRun(evidence: Evidence): Finding | undefined {
+export function judgeRun(evidence: Evidence): DetailedFailure | undefined {
   const { job, end, stop, problem } = evidence;
   if (stop) return stop;
   if (isSpent(problem)) return problem;

@@ -1,5 +1,5 @@
-import { launcherApi } from "../../contract/launcher-api.js";
-import { createRpcClient } from "../../shared/rpc-client.js";
+import { launcherApi } from "../../contract/internal/launcher-api.js";
+import { createRpcClient } from "../../rpc/client.js";
 import type { ServerContext } from "../context.js";
 import { claimOf } from "../scheduler/pools.js";
 import type { Invocation } from "../store/records.js";

@@ -1,5 +1,5 @@
-import { findModel } from "../../contract/config/lookup.js";
-import { isLocal } from "../../contract/config/models.js";
+import { findModel } from "../../config/lookup.js";
+import { isLocal } from "../../config/models.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { ServerContext } from "../context.js";
 import type { Conversation, Job } from "../store/records.js";

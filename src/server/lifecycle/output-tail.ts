@@ -1,7 +1,7 @@
 import { open } from "node:fs/promises";
 import { eventReaderOf } from "../../agents/index.js";
-import { errnoOf } from "../../contract/errors.js";
-import { KIB } from "../../contract/units.js";
+import { errnoOf } from "../../util/errors.js";
+import { KIB } from "../../util/units.js";
 import type { ServerContext } from "../context.js";
 import type { AgentJob } from "../store/records.js";
 import { EventStream, START_OF_STREAM } from "./event-stream.js";

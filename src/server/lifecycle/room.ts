@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { AgentboxError, hasCode, toAgentboxError } from "../../contract/errors.js";
-import { formatBytes } from "../../contract/units.js";
-import { diskSpace } from "../../shared/disk.js";
-import type { ServiceContext } from "../../shared/service.js";
+import type { ServiceContext } from "../../service/service.js";
+import { diskSpace } from "../../util/disk-space.js";
+import { formatBytes } from "../../util/units.js";
 import { type Drive, isAway, persist } from "./drive.js";
 
 const SPARE_ATTEMPTS = 3;

@@ -1,17 +1,18 @@
 import { rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { MAX_SETUP_OUTPUT_BYTES } from "../../config/data-dir-layout.js";
+import { AgentboxError } from "../../contract/errors.js";
 import {
   type environmentApi,
   type ProxyProblems,
   type SetupStep,
   setupHandle,
-  type Tool,
-} from "../../contract/environment-api.js";
-import { AgentboxError, messageOf } from "../../contract/errors.js";
-import type { Repository, SandboxEnd } from "../../contract/launcher-api.js";
-import { MAX_SETUP_OUTPUT_BYTES } from "../../contract/layout.js";
-import type { RequestOf } from "../../contract/rpc.js";
-import { formatDuration, KIB } from "../../contract/units.js";
+} from "../../contract/internal/environment-api.js";
+import type { Repository, SandboxEnd } from "../../contract/internal/launcher-api.js";
+import type { Tool } from "../../contract/names.js";
+import type { RequestOf } from "../../contract/public/operation.js";
+import { messageOf } from "../../util/errors.js";
+import { formatDuration, KIB } from "../../util/units.js";
 import type { ServerContext } from "../context.js";
 import type { SetupProgress } from "../projects/builds.js";
 import { listHosts } from "../projects/project-warnings.js";

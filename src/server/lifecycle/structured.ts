@@ -1,6 +1,6 @@
 import type { Reading } from "../../agents/agent.js";
-import { formatBytes } from "../../contract/units.js";
-import { writeFileDurably } from "../../shared/files.js";
+import { writeFileDurably } from "../../util/files.js";
+import { formatBytes } from "../../util/units.js";
 import type { ServerContext } from "../context.js";
 import { readSlice } from "../results/file-slices.js";
 import { checkAnswer } from "../schemas/validator.js";

@@ -1,6 +1,6 @@
 import { readdirSync, rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf } from "../../contract/errors.js";
+import { messageOf } from "../../util/errors.js";
 import type { ServerContext } from "../context.js";
 import { sweepCaptures } from "./captures.js";
 import { isAway } from "./drive.js";

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Failure } from "../../contract/errors.js";
-import type { Meter } from "../../contract/gateway-api.js";
-import { formatDuration } from "../../contract/units.js";
+import type { Meter } from "../../contract/internal/gateway-api.js";
+import { formatDuration } from "../../util/units.js";
 import type { AgentJob, Run } from "../store/records.js";
 import type { Drive } from "./drive.js";
 import type { EventStream } from "./event-stream.js";

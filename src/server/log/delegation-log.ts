@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Logger } from "pino";
 import { toAgentboxError } from "../../contract/errors.js";
-import type { LogType } from "../../contract/log-api.js";
+import type { LogType } from "../../contract/public/log-api.js";
 import type { Store } from "../store/store.js";
 import { appendOnce } from "./append-once.js";
 import { rotateIfFull, wasRotatedAway } from "./rotation.js";

@@ -1,7 +1,7 @@
 import { Registry } from "prom-client";
-import { readPage } from "../../contract/log/page.js";
-import { MAX_PAGE_LINES } from "../../contract/log-api.js";
-import { KeyedMutex } from "../../shared/keyed-mutex.js";
+import { MAX_PAGE_LINES } from "../../contract/public/log-api.js";
+import { readPage } from "../../delegation-log/page.js";
+import { KeyedMutex } from "../../util/keyed-mutex.js";
 import type { ServerContext } from "../context.js";
 import { outcomeMetrics } from "./outcome-metrics.js";
 import { stateMetrics } from "./state-metrics.js";

@@ -1,9 +1,9 @@
 import { Counter, Histogram, type Registry } from "prom-client";
 import { agentNames } from "../../agents/index.js";
-import type { Config } from "../../contract/config/schema.js";
+import type { Config } from "../../config/schema.js";
 import { FAILURE_KINDS } from "../../contract/errors.js";
-import { isTask, stateOf, type TaskLine } from "../../contract/log/line.js";
-import type { LogLine } from "../../contract/log-api.js";
+import type { LogLine } from "../../contract/public/log-api.js";
+import { isTask, stateOf, type TaskLine } from "../../delegation-log/line.js";
 
 const TOKEN_TYPES = ["input", "cache_read", "cache_write", "output"] as const;
 const BUCKETS_SECONDS = [1, 5, 15, 60, 180, 600, 1800, 3600, 10_800];

@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { constants, gunzipSync } from "node:zlib";
-import { listLogFiles } from "../../contract/log-files.js";
-import { syncDir } from "../../shared/files.js";
+import { listLogFiles } from "../../delegation-log/files.js";
+import { syncDir } from "../../util/files.js";
 
 /** File times are coarser than the clock. */
 const MTIME_SLACK_MS = 2000;

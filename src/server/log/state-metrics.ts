@@ -1,8 +1,8 @@
 import { Gauge, type Registry } from "prom-client";
-import { PHASES } from "../../contract/results.js";
+import { PHASES } from "../../contract/public/results.js";
 import type { ServerContext } from "../context.js";
+import { isDraining } from "../maintenance/drain.js";
 import { phasesOfRunning } from "../results/running.js";
-import { isDraining } from "../upkeep/drain.js";
 
 type Sample = [labels: Record<string, string>, value: number];
 

@@ -1,6 +1,6 @@
-import type { ProxyProblems } from "../../contract/environment-api.js";
-import type { Cause } from "../../contract/onboard-api.js";
-import type { CheckResult } from "../../contract/results.js";
+import type { ProxyProblems } from "../../contract/internal/environment-api.js";
+import type { Cause } from "../../contract/public/onboard-api.js";
+import type { CheckResult } from "../../contract/public/results.js";
 import { listHosts } from "./project-warnings.js";
 
 // The output is untrusted, so only a name that one of these patterns captures reaches a sentence.

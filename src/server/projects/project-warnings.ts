@@ -1,6 +1,6 @@
-import type { ReadyEnvironment, Recipe, SetupReport } from "../../contract/environment-api.js";
-import type { ToolchainUse } from "../../contract/onboard-api.js";
-import type { Warning } from "../../contract/results.js";
+import type { ReadyEnvironment, Recipe, SetupReport } from "../../contract/internal/environment-api.js";
+import type { ToolchainUse } from "../../contract/public/onboard-api.js";
+import type { Warning } from "../../contract/public/results.js";
 import type { Found } from "../../ecosystems/find-projects.js";
 import { plainText } from "../../ecosystems/index.js";
 import { IMAGE_VERSIONS, isAccepted, type VersionRequest } from "../../ecosystems/versions.js";

@@ -1,14 +1,14 @@
-import type { Config } from "../../contract/config/schema.js";
-import { serviceIdentity } from "../../contract/config/services.js";
-import type { Manifests, Recipe, SetupStep, Toolchain } from "../../contract/environment-api.js";
+import type { Config } from "../../config/schema.js";
+import { serviceIdentity } from "../../config/services.js";
+import { parseYaml } from "../../config/yaml-file.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { PROJECT_FILE, type ProjectFile, projectFileSchema } from "../../contract/project-file.js";
-import { AUTO_CHECKS } from "../../contract/requests.js";
-import type { Warning } from "../../contract/results.js";
-import { parseYaml } from "../../contract/yaml-file.js";
+import type { Manifests, Recipe, SetupStep, Toolchain } from "../../contract/internal/environment-api.js";
+import { PROJECT_FILE, type ProjectFile, projectFileSchema } from "../../contract/public/project-file.js";
+import { AUTO_CHECKS } from "../../contract/public/requests.js";
+import type { Warning } from "../../contract/public/results.js";
 import { type Detected, detect } from "../../ecosystems/index.js";
 import type { VersionRequest } from "../../ecosystems/versions.js";
-import { digestOf } from "../../shared/digest.js";
+import { digestOf } from "../../util/digest.js";
 import { LOCKFILE_CHANGED, SETUP_SKIPPED, toolchainWarnings, unsupportedWarnings } from "./project-warnings.js";
 
 /** What state of format 1 holds in place of a recipe. */

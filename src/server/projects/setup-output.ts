@@ -1,5 +1,5 @@
-import type { ProxyProblems, SetupReport, SetupStep } from "../../contract/environment-api.js";
-import { KIB } from "../../contract/units.js";
+import type { ProxyProblems, SetupReport, SetupStep } from "../../contract/internal/environment-api.js";
+import { KIB } from "../../util/units.js";
 
 // Reads the lines that images/setup/run-steps.sh prints. An install script can print them too, so only numbers are taken.
 

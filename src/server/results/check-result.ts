@@ -1,5 +1,5 @@
-import { type CheckResult, UNTRUSTED_NOTICE } from "../../contract/results.js";
-import { KIB } from "../../contract/units.js";
+import { type CheckResult, UNTRUSTED_NOTICE } from "../../contract/public/results.js";
+import { KIB } from "../../util/units.js";
 import type { ServerContext } from "../context.js";
 import { shortCommand } from "../projects/project-warnings.js";
 import type { CheckJob, Invocation, Run } from "../store/records.js";

@@ -1,6 +1,6 @@
 import type { FailureKind } from "../../contract/errors.js";
-import type { Explanation } from "../../contract/explain-api.js";
-import type { Result } from "../../contract/results.js";
+import type { Explanation } from "../../contract/public/explain-api.js";
+import type { Result } from "../../contract/public/results.js";
 
 export type Diagnosis = Pick<Explanation, "cause" | "next" | "next_command">;
 

@@ -1,9 +1,9 @@
 import { builtInAgent } from "../../agents/index.js";
-import type { Explanation } from "../../contract/explain-api.js";
-import { type ModelRequestLine, modelRequestLineSchema } from "../../contract/request-line.js";
-import { UNTRUSTED_NOTICE } from "../../contract/results.js";
-import { KIB } from "../../contract/units.js";
-import { addUsage, NO_USAGE } from "../../contract/usage.js";
+import type { Explanation } from "../../contract/public/explain-api.js";
+import { type ModelRequestLine, modelRequestLineSchema } from "../../contract/public/model-request-line.js";
+import { UNTRUSTED_NOTICE } from "../../contract/public/results.js";
+import { addUsage, NO_USAGE } from "../../contract/public/token-usage.js";
+import { KIB } from "../../util/units.js";
 import type { ServerContext } from "../context.js";
 import { checkOfWork } from "../rounds/attempts.js";
 import type { Invocation, Run } from "../store/records.js";

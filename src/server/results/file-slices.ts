@@ -1,5 +1,5 @@
 import { statSync } from "node:fs";
-import { type ByteRange, readRange } from "../../shared/read-range.js";
+import { type ByteRange, readRange } from "../../util/read-range.js";
 
 /** A part of a file as text, cut between characters. `start` and `end` are byte offsets. */
 export interface Slice {

@@ -1,4 +1,4 @@
-import type { BatchResult, BatchRow } from "../../contract/batch.js";
+import type { BatchResult, BatchRow } from "../../contract/public/batch.js";
 import { fitList, fitText, jsonLength } from "./fit.js";
 
 const SHORT_LABEL_CHARS = 32;

@@ -1,5 +1,5 @@
-import type { Phase, Progress } from "../../contract/results.js";
-import { NO_USAGE } from "../../contract/usage.js";
+import type { Phase, Progress } from "../../contract/public/results.js";
+import { NO_USAGE } from "../../contract/public/token-usage.js";
 import type { ServerContext } from "../context.js";
 import type { Invocation } from "../store/records.js";
 import { activeRun, phaseOf, type View, viewOf } from "./view.js";

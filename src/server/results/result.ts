@@ -1,4 +1,4 @@
-import type { Result } from "../../contract/results.js";
+import type { Result } from "../../contract/public/results.js";
 import type { ServerContext } from "../context.js";
 import { checkOfWork, lastCollected } from "../rounds/attempts.js";
 import type { Invocation } from "../store/records.js";

@@ -1,5 +1,5 @@
-import type { ReviewFlag, RunSummary } from "../../contract/results.js";
-import { FLAG_MESSAGES } from "../../contract/review-flags.js";
+import type { ReviewFlag, RunSummary } from "../../contract/public/results.js";
+import { FLAG_MESSAGES } from "../../contract/public/review-flags.js";
 import type { Round } from "../rounds/attempts.js";
 import { FIRST_PLACE } from "../rounds/next-move.js";
 import type { Invocation, Run } from "../store/records.js";

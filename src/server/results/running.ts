@@ -1,4 +1,4 @@
-import type { Phase } from "../../contract/results.js";
+import type { Phase } from "../../contract/public/results.js";
 import type { Store } from "../store/store.js";
 import { phaseOf } from "./view.js";
 

@@ -1,9 +1,9 @@
 import { open } from "node:fs/promises";
 import type { Agent } from "../../agents/agent.js";
 import type { RawStep } from "../../agents/steps.js";
-import { errnoOf } from "../../contract/errors.js";
-import type { Step } from "../../contract/explain-api.js";
-import { KIB, MIB } from "../../contract/units.js";
+import type { Step } from "../../contract/public/explain-api.js";
+import { errnoOf } from "../../util/errors.js";
+import { KIB, MIB } from "../../util/units.js";
 import { jsonLength } from "./fit.js";
 import { joinSteps, stepsInLine } from "./step-lines.js";
 

@@ -1,7 +1,7 @@
 import type { Agent } from "../../agents/agent.js";
 import type { RawStep } from "../../agents/steps.js";
-import type { Step } from "../../contract/explain-api.js";
-import { parseObject } from "../../contract/json.js";
+import type { Step } from "../../contract/public/explain-api.js";
+import { parseObject } from "../../util/json.js";
 
 const MAX_STEP_CHARS = 2000;
 const MAX_NAME_CHARS = 100;

@@ -1,6 +1,6 @@
-import { userIfAny } from "../../contract/config/lookup.js";
-import type { Result } from "../../contract/results.js";
-import { addUsage, NO_USAGE } from "../../contract/usage.js";
+import { userIfAny } from "../../config/lookup.js";
+import type { Result } from "../../contract/public/results.js";
+import { addUsage, NO_USAGE } from "../../contract/public/token-usage.js";
 import type { ServerContext } from "../context.js";
 import { shortCommand } from "../projects/project-warnings.js";
 import { checkOfWork, lastCollected, runsIn } from "../rounds/attempts.js";

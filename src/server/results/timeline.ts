@@ -1,5 +1,5 @@
-import type { RunLabel, TimelineEntry } from "../../contract/explain-api.js";
-import { PHASES } from "../../contract/results.js";
+import type { RunLabel, TimelineEntry } from "../../contract/public/explain-api.js";
+import { PHASES } from "../../contract/public/results.js";
 import { attemptsOf } from "../rounds/attempts.js";
 import type { Invocation, Run, RunPhase } from "../store/records.js";
 import { toSeconds } from "./timings.js";

@@ -1,4 +1,4 @@
-import { PHASES, type Timings } from "../../contract/results.js";
+import { PHASES, type Timings } from "../../contract/public/results.js";
 import type { Invocation, Run, RunPhase } from "../store/records.js";
 
 export function toSeconds(ms: number): number {

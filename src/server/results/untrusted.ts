@@ -1,4 +1,4 @@
-import { type Flagged, type LeftOut, type Result, UNTRUSTED_NOTICE } from "../../contract/results.js";
+import { type Flagged, type LeftOut, type Result, UNTRUSTED_NOTICE } from "../../contract/public/results.js";
 import { fitList, fitText, jsonLength } from "./fit.js";
 
 type Untrusted = NonNullable<Result["untrusted"]>;

@@ -1,4 +1,4 @@
-import type { Phase } from "../../contract/results.js";
+import type { Phase } from "../../contract/public/results.js";
 import { type AgentRun, type Attempt, attemptsOf, workOf } from "../rounds/attempts.js";
 import type { Invocation, Run } from "../store/records.js";
 import type { Store } from "../store/store.js";

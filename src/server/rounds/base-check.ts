@@ -1,4 +1,4 @@
-import { digestOf } from "../../shared/digest.js";
+import { digestOf } from "../../util/digest.js";
 import type { Invocation, Run } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import { checkJobOf } from "./new-runs.js";

@@ -1,6 +1,6 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import { builtInAgent } from "../../agents/index.js";
-import { NO_USAGE } from "../../contract/usage.js";
+import { NO_USAGE } from "../../contract/public/token-usage.js";
 import type { AgentJob, CheckJob, Invocation, Job, Run, Session, Strategy } from "../store/records.js";
 import { type AgentRun, type Attempt, headOf, lastRound } from "./attempts.js";
 import { FIRST_PLACE, type Move } from "./next-move.js";

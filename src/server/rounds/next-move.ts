@@ -1,5 +1,5 @@
 import type { Failure, FailureKind } from "../../contract/errors.js";
-import { formatDuration } from "../../contract/units.js";
+import { formatDuration } from "../../util/units.js";
 import { phaseMs } from "../results/timings.js";
 import type { Place, Run, Strategy } from "../store/records.js";
 import { type Attempt, checkOfWork, isUncollected, lastRound, runsIn } from "./attempts.js";

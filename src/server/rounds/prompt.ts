@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
-import { KIB } from "../../contract/units.js";
+import { KIB } from "../../util/units.js";
 import type { ServerContext } from "../context.js";
 import { readSlice } from "../results/file-slices.js";
 import type { Run } from "../store/records.js";

@@ -1,4 +1,4 @@
-import { MAX_TIMER_MS } from "../../contract/units.js";
+import { MAX_TIMER_MS } from "../../util/units.js";
 
 /** Time as the scheduler and the backends see it, so that hours of it can be simulated. */
 export interface Clock {

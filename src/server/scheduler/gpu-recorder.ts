@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import type { Config } from "../../contract/config/schema.js";
-import type { ServiceContext } from "../../shared/service.js";
+import type { Config } from "../../config/schema.js";
+import type { ServiceContext } from "../../service/service.js";
 import type { GpuSpanRecord } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import type { Clock } from "./clock.js";

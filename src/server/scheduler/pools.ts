@@ -1,12 +1,6 @@
-import { userIfAny } from "../../contract/config/lookup.js";
-import {
-  gpusWanted,
-  isLocal,
-  type LocalModel,
-  type ModelConfig,
-  ollamaServerOf,
-} from "../../contract/config/models.js";
-import type { Config } from "../../contract/config/schema.js";
+import { userIfAny } from "../../config/lookup.js";
+import { gpusWanted, isLocal, type LocalModel, type ModelConfig, ollamaServerOf } from "../../config/models.js";
+import type { Config } from "../../config/schema.js";
 import type { Run } from "../store/records.js";
 import type { Claim, Need, Pool } from "./state.js";
 

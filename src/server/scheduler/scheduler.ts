@@ -1,4 +1,4 @@
-import type { Config } from "../../contract/config/schema.js";
+import type { Config } from "../../config/schema.js";
 import { type Clock, systemClock } from "./clock.js";
 import { decide } from "./decide.js";
 import { Line } from "./line.js";

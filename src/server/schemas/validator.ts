@@ -1,6 +1,7 @@
 import { Worker } from "node:worker_threads";
-import { AgentboxError, errnoOf } from "../../contract/errors.js";
-import { KeyedMutex } from "../../shared/keyed-mutex.js";
+import { AgentboxError } from "../../contract/errors.js";
+import { errnoOf } from "../../util/errors.js";
+import { KeyedMutex } from "../../util/keyed-mutex.js";
 import type { Question } from "./worker.js";
 
 const TIME_LIMIT_MS = 5000;

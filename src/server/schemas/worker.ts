@@ -1,7 +1,7 @@
 import { parentPort, workerData } from "node:worker_threads";
 import { Ajv, type ValidateFunction } from "ajv";
 import { Ajv2020 } from "ajv/dist/2020.js";
-import { messageOf } from "../../contract/errors.js";
+import { messageOf } from "../../util/errors.js";
 
 export interface Question {
   schema: string;

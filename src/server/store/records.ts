@@ -1,11 +1,11 @@
-import type { ProxyProblems } from "../../contract/environment-api.js";
 import type { Failure } from "../../contract/errors.js";
-import type { Collected, Repository, SandboxEnd } from "../../contract/launcher-api.js";
-import type { GpuSpan } from "../../contract/live-api.js";
-import type { ToolchainUse } from "../../contract/onboard-api.js";
-import type { Phase, State, Warning } from "../../contract/results.js";
-import type { Skill } from "../../contract/skill.js";
-import type { Usage } from "../../contract/usage.js";
+import type { ProxyProblems } from "../../contract/internal/environment-api.js";
+import type { Collected, Repository, SandboxEnd } from "../../contract/internal/launcher-api.js";
+import type { GpuSpan } from "../../contract/public/live-api.js";
+import type { ToolchainUse } from "../../contract/public/onboard-api.js";
+import type { Phase, State, Warning } from "../../contract/public/results.js";
+import type { Skill } from "../../contract/public/skill.js";
+import type { Usage } from "../../contract/public/token-usage.js";
 import type { Project } from "../projects/project.js";
 
 // These are stored as JSON. A new field must be optional, and any other change needs a migration.

@@ -1,7 +1,8 @@
 import { dirname } from "node:path";
 import Database from "libsql";
-import { AgentboxError, diskFullError, errnoOf, messageOf } from "../../contract/errors.js";
-import { isDiskFull } from "../../shared/disk.js";
+import { AgentboxError, diskFullError } from "../../contract/errors.js";
+import { isDiskFull } from "../../util/disk-space.js";
+import { errnoOf, messageOf } from "../../util/errors.js";
 import type { TailState } from "../lifecycle/event-stream.js";
 import { migrate } from "./migrations.js";
 import type { BaseCheck, Conversation, GpuSpanRecord, Invocation, Run } from "./records.js";

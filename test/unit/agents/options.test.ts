@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { modelSlug } from "../../../dist/contract/config/model-slugs.js";
+import { modelSlug } from "../../../dist/config/model-slugs.js";
 import { normaliseSkill } from "../../../dist/server/api/skills.js";
 import { fitUntrusted } from "../../../dist/server/results/untrusted.js";
 import { checkAnswer, checkSchema } from "../../../dist/server/schemas/validator.js";

@@ -3,7 +3,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { readBatchFile } from "../../../src/cli/batch/file.js";
-import { withDefaults } from "../../../src/contract/batch.js";
+import { withDefaults } from "../../../src/contract/public/batch.js";
 import { testFolder } from "../../support/api-double.js";
 
 function read(data, flags = {}, folder = testFolder()) {

@@ -6,7 +6,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { checkSandboxUid, checkUser } from "../../../src/cli/doctor/accounts.js";
 import { judgeDaemon } from "../../../src/cli/doctor/daemon.js";
 import { checkDisk, checkFolders } from "../../../src/cli/doctor/folders.js";
-import { parseConfig } from "../../../src/contract/config/load.js";
+import { parseConfig } from "../../../src/config/load.js";
 import { testFolder } from "../../support/api-double.js";
 import { runCli } from "../../support/spawn-cli.js";
 

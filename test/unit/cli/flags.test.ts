@@ -5,7 +5,7 @@ import { define as defineBatch } from "../../../src/cli/commands/batch.js";
 import { builtFieldsOf } from "../../../src/cli/verbs/built-fields.js";
 import { fieldsOfSchema } from "../../../src/cli/verbs/fields.js";
 import { addFlags } from "../../../src/cli/verbs/flags.js";
-import { delegateRequestSchema } from "../../../src/contract/requests.js";
+import { delegateRequestSchema } from "../../../src/contract/public/requests.js";
 
 function parse(fields, line) {
   const command = new Command().exitOverride().configureOutput({ outputError: () => {} });

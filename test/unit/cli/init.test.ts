@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { describeHost } from "../../../src/cli/init/host.js";
 import { configText } from "../../../src/cli/init/templates.js";
-import { loadConfig, parseConfig } from "../../../src/contract/config/load.js";
+import { loadConfig, parseConfig } from "../../../src/config/load.js";
 import { testFolder } from "../../support/api-double.js";
 import { CALLER, runInit } from "../../support/init-cli.js";
 

@@ -7,7 +7,7 @@ import { composeFiles } from "../../../src/cli/service/compose.js";
 import { checkMountable, makeFolders } from "../../../src/cli/service/compose-folders.js";
 import { checkPortable, planInstallation } from "../../../src/cli/service/installation.js";
 import { hiddenPaths, systemdFiles } from "../../../src/cli/service/systemd.js";
-import { loadConfig, parseConfig } from "../../../src/contract/config/load.js";
+import { loadConfig, parseConfig } from "../../../src/config/load.js";
 import { testFolder } from "../../support/api-double.js";
 import { runInit } from "../../support/init-cli.js";
 

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { parseConfig } from "../../../src/contract/config/load.js";
-import { decodeText } from "../../../src/contract/text-file.js";
+import { parseConfig } from "../../../src/config/load.js";
+import { decodeText } from "../../../src/config/text-file.js";
 
 const FILE = "/etc/agentbox/agentbox.yaml";
 const MINIMAL = "repos_root: [/srv/repos/]\nmodels:\n  smoke: { backend: script, script: ./turns.yaml }\n";

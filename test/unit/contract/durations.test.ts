@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { delegateRequestSchema } from "../../../src/contract/requests.js";
+import { delegateRequestSchema } from "../../../src/contract/public/requests.js";
 
 const parse = (options) => delegateRequestSchema.safeParse({ task: "Go.", repo_path: "/r", ...options });
 

@@ -5,9 +5,9 @@ import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { describeHost } from "../../../src/cli/init/host.js";
 import { configText } from "../../../src/cli/init/templates.js";
-import { configJsonSchema } from "../../../src/contract/config/json-schema.js";
-import { configFileSchema } from "../../../src/contract/config/schema.js";
-import { PACKAGE_ROOT } from "../../../src/contract/version.js";
+import { configJsonSchema } from "../../../src/config/json-schema.js";
+import { configFileSchema } from "../../../src/config/schema.js";
+import { PACKAGE_ROOT } from "../../../src/util/version.js";
 
 const accepts = new Ajv({ allowUnionTypes: true, validateFormats: false }).compile(configJsonSchema());
 const MINIMAL = { models: { m: { backend: "script", script: "turns.yaml" } } };

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { parseConfig } from "../../../src/contract/config/load.js";
-import { gpusWanted, isLocal } from "../../../src/contract/config/models.js";
+import { parseConfig } from "../../../src/config/load.js";
+import { gpusWanted, isLocal } from "../../../src/config/models.js";
 
 const parse = (models) => parseConfig(JSON.stringify({ repos_root: "/src", models }), "/etc/a.yaml", {}).models;
 const vllm = (fields) => ({ backend: "vllm", image: "vllm/vllm-openai", ...fields });

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { envNameProblem } from "../../../src/contract/task-env.js";
-import { parseBytes, parseDurationMs } from "../../../src/contract/units.js";
+import { envNameProblem } from "../../../src/contract/public/task-env.js";
+import { parseBytes, parseDurationMs } from "../../../src/util/units.js";
 
 test.each([
   ["45s", 45_000],

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { environmentApi } from "../../../src/contract/environment-api.js";
+import { environmentApi } from "../../../src/contract/internal/environment-api.js";
 import { detect } from "../../../src/ecosystems/index.js";
 import { isAccepted } from "../../../src/ecosystems/versions.js";
 import { manifestsOf } from "../../support/manifests.js";

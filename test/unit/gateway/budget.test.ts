@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { addUsage, NO_USAGE } from "../../../src/contract/usage.js";
+import { addUsage, NO_USAGE } from "../../../src/contract/public/token-usage.js";
 import { decide, reserve, settle } from "../../../src/gateway/budget/ledger.js";
 import { ask, setUp, until } from "./harness.js";
 import { createStorm, plans } from "./storm.js";

@@ -6,12 +6,12 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { pino } from "pino";
 import { onTestFinished, vi } from "vitest";
-import { loadConfig } from "../../../src/contract/config/load.js";
-import { gatewayApi } from "../../../src/contract/gateway-api.js";
-import { layoutOf } from "../../../src/contract/layout.js";
+import { layoutOf } from "../../../src/config/data-dir-layout.js";
+import { loadConfig } from "../../../src/config/load.js";
+import { gatewayApi } from "../../../src/contract/internal/gateway-api.js";
 import { createGateway } from "../../../src/gateway/main.js";
-import { createRpcClient } from "../../../src/shared/rpc-client.js";
-import { startService } from "../../../src/shared/service.js";
+import { createRpcClient } from "../../../src/rpc/client.js";
+import { startService } from "../../../src/service/service.js";
 import { startUpstream } from "../../support/upstream.js";
 
 export const KEY = "sk-made-up/provider-key-0123456789";

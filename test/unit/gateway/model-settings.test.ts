@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { createServer, request } from "node:http";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { parseConfig } from "../../../src/contract/config/load.js";
-import { Network } from "../../../src/gateway/bridge/network.js";
+import { parseConfig } from "../../../src/config/load.js";
+import { Network } from "../../../src/gateway/upstreams/network.js";
 import { startUpstream } from "../../support/upstream.js";
 import { ask, KEY, setUp } from "./harness.js";
 import { BODIES, PATHS } from "./openai.js";

@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { expect, onTestFinished, test } from "vitest";
-import { asChatStream } from "../../../src/gateway/bridge/ollama/native-reply.js";
-import { nativeRequest } from "../../../src/gateway/bridge/ollama/native-request.js";
-import { readText } from "../../../src/gateway/bridge/reply-body.js";
+import { asChatStream } from "../../../src/gateway/upstreams/ollama/native-reply.js";
+import { nativeRequest } from "../../../src/gateway/upstreams/ollama/native-request.js";
+import { readText } from "../../../src/gateway/upstreams/reply-body.js";
 import { setUp } from "./harness.js";
 
 const PLAIN = { capabilities: ["tools"], family: "llama" };

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { nextDelayMs } from "../../../src/gateway/bridge/patience.js";
+import { nextDelayMs } from "../../../src/gateway/upstreams/patience.js";
 import { startUpstream } from "../../support/upstream.js";
 import { ask, deferred, setUp, until } from "./harness.js";
 import { BODIES, LIMIT_FIELDS, PATHS } from "./openai.js";

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { appendFileSync, readFileSync, renameSync, symlinkSync, truncateSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
-import { addUsage, NO_USAGE } from "../../../src/contract/usage.js";
+import { addUsage, NO_USAGE } from "../../../src/contract/public/token-usage.js";
 import { ask, prepare, setUp, until } from "./harness.js";
 
 const built = (path) => JSON.stringify(new URL(`../../../dist/${path}.js`, import.meta.url));
@@ -11,7 +11,7 @@ const built = (path) => JSON.stringify(new URL(`../../../dist/${path}.js`, impor
 async function spawnGateway(config, maxFileBlocks = "$(ulimit -f)") {
   const program = `
     import { createGateway } from ${built("gateway/main")};
-    import { startService } from ${built("shared/service")};
+    import { startService } from ${built("service/service")};
     await startService("gateway", ${JSON.stringify(config)}, createGateway);
     console.log("ready");`;
   const shell = `ulimit -f ${maxFileBlocks} && exec "$0" --input-type=module -e "$1"`;

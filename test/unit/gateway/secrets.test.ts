@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
-import { redacted } from "../../../src/gateway/bridge/reply-body.js";
-import { Secrets } from "../../../src/gateway/bridge/secrets.js";
+import { redacted } from "../../../src/gateway/upstreams/reply-body.js";
+import { Secrets } from "../../../src/gateway/upstreams/secrets.js";
 import { ask, KEY, setUp } from "./harness.js";
 import { eventsOf, openOn } from "./openai.js";
 

@@ -4,7 +4,7 @@ import { existsSync, statSync } from "node:fs";
 import { connect } from "node:net";
 import { dirname } from "node:path";
 import { expect, test, vi } from "vitest";
-import { NO_USAGE } from "../../../src/contract/usage.js";
+import { NO_USAGE } from "../../../src/contract/public/token-usage.js";
 import { ask, KEY, setUp, until } from "./harness.js";
 
 const head = (run, framing) => `POST /v1/messages HTTP/1.1\r\nhost: x\r\nx-api-key: ${run.token}\r\n${framing}\r\n\r\n`;

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { statusFault } from "../../../src/gateway/bridge/faults.js";
+import { statusFault } from "../../../src/gateway/upstreams/faults.js";
 import { BODIES, eventsOf } from "./openai.js";
 import {
   CLIENTS,

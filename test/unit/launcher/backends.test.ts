@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { modelSchema } from "../../../src/contract/config/models.js";
-import { layoutOf } from "../../../src/contract/layout.js";
+import { layoutOf } from "../../../src/config/data-dir-layout.js";
+import { modelSchema } from "../../../src/config/models.js";
 import { logTail } from "../../../src/launcher/backends/log-tail.js";
 import { backendOptions, settingsDigest } from "../../../src/launcher/backends/spec.js";
 

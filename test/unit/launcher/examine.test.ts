@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { parseConfig } from "../../../src/contract/config/load.js";
+import { parseConfig } from "../../../src/config/load.js";
 import { judgeEngine } from "../../../src/launcher/examine/engine.js";
 import { judgeGpus } from "../../../src/launcher/examine/gpus.js";
 

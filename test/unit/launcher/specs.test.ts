@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { parseConfig } from "../../../src/contract/config/load.js";
+import { parseConfig } from "../../../src/config/load.js";
 import { imageTags } from "../../../src/launcher/images/catalogue.js";
 import { layer } from "../../../src/launcher/images/recipe.js";
 import { containerName } from "../../../src/launcher/specs/identity.js";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { imageSchema } from "../../../src/contract/config/images.js";
+import { imageSchema } from "../../../src/config/images.js";
 import { toolchainEnv, toolchainRecipe } from "../../../src/launcher/images/toolchain.js";
 import { SYSTEM_PATH } from "../../../src/launcher/specs/init.js";
 

@@ -1,8 +1,8 @@
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { pino } from "pino";
 import { afterAll, expect, test } from "vitest";
+import { createRpcServer } from "../../../dist/rpc/server.js";
 import { addRoutes } from "../../../dist/server/http/routes.js";
-import { createRpcServer } from "../../../dist/shared/rpc-server.js";
 import { rawRequest } from "../../support/http.js";
 
 const waits = [];

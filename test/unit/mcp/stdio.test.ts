@@ -1,8 +1,8 @@
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { publicApi } from "../../../src/contract/public-api.js";
-import { delegateRequestSchema } from "../../../src/contract/requests.js";
+import { publicApi } from "../../../src/contract/public/api.js";
+import { delegateRequestSchema } from "../../../src/contract/public/requests.js";
 import { COMPLETED, FAILED, HANDLE, neverEnds, startApiDouble, testFolder } from "../../support/api-double.js";
 import { CLI, runCli } from "../../support/spawn-cli.js";
 

@@ -3,9 +3,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { createClient } from "../../../dist/client/client.js";
-import { parseConfig } from "../../../dist/contract/config/load.js";
+import { parseConfig } from "../../../dist/config/load.js";
 import { createServer } from "../../../dist/server/main.js";
-import { startService } from "../../../dist/shared/service.js";
+import { startService } from "../../../dist/service/service.js";
 import { freePort } from "../../support/http.js";
 import { RELEASES, unpackRelease } from "../../support/releases.js";
 

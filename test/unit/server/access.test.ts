@@ -4,12 +4,12 @@ import { join } from "node:path";
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { afterAll, beforeAll, describe, expect, it, vi } from "vitest";
 import { createClient } from "../../../dist/client/client.js";
-import { parseConfig } from "../../../dist/contract/config/load.js";
-import { layoutOf } from "../../../dist/contract/layout.js";
+import { layoutOf } from "../../../dist/config/data-dir-layout.js";
+import { parseConfig } from "../../../dist/config/load.js";
 import { callerOf, grantFor } from "../../../dist/server/access/caller.js";
 import { Tokens } from "../../../dist/server/access/tokens.js";
 import { createServer } from "../../../dist/server/main.js";
-import { startService } from "../../../dist/shared/service.js";
+import { startService } from "../../../dist/service/service.js";
 import { freePort, rawRequest } from "../../support/http.js";
 import { runCli } from "../../support/spawn-cli.js";
 

@@ -1,6 +1,6 @@
 import { expect, test, vi } from "vitest";
+import { layoutOf } from "../../../src/config/data-dir-layout.js";
 import { AgentboxError } from "../../../src/contract/errors.js";
-import { layoutOf } from "../../../src/contract/layout.js";
 import { queue } from "../../../src/server/lifecycle/before-work.js";
 import { testFolder } from "../../support/api-double.js";
 import { gpuHost, vllm } from "../../support/gpu-host.js";

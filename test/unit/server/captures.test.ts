@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { layoutOf } from "../../../src/contract/layout.js";
+import { layoutOf } from "../../../src/config/data-dir-layout.js";
 import { sweepCaptures, whileCapturing } from "../../../src/server/lifecycle/captures.js";
 import { testFolder } from "../../support/api-double.js";
 

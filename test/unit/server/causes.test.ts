@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { withFindings } from "../../../src/cli/onboard/project-file.js";
-import { projectFileSchema } from "../../../src/contract/project-file.js";
-import { parseYaml } from "../../../src/contract/yaml-file.js";
+import { parseYaml } from "../../../src/config/yaml-file.js";
+import { projectFileSchema } from "../../../src/contract/public/project-file.js";
 import { findCauses } from "../../../src/server/projects/causes.js";
 
 const FAILED = { passed: false, kind: "checks_failed" };

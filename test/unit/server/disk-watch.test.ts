@@ -2,11 +2,11 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { layoutOf } from "../../../src/contract/layout.js";
+import { layoutOf } from "../../../src/config/data-dir-layout.js";
 import { DiskWatch } from "../../../src/server/lifecycle/disk-watch.js";
 
 // Other tests write to the same disk.
-vi.mock("../../../src/shared/disk.js", () => ({
+vi.mock("../../../src/util/disk-space.js", () => ({
   diskSpace: () => ({ freeBytes: 2 ** 40, roomBytes: 2 ** 40 }),
   isDiskFull: () => false,
 }));

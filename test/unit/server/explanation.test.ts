@@ -2,7 +2,7 @@ import * as fs from "node:fs";
 import { dirname } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { renderExplanation } from "../../../src/cli/verbs/render-explanation.js";
-import { layoutOf, MAX_PATCH_BYTES } from "../../../src/contract/layout.js";
+import { layoutOf, MAX_PATCH_BYTES } from "../../../src/config/data-dir-layout.js";
 import { readPatch } from "../../../src/server/api/patch.js";
 import { Board } from "../../../src/server/lifecycle/board.js";
 import { explain } from "../../../src/server/results/explanation.js";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { FLAG_CODES } from "../../../src/contract/review-flags.js";
+import { FLAG_CODES } from "../../../src/contract/public/review-flags.js";
 import { fitBatch } from "../../../src/server/results/fit-batch.js";
 
 function batchOf(fields, allConflict) {

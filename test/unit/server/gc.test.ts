@@ -1,12 +1,12 @@
 import * as fs from "node:fs";
 import { pino } from "pino";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { layoutOf } from "../../../src/config/data-dir-layout.js";
 import { AgentboxError } from "../../../src/contract/errors.js";
-import { layoutOf } from "../../../src/contract/layout.js";
 import { staleMarks } from "../../../src/launcher/images/collect.js";
+import { collectGarbage, keepCollecting } from "../../../src/server/maintenance/gc.js";
 import { Store } from "../../../src/server/store/store.js";
-import { collectGarbage, keepCollecting } from "../../../src/server/upkeep/gc.js";
-import { KeyedMutex } from "../../../src/shared/keyed-mutex.js";
+import { KeyedMutex } from "../../../src/util/keyed-mutex.js";
 import { testFolder } from "../../support/api-double.js";
 
 const DAY_MS = 86_400_000;

@@ -5,7 +5,7 @@ import { gunzipSync, gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { pino } from "pino";
 import { afterAll, expect, test, vi } from "vitest";
-import { listLogFiles } from "../../../src/contract/log-files.js";
+import { listLogFiles } from "../../../src/delegation-log/files.js";
 import { DelegationLog } from "../../../src/server/log/delegation-log.js";
 import { Store } from "../../../src/server/store/store.js";
 

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { readCredentials } from "../../../src/gateway/bridge/credentials.js";
-import { createLogger } from "../../../src/shared/logging.js";
+import { readCredentials } from "../../../src/gateway/upstreams/credentials.js";
+import { createLogger } from "../../../src/service/logging.js";
 
 test("no key, token, password or field of a library's error reaches a log", () => {
   const lines = [];

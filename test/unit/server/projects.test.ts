@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { configFileSchema } from "../../../src/contract/config/schema.js";
+import { configFileSchema } from "../../../src/config/schema.js";
 import { chooseEntry, chooseEvictions } from "../../../src/launcher/environments/cache.js";
 import { Builds } from "../../../src/server/projects/builds.js";
 import { planProject, recipeOf, resolveChecks } from "../../../src/server/projects/project.js";

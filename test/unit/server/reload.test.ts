@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { parseConfig } from "../../../src/contract/config/load.js";
-import { findUser } from "../../../src/contract/config/lookup.js";
-import { planReload, withoutRetired } from "../../../src/contract/config/reload.js";
+import { parseConfig } from "../../../src/config/load.js";
+import { findUser } from "../../../src/config/lookup.js";
+import { planReload, withoutRetired } from "../../../src/config/reload.js";
 import { gpuHost, ollama, remote, vllm } from "../../support/gpu-host.js";
 
 const parse = (file) =>

@@ -1,6 +1,6 @@
 import { Registry } from "prom-client";
 import { expect, onTestFinished, test } from "vitest";
-import { layoutOf } from "../../../src/contract/layout.js";
+import { layoutOf } from "../../../src/config/data-dir-layout.js";
 import { stateMetrics } from "../../../src/server/log/state-metrics.js";
 import { Store } from "../../../src/server/store/store.js";
 import { testFolder } from "../../support/api-double.js";

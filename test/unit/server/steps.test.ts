@@ -5,7 +5,7 @@ import { expect, test } from "vitest";
 import { builtInAgent } from "../../../src/agents/index.js";
 import { renderStep } from "../../../src/cli/verbs/render-steps.js";
 import { FAILURE_KINDS } from "../../../src/contract/errors.js";
-import { explainApi } from "../../../src/contract/explain-api.js";
+import { explainApi } from "../../../src/contract/public/explain-api.js";
 import { diagnose } from "../../../src/server/results/diagnosis.js";
 import { lastSteps, stepsFrom } from "../../../src/server/results/step-file.js";
 import { stepsInLine } from "../../../src/server/results/step-lines.js";

@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { type JsonObject, objectOf, parseJson, stringOf } from "../../../contract/json.js";
+import { type JsonObject, objectOf, parseJson, stringOf } from "../../../util/json.js";
 import { type Found, first, type Probe, readSettings, readToml, texts } from "./tool.js";
 
 const MANIFEST = '[package]\nname = "probe"\nversion = "0.0.0"\n[lib]\npath = "lib.rs"\n[dependencies]\nabsent = "1"\n';

@@ -1,4 +1,4 @@
-import { type JsonObject, objectOf, parseJson } from "../../../contract/json.js";
+import { type JsonObject, objectOf, parseJson } from "../../../util/json.js";
 import { type Found, first, type Probe, texts, withoutSlash } from "./tool.js";
 
 const CHANNEL = "conda-forge";

@@ -1,4 +1,4 @@
-import { objectOf, parseJson, stringOf } from "../../../contract/json.js";
+import { objectOf, parseJson, stringOf } from "../../../util/json.js";
 import { type Found, first, type Probe, texts } from "./tool.js";
 
 /** A proxy may send the client to a storage host for a large module, such as this one. */

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { type JsonObject, objectOf, parseJson, stringOf } from "../../../contract/json.js";
+import { type JsonObject, objectOf, parseJson, stringOf } from "../../../util/json.js";
 import {
   type Found,
   first,

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { objectOf, objectsOf, parseJson, stringOf } from "../../../contract/json.js";
+import { objectOf, objectsOf, parseJson, stringOf } from "../../../util/json.js";
 import { type Found, first, type Login, type Probe, readSettings, readToml, texts, unlessDefault } from "./tool.js";
 
 /** pip's settings, defaults included, which `pip config` leaves out. */

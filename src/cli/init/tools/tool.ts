@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { parse as parseToml } from "smol-toml";
 import { parse as parseYaml } from "yaml";
-import type { Environment } from "../../../contract/config/locate.js";
-import { type JsonObject, objectOf } from "../../../contract/json.js";
+import type { Environment } from "../../../config/locate.js";
+import { type JsonObject, objectOf } from "../../../util/json.js";
 
 /** The means by which a tool's settings are found. */
 export interface Probe {

@@ -1,4 +1,4 @@
-import { type JsonObject, objectOf, parseObject, stringOf } from "../../../contract/json.js";
+import { type JsonObject, objectOf, parseObject, stringOf } from "../../../util/json.js";
 import { argumentText } from "../arguments.js";
 import { signatureOf } from "./gemini.js";
 

@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from "../../../contract/json.js";
+import { isObject, type JsonObject } from "../../../util/json.js";
 import { Fault } from "../../fault.js";
 import { byType, listOf, partsOf, type Removed, type Rule, shape, text, word } from "../allow-list.js";
 import { inlineImage, inlinePdf } from "../openai/rules.js";

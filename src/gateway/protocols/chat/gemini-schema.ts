@@ -1,4 +1,4 @@
-import { isObject, type JsonObject, objectOf } from "../../../contract/json.js";
+import { isObject, type JsonObject, objectOf } from "../../../util/json.js";
 
 const KEPT = "title description nullable pattern minimum maximum minLength maxLength minItems maxItems".split(" ");
 const FORMATS = new Set<unknown>(["date-time", "int32", "int64", "float", "double"]);

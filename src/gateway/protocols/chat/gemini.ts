@@ -1,4 +1,4 @@
-import { isObject, type JsonObject, objectOf, objectsOf, stringOf } from "../../../contract/json.js";
+import { isObject, type JsonObject, objectOf, objectsOf, stringOf } from "../../../util/json.js";
 import type { Removed } from "../allow-list.js";
 import type { Target } from "../protocol.js";
 import { isCallSignature, isPacked, type Recall } from "../seal.js";

@@ -1,4 +1,4 @@
-import { isObject, type JsonObject, objectsOf } from "../../../contract/json.js";
+import { isObject, type JsonObject, objectsOf } from "../../../util/json.js";
 import { argumentsJson, checkArguments } from "../arguments.js";
 
 const MOVED = { type: "text", text: "[The file is in the next user message.]" };

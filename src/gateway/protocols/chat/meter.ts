@@ -1,4 +1,4 @@
-import { type JsonObject, objectOf, objectsOf, parseObject } from "../../../contract/json.js";
+import { type JsonObject, objectOf, objectsOf, parseObject } from "../../../util/json.js";
 import { textBytesOf, tokensOf } from "../openai/usage.js";
 import type { Reading, UsageMeter } from "../protocol.js";
 

@@ -1,4 +1,4 @@
-import { isCount, isObject, type JsonObject, objectOf, objectsOf, stringOf } from "../../../contract/json.js";
+import { isCount, isObject, type JsonObject, objectOf, objectsOf, stringOf } from "../../../util/json.js";
 import { textPart } from "../conversation.js";
 import type { Emit, ReplyReader, StopReason } from "../reply.js";
 import { CallAssembler } from "./call-assembler.js";

@@ -1,4 +1,4 @@
-import type { JsonObject } from "../../../contract/json.js";
+import type { JsonObject } from "../../../util/json.js";
 import { inputOf } from "../../budget/ledger.js";
 import type { Call } from "../conversation.js";
 import type { Ending, ReplyEvent, ReplyHead, StopReason, StreamWriter } from "../reply.js";

@@ -1,4 +1,4 @@
-import type { JsonObject } from "../../../contract/json.js";
+import type { JsonObject } from "../../../util/json.js";
 import { type Content, type Conversation, isContent, isImage, type Part, textOf } from "../conversation.js";
 import { dataUrl, effortOf, formatFields, PDF_NAME } from "../openai/neutral.js";
 import { isCallSignature } from "../seal.js";

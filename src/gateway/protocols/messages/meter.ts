@@ -1,4 +1,4 @@
-import { isCount, isObject, parseObject } from "../../../contract/json.js";
+import { isCount, isObject, parseObject } from "../../../util/json.js";
 import type { Reading, UsageMeter } from "../protocol.js";
 
 const FIELDS = [

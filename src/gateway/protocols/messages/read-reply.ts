@@ -1,4 +1,4 @@
-import { type JsonObject, objectOf, objectsOf, stringOf } from "../../../contract/json.js";
+import { type JsonObject, objectOf, objectsOf, stringOf } from "../../../util/json.js";
 import { argumentText } from "../arguments.js";
 import { textPart } from "../conversation.js";
 import { callOf, type Emit, type ReplyReader, type StopReason } from "../reply.js";

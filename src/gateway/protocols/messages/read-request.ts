@@ -1,4 +1,4 @@
-import { isCount, type JsonObject, objectOf, objectsOf, stringOf } from "../../../contract/json.js";
+import { isCount, type JsonObject, objectOf, objectsOf, stringOf } from "../../../util/json.js";
 import type { Removed } from "../allow-list.js";
 import { type Content, type Conversation, type Part, type Tool, textPart } from "../conversation.js";
 import type { Target } from "../protocol.js";

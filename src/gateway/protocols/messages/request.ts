@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders } from "node:http";
-import { isCount, isObject, type JsonObject } from "../../../contract/json.js";
+import { isCount, isObject, type JsonObject } from "../../../util/json.js";
 import { Fault } from "../../fault.js";
 import {
   apart,

@@ -1,4 +1,4 @@
-import type { JsonObject } from "../../../contract/json.js";
+import type { JsonObject } from "../../../util/json.js";
 import { NO_TOKENS, type Tokens } from "../../budget/ledger.js";
 import { argumentsJson, argumentsObject } from "../arguments.js";
 import type { Call, Text } from "../conversation.js";

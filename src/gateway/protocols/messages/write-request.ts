@@ -1,4 +1,4 @@
-import type { JsonObject } from "../../../contract/json.js";
+import type { JsonObject } from "../../../util/json.js";
 import { argumentsObject } from "../arguments.js";
 import { type Conversation, isImage, type Part, type Turn } from "../conversation.js";
 import type { Target } from "../protocol.js";

@@ -1,4 +1,4 @@
-import { type JsonObject, objectOf, stringOf } from "../../../contract/json.js";
+import { type JsonObject, objectOf, stringOf } from "../../../util/json.js";
 import { type Content, type Media, type OutputFormat, type Tool, textPart } from "../conversation.js";
 
 /** A Chat or Responses request after its allow-lists. */

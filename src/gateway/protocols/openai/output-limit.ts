@@ -1,4 +1,4 @@
-import { isCount } from "../../../contract/json.js";
+import { isCount } from "../../../util/json.js";
 import type { Prompt } from "../../budget/input-bound.js";
 import { Fault } from "../../fault.js";
 import type { Target } from "../protocol.js";

@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from "../../../contract/json.js";
+import { isObject, type JsonObject } from "../../../util/json.js";
 import { ALLOWANCE, type Extras, type Prompt, type PromptPart, TYPICAL } from "../../budget/input-bound.js";
 import type { RequestJson } from "../request-json.js";
 

@@ -1,4 +1,4 @@
-import { isCount, isObject } from "../../../contract/json.js";
+import { isCount, isObject } from "../../../util/json.js";
 import type { Tokens } from "../../budget/ledger.js";
 
 function countOr0(value: unknown): number {

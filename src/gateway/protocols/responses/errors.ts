@@ -1,4 +1,4 @@
-import { isCount, parseObject } from "../../../contract/json.js";
+import { isCount, parseObject } from "../../../util/json.js";
 import type { Fault } from "../../fault.js";
 import { errorOf } from "../openai/errors.js";
 import { newHead } from "../reply.js";

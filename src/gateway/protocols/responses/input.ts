@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from "../../../contract/json.js";
+import { isObject, type JsonObject } from "../../../util/json.js";
 import { Fault } from "../../fault.js";
 import {
   byType,

@@ -1,4 +1,4 @@
-import { isObject, type JsonObject, parseObject } from "../../../contract/json.js";
+import { isObject, type JsonObject, parseObject } from "../../../util/json.js";
 import { textBytesOf, tokensOf } from "../openai/usage.js";
 import type { Reading, UsageMeter } from "../protocol.js";
 

@@ -1,4 +1,4 @@
-import { isCount, type JsonObject, objectOf, objectsOf, stringOf } from "../../../contract/json.js";
+import { isCount, type JsonObject, objectOf, objectsOf, stringOf } from "../../../util/json.js";
 import { argumentText } from "../arguments.js";
 import { type Call, type ToolKind, textPart } from "../conversation.js";
 import type { Emit, ReplyReader, StopReason } from "../reply.js";

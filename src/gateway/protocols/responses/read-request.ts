@@ -1,4 +1,4 @@
-import { isObject, type JsonObject, objectOf, objectsOf, stringOf } from "../../../contract/json.js";
+import { isObject, type JsonObject, objectOf, objectsOf, stringOf } from "../../../util/json.js";
 import type { Removed } from "../allow-list.js";
 import { type Conversation, type Tool, type Turn, textOf, textPart } from "../conversation.js";
 import { readContent, readFormat, readTool } from "../openai/neutral.js";

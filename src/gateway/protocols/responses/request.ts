@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders } from "node:http";
-import { isObject, type JsonObject, objectOf } from "../../../contract/json.js";
+import { isObject, type JsonObject, objectOf } from "../../../util/json.js";
 import { Fault } from "../../fault.js";
 import { apart, either, flag, listOf, matching, number, Removed, shape, text, word } from "../allow-list.js";
 import type { Rebuilt } from "../openai/neutral.js";

@@ -1,4 +1,4 @@
-import type { JsonObject } from "../../../contract/json.js";
+import type { JsonObject } from "../../../util/json.js";
 import { byType, flag, listOf, matching, opaque, type Rule, shape, text } from "../allow-list.js";
 import { functionFields, grammarFields, inputFormat } from "../openai/rules.js";
 

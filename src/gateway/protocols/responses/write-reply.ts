@@ -1,4 +1,4 @@
-import type { JsonObject } from "../../../contract/json.js";
+import type { JsonObject } from "../../../util/json.js";
 import { inputOf } from "../../budget/ledger.js";
 import { argumentsObject } from "../arguments.js";
 import { type Call, type Text, textPart } from "../conversation.js";

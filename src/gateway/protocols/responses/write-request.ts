@@ -1,4 +1,4 @@
-import type { JsonObject } from "../../../contract/json.js";
+import type { JsonObject } from "../../../util/json.js";
 import { argumentsJson } from "../arguments.js";
 import { type Content, type Conversation, isContent, isImage, type Part, type Turn, textOf } from "../conversation.js";
 import { dataUrl, effortOf, formatFields, PDF_NAME } from "../openai/neutral.js";

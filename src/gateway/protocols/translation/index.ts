@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders } from "node:http";
-import type { WireProtocol } from "../../../contract/config/models.js";
+import type { WireProtocol } from "../../../config/models.js";
 import { Removed } from "../allow-list.js";
 import { checkArguments } from "../arguments.js";
 import { protocolNamed } from "../index.js";

@@ -1,5 +1,5 @@
-import type { JsonObject } from "../../../contract/json.js";
-import { MIB } from "../../../contract/units.js";
+import type { JsonObject } from "../../../util/json.js";
+import { MIB } from "../../../util/units.js";
 import { TYPICAL } from "../../budget/input-bound.js";
 import { inputOf, NO_TOKENS, type Tokens } from "../../budget/ledger.js";
 import { argumentsJson, parseArguments } from "../arguments.js";

@@ -1,4 +1,4 @@
-import { MIB } from "../../../contract/units.js";
+import { MIB } from "../../../util/units.js";
 import type { Recall, Seal } from "../seal.js";
 
 const MAX_CHARS = 2 * MIB;

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { isObject, type JsonObject, parseJson } from "../../../contract/json.js";
+import { isObject, type JsonObject, parseJson } from "../../../util/json.js";
 import type { Call, Conversation, Tool, ToolName } from "../conversation.js";
 
 /** What every provider takes. */

@@ -1,0 +1,72 @@
+import { join } from "node:path";
+import { MIB } from "../util/units.js";
+
+export const MAX_SOCKET_PATH_BYTES = 107;
+
+/** A run's patch is cut at this size. */
+export const MAX_PATCH_BYTES = 16 * MIB;
+
+/** Past this, only the end of a set-up's output is kept. */
+export const MAX_SETUP_OUTPUT_BYTES = 16 * MIB;
+
+export type ServiceName = "server" | "launcher" | "gateway";
+
+/** The files of a run that both the launcher and the server know by name. */
+export type RunFile = "prompt" | "stdout" | "stderr" | "diff" | "binary-diff" | "answer";
+export type InvocationFile = "prompt" | "requests.jsonl";
+
+/**
+ * The paths under `data_dir` that more than one process uses. A leaf may be open to another uid,
+ * because the top folders (`runs`, `sockets` and so on) are closed to all but the service.
+ */
+export interface Layout {
+  dataDir: string;
+  /** Control sockets and locks. */
+  controlDir: string;
+  controlSocket(service: ServiceName): string;
+  logsDir: string;
+  delegationLog: string;
+  /** What only that process reads and writes. */
+  privateDir(service: ServiceName): string;
+  socketsDir: string;
+  socketDir(run: string): string;
+  modelSocket(run: string): string;
+  backendsDir: string;
+  /** Where a vLLM model listens. Never longer than a `modelSocket`. */
+  backendSocket(model: string): string;
+  runsDir: string;
+  runDir(run: string): string;
+  runFile(run: string, file: RunFile): string;
+  invocationsDir: string;
+  invocationDir(invocation: string): string;
+  invocationFile(invocation: string, file: InvocationFile): string;
+}
+
+/** Stands for a model's name in a socket's path or a container's name, where the name itself may not fit. */
+export function backendId(model: string): string {
+  // Not imported, since every call of the CLI loads this file and none needs a hash.
+  return process.getBuiltinModule("node:crypto").createHash("sha256").update(model).digest("hex").slice(0, 12);
+}
+
+export function layoutOf(dataDir: string): Layout {
+  const at = (...parts: string[]): string => join(dataDir, ...parts);
+  return {
+    dataDir,
+    controlDir: at("run"),
+    controlSocket: (service) => at("run", `${service === "server" ? "api" : service}.sock`),
+    logsDir: at("logs"),
+    delegationLog: at("logs", "delegations.jsonl"),
+    privateDir: (service) => at(service),
+    socketsDir: at("sockets"),
+    socketDir: (run) => at("sockets", run),
+    modelSocket: (run) => at("sockets", run, "llm.sock"),
+    backendsDir: at("backends"),
+    backendSocket: (model) => at("backends", backendId(model), "v.sock"),
+    runsDir: at("runs"),
+    runDir: (run) => at("runs", run),
+    runFile: (run, file) => at("runs", run, file),
+    invocationsDir: at("invocations"),
+    invocationDir: (invocation) => at("invocations", invocation),
+    invocationFile: (invocation, file) => at("invocations", invocation, file),
+  };
+}

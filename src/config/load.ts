@@ -1,0 +1,178 @@
+import { existsSync } from "node:fs";
+import { dirname } from "node:path";
+import type { z } from "zod";
+import { AgentboxError } from "../contract/errors.js";
+import { OWNER } from "../contract/names.js";
+import { validate } from "../contract/validate.js";
+import { resolvePath } from "../util/resolve-path.js";
+import { layoutOf, MAX_SOCKET_PATH_BYTES } from "./data-dir-layout.js";
+import { type Environment, locateConfig, xdgFolder } from "./locate.js";
+import { isRemote, lacksPrice, type ModelConfig, ollamaServerOf } from "./models.js";
+import type { RegistryConfig } from "./registries.js";
+import { reposRootSchema } from "./roots.js";
+import { type Config, type ConfigFile, configFileSchema } from "./schema.js";
+import { readTextFile } from "./text-file.js";
+import { absolutePath } from "./values.js";
+import { parseYaml, type YamlFile } from "./yaml-file.js";
+
+export const BUILT_IN_AGENTS = ["claude", "codex", "grok", "antigravity"] as const;
+export type BuiltInAgent = (typeof BUILT_IN_AGENTS)[number];
+
+export function isBuiltInAgent(name: string): name is BuiltInAgent {
+  return (BUILT_IN_AGENTS as readonly string[]).includes(name);
+}
+
+function pathFromVariable(name: string, value: string, schema: z.ZodType<string>): string {
+  const checked = validate(schema, value);
+  if (checked.ok) return checked.value;
+  throw new AgentboxError("invalid_config", `${name} ${checked.mistake.problem}, but it holds ${value}.`);
+}
+
+function withResolvedFiles(model: ModelConfig, configDir: string): ModelConfig {
+  if (model.backend === "script") return { ...model, script: resolvePath(model.script, configDir) };
+  if (model.backend === "vllm" && model.hub_token_file) {
+    return { ...model, hub_token_file: resolvePath(model.hub_token_file, configDir) };
+  }
+  if (!isRemote(model)) return model;
+  return model.api_key_file ? { ...model, api_key_file: resolvePath(model.api_key_file, configDir) } : model;
+}
+
+function withResolvedLogin(registry: RegistryConfig, configDir: string): RegistryConfig {
+  const key = registry.token_file ? "token_file" : "password_file";
+  const file = registry[key];
+  return file ? { ...registry, [key]: resolvePath(file, configDir) } : registry;
+}
+
+/** Two registries that one user may use must not both claim a URL, a scope or the place of the main one. */
+function checkRegistries({ value, errorAt }: YamlFile<ConfigFile>): void {
+  const everyone = value.users ? Object.keys(value.users) : [OWNER];
+  const claimedBy = new Map<string, string>();
+  for (const [name, { url, download_urls, npm, python, users = everyone }] of Object.entries(value.setup.registries)) {
+    const path = ["setup", "registries", name];
+    if (users.some((user) => !everyone.includes(user))) {
+      throw errorAt({ path: [...path, "users"], problem: `must be among: ${everyone.join(", ")}` });
+    }
+    const claims = [
+      ...[url, ...download_urls],
+      ...(npm === "default" ? ["npm: default"] : (npm ?? [])),
+      ...(python === "default" ? ["python: default"] : []),
+    ];
+    for (const [user, claim] of users.flatMap((user) => claims.map((claim) => [user, claim]))) {
+      const other = claimedBy.get(`${user} ${claim}`) ?? name;
+      if (other !== name) throw errorAt({ path, problem: `has ${claim}, as has ${other}, and ${user} may use both` });
+      claimedBy.set(`${user} ${claim}`, name);
+    }
+  }
+}
+
+function checkGpus({ value, errorAt }: YamlFile<ConfigFile>): void {
+  const servers = new Map<string, { name: string; gpus: string }>();
+  for (const [name, model] of Object.entries(value.models)) {
+    if (model.backend === "vllm" && model.gpus && model.gpu_count) {
+      throw errorAt({ path: ["models", name, "gpu_count"], problem: "cannot be set together with gpus" });
+    }
+    if (model.backend !== "ollama") continue;
+    const gpus = model.gpus.join(", ");
+    const first = servers.get(ollamaServerOf(model)) ?? { name, gpus };
+    servers.set(ollamaServerOf(model), first);
+    if (first.gpus === gpus) continue;
+    const problem = `must be [${first.gpus}], as for model ${first.name}, since one Ollama server runs both`;
+    throw errorAt({ path: ["models", name, "gpus"], problem });
+  }
+}
+
+function checkEntries({ value, errorAt }: YamlFile<ConfigFile>): void {
+  if (value.default_model !== undefined && !Object.hasOwn(value.models, value.default_model)) {
+    throw errorAt({ path: ["default_model"], problem: `must be one of: ${Object.keys(value.models).join(", ")}` });
+  }
+  for (const [name, model] of Object.entries(value.models)) {
+    if (isRemote(model) && model.api_key_env && model.api_key_file) {
+      throw errorAt({ path: ["models", name, "api_key_file"], problem: "cannot be set together with api_key_env" });
+    }
+    if (lacksPrice(model) && (model.daily_cap?.cost_usd || value.limits.daily_cap?.cost_usd)) {
+      const problem = "is required, since a daily_cap in dollars covers this model; give zeros if it is free";
+      throw errorAt({ path: ["models", name, "price"], problem });
+    }
+  }
+  for (const [name, agent] of Object.entries(value.agents)) {
+    if (name === "antigravity" ? agent.version : agent.binary) {
+      const [key, problem] =
+        agent.version && name === "antigravity"
+          ? ["version", "cannot be set, since it is read from the binary"]
+          : ["binary", "can be set only for antigravity"];
+      throw errorAt({ path: ["agents", name, key], problem });
+    }
+    if (isBuiltInAgent(name) === (agent.command !== undefined)) {
+      const problem = agent.command
+        ? "cannot be set for a built-in agent; give this agent another name"
+        : `is required, since the built-in agents are: ${BUILT_IN_AGENTS.join(", ")}`;
+      throw errorAt({ path: ["agents", name, "command"], problem });
+    }
+  }
+}
+
+function checkUsers({ value, errorAt }: YamlFile<ConfigFile>): void {
+  const all = Object.keys(value.models);
+  for (const [name, { models = all, daily_cap }] of Object.entries(value.users ?? {})) {
+    for (const [index, model] of models.entries()) {
+      if (!all.includes(model)) {
+        throw errorAt({ path: ["users", name, "models", index], problem: `must be one of: ${all.join(", ")}` });
+      }
+      if (daily_cap?.cost_usd && lacksPrice(value.models[model] as ModelConfig)) {
+        const problem = `is required, since ${name}'s daily_cap in dollars covers this model; give zeros if it is free`;
+        throw errorAt({ path: ["models", model, "price"], problem });
+      }
+    }
+  }
+}
+
+/** Turns a config's text into a `Config`. `file` names it in errors and anchors its relative paths. */
+export function parseConfig(text: string, file: string, env: Environment): Config {
+  const yaml = parseYaml(text, configFileSchema, { name: file, code: "invalid_config" });
+  const { value, errorAt } = yaml;
+  checkEntries(yaml);
+  checkGpus(yaml);
+  checkUsers(yaml);
+  checkRegistries(yaml);
+
+  const dataDir = env.AGENTBOX_DATA
+    ? pathFromVariable("AGENTBOX_DATA", env.AGENTBOX_DATA, absolutePath)
+    : (value.data_dir ?? xdgFolder("data", env));
+  const excess = Buffer.byteLength(layoutOf(dataDir).modelSocket("0".repeat(12))) - MAX_SOCKET_PATH_BYTES;
+  if (excess > 0) {
+    throw errorAt({ path: ["data_dir"], problem: `(${dataDir}) is ${excess} bytes too long to hold Unix sockets` });
+  }
+  const rootsVariable = env.AGENTBOX_REPOS_ROOT?.split(":").filter(Boolean) ?? [];
+  const roots = rootsVariable.length
+    ? rootsVariable.map((root) => pathFromVariable("AGENTBOX_REPOS_ROOT", root, reposRootSchema))
+    : value.repos_root?.map(({ path }) => path);
+  if (!roots && !value.users)
+    throw errorAt({ path: ["repos_root"], problem: "is required: list the folders that hold repositories" });
+
+  const everyRoot = [value, ...Object.values(value.users ?? {})].flatMap(({ repos_root = [] }) => repos_root);
+  const models = Object.entries(value.models).map(([name, model]) => [name, withResolvedFiles(model, dirname(file))]);
+  const registries = Object.entries(value.setup.registries).map(([name, registry]) => [
+    name,
+    withResolvedLogin(registry, dirname(file)),
+  ]);
+  return {
+    ...value,
+    file,
+    data_dir: dataDir,
+    repos_root: [...new Set(roots)],
+    local_only: everyRoot.filter((root) => root.local_only).map(({ path }) => path),
+    owner: value.owner ?? { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 },
+    default_model: value.default_model ?? (Object.keys(value.models)[0] as string),
+    models: Object.fromEntries(models),
+    setup: { ...value.setup, registries: Object.fromEntries(registries) },
+  };
+}
+
+/** Finds, reads and checks the config. `flag` is the value of `--config`. */
+export function loadConfig(flag?: string, env: Environment = process.env): Config {
+  const file = locateConfig(flag, env);
+  if (!existsSync(file)) {
+    throw new AgentboxError("invalid_config", `There is no config at ${file}; run \`agentbox init\` to write one.`);
+  }
+  return parseConfig(readTextFile(file, "invalid_config"), file, env);
+}

@@ -1,0 +1,93 @@
+import { AgentboxError } from "../contract/errors.js";
+import { OWNER } from "../contract/names.js";
+import type { DailyCap } from "./model-settings.js";
+import { modelSlug } from "./model-slugs.js";
+import { lacksPrice, type ModelConfig, secretVariables } from "./models.js";
+import { loginSources } from "./registries.js";
+import type { Config } from "./schema.js";
+
+/** Someone whose repositories agentbox works on. */
+export interface User {
+  name: string;
+  uid: number;
+  gid: number;
+  roots: string[];
+  dailyCap?: DailyCap | undefined;
+  /** The models that they may use. */
+  models: string[];
+  share: number;
+  admin: boolean;
+}
+
+/** One of `users:`, or without those the owner. Stored tasks may name a user who has since been removed. */
+export function userIfAny(config: Config, name: string): User | undefined {
+  const { users, limits } = config;
+  const all = Object.keys(config.models);
+  if (!users) {
+    if (name !== OWNER) return undefined;
+    const roots = config.repos_root;
+    return { name, ...config.owner, roots, dailyCap: limits.daily_cap, models: all, share: 1, admin: true };
+  }
+  const entry = [users, config.retired_users].find((known) => known && Object.hasOwn(known, name))?.[name];
+  if (!entry) return undefined;
+  const { uid, gid, repos_root, daily_cap, models = all, share, admin } = entry;
+  const roots = [...new Set(repos_root.map(({ path }) => path))];
+  const dailyCap = daily_cap ? { ...limits.daily_cap, ...daily_cap } : limits.daily_cap;
+  return { name, uid, gid, roots, dailyCap, models, share, admin };
+}
+
+export function findUser(config: Config, name: string): User {
+  const user = userIfAny(config, name);
+  if (user) return user;
+  throw new AgentboxError("not_found", `The config has no user named ${name}; an admin can add them under users.`);
+}
+
+/** The config as a user is shown it: with their models alone, and a default among them. Not to be kept. */
+export function configFor(config: Config, name: string): Config {
+  const allowed = userIfAny(config, name)?.models;
+  if (!allowed) return config;
+  return {
+    ...config,
+    models: Object.fromEntries(Object.entries(config.models).filter(([model]) => allowed.includes(model))),
+    default_model: allowed.includes(config.default_model) ? config.default_model : (allowed[0] as string),
+  };
+}
+
+export function requireAllowedModels(config: Config, user: string, wanted: string[]): void {
+  const { models } = findUser(config, user);
+  const refused = wanted.find((model) => !models.includes(model));
+  if (refused === undefined) return;
+  if (!Object.hasOwn(config.models, refused)) findModel(configFor(config, user), refused);
+  throw new AgentboxError(
+    "forbidden",
+    `${user} may not use the model ${refused}; choose one of: ${models.join(", ")}.`,
+  );
+}
+
+/** The configured model that a display name stands for; any other name as it is. */
+export function resolveModelName(config: Config, name: string): string {
+  const slug = modelSlug(name);
+  if (slug === name || Object.hasOwn(config.models, slug)) return slug;
+  const served = Object.entries(config.models).find(([, model]) => "model_name" in model && model.model_name === slug);
+  return served?.[0] ?? name;
+}
+
+export function findModel(config: Config, name: string): ModelConfig {
+  const model = Object.hasOwn(config.models, name) ? config.models[name] : undefined;
+  if (model) return model;
+  const known = Object.keys(config.models).join(", ");
+  throw new AgentboxError("unknown_model", `There is no model named ${JSON.stringify(name)}; choose one of: ${known}.`);
+}
+
+/** Refuses a limit in dollars that could not be kept on this model. */
+export function checkCostLimit(config: Config, model: string, maxCostUsd: number | undefined): void {
+  if (maxCostUsd === undefined || !lacksPrice(findModel(config, model))) return;
+  const sentence = `max_cost_usd needs a price, and model ${model} has none; add its price to the config, or use token_budget.`;
+  throw new AgentboxError("invalid_request", sentence);
+}
+
+/** The variables that only the gateway may get: models' keys and registries' logins. */
+export function gatewayVariables({ models, setup }: Config): string[] {
+  const logins = loginSources(setup.registries, "variable").map(([, variable]) => variable);
+  return [...new Set([...Object.values(models).flatMap(secretVariables), ...logins])];
+}

@@ -1,0 +1,120 @@
+import { z } from "zod";
+import { SANDBOX } from "../contract/internal/sandbox-paths.js";
+import { entryName } from "../contract/names.js";
+import { envNameProblem, VARIABLE_NAME } from "../contract/public/task-env.js";
+import { imageSchema } from "./images.js";
+import { SERVICE_PRESETS } from "./service-presets.js";
+import { bytes, durationMs } from "./values.js";
+
+const MAX_READY_MS = 10 * 60_000;
+
+/** A string is a shell command, and a list is a program with its arguments. */
+const commandSchema = z.union(
+  [z.string().min(1), z.array(z.string()).min(1).max(64)],
+  "must be a shell command, or a list of a program and its arguments",
+);
+
+const variablesSchema = z.record(
+  z.string().regex(VARIABLE_NAME, "is not a valid variable name"),
+  z.string().regex(/^\P{Cc}{0,8192}$/u, "must be one line"),
+);
+
+/** A throwaway database's password is no secret, so a name is refused only for what else it would do to a sandbox. */
+const providedSchema = variablesSchema.superRefine((env, context) => {
+  for (const name of Object.keys(env)) {
+    const message = envNameProblem(name, { isMadeUp: true });
+    if (message) context.addIssue({ code: "custom", path: [name], message });
+  }
+});
+
+const serviceSchema = z.strictObject({
+  description: z.string().max(500).optional(),
+  /** Run as it is. When absent, `packages` and `run` build one on Debian. */
+  image: imageSchema.shape.base,
+  packages: imageSchema.shape.packages,
+  run: imageSchema.shape.run,
+  command: commandSchema.optional(),
+  /** The service's own variables. */
+  env: variablesSchema.default({}),
+  /** Ready once it accepts a connection here, and once `ready` exits with 0. */
+  port: z
+    .int()
+    .min(1)
+    .max(65_535)
+    .refine((port) => port !== SANDBOX.relayPort, "is the port on which an agent reaches its model")
+    .optional(),
+  ready: commandSchema.optional(),
+  ready_timeout: durationMs.refine((ms) => ms <= MAX_READY_MS, "must be at most 10m").prefault("45s"),
+  /** The variables that agents and checks get. */
+  provides: providedSchema.default({}),
+  /** Folders that it writes to, besides /tmp and its image's volumes. */
+  writable: z
+    .array(z.string().regex(/^(\/[\w@+-][\w.@+-]*)+$/, "must be an absolute path, such as /var/lib/mysql"))
+    .max(16)
+    .default([]),
+  /** Its files count too, since they are kept in memory. */
+  memory: bytes.prefault("2GiB"),
+});
+type ServiceEntry = z.output<typeof serviceSchema>;
+
+function problemOf(name: string, entry: ServiceEntry): [key: string, message: string] | undefined {
+  if (entry.image && entry.packages.length + entry.run.length > 0) {
+    return ["image", "is run as it is, so it cannot be given with packages or run"];
+  }
+  if (entry.command) {
+    return entry.port || entry.ready ? undefined : ["port", "or ready must say when the service is ready"];
+  }
+  if (entry.image) return ["command", "must be given with image"];
+  if (!Object.hasOwn(SERVICE_PRESETS, name)) {
+    return ["command", `must be given for any service but ${Object.keys(SERVICE_PRESETS).join(" and ")}`];
+  }
+  return entry.port ? ["port", "can be changed only together with command"] : undefined;
+}
+
+/** What a repository's `.agentbox.yaml` can ask for. */
+export const servicesSchema = z.record(entryName, serviceSchema).superRefine((services, context) => {
+  for (const [name, entry] of Object.entries(services)) {
+    const [key, message] = problemOf(name, entry) ?? [];
+    if (key && message) context.addIssue({ code: "custom", path: [name, key], message });
+  }
+});
+type WithServices = { services: z.output<typeof servicesSchema> };
+
+/** An entry of `services`, with its preset filled in. */
+export interface ServiceDefinition extends Omit<ServiceEntry, "description" | "command" | "ready"> {
+  name: string;
+  command: string[];
+  ready?: string[] | undefined;
+}
+
+function toArgv(command: string | string[]): string[] {
+  return typeof command === "string" ? ["/bin/sh", "-c", command] : command;
+}
+
+/** Nothing for a name that the config does not list. The name may be a repository's. */
+export function findService({ services }: WithServices, name: string): ServiceDefinition | undefined {
+  if (!Object.hasOwn(services, name)) return undefined;
+  const { description: _, ...entry } = services[name] as ServiceEntry;
+  const preset = entry.command ? undefined : SERVICE_PRESETS[name];
+  const ready = entry.ready ?? preset?.ready;
+  return {
+    ...entry,
+    name,
+    packages: [...(preset?.packages ?? []), ...entry.packages],
+    run: [...(preset?.run ?? []), ...entry.run],
+    command: toArgv(entry.command ?? preset?.command ?? []),
+    port: entry.port ?? preset?.port,
+    ready: ready === undefined ? undefined : toArgv(ready),
+    provides: { ...preset?.provides, ...entry.provides },
+  };
+}
+
+export function allServices(config: WithServices): ServiceDefinition[] {
+  return Object.keys(config.services).flatMap((name) => findService(config, name) ?? []);
+}
+
+/** All that the config decides of how a service behaves, as text for a cache key. */
+export function serviceIdentity(config: WithServices, name: string): string {
+  const { ready_timeout: _, ...behaviour } = findService(config, name) ?? { name, ready_timeout: 0 };
+  return JSON.stringify(behaviour);
+}

@@ -1,0 +1,133 @@
+import { z } from "zod";
+import { FAILURE_KINDS } from "../errors.js";
+import { invocationIdSchema, runIdSchema, userNameSchema } from "../names.js";
+import { costLimitSchema, usageSchema } from "../public/token-usage.js";
+import { diagnosticsSchema } from "./diagnostics.js";
+import { MAX_REFUSED_HOSTS, refusedHostSchema } from "./host-rules.js";
+
+const done = z.object({});
+const runRef = z.strictObject({ invocation: invocationIdSchema, run: runIdSchema });
+
+/** Why a run's model request was refused or failed. */
+const problemSchema = z.object({
+  kind: z.enum(FAILURE_KINDS),
+  /** Our own sentence, which says what to do. */
+  message: z.string(),
+  /** The upstream's words, bounded and with keys removed. Untrusted. */
+  detail: z.string().optional(),
+});
+export type GatewayProblem = z.output<typeof problemSchema>;
+
+const meterSchema = z.object({
+  /** This run's share of its invocation's budget. */
+  usage: usageSchema,
+  in_flight: z.number(),
+  /** When a model request last began or ended, in epoch milliseconds. */
+  last_request_at: z.number().optional(),
+  /** A spent budget or daily cap stays here; any other problem is cleared by a later request that succeeds. */
+  problem: problemSchema.optional(),
+});
+export type Meter = z.output<typeof meterSchema>;
+
+const modelRef = z.strictObject({ model: z.string() });
+
+const probeSchema = z.object({
+  /** Whether the model answered with a well-formed call of the tool that it was told to call. */
+  calls_tools: z.boolean(),
+  /** Our own sentence on what happened, which says what to change. */
+  finding: z.string(),
+  /** What the model or its server said instead of a call. Bounded and untrusted. */
+  detail: z.string().optional(),
+  /** In tokens. Absent when neither the server nor the config says. */
+  context_window: z.number().optional(),
+  /** `server` when the model's server reported the window, `config` when only the config has one. */
+  window_source: z.enum(["server", "config"]).optional(),
+});
+export type Probe = z.output<typeof probeSchema>;
+
+/** What the server asks of the gateway. Every call is safe to repeat, also across a restart of either side. */
+export const gatewayApi = {
+  /**
+   * Fails as `backend_unavailable` or `daily_cap`, naming the cause, when the model cannot serve a task. For vLLM it is
+   * one health check. For Ollama it pulls, sets the window and loads, which may take up to `load_timeout`; calls for
+   * one model share that work.
+   */
+  check_model: {
+    request: z.strictObject({
+      model: z.string(),
+      /** Whose task it is. Without one, the daily caps are not looked at. */
+      user: userNameSchema.optional(),
+      /** The least that the task's first prompt will take. */
+      prompt_tokens: z.int().nonnegative().optional(),
+    }),
+    response: done,
+  },
+  /** The part of `check_model` that looks at the daily caps, which needs no model to be loaded. */
+  check_daily_caps: {
+    request: modelRef.extend({ user: userNameSchema, prompt_tokens: z.int().nonnegative() }),
+    response: done,
+  },
+  /** What a `check_model` that is under way is doing, such as a pull's progress. */
+  model_progress: { request: modelRef, response: z.object({ message: z.string().optional() }) },
+  /** For `agentbox doctor`. Loads nothing and costs nothing. */
+  examine_model: { request: modelRef, response: diagnosticsSchema },
+  /** For `agentbox doctor`: whether it has the login of each private registry. */
+  examine_registries: { request: z.strictObject({}), response: diagnosticsSchema },
+  /** Sends one small request, outside any budget. A local model must be loaded first. */
+  probe_model: { request: modelRef, response: probeSchema },
+  /** What is in memory on this model's Ollama server. One that refuses connections has nothing loaded. */
+  ollama_loaded: {
+    request: modelRef,
+    response: z.object({
+      /** `name` is Ollama's. `ours` says that the config names it, as `model`. */
+      loaded: z.array(z.object({ name: z.string(), ours: z.boolean(), model: z.string().optional() })),
+    }),
+  },
+  /**
+   * Unloads our models from this model's Ollama server, or `all` that it has loaded, or with `only` this model alone.
+   * It ends their pulls and loads too, and answers once the server confirms that they are gone.
+   */
+  ollama_unload: { request: modelRef.extend({ all: z.boolean(), only: z.boolean().optional() }), response: done },
+  /** Opens the run's socket. A repeat moves `expires_at` and keeps the meter. */
+  open_run: {
+    request: runRef.extend({
+      user: userNameSchema,
+      model: z.string(),
+      token_sha256: z.string().regex(/^[0-9a-f]{64}$/),
+      /** Shared by all runs of the invocation. */
+      token_budget: z.int().positive(),
+      /** Likewise. */
+      max_cost_usd: costLimitSchema.optional(),
+      /** How many replies the run may have, for an agent with no turn limit of its own. */
+      max_turns: z.int().positive().optional(),
+      /** Epoch milliseconds after which the token is refused. */
+      expires_at: z.number(),
+    }),
+    response: done,
+  },
+  read_meter: { request: runRef, response: meterSchema },
+  /** Cuts and settles what is in flight, and removes the socket with its folder. An unknown run has used nothing. */
+  close_run: { request: runRef, response: meterSchema },
+  /** Serves the set-up proxy where the run's model socket would be. A repeat renews it; `open_run` closes it. */
+  open_proxy: {
+    /** `user` decides which private registries it logs in to. Without one, only those that are open to all. */
+    request: z.strictObject({ run: runIdSchema, user: userNameSchema.optional() }),
+    response: done,
+  },
+  /** Cuts its connections and removes the socket with its folder. The hosts were chosen by a repository's code. */
+  close_proxy: {
+    request: z.strictObject({ run: runIdSchema }),
+    response: z.object({
+      refused_hosts: z.array(refusedHostSchema).max(MAX_REFUSED_HOSTS),
+      /** Why a private registry could not be used, such as a refused login. Whole sentences, in the gateway's words. */
+      registry_problems: z.array(z.string()).max(MAX_REFUSED_HOSTS).default([]),
+    }),
+  },
+  /** The runs whose proxy is open. One that was not renewed for well over `setup.timeout` is closed first. */
+  list_proxies: { request: z.strictObject({}), response: z.object({ runs: z.array(runIdSchema) }) },
+  /** The invocations that have a journal. */
+  list_invocations: { request: z.strictObject({}), response: z.object({ invocations: z.array(invocationIdSchema) }) },
+  /** Drops the journal, once the server has stored the usage. */
+  forget_invocation: { request: z.strictObject({ invocation: invocationIdSchema }), response: done },
+} as const;
+export type GatewayApi = typeof gatewayApi;

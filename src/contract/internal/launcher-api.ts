@@ -1,0 +1,308 @@
+import { z } from "zod";
+import {
+  agentBranchSchema,
+  commitIdSchema,
+  handleSchema,
+  revisionSchema,
+  runIdSchema,
+  userNameSchema,
+} from "../names.js";
+import { checkCommandSchema, MAX_SCHEMA_BYTES, protectSchema, pythonEnvSchema } from "../public/requests.js";
+import { changesSchema, leftOutSchema, warningSchema } from "../public/results.js";
+import { FLAG_CODES } from "../public/review-flags.js";
+import { skillSchema } from "../public/skill.js";
+import { taskEnvSchema } from "../public/task-env.js";
+import { examineApi } from "./diagnostics.js";
+import { environmentApi, manifestsSchema } from "./environment-api.js";
+import { backendApi } from "./model-server-api.js";
+
+const done = z.object({});
+const hostPath = z.string().startsWith("/").max(4096);
+const warnings = z.array(warningSchema);
+
+/** A repository as `resolve_repo` found it, by real paths. Each later use is checked against the user's roots again. */
+const repositorySchema = z.strictObject({
+  /** The top folder of the checkout, or the repository itself when it is bare. */
+  work_tree: hostPath,
+  git_dir: hostPath,
+  /** Shared by all worktrees, so this is the repository's identity. */
+  common_dir: hostPath,
+  object_format: z.enum(["sha1", "sha256"]),
+});
+export type Repository = z.output<typeof repositorySchema>;
+
+/** A file of a commit, or the rest of a sentence that says why it cannot be had. */
+const commitFileSchema = z.union([z.object({ text: z.string() }), z.object({ problem: z.string() })]);
+export type CommitFile = z.output<typeof commitFileSchema>;
+
+const runRef = z.strictObject({ run: runIdSchema });
+const conversationRef = z.strictObject({ user: userNameSchema, handle: handleSchema });
+const workspaceRef = conversationRef.extend(runRef.shape);
+const sandboxStart = workspaceRef.extend({
+  /** A name from the config's `images`. */
+  image: z.string().max(200).optional(),
+  /** Names from the config's `services`. */
+  services: z.array(z.string().max(200)).max(8).optional(),
+  env: taskEnvSchema,
+  python_env: pythonEnvSchema.optional(),
+  timeout_ms: z.int().positive(),
+});
+
+const sandboxEndSchema = z.object({
+  /**
+   * `exit`: the program ended by itself. `deadline`: its time ran out. `stopped`: SIGTERM came from outside.
+   * `spawn`: the program could not be started. `killed`: the container died with no report, or is gone.
+   */
+  ended: z.enum(["exit", "deadline", "stopped", "spawn", "killed"]),
+  /** 128 plus the signal, for a program that one ended. */
+  exit_code: z.number().optional(),
+  out_of_memory: z.boolean(),
+  /** For a check that failed after losing a service, the sentence that says so. */
+  service_failure: z.string().optional(),
+  /** Epoch milliseconds. */
+  started_at: z.number().optional(),
+  finished_at: z.number().optional(),
+});
+export type SandboxEnd = z.output<typeof sandboxEndSchema>;
+
+const collectedSchema = z.object({
+  /** Absent when the files equal `parent`'s. */
+  commit: commitIdSchema.optional(),
+  changes: changesSchema,
+  /** Untrusted and bounded, as is `left_out`. */
+  diff_stat: z.string(),
+  left_out: z.array(leftOutSchema),
+  /** `count` files raised each; `paths` names the first few, and is untrusted. */
+  flags: z.array(z.object({ code: z.enum(FLAG_CODES), count: z.number(), paths: z.array(z.string()) })).default([]),
+  /** Whether `diff_stat`, `left_out` or the `diff` file was cut short. */
+  truncated: z.boolean(),
+  warnings,
+});
+export type Collected = z.output<typeof collectedSchema>;
+
+/** The sandbox calls. A run has one sandbox, which holds an agent or a check. */
+export const sandboxApi = {
+  /** Fails as `engine_unavailable`, or as `agent_unavailable` when this agent cannot be started here. */
+  check_agent: {
+    request: z.strictObject({ agent: z.string() }),
+    response: z.object({ version: z.string().optional() }),
+  },
+  /** Fails as `invalid_request`, with the cause, when a sandbox of this user's could not be given it. */
+  check_python_env: { request: z.strictObject({ user: userNameSchema, path: pythonEnvSchema }), response: done },
+  /**
+   * Starts the agent on the run's prepared workspace, with the run's `prompt` file as stdin, and answers once it
+   * runs. A repeat never starts it again. Fails as `wrong_state` once the run has been stopped or removed.
+   */
+  start_agent: {
+    request: sandboxStart.extend({
+      agent: z.string(),
+      model: z.string(),
+      token: z.string().regex(/^[\w-]{16,128}$/),
+      /** The run that began this agent session. It names the folder that keeps the agent's transcript. */
+      first_run: runIdSchema,
+      session_id: z.string().regex(/^\w[\w-]{0,127}$/),
+      resume: z.boolean(),
+      max_turns: z.int().positive(),
+      use_guide: z.boolean(),
+      effort: z
+        .string()
+        .regex(/^[a-z]{1,20}$/)
+        .optional(),
+      skill: skillSchema.optional(),
+      schema: z.string().startsWith("{").max(MAX_SCHEMA_BYTES).optional(),
+    }),
+    response: done,
+  },
+  /** As `start_agent`, with no socket, and with both streams in the run's `stdout` file. */
+  start_check: { request: sandboxStart.extend({ command: checkCommandSchema }), response: done },
+  /** Answers when the sandbox has ended, however long that takes. */
+  wait_sandbox: { request: runRef, response: sandboxEndSchema },
+  /** Bars any later start, then sends SIGTERM, with SIGKILL after the grace or `at_once`. Answers once nothing runs. */
+  stop_sandbox: { request: runRef.extend({ at_once: z.boolean().optional() }), response: done },
+  /** Bars any later start, and answers once the engine says that the container is gone. */
+  remove_sandbox: { request: runRef, response: done },
+  /** The runs that have a container, running or not. */
+  list_sandboxes: { request: z.strictObject({}), response: z.object({ runs: z.array(runIdSchema) }) },
+} as const;
+
+const snapshotSource = {
+  repository: repositorySchema,
+  commit: commitIdSchema,
+  /** The user's HEAD. Its branch names the cache to draw on, which no other commit is ever added to. */
+  head: z.strictObject({ commit: commitIdSchema, branch: z.string().max(4096) }).optional(),
+};
+
+/** The git and workspace calls. A git step that fails does so as `repository`, in words that name no file. */
+export const workspaceApi = {
+  /** Finds the repository and pins `ref`. Fails as `repository_refused`, with the cause. */
+  resolve_repo: {
+    request: z.strictObject({
+      user: userNameSchema,
+      path: hostPath,
+      ref: revisionSchema.optional(),
+      branch: agentBranchSchema.optional(),
+      /** Small text files to read from HEAD, by their path from the top folder. */
+      files: z
+        .array(
+          z
+            .string()
+            .regex(/^[\w.-]+(\/[\w.-]+)*$/)
+            .max(200),
+        )
+        .max(8)
+        .optional(),
+    }),
+    response: z.object({
+      repository: repositorySchema,
+      /** The object stores of other repositories that it draws on. */
+      borrows_from: z.array(z.string()).optional(),
+      /** Those of `files` that exist. */
+      files: z.record(z.string(), commitFileSchema).optional(),
+      commit: commitIdSchema,
+      /** The user's own HEAD, which `files` are read from whatever `ref` is. */
+      head: commitIdSchema,
+      /** The branch that HEAD is on, or `HEAD` when it is detached. */
+      head_branch: z.string(),
+      /** Of HEAD and of `commit`. Absent when a tree cannot be read, which `snapshot` then explains. */
+      manifests: z.object({ head: manifestsSchema, pinned: manifestsSchema }).optional(),
+      /** Where `branch` is, if it exists. */
+      branch_tip: commitIdSchema.optional(),
+      /** `agent-` where a branch named `agent` rules out `agent/`. */
+      branch_prefix: z.enum(["agent/", "agent-"]),
+      /** `uncommitted_changes` is looked for only when no `ref` was given. */
+      warnings,
+    }),
+  },
+  /** The `local_only` root, if any, that one of these real paths lies in or holds. */
+  find_local_only: {
+    request: z.strictObject({ paths: z.array(hostPath) }),
+    response: z.object({ root: z.string().optional() }),
+  },
+  /** Copies a commit's objects into the conversation's store. */
+  snapshot: {
+    request: conversationRef.extend(snapshotSource),
+    response: z.object({ warnings }),
+  },
+  /** Commits the user's working tree onto `parent`, in the conversation's store. With no change, gives `parent`. */
+  capture_uncommitted: {
+    request: conversationRef.extend({ repository: repositorySchema, parent: commitIdSchema }),
+    response: z.object({
+      commit: commitIdSchema,
+      manifests: z.object({ head: manifestsSchema, pinned: manifestsSchema }).optional(),
+      warnings,
+    }),
+  },
+  /**
+   * A hint that `prepare_workspace` follows the snapshot that is under way, so that its container can start meanwhile.
+   * The run then needs `release_workspace`, prepared or not.
+   */
+  expect_checkout: { request: workspaceRef.extend(snapshotSource), response: done },
+  /** Checks out a commit of the store, copied or collected, on `branch` or else detached. */
+  prepare_workspace: {
+    request: workspaceRef.extend({
+      commit: commitIdSchema,
+      branch: agentBranchSchema.optional(),
+      /** From `hold_environment`. A set-up gives its own run's id, which is that of the environment that it builds. */
+      environment: runIdSchema.optional(),
+    }),
+    response: done,
+  },
+  /** A hint that `collect` is coming, and with `deliver_to` then `deliver`, so that their containers can start meanwhile. */
+  expect_collection: {
+    request: workspaceRef.extend({ due_in_ms: z.int().min(0), deliver_to: repositorySchema.optional() }),
+    response: done,
+  },
+  /**
+   * Commits the workspace's files onto `parent` in the conversation's store, and writes the patch to the run's
+   * `diff` file. `date` (epoch seconds) is the commit's, so that a repeat gives the same id.
+   */
+  collect: {
+    request: workspaceRef.extend({
+      parent: commitIdSchema,
+      /** `parent` or an ancestor. The patch, the counts and the flags are of all that changed since it. */
+      since: commitIdSchema.optional(),
+      /** What these globs match is committed as it is in `since`, whatever the workspace holds. */
+      protect: protectSchema.optional(),
+      message: z.string().max(4000),
+      date: z.int(),
+    }),
+    response: collectedSchema,
+  },
+  /**
+   * Adds the commit to the repository and moves `branch` from `expected` (absent: it must not exist; a deleted
+   * branch is made again). If the user moved it or has it checked out, the next free `-2`, `-3`… is used instead,
+   * with a warning. A ref that is already at the commit is success.
+   */
+  deliver: {
+    request: conversationRef.extend({
+      repository: repositorySchema,
+      commit: commitIdSchema,
+      branch: agentBranchSchema,
+      expected: commitIdSchema.optional(),
+    }),
+    response: z.object({ branch: agentBranchSchema, merges_cleanly: z.boolean().optional(), warnings }),
+  },
+  /** Which of these delivered commits conflict with each other, by index, lower first. One that is gone is in no pair. */
+  find_conflicts: {
+    request: z.strictObject({
+      user: userNameSchema,
+      repository: repositorySchema,
+      commits: z.array(commitIdSchema).max(100),
+    }),
+    response: z.object({ pairs: z.array(z.tuple([z.int(), z.int()])) }),
+  },
+  /** The disk space of the files in the workspace and the agent's session that were made or changed since checkout. */
+  measure_growth: { request: workspaceRef, response: z.object({ bytes: z.number() }) },
+  /** Resets the run's workspace for a later task or removes it, or with `keep` hands it to the user and says where it is. */
+  release_workspace: {
+    request: workspaceRef.extend({ keep: z.boolean() }),
+    response: z.object({ path: z.string().optional() }),
+  },
+  /**
+   * Deletes an agent branch; a missing one gives no `commit`. Fails as `wrong_state` for one that is checked out,
+   * or, without `force`, for one whose work no branch of the user's own has taken.
+   */
+  delete_branch: {
+    request: z.strictObject({
+      user: userNameSchema,
+      repository: repositorySchema,
+      branch: agentBranchSchema,
+      force: z.boolean(),
+    }),
+    response: z.object({ commit: commitIdSchema.optional() }),
+  },
+  /** The agent branches that `delete_branch` would take without `force`, last committed to by `before` (epoch ms). */
+  find_merged: {
+    request: z.strictObject({ user: userNameSchema, repository: repositorySchema, before: z.number() }),
+    response: z.object({ branches: z.array(z.string()) }),
+  },
+  /** Whether a workspace that was handed to its user is still there, and whether they have written to it `since`. */
+  inspect_kept: {
+    request: workspaceRef.extend({ since: z.number() }),
+    response: z.object({ present: z.boolean(), edited: z.boolean() }),
+  },
+  /** Removes the conversation's store, agent sessions and workspaces, kept ones too. */
+  forget_conversation: { request: conversationRef, response: done },
+} as const;
+
+const imageApi = {
+  /** Removes the tags that this installation built `before` (epoch ms), and that no installation uses now. */
+  collect_images: {
+    request: z.strictObject({ before: z.number(), dry_run: z.boolean() }),
+    response: z.object({ images: z.array(z.string()) }),
+  },
+} as const;
+
+/**
+ * What the server asks of the launcher: names and ids, never a container's spec. Every call is safe to repeat,
+ * also across a restart of either side, and fails as `engine_unavailable` while Docker does not answer.
+ */
+export const launcherApi = {
+  ...sandboxApi,
+  ...workspaceApi,
+  ...backendApi,
+  ...environmentApi,
+  ...examineApi,
+  ...imageApi,
+} as const;
+export type LauncherApi = typeof launcherApi;

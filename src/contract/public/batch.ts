@@ -1,0 +1,92 @@
+import { z } from "zod";
+import { FAILURE_KINDS } from "../errors.js";
+import { delegateRequestSchema } from "./requests.js";
+import { changesSchema, PHASES, STATES, warningSchema } from "./results.js";
+import { FLAG_CODES } from "./review-flags.js";
+
+const MAX_BATCH_TASKS = 100;
+
+const { task, label, idempotency_key, wait, ...options } = delegateRequestSchema.shape;
+const shared = { ...options, repo_path: options.repo_path.optional() };
+
+const batchTaskSchema = z.strictObject({ task, label, ...shared, idempotency_key });
+export type BatchTask = z.input<typeof batchTaskSchema>;
+
+export const batchRequestSchema = z.strictObject({
+  tasks: z
+    .array(batchTaskSchema)
+    .min(1)
+    .max(MAX_BATCH_TASKS)
+    .describe("Each may also set any option of this call but wait, until and retry_failed"),
+  ...shared,
+  wait,
+  until: z.enum(["any", "all"]).optional().describe("Default all; any returns once one more task has ended"),
+  retry_failed: z.boolean().optional().describe("Start the failed and cancelled tasks anew"),
+  idempotency_key: idempotency_key.describe("Names the batch; a new key runs it afresh"),
+});
+export type BatchRequest = z.input<typeof batchRequestSchema>;
+
+const batchRowSchema = z.object({
+  handle: z.string(),
+  label: z.string().optional(),
+  state: z.enum(STATES),
+  phase: z.enum(PHASES).optional().describe("While it runs."),
+  kind: z.enum(FAILURE_KINDS).optional(),
+  started_now: z.boolean().describe("False if an earlier call started it."),
+  newly_ended: z.boolean().optional().describe("No earlier answer of a batch has shown its end."),
+  cleaned_up: z.boolean().optional(),
+  branch: z.string().optional(),
+  checks_passed: z.boolean().optional(),
+  base_passed: z.boolean().optional(),
+  review_flags: z.array(z.enum(FLAG_CODES)).optional(),
+  conflicts: z.number().optional().describe("With how many other branches of the batch."),
+  changes: changesSchema.optional(),
+  tokens: z.number().optional().describe("With its follow-ups, as is the cost."),
+  cost_usd: z.number().optional(),
+});
+export type BatchRow = z.output<typeof batchRowSchema>;
+
+export const batchResultSchema = z.object({
+  condition_met: z.boolean(),
+  totals: z.object({
+    tasks: z.number(),
+    started_now: z.number(),
+    running: z.number(),
+    completed: z.number(),
+    failed: z.number(),
+    cancelled: z.number(),
+    tokens: z.number(),
+    cost_usd: z.number().optional(),
+  }),
+  tasks: z.array(batchRowSchema).describe("In the order of the request."),
+  conflicts: z.array(z.array(z.string())).describe("Pairs of branches that do not merge with each other."),
+  warnings: z.array(warningSchema),
+  truncated: z.boolean().describe("Details or pairs were left out for size."),
+});
+export type BatchResult = z.output<typeof batchResultSchema>;
+
+type Options = Omit<BatchTask, "task">;
+
+/** `own` on top of `defaults`. Variables are merged by name, and a default that `own` rules out is dropped. */
+export function overlay<Defaults extends Options, Own extends Options>(defaults: Defaults, own: Own): Defaults & Own {
+  const kept = { ...defaults };
+  if (own.base_ref !== undefined) delete kept.include_uncommitted;
+  if (own.include_uncommitted) delete kept.base_ref;
+  if (own.checks === false) delete kept.repair;
+  return { ...kept, ...own, ...(kept.env && { env: { ...kept.env, ...own.env } }) };
+}
+
+export function withDefaults(request: BatchRequest, own: BatchTask): BatchTask {
+  const { tasks: _, wait: _wait, until: _until, retry_failed: _retry, idempotency_key: _key, ...defaults } = request;
+  return overlay(defaults, own);
+}
+
+/** Words a refusal that concerns one task, so that `readTaskRefusal` can take it apart. */
+export function taskRefusal(index: number, taskLabel: string | undefined, sentence: string): string {
+  return `tasks.${index}${taskLabel === undefined ? "" : ` (${JSON.stringify(taskLabel)})`} is refused: ${sentence}`;
+}
+
+export function readTaskRefusal(message: string): { index: number; sentence: string } | undefined {
+  const [, index, sentence] = /^tasks\.(\d+)(?: \("(?:[^"\\]|\\.)*"\))? is refused: (.*)$/s.exec(message) ?? [];
+  return sentence === undefined ? undefined : { index: Number(index), sentence };
+}

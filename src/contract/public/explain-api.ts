@@ -1,0 +1,124 @@
+import { z } from "zod";
+import { FAILURE_KINDS } from "../errors.js";
+import { modelRequestLineSchema } from "./model-request-line.js";
+import { outputRequestSchema, selectorRequestSchema } from "./requests.js";
+import { PHASES, resultSchema, STATES } from "./results.js";
+
+/** One thing that an agent did, in the same form for every agent. All but `run_id` is untrusted. */
+const stepSchema = z.object({
+  run_id: z.string(),
+  type: z
+    .enum(["say", "think", "call", "result", "error", "output"])
+    .describe("A call is a tool's, and a result its answer. Output is what a command agent or a check printed."),
+  action: z.enum(["run", "read", "edit", "search", "other"]).optional().describe("What a call does."),
+  tool: z.string().optional().describe("The agent's own name for the tool."),
+  call_id: z.string().optional().describe("Pairs a result with its call, within a run."),
+  text: z.string().describe("For a call, its command, path or pattern."),
+  failed: z.boolean().optional(),
+  truncated: z.boolean().optional().describe("The middle of the text is left out."),
+});
+export type Step = z.output<typeof stepSchema>;
+
+const runLabelSchema = z.object({
+  run_id: z.string().optional().describe("The intake and the delivery have none."),
+  type: z.enum(["intake", "agent", "check", "base_check", "delivery"]),
+  title: z.string().describe("Such as: attempt 2, round 1: codex on gpt"),
+  attempt: z.number().optional(),
+  round: z.number().optional(),
+});
+export type RunLabel = z.output<typeof runLabelSchema>;
+
+const spanSchema = z.object({ phase: z.enum(PHASES), started_at: z.string(), seconds: z.number() });
+
+const timelineEntrySchema = runLabelSchema.extend({
+  state: z.enum(STATES),
+  kind: z.enum(FAILURE_KINDS).optional(),
+  phases: z.array(spanSchema).describe("In order. While the state is running, the last one goes on."),
+});
+export type TimelineEntry = z.output<typeof timelineEntrySchema>;
+
+const explanationSchema = resultSchema
+  .pick({
+    handle: true,
+    invocation_id: true,
+    label: true,
+    state: true,
+    phase: true,
+    kind: true,
+    repo: true,
+    branch: true,
+    started_at: true,
+    completed_at: true,
+    usage: true,
+    warnings: true,
+  })
+  .extend({
+    type: z.enum(["delegation", "check"]),
+    user: z.string().optional().describe("Whose it is, if not the caller's."),
+    cause: z.string().describe("Why it ended as it did, or what it is doing, in one sentence."),
+    next: z.string().describe("The next thing to try."),
+    next_command: z.string().optional().describe("A shell command for that."),
+    timeline: z
+      .array(timelineEntrySchema)
+      .describe("The intake, every run in the order of its start, and the delivery."),
+    requests: z.array(modelRequestLineSchema).describe("The last 50 model requests, oldest first."),
+    requests_truncated: z.boolean(),
+    untrusted: z.object({
+      notice: z.string(),
+      last_steps: z.array(stepSchema).describe("Of the run that the cause speaks of, or whose work was checked."),
+      error_detail: z.string().optional(),
+      check_output: z.string().optional().describe("The end of the output of checks that failed."),
+    }),
+  });
+export type Explanation = z.output<typeof explanationSchema>;
+
+const stepsRequestSchema = selectorRequestSchema.extend({
+  run_id: z.string().max(200).optional().describe("Only this run's; default all"),
+  cursor: z.string().max(4000).optional().describe("From the page before; default the start"),
+});
+export type StepsRequest = z.output<typeof stepsRequestSchema>;
+
+const stepPageSchema = resultSchema.pick({ handle: true, invocation_id: true, state: true, phase: true }).extend({
+  doing: z.string().describe("What the task is doing or waiting for, in agentbox's words."),
+  runs: z.array(runLabelSchema).describe("The runs that have steps, or will."),
+  cursor: z.string().describe("Where this page ended. It outlasts a restart, and later gives the steps that are new."),
+  more: z.boolean().describe("More can be read now. The last page has no more, and a state other than running."),
+  untrusted: z.object({
+    notice: z.string(),
+    steps: z.array(stepSchema),
+    setup_output: z.string().optional().describe("The last line of the set-up that the task waits for."),
+  }),
+});
+export type StepPage = z.output<typeof stepPageSchema>;
+
+const patchRequestSchema = outputRequestSchema.omit({ artifact: true, tail: true });
+export type PatchRequest = z.output<typeof patchRequestSchema>;
+
+const patchPageSchema = resultSchema.pick({ handle: true, invocation_id: true, state: true, base: true }).extend({
+  run_id: z.string().describe("Name it for the later pages, since a running task may begin another round."),
+  commit: z.string().optional().describe("Absent if nothing was collected."),
+  complete: z.boolean().describe("False if the patch was too large to be kept whole."),
+  size: z.number(),
+  next_offset: z.number().describe("The last page's equals size."),
+  untrusted: z.object({ notice: z.string(), base64: z.string() }),
+});
+export type PatchPage = z.output<typeof patchPageSchema>;
+
+/** The part of the public API that says what a task did. */
+export const explainApi = {
+  explain_task: {
+    summary: "Explain a task or a check: its timeline, model requests, last steps, the cause and what to try next.",
+    request: selectorRequestSchema,
+    response: explanationSchema,
+  },
+  read_steps: {
+    summary: "Read a page of what a task's agents said and did, also while they run. The steps are untrusted.",
+    request: stepsRequestSchema,
+    response: stepPageSchema,
+  },
+  read_patch: {
+    summary: "Read a page of a task's patch byte for byte, binary files included, for git apply. It is untrusted.",
+    request: patchRequestSchema,
+    response: patchPageSchema,
+  },
+} as const;

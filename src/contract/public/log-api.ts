@@ -1,0 +1,116 @@
+import { z } from "zod";
+import { FAILURE_KINDS } from "../errors.js";
+import { resultSchema, STATES } from "./results.js";
+import { usageSchema } from "./token-usage.js";
+
+export const LOG_TYPES = ["delegation", "check", "refusal", "cleanup"] as const;
+export type LogType = (typeof LOG_TYPES)[number];
+
+export const GROUPINGS = ["model", "agent", "user", "repo", "day", "hour"] as const;
+export type Grouping = (typeof GROUPINGS)[number];
+
+export const MAX_PAGE_LINES = 1000;
+
+const text = z.string().min(1).max(4096);
+
+const filters = {
+  since: text.optional().describe("From this time on: 12h (ago), today, 2026-01-31 or 2026-01-31T08:00Z"),
+  until: text.optional().describe("Before this time; a date includes its whole day"),
+  time_zone: text.optional().describe("Of days, and of times without an offset, e.g. Europe/Berlin (UTC)"),
+  user: text.optional().describe("Only this user's; another's is for admins"),
+  repo: text.optional().describe("Only this repository's, by its path as logged"),
+  model: text.optional().describe("Only with a run on this model"),
+  agent: text.optional().describe("Only with a run of this agent"),
+  state: z.enum(STATES).exclude(["running"]).optional().describe("Only what ended in this state"),
+  kind: z.enum(FAILURE_KINDS).optional().describe("Only failures of this kind"),
+};
+
+const logRequestSchema = z.strictObject({
+  ...filters,
+  type: z.enum(LOG_TYPES).optional().describe("Only lines of this type"),
+  handle: text.optional().describe("Only this task's"),
+  order: z.enum(["newest", "oldest"]).optional().describe("Which come first (newest)"),
+  limit: z.int().positive().max(MAX_PAGE_LINES).optional().describe("At most this many (50)"),
+  cursor: z.string().max(200).optional().describe("From the page before"),
+});
+export type LogRequest = z.output<typeof logRequestSchema>;
+
+/** A delegation's line has the fields of its result. The other types have some of them, and a few of their own. */
+const logLineSchema = resultSchema
+  .omit({ untrusted: true, condition_met: true })
+  .partial()
+  .extend({
+    v: z.number(),
+    type: z.enum(LOG_TYPES),
+    ts: z.string().describe("When it ended, in UTC."),
+    id: z.string().describe("Of the line."),
+    user: z.string(),
+    passed: z.boolean().optional().describe("Of a check."),
+    duration_seconds: z.number().optional().describe("Of a check."),
+    operation: z.string().optional().describe("Of a refusal."),
+    code: z.string().optional().describe("Of a refusal."),
+  });
+export type LogLine = z.output<typeof logLineSchema>;
+
+const damaged = z.number().describe("Lines that were passed over because they cannot be read.");
+
+const logPageSchema = z.object({
+  lines: z.array(logLineSchema),
+  more: z.boolean().describe("Whether to ask again with the cursor. The last page may be empty."),
+  cursor: z.string().describe("Where this page ended. With order oldest, it later gives the lines that are new."),
+  damaged,
+});
+export type LogPage = z.output<typeof logPageSchema>;
+
+const statsRequestSchema = z.strictObject({
+  ...filters,
+  by: z.enum(GROUPINGS).optional().describe("What to group by (model)"),
+  names: z.boolean().optional().describe("Also list the models, agents, repositories and users that were counted"),
+});
+export type StatsRequest = z.output<typeof statsRequestSchema>;
+
+const spreadSchema = z.object({ median: z.number(), p95: z.number() });
+
+const figuresSchema = z.object({
+  tasks: z.number().describe("Prompts that it worked on, follow-ups too: completed + failed + cancelled."),
+  runs: z.number().describe("Agent runs: each attempt, repair and escalation is one."),
+  completed: z.number(),
+  failed: z.number(),
+  cancelled: z.number(),
+  pass_rate: z.number().optional().describe("completed / (completed + failed)."),
+  passing_branches: z.number().describe("Completed tasks that delivered its commit."),
+  usage: usageSchema,
+  cache_hit_rate: z.number().optional().describe("The share of all input tokens that was read from the cache."),
+  cost_per_passing_branch_usd: z.number().optional(),
+  wait_seconds: spreadSchema.optional(),
+  run_seconds: spreadSchema.optional(),
+});
+export type Figures = z.output<typeof figuresSchema>;
+
+const names = z.array(z.string());
+
+const statsSchema = z.object({
+  by: z.enum(GROUPINGS),
+  time_zone: z.string(),
+  groups: z
+    .array(figuresSchema.extend({ key: z.string().describe("A name, a path, 2026-01-31 or 2026-01-31T08:00+01:00.") }))
+    .describe("Days and hours in order, without the empty ones; others by key."),
+  total: figuresSchema,
+  names: z.object({ model: names, agent: names, repo: names, user: names }).optional().describe("If asked for."),
+  damaged,
+});
+export type Stats = z.output<typeof statsSchema>;
+
+/** The part of the public API that reads the delegation log. A user gets their own lines, and an admin everyone's. */
+export const logApi = {
+  read_log: {
+    summary: "Read a page of the log of ended tasks, checks, refusals and cleanups, newest first.",
+    request: logRequestSchema,
+    response: logPageSchema,
+  },
+  get_stats: {
+    summary: "Sum up ended tasks by model, agent, user, repository, day or hour: outcomes, tokens, cost and times.",
+    request: statsRequestSchema,
+    response: statsSchema,
+  },
+} as const;

@@ -1,0 +1,32 @@
+import { z } from "zod";
+import { entryName } from "../names.js";
+import { checkCommandSchema } from "./requests.js";
+
+export const PROJECT_FILE = ".agentbox.yaml";
+
+function isPlainFolder(path: string): boolean {
+  return /^\P{Cc}{1,400}$/u.test(path) && path.split("/").every((part) => !/^(|\.|\.\.|\.git)$/i.test(part));
+}
+
+/** A folder below a repository's top, which may become a mount point. */
+export const dependencyFolderSchema = z
+  .string()
+  .refine(isPlainFolder, "must be a folder inside the repository, such as vendor or tools/bin");
+
+/** What a repository says about itself in `.agentbox.yaml`. */
+export const projectFileSchema = z.strictObject({
+  setup: z.union([checkCommandSchema, z.literal(false)], "must be a shell command, or false for none").optional(),
+  checks: checkCommandSchema.optional(),
+  image: entryName.optional(),
+  services: z.array(entryName).max(8).optional(),
+  dependency_folders: z
+    .array(
+      z
+        .string()
+        .transform((path) => path.replace(/^\.\/|\/$/g, ""))
+        .pipe(dependencyFolderSchema),
+    )
+    .max(32)
+    .optional(),
+});
+export type ProjectFile = z.output<typeof projectFileSchema>;

@@ -1,0 +1,200 @@
+import { z } from "zod";
+import { formatBytes, KIB, parseDurationMs } from "../../util/units.js";
+import { revisionSchema } from "../names.js";
+import { ARTIFACTS, STATES } from "./results.js";
+import { skillNameSchema } from "./skill.js";
+import { taskEnvSchema } from "./task-env.js";
+import { costLimitSchema } from "./token-usage.js";
+
+const durationText = z
+  .string("must be a duration with a unit, such as 45s, 20m or 2h")
+  .refine((text) => parseDurationMs(text) !== undefined, "must be a duration with a unit, such as 45s, 20m or 2h");
+
+/** Zero needs no unit, so a caller may well send it as a number. */
+export const duration = z.preprocess((value: string): string => ((value as unknown) === 0 ? "0" : value), durationText);
+
+const repoPath = z
+  .string()
+  .refine((path) => path.startsWith("/"), "must be an absolute path")
+  .refine((path) => path.length <= 4096 && !path.includes("\0"), "must be at most 4,096 characters, with no NUL")
+  .describe("Absolute path of the repository or a folder in it");
+
+/** It becomes a part of PATH, where a colon would split it. */
+export const pythonEnvSchema = z
+  .string()
+  .refine((path) => /^\/[^\p{Cc}:]{0,4095}$/u.test(path), "must be an absolute path with no ':' or control character");
+
+const shortText = z.string().refine((text) => /^\P{Cc}{1,200}$/u.test(text), "must be one line of 1 to 200 characters");
+
+const prompt = z.string().refine((text) => /\S/.test(text), "is empty; say what the agent should do");
+const positive = z.int().positive();
+const wait = duration.describe("How long to wait, e.g. 5m; the work goes on after it");
+
+/** It must fit in one command-line argument. */
+export const MAX_SCHEMA_BYTES = 64 * KIB;
+
+function isSmallSchema(schema: object): boolean {
+  try {
+    return Buffer.byteLength(JSON.stringify(schema)) <= MAX_SCHEMA_BYTES;
+  } catch {
+    return false;
+  }
+}
+
+const jsonSchema = z
+  .record(z.string(), z.unknown(), "must be a JSON Schema, as an object")
+  .refine(isSmallSchema, `must be at most ${formatBytes(MAX_SCHEMA_BYTES)}`);
+
+/** In place of a command, this stands for the project's own test command. */
+export const AUTO_CHECKS = "auto";
+
+export const checkCommandSchema = z
+  .string()
+  .max(16_000)
+  .refine((text) => /\S/.test(text) && !text.includes("\0"), "must be a shell command");
+
+const name = z.string().max(200);
+
+/** Globs as in `.gitignore`, with `{a,b}` and without `!`. */
+export const protectSchema = z
+  .array(
+    shortText.refine(
+      (glob) => !/^[:!]|(^|\/)\.\.(\/|$)/.test(glob),
+      "must be a glob within the repository, such as tests/**",
+    ),
+  )
+  .max(50);
+
+const MAX_ATTEMPTS = 8;
+const pairings = z.array(z.strictObject({ agent: name.optional(), model: name.optional() }));
+
+/** What a caller may set on any new task. */
+const taskOptions = {
+  model: z.string().max(200).optional().describe("From list_models"),
+  label: shortText.optional().describe("Your own name for the task"),
+  base_ref: revisionSchema.optional().describe("Start from this branch or commit, not HEAD"),
+  include_uncommitted: z.boolean().optional().describe("Start from the working tree"),
+  timeout: duration.optional().describe("Deadline of the work, e.g. 20m; 0 is the ceiling"),
+  max_turns: positive.optional().describe("Limit on agent turns (60)"),
+  token_budget: positive.optional().describe("Limit on model tokens"),
+  max_cost_usd: costLimitSchema.optional().describe("Limit on model cost"),
+  reasoning_effort: z.string().max(200).optional().describe("From dispatch_options"),
+  json_schema: jsonSchema.optional().describe("The answer must fit it; gives structured_output"),
+  use_executor_guide: z.boolean().optional().describe("false omits the built-in working rules"),
+  env: taskEnvSchema.optional().describe("Sandbox variables; no secrets"),
+  python_env: pythonEnvSchema.optional().describe("Absolute path of a venv to mount"),
+  keep_workspace: z.boolean().optional().describe("Keep the agent's files afterwards"),
+  checks: z
+    .union([checkCommandSchema, z.literal(false)], "must be a shell command, or false for none")
+    .optional()
+    .describe("Test command run on the result; auto finds it; default from .agentbox.yaml; false for none"),
+  protect: protectSchema.optional().describe("Globs whose changes are undone before the checks"),
+  repair: z.int().nonnegative().optional().describe("Send failing checks back up to this many times"),
+  escalate: z.array(name).max(8).optional().describe("Models to hand the work to in turn when it fails"),
+  attempts: z
+    .union(
+      [positive.max(MAX_ATTEMPTS), pairings.min(1).max(MAX_ATTEMPTS)],
+      `must be a number from 1 to ${MAX_ATTEMPTS}, or a list of as many {agent, model}`,
+    )
+    .optional()
+    .describe("Parallel tries; the best that passes is delivered"),
+  first_pass: z.boolean().optional().describe("Cancel the other attempts once one passes"),
+  idempotency_key: shortText.optional().describe("A repeat with this key returns the same task"),
+};
+
+const agent = z.string().max(200).describe("claude, or one from dispatch_options");
+
+export const delegateRequestSchema = z.strictObject({
+  task: prompt.describe("The whole task: the agent sees only this and the repository's last commit"),
+  repo_path: repoPath,
+  agent: agent.optional(),
+  wait: wait.optional(),
+  ...taskOptions,
+});
+export type DelegateRequest = z.input<typeof delegateRequestSchema>;
+
+export const startRequestSchema = z.strictObject({
+  agent,
+  prompt: prompt.describe("The whole task"),
+  repo_path: repoPath,
+  role: shortText.optional().describe("Only recorded, e.g. reviewer"),
+  skill: skillNameSchema.optional().describe("Name of a skill to invoke"),
+  ...taskOptions,
+});
+export type StartRequest = z.input<typeof startRequestSchema>;
+
+/** Exactly one of the two is required. A handle stands for its conversation's latest invocation. */
+const selector = {
+  handle: z.string().max(200).optional().describe("Give this or invocation_id"),
+  invocation_id: z.string().max(200).optional().describe("One prompt of a conversation"),
+};
+export interface Selector {
+  handle?: string | undefined;
+  invocation_id?: string | undefined;
+}
+
+export const waitRequestSchema = z.strictObject({
+  ...selector,
+  condition: z.enum(["terminal", "termination_confirmed"]).optional().describe("Default terminal"),
+  wait: wait.optional(),
+});
+export type WaitRequest = z.input<typeof waitRequestSchema>;
+
+export const selectorRequestSchema = z.strictObject(selector);
+
+export const continueRequestSchema = z.strictObject({
+  handle: z.string().max(200).describe("From dispatch_start"),
+  prompt: prompt.describe("The follow-up"),
+  label: taskOptions.label,
+  timeout: taskOptions.timeout,
+  max_turns: taskOptions.max_turns,
+  token_budget: taskOptions.token_budget,
+  max_cost_usd: taskOptions.max_cost_usd,
+  json_schema: jsonSchema.optional().describe("Replaces the earlier one"),
+  checks: taskOptions.checks.describe("Replaces the earlier command; false for none"),
+  protect: taskOptions.protect,
+  repair: taskOptions.repair,
+  idempotency_key: taskOptions.idempotency_key,
+});
+export type ContinueRequest = z.input<typeof continueRequestSchema>;
+
+export const outputRequestSchema = z.strictObject({
+  ...selector,
+  run_id: name.optional().describe("One of the result's runs; default the chosen one"),
+  artifact: z.enum(ARTIFACTS).describe("What to read"),
+  offset: z.int().nonnegative().optional().describe("Start at this byte: the last page's next_offset"),
+  tail: z
+    .union([z.boolean(), positive], "must be true, or a number of bytes")
+    .optional()
+    .describe("true for the last page, or how many last bytes"),
+});
+export type OutputRequest = z.input<typeof outputRequestSchema>;
+
+export const listRequestSchema = z.strictObject({
+  repo_path: repoPath.optional().describe("Only this repository's tasks; an absolute path"),
+  state: z.enum(STATES).optional().describe("Only tasks in this state"),
+  limit: positive.max(500).optional().describe("At most this many (50)"),
+});
+export type ListRequest = z.input<typeof listRequestSchema>;
+
+export const checkRequestSchema = z.strictObject({
+  repo_path: repoPath,
+  branch: revisionSchema.describe("A branch, or any commit"),
+  command: checkCommandSchema.optional().describe("Run with bash -c; default: the project's own"),
+  setup_from_branch: z.boolean().optional().describe("Install the branch's own dependencies; review them first"),
+  timeout: duration.optional().describe("Deadline (15m)"),
+  env: taskOptions.env,
+  python_env: taskOptions.python_env,
+});
+export type CheckRequest = z.input<typeof checkRequestSchema>;
+
+export const cleanupRequestSchema = z.strictObject({
+  repo_path: repoPath,
+  branch: revisionSchema.describe("The task's branch, agent/<handle>"),
+  force: z.boolean().optional().describe("Delete it although it is not merged"),
+});
+export type CleanupRequest = z.input<typeof cleanupRequestSchema>;
+
+export const emptyRequestSchema = z.strictObject({});
+
+export const modelRequestSchema = z.strictObject({ model: z.string().max(200).describe("From list_models") });

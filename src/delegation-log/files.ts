@@ -1,0 +1,73 @@
+import { closeSync, fstatSync, openSync, readdirSync, readSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { constants, gunzipSync } from "node:zlib";
+import { errnoOf } from "../util/errors.js";
+
+export interface LogFile {
+  path: string;
+  gzip: boolean;
+}
+
+const CURRENT = "delegations.jsonl";
+/** Ours (`-000001.jsonl`) and logrotate's (`.jsonl.1`, `.jsonl-20260131`), either perhaps compressed. */
+const LOG_NAME = /^delegations([-.][\d_-]+)?\.jsonl([-.][\d_-]+)?(\.gz)?$/;
+/** Enough for a line whose keys someone has sorted, which puts `ts` near its end. */
+const HEAD_BYTES = 16_384;
+const GZIP_HEAD_BYTES = 4096;
+
+/** The first bytes of an open log file, as they are on the disk. */
+export function readHead({ gzip }: LogFile, fd: number): Buffer {
+  const buffer = Buffer.alloc(gzip ? GZIP_HEAD_BYTES : HEAD_BYTES);
+  return buffer.subarray(0, readSync(fd, buffer, 0, buffer.length, 0));
+}
+
+/** The first time in a log's text, however its JSON is spaced. */
+export function firstTimeIn(head: Buffer): number | undefined {
+  return Date.parse(/"ts"\s*:\s*"([^"]+)"/.exec(head.toString("latin1"))?.[1] ?? "") || undefined;
+}
+
+/** When a file's first line was made. Unlike its times, that survives a copy; unlike its name, a mix of rotators. */
+function startOf({ path, gzip }: LogFile): number | undefined {
+  let fd: number;
+  try {
+    fd = openSync(path, "r");
+  } catch (error) {
+    return errnoOf(error) === "ENOENT" ? undefined : statSync(path).mtimeMs;
+  }
+  try {
+    const head = readHead({ path, gzip }, fd);
+    const text = gzip ? gunzipSync(head, { finishFlush: constants.Z_SYNC_FLUSH }) : head;
+    return firstTimeIn(text) ?? fstatSync(fd).mtimeMs;
+  } catch {
+    return fstatSync(fd).mtimeMs;
+  } finally {
+    closeSync(fd);
+  }
+}
+
+/** Orders files that begin in the same millisecond. logrotate's numbers grow with age, and all others fall. */
+function rankOf(name: string): number {
+  const [, age] = /\.jsonl\.(\d+)/.exec(name) ?? [];
+  return age ? -Number(age) : Number(name.replace(/\D/g, ""));
+}
+
+/** The files of the delegation log in `logsDir`, oldest first and so with the current one last. */
+export function listLogFiles(logsDir: string): LogFile[] {
+  let names: string[];
+  try {
+    names = readdirSync(logsDir).filter((name) => LOG_NAME.test(name));
+  } catch (error) {
+    if (errnoOf(error) === "ENOENT") return [];
+    throw error;
+  }
+  // While a file is being compressed, it is there twice.
+  const distinct = names.filter((name) => !(name.endsWith(".gz") && names.includes(name.slice(0, -3))));
+  return distinct
+    .flatMap((name) => {
+      const file = { path: join(logsDir, name), gzip: name.endsWith(".gz") };
+      const start = name === CURRENT ? Number.MAX_SAFE_INTEGER : startOf(file);
+      return start === undefined ? [] : [{ file, start, rank: rankOf(name) }];
+    })
+    .sort((a, b) => a.start - b.start || a.rank - b.rank)
+    .map(({ file }) => file);
+}

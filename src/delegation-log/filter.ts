@@ -1,0 +1,37 @@
+import { AgentboxError } from "../contract/errors.js";
+import type { LogLine, LogRequest } from "../contract/public/log-api.js";
+import { isTask, stateOf } from "./line.js";
+import { parseMoment, Zone } from "./time.js";
+
+export interface Period {
+  sinceMs: number;
+  untilMs: number;
+}
+
+export interface Filter extends Period {
+  zone: Zone;
+  matches(line: LogLine): boolean;
+  matchesRun(run: Pick<LogLine, "model" | "agent">): boolean;
+}
+
+const allows = (wanted: string | undefined, value: unknown): boolean => wanted === undefined || wanted === value;
+
+export function filterOf(request: LogRequest, now = Date.now()): Filter {
+  const { since, until, user, repo, model, agent, state, kind, type, handle } = request;
+  const zone = new Zone(request.time_zone);
+  const sinceMs = since === undefined ? 0 : parseMoment("since", since, zone, now);
+  const untilMs = until === undefined ? Number.POSITIVE_INFINITY : parseMoment("until", until, zone, now);
+  if (sinceMs > untilMs) throw new AgentboxError("invalid_request", "since is later than until; swap them.");
+  const isInPeriod = (ms: number): boolean => ms >= sinceMs && ms < untilMs;
+  const matchesRun: Filter["matchesRun"] = (run) => allows(model, run.model) && allows(agent, run.agent);
+  const matches = (line: LogLine): boolean =>
+    allows(user, line.user) &&
+    allows(type, line.type) &&
+    allows(repo, line.repo) &&
+    allows(handle, line.handle) &&
+    allows(kind, line.kind) &&
+    allows(state, stateOf(line)) &&
+    (isTask(line) ? line.runs.some(matchesRun) : matchesRun(line)) &&
+    ((since ?? until) === undefined || isInPeriod(Date.parse(line.ts)));
+  return { zone, sinceMs, untilMs, matches, matchesRun };
+}

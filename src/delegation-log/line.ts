@@ -1,0 +1,51 @@
+import type { LogLine } from "../contract/public/log-api.js";
+import type { Result, RunSummary } from "../contract/public/results.js";
+import type { Usage } from "../contract/public/token-usage.js";
+
+export type Ending = "completed" | "failed" | "cancelled";
+
+/** What every line of type `delegation` has. */
+export type TaskLine = LogLine & Pick<Result, "repo" | "runs" | "timings"> & { state: Ending };
+
+const ENDINGS: unknown[] = ["completed", "failed", "cancelled"];
+
+const isCount = (value: unknown): boolean => typeof value === "number" && value >= 0 && value < 2 ** 53;
+
+function isUsage(usage: Usage): boolean {
+  return (
+    isCount(usage.requests) &&
+    isCount(usage.input_tokens) &&
+    isCount(usage.cache_read_tokens) &&
+    isCount(usage.cache_write_tokens) &&
+    isCount(usage.output_tokens) &&
+    isCount(usage.total_tokens) &&
+    isCount(usage.cost_usd ?? 0)
+  );
+}
+
+const isRun = (run: RunSummary): boolean =>
+  typeof run.model === "string" && typeof run.agent === "string" && isUsage(run.usage);
+
+function isWholeTask({ state, repo, runs, timings }: TaskLine): boolean {
+  const timed = isCount(timings.wait_seconds) && isCount(timings.run_seconds) && isCount(timings.wall_seconds);
+  return ENDINGS.includes(state) && typeof repo === "string" && timed && runs.every(isRun);
+}
+
+export const isTask = (line: LogLine): line is TaskLine => line.type === "delegation";
+
+/** Gives nothing for a damaged line. Only what is summed and filtered on is checked: the schema would take far longer. */
+export function parseLine(text: string): LogLine | undefined {
+  try {
+    const line: LogLine = JSON.parse(text);
+    const isOurs = line.v === 1 && typeof line.user === "string" && line.ts.endsWith("Z") && Date.parse(line.ts) >= 0;
+    return isOurs && typeof line.type === "string" && (!isTask(line) || isWholeTask(line)) ? line : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** A check ends like a task. A refusal and a cleanup have no state. */
+export function stateOf({ type, state, passed }: LogLine): string | undefined {
+  if (type !== "check") return state;
+  return passed ? "completed" : "failed";
+}

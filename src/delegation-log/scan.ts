@@ -1,0 +1,90 @@
+import { isAscii } from "node:buffer";
+import type { FileHandle } from "node:fs/promises";
+import { pipeline } from "node:stream";
+import { createGunzip } from "node:zlib";
+import type { LogLine } from "../contract/public/log-api.js";
+import { errnoOf } from "../util/errors.js";
+import { KIB, MIB } from "../util/units.js";
+import { parseLine } from "./line.js";
+import { openPart, type Part } from "./parts.js";
+
+/** Others get their turn after each chunk, which takes about a millisecond. */
+const CHUNK_BYTES = 256 * KIB;
+const MAX_LINE_BYTES = MIB;
+const NEWLINE = 0x0a;
+
+/** Gets a line, or nothing for a damaged one, and the offsets of its start and the next. `true` ends the scan. */
+export type Visit = (line: LogLine | undefined, start: number, end: number) => boolean;
+
+interface ScanOptions {
+  signal?: AbortSignal | undefined;
+  parse?: typeof parseLine;
+}
+
+async function* plainChunks(file: FileHandle, from: number): AsyncGenerator<Buffer> {
+  let [buffer, spare] = [Buffer.allocUnsafe(CHUNK_BYTES), Buffer.allocUnsafe(CHUNK_BYTES)];
+  let reading = file.read(buffer, 0, CHUNK_BYTES, from);
+  for (let position = from; ; [buffer, spare] = [spare, buffer]) {
+    const { bytesRead } = await reading;
+    if (bytesRead === 0) return;
+    position += bytesRead;
+    // The next is read while this one is parsed. If the scan ends first, nobody asks how that went.
+    reading = file.read(spare, 0, CHUNK_BYTES, position);
+    reading.catch(() => {});
+    yield buffer.subarray(0, bytesRead);
+  }
+}
+
+async function* gzipChunks(file: FileHandle, from: number): AsyncGenerator<Buffer> {
+  let position = 0;
+  try {
+    const compressed = file.createReadStream({ start: 0, autoClose: false });
+    for await (const chunk of pipeline(compressed, createGunzip({ chunkSize: CHUNK_BYTES }), () => {})) {
+      if (position + chunk.length > from) yield chunk.subarray(Math.max(0, from - position));
+      position += chunk.length;
+    }
+  } catch (error) {
+    if (!errnoOf(error)?.startsWith("Z_")) throw error;
+    // What was lost counts as one damaged line.
+    if (position >= from) yield Buffer.from("\0\n");
+  }
+}
+
+/** Visits a part's lines from an offset in its plain text. A last line with no end is left for later while it may grow. */
+export async function scanPart(
+  logsDir: string,
+  listed: Part,
+  from: number,
+  visit: Visit,
+  { signal, parse = parseLine }: ScanOptions = {},
+): Promise<void> {
+  const opened = await openPart(logsDir, listed);
+  if (!opened) return;
+  const { part, file } = opened;
+  let [start, position] = [from, from];
+  let begun: Buffer[] = [];
+  const finish = (text: string, end: number): boolean => {
+    const lineStart = start;
+    start = end;
+    if (end - lineStart > MAX_LINE_BYTES) return visit(undefined, lineStart, end);
+    return text !== "" && visit(parse(text), lineStart, end);
+  };
+  try {
+    for await (const chunk of (part.gzip ? gzipChunks : plainChunks)(file, from)) {
+      signal?.throwIfAborted();
+      const encoding = isAscii(chunk) ? "latin1" : "utf8";
+      let at = 0;
+      for (let end = chunk.indexOf(NEWLINE); end >= 0; at = end + 1, end = chunk.indexOf(NEWLINE, at)) {
+        const text =
+          at === 0 ? Buffer.concat([...begun, chunk.subarray(0, end)]).toString() : chunk.toString(encoding, at, end);
+        if (finish(text, position + end + 1)) return;
+      }
+      position += chunk.length;
+      if (at > 0 || position - start > MAX_LINE_BYTES) begun = [];
+      begun.push(Buffer.from(chunk.subarray(at)));
+    }
+    if (!part.path.endsWith("/delegations.jsonl")) finish(Buffer.concat(begun).toString(), position);
+  } finally {
+    await file.close();
+  }
+}

@@ -1,0 +1,28 @@
+import { isRemote } from "../../config/models.js";
+import { type Diagnostic, failedBy, ok, warning } from "../../contract/internal/diagnostics.js";
+import type { Bridge } from "./index.js";
+import { OllamaBackend } from "./ollama/backend.js";
+
+/** Looks at a model without loading it, pulling it or paying for a token. A vLLM model is the launcher's to look at. */
+export async function examineModel(bridge: Bridge, name: string): Promise<Diagnostic[]> {
+  const check = `model ${name}`;
+  const model = bridge.model(name);
+  if (model.backend === "vllm") return [];
+  try {
+    const backend = bridge.backend(name);
+    if (backend instanceof OllamaBackend) {
+      const { version, pulled } = await backend.examine();
+      const { upstreamModel } = backend;
+      if (pulled) return [ok(check, `Ollama ${version} has ${upstreamModel}.`)];
+      const message = `Ollama ${version} does not have ${upstreamModel}, so the first task will wait for its pull.`;
+      return [warning(check, message, `Run \`ollama pull ${upstreamModel}\`, or correct ollama_model.`)];
+    }
+    await backend.check();
+    const message = isRemote(model)
+      ? `${new URL(model.endpoint).host} refuses neither the credentials nor the name ${model.model_name}.`
+      : "Its script is valid. It is not a language model.";
+    return [ok(check, message)];
+  } catch (error) {
+    return [failedBy(check, error, `Correct that, or models.${name} in the config.`)];
+  }
+}

@@ -1,0 +1,92 @@
+import { isObject, type JsonObject, objectOf, objectsOf, parseObject, stringOf } from "../../../util/json.js";
+
+/** What `/api/show` says of a model. */
+export interface Traits {
+  capabilities: string[];
+  family: string;
+}
+
+/** Only this family takes a level; for the others, thinking is on or off. */
+const THINKS_IN_LEVELS = "gptoss";
+const LEVELS: Record<string, string> = { none: "low", minimal: "low", low: "low", medium: "medium" };
+
+function contentOf(content: unknown): { content: string; images?: string[] } {
+  if (!Array.isArray(content)) return { content: stringOf(content) };
+  const texts: string[] = [];
+  const images: string[] = [];
+  for (const part of objectsOf(content)) {
+    if (part.type === "image_url") images.push(stringOf(objectOf(part.image_url).url).replace(/^[^,]*,/, ""));
+    else
+      texts.push(
+        stringOf(part.text ?? part.refusal) ||
+          (part.type === "text" ? "" : "[This model cannot read the attached file.]"),
+      );
+  }
+  return { content: texts.join("\n\n"), ...(images.length > 0 && { images }) };
+}
+
+function nativeMessages(messages: JsonObject[]): JsonObject[] {
+  const toolNames = new Map<unknown, unknown>();
+  const nativeCall = ({ id, function: call, custom }: JsonObject): JsonObject => {
+    const { name, arguments: json, input } = objectOf(call ?? custom);
+    toolNames.set(id, name);
+    return { id, function: { name, arguments: custom ? { input } : (parseObject(stringOf(json)) ?? {}) } };
+  };
+  return messages.map(({ role, content, reasoning, reasoning_content, tool_calls, tool_call_id }) => ({
+    role: role === "developer" ? "system" : role,
+    ...contentOf(content),
+    thinking: reasoning ?? reasoning_content,
+    tool_calls: Array.isArray(tool_calls) ? objectsOf(tool_calls).map(nativeCall) : undefined,
+    tool_call_id,
+    tool_name: tool_call_id === undefined ? undefined : toolNames.get(tool_call_id),
+  }));
+}
+
+/** Ollama refuses `true` or `false` where a schema stands. */
+function nativeSchema(schema: unknown): JsonObject {
+  const { properties, anyOf, ...rest } = objectOf(schema);
+  const fitted = Object.entries(objectOf(properties)).map(([name, inner]) => [name, nativeSchema(inner)]);
+  return {
+    ...rest,
+    ...(isObject(properties) && { properties: Object.fromEntries(fitted) }),
+    ...(Array.isArray(anyOf) && { anyOf: anyOf.map(nativeSchema) }),
+  };
+}
+
+function nativeTool({ function: tool }: JsonObject): JsonObject[] {
+  if (!isObject(tool)) return [];
+  const { name, description, parameters } = tool;
+  return [{ type: "function", function: { name, description, parameters: nativeSchema(parameters) } }];
+}
+
+function thinkOf(effort: unknown, { capabilities, family }: Traits): string | boolean | undefined {
+  if (typeof effort !== "string" || !capabilities.includes("thinking")) return undefined;
+  if (family === THINKS_IN_LEVELS) return Object.hasOwn(LEVELS, effort) ? LEVELS[effort] : "high";
+  return effort !== "none" && effort !== "minimal";
+}
+
+/** A format constrains every token, which would rule out calls. So beside tools it is asked for in words. */
+function askForFormat(messages: JsonObject[], format: unknown): void {
+  const shape = isObject(format) ? `JSON that matches this schema: ${JSON.stringify(format)}` : "a JSON object.";
+  const wish = `Your final answer must be nothing but ${shape}`;
+  const [first] = messages;
+  if (first?.role === "system") first.content = `${first.content}\n\n${wish}`;
+  else messages.unshift({ role: "system", content: wish });
+}
+
+/** A Chat Completions request that has passed the allow-lists, as the fields of `/api/chat` that it decides. */
+export function nativeRequest(chat: JsonObject, traits: Traits): JsonObject & { options: JsonObject } {
+  const { temperature, top_p, seed, frequency_penalty, presence_penalty, stop, max_tokens } = chat;
+  const messages = nativeMessages(objectsOf(chat.messages));
+  const tools = chat.tool_choice === "none" ? [] : objectsOf(chat.tools).flatMap(nativeTool);
+  const { type, json_schema } = objectOf(chat.response_format);
+  const format = stringOf(type).startsWith("json") ? (objectOf(json_schema).schema ?? "json") : undefined;
+  if (format && tools.length > 0) askForFormat(messages, format);
+  const stops = typeof stop === "string" ? [stop] : stop;
+  return {
+    messages,
+    ...(tools.length > 0 ? { tools } : { format }),
+    think: thinkOf(chat.reasoning_effort, traits),
+    options: { temperature, top_p, seed, frequency_penalty, presence_penalty, stop: stops, num_predict: max_tokens },
+  };
+}

@@ -1,0 +1,109 @@
+import { isObject, type JsonObject } from "../../util/json.js";
+import { MIB } from "../../util/units.js";
+import { eventOf, type StreamEvent } from "../protocols/sse.js";
+import type { Secrets } from "./secrets.js";
+
+/** Words often end in a key's first letter, so events are held back only from this many characters on. */
+const HOLD_FROM_CHARS = 3;
+const MAX_HELD_CHARS = MIB;
+const MAX_OPEN_TEXTS = 256;
+const MAX_DEPTH = 8;
+
+interface HeldEvent extends StreamEvent {
+  changed?: boolean;
+}
+
+/** A string in an event, which a client appends to the earlier ones of its channel. */
+interface Piece {
+  event: HeldEvent;
+  holder: JsonObject;
+  key: string;
+}
+
+type Visit = (channel: string, holder: JsonObject, key: string) => void;
+
+/** All three protocols stream text under `delta`, and tell parallel blocks apart by an index. */
+function visitPieces(value: unknown, visit: Visit, place = "", inDelta = false, depth = 0): void {
+  if (depth > MAX_DEPTH) return;
+  if (Array.isArray(value)) for (const each of value) visitPieces(each, visit, place, inDelta, depth + 1);
+  if (!isObject(value)) return;
+  const index = value.index ?? value.output_index;
+  const here = typeof index === "number" ? `${place}${index}.` : place;
+  for (const key in value) {
+    const inner = value[key];
+    const streamed = inDelta || key === "delta" || key === "content_block";
+    if (typeof inner !== "string") visitPieces(inner, visit, here, streamed, depth + 1);
+    else if (streamed && inner && key !== "type" && key !== "role") visit(here + key, value, key);
+  }
+}
+
+function rewrite({ event, holder, key }: Piece, text: string): void {
+  holder[key] = text;
+  event.changed = true;
+}
+
+function released(event: HeldEvent): StreamEvent {
+  if (!event.changed) return event;
+  const fields = event.text.split("\n").filter((line) => line.trim() && !line.startsWith("data:"));
+  return eventOf(`${[...fields, `data: ${JSON.stringify(event.parsed)}`].join("\n")}\n\n`);
+}
+
+/** Takes secrets out of a stream's events, also one that is spread over many. Other events keep their bytes. */
+export class EventRedactor {
+  readonly #secrets: Secrets;
+  /** The channels whose text so far ends in what may become a secret. */
+  readonly #open = new Map<string, { end: string; pieces: Piece[] }>();
+  #held: HeldEvent[] = [];
+  #heldChars = 0;
+
+  constructor(secrets: Secrets) {
+    this.#secrets = secrets;
+  }
+
+  /** Takes whole events, and gives those that are now safe to pass on. */
+  push(texts: string[]): StreamEvent[] {
+    let safe = 0;
+    for (const text of texts) {
+      const event = eventOf(this.#secrets.redact(text));
+      visitPieces(event.parsed, (channel, holder, key) => this.#append(channel, { event, holder, key }));
+      this.#held.push(event);
+      this.#heldChars += event.text.length;
+      if (this.#heldChars < MAX_HELD_CHARS && this.#isSuspect()) continue;
+      safe = this.#held.length;
+      this.#heldChars = 0;
+    }
+    return this.#held.splice(0, safe).map(released);
+  }
+
+  /** Gives what was held back, when no more will come. */
+  flush(): StreamEvent[] {
+    return this.#held.splice(0).map(released);
+  }
+
+  #isSuspect(): boolean {
+    for (const { end } of this.#open.values()) if (end.length >= HOLD_FROM_CHARS) return true;
+    return false;
+  }
+
+  #append(channel: string, piece: Piece): void {
+    const { end, pieces } = this.#open.get(channel) ?? { end: "", pieces: [] };
+    let joined = end + piece.holder[piece.key];
+    const start = end ? this.#secrets.indexIn(joined) : -1;
+    if (start >= 0 && start < end.length) {
+      let excess = end.length - start;
+      for (const earlier of pieces.splice(0).reverse()) {
+        const text = earlier.holder[earlier.key] as string;
+        if (excess > 0) rewrite(earlier, text.slice(0, Math.max(0, text.length - excess)));
+        excess -= text.length;
+      }
+      joined = this.#secrets.redact(joined.slice(start));
+      rewrite(piece, joined);
+    }
+    const open = this.#secrets.openEnd(joined);
+    if (end) this.#open.delete(channel);
+    if (!open) return;
+    this.#open.set(channel, { end: open, pieces: [...pieces, piece].slice(-open.length) });
+    const [oldest] = this.#open.keys();
+    if (oldest !== undefined && this.#open.size > MAX_OPEN_TEXTS) this.#open.delete(oldest);
+  }
+}

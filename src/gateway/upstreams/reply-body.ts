@@ -1,0 +1,43 @@
+import { KIB, MIB } from "../../util/units.js";
+import { EventSplitter, type StreamEvent } from "../protocols/sse.js";
+import type { UpstreamReply } from "./backend.js";
+import { EventRedactor } from "./redact-events.js";
+import type { Secrets } from "./secrets.js";
+
+type Body = UpstreamReply["body"];
+
+export const MAX_ERROR_BYTES = 64 * KIB;
+/** For a whole reply, or one event of a stream. */
+export const MAX_REPLY_BYTES = 16 * MIB;
+
+export async function readText(body: Body, maxBytes: number): Promise<string> {
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  for await (const chunk of body) {
+    size += chunk.length;
+    if (size > maxBytes) throw new Error("the reply is too large");
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks).toString();
+}
+
+/** A whole reply without its secrets, or nothing if it cannot be read. */
+export function replyText({ body, secrets }: UpstreamReply, maxBytes: number): Promise<string> {
+  return readText(secrets ? redacted(body, secrets) : body, maxBytes).catch(() => "");
+}
+
+function bytesOf(events: StreamEvent[]): Buffer {
+  return Buffer.from(events.map(({ text }) => text).join(""));
+}
+
+/** The same bytes without the secrets. A body that is no stream passes as one unfinished event. */
+export async function* redacted(body: Body, secrets: Secrets): AsyncGenerator<Uint8Array> {
+  const splitter = new EventSplitter();
+  const redactor = new EventRedactor(secrets);
+  for await (const chunk of body) {
+    yield bytesOf(redactor.push(splitter.push(chunk)));
+    if (splitter.pendingChars > MAX_REPLY_BYTES) throw new Error("the reply is too large");
+  }
+  const rest = splitter.push(Buffer.from("\0\n\n")).join("").slice(0, -"\0\n\n".length);
+  yield bytesOf([...redactor.push([rest]), ...redactor.flush()]);
+}

@@ -48,22 +48,8 @@ async function judgeAgentRun(drive: Drive, run: Run, job: AgentJob, end: Sandbox
   };
 }
 
-/** Lets the next steps' containers start ahead. Delivery's can write the repository, so it waits for the agent's end. */
-export async function expectCollection(drive: Drive, run: Run): Promise<void> {
-  const { repository, strategy } = drive.store.invocations.get(drive.id);
-  const deliversNext = run.end && strategy?.checks === undefined && strategy?.attempts.length === 1;
-  const request = {
-    ...conversationRef(drive),
-    run: run.id,
-    due_in_ms: run.end ? 0 : Math.ceil(run.job.timeoutMs),
-    deliver_to: deliversNext ? repository : undefined,
-  };
-  await drive.launcher("expect_collection", request, drive.shutdown).catch(() => {});
-}
-
 async function settle(drive: Drive, run: Run): Promise<Run> {
   const { job, end = { ended: "killed", out_of_memory: false } } = run;
-  if (job.type === "agent") await expectCollection(drive, run);
   await persist(drive, drive.shutdown, () => drive.launcher("remove_sandbox", { run: run.id }, drive.shutdown));
   const outcome =
     job.type === "agent" ? await judgeAgentRun(drive, run, job, end) : { failure: judgeCheck(job, end, run.stop) };

@@ -3,8 +3,6 @@ import { builtInAgent, findAgent } from "../../agents/index.js";
 import { requireAllowedModels } from "../../config/lookup.js";
 import { isLocal } from "../../config/models.js";
 import type { FailureKind } from "../../contract/errors.js";
-import type { LauncherApi } from "../../contract/internal/launcher-api.js";
-import type { RequestOf } from "../../contract/public/operation.js";
 import { ensureDir, writeFileDurably } from "../../util/files.js";
 import { BackendFailure } from "../model-servers/io.js";
 import { promptOf } from "../rounds/prompt.js";
@@ -40,26 +38,13 @@ async function attempt(
   return enterPhase(drive, run, next, needsToken ? { token: `abx-${randomBytes(24).toString("base64url")}` } : {});
 }
 
-/** What is still to be copied, if anything. */
-function snapshotDue(drive: Drive): RequestOf<LauncherApi["snapshot"]> | undefined {
-  const { copied, repository, base, user, handle } = drive.store.invocations.get(drive.id);
-  return copied ? undefined : { user, handle, repository, commit: base, head: trustedHead(drive) };
-}
-
 async function copyBase(drive: Drive): Promise<void> {
-  const request = snapshotDue(drive);
-  if (!request) return;
+  const { copied, repository, base, user, handle } = drive.store.invocations.get(drive.id);
+  if (copied) return;
+  const request = { user, handle, repository, commit: base, head: trustedHead(drive) };
   const copy = await drive.copies.use(request.user, drive.halt, () => drive.launcher("snapshot", request, drive.halt));
   addWarnings(drive, copy.warnings);
   drive.store.invocations.update(drive.id, { copied: true });
-}
-
-/** For a run that has its slot, and waits only for the copy. */
-async function expectCheckout(drive: Drive, run: Run): Promise<void> {
-  const request = snapshotDue(drive);
-  if (!request || run.job.type !== "agent" || run.job.project?.setup) return;
-  drive.store.runs.update(run.id, { checkoutExpected: true });
-  await drive.launcher("expect_checkout", { ...request, run: run.id }, drive.shutdown).catch(() => {});
 }
 
 function purposeOf(drive: Drive, agent: string): { user: string; prompt_tokens: number } {
@@ -84,8 +69,7 @@ export function queue(drive: Drive, run: Run): Promise<Run> {
     const slot = drive.scheduler.acquire(claimOf(run), drive.halt, () =>
       drive.board.setWaitReason(drive.id, () => drive.scheduler.waitReason(run.id)),
     );
-    const ready = slot.then(() => expectCheckout(drive, run));
-    await Promise.all([ready, copyBase(drive)]).finally(() => drive.board.setWaitReason(drive.id, undefined));
+    await Promise.all([slot, copyBase(drive)]).finally(() => drive.board.setWaitReason(drive.id, undefined));
   });
 }
 

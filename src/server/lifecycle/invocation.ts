@@ -116,8 +116,7 @@ async function tidy(drive: Drive): Promise<void> {
     } else {
       await persist(drive, shutdown, () => drive.gateway("forget_invocation", { invocation: drive.id }, shutdown));
       for (const run of store.runsOf(drive.id)) {
-        const hasFolder = run.enteredAt.prepare || run.checkoutExpected;
-        if (run.id !== keptRun && hasFolder) await releaseWorkspace(drive, run, false);
+        if (run.id !== keptRun && run.enteredAt.prepare) await releaseWorkspace(drive, run, false);
       }
     }
   } catch (error) {

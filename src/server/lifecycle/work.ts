@@ -2,7 +2,6 @@ import { createHash } from "node:crypto";
 import { builtInAgent } from "../../agents/index.js";
 import type { Failure } from "../../contract/errors.js";
 import type { Run } from "../store/records.js";
-import { expectCollection } from "./after-work.js";
 import { backendLoss, watchBackend } from "./backend-watch.js";
 import { DiskWatch } from "./disk-watch.js";
 import { conversationRef, type Drive, enterPhase, failureOf, isAway, persist, updateRun } from "./drive.js";
@@ -59,10 +58,7 @@ async function start(drive: Drive, stored: Run): Promise<void> {
     skill: job.skill,
     schema: job.schema,
   };
-  await Promise.all([
-    drive.launcher("start_agent", { ...sandbox, ...agent }, drive.halt),
-    expectCollection(drive, stored),
-  ]);
+  await drive.launcher("start_agent", { ...sandbox, ...agent }, drive.halt);
 }
 
 /** Stores a change if the disk has room for it. Supervision must go on either way, so the run carries it meanwhile. */

@@ -188,8 +188,6 @@ export interface Run {
   session: Session;
   phase: RunPhase;
   enteredAt: Partial<Record<RunPhase, number>>;
-  /** Whether the launcher may have made its folder ahead of `prepare`. */
-  checkoutExpected?: boolean;
   /** The gateway token, kept only while it is valid so that a repeated start uses the same one. */
   token?: string;
   startedAt?: number;

@@ -3,7 +3,7 @@
 
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { shellWord } from "../dist/util/shell-quote.js";
+import { shellQuote } from "../dist/util/shell-quote.js";
 import { git } from "../test/support/repos.js";
 import { verdictByHand } from "./lib/real/by-hand.js";
 import { findClones, scratchClone } from "./lib/real/clones.js";
@@ -31,7 +31,7 @@ async function findCommit(stack, clone) {
 
 function turnsFor(patch, command) {
   const bash = (input) => ({ tool_calls: [{ name: "Bash", input }] });
-  const test = `bash -c ${shellWord(command)} >/tmp/tests.log 2>&1`;
+  const test = `bash -c ${shellQuote(command)} >/tmp/tests.log 2>&1`;
   return [
     // Base64 keeps a patch's carriage returns and binary parts.
     bash({ command: `echo ${Buffer.from(`${patch}\n`).toString("base64")} | base64 -d | git apply` }),

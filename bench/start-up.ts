@@ -2,7 +2,7 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import { appendFileSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { layoutOf } from "../dist/config/data-dir-layout.js";
+import { dataDirLayout } from "../dist/config/data-dir-layout.js";
 import { Store } from "../dist/server/store/store.js";
 import { lastingLeftovers } from "../test/support/leftovers.js";
 import { SERVICES, startStack } from "../test/support/stack.js";
@@ -17,7 +17,7 @@ const SPREAD_MS = 25 * 86_400_000;
 
 /** Stores copies of a real task under new names, each with its folders and its log line. */
 function multiply(stack, { invocation_id }) {
-  const layout = layoutOf(stack.dataDir);
+  const layout = dataDirLayout(stack.dataDir);
   const store = new Store(join(layout.privateDir("server"), "state.db"));
   const invocation = store.invocations.get(invocation_id);
   const [run] = store.runsOf(invocation_id);

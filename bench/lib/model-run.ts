@@ -1,10 +1,10 @@
 import { createHash, randomBytes, randomUUID } from "node:crypto";
-import { layoutOf } from "../../dist/config/data-dir-layout.js";
+import { dataDirLayout } from "../../dist/config/data-dir-layout.js";
 import { call } from "../../dist/rpc/call.js";
 
 /** Opens a run as the server would, which must be stopped or it sweeps the run away. Gives the options of a request. */
 export async function openModelRun(stack, model, token_budget) {
-  const layout = layoutOf(stack.dataDir);
+  const layout = dataDirLayout(stack.dataDir);
   const [token, ref] = [randomUUID(), { invocation: randomUUID(), run: randomBytes(6).toString("hex") }];
   const token_sha256 = createHash("sha256").update(token).digest("hex");
   const gateway = { connection: { socketPath: layout.controlSocket("gateway") }, unreachable: () => "no gateway" };

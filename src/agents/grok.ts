@@ -1,4 +1,4 @@
-import { protocolsOf, type WireProtocol } from "../config/models.js";
+import { nativeProtocols, type WireProtocol } from "../config/models.js";
 import { SANDBOX } from "../contract/internal/sandbox-paths.js";
 import type { Agent, Launch, LaunchOptions } from "./agent.js";
 import { grokSteps } from "./grok-steps.js";
@@ -26,7 +26,7 @@ const PROTOCOLS: WireProtocol[] = ["chat", "responses", "messages"];
 const KEEP_PATH = `export -p | grep '^export PATH=' > "$HOME/.profile"`;
 
 function settings(options: LaunchOptions): string {
-  const protocol = PROTOCOLS.find((each) => protocolsOf(options.model).includes(each)) ?? "chat";
+  const protocol = PROTOCOLS.find((each) => nativeProtocols(options.model).includes(each)) ?? "chat";
   const window = options.model.context_window ?? DEFAULT_WINDOW;
   return toml({
     disable_web_search: true,

@@ -2,7 +2,7 @@ import { EXIT } from "../contract/errors.js";
 import { errnoOf } from "../util/errors.js";
 import { printable } from "../util/printable.js";
 
-export { shellWord } from "../util/shell-quote.js";
+export { shellQuote } from "../util/shell-quote.js";
 export { printable };
 
 let readerGone = false;

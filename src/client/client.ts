@@ -3,7 +3,7 @@ import type { OperationName, Request, Response } from "../contract/public/api.js
 import { type CallOptions, call as post } from "../rpc/call.js";
 import { delegateBatch } from "./batch.js";
 import { type EndpointOptions, findEndpoint } from "./endpoint.js";
-import { type Call, EFFECTS } from "./operations.js";
+import { type ApiCaller, OPERATION_EFFECTS } from "./operations.js";
 import { delegate, type WaitContext, waitFor } from "./wait.js";
 
 export interface ClientOptions extends EndpointOptions {
@@ -21,7 +21,7 @@ type Method<Name extends OperationName> =
     : (request: Request<Name>, options?: CallOptions) => Promise<Response<Name>>;
 
 /** A method per operation, in camel case, and `call` for the same by name. A refusal is an `AgentboxError`. */
-export type Client = { [Name in OperationName as CamelCase<Name>]: Method<Name> } & { call: Call };
+export type Client = { [Name in OperationName as CamelCase<Name>]: Method<Name> } & { call: ApiCaller };
 
 /** The operations that take more than one request. */
 const COMPOSED: {
@@ -34,19 +34,19 @@ const COMPOSED: {
 
 /** Makes a client. It looks for the daemon at each call, so neither the daemon nor a config need exist yet. */
 export function createClient({ reconnectMs = 60_000, ...where }: ClientOptions = {}): Client {
-  const call: Call = async (name, request, options) => {
-    if (EFFECTS[name] === "starts" && (where.env ?? process.env).AGENTBOX_RUN) {
+  const call: ApiCaller = async (name, request, options) => {
+    if (OPERATION_EFFECTS[name] === "starts" && (where.env ?? process.env).AGENTBOX_RUN) {
       throw new AgentboxError(
         "nested_start",
         "An agent cannot start a task from inside its sandbox; do the work here.",
       );
     }
     const endpoint = await findEndpoint(where);
-    const send = ((...args) => post(endpoint, ...args)) as Call;
+    const send = ((...args) => post(endpoint, ...args)) as ApiCaller;
     const composed = COMPOSED[name];
     return composed ? composed(request, { ...options, send, reconnectMs }) : send(name, request, options);
   };
-  const methods = (Object.keys(EFFECTS) as OperationName[]).map((name) => [
+  const methods = (Object.keys(OPERATION_EFFECTS) as OperationName[]).map((name) => [
     name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase()),
     (request = {}, options?: CallOptions): Promise<unknown> => call(name, request, options),
   ]);

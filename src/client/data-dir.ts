@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { isAbsolute } from "node:path";
-import { layoutOf } from "../config/data-dir-layout.js";
+import { dataDirLayout } from "../config/data-dir-layout.js";
 import { type Environment, locateConfig, xdgFolder } from "../config/locate.js";
 import { parseObject, stringOf } from "../util/json.js";
 import { resolvePath } from "../util/resolve-path.js";
@@ -35,7 +35,7 @@ export async function findDataDir(flag: string | undefined, env: Environment): P
   if (!env.AGENTBOX_DATA) {
     if (!hasConfig(flag, env)) return xdgFolder("data", env);
     const plain = plainDataDir(locateConfig(flag, env), env);
-    if (plain && existsSync(layoutOf(plain).controlSocket("server"))) return plain;
+    if (plain && existsSync(dataDirLayout(plain).controlSocket("server"))) return plain;
   }
   const { loadConfig } = await import("../config/load.js");
   return loadConfig(flag, env).data_dir;

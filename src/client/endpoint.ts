@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { layoutOf } from "../config/data-dir-layout.js";
+import { dataDirLayout } from "../config/data-dir-layout.js";
 import { type Environment, locateConfig, SYSTEM_CONFIG } from "../config/locate.js";
 import { AgentboxError, hasCode } from "../contract/errors.js";
 import type { Endpoint } from "../rpc/call.js";
@@ -50,12 +50,12 @@ async function endpointAt(url: string): Promise<Endpoint> {
 }
 
 /** Where a system service listens, unless its config says otherwise. */
-const SYSTEM_SOCKET = layoutOf("/var/lib/agentbox").controlSocket("server");
+const SYSTEM_SOCKET = dataDirLayout("/var/lib/agentbox").controlSocket("server");
 
 /** The users of a system service may be unable to read its config, or even to see it. */
 async function findSocket(config: string | undefined, env: Environment, isSetUp: boolean): Promise<string> {
   try {
-    const own = layoutOf(await findDataDir(config, env)).controlSocket("server");
+    const own = dataDirLayout(await findDataDir(config, env)).controlSocket("server");
     return !isSetUp && !existsSync(own) && existsSync(SYSTEM_SOCKET) ? SYSTEM_SOCKET : own;
   } catch (error) {
     if (!hasCode(error, "invalid_config") || errnoOf(error.cause) !== "EACCES") throw error;

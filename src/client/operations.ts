@@ -1,17 +1,17 @@
 import type { OperationName, Request, Response } from "../contract/public/api.js";
 import type { CallOptions } from "../rpc/call.js";
 
-export type Call = <Name extends OperationName>(
+export type ApiCaller = <Name extends OperationName>(
   name: Name,
   request: Request<Name>,
   options?: CallOptions,
 ) => Promise<Response<Name>>;
 
 /** `starts` sets an agent to work; `runs` runs a check or a model; `deletes` removes or stops something. */
-export type Effect = "starts" | "runs" | "deletes" | "reads";
+export type OperationEffect = "starts" | "runs" | "deletes" | "reads";
 
 /** Every operation, listed here so that a caller need not load the schemas. */
-export const EFFECTS: Record<OperationName, Effect> = {
+export const OPERATION_EFFECTS: Record<OperationName, OperationEffect> = {
   delegate_task: "starts",
   delegate_batch: "starts",
   run_checks: "runs",

@@ -1,7 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { AgentboxError, hasCode } from "../contract/errors.js";
 import type { StepPage, StepsRequest } from "../contract/public/explain-api.js";
-import type { Call } from "./operations.js";
+import type { ApiCaller } from "./operations.js";
 
 const POLL_MS = 300;
 
@@ -13,7 +13,7 @@ export interface FollowOptions {
 
 /** Gives pages of steps until the task has ended. The first pins the invocation, and the cursor outlasts a restart. */
 export async function* followSteps(
-  call: Call,
+  call: ApiCaller,
   request: StepsRequest,
   { reconnectMs = 60_000, onLost }: FollowOptions = {},
 ): AsyncGenerator<StepPage> {

@@ -4,14 +4,14 @@ import type { Progress, Result } from "../contract/public/results.js";
 import type { CallOptions } from "../rpc/call.js";
 import { parseDurationMs } from "../util/units.js";
 import { Contact } from "./contact.js";
-import type { Call } from "./operations.js";
+import type { ApiCaller } from "./operations.js";
 
 const DEFAULT_AGENT = "claude";
 /** How long an abort lets a start go on, since its answer is the only way to learn the handle. */
 const START_GRACE_MS = 5000;
 
 export interface WaitContext extends CallOptions {
-  send: Call;
+  send: ApiCaller;
   reconnectMs: number;
 }
 

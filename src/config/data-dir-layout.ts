@@ -19,7 +19,7 @@ export type InvocationFile = "prompt" | "requests.jsonl";
  * The paths under `data_dir` that more than one process uses. A leaf may be open to another uid,
  * because the top folders (`runs`, `sockets` and so on) are closed to all but the service.
  */
-export interface Layout {
+export interface DataDirLayout {
   dataDir: string;
   /** Control sockets and locks. */
   controlDir: string;
@@ -48,7 +48,7 @@ export function backendId(model: string): string {
   return process.getBuiltinModule("node:crypto").createHash("sha256").update(model).digest("hex").slice(0, 12);
 }
 
-export function layoutOf(dataDir: string): Layout {
+export function dataDirLayout(dataDir: string): DataDirLayout {
   const at = (...parts: string[]): string => join(dataDir, ...parts);
   return {
     dataDir,

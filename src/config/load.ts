@@ -5,9 +5,9 @@ import { AgentboxError } from "../contract/errors.js";
 import { OWNER } from "../contract/names.js";
 import { validate } from "../contract/validate.js";
 import { resolvePath } from "../util/resolve-path.js";
-import { layoutOf, MAX_SOCKET_PATH_BYTES } from "./data-dir-layout.js";
+import { dataDirLayout, MAX_SOCKET_PATH_BYTES } from "./data-dir-layout.js";
 import { type Environment, locateConfig, xdgFolder } from "./locate.js";
-import { isRemote, lacksPrice, type ModelConfig, ollamaServerOf } from "./models.js";
+import { isRemoteModel, lacksPrice, type ModelConfig, ollamaServerUrl } from "./models.js";
 import type { RegistryConfig } from "./registries.js";
 import { reposRootSchema } from "./roots.js";
 import { type Config, type ConfigFile, configFileSchema } from "./schema.js";
@@ -33,7 +33,7 @@ function withResolvedFiles(model: ModelConfig, configDir: string): ModelConfig {
   if (model.backend === "vllm" && model.hub_token_file) {
     return { ...model, hub_token_file: resolvePath(model.hub_token_file, configDir) };
   }
-  if (!isRemote(model)) return model;
+  if (!isRemoteModel(model)) return model;
   return model.api_key_file ? { ...model, api_key_file: resolvePath(model.api_key_file, configDir) } : model;
 }
 
@@ -73,8 +73,8 @@ function checkGpus({ value, errorAt }: YamlFile<ConfigFile>): void {
     }
     if (model.backend !== "ollama") continue;
     const gpus = model.gpus.join(", ");
-    const first = servers.get(ollamaServerOf(model)) ?? { name, gpus };
-    servers.set(ollamaServerOf(model), first);
+    const first = servers.get(ollamaServerUrl(model)) ?? { name, gpus };
+    servers.set(ollamaServerUrl(model), first);
     if (first.gpus === gpus) continue;
     const problem = `must be [${first.gpus}], as for model ${first.name}, since one Ollama server runs both`;
     throw errorAt({ path: ["models", name, "gpus"], problem });
@@ -86,7 +86,7 @@ function checkEntries({ value, errorAt }: YamlFile<ConfigFile>): void {
     throw errorAt({ path: ["default_model"], problem: `must be one of: ${Object.keys(value.models).join(", ")}` });
   }
   for (const [name, model] of Object.entries(value.models)) {
-    if (isRemote(model) && model.api_key_env && model.api_key_file) {
+    if (isRemoteModel(model) && model.api_key_env && model.api_key_file) {
       throw errorAt({ path: ["models", name, "api_key_file"], problem: "cannot be set together with api_key_env" });
     }
     if (lacksPrice(model) && (model.daily_cap?.cost_usd || value.limits.daily_cap?.cost_usd)) {
@@ -138,7 +138,7 @@ export function parseConfig(text: string, file: string, env: Environment): Confi
   const dataDir = env.AGENTBOX_DATA
     ? pathFromVariable("AGENTBOX_DATA", env.AGENTBOX_DATA, absolutePath)
     : (value.data_dir ?? xdgFolder("data", env));
-  const excess = Buffer.byteLength(layoutOf(dataDir).modelSocket("0".repeat(12))) - MAX_SOCKET_PATH_BYTES;
+  const excess = Buffer.byteLength(dataDirLayout(dataDir).modelSocket("0".repeat(12))) - MAX_SOCKET_PATH_BYTES;
   if (excess > 0) {
     throw errorAt({ path: ["data_dir"], problem: `(${dataDir}) is ${excess} bytes too long to hold Unix sockets` });
   }

@@ -20,7 +20,7 @@ export interface User {
 }
 
 /** One of `users:`, or without those the owner. Stored tasks may name a user who has since been removed. */
-export function userIfAny(config: Config, name: string): User | undefined {
+export function findUserIfAny(config: Config, name: string): User | undefined {
   const { users, limits } = config;
   const all = Object.keys(config.models);
   if (!users) {
@@ -37,14 +37,14 @@ export function userIfAny(config: Config, name: string): User | undefined {
 }
 
 export function findUser(config: Config, name: string): User {
-  const user = userIfAny(config, name);
+  const user = findUserIfAny(config, name);
   if (user) return user;
   throw new AgentboxError("not_found", `The config has no user named ${name}; an admin can add them under users.`);
 }
 
 /** The config as a user is shown it: with their models alone, and a default among them. Not to be kept. */
-export function configFor(config: Config, name: string): Config {
-  const allowed = userIfAny(config, name)?.models;
+export function configForUser(config: Config, name: string): Config {
+  const allowed = findUserIfAny(config, name)?.models;
   if (!allowed) return config;
   return {
     ...config,
@@ -57,7 +57,7 @@ export function requireAllowedModels(config: Config, user: string, wanted: strin
   const { models } = findUser(config, user);
   const refused = wanted.find((model) => !models.includes(model));
   if (refused === undefined) return;
-  if (!Object.hasOwn(config.models, refused)) findModel(configFor(config, user), refused);
+  if (!Object.hasOwn(config.models, refused)) findModel(configForUser(config, user), refused);
   throw new AgentboxError(
     "forbidden",
     `${user} may not use the model ${refused}; choose one of: ${models.join(", ")}.`,
@@ -87,7 +87,7 @@ export function checkCostLimit(config: Config, model: string, maxCostUsd: number
 }
 
 /** The variables that only the gateway may get: models' keys and registries' logins. */
-export function gatewayVariables({ models, setup }: Config): string[] {
+export function gatewaySecretVariables({ models, setup }: Config): string[] {
   const logins = loginSources(setup.registries, "variable").map(([, variable]) => variable);
   return [...new Set([...Object.values(models).flatMap(secretVariables), ...logins])];
 }

@@ -84,7 +84,7 @@ export type ModelConfig = z.output<typeof modelSchema>;
 
 export type RemoteModel = Extract<ModelConfig, { backend: "anthropic" | "openai" }>;
 
-export function isRemote(model: ModelConfig): model is RemoteModel {
+export function isRemoteModel(model: ModelConfig): model is RemoteModel {
   return model.backend === "anthropic" || model.backend === "openai";
 }
 
@@ -93,7 +93,7 @@ export type OllamaModel = Extract<ModelConfig, { backend: "ollama" }>;
 export type LocalModel = VllmModel | OllamaModel;
 
 /** Whether agentbox loads and unloads this model. */
-export function isLocal(model: ModelConfig): model is LocalModel {
+export function isLocalModel(model: ModelConfig): model is LocalModel {
   return model.backend === "vllm" || model.backend === "ollama";
 }
 
@@ -103,18 +103,18 @@ export function gpusWanted(model: LocalModel): { devices: number[] } | { count: 
 }
 
 /** The same text for every model of one Ollama server, however its address is spelt. */
-export function ollamaServerOf({ endpoint }: OllamaModel): string {
+export function ollamaServerUrl({ endpoint }: OllamaModel): string {
   return new URL(endpoint).href.replace(/\/\/(localhost|0\.0\.0\.0|\[::1\])(?=[:/])/, "//127.0.0.1").replace(/\/$/, "");
 }
 
 /** Whether a limit in dollars would say nothing about this model. A local one with no price is free. */
 export function lacksPrice(model: ModelConfig): boolean {
-  return isRemote(model) && !model.price;
+  return isRemoteModel(model) && !model.price;
 }
 
 /** The environment variables that hold a model's credentials. */
 export function secretVariables(model: ModelConfig): string[] {
-  if (!isRemote(model)) return [];
+  if (!isRemoteModel(model)) return [];
   const ofHeaders = Object.values(model.headers ?? {}).flatMap((value) => (typeof value === "string" ? [] : value.env));
   return model.api_key_env ? [model.api_key_env, ...ofHeaders] : ofHeaders;
 }
@@ -122,7 +122,7 @@ export function secretVariables(model: ModelConfig): string[] {
 export type WireProtocol = "messages" | "chat" | "responses";
 
 /** The protocols that a model's backend speaks itself. */
-export function protocolsOf(model: ModelConfig): WireProtocol[] {
+export function nativeProtocols(model: ModelConfig): WireProtocol[] {
   switch (model.backend) {
     case "anthropic":
       return ["messages"];

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { entryName, userNameSchema } from "../contract/names.js";
+import { configEntryNameSchema, userNameSchema } from "../contract/names.js";
 import { envNameProblem, VARIABLE_NAME } from "../contract/public/task-env.js";
 import { filePath } from "./values.js";
 
@@ -66,10 +66,13 @@ const registrySchema = z
 export type RegistryConfig = z.output<typeof registrySchema>;
 
 /** Registries that need a login, which the gateway adds. */
-export const registriesSchema = z.record(entryName, registrySchema);
+export const registriesSchema = z.record(configEntryNameSchema, registrySchema);
 
 /** Where a registry's token or password is kept. */
-export function secretSourceOf(registry: RegistryConfig): { variable: string | undefined; file: string | undefined } {
+export function registrySecretSource(registry: RegistryConfig): {
+  variable: string | undefined;
+  file: string | undefined;
+} {
   return { variable: registry.token_env ?? registry.password_env, file: registry.token_file ?? registry.password_file };
 }
 
@@ -79,7 +82,7 @@ export function loginSources(
   kind: "variable" | "file",
 ): [string, string][] {
   return Object.entries(registries).flatMap(([name, registry]): [string, string][] => {
-    const source = secretSourceOf(registry)[kind];
+    const source = registrySecretSource(registry)[kind];
     return source ? [[name, source]] : [];
   });
 }

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { type ModelConfig, ollamaServerOf } from "./models.js";
+import { type ModelConfig, ollamaServerUrl } from "./models.js";
 import type { Config } from "./schema.js";
 
 type Tree = Record<string, unknown>;
@@ -36,13 +36,15 @@ function withValueAt(tree: unknown, [key, ...rest]: string[], value: unknown): u
 function keyNeedingRestart(old: ModelConfig, model: ModelConfig): string | undefined {
   if (old.backend !== model.backend) return "backend";
   if (old.backend !== "ollama" || model.backend !== "ollama") return undefined;
-  return ollamaServerOf(old) === ollamaServerOf(model) ? undefined : "endpoint";
+  return ollamaServerUrl(old) === ollamaServerUrl(model) ? undefined : "endpoint";
 }
 
 function reloadModels(current: Config, wanted: Config, needsRestart: string[]): Config["models"] {
   const running = new Map(Object.entries(current.models));
   const gpusOfServer = new Map(
-    [...running.values()].flatMap((model) => (model.backend === "ollama" ? [[ollamaServerOf(model), model.gpus]] : [])),
+    [...running.values()].flatMap((model) =>
+      model.backend === "ollama" ? [[ollamaServerUrl(model), model.gpus]] : [],
+    ),
   );
   const entries = Object.entries(wanted.models).map(([name, given]): [string, ModelConfig] => {
     const old = running.get(name);
@@ -54,7 +56,7 @@ function reloadModels(current: Config, wanted: Config, needsRestart: string[]): 
     }
     let model = given;
     if (model.backend === "ollama") {
-      const gpus = gpusOfServer.get(ollamaServerOf(model)) ?? model.gpus;
+      const gpus = gpusOfServer.get(ollamaServerUrl(model)) ?? model.gpus;
       if (!isDeepStrictEqual(gpus, model.gpus)) needsRestart.push(`models.${name}.gpus`);
       model = { ...model, gpus };
     }

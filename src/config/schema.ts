@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { devicesSchema } from "../contract/internal/model-server-api.js";
-import { entryName } from "../contract/names.js";
+import { configEntryNameSchema } from "../contract/names.js";
 import { httpSchema } from "./http.js";
 import { imageSchema } from "./images.js";
 import { dailyCapSchema } from "./model-settings.js";
@@ -77,12 +77,14 @@ export const configFileSchema = z.strictObject({
   users: usersSchema.optional(),
   http: httpSchema.prefault({}),
   default_model: z.string().optional(),
-  models: z.record(entryName, modelSchema).refine((models) => Object.keys(models).length > 0, "must name a model"),
-  agents: z.record(entryName, agentSchema).default({}),
+  models: z
+    .record(configEntryNameSchema, modelSchema)
+    .refine((models) => Object.keys(models).length > 0, "must name a model"),
+  agents: z.record(configEntryNameSchema, agentSchema).default({}),
   /** What `gpu_count` chooses from. When absent, all that `nvidia-smi` shows. */
   gpus: devicesSchema.optional(),
   skills_dir: absolutePath.optional(),
-  images: z.record(entryName, imageSchema).default({}),
+  images: z.record(configEntryNameSchema, imageSchema).default({}),
   services: servicesSchema.default({}),
   setup: setupSchema.prefault({}),
   sandbox: sandboxSchema.prefault({}),

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { SANDBOX } from "../contract/internal/sandbox-paths.js";
-import { entryName } from "../contract/names.js";
+import { configEntryNameSchema } from "../contract/names.js";
 import { envNameProblem, VARIABLE_NAME } from "../contract/public/task-env.js";
 import { imageSchema } from "./images.js";
 import { SERVICE_PRESETS } from "./service-presets.js";
@@ -72,7 +72,7 @@ function problemOf(name: string, entry: ServiceEntry): [key: string, message: st
 }
 
 /** What a repository's `.agentbox.yaml` can ask for. */
-export const servicesSchema = z.record(entryName, serviceSchema).superRefine((services, context) => {
+export const servicesSchema = z.record(configEntryNameSchema, serviceSchema).superRefine((services, context) => {
   for (const [name, entry] of Object.entries(services)) {
     const [key, message] = problemOf(name, entry) ?? [];
     if (key && message) context.addIssue({ code: "custom", path: [name, key], message });

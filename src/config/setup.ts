@@ -6,7 +6,7 @@ import {
   LOGIN_PLACEHOLDER,
   type RegistryConfig,
   registriesSchema,
-  secretSourceOf,
+  registrySecretSource,
 } from "./registries.js";
 import { absolutePath, bytes, durationMs } from "./values.js";
 
@@ -37,7 +37,7 @@ export const setupSchema = z.strictObject({
 type WithSetup = { setup: z.output<typeof setupSchema> };
 
 /** The private registries that a user may use, with their names. With no user, those that are open to all. */
-export function registriesFor({ setup }: WithSetup, user: string | undefined): [string, RegistryConfig][] {
+export function registriesForUser({ setup }: WithSetup, user: string | undefined): [string, RegistryConfig][] {
   return Object.entries(setup.registries).filter(([, { users }]) => !users || users.some((name) => name === user));
 }
 
@@ -49,9 +49,9 @@ const USUAL_TOKEN_NAMES = ["NPM_TOKEN", "NODE_AUTH_TOKEN"];
  * script, so agents and checks need them as well as set-up.
  */
 export function loginPlaceholdersFor(config: WithSetup, user: string | undefined): Record<string, string> {
-  const names = registriesFor(config, user).flatMap(([, registry]) => [
+  const names = registriesForUser(config, user).flatMap(([, registry]) => [
     ...(registry.python && !registry.npm ? [] : USUAL_TOKEN_NAMES),
-    ...[secretSourceOf(registry).variable ?? ""].filter(canHoldPlaceholder),
+    ...[registrySecretSource(registry).variable ?? ""].filter(canHoldPlaceholder),
     ...registry.placeholder_env,
   ]);
   return Object.fromEntries(names.map((name) => [name, LOGIN_PLACEHOLDER]));
@@ -60,7 +60,7 @@ export function loginPlaceholdersFor(config: WithSetup, user: string | undefined
 /** `setup.env`, with what leads a user's package managers to their private registries. It holds no login. */
 export function setupEnvFor(config: WithSetup, user: string | undefined): Record<string, string> {
   const env = { ...config.setup.env, ...loginPlaceholdersFor(config, user) };
-  for (const [, { url, npm, python }] of registriesFor(config, user)) {
+  for (const [, { url, npm, python }] of registriesForUser(config, user)) {
     const index = url.replace(/\/$/, "");
     if (npm === "default") {
       Object.assign(env, { npm_config_registry: url, YARN_REGISTRY: url, YARN_NPM_REGISTRY_SERVER: index });

@@ -23,9 +23,9 @@ export const OWNER = "owner";
 export const SANDBOX_UID = 64000;
 
 /** The name of a model, an agent, a service or the like in the config. */
-export const entryName = z
+export const configEntryNameSchema = z
   .string()
   .regex(/^[A-Za-z0-9][\w.:-]{0,63}$/, "must be a name of up to 64 letters, digits, '.', ':', '_' and '-'");
 
-export const TOOLS = ["node", "python", "go", "rust", "java", "maven"] as const;
-export type Tool = (typeof TOOLS)[number];
+export const TOOLCHAIN_NAMES = ["node", "python", "go", "rust", "java", "maven"] as const;
+export type ToolchainName = (typeof TOOLCHAIN_NAMES)[number];

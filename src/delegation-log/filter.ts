@@ -1,6 +1,6 @@
 import { AgentboxError } from "../contract/errors.js";
 import type { LogLine, LogRequest } from "../contract/public/log-api.js";
-import { isTask, stateOf } from "./line.js";
+import { finalState, isTaskLine } from "./line.js";
 import { parseMoment, Zone } from "./time.js";
 
 export interface Period {
@@ -30,8 +30,8 @@ export function filterOf(request: LogRequest, now = Date.now()): Filter {
     allows(repo, line.repo) &&
     allows(handle, line.handle) &&
     allows(kind, line.kind) &&
-    allows(state, stateOf(line)) &&
-    (isTask(line) ? line.runs.some(matchesRun) : matchesRun(line)) &&
+    allows(state, finalState(line)) &&
+    (isTaskLine(line) ? line.runs.some(matchesRun) : matchesRun(line)) &&
     ((since ?? until) === undefined || isInPeriod(Date.parse(line.ts)));
   return { zone, sinceMs, untilMs, matches, matchesRun };
 }

@@ -2,10 +2,10 @@ import type { LogLine } from "../contract/public/log-api.js";
 import type { Result, RunSummary } from "../contract/public/results.js";
 import type { Usage } from "../contract/public/token-usage.js";
 
-export type Ending = "completed" | "failed" | "cancelled";
+export type FinalState = "completed" | "failed" | "cancelled";
 
 /** What every line of type `delegation` has. */
-export type TaskLine = LogLine & Pick<Result, "repo" | "runs" | "timings"> & { state: Ending };
+export type TaskLine = LogLine & Pick<Result, "repo" | "runs" | "timings"> & { state: FinalState };
 
 const ENDINGS: unknown[] = ["completed", "failed", "cancelled"];
 
@@ -31,21 +31,21 @@ function isWholeTask({ state, repo, runs, timings }: TaskLine): boolean {
   return ENDINGS.includes(state) && typeof repo === "string" && timed && runs.every(isRun);
 }
 
-export const isTask = (line: LogLine): line is TaskLine => line.type === "delegation";
+export const isTaskLine = (line: LogLine): line is TaskLine => line.type === "delegation";
 
 /** Gives nothing for a damaged line. Only what is summed and filtered on is checked: the schema would take far longer. */
-export function parseLine(text: string): LogLine | undefined {
+export function parseLogLine(text: string): LogLine | undefined {
   try {
     const line: LogLine = JSON.parse(text);
     const isOurs = line.v === 1 && typeof line.user === "string" && line.ts.endsWith("Z") && Date.parse(line.ts) >= 0;
-    return isOurs && typeof line.type === "string" && (!isTask(line) || isWholeTask(line)) ? line : undefined;
+    return isOurs && typeof line.type === "string" && (!isTaskLine(line) || isWholeTask(line)) ? line : undefined;
   } catch {
     return undefined;
   }
 }
 
 /** A check ends like a task. A refusal and a cleanup have no state. */
-export function stateOf({ type, state, passed }: LogLine): string | undefined {
+export function finalState({ type, state, passed }: LogLine): string | undefined {
   if (type !== "check") return state;
   return passed ? "completed" : "failed";
 }

@@ -2,7 +2,7 @@ import { AgentboxError } from "../contract/errors.js";
 import type { LogLine, LogPage, LogRequest } from "../contract/public/log-api.js";
 import { MIB } from "../util/units.js";
 import { type Filter, filterOf } from "./filter.js";
-import { parseLine } from "./line.js";
+import { parseLogLine } from "./line.js";
 import { listParts, mayHold, type Part } from "./parts.js";
 import { scanPart, type Visit } from "./scan.js";
 import { skimTask } from "./skim.js";
@@ -119,16 +119,16 @@ async function readBack(reading: Reading, cursor: string | undefined): Promise<L
 }
 
 /** Parses in full only what may match, since most of a shared log is other users'. */
-function parserFor({ user, repo, model, kind, handle }: LogRequest, filter: Filter): typeof parseLine {
-  if ((user ?? repo ?? model ?? kind) === undefined) return parseLine;
+function parserFor({ user, repo, model, kind, handle }: LogRequest, filter: Filter): typeof parseLogLine {
+  if ((user ?? repo ?? model ?? kind) === undefined) return parseLogLine;
   return (text) => {
     const skimmed = skimTask(text);
-    return skimmed && !filter.matches({ ...skimmed, handle }) ? skimmed : parseLine(text);
+    return skimmed && !filter.matches({ ...skimmed, handle }) ? skimmed : parseLogLine(text);
   };
 }
 
 /** One page of the log. Its cursor is a place between two lines, from which either order can go on. */
-export async function readPage(logsDir: string, request: LogRequest, options: PageOptions = {}): Promise<LogPage> {
+export async function readLogPage(logsDir: string, request: LogRequest, options: PageOptions = {}): Promise<LogPage> {
   const { limit = DEFAULT_LINES, order, cursor } = request;
   const { signal, maxBytes = MIB } = options;
   const filter = filterOf(request);

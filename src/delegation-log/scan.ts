@@ -5,7 +5,7 @@ import { createGunzip } from "node:zlib";
 import type { LogLine } from "../contract/public/log-api.js";
 import { errnoOf } from "../util/errors.js";
 import { KIB, MIB } from "../util/units.js";
-import { parseLine } from "./line.js";
+import { parseLogLine } from "./line.js";
 import { openPart, type Part } from "./parts.js";
 
 /** Others get their turn after each chunk, which takes about a millisecond. */
@@ -18,7 +18,7 @@ export type Visit = (line: LogLine | undefined, start: number, end: number) => b
 
 interface ScanOptions {
   signal?: AbortSignal | undefined;
-  parse?: typeof parseLine;
+  parse?: typeof parseLogLine;
 }
 
 async function* plainChunks(file: FileHandle, from: number): AsyncGenerator<Buffer> {
@@ -56,7 +56,7 @@ export async function scanPart(
   listed: Part,
   from: number,
   visit: Visit,
-  { signal, parse = parseLine }: ScanOptions = {},
+  { signal, parse = parseLogLine }: ScanOptions = {},
 ): Promise<void> {
   const opened = await openPart(logsDir, listed);
   if (!opened) return;

@@ -2,7 +2,7 @@ import { AgentboxError } from "../contract/errors.js";
 import type { Grouping, Stats, StatsRequest } from "../contract/public/log-api.js";
 import type { RunSummary } from "../contract/public/results.js";
 import { filterOf } from "./filter.js";
-import { isTask, parseLine, type TaskLine } from "./line.js";
+import { isTaskLine, parseLogLine, type TaskLine } from "./line.js";
 import { Names } from "./names.js";
 import { listParts, mayHold } from "./parts.js";
 import { scanPart, type Visit } from "./scan.js";
@@ -13,7 +13,7 @@ import { ZONE_STEP_MS, type Zone } from "./time.js";
 /** Bounds the memory and the answer. It is 83 days of hours. */
 const MAX_GROUPS = 2000;
 
-const parse: typeof parseLine = (text) => skimTask(text) ?? parseLine(text);
+const parse: typeof parseLogLine = (text) => skimTask(text) ?? parseLogLine(text);
 
 type KeyOf = (task: TaskLine, run: RunSummary) => string;
 
@@ -49,7 +49,7 @@ export async function readStats(logsDir: string, request: StatsRequest, signal?:
   };
   const visit: Visit = (line) => {
     if (!line) damaged++;
-    if (!line || !isTask(line) || !filter.matches(line)) return false;
+    if (!line || !isTaskLine(line) || !filter.matches(line)) return false;
     const runs = line.runs.filter(filter.matchesRun);
     total.add(line, runs);
     names?.add(line, runs);

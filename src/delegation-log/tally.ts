@@ -1,14 +1,14 @@
 import type { Figures } from "../contract/public/log-api.js";
 import type { RunSummary } from "../contract/public/results.js";
 import { NO_USAGE, type Usage } from "../contract/public/token-usage.js";
-import type { Ending, TaskLine } from "./line.js";
+import type { FinalState, TaskLine } from "./line.js";
 import { Spread } from "./spread.js";
 
 /** How some runs fared whose work was not the task's result: as well as the best that ended its attempt. */
-function endingOfOthers({ state, runs }: TaskLine, own: RunSummary[]): Ending {
+function endingOfOthers({ state, runs }: TaskLine, own: RunSummary[]): FinalState {
   const wasOvertaken = (run: RunSummary): boolean =>
     runs.some(({ attempt, round }) => attempt === run.attempt && round > run.round);
-  const endings = own.map((run): Ending => {
+  const endings = own.map((run): FinalState => {
     if (run.kind || wasOvertaken(run)) return "failed";
     return run.cancelled || (state === "cancelled" && !run.checks_passed) ? "cancelled" : "completed";
   });

@@ -1,7 +1,7 @@
 import type { SetupStep } from "../contract/internal/environment-api.js";
-import type { Tool } from "../contract/names.js";
+import type { ToolchainName } from "../contract/names.js";
 import { dependencyFolderSchema } from "../contract/public/project-file.js";
-import { shellWord } from "../util/shell-quote.js";
+import { shellQuote } from "../util/shell-quote.js";
 import { rustVersion } from "./cargo.js";
 import type { Plan } from "./ecosystem.js";
 import { type Found, type FoundProject, findProjects } from "./find-projects.js";
@@ -45,14 +45,14 @@ function stepsOf(project: FoundProject, requests: VersionRequest[]): SetupStep[]
 }
 
 function managerStep({ name, version, checksum }: NonNullable<Plan["packageManager"]>): SetupStep {
-  const words = [name, version, ...(checksum ? [checksum] : [])].map(shellWord).join(" ");
+  const words = [name, version, ...(checksum ? [checksum] : [])].map(shellQuote).join(" ");
   const command = `bash /.agentbox/setup/install-package-manager.sh ${words}`;
   return { name: `fetching ${name} ${version}`, folder: "", command, need: "optional" };
 }
 
 function testCommand(projects: FoundProject[]): string | undefined {
   const commands = projects.flatMap(({ folder, test }) =>
-    !test ? [] : folder ? `(cd ${shellWord(folder.replace(/^-/, "./-"))} && ${test})` : test,
+    !test ? [] : folder ? `(cd ${shellQuote(folder.replace(/^-/, "./-"))} && ${test})` : test,
   );
   return commands.join(" && ") || undefined;
 }
@@ -74,7 +74,7 @@ export function detect(files: RepositoryFiles, hasPythonEnv = false): Detected {
     read(new Folder(files)),
   );
   const all = [...projects.flatMap(({ toolchains }) => toolchains), ...pins.filter(({ asked }) => asked)];
-  const isWanted = (tool: Tool): boolean => !(hasPythonEnv && tool === "python");
+  const isWanted = (tool: ToolchainName): boolean => !(hasPythonEnv && tool === "python");
   const requests = bestFirst(all.filter(({ tool }) => isWanted(tool)));
   const managers = projects.flatMap(({ packageManager }) => packageManager ?? []);
   const steps = projects.flatMap((project) => stepsOf(project, requests));

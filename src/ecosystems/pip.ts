@@ -1,4 +1,4 @@
-import { shellWord } from "../util/shell-quote.js";
+import { shellQuote } from "../util/shell-quote.js";
 import type { Step } from "./ecosystem.js";
 import { type Folder, keysAt, valueAt } from "./folder.js";
 import { PYTHON_TEST_NAME } from "./manifest-names.js";
@@ -58,7 +58,7 @@ function install(folder: Folder): Step[] {
   const declares = folder.has("setup.py") || DECLARES_DEPENDENCIES.test(pyproject);
   const isPackage = declares || /^\[build-system\]/m.test(pyproject);
   const forTests = testRequirements(folder)
-    .map(shellWord)
+    .map(shellQuote)
     .filter((word) => word.length <= MAX_REQUIREMENT_CHARS)
     .slice(0, MAX_REQUIREMENTS);
   const hasDependencies = declares || lists.length > 0;

@@ -1,5 +1,5 @@
 import semver from "semver";
-import type { Tool } from "../contract/names.js";
+import type { ToolchainName } from "../contract/names.js";
 import { type Folder, textAt, valueAt } from "./folder.js";
 
 /** A version as a repository's file gives it. */
@@ -10,7 +10,7 @@ export interface Asked {
 }
 
 export interface VersionRequest extends Partial<Asked> {
-  tool: Tool;
+  tool: ToolchainName;
   /** The semver range of versions that do what was asked. */
   accepts: string;
   /** What to try in turn, as conda version specs. With none, the image's own is used. */
@@ -18,38 +18,43 @@ export interface VersionRequest extends Partial<Asked> {
 }
 
 /** What images/debian has. */
-export const IMAGE_VERSIONS: Partial<Record<Tool, string>> = { node: "20.19.2", python: "3.13.5" };
+export const IMAGE_VERSIONS: Partial<Record<ToolchainName, string>> = { node: "20.19.2", python: "3.13.5" };
 
 /** What images/package-managers has. pnpm 10 is the last that runs on the image's Node.js. */
 export const IMAGE_MANAGERS = { npm: "10.9.11", pnpm: "10.34.10", yarn: "1.22.22" };
 
 /** For a tool that the image lacks, when the repository names no version or one that cannot be had. */
-const DEFAULT_VERSIONS: Partial<Record<Tool, string>> = { go: ">=1.25", rust: ">=1.90", java: "17.*", maven: "3.9.*" };
+const DEFAULT_VERSIONS: Partial<Record<ToolchainName, string>> = {
+  go: ">=1.25",
+  rust: ">=1.90",
+  java: "17.*",
+  maven: "3.9.*",
+};
 
 /** No version is in this range. */
 const NONE = "<0.0.0";
 
 /** How many numbers name a series whose releases can stand in for one another. */
-const SERIES_LENGTH: Record<Tool, number> = { node: 1, python: 2, go: 2, rust: 2, java: 1, maven: 2 };
+const SERIES_LENGTH: Record<ToolchainName, number> = { node: 1, python: 2, go: 2, rust: 2, java: 1, maven: 2 };
 
 /** Other names that version managers know a tool by. */
 const ALIASES: Record<string, string> = { node: "nodejs", go: "golang" };
 
-export function isInImage(tool: Tool, range: string): boolean {
+export function isInImage(tool: ToolchainName, range: string): boolean {
   return semver.satisfies(IMAGE_VERSIONS[tool] ?? "", range);
 }
 
-export function anyVersion(tool: Tool, asked?: Asked): VersionRequest {
+export function anyVersion(tool: ToolchainName, asked?: Asked): VersionRequest {
   return { tool, ...asked, accepts: "*", versions: [DEFAULT_VERSIONS[tool] ?? []].flat() };
 }
 
 /** A version that is not published as a toolchain, such as a nightly build. */
-export function unavailable(tool: Tool, asked: Asked): VersionRequest {
+export function unavailable(tool: ToolchainName, asked: Asked): VersionRequest {
   return { ...anyVersion(tool, asked), accepts: NONE };
 }
 
 /** A pinned release such as `22` or `3.12.4`. Failing that, the newest of its series. */
-export function pinned(tool: Tool, asked: Asked, version = asked.asked): VersionRequest {
+export function pinned(tool: ToolchainName, asked: Asked, version = asked.asked): VersionRequest {
   if (/^(latest|stable|system)$/.test(version)) return anyVersion(tool, asked);
   const numbers = /^v?(\d{1,4}(?:\.\d{1,4}){0,2})(\.[x*])*$/.exec(version)?.[1]?.split(".").map(Number);
   if (!numbers) return unavailable(tool, asked);

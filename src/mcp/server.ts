@@ -4,7 +4,7 @@ import {
   type ServerContext,
   type StandardSchemaWithJSON,
 } from "@modelcontextprotocol/server";
-import type { Call } from "../client/operations.js";
+import type { ApiCaller } from "../client/operations.js";
 import { hasCode, toAgentboxError } from "../contract/errors.js";
 import { type OperationName, publicApi } from "../contract/public/api.js";
 import type { Progress } from "../contract/public/results.js";
@@ -13,7 +13,7 @@ import { VERSION } from "../util/version.js";
 import { DEFAULT_TOOLS, type Tool, toolFor, withoutNulls } from "./tools.js";
 
 export interface McpOptions {
-  call: Call;
+  call: ApiCaller;
   /** The default of `repo_path`, where the caller has a current folder. */
   folder?: string | undefined;
   /** Default: all. */
@@ -49,7 +49,12 @@ function progressSender({ mcpReq }: ServerContext): ((progress: Progress) => voi
   };
 }
 
-async function answer(call: Call, name: OperationName, request: Arguments, context: ServerContext): Promise<object> {
+async function answer(
+  call: ApiCaller,
+  name: OperationName,
+  request: Arguments,
+  context: ServerContext,
+): Promise<object> {
   try {
     return await call(name, request, { signal: context.mcpReq.signal, onProgress: progressSender(context) });
   } catch (error) {

@@ -1,12 +1,12 @@
 import type { ToolAnnotations } from "@modelcontextprotocol/server";
 import { z } from "zod";
-import { EFFECTS, type Effect } from "../client/operations.js";
+import { OPERATION_EFFECTS, type OperationEffect } from "../client/operations.js";
 import { AgentboxError } from "../contract/errors.js";
 import { type OperationName, publicApi } from "../contract/public/api.js";
 import { isObject } from "../util/json.js";
 import { withPromptRead } from "./prompt-file.js";
 
-const TOOL_NAMES = Object.keys(EFFECTS) as OperationName[];
+const TOOL_NAMES = Object.keys(OPERATION_EFFECTS) as OperationName[];
 
 /** Not for planning, so a planner pays for their schemas only if they are asked for by name. */
 const ON_REQUEST: OperationName[] = [
@@ -44,7 +44,7 @@ export function selectTools(list: string): OperationName[] {
 }
 
 /** A start only adds a branch, but it may send the code to a remote model. */
-const ANNOTATIONS: Record<Effect, ToolAnnotations> = {
+const ANNOTATIONS: Record<OperationEffect, ToolAnnotations> = {
   starts: { destructiveHint: false, openWorldHint: true },
   runs: { destructiveHint: false, idempotentHint: true, openWorldHint: false },
   deletes: { destructiveHint: true, idempotentHint: true, openWorldHint: false },
@@ -115,7 +115,7 @@ export function toolFor(name: OperationName, folder: string | undefined): Tool {
       ...(ALWAYS_LOADED.includes(name) && { "anthropic/alwaysLoad": true }),
     },
     description: summary,
-    annotations: ANNOTATIONS[EFFECTS[name]],
+    annotations: ANNOTATIONS[OPERATION_EFFECTS[name]],
     inputSchema: { ...schema, ...(stillRequired.length > 0 && { required: stillRequired }) },
     request: async (given, takesProgress) => ({
       ...(hasDefaultRepo && { repo_path: folder }),

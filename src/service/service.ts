@@ -2,7 +2,7 @@ import { chmodSync, existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { FastifyInstance } from "fastify";
 import type { Logger } from "pino";
-import { type Layout, layoutOf, type ServiceName } from "../config/data-dir-layout.js";
+import { type DataDirLayout, dataDirLayout, type ServiceName } from "../config/data-dir-layout.js";
 import type { Config } from "../config/schema.js";
 import { AgentboxError } from "../contract/errors.js";
 import { errnoOf } from "../util/errors.js";
@@ -15,7 +15,7 @@ import { reloadConfig } from "./reload.js";
 export interface ServiceContext {
   /** A reload replaces its members. What must follow one reads them at each use. */
   config: Config;
-  layout: Layout;
+  layout: DataDirLayout;
   log: Logger;
 }
 
@@ -32,7 +32,7 @@ export interface RunningService {
   close(): Promise<void>;
 }
 
-export function prepareFolders(layout: Layout, name: ServiceName): void {
+export function prepareFolders(layout: DataDirLayout, name: ServiceName): void {
   try {
     // Others may pass through, to reach a workspace that was handed to them, but cannot list it.
     if (!existsSync(layout.dataDir)) ensureDir(layout.dataDir, 0o711);
@@ -54,7 +54,7 @@ export async function startService(
   config: Config,
   create: (context: ServiceContext) => Promise<Service> | Service,
 ): Promise<RunningService> {
-  const layout = layoutOf(config.data_dir);
+  const layout = dataDirLayout(config.data_dir);
   prepareFolders(layout, name);
   const unlock = tryLock(join(layout.privateDir(name), "lock"));
   if (!unlock) {

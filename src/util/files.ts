@@ -29,7 +29,7 @@ export function syncDir(path: string): void {
 }
 
 /** A JSON file that the service itself wrote, if it is there. */
-export function readRecord<T>(path: string): T | undefined {
+export function readJsonIfExists<T>(path: string): T | undefined {
   return existsSync(path) ? JSON.parse(readFileSync(path, "utf8")) : undefined;
 }
 

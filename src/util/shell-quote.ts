@@ -1,4 +1,4 @@
 /** Quotes one word of a shell command. */
-export function shellWord(word: string): string {
+export function shellQuote(word: string): string {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }

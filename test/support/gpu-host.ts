@@ -1,6 +1,6 @@
 import { pino } from "pino";
 import { parseConfig } from "../../src/config/load.js";
-import { ollamaServerOf } from "../../src/config/models.js";
+import { ollamaServerUrl } from "../../src/config/models.js";
 import { AgentboxError } from "../../src/contract/errors.js";
 import { Backends } from "../../src/server/model-servers/backends.js";
 import { Scheduler } from "../../src/server/scheduler/scheduler.js";
@@ -32,7 +32,7 @@ export function gpuHost({ nextLife = () => ({}), ...file }) {
     calls: 0,
   };
 
-  const serverOf = (name) => ollamaServerOf(config.models[name]);
+  const serverOf = (name) => ollamaServerUrl(config.models[name]);
   const hasExited = (container) => clock.now() >= container.diesAt;
   const occupants = (gpu) => [
     ...[...containers].flatMap(([name, found]) => (found.gpus.includes(gpu) && !hasExited(found) ? name : [])),

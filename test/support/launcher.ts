@@ -3,7 +3,7 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { vi } from "vitest";
-import { layoutOf } from "../../dist/config/data-dir-layout.js";
+import { dataDirLayout } from "../../dist/config/data-dir-layout.js";
 import { parseConfig } from "../../dist/config/load.js";
 import { createLauncher } from "../../dist/launcher/main.js";
 import { call } from "../../dist/rpc/call.js";
@@ -18,7 +18,7 @@ const CONVERSATION = { user: "owner", handle: "test" };
 /** A launcher alone, with a `shell` agent, called over its socket as the server would. */
 export async function startLauncher(settings = {}) {
   const dir = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "abx-")));
-  const layout = layoutOf(join(dir, "data"));
+  const layout = dataDirLayout(join(dir, "data"));
   const repo = makeRepo(join(dir, "repos/app"));
   const endpoint = { connection: { socketPath: layout.controlSocket("launcher") }, unreachable: () => "no launcher" };
   const filters = (...labels) => ({ label: [`agentbox.instance=${layout.dataDir}`, ...labels] });

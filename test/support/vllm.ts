@@ -1,7 +1,7 @@
 import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { layoutOf } from "../../dist/config/data-dir-layout.js";
+import { dataDirLayout } from "../../dist/config/data-dir-layout.js";
 import { ImageStore } from "../../dist/launcher/docker/image-store.js";
 import { imageRecipes } from "../../dist/launcher/images/catalogue.js";
 import { layer } from "../../dist/launcher/images/recipe.js";
@@ -48,7 +48,7 @@ export async function vllmModel(args = [], fields = {}) {
 
 /** For a model with `SLOW_START` whose container runs. */
 export function finishLoading(dataDir, model) {
-  fs.writeFileSync(join(dirname(layoutOf(dataDir).backendSocket(model)), "loaded"), "");
+  fs.writeFileSync(join(dirname(dataDirLayout(dataDir).backendSocket(model)), "loaded"), "");
 }
 
 /** The served names of all the loads so far, in order. */

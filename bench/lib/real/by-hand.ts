@@ -5,7 +5,7 @@ import { once } from "node:events";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { parse } from "yaml";
-import { shellWord } from "../../../dist/util/shell-quote.js";
+import { shellQuote } from "../../../dist/util/shell-quote.js";
 import { scratchClone } from "./clones.js";
 import { startHostServices } from "./host-services.js";
 import { testCount } from "./test-count.js";
@@ -31,7 +31,7 @@ export async function openCheckout(clone, path, projects, logFile) {
 
   async function run(folder, command) {
     const venvs = [folder, ...projects.map((project) => project.folder)].map((each) => join(path, each, ".venv/bin"));
-    const script = `${preludeOf(clone)}\nPATH=${shellWord(venvs.join(":"))}:$PATH\n${command}`;
+    const script = `${preludeOf(clone)}\nPATH=${shellQuote(venvs.join(":"))}:$PATH\n${command}`;
     fs.appendFileSync(logFile, `\n$ ${command}  # in ${folder || "."}\n`);
     const [from, log, startedAt] = [fs.statSync(logFile).size, fs.openSync(logFile, "a"), performance.now()];
     const options = { cwd: join(path, folder), env: { ...cleanEnv(), ...services.env }, stdio: ["ignore", log, log] };

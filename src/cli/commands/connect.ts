@@ -3,7 +3,7 @@ import { Argument, type Command } from "commander";
 import { type Environment, locateConfig } from "../../config/locate.js";
 import { PACKAGE_ROOT } from "../../util/version.js";
 import { globalsOf, report } from "../command.js";
-import { shellWord } from "../output.js";
+import { shellQuote } from "../output.js";
 
 /** How a planner starts the MCP server, whatever its own PATH and environment. */
 interface Server {
@@ -28,14 +28,14 @@ function serverFor(configFlag: string | undefined, env: Environment): Server {
   };
 }
 
-const copySkill = (folder: string): string => `mkdir -p "${folder}" && cp -R ${shellWord(SKILL)} "${folder}/"`;
+const copySkill = (folder: string): string => `mkdir -p "${folder}" && cp -R ${shellQuote(SKILL)} "${folder}/"`;
 
 function forClaude({ command, args, env }: Server): string[] {
   const variables = Object.entries(env).flatMap(([name, value]) => ["--env", `${name}=${value}`]);
   const words = ["claude", "mcp", "add", "agentbox", "--scope", "user", ...variables, "--", command, ...args];
   return [
     "# Register the tools with Claude Code, for all your projects:",
-    words.map(shellWord).join(" "),
+    words.map(shellQuote).join(" "),
     "# Install the skill that tells it when and how to delegate:",
     copySkill(`\${CLAUDE_CONFIG_DIR:-$HOME/.claude}/skills`),
   ];

@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { createClient } from "../../client/client.js";
-import type { Call } from "../../client/operations.js";
+import type { ApiCaller } from "../../client/operations.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { PatchPage, PatchRequest } from "../../contract/public/explain-api.js";
 import { type Define, globalsOf } from "../command.js";
@@ -8,7 +8,7 @@ import { note, printable, printJson } from "../output.js";
 import { selector } from "../verbs/table.js";
 
 /** All of it is read before any is printed, so that `git apply` never gets half a patch. */
-async function readWhole(call: Call, first: PatchPage): Promise<Buffer> {
+async function readWhole(call: ApiCaller, first: PatchPage): Promise<Buffer> {
   const { invocation_id, run_id, size } = first;
   const parts = [first.untrusted.base64];
   for (let offset = first.next_offset; offset < size; ) {

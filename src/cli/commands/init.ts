@@ -10,7 +10,7 @@ import { describeHost, type Host, KEY_VARIABLE } from "../init/host.js";
 import { askPackageManagers } from "../init/package-managers.js";
 import { proposeSetup, setupText } from "../init/setup-proposal.js";
 import { configText, SMOKE_TURNS, TURNS_FILE } from "../init/templates.js";
-import { shellWord } from "../output.js";
+import { shellQuote } from "../output.js";
 
 const SYSTEM_DATA = "/var/lib/agentbox";
 
@@ -52,7 +52,7 @@ function checkProposal(text: string, file: string): void {
 }
 
 function nextCommands({ hasKey, viaSudo }: Host, named: string | undefined): string[] {
-  const [sudo, config] = [viaSudo ? "sudo " : "", named ? ` --config ${shellWord(named)}` : ""];
+  const [sudo, config] = [viaSudo ? "sudo " : "", named ? ` --config ${shellQuote(named)}` : ""];
   const keepKey = viaSudo && hasKey ? `--preserve-env=${KEY_VARIABLE} ` : "";
   const task = hasKey ? "Describe the change that you want" : "Show that the sandbox works";
   return [`${sudo}${keepKey}agentbox up --detach${config}`, `${sudo}agentbox delegate "${task}"${config}`];
@@ -76,7 +76,7 @@ async function init(command: Command, { force, system, offline }: Flags): Promis
   write(file, text, host);
 
   const next = system
-    ? [`${host.viaSudo ? "sudo " : ""}agentbox service install --config ${shellWord(file)}`]
+    ? [`${host.viaSudo ? "sudo " : ""}agentbox service install --config ${shellQuote(file)}`]
     : nextCommands(host, flag && file);
   const lines = [
     `Wrote ${file}.`,

@@ -3,14 +3,14 @@ import { dirname, join } from "node:path";
 import { type Command, Option } from "commander";
 import { parse } from "yaml";
 import { loadConfig } from "../../config/load.js";
-import { gatewayVariables } from "../../config/lookup.js";
+import { gatewaySecretVariables } from "../../config/lookup.js";
 import type { Config } from "../../config/schema.js";
 import { readTextFile } from "../../config/text-file.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { errnoOf, messageOf } from "../../util/errors.js";
 import { resolvePath } from "../../util/resolve-path.js";
 import { globalsOf, report } from "../command.js";
-import { note, shellWord } from "../output.js";
+import { note, shellQuote } from "../output.js";
 import { findAccount } from "../service/account.js";
 import { composeFiles } from "../service/compose.js";
 import { checkMountable, makeFolders } from "../service/compose-folders.js";
@@ -76,7 +76,7 @@ async function forCompose(config: Config, installation: Installation, dir: strin
   const image = await (await import("../../launcher/images/service.js")).buildServiceImage(config.data_dir, note);
   return {
     files: composeFiles(dir, installation, { image, account, dockerGid: statSync(installation.dockerSocket).gid }),
-    next: [`docker compose --project-directory ${shellWord(dir)} up --detach --wait`],
+    next: [`docker compose --project-directory ${shellQuote(dir)} up --detach --wait`],
   };
 }
 
@@ -99,7 +99,7 @@ async function install(command: Command, flags: Flags): Promise<void> {
     }
   });
 
-  const keys = gatewayVariables(config);
+  const keys = gatewaySecretVariables(config);
   const envFile = join(installation.secretsDir, "gateway.env");
   const lines = [
     ...Object.keys(files).map((path) => `Wrote ${path}.`),

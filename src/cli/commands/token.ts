@@ -1,6 +1,6 @@
 import { existsSync, statSync } from "node:fs";
 import type { Command } from "commander";
-import { type Layout, layoutOf } from "../../config/data-dir-layout.js";
+import { type DataDirLayout, dataDirLayout } from "../../config/data-dir-layout.js";
 import { loadConfig } from "../../config/load.js";
 import type { Config } from "../../config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
@@ -12,7 +12,7 @@ import { type Define, globalsOf, report } from "../command.js";
 import { note } from "../output.js";
 
 /** Root goes on as the service's user, or the server could not read what it writes. */
-function becomeService(layout: Layout): void {
+function becomeService(layout: DataDirLayout): void {
   const folder = [layout.privateDir("server"), layout.dataDir].find((path) => existsSync(path));
   if (!folder || process.getuid?.() !== 0) return;
   const { uid, gid } = statSync(folder);
@@ -23,7 +23,7 @@ function becomeService(layout: Layout): void {
 
 function withTokens<T>(command: Command, use: (tokens: Tokens, config: Config) => T): T {
   const config = loadConfig(globalsOf(command).config);
-  const layout = layoutOf(config.data_dir);
+  const layout = dataDirLayout(config.data_dir);
   try {
     becomeService(layout);
     return use(new Tokens(layout), config);

@@ -2,7 +2,7 @@ import { closeSync, mkdirSync, openSync } from "node:fs";
 import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { Command } from "commander";
-import { layoutOf } from "../../config/data-dir-layout.js";
+import { dataDirLayout } from "../../config/data-dir-layout.js";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
 import { globalsOf, report } from "../command.js";
 import { onInterrupt } from "../signals.js";
@@ -14,7 +14,7 @@ import type { Plan } from "../up/prepare.js";
 const script = (name: string): string => fileURLToPath(new URL(`../up/${name}.js`, import.meta.url));
 
 function reportReady(command: Command, { dataDir }: Plan, pids: Pids, log?: string): void {
-  const socket = layoutOf(dataDir).controlSocket("server");
+  const socket = dataDirLayout(dataDir).controlSocket("server");
   const more = log ? `It logs to ${log}; \`agentbox down\` stops it.` : "Ctrl-C stops it.";
   report(command, { socket, pids, log }, `agentbox is ready on ${socket}. ${more}`);
 }

@@ -1,7 +1,12 @@
 import { spawnSync } from "node:child_process";
 import { readFileSync, type Stats, statSync } from "node:fs";
 import type { User } from "../../config/lookup.js";
-import { type Diagnostic, failed, orOk, warning } from "../../contract/internal/diagnostics.js";
+import {
+  type Diagnostic,
+  failedDiagnostic,
+  problemsOrOk,
+  warningDiagnostic,
+} from "../../contract/internal/diagnostics.js";
 import { SANDBOX_UID } from "../../contract/names.js";
 import { errnoOf } from "../../util/errors.js";
 
@@ -37,21 +42,21 @@ export function checkSandboxUid(accounts: Accounts): Diagnostic[] {
   const [user, group] = [accounts.nameOf("passwd", SANDBOX_UID), accounts.nameOf("group", SANDBOX_UID)];
   if (user) {
     const fix = `Give it another: \`sudo usermod -u NEW_UID ${user}\`.`;
-    problems.push(failed(check, `The account ${user} has the sandboxes' uid.`, fix));
+    problems.push(failedDiagnostic(check, `The account ${user} has the sandboxes' uid.`, fix));
   }
   if (group) {
     const fix = `Give it another: \`sudo groupmod -g NEW_GID ${group}\`.`;
-    problems.push(failed(check, `The group ${group} has the sandboxes' gid.`, fix));
+    problems.push(failedDiagnostic(check, `The group ${group} has the sandboxes' gid.`, fix));
   }
   for (const file of ["subuid", "subgid"] as const) {
     for (const line of accounts.ranges(file).split("\n")) {
       const [, name, first, count] = /^([^#:]+):(\d+):(\d+)/.exec(line) ?? [];
       if (!(Number(first) <= SANDBOX_UID && SANDBOX_UID < Number(first) + Number(count))) continue;
       const message = `/etc/${file} lets ${name} act as ${SANDBOX_UID}, the sandboxes' id.`;
-      problems.push(failed(check, message, `Move that range in /etc/${file} to 100000 or above.`));
+      problems.push(failedDiagnostic(check, message, `Move that range in /etc/${file} to 100000 or above.`));
     }
   }
-  return orOk(problems, check, "No account, group or subordinate range has it.");
+  return problemsOrOk(problems, check, "No account, group or subordinate range has it.");
 }
 
 function checkRoot(check: string, { uid }: User, root: string): Diagnostic[] {
@@ -61,12 +66,17 @@ function checkRoot(check: string, { uid }: User, root: string): Diagnostic[] {
   } catch (error) {
     // The engine mounts it, so this user need not be able to look.
     if (errnoOf(error) === "EACCES") return [];
-    return [failed(check, `The repos_root ${root} does not exist.`, "Make the folder, or correct repos_root.")];
+    return [
+      failedDiagnostic(check, `The repos_root ${root} does not exist.`, "Make the folder, or correct repos_root."),
+    ];
   }
-  if (!stats.isDirectory()) return [failed(check, `The repos_root ${root} is not a folder.`, "Correct repos_root.")];
+  if (!stats.isDirectory())
+    return [failedDiagnostic(check, `The repos_root ${root} is not a folder.`, "Correct repos_root.")];
   if (uid === 0 || stats.uid === uid || stats.mode & 0o011) return [];
   const message = `The repos_root ${root} belongs to uid ${stats.uid}, and is closed to uid ${uid}.`;
-  return [failed(check, message, `Correct the uid in the config, or give the folder to uid ${uid} with chown.`)];
+  return [
+    failedDiagnostic(check, message, `Correct the uid in the config, or give the folder to uid ${uid} with chown.`),
+  ];
 }
 
 export function checkUser(user: User, accounts: Accounts): Diagnostic[] {
@@ -75,7 +85,7 @@ export function checkUser(user: User, accounts: Accounts): Diagnostic[] {
   const problems = user.roots.flatMap((root) => checkRoot(check, user, root));
   if (!account) {
     const fix = "Set the uid in the config to what `id -u` prints for that person.";
-    problems.push(warning(check, `No account on this host has uid ${user.uid}.`, fix));
+    problems.push(warningDiagnostic(check, `No account on this host has uid ${user.uid}.`, fix));
   }
-  return orOk(problems, check, `uid ${user.uid} (${account}), with ${user.roots.join(", ")}.`);
+  return problemsOrOk(problems, check, `uid ${user.uid} (${account}), with ${user.roots.join(", ")}.`);
 }

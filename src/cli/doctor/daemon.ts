@@ -1,7 +1,13 @@
 import { once } from "node:events";
 import { connect } from "node:net";
-import { layoutOf, type ServiceName } from "../../config/data-dir-layout.js";
-import { type Diagnostic, failed, ok, skipped, warning } from "../../contract/internal/diagnostics.js";
+import { dataDirLayout, type ServiceName } from "../../config/data-dir-layout.js";
+import {
+  type Diagnostic,
+  failedDiagnostic,
+  okDiagnostic,
+  skippedDiagnostic,
+  warningDiagnostic,
+} from "../../contract/internal/diagnostics.js";
 import { errnoOf } from "../../util/errors.js";
 
 const SERVICES = ["server", "launcher", "gateway"] as const;
@@ -21,18 +27,19 @@ async function knock(path: string): Promise<DaemonState[ServiceName]> {
 }
 
 export async function findDaemon(dataDir: string): Promise<DaemonState> {
-  const { controlSocket } = layoutOf(dataDir);
+  const { controlSocket } = dataDirLayout(dataDir);
   return Object.fromEntries(await Promise.all(SERVICES.map(async (name) => [name, await knock(controlSocket(name))])));
 }
 
 export function judgeDaemon(state: DaemonState): Diagnostic {
   const down = SERVICES.filter((name) => state[name] === "down");
-  if (down.length === SERVICES.length) return skipped("daemon", "It is not running; `agentbox up --detach` starts it.");
+  if (down.length === SERVICES.length)
+    return skippedDiagnostic("daemon", "It is not running; `agentbox up --detach` starts it.");
   if (down.length > 0) {
     const fix = "Look for the cause in the service's log, and start it again.";
-    return failed("daemon", `Part of it does not answer: the ${down.join(" and the ")}.`, fix);
+    return failedDiagnostic("daemon", `Part of it does not answer: the ${down.join(" and the ")}.`, fix);
   }
-  if (SERVICES.every((name) => state[name] === "up")) return ok("daemon", "All three processes listen.");
+  if (SERVICES.every((name) => state[name] === "up")) return okDiagnostic("daemon", "All three processes listen.");
   const message = "Its sockets are closed to this user, so the models are checked with this shell's keys.";
-  return warning("daemon", message, "Run doctor with sudo, or as the user who runs agentbox.");
+  return warningDiagnostic("daemon", message, "Run doctor with sudo, or as the user who runs agentbox.");
 }

@@ -2,14 +2,20 @@ import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { loadConfig } from "../../config/load.js";
-import { findUser, gatewayVariables } from "../../config/lookup.js";
+import { findUser, gatewaySecretVariables } from "../../config/lookup.js";
 import type { Config } from "../../config/schema.js";
-import { type Diagnostic, failedBy, ok, skipped, warning } from "../../contract/internal/diagnostics.js";
+import {
+  type Diagnostic,
+  diagnosticFromError,
+  okDiagnostic,
+  skippedDiagnostic,
+  warningDiagnostic,
+} from "../../contract/internal/diagnostics.js";
 import type { GatewayApi } from "../../contract/internal/gateway-api.js";
 import type { LauncherApi } from "../../contract/internal/launcher-api.js";
 import { OWNER } from "../../contract/names.js";
 import { messageOf } from "../../util/errors.js";
-import { shellWord } from "../output.js";
+import { shellQuote } from "../output.js";
 import { checkSandboxUid, checkUser, hostAccounts } from "./accounts.js";
 import { findDaemon, judgeDaemon } from "./daemon.js";
 import { checkDisk, checkFolders, checkSocketPaths } from "./folders.js";
@@ -30,14 +36,18 @@ async function askGateway(config: Config, gatewayIsUp: boolean, own: Processes):
   const each = Object.keys(config.models).map((model) =>
     gateway("examine_model", { model }).then(
       ({ findings }) => findings,
-      (error) => [warning(`model ${model}`, `The gateway could not look at it: ${messageOf(error)}`, RESTART)],
+      (error) => [
+        warningDiagnostic(`model ${model}`, `The gateway could not look at it: ${messageOf(error)}`, RESTART),
+      ],
     ),
   );
   if (Object.keys(config.setup.registries).length > 0) {
     each.push(
       gateway("examine_registries", {}).then(
         ({ findings }) => findings,
-        (error) => [warning("registries", `The gateway could not look at them: ${messageOf(error)}`, RESTART)],
+        (error) => [
+          warningDiagnostic("registries", `The gateway could not look at them: ${messageOf(error)}`, RESTART),
+        ],
       ),
     );
   }
@@ -45,14 +55,16 @@ async function askGateway(config: Config, gatewayIsUp: boolean, own: Processes):
 }
 
 function optionsFor(config: Config | undefined): Parameters<Processes["start"]>[1] {
-  const keyVariables = config ? gatewayVariables(config) : [];
+  const keyVariables = config ? gatewaySecretVariables(config) : [];
   return { keyVariables, variables: config ? { AGENTBOX_REPOS_ROOT: process.env.AGENTBOX_REPOS_ROOT } : {} };
 }
 
 /** What only a launcher and a gateway can tell. Without a config, the engine is still looked at. */
 async function askProcesses(dir: string, config: Config | undefined, gatewayIsUp: boolean): Promise<Diagnostic[]> {
   await using own = new Processes(config?.file ?? writeTrialConfig(dir, undefined), join(dir, "e"));
-  const broken = (check: string, error: unknown): Diagnostic[] => [failedBy(check, error, "Reinstall agentbox.")];
+  const broken = (check: string, error: unknown): Diagnostic[] => [
+    diagnosticFromError(check, error, "Reinstall agentbox."),
+  ];
   const engine = own
     .start<LauncherApi>("launcher", optionsFor(config))
     .then(async (launcher) => (await launcher("examine_engine", {})).findings)
@@ -67,7 +79,11 @@ function removeScratch(dir: string): Diagnostic[] {
     return [];
   } catch {
     return [
-      warning("delegation", `Its files in ${dir} could not be removed.`, `Run \`sudo rm -r ${shellWord(dir)}\`.`),
+      warningDiagnostic(
+        "delegation",
+        `Its files in ${dir} could not be removed.`,
+        `Run \`sudo rm -r ${shellQuote(dir)}\`.`,
+      ),
     ];
   }
 }
@@ -78,10 +94,10 @@ export async function* examine(configFlag: string | undefined, signal: AbortSign
   let gatewayIsUp = false;
   try {
     config = loadConfig(configFlag);
-    yield ok("config", `${config.file} is valid.`);
+    yield okDiagnostic("config", `${config.file} is valid.`);
   } catch (error) {
-    yield failedBy("config", error, "Correct the config there; docs/configuration.md describes each key.");
-    yield skipped("config", "Folders, disk, users and models cannot be checked without it.");
+    yield diagnosticFromError("config", error, "Correct the config there; docs/configuration.md describes each key.");
+    yield skippedDiagnostic("config", "Folders, disk, users and models cannot be checked without it.");
   }
   yield* checkSandboxUid(hostAccounts);
   if (config) {
@@ -99,7 +115,7 @@ export async function* examine(configFlag: string | undefined, signal: AbortSign
     const parent = realpathSync(tmpdir());
     dir = mkdtempSync(join(Buffer.byteLength(parent) > MAX_TMPDIR_BYTES ? "/tmp" : parent, "agentbox-doctor-"));
   } catch (error) {
-    yield failedBy("engine", error, "Set TMPDIR to a folder that this user can write.");
+    yield diagnosticFromError("engine", error, "Set TMPDIR to a folder that this user can write.");
     return;
   }
   let left: Diagnostic[];
@@ -107,7 +123,7 @@ export async function* examine(configFlag: string | undefined, signal: AbortSign
     const asked = await askProcesses(dir, config, gatewayIsUp);
     yield* asked;
     const blocker = asked.find(({ check, status }) => status === "failed" && NEEDED.includes(check));
-    if (blocker) yield skipped("delegation", `It cannot run while the check "${blocker.check}" fails.`);
+    if (blocker) yield skippedDiagnostic("delegation", `It cannot run while the check "${blocker.check}" fails.`);
     else if (!signal.aborted) yield await tryDelegation(dir, config, signal);
   } finally {
     left = removeScratch(dir);

@@ -1,12 +1,18 @@
 import { accessSync, constants, existsSync, type Stats, statfsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
-import { layoutOf, MAX_SOCKET_PATH_BYTES } from "../../config/data-dir-layout.js";
-import { isRemote } from "../../config/models.js";
+import { dataDirLayout, MAX_SOCKET_PATH_BYTES } from "../../config/data-dir-layout.js";
+import { isRemoteModel } from "../../config/models.js";
 import { loginSources } from "../../config/registries.js";
 import type { Config } from "../../config/schema.js";
-import { type Diagnostic, failed, ok, orOk, warning } from "../../contract/internal/diagnostics.js";
+import {
+  type Diagnostic,
+  failedDiagnostic,
+  okDiagnostic,
+  problemsOrOk,
+  warningDiagnostic,
+} from "../../contract/internal/diagnostics.js";
 import { formatBytes, MIB } from "../../util/units.js";
-import { shellWord } from "../output.js";
+import { shellQuote } from "../output.js";
 
 const CHECK = "folders";
 const FEW_INODES = 10_000;
@@ -33,37 +39,40 @@ function may(path: string, mode: number): boolean {
 }
 
 const RULES = {
-  private: { bits: 0o007, chmod: "o-rwx", harm: "lets every user of this host in", as: failed },
-  fixed: { bits: 0o002, chmod: "o-w", harm: "lets every user of this host change it", as: failed },
-  secret: { bits: 0o004, chmod: "o-rwx", harm: "lets every user of this host read the key", as: warning },
+  private: { bits: 0o007, chmod: "o-rwx", harm: "lets every user of this host in", as: failedDiagnostic },
+  fixed: { bits: 0o002, chmod: "o-w", harm: "lets every user of this host change it", as: failedDiagnostic },
+  secret: { bits: 0o004, chmod: "o-rwx", harm: "lets every user of this host read the key", as: warningDiagnostic },
 };
 
 function checkMode(path: string, rule: keyof typeof RULES): Diagnostic[] {
   const { bits, chmod, harm, as } = RULES[rule];
   const mode = (look(path)?.mode ?? 0) & 0o777;
   if (!(mode & bits)) return [];
-  return [as(CHECK, `The mode ${mode.toString(8)} of ${path} ${harm}.`, `Run \`chmod ${chmod} ${shellWord(path)}\`.`)];
+  return [as(CHECK, `The mode ${mode.toString(8)} of ${path} ${harm}.`, `Run \`chmod ${chmod} ${shellQuote(path)}\`.`)];
 }
 
 function checkPlace({ data_dir: dataDir }: Config): Diagnostic[] {
   const place = nearest(dataDir);
-  if (!look(place)?.isDirectory()) return [failed(CHECK, `${place} is not a folder.`, "Choose another data_dir.")];
+  if (!look(place)?.isDirectory())
+    return [failedDiagnostic(CHECK, `${place} is not a folder.`, "Choose another data_dir.")];
   if (!may(place, constants.X_OK)) {
-    return [warning(CHECK, `This user cannot look into ${place}.`, "Run doctor as the user who runs agentbox.")];
+    return [
+      warningDiagnostic(CHECK, `This user cannot look into ${place}.`, "Run doctor as the user who runs agentbox."),
+    ];
   }
   if (place === dataDir || may(place, constants.W_OK)) return [];
-  const fix = `Run \`sudo install -d -m 711 -o USER ${shellWord(dataDir)}\` for the user who runs agentbox.`;
-  return [failed(CHECK, `data_dir ${dataDir} does not exist, and this user cannot make it.`, fix)];
+  const fix = `Run \`sudo install -d -m 711 -o USER ${shellQuote(dataDir)}\` for the user who runs agentbox.`;
+  return [failedDiagnostic(CHECK, `data_dir ${dataDir} does not exist, and this user cannot make it.`, fix)];
 }
 
 /** Leaves under `data_dir` are open to other uids, so all privacy comes from the folders above them. */
 export function checkFolders(config: Config): Diagnostic[] {
-  const layout = layoutOf(config.data_dir);
+  const layout = dataDirLayout(config.data_dir);
   const own = (["server", "launcher", "gateway"] as const).map(layout.privateDir);
   const shared = [layout.socketsDir, layout.runsDir, layout.invocationsDir, layout.backendsDir, layout.logsDir];
   const sockets = (["launcher", "gateway"] as const).map(layout.controlSocket);
   const keyFiles = Object.values(config.models).flatMap(
-    (model) => (isRemote(model) ? model.api_key_file : model.backend === "vllm" && model.hub_token_file) || [],
+    (model) => (isRemoteModel(model) ? model.api_key_file : model.backend === "vllm" && model.hub_token_file) || [],
   );
   keyFiles.push(...loginSources(config.setup.registries, "file").map(([, file]) => file));
   const problems = [
@@ -73,16 +82,18 @@ export function checkFolders(config: Config): Diagnostic[] {
     ...[...new Set(keyFiles)].flatMap((path) => checkMode(path, "secret")),
   ];
   if (config.skills_dir && !look(config.skills_dir)?.isDirectory()) {
-    problems.push(warning(CHECK, `skills_dir ${config.skills_dir} is not a folder.`, "Make it, or remove skills_dir."));
+    problems.push(
+      warningDiagnostic(CHECK, `skills_dir ${config.skills_dir} is not a folder.`, "Make it, or remove skills_dir."),
+    );
   }
   const state = existsSync(layout.dataDir) ? "keeps other users out of its private parts" : "will be made at the start";
-  return orOk(problems, CHECK, `data_dir ${layout.dataDir} ${state}.`);
+  return problemsOrOk(problems, CHECK, `data_dir ${layout.dataDir} ${state}.`);
 }
 
 /** A config whose sockets would not fit is not loaded at all. */
 export function checkSocketPaths({ data_dir }: Config): Diagnostic {
-  const bytes = Buffer.byteLength(layoutOf(data_dir).modelSocket("0".repeat(12)));
-  return ok("socket paths", `The longest has ${bytes} of the ${MAX_SOCKET_PATH_BYTES} bytes allowed.`);
+  const bytes = Buffer.byteLength(dataDirLayout(data_dir).modelSocket("0".repeat(12)));
+  return okDiagnostic("socket paths", `The longest has ${bytes} of the ${MAX_SOCKET_PATH_BYTES} bytes allowed.`);
 }
 
 export function checkDisk({ data_dir, limits }: Config): Diagnostic {
@@ -91,10 +102,14 @@ export function checkDisk({ data_dir, limits }: Config): Diagnostic {
   const has = `The disk of data_dir has ${formatBytes(Math.floor(free / MIB) * MIB)} free`;
   const fix = "Free some space (`agentbox gc` removes old records), or move data_dir.";
   if (free < limits.free_space) {
-    return failed("disk", `${has}, and no task runs under limits.free_space, ${formatBytes(limits.free_space)}.`, fix);
+    return failedDiagnostic(
+      "disk",
+      `${has}, and no task runs under limits.free_space, ${formatBytes(limits.free_space)}.`,
+      fix,
+    );
   }
-  if (files > 0 && ffree < FEW_INODES) return failed("disk", `${has}, but only ${ffree} inodes.`, fix);
-  if (free >= limits.free_space + limits.workspace_growth) return ok("disk", `${has}.`);
+  if (files > 0 && ffree < FEW_INODES) return failedDiagnostic("disk", `${has}, but only ${ffree} inodes.`, fix);
+  if (free >= limits.free_space + limits.workspace_growth) return okDiagnostic("disk", `${has}.`);
   const growth = formatBytes(limits.workspace_growth);
-  return warning("disk", `${has}, which one task could use up: limits.workspace_growth is ${growth}.`, fix);
+  return warningDiagnostic("disk", `${has}, which one task could use up: limits.workspace_growth is ${growth}.`, fix);
 }

@@ -1,6 +1,6 @@
 import { closeSync, openSync } from "node:fs";
 import { devNull } from "node:os";
-import { layoutOf, type ServiceName } from "../../config/data-dir-layout.js";
+import { dataDirLayout, type ServiceName } from "../../config/data-dir-layout.js";
 import type { Operations, RequestOf, ResponseOf } from "../../contract/public/operation.js";
 import { call } from "../../rpc/call.js";
 import { PACKAGE_ROOT } from "../../util/version.js";
@@ -16,7 +16,7 @@ export type Caller<Api extends Operations> = <Name extends keyof Api & string>(
 
 /** Calls one of the three processes of a data folder. */
 export function callerOf<Api extends Operations>(service: ServiceName, dataDir: string): Caller<Api> {
-  const socketPath = layoutOf(dataDir).controlSocket(service);
+  const socketPath = dataDirLayout(dataDir).controlSocket(service);
   const unreachable = (): string => `The ${service} does not answer on ${socketPath}.`;
   return (name, request) =>
     call({ connection: { socketPath }, unreachable }, name, request, {

@@ -3,9 +3,14 @@ import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { devNull } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { layoutOf } from "../../config/data-dir-layout.js";
+import { dataDirLayout } from "../../config/data-dir-layout.js";
 import type { Config } from "../../config/schema.js";
-import { type Diagnostic, failed, failedBy, ok } from "../../contract/internal/diagnostics.js";
+import {
+  type Diagnostic,
+  diagnosticFromError,
+  failedDiagnostic,
+  okDiagnostic,
+} from "../../contract/internal/diagnostics.js";
 import { SANDBOX_UID } from "../../contract/names.js";
 import type { publicApi } from "../../contract/public/api.js";
 import type { ResponseOf } from "../../contract/public/operation.js";
@@ -50,13 +55,19 @@ function git(repo: string, ...args: string[]): string {
 
 function judge(result: Result, repo: string): Diagnostic {
   const { state, phase, wait_reason, kind, error, branch, timings } = result;
-  if (state === "running") return failed(CHECK, `It did not get past ${phase}. ${wait_reason ?? ""}`.trim(), ADVICE);
-  if (state !== "completed") return failed(CHECK, `It ended as ${kind ?? state}. ${error ?? ""}`.trim(), ADVICE);
+  if (state === "running")
+    return failedDiagnostic(CHECK, `It did not get past ${phase}. ${wait_reason ?? ""}`.trim(), ADVICE);
+  if (state !== "completed")
+    return failedDiagnostic(CHECK, `It ended as ${kind ?? state}. ${error ?? ""}`.trim(), ADVICE);
   if (!branch || git(repo, "show", `${branch}:${FILE}`) !== String(SANDBOX_UID)) {
-    return failed(CHECK, `The agent ended, but no branch has the file that uid ${SANDBOX_UID} was to write.`, ADVICE);
+    return failedDiagnostic(
+      CHECK,
+      `The agent ended, but no branch has the file that uid ${SANDBOX_UID} was to write.`,
+      ADVICE,
+    );
   }
   const how = `Claude Code wrote a file as uid ${SANDBOX_UID} on a scripted model`;
-  return ok(CHECK, `${how}, and a branch came back in ${timings?.wall_seconds?.toFixed(1)} s.`);
+  return okDiagnostic(CHECK, `${how}, and a branch came back in ${timings?.wall_seconds?.toFixed(1)} s.`);
 }
 
 async function delegate(server: Caller<Api>, repo: string, dataDir: string, signal: AbortSignal): Promise<Diagnostic> {
@@ -74,7 +85,7 @@ async function delegate(server: Caller<Api>, repo: string, dataDir: string, sign
       .then(() => server("cleanup_delegation", { repo_path: repo, branch: handle, force: true }))
       // The doctor reports a folder that it then cannot remove.
       .catch(() => {});
-    const cache = join(layoutOf(dataDir).privateDir("launcher"), "repositories");
+    const cache = join(dataDirLayout(dataDir).privateDir("launcher"), "repositories");
     const giveUpAt = Date.now() + TIDY_MS;
     while (existsSync(cache) && readdirSync(cache).length > 0 && Date.now() < giveUpAt) await sleep(50);
   }
@@ -88,7 +99,7 @@ export async function tryDelegation(dir: string, config: Config | undefined, sig
     git(repo, "init", "--quiet", "--template=");
     git(repo, "commit", "--quiet", "--allow-empty", "--message", "Begin");
   } catch (error) {
-    return failed(CHECK, `No repository could be made for it: ${messageOf(error)}`, "Install git.");
+    return failedDiagnostic(CHECK, `No repository could be made for it: ${messageOf(error)}`, "Install git.");
   }
   try {
     await using processes = new Processes(writeTrialConfig(dir, config), dataDir);
@@ -96,6 +107,6 @@ export async function tryDelegation(dir: string, config: Config | undefined, sig
     const [server] = await Promise.all(starting);
     return await delegate(server, repo, dataDir, signal);
   } catch (error) {
-    return failedBy(CHECK, error, ADVICE);
+    return diagnosticFromError(CHECK, error, ADVICE);
   }
 }

@@ -1,5 +1,5 @@
 import type { LogLine } from "../../contract/public/log-api.js";
-import { isTask, stateOf } from "../../delegation-log/line.js";
+import { finalState, isTaskLine } from "../../delegation-log/line.js";
 import type { Zone } from "../../delegation-log/time.js";
 import { printable } from "../output.js";
 import { type Column, csvRow, secondsText, Table, tokensText, usdText } from "./cells.js";
@@ -10,7 +10,7 @@ const ROWS_FOR_WIDTHS = 100;
 
 /** Those of all the runs, in the order of their first use. */
 function allOf(field: "model" | "agent", line: LogLine): string | undefined {
-  return isTask(line) ? [...new Set(line.runs.map((run) => run[field]))].join(",") : line[field];
+  return isTaskLine(line) ? [...new Set(line.runs.map((run) => run[field]))].join(",") : line[field];
 }
 
 function outcomeOf(line: LogLine): string {
@@ -50,7 +50,7 @@ function within<Part extends "usage" | "timings" | "changes">(
 
 const CSV_FIELDS: Field[] = [
   ...own("ts", "type", "user", "handle", "invocation_id", "label"),
-  ["state", stateOf],
+  ["state", finalState],
   ...own("kind", "code"),
   ["agents", (line): unknown => allOf("agent", line)],
   ["models", (line): unknown => allOf("model", line)],

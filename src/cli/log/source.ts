@@ -1,7 +1,7 @@
 import { accessSync, constants } from "node:fs";
 import { createClient } from "../../client/client.js";
 import { findDataDir } from "../../client/data-dir.js";
-import { layoutOf } from "../../config/data-dir-layout.js";
+import { dataDirLayout } from "../../config/data-dir-layout.js";
 import {
   type LogPage,
   type LogRequest,
@@ -10,7 +10,7 @@ import {
   type StatsRequest,
 } from "../../contract/public/log-api.js";
 import { listLogFiles } from "../../delegation-log/files.js";
-import { readPage } from "../../delegation-log/page.js";
+import { readLogPage } from "../../delegation-log/page.js";
 import { readStats } from "../../delegation-log/stats.js";
 import { MIB } from "../../util/units.js";
 
@@ -24,7 +24,7 @@ export interface Source {
 /** Whatever stands in the way, the client has the sentence for it. */
 async function readableLogsDir(config: string | undefined): Promise<string | undefined> {
   try {
-    const { logsDir } = layoutOf(await findDataDir(config, process.env));
+    const { logsDir } = dataDirLayout(await findDataDir(config, process.env));
     for (const path of [logsDir, ...listLogFiles(logsDir).map((file) => file.path)]) accessSync(path, constants.R_OK);
     return logsDir;
   } catch {
@@ -41,7 +41,7 @@ export async function findSource(config: string | undefined): Promise<Source> {
   return {
     // Larger, since each page of a compressed file is read from the file's start.
     pageLines: 4 * MAX_PAGE_LINES,
-    page: (request) => readPage(logsDir, request, { maxBytes: 8 * MIB }),
+    page: (request) => readLogPage(logsDir, request, { maxBytes: 8 * MIB }),
     stats: (request) => readStats(logsDir, request),
   };
 }

@@ -1,6 +1,6 @@
 import { chmodSync, chownSync, existsSync, mkdirSync, realpathSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { layoutOf } from "../../config/data-dir-layout.js";
+import { dataDirLayout } from "../../config/data-dir-layout.js";
 import type { Account } from "./account.js";
 import { type Installation, refuse } from "./installation.js";
 
@@ -25,7 +25,7 @@ function makeFolder(path: string, mode: number, { uid, gid }: Account): void {
 
 /** Makes what compose.yaml mounts or hides, which the engine would otherwise make as root's. */
 export function makeFolders({ dataDir, secretsDir }: Installation, account: Account, self: Account): void {
-  const layout = layoutOf(dataDir);
+  const layout = dataDirLayout(dataDir);
   makeFolder(dataDir, 0o711, account);
   const owner = statSync(dataDir).uid;
   if (owner !== account.uid) {

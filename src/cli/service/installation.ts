@@ -1,7 +1,7 @@
 import { dirname } from "node:path";
 import type { ServiceName } from "../../config/data-dir-layout.js";
 import type { Environment } from "../../config/locate.js";
-import { isRemote } from "../../config/models.js";
+import { isRemoteModel } from "../../config/models.js";
 import { loginSources } from "../../config/registries.js";
 import type { Config } from "../../config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
@@ -79,7 +79,7 @@ function pathsRead(config: Config): Record<ServiceName, (string | undefined)[]> 
 /** Refuses a layout in which a key or the Docker socket would reach a process that must not have it. */
 function checkSeparation(config: Config, { secretsDir, dockerSocket, dataDir, configFile, reads }: Installation): void {
   for (const [name, model] of Object.entries(config.models)) {
-    if (!isRemote(model) || !model.api_key_file || isWithin(secretsDir, model.api_key_file)) continue;
+    if (!isRemoteModel(model) || !model.api_key_file || isWithin(secretsDir, model.api_key_file)) continue;
     refuse(`The api_key_file of model ${name} must lie in ${secretsDir}, which only the gateway sees; move it there.`);
   }
   for (const [name, file] of loginSources(config.setup.registries, "file")) {

@@ -1,11 +1,11 @@
 import { appendFileSync, closeSync, copyFileSync, ftruncateSync, openSync, readSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { layoutOf } from "../../config/data-dir-layout.js";
+import { dataDirLayout } from "../../config/data-dir-layout.js";
 
 const MAX_BYTES = 64 << 20;
 const CHUNK_BYTES = 64 << 10;
 
-export const logFileOf = (dataDir: string): string => join(layoutOf(dataDir).logsDir, "agentbox.log");
+export const logFileOf = (dataDir: string): string => join(dataDirLayout(dataDir).logsDir, "agentbox.log");
 
 /** Moves a full log's lines to `<path>.1`. Four processes hold the file open to append, so it is emptied in place. */
 export function trimLog(path: string, maxBytes = MAX_BYTES): void {

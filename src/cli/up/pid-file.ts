@@ -1,14 +1,14 @@
 import { readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { layoutOf, type ServiceName } from "../../config/data-dir-layout.js";
+import { dataDirLayout, type ServiceName } from "../../config/data-dir-layout.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { errnoOf } from "../../util/errors.js";
 
 /** A process that is being restarted has no entry. */
 export type Pids = { up: number } & { [Name in ServiceName]?: number | undefined };
 
-const pidFile = (dataDir: string): string => join(layoutOf(dataDir).controlDir, "up.json");
-export const lockFile = (dataDir: string): string => join(layoutOf(dataDir).controlDir, "up.lock");
+const pidFile = (dataDir: string): string => join(dataDirLayout(dataDir).controlDir, "up.json");
+export const lockFile = (dataDir: string): string => join(dataDirLayout(dataDir).controlDir, "up.lock");
 
 export function writePids(dataDir: string, pids: Pids): void {
   const file = pidFile(dataDir);

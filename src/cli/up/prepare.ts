@@ -1,6 +1,6 @@
-import { layoutOf } from "../../config/data-dir-layout.js";
+import { dataDirLayout } from "../../config/data-dir-layout.js";
 import { loadConfig } from "../../config/load.js";
-import { gatewayVariables } from "../../config/lookup.js";
+import { gatewaySecretVariables } from "../../config/lookup.js";
 import { secretVariables } from "../../config/models.js";
 import { loginSources } from "../../config/registries.js";
 import { prepareFolders } from "../../service/service.js";
@@ -17,7 +17,7 @@ export interface Plan {
 /** Checks the config, the data folder and the engine, and builds the images that are missing. */
 export async function prepare(configFlag: string | undefined): Promise<Plan> {
   const config = loadConfig(configFlag);
-  prepareFolders(layoutOf(config.data_dir), "server");
+  prepareFolders(dataDirLayout(config.data_dir), "server");
   if (findSupervisor(config.data_dir)) throw alreadyRunning(config.data_dir);
 
   const { buildImages } = await import("../../launcher/images/build.js");
@@ -32,5 +32,5 @@ export async function prepare(configFlag: string | undefined): Promise<Plan> {
     if (!process.env[variable])
       note(`Warning: ${variable} is not set, so installs from the registry ${name} will fail.`);
   }
-  return { configFile: config.file, dataDir: config.data_dir, keyVariables: gatewayVariables(config) };
+  return { configFile: config.file, dataDir: config.data_dir, keyVariables: gatewaySecretVariables(config) };
 }

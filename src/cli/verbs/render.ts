@@ -10,7 +10,7 @@ import type {
   Warning,
 } from "../../contract/public/results.js";
 import type { Usage } from "../../contract/public/token-usage.js";
-import { shellWord } from "../output.js";
+import { shellQuote } from "../output.js";
 import { counted, grouped, joined, type Line, oneLine, quoted, row, seconds, short, table } from "../text.js";
 
 export const warningRows = (warnings: Warning[]): Line[] => warnings.map(({ message }) => row("warning", message));
@@ -40,7 +40,7 @@ function nextSteps({ state, handle, repo, base, branch, checks, warnings }: Resu
   if (state === "running") return ["\nNext:", row("wait", `agentbox dispatch wait ${handle}`)];
   const explain = state === "failed" && row("explain", `agentbox explain ${handle}`);
   if (!branch) return explain ? ["\nNext:", explain] : [];
-  const folder = shellWord(repo);
+  const folder = shellQuote(repo);
   const hasTests = warnings.some(({ code }) => code === "unverified");
   return [
     "\nNext:",

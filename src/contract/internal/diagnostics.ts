@@ -13,28 +13,34 @@ export type Diagnostic = z.output<typeof diagnosticSchema>;
 export const diagnosticsSchema = z.object({ findings: z.array(diagnosticSchema) });
 
 /** The launcher's call for `agentbox doctor`: the engine, the images, the agents and the GPUs. */
-export const examineApi = { examine_engine: { request: z.strictObject({}), response: diagnosticsSchema } } as const;
+export const engineDiagnosticsApi = {
+  examine_engine: { request: z.strictObject({}), response: diagnosticsSchema },
+} as const;
 
-export const ok = (check: string, message: string): Diagnostic => ({ check, status: "ok", message });
-export const skipped = (check: string, message: string): Diagnostic => ({ check, status: "skipped", message });
+export const okDiagnostic = (check: string, message: string): Diagnostic => ({ check, status: "ok", message });
+export const skippedDiagnostic = (check: string, message: string): Diagnostic => ({
+  check,
+  status: "skipped",
+  message,
+});
 
-export function warning(check: string, message: string, fix: string): Diagnostic {
+export function warningDiagnostic(check: string, message: string, fix: string): Diagnostic {
   return { check, status: "warning", message, fix };
 }
 
-export function failed(check: string, message: string, fix: string): Diagnostic {
+export function failedDiagnostic(check: string, message: string, fix: string): Diagnostic {
   return { check, status: "failed", message, fix };
 }
 
 /** Our errors read "cause; remedy." One that names no remedy gets `fallback`. */
-export function failedBy(check: string, error: unknown, fallback: string): Diagnostic {
+export function diagnosticFromError(check: string, error: unknown, fallback: string): Diagnostic {
   const [, cause, first, rest] = /^(.+); (\S)(.*)$/s.exec(messageOf(error)) ?? [];
   return cause
-    ? failed(check, `${cause}.`, `${first?.toUpperCase()}${rest}`)
-    : failed(check, messageOf(error), fallback);
+    ? failedDiagnostic(check, `${cause}.`, `${first?.toUpperCase()}${rest}`)
+    : failedDiagnostic(check, messageOf(error), fallback);
 }
 
 /** The findings, or one that says that all is well. */
-export function orOk(findings: Diagnostic[], check: string, message: string): Diagnostic[] {
-  return findings.length > 0 ? findings : [ok(check, message)];
+export function problemsOrOk(findings: Diagnostic[], check: string, message: string): Diagnostic[] {
+  return findings.length > 0 ? findings : [okDiagnostic(check, message)];
 }

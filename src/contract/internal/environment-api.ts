@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { commitIdSchema, runIdSchema, TOOLS, userNameSchema } from "../names.js";
+import { commitIdSchema, runIdSchema, TOOLCHAIN_NAMES, userNameSchema } from "../names.js";
 import { dependencyFolderSchema } from "../public/project-file.js";
 import { checkCommandSchema } from "../public/requests.js";
 
@@ -23,7 +23,7 @@ export type Manifests = z.output<typeof manifestsSchema>;
 
 /** A toolchain to install: the first of `versions` that can be had. Each is a conda version spec, such as `22.*`. */
 const toolchainSchema = z.strictObject({
-  tool: z.enum(TOOLS),
+  tool: z.enum(TOOLCHAIN_NAMES),
   versions: z.array(z.string().regex(/^[\d.*<>=!~,]{1,80}$/)).max(4),
 });
 export type Toolchain = z.output<typeof toolchainSchema>;
@@ -44,7 +44,7 @@ const recipeSchema = z.strictObject({
   /** The repository's common dir. Only hashed. */
   repository: z.string().max(4096),
   image: z.string().max(200).optional(),
-  toolchains: z.array(toolchainSchema).max(TOOLS.length),
+  toolchains: z.array(toolchainSchema).max(TOOLCHAIN_NAMES.length),
   steps: z.array(setupStepSchema).max(100),
   /** Folders that belong to the environment whole, with whatever a run adds to them. */
   folders: z.array(dependencyFolderSchema).max(64),
@@ -69,7 +69,7 @@ export type ProxyProblems = Pick<SetupReport, "refused_hosts" | "registry_proble
 
 const heldSchema = z.union([
   /** What must be built next: this toolchain, or else the project's own environment. */
-  z.object({ missing: digest, tool: z.enum(TOOLS).optional() }),
+  z.object({ missing: digest, tool: z.enum(TOOLCHAIN_NAMES).optional() }),
   z.object({
     /** In the recipe's order. */
     toolchains: z.array(setupReportSchema),

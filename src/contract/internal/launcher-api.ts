@@ -12,7 +12,7 @@ import { changesSchema, leftOutSchema, warningSchema } from "../public/results.j
 import { FLAG_CODES } from "../public/review-flags.js";
 import { skillSchema } from "../public/skill.js";
 import { taskEnvSchema } from "../public/task-env.js";
-import { examineApi } from "./diagnostics.js";
+import { engineDiagnosticsApi } from "./diagnostics.js";
 import { environmentApi, manifestsSchema } from "./environment-api.js";
 import { backendApi } from "./model-server-api.js";
 
@@ -302,7 +302,7 @@ export const launcherApi = {
   ...workspaceApi,
   ...backendApi,
   ...environmentApi,
-  ...examineApi,
+  ...engineDiagnosticsApi,
   ...imageApi,
 } as const;
 export type LauncherApi = typeof launcherApi;

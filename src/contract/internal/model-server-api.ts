@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { entryName } from "../names.js";
+import { configEntryNameSchema } from "../names.js";
 
 /** GPUs by the index that `nvidia-smi` gives them. */
 export const devicesSchema = z
@@ -35,11 +35,14 @@ export const backendApi = {
    * GPUs is adopted; any other, an exited one too, is replaced. Fails as `backend_unavailable` with the cause, also
    * when `stop_backend` ends it.
    */
-  start_backend: { request: z.strictObject({ model: entryName, gpus: devicesSchema }), response: done },
+  start_backend: { request: z.strictObject({ model: configEntryNameSchema, gpus: devicesSchema }), response: done },
   /** Ends a pull too, and answers once the container is gone. The model need not be in the config any more. */
-  stop_backend: { request: z.strictObject({ model: entryName }), response: done },
+  stop_backend: { request: z.strictObject({ model: configEntryNameSchema }), response: done },
   /** The end of a container's log, as `log_tail` has it. Empty if there is no container. */
-  read_backend_log: { request: z.strictObject({ model: entryName }), response: z.object({ log_tail: z.string() }) },
+  read_backend_log: {
+    request: z.strictObject({ model: configEntryNameSchema }),
+    response: z.object({ log_tail: z.string() }),
+  },
   /** An exited container stays listed until it is stopped or started again. */
   list_backends: { request: z.strictObject({}), response: z.object({ backends: z.array(backendStatusSchema) }) },
   /** From `nvidia-smi`. Empty where that is missing or fails. */

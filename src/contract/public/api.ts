@@ -2,7 +2,7 @@ import { batchRequestSchema, batchResultSchema } from "./batch.js";
 import { explainApi } from "./explain-api.js";
 import { liveApi } from "./live-api.js";
 import { logApi } from "./log-api.js";
-import { upkeepApi } from "./maintenance-api.js";
+import { maintenanceApi } from "./maintenance-api.js";
 import { onboardApi } from "./onboard-api.js";
 import type { RequestOf, ResponseOf } from "./operation.js";
 import {
@@ -119,7 +119,7 @@ export const publicApi = {
     response: delegationListSchema,
   },
   ...liveApi,
-  ...upkeepApi,
+  ...maintenanceApi,
   ...logApi,
   ...explainApi,
   ...onboardApi,

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { duration, emptyRequestSchema } from "./requests.js";
+import { durationSchema, emptyRequestSchema } from "./requests.js";
 import { listedDelegationSchema } from "./results.js";
 
 export const MAX_ACTIVE_TASKS = 100;
@@ -43,7 +43,7 @@ export const liveApi = {
   },
   gpu_history: {
     summary: "List which model held each GPU over time, and whether it was loading, working or idle.",
-    request: z.strictObject({ period: duration.optional().describe("How far back, e.g. 7d (24h)") }),
+    request: z.strictObject({ period: durationSchema.optional().describe("How far back, e.g. 7d (24h)") }),
     response: gpuHistorySchema,
   },
 } as const;

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { cleanupRequestSchema, duration } from "./requests.js";
+import { cleanupRequestSchema, durationSchema } from "./requests.js";
 
 const dryRun = z.boolean().optional().describe("Only say what would be removed");
 
@@ -29,12 +29,12 @@ const mergedCleanupSchema = z.object({
 export type MergedCleanup = z.output<typeof mergedCleanupSchema>;
 
 /** The part of the public API that keeps an installation in order. */
-export const upkeepApi = {
+export const maintenanceApi = {
   cleanup_merged: {
     summary: "Delete a repository's merged agent branches and their scratch files. A squash or a rebase counts.",
     request: z.strictObject({
       repo_path: cleanupRequestSchema.shape.repo_path,
-      older_than: duration.optional().describe("Only branches whose last commit is this old, e.g. 14d"),
+      older_than: durationSchema.optional().describe("Only branches whose last commit is this old, e.g. 14d"),
       dry_run: dryRun,
     }),
     response: mergedCleanupSchema,
@@ -43,7 +43,9 @@ export const upkeepApi = {
     summary: "Refuse new work, also after a restart, and wait for the tasks that were accepted. For admins.",
     request: z.strictObject({
       undo: z.boolean().optional().describe("Accept new work again"),
-      wait: duration.optional().describe("How long to wait for the tasks, 0 for not at all (default: until they end)"),
+      wait: durationSchema
+        .optional()
+        .describe("How long to wait for the tasks, 0 for not at all (default: until they end)"),
     }),
     response: drainResultSchema,
   },
@@ -51,7 +53,7 @@ export const upkeepApi = {
     summary:
       "Remove old tasks' records and files, and unused images. Never the log, a branch or unsaved work. For admins.",
     request: z.strictObject({
-      older_than: duration.optional().describe("What ended this long ago, e.g. 7d (default: limits.retention)"),
+      older_than: durationSchema.optional().describe("What ended this long ago, e.g. 7d (default: limits.retention)"),
       dry_run: dryRun,
     }),
     response: gcResultSchema,

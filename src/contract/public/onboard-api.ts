@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { KIB } from "../../util/units.js";
-import { TOOLS } from "../names.js";
+import { TOOLCHAIN_NAMES } from "../names.js";
 import { checkRequestSchema, selectorRequestSchema } from "./requests.js";
 import { checkResultSchema, warningSchema } from "./results.js";
 
@@ -14,7 +14,7 @@ const onboardRequestSchema = checkRequestSchema.pick({ repo_path: true, timeout:
 export type OnboardRequest = z.output<typeof onboardRequestSchema>;
 
 const toolchainUseSchema = z.object({
-  tool: z.enum(TOOLS),
+  tool: z.enum(TOOLCHAIN_NAMES),
   asked: z.string().optional(),
   source: z.string().optional().describe("The file that asks for it."),
   used: z.string().optional().describe("Absent if it could not be installed."),
@@ -38,7 +38,7 @@ const causeSchema = z.object({
   message: z.string(),
   service: z.string().optional().describe("For needs_service, a name that the config lists."),
 });
-export type Cause = z.output<typeof causeSchema>;
+export type OnboardFailureCause = z.output<typeof causeSchema>;
 
 const onboardResultSchema = z.object({
   repo: z.string(),

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { entryName } from "../names.js";
+import { configEntryNameSchema } from "../names.js";
 import { checkCommandSchema } from "./requests.js";
 
 export const PROJECT_FILE = ".agentbox.yaml";
@@ -17,8 +17,8 @@ export const dependencyFolderSchema = z
 export const projectFileSchema = z.strictObject({
   setup: z.union([checkCommandSchema, z.literal(false)], "must be a shell command, or false for none").optional(),
   checks: checkCommandSchema.optional(),
-  image: entryName.optional(),
-  services: z.array(entryName).max(8).optional(),
+  image: configEntryNameSchema.optional(),
+  services: z.array(configEntryNameSchema).max(8).optional(),
   dependency_folders: z
     .array(
       z

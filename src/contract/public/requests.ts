@@ -11,7 +11,10 @@ const durationText = z
   .refine((text) => parseDurationMs(text) !== undefined, "must be a duration with a unit, such as 45s, 20m or 2h");
 
 /** Zero needs no unit, so a caller may well send it as a number. */
-export const duration = z.preprocess((value: string): string => ((value as unknown) === 0 ? "0" : value), durationText);
+export const durationSchema = z.preprocess(
+  (value: string): string => ((value as unknown) === 0 ? "0" : value),
+  durationText,
+);
 
 const repoPath = z
   .string()
@@ -28,7 +31,7 @@ const shortText = z.string().refine((text) => /^\P{Cc}{1,200}$/u.test(text), "mu
 
 const prompt = z.string().refine((text) => /\S/.test(text), "is empty; say what the agent should do");
 const positive = z.int().positive();
-const wait = duration.describe("How long to wait, e.g. 5m; the work goes on after it");
+const wait = durationSchema.describe("How long to wait, e.g. 5m; the work goes on after it");
 
 /** It must fit in one command-line argument. */
 export const MAX_SCHEMA_BYTES = 64 * KIB;
@@ -74,7 +77,7 @@ const taskOptions = {
   label: shortText.optional().describe("Your own name for the task"),
   base_ref: revisionSchema.optional().describe("Start from this branch or commit, not HEAD"),
   include_uncommitted: z.boolean().optional().describe("Start from the working tree"),
-  timeout: duration.optional().describe("Deadline of the work, e.g. 20m; 0 is the ceiling"),
+  timeout: durationSchema.optional().describe("Deadline of the work, e.g. 20m; 0 is the ceiling"),
   max_turns: positive.optional().describe("Limit on agent turns (60)"),
   token_budget: positive.optional().describe("Limit on model tokens"),
   max_cost_usd: costLimitSchema.optional().describe("Limit on model cost"),
@@ -128,7 +131,7 @@ const selector = {
   handle: z.string().max(200).optional().describe("Give this or invocation_id"),
   invocation_id: z.string().max(200).optional().describe("One prompt of a conversation"),
 };
-export interface Selector {
+export interface TaskSelector {
   handle?: string | undefined;
   invocation_id?: string | undefined;
 }
@@ -182,7 +185,7 @@ export const checkRequestSchema = z.strictObject({
   branch: revisionSchema.describe("A branch, or any commit"),
   command: checkCommandSchema.optional().describe("Run with bash -c; default: the project's own"),
   setup_from_branch: z.boolean().optional().describe("Install the branch's own dependencies; review them first"),
-  timeout: duration.optional().describe("Deadline (15m)"),
+  timeout: durationSchema.optional().describe("Deadline (15m)"),
   env: taskOptions.env,
   python_env: taskOptions.python_env,
 });

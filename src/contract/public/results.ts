@@ -18,7 +18,7 @@ export type Warning = z.output<typeof warningSchema>;
 
 /** A path in the workspace that is not on the branch, and why. */
 export const leftOutSchema = z.object({ path: z.string(), reason: z.string() });
-export type LeftOut = z.output<typeof leftOutSchema>;
+export type LeftOutFile = z.output<typeof leftOutSchema>;
 
 export const changesSchema = z.object({ files: z.number(), insertions: z.number(), deletions: z.number() });
 export type Changes = z.output<typeof changesSchema>;
@@ -27,7 +27,7 @@ const reviewFlagSchema = z.object({ code: z.enum(FLAG_CODES), message: z.string(
 export type ReviewFlag = z.output<typeof reviewFlagSchema>;
 
 const flaggedSchema = z.object({ path: z.string(), flag: z.enum(FLAG_CODES) });
-export type Flagged = z.output<typeof flaggedSchema>;
+export type FlaggedFile = z.output<typeof flaggedSchema>;
 
 const timingsSchema = z.object({
   wait_seconds: z.number(),

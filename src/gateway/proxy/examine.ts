@@ -1,5 +1,10 @@
 import type { Config } from "../../config/schema.js";
-import { type Diagnostic, failedBy, ok, warning } from "../../contract/internal/diagnostics.js";
+import {
+  type Diagnostic,
+  diagnosticFromError,
+  okDiagnostic,
+  warningDiagnostic,
+} from "../../contract/internal/diagnostics.js";
 import { LOOPBACK } from "../upstreams/network.js";
 import { MIN_SECRET_LENGTH } from "../upstreams/secrets.js";
 import { readLogin } from "./login.js";
@@ -12,12 +17,13 @@ export function examineRegistries({ setup }: Config): Diagnostic[] {
     try {
       const { isShort } = readLogin(name, registry);
       const plain = urlsOf(registry).find(({ protocol, hostname }) => protocol === "http:" && !LOOPBACK.test(hostname));
-      if (plain) return warning(check, `Its login goes to ${plain.host} unencrypted.`, "Give it an https URL.");
-      if (!isShort) return ok(check, `The gateway has a login for ${registry.url}.`);
+      if (plain)
+        return warningDiagnostic(check, `Its login goes to ${plain.host} unencrypted.`, "Give it an https URL.");
+      if (!isShort) return okDiagnostic(check, `The gateway has a login for ${registry.url}.`);
       const message = `Its secret has fewer than ${MIN_SECRET_LENGTH} characters, too few to find in a reply that repeats it.`;
-      return warning(check, message, "Use a longer one.");
+      return warningDiagnostic(check, message, "Use a longer one.");
     } catch (error) {
-      return failedBy(check, error, `Correct that, or setup.registries.${name} in the config.`);
+      return diagnosticFromError(check, error, `Correct that, or setup.registries.${name} in the config.`);
     }
   });
 }

@@ -1,4 +1,4 @@
-import { type RegistryConfig, secretSourceOf } from "../../config/registries.js";
+import { type RegistryConfig, registrySecretSource } from "../../config/registries.js";
 import { readTextFile } from "../../config/text-file.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { MIN_SECRET_LENGTH } from "../upstreams/secrets.js";
@@ -14,7 +14,7 @@ export interface Login {
 
 /** Reads a registry's login. A file is read every time, so that its login can be rotated. */
 export function readLogin(name: string, registry: RegistryConfig): Login {
-  const { variable = "", file } = secretSourceOf(registry);
+  const { variable = "", file } = registrySecretSource(registry);
   const { username } = registry;
   const secret = (file ? readTextFile(file, "invalid_config") : process.env[variable])?.trim();
   if (!secret || !(username ? /^\P{Cc}+$/u : /^[!-~]+$/).test(secret)) {

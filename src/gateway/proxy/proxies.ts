@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import { registriesFor } from "../../config/setup.js";
+import { registriesForUser } from "../../config/setup.js";
 import { MAX_REFUSED_HOSTS, parseHostRule, refusedHostSchema } from "../../contract/internal/host-rules.js";
 import { runIdSchema } from "../../contract/names.js";
 import type { ServiceContext } from "../../service/service.js";
@@ -108,7 +108,7 @@ export class Proxies {
   }
 
   async #certificatesFor(user: string | undefined): Promise<Certificates | undefined> {
-    const urls = registriesFor(this.#context.config, user).flatMap(([, registry]) => urlsOf(registry));
+    const urls = registriesForUser(this.#context.config, user).flatMap(([, registry]) => urlsOf(registry));
     const hosts = urls.filter(({ protocol }) => protocol === "https:").map(({ hostname }) => hostname);
     return hosts.length > 0 ? await makeCertificates(hosts) : undefined;
   }
@@ -118,7 +118,7 @@ export class Proxies {
     const { user, certificates } = this.#records.get(run) ?? {};
     const rules = config.setup.allow_hosts.flatMap((text) => parseHostRule(text) ?? []);
     const registries = new PrivateRegistries({
-      registries: registriesFor(config, user),
+      registries: registriesForUser(config, user),
       certificates,
       caBundle: config.setup.ca_bundle,
       onProblem: (sentence): void => {

@@ -1,12 +1,12 @@
 import { join } from "node:path";
 import { z } from "zod";
-import type { Layout } from "../../config/data-dir-layout.js";
+import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import { gatewayApi } from "../../contract/internal/gateway-api.js";
 import { modelRequestLineSchema } from "../../contract/public/model-request-line.js";
 
 export const JOURNAL_SUFFIX = ".jsonl";
 
-export function journalPath(layout: Layout, invocation: string): string {
+export function journalPath(layout: DataDirLayout, invocation: string): string {
   return join(layout.privateDir("gateway"), invocation + JOURNAL_SUFFIX);
 }
 

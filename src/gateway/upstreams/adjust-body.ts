@@ -1,4 +1,4 @@
-import { isRemote, type ModelConfig } from "../../config/models.js";
+import { isRemoteModel, type ModelConfig } from "../../config/models.js";
 import { isObject, type JsonObject } from "../../util/json.js";
 
 function drop(body: unknown, [key = "", ...rest]: string[]): boolean {
@@ -14,7 +14,7 @@ function merged(base: unknown, extra: unknown): unknown {
 
 /** Applies a model's `drop_params` and then its `extra_body` to an outgoing body. */
 export function adjustBody(json: Buffer, model: ModelConfig): { body: Buffer; dropped: string[] } {
-  if (!isRemote(model) || !(model.drop_params || model.extra_body)) return { body: json, dropped: [] };
+  if (!isRemoteModel(model) || !(model.drop_params || model.extra_body)) return { body: json, dropped: [] };
   const body = JSON.parse(json.toString()) as JsonObject;
   const dropped = (model.drop_params ?? []).filter((path) => drop(body, path.split(".")));
   return { body: Buffer.from(JSON.stringify(merged(body, model.extra_body ?? {}))), dropped };

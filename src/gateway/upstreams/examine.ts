@@ -1,5 +1,10 @@
-import { isRemote } from "../../config/models.js";
-import { type Diagnostic, failedBy, ok, warning } from "../../contract/internal/diagnostics.js";
+import { isRemoteModel } from "../../config/models.js";
+import {
+  type Diagnostic,
+  diagnosticFromError,
+  okDiagnostic,
+  warningDiagnostic,
+} from "../../contract/internal/diagnostics.js";
 import type { Bridge } from "./index.js";
 import { OllamaBackend } from "./ollama/backend.js";
 
@@ -13,16 +18,16 @@ export async function examineModel(bridge: Bridge, name: string): Promise<Diagno
     if (backend instanceof OllamaBackend) {
       const { version, pulled } = await backend.examine();
       const { upstreamModel } = backend;
-      if (pulled) return [ok(check, `Ollama ${version} has ${upstreamModel}.`)];
+      if (pulled) return [okDiagnostic(check, `Ollama ${version} has ${upstreamModel}.`)];
       const message = `Ollama ${version} does not have ${upstreamModel}, so the first task will wait for its pull.`;
-      return [warning(check, message, `Run \`ollama pull ${upstreamModel}\`, or correct ollama_model.`)];
+      return [warningDiagnostic(check, message, `Run \`ollama pull ${upstreamModel}\`, or correct ollama_model.`)];
     }
     await backend.check();
-    const message = isRemote(model)
+    const message = isRemoteModel(model)
       ? `${new URL(model.endpoint).host} refuses neither the credentials nor the name ${model.model_name}.`
       : "Its script is valid. It is not a language model.";
-    return [ok(check, message)];
+    return [okDiagnostic(check, message)];
   } catch (error) {
-    return [failedBy(check, error, `Correct that, or models.${name} in the config.`)];
+    return [diagnosticFromError(check, error, `Correct that, or models.${name} in the config.`)];
   }
 }

@@ -1,4 +1,4 @@
-import { layoutOf } from "../../config/data-dir-layout.js";
+import { dataDirLayout } from "../../config/data-dir-layout.js";
 import { findModel } from "../../config/lookup.js";
 import type { ModelConfig } from "../../config/models.js";
 import type { Config } from "../../config/schema.js";
@@ -70,7 +70,7 @@ export class Bridge {
       case "openai":
         return remoteBackend(name, model, this.#network);
       case "vllm":
-        return vllmBackend(name, model, layoutOf(this.#config.data_dir).backendSocket(name), this.#network);
+        return vllmBackend(name, model, dataDirLayout(this.#config.data_dir).backendSocket(name), this.#network);
       case "ollama":
         return new OllamaBackend(name, model, new OllamaServer(model.endpoint, this.#network));
       case "script":

@@ -1,4 +1,4 @@
-import { protocolsOf, type RemoteModel } from "../../config/models.js";
+import { nativeProtocols, type RemoteModel } from "../../config/models.js";
 import type { Backend, UpstreamReply } from "./backend.js";
 import { type Credentials, readCredentials } from "./credentials.js";
 import { connectionFault } from "./faults.js";
@@ -29,7 +29,7 @@ export function remoteBackend(name: string, model: RemoteModel, network: Network
   };
   return {
     name,
-    protocols: protocolsOf(model),
+    protocols: nativeProtocols(model),
     upstreamModel: model.model_name,
     contextWindow: model.context_window,
     vision: model.vision,

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type ModelConfig, protocolsOf, type WireProtocol } from "../../config/models.js";
+import { type ModelConfig, nativeProtocols, type WireProtocol } from "../../config/models.js";
 import { MAX_TIMER_MS } from "../../util/units.js";
 import { NO_TOKENS } from "../budget/ledger.js";
 import { type Call, textPart } from "../protocols/conversation.js";
@@ -48,7 +48,7 @@ export function scriptBackend(name: string, model: Extract<ModelConfig, { backen
   const readTurns = scriptReader(model.script);
   return {
     name,
-    protocols: protocolsOf(model),
+    protocols: nativeProtocols(model),
     upstreamModel: name,
     contextWindow: model.context_window,
     tokenParam: "max_tokens",

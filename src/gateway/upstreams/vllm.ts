@@ -1,6 +1,6 @@
 import { lstatSync } from "node:fs";
 import type { Dispatcher } from "undici";
-import { protocolsOf, type VllmModel } from "../../config/models.js";
+import { nativeProtocols, type VllmModel } from "../../config/models.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { parseObject } from "../../util/json.js";
 import { Fault } from "../fault.js";
@@ -58,7 +58,7 @@ export function vllmBackend(name: string, model: VllmModel, socketPath: string, 
 
   return {
     name,
-    protocols: protocolsOf(model),
+    protocols: nativeProtocols(model),
     upstreamModel,
     contextWindow: model.context_window,
     vision: model.vision,

@@ -1,5 +1,5 @@
 import { isUtf8 } from "node:buffer";
-import type { LeftOut, Warning } from "../../contract/public/results.js";
+import type { LeftOutFile, Warning } from "../../contract/public/results.js";
 import { type BytePath, bytesOf } from "../files.js";
 
 const MAX_LISTED = 100;
@@ -39,7 +39,7 @@ export function displayName(path: BytePath): string {
   return characters.slice(0, MAX_NAME_CHARS).join("") + (characters.length > MAX_NAME_CHARS ? "…" : "");
 }
 
-export function reportOmissions(omissions: Omission[]): { listed: LeftOut[]; cut: boolean; warnings: Warning[] } {
+export function reportOmissions(omissions: Omission[]): { listed: LeftOutFile[]; cut: boolean; warnings: Warning[] } {
   const groups = Object.entries(REASONS).map(([reason, description]) => {
     const paths = new Set(omissions.filter((omission) => omission.reason === reason).map(({ path }) => path));
     return { reason, description, paths: [...paths].sort() };

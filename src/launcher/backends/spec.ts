@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { basename, dirname, join } from "node:path";
 import type { ContainerCreateOptions, DeviceRequest } from "dockerode";
-import { backendId, type Layout } from "../../config/data-dir-layout.js";
+import { backendId, type DataDirLayout } from "../../config/data-dir-layout.js";
 import { gpusWanted, type VllmModel } from "../../config/models.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { containerName, roleLabels } from "../specs/identity.js";
@@ -18,18 +18,18 @@ export interface Placement {
 
 /** What the host adds to a placement. */
 export interface Host {
-  layout: Layout;
+  layout: DataDirLayout;
   uid: number;
   hasBridge: boolean;
   hubToken: string | undefined;
 }
 
-export function backendName(layout: Layout, model: string): string {
+export function backendName(layout: DataDirLayout, model: string): string {
   return containerName(layout.dataDir, `vllm-${backendId(model)}`);
 }
 
 /** The host's folders, by where the container sees them. Weights are shared among models; compiled code is not. */
-export function backendFolders(layout: Layout, model: string): Record<string, string> {
+export function backendFolders(layout: DataDirLayout, model: string): Record<string, string> {
   const cache = join(layout.privateDir("launcher"), "model-cache");
   return {
     "/run/agentbox": dirname(layout.backendSocket(model)),
@@ -53,7 +53,7 @@ function deviceRequests({ model, gpus }: Placement): DeviceRequest[] {
     : [{ Driver: "nvidia", DeviceIDs: gpus.map(String), Capabilities: [["gpu"]] }];
 }
 
-function serverArguments({ name, model }: Placement, layout: Layout): string[] {
+function serverArguments({ name, model }: Placement, layout: DataDirLayout): string[] {
   return [
     ...model.args,
     ...["--uds", `/run/agentbox/${basename(layout.backendSocket(name))}`],

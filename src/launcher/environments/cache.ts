@@ -1,9 +1,9 @@
 import { existsSync, readdirSync, rmSync, statSync, utimesSync } from "node:fs";
 import { join } from "node:path";
-import type { Layout } from "../../config/data-dir-layout.js";
+import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import type { Recipe, SetupReport, Toolchain } from "../../contract/internal/environment-api.js";
-import type { Tool } from "../../contract/names.js";
-import { ensureDir, readRecord, writeFileDurably } from "../../util/files.js";
+import type { ToolchainName } from "../../contract/names.js";
+import { ensureDir, readJsonIfExists, writeFileDurably } from "../../util/files.js";
 import { builtEnvironmentsDir } from "../workspaces/conversation.js";
 
 /** A finished toolchain, or a project's finished environment. Its id is that of the run that built it. */
@@ -36,7 +36,7 @@ export interface Hold {
   user: string;
   recipe: Recipe;
   commit: string;
-  toolchains: { tool: Tool; id: string }[];
+  toolchains: { tool: ToolchainName; id: string }[];
   project?: string | undefined;
   missing?: { key: string; toolchain?: Toolchain | undefined } | undefined;
   /** Names an environment of format 1, which a sandbox from before an upgrade may still have mounted. */
@@ -87,7 +87,7 @@ export class DependencyCache {
   /** Environments of format 1, which lack most of what set-up left. They are never used, only removed. */
   readonly format1Dir: string;
 
-  constructor(layout: Layout) {
+  constructor(layout: DataDirLayout) {
     this.#built = builtEnvironmentsDir(layout);
     this.#holds = join(this.#built, "..", "holds");
     this.format1Dir = join(this.#built, "..", "cache");
@@ -102,7 +102,7 @@ export class DependencyCache {
   }
 
   entry(id: string): Entry | undefined {
-    return readRecord(`${this.dir(id)}.json`);
+    return readJsonIfExists(`${this.dir(id)}.json`);
   }
 
   entries(): CachedEntry[] {
@@ -146,7 +146,7 @@ export class DependencyCache {
 
   /** One of format 1 has only `user`, `recipe` and `key`. */
   holdOf(run: string): Hold | undefined {
-    return readRecord(`${this.uppersDir(run)}.json`);
+    return readJsonIfExists(`${this.uppersDir(run)}.json`);
   }
 
   hold(run: string, hold: Hold): void {

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { SANDBOX } from "../../contract/internal/sandbox-paths.js";
-import type { Tool } from "../../contract/names.js";
+import type { ToolchainName } from "../../contract/names.js";
 import { WORKSPACE_FOLDER } from "../../helper/protocol.js";
 import { ensureDir } from "../../util/files.js";
 import type { Mount } from "../docker/engine.js";
@@ -10,7 +10,7 @@ import type { DependencyCache, Hold } from "./cache.js";
 
 const { home, workspace } = SANDBOX;
 
-const TOOLCHAIN_ENV: Partial<Record<Tool, Record<string, string>>> = {
+const TOOLCHAIN_ENV: Partial<Record<ToolchainName, Record<string, string>>> = {
   // So that an addon is built against these headers, and none are downloaded.
   node: { npm_config_nodedir: toolchainTarget("node") },
   // The package's own defaults name conda's compilers, which are left out for the image's.

@@ -1,4 +1,10 @@
-import { type Diagnostic, failed, failedBy, ok, warning } from "../../contract/internal/diagnostics.js";
+import {
+  type Diagnostic,
+  diagnosticFromError,
+  failedDiagnostic,
+  okDiagnostic,
+  warningDiagnostic,
+} from "../../contract/internal/diagnostics.js";
 import { containmentProblem, type EngineInfo } from "../docker/create-options.js";
 
 interface Runtime {
@@ -40,10 +46,14 @@ function unsupported({ version, info }: EngineFacts): [what: string, why: string
 function judgeKind(facts: EngineFacts): Diagnostic {
   const { address, version } = facts;
   const [what, why, fix] = unsupported(facts) ?? [];
-  if (fix) return failed("engine", `${what} (at ${address}) is not supported: ${why}.`, fix);
+  if (fix) return failedDiagnostic("engine", `${what} (at ${address}) is not supported: ${why}.`, fix);
   const name = `Docker ${version.Version} (API ${version.ApiVersion}) at ${address}`;
-  if (address.startsWith("unix://")) return ok("engine", `${name}, rootful.`);
-  return warning("engine", `${name} may be on another host, which would not see this one's folders.`, USE_ROOTFUL);
+  if (address.startsWith("unix://")) return okDiagnostic("engine", `${name}, rootful.`);
+  return warningDiagnostic(
+    "engine",
+    `${name} may be on another host, which would not see this one's folders.`,
+    USE_ROOTFUL,
+  );
 }
 
 function judgeRuntime({ info }: EngineFacts, configured: string | undefined): Diagnostic {
@@ -51,19 +61,23 @@ function judgeRuntime({ info }: EngineFacts, configured: string | undefined): Di
   const runtime = info.Runtimes?.[name];
   if (configured && !runtime) {
     const fix = `Install it, or set sandbox.runtime to one of: ${Object.keys(info.Runtimes ?? {}).join(", ")}.`;
-    return failed("runtime", `The engine has no runtime named ${name}.`, fix);
+    return failedDiagnostic("runtime", `The engine has no runtime named ${name}.`, fix);
   }
   if (!/runsc|gvisor/i.test([name, runtime?.path, runtime?.runtimeType].join())) {
-    return ok("runtime", `Sandboxes run under ${name}, not gVisor.`);
+    return okDiagnostic("runtime", `Sandboxes run under ${name}, not gVisor.`);
   }
   // Of a repeated flag, the last counts.
   const mode = [...(runtime?.runtimeArgs ?? []).join(" ").matchAll(/(?:^| )--?host-uds[= ](\w+)/g)].at(-1)?.[1];
-  if (mode === "open" || mode === "all") return ok("runtime", `gVisor (${name}) has --host-uds=${mode}.`);
+  if (mode === "open" || mode === "all") return okDiagnostic("runtime", `gVisor (${name}) has --host-uds=${mode}.`);
   if (runtime?.runtimeType) {
     const fix = 'Make sure that its ConfigPath file has host-uds = "open" under [runsc_config].';
-    return warning("runtime", `gVisor (${name}) runs as a containerd shim, whose flags the engine does not show.`, fix);
+    return warningDiagnostic(
+      "runtime",
+      `gVisor (${name}) runs as a containerd shim, whose flags the engine does not show.`,
+      fix,
+    );
   }
-  return failed(
+  return failedDiagnostic(
     "runtime",
     `gVisor (${name}) lacks --host-uds=open, so no agent could reach its gateway socket.`,
     `Add "--host-uds=open" to runtimes.${name}.runtimeArgs in /etc/docker/daemon.json, ${RESTART}.`,
@@ -75,11 +89,15 @@ export function judgeEngine(facts: EngineFacts, runtime: string | undefined): Di
   const kind = judgeKind(facts);
   if (kind.status === "failed") return [kind];
   const seccomp = facts.info.SecurityOptions?.some((option) => option.startsWith("name=seccomp"))
-    ? ok("seccomp", "The engine applies seccomp profiles.")
-    : failed("seccomp", "The engine has no seccomp support.", "Use an engine and a kernel (CONFIG_SECCOMP) with it.");
+    ? okDiagnostic("seccomp", "The engine applies seccomp profiles.")
+    : failedDiagnostic(
+        "seccomp",
+        "The engine has no seccomp support.",
+        "Use an engine and a kernel (CONFIG_SECCOMP) with it.",
+      );
   const problem = containmentProblem({ ...facts.info, SecurityOptions: ["name=seccomp"] }, { cpus: 1 });
   const limits = problem
-    ? failedBy("limits", problem, USE_ROOTFUL)
-    : ok("limits", "Memory, pids and CPU can be limited.");
+    ? diagnosticFromError("limits", problem, USE_ROOTFUL)
+    : okDiagnostic("limits", "Memory, pids and CPU can be limited.");
   return [kind, seccomp, limits, judgeRuntime(facts, runtime)];
 }

@@ -1,6 +1,11 @@
-import { gpusWanted, isLocal, type LocalModel, type VllmModel } from "../../config/models.js";
+import { gpusWanted, isLocalModel, type LocalModel, type VllmModel } from "../../config/models.js";
 import type { Config } from "../../config/schema.js";
-import { type Diagnostic, failed, orOk, warning } from "../../contract/internal/diagnostics.js";
+import {
+  type Diagnostic,
+  failedDiagnostic,
+  problemsOrOk,
+  warningDiagnostic,
+} from "../../contract/internal/diagnostics.js";
 import type { Gpu } from "../../contract/internal/model-server-api.js";
 
 export interface GpuFacts {
@@ -26,23 +31,27 @@ function judgeModel(name: string, model: LocalModel, config: Config, { gpus, dri
     const key = "devices" in wanted ? `models.${name}.gpus` : "gpus";
     // Ollama finds its own hardware: there the list only decides who takes turns.
     return model.backend === "ollama"
-      ? [warning("gpus", message, `Correct ${key}; [] is for an Ollama on the CPU or on another host.`)]
-      : [failed("gpus", message, `Install the NVIDIA driver, or correct ${key}.`)];
+      ? [warningDiagnostic("gpus", message, `Correct ${key}; [] is for an Ollama on the CPU or on another host.`)]
+      : [failedDiagnostic("gpus", message, `Install the NVIDIA driver, or correct ${key}.`)];
   }
   if ("count" in wanted && wanted.count > pool.length) {
     const message = `Model ${name} needs ${wanted.count} GPUs, but can choose from ${pool.length} (${shown}).`;
-    return [failed("gpus", message, `Install the NVIDIA driver, or lower models.${name}.gpu_count.`)];
+    return [failedDiagnostic("gpus", message, `Install the NVIDIA driver, or lower models.${name}.gpu_count.`)];
   }
   if (model.backend !== "vllm" || pool.length === 0 || drivers.includes(model.gpu_driver)) return [];
   const message = `Model ${name} has gpu_driver ${model.gpu_driver}, for which no set-up was found on this host.`;
-  return [warning("gpus", message, DRIVER_FIXES[model.gpu_driver])];
+  return [warningDiagnostic("gpus", message, DRIVER_FIXES[model.gpu_driver])];
 }
 
 /** Whether the host has the GPUs that the local models are given. */
 export function judgeGpus(config: Config, facts: GpuFacts): Diagnostic[] {
   const problems = Object.entries(config.models).flatMap(([name, model]) =>
-    isLocal(model) ? judgeModel(name, model, config, facts) : [],
+    isLocalModel(model) ? judgeModel(name, model, config, facts) : [],
   );
   const cards = facts.gpus.map(({ index, total_mib }) => `GPU ${index}${total_mib ? ` (${total_mib} MiB)` : ""}`);
-  return orOk(problems, "gpus", cards.length > 0 ? `${cards.join(", ")}.` : "There is no GPU, and no model needs one.");
+  return problemsOrOk(
+    problems,
+    "gpus",
+    cards.length > 0 ? `${cards.join(", ")}.` : "There is no GPU, and no model needs one.",
+  );
 }

@@ -3,7 +3,15 @@ import { join } from "node:path";
 import { BUILT_IN_AGENTS } from "../../config/load.js";
 import type { VllmModel } from "../../config/models.js";
 import { readTextFile } from "../../config/text-file.js";
-import { type Diagnostic, failed, failedBy, ok, orOk, skipped, warning } from "../../contract/internal/diagnostics.js";
+import {
+  type Diagnostic,
+  diagnosticFromError,
+  failedDiagnostic,
+  okDiagnostic,
+  problemsOrOk,
+  skippedDiagnostic,
+  warningDiagnostic,
+} from "../../contract/internal/diagnostics.js";
 import type { ServiceContext } from "../../service/service.js";
 import { readGpus } from "../backends/gpus.js";
 import { Connection } from "../docker/connection.js";
@@ -50,29 +58,31 @@ function gpuDrivers({ info }: EngineFacts): GpuFacts["drivers"] {
 async function examineImages({ config, engine, images }: ExamineParts): Promise<Diagnostic[]> {
   const problems: Diagnostic[] = [];
   for (const tag of Object.values(images)) {
-    if (!(await engine.hasImage(tag))) problems.push(failed("images", `The image ${tag} is not built.`, BUILD));
+    if (!(await engine.hasImage(tag)))
+      problems.push(failedDiagnostic("images", `The image ${tag} is not built.`, BUILD));
   }
   // Only named, so that no volume is filled.
   const tools = { mount: async (image: string): Promise<ReturnType<typeof toolsMount>> => toolsMount("", image) };
   for (const name of Object.keys(config.images)) {
     await chooseImage({ config, sandbox: images.sandbox, tools }, name).catch((error) =>
-      problems.push(failedBy(`image ${name}`, error, BUILD)),
+      problems.push(diagnosticFromError(`image ${name}`, error, BUILD)),
     );
   }
-  return orOk(problems, "images", `${[...Object.values(images), ...Object.keys(config.images)].join(", ")}.`);
+  return problemsOrOk(problems, "images", `${[...Object.values(images), ...Object.keys(config.images)].join(", ")}.`);
 }
 
 async function examineAgent({ config, engine, checkAgent }: ExamineParts, name: string): Promise<Diagnostic> {
   const check = `agent ${name}`;
-  if (name === "antigravity" && !config.agents[name]?.binary) return skipped(check, "No binary is configured.");
+  if (name === "antigravity" && !config.agents[name]?.binary)
+    return skippedDiagnostic(check, "No binary is configured.");
   try {
     const version = await checkAgent(name);
     const tested = isPackagedAgent(name) ? agentVersion(undefined, name) : version;
-    if (version === tested) return ok(check, version ? `Version ${version}.` : "A configured command.");
+    if (version === tested) return okDiagnostic(check, version ? `Version ${version}.` : "A configured command.");
     const fix = `If its tasks fail, remove agents.${name}.version and run \`agentbox images build\`.`;
-    return warning(check, `Version ${version}, while agentbox is tested with ${tested}.`, fix);
+    return warningDiagnostic(check, `Version ${version}, while agentbox is tested with ${tested}.`, fix);
   } catch (error) {
-    return failedBy(check, error, `Correct agents.${name} in the config.`);
+    return diagnosticFromError(check, error, `Correct agents.${name} in the config.`);
   } finally {
     // Asking agy in an image of its own fills a volume. One that is in use stays, and a removed one is filled anew.
     const filled = name === "antigravity" && config.agents[name]?.image;
@@ -87,13 +97,16 @@ async function examineVllm({ engine }: ExamineParts, name: string, model: VllmMo
   try {
     if (model.hub_token_file) readTextFile(model.hub_token_file, "backend_unavailable");
   } catch (error) {
-    return failedBy(check, error, `Correct models.${name}.hub_token_file.`);
+    return diagnosticFromError(check, error, `Correct models.${name}.hub_token_file.`);
   }
   if (await engine.hasImage(model.image)) {
-    return ok(check, `The image ${model.image} is here; \`agentbox models probe ${name}\` loads and tries the model.`);
+    return okDiagnostic(
+      check,
+      `The image ${model.image} is here; \`agentbox models probe ${name}\` loads and tries the model.`,
+    );
   }
   const message = `The image ${model.image} is not on this engine, so the first task will wait for its pull.`;
-  return warning(check, message, `Run \`docker pull ${model.image}\`.`);
+  return warningDiagnostic(check, message, `Run \`docker pull ${model.image}\`.`);
 }
 
 /** The part of `agentbox doctor` that takes the Docker socket. It loads no model. */
@@ -103,13 +116,13 @@ export async function examineEngine(parts: ExamineParts): Promise<Diagnostic[]> 
   try {
     facts = await readEngine();
   } catch (error) {
-    return [failedBy("engine", error, "Start Docker, or correct DOCKER_HOST.")];
+    return [diagnosticFromError("engine", error, "Start Docker, or correct DOCKER_HOST.")];
   }
   const findings = judgeEngine(facts, config.sandbox.runtime);
   if (findings[0]?.status === "failed") return findings;
   findings.push(...(await examineImages(parts)));
   if (findings.some(({ check, status }) => check === "images" && status === "failed")) {
-    findings.push(skipped("agents", "They are in the images."));
+    findings.push(skippedDiagnostic("agents", "They are in the images."));
   } else {
     const agents = new Set([...BUILT_IN_AGENTS, ...Object.keys(config.agents)]);
     for (const name of agents) findings.push(await examineAgent(parts, name));

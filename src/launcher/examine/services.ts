@@ -1,6 +1,6 @@
 import type { Config } from "../../config/schema.js";
 import { allServices } from "../../config/services.js";
-import { type Diagnostic, failedBy, ok } from "../../contract/internal/diagnostics.js";
+import { type Diagnostic, diagnosticFromError, okDiagnostic } from "../../contract/internal/diagnostics.js";
 import { type EngineInfo, loopbackProblem } from "../docker/create-options.js";
 import { ImageStore } from "../docker/image-store.js";
 import { findServiceImage } from "../images/service-images.js";
@@ -12,9 +12,13 @@ export function examineServices(config: Config, info: EngineInfo): Promise<Diagn
   return Promise.all(
     allServices(config).map((service) => {
       const check = `service ${service.name}`;
-      const refuse = (cause: unknown): Diagnostic => failedBy(check, cause, `Correct services.${service.name}.`);
+      const refuse = (cause: unknown): Diagnostic =>
+        diagnosticFromError(check, cause, `Correct services.${service.name}.`);
       if (problem) return refuse(problem);
-      return findServiceImage(service, store).then(({ tag }) => ok(check, `The image ${tag} is here.`), refuse);
+      return findServiceImage(service, store).then(
+        ({ tag }) => okDiagnostic(check, `The image ${tag} is here.`),
+        refuse,
+      );
     }),
   );
 }

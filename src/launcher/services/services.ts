@@ -1,7 +1,7 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Layout } from "../../config/data-dir-layout.js";
+import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
 import type { SandboxEnd } from "../../contract/internal/launcher-api.js";
 import { createOutputFiles, readTail, writeWithMode } from "../container-io.js";
@@ -23,10 +23,10 @@ function namesOf(sandbox: ContainerState): string[] {
 
 /** The containers of runs' services. `Sandboxes` calls this, so that they begin and end with their sandbox. */
 export class Services {
-  readonly #layout: Layout;
+  readonly #layout: DataDirLayout;
   readonly #engine: Engine;
 
-  constructor(layout: Layout, engine: Engine) {
+  constructor(layout: DataDirLayout, engine: Engine) {
     this.#layout = layout;
     this.#engine = engine;
   }

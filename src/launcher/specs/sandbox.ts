@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import type { Launch } from "../../agents/agent.js";
-import { layoutOf } from "../../config/data-dir-layout.js";
+import { dataDirLayout } from "../../config/data-dir-layout.js";
 import type { Config } from "../../config/schema.js";
 import { SANDBOX } from "../../contract/internal/sandbox-paths.js";
 import { SANDBOX_UID } from "../../contract/names.js";
@@ -96,7 +96,7 @@ export function sandboxPlan({ data_dir, sandbox, limits }: Config, input: Sandbo
   const timeoutMs = Math.min(input.timeoutMs, program.maxTimeoutMs);
   const homeFiles = { ...profileFor(input), ...program.homeFiles };
   const seeds = Object.keys(homeFiles);
-  const runDir = layoutOf(data_dir).runDir(input.run);
+  const runDir = dataDirLayout(data_dir).runDir(input.run);
   const seedMounts = seeds.length > 0 ? [{ source: join(runDir, "seed"), target: SEED_DIR }] : [];
   const seedFiles = Object.fromEntries(Object.entries(homeFiles).map(([path, text]) => [`seed/${path}`, text]));
   const init = { ...program.init, seeds, timeoutMs, graceMs: limits.kill_grace, maxFileBytes: limits.workspace_growth };
@@ -142,7 +142,7 @@ export function sandboxPlan({ data_dir, sandbox, limits }: Config, input: Sandbo
 
 export function agentPlan(config: Config, input: AgentInput): SandboxPlan {
   const { run, launch, sessionSource } = input;
-  const layout = layoutOf(config.data_dir);
+  const layout = dataDirLayout(config.data_dir);
   const mounts = [
     ...ioMounts(layout.runDir(run), ["stdout", "stderr", "status"], layout.runFile(run, "prompt")),
     // The folder and not the socket, so that the one which a restarted gateway makes is seen.
@@ -180,7 +180,7 @@ export function checkPlan(config: Config, input: SandboxInput, command: string):
     maxTimeoutMs: Math.max(config.limits.max_timeout, config.limits.check_timeout),
     argv: ["bash", "-c", "--", command],
     env: {},
-    mounts: ioMounts(layoutOf(config.data_dir).runDir(input.run), ["stdout", "status"]),
+    mounts: ioMounts(dataDirLayout(config.data_dir).runDir(input.run), ["stdout", "status"]),
     init: { stdoutBytes: config.limits.stderr },
     files: {},
   });

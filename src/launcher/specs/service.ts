@@ -1,5 +1,5 @@
 import { join, posix } from "node:path";
-import { layoutOf } from "../../config/data-dir-layout.js";
+import { dataDirLayout } from "../../config/data-dir-layout.js";
 import type { Config } from "../../config/schema.js";
 import { findService, type ServiceDefinition } from "../../config/services.js";
 import { AgentboxError } from "../../contract/errors.js";
@@ -58,7 +58,7 @@ export function resolveServices(config: Config, names: string[]): ServiceDefinit
 export function withServices(config: Config, plan: SandboxPlan, input: ServicesInput): SandboxPlan {
   const { data_dir, sandbox, limits } = config;
   const { run } = input;
-  const runDir = layoutOf(data_dir).runDir(run);
+  const runDir = dataDirLayout(data_dir).runDir(run);
   const definitions = input.services.map(({ service }) => service);
   const names = definitions.map(({ name }) => name);
   const [owner] = names.map((name) => serviceName(data_dir, run, name));

@@ -1,10 +1,10 @@
 import { join } from "node:path";
-import { layoutOf, MAX_SETUP_OUTPUT_BYTES } from "../../config/data-dir-layout.js";
+import { dataDirLayout, MAX_SETUP_OUTPUT_BYTES } from "../../config/data-dir-layout.js";
 import type { Config } from "../../config/schema.js";
 import { setupEnvFor } from "../../config/setup.js";
 import type { SetupStep, Toolchain } from "../../contract/internal/environment-api.js";
 import { SANDBOX } from "../../contract/internal/sandbox-paths.js";
-import type { Tool } from "../../contract/names.js";
+import type { ToolchainName } from "../../contract/names.js";
 import { shippedFiles } from "../images/recipe.js";
 import { ioMounts } from "./init.js";
 import { type SandboxInput, type SandboxPlan, sandboxPlan } from "./sandbox.js";
@@ -18,7 +18,7 @@ const SCRIPTS_DIR = "/.agentbox/setup";
 const OPTIONAL_SHARE = 0.9;
 
 /** Conda packages hold their own path, so a toolchain is used where it was installed. */
-export function toolchainTarget(tool: Tool): string {
+export function toolchainTarget(tool: ToolchainName): string {
   return `/.agentbox/toolchains/${tool}`;
 }
 
@@ -45,7 +45,7 @@ export interface SetupInput extends Omit<SandboxInput, "env" | "timeoutMs"> {
 
 /** A sandbox with no agent and no token, whose socket is the set-up proxy. */
 export function setupPlan(config: Config, input: SetupInput, steps: SetupStep[]): SandboxPlan {
-  const layout = layoutOf(config.data_dir);
+  const layout = dataDirLayout(config.data_dir);
   const runDir = layout.runDir(input.run);
   const { timeout } = config.setup;
   const scripts = { ...SETUP_SCRIPTS, "extra-cas.pem": input.extraCas ?? "" };

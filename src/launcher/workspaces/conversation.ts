@@ -1,10 +1,10 @@
 import { existsSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
-import type { Layout } from "../../config/data-dir-layout.js";
+import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import type { Warning } from "../../contract/public/results.js";
 import { NO_REFS, type Refs } from "../../helper/git/packed-refs.js";
 import { type LfsFiles, type Store, WORKSPACE_FOLDER } from "../../helper/protocol.js";
-import { ensureDir, readRecord, syncDir, writeFileDurably } from "../../util/files.js";
+import { ensureDir, readJsonIfExists, syncDir, writeFileDurably } from "../../util/files.js";
 import type { Mount } from "../docker/engine.js";
 
 /** Open to whichever uid it is mounted for. Its parents keep everyone else away. */
@@ -24,7 +24,7 @@ export const RUN_DIR = "/.agentbox/run";
 const SETUP_DIR = "/.agentbox/setup-run";
 
 /** Holds a folder for each environment, named by the run that built it. */
-export function builtEnvironmentsDir(layout: Layout): string {
+export function builtEnvironmentsDir(layout: DataDirLayout): string {
   return join(layout.privateDir("launcher"), "environments", "built");
 }
 
@@ -74,7 +74,7 @@ export class ConversationFolder {
   readonly keptDir: string;
   readonly #environments: string;
 
-  constructor(layout: Layout, { user, handle }: ConversationRef) {
+  constructor(layout: DataDirLayout, { user, handle }: ConversationRef) {
     this.dir = join(layout.privateDir("launcher"), "conversations", user, handle);
     this.keptDir = join(layout.dataDir, "kept", user, handle);
     this.#environments = builtEnvironmentsDir(layout);
@@ -123,7 +123,7 @@ export class ConversationFolder {
 
   /** What was said of a commit when it entered the store, if it is there. */
   findCommit(commit: string): CommitRecord | undefined {
-    return STORES.map((name) => readRecord<CommitRecord>(join(this.dir, "commits", name, commit))).find(Boolean);
+    return STORES.map((name) => readJsonIfExists<CommitRecord>(join(this.dir, "commits", name, commit))).find(Boolean);
   }
 
   /** The copied commit that this one is, or was built on. */
@@ -138,11 +138,11 @@ export class ConversationFolder {
 
   /** The tags and branches for a workspace at this commit. A copy made by an earlier release has none. */
   refsOf(commit: string): Refs {
-    return readRecord(join(this.dir, "commits", "refs", this.baseOf(commit))) ?? NO_REFS;
+    return readJsonIfExists(join(this.dir, "commits", "refs", this.baseOf(commit))) ?? NO_REFS;
   }
 
   home(): Home | undefined {
-    return readRecord(join(this.dir, "commits", "home"));
+    return readJsonIfExists(join(this.dir, "commits", "home"));
   }
 
   recordHome(home: Home): void {
@@ -189,7 +189,7 @@ export class ConversationFolder {
   }
 
   preparation(run: string): Preparation {
-    return readRecord(`${this.runDir(run)}.preparation`) ?? { reusable: false };
+    return readJsonIfExists(`${this.runDir(run)}.preparation`) ?? { reusable: false };
   }
 
   forgetPrepared(run: string): void {

@@ -1,4 +1,4 @@
-import { userIfAny } from "../../config/lookup.js";
+import { findUserIfAny } from "../../config/lookup.js";
 import { withoutRetired } from "../../config/reload.js";
 import type { Config } from "../../config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
@@ -20,7 +20,7 @@ export const THE_OWNER: Caller = { user: OWNER, admin: true };
 /** What a token is worth under today's config: nothing, once its user has gone. */
 export function callerOf(config: Config, { user: name, uid, admin }: TokenRecord): Caller | undefined {
   if (name === undefined) return config.users ? { user: NO_USER, admin: true } : THE_OWNER;
-  const user = userIfAny(withoutRetired(config), name);
+  const user = findUserIfAny(withoutRetired(config), name);
   return user && (uid ?? user.uid) === user.uid ? { user: name, admin: admin || user.admin } : undefined;
 }
 
@@ -31,7 +31,7 @@ export function grantFor(config: Config, name: string | undefined, admin: boolea
     if ((name ?? OWNER) === OWNER) return { user: OWNER, admin };
     throw new AgentboxError("not_found", `${config.file} has no users, so a token is the owner's; leave out the name.`);
   }
-  const user = name === undefined ? undefined : userIfAny(config, name);
+  const user = name === undefined ? undefined : findUserIfAny(config, name);
   if (user) return { user: user.name, uid: user.uid, admin };
   const names = Object.keys(config.users).join(", ");
   throw new AgentboxError("not_found", `Name one of the users (${names}), or give --admin alone.`);

@@ -2,7 +2,7 @@ import { createHash, randomBytes } from "node:crypto";
 import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import type { Layout } from "../../config/data-dir-layout.js";
+import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { errnoOf } from "../../util/errors.js";
 import { ensureDir, syncDir, writeFileDurably } from "../../util/files.js";
@@ -31,7 +31,7 @@ const hashOf = (token: string): string => createHash("sha256").update(token).dig
 export class Tokens {
   readonly #dir: string;
 
-  constructor(layout: Layout) {
+  constructor(layout: DataDirLayout) {
     this.#dir = join(layout.privateDir("server"), "tokens");
   }
 

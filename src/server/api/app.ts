@@ -1,5 +1,5 @@
 import type { FastifyInstance, FastifyRequest } from "fastify";
-import type { Call as ClientCall } from "../../client/operations.js";
+import type { ApiCaller as ClientCall } from "../../client/operations.js";
 import { withoutRetired } from "../../config/reload.js";
 import { toAgentboxError } from "../../contract/errors.js";
 import { type OperationName, type PublicApi, publicApi } from "../../contract/public/api.js";

@@ -18,8 +18,8 @@ function owned<Request extends StatsRequest>({ admin, user }: Call, request: Req
 export async function readLog(call: Call, request: LogRequest): Promise<LogPage> {
   const { layout, user, signal } = call;
   const own = owned(call, request);
-  const { readPage } = await import("../../delegation-log/page.js");
-  return pages.run(user, () => readPage(layout.logsDir, own, { signal }));
+  const { readLogPage } = await import("../../delegation-log/page.js");
+  return pages.run(user, () => readLogPage(layout.logsDir, own, { signal }));
 }
 
 export async function getStats(call: Call, request: StatsRequest): Promise<Stats> {

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { configFor, findModel, resolveModelName } from "../../config/lookup.js";
-import { gpusWanted, isLocal, type LocalModel, type ModelConfig } from "../../config/models.js";
+import { configForUser, findModel, resolveModelName } from "../../config/lookup.js";
+import { gpusWanted, isLocalModel, type LocalModel, type ModelConfig } from "../../config/models.js";
 import { AgentboxError } from "../../contract/errors.js";
 import {
   type ModelInfo,
@@ -36,7 +36,7 @@ async function placeOf(
   name: string,
   model: ModelConfig,
 ): Promise<Pick<ModelInfo, "state" | "gpus" | "gpu_count">> {
-  if (!isLocal(model)) return { state: model.backend === "script" ? "ready" : "remote" };
+  if (!isLocalModel(model)) return { state: model.backend === "script" ? "ready" : "remote" };
   const engine = context.scheduler.engines.get(engineOf(name, model));
   const wanted = gpusWanted(model);
   const vllmState = engine ? STATES[engine.phase] : "unloaded";
@@ -64,7 +64,7 @@ async function infoOf(context: ServerContext, name: string, model: ModelConfig):
 }
 
 export async function listModels(context: Call): Promise<ModelList> {
-  const { models, default_model } = configFor(context.config, context.user);
+  const { models, default_model } = configForUser(context.config, context.user);
   const entries = Object.entries(models).map(async ([name, model]) => [name, await infoOf(context, name, model)]);
   return { default: default_model, models: Object.fromEntries(await Promise.all(entries)) };
 }
@@ -72,7 +72,7 @@ export async function listModels(context: Call): Promise<ModelList> {
 function findLocal({ config }: Call, asked: string): [string, LocalModel] {
   const name = resolveModelName(config, asked);
   const model = findModel(config, name);
-  if (isLocal(model)) return [name, model];
+  if (isLocalModel(model)) return [name, model];
   const sentence = `Model ${name} has the backend ${model.backend}; only vllm and ollama models are loaded and unloaded.`;
   throw new AgentboxError("invalid_request", sentence);
 }

@@ -1,5 +1,5 @@
 import { agentNames, findAgent } from "../../agents/index.js";
-import { configFor, findModel } from "../../config/lookup.js";
+import { configForUser, findModel } from "../../config/lookup.js";
 import { hasCode } from "../../contract/errors.js";
 import type { AgentOptions, DispatchOptions } from "../../contract/public/results.js";
 import type { ServerContext } from "../context.js";
@@ -19,7 +19,7 @@ async function availability(
 }
 
 async function describe(context: Call, name: string): Promise<AgentOptions> {
-  const config = configFor(context.config, context.user);
+  const config = configForUser(context.config, context.user);
   const agent = findAgent(config, name);
   const models = Object.keys(config.models);
   const efforts = [...new Set(models.flatMap((model) => agent.efforts(findModel(config, model))))];

@@ -1,12 +1,12 @@
 import { AgentboxError } from "../../contract/errors.js";
-import type { Selector } from "../../contract/public/requests.js";
+import type { TaskSelector } from "../../contract/public/requests.js";
 import type { Invocation } from "../store/records.js";
 import type { Call } from "./call.js";
 
 /** The delegation that a selector names now. To all but an admin, someone else's is as one that never was. */
 export function selectInvocation(
   { store, user, admin }: Call,
-  { handle, invocation_id }: Selector,
+  { handle, invocation_id }: TaskSelector,
   { orCheck = false } = {},
 ): Invocation {
   if ((handle === undefined) === (invocation_id === undefined)) {

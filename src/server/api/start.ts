@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { rmSync } from "node:fs";
-import { configFor, requireAllowedModels } from "../../config/lookup.js";
+import { configForUser, requireAllowedModels } from "../../config/lookup.js";
 import type { CommitFile } from "../../contract/internal/launcher-api.js";
 import type { CheckRequest, StartRequest } from "../../contract/public/requests.js";
 import type { Warning } from "../../contract/public/results.js";
@@ -141,7 +141,7 @@ export async function planTask(call: Call, request: StartRequest): Promise<Begin
   if (base_ref !== undefined && include_uncommitted)
     refuse("base_ref and include_uncommitted exclude each other; give one of them.");
   checkPromptSize(prompt, call.config.limits);
-  const asked = askedStrategy(configFor(call.config, call.user), request);
+  const asked = askedStrategy(configForUser(call.config, call.user), request);
   requireAllowedModels(call.config, call.user, modelsOf(asked));
   const job = agentJob(call.config, request, asked);
   checkStrategy(call.config, asked, job, prompt, request.skill);

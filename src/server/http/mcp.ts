@@ -3,7 +3,7 @@ import { pipeline } from "node:stream/promises";
 import type { ReadableStream } from "node:stream/web";
 import { createMcpHandler } from "@modelcontextprotocol/server";
 import type { FastifyReply, FastifyRequest } from "fastify";
-import type { Call } from "../../client/operations.js";
+import type { ApiCaller } from "../../client/operations.js";
 import { createMcpServer } from "../../mcp/server.js";
 import { selectTools } from "../../mcp/tools.js";
 
@@ -13,7 +13,7 @@ function webRequest({ method, headers }: FastifyRequest, signal: AbortSignal): R
 }
 
 /** Answers one request of MCP over streamable HTTP. Nothing outlasts it, so a restart costs a client no session. */
-export async function serveMcp(request: FastifyRequest, reply: FastifyReply, call: Call): Promise<FastifyReply> {
+export async function serveMcp(request: FastifyRequest, reply: FastifyReply, call: ApiCaller): Promise<FastifyReply> {
   const { tools: asked } = request.query as { tools?: string | string[] };
   const tools = asked === undefined ? undefined : selectTools(String(asked));
   const callerGone = new AbortController();

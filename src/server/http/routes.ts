@@ -1,5 +1,5 @@
 import type { FastifyInstance, FastifyRequest } from "fastify";
-import type { Call } from "../../client/operations.js";
+import type { ApiCaller } from "../../client/operations.js";
 import { openApiDocument } from "../api/openapi.js";
 import { addDashboard } from "./dashboard.js";
 
@@ -7,7 +7,7 @@ import { addDashboard } from "./dashboard.js";
  * What is served beside the operations, on the socket and on `http.listen`. The guard has run before any of it.
  * `clientOf` calls operations as the request's caller.
  */
-export function addRoutes(app: FastifyInstance, clientOf: (request: FastifyRequest) => Call): void {
+export function addRoutes(app: FastifyInstance, clientOf: (request: FastifyRequest) => ApiCaller): void {
   addDashboard(app);
   app.get("/v1/openapi.json", openApiDocument);
   // Loaded at its first use, since the SDK is large and many servers never need it.

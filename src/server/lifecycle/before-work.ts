@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { builtInAgent, findAgent } from "../../agents/index.js";
 import { requireAllowedModels } from "../../config/lookup.js";
-import { isLocal } from "../../config/models.js";
+import { isLocalModel } from "../../config/models.js";
 import type { FailureKind } from "../../contract/errors.js";
 import { ensureDir, writeFileDurably } from "../../util/files.js";
 import { BackendFailure } from "../model-servers/io.js";
@@ -55,7 +55,7 @@ function purposeOf(drive: Drive, agent: string): { user: string; prompt_tokens: 
 async function checkCapsBeforeLoad(drive: Drive, { job }: Run): Promise<void> {
   if (job.type !== "agent") return;
   const model = modelOf(drive.config, job.model);
-  if (!model || !isLocal(model)) return;
+  if (!model || !isLocalModel(model)) return;
   await drive.gateway("check_daily_caps", { model: job.model, ...purposeOf(drive, job.agent) }, drive.halt);
 }
 

@@ -1,5 +1,5 @@
 import { findModel } from "../../config/lookup.js";
-import { isLocal } from "../../config/models.js";
+import { isLocalModel } from "../../config/models.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { ServerContext } from "../context.js";
 import type { Conversation, Job } from "../store/records.js";
@@ -13,7 +13,7 @@ export async function requireMayLeave(
 ): Promise<void> {
   const remote = models.find((name) => {
     const model = findModel(config, name);
-    return !isLocal(model) && model.backend !== "script";
+    return !isLocalModel(model) && model.backend !== "script";
   });
   if (remote === undefined || config.local_only.length === 0) return;
   const paths = [repository.work_tree, repository.common_dir, ...borrowsFrom, ...(pythonEnv ? [pythonEnv] : [])];

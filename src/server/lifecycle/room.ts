@@ -13,7 +13,7 @@ export function isFull(error: unknown): boolean {
 }
 
 export function hasRoom({ config, layout }: ServiceContext): boolean {
-  return diskSpace(layout.dataDir).roomBytes >= config.limits.free_space;
+  return diskSpace(layout.dataDir).usableBytes >= config.limits.free_space;
 }
 
 export function noRoomSentence({ config }: ServiceContext): string {

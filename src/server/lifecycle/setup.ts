@@ -9,7 +9,7 @@ import {
   setupHandle,
 } from "../../contract/internal/environment-api.js";
 import type { Repository, SandboxEnd } from "../../contract/internal/launcher-api.js";
-import type { Tool } from "../../contract/names.js";
+import type { ToolchainName } from "../../contract/names.js";
 import type { RequestOf } from "../../contract/public/operation.js";
 import { messageOf } from "../../util/errors.js";
 import { formatDuration, KIB } from "../../util/units.js";
@@ -26,7 +26,7 @@ const PROGRESS_TAIL_BYTES = 256 * KIB;
 const ROOM_TICK_MS = 200;
 const PROGRESS_TICK_MS = 1000;
 
-export function installing(tool: Tool | undefined): string {
+export function installing(tool: ToolchainName | undefined): string {
   return tool ? `Installing the ${tool} toolchain.` : "Installing the project's dependencies.";
 }
 
@@ -56,7 +56,7 @@ function whyFailed({ config }: ServerContext, end: SandboxEnd, problems: ProxyPr
 }
 
 /** Reads how far a set-up is from its output, each time that it is called. */
-function progressReader(stdout: string, steps: SetupStep[], tool: Tool | undefined): () => SetupProgress {
+function progressReader(stdout: string, steps: SetupStep[], tool: ToolchainName | undefined): () => SetupProgress {
   let step = 0;
   return () => {
     const { text } = readSlice(stdout, { tail: PROGRESS_TAIL_BYTES }, true);

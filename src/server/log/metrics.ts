@@ -1,6 +1,6 @@
 import { Registry } from "prom-client";
 import { MAX_PAGE_LINES } from "../../contract/public/log-api.js";
-import { readPage } from "../../delegation-log/page.js";
+import { readLogPage } from "../../delegation-log/page.js";
 import { KeyedMutex } from "../../util/keyed-mutex.js";
 import type { ServerContext } from "../context.js";
 import { outcomeMetrics } from "./outcome-metrics.js";
@@ -19,7 +19,7 @@ export function createMetrics(context: ServerContext, startedAt: Date): Scrape {
   return () =>
     lock.run("", async () => {
       for (let more = true; more; ) {
-        const page = await readPage(context.layout.logsDir, { ...request, cursor });
+        const page = await readLogPage(context.layout.logsDir, { ...request, cursor });
         page.lines.forEach(count);
         ({ cursor, more } = page);
       }

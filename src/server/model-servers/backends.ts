@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { gpusWanted, isLocal, type LocalModel } from "../../config/models.js";
+import { gpusWanted, isLocalModel, type LocalModel } from "../../config/models.js";
 import type { Config } from "../../config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { engineOf, modelOf, modelsOn } from "../scheduler/pools.js";
@@ -62,7 +62,7 @@ export class Backends {
     const { config, gateway, scheduler } = this.#io;
     const name = claim.pool;
     const model = modelOf(config, name);
-    if (model && isLocal(model)) await this.#lease(claim, model, signal, tell);
+    if (model && isLocalModel(model)) await this.#lease(claim, model, signal, tell);
     else await scheduler.acquire(claim, signal, tell);
     const checked = gateway("check_model", { model: name, ...purpose }, signal);
     if (model?.backend !== "ollama") {

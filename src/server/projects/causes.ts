@@ -1,5 +1,5 @@
 import type { ProxyProblems } from "../../contract/internal/environment-api.js";
-import type { Cause } from "../../contract/public/onboard-api.js";
+import type { OnboardFailureCause } from "../../contract/public/onboard-api.js";
 import type { CheckResult } from "../../contract/public/results.js";
 import { listHosts } from "./project-warnings.js";
 
@@ -49,7 +49,7 @@ function firstName(output: string, patterns: RegExp[]): string | undefined {
   return patterns.map((pattern) => pattern.exec(output)?.[1]).find(Boolean);
 }
 
-function missingThings(output: string): Cause[] {
+function missingThings(output: string): OnboardFailureCause[] {
   const [library, command] = [firstName(output, MISSING_LIBRARY), firstName(output, MISSING_COMMAND)];
   const advice =
     "Add the Debian package that has it to an entry of images in the config, and name that image in .agentbox.yaml.";
@@ -61,7 +61,7 @@ function missingThings(output: string): Cause[] {
   ];
 }
 
-function neededServices({ checkOutput, services: { named, listed } }: Evidence): Cause[] {
+function neededServices({ checkOutput, services: { named, listed } }: Evidence): OnboardFailureCause[] {
   const lines = checkOutput.split("\n");
   // Some clients name the port on one line and the failure on the next.
   const failures = lines.flatMap((line, n) => (NO_CONNECTION.test(line) ? `${lines[n - 1] ?? ""} ${line}` : []));
@@ -77,15 +77,15 @@ function neededServices({ checkOutput, services: { named, listed } }: Evidence):
   });
 }
 
-function setupCauses({ setupFailure }: Evidence): Cause[] {
+function setupCauses({ setupFailure }: Evidence): OnboardFailureCause[] {
   if (!setupFailure) return [];
   const hosts = listHosts(setupFailure.refused_hosts);
-  const refused: Cause = {
+  const refused: OnboardFailureCause = {
     code: "refused_host",
     message: `Set-up was refused ${hosts}. Add what it needs to setup.allow_hosts in the config.`,
   };
   const logins = [...new Set(setupFailure.registry_problems)].map(
-    (message): Cause => ({ code: "registry_login", message }),
+    (message): OnboardFailureCause => ({ code: "registry_login", message }),
   );
   const causes = [...logins, ...(hosts ? [refused] : []), ...missingThings(setupFailure.output)];
   const message =
@@ -93,11 +93,11 @@ function setupCauses({ setupFailure }: Evidence): Cause[] {
   return causes.length > 0 ? causes : [{ code: "setup_failed", message }];
 }
 
-function testCauses(evidence: Evidence): Cause[] {
+function testCauses(evidence: Evidence): OnboardFailureCause[] {
   const { check, checkOutput, setupFailure } = evidence;
   if (!check) return [{ code: "no_tests", message: "No test command was found. Give it as checks in .agentbox.yaml." }];
   if (check.passed || check.kind === "setup_failed") return [];
-  const network: Cause = {
+  const network: OnboardFailureCause = {
     code: "needs_network",
     message:
       "Some tests reach for the network, which a sandbox does not have. Leave them out in checks, or fetch their data in setup.",
@@ -120,6 +120,6 @@ function testCauses(evidence: Evidence): Cause[] {
 }
 
 /** Why a first run failed, as far as its output shows. */
-export function findCauses(evidence: Evidence): Cause[] {
+export function findCauses(evidence: Evidence): OnboardFailureCause[] {
   return [...setupCauses(evidence), ...testCauses(evidence)];
 }

@@ -1,4 +1,4 @@
-import { userIfAny } from "../../config/lookup.js";
+import { findUserIfAny } from "../../config/lookup.js";
 import type { Result } from "../../contract/public/results.js";
 import { addUsage, NO_USAGE } from "../../contract/public/token-usage.js";
 import type { ServerContext } from "../context.js";
@@ -30,7 +30,7 @@ function checksOf({ basePassed, strategy }: Invocation, check: Run | undefined):
 function resultPath({ config, layout }: ServerContext, invocation: Invocation, run: Run): string | undefined {
   if (!run.answerFile || invocation.state === "running") return undefined;
   const path = layout.runFile(run.id, run.answerFile);
-  const uid = userIfAny(config, invocation.user)?.uid;
+  const uid = findUserIfAny(config, invocation.user)?.uid;
   return (uid === 0 || uid === process.getuid?.()) && modifiedAt(path) ? path : undefined;
 }
 

@@ -1,4 +1,4 @@
-import { type Flagged, type LeftOut, type Result, UNTRUSTED_NOTICE } from "../../contract/public/results.js";
+import { type FlaggedFile, type LeftOutFile, type Result, UNTRUSTED_NOTICE } from "../../contract/public/results.js";
 import { fitList, fitText, jsonLength } from "./fit.js";
 
 type Untrusted = NonNullable<Result["untrusted"]>;
@@ -10,10 +10,10 @@ export interface UntrustedParts {
   structured?: unknown;
   detail: string;
   checkOutput: string;
-  flagged: Flagged[];
+  flagged: FlaggedFile[];
   diffStat: string;
   diff: string;
-  leftOut: LeftOut[];
+  leftOut: LeftOutFile[];
   cut: boolean;
 }
 

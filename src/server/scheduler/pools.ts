@@ -1,5 +1,5 @@
-import { userIfAny } from "../../config/lookup.js";
-import { gpusWanted, isLocal, type LocalModel, type ModelConfig, ollamaServerOf } from "../../config/models.js";
+import { findUserIfAny } from "../../config/lookup.js";
+import { gpusWanted, isLocalModel, type LocalModel, type ModelConfig, ollamaServerUrl } from "../../config/models.js";
 import type { Config } from "../../config/schema.js";
 import type { Run } from "../store/records.js";
 import type { Claim, Need, Pool } from "./state.js";
@@ -17,7 +17,7 @@ export function claimOf(run: Run): Claim {
 }
 
 export function shareOf(config: Config, user: string): number {
-  return userIfAny(config, user)?.share ?? 1;
+  return findUserIfAny(config, user)?.share ?? 1;
 }
 
 export function modelOf(config: Config, name: string): ModelConfig | undefined {
@@ -27,7 +27,7 @@ export function modelOf(config: Config, name: string): ModelConfig | undefined {
 /** An engine's id is also its name in wait reasons, so it leaves out any password in an endpoint. */
 export function engineOf(name: string, model: LocalModel): string {
   if (model.backend === "vllm") return name;
-  const { host, pathname } = new URL(ollamaServerOf(model));
+  const { host, pathname } = new URL(ollamaServerUrl(model));
   return `Ollama at ${host}${pathname.replace(/\/$/, "")}`;
 }
 
@@ -37,7 +37,7 @@ export function modelsOn(config: Config, engine: string): [string, LocalModel][]
 }
 
 export function localModels(config: Config): [string, LocalModel][] {
-  return Object.entries(config.models).filter((entry): entry is [string, LocalModel] => isLocal(entry[1]));
+  return Object.entries(config.models).filter((entry): entry is [string, LocalModel] => isLocalModel(entry[1]));
 }
 
 function needOf(name: string, model: LocalModel, hostGpus: readonly number[] | undefined): Need | undefined {
@@ -56,6 +56,6 @@ function needOf(name: string, model: LocalModel, hostGpus: readonly number[] | u
 export function poolOf(config: Config, name: string, hostGpus: readonly number[] | undefined): Pool {
   if (name === CHECK_POOL) return { name, slots: config.limits.max_checks, agents: false };
   const model = modelOf(config, name);
-  const need = model && isLocal(model) ? needOf(name, model, hostGpus) : undefined;
+  const need = model && isLocalModel(model) ? needOf(name, model, hostGpus) : undefined;
   return { name, slots: model?.max_agents ?? 1, agents: true, need };
 }

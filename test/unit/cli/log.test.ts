@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, expect, it, vi } from "vitest";
 import { csvRow, percentText } from "../../../dist/cli/log/cells.js";
 import { createClient } from "../../../dist/client/client.js";
-import { layoutOf } from "../../../dist/config/data-dir-layout.js";
+import { dataDirLayout } from "../../../dist/config/data-dir-layout.js";
 import { parseConfig } from "../../../dist/config/load.js";
 import { grantFor } from "../../../dist/server/access/caller.js";
 import { Tokens } from "../../../dist/server/access/tokens.js";
@@ -19,7 +19,7 @@ const RAW = /(?!\n)[\p{Cc}\p{Bidi_Control}]/u;
 const PATIENCE = { timeout: 20_000 };
 
 const dir = fs.mkdtempSync(join(tmpdir(), "abx-"));
-const layout = layoutOf(join(dir, "data"));
+const layout = dataDirLayout(join(dir, "data"));
 const local = { AGENTBOX_DATA: join(dir, "data"), TZ: "Asia/Tokyo" };
 const tokens = {};
 let config;

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { parseConfig } from "../../../src/config/load.js";
-import { gpusWanted, isLocal } from "../../../src/config/models.js";
+import { gpusWanted, isLocalModel } from "../../../src/config/models.js";
 
 const parse = (models) => parseConfig(JSON.stringify({ repos_root: "/src", models }), "/etc/a.yaml", {}).models;
 const vllm = (fields) => ({ backend: "vllm", image: "vllm/vllm-openai", ...fields });
@@ -10,7 +10,7 @@ const ollama = (fields) => ({ backend: "ollama", ollama_model: "qwen3:8b", ...fi
 test.each(["gpu-24gb.yaml", "gpu-80gb.yaml"])("the example %s is a valid config", (name) => {
   const text = readFileSync(new URL(`../../../examples/${name}`, import.meta.url), "utf8");
   const models = Object.values(parseConfig(text, `/etc/${name}`, {}).models);
-  expect(new Set(models.filter(isLocal).map(({ backend }) => backend))).toEqual(new Set(["vllm", "ollama"]));
+  expect(new Set(models.filter(isLocalModel).map(({ backend }) => backend))).toEqual(new Set(["vllm", "ollama"]));
 });
 
 test("local models have their defaults", () => {

@@ -5,8 +5,8 @@ import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { logApi } from "../../../src/contract/public/log-api.js";
-import { parseLine } from "../../../src/delegation-log/line.js";
-import { readPage } from "../../../src/delegation-log/page.js";
+import { parseLogLine } from "../../../src/delegation-log/line.js";
+import { readLogPage } from "../../../src/delegation-log/page.js";
 import { listParts } from "../../../src/delegation-log/parts.js";
 import { scanPart } from "../../../src/delegation-log/scan.js";
 import { skimTask } from "../../../src/delegation-log/skim.js";
@@ -33,7 +33,7 @@ const labels = ({ lines }) => lines.map(({ label }) => Number(label));
 async function readAll(dir, request, options?) {
   const all = { lines: [], damaged: 0 };
   for (let page = { more: true, cursor: undefined }; page.more; ) {
-    page = await readPage(dir, { ...request, cursor: page.cursor }, options);
+    page = await readLogPage(dir, { ...request, cursor: page.cursor }, options);
     all.lines.push(...page.lines);
     all.damaged += page.damaged;
   }
@@ -76,7 +76,7 @@ describe("pages", () => {
     const at = (name) => join(dir, name);
     let cursor;
     const news = async () => {
-      const page = await readPage(dir, { order: "oldest", cursor });
+      const page = await readLogPage(dir, { order: "oldest", cursor });
       cursor = page.cursor;
       expect(page.damaged).toBe(0);
       return labels(page);
@@ -139,7 +139,7 @@ describe("pages", () => {
     const dir = logOf({
       [CURRENT]: jsonl([numbered(1), numbered(2, { runs, state: "failed", kind: "timeout" }), check]),
     });
-    expect(labels(await readPage(dir, { ...filters, order: "oldest" }))).toEqual(expected);
+    expect(labels(await readLogPage(dir, { ...filters, order: "oldest" }))).toEqual(expected);
   });
 });
 
@@ -196,11 +196,11 @@ describe("stats", () => {
     const runs = [runOf({ kind: "timeout" }), runOf({ attempt: 2, chosen: true, usage: usageOf(3, 1e-7) })];
     const property = fc.property(fc.array(bits), fc.nat(), fc.nat(3), bits, (words, place, cut, put) => {
       const whole = JSON.stringify(taskLine({ label: words.join(""), runs }));
-      expect(essence(skimTask(whole))).toEqual(essence(parseLine(whole)));
+      expect(essence(skimTask(whole))).toEqual(essence(parseLogLine(whole)));
       const at = place % whole.length;
       const changed = whole.slice(0, at) + put + whole.slice(at + cut);
       const skimmed = skimTask(changed);
-      if (skimmed) expect(essence(skimmed)).toEqual(essence(parseLine(changed)));
+      if (skimmed) expect(essence(skimmed)).toEqual(essence(parseLogLine(changed)));
     });
     fc.assert(property, { seed: 9, numRuns: 600 });
   });

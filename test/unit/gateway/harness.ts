@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { pino } from "pino";
 import { onTestFinished, vi } from "vitest";
-import { layoutOf } from "../../../src/config/data-dir-layout.js";
+import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { loadConfig } from "../../../src/config/load.js";
 import { gatewayApi } from "../../../src/contract/internal/gateway-api.js";
 import { createGateway } from "../../../src/gateway/main.js";
@@ -49,7 +49,7 @@ export async function prepare({ limits = {}, models = {}, ...script } = {}) {
     models: all,
   };
   const config = loadConfig(file("agentbox.yaml", JSON.stringify(settings)), {});
-  const layout = layoutOf(config.data_dir);
+  const layout = dataDirLayout(config.data_dir);
   const api = createRpcClient(gatewayApi, "gateway", layout.controlSocket("gateway"));
 
   async function open({ model = "remote", token_budget = 1_000_000, invocation = randomUUID(), ...more } = {}) {

@@ -11,7 +11,7 @@ import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { parseConfig } from "../../../src/config/load.js";
-import { gatewayVariables } from "../../../src/config/lookup.js";
+import { gatewaySecretVariables } from "../../../src/config/lookup.js";
 import { registriesSchema } from "../../../src/config/registries.js";
 import { setupEnvFor } from "../../../src/config/setup.js";
 import { makeCertificates } from "../../../src/gateway/proxy/certificates.js";
@@ -289,5 +289,8 @@ test("each user's set-up is told their own registries, and only the gateway the 
   const placeholders = ["A_TOKEN", "NPM_TOKEN", "NODE_AUTH_TOKEN"].map((name) => [name, "added-by-agentbox"]);
   const own = { "npm_config_@a:registry": "https://a.example/a/", ...Object.fromEntries(placeholders) };
   expect(setupEnvFor(config, "alice")).toEqual({ ...shared, ...own });
-  expect([gatewayVariables(config), config.setup.registries.b.password_file]).toEqual([["A_TOKEN"], "/etc/a/password"]);
+  expect([gatewaySecretVariables(config), config.setup.registries.b.password_file]).toEqual([
+    ["A_TOKEN"],
+    "/etc/a/password",
+  ]);
 });

@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
-import { layoutOf } from "../../../src/config/data-dir-layout.js";
+import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { modelSchema } from "../../../src/config/models.js";
 import { logTail } from "../../../src/launcher/backends/log-tail.js";
 import { backendOptions, settingsDigest } from "../../../src/launcher/backends/spec.js";
 
-const layout = layoutOf("/data");
+const layout = dataDirLayout("/data");
 const place = (fields, gpus = [0, 2]) => ({
   name: "coder",
   model: modelSchema.parse({ backend: "vllm", image: "vllm/vllm-openai", args: ["org/model"], ...fields }),

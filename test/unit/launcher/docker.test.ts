@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Readable } from "node:stream";
 import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
-import { layoutOf } from "../../../src/config/data-dir-layout.js";
+import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { parseConfig } from "../../../src/config/load.js";
 import { negotiateVersion, unreachableSentence } from "../../../src/launcher/docker/connection.js";
 import { containmentProblem } from "../../../src/launcher/docker/create-options.js";
@@ -75,7 +75,7 @@ describe("an engine that comes and goes", () => {
   test("does not keep the launcher from starting, and is used once it answers", async () => {
     const text = `{data_dir: ${dir}, repos_root: ${dir}, models: {m: {backend: script, script: x}}}`;
     const config = parseConfig(text, "agentbox.yaml", {});
-    const { app, close } = await createLauncher({ config, layout: layoutOf(dir), log: { warn() {} } });
+    const { app, close } = await createLauncher({ config, layout: dataDirLayout(dir), log: { warn() {} } });
     onTestFinished(close);
     const check = async () => (await app.inject().post("/v1/check_agent").payload({ agent: "claude" })).json();
     expect(await check()).toEqual({

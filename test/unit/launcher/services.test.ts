@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { layoutOf } from "../../../src/config/data-dir-layout.js";
+import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { parseConfig } from "../../../src/config/load.js";
 import { findService, serviceIdentity } from "../../../src/config/services.js";
 import { writeWithMode } from "../../../src/launcher/container-io.js";
@@ -96,7 +96,7 @@ test.each([
       writeWithMode(join(dir, "runs", run, "services/redis/ready"), "ready\n", 0o622);
     },
   };
-  const sandboxes = new Sandboxes({ config, layout: layoutOf(dir) }, engine);
+  const sandboxes = new Sandboxes({ config, layout: dataDirLayout(dir) }, engine);
   onTestFinished(() => {
     sandboxes.close();
     rmSync(dir, { recursive: true });

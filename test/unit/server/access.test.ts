@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { afterAll, beforeAll, describe, expect, it, vi } from "vitest";
 import { createClient } from "../../../dist/client/client.js";
-import { layoutOf } from "../../../dist/config/data-dir-layout.js";
+import { dataDirLayout } from "../../../dist/config/data-dir-layout.js";
 import { parseConfig } from "../../../dist/config/load.js";
 import { callerOf, grantFor } from "../../../dist/server/access/caller.js";
 import { Tokens } from "../../../dist/server/access/tokens.js";
@@ -29,7 +29,7 @@ async function serve(fields) {
   const written = { data_dir: join(dir, "data"), models: { big: script, small: script }, http, ...fields };
   fs.writeFileSync(file, JSON.stringify(written));
   const config = parseConfig(JSON.stringify(written), file, {});
-  const layout = layoutOf(config.data_dir);
+  const layout = dataDirLayout(config.data_dir);
   const running = await startService("server", config, createServer);
   const socket = { socketPath: layout.controlSocket("server") };
   const url = `http://127.0.0.1:${port}`;

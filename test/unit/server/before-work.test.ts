@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { layoutOf } from "../../../src/config/data-dir-layout.js";
+import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { AgentboxError } from "../../../src/contract/errors.js";
 import { queue } from "../../../src/server/lifecycle/before-work.js";
 import { testFolder } from "../../support/api-double.js";
@@ -10,7 +10,7 @@ test("a task over its daily cap is refused before it stands in line for a GPU", 
   const { signal } = new AbortController();
   const drive = {
     config,
-    layout: layoutOf(config.data_dir),
+    layout: dataDirLayout(config.data_dir),
     halt: signal,
     shutdown: signal,
     board: { changed() {}, setWaitReason() {} },

@@ -1,12 +1,12 @@
 import { expect, test } from "vitest";
-import { layoutOf } from "../../../src/config/data-dir-layout.js";
+import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { sweepCaptures, whileCapturing } from "../../../src/server/lifecycle/captures.js";
 import { testFolder } from "../../support/api-double.js";
 
 test("a capture that was never accepted is swept once, and one under way or accepted is not", async () => {
   const [stored, forgotten] = [new Map(), []];
   const context = {
-    layout: layoutOf(testFolder()),
+    layout: dataDirLayout(testFolder()),
     store: { conversations: { find: (handle) => stored.get(handle) } },
     launcher: async (_, ref) => forgotten.push(ref),
   };

@@ -2,12 +2,12 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { layoutOf } from "../../../src/config/data-dir-layout.js";
+import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { DiskWatch } from "../../../src/server/lifecycle/disk-watch.js";
 
 // Other tests write to the same disk.
 vi.mock("../../../src/util/disk-space.js", () => ({
-  diskSpace: () => ({ freeBytes: 2 ** 40, roomBytes: 2 ** 40 }),
+  diskSpace: () => ({ freeBytes: 2 ** 40, usableBytes: 2 ** 40 }),
   isDiskFull: () => false,
 }));
 
@@ -19,7 +19,7 @@ test.each([
 ])("a run that fails %s", async (_, wasStarted, kind) => {
   const dir = mkdtempSync(join(tmpdir(), "abx-disk-"));
   onTestFinished(() => rmSync(dir, { recursive: true }));
-  const [layout, run] = [layoutOf(dir), { id: "0123456789ab" }];
+  const [layout, run] = [dataDirLayout(dir), { id: "0123456789ab" }];
   mkdirSync(layout.runDir(run.id), { recursive: true });
   if (wasStarted) writeFileSync(layout.runFile(run.id, "stdout"), "");
   const drive = {

@@ -2,7 +2,7 @@ import * as fs from "node:fs";
 import { dirname } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { renderExplanation } from "../../../src/cli/verbs/render-explanation.js";
-import { layoutOf, MAX_PATCH_BYTES } from "../../../src/config/data-dir-layout.js";
+import { dataDirLayout, MAX_PATCH_BYTES } from "../../../src/config/data-dir-layout.js";
 import { readPatch } from "../../../src/server/api/patch.js";
 import { Board } from "../../../src/server/lifecycle/board.js";
 import { explain } from "../../../src/server/results/explanation.js";
@@ -53,7 +53,7 @@ function callOf({ user = "ann", closedAt = undefined } = {}) {
   store.invocations.put(INVOCATION, INVOKED);
   store.runs.put(RUN.id, RUN);
   const board = new Board();
-  return { store, board, user, layout: layoutOf(testFolder()), config: { limits: { output_page: 1 << 20 } } };
+  return { store, board, user, layout: dataDirLayout(testFolder()), config: { limits: { output_page: 1 << 20 } } };
 }
 
 test.each([

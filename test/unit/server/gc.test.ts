@@ -1,7 +1,7 @@
 import * as fs from "node:fs";
 import { pino } from "pino";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { layoutOf } from "../../../src/config/data-dir-layout.js";
+import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { AgentboxError } from "../../../src/contract/errors.js";
 import { staleMarks } from "../../../src/launcher/images/collect.js";
 import { collectGarbage, keepCollecting } from "../../../src/server/maintenance/gc.js";
@@ -13,7 +13,7 @@ const DAY_MS = 86_400_000;
 const { signal } = new AbortController();
 
 function installation() {
-  const layout = layoutOf(testFolder());
+  const layout = dataDirLayout(testFolder());
   const store = new Store(":memory:");
   onTestFinished(() => store.close());
   const launcher = vi.fn(async (_name, _request) => ({ images: [], present: true, edited: false }));

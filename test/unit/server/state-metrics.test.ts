@@ -1,6 +1,6 @@
 import { Registry } from "prom-client";
 import { expect, onTestFinished, test } from "vitest";
-import { layoutOf } from "../../../src/config/data-dir-layout.js";
+import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { stateMetrics } from "../../../src/server/log/state-metrics.js";
 import { Store } from "../../../src/server/store/store.js";
 import { testFolder } from "../../support/api-double.js";
@@ -15,7 +15,12 @@ test("the gauges follow running tasks, their slots and their GPUs, and keep noth
   const load = { used: 1, queued: 1 };
   const engines = new Map([["coder", { id: "coder", gpus: [0, 1], phase: "ready" }]]);
   const config = { models: { coder: { max_agents: 1 } } };
-  stateMetrics(registry, { store, config, layout: layoutOf(testFolder()), scheduler: { engines, load: () => load } });
+  stateMetrics(registry, {
+    store,
+    config,
+    layout: dataDirLayout(testFolder()),
+    scheduler: { engines, load: () => load },
+  });
   const raised = async () => (await registry.metrics()).match(/^agentbox_.* [1-9]\d*$/gm);
 
   put("a", "agent", "work");

@@ -1,4 +1,4 @@
-import { ollamaServerOf } from "../../../config/models.js";
+import { ollamaServerUrl } from "../../../config/models.js";
 import type { Config } from "../../../config/schema.js";
 import { AgentboxError } from "../../../contract/errors.js";
 import type { GatewayApi } from "../../../contract/internal/gateway-api.js";
@@ -17,7 +17,7 @@ export function ollamaHandlers(config: Config, bridge: Bridge): Handlers<OllamaA
   };
   const serverOf = (name: string): string | undefined => {
     const model = bridge.model(name);
-    return model.backend === "ollama" ? ollamaServerOf(model) : undefined;
+    return model.backend === "ollama" ? ollamaServerUrl(model) : undefined;
   };
   const beside = (name: string): OllamaBackend[] =>
     Object.keys(config.models)

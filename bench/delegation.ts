@@ -13,9 +13,9 @@ import { delegateAsUsual } from "./lib/usual-design.js";
 
 /** `warm` and `cold` are how many times faster agentbox has to be. */
 const SIZES = [
-  { files: 200, rounds: 9, warm: 2.5, cold: 1.5 },
-  { files: 5000, rounds: 7, warm: 4, cold: 1.5 },
-  { files: 50_000, rounds: 3, warm: 10, cold: 2 },
+  { files: 200, rounds: 9, warm: 1.3, cold: 1 },
+  { files: 5000, rounds: 7, warm: 2, cold: 1 },
+  { files: 50_000, rounds: 3, warm: 6, cold: 1 },
 ];
 const AT_MOST_APART_S = 2;
 

@@ -1,4 +1,4 @@
-// Makes the helper's steps one CommonJS file, which is what Node can build a heap snapshot from.
+// Bundles the helper's steps into the one file that its image holds.
 import { build } from "esbuild";
 
 export async function buildHelper() {

@@ -1,8 +1,5 @@
 import { fstatSync, readFileSync, writeFileSync } from "node:fs";
-import { setTimeout as sleep } from "node:timers/promises";
-import { startupSnapshot } from "node:v8";
 import type { StepName, StepRequest } from "./protocol.js";
-import { rehearse } from "./rehearse.js";
 import { answer } from "./steps.js";
 
 /** The pause between looks grows with the wait, which for a collection lasts as long as the agent works. */
@@ -28,11 +25,4 @@ async function main(): Promise<void> {
   process.exit();
 }
 
-// The image holds Node's heap as it is after this, so loading a module must not look at its surroundings.
-if (startupSnapshot.isBuildingSnapshot()) {
-  startupSnapshot.setDeserializeMainFunction(main);
-  // A timer has to fire last. After one that was only cleared, Node would keep its time and never set a later one.
-  void rehearse().then(() => sleep(1));
-} else {
-  void main();
-}
+void main();

@@ -8,7 +8,7 @@ import { ensureDir } from "../../dist/util/files.js";
 import { startLauncher } from "../support/launcher.js";
 import { docker, until } from "../support/stack.js";
 
-// Mounted over the real steps and their heap snapshot, to run whatever a test sends.
+// Mounted over the real steps, to run whatever a test sends.
 const MAIN = `const fs = require("node:fs");
   const read = (line) => line.endsWith("\\n") ? eval(JSON.parse(line)) : setTimeout(read, 20, line + fs.readFileSync(0));
   read("");`;

@@ -197,12 +197,12 @@ async function copied(handle, repo) {
 }
 
 /** Checks these files out, and then runs `script` with the same request as `$request` on an empty disk of 8 MiB. */
-async function checkOutAgain(name, files, change, script) {
+async function checkOutAgain(name, files, script) {
   const ref = await copied(name, ownedRepo(name, files));
   await api.prepare_workspace(ref);
   const [{ request }] = containers.mock.lastCall;
   const stores = workspaces.sandboxMounts(ref).filter((mount) => !mount.writable);
-  const again = JSON.stringify({ ...request, request: { ...request.request, ...change } });
+  const again = JSON.stringify(request);
   const disk = `--tmpfs=${request.request.runDir}:size=8m,mode=777`;
   const answer = inContainer(64000, stores, `request='${again}'; ${script}`, disk);
   await api.forget_conversation(ref);
@@ -211,15 +211,8 @@ async function checkOutAgain(name, files, change, script) {
 
 test("a disk that fills up during checkout is named as such, though git only says that it cannot write", async () => {
   const files = { ...manyFiles(120), large: "x".repeat(12 << 20) };
-  const answer = await checkOutAgain("large", files, {}, 'echo "$request" | sh /.agentbox/start-helper.sh');
+  const answer = await checkOutAgain("large", files, 'echo "$request" | node /.agentbox/helper/main.js');
   expect(answer).toMatchObject({ code: "disk_full" });
-});
-
-test("a helper's timers still fire once the longest of its rehearsal would have", async () => {
-  // An unhurried checkout of this many files sleeps.
-  const late = 'touch /tmp/in; (sleep 21; echo "$request" >> /tmp/in) & sh /.agentbox/start-helper.sh < /tmp/in';
-  const answer = await checkOutAgain("late", manyFiles(1000), { unhurried: true }, late);
-  expect(answer).toMatchObject({ result: { files: 1000 } });
 });
 
 test("a run whose checkout was started ahead takes a workspace that has become free since", async () => {

@@ -46,7 +46,7 @@ export function helperSpec(config: Config, image: string, job: HelperPlan, ioDir
       ...(job.run && { [LABEL.run]: job.run }),
     },
     image,
-    argv: underInit(init, ["sh", "/.agentbox/start-helper.sh"]),
+    argv: underInit(init, ["node", "/.agentbox/helper/main.js"]),
     env: { PATH: SYSTEM_PATH, HOME: TMP, TMPDIR: TMP, LANG: "C.UTF-8" },
     workingDir: TMP,
     uid: job.uid,

@@ -4,7 +4,7 @@ import { isManifest } from "../ecosystems/manifest-names.js";
 import { type BytePath, lstatIfPresent, pathIn } from "./files.js";
 import { makeGitDir } from "./git/git-dir.js";
 import { attempt, removeTrees, run } from "./program.js";
-import type { StepRequest, StepResult } from "./protocol.js";
+import type { StepRequest, StepResult } from "./step-types.js";
 import { runDirOf } from "./workspace/run-dir.js";
 import { listSetupSources, ownFoldersFile } from "./workspace/setup-files.js";
 import { allow, MAX_PATH_BYTES } from "./workspace/sweep.js";

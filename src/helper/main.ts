@@ -1,5 +1,5 @@
 import { fstatSync, readFileSync, writeFileSync } from "node:fs";
-import type { StepName, StepRequest } from "./protocol.js";
+import type { StepName, StepRequest } from "./step-types.js";
 import { answer } from "./steps.js";
 
 /** The pause between looks grows with the wait, which for a collection lasts as long as the agent works. */

@@ -1,7 +1,7 @@
 import { chmodSync, lstatSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { removeTrees, run } from "./program.js";
-import { type StepRequest, type StepResult, WORKSPACE_FOLDER } from "./protocol.js";
+import { type StepRequest, type StepResult, WORKSPACE_FOLDER } from "./step-types.js";
 
 // These run as root. They leave the walking to find, chmod and chown, which cope with any depth and follow no link.
 

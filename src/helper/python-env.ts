@@ -2,8 +2,8 @@ import { readlinkSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { hasErrno, StepError } from "./errors.js";
 import { listIfPresent, lstatIfPresent } from "./files.js";
-import type { Root, StepRequest, StepResult } from "./protocol.js";
-import { follow, isInRoots, isWithin } from "./repository/roots.js";
+import { isInAllowedRoots, isPathWithin, resolveSymlinks } from "./repository/allowed-roots.js";
+import type { AllowedFolder, StepRequest, StepResult } from "./step-types.js";
 
 type Request = StepRequest<"python-env">;
 type Folder = StepResult<"python-env">["env"];
@@ -30,11 +30,11 @@ function vet(real: string, subject: string, { uid }: Request): void {
 }
 
 /** The first place outside the environment that `bin/python` leads to, as the link spells it. */
-function wayOut(roots: Root[], env: string): string | undefined {
+function wayOut(roots: AllowedFolder[], env: string): string | undefined {
   let path = join(env, "bin/python");
   for (let links = 0; links < MAX_LINKS; links++) {
-    const here = join(follow(roots, dirname(path)), basename(path));
-    if (!isWithin(env, here)) return path;
+    const here = join(resolveSymlinks(roots, dirname(path)), basename(path));
+    if (!isPathWithin(env, here)) return path;
     const stats = lstatIfPresent(here);
     if (stats?.isFile()) return undefined;
     if (!stats?.isSymbolicLink()) break;
@@ -51,16 +51,16 @@ function interpreterOf(env: string, request: Request): Folder | undefined {
   if (SYSTEM_PYTHON.test(link)) {
     // This container has the default image's Python.
     const [made] = versionsIn(env);
-    const has = basename(follow([], link));
+    const has = basename(resolveSymlinks([], link));
     if (otherImages || (lstatIfPresent(link) && (!made || made === has))) return undefined;
-    const ours = basename(follow([], "/usr/bin/python3"));
+    const ours = basename(resolveSymlinks([], "/usr/bin/python3"));
     refuse(
       `needs ${made ?? "a Python"} at ${link}, and the sandbox has /usr/bin/${ours}; make it with a Python that lies in an allowed folder`,
     );
   }
   const path = dirname(dirname(link));
-  const [real, program] = [follow(roots, path), follow(roots, link)];
-  if (!isInRoots(roots, real) || !isWithin(real, program)) {
+  const [real, program] = [resolveSymlinks(roots, path), resolveSymlinks(roots, link)];
+  if (!isInAllowedRoots(roots, real) || !isPathWithin(real, program)) {
     refuse(`has a bin/python that leads outside python_env_roots; add its interpreter's folder there, or ${REMAKE}`);
   }
   const isPython = versionsIn(real).some((version) => lstatIfPresent(join(real, "lib", version, "os.py")));
@@ -71,8 +71,8 @@ function interpreterOf(env: string, request: Request): Folder | undefined {
 
 function inspect(request: Request): StepResult<"python-env"> {
   const path = resolve(request.path);
-  const real = follow(request.roots, path);
-  if (!isInRoots(request.roots, real)) refuse("is a link that leads outside python_env_roots and repos_root");
+  const real = resolveSymlinks(request.roots, path);
+  if (!isInAllowedRoots(request.roots, real)) refuse("is a link that leads outside python_env_roots and repos_root");
   vet(real, "", request);
   const interpreter = interpreterOf(real, request);
   if (versionsIn(real).length === 0 && !lstatIfPresent(join(real, "pyvenv.cfg"))) {

@@ -4,7 +4,6 @@ import { join } from "node:path";
 import { saveEnvironment, weigh } from "./environment.js";
 import { diskFull, hasErrno, StepError } from "./errors.js";
 import { empty, handBack } from "./ownership.js";
-import type { Answer, StepName, StepRequest, StepResult } from "./protocol.js";
 import { checkPythonEnv } from "./python-env.js";
 import { capture } from "./repository/capture.js";
 import { deleteBranch } from "./repository/delete-branch.js";
@@ -13,6 +12,7 @@ import { findConflicts } from "./repository/find-conflicts.js";
 import { findMerged } from "./repository/merged.js";
 import { resolveRepo } from "./repository/resolve.js";
 import { snapshot } from "./repository/snapshot.js";
+import type { StepName, StepRequest, StepResponse, StepResult } from "./step-types.js";
 import { checkout } from "./workspace/checkout.js";
 import { collect } from "./workspace/collect.js";
 import { edited } from "./workspace/edited.js";
@@ -72,7 +72,7 @@ function explain(error: unknown, failure: string): StepError {
   return hasErrno(error, "ENOSPC", "EDQUOT") ? diskFull(error) : new StepError("repository", failure, { cause: error });
 }
 
-export async function answer<S extends StepName>(name: S, request: StepRequest<S>): Promise<Answer> {
+export async function answer<S extends StepName>(name: S, request: StepRequest<S>): Promise<StepResponse> {
   const step: Step<S> = STEPS[name];
   const tmp = mkdtempSync(join(tmpdir(), "step-"));
   try {

@@ -1,6 +1,6 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Store } from "../protocol.js";
+import type { ObjectStores } from "../step-types.js";
 import { asLines, Git } from "./git.js";
 
 /** Files are the blobs' bytes, whatever the repository's attributes say, and every text change shows in a diff. */
@@ -38,6 +38,6 @@ export function setAttributes(git: Git, rules: string): void {
 }
 
 /** A new git dir that reads the conversation's store, and keeps what it writes to itself. */
-export function openStore(gitDir: string, store: Store, like: string): Git {
+export function openStore(gitDir: string, store: ObjectStores, like: string): Git {
   return makeGitDir(gitDir, { like, shallow: store.shallow }).with({ alternates: store.objects });
 }

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { refusal } from "../errors.js";
 import { type BytePath, lstatIfPresent, pathIn } from "../files.js";
 import { filtersOf, listObjects, listTouched, packInto, updateIndex } from "../git/objects.js";
-import type { StepRequest, StepResult } from "../protocol.js";
+import type { StepRequest, StepResult } from "../step-types.js";
 import { copyIndex } from "../workspace/run-dir.js";
 import { locate } from "./locate.js";
 import { surveyManifests } from "./manifests.js";

@@ -1,5 +1,5 @@
 import { StepError } from "../errors.js";
-import type { StepRequest, StepResult } from "../protocol.js";
+import type { StepRequest, StepResult } from "../step-types.js";
 import { HEADS, readBranches } from "./branches.js";
 import { mergeTest } from "./merged.js";
 import { reopenToWrite } from "./open.js";

@@ -5,7 +5,7 @@ import { readPointer } from "../files.js";
 import { asLines, type Git } from "../git/git.js";
 import { openStore } from "../git/git-dir.js";
 import { listObjects } from "../git/objects.js";
-import type { StepRequest, StepResult } from "../protocol.js";
+import type { StepRequest, StepResult } from "../step-types.js";
 import { chooseBranch, HEADS, readBranches, type Wish } from "./branches.js";
 import { mergesIntoHead } from "./merge.js";
 import { reopenToWrite } from "./open.js";

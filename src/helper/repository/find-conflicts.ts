@@ -1,7 +1,7 @@
 import type { BytePath } from "../files.js";
 import type { Git } from "../git/git.js";
 import { describeObjects } from "../git/objects.js";
-import type { StepRequest, StepResult } from "../protocol.js";
+import type { StepRequest, StepResult } from "../step-types.js";
 import { foldersOf } from "../workspace/view.js";
 import { mergesCleanly, openForMerging } from "./merge.js";
 import { reopen } from "./open.js";

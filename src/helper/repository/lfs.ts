@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { lstatIfPresent } from "../files.js";
 import { asLines, type Git } from "../git/git.js";
 import { describeObjects, type Entry, listIndex, updateIndex } from "../git/objects.js";
-import type { LfsFiles } from "../protocol.js";
+import type { LfsBlobsByPointer } from "../step-types.js";
 import type { Source } from "./submodules.js";
 
 const MAX_POINTER_BYTES = 1024;
@@ -35,7 +35,7 @@ export async function copyLfsFiles(
   { git, place }: Source,
   entries: Entry[],
   store: Git,
-  files: LfsFiles,
+  files: LfsBlobsByPointer,
 ): Promise<boolean> {
   const workTree = join(place.common_dir, "lfs/objects");
   const pointers = (await readPointers(git, entries)).filter(({ id }) => !files[id]);

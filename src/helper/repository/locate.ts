@@ -1,8 +1,8 @@
 import { basename, dirname, join, resolve } from "node:path";
 import { hasErrno, refusal } from "../errors.js";
 import { lstatIfPresent, readPointer } from "../files.js";
-import type { Root } from "../protocol.js";
-import { follow, isInRoots, outsideSentence } from "./roots.js";
+import type { AllowedFolder } from "../step-types.js";
+import { isInAllowedRoots, outsideRootsMessage, resolveSymlinks } from "./allowed-roots.js";
 
 // Git's own search cannot tell "outside the roots" from "not there", so the pointers are followed here.
 
@@ -15,21 +15,22 @@ export interface Location {
 }
 
 class Locator {
-  readonly #roots: Root[];
+  readonly #roots: AllowedFolder[];
   readonly #shown: string;
 
-  constructor(roots: Root[], path: string) {
+  constructor(roots: AllowedFolder[], path: string) {
     this.#roots = roots;
     this.#shown = JSON.stringify(path);
   }
 
   locate(path: string): Location {
-    const start = follow(this.#roots, path);
-    if (!isInRoots(this.#roots, start)) throw refusal(outsideSentence(`The path ${this.#shown}`, this.#roots));
+    const start = resolveSymlinks(this.#roots, path);
+    if (!isInAllowedRoots(this.#roots, start))
+      throw refusal(outsideRootsMessage(`The path ${this.#shown}`, this.#roots));
     const stats = lstatIfPresent(start);
     if (!stats || stats.isSymbolicLink()) throw refusal(`The path ${this.#shown} does not exist; check repo_path.`);
     if (!stats.isDirectory()) throw refusal(`The path ${this.#shown} is not a folder; name the repository's folder.`);
-    for (let dir = start; isInRoots(this.#roots, dir); dir = dirname(dir)) {
+    for (let dir = start; isInAllowedRoots(this.#roots, dir); dir = dirname(dir)) {
       const found = this.#checkoutAt(dir) ?? (basename(dir) === ".git" ? undefined : this.#bareAt(dir));
       if (found) return found;
     }
@@ -81,14 +82,14 @@ class Locator {
   }
 
   #inside(path: string): string {
-    const real = follow(this.#roots, path);
-    if (isInRoots(this.#roots, real)) return real;
-    throw refusal(outsideSentence(`The git data of ${this.#shown}`, this.#roots));
+    const real = resolveSymlinks(this.#roots, path);
+    if (isInAllowedRoots(this.#roots, real)) return real;
+    throw refusal(outsideRootsMessage(`The git data of ${this.#shown}`, this.#roots));
   }
 }
 
 /** Finds the repository that holds a folder, and refuses one that leaves the roots or is not this user's. */
-export function locate(roots: Root[], path: string): Location {
+export function locate(roots: AllowedFolder[], path: string): Location {
   try {
     return new Locator(roots, path).locate(path);
   } catch (error) {

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { lstatIfPresent } from "../files.js";
 import type { Git } from "../git/git.js";
 import { makeGitDir } from "../git/git-dir.js";
-import type { RepositoryRequest } from "../protocol.js";
+import type { RepositoryRequest } from "../step-types.js";
 import { type Location, locate } from "./locate.js";
 import { gitIn } from "./open.js";
 

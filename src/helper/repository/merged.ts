@@ -1,5 +1,5 @@
 import { asLines, type Git } from "../git/git.js";
-import type { RepositoryRequest, StepRequest, StepResult } from "../protocol.js";
+import type { RepositoryRequest, StepRequest, StepResult } from "../step-types.js";
 import { HEADS, readBranches } from "./branches.js";
 import { openForMerging } from "./merge.js";
 import { gitIn, reopen } from "./open.js";

@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { refusal, type StepError } from "../errors.js";
 import { Git } from "../git/git.js";
-import type { RepositoryRequest, WriteRequest } from "../protocol.js";
+import type { RepositoryRequest, RepositoryWriteRequest } from "../step-types.js";
 import { type Location, locate } from "./locate.js";
 
 function replaced(): StepError {
@@ -27,7 +27,7 @@ export function reopen({ roots, repository }: RepositoryRequest): Location {
 }
 
 /** The repository to read, and the same one through its writable mount. */
-export function reopenToWrite(request: WriteRequest, tmp: string): { reader: Git; writer: Git } {
+export function reopenToWrite(request: RepositoryWriteRequest, tmp: string): { reader: Git; writer: Git } {
   const { common_dir, alternates } = reopen(request);
   // The engine follows symlinks in a mount's source, so it may have mounted something else than was checked.
   const [checked, mounted] = [statSync(common_dir, { bigint: true }), statSync(request.writable, { bigint: true })];

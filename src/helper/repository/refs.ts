@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { asLines, type Git } from "../git/git.js";
 import { listObjects } from "../git/objects.js";
-import { isRefName, packedLines, type Ref } from "../git/packed-refs.js";
+import { formatPackedRef, type GitRef, isValidRefName } from "../git/packed-refs.js";
 import { readShallow, trimOld } from "./history.js";
 import { gitIn } from "./open.js";
 
@@ -13,7 +13,7 @@ const TASK_BRANCH = /^refs\/(heads|remotes\/[^/]+)\/agent[/-]/;
 const MAIN_BRANCH = /\/(main|master|HEAD)$/;
 
 export interface RefListing {
-  refs: Ref[];
+  refs: GitRef[];
   abbrev: number | undefined;
   /** Changes whenever the same commit would get other refs or another history. */
   digest: string;
@@ -30,19 +30,19 @@ export async function listRefs(commonDir: string, like: string, tmp: string): Pr
   ]);
   const refs = (listing?.stdout.toString("latin1").split("\n").slice(0, -1) ?? [])
     .map((line) => ({ id: line.slice(0, like.length), name: line.slice(like.length + 1) }))
-    .filter(({ name }) => isRefName(name) && !TASK_BRANCH.test(name));
+    .filter(({ name }) => isValidRefName(name) && !TASK_BRANCH.test(name));
   const abbrev = short.ok ? short.stdout.toString().trim().length : undefined;
   const state = JSON.stringify([refs, abbrev, readShallow(commonDir)]);
   return { refs, abbrev, digest: createHash("sha256").update(state).digest("hex") };
 }
 
 /** Those that lead to one of these commits, in the order of the commits, and as many as fit. */
-export async function refsInto(git: Git, refs: Ref[], commits: Set<string>): Promise<Ref[]> {
+export async function refsInto(git: Git, refs: GitRef[], commits: Set<string>): Promise<GitRef[]> {
   const others = [...new Set(refs.map(({ id }) => id))].filter((id) => !commits.has(id));
   const peel = ["cat-file", "--batch-check=%(objectname)", "--buffer"];
   const answers = others.length > 0 ? await git.lines(peel, asLines(others.map((id) => `${id}^{}`))) : [];
   const peeled = new Map(others.map((id, n) => [id, answers[n]]));
-  const byCommit = new Map<string, Ref[]>();
+  const byCommit = new Map<string, GitRef[]>();
   for (const { name, id } of refs) {
     const commit = peeled.get(id) ?? id;
     const here = byCommit.get(commit) ?? [];
@@ -53,7 +53,7 @@ export async function refsInto(git: Git, refs: Ref[], commits: Set<string>): Pro
   return [...commits]
     .flatMap((commit) => byCommit.get(commit) ?? [])
     .filter((ref) => {
-      room -= packedLines(ref).length;
+      room -= formatPackedRef(ref).length;
       return room >= 0;
     });
 }
@@ -62,7 +62,7 @@ export async function refsInto(git: Git, refs: Ref[], commits: Set<string>): Pro
  * What these refs need beside their commits: the annotated tags, and for `git diff main` the files of the main and the
  * newest branches, however old or large.
  */
-export async function objectsOfRefs(git: Git, refs: Ref[], commit: string, held: Set<string>): Promise<string[]> {
+export async function objectsOfRefs(git: Git, refs: GitRef[], commit: string, held: Set<string>): Promise<string[]> {
   const tags = refs.filter(({ id, peeled }) => peeled && !held.has(id)).map(({ id }) => id);
   const branches = refs.filter(({ name, id }) => !name.startsWith("refs/tags/") && id !== commit);
   const tips = new Set([...branches.filter(({ name }) => MAIN_BRANCH.test(name)), ...branches].map(({ id }) => id));

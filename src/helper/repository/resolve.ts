@@ -1,6 +1,6 @@
 import { refusal } from "../errors.js";
 import type { Git } from "../git/git.js";
-import type { StepRequest, StepResult } from "../protocol.js";
+import type { StepRequest, StepResult } from "../step-types.js";
 import { locate } from "./locate.js";
 import { surveyManifests } from "./manifests.js";
 import { gitIn } from "./open.js";

@@ -4,8 +4,8 @@ import { StepError } from "../errors.js";
 import { asLines, type Git } from "../git/git.js";
 import { makeGitDir } from "../git/git-dir.js";
 import { describeObjects, type Entry, GITLINK_MODE, listObjects, listTree, packInto } from "../git/objects.js";
-import { packedLines } from "../git/packed-refs.js";
-import type { LfsFiles, Root, StepRequest, StepResult } from "../protocol.js";
+import { formatPackedRef } from "../git/packed-refs.js";
+import type { AllowedFolder, LfsBlobsByPointer, StepRequest, StepResult } from "../step-types.js";
 import { DEPTHS, goesPast, listHistory, readObjectsOf, trimOld, walkHistory } from "./history.js";
 import { copyLfsFiles } from "./lfs.js";
 import { reopen } from "./open.js";
@@ -21,14 +21,14 @@ const WARNINGS = {
 };
 
 interface Copying {
-  roots: Root[];
+  roots: AllowedFolder[];
   tmp: string;
   into: string;
   /** Sees what the conversation will have, and nothing of the repository. */
   store: Git;
   /** What the store has so far. */
   held: Set<string>;
-  lfs: LfsFiles;
+  lfs: LfsBlobsByPointer;
   submodules: Set<string>;
   gaps: Set<string>;
 }
@@ -116,7 +116,7 @@ async function copyToDepth(
     warnings: warnings.filter(({ code }) => copying.gaps.has(code)),
     shallow,
     lfs,
-    refs: { packed: refs.map(packedLines).join(""), abbrev: listing.abbrev },
+    refs: { packed: refs.map(formatPackedRef).join(""), abbrev: listing.abbrev },
     refsDigest: listing.digest,
     usedCache: used !== undefined,
   };

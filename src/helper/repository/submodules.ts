@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { bytesOf } from "../files.js";
 import type { Git } from "../git/git.js";
 import { describeObjects, type Entry } from "../git/objects.js";
-import type { Root } from "../protocol.js";
+import type { AllowedFolder } from "../step-types.js";
 import { readObjectsOf } from "./history.js";
 import { type Location, locate } from "./locate.js";
 
@@ -25,7 +25,7 @@ async function namesOf({ git, commit }: Source, path: string): Promise<string[]>
 }
 
 /** The repository at exactly this folder, if it passes the checks that the one around it did. */
-function repositoryAt(roots: Root[], dir: string): Place | undefined {
+function repositoryAt(roots: AllowedFolder[], dir: string): Place | undefined {
   try {
     const found = locate(roots, dir);
     return found.work_tree === dir ? found : undefined;
@@ -36,7 +36,7 @@ function repositoryAt(roots: Root[], dir: string): Place | undefined {
 
 /** Finds a submodule's commit in the user's checkout, or else among the git folders that outlive one. */
 export async function findSubmodule(
-  roots: Root[],
+  roots: AllowedFolder[],
   parent: Source,
   link: Entry,
   gitDir: string,

@@ -5,8 +5,8 @@ import type { Git } from "../git/git.js";
 import { openStore } from "../git/git-dir.js";
 import { type Entry, GITLINK_MODE, listIndex, listObjects, listTree, setEntries, updateIndex } from "../git/objects.js";
 import { removeTrees } from "../program.js";
-import type { StepRequest, StepResult } from "../protocol.js";
-import { makeAgentGitDir } from "./agent-git.js";
+import type { StepRequest, StepResult } from "../step-types.js";
+import { makeAgentGitDir } from "./agent-git-dir.js";
 import { diskBytes } from "./measure.js";
 import { emptyScratch, type RunDir, runDirOf, writeFileless } from "./run-dir.js";
 import { scrub } from "./scrub.js";
@@ -95,5 +95,5 @@ export async function checkout(request: StepRequest<"checkout">, tmp: string): P
   if (request.reuse || setupDir || inner.length > 0)
     await git.text(["update-index", "-q", "--ignore-submodules", "--refresh", "--force-write-index"]);
   await makeAgentGitDir(git, run, request, entries.filter(isFilledIn));
-  return { files: files.length, bytes: request.unhurried ? await diskBytes(request.runDir) : 0 };
+  return { files: files.length, bytes: request.inBackground ? await diskBytes(request.runDir) : 0 };
 }

@@ -1,5 +1,5 @@
 import { lstatSync, readdirSync } from "node:fs";
-import type { StepRequest, StepResult } from "../protocol.js";
+import type { StepRequest, StepResult } from "../step-types.js";
 
 /** Merely looking, as `git status` does, rewrites these. */
 const GIT_INDEX = /\/\.git(\/index)?$/;

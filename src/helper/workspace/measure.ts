@@ -1,6 +1,6 @@
 import { createInterface } from "node:readline";
 import { run, start } from "../program.js";
-import type { StepRequest, StepResult } from "../protocol.js";
+import type { StepRequest, StepResult } from "../step-types.js";
 import { runDirOf } from "./run-dir.js";
 
 const BLOCK_BYTES = 512;

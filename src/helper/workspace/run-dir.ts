@@ -3,7 +3,7 @@ import { join } from "node:path";
 import type { BytePath } from "../files.js";
 import type { Entry } from "../git/objects.js";
 import { removeTrees, run as runProgram } from "../program.js";
-import { WORKSPACE_FOLDER } from "../protocol.js";
+import { WORKSPACE_FOLDER } from "../step-types.js";
 
 /** What lies in a run's folder. All but `workspace` is out of the agent's reach. */
 export interface RunDir {

@@ -1,7 +1,7 @@
 import { existsSync, statSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { attempt } from "../program.js";
-import type { StepRequest } from "../protocol.js";
+import type { StepRequest } from "../step-types.js";
 import type { RunDir } from "./run-dir.js";
 
 // Git compares whole seconds, so it reads again every file that is from the index's own second. After a large checkout
@@ -11,9 +11,13 @@ import type { RunDir } from "./run-dir.js";
 const MIN_FILES = 1000;
 
 /** Before the index is last written: lets the second pass if nobody waits, or else leaves a mark for the collection. */
-export async function settle(run: RunDir, files: number, { reuse, unhurried }: StepRequest<"checkout">): Promise<void> {
+export async function settle(
+  run: RunDir,
+  files: number,
+  { reuse, inBackground }: StepRequest<"checkout">,
+): Promise<void> {
   if (files < MIN_FILES) return;
-  if (unhurried) await sleep(1020 - (Date.now() % 1000));
+  if (inBackground) await sleep(1020 - (Date.now() % 1000));
   else if (!reuse) writeFileSync(run.unsettled, "");
 }
 

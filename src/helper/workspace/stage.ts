@@ -4,7 +4,7 @@ import type { BytePath } from "../files.js";
 import type { Git } from "../git/git.js";
 import { RAW_ATTRIBUTES, setAttributes } from "../git/git-dir.js";
 import { type Entry, filtersOf, listIndex, setEntries, updateIndex } from "../git/objects.js";
-import type { LfsFiles } from "../protocol.js";
+import type { LfsBlobsByPointer } from "../step-types.js";
 import type { Omission } from "./left-out.js";
 import type { Survey } from "./survey.js";
 import { findUnsafe } from "./vet.js";
@@ -24,7 +24,7 @@ export async function stage(
   git: Git,
   { base, deleted, candidates }: Survey,
   scratch: string,
-  { parent, lfs }: { parent: string; lfs: LfsFiles },
+  { parent, lfs }: { parent: string; lfs: LfsBlobsByPointer },
 ): Promise<{ omissions: Omission[]; warnings: Warning[] }> {
   // Raw bytes are compared first, or a file that was only touched would have its line ends rewritten.
   const rawGit = git.with({ index: join(scratch, "raw-index"), config: { "core.protectHFS": "true" } });

@@ -11,7 +11,7 @@ import {
   listTree,
   setEntries,
 } from "../git/objects.js";
-import type { LfsFiles } from "../protocol.js";
+import type { LfsBlobsByPointer } from "../step-types.js";
 import type { Omission } from "./left-out.js";
 import { copyIndex, type RunDir } from "./run-dir.js";
 
@@ -21,7 +21,7 @@ export function foldersOf(path: BytePath): BytePath[] {
   return [...path.matchAll(/\//g)].map(({ index }) => path.slice(0, index));
 }
 
-export function withLfsContent(entries: Entry[], lfs: LfsFiles): Entry[] {
+export function withLfsContent(entries: Entry[], lfs: LfsBlobsByPointer): Entry[] {
   if (Object.keys(lfs).length === 0) return entries;
   return entries.map((entry) => ({ ...entry, id: (entry.mode.startsWith("100") && lfs[entry.id]) || entry.id }));
 }
@@ -65,7 +65,7 @@ export async function surveySubmodules(
 }
 
 /** Turns LFS files whose content is unchanged back into pointers, also where they were moved. Gives their paths. */
-export async function restorePointers(git: Git, parent: string, lfs: LfsFiles): Promise<Set<BytePath>> {
+export async function restorePointers(git: Git, parent: string, lfs: LfsBlobsByPointer): Promise<Set<BytePath>> {
   const pointers = new Map(Object.entries(lfs).map(([pointer, content]) => [content, pointer]));
   if (pointers.size === 0) return new Set();
   const known = [...(await listIndex(git)).values()].filter(

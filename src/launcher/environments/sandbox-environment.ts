@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { SANDBOX } from "../../contract/internal/sandbox-paths.js";
 import type { ToolchainName } from "../../contract/names.js";
-import { WORKSPACE_FOLDER } from "../../helper/protocol.js";
+import { WORKSPACE_FOLDER } from "../../helper/step-types.js";
 import { ensureDir } from "../../util/files.js";
 import type { Mount } from "../docker/engine.js";
 import type { SandboxEnvironment } from "../specs/sandbox.js";

@@ -4,7 +4,7 @@ import { findUser } from "../../config/lookup.js";
 import type { Config } from "../../config/schema.js";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
 import { SANDBOX } from "../../contract/internal/sandbox-paths.js";
-import { isWithin } from "../../helper/repository/roots.js";
+import { isPathWithin } from "../../helper/repository/allowed-roots.js";
 import type { Mount } from "../docker/engine.js";
 import type { SandboxPlan } from "../specs/sandbox.js";
 import { viewRoots } from "../workspaces/roots.js";
@@ -17,7 +17,8 @@ const OUR_FOLDERS = [SANDBOX.workspace, SANDBOX.home, "/.agentbox"];
 /** For an environment whose own path the sandbox needs for something else. Its scripts' `#!` lines then fail. */
 const ELSEWHERE = "/.agentbox/python-env";
 
-const isFree = (path: string): boolean => !OUR_FOLDERS.some((ours) => isWithin(ours, path) || isWithin(path, ours));
+const isFree = (path: string): boolean =>
+  !OUR_FOLDERS.some((ours) => isPathWithin(ours, path) || isPathWithin(path, ours));
 
 interface Placed {
   home: string;

@@ -2,7 +2,7 @@ import { createHash, randomBytes } from "node:crypto";
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { uptime } from "node:os";
 import { join } from "node:path";
-import type { Refs } from "../../helper/git/packed-refs.js";
+import type { PackedRefs } from "../../helper/git/packed-refs.js";
 import { ensureDir, writeFileDurably } from "../../util/files.js";
 import type { Copy } from "./conversation.js";
 import { packFiles, sharePacks } from "./packs.js";
@@ -23,7 +23,7 @@ export interface Shadow extends Copy {
 /** A shadow as the cache gives it out. `packs` is valid until the caller next awaits. */
 export interface FoundShadow extends Shadow {
   packs: string;
-  refs: Refs;
+  refs: PackedRefs;
 }
 
 /** A workspace that has been reset and waits for a task. */
@@ -82,7 +82,7 @@ export class RepositoryCache {
     return { ...entry.value, packs, refs: JSON.parse(readFileSync(join(packs, REFS_FILE), "utf8")) };
   }
 
-  putShadow(key: string, shadow: Shadow, packs: string, refs: Refs): void {
+  putShadow(key: string, shadow: Shadow, packs: string, refs: PackedRefs): void {
     for (const old of this.#find("shadow", key)) this.#drop(old);
     this.#add("shadow", key, shadow, (data) => {
       writeFileSync(join(ensureDir(data, 0o700), REFS_FILE), JSON.stringify(refs));

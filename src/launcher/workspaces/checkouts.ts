@@ -4,9 +4,9 @@ import { z } from "zod";
 import { AgentboxError } from "../../contract/errors.js";
 import type { workspaceApi } from "../../contract/internal/launcher-api.js";
 import type { RequestOf } from "../../contract/public/operation.js";
-import type { Refs } from "../../helper/git/packed-refs.js";
-import type { StepRequest } from "../../helper/protocol.js";
-import { taskFiles } from "../../helper/workspace/agent-git.js";
+import type { PackedRefs } from "../../helper/git/packed-refs.js";
+import type { StepRequest } from "../../helper/step-types.js";
+import { perTaskGitFiles } from "../../helper/workspace/agent-git-dir.js";
 import { ensureDir } from "../../util/files.js";
 import type { Mount } from "../docker/engine.js";
 import { cacheKey, type IdleWorkspace, type RepositoryCache } from "./cache.js";
@@ -28,9 +28,9 @@ function placeToCheckOut(folder: ConversationFolder, run: string, setup?: Mount)
 }
 
 /** Writes into a workspace that only our own helper has had since its reset. The files are there, and open to us. */
-function assign(folder: ConversationFolder, { run, commit, branch }: Prepare, refs: Refs): void {
+function assign(folder: ConversationFolder, { run, commit, branch }: Prepare, refs: PackedRefs): void {
   const gitDir = join(folder.workspace(run), ".git");
-  for (const [name, text] of Object.entries(taskFiles(commit, branch, folder.store().shallow, refs))) {
+  for (const [name, text] of Object.entries(perTaskGitFiles(commit, branch, folder.store().shallow, refs))) {
     const fd = openSync(join(gitDir, name), constants.O_WRONLY | constants.O_TRUNC | constants.O_NOFOLLOW);
     try {
       writeFileSync(fd, text, "latin1");
@@ -103,7 +103,7 @@ export class Checkouts {
       // The next task brings its own refs. Of these, only what goes into the config is kept.
       const refs = { ...folder.refsOf(preparedAt), packed: "" };
       try {
-        const reset = await this.#checkOut(folder, run, { commit, refs, environment, reuse: true, unhurried: true });
+        const reset = await this.#checkOut(folder, run, { commit, refs, environment, reuse: true, inBackground: true });
         const idle = {
           commit,
           complete,

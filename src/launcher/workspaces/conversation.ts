@@ -2,8 +2,8 @@ import { existsSync, readdirSync, readFileSync, renameSync, rmSync } from "node:
 import { dirname, join } from "node:path";
 import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import type { Warning } from "../../contract/public/results.js";
-import { NO_REFS, type Refs } from "../../helper/git/packed-refs.js";
-import { type LfsFiles, type Store, WORKSPACE_FOLDER } from "../../helper/protocol.js";
+import { EMPTY_PACKED_REFS, type PackedRefs } from "../../helper/git/packed-refs.js";
+import { type LfsBlobsByPointer, type ObjectStores, WORKSPACE_FOLDER } from "../../helper/step-types.js";
 import { ensureDir, readJsonIfExists, syncDir, writeFileDurably } from "../../util/files.js";
 import type { Mount } from "../docker/engine.js";
 
@@ -32,7 +32,7 @@ export function builtEnvironmentsDir(layout: DataDirLayout): string {
 export interface Copy {
   warnings: Warning[];
   shallow: string[];
-  lfs: LfsFiles;
+  lfs: LfsBlobsByPointer;
 }
 
 /** `base` is the copied commit that a collected one was built on. */
@@ -105,7 +105,7 @@ export class ConversationFolder {
     return join(this.storeMount("copied", false).source, "pack");
   }
 
-  store(): Store {
+  store(): ObjectStores {
     const bases = idsIn(join(this.dir, "commits", "copied"));
     const copies = bases.map((commit) => ({ shallow: [commit], lfs: {}, ...this.findCommit(commit) }));
     return {
@@ -132,13 +132,13 @@ export class ConversationFolder {
   }
 
   /** Apart from the commit's record, which is read often, since there may be thousands. */
-  recordRefs(base: string, refs: Refs): void {
+  recordRefs(base: string, refs: PackedRefs): void {
     writeFileDurably(join(ensureDir(join(this.dir, "commits", "refs"), 0o700), base), JSON.stringify(refs));
   }
 
   /** The tags and branches for a workspace at this commit. A copy made by an earlier release has none. */
-  refsOf(commit: string): Refs {
-    return readJsonIfExists(join(this.dir, "commits", "refs", this.baseOf(commit))) ?? NO_REFS;
+  refsOf(commit: string): PackedRefs {
+    return readJsonIfExists(join(this.dir, "commits", "refs", this.baseOf(commit))) ?? EMPTY_PACKED_REFS;
   }
 
   home(): Home | undefined {

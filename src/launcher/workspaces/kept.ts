@@ -1,6 +1,6 @@
 import { dirname } from "node:path";
 import { z } from "zod";
-import { WORKSPACE_FOLDER } from "../../helper/protocol.js";
+import { WORKSPACE_FOLDER } from "../../helper/step-types.js";
 import type { ConversationFolder } from "./conversation.js";
 import { AS_READER, type StepRunner } from "./steps.js";
 

@@ -6,7 +6,7 @@ import type { User } from "../../config/lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { type Repository, workspaceApi } from "../../contract/internal/launcher-api.js";
 import type { RequestOf, ResponseOf } from "../../contract/public/operation.js";
-import type { Root, WriteRequest } from "../../helper/protocol.js";
+import type { AllowedFolder, RepositoryWriteRequest } from "../../helper/step-types.js";
 import { errnoOf } from "../../util/errors.js";
 import type { Mount } from "../docker/engine.js";
 import type { ConversationFolder, ConversationRef } from "./conversation.js";
@@ -21,13 +21,16 @@ const resolvedSchema = workspaceApi.resolve_repo.response.extend({ refs_digest: 
 type Api = typeof workspaceApi;
 
 /** Steps that only read may run side by side, so each has a subject of its own. */
-async function accessToRead(user: User, path: string): Promise<{ roots: Root[]; place: StepPlace }> {
+async function accessToRead(user: User, path: string): Promise<{ roots: AllowedFolder[]; place: StepPlace }> {
   const { roots, mounts } = await viewRoots(user, path);
   return { roots, place: { subject: randomBytes(6).toString("hex"), as: user, mounts } };
 }
 
 /** The roots read-only, and the repository's common dir writable. The helper checks that the two agree. */
-async function accessToWrite(user: User, repository: Repository): Promise<{ mounts: Mount[]; paths: WriteRequest }> {
+async function accessToWrite(
+  user: User,
+  repository: Repository,
+): Promise<{ mounts: Mount[]; paths: RepositoryWriteRequest }> {
   const { roots, mounts } = await viewRoots(user, repository.common_dir);
   const source = resolve(repository.common_dir);
   // Otherwise the engine would refuse the mount, in words that do not help.

@@ -4,18 +4,23 @@ import type { User } from "../../config/lookup.js";
 import { reposRootSchema } from "../../config/roots.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { OWNER } from "../../contract/names.js";
-import type { Root } from "../../helper/protocol.js";
-import { isInRoots, isWithin, outsideSentence, underRealRoot } from "../../helper/repository/roots.js";
+import {
+  isInAllowedRoots,
+  isPathWithin,
+  outsideRootsMessage,
+  toRealRootPath,
+} from "../../helper/repository/allowed-roots.js";
+import type { AllowedFolder } from "../../helper/step-types.js";
 import { errnoOf } from "../../util/errors.js";
 import type { Mount } from "../docker/engine.js";
 
 /** A user's roots, and the read-only mounts that show them to a helper at their own paths. */
 export interface RootView {
-  roots: Root[];
+  roots: AllowedFolder[];
   mounts: Mount[];
 }
 
-async function findRoot(path: string): Promise<Root & { present: boolean }> {
+async function findRoot(path: string): Promise<AllowedFolder & { present: boolean }> {
   try {
     const real = await realpath(path);
     if (reposRootSchema.safeParse(real).success) return { path, real, present: (await stat(real)).isDirectory() };
@@ -27,7 +32,7 @@ async function findRoot(path: string): Promise<Root & { present: boolean }> {
 }
 
 /** A mount passes the closed folders above it, so a link of the user's own could show them another's files. */
-async function refuseOwnLinks({ name, uid }: User, { path, real }: Root): Promise<void> {
+async function refuseOwnLinks({ name, uid }: User, { path, real }: AllowedFolder): Promise<void> {
   if (name === OWNER || uid === 0 || path === real) return;
   for (let part = path; part !== "/"; part = dirname(part)) {
     const stats = await lstat(part).catch(() => undefined);
@@ -41,7 +46,7 @@ async function refuseOwnLinks({ name, uid }: User, { path, real }: Root): Promis
  * The folder to mount for a root: the highest on its way that the user owns. They can swap any below that for a link,
  * unseen in a closed home, and the engine would follow it as root. This way the helper meets the link, as the user.
  */
-async function anchorOf({ name, uid }: User, { real }: Root): Promise<string> {
+async function anchorOf({ name, uid }: User, { real }: AllowedFolder): Promise<string> {
   if (name === OWNER || uid === 0) return real;
   let anchor = real;
   for (let dir = dirname(real); dir !== "/"; dir = dirname(dir)) {
@@ -51,11 +56,12 @@ async function anchorOf({ name, uid }: User, { real }: Root): Promise<string> {
   return anchor;
 }
 
-async function mountsOf(user: User, roots: Root[]): Promise<Mount[]> {
+async function mountsOf(user: User, roots: AllowedFolder[]): Promise<Mount[]> {
   const anchors = await Promise.all(roots.map((root) => anchorOf(user, root)));
   const sources = new Map(anchors.map((anchor) => [anchor, anchor]));
   // Git's own pointers may use either name. A link inside another mount is already there to follow.
-  for (const { path, real } of roots) if (!anchors.some((anchor) => isWithin(anchor, path))) sources.set(path, real);
+  for (const { path, real } of roots)
+    if (!anchors.some((anchor) => isPathWithin(anchor, path))) sources.set(path, real);
   return [...sources].map(([target, source]) => ({ source, target }));
 }
 
@@ -64,12 +70,13 @@ export async function viewRoots(user: User, path: string): Promise<RootView> {
   const found = await Promise.all(user.roots.map(findRoot));
   await Promise.all(found.map((root) => refuseOwnLinks(user, root)));
   const roots = found.map((root) => ({ path: root.path, real: root.real }));
-  const real = underRealRoot(roots, resolve(path));
+  const real = toRealRootPath(roots, resolve(path));
   const subject = `The path ${JSON.stringify(path)}`;
   if (path.includes("\0")) throw new AgentboxError("repository_refused", `${subject} holds a NUL; check repo_path.`);
-  if (!isInRoots(roots, real)) throw new AgentboxError("repository_refused", outsideSentence(subject, roots));
+  if (!isInAllowedRoots(roots, real))
+    throw new AgentboxError("repository_refused", outsideRootsMessage(subject, roots));
   const present = found.filter((root) => root.present);
-  if (!present.some((root) => isWithin(root.real, real))) {
+  if (!present.some((root) => isPathWithin(root.real, real))) {
     throw new AgentboxError("repository_refused", `${subject} does not exist, nor does its repos_root; check both.`);
   }
   return { roots, mounts: await mountsOf(user, present) };
@@ -84,7 +91,8 @@ export async function findOverlap(marked: string[], paths: string[]): Promise<st
   const places = (await Promise.all(paths.map(spellings))).flat();
   for (const root of marked) {
     const names = await spellings(root);
-    if (names.some((name) => places.some((place) => isWithin(name, place) || isWithin(place, name)))) return root;
+    if (names.some((name) => places.some((place) => isPathWithin(name, place) || isPathWithin(place, name))))
+      return root;
   }
   return undefined;
 }

@@ -5,7 +5,7 @@ import type { User } from "../../config/lookup.js";
 import { workspaceApi } from "../../contract/internal/launcher-api.js";
 import { commitIdSchema } from "../../contract/names.js";
 import type { RequestOf, ResponseOf } from "../../contract/public/operation.js";
-import type { Refs } from "../../helper/git/packed-refs.js";
+import type { PackedRefs } from "../../helper/git/packed-refs.js";
 import { ensureDir } from "../../util/files.js";
 import { cacheKey, type FoundShadow, type RepositoryCache } from "./cache.js";
 import { type ConversationFolder, type Copy, isComplete, storeTarget } from "./conversation.js";
@@ -51,7 +51,7 @@ export class Snapshots {
     const key = head && isFirst ? cacheKey(user.name, repository.common_dir, head.branch) : undefined;
     const shadow = key === undefined ? undefined : this.#cache.shadow(key);
     let copy: Copy;
-    let refs: Refs;
+    let refs: PackedRefs;
     let home: string | undefined = shadow?.commit;
     const digest = this.#digests.latest(user.name, repository.common_dir);
     if (shadow?.commit === commit && isComplete(shadow) && shadow.refsDigest === digest) {

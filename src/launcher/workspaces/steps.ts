@@ -2,7 +2,7 @@ import type { Logger } from "pino";
 import { z } from "zod";
 import { AgentboxError, fromErrorBody } from "../../contract/errors.js";
 import { SANDBOX_UID } from "../../contract/names.js";
-import type { StepName, StepRequest } from "../../helper/protocol.js";
+import type { StepName, StepRequest } from "../../helper/step-types.js";
 import type { HelperJob, HelperPlan, Helpers } from "../helpers.js";
 
 export type Identity = Pick<HelperJob, "uid" | "gid" | "capabilities">;

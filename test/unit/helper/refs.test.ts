@@ -1,7 +1,7 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { isRefName } from "../../../src/helper/git/packed-refs.js";
+import { isValidRefName } from "../../../src/helper/git/packed-refs.js";
 import { pipeline, step } from "../../support/pipeline.js";
 import { addHistory, commitFiles, git, sh } from "../../support/repos.js";
 
@@ -59,7 +59,7 @@ test("odd ref names arrive as they are, and so do thousands of tags", async () =
 
 test.each(["a b", "a\n", "../../HEAD", "a..b", "a.lock", ".a", "a/", "a@{1}", "a^", "a\x7f", "x".repeat(1001)])(
   "bad name %# is no name for a tag",
-  (name) => expect(isRefName(`refs/tags/${name}`)).toBe(false),
+  (name) => expect(isValidRefName(`refs/tags/${name}`)).toBe(false),
 );
 
 test("the digest follows tags and branches, but not those of tasks", async () => {

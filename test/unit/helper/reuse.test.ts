@@ -38,7 +38,7 @@ test("a reused workspace is the same as a fresh one, whatever was done to it", a
     echo edit > sub/inner; echo x > sub/new; git init -q sub; git init -q keep; echo x > .git/hooks; git config a.b c
     mkdir -p $(printf 'long/%.0s' {1..900}); touch $'\\xff\\n'; chmod g+s acl; chmod 0 closed/y closed; chmod 1500 .`,
   );
-  await task.checkout({ reuse: true, unhurried: true });
+  await task.checkout({ reuse: true, inBackground: true });
   expect(everything(task.workspace)).toBe(fresh);
   expect(fs.statSync(join(task.workspace, "keep/deep/kept")).ino).toBe(kept);
   expect(fs.readdirSync(task.runDir)).toEqual(["fileless", "index", "submodule-index", "workspace"]);

@@ -2,19 +2,19 @@ import type { ErrorCode } from "../contract/errors.js";
 import type { Manifests } from "../contract/internal/environment-api.js";
 import type { Collected, CommitFile, Repository } from "../contract/internal/launcher-api.js";
 import type { Warning } from "../contract/public/results.js";
-import type { Refs } from "./git/packed-refs.js";
+import type { PackedRefs } from "./git/packed-refs.js";
 
 /** A folder of `repos_root` as configured, and where it really is. The two differ when a symlink leads there. */
-export interface Root {
+export interface AllowedFolder {
   path: string;
   real: string;
 }
 
 /** By the blob of an LFS pointer, the blob that holds the file. */
-export type LfsFiles = Record<string, string | undefined>;
+export type LfsBlobsByPointer = Record<string, string | undefined>;
 
 /** A conversation's objects. Each store is a git object folder that holds only packs. */
-export interface Store {
+export interface ObjectStores {
   /** Every store that may be read, `results` among them. */
   objects: string[];
   /** Where collected commits go. */
@@ -23,24 +23,24 @@ export interface Store {
   bases: string[];
   /** Where their history ends. */
   shallow: string[];
-  lfs: LfsFiles;
+  lfs: LfsBlobsByPointer;
 }
 
 export interface RepositoryRequest {
-  roots: Root[];
+  roots: AllowedFolder[];
   repository: Repository;
 }
 
-export interface WriteRequest extends RepositoryRequest {
+export interface RepositoryWriteRequest extends RepositoryRequest {
   /** A writable mount of the repository's common dir. */
   writable: string;
 }
 
 /** What each step takes and gives. Paths are as the helper sees them. */
-export interface Steps {
+export interface StepSignatures {
   resolve: {
     request: {
-      roots: Root[];
+      roots: AllowedFolder[];
       path: string;
       ref?: string | undefined;
       branch?: string | undefined;
@@ -66,13 +66,13 @@ export interface Steps {
       commit: string;
       into: string;
       /** An earlier copy. With `usedCache`, only what it lacks was put `into` the store. */
-      cached?: { commit: string; objects: string; shallow: string[]; lfs: LfsFiles } | undefined;
+      cached?: { commit: string; objects: string; shallow: string[]; lfs: LfsBlobsByPointer } | undefined;
     };
     result: {
       warnings: Warning[];
       shallow: string[];
-      lfs: LfsFiles;
-      refs: Refs;
+      lfs: LfsBlobsByPointer;
+      refs: PackedRefs;
       refsDigest: string;
       usedCache: boolean;
     };
@@ -83,23 +83,23 @@ export interface Steps {
   };
   checkout: {
     request: {
-      store: Store;
+      store: ObjectStores;
       runDir: string;
       commit: string;
-      refs?: Refs | undefined;
+      refs?: PackedRefs | undefined;
       branch?: string | undefined;
       /** The run folder of the set-up whose files the workspace will be laid over, or `runDir` for a set-up's own. */
       setupDir?: string | undefined;
       /** `runDir` holds a whole earlier checkout, whatever was done to its workspace since. */
       reuse?: boolean;
       /** Nobody waits, so the next collection is made cheap and `bytes` is measured. */
-      unhurried?: boolean;
+      inBackground?: boolean;
     };
     result: { files: number; bytes: number };
   };
   collect: {
     request: {
-      store: Store;
+      store: ObjectStores;
       runDir: string;
       parent: string;
       since?: string | undefined;
@@ -120,8 +120,8 @@ export interface Steps {
     result: { bytes: number };
   };
   deliver: {
-    request: WriteRequest & {
-      store: Store;
+    request: RepositoryWriteRequest & {
+      store: ObjectStores;
       handle: string;
       commit: string;
       branch: string;
@@ -142,13 +142,13 @@ export interface Steps {
     result: { edited: boolean };
   };
   "delete-branch": {
-    request: WriteRequest & { branch: string; force: boolean };
+    request: RepositoryWriteRequest & { branch: string; force: boolean };
     result: { commit?: string };
   };
   "python-env": {
     /** `otherImages` says that the sandbox's Python may differ from the helper's. */
-    request: { roots: Root[]; path: string; uid: number; otherImages: boolean };
-    result: { env: Root; interpreter?: Root | undefined };
+    request: { roots: AllowedFolder[]; path: string; uid: number; otherImages: boolean };
+    result: { env: AllowedFolder; interpreter?: AllowedFolder | undefined };
   };
   "hand-back": {
     request: { runDir: string; uid: number; gid: number };
@@ -172,12 +172,12 @@ export interface Steps {
   };
 }
 
-export type StepName = keyof Steps;
-export type StepRequest<S extends StepName> = Steps[S]["request"];
-export type StepResult<S extends StepName> = Steps[S]["result"];
+export type StepName = keyof StepSignatures;
+export type StepRequest<S extends StepName> = StepSignatures[S]["request"];
+export type StepResult<S extends StepName> = StepSignatures[S]["result"];
 
 /** `error` is our own sentence. `detail` is what a program said: untrusted, and only for the operator's log. */
-export type Answer = { result: unknown } | { error: string; code: ErrorCode; detail?: string };
+export type StepResponse = { result: unknown } | { error: string; code: ErrorCode; detail?: string };
 
 /** The folder of files inside a run's folder. Only this one is shown to a sandbox. */
 export const WORKSPACE_FOLDER = "workspace";

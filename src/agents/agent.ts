@@ -1,9 +1,10 @@
 import type { ModelConfig } from "../config/models.js";
 import type { FailureKind } from "../contract/errors.js";
 import type { Skill } from "../contract/public/skill.js";
-import type { RawStep } from "./steps.js";
+import type { JsonObject } from "../util/json.js";
+import type { RawTranscriptStep } from "./transcript-steps.js";
 
-export interface LaunchOptions {
+export interface AgentLaunchOptions {
   /** The model's name in the config, and its entry there. */
   modelName: string;
   model: ModelConfig;
@@ -23,7 +24,7 @@ export interface LaunchOptions {
 }
 
 /** How to start an agent. The launcher adds the sandbox's base environment and the `AGENTBOX_*` variables. */
-export interface Launch {
+export interface AgentLaunch {
   argv: string[];
   env: Record<string, string>;
   /** Files that must be in the home folder at the start, by relative path. */
@@ -32,10 +33,10 @@ export interface Launch {
   sessionDir?: string;
 }
 
-export type Verdict = { ok: true } | { ok: false; kind: FailureKind; detail: string };
+export type AgentVerdict = { ok: true } | { ok: false; kind: FailureKind; detail: string };
 
 /** What an agent's events have said so far. Plain data, so that it can be stored beside the offset read to. */
-export interface Reading {
+export interface AgentEventSummary {
   sessionId?: string;
   turns?: number;
   answer?: string;
@@ -44,7 +45,7 @@ export interface Reading {
   /** The ids of the shell commands that have started and not ended. */
   running?: string[];
   /** The CLI's own verdict. A run without one did not finish, whatever its exit code. */
-  verdict?: Verdict;
+  verdict?: AgentVerdict;
 }
 
 /** One agent CLI: what it can do, how to launch it and how to read what it prints. All of it is pure. */
@@ -56,16 +57,16 @@ export interface Agent {
   /** Set for a CLI that reports a command only once it has ended, so that any silence may be one. */
   reportsCommandsLate?: boolean;
   maxPromptChars?: number;
-  launch(options: LaunchOptions): Launch;
+  launch(options: AgentLaunchOptions): AgentLaunch;
   /** The text to put on stdin for a task, which invokes the skill of that name. */
-  framePrompt(task: string, skill: string | undefined): string;
+  formatPrompt(task: string, skill: string | undefined): string;
   /**
    * Folds one JSON line of stdout into the reading; undefined for a line that is not one of this CLI's events.
    * Absent for an agent whose stdout is simply its answer.
    */
-  readEvent?(reading: Reading, event: Record<string, unknown>): Reading | undefined;
+  readEvent?(summary: AgentEventSummary, event: JsonObject): AgentEventSummary | undefined;
   /** What one event shows the agent saying or doing. An agent that has `readEvent` has this too. */
-  stepsOf?(event: Record<string, unknown>): RawStep[];
+  readSteps?(event: JsonObject): RawTranscriptStep[];
   /** Has the last word on the reading, given the end of stderr. */
-  conclude?(reading: Reading, stderr: string): Reading;
+  readStderr?(summary: AgentEventSummary, stderr: string): AgentEventSummary;
 }

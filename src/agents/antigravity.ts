@@ -1,18 +1,27 @@
 import type { ModelConfig } from "../config/models.js";
+import type { FailureKind } from "../contract/errors.js";
 import { SANDBOX } from "../contract/internal/sandbox-paths.js";
-import type { Agent, Launch, LaunchOptions } from "./agent.js";
-import { concludeAgy, readAgyEvent } from "./antigravity-events.js";
-import { agySteps } from "./antigravity-steps.js";
-import { afterShell, configFiles, flag, PATIENCE_MS, providerName, slashPrompt } from "./launching.js";
+import { type JsonObject, objectOf, parseJson } from "../util/json.js";
+import type { Agent, AgentEventSummary, AgentLaunch, AgentLaunchOptions, AgentVerdict } from "./agent.js";
+import { asArray, asCount, asSessionId, asString, toJsonText } from "./event-fields.js";
+import {
+  formatSlashSkillPrompt,
+  inAgentConfigDir,
+  LONGEST_CLI_TIMEOUT_MS,
+  optionalFlag,
+  providerModelName,
+  withShellPrelude,
+} from "./launch-settings.js";
+import { type RawTranscriptStep, textSteps, toolCallStep, toolResultStep } from "./transcript-steps.js";
 
 const EFFORTS = ["low", "medium", "high", "xhigh", "max"];
-const GIVEN = `${SANDBOX.agentConfig}/given`;
+const STAGING_DIR = `${SANDBOX.agentConfig}/given`;
 
 /**
  * All of `.gemini` is kept for a resume, and the guide and skills are read from there. So they are moved in at each
  * start, in place of whatever an earlier run left.
  */
-const FURNISH = `rm -rf ~/.gemini/GEMINI.md ~/.gemini/config/skills; [ -d ${GIVEN} ] && cp -R ${GIVEN}/* ~/.gemini/`;
+const INSTALL_GUIDE_AND_SKILLS = `rm -rf ~/.gemini/GEMINI.md ~/.gemini/config/skills; [ -d ${STAGING_DIR} ] && cp -R ${STAGING_DIR}/* ~/.gemini/`;
 
 /** agy refuses an effort other than the one in the model's name. */
 function efforts(model: ModelConfig): string[] {
@@ -20,19 +29,19 @@ function efforts(model: ModelConfig): string[] {
   return named.length > 0 ? named : EFFORTS;
 }
 
-function launch(options: LaunchOptions): Launch {
+function launch(options: AgentLaunchOptions): AgentLaunch {
   const { token, firstRun, sessionId, resume, guide, effort, skill, schema } = options;
-  const model = providerName(options);
+  const model = providerModelName(options);
   return {
-    argv: afterShell(FURNISH, [
+    argv: withShellPrelude(INSTALL_GUIDE_AND_SKILLS, [
       SANDBOX.agy,
       ...["--input-format", "stream-json", "--output-format", "stream-json", "--dangerously-skip-permissions"],
-      ...["--print-timeout", `${PATIENCE_MS / 1000}s`, "--model", model],
+      ...["--print-timeout", `${LONGEST_CLI_TIMEOUT_MS / 1000}s`, "--model", model],
       ...["--project", `agentbox-${firstRun}`, "--add-dir", SANDBOX.workspace],
       ...(skill ? [] : ["--disable-slash-commands"]),
-      ...flag("--conversation", resume ? sessionId : undefined),
-      ...flag("--effort", effort),
-      ...flag("--json-schema", schema),
+      ...optionalFlag("--conversation", resume ? sessionId : undefined),
+      ...optionalFlag("--effort", effort),
+      ...optionalFlag("--json-schema", schema),
     ]),
     env: {
       AGY_CLI_DISABLE_AUTO_UPDATE: "true",
@@ -44,7 +53,7 @@ function launch(options: LaunchOptions): Launch {
       AGY_LLM_GATEWAY_TIER_FLASH: model,
       AGY_LLM_GATEWAY_TIER_FLASH_LITE: model,
     },
-    homeFiles: configFiles({
+    homeFiles: inAgentConfigDir({
       ...(guide && { "given/GEMINI.md": guide }),
       ...(skill && { [`given/config/skills/${skill.name}/SKILL.md`]: skill.text }),
     }),
@@ -53,13 +62,84 @@ function launch(options: LaunchOptions): Launch {
   };
 }
 
-export const antigravity: Agent = {
+const EVENTS = new Set(["init", "step_update", "heartbeat", "result"]);
+const TIMEOUT_LINE = /(^|\n)Error: (timed out waiting for response|[^\n]*MCP[^\n]*(timed out|timeout))[^\n]*$/;
+/** A longer answer that ends in such a line is quoting it. */
+const MAX_TIMEOUT_ANSWER_CHARS = 300;
+
+function failed(kind: FailureKind, detail: string): AgentVerdict {
+  return { ok: false, kind, detail };
+}
+
+function readVerdict(result: JsonObject, { answer = "", structured }: AgentEventSummary): AgentVerdict {
+  const error = asString(result.error) ?? toJsonText(result.error) ?? "";
+  const reason = asString(result.finished_reason);
+  const timedOut = (text: string): boolean => text.length < MAX_TIMEOUT_ANSWER_CHARS && TIMEOUT_LINE.test(text.trim());
+  if (reason === "print_timeout" || timedOut(answer) || timedOut(error)) return failed("timeout", error || answer);
+  if (result.status !== "SUCCESS" || (result.exit_code ?? 0) !== 0) return failed("agent_error", error);
+  if (reason) return failed("agent_error", `agy ended early: ${reason}`);
+  if (asArray(result.denied_actions).length > 0) {
+    return failed("agent_error", `agy denied these actions: ${toJsonText(result.denied_actions)}`);
+  }
+  return answer.trim() || structured ? { ok: true } : failed("envelope_error", "agy gave an empty answer.");
+}
+
+/** Reads both forms: flat and keyed by `type`, or keyed by `event` with the fields under that name. */
+function readEvent(previous: AgentEventSummary, event: JsonObject): AgentEventSummary | undefined {
+  const name = asString(event.event ?? event.type) ?? "";
+  if (!EVENTS.has(name)) return undefined;
+  const fields = { ...event, ...objectOf(event[name]) };
+  const summary = { ...previous, sessionId: previous.sessionId ?? asSessionId(fields.conversation_id) };
+  // One prompt has one result, so the first counts.
+  if (name !== "result" || summary.verdict) return summary;
+  const answered = {
+    ...summary,
+    answer: asString(fields.response),
+    structured: asString(fields.structured_output) ?? toJsonText(fields.structured_output),
+  };
+  return { ...answered, verdict: readVerdict(fields, answered) };
+}
+
+/** agy explains its own timeout and a failed turn on stderr, at times with no result or exit code to match. */
+function readStderr(summary: AgentEventSummary, stderr: string): AgentEventSummary {
+  const timeout = /^\[agy\] print timeout after.*/m.exec(stderr)?.[0];
+  if (timeout) return { ...summary, verdict: failed("timeout", timeout) };
+  const line = [...stderr.matchAll(/^AGY_ERROR: (.*)/gm)].at(-1)?.[1];
+  if (!line || summary.verdict?.ok || summary.verdict?.kind === "timeout") return summary;
+  const { status, error_code: code, retryable } = objectOf(parseJson(line));
+  const fromModel = retryable === true || Number(code) >= 400 || status === "RESOURCE_EXHAUSTED";
+  return { ...summary, verdict: failed(fromModel ? "server" : "agent_error", line) };
+}
+
+const asText = (value: unknown): string | undefined => asString(value) ?? toJsonText(value);
+
+function toolSteps(fields: JsonObject): RawTranscriptStep[] {
+  const info = objectOf(fields.tool_info);
+  const id = asCount(fields.step_index)?.toString();
+  if (fields.state === "ACTIVE") return [toolCallStep(fields.tool_name ?? info.name, info.parameters, id)];
+  const text = asText(fields.error ?? info.error ?? info.output ?? info.result);
+  return [{ ...toolResultStep(text, id, fields.state !== "DONE"), tool: asString(fields.tool_name) }];
+}
+
+/** The steps in both forms of agy's events. Its words come in pieces. */
+function readSteps(event: JsonObject): RawTranscriptStep[] {
+  const name = event.event ?? event.type;
+  if (name !== "step_update" && name !== "result") return [];
+  const fields = { ...event, ...objectOf(event[name]) };
+  if (name === "result") return textSteps("error", asText(fields.error));
+  if (fields.step_type === "tool") return toolSteps(fields);
+  if (asString(fields.action)) return [toolCallStep(fields.action, undefined, undefined)];
+  const text = fields.step_type === "agent_response" && asString(fields.text_delta);
+  return text ? [{ type: "say", text, piece: true }] : [];
+}
+
+export const antigravityAgent: Agent = {
   efforts,
   lacksTurnLimit: true,
   launch,
-  framePrompt: (task, skill) =>
-    `${JSON.stringify({ event: "user", message: { content: slashPrompt(task, skill) } })}\n`,
-  readEvent: readAgyEvent,
-  stepsOf: agySteps,
-  conclude: concludeAgy,
+  formatPrompt: (task, skill) =>
+    `${JSON.stringify({ event: "user", message: { content: formatSlashSkillPrompt(task, skill) } })}\n`,
+  readEvent,
+  readSteps,
+  readStderr,
 };

@@ -1,29 +1,61 @@
 import semver from "semver";
 import type { ModelConfig } from "../config/models.js";
 import { SANDBOX } from "../contract/internal/sandbox-paths.js";
-import type { Agent, Launch, LaunchOptions } from "./agent.js";
+import { objectOf } from "../util/json.js";
+import type { Agent, AgentLaunch, AgentLaunchOptions } from "./agent.js";
+import { asArray } from "./event-fields.js";
 import {
-  afterShell,
+  agentConfigPath,
   COMMAND_TIMEOUT_MS,
-  configFiles,
-  configPath,
-  DEFAULT_WINDOW,
-  flag,
-  outputLimit,
-  PATIENCE_MS,
+  DEFAULT_CONTEXT_WINDOW,
+  formatSlashSkillPrompt,
+  inAgentConfigDir,
+  LONGEST_CLI_TIMEOUT_MS,
+  maxOutputTokens,
+  optionalFlag,
+  SET_HOME_TO_CONFIG_DIR,
   skillFiles,
-  slashPrompt,
-  USE_OWN_HOME,
-} from "./launching.js";
-import { messagesSteps } from "./messages-steps.js";
-import { readMessagesEvent } from "./messages-stream.js";
-import { plainSchema } from "./plain-schema.js";
+  withShellPrelude,
+} from "./launch-settings.js";
+import { readStreamJsonEvent, readStreamJsonSteps } from "./stream-json-events.js";
+
+const VALUE_KEYWORDS = new Set(
+  `type required enum const default title description pattern $ref minimum maximum exclusiveMinimum exclusiveMaximum
+  multipleOf minLength maxLength minItems maxItems uniqueItems minProperties maxProperties`.split(/\s+/),
+);
+
+/** The schemas under a keyword; undefined for a keyword that is not plain. */
+function subschemas(keyword: string, value: unknown): unknown[] | undefined {
+  if (["properties", "$defs", "definitions"].includes(keyword)) return Object.values(objectOf(value));
+  if (["anyOf", "oneOf", "allOf"].includes(keyword)) return asArray(value);
+  if (["items", "additionalProperties", "not"].includes(keyword)) return [value];
+  return VALUE_KEYWORDS.has(keyword) ? [] : undefined;
+}
+
+function usesCommonKeywords(schema: unknown): boolean {
+  // A list of schemas under `items` is a tuple.
+  if (Array.isArray(schema)) return false;
+  return Object.entries(objectOf(schema)).every(([keyword, value]) =>
+    subschemas(keyword, value)?.every(usesCommonKeywords),
+  );
+}
+
+/**
+ * A schema for a CLI that refuses to start on anything but strict draft-07. One that goes beyond the common keywords
+ * reaches the model as a description, and is enforced by us alone.
+ */
+export function schemaForClaudeCode(text: string): string {
+  const { $schema: _, ...schema } = JSON.parse(text);
+  return JSON.stringify(
+    usesCommonKeywords(schema) ? schema : { type: "object", description: `Must fit this JSON Schema: ${text}` },
+  );
+}
 
 const BASE_ENV = {
   CLAUDE_CONFIG_DIR: SANDBOX.agentConfig,
   CLAUDE_ENV_FILE: `${SANDBOX.agentConfig}/commands.sh`,
   BASH_DEFAULT_TIMEOUT_MS: `${COMMAND_TIMEOUT_MS}`,
-  BASH_MAX_TIMEOUT_MS: `${PATIENCE_MS}`,
+  BASH_MAX_TIMEOUT_MS: `${LONGEST_CLI_TIMEOUT_MS}`,
   ANTHROPIC_BASE_URL: SANDBOX.baseUrl,
   DISABLE_AUTOUPDATER: "1",
   CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
@@ -36,20 +68,20 @@ const BASE_ENV = {
   // Its per-prompt hash at the start of every request would defeat prefix caches.
   CLAUDE_CODE_ATTRIBUTION_HEADER: "0",
   CLAUDE_CODE_MAX_RETRIES: "4",
-  API_TIMEOUT_MS: `${PATIENCE_MS}`,
+  API_TIMEOUT_MS: `${LONGEST_CLI_TIMEOUT_MS}`,
   API_FORCE_IDLE_TIMEOUT: "0",
-  CLAUDE_STREAM_IDLE_TIMEOUT_MS: `${PATIENCE_MS}`,
-  CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS: `${PATIENCE_MS}`,
+  CLAUDE_STREAM_IDLE_TIMEOUT_MS: `${LONGEST_CLI_TIMEOUT_MS}`,
+  CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS: `${LONGEST_CLI_TIMEOUT_MS}`,
 };
 
 /** The part of a launch that loads the repository's instructions, and none of its settings, hooks or skills. */
-type Instructions = Omit<Launch, "sessionDir">;
+type Instructions = Omit<AgentLaunch, "sessionDir">;
 
 /** Claude Code finds all instruction files itself, and looks for the project's settings in a folder that has none. */
 const ALL_INSTRUCTIONS: Instructions = {
   argv: ["--setting-sources", "user,project", "--project-config-root", `${SANDBOX.agentConfig}/no-project`],
   env: {},
-  homeFiles: configFiles({
+  homeFiles: inAgentConfigDir({
     "no-project/.keep": "",
     "settings.json": JSON.stringify({
       pluginConfigs: { "agents-md@builtin": { options: { instructionFiles: "claude-md-and-agents-md" } } },
@@ -66,7 +98,7 @@ const ALL_INSTRUCTIONS_SINCE = "2.1.358";
 const TOP_INSTRUCTIONS: Instructions = {
   argv: ["--setting-sources", "user", "--add-dir", SANDBOX.workspace],
   env: { CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD: "1" },
-  homeFiles: configFiles({ "CLAUDE.md": `@${SANDBOX.workspace}/AGENTS.md\n` }),
+  homeFiles: inAgentConfigDir({ "CLAUDE.md": `@${SANDBOX.workspace}/AGENTS.md\n` }),
 };
 
 /** Claude Code picks its window and features by the name, so a Claude model goes by its real one. */
@@ -82,20 +114,20 @@ function modelEnv(model: ModelConfig, effort: string | undefined): Record<string
     };
   }
   // For a name that it does not know, Claude Code would assume a window of a million tokens.
-  const window = model.context_window ?? DEFAULT_WINDOW;
+  const window = model.context_window ?? DEFAULT_CONTEXT_WINDOW;
   return {
     CLAUDE_CODE_MAX_CONTEXT_TOKENS: `${window}`,
-    CLAUDE_CODE_MAX_OUTPUT_TOKENS: `${outputLimit(model)}`,
+    CLAUDE_CODE_MAX_OUTPUT_TOKENS: `${maxOutputTokens(model)}`,
     MAX_THINKING_TOKENS: "0",
     // It would also name an effort of its own, which a model that does not reason refuses.
     ...(effort === undefined && { CLAUDE_CODE_MODEL_CAPABILITIES: "-mid_conv_system,-effort" }),
   };
 }
 
-function launch(options: LaunchOptions, instructions: Instructions): Launch {
+function launch(options: AgentLaunchOptions, instructions: Instructions): AgentLaunch {
   const { modelName, model, token, sessionId, resume, maxTurns, guide, effort, skill, schema } = options;
   return {
-    argv: afterShell(USE_OWN_HOME, [
+    argv: withShellPrelude(SET_HOME_TO_CONFIG_DIR, [
       `${SANDBOX.tools}/claude/claude`,
       ...["-p", "--output-format", "stream-json", "--verbose", "--permission-mode", "bypassPermissions"],
       ...["--tools", "Bash,Read,Edit,Write,Glob,Grep", "--strict-mcp-config"],
@@ -104,33 +136,33 @@ function launch(options: LaunchOptions, instructions: Instructions): Launch {
       ...["--model", claudeName(model) ?? modelName, "--max-turns", `${maxTurns}`],
       ...[resume ? "--resume" : "--session-id", sessionId],
       ...(guide ? ["--append-system-prompt-file", `${SANDBOX.agentConfig}/guide.md`] : []),
-      ...flag("--effort", effort),
-      ...flag("--json-schema", schema && plainSchema(schema)),
+      ...optionalFlag("--effort", effort),
+      ...optionalFlag("--json-schema", schema && schemaForClaudeCode(schema)),
     ]),
     env: { ...BASE_ENV, ...instructions.env, ...modelEnv(model, effort), ANTHROPIC_API_KEY: token },
     homeFiles: {
       ...instructions.homeFiles,
-      ...configFiles({
+      ...inAgentConfigDir({
         "commands.sh": `export HOME=${SANDBOX.home}\n`,
         ...(guide && { "guide.md": guide }),
         ...skillFiles(skill),
       }),
     },
-    sessionDir: configPath("projects"),
+    sessionDir: agentConfigPath("projects"),
   };
 }
 
 /** Claude Code in the version that the config names, or else the tested one. */
-export function claudeAgent(version?: string): Agent {
+export function createClaudeAgent(version?: string): Agent {
   const isOld =
     version !== undefined && semver.satisfies(version, `<${ALL_INSTRUCTIONS_SINCE}`, { includePrerelease: true });
   return {
     efforts: () => ["low", "medium", "high", "xhigh", "max"],
     launch: (options) => launch(options, isOld ? TOP_INSTRUCTIONS : ALL_INSTRUCTIONS),
-    framePrompt: slashPrompt,
-    readEvent: readMessagesEvent,
-    stepsOf: messagesSteps,
+    formatPrompt: formatSlashSkillPrompt,
+    readEvent: readStreamJsonEvent,
+    readSteps: readStreamJsonSteps,
   };
 }
 
-export const claude: Agent = claudeAgent();
+export const claudeAgent: Agent = createClaudeAgent();

@@ -1,31 +1,31 @@
 import { SANDBOX } from "../contract/internal/sandbox-paths.js";
-import { objectOf } from "../util/json.js";
-import type { Agent, Launch, LaunchOptions, Reading } from "./agent.js";
-import { codexSteps } from "./codex-steps.js";
-import { sessionIdOf, textOf } from "./events.js";
-import { appendInstructions } from "./instructions.js";
+import { type JsonObject, objectOf } from "../util/json.js";
+import type { Agent, AgentEventSummary, AgentLaunch, AgentLaunchOptions } from "./agent.js";
+import { asArray, asSessionId, asString } from "./event-fields.js";
 import {
-  afterShell,
+  agentConfigPath,
   COMMAND_TIMEOUT_MS,
-  configFiles,
-  configPath,
-  DEFAULT_WINDOW,
-  flag,
-  PATIENCE_MS,
-  providerName,
+  DEFAULT_CONTEXT_WINDOW,
+  formatToml,
+  inAgentConfigDir,
+  LONGEST_CLI_TIMEOUT_MS,
+  optionalFlag,
+  providerModelName,
+  SET_HOME_TO_CONFIG_DIR,
   skillFiles,
-  toml,
-  USE_OWN_HOME,
-} from "./launching.js";
+  withShellPrelude,
+} from "./launch-settings.js";
+import { appendInstructionsScript } from "./repository-instructions.js";
+import { type RawTranscriptStep, textSteps, toolResultStep } from "./transcript-steps.js";
 
-function settings(options: LaunchOptions): string {
-  const name = providerName(options);
-  return toml({
+function settings(options: AgentLaunchOptions): string {
+  const name = providerModelName(options);
+  return formatToml({
     model: name,
     // The built-in provider would try WebSockets first.
     model_provider: "agentbox",
     model_reasoning_effort: options.effort,
-    model_context_window: options.model.context_window ?? (/^gpt-\d/.test(name) ? undefined : DEFAULT_WINDOW),
+    model_context_window: options.model.context_window ?? (/^gpt-\d/.test(name) ? undefined : DEFAULT_CONTEXT_WINDOW),
     web_search: "disabled",
     check_for_update_on_startup: false,
     // A login shell would reset PATH.
@@ -41,7 +41,7 @@ function settings(options: LaunchOptions): string {
     // The two multiply.
     "model_providers.agentbox.request_max_retries": 1,
     "model_providers.agentbox.stream_max_retries": 3,
-    "model_providers.agentbox.stream_idle_timeout_ms": PATIENCE_MS,
+    "model_providers.agentbox.stream_idle_timeout_ms": LONGEST_CLI_TIMEOUT_MS,
     "analytics.enabled": false,
     "agents.enabled": false,
     "features.plugins": false,
@@ -55,59 +55,111 @@ function settings(options: LaunchOptions): string {
   });
 }
 
-function launch(options: LaunchOptions): Launch {
+function launch(options: AgentLaunchOptions): AgentLaunch {
   const { model, sessionId, resume, guide, skill, schema } = options;
   return {
-    argv: afterShell(`${USE_OWN_HOME}; ${appendInstructions(`${SANDBOX.agentConfig}/AGENTS.md`, model)}`, [
-      ...[`${SANDBOX.tools}/codex/bin/codex`, "exec", ...(resume ? ["resume"] : [])],
-      // Its own sandbox needs user namespaces, which ours denies.
-      ...["--json", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"],
-      ...flag("--output-schema", schema && `${SANDBOX.agentConfig}/schema.json`),
-      ...(resume ? [sessionId] : []),
-      "-",
-    ]),
+    argv: withShellPrelude(
+      `${SET_HOME_TO_CONFIG_DIR}; ${appendInstructionsScript(`${SANDBOX.agentConfig}/AGENTS.md`, model)}`,
+      [
+        ...[`${SANDBOX.tools}/codex/bin/codex`, "exec", ...(resume ? ["resume"] : [])],
+        // Its own sandbox needs user namespaces, which ours denies.
+        ...["--json", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"],
+        ...optionalFlag("--output-schema", schema && `${SANDBOX.agentConfig}/schema.json`),
+        ...(resume ? [sessionId] : []),
+        "-",
+      ],
+    ),
     env: { CODEX_HOME: SANDBOX.agentConfig },
-    homeFiles: configFiles({
+    homeFiles: inAgentConfigDir({
       "config.toml": settings(options),
       ...(guide && { "AGENTS.md": guide }),
       ...(schema && { "schema.json": schema }),
       ...skillFiles(skill),
     }),
-    sessionDir: configPath("sessions"),
+    sessionDir: agentConfigPath("sessions"),
   };
 }
 
 /** `error` events and items are retry notices and warnings: only the turn's end says how it went. */
-function readEvent(reading: Reading, event: Record<string, unknown>): Reading | undefined {
+function readEvent(summary: AgentEventSummary, event: JsonObject): AgentEventSummary | undefined {
   switch (event.type) {
     case "thread.started":
-      return { ...reading, sessionId: reading.sessionId ?? sessionIdOf(event.thread_id) };
+      return { ...summary, sessionId: summary.sessionId ?? asSessionId(event.thread_id) };
     case "item.completed": {
       const { type, text } = objectOf(event.item);
-      return type === "agent_message" ? { ...reading, answer: textOf(text) ?? reading.answer } : reading;
+      return type === "agent_message" ? { ...summary, answer: asString(text) ?? summary.answer } : summary;
     }
     case "turn.completed":
-      return reading.answer === undefined
-        ? { ...reading, verdict: { ok: false, kind: "envelope_error", detail: "The turn ended with no answer." } }
-        : { ...reading, verdict: { ok: true } };
+      return summary.answer === undefined
+        ? { ...summary, verdict: { ok: false, kind: "envelope_error", detail: "The turn ended with no answer." } }
+        : { ...summary, verdict: { ok: true } };
     case "turn.failed":
     case "turn.aborted": {
-      const detail = textOf(objectOf(event.error).message) ?? "";
-      return { ...reading, verdict: { ok: false, kind: "agent_error", detail } };
+      const detail = asString(objectOf(event.error).message) ?? "";
+      return { ...summary, verdict: { ok: false, kind: "agent_error", detail } };
     }
     default:
-      return typeof event.type === "string" ? reading : undefined;
+      return typeof event.type === "string" ? summary : undefined;
   }
 }
 
-export const codex: Agent = {
+/** Codex reports a command with the shell around it. That is taken off where the quoting is plain. */
+function unwrapShellCommand(line: string): string {
+  const match = /^\S*sh -l?c (?:'([^']*)'|"([^"\\]*)"|([^\s'"]+))$/.exec(line);
+  return match?.[1] ?? match?.[2] ?? match?.[3] ?? line;
+}
+
+function completedSteps(item: JsonObject): RawTranscriptStep[] {
+  const failed = item.status !== "completed";
+  switch (item.type) {
+    case "agent_message":
+      return textSteps("say", item.text);
+    case "reasoning":
+      return textSteps("think", item.text);
+    case "error":
+      return textSteps("error", item.message);
+    case "command_execution":
+      return [toolResultStep(asString(item.aggregated_output), item.id, failed)];
+    case "file_change": {
+      const paths = asArray(item.changes).flatMap((change) => asString(objectOf(change).path) ?? []);
+      return [
+        { type: "call", action: "edit", tool: item.type, call_id: asString(item.id), text: paths.join("\n") },
+        toolResultStep("", item.id, failed),
+      ];
+    }
+    default:
+      return [];
+  }
+}
+
+function readSteps(event: JsonObject): RawTranscriptStep[] {
+  const item = objectOf(event.item);
+  switch (event.type) {
+    case "item.started": {
+      if (item.type !== "command_execution") return [];
+      const text = unwrapShellCommand(asString(item.command) ?? "");
+      return [{ type: "call", action: "run", tool: item.type, call_id: asString(item.id), text }];
+    }
+    case "item.completed":
+      return completedSteps(item);
+    case "error":
+      return textSteps("error", event.message);
+    case "turn.failed":
+    case "turn.aborted":
+      return textSteps("error", objectOf(event.error).message);
+    default:
+      return [];
+  }
+}
+
+export const codexAgent: Agent = {
   efforts: () => ["none", "minimal", "low", "medium", "high", "xhigh"],
   lacksTurnLimit: true,
   maxPromptChars: 1_048_576,
   launch,
   // The link picks our copy: a bare name is ignored when the repository has a skill of that name too.
-  framePrompt: (task, skill) =>
+  formatPrompt: (task, skill) =>
     skill ? `[$${skill}](${SANDBOX.agentConfig}/skills/${skill}/SKILL.md)\n${task}` : task,
   readEvent,
-  stepsOf: codexSteps,
+  readSteps,
 };

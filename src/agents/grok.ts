@@ -1,48 +1,50 @@
 import { nativeProtocols, type WireProtocol } from "../config/models.js";
 import { SANDBOX } from "../contract/internal/sandbox-paths.js";
-import type { Agent, Launch, LaunchOptions } from "./agent.js";
-import { grokSteps } from "./grok-steps.js";
-import { appendInstructions } from "./instructions.js";
+import { type JsonObject, objectOf, parseObject } from "../util/json.js";
+import type { Agent, AgentLaunch, AgentLaunchOptions } from "./agent.js";
+import { asArray, asString } from "./event-fields.js";
 import {
-  afterShell,
+  agentConfigPath,
   COMMAND_TIMEOUT_MS,
-  configFiles,
-  configPath,
-  DEFAULT_WINDOW,
-  flag,
-  outputLimit,
-  PATIENCE_MS,
-  providerName,
+  DEFAULT_CONTEXT_WINDOW,
+  formatSlashSkillPrompt,
+  formatToml,
+  inAgentConfigDir,
+  LONGEST_CLI_TIMEOUT_MS,
+  maxOutputTokens,
+  optionalFlag,
+  providerModelName,
+  SET_HOME_TO_CONFIG_DIR,
   skillFiles,
-  slashPrompt,
-  toml,
-  USE_OWN_HOME,
-} from "./launching.js";
-import { readMessagesEvent } from "./messages-stream.js";
+  withShellPrelude,
+} from "./launch-settings.js";
+import { appendInstructionsScript } from "./repository-instructions.js";
+import { readStreamJsonEvent, readStreamJsonSteps } from "./stream-json-events.js";
+import type { RawTranscriptStep } from "./transcript-steps.js";
 
 const PROTOCOLS: WireProtocol[] = ["chat", "responses", "messages"];
 
 /** Grok runs commands with a login shell's variables, whose PATH would put the system's programs before the project's. */
 const KEEP_PATH = `export -p | grep '^export PATH=' > "$HOME/.profile"`;
 
-function settings(options: LaunchOptions): string {
+function settings(options: AgentLaunchOptions): string {
   const protocol = PROTOCOLS.find((each) => nativeProtocols(options.model).includes(each)) ?? "chat";
-  const window = options.model.context_window ?? DEFAULT_WINDOW;
-  return toml({
+  const window = options.model.context_window ?? DEFAULT_CONTEXT_WINDOW;
+  return formatToml({
     disable_web_search: true,
     "cli.auto_update": false,
     "models.default": "box",
     "models.session_summary": "box",
-    "model.box.model": providerName(options),
+    "model.box.model": providerModelName(options),
     "model.box.base_url": `${SANDBOX.baseUrl}/v1`,
     "model.box.env_key": "AGENTBOX_TOKEN",
     "model.box.api_backend": protocol === "chat" ? "chat_completions" : protocol,
     "model.box.context_window": window,
     // Messages must name a limit, and Grok's own is more than most models allow.
     "model.box.max_completion_tokens":
-      protocol === "messages" || options.model.max_output_tokens ? outputLimit(options.model) : undefined,
+      protocol === "messages" || options.model.max_output_tokens ? maxOutputTokens(options.model) : undefined,
     "model.box.supports_reasoning_effort": options.effort !== undefined,
-    "model.box.inference_idle_timeout_secs": PATIENCE_MS / 1000,
+    "model.box.inference_idle_timeout_secs": LONGEST_CLI_TIMEOUT_MS / 1000,
     "model.box.max_retries": 4,
     // Each of these two would be one more request with the whole context.
     "features.turn_summary": false,
@@ -57,12 +59,12 @@ function settings(options: LaunchOptions): string {
   });
 }
 
-function launch(options: LaunchOptions): Launch {
+function launch(options: AgentLaunchOptions): AgentLaunch {
   const { model, sessionId, resume, maxTurns, guide, effort, skill, schema } = options;
   // Grok itself reads a repository's instructions only together with its hooks.
-  const instructions = appendInstructions(`${SANDBOX.agentConfig}/AGENTS.md`, model);
+  const instructions = appendInstructionsScript(`${SANDBOX.agentConfig}/AGENTS.md`, model);
   return {
-    argv: afterShell(`${USE_OWN_HOME}; ${KEEP_PATH}; ${instructions}`, [
+    argv: withShellPrelude(`${SET_HOME_TO_CONFIG_DIR}; ${KEEP_PATH}; ${instructions}`, [
       `${SANDBOX.tools}/grok/grok`,
       // Without --verbatim, a long prompt loses its middle.
       ...["--prompt-file", SANDBOX.prompt, "--verbatim", "--always-approve", "--sandbox", "off", "-m", "box"],
@@ -70,25 +72,47 @@ function launch(options: LaunchOptions): Launch {
       ...["--tools", "run_terminal_cmd,read_file,search_replace,list_dir,grep"],
       ...["--disallowed-tools", "search_tool,use_tool,Agent"],
       ...[resume ? "--resume" : "--session-id", sessionId],
-      ...flag("--effort", effort),
-      ...flag("--json-schema", schema),
+      ...optionalFlag("--effort", effort),
+      ...optionalFlag("--json-schema", schema),
     ]),
     env: { GROK_HOME: SANDBOX.agentConfig },
-    homeFiles: configFiles({
+    homeFiles: inAgentConfigDir({
       "config.toml": settings(options),
       ...(guide && { "AGENTS.md": guide }),
       ...skillFiles(skill),
     }),
-    sessionDir: configPath("sessions"),
+    sessionDir: agentConfigPath("sessions"),
   };
 }
 
-export const grok: Agent = {
+/** What the model was told. Most tools put it under one key that names the outcome, such as `FileNotFound`. */
+function toolResultText({ type, ...fields }: JsonObject): string | undefined {
+  if (type === "Bash") return asString(fields.output_for_prompt)?.replace(/^exit: 0\n/, "");
+  if (type === "GrepSearch") {
+    const bytes = [...asArray(fields.stdout), ...asArray(fields.stderr)].filter((byte) => typeof byte === "number");
+    return Buffer.from(bytes).toString();
+  }
+  const [outcome] = Object.values(fields);
+  const { content, tool_output_for_prompt, message } = objectOf(outcome);
+  return asString(outcome) ?? asString(content ?? tool_output_for_prompt ?? message);
+}
+
+/** Grok's events are Claude Code's, but a tool's result is JSON, and a command that fails is not marked as an error. */
+function readSteps(event: JsonObject): RawTranscriptStep[] {
+  return readStreamJsonSteps(event).map((step) => {
+    const result = step.type === "result" ? parseObject(step.text) : undefined;
+    if (!result) return step;
+    const failed = step.failed || (result.type === "Bash" && (result.exit_code ?? 0) !== 0) || undefined;
+    return { ...step, text: toolResultText(result) ?? step.text, failed };
+  });
+}
+
+export const grokAgent: Agent = {
   efforts: () => ["low", "medium", "high", "xhigh"],
   // --include-partial-messages would show the start, but at a line for each token it could use up limits.event_stream.
   reportsCommandsLate: true,
   launch,
-  framePrompt: slashPrompt,
-  readEvent: readMessagesEvent,
-  stepsOf: grokSteps,
+  formatPrompt: formatSlashSkillPrompt,
+  readEvent: readStreamJsonEvent,
+  readSteps,
 };

@@ -1,11 +1,11 @@
-import type { Agent, Reading } from "./agent.js";
-import type { RawStep } from "./steps.js";
+import type { Agent, AgentEventSummary } from "./agent.js";
+import type { RawTranscriptStep } from "./transcript-steps.js";
 
 // The list is stored with the reading, and a sandbox can print any ids.
 const MAX_RUNNING = 64;
 const MAX_ID_CHARS = 128;
 
-function afterSteps(before: string[], steps: RawStep[]): string[] {
+function stillRunning(before: string[], steps: RawTranscriptStep[]): string[] {
   const running = new Set(before);
   for (const { type, action, call_id } of steps) {
     const id = call_id?.slice(0, MAX_ID_CHARS);
@@ -16,15 +16,15 @@ function afterSteps(before: string[], steps: RawStep[]): string[] {
   return [...running].slice(-MAX_RUNNING);
 }
 
-/** An agent's reader of events, which also keeps `Reading.running`. */
-export function trackingCommands({ readEvent, stepsOf, reportsCommandsLate }: Agent): Agent["readEvent"] {
-  if (!readEvent || !stepsOf) return readEvent;
-  return (previous, event): Reading | undefined => {
-    const reading = readEvent(previous, event);
-    if (!reading) return undefined;
+/** An agent's reader of events, which also keeps `AgentEventSummary.running`. */
+export function withRunningCommandTracking({ readEvent, readSteps, reportsCommandsLate }: Agent): Agent["readEvent"] {
+  if (!readEvent || !readSteps) return readEvent;
+  return (previous, event): AgentEventSummary | undefined => {
+    const summary = readEvent(previous, event);
+    if (!summary) return undefined;
     // Once it has given its verdict, the CLI waits for no command.
-    if (reading.verdict) return { ...reading, running: undefined };
-    const running = reportsCommandsLate ? ["unreported"] : afterSteps(reading.running ?? [], stepsOf(event));
-    return { ...reading, running: running.length > 0 ? running : undefined };
+    if (summary.verdict) return { ...summary, running: undefined };
+    const running = reportsCommandsLate ? ["unreported"] : stillRunning(summary.running ?? [], readSteps(event));
+    return { ...summary, running: running.length > 0 ? running : undefined };
   };
 }

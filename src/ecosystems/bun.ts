@@ -1,15 +1,15 @@
-import { asOptional } from "./ecosystem.js";
-import { isLocked, nodeEcosystem } from "./node.js";
+import { asOptionalStep } from "./ecosystem.js";
+import { defineNodeEcosystem, hasLockfile } from "./node-common.js";
 
-export const bun = nodeEcosystem("bun", {
-  install: (folder) => `bun install${isLocked(folder, "bun") ? " --frozen-lockfile" : ""}`,
+export const bunEcosystem = defineNodeEcosystem("bun", {
+  install: (folder) => `bun install${hasLockfile(folder, "bun") ? " --frozen-lockfile" : ""}`,
   test: "bun run test",
   testMembers: "bun run --filter '*' test",
-  adjust: (plan) => ({
-    ...plan,
-    install: plan.install.map(asOptional),
-    test: plan.test ?? "bun test",
+  adjust: (setup) => ({
+    ...setup,
+    install: setup.install.map(asOptionalStep),
+    test: setup.test ?? "bun test",
     // The image has no Bun.
-    packageManager: plan.packageManager ?? { name: "bun", version: "1" },
+    packageManager: setup.packageManager ?? { name: "bun", version: "1" },
   }),
 });

@@ -1,26 +1,34 @@
 import semver from "semver";
 import type { Ecosystem } from "./ecosystem.js";
-import { type Folder, textAt } from "./folder.js";
-import { type Asked, anyVersion, findPin, inVersionFile, pinned, type VersionRequest } from "./versions.js";
+import { type RepositoryFolder, textAtPath } from "./repository-folder.js";
+import {
+  type DeclaredVersion,
+  findVersionPin,
+  readVersionFile,
+  requestAnyVersion,
+  requestPinnedVersion,
+  type VersionRequest,
+} from "./toolchain-versions.js";
 
 const MANIFEST = "Cargo.toml";
 
 /** The file without `.toml` is either TOML or a bare channel. */
-function inToolchainFile(folder: Folder): Asked | undefined {
+function readToolchainFile(folder: RepositoryFolder): DeclaredVersion | undefined {
   for (const file of ["rust-toolchain", "rust-toolchain.toml"]) {
-    const asked = textAt(folder.toml(file), "toolchain", "channel");
+    const asked = textAtPath(folder.toml(file), "toolchain", "channel");
     if (asked) return { asked, source: folder.pathOf(file) };
   }
-  return folder.text("rust-toolchain")?.includes("[") ? undefined : inVersionFile(folder, "rust-toolchain");
+  return folder.text("rust-toolchain")?.includes("[") ? undefined : readVersionFile(folder, "rust-toolchain");
 }
 
-export function rustVersion(folder: Folder): VersionRequest {
-  const pin = findPin(folder, "rust", inToolchainFile);
-  if (pin) return pinned("rust", pin, pin.asked.replace(/-(x86_64|aarch64)-.*/, ""));
+export function detectRustVersion(folder: RepositoryFolder): VersionRequest {
+  const pin = findVersionPin(folder, "rust", readToolchainFile);
+  if (pin) return requestPinnedVersion("rust", pin, pin.asked.replace(/-(x86_64|aarch64)-.*/, ""));
   const manifest = folder.toml(MANIFEST);
-  const asked = textAt(manifest, "package", "rust-version") ?? textAt(manifest, "workspace", "package", "rust-version");
+  const asked =
+    textAtPath(manifest, "package", "rust-version") ?? textAtPath(manifest, "workspace", "package", "rust-version");
   const least = semver.coerce(asked)?.version;
-  const usual = anyVersion("rust");
+  const usual = requestAnyVersion("rust");
   if (!asked || !least) return usual;
   // It is a minimum, and the tests' own dependencies often need more.
   const accepts = `>=${least}`;
@@ -29,26 +37,26 @@ export function rustVersion(folder: Folder): VersionRequest {
 }
 
 /** Its tests cannot be linked without the interpreter, and the Python project's own cover it. */
-function isPythonExtension(folder: Folder): boolean {
+function isPythonExtension(folder: RepositoryFolder): boolean {
   return folder
-    .upward()
+    .selfAndAncestors()
     .some(
       (each) =>
         /maturin|setuptools[-_]rust/.test(each.text("pyproject.toml") ?? "") &&
-        textAt(each.toml("pyproject.toml"), "tool", "maturin", "bindings") !== "bin",
+        textAtPath(each.toml("pyproject.toml"), "tool", "maturin", "bindings") !== "bin",
     );
 }
 
-export const cargo: Ecosystem = {
+export const cargoEcosystem: Ecosystem = {
   name: "cargo",
   language: "rust",
   recognises: (folder) => folder.has(MANIFEST),
-  plan: (folder) => {
+  setup: (folder) => {
     const test = `cargo test${folder.toml(MANIFEST).workspace ? " --workspace" : ""}`;
     return {
       install: [{ command: "cargo fetch", need: "optional" }],
       ...(!isPythonExtension(folder) && { test, prepare: [{ command: `${test} --no-run`, need: "cache" }] }),
-      toolchains: [rustVersion(folder)],
+      toolchains: [detectRustVersion(folder)],
       outputFolders: ["target"],
     };
   },

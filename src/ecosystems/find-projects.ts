@@ -1,19 +1,30 @@
-import { isAside } from "./aside.js";
-import { bun } from "./bun.js";
-import { cargo } from "./cargo.js";
-import type { Ecosystem, Plan } from "./ecosystem.js";
-import { Folder, type RepositoryFiles } from "./folder.js";
-import { go } from "./go.js";
-import { maven } from "./maven.js";
-import { npm } from "./npm.js";
-import { pip } from "./pip.js";
-import { pnpm } from "./pnpm.js";
-import { poetry } from "./poetry.js";
-import { uv } from "./uv.js";
-import { yarn } from "./yarn.js";
+import { isAuxiliaryFolder } from "./auxiliary-folders.js";
+import { bunEcosystem } from "./bun.js";
+import { cargoEcosystem } from "./cargo.js";
+import type { Ecosystem, ProjectSetup } from "./ecosystem.js";
+import { goEcosystem } from "./go.js";
+import { mavenEcosystem } from "./maven.js";
+import { npmEcosystem } from "./npm.js";
+import { pipEcosystem } from "./pip.js";
+import { pnpmEcosystem } from "./pnpm.js";
+import { poetryEcosystem } from "./poetry.js";
+import { type RepositoryFiles, RepositoryFolder } from "./repository-folder.js";
+import { uvEcosystem } from "./uv.js";
+import { yarnEcosystem } from "./yarn.js";
 
 /** Of those for one language, the first that recognises a folder has it. */
-const ECOSYSTEMS: Ecosystem[] = [npm, pnpm, yarn, bun, uv, poetry, pip, go, cargo, maven];
+const ECOSYSTEMS: Ecosystem[] = [
+  npmEcosystem,
+  pnpmEcosystem,
+  yarnEcosystem,
+  bunEcosystem,
+  uvEcosystem,
+  poetryEcosystem,
+  pipEcosystem,
+  goEcosystem,
+  cargoEcosystem,
+  mavenEcosystem,
+];
 
 const UNSUPPORTED: Record<string, RegExp> = {
   Gradle: /^(build|settings)\.gradle(\.kts)?$/,
@@ -31,12 +42,12 @@ const MAX_DEPTH = 4;
 const MAX_FOLDERS = 500;
 const MAX_PROJECTS = 12;
 
-export interface FoundProject extends Plan {
+export interface FoundProject extends ProjectSetup {
   folder: string;
   ecosystem: Ecosystem;
 }
 
-export interface Found {
+export interface FoundProjects {
   /** Outer ones first. */
   projects: FoundProject[];
   /** Whether there are more than these. */
@@ -45,21 +56,21 @@ export interface Found {
   unsupported: string[];
 }
 
-function candidateFolders(files: RepositoryFiles): Folder[] {
+function candidateFolders(files: RepositoryFiles): RepositoryFolder[] {
   const paths = new Set(files.paths.map((path) => path.replace(/\/?[^/]*$/, "")));
   const inner = [...paths].filter(
-    (path) => /^\P{Cc}{1,300}$/u.test(path) && path.split("/").length <= MAX_DEPTH && !isAside(path),
+    (path) => /^\P{Cc}{1,300}$/u.test(path) && path.split("/").length <= MAX_DEPTH && !isAuxiliaryFolder(path),
   );
-  return ["", ...inner.slice(0, MAX_FOLDERS).sort()].map((path) => new Folder(files, path));
+  return ["", ...inner.slice(0, MAX_FOLDERS).sort()].map((path) => new RepositoryFolder(files, path));
 }
 
 const contains = (outer: string, inner: string): boolean => outer === "" || inner.startsWith(`${outer}/`);
 
 /** A manifest that only configures a linter or a commit hook makes no project. */
-const doesSomething = ({ install, test, packageManager }: Plan): boolean =>
+const doesSomething = ({ install, test, packageManager }: ProjectSetup): boolean =>
   Boolean(install.length || test || packageManager);
 
-function projectsIn(folder: Folder, found: FoundProject[], files: RepositoryFiles): FoundProject[] {
+function projectsIn(folder: RepositoryFolder, found: FoundProject[], files: RepositoryFiles): FoundProject[] {
   const recognised = ECOSYSTEMS.filter((ecosystem) => ecosystem.recognises(folder));
   return recognised.flatMap((ecosystem) => {
     if (recognised.find(({ language }) => language === ecosystem.language) !== ecosystem) return [];
@@ -67,9 +78,11 @@ function projectsIn(folder: Folder, found: FoundProject[], files: RepositoryFile
     const outer = around.findLast(
       (project) => project.ecosystem.language === ecosystem.language && doesSomething(project),
     );
-    const role = outer ? (outer.ecosystem.roleOf?.(folder, new Folder(files, outer.folder)) ?? "part") : "separate";
+    const role = outer
+      ? (outer.ecosystem.nestedRole?.(folder, new RepositoryFolder(files, outer.folder)) ?? "part")
+      : "separate";
     if (role === "part") return [];
-    const project = { ...ecosystem.plan(folder), folder: folder.path, ecosystem };
+    const project = { ...ecosystem.setup(folder), folder: folder.path, ecosystem };
     if (role === "used") return [{ ...project, test: undefined }];
     // Below a project that has tests, one that has none is its tooling, unless it is a crate that the other is built with.
     const isTooling = folder.path && !project.test && ecosystem.language !== "rust" && around.some(({ test }) => test);
@@ -77,14 +90,14 @@ function projectsIn(folder: Folder, found: FoundProject[], files: RepositoryFile
   });
 }
 
-export function findProjects(files: RepositoryFiles): Found {
+export function findProjects(files: RepositoryFiles): FoundProjects {
   const folders = candidateFolders(files);
   const projects: FoundProject[] = [];
   for (const folder of folders) {
     if (projects.length <= MAX_PROJECTS) projects.push(...projectsIn(folder, projects, files));
   }
   // A Gemfile for the documentation, or a Gradle build beside a Maven one, is no gap.
-  const isCovered = ({ path }: Folder): boolean =>
+  const isCovered = ({ path }: RepositoryFolder): boolean =>
     projects.some(({ folder, test }) => test && (folder === path || contains(folder, path)));
   const uncovered = folders.filter((folder) => !isCovered(folder));
   const unsupported = Object.entries(UNSUPPORTED).filter(([, name]) =>

@@ -1,30 +1,36 @@
 import { posix } from "node:path";
 import type { Ecosystem } from "./ecosystem.js";
-import type { Folder } from "./folder.js";
-import { anyVersion, findPin, inVersionFile, pinned, type VersionRequest } from "./versions.js";
+import type { RepositoryFolder } from "./repository-folder.js";
+import {
+  findVersionPin,
+  readVersionFile,
+  requestAnyVersion,
+  requestPinnedVersion,
+  type VersionRequest,
+} from "./toolchain-versions.js";
 
 /** Before Go 1.21, the `go` line named the language's version and chose no toolchain. */
 const FIRST_BINDING_MINOR = 21;
 
-export function goVersion(folder: Folder): VersionRequest {
-  const pin = findPin(folder, "go", (each) => inVersionFile(each, ".go-version"));
-  if (pin) return pinned("go", pin);
+export function detectGoVersion(folder: RepositoryFolder): VersionRequest {
+  const pin = findVersionPin(folder, "go", (each) => readVersionFile(each, ".go-version"));
+  if (pin) return requestPinnedVersion("go", pin);
   const file = folder.has("go.work") ? "go.work" : "go.mod";
   const text = folder.text(file) ?? "";
   const [, minor = "0", patch = "0"] =
     /^toolchain[ \t]+go1\.(\d{1,3})(?:\.(\d{1,3}))?/m.exec(text) ??
     /^go[ \t]+1\.(\d{1,3})(?:\.(\d{1,3}))?/m.exec(text) ??
     [];
-  if (Number(minor) < FIRST_BINDING_MINOR) return anyVersion("go");
+  if (Number(minor) < FIRST_BINDING_MINOR) return requestAnyVersion("go");
   const least = `1.${Number(minor)}.${Number(patch)}`;
   // Both lines give a minimum, so the newest release of that series will do, or else any later one.
   const series = `>=${least},<1.${Number(minor) + 1}`;
-  const versions = [series, `>=${least}`, ...anyVersion("go").versions];
+  const versions = [series, `>=${least}`, ...requestAnyVersion("go").versions];
   return { tool: "go", asked: least, source: folder.pathOf(file), accepts: `>=${least}`, versions };
 }
 
 /** `./...` stops at another module, so each of a workspace's is named. */
-function packagesOf(folder: Folder): string {
+function packagePatterns(folder: RepositoryFolder): string {
   const uses = (folder.text("go.work") ?? "").matchAll(
     /^[ \t]*(?:use[ \t]+)?"?(\.(?:\/[\w./-]{0,120})?)"?[ \t]*(?:\/\/.*)?$/gm,
   );
@@ -32,15 +38,15 @@ function packagesOf(folder: Folder): string {
   return patterns.join(" ") || "./...";
 }
 
-export const go: Ecosystem = {
+export const goEcosystem: Ecosystem = {
   name: "go",
   language: "go",
   recognises: (folder) => folder.has("go.mod", "go.work"),
-  plan: (folder) => ({
+  setup: (folder) => ({
     install: [{ command: "go mod download", need: "optional" }],
     // Compiles and vets every test, and runs none.
-    prepare: [{ command: `go test -count=1 -exec=true ${packagesOf(folder)}`, need: "cache" }],
-    test: `go test ${packagesOf(folder)}`,
-    toolchains: [goVersion(folder)],
+    prepare: [{ command: `go test -count=1 -exec=true ${packagePatterns(folder)}`, need: "cache" }],
+    test: `go test ${packagePatterns(folder)}`,
+    toolchains: [detectGoVersion(folder)],
   }),
 };

@@ -1,21 +1,21 @@
-import type { SetupStep } from "../contract/internal/environment-api.js";
+import type { SetupStep, Toolchain } from "../contract/internal/environment-api.js";
 import type { ToolchainName } from "../contract/names.js";
 import { dependencyFolderSchema } from "../contract/public/project-file.js";
 import { shellQuote } from "../util/shell-quote.js";
-import { rustVersion } from "./cargo.js";
-import type { Plan } from "./ecosystem.js";
-import { type Found, type FoundProject, findProjects } from "./find-projects.js";
-import { Folder, type RepositoryFiles } from "./folder.js";
-import { goVersion } from "./go.js";
-import { javaVersion, mavenVersion } from "./maven.js";
-import { nodeVersion } from "./node.js";
-import { pythonVersion } from "./python.js";
-import { bestFirst, type VersionRequest } from "./versions.js";
+import { detectRustVersion } from "./cargo.js";
+import type { ProjectSetup } from "./ecosystem.js";
+import { type FoundProject, type FoundProjects, findProjects } from "./find-projects.js";
+import { detectGoVersion } from "./go.js";
+import { detectJavaVersion, detectMavenVersion } from "./maven.js";
+import { detectNodeVersion } from "./node-common.js";
+import { detectPythonVersion } from "./python-common.js";
+import { type RepositoryFiles, RepositoryFolder } from "./repository-folder.js";
+import { sortVersionRequests, type VersionRequest } from "./toolchain-versions.js";
 
 const MAX_OUTPUT_FOLDERS = 32;
 
 /** How a repository is set up and tested, going by its files alone. */
-export interface Detected extends Found {
+export interface DetectedSetup extends FoundProjects {
   /** Every version that is asked for. Where two are of one tool, the first is installed. */
   requests: VersionRequest[];
   /** These install pinned package managers, and come before any other step. */
@@ -27,24 +27,24 @@ export interface Detected extends Found {
 }
 
 /** A folder's name is the repository's text, so only a plain one may stand in our own sentences. */
-export function plainText(text: string): string {
+export function safeDisplayName(text: string): string {
   return /^[\w@.,+/<>=!~^*| -]{1,100}$/.test(text) ? text : "(an unusual name)";
 }
 
-function stepsOf(project: FoundProject, requests: VersionRequest[]): SetupStep[] {
+function setupSteps(project: FoundProject, requests: VersionRequest[]): SetupStep[] {
   const { folder, ecosystem, install, prepare = [], packageManager } = project;
   // A task fails only with an install that could not have gone otherwise: the top folder's, with the image's own tools.
   const usesImage = requests.every(({ tool, versions }) => tool !== ecosystem.language || versions.length === 0);
   const mayFail = folder === "" && usesImage && (!packageManager || packageManager.name === "pnpm");
   return [...install, ...prepare].map(({ command, need }) => ({
-    name: `${need === "cache" ? "compiling for" : "installing with"} ${ecosystem.name}${folder && ` in ${plainText(folder)}`}`,
+    name: `${need === "cache" ? "compiling for" : "installing with"} ${ecosystem.name}${folder && ` in ${safeDisplayName(folder)}`}`,
     folder,
     command,
     need: need === "required" && !mayFail ? "optional" : need,
   }));
 }
 
-function managerStep({ name, version, checksum }: NonNullable<Plan["packageManager"]>): SetupStep {
+function managerStep({ name, version, checksum }: NonNullable<ProjectSetup["packageManager"]>): SetupStep {
   const words = [name, version, ...(checksum ? [checksum] : [])].map(shellQuote).join(" ");
   const command = `bash /.agentbox/setup/install-package-manager.sh ${words}`;
   return { name: `fetching ${name} ${version}`, folder: "", command, need: "optional" };
@@ -61,8 +61,14 @@ function firstOfEach<T>(items: T[], keyOf: (item: T) => string): T[] {
   return items.filter((item) => items.find((other) => keyOf(other) === keyOf(item)) === item);
 }
 
+/** The first request for each tool, unless the image's own version will do. */
+export function toolchainsToInstall(requests: VersionRequest[]): Toolchain[] {
+  const chosen = firstOfEach(requests, ({ tool }) => tool).filter(({ versions }) => versions.length > 0);
+  return chosen.map(({ tool, versions }) => ({ tool, versions }));
+}
+
 /** With `hasPythonEnv`, the caller brings Python and its packages. */
-export function detect(files: RepositoryFiles, hasPythonEnv = false): Detected {
+export function detectSetup(files: RepositoryFiles, hasPythonEnv = false): DetectedSetup {
   const found = findProjects(files);
   const withoutPython = (project: FoundProject): FoundProject =>
     project.ecosystem.language === "python"
@@ -70,16 +76,21 @@ export function detect(files: RepositoryFiles, hasPythonEnv = false): Detected {
       : project;
   const projects = hasPythonEnv ? found.projects.map(withoutPython) : found.projects;
   // A version file counts without a manifest too, as for a set-up command of the repository's own.
-  const pins = [nodeVersion, pythonVersion, goVersion, rustVersion, javaVersion, mavenVersion].map((read) =>
-    read(new Folder(files)),
-  );
+  const pins = [
+    detectNodeVersion,
+    detectPythonVersion,
+    detectGoVersion,
+    detectRustVersion,
+    detectJavaVersion,
+    detectMavenVersion,
+  ].map((read) => read(new RepositoryFolder(files)));
   const all = [...projects.flatMap(({ toolchains }) => toolchains), ...pins.filter(({ asked }) => asked)];
   const isWanted = (tool: ToolchainName): boolean => !(hasPythonEnv && tool === "python");
-  const requests = bestFirst(all.filter(({ tool }) => isWanted(tool)));
+  const requests = sortVersionRequests(all.filter(({ tool }) => isWanted(tool)));
   const managers = projects.flatMap(({ packageManager }) => packageManager ?? []);
-  const steps = projects.flatMap((project) => stepsOf(project, requests));
+  const steps = projects.flatMap((project) => setupSteps(project, requests));
   const outputFolders = projects.flatMap(({ folder, outputFolders = [] }) =>
-    outputFolders.map((name) => new Folder(files, folder).pathOf(name)),
+    outputFolders.map((name) => new RepositoryFolder(files, folder).pathOf(name)),
   );
   return {
     ...found,

@@ -1,8 +1,14 @@
 import { XMLParser } from "fast-xml-parser";
 import semver from "semver";
 import type { Ecosystem } from "./ecosystem.js";
-import { type Folder, textAt, valueAt } from "./folder.js";
-import { anyVersion, findPin, inVersionFile, pinned, type VersionRequest } from "./versions.js";
+import { type RepositoryFolder, textAtPath, valueAtPath } from "./repository-folder.js";
+import {
+  findVersionPin,
+  readVersionFile,
+  requestAnyVersion,
+  requestPinnedVersion,
+  type VersionRequest,
+} from "./toolchain-versions.js";
 
 const MANIFEST = "pom.xml";
 /** Any of them compiles for an older release, and Maven's plugins have begun to need 17. */
@@ -12,68 +18,68 @@ const OLD = { lastRelease: 6, jdk: 11 };
 
 const parser = new XMLParser({ parseTagValue: false, processEntities: false });
 
-const parsePom = (text: string): unknown => valueAt(parser.parse(text), "project");
+const parsePom = (text: string): unknown => valueAtPath(parser.parse(text), "project");
 
 /** `1.8`, `temurin-17.0.9+9` and jenv's `openjdk64-21` as 8, 17 and 21. */
-function majorOf(version: string): number | undefined {
+function javaMajorVersion(version: string): number | undefined {
   return Number(/(?:^|[^\d.])(?:1\.)?(\d{1,2})(?!\d)/.exec(version.replace(/^[a-z]+64-/, ""))?.[1]) || undefined;
 }
 
 /** The Java releases that the build compiles for, and the least JDK that it enforces. */
 function releasesIn(pom: unknown): number[] {
   const plugins = [
-    valueAt(pom, "build", "plugins", "plugin"),
-    valueAt(pom, "build", "pluginManagement", "plugins", "plugin"),
+    valueAtPath(pom, "build", "plugins", "plugin"),
+    valueAtPath(pom, "build", "pluginManagement", "plugins", "plugin"),
   ].flat();
   const settings = plugins.flatMap((plugin) =>
-    [plugin, valueAt(plugin, "executions", "execution")].flat().map((each) => valueAt(each, "configuration")),
+    [plugin, valueAtPath(plugin, "executions", "execution")].flat().map((each) => valueAtPath(each, "configuration")),
   );
   const keys = ["release", "testRelease", "source", "target"];
   const given = [
-    ...[...keys.map((key) => `maven.compiler.${key}`), "java.version"].map((key) => textAt(pom, "properties", key)),
+    ...[...keys.map((key) => `maven.compiler.${key}`), "java.version"].map((key) => textAtPath(pom, "properties", key)),
     ...settings.flatMap((each) => [
-      ...keys.map((key) => textAt(each, key)),
-      textAt(each, "rules", "requireJavaVersion", "version"),
+      ...keys.map((key) => textAtPath(each, key)),
+      textAtPath(each, "rules", "requireJavaVersion", "version"),
     ]),
   ];
   const expand = (text = ""): string =>
-    text.replace(/\$\{([\w.-]+)\}/g, (_, name) => textAt(pom, "properties", name) ?? "");
+    text.replace(/\$\{([\w.-]+)\}/g, (_, name) => textAtPath(pom, "properties", name) ?? "");
   return given.flatMap((text) => Number(/^[[(]?(?:1\.)?(\d{1,2})\b/.exec(expand(text))?.[1]) || []);
 }
 
-export function javaVersion(folder: Folder): VersionRequest {
-  const pin = findPin(folder, "java", (each) => inVersionFile(each, ".java-version"));
-  if (pin) return pinned("java", pin, `${majorOf(pin.asked) ?? pin.asked}`);
+export function detectJavaVersion(folder: RepositoryFolder): VersionRequest {
+  const pin = findVersionPin(folder, "java", (each) => readVersionFile(each, ".java-version"));
+  if (pin) return requestPinnedVersion("java", pin, `${javaMajorVersion(pin.asked) ?? pin.asked}`);
   const releases = releasesIn(folder.parsed(MANIFEST, parsePom));
-  if (releases.length === 0) return anyVersion("java");
+  if (releases.length === 0) return requestAnyVersion("java");
   const release = Math.max(...releases);
   const jdk = release <= OLD.lastRelease ? OLD.jdk : (JDKS.find((each) => each >= release) ?? release);
   return {
-    ...pinned("java", { asked: `${release}`, source: folder.pathOf(MANIFEST) }, `${jdk}`),
+    ...requestPinnedVersion("java", { asked: `${release}`, source: folder.pathOf(MANIFEST) }, `${jdk}`),
     accepts: `>=${release}`,
   };
 }
 
 /** Before 3.9, Maven reads neither MAVEN_ARGS nor the proxy's settings. */
-export function mavenVersion(folder: Folder): VersionRequest {
-  const pin = findPin(folder, "maven");
-  if (!pin) return anyVersion("maven");
-  const request = pinned("maven", pin);
+export function detectMavenVersion(folder: RepositoryFolder): VersionRequest {
+  const pin = findVersionPin(folder, "maven");
+  if (!pin) return requestAnyVersion("maven");
+  const request = requestPinnedVersion("maven", pin);
   return semver.intersects(request.accepts, ">=3.9.2")
     ? request
-    : { ...request, versions: anyVersion("maven").versions };
+    : { ...request, versions: requestAnyVersion("maven").versions };
 }
 
-export const maven: Ecosystem = {
+export const mavenEcosystem: Ecosystem = {
   name: "maven",
   language: "java",
   recognises: (folder) => folder.has(MANIFEST),
-  plan: (folder) => ({
+  setup: (folder) => ({
     // Maven fetches what it needs as it goes.
     install: [],
     prepare: [{ command: "bash /.agentbox/setup/prepare-maven.sh", need: "optional" }],
     test: "mvn test",
-    toolchains: [javaVersion(folder), mavenVersion(folder)],
+    toolchains: [detectJavaVersion(folder), detectMavenVersion(folder)],
     outputFolders: folder.list(/(^|\/)pom\.xml$/).map((path) => path.replace(/pom\.xml$/, "target")),
   }),
 };

@@ -1,7 +1,7 @@
-import { isLocked, nodeEcosystem } from "./node.js";
+import { defineNodeEcosystem, hasLockfile } from "./node-common.js";
 
-export const npm = nodeEcosystem("npm", {
-  install: (folder) => (isLocked(folder, "npm") ? "npm ci" : "npm install"),
+export const npmEcosystem = defineNodeEcosystem("npm", {
+  install: (folder) => (hasLockfile(folder, "npm") ? "npm ci" : "npm install"),
   test: "npm test",
   testMembers: "npm test --workspaces --if-present",
 });

@@ -1,8 +1,15 @@
 import { shellQuote } from "../util/shell-quote.js";
-import type { Step } from "./ecosystem.js";
-import { type Folder, keysAt, valueAt } from "./folder.js";
+import type { ProjectSetupStep } from "./ecosystem.js";
 import { PYTHON_TEST_NAME } from "./manifest-names.js";
-import { INSTALL_EDITABLE, MAKE_VENV, PIP_INSTALL, PYPROJECT, pythonEcosystem, TEST_GROUP } from "./python.js";
+import {
+  definePythonEcosystem,
+  INSTALL_EDITABLE,
+  MAKE_VENV,
+  PIP_INSTALL,
+  PYPROJECT,
+  TEST_DEPENDENCY_GROUP,
+} from "./python-common.js";
+import { keysAtPath, type RepositoryFolder, valueAtPath } from "./repository-folder.js";
 
 /** Together they fit in one command. */
 const MAX_REQUIREMENTS = 50;
@@ -18,12 +25,12 @@ const TEST_LISTS = [
 const DECLARES_DEPENDENCIES =
   /^(dependencies\s*=\s*\[\s*[^\s\]]|dynamic\s*=.*dependencies|\[(project\.optional-|tool\.poetry\.)dependencies\])/m;
 
-function listsIn(folder: Folder, pattern: RegExp): string[] {
+function listsIn(folder: RepositoryFolder, pattern: RegExp): string[] {
   return folder.list(pattern).filter((name) => /^[ \t]*[^\s#]/m.test(folder.text(name) ?? "unread"));
 }
 
 /** The `deps` of tox's default environment, without those that are for some environments only. */
-function toxRequirements(folder: Folder): string[] {
+function toxRequirements(folder: RepositoryFolder): string[] {
   const section = /^\[testenv\]\n((?:(?!\[).*\n?)*)/m.exec(folder.text("tox.ini") ?? "")?.[1] ?? "";
   const deps = /^deps[ \t]*=(.*(?:\n(?:[ \t].*)?$)*)/m.exec(section)?.[1] ?? "";
   const lines = deps.split("\n").map((line) =>
@@ -35,24 +42,25 @@ function toxRequirements(folder: Folder): string[] {
   return lines.filter((line) => /^(-r|\w)[^:{]*$/.test(line)).map((line) => line.replace(/^-r\s+/, "-r"));
 }
 
-function hatchRequirements(folder: Folder): string[] {
-  const environments = valueAt(folder.toml(PYPROJECT), "tool", "hatch", "envs");
-  const name = keysAt(environments).find((each) => TEST_GROUP.test(each) || each === "hatch-test") ?? "default";
-  const listed = ["dependencies", "extra-dependencies"].flatMap((key) => valueAt(environments, name, key));
+function hatchRequirements(folder: RepositoryFolder): string[] {
+  const environments = valueAtPath(folder.toml(PYPROJECT), "tool", "hatch", "envs");
+  const name =
+    keysAtPath(environments).find((each) => TEST_DEPENDENCY_GROUP.test(each) || each === "hatch-test") ?? "default";
+  const listed = ["dependencies", "extra-dependencies"].flatMap((key) => valueAtPath(environments, name, key));
   return listed.filter((each): each is string => typeof each === "string" && /^\w[^{\0]*$/.test(each));
 }
 
 /** pip's arguments for what the tests need, where the usual lists and extras do not say. */
-function testRequirements(folder: Folder): string[] {
+function testRequirements(folder: RepositoryFolder): string[] {
   const lists = TEST_LISTS.map((pattern) => listsIn(folder, pattern)).find((found) => found.length > 0);
   if (lists) return lists.map((name) => `-r${name}`);
-  const hasExtra = keysAt(folder.toml(PYPROJECT), "project", "optional-dependencies").some((key) =>
-    TEST_GROUP.test(key),
+  const hasExtra = keysAtPath(folder.toml(PYPROJECT), "project", "optional-dependencies").some((key) =>
+    TEST_DEPENDENCY_GROUP.test(key),
   );
   return hasExtra ? [] : [...toxRequirements(folder), ...hatchRequirements(folder)];
 }
 
-function install(folder: Folder): Step[] {
+function install(folder: RepositoryFolder): ProjectSetupStep[] {
   const pyproject = folder.text(PYPROJECT) ?? "";
   const lists = listsIn(folder, USUAL_LISTS);
   const declares = folder.has("setup.py") || DECLARES_DEPENDENCIES.test(pyproject);
@@ -68,14 +76,14 @@ function install(folder: Folder): Step[] {
     ...(lists.length > 0 ? [`${PIP_INSTALL} ${lists.map((name) => `-r ${name}`).join(" ")}`] : []),
     ...(isPackage ? [INSTALL_EDITABLE] : []),
   ];
-  const testStep: Step = { command: `${PIP_INSTALL} ${forTests.join(" ")}`, need: "optional" };
+  const testStep: ProjectSetupStep = { command: `${PIP_INSTALL} ${forTests.join(" ")}`, need: "optional" };
   return [
     { command: commands.join(" && "), need: hasDependencies ? "required" : "optional" },
     ...(forTests.length > 0 ? [testStep] : []),
   ];
 }
 
-function recognises(folder: Folder): boolean {
+function recognises(folder: RepositoryFolder): boolean {
   if (folder.has(PYPROJECT, "setup.py", "manage.py", "pytest.ini") || folder.list(USUAL_LISTS).length > 0) return true;
   // Scripts and their tests, with no manifest of any language.
   const paths = folder.list(/./);
@@ -86,4 +94,4 @@ function recognises(folder: Folder): boolean {
   );
 }
 
-export const pip = pythonEcosystem("pip", { recognises, install, add: PIP_INSTALL });
+export const pipEcosystem = definePythonEcosystem("pip", { recognises, install, add: PIP_INSTALL });

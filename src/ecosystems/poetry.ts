@@ -1,25 +1,35 @@
-import type { Step } from "./ecosystem.js";
-import { type Folder, keysAt } from "./folder.js";
-import { INSTALL_EDITABLE, MAKE_VENV, PIP_INSTALL, PYPROJECT, pythonEcosystem, TEST_GROUP } from "./python.js";
+import type { ProjectSetupStep } from "./ecosystem.js";
+import {
+  definePythonEcosystem,
+  INSTALL_EDITABLE,
+  MAKE_VENV,
+  PIP_INSTALL,
+  PYPROJECT,
+  TEST_DEPENDENCY_GROUP,
+} from "./python-common.js";
+import { keysAtPath, type RepositoryFolder } from "./repository-folder.js";
 
-function recognises(folder: Folder): boolean {
+function recognises(folder: RepositoryFolder): boolean {
   if (folder.has("poetry.lock")) return folder.has(PYPROJECT);
   // With no lockfile, requirements lists beside it are the better record of what the tests need.
-  const settings = keysAt(folder.toml(PYPROJECT), "tool", "poetry");
+  const settings = keysAtPath(folder.toml(PYPROJECT), "tool", "poetry");
   return !folder.has("requirements.txt") && settings.some((key) => /^(group|(dev-)?dependencies)$/.test(key));
 }
 
-function install(folder: Folder): Step[] {
+function install(folder: RepositoryFolder): ProjectSetupStep[] {
   const pyproject = folder.toml(PYPROJECT);
-  const groups = [...keysAt(pyproject, "tool", "poetry", "group"), ...keysAt(pyproject, "dependency-groups")];
-  const poetry = ["poetry install --all-extras", ...groups.filter((group) => TEST_GROUP.test(group))].join(" --with ");
+  const groups = [...keysAtPath(pyproject, "tool", "poetry", "group"), ...keysAtPath(pyproject, "dependency-groups")];
+  const poetryEcosystem = [
+    "poetry install --all-extras",
+    ...groups.filter((group) => TEST_DEPENDENCY_GROUP.test(group)),
+  ].join(" --with ");
   // Poetry refuses a lockfile that is out of date, and pip can still install what the project itself needs.
   return [
     {
-      command: `${MAKE_VENV} && { (. .venv/bin/activate && ${poetry}) || { ${INSTALL_EDITABLE}; false; }; }`,
+      command: `${MAKE_VENV} && { (. .venv/bin/activate && ${poetryEcosystem}) || { ${INSTALL_EDITABLE}; false; }; }`,
       need: "optional",
     },
   ];
 }
 
-export const poetry = pythonEcosystem("poetry", { recognises, install, add: PIP_INSTALL });
+export const poetryEcosystem = definePythonEcosystem("poetry", { recognises, install, add: PIP_INSTALL });

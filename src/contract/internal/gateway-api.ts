@@ -27,7 +27,7 @@ const meterSchema = z.object({
   /** A spent budget or daily cap stays here; any other problem is cleared by a later request that succeeds. */
   problem: problemSchema.optional(),
 });
-export type Meter = z.output<typeof meterSchema>;
+export type RunMeter = z.output<typeof meterSchema>;
 
 const modelRef = z.strictObject({ model: z.string() });
 
@@ -43,7 +43,7 @@ const probeSchema = z.object({
   /** `server` when the model's server reported the window, `config` when only the config has one. */
   window_source: z.enum(["server", "config"]).optional(),
 });
-export type Probe = z.output<typeof probeSchema>;
+export type ModelProbeResult = z.output<typeof probeSchema>;
 
 /** What the server asks of the gateway. Every call is safe to repeat, also across a restart of either side. */
 export const gatewayApi = {

@@ -1,4 +1,4 @@
-import type { Meter } from "../../contract/internal/gateway-api.js";
+import type { RunMeter } from "../../contract/internal/gateway-api.js";
 import { addUsage, NO_USAGE } from "../../contract/public/token-usage.js";
 import type { Amount } from "../budget/ceilings.js";
 import { NO_RATES, toNanos } from "../budget/cost.js";
@@ -9,7 +9,7 @@ import type { DaySpend, Grant, JournalRecord, Reservation, Settlement } from "./
 export interface RunState {
   grant: Grant;
   open: boolean;
-  meter: Meter;
+  meter: RunMeter;
   /** Requests that the model answered, or was answering when the agent left. */
   turns: number;
   /** Admitted requests that cost nothing, less one for each that did cost something. */

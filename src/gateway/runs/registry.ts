@@ -1,7 +1,7 @@
 import { readdirSync, rmSync } from "node:fs";
 import { checkCostLimit, findUser } from "../../config/lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
-import type { Meter } from "../../contract/internal/gateway-api.js";
+import type { RunMeter } from "../../contract/internal/gateway-api.js";
 import { invocationIdSchema } from "../../contract/names.js";
 import { NO_USAGE } from "../../contract/public/token-usage.js";
 import type { ServiceContext } from "../../service/service.js";
@@ -59,11 +59,11 @@ export class Registry {
     });
   }
 
-  readMeter({ invocation, run }: RunRef): Meter {
+  readMeter({ invocation, run }: RunRef): RunMeter {
     return this.#accounts.get(invocation)?.state.runs.get(run)?.meter ?? { usage: NO_USAGE, in_flight: 0 };
   }
 
-  closeRun(ref: RunRef): Promise<Meter> {
+  closeRun(ref: RunRef): Promise<RunMeter> {
     return this.#perInvocation.run(ref.invocation, async () => {
       await this.#closeRun(ref);
       return this.readMeter(ref);

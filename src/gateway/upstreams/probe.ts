@@ -1,4 +1,4 @@
-import type { Probe } from "../../contract/internal/gateway-api.js";
+import type { ModelProbeResult } from "../../contract/internal/gateway-api.js";
 import { parseObject } from "../../util/json.js";
 import { MIB } from "../../util/units.js";
 import { Fault } from "../fault.js";
@@ -34,7 +34,7 @@ const QUESTION: Conversation = {
   wantsUsage: true,
 };
 
-type Verdict = Pick<Probe, "calls_tools" | "finding" | "detail">;
+type Verdict = Pick<ModelProbeResult, "calls_tools" | "finding" | "detail">;
 
 interface Answer {
   events: ReplyEvent[];
@@ -84,7 +84,7 @@ function judge({ events, stop }: Answer, advice: string): Verdict {
 }
 
 /** Asks a model for one tool call, and its server for the window. */
-export async function probeModel(bridge: Bridge, name: string): Promise<Probe> {
+export async function probeModel(bridge: Bridge, name: string): Promise<ModelProbeResult> {
   const backend = bridge.backend(name);
   await backend.check();
   const advice =

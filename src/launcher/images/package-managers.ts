@@ -1,14 +1,14 @@
 import { mkdirSync, renameSync } from "node:fs";
 import { join } from "node:path";
-import { IMAGE_MANAGERS } from "../../ecosystems/versions.js";
+import { IMAGE_PACKAGE_MANAGERS } from "../../ecosystems/toolchain-versions.js";
 import { fetchPackage } from "./npm-package.js";
 import { layer, type Recipe, shippedFiles } from "./recipe.js";
 
 /** The makers' own packages, by their folder in the image. Debian's own npm is much slower through a proxy. */
 const PACKAGES = {
-  npm: `npm@${IMAGE_MANAGERS.npm}`,
-  pnpm: `pnpm@${IMAGE_MANAGERS.pnpm}`,
-  "yarn-classic": `yarn@${IMAGE_MANAGERS.yarn}`,
+  npm: `npm@${IMAGE_PACKAGE_MANAGERS.npm}`,
+  pnpm: `pnpm@${IMAGE_PACKAGE_MANAGERS.pnpm}`,
+  "yarn-classic": `yarn@${IMAGE_PACKAGE_MANAGERS.yarn}`,
   "yarn-modern": "@yarnpkg/cli-dist@4.18.1",
 };
 

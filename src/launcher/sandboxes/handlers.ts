@@ -1,4 +1,4 @@
-import { EXECUTOR_GUIDE } from "../../agents/guide.js";
+import { EXECUTOR_GUIDE_PROMPT } from "../../agents/executor-guide-prompt.js";
 import { findAgent } from "../../agents/index.js";
 import { findModel, findUser } from "../../config/lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
@@ -86,7 +86,7 @@ export function sandboxHandlers(context: ServiceContext, parts: SandboxParts): H
       sessionId: request.session_id,
       resume: request.resume,
       maxTurns: request.max_turns,
-      guide: request.use_guide ? EXECUTOR_GUIDE : undefined,
+      guide: request.use_guide ? EXECUTOR_GUIDE_PROMPT : undefined,
       effort: request.effort,
       skill: request.skill,
       schema: request.schema,

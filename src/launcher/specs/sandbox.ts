@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import type { Launch } from "../../agents/agent.js";
+import type { AgentLaunch } from "../../agents/agent.js";
 import { dataDirLayout } from "../../config/data-dir-layout.js";
 import type { Config } from "../../config/schema.js";
 import { SANDBOX } from "../../contract/internal/sandbox-paths.js";
@@ -42,7 +42,7 @@ export interface SandboxInput {
 }
 
 export interface AgentInput extends SandboxInput {
-  launch: Launch;
+  launch: AgentLaunch;
   model: string;
   token: string;
   /** The host folder behind `launch.sessionDir`. */

@@ -20,7 +20,7 @@ export function checkSupport(config: Config, job: AgentJob, prompt: string, skil
   if (job.schema && agent.readEvent && JSON.parse(job.schema).type !== "object") {
     refuse(`json_schema for ${job.agent} must have "type": "object"; put the value in a property.`);
   }
-  if (agent.maxPromptChars && agent.framePrompt(prompt, skill).length > agent.maxPromptChars) {
+  if (agent.maxPromptChars && agent.formatPrompt(prompt, skill).length > agent.maxPromptChars) {
     refuse(`${job.agent} takes at most ${agent.maxPromptChars} characters; commit large inputs and refer to them.`);
   }
 }

@@ -1,4 +1,4 @@
-import { eventReaderOf } from "../../agents/index.js";
+import { findEventReader } from "../../agents/index.js";
 import { requireAllowedModels } from "../../config/lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { ContinueRequest } from "../../contract/public/requests.js";
@@ -54,7 +54,7 @@ async function follow(call: Call, request: ContinueRequest, idempotency?: Idempo
   const unsent = headOf(run) !== previous.base || previous.inheritsWork ? headOf(run) : undefined;
   const start = startingPoint(conversation, branch_tip, previous.delivered ? undefined : unsent);
   const session = sessionAfter(run);
-  const forgot = !session && eventReaderOf(job.agent) !== undefined;
+  const forgot = !session && findEventReader(job.agent) !== undefined;
   const earlier = forgot ? `${wholeTask(call, previous.id)}\n\nFollow-up:\n\n` : "";
   const draft = {
     ...start,

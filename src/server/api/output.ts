@@ -1,5 +1,5 @@
 import { devNull } from "node:os";
-import { eventReaderOf } from "../../agents/index.js";
+import { findEventReader } from "../../agents/index.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { OutputRequest } from "../../contract/public/requests.js";
 import { type OutputPage, UNTRUSTED_NOTICE } from "../../contract/public/results.js";
@@ -27,7 +27,7 @@ function pathOf({ layout }: Call, { attempts, attempt, lead }: View, { artifact,
     case "diff":
       return layout.runFile((named?.run ?? lastCollected(attempt)).id, "diff");
     case "final_answer":
-      return layout.runFile(run.id, eventReaderOf(run.job.agent) ? "answer" : "stdout");
+      return layout.runFile(run.id, findEventReader(run.job.agent) ? "answer" : "stdout");
     default:
       return layout.runFile(run.id, artifact === "events" ? "stdout" : artifact);
   }

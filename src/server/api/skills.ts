@@ -1,7 +1,7 @@
 import { lstatSync } from "node:fs";
 import { join } from "node:path";
 import { parse, stringify } from "yaml";
-import { textOf } from "../../agents/events.js";
+import { asString } from "../../agents/event-fields.js";
 import type { Config } from "../../config/schema.js";
 import { readTextFile } from "../../config/text-file.js";
 import { AgentboxError } from "../../contract/errors.js";
@@ -38,7 +38,7 @@ function frontMatterOf(yaml: string): Record<string, unknown> {
  */
 export function normaliseSkill(name: string, text: string): Skill {
   const [head = "", yaml = ""] = /^---\r?\n(.*?)^---[ \t]*(?:\r?\n|$)/ms.exec(text.startsWith("---") ? text : "") ?? [];
-  const description = textOf(frontMatterOf(yaml).description)?.trim().slice(0, 1000) || name;
+  const description = asString(frontMatterOf(yaml).description)?.trim().slice(0, 1000) || name;
   return { name, text: `---\n${stringify({ name, description }, { lineWidth: 0 })}---\n${text.slice(head.length)}` };
 }
 

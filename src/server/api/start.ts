@@ -4,7 +4,7 @@ import { configForUser, requireAllowedModels } from "../../config/lookup.js";
 import type { CommitFile } from "../../contract/internal/launcher-api.js";
 import type { CheckRequest, StartRequest } from "../../contract/public/requests.js";
 import type { Warning } from "../../contract/public/results.js";
-import type { Detected } from "../../ecosystems/index.js";
+import type { DetectedSetup } from "../../ecosystems/index.js";
 import { ensureDir, syncDir, writeFileDurably } from "../../util/files.js";
 import { randomHandle } from "../lifecycle/handles.js";
 import { requireMayLeave } from "../lifecycle/local-only.js";
@@ -64,7 +64,7 @@ export function admit(call: Call, { conversation, draft, prompt, session }: Admi
 interface Base {
   files: Record<string, CommitFile>;
   project: Project | undefined;
-  detected: Detected | undefined;
+  detected: DetectedSetup | undefined;
   origin: Pick<Conversation, "repository" | "borrowsFrom">;
   /** Begins a conversation on it, or with `uncommitted` on the working tree above it. */
   begin(

@@ -1,4 +1,4 @@
-import { builtInAgent } from "../../agents/index.js";
+import { findBuiltInAgent } from "../../agents/index.js";
 import type { SandboxEnd } from "../../contract/internal/launcher-api.js";
 import { writeFileDurably } from "../../util/files.js";
 import { KIB } from "../../util/units.js";
@@ -24,9 +24,9 @@ async function judgeAgentRun(drive: Drive, run: Run, job: AgentJob, end: Sandbox
   stream.end();
 
   const { breach } = stream.state;
-  const agent = builtInAgent(job.agent);
+  const agent = findBuiltInAgent(job.agent);
   const stderr = (tail: number): string => readSlice(layout.runFile(run.id, "stderr"), { tail }).text;
-  const reading = agent && (agent.conclude?.(stream.state.reading, stderr(MAX_REPORT_BYTES)) ?? stream.state.reading);
+  const reading = agent && (agent.readStderr?.(stream.state.reading, stderr(MAX_REPORT_BYTES)) ?? stream.state.reading);
   const sessionChanged = run.session.resume && (reading?.sessionId ?? run.session.id) !== run.session.id;
   if (reading?.answer !== undefined) writeFileDurably(layout.runFile(run.id, "answer"), reading.answer);
   const stop = run.stop ?? (breach ? { kind: "stream_limit" as const, message: breach } : undefined);

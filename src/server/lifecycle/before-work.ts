@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { builtInAgent, findAgent } from "../../agents/index.js";
+import { findAgent, findBuiltInAgent } from "../../agents/index.js";
 import { requireAllowedModels } from "../../config/lookup.js";
 import { isLocalModel } from "../../config/models.js";
 import type { FailureKind } from "../../contract/errors.js";
@@ -48,7 +48,7 @@ async function copyBase(drive: Drive): Promise<void> {
 }
 
 function purposeOf(drive: Drive, agent: string): { user: string; prompt_tokens: number } {
-  return { user: conversationRef(drive).user, prompt_tokens: builtInAgent(agent) ? FIRST_PROMPT_TOKENS : 0 };
+  return { user: conversationRef(drive).user, prompt_tokens: findBuiltInAgent(agent) ? FIRST_PROMPT_TOKENS : 0 };
 }
 
 /** A task that a daily cap refuses must not cost a swap and a load first. */
@@ -94,7 +94,7 @@ export function prepare(drive: Drive, run: Run): Promise<Run> {
       const task = await promptOf(drive, run);
       writeFileDurably(
         layout.runFile(run.id, "prompt"),
-        findAgent(config, run.job.agent).framePrompt(task, run.job.skill?.name),
+        findAgent(config, run.job.agent).formatPrompt(task, run.job.skill?.name),
         0o644,
       );
     }

@@ -1,6 +1,6 @@
 import { hasCode } from "../../contract/errors.js";
 import type { ReadyEnvironment, Recipe } from "../../contract/internal/environment-api.js";
-import { IMAGE_VERSIONS } from "../../ecosystems/versions.js";
+import { IMAGE_TOOL_VERSIONS } from "../../ecosystems/toolchain-versions.js";
 import { recipeOf, type Setup } from "../projects/project.js";
 import {
   incompleteWarnings,
@@ -65,7 +65,7 @@ async function withFallback(drive: Drive, run: Run, setup: Setup): Promise<[Reci
   try {
     return [recipe, await holdOrBuild(drive, run, setup.commit, recipe)];
   } catch (error) {
-    const plain = { ...recipe, toolchains: recipe.toolchains.filter(({ tool }) => !IMAGE_VERSIONS[tool]) };
+    const plain = { ...recipe, toolchains: recipe.toolchains.filter(({ tool }) => !IMAGE_TOOL_VERSIONS[tool]) };
     if (!(error instanceof SetupFailure) || plain.toolchains.length === recipe.toolchains.length) throw error;
     const ready = await holdOrBuild(drive, run, setup.commit, plain).catch((again: unknown) => {
       throw again instanceof SetupFailure ? error : again;

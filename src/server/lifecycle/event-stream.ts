@@ -1,4 +1,4 @@
-import type { Agent, Reading } from "../../agents/agent.js";
+import type { Agent, AgentEventSummary } from "../../agents/agent.js";
 import type { Limits } from "../../config/schema.js";
 import { parseObject } from "../../util/json.js";
 import { formatBytes } from "../../util/units.js";
@@ -11,7 +11,7 @@ export interface TailState {
   /** Always at the start of a line. */
   offset: number;
   unparseableBytes: number;
-  reading: Reading;
+  reading: AgentEventSummary;
   /** The cap that the stream broke, after which nothing more is read. */
   breach?: string;
 }
@@ -20,7 +20,7 @@ export const START_OF_STREAM: TailState = Object.freeze({ offset: 0, unparseable
 
 export type StreamLimits = Pick<Limits, "event_line" | "event_stream" | "unparseable">;
 
-/** Folds an agent's stdout into a `Reading`, under the three stream caps. It does no I/O. */
+/** Folds an agent's stdout into a `AgentEventSummary`, under the three stream caps. It does no I/O. */
 export class EventStream {
   readonly state: TailState;
   /** Grows with each sign of progress: an event, or any output of an agent that has no events. */

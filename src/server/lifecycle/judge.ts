@@ -1,4 +1,4 @@
-import type { Reading } from "../../agents/agent.js";
+import type { AgentEventSummary } from "../../agents/agent.js";
 import type { Failure, FailureKind } from "../../contract/errors.js";
 import type { GatewayProblem } from "../../contract/internal/gateway-api.js";
 import type { SandboxEnd } from "../../contract/internal/launcher-api.js";
@@ -16,7 +16,7 @@ export interface Evidence {
   stop: Failure | undefined;
   problem: GatewayProblem | undefined;
   /** Undefined for an agent that prints no events. */
-  reading: Reading | undefined;
+  reading: AgentEventSummary | undefined;
   /** Whether it was told to resume one session and reported another. */
   sessionChanged?: boolean;
 }

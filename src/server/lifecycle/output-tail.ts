@@ -1,5 +1,5 @@
 import { open } from "node:fs/promises";
-import { eventReaderOf } from "../../agents/index.js";
+import { findEventReader } from "../../agents/index.js";
 import { errnoOf } from "../../util/errors.js";
 import { KIB } from "../../util/units.js";
 import type { ServerContext } from "../context.js";
@@ -10,7 +10,7 @@ const CHUNK_BYTES = 64 * KIB;
 
 /** The stream of a run's stdout, from where the store says that it was left. */
 export function resumeStream({ config, store }: ServerContext, run: string, job: AgentJob): EventStream {
-  return new EventStream(eventReaderOf(job.agent), config.limits, store.tails.find(run) ?? START_OF_STREAM);
+  return new EventStream(findEventReader(job.agent), config.limits, store.tails.find(run) ?? START_OF_STREAM);
 }
 
 /** Feeds the stream all that the file holds beyond its position. */

@@ -1,4 +1,4 @@
-import type { Reading } from "../../agents/agent.js";
+import type { AgentEventSummary } from "../../agents/agent.js";
 import { writeFileDurably } from "../../util/files.js";
 import { formatBytes } from "../../util/units.js";
 import type { ServerContext } from "../context.js";
@@ -12,7 +12,7 @@ export async function judgeAnswer(
   { config, layout, store }: ServerContext,
   run: string,
   schema: string,
-  reading: Reading | undefined,
+  reading: AgentEventSummary | undefined,
 ): Promise<Partial<Run>> {
   const { event_line: maxBytes, json_depth: maxDepth } = config.limits;
   const stdout = reading ? undefined : readSlice(layout.runFile(run, "stdout"), { offset: 0, maxBytes });

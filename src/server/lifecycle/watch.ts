@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Failure } from "../../contract/errors.js";
-import type { Meter } from "../../contract/internal/gateway-api.js";
+import type { RunMeter } from "../../contract/internal/gateway-api.js";
 import { formatDuration } from "../../util/units.js";
 import type { AgentJob, Run } from "../store/records.js";
 import type { Drive } from "./drive.js";
@@ -11,7 +11,7 @@ import { catchUp, resumeStream } from "./output-tail.js";
 const TICK_MS = 500;
 const METER_TIMEOUT_MS = 5000;
 
-function readMeter(drive: Drive, run: Run, over: AbortSignal): Promise<Meter | undefined> {
+function readMeter(drive: Drive, run: Run, over: AbortSignal): Promise<RunMeter | undefined> {
   const signal = AbortSignal.any([over, AbortSignal.timeout(METER_TIMEOUT_MS)]);
   return drive.gateway("read_meter", { invocation: drive.id, run: run.id }, signal).catch(() => undefined);
 }

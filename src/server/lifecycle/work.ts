@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { builtInAgent } from "../../agents/index.js";
+import { findBuiltInAgent } from "../../agents/index.js";
 import type { Failure } from "../../contract/errors.js";
 import type { Run } from "../store/records.js";
 import { backendLoss, watchBackend } from "./backend-watch.js";
@@ -39,7 +39,7 @@ async function start(drive: Drive, stored: Run): Promise<void> {
     token_sha256: createHash("sha256").update(token).digest("hex"),
     token_budget: job.tokenBudget,
     max_cost_usd: job.maxCostUsd,
-    max_turns: builtInAgent(job.agent)?.lacksTurnLimit ? job.maxTurns : undefined,
+    max_turns: findBuiltInAgent(job.agent)?.lacksTurnLimit ? job.maxTurns : undefined,
     expires_at:
       Date.now() + job.timeoutMs + drive.config.limits.kill_grace + TOKEN_MARGIN_MS + Math.max(0, ...servicesReadyMs),
   };

@@ -1,9 +1,9 @@
 import type { ReadyEnvironment, Recipe, SetupReport } from "../../contract/internal/environment-api.js";
 import type { ToolchainUse } from "../../contract/public/onboard-api.js";
 import type { Warning } from "../../contract/public/results.js";
-import type { Found } from "../../ecosystems/find-projects.js";
-import { plainText } from "../../ecosystems/index.js";
-import { IMAGE_VERSIONS, isAccepted, type VersionRequest } from "../../ecosystems/versions.js";
+import type { FoundProjects } from "../../ecosystems/find-projects.js";
+import { safeDisplayName } from "../../ecosystems/index.js";
+import { acceptsVersion, IMAGE_TOOL_VERSIONS, type VersionRequest } from "../../ecosystems/toolchain-versions.js";
 
 const MAX_HOSTS_NAMED = 5;
 const MAX_STEPS_NAMED = 5;
@@ -46,7 +46,7 @@ export function listHosts(refused: string[]): string {
   return hosts.slice(0, MAX_HOSTS_NAMED).join(", ");
 }
 
-export function unsupportedWarnings({ unsupported, hasMore }: Found): Warning[] {
+export function unsupportedWarnings({ unsupported, hasMore }: FoundProjects): Warning[] {
   const gaps = [
     ...(unsupported.length > 0 ? [`a ${unsupported.join(", ")} project, which agentbox cannot set up by itself`] : []),
     ...(hasMore ? ["more projects than agentbox sets up by itself"] : []),
@@ -67,15 +67,15 @@ function adviceFor(report: SetupReport | undefined): string {
 export function toolchainUses(requests: VersionRequest[], reports: Map<string, SetupReport>): ToolchainUse[] {
   return requests.map(({ tool, asked, source }) => ({
     tool,
-    asked: asked && plainText(asked),
-    source: source && plainText(source),
-    used: reports.get(tool)?.version ?? IMAGE_VERSIONS[tool],
+    asked: asked && safeDisplayName(asked),
+    source: source && safeDisplayName(source),
+    used: reports.get(tool)?.version ?? IMAGE_TOOL_VERSIONS[tool],
   }));
 }
 
 export function toolchainWarnings(requests: VersionRequest[], reports: Map<string, SetupReport>): Warning[] {
   return toolchainUses(requests, reports).flatMap(({ tool, asked, source, used }, n) => {
-    if (isAccepted(requests[n] as VersionRequest, used)) return [];
+    if (acceptsVersion(requests[n] as VersionRequest, used)) return [];
     const wanted = asked ? `${source} asks for ${tool} ${asked}` : `The project needs ${tool}`;
     const outcome = used ? `${tool} ${used} is used instead` : "it could not be installed";
     const advice = adviceFor(reports.get(tool));

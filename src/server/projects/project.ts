@@ -2,12 +2,12 @@ import type { Config } from "../../config/schema.js";
 import { serviceIdentity } from "../../config/services.js";
 import { parseYaml } from "../../config/yaml-file.js";
 import { AgentboxError } from "../../contract/errors.js";
-import type { Manifests, Recipe, SetupStep, Toolchain } from "../../contract/internal/environment-api.js";
+import type { Manifests, Recipe, SetupStep } from "../../contract/internal/environment-api.js";
 import { PROJECT_FILE, type ProjectFile, projectFileSchema } from "../../contract/public/project-file.js";
 import { AUTO_CHECKS } from "../../contract/public/requests.js";
 import type { Warning } from "../../contract/public/results.js";
-import { type Detected, detect } from "../../ecosystems/index.js";
-import type { VersionRequest } from "../../ecosystems/versions.js";
+import { type DetectedSetup, detectSetup, toolchainsToInstall } from "../../ecosystems/index.js";
+import type { VersionRequest } from "../../ecosystems/toolchain-versions.js";
 import { digestOf } from "../../util/digest.js";
 import { LOCKFILE_CHANGED, SETUP_SKIPPED, toolchainWarnings, unsupportedWarnings } from "./project-warnings.js";
 
@@ -67,11 +67,6 @@ function inputsOf({ digest, mentioned }: Manifests, command: string | false | un
   return JSON.stringify([digest, Object.entries(mentioned).filter(([path]) => words.has(path))]);
 }
 
-function toolchainsFor(requests: VersionRequest[]): Toolchain[] {
-  const firsts = requests.filter((request) => requests.find(({ tool }) => tool === request.tool) === request);
-  return firsts.filter(({ versions }) => versions.length > 0).map(({ tool, versions }) => ({ tool, versions }));
-}
-
 export interface ProjectSource {
   /** The repository's common dir. */
   repository: string;
@@ -87,7 +82,7 @@ export interface ProjectSource {
 
 export interface ProjectPlan {
   project: Project;
-  detected: Detected;
+  detected: DetectedSetup;
   warnings: Warning[];
 }
 
@@ -95,13 +90,13 @@ function planSetup(
   config: Config,
   source: ProjectSource,
   file: ProjectFile,
-  atHead: Detected,
+  atHead: DetectedSetup,
 ): { setup?: Setup; warnings: Warning[] } {
   const { repository, head, pinned, fromBranch, hasPythonEnv } = source;
   const { setup: given, image, dependency_folders: named = [] } = file;
   if (given === false) return { warnings: [] };
   const differs = inputsOf(head, given) !== inputsOf(pinned, given);
-  const atPinned = differs ? detect(pinned, hasPythonEnv) : atHead;
+  const atPinned = differs ? detectSetup(pinned, hasPythonEnv) : atHead;
   const [chosen, found] = differs && fromBranch ? [pinned, atPinned] : [head, atHead];
   // An image on a base of its own is there for its toolchain.
   const requests = image !== undefined && config.images[image]?.base ? [] : found.requests;
@@ -109,7 +104,7 @@ function planSetup(
   const own = given ? [givenStep(given)] : found.steps;
   if (isOffline && !given && own.length > 0) return { warnings: [SETUP_SKIPPED] };
   const steps = isOffline ? own : [...found.managerSteps, ...own];
-  const toolchains = isOffline ? [] : toolchainsFor(requests);
+  const toolchains = isOffline ? [] : toolchainsToInstall(requests);
   const warnings =
     differs && !fromBranch && !(isOffline && !given) && own.length + atPinned.steps.length > 0
       ? [LOCKFILE_CHANGED]
@@ -135,7 +130,7 @@ export function planProject(config: Config, source: ProjectSource): ProjectPlan 
   const { head, projectFile, hasPythonEnv } = source;
   const file = readProjectFile(config, projectFile === undefined ? head.texts[PROJECT_FILE] : { text: projectFile });
   const { image, services } = file;
-  const detected = detect(head, hasPythonEnv);
+  const detected = detectSetup(head, hasPythonEnv);
   const { setup, warnings } = planSetup(config, source, file, detected);
   const testCommand = file.checks === undefined || file.checks === AUTO_CHECKS ? detected.test : file.checks;
   const project = {

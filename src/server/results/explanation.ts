@@ -1,4 +1,4 @@
-import { builtInAgent } from "../../agents/index.js";
+import { findBuiltInAgent } from "../../agents/index.js";
 import type { Explanation } from "../../contract/public/explain-api.js";
 import { type ModelRequestLine, modelRequestLineSchema } from "../../contract/public/model-request-line.js";
 import { UNTRUSTED_NOTICE } from "../../contract/public/results.js";
@@ -25,7 +25,7 @@ export function stepSourceOf({ layout }: ServerContext, { id, job, phase }: Run)
   return {
     run: id,
     path: layout.runFile(id, "stdout"),
-    stepsOf: job.type === "agent" ? builtInAgent(job.agent)?.stepsOf : undefined,
+    readSteps: job.type === "agent" ? findBuiltInAgent(job.agent)?.readSteps : undefined,
     growing: phase !== "collect" && phase !== "done",
   };
 }

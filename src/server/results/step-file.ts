@@ -1,6 +1,6 @@
 import { open } from "node:fs/promises";
 import type { Agent } from "../../agents/agent.js";
-import type { RawStep } from "../../agents/steps.js";
+import type { RawTranscriptStep } from "../../agents/transcript-steps.js";
 import type { Step } from "../../contract/public/explain-api.js";
 import { errnoOf } from "../../util/errors.js";
 import { KIB, MIB } from "../../util/units.js";
@@ -12,13 +12,13 @@ const PAGE_BYTES = 128 * KIB;
 const MAX_LINE_BYTES = MIB;
 /** A line that fails to parse is slow, so their number is bounded as well as their size. */
 const MAX_LINES = 2000;
-const TOO_LONG: RawStep = { type: "error", text: "[a line too long to show]" };
+const TOO_LONG: RawTranscriptStep = { type: "error", text: "[a line too long to show]" };
 
 /** A run's stdout, and how to read it. */
 export interface StepSource {
   run: string;
   path: string;
-  stepsOf: Agent["stepsOf"];
+  readSteps: Agent["readSteps"];
   /** Whether its last line may be unfinished. */
   growing: boolean;
 }
@@ -64,11 +64,11 @@ export async function stepsFrom(source: StepSource, offset: number, maxChars: nu
     return { steps: joinSteps(source.run, [TOO_LONG]), offset: start + data.length, more: true };
   }
 
-  const steps: RawStep[] = [];
+  const steps: RawTranscriptStep[] = [];
   for (let lines = 0, chars = 0; at < data.length && lines < MAX_LINES && chars < maxChars; lines++) {
     const end = data.indexOf(NEWLINE, at) + 1 || (atEnd && !source.growing ? data.length : 0);
     if (end === 0) return { steps: joinSteps(source.run, steps), offset: start + at, more: !atEnd };
-    const found = stepsInLine(data.toString("utf8", at, end), source.stepsOf);
+    const found = stepsInLine(data.toString("utf8", at, end), source.readSteps);
     chars += jsonLength(found) + found.length * jsonLength({ run_id: source.run });
     steps.push(...found);
     at = end;
@@ -79,12 +79,12 @@ export async function stepsFrom(source: StepSource, offset: number, maxChars: nu
 /** The last steps, from the end of the file alone. */
 export async function lastSteps(source: StepSource, count: number): Promise<Step[]> {
   const { data, start } = await readBytes(source.path, "end", MAX_LINE_BYTES + PAGE_BYTES);
-  const lines: RawStep[][] = [];
+  const lines: RawTranscriptStep[][] = [];
   let end = source.growing ? data.lastIndexOf(NEWLINE) + 1 : data.length;
   for (let whole = 0; end > 0 && lines.length < MAX_LINES && whole < count; ) {
     const begin = data.subarray(0, end - 1).lastIndexOf(NEWLINE) + 1;
-    const isCut = begin === 0 && start > 0 && source.stepsOf;
-    const found = isCut ? [] : stepsInLine(data.toString("utf8", begin, end), source.stepsOf);
+    const isCut = begin === 0 && start > 0 && source.readSteps;
+    const found = isCut ? [] : stepsInLine(data.toString("utf8", begin, end), source.readSteps);
     // A line of output counts as a step, but a piece of a sentence does not.
     whole += found.filter(({ piece, type }) => !piece || type === "output").length;
     lines.push(found);

@@ -1,5 +1,5 @@
 import type { Agent } from "../../agents/agent.js";
-import type { RawStep } from "../../agents/steps.js";
+import type { RawTranscriptStep } from "../../agents/transcript-steps.js";
 import type { Step } from "../../contract/public/explain-api.js";
 import { parseObject } from "../../util/json.js";
 
@@ -14,7 +14,7 @@ const GAP = "\n[...]\n";
 export const wellFormed = (text: string): string => text.replace(/\p{Cs}/gu, "\ufffd");
 
 /** Keeps both ends: a command says what it is at the start, and how it went at the end. */
-function bounded(step: RawStep, maxChars: number): Omit<Step, "run_id"> & RawStep {
+function bounded(step: RawTranscriptStep, maxChars: number): Omit<Step, "run_id"> & RawTranscriptStep {
   const { text, tool, call_id } = step;
   const half = (maxChars - GAP.length) >> 1;
   const truncated = text.length > maxChars || undefined;
@@ -28,17 +28,17 @@ function bounded(step: RawStep, maxChars: number): Omit<Step, "run_id"> & RawSte
 }
 
 /** The bounded steps in one line of stdout, which is given with its newline. What is no event is output. */
-export function stepsInLine(line: string, stepsOf: Agent["stepsOf"]): RawStep[] {
-  const event = stepsOf && line.startsWith("{") && parseObject(line);
-  const all = event ? stepsOf(event) : [{ type: "output" as const, text: line, piece: true }];
+export function stepsInLine(line: string, readSteps: Agent["readSteps"]): RawTranscriptStep[] {
+  const event = readSteps && line.startsWith("{") && parseObject(line);
+  const all = event ? readSteps(event) : [{ type: "output" as const, text: line, piece: true }];
   const steps = all.slice(0, MAX_STEPS_IN_LINE);
   if (all.length > steps.length) steps.push({ type: "error", text: "[more steps than can be shown]" });
   return steps.map((step) => bounded(step, Math.min(MAX_STEP_CHARS, Math.floor(MAX_LINE_CHARS / steps.length))));
 }
 
 /** Joins pieces of one text, as far as a step may hold them. */
-export function joinSteps(run_id: string, steps: RawStep[]): Step[] {
-  const joined: RawStep[] = [];
+export function joinSteps(run_id: string, steps: RawTranscriptStep[]): Step[] {
+  const joined: RawTranscriptStep[] = [];
   for (const step of steps) {
     const last = joined.at(-1);
     const fits = last?.type === step.type && last.text.length + step.text.length <= MAX_STEP_CHARS;

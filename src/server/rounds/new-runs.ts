@@ -1,5 +1,5 @@
 import { randomBytes, randomUUID } from "node:crypto";
-import { builtInAgent } from "../../agents/index.js";
+import { findBuiltInAgent } from "../../agents/index.js";
 import { NO_USAGE } from "../../contract/public/token-usage.js";
 import type { AgentJob, CheckJob, Invocation, Job, Run, Session, Strategy } from "../store/records.js";
 import { type AgentRun, type Attempt, headOf, lastRound } from "./attempts.js";
@@ -68,7 +68,7 @@ export function runFor(invocation: Invocation, strategy: Strategy, attempt: Atte
       return newRun(invocation, job, { parent, checkOf: last.id });
     }
     case "repair": {
-      const session = builtInAgent(last.job.agent) && sessionAfter(last);
+      const session = findBuiltInAgent(last.job.agent) && sessionAfter(last);
       const job = laterJob(invocation, last, { timeoutMs: move.leftMs }, session !== undefined);
       return newRun(invocation, job, { parent, place: move.place, cause: move.cause.id }, session);
     }

@@ -1,11 +1,11 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { builtInAgent } from "../../../dist/agents/index.js";
+import { findBuiltInAgent } from "../../../dist/agents/index.js";
 
 function read(name, events, stderr = "") {
-  const { readEvent, conclude } = builtInAgent(name);
+  const { readEvent, readStderr } = findBuiltInAgent(name);
   const reading = events.reduce((earlier, event) => readEvent(earlier, event) ?? earlier, {});
-  return conclude?.(reading, stderr) ?? reading;
+  return readStderr?.(reading, stderr) ?? reading;
 }
 const outcome = ({ verdict }) => (verdict?.ok ? "ok" : verdict?.kind);
 const message = (text) => ({ type: "item.completed", item: { type: "agent_message", text } });

@@ -3,8 +3,8 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { eventReaderOf, findAgent } from "../../../src/agents/index.js";
-import { appendInstructions } from "../../../src/agents/instructions.js";
+import { findAgent, findEventReader } from "../../../src/agents/index.js";
+import { appendInstructionsScript } from "../../../src/agents/repository-instructions.js";
 import { git, makeRepo } from "../../support/repos.js";
 
 describe("the instructions for Codex and Grok", () => {
@@ -14,7 +14,7 @@ describe("the instructions for Codex and Grok", () => {
     const cwd = join(dir, "repo");
     makeRepo(cwd, files);
     change(cwd);
-    execFileSync("/bin/sh", ["-c", `${appendInstructions("../out", { context_window: 1000 })}; true`], { cwd });
+    execFileSync("/bin/sh", ["-c", `${appendInstructionsScript("../out", { context_window: 1000 })}; true`], { cwd });
     expect(fs.readdirSync(dir).sort()).toEqual(["out", "repo"]);
     const [, ...parts] = fs.readFileSync(join(dir, "out"), "utf8").split("\n## /workspace/");
     return parts.map((part) => part.trim().split("\n\n"));
@@ -70,7 +70,7 @@ describe("a running command", () => {
   const result = { type: "user", message: { content: [{ type: "tool_result", tool_use_id: "a" }] } };
   const item = (type) => ({ type, item: { type: "command_execution", id: "a" } });
   const step = (state) => ({ type: "step_update", step_type: "tool", tool_name: "run_command", step_index: 1, state });
-  const running = (agent, ...events) => events.reduce((at, event) => eventReaderOf(agent)(at, event), {}).running;
+  const running = (agent, ...events) => events.reduce((at, event) => findEventReader(agent)(at, event), {}).running;
 
   test.each([
     ["claude", call("Bash"), result],

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { environmentApi } from "../../../src/contract/internal/environment-api.js";
-import { detect } from "../../../src/ecosystems/index.js";
-import { isAccepted } from "../../../src/ecosystems/versions.js";
+import { detectSetup } from "../../../src/ecosystems/index.js";
+import { acceptsVersion } from "../../../src/ecosystems/toolchain-versions.js";
 import { manifestsOf } from "../../support/manifests.js";
 
 const NODE = { "package.json": { dependencies: { a: "1" } } };
@@ -12,7 +12,7 @@ const EDITABLE = `${PIP} -e '.[dev,test,tests,testing]'`;
 const PYPROJECT = '[project]\ndependencies = ["a"]\n';
 const pom = (body) => ({ "pom.xml": `<?xml version="1.0"?>\n<project xmlns="x">${body}</project>` });
 
-const found = (files, hasPythonEnv?) => detect(manifestsOf(files), hasPythonEnv);
+const found = (files, hasPythonEnv?) => detectSetup(manifestsOf(files), hasPythonEnv);
 const commands = (files, need) => found(files).steps.flatMap((step) => (step.need === need ? step.command : []));
 
 test.each([
@@ -193,7 +193,7 @@ test.each([
 test.each([{ "rust-toolchain": "nightly-2026-01-01" }, { ".python-version": "pypy3.10" }, { ".nvmrc": "iojs" }])(
   "no release does what %j asks for",
   (files) => {
-    expect(isAccepted(found(files).requests[0], "1.96.0")).toBe(false);
+    expect(acceptsVersion(found(files).requests[0], "1.96.0")).toBe(false);
   },
 );
 

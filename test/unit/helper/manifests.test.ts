@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { detect } from "../../../src/ecosystems/index.js";
+import { detectSetup } from "../../../src/ecosystems/index.js";
 import { planProject } from "../../../src/server/projects/project.js";
 import { pipeline } from "../../support/pipeline.js";
 import { commitFiles, git } from "../../support/repos.js";
@@ -43,7 +43,7 @@ test.each(Object.entries(SAVED_AS))("manifests and version files are read when s
     "api/tests/test_b.py": "\n",
   };
   const path = repo(Object.fromEntries(Object.entries(files).map(([name, text]) => [name, save(text)])));
-  const { test, requests } = detect((await resolve(path)).manifests.head);
+  const { test, requests } = detectSetup((await resolve(path)).manifests.head);
   expect(test).toBe("(cd api && . .venv/bin/activate && python -m pytest) && (cd 'wéb app' && npm test)");
   expect(requests.map(({ versions }) => versions[0])).toEqual(["3.11.*", "22.*", "==1.23.4"]);
 });

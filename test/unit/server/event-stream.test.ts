@@ -1,12 +1,12 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { claude } from "../../../src/agents/claude.js";
+import { claudeAgent } from "../../../src/agents/claude.js";
 import { EventStream, START_OF_STREAM } from "../../../src/server/lifecycle/event-stream.js";
 
 const LIMITS = { event_line: 300, event_stream: 2000, unparseable: 500 };
 const EVENT = '{"type":"system"}\n';
 
-function read(text, readEvent = claude.readEvent) {
+function read(text, readEvent = claudeAgent.readEvent) {
   const stream = new EventStream(readEvent, LIMITS, START_OF_STREAM);
   stream.feed(Buffer.from(text));
   stream.end();
@@ -19,10 +19,10 @@ test("any split, and a restart from the stored state at each, gives the same rea
   const steps = fc.array(fc.record({ size: fc.integer({ min: 1, max: 60 }), restart: fc.boolean() }));
   fc.assert(
     fc.property(steps, (cuts) => {
-      let stream = new EventStream(claude.readEvent, LIMITS, START_OF_STREAM);
+      let stream = new EventStream(claudeAgent.readEvent, LIMITS, START_OF_STREAM);
       for (const { size, restart } of cuts) {
         stream.feed(bytes.subarray(stream.position, stream.position + size));
-        if (restart) stream = new EventStream(claude.readEvent, LIMITS, JSON.parse(JSON.stringify(stream.state)));
+        if (restart) stream = new EventStream(claudeAgent.readEvent, LIMITS, JSON.parse(JSON.stringify(stream.state)));
       }
       stream.feed(bytes.subarray(stream.position));
       stream.end();

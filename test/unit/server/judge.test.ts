@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
-import { claude } from "../../../src/agents/claude.js";
+import { claudeAgent } from "../../../src/agents/claude.js";
 import { judgeRun } from "../../../src/server/lifecycle/judge.js";
 
 const job = { type: "agent", model: "m", timeoutMs: 60_000, maxTurns: 5 };
 const ended = (how, exit_code, out_of_memory = false) => ({ ended: how, exit_code, out_of_memory });
-const result = (fields) => claude.readEvent({}, { type: "result", subtype: "success", is_error: true, ...fields });
+const result = (fields) => claudeAgent.readEvent({}, { type: "result", subtype: "success", is_error: true, ...fields });
 const finished = result({ is_error: false, terminal_reason: "completed" });
 const problem = (kind) => ({ kind, message: "m" });
 

@@ -2,7 +2,7 @@ import { appendFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { builtInAgent } from "../../../src/agents/index.js";
+import { findBuiltInAgent } from "../../../src/agents/index.js";
 import { renderStep } from "../../../src/cli/verbs/render-steps.js";
 import { FAILURE_KINDS } from "../../../src/contract/errors.js";
 import { explainApi } from "../../../src/contract/public/explain-api.js";
@@ -18,7 +18,7 @@ const texts = (steps) => steps.map(({ text }) => text);
 function source(content, agent = "claude", growing = false) {
   const path = join(testFolder(), "stdout");
   writeFileSync(path, content);
-  return { run: "r", path, stepsOf: builtInAgent(agent)?.stepsOf, growing };
+  return { run: "r", path, readSteps: findBuiltInAgent(agent)?.readSteps, growing };
 }
 
 async function pagesOf(from, offset = 0) {
@@ -71,7 +71,7 @@ test.each([
   [{ type: "New", count: 1 }, '{"type":"New","count":1}', undefined],
 ])("Grok's result %j is read", (result, text, failed) => {
   const event = { type: "user", message: { content: [{ type: "tool_result", content: JSON.stringify(result) }] } };
-  expect(stepsInLine(line(event), builtInAgent("grok").stepsOf)).toEqual([{ type: "result", text, failed }]);
+  expect(stepsInLine(line(event), findBuiltInAgent("grok").readSteps)).toEqual([{ type: "result", text, failed }]);
 });
 
 test("an event with any field of the wrong type gives valid steps or none", () => {
@@ -89,7 +89,8 @@ test("an event with any field of the wrong type gives valid steps or none", () =
   });
   const schema = explainApi.read_steps.response.shape.untrusted.shape.steps.element;
   const holds = (given, agent) => {
-    for (const step of stepsInLine(line(given), builtInAgent(agent).stepsOf)) schema.parse({ run_id: "r", ...step });
+    for (const step of stepsInLine(line(given), findBuiltInAgent(agent).readSteps))
+      schema.parse({ run_id: "r", ...step });
   };
   fc.assert(fc.property(event, fc.constantFrom("claude", "codex", "grok", "antigravity"), holds), {
     seed: 1,

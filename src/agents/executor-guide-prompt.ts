@@ -1,5 +1,5 @@
 /** Standing instructions for built-in agents. It lives outside the workspace, so it never reaches a branch. */
-export const EXECUTOR_GUIDE = `# How to work here
+export const EXECUTOR_GUIDE_PROMPT = `# How to work here
 
 You are doing one task for a planner who cannot answer questions. Where the task is unclear, take the most
 reasonable reading and say which one you took.

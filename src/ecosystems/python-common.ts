@@ -1,20 +1,20 @@
 import { posix } from "node:path";
 import pep440 from "@renovatebot/pep440";
 import semver from "semver";
-import { hasOthersTests, isAside } from "./aside.js";
-import type { Ecosystem, Plan, Role, Step } from "./ecosystem.js";
-import { type Folder, textAt, valueAt } from "./folder.js";
+import { isAuxiliaryFolder, isVendoredOrSampleFolder } from "./auxiliary-folders.js";
+import type { Ecosystem, NestedProjectRole, ProjectSetup, ProjectSetupStep } from "./ecosystem.js";
+import { versionInWorkflows } from "./github-workflows.js";
 import { PYTHON_TEST_NAME } from "./manifest-names.js";
+import { type RepositoryFolder, textAtPath, valueAtPath } from "./repository-folder.js";
 import {
-  anyVersion,
-  findPin,
-  IMAGE_VERSIONS,
-  inVersionFile,
-  pinned,
-  unavailable,
+  findVersionPin,
+  IMAGE_TOOL_VERSIONS,
+  readVersionFile,
+  requestAnyVersion,
+  requestPinnedVersion,
+  requestUnavailableVersion,
   type VersionRequest,
-} from "./versions.js";
-import { versionInWorkflows } from "./workflows.js";
+} from "./toolchain-versions.js";
 
 // What uv, Poetry and pip have in common.
 
@@ -23,18 +23,19 @@ export const PIP_INSTALL = ".venv/bin/python -m pip install";
 export const MAKE_VENV = "python3 -m venv .venv";
 /** Last and editable, so that imports find the workspace's files. An extra that does not exist is only a warning. */
 export const INSTALL_EDITABLE = `${PIP_INSTALL} -e '.[dev,test,tests,testing]'`;
-export const TEST_GROUP = /^(tests?|testing)$/;
+export const TEST_DEPENDENCY_GROUP = /^(tests?|testing)$/;
 
 /** For a range that the image's is not in. */
 const SERIES = ["3.13", "3.12", "3.14", "3.11", "3.15", "3.10", "3.9", "3.8", "3.7", "3.6"];
 
 /** Workflows count only for a project that installs something, since many use Python for their own scripts. */
-export function pythonVersion(folder: Folder, isProject = false): VersionRequest {
-  const pin = findPin(folder, "python", (each) => inVersionFile(each, ".python-version"));
-  if (pin) return pinned("python", pin, pin.asked.replace(/^c?python[-@]?/, ""));
+export function detectPythonVersion(folder: RepositoryFolder, isProject = false): VersionRequest {
+  const pin = findVersionPin(folder, "python", (each) => readVersionFile(each, ".python-version"));
+  if (pin) return requestPinnedVersion("python", pin, pin.asked.replace(/^c?python[-@]?/, ""));
   const pyproject = folder.toml(PYPROJECT);
   const declared =
-    textAt(pyproject, "project", "requires-python") ?? textAt(pyproject, "tool", "poetry", "dependencies", "python");
+    textAtPath(pyproject, "project", "requires-python") ??
+    textAtPath(pyproject, "tool", "poetry", "dependencies", "python");
   const file = declared ? PYPROJECT : folder.text("setup.cfg")?.includes("python_requires") ? "setup.cfg" : "setup.py";
   const range =
     declared ?? /python_requires[ \t]*=[ \t]*["']?([<>=!~][\d.*<>=!~, ]+)/.exec(folder.text(file) ?? "")?.[1];
@@ -42,21 +43,21 @@ export function pythonVersion(folder: Folder, isProject = false): VersionRequest
     isProject
       ? versionInWorkflows(folder, "python", (series) => SERIES.includes(series) && allows(`${series}.99`))
       : undefined;
-  if (!range) return inWorkflows(() => true) ?? anyVersion("python");
+  if (!range) return inWorkflows(() => true) ?? requestAnyVersion("python");
 
   const asked = { asked: range.trim(), source: folder.pathOf(file) };
   // Poetry's carets and bars are semver's.
   const fits = (version: string): boolean =>
     pep440.validRange(range) ? pep440.satisfies(version, range) : semver.satisfies(version, range.replaceAll(",", " "));
-  if (fits(IMAGE_VERSIONS.python ?? "")) return inWorkflows(fits) ?? anyVersion("python", asked);
+  if (fits(IMAGE_TOOL_VERSIONS.python ?? "")) return inWorkflows(fits) ?? requestAnyVersion("python", asked);
   const newest = SERIES.find((series) => fits(`${series}.99`));
   if (newest) return { tool: "python", ...asked, accepts: newest, versions: [`${newest}.*`] };
   const named = range.match(/\d+\.\d+(\.\d+)?/g)?.map((version) => `${semver.coerce(version)}`);
   const exact = named?.find(fits);
-  return exact ? pinned("python", asked, exact) : unavailable("python", asked);
+  return exact ? requestPinnedVersion("python", asked, exact) : requestUnavailableVersion("python", asked);
 }
 
-function mentionsPytest(folder: Folder): boolean {
+function mentionsPytest(folder: RepositoryFolder): boolean {
   const settings = [PYPROJECT, "setup.py", "setup.cfg", "tox.ini", ...folder.list(/\.txt$/)];
   return (
     folder.list(/(^|\/)(conftest\.py|pytest\.ini)$/).length > 0 ||
@@ -66,7 +67,7 @@ function mentionsPytest(folder: Folder): boolean {
 
 const PYTEST = "python -m pytest";
 /** Imports all that the tests import, which leaves its bytecode. The project's own options may write reports. */
-const COMPILE_TESTS: Step = {
+const COMPILE_TESTS: ProjectSetupStep = {
   command: `timeout 120 .venv/bin/${PYTEST} --collect-only -qq -p no:cacheprovider -o addopts=`,
   need: "cache",
 };
@@ -75,36 +76,38 @@ const DJANGO_TEST = "python manage.py test";
 const OWN_DEPENDENCIES = /\/(pyproject\.toml|setup\.py|requirements\.txt)$/;
 
 /** Whether the folder is a package or a workspace, and not only the place of tools' settings and of lists for all. */
-function isPackage(folder: Folder): boolean {
+function isPackage(folder: RepositoryFolder): boolean {
   const pyproject = folder.toml(PYPROJECT);
   const tables = [["project"], ["tool", "poetry"], ["tool", "uv", "workspace"]];
-  return folder.has("setup.py", "manage.py") || tables.some((keys) => valueAt(pyproject, ...keys));
+  return folder.has("setup.py", "manage.py") || tables.some((keys) => valueAtPath(pyproject, ...keys));
 }
 
 /** The folders below, from this one, that are projects with dependencies of their own. */
-function innerProjects(folder: Folder): string[] {
+function innerProjects(folder: RepositoryFolder): string[] {
   return isPackage(folder)
     ? []
     : folder
         .list(OWN_DEPENDENCIES)
         .map(posix.dirname)
-        .filter((path) => !isAside(path));
+        .filter((path) => !isAuxiliaryFolder(path));
 }
 
-function roleOf(inner: Folder, outer: Folder): Role {
+function nestedRole(inner: RepositoryFolder, outer: RepositoryFolder): NestedProjectRole {
   return innerProjects(outer).some((path) => outer.pathOf(path) === inner.path) ? "separate" : "part";
 }
 
-function ownTests(folder: Folder): string[] {
+function ownTests(folder: RepositoryFolder): string[] {
   const inner = new Set(innerProjects(folder));
   const isInner = (path: string): boolean => path !== "." && (inner.has(path) || isInner(posix.dirname(path)));
   return folder
     .list(PYTHON_TEST_NAME)
-    .filter((path) => !path.includes("/") || !(hasOthersTests(posix.dirname(path)) || isInner(posix.dirname(path))));
+    .filter(
+      (path) => !path.includes("/") || !(isVendoredOrSampleFolder(posix.dirname(path)) || isInner(posix.dirname(path))),
+    );
 }
 
 /** pytest also runs unittest's tests, so unittest is chosen only where it saves having any set-up. */
-function testCommand(folder: Folder, hasDependencies: boolean): string | undefined {
+function testCommand(folder: RepositoryFolder, hasDependencies: boolean): string | undefined {
   const tests = ownTests(folder);
   if (tests.length === 0)
     return folder.has("pytest.ini", "conftest.py") && innerProjects(folder).length === 0 ? PYTEST : undefined;
@@ -118,20 +121,20 @@ function testCommand(folder: Folder, hasDependencies: boolean): string | undefin
 }
 
 interface InstallerRules {
-  recognises(folder: Folder): boolean;
-  install(folder: Folder): Step[];
+  recognises(folder: RepositoryFolder): boolean;
+  install(folder: RepositoryFolder): ProjectSetupStep[];
   /** The command that adds packages to `.venv`. */
   add: string;
 }
 
-export function pythonEcosystem(name: string, rules: InstallerRules): Ecosystem {
-  const plan = (folder: Folder): Plan => {
+export function definePythonEcosystem(name: string, rules: InstallerRules): Ecosystem {
+  const setup = (folder: RepositoryFolder): ProjectSetup => {
     const steps = rules.install(folder);
     const test = testCommand(folder, steps.length > 0);
     const addPytest = `.venv/bin/python -c 'import pytest' 2>/dev/null || ${rules.add} pytest`;
     // A project that declares nothing may count on its image's packages.
     const command = steps.length > 0 ? addPytest : `${MAKE_VENV} --system-site-packages && { ${addPytest}; }`;
-    const install: Step[] = test === PYTEST ? [...steps, { command, need: "optional" }] : steps;
+    const install: ProjectSetupStep[] = test === PYTEST ? [...steps, { command, need: "optional" }] : steps;
     // Only the outermost environment is on PATH.
     const activate = folder.path && install.length > 0 ? ". .venv/bin/activate && " : "";
     const prepare = test === PYTEST ? [COMPILE_TESTS] : [];
@@ -139,8 +142,8 @@ export function pythonEcosystem(name: string, rules: InstallerRules): Ecosystem 
       install,
       prepare,
       test: test && `${activate}${test}`,
-      toolchains: [pythonVersion(folder, install.length > 0)],
+      toolchains: [detectPythonVersion(folder, install.length > 0)],
     };
   };
-  return { name, language: "python", recognises: rules.recognises, plan, roleOf };
+  return { name, language: "python", recognises: rules.recognises, setup, nestedRole };
 }

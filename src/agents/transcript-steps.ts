@@ -1,9 +1,9 @@
 import type { Step } from "../contract/public/explain-api.js";
 import { objectOf } from "../util/json.js";
-import { jsonOf, textOf } from "./events.js";
+import { asString, toJsonText } from "./event-fields.js";
 
 /** A step as an event gave it, of any size. A `piece` carries on the text of the step before it, if that is one too. */
-export type RawStep = Omit<Step, "run_id" | "truncated"> & { piece?: boolean };
+export type RawTranscriptStep = Omit<Step, "run_id" | "truncated"> & { piece?: boolean };
 
 const TOOLS: Record<string, string[]> = {
   run: ["Bash", "run_terminal_command", "run_terminal_cmd", "run_command"],
@@ -18,19 +18,19 @@ const SUBJECTS = [
   ...["AbsolutePath", "target_directory", "DirectoryPath", "path"],
 ];
 
-export function callStep(name: unknown, input: unknown, id: unknown): RawStep {
-  const tool = textOf(name) ?? "";
+export function toolCallStep(name: unknown, input: unknown, id: unknown): RawTranscriptStep {
+  const tool = asString(name) ?? "";
   const action = (Object.keys(TOOLS).find((key) => TOOLS[key]?.includes(tool)) ?? "other") as Step["action"];
-  const subject = action === "other" ? undefined : SUBJECTS.map((key) => textOf(objectOf(input)[key])).find(Boolean);
-  return { type: "call", action, tool, call_id: textOf(id), text: subject ?? jsonOf(input) ?? "" };
+  const subject = action === "other" ? undefined : SUBJECTS.map((key) => asString(objectOf(input)[key])).find(Boolean);
+  return { type: "call", action, tool, call_id: asString(id), text: subject ?? toJsonText(input) ?? "" };
 }
 
-export function resultStep(text: string | undefined, id: unknown, failed: boolean): RawStep {
-  return { type: "result", call_id: textOf(id), text: text ?? "", failed: failed || undefined };
+export function toolResultStep(text: string | undefined, id: unknown, failed: boolean): RawTranscriptStep {
+  return { type: "result", call_id: asString(id), text: text ?? "", failed: failed || undefined };
 }
 
 /** No step if there are no words. */
-export function wordsStep(type: "say" | "think" | "error", words: unknown): RawStep[] {
-  const text = textOf(words);
+export function textSteps(type: "say" | "think" | "error", words: unknown): RawTranscriptStep[] {
+  const text = asString(words);
   return text?.trim() ? [{ type, text }] : [];
 }

@@ -1,27 +1,27 @@
 import { posix } from "node:path";
 import { SANDBOX } from "../contract/internal/sandbox-paths.js";
 import type { Skill } from "../contract/public/skill.js";
-import type { LaunchOptions } from "./agent.js";
+import type { AgentLaunchOptions } from "./agent.js";
 
 /** A slow local model may be silent for long; the run's own deadline is the only limit. */
-export const PATIENCE_MS = 24 * 3_600_000;
+export const LONGEST_CLI_TIMEOUT_MS = 24 * 3_600_000;
 /** For a command to which the model gives no timeout: room for a long build, yet one that hangs need not end a long task. */
 export const COMMAND_TIMEOUT_MS = 3_600_000;
 /** For a model whose config names none. */
-export const DEFAULT_WINDOW = 131_072;
+export const DEFAULT_CONTEXT_WINDOW = 131_072;
 
 /** A flag with its value, or nothing where there is no value. */
-export function flag(name: string, value: string | undefined): string[] {
+export function optionalFlag(name: string, value: string | undefined): string[] {
   return value === undefined ? [] : [name, value];
 }
 
 /** The provider's own name, by which a CLI picks its tools and prompts. */
-export function providerName({ model, modelName }: LaunchOptions): string {
+export function providerModelName({ model, modelName }: AgentLaunchOptions): string {
   return "model_name" in model ? model.model_name : modelName;
 }
 
 /** A task that began with a command's name, such as /clear, would never reach the model. */
-export function slashPrompt(task: string, skill: string | undefined): string {
+export function formatSlashSkillPrompt(task: string, skill: string | undefined): string {
   return `${skill ? `/${skill}\n` : ""}Your task:\n\n${task}`;
 }
 
@@ -30,35 +30,35 @@ export function skillFiles(skill: Skill | undefined): Record<string, string> {
 }
 
 /** A path in the agent's config folder, as `Launch` takes it. */
-export function configPath(path: string): string {
+export function agentConfigPath(path: string): string {
   return posix.relative(SANDBOX.home, posix.join(SANDBOX.agentConfig, path));
 }
 
-export function configFiles(files: Record<string, string>): Record<string, string> {
-  return Object.fromEntries(Object.entries(files).map(([path, text]) => [configPath(path), text]));
+export function inAgentConfigDir(files: Record<string, string>): Record<string, string> {
+  return Object.fromEntries(Object.entries(files).map(([path, text]) => [agentConfigPath(path), text]));
 }
 
 /**
  * Whatever their config folder, the CLIs also read ~/.claude, ~/.agents, ~/.bashrc and more, which set-up may have
  * written. So the CLI gets its config folder as HOME, and its settings give the real one back to its commands.
  */
-export const USE_OWN_HOME = `export HOME=${SANDBOX.agentConfig}`;
+export const SET_HOME_TO_CONFIG_DIR = `export HOME=${SANDBOX.agentConfig}`;
 
 /** Runs a line of shell in the sandbox, which then becomes the agent. */
-export function afterShell(script: string, argv: string[]): string[] {
+export function withShellPrelude(script: string, argv: string[]): string[] {
   return ["/bin/sh", "-c", `${script}; exec "$@"`, "sh", ...argv];
 }
 
 type TomlValue = string | number | boolean | string[] | undefined;
 
 /** A TOML file of dotted keys. JSON's spelling of these values is also TOML's. */
-export function toml(settings: Record<string, TomlValue>): string {
+export function formatToml(settings: Record<string, TomlValue>): string {
   const entries = Object.entries(settings).filter(([, value]) => value !== undefined);
   return entries.map(([key, value]) => `${key} = ${JSON.stringify(value)}\n`).join("");
 }
 
 /** The output limit to tell an agent. It sets that much of its window aside, so the limit must leave room to work. */
-export function outputLimit(model: LaunchOptions["model"]): number {
-  const window = model.context_window ?? DEFAULT_WINDOW;
+export function maxOutputTokens(model: AgentLaunchOptions["model"]): number {
+  const window = model.context_window ?? DEFAULT_CONTEXT_WINDOW;
   return Math.min(model.max_output_tokens ?? 32_000, Math.ceil(window / (model.max_output_tokens ? 4 : 8)));
 }

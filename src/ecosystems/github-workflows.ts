@@ -1,6 +1,6 @@
 import semver from "semver";
-import type { Folder } from "./folder.js";
-import { IMAGE_VERSIONS, pinned, type VersionRequest } from "./versions.js";
+import type { RepositoryFolder } from "./repository-folder.js";
+import { IMAGE_TOOL_VERSIONS, requestPinnedVersion, type VersionRequest } from "./toolchain-versions.js";
 
 type ImageTool = "node" | "python";
 
@@ -27,19 +27,19 @@ const READERS = { node: readerFor("node"), python: readerFor("python") };
  * `fits`. Manifests often allow more than their development tools run on.
  */
 export function versionInWorkflows(
-  folder: Folder,
+  folder: RepositoryFolder,
   tool: ImageTool,
   fits: (series: string) => boolean,
 ): VersionRequest | undefined {
-  const top = folder.upward().at(-1) ?? folder;
+  const top = folder.selfAndAncestors().at(-1) ?? folder;
   const workflows = top.list(/^\.github\/workflows\//).filter((source) => !NOT_FOR_TESTS.test(source));
   const used = workflows.flatMap((source) =>
     (top.parsed(source, READERS[tool]) ?? []).map((asked) => ({ asked, source })),
   );
-  const image = IMAGE_VERSIONS[tool] ?? "";
+  const image = IMAGE_TOOL_VERSIONS[tool] ?? "";
   if (used.some(({ asked }) => semver.satisfies(image, asked))) return undefined;
   const numberOf = (version: string): number => Number(version.split(".")[tool === "node" ? 0 : 1]);
   const distance = (version: string): number => Math.abs(numberOf(version) - numberOf(image));
   const [nearest] = used.filter(({ asked }) => fits(asked)).sort((a, b) => distance(a.asked) - distance(b.asked));
-  return nearest && pinned(tool, nearest);
+  return nearest && requestPinnedVersion(tool, nearest);
 }

@@ -1,25 +1,25 @@
 // An event is whatever a sandbox printed, so every field is read by type and none is assumed.
 import { isCount } from "../util/json.js";
 
-export function textOf(value: unknown): string | undefined {
+export function asString(value: unknown): string | undefined {
   return typeof value === "string" ? value : undefined;
 }
 
-export function countOf(value: unknown): number | undefined {
+export function asCount(value: unknown): number | undefined {
   return isCount(value) ? value : undefined;
 }
 
-export function listOf(value: unknown): unknown[] {
+export function asArray(value: unknown): unknown[] {
   return Array.isArray(value) ? value : [];
 }
 
 /** A session id goes back onto a command line, so only a plain one is taken. */
-export function sessionIdOf(value: unknown): string | undefined {
+export function asSessionId(value: unknown): string | undefined {
   return typeof value === "string" && /^\w[\w-]{0,127}$/.test(value) ? value : undefined;
 }
 
 /** A value as JSON text; undefined for none, and for one that is nested too deeply to write. */
-export function jsonOf(value: unknown): string | undefined {
+export function toJsonText(value: unknown): string | undefined {
   try {
     return value === null ? undefined : JSON.stringify(value);
   } catch {

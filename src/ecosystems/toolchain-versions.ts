@@ -1,15 +1,15 @@
 import semver from "semver";
 import type { ToolchainName } from "../contract/names.js";
-import { type Folder, textAt, valueAt } from "./folder.js";
+import { type RepositoryFolder, textAtPath, valueAtPath } from "./repository-folder.js";
 
 /** A version as a repository's file gives it. */
-export interface Asked {
+export interface DeclaredVersion {
   asked: string;
   /** The file, from the top, or the tool that needs it. */
   source: string;
 }
 
-export interface VersionRequest extends Partial<Asked> {
+export interface VersionRequest extends Partial<DeclaredVersion> {
   tool: ToolchainName;
   /** The semver range of versions that do what was asked. */
   accepts: string;
@@ -18,10 +18,10 @@ export interface VersionRequest extends Partial<Asked> {
 }
 
 /** What images/debian has. */
-export const IMAGE_VERSIONS: Partial<Record<ToolchainName, string>> = { node: "20.19.2", python: "3.13.5" };
+export const IMAGE_TOOL_VERSIONS: Partial<Record<ToolchainName, string>> = { node: "20.19.2", python: "3.13.5" };
 
 /** What images/package-managers has. pnpm 10 is the last that runs on the image's Node.js. */
-export const IMAGE_MANAGERS = { npm: "10.9.11", pnpm: "10.34.10", yarn: "1.22.22" };
+export const IMAGE_PACKAGE_MANAGERS = { npm: "10.9.11", pnpm: "10.34.10", yarn: "1.22.22" };
 
 /** For a tool that the image lacks, when the repository names no version or one that cannot be had. */
 const DEFAULT_VERSIONS: Partial<Record<ToolchainName, string>> = {
@@ -40,32 +40,36 @@ const SERIES_LENGTH: Record<ToolchainName, number> = { node: 1, python: 2, go: 2
 /** Other names that version managers know a tool by. */
 const ALIASES: Record<string, string> = { node: "nodejs", go: "golang" };
 
-export function isInImage(tool: ToolchainName, range: string): boolean {
-  return semver.satisfies(IMAGE_VERSIONS[tool] ?? "", range);
+export function imageHasVersion(tool: ToolchainName, range: string): boolean {
+  return semver.satisfies(IMAGE_TOOL_VERSIONS[tool] ?? "", range);
 }
 
-export function anyVersion(tool: ToolchainName, asked?: Asked): VersionRequest {
+export function requestAnyVersion(tool: ToolchainName, asked?: DeclaredVersion): VersionRequest {
   return { tool, ...asked, accepts: "*", versions: [DEFAULT_VERSIONS[tool] ?? []].flat() };
 }
 
 /** A version that is not published as a toolchain, such as a nightly build. */
-export function unavailable(tool: ToolchainName, asked: Asked): VersionRequest {
-  return { ...anyVersion(tool, asked), accepts: NONE };
+export function requestUnavailableVersion(tool: ToolchainName, asked: DeclaredVersion): VersionRequest {
+  return { ...requestAnyVersion(tool, asked), accepts: NONE };
 }
 
 /** A pinned release such as `22` or `3.12.4`. Failing that, the newest of its series. */
-export function pinned(tool: ToolchainName, asked: Asked, version = asked.asked): VersionRequest {
-  if (/^(latest|stable|system)$/.test(version)) return anyVersion(tool, asked);
+export function requestPinnedVersion(
+  tool: ToolchainName,
+  asked: DeclaredVersion,
+  version = asked.asked,
+): VersionRequest {
+  if (/^(latest|stable|system)$/.test(version)) return requestAnyVersion(tool, asked);
   const numbers = /^v?(\d{1,4}(?:\.\d{1,4}){0,2})(\.[x*])*$/.exec(version)?.[1]?.split(".").map(Number);
-  if (!numbers) return unavailable(tool, asked);
+  if (!numbers) return requestUnavailableVersion(tool, asked);
   const accepts = numbers.join(".");
-  if (isInImage(tool, accepts)) return { tool, ...asked, accepts, versions: [] };
+  if (imageHasVersion(tool, accepts)) return { tool, ...asked, accepts, versions: [] };
   const series = numbers.slice(0, SERIES_LENGTH[tool]).join(".");
   const wanted = [
     numbers.length === 3 ? `==${accepts}` : `${accepts}.*`,
-    ...(isInImage(tool, series) ? [] : [`${series}.*`]),
+    ...(imageHasVersion(tool, series) ? [] : [`${series}.*`]),
   ];
-  return { tool, ...asked, accepts, versions: [...new Set([...wanted, ...anyVersion(tool).versions])] };
+  return { tool, ...asked, accepts, versions: [...new Set([...wanted, ...requestAnyVersion(tool).versions])] };
 }
 
 function parseToolVersions(text: string): Map<string, string | undefined> {
@@ -73,12 +77,12 @@ function parseToolVersions(text: string): Map<string, string | undefined> {
   return new Map(lines.map(([name = "", version]) => [name, version]));
 }
 
-function inVersionManager(folder: Folder, tool: string): Asked | undefined {
+function readVersionManager(folder: RepositoryFolder, tool: string): DeclaredVersion | undefined {
   const names = [tool, ALIASES[tool] ?? tool];
   for (const file of ["mise.toml", ".mise.toml"]) {
     const tools = folder.toml(file).tools;
-    const [first] = [valueAt(tools, tool) ?? valueAt(tools, ALIASES[tool] ?? tool)].flat();
-    const asked = textAt(first) ?? textAt(first, "version");
+    const [first] = [valueAtPath(tools, tool) ?? valueAtPath(tools, ALIASES[tool] ?? tool)].flat();
+    const asked = textAtPath(first) ?? textAtPath(first, "version");
     if (asked) return { asked, source: folder.pathOf(file) };
   }
   const asked = names.map((name) => folder.parsed(".tool-versions", parseToolVersions)?.get(name)).find(Boolean);
@@ -86,7 +90,7 @@ function inVersionManager(folder: Folder, tool: string): Asked | undefined {
 }
 
 /** The first line that is no comment of the first of these files that has one. */
-export function inVersionFile(folder: Folder, ...files: string[]): Asked | undefined {
+export function readVersionFile(folder: RepositoryFolder, ...files: string[]): DeclaredVersion | undefined {
   for (const file of files) {
     const asked = /^[ \t]*([^\s#]+)/m.exec(folder.text(file) ?? "")?.[1];
     if (asked) return { asked, source: folder.pathOf(file) };
@@ -95,26 +99,26 @@ export function inVersionFile(folder: Folder, ...files: string[]): Asked | undef
 }
 
 /** The nearest pin, from the project's folder upward: in mise's or asdf's file, or else in the tool's own. */
-export function findPin(
-  folder: Folder,
+export function findVersionPin(
+  folder: RepositoryFolder,
   tool: string,
-  inOwnFile?: (each: Folder) => Asked | undefined,
-): Asked | undefined {
+  inOwnFile?: (each: RepositoryFolder) => DeclaredVersion | undefined,
+): DeclaredVersion | undefined {
   return folder
-    .upward()
-    .map((each) => inVersionManager(each, tool) ?? inOwnFile?.(each))
+    .selfAndAncestors()
+    .map((each) => readVersionManager(each, tool) ?? inOwnFile?.(each))
     .find(Boolean);
 }
 
 /** Puts first the request of each tool whose least version does what all the others ask, if there is one. */
-export function bestFirst(requests: VersionRequest[]): VersionRequest[] {
+export function sortVersionRequests(requests: VersionRequest[]): VersionRequest[] {
   const suitsAll = ({ tool, accepts }: VersionRequest): boolean =>
-    requests.every((other) => other.tool !== tool || isAccepted(other, semver.minVersion(accepts)?.version));
+    requests.every((other) => other.tool !== tool || acceptsVersion(other, semver.minVersion(accepts)?.version));
   // One that needs more than the image has goes before one that does not.
   const rank = (request: VersionRequest): number => (request.versions.length === 0 ? 2 : suitsAll(request) ? 0 : 1);
   return requests.toSorted((a, b) => rank(a) - rank(b));
 }
 
-export function isAccepted({ accepts }: Pick<VersionRequest, "accepts">, version: string | undefined): boolean {
+export function acceptsVersion({ accepts }: Pick<VersionRequest, "accepts">, version: string | undefined): boolean {
   return semver.satisfies(semver.coerce(version) ?? "", accepts);
 }

@@ -1,10 +1,10 @@
-const COPIES = /^[._]|^(node_modules|vendor|third[-_]?party|external|deps|dist|build|out|target)$/;
-const SHOWCASES =
+const VENDORED_OR_BUILT = /^[._]|^(node_modules|vendor|third[-_]?party|external|deps|dist|build|out|target)$/;
+const SAMPLES_AND_DOCS =
   /(^|[-_])(examples?|samples?|demos?|docs?|documentation|templates?|playgrounds?|tutorials?)$|^(site|website|www)$/;
 const TEST_DATA = /(^|[-_])(fixtures?|testdata|bench(es|marks?)?)$|^fuzz(ing)?$/;
 const TESTS_AND_TOOLING = /(^|[-_])(tests?|testing|e2e)$|^(specs?|hack|ci|scripts?)$/;
 
-function passesThrough(folder: string, ...patterns: RegExp[]): boolean {
+function hasSegment(folder: string, ...patterns: RegExp[]): boolean {
   return folder
     .toLowerCase()
     .split("/")
@@ -12,11 +12,11 @@ function passesThrough(folder: string, ...patterns: RegExp[]): boolean {
 }
 
 /** Whether the tests in this folder are not the project's own. */
-export function hasOthersTests(folder: string): boolean {
-  return passesThrough(folder, COPIES, SHOWCASES, TEST_DATA);
+export function isVendoredOrSampleFolder(folder: string): boolean {
+  return hasSegment(folder, VENDORED_OR_BUILT, SAMPLES_AND_DOCS, TEST_DATA);
 }
 
 /** Whether a manifest in this folder is about the product, or is its tests' data, and is no part of it. */
-export function isAside(folder: string): boolean {
-  return hasOthersTests(folder) || passesThrough(folder, TESTS_AND_TOOLING);
+export function isAuxiliaryFolder(folder: string): boolean {
+  return isVendoredOrSampleFolder(folder) || hasSegment(folder, TESTS_AND_TOOLING);
 }

@@ -1,6 +1,6 @@
 import type { ModelConfig } from "../config/models.js";
 import { SANDBOX } from "../contract/internal/sandbox-paths.js";
-import { DEFAULT_WINDOW } from "./launching.js";
+import { DEFAULT_CONTEXT_WINDOW } from "./launch-settings.js";
 
 const BYTES_PER_TOKEN = 4;
 const MAX_FILES = 500;
@@ -21,8 +21,8 @@ Where one says @path, that file is part of it: read it.`;
  * nothing else. The top folder's files may fill half of the model's window and the others an eighth. A file that does
  * not fit is named, so that the model reads it when it needs to.
  */
-export function appendInstructions(target: string, model: ModelConfig): string {
-  const windowBytes = (model.context_window ?? DEFAULT_WINDOW) * BYTES_PER_TOKEN;
+export function appendInstructionsScript(target: string, model: ModelConfig): string {
+  const windowBytes = (model.context_window ?? DEFAULT_CONTEXT_WINDOW) * BYTES_PER_TOKEN;
   const pathspecs = PATTERNS.map((pattern) => `':(glob)**/${pattern}'`).join(" ");
   return `(
 PATH=/usr/bin:/bin:/usr/local/bin top=${Math.floor(windowBytes / 2)} scoped=${Math.floor(windowBytes / 8)} seen=

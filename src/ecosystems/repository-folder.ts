@@ -1,23 +1,22 @@
 import { posix } from "node:path";
 import { parse as parseToml } from "smol-toml";
 import type { Manifests } from "../contract/internal/environment-api.js";
-import { objectOf } from "../util/json.js";
+import { type JsonObject, objectOf } from "../util/json.js";
 
-export type Fields = Record<string, unknown>;
 export type RepositoryFiles = Pick<Manifests, "paths" | "texts">;
 
 /** The value at a path of keys in a parsed manifest, whatever shape that has. */
-export function valueAt(fields: unknown, ...keys: string[]): unknown {
+export function valueAtPath(fields: unknown, ...keys: string[]): unknown {
   return keys.reduce((value, key) => objectOf(value)[key], fields);
 }
 
-export function textAt(fields: unknown, ...keys: string[]): string | undefined {
-  const value = valueAt(fields, ...keys);
+export function textAtPath(fields: unknown, ...keys: string[]): string | undefined {
+  const value = valueAtPath(fields, ...keys);
   return typeof value === "string" || typeof value === "number" ? String(value).trim() || undefined : undefined;
 }
 
-export function keysAt(fields: unknown, ...keys: string[]): string[] {
-  return Object.keys(valueAt(fields, ...keys) ?? {});
+export function keysAtPath(fields: unknown, ...keys: string[]): string[] {
+  return Object.keys(valueAtPath(fields, ...keys) ?? {});
 }
 
 const PARSED = new WeakMap<object, Map<unknown, unknown>>();
@@ -31,7 +30,7 @@ function orUndefined<T>(parse: () => T): T | undefined {
 }
 
 /** A folder of a commit, as far as detection is told of it. A manifest that cannot be parsed is left to its own tool. */
-export class Folder {
+export class RepositoryFolder {
   /** From the top, which is the empty string. */
   readonly path: string;
   readonly #files: RepositoryFiles;
@@ -74,18 +73,18 @@ export class Folder {
     return this.parsed(name, String);
   }
 
-  json(name: string): Fields | undefined {
+  json(name: string): JsonObject | undefined {
     const value = this.parsed(name, JSON.parse);
     return value === undefined ? undefined : objectOf(value);
   }
 
-  toml(name: string): Fields {
+  toml(name: string): JsonObject {
     return this.parsed(name, parseToml) ?? {};
   }
 
   /** This folder, then each above it. */
-  upward(): Folder[] {
+  selfAndAncestors(): RepositoryFolder[] {
     if (!this.path) return [this];
-    return [this, ...new Folder(this.#files, this.path.replace(/\/?[^/]*$/, "")).upward()];
+    return [this, ...new RepositoryFolder(this.#files, this.path.replace(/\/?[^/]*$/, "")).selfAndAncestors()];
   }
 }

@@ -63,10 +63,12 @@ export type ErrorCode = keyof typeof REFUSALS | FailureKind;
 export class AgentboxError extends Error {
   override readonly name = "AgentboxError";
   readonly code: ErrorCode;
+  readonly batchTask: BatchTaskRefusal | undefined;
 
-  constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
+  constructor(code: ErrorCode, message: string, options?: ErrorOptions & { batchTask?: BatchTaskRefusal }) {
     super(message, options);
     this.code = code;
+    this.batchTask = options?.batchTask;
   }
 
   get httpStatus(): number {
@@ -78,7 +80,7 @@ export class AgentboxError extends Error {
   }
 
   toJSON(): ErrorBody {
-    return { error: this.message, code: this.code };
+    return { error: this.message, code: this.code, ...(this.batchTask && { batch_task: this.batchTask }) };
   }
 }
 
@@ -86,6 +88,13 @@ export class AgentboxError extends Error {
 export interface ErrorBody {
   error: string;
   code: ErrorCode;
+  batch_task?: BatchTaskRefusal;
+}
+
+/** Which task of a batch was refused, counting from 0, and why. */
+export interface BatchTaskRefusal {
+  index: number;
+  reason: string;
 }
 
 function isRefusal(code: string): code is keyof typeof REFUSALS {
@@ -98,6 +107,11 @@ export function isFailureKind(code: string): code is FailureKind {
 
 export function hasCode(error: unknown, ...codes: ErrorCode[]): error is AgentboxError {
   return error instanceof AgentboxError && codes.includes(error.code);
+}
+
+/** Whether one of agentbox's processes, or the Docker engine, cannot be reached at the moment. */
+export function isUnavailable(error: unknown): boolean {
+  return hasCode(error, "daemon_unavailable", "engine_unavailable");
 }
 
 export function diskFullError(cause?: unknown): AgentboxError {
@@ -114,10 +128,15 @@ export function toAgentboxError(error: unknown): AgentboxError {
 
 /** Rebuilds an error from its wire form. A code from a later release becomes `internal`. */
 export function fromErrorBody(body: unknown): AgentboxError {
-  const { error, code } = (body ?? {}) as { error?: unknown; code?: unknown };
+  const { error, code, batch_task } = (body ?? {}) as {
+    error?: unknown;
+    code?: unknown;
+    batch_task?: BatchTaskRefusal;
+  };
   const known = typeof code === "string" && (isRefusal(code) || isFailureKind(code));
   return new AgentboxError(
     known ? (code as ErrorCode) : "internal",
     typeof error === "string" ? error : "agentbox answered with an error that it did not explain.",
+    { batchTask: batch_task },
   );
 }

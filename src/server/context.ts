@@ -2,14 +2,14 @@ import type { GatewayApi } from "../contract/internal/gateway-api.js";
 import type { LauncherApi } from "../contract/internal/launcher-api.js";
 import type { RpcClient } from "../rpc/client.js";
 import type { ServiceContext } from "../service/service.js";
-import type { Board } from "./lifecycle/board.js";
-import type { DelegationLog } from "./log/delegation-log.js";
-import type { Backends } from "./model-servers/backends.js";
-import type { Builds } from "./projects/builds.js";
-import type { GpuRecorder } from "./scheduler/gpu-recorder.js";
+import type { DelegationLogWriter } from "./log/delegation-log-writer.js";
+import type { ModelLoader } from "./model-servers/model-loader.js";
+import type { SharedSetups } from "./projects/shared-setups.js";
+import type { FairSemaphore } from "./scheduler/fair-semaphore.js";
+import type { GpuHistoryRecorder } from "./scheduler/gpu-recorder.js";
 import type { Scheduler } from "./scheduler/scheduler.js";
-import type { Slots } from "./scheduler/slots.js";
 import type { Store } from "./store/store.js";
+import type { TaskEvents } from "./task-events.js";
 
 /** What the server's parts share. */
 export interface ServerContext extends ServiceContext {
@@ -17,11 +17,11 @@ export interface ServerContext extends ServiceContext {
   launcher: RpcClient<LauncherApi>;
   gateway: RpcClient<GatewayApi>;
   scheduler: Scheduler;
-  backends: Backends;
-  gpuRecorder: GpuRecorder;
-  board: Board;
-  builds: Builds;
+  modelLoader: ModelLoader;
+  gpuRecorder: GpuHistoryRecorder;
+  events: TaskEvents;
+  setups: SharedSetups;
   /** For copying the bases of queued tasks. */
-  copies: Slots;
-  delegationLog: DelegationLog;
+  copySlots: FairSemaphore;
+  delegationLog: DelegationLogWriter;
 }

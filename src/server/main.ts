@@ -8,19 +8,19 @@ import { ensureDir } from "../util/files.js";
 import { KeyedMutex } from "../util/keyed-mutex.js";
 import { serveApi } from "./api/app.js";
 import type { ServerContext } from "./context.js";
-import { Board } from "./lifecycle/board.js";
-import { Lifecycle } from "./lifecycle/lifecycle.js";
-import { DelegationLog } from "./log/delegation-log.js";
+import { TaskLifecycle } from "./lifecycle/lifecycle.js";
+import { DelegationLogWriter } from "./log/delegation-log-writer.js";
 import { isDraining } from "./maintenance/drain.js";
-import { keepCollecting } from "./maintenance/gc.js";
-import { Backends } from "./model-servers/backends.js";
-import { Builds } from "./projects/builds.js";
+import { collectGarbagePeriodically } from "./maintenance/gc.js";
+import { ModelLoader } from "./model-servers/model-loader.js";
+import { SharedSetups } from "./projects/shared-setups.js";
 import { systemClock } from "./scheduler/clock.js";
-import { GpuRecorder } from "./scheduler/gpu-recorder.js";
-import { shareOf } from "./scheduler/pools.js";
+import { FairSemaphore } from "./scheduler/fair-semaphore.js";
+import { GpuHistoryRecorder } from "./scheduler/gpu-recorder.js";
 import { Scheduler } from "./scheduler/scheduler.js";
-import { Slots } from "./scheduler/slots.js";
+import { fairShareWeight } from "./scheduler/slot-pools.js";
 import { Store } from "./store/store.js";
+import { TaskEvents } from "./task-events.js";
 
 /** A long queue must not start a container for each of its tasks at once. */
 const COPIES_AT_ONCE = 4;
@@ -39,28 +39,28 @@ export async function createServer(service: ServiceContext): Promise<Service> {
   const context: ServerContext = {
     ...parts,
     store,
-    backends: new Backends({ ...parts, clock: systemClock }),
-    gpuRecorder: new GpuRecorder({ ...parts, store, clock: systemClock }),
-    board: new Board(),
-    builds: new Builds(new Slots(config.limits.max_checks, (user) => shareOf(config, user))),
-    copies: new Slots(COPIES_AT_ONCE, (user) => shareOf(config, user)),
-    delegationLog: new DelegationLog(store, layout.delegationLog, log, () => config.limits.log_file),
+    modelLoader: new ModelLoader({ ...parts, clock: systemClock }),
+    gpuRecorder: new GpuHistoryRecorder({ ...parts, store, clock: systemClock }),
+    events: new TaskEvents(),
+    setups: new SharedSetups(new FairSemaphore(config.limits.max_checks, (user) => fairShareWeight(config, user))),
+    copySlots: new FairSemaphore(COPIES_AT_ONCE, (user) => fairShareWeight(config, user)),
+    delegationLog: new DelegationLogWriter(store, layout.delegationLog, log, () => config.limits.log_file),
   };
-  const lifecycle = new Lifecycle(context);
+  const lifecycle = new TaskLifecycle(context);
   const locks = new KeyedMutex();
   const app = await serveApi({ ...context, lifecycle, locks });
   context.delegationLog.flush();
   lifecycle.recover();
-  context.backends.adopt();
+  context.modelLoader.adoptRunning();
   if (isDraining(service)) log.warn("new work is refused until `agentbox drain --undo`");
   const closed = new AbortController();
-  const collecting = keepCollecting({ ...context, locks }, closed.signal);
+  const collecting = collectGarbagePeriodically({ ...context, locks }, closed.signal);
   return {
     app,
-    reloaded: (before): void => context.backends.reloaded(before),
+    reloaded: (before): void => context.modelLoader.reloaded(before),
     close: async (): Promise<void> => {
       closed.abort();
-      context.backends.close();
+      context.modelLoader.close();
       context.gpuRecorder.close();
       await Promise.all([lifecycle.close(), collecting]);
       context.delegationLog.close();

@@ -2,7 +2,7 @@ import { pino } from "pino";
 import { parseConfig } from "../../src/config/load.js";
 import { ollamaServerUrl } from "../../src/config/models.js";
 import { AgentboxError } from "../../src/contract/errors.js";
-import { Backends } from "../../src/server/model-servers/backends.js";
+import { Backends } from "../../src/server/model-servers/modelLoader.js";
 import { Scheduler } from "../../src/server/scheduler/scheduler.js";
 import { virtualClock } from "./virtual-clock.js";
 
@@ -11,7 +11,7 @@ export const ollama = (fields = {}) => ({ backend: "ollama", ollama_model: "m", 
 export const remote = (fields = {}) => ({ backend: "anthropic", model_name: "m", ...fields });
 
 /**
- * The real scheduler and backends on a simulated launcher, gateway and clock. The simulation keeps its own account of
+ * The real scheduler and modelLoader on a simulated launcher, gateway and clock. The simulation keeps its own account of
  * what is on each GPU, and notes in `faults` whatever must never happen. `nextLife` says how each load goes.
  */
 export function gpuHost({ nextLife = () => ({}), ...file }) {
@@ -108,18 +108,18 @@ export function gpuHost({ nextLife = () => ({}), ...file }) {
 
   /** Starts a server, in place of the last one. `held` are the claims that its store says were granted. */
   host.boot = (held = []) => {
-    host.backends?.close();
+    host.modelLoader?.close();
     const scheduler = new Scheduler(config, clock);
     const log = pino({ enabled: false });
     host.scheduler = scheduler;
-    host.backends = new Backends({ config, log, launcher: call, gateway: call, scheduler, clock });
+    host.modelLoader = new Backends({ config, log, launcher: call, gateway: call, scheduler, clock });
     for (const claim of held) scheduler.restore(claim);
-    host.backends.adopt();
+    host.modelLoader.adoptRunning();
   };
 
   /** Takes a task through the steps of the lifecycle that concern its model. */
   host.task = (model, workMs, user = "owner") => {
-    const { scheduler, backends } = host;
+    const { scheduler, modelLoader } = host;
     const claim = { run: `run-${host.tasks.length}`, pool: model, user, arrivedAt: clock.now() };
     const halt = new AbortController();
     const task = { ...claim, model, state: "queued", cancel: () => halt.abort() };
@@ -127,10 +127,10 @@ export function gpuHost({ nextLife = () => ({}), ...file }) {
     const drive = async () => {
       await scheduler.acquire(claim, halt.signal, tell);
       Object.assign(task, { state: "granted", grantedAt: clock.now() });
-      await backends.ready(claim, halt.signal, tell);
+      await modelLoader.ensureReady(claim, halt.signal, tell);
       Object.assign(task, { state: "working", startedAt: clock.now() });
       const cancelTimer = clock.after(workMs, () => halt.abort());
-      const failure = await backends.lost(claim, halt.signal).finally(cancelTimer);
+      const failure = await modelLoader.waitForFailure(claim, halt.signal).finally(cancelTimer);
       if (failure) throw failure;
     };
     drive()

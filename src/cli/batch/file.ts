@@ -4,13 +4,7 @@ import { z } from "zod";
 import { readText } from "../../client/read-text.js";
 import { parseYaml, type YamlFile } from "../../config/yaml-file.js";
 import { AgentboxError, type ErrorCode } from "../../contract/errors.js";
-import {
-  type BatchRequest,
-  batchRequestSchema,
-  overlay,
-  readTaskRefusal,
-  withDefaults,
-} from "../../contract/public/batch.js";
+import { type BatchRequest, batchRequestSchema, overlay, withDefaults } from "../../contract/public/batch.js";
 import { type Mistake, parseRequest, validate } from "../../contract/validate.js";
 import { messageOf } from "../../util/errors.js";
 import { resolvePath } from "../../util/resolve-path.js";
@@ -102,14 +96,14 @@ function keyBehind(code: ErrorCode, sentence: string, task: Values): string | un
 }
 
 function locate(file: YamlFile<Values>, request: BatchRequest, flags: Values, error: AgentboxError): AgentboxError {
-  const refusal = readTaskRefusal(error.message);
+  const refusal = error.batchTask;
   const task = refusal && request.tasks[refusal.index];
   if (!task) return error;
-  const key = keyBehind(error.code, refusal.sentence, withDefaults(request, task));
+  const key = keyBehind(error.code, refusal.reason, withDefaults(request, task));
   let path: Mistake["path"] = ["tasks", refusal.index];
   if (key && key in task) path = [...path, key];
   else if (key && key in file.value && !(key in flags)) path = [key];
-  const { message } = file.errorAt({ path, problem: `is refused: ${refusal.sentence.replace(/\.$/, "")}` });
+  const { message } = file.errorAt({ path, problem: `is refused: ${refusal.reason.replace(/\.$/, "")}` });
   return new AgentboxError(error.code, message, { cause: error });
 }
 

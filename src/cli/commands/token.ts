@@ -4,8 +4,8 @@ import { type DataDirLayout, dataDirLayout } from "../../config/data-dir-layout.
 import { loadConfig } from "../../config/load.js";
 import type { Config } from "../../config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { callerOf, grantFor } from "../../server/access/caller.js";
-import { type ListedToken, Tokens } from "../../server/access/tokens.js";
+import { callerForToken, newTokenGrant } from "../../server/access/caller.js";
+import { ApiTokens, type ListedToken } from "../../server/access/tokens.js";
 import { errnoOf } from "../../util/errors.js";
 import { ensureDir } from "../../util/files.js";
 import { type Define, globalsOf, report } from "../command.js";
@@ -21,12 +21,12 @@ function becomeService(layout: DataDirLayout): void {
   process.setuid?.(uid);
 }
 
-function withTokens<T>(command: Command, use: (tokens: Tokens, config: Config) => T): T {
+function withTokens<T>(command: Command, use: (tokens: ApiTokens, config: Config) => T): T {
   const config = loadConfig(globalsOf(command).config);
   const layout = dataDirLayout(config.data_dir);
   try {
     becomeService(layout);
-    return use(new Tokens(layout), config);
+    return use(new ApiTokens(layout), config);
   } catch (cause) {
     if (!["EACCES", "EPERM", "EROFS"].includes(errnoOf(cause) ?? "")) throw cause;
     const sentence = `The tokens in ${layout.dataDir} are closed to this user; run this as root, or as the user who runs agentbox.`;
@@ -41,7 +41,7 @@ export const create: Define = (command) => {
     .option("--label <text>", "What it is for, as `token list` shows it")
     .action((user, { admin = false, label }) => {
       const made = withTokens(command, (tokens, config) => {
-        const grant = grantFor(config, user, admin);
+        const grant = newTokenGrant(config, user, admin);
         if (!existsSync(config.data_dir)) ensureDir(config.data_dir, 0o711);
         return tokens.create({ ...grant, label: label?.replace(/\p{C}+/gu, " ").slice(0, 200) });
       });
@@ -59,7 +59,7 @@ export const list: Define = (command) => {
   command.action(() => {
     const tokens = withTokens(command, (stored, config) =>
       stored.list().map((token) => {
-        const caller = callerOf(config, token);
+        const caller = callerForToken(config, token);
         return { ...token, admin: caller?.admin ?? token.admin, valid: caller !== undefined };
       }),
     );

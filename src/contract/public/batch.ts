@@ -80,13 +80,3 @@ export function withDefaults(request: BatchRequest, own: BatchTask): BatchTask {
   const { tasks: _, wait: _wait, until: _until, retry_failed: _retry, idempotency_key: _key, ...defaults } = request;
   return overlay(defaults, own);
 }
-
-/** Words a refusal that concerns one task, so that `readTaskRefusal` can take it apart. */
-export function taskRefusal(index: number, taskLabel: string | undefined, sentence: string): string {
-  return `tasks.${index}${taskLabel === undefined ? "" : ` (${JSON.stringify(taskLabel)})`} is refused: ${sentence}`;
-}
-
-export function readTaskRefusal(message: string): { index: number; sentence: string } | undefined {
-  const [, index, sentence] = /^tasks\.(\d+)(?: \("(?:[^"\\]|\\.)*"\))? is refused: (.*)$/s.exec(message) ?? [];
-  return sentence === undefined ? undefined : { index: Number(index), sentence };
-}

@@ -12,20 +12,24 @@ export interface Caller {
 }
 
 /** Stands for an admin who is none of the users, and so has no repositories. No user's name can look like it. */
-export const NO_USER = "(admin)";
+export const ADMIN_WITHOUT_USER = "(admin)";
 
 /** With no `users:` there is nobody else to keep anything from. */
-export const THE_OWNER: Caller = { user: OWNER, admin: true };
+export const SINGLE_USER_CALLER: Caller = { user: OWNER, admin: true };
 
 /** What a token is worth under today's config: nothing, once its user has gone. */
-export function callerOf(config: Config, { user: name, uid, admin }: TokenRecord): Caller | undefined {
-  if (name === undefined) return config.users ? { user: NO_USER, admin: true } : THE_OWNER;
+export function callerForToken(config: Config, { user: name, uid, admin }: TokenRecord): Caller | undefined {
+  if (name === undefined) return config.users ? { user: ADMIN_WITHOUT_USER, admin: true } : SINGLE_USER_CALLER;
   const user = findUserIfAny(withoutRetired(config), name);
   return user && (uid ?? user.uid) === user.uid ? { user: name, admin: admin || user.admin } : undefined;
 }
 
 /** What a new token stores. */
-export function grantFor(config: Config, name: string | undefined, admin: boolean): Omit<TokenRecord, "created_at"> {
+export function newTokenGrant(
+  config: Config,
+  name: string | undefined,
+  admin: boolean,
+): Omit<TokenRecord, "created_at"> {
   if (name === undefined && admin) return { admin };
   if (!config.users) {
     if ((name ?? OWNER) === OWNER) return { user: OWNER, admin };

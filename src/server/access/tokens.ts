@@ -28,7 +28,7 @@ const hashOf = (token: string): string => createHash("sha256").update(token).dig
  * The API's tokens: a file for each, named by its hash. The server looks at every call, so the command needs neither
  * a daemon nor a lock, and what it does holds at once.
  */
-export class Tokens {
+export class ApiTokens {
   readonly #dir: string;
 
   constructor(layout: DataDirLayout) {

@@ -8,13 +8,13 @@ import type { CallOptions } from "../../rpc/call.js";
 import { type CallContext, createRpcServer, type Handlers } from "../../rpc/server.js";
 import { MIB } from "../../util/units.js";
 import type { Caller } from "../access/caller.js";
-import { Guard } from "../access/guard.js";
-import { listenOnTcp } from "../http/listener.js";
-import { addMetrics } from "../http/metrics.js";
-import { addRoutes } from "../http/routes.js";
-import type { ApiContext } from "./call.js";
+import type { ApiContext } from "../tasks/call.js";
+import { AuthGuard } from "./auth-guard.js";
+import { addMetricsRoute } from "./metrics-route.js";
+import { ROUTES } from "./operations.js";
 import { logRefusal } from "./refusal-log.js";
-import { ROUTES } from "./routes.js";
+import { listenOnTcp } from "./tcp-listener.js";
+import { addWebRoutes } from "./web-routes.js";
 
 /** JSON may spell one byte of a prompt with six. */
 const MAX_JSON_GROWTH = 6;
@@ -43,7 +43,7 @@ function clientFor(context: ApiContext, caller: Caller): ClientCall {
 
 /** Makes the app for `api.sock`, which also begins to answer on `http.listen`. */
 export async function serveApi(context: ApiContext): Promise<FastifyInstance> {
-  const guard = new Guard(context);
+  const guard = new AuthGuard(context);
   const handlers = (Object.keys(ROUTES) as OperationName[]).map((name) => [
     name,
     (request: unknown, io: CallContext, http: FastifyRequest): unknown =>
@@ -54,12 +54,12 @@ export async function serveApi(context: ApiContext): Promise<FastifyInstance> {
     maxBodyBytes: MAX_JSON_GROWTH * context.config.limits.prompt + MIB,
     onError: (operation, body, error, http) => {
       // A stranger must not be able to fill the log.
-      if (guard.hasAdmitted(http)) logRefusal(context, guard.callerOf(http).user, operation, body, error);
+      if (guard.isAuthenticated(http)) logRefusal(context, guard.callerOf(http).user, operation, body, error);
     },
   });
   guard.protect(app);
-  addRoutes(app, (http) => clientFor(context, guard.callerOf(http)));
-  addMetrics(app, guard, context);
+  addWebRoutes(app, (http) => clientFor(context, guard.callerOf(http)));
+  addMetricsRoute(app, guard, context);
   await listenOnTcp(app, guard, context);
   return app;
 }

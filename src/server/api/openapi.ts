@@ -7,6 +7,10 @@ import { VERSION } from "../../util/version.js";
 const errorSchema = z.object({
   error: z.string().describe("One sentence that says what to do."),
   code: z.string().describe("A stable name to branch on."),
+  batch_task: z
+    .object({ index: z.number(), reason: z.string() })
+    .optional()
+    .describe("The task for which a batch was refused, counting from 0."),
 });
 
 // As inputs, schemas leave answers open to the fields that a later release adds.

@@ -1,6 +1,6 @@
 import type { AgentboxError } from "../../contract/errors.js";
 import { messageOf } from "../../util/errors.js";
-import type { ApiContext } from "./call.js";
+import type { ApiContext } from "../tasks/call.js";
 
 /** The calls that ask for work. A refused look-up is not worth a line in the log. */
 const LOGGED_WHEN_REFUSED = new Set([
@@ -34,7 +34,7 @@ export function logRefusal(
     label: asked("label"),
   };
   try {
-    context.delegationLog.queue("refusal", user, { operation, ...error.toJSON(), ...fields });
+    context.delegationLog.queue("refusal", user, { operation, error: error.message, code: error.code, ...fields });
     context.delegationLog.flush();
   } catch (failure) {
     context.log.error(`a refusal was not logged: ${messageOf(failure)}`);

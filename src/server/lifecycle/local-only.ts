@@ -5,7 +5,7 @@ import type { ServerContext } from "../context.js";
 import type { Conversation, Job } from "../store/records.js";
 
 /** Refuses a remote model for code that lies under a `local_only` root, or borrows from a repository that does. */
-export async function requireMayLeave(
+export async function assertRemoteModelAllowed(
   { config, launcher }: ServerContext,
   { repository, borrowsFrom = [] }: Pick<Conversation, "repository" | "borrowsFrom">,
   { pythonEnv }: Job,

@@ -8,7 +8,7 @@ import { syncDir } from "../../util/files.js";
 const MTIME_SLACK_MS = 2000;
 
 /** Moves a log that has reached its size to the next free number, and leaves an empty one. */
-export function rotateIfFull(path: string, maxBytes: number): void {
+export function rotateLogIfFull(path: string, maxBytes: number): void {
   const file = statSync(path, { throwIfNoEntry: false });
   if (!file || file.size < maxBytes) return;
   const dir = dirname(path);
@@ -19,7 +19,7 @@ export function rotateIfFull(path: string, maxBytes: number): void {
 }
 
 /** Whether an outside rotation has carried off a line that was written but not yet marked so. */
-export function wasRotatedAway(path: string, line: string): boolean {
+export function isLineInRotatedLog(path: string, line: string): boolean {
   const madeAt = Date.parse(JSON.parse(line).ts);
   return listLogFiles(dirname(path)).some((file) => {
     if (file.path === path || statSync(file.path).mtimeMs < madeAt - MTIME_SLACK_MS) return false;

@@ -6,7 +6,7 @@ import type { DrainResult } from "../../contract/public/maintenance-api.js";
 import type { ServiceContext } from "../../service/service.js";
 import { writeFileDurably } from "../../util/files.js";
 import { parseDurationMs } from "../../util/units.js";
-import type { Call } from "../api/call.js";
+import type { Call } from "../tasks/call.js";
 
 const POLL_MS = 250;
 
@@ -19,14 +19,14 @@ export function isDraining(context: ServiceContext): boolean {
   return existsSync(flagFile(context));
 }
 
-export function requireNotDraining(context: ServiceContext): void {
+export function assertNotDraining(context: ServiceContext): void {
   if (!isDraining(context)) return;
   const sentence =
     "agentbox is draining and takes no new work; try again later. An admin ends that with `agentbox drain --undo`.";
   throw new AgentboxError("draining", sentence);
 }
 
-export async function drain(
+export async function drainServer(
   call: Call,
   { undo, wait }: { undo?: boolean | undefined; wait?: string | undefined },
 ): Promise<DrainResult> {

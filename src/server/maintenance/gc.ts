@@ -1,13 +1,13 @@
 import { rm } from "node:fs/promises";
-import { setTimeout as sleep, setImmediate as yieldTurn } from "node:timers/promises";
+import { setTimeout as sleep, setImmediate as yieldEventLoop } from "node:timers/promises";
+import { isUnavailable } from "../../contract/errors.js";
 import type { GcResult } from "../../contract/public/maintenance-api.js";
 import { messageOf } from "../../util/errors.js";
 import type { KeyedMutex } from "../../util/keyed-mutex.js";
 import { parseDurationMs } from "../../util/units.js";
 import type { ServerContext } from "../context.js";
-import { isAway } from "../lifecycle/drive.js";
 import type { Conversation } from "../store/records.js";
-import { whySoleCopy } from "./sole-copy.js";
+import { findReasonToKeepFiles } from "./unsaved-work.js";
 
 const FIRST_PASS_MS = 5 * 60_000;
 const INTERVAL_MS = 6 * 3_600_000;
@@ -57,7 +57,12 @@ async function remove(context: Context, { handle, user, closedAt }: Conversation
   });
 }
 
-async function pass(context: Context, before: number, dryRun: boolean, signal: AbortSignal): Promise<GcResult> {
+async function removeExpired(
+  context: Context,
+  before: number,
+  dryRun: boolean,
+  signal: AbortSignal,
+): Promise<GcResult> {
   const { store, locks, launcher } = context;
   // First, so that nothing is begun while the launcher or the engine is away.
   const { images } = await launcher("collect_images", { before, dry_run: dryRun }, signal);
@@ -67,17 +72,17 @@ async function pass(context: Context, before: number, dryRun: boolean, signal: A
     const conversation = store.conversations.get(handle);
     const { user } = conversation;
     try {
-      const reason = await whySoleCopy(context, conversation, signal);
+      const reason = await findReasonToKeepFiles(context, conversation, signal);
       if (reason) return void result.kept.push({ handle, user, reason });
       if (!dryRun) await remove(context, conversation, signal);
       result.tasks++;
     } catch (error) {
-      if (signal.aborted || isAway(error)) throw error;
+      if (signal.aborted || isUnavailable(error)) throw error;
       result.kept.push({ handle, user, reason: messageOf(error) });
     }
   };
   for (const handle of handlesBefore(context, before)) {
-    await yieldTurn(undefined, { signal });
+    await yieldEventLoop(undefined, { signal });
     // The lock keeps a follow-up from beginning meanwhile.
     await locks.run(handle, () => visit(handle));
   }
@@ -90,18 +95,22 @@ async function pass(context: Context, before: number, dryRun: boolean, signal: A
 export function collectGarbage(context: Context, options: GcOptions, signal: AbortSignal): Promise<GcResult> {
   return context.locks.run(PASS_LOCK, async () => {
     const ageMs = parseDurationMs(options.older_than ?? "") ?? context.config.limits.retention;
-    const result = await pass(context, Date.now() - ageMs, options.dry_run ?? false, signal);
+    const result = await removeExpired(context, Date.now() - ageMs, options.dry_run ?? false, signal);
     context.log.info({ ...result, kept: result.kept.length }, "a retention pass ended");
     return result;
   });
 }
 
 /** Makes a pass now and then until `signal` fires, the first well after start-up. */
-export async function keepCollecting(context: Context, signal: AbortSignal, firstMs = FIRST_PASS_MS): Promise<void> {
+export async function collectGarbagePeriodically(
+  context: Context,
+  signal: AbortSignal,
+  firstMs = FIRST_PASS_MS,
+): Promise<void> {
   for (let pauseMs = firstMs; await sleep(pauseMs, true, { signal }).catch(() => false); ) {
     pauseMs = INTERVAL_MS;
     await collectGarbage(context, {}, signal).catch((error) => {
-      if (isAway(error)) pauseMs = FIRST_PASS_MS;
+      if (isUnavailable(error)) pauseMs = FIRST_PASS_MS;
       if (!signal.aborted) context.log.warn(`a retention pass was cut short: ${messageOf(error)}`);
     });
   }

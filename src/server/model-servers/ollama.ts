@@ -1,5 +1,5 @@
 import type { Config } from "../../config/schema.js";
-import { engineOf, localModels } from "../scheduler/pools.js";
+import { listLocalModels, modelServerId } from "../scheduler/slot-pools.js";
 
 export interface OllamaServer {
   id: string;
@@ -8,10 +8,10 @@ export interface OllamaServer {
   model: string;
 }
 
-export function ollamaServers(config: Config): OllamaServer[] {
+export function listOllamaServers(config: Config): OllamaServer[] {
   const servers = new Map<string, OllamaServer>();
-  for (const [name, model] of localModels(config)) {
-    const id = engineOf(name, model);
+  for (const [name, model] of listLocalModels(config)) {
+    const id = modelServerId(name, model);
     if (model.backend === "ollama" && !servers.has(id)) servers.set(id, { id, gpus: model.gpus, model: name });
   }
   return [...servers.values()];

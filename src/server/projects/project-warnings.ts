@@ -9,62 +9,62 @@ const MAX_HOSTS_NAMED = 5;
 const MAX_STEPS_NAMED = 5;
 const MAX_COMMAND_CHARS = 500;
 
-export const LOCKFILE_CHANGED: Warning = {
+export const LOCKFILE_CHANGED_WARNING: Warning = {
   code: "lockfile_changed",
   message:
     "A manifest or lockfile differs from your HEAD's, whose dependencies were used. Review the change, then give run_checks setup_from_branch to install the branch's own.",
 };
 
-export const SETUP_SKIPPED: Warning = {
+export const SETUP_SKIPPED_WARNING: Warning = {
   code: "setup_skipped",
   message:
     "The project's dependencies were not installed, since the config allows no host to fetch them from. List your package registries in setup.allow_hosts; agentbox init proposes them.",
 };
 
-export const UNVERIFIED: Warning = {
+export const UNVERIFIED_WARNING: Warning = {
   code: "unverified",
   message:
     "No checks were named, so the project's tests were not run. Give checks: auto to run them, or use agentbox check on the branch.",
 };
 
-export const STALE_BUILD: Warning = {
+export const STALE_BUILD_WARNING: Warning = {
   code: "stale_build",
   message:
     "Set-up built files from your HEAD, and the checks saw those unless their command builds them again. If the work changed their sources, put that build in checks.",
 };
 
-export const UNSUPPORTED_PROJECT = "unsupported_project";
+export const UNSUPPORTED_PROJECT_CODE = "unsupported_project";
 
 /** A command as a result shows it. */
-export function shortCommand(command: string): string {
+export function truncateCommand(command: string): string {
   return command.length > MAX_COMMAND_CHARS ? `${command.slice(0, MAX_COMMAND_CHARS)}…` : command;
 }
 
 /** A package's script chooses the hosts, so nothing but a host's name may reach our own sentence. */
-export function listHosts(refused: string[]): string {
+export function formatRefusedHosts(refused: string[]): string {
   const hosts = [...new Set(refused)].filter((host) => /^[\w.:[\]-]{1,260}$/.test(host));
   return hosts.slice(0, MAX_HOSTS_NAMED).join(", ");
 }
 
-export function unsupportedWarnings({ unsupported, hasMore }: FoundProjects): Warning[] {
+export function unsupportedProjectWarnings({ unsupported, hasMore }: FoundProjects): Warning[] {
   const gaps = [
     ...(unsupported.length > 0 ? [`a ${unsupported.join(", ")} project, which agentbox cannot set up by itself`] : []),
     ...(hasMore ? ["more projects than agentbox sets up by itself"] : []),
   ];
   const advice = "Give setup and checks in .agentbox.yaml, and an image if the tools are missing.";
-  return gaps.map((gap) => ({ code: UNSUPPORTED_PROJECT, message: `The repository has ${gap}. ${advice}` }));
+  return gaps.map((gap) => ({ code: UNSUPPORTED_PROJECT_CODE, message: `The repository has ${gap}. ${advice}` }));
 }
 
 function adviceFor(report: SetupReport | undefined): string {
   const [registry] = report?.registry_problems ?? [];
   if (registry) return ` ${registry}`;
-  const hosts = listHosts(report?.refused_hosts ?? []);
+  const hosts = formatRefusedHosts(report?.refused_hosts ?? []);
   if (hosts) return ` Set-up was refused ${hosts}; add what it needs to setup.allow_hosts.`;
   return report?.failures.length ? " Run agentbox onboard to see why." : "";
 }
 
 /** What each request was answered with. `reports` has the installed toolchains', by tool. */
-export function toolchainUses(requests: VersionRequest[], reports: Map<string, SetupReport>): ToolchainUse[] {
+export function describeToolchains(requests: VersionRequest[], reports: Map<string, SetupReport>): ToolchainUse[] {
   return requests.map(({ tool, asked, source }) => ({
     tool,
     asked: asked && safeDisplayName(asked),
@@ -74,7 +74,7 @@ export function toolchainUses(requests: VersionRequest[], reports: Map<string, S
 }
 
 export function toolchainWarnings(requests: VersionRequest[], reports: Map<string, SetupReport>): Warning[] {
-  return toolchainUses(requests, reports).flatMap(({ tool, asked, source, used }, n) => {
+  return describeToolchains(requests, reports).flatMap(({ tool, asked, source, used }, n) => {
     if (acceptsVersion(requests[n] as VersionRequest, used)) return [];
     const wanted = asked ? `${source} asks for ${tool} ${asked}` : `The project needs ${tool}`;
     const outcome = used ? `${tool} ${used} is used instead` : "it could not be installed";
@@ -84,18 +84,18 @@ export function toolchainWarnings(requests: VersionRequest[], reports: Map<strin
   });
 }
 
-export function reportsByTool(recipe: Recipe, { toolchains }: ReadyEnvironment): Map<string, SetupReport> {
+export function setupReportsByTool(recipe: Recipe, { toolchains }: ReadyEnvironment): Map<string, SetupReport> {
   return new Map(recipe.toolchains.map(({ tool }, n) => [tool, toolchains[n] as SetupReport]));
 }
 
-export function incompleteWarnings({ steps }: Recipe, report: SetupReport | undefined): Warning[] {
+export function incompleteSetupWarnings({ steps }: Recipe, report: SetupReport | undefined): Warning[] {
   if (!report?.failures.length) return [];
   const names = [...new Set(report.failures.map(({ step }) => steps[step]?.name))].slice(0, MAX_STEPS_NAMED);
   const message = `Set-up failed while ${names.join(" and ")}, so the work went on with some dependencies missing.`;
   return [{ code: "setup_incomplete", message: `${message}${adviceFor(report)}` }];
 }
 
-export function setupAbandoned(reason: string): Warning {
+export function setupAbandonedWarning(reason: string): Warning {
   return {
     code: "setup_incomplete",
     message: `Set-up was given up, so the work went on without the project's dependencies. ${reason}`,

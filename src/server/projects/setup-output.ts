@@ -8,13 +8,13 @@ const MAX_LINE_CHARS = 200;
 const STEP_LINE = /^\[agentbox\] step (\d{1,3}) of .*\n/gm;
 
 /** The position of the last step that the text shows beginning. */
-export function lastStepIn(output: string): number | undefined {
+export function findLastSetupStep(output: string): number | undefined {
   const number = [...output.matchAll(STEP_LINE)].at(-1)?.[1];
   return number ? Number(number) - 1 : undefined;
 }
 
 /** What a terminal would show last of the programs' own output. */
-export function lastLineOf(output: string): string | undefined {
+export function lastOutputLine(output: string): string | undefined {
   const lines = output.slice(-FAILURE_OUTPUT_CHARS).split(/[\r\n]/);
   return lines.findLast((line) => line.trim() && !line.startsWith("[agentbox]"))?.slice(0, MAX_LINE_CHARS);
 }

@@ -2,9 +2,9 @@ import type { Phase, Progress } from "../../contract/public/results.js";
 import { NO_USAGE } from "../../contract/public/token-usage.js";
 import type { ServerContext } from "../context.js";
 import type { Invocation } from "../store/records.js";
-import { activeRun, phaseOf, type View, viewOf } from "./view.js";
+import { currentTaskPhase, findActiveRun, loadTaskRuns, type TaskRuns } from "./task-runs.js";
 
-const DOING: Record<Phase, string> = {
+const PHASE_MESSAGES: Record<Phase, string> = {
   queued: "Queued.",
   backend: "Getting the model ready.",
   prepare: "Checking out the workspace.",
@@ -17,28 +17,29 @@ const DOING: Record<Phase, string> = {
 const DELIVERING = "Delivering the result.";
 
 /** Which round this is, unless it is the only one so far. */
-function roundOf({ attempts, attempt, lead }: View): string {
+function roundPrefix({ attempts, attempt, mainRun }: TaskRuns): string {
   const words = [
     ...(attempts.length > 1 ? [`attempt ${attempts.indexOf(attempt) + 1} of ${attempts.length}`] : []),
-    ...(attempt.length > 1 ? [`round ${attempt.length} on ${lead.job.model}`] : []),
+    ...(attempt.length > 1 ? [`round ${attempt.length} on ${mainRun.job.model}`] : []),
   ];
   return words.length > 0 ? `(${words.join(", ")}) ` : "";
 }
 
-export function progressOf({ store, board }: ServerContext, invocation: Invocation): Progress {
-  const view = invocation.strategy && viewOf(store, invocation);
-  const runs = view?.runs ?? store.runsOf(invocation.id);
-  const run = activeRun(runs);
-  const phase = phaseOf(invocation, runs);
+export function describeProgress({ store, events }: ServerContext, invocation: Invocation): Progress {
+  const taskRuns = invocation.strategy && loadTaskRuns(store, invocation);
+  const runs = taskRuns?.runs ?? store.runsOf(invocation.id);
+  const run = findActiveRun(runs);
+  const phase = currentTaskPhase(invocation, runs);
   const { requests, total_tokens } = run?.usage ?? NO_USAGE;
   const spent = phase === "work" && requests > 0 ? ` Model requests: ${requests}, tokens: ${total_tokens}.` : "";
   const delivering = phase !== "done" && invocation.chosenAt !== undefined;
-  const doing = board.waitReason(invocation.id, run?.id) ?? (delivering ? DELIVERING : `${DOING[phase]}${spent}`);
+  const doing =
+    events.waitReason(invocation.id, run?.id) ?? (delivering ? DELIVERING : `${PHASE_MESSAGES[phase]}${spent}`);
   return {
     handle: invocation.handle,
     invocation_id: invocation.id,
     phase,
-    message: `${view && !delivering ? roundOf(view) : ""}${doing}`,
-    untrusted_setup_output: board.setupOutput(invocation.id),
+    message: `${taskRuns && !delivering ? roundPrefix(taskRuns) : ""}${doing}`,
+    untrusted_setup_output: events.setupOutput(invocation.id),
   };
 }

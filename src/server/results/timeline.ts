@@ -1,13 +1,13 @@
 import type { RunLabel, TimelineEntry } from "../../contract/public/explain-api.js";
 import { PHASES } from "../../contract/public/results.js";
-import { attemptsOf } from "../rounds/attempts.js";
+import { groupRunsIntoAttempts } from "../store/attempts.js";
 import type { Invocation, Run, RunPhase } from "../store/records.js";
-import { toSeconds } from "./timings.js";
+import { msToSeconds } from "./timings.js";
 
 /** What a run was for, among all the runs of its invocation. */
-export function labelOf(run: Run, runs: Run[]): RunLabel {
+export function labelRun(run: Run, runs: Run[]): RunLabel {
   const { id: run_id, job, place } = run;
-  const attempts = attemptsOf(runs);
+  const attempts = groupRunsIntoAttempts(runs);
   const rounds = attempts.map((each) => each.findIndex((round) => round.run === run || round.check === run));
   const at = rounds.findIndex((round) => round >= 0);
   if (at < 0) {
@@ -24,12 +24,12 @@ export function labelOf(run: Run, runs: Run[]): RunLabel {
 
 type Span = TimelineEntry["phases"][number];
 
-function spanOf(phase: Span["phase"], fromMs: number, toMs: number): Span {
-  return { phase, started_at: new Date(fromMs).toISOString(), seconds: toSeconds(toMs - fromMs) };
+function buildSpan(phase: Span["phase"], fromMs: number, toMs: number): Span {
+  return { phase, started_at: new Date(fromMs).toISOString(), seconds: msToSeconds(toMs - fromMs) };
 }
 
 /** When each phase began. Work is the sandbox's life, so its start counts to `prepare` and its stop to `collect`. */
-function startsOf({ enteredAt, end }: Run): Run["enteredAt"] {
+function phaseStartTimes({ enteredAt, end }: Run): Run["enteredAt"] {
   const { work, collect } = enteredAt;
   if (work === undefined || collect === undefined || !end?.started_at || !end.finished_at) return enteredAt;
   // The engine's clock need not be ours, so its times are moved to lie within the phase.
@@ -38,27 +38,27 @@ function startsOf({ enteredAt, end }: Run): Run["enteredAt"] {
   return { ...enteredAt, work: began, collect: Math.min(collect, began + lifeMs) };
 }
 
-function entryOf(run: Run, runs: Run[], now: number): TimelineEntry {
-  const starts = startsOf(run);
+function buildEntry(run: Run, runs: Run[], now: number): TimelineEntry {
+  const starts = phaseStartTimes(run);
   const entered = PHASES.flatMap((phase) => {
     const at = starts[phase as RunPhase];
     return at === undefined ? [] : { phase, at };
   });
   const phases = entered.flatMap(({ phase, at }, index) => {
     const name = phase === "work" && run.job.type === "check" ? "check" : phase;
-    return phase === "done" ? [] : spanOf(name, at, entered[index + 1]?.at ?? now);
+    return phase === "done" ? [] : buildSpan(name, at, entered[index + 1]?.at ?? now);
   });
   const state = run.phase !== "done" ? "running" : run.dropped ? "cancelled" : run.failure ? "failed" : "completed";
-  return { ...labelOf(run, runs), state, kind: state === "failed" ? run.failure?.kind : undefined, phases };
+  return { ...labelRun(run, runs), state, kind: state === "failed" ? run.failure?.kind : undefined, phases };
 }
 
 /** The intake, every run with its phases, and then the delivery if there is anything to deliver. */
-export function timelineOf(invocation: Invocation, runs: Run[], now: number): TimelineEntry[] {
+export function buildTimeline(invocation: Invocation, runs: Run[], now: number): TimelineEntry[] {
   const { calledAt, chosenAt, completedAt, delivered, failure, state } = invocation;
   const end = completedAt ?? now;
-  const phases = [spanOf("prepare", calledAt, runs[0]?.enteredAt.queued ?? end)];
+  const phases = [buildSpan("prepare", calledAt, runs[0]?.enteredAt.queued ?? end)];
   const intake: TimelineEntry = { type: "intake", title: "intake", state: "completed", phases };
-  const entries = [intake, ...runs.map((run) => entryOf(run, runs, end))];
+  const entries = [intake, ...runs.map((run) => buildEntry(run, runs, end))];
   const refused = failure && !runs.some((run) => run.failure) && !invocation.causeRun;
   if (chosenAt === undefined || !(delivered || refused || state === "running")) return entries;
   return entries.concat({
@@ -66,6 +66,6 @@ export function timelineOf(invocation: Invocation, runs: Run[], now: number): Ti
     title: "delivery",
     state: state === "running" ? state : delivered ? "completed" : "failed",
     kind: delivered ? undefined : failure?.kind,
-    phases: [spanOf("collect", chosenAt, end)],
+    phases: [buildSpan("collect", chosenAt, end)],
   });
 }

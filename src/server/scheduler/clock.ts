@@ -19,7 +19,7 @@ export const systemClock: Clock = {
   },
 };
 
-export function pause(clock: Clock, delayMs: number, signal: AbortSignal): Promise<void> {
+export function sleepOnClock(clock: Clock, delayMs: number, signal: AbortSignal): Promise<void> {
   return new Promise((resolve, reject) => {
     signal.throwIfAborted();
     const cancel = clock.after(delayMs, () => {

@@ -1,29 +1,29 @@
 import type { Config } from "../../config/schema.js";
 import { type Clock, systemClock } from "./clock.js";
-import { decide } from "./decide.js";
-import { Line } from "./line.js";
-import { modelsOn, poolOf, shareOf } from "./pools.js";
-import { Shares } from "./shares.js";
-import type { Claim, Engine, EnginePhase, Pool, State } from "./state.js";
+import { decideSchedule } from "./decide-schedule.js";
+import { FairShareTracker } from "./fair-share.js";
+import { describeSlotPool, fairShareWeight, modelsOnServer } from "./slot-pools.js";
+import { SlotQueue } from "./slot-queue.js";
+import type { ModelServer, ModelServerPhase, SchedulerState, SlotPool, SlotRequest } from "./state.js";
 
 /** Told of every step in an engine's life, and does the work of those that a decision began. */
-export type EngineListener = (engine: Engine, step: EnginePhase | "gone") => void;
+export type ModelServerListener = (server: ModelServer, step: ModelServerPhase | "gone") => void;
 
-/** Holds the queues, the leases and the engines, and applies `decide` whenever one changes. It does no I/O. */
+/** Holds the queues, the leases and the engines, and applies `decideSchedule` whenever one changes. It does no I/O. */
 export class Scheduler {
   readonly #config: Config;
   readonly #clock: Clock;
-  readonly #lines = new Map<string, Line>();
-  readonly #shareOf = (user: string): number => shareOf(this.#config, user);
-  readonly #host = new Shares(this.#shareOf);
-  readonly #lineOfRun = new Map<string, Line>();
-  readonly #engines = new Map<string, Engine>();
+  readonly #queues = new Map<string, SlotQueue>();
+  readonly #weightOf = (user: string): number => fairShareWeight(this.#config, user);
+  readonly #host = new FairShareTracker(this.#weightOf);
+  readonly #queueOfRun = new Map<string, SlotQueue>();
+  readonly #modelServers = new Map<string, ModelServer>();
   readonly #obstacles = new Map<number, string>();
-  readonly #listeners: EngineListener[] = [];
+  readonly #listeners: ModelServerListener[] = [];
   readonly #watchers: (() => void)[] = [];
   /** Undefined until the engines of the last server have been adopted. */
   #hostGpus: readonly number[] | undefined;
-  #cancelAlarm: (() => void) | undefined;
+  #cancelTimer: (() => void) | undefined;
   #due = false;
   #closed = false;
 
@@ -36,12 +36,12 @@ export class Scheduler {
    * Resolves once the run holds a slot, and with it a lease if its model needs one. `onWait` hears the first reason,
    * and every later one once the run is near the head of its line; `waitReason` is always current.
    */
-  acquire(claim: Claim, signal: AbortSignal, onWait: (reason: string) => void): Promise<void> {
+  acquire(request: SlotRequest, signal: AbortSignal, onWait: (reason: string) => void): Promise<void> {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
-      if (this.holds(claim.run)) return resolve();
+      if (this.holds(request.run)) return resolve();
       const leave = (): void => {
-        this.release(claim.run);
+        this.release(request.run);
         reject(signal.reason);
       };
       const grant = (): void => {
@@ -50,58 +50,58 @@ export class Scheduler {
       };
       signal.addEventListener("abort", leave, { once: true });
       // A step that is repeated asks again, and must not stand in line twice.
-      this.release(claim.run);
+      this.release(request.run);
       // With the spread first, V8 gives each waiter a shape of its own, and a long line then slows every look at one.
-      this.#enter(claim).join({ grant, onWait, ...claim });
-      this.#reconsider();
+      this.#enter(request).join({ grant, onWait, ...request });
+      this.#scheduleDecision();
     });
   }
 
   /** Records a slot that was granted before a restart. */
-  restore(claim: Claim): void {
-    this.#enter(claim).hold(claim);
+  restore(request: SlotRequest): void {
+    this.#enter(request).hold(request);
   }
 
   release(run: string): void {
-    this.#lineOfRun.get(run)?.leave(run, this.#clock.now());
-    if (this.#lineOfRun.delete(run)) this.#reconsider();
+    this.#queueOfRun.get(run)?.leave(run, this.#clock.now());
+    if (this.#queueOfRun.delete(run)) this.#scheduleDecision();
   }
 
   waitReason(run: string): string | undefined {
-    return this.#lineOfRun.get(run)?.waitReason(run);
+    return this.#queueOfRun.get(run)?.waitReason(run);
   }
 
   holds(run: string): boolean {
-    return this.#lineOfRun.get(run)?.holders.has(run) ?? false;
+    return this.#queueOfRun.get(run)?.holders.has(run) ?? false;
   }
 
   holders(pool: string): string[] {
-    return [...(this.#lines.get(pool)?.holders.keys() ?? [])];
+    return [...(this.#queues.get(pool)?.holders.keys() ?? [])];
   }
 
   /** The user of each holder. */
   usersOf(pool: string): string[] {
-    return [...(this.#lines.get(pool)?.holders.values() ?? [])];
+    return [...(this.#queues.get(pool)?.holders.values() ?? [])];
   }
 
   load(pool: string): { used: number; queued: number } {
-    const line = this.#lines.get(pool);
-    return { used: line?.holders.size ?? 0, queued: line?.length ?? 0 };
+    const queue = this.#queues.get(pool);
+    return { used: queue?.holders.size ?? 0, queued: queue?.length ?? 0 };
   }
 
-  pool(name: string): Pool {
-    return poolOf(this.#config, name, this.#hostGpus);
+  pool(name: string): SlotPool {
+    return describeSlotPool(this.#config, name, this.#hostGpus);
   }
 
-  get engines(): ReadonlyMap<string, Engine> {
-    return this.#engines;
+  get modelServers(): ReadonlyMap<string, ModelServer> {
+    return this.#modelServers;
   }
 
-  get obstacles(): ReadonlyMap<number, string> {
+  get blockedGpus(): ReadonlyMap<number, string> {
     return this.#obstacles;
   }
 
-  onEngine(listener: EngineListener): void {
+  onModelServerChange(listener: ModelServerListener): void {
     this.#listeners.push(listener);
   }
 
@@ -113,70 +113,75 @@ export class Scheduler {
   /** No lease is granted before the first call. */
   setHostGpus(gpus: readonly number[]): void {
     this.#hostGpus = gpus;
-    this.#reconsider();
+    this.#scheduleDecision();
   }
 
   /** Replaces what is known against these GPUs. */
-  setObstacles(gpus: readonly number[], found: ReadonlyMap<number, string>): void {
+  setBlockedGpus(gpus: readonly number[], found: ReadonlyMap<number, string>): void {
     for (const gpu of gpus) this.#obstacles.delete(gpu);
     for (const [gpu, reason] of found) this.#obstacles.set(gpu, reason);
-    this.#reconsider();
+    this.#scheduleDecision();
   }
 
-  addEngine(engine: Pick<Engine, "id" | "gpus" | "retiring">, phase: EnginePhase): void {
-    this.#engines.set(engine.id, { ...engine, phase, since: 0, idleMs: this.#idleMs(engine.id) });
-    this.advance(engine.id, phase);
+  addModelServer(server: Pick<ModelServer, "id" | "gpus" | "retiring">, phase: ModelServerPhase): void {
+    this.#modelServers.set(server.id, { ...server, phase, since: 0, idleMs: this.#idleMs(server.id) });
+    this.advance(server.id, phase);
   }
 
   /** Follows a reload. An outdated engine serves the runs that hold it, and is then replaced. */
-  reconfigure(isOutdated: (engine: Engine) => boolean): void {
-    for (const [id, engine] of this.#engines) {
-      this.#engines.set(id, { ...engine, idleMs: this.#idleMs(id), retiring: engine.retiring || isOutdated(engine) });
+  reconfigure(isOutdated: (server: ModelServer) => boolean): void {
+    for (const [id, server] of this.#modelServers) {
+      this.#modelServers.set(id, {
+        ...server,
+        idleMs: this.#idleMs(id),
+        retiring: server.retiring || isOutdated(server),
+      });
     }
-    this.#reconsider();
+    this.#scheduleDecision();
   }
 
-  advance(id: string, step: EnginePhase | "gone"): void {
-    const known = this.#engines.get(id);
+  advance(id: string, step: ModelServerPhase | "gone"): void {
+    const known = this.#modelServers.get(id);
     if (!known) return;
-    const engine = step === "gone" ? known : { ...known, phase: step, since: this.#clock.now() };
-    if (step === "gone") this.#engines.delete(id);
-    else this.#engines.set(id, engine);
-    this.#reconsider();
-    for (const listener of this.#listeners) listener(engine, step);
+    const server = step === "gone" ? known : { ...known, phase: step, since: this.#clock.now() };
+    if (step === "gone") this.#modelServers.delete(id);
+    else this.#modelServers.set(id, server);
+    this.#scheduleDecision();
+    for (const listener of this.#listeners) listener(server, step);
   }
 
   /** Decides nothing more, and so leaves every engine as it is for the next server. */
   close(): void {
     this.#closed = true;
-    this.#cancelAlarm?.();
+    this.#cancelTimer?.();
   }
 
-  #idleMs(engine: string): number {
-    return Math.max(0, ...modelsOn(this.#config, engine).map(([, model]) => model.idle_timeout));
+  #idleMs(server: string): number {
+    return Math.max(0, ...modelsOnServer(this.#config, server).map(([, model]) => model.idle_timeout));
   }
 
-  #enter({ run, pool }: Claim): Line {
-    const line = this.#lines.get(pool) ?? new Line(this.#shareOf, this.pool(pool).agents ? this.#host : undefined);
-    this.#lines.set(pool, line);
-    this.#lineOfRun.set(run, line);
-    return line;
+  #enter({ run, pool }: SlotRequest): SlotQueue {
+    const queue =
+      this.#queues.get(pool) ?? new SlotQueue(this.#weightOf, this.pool(pool).agents ? this.#host : undefined);
+    this.#queues.set(pool, queue);
+    this.#queueOfRun.set(run, queue);
+    return queue;
   }
 
-  #state(): State {
-    const queues = [...this.#lines].map(([name, line]) => ({
+  #state(): SchedulerState {
+    const queues = [...this.#queues].map(([name, queue]) => ({
       pool: this.pool(name),
-      ...line.view(),
-      held: line.holders.size,
-      servedAt: line.servedAt,
+      ...queue.snapshot(),
+      held: queue.holders.size,
+      servedAt: queue.servedAt,
     }));
     return {
       queues,
-      standings: new Map(
-        queues.flatMap(({ users }) => [...users.keys()].map((user) => [user, this.#host.standing(user)])),
+      usageByUser: new Map(
+        queues.flatMap(({ users }) => [...users.keys()].map((user) => [user, this.#host.usage(user)])),
       ),
-      engines: [...this.#engines.values()],
-      obstacles: this.#obstacles,
+      modelServers: [...this.#modelServers.values()],
+      blockedGpus: this.#obstacles,
       adopted: this.#hostGpus !== undefined,
       maxAgents: this.#config.limits.max_agents,
       maxWaitMs: this.#config.limits.max_wait,
@@ -184,7 +189,7 @@ export class Scheduler {
   }
 
   /** Changes that come together, as at a restart, get one decision. */
-  #reconsider(): void {
+  #scheduleDecision(): void {
     if (this.#due) return;
     this.#due = true;
     this.#clock.after(0, () => {
@@ -195,15 +200,16 @@ export class Scheduler {
 
   #apply(): void {
     const now = this.#clock.now();
-    const { grants, reasons, clear, load, drop, stop, wakeAt } = decide(this.#state(), now);
-    for (const [pool, count] of grants) this.#lines.get(pool)?.grant(count);
+    const { grants, reasons, clear, load, drop, stop, wakeAt } = decideSchedule(this.#state(), now);
+    for (const [pool, count] of grants) this.#queues.get(pool)?.grant(count);
     for (const id of drop) this.advance(id, "gone");
     for (const id of stop) this.advance(id, "stopping");
     for (const id of load) this.advance(id, "starting");
-    for (const engine of clear) this.addEngine(engine, "clearing");
-    for (const [pool, reason] of reasons) this.#lines.get(pool)?.tell(reason);
-    this.#cancelAlarm?.();
-    this.#cancelAlarm = wakeAt === undefined ? undefined : this.#clock.after(wakeAt - now, () => this.#reconsider());
+    for (const server of clear) this.addModelServer(server, "clearing");
+    for (const [pool, reason] of reasons) this.#queues.get(pool)?.notifyWaiters(reason);
+    this.#cancelTimer?.();
+    this.#cancelTimer =
+      wakeAt === undefined ? undefined : this.#clock.after(wakeAt - now, () => this.#scheduleDecision());
     for (const watcher of this.#watchers) watcher();
   }
 }

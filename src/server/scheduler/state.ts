@@ -1,7 +1,7 @@
-import type { Standing } from "./shares.js";
+import type { UserSlotUsage } from "./fair-share.js";
 
 /** A run that wants a slot in a pool, or holds one. */
-export interface Claim {
+export interface SlotRequest {
   run: string;
   pool: string;
   user: string;
@@ -9,32 +9,32 @@ export interface Claim {
 }
 
 /** What a local model runs on. An engine is one vLLM model, or one Ollama server with all of its models. */
-export interface Need {
-  engine: string;
+export interface GpuRequirement {
+  server: string;
   /** It takes `count` of these GPUs. */
   among: readonly number[];
   count: number;
 }
 
 /** A model, or the checks. */
-export interface Pool {
+export interface SlotPool {
   name: string;
   slots: number;
   /** Whether its runs count towards the host's `max_agents`. */
   agents: boolean;
-  need?: Need | undefined;
+  need?: GpuRequirement | undefined;
 }
 
 /** A list that may be worked out only as far as it is read. */
-export interface Ordered<T> {
+export interface LazyList<T> {
   length: number;
   at(index: number): T | undefined;
 }
 
-export interface Queue {
-  pool: Pool;
+export interface QueueSnapshot {
+  pool: SlotPool;
   /** In the order of service. */
-  waiting: Ordered<Claim>;
+  waiting: LazyList<SlotRequest>;
   /** Those who wait, with how many claims each. */
   users: ReadonlyMap<string, number>;
   /** The earliest arrival. */
@@ -46,13 +46,13 @@ export interface Queue {
 }
 
 /** While `clearing`, its GPUs are being emptied and read; nothing is loaded until a decision has seen it `cleared`. */
-export type EnginePhase = "clearing" | "cleared" | "starting" | "ready" | "stopping";
+export type ModelServerPhase = "clearing" | "cleared" | "starting" | "ready" | "stopping";
 
 /** An engine owns its GPUs in every phase. */
-export interface Engine {
+export interface ModelServer {
   id: string;
   gpus: readonly number[];
-  phase: EnginePhase;
+  phase: ModelServerPhase;
   /** When it entered the phase. */
   since: number;
   /** How long it stays loaded with nothing to do. */
@@ -61,20 +61,20 @@ export interface Engine {
   retiring?: boolean | undefined;
 }
 
-export interface State {
-  queues: readonly Queue[];
-  engines: readonly Engine[];
+export interface SchedulerState {
+  queues: readonly QueueSnapshot[];
+  modelServers: readonly ModelServer[];
   /** Why a GPU that no engine owns cannot be used. */
-  obstacles: ReadonlyMap<number, string>;
+  blockedGpus: ReadonlyMap<number, string>;
   /** Whether the engines that outlived the last server are known. */
   adopted: boolean;
   /** Each waiting user's part of the host's slots. */
-  standings: ReadonlyMap<string, Standing>;
+  usageByUser: ReadonlyMap<string, UserSlotUsage>;
   maxAgents: number;
   maxWaitMs: number;
 }
 
-export interface Decision {
+export interface SchedulingDecision {
   /** By pool: how many at the head of its queue get their slot and their lease. */
   grants: Map<string, number>;
   /** By pool: what the others wait for, as it follows "Waiting for". */
@@ -88,6 +88,6 @@ export interface Decision {
   wakeAt: number | undefined;
 }
 
-export function gpuNames(gpus: readonly number[]): string {
+export function formatGpuList(gpus: readonly number[]): string {
   return `GPU${gpus.length === 1 ? "" : "s"} ${gpus.join(", ")}`;
 }

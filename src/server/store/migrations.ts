@@ -49,7 +49,7 @@ export const MIGRATIONS: readonly string[] = [
 ];
 
 /** Brings a database to the current version, one atomic step at a time. */
-export function migrate(database: Database.Database, path: string, migrations = MIGRATIONS): void {
+export function migrateDatabase(database: Database.Database, path: string, migrations = MIGRATIONS): void {
   const { user_version: found } = database.prepare("PRAGMA user_version").get() as { user_version: number };
   if (found > migrations.length) {
     throw new AgentboxError(

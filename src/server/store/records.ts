@@ -6,7 +6,7 @@ import type { ToolchainUse } from "../../contract/public/onboard-api.js";
 import type { Phase, State, Warning } from "../../contract/public/results.js";
 import type { Skill } from "../../contract/public/skill.js";
 import type { Usage } from "../../contract/public/token-usage.js";
-import type { Project } from "../projects/project.js";
+import type { ProjectSettings } from "../projects/plan-project.js";
 
 // These are stored as JSON. A new field must be optional, and any other change needs a migration.
 // Times are epoch milliseconds.
@@ -52,12 +52,12 @@ export interface AgentJob {
   pythonEnv?: string | undefined;
   keepWorkspace: boolean;
   /** From the conversation's `trusted` commit. A follow-up inherits it. */
-  project?: Project | undefined;
+  project?: ProjectSettings | undefined;
 }
 
 export interface CheckJob {
   type: "check";
-  project?: Project | undefined;
+  project?: ProjectSettings | undefined;
   command: string;
   /** Whether a set-up that failed a moment ago is tried again. */
   retriesSetup?: boolean;
@@ -66,29 +66,29 @@ export interface CheckJob {
   pythonEnv?: string | undefined;
 }
 
-export type Pairing = Pick<AgentJob, "agent" | "model" | "agentVersion">;
+export type AgentAndModel = Pick<AgentJob, "agent" | "model" | "agentVersion">;
 
 /** What follows an agent's run, and how many are tried. */
-export interface Strategy {
+export interface RetryStrategy {
   checks?: string | undefined;
   checkTimeoutMs: number;
   protect: string[];
   /** For each model. */
   repair: number;
   escalate: string[];
-  attempts: Pairing[];
+  attempts: AgentAndModel[];
   firstPass: boolean;
 }
 
 /** Which attempt an agent's run belongs to, how often that has changed model, and how often this model has repaired. */
-export interface Place {
+export interface RoundPosition {
   attempt: number;
   escalation: number;
   repair: number;
 }
 
 /** Whether a commit passed a command, under a hash of both. */
-export interface BaseCheck {
+export interface BaseCheckResult {
   passed: boolean;
   checkedAt: number;
 }
@@ -96,7 +96,7 @@ export interface BaseCheck {
 export type Job = AgentJob | CheckJob;
 
 /** A caller's key for a start, and a hash of the request that it came with. */
-export interface Idempotency {
+export interface IdempotencyRecord {
   key: string;
   digest: string;
 }
@@ -113,7 +113,7 @@ export interface Invocation {
   /** For a delegation, what its runs' jobs are made from, with the limits that they all share. */
   job: Job;
   /** Every delegation has one. */
-  strategy?: Strategy;
+  strategy?: RetryStrategy;
   basePassed?: boolean | undefined;
   chosenAttempt?: number;
   chosenAt?: number;
@@ -127,7 +127,7 @@ export interface Invocation {
   found?: { branch: string; commit: string };
   /** Whether `base` holds earlier work of the conversation, so that there is a branch even if nothing changes. */
   inheritsWork?: boolean;
-  idempotency?: Idempotency;
+  idempotency?: IdempotencyRecord;
   state: State;
   /** When the call came, and when it was accepted. */
   calledAt: number;
@@ -151,7 +151,7 @@ export interface Invocation {
 export type RunPhase = Exclude<Phase, "check">;
 
 /** An agent's own conversation, which outlives its process. */
-export interface Session {
+export interface AgentSession {
   /** The run that began it. */
   firstRun: string;
   id: string;
@@ -173,7 +173,7 @@ export interface Run {
   invocation: string;
   user: string;
   job: Job;
-  place?: Place;
+  place?: RoundPosition;
   /** The run whose failure this one is told of. */
   cause?: string;
   /** For a delegation's check, the run whose commit it checks, or `base`. */
@@ -185,7 +185,7 @@ export interface Run {
   /** The commit that its workspace holds at the start. */
   parent: string;
   environment?: RunEnvironment;
-  session: Session;
+  session: AgentSession;
   phase: RunPhase;
   enteredAt: Partial<Record<RunPhase, number>>;
   /** The gateway token, kept only while it is valid so that a repeated start uses the same one. */

@@ -3,16 +3,16 @@ import Database from "libsql";
 import { AgentboxError, diskFullError } from "../../contract/errors.js";
 import { isDiskFull } from "../../util/disk-space.js";
 import { errnoOf, messageOf } from "../../util/errors.js";
-import type { TailState } from "../lifecycle/event-stream.js";
-import { migrate } from "./migrations.js";
-import type { BaseCheck, Conversation, GpuSpanRecord, Invocation, Run } from "./records.js";
-import { Table } from "./table.js";
+import type { OutputParserState } from "../run-files/output-parser.js";
+import { JsonTable } from "./json-table.js";
+import { migrateDatabase } from "./migrations.js";
+import type { BaseCheckResult, Conversation, GpuSpanRecord, Invocation, Run } from "./records.js";
 
 function open(path: string): Database.Database {
   try {
     const database = new Database(path);
     database.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL");
-    migrate(database, path);
+    migrateDatabase(database, path);
     return database;
   } catch (cause) {
     if (cause instanceof AgentboxError) throw cause;
@@ -30,10 +30,10 @@ export class Store {
   readonly conversations = this.#table<Conversation>("conversations", "handle");
   readonly invocations = this.#table<Invocation>("invocations", "id");
   readonly runs = this.#table<Run>("runs", "id");
-  readonly baseChecks = this.#table<BaseCheck>("base_checks", "id");
+  readonly baseChecks = this.#table<BaseCheckResult>("base_checks", "id");
   readonly gpuSpans = this.#table<GpuSpanRecord>("gpu_spans", "id");
   /** How far each working run's output has been read. */
-  readonly tails = this.#table<TailState>("tails", "id");
+  readonly tails = this.#table<OutputParserState>("tails", "id");
 
   constructor(path: string) {
     this.#database = open(path);
@@ -45,8 +45,8 @@ export class Store {
     return statement;
   }
 
-  #table<T extends object>(name: string, key: string): Table<T> {
-    return new Table<T>(name, key, (sql) => this.#prepare(sql));
+  #table<T extends object>(name: string, key: string): JsonTable<T> {
+    return new JsonTable<T>(name, key, (sql) => this.#prepare(sql));
   }
 
   transaction<T>(work: () => T): T {

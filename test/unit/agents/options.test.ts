@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
 import { modelSlug } from "../../../dist/config/model-slugs.js";
-import { normaliseSkill } from "../../../dist/server/api/skills.js";
-import { fitUntrusted } from "../../../dist/server/results/untrusted.js";
-import { checkAnswer, checkSchema } from "../../../dist/server/schemas/validator.js";
+import { assertValidJsonSchema, validateAnswerJson } from "../../../dist/server/json-schema/validator.js";
+import { truncateUntrustedOutput } from "../../../dist/server/results/truncate-untrusted.js";
+import { normaliseSkill } from "../../../dist/server/tasks/skills.js";
 
-const check = (schema, answer) => checkAnswer(JSON.stringify(schema), answer, 20, "alice");
+const check = (schema, answer) => validateAnswerJson(JSON.stringify(schema), answer, 20, "alice");
 const problem = (words) => ({ problem: expect.stringContaining(words) });
 
 test.each([
@@ -28,7 +28,7 @@ test("both drafts are read by their own rules", async () => {
   const $schema = "http://json-schema.org/draft-07/schema#";
   expect(await check({ $schema, items: [{ type: "string" }] }, "[1]")).toEqual(problem("answer/0 must be string"));
   expect(await check({ prefixItems: [{ type: "string" }] }, "[1]")).toEqual(problem("answer/0 must be string"));
-  await expect(checkSchema('{"$ref":"other.json"}')).rejects.toThrow("can't resolve reference");
+  await expect(assertValidJsonSchema('{"$ref":"other.json"}')).rejects.toThrow("can't resolve reference");
 });
 
 test("an answer may be fenced, but not missing, prose or too deep", async () => {
@@ -40,8 +40,8 @@ test("an answer may be fenced, but not missing, prose or too deep", async () => 
 
 test("a pattern that never ends is stopped, and holds up no call and no other user's answer", async () => {
   const endless = check({ pattern: "^(a+)+$" }, `"${"a".repeat(60)}!"`);
-  await expect(checkSchema("{}")).resolves.toBeUndefined();
-  const others = checkAnswer("{}", "1", 20, "bob");
+  await expect(assertValidJsonSchema("{}")).resolves.toBeUndefined();
+  const others = validateAnswerJson("{}", "1", 20, "bob");
   expect(await Promise.race([endless, others])).toEqual({ json: "1" });
   expect(await endless).toEqual(problem("took more than"));
 }, 60_000);
@@ -55,7 +55,7 @@ test.each([100, 7000, 7390, 7900])("a structured output of %i characters is whol
     diffStat: "s".repeat(999),
     diff: "d".repeat(9000),
   };
-  const fitted = fitUntrusted({ ...parts, checkOutput: "", flagged: [], leftOut: [], cut: false }, 8000);
+  const fitted = truncateUntrustedOutput({ ...parts, checkOutput: "", flagged: [], leftOut: [], cut: false }, 8000);
   expect(JSON.stringify(fitted).length).toBeLessThanOrEqual(8000);
   expect(fitted.structured_output).toBe(size < 7400 ? structured : undefined);
 });

@@ -6,8 +6,8 @@ import { csvRow, percentText } from "../../../dist/cli/log/cells.js";
 import { createClient } from "../../../dist/client/client.js";
 import { dataDirLayout } from "../../../dist/config/data-dir-layout.js";
 import { parseConfig } from "../../../dist/config/load.js";
-import { grantFor } from "../../../dist/server/access/caller.js";
-import { Tokens } from "../../../dist/server/access/tokens.js";
+import { newTokenGrant } from "../../../dist/server/access/caller.js";
+import { ApiTokens } from "../../../dist/server/access/tokens.js";
 import { createServer } from "../../../dist/server/main.js";
 import { startService } from "../../../dist/service/service.js";
 import { freePort } from "../../support/http.js";
@@ -41,8 +41,9 @@ beforeAll(async () => {
   url = `http://127.0.0.1:${written.http.listen}`;
   config = parseConfig(JSON.stringify(written), join(dir, "agentbox.yaml"), {});
   server = await startService("server", config, createServer);
-  for (const name of ["ann", "bob"]) tokens[name] = new Tokens(layout).create(grantFor(config, name, false)).token;
-  tokens.admin = new Tokens(layout).create(grantFor(config, undefined, true)).token;
+  for (const name of ["ann", "bob"])
+    tokens[name] = new ApiTokens(layout).create(newTokenGrant(config, name, false)).token;
+  tokens.admin = new ApiTokens(layout).create(newTokenGrant(config, undefined, true)).token;
   const many = Array.from({ length: 1500 }, (_, n) => taskLine({ label: `${n}`, ts: "2026-01-31T20:00:00.000Z" }));
   const hostile = taskLine({ user: "bob", label: HOSTILE, repo: HOSTILE, ts: "2026-02-02T00:00:00.000Z" });
   fs.writeFileSync(join(layout.logsDir, "delegations-000001.jsonl"), `${jsonl(many)}{"torn\n`);

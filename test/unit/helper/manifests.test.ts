@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { detectSetup } from "../../../src/ecosystems/index.js";
-import { planProject } from "../../../src/server/projects/project.js";
+import { planProject } from "../../../src/server/projects/plan-project.js";
 import { pipeline } from "../../support/pipeline.js";
 import { commitFiles, git } from "../../support/repos.js";
 import { SAVED_AS } from "../../support/saved-as.js";

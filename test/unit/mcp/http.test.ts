@@ -2,12 +2,12 @@ import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/cli
 import { pino } from "pino";
 import { afterAll, expect, test } from "vitest";
 import { createRpcServer } from "../../../dist/rpc/server.js";
-import { addRoutes } from "../../../dist/server/http/routes.js";
+import { addWebRoutes } from "../../../dist/server/api/web-routes.js";
 import { rawRequest } from "../../support/http.js";
 
 const waits = [];
 const app = createRpcServer({}, {}, { log: pino({ enabled: false }) });
-addRoutes(app, () => (_name, _request, options) => new Promise(() => waits.push(options)));
+addWebRoutes(app, () => (_name, _request, options) => new Promise(() => waits.push(options)));
 const url = new URL("/mcp", await app.listen({ host: "127.0.0.1", port: 0 }));
 afterAll(() => app.close());
 

@@ -6,8 +6,8 @@ import { afterAll, beforeAll, describe, expect, it, vi } from "vitest";
 import { createClient } from "../../../dist/client/client.js";
 import { dataDirLayout } from "../../../dist/config/data-dir-layout.js";
 import { parseConfig } from "../../../dist/config/load.js";
-import { callerOf, grantFor } from "../../../dist/server/access/caller.js";
-import { Tokens } from "../../../dist/server/access/tokens.js";
+import { callerForToken, newTokenGrant } from "../../../dist/server/access/caller.js";
+import { ApiTokens } from "../../../dist/server/access/tokens.js";
 import { createServer } from "../../../dist/server/main.js";
 import { startService } from "../../../dist/service/service.js";
 import { freePort, rawRequest } from "../../support/http.js";
@@ -35,7 +35,7 @@ async function serve(fields) {
   const url = `http://127.0.0.1:${port}`;
   return {
     ...{ dir, config, layout, socket, url, tcp: { host: "127.0.0.1", port } },
-    token: (user, admin = false) => new Tokens(layout).create(grantFor(config, user, admin)).token,
+    token: (user, admin = false) => new ApiTokens(layout).create(newTokenGrant(config, user, admin)).token,
     reload(changed) {
       fs.writeFileSync(file, JSON.stringify({ ...written, ...changed }));
       running.reload();
@@ -225,7 +225,7 @@ it("serves the owner with no token on the socket, but never over TCP", async () 
 it("gives the owner's tokens to a user named owner, and to nobody else", () => {
   const withUsers = (users) =>
     parseConfig(JSON.stringify({ models: { small: script }, repos_root: "/r", users }), "/c", {});
-  const grant = grantFor(withUsers(undefined), undefined, false);
-  expect(callerOf(withUsers({ owner: USERS.alice }), grant)).toEqual({ user: "owner", admin: false });
-  expect(callerOf(withUsers(USERS), grant)).toBeUndefined();
+  const grant = newTokenGrant(withUsers(undefined), undefined, false);
+  expect(callerForToken(withUsers({ owner: USERS.alice }), grant)).toEqual({ user: "owner", admin: false });
+  expect(callerForToken(withUsers(USERS), grant)).toBeUndefined();
 });

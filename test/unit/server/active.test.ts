@@ -1,9 +1,9 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { listActive } from "../../../src/server/api/active.js";
 import { Store } from "../../../src/server/store/store.js";
+import { listActiveTasks } from "../../../src/server/tasks/active.js";
 
-vi.mock("../../../src/server/results/summary.js", () => ({
-  summarise: (_call, { id }) => {
+vi.mock("../../../src/server/results/task-summary.js", () => ({
+  summariseTask: (_call, { id }) => {
     const same = { agent: "a", model: "m", repo: "/r", started_at: "", state: "running", phase: "queued" };
     return { handle: id, invocation_id: id, ...same };
   },
@@ -24,7 +24,7 @@ test("a long queue hides no task at work, and a user counts only their own", () 
   store.runs.put("base", { id: "base", invocation: "queued-1", phase: "work", job: { type: "check" } });
   store.runs.put("rival", { id: "rival", invocation: "oldest", phase: "queued", job });
   add("ended", 302, "bob", "done", "completed");
-  const list = (caller) => listActive({ store, config: { users: {} }, ...caller });
+  const list = (caller) => listActiveTasks({ store, config: { users: {} }, ...caller });
 
   const { tasks, ...counts } = list({ admin: true });
   expect([counts, tasks.length]).toEqual([{ at_work: 2, queued: 300 }, 100]);

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
-import { sweepCaptures, whileCapturing } from "../../../src/server/lifecycle/captures.js";
+import { removeAbandonedCaptures, trackCapture } from "../../../src/server/maintenance/abandoned-captures.js";
 import { testFolder } from "../../support/api-double.js";
 
 test("a capture that was never accepted is swept once, and one under way or accepted is not", async () => {
@@ -12,11 +12,11 @@ test("a capture that was never accepted is swept once, and one under way or acce
   };
   const away = { ...context, launcher: () => Promise.reject(new Error("away")) };
   const refuse = () => Promise.reject(new Error("refused"));
-  await expect(whileCapturing(away, { user: "u", handle: "lost" }, refuse)).rejects.toThrow("refused");
-  await whileCapturing(context, { user: "u", handle: "kept" }, async () => {
-    await sweepCaptures(context, undefined);
+  await expect(trackCapture(away, { user: "u", handle: "lost" }, refuse)).rejects.toThrow("refused");
+  await trackCapture(context, { user: "u", handle: "kept" }, async () => {
+    await removeAbandonedCaptures(context, undefined);
     stored.set("kept", {});
   });
-  await sweepCaptures(context, undefined);
+  await removeAbandonedCaptures(context, undefined);
   expect(forgotten).toEqual([{ user: "u", handle: "lost" }]);
 });

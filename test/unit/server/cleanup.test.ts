@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { cleanUp, cleanUpMerged } from "../../../src/server/api/cleanup.js";
+import { cleanUpMergedBranches, cleanUpTask } from "../../../src/server/tasks/cleanup.js";
 
 const handle = "brisk-otter-7f3a";
 const repository = { work_tree: "/repo", common_dir: "/repo/.git" };
@@ -11,7 +11,7 @@ function callWith(invocations) {
     user: "owner",
     launcher: vi.fn(async () => ({ repository })),
     locks: { run: (_, step) => step() },
-    lifecycle: { settled: async () => {} },
+    lifecycle: { waitUntilIdle: async () => {} },
     delegationLog: { queue: () => {}, flush: () => {} },
     store: {
       conversations: { find: () => conversation, update: () => {} },
@@ -34,9 +34,9 @@ test.each([
   ["a follow-up did not build on", [undelivered, { state: "completed", base: "other", delivered: {} }]],
 ])("work that %s is removed only by force", async (_, invocations) => {
   const call = callWith(invocations);
-  await expect(cleanUp(call, request)).rejects.toThrow(/never reached its branch.*\/kept\/workspace/);
+  await expect(cleanUpTask(call, request)).rejects.toThrow(/never reached its branch.*\/kept\/workspace/);
   expect(call.launcher.mock.calls.map(([name]) => name)).toEqual(["resolve_repo"]);
-  expect(await cleanUp(call, { ...request, force: true })).toMatchObject({ scratch_removed: true });
+  expect(await cleanUpTask(call, { ...request, force: true })).toMatchObject({ scratch_removed: true });
 });
 
 test.each([
@@ -44,7 +44,7 @@ test.each([
   ["was delivered", [{ ...undelivered, delivered: {} }]],
   ["a follow-up delivered", [undelivered, { state: "completed", base: "c1", delivered: {} }]],
 ])("a failed task that %s needs no force", async (_, invocations) => {
-  expect(await cleanUp(callWith(invocations), request)).toMatchObject({ scratch_removed: true });
+  expect(await cleanUpTask(callWith(invocations), request)).toMatchObject({ scratch_removed: true });
 });
 
 test("an old merged branch stays while its conversation is younger than older_than", async () => {
@@ -54,7 +54,7 @@ test("an old merged branch stays while its conversation is younger than older_th
   };
   const branch = `agent/${handle}`;
   call.launcher.mockResolvedValue({ repository, branches: [branch], commit: "c1" });
-  const clean = (older_than) => cleanUpMerged(call, { repo_path: "/repo", older_than });
+  const clean = (older_than) => cleanUpMergedBranches(call, { repo_path: "/repo", older_than });
   expect(await clean("3h")).toMatchObject({
     deleted: [],
     kept: [{ branch, reason: expect.stringContaining("in use") }],

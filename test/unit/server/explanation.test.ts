@@ -3,11 +3,11 @@ import { dirname } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { renderExplanation } from "../../../src/cli/verbs/render-explanation.js";
 import { dataDirLayout, MAX_PATCH_BYTES } from "../../../src/config/data-dir-layout.js";
-import { readPatch } from "../../../src/server/api/patch.js";
-import { Board } from "../../../src/server/lifecycle/board.js";
-import { explain } from "../../../src/server/results/explanation.js";
-import { timelineOf } from "../../../src/server/results/timeline.js";
+import { explainTask } from "../../../src/server/results/explanation.js";
+import { buildTimeline } from "../../../src/server/results/timeline.js";
 import { Store } from "../../../src/server/store/store.js";
+import { TaskEvents } from "../../../src/server/task-events.js";
+import { readTaskPatch } from "../../../src/server/tasks/read-patch.js";
 import { HANDLE, INVOCATION, startApiDouble, testFolder } from "../../support/api-double.js";
 import { usageOf } from "../../support/log-lines.js";
 import { runCli } from "../../support/spawn-cli.js";
@@ -52,8 +52,8 @@ function callOf({ user = "ann", closedAt = undefined } = {}) {
   store.conversations.put(HANDLE, { handle: HANDLE, user: "ann", latestInvocation: INVOCATION, closedAt });
   store.invocations.put(INVOCATION, INVOKED);
   store.runs.put(RUN.id, RUN);
-  const board = new Board();
-  return { store, board, user, layout: dataDirLayout(testFolder()), config: { limits: { output_page: 1 << 20 } } };
+  const events = new TaskEvents();
+  return { store, events, user, layout: dataDirLayout(testFolder()), config: { limits: { output_page: 1 << 20 } } };
 }
 
 test.each([
@@ -62,7 +62,7 @@ test.each([
   ["is behind", -4000],
 ])("the timeline covers the whole task without a gap when the engine's clock %s", (_how, skewMs) => {
   const end = { started_at: 4500 + skewMs, finished_at: 7000 + skewMs };
-  const spans = timelineOf(INVOKED, [{ ...RUN, end }], 99_000).flatMap(({ phases }) => phases);
+  const spans = buildTimeline(INVOKED, [{ ...RUN, end }], 99_000).flatMap(({ phases }) => phases);
   const starts = spans.map(({ started_at }) => Date.parse(started_at));
   const ends = spans.map(({ seconds }, at) => starts[at] + seconds * 1000);
   expect([...starts, INVOKED.completedAt]).toEqual([INVOKED.calledAt, ...ends]);
@@ -70,13 +70,13 @@ test.each([
 });
 
 test("an admin is told whose task it is", async () => {
-  expect((await explain(callOf(), INVOKED)).user).toBeUndefined();
-  expect(renderExplanation(await explain(callOf({ user: "admin" }), INVOKED))).toMatch(/^ {2}user +ann$/m);
+  expect((await explainTask(callOf(), INVOKED)).user).toBeUndefined();
+  expect(renderExplanation(await explainTask(callOf({ user: "admin" }), INVOKED))).toMatch(/^ {2}user +ann$/m);
 });
 
 test("a task that was cleaned up is not to be merged or continued", async () => {
-  expect((await explain(callOf(), INVOKED)).next).toContain("merge the branch");
-  const { cause, next, next_command } = await explain(callOf({ closedAt: 11_000 }), INVOKED);
+  expect((await explainTask(callOf(), INVOKED)).next).toContain("merge the branch");
+  const { cause, next, next_command } = await explainTask(callOf({ closedAt: 11_000 }), INVOKED);
   expect([cause, next, next_command]).toEqual([
     expect.stringContaining("changed 1 file"),
     expect.stringContaining("cleaned up"),
@@ -85,7 +85,7 @@ test("a task that was cleaned up is not to be merged or continued", async () => 
 });
 
 test("as in stats, only what was read from the cache counts as cached", async () => {
-  const explanation = await explain(callOf(), INVOKED);
+  const explanation = await explainTask(callOf(), INVOKED);
   const request = { ts: explanation.started_at, model: "smoke", outcome: "ok", ...usageOf(100), cache_read_tokens: 7 };
   const text = renderExplanation({ ...explanation, requests: [request] });
   expect(text).toContain("500 tokens (200 in, 200 cached, 100 out)");
@@ -94,7 +94,7 @@ test("as in stats, only what was read from the cache counts as cached", async ()
 
 test("diff prints a patch just below the limit whole, and none of one that was cut", async () => {
   const call = callOf();
-  const { env } = await startApiDouble({ read_patch: (request) => readPatch(call, request) });
+  const { env } = await startApiDouble({ read_patch: (request) => readTaskPatch(call, request) });
   const diffOf = (bytes) => {
     write(call.layout.runFile(RUN.id, "diff"), Buffer.alloc(bytes, "+line\n"));
     return runCli(["diff", HANDLE], { env });

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { gapsAfter, standingWarnings } from "../../../src/server/api/follow-up.js";
+import { inheritedWarnings, missingWorkWarnings } from "../../../src/server/tasks/follow-up-base.js";
 
 const first = { session: { resume: false }, usage: { requests: 3 }, collected: { commit: "c1" } };
 const resumed = { ...first, session: { resume: true } };
@@ -22,13 +22,13 @@ test.each([
   ["a follow-up that never reached the model", {}, unheard, "c1", ["earlier_prompt_missing"]],
   ["a lost session, whose prompt is given again", {}, { ...unheard, failure: { kind: "agent_error" } }, "c1", []],
 ])("a follow-up after %s says what it lacks", (_, previous, run, base, codes) => {
-  expect(gapsAfter(previous, run, base).map(({ code }) => code)).toEqual(codes);
+  expect(missingWorkWarnings(previous, run, base).map(({ code }) => code)).toEqual(codes);
 });
 
 test("a flag on a branch is still named by every later follow-up, once", () => {
   const flagged = { collected: { flags: [{ code: "tests_edited" }, { code: "protected_restored" }] } };
-  const warnings = standingWarnings({ warnings: [{ code: "no_changes" }] }, flagged);
+  const warnings = inheritedWarnings({ warnings: [{ code: "no_changes" }] }, flagged);
   expect(warnings).toEqual([{ code: "earlier_review_flags", message: expect.stringContaining("(tests_edited)") }]);
-  expect(standingWarnings({ warnings }, flagged)).toEqual(warnings);
-  expect(standingWarnings({ warnings }, {})).toEqual(warnings);
+  expect(inheritedWarnings({ warnings }, flagged)).toEqual(warnings);
+  expect(inheritedWarnings({ warnings }, {})).toEqual(warnings);
 });

@@ -4,7 +4,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { AgentboxError } from "../../../src/contract/errors.js";
 import { staleMarks } from "../../../src/launcher/images/collect.js";
-import { collectGarbage, keepCollecting } from "../../../src/server/maintenance/gc.js";
+import { collectGarbage, collectGarbagePeriodically } from "../../../src/server/maintenance/gc.js";
 import { Store } from "../../../src/server/store/store.js";
 import { KeyedMutex } from "../../../src/util/keyed-mutex.js";
 import { testFolder } from "../../support/api-double.js";
@@ -65,7 +65,7 @@ test("what is past its retention goes by itself, unless it is in use or the only
   expect([left().length, store.baseChecks.select("1").length]).toEqual([457, 2]);
 
   const stop = new AbortController();
-  const collecting = keepCollecting(context, stop.signal, 0);
+  const collecting = collectGarbagePeriodically(context, stop.signal, 0);
   await vi.waitFor(() => expect(store.baseChecks.find("31")).toBeUndefined(), { timeout: 60_000 });
   stop.abort();
   await collecting;

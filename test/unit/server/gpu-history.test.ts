@@ -1,7 +1,7 @@
 import { pino } from "pino";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { gpuHistory } from "../../../src/server/api/gpu-history.js";
-import { GpuRecorder } from "../../../src/server/scheduler/gpu-recorder.js";
+import { readGpuHistory } from "../../../src/server/scheduler/gpu-history.js";
+import { GpuHistoryRecorder } from "../../../src/server/scheduler/gpu-recorder.js";
 import { Store } from "../../../src/server/store/store.js";
 import { gpuHost, ollama, vllm } from "../../support/gpu-host.js";
 import { MINUTE } from "../../support/virtual-clock.js";
@@ -20,7 +20,7 @@ function recorded(models) {
     const own = { alive: true };
     const mortal = { now: clock.now, after: (ms, action) => clock.after(ms, () => own.alive && action()) };
     life = own;
-    gpuRecorder = new GpuRecorder({
+    gpuRecorder = new GpuHistoryRecorder({
       config,
       store,
       scheduler: host.scheduler,
@@ -30,10 +30,10 @@ function recorded(models) {
   };
   record();
   const history = (caller = { admin: true }, period = undefined) =>
-    gpuHistory({ config, gpuRecorder, calledAt: clock.now(), ...caller }, { period });
+    readGpuHistory({ config, gpuRecorder, calledAt: clock.now(), ...caller }, { period });
   const crash = () => {
     life.alive = false;
-    host.backends.close();
+    host.modelLoader.close();
   };
   const boot = () => {
     host.boot();

@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import Database from "libsql";
 import { expect, test, vi } from "vitest";
-import { listDelegations } from "../../../src/server/api/list.js";
 import { Store } from "../../../src/server/store/store.js";
+import { listDelegations } from "../../../src/server/tasks/list-tasks.js";
 import { testFolder } from "../../support/api-double.js";
 
 /** How SQLite would answer each query that `use` makes. */

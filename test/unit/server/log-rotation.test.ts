@@ -6,7 +6,7 @@ import fc from "fast-check";
 import { pino } from "pino";
 import { afterAll, expect, test, vi } from "vitest";
 import { listLogFiles } from "../../../src/delegation-log/files.js";
-import { DelegationLog } from "../../../src/server/log/delegation-log.js";
+import { DelegationLogWriter } from "../../../src/server/log/delegation-log-writer.js";
 import { Store } from "../../../src/server/store/store.js";
 
 const root = fs.mkdtempSync(join(tmpdir(), "abx-rotation-"));
@@ -52,7 +52,7 @@ test("every line is there once and in order, whatever the mix of crashes, own ro
     vi.useFakeTimers({ toFake: ["Date"], now: Date.UTC(2020, 0) });
     const dir = fs.mkdtempSync(join(root, "logs-"));
     const open = (maxBytes = 300) =>
-      new DelegationLog(store, join(dir, "delegations.jsonl"), pino({ enabled: false }), () => maxBytes);
+      new DelegationLogWriter(store, join(dir, "delegations.jsonl"), pino({ enabled: false }), () => maxBytes);
     let count = 0;
     // Each step is a new process, as after kill -9.
     for (const step of plan) {
@@ -80,7 +80,7 @@ test("a full file moves to the next number, and lines of one millisecond stay in
   vi.useFakeTimers({ toFake: ["Date"] });
   const dir = fs.mkdtempSync(join(root, "logs-"));
   const store = new Store(join(dir, "state.db"));
-  const log = new DelegationLog(store, join(dir, "delegations.jsonl"), pino({ enabled: false }), () => 1);
+  const log = new DelegationLogWriter(store, join(dir, "delegations.jsonl"), pino({ enabled: false }), () => 1);
   for (let n = 0; n < 12; n++) log.queue("cleanup", "owner", { n });
   log.flush();
   expect(numbersIn(dir)).toEqual([...Array(12).keys()]);

@@ -2,8 +2,8 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "nod
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, expect, test, vi } from "vitest";
-import { appendOnce } from "../../../src/server/log/append-once.js";
-import { DelegationLog } from "../../../src/server/log/delegation-log.js";
+import { appendLineOnce } from "../../../src/server/log/append-line-once.js";
+import { DelegationLogWriter } from "../../../src/server/log/delegation-log-writer.js";
 import { Store } from "../../../src/server/store/store.js";
 
 const dir = mkdtempSync(join(tmpdir(), "abx-log-"));
@@ -15,7 +15,7 @@ test("a line is written once, wherever a crash cut its first writing", () => {
   const whole = Buffer.from(`${line}\n`);
   for (let written = 0; written <= whole.length; written++) {
     writeFileSync(path, Buffer.concat([Buffer.from(earlier), whole.subarray(0, written)]));
-    expect(appendOnce(path, line)).toEqual({ torn: false });
+    expect(appendLineOnce(path, line)).toEqual({ torn: false });
     expect(readFileSync(path, "utf8")).toBe(`${earlier}${line}\n`);
   }
 });
@@ -23,7 +23,7 @@ test("a line is written once, wherever a crash cut its first writing", () => {
 test.each(['{"id":"x', `{"id":"${"x".repeat(100)}`])("a torn line of unknown origin spoils no other: %s", (torn) => {
   const path = join(dir, "torn.jsonl");
   writeFileSync(path, torn);
-  expect(appendOnce(path, '{"id":"b"}')).toEqual({ torn: true });
+  expect(appendLineOnce(path, '{"id":"b"}')).toEqual({ torn: true });
   expect(readFileSync(path, "utf8")).toBe(`${torn}\n{"id":"b"}\n`);
 });
 
@@ -31,7 +31,7 @@ test("lines that cannot be written are kept, and land in order once they can", (
   const store = new Store(join(dir, "state.db"));
   const logger = { error: vi.fn(), warn: vi.fn() };
   const path = join(dir, "later", "delegations.jsonl");
-  const log = new DelegationLog(store, path, logger);
+  const log = new DelegationLogWriter(store, path, logger);
   log.queue("refusal", "owner", { label: "one\u2028\n\u009b" });
   log.queue("cleanup", "owner", {});
   log.flush();

@@ -1,11 +1,11 @@
 import { expect, test } from "vitest";
 import { configFileSchema } from "../../../src/config/schema.js";
 import { chooseEntry, chooseEvictions } from "../../../src/launcher/environments/cache.js";
-import { Builds } from "../../../src/server/projects/builds.js";
-import { planProject, recipeOf, resolveChecks } from "../../../src/server/projects/project.js";
-import { incompleteWarnings, toolchainWarnings } from "../../../src/server/projects/project-warnings.js";
-import { lastLineOf, lastStepIn, readSetupReport } from "../../../src/server/projects/setup-output.js";
-import { Slots } from "../../../src/server/scheduler/slots.js";
+import { currentSetupRecipe, planProject, resolveCheckCommand } from "../../../src/server/projects/plan-project.js";
+import { incompleteSetupWarnings, toolchainWarnings } from "../../../src/server/projects/project-warnings.js";
+import { findLastSetupStep, lastOutputLine, readSetupReport } from "../../../src/server/projects/setup-output.js";
+import { SharedSetups } from "../../../src/server/projects/shared-setups.js";
+import { FairSemaphore } from "../../../src/server/scheduler/fair-semaphore.js";
 import { manifestsOf } from "../../support/manifests.js";
 import { codesOf } from "../../support/warnings.js";
 
@@ -58,9 +58,11 @@ test("a set-up command of the project's own still gets its toolchains and its pi
 test("auto stands for the project's checks, or else the command that was found", () => {
   expect(plan(GO).project).toMatchObject({ checks: undefined, testCommand: "go test ./..." });
   expect(plan({ ...GO, ".agentbox.yaml": "checks: auto" }).project.checks).toBe("go test ./...");
-  expect(resolveChecks("auto", plan({ ...GO, ".agentbox.yaml": "checks: make" }).project)).toBe("make");
-  expect(resolveChecks("./auto", plan(GO).project)).toBe("./auto");
-  expect(() => resolveChecks("auto", plan({ ".agentbox.yaml": "checks: auto" }).project)).toThrow("No test command");
+  expect(resolveCheckCommand("auto", plan({ ...GO, ".agentbox.yaml": "checks: make" }).project)).toBe("make");
+  expect(resolveCheckCommand("./auto", plan(GO).project)).toBe("./auto");
+  expect(() => resolveCheckCommand("auto", plan({ ".agentbox.yaml": "checks: auto" }).project)).toThrow(
+    "No test command",
+  );
 });
 
 test("a project file on trial replaces the committed one", () => {
@@ -103,21 +105,21 @@ test("a recipe that was stored in format 1 runs its one command, which must succ
   const stored = { repository: "/r", command: "npm ci", folders: ["vendor"], inputs: "0".repeat(64) };
   const { command: _, ...rest } = stored;
   const steps = [{ name: expect.any(String), folder: "", command: "npm ci", need: "required" }];
-  expect(recipeOf({ commit: "a", recipe: stored })).toEqual({ ...rest, toolchains: [], steps });
+  expect(currentSetupRecipe({ commit: "a", recipe: stored })).toEqual({ ...rest, toolchains: [], steps });
 });
 
 test("a set-up's output says which steps failed, and one that was cut short vouches for none", () => {
   const { recipe } = plan({ ...NODE, ...GO }).project.setup;
   const output =
     "\n[agentbox] step 1 of 3: a\nfine\n\n[agentbox] step 2 of 3: b\nbroke\n\n[agentbox] step 3 of 3: c\n1%\r2%\r";
-  expect([lastStepIn(output), lastLineOf(output)]).toEqual([2, "2%"]);
+  expect([findLastSetupStep(output), lastOutputLine(output)]).toEqual([2, "2%"]);
   expect(
     readSetupReport(`${output}\n[agentbox] ended; failed steps: none\n`, recipe.steps, NO_PROBLEMS).failures,
   ).toEqual([]);
   for (const text of [`${output}\n[agentbox] ended; failed steps: 2\n`, output]) {
     const report = readSetupReport(text, recipe.steps, NO_PROBLEMS);
     expect(report.failures).toEqual([{ step: 1, output: "[agentbox] step 2 of 3: b\nbroke\n" }]);
-    expect(incompleteWarnings(recipe, report)[0].message).toContain("failed while installing with go, so");
+    expect(incompleteSetupWarnings(recipe, report)[0].message).toContain("failed while installing with go, so");
   }
 });
 
@@ -171,7 +173,7 @@ test("eviction takes the least recently used, and never what is held", () => {
 });
 
 test("a shared build outlives a waiter's cancel, and others wait for their turn", async () => {
-  const builds = new Builds(new Slots(1, () => 1));
+  const builds = new SharedSetups(new FairSemaphore(1, () => 1));
   const started = [];
   const work = (_, signal) => new Promise((finish) => started.push({ finish, signal }));
   const [cancel, never] = [new AbortController(), new AbortController().signal];

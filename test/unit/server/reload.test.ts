@@ -10,7 +10,7 @@ const parse = (file) =>
 function reload(host, file) {
   const before = { ...host.config };
   Object.assign(host.config, planReload(before, parse(file)).config);
-  host.backends.reloaded(before);
+  host.modelLoader.reloaded(before);
 }
 
 test("keys that need a restart are named and keep their values, while the rest changes", () => {
@@ -81,6 +81,6 @@ test.each([
   await host.finish(600_000);
   expect([host.faults, host.tasks.map(({ state, failure }) => failure ?? state)]).toEqual([[], ["done", "done"]]);
   expect(host.loads).toHaveLength(loads);
-  await host.clock.run(3_600_000, () => host.scheduler.engines.size === 0);
+  await host.clock.run(3_600_000, () => host.scheduler.modelServers.size === 0);
   expect([host.containers.size, host.inOllama.size]).toEqual([0, 0]);
 });

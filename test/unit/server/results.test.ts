@@ -3,9 +3,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { subjectOf } from "../../../src/server/api/jobs.js";
-import { readSlice } from "../../../src/server/results/file-slices.js";
-import { fitUntrusted } from "../../../src/server/results/untrusted.js";
+import { truncateUntrustedOutput } from "../../../src/server/results/truncate-untrusted.js";
+import { readTextSlice } from "../../../src/server/run-files/read-slice.js";
+import { commitSubject } from "../../../src/server/tasks/build-jobs.js";
 
 const NOTHING = {
   checkOutput: "",
@@ -35,7 +35,7 @@ test("untrusted text fits its room as JSON, whatever it holds", () => {
   });
   fc.assert(
     fc.property(parts, fc.integer({ min: 4000, max: 45_000 }), (given, room) => {
-      const fitted = fitUntrusted(given, room);
+      const fitted = truncateUntrustedOutput(given, room);
       expect(JSON.stringify({ untrusted: fitted }).length).toBeLessThanOrEqual(room);
       expect(`${fitted.diff}${fitted.report}`.isWellFormed()).toBe(true);
       if (!fitted.truncated) expect([fitted.diff ?? "", fitted.report ?? ""]).toEqual([given.diff, given.report]);
@@ -46,7 +46,7 @@ test("untrusted text fits its room as JSON, whatever it holds", () => {
 
 test("a long report keeps its end and a long diff its start", () => {
   const long = `start${"x".repeat(50_000)}end`;
-  expect(fitUntrusted({ ...NOTHING, report: long, diff: long }, 10_000)).toMatchObject({
+  expect(truncateUntrustedOutput({ ...NOTHING, report: long, diff: long }, 10_000)).toMatchObject({
     report: expect.stringMatching(/^x+end$/),
     diff: expect.stringMatching(/^startx+$/),
     truncated: true,
@@ -61,12 +61,12 @@ test("pages of a file join up to it, with no character cut in two", () => {
   for (let maxBytes = 4; maxBytes < 15; maxBytes++) {
     let joined = "";
     for (let offset = 0; offset < Buffer.byteLength(text); ) {
-      const slice = readSlice(path, { offset, maxBytes });
+      const slice = readTextSlice(path, { offset, maxBytes });
       joined += slice.text;
       offset = slice.end;
     }
     expect(joined).toBe(text);
-    expect(text.endsWith(readSlice(path, { tail: maxBytes }).text)).toBe(true);
+    expect(text.endsWith(readTextSlice(path, { tail: maxBytes }).text)).toBe(true);
   }
 });
 
@@ -75,4 +75,4 @@ test.each([
   ["my label", "Task", "my label"],
   [undefined, "###", "Delegated task"],
   [undefined, "😀".repeat(300), `${"😀".repeat(71)}…`],
-])("the commit subject for %j and %j", (label, prompt, subject) => expect(subjectOf(label, prompt)).toBe(subject));
+])("the commit subject for %j and %j", (label, prompt, subject) => expect(commitSubject(label, prompt)).toBe(subject));

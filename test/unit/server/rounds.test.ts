@@ -1,16 +1,16 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
-import { checkStrategy } from "../../../src/server/api/strategy.js";
-import { Board } from "../../../src/server/lifecycle/board.js";
-import { resultOf } from "../../../src/server/results/result.js";
-import { verdictOf } from "../../../src/server/results/review.js";
-import { attemptsOf } from "../../../src/server/rounds/attempts.js";
-import { recordBaseResult } from "../../../src/server/rounds/base-check.js";
-import { choose, winsRace } from "../../../src/server/rounds/choose.js";
-import { firstRuns, runFor } from "../../../src/server/rounds/new-runs.js";
-import { nextMove } from "../../../src/server/rounds/next-move.js";
-import { promptOf } from "../../../src/server/rounds/prompt.js";
+import { recordBaseCheck } from "../../../src/server/lifecycle/rounds/base-check-cache.js";
+import { buildRunPrompt } from "../../../src/server/lifecycle/rounds/build-prompt.js";
+import { chooseBestAttempt, passedWithChanges } from "../../../src/server/lifecycle/rounds/choose-attempt.js";
+import { createFirstRuns, createNextRun } from "../../../src/server/lifecycle/rounds/create-runs.js";
+import { decideNextAction } from "../../../src/server/lifecycle/rounds/next-action.js";
+import { didCheckPass } from "../../../src/server/results/round-summary.js";
+import { buildTaskResult } from "../../../src/server/results/task-result.js";
+import { groupRunsIntoAttempts } from "../../../src/server/store/attempts.js";
+import { TaskEvents } from "../../../src/server/task-events.js";
+import { assertValidStrategy } from "../../../src/server/tasks/retry-strategy.js";
 import { testFolder } from "../../support/api-double.js";
 
 const MINUTE = 60_000;
@@ -38,20 +38,20 @@ function finish(run, word, minutes) {
 function play(options, words, minutes = 1) {
   const strategy = { ...STRATEGY, ...options };
   const invocation = { id: "i", job, base: "base", strategy, basePassed: false };
-  let [next] = firstRuns(invocation);
+  let [next] = createFirstRuns(invocation);
   const runs = [];
-  let move;
+  let action;
   for (const word of words.split(" ")) {
     expect(next, `a run for "${word}"`).toBeDefined();
-    expect(nextMove(attemptsOf([...runs, next])[0], job.timeoutMs, strategy).type).toBe("wait");
+    expect(decideNextAction(groupRunsIntoAttempts([...runs, next])[0], job.timeoutMs, strategy).type).toBe("wait");
     runs.push(finish(next, word, minutes));
-    const [attempt] = attemptsOf(runs);
-    move = nextMove(attempt, job.timeoutMs, strategy);
-    next = runFor(invocation, strategy, attempt, move);
+    const [attempt] = groupRunsIntoAttempts(runs);
+    action = decideNextAction(attempt, job.timeoutMs, strategy);
+    next = createNextRun(invocation, strategy, attempt, action);
   }
   return {
     runs,
-    ending: move.failure?.kind ?? move.type,
+    ending: action.failure?.kind ?? action.type,
     steps: runs.map((run) => run.job.model ?? "check").join(" "),
   };
 }
@@ -101,7 +101,7 @@ describe("an attempt", () => {
 
 test("the best attempt passed, changed something, has no flag and is the smallest, in that order", () => {
   const candidate = (ending, lines, flags = []) => ({
-    move: ending === "passed" ? { type: ending } : { type: "failed", failure: { kind: ending } },
+    action: ending === "passed" ? { type: ending } : { type: "failed", failure: { kind: ending } },
     attempt: [
       {
         run: {
@@ -120,16 +120,16 @@ test("the best attempt passed, changed something, has no flag and is the smalles
     candidate("max_turns", 1),
     candidate("checks_failed", 0),
   ];
-  for (const [at, best] of ranked.entries()) expect(choose(ranked.slice(at).reverse())).toBe(best);
+  for (const [at, best] of ranked.entries()) expect(chooseBestAttempt(ranked.slice(at).reverse())).toBe(best);
 });
 
 test("an attempt that changed nothing does not win a first_pass race", () => {
-  const passed = (files) => ({ move: { type: "passed" }, attempt: [{ run: { collected: { changes: { files } } } }] });
-  expect([0, 1].map((files) => winsRace(passed(files)))).toEqual([false, true]);
+  const passed = (files) => ({ action: { type: "passed" }, attempt: [{ run: { collected: { changes: { files } } } }] });
+  expect([0, 1].map((files) => passedWithChanges(passed(files)))).toEqual([false, true]);
 });
 
 test("the base's check keeps to the task's deadline", () => {
-  const [, check] = firstRuns({ id: "i", job: { ...job, timeoutMs: MINUTE }, strategy: STRATEGY });
+  const [, check] = createFirstRuns({ id: "i", job: { ...job, timeoutMs: MINUTE }, strategy: STRATEGY });
   expect(check).toMatchObject({ checkOf: "base", job: { timeoutMs: MINUTE } });
 });
 
@@ -143,20 +143,20 @@ test.each([
   const invocation = { job, strategy: STRATEGY, repository: {} };
   const update = (_, change) => Object.assign(invocation, change);
   const store = { baseChecks: { put: vi.fn() }, invocations: { update } };
-  recordBaseResult(store, invocation, { job: { type: "check", timeoutMs: minutes * MINUTE }, failure: { kind } });
+  recordBaseCheck(store, invocation, { job: { type: "check", timeoutMs: minutes * MINUTE }, failure: { kind } });
   expect(invocation.basePassed).toBe(verdict);
   expect(store.baseChecks.put).toHaveBeenCalledTimes(cached);
 });
 
 test("a check that was killed for memory did not pass, and one killed from outside says nothing", () => {
-  const killed = (kind) => verdictOf({ phase: "done", end: { ended: "killed" }, failure: { kind } });
+  const killed = (kind) => didCheckPass({ phase: "done", end: { ended: "killed" }, failure: { kind } });
   expect([killed("out_of_memory"), killed("interrupted")]).toEqual([false, undefined]);
 });
 
 test("a run sees its own wait reason and no other run's", () => {
-  const board = new Board();
-  board.forRun("a").setWaitReason("i", "The launcher is away.");
-  expect(["a", "b"].map((run) => board.forRun(run).waitReason("i"))).toEqual(["The launcher is away.", undefined]);
+  const events = new TaskEvents();
+  events.forRun("a").setWaitReason("i", "The launcher is away.");
+  expect(["a", "b"].map((run) => events.forRun(run).waitReason("i"))).toEqual(["The launcher is away.", undefined]);
 });
 
 test("a model that takes over in a follow-up hears the whole conversation", async () => {
@@ -171,15 +171,15 @@ test("a model that takes over in a follow-up hears the whole conversation", asyn
       runsOf: (id) => [{ session: { resume: id !== "first" } }],
     },
   };
-  expect(await promptOf(context, { invocation: "third", session: { resume: true } })).toBe("third prompt");
-  expect(await promptOf(context, { invocation: "third", cause: "c", session: { resume: false } })).toMatch(
+  expect(await buildRunPrompt(context, { invocation: "third", session: { resume: true } })).toBe("third prompt");
+  expect(await buildRunPrompt(context, { invocation: "third", cause: "c", session: { resume: false } })).toMatch(
     /^first prompt.*second prompt.*third prompt.*max_turns/s,
   );
 });
 
 test("no more rounds are allowed than a result has room for", () => {
   const ask = (result_chars, repair) => () =>
-    checkStrategy({ limits: { result_chars } }, { ...STRATEGY, repair }, job, "");
+    assertValidStrategy({ limits: { result_chars } }, { ...STRATEGY, repair }, job, "");
   expect(ask(8000, 5)).toThrow("allow 6 rounds together, and the limit is 5");
   expect(ask(45_000, 32)).toThrow("the limit is 32");
 });
@@ -195,7 +195,7 @@ test("when a repair cannot be collected, the result describes the commit of the 
     layout: { runFile: (run, name) => join(dir, `${run}-${name}`) },
     store: { runsOf: () => runs },
   };
-  expect(resultOf(context, { state: "failed", job, calledAt: 1, repository: {} })).toMatchObject({
+  expect(buildTaskResult(context, { state: "failed", job, calledAt: 1, repository: {} })).toMatchObject({
     changes: { files: 1 },
     review_flags: [{ code: "flag" }],
     untrusted: { diff: "the first diff", flagged: [{ path: "a.test.js" }] },

@@ -47,7 +47,7 @@ const scenario = fc.record({
 const LONGEST_PASS_OVER_MS = 1000 * (MAX_WAIT_S + names.length * (WORK_S + 2 * STOP_S + LOAD_S + 3));
 
 function breaches({ scheduler, config }) {
-  const gpus = [...scheduler.engines.values()].flatMap((engine) => engine.gpus);
+  const gpus = [...scheduler.modelServers.values()].flatMap((engine) => engine.gpus);
   const used = names.map((name) => scheduler.load(name).used);
   return [
     new Set(gpus).size < gpus.length && "a GPU has two owners",
@@ -95,7 +95,9 @@ test("whatever happens, no GPU has two owners, nobody starves, and all is given 
     await clock.run(2 * LONGEST_PASS_OVER_MS);
     expect(host.faults).toEqual([]);
     expect(names.map((name) => scheduler.load(name))).toEqual(names.map(() => ({ used: 0, queued: 0 })));
-    expect([scheduler.engines.size, host.containers.size, host.inOllama.size, clock.pending()]).toEqual([0, 0, 0, 0]);
+    expect([scheduler.modelServers.size, host.containers.size, host.inOllama.size, clock.pending()]).toEqual([
+      0, 0, 0, 0,
+    ]);
     const failures = host.tasks.filter(({ failure }) => failure && failure.name !== "AbortError");
     for (const { failure } of failures) expect(failure.code).toBe("backend_unavailable");
     seen.swaps += host.loads.length;

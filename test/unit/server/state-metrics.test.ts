@@ -1,7 +1,7 @@
 import { Registry } from "prom-client";
 import { expect, onTestFinished, test } from "vitest";
 import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
-import { stateMetrics } from "../../../src/server/log/state-metrics.js";
+import { registerStateMetrics } from "../../../src/server/metrics/state-metrics.js";
 import { Store } from "../../../src/server/store/store.js";
 import { testFolder } from "../../support/api-double.js";
 
@@ -13,13 +13,13 @@ test("the gauges follow running tasks, their slots and their GPUs, and keep noth
     store.runs.put(id, { id, invocation: id, phase, job: { type }, enteredAt: {} });
   };
   const load = { used: 1, queued: 1 };
-  const engines = new Map([["coder", { id: "coder", gpus: [0, 1], phase: "ready" }]]);
+  const modelServers = new Map([["coder", { id: "coder", gpus: [0, 1], phase: "ready" }]]);
   const config = { models: { coder: { max_agents: 1 } } };
-  stateMetrics(registry, {
+  registerStateMetrics(registry, {
     store,
     config,
     layout: dataDirLayout(testFolder()),
-    scheduler: { engines, load: () => load },
+    scheduler: { modelServers, load: () => load },
   });
   const raised = async () => (await registry.metrics()).match(/^agentbox_.* [1-9]\d*$/gm);
 
@@ -39,6 +39,6 @@ test("the gauges follow running tasks, their slots and their GPUs, and keep noth
 
   for (const id of ["a", "b", "c"]) put(id, "agent", "done", "completed");
   Object.assign(load, { used: 0, queued: 0 });
-  engines.clear();
+  modelServers.clear();
   expect(await raised()).toEqual(['agentbox_model_slots{model="coder"} 1']);
 });

@@ -6,9 +6,9 @@ import { findBuiltInAgent } from "../../../src/agents/index.js";
 import { renderStep } from "../../../src/cli/verbs/render-steps.js";
 import { FAILURE_KINDS } from "../../../src/contract/errors.js";
 import { explainApi } from "../../../src/contract/public/explain-api.js";
-import { diagnose } from "../../../src/server/results/diagnosis.js";
-import { lastSteps, stepsFrom } from "../../../src/server/results/step-file.js";
-import { stepsInLine } from "../../../src/server/results/step-lines.js";
+import { explainOutcome } from "../../../src/server/results/cause-and-advice.js";
+import { parseStepsInLine } from "../../../src/server/run-files/parse-steps.js";
+import { readLastSteps, readStepsFromOffset } from "../../../src/server/run-files/read-steps.js";
 import { testFolder } from "../../support/api-double.js";
 
 const line = (event) => `${JSON.stringify(event)}\n`;
@@ -22,7 +22,7 @@ function source(content, agent = "claude", growing = false) {
 }
 
 async function pagesOf(from, offset = 0) {
-  const page = await stepsFrom(from, offset, 20_000);
+  const page = await readStepsFromOffset(from, offset, 20_000);
   return page.more ? [page, ...(await pagesOf(from, page.offset))] : [page];
 }
 
@@ -35,30 +35,30 @@ test("pages give every step once, pass over a line that is too long, and stay sm
   expect(steps.at(-2).truncated).toBe(true);
   expect(JSON.stringify(steps)).not.toContain("\\ud");
   expect(Math.max(...pages.map((page) => JSON.stringify(page).length))).toBeLessThan(25_000);
-  expect(await lastSteps(from, 2)).toEqual(steps.slice(-2));
+  expect(await readLastSteps(from, 2)).toEqual(steps.slice(-2));
 });
 
 test("an unfinished line waits until it is whole", async () => {
   const from = source(say("one") + say("two").slice(0, 20), "claude", true);
-  const first = await stepsFrom(from, 0, 20_000);
-  expect([texts(first.steps), first.more, texts(await lastSteps(from, 5))]).toEqual([["one"], false, ["one"]]);
+  const first = await readStepsFromOffset(from, 0, 20_000);
+  expect([texts(first.steps), first.more, texts(await readLastSteps(from, 5))]).toEqual([["one"], false, ["one"]]);
   appendFileSync(from.path, say("two").slice(20));
-  expect(texts((await stepsFrom(from, first.offset, 20_000)).steps)).toEqual(["two"]);
+  expect(texts((await readStepsFromOffset(from, first.offset, 20_000)).steps)).toEqual(["two"]);
 });
 
 test.each(["{\n", "{}\n", "\n"])("a flood of %j costs a call a bounded number of lines", async (unit) => {
   const from = source(unit.repeat(1e6));
-  expect((await stepsFrom(from, 0, 1e9)).offset).toBe(2000 * unit.length);
-  expect((await lastSteps(from, 12)).length).toBeLessThanOrEqual(12);
+  expect((await readStepsFromOffset(from, 0, 1e9)).offset).toBe(2000 * unit.length);
+  expect((await readLastSteps(from, 12)).length).toBeLessThanOrEqual(12);
 });
 
 test("a command agent's lines, and agy's pieces of a sentence, are joined", async () => {
-  expect(await lastSteps(source('{"a":1}\nb', "own"), 5)).toEqual([
+  expect(await readLastSteps(source('{"a":1}\nb', "own"), 5)).toEqual([
     { run_id: "r", type: "output", text: '{"a":1}\nb' },
   ]);
   const piece = (text_delta) =>
     line({ event: "step_update", step_update: { step_type: "agent_response", text_delta } });
-  expect(texts(await lastSteps(source(piece("All ") + piece("done."), "antigravity"), 1))).toEqual(["All done."]);
+  expect(texts(await readLastSteps(source(piece("All ") + piece("done."), "antigravity"), 1))).toEqual(["All done."]);
 });
 
 // As Grok printed them, less the fields that are not read.
@@ -71,7 +71,7 @@ test.each([
   [{ type: "New", count: 1 }, '{"type":"New","count":1}', undefined],
 ])("Grok's result %j is read", (result, text, failed) => {
   const event = { type: "user", message: { content: [{ type: "tool_result", content: JSON.stringify(result) }] } };
-  expect(stepsInLine(line(event), findBuiltInAgent("grok").readSteps)).toEqual([{ type: "result", text, failed }]);
+  expect(parseStepsInLine(line(event), findBuiltInAgent("grok").readSteps)).toEqual([{ type: "result", text, failed }]);
 });
 
 test("an event with any field of the wrong type gives valid steps or none", () => {
@@ -89,7 +89,7 @@ test("an event with any field of the wrong type gives valid steps or none", () =
   });
   const schema = explainApi.read_steps.response.shape.untrusted.shape.steps.element;
   const holds = (given, agent) => {
-    for (const step of stepsInLine(line(given), findBuiltInAgent(agent).readSteps))
+    for (const step of parseStepsInLine(line(given), findBuiltInAgent(agent).readSteps))
       schema.parse({ run_id: "r", ...step });
   };
   fc.assert(fc.property(event, fc.constantFrom("claude", "codex", "grok", "antigravity"), holds), {
@@ -106,7 +106,7 @@ test("every line of a step stands behind a bar", () => {
 const FACTS = { handle: "h", invocation_id: "i", phase: "done", isCheck: false, agentRan: true, doing: "" };
 
 test.each(FAILURE_KINDS)("%s has a cause and a next step, also if its sentence gives no advice", (kind) => {
-  const failed = (error) => diagnose({ ...FACTS, state: "failed", kind, error });
+  const failed = (error) => explainOutcome({ ...FACTS, state: "failed", kind, error });
   expect(failed("It broke.")).toEqual({
     cause: "It broke.",
     next: expect.stringMatching(/^[A-Z].*\.$/),
@@ -132,6 +132,6 @@ test.each([
     expect.stringContaining("continue h"),
   ],
 ])("%j is explained", (facts, cause, command) => {
-  const found = diagnose({ ...FACTS, ...facts });
+  const found = explainOutcome({ ...FACTS, ...facts });
   expect([found.cause, found.next_command]).toEqual([cause, command]);
 });

@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import Database from "libsql";
 import { afterAll, expect, test, vi } from "vitest";
-import { MIGRATIONS, migrate } from "../../../src/server/store/migrations.js";
+import { MIGRATIONS, migrateDatabase } from "../../../src/server/store/migrations.js";
 import { Store } from "../../../src/server/store/store.js";
 
 const dir = mkdtempSync(join(tmpdir(), "abx-store-"));
@@ -27,8 +27,8 @@ test("a migration keeps the records, and an older agentbox then refuses the data
 
   const database = new Database(path);
   const later = [...MIGRATIONS, "CREATE TABLE added AS SELECT id FROM invocations"];
-  migrate(database, path, later);
-  migrate(database, path, later);
+  migrateDatabase(database, path, later);
+  migrateDatabase(database, path, later);
   expect(database.prepare("SELECT id FROM added").all()).toEqual([{ id: "i" }]);
   database.close();
   expect(() => new Store(path)).toThrow(/from a newer agentbox/);

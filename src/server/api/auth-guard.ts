@@ -1,0 +1,86 @@
+import type { IncomingMessage } from "node:http";
+import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
+import { AgentboxError } from "../../contract/errors.js";
+import type { ServiceContext } from "../../service/service.js";
+import { type Caller, callerForToken, SINGLE_USER_CALLER } from "../access/caller.js";
+import { ApiTokens } from "../access/tokens.js";
+import { checkHostAndOrigin } from "./host-and-origin.js";
+
+declare module "fastify" {
+  interface FastifyContextConfig {
+    /** For a route that holds no data. `Host` and `Origin` are still checked. */
+    needsNoToken?: boolean;
+  }
+}
+
+const NO_TOKEN =
+  "This needs a token, which an admin makes with `agentbox token create`; put it in AGENTBOX_API_TOKEN or " +
+  "~/.config/agentbox/token, or send it as `Authorization: Bearer`.";
+const BAD_TOKEN = "The token is unknown or revoked, or its user was removed; ask an admin for a new one.";
+
+/** Stands before every route of the app, on the socket and over TCP, and knows who makes each request. */
+export class AuthGuard {
+  readonly #context: ServiceContext;
+  readonly #tokens: ApiTokens;
+  readonly #overTcp = new WeakSet<IncomingMessage>();
+  readonly #callers = new WeakMap<FastifyRequest, Caller>();
+  /** Settled at start-up, as the socket's mode is. */
+  readonly #socketNeedsToken: boolean;
+
+  constructor(context: ServiceContext) {
+    this.#context = context;
+    this.#tokens = new ApiTokens(context.layout);
+    this.#socketNeedsToken = context.config.users !== undefined;
+  }
+
+  protect(app: FastifyInstance): void {
+    app.addHook("onRequest", async (request, reply) => this.#check(request, reply));
+  }
+
+  markAsTcp(request: IncomingMessage): void {
+    this.#overTcp.add(request);
+  }
+
+  isAuthenticated(request: FastifyRequest): boolean {
+    return this.#callers.has(request);
+  }
+
+  callerOf(request: FastifyRequest): Caller {
+    const caller = this.#callers.get(request);
+    if (!caller) throw new AgentboxError("unauthorized", NO_TOKEN);
+    return caller;
+  }
+
+  /** Gives the reply if it has answered the request itself. */
+  #check(request: FastifyRequest, reply: FastifyReply): FastifyReply | undefined {
+    const { config } = this.#context;
+    const { host, origin, authorization } = request.headers;
+    if (this.#overTcp.has(request.raw)) {
+      const refusal = checkHostAndOrigin(config.http, host, origin);
+      if (refusal) throw new AgentboxError("forbidden", refusal);
+      if (origin) reply.headers({ "access-control-allow-origin": origin, vary: "origin" });
+      // A browser asks first, and without the token.
+      if (origin && request.method === "OPTIONS") {
+        const asked = request.headers["access-control-request-headers"] ?? "";
+        return reply.code(204).header("access-control-allow-headers", asked).send();
+      }
+    } else if (!this.#socketNeedsToken) {
+      this.#callers.set(request, SINGLE_USER_CALLER);
+      return undefined;
+    } else if (request.is404 || request.routeOptions.url === "/healthz") {
+      return undefined;
+    }
+    if (request.routeOptions.config.needsNoToken) return undefined;
+    this.#callers.set(request, this.#identify(authorization, reply));
+    return undefined;
+  }
+
+  #identify(authorization: string | undefined, reply: FastifyReply): Caller {
+    const token = /^Bearer +(\S+)$/i.exec(authorization ?? "")?.[1];
+    const record = token === undefined ? undefined : this.#tokens.find(token);
+    const caller = record && callerForToken(this.#context.config, record);
+    if (caller) return caller;
+    reply.header("www-authenticate", 'Bearer realm="agentbox"');
+    throw new AgentboxError("unauthorized", token ? BAD_TOKEN : NO_TOKEN);
+  }
+}

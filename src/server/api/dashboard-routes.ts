@@ -1,0 +1,48 @@
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import type { FastifyInstance } from "fastify";
+import { AgentboxError } from "../../contract/errors.js";
+import { errnoOf } from "../../util/errors.js";
+import { PACKAGE_ROOT } from "../../util/version.js";
+
+const FILES = {
+  "/": ["index.html", "text/html"],
+  "/dashboard/app.js": ["app.js", "text/javascript"],
+  "/dashboard/app.css": ["app.css", "text/css"],
+  "/dashboard/icon.svg": ["icon.svg", "image/svg+xml"],
+  "/dashboard/licences.txt": ["licences.txt", "text/plain"],
+} as const;
+
+/** The page writes all data as text. Should that ever fail, markup can still run nothing and reach nobody. */
+const POLICY = [
+  "default-src 'none'",
+  "script-src 'self'",
+  "style-src 'self'",
+  "img-src 'self'",
+  "connect-src 'self'",
+  "base-uri 'none'",
+  "form-action 'none'",
+  "frame-ancestors 'none'",
+  "require-trusted-types-for 'script'",
+  "trusted-types 'none'",
+].join("; ");
+
+const HEADERS = {
+  "content-security-policy": POLICY,
+  "x-content-type-options": "nosniff",
+  "referrer-policy": "no-referrer",
+  "cache-control": "no-cache",
+};
+
+/** Serves the dashboard's files. They hold no data, and a browser cannot send a token for them. */
+export function addDashboardRoutes(app: FastifyInstance): void {
+  for (const [url, [name, type]] of Object.entries(FILES)) {
+    app.get(url, { config: { needsNoToken: true } }, async (_request, reply) => {
+      const content = await readFile(join(PACKAGE_ROOT, "dist/dashboard", name)).catch((cause) => {
+        const sentence = `The dashboard's ${name} cannot be read (${errnoOf(cause)}); build or install agentbox again.`;
+        throw new AgentboxError("invalid_state", sentence, { cause });
+      });
+      return reply.headers(HEADERS).type(`${type}; charset=utf-8`).send(content);
+    });
+  }
+}

@@ -1,0 +1,17 @@
+import type { FastifyInstance, FastifyRequest } from "fastify";
+import type { ApiCaller } from "../../client/operations.js";
+import { addDashboardRoutes } from "./dashboard-routes.js";
+import { openApiDocument } from "./openapi.js";
+
+/**
+ * What is served beside the operations, on the socket and on `http.listen`. The guard has run before any of it.
+ * `clientOf` calls operations as the request's caller.
+ */
+export function addWebRoutes(app: FastifyInstance, clientOf: (request: FastifyRequest) => ApiCaller): void {
+  addDashboardRoutes(app);
+  app.get("/v1/openapi.json", openApiDocument);
+  // Loaded at its first use, since the SDK is large and many servers never need it.
+  app.all("/mcp", async (request, reply) =>
+    (await import("./mcp-route.js")).serveMcp(request, reply, clientOf(request)),
+  );
+}

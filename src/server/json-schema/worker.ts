@@ -1,0 +1,52 @@
+import { parentPort, workerData } from "node:worker_threads";
+import { Ajv, type ValidateFunction } from "ajv";
+import { Ajv2020 } from "ajv/dist/2020.js";
+import { messageOf } from "../../util/errors.js";
+
+export interface ValidationJob {
+  schema: string;
+  /** Without one, only the schema is checked. */
+  answer?: string | undefined;
+  maxDepth: number;
+}
+
+/** Unknown keywords and `format` are annotations, as the specification has it. */
+const OPTIONS = { strict: false, validateFormats: false, logger: false, ownProperties: true } as const;
+
+function compile({ $schema: draft, ...schema }: Record<string, unknown>): ValidateFunction {
+  // Ajv's own keyword, which would make every answer pass.
+  delete schema.$async;
+  if (/json-schema\.org\/draft-07\/schema#?$/.test(String(draft))) return new Ajv(OPTIONS).compile(schema);
+  if (draft !== undefined && !/json-schema\.org\/draft\/2020-12\/schema#?$/.test(String(draft))) {
+    throw new Error("$schema must name draft-07 or 2020-12");
+  }
+  try {
+    return new Ajv2020(OPTIONS).compile(schema);
+  } catch (error) {
+    if (draft !== undefined) throw error;
+    return new Ajv(OPTIONS).compile(schema);
+  }
+}
+
+function isDeeper(value: unknown, depth: number): boolean {
+  if (typeof value !== "object" || value === null) return false;
+  return depth === 0 || Object.values(value).some((item) => isDeeper(item, depth - 1));
+}
+
+function problemWith({ schema, answer, maxDepth }: ValidationJob): string | undefined {
+  const validate = compile(JSON.parse(schema));
+  if (answer === undefined) return undefined;
+  const value = JSON.parse(answer);
+  if (isDeeper(value, maxDepth)) return `the answer is nested more than ${maxDepth} deep`;
+  if (validate(value)) return undefined;
+  const errors = (validate.errors ?? []).slice(0, 10);
+  return errors.map((e) => `answer${e.instancePath} ${e.message} ${JSON.stringify(e.params)}`).join("\n");
+}
+
+// The clock starts here, so that loading Ajv on a busy host does not count.
+parentPort?.postMessage("loaded");
+try {
+  parentPort?.postMessage({ problem: problemWith(workerData) });
+} catch (error) {
+  parentPort?.postMessage({ problem: messageOf(error) });
+}

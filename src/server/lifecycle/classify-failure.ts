@@ -1,0 +1,127 @@
+import type { AgentEventSummary } from "../../agents/agent.js";
+import type { Failure, FailureKind } from "../../contract/errors.js";
+import type { GatewayProblem } from "../../contract/internal/gateway-api.js";
+import type { SandboxEnd } from "../../contract/internal/launcher-api.js";
+import { formatDuration } from "../../util/units.js";
+import type { AgentJob, Job } from "../store/records.js";
+
+/** A failure, with the untrusted words of whoever reported it. */
+export type DetailedFailure = Failure & { detail?: string | undefined };
+
+/** All that is known about an agent's run once it has ended. */
+export interface AgentRunFacts {
+  job: AgentJob;
+  end: SandboxEnd;
+  /** The limit for which the server stopped it, or would have. */
+  stop: Failure | undefined;
+  problem: GatewayProblem | undefined;
+  /** Undefined for an agent that prints no events. */
+  reading: AgentEventSummary | undefined;
+  /** Whether it was told to resume one session and reported another. */
+  sessionChanged?: boolean;
+}
+
+const COMMAND_NOT_FOUND = 127;
+
+const OUT_OF_MEMORY: Failure = {
+  kind: "out_of_memory",
+  message: "The sandbox ran out of memory; raise sandbox.memory, or ask for a lighter build or test.",
+};
+
+export const SCHEMA_VIOLATION: Failure = {
+  kind: "schema_violation",
+  message: "The agent's answer does not fit json_schema; read untrusted.error_detail and ask again.",
+};
+
+const SESSION_LOST: Failure = {
+  kind: "envelope_error",
+  message: "The agent did not resume its session, so it lacked the earlier turns; review the diff, then continue.",
+};
+
+/** Why a sandbox ended other than by its program's own exit. */
+function classifySandboxEnd(job: Job, end: SandboxEnd): Failure | undefined {
+  const what = job.type === "agent" ? "agent" : "check";
+  switch (end.ended) {
+    case "exit":
+      return undefined;
+    case "deadline":
+      return {
+        kind: "timeout",
+        message: `The ${what} did not finish within ${formatDuration(job.timeoutMs)}; give it a longer timeout or less to do.`,
+      };
+    case "spawn":
+      return { kind: "spawn", message: `The ${what}'s program could not be started; check its command and its image.` };
+    default:
+      if (end.service_failure)
+        return { kind: end.out_of_memory ? "out_of_memory" : "interrupted", message: end.service_failure };
+      if (end.out_of_memory) return OUT_OF_MEMORY;
+      return {
+        kind: "interrupted",
+        message: `The ${what}'s container was ended from outside, as by an engine restart or a reboot; ${what === "agent" ? "continue the task" : "run it again"}.`,
+      };
+  }
+}
+
+function failureMessage(kind: FailureKind, job: AgentJob): string {
+  switch (kind) {
+    case "max_turns":
+      return `The agent used all of its ${job.maxTurns} turns; raise max_turns, or split the task.`;
+    case "context_overflow":
+      return `The conversation outgrew the context window of ${job.model}; shorten the task or use a larger model.`;
+    case "server":
+      return `Requests to ${job.model} failed; read untrusted.error_detail, then try again or use another model.`;
+    case "timeout":
+      return "The agent gave up waiting for the model; try again, or use a faster model.";
+    case "schema_violation":
+      return SCHEMA_VIOLATION.message;
+    case "envelope_error":
+      return "The agent's output broke off or made no sense, so the work may be unfinished; read its events and stderr.";
+    default:
+      return "The agent reported an error; read untrusted.error_detail, then correct the task or try again.";
+  }
+}
+
+/** What the agent itself says went wrong. Exit 0 alone is never success for one that prints events. */
+function agentReportedFailure({ job, end, reading, sessionChanged }: AgentRunFacts): DetailedFailure | undefined {
+  const verdict = reading?.verdict;
+  if (verdict && !verdict.ok)
+    return { kind: verdict.kind, message: failureMessage(verdict.kind, job), detail: verdict.detail };
+  if (end.exit_code !== 0) {
+    const message = `The agent exited with code ${end.exit_code}; read untrusted.error_detail, then correct the task or try again.`;
+    return { kind: "agent_error", message };
+  }
+  if (sessionChanged) return SESSION_LOST;
+  return reading && !verdict ? { kind: "envelope_error", message: failureMessage("envelope_error", job) } : undefined;
+}
+
+/** Whether the gateway has refused the run for good, so that its work cannot be taken as finished. */
+export function isBudgetExhausted(
+  problem: GatewayProblem | undefined,
+): problem is GatewayProblem & { kind: "budget_exhausted" | "daily_cap" } {
+  return problem?.kind === "budget_exhausted" || problem?.kind === "daily_cap";
+}
+
+/** Why an agent's run failed, or undefined for success. What we measured counts before what the agent says. */
+export function classifyAgentFailure(evidence: AgentRunFacts): DetailedFailure | undefined {
+  const { job, end, stop, problem } = evidence;
+  if (stop) return stop;
+  if (isBudgetExhausted(problem)) return problem;
+  const ended = classifySandboxEnd(job, end);
+  if (ended) return ended;
+  const own = agentReportedFailure(evidence);
+  if (!own || own.kind === "max_turns") return own;
+  if (end.out_of_memory) return OUT_OF_MEMORY;
+  return problem ? { ...problem, detail: problem.detail ?? own.detail } : own;
+}
+
+/** Why a check did not pass, or undefined if it did. */
+export function classifyCheckFailure(job: Job, end: SandboxEnd, stop: Failure | undefined): Failure | undefined {
+  const ended = stop ?? classifySandboxEnd(job, end);
+  if (ended || end.exit_code === 0) return ended;
+  if (end.out_of_memory) return OUT_OF_MEMORY;
+  const advice =
+    end.exit_code === COMMAND_NOT_FOUND
+      ? ", which means that a command was not found; agentbox onboard says what the sandbox lacks"
+      : "; read untrusted.output_tail";
+  return { kind: "checks_failed", message: `The check exited with code ${end.exit_code}${advice}.` };
+}

@@ -1,0 +1,74 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Failure } from "../../../contract/errors.js";
+import type { RunMeter } from "../../../contract/internal/gateway-api.js";
+import { formatDuration } from "../../../util/units.js";
+import type { AgentOutputParser } from "../../run-files/output-parser.js";
+import type { AgentJob, Run } from "../../store/records.js";
+import { isBudgetExhausted } from "../classify-failure.js";
+import { parseNewOutput, resumeOutputParser } from "../output-tail.js";
+import type { TaskContext } from "../task-context.js";
+
+const TICK_MS = 500;
+const METER_TIMEOUT_MS = 5000;
+
+function readMeter(task: TaskContext, run: Run, stopped: AbortSignal): Promise<RunMeter | undefined> {
+  const signal = AbortSignal.any([stopped, AbortSignal.timeout(METER_TIMEOUT_MS)]);
+  return task.gateway("read_meter", { invocation: task.id, run: run.id }, signal).catch(() => undefined);
+}
+
+function saveProgress(task: TaskContext, run: Run, stream: AgentOutputParser, change: Partial<Run>): void {
+  try {
+    task.store.unsynced(() => {
+      task.store.tails.put(run.id, stream.state);
+      task.store.runs.update(run.id, change);
+    });
+    task.events.changed(task.id);
+  } catch (error) {
+    // It can all be read again from the file and the gateway, and the limits must be watched meanwhile.
+    task.log.debug({ err: error }, "progress was not stored");
+  }
+}
+
+/** Follows a working agent's output and meter until `stopped` fires, or until it breaks a limit, which is returned. */
+export async function monitorAgent(
+  task: TaskContext,
+  run: Run,
+  job: AgentJob,
+  stopped: AbortSignal,
+): Promise<Failure | undefined> {
+  const { limits } = task.config;
+  const stream = resumeOutputParser(task, run.id, job);
+  let { lastOutputAt, lastRequestAt } = run;
+  let lastProgressAt = Date.now();
+  let exhaustedAt: number | undefined;
+
+  while (await sleep(TICK_MS, true, { signal: stopped }).catch(() => false)) {
+    const { position, progress } = stream;
+    await parseNewOutput(stream, task.layout.runFile(run.id, "stdout"));
+    if (stream.state.breach) return { kind: "stream_limit", message: stream.state.breach };
+    const meter = await readMeter(task, run, stopped);
+    const now = Date.now();
+    const printed = stream.position > position;
+    const requested = meter !== undefined && meter.last_request_at !== lastRequestAt;
+    if (printed) lastOutputAt = now;
+    if (requested) lastRequestAt = meter.last_request_at;
+    if (printed || requested)
+      saveProgress(task, run, stream, { lastOutputAt, lastRequestAt, ...(meter && { usage: meter.usage }) });
+
+    // While the gateway is away the silence is not the agent's fault, and while the launcher is it may have ended.
+    const excused = meter?.in_flight !== 0 || task.events.waitReason(task.id) !== undefined;
+    // A build may be silent for long. The CLI's command timeout and the run's deadline end one that hangs.
+    const inCommand = stream.state.reading.running !== undefined;
+    if (stream.progress > progress || requested || excused || inCommand) lastProgressAt = now;
+    if (now - lastProgressAt > limits.no_progress) {
+      const message = `The agent printed no event and asked the model nothing for ${formatDuration(limits.no_progress)}; look for a command that hangs, or raise limits.no_progress.`;
+      return { kind: "stalled", message };
+    }
+    // An agent is expected to stop by itself when it is refused; one that does not would hold its slot for nothing.
+    if (isBudgetExhausted(meter?.problem)) {
+      exhaustedAt ??= now;
+      if (now - exhaustedAt > limits.kill_grace) return { kind: meter.problem.kind, message: meter.problem.message };
+    }
+  }
+  return undefined;
+}

@@ -1,0 +1,82 @@
+import { existsSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Failure } from "../../../contract/errors.js";
+import { isUnavailable } from "../../../contract/errors.js";
+import type { SandboxEnd } from "../../../contract/internal/launcher-api.js";
+import { diskSpace, isDiskFull } from "../../../util/disk-space.js";
+import { messageOf } from "../../../util/errors.js";
+import { formatBytes } from "../../../util/units.js";
+import type { Run } from "../../store/records.js";
+import { hasFreeSpace, lowDiskSpaceMessage } from "../step-retries.js";
+import { conversationRef, type TaskContext } from "../task-context.js";
+import { WorkspaceGrowthEstimate } from "./workspace-growth.js";
+
+const TICK_MS = 200;
+
+/** Holds one run to `limits.workspace_growth` and `limits.free_space`. Make it before the sandbox starts. */
+export class DiskMonitor {
+  readonly #task: TaskContext;
+  readonly #run: string;
+  readonly #estimate: WorkspaceGrowthEstimate;
+  #growthFailure: Failure | undefined;
+
+  constructor(task: TaskContext, run: Run) {
+    this.#task = task;
+    this.#run = run.id;
+    const { freeBytes } = diskSpace(task.layout.dataDir);
+    // An earlier server may have died between the sandbox's start and its record of that.
+    const unwatched = run.startedAt !== undefined || existsSync(task.layout.runFile(run.id, "stdout"));
+    const start = { freeBytes, now: Date.now(), unwatched };
+    this.#estimate = new WorkspaceGrowthEstimate(task.config.limits.workspace_growth, start);
+  }
+
+  /** Resolves with the limit that was broken, or with nothing once `stopped` fires. */
+  async watch(stopped: AbortSignal): Promise<Failure | undefined> {
+    while (await sleep(TICK_MS, true, { signal: stopped }).catch(() => false)) {
+      if (this.#growthFailure) return this.#growthFailure;
+      // The floor also catches what no walk of a folder sees, such as a file that is open but deleted.
+      if (!hasFreeSpace(this.#task)) return this.#lowSpaceFailure();
+      this.#observe();
+      // Not awaited, since the floor must be watched while a large workspace is walked.
+      if (this.#estimate.isDue(Date.now())) void this.#measure(stopped);
+    }
+    return undefined;
+  }
+
+  /** The limit behind a program's own exit, for one that ran into it between two looks. */
+  async explain({ ended, exit_code }: SandboxEnd): Promise<Failure | undefined> {
+    if (ended !== "exit") return undefined;
+    // Its files and its output may be cut short, whatever it says.
+    if (isDiskFull(this.#task.layout.dataDir)) return this.#lowSpaceFailure();
+    if (exit_code === 0) return undefined;
+    if (!hasFreeSpace(this.#task)) return this.#lowSpaceFailure();
+    this.#observe();
+    if (!this.#growthFailure && this.#estimate.couldBeOver) await this.#measure(this.#task.interrupt);
+    return this.#growthFailure;
+  }
+
+  #observe(): void {
+    this.#estimate.observe(diskSpace(this.#task.layout.dataDir).freeBytes);
+  }
+
+  #lowSpaceFailure(): Failure {
+    return { kind: "disk_full", message: lowDiskSpaceMessage(this.#task) };
+  }
+
+  /** Never rejects: a measurement that fails is made again later. */
+  async #measure(signal: AbortSignal): Promise<void> {
+    const task = this.#task;
+    const limitBytes = task.config.limits.workspace_growth;
+    const report = this.#estimate.beginMeasuring(Date.now());
+    try {
+      const { bytes } = await task.launcher("measure_growth", { ...conversationRef(task), run: this.#run }, signal);
+      report(bytes, Date.now());
+      if (bytes < limitBytes) return;
+      const message = `The sandbox wrote ${formatBytes(limitBytes)} or more to its workspace; have it write less, or raise limits.workspace_growth.`;
+      this.#growthFailure = { kind: "disk_full", message };
+    } catch (error) {
+      report(undefined, Date.now());
+      if (!signal.aborted && !isUnavailable(error)) task.log.warn(`a workspace was not measured: ${messageOf(error)}`);
+    }
+  }
+}

@@ -1,0 +1,88 @@
+import { findBuiltInAgent } from "../../../agents/index.js";
+import type { SandboxEnd } from "../../../contract/internal/launcher-api.js";
+import { writeFileDurably } from "../../../util/files.js";
+import { KIB } from "../../../util/units.js";
+import { fileModifiedAt, readTextSlice } from "../../run-files/read-slice.js";
+import type { AgentJob, Run } from "../../store/records.js";
+import { classifyAgentFailure, classifyCheckFailure } from "../classify-failure.js";
+import { parseNewOutput, resumeOutputParser } from "../output-tail.js";
+import { retryToSaveWork } from "../step-retries.js";
+import { validateStructuredAnswer } from "../structured.js";
+import { conversationRef, enterPhase, errorToFailure, retryStep, type TaskContext } from "../task-context.js";
+
+const MAX_DETAIL_BYTES = 2 * KIB;
+/** How much of the end of stderr an agent's own error report is looked for in. */
+const MAX_REPORT_BYTES = 32 * KIB;
+
+/** Reads the rest of the agent's output, closes its socket and decides how it went. */
+async function readAgentOutcome(task: TaskContext, run: Run, job: AgentJob, end: SandboxEnd): Promise<Partial<Run>> {
+  const { layout, shutdown } = task;
+  const ref = { invocation: task.id, run: run.id };
+  const meter = await retryStep(task, shutdown, () => task.gateway("close_run", ref, shutdown));
+  const stream = resumeOutputParser(task, run.id, job);
+  await parseNewOutput(stream, layout.runFile(run.id, "stdout"));
+  stream.end();
+
+  const { breach } = stream.state;
+  const agent = findBuiltInAgent(job.agent);
+  const stderr = (tail: number): string => readTextSlice(layout.runFile(run.id, "stderr"), { tail }).text;
+  const reading = agent && (agent.readStderr?.(stream.state.reading, stderr(MAX_REPORT_BYTES)) ?? stream.state.reading);
+  const sessionChanged = run.session.resume && (reading?.sessionId ?? run.session.id) !== run.session.id;
+  if (reading?.answer !== undefined) writeFileDurably(layout.runFile(run.id, "answer"), reading.answer);
+  const stop = run.stop ?? (breach ? { kind: "stream_limit" as const, message: breach } : undefined);
+  const failure = classifyAgentFailure({ job, end, stop, problem: meter.problem, reading, sessionChanged });
+  return {
+    failure: failure && { kind: failure.kind, message: failure.message },
+    // A dead backend's log is bounded already, and its end matters most.
+    detail:
+      run.stop?.detail ??
+      (failure && (failure.detail?.slice(0, MAX_DETAIL_BYTES) || stderr(MAX_DETAIL_BYTES) || undefined)),
+    answerFile: reading ? "answer" : "stdout",
+    reportedSession: sessionChanged ? undefined : reading?.sessionId,
+    turns: agent?.lacksTurnLimit ? meter.usage.requests : reading?.turns,
+    // A power cut can take the journal's last lines, which the store may already have had.
+    usage: meter.usage.total_tokens < run.usage.total_tokens ? run.usage : meter.usage,
+    lastRequestAt: meter.last_request_at,
+    lastOutputAt: stream.position > 0 ? fileModifiedAt(layout.runFile(run.id, "stdout")) : undefined,
+    ...(!failure && job.schema && (await validateStructuredAnswer(task, run.id, job.schema, reading))),
+  };
+}
+
+async function recordOutcome(task: TaskContext, run: Run): Promise<Run> {
+  const { job, end = { ended: "killed", out_of_memory: false } } = run;
+  await retryStep(task, task.shutdown, () => task.launcher("remove_sandbox", { run: run.id }, task.shutdown));
+  const outcome =
+    job.type === "agent"
+      ? await readAgentOutcome(task, run, job, end)
+      : { failure: classifyCheckFailure(job, end, run.stop) };
+  return task.store.transaction(() => {
+    task.store.tails.delete(run.id);
+    return task.store.runs.update(run.id, { ...outcome, judged: true, token: undefined });
+  });
+}
+
+function commitMessage(task: TaskContext, { cause }: Run, job: AgentJob): string {
+  const { subject } = task.store.invocations.get(task.id);
+  return `${cause ? "Rework: " : ""}${subject}\n\nAgent: ${job.agent}\nModel: ${job.model}\nInvocation: ${task.id}\n`;
+}
+
+/** The `collectPhase` phase: the container is confirmed gone, the run is judged, and its files become a commit. */
+export async function collectPhase(task: TaskContext, stored: Run): Promise<Run> {
+  const run = stored.judged ? stored : await recordOutcome(task, stored);
+  if (run.job.type === "check") return enterPhase(task, run, "done");
+  const { base, strategy } = task.store.invocations.get(task.id);
+  const request = {
+    ...conversationRef(task),
+    run: run.id,
+    parent: run.parent,
+    since: base,
+    protect: strategy?.protect,
+    message: commitMessage(task, run, run.job),
+    date: Math.floor((run.enteredAt.collect ?? 0) / 1000),
+  };
+  const outcome = await retryToSaveWork(task, () => task.launcher("collect", request, task.shutdown)).then(
+    (collected) => ({ collected }),
+    (error) => ({ failure: errorToFailure(task, error, "repository") }),
+  );
+  return enterPhase(task, run, "done", outcome);
+}

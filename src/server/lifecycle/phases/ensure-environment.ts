@@ -1,0 +1,105 @@
+import { hasCode } from "../../../contract/errors.js";
+import type { ReadyEnvironment, Recipe } from "../../../contract/internal/environment-api.js";
+import { IMAGE_TOOL_VERSIONS } from "../../../ecosystems/toolchain-versions.js";
+import { currentSetupRecipe, type ProjectSetup } from "../../projects/plan-project.js";
+import {
+  describeToolchains,
+  incompleteSetupWarnings,
+  STALE_BUILD_WARNING,
+  setupAbandonedWarning,
+  setupReportsByTool,
+  toolchainWarnings,
+} from "../../projects/project-warnings.js";
+import type { Run, RunEnvironment } from "../../store/records.js";
+import { BASE_CHECK_MARKER } from "../rounds/create-runs.js";
+import { addWarnings, type TaskContext, userHeadAtStart } from "../task-context.js";
+import { installingMessage, runProjectSetup, SetupFailure } from "./project-setup.js";
+
+/** A set-up that failed in part is not tried again for the tasks that are called this soon after it. */
+const RETRY_AFTER_MS = 10 * 60_000;
+
+function summariseEnvironment(
+  { requests = [] }: ProjectSetup,
+  recipe: Recipe,
+  ready: ReadyEnvironment,
+): RunEnvironment {
+  const failed = [...ready.toolchains, ready.project?.report ?? []]
+    .flat()
+    .filter(({ failures }) => failures.length > 0);
+  const failure = {
+    refused_hosts: failed.flatMap(({ refused_hosts }) => refused_hosts),
+    registry_problems: failed.flatMap(({ registry_problems }) => registry_problems),
+    output: failed.flatMap(({ failures }) => failures.map(({ output }) => output)).join("\n"),
+  };
+  const toolchains = describeToolchains(requests, setupReportsByTool(recipe, ready));
+  return { id: ready.project?.id, toolchains, failure: failed.length > 0 ? failure : undefined };
+}
+
+async function acquireOrBuild(
+  task: TaskContext,
+  { id: run, job }: Run,
+  commit: string,
+  recipe: Recipe,
+): Promise<ReadyEnvironment> {
+  const { store, events, id } = task;
+  const { user, repository, calledAt } = store.invocations.get(id);
+  const retry_before = job.type === "check" && job.retriesSetup ? calledAt : calledAt - RETRY_AFTER_MS;
+  const hold = { user, recipe, commit, retry_before };
+  const source = { hold, repository, head: userHeadAtStart(task) };
+  try {
+    for (;;) {
+      const held = await task.launcher("hold_environment", { ...hold, run }, task.interrupt);
+      if (!("missing" in held)) return held;
+      events.setSetupProgress(id, { message: installingMessage(held.tool), output: undefined });
+      await task.setups.join(
+        { key: held.missing, user },
+        task.interrupt,
+        (...build) => runProjectSetup(task, source, ...build),
+        (progress) => events.setSetupProgress(id, progress),
+      );
+    }
+  } finally {
+    events.setSetupProgress(id, undefined);
+  }
+}
+
+/** A set-up command that the repository's version files break may have been written for the image's tools. */
+async function withFallback(task: TaskContext, run: Run, setup: ProjectSetup): Promise<[Recipe, ReadyEnvironment]> {
+  const recipe = currentSetupRecipe(setup);
+  try {
+    return [recipe, await acquireOrBuild(task, run, setup.commit, recipe)];
+  } catch (error) {
+    const plain = { ...recipe, toolchains: recipe.toolchains.filter(({ tool }) => !IMAGE_TOOL_VERSIONS[tool]) };
+    if (!(error instanceof SetupFailure) || plain.toolchains.length === recipe.toolchains.length) throw error;
+    const ready = await acquireOrBuild(task, run, setup.commit, plain).catch((again: unknown) => {
+      throw again instanceof SetupFailure ? error : again;
+    });
+    return [plain, ready];
+  }
+}
+
+/** Holds the run's environment, building what is missing of it, and stores what it has. */
+export async function ensureEnvironment(task: TaskContext, run: Run): Promise<RunEnvironment | undefined> {
+  const setup = run.job.project?.setup;
+  if (!setup) return undefined;
+  const keep = (environment: RunEnvironment): RunEnvironment | undefined =>
+    task.store.runs.update(run.id, { environment }).environment;
+  try {
+    const [recipe, ready] = await withFallback(task, run, setup);
+    const checksOtherCommit =
+      run.job.type === "check" && run.checkOf !== BASE_CHECK_MARKER && run.parent !== setup.commit;
+    addWarnings(task, [
+      ...toolchainWarnings(setup.requests ?? [], setupReportsByTool(recipe, ready)),
+      ...incompleteSetupWarnings(recipe, ready.project?.report),
+      ...(ready.project?.compiled && checksOtherCommit ? [STALE_BUILD_WARNING] : []),
+    ]);
+    return keep(summariseEnvironment(setup, recipe, ready));
+  } catch (error) {
+    if (error instanceof SetupFailure) keep({ failure: { ...error.problems, output: error.detail } });
+    // A set-up that nobody asked for and that did not fit, or could not be kept, is no reason to fail the task.
+    const isRequired = currentSetupRecipe(setup).steps.some(({ need }) => need === "required");
+    if (isRequired || !hasCode(error, "disk_full", "repository", "setup_failed")) throw error;
+    addWarnings(task, [setupAbandonedWarning(error.message)]);
+    return keep({ failure: { refused_hosts: [], registry_problems: [], output: "" } });
+  }
+}

@@ -1,0 +1,148 @@
+import { rmSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { MAX_SETUP_OUTPUT_BYTES } from "../../../config/data-dir-layout.js";
+import { AgentboxError, isUnavailable } from "../../../contract/errors.js";
+import {
+  type environmentApi,
+  type ProxyProblems,
+  type SetupStep,
+  setupHandle,
+} from "../../../contract/internal/environment-api.js";
+import type { Repository, SandboxEnd } from "../../../contract/internal/launcher-api.js";
+import type { ToolchainName } from "../../../contract/names.js";
+import type { RequestOf } from "../../../contract/public/operation.js";
+import { messageOf } from "../../../util/errors.js";
+import { formatDuration, KIB } from "../../../util/units.js";
+import type { ServerContext } from "../../context.js";
+import { formatRefusedHosts } from "../../projects/project-warnings.js";
+import { findLastSetupStep, lastOutputLine, readSetupReport } from "../../projects/setup-output.js";
+import type { SetupProgress } from "../../projects/shared-setups.js";
+import { readTextSlice } from "../../run-files/read-slice.js";
+import { assertFreeSpace } from "../step-retries.js";
+import { retryStep, type TaskContext } from "../task-context.js";
+
+const OUTPUT_TAIL_BYTES = 4 * KIB;
+const PROGRESS_TAIL_BYTES = 256 * KIB;
+const FREE_SPACE_TICK_MS = 200;
+const PROGRESS_TICK_MS = 1000;
+
+export function installingMessage(tool: ToolchainName | undefined): string {
+  return tool ? `Installing the ${tool} toolchain.` : "Installing the project's dependencies.";
+}
+
+export class SetupFailure extends AgentboxError {
+  /** The end of the set-up's output. Untrusted. */
+  readonly detail: string;
+  readonly problems: ProxyProblems;
+
+  constructor(message: string, detail: string, problems: ProxyProblems) {
+    super("setup_failed", message);
+    this.detail = detail;
+    this.problems = problems;
+  }
+}
+
+function failureMessage({ config }: ServerContext, end: SandboxEnd, problems: ProxyProblems): string {
+  const [registry] = problems.registry_problems;
+  if (registry) return `The set-up failed. ${registry}`;
+  const hosts = formatRefusedHosts(problems.refused_hosts);
+  if (hosts) return `The set-up failed after it was refused ${hosts}; add what it needs to setup.allow_hosts.`;
+  if (end.ended === "deadline") {
+    return `The set-up did not end within ${formatDuration(config.setup.timeout)}; raise setup.timeout.`;
+  }
+  if (end.out_of_memory) return "The set-up ran out of memory; raise sandbox.memory.";
+  if (end.ended === "spawn") return "The set-up could not start; check that its image has bash.";
+  return `The set-up exited with code ${end.exit_code}; read its output under untrusted, and fix the project or give setup in .agentbox.yaml.`;
+}
+
+/** Reads how far a set-up is from its output, each time that it is called. */
+function progressReader(stdout: string, steps: SetupStep[], tool: ToolchainName | undefined): () => SetupProgress {
+  let step = 0;
+  return () => {
+    const { text } = readTextSlice(stdout, { tail: PROGRESS_TAIL_BYTES }, true);
+    step = Math.min(findLastSetupStep(text) ?? step, steps.length - 1);
+    const which = !tool && steps.length > 1 ? ` Step ${step + 1} of ${steps.length}: ${steps[step]?.name}.` : "";
+    return { message: `${installingMessage(tool)}${which}`, output: lastOutputLine(text) };
+  };
+}
+
+/** Rejects if the disk falls below its floor first. */
+async function waitForSetupEnd(
+  task: TaskContext,
+  run: string,
+  abandoned: AbortSignal,
+  onTick: () => void,
+): Promise<SandboxEnd> {
+  const stopped = new AbortController();
+  const signal = AbortSignal.any([abandoned, stopped.signal]);
+  const repeat = async (action: () => void, pauseMs: number): Promise<never> => {
+    for (; ; await sleep(pauseMs, undefined, { signal })) action();
+  };
+  const ending = retryStep(task, signal, () => task.launcher("wait_sandbox", { run }, signal));
+  const watches = [repeat(() => assertFreeSpace(task), FREE_SPACE_TICK_MS), repeat(onTick, PROGRESS_TICK_MS)];
+  return Promise.race([ending, ...watches]).finally(() => stopped.abort());
+}
+
+/** Removes what a set-up or a run has of an environment. */
+export async function releaseSetupResources(context: ServerContext, run: string, signal: AbortSignal): Promise<void> {
+  await context.gateway("close_proxy", { run }, signal);
+  await context.launcher("release_environment", { run }, signal);
+}
+
+interface SetupSource {
+  hold: Omit<RequestOf<(typeof environmentApi)["hold_environment"]>, "run">;
+  repository: Repository;
+  /** Names the cached copy of the repository to draw on. */
+  head: { commit: string; branch: string } | undefined;
+}
+
+/**
+ * Builds into the cache the first thing that an environment lacks: a toolchain, or the project's own part. Nothing of
+ * it is stored here: after a crash it is swept and begun again.
+ */
+export async function runProjectSetup(
+  task: TaskContext,
+  { hold, repository, head }: SetupSource,
+  run: string,
+  signal: AbortSignal,
+  onProgress: (progress: SetupProgress) => void,
+): Promise<void> {
+  const { user, commit, recipe } = hold;
+  const { launcher, gateway, shutdown, layout } = task;
+  const ref = { user, handle: setupHandle(run) };
+  const stdout = layout.runFile(run, "stdout");
+  // No call is dropped when the build is abandoned, or it could take effect after the release.
+  const step = <T>(call: () => Promise<T>): Promise<T> => retryStep(task, signal, call);
+  try {
+    const held = await step(() => launcher("hold_environment", { ...hold, run }, shutdown));
+    if (!("missing" in held)) return;
+    const { tool } = held;
+    if (!tool) {
+      await step(() => launcher("snapshot", { ...ref, repository, commit, head }, shutdown));
+      await step(() => launcher("prepare_workspace", { ...ref, run, commit, environment: run }, shutdown));
+    }
+    await step(() => gateway("open_proxy", { run, user }, shutdown));
+    await step(() => launcher("start_setup", { run }, shutdown));
+    const readProgress = progressReader(stdout, recipe.steps, tool);
+    const end = await waitForSetupEnd(task, run, signal, () => onProgress(readProgress()));
+    const problems = await step(() => gateway("close_proxy", { run }, shutdown));
+    if (end.ended === "stopped" || (end.ended === "killed" && !end.out_of_memory)) {
+      throw new AgentboxError("engine_unavailable", "The Docker engine ended the set-up early, so it runs again.");
+    }
+    const steps = tool ? [{ need: "optional" as const }] : recipe.steps;
+    if ((end.ended !== "exit" || end.exit_code !== 0) && steps.some(({ need }) => need === "required")) {
+      const { text } = readTextSlice(stdout, { tail: OUTPUT_TAIL_BYTES });
+      throw new SetupFailure(failureMessage(task, end, problems), text, problems);
+    }
+    const report = readSetupReport(readTextSlice(stdout, { tail: MAX_SETUP_OUTPUT_BYTES }).text, steps, problems);
+    await step(() => launcher("store_environment", { run, report }, shutdown));
+  } finally {
+    await retryStep(task, shutdown, () => releaseSetupResources(task, run, shutdown)).then(
+      () => rmSync(layout.runDir(run), { recursive: true, force: true }),
+      (error) => {
+        if (!shutdown.aborted && !isUnavailable(error))
+          task.log.warn(`a set-up is left for the sweep: ${messageOf(error)}`);
+      },
+    );
+  }
+}

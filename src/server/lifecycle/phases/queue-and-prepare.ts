@@ -1,0 +1,122 @@
+import { randomBytes } from "node:crypto";
+import { findAgent, findBuiltInAgent } from "../../../agents/index.js";
+import { requireAllowedModels } from "../../../config/lookup.js";
+import { isLocalModel } from "../../../config/models.js";
+import type { FailureKind } from "../../../contract/errors.js";
+import { ensureDir, writeFileDurably } from "../../../util/files.js";
+import { ModelServerFailure } from "../../model-servers/polling.js";
+import { findModelConfig, slotRequestForRun } from "../../scheduler/slot-pools.js";
+import type { Run, RunPhase } from "../../store/records.js";
+import { assertRemoteModelAllowed } from "../local-only.js";
+import { buildRunPrompt } from "../rounds/build-prompt.js";
+import { retryOnFullDisk, waitForFreeSpace } from "../step-retries.js";
+import {
+  addWarnings,
+  conversationRef,
+  enterPhase,
+  errorToFailure,
+  retryStep,
+  type TaskContext,
+  userHeadAtStart,
+} from "../task-context.js";
+import { ensureEnvironment } from "./ensure-environment.js";
+import { SetupFailure } from "./project-setup.js";
+
+/** No built-in agent's first request is smaller, in bytes, and the gateway reserves a token for each. */
+const FIRST_PROMPT_TOKENS = 10_000;
+
+/** Runs a phase in which no sandbox exists yet, so that a failure or a cancel simply ends the run. */
+async function runPhase(
+  task: TaskContext,
+  run: Run,
+  { next, failsAs }: { next: RunPhase; failsAs: FailureKind },
+  step: () => Promise<unknown>,
+): Promise<Run> {
+  try {
+    await waitForFreeSpace(task, task.interrupt);
+    await retryOnFullDisk(task, task.interrupt, () => retryStep(task, task.interrupt, step));
+    task.interrupt.throwIfAborted();
+  } catch (error) {
+    task.shutdown.throwIfAborted();
+    if (task.interrupt.aborted) return enterPhase(task, run, "done");
+    const detail = error instanceof ModelServerFailure || error instanceof SetupFailure ? error.detail : undefined;
+    return enterPhase(task, run, "done", { failure: errorToFailure(task, error, failsAs), detail });
+  }
+  const needsToken = next === "work" && run.job.type === "agent";
+  return enterPhase(task, run, next, needsToken ? { token: `abx-${randomBytes(24).toString("base64url")}` } : {});
+}
+
+async function copyBase(task: TaskContext): Promise<void> {
+  const { copied, repository, base, user, handle } = task.store.invocations.get(task.id);
+  if (copied) return;
+  const request = { user, handle, repository, commit: base, head: userHeadAtStart(task) };
+  const copy = await task.copySlots.use(request.user, task.interrupt, () =>
+    task.launcher("snapshot", request, task.interrupt),
+  );
+  addWarnings(task, copy.warnings);
+  task.store.invocations.update(task.id, { copied: true });
+}
+
+function capCheckFields(task: TaskContext, agent: string): { user: string; prompt_tokens: number } {
+  return { user: conversationRef(task).user, prompt_tokens: findBuiltInAgent(agent) ? FIRST_PROMPT_TOKENS : 0 };
+}
+
+/** A task that a daily cap refuses must not cost a swap and a load first. */
+async function checkCapsBeforeLoad(task: TaskContext, { job }: Run): Promise<void> {
+  if (job.type !== "agent") return;
+  const model = findModelConfig(task.config, job.model);
+  if (!model || !isLocalModel(model)) return;
+  await task.gateway("check_daily_caps", { model: job.model, ...capCheckFields(task, job.agent) }, task.interrupt);
+}
+
+export function queuePhase(task: TaskContext, run: Run): Promise<Run> {
+  const next = run.job.type === "agent" ? "backend" : "prepare";
+  return runPhase(task, run, { next, failsAs: "repository" }, async () => {
+    await checkCapsBeforeLoad(task, run);
+    // Before the line, so that no slot and no GPU is held through an install.
+    await ensureEnvironment(task, run);
+    // In line from the start, so that the order of calls decides and not the size of their repositories.
+    const slot = task.scheduler.acquire(slotRequestForRun(run), task.interrupt, () =>
+      task.events.setWaitReason(task.id, () => task.scheduler.waitReason(run.id)),
+    );
+    await Promise.all([slot, copyBase(task)]).finally(() => task.events.setWaitReason(task.id, undefined));
+  });
+}
+
+export function loadModelPhase(task: TaskContext, run: Run): Promise<Run> {
+  return runPhase(task, run, { next: "prepare", failsAs: "backend_unavailable" }, async () => {
+    if (run.job.type !== "agent") return;
+    // Again, since the config may have changed while the task waited.
+    const conversation = task.store.conversations.get(conversationRef(task).handle);
+    requireAllowedModels(task.config, conversation.user, [run.job.model]);
+    await assertRemoteModelAllowed(task, conversation, run.job, [run.job.model]);
+    const onProgress = (reason?: string): void => task.events.setWaitReason(task.id, reason);
+    await task.modelLoader
+      .ensureReady(slotRequestForRun(run), task.interrupt, onProgress, capCheckFields(task, run.job.agent))
+      .finally(onProgress);
+  });
+}
+
+export function preparePhase(task: TaskContext, run: Run): Promise<Run> {
+  const { config, layout, store } = task;
+  return runPhase(task, run, { next: "work", failsAs: "spawn" }, async () => {
+    const ref = conversationRef(task);
+    ensureDir(layout.runDir(run.id), 0o700);
+    if (run.job.type === "agent") {
+      const prompt = await buildRunPrompt(task, run);
+      writeFileDurably(
+        layout.runFile(run.id, "prompt"),
+        findAgent(config, run.job.agent).formatPrompt(prompt, run.job.skill?.name),
+        0o644,
+      );
+    }
+    // A run that was queued in format 1 has yet to get its environment.
+    const environment = (run.environment ?? (await ensureEnvironment(task, run)))?.id;
+    const branch = run.job.type === "agent" ? store.conversations.get(ref.handle).branch : undefined;
+    await task.launcher(
+      "prepare_workspace",
+      { ...ref, run: run.id, commit: run.parent, environment, branch },
+      task.interrupt,
+    );
+  });
+}

@@ -1,0 +1,152 @@
+import { createHash } from "node:crypto";
+import { findBuiltInAgent } from "../../../agents/index.js";
+import type { Failure } from "../../../contract/errors.js";
+import { isUnavailable } from "../../../contract/errors.js";
+import type { Run } from "../../store/records.js";
+import { monitorAgent } from "../monitors/agent-monitor.js";
+import { DiskMonitor } from "../monitors/disk-monitor.js";
+import { backendLoss, watchBackend } from "../monitors/model-monitor.js";
+import { isDiskFullError } from "../step-retries.js";
+import {
+  conversationRef,
+  enterPhase,
+  errorToFailure,
+  retryStep,
+  type TaskContext,
+  updateRun,
+} from "../task-context.js";
+import { ensureEnvironment } from "./ensure-environment.js";
+
+/** A token outlives the deadline by this much, which covers the container's start. */
+const TOKEN_MARGIN_MS = 60_000;
+
+async function start(task: TaskContext, stored: Run): Promise<void> {
+  const { id: run, job, session, token = "" } = stored;
+  // Only a run that was prepared in format 1 lacks its environment here.
+  if (!stored.environment) await ensureEnvironment(task, stored);
+  const ref = conversationRef(task);
+  const sandbox = {
+    ...ref,
+    run,
+    image: job.project?.image,
+    services: job.project?.services,
+    env: job.env,
+    python_env: job.pythonEnv,
+    timeout_ms: job.timeoutMs,
+  };
+  if (job.type === "check") {
+    await task.launcher("start_check", { ...sandbox, command: job.command }, task.interrupt);
+    return;
+  }
+  const servicesReadyMs = (job.project?.services ?? []).map((name) => task.config.services[name]?.ready_timeout ?? 0);
+  const socket = {
+    invocation: task.id,
+    run,
+    user: ref.user,
+    model: job.model,
+    token_sha256: createHash("sha256").update(token).digest("hex"),
+    token_budget: job.tokenBudget,
+    max_cost_usd: job.maxCostUsd,
+    max_turns: findBuiltInAgent(job.agent)?.lacksTurnLimit ? job.maxTurns : undefined,
+    expires_at:
+      Date.now() + job.timeoutMs + task.config.limits.kill_grace + TOKEN_MARGIN_MS + Math.max(0, ...servicesReadyMs),
+  };
+  // Not dropped on a cancel, or it could reach the gateway after the call that closes the socket.
+  await task.gateway("open_run", socket, task.shutdown);
+  const agent = {
+    agent: job.agent,
+    model: job.model,
+    token,
+    first_run: session.firstRun,
+    session_id: session.id,
+    resume: session.resume,
+    max_turns: job.maxTurns,
+    use_guide: job.useGuide,
+    effort: job.effort,
+    skill: job.skill,
+    schema: job.schema,
+  };
+  await task.launcher("start_agent", { ...sandbox, ...agent }, task.interrupt);
+}
+
+/** Stores a change if the disk has room for it. Supervision must go on either way, so the run carries it meanwhile. */
+function tryUpdateRun(task: TaskContext, run: Run, change: Partial<Run>): Run {
+  try {
+    updateRun(task, run, change);
+  } catch (error) {
+    if (!isDiskFullError(error)) throw error;
+  }
+  return { ...run, ...change };
+}
+
+/** Starts the sandbox unless it has been. A start that fails is recorded as the reason to stop. */
+async function ensureStarted(task: TaskContext, run: Run): Promise<Run> {
+  if (run.startedAt || run.stop) return run;
+  try {
+    await retryStep(task, task.interrupt, () => start(task, run));
+  } catch (error) {
+    task.shutdown.throwIfAborted();
+    return task.interrupt.aborted ? run : tryUpdateRun(task, run, { stop: errorToFailure(task, error, "spawn") });
+  }
+  return tryUpdateRun(task, run, { startedAt: Date.now() });
+}
+
+/** Resolves with nothing on a cancel or once `ended` fires, and with the limit that the run broke. */
+async function reasonToStop(
+  task: TaskContext,
+  run: Run,
+  disk: DiskMonitor,
+  ended: AbortSignal,
+): Promise<Failure | undefined> {
+  const decided = new AbortController();
+  const stopped = AbortSignal.any([task.interrupt, ended, decided.signal]);
+  if (run.stop || stopped.aborted) return run.stop;
+  const monitors = [
+    disk.watch(stopped),
+    ...(run.job.type === "agent" ? [monitorAgent(task, run, run.job, stopped), watchBackend(task, run, stopped)] : []),
+  ];
+  return Promise.race(monitors).finally(() => decided.abort());
+}
+
+async function stopSandbox(task: TaskContext, { id: run, stop }: Run): Promise<void> {
+  // A grace would be spent on filling the room that collection needs.
+  const request = { run, at_once: stop?.kind === "disk_full" };
+  const step = (): Promise<unknown> => task.launcher("stop_sandbox", request, task.shutdown);
+  await retryStep(task, task.shutdown, step, (error) => isUnavailable(error) || isDiskFullError(error));
+}
+
+/** Returns the limit for which the sandbox was stopped, if it was. */
+async function stopWhenDue(
+  task: TaskContext,
+  run: Run,
+  disk: DiskMonitor,
+  ended: AbortSignal,
+): Promise<Failure | undefined> {
+  const stop = await reasonToStop(task, run, disk, ended);
+  if (ended.aborted || task.shutdown.aborted) return run.stop;
+  await stopSandbox(task, stop ? tryUpdateRun(task, run, { stop }) : run);
+  return stop;
+}
+
+/** The `workPhase` phase: from the start of the sandbox until it has ended and that is stored. */
+export async function workPhase(task: TaskContext, stored: Run): Promise<Run> {
+  const disk = new DiskMonitor(task, stored);
+  const run = await ensureStarted(task, stored);
+  // A start that was dropped or refused may still be under way in the launcher; only a stop settles that.
+  if (!run.startedAt) await stopSandbox(task, run);
+
+  const finished = new AbortController();
+  const signal = AbortSignal.any([task.shutdown, finished.signal]);
+  const ending = retryStep(task, signal, () => task.launcher("wait_sandbox", { run: run.id }, signal));
+  const [end, wanted] = await Promise.all([
+    ending.finally(() => finished.abort()),
+    run.startedAt ? stopWhenDue(task, run, disk, finished.signal) : run.stop,
+  ]).finally(() => finished.abort());
+
+  // A stop that came too late, as when the launcher was away, is not why the sandbox ended.
+  const endedByItself = end.ended === "exit" || end.ended === "deadline";
+  const stop = endedByItself ? ((await disk.explain(end)) ?? (await backendLoss(task, run, end))) : wanted;
+  const change = { end, startedAt: run.startedAt, stop };
+  // Repeated here, since a new attempt from the store would no longer know the reason.
+  return retryStep(task, task.shutdown, async () => enterPhase(task, run, "collect", change), isDiskFullError);
+}

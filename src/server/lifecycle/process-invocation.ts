@@ -1,0 +1,139 @@
+import type { Failure } from "../../contract/errors.js";
+import { isUnavailable } from "../../contract/errors.js";
+import type { Warning } from "../../contract/public/results.js";
+import { currentSetupRecipe } from "../projects/plan-project.js";
+import { LOCKFILE_CHANGED_WARNING } from "../projects/project-warnings.js";
+import { summariseCheck } from "../results/check-result.js";
+import { summariseTask } from "../results/task-summary.js";
+import { type Attempt, failedToCommit, lastWorkedRound, runHeadCommit } from "../store/attempts.js";
+import type { Invocation, Run } from "../store/records.js";
+import { processRounds } from "./process-rounds.js";
+import { processRunPhases } from "./process-run.js";
+import type { AttemptCandidate } from "./rounds/choose-attempt.js";
+import { isDiskFullError, retryToSaveWork } from "./step-retries.js";
+import { addWarnings, conversationRef, errorToFailure, retryStep, type TaskContext } from "./task-context.js";
+
+const NO_CHANGES = { code: "no_changes", message: "No change was collected, so there is no new commit." };
+
+/** Puts the run's commit on the conversation's branch, and returns the failure if it cannot. */
+async function deliver(task: TaskContext, commit: string): Promise<Failure | undefined> {
+  const { store, shutdown } = task;
+  const { delivered, repository, found, handle } = store.invocations.get(task.id);
+  if (delivered) return undefined;
+  const { branch } = store.conversations.get(handle);
+  const request = { ...conversationRef(task), repository, commit, branch, expected: found?.commit };
+  const outcome = await retryToSaveWork(task, () => task.launcher("deliver", request, shutdown)).catch((error) =>
+    errorToFailure(task, error, "repository"),
+  );
+  if ("kind" in outcome) return outcome;
+  store.transaction(() => {
+    addWarnings(task, outcome.warnings);
+    store.invocations.update(task.id, {
+      delivered: { branch: outcome.branch, commit },
+      mergesCleanly: outcome.merges_cleanly,
+    });
+    store.conversations.update(handle, { branch: outcome.branch, tip: commit });
+  });
+  return undefined;
+}
+
+/** For the steps that give room back: they cannot wait for the floor, which may be met only through them. */
+function retryEvenOnFullDisk<T>(task: TaskContext, step: () => Promise<T>): Promise<T> {
+  return retryStep(task, task.shutdown, step, (error) => isUnavailable(error) || isDiskFullError(error));
+}
+
+function releaseWorkspace(task: TaskContext, run: Run, keep: boolean): Promise<{ path?: string | undefined }> {
+  const request = { ...conversationRef(task), run: run.id, keep };
+  return retryEvenOnFullDisk(task, () => task.launcher("release_workspace", request, task.shutdown));
+}
+
+/** Hands the workspace to the user. If that fails it stays where it is, since it may be the only copy of the work. */
+async function keepWorkspace(task: TaskContext, run: Run): Promise<Partial<Invocation>> {
+  try {
+    return { keptRun: run.id, workspace: (await releaseWorkspace(task, run, true)).path };
+  } catch (error) {
+    const { message } = errorToFailure(task, error, "repository");
+    addWarnings(task, [{ code: "workspace_not_handed_back", message: `The workspace stays in data_dir. ${message}` }]);
+    return { keptRun: run.id };
+  }
+}
+
+/** Turns the state terminal and queues the log line in one transaction, so that there is exactly one of each. */
+function finish(task: TaskContext, change: Partial<Invocation>): void {
+  const { store, delegationLog } = task;
+  store.transaction(() => {
+    const cancelled = store.invocations.get(task.id).cancelRequestedAt !== undefined && !change.failure;
+    const state = cancelled ? "cancelled" : change.failure ? "failed" : "completed";
+    const invocation = store.invocations.update(task.id, { ...change, state, completedAt: Date.now() });
+    if (invocation.job.type === "check")
+      delegationLog.queue("check", invocation.user, summariseCheck(task, invocation));
+    else delegationLog.queue("delegation", invocation.user, summariseTask(task, invocation));
+  });
+  delegationLog.flush();
+  task.log.info({ kind: change.failure?.kind }, "a task ended");
+  task.events.changed(task.id);
+}
+
+function attemptWarnings({ base, job }: Invocation, attempt: Attempt): Warning[] {
+  const { run } = lastWorkedRound(attempt);
+  const changedManifest =
+    job.project?.setup &&
+    currentSetupRecipe(job.project.setup).steps.length > 0 &&
+    run.collected?.flags.some(({ code }) => code === "dependencies_changed");
+  return [
+    ...attempt.flatMap((round) => round.run.collected?.warnings ?? []),
+    ...(changedManifest ? [LOCKFILE_CHANGED_WARNING] : []),
+    ...(run.collected && runHeadCommit(run) === base ? [NO_CHANGES] : []),
+  ];
+}
+
+/** Delivers the chosen attempt's work, whatever became of it, and ends the invocation. */
+async function deliverAndFinish(task: TaskContext, { attempt, action }: AttemptCandidate): Promise<void> {
+  const { run } = lastWorkedRound(attempt);
+  const invocation = task.store.invocations.update(task.id, {
+    chosenAttempt: run.place?.attempt ?? 0,
+    chosenAt: Date.now(),
+  });
+  addWarnings(task, attemptWarnings(invocation, attempt));
+  const hasWork = runHeadCommit(run) !== invocation.base || (invocation.inheritsWork && run.collected);
+  const undelivered = hasWork ? await deliver(task, runHeadCommit(run)) : undefined;
+  // Work that did not reach its branch outranks any other outcome, a cancel included.
+  const lost = undelivered ?? (failedToCommit(run) ? run.failure : undefined);
+  const kept = run.judged && (lost || run.job.keepWorkspace) ? await keepWorkspace(task, run) : {};
+  const failed =
+    action.type === "failed" && !task.store.invocations.get(task.id).cancelRequestedAt ? action : undefined;
+  finish(task, { ...kept, failure: lost ?? failed?.failure, causeRun: failed?.cause.id });
+}
+
+/** What no caller waits for: scratch files and the gateway's journal. A failure here is logged and left. */
+async function removeScratchFiles(task: TaskContext): Promise<void> {
+  const { store, shutdown } = task;
+  const { job, keptRun } = store.invocations.get(task.id);
+  try {
+    for (const { id: run } of job.project?.setup ? store.runsOf(task.id) : []) {
+      await retryEvenOnFullDisk(task, () => task.launcher("release_environment", { run }, shutdown));
+    }
+    if (job.type === "check") {
+      await retryEvenOnFullDisk(task, () => task.launcher("forget_conversation", conversationRef(task), shutdown));
+    } else {
+      await retryStep(task, shutdown, () => task.gateway("forget_invocation", { invocation: task.id }, shutdown));
+      for (const run of store.runsOf(task.id)) {
+        if (run.id !== keptRun && run.enteredAt.prepare) await releaseWorkspace(task, run, false);
+      }
+    }
+  } catch (error) {
+    task.log.warn(`scratch files are left: ${errorToFailure(task, error, "repository").message}`);
+  }
+  store.invocations.update(task.id, { tidied: true });
+}
+
+/** Takes an invocation from wherever the store says that it is to its end. */
+export async function processInvocation(task: TaskContext): Promise<void> {
+  const { state, strategy } = task.store.invocations.get(task.id);
+  if (state === "running" && strategy) await deliverAndFinish(task, await processRounds(task, strategy));
+  else if (state === "running") {
+    const [check] = task.store.runsOf(task.id) as [Run];
+    finish(task, { failure: (await processRunPhases(task, check)).failure });
+  }
+  await removeScratchFiles(task);
+}

@@ -1,0 +1,93 @@
+import { findFinalCheck, groupRunsIntoAttempts, lastWorkedRound, runsInAttempt } from "../store/attempts.js";
+import type { RetryStrategy, Run } from "../store/records.js";
+import { processRunPhases } from "./process-run.js";
+import { recordBaseCheck } from "./rounds/base-check-cache.js";
+import { type AttemptCandidate, chooseBestAttempt, passedWithChanges } from "./rounds/choose-attempt.js";
+import { BASE_CHECK_MARKER, createNextRun } from "./rounds/create-runs.js";
+import { decideNextAction } from "./rounds/next-action.js";
+import { conversationRef, retryStep, type TaskContext } from "./task-context.js";
+
+interface RoundsState {
+  candidates: AttemptCandidate[];
+  unfinished: Run[];
+  /** Whether an unfinished run is no longer needed. */
+  isUnneeded(run: Run): boolean;
+}
+
+const always = (): boolean => true;
+
+/** Stores the runs that are due, and says where the attempts stand. */
+function queueNextRuns(task: TaskContext, strategy: RetryStrategy): RoundsState {
+  const { store } = task;
+  const invocation = store.invocations.get(task.id);
+  const runs = store.runsOf(task.id);
+  const baseCheck = runs.find(({ checkOf }) => checkOf === BASE_CHECK_MARKER);
+  if (baseCheck?.phase === "done" && invocation.basePassed === undefined) recordBaseCheck(store, invocation, baseCheck);
+
+  const candidates = groupRunsIntoAttempts(runs).map((attempt) => ({
+    attempt,
+    action: decideNextAction(attempt, invocation.job.timeoutMs, strategy),
+  }));
+  const decided = strategy.firstPass && candidates.some(passedWithChanges);
+  const due =
+    decided || task.interrupt.aborted
+      ? []
+      : candidates.flatMap(({ attempt, action }) => createNextRun(invocation, strategy, attempt, action) ?? []);
+  for (const run of due) store.runs.put(run.id, run);
+
+  const unfinished = [...runs.filter(({ phase }) => phase !== "done"), ...due];
+  // The base's result is only there to be compared with another.
+  const baseMatters = unfinished.length > 1 || candidates.some(({ attempt }) => findFinalCheck(attempt));
+  return {
+    candidates,
+    unfinished,
+    isUnneeded: ({ checkOf }) => (checkOf === BASE_CHECK_MARKER ? !baseMatters : decided),
+  };
+}
+
+/** Frees the workspaces of earlier rounds while later ones work. What this misses is freed at the end. */
+function releaseEarlierWorkspaces(task: TaskContext, candidates: AttemptCandidate[], released: Set<string>): void {
+  const earlier = candidates.flatMap(({ attempt }) =>
+    runsInAttempt(attempt).filter((run) => run !== lastWorkedRound(attempt).run),
+  );
+  for (const { id: run, phase, enteredAt } of earlier) {
+    if (phase !== "done" || !enteredAt.prepare || released.has(run)) continue;
+    released.add(run);
+    task.launcher("release_workspace", { ...conversationRef(task), run, keep: false }, task.shutdown).catch(() => {});
+  }
+}
+
+/** Drives every attempt through its rounds, side by side, and gives the best once no run is left. */
+export async function processRounds(task: TaskContext, strategy: RetryStrategy): Promise<AttemptCandidate> {
+  const { store, shutdown } = task;
+  const active = new Map<string, { cancel: AbortController; done: Promise<unknown> }>();
+  const released = new Set<string>();
+  const start = (id: string, cancel: AbortController): Promise<unknown> => {
+    const own = {
+      ...task,
+      events: task.events.forRun(id),
+      interrupt: AbortSignal.any([task.interrupt, cancel.signal]),
+    };
+    // Each tries again by itself, since starting over from outside would put a second driver on the others.
+    return retryStep(own, shutdown, () => processRunPhases(own, store.runs.get(id)), always).finally(() =>
+      active.delete(id),
+    );
+  };
+  try {
+    for (;;) {
+      const step = async (): Promise<RoundsState> => store.transaction(() => queueNextRuns(task, strategy));
+      const { candidates, unfinished, isUnneeded } = await retryStep(task, shutdown, step, always);
+      if (unfinished.length === 0 && active.size === 0) return chooseBestAttempt(candidates);
+      for (const run of unfinished) {
+        const cancel = active.get(run.id)?.cancel ?? new AbortController();
+        if (isUnneeded(run)) cancel.abort();
+        if (!active.has(run.id)) active.set(run.id, { cancel, done: start(run.id, cancel) });
+      }
+      task.events.changed(task.id);
+      releaseEarlierWorkspaces(task, candidates, released);
+      await Promise.race([...active.values()].map(({ done }) => done));
+    }
+  } finally {
+    await Promise.allSettled([...active.values()].map(({ done }) => done));
+  }
+}

@@ -1,0 +1,43 @@
+import { digestOf } from "../../../util/digest.js";
+import type { Invocation, Run } from "../../store/records.js";
+import type { Store } from "../../store/store.js";
+import { deriveCheckJob } from "./create-runs.js";
+
+/** All that a check's result depends on: the commit, the command and its surroundings. */
+function cacheKey({ user, repository, base, job }: Invocation, command: string): string {
+  const { project, ...check } = deriveCheckJob(job, command, 0);
+  const facts = [
+    user,
+    repository.common_dir,
+    base,
+    check,
+    project?.image,
+    project?.setup?.recipe,
+    project?.servicesDigest,
+  ];
+  return digestOf(...facts);
+}
+
+/** Whether the invocation's base passes its checks, if an earlier task found out. */
+export function findCachedBaseCheck(store: Store, invocation: Invocation): boolean | undefined {
+  const command = invocation.strategy?.checks;
+  return command === undefined ? undefined : store.baseChecks.find(cacheKey(invocation, command))?.passed;
+}
+
+/** Records the base's check, if it came to a verdict. */
+export function recordBaseCheck(
+  store: Store,
+  invocation: Invocation,
+  { job, failure, dropped, environment }: Run,
+): void {
+  if (job.type !== "check" || dropped) return;
+  const passed = !failure;
+  const exited = passed || failure.kind === "checks_failed";
+  const hung = failure?.kind === "timeout" && job.timeoutMs === invocation.strategy?.checkTimeoutMs;
+  // A limit may have been met only because the machine was busy, and a set-up may go better next time.
+  // Such a verdict holds for this task alone.
+  if (exited && !environment?.failure)
+    store.baseChecks.put(cacheKey(invocation, job.command), { passed, checkedAt: Date.now() });
+  if (exited || hung || failure?.kind === "out_of_memory")
+    store.invocations.update(invocation.id, { basePassed: passed });
+}

@@ -1,0 +1,49 @@
+import { readFileSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { KIB } from "../../../util/units.js";
+import type { ServerContext } from "../../context.js";
+import { readTextSlice } from "../../run-files/read-slice.js";
+import type { Run } from "../../store/records.js";
+
+/** Small enough for a local model's window. Test runners put their summary last. */
+const FEEDBACK_BYTES = 8 * KIB;
+
+function fenced(text: string): string {
+  const longest = (text.match(/`+/g) ?? []).reduce((most, ticks) => Math.max(most, ticks.length), 2);
+  const fence = "`".repeat(longest + 1);
+  return `${fence}\n${text.replaceAll("\0", "").trimEnd()}\n${fence}`;
+}
+
+function feedback({ layout }: ServerContext, cause: Run, protect: string[]): string {
+  if (cause.job.type === "agent") {
+    return `An earlier try at this task ended unfinished (${cause.failure?.kind}). Any changes that it made are in the workspace; review them and finish the task.`;
+  }
+  const how = cause.end?.ended === "deadline" ? "ran out of time" : `exited with code ${cause.end?.exit_code}`;
+  const output = readTextSlice(layout.runFile(cause.id, "stdout"), { tail: FEEDBACK_BYTES }).text;
+  return [
+    `The changes made so far are in the workspace, and the checks fail on them. This command ${how}:`,
+    fenced(cause.job.command),
+    "The end of its output:",
+    fenced(output),
+    "Fix the cause. Do not weaken, skip or delete a test.",
+    ...(protect.length > 0 ? [`Changes to these paths are undone before each check: ${protect.join(", ")}`] : []),
+  ].join("\n\n");
+}
+
+/** An invocation's prompt for a new session: after the earlier ones, if it relied on a session that had heard them. */
+export function readFullPrompt(context: Pick<ServerContext, "layout" | "store">, invocation: string): string {
+  const { layout, store } = context;
+  const prompt = readFileSync(layout.invocationFile(invocation, "prompt"), "utf8");
+  const { previousId } = store.invocations.get(invocation);
+  const resumed = previousId !== undefined && store.runsOf(invocation)[0]?.session.resume;
+  return resumed ? `${readFullPrompt(context, previousId)}\n\nFollow-up:\n\n${prompt}` : prompt;
+}
+
+/** What a run's agent is told: the task, the failure that led to this round, or both if it has not heard the task. */
+export async function buildRunPrompt(context: ServerContext, run: Run): Promise<string> {
+  const { layout, store } = context;
+  if (!run.cause) return readFile(layout.invocationFile(run.invocation, "prompt"), "utf8");
+  const protect = store.invocations.get(run.invocation).strategy?.protect ?? [];
+  const news = feedback(context, store.runs.get(run.cause), protect);
+  return run.session.resume ? news : `${readFullPrompt(context, run.invocation)}\n\n${news}\n`;
+}

@@ -1,0 +1,89 @@
+import { randomBytes, randomUUID } from "node:crypto";
+import { findBuiltInAgent } from "../../../agents/index.js";
+import { NO_USAGE } from "../../../contract/public/token-usage.js";
+import { type AgentRun, type Attempt, lastRound, runHeadCommit } from "../../store/attempts.js";
+import type { AgentJob, AgentSession, CheckJob, Invocation, Job, RetryStrategy, Run } from "../../store/records.js";
+import { type AttemptAction, FIRST_ROUND_POSITION } from "./next-action.js";
+
+/** What `checkOf` holds for the check of an invocation's base. */
+export const BASE_CHECK_MARKER = "base";
+
+/** A queued run. Without a session to resume, it begins one. */
+function newRun(invocation: Invocation, job: Job, fields: Partial<Run>, session?: AgentSession): Run {
+  const id = randomBytes(6).toString("hex");
+  return {
+    id,
+    invocation: invocation.id,
+    user: invocation.user,
+    job,
+    parent: invocation.base,
+    session: session ?? { firstRun: id, id: randomUUID(), resume: false },
+    phase: "queued",
+    enteredAt: { queued: Date.now() },
+    // A later round keeps its task's place in line.
+    arrivedAt: invocation.createdAt,
+    usage: NO_USAGE,
+    ...fields,
+  };
+}
+
+export function deriveCheckJob({ project, env, pythonEnv }: Job, command: string, timeoutMs: number): CheckJob {
+  return { type: "check", command, timeoutMs, project, env, pythonEnv };
+}
+
+/** The runs that an invocation begins with: one for each attempt, and the check of its base unless that is known. */
+export function createFirstRuns(invocation: Invocation, session?: AgentSession): Run[] {
+  const { job, strategy, basePassed } = invocation;
+  if (!strategy) return [newRun(invocation, job, {})];
+  const attempts = strategy.attempts.map((pairing, attempt) =>
+    newRun(invocation, { ...job, ...pairing }, { place: { ...FIRST_ROUND_POSITION, attempt } }, session),
+  );
+  if (strategy.checks === undefined || basePassed !== undefined) return attempts;
+  // The result waits for it, and a base that hangs must not outlast the task's deadline.
+  const check = deriveCheckJob(job, strategy.checks, Math.min(strategy.checkTimeoutMs, job.timeoutMs));
+  return [...attempts, newRun(invocation, check, { checkOf: BASE_CHECK_MARKER })];
+}
+
+/** The agent's session after this run, if it has one to resume. */
+export function resumableSession({ session, reportedSession, usage, failure }: Run): AgentSession | undefined {
+  // A CLI names its session at once, but saves it only on the way to its first request.
+  if (reportedSession && usage.requests > 0) return { firstRun: session.firstRun, id: reportedSession, resume: true };
+  // A resume that failed before any request has lost its transcript, and would fail for ever.
+  const lost = failure?.kind === "agent_error" || failure?.kind === "envelope_error";
+  return session.resume && !lost ? session : undefined;
+}
+
+function laterJob({ job }: Invocation, last: AgentRun, change: Partial<AgentJob>, resumes: boolean): AgentJob {
+  // A session that goes on has already invoked its skill.
+  return { ...last.job, skill: resumes ? undefined : (job as AgentJob).skill, ...change };
+}
+
+/** The run that a move asks for, if it asks for one. */
+export function createNextRun(
+  invocation: Invocation,
+  strategy: RetryStrategy,
+  attempt: Attempt,
+  action: AttemptAction,
+): Run | undefined {
+  const { run: last } = lastRound(attempt);
+  const parent = runHeadCommit(last);
+  switch (action.type) {
+    case "check": {
+      const job = deriveCheckJob(last.job, strategy.checks ?? "", Math.min(strategy.checkTimeoutMs, action.leftMs));
+      return newRun(invocation, job, { parent, checkOf: last.id });
+    }
+    case "repair": {
+      const session = findBuiltInAgent(last.job.agent) && resumableSession(last);
+      const job = laterJob(invocation, last, { timeoutMs: action.leftMs }, session !== undefined);
+      return newRun(invocation, job, { parent, place: action.place, cause: action.cause.id }, session);
+    }
+    case "escalate": {
+      // A new session, since one model's reasoning and signatures mean nothing to another.
+      const model = strategy.escalate[action.place.escalation - 1] as string;
+      const job = laterJob(invocation, last, { timeoutMs: action.leftMs, model }, false);
+      return newRun(invocation, job, { parent, place: action.place, cause: action.cause.id, arrivedAt: Date.now() });
+    }
+    default:
+      return undefined;
+  }
+}

@@ -1,0 +1,76 @@
+import type { Failure, FailureKind } from "../../../contract/errors.js";
+import { formatDuration } from "../../../util/units.js";
+import { phaseDurationMs } from "../../results/timings.js";
+import { type Attempt, failedToCommit, findFinalCheck, lastRound, runsInAttempt } from "../../store/attempts.js";
+import type { RetryStrategy, RoundPosition, Run } from "../../store/records.js";
+
+/** What an attempt does next. `cause` is the run whose failure led here, and `leftMs` the rest of the deadline. */
+export type AttemptAction =
+  | { type: "wait" }
+  | { type: "check"; leftMs: number }
+  | { type: "repair" | "escalate"; place: RoundPosition; cause: Run; leftMs: number }
+  | { type: "passed" }
+  | { type: "failed"; failure: Failure; cause: Run }
+  | { type: "dropped" };
+
+/** Failures that another model may not meet. A shared limit, the host or the repository would stop it too. */
+const WORTH_ESCALATING: ReadonlySet<FailureKind> = new Set([
+  "checks_failed",
+  "max_turns",
+  "stalled",
+  "daily_cap",
+  "out_of_memory",
+  "server",
+  "context_overflow",
+  "backend_unavailable",
+  "agent_error",
+  "envelope_error",
+  "schema_violation",
+  "stream_limit",
+]);
+
+export const FIRST_ROUND_POSITION: RoundPosition = { attempt: 0, escalation: 0, repair: 0 };
+
+function outOfTime(timeoutMs: number): Failure {
+  const message = `The task did not finish within ${formatDuration(timeoutMs)}; give it a longer timeout or less to do.`;
+  return { kind: "timeout", message };
+}
+
+/** A run's failure as the task's. A check that hangs or runs out of memory is one that did not pass. */
+function toTaskFailure(run: Run, failure: Failure, timeoutMs: number, { checkTimeoutMs }: RetryStrategy): Failure {
+  const isCheck = run.job.type === "check";
+  if (failure.kind === "timeout" && !(isCheck && run.job.timeoutMs === checkTimeoutMs)) return outOfTime(timeoutMs);
+  const how = {
+    checks_failed: `exited with code ${run.end?.exit_code}`,
+    timeout: `did not end within ${formatDuration(checkTimeoutMs)}`,
+    out_of_memory: "ran out of memory",
+  }[failure.kind as string];
+  if (!isCheck || !how) return failure;
+  return { kind: "checks_failed", message: `The checks ${how}; read untrusted.check_output, then continue the task.` };
+}
+
+/** Decides from an attempt's stored runs alone, so that a restarted server decides the same. */
+export function decideNextAction(attempt: Attempt, timeoutMs: number, strategy: RetryStrategy): AttemptAction {
+  const { run, check } = lastRound(attempt);
+  const latest = check ?? run;
+  if (latest.phase !== "done") return { type: "wait" };
+  if (latest.dropped) return { type: "dropped" };
+  const leftMs = timeoutMs - runsInAttempt(attempt).reduce((sum, each) => sum + phaseDurationMs(each, "work", 0), 0);
+  const late: AttemptAction = { type: "failed", failure: outOfTime(timeoutMs), cause: latest };
+
+  const cause = run.failure || strategy.checks === undefined ? run : findFinalCheck(attempt);
+  if (!cause) return leftMs > 0 ? { type: "check", leftMs } : late;
+  if (!cause.failure) return { type: "passed" };
+
+  const failure = toTaskFailure(cause, cause.failure, timeoutMs, strategy);
+  const place = run.place ?? FIRST_ROUND_POSITION;
+  // A round with no check of its own changed nothing, and asking the same model again would not help.
+  const repairs = cause === check && failure.kind === "checks_failed" && place.repair < strategy.repair;
+  const escalates =
+    WORTH_ESCALATING.has(failure.kind) && !failedToCommit(run) && place.escalation < strategy.escalate.length;
+  if (!repairs && !escalates) return { type: "failed", failure, cause };
+  if (leftMs <= 0) return late;
+  return repairs
+    ? { type: "repair", place: { ...place, repair: place.repair + 1 }, cause, leftMs }
+    : { type: "escalate", place: { ...place, escalation: place.escalation + 1, repair: 0 }, cause, leftMs };
+}

@@ -1,0 +1,78 @@
+import { randomUUID } from "node:crypto";
+import type { Logger } from "pino";
+import { toAgentboxError } from "../../contract/errors.js";
+import type { LogType } from "../../contract/public/log-api.js";
+import type { Store } from "../store/store.js";
+import { appendLineOnce } from "./append-line-once.js";
+import { isLineInRotatedLog, rotateLogIfFull } from "./rotation.js";
+
+const RETRY_MS = 2000;
+
+/** JSON leaves these raw, though some readers end a line at them and terminals obey them. */
+const UNSAFE_IN_A_LINE = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
+
+function serialise(entry: object): string {
+  return JSON.stringify(entry).replace(
+    UNSAFE_IN_A_LINE,
+    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
+/** `delegations.jsonl`, written through the store's outbox so that each line lands exactly once. */
+export class DelegationLogWriter {
+  readonly #store: Store;
+  readonly #path: string;
+  readonly #log: Logger;
+  readonly #maxBytes: () => number;
+  /** Whether the oldest stored line may have been written already, before a crash or a failure. */
+  #mayBeWritten = true;
+  #retry: NodeJS.Timeout | undefined;
+
+  constructor(store: Store, path: string, log: Logger, maxBytes = (): number => Number.POSITIVE_INFINITY) {
+    this.#maxBytes = maxBytes;
+    this.#store = store;
+    this.#path = path;
+    this.#log = log;
+  }
+
+  /** Stores a line. Call it in the transaction that makes the line true, and `flush` after. */
+  queue(type: LogType, user: string, fields: object): void {
+    this.#store.queueLine(serialise({ v: 1, type, ts: new Date().toISOString(), id: randomUUID(), user, ...fields }));
+  }
+
+  /** Writes what is stored. What cannot be written now stays stored, and is tried again. */
+  flush(): void {
+    clearTimeout(this.#retry);
+    try {
+      for (let next = this.#store.oldestLine(); next; next = this.#store.oldestLine()) {
+        if (!(this.#mayBeWritten && isLineInRotatedLog(this.#path, next.line))) this.#append(next.line);
+        this.#store.dropLine(next.id);
+        this.#mayBeWritten = false;
+        this.#rotate();
+      }
+      this.#mayBeWritten = false;
+    } catch (error) {
+      this.#mayBeWritten = true;
+      this.#log.error({ file: this.#path }, `log lines are held back: ${toAgentboxError(error).message}`);
+      this.#retry = setTimeout(() => this.flush(), RETRY_MS).unref();
+    }
+  }
+
+  close(): void {
+    clearTimeout(this.#retry);
+  }
+
+  #append(line: string): void {
+    const { torn } = appendLineOnce(this.#path, line);
+    if (torn) this.#log.warn({ file: this.#path }, "the log's last line was torn; it stays, on a line of its own");
+  }
+
+  /** Only between lines. A log that cannot be rotated grows on. */
+  #rotate(): void {
+    try {
+      rotateLogIfFull(this.#path, this.#maxBytes());
+    } catch (err) {
+      this.#log.warn({ err, file: this.#path }, "the log was not rotated");
+    }
+  }
+}

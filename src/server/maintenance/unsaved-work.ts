@@ -1,0 +1,42 @@
+import type { ServerContext } from "../context.js";
+import { runHeadCommit } from "../store/attempts.js";
+import type { Conversation, Invocation } from "../store/records.js";
+
+/** The invocation, if any, whose work never reached a branch, so that its only copy is among the scratch files. */
+export function findUndeliveredWork({ store }: ServerContext, handle: string): Invocation | undefined {
+  const all = store.invocations.select("handle = ?", handle);
+  return all.find(({ state, keptRun, delivered, base }) => {
+    if (state !== "failed" || !keptRun) return false;
+    const run = store.runs.get(keptRun);
+    // Also when the rounds before it were delivered.
+    if (!run.collected) return true;
+    if (delivered) return false;
+    // A last round that changed nothing still stands on the commits of those before it.
+    const head = runHeadCommit(run);
+    return head !== base && !all.some((later) => later.delivered && later.base === head);
+  });
+}
+
+/** Why a conversation's files must not go unless its user names it, if they hold anything that exists nowhere else. */
+export async function findReasonToKeepFiles(
+  context: ServerContext,
+  { handle, user, closedAt }: Conversation,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  if (closedAt) return undefined;
+  const { store, launcher } = context;
+  const stranded = findUndeliveredWork(context, handle);
+  if (stranded) return `Its work never reached a branch, and is in ${stranded.workspace ?? "data_dir"}.`;
+  for (const { keptRun: run, workspace = "data_dir", completedAt = 0 } of store.invocations.select(
+    "handle = ?",
+    handle,
+  )) {
+    if (!run) continue;
+    const { present, edited } = await launcher("inspect_kept", { user, handle, run, since: completedAt }, signal);
+    if (edited) return `Its workspace ${workspace} was edited after the task.`;
+    if (present && store.runs.get(run).collected?.left_out.length) {
+      return `Files that were left out of its commit are in ${workspace}.`;
+    }
+  }
+  return undefined;
+}

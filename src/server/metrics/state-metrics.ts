@@ -1,0 +1,44 @@
+import { Gauge, type Registry } from "prom-client";
+import { PHASES } from "../../contract/public/results.js";
+import type { ServerContext } from "../context.js";
+import { isDraining } from "../maintenance/drain.js";
+import { listRunningTasks } from "../results/running.js";
+
+type Sample = [labels: Record<string, string>, value: number];
+
+/** Registers the gauges of what is going on. Each scrape makes them anew, so none outlives its model. */
+export function registerStateMetrics(registry: Registry, context: ServerContext): void {
+  const { config, scheduler, store } = context;
+  const gauge = (name: string, help: string, labelNames: string[], samples: () => Sample[]): void => {
+    const made: Gauge = new Gauge({
+      name,
+      help,
+      labelNames,
+      registers: [registry],
+      collect: (): void => {
+        made.reset();
+        for (const [labels, value] of samples()) made.set(labels, value);
+      },
+    });
+  };
+  const single = (name: string, help: string, read: () => number): void => gauge(name, help, [], () => [[{}, read()]]);
+  const perModel = (name: string, help: string, read: (model: string) => number): void =>
+    gauge(name, help, ["model"], () => Object.keys(config.models).map((model) => [{ model }, read(model)]));
+
+  gauge("agentbox_tasks_running", "Tasks and checks that have not ended.", ["phase"], () => {
+    const phases = listRunningTasks(store).map(({ phase }) => phase);
+    const open = PHASES.filter((phase) => phase !== "done");
+    return open.map((phase) => [{ phase }, phases.filter((each) => each === phase).length]);
+  });
+  perModel("agentbox_model_slots", "Runs that a model takes at once.", (name) => config.models[name]?.max_agents ?? 0);
+  perModel("agentbox_model_slots_used", "Runs that hold a slot.", (name) => scheduler.load(name).used);
+  perModel("agentbox_model_queued", "Runs that wait for a slot.", (name) => scheduler.load(name).queued);
+  gauge("agentbox_gpu_held", "1 for the model server that holds a GPU.", ["gpu", "engine", "phase"], () =>
+    [...scheduler.modelServers.values()].flatMap(({ id, gpus, phase }) =>
+      gpus.map((gpu): Sample => [{ gpu: String(gpu), engine: id, phase }, 1]),
+    ),
+  );
+  single("agentbox_draining", "1 while new work is refused by a drain.", () => Number(isDraining(context)));
+  single("process_resident_memory_bytes", "The server's resident memory.", () => process.memoryUsage.rss());
+  single("process_start_time_seconds", "When the server started.", () => performance.timeOrigin / 1000);
+}

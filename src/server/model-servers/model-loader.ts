@@ -1,0 +1,174 @@
+import { isDeepStrictEqual } from "node:util";
+import { gpusWanted, isLocalModel, type LocalModel } from "../../config/models.js";
+import type { Config } from "../../config/schema.js";
+import { AgentboxError } from "../../contract/errors.js";
+import { findModelConfig, modelServerId, modelsOnServer } from "../scheduler/slot-pools.js";
+import type { SlotRequest } from "../scheduler/state.js";
+import { readHostGpus } from "./find-running.js";
+import {
+  type ModelServerDeps,
+  ModelServerFailure,
+  type ProgressListener,
+  pollProgressDuring,
+  statusCallTimeout,
+} from "./polling.js";
+import { ModelServerSupervisor } from "./supervisor.js";
+
+/** What a vLLM container is made from. */
+const CONTAINER_SETTINGS = [
+  "image",
+  "entrypoint",
+  "args",
+  "env",
+  "served_name",
+  "context_window",
+  "gpus",
+  "gpu_count",
+  "gpu_driver",
+  "shm_size",
+  "memory",
+  "network",
+] as const;
+
+/** Whose task a model is checked for, so that the daily caps are looked at too. */
+interface CapCheckFields {
+  user?: string;
+  prompt_tokens?: number;
+}
+
+/** Models as runs see them: one gets ready under a lease, and may be lost while that is held. */
+export class ModelLoader {
+  readonly #deps: ModelServerDeps;
+  readonly #supervisor: ModelServerSupervisor;
+
+  constructor(deps: ModelServerDeps) {
+    this.#deps = deps;
+    this.#supervisor = new ModelServerSupervisor(deps);
+  }
+
+  adoptRunning(): void {
+    this.#supervisor.adopt();
+  }
+
+  reloaded(before: Config): void {
+    const { config, scheduler } = this.#deps;
+    scheduler.reconfigure(({ id }) => {
+      const [old, model] = [findModelConfig(before, id), findModelConfig(config, id)];
+      if (old?.backend !== "vllm" || model?.backend !== "vllm") return false;
+      return CONTAINER_SETTINGS.some((key) => !isDeepStrictEqual(old[key], model[key]));
+    });
+  }
+
+  close(): void {
+    this.#supervisor.close();
+  }
+
+  /** Resolves once the claim is granted and its model can take a request. The caller releases the claim. */
+  async ensureReady(
+    request: SlotRequest,
+    signal: AbortSignal,
+    onProgress: ProgressListener,
+    purpose: CapCheckFields = {},
+  ): Promise<void> {
+    const { config, gateway, scheduler } = this.#deps;
+    const name = request.pool;
+    const model = findModelConfig(config, name);
+    if (model && isLocalModel(model)) await this.#acquireAndLoad(request, model, signal, onProgress);
+    else await scheduler.acquire(request, signal, onProgress);
+    const checked = gateway("check_model", { model: name, ...purpose }, signal);
+    if (model?.backend !== "ollama") {
+      await checked;
+      return;
+    }
+    onProgress(`Loading ${name}.`);
+    const read = async (): Promise<string | undefined> =>
+      (await gateway("model_progress", { model: name }, statusCallTimeout())).message;
+    await pollProgressDuring(this.#deps, checked, read, onProgress);
+  }
+
+  /** Resolves with the failure once the run's model is lost, and with nothing once `stopped` fires. */
+  async waitForFailure(request: SlotRequest, stopped: AbortSignal): Promise<ModelServerFailure | undefined> {
+    await this.#supervisor.until(() => this.#currentFailure(request), stopped).catch(() => {});
+    return this.#currentFailure(request);
+  }
+
+  /** Looks now, for a run that may have noticed the loss before we did. */
+  async checkForFailure(request: SlotRequest): Promise<ModelServerFailure | undefined> {
+    await this.#supervisor.containerFor(request.pool)?.checkAlive();
+    return this.#currentFailure(request);
+  }
+
+  /** Resolves once the model is out of memory. */
+  async unload(name: string, model: LocalModel, signal: AbortSignal): Promise<void> {
+    const { config, gateway, scheduler } = this.#deps;
+    const id = modelServerId(name, model);
+    await this.#supervisor.until(() => this.#supervisor.adopted, signal);
+    const { used, queued } = scheduler.load(name);
+    if (used + queued > 0) {
+      const sentence = `Model ${name} is in use (${used} running, ${queued} queued); wait for those tasks or cancel them.`;
+      throw new AgentboxError("wrong_state", sentence);
+    }
+    if (model.backend === "ollama") {
+      await gateway("ollama_unload", { model: name, all: false, only: true }, signal);
+      const { loaded } = await gateway("ollama_loaded", { model: name }, signal);
+      const isBusy = modelsOnServer(config, id).some(([other]) => scheduler.load(other).used > 0);
+      if (isBusy || loaded.some(({ ours }) => ours)) return;
+    }
+    const phase = (): string | undefined => scheduler.modelServers.get(id)?.phase;
+    if (phase() === "starting" || phase() === "ready") scheduler.advance(id, "stopping");
+    await this.#supervisor.until(() => phase() !== "stopping", signal);
+  }
+
+  #currentFailure({ run, pool }: SlotRequest): ModelServerFailure | undefined {
+    if (!this.#supervisor.adopted || findModelConfig(this.#deps.config, pool)?.backend !== "vllm") return undefined;
+    if (this.#deps.scheduler.holds(run)) return this.#supervisor.containerFor(pool)?.failure;
+    return new ModelServerFailure(
+      `The vLLM server of ${pool} went away during a restart; the next task starts it again.`,
+    );
+  }
+
+  async #acquireAndLoad(
+    request: SlotRequest,
+    model: LocalModel,
+    signal: AbortSignal,
+    onProgress: ProgressListener,
+  ): Promise<void> {
+    const { scheduler } = this.#deps;
+    if (!this.#supervisor.adopted)
+      onProgress("Waiting for the launcher and the gateway to say which models are loaded.");
+    await this.#supervisor.until(() => this.#supervisor.adopted, signal);
+    for (; ; scheduler.release(request.run)) {
+      await scheduler.acquire(request, signal, onProgress);
+      if (model.backend === "ollama") return;
+      const container = this.#supervisor.containerFor(request.pool);
+      if (!container) {
+        await this.#requireGpus(request.pool, model);
+      } else if (container.up) {
+        // One that has died since its last task is started again for this one.
+        await container.checkAlive();
+        if (!container.failure) return;
+      } else {
+        await this.#supervisor.until(() => {
+          onProgress(container.progress);
+          return container.up || container.failure;
+        }, signal);
+        if (!container.failure) return;
+        // An adopted one may have been dead, or being stopped, before this task came.
+        if (!container.adopted) throw container.failure;
+      }
+    }
+  }
+
+  /** The GPUs are counted again, since the driver may not have been up at the last count. */
+  async #requireGpus(name: string, model: LocalModel): Promise<void> {
+    const { config, scheduler } = this.#deps;
+    const wanted = gpusWanted(model);
+    if (!("count" in wanted)) return;
+    const hostGpus = await readHostGpus(this.#deps);
+    scheduler.setHostGpus(hostGpus);
+    if (hostGpus.length >= wanted.count) return;
+    const source = config.gpus ? "gpus in the config names" : "nvidia-smi shows the launcher";
+    const sentence = `Model ${name} has gpu_count ${wanted.count}, but ${source} ${hostGpus.length}; lower it, or list this host's GPUs as gpus in the config.`;
+    throw new ModelServerFailure(sentence);
+  }
+}

@@ -1,0 +1,65 @@
+import { AgentboxError, isUnavailable } from "../../contract/errors.js";
+import type { ServerContext } from "../context.js";
+import { type Clock, sleepOnClock } from "../scheduler/clock.js";
+
+/** All that the care of local models touches. */
+export interface ModelServerDeps extends Pick<ServerContext, "config" | "log" | "launcher" | "gateway" | "scheduler"> {
+  clock: Clock;
+}
+
+export type ProgressListener = (reason: string) => void;
+
+/** A model that did not load, or died. */
+export class ModelServerFailure extends AgentboxError {
+  /** The end of its log. Untrusted. */
+  readonly detail: string | undefined;
+
+  constructor(message: string, detail?: string) {
+    super("backend_unavailable", message);
+    this.detail = detail;
+  }
+}
+
+export const MODEL_POLL_MS = 500;
+const STATUS_TIMEOUT_MS = 15_000;
+
+/** For a call that only looks, and is made again soon. */
+export function statusCallTimeout(): AbortSignal {
+  return AbortSignal.timeout(STATUS_TIMEOUT_MS);
+}
+
+/** Repeats a step until it works, or fails in a way that `retryOn` does not accept. */
+export async function retryModelServerCall<T>(
+  { clock }: ModelServerDeps,
+  signal: AbortSignal,
+  step: () => Promise<T>,
+  retryOn: (error: unknown) => boolean = isUnavailable,
+): Promise<T> {
+  for (let delayMs = 50; ; delayMs = Math.min(2 * delayMs, 4 * MODEL_POLL_MS)) {
+    try {
+      return await step();
+    } catch (error) {
+      if (signal.aborted || !retryOn(error)) throw error;
+    }
+    await sleepOnClock(clock, delayMs, signal);
+  }
+}
+
+/** Passes on what `read` says for as long as the work lasts. */
+export async function pollProgressDuring<T>(
+  { clock }: ModelServerDeps,
+  work: Promise<T>,
+  read: () => Promise<string | undefined>,
+  onProgress: ProgressListener,
+): Promise<T> {
+  const stopped = new AbortController();
+  const follow = async (): Promise<void> => {
+    for (;;) {
+      await sleepOnClock(clock, MODEL_POLL_MS, stopped.signal);
+      const progress = await read().catch(() => undefined);
+      if (progress && !stopped.signal.aborted) onProgress(progress);
+    }
+  };
+  follow().catch(() => {});
+  return work.finally(() => stopped.abort());
+}

@@ -1,0 +1,136 @@
+import { EventEmitter, once, setMaxListeners } from "node:events";
+import { isUnavailable } from "../../contract/errors.js";
+import type { BackendStatus } from "../../contract/internal/model-server-api.js";
+import { messageOf } from "../../util/errors.js";
+import { sleepOnClock } from "../scheduler/clock.js";
+import { findModelConfig, listLocalModels, modelServerId, modelsOnServer } from "../scheduler/slot-pools.js";
+import type { ModelServer, ModelServerPhase } from "../scheduler/state.js";
+import { findRunningModelServers } from "./find-running.js";
+import { FreeGpuChecker } from "./free-gpu-checker.js";
+import { listOllamaServers, type OllamaServer } from "./ollama.js";
+import { MODEL_POLL_MS, type ModelServerDeps, retryModelServerCall } from "./polling.js";
+import { VllmContainer } from "./vllm-container.js";
+
+/** Carries out what the scheduler decides about engines, and tells it what became of them. */
+export class ModelServerSupervisor {
+  adopted = false;
+  readonly #deps: ModelServerDeps;
+  readonly #closed = new AbortController();
+  readonly #changes = new EventEmitter().setMaxListeners(0);
+  readonly #containers = new Map<string, VllmContainer>();
+  readonly #found = new Map<string, BackendStatus>();
+  readonly #gpuChecker: FreeGpuChecker;
+
+  constructor(deps: ModelServerDeps) {
+    this.#deps = deps;
+    this.#gpuChecker = new FreeGpuChecker(deps, this.#closed.signal);
+    setMaxListeners(0, this.#closed.signal);
+    deps.scheduler.onModelServerChange((server, step) => this.#onPhaseChange(server, step));
+  }
+
+  /** Takes over what the last server left running. The leases of its runs must have been restored. */
+  adopt(): void {
+    this.#background(this.#adopt());
+  }
+
+  containerFor(model: string): VllmContainer | undefined {
+    return this.#containers.get(model);
+  }
+
+  /** Resolves once the condition holds, which is tried after every change to an engine. */
+  async until(condition: () => unknown, signal: AbortSignal): Promise<void> {
+    while (!condition()) await once(this.#changes, "change", { signal });
+  }
+
+  /** Leaves every model loaded, for the next server. */
+  close(): void {
+    this.#closed.abort();
+    this.#deps.scheduler.close();
+    for (const container of this.#containers.values()) container.end();
+  }
+
+  async #adopt(): Promise<void> {
+    const { config, scheduler } = this.#deps;
+    const { containers, servers, hostGpus } = await this.#retryForever("find the loaded models", () =>
+      findRunningModelServers(this.#deps),
+    );
+    for (const status of containers) {
+      const { model: id, gpus, outdated } = status;
+      this.#found.set(id, status);
+      const isKnown = findModelConfig(config, id)?.backend === "vllm";
+      scheduler.addModelServer({ id, gpus, retiring: outdated }, isKnown ? "starting" : "stopping");
+    }
+    this.#found.clear();
+    for (const { id, gpus } of servers) scheduler.addModelServer({ id, gpus }, "ready");
+    for (const [name, model] of listLocalModels(config)) {
+      // A lease on an engine that is gone is void. Its run waits again if it has not begun, and is stopped if it has.
+      if (!scheduler.modelServers.has(modelServerId(name, model)))
+        for (const run of scheduler.holders(name)) scheduler.release(run);
+    }
+    scheduler.setHostGpus(hostGpus);
+    this.adopted = true;
+    this.#changes.emit("change");
+  }
+
+  #onPhaseChange(server: ModelServer, step: ModelServerPhase | "gone"): void {
+    const { id, gpus } = server;
+    this.#deps.log.info({ server: id, gpus, step }, "a model server changed phase");
+    if (step === "clearing") this.#background(this.#gpuChecker.clear(server));
+    if (step === "starting") this.#start(server);
+    if (step === "stopping") this.#background(this.#stop(server));
+    if (step === "gone") this.#containers.delete(id);
+    this.#changes.emit("change");
+  }
+
+  #ollamaServer(id: string): OllamaServer | undefined {
+    return listOllamaServers(this.#deps.config).find((server) => server.id === id);
+  }
+
+  #start(server: ModelServer): void {
+    if (this.#ollamaServer(server.id)) {
+      // The server is not ours to start. Each run has its own model loaded, under its lease.
+      this.#deps.scheduler.advance(server.id, "ready");
+      return;
+    }
+    const container = new VllmContainer(this.#deps, server, () => this.#changes.emit("change"));
+    this.#containers.set(server.id, container);
+    container.begin(this.#found.get(server.id));
+  }
+
+  async #stop({ id }: ModelServer): Promise<void> {
+    const { clock, config, gateway, launcher, log, scheduler } = this.#deps;
+    const { signal } = this.#closed;
+    const ollama = this.#ollamaServer(id);
+    this.#containers.get(id)?.end();
+    if (ollama) {
+      const unload = (): Promise<unknown> => gateway("ollama_unload", { model: ollama.model, all: false }, signal);
+      // Whoever gets these GPUs next makes sure that it is empty.
+      await retryModelServerCall(this.#deps, signal, unload).catch(
+        (error) => signal.aborted || log.warn(messageOf(error)),
+      );
+    } else {
+      await this.#retryForever(`stop ${id}`, () => launcher("stop_backend", { model: id }, signal));
+    }
+    // The runs of an engine that died must end before a new one could be taken for theirs.
+    while (modelsOnServer(config, id).some(([name]) => scheduler.load(name).used > 0))
+      await sleepOnClock(clock, MODEL_POLL_MS, signal);
+    scheduler.advance(id, "gone");
+  }
+
+  /** For a step without which no GPU can be handed on. */
+  #retryForever<T>(what: string, step: () => Promise<T>): Promise<T> {
+    let lastCause = "";
+    return retryModelServerCall(this.#deps, this.#closed.signal, step, (error) => {
+      const cause = messageOf(error);
+      if (cause !== lastCause && !isUnavailable(error)) this.#deps.log.warn(`could not ${what} yet: ${cause}`);
+      lastCause = cause;
+      return true;
+    });
+  }
+
+  #background(work: Promise<void>): void {
+    work.catch(
+      (error) => this.#closed.signal.aborted || this.#deps.log.error({ err: error }, "a model server's step failed"),
+    );
+  }
+}

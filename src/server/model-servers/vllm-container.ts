@@ -1,0 +1,149 @@
+import { isUnavailable } from "../../contract/errors.js";
+import type { BackendStatus } from "../../contract/internal/model-server-api.js";
+import { messageOf } from "../../util/errors.js";
+import { formatDuration } from "../../util/units.js";
+import { sleepOnClock } from "../scheduler/clock.js";
+import { modelsOnServer } from "../scheduler/slot-pools.js";
+import { formatGpuList, type ModelServer } from "../scheduler/state.js";
+import {
+  MODEL_POLL_MS,
+  type ModelServerDeps,
+  ModelServerFailure,
+  pollProgressDuring,
+  retryModelServerCall,
+  statusCallTimeout,
+} from "./polling.js";
+
+const WATCH_MS = 2000;
+/** A loaded vLLM whose engine has died may keep its container running. */
+const UNHEALTHY_MS = 60_000;
+
+/** One life of a vLLM container: its start, its load and the watch for its death. */
+export class VllmContainer {
+  /** Whether it has ever passed a health check. */
+  up = false;
+  /** Whether the last server started it. */
+  adopted = false;
+  failure: ModelServerFailure | undefined;
+  progress: string;
+  readonly #deps: ModelServerDeps;
+  readonly #server: ModelServer;
+  readonly #changed: () => void;
+  readonly #ended = new AbortController();
+
+  constructor(deps: ModelServerDeps, server: ModelServer, changed: () => void) {
+    this.#deps = deps;
+    this.#server = server;
+    this.#changed = changed;
+    this.progress = `Starting ${server.id}.`;
+  }
+
+  /** `found` is what the last server left behind. */
+  begin(found: BackendStatus | undefined): void {
+    this.adopted = found !== undefined;
+    const run = async (): Promise<void> => {
+      if (!found || found.state === "pulling") await this.#start();
+      await this.#watch();
+    };
+    run().catch((error) => this.#fail(new ModelServerFailure(messageOf(error))));
+  }
+
+  /** Stops watching. The container is left as it is. */
+  end(): void {
+    this.#ended.abort();
+  }
+
+  /** Sees whether the container still runs. Resolves with the cause if that cannot be told. */
+  async checkAlive(): Promise<string | undefined> {
+    try {
+      const status = await this.#status();
+      if (!status || status.state === "exited") this.#fail(this.#exitFailure(status));
+      return undefined;
+    } catch (error) {
+      return messageOf(error);
+    }
+  }
+
+  async #status(): Promise<BackendStatus | undefined> {
+    const { backends } = await this.#deps.launcher("list_backends", {}, statusCallTimeout());
+    return backends.find(({ model }) => model === this.#server.id);
+  }
+
+  #start(): Promise<unknown> {
+    const { signal } = this.#ended;
+    const request = { model: this.#server.id, gpus: [...this.#server.gpus] };
+    const started = retryModelServerCall(this.#deps, signal, () =>
+      this.#deps.launcher("start_backend", request, signal),
+    );
+    const read = (): Promise<string | undefined> =>
+      this.#status().then((status) => status?.progress && `Starting ${status.model}: ${status.progress}.`, messageOf);
+    return pollProgressDuring(this.#deps, started, read, (progress) => this.#setProgress(progress));
+  }
+
+  async #watch(): Promise<void> {
+    const { clock, config, gateway, scheduler } = this.#deps;
+    const { id, gpus } = this.#server;
+    const { signal } = this.#ended;
+    const loadTimeoutMs = modelsOnServer(config, id)[0]?.[1].load_timeout ?? 0;
+    let silentMs = 0;
+    for (let last = clock.now(); ; await sleepOnClock(clock, this.up ? WATCH_MS : MODEL_POLL_MS, signal)) {
+      const statusError = await this.checkAlive();
+      signal.throwIfAborted();
+      const refusal = await gateway("check_model", { model: id }, statusCallTimeout()).then(
+        () => undefined,
+        (error: unknown) => error,
+      );
+      signal.throwIfAborted();
+      const now = clock.now();
+      // While the gateway is away the silence is not the model's.
+      if (!isUnavailable(refusal)) silentMs = refusal ? silentMs + now - last : 0;
+      last = now;
+      if (!refusal && !this.up) {
+        this.up = true;
+        scheduler.advance(id, "ready");
+      }
+      if (silentMs > (this.up ? UNHEALTHY_MS : loadTimeoutMs)) return this.#failAsUnresponsive(loadTimeoutMs);
+      if (this.up) continue;
+      const place = gpus.length > 0 ? ` on ${formatGpuList(gpus)}` : "";
+      const elapsed = silentMs < 60_000 ? "" : `, ${Math.floor(silentMs / 60_000)}m so far`;
+      this.#setProgress(
+        isUnavailable(refusal) ? messageOf(refusal) : (statusError ?? `Loading ${id}${place}${elapsed}.`),
+      );
+    }
+  }
+
+  async #failAsUnresponsive(loadTimeoutMs: number): Promise<void> {
+    const { id } = this.#server;
+    const sentence = this.up
+      ? `The vLLM server of ${id} stopped answering; the next task starts it again.`
+      : `Model ${id} was not ready within ${formatDuration(loadTimeoutMs)}; raise its load_timeout, or check its args.`;
+    const log = await this.#deps
+      .launcher("read_backend_log", { model: id }, statusCallTimeout())
+      .catch(() => undefined);
+    this.#fail(new ModelServerFailure(sentence, log?.log_tail || undefined));
+  }
+
+  #exitFailure(status: BackendStatus | undefined): ModelServerFailure {
+    const server = `The vLLM server of ${this.#server.id}`;
+    if (!status) return new ModelServerFailure(`${server} was removed from outside; the next task starts it again.`);
+    const exited = `${server} exited${status.exit_code === undefined ? "" : ` with code ${status.exit_code}`}`;
+    const sentence =
+      this.up || this.adopted
+        ? `${exited}; read untrusted.error_detail. The next task starts it again.`
+        : `${exited} while loading; read untrusted.error_detail, then correct the model's settings.`;
+    return new ModelServerFailure(sentence, status.log_tail);
+  }
+
+  #setProgress(progress: string): void {
+    if (progress === this.progress) return;
+    this.progress = progress;
+    this.#changed();
+  }
+
+  #fail(failure: ModelServerFailure): void {
+    if (this.#ended.signal.aborted) return;
+    this.failure = failure;
+    this.#deps.log.warn({ model: this.#server.id }, failure.message);
+    this.#deps.scheduler.advance(this.#server.id, "stopping");
+  }
+}

@@ -1,0 +1,160 @@
+import type { Config } from "../../config/schema.js";
+import { serviceIdentity } from "../../config/services.js";
+import { parseYaml } from "../../config/yaml-file.js";
+import { AgentboxError } from "../../contract/errors.js";
+import type { Manifests, Recipe, SetupStep } from "../../contract/internal/environment-api.js";
+import { PROJECT_FILE, type ProjectFile, projectFileSchema } from "../../contract/public/project-file.js";
+import { AUTO_CHECKS } from "../../contract/public/requests.js";
+import type { Warning } from "../../contract/public/results.js";
+import { type DetectedSetup, detectSetup, toolchainsToInstall } from "../../ecosystems/index.js";
+import type { VersionRequest } from "../../ecosystems/toolchain-versions.js";
+import { digestOf } from "../../util/digest.js";
+import {
+  LOCKFILE_CHANGED_WARNING,
+  SETUP_SKIPPED_WARNING,
+  toolchainWarnings,
+  unsupportedProjectWarnings,
+} from "./project-warnings.js";
+
+/** What state of format 1 holds in place of a recipe. */
+type Format1Recipe = Omit<Recipe, "steps" | "toolchains"> & { command: string };
+
+/** A recipe, and the commit to run it on. */
+export interface ProjectSetup {
+  commit: string;
+  recipe: Recipe | Format1Recipe;
+  /** What the repository asks of the toolchains, to compare with what it gets. */
+  requests?: VersionRequest[];
+}
+
+/** What the user's commit says about how to work on a repository. */
+export interface ProjectSettings {
+  /** What a task runs when it names no checks. */
+  checks?: string | undefined;
+  /** What `auto` stands for: `checks`, or else the command that was found. */
+  testCommand?: string | undefined;
+  /** A name from the config's `images`. */
+  image?: string | undefined;
+  /** Names from the config's `services`. */
+  services?: string[] | undefined;
+  /** Of what the config said of those services, since a check's result depends on it. */
+  servicesDigest?: string | undefined;
+  setup?: ProjectSetup | undefined;
+}
+
+function customSetupStep(command: string): SetupStep {
+  return { name: "running the project's set-up command", folder: "", command, need: "required" };
+}
+
+export function currentSetupRecipe({ recipe }: ProjectSetup): Recipe {
+  if (!("command" in recipe)) return recipe;
+  const { command, ...rest } = recipe;
+  return { ...rest, toolchains: [], steps: [customSetupStep(command)] };
+}
+
+function readProjectFile(config: Config, file: Manifests["texts"][string] | undefined): ProjectFile {
+  if (!file) return {};
+  if ("problem" in file) throw new AgentboxError("invalid_request", `${PROJECT_FILE} ${file.problem}.`);
+  const { value, errorAt } = parseYaml(file.text, projectFileSchema, { name: PROJECT_FILE, code: "invalid_request" });
+  const requireListed = (section: "images" | "services", name: string, path: PropertyKey[]): void => {
+    const listed = Object.keys(config[section]);
+    const offer = listed.length > 0 ? `use one of: ${listed.join(", ")}` : "it has none yet";
+    if (!listed.includes(name)) throw errorAt({ path, problem: `is not among the config's ${section}; ${offer}` });
+  };
+  if (value.image !== undefined) requireListed("images", value.image, ["image"]);
+  for (const [n, name] of value.services?.entries() ?? []) requireListed("services", name, ["services", n]);
+  return value;
+}
+
+/** What the set-up installs from: the manifests, and any file that its command names. */
+function setupInputs({ digest, mentioned }: Manifests, command: string | false | undefined): string {
+  const words = new Set((command || "").match(/[\w./-]+/g)?.map((word) => word.replace(/^\.\//, "")));
+  return JSON.stringify([digest, Object.entries(mentioned).filter(([path]) => words.has(path))]);
+}
+
+export interface ProjectSource {
+  /** The repository's common dir. */
+  repository: string;
+  head: Manifests;
+  pinned: Manifests;
+  /** Whether the caller asked for the pinned commit's own dependencies. */
+  fromBranch?: boolean | undefined;
+  /** Whether the caller brings a Python environment, so that none need be made. */
+  hasPythonEnv?: boolean | undefined;
+  /** The text of a project file to try in place of the committed one. */
+  projectFile?: string | undefined;
+}
+
+export interface ProjectPlan {
+  project: ProjectSettings;
+  detected: DetectedSetup;
+  warnings: Warning[];
+}
+
+function planSetup(
+  config: Config,
+  source: ProjectSource,
+  file: ProjectFile,
+  atHead: DetectedSetup,
+): { setup?: ProjectSetup; warnings: Warning[] } {
+  const { repository, head, pinned, fromBranch, hasPythonEnv } = source;
+  const { setup: given, image, dependency_folders: named = [] } = file;
+  if (given === false) return { warnings: [] };
+  const differs = setupInputs(head, given) !== setupInputs(pinned, given);
+  const atPinned = differs ? detectSetup(pinned, hasPythonEnv) : atHead;
+  const [chosen, found] = differs && fromBranch ? [pinned, atPinned] : [head, atHead];
+  // An image on a base of its own is there for its toolchain.
+  const requests = image !== undefined && config.images[image]?.base ? [] : found.requests;
+  const isOffline = config.setup.allow_hosts.length + Object.keys(config.setup.registries).length === 0;
+  const own = given ? [customSetupStep(given)] : found.steps;
+  if (isOffline && !given && own.length > 0) return { warnings: [SETUP_SKIPPED_WARNING] };
+  const steps = isOffline ? own : [...found.managerSteps, ...own];
+  const toolchains = isOffline ? [] : toolchainsToInstall(requests);
+  const warnings =
+    differs && !fromBranch && !(isOffline && !given) && own.length + atPinned.steps.length > 0
+      ? [LOCKFILE_CHANGED_WARNING]
+      : [];
+  if (steps.length + toolchains.length === 0)
+    return { warnings: [...warnings, ...toolchainWarnings(requests, new Map())] };
+
+  // Any file of a branch can run during its set-up, and the files that an uncommitted command names are not known.
+  const committed = head.texts[PROJECT_FILE];
+  const isTrial =
+    given &&
+    source.projectFile !== undefined &&
+    !(committed && "text" in committed && committed.text === source.projectFile);
+  const inputs = digestOf(setupInputs(chosen, given), chosen !== head || isTrial ? chosen.commit : "");
+  // What a command of the project's own builds there, the tests may not build again.
+  const folders = given ? named : [...named, ...found.outputFolders];
+  const recipe = { repository, image, toolchains, steps, folders, inputs };
+  return { setup: { commit: chosen.commit, recipe, requests }, warnings };
+}
+
+/** Decides a call's project. Its settings always come from `head`, since an agent may have written `pinned`. */
+export function planProject(config: Config, source: ProjectSource): ProjectPlan {
+  const { head, projectFile, hasPythonEnv } = source;
+  const file = readProjectFile(config, projectFile === undefined ? head.texts[PROJECT_FILE] : { text: projectFile });
+  const { image, services } = file;
+  const detected = detectSetup(head, hasPythonEnv);
+  const { setup, warnings } = planSetup(config, source, file, detected);
+  const testCommand = file.checks === undefined || file.checks === AUTO_CHECKS ? detected.test : file.checks;
+  const project = {
+    // With no command to stand for, `auto` stays, and is refused by a task that would run it.
+    checks: file.checks === undefined ? undefined : (testCommand ?? AUTO_CHECKS),
+    testCommand,
+    image,
+    services,
+    servicesDigest: services && digestOf(services.map((name) => serviceIdentity(config, name))),
+    setup,
+  };
+  const isConfigured = file.setup !== undefined || image !== undefined;
+  return { project, detected, warnings: [...warnings, ...(isConfigured ? [] : unsupportedProjectWarnings(detected))] };
+}
+
+/** The command that a caller's `checks` stands for. */
+export function resolveCheckCommand(command: string, project: ProjectSettings | undefined): string {
+  const resolved = command.trim() === AUTO_CHECKS ? (project?.testCommand ?? project?.checks) : command;
+  if (resolved !== undefined && resolved !== AUTO_CHECKS) return resolved;
+  const sentence = `No test command was found in the repository; give the shell command that runs the tests, or commit it as checks in ${PROJECT_FILE}.`;
+  throw new AgentboxError("invalid_request", sentence);
+}

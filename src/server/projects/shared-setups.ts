@@ -1,0 +1,79 @@
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import type { FairSemaphore } from "../scheduler/fair-semaphore.js";
+
+export interface SetupProgress {
+  /** In agentbox's own words. */
+  message: string;
+  /** The last line of the set-up's output. Untrusted. */
+  output: string | undefined;
+}
+
+type OnProgress = (progress: SetupProgress) => void;
+type Work = (run: string, signal: AbortSignal, onProgress: OnProgress) => Promise<void>;
+
+interface RunningSetup {
+  run: string;
+  waiters: Set<{ onProgress: OnProgress | undefined }>;
+  abandoned: AbortController;
+  done: Promise<void>;
+}
+
+/** The set-ups under way. Tasks that need the same one share it, and it is stopped when the last of them leaves. */
+export class SharedSetups {
+  readonly #byKey = new Map<string, RunningSetup>();
+  /** Also those that were abandoned and are still clearing up. */
+  readonly #live = new Set<RunningSetup>();
+  readonly #slots: FairSemaphore;
+
+  constructor(slots: FairSemaphore) {
+    this.#slots = slots;
+  }
+
+  owns(run: string): boolean {
+    return [...this.#live].some((build) => build.run === run);
+  }
+
+  /** Settles as the key's build does, starting one if there is none. Rejects when `signal` fires. */
+  async join(
+    { key, user }: { key: string; user: string },
+    signal: AbortSignal,
+    work: Work,
+    onProgress?: OnProgress,
+  ): Promise<void> {
+    signal.throwIfAborted();
+    const build = this.#byKey.get(key) ?? this.#begin(key, user, work);
+    const left = new AbortController();
+    const waiter = { onProgress };
+    build.waiters.add(waiter);
+    try {
+      await Promise.race([build.done, once(signal, "abort", { signal: left.signal })]);
+      signal.throwIfAborted();
+    } finally {
+      left.abort();
+      build.waiters.delete(waiter);
+      if (build.waiters.size === 0) {
+        this.#byKey.delete(key);
+        build.abandoned.abort();
+        // A task that has ended leaves no container behind.
+        await build.done.catch(() => {});
+      }
+    }
+  }
+
+  #begin(key: string, user: string, work: Work): RunningSetup {
+    const run = randomBytes(6).toString("hex");
+    const abandoned = new AbortController();
+    const waiters: RunningSetup["waiters"] = new Set();
+    const announce: OnProgress = (progress) => {
+      for (const { onProgress } of waiters) onProgress?.(progress);
+    };
+    const done = this.#slots
+      .use(user, abandoned.signal, () => work(run, abandoned.signal, announce))
+      .finally(() => this.#live.delete(build));
+    const build = { run, waiters, abandoned, done };
+    this.#live.add(build);
+    this.#byKey.set(key, build);
+    return build;
+  }
+}

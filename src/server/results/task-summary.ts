@@ -1,0 +1,93 @@
+import { findUserIfAny } from "../../config/lookup.js";
+import type { Result } from "../../contract/public/results.js";
+import { addUsage, NO_USAGE } from "../../contract/public/token-usage.js";
+import type { ServerContext } from "../context.js";
+import { truncateCommand } from "../projects/project-warnings.js";
+import { fileModifiedAt } from "../run-files/read-slice.js";
+import { findFinalCheck, lastCollectedRun, runsInAttempt } from "../store/attempts.js";
+import type { AgentJob, Invocation, Run } from "../store/records.js";
+import { didCheckPass, listReviewFlags, summariseRounds } from "./round-summary.js";
+import { currentTaskPhase, findActiveRun, loadTaskRuns } from "./task-runs.js";
+import { computeTimings } from "./timings.js";
+
+function iso(epochMs: number | undefined): string | undefined {
+  return epochMs ? new Date(epochMs).toISOString() : undefined;
+}
+
+function summariseChecks({ basePassed, strategy }: Invocation, check: Run | undefined): Result["checks"] {
+  const passed = didCheckPass(check);
+  if (passed === undefined) return undefined;
+  return {
+    command: strategy?.checks && truncateCommand(strategy.checks),
+    passed,
+    base_passed: basePassed,
+    exit_code: check?.end?.exit_code,
+    timed_out: check?.end?.ended === "deadline",
+  };
+}
+
+/** The answer's file, for a caller who can open it: the folders above it are the service's alone. */
+function resultPath({ config, layout }: ServerContext, invocation: Invocation, run: Run): string | undefined {
+  if (!run.answerFile || invocation.state === "running") return undefined;
+  const path = layout.runFile(run.id, run.answerFile);
+  const uid = findUserIfAny(config, invocation.user)?.uid;
+  return (uid === 0 || uid === process.getuid?.()) && fileModifiedAt(path) ? path : undefined;
+}
+
+/** A delegation's result without `untrusted`: all of it is agentbox's own word, and it is also the log line. */
+export function summariseTask(
+  context: ServerContext,
+  invocation: Invocation,
+  taskRuns = loadTaskRuns(context.store, invocation),
+): Result {
+  const { runs, attempt, mainRun: run } = taskRuns;
+  const { job } = run;
+  const active = findActiveRun(runs);
+  const { state, completedAt, delivered } = invocation;
+  // A follow-up has its conversation's branch from the start.
+  const onBranch = delivered ?? invocation.found;
+  const moments = [
+    completedAt,
+    ...runs.flatMap((each) => [each.lastOutputAt, each.lastRequestAt, ...Object.values(each.enteredAt)]),
+  ];
+  return {
+    handle: invocation.handle,
+    invocation_id: invocation.id,
+    previous_invocation_id: invocation.previousId,
+    label: invocation.label,
+    role: job.role,
+    skill: (invocation.job as AgentJob).skill?.name,
+    state,
+    phase: currentTaskPhase(invocation, runs),
+    wait_reason: state === "running" ? context.events.waitReason(invocation.id, active?.id) : undefined,
+    kind: invocation.failure?.kind,
+    error: invocation.failure?.message,
+    exit_code: run.end?.exit_code,
+    num_turns: run.turns,
+    started_at: new Date(invocation.calledAt).toISOString(),
+    completed_at: iso(completedAt),
+    last_activity_at: iso(Math.max(...moments.map((at) => at ?? 0))),
+    last_output_at: iso(run.lastOutputAt),
+    // The state turns terminal only after the engine has said that every container is gone.
+    termination_confirmed: state !== "running",
+    termination_confirmed_at: iso(completedAt),
+    result_path: resultPath(context, invocation, run),
+    agent: job.agent,
+    agent_version: job.agentVersion,
+    model: job.model,
+    reasoning_effort: job.effort,
+    repo: invocation.repository.work_tree,
+    base: invocation.base,
+    branch: onBranch?.branch,
+    commit: onBranch?.commit,
+    changes: lastCollectedRun(attempt).collected?.changes,
+    checks: summariseChecks(invocation, findFinalCheck(attempt)),
+    review_flags: listReviewFlags(invocation, lastCollectedRun(attempt)),
+    merges_cleanly: invocation.mergesCleanly,
+    workspace: invocation.workspace,
+    usage: runs.map(({ usage }) => usage).reduce(addUsage, NO_USAGE),
+    timings: computeTimings(invocation, runsInAttempt(attempt), Date.now()),
+    runs: summariseRounds(invocation, taskRuns),
+    warnings: invocation.warnings,
+  };
+}

@@ -1,0 +1,103 @@
+import type { Agent, AgentEventSummary } from "../../agents/agent.js";
+import type { Limits } from "../../config/schema.js";
+import { parseObject } from "../../util/json.js";
+import { formatBytes } from "../../util/units.js";
+
+const NEWLINE = 0x0a;
+const OPEN_BRACE = 0x7b;
+
+/** How far a run's stdout has been read, and what it said. A restarted server goes on from here. */
+export interface OutputParserState {
+  /** Always at the start of a line. */
+  offset: number;
+  unparseableBytes: number;
+  reading: AgentEventSummary;
+  /** The cap that the stream broke, after which nothing more is read. */
+  breach?: string;
+}
+
+export const START_OF_STREAM: OutputParserState = Object.freeze({ offset: 0, unparseableBytes: 0, reading: {} });
+
+export type StreamLimits = Pick<Limits, "event_line" | "event_stream" | "unparseable">;
+
+/** Folds an agent's stdout into a `AgentEventSummary`, under the three stream caps. It does no I/O. */
+export class AgentOutputParser {
+  readonly state: OutputParserState;
+  /** Grows with each sign of progress: an event, or any output of an agent that has no events. */
+  progress = 0;
+  readonly #readEvent: Agent["readEvent"];
+  readonly #limits: StreamLimits;
+  /** The unfinished line, at the start of `#buffer`. That is used again, or a long line would be copied for every chunk. */
+  #pending: Buffer = Buffer.alloc(0);
+  #buffer: Buffer = Buffer.alloc(0);
+
+  constructor(readEvent: Agent["readEvent"], limits: StreamLimits, state: OutputParserState) {
+    this.#readEvent = readEvent;
+    this.#limits = limits;
+    this.state = { ...state };
+  }
+
+  /** Where in the file the next chunk must come from. */
+  get position(): number {
+    return this.state.offset + this.#pending.length;
+  }
+
+  /** The chunk is not kept, so its buffer may be used again. */
+  feed(chunk: Buffer): void {
+    if (this.#readEvent) this.#splitLines(chunk);
+    else {
+      this.state.offset += chunk.length;
+      this.progress++;
+    }
+    if (this.position > this.#limits.event_stream) this.#breach("event_stream", "of output");
+  }
+
+  /** Reads a last line that has no newline. */
+  end(): void {
+    if (this.#pending.length > 0 && !this.state.breach) this.#splitLines(Buffer.of(NEWLINE));
+  }
+
+  #afterPending(chunk: Buffer): Buffer {
+    const length = this.#pending.length + chunk.length;
+    if (length > this.#buffer.length) this.#buffer = Buffer.concat([this.#pending], 2 * length);
+    chunk.copy(this.#buffer, this.#pending.length);
+    return this.#buffer.subarray(0, length);
+  }
+
+  #splitLines(chunk: Buffer): void {
+    const data = this.#afterPending(chunk);
+    let start = 0;
+    for (let end = data.indexOf(NEWLINE); end >= 0 && !this.state.breach; end = data.indexOf(NEWLINE, start)) {
+      this.#readLine(data, start, end);
+      start = end + 1;
+    }
+    this.state.offset += start;
+    this.#pending = data.copyWithin(0, start).subarray(0, data.length - start);
+    if (!this.state.breach) this.#fitsInALine(this.#pending.length);
+  }
+
+  #readLine(data: Buffer, start: number, end: number): void {
+    if (!this.#fitsInALine(end - start)) return;
+    const event = data[start] === OPEN_BRACE ? parseObject(data.toString("utf8", start, end)) : undefined;
+    const reading = event && this.#readEvent?.(this.state.reading, event);
+    if (reading) {
+      this.state.reading = reading;
+      this.state.unparseableBytes = 0;
+      this.progress++;
+      return;
+    }
+    this.state.unparseableBytes += end - start + 1;
+    if (this.state.unparseableBytes > this.#limits.unparseable)
+      this.#breach("unparseable", "in a row that is no event");
+  }
+
+  #fitsInALine(bytes: number): boolean {
+    if (bytes > this.#limits.event_line) this.#breach("event_line", "on one line");
+    return bytes <= this.#limits.event_line;
+  }
+
+  #breach(limit: keyof StreamLimits, what: string): void {
+    const size = formatBytes(this.#limits[limit]);
+    this.state.breach ??= `The agent printed more than ${size} ${what}; have it print less, or raise limits.${limit}.`;
+  }
+}

@@ -1,0 +1,144 @@
+import { compareByFairShare, type FairShareTracker, type UserSlotUsage } from "./fair-share.js";
+import type { LazyList, SlotRequest } from "./state.js";
+
+interface Entry<T> {
+  request: T;
+  /** Settles the order of claims that arrived in the same millisecond. */
+  serial: number;
+}
+
+/** A user's claims by arrival, and the standing that the first of them has. */
+interface UserRequests<T> {
+  entries: Entry<T>[];
+  usage: UserSlotUsage;
+}
+
+/** One claim, by its place among its user's. */
+interface Cursor<T> extends UserRequests<T> {
+  at: number;
+}
+
+function compareArrivals(a: Entry<SlotRequest>, b: Entry<SlotRequest>): number {
+  return a.request.arrivedAt - b.request.arrivedAt || a.serial - b.serial;
+}
+
+const entryAt = <T>({ entries, at }: Cursor<T>): Entry<T> => entries[at] as Entry<T>;
+
+/** Each claim stands as its user would, were their earlier ones granted. */
+function usageAt({ usage: { held, share, lastGrant }, at }: Cursor<SlotRequest>): UserSlotUsage {
+  return { held: held + at, share, lastGrant };
+}
+
+function compareCursors(a: Cursor<SlotRequest>, b: Cursor<SlotRequest>): number {
+  return compareByFairShare(usageAt(a), usageAt(b)) || compareArrivals(entryAt(a), entryAt(b));
+}
+
+/** How many of a user's claims arrived before this one. */
+function indexIn(entries: Entry<SlotRequest>[], entry: Entry<SlotRequest>): number {
+  let [low, high] = [0, entries.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (compareArrivals(entries[middle] as Entry<SlotRequest>, entry) < 0) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+/** How many of another user's claims go before this one. The shares tell that, but for a tie and for rounding. */
+function countAhead(lane: UserRequests<SlotRequest>, own: Cursor<SlotRequest>): number {
+  const { held, share } = usageAt(own);
+  const surely = Math.floor((held / share) * lane.usage.share) - lane.usage.held - 1;
+  const other = { at: Math.max(0, Math.min(surely, lane.entries.length)), ...lane };
+  while (other.at < lane.entries.length && compareCursors(other, own) < 0) other.at++;
+  return other.at;
+}
+
+/**
+ * The order of waiting claims: users take turns, and each one's claims go by arrival. The whole order is never built,
+ * so the work grows with the number of users and not with that of claims.
+ */
+export class FairOrder<T extends SlotRequest> {
+  readonly #shares: FairShareTracker;
+  readonly #byUser = new Map<string, Entry<T>[]>();
+  readonly #byRun = new Map<string, Entry<T>>();
+  #serial = 0;
+
+  constructor(shares: FairShareTracker) {
+    this.#shares = shares;
+  }
+
+  get length(): number {
+    return this.#byRun.size;
+  }
+
+  /** A run that waits again, as after a restart, gets its old place among its user's. */
+  add(request: T): void {
+    const entry = { request, serial: this.#serial++ };
+    const entries = this.#byUser.get(request.user) ?? [];
+    entries.splice(indexIn(entries, entry), 0, entry);
+    this.#byUser.set(request.user, entries);
+    this.#byRun.set(request.run, entry);
+  }
+
+  remove(request: T): void {
+    const { entries, at } = this.#cursorOf(request);
+    // V8 drops a list's head without moving the rest, which `splice` would.
+    if (at === 0) entries.shift();
+    else entries.splice(at, 1);
+    if (entries.length === 0) this.#byUser.delete(request.user);
+    this.#byRun.delete(request.run);
+  }
+
+  find(run: string): T | undefined {
+    return this.#byRun.get(run)?.request;
+  }
+
+  /** Those who wait, with how many claims each. */
+  users(): Map<string, number> {
+    return new Map([...this.#byUser].map(([user, entries]) => [user, entries.length]));
+  }
+
+  earliestArrival(): number | undefined {
+    const arrivals = [...this.#byUser.values()].map(([first]) => (first as Entry<T>).request.arrivedAt);
+    return arrivals.length > 0 ? Math.min(...arrivals) : undefined;
+  }
+
+  /** Counts from 1. */
+  placeOf(request: T): number {
+    const own = this.#cursorOf(request);
+    const ahead = (lane: UserRequests<T>): number => (lane.entries === own.entries ? own.at : countAhead(lane, own));
+    return this.#lanes().reduce((place, lane) => place + ahead(lane), 1);
+  }
+
+  /** Merges the users' claims as far as they are read. It holds until a claim is added or removed. */
+  inOrder(): LazyList<T> {
+    const { length } = this;
+    const cursors = this.#lanes().map((lane) => ({ at: 0, ...lane }));
+    const merged: T[] = [];
+    const at = (index: number): T | undefined => {
+      while (merged.length <= index && merged.length < length) {
+        const next = cursors
+          .filter((cursor) => cursor.at < cursor.entries.length)
+          .reduce((a, b) => (compareCursors(b, a) < 0 ? b : a));
+        merged.push(entryAt(next).request);
+        next.at++;
+      }
+      return merged[index];
+    };
+    return { length, at };
+  }
+
+  first(count: number): T[] {
+    const order = this.inOrder();
+    return Array.from({ length: Math.min(count, order.length) }, (_, index) => order.at(index) as T);
+  }
+
+  #lanes(): UserRequests<T>[] {
+    return [...this.#byUser].map(([user, entries]) => ({ entries, usage: this.#shares.usage(user) }));
+  }
+
+  #cursorOf({ run, user }: T): Cursor<T> {
+    const entries = this.#byUser.get(user) as Entry<T>[];
+    return { entries, usage: this.#shares.usage(user), at: indexIn(entries, this.#byRun.get(run) as Entry<T>) };
+  }
+}

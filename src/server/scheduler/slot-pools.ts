@@ -1,0 +1,65 @@
+import { findUserIfAny } from "../../config/lookup.js";
+import { gpusWanted, isLocalModel, type LocalModel, type ModelConfig, ollamaServerUrl } from "../../config/models.js";
+import type { Config } from "../../config/schema.js";
+import type { Run } from "../store/records.js";
+import type { GpuRequirement, SlotPool, SlotRequest } from "./state.js";
+
+/** The space keeps it apart from every model's name. */
+const CHECK_POOL = "the checks";
+
+export function slotRequestForRun(run: Run): SlotRequest {
+  return {
+    run: run.id,
+    pool: run.job.type === "agent" ? run.job.model : CHECK_POOL,
+    user: run.user,
+    arrivedAt: run.arrivedAt,
+  };
+}
+
+export function fairShareWeight(config: Config, user: string): number {
+  return findUserIfAny(config, user)?.share ?? 1;
+}
+
+export function findModelConfig(config: Config, name: string): ModelConfig | undefined {
+  return Object.hasOwn(config.models, name) ? config.models[name] : undefined;
+}
+
+/** An engine's id is also its name in wait reasons, so it leaves out any password in an endpoint. */
+export function modelServerId(name: string, model: LocalModel): string {
+  if (model.backend === "vllm") return name;
+  const { host, pathname } = new URL(ollamaServerUrl(model));
+  return `Ollama at ${host}${pathname.replace(/\/$/, "")}`;
+}
+
+/** The models of the config that an engine runs. */
+export function modelsOnServer(config: Config, server: string): [string, LocalModel][] {
+  return listLocalModels(config).filter(([name, model]) => modelServerId(name, model) === server);
+}
+
+export function listLocalModels(config: Config): [string, LocalModel][] {
+  return Object.entries(config.models).filter((entry): entry is [string, LocalModel] => isLocalModel(entry[1]));
+}
+
+function gpuRequirement(
+  name: string,
+  model: LocalModel,
+  hostGpus: readonly number[] | undefined,
+): GpuRequirement | undefined {
+  const server = modelServerId(name, model);
+  const wanted = gpusWanted(model);
+  if ("devices" in wanted) return { server, among: wanted.devices, count: wanted.devices.length };
+  return hostGpus && hostGpus.length < wanted.count
+    ? undefined
+    : { server, among: hostGpus ?? [], count: wanted.count };
+}
+
+/**
+ * A model that has left the config, or wants more GPUs than the host has, gets a slot without a lease, so that its
+ * queued runs go on to fail with the reason.
+ */
+export function describeSlotPool(config: Config, name: string, hostGpus: readonly number[] | undefined): SlotPool {
+  if (name === CHECK_POOL) return { name, slots: config.limits.max_checks, agents: false };
+  const model = findModelConfig(config, name);
+  const need = model && isLocalModel(model) ? gpuRequirement(name, model, hostGpus) : undefined;
+  return { name, slots: model?.max_agents ?? 1, agents: true, need };
+}

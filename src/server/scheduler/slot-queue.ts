@@ -1,0 +1,101 @@
+import { FairOrder } from "./fair-order.js";
+import { FairShareTracker } from "./fair-share.js";
+import type { QueueSnapshot, SlotRequest } from "./state.js";
+
+/** A claim that waits, with the way to reach whoever made it. */
+export interface WaitingSlotRequest extends SlotRequest {
+  grant(): void;
+  onWait(reason: string): void;
+  lastMessage?: string;
+}
+
+/** Only these hear of each move. Telling everyone would cost the square of a queue's length. */
+const NOTIFIED_PLACES = 20;
+
+/** One pool's waiters, and the runs that hold its slots. */
+export class SlotQueue {
+  /** Each run's user. */
+  readonly holders = new Map<string, string>();
+  servedAt = Number.NEGATIVE_INFINITY;
+  readonly #order: FairOrder<WaitingSlotRequest>;
+  readonly #trackers: FairShareTracker[];
+  readonly #unnotified = new Set<WaitingSlotRequest>();
+  #reason = "";
+
+  /** `host` also counts these slots, with those of other lines. */
+  constructor(weightOf: (user: string) => number, host?: FairShareTracker) {
+    const own = new FairShareTracker(weightOf);
+    this.#order = new FairOrder(own);
+    this.#trackers = host ? [own, host] : [own];
+  }
+
+  get length(): number {
+    return this.#order.length;
+  }
+
+  join(waiter: WaitingSlotRequest): void {
+    this.#order.add(waiter);
+    this.#unnotified.add(waiter);
+  }
+
+  hold({ run, user }: SlotRequest): void {
+    this.holders.set(run, user);
+    for (const tracker of this.#trackers) tracker.take(user);
+  }
+
+  leave(run: string, now: number): void {
+    const holder = this.holders.get(run);
+    if (this.holders.delete(run)) {
+      for (const tracker of this.#trackers) tracker.release(holder as string);
+      this.servedAt = now;
+      return;
+    }
+    const waiter = this.#order.find(run);
+    if (waiter) this.#remove(waiter);
+  }
+
+  /** The waiters as a decision sees them. It holds until the line changes. */
+  snapshot(): Pick<QueueSnapshot, "waiting" | "users" | "waitingSince"> {
+    const order = this.#order;
+    return { waiting: order.inOrder(), users: order.users(), waitingSince: order.earliestArrival() };
+  }
+
+  grant(count: number): void {
+    for (const waiter of this.#order.first(count)) {
+      this.#remove(waiter);
+      this.hold(waiter);
+      waiter.grant();
+    }
+  }
+
+  /** Tells the newcomers, and those near the head for whom something has changed. The others ask `waitReason`. */
+  notifyWaiters(reason: string): void {
+    this.#reason = reason;
+    for (const [at, waiter] of this.#order.first(NOTIFIED_PLACES).entries()) this.#notify(waiter, at + 1);
+    for (const waiter of this.#unnotified) this.#notify(waiter, this.#order.placeOf(waiter));
+  }
+
+  /** Nothing for a run that does not wait, or that no decision has seen yet. */
+  waitReason(run: string): string | undefined {
+    const waiter = this.#order.find(run);
+    if (!waiter || this.#unnotified.has(waiter)) return undefined;
+    return this.#sentence(this.#order.placeOf(waiter));
+  }
+
+  #sentence(place: number): string {
+    return `Waiting for ${this.#reason}; number ${place} in line.`;
+  }
+
+  #notify(waiter: WaitingSlotRequest, place: number): void {
+    this.#unnotified.delete(waiter);
+    const sentence = this.#sentence(place);
+    if (sentence === waiter.lastMessage) return;
+    waiter.lastMessage = sentence;
+    waiter.onWait(sentence);
+  }
+
+  #remove(waiter: WaitingSlotRequest): void {
+    this.#order.remove(waiter);
+    this.#unnotified.delete(waiter);
+  }
+}

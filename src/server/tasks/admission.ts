@@ -1,0 +1,187 @@
+import { randomUUID } from "node:crypto";
+import { rmSync } from "node:fs";
+import { configForUser, requireAllowedModels } from "../../config/lookup.js";
+import type { CommitFile } from "../../contract/internal/launcher-api.js";
+import type { CheckRequest, StartRequest } from "../../contract/public/requests.js";
+import type { Warning } from "../../contract/public/results.js";
+import type { DetectedSetup } from "../../ecosystems/index.js";
+import { ensureDir, syncDir, writeFileDurably } from "../../util/files.js";
+import { assertValidJsonSchema } from "../json-schema/validator.js";
+import { assertRemoteModelAllowed } from "../lifecycle/local-only.js";
+import { findCachedBaseCheck } from "../lifecycle/rounds/base-check-cache.js";
+import { createFirstRuns } from "../lifecycle/rounds/create-runs.js";
+import { assertFreeSpace } from "../lifecycle/step-retries.js";
+import { assertNotDraining } from "../maintenance/drain.js";
+import { type ProjectSettings, planProject, resolveCheckCommand } from "../projects/plan-project.js";
+import { UNVERIFIED_WARNING } from "../projects/project-warnings.js";
+import type { AgentSession, Conversation, IdempotencyRecord, Invocation } from "../store/records.js";
+import { assertPromptSize, buildAgentJob, buildCheckJob, commitSubject } from "./build-jobs.js";
+import type { Call } from "./call.js";
+import { throwInvalidRequest } from "./invalid-request.js";
+import {
+  addAgentVersions,
+  assertRepairHasChecks,
+  assertValidStrategy,
+  buildRetryStrategy,
+  modelsInStrategy,
+} from "./retry-strategy.js";
+import { findSkill, skillSearchPaths } from "./skills.js";
+import { randomTaskHandle } from "./task-handles.js";
+import { captureUncommittedChanges } from "./uncommitted-changes.js";
+
+type Draft = Omit<Invocation, "id" | "handle" | "user" | "state" | "calledAt" | "createdAt">;
+
+interface Admission {
+  conversation: Omit<Conversation, "latestInvocation">;
+  draft: Draft;
+  prompt?: string;
+  session?: AgentSession | undefined;
+}
+
+/** Stores an invocation durably, whole or not at all, and sets it going. */
+export function admitInvocation(call: Call, { conversation, draft, prompt, session }: Admission): Invocation {
+  const { store, layout, user, calledAt } = call;
+  assertNotDraining(call);
+  assertFreeSpace(call);
+  const id = randomUUID();
+  const { handle } = conversation;
+  const invocation: Invocation = { ...draft, id, handle, user, state: "running", calledAt, createdAt: Date.now() };
+  invocation.basePassed = findCachedBaseCheck(store, invocation);
+  try {
+    if (prompt !== undefined) {
+      ensureDir(layout.invocationDir(id), 0o700);
+      writeFileDurably(layout.invocationFile(id, "prompt"), prompt);
+      syncDir(layout.invocationsDir);
+    }
+    store.transaction(() => {
+      store.conversations.put(handle, { ...conversation, latestInvocation: id });
+      store.invocations.put(id, invocation);
+      for (const run of createFirstRuns(invocation, session)) store.runs.put(run.id, run);
+    });
+  } catch (error) {
+    rmSync(layout.invocationDir(id), { recursive: true, force: true });
+    throw error;
+  }
+  call.lifecycle.start(invocation);
+  return invocation;
+}
+
+/** A pinned commit of the caller's repository. */
+interface Base {
+  files: Record<string, CommitFile>;
+  project: ProjectSettings | undefined;
+  detected: DetectedSetup | undefined;
+  origin: Pick<Conversation, "repository" | "borrowsFrom">;
+  /** Begins a conversation on it, or with `uncommitted` on the working tree above it. */
+  begin(
+    draft: Omit<Draft, "repository" | "base" | "warnings"> & { warnings?: Warning[] },
+    prompt?: string,
+    uncommitted?: boolean,
+  ): Promise<Invocation>;
+}
+
+export async function resolveBaseCommit(
+  call: Call,
+  path: string,
+  wanted: { ref?: string | undefined; files?: string[] },
+  asked: Pick<CheckRequest, "setup_from_branch" | "python_env"> & { project_file?: string | undefined },
+): Promise<Base> {
+  const { user, store } = call;
+  const {
+    repository,
+    borrows_from: borrowsFrom,
+    commit: base,
+    head: trusted,
+    head_branch: headBranch,
+    branch_prefix,
+    files = {},
+    manifests,
+    warnings: found,
+  } = await call.launcher("resolve_repo", { user, path, ...wanted });
+  const choices = {
+    fromBranch: asked.setup_from_branch,
+    hasPythonEnv: asked.python_env !== undefined,
+    projectFile: asked.project_file,
+  };
+  const plan = manifests && planProject(call.config, { ...manifests, repository: repository.common_dir, ...choices });
+  const project = plan?.project;
+  const warnings = [...found, ...(plan?.warnings ?? [])];
+  const begin: Base["begin"] = async (draft, prompt, uncommitted) => {
+    let handle = randomTaskHandle();
+    while (store.conversations.find(handle)) handle = randomTaskHandle();
+    const conversation = {
+      handle,
+      user,
+      repository,
+      borrowsFrom,
+      trusted,
+      headBranch,
+      branch: `${branch_prefix}${handle}`,
+    };
+    const accept = (start: string, more: Warning[]): Invocation =>
+      admitInvocation(call, {
+        conversation: { ...conversation, base: start },
+        draft: {
+          ...draft,
+          job: { ...draft.job, project },
+          repository,
+          base: start,
+          warnings: [...warnings, ...more, ...(draft.warnings ?? [])],
+        },
+        prompt,
+      });
+    return uncommitted ? captureUncommittedChanges(call, conversation, accept) : accept(base, []);
+  };
+  return { files, project, detected: plan?.detected, origin: { repository, borrowsFrom }, begin };
+}
+
+async function checkPythonEnv({ launcher, user }: Call, path: string | undefined): Promise<void> {
+  if (path !== undefined) await launcher("check_python_env", { user, path });
+}
+
+export type StartValidatedTask = (idempotency?: IdempotencyRecord) => Promise<Invocation>;
+
+/** Checks a new task, and gives the way to accept it. A refusal leaves nothing behind. */
+export async function validateTask(call: Call, request: StartRequest): Promise<StartValidatedTask> {
+  const { prompt, label, base_ref, include_uncommitted } = request;
+  if (base_ref !== undefined && include_uncommitted)
+    throwInvalidRequest("base_ref and include_uncommitted exclude each other; give one of them.");
+  assertPromptSize(prompt, call.config.limits);
+  const asked = buildRetryStrategy(configForUser(call.config, call.user), request);
+  requireAllowedModels(call.config, call.user, modelsInStrategy(asked));
+  const job = buildAgentJob(call.config, request, asked);
+  assertValidStrategy(call.config, asked, job, prompt, request.skill);
+  const paths = request.skill ? skillSearchPaths(job.agent, request.skill) : [];
+  const [attempts, { files, project, origin, begin }] = await Promise.all([
+    addAgentVersions(call, asked.attempts),
+    resolveBaseCommit(call, request.repo_path, { ref: include_uncommitted ? "HEAD" : base_ref, files: paths }, request),
+    assertValidJsonSchema(job.schema, call.user),
+    checkPythonEnv(call, request.python_env),
+  ]);
+  const skill = request.skill ? findSkill(call.config, request.skill, paths, files) : undefined;
+  const checks = request.checks === undefined ? project?.checks : asked.checks;
+  const strategy = { ...asked, attempts, checks: checks && resolveCheckCommand(checks, project) };
+  const warnings = request.checks === undefined && !checks && project?.testCommand ? [UNVERIFIED_WARNING] : [];
+  assertRepairHasChecks(strategy);
+  await assertRemoteModelAllowed(call, origin, job, modelsInStrategy(strategy));
+  return (idempotency) =>
+    begin(
+      { job: { ...job, skill }, strategy, label, idempotency, warnings, subject: commitSubject(label, prompt) },
+      prompt,
+      include_uncommitted,
+    );
+}
+
+export async function startTask(
+  call: Call,
+  request: StartRequest,
+  idempotency?: IdempotencyRecord,
+): Promise<Invocation> {
+  return (await validateTask(call, request))(idempotency);
+}
+
+export async function startCheck(call: Call, request: CheckRequest): Promise<Invocation> {
+  await checkPythonEnv(call, request.python_env);
+  const { project, begin } = await resolveBaseCommit(call, request.repo_path, { ref: request.branch }, request);
+  return begin({ job: buildCheckJob(call.config, request, project), subject: "" });
+}

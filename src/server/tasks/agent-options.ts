@@ -1,0 +1,46 @@
+import { agentNames, findAgent } from "../../agents/index.js";
+import { configForUser, findModel } from "../../config/lookup.js";
+import { hasCode } from "../../contract/errors.js";
+import type { AgentOptions, DispatchOptions } from "../../contract/public/results.js";
+import type { ServerContext } from "../context.js";
+import type { Call } from "./call.js";
+
+async function availability(
+  { launcher }: ServerContext,
+  agent: string,
+): Promise<{ version?: string; reason?: string }> {
+  try {
+    return await launcher("check_agent", { agent });
+  } catch (error) {
+    if (!hasCode(error, "agent_unavailable", "engine_unavailable", "daemon_unavailable", "containment_unavailable"))
+      throw error;
+    return { reason: error.message };
+  }
+}
+
+async function describe(context: Call, name: string): Promise<AgentOptions> {
+  const config = configForUser(context.config, context.user);
+  const agent = findAgent(config, name);
+  const models = Object.keys(config.models);
+  const efforts = [...new Set(models.flatMap((model) => agent.efforts(findModel(config, model))))];
+  const noModel = "No model is configured; add one under models.";
+  const { version, reason = models.length === 0 ? noModel : undefined } = await availability(context, name);
+  return {
+    agent: name,
+    description: config.agents[name]?.description,
+    version,
+    available: reason === undefined,
+    unavailable_reason: reason,
+    model: {
+      supported: true,
+      configured: models.find((model) => model === config.default_model),
+      suggestions: models,
+      allow_custom: false,
+    },
+    reasoning_effort: { supported: efforts.length > 0, suggestions: efforts, allow_custom: false },
+  };
+}
+
+export async function listAgentOptions(context: Call): Promise<DispatchOptions> {
+  return { agents: await Promise.all(agentNames(context.config).map((name) => describe(context, name))) };
+}

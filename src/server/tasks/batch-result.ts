@@ -1,0 +1,102 @@
+import { toAgentboxError } from "../../contract/errors.js";
+import type { Repository } from "../../contract/internal/launcher-api.js";
+import type { BatchResult, BatchRow } from "../../contract/public/batch.js";
+import type { State, Warning } from "../../contract/public/results.js";
+import { addUsage, NO_USAGE, type Usage } from "../../contract/public/token-usage.js";
+import { summariseTask } from "../results/task-summary.js";
+import { truncateBatchResult } from "../results/truncate-batch.js";
+import type { BatchMember } from "./batch-start.js";
+import type { Call } from "./call.js";
+
+interface Entry {
+  row: BatchRow;
+  usage: Usage;
+  repository: Repository;
+  /** What its branch holds, once it has ended. */
+  commit: string | undefined;
+}
+
+function buildEntry(call: Call, { invocation, startedNow }: BatchMember): Entry {
+  const { store } = call;
+  const { handle, label, state, phase, kind, branch, commit, checks, review_flags, changes } = summariseTask(
+    call,
+    invocation,
+  );
+  const conversation = store.invocations.select("handle = ? ORDER BY created_at", handle);
+  const usage = conversation.flatMap(({ id }) => store.runsOf(id).map((run) => run.usage)).reduce(addUsage, NO_USAGE);
+  // A follow-up's own flags cover only what it changed, and the row stands for the whole branch.
+  const earlierFlags = conversation
+    .filter(({ id }) => id !== invocation.id)
+    .flatMap((earlier) => summariseTask(call, earlier).review_flags ?? [])
+    .filter(({ code }) => code !== "merge_conflict");
+  const flags = [...new Set([...earlierFlags, ...(review_flags ?? [])].map(({ code }) => code))];
+  const cleanedUp = store.conversations.get(handle).closedAt !== undefined;
+  const ended = state !== "running";
+  const row = {
+    handle,
+    label: conversation[0]?.label ?? label,
+    state,
+    phase: ended ? undefined : phase,
+    kind,
+    started_now: startedNow,
+    newly_ended: (ended && !invocation.shownInBatch) || undefined,
+    cleaned_up: cleanedUp || undefined,
+    branch: cleanedUp ? undefined : branch,
+    checks_passed: checks?.passed,
+    base_passed: checks?.base_passed,
+    review_flags: flags.length > 0 ? flags : undefined,
+    changes,
+    tokens: usage.total_tokens,
+    cost_usd: usage.cost_usd,
+  };
+  return { row, usage, repository: invocation.repository, commit: ended && !cleanedUp ? commit : undefined };
+}
+
+/** The table is worth having without its conflicts, so a failure to find them is only a warning. */
+async function findConflicts(call: Call, entries: Entry[]): Promise<{ conflicts: string[][]; warnings: Warning[] }> {
+  const delivered = entries.filter(({ commit }) => commit);
+  const conflicts: string[][] = [];
+  let warnings: Warning[] = [];
+  for (const commonDir of new Set(delivered.map(({ repository }) => repository.common_dir))) {
+    const group = delivered.filter(({ repository }) => repository.common_dir === commonDir);
+    if (group.length < 2) continue;
+    const { repository } = group[0] as Entry;
+    const commits = group.map(({ commit }) => commit as string);
+    try {
+      const { pairs } = await call.launcher("find_conflicts", { user: call.user, repository, commits });
+      conflicts.push(...pairs.map((pair) => pair.map((index) => group[index]?.row.branch as string)));
+    } catch (error) {
+      call.log.warn({ err: error }, "a batch's branches were not compared");
+      const message = `Some branches could not be compared (${toAgentboxError(error).code}), so conflicts may be missing.`;
+      warnings = [{ code: "conflicts_unknown", message }];
+    }
+  }
+  return { conflicts, warnings };
+}
+
+export async function buildBatchResult(
+  call: Call,
+  members: BatchMember[],
+  conditionMet: boolean,
+): Promise<BatchResult> {
+  const entries = members.map((member) => buildEntry(call, member));
+  const { conflicts, warnings } = await findConflicts(call, entries);
+  const tasks = entries.map(({ row }) => ({
+    ...row,
+    conflicts: conflicts.filter((pair) => pair.includes(row.branch as string)).length || undefined,
+  }));
+  const count = (wanted: State): number => tasks.filter(({ state }) => state === wanted).length;
+  const { total_tokens, cost_usd } = entries.map(({ usage }) => usage).reduce(addUsage, NO_USAGE);
+  const totals = {
+    tasks: tasks.length,
+    started_now: members.filter(({ startedNow }) => startedNow).length,
+    running: count("running"),
+    completed: count("completed"),
+    failed: count("failed"),
+    cancelled: count("cancelled"),
+    tokens: total_tokens,
+    cost_usd,
+  };
+  const whole = { condition_met: conditionMet, totals, tasks, conflicts, warnings, truncated: false };
+  return truncateBatchResult(whole, call.config.limits.result_chars);
+}

@@ -1,0 +1,138 @@
+import { resolve } from "node:path";
+import { setImmediate as yieldEventLoop } from "node:timers/promises";
+import { AgentboxError, toAgentboxError } from "../../contract/errors.js";
+import { type BatchRequest, type BatchTask, withDefaults } from "../../contract/public/batch.js";
+import { delegateRequestSchema, type StartRequest } from "../../contract/public/requests.js";
+import { parseRequest } from "../../contract/validate.js";
+import type { Invocation } from "../store/records.js";
+import { type StartValidatedTask, validateTask } from "./admission.js";
+import type { Call } from "./call.js";
+import { findByIdempotencyKey, findRepeatedRequest, hashRequest, startIdempotently } from "./idempotency.js";
+import { throwInvalidRequest } from "./invalid-request.js";
+
+/** A task of a batch, by its conversation's latest invocation. */
+export interface BatchMember {
+  invocation: Invocation;
+  startedNow: boolean;
+}
+
+type KeyedRequest = StartRequest & { idempotency_key: string };
+type PlannedTask = { earlier: Invocation } | { request: KeyedRequest; begin: StartValidatedTask };
+
+const CACHED_OPERATIONS = new Set(["resolve_repo", "check_agent", "check_python_env", "find_local_only"]);
+
+/** Node accepts one connection in each turn of its event loop, and an idle turn costs microseconds. */
+const YIELDS_PER_START = 32;
+
+/** Each start waits for the disk, and a hundred in a row would keep every other call waiting. */
+async function yieldToOtherCalls(): Promise<void> {
+  for (let turn = 0; turn < YIELDS_PER_START; turn++) await yieldEventLoop();
+}
+
+/** Asks the launcher each question once, which also starts all tasks of a repository on the same commit. */
+function withSharedLookUps(call: Call): Call {
+  const answers = new Map<string, unknown>();
+  const ask = call.launcher as (name: string, ...rest: unknown[]) => unknown;
+  const launcher = (name: string, ...rest: unknown[]): unknown => {
+    if (!CACHED_OPERATIONS.has(name)) return ask(name, ...rest);
+    const question = JSON.stringify([name, rest[0]]);
+    if (!answers.has(question)) answers.set(question, ask(name, ...rest));
+    return answers.get(question);
+  };
+  return { ...call, launcher: launcher as Call["launcher"] };
+}
+
+/** A batch is the same from whichever folder of the repository it is run. */
+async function findWorkTree({ launcher, store, user }: Call, path: string): Promise<string> {
+  const [known] = store.invocations.select("user = ? AND work_tree = ? LIMIT 1", user, resolve(path));
+  return (known ?? (await launcher("resolve_repo", { user, path, ref: "HEAD" }))).repository.work_tree;
+}
+
+/** Gives a task its key. `seen` counts the keys and contents so far, so that two equal tasks are two. */
+async function assignKey(
+  call: Call,
+  batch: BatchRequest,
+  own: BatchTask,
+  seen: Map<string, number>,
+): Promise<KeyedRequest> {
+  const { task, agent = "claude", ...options } = parseRequest(delegateRequestSchema, withDefaults(batch, own));
+  const request = { ...options, agent, prompt: task };
+  const count = (name: string): number => seen.set(name, (seen.get(name) ?? 0) + 1).get(name) as number;
+  if (own.idempotency_key !== undefined) {
+    if (count(`key ${own.idempotency_key}`) > 1)
+      throwInvalidRequest("idempotency_key is also an earlier task's; give each its own.");
+    return { ...request, idempotency_key: own.idempotency_key };
+  }
+  request.repo_path = await findWorkTree(call, request.repo_path);
+  const content = hashRequest(request);
+  return { ...request, idempotency_key: `batch:${hashRequest([batch.idempotency_key, content, count(content)])}` };
+}
+
+function latestInvocation({ store }: Call, { handle }: Invocation): Invocation {
+  return store.invocations.get(store.conversations.get(handle).latestInvocation);
+}
+
+/** Each retry of a task has a key of its own, and the last one stands for the task. */
+async function planOrFind(call: Call, first: KeyedRequest, retryFailed: boolean): Promise<PlannedTask> {
+  let [request, earlier] = [first, undefined as Invocation | undefined];
+  for (
+    let found = findRepeatedRequest(call, first);
+    found;
+    found = findByIdempotencyKey(call, request.idempotency_key)
+  ) {
+    earlier = latestInvocation(call, found);
+    request = { ...first, idempotency_key: `retry:${found.id}` };
+  }
+  if (earlier && !(retryFailed && ["failed", "cancelled"].includes(earlier.state))) return { earlier };
+  return { request, begin: await validateTask(call, request) };
+}
+
+function refuseTask(index: number, { label }: BatchTask, thrown: unknown, more = ""): unknown {
+  const { code, message } = toAgentboxError(thrown);
+  if (code === "internal") return thrown;
+  const reason = `${message}${more}`;
+  const name = `tasks.${index}${label === undefined ? "" : ` (${JSON.stringify(label)})`}`;
+  return new AgentboxError(code, `${name} is refused: ${reason}`, { cause: thrown, batchTask: { index, reason } });
+}
+
+async function start(call: Call, planned: PlannedTask): Promise<BatchMember> {
+  if ("earlier" in planned) return { invocation: planned.earlier, startedNow: false };
+  let startedNow = false;
+  const invocation = await startIdempotently(call, planned.request, (idempotency) => {
+    startedNow = true;
+    return planned.begin(idempotency);
+  });
+  const { handle, id } = invocation;
+  if (startedNow) call.progress({ handle, invocation_id: id, phase: "queued", message: "Accepted." });
+  return { invocation, startedNow };
+}
+
+/** Checks every task that is missing, and only then starts them. */
+export async function startBatch(given: Call, batch: BatchRequest): Promise<BatchMember[]> {
+  const call = withSharedLookUps(given);
+  const seen = new Map<string, number>();
+  const plans: PlannedTask[] = [];
+  for (const [index, task] of batch.tasks.entries()) {
+    await yieldEventLoop();
+    try {
+      plans.push(await planOrFind(call, await assignKey(call, batch, task, seen), batch.retry_failed ?? false));
+    } catch (error) {
+      throw refuseTask(index, task, error);
+    }
+  }
+  const members: BatchMember[] = [];
+  for (const [index, task] of batch.tasks.entries()) {
+    await yieldToOtherCalls();
+    try {
+      members.push(await start(call, plans[index] as PlannedTask));
+    } catch (error) {
+      throw refuseTask(
+        index,
+        task,
+        error,
+        index > 0 ? " The tasks before it have started; a repeat starts the rest." : "",
+      );
+    }
+  }
+  return members;
+}

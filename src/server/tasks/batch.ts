@@ -1,0 +1,68 @@
+import { setMaxListeners } from "node:events";
+import type { BatchRequest, BatchResult } from "../../contract/public/batch.js";
+import type { Progress } from "../../contract/public/results.js";
+import { parseDurationMs } from "../../util/units.js";
+import type { Invocation } from "../store/records.js";
+import { buildBatchResult } from "./batch-result.js";
+import { startBatch } from "./batch-start.js";
+import type { Call } from "./call.js";
+import { waitForTaskEnd } from "./wait.js";
+
+/** Short of a change of phase, all tasks together report no more often than this. */
+const MIN_PROGRESS_INTERVAL_MS = 2000;
+
+const isRunning = ({ state }: Invocation): boolean => state === "running";
+
+/** `any` wants an end that the caller has not been shown, so that asking again gives the next one. */
+function isConditionMet(invocations: Invocation[], until: BatchRequest["until"]): boolean {
+  if (!invocations.some(isRunning)) return true;
+  return until === "any" && invocations.some((each) => !isRunning(each) && !each.shownInBatch);
+}
+
+async function waitForBatch(call: Call, all: Invocation[], until: BatchRequest["until"], ms?: number): Promise<void> {
+  const running = all.filter(isRunning);
+  let ended = all.length - running.length;
+  const phases = new Map<string, string>();
+  let sentAt = 0;
+  const progress = (report: Progress): void => {
+    if (phases.get(report.handle) === report.phase && Date.now() - sentAt < MIN_PROGRESS_INTERVAL_MS) return;
+    phases.set(report.handle, report.phase);
+    sentAt = Date.now();
+    call.progress({ ...report, message: `[${ended}/${all.length} ended] ${report.message}` });
+  };
+  const stopped = new AbortController();
+  const signal = AbortSignal.any([call.signal, stopped.signal]);
+  setMaxListeners(0, signal);
+  const ends = running.map(async ({ id, handle }) => {
+    const { state, failure } = await waitForTaskEnd({ ...call, signal, progress }, id, ms);
+    if (state === "running") return;
+    ended++;
+    progress({ handle, invocation_id: id, phase: "done", message: `Ended: ${failure?.kind ?? state}.` });
+  });
+  await (until === "any" ? Promise.race(ends) : Promise.all(ends)).finally(() => stopped.abort());
+}
+
+/** A batch has no record of its own: its tasks are ordinary ones, found again by their keys. */
+export async function delegateBatch(call: Call, request: BatchRequest): Promise<BatchResult> {
+  const { store } = call;
+  const members = await startBatch(call, request);
+  const current = (): Invocation[] => members.map(({ invocation }) => store.invocations.get(invocation.id));
+  if (!isConditionMet(current(), request.until)) {
+    const ms = request.wait === undefined ? undefined : (parseDurationMs(request.wait) ?? 0);
+    await waitForBatch(call, current(), request.until, ms && Math.max(0, call.calledAt + ms - Date.now()));
+  }
+  const invocations = current();
+  const now = members.map((member, index) => ({ ...member, invocation: invocations[index] as Invocation }));
+  const result = await buildBatchResult(call, now, isConditionMet(invocations, request.until));
+  call.signal.throwIfAborted();
+  const shown = invocations.filter((each) => !isRunning(each) && !each.shownInBatch);
+  try {
+    store.transaction(() => {
+      for (const { id } of shown) store.invocations.update(id, { shownInBatch: true });
+    });
+  } catch (error) {
+    // On a full disk the table matters more; these ends are then shown as new once again.
+    call.log.warn({ err: error }, "a batch's answer was not recorded");
+  }
+  return result;
+}

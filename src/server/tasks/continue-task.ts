@@ -1,0 +1,100 @@
+import { findEventReader } from "../../agents/index.js";
+import { requireAllowedModels } from "../../config/lookup.js";
+import { AgentboxError } from "../../contract/errors.js";
+import type { ContinueRequest } from "../../contract/public/requests.js";
+import { assertValidJsonSchema } from "../json-schema/validator.js";
+import { assertRemoteModelAllowed } from "../lifecycle/local-only.js";
+import { readFullPrompt } from "../lifecycle/rounds/build-prompt.js";
+import { resumableSession } from "../lifecycle/rounds/create-runs.js";
+import { UNVERIFIED_WARNING } from "../projects/project-warnings.js";
+import { loadTaskRuns } from "../results/task-runs.js";
+import { runHeadCommit } from "../store/attempts.js";
+import type { AgentJob, IdempotencyRecord, Invocation, RetryStrategy } from "../store/records.js";
+import { admitInvocation } from "./admission.js";
+import { assertPromptSize, buildFollowUpJob, commitSubject } from "./build-jobs.js";
+import type { Call } from "./call.js";
+import { findRequestedInvocation } from "./find-invocation.js";
+import { chooseFollowUpBase, inheritedWarnings, missingWorkWarnings } from "./follow-up-base.js";
+import {
+  addAgentVersions,
+  assertRepairHasChecks,
+  assertValidStrategy,
+  buildFollowUpStrategy,
+  modelsInStrategy,
+} from "./retry-strategy.js";
+
+const NEW_SESSION = {
+  code: "new_session",
+  message: "The agent had no session to resume, so it began a new one and was given the earlier prompt again.",
+};
+
+async function admitFollowUp(
+  call: Call,
+  request: ContinueRequest,
+  idempotency?: IdempotencyRecord,
+): Promise<Invocation> {
+  const { store, user } = call;
+  const { handle } = request;
+  const previous = findRequestedInvocation(call, { handle });
+  const conversation = store.conversations.get(handle);
+  if (previous.state === "running") {
+    throw new AgentboxError("wrong_state", `${handle} is still running; wait for it or cancel it, then continue.`);
+  }
+  if (conversation.closedAt) {
+    throw new AgentboxError("wrong_state", `${handle} was cleaned up, so it cannot go on; start a new task.`);
+  }
+  const { mainRun: run } = loadTaskRuns(store, previous);
+  const asked = buildFollowUpStrategy(previous.strategy as RetryStrategy, run, request);
+  requireAllowedModels(call.config, user, modelsInStrategy(asked));
+  const job = buildFollowUpJob(call.config, previous.job as AgentJob, request, asked);
+  assertValidStrategy(call.config, asked, job, request.prompt);
+  assertRepairHasChecks(asked);
+  const place = { user, path: conversation.repository.work_tree, ref: "HEAD", branch: conversation.branch };
+  const [attempts, { repository, branch_tip }] = await Promise.all([
+    addAgentVersions(call, asked.attempts),
+    call.launcher("resolve_repo", place),
+    request.json_schema && assertValidJsonSchema(job.schema, user),
+    assertRemoteModelAllowed(call, conversation, job, modelsInStrategy(asked)),
+  ]);
+  if (repository.common_dir !== conversation.repository.common_dir) {
+    const sentence = `${place.path} is no longer the repository that ${handle} began in; start a new task.`;
+    throw new AgentboxError("repository_refused", sentence);
+  }
+
+  const unsent = runHeadCommit(run) !== previous.base || previous.inheritsWork ? runHeadCommit(run) : undefined;
+  const start = chooseFollowUpBase(conversation, branch_tip, previous.delivered ? undefined : unsent);
+  const session = resumableSession(run);
+  const forgot = !session && findEventReader(job.agent) !== undefined;
+  const earlier = forgot ? `${readFullPrompt(call, previous.id)}\n\nFollow-up:\n\n` : "";
+  const draft = {
+    ...start,
+    warnings: [
+      ...start.warnings,
+      ...inheritedWarnings(previous, run),
+      ...missingWorkWarnings(previous, run, start.base),
+      ...(forgot ? [NEW_SESSION] : []),
+      ...(request.checks === undefined ? previous.warnings.filter(({ code }) => code === UNVERIFIED_WARNING.code) : []),
+    ],
+    // A task that is told again needs its skill again.
+    job: { ...job, skill: forgot ? (previous.job as AgentJob).skill : undefined },
+    strategy: { ...asked, attempts },
+    repository,
+    previousId: previous.id,
+    label: request.label ?? previous.label,
+    subject: commitSubject(request.label, request.prompt),
+    idempotency,
+  };
+  return admitInvocation(call, { conversation, draft, prompt: `${earlier}${request.prompt}`, session });
+}
+
+/** Accepts a follow-up. Of two that race, the second finds the first running. */
+export function continueTask(
+  call: Call,
+  request: ContinueRequest,
+  idempotency?: IdempotencyRecord,
+): Promise<Invocation> {
+  assertPromptSize(request.prompt, call.config.limits);
+  // Before the lock, where a wait would show that someone else has this handle.
+  findRequestedInvocation(call, { handle: request.handle });
+  return call.locks.run(request.handle, () => admitFollowUp(call, request, idempotency));
+}

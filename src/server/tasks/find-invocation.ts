@@ -1,0 +1,28 @@
+import { AgentboxError } from "../../contract/errors.js";
+import type { TaskSelector } from "../../contract/public/requests.js";
+import type { Invocation } from "../store/records.js";
+import type { Call } from "./call.js";
+
+/** The delegation that a selector names now. To all but an admin, someone else's is as one that never was. */
+export function findRequestedInvocation(
+  { store, user, admin }: Call,
+  { handle, invocation_id }: TaskSelector,
+  { orCheck = false } = {},
+): Invocation {
+  if ((handle === undefined) === (invocation_id === undefined)) {
+    throw new AgentboxError("invalid_request", "Give exactly one of handle and invocation_id.");
+  }
+  const id = handle === undefined ? invocation_id?.toLowerCase() : store.conversations.find(handle)?.latestInvocation;
+  const invocation = id === undefined ? undefined : store.invocations.find(id);
+  if (invocation && (orCheck || invocation.job.type === "agent") && (admin || invocation.user === user))
+    return invocation;
+  const named = handle === undefined ? "the invocation_id" : "the handle";
+  throw new AgentboxError(
+    "not_found",
+    `No task has ${named} ${JSON.stringify(handle ?? invocation_id)}; list_delegations (agentbox list) shows yours.`,
+  );
+}
+
+export function unknownRunError(): AgentboxError {
+  return new AgentboxError("not_found", "This task has no run with that run_id; see its runs.");
+}

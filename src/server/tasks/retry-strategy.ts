@@ -1,0 +1,103 @@
+import { findAgent } from "../../agents/index.js";
+import { checkCostLimit, findModel, resolveModelName } from "../../config/lookup.js";
+import type { Config } from "../../config/schema.js";
+import type { ContinueRequest, StartRequest } from "../../contract/public/requests.js";
+import { resolveCheckCommand } from "../projects/plan-project.js";
+import type { AgentRun } from "../store/attempts.js";
+import type { AgentAndModel, AgentJob, RetryStrategy } from "../store/records.js";
+import { assertAgentSupportsJob } from "./agent-support.js";
+import type { Call } from "./call.js";
+import { throwInvalidRequest } from "./invalid-request.js";
+
+/** Each has a line in the result, whose size is bounded. */
+const MAX_ROUNDS = 32;
+/** Twice the longest line, so that the lines leave half of a result for the rest. */
+const RESULT_CHARS_PER_ROUND = 1400;
+
+type Asked = Pick<
+  StartRequest,
+  "agent" | "model" | "checks" | "protect" | "repair" | "escalate" | "attempts" | "first_pass"
+>;
+
+/** What a new task asks for. The project's own checks are added once its repository has been read. */
+export function buildRetryStrategy(config: Config, request: Asked): RetryStrategy {
+  const { attempts = 1 } = request;
+  const listed: Partial<AgentAndModel>[] =
+    typeof attempts === "number" ? Array(attempts).fill({}) : (attempts as AgentAndModel[]);
+  return {
+    checks: request.checks || undefined,
+    checkTimeoutMs: config.limits.check_timeout,
+    protect: request.protect ?? [],
+    repair: request.repair ?? 0,
+    escalate: (request.escalate ?? []).map((model) => resolveModelName(config, model)),
+    attempts: listed.map(({ agent = request.agent, model = request.model ?? config.default_model }) => ({
+      agent,
+      model: resolveModelName(config, model),
+    })),
+    firstPass: request.first_pass ?? false,
+  };
+}
+
+/** A follow-up goes on with the chosen run's agent and model, and with the escalations that lie beyond it. */
+export function buildFollowUpStrategy(
+  last: RetryStrategy,
+  { job, place }: AgentRun,
+  request: ContinueRequest,
+): RetryStrategy {
+  return {
+    ...last,
+    checks:
+      request.checks === undefined
+        ? last.checks
+        : request.checks
+          ? resolveCheckCommand(request.checks, job.project)
+          : undefined,
+    protect: request.protect ?? last.protect,
+    repair: request.repair ?? (request.checks === false ? 0 : last.repair),
+    escalate: last.escalate.slice(place?.escalation ?? 0),
+    attempts: [{ agent: job.agent, model: job.model }],
+  };
+}
+
+export function modelsInStrategy({ attempts, escalate }: RetryStrategy): string[] {
+  return [...new Set([...attempts.map(({ model }) => model), ...escalate])];
+}
+
+/** Refuses at the call what any later round would run into. */
+export function assertValidStrategy(
+  config: Config,
+  strategy: RetryStrategy,
+  job: AgentJob,
+  prompt: string,
+  skill?: string,
+): void {
+  const { attempts, escalate, repair } = strategy;
+  const rounds = attempts.length * (repair + 1) * (escalate.length + 1);
+  const limit = Math.min(MAX_ROUNDS, Math.floor(config.limits.result_chars / RESULT_CHARS_PER_ROUND));
+  if (rounds > limit) {
+    throwInvalidRequest(
+      `attempts, repair and escalate allow ${rounds} rounds together, and the limit is ${limit}; ask for fewer.`,
+    );
+  }
+  for (const { agent, model: first } of attempts) {
+    findAgent(config, agent);
+    for (const model of [first, ...escalate]) {
+      findModel(config, model);
+      checkCostLimit(config, model, job.maxCostUsd);
+      assertAgentSupportsJob(config, { ...job, agent, model }, prompt, skill);
+    }
+  }
+}
+
+export function assertRepairHasChecks({ repair, checks }: RetryStrategy): void {
+  if (repair > 0 && checks === undefined) {
+    throwInvalidRequest("repair needs checks; give the command or auto, or commit it as checks in .agentbox.yaml.");
+  }
+}
+
+/** The attempts with each agent's version, once the launcher has said that it can start them all. */
+export async function addAgentVersions({ launcher }: Call, attempts: AgentAndModel[]): Promise<AgentAndModel[]> {
+  const agents = [...new Set(attempts.map(({ agent }) => agent))];
+  const answers = await Promise.all(agents.map((agent) => launcher("check_agent", { agent })));
+  return attempts.map((pairing) => ({ ...pairing, agentVersion: answers[agents.indexOf(pairing.agent)]?.version }));
+}

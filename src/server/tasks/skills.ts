@@ -1,0 +1,60 @@
+import { lstatSync } from "node:fs";
+import { join } from "node:path";
+import { parse, stringify } from "yaml";
+import { asString } from "../../agents/event-fields.js";
+import type { Config } from "../../config/schema.js";
+import { readTextFile } from "../../config/text-file.js";
+import { AgentboxError } from "../../contract/errors.js";
+import type { CommitFile } from "../../contract/internal/launcher-api.js";
+import { MAX_SKILL_BYTES, type Skill } from "../../contract/public/skill.js";
+import { objectOf } from "../../util/json.js";
+import { formatBytes } from "../../util/units.js";
+
+/** Where a repository may keep a skill, the agent's own place first. */
+export function skillSearchPaths(agent: string, name: string): string[] {
+  const folders = agent === "claude" ? [".claude", ".agents"] : [".agents", ".claude"];
+  return folders.map((folder) => `${folder}/skills/${name}/SKILL.md`);
+}
+
+function readConfigured(path: string): CommitFile | undefined {
+  const file = lstatSync(path, { throwIfNoEntry: false });
+  if (!file) return undefined;
+  if (!file.isFile()) return { problem: "is not a regular file" };
+  if (file.size > MAX_SKILL_BYTES) return { problem: `is over ${formatBytes(MAX_SKILL_BYTES)}` };
+  return { text: readTextFile(path, "invalid_config") };
+}
+
+function frontMatterOf(yaml: string): Record<string, unknown> {
+  try {
+    return objectOf(parse(yaml, { logLevel: "error" }));
+  } catch {
+    return {};
+  }
+}
+
+/**
+ * Gives the skill the front matter that every agent needs: each silently skips one whose name or description is not
+ * to its liking. Other keys go, since they could bring hooks, another model or a ban on invoking it.
+ */
+export function normaliseSkill(name: string, text: string): Skill {
+  const [head = "", yaml = ""] = /^---\r?\n(.*?)^---[ \t]*(?:\r?\n|$)/ms.exec(text.startsWith("---") ? text : "") ?? [];
+  const description = asString(frontMatterOf(yaml).description)?.trim().slice(0, 1000) || name;
+  return { name, text: `---\n${stringify({ name, description }, { lineWidth: 0 })}---\n${text.slice(head.length)}` };
+}
+
+/** The skill from the files of the base commit, or else from `skills_dir`. */
+export function findSkill(config: Config, name: string, paths: string[], files: Record<string, CommitFile>): Skill {
+  const places = paths.map((path): [string, CommitFile | undefined] => [path, files[path]]);
+  const usable = (file: CommitFile | undefined): file is { text: string } => file !== undefined && "text" in file;
+  if (config.skills_dir && !places.some(([, file]) => usable(file))) {
+    const path = join(config.skills_dir, name, "SKILL.md");
+    places.push([path, readConfigured(path)]);
+  }
+  const found = places.map(([, file]) => file).find(usable);
+  if (found) return normaliseSkill(name, found.text);
+  const reasons = places.map(([path, file]) => `${path} ${file && "problem" in file ? file.problem : "is missing"}`);
+  throw new AgentboxError(
+    "unknown_skill",
+    `There is no skill named ${name} (${reasons.join("; ")}); commit it to the repository, or put it in skills_dir.`,
+  );
+}

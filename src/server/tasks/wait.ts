@@ -1,0 +1,54 @@
+import type { Result } from "../../contract/public/results.js";
+import { MAX_TIMER_MS, parseDurationMs } from "../../util/units.js";
+import { describeProgress } from "../results/progress.js";
+import { buildTaskResult } from "../results/task-result.js";
+import type { Invocation } from "../store/records.js";
+import type { Call } from "./call.js";
+
+/** Progress is repeated this often, because some callers give up on a silent call. */
+const HEARTBEAT_MS = 10_000;
+
+/** Resolves with the invocation once it has ended or `waitMs` has passed, reporting progress meanwhile. */
+export function waitForTaskEnd(call: Call, id: string, waitMs = Number.POSITIVE_INFINITY): Promise<Invocation> {
+  const { store, events, signal } = call;
+  const current = store.invocations.get(id);
+  if (current.state !== "running" || waitMs === 0) return Promise.resolve(current);
+  signal.throwIfAborted();
+
+  const cleanUps: (() => void)[] = [];
+  return new Promise<Invocation>((resolve, reject) => {
+    let lastSent = "";
+    const check = (occasion: "change" | "heartbeat" | "expiry"): void => {
+      try {
+        const invocation = store.invocations.get(id);
+        if (invocation.state !== "running" || occasion === "expiry") {
+          resolve(invocation);
+          return;
+        }
+        const progress = describeProgress(call, invocation);
+        const text = `${progress.message}\n${progress.untrusted_setup_output}`;
+        if (occasion === "heartbeat" || text !== lastSent) call.progress(progress);
+        lastSent = text;
+      } catch (error) {
+        reject(error);
+      }
+    };
+    const heartbeat = setInterval(check, HEARTBEAT_MS, "heartbeat");
+    const expiry = waitMs <= MAX_TIMER_MS ? setTimeout(check, waitMs, "expiry") : undefined;
+    cleanUps.push(
+      events.onChange(id, () => check("change")),
+      () => clearInterval(heartbeat),
+      () => clearTimeout(expiry),
+    );
+    signal.addEventListener("abort", () => reject(signal.reason), { once: true });
+    check("change");
+  }).finally(() => {
+    for (const cleanUp of cleanUps) cleanUp();
+  });
+}
+
+/** Both conditions of a wait are met together, since a state turns terminal only once termination is confirmed. */
+export async function waitForTaskResult(call: Call, id: string, wait: string | undefined): Promise<Result> {
+  const invocation = await waitForTaskEnd(call, id, wait === undefined ? undefined : parseDurationMs(wait));
+  return buildTaskResult(call, invocation, { condition_met: invocation.state !== "running" });
+}

@@ -3,7 +3,7 @@
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
-import { imageTags } from "../dist/launcher/images/catalogue.js";
+import { imageTags } from "../dist/launcher/executors/docker/images/built-in-images.js";
 import { leftovers } from "../test/support/leftovers.js";
 import { git } from "../test/support/repos.js";
 import { startStack, until } from "../test/support/stack.js";

@@ -1,6 +1,6 @@
 // Builds the images with no config, which a fresh checkout does not have.
 import { toAgentboxError } from "../../dist/contract/errors.js";
-import { buildImages } from "../../dist/launcher/images/build.js";
+import { buildImages } from "../../dist/launcher/executors/docker/images/build-images.js";
 
 try {
   await buildImages(undefined, (line) => console.error(`bootstrap: ${line}`));

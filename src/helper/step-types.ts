@@ -1,6 +1,6 @@
 import type { ErrorCode } from "../contract/errors.js";
 import type { Manifests } from "../contract/internal/environment-api.js";
-import type { Collected, CommitFile, Repository } from "../contract/internal/launcher-api.js";
+import type { CollectedChanges, CommitFile, Repository } from "../contract/internal/launcher-api.js";
 import type { Warning } from "../contract/public/results.js";
 import type { PackedRefs } from "./git/packed-refs.js";
 
@@ -113,7 +113,7 @@ export interface StepSignatures {
       binaryPatchFile?: string;
       maxPatchBytes: number;
     };
-    result: Collected;
+    result: CollectedChanges;
   };
   measure: {
     request: { runDir: string; others: string[] };

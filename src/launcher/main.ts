@@ -6,19 +6,19 @@ import { logCallersInvocation } from "../service/logging.js";
 import type { Service, ServiceContext } from "../service/service.js";
 import { messageOf } from "../util/errors.js";
 import { MIB } from "../util/units.js";
-import { Backends } from "./backends/backends.js";
-import { DockerEngine } from "./docker/docker-engine.js";
 import { Environments } from "./environments/environments.js";
-import { Helpers } from "./helpers.js";
-import { imageTags } from "./images/catalogue.js";
-import { type ChosenImage, chooseImage } from "./images/choose.js";
-import { collectImages } from "./images/collect.js";
-import { PythonEnvs } from "./images/python-env.js";
-import { sandboxHandlers } from "./sandboxes/handlers.js";
-import { Sandboxes } from "./sandboxes/sandboxes.js";
-import { ToolsVolume } from "./sandboxes/tools-volume.js";
-import { Workspaces } from "./workspaces/index.js";
-import { StepRunner } from "./workspaces/steps.js";
+import { DockerEngine } from "./executors/docker/engine/docker-engine.js";
+import { HelperContainers } from "./executors/docker/helpers/helper-containers.js";
+import { StepRunner } from "./executors/docker/helpers/step-runner.js";
+import { imageTags } from "./executors/docker/images/built-in-images.js";
+import { type ChosenImage, chooseImage } from "./executors/docker/images/choose-image.js";
+import { removeUnusedImages } from "./executors/docker/images/remove-unused-images.js";
+import { VllmContainers } from "./executors/docker/model-servers/vllm-containers.js";
+import { PythonEnvs } from "./executors/docker/sandboxes/python-envs.js";
+import { SandboxContainers } from "./executors/docker/sandboxes/sandbox-containers.js";
+import { sandboxHandlers } from "./executors/docker/sandboxes/sandbox-planner.js";
+import { ToolsVolume } from "./executors/docker/sandboxes/tools-volume.js";
+import { Workspaces } from "./executors/docker/workspaces/workspaces.js";
 
 const RECOVERY_RETRY_MS = 2000;
 const RECOVERY_REPEAT_MS = 30_000;
@@ -47,10 +47,10 @@ export async function createLauncher(context: ServiceContext): Promise<Service> 
   const { config, log } = context;
   const engine = new DockerEngine();
   const images = imageTags(config);
-  const helpers = new Helpers(context, engine, images.helper);
+  const helpers = new HelperContainers(context, engine, images.helper);
   const workspaces = new Workspaces(context, helpers);
-  const sandboxes = new Sandboxes(context, engine);
-  const backends = new Backends(context, engine);
+  const sandboxes = new SandboxContainers(context, engine);
+  const backends = new VllmContainers(context, engine);
   const tools = new ToolsVolume(engine, config.data_dir);
   const imageFor = (name?: string): Promise<ChosenImage> =>
     chooseImage({ config, sandbox: images.sandbox, tools }, name);
@@ -65,13 +65,13 @@ export async function createLauncher(context: ServiceContext): Promise<Service> 
     ...environments.handlers,
     // What was built since this process started may be for the version or the config that is to follow it.
     collect_images: async ({ before, dry_run }) => ({
-      images: await collectImages(config, Math.min(before, performance.timeOrigin), dry_run),
+      images: await removeUnusedImages(config, Math.min(before, performance.timeOrigin), dry_run),
     }),
     examine_engine: async (_request, ...call) => {
-      const { examineEngine } = await import("./examine/index.js");
+      const { runDiagnostics } = await import("./executors/docker/diagnostics/run-diagnostics.js");
       const checkAgent = async (agent: string): Promise<string | undefined> =>
         (await handlers.check_agent({ agent }, ...call)).version;
-      return { findings: await examineEngine({ ...context, engine, images, checkAgent }) };
+      return { findings: await runDiagnostics({ ...context, engine, images, checkAgent }) };
     },
     measure_growth: async (request, ...call) => {
       const { bytes } = await workspaces.handlers.measure_growth(request, ...call);

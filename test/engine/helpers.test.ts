@@ -2,8 +2,8 @@ import { chmodSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
-import { DockerEngine } from "../../dist/launcher/docker/docker-engine.js";
-import { Helpers } from "../../dist/launcher/helpers.js";
+import { DockerEngine } from "../../dist/launcher/executors/docker/engine/docker-engine.js";
+import { HelperContainers } from "../../dist/launcher/executors/docker/helpers/helper-containers.js";
 import { ensureDir } from "../../dist/util/files.js";
 import { startLauncher } from "../support/launcher.js";
 import { docker, until } from "../support/stack.js";
@@ -35,7 +35,7 @@ const NOTE = `const note = (text) => fs.appendFileSync("/.agentbox/helper/notes"
 const notes = () => (readdirSync(shared).includes("notes") ? readFileSync(join(shared, "notes"), "utf8") : "");
 
 test("a step runs as the uid that it was given, and leaves nothing behind", async () => {
-  const helpers = new Helpers(context);
+  const helpers = new HelperContainers(context);
   const code = `fs.writeFileSync(process.env.TMPDIR + "/x", ""); console.log(JSON.stringify([process.getuid(), process.getgid()]))`;
   expect(await helpers.run(job("a key/with odd parts", code))).toEqual([1234, 1235]);
   await helpers.close();
@@ -48,7 +48,7 @@ test.each([
   ["hangs", "setInterval(() => {}, 1000)", { timeoutMs: 300 }, "ran out of time"],
   ["prints no JSON", `console.log("a secret file name")`, {}, "gave no readable answer"],
 ])("a step that %s fails in our own words", async (name, code, fields, words) => {
-  const helpers = new Helpers(context);
+  const helpers = new HelperContainers(context);
   await expect(helpers.run(job("failing", code, fields))).rejects.toMatchObject({
     code: "repository",
     message: `The test step ${words}; the launcher's log has the details.`,
@@ -59,7 +59,7 @@ test.each([
 
 test("a step that outlived its launcher finishes before it is repeated, and other leftovers are swept", async () => {
   const dying = Object.assign(new DockerEngine(), { wait: () => new Promise(() => {}) });
-  const crashed = new Helpers(context, dying);
+  const crashed = new HelperContainers(context, dying);
   const waitForGo = `const timer = setInterval(() => {
     if (fs.existsSync("/.agentbox/helper/go")) { note("first ends"); clearInterval(timer); } }, 20)`;
   void crashed.run(job("repeated", `${NOTE} note("first begins"); ${waitForGo}`));
@@ -72,7 +72,7 @@ test("a step that outlived its launcher finishes before it is repeated, and othe
     writeFileSync(join(shared, "go"), "");
     return wait(...args);
   };
-  const helpers = new Helpers(context, engine);
+  const helpers = new HelperContainers(context, engine);
   expect(await helpers.run(job("repeated", `${NOTE} note("second"); console.log(2)`))).toBe(2);
   expect(notes().replace("other\n", "")).toBe("first begins\nfirst ends\nsecond\n");
   await helpers.sweep();
@@ -82,7 +82,7 @@ test("a step that outlived its launcher finishes before it is repeated, and othe
 test("a container that stands by serves its job, unless it has died or was made for another", async () => {
   const engine = new DockerEngine();
   const created = vi.spyOn(engine, "create");
-  const helpers = new Helpers(context, engine);
+  const helpers = new HelperContainers(context, engine);
   const whoami = job("expected", "console.log(process.getuid())");
   await helpers.standBy(whoami);
   await helpers.sweep();
@@ -103,7 +103,7 @@ test("a container that stands by serves its job, unless it has died or was made 
 test("standing by does not use up a step's time", async () => {
   const engine = new DockerEngine();
   const created = vi.spyOn(engine, "create");
-  const helpers = new Helpers(context, engine);
+  const helpers = new HelperContainers(context, engine);
   const patient = job("patient", "console.log(1)", { timeoutMs: 1500 });
   await helpers.standBy(patient, 60_000);
   await sleep(2500);
@@ -112,11 +112,11 @@ test("standing by does not use up a step's time", async () => {
 });
 
 test("a container that stands by in vain is removed, also by the next launcher", async () => {
-  const helpers = new Helpers(context);
+  const helpers = new HelperContainers(context);
   await Promise.all(["dismissed", "orphaned"].map((key) => helpers.standBy(job(key, ""))));
   helpers.dismiss("dismissed");
   await until(async () => (await launcher.containers()).length === 1);
-  await new Helpers(context).sweep();
+  await new HelperContainers(context).sweep();
   expect(await launcher.containers()).toEqual([]);
   await helpers.close();
 });

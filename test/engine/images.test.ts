@@ -1,17 +1,17 @@
 import { randomUUID } from "node:crypto";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { ImageStore } from "../../dist/launcher/docker/image-store.js";
-import { buildImages, ensureImage, imageTags } from "../../dist/launcher/images/build.js";
-import { imageRecipes } from "../../dist/launcher/images/catalogue.js";
-import { layer } from "../../dist/launcher/images/recipe.js";
+import { ImageClient } from "../../dist/launcher/executors/docker/engine/image-client.js";
+import { buildImages, ensureImage, imageTags } from "../../dist/launcher/executors/docker/images/build-images.js";
+import { builtInImageRecipes } from "../../dist/launcher/executors/docker/images/built-in-images.js";
+import { defineImage } from "../../dist/launcher/executors/docker/images/image-recipe.js";
 import { startLauncher } from "../support/launcher.js";
 import { docker } from "../support/stack.js";
 
-const store = new ImageStore();
-const base = imageRecipes(undefined).helper.parents[0].parents[0];
+const store = new ImageClient();
+const base = builtInImageRecipes(undefined).helper.parents[0].parents[0];
 const onBase = (steps, files = {}) => {
   const Dockerfile = ["ARG PARENT", "FROM $PARENT", `LABEL test=${randomUUID()}`, ...steps].join("\n");
-  return layer("test", { ...files, Dockerfile }, { PARENT: base });
+  return defineImage("test", { ...files, Dockerfile }, { PARENT: base });
 };
 
 test("images that exist are not built again", async () => {
@@ -25,7 +25,7 @@ test("images that exist are not built again", async () => {
 });
 
 test("a build that fails is explained by its own output, and leaves no tag", async () => {
-  const recipe = layer("test", { Dockerfile: "ARG PARENT\nFROM $PARENT\nRUN ls /absent" }, { PARENT: base });
+  const recipe = defineImage("test", { Dockerfile: "ARG PARENT\nFROM $PARENT\nRUN ls /absent" }, { PARENT: base });
   await expect(ensureImage(recipe, store, () => {})).rejects.toMatchObject({
     code: "agent_unavailable",
     message: expect.stringMatching(/^The test image could not be built: .*cannot access '\/absent'/s),

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { SANDBOX } from "../../dist/contract/internal/sandbox-paths.js";
-import { imageTags } from "../../dist/launcher/images/catalogue.js";
+import { imageTags } from "../../dist/launcher/executors/docker/images/built-in-images.js";
 import { PACKAGE_ROOT } from "../../dist/util/version.js";
 import { startStack } from "../support/stack.js";
 import { startUpstream } from "../support/upstream.js";

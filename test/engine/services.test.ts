@@ -1,8 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { ImageStore } from "../../dist/launcher/docker/image-store.js";
-import { baseRecipe } from "../../dist/launcher/images/catalogue.js";
+import { ImageClient } from "../../dist/launcher/executors/docker/engine/image-client.js";
+import { baseImageRecipe } from "../../dist/launcher/executors/docker/images/built-in-images.js";
 import { lastingLeftovers } from "../support/leftovers.js";
 import { writeFiles } from "../support/repos.js";
 import { docker, HOLD, startStack, until } from "../support/stack.js";
@@ -30,8 +30,8 @@ let stack;
 beforeAll(async () => {
   stack = await startStack({ config: { services } });
   const contextDir = join(stack.dir, "image");
-  writeFiles(contextDir, { Dockerfile: `FROM ${baseRecipe().tag}\nENV FROM_IMAGE=a\nVOLUME /data\n` });
-  await new ImageStore().build({ tag: image, contextDir, args: {} }, () => {});
+  writeFiles(contextDir, { Dockerfile: `FROM ${baseImageRecipe().tag}\nENV FROM_IMAGE=a\nVOLUME /data\n` });
+  await new ImageClient().build({ tag: image, contextDir, args: {} }, () => {});
   const built = await stack.cli(["images", "build"]);
   expect(built.code, built.stderr).toBe(0);
 }, BUILD_TIMEOUT_MS);

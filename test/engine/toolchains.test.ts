@@ -3,13 +3,13 @@ import { chmodSync, existsSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { gatewayApi } from "../../dist/contract/internal/gateway-api.js";
-import { imageRecipes } from "../../dist/launcher/images/catalogue.js";
+import { builtInImageRecipes } from "../../dist/launcher/executors/docker/images/built-in-images.js";
 import { createRpcClient } from "../../dist/rpc/client.js";
 import { startNpmRegistry } from "../support/registries.js";
 import { writeFiles } from "../support/repos.js";
 import { docker, startStack, until } from "../support/stack.js";
 
-const debian = imageRecipes(undefined).helper.parents[0].parents[0].parents[0].tag;
+const debian = builtInImageRecipes(undefined).helper.parents[0].parents[0].parents[0].tag;
 const own = {
   base: debian,
   env: { PATH: "/opt/tool:$PATH", TOOL_HOME: 'a "b"', UNIQUE: randomUUID() },

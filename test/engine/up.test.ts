@@ -3,7 +3,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { ImageMarks } from "../../dist/launcher/docker/image-marks.js";
+import { ImageUsageMarks } from "../../dist/launcher/executors/docker/engine/image-usage-marks.js";
 import { testFolder } from "../support/api-double.js";
 import { runCli, spawnCli } from "../support/spawn-cli.js";
 
@@ -28,7 +28,7 @@ async function install(extra = {}) {
   const { config, data_dir: dataDir } = JSON.parse((await cli("init", "--offline", "--json")).stdout);
   onTestFinished(async () => {
     await cli("down");
-    const marks = new ImageMarks(dataDir);
+    const marks = new ImageUsageMarks(dataDir);
     for (const mark of await marks.list()) if (mark.instance === dataDir) await marks.drop(mark);
   });
   const pidFile = join(dataDir, "run", "up.json");

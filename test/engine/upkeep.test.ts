@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { parse, stringify } from "yaml";
 import { listLogFiles } from "../../dist/delegation-log/files.js";
-import { ImageMarks } from "../../dist/launcher/docker/image-marks.js";
-import { ImageStore } from "../../dist/launcher/docker/image-store.js";
+import { ImageClient } from "../../dist/launcher/executors/docker/engine/image-client.js";
+import { ImageUsageMarks } from "../../dist/launcher/executors/docker/engine/image-usage-marks.js";
 import { PACKAGE_ROOT } from "../../dist/util/version.js";
 import { git } from "../support/repos.js";
 import { docker, HOLD, PROVIDER_KEY, remoteModel, SERVICES, startStack, until } from "../support/stack.js";
@@ -125,13 +125,13 @@ test("a drain outlasts an upgrade, whose tasks wait for the new helper image; gc
   expect(await stack.call("drain", { undo: true })).toMatchObject({ draining: false });
 
   await restart(PACKAGE_ROOT, ["launcher"]);
-  const neighbour = new ImageMarks(join(stack.dir, "neighbour"));
+  const neighbour = new ImageUsageMarks(join(stack.dir, "neighbour"));
   await neighbour.add("used", tag);
   const images = async (dry_run) => (await stack.call("gc", { older_than: "0", dry_run })).images;
   const whileShared = await images(true);
   await neighbour.drop((await neighbour.list()).find(({ instance }) => instance === join(stack.dir, "neighbour")));
-  expect([whileShared, await images(true), await new ImageStore().has(tag)]).toEqual([[], [tag], true]);
-  expect([await images(false), await new ImageStore().has(tag)]).toEqual([[tag], false]);
+  expect([whileShared, await images(true), await new ImageClient().has(tag)]).toEqual([[], [tag], true]);
+  expect([await images(false), await new ImageClient().has(tag)]).toEqual([[tag], false]);
 });
 
 test("cleanup --merged takes a squashed branch, and gc leaves branches, the log and an edited workspace", async () => {

@@ -7,9 +7,9 @@ import { pino } from "pino";
 import { afterAll, expect, test, vi } from "vitest";
 import { dataDirLayout } from "../../src/config/data-dir-layout.js";
 import { parseConfig } from "../../src/config/load.js";
-import { Helpers } from "../../src/launcher/helpers.js";
-import { imageTags } from "../../src/launcher/images/catalogue.js";
-import { Workspaces } from "../../src/launcher/workspaces/index.js";
+import { HelperContainers } from "../../src/launcher/executors/docker/helpers/helper-containers.js";
+import { imageTags } from "../../src/launcher/executors/docker/images/built-in-images.js";
+import { Workspaces } from "../../src/launcher/executors/docker/workspaces/workspaces.js";
 import { chownTree, fingerprint, git, makeRepo, ownersOf, writeFiles } from "../support/repos.js";
 
 const isRoot = process.getuid() === 0;
@@ -28,7 +28,7 @@ const settings = { data_dir: dataDir, repos_root: [rootLink, join(dir, "missing"
 const config = parseConfig(JSON.stringify(settings), join(dir, "agentbox.yaml"), {});
 const context = { config, layout: dataDirLayout(dataDir), log: pino({ level: "warn" }) };
 const image = imageTags(config).helper;
-const helpers = new Helpers(context);
+const helpers = new HelperContainers(context);
 const containers = vi.spyOn(helpers, "run");
 const workspaces = new Workspaces(context, helpers);
 const api = workspaces.handlers;

@@ -2,9 +2,9 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { dataDirLayout } from "../../dist/config/data-dir-layout.js";
-import { ImageStore } from "../../dist/launcher/docker/image-store.js";
-import { imageRecipes } from "../../dist/launcher/images/catalogue.js";
-import { layer } from "../../dist/launcher/images/recipe.js";
+import { ImageClient } from "../../dist/launcher/executors/docker/engine/image-client.js";
+import { builtInImageRecipes } from "../../dist/launcher/executors/docker/images/built-in-images.js";
+import { defineImage } from "../../dist/launcher/executors/docker/images/image-recipe.js";
 
 const FILES = {
   Dockerfile: 'ARG PARENT\nFROM $PARENT\nCOPY vllm.cjs /\nENTRYPOINT ["node", "/vllm.cjs"]\n',
@@ -20,8 +20,8 @@ function baseOf(recipe) {
 }
 
 async function build() {
-  const recipe = layer("vllm-stand-in", FILES, { PARENT: baseOf(imageRecipes(undefined).helper) });
-  const store = new ImageStore();
+  const recipe = defineImage("vllm-stand-in", FILES, { PARENT: baseOf(builtInImageRecipes(undefined).helper) });
+  const store = new ImageClient();
   if (await store.has(recipe.tag)) return recipe.tag;
   const scratchDir = fs.mkdtempSync(join(tmpdir(), "abx-vllm-"));
   await recipe.make({ store, scratchDir, onLine: () => {} }).finally(() => fs.rmSync(scratchDir, { recursive: true }));

@@ -8,7 +8,7 @@ export function define(command: Command): void {
   command.action(async () => {
     const flag = globalsOf(command).config;
     const config = hasConfig(flag, process.env) ? loadConfig(flag) : undefined;
-    const { buildImages } = await import("../../launcher/images/build.js");
+    const { buildImages } = await import("../../launcher/executors/docker/images/build-images.js");
     const images = await buildImages(config, note);
     const lines = images.map(({ tag, built }) => `${tag} ${built ? "was built" : "is up to date"}.`);
     report(command, { images }, lines.join("\n"));

@@ -72,8 +72,11 @@ async function forCompose(config: Config, installation: Installation, dir: strin
   const account = findAccount(user, self);
   checkMountable(installation);
   explainingFailure(() => makeFolders(installation, account, self));
-  await (await import("../../launcher/images/build.js")).buildImages(config, note);
-  const image = await (await import("../../launcher/images/service.js")).buildServiceImage(config.data_dir, note);
+  await (await import("../../launcher/executors/docker/images/build-images.js")).buildImages(config, note);
+  const image = await (await import("../../launcher/executors/docker/images/compose-image.js")).buildComposeImage(
+    config.data_dir,
+    note,
+  );
   return {
     files: composeFiles(dir, installation, { image, account, dockerGid: statSync(installation.dockerSocket).gid }),
     next: [`docker compose --project-directory ${shellQuote(dir)} up --detach --wait`],

@@ -20,7 +20,7 @@ export async function prepare(configFlag: string | undefined): Promise<Plan> {
   prepareFolders(dataDirLayout(config.data_dir), "server");
   if (findSupervisor(config.data_dir)) throw alreadyRunning(config.data_dir);
 
-  const { buildImages } = await import("../../launcher/images/build.js");
+  const { buildImages } = await import("../../launcher/executors/docker/images/build-images.js");
   await buildImages(config, note);
 
   for (const [name, model] of Object.entries(config.models)) {

@@ -50,7 +50,7 @@ const recipeSchema = z.strictObject({
   folders: z.array(dependencyFolderSchema).max(64),
   inputs: digest,
 });
-export type Recipe = z.output<typeof recipeSchema>;
+export type EnvironmentRecipe = z.output<typeof recipeSchema>;
 
 /** What a set-up's output said, kept with its environment for the tasks that come later. */
 const setupReportSchema = z.strictObject({
@@ -67,7 +67,7 @@ export type SetupReport = z.output<typeof setupReportSchema>;
 /** What the set-up proxy could not let through. */
 export type ProxyProblems = Pick<SetupReport, "refused_hosts" | "registry_problems">;
 
-const heldSchema = z.union([
+const availabilitySchema = z.union([
   /** What must be built next: this toolchain, or else the project's own environment. */
   z.object({ missing: digest, tool: z.enum(TOOLCHAIN_NAMES).optional() }),
   z.object({
@@ -76,8 +76,8 @@ const heldSchema = z.union([
     project: z.object({ id: runIdSchema, report: setupReportSchema, compiled: z.boolean().optional() }).optional(),
   }),
 ]);
-export type Held = z.output<typeof heldSchema>;
-export type ReadyEnvironment = Exclude<Held, { missing: string }>;
+export type EnvironmentAvailability = z.output<typeof availabilitySchema>;
+export type ReadyEnvironment = Exclude<EnvironmentAvailability, { missing: string }>;
 
 /** A set-up has a run id of its own, and this conversation for its commit and workspace. */
 export function setupHandle(run: string): string {
@@ -96,7 +96,7 @@ export const environmentApi = {
       /** Epoch milliseconds. What was built earlier and has failures is built again. */
       retry_before: z.number(),
     }),
-    response: heldSchema,
+    response: availabilitySchema,
   },
   /** Builds what the run's hold found missing, with the proxy on the run's socket. A project needs its workspace. */
   start_setup: { request: runRef, response: done },

@@ -14,7 +14,7 @@ import { skillSchema } from "../public/skill.js";
 import { taskEnvSchema } from "../public/task-env.js";
 import { engineDiagnosticsApi } from "./diagnostics.js";
 import { environmentApi, manifestsSchema } from "./environment-api.js";
-import { backendApi } from "./model-server-api.js";
+import { modelServerApi } from "./model-server-api.js";
 
 const done = z.object({});
 const hostPath = z.string().startsWith("/").max(4096);
@@ -78,7 +78,7 @@ const collectedSchema = z.object({
   truncated: z.boolean(),
   warnings,
 });
-export type Collected = z.output<typeof collectedSchema>;
+export type CollectedChanges = z.output<typeof collectedSchema>;
 
 /** The sandbox calls. A run has one sandbox, which holds an agent or a check. */
 export const sandboxApi = {
@@ -300,7 +300,7 @@ const imageApi = {
 export const launcherApi = {
   ...sandboxApi,
   ...workspaceApi,
-  ...backendApi,
+  ...modelServerApi,
   ...environmentApi,
   ...engineDiagnosticsApi,
   ...imageApi,

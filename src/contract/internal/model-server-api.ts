@@ -9,7 +9,7 @@ export const devicesSchema = z
 
 const done = z.object({});
 
-const backendStatusSchema = z.object({
+const vllmContainerStatusSchema = z.object({
   model: z.string(),
   gpus: z.array(z.number()),
   /** `running` says nothing of readiness, which the gateway's `check_model` tells. */
@@ -22,14 +22,14 @@ const backendStatusSchema = z.object({
   /** The end of an exited container's log, bounded and without the hub token. Untrusted. */
   log_tail: z.string().optional(),
 });
-export type BackendStatus = z.output<typeof backendStatusSchema>;
+export type VllmContainerStatus = z.output<typeof vllmContainerStatusSchema>;
 
 /** The memory figures are absent for a card that shares the host's memory. */
 const gpuSchema = z.object({ index: z.number(), total_mib: z.number().optional(), used_mib: z.number().optional() });
 export type Gpu = z.output<typeof gpuSchema>;
 
 /** The launcher's calls for vLLM containers. A model has at most one. */
-export const backendApi = {
+export const modelServerApi = {
   /**
    * Pulls the image if it is missing, and answers once the container runs. One that runs with the same settings and
    * GPUs is adopted; any other, an exited one too, is replaced. Fails as `backend_unavailable` with the cause, also
@@ -44,8 +44,8 @@ export const backendApi = {
     response: z.object({ log_tail: z.string() }),
   },
   /** An exited container stays listed until it is stopped or started again. */
-  list_backends: { request: z.strictObject({}), response: z.object({ backends: z.array(backendStatusSchema) }) },
+  list_backends: { request: z.strictObject({}), response: z.object({ backends: z.array(vllmContainerStatusSchema) }) },
   /** From `nvidia-smi`. Empty where that is missing or fails. */
   read_gpus: { request: z.strictObject({}), response: z.object({ gpus: z.array(gpuSchema) }) },
 } as const;
-export type BackendApi = typeof backendApi;
+export type ModelServerApi = typeof modelServerApi;

@@ -1,4 +1,4 @@
-import type { Collected } from "../../contract/internal/launcher-api.js";
+import type { CollectedChanges } from "../../contract/internal/launcher-api.js";
 import type { FlagCode } from "../../contract/public/review-flags.js";
 import type { BytePath } from "../files.js";
 import { ABSENT_MODE, type Change, listChanges } from "../git/changes.js";
@@ -54,7 +54,7 @@ export async function review(git: Git, from: string, to: string): Promise<Findin
   };
 }
 
-export function reportFlags(findings: Findings): Collected["flags"] {
+export function reportFlags(findings: Findings): CollectedChanges["flags"] {
   return Object.entries(findings).flatMap(([code, found]) => {
     const paths = [...new Set(found)].sort();
     if (paths.length === 0) return [];

@@ -5,8 +5,8 @@ import { findUser } from "../../config/lookup.js";
 import { loginPlaceholdersFor, setupEnvFor } from "../../config/setup.js";
 import { AgentboxError } from "../../contract/errors.js";
 import {
+  type EnvironmentAvailability,
   type environmentApi,
-  type Held,
   type SetupReport,
   setupHandle,
 } from "../../contract/internal/environment-api.js";
@@ -18,17 +18,28 @@ import { digestOf } from "../../util/digest.js";
 import { messageOf } from "../../util/errors.js";
 import { ensureDir } from "../../util/files.js";
 import { KeyedMutex } from "../../util/keyed-mutex.js";
-import type { Engine, Mount } from "../docker/engine.js";
-import type { ChosenImage } from "../images/choose.js";
-import type { Sandboxes } from "../sandboxes/sandboxes.js";
-import { roleLabels } from "../specs/identity.js";
-import type { SandboxEnvironment, SandboxPlan } from "../specs/sandbox.js";
-import { SETUP_SCRIPTS, setupPlan, TOOLCHAIN_SCRIPT, toolchainSetupPlan } from "../specs/setup.js";
-import type { Workspaces } from "../workspaces/index.js";
-import { removeFolders } from "../workspaces/remove.js";
-import { AS_READER, AS_SANDBOX, type StepRunner } from "../workspaces/steps.js";
-import { type CachedEntry, chooseEntry, chooseEvictions, DependencyCache, type Hold } from "./cache.js";
-import { environmentForRun, withToolchains } from "./sandbox-environment.js";
+import type { Engine, Mount } from "../executors/docker/engine/engine.js";
+import { roleLabels } from "../executors/docker/engine/names-and-labels.js";
+import { environmentForRun, withToolchains } from "../executors/docker/environment-folders.js";
+import { removeFolders } from "../executors/docker/helpers/remove.js";
+import { AS_ROOT_READER, AS_SANDBOX_USER, type StepRunner } from "../executors/docker/helpers/step-runner.js";
+import type { ChosenImage } from "../executors/docker/images/choose-image.js";
+import type { SandboxContainers } from "../executors/docker/sandboxes/sandbox-containers.js";
+import type { SandboxEnvironment, SandboxPlan } from "../executors/docker/specs/sandbox-spec.js";
+import {
+  planSetupSandbox,
+  planToolchainSandbox,
+  SETUP_SCRIPTS,
+  TOOLCHAIN_SCRIPT,
+} from "../executors/docker/specs/setup-spec.js";
+import type { Workspaces } from "../executors/docker/workspaces/workspaces.js";
+import {
+  type CachedEntry,
+  chooseCachedEnvironment,
+  chooseEvictions,
+  DependencyCache,
+  type Hold,
+} from "./dependency-cache.js";
 
 const LAYERS = "/.agentbox/layers";
 const weighed = z.object({ bytes: z.number() });
@@ -38,7 +49,7 @@ type Missing = NonNullable<Hold["missing"]>;
 
 export interface EnvironmentParts {
   engine: Engine;
-  sandboxes: Sandboxes;
+  sandboxes: SandboxContainers;
   workspaces: Workspaces;
   steps: StepRunner;
   imageFor(name?: string): Promise<ChosenImage>;
@@ -82,7 +93,7 @@ export class Environments {
   async growthBytes(run: string): Promise<number> {
     const source = this.#cache.uppersDir(run);
     if (!existsSync(source)) return 0;
-    const call = { subject: run, run, as: AS_READER, mounts: [{ source, target: LAYERS }] };
+    const call = { subject: run, run, as: AS_ROOT_READER, mounts: [{ source, target: LAYERS }] };
     return (await this.#parts.steps.run("weigh", { ...call, request: { dir: LAYERS }, result: weighed })).bytes;
   }
 
@@ -101,7 +112,7 @@ export class Environments {
     return digestOf(user, this.#context.config.setup);
   }
 
-  async #hold(request: RequestOf<(typeof environmentApi)["hold_environment"]>): Promise<Held> {
+  async #hold(request: RequestOf<(typeof environmentApi)["hold_environment"]>): Promise<EnvironmentAvailability> {
     const { config } = this.#context;
     const { run, recipe, commit, retry_before: retryBefore } = request;
     const user = findUser(config, request.user).name;
@@ -109,11 +120,16 @@ export class Environments {
     const entries = this.#cache.entries();
     const hold: Hold = { user, recipe, commit, toolchains: [] };
     const find = (key: string): CachedEntry | undefined => {
-      const entry = chooseEntry(entries, { key, commit, retryBefore, settingsDigest: this.#settingsDigest(user) });
+      const entry = chooseCachedEnvironment(entries, {
+        key,
+        commit,
+        retryBefore,
+        settingsDigest: this.#settingsDigest(user),
+      });
       if (entry) this.#cache.touch(entry.id);
       return entry;
     };
-    const lacking = (missing: Missing): Held => {
+    const lacking = (missing: Missing): EnvironmentAvailability => {
       this.#cache.hold(run, { ...hold, missing });
       return { missing: missing.key, tool: missing.toolchain?.tool };
     };
@@ -153,12 +169,12 @@ export class Environments {
     const { tag, env, mounts } = await this.#parts.imageFor(missing.toolchain ? undefined : recipe.image);
     const extraCas = config.setup.ca_bundle && readCas(config.setup.ca_bundle);
     const input = { run, user, image: tag, imageEnv: env, mounts, extraCas };
-    if (missing.toolchain) return toolchainSetupPlan(config, input, missing.toolchain, this.#layer(run, "prefix"));
+    if (missing.toolchain) return planToolchainSandbox(config, input, missing.toolchain, this.#layer(run, "prefix"));
     const workspace = this.#parts.workspaces.sandboxMounts({ user, handle: setupHandle(run), run });
     const tools = withToolchains(this.#cache, hold);
     const home = { source: this.#layer(run, "home"), target: SANDBOX.home, writable: true };
     const environment = { ...tools, mounts: [home, ...tools.mounts] };
-    return setupPlan(config, { ...input, mounts: [...workspace, ...mounts], environment }, recipe.steps);
+    return planSetupSandbox(config, { ...input, mounts: [...workspace, ...mounts], environment }, recipe.steps);
   }
 
   async #store(run: string, report: SetupReport): Promise<void> {
@@ -176,7 +192,7 @@ export class Environments {
     const project = { runDir: `${LAYERS}/run`, home: `${LAYERS}/home`, commit, folders: recipe.folders };
     const { bytes, generated, compiled, venv } = await steps.run("save-environment", {
       subject: run,
-      as: AS_SANDBOX,
+      as: AS_SANDBOX_USER,
       mounts,
       request: { dirs: mounts.map(({ target }) => target), project: missing.toolchain ? undefined : project },
       result: saved,

@@ -1,13 +1,13 @@
 import { gpusWanted } from "../../config/models.js";
 import { isUnavailable } from "../../contract/errors.js";
-import type { BackendStatus } from "../../contract/internal/model-server-api.js";
+import type { VllmContainerStatus } from "../../contract/internal/model-server-api.js";
 import { listLocalModels, modelsOnServer } from "../scheduler/slot-pools.js";
 import { listOllamaServers, type OllamaServer } from "./ollama.js";
 import { type ModelServerDeps, statusCallTimeout } from "./polling.js";
 
 /** What the last server left behind. */
 export interface RunningModelServers {
-  containers: BackendStatus[];
+  containers: VllmContainerStatus[];
   servers: OllamaServer[];
   hostGpus: number[];
 }

@@ -1,6 +1,6 @@
 import { EventEmitter, once, setMaxListeners } from "node:events";
 import { isUnavailable } from "../../contract/errors.js";
-import type { BackendStatus } from "../../contract/internal/model-server-api.js";
+import type { VllmContainerStatus } from "../../contract/internal/model-server-api.js";
 import { messageOf } from "../../util/errors.js";
 import { sleepOnClock } from "../scheduler/clock.js";
 import { findModelConfig, listLocalModels, modelServerId, modelsOnServer } from "../scheduler/slot-pools.js";
@@ -18,7 +18,7 @@ export class ModelServerSupervisor {
   readonly #closed = new AbortController();
   readonly #changes = new EventEmitter().setMaxListeners(0);
   readonly #containers = new Map<string, VllmContainer>();
-  readonly #found = new Map<string, BackendStatus>();
+  readonly #found = new Map<string, VllmContainerStatus>();
   readonly #gpuChecker: FreeGpuChecker;
 
   constructor(deps: ModelServerDeps) {

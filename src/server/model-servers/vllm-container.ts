@@ -1,5 +1,5 @@
 import { isUnavailable } from "../../contract/errors.js";
-import type { BackendStatus } from "../../contract/internal/model-server-api.js";
+import type { VllmContainerStatus } from "../../contract/internal/model-server-api.js";
 import { messageOf } from "../../util/errors.js";
 import { formatDuration } from "../../util/units.js";
 import { sleepOnClock } from "../scheduler/clock.js";
@@ -39,7 +39,7 @@ export class VllmContainer {
   }
 
   /** `found` is what the last server left behind. */
-  begin(found: BackendStatus | undefined): void {
+  begin(found: VllmContainerStatus | undefined): void {
     this.adopted = found !== undefined;
     const run = async (): Promise<void> => {
       if (!found || found.state === "pulling") await this.#start();
@@ -64,7 +64,7 @@ export class VllmContainer {
     }
   }
 
-  async #status(): Promise<BackendStatus | undefined> {
+  async #status(): Promise<VllmContainerStatus | undefined> {
     const { backends } = await this.#deps.launcher("list_backends", {}, statusCallTimeout());
     return backends.find(({ model }) => model === this.#server.id);
   }
@@ -123,7 +123,7 @@ export class VllmContainer {
     this.#fail(new ModelServerFailure(sentence, log?.log_tail || undefined));
   }
 
-  #exitFailure(status: BackendStatus | undefined): ModelServerFailure {
+  #exitFailure(status: VllmContainerStatus | undefined): ModelServerFailure {
     const server = `The vLLM server of ${this.#server.id}`;
     if (!status) return new ModelServerFailure(`${server} was removed from outside; the next task starts it again.`);
     const exited = `${server} exited${status.exit_code === undefined ? "" : ` with code ${status.exit_code}`}`;

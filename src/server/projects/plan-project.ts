@@ -2,7 +2,7 @@ import type { Config } from "../../config/schema.js";
 import { serviceIdentity } from "../../config/services.js";
 import { parseYaml } from "../../config/yaml-file.js";
 import { AgentboxError } from "../../contract/errors.js";
-import type { Manifests, Recipe, SetupStep } from "../../contract/internal/environment-api.js";
+import type { EnvironmentRecipe, Manifests, SetupStep } from "../../contract/internal/environment-api.js";
 import { PROJECT_FILE, type ProjectFile, projectFileSchema } from "../../contract/public/project-file.js";
 import { AUTO_CHECKS } from "../../contract/public/requests.js";
 import type { Warning } from "../../contract/public/results.js";
@@ -17,12 +17,12 @@ import {
 } from "./project-warnings.js";
 
 /** What state of format 1 holds in place of a recipe. */
-type Format1Recipe = Omit<Recipe, "steps" | "toolchains"> & { command: string };
+type Format1Recipe = Omit<EnvironmentRecipe, "steps" | "toolchains"> & { command: string };
 
 /** A recipe, and the commit to run it on. */
 export interface ProjectSetup {
   commit: string;
-  recipe: Recipe | Format1Recipe;
+  recipe: EnvironmentRecipe | Format1Recipe;
   /** What the repository asks of the toolchains, to compare with what it gets. */
   requests?: VersionRequest[];
 }
@@ -46,7 +46,7 @@ function customSetupStep(command: string): SetupStep {
   return { name: "running the project's set-up command", folder: "", command, need: "required" };
 }
 
-export function currentSetupRecipe({ recipe }: ProjectSetup): Recipe {
+export function currentSetupRecipe({ recipe }: ProjectSetup): EnvironmentRecipe {
   if (!("command" in recipe)) return recipe;
   const { command, ...rest } = recipe;
   return { ...rest, toolchains: [], steps: [customSetupStep(command)] };

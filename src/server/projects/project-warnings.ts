@@ -1,4 +1,4 @@
-import type { ReadyEnvironment, Recipe, SetupReport } from "../../contract/internal/environment-api.js";
+import type { EnvironmentRecipe, ReadyEnvironment, SetupReport } from "../../contract/internal/environment-api.js";
 import type { ToolchainUse } from "../../contract/public/onboard-api.js";
 import type { Warning } from "../../contract/public/results.js";
 import type { FoundProjects } from "../../ecosystems/find-projects.js";
@@ -84,11 +84,14 @@ export function toolchainWarnings(requests: VersionRequest[], reports: Map<strin
   });
 }
 
-export function setupReportsByTool(recipe: Recipe, { toolchains }: ReadyEnvironment): Map<string, SetupReport> {
+export function setupReportsByTool(
+  recipe: EnvironmentRecipe,
+  { toolchains }: ReadyEnvironment,
+): Map<string, SetupReport> {
   return new Map(recipe.toolchains.map(({ tool }, n) => [tool, toolchains[n] as SetupReport]));
 }
 
-export function incompleteSetupWarnings({ steps }: Recipe, report: SetupReport | undefined): Warning[] {
+export function incompleteSetupWarnings({ steps }: EnvironmentRecipe, report: SetupReport | undefined): Warning[] {
   if (!report?.failures.length) return [];
   const names = [...new Set(report.failures.map(({ step }) => steps[step]?.name))].slice(0, MAX_STEPS_NAMED);
   const message = `Set-up failed while ${names.join(" and ")}, so the work went on with some dependencies missing.`;

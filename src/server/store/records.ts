@@ -1,6 +1,6 @@
 import type { Failure } from "../../contract/errors.js";
 import type { ProxyProblems } from "../../contract/internal/environment-api.js";
-import type { Collected, Repository, SandboxEnd } from "../../contract/internal/launcher-api.js";
+import type { CollectedChanges, Repository, SandboxEnd } from "../../contract/internal/launcher-api.js";
 import type { GpuSpan } from "../../contract/public/live-api.js";
 import type { ToolchainUse } from "../../contract/public/onboard-api.js";
 import type { Phase, State, Warning } from "../../contract/public/results.js";
@@ -209,7 +209,7 @@ export interface Run {
   usage: Usage;
   lastOutputAt?: number;
   lastRequestAt?: number;
-  collected?: Collected;
+  collected?: CollectedChanges;
 }
 
 /** A stretch of time in which an engine's GPUs had the same holders. */

@@ -22,9 +22,9 @@ test("an agent is fetched from the user's registry, whatever the repository that
   writeFileSync(join(repo, ".npmrc"), `registry=${url}/theirs/\n`);
   writeFileSync(join(repo, "package.json"), '{"devEngines": {"packageManager": {"name": "pnpm"}}}');
 
-  const module = new URL("../../../dist/launcher/images/agent-packages.js", import.meta.url);
-  const script = `const { agentDownload } = await import("${module}");
-    await agentDownload(undefined, "claude").fetch("", { scratchDir: process.argv[1], onLine() {} });`;
+  const module = new URL("../../../dist/launcher/executors/docker/images/agent-packages.js", import.meta.url);
+  const script = `const { agentPackageDownload } = await import("${module}");
+    await agentPackageDownload(undefined, "claude").fetch("", { scratchDir: process.argv[1], onLine() {} });`;
   const options = { cwd: repo, env: { PATH: process.env.PATH, HOME: home } };
   const fetching = promisify(execFile)(process.execPath, ["--input-type=module", "-e", script, scratchDir], options);
   await expect(fetching).rejects.toThrow("404");

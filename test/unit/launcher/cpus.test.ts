@@ -1,5 +1,9 @@
 import { expect, test } from "vitest";
-import { leastUsedCpus, narrowCpuFiles, parseCpuList } from "../../../src/launcher/specs/cpus.js";
+import {
+  filterCpuInfoFiles,
+  leastUsedCpus,
+  parseCpuList,
+} from "../../../src/launcher/executors/docker/specs/cpu-pinning.js";
 
 test("a list of CPUs may have ranges and gaps", () => {
   expect(parseCpuList("0-2,8,10-11\n")).toEqual([0, 1, 2, 8, 10, 11]);
@@ -19,7 +23,7 @@ test("the kernel's files keep the chosen CPUs and all that is not about one", ()
   const all = parseCpuList("0-127");
   const info = (cpus) => `${cpus.map((cpu) => `processor\t: ${cpu}\nmodel name\t: X\n\n`).join("")}Hardware\t: Y\n`;
   const stat = (cpus) => `cpu  9 9\n${cpus.map((cpu) => `cpu${cpu} 1 2\n`).join("")}btime 5\n`;
-  expect(narrowCpuFiles({ online: "0-127\n", cpuinfo: info(all), stat: stat(all) }, [1, 100])).toEqual({
+  expect(filterCpuInfoFiles({ online: "0-127\n", cpuinfo: info(all), stat: stat(all) }, [1, 100])).toEqual({
     online: "1,100\n",
     cpuinfo: info([1, 100]),
     stat: stat([1, 100]),

@@ -7,11 +7,14 @@ import { Readable } from "node:stream";
 import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { parseConfig } from "../../../src/config/load.js";
-import { negotiateVersion, unreachableSentence } from "../../../src/launcher/docker/connection.js";
-import { containmentProblem } from "../../../src/launcher/docker/create-options.js";
-import { DockerEngine } from "../../../src/launcher/docker/docker-engine.js";
-import { followEvents } from "../../../src/launcher/docker/image-store.js";
-import { buildImages } from "../../../src/launcher/images/build.js";
+import {
+  engineUnreachableMessage,
+  negotiateApiVersion,
+} from "../../../src/launcher/executors/docker/engine/connection.js";
+import { containmentProblem } from "../../../src/launcher/executors/docker/engine/create-options.js";
+import { DockerEngine } from "../../../src/launcher/executors/docker/engine/docker-engine.js";
+import { followEngineEvents } from "../../../src/launcher/executors/docker/engine/image-client.js";
+import { buildImages } from "../../../src/launcher/executors/docker/images/build-images.js";
 import { createLauncher } from "../../../src/launcher/main.js";
 
 test.each([
@@ -19,11 +22,11 @@ test.each([
   [{ ApiVersion: "1.52", MinAPIVersion: "1.44" }, "v1.44"],
   [{ ApiVersion: "1.60", MinAPIVersion: "1.50" }, "v1.50"],
 ])("an engine that speaks %j is spoken to in %s", (engine, version) => {
-  expect(negotiateVersion(engine)).toBe(version);
+  expect(negotiateApiVersion(engine)).toBe(version);
 });
 
 test("a socket that may not be opened is told apart from an engine that is not running", () => {
-  const sentence = (code) => unreachableSentence(Object.assign(new Error(), { code }), "unix:///x");
+  const sentence = (code) => engineUnreachableMessage(Object.assign(new Error(), { code }), "unix:///x");
   expect(sentence("EACCES")).toMatch(/permission denied.*docker group/);
   expect(sentence("ECONNREFUSED")).toContain("is not running");
   expect(sentence("ENOSPC")).toBeUndefined();
@@ -48,7 +51,7 @@ test.each([
 test("a failure that is reported only inside a 200 stream is an error", async () => {
   const events = ['{"status":"Pulling fs layer"}\r\n{"status":"Downloading","progress":"[=>]"}\r\n{"err', 'or":"EOF"}'];
   const lines = [];
-  await expect(followEvents(Readable.from(events), (line) => lines.push(line))).rejects.toThrow(/^EOF/);
+  await expect(followEngineEvents(Readable.from(events), (line) => lines.push(line))).rejects.toThrow(/^EOF/);
   expect(lines).toEqual(["Pulling fs layer"]);
 });
 

@@ -2,9 +2,9 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { cacheKey, RepositoryCache } from "../../../src/launcher/workspaces/cache.js";
-import { ConversationFolder } from "../../../src/launcher/workspaces/conversation.js";
-import { RefDigests } from "../../../src/launcher/workspaces/ref-digests.js";
+import { ConversationFolder } from "../../../src/launcher/repositories/object-store.js";
+import { RefDigests } from "../../../src/launcher/repositories/ref-digests.js";
+import { RepositoryCache, repositoryCacheKey } from "../../../src/launcher/repositories/repository-cache.js";
 import { writeFiles } from "../../support/repos.js";
 
 function setUp(maxBytes) {
@@ -24,9 +24,13 @@ function setUp(maxBytes) {
 
 test("a workspace is given out once, and only for its user, repository and branch", () => {
   const { put, take } = setUp(100);
-  const key = cacheKey("ann", "/a", "main");
+  const key = repositoryCacheKey("ann", "/a", "main");
   put(key, 1);
-  const others = [cacheKey("bob", "/a", "main"), cacheKey("ann", "/b", "main"), cacheKey("ann", "/a", "dev")];
+  const others = [
+    repositoryCacheKey("bob", "/a", "main"),
+    repositoryCacheKey("ann", "/b", "main"),
+    repositoryCacheKey("ann", "/a", "dev"),
+  ];
   expect([...others, key, key].map(take)).toEqual([undefined, undefined, undefined, { commit: key }, undefined]);
 });
 
@@ -45,8 +49,8 @@ test("eviction takes the oldest, what a crash or a reboot left, and nothing that
 test("a copy keeps its refs, and one from a release that had none is not used", () => {
   const { dir, cache } = setUp(100);
   const refs = { packed: "\xff", abbrev: 8 };
-  cache.putShadow("new", { commit: "a", refsDigest: "d" }, dir, refs);
-  cache.putShadow("old", { commit: "a" }, dir, refs);
+  cache.putPacks("new", { commit: "a", refsDigest: "d" }, dir, refs);
+  cache.putPacks("old", { commit: "a" }, dir, refs);
   expect([cache.shadow("new").refs, cache.shadow("old")]).toEqual([refs, undefined]);
 });
 

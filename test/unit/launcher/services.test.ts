@@ -5,11 +5,11 @@ import { expect, onTestFinished, test } from "vitest";
 import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { parseConfig } from "../../../src/config/load.js";
 import { findService, serviceIdentity } from "../../../src/config/services.js";
-import { writeWithMode } from "../../../src/launcher/container-io.js";
-import { loopbackProblem } from "../../../src/launcher/docker/create-options.js";
-import { Sandboxes } from "../../../src/launcher/sandboxes/sandboxes.js";
-import { checkPlan } from "../../../src/launcher/specs/sandbox.js";
-import { resolveServices, withServices } from "../../../src/launcher/specs/service.js";
+import { sharedLoopbackProblem } from "../../../src/launcher/executors/docker/engine/create-options.js";
+import { writeWithMode } from "../../../src/launcher/executors/docker/init/output-files.js";
+import { SandboxContainers } from "../../../src/launcher/executors/docker/sandboxes/sandbox-containers.js";
+import { planCheckSandbox } from "../../../src/launcher/executors/docker/specs/sandbox-spec.js";
+import { addServicesToPlan, resolveServices } from "../../../src/launcher/executors/docker/specs/service-spec.js";
 
 const configWith = (services, data_dir = "/data") => {
   const file = { data_dir, repos_root: "/repos", models: { m: { backend: "script", script: "x" } }, services };
@@ -18,10 +18,10 @@ const configWith = (services, data_dir = "/data") => {
 const run = "0123456789ab";
 
 function planFor(config, names) {
-  const plan = checkPlan(config, { run, image: "image", mounts: [], env: {}, timeoutMs: 60_000 }, "true");
+  const plan = planCheckSandbox(config, { run, image: "image", mounts: [], env: {}, timeoutMs: 60_000 }, "true");
   const image = { tag: "service", env: [], volumes: [] };
   const services = resolveServices(config, names).map((service) => ({ service, image }));
-  return withServices(config, plan, { run, serves: "check", services, tools: { source: "/t", target: "/t" } });
+  return addServicesToPlan(config, plan, { run, serves: "check", services, tools: { source: "/t", target: "/t" } });
 }
 
 test.each([
@@ -68,8 +68,8 @@ test("a service's init ends it a few minutes after the sandbox's deadline", () =
 
 test("a runtime with a kernel of its own cannot have services, by whatever name", () => {
   const info = { DefaultRuntime: "safe", Runtimes: { safe: { path: "/usr/bin/runsc" }, crun: { path: "crun" } } };
-  expect(loopbackProblem(info, undefined)).toContain("Under the runtime safe");
-  expect(loopbackProblem(info, "crun")).toBeUndefined();
+  expect(sharedLoopbackProblem(info, undefined)).toContain("Under the runtime safe");
+  expect(sharedLoopbackProblem(info, "crun")).toBeUndefined();
 });
 
 test.each([
@@ -96,7 +96,7 @@ test.each([
       writeWithMode(join(dir, "runs", run, "services/redis/ready"), "ready\n", 0o622);
     },
   };
-  const sandboxes = new Sandboxes({ config, layout: dataDirLayout(dir) }, engine);
+  const sandboxes = new SandboxContainers({ config, layout: dataDirLayout(dir) }, engine);
   onTestFinished(() => {
     sandboxes.close();
     rmSync(dir, { recursive: true });

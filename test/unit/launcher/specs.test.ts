@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
 import { parseConfig } from "../../../src/config/load.js";
-import { imageTags } from "../../../src/launcher/images/catalogue.js";
-import { layer } from "../../../src/launcher/images/recipe.js";
-import { containerName } from "../../../src/launcher/specs/identity.js";
-import { parseStatus } from "../../../src/launcher/specs/init.js";
-import { agentPlan, checkPlan } from "../../../src/launcher/specs/sandbox.js";
+import { containerName } from "../../../src/launcher/executors/docker/engine/names-and-labels.js";
+import { imageTags } from "../../../src/launcher/executors/docker/images/built-in-images.js";
+import { defineImage } from "../../../src/launcher/executors/docker/images/image-recipe.js";
+import { parseInitStatus } from "../../../src/launcher/executors/docker/init/command-line.js";
+import { planAgentSandbox, planCheckSandbox } from "../../../src/launcher/executors/docker/specs/sandbox-spec.js";
 
 const configWith = (fields = {}) => {
   const file = {
@@ -27,7 +27,7 @@ test.each([
   ["killed 1\n", 0, undefined],
   ["x\nexit 0\n", 0, undefined],
 ])("the status %j of an init that exited with %i", (text, exitCode, status) => {
-  expect(parseStatus(text, exitCode)).toEqual(status);
+  expect(parseInitStatus(text, exitCode)).toEqual(status);
 });
 
 test("container names differ by installation and key, and are always valid", () => {
@@ -44,21 +44,21 @@ test("container names differ by installation and key, and are always valid", () 
 
 test("the launcher's own ceiling bounds the deadline that it is asked for", () => {
   const config = configWith({ limits: { max_timeout: "1m", timeout: "1m", check_timeout: "2m" } });
-  expect(agentPlan(config, { ...agent, timeoutMs: 1e9 }).spec.argv).toContain("--timeout-ms=60000");
-  expect(checkPlan(config, { ...input, timeoutMs: 1e9 }, "true").spec.argv).toContain("--timeout-ms=120000");
+  expect(planAgentSandbox(config, { ...agent, timeoutMs: 1e9 }).spec.argv).toContain("--timeout-ms=60000");
+  expect(planCheckSandbox(config, { ...input, timeoutMs: 1e9 }, "true").spec.argv).toContain("--timeout-ms=120000");
 });
 
 test("a caller's variable may replace a default, but not what the agent is launched with", () => {
   const launch = { ...agent.launch, env: { API_TIMEOUT_MS: "1" } };
-  const { spec } = agentPlan(configWith(), { ...agent, launch, env: { LANG: "C", API_TIMEOUT_MS: "2" } });
+  const { spec } = planAgentSandbox(configWith(), { ...agent, launch, env: { LANG: "C", API_TIMEOUT_MS: "2" } });
   expect(spec.env).toMatchObject({ LANG: "C", API_TIMEOUT_MS: "1" });
 });
 
 test("a tag follows the image's files and parents", () => {
-  const [one, other] = ["1", "2"].map((text) => layer("x", { Dockerfile: text }, {}));
-  expect(layer("x", { Dockerfile: "1" }, {}).tag).toBe(one.tag);
+  const [one, other] = ["1", "2"].map((text) => defineImage("x", { Dockerfile: text }, {}));
+  expect(defineImage("x", { Dockerfile: "1" }, {}).tag).toBe(one.tag);
   expect(other.tag).not.toBe(one.tag);
-  expect(layer("y", {}, { PARENT: one }).tag).not.toBe(layer("y", {}, { PARENT: other }).tag);
+  expect(defineImage("y", {}, { PARENT: one }).tag).not.toBe(defineImage("y", {}, { PARENT: other }).tag);
 });
 
 test("another agent version changes the sandbox image alone", () => {

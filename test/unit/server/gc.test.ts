@@ -3,7 +3,7 @@ import { pino } from "pino";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { AgentboxError } from "../../../src/contract/errors.js";
-import { staleMarks } from "../../../src/launcher/images/collect.js";
+import { findStaleMarks } from "../../../src/launcher/executors/docker/images/remove-unused-images.js";
 import { collectGarbage, collectGarbagePeriodically } from "../../../src/server/maintenance/gc.js";
 import { Store } from "../../../src/server/store/store.js";
 import { KeyedMutex } from "../../../src/util/keyed-mutex.js";
@@ -98,7 +98,10 @@ test("an image goes only if this installation built it, nobody needs it, and no 
     mark("shared", "used"),
     mark("shared", "used", "/them"),
   ];
-  expect(staleMarks(marks, "/us", new Set(["needed"]), 5)).toEqual([mark("stale", "built"), mark("shared", "used")]);
+  expect(findStaleMarks(marks, "/us", new Set(["needed"]), 5)).toEqual([
+    mark("stale", "built"),
+    mark("shared", "used"),
+  ]);
 });
 
 test("the GPU history goes with the retention, but not in a dry run", async () => {

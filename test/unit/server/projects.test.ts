@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { configFileSchema } from "../../../src/config/schema.js";
-import { chooseEntry, chooseEvictions } from "../../../src/launcher/environments/cache.js";
+import { chooseCachedEnvironment, chooseEvictions } from "../../../src/launcher/environments/dependency-cache.js";
 import { currentSetupRecipe, planProject, resolveCheckCommand } from "../../../src/server/projects/plan-project.js";
 import { incompleteSetupWarnings, toolchainWarnings } from "../../../src/server/projects/project-warnings.js";
 import { findLastSetupStep, lastOutputLine, readSetupReport } from "../../../src/server/projects/setup-output.js";
@@ -133,7 +133,7 @@ test("an environment serves other commits unless it holds generated files, and o
     ...fields,
   });
   const choose = (entries, wanted = {}) =>
-    chooseEntry(entries, { key: "k", commit: "c", settingsDigest: "h", retryBefore: 5, ...wanted })?.id;
+    chooseCachedEnvironment(entries, { key: "k", commit: "c", settingsDigest: "h", retryBefore: 5, ...wanted })?.id;
   expect(choose([entry("other", { key: "l" }), entry("old", { commit: "b" }), entry("any")])).toBe("any");
   expect(choose([entry("own", { commit: "c" })], { retryBefore: 9 })).toBe("own");
   const partial = entry("partial", {}, [{ step: 0 }]);

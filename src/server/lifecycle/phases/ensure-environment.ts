@@ -1,5 +1,5 @@
 import { hasCode } from "../../../contract/errors.js";
-import type { ReadyEnvironment, Recipe } from "../../../contract/internal/environment-api.js";
+import type { EnvironmentRecipe, ReadyEnvironment } from "../../../contract/internal/environment-api.js";
 import { IMAGE_TOOL_VERSIONS } from "../../../ecosystems/toolchain-versions.js";
 import { currentSetupRecipe, type ProjectSetup } from "../../projects/plan-project.js";
 import {
@@ -20,7 +20,7 @@ const RETRY_AFTER_MS = 10 * 60_000;
 
 function summariseEnvironment(
   { requests = [] }: ProjectSetup,
-  recipe: Recipe,
+  recipe: EnvironmentRecipe,
   ready: ReadyEnvironment,
 ): RunEnvironment {
   const failed = [...ready.toolchains, ready.project?.report ?? []]
@@ -39,7 +39,7 @@ async function acquireOrBuild(
   task: TaskContext,
   { id: run, job }: Run,
   commit: string,
-  recipe: Recipe,
+  recipe: EnvironmentRecipe,
 ): Promise<ReadyEnvironment> {
   const { store, events, id } = task;
   const { user, repository, calledAt } = store.invocations.get(id);
@@ -64,7 +64,11 @@ async function acquireOrBuild(
 }
 
 /** A set-up command that the repository's version files break may have been written for the image's tools. */
-async function withFallback(task: TaskContext, run: Run, setup: ProjectSetup): Promise<[Recipe, ReadyEnvironment]> {
+async function withFallback(
+  task: TaskContext,
+  run: Run,
+  setup: ProjectSetup,
+): Promise<[EnvironmentRecipe, ReadyEnvironment]> {
   const recipe = currentSetupRecipe(setup);
   try {
     return [recipe, await acquireOrBuild(task, run, setup.commit, recipe)];

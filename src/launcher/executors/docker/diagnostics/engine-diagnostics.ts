@@ -1,0 +1,103 @@
+import {
+  type Diagnostic,
+  diagnosticFromError,
+  failedDiagnostic,
+  okDiagnostic,
+  warningDiagnostic,
+} from "../../../../contract/internal/diagnostics.js";
+import { containmentProblem, type EngineInfo } from "../engine/create-options.js";
+
+interface Runtime {
+  path?: string;
+  runtimeType?: string;
+  runtimeArgs?: string[] | null;
+}
+
+/** The engine's `/version` and `/info`, as far as they are looked at. */
+export interface EngineFacts {
+  address: string;
+  version: { Version: string; ApiVersion: string; Platform?: { Name?: string }; Components?: { Name: string }[] };
+  info: Omit<EngineInfo, "Runtimes"> & {
+    OperatingSystem?: string;
+    Runtimes?: Record<string, Runtime>;
+  };
+}
+
+const OLDEST_API_MINOR = 41;
+const USE_ROOTFUL = "Install Docker Engine (rootful) on this host, and point DOCKER_HOST at it or unset DOCKER_HOST.";
+const RESTART = "then run `sudo systemctl restart docker`";
+
+function unsupported({ version, info }: EngineFacts): [what: string, why: string, fix: string] | undefined {
+  const names = [version.Platform?.Name, info.OperatingSystem, ...(version.Components ?? []).map(({ Name }) => Name)];
+  const has = (option: string): boolean => Boolean(info.SecurityOptions?.some((each) => each.startsWith(option)));
+  const remapped = "its containers cannot act as a repository's owner";
+  if (/podman/i.test(names.join())) return ["Podman", "the sandbox relies on Docker's own behaviour", USE_ROOTFUL];
+  if (/docker desktop/i.test(names.join())) {
+    return ["Docker Desktop", "sockets and file owners do not cross into its virtual machine", USE_ROOTFUL];
+  }
+  if (has("name=rootless")) return ["Rootless Docker", remapped, USE_ROOTFUL];
+  if (has("name=userns")) {
+    return ["Docker with userns-remap", remapped, `Remove userns-remap from /etc/docker/daemon.json, ${RESTART}.`];
+  }
+  if (Number(version.ApiVersion.split(".")[1]) >= OLDEST_API_MINOR) return undefined;
+  return [`Docker ${version.Version}`, "it is older than 20.10", "Upgrade Docker Engine."];
+}
+
+function diagnoseEngineKind(facts: EngineFacts): Diagnostic {
+  const { address, version } = facts;
+  const [what, why, fix] = unsupported(facts) ?? [];
+  if (fix) return failedDiagnostic("engine", `${what} (at ${address}) is not supported: ${why}.`, fix);
+  const name = `Docker ${version.Version} (API ${version.ApiVersion}) at ${address}`;
+  if (address.startsWith("unix://")) return okDiagnostic("engine", `${name}, rootful.`);
+  return warningDiagnostic(
+    "engine",
+    `${name} may be on another host, which would not see this one's folders.`,
+    USE_ROOTFUL,
+  );
+}
+
+function diagnoseRuntime({ info }: EngineFacts, configured: string | undefined): Diagnostic {
+  const name = configured ?? info.DefaultRuntime ?? "runc";
+  const runtime = info.Runtimes?.[name];
+  if (configured && !runtime) {
+    const fix = `Install it, or set sandbox.runtime to one of: ${Object.keys(info.Runtimes ?? {}).join(", ")}.`;
+    return failedDiagnostic("runtime", `The engine has no runtime named ${name}.`, fix);
+  }
+  if (!/runsc|gvisor/i.test([name, runtime?.path, runtime?.runtimeType].join())) {
+    return okDiagnostic("runtime", `Sandboxes run under ${name}, not gVisor.`);
+  }
+  // Of a repeated flag, the last counts.
+  const mode = [...(runtime?.runtimeArgs ?? []).join(" ").matchAll(/(?:^| )--?host-uds[= ](\w+)/g)].at(-1)?.[1];
+  if (mode === "open" || mode === "all") return okDiagnostic("runtime", `gVisor (${name}) has --host-uds=${mode}.`);
+  if (runtime?.runtimeType) {
+    const fix = 'Make sure that its ConfigPath file has host-uds = "open" under [runsc_config].';
+    return warningDiagnostic(
+      "runtime",
+      `gVisor (${name}) runs as a containerd shim, whose flags the engine does not show.`,
+      fix,
+    );
+  }
+  return failedDiagnostic(
+    "runtime",
+    `gVisor (${name}) lacks --host-uds=open, so no agent could reach its gateway socket.`,
+    `Add "--host-uds=open" to runtimes.${name}.runtimeArgs in /etc/docker/daemon.json, ${RESTART}.`,
+  );
+}
+
+/** Whether this engine can confine a sandbox. */
+export function diagnoseEngine(facts: EngineFacts, runtime: string | undefined): Diagnostic[] {
+  const kind = diagnoseEngineKind(facts);
+  if (kind.status === "failed") return [kind];
+  const seccomp = facts.info.SecurityOptions?.some((option) => option.startsWith("name=seccomp"))
+    ? okDiagnostic("seccomp", "The engine applies seccomp profiles.")
+    : failedDiagnostic(
+        "seccomp",
+        "The engine has no seccomp support.",
+        "Use an engine and a kernel (CONFIG_SECCOMP) with it.",
+      );
+  const problem = containmentProblem({ ...facts.info, SecurityOptions: ["name=seccomp"] }, { cpus: 1 });
+  const limits = problem
+    ? diagnosticFromError("limits", problem, USE_ROOTFUL)
+    : okDiagnostic("limits", "Memory, pids and CPU can be limited.");
+  return [kind, seccomp, limits, diagnoseRuntime(facts, runtime)];
+}

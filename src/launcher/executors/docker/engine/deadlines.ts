@@ -1,0 +1,28 @@
+import { MAX_TIMER_MS } from "../../../../util/units.js";
+import type { ContainerState, Engine } from "./engine.js";
+import { CONTAINER_LABEL } from "./names-and-labels.js";
+
+/** How much later than init the launcher acts, so that a busy host does not make it act first. */
+export const OVERDUE_MARGIN_MS = 3000;
+
+/** The time left until a container that is still running shows that its init has failed to end it. */
+export function msUntilOverdue(container: Pick<ContainerState, "labels" | "startedAt">, now: number): number {
+  const dueAt =
+    (container.startedAt ?? now) + Number(container.labels[CONTAINER_LABEL.lifetimeMs] ?? 0) + OVERDUE_MARGIN_MS;
+  return Math.min(Math.max(dueAt - now, 0), MAX_TIMER_MS);
+}
+
+/** Resolves once the container is not running, by SIGKILL if it still is after `timeoutMs`. */
+export async function waitOrKill(engine: Engine, name: string, timeoutMs: number): Promise<void> {
+  const timeout = new AbortController();
+  const timer = setTimeout(() => timeout.abort(), Math.min(timeoutMs, MAX_TIMER_MS));
+  try {
+    await engine.wait(name, timeout.signal);
+  } catch (error) {
+    if (!timeout.signal.aborted) throw error;
+    await engine.kill(name, "SIGKILL");
+    await engine.wait(name);
+  } finally {
+    clearTimeout(timer);
+  }
+}

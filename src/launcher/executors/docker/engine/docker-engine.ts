@@ -1,0 +1,156 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Readable } from "node:stream";
+import { finished } from "node:stream/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { ContainerInspectInfo } from "dockerode";
+import { AgentboxError } from "../../../../contract/errors.js";
+import { PACKAGE_ROOT } from "../../../../util/version.js";
+import { DockerConnection, engineErrorMessage, engineStatusCode, ignoreStatuses } from "./connection.js";
+import { containmentProblem, type EngineInfo, toCreateOptions } from "./create-options.js";
+import { type ContainerSpec, type ContainerState, type Engine, missingImageError } from "./engine.js";
+
+const NOT_MODIFIED = 304;
+const NOT_FOUND = 404;
+const CONFLICT = 409;
+const CONFLICT_RETRY_MS = 50;
+const CONFLICT_PATIENCE_MS = 60_000;
+
+function epochMs(time: string): number | undefined {
+  // What has not happened is dated in the year 1.
+  return Date.parse(time) > 0 ? Date.parse(time) : undefined;
+}
+
+function toState({ Name, Config, State }: ContainerInspectInfo): ContainerState {
+  const idle = State.Status === "created" ? "created" : "exited";
+  return {
+    name: Name.replace(/^\//, ""),
+    labels: Config.Labels,
+    status: State.Running ? "running" : idle,
+    exitCode: State.ExitCode,
+    outOfMemory: State.OOMKilled,
+    startedAt: epochMs(State.StartedAt),
+    finishedAt: epochMs(State.FinishedAt),
+  };
+}
+
+function labelFilter(labels: Record<string, string>): { label: string[] } {
+  return { label: Object.entries(labels).map(([name, value]) => `${name}=${value}`) };
+}
+
+function failedToStart(cause: unknown): never {
+  if (!engineStatusCode(cause)) throw cause;
+  throw new AgentboxError("spawn", `The Docker engine could not start a container: ${engineErrorMessage(cause)}`, {
+    cause,
+  });
+}
+
+/** Repeats a call that conflicts with the same one from a launcher that has since died, until that one is through. */
+async function outlastingConflicts(attempt: () => Promise<unknown>, isDone?: () => Promise<unknown>): Promise<void> {
+  for (const giveUpAt = Date.now() + CONFLICT_PATIENCE_MS; ; await sleep(CONFLICT_RETRY_MS)) {
+    try {
+      await attempt();
+      return;
+    } catch (error) {
+      if (engineStatusCode(error) !== CONFLICT || Date.now() > giveUpAt) throw error;
+      if (await isDone?.()) return;
+    }
+  }
+}
+
+/** The Docker engine that `DOCKER_HOST` names, or the default one. It need not be running yet. */
+export class DockerEngine implements Engine {
+  readonly #connection = new DockerConnection();
+  readonly #seccomp = JSON.stringify(JSON.parse(readFileSync(join(PACKAGE_ROOT, "seccomp", "sandbox.json"), "utf8")));
+  /** By client, so that an engine that was away is asked again. */
+  readonly #info = new WeakMap<object, EngineInfo>();
+
+  create(spec: ContainerSpec): Promise<void> {
+    return this.#connection.use(async ({ docker }) => {
+      const known = this.#info.get(docker);
+      const info: EngineInfo = known && !containmentProblem(known, spec) ? known : await docker.info();
+      this.#info.set(docker, info);
+      const problem = containmentProblem(info, spec);
+      if (problem) throw new AgentboxError("containment_unavailable", problem);
+
+      const image = await ignoreStatuses([NOT_FOUND], docker.getImage(spec.image).inspect());
+      if (!image) throw missingImageError(spec.image);
+      const defaults = { imageEnv: image.Config?.Env ?? [], engineCpus: info.NCPU, seccomp: this.#seccomp };
+      const { name, ...body } = toCreateOptions(spec, defaults);
+      // Without this split, dockerode repeats the whole body, token and all, in the URL.
+      const options = { _query: { name }, _body: body } as object;
+      const create = (): Promise<unknown> => docker.createContainer(options);
+      await outlastingConflicts(create, () => this.inspect(spec.name)).catch(failedToStart);
+    });
+  }
+
+  start(name: string): Promise<void> {
+    return this.#connection.use(async ({ docker }) => {
+      await ignoreStatuses([NOT_MODIFIED], docker.getContainer(name).start()).catch(failedToStart);
+    });
+  }
+
+  inspect(name: string): Promise<ContainerState | undefined> {
+    return this.#connection.use(async ({ docker }) => {
+      const container = await ignoreStatuses([NOT_FOUND], docker.getContainer(name).inspect());
+      return container && toState(container);
+    });
+  }
+
+  wait(name: string, signal?: AbortSignal): Promise<void> {
+    return this.#connection.use(async ({ longRunning }) => {
+      // As a stream, since dockerode's own `wait` never settles when the engine dies after sending its headers.
+      const request = { path: `/containers/${name}/wait`, method: "POST", isStream: true, statusCodes: { 200: true } };
+      const answer = new Promise<Readable>((resolve, reject) => {
+        longRunning.modem.dial({ ...request, ...(signal && { abortSignal: signal }) }, (error, stream) =>
+          error ? reject(error) : resolve(stream as Readable),
+        );
+      });
+      const body = await ignoreStatuses([NOT_FOUND], answer);
+      // Our own abort also resets the connection, which must not pass for the engine's absence.
+      if (body) await finished(body.resume()).catch((error) => Promise.reject(signal?.aborted ? signal.reason : error));
+    });
+  }
+
+  kill(name: string, signal: "SIGTERM" | "SIGKILL"): Promise<void> {
+    return this.#connection.use(async ({ docker }) => {
+      await ignoreStatuses([NOT_FOUND, CONFLICT], docker.getContainer(name).kill({ signal }));
+    });
+  }
+
+  remove(name: string): Promise<void> {
+    return this.#connection.use(({ docker }) =>
+      outlastingConflicts(() =>
+        ignoreStatuses([NOT_FOUND], docker.getContainer(name).remove({ force: true, v: true })),
+      ),
+    );
+  }
+
+  list(labels: Record<string, string>): Promise<ContainerState[]> {
+    return this.#connection.use(async ({ docker }) => {
+      const listed = await docker.listContainers({ all: true, filters: labelFilter(labels) });
+      const states = await Promise.all(listed.map((container) => this.inspect(container.Id)));
+      return states.filter((state) => state !== undefined);
+    });
+  }
+
+  hasImage(image: string): Promise<boolean> {
+    return this.#connection.use(async ({ docker }) => {
+      // A name that no image could have is a 400.
+      return Boolean(await ignoreStatuses([400, NOT_FOUND], docker.getImage(image).inspect()));
+    });
+  }
+
+  listVolumes(labels: Record<string, string>): Promise<string[]> {
+    return this.#connection.use(async ({ docker }) => {
+      const { Volumes } = await docker.listVolumes({ filters: labelFilter(labels) });
+      return (Volumes ?? []).map((volume) => volume.Name);
+    });
+  }
+
+  removeVolume(name: string): Promise<void> {
+    return this.#connection.use(async ({ docker }) => {
+      await ignoreStatuses([NOT_FOUND, CONFLICT], docker.getVolume(name).remove());
+    });
+  }
+}

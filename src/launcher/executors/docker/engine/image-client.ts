@@ -1,0 +1,103 @@
+import { createReadStream } from "node:fs";
+import { createInterface } from "node:readline";
+import { pack } from "tar-fs";
+import { DockerConnection, engineErrorMessage, engineStatusCode, ignoreStatuses } from "./connection.js";
+
+export type LineListener = (line: string) => void;
+
+/** How long a registry may take to begin its answer before it counts as out of reach. */
+const REGISTRY_TIMEOUT_MS = 20_000;
+const LINES_IN_ERROR = 8;
+
+interface EngineEvent {
+  stream?: string;
+  status?: string;
+  progress?: string;
+  error?: string;
+  errorDetail?: { message?: string };
+}
+
+/** Reads a pull, import or build to its end. These answer 200 at once, and report a failure only in the stream. */
+export async function followEngineEvents(stream: NodeJS.ReadableStream, onLine: LineListener): Promise<void> {
+  let recent: string[] = [];
+  for await (const json of createInterface({ input: stream })) {
+    if (!json.trim()) continue;
+    const event = JSON.parse(json) as EngineEvent;
+    const error = event.errorDetail?.message ?? event.error;
+    if (error) throw new Error([error, ...recent].join("\n  "));
+    // biome-ignore lint/suspicious/noControlCharactersInRegex: the builder colours stderr
+    const text = (event.stream ?? (event.progress ? "" : event.status) ?? "").replace(/\x1b\[\d*m/g, "");
+    const lines = text.split(/[\r\n]+/).filter((line) => line.trim() && !/^ ?--->|intermediate container/.test(line));
+    for (const line of lines) onLine(line);
+    recent = [...recent, ...lines].slice(-LINES_IN_ERROR);
+  }
+}
+
+export interface ImageBuildOptions {
+  tag: string;
+  /** A folder with a Dockerfile. */
+  contextDir: string;
+  args: Record<string, string>;
+  network?: "host";
+}
+
+/** The engine's images, as building needs them. */
+export class ImageClient {
+  readonly #connection = new DockerConnection();
+
+  has(tag: string): Promise<boolean> {
+    return this.#connection.use(async ({ docker }) =>
+      Boolean(await ignoreStatuses([404], docker.getImage(tag).inspect())),
+    );
+  }
+
+  inspect(tag: string): Promise<{ id: string; env: string[]; volumes: string[] } | undefined> {
+    return this.#connection.use(async ({ docker }) => {
+      const image = await ignoreStatuses([404], docker.getImage(tag).inspect());
+      return image && { id: image.Id, env: image.Config?.Env ?? [], volumes: Object.keys(image.Config?.Volumes ?? {}) };
+    });
+  }
+
+  pull(tag: string, onLine: LineListener): Promise<void> {
+    return this.#connection.use(async ({ longRunning }) => {
+      const silence = new AbortController();
+      const timer = setTimeout(() => silence.abort(), REGISTRY_TIMEOUT_MS);
+      const stream = await longRunning
+        .pull(tag, { abortSignal: silence.signal })
+        .catch((error: unknown) => {
+          if (silence.signal.aborted) throw new Error("the registry did not answer");
+          throw engineStatusCode(error) ? new Error(engineErrorMessage(error)) : error;
+        })
+        .finally(() => clearTimeout(timer));
+      await followEngineEvents(stream, onLine);
+    });
+  }
+
+  /** Makes an image of a root file system's tar file. */
+  import(tag: string, tarFile: string): Promise<void> {
+    const [repo, version] = tag.split(":");
+    return this.#connection.use(async ({ longRunning }) => {
+      await followEngineEvents(
+        await longRunning.importImage(createReadStream(tarFile), { repo, tag: version }),
+        () => {},
+      );
+    });
+  }
+
+  build({ tag, contextDir, args, network }: ImageBuildOptions, onLine: LineListener): Promise<void> {
+    return this.#connection.use(async ({ longRunning }) => {
+      const context = pack(contextDir, {
+        // Whatever the umask was, every uid must be able to read what is copied in.
+        map: (header) => {
+          const mode = header.type === "directory" || (header.mode ?? 0) & 0o100 ? 0o755 : 0o644;
+          return Object.assign(header, { mode, uid: 0, gid: 0 });
+        },
+      });
+      const options = { t: tag, buildargs: args, networkmode: network ?? "none", forcerm: true };
+      await followEngineEvents(
+        await longRunning.buildImage(context as unknown as NodeJS.ReadableStream, options),
+        onLine,
+      );
+    });
+  }
+}

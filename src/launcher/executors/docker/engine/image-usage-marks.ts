@@ -1,0 +1,73 @@
+import { DockerConnection, ignoreStatuses } from "./connection.js";
+import { CONTAINER_LABEL, containerName } from "./names-and-labels.js";
+
+/** `built`: this installation made the image, and so may remove it. `used`: it needs the image, so nobody may. */
+export type ImageUsageKind = "built" | "used";
+
+export interface ImageUsageMark {
+  volume: string;
+  instance: string;
+  tag: string;
+  kind: string;
+  /** Epoch milliseconds. */
+  at: number;
+}
+
+const ROLE = "image-mark";
+const MARK = { tag: "agentbox.image", kind: "agentbox.mark", at: "agentbox.marked_at" } as const;
+
+/**
+ * What installations say to each other about images. Two of one version share their tags, and the engine is all that
+ * they have in common, so a mark is an empty volume with labels.
+ */
+export class ImageUsageMarks {
+  readonly #connection = new DockerConnection();
+  readonly #dataDir: string;
+
+  constructor(dataDir: string) {
+    this.#dataDir = dataDir;
+  }
+
+  /** A mark that exists stays as it is. */
+  async add(kind: ImageUsageKind, tag: string): Promise<void> {
+    const Name = containerName(this.#dataDir, `${kind}-${tag.replace(/^agentbox-/, "").replace(":", "-")}`);
+    const Labels = {
+      [CONTAINER_LABEL.instance]: this.#dataDir,
+      [CONTAINER_LABEL.role]: ROLE,
+      [MARK.tag]: tag,
+      [MARK.kind]: kind,
+      [MARK.at]: String(Date.now()),
+    };
+    await this.#connection.use(({ docker }) => docker.createVolume({ Name, Labels }));
+  }
+
+  /** Those of every installation. */
+  list(): Promise<ImageUsageMark[]> {
+    return this.#connection.use(async ({ docker }) => {
+      const { Volumes } = await docker.listVolumes({ filters: { label: [`${CONTAINER_LABEL.role}=${ROLE}`] } });
+      return (Volumes ?? []).map(({ Name, Labels }) => ({
+        volume: Name,
+        instance: Labels[CONTAINER_LABEL.instance] ?? "",
+        tag: Labels[MARK.tag] ?? "",
+        kind: Labels[MARK.kind] ?? "",
+        at: Number(Labels[MARK.at]),
+      }));
+    });
+  }
+
+  async drop({ volume }: ImageUsageMark): Promise<void> {
+    await this.#connection.use(({ docker }) => ignoreStatuses([404], docker.getVolume(volume).remove()));
+  }
+
+  /** Whether any container, running or not, is made from the image or from one built on it. */
+  hasContainers(tag: string): Promise<boolean> {
+    return this.#connection.use(
+      async ({ docker }) => (await docker.listContainers({ all: true, filters: { ancestor: [tag] } })).length > 0,
+    );
+  }
+
+  /** Never by force, so that the engine refuses an image which a container uses. */
+  async removeImage(tag: string): Promise<void> {
+    await this.#connection.use(({ longRunning }) => ignoreStatuses([404, 409], longRunning.getImage(tag).remove()));
+  }
+}

@@ -1,0 +1,39 @@
+import { createHash } from "node:crypto";
+
+export const CONTAINER_LABEL = {
+  /** The installation's `data_dir`, so that several share an engine without touching each other's containers. */
+  instance: "agentbox.instance",
+  run: "agentbox.run",
+  step: "agentbox.step",
+  role: "agentbox.role",
+  /** How long after its start the container must be gone, grace included. */
+  lifetimeMs: "agentbox.lifetime_ms",
+  /** The host's CPUs that a sandbox runs on, if not all. */
+  cpus: "agentbox.cpus",
+  /** The names of a sandbox's services, and whether they serve an `agent` or a `check`. */
+  services: "agentbox.services",
+  serves: "agentbox.serves",
+} as const;
+
+export type ContainerRole = "sandbox" | "service" | "helper" | "tools" | "backend" | "overlay";
+
+function digest(text: string): string {
+  return createHash("sha256").update(text).digest("hex").slice(0, 12);
+}
+
+/** The same key always gives the same name, which is what keeps a step from being started twice. */
+export function containerName(dataDir: string, key: string): string {
+  return `agentbox-${digest(dataDir)}-${/^[\w.-]{1,120}$/.test(key) ? key : digest(key)}`;
+}
+
+export function sandboxContainerName(dataDir: string, run: string): string {
+  return containerName(dataDir, `${run}-sandbox`);
+}
+
+export function serviceContainerName(dataDir: string, run: string, service: string): string {
+  return containerName(dataDir, `${run}-service-${service}`);
+}
+
+export function roleLabels(dataDir: string, role: ContainerRole): Record<string, string> {
+  return { [CONTAINER_LABEL.instance]: dataDir, [CONTAINER_LABEL.role]: role };
+}

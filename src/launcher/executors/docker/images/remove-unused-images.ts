@@ -1,0 +1,63 @@
+import type { Config } from "../../../../config/schema.js";
+import { allServices } from "../../../../config/services.js";
+import { ImageClient } from "../engine/image-client.js";
+import { type ImageUsageMark, ImageUsageMarks } from "../engine/image-usage-marks.js";
+import { builtInImageRecipes } from "./built-in-images.js";
+import { customImageRecipe } from "./custom-images.js";
+import type { ImageRecipe } from "./image-recipe.js";
+import { serviceImageRecipe } from "./service-images.js";
+
+function tagsUnder(recipe: ImageRecipe): string[] {
+  return [recipe.tag, ...recipe.parents.flatMap(tagsUnder)];
+}
+
+/** This installation's marks on images that it no longer needs, less those that it built and another one uses. */
+export function findStaleMarks(
+  marks: ImageUsageMark[],
+  instance: string,
+  needed: Set<string>,
+  before: number,
+): ImageUsageMark[] {
+  const elsewhere = new Set(marks.filter((mark) => mark.instance !== instance).map(({ tag }) => tag));
+  const recent = new Set(marks.filter(({ at }) => !(at < before)).map(({ tag }) => tag));
+  return marks
+    .filter((mark) => mark.instance === instance && !needed.has(mark.tag) && !recent.has(mark.tag))
+    .filter(({ kind, tag }) => kind === "used" || !elsewhere.has(tag))
+    .sort((a, b) => b.at - a.at);
+}
+
+/** The images that this installation runs, and all that it needs to keep for them. */
+async function imagesOf(config: Config, client: ImageClient): Promise<{ run: string[]; needed: Set<string> }> {
+  const ours = builtInImageRecipes(config);
+  const recipes = Object.values(ours);
+  const named = Object.values(config.agents).flatMap(({ image }) => image ?? []);
+  for (const [name, image] of Object.entries(config.images)) {
+    if (image.base) named.push(image.base);
+    const base = await client.inspect(image.base ?? ours.sandbox.tag);
+    if (base) recipes.push(customImageRecipe(name, image, base.id));
+  }
+  for (const service of allServices(config)) {
+    if (service.image) named.push(service.image);
+    else recipes.push(serviceImageRecipe(service));
+  }
+  return { run: recipes.map(({ tag }) => tag), needed: new Set([...recipes.flatMap(tagsUnder), ...named]) };
+}
+
+/** Removes the tags that this installation built before a moment and that nobody uses, and gives them. */
+export async function removeUnusedImages(config: Config, before: number, dryRun: boolean): Promise<string[]> {
+  const client = new ImageClient();
+  const marks = new ImageUsageMarks(config.data_dir);
+  const { run, needed } = await imagesOf(config, client);
+  if (!dryRun) for (const tag of run) await marks.add("used", tag);
+  const removed: string[] = [];
+  for (const mark of findStaleMarks(await marks.list(), config.data_dir, needed, before)) {
+    if (mark.kind === "built" && (await client.has(mark.tag))) {
+      if (await marks.hasContainers(mark.tag)) continue;
+      if (!dryRun) await marks.removeImage(mark.tag);
+      if (!dryRun && (await client.has(mark.tag))) continue;
+      removed.push(mark.tag);
+    }
+    if (!dryRun) await marks.drop(mark);
+  }
+  return removed;
+}

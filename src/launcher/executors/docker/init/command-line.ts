@@ -1,0 +1,63 @@
+import { join } from "node:path";
+import { SANDBOX } from "../../../../contract/internal/sandbox-paths.js";
+import type { Mount } from "../engine/engine.js";
+
+// The launcher's side of images/init.
+
+const IO_DIR = "/.agentbox/io";
+export const HOME_FILES_DIR = "/.agentbox/seed";
+
+export const SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+export interface InitOptions {
+  timeoutMs: number;
+  /** From SIGTERM to SIGKILL. */
+  graceMs: number;
+  /** Later bytes are dropped. */
+  stdoutBytes: number;
+  /** Of later bytes, the last 64 KiB are kept. Without this, stderr goes to stdout, which then keeps such a tail. */
+  stderrBytes?: number;
+  maxFileBytes?: number;
+  relay?: boolean;
+  /** Files to copy from `HOME_FILES_DIR` into the home folder. */
+  seeds?: string[];
+  /** Init writes to the `ready` file once the port accepts a connection and the command succeeds. */
+  ready?: { port?: number | undefined; argv?: string[] | undefined };
+}
+
+export function initCommandLine(options: InitOptions, argv: string[]): string[] {
+  const { timeoutMs, graceMs, stdoutBytes, stderrBytes, maxFileBytes, relay, seeds = [], ready } = options;
+  return [
+    `${SANDBOX.tools}/init`,
+    ...[`--timeout-ms=${timeoutMs}`, `--grace-ms=${graceMs}`, `--stdout-bytes=${stdoutBytes}`],
+    stderrBytes === undefined ? "--merge" : `--stderr-bytes=${stderrBytes}`,
+    ...(maxFileBytes ? [`--file-bytes=${maxFileBytes}`] : []),
+    ...(relay ? [`--relay-port=${SANDBOX.relayPort}`, `--relay-socket=${SANDBOX.socket}`] : []),
+    ...seeds.map((path) => `--seed=${path}`),
+    ...(ready?.port ? [`--ready-port=${ready.port}`] : []),
+    ...(ready?.argv ?? []).map((argument) => `--ready-arg=${argument}`),
+    "--",
+    ...argv,
+  ];
+}
+
+export type InitOutputFile = "stdout" | "stderr" | "status" | "ready";
+
+/** Each file is mounted by itself, so that the container can neither replace it nor see what lies beside it. */
+export function initFileMounts(dir: string, outputs: InitOutputFile[], stdin?: string): Mount[] {
+  return [
+    ...outputs.map((file) => ({ source: join(dir, file), target: `${IO_DIR}/${file}`, writable: true })),
+    ...(stdin ? [{ source: stdin, target: SANDBOX.prompt }] : []),
+  ];
+}
+
+export interface InitStatus {
+  ended: "exit" | "deadline" | "stopped" | "spawn";
+  code: number;
+}
+
+/** The program can write the status file too, so it counts only if init, which writes last, exited with 0. */
+export function parseInitStatus(text: string, initExitCode: number): InitStatus | undefined {
+  const match = initExitCode === 0 ? /^(exit|deadline|stopped|spawn) (\d{1,3})\n$/.exec(text) : null;
+  return match ? { ended: match[1] as InitStatus["ended"], code: Number(match[2]) } : undefined;
+}

@@ -1,0 +1,176 @@
+import { rmSync } from "node:fs";
+import { dirname } from "node:path";
+import { findModel } from "../../../../config/lookup.js";
+import { readTextFile } from "../../../../config/text-file.js";
+import { AgentboxError, hasCode } from "../../../../contract/errors.js";
+import type { ModelServerApi, VllmContainerStatus } from "../../../../contract/internal/model-server-api.js";
+import type { Handlers } from "../../../../rpc/server.js";
+import { hideInLogs } from "../../../../service/logging.js";
+import type { ServiceContext } from "../../../../service/service.js";
+import { ensureDir } from "../../../../util/files.js";
+import { KeyedMutex } from "../../../../util/keyed-mutex.js";
+import { engineErrorMessage } from "../engine/connection.js";
+import type { ContainerState, Engine } from "../engine/engine.js";
+import { roleLabels } from "../engine/names-and-labels.js";
+import { readGpus } from "./nvidia-smi.js";
+import { VllmDockerClient } from "./vllm-docker-client.js";
+import {
+  assertConfiguredGpus,
+  type ModelPlacement,
+  VLLM_LABEL,
+  vllmContainerName,
+  vllmCreateOptions,
+  vllmFolders,
+  vllmSettingsDigest,
+} from "./vllm-spec.js";
+
+const NO_GPU_SUPPORT = /device driver|CDI|nvidia/i;
+
+function readHubToken({ name, model: { hub_token_file: file } }: ModelPlacement): string | undefined {
+  const token = file && readTextFile(file, "backend_unavailable").trim();
+  if (token) hideInLogs(token);
+  if (token === undefined || /^[!-~]+$/.test(token)) return token;
+  throw new AgentboxError(
+    "backend_unavailable",
+    `The hub_token_file of model ${name} must hold the token alone; correct ${file}.`,
+  );
+}
+
+function failure(cause: unknown, what: string, advice: string): AgentboxError {
+  if (hasCode(cause, "engine_unavailable")) return cause;
+  return new AgentboxError("backend_unavailable", `${what} (${engineErrorMessage(cause)}); ${advice}.`, { cause });
+}
+
+/** The vLLM containers. The engine is the only record of them, so a new launcher finds them as they are. */
+export class VllmContainers {
+  readonly #context: ServiceContext;
+  readonly #engine: Engine;
+  readonly #docker = new VllmDockerClient();
+  readonly #mutex = new KeyedMutex();
+  /** By model: aborted by a stop, for the starts that were asked before it. */
+  readonly #wanted = new Map<string, AbortController>();
+  /** The starts under way, whose containers may not exist yet. */
+  readonly #starting = new Map<string, VllmContainerStatus>();
+
+  readonly handlers: Handlers<ModelServerApi> = {
+    start_backend: ({ model, gpus }) => this.#start(model, gpus).then(() => ({})),
+    stop_backend: ({ model }) => this.#stop(model).then(() => ({})),
+    read_backend_log: async ({ model }) => ({
+      log_tail: await this.#docker.logTail(vllmContainerName(this.#context.layout, model)),
+    }),
+    list_backends: async () => ({ backends: await this.#list() }),
+    read_gpus: async () => ({ gpus: await readGpus(this.#context.log) }),
+  };
+
+  constructor(context: ServiceContext, engine: Engine) {
+    this.#context = context;
+    this.#engine = engine;
+  }
+
+  /** Ends the pulls, and leaves the containers running. */
+  close(): void {
+    const reason = new AgentboxError(
+      "daemon_unavailable",
+      "The agentbox launcher is stopping; start it and try again.",
+    );
+    for (const wanted of this.#wanted.values()) wanted.abort(reason);
+  }
+
+  async #start(name: string, gpus: number[]): Promise<void> {
+    const model = findModel(this.#context.config, name);
+    if (model.backend !== "vllm") throw new AgentboxError("invalid_request", `Model ${name} is not a vLLM model.`);
+    const placement = { name, model, gpus };
+    assertConfiguredGpus(placement);
+    const wanted = this.#wanted.get(name) ?? new AbortController();
+    this.#wanted.set(name, wanted);
+    await this.#mutex.run(name, async () => {
+      const found = await this.#engine.inspect(vllmContainerName(this.#context.layout, name));
+      wanted.signal.throwIfAborted();
+      if (found?.status === "running" && found.labels[VLLM_LABEL.settings] === vllmSettingsDigest(placement)) return;
+      const status: VllmContainerStatus = { model: name, gpus, state: "pulling" };
+      this.#starting.set(name, status);
+      await this.#replace(placement, status, wanted.signal).finally(() => this.#starting.delete(name));
+    });
+  }
+
+  async #replace(placement: ModelPlacement, status: VllmContainerStatus, signal: AbortSignal): Promise<void> {
+    const { name, model } = placement;
+    const { layout } = this.#context;
+    const hubToken = readHubToken(placement);
+    await this.#remove(name);
+    if (!(await this.#engine.hasImage(model.image))) await this.#pull(placement, status, signal);
+    const host = { layout, uid: process.getuid?.() ?? 0, hasBridge: await this.#docker.hasBridge(), hubToken };
+    signal.throwIfAborted();
+    for (const folder of Object.values(vllmFolders(layout, name))) ensureDir(folder, 0o700);
+    try {
+      await this.#docker.run(vllmCreateOptions(placement, host));
+    } catch (cause) {
+      await this.#remove(name);
+      const advice = NO_GPU_SUPPORT.test(engineErrorMessage(cause))
+        ? "install the NVIDIA Container Toolkit, and check gpus and gpu_driver"
+        : "check its image, entrypoint and network";
+      throw failure(cause, `The container of model ${name} could not be started`, advice);
+    }
+  }
+
+  async #pull(
+    { name, model: { image } }: ModelPlacement,
+    status: VllmContainerStatus,
+    signal: AbortSignal,
+  ): Promise<void> {
+    signal.throwIfAborted();
+    status.progress = `pulling ${image}`;
+    const onProgress = (amount: string): void => {
+      status.progress = `pulling ${image}: ${amount}`;
+    };
+    await this.#docker.pull(image, onProgress, signal).catch((cause: unknown) => {
+      const advice = "check the name, or pull it yourself with `docker pull`";
+      throw failure(cause, `The image ${image} of model ${name} could not be pulled`, advice);
+    });
+  }
+
+  #stop(name: string): Promise<void> {
+    const reason = new AgentboxError("backend_unavailable", `Model ${name} was stopped while it was starting.`);
+    this.#wanted.get(name)?.abort(reason);
+    this.#wanted.delete(name);
+    return this.#mutex.run(name, () => this.#remove(name));
+  }
+
+  async #remove(model: string): Promise<void> {
+    const { layout, config } = this.#context;
+    const name = vllmContainerName(layout, model);
+    await this.#engine.kill(name, "SIGTERM");
+    const grace = AbortSignal.timeout(config.limits.kill_grace);
+    await this.#engine.wait(name, grace).catch((error: unknown) => (grace.aborted ? undefined : Promise.reject(error)));
+    await this.#engine.remove(name);
+    // vLLM cannot bind where an old socket lies.
+    rmSync(dirname(layout.backendSocket(model)), { recursive: true, force: true });
+  }
+
+  async #list(): Promise<VllmContainerStatus[]> {
+    const before = [...this.#starting];
+    const containers = await this.#engine.list(roleLabels(this.#context.layout.dataDir, "backend"));
+    // A start that overlapped the listing may have been seen half done.
+    const starting = new Map([...before, ...this.#starting]);
+    const settled = containers.filter(({ labels }) => !starting.has(labels[VLLM_LABEL.model] ?? ""));
+    return [...starting.values(), ...(await Promise.all(settled.map((container) => this.#describe(container))))];
+  }
+
+  async #describe({ name: container, labels, status, exitCode }: ContainerState): Promise<VllmContainerStatus> {
+    const name = labels[VLLM_LABEL.model] ?? "";
+    const gpus = labels[VLLM_LABEL.gpus]?.match(/\d+/g)?.map(Number) ?? [];
+    if (status !== "running") {
+      return {
+        model: name,
+        gpus,
+        state: "exited",
+        exit_code: exitCode,
+        log_tail: await this.#docker.logTail(container),
+      };
+    }
+    const model = this.#context.config.models[name];
+    const current =
+      model?.backend === "vllm" && labels[VLLM_LABEL.settings] === vllmSettingsDigest({ name, model, gpus });
+    return { model: name, gpus, state: "running", ...(!current && { outdated: true }) };
+  }
+}

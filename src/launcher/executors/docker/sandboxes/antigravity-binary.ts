@@ -1,0 +1,91 @@
+import { createHash } from "node:crypto";
+import { realpathSync, rmSync, statSync } from "node:fs";
+import { AgentboxError } from "../../../../contract/errors.js";
+import { SANDBOX } from "../../../../contract/internal/sandbox-paths.js";
+import type { ServiceContext } from "../../../../service/service.js";
+import { errnoOf } from "../../../../util/errors.js";
+import { KeyedMutex } from "../../../../util/keyed-mutex.js";
+import { KIB } from "../../../../util/units.js";
+import type { Mount } from "../engine/engine.js";
+import { readFileTail } from "../init/output-files.js";
+import { planCheckSandbox } from "../specs/sandbox-spec.js";
+import type { SandboxContainers } from "./sandbox-containers.js";
+
+/** The first that can use a gateway. */
+const OLDEST_VERSION = "1.2.15";
+const PROBE_TIMEOUT_MS = 20_000;
+/** Always the same, so that a probe clears away one that a crash left. */
+export const VERSION_CHECK_RUN = createHash("sha256").update("agy-version").digest("hex").slice(0, 12);
+
+function unavailable(why: string): AgentboxError {
+  return new AgentboxError(
+    "agent_unavailable",
+    `${why}; set agents.antigravity.binary to agy ${OLDEST_VERSION} or later.`,
+  );
+}
+
+/** The operator's agy. It only ever runs in a sandbox, even to say its version. */
+export class AntigravityBinary {
+  readonly #context: ServiceContext;
+  readonly #sandboxes: SandboxContainers;
+  readonly #mutex = new KeyedMutex();
+  #known: { identity: string; version: string } | undefined;
+
+  constructor(context: ServiceContext, sandboxes: SandboxContainers) {
+    this.#context = context;
+    this.#sandboxes = sandboxes;
+  }
+
+  /** Checks the file as it is now, and gives its version and the way to mount it. */
+  async check(image: string, tools: Mount[]): Promise<{ version: string; mount: Mount }> {
+    const { source, identity } = this.#locate();
+    const mount = { source, target: SANDBOX.agy };
+    const { version } = await this.#mutex.run("probe", async () => {
+      if (this.#known?.identity !== identity) {
+        this.#known = { identity, version: await this.#probe(image, [...tools, mount]) };
+      }
+      return this.#known;
+    });
+    if (version.localeCompare(OLDEST_VERSION, "en", { numeric: true }) < 0)
+      throw unavailable(`agy ${version} is too old`);
+    return { version, mount };
+  }
+
+  #locate(): { source: string; identity: string } {
+    const path = this.#context.config.agents.antigravity?.binary;
+    if (!path) throw unavailable("agentbox does not ship Antigravity");
+    try {
+      const source = realpathSync(path);
+      const file = statSync(source, { bigint: true });
+      if (file.isFile()) return { source, identity: [file.dev, file.ino, file.size, file.ctimeNs].join() };
+    } catch (error) {
+      throw unavailable(`${path} cannot be read (${errnoOf(error)})`);
+    }
+    throw unavailable(`${path} is not a file`);
+  }
+
+  async #probe(image: string, mounts: Mount[]): Promise<string> {
+    const { config, layout, log } = this.#context;
+    const env = { AGY_CLI_DISABLE_AUTO_UPDATE: "true" };
+    const input = { run: VERSION_CHECK_RUN, image, mounts, env, timeoutMs: PROBE_TIMEOUT_MS };
+    await this.#clear();
+    try {
+      await this.#sandboxes.start(VERSION_CHECK_RUN, () =>
+        planCheckSandbox(config, input, `exec ${SANDBOX.agy} --version`),
+      );
+      const end = await this.#sandboxes.wait(VERSION_CHECK_RUN, new AbortController().signal);
+      const output = readFileTail(layout.runFile(VERSION_CHECK_RUN, "stdout"), KIB);
+      const version = /(?<![\d.])\d{1,6}\.\d{1,6}\.\d{1,6}/.exec(output)?.[0];
+      if (version && end.ended === "exit" && end.exit_code === 0) return version;
+      log.warn({ end, output }, "agy gave no version");
+      throw unavailable("`agy --version` gave no version in a sandbox, where any user must be able to run the file");
+    } finally {
+      await this.#clear();
+    }
+  }
+
+  async #clear(): Promise<void> {
+    await this.#sandboxes.remove(VERSION_CHECK_RUN);
+    rmSync(this.#context.layout.runDir(VERSION_CHECK_RUN), { recursive: true, force: true });
+  }
+}

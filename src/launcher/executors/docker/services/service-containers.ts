@@ -1,0 +1,137 @@
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { DataDirLayout } from "../../../../config/data-dir-layout.js";
+import { AgentboxError, hasCode } from "../../../../contract/errors.js";
+import type { SandboxEnd } from "../../../../contract/internal/launcher-api.js";
+import { msUntilOverdue, OVERDUE_MARGIN_MS, waitOrKill } from "../engine/deadlines.js";
+import type { ContainerState, Engine } from "../engine/engine.js";
+import { CONTAINER_LABEL, roleLabels, serviceContainerName } from "../engine/names-and-labels.js";
+import { createOutputFiles, readFileTail, writeWithMode } from "../init/output-files.js";
+import { type ServicePlan, serviceDir } from "../specs/service-spec.js";
+import { describeServiceEnd, endedBeforeReadyMessage, notReadyMessage } from "./failure-messages.js";
+
+const READY_POLL_MS = 10;
+/** The engine is asked less often than the file is read. */
+const POLLS_PER_INSPECT = 20;
+/** The engine may record a service's end a little after that of the check which it brought down. */
+const END_SLACK_MS = 2000;
+
+function namesOf(sandbox: ContainerState): string[] {
+  return sandbox.labels[CONTAINER_LABEL.services]?.split(",") ?? [];
+}
+
+/** The containers of runs' services. `SandboxContainers` calls this, so that they begin and end with their sandbox. */
+export class ServiceContainers {
+  readonly #layout: DataDirLayout;
+  readonly #engine: Engine;
+
+  constructor(layout: DataDirLayout, engine: Engine) {
+    this.#layout = layout;
+    this.#engine = engine;
+  }
+
+  /** Resolves once all are ready, and leaves none if one fails. `assertNotStopped` throws to give up. */
+  async start(run: string, plans: ServicePlan[], assertNotStopped: () => void): Promise<void> {
+    // Those of a start that was cut short have used up some of their time.
+    await this.remove(run);
+    try {
+      for (const plan of plans) await this.#startOne(run, plan, plans[0]);
+      const startedAt = Date.now();
+      for (const plan of plans) await this.#untilReady(run, plan, startedAt, assertNotStopped);
+      for (const { name } of plans) await this.#assertRunning(run, name);
+    } catch (error) {
+      // Should this fail too, the stop that follows a failed start removes them.
+      await this.remove(run).catch(() => {});
+      throw error;
+    }
+  }
+
+  /** Whether the services of a sandbox that has yet to start are running, and will outlast it. */
+  async willOutliveSandbox(run: string, sandbox: ContainerState): Promise<boolean> {
+    const neededMs = msUntilOverdue(sandbox, Date.now());
+    const states = await Promise.all(namesOf(sandbox).map((name) => this.#inspect(run, name)));
+    return states.every((state) => state?.status === "running" && msUntilOverdue(state, Date.now()) >= neededMs);
+  }
+
+  /** A check that failed after losing a service has no verdict. */
+  async explain(run: string, sandbox: ContainerState, end: SandboxEnd): Promise<SandboxEnd> {
+    if (sandbox.labels[CONTAINER_LABEL.serves] !== "check" || end.ended !== "exit" || end.exit_code === 0) return end;
+    for (const name of namesOf(sandbox)) {
+      const dir = this.#dir(run, name);
+      const state = await this.#inspect(run, name);
+      const outlived = state?.status === "running" || (state?.finishedAt ?? 0) > (end.finished_at ?? 0) + END_SLACK_MS;
+      if (outlived && !state?.outOfMemory) continue;
+      const service_failure = `During the check, the service ${name} ${describeServiceEnd(name, dir, state)}.`;
+      return { ...end, ended: "killed", out_of_memory: state?.outOfMemory ?? false, service_failure };
+    }
+    return end;
+  }
+
+  async remove(run: string): Promise<void> {
+    const containers = await this.#engine.list({ ...this.#labels(), [CONTAINER_LABEL.run]: run });
+    await Promise.all(containers.map(({ name }) => this.#engine.remove(name)));
+  }
+
+  list(): Promise<ContainerState[]> {
+    return this.#engine.list(this.#labels());
+  }
+
+  /** Ends those whose own init has failed to. */
+  async killOverdue(): Promise<void> {
+    for (const container of await this.list()) {
+      const isOverdue = container.status === "running" && msUntilOverdue(container, Date.now()) === 0;
+      if (isOverdue) await this.#engine.kill(container.name, "SIGKILL");
+    }
+  }
+
+  async #startOne(run: string, { name, spec }: ServicePlan, first: ServicePlan | undefined): Promise<void> {
+    const dir = this.#dir(run, name);
+    mkdirSync(dir, { recursive: true, mode: 0o700 });
+    createOutputFiles(dir);
+    writeWithMode(join(dir, "ready"), "", 0o622);
+    try {
+      await this.#engine.create(spec);
+      await this.#engine.start(spec.name);
+    } catch (cause) {
+      if (!hasCode(cause, "spawn")) throw cause;
+      // The engine refuses to join the loopback of a container that has ended.
+      if (first && first.name !== name) await this.#assertRunning(run, first.name);
+      throw new AgentboxError("spawn", `The service ${name} could not be started. ${cause.message}`, { cause });
+    }
+  }
+
+  async #untilReady(run: string, plan: ServicePlan, startedAt: number, assertNotStopped: () => void): Promise<void> {
+    const { name, readyTimeoutMs } = plan;
+    const dir = this.#dir(run, name);
+    for (let polls = 1; !readFileTail(join(dir, "ready"), 1); polls++) {
+      assertNotStopped();
+      const isLate = Date.now() > startedAt + readyTimeoutMs;
+      if (isLate || polls % POLLS_PER_INSPECT === 0) await this.#assertRunning(run, name);
+      if (isLate) throw new AgentboxError("spawn", notReadyMessage(name, dir, readyTimeoutMs));
+      await sleep(READY_POLL_MS);
+    }
+  }
+
+  async #assertRunning(run: string, name: string): Promise<void> {
+    const dir = this.#dir(run, name);
+    const state = await this.#inspect(run, name);
+    if (state?.status !== "running") throw new AgentboxError("spawn", endedBeforeReadyMessage(name, dir, state));
+  }
+
+  #labels(): Record<string, string> {
+    return roleLabels(this.#layout.dataDir, "service");
+  }
+
+  #dir(run: string, name: string): string {
+    return serviceDir(this.#layout.runDir(run), name);
+  }
+
+  async #inspect(run: string, name: string): Promise<ContainerState | undefined> {
+    const container = serviceContainerName(this.#layout.dataDir, run, name);
+    // Init writes its status before the engine knows that the container has ended.
+    const isEnding = readFileTail(join(this.#dir(run, name), "status"), 2).trim() !== "";
+    if (isEnding) await waitOrKill(this.#engine, container, OVERDUE_MARGIN_MS);
+    return this.#engine.inspect(container);
+  }
+}

@@ -1,0 +1,197 @@
+import { join } from "node:path";
+import type { AgentLaunch } from "../../../../agents/agent.js";
+import { dataDirLayout } from "../../../../config/data-dir-layout.js";
+import type { Config } from "../../../../config/schema.js";
+import { SANDBOX } from "../../../../contract/internal/sandbox-paths.js";
+import { SANDBOX_UID } from "../../../../contract/names.js";
+import { MIB } from "../../../../util/units.js";
+import { SANDBOX_HOSTNAME } from "../engine/create-options.js";
+import type { ContainerSpec, Mount, Tmpfs } from "../engine/engine.js";
+import { CONTAINER_LABEL, roleLabels, sandboxContainerName } from "../engine/names-and-labels.js";
+import {
+  HOME_FILES_DIR,
+  type InitOptions,
+  initCommandLine,
+  initFileMounts,
+  SYSTEM_PATH,
+} from "../init/command-line.js";
+import type { ServicePlan } from "./service-spec.js";
+
+/** A sandbox, and the files that it mounts from the run's folder, by their path there. */
+export interface SandboxPlan {
+  spec: ContainerSpec;
+  files: Record<string, string>;
+  /** Each is ready before the sandbox starts. */
+  services?: ServicePlan[];
+}
+
+/** What a sandbox gets of its project's environment. */
+export interface SandboxEnvironment {
+  /** Each replaces whatever the sandbox would otherwise have at its target. */
+  mounts: Mount[];
+  env: Record<string, string>;
+  /** Folders that come first on PATH. */
+  path: string[];
+}
+
+export interface SandboxInput {
+  run: string;
+  image: string;
+  /** What the image's toolchain needs. */
+  imageEnv?: Record<string, string> | undefined;
+  /** The workspace, and our tools where the image lacks them. */
+  mounts: Mount[];
+  /** The caller's variables, already checked. */
+  env: Record<string, string>;
+  timeoutMs: number;
+  environment?: SandboxEnvironment | undefined;
+}
+
+export interface AgentSandboxInput extends SandboxInput {
+  launch: AgentLaunch;
+  model: string;
+  token: string;
+  /** The host folder behind `launch.sessionDir`. */
+  sessionSource?: string | undefined;
+}
+
+/** With networking off the engine leaves this file empty, and `localhost` would not resolve. */
+const HOSTS = `127.0.0.1 localhost ${SANDBOX_HOSTNAME}\n::1 localhost ip6-localhost ip6-loopback\n`;
+
+const AGENT_CONFIG_BYTES = 512 * MIB;
+
+/** As in hosted CI, there is no TERM and no NO_COLOR: either would change what tests of terminal output see. */
+const BASE_ENV = {
+  PATH: SYSTEM_PATH,
+  HOME: SANDBOX.home,
+  SHELL: "/bin/bash",
+  USER: "agent",
+  LOGNAME: "agent",
+  LANG: "C.UTF-8",
+  CI: "true",
+};
+
+/** Claude Code hands colour codes to the model, which pays for them. Codex and Grok set this themselves. */
+const AGENT_ENV = { NO_COLOR: "1" };
+
+function pathOf({ environment, imageEnv }: SandboxInput): string {
+  return [...(environment?.path ?? []), imageEnv?.PATH ?? SYSTEM_PATH].join(":");
+}
+
+/** A login shell, which some agents and scripts run commands in, resets PATH before it reads this. */
+function profileFor(input: SandboxInput): Record<string, string> {
+  const path = pathOf(input);
+  return path === SYSTEM_PATH
+    ? {}
+    : { ".profile": `export PATH="\${VIRTUAL_ENV:+$VIRTUAL_ENV/bin:}"'${path.replaceAll("'", "'\\''")}'\n` };
+}
+
+export interface SandboxProgram {
+  maxTimeoutMs: number;
+  argv: string[];
+  env: Record<string, string>;
+  mounts: Mount[];
+  tmpfs?: Tmpfs[];
+  init: Omit<InitOptions, "timeoutMs" | "graceMs" | "seeds">;
+  files: Record<string, string>;
+  /** Copied into the home folder at the start. */
+  homeFiles?: Record<string, string> | undefined;
+}
+
+export function planSandbox(
+  { data_dir, sandbox, limits }: Config,
+  input: SandboxInput,
+  program: SandboxProgram,
+): SandboxPlan {
+  const timeoutMs = Math.min(input.timeoutMs, program.maxTimeoutMs);
+  const homeFiles = { ...profileFor(input), ...program.homeFiles };
+  const seeds = Object.keys(homeFiles);
+  const runDir = dataDirLayout(data_dir).runDir(input.run);
+  const seedMounts = seeds.length > 0 ? [{ source: join(runDir, "seed"), target: HOME_FILES_DIR }] : [];
+  const seedFiles = Object.fromEntries(Object.entries(homeFiles).map(([path, text]) => [`seed/${path}`, text]));
+  const init = { ...program.init, seeds, timeoutMs, graceMs: limits.kill_grace, maxFileBytes: limits.workspace_growth };
+  const hosts = { source: join(runDir, "hosts"), target: "/etc/hosts" };
+  const provided = input.environment?.mounts ?? [];
+  const isFree = ({ target }: { target: string }): boolean => !provided.some((mount) => mount.target === target);
+  const scratch = ["/tmp", "/var/tmp", SANDBOX.home].map((target) => ({ target, sizeBytes: sandbox.tmp_size }));
+  return {
+    files: { hosts: HOSTS, ...seedFiles, ...program.files },
+    spec: {
+      name: sandboxContainerName(data_dir, input.run),
+      labels: {
+        ...roleLabels(data_dir, "sandbox"),
+        [CONTAINER_LABEL.run]: input.run,
+        [CONTAINER_LABEL.step]: "sandbox",
+        [CONTAINER_LABEL.lifetimeMs]: `${timeoutMs + limits.kill_grace}`,
+      },
+      image: input.image,
+      argv: initCommandLine(init, program.argv),
+      env: {
+        ...BASE_ENV,
+        ...input.imageEnv,
+        ...input.environment?.env,
+        PATH: pathOf(input),
+        ...input.env,
+        ...program.env,
+        AGENTBOX_RUN: input.run,
+      },
+      workingDir: SANDBOX.workspace,
+      uid: SANDBOX_UID,
+      gid: SANDBOX_UID,
+      capabilities: [],
+      mounts: [...input.mounts.filter(isFree), ...provided, hosts, ...seedMounts, ...program.mounts],
+      tmpfs: [...scratch.filter(isFree), ...(program.tmpfs ?? [])],
+      shmBytes: sandbox.tmp_size,
+      memoryBytes: sandbox.memory,
+      cpus: sandbox.cpus,
+      pids: sandbox.pids,
+      runtime: sandbox.runtime,
+    },
+  };
+}
+
+export function planAgentSandbox(config: Config, input: AgentSandboxInput): SandboxPlan {
+  const { run, launch, sessionSource } = input;
+  const layout = dataDirLayout(config.data_dir);
+  const mounts = [
+    ...initFileMounts(layout.runDir(run), ["stdout", "stderr", "status"], layout.runFile(run, "prompt")),
+    // The folder and not the socket, so that the one which a restarted gateway makes is seen.
+    { source: layout.socketDir(run), target: SANDBOX.socketDir },
+  ];
+  if (sessionSource) {
+    mounts.push({ source: sessionSource, target: `${SANDBOX.home}/${launch.sessionDir}`, writable: true });
+  }
+  const env = { ...AGENT_ENV, ...input.env };
+  return planSandbox(
+    config,
+    { ...input, env },
+    {
+      maxTimeoutMs: config.limits.max_timeout,
+      argv: launch.argv,
+      env: {
+        ...launch.env,
+        AGENTBOX_SOCKET: SANDBOX.socket,
+        AGENTBOX_BASE_URL: SANDBOX.baseUrl,
+        AGENTBOX_TOKEN: input.token,
+        AGENTBOX_MODEL: input.model,
+      },
+      mounts,
+      tmpfs: [{ target: SANDBOX.agentConfig, sizeBytes: Math.min(AGENT_CONFIG_BYTES, config.sandbox.tmp_size) }],
+      // The one byte more is how the reader tells an overrun from a stream that just fits.
+      init: { stdoutBytes: config.limits.event_stream + 1, stderrBytes: config.limits.stderr, relay: true },
+      files: {},
+      homeFiles: launch.homeFiles,
+    },
+  );
+}
+
+export function planCheckSandbox(config: Config, input: SandboxInput, command: string): SandboxPlan {
+  return planSandbox(config, input, {
+    maxTimeoutMs: Math.max(config.limits.max_timeout, config.limits.check_timeout),
+    argv: ["bash", "-c", "--", command],
+    env: {},
+    mounts: initFileMounts(dataDirLayout(config.data_dir).runDir(input.run), ["stdout", "status"]),
+    init: { stdoutBytes: config.limits.stderr },
+    files: {},
+  });
+}

@@ -1,0 +1,83 @@
+import { join } from "node:path";
+import { dataDirLayout, MAX_SETUP_OUTPUT_BYTES } from "../../../../config/data-dir-layout.js";
+import type { Config } from "../../../../config/schema.js";
+import { setupEnvFor } from "../../../../config/setup.js";
+import type { SetupStep, Toolchain } from "../../../../contract/internal/environment-api.js";
+import { SANDBOX } from "../../../../contract/internal/sandbox-paths.js";
+import type { ToolchainName } from "../../../../contract/names.js";
+import { readShippedFiles } from "../images/image-recipe.js";
+import { initFileMounts } from "../init/command-line.js";
+import { planSandbox, type SandboxInput, type SandboxPlan } from "./sandbox-spec.js";
+
+/** Mounted and not built in, so that any image has them. */
+export const SETUP_SCRIPTS = readShippedFiles("setup");
+export const TOOLCHAIN_SCRIPT = SETUP_SCRIPTS["install-toolchain.py"];
+const SCRIPTS_DIR = "/.agentbox/setup";
+
+/** Optional steps are stopped this far into `setup.timeout`, so that what the others installed can still be kept. */
+const OPTIONAL_SHARE = 0.9;
+
+/** Conda packages hold their own path, so a toolchain is used where it was installed. */
+export function toolchainMountPath(tool: ToolchainName): string {
+  return `/.agentbox/toolchains/${tool}`;
+}
+
+function allSetTo(value: string, names: string[]): Record<string, string> {
+  return Object.fromEntries(names.map((name) => [name, value]));
+}
+
+const SETUP_ENV = {
+  ...allSetTo(SANDBOX.baseUrl, ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"]),
+  // What only reports, and would show up as a refused host.
+  ...allSetTo("false", ["npm_config_audit", "npm_config_fund", "npm_config_update_notifier"]),
+  PIP_DISABLE_PIP_VERSION_CHECK: "1",
+  // Python comes from the image or a toolchain.
+  UV_PYTHON_DOWNLOADS: "never",
+  UV_LINK_MODE: "copy",
+};
+
+export interface SetupSandboxInput extends Omit<SandboxInput, "env" | "timeoutMs"> {
+  /** Whose private registries it may read. */
+  user: string;
+  /** PEM text. */
+  extraCas?: string | undefined;
+}
+
+/** A sandbox with no agent and no token, whose socket is the set-up proxy. */
+export function planSetupSandbox(config: Config, input: SetupSandboxInput, steps: SetupStep[]): SandboxPlan {
+  const layout = dataDirLayout(config.data_dir);
+  const runDir = layout.runDir(input.run);
+  const { timeout } = config.setup;
+  const scripts = { ...SETUP_SCRIPTS, "extra-cas.pem": input.extraCas ?? "" };
+  const optionalSeconds = `${Math.ceil((timeout * OPTIONAL_SHARE) / 1000)}`;
+  const stepArguments = steps.flatMap(({ need, name, folder, command }) => [need, name, folder, command]);
+  return planSandbox(
+    config,
+    { ...input, env: {}, timeoutMs: timeout },
+    {
+      maxTimeoutMs: timeout,
+      argv: ["bash", `${SCRIPTS_DIR}/run-steps.sh`, optionalSeconds, ...stepArguments],
+      env: { ...SETUP_ENV, ...setupEnvFor(config, input.user) },
+      mounts: [
+        ...initFileMounts(runDir, ["stdout", "status"]),
+        { source: layout.socketDir(input.run), target: SANDBOX.socketDir },
+        { source: join(runDir, "setup"), target: SCRIPTS_DIR },
+      ],
+      init: { stdoutBytes: MAX_SETUP_OUTPUT_BYTES, relay: true },
+      files: Object.fromEntries(Object.entries(scripts).map(([name, text]) => [`setup/${name}`, text])),
+    },
+  );
+}
+
+/** Installs into `prefix`. A user's registry can only supply the installer, whose checksum is fixed. */
+export function planToolchainSandbox(
+  config: Config,
+  input: SetupSandboxInput,
+  { tool, versions }: Toolchain,
+  prefix: string,
+): SandboxPlan {
+  const target = toolchainMountPath(tool);
+  const command = `python3 -I ${SCRIPTS_DIR}/install-toolchain.py ${tool} ${target} ${versions.map((each) => `'${each}'`).join(" ")}`;
+  const mounts = [...input.mounts, { source: prefix, target, writable: true }];
+  return planSetupSandbox(config, { ...input, mounts }, [{ need: "optional", name: tool, folder: "", command }]);
+}

@@ -1,0 +1,51 @@
+import { expect, test } from "vitest";
+import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
+import { modelSchema } from "../../../src/config/models.js";
+import { logTail } from "../../../src/launcher/executors/docker/model-servers/log-tail.js";
+import {
+  vllmCreateOptions,
+  vllmSettingsDigest,
+} from "../../../src/launcher/executors/docker/model-servers/vllm-spec.js";
+
+const layout = dataDirLayout("/data");
+const place = (fields, gpus = [0, 2]) => ({
+  name: "coder",
+  model: modelSchema.parse({ backend: "vllm", image: "vllm/vllm-openai", args: ["org/model"], ...fields }),
+  gpus,
+});
+const optionsOf = (placement, host = {}) =>
+  vllmCreateOptions(placement, { layout, uid: 1000, hasBridge: true, ...host });
+
+test.each([
+  ["nvidia", [0, 2], [{ Driver: "nvidia", DeviceIDs: ["0", "2"], Capabilities: [["gpu"]] }], "0,2"],
+  ["cdi", [0, 2], [{ Driver: "cdi", DeviceIDs: ["nvidia.com/gpu=0", "nvidia.com/gpu=2"] }], "void"],
+  ["env", [1], [], "1"],
+  ["nvidia", [], [], "void"],
+])("driver %s asks for GPUs %j and no others", (gpu_driver, gpus, requests, visible) => {
+  const { HostConfig, Env } = optionsOf(place({ gpu_driver, env: { NVIDIA_VISIBLE_DEVICES: "all" } }, gpus));
+  expect(HostConfig.DeviceRequests).toEqual(requests);
+  expect(Env.filter((entry) => entry.startsWith("NVIDIA_VISIBLE"))).toEqual([`NVIDIA_VISIBLE_DEVICES=${visible}`]);
+});
+
+test("the server gets its socket, name and window, and publishes no port", () => {
+  const { Cmd, HostConfig } = optionsOf(place({ context_window: 65_536 }));
+  expect(Cmd.join(" ")).toBe("org/model --uds /run/agentbox/v.sock --served-model-name coder --max-model-len 65536");
+  expect(HostConfig).toMatchObject({ NetworkMode: "bridge", ShmSize: 16 * 2 ** 30 });
+  expect(HostConfig.PortBindings).toBeUndefined();
+  expect(optionsOf(place({}), { hasBridge: false }).HostConfig.NetworkMode).toBe("none");
+  expect(layout.backendSocket("x".repeat(64)).length).toBeLessThanOrEqual(layout.modelSocket("0".repeat(12)).length);
+});
+
+test("only a change to the server itself costs a reload", () => {
+  const digest = vllmSettingsDigest(place({}));
+  expect(vllmSettingsDigest(place({ idle_timeout: "1h", max_agents: 9, description: "New" }))).toBe(digest);
+  expect(vllmSettingsDigest(place({ args: ["org/other"] }))).not.toBe(digest);
+  expect(vllmSettingsDigest(place({}, [1]))).not.toBe(digest);
+});
+
+test("a long log is cut to its end, and keeps the cause from above the cut", () => {
+  const log = `\x1b[31mValueError: no room for hf_secret\x1b[0m\n${"  a frame\n".repeat(2000)}RuntimeError: see above`;
+  const tail = logTail(log, "hf_secret");
+  expect(tail).toMatch(/^ValueError: no room for \[redacted]\n….*RuntimeError: see above$/s);
+  expect(tail.length).toBeLessThan(4000);
+});

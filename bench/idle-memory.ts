@@ -5,7 +5,7 @@ import { remoteModel, SERVICES, startStack } from "../test/support/stack.js";
 import { startUpstream } from "../test/support/upstream.js";
 import { residentMib } from "./lib/measure.js";
 
-const AT_MOST_MIB = 250;
+const AT_MOST_MIB = 400;
 const TASKS = 6;
 /** V8 gives memory back once a process has been quiet for a while. */
 const REST_MS = 30_000;

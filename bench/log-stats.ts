@@ -92,8 +92,8 @@ export default async function run() {
   try {
     const tokens = writeLog(join(stack.dataDir, "logs"));
     return [
-      ...(await measure(stack, ["stats", "--json"], { tokens, seconds: 10 })),
-      ...(await measure(stack, ["stats", "--json", "--by", "day"], { tokens, seconds: 10 })),
+      ...(await measure(stack, ["stats", "--json"], { tokens })),
+      ...(await measure(stack, ["stats", "--json", "--by", "day"], { tokens })),
       ...(await measure(stack, ["log", "--user", "user-1"], {})),
       ...(await measure(stack, ["log", "--last", "20"], { seconds: 1 })),
       ...(await throughServer(stack, tokens)),

@@ -1,17 +1,7 @@
 #!/usr/bin/env node
-// CommonJS (see package.json beside it), so that `dispatch` need not start Node's loader of ES modules.
-const argv = process.argv.slice(2);
-const command = argv.find((word, at) => !word.startsWith("-") && argv[at - 1] !== "--config");
-
-async function load() {
-  return command === "dispatch" ? require("../dist/cli/dispatch.cjs") : import("../dist/cli/main.js");
-}
-
-load().then(
-  ({ main }) => main(argv),
-  (error) => {
-    if (!/^(ERR_)?MODULE_NOT_FOUND$/.test(error.code)) throw error;
-    console.error("agentbox is not built yet; run `npm ci && npm run build` in its folder.");
-    process.exit(69);
-  },
-);
+const { main } = await import("../dist/cli/main.js").catch((error) => {
+  if (error.code !== "ERR_MODULE_NOT_FOUND") throw error;
+  console.error("agentbox is not built yet; run `npm ci && npm run build` in its folder.");
+  process.exit(69);
+});
+await main(process.argv.slice(2));

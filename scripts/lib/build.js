@@ -1,5 +1,5 @@
-// Makes dist/: the compiled code, the dashboard, the helper's bundle, the config's JSON Schema, and the CLI's flags
-// and bundle. npm also runs this for a git URL.
+// Makes dist/: the compiled code, the dashboard, the helper's bundle and the config's JSON Schema.
+// npm also runs this for a git URL.
 import { spawnSync } from "node:child_process";
 import { existsSync, writeFileSync } from "node:fs";
 
@@ -21,9 +21,3 @@ await (await import("./build-helper.js")).buildHelper();
 
 const { CONFIG_SCHEMA_FILE, configJsonSchema } = await import("../../dist/config/json-schema.js");
 writeFileSync(CONFIG_SCHEMA_FILE, `${JSON.stringify(configJsonSchema(), null, 2)}\n`);
-
-const { allFields } = await import("../../dist/cli/verbs/fields.js");
-const { FIELDS_FILE } = await import("../../dist/cli/verbs/built-fields.js");
-writeFileSync(FIELDS_FILE, JSON.stringify(allFields()));
-
-await (await import("./build-dispatch.js")).buildDispatch();

@@ -4,7 +4,7 @@ const MEMORY_MIB = 12;
 const DISK_KIB = 512;
 /** A workspace or a copy of the repository that stayed among the records would pass this. */
 const RETAINED_KIB_EACH = 200;
-const IDLE_TOGETHER_MIB = 250;
+const IDLE_TOGETHER_MIB = 400;
 
 /** Says what is not level between a sample after the warm-up and one at the end. */
 export function judge(first, last) {

@@ -3,18 +3,12 @@ import type { Define } from "./command.js";
 
 interface Entry {
   summary: string;
-  /** `words` are those that were typed, without flags. */
-  load(words: string[]): Promise<{ define: Define }>;
+  load(): Promise<{ define: Define }>;
 }
 
 /** A command that calls one operation of the API, as `verbs/table.ts` describes it. */
 function verb(name: OperationName, summary: string): Entry {
   return { summary, load: async () => ({ define: (await import("./verbs/define.js")).defineVerb(name) }) };
-}
-
-async function loadServe([, service]: string[]): ReturnType<Entry["load"]> {
-  (await import("./small-heap.js")).keepHeapSmall(service);
-  return import("./commands/serve.js");
 }
 
 function token(name: "create" | "list" | "revoke", summary: string): Entry {
@@ -72,5 +66,5 @@ export const COMMANDS: Record<string, Entry> = {
   "token create": token("create", "Make a token for a user or an admin, and print it once"),
   "token list": token("list", "List the tokens by id"),
   "token revoke": token("revoke", "End a token at once"),
-  serve: { summary: "Run one of the three processes in the foreground", load: loadServe },
+  serve: { summary: "Run one of the three processes in the foreground", load: () => import("./commands/serve.js") },
 };

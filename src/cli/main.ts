@@ -30,12 +30,10 @@ async function buildProgram(argv: string[]): Promise<Command> {
     .version(VERSION)
     .exitOverride()
     .configureOutput({ outputError: () => {} });
-  // The others are needed only for the help and for suggestions.
-  const typed = Object.entries(COMMANDS).filter(([path]) => path.split(" ")[0] === argv[0]);
-  for (const [path, { summary, load }] of typed.length > 0 ? typed : Object.entries(COMMANDS)) {
+  for (const [path, { summary, load }] of Object.entries(COMMANDS)) {
     const names = path.split(" ");
     const command = names.reduce((parent, name) => subcommand(parent, name, GROUPS[name] ?? summary), program);
-    if (names.every((name, at) => name === words[at])) await (await load(words)).define(command, argv);
+    if (names.every((name, at) => name === words[at])) await (await load()).define(command, argv);
   }
   return program;
 }

@@ -41,7 +41,7 @@ export function createClient({ reconnectMs = 60_000, ...where }: ClientOptions =
         "An agent cannot start a task from inside its sandbox; do the work here.",
       );
     }
-    const endpoint = await findEndpoint(where);
+    const endpoint = findEndpoint(where);
     const send = ((...args) => post(endpoint, ...args)) as ApiCaller;
     const composed = COMPOSED[name];
     return composed ? composed(request, { ...options, send, reconnectMs }) : send(name, request, options);

@@ -1,42 +1,36 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { isAbsolute } from "node:path";
+import { parseDocument } from "yaml";
 import { dataDirLayout } from "../config/data-dir-layout.js";
+import { loadConfig } from "../config/load.js";
 import { type Environment, locateConfig, xdgFolder } from "../config/locate.js";
-import { parseObject, stringOf } from "../util/json.js";
-import { resolvePath } from "../util/resolve-path.js";
-
-const PLAIN_DATA_DIR = /^data_dir: +(?:["'](~?\/[^"'\\\n]+)["']|(~?\/[\w./@+-]+))(?: +#.*| *)$/m;
+import { readTextFile } from "../config/text-file.js";
+import { absolutePath } from "../config/values.js";
 
 /** Whether a config is in force. One that was named counts even if it is missing, so that this gets reported. */
 export function hasConfig(flag: string | undefined, env: Environment): boolean {
   return Boolean(flag || env.AGENTBOX_CONFIG) || existsSync(locateConfig(flag, env));
 }
 
-/** `data_dir`, where it is written plainly, as JSON, or not at all. Loading the YAML parser and the schemas would double a call's time. */
-function plainDataDir(file: string, env: Environment): string | undefined {
-  let text: string;
-  try {
-    text = readFileSync(file, "utf8").replace(/^\uFEFF|^ *#.*/gm, "");
-  } catch {
-    return undefined;
-  }
-  const json = parseObject(text);
-  const hasModels = json ? "models" in json : /^models:/m.test(text);
-  // A misspelt key, or a file that is no config, must be reported and not lead to another daemon.
-  if (hasModels && !/data.?dir/i.test(json ? Object.keys(json).join() : text)) return xdgFolder("data", env);
-  const [, quoted, bare] = PLAIN_DATA_DIR.exec(text) ?? [];
-  const path = json ? stringOf(json.data_dir) : (quoted ?? bare);
-  return path && /^~?\//.test(path) ? resolvePath(path) : undefined;
+/** The `data_dir` of a config that has a mistake, unless the mistake may be in `data_dir` itself. */
+function dataDirOfInvalidConfig(file: string, env: Environment): string | undefined {
+  if (!existsSync(file)) return undefined;
+  const text = readTextFile(file, "invalid_config").replace(/^ *#.*/gm, "");
+  const document = parseDocument(text);
+  // A misspelt key, or a file that is no config at all, must not lead to the daemon in the default folder.
+  if (document.has("models") && !/data.?dir/i.test(text)) return xdgFolder("data", env);
+  return absolutePath.safeParse(document.get("data_dir")).data;
 }
 
-/** The data folder in force. A daemon that runs is found even while the rest of its config has a mistake. */
-export async function findDataDir(flag: string | undefined, env: Environment): Promise<string> {
+/** The data folder in force. A running daemon is found even while the rest of its config has a mistake. */
+export function findDataDir(flag: string | undefined, env: Environment): string {
   if (env.AGENTBOX_DATA && isAbsolute(env.AGENTBOX_DATA)) return env.AGENTBOX_DATA;
-  if (!env.AGENTBOX_DATA) {
-    if (!hasConfig(flag, env)) return xdgFolder("data", env);
-    const plain = plainDataDir(locateConfig(flag, env), env);
-    if (plain && existsSync(dataDirLayout(plain).controlSocket("server"))) return plain;
+  if (!env.AGENTBOX_DATA && !hasConfig(flag, env)) return xdgFolder("data", env);
+  try {
+    return loadConfig(flag, env).data_dir;
+  } catch (error) {
+    const dataDir = !env.AGENTBOX_DATA && dataDirOfInvalidConfig(locateConfig(flag, env), env);
+    if (dataDir && existsSync(dataDirLayout(dataDir).controlSocket("server"))) return dataDir;
+    throw error;
   }
-  const { loadConfig } = await import("../config/load.js");
-  return loadConfig(flag, env).data_dir;
 }

@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { Agent as HttpsAgent } from "node:https";
 import { dataDirLayout } from "../config/data-dir-layout.js";
 import { type Environment, locateConfig, SYSTEM_CONFIG } from "../config/locate.js";
 import { AgentboxError, hasCode } from "../contract/errors.js";
@@ -18,7 +19,7 @@ export interface EndpointOptions {
   env?: Environment | undefined;
 }
 
-function explainer(place: string, howToStart: string): Endpoint["unreachable"] {
+function describeUnreachable(place: string, howToStart: string): Endpoint["unreachable"] {
   return (cause) => {
     switch (errnoOf(cause)) {
       case "ENOENT":
@@ -34,28 +35,28 @@ function explainer(place: string, howToStart: string): Endpoint["unreachable"] {
   };
 }
 
-async function endpointAt(url: string): Promise<Endpoint> {
+function endpointAt(url: string): Endpoint {
   const advice = "start it, or correct AGENTBOX_URL";
   const socketPath = /^unix:\/*(\/.+)$/.exec(url)?.[1];
-  if (socketPath) return { connection: { socketPath }, unreachable: explainer(socketPath, advice) };
+  if (socketPath) return { connection: { socketPath }, unreachable: describeUnreachable(socketPath, advice) };
   const parsed = URL.canParse(url) ? new URL(url) : undefined;
   if (!parsed || !/^https?:$/.test(parsed.protocol) || parsed.href !== `${parsed.origin}/`) {
     const sentence = "AGENTBOX_URL must be unix:/path/to/api.sock, or http(s)://host:port with no path or password.";
     throw new AgentboxError("invalid_config", sentence);
   }
   const { protocol, hostname, port, origin } = parsed;
-  const agent = protocol === "https:" && new (await import("node:https")).Agent();
+  const agent = protocol === "https:" && new HttpsAgent();
   const connection = { protocol, host: hostname.replace(/^\[|\]$/g, ""), port, agent };
-  return { connection, unreachable: explainer(origin, advice) };
+  return { connection, unreachable: describeUnreachable(origin, advice) };
 }
 
 /** Where a system service listens, unless its config says otherwise. */
 const SYSTEM_SOCKET = dataDirLayout("/var/lib/agentbox").controlSocket("server");
 
 /** The users of a system service may be unable to read its config, or even to see it. */
-async function findSocket(config: string | undefined, env: Environment, isSetUp: boolean): Promise<string> {
+function findSocket(config: string | undefined, env: Environment, isSetUp: boolean): string {
   try {
-    const own = dataDirLayout(await findDataDir(config, env)).controlSocket("server");
+    const own = dataDirLayout(findDataDir(config, env)).controlSocket("server");
     return !isSetUp && !existsSync(own) && existsSync(SYSTEM_SOCKET) ? SYSTEM_SOCKET : own;
   } catch (error) {
     if (!hasCode(error, "invalid_config") || errnoOf(error.cause) !== "EACCES") throw error;
@@ -65,16 +66,16 @@ async function findSocket(config: string | undefined, env: Environment, isSetUp:
   }
 }
 
-async function localEndpoint(config: string | undefined, env: Environment): Promise<Endpoint> {
+function localEndpoint(config: string | undefined, env: Environment): Endpoint {
   const isSetUp = Boolean(env.AGENTBOX_DATA) || hasConfig(config, env);
-  const socketPath = await findSocket(config, env, isSetUp);
+  const socketPath = findSocket(config, env, isSetUp);
   const advice = isSetUp ? "start it with `agentbox up --detach`" : "run `agentbox init`, then `agentbox up --detach`";
-  return { connection: { socketPath }, unreachable: explainer(socketPath, advice) };
+  return { connection: { socketPath }, unreachable: describeUnreachable(socketPath, advice) };
 }
 
-export async function findEndpoint({ env = process.env, ...options }: EndpointOptions): Promise<Endpoint> {
+export function findEndpoint({ env = process.env, ...options }: EndpointOptions): Endpoint {
   const url = options.url || env.AGENTBOX_URL;
   const token = findToken(options.token, env);
-  const endpoint = await (url ? endpointAt(url) : localEndpoint(options.config, env));
+  const endpoint = url ? endpointAt(url) : localEndpoint(options.config, env);
   return token ? { ...endpoint, headers: { authorization: `Bearer ${token}` } } : endpoint;
 }

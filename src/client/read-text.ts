@@ -1,5 +1,5 @@
 import { createReadStream } from "node:fs";
-import { cannotRead, decodeText } from "../config/text-file.js";
+import { cannotRead, requireText } from "../config/text-file.js";
 import { AgentboxError } from "../contract/errors.js";
 import { resolvePath } from "../util/resolve-path.js";
 import { formatBytes, MIB } from "../util/units.js";
@@ -24,7 +24,7 @@ export async function readText(path: string): Promise<string> {
   if (bytes > MAX_BYTES) {
     throw new AgentboxError("invalid_request", `${name} is over ${formatBytes(MAX_BYTES)}; make the task shorter.`);
   }
-  const text = decodeText(Buffer.concat(chunks), name, "invalid_request");
+  const text = requireText(Buffer.concat(chunks), name, "invalid_request");
   // CRLF throughout is an editor's habit. Among plain line ends it is content, such as a quoted patch.
   return /(?<!\r)\n/.test(text) ? text : text.replaceAll("\r\n", "\n");
 }

@@ -1,7 +1,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { type Environment, xdgFolder } from "../config/locate.js";
-import { cannotRead, decodeText } from "../config/text-file.js";
+import { cannotRead, requireText } from "../config/text-file.js";
 import { AgentboxError } from "../contract/errors.js";
 import { errnoOf } from "../util/errors.js";
 import { resolvePath } from "../util/resolve-path.js";
@@ -27,7 +27,7 @@ function readTokenFile(path: string, required: boolean): string | undefined {
   if (mode & 0o077) {
     throw new AgentboxError("invalid_config", `Other users can get at the token in ${path}; run \`chmod 600\` on it.`);
   }
-  return checked(decodeText(data, path, "invalid_config"), path);
+  return checked(requireText(data, path, "invalid_config"), path);
 }
 
 /** The caller's token: the one given, `AGENTBOX_API_TOKEN`, or what a private file holds. */

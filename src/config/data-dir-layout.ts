@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { join } from "node:path";
 import { MIB } from "../util/units.js";
 
@@ -44,8 +45,7 @@ export interface DataDirLayout {
 
 /** Stands for a model's name in a socket's path or a container's name, where the name itself may not fit. */
 export function backendId(model: string): string {
-  // Not imported, since every call of the CLI loads this file and none needs a hash.
-  return process.getBuiltinModule("node:crypto").createHash("sha256").update(model).digest("hex").slice(0, 12);
+  return createHash("sha256").update(model).digest("hex").slice(0, 12);
 }
 
 export function dataDirLayout(dataDir: string): DataDirLayout {

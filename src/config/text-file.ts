@@ -1,24 +1,16 @@
 import { readFileSync } from "node:fs";
 import { AgentboxError, type ErrorCode } from "../contract/errors.js";
+import { decodeText } from "../util/decode-text.js";
 import { errnoOf, messageOf } from "../util/errors.js";
 
-function encodingOf(data: Uint8Array): string {
-  const [first, second] = data;
-  if (first === 0xff && second === 0xfe) return "utf-16le";
-  if (first === 0xfe && second === 0xff) return "utf-16be";
-  // UTF-16 with no byte-order mark shows itself by the zero half of its first character.
-  if (first && second === 0) return "utf-16le";
-  if (first === 0 && second) return "utf-16be";
-  return "utf-8";
-}
-
-/** Decodes a file that a person saved: UTF-8 or UTF-16, with or without a byte-order mark. */
-export function decodeText(data: Uint8Array, name: string, code: ErrorCode): string {
-  try {
-    return new TextDecoder(encodingOf(data), { fatal: true }).decode(data);
-  } catch (cause) {
-    throw new AgentboxError(code, `${name} is not UTF-8 or UTF-16 text; save it as UTF-8.`, { cause });
-  }
+/** The text of a file that a person saved. Throws an error with `code` if its encoding is not one that we read. */
+export function requireText(data: Uint8Array, name: string, code: ErrorCode): string {
+  const text = decodeText(data);
+  if (text !== undefined) return text;
+  const problem = data.includes(0)
+    ? "has NUL bytes, so it is binary, or UTF-16 without a byte-order mark"
+    : "is not UTF-8 or UTF-16 text";
+  throw new AgentboxError(code, `${name} ${problem}; save it as UTF-8.`);
 }
 
 const READ_PROBLEMS: Record<string, string> = {
@@ -39,5 +31,5 @@ export function readTextFile(path: string, code: ErrorCode): string {
   } catch (cause) {
     throw cannotRead(path, code, cause);
   }
-  return decodeText(data, path, code);
+  return requireText(data, path, code);
 }

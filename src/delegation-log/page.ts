@@ -2,10 +2,8 @@ import { AgentboxError } from "../contract/errors.js";
 import type { LogLine, LogPage, LogRequest } from "../contract/public/log-api.js";
 import { MIB } from "../util/units.js";
 import { type Filter, filterOf } from "./filter.js";
-import { parseLogLine } from "./line.js";
 import { listParts, mayHold, type Part } from "./parts.js";
 import { scanPart, type Visit } from "./scan.js";
-import { skimTask } from "./skim.js";
 
 const DEFAULT_LINES = 50;
 /** How much of a plain file is read at each step backwards. */
@@ -118,26 +116,16 @@ async function readBack(reading: Reading, cursor: string | undefined): Promise<L
   return page;
 }
 
-/** Parses in full only what may match, since most of a shared log is other users'. */
-function parserFor({ user, repo, model, kind, handle }: LogRequest, filter: Filter): typeof parseLogLine {
-  if ((user ?? repo ?? model ?? kind) === undefined) return parseLogLine;
-  return (text) => {
-    const skimmed = skimTask(text);
-    return skimmed && !filter.matches({ ...skimmed, handle }) ? skimmed : parseLogLine(text);
-  };
-}
-
 /** One page of the log. Its cursor is a place between two lines, from which either order can go on. */
 export async function readLogPage(logsDir: string, request: LogRequest, options: PageOptions = {}): Promise<LogPage> {
   const { limit = DEFAULT_LINES, order, cursor } = request;
   const { signal, maxBytes = MIB } = options;
   const filter = filterOf(request);
-  const parse = parserFor(request, filter);
   const reading: Reading = {
     filter,
     parts: listParts(logsDir),
     isFull: (lines, bytes) => lines >= limit || bytes >= maxBytes,
-    scan: (part, from, visit) => scanPart(logsDir, part, from, visit, { signal, parse }),
+    scan: (part, from, visit) => scanPart(logsDir, part, from, visit, signal),
   };
   return order === "oldest" ? readOn(reading, cursor) : readBack(reading, cursor);
 }

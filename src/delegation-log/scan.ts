@@ -1,4 +1,3 @@
-import { isAscii } from "node:buffer";
 import type { FileHandle } from "node:fs/promises";
 import { pipeline } from "node:stream";
 import { createGunzip } from "node:zlib";
@@ -16,21 +15,12 @@ const NEWLINE = 0x0a;
 /** Gets a line, or nothing for a damaged one, and the offsets of its start and the next. `true` ends the scan. */
 export type Visit = (line: LogLine | undefined, start: number, end: number) => boolean;
 
-interface ScanOptions {
-  signal?: AbortSignal | undefined;
-  parse?: typeof parseLogLine;
-}
-
 async function* plainChunks(file: FileHandle, from: number): AsyncGenerator<Buffer> {
-  let [buffer, spare] = [Buffer.allocUnsafe(CHUNK_BYTES), Buffer.allocUnsafe(CHUNK_BYTES)];
-  let reading = file.read(buffer, 0, CHUNK_BYTES, from);
-  for (let position = from; ; [buffer, spare] = [spare, buffer]) {
-    const { bytesRead } = await reading;
+  const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
+  for (let position = from; ; ) {
+    const { bytesRead } = await file.read(buffer, 0, CHUNK_BYTES, position);
     if (bytesRead === 0) return;
     position += bytesRead;
-    // The next is read while this one is parsed. If the scan ends first, nobody asks how that went.
-    reading = file.read(spare, 0, CHUNK_BYTES, position);
-    reading.catch(() => {});
     yield buffer.subarray(0, bytesRead);
   }
 }
@@ -56,7 +46,7 @@ export async function scanPart(
   listed: Part,
   from: number,
   visit: Visit,
-  { signal, parse = parseLogLine }: ScanOptions = {},
+  signal?: AbortSignal,
 ): Promise<void> {
   const opened = await openPart(logsDir, listed);
   if (!opened) return;
@@ -67,16 +57,15 @@ export async function scanPart(
     const lineStart = start;
     start = end;
     if (end - lineStart > MAX_LINE_BYTES) return visit(undefined, lineStart, end);
-    return text !== "" && visit(parse(text), lineStart, end);
+    return text !== "" && visit(parseLogLine(text), lineStart, end);
   };
   try {
     for await (const chunk of (part.gzip ? gzipChunks : plainChunks)(file, from)) {
       signal?.throwIfAborted();
-      const encoding = isAscii(chunk) ? "latin1" : "utf8";
       let at = 0;
       for (let end = chunk.indexOf(NEWLINE); end >= 0; at = end + 1, end = chunk.indexOf(NEWLINE, at)) {
         const text =
-          at === 0 ? Buffer.concat([...begun, chunk.subarray(0, end)]).toString() : chunk.toString(encoding, at, end);
+          at === 0 ? Buffer.concat([...begun, chunk.subarray(0, end)]).toString() : chunk.toString("utf8", at, end);
         if (finish(text, position + end + 1)) return;
       }
       position += chunk.length;

@@ -2,18 +2,15 @@ import { AgentboxError } from "../contract/errors.js";
 import type { Grouping, Stats, StatsRequest } from "../contract/public/log-api.js";
 import type { RunSummary } from "../contract/public/results.js";
 import { filterOf } from "./filter.js";
-import { isTaskLine, parseLogLine, type TaskLine } from "./line.js";
+import { isTaskLine, type TaskLine } from "./line.js";
 import { Names } from "./names.js";
 import { listParts, mayHold } from "./parts.js";
 import { scanPart, type Visit } from "./scan.js";
-import { skimTask } from "./skim.js";
 import { Tally } from "./tally.js";
 import { ZONE_STEP_MS, type Zone } from "./time.js";
 
 /** Bounds the memory and the answer. It is 83 days of hours. */
 const MAX_GROUPS = 2000;
-
-const parse: typeof parseLogLine = (text) => skimTask(text) ?? parseLogLine(text);
 
 type KeyOf = (task: TaskLine, run: RunSummary) => string;
 
@@ -62,7 +59,7 @@ export async function readStats(logsDir: string, request: StatsRequest, signal?:
   };
   const parts = listParts(logsDir);
   for (const [at, part] of parts.entries()) {
-    if (mayHold(parts, at, filter)) await scanPart(logsDir, part, 0, visit, { signal, parse });
+    if (mayHold(parts, at, filter)) await scanPart(logsDir, part, 0, visit, signal);
   }
 
   const rows = [...groups].map(([key, group]) => ({ key, ...group.figures() }));

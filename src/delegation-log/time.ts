@@ -20,19 +20,18 @@ function formatterOf(timeZone: string): Intl.DateTimeFormat {
 /** Turns moments into the times on a zone's clocks, and back. */
 export class Zone {
   readonly name: string;
-  /** None for UTC, since the zones' data takes megabytes. */
-  readonly #formatter: Intl.DateTimeFormat | undefined;
+  readonly #formatter: Intl.DateTimeFormat;
   #last = { step: Number.NaN, offset: "+00:00" };
 
   constructor(name = "UTC") {
     this.name = name;
-    this.#formatter = name === "UTC" ? undefined : formatterOf(name);
+    this.#formatter = formatterOf(name);
   }
 
   /** As `+01:00`. */
   offsetAt(ms: number): string {
     const step = Math.floor(ms / ZONE_STEP_MS);
-    if (this.#formatter && step !== this.#last.step) {
+    if (step !== this.#last.step) {
       this.#last = { step, offset: /GMT([+-]\d\d:\d\d)/.exec(this.#formatter.format(ms))?.[1] ?? "+00:00" };
     }
     return this.#last.offset;

@@ -22,9 +22,7 @@ function send(endpoint: Endpoint, name: string, body: unknown, options: CallOpti
     const headers = { ...endpoint.headers, "content-type": "application/json", accept };
     // No pooling: a kept-alive connection to a process that has since restarted would fail a healthy call.
     const target = { agent: false, ...endpoint.connection, method: "POST", path: `/v1/${name}`, headers };
-    // A socket needs no TLS name, and working one out takes a new process several milliseconds.
-    const unnamed = target.socketPath === undefined ? {} : { servername: "" };
-    httpRequest({ ...target, ...unnamed, signal: options.signal }, resolve)
+    httpRequest({ ...target, signal: options.signal }, resolve)
       .on("error", reject)
       .end(JSON.stringify(body));
   });

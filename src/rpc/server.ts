@@ -12,13 +12,6 @@ import { formatBytes, MIB } from "../util/units.js";
 
 const DISCARD_MS = 10_000;
 
-function noSchemas(): never {
-  throw new Error("routes are checked with zod, and take no JSON Schema");
-}
-
-/** Without compilers of its own, fastify would load Ajv and a serialiser that nothing here uses. */
-const schemaController = { compilersFactory: { buildValidator: noSchemas, buildSerializer: noSchemas } };
-
 export interface CallContext {
   /** Fires when the caller has gone. Tie waits to it, never work. */
   signal: AbortSignal;
@@ -80,12 +73,7 @@ export function createRpcServer<Api extends Operations>(
   handlers: Handlers<Api>,
   { log, maxBodyBytes = MIB, onError }: RpcServerOptions,
 ): FastifyInstance {
-  const app = Fastify({
-    bodyLimit: maxBodyBytes,
-    forceCloseConnections: true,
-    return503OnClosing: false,
-    schemaController,
-  });
+  const app = Fastify({ bodyLimit: maxBodyBytes, forceCloseConnections: true, return503OnClosing: false });
   // The body is JSON whatever its label, so that a bare `curl -d` works.
   const parseJson = app.getDefaultJsonParser("error", "ignore");
   app.removeAllContentTypeParsers();

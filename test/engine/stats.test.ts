@@ -5,7 +5,6 @@ import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { logApi } from "../../src/contract/public/log-api.js";
 import { addUsage, NO_USAGE } from "../../src/contract/public/token-usage.js";
-import { skimTask } from "../../src/delegation-log/skim.js";
 import { remoteModel, startStack } from "../support/stack.js";
 import { startUpstream } from "../support/upstream.js";
 
@@ -76,9 +75,6 @@ test("stats and metrics agree with the gateway's request logs to the token", asy
     expect(groups.map(({ usage }) => usage).reduce(addUsage)).toEqual(sumOf(undefined));
   }
   expect(logApi.read_log.response.parse(await stack.call("read_log")).lines).toEqual(stack.logLines().reverse());
-
-  // Or stats would be right, but slow.
-  expect(stack.logLines().filter((line) => !skimTask(JSON.stringify(line)))).toEqual([]);
 
   const metrics = await text(
     await new Promise((resolve) => get({ socketPath: stack.socket, path: "/metrics" }, resolve)),

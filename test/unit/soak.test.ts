@@ -15,7 +15,7 @@ test("retained records may grow", () => expect(judge(FIRST, LAST)).toEqual([]));
 
 test.each([
   [{ memory_mib: { server: 93 } }, "the server's gain in memory (MiB) is 13, and may be 12"],
-  [{ memory_mib: { server: 251 } }, "the memory of all three (MiB) is 251, and may be 250"],
+  [{ memory_mib: { server: 401 } }, "the memory of all three (MiB) is 401, and may be 400"],
   [{ open_files: { server: 31 } }, "the server's gain in open files is 1, and may be 0"],
   [{ containers: 1 }, "the number of containers is 1, and may be 0"],
   [{ volumes: 1 }, "the number of volumes is 1, and may be 0"],

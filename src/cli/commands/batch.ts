@@ -7,7 +7,7 @@ import { renderBatch } from "../batch/render.js";
 import { globalsOf, report } from "../command.js";
 import { note, printJson } from "../output.js";
 import { onInterrupt } from "../signals.js";
-import { builtFieldsOf } from "../verbs/built-fields.js";
+import { operationFields } from "../verbs/fields.js";
 import { addFlags } from "../verbs/flags.js";
 import { progressPrinter } from "../verbs/progress.js";
 import { buildRequest } from "../verbs/request.js";
@@ -25,7 +25,7 @@ function phasePrinter(): (progress: Progress) => void {
 }
 
 export function define(command: Command): void {
-  const fields = builtFieldsOf("delegate_batch").filter(({ name }) => name !== "tasks");
+  const fields = operationFields("delegate_batch").filter(({ name }) => name !== "tasks");
   const flags = addFlags(command, fields, { overFile: true });
   command.argument("<file>", "A YAML file of tasks and shared defaults, which flags replace; - reads stdin");
   command.action(async (path: string) => {

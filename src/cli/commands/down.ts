@@ -26,7 +26,7 @@ async function stop(dataDir: string, pid: number): Promise<void> {
 
 export function define(command: Command): void {
   command.action(async () => {
-    const dataDir = await findDataDir(globalsOf(command).config, process.env);
+    const dataDir = findDataDir(globalsOf(command).config, process.env);
     const pid = findSupervisor(dataDir);
     if (pid) await stop(dataDir, pid);
     const text = pid ? "agentbox has stopped." : `No \`agentbox up\` is running on ${dataDir}.`;

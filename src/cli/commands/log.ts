@@ -52,7 +52,7 @@ async function run(command: Command): Promise<void> {
   const { type, handle, follow, last } = command.opts();
   const request = { ...filters, type, handle };
   const render = lineRenderer(format, new Zone(filters.time_zone));
-  const source = await findSource(globalsOf(command).config);
+  const source = findSource(globalsOf(command).config);
   const count = last ?? (follow && !filters.since ? LINES_BEFORE_FOLLOWING : 0);
   let cursor = await cursorBefore(source, request, count);
   const read = (): Promise<LogPage> => source.page({ ...request, order: "oldest", cursor, limit: source.pageLines });

@@ -10,7 +10,7 @@ import { withFindings } from "../onboard/project-file.js";
 import { renderOnboarding } from "../onboard/render.js";
 import { note } from "../output.js";
 import { onInterrupt } from "../signals.js";
-import { builtFieldsOf } from "../verbs/built-fields.js";
+import { operationFields } from "../verbs/fields.js";
 import { addFlags } from "../verbs/flags.js";
 import { progressPrinter } from "../verbs/progress.js";
 import { buildRequest } from "../verbs/request.js";
@@ -37,7 +37,7 @@ function read(path: string): string {
 }
 
 export const define: Define = (command) => {
-  const fields = builtFieldsOf("onboard_repository").filter(({ name }) => name !== "project_file");
+  const fields = operationFields("onboard_repository").filter(({ name }) => name !== "project_file");
   const flags = addFlags(command, fields);
   command.option("--write", "Save what was found in .agentbox.yaml, keeping what that file already says");
   command.action(async ({ write }: { write?: boolean }) => {

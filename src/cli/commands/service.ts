@@ -7,6 +7,8 @@ import { gatewaySecretVariables } from "../../config/lookup.js";
 import type { Config } from "../../config/schema.js";
 import { readTextFile } from "../../config/text-file.js";
 import { AgentboxError } from "../../contract/errors.js";
+import { buildImages } from "../../launcher/executors/docker/images/build-images.js";
+import { buildComposeImage } from "../../launcher/executors/docker/images/compose-image.js";
 import { errnoOf, messageOf } from "../../util/errors.js";
 import { resolvePath } from "../../util/resolve-path.js";
 import { globalsOf, report } from "../command.js";
@@ -72,11 +74,8 @@ async function forCompose(config: Config, installation: Installation, dir: strin
   const account = findAccount(user, self);
   checkMountable(installation);
   explainingFailure(() => makeFolders(installation, account, self));
-  await (await import("../../launcher/executors/docker/images/build-images.js")).buildImages(config, note);
-  const image = await (await import("../../launcher/executors/docker/images/compose-image.js")).buildComposeImage(
-    config.data_dir,
-    note,
-  );
+  await buildImages(config, note);
+  const image = await buildComposeImage(config.data_dir, note);
   return {
     files: composeFiles(dir, installation, { image, account, dockerGid: statSync(installation.dockerSocket).gid }),
     next: [`docker compose --project-directory ${shellQuote(dir)} up --detach --wait`],

@@ -9,7 +9,7 @@ export const define: Define = (command) => {
   command.addOption(new Option("--by <what>", "What to group by").choices(GROUPINGS).default("model"));
   addSharedFlags(command).action(async ({ by }) => {
     const [format, filters] = [formatOf(command), filtersOf(command)];
-    const stats = await (await findSource(globalsOf(command).config)).stats({ ...filters, by });
+    const stats = await findSource(globalsOf(command).config).stats({ ...filters, by });
     report(command, stats, format === "csv" ? statsCsv(stats) : statsTable(stats));
     warnOfDamage(stats.damaged);
   });

@@ -10,8 +10,10 @@ import { startChild } from "../up/child.js";
 import { logFileOf } from "../up/log-file.js";
 import type { Pids } from "../up/pid-file.js";
 import type { Plan } from "../up/prepare.js";
+import { prepare } from "../up/prepare.js";
+import { Supervisor } from "../up/supervisor.js";
 
-const script = (name: string): string => fileURLToPath(new URL(`../up/${name}.js`, import.meta.url));
+const DETACHED_MAIN = fileURLToPath(new URL("../up/detached-main.js", import.meta.url));
 
 function reportReady(command: Command, { dataDir }: Plan, pids: Pids, log?: string): void {
   const socket = dataDirLayout(dataDir).controlSocket("server");
@@ -20,23 +22,18 @@ function reportReady(command: Command, { dataDir }: Plan, pids: Pids, log?: stri
 }
 
 async function inForeground(command: Command): Promise<void> {
-  const preparing = startChild<Plan>("image builder", [script("prepare-main"), globalsOf(command).config ?? ""], {
-    cwd: ".",
-  });
-  const { Supervisor } = await import("../up/supervisor.js");
-  const plan = await preparing.ready;
+  const plan = await prepare(globalsOf(command).config);
   const supervisor = new Supervisor(plan);
   reportReady(command, plan, await supervisor.start());
   await supervisor.watch();
 }
 
 async function detached(command: Command): Promise<void> {
-  const { prepare } = await import("../up/prepare.js");
   const plan = await prepare(globalsOf(command).config);
   const logFile = logFileOf(plan.dataDir);
   mkdirSync(dirname(logFile), { recursive: true, mode: 0o700 });
   const log = openSync(logFile, "a", 0o600);
-  const child = startChild<Pids>("supervisor", [script("detached-main"), JSON.stringify(plan)], { log });
+  const child = startChild<Pids>("supervisor", [DETACHED_MAIN, JSON.stringify(plan)], { log });
   closeSync(log);
   onInterrupt((exitCode) => {
     child.process.kill();

@@ -2,6 +2,7 @@ import { execFile } from "node:child_process";
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
+import { EnvHttpProxyAgent, request as httpRequest } from "undici";
 import type { Environment } from "../../config/locate.js";
 import { isOpen } from "./addresses.js";
 import { findCargo } from "./tools/cargo.js";
@@ -36,12 +37,11 @@ function runnerIn(cwd: string, env: Environment): Probe["run"] {
 const request: Probe["request"] = async (method, base, path) => {
   if (!isOpen(base)) return undefined;
   const url = `${withoutSlash(base)}/${path}`;
-  const undici = await import("undici");
-  let dispatcher: InstanceType<typeof undici.EnvHttpProxyAgent> | undefined;
+  let dispatcher: EnvHttpProxyAgent | undefined;
   try {
-    dispatcher = new undici.EnvHttpProxyAgent({ maxResponseSize: MAX_OUTPUT_BYTES });
+    dispatcher = new EnvHttpProxyAgent({ maxResponseSize: MAX_OUTPUT_BYTES });
     const signal = AbortSignal.timeout(REQUEST_TIMEOUT_MS);
-    const { statusCode, headers, body } = await undici.request(url, { method, dispatcher, signal });
+    const { statusCode, headers, body } = await httpRequest(url, { method, dispatcher, signal });
     const text = await body.text();
     return { location: texts(headers.location).join(""), body: statusCode === 200 ? text : "" };
   } catch {

@@ -22,9 +22,9 @@ export interface Source {
 }
 
 /** Whatever stands in the way, the client has the sentence for it. */
-async function readableLogsDir(config: string | undefined): Promise<string | undefined> {
+function readableLogsDir(config: string | undefined): string | undefined {
   try {
-    const { logsDir } = dataDirLayout(await findDataDir(config, process.env));
+    const { logsDir } = dataDirLayout(findDataDir(config, process.env));
     for (const path of [logsDir, ...listLogFiles(logsDir).map((file) => file.path)]) accessSync(path, constants.R_OK);
     return logsDir;
   } catch {
@@ -32,8 +32,8 @@ async function readableLogsDir(config: string | undefined): Promise<string | und
   }
 }
 
-export async function findSource(config: string | undefined): Promise<Source> {
-  const logsDir = process.env.AGENTBOX_URL ? undefined : await readableLogsDir(config);
+export function findSource(config: string | undefined): Source {
+  const logsDir = process.env.AGENTBOX_URL ? undefined : readableLogsDir(config);
   if (logsDir === undefined) {
     const { readLog, getStats } = createClient({ config });
     return { pageLines: MAX_PAGE_LINES, page: readLog, stats: getStats };

@@ -16,9 +16,9 @@ export interface Child<T> {
 export function startChild<T>(
   name: string,
   argv: string[],
-  { env, cwd = "/", log = 2 }: Pick<SpawnOptions, "env" | "cwd"> & { log?: number } = {},
+  { env, log = 2 }: Pick<SpawnOptions, "env"> & { log?: number } = {},
 ): Child<T> {
-  const child = spawn(process.execPath, argv, { env, cwd, detached: true, stdio: ["ignore", log, log, "ipc"] });
+  const child = spawn(process.execPath, argv, { env, cwd: "/", detached: true, stdio: ["ignore", log, log, "ipc"] });
   const ended = new Promise<string>((resolve) => {
     child.on("error", (error) => child.pid === undefined && resolve(`could not be started (${error.message})`));
     child.once("close", (code, signal) => resolve(signal ? `was ended by ${signal}` : `exited with code ${code}`));

@@ -3,6 +3,7 @@ import { loadConfig } from "../../config/load.js";
 import { gatewaySecretVariables } from "../../config/lookup.js";
 import { secretVariables } from "../../config/models.js";
 import { loginSources } from "../../config/registries.js";
+import { buildImages } from "../../launcher/executors/docker/images/build-images.js";
 import { prepareFolders } from "../../service/service.js";
 import { note } from "../output.js";
 import { alreadyRunning, findSupervisor } from "./pid-file.js";
@@ -20,7 +21,6 @@ export async function prepare(configFlag: string | undefined): Promise<Plan> {
   prepareFolders(dataDirLayout(config.data_dir), "server");
   if (findSupervisor(config.data_dir)) throw alreadyRunning(config.data_dir);
 
-  const { buildImages } = await import("../../launcher/executors/docker/images/build-images.js");
   await buildImages(config, note);
 
   for (const [name, model] of Object.entries(config.models)) {

@@ -6,7 +6,7 @@ import type { Progress } from "../../contract/public/results.js";
 import { type Define, globalsOf } from "../command.js";
 import { note, print, printJson } from "../output.js";
 import { onInterrupt } from "../signals.js";
-import { builtFieldsOf } from "./built-fields.js";
+import { operationFields } from "./fields.js";
 import { addFlags } from "./flags.js";
 import { progressPrinter } from "./progress.js";
 import { buildRequest } from "./request.js";
@@ -54,7 +54,7 @@ async function run<Name extends OperationName>(name: Name, request: Request<Name
 export function defineVerb<Name extends OperationName>(name: Name): Define {
   return (command) => {
     const { argument, defaults }: Verb<Name> = VERBS[name];
-    const fields = builtFieldsOf(name);
+    const fields = operationFields(name);
     const flags = addFlags(command, fields);
     if (argument) command.argument(`[${argument.name}]`, argument.description);
     command.action(async () => {

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { publicApi } from "../../contract/public/api.js";
+import { type OperationName, publicApi } from "../../contract/public/api.js";
 
 export type FieldKind =
   "switch" | "switch-or-number" | "text-or-off" | "number" | "duration" | "text" | "list" | "pairs" | "json";
@@ -40,6 +40,6 @@ export function fieldsOfSchema(request: z.ZodObject): Field[] {
   }));
 }
 
-export function allFields(): Record<string, Field[]> {
-  return Object.fromEntries(Object.entries(publicApi).map(([name, { request }]) => [name, fieldsOfSchema(request)]));
+export function operationFields(operation: OperationName): Field[] {
+  return fieldsOfSchema(publicApi[operation].request);
 }

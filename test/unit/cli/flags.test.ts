@@ -2,8 +2,7 @@ import { Command } from "commander";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { define as defineBatch } from "../../../src/cli/commands/batch.js";
-import { builtFieldsOf } from "../../../src/cli/verbs/built-fields.js";
-import { fieldsOfSchema } from "../../../src/cli/verbs/fields.js";
+import { fieldsOfSchema, operationFields } from "../../../src/cli/verbs/fields.js";
 import { addFlags } from "../../../src/cli/verbs/flags.js";
 import { delegateRequestSchema } from "../../../src/contract/public/requests.js";
 
@@ -44,7 +43,7 @@ test.each([
   ["--repo a", { repo_path: "a" }],
   ["--repo-path a", { repo_path: "a" }],
 ])("reads '%s'", (line, expected) => {
-  expect(parse(builtFieldsOf("delegate_task"), line)).toEqual(expected);
+  expect(parse(operationFields("delegate_task"), line)).toEqual(expected);
 });
 
 test.each([
@@ -54,7 +53,7 @@ test.each([
   ["--timeout soon", "--timeout must be a duration"],
   ["--no-keep-workspace", "unknown option"],
 ])("refuses '%s'", (line, sentence) => {
-  expect(() => parse(builtFieldsOf("delegate_task"), line)).toThrow(sentence);
+  expect(() => parse(operationFields("delegate_task"), line)).toThrow(sentence);
 });
 
 test("a batch can turn off what its file turned on", () => {

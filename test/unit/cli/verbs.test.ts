@@ -132,22 +132,3 @@ test("a reader that has gone changes nothing", async () => {
   child.stderr.destroy();
   expect((await done).code).toBe(70);
 });
-
-test("dispatch loads the schemas and the YAML parser only for a config that needs them", async () => {
-  const api = await startApiDouble({ dispatch_inspect: () => RUNNING });
-  const [config, probe] = ["agentbox.yaml", "probe.cjs"].map((name) => join(api.dataDir, name));
-  writeFileSync(probe, 'process.on("exit", () => console.error(Object.keys(require.cache).join()));');
-  const librariesWith = async (text) => {
-    writeFileSync(config, text);
-    const args = ["--config", config, "dispatch", "inspect", "--json", "--handle", HANDLE];
-    const { code, stderr } = await runCli(args, { env: { NODE_OPTIONS: `--require=${probe}` } });
-    expect(code).toBe(0);
-    return [...new Set(stderr.match(/(?<=node_modules\/)\w+/g))].sort();
-  };
-  expect(await librariesWith(`data_dir: "${api.dataDir}"\n`)).toEqual(["commander"]);
-  const models = { smoke: { backend: "script", script: "turns.yaml" } };
-  const json = JSON.stringify({ data_dir: api.dataDir, repos_root: "/r", models });
-  expect(await librariesWith(json)).toEqual(["commander"]);
-  expect(await librariesWith(json.replace('"data_dir":', "data_dir: "))).toEqual(["commander", "yaml", "zod"]);
-  expect(api.requestsTo("dispatch_inspect")).toEqual(Array(3).fill({ handle: HANDLE }));
-});

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { parseConfig } from "../../../src/config/load.js";
-import { decodeText } from "../../../src/config/text-file.js";
+import { requireText } from "../../../src/config/text-file.js";
 
 const FILE = "/etc/agentbox/agentbox.yaml";
 const MINIMAL = "repos_root: [/srv/repos/]\nmodels:\n  smoke: { backend: script, script: ./turns.yaml }\n";
@@ -61,7 +61,14 @@ test.each([
   ["CRLF", Buffer.from(MINIMAL.replaceAll("\n", "\r\n"))],
   ["UTF-16 LE", Buffer.from(`\ufeff${MINIMAL}`, "utf16le")],
   ["UTF-16 BE", Buffer.from(`\ufeff${MINIMAL}`, "utf16le").swap16()],
-  ["UTF-16 with no mark", Buffer.from(MINIMAL, "utf16le")],
 ])("a config saved with %s reads the same", (_, bytes) => {
-  expect(parse(decodeText(bytes, FILE, "invalid_config"))).toEqual(parse(MINIMAL));
+  expect(parse(requireText(bytes, FILE, "invalid_config"))).toEqual(parse(MINIMAL));
+});
+
+test.each([
+  ["LE", Buffer.from(MINIMAL, "utf16le")],
+  ["BE", Buffer.from(MINIMAL, "utf16le").swap16()],
+  ["LE, with other letters than ASCII", Buffer.from(`# Café\n${MINIMAL}`, "utf16le")],
+])("UTF-16 without a byte-order mark is refused as such (%s)", (_, bytes) => {
+  expect(() => requireText(bytes, FILE, "invalid_config")).toThrow("UTF-16 without a byte-order mark");
 });

@@ -5,13 +5,10 @@ import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { logApi } from "../../../src/contract/public/log-api.js";
-import { parseLogLine } from "../../../src/delegation-log/line.js";
 import { readLogPage } from "../../../src/delegation-log/page.js";
 import { listParts } from "../../../src/delegation-log/parts.js";
 import { scanPart } from "../../../src/delegation-log/scan.js";
-import { skimTask } from "../../../src/delegation-log/skim.js";
 import { readStats } from "../../../src/delegation-log/stats.js";
-import { Tally } from "../../../src/delegation-log/tally.js";
 import { parseMoment, Zone } from "../../../src/delegation-log/time.js";
 import { jsonl, runOf, taskLine, usageOf } from "../../support/log-lines.js";
 
@@ -184,25 +181,6 @@ describe("stats", () => {
     expect(large.run_seconds).toEqual({ median: 7, p95: 7 });
     expect(total).toMatchObject({ tasks: 4, runs: 7, passing_branches: 3, usage: { total_tokens: 2150 } });
     expect((await statsOf(lines, { model: "big", by: "user" })).ann).toEqual({ ...large, key: "ann" });
-  });
-
-  it("skims from a line what parsing it gives, whatever its text holds and wherever it is damaged", () => {
-    const essence = (line) => {
-      const [tally, { ts, user, kind, repo, runs }] = [new Tally(), line];
-      for (const run of runs) tally.add(line, [run]);
-      return [ts, user, kind, repo, runs.map(({ model, agent }) => [model, agent]), tally.figures()];
-    };
-    const bits = fc.constantFrom("", '"', "\\", ",", "}", "]", "0", "-", "\0", ',"state":"failed"', ',"chosen":true');
-    const runs = [runOf({ kind: "timeout" }), runOf({ attempt: 2, chosen: true, usage: usageOf(3, 1e-7) })];
-    const property = fc.property(fc.array(bits), fc.nat(), fc.nat(3), bits, (words, place, cut, put) => {
-      const whole = JSON.stringify(taskLine({ label: words.join(""), runs }));
-      expect(essence(skimTask(whole))).toEqual(essence(parseLogLine(whole)));
-      const at = place % whole.length;
-      const changed = whole.slice(0, at) + put + whole.slice(at + cut);
-      const skimmed = skimTask(changed);
-      if (skimmed) expect(essence(skimmed)).toEqual(essence(parseLogLine(changed)));
-    });
-    fc.assert(property, { seed: 9, numRuns: 600 });
   });
 
   const sortKeys = (_key, value) =>

@@ -4,7 +4,7 @@ import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "nod
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { renderResult } from "../dist/cli/verbs/render.js";
+import { renderTaskResult } from "../dist/cli/render/results.js";
 import { createClient } from "../dist/client/index.js";
 
 const CLI = fileURLToPath(new URL("../bin/agentbox.js", import.meta.url));
@@ -103,7 +103,7 @@ async function demo() {
   step(`Delegate: ${TASK}`);
   const [result, before] = await Promise.all([agentbox(["delegate", TASK, "--timeout", "2m"]), check("main", 1)]);
   if (result.state !== "completed" || !result.branch) throw new Error("the task gave no branch.");
-  console.log(`\n${renderResult(result).split("\n\nNext:")[0]}`);
+  console.log(`\n${renderTaskResult(result).split("\n\nNext:")[0]}`);
 
   step(`Review ${result.branch}`);
   console.log(await git("diff", "main", result.branch));

@@ -1,11 +1,11 @@
 import { Command, CommanderError } from "commander";
 import { AgentboxError, EXIT, toAgentboxError } from "../contract/errors.js";
 import { VERSION } from "../util/version.js";
-import { COMMANDS, GROUPS } from "./command-table.js";
-import { note, printJson, surviveClosedPipes } from "./output.js";
+import { COMMAND_GROUP_SUMMARIES, COMMANDS } from "./command-table.js";
+import { handleOutputErrors, printJson, printToStderr } from "./output.js";
 
 /** Each level takes these itself, so that a flag's value (`--task --json`) is never mistaken for one. */
-function withGlobals(command: Command): Command {
+function addGlobalFlags(command: Command): Command {
   return command
     .option("--config <file>", "The config file (default: AGENTBOX_CONFIG, else the XDG config folder)")
     .option("--json", "Print one JSON object")
@@ -14,26 +14,29 @@ function withGlobals(command: Command): Command {
 
 function subcommand(parent: Command, name: string, summary: string): Command {
   return (
-    parent.commands.find((known) => known.name() === name) ?? withGlobals(parent.command(name).description(summary))
+    parent.commands.find((known) => known.name() === name) ?? addGlobalFlags(parent.command(name).description(summary))
   );
 }
 
 /** The words that may name a command. */
-function wordsOf(argv: string[]): string[] {
+function commandWords(argv: string[]): string[] {
   return argv.filter((word, at) => !word.startsWith("-") && word !== "help" && argv[at - 1] !== "--config");
 }
 
 async function buildProgram(argv: string[]): Promise<Command> {
-  const words = wordsOf(argv);
-  const program = withGlobals(new Command("agentbox"))
+  const words = commandWords(argv);
+  const program = addGlobalFlags(new Command("agentbox"))
     .description("Hand a coding task to an agent in a sealed container and get a git branch back.")
     .version(VERSION)
     .exitOverride()
     .configureOutput({ outputError: () => {} });
   for (const [path, { summary, load }] of Object.entries(COMMANDS)) {
     const names = path.split(" ");
-    const command = names.reduce((parent, name) => subcommand(parent, name, GROUPS[name] ?? summary), program);
-    if (names.every((name, at) => name === words[at])) await (await load()).define(command, argv);
+    const command = names.reduce(
+      (parent, name) => subcommand(parent, name, COMMAND_GROUP_SUMMARIES[name] ?? summary),
+      program,
+    );
+    if (names.every((name, at) => name === words[at])) await (await load())(command, argv);
   }
   return program;
 }
@@ -48,7 +51,7 @@ function usageError({ message }: CommanderError): AgentboxError {
 
 /** Runs the command line, and leaves its outcome in `process.exitCode`. */
 export async function main(argv: string[]): Promise<void> {
-  surviveClosedPipes();
+  handleOutputErrors();
   try {
     await (await buildProgram(argv)).parseAsync(argv, { from: "user" });
   } catch (thrown) {
@@ -56,8 +59,8 @@ export async function main(argv: string[]): Promise<void> {
     const helpShown = thrown instanceof CommanderError && thrown.code === "commander.help";
     const cause = helpShown ? new AgentboxError("invalid_request", "Name one of the commands above.") : thrown;
     const error = cause instanceof CommanderError ? usageError(cause) : toAgentboxError(cause);
-    note(error.message);
-    if (wordsOf(argv)[0] === "dispatch" || argv.includes("--json")) printJson(error);
+    printToStderr(error.message);
+    if (commandWords(argv)[0] === "dispatch" || argv.includes("--json")) printJson(error);
     process.exitCode = error.exitCode;
   }
 }

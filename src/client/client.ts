@@ -1,10 +1,10 @@
 import { AgentboxError } from "../contract/errors.js";
 import type { OperationName, Request, Response } from "../contract/public/api.js";
-import { type CallOptions, call as post } from "../rpc/call.js";
+import { type CallOptions, callEndpoint } from "../rpc/call.js";
 import { delegateBatch } from "./batch.js";
-import { type EndpointOptions, findEndpoint } from "./endpoint.js";
+import { delegateTask, type WaitContext, waitForTask } from "./delegate-and-wait.js";
+import { type EndpointOptions, findEndpoint } from "./find-endpoint.js";
 import { type ApiCaller, OPERATION_EFFECTS } from "./operations.js";
-import { delegate, type WaitContext, waitFor } from "./wait.js";
 
 export interface ClientOptions extends EndpointOptions {
   /** How long a wait goes on calling a daemon that it has lost. Default: one minute. */
@@ -27,9 +27,9 @@ export type Client = { [Name in OperationName as CamelCase<Name>]: Method<Name> 
 const COMPOSED: {
   [Name in OperationName]?: (request: Request<Name>, context: WaitContext) => Promise<Response<Name>>;
 } = {
-  delegate_task: delegate,
+  delegate_task: delegateTask,
   delegate_batch: delegateBatch,
-  dispatch_wait: waitFor,
+  dispatch_wait: waitForTask,
 };
 
 /** Makes a client. It looks for the daemon at each call, so neither the daemon nor a config need exist yet. */
@@ -42,7 +42,7 @@ export function createClient({ reconnectMs = 60_000, ...where }: ClientOptions =
       );
     }
     const endpoint = findEndpoint(where);
-    const send = ((...args) => post(endpoint, ...args)) as ApiCaller;
+    const send = ((...args) => callEndpoint(endpoint, ...args)) as ApiCaller;
     const composed = COMPOSED[name];
     return composed ? composed(request, { ...options, send, reconnectMs }) : send(name, request, options);
   };

@@ -1,5 +1,5 @@
 import { createReadStream } from "node:fs";
-import { cannotRead, requireText } from "../config/text-file.js";
+import { cannotReadError, decodeTextOrThrow } from "../config/text-file.js";
 import { AgentboxError } from "../contract/errors.js";
 import { resolvePath } from "../util/resolve-path.js";
 import { formatBytes, MIB } from "../util/units.js";
@@ -8,7 +8,7 @@ import { formatBytes, MIB } from "../util/units.js";
 const MAX_BYTES = 64 * MIB;
 
 /** Reads a file, a pipe or stdin (`-`) as text. */
-export async function readText(path: string): Promise<string> {
+export async function readTextInput(path: string): Promise<string> {
   const name = path === "-" ? "stdin" : path;
   const chunks: Buffer[] = [];
   let bytes = 0;
@@ -19,12 +19,12 @@ export async function readText(path: string): Promise<string> {
       chunks.push(chunk);
     }
   } catch (cause) {
-    throw cannotRead(name, "invalid_request", cause);
+    throw cannotReadError(name, "invalid_request", cause);
   }
   if (bytes > MAX_BYTES) {
     throw new AgentboxError("invalid_request", `${name} is over ${formatBytes(MAX_BYTES)}; make the task shorter.`);
   }
-  const text = requireText(Buffer.concat(chunks), name, "invalid_request");
+  const text = decodeTextOrThrow(Buffer.concat(chunks), name, "invalid_request");
   // CRLF throughout is an editor's habit. Among plain line ends it is content, such as a quoted patch.
   return /(?<!\r)\n/.test(text) ? text : text.replaceAll("\r\n", "\n");
 }

@@ -9,10 +9,10 @@ import { dataDirLayout, MAX_SOCKET_PATH_BYTES } from "./data-dir-layout.js";
 import { type Environment, locateConfig, xdgFolder } from "./locate.js";
 import { isRemoteModel, lacksPrice, type ModelConfig, ollamaServerUrl } from "./models.js";
 import type { RegistryConfig } from "./registries.js";
-import { reposRootSchema } from "./roots.js";
+import { reposRootSchema } from "./repos-roots.js";
 import { type Config, type ConfigFile, configFileSchema } from "./schema.js";
 import { readTextFile } from "./text-file.js";
-import { absolutePath } from "./values.js";
+import { absolutePathSchema } from "./value-schemas.js";
 import { parseYaml, type YamlFile } from "./yaml-file.js";
 
 export const BUILT_IN_AGENTS = ["claude", "codex", "grok", "antigravity"] as const;
@@ -136,7 +136,7 @@ export function parseConfig(text: string, file: string, env: Environment): Confi
   checkRegistries(yaml);
 
   const dataDir = env.AGENTBOX_DATA
-    ? pathFromVariable("AGENTBOX_DATA", env.AGENTBOX_DATA, absolutePath)
+    ? pathFromVariable("AGENTBOX_DATA", env.AGENTBOX_DATA, absolutePathSchema)
     : (value.data_dir ?? xdgFolder("data", env));
   const excess = Buffer.byteLength(dataDirLayout(dataDir).modelSocket("0".repeat(12))) - MAX_SOCKET_PATH_BYTES;
   if (excess > 0) {

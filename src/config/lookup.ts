@@ -1,7 +1,7 @@
 import { AgentboxError } from "../contract/errors.js";
 import { OWNER } from "../contract/names.js";
 import type { DailyCap } from "./model-settings.js";
-import { modelSlug } from "./model-slugs.js";
+import { displayNameToModelSlug } from "./model-slugs.js";
 import { lacksPrice, type ModelConfig, secretVariables } from "./models.js";
 import { loginSources } from "./registries.js";
 import type { Config } from "./schema.js";
@@ -66,7 +66,7 @@ export function requireAllowedModels(config: Config, user: string, wanted: strin
 
 /** The configured model that a display name stands for; any other name as it is. */
 export function resolveModelName(config: Config, name: string): string {
-  const slug = modelSlug(name);
+  const slug = displayNameToModelSlug(name);
   if (slug === name || Object.hasOwn(config.models, slug)) return slug;
   const served = Object.entries(config.models).find(([, model]) => "model_name" in model && model.model_name === slug);
   return served?.[0] ?? name;

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { costLimitSchema } from "../contract/public/token-usage.js";
-import { count } from "./values.js";
+import { positiveIntSchema } from "./value-schemas.js";
 
 const usdPerMillion = z.number().nonnegative().max(10_000);
 
@@ -20,26 +20,30 @@ export const priceSchema = z
   }));
 export type Price = z.output<typeof priceSchema>;
 
-export const dailyCapSchema = z.strictObject({ tokens: count.optional(), cost_usd: costLimitSchema.optional() });
+export const dailyCapSchema = z.strictObject({
+  tokens: positiveIntSchema.optional(),
+  cost_usd: costLimitSchema.optional(),
+});
 export type DailyCap = z.output<typeof dailyCapSchema>;
 
-export const variableName = z
+export const variableNameSchema = z
   .string()
   .regex(/^[A-Za-z_]\w*$/, "must be the name of an environment variable, not the key itself");
 
 /** Some servers match keys in any letter case, look-alikes included. */
-function folded(key: string): string {
+function normalizeKey(key: string): string {
   return key.normalize("NFKC").toLowerCase().replace(/[_-]/g, "");
 }
 
-const PIN = /^(models?|fallbacks)$/;
+const MODEL_CHOICE = /^(models?|fallbacks)$/;
 const OUTPUT_LIMIT = /^(max(completion|output|new)?tokens|n(um)?predict|n|bestof|candidatecount)$/;
 const CONVERSATION = /^(messages|input|prompt|system|instructions|tools|stream)$/;
 
 function reservedKeyIn(value: unknown): string | undefined {
   if (typeof value !== "object" || value === null) return undefined;
   for (const [key, inner] of Object.entries(value)) {
-    const found = PIN.test(folded(key)) || OUTPUT_LIMIT.test(folded(key)) ? key : reservedKeyIn(inner);
+    const found =
+      MODEL_CHOICE.test(normalizeKey(key)) || OUTPUT_LIMIT.test(normalizeKey(key)) ? key : reservedKeyIn(inner);
     if (found) return found;
   }
   return undefined;
@@ -48,8 +52,9 @@ function reservedKeyIn(value: unknown): string | undefined {
 const RESERVED = "the gateway sets the model, the output limit, the prompt and the streaming itself";
 
 export const extraBodySchema = z.record(z.string(), z.json()).superRefine((body, context) => {
-  const isOurs = (key: string): boolean => CONVERSATION.test(folded(key)) || folded(key) === "streamoptions";
-  const key = Object.keys(body).find(isOurs) ?? reservedKeyIn(body);
+  const isReserved = (key: string): boolean =>
+    CONVERSATION.test(normalizeKey(key)) || normalizeKey(key) === "streamoptions";
+  const key = Object.keys(body).find(isReserved) ?? reservedKeyIn(body);
   if (key) context.addIssue({ code: "custom", message: `cannot set ${key}: ${RESERVED}` });
 });
 
@@ -58,7 +63,7 @@ export const dropParamsSchema = z.array(
     .string()
     .regex(/^\w+(\.\w+)*$/, "must be a field's name, such as temperature or reasoning.summary")
     .refine(
-      (path) => ![PIN, OUTPUT_LIMIT, CONVERSATION].some((names) => names.test(folded(path))),
+      (path) => ![MODEL_CHOICE, OUTPUT_LIMIT, CONVERSATION].some((names) => names.test(normalizeKey(path))),
       `cannot be dropped: ${RESERVED}`,
     ),
 );
@@ -67,7 +72,7 @@ const TRANSPORT_HEADER =
   /^(host|connection|keep-alive|upgrade|expect|te|(content|transfer|proxy)-.*|accept-encoding)$/i;
 
 const headerValue = z.union(
-  [z.string().regex(/^[ -~]+$/, "must be one line of ASCII text"), z.strictObject({ env: variableName })],
+  [z.string().regex(/^[ -~]+$/, "must be one line of ASCII text"), z.strictObject({ env: variableNameSchema })],
   "must be one line of ASCII text, or { env: NAME }",
 );
 

@@ -6,20 +6,20 @@ import {
   extraBodySchema,
   headersSchema,
   priceSchema,
-  variableName,
+  variableNameSchema,
 } from "./model-settings.js";
-import { modelSlug } from "./model-slugs.js";
-import { count, filePath } from "./values.js";
+import { displayNameToModelSlug } from "./model-slugs.js";
+import { filePathSchema, positiveIntSchema } from "./value-schemas.js";
 
 const LOCAL_TOKEN_BUDGET = 20_000_000;
 const REMOTE_TOKEN_BUDGET = 10_000_000;
 
 const common = {
   description: z.string().max(500).optional(),
-  context_window: count.optional(),
-  max_agents: count.default(4),
+  context_window: positiveIntSchema.optional(),
+  max_agents: positiveIntSchema.default(4),
   // Responses refuses a lower limit.
-  max_output_tokens: count.min(16).optional(),
+  max_output_tokens: positiveIntSchema.min(16).optional(),
   price: priceSchema.optional(),
   daily_cap: dailyCapSchema.optional(),
 };
@@ -30,10 +30,10 @@ const endpoint = z
 
 const remote = {
   ...common,
-  token_budget: count.default(REMOTE_TOKEN_BUDGET),
-  model_name: z.string().min(1).transform(modelSlug),
-  api_key_env: variableName.optional(),
-  api_key_file: filePath.optional(),
+  token_budget: positiveIntSchema.default(REMOTE_TOKEN_BUDGET),
+  model_name: z.string().min(1).transform(displayNameToModelSlug),
+  api_key_env: variableNameSchema.optional(),
+  api_key_file: filePathSchema.optional(),
   vision: z.boolean().optional(),
   headers: headersSchema.optional(),
   drop_params: dropParamsSchema.optional(),
@@ -57,11 +57,15 @@ const openai = z.strictObject({
 const script = z.strictObject({
   backend: z.literal("script"),
   ...common,
-  token_budget: count.default(LOCAL_TOKEN_BUDGET),
-  script: filePath,
+  token_budget: positiveIntSchema.default(LOCAL_TOKEN_BUDGET),
+  script: filePathSchema,
 });
 
-const local = { ...common, token_budget: count.default(LOCAL_TOKEN_BUDGET), vision: z.boolean().optional() };
+const local = {
+  ...common,
+  token_budget: positiveIntSchema.default(LOCAL_TOKEN_BUDGET),
+  vision: z.boolean().optional(),
+};
 
 const vllm = z.strictObject({ backend: z.literal("vllm"), ...local, ...vllmSettings });
 

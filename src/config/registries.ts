@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { configEntryNameSchema, userNameSchema } from "../contract/names.js";
 import { envNameProblem, VARIABLE_NAME } from "../contract/public/task-env.js";
-import { filePath } from "./values.js";
+import { filePathSchema } from "./value-schemas.js";
 
 /** What stands in a sandbox where a project's files expect a login. The gateway replaces it. */
 export const LOGIN_PLACEHOLDER = "added-by-agentbox";
@@ -35,13 +35,13 @@ const registrySchema = z
     /** For a registry that keeps its files outside `url`. */
     download_urls: z.array(registryUrl).default([]),
     token_env: variableName.optional(),
-    token_file: filePath.optional(),
+    token_file: filePathSchema.optional(),
     username: z
       .string()
       .regex(/^[^:\p{Cc}]+$/u, "must hold no colon")
       .optional(),
     password_env: variableName.optional(),
-    password_file: filePath.optional(),
+    password_file: filePathSchema.optional(),
     /** When absent, all. */
     users: z.array(userNameSchema).min(1).optional(),
     /** Makes it npm's main registry, or that of these scopes. A project's own files can also name it. */

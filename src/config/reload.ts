@@ -18,7 +18,7 @@ const READ_AT_START = [
   "agents.grok.version",
 ];
 
-export interface Reload {
+export interface ReloadPlan {
   config: Config;
   /** The keys whose change is not applied. */
   needsRestart: string[];
@@ -49,9 +49,9 @@ function reloadModels(current: Config, wanted: Config, needsRestart: string[]): 
   const entries = Object.entries(wanted.models).map(([name, given]): [string, ModelConfig] => {
     const old = running.get(name);
     running.delete(name);
-    const held = old && keyNeedingRestart(old, given);
-    if (held) {
-      needsRestart.push(`models.${name}.${held}`);
+    const restartKey = old && keyNeedingRestart(old, given);
+    if (restartKey) {
+      needsRestart.push(`models.${name}.${restartKey}`);
       return [name, old];
     }
     let model = given;
@@ -79,7 +79,7 @@ function retireUsers(current: Config, next: Config): Config {
 }
 
 /** The config to go on with, once the file says `wanted`. A removed model or user stays, retired, for its tasks. */
-export function planReload(current: Config, wanted: Config): Reload {
+export function planReload(current: Config, wanted: Config): ReloadPlan {
   const needsRestart: string[] = [];
   let config = wanted;
   for (const key of READ_AT_START) {

@@ -5,17 +5,17 @@ import { httpSchema } from "./http.js";
 import { imageSchema } from "./images.js";
 import { dailyCapSchema } from "./model-settings.js";
 import { modelSchema } from "./models.js";
-import { hostId, reposRootSchema, rootsSchema } from "./roots.js";
+import { reposRootListSchema, reposRootSchema, uidOrGidSchema } from "./repos-roots.js";
 import { servicesSchema } from "./services.js";
 import { setupSchema } from "./setup.js";
 import { usersSchema } from "./users.js";
-import { absolutePath, bytes, count, durationMs } from "./values.js";
+import { absolutePathSchema, byteSizeSchema, durationMsSchema, positiveIntSchema } from "./value-schemas.js";
 
 const agentSchema = z.strictObject({
   description: z.string().max(500).optional(),
   command: z.array(z.string()).min(1).optional(),
   image: z.string().min(1).optional(),
-  binary: absolutePath.optional(),
+  binary: absolutePathSchema.optional(),
   version: z
     .string("must be a version such as 1.2.3")
     .regex(/^\d+\.\d+\.\d+(-[\w.]+)?$/, "must be a version such as 1.2.3")
@@ -24,55 +24,55 @@ const agentSchema = z.strictObject({
 
 const sandboxSchema = z.strictObject({
   runtime: z.string().min(1).optional(),
-  memory: bytes.prefault("8GiB"),
+  memory: byteSizeSchema.prefault("8GiB"),
   /** Lowered to what the engine has. */
   cpus: z.number().positive().default(4),
-  pids: count.default(4096),
-  tmp_size: bytes.prefault("2GiB"),
+  pids: positiveIntSchema.default(4096),
+  tmp_size: byteSizeSchema.prefault("2GiB"),
 });
 
 /** Durations are in milliseconds and sizes in bytes once parsed. */
 const limitsSchema = z.strictObject({
-  prompt: bytes.prefault("10MiB"),
-  timeout: durationMs.prefault("30m"),
-  max_timeout: durationMs.prefault("4h"),
-  check_timeout: durationMs.prefault("15m"),
-  no_progress: durationMs.prefault("10m"),
-  kill_grace: durationMs.prefault("10s"),
-  max_turns: count.default(60),
-  max_checks: count.default(4),
-  max_agents: count.default(32),
-  max_wait: durationMs.prefault("1h"),
-  foreign_gpu_memory: bytes.prefault("2GiB"),
-  model_request: bytes.prefault("32MiB"),
-  json_depth: count.default(200),
+  prompt: byteSizeSchema.prefault("10MiB"),
+  timeout: durationMsSchema.prefault("30m"),
+  max_timeout: durationMsSchema.prefault("4h"),
+  check_timeout: durationMsSchema.prefault("15m"),
+  no_progress: durationMsSchema.prefault("10m"),
+  kill_grace: durationMsSchema.prefault("10s"),
+  max_turns: positiveIntSchema.default(60),
+  max_checks: positiveIntSchema.default(4),
+  max_agents: positiveIntSchema.default(32),
+  max_wait: durationMsSchema.prefault("1h"),
+  foreign_gpu_memory: byteSizeSchema.prefault("2GiB"),
+  model_request: byteSizeSchema.prefault("32MiB"),
+  json_depth: positiveIntSchema.default(200),
   model_retries: z.int().min(0).max(100).default(4),
-  retry_delay: durationMs.prefault("500ms"),
-  retry_window: durationMs.prefault("2m"),
+  retry_delay: durationMsSchema.prefault("500ms"),
+  retry_window: durationMsSchema.prefault("2m"),
   /** For each user. */
   daily_cap: dailyCapSchema.optional(),
-  event_line: bytes.prefault("1MiB"),
-  event_stream: bytes.prefault("50MiB"),
-  unparseable: bytes.prefault("5MiB"),
-  stderr: bytes.prefault("1MiB"),
-  collected_file: bytes.prefault("50MiB"),
-  workspace_growth: bytes.prefault("10GiB"),
-  repository_cache: bytes.prefault("10GiB"),
-  free_space: bytes.prefault("2GiB"),
-  retention: durationMs.prefault("30d"),
-  log_file: bytes.prefault("64MiB"),
+  event_line: byteSizeSchema.prefault("1MiB"),
+  event_stream: byteSizeSchema.prefault("50MiB"),
+  unparseable: byteSizeSchema.prefault("5MiB"),
+  stderr: byteSizeSchema.prefault("1MiB"),
+  collected_file: byteSizeSchema.prefault("50MiB"),
+  workspace_growth: byteSizeSchema.prefault("10GiB"),
+  repository_cache: byteSizeSchema.prefault("10GiB"),
+  free_space: byteSizeSchema.prefault("2GiB"),
+  retention: durationMsSchema.prefault("30d"),
+  log_file: byteSizeSchema.prefault("64MiB"),
   result_chars: z.int().min(8000).default(45_000),
-  output_page: bytes.prefault("24KiB"),
+  output_page: byteSizeSchema.prefault("24KiB"),
 });
 export type Limits = z.output<typeof limitsSchema>;
 
 /** The config file as written. `loadConfig` fills in what depends on the host. */
 export const configFileSchema = z.strictObject({
-  data_dir: absolutePath.optional(),
-  repos_root: rootsSchema(reposRootSchema).optional(),
+  data_dir: absolutePathSchema.optional(),
+  repos_root: reposRootListSchema(reposRootSchema).optional(),
   /** Where a `python_env` and its interpreter may lie, besides `repos_root`. */
   python_env_roots: z.array(reposRootSchema).default([]),
-  owner: z.strictObject({ uid: hostId, gid: hostId }).optional(),
+  owner: z.strictObject({ uid: uidOrGidSchema, gid: uidOrGidSchema }).optional(),
   /** Takes the place of `owner` and `repos_root`. */
   users: usersSchema.optional(),
   http: httpSchema.prefault({}),
@@ -83,7 +83,7 @@ export const configFileSchema = z.strictObject({
   agents: z.record(configEntryNameSchema, agentSchema).default({}),
   /** What `gpu_count` chooses from. When absent, all that `nvidia-smi` shows. */
   gpus: devicesSchema.optional(),
-  skills_dir: absolutePath.optional(),
+  skills_dir: absolutePathSchema.optional(),
   images: z.record(configEntryNameSchema, imageSchema).default({}),
   services: servicesSchema.default({}),
   setup: setupSchema.prefault({}),

@@ -4,7 +4,7 @@ import { configEntryNameSchema } from "../contract/names.js";
 import { envNameProblem, VARIABLE_NAME } from "../contract/public/task-env.js";
 import { imageSchema } from "./images.js";
 import { SERVICE_PRESETS } from "./service-presets.js";
-import { bytes, durationMs } from "./values.js";
+import { byteSizeSchema, durationMsSchema } from "./value-schemas.js";
 
 const MAX_READY_MS = 10 * 60_000;
 
@@ -44,7 +44,7 @@ const serviceSchema = z.strictObject({
     .refine((port) => port !== SANDBOX.relayPort, "is the port on which an agent reaches its model")
     .optional(),
   ready: commandSchema.optional(),
-  ready_timeout: durationMs.refine((ms) => ms <= MAX_READY_MS, "must be at most 10m").prefault("45s"),
+  ready_timeout: durationMsSchema.refine((ms) => ms <= MAX_READY_MS, "must be at most 10m").prefault("45s"),
   /** The variables that agents and checks get. */
   provides: providedSchema.default({}),
   /** Folders that it writes to, besides /tmp and its image's volumes. */
@@ -53,7 +53,7 @@ const serviceSchema = z.strictObject({
     .max(16)
     .default([]),
   /** Its files count too, since they are kept in memory. */
-  memory: bytes.prefault("2GiB"),
+  memory: byteSizeSchema.prefault("2GiB"),
 });
 type ServiceEntry = z.output<typeof serviceSchema>;
 

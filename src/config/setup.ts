@@ -8,7 +8,7 @@ import {
   registriesSchema,
   registrySecretSource,
 } from "./registries.js";
-import { absolutePath, bytes, durationMs } from "./values.js";
+import { absolutePathSchema, byteSizeSchema, durationMsSchema } from "./value-schemas.js";
 
 const hostRule = z.string().refine(parseHostRule, "must be a host, host:port or *.suffix, with no scheme and no path");
 
@@ -25,13 +25,13 @@ const setupEnv = taskEnvSchema.superRefine((env, context) => {
 export const setupSchema = z.strictObject({
   allow_hosts: z.array(hostRule).default([]),
   /** Certificates to trust besides the image's own. */
-  ca_bundle: absolutePath.optional(),
+  ca_bundle: absolutePathSchema.optional(),
   /** Registry addresses and the like. */
   env: setupEnv.default({}),
   registries: registriesSchema.default({}),
-  timeout: durationMs.prefault("15m"),
+  timeout: durationMsSchema.prefault("15m"),
   /** Of all installed dependencies together. */
-  cache_size: bytes.prefault("20GiB"),
+  cache_size: byteSizeSchema.prefault("20GiB"),
 });
 
 type WithSetup = { setup: z.output<typeof setupSchema> };

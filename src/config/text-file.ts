@@ -4,7 +4,7 @@ import { decodeText } from "../util/decode-text.js";
 import { errnoOf, messageOf } from "../util/errors.js";
 
 /** The text of a file that a person saved. Throws an error with `code` if its encoding is not one that we read. */
-export function requireText(data: Uint8Array, name: string, code: ErrorCode): string {
+export function decodeTextOrThrow(data: Uint8Array, name: string, code: ErrorCode): string {
   const text = decodeText(data);
   if (text !== undefined) return text;
   const problem = data.includes(0)
@@ -19,7 +19,7 @@ const READ_PROBLEMS: Record<string, string> = {
   EISDIR: "it is a folder",
 };
 
-export function cannotRead(path: string, code: ErrorCode, cause: unknown): AgentboxError {
+export function cannotReadError(path: string, code: ErrorCode, cause: unknown): AgentboxError {
   const problem = READ_PROBLEMS[errnoOf(cause) ?? ""] ?? messageOf(cause);
   return new AgentboxError(code, `Cannot read ${path}: ${problem}.`, { cause });
 }
@@ -29,7 +29,7 @@ export function readTextFile(path: string, code: ErrorCode): string {
   try {
     data = readFileSync(path);
   } catch (cause) {
-    throw cannotRead(path, code, cause);
+    throw cannotReadError(path, code, cause);
   }
-  return requireText(data, path, code);
+  return decodeTextOrThrow(data, path, code);
 }

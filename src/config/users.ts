@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { userNameSchema } from "../contract/names.js";
 import { dailyCapSchema } from "./model-settings.js";
-import { hostId, reposRootSchema, rootsSchema } from "./roots.js";
+import { reposRootListSchema, reposRootSchema, uidOrGidSchema } from "./repos-roots.js";
 
 const userRoot = z
   .string()
@@ -9,9 +9,9 @@ const userRoot = z
   .pipe(reposRootSchema);
 
 const userSchema = z.strictObject({
-  uid: hostId,
-  gid: hostId,
-  repos_root: rootsSchema(userRoot),
+  uid: uidOrGidSchema,
+  gid: uidOrGidSchema,
+  repos_root: reposRootListSchema(userRoot),
   /** When absent, all. */
   models: z.array(z.string()).min(1).optional(),
   /** The user's weight when several wait for the same slots. */

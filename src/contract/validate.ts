@@ -19,7 +19,7 @@ const TYPE_NAMES: Record<string, string> = {
   record: "a mapping",
 };
 
-function wordIssue(issue: z.core.$ZodRawIssue): string | undefined {
+function describeIssue(issue: z.core.$ZodRawIssue): string | undefined {
   switch (issue.code) {
     case "invalid_type":
       return issue.input === undefined ? "is required" : `must be ${TYPE_NAMES[issue.expected] ?? issue.expected}`;
@@ -39,7 +39,7 @@ function wordIssue(issue: z.core.$ZodRawIssue): string | undefined {
   }
 }
 
-function mistakeOf(issue: z.core.$ZodIssue): Mistake {
+function toMistake(issue: z.core.$ZodIssue): Mistake {
   if (issue.code === "unrecognized_keys") {
     return { path: [...issue.path, issue.keys[0] ?? ""], problem: "is not a known key" };
   }
@@ -49,11 +49,11 @@ function mistakeOf(issue: z.core.$ZodIssue): Mistake {
 
 /** Checks a value and words its first mistake. A misspelt key comes first, as it explains the missing one. */
 export function validate<S extends z.ZodType>(schema: S, input: unknown): Validated<z.output<S>> {
-  const parsed = schema.safeParse(input, { error: wordIssue });
+  const parsed = schema.safeParse(input, { error: describeIssue });
   if (parsed.success) return { ok: true, value: parsed.data };
   const { issues } = parsed.error;
   const first = issues.find((issue) => issue.code === "unrecognized_keys") ?? (issues[0] as z.core.$ZodIssue);
-  return { ok: false, mistake: mistakeOf(first) };
+  return { ok: false, mistake: toMistake(first) };
 }
 
 export function describeMistake({ path, problem }: Mistake, whole: string): string {

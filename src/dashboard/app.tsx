@@ -1,14 +1,14 @@
 import type { VNode } from "preact";
 import { useErrorBoundary, useMemo, useState } from "preact/hooks";
 import { messageOf } from "../util/errors.js";
+import { ErrorMessage, Page } from "./components/layout.js";
 import { ApiContext, createApi } from "./data/api.js";
 import { type Route, useRoute } from "./data/route.js";
-import { History } from "./pages/history.js";
-import { Live } from "./pages/live.js";
-import { SignIn } from "./pages/sign-in.js";
-import { Usage } from "./pages/usage.js";
-import { Page, Problem } from "./parts/layout.js";
-import { Task } from "./task/task.js";
+import { HistoryPage } from "./pages/history.js";
+import { LivePage } from "./pages/live.js";
+import { SignInPage } from "./pages/sign-in.js";
+import { UsagePage } from "./pages/usage.js";
+import { TaskPage } from "./task/task-page.js";
 
 /** In the tab's own storage, which no request carries and which ends with the tab. */
 const TOKEN_KEY = "agentbox-token";
@@ -17,11 +17,11 @@ const PAGES = { "": "Live", history: "History", usage: "Usage" };
 
 function Content({ route: { page, id, query } }: { route: Route }): VNode {
   const [crash] = useErrorBoundary();
-  if (crash) return <Problem error={`This page cannot be shown: ${messageOf(crash)}`} />;
-  if (page === "") return <Live query={query} />;
-  if (page === "history") return <History query={query} />;
-  if (page === "usage") return <Usage query={query} />;
-  if (page === "task" && id) return <Task id={id} />;
+  if (crash) return <ErrorMessage error={`This page cannot be shown: ${messageOf(crash)}`} />;
+  if (page === "") return <LivePage query={query} />;
+  if (page === "history") return <HistoryPage query={query} />;
+  if (page === "usage") return <UsagePage query={query} />;
+  if (page === "task" && id) return <TaskPage id={id} />;
   return <Page title="There is no such page" />;
 }
 
@@ -39,7 +39,7 @@ export function App(): VNode {
     setToken(given);
   };
   const api = useMemo(() => token && createApi(token, signOut), [token]);
-  if (!api) return <SignIn refusal={refusal} onToken={signIn} />;
+  if (!api) return <SignInPage refusal={refusal} onToken={signIn} />;
   return (
     <ApiContext.Provider value={api}>
       <header class="top">

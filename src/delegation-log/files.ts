@@ -16,18 +16,18 @@ const HEAD_BYTES = 16_384;
 const GZIP_HEAD_BYTES = 4096;
 
 /** The first bytes of an open log file, as they are on the disk. */
-export function readHead({ gzip }: LogFile, fd: number): Buffer {
+export function readLogFileHead({ gzip }: LogFile, fd: number): Buffer {
   const buffer = Buffer.alloc(gzip ? GZIP_HEAD_BYTES : HEAD_BYTES);
   return buffer.subarray(0, readSync(fd, buffer, 0, buffer.length, 0));
 }
 
 /** The first time in a log's text, however its JSON is spaced. */
-export function firstTimeIn(head: Buffer): number | undefined {
+export function findFirstTimestamp(head: Buffer): number | undefined {
   return Date.parse(/"ts"\s*:\s*"([^"]+)"/.exec(head.toString("latin1"))?.[1] ?? "") || undefined;
 }
 
 /** When a file's first line was made. Unlike its times, that survives a copy; unlike its name, a mix of rotators. */
-function startOf({ path, gzip }: LogFile): number | undefined {
+function firstLineTime({ path, gzip }: LogFile): number | undefined {
   let fd: number;
   try {
     fd = openSync(path, "r");
@@ -35,9 +35,9 @@ function startOf({ path, gzip }: LogFile): number | undefined {
     return errnoOf(error) === "ENOENT" ? undefined : statSync(path).mtimeMs;
   }
   try {
-    const head = readHead({ path, gzip }, fd);
+    const head = readLogFileHead({ path, gzip }, fd);
     const text = gzip ? gunzipSync(head, { finishFlush: constants.Z_SYNC_FLUSH }) : head;
-    return firstTimeIn(text) ?? fstatSync(fd).mtimeMs;
+    return findFirstTimestamp(text) ?? fstatSync(fd).mtimeMs;
   } catch {
     return fstatSync(fd).mtimeMs;
   } finally {
@@ -46,7 +46,7 @@ function startOf({ path, gzip }: LogFile): number | undefined {
 }
 
 /** Orders files that begin in the same millisecond. logrotate's numbers grow with age, and all others fall. */
-function rankOf(name: string): number {
+function rotationOrder(name: string): number {
   const [, age] = /\.jsonl\.(\d+)/.exec(name) ?? [];
   return age ? -Number(age) : Number(name.replace(/\D/g, ""));
 }
@@ -65,8 +65,8 @@ export function listLogFiles(logsDir: string): LogFile[] {
   return distinct
     .flatMap((name) => {
       const file = { path: join(logsDir, name), gzip: name.endsWith(".gz") };
-      const start = name === CURRENT ? Number.MAX_SAFE_INTEGER : startOf(file);
-      return start === undefined ? [] : [{ file, start, rank: rankOf(name) }];
+      const start = name === CURRENT ? Number.MAX_SAFE_INTEGER : firstLineTime(file);
+      return start === undefined ? [] : [{ file, start, rank: rotationOrder(name) }];
     })
     .sort((a, b) => a.start - b.start || a.rank - b.rank)
     .map(({ file }) => file);

@@ -1,29 +1,29 @@
 import { AgentboxError } from "../contract/errors.js";
 import type { LogLine, LogRequest } from "../contract/public/log-api.js";
-import { finalState, isTaskLine } from "./line.js";
-import { parseMoment, Zone } from "./time.js";
+import { finalState, isTaskLine } from "./parse-line.js";
+import { parseTimeFilter, TimeZone } from "./time-zone.js";
 
-export interface Period {
+export interface TimeRange {
   sinceMs: number;
   untilMs: number;
 }
 
-export interface Filter extends Period {
-  zone: Zone;
+export interface LogFilter extends TimeRange {
+  zone: TimeZone;
   matches(line: LogLine): boolean;
   matchesRun(run: Pick<LogLine, "model" | "agent">): boolean;
 }
 
 const allows = (wanted: string | undefined, value: unknown): boolean => wanted === undefined || wanted === value;
 
-export function filterOf(request: LogRequest, now = Date.now()): Filter {
+export function createLogFilter(request: LogRequest, now = Date.now()): LogFilter {
   const { since, until, user, repo, model, agent, state, kind, type, handle } = request;
-  const zone = new Zone(request.time_zone);
-  const sinceMs = since === undefined ? 0 : parseMoment("since", since, zone, now);
-  const untilMs = until === undefined ? Number.POSITIVE_INFINITY : parseMoment("until", until, zone, now);
+  const zone = new TimeZone(request.time_zone);
+  const sinceMs = since === undefined ? 0 : parseTimeFilter("since", since, zone, now);
+  const untilMs = until === undefined ? Number.POSITIVE_INFINITY : parseTimeFilter("until", until, zone, now);
   if (sinceMs > untilMs) throw new AgentboxError("invalid_request", "since is later than until; swap them.");
   const isInPeriod = (ms: number): boolean => ms >= sinceMs && ms < untilMs;
-  const matchesRun: Filter["matchesRun"] = (run) => allows(model, run.model) && allows(agent, run.agent);
+  const matchesRun: LogFilter["matchesRun"] = (run) => allows(model, run.model) && allows(agent, run.agent);
   const matches = (line: LogLine): boolean =>
     allows(user, line.user) &&
     allows(type, line.type) &&

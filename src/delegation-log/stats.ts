@@ -1,26 +1,26 @@
 import { AgentboxError } from "../contract/errors.js";
-import type { Grouping, Stats, StatsRequest } from "../contract/public/log-api.js";
+import type { Grouping, LogStats, StatsRequest } from "../contract/public/log-api.js";
 import type { RunSummary } from "../contract/public/results.js";
-import { filterOf } from "./filter.js";
-import { isTaskLine, type TaskLine } from "./line.js";
-import { Names } from "./names.js";
-import { listParts, mayHold } from "./parts.js";
-import { scanPart, type Visit } from "./scan.js";
-import { Tally } from "./tally.js";
-import { ZONE_STEP_MS, type Zone } from "./time.js";
+import { createLogFilter } from "./filter.js";
+import { FilterValueCollector } from "./filter-values.js";
+import { GroupTotals } from "./group-totals.js";
+import { isTaskLine, type TaskLine } from "./parse-line.js";
+import { forEachLogLine, type LogLineVisitor } from "./read-lines.js";
+import { listLogSegments, mayOverlapRange } from "./segments.js";
+import { type TimeZone, ZONE_OFFSET_STEP_MS } from "./time-zone.js";
 
 /** Bounds the memory and the answer. It is 83 days of hours. */
 const MAX_GROUPS = 2000;
 
-type KeyOf = (task: TaskLine, run: RunSummary) => string;
+type GroupKey = (task: TaskLine, run: RunSummary) => string;
 
-function keysBy(by: Grouping, zone: Zone): KeyOf {
+function groupKeyFunction(by: Grouping, zone: TimeZone): GroupKey {
   if (by === "model" || by === "agent") return (_, run) => run[by];
   if (by === "user" || by === "repo") return (task) => task[by];
   let last = { step: Number.NaN, key: "" };
   return ({ ts }) => {
     const ms = Date.parse(ts);
-    const step = Math.floor(ms / ZONE_STEP_MS);
+    const step = Math.floor(ms / ZONE_OFFSET_STEP_MS);
     if (step !== last.step) {
       const clock = zone.clockAt(ms);
       last = { step, key: by === "day" ? clock.slice(0, 10) : `${clock.slice(0, 13)}:00${zone.offsetAt(ms)}` };
@@ -30,21 +30,21 @@ function keysBy(by: Grouping, zone: Zone): KeyOf {
 }
 
 /** Sums up the log's tasks in one pass, holding only the groups. */
-export async function readStats(logsDir: string, request: StatsRequest, signal?: AbortSignal): Promise<Stats> {
+export async function readLogStats(logsDir: string, request: StatsRequest, signal?: AbortSignal): Promise<LogStats> {
   const { by = "model" } = request;
-  const filter = filterOf(request);
-  const keyOf = keysBy(by, filter.zone);
-  const groups = new Map<string, Tally>();
-  const total = new Tally();
-  const names = request.names ? new Names() : undefined;
+  const filter = createLogFilter(request);
+  const keyOf = groupKeyFunction(by, filter.zone);
+  const groups = new Map<string, GroupTotals>();
+  const total = new GroupTotals();
+  const names = request.names ? new FilterValueCollector() : undefined;
   let damaged = 0;
 
-  const groupOf = (key: string): Tally => {
-    const group = groups.get(key) ?? groups.set(key, new Tally()).get(key);
+  const groupOf = (key: string): GroupTotals => {
+    const group = groups.get(key) ?? groups.set(key, new GroupTotals()).get(key);
     if (group && groups.size <= MAX_GROUPS) return group;
     throw new AgentboxError("invalid_request", `That is over ${MAX_GROUPS} groups; narrow it with since or until.`);
   };
-  const visit: Visit = (line) => {
+  const visit: LogLineVisitor = (line) => {
     if (!line) damaged++;
     if (!line || !isTaskLine(line) || !filter.matches(line)) return false;
     const runs = line.runs.filter(filter.matchesRun);
@@ -57,9 +57,9 @@ export async function readStats(logsDir: string, request: StatsRequest, signal?:
     });
     return false;
   };
-  const parts = listParts(logsDir);
-  for (const [at, part] of parts.entries()) {
-    if (mayHold(parts, at, filter)) await scanPart(logsDir, part, 0, visit, signal);
+  const segments = listLogSegments(logsDir);
+  for (const [at, segment] of segments.entries()) {
+    if (mayOverlapRange(segments, at, filter)) await forEachLogLine(logsDir, segment, 0, visit, signal);
   }
 
   const rows = [...groups].map(([key, group]) => ({ key, ...group.figures() }));

@@ -1,21 +1,24 @@
 import { statSync } from "node:fs";
-import { readText } from "../client/read-text.js";
+import { readTextInput } from "../client/read-text.js";
 import { AgentboxError } from "../contract/errors.js";
 import { resolvePath } from "../util/resolve-path.js";
 
 type Arguments = Record<string, unknown>;
 
-const mistake = (sentence: string): AgentboxError => new AgentboxError("invalid_request", sentence);
+const invalidRequest = (sentence: string): AgentboxError => new AgentboxError("invalid_request", sentence);
 
 /** Replaces `prompt_file` by the `prompt` that it holds. The file is read here, with the caller's own rights. */
-export async function withPromptRead({ prompt_file: file, ...request }: Arguments, folder: string): Promise<Arguments> {
+export async function inlinePromptFile(
+  { prompt_file: file, ...request }: Arguments,
+  folder: string,
+): Promise<Arguments> {
   if ((file === undefined) === (request.prompt === undefined))
-    throw mistake("Give exactly one of prompt and prompt_file.");
+    throw invalidRequest("Give exactly one of prompt and prompt_file.");
   if (file === undefined) return request;
   const path = typeof file === "string" && file !== "-" && resolvePath(file, folder);
   // stdin carries the protocol, under whichever name.
   if (!path || statSync(path, { throwIfNoEntry: false })?.isFile() === false) {
-    throw mistake("prompt_file must be the path of a regular file.");
+    throw invalidRequest("prompt_file must be the path of a regular file.");
   }
-  return { ...request, prompt: await readText(path) };
+  return { ...request, prompt: await readTextInput(path) };
 }

@@ -4,12 +4,12 @@ import { OPERATION_EFFECTS, type OperationEffect } from "../client/operations.js
 import { AgentboxError } from "../contract/errors.js";
 import { type OperationName, publicApi } from "../contract/public/api.js";
 import { isObject } from "../util/json.js";
-import { withPromptRead } from "./prompt-file.js";
+import { inlinePromptFile } from "./prompt-file.js";
 
 const TOOL_NAMES = Object.keys(OPERATION_EFFECTS) as OperationName[];
 
 /** Not for planning, so a planner pays for their schemas only if they are asked for by name. */
-const ON_REQUEST: OperationName[] = [
+const OPT_IN_TOOLS: OperationName[] = [
   "read_log",
   "get_stats",
   "explain_task",
@@ -27,10 +27,10 @@ const ON_REQUEST: OperationName[] = [
   "cancel_check",
 ];
 
-export const DEFAULT_TOOLS = TOOL_NAMES.filter((name) => !ON_REQUEST.includes(name));
+export const DEFAULT_TOOLS = TOOL_NAMES.filter((name) => !OPT_IN_TOOLS.includes(name));
 
 /** The tools that a list such as `delegate_task,dispatch_*` names. */
-export function selectTools(list: string): OperationName[] {
+export function parseToolList(list: string): OperationName[] {
   const chosen = list.split(",").flatMap((item) => {
     const word = item.trim();
     const found = TOOL_NAMES.filter((name) =>
@@ -74,7 +74,7 @@ export function withoutNulls<T>(given: T): T {
   return Object.fromEntries(Object.entries(given).filter(([, value]) => value !== null)) as T;
 }
 
-export interface Tool {
+export interface McpTool {
   _meta: Record<string, unknown>;
   description: string;
   annotations: ToolAnnotations;
@@ -84,7 +84,7 @@ export interface Tool {
 }
 
 /** Planners pay for every byte of a schema, so what says nothing to a model is dropped. */
-function trim({ jsonSchema }: { jsonSchema: z.core.JSONSchema.BaseSchema }): void {
+function trimSchema({ jsonSchema }: { jsonSchema: z.core.JSONSchema.BaseSchema }): void {
   if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum;
   // Unicode classes in a pattern make some clients' validators throw.
   if (jsonSchema.pattern?.includes("\\p{")) delete jsonSchema.pattern;
@@ -93,9 +93,9 @@ function trim({ jsonSchema }: { jsonSchema: z.core.JSONSchema.BaseSchema }): voi
 }
 
 /** An operation as a tool. With `folder`, that is the default repository, and a prompt may come from a file. */
-export function toolFor(name: OperationName, folder: string | undefined): Tool {
+export function buildMcpTool(name: OperationName, folder: string | undefined): McpTool {
   const { summary, request } = publicApi[name];
-  const { $schema: _, required = [], ...schema } = z.toJSONSchema(request, { io: "input", override: trim });
+  const { $schema: _, required = [], ...schema } = z.toJSONSchema(request, { io: "input", override: trimSchema });
   const properties = schema.properties ?? {};
   const isBatch = name === "delegate_batch";
   if (isBatch) properties.tasks = { ...(properties.tasks as object), items: BATCH_TASK };
@@ -120,7 +120,7 @@ export function toolFor(name: OperationName, folder: string | undefined): Tool {
     request: async (given, takesProgress) => ({
       ...(hasDefaultRepo && { repo_path: folder }),
       ...("wait" in properties && { wait: takesProgress ? DEFAULT_WAIT.withProgress : DEFAULT_WAIT.without }),
-      ...(takesFile ? await withPromptRead(given, folder) : given),
+      ...(takesFile ? await inlinePromptFile(given, folder) : given),
       ...(Array.isArray(given.tasks) && { tasks: given.tasks.map(withoutNulls) }),
     }),
   };

@@ -50,7 +50,7 @@ async function readAnswer(response: IncomingMessage, options: CallOptions): Prom
 }
 
 /** Makes one call. A refusal keeps its code; a connection that fails or breaks is `daemon_unavailable`. */
-export async function call(
+export async function callEndpoint(
   endpoint: Endpoint,
   name: string,
   body: unknown,

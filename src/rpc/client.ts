@@ -1,6 +1,6 @@
 import type { ServiceName } from "../config/data-dir-layout.js";
 import type { Operations, RequestOf, ResponseOf } from "../contract/public/operation.js";
-import { call, type Endpoint } from "./call.js";
+import { callEndpoint, type Endpoint } from "./call.js";
 
 export type RpcClient<Api extends Operations> = <Name extends keyof Api & string>(
   name: Name,
@@ -20,7 +20,9 @@ export function createRpcClient<Api extends Operations>(
     unreachable: () => `The agentbox ${service} does not answer on ${socketPath}; start it and try again.`,
   };
   return async (name, request, signal) => {
-    const answer = await call(endpoint, invocation ? `${name}?invocation=${invocation}` : name, request, { signal });
+    const answer = await callEndpoint(endpoint, invocation ? `${name}?invocation=${invocation}` : name, request, {
+      signal,
+    });
     return api[name]?.response.parse(answer) as ResponseOf<Api[typeof name]>;
   };
 }

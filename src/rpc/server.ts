@@ -33,7 +33,7 @@ export interface RpcServerOptions {
   onError?(operation: string, body: unknown, error: AgentboxError, http: FastifyRequest): void;
 }
 
-function explain(error: unknown, maxBodyBytes: number): AgentboxError {
+function toRpcError(error: unknown, maxBodyBytes: number): AgentboxError {
   const code = errnoOf(error);
   if (code === "FST_ERR_CTP_BODY_TOO_LARGE") {
     return new AgentboxError("invalid_request", `The request is over ${formatBytes(maxBodyBytes)}; make it shorter.`);
@@ -82,7 +82,7 @@ export function createRpcServer<Api extends Operations>(
   );
 
   const report = (request: FastifyRequest, thrown: unknown): AgentboxError => {
-    const error = explain(thrown, maxBodyBytes);
+    const error = toRpcError(thrown, maxBodyBytes);
     const operation = request.routeOptions.url?.replace("/v1/", "") ?? "";
     if (error.code === "internal") log.error({ err: thrown, operation }, "call failed");
     onError?.(operation, request.body, error, request);

@@ -21,7 +21,7 @@ export function hideInLogs(secret: string): void {
   if (secret.length >= MIN_SECRET_LENGTH) secrets.add(JSON.stringify(secret).slice(1, -1));
 }
 
-function scrub(line: string): string {
+function redactSecrets(line: string): string {
   let text = line;
   for (const secret of secrets) text = text.replaceAll(secret, REDACTED);
   return text.replace(SECRET_SHAPES, REDACTED);
@@ -50,7 +50,7 @@ export function createLogger(name: ServiceName, stream = stderr()): Logger {
       serializers: { err: describeError },
     },
     // JSON leaves C1 controls and direction marks as they are, and a log is read on a terminal.
-    { write: (line: string): void => stream.write(printable(scrub(line))) },
+    { write: (line: string): void => stream.write(printable(redactSecrets(line))) },
   );
 }
 

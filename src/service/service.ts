@@ -8,9 +8,9 @@ import { AgentboxError } from "../contract/errors.js";
 import { errnoOf } from "../util/errors.js";
 import { ensureDir } from "../util/files.js";
 import { accessModes } from "./access-modes.js";
-import { tryLock } from "./lock.js";
+import { tryLock } from "./file-lock.js";
 import { createLogger } from "./logging.js";
-import { reloadConfig } from "./reload.js";
+import { reloadConfig } from "./reload-config.js";
 
 export interface ServiceContext {
   /** A reload replaces its members. What must follow one reads them at each use. */
@@ -72,7 +72,7 @@ export async function startService(
   chmodSync(path, name === "server" ? accessModes(config).apiSocket : 0o600);
   log.info({ socket: path }, "listening");
   return {
-    reload: (): void => reloadConfig({ config, layout, log }, service),
+    reload: (): void => reloadConfig(config, log, (before) => service.reloaded?.(before)),
     close: async (): Promise<void> => {
       await service.app.close();
       await service.close();

@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { readBatchFile } from "../../dist/cli/batch/file.js";
+import { readBatchFile } from "../../dist/cli/batch-file.js";
 import { createClient } from "../../dist/client/index.js";
 import { connectMcp } from "../support/mcp.js";
 import { git } from "../support/repos.js";

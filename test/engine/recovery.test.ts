@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { appendFileSync, existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { call } from "../../dist/rpc/call.js";
+import { callEndpoint } from "../../dist/rpc/call.js";
 import { startEngineProxy } from "../support/engine-proxy.js";
 import { lastingLeftovers } from "../support/leftovers.js";
 import { git } from "../support/repos.js";
@@ -245,7 +245,7 @@ test("a sandbox, a socket and a journal that no stored run owns are swept", asyn
   await stray.start();
   const gateway = { connection: { socketPath: join(stack.dataDir, "run/gateway.sock") }, unreachable: () => "away" };
   const grant = { invocation: randomUUID(), run, user: "owner", model: "plain", token_sha256: "0".repeat(64) };
-  await call(gateway, "open_run", { ...grant, token_budget: 1, expires_at: 0 });
+  await callEndpoint(gateway, "open_run", { ...grant, token_budget: 1, expires_at: 0 });
   mkdirSync(join(stack.dataDir, "sockets/ba9876543210"));
 
   await stack.kill("server");

@@ -6,7 +6,7 @@ import { vi } from "vitest";
 import { dataDirLayout } from "../../dist/config/data-dir-layout.js";
 import { parseConfig } from "../../dist/config/load.js";
 import { createLauncher } from "../../dist/launcher/main.js";
-import { call } from "../../dist/rpc/call.js";
+import { callEndpoint } from "../../dist/rpc/call.js";
 import { startService } from "../../dist/service/service.js";
 import { ensureDir } from "../../dist/util/files.js";
 import { makeRepo } from "./repos.js";
@@ -28,7 +28,7 @@ export async function startLauncher(settings = {}) {
   const launcher = {
     dir,
     layout,
-    call: (name, body = {}) => call(endpoint, name, body, {}),
+    call: (name, body = {}) => callEndpoint(endpoint, name, body, {}),
 
     async restart(changes = {}) {
       await launcher.stop();

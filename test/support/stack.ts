@@ -7,7 +7,7 @@ import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import Docker from "dockerode";
 import { stringify } from "yaml";
-import { call } from "../../dist/rpc/call.js";
+import { callEndpoint } from "../../dist/rpc/call.js";
 import { PACKAGE_ROOT } from "../../dist/util/version.js";
 import { commitFiles, makeRepo } from "./repos.js";
 
@@ -113,7 +113,7 @@ export async function startStack({ config = {}, uid = undefined, dataDir: chosen
       });
       await until(() => {
         if (child.exitCode !== null) throw new Error(`The ${name} exited: ${printed[name]}`);
-        return call(endpoint(name), "ping", {}).catch((error) => error.code === "not_found");
+        return callEndpoint(endpoint(name), "ping", {}).catch((error) => error.code === "not_found");
       }, `the ${name} to listen`);
     },
 
@@ -125,7 +125,7 @@ export async function startStack({ config = {}, uid = undefined, dataDir: chosen
     },
 
     /** One call of the socket API. */
-    call: (name, body = {}, options = {}) => call(endpoint("server"), name, body, options),
+    call: (name, body = {}, options = {}) => callEndpoint(endpoint("server"), name, body, options),
 
     /** Runs a bash script as the agent, and waits for the result. */
     shell: (repo, script, options = {}) =>

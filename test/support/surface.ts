@@ -58,7 +58,7 @@ function routeParts({ paths }) {
 
 async function commandPart([words, { load }]) {
   const command = new Command();
-  await (await load()).define(command, words.split(" "));
+  await (await load())(command, words.split(" "));
   const factsOf = (argChoices, type, isRequired) => [
     ...(argChoices?.map((value) => `=${value}`) ?? [type]),
     ...(isRequired ? ["required"] : []),

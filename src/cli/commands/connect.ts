@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { Argument, type Command } from "commander";
 import { type Environment, locateConfig } from "../../config/locate.js";
+import { shellQuote } from "../../util/shell-quote.js";
 import { PACKAGE_ROOT } from "../../util/version.js";
-import { globalsOf, report } from "../command.js";
-import { shellQuote } from "../output.js";
+import { printResult, readGlobalFlags } from "../command-helpers.js";
 
 /** How a planner starts the MCP server, whatever its own PATH and environment. */
 interface Server {
@@ -59,11 +59,11 @@ function forCodex({ command, args, env }: Server): string[] {
 
 const CLIENTS = { claude: forClaude, codex: forCodex };
 
-export function define(command: Command): void {
+export function defineConnectCommand(command: Command): void {
   command.addArgument(new Argument("<client>", "The planner").choices(Object.keys(CLIENTS)));
   command.action((client: keyof typeof CLIENTS) => {
-    const server = serverFor(globalsOf(command).config, process.env);
+    const server = serverFor(readGlobalFlags(command).config, process.env);
     const registration = CLIENTS[client](server).join("\n");
-    report(command, { client, ...server, skill: SKILL, registration }, registration);
+    printResult(command, { client, ...server, skill: SKILL, registration }, registration);
   });
 }

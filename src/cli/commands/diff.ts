@@ -3,9 +3,10 @@ import { createClient } from "../../client/client.js";
 import type { ApiCaller } from "../../client/operations.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { PatchPage, PatchRequest } from "../../contract/public/explain-api.js";
-import { type Define, globalsOf } from "../command.js";
-import { note, printable, printJson } from "../output.js";
-import { selector } from "../verbs/table.js";
+import { printable } from "../../util/printable.js";
+import { type CommandDefinition, readGlobalFlags } from "../command-helpers.js";
+import { TASK_ID_ARGUMENT } from "../operations/command-specs.js";
+import { printJson, printToStderr } from "../output.js";
 
 /** All of it is read before any is printed, so that `git apply` never gets half a patch. */
 async function readWhole(call: ApiCaller, first: PatchPage): Promise<Buffer> {
@@ -31,14 +32,14 @@ function requireWhole({ handle, state, base, commit, complete }: PatchPage): voi
   }
 }
 
-export const define: Define = (command) => {
+export const defineDiffCommand: CommandDefinition = (command) => {
   command
-    .argument("<id>", selector.description)
+    .argument("<id>", TASK_ID_ARGUMENT.description)
     .option("--run-id <id>", "The patch after this run (default: the chosen one)")
     .action(async (id: string, { runId }: { runId?: string }) => {
-      const { config, json } = globalsOf(command);
+      const { config, json } = readGlobalFlags(command);
       const { call } = createClient({ config });
-      const request: PatchRequest = { [selector.parameter(id)]: id, run_id: runId };
+      const request: PatchRequest = { [TASK_ID_ARGUMENT.parameter(id)]: id, run_id: runId };
       const first = await call("read_patch", request);
       requireWhole(first);
       const patch = await readWhole(call, first);
@@ -49,8 +50,9 @@ export const define: Define = (command) => {
         printJson({ handle, invocation_id, state, run_id, base, commit, untrusted: { notice, ...content } });
         return;
       }
-      if (state === "running") note(`${handle} is still running; this is the patch of its last round so far.`);
-      if (patch.length === 0) note(commit ? `${handle} changed no file.` : `No files of ${handle} were collected.`);
+      if (state === "running") printToStderr(`${handle} is still running; this is the patch of its last round so far.`);
+      if (patch.length === 0)
+        printToStderr(commit ? `${handle} changed no file.` : `No files of ${handle} were collected.`);
       process.stdout.write(process.stdout.isTTY ? printable(patch.toString()) : patch);
     });
 };

@@ -1,10 +1,10 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { Command } from "commander";
-import { findDataDir } from "../../client/data-dir.js";
+import { findDataDir } from "../../client/find-data-dir.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { errnoOf } from "../../util/errors.js";
-import { globalsOf, report } from "../command.js";
-import { findSupervisor, isSupervisor } from "../up/pid-file.js";
+import { printResult, readGlobalFlags } from "../command-helpers.js";
+import { findSupervisorPid, isSupervisor } from "../up/pid-file.js";
 
 /** Longer than the supervisor's grace for its three processes together. */
 const STOP_LIMIT_MS = 40_000;
@@ -24,12 +24,12 @@ async function stop(dataDir: string, pid: number): Promise<void> {
   }
 }
 
-export function define(command: Command): void {
+export function defineDownCommand(command: Command): void {
   command.action(async () => {
-    const dataDir = findDataDir(globalsOf(command).config, process.env);
-    const pid = findSupervisor(dataDir);
+    const dataDir = findDataDir(readGlobalFlags(command).config, process.env);
+    const pid = findSupervisorPid(dataDir);
     if (pid) await stop(dataDir, pid);
     const text = pid ? "agentbox has stopped." : `No \`agentbox up\` is running on ${dataDir}.`;
-    report(command, { stopped: pid !== undefined }, text);
+    printResult(command, { stopped: pid !== undefined }, text);
   });
 }

@@ -5,32 +5,32 @@ import { parseConfig } from "../../config/load.js";
 import { locateConfig, SYSTEM_CONFIG } from "../../config/locate.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { errnoOf, messageOf } from "../../util/errors.js";
-import { globalsOf, report } from "../command.js";
-import { describeHost, type Host, KEY_VARIABLE } from "../init/host.js";
-import { askPackageManagers } from "../init/package-managers.js";
-import { proposeSetup, setupText } from "../init/setup-proposal.js";
-import { configText, SMOKE_TURNS, TURNS_FILE } from "../init/templates.js";
-import { shellQuote } from "../output.js";
+import { shellQuote } from "../../util/shell-quote.js";
+import { printResult, readGlobalFlags } from "../command-helpers.js";
+import { renderInitialConfig, SMOKE_SCRIPT, SMOKE_SCRIPT_FILE } from "../init/config-template.js";
+import { detectRegistrySettings } from "../init/detect-registries.js";
+import { ANTHROPIC_KEY_VARIABLE, detectHostDefaults, type HostDefaults } from "../init/host-defaults.js";
+import { proposeSetupSection, renderSetupSection } from "../init/setup-proposal.js";
 
 const SYSTEM_DATA = "/var/lib/agentbox";
 
 /** What sudo makes inside the person's own folder stays theirs to edit. */
-function handOver(path: string, { viaSudo, owner }: Host): void {
+function chownToSudoUser(path: string, { viaSudo, owner }: HostDefaults): void {
   if (viaSudo && statSync(dirname(path)).uid === owner.uid) chownSync(path, owner.uid, owner.gid);
 }
 
-function makeFolder(folder: string, host: Host): void {
+function makeFolder(folder: string, host: HostDefaults): void {
   if (existsSync(folder)) return;
   makeFolder(dirname(folder), host);
   mkdirSync(folder);
-  handOver(folder, host);
+  chownToSudoUser(folder, host);
 }
 
-function write(file: string, text: string, host: Host): void {
+function write(file: string, text: string, host: HostDefaults): void {
   try {
     makeFolder(dirname(file), host);
     writeFileSync(file, text);
-    handOver(file, host);
+    chownToSudoUser(file, host);
   } catch (cause) {
     const problem = errnoOf(cause) === "EACCES" ? "permission is denied" : messageOf(cause);
     throw new AgentboxError("invalid_config", `Cannot write ${file}: ${problem}; choose another place with --config.`, {
@@ -51,9 +51,9 @@ function checkProposal(text: string, file: string): void {
   }
 }
 
-function nextCommands({ hasKey, viaSudo }: Host, named: string | undefined): string[] {
+function nextCommands({ hasKey, viaSudo }: HostDefaults, named: string | undefined): string[] {
   const [sudo, config] = [viaSudo ? "sudo " : "", named ? ` --config ${shellQuote(named)}` : ""];
-  const keepKey = viaSudo && hasKey ? `--preserve-env=${KEY_VARIABLE} ` : "";
+  const keepKey = viaSudo && hasKey ? `--preserve-env=${ANTHROPIC_KEY_VARIABLE} ` : "";
   const task = hasKey ? "Describe the change that you want" : "Show that the sandbox works";
   return [`${sudo}${keepKey}agentbox up --detach${config}`, `${sudo}agentbox delegate "${task}"${config}`];
 }
@@ -61,18 +61,18 @@ function nextCommands({ hasKey, viaSudo }: Host, named: string | undefined): str
 type Flags = { force?: true; system?: true; offline?: true };
 
 async function init(command: Command, { force, system, offline }: Flags): Promise<void> {
-  const flag = globalsOf(command).config;
+  const flag = readGlobalFlags(command).config;
   const env = system ? { AGENTBOX_CONFIG: SYSTEM_CONFIG, AGENTBOX_DATA: SYSTEM_DATA, ...process.env } : process.env;
   const file = locateConfig(flag, env);
   if (existsSync(file) && !force) {
     throw new AgentboxError("invalid_state", `${file} already exists; edit it, or replace it with --force.`);
   }
-  const host = describeHost(env, process.cwd(), { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 });
-  const setup = proposeSetup(await askPackageManagers(process.env, { offline }));
-  const text = configText(host, setupText(setup));
+  const host = detectHostDefaults(env, process.cwd(), { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 });
+  const setup = proposeSetupSection(await detectRegistrySettings(process.env, { offline }));
+  const text = renderInitialConfig(host, renderSetupSection(setup));
   checkProposal(text, file);
-  const turnsFile = join(dirname(file), TURNS_FILE);
-  if (force || !existsSync(turnsFile)) write(turnsFile, SMOKE_TURNS, host);
+  const turnsFile = join(dirname(file), SMOKE_SCRIPT_FILE);
+  if (force || !existsSync(turnsFile)) write(turnsFile, SMOKE_SCRIPT, host);
   write(file, text, host);
 
   const next = system
@@ -85,16 +85,16 @@ async function init(command: Command, { force, system, offline }: Flags): Promis
       ? `Dependencies are installed from ${setup.hosts.join(", ")} and nowhere else (setup.allow_hosts).`
       : "No package registry was found, so dependencies cannot be installed until setup.allow_hosts names one.",
     host.hasKey
-      ? `The default model is Claude Sonnet 4.6, with the key in ${KEY_VARIABLE}.`
-      : `${KEY_VARIABLE} is not set, so the only model is smoke, a fixed script. The config shows how to add a real one.`,
+      ? `The default model is Claude Sonnet 4.6, with the key in ${ANTHROPIC_KEY_VARIABLE}.`
+      : `${ANTHROPIC_KEY_VARIABLE} is not set, so the only model is smoke, a fixed script. The config shows how to add a real one.`,
     system ? "\nNext, once you have edited it:" : "\nNext, inside a repository:",
     ...next.map((line) => `  ${line}`),
   ];
   const summary = { config: file, data_dir: host.dataDir, repos_root: host.reposRoot, owner: host.owner, next };
-  report(command, summary, lines.join("\n"));
+  printResult(command, summary, lines.join("\n"));
 }
 
-export function define(command: Command): void {
+export function defineInitCommand(command: Command): void {
   command
     .option("--force", "Replace a config that exists")
     .option("--system", `For a system service: write ${SYSTEM_CONFIG}, with its data in ${SYSTEM_DATA}`)

@@ -2,12 +2,13 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { hasCode } from "../../contract/errors.js";
 import { LOG_TYPES, type LogPage, type LogRequest } from "../../contract/public/log-api.js";
-import { Zone } from "../../delegation-log/time.js";
-import { type Define, globalsOf } from "../command.js";
-import { addSharedFlags, filtersOf, formatOf, warnOfDamage } from "../log/flags.js";
-import { lineRenderer } from "../log/render-lines.js";
-import { findSource, type Source } from "../log/source.js";
-import { note } from "../output.js";
+import { TimeZone } from "../../delegation-log/time-zone.js";
+import { retry } from "../../util/retry.js";
+import { type CommandDefinition, readGlobalFlags } from "../command-helpers.js";
+import { addLogFlags, readFilterFlags, readOutputFormat, warnOfDamagedLines } from "../log/flags.js";
+import { type LogSource, openLogSource } from "../log/log-source.js";
+import { createLogRenderer } from "../log/render-lines.js";
+import { printToStderr } from "../output.js";
 
 const POLL_MS = 500;
 const LINES_BEFORE_FOLLOWING = 10;
@@ -18,7 +19,7 @@ function parseCount(text: string): number {
 }
 
 /** The place before the last `count` matches. They are read again from there, so that none need be held. */
-async function cursorBefore(source: Source, request: LogRequest, count: number): Promise<string | undefined> {
+async function cursorBefore(source: LogSource, request: LogRequest, count: number): Promise<string | undefined> {
   let cursor: string | undefined;
   for (let left = count; left > 0; ) {
     const page = await source.page({ ...request, cursor, limit: Math.min(left, source.pageLines) });
@@ -28,17 +29,14 @@ async function cursorBefore(source: Source, request: LogRequest, count: number):
   return cursor;
 }
 
-/** Waits out a restart of the daemon. */
-async function patiently(read: () => Promise<LogPage>): Promise<LogPage> {
-  for (let told = false; ; told = true) {
-    try {
-      return await read();
-    } catch (error) {
-      if (!hasCode(error, "daemon_unavailable")) throw error;
-      if (!told) note("agentbox does not answer; waiting for it.");
-      await sleep(POLL_MS);
-    }
-  }
+function retryUntilDaemonAnswers(read: () => Promise<LogPage>): Promise<LogPage> {
+  return retry(read, {
+    delayMs: (error, failures) => {
+      if (!hasCode(error, "daemon_unavailable")) return undefined;
+      if (failures === 1) printToStderr("agentbox does not answer; waiting for it.");
+      return POLL_MS;
+    },
+  });
 }
 
 /** Resolves once the reader has taken the lines, and says whether there still is one. */
@@ -48,27 +46,28 @@ function write(lines: string[]): Promise<boolean> {
 }
 
 async function run(command: Command): Promise<void> {
-  const [format, filters] = [formatOf(command), filtersOf(command)];
+  const [format, filters] = [readOutputFormat(command), readFilterFlags(command)];
   const { type, handle, follow, last } = command.opts();
   const request = { ...filters, type, handle };
-  const render = lineRenderer(format, new Zone(filters.time_zone));
-  const source = findSource(globalsOf(command).config);
+  const render = createLogRenderer(format, new TimeZone(filters.time_zone));
+  const source = openLogSource(readGlobalFlags(command).config);
   const count = last ?? (follow && !filters.since ? LINES_BEFORE_FOLLOWING : 0);
   let cursor = await cursorBefore(source, request, count);
   const read = (): Promise<LogPage> => source.page({ ...request, order: "oldest", cursor, limit: source.pageLines });
+  const readNext = (): Promise<LogPage> => (follow ? retryUntilDaemonAnswers(read) : read());
   let matched = 0;
-  for (let page = await read(); await write(render(page.lines)); page = await (follow ? patiently(read) : read())) {
-    warnOfDamage(page.damaged);
+  for (let page = await read(); await write(render(page.lines)); page = await readNext()) {
+    warnOfDamagedLines(page.damaged);
     matched += page.lines.length;
     cursor = page.cursor;
     if (page.more) continue;
-    if (!follow) return matched === 0 && format === "table" ? note("No line of the log matches.") : undefined;
+    if (!follow) return matched === 0 && format === "table" ? printToStderr("No line of the log matches.") : undefined;
     await sleep(POLL_MS);
   }
 }
 
-export const define: Define = (command) => {
-  addSharedFlags(command)
+export const defineLogCommand: CommandDefinition = (command) => {
+  addLogFlags(command)
     .addOption(new Option("--type <type>", "Only lines of this type").choices(LOG_TYPES))
     .option("--handle <handle>", "Only this task's")
     .option("-n, --last <count>", "Only the last so many", parseCount)

@@ -5,16 +5,16 @@ import { createClient } from "../../client/client.js";
 import { readTextFile } from "../../config/text-file.js";
 import { AgentboxError, EXIT } from "../../contract/errors.js";
 import type { Request } from "../../contract/public/api.js";
-import { type Define, globalsOf, report } from "../command.js";
-import { withFindings } from "../onboard/project-file.js";
-import { renderOnboarding } from "../onboard/render.js";
-import { note } from "../output.js";
+import { type CommandDefinition, printResult, readGlobalFlags } from "../command-helpers.js";
+import { checkExitCode } from "../exit-codes.js";
+import { buildRequestFromFlags } from "../operations/build-request.js";
+import { listRequestFields } from "../operations/request-fields.js";
+import { addRequestFlags } from "../operations/request-flags.js";
+import { printToStderr } from "../output.js";
+import { createProgressPrinter } from "../progress-printer.js";
+import { renderOnboarding } from "../render/onboarding.js";
 import { onInterrupt } from "../signals.js";
-import { operationFields } from "../verbs/fields.js";
-import { addFlags } from "../verbs/flags.js";
-import { progressPrinter } from "../verbs/progress.js";
-import { buildRequest } from "../verbs/request.js";
-import { exitOfCheck } from "../verbs/table.js";
+import { updateProjectFileText } from "../update-project-file.js";
 
 /** Undefined where there is no working tree. The daemon then says what is wrong, or uses the committed file. */
 function projectFileIn(folder: string): string | undefined {
@@ -36,18 +36,18 @@ function read(path: string): string {
   return stats ? readTextFile(path, "invalid_request") : "";
 }
 
-export const define: Define = (command) => {
-  const fields = operationFields("onboard_repository").filter(({ name }) => name !== "project_file");
-  const flags = addFlags(command, fields);
+export const defineOnboardCommand: CommandDefinition = (command) => {
+  const fields = listRequestFields("onboard_repository").filter(({ name }) => name !== "project_file");
+  const flags = addRequestFlags(command, fields);
   command.option("--write", "Save what was found in .agentbox.yaml, keeping what that file already says");
   command.action(async ({ write }: { write?: boolean }) => {
-    const request = (await buildRequest(fields, flags(), {})) as Request<"onboard_repository">;
+    const request = (await buildRequestFromFlags(fields, flags(), {})) as Request<"onboard_repository">;
     const file = projectFileIn(request.repo_path);
-    const { call } = createClient({ config: globalsOf(command).config });
-    const show = progressPrinter();
+    const { call } = createClient({ config: readGlobalFlags(command).config });
+    const show = createProgressPrinter();
     let handle: string | undefined;
     onInterrupt((exitCode) => {
-      note("Stopping.");
+      printToStderr("Stopping.");
       void Promise.allSettled([handle && call("cancel_check", { handle })]).then(() => process.exit(exitCode));
     });
     const result = await call(
@@ -61,9 +61,9 @@ export const define: Define = (command) => {
       },
     );
     const written = write && file ? file : undefined;
-    if (written) writeFileSync(written, withFindings(read(written), result));
-    else if (write) note("There is no working tree to save .agentbox.yaml in.");
-    report(command, { ...result, written }, renderOnboarding(result, written));
-    process.exitCode = result.check ? exitOfCheck(result.check) : EXIT.checksFailed;
+    if (written) writeFileSync(written, updateProjectFileText(read(written), result));
+    else if (write) printToStderr("There is no working tree to save .agentbox.yaml in.");
+    printResult(command, { ...result, written }, renderOnboarding(result, written));
+    process.exitCode = result.check ? checkExitCode(result.check) : EXIT.checksFailed;
   });
 };

@@ -2,14 +2,14 @@ import type { Command } from "commander";
 import { loadConfig } from "../../config/load.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { messageOf } from "../../util/errors.js";
-import { globalsOf, report } from "../command.js";
-import { findSupervisor } from "../up/pid-file.js";
+import { printResult, readGlobalFlags } from "../command-helpers.js";
+import { findSupervisorPid } from "../up/pid-file.js";
 
-export function define(command: Command): void {
+export function defineReloadCommand(command: Command): void {
   command.action(() => {
     // A mistake in the file is told here, and not only in the log.
-    const { data_dir: dataDir } = loadConfig(globalsOf(command).config);
-    const pid = findSupervisor(dataDir);
+    const { data_dir: dataDir } = loadConfig(readGlobalFlags(command).config);
+    const pid = findSupervisorPid(dataDir);
     if (!pid) {
       const sentence = `No \`agentbox up\` is running on ${dataDir}; if the three processes run apart, send each a SIGHUP.`;
       throw new AgentboxError("daemon_unavailable", sentence);
@@ -20,7 +20,7 @@ export function define(command: Command): void {
       const sentence = `agentbox (pid ${pid}) cannot be signalled (${messageOf(cause)}); run this as the user who runs it.`;
       throw new AgentboxError("wrong_state", sentence, { cause });
     }
-    report(
+    printResult(
       command,
       { signalled: pid },
       "agentbox is reading its config again. Its log names any key that needs a restart.",

@@ -5,9 +5,10 @@ import type { ServiceName } from "../../config/data-dir-layout.js";
 import { loadConfig } from "../../config/load.js";
 import { hasCode } from "../../contract/errors.js";
 import { type RunningService, type Service, type ServiceContext, startService } from "../../service/service.js";
-import { globalsOf } from "../command.js";
+import { retry } from "../../util/retry.js";
+import { readGlobalFlags } from "../command-helpers.js";
 import { onHangup, onInterrupt } from "../signals.js";
-import { onParentGone, reportToParent } from "../up/child.js";
+import { onParentGone, reportStartupToParent } from "../up/child-process.js";
 
 type Create = (context: ServiceContext) => Promise<Service> | Service;
 
@@ -19,20 +20,17 @@ const ENTRY_POINTS: Record<ServiceName, () => Promise<Create>> = {
 
 const CLOSE_LIMIT_MS = 8000;
 /** How long the process of a supervisor that was just killed may take to let go of its lock. */
-const HANDOVER_MS = 2000;
+const LOCK_WAIT_MS = 2000;
 
-async function startInTurn(name: ServiceName, configFlag: string | undefined): Promise<RunningService> {
-  const turn = once(process, "message");
+async function startSupervised(name: ServiceName, configFlag: string | undefined): Promise<RunningService> {
+  const toldToListen = once(process, "message");
   const config = loadConfig(configFlag);
   const create = await ENTRY_POINTS[name]();
-  await turn;
-  for (const giveUpAt = Date.now() + HANDOVER_MS; ; await delay(100)) {
-    try {
-      return await startService(name, config, create);
-    } catch (error) {
-      if (!hasCode(error, "already_running") || Date.now() > giveUpAt) throw error;
-    }
-  }
+  await toldToListen;
+  const giveUpAt = Date.now() + LOCK_WAIT_MS;
+  return retry(() => startService(name, config, create), {
+    delayMs: (error) => (hasCode(error, "already_running") && Date.now() <= giveUpAt ? 100 : undefined),
+  });
 }
 
 async function serve(name: ServiceName, configFlag: string | undefined, supervised: boolean): Promise<void> {
@@ -44,20 +42,20 @@ async function serve(name: ServiceName, configFlag: string | undefined, supervis
     void Promise.race([running?.close(), delay(CLOSE_LIMIT_MS)]).then(() => process.exit());
   };
   // One that comes during start-up may be for a change that was made after the file was read.
-  let reloadOwed = false;
+  let isReloadPending = false;
   const reload = (): void => {
-    reloadOwed = !running;
+    isReloadPending = !running;
     if (!closing) running?.reload();
   };
   const started = (service: RunningService): void => {
     running = service;
-    if (reloadOwed) reload();
+    if (isReloadPending) reload();
   };
   onInterrupt(stop);
   onHangup(reload);
   if (supervised) {
     onParentGone(stop);
-    await reportToParent(startInTurn(name, configFlag).then(started));
+    await reportStartupToParent(startSupervised(name, configFlag).then(started));
     return;
   }
   try {
@@ -69,9 +67,11 @@ async function serve(name: ServiceName, configFlag: string | undefined, supervis
   }
 }
 
-export function define(command: Command): void {
+export function defineServeCommand(command: Command): void {
   command
     .addArgument(new Argument("<process>").choices(Object.keys(ENTRY_POINTS)))
     .addOption(new Option("--supervised").hideHelp())
-    .action((name, { supervised }) => serve(name, globalsOf(command).config, Boolean(supervised && process.send)));
+    .action((name, { supervised }) =>
+      serve(name, readGlobalFlags(command).config, Boolean(supervised && process.send)),
+    );
 }

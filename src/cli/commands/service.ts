@@ -11,19 +11,20 @@ import { buildImages } from "../../launcher/executors/docker/images/build-images
 import { buildComposeImage } from "../../launcher/executors/docker/images/compose-image.js";
 import { errnoOf, messageOf } from "../../util/errors.js";
 import { resolvePath } from "../../util/resolve-path.js";
-import { globalsOf, report } from "../command.js";
-import { note, shellQuote } from "../output.js";
-import { findAccount } from "../service/account.js";
-import { composeFiles } from "../service/compose.js";
-import { checkMountable, makeFolders } from "../service/compose-folders.js";
+import { shellQuote } from "../../util/shell-quote.js";
+import { printResult, readGlobalFlags } from "../command-helpers.js";
+import { printToStderr } from "../output.js";
+import { findServiceAccount } from "../service-install/account.js";
+import { renderComposeFiles } from "../service-install/compose.js";
+import { assertPathsMountable, createComposeFolders } from "../service-install/compose-folders.js";
 import {
-  checkPortable,
+  assertConfigFitsService,
   defaultSecretsDir,
-  type Files,
-  type Installation,
+  type FileTextByPath,
+  type InstallationPaths,
   planInstallation,
-} from "../service/installation.js";
-import { hiddenPaths, systemdFiles, THIS_INSTALLATION } from "../service/systemd.js";
+} from "../service-install/installation.js";
+import { CURRENT_PROGRAM_PATHS, pathsHiddenByUnits, renderSystemdFiles } from "../service-install/systemd.js";
 
 interface Flags {
   compose?: string;
@@ -33,11 +34,11 @@ interface Flags {
 }
 
 interface Outcome {
-  files: Files;
+  files: FileTextByPath;
   next: string[];
 }
 
-function explainingFailure(change: () => void): void {
+function withInstallError(change: () => void): void {
   try {
     change();
   } catch (cause) {
@@ -49,13 +50,13 @@ function explainingFailure(change: () => void): void {
   }
 }
 
-function forSystemd(installation: Installation, { root = "/", user }: Flags): Outcome {
+function forSystemd(installation: InstallationPaths, { root = "/", user }: Flags): Outcome {
   if (user) throw new AgentboxError("invalid_request", "--user goes with --compose; the units run as agentbox.");
-  for (const path of hiddenPaths(installation, THIS_INSTALLATION)) {
-    note(`Warning: the units hide homes and /tmp, so they will not find ${path}; move it, and install again.`);
+  for (const path of pathsHiddenByUnits(installation, CURRENT_PROGRAM_PATHS)) {
+    printToStderr(`Warning: the units hide homes and /tmp, so they will not find ${path}; move it, and install again.`);
   }
   const dockerGid = statSync(installation.dockerSocket, { throwIfNoEntry: false })?.gid;
-  const files = Object.entries(systemdFiles(installation, THIS_INSTALLATION, `${dockerGid ?? "docker"}`));
+  const files = Object.entries(renderSystemdFiles(installation, CURRENT_PROGRAM_PATHS, `${dockerGid ?? "docker"}`));
   return {
     files: Object.fromEntries(files.map(([path, text]) => [join(resolvePath(root), path), text])),
     next: [
@@ -69,22 +70,31 @@ function forSystemd(installation: Installation, { root = "/", user }: Flags): Ou
   };
 }
 
-async function forCompose(config: Config, installation: Installation, dir: string, user?: string): Promise<Outcome> {
+async function forCompose(
+  config: Config,
+  installation: InstallationPaths,
+  dir: string,
+  user?: string,
+): Promise<Outcome> {
   const self = { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 };
-  const account = findAccount(user, self);
-  checkMountable(installation);
-  explainingFailure(() => makeFolders(installation, account, self));
-  await buildImages(config, note);
-  const image = await buildComposeImage(config.data_dir, note);
+  const account = findServiceAccount(user, self);
+  assertPathsMountable(installation);
+  withInstallError(() => createComposeFolders(installation, account, self));
+  await buildImages(config, printToStderr);
+  const image = await buildComposeImage(config.data_dir, printToStderr);
   return {
-    files: composeFiles(dir, installation, { image, account, dockerGid: statSync(installation.dockerSocket).gid }),
+    files: renderComposeFiles(dir, installation, {
+      image,
+      account,
+      dockerGid: statSync(installation.dockerSocket).gid,
+    }),
     next: [`docker compose --project-directory ${shellQuote(dir)} up --detach --wait`],
   };
 }
 
 async function install(command: Command, flags: Flags): Promise<void> {
-  const config = loadConfig(globalsOf(command).config);
-  checkPortable(config.file, parse(readTextFile(config.file, "invalid_config")), process.env);
+  const config = loadConfig(readGlobalFlags(command).config);
+  assertConfigFitsService(config.file, parse(readTextFile(config.file, "invalid_config")), process.env);
   const installation = planInstallation(
     config,
     resolvePath(flags.secrets ?? defaultSecretsDir(config.file)),
@@ -93,7 +103,7 @@ async function install(command: Command, flags: Flags): Promise<void> {
   const { files, next } = flags.compose
     ? await forCompose(config, installation, resolvePath(flags.compose), flags.user)
     : forSystemd(installation, flags);
-  explainingFailure(() => {
+  withInstallError(() => {
     for (const [path, text] of Object.entries(files)) {
       mkdirSync(dirname(path), { recursive: true });
       writeFileSync(path, text);
@@ -109,10 +119,10 @@ async function install(command: Command, flags: Flags): Promise<void> {
     `\nNext${process.getuid?.() === 0 ? ", as root" : ""}:`,
     ...next.map((line) => `  ${line}`),
   ];
-  report(command, { files: Object.keys(files), secrets: installation.secretsDir, next }, lines.join("\n"));
+  printResult(command, { files: Object.keys(files), secrets: installation.secretsDir, next }, lines.join("\n"));
 }
 
-export function define(command: Command): void {
+export function defineServiceInstallCommand(command: Command): void {
   command
     .option("--compose <dir>", "Build the images and write a Compose project there, instead of systemd units")
     .option("--user <account>", "With --compose, a name or UID:GID to run as (default: agentbox for root, else you)")

@@ -1,16 +1,16 @@
 import { Option } from "commander";
 import { GROUPINGS } from "../../contract/public/log-api.js";
-import { type Define, globalsOf, report } from "../command.js";
-import { addSharedFlags, filtersOf, formatOf, warnOfDamage } from "../log/flags.js";
-import { statsCsv, statsTable } from "../log/render-stats.js";
-import { findSource } from "../log/source.js";
+import { type CommandDefinition, printResult, readGlobalFlags } from "../command-helpers.js";
+import { addLogFlags, readFilterFlags, readOutputFormat, warnOfDamagedLines } from "../log/flags.js";
+import { openLogSource } from "../log/log-source.js";
+import { renderStatsCsv, renderStatsTable } from "../log/render-stats.js";
 
-export const define: Define = (command) => {
+export const defineStatsCommand: CommandDefinition = (command) => {
   command.addOption(new Option("--by <what>", "What to group by").choices(GROUPINGS).default("model"));
-  addSharedFlags(command).action(async ({ by }) => {
-    const [format, filters] = [formatOf(command), filtersOf(command)];
-    const stats = await findSource(globalsOf(command).config).stats({ ...filters, by });
-    report(command, stats, format === "csv" ? statsCsv(stats) : statsTable(stats));
-    warnOfDamage(stats.damaged);
+  addLogFlags(command).action(async ({ by }) => {
+    const [format, filters] = [readOutputFormat(command), readFilterFlags(command)];
+    const stats = await openLogSource(readGlobalFlags(command).config).stats({ ...filters, by });
+    printResult(command, stats, format === "csv" ? renderStatsCsv(stats) : renderStatsTable(stats));
+    warnOfDamagedLines(stats.damaged);
   });
 };

@@ -8,11 +8,12 @@ import { callerForToken, newTokenGrant } from "../../server/access/caller.js";
 import { ApiTokens, type ListedToken } from "../../server/access/tokens.js";
 import { errnoOf } from "../../util/errors.js";
 import { ensureDir } from "../../util/files.js";
-import { type Define, globalsOf, report } from "../command.js";
-import { note } from "../output.js";
+import { type CommandDefinition, printResult, readGlobalFlags } from "../command-helpers.js";
+import { printToStderr } from "../output.js";
+import { renderTable } from "../render/table.js";
 
 /** Root goes on as the service's user, or the server could not read what it writes. */
-function becomeService(layout: DataDirLayout): void {
+function switchToServiceUser(layout: DataDirLayout): void {
   const folder = [layout.privateDir("server"), layout.dataDir].find((path) => existsSync(path));
   if (!folder || process.getuid?.() !== 0) return;
   const { uid, gid } = statSync(folder);
@@ -22,10 +23,10 @@ function becomeService(layout: DataDirLayout): void {
 }
 
 function withTokens<T>(command: Command, use: (tokens: ApiTokens, config: Config) => T): T {
-  const config = loadConfig(globalsOf(command).config);
+  const config = loadConfig(readGlobalFlags(command).config);
   const layout = dataDirLayout(config.data_dir);
   try {
-    becomeService(layout);
+    switchToServiceUser(layout);
     return use(new ApiTokens(layout), config);
   } catch (cause) {
     if (!["EACCES", "EPERM", "EROFS"].includes(errnoOf(cause) ?? "")) throw cause;
@@ -34,7 +35,7 @@ function withTokens<T>(command: Command, use: (tokens: ApiTokens, config: Config
   }
 }
 
-export const create: Define = (command) => {
+export const defineTokenCreateCommand: CommandDefinition = (command) => {
   command
     .argument("[user]", "One of the config's users; with no users, leave it out")
     .option("--admin", "Let it act on everyone's tasks and on the service; needs no user")
@@ -45,17 +46,23 @@ export const create: Define = (command) => {
         if (!existsSync(config.data_dir)) ensureDir(config.data_dir, 0o711);
         return tokens.create({ ...grant, label: label?.replace(/\p{C}+/gu, " ").slice(0, 200) });
       });
-      note(`This is token ${made.id}. Only its hash is stored, so it cannot be shown again.`);
-      report(command, made, made.token);
+      printToStderr(`This is token ${made.id}. Only its hash is stored, so it cannot be shown again.`);
+      printResult(command, made, made.token);
     });
 };
 
-function lineOf({ id, user = "-", admin, valid, created_at, label = "" }: ListedToken & { valid: boolean }): string {
-  const rights = valid ? (admin ? "admin" : "user") : "void";
-  return [id, user.padEnd(12), rights.padEnd(5), created_at.slice(0, 10), label].join("  ").trimEnd();
+function tokenRow({
+  id,
+  user = "-",
+  admin,
+  valid,
+  created_at,
+  label = "",
+}: ListedToken & { valid: boolean }): string[] {
+  return [id, user, valid ? (admin ? "admin" : "user") : "void", created_at.slice(0, 10), label];
 }
 
-export const list: Define = (command) => {
+export const defineTokenListCommand: CommandDefinition = (command) => {
   command.action(() => {
     const tokens = withTokens(command, (stored, config) =>
       stored.list().map((token) => {
@@ -63,13 +70,13 @@ export const list: Define = (command) => {
         return { ...token, admin: caller?.admin ?? token.admin, valid: caller !== undefined };
       }),
     );
-    report(command, { tokens }, tokens.map(lineOf).join("\n") || "There are no tokens.");
+    printResult(command, { tokens }, renderTable(tokens.map(tokenRow)) || "There are no tokens.");
   });
 };
 
-export const revoke: Define = (command) => {
+export const defineTokenRevokeCommand: CommandDefinition = (command) => {
   command.argument("<id>", "An id from `token list`, or the token itself").action((given) => {
     const id = withTokens(command, (tokens) => tokens.revoke(given));
-    report(command, { revoked: id }, `Token ${id} is revoked.`);
+    printResult(command, { revoked: id }, `Token ${id} is revoked.`);
   });
 };

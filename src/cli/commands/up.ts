@@ -4,36 +4,36 @@ import { fileURLToPath } from "node:url";
 import type { Command } from "commander";
 import { dataDirLayout } from "../../config/data-dir-layout.js";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
-import { globalsOf, report } from "../command.js";
+import { printResult, readGlobalFlags } from "../command-helpers.js";
 import { onInterrupt } from "../signals.js";
-import { startChild } from "../up/child.js";
-import { logFileOf } from "../up/log-file.js";
-import type { Pids } from "../up/pid-file.js";
-import type { Plan } from "../up/prepare.js";
-import { prepare } from "../up/prepare.js";
+import { startChildProcess } from "../up/child-process.js";
+import { daemonLogPath } from "../up/log-file.js";
+import type { DaemonPids } from "../up/pid-file.js";
+import type { SupervisorSettings } from "../up/prepare-to-start.js";
+import { prepareToStart } from "../up/prepare-to-start.js";
 import { Supervisor } from "../up/supervisor.js";
 
-const DETACHED_MAIN = fileURLToPath(new URL("../up/detached-main.js", import.meta.url));
+const DETACHED_MAIN = fileURLToPath(new URL("../up/detached-supervisor.js", import.meta.url));
 
-function reportReady(command: Command, { dataDir }: Plan, pids: Pids, log?: string): void {
+function reportReady(command: Command, { dataDir }: SupervisorSettings, pids: DaemonPids, log?: string): void {
   const socket = dataDirLayout(dataDir).controlSocket("server");
   const more = log ? `It logs to ${log}; \`agentbox down\` stops it.` : "Ctrl-C stops it.";
-  report(command, { socket, pids, log }, `agentbox is ready on ${socket}. ${more}`);
+  printResult(command, { socket, pids, log }, `agentbox is ready on ${socket}. ${more}`);
 }
 
 async function inForeground(command: Command): Promise<void> {
-  const plan = await prepare(globalsOf(command).config);
-  const supervisor = new Supervisor(plan);
-  reportReady(command, plan, await supervisor.start());
+  const settings = await prepareToStart(readGlobalFlags(command).config);
+  const supervisor = new Supervisor(settings);
+  reportReady(command, settings, await supervisor.start());
   await supervisor.watch();
 }
 
 async function detached(command: Command): Promise<void> {
-  const plan = await prepare(globalsOf(command).config);
-  const logFile = logFileOf(plan.dataDir);
+  const settings = await prepareToStart(readGlobalFlags(command).config);
+  const logFile = daemonLogPath(settings.dataDir);
   mkdirSync(dirname(logFile), { recursive: true, mode: 0o700 });
   const log = openSync(logFile, "a", 0o600);
-  const child = startChild<Pids>("supervisor", [DETACHED_MAIN, JSON.stringify(plan)], { log });
+  const child = startChildProcess<DaemonPids>("supervisor", [DETACHED_MAIN, JSON.stringify(settings)], { log });
   closeSync(log);
   onInterrupt((exitCode) => {
     child.process.kill();
@@ -45,10 +45,10 @@ async function detached(command: Command): Promise<void> {
   });
   child.process.disconnect();
   child.process.unref();
-  reportReady(command, plan, pids, logFile);
+  reportReady(command, settings, pids, logFile);
 }
 
-export function define(command: Command): void {
+export function defineUpCommand(command: Command): void {
   command
     .option("-d, --detach", "Return once it is ready, and log to <data_dir>/logs/agentbox.log")
     .action(({ detach }) => (detach ? detached(command) : inForeground(command)));

@@ -1,21 +1,23 @@
 import { createClient } from "../../client/client.js";
-import { followSteps } from "../../client/steps.js";
+import { followSteps } from "../../client/follow-steps.js";
 import type { StepPage } from "../../contract/public/explain-api.js";
-import { type Define, globalsOf } from "../command.js";
-import { drained, note, print, printJson } from "../output.js";
-import { oneLine } from "../text.js";
-import { progressPrinter } from "../verbs/progress.js";
-import { renderStep } from "../verbs/render-steps.js";
-import { exitOfResult, selector } from "../verbs/table.js";
+import { type CommandDefinition, readGlobalFlags } from "../command-helpers.js";
+import { taskExitCode } from "../exit-codes.js";
+import { TASK_ID_ARGUMENT } from "../operations/command-specs.js";
+import { flushStdout, printJson, printLine, printToStderr } from "../output.js";
+import { createProgressPrinter } from "../progress-printer.js";
+import { renderAgentStep } from "../render/agent-steps.js";
+import { escapeNewlines } from "../render/format.js";
 
 /** Prints steps under the title of their run, which is repeated when attempts take turns. */
 function stepPrinter(full: boolean): (page: StepPage) => void {
   let current: string | undefined;
   return ({ runs, untrusted }) => {
     for (const step of untrusted.steps) {
-      if (step.run_id !== current) print(`${runs.find(({ run_id }) => run_id === step.run_id)?.title} (untrusted):`);
+      if (step.run_id !== current)
+        printLine(`${runs.find(({ run_id }) => run_id === step.run_id)?.title} (untrusted):`);
       current = step.run_id;
-      print(renderStep(step, full));
+      printLine(renderAgentStep(step, full));
     }
   };
 }
@@ -24,19 +26,19 @@ function printJsonSteps({ untrusted }: StepPage): void {
   for (const step of untrusted.steps) printJson(step);
 }
 
-export const define: Define = (command) => {
+export const defineWatchCommand: CommandDefinition = (command) => {
   command
-    .argument("<id>", selector.description)
+    .argument("<id>", TASK_ID_ARGUMENT.description)
     .option("--run-id <id>", "Only this run's steps; a check's run gives its output")
     .option("--full", "Do not shorten long commands and results to six lines")
     .action(async (id: string, { runId, full = false }: { runId?: string; full?: boolean }) => {
-      const { config, json } = globalsOf(command);
+      const { config, json } = readGlobalFlags(command);
       const { call } = createClient({ config });
       const printSteps = json ? printJsonSteps : stepPrinter(full);
-      const showProgress = progressPrinter();
-      const onLost = (): void => note("agentbox does not answer; trying again.");
+      const showProgress = createProgressPrinter();
+      const onLost = (): void => printToStderr("agentbox does not answer; trying again.");
       let invocation_id = "";
-      for await (const page of followSteps(call, { [selector.parameter(id)]: id, run_id: runId }, { onLost })) {
+      for await (const page of followSteps(call, { [TASK_ID_ARGUMENT.parameter(id)]: id, run_id: runId }, { onLost })) {
         ({ invocation_id } = page);
         // The count of requests would come between every two steps.
         const message = page.doing.replace(/ Model requests: .*/, "");
@@ -44,11 +46,11 @@ export const define: Define = (command) => {
         printSteps(page);
         if (page.state === "running" && !page.more)
           showProgress({ ...page, message, untrusted_setup_output: page.untrusted.setup_output });
-        if (!(await drained())) return;
+        if (!(await flushStdout())) return;
       }
       const { handle, state, kind, cause, next, next_command } = await call("explain_task", { invocation_id });
       if (json) printJson({ type: "end", handle, invocation_id, state, kind, cause, next, next_command });
-      else print(oneLine(`${handle} ${state}${kind ? ` (${kind})` : ""}: ${cause}`));
-      process.exitCode = exitOfResult({ state, kind });
+      else printLine(escapeNewlines(`${handle} ${state}${kind ? ` (${kind})` : ""}: ${cause}`));
+      process.exitCode = taskExitCode({ state, kind });
     });
 };

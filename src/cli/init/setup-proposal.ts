@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
-import { hostOf, isOpen, withoutLogin } from "./addresses.js";
-import type { Login, Sources } from "./tools/tool.js";
+import type { RegistryLogin, RegistrySettings } from "./package-managers/detection-helpers.js";
+import { allowHostsEntry, isUrlWithoutLogin, stripLogin } from "./registry-urls.js";
 
 export interface SetupProposal {
   hosts: string[];
@@ -9,7 +9,7 @@ export interface SetupProposal {
   env: Record<string, string>;
   caBundle: string | undefined;
   /** Entries for `setup.registries`, which the operator must complete. No address holds a login. */
-  registries: Login[];
+  registries: RegistryLogin[];
   /** The kinds of package for which no tool answered. */
   absent: string[];
 }
@@ -23,34 +23,34 @@ function isFile(path: string): boolean {
 }
 
 /** A variable's value, without the addresses that hold a login. Go's list also takes two plain words. */
-function listOf(name: string, list: string[]): string {
-  if (name !== "GOPROXY") return list.filter(isOpen).join(" ");
-  return list.filter((entry) => isOpen(entry) || entry === "direct" || entry === "off").join(",");
+function joinSafeUrls(name: string, list: string[]): string {
+  if (name !== "GOPROXY") return list.filter(isUrlWithoutLogin).join(" ");
+  return list.filter((entry) => isUrlWithoutLogin(entry) || entry === "direct" || entry === "off").join(",");
 }
 
-function proposeRegistries(logins: Login[]): Login[] {
-  const byUrl = new Map<string, Login>();
+function proposeRegistries(logins: RegistryLogin[]): RegistryLogin[] {
+  const byUrl = new Map<string, RegistryLogin>();
   for (const login of logins) {
-    const url = withoutLogin(login.url)?.replace(/\/*$/, "/");
+    const url = stripLogin(login.url)?.replace(/\/*$/, "/");
     if (url && !byUrl.has(url)) byUrl.set(url, { ...login, url });
   }
   return [...byUrl.values()];
 }
 
 /** The `setup` section for this host, as data. */
-export function proposeSetup(sources: Sources): SetupProposal {
-  const { addresses, scoped, caBundles, settings = {}, logins = [], absent = [] } = sources;
-  const all = [...Object.values(addresses).flat(), ...scoped];
-  const hosts = [...new Set(all.filter(isOpen).flatMap(hostOf))];
+export function proposeSetupSection(sources: RegistrySettings): SetupProposal {
+  const { addresses, otherAddresses, caBundles, settings = {}, logins = [], absent = [] } = sources;
+  const all = [...Object.values(addresses).flat(), ...otherAddresses];
+  const hosts = [...new Set(all.filter(isUrlWithoutLogin).flatMap(allowHostsEntry))];
   const env = [
-    ...Object.entries(addresses).map(([name, list]) => [name, listOf(name, list)]),
+    ...Object.entries(addresses).map(([name, list]) => [name, joinSafeUrls(name, list)]),
     ...Object.entries(settings).filter(([, value]) =>
-      value.split(/\s+/).every((word) => !word.includes("://") || isOpen(word)),
+      value.split(/\s+/).every((word) => !word.includes("://") || isUrlWithoutLogin(word)),
     ),
   ];
   return {
     hosts,
-    withLogin: [...new Set(all.flatMap(hostOf))].filter((host) => !hosts.includes(host)),
+    withLogin: [...new Set(all.flatMap(allowHostsEntry))].filter((host) => !hosts.includes(host)),
     env: Object.fromEntries(env.filter(([, value]) => value)),
     caBundle: caBundles.find(isFile),
     registries: proposeRegistries(logins),
@@ -60,7 +60,7 @@ export function proposeSetup(sources: Sources): SetupProposal {
 
 const quote = JSON.stringify;
 
-function registryLines({ url, kind, variable, npm, python }: Login, index: number): string[] {
+function registryLines({ url, kind, variable, npm, python }: RegistryLogin, index: number): string[] {
   const secret = variable ?? `REGISTRY_${index + 1}_${kind.toUpperCase()}`;
   return [
     `  registry-${index + 1}:`,
@@ -72,7 +72,7 @@ function registryLines({ url, kind, variable, npm, python }: Login, index: numbe
   ];
 }
 
-export function setupText({ hosts, withLogin, env, caBundle, registries, absent }: SetupProposal): string {
+export function renderSetupSection({ hosts, withLogin, env, caBundle, registries, absent }: SetupProposal): string {
   const variables = Object.entries(env).map(([name, value]) => `    ${name}: ${quote(value)}`);
   const privateRegistries = [
     "This host's tools log in to these registries. The gateway can add the login, which set-up then never sees.",

@@ -3,15 +3,15 @@ import { dirname, join, resolve } from "node:path";
 import { type Command, Option } from "commander";
 import { AgentboxError, FAILURE_KINDS } from "../../contract/errors.js";
 import type { StatsRequest } from "../../contract/public/log-api.js";
-import { filterOf } from "../../delegation-log/filter.js";
-import { globalsOf } from "../command.js";
-import { note } from "../output.js";
+import { createLogFilter } from "../../delegation-log/filter.js";
+import { readGlobalFlags } from "../command-helpers.js";
+import { printToStderr } from "../output.js";
 
-export type Filters = Omit<StatsRequest, "by"> & { time_zone: string };
-export type Format = "table" | "json" | "csv";
+export type LogFilterFlags = Omit<StatsRequest, "by"> & { time_zone: string };
+export type LogOutputFormat = "table" | "json" | "csv";
 
 /** The flags that `log` and `stats` share. */
-export function addSharedFlags(command: Command): Command {
+export function addLogFlags(command: Command): Command {
   return command
     .option("--since <time>", "From this time on: 12h (ago), today, yesterday, 2026-01-31 or 2026-01-31T08:00")
     .option("--until <time>", "Before this time; a date includes its whole day")
@@ -26,7 +26,7 @@ export function addSharedFlags(command: Command): Command {
 }
 
 /** The top folder, as the log has it. A folder that is gone is taken as it is. */
-function repositoryOf(path: string): string {
+function findRepositoryRoot(path: string): string {
   if (!existsSync(path)) return resolve(path);
   const real = realpathSync(path);
   for (let folder = real; folder !== "/"; folder = dirname(folder)) if (existsSync(join(folder, ".git"))) return folder;
@@ -40,23 +40,23 @@ function localZone(): string {
 }
 
 /** Times such as `12h` are fixed here, so that they do not move from page to page. */
-export function filtersOf(command: Command): Filters {
+export function readFilterFlags(command: Command): LogFilterFlags {
   const flags = command.opts();
   const empty = Object.keys(flags).find((name) => flags[name] === "");
   if (empty) throw new AgentboxError("invalid_request", `The value for ${empty} is empty; give one, or omit the flag.`);
   const { since, until, timeZone: time_zone = localZone(), user, repo, model, agent, state, kind } = flags;
-  const { sinceMs, untilMs } = filterOf({ since, until, time_zone });
+  const { sinceMs, untilMs } = createLogFilter({ since, until, time_zone });
   const iso = (ms: number): string => new Date(Math.min(ms, Date.UTC(9999, 0))).toISOString();
   const period = { since: since && iso(sinceMs), until: until && iso(untilMs), time_zone };
-  return { ...period, user, repo: repo && repositoryOf(repo), model, agent, state, kind };
+  return { ...period, user, repo: repo && findRepositoryRoot(repo), model, agent, state, kind };
 }
 
-export function formatOf(command: Command): Format {
-  const [{ json }, { csv }] = [globalsOf(command), command.opts()];
+export function readOutputFormat(command: Command): LogOutputFormat {
+  const [{ json }, { csv }] = [readGlobalFlags(command), command.opts()];
   if (json && csv) throw new AgentboxError("invalid_request", "Give --json or --csv, not both.");
   return json ? "json" : csv ? "csv" : "table";
 }
 
-export function warnOfDamage(lines: number): void {
-  if (lines > 0) note(`Skipped ${lines} damaged ${lines === 1 ? "line" : "lines"} of the log.`);
+export function warnOfDamagedLines(lines: number): void {
+  if (lines > 0) printToStderr(`Skipped ${lines} damaged ${lines === 1 ? "line" : "lines"} of the log.`);
 }

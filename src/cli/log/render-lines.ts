@@ -1,83 +1,89 @@
 import type { LogLine } from "../../contract/public/log-api.js";
-import { finalState, isTaskLine } from "../../delegation-log/line.js";
-import type { Zone } from "../../delegation-log/time.js";
-import { printable } from "../output.js";
-import { type Column, csvRow, secondsText, Table, tokensText, usdText } from "./cells.js";
-import type { Format } from "./flags.js";
+import { finalState, isTaskLine } from "../../delegation-log/parse-line.js";
+import type { TimeZone } from "../../delegation-log/time-zone.js";
+import { printable } from "../../util/printable.js";
+import { formatCsvRow } from "../render/csv.js";
+import { formatElapsedTime, formatTokens, formatUsd } from "../render/format.js";
+import { createRowAligner } from "../render/table.js";
+import type { LogOutputFormat } from "./flags.js";
 
 /** Few enough to be in the first page from either source, so that both print the same. */
 const ROWS_FOR_WIDTHS = 100;
 
 /** Those of all the runs, in the order of their first use. */
-function allOf(field: "model" | "agent", line: LogLine): string | undefined {
+function listRunValues(field: "model" | "agent", line: LogLine): string | undefined {
   return isTaskLine(line) ? [...new Set(line.runs.map((run) => run[field]))].join(",") : line[field];
 }
 
-function outcomeOf(line: LogLine): string {
+function outcomeText(line: LogLine): string {
   if (line.type === "refusal") return `refused: ${line.code}`;
   if (line.type === "check") return `check ${line.passed ? "passed" : "failed"}`;
   return line.kind ? `${line.state}: ${line.kind}` : (line.state ?? line.type);
 }
 
-const secondsOf = (line: LogLine): number | undefined => line.timings?.wall_seconds ?? line.duration_seconds;
+const wallSeconds = (line: LogLine): number | undefined => line.timings?.wall_seconds ?? line.duration_seconds;
 
-function columnsIn(zone: Zone): Column<LogLine>[] {
+function tableColumns(zone: TimeZone): { title: string; isNumber?: boolean; of(line: LogLine): unknown }[] {
   return [
     { title: `ENDED (${zone.name})`, of: ({ ts }) => zone.clockAt(Date.parse(ts)).replace("T", " ") },
     { title: "USER", of: ({ user }) => user },
     { title: "TASK", of: ({ handle }) => handle },
-    { title: "OUTCOME", of: outcomeOf },
-    { title: "AGENT", of: (line) => allOf("agent", line) },
-    { title: "MODEL", of: (line) => allOf("model", line) },
-    { title: "TOKENS", isNumber: true, of: ({ usage }) => usage && tokensText(usage) },
-    { title: "COST", isNumber: true, of: ({ usage }) => usdText(usage?.cost_usd) },
-    { title: "TOOK", isNumber: true, of: (line) => secondsText(secondsOf(line)) },
+    { title: "OUTCOME", of: outcomeText },
+    { title: "AGENT", of: (line) => listRunValues("agent", line) },
+    { title: "MODEL", of: (line) => listRunValues("model", line) },
+    { title: "TOKENS", isNumber: true, of: ({ usage }) => usage && formatTokens(usage) },
+    { title: "COST", isNumber: true, of: ({ usage }) => formatUsd(usage?.cost_usd) },
+    { title: "TOOK", isNumber: true, of: (line) => formatElapsedTime(wallSeconds(line)) },
     { title: "REPO", of: ({ repo }) => repo && String(repo).split("/").at(-1) },
     { title: "LABEL", of: ({ label }) => label ?? "" },
   ];
 }
 
-type Field = [name: string, of: (line: LogLine) => unknown];
+type CsvField = [name: string, of: (line: LogLine) => unknown];
 
-const own = (...names: (keyof LogLine)[]): Field[] => names.map((name) => [name, (line): unknown => line[name]]);
+const topLevelFields = (...names: (keyof LogLine)[]): CsvField[] =>
+  names.map((name) => [name, (line): unknown => line[name]]);
 
-function within<Part extends "usage" | "timings" | "changes">(
+function nestedFields<Part extends "usage" | "timings" | "changes">(
   part: Part,
   ...names: (keyof NonNullable<LogLine[Part]> & string)[]
-): Field[] {
+): CsvField[] {
   return names.map((name) => [name, (line): unknown => (line[part] as Record<string, unknown> | undefined)?.[name]]);
 }
 
-const CSV_FIELDS: Field[] = [
-  ...own("ts", "type", "user", "handle", "invocation_id", "label"),
+const CSV_FIELDS: CsvField[] = [
+  ...topLevelFields("ts", "type", "user", "handle", "invocation_id", "label"),
   ["state", finalState],
-  ...own("kind", "code"),
-  ["agents", (line): unknown => allOf("agent", line)],
-  ["models", (line): unknown => allOf("model", line)],
+  ...topLevelFields("kind", "code"),
+  ["agents", (line): unknown => listRunValues("agent", line)],
+  ["models", (line): unknown => listRunValues("model", line)],
   ["runs", ({ runs }): unknown => runs?.length],
-  ...own("repo", "branch", "commit"),
+  ...topLevelFields("repo", "branch", "commit"),
   ["checks_passed", ({ checks, passed }): unknown => checks?.passed ?? passed],
-  ...within("changes", "files", "insertions", "deletions"),
-  ...within("usage", "requests", "input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens"),
-  ...within("usage", "total_tokens", "estimated", "cost_usd"),
-  ...within("timings", "wait_seconds", "run_seconds"),
-  ["wall_seconds", secondsOf],
-  ...own("error"),
+  ...nestedFields("changes", "files", "insertions", "deletions"),
+  ...nestedFields("usage", "requests", "input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens"),
+  ...nestedFields("usage", "total_tokens", "estimated", "cost_usd"),
+  ...nestedFields("timings", "wait_seconds", "run_seconds"),
+  ["wall_seconds", wallSeconds],
+  ...topLevelFields("error"),
 ];
 
 /** Gives what turns one page after another into lines of output, with the header before the first. */
-export function lineRenderer(format: Format, zone: Zone): (lines: LogLine[]) => string[] {
+export function createLogRenderer(format: LogOutputFormat, zone: TimeZone): (lines: LogLine[]) => string[] {
   if (format === "json") return (lines) => lines.map((line) => printable(JSON.stringify(line)));
   if (format === "csv") {
-    const header = [csvRow(CSV_FIELDS.map(([name]) => name))];
-    return (lines) => [...header.splice(0), ...lines.map((line) => csvRow(CSV_FIELDS.map(([, of]) => of(line))))];
+    const header = [formatCsvRow(CSV_FIELDS.map(([name]) => name))];
+    return (lines) => [...header.splice(0), ...lines.map((line) => formatCsvRow(CSV_FIELDS.map(([, of]) => of(line))))];
   }
-  let table: Table<LogLine> | undefined;
+  const columns = tableColumns(zone);
+  const header = columns.map(({ title }) => title);
+  const rightAligned = columns.map(({ isNumber = false }) => isNumber);
+  let alignRow: ((row: string[]) => string) | undefined;
   return (lines) => {
-    if (lines.length === 0) return [];
-    const isFirst = !table;
-    const shown = table ?? new Table(columnsIn(zone), lines.slice(0, ROWS_FOR_WIDTHS));
-    table = shown;
-    return [...(isFirst ? [shown.header()] : []), ...lines.map((line) => shown.row(line))];
+    const rows = lines.map((line) => columns.map(({ of }) => String(of(line) ?? "-")));
+    if (rows.length === 0) return [];
+    if (alignRow) return rows.map(alignRow);
+    alignRow = createRowAligner(rows.slice(0, ROWS_FOR_WIDTHS), rightAligned);
+    return [header, ...rows].map(alignRow);
   };
 }

@@ -1,37 +1,34 @@
-import type { Figures, Stats } from "../../contract/public/log-api.js";
-import { type Column, countText, csvRow, percentText, secondsText, Table, tokensText, usdText } from "./cells.js";
+import type { GroupStats, LogStats } from "../../contract/public/log-api.js";
+import { formatCsvRow } from "../render/csv.js";
+import { formatCount, formatElapsedTime, formatPercent, formatTokens, formatUsd } from "../render/format.js";
+import { renderTable } from "../render/table.js";
 
-type Row = Stats["groups"][number];
-
-const FIGURES: [title: string, of: (row: Figures) => string][] = [
-  ["TASKS", ({ tasks }): string => countText(tasks)],
-  ["RUNS", ({ runs }): string => countText(runs)],
-  ["PASS", ({ pass_rate }): string => percentText(pass_rate)],
-  ["TOKENS", ({ usage }): string => tokensText(usage)],
-  ["CACHED", ({ cache_hit_rate }): string => percentText(cache_hit_rate)],
-  ["COST", ({ usage }): string => usdText(usage.cost_usd)],
-  ["BRANCHES", ({ passing_branches }): string => countText(passing_branches)],
-  ["COST/BRANCH", (row): string => usdText(row.cost_per_passing_branch_usd)],
-  ["WAIT p50", ({ wait_seconds }): string => secondsText(wait_seconds?.median)],
-  ["p95", ({ wait_seconds }): string => secondsText(wait_seconds?.p95)],
-  ["RUN p50", ({ run_seconds }): string => secondsText(run_seconds?.median)],
-  ["p95", ({ run_seconds }): string => secondsText(run_seconds?.p95)],
+const COLUMNS: [title: string, of: (row: GroupStats) => string][] = [
+  ["TASKS", ({ tasks }): string => formatCount(tasks)],
+  ["RUNS", ({ runs }): string => formatCount(runs)],
+  ["PASS", ({ pass_rate }): string => formatPercent(pass_rate)],
+  ["TOKENS", ({ usage }): string => formatTokens(usage)],
+  ["CACHED", ({ cache_hit_rate }): string => formatPercent(cache_hit_rate)],
+  ["COST", ({ usage }): string => formatUsd(usage.cost_usd)],
+  ["BRANCHES", ({ passing_branches }): string => formatCount(passing_branches)],
+  ["COST/BRANCH", (row): string => formatUsd(row.cost_per_passing_branch_usd)],
+  ["WAIT p50", ({ wait_seconds }): string => formatElapsedTime(wait_seconds?.median)],
+  ["p95", ({ wait_seconds }): string => formatElapsedTime(wait_seconds?.p95)],
+  ["RUN p50", ({ run_seconds }): string => formatElapsedTime(run_seconds?.median)],
+  ["p95", ({ run_seconds }): string => formatElapsedTime(run_seconds?.p95)],
 ];
 
-const titleOf = ({ by, time_zone }: Stats, name: string): string =>
+const groupTitle = ({ by, time_zone }: LogStats, name: string): string =>
   by === "day" || by === "hour" ? `${name} (${time_zone})` : name;
 
-export function statsTable(stats: Stats): string {
-  const columns: Column<Row>[] = [
-    { title: titleOf(stats, stats.by.toUpperCase()), of: ({ key }) => key },
-    ...FIGURES.map(([title, of]) => ({ title, of, isNumber: true })),
-  ];
-  const rows = [...stats.groups, { key: "(all)", ...stats.total }];
-  const table = new Table(columns, rows);
-  return [table.header(), ...rows.map((row) => table.row(row))].join("\n");
+export function renderStatsTable(stats: LogStats): string {
+  const header = [groupTitle(stats, stats.by.toUpperCase()), ...COLUMNS.map(([title]) => title)];
+  const groups = [...stats.groups, { key: "(all)", ...stats.total }];
+  const rows = groups.map((group) => [group.key, ...COLUMNS.map(([, format]) => format(group))]);
+  return renderTable([header, ...rows], [false, ...COLUMNS.map(() => true)]);
 }
 
-function flatten({ usage, wait_seconds, run_seconds, ...row }: Figures): Record<string, unknown> {
+function flatten({ usage, wait_seconds, run_seconds, ...row }: GroupStats): Record<string, unknown> {
   return {
     tasks: row.tasks,
     runs: row.runs,
@@ -52,7 +49,7 @@ function flatten({ usage, wait_seconds, run_seconds, ...row }: Figures): Record<
 }
 
 /** Without the total, which would spoil a column's sum. */
-export function statsCsv(stats: Stats): string {
-  const header = [titleOf(stats, stats.by), ...Object.keys(flatten(stats.total))];
-  return [header, ...stats.groups.map((row) => [row.key, ...Object.values(flatten(row))])].map(csvRow).join("\n");
+export function renderStatsCsv(stats: LogStats): string {
+  const header = [groupTitle(stats, stats.by), ...Object.keys(flatten(stats.total))];
+  return [header, ...stats.groups.map((row) => [row.key, ...Object.values(flatten(row))])].map(formatCsvRow).join("\n");
 }

@@ -5,10 +5,10 @@ import { dataDirLayout } from "../../config/data-dir-layout.js";
 const MAX_BYTES = 64 << 20;
 const CHUNK_BYTES = 64 << 10;
 
-export const logFileOf = (dataDir: string): string => join(dataDirLayout(dataDir).logsDir, "agentbox.log");
+export const daemonLogPath = (dataDir: string): string => join(dataDirLayout(dataDir).logsDir, "agentbox.log");
 
 /** Moves a full log's lines to `<path>.1`. Four processes hold the file open to append, so it is emptied in place. */
-export function trimLog(path: string, maxBytes = MAX_BYTES): void {
+export function rotateLogIfFull(path: string, maxBytes = MAX_BYTES): void {
   if ((statSync(path, { throwIfNoEntry: false })?.size ?? 0) < maxBytes) return;
   const earlier = `${path}.1`;
   copyFileSync(path, earlier);

@@ -5,22 +5,22 @@ import { AgentboxError } from "../../contract/errors.js";
 import { errnoOf } from "../../util/errors.js";
 
 /** A process that is being restarted has no entry. */
-export type Pids = { up: number } & { [Name in ServiceName]?: number | undefined };
+export type DaemonPids = { up: number } & { [Name in ServiceName]?: number | undefined };
 
 const pidFile = (dataDir: string): string => join(dataDirLayout(dataDir).controlDir, "up.json");
-export const lockFile = (dataDir: string): string => join(dataDirLayout(dataDir).controlDir, "up.lock");
+export const supervisorLockPath = (dataDir: string): string => join(dataDirLayout(dataDir).controlDir, "up.lock");
 
-export function writePids(dataDir: string, pids: Pids): void {
+export function writePidFile(dataDir: string, pids: DaemonPids): void {
   const file = pidFile(dataDir);
   writeFileSync(`${file}.tmp`, `${JSON.stringify(pids)}\n`);
   renameSync(`${file}.tmp`, file);
 }
 
-export function removePids(dataDir: string): void {
+export function removePidFile(dataDir: string): void {
   rmSync(pidFile(dataDir), { force: true });
 }
 
-export function alreadyRunning(dataDir: string): AgentboxError {
+export function alreadyRunningError(dataDir: string): AgentboxError {
   const sentence = `agentbox is already running on ${dataDir}; stop it with \`agentbox down\`, or use another data_dir.`;
   return new AgentboxError("already_running", sentence);
 }
@@ -28,7 +28,7 @@ export function alreadyRunning(dataDir: string): AgentboxError {
 /** Whether this pid is the folder's supervisor now. Pids are reused, but only that process has the lock open. */
 export function isSupervisor(dataDir: string, pid: number): boolean {
   try {
-    const lock = statSync(lockFile(dataDir));
+    const lock = statSync(supervisorLockPath(dataDir));
     return readdirSync(`/proc/${pid}/fd`).some((fd) => {
       const open = statSync(`/proc/${pid}/fd/${fd}`, { throwIfNoEntry: false });
       return open?.ino === lock.ino && open.dev === lock.dev;
@@ -43,7 +43,7 @@ export function isSupervisor(dataDir: string, pid: number): boolean {
 }
 
 /** The pid of the `agentbox up` that runs on this data folder, if one does. */
-export function findSupervisor(dataDir: string): number | undefined {
+export function findSupervisorPid(dataDir: string): number | undefined {
   let pid: unknown;
   try {
     pid = JSON.parse(readFileSync(pidFile(dataDir), "utf8")).up;

@@ -1,15 +1,15 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { ServiceName } from "../../config/data-dir-layout.js";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
-import { tryLock } from "../../service/lock.js";
+import { tryLock } from "../../service/file-lock.js";
 import { messageOf } from "../../util/errors.js";
 import { PACKAGE_ROOT } from "../../util/version.js";
-import { note } from "../output.js";
+import { printToStderr } from "../output.js";
 import { onHangup, onInterrupt } from "../signals.js";
-import { type Child, startChild } from "./child.js";
-import { environmentFor } from "./environment.js";
-import { alreadyRunning, lockFile, type Pids, removePids, writePids } from "./pid-file.js";
-import type { Plan } from "./prepare.js";
+import { type ChildHandle, startChildProcess } from "./child-process.js";
+import { alreadyRunningError, type DaemonPids, removePidFile, supervisorLockPath, writePidFile } from "./pid-file.js";
+import type { SupervisorSettings } from "./prepare-to-start.js";
+import { filterEnvForProcess } from "./process-env.js";
 
 /** The server is last, so that an answer on api.sock means that all three are ready. */
 const START_ORDER = ["gateway", "launcher", "server"] as const;
@@ -21,18 +21,18 @@ const STOP_GRACE_MS = 10_000;
 
 /** Runs the three processes and restarts any that dies, until SIGINT or SIGTERM. It passes SIGHUP on. */
 export class Supervisor {
-  readonly #plan: Plan;
-  readonly #children = new Map<ServiceName, Child<null>>();
+  readonly #settings: SupervisorSettings;
+  readonly #children = new Map<ServiceName, ChildHandle<null>>();
   readonly #stopping = new AbortController();
   #stopped: Promise<void> | undefined;
 
-  constructor(plan: Plan) {
-    this.#plan = plan;
+  constructor(settings: SupervisorSettings) {
+    this.#settings = settings;
   }
 
   /** Resolves once all three listen. If one cannot, the others are stopped and its error is thrown. */
-  async start(): Promise<Pids> {
-    if (!tryLock(lockFile(this.#plan.dataDir))) throw alreadyRunning(this.#plan.dataDir);
+  async start(): Promise<DaemonPids> {
+    if (!tryLock(supervisorLockPath(this.#settings.dataDir))) throw alreadyRunningError(this.#settings.dataDir);
     onInterrupt(() => void this.#stop());
     onHangup(() => void this.#reload());
     try {
@@ -55,23 +55,23 @@ export class Supervisor {
     }
   }
 
-  #spawn(name: ServiceName): Child<null> {
-    const { configFile, keyVariables } = this.#plan;
+  #spawn(name: ServiceName): ChildHandle<null> {
+    const { configFile, keyVariables } = this.#settings;
     const argv = [`${PACKAGE_ROOT}bin/agentbox.js`, "serve", name, "--config", configFile, "--supervised"];
-    const child = startChild<null>(name, argv, { env: environmentFor(name, keyVariables, process.env) });
+    const child = startChildProcess<null>(name, argv, { env: filterEnvForProcess(name, keyVariables, process.env) });
     this.#children.set(name, child);
     this.#recordPids();
     return child;
   }
 
-  async #letListen(child: Child<null>): Promise<void> {
+  async #letListen(child: ChildHandle<null>): Promise<void> {
     child.process.send("listen", () => {});
     await child.ready;
   }
 
   async #keepAlive(name: ServiceName): Promise<void> {
     const { signal } = this.#stopping;
-    let child = this.#children.get(name) as Child<null>;
+    let child = this.#children.get(name) as ChildHandle<null>;
     for (let backoffMs = FIRST_BACKOFF_MS; ; backoffMs = Math.min(backoffMs * 2, MAX_BACKOFF_MS)) {
       const since = performance.now();
       const how = await child.ended;
@@ -79,14 +79,14 @@ export class Supervisor {
       this.#children.delete(name);
       this.#recordPids();
       if (performance.now() - since > STEADY_MS) backoffMs = FIRST_BACKOFF_MS;
-      note(`The ${name} ${how}; starting it again.`);
+      printToStderr(`The ${name} ${how}; starting it again.`);
       await delay(backoffMs, undefined, { signal }).catch(() => {});
       if (signal.aborted) return;
       child = this.#spawn(name);
       await this.#letListen(child).catch((error) => {
         // These pass by themselves; any other start-up error needs a person.
         if (!hasCode(error, "interrupted", "engine_unavailable", "disk_full")) throw error;
-        if (!signal.aborted) note(error.message);
+        if (!signal.aborted) printToStderr(error.message);
       });
     }
   }
@@ -99,16 +99,16 @@ export class Supervisor {
     }
   }
 
-  #pids(): Pids {
+  #pids(): DaemonPids {
     const pidOf = (name: ServiceName): number | undefined => this.#children.get(name)?.process.pid;
     return { up: process.pid, server: pidOf("server"), launcher: pidOf("launcher"), gateway: pidOf("gateway") };
   }
 
   #recordPids(): void {
     try {
-      writePids(this.#plan.dataDir, this.#pids());
+      writePidFile(this.#settings.dataDir, this.#pids());
     } catch (error) {
-      note(`Cannot record the process ids: ${messageOf(error)}.`);
+      printToStderr(`Cannot record the process ids: ${messageOf(error)}.`);
     }
   }
 
@@ -123,10 +123,10 @@ export class Supervisor {
     for (const name of START_ORDER.toReversed()) {
       const child = this.#children.get(name);
       child?.process.kill("SIGTERM");
-      const impatience = setTimeout(() => child?.process.kill("SIGKILL"), STOP_GRACE_MS);
+      const killTimer = setTimeout(() => child?.process.kill("SIGKILL"), STOP_GRACE_MS);
       await child?.ended;
-      clearTimeout(impatience);
+      clearTimeout(killTimer);
     }
-    removePids(this.#plan.dataDir);
+    removePidFile(this.#settings.dataDir);
   }
 }

@@ -3,7 +3,7 @@ import { messageOf } from "../../util/errors.js";
 
 const named = { check: z.string(), message: z.string() };
 
-/** One line of `agentbox doctor`. A warning or a failure cannot be without its fix. */
+/** One line of `agentbox doctor`. A warning or a failure always comes with a fix. */
 const diagnosticSchema = z.union([
   z.object({ ...named, status: z.enum(["ok", "skipped"]) }),
   z.object({ ...named, status: z.enum(["warning", "failed"]), fix: z.string() }),
@@ -32,15 +32,12 @@ export function failedDiagnostic(check: string, message: string, fix: string): D
   return { check, status: "failed", message, fix };
 }
 
-/** Our errors read "cause; remedy." One that names no remedy gets `fallback`. */
-export function diagnosticFromError(check: string, error: unknown, fallback: string): Diagnostic {
-  const [, cause, first, rest] = /^(.+); (\S)(.*)$/s.exec(messageOf(error)) ?? [];
-  return cause
-    ? failedDiagnostic(check, `${cause}.`, `${first?.toUpperCase()}${rest}`)
-    : failedDiagnostic(check, messageOf(error), fallback);
+/** A failed check whose cause is the error's message. */
+export function diagnosticFromError(check: string, error: unknown, fix: string): Diagnostic {
+  return failedDiagnostic(check, messageOf(error), fix);
 }
 
-/** The findings, or one that says that all is well. */
-export function problemsOrOk(findings: Diagnostic[], check: string, message: string): Diagnostic[] {
-  return findings.length > 0 ? findings : [okDiagnostic(check, message)];
+/** The problems, or if there are none, one line that says that the check passed. */
+export function problemsOrOk(problems: Diagnostic[], check: string, message: string): Diagnostic[] {
+  return problems.length > 0 ? problems : [okDiagnostic(check, message)];
 }

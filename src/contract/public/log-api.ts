@@ -69,9 +69,9 @@ const statsRequestSchema = z.strictObject({
 });
 export type StatsRequest = z.output<typeof statsRequestSchema>;
 
-const spreadSchema = z.object({ median: z.number(), p95: z.number() });
+const percentilesSchema = z.object({ median: z.number(), p95: z.number() });
 
-const figuresSchema = z.object({
+const groupStatsSchema = z.object({
   tasks: z.number().describe("Prompts that it worked on, follow-ups too: completed + failed + cancelled."),
   runs: z.number().describe("Agent runs: each attempt, repair and escalation is one."),
   completed: z.number(),
@@ -82,10 +82,10 @@ const figuresSchema = z.object({
   usage: usageSchema,
   cache_hit_rate: z.number().optional().describe("The share of all input tokens that was read from the cache."),
   cost_per_passing_branch_usd: z.number().optional(),
-  wait_seconds: spreadSchema.optional(),
-  run_seconds: spreadSchema.optional(),
+  wait_seconds: percentilesSchema.optional(),
+  run_seconds: percentilesSchema.optional(),
 });
-export type Figures = z.output<typeof figuresSchema>;
+export type GroupStats = z.output<typeof groupStatsSchema>;
 
 const names = z.array(z.string());
 
@@ -93,13 +93,15 @@ const statsSchema = z.object({
   by: z.enum(GROUPINGS),
   time_zone: z.string(),
   groups: z
-    .array(figuresSchema.extend({ key: z.string().describe("A name, a path, 2026-01-31 or 2026-01-31T08:00+01:00.") }))
+    .array(
+      groupStatsSchema.extend({ key: z.string().describe("A name, a path, 2026-01-31 or 2026-01-31T08:00+01:00.") }),
+    )
     .describe("Days and hours in order, without the empty ones; others by key."),
-  total: figuresSchema,
+  total: groupStatsSchema,
   names: z.object({ model: names, agent: names, repo: names, user: names }).optional().describe("If asked for."),
   damaged,
 });
-export type Stats = z.output<typeof statsSchema>;
+export type LogStats = z.output<typeof statsSchema>;
 
 /** The part of the public API that reads the delegation log. A user gets their own lines, and an admin everyone's. */
 export const logApi = {

@@ -3,7 +3,7 @@ import { useContext } from "preact/hooks";
 import { AgentboxError, fromErrorBody } from "../../contract/errors.js";
 import type { OperationName, Request, Response } from "../../contract/public/api.js";
 
-export type Api = <Name extends OperationName>(
+export type DashboardApi = <Name extends OperationName>(
   name: Name,
   request: Request<Name>,
   signal?: AbortSignal,
@@ -17,7 +17,7 @@ function unreachable(cause: unknown): never {
 }
 
 /** The URL is relative, so that a proxy may serve the page under a path. */
-export function createApi(token: string, onRefused?: (why: string) => void): Api {
+export function createApi(token: string, onRefused?: (why: string) => void): DashboardApi {
   return async (name, request, signal) => {
     const response = await fetch(`v1/${name}`, {
       method: "POST",
@@ -33,8 +33,8 @@ export function createApi(token: string, onRefused?: (why: string) => void): Api
   };
 }
 
-export const ApiContext = createContext<Api>(createApi(""));
+export const ApiContext = createContext<DashboardApi>(createApi(""));
 
-export function useApi(): Api {
+export function useApi(): DashboardApi {
   return useContext(ApiContext);
 }

@@ -1,26 +1,27 @@
 import { wholePercent } from "../../util/units.js";
 
 /** Stands for a figure that there is not, such as the cost of a model without a price. */
-export const NONE = "–";
+export const NO_VALUE = "–";
 
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
-export const count = (value: number): string => value.toLocaleString("en");
-export const compact = (value: number): string => COMPACT.format(value);
-export const counted = (value: number, noun: string): string => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
-export const percent = (share?: number): string => (share === undefined ? NONE : `${wholePercent(share)}%`);
-export const words = (code: string): string => code.replaceAll("_", " ");
+export const formatCount = (value: number): string => value.toLocaleString("en");
+export const formatCompactCount = (value: number): string => COMPACT.format(value);
+export const formatCountWithNoun = (value: number, noun: string): string =>
+  `${formatCount(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const formatPercent = (share?: number): string => (share === undefined ? NO_VALUE : `${wholePercent(share)}%`);
+export const codeToWords = (code: string): string => code.replaceAll("_", " ");
 export const baseName = (path: string): string => path.split("/").findLast(Boolean) ?? path;
 
-export function dollars(value?: number): string {
-  if (value === undefined) return NONE;
+export function formatUsd(value?: number): string {
+  if (value === undefined) return NO_VALUE;
   if (value > 0 && value < 0.0001) return "<$0.0001";
   const digits = value > 0 && value < 0.1 ? 4 : 2;
   return `$${value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
 }
 
-export function duration(seconds?: number): string {
-  if (seconds === undefined) return NONE;
+export function formatDuration(seconds?: number): string {
+  if (seconds === undefined) return NO_VALUE;
   if (seconds < 9.95) return `${Math.max(0, seconds).toFixed(1)}s`;
   const whole = Math.round(seconds);
   if (whole < 60) return `${whole}s`;
@@ -36,13 +37,13 @@ const formatter = (options: Intl.DateTimeFormatOptions): ((at: Moment) => string
   const format = new Intl.DateTimeFormat("en", { hourCycle: "h23", ...options });
   return (at) => format.format(new Date(at));
 };
-export const day = formatter({ month: "short", day: "numeric" });
-export const minute = formatter({ hour: "2-digit", minute: "2-digit" });
-export const second = formatter({ hour: "2-digit", minute: "2-digit", second: "2-digit" });
-export const moment = (at: Moment): string => `${day(at)}, ${minute(at)}`;
+export const formatDay = formatter({ month: "short", day: "numeric" });
+export const formatHourMinute = formatter({ hour: "2-digit", minute: "2-digit" });
+export const formatTimeOfDay = formatter({ hour: "2-digit", minute: "2-digit", second: "2-digit" });
+export const formatDateTime = (at: Moment): string => `${formatDay(at)}, ${formatHourMinute(at)}`;
 
 /** Spells out the characters that would hide text or turn it round, so that it reads as it runs. */
-export function visible(text: string): string {
+export function escapeInvisible(text: string): string {
   return text.replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}\u200b\u2028\u2029\ufeff]/gu, (character) => {
     const code = character.charCodeAt(0).toString(16).toUpperCase();
     return `‹U+${code.padStart(4, "0")}›`;
@@ -50,8 +51,8 @@ export function visible(text: string): string {
 }
 
 /** What a program printed, without its colours. */
-export function printed(text: string): string {
+export function cleanTerminalOutput(text: string): string {
   // biome-ignore lint/suspicious/noControlCharactersInRegex: a colour begins with the escape character
   const plain = text.replace(/\x1b\[[\d;]*m/g, "");
-  return visible(plain.replaceAll("\r\n", "\n").trimEnd());
+  return escapeInvisible(plain.replaceAll("\r\n", "\n").trimEnd());
 }

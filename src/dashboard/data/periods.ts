@@ -1,5 +1,5 @@
-import type { Figures, Stats } from "../../contract/public/log-api.js";
-import { day, minute, moment } from "./format.js";
+import type { GroupStats, LogStats } from "../../contract/public/log-api.js";
+import { formatDateTime, formatDay, formatHourMinute } from "./format.js";
 
 export const HOUR_MS = 3_600_000;
 
@@ -9,12 +9,15 @@ export const PERIODS = { "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "La
 export type Period = keyof typeof PERIODS;
 
 /** A value from the address, which anyone may have typed. */
-export function oneOf<Key extends string>(choices: Record<Key, string>, value: string | undefined): Key | undefined {
+export function validChoice<Key extends string>(
+  choices: Record<Key, string>,
+  value: string | undefined,
+): Key | undefined {
   return value !== undefined && Object.hasOwn(choices, value) ? (value as Key) : undefined;
 }
 
 /** The starts of a period's hours or local days, the current one last. */
-export function startsOf(period: Period, now: Date): Date[] {
+export function bucketStartTimes(period: Period, now: Date): Date[] {
   const length = Number.parseInt(period, 10);
   const hour = now.getTime() - (now.getMinutes() * 60 + now.getSeconds()) * 1000 - now.getMilliseconds();
   return Array.from({ length }, (_, index) => length - 1 - index).map((back) =>
@@ -24,19 +27,19 @@ export function startsOf(period: Period, now: Date): Date[] {
   );
 }
 
-export interface Bucket {
+export interface TimeBucket {
   tick: string;
   name: string;
-  figures: Figures | undefined;
+  figures: GroupStats | undefined;
 }
 
 /** The stats leave out the hours and days in which nothing ended; a plot needs them. */
-export function bucketsOf(starts: Date[], { by, groups }: Pick<Stats, "by" | "groups">): Bucket[] {
+export function fillTimeBuckets(starts: Date[], { by, groups }: Pick<LogStats, "by" | "groups">): TimeBucket[] {
   const hourly = by === "hour";
   const found = new Map(groups.map((group) => [Date.parse(hourly ? group.key : `${group.key}T00:00`), group]));
   return starts.map((start) => ({
-    tick: hourly ? minute(start) : day(start),
-    name: hourly ? moment(start) : day(start),
+    tick: hourly ? formatHourMinute(start) : formatDay(start),
+    name: hourly ? formatDateTime(start) : formatDay(start),
     figures: found.get(start.getTime()),
   }));
 }

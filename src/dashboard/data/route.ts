@@ -1,12 +1,12 @@
 import { useEffect, useState } from "preact/hooks";
 
-export type Query = Record<string, string | undefined>;
+export type UrlQuery = Record<string, string | undefined>;
 
 /** `#/page/id?query`. It lies in the fragment, so the server has one page to serve and every view has a link. */
 export interface Route {
   page: string;
   id: string | undefined;
-  query: Query;
+  query: UrlQuery;
 }
 
 function readRoute(): Route {
@@ -26,12 +26,12 @@ export function useRoute(): Route {
   return route;
 }
 
-export function linkTo(path: string, query: Query = {}): string {
+export function linkTo(path: string, query: UrlQuery = {}): string {
   const search = new URLSearchParams(Object.entries(query).filter((entry): entry is [string, string] => !!entry[1]));
   return `#/${path}${search.size > 0 ? `?${search}` : ""}`;
 }
 
-export function setQuery(change: Query): void {
+export function updateUrlQuery(change: UrlQuery): void {
   const { page, query } = readRoute();
   location.replace(linkTo(page, { ...query, ...change }));
 }

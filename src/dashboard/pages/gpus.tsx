@@ -1,13 +1,21 @@
 import type { VNode } from "preact";
 import type { GpuHistory, GpuSpan } from "../../contract/public/live-api.js";
-import { day, duration, minute, moment, NONE, second, secondsBetween } from "../data/format.js";
-import { useCall } from "../data/load.js";
-import { HOUR_MS, oneOf } from "../data/periods.js";
-import type { Query } from "../data/route.js";
-import { Choice } from "../parts/fields.js";
-import { Card, Legend, Note, When } from "../parts/layout.js";
-import { Table } from "../parts/table.js";
-import { type Stretch, Tracks } from "../parts/track.js";
+import { FilterSelect } from "../components/filter-select.js";
+import { type GanttBar, GanttChart } from "../components/gantt-chart.js";
+import { Card, Legend, Note, WhenLoaded } from "../components/layout.js";
+import { Table } from "../components/table.js";
+import {
+  formatDateTime,
+  formatDay,
+  formatDuration,
+  formatHourMinute,
+  formatTimeOfDay,
+  NO_VALUE,
+  secondsBetween,
+} from "../data/format.js";
+import { HOUR_MS, validChoice } from "../data/periods.js";
+import type { UrlQuery } from "../data/route.js";
+import { useApiCall } from "../data/use-loaded-data.js";
 
 const PERIODS = { "1h": "Last hour", "6h": "Last 6 hours", "24h": "Last 24 hours", "7d": "Last 7 days" };
 const REFRESH_MS = 5000;
@@ -19,7 +27,7 @@ function Lanes({ history }: { history: GpuHistory }): VNode {
   const { spans, gpus, truncated } = history;
   const holders = [...new Set(spans.map(holderOf))].sort();
   const hueOf = (holder: string): string => `hue-${holders.indexOf(holder) % HUES}`;
-  const stretchOf = (span: GpuSpan): Stretch => {
+  const toBar = (span: GpuSpan): GanttBar => {
     const holder = holderOf(span);
     const users = span.users.length > 0 ? ` for ${span.users.join(", ")}` : "";
     return {
@@ -27,25 +35,25 @@ function Lanes({ history }: { history: GpuHistory }): VNode {
       to: Date.parse(span.to),
       tone: `${hueOf(holder)} ${span.state}`,
       text: span.state === "working" ? `${holder}${users}` : span.state,
-      title: `${holder}, ${span.state}${users}: ${duration(secondsBetween(span.from, span.to))} from ${moment(span.from)}`,
+      title: `${holder}, ${span.state}${users}: ${formatDuration(secondsBetween(span.from, span.to))} from ${formatDateTime(span.from)}`,
     };
   };
   // The axis begins with the first span, or a young history would be a sliver.
   const [from, to] = [Date.parse(spans[0]?.from ?? history.from), Date.parse(history.to)];
   const lanes = gpus.map((gpu) => ({
     name: `GPU ${gpu}`,
-    stretches: spans.filter((span) => span.gpus.includes(gpu)).map(stretchOf),
+    bars: spans.filter((span) => span.gpus.includes(gpu)).map(toBar),
   }));
   const timeIn = (holder: string, ...states: GpuSpan["state"][]): string => {
     const own = spans.filter((span) => holderOf(span) === holder && states.includes(span.state));
-    return duration(own.reduce((sum, span) => sum + secondsBetween(span.from, span.to), 0));
+    return formatDuration(own.reduce((sum, span) => sum + secondsBetween(span.from, span.to), 0));
   };
   const listOf = (holder: string, pick: (span: GpuSpan) => (string | number)[]): string =>
-    [...new Set(spans.filter((span) => holderOf(span) === holder).flatMap(pick))].sort().join(", ") || NONE;
-  const tick = to - from > 72 * HOUR_MS ? day : to - from > HOUR_MS / 6 ? minute : second;
+    [...new Set(spans.filter((span) => holderOf(span) === holder).flatMap(pick))].sort().join(", ") || NO_VALUE;
+  const tick = to - from > 72 * HOUR_MS ? formatDay : to - from > HOUR_MS / 6 ? formatHourMinute : formatTimeOfDay;
   return (
     <>
-      <Tracks from={from} to={to} lanes={lanes} tick={tick} />
+      <GanttChart from={from} to={to} lanes={lanes} tick={tick} />
       <Legend
         entries={[
           ["key loading", "loading or unloading"],
@@ -80,14 +88,14 @@ function Lanes({ history }: { history: GpuHistory }): VNode {
 }
 
 /** Who held each GPU. A host with no local model has no such card. */
-export function Gpus({ query }: { query: Query }): VNode | null {
-  const chosen = oneOf(PERIODS, query.gpus);
+export function GpuHistoryCard({ query }: { query: UrlQuery }): VNode | null {
+  const chosen = validChoice(PERIODS, query.gpus);
   const period = chosen ?? "24h";
-  const loaded = useCall("gpu_history", { period }, { every: REFRESH_MS });
+  const loaded = useApiCall("gpu_history", { period }, { every: REFRESH_MS });
   if (!chosen && !loaded.error && !loaded.data?.gpus.length) return null;
   return (
-    <Card title="GPUs" aside={<Choice name="gpus" label="Period" value={period} choices={PERIODS} />}>
-      <When loaded={loaded}>{(history): VNode => <Lanes history={history} />}</When>
+    <Card title="GPUs" aside={<FilterSelect name="gpus" label="Period" value={period} choices={PERIODS} />}>
+      <WhenLoaded loaded={loaded}>{(history): VNode => <Lanes history={history} />}</WhenLoaded>
     </Card>
   );
 }

@@ -3,30 +3,39 @@ import { useState } from "preact/hooks";
 import { FAILURE_KINDS } from "../../contract/errors.js";
 import type { Request } from "../../contract/public/api.js";
 import type { LogLine, LogPage } from "../../contract/public/log-api.js";
-import type { Api } from "../data/api.js";
-import { compact, counted, dollars, duration, moment, NONE, visible, words } from "../data/format.js";
-import { useCall, useLoad } from "../data/load.js";
-import { oneOf, PERIODS, type Period, startsOf } from "../data/periods.js";
-import { linkTo, type Query } from "../data/route.js";
-import { Choice } from "../parts/fields.js";
-import { Badge, Pairing, Repo, StateBadge, TaskLink } from "../parts/labels.js";
-import { Note, Page, When } from "../parts/layout.js";
-import { Table } from "../parts/table.js";
+import { FilterSelect } from "../components/filter-select.js";
+import { Badge, ModelAndAgent, RepoName, StateBadge, TaskLink } from "../components/labels.js";
+import { Note, Page, WhenLoaded } from "../components/layout.js";
+import { Table } from "../components/table.js";
+import type { DashboardApi } from "../data/api.js";
+import {
+  codeToWords,
+  escapeInvisible,
+  formatCompactCount,
+  formatCountWithNoun,
+  formatDateTime,
+  formatDuration,
+  formatUsd,
+  NO_VALUE,
+} from "../data/format.js";
+import { bucketStartTimes, PERIODS, type Period, validChoice } from "../data/periods.js";
+import { linkTo, type UrlQuery } from "../data/route.js";
+import { useApiCall, useLoadedData } from "../data/use-loaded-data.js";
 
 const PAGE_LINES = 50;
 const STATES = { completed: "Completed", failed: "Failed", cancelled: "Cancelled" };
-const KINDS = Object.fromEntries(FAILURE_KINDS.map((kind) => [kind, words(kind)])) as Record<
+const KINDS = Object.fromEntries(FAILURE_KINDS.map((kind) => [kind, codeToWords(kind)])) as Record<
   (typeof FAILURE_KINDS)[number],
   string
 >;
 const NAMED = { model: "Model", agent: "Agent", repo: "Repository", user: "User" } as const;
 
 const sinceOf = (period: Period | undefined): string | undefined =>
-  period && startsOf(period, new Date())[0]?.toISOString();
+  period && bucketStartTimes(period, new Date())[0]?.toISOString();
 
 /** Reads on until there are `wanted` lines, since a page of a filtered log may be short. */
 async function readLines(
-  api: Api,
+  api: DashboardApi,
   signal: AbortSignal,
   request: Request<"read_log">,
   wanted: number,
@@ -46,14 +55,21 @@ async function readLines(
 }
 
 /** Offers the names that the log has in the period. */
-function NameChoices({ query, since }: { query: Query; since?: string }): VNode {
-  const names = useCall("get_stats", { since, names: true }).data?.names;
+function NameChoices({ query, since }: { query: UrlQuery; since?: string }): VNode {
+  const names = useApiCall("get_stats", { since, names: true }).data?.names;
   return (
     <>
       {(Object.keys(NAMED) as (keyof typeof NAMED)[]).map((field) => {
-        const choices = Object.fromEntries(names?.[field].map((name) => [name, visible(name)]) ?? []);
+        const choices = Object.fromEntries(names?.[field].map((name) => [name, escapeInvisible(name)]) ?? []);
         return (
-          <Choice key={field} name={field} label={NAMED[field]} value={query[field]} choices={choices} any="Any" />
+          <FilterSelect
+            key={field}
+            name={field}
+            label={NAMED[field]}
+            value={query[field]}
+            choices={choices}
+            any="Any"
+          />
         );
       })}
     </>
@@ -65,18 +81,18 @@ function Outcome({ line }: { line: LogLine }): VNode {
   return (
     <span class="badges">
       <StateBadge {...line} />
-      {flags ? <Badge tone="warn" text={counted(flags, "flag")} /> : null}
+      {flags ? <Badge tone="warn" text={formatCountWithNoun(flags, "flag")} /> : null}
     </span>
   );
 }
 
 function Lines({ request }: { request: Request<"read_log"> }): VNode {
   const [wanted, setWanted] = useState(PAGE_LINES);
-  const loaded = useLoad<LogPage>("lines", (api, signal, last) => readLines(api, signal, request, wanted, last), {
+  const loaded = useLoadedData<LogPage>("lines", (api, signal, last) => readLines(api, signal, request, wanted, last), {
     on: wanted,
   });
   return (
-    <When loaded={loaded}>
+    <WhenLoaded loaded={loaded}>
       {({ lines, more, damaged }): VNode => (
         <>
           <Table
@@ -86,16 +102,20 @@ function Lines({ request }: { request: Request<"read_log"> }): VNode {
             columns={[
               { title: "Task", cell: (line) => <TaskLink {...line} /> },
               { title: "Outcome", kind: "wide", cell: (line) => <Outcome line={line} /> },
-              { title: "Model", cell: (line) => <Pairing {...line} /> },
-              { title: "Repository", cell: ({ repo }) => <Repo path={repo} /> },
+              { title: "Model", cell: (line) => <ModelAndAgent {...line} /> },
+              { title: "Repository", cell: ({ repo }) => <RepoName path={repo} /> },
               { title: "User", cell: ({ user }) => user },
-              { title: "Tokens", kind: "number", cell: ({ usage }) => (usage ? compact(usage.total_tokens) : NONE) },
-              { title: "Cost", kind: "number", cell: ({ usage }) => dollars(usage?.cost_usd) },
-              { title: "Took", kind: "number", cell: ({ timings }) => duration(timings?.wall_seconds) },
-              { title: "Ended", kind: "number", cell: ({ ts }) => moment(ts) },
+              {
+                title: "Tokens",
+                kind: "number",
+                cell: ({ usage }) => (usage ? formatCompactCount(usage.total_tokens) : NO_VALUE),
+              },
+              { title: "Cost", kind: "number", cell: ({ usage }) => formatUsd(usage?.cost_usd) },
+              { title: "Took", kind: "number", cell: ({ timings }) => formatDuration(timings?.wall_seconds) },
+              { title: "Ended", kind: "number", cell: ({ ts }) => formatDateTime(ts) },
             ]}
           />
-          {damaged > 0 && <Note>Passed over {counted(damaged, "damaged line")} of the log.</Note>}
+          {damaged > 0 && <Note>Passed over {formatCountWithNoun(damaged, "damaged line")} of the log.</Note>}
           {more && (
             <button type="button" class="more" onClick={(): void => setWanted(lines.length + PAGE_LINES)}>
               Show older tasks
@@ -103,22 +123,22 @@ function Lines({ request }: { request: Request<"read_log"> }): VNode {
           )}
         </>
       )}
-    </When>
+    </WhenLoaded>
   );
 }
 
-export function History({ query }: { query: Query }): VNode {
+export function HistoryPage({ query }: { query: UrlQuery }): VNode {
   const { model, agent, repo, user } = query;
-  const period = query.period === "all" ? undefined : (oneOf(PERIODS, query.period) ?? "7d");
-  const [state, kind, since] = [oneOf(STATES, query.state), oneOf(KINDS, query.kind), sinceOf(period)];
+  const period = query.period === "all" ? undefined : (validChoice(PERIODS, query.period) ?? "7d");
+  const [state, kind, since] = [validChoice(STATES, query.state), validChoice(KINDS, query.kind), sinceOf(period)];
   const request = { type: "delegation", since, state, kind, model, agent, repo, user } as const;
   const isFiltered = Object.keys(query).length > 0;
   return (
     <Page title="History" aside={isFiltered && <a href={linkTo("history")}>Clear the filters</a>}>
       <search class="filters">
-        <Choice name="period" label="Period" value={period ?? "all"} choices={{ ...PERIODS, all: "All time" }} />
-        <Choice name="state" label="State" value={state} choices={STATES} any="Any" />
-        <Choice name="kind" label="Failure" value={kind} choices={KINDS} any="Any" />
+        <FilterSelect name="period" label="Period" value={period ?? "all"} choices={{ ...PERIODS, all: "All time" }} />
+        <FilterSelect name="state" label="State" value={state} choices={STATES} any="Any" />
+        <FilterSelect name="kind" label="Failure" value={kind} choices={KINDS} any="Any" />
         <NameChoices query={query} since={since} />
       </search>
       <div class="card">

@@ -1,18 +1,27 @@
 import type { VNode } from "preact";
 import type { ActiveTasks } from "../../contract/public/live-api.js";
 import type { ModelInfo } from "../../contract/public/results.js";
-import { compact, count, dollars, duration, NONE, percent, secondsBetween, visible } from "../data/format.js";
-import { LIVE_MS, SLOW_MS, useCall } from "../data/load.js";
-import type { Query } from "../data/route.js";
-import { Badge, Pairing, Repo, StateBadge, TaskLink, type Tone } from "../parts/labels.js";
-import { Card, Note, Page, Tiles, When } from "../parts/layout.js";
-import { Table } from "../parts/table.js";
-import { Gpus } from "./gpus.js";
+import { Badge, type BadgeTone, ModelAndAgent, RepoName, StateBadge, TaskLink } from "../components/labels.js";
+import { Card, Note, Page, StatTiles, WhenLoaded } from "../components/layout.js";
+import { Table } from "../components/table.js";
+import {
+  escapeInvisible,
+  formatCompactCount,
+  formatCount,
+  formatDuration,
+  formatPercent,
+  formatUsd,
+  NO_VALUE,
+  secondsBetween,
+} from "../data/format.js";
+import type { UrlQuery } from "../data/route.js";
+import { LIVE_REFRESH_MS, SLOW_REFRESH_MS, useApiCall } from "../data/use-loaded-data.js";
+import { GpuHistoryCard } from "./gpus.js";
 
 type Listed = ActiveTasks["tasks"][number];
 
 const MODELS_MS = 3000;
-const MODEL_TONES: Record<string, Tone> = { ready: "good", loading: "busy", unloading: "warn", unknown: "bad" };
+const MODEL_TONES: Record<string, BadgeTone> = { ready: "good", loading: "busy", unloading: "warn", unknown: "bad" };
 
 function Tasks({ tasks }: { tasks: Listed[] }): VNode {
   return (
@@ -28,14 +37,14 @@ function Tasks({ tasks }: { tasks: Listed[] }): VNode {
           cell: (task) => (
             <>
               <StateBadge {...task} />
-              {task.wait_reason && <small>{visible(task.wait_reason)}</small>}
+              {task.wait_reason && <small>{escapeInvisible(task.wait_reason)}</small>}
             </>
           ),
         },
-        { title: "Model", cell: (task) => <Pairing {...task} /> },
-        { title: "Repository", cell: ({ repo }) => <Repo path={repo} /> },
+        { title: "Model", cell: (task) => <ModelAndAgent {...task} /> },
+        { title: "Repository", cell: ({ repo }) => <RepoName path={repo} /> },
         { title: "User", cell: ({ user }) => user, hidden: !tasks.some(({ user }) => user) },
-        { title: "Age", kind: "number", cell: ({ started_at }) => duration(secondsBetween(started_at)) },
+        { title: "Age", kind: "number", cell: ({ started_at }) => formatDuration(secondsBetween(started_at)) },
       ]}
     />
   );
@@ -53,43 +62,47 @@ function Models({ models }: { models: [string, ModelInfo][] }): VNode {
         { title: "Backend", cell: ([, { backend }]) => backend },
         {
           title: "GPUs",
-          cell: ([, { gpus, gpu_count }]) => gpus?.join(", ") || (gpu_count ? `any ${gpu_count}` : NONE),
+          cell: ([, { gpus, gpu_count }]) => gpus?.join(", ") || (gpu_count ? `any ${gpu_count}` : NO_VALUE),
           hidden: !models.some(([, { gpus, gpu_count }]) => gpus?.length || gpu_count),
         },
         { title: "Slots in use", kind: "number", cell: ([, { slots }]) => `${slots.used} of ${slots.total}` },
-        { title: "Queued", kind: "number", cell: ([, { queue }]) => count(queue) },
+        { title: "Queued", kind: "number", cell: ([, { queue }]) => formatCount(queue) },
       ]}
     />
   );
 }
 
-export function Live({ query }: { query: Query }): VNode {
-  const list = useCall("list_active", {}, { every: LIVE_MS });
-  const models = useCall("list_models", {}, { every: MODELS_MS });
-  const lastDay = useCall("get_stats", { since: "24h" }, { every: SLOW_MS }).data?.total;
+export function LivePage({ query }: { query: UrlQuery }): VNode {
+  const list = useApiCall("list_active", {}, { every: LIVE_REFRESH_MS });
+  const models = useApiCall("list_models", {}, { every: MODELS_MS });
+  const lastDay = useApiCall("get_stats", { since: "24h" }, { every: SLOW_REFRESH_MS }).data?.total;
   const { at_work: atWork, queued, tasks = [] } = list.data ?? {};
   const unlisted = (atWork ?? 0) + (queued ?? 0) - tasks.length;
   return (
     <Page title="Live">
-      <Tiles
+      <StatTiles
         tiles={[
-          ["Running", atWork === undefined ? NONE : count(atWork)],
-          ["Queued", queued === undefined ? NONE : count(queued)],
+          ["Running", atWork === undefined ? NO_VALUE : formatCount(atWork)],
+          ["Queued", queued === undefined ? NO_VALUE : formatCount(queued)],
           [
             "Ended in 24 hours",
-            lastDay ? count(lastDay.tasks) : NONE,
-            lastDay?.pass_rate === undefined ? undefined : `${percent(lastDay.pass_rate)} passed`,
+            lastDay ? formatCount(lastDay.tasks) : NO_VALUE,
+            lastDay?.pass_rate === undefined ? undefined : `${formatPercent(lastDay.pass_rate)} passed`,
           ],
-          ["Their cost", dollars(lastDay?.usage.cost_usd), lastDay && `${compact(lastDay.usage.total_tokens)} tokens`],
+          [
+            "Their cost",
+            formatUsd(lastDay?.usage.cost_usd),
+            lastDay && `${formatCompactCount(lastDay.usage.total_tokens)} tokens`,
+          ],
         ]}
       />
       <Card title="Tasks">
-        <When loaded={list}>{(): VNode => <Tasks tasks={tasks} />}</When>
-        {unlisted > 0 && <Note>And {count(unlisted)} more.</Note>}
+        <WhenLoaded loaded={list}>{(): VNode => <Tasks tasks={tasks} />}</WhenLoaded>
+        {unlisted > 0 && <Note>And {formatCount(unlisted)} more.</Note>}
       </Card>
-      <Gpus query={query} />
+      <GpuHistoryCard query={query} />
       <Card title="Models">
-        <When loaded={models}>{(data): VNode => <Models models={Object.entries(data.models)} />}</When>
+        <WhenLoaded loaded={models}>{(data): VNode => <Models models={Object.entries(data.models)} />}</WhenLoaded>
       </Card>
     </Page>
   );

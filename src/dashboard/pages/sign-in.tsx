@@ -1,8 +1,8 @@
 import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { messageOf } from "../../util/errors.js";
+import { ErrorMessage } from "../components/layout.js";
 import { createApi } from "../data/api.js";
-import { Problem } from "../parts/layout.js";
 
 interface Props {
   /** Why the last token stopped working. */
@@ -10,7 +10,7 @@ interface Props {
   onToken(token: string): void;
 }
 
-export function SignIn({ refusal, onToken }: Props): VNode {
+export function SignInPage({ refusal, onToken }: Props): VNode {
   const [error, setError] = useState(refusal);
   const input = useRef<HTMLInputElement>(null);
   useEffect(() => {
@@ -38,7 +38,7 @@ export function SignIn({ refusal, onToken }: Props): VNode {
           {/* With no name, no submission of the form could put it in a URL. */}
           <input id="token" ref={input} type="password" autocomplete="current-password" placeholder="abx_…" required />
         </div>
-        <Problem error={error} />
+        <ErrorMessage error={error} />
         <button type="submit" class="primary">
           Sign in
         </button>

@@ -2,11 +2,11 @@ import type parseDiff from "parse-diff";
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { Result } from "../../contract/public/results.js";
-import { count, counted, visible } from "../data/format.js";
-import { useLoad } from "../data/load.js";
-import { Badge } from "../parts/labels.js";
-import { Card, Note, When } from "../parts/layout.js";
-import { nameOf, type Patch, readPatch } from "./patch.js";
+import { Badge } from "../components/labels.js";
+import { Card, Note, WhenLoaded } from "../components/layout.js";
+import { escapeInvisible, formatCount, formatCountWithNoun } from "../data/format.js";
+import { useLoadedData } from "../data/use-loaded-data.js";
+import { displayFileName, type ParsedPatch, readPatch } from "./read-patch.js";
 
 /** Beyond these, a file is drawn only when it is opened. */
 const OPEN_FILES = 20;
@@ -16,7 +16,7 @@ const MAX_LINES = 5000;
 function Counts({ added, deleted }: { added: number; deleted: number }): VNode {
   return (
     <span class="counts">
-      <ins>+{count(added)}</ins> <del>−{count(deleted)}</del>
+      <ins>+{formatCount(added)}</ins> <del>−{formatCount(deleted)}</del>
     </span>
   );
 }
@@ -29,7 +29,7 @@ function Line({ change }: { change: parseDiff.Change }): VNode {
     <tr class={isRemark ? "remark" : type}>
       <td>{!isRemark && numbers[0]}</td>
       <td>{!isRemark && numbers[1]}</td>
-      <td>{visible(content.replace(/\r$/, ""))}</td>
+      <td>{escapeInvisible(content.replace(/\r$/, ""))}</td>
     </tr>
   );
 }
@@ -42,7 +42,7 @@ function Lines({ file }: { file: parseDiff.File }): VNode {
       <tr class="hunk">
         <td />
         <td />
-        <td>{visible(each)}</td>
+        <td>{escapeInvisible(each)}</td>
       </tr>
     ) : (
       <Line change={each} />
@@ -52,7 +52,7 @@ function Lines({ file }: { file: parseDiff.File }): VNode {
       <table class="diff">
         <tbody>{rows.slice(0, MAX_LINES).map(row)}</tbody>
       </table>
-      {rows.length > MAX_LINES && <Note>{counted(rows.length - MAX_LINES, "more line")} left out.</Note>}
+      {rows.length > MAX_LINES && <Note>{formatCountWithNoun(rows.length - MAX_LINES, "more line")} left out.</Note>}
     </>
   );
 }
@@ -62,7 +62,8 @@ function File({ file, index }: { file: parseDiff.File; index: number }): VNode {
   return (
     <details class="file" open={open} onToggle={(event): void => setOpen(event.currentTarget.open)}>
       <summary>
-        <span class="path">{visible(nameOf(file))}</span> {file.new && <Badge tone="good" text="new" />}
+        <span class="path">{escapeInvisible(displayFileName(file))}</span>{" "}
+        {file.new && <Badge tone="good" text="new" />}
         {file.deleted && <Badge tone="bad" text="deleted" />}
         <Counts added={file.additions} deleted={file.deletions} />
       </summary>
@@ -73,9 +74,9 @@ function File({ file, index }: { file: parseDiff.File; index: number }): VNode {
 
 function Files({ result: { invocation_id, state, runs } }: { result: Result }): VNode {
   const key = JSON.stringify([invocation_id, state, runs.map(({ commit }) => commit)]);
-  const loaded = useLoad<Patch>(key, (api, signal) => readPatch(api, signal, invocation_id));
+  const loaded = useLoadedData<ParsedPatch>(key, (api, signal) => readPatch(api, signal, invocation_id));
   return (
-    <When loaded={loaded}>
+    <WhenLoaded loaded={loaded}>
       {({ files, whole }): VNode => (
         <>
           {files.map((file, index) => (
@@ -88,11 +89,11 @@ function Files({ result: { invocation_id, state, runs } }: { result: Result }): 
           )}
         </>
       )}
-    </When>
+    </WhenLoaded>
   );
 }
 
-export function Diff({ result }: { result: Result }): VNode {
+export function DiffCard({ result }: { result: Result }): VNode {
   const { changes, state } = result;
   if (!changes?.files) {
     return (
@@ -103,7 +104,7 @@ export function Diff({ result }: { result: Result }): VNode {
   }
   const aside = (
     <span class="muted">
-      {counted(changes.files, "file")} <Counts added={changes.insertions} deleted={changes.deletions} />
+      {formatCountWithNoun(changes.files, "file")} <Counts added={changes.insertions} deleted={changes.deletions} />
     </span>
   );
   return (

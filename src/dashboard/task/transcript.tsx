@@ -1,17 +1,23 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { Step, StepPage } from "../../contract/public/explain-api.js";
-import type { Api } from "../data/api.js";
-import { counted, printed, visible } from "../data/format.js";
-import { LIVE_MS, useLoad } from "../data/load.js";
-import { Card, Note, Output, When } from "../parts/layout.js";
+import { Card, Note, OutputBox, WhenLoaded } from "../components/layout.js";
+import type { DashboardApi } from "../data/api.js";
+import { cleanTerminalOutput, escapeInvisible, formatCountWithNoun } from "../data/format.js";
+import { LIVE_REFRESH_MS, useLoadedData } from "../data/use-loaded-data.js";
 
 const STEPS_AT_ONCE = 200;
 const UNFOLDED = { lines: 6, characters: 600 };
 const NAMES = { say: "says", think: "thinks", call: "calls", result: "", error: "error", output: "prints" };
 
 /** The latest page, with the steps of all pages so far. */
-async function readOn(api: Api, signal: AbortSignal, id: string, wanted: number, last?: StepPage): Promise<StepPage> {
+async function readOn(
+  api: DashboardApi,
+  signal: AbortSignal,
+  id: string,
+  wanted: number,
+  last?: StepPage,
+): Promise<StepPage> {
   let all = last;
   do {
     const page = await api("read_steps", { invocation_id: id, cursor: all?.cursor }, signal);
@@ -22,15 +28,15 @@ async function readOn(api: Api, signal: AbortSignal, id: string, wanted: number,
 }
 
 function Body({ step: { type, text, failed } }: { step: Step }): VNode {
-  if (type === "say" || type === "think") return <p>{printed(text)}</p>;
+  if (type === "say" || type === "think") return <p>{cleanTerminalOutput(text)}</p>;
   const lines = text.trimEnd().split("\n");
   const isShort = lines.length <= UNFOLDED.lines && text.length <= UNFOLDED.characters;
   if (type !== "result" || failed || isShort)
-    return <Output text={text.trim() ? text : "(nothing)"} atEnd={type === "output"} />;
+    return <OutputBox text={text.trim() ? text : "(nothing)"} atEnd={type === "output"} />;
   return (
     <details>
-      <summary>{counted(lines.length, "line")}</summary>
-      <Output text={text} />
+      <summary>{formatCountWithNoun(lines.length, "line")}</summary>
+      <OutputBox text={text} />
     </details>
   );
 }
@@ -60,7 +66,11 @@ function Runs({ page: { runs, state, untrusted } }: { page: StepPage }): VNode {
               {steps.map((step, index) => (
                 <li key={index} class={`step-${step.type}${step.failed ? " failed" : ""}`}>
                   <span class="who">
-                    {step.failed ? "failed" : step.type === "call" && step.tool ? visible(step.tool) : NAMES[step.type]}
+                    {step.failed
+                      ? "failed"
+                      : step.type === "call" && step.tool
+                        ? escapeInvisible(step.tool)
+                        : NAMES[step.type]}
                   </span>
                   <Body step={step} />
                 </li>
@@ -73,16 +83,16 @@ function Runs({ page: { runs, state, untrusted } }: { page: StepPage }): VNode {
   );
 }
 
-export function Transcript({ id }: { id: string }): VNode {
+export function TranscriptCard({ id }: { id: string }): VNode {
   const [wanted, setWanted] = useState(STEPS_AT_ONCE);
   const isFull = (page: StepPage): boolean => page.untrusted.steps.length >= wanted;
-  const loaded = useLoad<StepPage>(id, (api, signal, last) => readOn(api, signal, id, wanted, last), {
-    every: (page) => (page.state === "running" && !isFull(page) ? LIVE_MS : undefined),
+  const loaded = useLoadedData<StepPage>(id, (api, signal, last) => readOn(api, signal, id, wanted, last), {
+    every: (page) => (page.state === "running" && !isFull(page) ? LIVE_REFRESH_MS : undefined),
     on: wanted,
   });
   return (
     <Card title="Transcript" aside={<span class="muted">The agent's own words: unverified</span>}>
-      <When loaded={loaded}>
+      <WhenLoaded loaded={loaded}>
         {(page): VNode => (
           <>
             <Runs page={page} />
@@ -97,7 +107,7 @@ export function Transcript({ id }: { id: string }): VNode {
             )}
           </>
         )}
-      </When>
+      </WhenLoaded>
     </Card>
   );
 }

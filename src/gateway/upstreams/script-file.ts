@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { readTextFile } from "../../config/text-file.js";
-import { durationMs } from "../../config/values.js";
+import { durationMsSchema } from "../../config/value-schemas.js";
 import { parseYaml } from "../../config/yaml-file.js";
 
 const tokens = z.int().nonnegative().optional();
@@ -17,7 +17,7 @@ export type ScriptedCall = z.output<typeof toolCallSchema>;
 const turnSchema = z.strictObject({
   text: z.string().optional(),
   tool_calls: z.array(toolCallSchema).optional(),
-  delay: durationMs.optional(),
+  delay: durationMsSchema.optional(),
   usage: z.strictObject({ input_tokens: tokens, output_tokens: tokens }).optional(),
 });
 export type Turn = z.output<typeof turnSchema>;

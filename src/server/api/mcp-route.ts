@@ -5,7 +5,7 @@ import { createMcpHandler } from "@modelcontextprotocol/server";
 import type { FastifyReply, FastifyRequest } from "fastify";
 import type { ApiCaller } from "../../client/operations.js";
 import { createMcpServer } from "../../mcp/server.js";
-import { selectTools } from "../../mcp/tools.js";
+import { parseToolList } from "../../mcp/tools.js";
 
 function webRequest({ method, headers }: FastifyRequest, signal: AbortSignal): Request {
   const passed = Object.entries(headers).filter((header): header is [string, string] => typeof header[1] === "string");
@@ -15,7 +15,7 @@ function webRequest({ method, headers }: FastifyRequest, signal: AbortSignal): R
 /** Answers one request of MCP over streamable HTTP. Nothing outlasts it, so a restart costs a client no session. */
 export async function serveMcp(request: FastifyRequest, reply: FastifyReply, call: ApiCaller): Promise<FastifyReply> {
   const { tools: asked } = request.query as { tools?: string | string[] };
-  const tools = asked === undefined ? undefined : selectTools(String(asked));
+  const tools = asked === undefined ? undefined : parseToolList(String(asked));
   const callerGone = new AbortController();
   reply.raw.on("close", () => callerGone.abort());
   const handler = createMcpHandler(() => createMcpServer({ call, tools }));

@@ -1,5 +1,5 @@
 import { AgentboxError } from "../../contract/errors.js";
-import type { LogPage, LogRequest, Stats, StatsRequest } from "../../contract/public/log-api.js";
+import type { LogPage, LogRequest, LogStats, StatsRequest } from "../../contract/public/log-api.js";
 import { KeyedMutex } from "../../util/keyed-mutex.js";
 import { FairSemaphore } from "../scheduler/fair-semaphore.js";
 import type { Call } from "../tasks/call.js";
@@ -18,13 +18,13 @@ function restrictToCaller<Request extends StatsRequest>({ admin, user }: Call, r
 export async function readDelegationLog(call: Call, request: LogRequest): Promise<LogPage> {
   const { layout, user, signal } = call;
   const own = restrictToCaller(call, request);
-  const { readLogPage } = await import("../../delegation-log/page.js");
+  const { readLogPage } = await import("../../delegation-log/read-page.js");
   return pages.run(user, () => readLogPage(layout.logsDir, own, { signal }));
 }
 
-export async function readDelegationStats(call: Call, request: StatsRequest): Promise<Stats> {
+export async function readDelegationStats(call: Call, request: StatsRequest): Promise<LogStats> {
   const { layout, user, signal } = call;
   const own = restrictToCaller(call, request);
-  const { readStats } = await import("../../delegation-log/stats.js");
-  return sums.use(user, signal, () => readStats(layout.logsDir, own, signal));
+  const { readLogStats } = await import("../../delegation-log/stats.js");
+  return sums.use(user, signal, () => readLogStats(layout.logsDir, own, signal));
 }

@@ -3,7 +3,7 @@ import { agentNames } from "../../agents/index.js";
 import type { Config } from "../../config/schema.js";
 import { FAILURE_KINDS } from "../../contract/errors.js";
 import type { LogLine } from "../../contract/public/log-api.js";
-import { finalState, isTaskLine, type TaskLine } from "../../delegation-log/line.js";
+import { finalState, isTaskLine, type TaskLine } from "../../delegation-log/parse-line.js";
 
 const TOKEN_TYPES = ["input", "cache_read", "cache_write", "output"] as const;
 const BUCKETS_SECONDS = [1, 5, 15, 60, 180, 600, 1800, 3600, 10_800];

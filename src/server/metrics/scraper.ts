@@ -1,6 +1,6 @@
 import { Registry } from "prom-client";
 import { MAX_PAGE_LINES } from "../../contract/public/log-api.js";
-import { readLogPage } from "../../delegation-log/page.js";
+import { readLogPage } from "../../delegation-log/read-page.js";
 import { KeyedMutex } from "../../util/keyed-mutex.js";
 import type { ServerContext } from "../context.js";
 import { registerOutcomeMetrics } from "./outcome-metrics.js";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { modelSlug } from "../../../dist/config/model-slugs.js";
+import { displayNameToModelSlug } from "../../../dist/config/model-slugs.js";
 import { assertValidJsonSchema, validateAnswerJson } from "../../../dist/server/json-schema/validator.js";
 import { truncateUntrustedOutput } from "../../../dist/server/results/truncate-untrusted.js";
 import { normaliseSkill } from "../../../dist/server/tasks/skills.js";
@@ -13,7 +13,7 @@ test.each([
   ["Claude Opus 4.6 (Thinking)", "claude-opus-4-6-thinking"],
   ["Qwen/Qwen3-Coder", "Qwen/Qwen3-Coder"],
 ])("the model name %s is %s", (name, slug) => {
-  expect(modelSlug(name)).toBe(slug);
+  expect(displayNameToModelSlug(name)).toBe(slug);
 });
 
 test.each([

@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { readBatchFile } from "../../../src/cli/batch/file.js";
+import { readBatchFile } from "../../../src/cli/batch-file.js";
 import { withDefaults } from "../../../src/contract/public/batch.js";
 import { testFolder } from "../../support/api-double.js";
 

@@ -3,9 +3,9 @@ import { chmodSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { checkSandboxUid, checkUser } from "../../../src/cli/doctor/accounts.js";
-import { judgeDaemon } from "../../../src/cli/doctor/daemon.js";
-import { checkDisk, checkFolders } from "../../../src/cli/doctor/folders.js";
+import { checkConfiguredUser, checkSandboxUid } from "../../../src/cli/doctor/check-accounts.js";
+import { diagnoseDaemon } from "../../../src/cli/doctor/check-daemon.js";
+import { checkFolderPermissions, checkFreeDiskSpace } from "../../../src/cli/doctor/check-folders.js";
 import { parseConfig } from "../../../src/config/load.js";
 import { testFolder } from "../../support/api-double.js";
 import { runCli } from "../../support/spawn-cli.js";
@@ -70,7 +70,9 @@ test.each([
 test("a user whose uid is no account's, and whose root is closed to it", () => {
   const user = { name: "ann", uid: 61235, roots: [testFolder()] };
   chmodSync(user.roots[0], 0o700);
-  expect(lines(checkUser(user, host({})))).toEqual(matching(/^failed .*closed to uid 61235/, /^warning No account/));
+  expect(lines(checkConfiguredUser(user, host({})))).toEqual(
+    matching(/^failed .*closed to uid 61235/, /^warning No account/),
+  );
 });
 
 test("open modes, a data_dir under a file and a disk below its floor", () => {
@@ -81,17 +83,19 @@ test("open modes, a data_dir under a file and a disk below its floor", () => {
   writeFileSync(join(dir, "key"), "k");
   chmodSync(join(dir, "data"), 0o777);
   chmodSync(join(dir, "key"), 0o644);
-  expect(lines(checkFolders(config(`data_dir: ${dir}/data`)))).toEqual(
+  expect(lines(checkFolderPermissions(config(`data_dir: ${dir}/data`)))).toEqual(
     matching(/^failed The mode 777 .*`chmod o-w .*data`/, /^warning The mode 644 .*`chmod o-rwx .*key`/),
   );
-  expect(lines(checkFolders(config(`data_dir: ${dir}/key/data`)))[0]).toMatch(/^failed .*key is not a folder/);
-  const disk = (limits) => checkDisk(config(`data_dir: ${dir}/new\nlimits: ${JSON.stringify(limits)}`)).status;
+  expect(lines(checkFolderPermissions(config(`data_dir: ${dir}/key/data`)))[0]).toMatch(
+    /^failed .*key is not a folder/,
+  );
+  const disk = (limits) => checkFreeDiskSpace(config(`data_dir: ${dir}/new\nlimits: ${JSON.stringify(limits)}`)).status;
   expect(disk({ free_space: 2 ** 52 })).toBe("failed");
   expect(disk({ free_space: 1, workspace_growth: 2 ** 52 })).toBe("warning");
   expect(disk({ free_space: 1, workspace_growth: 1 })).toBe("ok");
 });
 
 test("a daemon that runs in part is a failure", () => {
-  const finding = judgeDaemon({ server: "up", launcher: "down", gateway: "up" });
+  const finding = diagnoseDaemon({ server: "up", launcher: "down", gateway: "up" });
   expect(lines([finding])).toEqual(matching(/^failed .*does not answer: the launcher\./));
 });

@@ -1,14 +1,14 @@
 import { Command } from "commander";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { define as defineBatch } from "../../../src/cli/commands/batch.js";
-import { fieldsOfSchema, operationFields } from "../../../src/cli/verbs/fields.js";
-import { addFlags } from "../../../src/cli/verbs/flags.js";
+import { defineBatchCommand } from "../../../src/cli/commands/batch.js";
+import { listRequestFields, listSchemaFields } from "../../../src/cli/operations/request-fields.js";
+import { addRequestFlags } from "../../../src/cli/operations/request-flags.js";
 import { delegateRequestSchema } from "../../../src/contract/public/requests.js";
 
 function parse(fields, line) {
   const command = new Command().exitOverride().configureOutput({ outputError: () => {} });
-  const values = addFlags(command, fields);
+  const values = addRequestFlags(command, fields);
   command.parse(line.split(" ").filter(Boolean), { from: "user" });
   return values();
 }
@@ -24,7 +24,7 @@ test("a new option in a schema becomes a kebab-case flag of its type", () => {
   });
   const line =
     '--max-cost-usd 0.5 --first-pass --escalate a --escalate b --json-schema {"type":"object"} --until any --grace 2';
-  expect(schema.parse(parse(fieldsOfSchema(schema), line))).toEqual({
+  expect(schema.parse(parse(listSchemaFields(schema), line))).toEqual({
     max_cost_usd: 0.5,
     first_pass: true,
     escalate: ["a", "b"],
@@ -43,7 +43,7 @@ test.each([
   ["--repo a", { repo_path: "a" }],
   ["--repo-path a", { repo_path: "a" }],
 ])("reads '%s'", (line, expected) => {
-  expect(parse(operationFields("delegate_task"), line)).toEqual(expected);
+  expect(parse(listRequestFields("delegate_task"), line)).toEqual(expected);
 });
 
 test.each([
@@ -53,12 +53,12 @@ test.each([
   ["--timeout soon", "--timeout must be a duration"],
   ["--no-keep-workspace", "unknown option"],
 ])("refuses '%s'", (line, sentence) => {
-  expect(() => parse(operationFields("delegate_task"), line)).toThrow(sentence);
+  expect(() => parse(listRequestFields("delegate_task"), line)).toThrow(sentence);
 });
 
 test("a batch can turn off what its file turned on", () => {
   const command = new Command();
-  defineBatch(command);
+  defineBatchCommand(command);
   command.parseOptions(["--no-keep-workspace", "--no-retry-failed"]);
   expect(command.opts()).toEqual({ keepWorkspace: false, retryFailed: false });
 });

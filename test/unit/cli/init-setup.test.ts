@@ -4,8 +4,8 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
-import { askPackageManagers } from "../../../src/cli/init/package-managers.js";
-import { proposeSetup, setupText } from "../../../src/cli/init/setup-proposal.js";
+import { detectRegistrySettings } from "../../../src/cli/init/detect-registries.js";
+import { proposeSetupSection, renderSetupSection } from "../../../src/cli/init/setup-proposal.js";
 import { loadConfig } from "../../../src/config/load.js";
 import { setupEnvFor, setupSchema } from "../../../src/config/setup.js";
 import { testFolder } from "../../support/api-double.js";
@@ -46,7 +46,9 @@ test.each([
   "file:///wheels",
   "undefined",
 ])("%s is not copied, and the config still loads", (address) => {
-  const text = setupText(proposeSetup({ addresses: { PIP_INDEX_URL: [address] }, scoped: [], caBundles: ["/absent"] }));
+  const text = renderSetupSection(
+    proposeSetupSection({ addresses: { PIP_INDEX_URL: [address] }, otherAddresses: [], caBundles: ["/absent"] }),
+  );
   expect(text).not.toContain(address);
   expect(setupSchema.parse(parse(text).setup)).toEqual(setupSchema.parse({}));
 });
@@ -73,8 +75,10 @@ test("each tool's mirror is found, with the hosts that it sends downloads to", a
       "<settings><mirrors><mirror><id>m</id><mirrorOf>*</mirrorOf><url>https://maven.example/m2</url></mirror></mirrors></settings>",
   });
   const go = { GOPROXY: `${mirror}/go,direct`, GOSUMDB: "sums.example+01234567+AAAA", GOPRIVATE: "own.example" };
-  const proposal = proposeSetup(await askPackageManagers({ HOME, PATH, PIP_INDEX_URL: `${mirror}/simple`, ...go }));
-  const { allow_hosts, env } = setupSchema.parse(parse(setupText(proposal)).setup);
+  const proposal = proposeSetupSection(
+    await detectRegistrySettings({ HOME, PATH, PIP_INDEX_URL: `${mirror}/simple`, ...go }),
+  );
+  const { allow_hosts, env } = setupSchema.parse(parse(renderSetupSection(proposal)).setup);
   expect(env).toMatchObject({
     CARGO_MIRROR_URL: `${mirror}/cargo/`,
     UV_DEFAULT_INDEX: `${mirror}/simple`,
@@ -111,7 +115,7 @@ test("each login becomes an entry that works once it is uncommented, and holds n
     ".config/pypoetry/auth.toml": '[http-basic.own]\npassword = "made-up-secret"',
   });
   const env = { HOME, PATH: "/nonexistent", UV_INDEX: "own=https://me:made-up-secret@uv.example/simple" };
-  const text = setupText(proposeSetup(await askPackageManagers(env, { offline: true })));
+  const text = renderSetupSection(proposeSetupSection(await detectRegistrySettings(env, { offline: true })));
   expect(text).not.toContain("made-up-secret");
   const setup = setupSchema.parse(parse(text.replace(/^ {2}# (?=registries| )/gm, "  ")).setup);
   expect(Object.values(setup.registries)).toMatchObject([

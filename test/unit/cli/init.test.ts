@@ -1,8 +1,8 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { describeHost } from "../../../src/cli/init/host.js";
-import { configText } from "../../../src/cli/init/templates.js";
+import { renderInitialConfig } from "../../../src/cli/init/config-template.js";
+import { detectHostDefaults } from "../../../src/cli/init/host-defaults.js";
 import { loadConfig, parseConfig } from "../../../src/config/load.js";
 import { testFolder } from "../../support/api-double.js";
 import { CALLER, runInit } from "../../support/init-cli.js";
@@ -30,7 +30,7 @@ test("with a key, the config has a real default model and not the key", async ()
 });
 
 test("without a key the only model is smoke, and the commented defaults are the real ones", () => {
-  const text = configText(describeHost({ HOME: "/home/a" }, "/", ME));
+  const text = renderInitialConfig(detectHostDefaults({ HOME: "/home/a" }, "/", ME));
   const config = parseConfig(text, "/c.yaml", {});
   expect([config.default_model, Object.keys(config.models), config.repos_root]).toEqual([
     "smoke",
@@ -60,12 +60,12 @@ test("a config that could not work is not written", async () => {
 
 test("under sudo the owner is the person who typed it", () => {
   const env = { HOME: "/root", SUDO_UID: "1234", SUDO_GID: "99" };
-  expect(describeHost(env, "/", { uid: 0, gid: 0 }).owner).toEqual({ uid: 1234, gid: 99 });
-  expect(describeHost(env, "/", ME).owner).toEqual(ME);
+  expect(detectHostDefaults(env, "/", { uid: 0, gid: 0 }).owner).toEqual({ uid: 1234, gid: 99 });
+  expect(detectHostDefaults(env, "/", ME).owner).toEqual(ME);
 });
 
 test("a home that is itself a repository does not open its parent", () => {
   const HOME = testFolder();
   mkdirSync(join(HOME, ".git"));
-  expect(describeHost({ HOME }, join(HOME, "notes"), ME).reposRoot).toEqual([HOME]);
+  expect(detectHostDefaults({ HOME }, join(HOME, "notes"), ME).reposRoot).toEqual([HOME]);
 });

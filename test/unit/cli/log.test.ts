@@ -2,7 +2,8 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, it, vi } from "vitest";
-import { csvRow, percentText } from "../../../dist/cli/log/cells.js";
+import { formatCsvRow } from "../../../dist/cli/render/csv.js";
+import { formatPercent } from "../../../dist/cli/render/format.js";
 import { createClient } from "../../../dist/client/client.js";
 import { dataDirLayout } from "../../../dist/config/data-dir-layout.js";
 import { parseConfig } from "../../../dist/config/load.js";
@@ -75,7 +76,7 @@ it("shows another user's lines to an admin alone", async () => {
 });
 
 it("does not round a failure away", () => {
-  expect([0, 0.001, 0.999, 1].map(percentText)).toEqual(["0%", "1%", "99%", "100%"]);
+  expect([0, 0.001, 0.999, 1].map(formatPercent)).toEqual(["0%", "1%", "99%", "100%"]);
 });
 
 it("keeps text as text in every format", async () => {
@@ -85,7 +86,7 @@ it("keeps text as text in every format", async () => {
   expect(printed.map((stdout) => stdout.split("\n").length - 1)).toEqual([2, 2, 1, 3, 2]);
   expect(JSON.parse(printed[2]).label).toBe(HOSTILE);
   for (const csv of [printed[1], printed[4]]) expect(csv).toMatch(/[,\n]'=1\+1/);
-  expect(csvRow(["+a", "-a", "@a", "\ta", "\ra", " =a", 'a,"b', "a;=b", -1, undefined])).toBe(
+  expect(formatCsvRow(["+a", "-a", "@a", "\ta", "\ra", " =a", 'a,"b', "a;=b", -1, undefined])).toBe(
     `'+a,'-a,'@a,'\\ta,'\\u000da,' =a,"a,""b","a;=b",-1,`,
   );
 });

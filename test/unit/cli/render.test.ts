@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { printable } from "../../../src/cli/output.js";
-import { renderCheck, renderResult } from "../../../src/cli/verbs/render.js";
+import { renderCheckResult, renderTaskResult } from "../../../src/cli/render/results.js";
+import { printable } from "../../../src/util/printable.js";
 import { FAILED, HANDLE, PASSED, RUNNING } from "../../support/api-double.js";
 
 test("what a terminal would act on is shown, and ordinary text is left alone", () => {
@@ -21,19 +21,19 @@ test("no line of an agent's text can pass for one of ours", () => {
   const forged = "a\nFORGED\r\nFORGED";
   const left_out = [{ path: forged, reason: "too large" }];
   const untrusted = { report: forged, error_detail: forged, diff_stat: forged, left_out, output_tail: forged };
-  const text = `${renderResult({ ...FAILED, untrusted })}\n${renderCheck({ ...PASSED, untrusted })}`;
+  const text = `${renderTaskResult({ ...FAILED, untrusted })}\n${renderCheckResult({ ...PASSED, untrusted })}`;
   const lines = text.split("\n").filter((line) => line.includes("FORGED"));
   expect(lines).toHaveLength(9);
   expect(lines.filter((line) => !line.startsWith("  | "))).toEqual([]);
 });
 
 test("a failure shows its kind, its sentence, its warnings and the branch with the work so far", () => {
-  const text = renderResult({ ...FAILED, repo: "/srv/my app", warnings: [{ code: "x", message: "Mind this." }] });
+  const text = renderTaskResult({ ...FAILED, repo: "/srv/my app", warnings: [{ code: "x", message: "Mind this." }] });
   expect(text.split("\n")[0]).toBe(`${HANDLE} failed (timeout): The deadline passed.`);
   expect(text).toContain("Mind this.");
   expect(text).toContain(`git -C '/srv/my app' merge --no-ff agent/${HANDLE}`);
 });
 
 test("a task that still runs says how to wait for it", () => {
-  expect(renderResult(RUNNING)).toContain(`agentbox dispatch wait ${HANDLE}`);
+  expect(renderTaskResult(RUNNING)).toContain(`agentbox dispatch wait ${HANDLE}`);
 });

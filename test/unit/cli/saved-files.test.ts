@@ -2,13 +2,13 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { buildRequest } from "../../../src/cli/verbs/request.js";
-import { readText } from "../../../src/client/read-text.js";
-import { findToken } from "../../../src/client/token.js";
+import { buildRequestFromFlags } from "../../../src/cli/operations/build-request.js";
+import { findApiToken } from "../../../src/client/find-token.js";
+import { readTextInput } from "../../../src/client/read-text.js";
 import { loadConfig, parseConfig } from "../../../src/config/load.js";
 import { readKey } from "../../../src/gateway/upstreams/keys.js";
 import { scriptReader } from "../../../src/gateway/upstreams/script-file.js";
-import { withPromptRead } from "../../../src/mcp/prompt-file.js";
+import { inlinePromptFile } from "../../../src/mcp/prompt-file.js";
 import { testFolder } from "../../support/api-double.js";
 import { SAVED_AS } from "../../support/saved-as.js";
 
@@ -64,14 +64,14 @@ describe.each(Object.entries(SAVED_AS))("saved as %s", (_, save) => {
 
   test("a task file and a prompt_file", async () => {
     homeWith({ "task.md": save(TASK) });
-    expect(await buildRequest(TASK_FIELDS, { task_file: "~/task.md" }, {})).toEqual({ task: TASK });
-    expect(await withPromptRead({ prompt_file: "~/task.md" }, "/elsewhere")).toEqual({ prompt: TASK });
+    expect(await buildRequestFromFlags(TASK_FIELDS, { task_file: "~/task.md" }, {})).toEqual({ task: TASK });
+    expect(await inlinePromptFile({ prompt_file: "~/task.md" }, "/elsewhere")).toEqual({ prompt: TASK });
   });
 
   test("a key, a token and a script", () => {
     const home = homeWith({ key: save("made-up-key\n"), "turns.yaml": save("turns:\n  - text: Café\n") });
     expect(readKey("m", { api_key_file: join(home, "key") })).toBe("made-up-key");
-    expect(findToken(undefined, { AGENTBOX_API_TOKEN_FILE: "~/key" })).toBe("made-up-key");
+    expect(findApiToken(undefined, { AGENTBOX_API_TOKEN_FILE: "~/key" })).toBe("made-up-key");
     expect(scriptReader(join(home, "turns.yaml"))()).toEqual([{ text: "Café" }]);
   });
 });
@@ -79,7 +79,7 @@ describe.each(Object.entries(SAVED_AS))("saved as %s", (_, save) => {
 test("~ and a trailing slash in flags and variables", async () => {
   const home = homeWith({ "agentbox.yaml": CONFIG, "schema.json": '{"type":"object"}' });
   const flags = { repo_path: "~/code/app/", python_env: "~/venvs/a/", json_schema: "~/schema.json" };
-  expect(await buildRequest([{ name: "repo_path", required: true }], flags, {})).toEqual({
+  expect(await buildRequestFromFlags([{ name: "repo_path", required: true }], flags, {})).toEqual({
     repo_path: `${home}/code/app`,
     python_env: `${home}/venvs/a`,
     json_schema: { type: "object" },
@@ -90,7 +90,7 @@ test("~ and a trailing slash in flags and variables", async () => {
 
 test("a CRLF among plain line ends is kept", async () => {
   homeWith({ task: "Keep this line:\nwindows\r\n" });
-  expect(await readText("~/task")).toBe("Keep this line:\nwindows\r\n");
+  expect(await readTextInput("~/task")).toBe("Keep this line:\nwindows\r\n");
 });
 
 test.each([
@@ -108,6 +108,6 @@ test.each([
 test("the cause is named for a legacy code page and for a folder", async () => {
   const home = homeWith({ latin: Buffer.from(TASK, "latin1") });
   mkdirSync(join(home, "tasks"));
-  await expect(readText("~/latin")).rejects.toThrow("~/latin is not UTF-8 or UTF-16 text; save it as UTF-8.");
-  await expect(readText("~/tasks/")).rejects.toThrow("Cannot read ~/tasks/: it is a folder.");
+  await expect(readTextInput("~/latin")).rejects.toThrow("~/latin is not UTF-8 or UTF-16 text; save it as UTF-8.");
+  await expect(readTextInput("~/tasks/")).rejects.toThrow("Cannot read ~/tasks/: it is a folder.");
 });

@@ -2,11 +2,11 @@ import { existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { parse, stringify } from "yaml";
-import { findAccount } from "../../../src/cli/service/account.js";
-import { composeFiles } from "../../../src/cli/service/compose.js";
-import { checkMountable, makeFolders } from "../../../src/cli/service/compose-folders.js";
-import { checkPortable, planInstallation } from "../../../src/cli/service/installation.js";
-import { hiddenPaths, systemdFiles } from "../../../src/cli/service/systemd.js";
+import { findServiceAccount } from "../../../src/cli/service-install/account.js";
+import { renderComposeFiles } from "../../../src/cli/service-install/compose.js";
+import { assertPathsMountable, createComposeFolders } from "../../../src/cli/service-install/compose-folders.js";
+import { assertConfigFitsService, planInstallation } from "../../../src/cli/service-install/installation.js";
+import { pathsHiddenByUnits, renderSystemdFiles } from "../../../src/cli/service-install/systemd.js";
 import { loadConfig, parseConfig } from "../../../src/config/load.js";
 import { testFolder } from "../../support/api-double.js";
 import { runInit } from "../../support/init-cli.js";
@@ -26,7 +26,7 @@ const loginIn = (token_file) => ({
 
 function plan(change = {}, env = {}, secretsDir = "/etc/agentbox-secrets") {
   const written = { ...BASE, ...change };
-  checkPortable(FILE, written, env);
+  assertConfigFitsService(FILE, written, env);
   return planInstallation(parseConfig(stringify(written), FILE, env), secretsDir, env);
 }
 
@@ -69,15 +69,18 @@ test.each([
 });
 
 test("what the units would hide is named, and a path that they cannot spell is refused", () => {
-  expect(hiddenPaths(plan(), PROGRAMS)).toEqual([]);
+  expect(pathsHiddenByUnits(plan(), PROGRAMS)).toEqual([]);
   const node = "/home/a/.nvm/bin/node";
-  expect(hiddenPaths(plan({ repos_root: ["/home", "/tmp/r"] }), { ...PROGRAMS, node })).toEqual([node, "/tmp/r"]);
-  expect(() => systemdFiles(plan(), { ...PROGRAMS, node: "/my node" }, "docker")).toThrow(/Node.js at \/my node/);
+  expect(pathsHiddenByUnits(plan({ repos_root: ["/home", "/tmp/r"] }), { ...PROGRAMS, node })).toEqual([
+    node,
+    "/tmp/r",
+  ]);
+  expect(() => renderSystemdFiles(plan(), { ...PROGRAMS, node: "/my node" }, "docker")).toThrow(/Node.js at \/my node/);
 });
 
 test("a root's name is no variable to Compose", () => {
   const host = { image: "image", account: { uid: 1, gid: 1 }, dockerGid: 2 };
-  const files = composeFiles("/p", plan({ repos_root: ["/srv/$HOME: a"] }), host);
+  const files = renderComposeFiles("/p", plan({ repos_root: ["/srv/$HOME: a"] }), host);
   expect(parse(files["/p/mounts.yaml"]).services.launcher.volumes).toEqual([
     { type: "bind", source: "/srv/$$HOME: a", target: "/srv/$$HOME: a", read_only: true },
   ]);
@@ -95,19 +98,19 @@ test("Compose is refused a root that is missing or a link, and another account's
     secretsDir: join(dir, "s"),
     reads: { launcher: [join(dir, root)] },
   });
-  expect(() => checkMountable(at("real"))).not.toThrow();
-  expect(() => checkMountable(at("link"))).toThrow(`write ${join(dir, "real")} instead`);
-  expect(() => checkMountable(at("absent"))).toThrow(/does not exist/);
+  expect(() => assertPathsMountable(at("real"))).not.toThrow();
+  expect(() => assertPathsMountable(at("link"))).toThrow(`write ${join(dir, "real")} instead`);
+  expect(() => assertPathsMountable(at("absent"))).toThrow(/does not exist/);
   const other = { uid: process.getuid() + 1, gid: 1 };
-  expect(() => makeFolders(at("real"), other, other)).toThrow(/belongs to uid/);
+  expect(() => createComposeFolders(at("real"), other, other)).toThrow(/belongs to uid/);
   expect(existsSync(join(dir, "server"))).toBe(false);
 });
 
 test("the containers never run as root or as the sandbox", () => {
   const me = { uid: 1000, gid: 100 };
-  expect([findAccount(undefined, me), findAccount("5:6", me)]).toEqual([me, { uid: 5, gid: 6 }]);
-  for (const name of ["root", "0:5", "64000:5"]) expect(() => findAccount(name, me)).toThrow(/must not run as/);
-  expect(() => findAccount("no-such-account", me)).toThrow(/useradd/);
+  expect([findServiceAccount(undefined, me), findServiceAccount("5:6", me)]).toEqual([me, { uid: 5, gid: 6 }]);
+  for (const name of ["root", "0:5", "64000:5"]) expect(() => findServiceAccount(name, me)).toThrow(/must not run as/);
+  expect(() => findServiceAccount("no-such-account", me)).toThrow(/useradd/);
 });
 
 test("init --system keeps the data out of any home, and leads on to service install", async () => {

@@ -1,7 +1,7 @@
 import * as fs from "node:fs";
 import { dirname } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { renderExplanation } from "../../../src/cli/verbs/render-explanation.js";
+import { renderExplanation } from "../../../src/cli/render/explanation.js";
 import { dataDirLayout, MAX_PATCH_BYTES } from "../../../src/config/data-dir-layout.js";
 import { explainTask } from "../../../src/server/results/explanation.js";
 import { buildTimeline } from "../../../src/server/results/timeline.js";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { withFindings } from "../../../src/cli/onboard/project-file.js";
+import { updateProjectFileText } from "../../../src/cli/update-project-file.js";
 import { parseYaml } from "../../../src/config/yaml-file.js";
 import { projectFileSchema } from "../../../src/contract/public/project-file.js";
 import { findOnboardingProblems } from "../../../src/server/projects/onboarding-problems.js";
@@ -56,12 +56,14 @@ test("the saved project file reads back as what was found, and keeps what it alr
   const command = "! grep 'a: b' # c";
   const projects = [{ folder: "a", install: "x\nsetup: y" }];
   const findings = { projects, command, services: [], causes: [{ service: "postgres" }] };
-  expect(read(withFindings("", findings))).toEqual({ checks: command, services: ["postgres"] });
-  expect(withFindings("# mine\n", findings)).toMatch(/^# mine\n/);
+  expect(read(updateProjectFileText("", findings))).toEqual({ checks: command, services: ["postgres"] });
+  expect(updateProjectFileText("# mine\n", findings)).toMatch(/^# mine\n/);
   const mine = "# mine\nchecks: make # why\nservices: [redis]\n";
-  expect(withFindings(mine, { ...findings, services: ["redis"] })).toBe(mine.replace("redis", "redis, postgres"));
-  expect(withFindings(mine, { ...findings, services: ["redis"], causes: [] })).toBe(mine);
-  expect(read(withFindings("{ setup: false }", findings))).toEqual({
+  expect(updateProjectFileText(mine, { ...findings, services: ["redis"] })).toBe(
+    mine.replace("redis", "redis, postgres"),
+  );
+  expect(updateProjectFileText(mine, { ...findings, services: ["redis"], causes: [] })).toBe(mine);
+  expect(read(updateProjectFileText("{ setup: false }", findings))).toEqual({
     setup: false,
     checks: command,
     services: ["postgres"],

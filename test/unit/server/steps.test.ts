@@ -3,7 +3,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { findBuiltInAgent } from "../../../src/agents/index.js";
-import { renderStep } from "../../../src/cli/verbs/render-steps.js";
+import { renderAgentStep } from "../../../src/cli/render/agent-steps.js";
 import { FAILURE_KINDS } from "../../../src/contract/errors.js";
 import { explainApi } from "../../../src/contract/public/explain-api.js";
 import { explainOutcome } from "../../../src/server/results/cause-and-advice.js";
@@ -100,7 +100,11 @@ test("an event with any field of the wrong type gives valid steps or none", () =
 
 test("every line of a step stands behind a bar", () => {
   const step = { type: "call", action: "other", tool: "a\nFORGED", text: "b\nFORGED\r\nFORGED" };
-  expect(renderStep(step).split("\n")).toEqual(["  call   | a\\nFORGED b", "         | FORGED", "         | FORGED"]);
+  expect(renderAgentStep(step).split("\n")).toEqual([
+    "  call   | a\\nFORGED b",
+    "         | FORGED",
+    "         | FORGED",
+  ]);
 });
 
 const FACTS = { handle: "h", invocation_id: "i", phase: "done", isCheck: false, agentRan: true, doing: "" };

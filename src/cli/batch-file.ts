@@ -1,0 +1,125 @@
+import { dirname, resolve } from "node:path";
+import { isScalar } from "yaml";
+import { z } from "zod";
+import { readTextInput } from "../client/read-text.js";
+import { parseYaml, type YamlFile } from "../config/yaml-file.js";
+import { AgentboxError, type ErrorCode } from "../contract/errors.js";
+import { type BatchRequest, batchRequestSchema, overlay, withDefaults } from "../contract/public/batch.js";
+import { type Mistake, parseRequest, validate } from "../contract/validate.js";
+import { messageOf } from "../util/errors.js";
+import { resolvePath } from "../util/resolve-path.js";
+import { withDefaultUnit } from "../util/units.js";
+
+type Values = Record<string, unknown>;
+
+export interface BatchFile {
+  request: BatchRequest;
+  /** Adds the file and the line to a refusal of one of its tasks. */
+  locate(error: AgentboxError): AgentboxError;
+}
+
+/** Only as much as it takes to walk the file; the request's schema has the last word. */
+const outlineSchema = z.looseObject(
+  {
+    tasks: z.array(
+      z.preprocess(
+        (entry) => (typeof entry === "string" ? { task: entry } : entry),
+        z.looseObject({}, "must be text, or a mapping with the key task"),
+      ),
+    ),
+  },
+  "must be a mapping, with its list under the key tasks",
+);
+
+/** YAML reads `Fix bug #12 first` as `Fix bug` and a comment, and the agent would get half a task. */
+function requireWholeText(file: YamlFile<Values>, text: string, index: number): void {
+  for (const key of [[], ["task"], ["label"], ["checks"]]) {
+    const path = ["tasks", index, ...key];
+    const node = file.document.getIn(path, true);
+    if (isScalar(node) && node.type === "PLAIN" && /^[ \t]+#[^\s#]/.test(text.slice(node.range?.[1])))
+      throw file.errorAt({ path, problem: 'is cut off at its "#"; put the text in quotes, or a space after the "#"' });
+  }
+}
+
+/** What a person may write in a file, as the API takes it. */
+function normalised(values: Values, folder: string): Values {
+  const read = (key: string, value: unknown): unknown => {
+    if (typeof value === "string" && value && ["repo_path", "python_env"].includes(key))
+      return resolvePath(value, folder);
+    const isPlain = typeof value === "string" || typeof value === "number";
+    return isPlain && ["timeout", "wait"].includes(key) ? withDefaultUnit(value) : value;
+  };
+  return Object.fromEntries(Object.entries(values).map(([key, value]) => [key, read(key, value)]));
+}
+
+async function withTaskRead(values: Values, folder: string, mistake: (problem: string) => Error): Promise<Values> {
+  const { task_file: file, ...task } = values;
+  if (file === undefined) return task;
+  if ("task" in task) throw mistake("and task exclude each other; give one of them");
+  if (typeof file !== "string") throw mistake("must be a path");
+  const text = await readTextInput(resolvePath(file, folder)).catch((error) => {
+    throw mistake(`is refused: ${messageOf(error).replace(/\.$/, "")}`);
+  });
+  return { ...task, task: text };
+}
+
+/** YAML reads the task `- Fix: the parser` as a mapping with one strange key. */
+function withColonHint({ path, problem }: Mistake, tasks: Values[]): Mistake {
+  const [key, ...others] = Object.keys((path[0] === "tasks" && tasks[Number(path[1])]) || {});
+  const isText = key === path[2] && others.length === 0 && problem === "is not a known key";
+  return { path, problem: isText ? `${problem}; if this is a task's text, put it in quotes` : problem };
+}
+
+/** The keys that a refusal may be about without naming them. */
+const KEYS_BY_CODE: Partial<Record<ErrorCode, string[]>> = {
+  unknown_model: ["model", "escalate", "attempts"],
+  local_only: ["model", "escalate", "attempts"],
+  unknown_agent: ["agent", "attempts"],
+  agent_unavailable: ["agent", "attempts"],
+  repository_refused: ["python_env", "repo_path"],
+};
+
+function textsIn(value: unknown): string[] {
+  if (typeof value === "object" && value) return Object.values(value).flatMap(textsIn);
+  return typeof value === "string" ? [value] : [];
+}
+
+/** The key that a refusal speaks of first, by its value or by its name. */
+function keyBehind(code: ErrorCode, sentence: string, task: Values): string | undefined {
+  // Such a refusal names the repository before the ref.
+  if (task.base_ref !== undefined && sentence.includes(JSON.stringify(task.base_ref))) return "base_ref";
+  const mentions = (KEYS_BY_CODE[code] ?? [])
+    .flatMap((key) => textsIn(task[key]).map((text) => ({ key, at: sentence.indexOf(text), length: text.length })))
+    .filter(({ at }) => at >= 0)
+    .sort((a, b) => a.at - b.at || b.length - a.length);
+  return mentions[0]?.key ?? sentence.match(/\w+/g)?.find((word) => word !== "task" && Object.hasOwn(task, word));
+}
+
+function locate(file: YamlFile<Values>, request: BatchRequest, flags: Values, error: AgentboxError): AgentboxError {
+  const refusal = error.batchTask;
+  const task = refusal && request.tasks[refusal.index];
+  if (!task) return error;
+  const key = keyBehind(error.code, refusal.reason, withDefaults(request, task));
+  let path: Mistake["path"] = ["tasks", refusal.index];
+  if (key && key in task) path = [...path, key];
+  else if (key && key in file.value && !(key in flags)) path = [key];
+  const { message } = file.errorAt({ path, problem: `is refused: ${refusal.reason.replace(/\.$/, "")}` });
+  return new AgentboxError(error.code, message, { cause: error });
+}
+
+/** Reads a batch from a file or stdin (`-`). `flags` replace its shared defaults. */
+export async function readBatchFile(path: string, flags: Values): Promise<BatchFile> {
+  const folder = /^(-|\/dev\/(stdin|fd\/\d+))$/.test(path) ? resolve(".") : dirname(resolvePath(path));
+  const text = (await readTextInput(path)).replace(/\r\n?/g, "\n");
+  const file = parseYaml(text, outlineSchema, { name: path === "-" ? "stdin" : path, code: "invalid_request" });
+  const tasks: Values[] = [];
+  for (const [index, task] of file.value.tasks.entries()) {
+    requireWholeText(file, text, index);
+    const mistake = (problem: string): Error => file.errorAt({ path: ["tasks", index, "task_file"], problem });
+    tasks.push(await withTaskRead(normalised(task, folder), folder, mistake));
+  }
+  const checked = validate(batchRequestSchema, { ...normalised(file.value, folder), tasks });
+  if (!checked.ok) throw file.errorAt(withColonHint(checked.mistake, tasks));
+  const request = parseRequest(batchRequestSchema, { repo_path: resolve("."), ...overlay(checked.value, flags) });
+  return { request, locate: (error) => locate(file, request, flags, error) };
+}

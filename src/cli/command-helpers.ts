@@ -1,0 +1,21 @@
+import type { Command } from "commander";
+import { printJson, printLine } from "./output.js";
+
+/** Gives a command its arguments, flags and action. It runs only for the command that was typed. */
+export type CommandDefinition = (command: Command, argv: string[]) => void | Promise<void>;
+
+export interface GlobalFlags {
+  config?: string;
+  json?: boolean;
+}
+
+/** `--config` and `--json`, wherever they stood. */
+export function readGlobalFlags(command: Command): GlobalFlags {
+  return command.optsWithGlobals<GlobalFlags>();
+}
+
+/** Prints an outcome for people, or as one object under `--json`. */
+export function printResult(command: Command, value: object, text: string): void {
+  if (readGlobalFlags(command).json) printJson(value);
+  else printLine(text);
+}

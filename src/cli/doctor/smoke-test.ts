@@ -1,0 +1,117 @@
+import { execFileSync } from "node:child_process";
+import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { devNull } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { dataDirLayout } from "../../config/data-dir-layout.js";
+import type { Config } from "../../config/schema.js";
+import {
+  type Diagnostic,
+  diagnosticFromError,
+  failedDiagnostic,
+  okDiagnostic,
+} from "../../contract/internal/diagnostics.js";
+import { SANDBOX_UID } from "../../contract/names.js";
+import type { publicApi } from "../../contract/public/api.js";
+import type { ResponseOf } from "../../contract/public/operation.js";
+import { messageOf } from "../../util/errors.js";
+import { type ProcessClient, TemporaryProcesses } from "./temporary-processes.js";
+
+type Api = typeof publicApi;
+type Result = ResponseOf<Api["dispatch_wait"]>;
+
+const CHECK = "delegation";
+const FILE = "doctor.txt";
+const TURNS = [{ tool_calls: [{ name: "Bash", input: { command: `id -u > ${FILE}` } }] }, { text: "Done." }];
+const TASK_TIMEOUT_MS = 90_000;
+const CLEANUP_TIMEOUT_MS = 15_000;
+const ADVICE =
+  "Deal with any warning above, and read the engine's log (`journalctl -u docker`). If the engine cannot see the temporary folder, as a snap cannot, set TMPDIR to one that it can.";
+
+/**
+ * Writes a config with the operator's agents and sandbox, and a script as its only model: a server that knew the real
+ * ones might unload them.
+ */
+export function writeSmokeTestConfig(dir: string, config: Config | undefined): string {
+  const file = join(dir, "agentbox.yaml");
+  const smokeTestConfig = {
+    repos_root: [join(dir, "repos")],
+    models: { script: { backend: "script", script: "turns.yaml" } },
+    agents: config?.agents,
+    sandbox: config?.sandbox,
+    // With no cache, the launcher removes what uid 64000 wrote, which this user may not be able to.
+    limits: { repository_cache: 1, free_space: "16MiB" },
+  };
+  writeFileSync(join(dir, "turns.yaml"), JSON.stringify({ turns: TURNS }));
+  writeFileSync(file, JSON.stringify(smokeTestConfig));
+  return file;
+}
+
+function git(repo: string, ...args: string[]): string {
+  const env = { PATH: process.env.PATH, GIT_CONFIG_GLOBAL: devNull, GIT_CONFIG_NOSYSTEM: "1" };
+  const identity = ["-c", "user.name=agentbox", "-c", "user.email=agentbox@localhost"];
+  return execFileSync("git", [...identity, ...args], { cwd: repo, env, encoding: "utf8", stdio: "pipe" }).trim();
+}
+
+function diagnoseResult(result: Result, repo: string): Diagnostic {
+  const { state, phase, wait_reason, kind, error, branch, timings } = result;
+  if (state === "running")
+    return failedDiagnostic(CHECK, `It did not get past ${phase}. ${wait_reason ?? ""}`.trim(), ADVICE);
+  if (state !== "completed")
+    return failedDiagnostic(CHECK, `It ended as ${kind ?? state}. ${error ?? ""}`.trim(), ADVICE);
+  if (!branch || git(repo, "show", `${branch}:${FILE}`) !== String(SANDBOX_UID)) {
+    return failedDiagnostic(
+      CHECK,
+      `The agent ended, but no branch has the file that uid ${SANDBOX_UID} was to write.`,
+      ADVICE,
+    );
+  }
+  const how = `Claude Code wrote a file as uid ${SANDBOX_UID} on a scripted model`;
+  return okDiagnostic(CHECK, `${how}, and a branch came back in ${timings?.wall_seconds?.toFixed(1)} s.`);
+}
+
+async function delegate(
+  server: ProcessClient<Api>,
+  repo: string,
+  dataDir: string,
+  signal: AbortSignal,
+): Promise<Diagnostic> {
+  let result: Result = await server("dispatch_start", { agent: "claude", repo_path: repo, prompt: "Write the file." });
+  const { handle } = result;
+  try {
+    const giveUpAt = Date.now() + TASK_TIMEOUT_MS;
+    while (result.state === "running" && Date.now() < giveUpAt && !signal.aborted) {
+      result = await server("dispatch_wait", { handle, wait: "1s" });
+    }
+    return diagnoseResult(result, repo);
+  } finally {
+    if (result.state === "running") await server("dispatch_cancel", { handle }).catch(() => {});
+    await server("dispatch_wait", { handle, wait: "30s" })
+      .then(() => server("cleanup_delegation", { repo_path: repo, branch: handle, force: true }))
+      // The doctor reports a folder that it then cannot remove.
+      .catch(() => {});
+    const cache = join(dataDirLayout(dataDir).privateDir("launcher"), "repositories");
+    const giveUpAt = Date.now() + CLEANUP_TIMEOUT_MS;
+    while (existsSync(cache) && readdirSync(cache).length > 0 && Date.now() < giveUpAt) await sleep(50);
+  }
+}
+
+/** One real delegation, by three processes that keep everything inside `dir`. */
+export async function runSmokeTest(dir: string, config: Config | undefined, signal: AbortSignal): Promise<Diagnostic> {
+  const [repo, dataDir] = [join(dir, "repos", "trial"), join(dir, "t")];
+  try {
+    mkdirSync(repo, { recursive: true });
+    git(repo, "init", "--quiet", "--template=");
+    git(repo, "commit", "--quiet", "--allow-empty", "--message", "Begin");
+  } catch (error) {
+    return failedDiagnostic(CHECK, `No repository could be made for it: ${messageOf(error)}`, "Install git.");
+  }
+  try {
+    await using processes = new TemporaryProcesses(writeSmokeTestConfig(dir, config), dataDir);
+    const starting = [processes.start<Api>("server"), processes.start("launcher"), processes.start("gateway")] as const;
+    const [server] = await Promise.all(starting);
+    return await delegate(server, repo, dataDir, signal);
+  } catch (error) {
+    return diagnosticFromError(CHECK, error, ADVICE);
+  }
+}

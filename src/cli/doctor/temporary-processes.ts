@@ -1,0 +1,61 @@
+import { closeSync, openSync } from "node:fs";
+import { devNull } from "node:os";
+import { dataDirLayout, type ServiceName } from "../../config/data-dir-layout.js";
+import type { Operations, RequestOf, ResponseOf } from "../../contract/public/operation.js";
+import { callEndpoint } from "../../rpc/call.js";
+import { PACKAGE_ROOT } from "../../util/version.js";
+import { type ChildHandle, startChildProcess } from "../up/child-process.js";
+import { filterEnvForProcess } from "../up/process-env.js";
+
+const CALL_LIMIT_MS = 120_000;
+
+export type ProcessClient<Api extends Operations> = <Name extends keyof Api & string>(
+  name: Name,
+  request: RequestOf<Api[Name]>,
+) => Promise<ResponseOf<Api[Name]>>;
+
+/** Calls one of the three processes of a data folder. */
+export function createProcessClient<Api extends Operations>(service: ServiceName, dataDir: string): ProcessClient<Api> {
+  const socketPath = dataDirLayout(dataDir).controlSocket(service);
+  const unreachable = (): string => `The ${service} does not answer on ${socketPath}.`;
+  return (name, request) =>
+    callEndpoint({ connection: { socketPath }, unreachable }, name, request, {
+      signal: AbortSignal.timeout(CALL_LIMIT_MS),
+    }) as Promise<never>;
+}
+
+/** Processes of the doctor's own, on a data folder of their own. They also end when the doctor is killed. */
+export class TemporaryProcesses {
+  readonly #configFile: string;
+  readonly #dataDir: string;
+  readonly #children: ChildHandle<null>[] = [];
+
+  constructor(configFile: string, dataDir: string) {
+    this.#configFile = configFile;
+    this.#dataDir = dataDir;
+  }
+
+  /** `variables` are the only ones of agentbox's own that it gets. `keyVariables` reach a gateway alone. */
+  async start<Api extends Operations>(
+    name: ServiceName,
+    { keyVariables = [], variables = {} }: { keyVariables?: string[]; variables?: NodeJS.ProcessEnv } = {},
+  ): Promise<ProcessClient<Api>> {
+    const inherited = Object.entries(filterEnvForProcess(name, keyVariables, process.env)).filter(
+      ([variable]) => !variable.startsWith("AGENTBOX_") || keyVariables.includes(variable),
+    );
+    const env = { ...Object.fromEntries(inherited), ...variables, AGENTBOX_DATA: this.#dataDir };
+    const argv = [`${PACKAGE_ROOT}bin/agentbox.js`, "serve", name, "--config", this.#configFile, "--supervised"];
+    const log = openSync(devNull, "w");
+    const child = startChildProcess<null>(name, argv, { env, log });
+    closeSync(log);
+    this.#children.push(child);
+    child.process.send("listen", () => {});
+    await child.ready;
+    return createProcessClient(name, this.#dataDir);
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    for (const child of this.#children) child.process.kill();
+    await Promise.all(this.#children.map(({ ended }) => ended));
+  }
+}

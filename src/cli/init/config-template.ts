@@ -1,0 +1,65 @@
+import { pathToFileURL } from "node:url";
+import { CONFIG_SCHEMA_FILE } from "../../config/json-schema.js";
+import { ANTHROPIC_KEY_VARIABLE, type HostDefaults } from "./host-defaults.js";
+
+export const SMOKE_SCRIPT_FILE = "smoke-turns.yaml";
+
+export const SMOKE_SCRIPT = `# What the smoke model answers, turn by turn, whatever it is asked. It is not a language model.
+turns:
+  - text: I will write one file to show that the sandbox works.
+    tool_calls:
+      - name: Bash
+        input:
+          command: echo "Written in the sandbox by uid $(id -u)." > agentbox-smoke.txt
+  - text: I wrote agentbox-smoke.txt. This answer is scripted, and no model has read your task.
+`;
+
+const SONNET = [
+  "sonnet:",
+  "  backend: anthropic",
+  "  model_name: claude-sonnet-4-6",
+  `  api_key_env: ${ANTHROPIC_KEY_VARIABLE} # in the gateway's environment; or api_key_file: /path/to/key`,
+  "  description: Claude Sonnet 4.6. Remote, so the code that an agent reads goes to Anthropic.",
+];
+
+const yamlPath = (path: string): string => (/^\/[\w./@+-]*$/.test(path) ? path : JSON.stringify(path));
+
+export function renderInitialConfig({ dataDir, reposRoot, owner, hasKey }: HostDefaults, setup = ""): string {
+  const sonnet = hasKey
+    ? SONNET
+    : [`For a real model, export ${ANTHROPIC_KEY_VARIABLE}, uncomment this and make it the default.`, ...SONNET];
+  return `# yaml-language-server: $schema=${pathToFileURL(CONFIG_SCHEMA_FILE)}
+# agentbox. After a change, run \`agentbox reload\`, or reload the system service.
+
+# State, scratch copies, sockets and logs.
+data_dir: ${yamlPath(dataDir)}
+
+# Only repositories inside these folders are worked on.
+repos_root:
+${reposRoot.map((root) => `  - ${yamlPath(root)}`).join("\n")}
+
+# Whose repositories they are. Branches are written as this user.
+owner: { uid: ${owner.uid}, gid: ${owner.gid} }
+
+default_model: ${hasKey ? "sonnet" : "smoke"}
+
+# Each model may also have max_agents (4), token_budget and context_window.
+models:
+${sonnet.map((line) => `  ${hasKey ? "" : "# "}${line}`).join("\n")}
+  smoke:
+    backend: script
+    script: ./${SMOKE_SCRIPT_FILE}
+    description: Replays fixed turns to test the set-up. It is not a language model.
+
+# Claude Code is built in. Any other CLI reads its prompt on stdin and answers on stdout.
+# agents:
+#   shell: { command: [bash] }
+
+${setup && `${setup}\n`}# What a repository may ask for in its .agentbox.yaml. Each run gets its own, empty and on loopback.
+# services: { postgres: {}, redis: {} }
+
+# The defaults:
+# sandbox: { memory: 8GiB, cpus: 4, pids: 4096 }
+# limits: { timeout: 30m, max_timeout: 4h, max_turns: 60 }
+`;
+}

@@ -1,0 +1,81 @@
+import { readFileSync } from "node:fs";
+import { parse as parseToml } from "smol-toml";
+import { parse as parseYaml } from "yaml";
+import type { Environment } from "../../../config/locate.js";
+import { type JsonObject, objectOf } from "../../../util/json.js";
+
+/** The means by which a tool's settings are found. */
+export interface DetectionContext {
+  env: Environment;
+  home: string;
+  /** `XDG_CONFIG_HOME`, or its default. */
+  configHome: string;
+  /** A scratch folder. Programs run in an empty folder inside it, so that no repository's settings count. */
+  scratch: string;
+  /** What a program printed, even if it failed. One that is missing prints nothing. */
+  run(argv: string[], env?: Environment): Promise<{ ok: boolean; stdout: string; stderr: string }>;
+  /** One request that follows no redirect. Gives nothing when offline, on a failure, or for an address with a login. */
+  request(method: "GET" | "HEAD", base: string, path: string): Promise<{ location: string; body: string } | undefined>;
+}
+
+/** A registry that a tool logs in to. `url` may still hold the login. */
+export interface RegistryLogin {
+  url: string;
+  kind: "token" | "password";
+  /** The variable from which the tool's own file takes the secret. */
+  variable?: string | undefined;
+  npm?: "default" | string[] | undefined;
+  python?: "default" | "extra" | undefined;
+}
+
+/** What package managers are set to use. Any address may still hold a login. */
+export interface RegistrySettings {
+  /** By the variable that tells set-up the same. A tool's default is not among them, so a project can replace it. */
+  addresses: Record<string, string[]>;
+  /** Addresses that set-up must reach but needs no variable for: defaults, npm's scopes, download hosts. */
+  otherAddresses: string[];
+  caBundles: string[];
+  /** Variables that hold no address. */
+  settings?: Record<string, string>;
+  logins?: RegistryLogin[];
+  /** The kinds of package for which no tool answered. */
+  absent?: string[];
+}
+
+export type DetectedSettings = Partial<RegistrySettings>;
+
+export const nonEmptyStrings = (...values: unknown[]): string[] =>
+  values.flat().filter((value): value is string => typeof value === "string" && value !== "");
+
+export const firstNonEmptyString = (...values: unknown[]): string[] => nonEmptyStrings(...values).slice(0, 1);
+
+export const stripTrailingSlash = (url: string): string => url.replace(/\/+$/, "");
+
+/** The addresses that differ from a tool's default. */
+export const withoutDefaultUrl = (addresses: string[], standard: string | undefined): string[] =>
+  addresses.filter((address) => stripTrailingSlash(address) !== stripTrailingSlash(standard ?? ""));
+
+/** A settings file's text, or nothing if it cannot be read. */
+export function readFileOrEmpty(path: string): string {
+  try {
+    return readFileSync(path, "utf8");
+  } catch {
+    return "";
+  }
+}
+
+function parsedWith(parse: (text: string) => unknown): (path: string) => JsonObject {
+  return (path) => {
+    try {
+      return objectOf(parse(readFileOrEmpty(path)));
+    } catch {
+      // The parser's message could quote a login.
+      return {};
+    }
+  };
+}
+
+export const readTomlOrEmpty: (path: string) => JsonObject = parsedWith(parseToml);
+export const readYamlOrEmpty: (path: string) => JsonObject = parsedWith((text) =>
+  parseYaml(text, { logLevel: "error" }),
+);

@@ -1,0 +1,181 @@
+import { join } from "node:path";
+import { type JsonObject, objectOf, parseJson, stringOf } from "../../../util/json.js";
+import {
+  type DetectedSettings,
+  type DetectionContext,
+  firstNonEmptyString,
+  nonEmptyStrings,
+  type RegistryLogin,
+  readFileOrEmpty,
+  readTomlOrEmpty,
+  readYamlOrEmpty,
+  stripTrailingSlash,
+  withoutDefaultUrl,
+} from "./detection-helpers.js";
+
+/** One tool's registries. */
+interface Registries {
+  main: string[];
+  /** Pairs of scope and address. */
+  scopes: [string, string][];
+  logins: RegistryLogin[];
+  caBundles: string[];
+}
+
+const variableIn = (value: unknown): string | undefined => /^\$\{?([A-Za-z_]\w*)/.exec(stringOf(value))?.[1];
+const scopeName = (name: string): string => `@${name.replace(/^@/, "")}`;
+
+/** npm's, pnpm's and classic Yarn's settings have the same keys. */
+function fromNpmSettings(settings: JsonObject): Registries {
+  const scopes = Object.entries(settings).flatMap(([key, url]): [string, string][] =>
+    /^@.+:registry$/.test(key) ? [[key.replace(/:registry$/, ""), stringOf(url)]] : [],
+  );
+  return {
+    main: firstNonEmptyString(settings.registry),
+    scopes,
+    logins: [],
+    caBundles: nonEmptyStrings(settings.cafile),
+  };
+}
+
+/** npm prints no line that holds a login, so the file is read for their keys. */
+function loginsInNpmrc(file: string): RegistryLogin[] {
+  const lines = readFileOrEmpty(file).matchAll(/^\s*(\/\/\S+?):(_authToken|_auth|_password)\s*=\s*"?(.*)/gm);
+  return [...lines].map(([, address, key, value]) => ({
+    url: `https:${address}`,
+    kind: key === "_authToken" ? "token" : "password",
+    variable: key === "_authToken" ? variableIn(value) : undefined,
+  }));
+}
+
+function readModernYarn({ env, home }: DetectionContext): Registries {
+  const file = readYamlOrEmpty(join(home, ".yarnrc.yml"));
+  const main = firstNonEmptyString(env.YARN_NPM_REGISTRY_SERVER, file.npmRegistryServer);
+  const scopes = Object.entries(objectOf(file.npmScopes)).map(([name, entry]) => ({ name, ...objectOf(entry) }));
+  const entries: [unknown, JsonObject][] = [
+    [main[0], file],
+    ...scopes.map((scope: JsonObject): [unknown, JsonObject] => [scope.npmRegistryServer, scope]),
+    ...Object.entries(objectOf(file.npmRegistries)).map(([url, entry]): [unknown, JsonObject] => [
+      url.replace(/^\/\//, "https://"),
+      objectOf(entry),
+    ]),
+  ];
+  return {
+    main,
+    scopes: scopes.map((scope: JsonObject) => [scopeName(stringOf(scope.name)), stringOf(scope.npmRegistryServer)]),
+    logins: entries
+      .filter(([, entry]) => entry.npmAuthToken || entry.npmAuthIdent)
+      .map(([url, { npmAuthToken }]) => ({
+        url: stringOf(url),
+        kind: npmAuthToken ? "token" : "password",
+        variable: variableIn(npmAuthToken),
+      })),
+    caBundles: nonEmptyStrings(file.httpsCaFilePath, file.caFilePath),
+  };
+}
+
+/** Bun has no command that prints its settings, and its default registry is npm's. */
+function readBun({ env, home, configHome }: DetectionContext): Registries {
+  const file = { ...readTomlOrEmpty(join(home, ".bunfig.toml")), ...readTomlOrEmpty(join(configHome, ".bunfig.toml")) };
+  const install = objectOf(file.install);
+  const urlOf = (entry: unknown): string => firstNonEmptyString(entry, objectOf(entry).url).join("");
+  const scopes = Object.entries(objectOf(install.scopes));
+  return {
+    main: firstNonEmptyString(env.BUN_CONFIG_REGISTRY, urlOf(install.registry)),
+    scopes: scopes.map(([name, entry]) => [scopeName(name), urlOf(entry)]),
+    logins: [install.registry, ...scopes.map(([, entry]) => entry)]
+      .map(objectOf)
+      .filter(({ token, password }) => token || password)
+      .map(({ url, token, password }) => ({
+        url: stringOf(url),
+        kind: token ? "token" : "password",
+        variable: variableIn(token ?? password),
+      })),
+    caBundles: nonEmptyStrings(install.cafile),
+  };
+}
+
+/** npm as it would be with no settings at all. */
+async function askNpmDefault({ env, scratch, run }: DetectionContext): Promise<string | undefined> {
+  const unset = Object.fromEntries(Object.keys(env).flatMap((name) => (/^npm_config_reg/i.test(name) ? [[name]] : [])));
+  const files = ["--userconfig", join(scratch, "no-user"), "--globalconfig", join(scratch, "no-global")];
+  const { ok, stdout } = await run(["npm", "config", "get", "registry", "--cache", scratch, ...files], unset);
+  return ok ? stdout.trim() : undefined;
+}
+
+/** Corepack comes with Node, and without a network it names the address from which it would take a Yarn. */
+async function askCorepack({ scratch, run }: DetectionContext): Promise<string[]> {
+  const env = { COREPACK_HOME: join(scratch, "corepack"), COREPACK_NPM_REGISTRY: undefined };
+  const { stdout, stderr } = await run(["corepack", "yarn@1.22.22", "--version"], env);
+  return firstNonEmptyString(/can't reach (https:\/\/[^/\s]+)/.exec(stdout + stderr)?.[1]);
+}
+
+/** Classic Yarn prints its own settings first, and then npm's. */
+async function askClassicYarn({ run }: DetectionContext): Promise<JsonObject> {
+  const { stdout } = await run(["yarn", "config", "list", "--json"]);
+  const lines = stdout.split("\n").map(parseJson).map(objectOf);
+  return objectOf(lines.find(({ type }) => type === "inspect")?.data);
+}
+
+/** Gives each login the scopes, or the place as main registry, of the addresses under it. */
+function withRoles(tools: Registries[], standard: string | undefined): RegistryLogin[] {
+  const bare = (url: string): string => `${stripTrailingSlash(url.replace(/^https?:\/\/([^/]*@)?/i, ""))}/`;
+  const mains = tools.flatMap(({ main }) => main);
+  const scopes = tools.flatMap((tool) => tool.scopes);
+  const addresses = [...mains, ...scopes.map(([, url]) => url)];
+  const inAddress = addresses
+    .filter((url) => /\/\/[^/]*@/.test(url))
+    .map((url): RegistryLogin => ({ url, kind: "password" }));
+  return [...tools.flatMap(({ logins }) => logins), ...inAddress].flatMap((login) => {
+    const under = addresses.filter((url) => bare(url).startsWith(bare(login.url)));
+    return (under.length > 0 ? under : [login.url]).map((url) => {
+      const names = [...new Set(scopes.filter(([, at]) => bare(at) === bare(url)).map(([name]) => name))];
+      const isMain = withoutDefaultUrl(mains, standard).includes(url);
+      return { ...login, url, npm: isMain ? "default" : names.length > 0 ? names : undefined };
+    });
+  });
+}
+
+/** npm, pnpm, Yarn and Bun. */
+export async function detectNodeRegistries(context: DetectionContext): Promise<DetectedSettings> {
+  const { env, home, configHome, scratch, run } = context;
+  const settingsOf = async (...argv: string[]): Promise<JsonObject> => objectOf(parseJson((await run(argv)).stdout));
+  const [npmSettings, pnpmSettings, yarnSettings, standard, yarnDefault] = await Promise.all([
+    settingsOf("npm", "config", "list", "--json", "--cache", scratch),
+    settingsOf("pnpm", "config", "list", "--json"),
+    askClassicYarn(context),
+    askNpmDefault(context),
+    askCorepack(context),
+  ]);
+  const npmrcs = nonEmptyStrings(
+    firstNonEmptyString(npmSettings.userconfig, join(home, ".npmrc")),
+    npmSettings.globalconfig,
+  );
+  const npm = { ...fromNpmSettings(npmSettings), logins: npmrcs.flatMap(loginsInNpmrc) };
+  const pnpm = { ...fromNpmSettings(pnpmSettings), logins: loginsInNpmrc(join(configHome, "pnpm/rc")) };
+  const [yarn, modernYarn, bun] = [fromNpmSettings(yarnSettings), readModernYarn(context), readBun(context)];
+  const tools = [npm, pnpm, yarn, modernYarn, bun];
+
+  const mirror = firstNonEmptyString(withoutDefaultUrl([...npm.main, ...pnpm.main, ...bun.main], standard));
+  const ownOfYarn = withoutDefaultUrl(yarn.main, yarnDefault[0]);
+  // Yarn's default host is not npm's, and its lockfiles name it. Where that is not known, Yarn is sent to npm's.
+  const forYarn = mirror.length > 0 || yarnDefault.length === 0 ? firstNonEmptyString(mirror, npm.main) : [];
+  const mains = tools.flatMap(({ main }) => main);
+  return {
+    addresses: {
+      npm_config_registry: mirror,
+      YARN_REGISTRY: firstNonEmptyString(ownOfYarn, forYarn),
+      YARN_NPM_REGISTRY_SERVER: firstNonEmptyString(modernYarn.main, ownOfYarn, forYarn),
+    },
+    otherAddresses: nonEmptyStrings(
+      mirror.length > 0
+        ? withoutDefaultUrl(withoutDefaultUrl(mains, standard), yarnDefault[0])
+        : [...mains, ...yarnDefault],
+      // pnpm has this scope built in, whatever the host uses.
+      tools.flatMap(({ scopes }) => scopes.flatMap(([name, url]) => (name === "@jsr" && mirror.length > 0 ? [] : url))),
+    ),
+    logins: withRoles(tools, standard),
+    caBundles: nonEmptyStrings(...tools.map(({ caBundles }) => caBundles), env.NODE_EXTRA_CA_CERTS),
+    absent: mains.length === 0 ? ["npm"] : [],
+  };
+}

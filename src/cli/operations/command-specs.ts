@@ -1,0 +1,73 @@
+import { EXIT } from "../../contract/errors.js";
+import type { OperationName, Request, Response } from "../../contract/public/api.js";
+import { checkExitCode, taskExitCode } from "../exit-codes.js";
+import { renderExplanation } from "../render/explanation.js";
+import { renderDrainResult, renderGcResult, renderMergedCleanup } from "../render/maintenance.js";
+import {
+  renderCheckResult,
+  renderCleanupResult,
+  renderModelList,
+  renderModelProbe,
+  renderModelStatus,
+  renderTaskList,
+  renderTaskResult,
+} from "../render/results.js";
+
+/** What a verb has beyond its flags, which come from the operation's request schema. */
+export interface OperationCommandSpec<Name extends OperationName> {
+  argument?: { name: string; description: string; parameter(value: string): keyof Request<Name> & string };
+  defaults?: Partial<Request<Name>>;
+  /** The text for people. A verb without one always prints JSON. */
+  render?(response: Response<Name>): string;
+  exitCode?(response: Response<Name>, request: Request<Name>): number;
+}
+
+const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
+
+export const TASK_ID_ARGUMENT = {
+  name: "id",
+  description: "A handle or an invocation id",
+  parameter: (id: string): "handle" | "invocation_id" => (UUID.test(id) ? "invocation_id" : "handle"),
+};
+
+const model = { name: "model", description: "A name from `agentbox models`", parameter: (): "model" => "model" };
+
+export const OPERATION_COMMAND_SPECS: { [Name in OperationName]?: OperationCommandSpec<Name> } = {
+  delegate_task: {
+    argument: { name: "task", description: "What the agent should do; - reads stdin", parameter: () => "task" },
+    render: renderTaskResult,
+    exitCode: taskExitCode,
+  },
+  run_checks: {
+    argument: { name: "branch", description: "The same as --branch", parameter: () => "branch" },
+    render: renderCheckResult,
+    exitCode: checkExitCode,
+  },
+  cleanup_delegation: {
+    argument: { name: "branch", description: "The same as --branch", parameter: () => "branch" },
+    render: renderCleanupResult,
+  },
+  cleanup_merged: { render: renderMergedCleanup },
+  drain: { render: renderDrainResult },
+  gc: { render: renderGcResult },
+  explain_task: { argument: TASK_ID_ARGUMENT, render: renderExplanation },
+  list_models: { render: renderModelList },
+  load_model: { argument: model, render: renderModelStatus, exitCode: ({ kind }) => (kind ? EXIT.failed : EXIT.ok) },
+  unload_model: { argument: model, render: renderModelStatus },
+  probe_model: {
+    argument: model,
+    render: renderModelProbe,
+    exitCode: ({ kind, calls_tools }) => (kind ? EXIT.failed : calls_tools ? EXIT.ok : EXIT.checksFailed),
+  },
+  list_delegations: { render: renderTaskList },
+  dispatch_continue: { argument: { name: "handle", description: "The task's handle", parameter: () => "handle" } },
+  dispatch_cancel: { argument: TASK_ID_ARGUMENT },
+  dispatch_inspect: { argument: TASK_ID_ARGUMENT },
+  dispatch_output: { argument: TASK_ID_ARGUMENT },
+  dispatch_wait: {
+    argument: TASK_ID_ARGUMENT,
+    defaults: { wait: "8m" },
+    // Who asks whether the sandbox is gone is not asking how the run went.
+    exitCode: (result, { condition }) => (condition === "termination_confirmed" ? EXIT.ok : taskExitCode(result)),
+  },
+};

@@ -1,0 +1,75 @@
+import type { Command } from "commander";
+import { createClient } from "../../client/client.js";
+import { AgentboxError, EXIT } from "../../contract/errors.js";
+import type { OperationName, Request } from "../../contract/public/api.js";
+import type { Progress } from "../../contract/public/results.js";
+import { type CommandDefinition, readGlobalFlags } from "../command-helpers.js";
+import { printJson, printLine, printToStderr } from "../output.js";
+import { createProgressPrinter } from "../progress-printer.js";
+import { onInterrupt } from "../signals.js";
+import { buildRequestFromFlags } from "./build-request.js";
+import { OPERATION_COMMAND_SPECS, type OperationCommandSpec } from "./command-specs.js";
+import { listRequestFields } from "./request-fields.js";
+import { addRequestFlags } from "./request-flags.js";
+
+function interruptedError(id: string | undefined): AgentboxError {
+  const pickUp = id ? `; pick it up with \`agentbox dispatch wait ${id}\`` : "";
+  return new AgentboxError("interrupted", `The wait was interrupted, but the work goes on${pickUp}.`);
+}
+
+async function callAndPrint<Name extends OperationName>(
+  name: Name,
+  request: Request<Name>,
+  command: Command,
+): Promise<void> {
+  const spec: OperationCommandSpec<Name> = OPERATION_COMMAND_SPECS[name] ?? {};
+  const { config, json } = readGlobalFlags(command);
+  const render = json ? undefined : spec.render;
+  const interrupted = new AbortController();
+  onInterrupt((exitCode) => (interrupted.signal.aborted ? process.exit(exitCode) : interrupted.abort(exitCode)));
+
+  const selector = request as Partial<Progress>;
+  let id = selector.handle ?? selector.invocation_id;
+  const { call } = createClient({ config });
+  const show = createProgressPrinter();
+  const onProgress = (progress: Progress): void => {
+    if (name === "delegate_task" || name === "run_checks") id = progress.handle;
+    show(progress);
+  };
+  try {
+    const response = await call(name, request, { signal: interrupted.signal, onProgress });
+    if (render) printLine(render(response));
+    else printJson(response);
+    process.exitCode = spec.exitCode?.(response, request) ?? EXIT.ok;
+  } catch (thrown) {
+    if (!interrupted.signal.aborted || thrown instanceof AgentboxError) throw thrown;
+    // Nobody could pick a check's result up, and its set-up may have minutes to go.
+    const stopped = name === "run_checks" && id && (await call("cancel_check", { handle: id }).catch(() => undefined));
+    const error = stopped
+      ? new AgentboxError("interrupted", "The check was stopped.")
+      : interruptedError(name === "run_checks" ? undefined : id);
+    printToStderr(error.message);
+    if (!render) printJson(error);
+    process.exitCode = interrupted.signal.reason;
+  }
+}
+
+/** Makes a command of an operation: a flag for each parameter of its request, and what the table adds. */
+export function commandForOperation<Name extends OperationName>(name: Name): CommandDefinition {
+  return (command) => {
+    const { argument, defaults }: OperationCommandSpec<Name> = OPERATION_COMMAND_SPECS[name] ?? {};
+    const fields = listRequestFields(name);
+    const flags = addRequestFlags(command, fields);
+    if (argument) command.argument(`[${argument.name}]`, argument.description);
+    command.action(async () => {
+      const [value] = command.args;
+      const given = argument && value !== undefined ? { [argument.parameter(value)]: value } : {};
+      // The daemon checks the request, so that each refusal is worded and logged in one place.
+      await callAndPrint(
+        name,
+        { ...defaults, ...(await buildRequestFromFlags(fields, flags(), given)) } as Request<Name>,
+        command,
+      );
+    });
+  };
+}

@@ -1,0 +1,99 @@
+import { type Command, Option } from "commander";
+import { AgentboxError } from "../../contract/errors.js";
+import { parseDurationMs, withDefaultUnit } from "../../util/units.js";
+import type { FlagKind, RequestField } from "./request-fields.js";
+
+/** Parameters that may be long, and so can also come from a file. */
+export const FIELDS_READABLE_FROM_FILE = ["task", "prompt"];
+
+/** Switches that are on unless they are turned off. */
+const ON_BY_DEFAULT = ["use_executor_guide"];
+
+export const toFlagName = (name: string): string => `--${name.replaceAll("_", "-")}`;
+
+/** Reads one occurrence of a flag; undefined if it is not what `hint` says. */
+interface FlagParser {
+  placeholder: string;
+  hint?: string;
+  read(text: string, earlier: unknown): unknown;
+}
+
+function readPair(text: string, earlier: unknown): unknown {
+  const at = text.indexOf("=");
+  return at > 0 ? { ...(earlier as object), [text.slice(0, at)]: text.slice(at + 1) } : undefined;
+}
+
+function readJsonOrText(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}
+
+const FLAG_PARSERS: Record<Exclude<FlagKind, "switch" | "switch-or-number">, FlagParser> = {
+  text: { placeholder: "text", read: (text) => text },
+  "text-or-off": { placeholder: "text", read: (text) => text },
+  number: {
+    placeholder: "number",
+    hint: "a number",
+    read: (text) => (/^-?\d*\.?\d+(e\d{1,2})?$/i.test(text) ? Number(text) : undefined),
+  },
+  duration: {
+    placeholder: "duration",
+    hint: "a duration such as 45s, 20m or 2h, or a number of minutes",
+    read: (text) => (parseDurationMs(withDefaultUnit(text)) === undefined ? undefined : withDefaultUnit(text)),
+  },
+  list: { placeholder: "item", read: (text, earlier = []) => [...(earlier as string[]), text] },
+  pairs: { placeholder: "NAME=VALUE", hint: "NAME=VALUE", read: readPair },
+  json: { placeholder: "json", read: readJsonOrText },
+};
+
+function optionsFor({ name, kind, description, choices }: RequestField, overridesFile: boolean): Option[] {
+  const flag = toFlagName(name);
+  if (name === "repo_path") {
+    return [
+      new Option("--repo, --repo-path <folder>", "The repository or a folder in it (default: the current folder)"),
+    ];
+  }
+  if (name === "json_schema") {
+    return [new Option(`${flag} <json-or-file>`, description).argParser(readJsonOrText)];
+  }
+  const off = new Option(`--no-${flag.slice(2)}`, `Set ${name} to false`);
+  if (kind === "switch") {
+    const on = new Option(flag, description);
+    return overridesFile || ON_BY_DEFAULT.includes(name) ? [on, off] : [on];
+  }
+  const { placeholder, hint, read } = FLAG_PARSERS[kind === "switch-or-number" ? "number" : kind];
+  const operand = kind === "switch-or-number" ? `[${placeholder}]` : `<${placeholder}>`;
+  const repeats = kind === "list" || kind === "pairs";
+  const option = new Option(`${flag} ${operand}`, repeats ? `${description} (repeatable)` : description);
+  if (choices) return [option.choices(choices)];
+  option.argParser((text, earlier) => {
+    const value = read(text, earlier);
+    if (value === undefined) throw new AgentboxError("invalid_request", `${flag} must be ${hint}.`);
+    return value;
+  });
+  if (kind === "text-or-off") return [option, off];
+  if (!FIELDS_READABLE_FROM_FILE.includes(name)) return [option];
+  return [option, new Option(`${flag}-file <file>`, `Read the ${name} from a file; - is stdin`)];
+}
+
+/**
+ * Adds a flag for each field, and returns a function that gives those that were set, by parameter name.
+ * `overridesFile` is for flags that replace a file's values, where any switch may need turning off.
+ */
+export function addRequestFlags(
+  command: Command,
+  fields: RequestField[],
+  { overridesFile = false } = {},
+): () => Record<string, unknown> {
+  const options = fields.flatMap((field) => optionsFor(field, overridesFile));
+  for (const option of options) command.addOption(option);
+  return () => {
+    const values = options
+      .filter((option) => !option.negate)
+      .map((option) => [option.name().replaceAll("-", "_"), command.getOptionValue(option.attributeName())]);
+    return Object.fromEntries(values.filter(([, value]) => value !== undefined));
+  };
+}

@@ -1,0 +1,79 @@
+import type { Explanation, TimelineEntry } from "../../contract/public/explain-api.js";
+import type { ModelRequestLine } from "../../contract/public/model-request-line.js";
+import { renderAgentStep } from "./agent-steps.js";
+import {
+  escapeNewlines,
+  formatCount,
+  formatSeconds,
+  joinLines,
+  labelledLine,
+  type OptionalLine,
+  quoteUntrusted,
+} from "./format.js";
+import { formatTokenUsage, renderWarnings } from "./results.js";
+import { renderTable } from "./table.js";
+
+const SHOWN_REQUESTS = 10;
+
+const indented = (rows: string[][]): string => renderTable(rows).replace(/^/gm, "  ");
+
+function since(start: string, time = start): string {
+  return `+${formatSeconds(Math.max(0, Date.parse(time) - Date.parse(start)) / 1000)}`;
+}
+
+function timelineRow({ title, state, kind, phases }: TimelineEntry, start: string): string[] {
+  const spans = phases.map((span) => `${span.phase} ${formatSeconds(span.seconds)}`);
+  return [since(start, phases[0]?.started_at), title, kind ?? state, spans.join(", ")];
+}
+
+function requestRow(line: ModelRequestLine, start: string): string[] {
+  return [
+    since(start, line.ts),
+    line.model,
+    [line.status, line.kind ?? line.outcome, line.retries && `after ${line.retries + 1} tries`]
+      .filter(Boolean)
+      .join(" "),
+    line.latency_ms === undefined ? "" : formatSeconds(line.latency_ms / 1000),
+    ...[line.input_tokens + line.cache_write_tokens, line.cache_read_tokens, line.output_tokens].map(formatCount),
+  ];
+}
+
+function requestLines({ requests, requests_truncated, started_at }: Explanation): OptionalLine[] {
+  if (requests.length === 0) return [];
+  const shown = requests.slice(-SHOWN_REQUESTS);
+  const header = ["AT", "MODEL", "OUTCOME", "TOOK", "IN", "CACHED", "OUT"];
+  return [
+    requests_truncated || shown.length < requests.length
+      ? `\nThe last ${shown.length} model requests:`
+      : "\nModel requests:",
+    indented([header, ...shown.map((line) => requestRow(line, started_at))]),
+  ];
+}
+
+/** The cause and the next step come last, where the prompt is. */
+export function renderExplanation(explanation: Explanation): string {
+  const { type, handle, invocation_id, state, phase, kind, started_at, completed_at, usage, untrusted } = explanation;
+  const name = type === "check" ? `Check ${invocation_id}` : handle;
+  const took = completed_at ? `, and took ${since(started_at, completed_at).slice(1)}` : "";
+  const steps = untrusted.last_steps.map((step) => renderAgentStep(step));
+  return joinLines([
+    state === "running" ? `${name} has not ended (${phase}).` : `${name} ${state}${kind ? ` (${kind})` : ""}.`,
+    labelledLine("label", explanation.label),
+    labelledLine("user", explanation.user),
+    labelledLine("repo", explanation.repo),
+    labelledLine("branch", explanation.branch),
+    labelledLine("started", `${started_at.replace(/\.\d+/, "")}${took}`),
+    type === "delegation" && labelledLine("usage", formatTokenUsage(usage)),
+    ...renderWarnings(explanation.warnings),
+    "\nTimeline:",
+    indented(explanation.timeline.map((entry) => timelineRow(entry, started_at))),
+    ...requestLines(explanation),
+    steps.length > 0 && `\n${type === "check" ? "The end of the output" : "The agent's last steps"} (untrusted):`,
+    ...steps,
+    quoteUntrusted("Details", untrusted.error_detail),
+    quoteUntrusted("The checks' output", untrusted.check_output),
+    `\n${state === "running" ? "Now:  " : "Cause:"} ${escapeNewlines(explanation.cause)}`,
+    `Next:  ${escapeNewlines(explanation.next)}`,
+    explanation.next_command && `       ${explanation.next_command}`,
+  ]);
+}

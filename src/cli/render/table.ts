@@ -1,0 +1,28 @@
+import stringWidth from "string-width";
+import { printable } from "../../util/printable.js";
+
+/** Keeps a cell on one line, with nothing in it that a terminal would act on. */
+export const escapeCell = (text: string): string => printable(text).replaceAll("\n", "\\n").replaceAll("\t", "\\t");
+
+/**
+ * Returns a function that aligns one row at a time, so that a long table can be printed as its rows come.
+ * `firstRows` set the columns' widths, and a later row may widen them. A CJK character or an emoji is two columns wide.
+ */
+export function createRowAligner(firstRows: string[][], rightAligned: boolean[] = []): (row: string[]) => string {
+  const widths: number[] = [];
+  const alignRow = (row: string[]): string => {
+    const cells = row.map(escapeCell).map((cell, column) => {
+      const width = stringWidth(cell);
+      widths[column] = Math.max(widths[column] ?? 0, width);
+      const padding = " ".repeat(widths[column] - width);
+      return rightAligned[column] ? padding + cell : cell + padding;
+    });
+    return cells.join("  ").trimEnd();
+  };
+  for (const row of firstRows) alignRow(row);
+  return alignRow;
+}
+
+export function renderTable(rows: string[][], rightAligned?: boolean[]): string {
+  return rows.map(createRowAligner(rows, rightAligned)).join("\n");
+}

@@ -1,0 +1,54 @@
+import { type ChildProcess, type SpawnOptions, spawn } from "node:child_process";
+import { AgentboxError, type ErrorBody, fromErrorBody, toAgentboxError } from "../../contract/errors.js";
+
+/** A child's one message: it is ready, or why it cannot be. */
+type StartupMessage<T> = { ready: T } | ErrorBody;
+
+export interface ChildHandle<T> {
+  process: ChildProcess;
+  /** Rejects with the child's own error, or with `interrupted` if it died without a word. */
+  ready: Promise<T>;
+  /** How it ended, as the rest of a sentence. */
+  ended: Promise<string>;
+}
+
+/** Starts a Node script in a session of its own, so that only its parent stops it, and in `/`, which always exists. */
+export function startChildProcess<T>(
+  name: string,
+  argv: string[],
+  { env, log = 2 }: Pick<SpawnOptions, "env"> & { log?: number } = {},
+): ChildHandle<T> {
+  const child = spawn(process.execPath, argv, { env, cwd: "/", detached: true, stdio: ["ignore", log, log, "ipc"] });
+  const ended = new Promise<string>((resolve) => {
+    child.on("error", (error) => child.pid === undefined && resolve(`could not be started (${error.message})`));
+    child.once("close", (code, signal) => resolve(signal ? `was ended by ${signal}` : `exited with code ${code}`));
+  });
+  const ready = new Promise<T>((resolve, reject) => {
+    child.once("message", (report: StartupMessage<T>) =>
+      "ready" in report ? resolve(report.ready) : reject(fromErrorBody(report)),
+    );
+    void ended.then((how) => reject(new AgentboxError("interrupted", `The ${name} ${how} before it was ready.`)));
+  });
+  // Children start side by side and are awaited in turn, so a failure may come before its turn.
+  ready.catch(() => {});
+  return { process: child, ready, ended };
+}
+
+/** The child's side: tells the parent how `starting` went, and exits if it failed. */
+export async function reportStartupToParent(starting: Promise<unknown>): Promise<void> {
+  const send = (report: StartupMessage<unknown>): Promise<unknown> =>
+    new Promise((resolve) => process.send?.(report, undefined, {}, resolve));
+  try {
+    await send({ ready: (await starting) ?? null });
+  } catch (thrown) {
+    const error = toAgentboxError(thrown);
+    await send(error.toJSON());
+    process.exit(error.exitCode);
+  }
+}
+
+/** Calls back once the parent has gone, however it went. */
+export function onParentGone(listener: () => void): void {
+  if (process.connected) process.once("disconnect", listener);
+  else listener();
+}

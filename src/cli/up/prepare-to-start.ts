@@ -1,0 +1,37 @@
+import { dataDirLayout } from "../../config/data-dir-layout.js";
+import { loadConfig } from "../../config/load.js";
+import { gatewaySecretVariables } from "../../config/lookup.js";
+import { secretVariables } from "../../config/models.js";
+import { loginSources } from "../../config/registries.js";
+import { buildImages } from "../../launcher/executors/docker/images/build-images.js";
+import { prepareFolders } from "../../service/service.js";
+import { printToStderr } from "../output.js";
+import { alreadyRunningError, findSupervisorPid } from "./pid-file.js";
+
+/** All that the supervisor needs to know of the config. */
+export interface SupervisorSettings {
+  configFile: string;
+  dataDir: string;
+  keyVariables: string[];
+}
+
+/** Checks the config, the data folder and the engine, and builds the images that are missing. */
+export async function prepareToStart(configFlag: string | undefined): Promise<SupervisorSettings> {
+  const config = loadConfig(configFlag);
+  prepareFolders(dataDirLayout(config.data_dir), "server");
+  if (findSupervisorPid(config.data_dir)) throw alreadyRunningError(config.data_dir);
+
+  await buildImages(config, printToStderr);
+
+  for (const [name, model] of Object.entries(config.models)) {
+    for (const variable of secretVariables(model)) {
+      if (!process.env[variable])
+        printToStderr(`Warning: ${variable} is not set, so tasks on the model ${name} will fail.`);
+    }
+  }
+  for (const [name, variable] of loginSources(config.setup.registries, "variable")) {
+    if (!process.env[variable])
+      printToStderr(`Warning: ${variable} is not set, so installs from the registry ${name} will fail.`);
+  }
+  return { configFile: config.file, dataDir: config.data_dir, keyVariables: gatewaySecretVariables(config) };
+}

@@ -1,0 +1,36 @@
+import { existsSync } from "node:fs";
+import { isAbsolute } from "node:path";
+import { parseDocument } from "yaml";
+import { dataDirLayout } from "../config/data-dir-layout.js";
+import { loadConfig } from "../config/load.js";
+import { type Environment, locateConfig, xdgFolder } from "../config/locate.js";
+import { readTextFile } from "../config/text-file.js";
+import { absolutePathSchema } from "../config/value-schemas.js";
+
+/** Whether a config is in force. One that was named counts even if it is missing, so that this gets reported. */
+export function hasConfig(flag: string | undefined, env: Environment): boolean {
+  return Boolean(flag || env.AGENTBOX_CONFIG) || existsSync(locateConfig(flag, env));
+}
+
+/** The `data_dir` of a config that has a mistake, unless the mistake may be in `data_dir` itself. */
+function dataDirOfInvalidConfig(file: string, env: Environment): string | undefined {
+  if (!existsSync(file)) return undefined;
+  const text = readTextFile(file, "invalid_config").replace(/^ *#.*/gm, "");
+  const document = parseDocument(text);
+  // A misspelt key, or a file that is no config at all, must not lead to the daemon in the default folder.
+  if (document.has("models") && !/data.?dir/i.test(text)) return xdgFolder("data", env);
+  return absolutePathSchema.safeParse(document.get("data_dir")).data;
+}
+
+/** The data folder in force. A running daemon is found even while the rest of its config has a mistake. */
+export function findDataDir(flag: string | undefined, env: Environment): string {
+  if (env.AGENTBOX_DATA && isAbsolute(env.AGENTBOX_DATA)) return env.AGENTBOX_DATA;
+  if (!env.AGENTBOX_DATA && !hasConfig(flag, env)) return xdgFolder("data", env);
+  try {
+    return loadConfig(flag, env).data_dir;
+  } catch (error) {
+    const dataDir = !env.AGENTBOX_DATA && dataDirOfInvalidConfig(locateConfig(flag, env), env);
+    if (dataDir && existsSync(dataDirLayout(dataDir).controlSocket("server"))) return dataDir;
+    throw error;
+  }
+}

@@ -1,0 +1,120 @@
+import type { ComponentChildren, VNode } from "preact";
+import { useEffect, useId, useRef } from "preact/hooks";
+import { cleanTerminalOutput, escapeInvisible } from "../data/format.js";
+import type { LoadState } from "../data/use-loaded-data.js";
+
+interface Titled {
+  title: string;
+  /** Stands beside the title. */
+  aside?: ComponentChildren;
+  children?: ComponentChildren;
+}
+
+/** Takes the focus when it appears, so that the keyboard and a screen reader begin at the new page. */
+export function Page({ title, aside, children }: Titled): VNode {
+  const heading = useRef<HTMLHeadingElement>(null);
+  useEffect(() => {
+    scrollTo(0, 0);
+    heading.current?.focus({ preventScroll: true });
+  }, []);
+  useEffect(() => {
+    document.title = `${title} · agentbox`;
+  }, [title]);
+  return (
+    <>
+      <div class="heading">
+        <h1 ref={heading} tabIndex={-1}>
+          {title}
+        </h1>
+        {aside}
+      </div>
+      {children}
+    </>
+  );
+}
+
+export function Card({ title, aside, children }: Titled): VNode {
+  const id = useId();
+  return (
+    <section class="card" aria-labelledby={id}>
+      <div class="heading">
+        <h2 id={id}>{title}</h2>
+        {aside}
+      </div>
+      {children}
+    </section>
+  );
+}
+
+export function ErrorMessage({ error }: { error: string | undefined }): VNode | null {
+  return error ? (
+    <p class="problem" role="alert">
+      {escapeInvisible(error)}
+    </p>
+  ) : null;
+}
+
+export function Note({ children }: { children: ComponentChildren }): VNode {
+  return <p class="note">{children}</p>;
+}
+
+/** Shows what was read, and why it is missing or stale. */
+export function WhenLoaded<T>({
+  loaded,
+  children,
+}: {
+  loaded: LoadState<T>;
+  children(data: T): ComponentChildren;
+}): VNode {
+  const { data, error } = loaded;
+  return (
+    <>
+      <ErrorMessage error={error && data !== undefined ? `${error} What follows may be out of date.` : error} />
+      {data === undefined ? !error && <Note>Loading…</Note> : children(data)}
+    </>
+  );
+}
+
+export function StatTiles({ tiles }: { tiles: [name: string, value: string, detail?: string | undefined][] }): VNode {
+  return (
+    <dl class="tiles">
+      {tiles.map(([name, value, detail]) => (
+        <div key={name} class="card">
+          <dt>{name}</dt>
+          <dd class="figure">{value}</dd>
+          {detail && <dd class="muted">{detail}</dd>}
+        </div>
+      ))}
+    </dl>
+  );
+}
+
+/** A long one scrolls. With `atEnd` it stays at its last lines, until the reader scrolls away. */
+export function OutputBox({ text, atEnd }: { text: string; atEnd?: boolean }): VNode {
+  const box = useRef<HTMLPreElement>(null);
+  const follows = useRef(atEnd);
+  const noteScroll = ({ scrollTop, clientHeight, scrollHeight }: HTMLElement): void => {
+    follows.current = atEnd && scrollTop + clientHeight >= scrollHeight - 1;
+  };
+  useEffect(() => {
+    if (follows.current) box.current?.scrollTo(0, box.current.scrollHeight);
+  }, [text]);
+  return (
+    <pre ref={box} class="output" onScroll={(event): void => noteScroll(event.currentTarget)}>
+      {cleanTerminalOutput(text)}
+    </pre>
+  );
+}
+
+export function Legend({ entries }: { entries: [tone: string, name: string][] }): VNode {
+  return (
+    <ul class="legend">
+      {entries.map(([tone, name]) => (
+        <li key={name}>
+          <i class={tone} />
+          {name}
+        </li>
+      ))}
+    </ul>
+  );
+}

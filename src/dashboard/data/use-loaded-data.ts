@@ -1,0 +1,72 @@
+import { useEffect, useState } from "preact/hooks";
+import { hasCode } from "../../contract/errors.js";
+import type { OperationName, Request, Response } from "../../contract/public/api.js";
+import { messageOf } from "../../util/errors.js";
+import { type DashboardApi, useApi } from "./api.js";
+
+export const LIVE_REFRESH_MS = 1500;
+export const SLOW_REFRESH_MS = 30_000;
+const RETRY_MS = 3000;
+
+export interface LoadState<T> {
+  /** The last that was read. It stays while a later reading fails. */
+  data?: T | undefined;
+  error?: string | undefined;
+}
+
+interface Refresh<T> {
+  /** When to read again, if at all. */
+  every?: number | ((data: T) => number | undefined);
+  /** A change reads again at once, and keeps the old data meanwhile. */
+  on?: unknown;
+}
+
+/** A tab that nobody looks at asks nothing. */
+async function pause(delayMs: number): Promise<void> {
+  await new Promise((resolve) => setTimeout(resolve, delayMs));
+  while (document.hidden) {
+    await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+  }
+}
+
+/** Reads what `key` names, one reading at a time. `read` is given what it gave last. */
+export function useLoadedData<T>(
+  key: string,
+  read: (api: DashboardApi, signal: AbortSignal, last: T | undefined) => Promise<T>,
+  { every, on }: Refresh<T> = {},
+): LoadState<T> {
+  const api = useApi();
+  const [state, setState] = useState<LoadState<T> & { key: string }>({ key });
+  const current = state.key === key ? state : { key };
+  useEffect(() => {
+    const unmounted = new AbortController();
+    let { data } = current;
+    const readOnce = async (): Promise<number | undefined> => {
+      try {
+        data = await read(api, unmounted.signal, data);
+        if (!unmounted.signal.aborted) setState({ key, data });
+        return typeof every === "function" ? every(data) : every;
+      } catch (error) {
+        if (!unmounted.signal.aborted) setState({ key, data, error: messageOf(error) });
+        return hasCode(error, "not_found", "invalid_request", "forbidden") ? undefined : RETRY_MS;
+      }
+    };
+    void (async (): Promise<void> => {
+      while (!unmounted.signal.aborted) {
+        const delayMs = await readOnce();
+        if (delayMs === undefined) return;
+        await pause(delayMs);
+      }
+    })();
+    return (): void => unmounted.abort();
+  }, [api, key, on]);
+  return current;
+}
+
+export function useApiCall<Name extends OperationName>(
+  name: Name,
+  request: Request<Name>,
+  refresh?: Refresh<Response<Name>>,
+): LoadState<Response<Name>> {
+  return useLoadedData(JSON.stringify([name, request]), (api, signal) => api(name, request, signal), refresh);
+}

@@ -1,0 +1,102 @@
+import { createHash } from "node:crypto";
+import { closeSync, fstatSync, openSync } from "node:fs";
+import { type FileHandle, open } from "node:fs/promises";
+import { constants, gunzipSync } from "node:zlib";
+import { AgentboxError } from "../contract/errors.js";
+import { errnoOf } from "../util/errors.js";
+import { findFirstTimestamp, type LogFile, listLogFiles, readLogFileHead } from "./files.js";
+import type { TimeRange } from "./filter.js";
+
+/** A file of the log, known by its first line: that lasts through a rename, a copy and compression. */
+export interface LogSegment extends LogFile {
+  key: string;
+  /** The time of its first line, or if that is not `dated`, of its last change. */
+  startMs: number;
+  dated: boolean;
+  bytes: number;
+}
+
+const KEY_BYTES = 1024;
+const TRIES = 20;
+/** Lines are in the order of their times, but for a clock that was set back. */
+const CLOCK_SLACK_MS = 86_400_000;
+
+function inflate(head: Buffer): Buffer {
+  try {
+    return gunzipSync(head, { finishFlush: constants.Z_SYNC_FLUSH });
+  } catch {
+    return Buffer.concat([head, Buffer.from("\n")]);
+  }
+}
+
+/** Nothing for a file that has no whole line yet. */
+function identify(file: LogFile, fd: number): LogSegment | undefined {
+  const text = file.gzip ? inflate(readLogFileHead(file, fd)) : readLogFileHead(file, fd);
+  const head = text.toString("latin1", 0, KEY_BYTES);
+  const first = /^\n*[^\n]+\n/.exec(head)?.[0] ?? (head.length === KEY_BYTES ? head : undefined);
+  if (first === undefined) return undefined;
+  const { size, mtimeMs } = fstatSync(fd);
+  const firstMs = findFirstTimestamp(text);
+  const key = createHash("sha256").update(first).digest("hex").slice(0, 16);
+  const startMs = Math.max(0, firstMs ?? Math.floor(mtimeMs));
+  return { ...file, key, startMs, dated: firstMs !== undefined, bytes: size };
+}
+
+function readSegment(file: LogFile): LogSegment[] {
+  let fd: number;
+  try {
+    fd = openSync(file.path, "r");
+  } catch (error) {
+    if (errnoOf(error) === "ENOENT") return [];
+    throw error;
+  }
+  try {
+    const segment = identify(file, fd);
+    return segment ? [segment] : [];
+  } finally {
+    closeSync(fd);
+  }
+}
+
+function keepsRotatingError(): AgentboxError {
+  return new AgentboxError("wrong_state", "The log's files keep changing their names; try again.");
+}
+
+/** The log's files that hold lines, oldest first, from a moment at which none was being rotated. */
+export function listLogSegments(logsDir: string): LogSegment[] {
+  for (let tries = 0, files = listLogFiles(logsDir); tries < TRIES; tries++) {
+    const segments = files.flatMap(readSegment);
+    const before = JSON.stringify(files);
+    files = listLogFiles(logsDir);
+    // Between logrotate's copy and its truncation, the same lines are in two files.
+    if (JSON.stringify(files) === before)
+      return [...new Map(segments.map((segment) => [segment.key, segment])).values()];
+  }
+  throw keepsRotatingError();
+}
+
+/** Whether the segment at an index can hold a line of the period. */
+export function mayOverlapRange(segments: LogSegment[], at: number, { sinceMs, untilMs }: TimeRange): boolean {
+  const [segment, next] = [segments[at], segments[at + 1]];
+  if (!segment?.dated) return true;
+  const endMs = next?.dated ? next.startMs : Number.POSITIVE_INFINITY;
+  return endMs + CLOCK_SLACK_MS >= sinceMs && segment.startMs - CLOCK_SLACK_MS < untilMs;
+}
+
+/** Opens a segment wherever a rotation has put it since it was listed. Nothing if it has been deleted. */
+export async function openLogSegment(
+  logsDir: string,
+  listed: LogSegment,
+): Promise<{ segment: LogSegment; file: FileHandle } | undefined> {
+  let segment: LogSegment | undefined = listed;
+  for (let tries = 0; segment; tries++) {
+    if (tries === TRIES) throw keepsRotatingError();
+    const file = await open(segment.path).catch((error) => {
+      if (errnoOf(error) !== "ENOENT") throw error;
+    });
+    if (file && identify(segment, file.fd)?.key === listed.key) return { segment, file };
+    await file?.close();
+    segment = listLogSegments(logsDir).find(({ key }) => key === listed.key);
+  }
+  return undefined;
+}

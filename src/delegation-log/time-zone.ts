@@ -1,0 +1,75 @@
+import { AgentboxError } from "../contract/errors.js";
+import { parseDurationMs } from "../util/units.js";
+
+const MINUTE_MS = 60_000;
+const DAY_MS = 86_400_000;
+/** Every zone's offset is a multiple of this, and changes at one. */
+export const ZONE_OFFSET_STEP_MS = 15 * MINUTE_MS;
+
+const DATE_TIME = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d{1,3})?)?)(Z|[+-]\d\d:\d\d)?)?$/;
+
+function offsetFormatter(timeZone: string): Intl.DateTimeFormat {
+  try {
+    return new Intl.DateTimeFormat("en-US", { timeZone, timeZoneName: "longOffset" });
+  } catch {
+    const sentence = `There is no time zone ${JSON.stringify(timeZone.slice(0, 100))}; give one such as UTC or Europe/Berlin.`;
+    throw new AgentboxError("invalid_request", sentence);
+  }
+}
+
+/** Turns moments into the times on a zone's clocks, and back. */
+export class TimeZone {
+  readonly name: string;
+  readonly #formatter: Intl.DateTimeFormat;
+  #last = { step: Number.NaN, offset: "+00:00" };
+
+  constructor(name = "UTC") {
+    this.name = name;
+    this.#formatter = offsetFormatter(name);
+  }
+
+  /** As `+01:00`. */
+  offsetAt(ms: number): string {
+    const step = Math.floor(ms / ZONE_OFFSET_STEP_MS);
+    if (step !== this.#last.step) {
+      this.#last = { step, offset: /GMT([+-]\d\d:\d\d)/.exec(this.#formatter.format(ms))?.[1] ?? "+00:00" };
+    }
+    return this.#last.offset;
+  }
+
+  /** As `2026-01-31T08:00:00`. */
+  clockAt(ms: number): string {
+    return new Date(ms + this.#offsetMs(ms)).toISOString().slice(0, 19);
+  }
+
+  /** `clock` is the time on the clocks, read as if in UTC. One that comes twice is the first; a skipped one, the next. */
+  toEpochMs(clock: number): number {
+    const [early, late] = [clock - this.#offsetMs(clock - DAY_MS), clock - this.#offsetMs(clock + DAY_MS)];
+    return [early, late].find((ms) => ms + this.#offsetMs(ms) === clock) ?? early;
+  }
+
+  #offsetMs(ms: number): number {
+    return -Date.parse(`1970-01-01T00:00${this.offsetAt(ms)}`);
+  }
+}
+
+function parse(text: string, isEnd: boolean, zone: TimeZone, now: number): number {
+  const ago = parseDurationMs(text);
+  if (ago !== undefined) return Math.max(0, now - ago);
+  const daysAgo = ["today", "yesterday"].indexOf(text);
+  const [, date, time, offset] = DATE_TIME.exec(daysAgo < 0 ? text : zone.clockAt(now).slice(0, 10)) ?? [];
+  const midnight = new Date(`${date}T00:00Z`);
+  // `Date` takes 30 February for a day in March.
+  if (!date || !midnight.toJSON()?.startsWith(date)) return Number.NaN;
+  if (!time) return zone.toEpochMs(midnight.getTime() + (Number(isEnd) - Math.max(0, daysAgo)) * DAY_MS);
+  const ms = Date.parse(`${date}T${time}${offset ?? "Z"}`);
+  return offset || Number.isNaN(ms) ? ms : zone.toEpochMs(ms);
+}
+
+/** Reads `12h`, `today`, a date or a time as epoch milliseconds. A day in `until` stands for its end. */
+export function parseTimeFilter(field: "since" | "until", text: string, zone: TimeZone, now: number): number {
+  const ms = parse(text, field === "until", zone, now);
+  if (!Number.isNaN(ms)) return ms;
+  const forms = "a time ago such as 12h or 7d, today, yesterday, 2026-01-31 or 2026-01-31T08:00";
+  throw new AgentboxError("invalid_request", `${field} must be ${forms}, not ${JSON.stringify(text.slice(0, 100))}.`);
+}

@@ -1,4 +1,4 @@
-import { protocolNamed } from "../../dist/gateway/protocols/index.js";
+import { getProtocol } from "../../dist/gateway/protocols/index.js";
 
 const TOOLS = 20;
 const prose = (chars) =>
@@ -32,7 +32,7 @@ export function agentRequest(protocol, bytes, outputLimit = 32_000) {
   const [system, tools] = [[prose(12_000)], Array.from({ length: TOOLS }, (_, n) => toolOf(n))];
   const turns = [{ role: "user", parts: [{ type: "text", text: prose(500) }] }];
   const conversation = { system, tools, turns, outputLimit, stream: true };
-  const write = () => JSON.stringify(protocolNamed(protocol).writeRequest(conversation, { upstreamModel: "model" }));
+  const write = () => JSON.stringify(getProtocol(protocol).writeRequest(conversation, { upstreamModel: "model" }));
   for (let size = write().length; size < bytes; ) {
     const exchange = exchangeOf(turns.length);
     turns.push(...exchange);

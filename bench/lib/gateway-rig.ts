@@ -2,7 +2,7 @@ import { fork } from "node:child_process";
 import { once } from "node:events";
 import { Agent, request } from "node:http";
 import { join } from "node:path";
-import { protocolNamed } from "../../dist/gateway/protocols/index.js";
+import { getProtocol } from "../../dist/gateway/protocols/index.js";
 import { remoteModel, startStack } from "../../test/support/stack.js";
 import { openModelRun } from "./model-run.js";
 
@@ -48,7 +48,7 @@ export async function startGatewayRig() {
     floor: (model) => poster({ socketPath, method: "POST", path: `/${model}` }),
     async gateway(model, protocol, tokenBudget) {
       const { options, close } = await openModelRun(stack, nameOf(model), tokenBudget);
-      return { post: poster({ ...options, path: protocolNamed(protocol).path }), close };
+      return { post: poster({ ...options, path: getProtocol(protocol).path }), close };
     },
     async [Symbol.asyncDispose]() {
       for (const { child } of [upstream, relay]) child.kill();

@@ -1,14 +1,14 @@
 // A model server that costs next to nothing, as a child process. A request's path is /PACE/PROTOCOL/...
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { protocolNamed } from "../../dist/gateway/protocols/index.js";
+import { getProtocol } from "../../dist/gateway/protocols/index.js";
 
 const EVENTS = 200;
 const FLOOD_BYTES = 64 * 2 ** 20;
 const WORDS = "The tests pass now , so I will look at the second case : “empty input” .".split(" ");
 
 function replyIn(protocol, texts) {
-  const writer = protocolNamed(protocol).createWriter({ id: "1", model: "model", createdAt: 0, wantsUsage: true });
+  const writer = getProtocol(protocol).createWriter({ id: "1", model: "model", createdAt: 0, wantsUsage: true });
   // So few tokens that a task's usual budget lasts through the benchmark.
   const usage = { input_tokens: 1, output_tokens: 1, cache_read_tokens: 0, cache_write_tokens: 0 };
   const start = writer.start();

@@ -2,14 +2,14 @@ import { AgentboxError } from "../contract/errors.js";
 import { type GatewayApi, gatewayApi } from "../contract/internal/gateway-api.js";
 import { createRpcServer, type Handlers } from "../rpc/server.js";
 import type { Service, ServiceContext } from "../service/service.js";
-import { examineRegistries } from "./proxy/examine.js";
-import { Proxies } from "./proxy/proxies.js";
-import { DayBook } from "./runs/day-book.js";
-import { Registry } from "./runs/registry.js";
-import { examineModel } from "./upstreams/examine.js";
-import { Bridge } from "./upstreams/index.js";
-import { ollamaHandlers } from "./upstreams/ollama/handlers.js";
-import { probeModel } from "./upstreams/probe.js";
+import { diagnoseRegistries } from "./proxy/registry-diagnostics.js";
+import { SetupProxies } from "./proxy/setup-proxies.js";
+import { DailyUsage } from "./runs/daily-usage.js";
+import { MeteredRuns } from "./runs/metered-runs.js";
+import { Upstreams } from "./upstreams/index.js";
+import { diagnoseModel } from "./upstreams/model-diagnostics.js";
+import { ollamaRpcHandlers } from "./upstreams/ollama-rpc-handlers.js";
+import { probeModel } from "./upstreams/probe-model.js";
 
 async function done(work: Promise<void> | void): Promise<Record<string, never>> {
   await work;
@@ -18,44 +18,44 @@ async function done(work: Promise<void> | void): Promise<Record<string, never>> 
 
 /** The process that holds the provider keys: a metered socket for each run, and the API that opens and closes them. */
 export async function createGateway(context: ServiceContext): Promise<Service> {
-  const bridge = new Bridge(context.config);
-  const days = new DayBook(context);
-  const registry = new Registry(context, bridge, days);
-  const proxies = new Proxies(context);
+  const upstreams = new Upstreams(context.config);
+  const dailyUsage = new DailyUsage(context);
+  const runs = new MeteredRuns(context, upstreams, dailyUsage);
+  const proxies = new SetupProxies(context);
   await proxies.recover();
-  await registry.recover();
+  await runs.recover();
   const handlers: Handlers<GatewayApi> = {
     check_model: ({ model, user, prompt_tokens }) => {
-      if (user) days.check(user, model, prompt_tokens);
-      return done(bridge.backend(model).check());
+      if (user) dailyUsage.check(user, model, prompt_tokens);
+      return done(upstreams.get(model).check());
     },
     check_daily_caps: ({ model, user, prompt_tokens }) => {
-      days.check(user, model, prompt_tokens);
+      dailyUsage.check(user, model, prompt_tokens);
       return Promise.resolve({});
     },
-    examine_model: async ({ model }) => ({ findings: await examineModel(bridge, model) }),
-    probe_model: ({ model }) => probeModel(bridge, model),
-    ...ollamaHandlers(context.config, bridge),
-    examine_registries: () => ({ findings: examineRegistries(context.config) }),
+    examine_model: async ({ model }) => ({ findings: await diagnoseModel(upstreams, model) }),
+    probe_model: ({ model }) => probeModel(upstreams, model),
+    ...ollamaRpcHandlers(context.config, upstreams),
+    examine_registries: () => ({ findings: diagnoseRegistries(context.config) }),
     open_proxy: ({ run, user }) => {
       // An agent must never find the proxy where its model socket was.
-      if (registry.hasSocket(run)) throw new AgentboxError("wrong_state", `Run ${run} has a model socket.`);
+      if (runs.hasSocket(run)) throw new AgentboxError("wrong_state", `Run ${run} has a model socket.`);
       return done(proxies.open(run, user));
     },
     close_proxy: ({ run }) => proxies.close(run),
-    list_proxies: async () => ({ runs: await proxies.sweep() }),
-    open_run: (grant) => done(proxies.close(grant.run).then(() => registry.openRun(grant))),
-    read_meter: (ref) => registry.readMeter(ref),
-    close_run: (ref) => registry.closeRun(ref),
-    list_invocations: () => ({ invocations: registry.invocations() }),
-    forget_invocation: ({ invocation }) => done(registry.forgetInvocation(invocation)),
+    list_proxies: async () => ({ runs: await proxies.closeExpired() }),
+    open_run: (grant) => done(proxies.close(grant.run).then(() => runs.openRun(grant))),
+    read_meter: (ref) => runs.readMeter(ref),
+    close_run: (ref) => runs.closeRun(ref),
+    list_invocations: () => ({ invocations: runs.invocations() }),
+    forget_invocation: ({ invocation }) => done(runs.forgetInvocation(invocation)),
   };
   return {
     app: createRpcServer(gatewayApi, handlers, { log: context.log }),
     close: async (): Promise<void> => {
       proxies.stop();
-      await registry.close();
-      await bridge.close();
+      await runs.close();
+      await upstreams.close();
     },
   };
 }

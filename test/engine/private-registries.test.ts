@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { makeCertificates } from "../../src/gateway/proxy/certificates.js";
+import { makeProxyCertificates } from "../../src/gateway/proxy/certificates.js";
 import { testFolder } from "../support/api-double.js";
 import { startNpmRegistry, startPythonIndex } from "../support/registries.js";
 import { startStack } from "../support/stack.js";
@@ -15,7 +15,7 @@ const filesWith = (folder, words) =>
   spawnSync("grep", ["-rlaF", "-Dskip", ...words.flatMap((word) => ["-e", word]), folder], { encoding: "utf8" }).stdout;
 
 test("npm and pip install from registries that need a login, which is in no sandbox, log or cache", async () => {
-  const tls = await makeCertificates(["127.0.0.1"]);
+  const tls = await makeProxyCertificates(["127.0.0.1"]);
   const secrets = testFolder();
   writeFileSync(join(secrets, "ca.pem"), tls.authority);
   writeFileSync(join(secrets, "password"), PASSWORD);

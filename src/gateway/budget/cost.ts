@@ -1,43 +1,43 @@
 import type { Price } from "../../config/model-settings.js";
 import type { Usage } from "../../contract/public/token-usage.js";
-import { RATE_SCALE, type Rates, type Tokens } from "./ledger.js";
+import { RATE_SCALE, type TokenCounts, type TokenRates } from "./ledger.js";
 
 /** Money is counted in whole billionths of a dollar, so that sums are exact. */
 const NANOS_PER_USD = 1e9;
 
-export function toNanos(usd = 0): number {
+export function usdToNanos(usd = 0): number {
   return Math.round(usd * NANOS_PER_USD);
 }
 
-export function toUsd(nanos: number): number {
+export function nanosToUsd(nanos: number): number {
   return nanos / NANOS_PER_USD;
 }
 
-export function formatUsd(nanos: number): string {
-  return `$${toUsd(nanos).toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits: 6 })}`;
+export function formatNanosAsUsd(nanos: number): string {
+  return `$${nanosToUsd(nanos).toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits: 6 })}`;
 }
 
-function rateOf(usdPerMillion: number): number {
+function toRate(usdPerMillion: number): number {
   return Math.round(usdPerMillion * (NANOS_PER_USD / 1e6) * RATE_SCALE);
 }
 
-export const NO_RATES: Rates = { input: 0, output: 0 };
+export const ZERO_TOKEN_RATES: TokenRates = { input: 0, output: 0 };
 
 /** The most that a token can cost. Only the reply tells which part of a prompt was cached. */
-export function highestRates(price: Price | undefined): Rates {
-  if (!price) return NO_RATES;
-  return { input: rateOf(Math.max(price.input, price.cache_read, price.cache_write)), output: rateOf(price.output) };
+export function highestTokenRates(price: Price | undefined): TokenRates {
+  if (!price) return ZERO_TOKEN_RATES;
+  return { input: toRate(Math.max(price.input, price.cache_read, price.cache_write)), output: toRate(price.output) };
 }
 
-function costOf(tokens: Tokens, price: Price): number {
+function costInNanos(tokens: TokenCounts, price: Price): number {
   const scaled =
-    tokens.input_tokens * rateOf(price.input) +
-    tokens.cache_read_tokens * rateOf(price.cache_read) +
-    tokens.cache_write_tokens * rateOf(price.cache_write) +
-    tokens.output_tokens * rateOf(price.output);
+    tokens.input_tokens * toRate(price.input) +
+    tokens.cache_read_tokens * toRate(price.cache_read) +
+    tokens.cache_write_tokens * toRate(price.cache_write) +
+    tokens.output_tokens * toRate(price.output);
   return Math.ceil(scaled / RATE_SCALE);
 }
 
-export function priced(usage: Usage, price: Price | undefined): Usage {
-  return price ? { ...usage, cost_usd: toUsd(costOf(usage, price)) } : usage;
+export function usageWithCost(usage: Usage, price: Price | undefined): Usage {
+  return price ? { ...usage, cost_usd: nanosToUsd(costInNanos(usage, price)) } : usage;
 }

@@ -4,7 +4,7 @@ const MAX_NAMES = 32;
 const LEFT_OUT = "[Content was left out here: the gateway passes on only text, tool use and inline files.]";
 
 /** Counts what was left out of a request. The names are the agent's, so they are few, short and plain. */
-export class Removed {
+export class RemovedCounts {
   readonly #counts = new Map<string, number>();
 
   add(kind: string, name: unknown): void {
@@ -20,29 +20,20 @@ export class Removed {
 }
 
 /** Builds the outgoing form of a value, or gives undefined when it is not allowed. */
-export type Rule<T = unknown> = (value: unknown, removed: Removed) => T | undefined;
+export type AllowListRule<T = unknown> = (value: unknown, removed: RemovedCounts) => T | undefined;
 
-export const text: Rule<string> = (value) => (typeof value === "string" ? value : undefined);
-export const flag: Rule<boolean> = (value) => (typeof value === "boolean" ? value : undefined);
-export const number: Rule<number> = (value) => (Number.isFinite(value) ? (value as number) : undefined);
-export const count: Rule<number> = (value) => (isCount(value) ? value : undefined);
-/** The agent's own data, such as a tool's schema or input, on which a provider does not act. */
-export const opaque: Rule<JsonObject> = (value) => (isObject(value) ? value : undefined);
+const string: AllowListRule<string> = (value) => (typeof value === "string" ? value : undefined);
 
-export function matching(pattern: RegExp): Rule<string> {
+function matching(pattern: RegExp): AllowListRule<string> {
   return (value) => (typeof value === "string" && pattern.test(value) ? value : undefined);
 }
 
-export const word = matching(/^[a-z_]{1,32}$/);
-/** A field that is read on its own, and never sent as it came. */
-export const apart: Rule = (value) => value;
-
-export function either(first: Rule, second: Rule): Rule {
+function either(first: AllowListRule, second: AllowListRule): AllowListRule {
   return (value, removed) => first(value, removed) ?? second(value, removed);
 }
 
 /** A list of the items that pass; the others are counted by their `type`. */
-export function listOf<T>(kind: string, rule: Rule<T>): Rule<T[]> {
+function list<T>(kind: string, rule: AllowListRule<T>): AllowListRule<T[]> {
   return (value, removed) => {
     if (!Array.isArray(value)) return undefined;
     const items: T[] = [];
@@ -56,7 +47,10 @@ export function listOf<T>(kind: string, rule: Rule<T>): Rule<T[]> {
 }
 
 /** A new object with only these fields, always in this order. Null counts as absent. */
-export function shape(required: Record<string, Rule>, optional: Record<string, Rule> = {}): Rule<JsonObject> {
+function object(
+  required: Record<string, AllowListRule>,
+  optional: Record<string, AllowListRule> = {},
+): AllowListRule<JsonObject> {
   const fields = Object.entries({ ...required, ...optional });
   const known = new Set(fields.map(([key]) => key));
   const needed = new Set(Object.keys(required));
@@ -76,16 +70,19 @@ export function shape(required: Record<string, Rule>, optional: Record<string, R
 }
 
 /** Picks the rule by the value's `type`. */
-export function byType(rules: Record<string, Rule<JsonObject>>): Rule<JsonObject> {
-  const known = new Map<unknown, Rule<JsonObject>>(Object.entries(rules));
+function byType(rules: Record<string, AllowListRule<JsonObject>>): AllowListRule<JsonObject> {
+  const known = new Map<unknown, AllowListRule<JsonObject>>(Object.entries(rules));
   return (value, removed) => (isObject(value) ? known.get(value.type)?.(value, removed) : undefined);
 }
 
 /** Text, or parts in which each one that is not allowed becomes a note, so that the model knows of the gap. */
-export function partsOf(noteType: string, parts: Record<string, Rule<JsonObject>>): Rule<string | JsonObject[]> {
+function content(
+  noteType: string,
+  parts: Record<string, AllowListRule<JsonObject>>,
+): AllowListRule<string | JsonObject[]> {
   const rule = byType(parts);
   return (value, removed) => {
-    if (!Array.isArray(value)) return text(value, removed);
+    if (!Array.isArray(value)) return string(value, removed);
     return value.map((part) => {
       const built = rule(part, removed);
       if (!built) removed.add("block", part?.type);
@@ -93,3 +90,16 @@ export function partsOf(noteType: string, parts: Record<string, Rule<JsonObject>
     });
   };
 }
+
+/** The rules from which each protocol builds the allow-list of its requests. */
+export const allow = {
+  ...{ string, matching, either, list, object, byType, content },
+  keyword: matching(/^[a-z_]{1,32}$/),
+  boolean: (value: unknown): boolean | undefined => (typeof value === "boolean" ? value : undefined),
+  number: (value: unknown): number | undefined => (Number.isFinite(value) ? (value as number) : undefined),
+  count: (value: unknown): number | undefined => (isCount(value) ? value : undefined),
+  /** For the agent's own data, such as a tool's schema or input, on which a provider does not act. */
+  anyObject: (value: unknown): JsonObject | undefined => (isObject(value) ? value : undefined),
+  /** For a field that the caller validates or replaces itself. */
+  unchecked: (value: unknown): unknown => value,
+};

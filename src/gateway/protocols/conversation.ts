@@ -1,20 +1,20 @@
 import type { JsonObject } from "../../util/json.js";
-import type { Seal } from "./seal.js";
+import type { ReasoningBlock } from "./reasoning-block.js";
 
-export interface Text {
+export interface TextPart {
   type: "text";
   text: string;
 }
 
 /** An image or a PDF. */
-export interface Media {
+export interface MediaPart {
   type: "media";
   mediaType: string;
   /** In base64. */
   data: string;
 }
 
-export type Content = Text | Media;
+export type ContentPart = TextPart | MediaPart;
 
 /** A freeform tool takes text. A search is Codex's lookup of further tools. */
 export type ToolKind = "function" | "freeform" | "search";
@@ -25,7 +25,7 @@ export interface ToolName {
   namespace?: string | undefined;
 }
 
-export interface Tool extends ToolName {
+export interface ToolDefinition extends ToolName {
   kind: ToolKind;
   description?: string | undefined;
   schema?: JsonObject | undefined;
@@ -34,7 +34,7 @@ export interface Tool extends ToolName {
   grammar?: { syntax: string; definition: string } | undefined;
 }
 
-export interface Call extends ToolName {
+export interface ToolCall extends ToolName {
   type: "call";
   kind: ToolKind;
   id: string;
@@ -42,17 +42,17 @@ export interface Call extends ToolName {
   input: string;
 }
 
-export interface Result {
+export interface ToolResult {
   type: "result";
   id: string;
-  content: Content[];
+  content: ContentPart[];
 }
 
-export type Part = Content | Call | Result | Seal;
+export type TurnPart = ContentPart | ToolCall | ToolResult | ReasoningBlock;
 
-export interface Turn {
+export interface ConversationTurn {
   role: "user" | "assistant";
-  parts: Part[];
+  parts: TurnPart[];
 }
 
 export interface OutputFormat {
@@ -66,8 +66,8 @@ export interface OutputFormat {
 /** A request in no protocol's form. */
 export interface Conversation {
   system: string[];
-  turns: Turn[];
-  tools: Tool[];
+  turns: ConversationTurn[];
+  tools: ToolDefinition[];
   toolChoice?: "auto" | "none" | "required" | ToolName | undefined;
   parallelCalls?: boolean | undefined;
   format?: OutputFormat | undefined;
@@ -83,19 +83,19 @@ export interface Conversation {
   wantsUsage: boolean;
 }
 
-export function textPart(text: string): Text {
+export function textPart(text: string): TextPart {
   return { type: "text", text };
 }
 
-export function isContent(part: Part): part is Content {
+export function isContentPart(part: TurnPart): part is ContentPart {
   return part.type === "text" || part.type === "media";
 }
 
 /** The text among these parts, as paragraphs. */
-export function textOf(parts: Part[]): string {
+export function joinTextParts(parts: TurnPart[]): string {
   return parts.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n\n");
 }
 
-export function isImage({ mediaType }: Media): boolean {
+export function isImage({ mediaType }: MediaPart): boolean {
   return mediaType.startsWith("image/");
 }

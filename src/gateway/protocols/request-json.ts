@@ -1,11 +1,10 @@
 import type { JsonObject } from "../../util/json.js";
-import { encodeUtf8 } from "./utf8.js";
 
 /** Enough for the closing fields of any usual request. */
 const ROOM_BYTES = 512;
 
 /** A request's outgoing JSON. It is serialised and held once, for its size, its identity and the body alike. */
-export class RequestJson {
+export class SerialisedRequest {
   /** All before the history: the settings that the model's count of a prompt may depend on. */
   readonly opening: Buffer;
   /** The history. Apart, one wide character also does not slow down the encoding of all the rest. */
@@ -16,8 +15,8 @@ export class RequestJson {
   #hasRoom = true;
 
   constructor(head: JsonObject, historyField: string, history: object[]) {
-    const opening = encodeUtf8(JSON.stringify({ ...head, [historyField]: [] })).subarray(0, -"]}".length);
-    const entries = history.map((entry) => encodeUtf8(JSON.stringify(entry)));
+    const opening = Buffer.from(JSON.stringify({ ...head, [historyField]: [] })).subarray(0, -"]}".length);
+    const entries = history.map((entry) => Buffer.from(JSON.stringify(entry)));
     const size = entries.reduce((sum, { length }) => sum + length + 1, opening.length);
     // Filled with the commas that will stand between the entries.
     this.#buffer = Buffer.alloc(size + ROOM_BYTES, ",");

@@ -4,16 +4,16 @@ import { type JsonObject, parseObject } from "../../util/json.js";
 /** Every SSE parser skips a comment, while a strict client fails on an event that it does not know. */
 export const KEEP_ALIVE_COMMENT = ": keep-alive\n\n";
 
-export function formatData(payload: object): string {
+export function formatSseData(payload: object): string {
   return `data: ${JSON.stringify(payload)}\n\n`;
 }
 
-export function formatEvent(payload: { type: string; [field: string]: unknown }): string {
-  return `event: ${payload.type}\n${formatData(payload)}`;
+export function formatSseEvent(payload: { type: string; [field: string]: unknown }): string {
+  return `event: ${payload.type}\n${formatSseData(payload)}`;
 }
 
 /** An event's `data` lines, joined. */
-export function dataOf(event: string): string {
+export function sseEventData(event: string): string {
   // Nearly every event has one, as its last line.
   const at = event.indexOf("data:");
   const isLast = at >= 0 && event.indexOf("\n", at) === event.length - 2 && event.endsWith("\n");
@@ -24,22 +24,22 @@ export function dataOf(event: string): string {
 }
 
 /** One whole event, read once for all who look at it. */
-export interface StreamEvent {
+export interface SseEvent {
   text: string;
   data: string;
   parsed: JsonObject | undefined;
 }
 
-export function eventOf(text: string): StreamEvent {
-  const data = dataOf(text);
+export function parseSseEvent(text: string): SseEvent {
+  const data = sseEventData(text);
   return { text, data, parsed: data.startsWith("{") ? parseObject(data) : undefined };
 }
 
 /** The data of the last event that has any. */
-export function lastDataOf(events: string): string | undefined {
+export function lastSseData(events: string): string | undefined {
   for (let end = events.length; end > 0; ) {
     const start = end > 3 ? events.lastIndexOf("\n\n", end - 3) + 1 : 0;
-    const data = dataOf(events.slice(start, end));
+    const data = sseEventData(events.slice(start, end));
     if (data) return data;
     end = start;
   }
@@ -47,7 +47,7 @@ export function lastDataOf(events: string): string | undefined {
 }
 
 /** Cuts a byte stream into whole events, wherever the chunks were split. Every line end becomes a line feed. */
-export class EventSplitter {
+export class SseEventSplitter {
   readonly #decoder = new StringDecoder("utf8");
   /** The unfinished event. Only its tail, where a blank line may have begun, is searched again. */
   #head = "";

@@ -1,21 +1,21 @@
+// @peculiar/x509 needs this to be loaded first.
+import "reflect-metadata";
 import { KeyObject, webcrypto } from "node:crypto";
 import { isIP } from "node:net";
+import * as x509 from "@peculiar/x509";
 import { z } from "zod";
-import { bareHost } from "./destination.js";
+import { stripIpv6Brackets } from "./destination.js";
 
 const DAY_MS = 86_400_000;
 const VALID_DAYS = 30;
 const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 
 /** PEM texts: the authority that one set-up trusts, and what the proxy shows it for the registries' hosts. */
-export const certificatesSchema = z.object({ authority: z.string(), cert: z.string(), key: z.string() });
-export type Certificates = z.output<typeof certificatesSchema>;
+export const proxyCertificatesSchema = z.object({ authority: z.string(), cert: z.string(), key: z.string() });
+export type ProxyCertificates = z.output<typeof proxyCertificatesSchema>;
 
 /** Makes an authority and one certificate for these hosts. The authority's key is dropped, so it signs no other. */
-export async function makeCertificates(hosts: string[]): Promise<Certificates> {
-  // Loaded on first use, since most gateways have no private registry. The second needs the first.
-  await import("reflect-metadata");
-  const x509 = await import("@peculiar/x509");
+export async function makeProxyCertificates(hosts: string[]): Promise<ProxyCertificates> {
   const newKeys = (): Promise<webcrypto.CryptoKeyPair> =>
     webcrypto.subtle.generateKey(ALGORITHM, true, ["sign", "verify"]);
   const [authorityKeys, keys] = await Promise.all([newKeys(), newKeys()]);
@@ -36,7 +36,7 @@ export async function makeCertificates(hosts: string[]): Promise<Certificates> {
     ],
   });
   // Behind a proxy, npm and pnpm check the certificate of an IP address against the name localhost.
-  const names = [...new Set(hosts.map(bareHost).flatMap((host) => (isIP(host) ? [host, "localhost"] : host)))];
+  const names = [...new Set(hosts.map(stripIpv6Brackets).flatMap((host) => (isIP(host) ? [host, "localhost"] : host)))];
   const cert = await x509.X509CertificateGenerator.create({
     ...common,
     subject: "CN=agentbox gateway",

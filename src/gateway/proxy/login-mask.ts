@@ -1,4 +1,4 @@
-import { MIN_SECRET_LENGTH } from "../upstreams/secrets.js";
+import { MIN_SECRET_LENGTH } from "../upstreams/secret-matcher.js";
 
 const FILL = "x";
 const HTML: Record<string, string> = { "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#39;" };

@@ -5,13 +5,13 @@ import { pipeline } from "node:stream/promises";
 import { createSecureContext, type SecureContext, TLSSocket } from "node:tls";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
 import { errnoOf, messageOf } from "../../util/errors.js";
-import type { Certificates } from "./certificates.js";
-import type { Destination } from "./destination.js";
-import { HOP_HEADERS } from "./forward.js";
-import { type Login, readLogin } from "./login.js";
+import type { ProxyCertificates } from "./certificates.js";
+import type { ProxyDestination } from "./destination.js";
+import { HOP_BY_HOP_HEADERS } from "./forward-http.js";
 import { LoginMask } from "./login-mask.js";
 import { RegistryClient } from "./registry-client.js";
-import { type NamedRegistry, registryAt, registryOriginAt } from "./registry-match.js";
+import { type RegistryLogin, readRegistryLogin } from "./registry-login.js";
+import { findRegistryForUrl, findRegistryOrigin, type NamedRegistry } from "./registry-match.js";
 
 /**
  * All that goes with a login. Other headers can make a server change the method or the path, and `range` would let a
@@ -27,17 +27,17 @@ const DECODERS = new Map<string, () => Transform>([
 ]);
 
 /** A request, and the address that the proxy has read from it. */
-export interface Exchange {
+export interface ProxiedRequest {
   request: IncomingMessage;
   response: ServerResponse;
   url: URL;
-  to: Destination;
+  to: ProxyDestination;
 }
 
 export interface PrivateRegistriesOptions {
   registries: NamedRegistry[];
   /** Needed for those with an https URL. */
-  certificates: Certificates | undefined;
+  certificates: ProxyCertificates | undefined;
   caBundle: string | undefined;
   /** Told why a registry could not be used, in a sentence that holds nothing from the sandbox or the registry. */
   onProblem(sentence: string): void;
@@ -52,11 +52,11 @@ function pick(
 }
 
 function withoutHopHeaders(headers: IncomingHttpHeaders): IncomingHttpHeaders {
-  return Object.fromEntries(Object.entries(headers).filter(([name]) => !HOP_HEADERS.includes(name)));
+  return Object.fromEntries(Object.entries(headers).filter(([name]) => !HOP_BY_HOP_HEADERS.includes(name)));
 }
 
 /** Waits for the reply, and ends the request if the client leaves. */
-async function replyTo(upstream: ClientRequest, response: ServerResponse): Promise<IncomingMessage> {
+async function awaitReply(upstream: ClientRequest, response: ServerResponse): Promise<IncomingMessage> {
   response.once("close", () => upstream.destroy());
   const unanswered = new AbortController();
   upstream.on("error", () => {}).once("close", () => unanswered.abort());
@@ -65,7 +65,7 @@ async function replyTo(upstream: ClientRequest, response: ServerResponse): Promi
 }
 
 /** npm prints the `error` of a JSON body. */
-function answer(response: ServerResponse, status: number, sentence: string, headers = {}): void {
+function sendError(response: ServerResponse, status: number, sentence: string, headers = {}): void {
   response.writeHead(status, { ...headers, "content-type": "application/json" });
   response.end(`${JSON.stringify({ error: `agentbox: ${sentence}` })}\n`);
 }
@@ -85,11 +85,11 @@ export class PrivateRegistries {
   }
 
   at(url: URL): NamedRegistry | undefined {
-    return registryAt(this.#registries, url);
+    return findRegistryForUrl(this.#registries, url);
   }
 
-  originAt(to: Destination): string | undefined {
-    return registryOriginAt(this.#registries, to);
+  originAt(to: ProxyDestination): string | undefined {
+    return findRegistryOrigin(this.#registries, to);
   }
 
   /** The HTTP inside a client's tunnel to this origin. */
@@ -104,15 +104,15 @@ export class PrivateRegistries {
   }
 
   /** Passes on a GET or HEAD under a registry's URL. A redirect is the client's, whose next request is judged anew. */
-  async withLogin([name, registry]: NamedRegistry, exchange: Exchange): Promise<void> {
-    const { request, response, url, to } = exchange;
+  async withLogin([name, registry]: NamedRegistry, proxied: ProxiedRequest): Promise<void> {
+    const { request, response, url, to } = proxied;
     const fail = (status: number, sentence: string): void => {
       this.#onProblem(sentence);
-      answer(response, status, sentence);
+      sendError(response, status, sentence);
     };
-    let login: Login;
+    let login: RegistryLogin;
     try {
-      login = readLogin(name, registry);
+      login = readRegistryLogin(name, registry);
     } catch (error) {
       return fail(403, messageOf(error));
     }
@@ -124,7 +124,7 @@ export class PrivateRegistries {
     const registryName = `The registry ${name} (${registry.url})`;
     let reply: IncomingMessage;
     try {
-      reply = await replyTo(
+      reply = await awaitReply(
         this.#client.request(url, to, { method: request.method ?? "GET", headers }).end(),
         response,
       );
@@ -141,15 +141,16 @@ export class PrivateRegistries {
     // Error pages are where servers repeat a request's headers, and no package manager needs them.
     reply.on("error", () => {}).resume();
     if (status < 400) response.writeHead(status, passed).end();
-    else if (status !== 401 && status !== 403) answer(response, status, `${registryName} answered ${status}.`, passed);
+    else if (status !== 401 && status !== 403)
+      sendError(response, status, `${registryName} answered ${status}.`, passed);
     // After a 401, pip would ask for a user name.
     else fail(403, `${registryName} refused the login with status ${status}; check setup.registries.${name}.`);
   }
 
   /** Passes on any other request to a registry's host, which `setup.allow_hosts` must allow. */
-  async withoutLogin({ request, response, url, to }: Exchange): Promise<void> {
+  async withoutLogin({ request, response, url, to }: ProxiedRequest): Promise<void> {
     const options = { method: request.method ?? "GET", headers: withoutHopHeaders(request.headers) };
-    const reply = await replyTo(request.pipe(this.#client.request(url, to, options)), response);
+    const reply = await awaitReply(request.pipe(this.#client.request(url, to, options)), response);
     await pipeline(reply, response.writeHead(reply.statusCode ?? 502, withoutHopHeaders(reply.headers)));
   }
 

@@ -3,13 +3,19 @@ import type { Duplex } from "node:stream";
 import type { Logger } from "pino";
 import type { HostRule } from "../../contract/internal/host-rules.js";
 import { errnoOf, messageOf } from "../../util/errors.js";
-import { listenForSandbox } from "../sandbox-socket.js";
-import { type Destination, destinationOf, isAllowed, parseAuthority, ruleFor } from "./destination.js";
-import { forward } from "./forward.js";
-import type { Exchange, PrivateRegistries } from "./private-registries.js";
-import { tunnel } from "./tunnel.js";
+import { listenOnSandboxSocket } from "../sandbox-socket.js";
+import {
+  isDestinationAllowed,
+  type ProxyDestination,
+  parseConnectTarget,
+  toAllowHostsEntry,
+  urlDestination,
+} from "./destination.js";
+import { forwardHttpRequest } from "./forward-http.js";
+import type { PrivateRegistries, ProxiedRequest } from "./private-registries.js";
+import { openTunnel } from "./tunnel.js";
 
-export const MAX_CONNECTIONS = 128;
+export const MAX_PROXY_CONNECTIONS = 128;
 /** Pipelining lets one connection ask for many upstreams. */
 const MAX_REQUESTS = 256;
 const TIMEOUTS = { headersTimeout: 30_000, requestTimeout: 300_000, keepAliveTimeout: 0 };
@@ -20,7 +26,7 @@ type Refuse = (status: number, sentence: string) => void;
 type Route = (() => Promise<void>) | { status: number; sentence: string };
 
 /** One set-up's HTTP proxy, which reaches the allowed hosts and the private registries, and looks up no other name. */
-export class ProxyServer {
+export class SetupProxyServer {
   readonly #rules: HostRule[];
   readonly #registries: PrivateRegistries;
   readonly #onRefused: (host: string) => void;
@@ -45,7 +51,7 @@ export class ProxyServer {
       const isServed = /^http:\/\//i.test(target) || (URL.canParse(target) && registries.at(new URL(target)));
       this.#serve(request, response, isServed ? target : "");
     });
-    this.#server.maxConnections = MAX_CONNECTIONS;
+    this.#server.maxConnections = MAX_PROXY_CONNECTIONS;
     this.#server.on("connect", (request, client, head) => this.#connect(request, client, head));
     this.#server.on("connection", (client) => {
       this.#clients.add(client.once("close", () => this.#clients.delete(client)));
@@ -54,7 +60,7 @@ export class ProxyServer {
   }
 
   listen(path: string): Promise<void> {
-    return listenForSandbox(this.#server, path);
+    return listenOnSandboxSocket(this.#server, path);
   }
 
   close(): void {
@@ -71,14 +77,14 @@ export class ProxyServer {
         client.destroy(),
       );
     };
-    const to = parseAuthority(request.url ?? "");
+    const to = parseConnectTarget(request.url ?? "");
     const origin = to && this.#registries.originAt(to);
     if (!to) refuse(400, NOT_A_PROXY_REQUEST);
     else if (!origin)
       void this.#pass(
         to,
         refuse,
-        this.#ifAllowed(to, () => tunnel(client, head, to)),
+        this.#ifAllowed(to, () => openTunnel(client, head, to)),
       );
     else {
       client.write("HTTP/1.1 200 Connection established\r\n\r\n");
@@ -95,7 +101,7 @@ export class ProxyServer {
       else response.writeHead(status, { "content-type": "text/plain", connection: "close" }).end(`${sentence}\n`);
     };
     const url = URL.canParse(target) ? new URL(target) : undefined;
-    const to = url && destinationOf(url);
+    const to = url && urlDestination(url);
     if (this.#requests >= MAX_REQUESTS) request.socket.destroy();
     else if (!url || !to) refuse(400, NOT_A_PROXY_REQUEST);
     else {
@@ -110,34 +116,34 @@ export class ProxyServer {
     }
   }
 
-  #route(exchange: Exchange): Route {
-    const { request, response, url, to } = exchange;
+  #route(proxied: ProxiedRequest): Route {
+    const { request, response, url, to } = proxied;
     const registry = this.#registries.at(url);
     if (registry && (request.method === "GET" || request.method === "HEAD")) {
-      return (): Promise<void> => this.#registries.withLogin(registry, exchange);
+      return (): Promise<void> => this.#registries.withLogin(registry, proxied);
     }
-    if (registry && !isAllowed(this.#rules, to)) {
+    if (registry && !isDestinationAllowed(this.#rules, to)) {
       return { status: 405, sentence: `agentbox: set-up may only read from the registry ${registry[0]}.` };
     }
     const isSecure = url.protocol === "https:";
     return this.#ifAllowed(to, () =>
-      isSecure ? this.#registries.withoutLogin(exchange) : forward(request, response, url, to),
+      isSecure ? this.#registries.withoutLogin(proxied) : forwardHttpRequest(request, response, url, to),
     );
   }
 
-  #ifAllowed(to: Destination, send: () => Promise<void>): Route {
-    if (isAllowed(this.#rules, to)) return send;
-    this.#onRefused(ruleFor(to));
+  #ifAllowed(to: ProxyDestination, send: () => Promise<void>): Route {
+    if (isDestinationAllowed(this.#rules, to)) return send;
+    this.#onRefused(toAllowHostsEntry(to));
     const outside = this.#registries.originAt(to) ? ", and this path is under no url of setup.registries" : "";
-    return { status: 403, sentence: `agentbox: ${ruleFor(to)} is not in setup.allow_hosts${outside}.` };
+    return { status: 403, sentence: `agentbox: ${toAllowHostsEntry(to)} is not in setup.allow_hosts${outside}.` };
   }
 
-  async #pass(to: Destination, refuse: Refuse, route: Route): Promise<void> {
+  async #pass(to: ProxyDestination, refuse: Refuse, route: Route): Promise<void> {
     if (typeof route !== "function") return refuse(route.status, route.sentence);
     try {
       await route();
     } catch (error) {
-      refuse(502, `agentbox: ${ruleFor(to)} could not be reached: ${errnoOf(error) ?? messageOf(error)}`);
+      refuse(502, `agentbox: ${toAllowHostsEntry(to)} could not be reached: ${errnoOf(error) ?? messageOf(error)}`);
     }
   }
 }

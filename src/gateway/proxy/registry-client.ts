@@ -5,9 +5,9 @@ import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import { connect, createSecureContext, rootCertificates, type SecureContext } from "node:tls";
 import { readTextFile } from "../../config/text-file.js";
-import { bareHost, type Destination } from "./destination.js";
+import { type ProxyDestination, stripIpv6Brackets } from "./destination.js";
 import { hostProxyFor } from "./host-proxy.js";
-import { dial } from "./tunnel.js";
+import { connectToDestination } from "./tunnel.js";
 
 /** One set-up's connections to the hosts of private registries. Their certificates are always checked. */
 export class RegistryClient {
@@ -23,8 +23,13 @@ export class RegistryClient {
   }
 
   /** Follows no redirect. */
-  request(url: URL, to: Destination, options: { method: string; headers: OutgoingHttpHeaders }): ClientRequest {
-    const target = { host: bareHost(to.host), port: to.port, path: url.pathname + url.search, method: options.method };
+  request(url: URL, to: ProxyDestination, options: { method: string; headers: OutgoingHttpHeaders }): ClientRequest {
+    const target = {
+      host: stripIpv6Brackets(to.host),
+      port: to.port,
+      path: url.pathname + url.search,
+      method: options.method,
+    };
     const headers = { ...options.headers, host: url.host };
     if (url.protocol === "https:") return https.request({ ...target, headers, agent: this.#agentFor(url, to) });
     const via = hostProxyFor(to, "plain");
@@ -41,10 +46,10 @@ export class RegistryClient {
     for (const agent of [this.#plain, ...this.#secure.values()]) agent.destroy();
   }
 
-  #agentFor({ origin }: URL, to: Destination): https.Agent {
+  #agentFor({ origin }: URL, to: ProxyDestination): https.Agent {
     const known = this.#secure.get(origin);
     if (known) return known;
-    const host = bareHost(to.host);
+    const host = stripIpv6Brackets(to.host);
     const tls = {
       host,
       secureContext: this.#trusted(),
@@ -52,7 +57,10 @@ export class RegistryClient {
       ...(!isIP(host) && { servername: host }),
     };
     const createConnection = (_options: unknown, done: (error: Error | null, socket?: Duplex) => void): undefined => {
-      dial(to, AbortSignal.any([this.#closed.signal])).then((socket) => done(null, connect({ ...tls, socket })), done);
+      connectToDestination(to, AbortSignal.any([this.#closed.signal])).then(
+        (socket) => done(null, connect({ ...tls, socket })),
+        done,
+      );
     };
     const agent = Object.assign(new https.Agent({ keepAlive: true }), { createConnection });
     this.#secure.set(origin, agent);

@@ -1,18 +1,18 @@
 import type { RegistryConfig } from "../../config/registries.js";
-import { type Destination, destinationOf } from "./destination.js";
+import { type ProxyDestination, urlDestination } from "./destination.js";
 
 export type NamedRegistry = [name: string, registry: RegistryConfig];
 
 const MAX_DECODINGS = 4;
 
-export const urlsOf = ({ url, download_urls }: RegistryConfig): URL[] =>
+export const registryUrls = ({ url, download_urls }: RegistryConfig): URL[] =>
   [url, ...download_urls].map((text) => new URL(text));
 
 /**
  * Whether a path stays where it seems to lead, however often a server decodes it. `URL` has resolved the plain dot
  * segments. Escaped slashes cannot simply be refused, since npm writes `@team%2fname`.
  */
-function staysInPlace(pathname: string): boolean {
+function hasNoTraversal(pathname: string): boolean {
   let path = pathname;
   for (let round = 0; round < MAX_DECODINGS; round++) {
     path = path.replace(/%([\da-f]{2})/gi, (_, hex) => String.fromCharCode(Number.parseInt(hex, 16)));
@@ -22,10 +22,10 @@ function staysInPlace(pathname: string): boolean {
 }
 
 /** The registry under whose URL this one lies. Where several do, the one with the longest path. */
-export function registryAt(registries: NamedRegistry[], url: URL): NamedRegistry | undefined {
-  if (!staysInPlace(url.pathname)) return undefined;
+export function findRegistryForUrl(registries: NamedRegistry[], url: URL): NamedRegistry | undefined {
+  if (!hasNoTraversal(url.pathname)) return undefined;
   const matches = registries.flatMap((named) =>
-    urlsOf(named[1])
+    registryUrls(named[1])
       .filter(({ origin, pathname }) => origin === url.origin && `${url.pathname}/`.startsWith(pathname))
       .map(({ pathname }) => ({ named, length: pathname.length })),
   );
@@ -33,7 +33,7 @@ export function registryAt(registries: NamedRegistry[], url: URL): NamedRegistry
 }
 
 /** The origin of a registry that listens there. */
-export function registryOriginAt(registries: NamedRegistry[], { host, port }: Destination): string | undefined {
-  const listensThere = (url: URL): boolean => url.hostname === host && destinationOf(url)?.port === port;
-  return registries.flatMap(([, registry]) => urlsOf(registry)).find(listensThere)?.origin;
+export function findRegistryOrigin(registries: NamedRegistry[], { host, port }: ProxyDestination): string | undefined {
+  const listensThere = (url: URL): boolean => url.hostname === host && urlDestination(url)?.port === port;
+  return registries.flatMap(([, registry]) => registryUrls(registry)).find(listensThere)?.origin;
 }

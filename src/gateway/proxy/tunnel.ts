@@ -3,14 +3,18 @@ import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
 import { connect, type Socket } from "node:net";
 import { addAbortSignal, type Duplex } from "node:stream";
-import { bareHost, type Destination } from "./destination.js";
+import { type ProxyDestination, stripIpv6Brackets } from "./destination.js";
 import { hostProxyFor } from "./host-proxy.js";
 
 /** Connects, through this host's own proxy if it has one. */
-export async function dial(destination: Destination, signal: AbortSignal): Promise<Socket> {
+export async function connectToDestination(destination: ProxyDestination, signal: AbortSignal): Promise<Socket> {
   const via = hostProxyFor(destination, "tunnel");
   if (!via) {
-    const socket = connect({ host: bareHost(destination.host), port: destination.port, autoSelectFamily: true });
+    const socket = connect({
+      host: stripIpv6Brackets(destination.host),
+      port: destination.port,
+      autoSelectFamily: true,
+    });
     await once(
       addAbortSignal(signal, socket).on("error", () => {}),
       "connect",
@@ -32,10 +36,10 @@ export async function dial(destination: Destination, signal: AbortSignal): Promi
 }
 
 /** Joins the client to the destination. Rejects, with nothing written, if that cannot be reached. */
-export async function tunnel(client: Duplex, head: Buffer, destination: Destination): Promise<void> {
+export async function openTunnel(client: Duplex, head: Buffer, destination: ProxyDestination): Promise<void> {
   const left = new AbortController();
   client.once("close", () => left.abort());
-  const upstream = await dial(destination, left.signal);
+  const upstream = await connectToDestination(destination, left.signal);
   client.write("HTTP/1.1 200 Connection established\r\n\r\n");
   upstream.write(head);
   upstream.on("error", () => client.destroy());

@@ -1,22 +1,21 @@
 import type { IncomingMessage } from "node:http";
 import { formatBytes } from "../../util/units.js";
-import { Fault } from "../fault.js";
-import { decodeUtf8 } from "../protocols/utf8.js";
+import { GatewayError } from "../gateway-error.js";
 
 /** Strings, brackets and commas. Parsing millions would stall every task, and no real request comes near this. */
-const MAX_MARKS = 300_000;
+const MAX_JSON_TOKENS = 300_000;
 /** Each costs time and memory, however small it is. */
 const MAX_CHUNKS = 50_000;
 
 const [QUOTE, BACKSLASH, COMMA, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\,[]{}');
 
 /** Reads a body, counting it as it arrives. `onBytes` may throw to refuse it. */
-export async function readBody(
+export async function readRequestBody(
   request: IncomingMessage,
   maxBytes: number,
   onBytes: (count: number) => void,
 ): Promise<Buffer[]> {
-  const tooLarge = (): Fault => new Fault("too_large", `The request is over ${formatBytes(maxBytes)}.`);
+  const tooLarge = (): GatewayError => new GatewayError("too_large", `The request is over ${formatBytes(maxBytes)}.`);
   const chunks: Buffer[] = [];
   // The listeners keep this promise for as long as the reply lasts, so it must not hold the body.
   await new Promise((resolve, reject) => {
@@ -28,7 +27,7 @@ export async function readBody(
         if (size > maxBytes || chunks.length >= MAX_CHUNKS) {
           // It may never end, so the rest is not even read.
           request.pause();
-          throw size > maxBytes ? tooLarge() : new Fault("invalid", "The request comes in too many pieces.");
+          throw size > maxBytes ? tooLarge() : new GatewayError("invalid", "The request comes in too many pieces.");
         }
         onBytes(chunk.length);
         chunks.push(chunk);
@@ -40,7 +39,7 @@ export async function readBody(
     };
     request.on("data", take);
     request.on("end", resolve);
-    request.on("close", () => request.complete || reject(new Fault("invalid", "The request was cut short.")));
+    request.on("close", () => request.complete || reject(new GatewayError("invalid", "The request was cut short.")));
     request.on("error", reject);
   });
   return chunks.splice(0);
@@ -57,24 +56,24 @@ function endOfString(json: string, start: number): number {
 
 function checkStructure(json: string, maxDepth: number): void {
   let depth = 0;
-  let marks = 0;
+  let tokens = 0;
   for (let at = 0; at < json.length; at++) {
     const char = json.charCodeAt(at);
     if (char === QUOTE) at = endOfString(json, at);
     else if (char === OPEN_LIST || char === OPEN_OBJECT) depth++;
     else if (char === CLOSE_LIST || char === CLOSE_OBJECT) depth--;
     else if (char !== COMMA) continue;
-    if (depth > maxDepth) throw new Fault("invalid", `The request is nested more than ${maxDepth} levels deep.`);
-    if (++marks > MAX_MARKS) throw new Fault("invalid", "The request holds too many JSON values.");
+    if (depth > maxDepth) throw new GatewayError("invalid", `The request is nested more than ${maxDepth} levels deep.`);
+    if (++tokens > MAX_JSON_TOKENS) throw new GatewayError("invalid", "The request holds too many JSON values.");
   }
 }
 
-export function parseBody(body: Buffer, maxDepth: number): unknown {
+export function parseRequestBody(body: Buffer, maxDepth: number): unknown {
   // A character a byte, so that a refusal does not wait for the decoding. No part of a wide character is ASCII.
   checkStructure(body.toString("latin1"), maxDepth);
   try {
-    return JSON.parse(decodeUtf8(body));
+    return JSON.parse(body.toString());
   } catch {
-    throw new Fault("invalid", "The request is not valid JSON.");
+    throw new GatewayError("invalid", "The request is not valid JSON.");
   }
 }

@@ -13,7 +13,7 @@ function merged(base: unknown, extra: unknown): unknown {
 }
 
 /** Applies a model's `drop_params` and then its `extra_body` to an outgoing body. */
-export function adjustBody(json: Buffer, model: ModelConfig): { body: Buffer; dropped: string[] } {
+export function applyBodyOverrides(json: Buffer, model: ModelConfig): { body: Buffer; dropped: string[] } {
   if (!isRemoteModel(model) || !(model.drop_params || model.extra_body)) return { body: json, dropped: [] };
   const body = JSON.parse(json.toString()) as JsonObject;
   const dropped = (model.drop_params ?? []).filter((path) => drop(body, path.split(".")));

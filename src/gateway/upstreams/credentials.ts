@@ -1,12 +1,31 @@
 import type { RemoteModel } from "../../config/models.js";
+import { readTextFile } from "../../config/text-file.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { hideInLogs } from "../../service/logging.js";
-import { readKey } from "./keys.js";
+
+interface KeySource {
+  api_key_env?: string | undefined;
+  api_key_file?: string | undefined;
+}
+
+/** Reads a model's key, if it is configured with one. A file is read every time, so that its key can be rotated. */
+export function readApiKey(
+  model: string,
+  { api_key_env: variable, api_key_file: file }: KeySource,
+): string | undefined {
+  if (!variable && !file) return undefined;
+  const key = (file ? readTextFile(file, "backend_unavailable") : process.env[variable ?? ""])?.trim();
+  if (key && /^[!-~]+$/.test(key)) return key;
+  const place = file ?? `the variable ${variable}`;
+  const advice = file ? "put the key alone in that file" : "set it to the key and restart agentbox";
+  const state = key ? "holds more than a key" : file ? "is empty" : "is not set for the gateway";
+  throw new AgentboxError("backend_unavailable", `Model ${model} needs a key, but ${place} ${state}; ${advice}.`);
+}
 
 const SECRET_HEADER = /auth|key|token|secret|cookie|passw|signature|credential/i;
 
 /** What a model's config adds to each request. */
-export interface Credentials {
+export interface ModelCredentials {
   key: string | undefined;
   headers: Record<string, string>;
   /** The key, and the header values that are as good as one. */
@@ -21,8 +40,8 @@ function readVariable(model: string, header: string, variable: string): string {
   throw new AgentboxError("backend_unavailable", sentence);
 }
 
-export function readCredentials(name: string, model: RemoteModel): Credentials {
-  const key = readKey(name, model);
+export function readCredentials(name: string, model: RemoteModel): ModelCredentials {
+  const key = readApiKey(name, model);
   const headers: Record<string, string> = {};
   const secrets = key ? [key] : [];
   for (const [header, given] of Object.entries(model.headers ?? {})) {

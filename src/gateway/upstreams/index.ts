@@ -2,50 +2,50 @@ import { dataDirLayout } from "../../config/data-dir-layout.js";
 import { findModel } from "../../config/lookup.js";
 import type { ModelConfig } from "../../config/models.js";
 import type { Config } from "../../config/schema.js";
-import { adjustBody } from "./adjust-body.js";
-import type { Backend, UpstreamCall, UpstreamReply } from "./backend.js";
-import { Network } from "./network.js";
-import { OllamaBackend } from "./ollama/backend.js";
-import { OllamaServer } from "./ollama/server.js";
-import { type Attempts, sendPatiently } from "./patience.js";
-import { remoteBackend } from "./remote.js";
-import { scriptBackend } from "./script.js";
-import { vllmBackend } from "./vllm.js";
+import { applyBodyOverrides } from "./adjust-body.js";
+import { ConnectionPools } from "./connection-pools.js";
+import { OllamaClient } from "./ollama/api-client.js";
+import { OllamaUpstream } from "./ollama/upstream.js";
+import { createRemoteUpstream } from "./remote-model.js";
+import { createScriptedUpstream } from "./scripted-model.js";
+import { type RetryProgress, sendWithRetries } from "./send-with-retries.js";
+import type { Upstream, UpstreamReply, UpstreamRequest } from "./upstream.js";
+import { createVllmUpstream } from "./vllm.js";
 
 /** What the request log is told of sending a request. */
-export interface Sending extends Attempts {
+export interface SendProgress extends RetryProgress {
   /** The fields that `drop_params` took out. */
   dropped: string[];
 }
 
 /** The way to every configured model, and the connections that they share. */
-export class Bridge {
+export class Upstreams {
   readonly #config: Config;
-  readonly #backends = new Map<string, { model: ModelConfig; backend: Backend }>();
-  readonly #network: Network;
+  readonly #byName = new Map<string, { model: ModelConfig; upstream: Upstream }>();
+  readonly #pools: ConnectionPools;
 
-  constructor(config: Config, network = new Network()) {
+  constructor(config: Config, pools = new ConnectionPools()) {
     this.#config = config;
-    this.#network = network;
+    this.#pools = pools;
   }
 
-  backend(name: string): Backend {
+  get(name: string): Upstream {
     const model = this.model(name);
-    const known = this.#backends.get(name);
-    if (known?.model === model) return known.backend;
-    const backend = this.#create(name);
-    this.#backends.set(name, { model, backend });
-    return backend;
+    const known = this.#byName.get(name);
+    if (known?.model === model) return known.upstream;
+    const upstream = this.#create(name);
+    this.#byName.set(name, { model, upstream: upstream });
+    return upstream;
   }
 
   /** The way to a model as it is configured now, which no reload changes. A run must not change model half-way. */
-  pinned(name: string): Bridge {
-    const bridge = new Bridge({ ...this.#config }, this.#network);
+  pinned(name: string): Upstreams {
+    const upstreams = new Upstreams({ ...this.#config }, this.#pools);
     // A run that is recovered without its model is told so at its next request.
     if (Object.hasOwn(this.#config.models, name)) {
-      bridge.#backends.set(name, { model: this.model(name), backend: this.backend(name) });
+      upstreams.#byName.set(name, { model: this.model(name), upstream: this.get(name) });
     }
-    return bridge;
+    return upstreams;
   }
 
   model(name: string): ModelConfig {
@@ -53,28 +53,28 @@ export class Bridge {
   }
 
   /** Gives a reply with status 200, or throws a fault. */
-  send(backend: Backend, call: UpstreamCall, sending: Sending): Promise<UpstreamReply> {
-    const { body, dropped } = adjustBody(call.body, this.model(backend.name));
+  send(upstream: Upstream, call: UpstreamRequest, sending: SendProgress): Promise<UpstreamReply> {
+    const { body, dropped } = applyBodyOverrides(call.body, this.model(upstream.name));
     sending.dropped = dropped;
-    return sendPatiently(backend, { ...call, body }, this.#config.limits, sending);
+    return sendWithRetries(upstream, { ...call, body }, this.#config.limits, sending);
   }
 
   close(): Promise<void> {
-    return this.#network.close();
+    return this.#pools.close();
   }
 
-  #create(name: string): Backend {
+  #create(name: string): Upstream {
     const model = this.model(name);
     switch (model.backend) {
       case "anthropic":
       case "openai":
-        return remoteBackend(name, model, this.#network);
+        return createRemoteUpstream(name, model, this.#pools);
       case "vllm":
-        return vllmBackend(name, model, dataDirLayout(this.#config.data_dir).backendSocket(name), this.#network);
+        return createVllmUpstream(name, model, dataDirLayout(this.#config.data_dir).backendSocket(name), this.#pools);
       case "ollama":
-        return new OllamaBackend(name, model, new OllamaServer(model.endpoint, this.#network));
+        return new OllamaUpstream(name, model, new OllamaClient(model.endpoint, this.#pools));
       case "script":
-        return scriptBackend(name, model);
+        return createScriptedUpstream(name, model);
     }
   }
 }

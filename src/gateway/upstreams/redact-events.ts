@@ -1,7 +1,7 @@
 import { isObject, type JsonObject } from "../../util/json.js";
 import { MIB } from "../../util/units.js";
-import { eventOf, type StreamEvent } from "../protocols/sse.js";
-import type { Secrets } from "./secrets.js";
+import { parseSseEvent, type SseEvent } from "../protocols/sse.js";
+import type { SecretMatcher } from "./secret-matcher.js";
 
 /** Words often end in a key's first letter, so events are held back only from this many characters on. */
 const HOLD_FROM_CHARS = 3;
@@ -9,7 +9,7 @@ const MAX_HELD_CHARS = MIB;
 const MAX_OPEN_TEXTS = 256;
 const MAX_DEPTH = 8;
 
-interface HeldEvent extends StreamEvent {
+interface HeldEvent extends SseEvent {
   changed?: boolean;
 }
 
@@ -42,33 +42,33 @@ function rewrite({ event, holder, key }: Piece, text: string): void {
   event.changed = true;
 }
 
-function released(event: HeldEvent): StreamEvent {
+function released(event: HeldEvent): SseEvent {
   if (!event.changed) return event;
   const fields = event.text.split("\n").filter((line) => line.trim() && !line.startsWith("data:"));
-  return eventOf(`${[...fields, `data: ${JSON.stringify(event.parsed)}`].join("\n")}\n\n`);
+  return parseSseEvent(`${[...fields, `data: ${JSON.stringify(event.parsed)}`].join("\n")}\n\n`);
 }
 
 /** Takes secrets out of a stream's events, also one that is spread over many. Other events keep their bytes. */
-export class EventRedactor {
-  readonly #secrets: Secrets;
+export class SseSecretRedactor {
+  readonly #secrets: SecretMatcher;
   /** The channels whose text so far ends in what may become a secret. */
   readonly #open = new Map<string, { end: string; pieces: Piece[] }>();
   #held: HeldEvent[] = [];
   #heldChars = 0;
 
-  constructor(secrets: Secrets) {
+  constructor(secrets: SecretMatcher) {
     this.#secrets = secrets;
   }
 
   /** Takes whole events, and gives those that are now safe to pass on. */
-  push(texts: string[]): StreamEvent[] {
+  push(texts: string[]): SseEvent[] {
     let safe = 0;
     for (const text of texts) {
-      const event = eventOf(this.#secrets.redact(text));
+      const event = parseSseEvent(this.#secrets.redact(text));
       visitPieces(event.parsed, (channel, holder, key) => this.#append(channel, { event, holder, key }));
       this.#held.push(event);
       this.#heldChars += event.text.length;
-      if (this.#heldChars < MAX_HELD_CHARS && this.#isSuspect()) continue;
+      if (this.#heldChars < MAX_HELD_CHARS && this.#endsInPartialSecret()) continue;
       safe = this.#held.length;
       this.#heldChars = 0;
     }
@@ -76,11 +76,11 @@ export class EventRedactor {
   }
 
   /** Gives what was held back, when no more will come. */
-  flush(): StreamEvent[] {
+  flush(): SseEvent[] {
     return this.#held.splice(0).map(released);
   }
 
-  #isSuspect(): boolean {
+  #endsInPartialSecret(): boolean {
     for (const { end } of this.#open.values()) if (end.length >= HOLD_FROM_CHARS) return true;
     return false;
   }
@@ -99,7 +99,7 @@ export class EventRedactor {
       joined = this.#secrets.redact(joined.slice(start));
       rewrite(piece, joined);
     }
-    const open = this.#secrets.openEnd(joined);
+    const open = this.#secrets.partialSecretAtEnd(joined);
     if (end) this.#open.delete(channel);
     if (!open) return;
     this.#open.set(channel, { end: open, pieces: [...pieces, piece].slice(-open.length) });

@@ -1,16 +1,16 @@
 import { KIB, MIB } from "../../util/units.js";
-import { EventSplitter, type StreamEvent } from "../protocols/sse.js";
-import type { UpstreamReply } from "./backend.js";
-import { EventRedactor } from "./redact-events.js";
-import type { Secrets } from "./secrets.js";
+import { type SseEvent, SseEventSplitter } from "../protocols/sse.js";
+import { SseSecretRedactor } from "./redact-events.js";
+import type { SecretMatcher } from "./secret-matcher.js";
+import type { UpstreamReply } from "./upstream.js";
 
 type Body = UpstreamReply["body"];
 
-export const MAX_ERROR_BYTES = 64 * KIB;
+export const MAX_ERROR_BODY_BYTES = 64 * KIB;
 /** For a whole reply, or one event of a stream. */
 export const MAX_REPLY_BYTES = 16 * MIB;
 
-export async function readText(body: Body, maxBytes: number): Promise<string> {
+export async function readBodyText(body: Body, maxBytes: number): Promise<string> {
   const chunks: Uint8Array[] = [];
   let size = 0;
   for await (const chunk of body) {
@@ -22,18 +22,18 @@ export async function readText(body: Body, maxBytes: number): Promise<string> {
 }
 
 /** A whole reply without its secrets, or nothing if it cannot be read. */
-export function replyText({ body, secrets }: UpstreamReply, maxBytes: number): Promise<string> {
-  return readText(secrets ? redacted(body, secrets) : body, maxBytes).catch(() => "");
+export function readRedactedReply({ body, secrets }: UpstreamReply, maxBytes: number): Promise<string> {
+  return readBodyText(secrets ? redactBodyStream(body, secrets) : body, maxBytes).catch(() => "");
 }
 
-function bytesOf(events: StreamEvent[]): Buffer {
+function bytesOf(events: SseEvent[]): Buffer {
   return Buffer.from(events.map(({ text }) => text).join(""));
 }
 
 /** The same bytes without the secrets. A body that is no stream passes as one unfinished event. */
-export async function* redacted(body: Body, secrets: Secrets): AsyncGenerator<Uint8Array> {
-  const splitter = new EventSplitter();
-  const redactor = new EventRedactor(secrets);
+export async function* redactBodyStream(body: Body, secrets: SecretMatcher): AsyncGenerator<Uint8Array> {
+  const splitter = new SseEventSplitter();
+  const redactor = new SseSecretRedactor(secrets);
   for await (const chunk of body) {
     yield bytesOf(redactor.push(splitter.push(chunk)));
     if (splitter.pendingChars > MAX_REPLY_BYTES) throw new Error("the reply is too large");

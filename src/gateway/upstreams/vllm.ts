@@ -1,15 +1,14 @@
 import { lstatSync } from "node:fs";
-import type { Dispatcher } from "undici";
+import { type Dispatcher, request } from "undici";
 import { nativeProtocols, type VllmModel } from "../../config/models.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { parseObject } from "../../util/json.js";
-import { Fault } from "../fault.js";
-import type { Backend, UpstreamCall, UpstreamReply } from "./backend.js";
-import { connectFailure, replyFault } from "./faults.js";
-import { listedWindow } from "./listed-window.js";
-import type { Network } from "./network.js";
-import { MAX_ERROR_BYTES, readText } from "./reply-body.js";
-import { request } from "./undici.js";
+import { GatewayError } from "../gateway-error.js";
+import type { ConnectionPools } from "./connection-pools.js";
+import { brokenReplyError, connectFailureReason } from "./errors.js";
+import { listedContextWindow } from "./listed-context-window.js";
+import { MAX_ERROR_BODY_BYTES, readBodyText } from "./reply-body.js";
+import type { Upstream, UpstreamReply, UpstreamRequest } from "./upstream.js";
 
 const ORIGIN = "http://localhost";
 /** While vLLM loads, its socket may accept a connection and never answer. */
@@ -17,27 +16,32 @@ const ANSWER_MS = 5000;
 const OVER_WINDOW = /maximum (context|model) length|context length is only|max_model_len/i;
 
 /** A vLLM container, reached over the socket that the launcher gave it. */
-export function vllmBackend(name: string, model: VllmModel, socketPath: string, network: Network): Backend {
+export function createVllmUpstream(
+  name: string,
+  model: VllmModel,
+  socketPath: string,
+  pools: ConnectionPools,
+): Upstream {
   const upstreamModel = model.served_name ?? name;
   const notRunning = `The vLLM server of model ${name} is not running; \`agentbox models\` shows its state.`;
 
   const dispatcher = (): Dispatcher => {
     // The container writes this folder, and a link there could lead to any socket of the host.
-    if (lstatSync(socketPath, { throwIfNoEntry: false })?.isSocket()) return network.dispatcherAt(socketPath);
+    if (lstatSync(socketPath, { throwIfNoEntry: false })?.isSocket()) return pools.dispatcherAt(socketPath);
     throw Object.assign(new Error("there is no socket"), { code: "ECONNREFUSED" });
   };
 
   const get = async (path: string): Promise<{ status: number; text: string } | undefined> => {
     try {
       const reply = await request(ORIGIN + path, { dispatcher: dispatcher(), signal: AbortSignal.timeout(ANSWER_MS) });
-      return { status: reply.statusCode, text: await readText(reply.body, MAX_ERROR_BYTES) };
+      return { status: reply.statusCode, text: await readBodyText(reply.body, MAX_ERROR_BODY_BYTES) };
     } catch {
       return undefined;
     }
   };
 
   const post = async (
-    { protocol, headers: own, signal }: UpstreamCall,
+    { protocol, headers: own, signal }: UpstreamRequest,
     body: Buffer | string,
   ): Promise<UpstreamReply> => {
     const headers = { ...own, "content-type": "application/json" };
@@ -51,8 +55,10 @@ export function vllmBackend(name: string, model: VllmModel, socketPath: string, 
       });
       return { status: reply.statusCode, headers: reply.headers, body: reply.body };
     } catch (error) {
-      if (connectFailure(error) === undefined) throw replyFault(name, String(error), undefined);
-      throw new Fault("unavailable", notRunning, { problem: { kind: "backend_unavailable", message: notRunning } });
+      if (connectFailureReason(error) === undefined) throw brokenReplyError(name, String(error), undefined);
+      throw new GatewayError("unavailable", notRunning, {
+        problem: { kind: "backend_unavailable", message: notRunning },
+      });
     }
   };
 
@@ -69,11 +75,11 @@ export function vllmBackend(name: string, model: VllmModel, socketPath: string, 
       const state = status ? `is not healthy (status ${status})` : "does not answer yet";
       throw new AgentboxError("backend_unavailable", `The vLLM server of model ${name} ${state}.`);
     },
-    readWindow: async () => listedWindow((await get("/v1/models"))?.text, upstreamModel),
+    readWindow: async () => listedContextWindow((await get("/v1/models"))?.text, upstreamModel),
     send: async (call): Promise<UpstreamReply> => {
       const reply = await post(call, call.body);
       if (reply.status !== 400 || call.protocol.name === "messages") return reply;
-      const text = await readText(reply.body, MAX_ERROR_BYTES).catch(() => "");
+      const text = await readBodyText(reply.body, MAX_ERROR_BODY_BYTES).catch(() => "");
       if (!OVER_WINDOW.test(text)) return { ...reply, body: [Buffer.from(text)] };
       // vLLM refuses a prompt that fits when the output limit does not fit beside it. The room that is left is then
       // below the limit, and with no limit vLLM uses just that room.

@@ -6,8 +6,8 @@ import { buildRequestFromFlags } from "../../../src/cli/operations/build-request
 import { findApiToken } from "../../../src/client/find-token.js";
 import { readTextInput } from "../../../src/client/read-text.js";
 import { loadConfig, parseConfig } from "../../../src/config/load.js";
-import { readKey } from "../../../src/gateway/upstreams/keys.js";
-import { scriptReader } from "../../../src/gateway/upstreams/script-file.js";
+import { readApiKey } from "../../../src/gateway/upstreams/credentials.js";
+import { createScriptReader } from "../../../src/gateway/upstreams/scripted-model.js";
 import { inlinePromptFile } from "../../../src/mcp/prompt-file.js";
 import { testFolder } from "../../support/api-double.js";
 import { SAVED_AS } from "../../support/saved-as.js";
@@ -70,9 +70,9 @@ describe.each(Object.entries(SAVED_AS))("saved as %s", (_, save) => {
 
   test("a key, a token and a script", () => {
     const home = homeWith({ key: save("made-up-key\n"), "turns.yaml": save("turns:\n  - text: Café\n") });
-    expect(readKey("m", { api_key_file: join(home, "key") })).toBe("made-up-key");
+    expect(readApiKey("m", { api_key_file: join(home, "key") })).toBe("made-up-key");
     expect(findApiToken(undefined, { AGENTBOX_API_TOKEN_FILE: "~/key" })).toBe("made-up-key");
-    expect(scriptReader(join(home, "turns.yaml"))()).toEqual([{ text: "Café" }]);
+    expect(createScriptReader(join(home, "turns.yaml"))()).toEqual([{ text: "Café" }]);
   });
 });
 

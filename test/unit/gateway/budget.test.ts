@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { addUsage, NO_USAGE } from "../../../src/contract/public/token-usage.js";
-import { decide, reserve, settle } from "../../../src/gateway/budget/ledger.js";
+import { addReservation, chargeReservation, decideReservation } from "../../../src/gateway/budget/ledger.js";
 import { ask, setUp, until } from "./harness.js";
 import { createStorm, plans } from "./storm.js";
 
@@ -20,14 +20,14 @@ test("no order of claims and settlements passes the budget, and nothing waits wi
     const held = [];
     for (const action of actions) {
       if ("input" in action) {
-        const decision = decide(ledger, action);
+        const decision = decideReservation(ledger, action);
         if (decision.verdict === "wait") expect(held).not.toEqual([]);
         if (decision.verdict !== "grant") continue;
         held.push(decision.claim);
-        ledger = reserve(ledger, decision.claim);
+        ledger = addReservation(ledger, decision.claim);
       } else if (held.length > 0) {
         const [done] = held.splice(action.pick % held.length, 1);
-        ledger = settle(ledger, done, Math.floor(((done.input + done.output) * action.percent) / 100));
+        ledger = chargeReservation(ledger, done, Math.floor(((done.input + done.output) * action.percent) / 100));
       }
       expect(ledger.spent + ledger.reserved).toBeLessThanOrEqual(budget);
       expect(ledger.reserved).toBe(held.reduce((sum, { input, output }) => sum + input + output, 0));

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { messages } from "../../../src/gateway/protocols/messages/index.js";
+import { messagesProtocol } from "../../../src/gateway/protocols/messages/index.js";
 import { KEY } from "./harness.js";
 import { BODIES } from "./openai.js";
 import { convert, PAIRS, UPSTREAMS, USAGE } from "./translating.js";
@@ -40,7 +40,7 @@ test.each([
   ["zero in the last event", { input_tokens: 53 }, { input_tokens: 0, output_tokens: 9 }],
   ["a negative count", { input_tokens: 53 }, { input_tokens: -1, output_tokens: 9 }],
 ])("usage is read from a stream with %s", (_, first, last) => {
-  const meter = messages.createMeter();
+  const meter = messagesProtocol.createMeter();
   meter.readEvent(JSON.stringify({ type: "message_start", message: { usage: first } }));
   meter.readEvent(JSON.stringify({ type: "message_delta", usage: last }));
   expect(meter.reading).toMatchObject({ reported: { input_tokens: 53, output_tokens: 9 }, final: true });

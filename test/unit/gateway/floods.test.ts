@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { connect } from "node:net";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { Pacer } from "../../../src/gateway/runs/pacer.js";
+import { CpuThrottle } from "../../../src/gateway/runs/cpu-throttle.js";
 import { ask, setUp } from "./harness.js";
 
 test.each([
@@ -17,9 +17,9 @@ test.each([
     vi.restoreAllMocks();
     vi.useRealTimers();
   });
-  const pacer = new Pacer(() => contended);
+  const pacer = new CpuThrottle(() => contended);
   const leaving = new AbortController();
-  const work = (signal) => pacer.turn(signal).then(() => (workedMs += 100));
+  const work = (signal) => pacer.acquire(signal).then(() => (workedMs += 100));
   const turns = Promise.all(Array.from({ length: 50 }, () => work(new AbortController().signal)));
   const left = expect(work(leaving.signal)).rejects.toThrow();
   leaving.abort();

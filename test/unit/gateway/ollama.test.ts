@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { expect, onTestFinished, test } from "vitest";
-import { asChatStream } from "../../../src/gateway/upstreams/ollama/native-reply.js";
-import { nativeRequest } from "../../../src/gateway/upstreams/ollama/native-request.js";
-import { readText } from "../../../src/gateway/upstreams/reply-body.js";
+import { ollamaReplyToChatStream } from "../../../src/gateway/upstreams/ollama/native-reply.js";
+import { toOllamaChatRequest } from "../../../src/gateway/upstreams/ollama/native-request.js";
+import { readBodyText } from "../../../src/gateway/upstreams/reply-body.js";
 import { setUp } from "./harness.js";
 
 const PLAIN = { capabilities: ["tools"], family: "llama" };
@@ -16,7 +16,7 @@ test("calls, results and images take their native form", () => {
     { role: "assistant", reasoning: "Hm.", tool_calls: [{ id: "a", function: { name: "run", arguments: '{"n":1}' } }] },
     { role: "tool", tool_call_id: "a", content: "done" },
   ];
-  expect(nativeRequest({ messages, tools, stop: "END", max_tokens: 7 }, PLAIN)).toEqual({
+  expect(toOllamaChatRequest({ messages, tools, stop: "END", max_tokens: 7 }, PLAIN)).toEqual({
     messages: [
       { role: "user", content: "Look.", images: ["AAAA"] },
       {
@@ -34,8 +34,8 @@ test("calls, results and images take their native form", () => {
 
 test("a schema is enforced alone, and asked for in words beside tools", () => {
   const response_format = { type: "json_schema", json_schema: { schema: { required: ["n"] } } };
-  expect(nativeRequest({ messages: [], response_format }, PLAIN).format).toEqual({ required: ["n"] });
-  const { format, messages } = nativeRequest({ messages: [], response_format, tools }, PLAIN);
+  expect(toOllamaChatRequest({ messages: [], response_format }, PLAIN).format).toEqual({ required: ["n"] });
+  const { format, messages } = toOllamaChatRequest({ messages: [], response_format, tools }, PLAIN);
   expect([format, messages]).toEqual([undefined, [{ role: "system", content: expect.stringContaining('["n"]') }]]);
 });
 
@@ -45,12 +45,12 @@ test.each([
   ["none", { capabilities: ["thinking"], family: "qwen3" }, false],
   ["xhigh", { capabilities: ["thinking"], family: "gptoss" }, "high"],
 ])("effort %s for %j becomes %s", (reasoning_effort, traits, think) => {
-  expect(nativeRequest({ messages: [], reasoning_effort }, traits).think).toBe(think);
+  expect(toOllamaChatRequest({ messages: [], reasoning_effort }, traits).think).toBe(think);
 });
 
 test("a reply survives any split, and has no end unless Ollama's had one", async () => {
   const bytes = Buffer.from('{"message":{"content":"é"}}\n');
-  const stream = await readText(asChatStream([...bytes].map((byte) => Buffer.from([byte]))), 10_000);
+  const stream = await readBodyText(ollamaReplyToChatStream([...bytes].map((byte) => Buffer.from([byte]))), 10_000);
   expect(stream).toContain('"content":"é"');
   expect(stream).not.toMatch(/finish_reason|DONE/);
 });

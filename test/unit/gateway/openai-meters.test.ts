@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { LimitedMeter } from "../../../src/gateway/budget/overrun.js";
-import { chat } from "../../../src/gateway/protocols/chat/index.js";
-import { responses } from "../../../src/gateway/protocols/responses/index.js";
+import { chatProtocol } from "../../../src/gateway/protocols/chat/index.js";
+import { OutputLimitMeter } from "../../../src/gateway/protocols/output-limit-meter.js";
+import { responsesProtocol } from "../../../src/gateway/protocols/responses/index.js";
 
 function readingOf(protocol, events) {
   const meter = protocol.createMeter();
@@ -32,11 +32,11 @@ test.each([
   ["an error chunk", [going, { error: { message: "Boom" } }], failure],
   ["a flat error chunk", [{ object: "error", message: "Boom" }], failure],
 ])("a Chat stream with %s is read", (_, events, expected) => {
-  expect(readingOf(chat, events)).toMatchObject(expected);
+  expect(readingOf(chatProtocol, events)).toMatchObject(expected);
 });
 
 function isCutOff(delta, chunks, finish_reason = null) {
-  const meter = new LimitedMeter(chat.createMeter(), 4000);
+  const meter = new OutputLimitMeter(chatProtocol.createMeter(), 4000);
   const data = JSON.stringify({ choices: [{ delta, finish_reason }] });
   for (let sent = 0; sent < chunks && !meter.exceeded; sent++) meter.readEvent(data);
   return meter.exceeded;
@@ -52,7 +52,7 @@ test.each([
   ["its reasoning in three fields", { reasoning: word, reasoning_content: word, reasoning_details: details }],
   ["the type of its reasoning", { reasoning_details: details }],
 ])("a Chat stream that repeats %s in each chunk is cut off only past its limit", (_, delta) => {
-  expect(readingOf(chat, [{ choices: [{ delta }] }]).outputBytes).toBe(word.length);
+  expect(readingOf(chatProtocol, [{ choices: [{ delta }] }]).outputBytes).toBe(word.length);
   expect([isCutOff(delta, 4000), isCutOff(delta, 9000)]).toEqual([false, true]);
 });
 
@@ -65,7 +65,7 @@ test.each([
   ["a choice that ended in an error", [{ message: { content: "Half" }, finish_reason: "error" }]],
   ["an error in its choice", [{ message: { content: "" }, error: { message: "Boom" } }]],
 ])("a Chat body with %s is a failure", (_, choices) => {
-  const meter = chat.createMeter();
+  const meter = chatProtocol.createMeter();
   meter.readBody(JSON.stringify({ choices }));
   expect(meter.reading).toMatchObject({ ended: false, error: expect.any(String) });
 });
@@ -83,5 +83,5 @@ test.each([
   ],
   ["an error event", [{ type: "error", message: "Boom" }], failure],
 ])("a Responses stream with %s is read", (_, events, expected) => {
-  expect(readingOf(responses, events)).toMatchObject(expected);
+  expect(readingOf(responsesProtocol, events)).toMatchObject(expected);
 });

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { chat } from "../../../src/gateway/protocols/chat/index.js";
-import { responses } from "../../../src/gateway/protocols/responses/index.js";
+import { chatProtocol } from "../../../src/gateway/protocols/chat/index.js";
+import { responsesProtocol } from "../../../src/gateway/protocols/responses/index.js";
 import { BODIES, openOn } from "./openai.js";
 
 const PNG = "data:image/png;base64,iVBORw0KGgo=";
@@ -155,7 +155,7 @@ test("a Chat request keeps what agents need and loses the rest", async () => {
 });
 
 test("the Chat output limit goes in the field that the server obeys", () => {
-  const request = chat.sanitise(
+  const request = chatProtocol.sanitise(
     { ...BODIES.chat, max_tokens: 9 },
     {},
     { ...target, tokenParam: "max_completion_tokens" },
@@ -165,20 +165,24 @@ test("the Chat output limit goes in the field that the server obeys", () => {
 });
 
 test.each([
-  [chat, [], "JSON object"],
-  [chat, { messages: [] }, "messages"],
-  [chat, { messages: [{ role: "tool", content: "x" }] }, "messages.0"],
-  [responses, { previous_response_id: "resp_1" }, "input must be"],
-  [responses, { input: [null] }, "input.0"],
-  [responses, { input: [user(), { type: "function_call", name: "run" }] }, "input.1 is not a valid function_call"],
+  [chatProtocol, [], "JSON object"],
+  [chatProtocol, { messages: [] }, "messages"],
+  [chatProtocol, { messages: [{ role: "tool", content: "x" }] }, "messages.0"],
+  [responsesProtocol, { previous_response_id: "resp_1" }, "input must be"],
+  [responsesProtocol, { input: [null] }, "input.0"],
+  [
+    responsesProtocol,
+    { input: [user(), { type: "function_call", name: "run" }] },
+    "input.1 is not a valid function_call",
+  ],
 ])("a malformed request is refused with its cause (%#)", (protocol, body, cause) => {
   expect(() => protocol.sanitise(body, {}, target)).toThrow(cause);
 });
 
 test.each([
-  [chat, "messages", (url) => ({ type: "image_url", image_url: { url } }), (file) => ({ type: "file", file })],
+  [chatProtocol, "messages", (url) => ({ type: "image_url", image_url: { url } }), (file) => ({ type: "file", file })],
   [
-    responses,
+    responsesProtocol,
     "input",
     (image_url) => ({ type: "input_image", image_url }),
     (file) => ({ type: "input_file", ...file }),

@@ -1,13 +1,13 @@
 import { expect, test } from "vitest";
-import { responses } from "../../../src/gateway/protocols/responses/index.js";
-import { Translator } from "../../../src/gateway/protocols/translation/index.js";
+import { responsesProtocol } from "../../../src/gateway/protocols/responses/index.js";
+import { RequestTranslator } from "../../../src/gateway/protocols/translation/index.js";
 
 /** What a model gets when Codex is given this schema. */
 function sent(schema, protocol, upstreamModel) {
   const format = { type: "json_schema", name: "answer", strict: true, schema };
   const target = { upstreamModel, tokenParam: "max_tokens", protocols: [protocol] };
   const body = { instructions: "Be brief.", input: "Count", text: { format } };
-  return JSON.parse(new Translator().route(responses, body, {}, target).serialise(100));
+  return JSON.parse(new RequestTranslator().route(responsesProtocol, body, {}, target).serialise(100));
 }
 
 const closed = (n) => ({ type: "object", properties: { n }, required: ["n"], additionalProperties: false });

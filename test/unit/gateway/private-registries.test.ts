@@ -14,9 +14,9 @@ import { parseConfig } from "../../../src/config/load.js";
 import { gatewaySecretVariables } from "../../../src/config/lookup.js";
 import { registriesSchema } from "../../../src/config/registries.js";
 import { setupEnvFor } from "../../../src/config/setup.js";
-import { makeCertificates } from "../../../src/gateway/proxy/certificates.js";
+import { makeProxyCertificates } from "../../../src/gateway/proxy/certificates.js";
 import { LoginMask } from "../../../src/gateway/proxy/login-mask.js";
-import { registryAt } from "../../../src/gateway/proxy/registry-match.js";
+import { findRegistryForUrl } from "../../../src/gateway/proxy/registry-match.js";
 import { setUp, until } from "./harness.js";
 
 const run = "0123456789ab";
@@ -34,7 +34,7 @@ const PAGES = {
 
 /** A gateway with one registry under `/team/` of a site that answers by the last word of the path. */
 async function start({ secure = true, name = "127.0.0.1", allowed = false, trusted = true, user, ...fields } = {}) {
-  const [gateway, tls] = await Promise.all([setUp(), makeCertificates([name])]);
+  const [gateway, tls] = await Promise.all([setUp(), makeProxyCertificates([name])]);
   const site = { seen: [], open: 0 };
   const handle = async (req, res) => {
     site.seen.push({ method: req.method, url: req.url, ...req.headers });
@@ -95,7 +95,7 @@ test.each([
     team: { url: "https://a.example/team", download_urls: ["https://files.example/team"], token_env: "A" },
     inner: { url: "https://a.example/team/inner/", token_env: "B" },
   });
-  expect(registryAt(Object.entries(registries), new URL(url))?.[0]).toBe(expected);
+  expect(findRegistryForUrl(Object.entries(registries), new URL(url))?.[0]).toBe(expected);
 });
 
 test("a login is masked in any spelling and wherever the pieces end, and other bytes are untouched", async () => {

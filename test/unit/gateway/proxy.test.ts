@@ -6,9 +6,9 @@ import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { setupSchema } from "../../../src/config/setup.js";
 import { parseHostRule } from "../../../src/contract/internal/host-rules.js";
-import { isAllowed, parseAuthority } from "../../../src/gateway/proxy/destination.js";
-import { isExempt } from "../../../src/gateway/proxy/host-proxy.js";
-import { MAX_CONNECTIONS } from "../../../src/gateway/proxy/proxy-server.js";
+import { isDestinationAllowed, parseConnectTarget } from "../../../src/gateway/proxy/destination.js";
+import { matchesNoProxy } from "../../../src/gateway/proxy/host-proxy.js";
+import { MAX_PROXY_CONNECTIONS } from "../../../src/gateway/proxy/proxy-server.js";
 import { setUp, until } from "./harness.js";
 
 const run = "0123456789ab";
@@ -64,7 +64,7 @@ test.each([
   ["*.a.example", "aa.example:443", false],
   ["[::1]:81", "[0:0::1]:81", true],
 ])("the rule %s lets %s through: %s", (rule, target, expected) => {
-  expect(isAllowed([parseHostRule(rule)], parseAuthority(target))).toBe(expected);
+  expect(isDestinationAllowed([parseHostRule(rule)], parseConnectTarget(target))).toBe(expected);
 });
 
 test("the config refuses what is not a host, and logins", () => {
@@ -77,10 +77,10 @@ test("the config refuses what is not a host, and logins", () => {
 });
 
 test("NO_PROXY covers domains, ports and ranges", () => {
-  const exempt = (host) => isExempt("a.example, .b.example,c.example:81,192.0.2.0/24", parseAuthority(host));
+  const exempt = (host) => matchesNoProxy("a.example, .b.example,c.example:81,192.0.2.0/24", parseConnectTarget(host));
   expect(["x.a.example:1", "b.example:1", "c.example:81", "192.0.2.9:1"].filter((host) => !exempt(host))).toEqual([]);
   expect(["xa.example:1", "c.example:82", "198.51.100.1:1"].filter(exempt)).toEqual([]);
-  expect(isExempt("", parseAuthority("a.example:1"))).toBe(false);
+  expect(matchesNoProxy("", parseConnectTarget("a.example:1"))).toBe(false);
 });
 
 test("a listed host is reached both ways, and a Host header redirects nothing", async () => {
@@ -127,9 +127,9 @@ test("either side leaving ends the other, and so does closing the proxy", async 
 
 test("connections are bounded", async () => {
   const { site, tunnel } = await startProxy();
-  for (let n = 0; n < MAX_CONNECTIONS; n++) await once(tunnel(site.host, "/hang"), "data");
+  for (let n = 0; n < MAX_PROXY_CONNECTIONS; n++) await once(tunnel(site.host, "/hang"), "data");
   await new Promise((resolve) => tunnel(site.host).resume().on("close", resolve));
-  await until(() => expect(site.open).toBe(MAX_CONNECTIONS));
+  await until(() => expect(site.open).toBe(MAX_PROXY_CONNECTIONS));
 });
 
 test("it goes through the host's own proxy, with its login", async () => {

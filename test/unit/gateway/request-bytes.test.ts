@@ -1,9 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { RequestJson } from "../../../src/gateway/protocols/request-json.js";
-import { dataOf } from "../../../src/gateway/protocols/sse.js";
-import { encodeUtf8 } from "../../../src/gateway/protocols/utf8.js";
-import { parseBody } from "../../../src/gateway/runs/request-body.js";
+import { SerialisedRequest } from "../../../src/gateway/protocols/request-json.js";
+import { sseEventData } from "../../../src/gateway/protocols/sse.js";
+import { parseRequestBody } from "../../../src/gateway/runs/request-body.js";
 
 const anyText = fc.string({ unit: "binary" });
 
@@ -11,14 +10,7 @@ test("a body reads as UTF-8 does, with wide characters and with broken bytes", (
   const broken = fc.array(fc.integer({ min: 0x80, max: 0xff }), { maxLength: 2 });
   const property = fc.property(anyText, broken, (text, bytes) => {
     const body = Buffer.concat([JSON.stringify(text).slice(0, -1), bytes, '"'].map((part) => Buffer.from(part)));
-    expect(parseBody(body, 1)).toBe(JSON.parse(body.toString()));
-  });
-  fc.assert(property, { seed: 1 });
-});
-
-test("a text is written as UTF-8 is, narrow or wide", () => {
-  const property = fc.property(fc.oneof(anyText, fc.string({ unit: "binary-ascii" })), (text) => {
-    expect(encodeUtf8(`é${text}`)).toEqual(Buffer.from(`é${text}`));
+    expect(parseRequestBody(body, 1)).toBe(JSON.parse(body.toString()));
   });
   fc.assert(property, { seed: 1 });
 });
@@ -27,15 +19,15 @@ test("brackets count towards the depth only outside strings, however those end",
   const tricky = fc.string({ unit: fc.constantFrom(...'"\\[]{“') });
   const property = fc.property(tricky, (text) => {
     const body = Buffer.from(JSON.stringify([text, [text]]));
-    expect(parseBody(body, 2)).toEqual([text, [text]]);
-    expect(() => parseBody(body, 1)).toThrow("nested more than 1 levels");
+    expect(parseRequestBody(body, 2)).toEqual([text, [text]]);
+    expect(() => parseRequestBody(body, 1)).toThrow("nested more than 1 levels");
   });
   fc.assert(property, { seed: 1 });
 });
 
 test("a request that is serialised in pieces has the bytes and the size of one serialised whole", () => {
   const property = fc.property(anyText, fc.array(fc.record({ text: anyText }), { minLength: 1 }), (model, input) => {
-    const json = new RequestJson({ model }, "input", input);
+    const json = new SerialisedRequest({ model }, "input", input);
     const closings = [{ limit: 5 }, { limit: 60 }, { long: "x".repeat(1000) }];
     const bodies = closings.map((fields) => json.with(fields));
     expect(bodies.map(String)).toEqual(closings.map((fields) => JSON.stringify({ model, input, ...fields })));
@@ -50,4 +42,4 @@ test.each([
   ["data: 1\nx", "1"],
   [": no data: 1\n\n", ""],
   ["event: data:\ndata: 1\nid: 2\n\n", "1"],
-])("the data of %j is %j", (event, data) => expect(dataOf(event)).toBe(data));
+])("the data of %j is %j", (event, data) => expect(sseEventData(event)).toBe(data));

@@ -1,12 +1,12 @@
 import { readFileSync } from "node:fs";
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
-import { redacted } from "../../../src/gateway/upstreams/reply-body.js";
-import { Secrets } from "../../../src/gateway/upstreams/secrets.js";
+import { redactBodyStream } from "../../../src/gateway/upstreams/reply-body.js";
+import { SecretMatcher } from "../../../src/gateway/upstreams/secret-matcher.js";
 import { ask, KEY, setUp } from "./harness.js";
 import { eventsOf, openOn } from "./openai.js";
 
-const secrets = new Secrets([KEY]);
+const secrets = new SecretMatcher([KEY]);
 const escaped = (text, prefix) => text.replace(/./g, (char) => prefix + char.charCodeAt(0).toString(16));
 const SPELLINGS = [KEY, KEY.replace("/", "\\/"), encodeURIComponent(KEY), escaped(KEY, "\\u00"), escaped(KEY, "%")];
 const SHAPES = [
@@ -28,7 +28,7 @@ function cut(whole, sizes) {
 
 async function filtered(stream, sizes) {
   let out = "";
-  for await (const chunk of redacted(cut(Buffer.from(stream), sizes), secrets)) out += chunk;
+  for await (const chunk of redactBodyStream(cut(Buffer.from(stream), sizes), secrets)) out += chunk;
   return out;
 }
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { statusFault } from "../../../src/gateway/upstreams/faults.js";
+import { upstreamStatusError } from "../../../src/gateway/upstreams/errors.js";
 import { BODIES, eventsOf } from "./openai.js";
 import {
   CLIENTS,
@@ -272,6 +272,6 @@ test.each([
   "Prompt exceeds max length",
   "invalid params, context window exceeds limit",
 ])("an overflow is known by the words %j", (message) => {
-  const fault = statusFault("m", { status: 400, headers: {} }, JSON.stringify([{ error: { message } }]));
+  const fault = upstreamStatusError("m", { status: 400, headers: {} }, JSON.stringify([{ error: { message } }]));
   expect(fault).toMatchObject({ reason: "overflow", message });
 });

@@ -2,9 +2,9 @@
 import Anthropic from "@anthropic-ai/sdk";
 import OpenAI from "openai";
 import { expect } from "vitest";
-import { protocolNamed } from "../../../src/gateway/protocols/index.js";
-import { Translator } from "../../../src/gateway/protocols/translation/index.js";
-import { relay } from "../../../src/gateway/runs/relay.js";
+import { getProtocol } from "../../../src/gateway/protocols/index.js";
+import { RequestTranslator } from "../../../src/gateway/protocols/translation/index.js";
+import { relayReply } from "../../../src/gateway/runs/relay-reply.js";
 import { chat } from "../../support/upstream-chat.js";
 import { messages } from "../../support/upstream-messages.js";
 import { responses } from "../../support/upstream-responses.js";
@@ -17,9 +17,9 @@ export const TRANSLATED = PAIRS.filter(([client, upstream]) => client !== upstre
 export const USAGE = { input_tokens: 27, cache_read_tokens: 100, cache_write_tokens: 5, output_tokens: 47 };
 
 /** The request that goes upstream, which a strict provider must accept. */
-export function route(client, upstream, body, { translator = new Translator(), ...model } = {}) {
+export function route(client, upstream, body, { translator = new RequestTranslator(), ...model } = {}) {
   const target = { upstreamModel: "pinned", tokenParam: "max_tokens", protocols: [upstream], ...model };
-  const request = translator.route(protocolNamed(client), JSON.parse(JSON.stringify(body)), {}, target);
+  const request = translator.route(getProtocol(client), JSON.parse(JSON.stringify(body)), {}, target);
   const sent = JSON.parse(request.serialise(request.outputLimit));
   expect(UPSTREAMS[upstream].mistakeIn({ headers: request.headers, body: sent })).toBeUndefined();
   return { request, sent };
@@ -32,7 +32,7 @@ export async function convert(client, upstream, body, chunks, options = {}) {
   const writes = [];
   const responder = { sendEvents: (events) => writes.push(events) };
   const reply = { status: 200, headers: {}, body: chunks.map((chunk) => Buffer.from(chunk)), key: KEY };
-  const whole = await relay("m", reply, { meter, responder, request });
+  const whole = await relayReply("m", reply, { meter, responder, request });
   return { sent, writes, output: whole ?? writes.join(""), reading: meter.reading };
 }
 

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { Translator } from "../../../src/gateway/protocols/translation/index.js";
+import { RequestTranslator } from "../../../src/gateway/protocols/translation/index.js";
 import { setUp } from "./harness.js";
 import { BODIES, eventsOf, PATHS } from "./openai.js";
 import { CLIENTS, finish, fragment, NAMES, PAIRS, route, TRANSLATED, talk, USAGE } from "./translating.js";
@@ -120,14 +120,14 @@ describe("signatures", () => {
   test.each(NAMES)("Gemini's comes back on its call from a %s client", async (client) => {
     const restarted = talk(client, "chat", { upstreamModel });
     expect(signaturesIn(restarted.answer(await restarted.reply(signed)))).toEqual(["c2lnbmVk", undefined]);
-    const running = talk(client, "chat", { upstreamModel, translator: new Translator() });
+    const running = talk(client, "chat", { upstreamModel, translator: new RequestTranslator() });
     expect(signaturesIn(running.answer(forgetful(await running.reply(signed))))).toEqual(["c2lnbmVk", undefined]);
     const lost = talk(client, "chat", { upstreamModel });
     expect(signaturesIn(lost.answer(forgetful(await lost.reply(signed))))[0]).toBe("skip_thought_signature_validator");
   });
 
   test("Anthropic's is remembered for a Chat client, and thinking goes off once it is lost", async () => {
-    for (const translator of [new Translator(), undefined]) {
+    for (const translator of [new RequestTranslator(), undefined]) {
       const chat = talk("chat", "messages", { upstreamModel: "claude-sonnet-4-5-20250929", translator });
       chat.body.reasoning_effort = "medium";
       const reply = await chat.reply({ thinking: "Hm.", text: "So.", tool_calls: calls });

@@ -14,7 +14,7 @@ interface Scope {
   depth: number;
 }
 
-function listOf(value: unknown): unknown[] {
+function asArray(value: unknown): unknown[] {
   return Array.isArray(value) ? value : [];
 }
 
@@ -28,14 +28,14 @@ function merge(schemas: JsonObject[]): JsonObject {
   const merged: JsonObject = Object.fromEntries(schemas.flatMap(Object.entries));
   const properties = schemas.flatMap((schema) => Object.entries(objectOf(schema.properties)));
   if (properties.length > 0) merged.properties = Object.fromEntries(properties);
-  if (merged.required) merged.required = [...new Set(schemas.flatMap((schema) => listOf(schema.required)))];
+  if (merged.required) merged.required = [...new Set(schemas.flatMap((schema) => asArray(schema.required)))];
   return merged;
 }
 
 /** The keywords that hold no further schema. */
-function scalarsOf(schema: JsonObject): JsonObject {
+function scalarKeywords(schema: JsonObject): JsonObject {
   const reduced: JsonObject = {};
-  const values = "const" in schema ? [schema.const] : listOf(schema.enum);
+  const values = "const" in schema ? [schema.const] : asArray(schema.enum);
   const choices = values.filter((value) => value !== null);
   const types = [schema.type ?? []].flat();
   const type = types.find((each) => each !== "null") ?? (choices.length > 0 ? typeof choices[0] : undefined);
@@ -54,7 +54,7 @@ function scalarsOf(schema: JsonObject): JsonObject {
 }
 
 /** Reduces the JSON Schemas of one request to the subset that Gemini takes for a function's parameters. */
-export class SchemaReducer {
+export class GeminiSchemaSimplifier {
   #inlinedChars = 0;
 
   reduce(root: JsonObject): JsonObject {
@@ -64,7 +64,7 @@ export class SchemaReducer {
   #reduce(schema: unknown, outer: Scope, isPiece = false): JsonObject {
     if (!isObject(schema) || outer.depth > MAX_DEPTH) return {};
     const scope = { ...outer, depth: outer.depth + 1 };
-    const own = scalarsOf(schema);
+    const own = scalarKeywords(schema);
     const properties = Object.entries(objectOf(schema.properties));
     if (properties.length > 0) {
       own.type ??= "object";
@@ -73,9 +73,9 @@ export class SchemaReducer {
     if (Array.isArray(schema.required)) own.required = schema.required;
     if (own.type === "array") own.items = this.#reduce([schema.prefixItems ?? [], schema.items].flat()[0], scope);
 
-    const pieces = listOf(schema.allOf).map((each) => this.#reduce(each, scope, true));
+    const pieces = asArray(schema.allOf).map((each) => this.#reduce(each, scope, true));
     if (typeof schema.$ref === "string") pieces.push(this.#inline(schema.$ref, scope));
-    const given = listOf(schema.anyOf ?? schema.oneOf);
+    const given = asArray(schema.anyOf ?? schema.oneOf);
     const options = given.filter((each) => objectOf(each).type !== "null").map((each) => this.#reduce(each, scope));
     if (options.length < given.length) own.nullable = true;
     if (options.length > 1) own.anyOf = options;
@@ -84,7 +84,7 @@ export class SchemaReducer {
     const reduced = pieces.length > 0 ? merge([...pieces, own]) : own;
     if (reduced.required && !isPiece) {
       const known = objectOf(reduced.properties);
-      const required = listOf(reduced.required).filter((name) => Object.hasOwn(known, String(name)));
+      const required = asArray(reduced.required).filter((name) => Object.hasOwn(known, String(name)));
       reduced.required = required.length > 0 ? required : undefined;
     }
     return reduced;

@@ -1,26 +1,26 @@
-import { errorOf, errorReply } from "../openai/errors.js";
+import { openAiErrorReply, toOpenAiError } from "../openai/errors.js";
 import type { Protocol } from "../protocol.js";
-import { formatData, KEEP_ALIVE_COMMENT } from "../sse.js";
-import { ChatMeter } from "./meter.js";
-import { ChatReader } from "./read-reply.js";
-import { readRequest } from "./read-request.js";
-import { sanitise } from "./request.js";
-import { ChatWriter, writeBody } from "./write-reply.js";
-import { writeRequest } from "./write-request.js";
+import { formatSseData, KEEP_ALIVE_COMMENT } from "../sse.js";
+import { ChatReplyReader } from "./read-reply.js";
+import { readChatRequest } from "./read-request.js";
+import { sanitiseChatRequest } from "./sanitise-request.js";
+import { ChatUsageMeter } from "./usage-meter.js";
+import { ChatStreamWriter, writeChatReplyBody } from "./write-reply.js";
+import { writeChatRequest } from "./write-request.js";
 
 /** OpenAI Chat Completions. */
-export const chat: Protocol = {
+export const chatProtocol: Protocol = {
   name: "chat",
   path: "/v1/chat/completions",
-  sanitise,
-  readRequest,
-  writeRequest,
+  sanitise: sanitiseChatRequest,
+  readRequest: readChatRequest,
+  writeRequest: writeChatRequest,
   callId: /^[!-~]{1,40}$/,
-  createMeter: () => new ChatMeter(),
-  createReader: (emit, toolNames) => new ChatReader(emit, toolNames),
-  createWriter: (head) => new ChatWriter(head),
-  writeBody,
-  errorReply,
-  errorEvent: (fault) => formatData({ error: errorOf(fault) }),
+  createMeter: () => new ChatUsageMeter(),
+  createReader: (emit, toolNames) => new ChatReplyReader(emit, toolNames),
+  createWriter: (head) => new ChatStreamWriter(head),
+  writeBody: writeChatReplyBody,
+  errorReply: openAiErrorReply,
+  errorEvent: (error) => formatSseData({ error: toOpenAiError(error) }),
   keepAlive: KEEP_ALIVE_COMMENT,
 };

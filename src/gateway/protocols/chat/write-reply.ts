@@ -1,10 +1,10 @@
 import type { JsonObject } from "../../../util/json.js";
-import { inputOf } from "../../budget/ledger.js";
-import type { Call } from "../conversation.js";
-import type { Ending, ReplyEvent, ReplyHead, StopReason, StreamWriter } from "../reply.js";
-import { isCallSignature, packSeals, type Seal } from "../seal.js";
-import { formatData } from "../sse.js";
-import { signedWith } from "./gemini.js";
+import { totalInputTokens } from "../../budget/ledger.js";
+import type { ToolCall } from "../conversation.js";
+import { encodeReasoningBlocks, isToolCallSignature, type ReasoningBlock } from "../reasoning-block.js";
+import type { ReplyEnding, ReplyEvent, ReplyMetadata, ReplyStreamWriter, StopReason } from "../reply-events.js";
+import { formatSseData } from "../sse.js";
+import { thoughtSignatureField } from "./gemini.js";
 
 const FINISHES: Record<StopReason, string> = {
   end: "stop",
@@ -14,35 +14,37 @@ const FINISHES: Record<StopReason, string> = {
 };
 
 /** Chat has one opaque field that some clients send back, Gemini's, so other providers' seals go there too. */
-function writeCall({ id, kind, name, input }: Call, seals: Seal[]): JsonObject {
-  const foreign = seals.some(({ from }) => from !== "chat");
-  const extra_content = signedWith(foreign ? packSeals(seals) : seals.find(isCallSignature)?.signature);
+function writeCall({ id, kind, name, input }: ToolCall, reasoningBlocks: ReasoningBlock[]): JsonObject {
+  const foreign = reasoningBlocks.some(({ from }) => from !== "chat");
+  const extra_content = thoughtSignatureField(
+    foreign ? encodeReasoningBlocks(reasoningBlocks) : reasoningBlocks.find(isToolCallSignature)?.signature,
+  );
   return kind === "freeform"
     ? { id, type: "custom", custom: { name, input }, extra_content }
     : { id, type: "function", function: { name, arguments: input }, extra_content };
 }
 
-function headOf({ id, createdAt, model }: ReplyHead, object: string): object {
+function commonFields({ id, createdAt, model }: ReplyMetadata, object: string): object {
   return { id: `chatcmpl-${id}`, object, created: createdAt, model };
 }
 
-function usageOf({ usage, reasoningTokens }: Ending): object {
+function writeUsage({ usage, reasoningTokens }: ReplyEnding): object {
   return {
-    prompt_tokens: inputOf(usage),
+    prompt_tokens: totalInputTokens(usage),
     completion_tokens: usage.output_tokens,
-    total_tokens: inputOf(usage) + usage.output_tokens,
+    total_tokens: totalInputTokens(usage) + usage.output_tokens,
     prompt_tokens_details: { cached_tokens: usage.cache_read_tokens, cache_write_tokens: usage.cache_write_tokens },
     completion_tokens_details: { reasoning_tokens: reasoningTokens },
   };
 }
 
-export function writeBody(head: ReplyHead, events: ReplyEvent[], ending: Ending): object {
+export function writeChatReplyBody(head: ReplyMetadata, events: ReplyEvent[], ending: ReplyEnding): object {
   const texts: Record<string, string> = {};
   const calls: JsonObject[] = [];
-  const seals: Seal[] = [];
+  const reasoningBlocks: ReasoningBlock[] = [];
   for (const event of events) {
-    if (event.type === "seal") seals.push(event);
-    else if (event.type === "call") calls.push(writeCall(event, seals.splice(0)));
+    if (event.type === "reasoning_block") reasoningBlocks.push(event);
+    else if (event.type === "call") calls.push(writeCall(event, reasoningBlocks.splice(0)));
     else {
       const field = event.type === "text" ? "content" : (event.field ?? "reasoning_content");
       texts[field] = (texts[field] ?? "") + event.text;
@@ -51,19 +53,19 @@ export function writeBody(head: ReplyHead, events: ReplyEvent[], ending: Ending)
   const called = calls.length > 0 ? { content: null, tool_calls: calls } : { content: "" };
   const message = { role: "assistant", refusal: null, ...called, ...texts };
   const choice = { index: 0, message, logprobs: null, finish_reason: FINISHES[ending.stop] };
-  return { ...headOf(head, "chat.completion"), choices: [choice], usage: usageOf(ending) };
+  return { ...commonFields(head, "chat.completion"), choices: [choice], usage: writeUsage(ending) };
 }
 
-export class ChatWriter implements StreamWriter {
-  readonly #head: ReplyHead;
+export class ChatStreamWriter implements ReplyStreamWriter {
+  readonly #head: ReplyMetadata;
   /** Every chunk up to its delta. */
   readonly #opening: string;
-  readonly #seals: Seal[] = [];
+  readonly #reasoningBlocks: ReasoningBlock[] = [];
   #calls = 0;
 
-  constructor(head: ReplyHead) {
+  constructor(head: ReplyMetadata) {
     this.#head = head;
-    const fields = JSON.stringify(headOf(head, "chat.completion.chunk")).slice(0, -1);
+    const fields = JSON.stringify(commonFields(head, "chat.completion.chunk")).slice(0, -1);
     this.#opening = `data: ${fields},"choices":[{"index":0,"delta":`;
   }
 
@@ -78,18 +80,20 @@ export class ChatWriter implements StreamWriter {
       case "reasoning":
         return this.#chunk({ [event.field ?? "reasoning_content"]: event.text });
       case "call":
-        return this.#chunk({ tool_calls: [{ index: this.#calls++, ...writeCall(event, this.#seals.splice(0)) }] });
-      case "seal":
-        this.#seals.push(event);
+        return this.#chunk({
+          tool_calls: [{ index: this.#calls++, ...writeCall(event, this.#reasoningBlocks.splice(0)) }],
+        });
+      case "reasoning_block":
+        this.#reasoningBlocks.push(event);
         return "";
     }
   }
 
-  end(ending: Ending): string {
+  end(ending: ReplyEnding): string {
     // A client that did not ask for usage may take every chunk to have a choice.
-    const counts = { ...headOf(this.#head, "chat.completion.chunk"), choices: [], usage: usageOf(ending) };
+    const counts = { ...commonFields(this.#head, "chat.completion.chunk"), choices: [], usage: writeUsage(ending) };
     const finish = this.#chunk({}, `"${FINISHES[ending.stop]}"`);
-    return `${finish}${this.#head.wantsUsage ? formatData(counts) : ""}data: [DONE]\n\n`;
+    return `${finish}${this.#head.wantsUsage ? formatSseData(counts) : ""}data: [DONE]\n\n`;
   }
 
   #chunk(delta: object, finish = "null"): string {

@@ -1,34 +1,43 @@
 import type { JsonObject } from "../../../util/json.js";
-import { type Content, type Conversation, isContent, isImage, type Part, textOf } from "../conversation.js";
-import { dataUrl, effortOf, formatFields, PDF_NAME } from "../openai/neutral.js";
-import { isCallSignature } from "../seal.js";
-import { signedWith } from "./gemini.js";
-import { contentOf } from "./history.js";
+import {
+  type ContentPart,
+  type Conversation,
+  isContentPart,
+  isImage,
+  joinTextParts,
+  type TurnPart,
+} from "../conversation.js";
+import { DEFAULT_PDF_FILENAME, toDataUrl, toOpenAiEffort, writeOutputFormat } from "../openai/conversation-mapping.js";
+import { isToolCallSignature } from "../reasoning-block.js";
+import { thoughtSignatureField } from "./gemini.js";
+import { toChatContent } from "./normalise-history.js";
 
 const MAX_STOPS = 4;
 
-function writePart(part: Content): JsonObject {
+function writePart(part: ContentPart): JsonObject {
   if (part.type === "text") return { type: "text", text: part.text };
   return isImage(part)
-    ? { type: "image_url", image_url: { url: dataUrl(part) } }
-    : { type: "file", file: { file_data: dataUrl(part), filename: PDF_NAME } };
+    ? { type: "image_url", image_url: { url: toDataUrl(part) } }
+    : { type: "file", file: { file_data: toDataUrl(part), filename: DEFAULT_PDF_FILENAME } };
 }
 
-function userMessages(parts: Part[]): JsonObject[] {
+function userMessages(parts: TurnPart[]): JsonObject[] {
   const messages: JsonObject[] = parts
     .filter((part) => part.type === "result")
-    .map(({ id, content }) => ({ role: "tool", tool_call_id: id, content: contentOf(content.map(writePart)) }));
-  const said = parts.filter(isContent);
-  return said.length > 0 ? [...messages, { role: "user", content: contentOf(said.map(writePart)) }] : messages;
+    .map(({ id, content }) => ({ role: "tool", tool_call_id: id, content: toChatContent(content.map(writePart)) }));
+  const contents = parts.filter(isContentPart);
+  return contents.length > 0
+    ? [...messages, { role: "user", content: toChatContent(contents.map(writePart)) }]
+    : messages;
 }
 
-function assistantMessage(parts: Part[]): JsonObject {
-  const message: JsonObject = { role: "assistant", content: textOf(parts) };
+function assistantMessage(parts: TurnPart[]): JsonObject {
+  const message: JsonObject = { role: "assistant", content: joinTextParts(parts) };
   const signatures = new Map<unknown, string | undefined>();
-  for (const seal of parts.filter((part) => part.type === "seal")) {
-    const field = seal.place === "reasoning" ? "reasoning" : "reasoning_content";
-    if (isCallSignature(seal)) signatures.set(seal.place, seal.signature);
-    else message[field] = (message[field] ?? "") + seal.text;
+  for (const reasoning of parts.filter((part) => part.type === "reasoning_block")) {
+    const field = reasoning.place === "reasoning" ? "reasoning" : "reasoning_content";
+    if (isToolCallSignature(reasoning)) signatures.set(reasoning.place, reasoning.signature);
+    else message[field] = (message[field] ?? "") + reasoning.text;
   }
   message.tool_calls = parts
     .filter((part) => part.type === "call")
@@ -36,16 +45,16 @@ function assistantMessage(parts: Part[]): JsonObject {
       id,
       type: "function",
       function: { name, arguments: input },
-      extra_content: signedWith(signatures.get(id)),
+      extra_content: thoughtSignatureField(signatures.get(id)),
     }));
   // Some servers refuse empty text beside calls.
   message.content ||= undefined;
   return message;
 }
 
-export function writeRequest(conversation: Conversation): JsonObject {
+export function writeChatRequest(conversation: Conversation): JsonObject {
   const { system, turns, tools, toolChoice: choice, format, stop } = conversation;
-  const jsonSchema = format?.schema && { type: "json_schema", json_schema: formatFields(format) };
+  const jsonSchema = format?.schema && { type: "json_schema", json_schema: writeOutputFormat(format) };
   return {
     messages: [
       ...(system.length > 0 ? [{ role: "system", content: system.join("\n\n") }] : []),
@@ -58,7 +67,7 @@ export function writeRequest(conversation: Conversation): JsonObject {
     tool_choice: typeof choice === "object" ? { type: "function", function: { name: choice.name } } : choice,
     parallel_tool_calls: conversation.parallelCalls === false ? false : undefined,
     response_format: format && (jsonSchema ?? { type: "json_object" }),
-    reasoning_effort: effortOf(conversation.effort),
+    reasoning_effort: toOpenAiEffort(conversation.effort),
     temperature: conversation.temperature,
     top_p: conversation.topP,
     stop: stop?.length ? stop.slice(0, MAX_STOPS) : undefined,

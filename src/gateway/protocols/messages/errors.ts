@@ -1,8 +1,8 @@
-import type { Fault, FaultReason } from "../../fault.js";
+import type { GatewayError, GatewayErrorReason } from "../../gateway-error.js";
 import type { ErrorReply } from "../protocol.js";
-import { formatEvent } from "../sse.js";
+import { formatSseEvent } from "../sse.js";
 
-const STATUSES: Record<FaultReason, number> = {
+const STATUSES: Record<GatewayErrorReason, number> = {
   unauthorised: 401,
   not_found: 404,
   invalid: 400,
@@ -26,21 +26,21 @@ const TYPES: Record<number, string> = {
 /** Claude Code compacts its history when it reads these words. */
 const OVERFLOW = "prompt is too long";
 
-function statusOf(fault: Fault): number {
-  return fault.details.upstreamStatus ?? STATUSES[fault.reason];
+function httpStatus(error: GatewayError): number {
+  return error.details.upstreamStatus ?? STATUSES[error.reason];
 }
 
-function payloadOf(fault: Fault): { type: string; error: object } {
-  const status = statusOf(fault);
+function errorBody(error: GatewayError): { type: string; error: object } {
+  const status = httpStatus(error);
   const type = TYPES[status] ?? (status < 500 ? "invalid_request_error" : "api_error");
-  const reworded = fault.reason === "overflow" && !fault.message.includes(OVERFLOW);
-  return { type: "error", error: { type, message: reworded ? `${OVERFLOW}: ${fault.message}` : fault.message } };
+  const reworded = error.reason === "overflow" && !error.message.includes(OVERFLOW);
+  return { type: "error", error: { type, message: reworded ? `${OVERFLOW}: ${error.message}` : error.message } };
 }
 
-export function errorReply(fault: Fault): ErrorReply {
-  return { status: statusOf(fault), body: JSON.stringify(payloadOf(fault)) };
+export function messagesErrorReply(error: GatewayError): ErrorReply {
+  return { status: httpStatus(error), body: JSON.stringify(errorBody(error)) };
 }
 
-export function errorEvent(fault: Fault): string {
-  return formatEvent(payloadOf(fault));
+export function messagesErrorEvent(error: GatewayError): string {
+  return formatSseEvent(errorBody(error));
 }

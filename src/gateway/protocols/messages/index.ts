@@ -1,28 +1,28 @@
 import type { Protocol } from "../protocol.js";
-import { formatEvent } from "../sse.js";
-import { errorEvent, errorReply } from "./errors.js";
-import { MessagesMeter } from "./meter.js";
-import { MessagesReader } from "./read-reply.js";
-import { readRequest } from "./read-request.js";
-import { countTokens, sanitise } from "./request.js";
-import { MessagesWriter, writeBody } from "./write-reply.js";
-import { USUAL_OUTPUT_LIMIT, writeRequest } from "./write-request.js";
+import { formatSseEvent } from "../sse.js";
+import { messagesErrorEvent, messagesErrorReply } from "./errors.js";
+import { MessagesReplyReader } from "./read-reply.js";
+import { readMessagesRequest } from "./read-request.js";
+import { estimateInputTokens, sanitiseMessagesRequest } from "./sanitise-request.js";
+import { MessagesUsageMeter } from "./usage-meter.js";
+import { MessagesStreamWriter, writeMessagesReplyBody } from "./write-reply.js";
+import { DEFAULT_MAX_TOKENS, writeMessagesRequest } from "./write-request.js";
 
 /** Anthropic Messages. */
-export const messages: Protocol = {
+export const messagesProtocol: Protocol = {
   name: "messages",
   path: "/v1/messages",
-  count: { path: "/v1/messages/count_tokens", answer: countTokens },
-  sanitise,
-  readRequest,
-  writeRequest,
+  count: { path: "/v1/messages/count_tokens", answer: estimateInputTokens },
+  sanitise: sanitiseMessagesRequest,
+  readRequest: readMessagesRequest,
+  writeRequest: writeMessagesRequest,
   callId: /^[\w-]{1,64}$/,
-  usualOutputLimit: USUAL_OUTPUT_LIMIT,
-  createMeter: () => new MessagesMeter(),
-  createReader: (emit) => new MessagesReader(emit),
-  createWriter: (head) => new MessagesWriter(head),
-  writeBody,
-  errorReply,
-  errorEvent,
-  keepAlive: formatEvent({ type: "ping" }),
+  usualOutputLimit: DEFAULT_MAX_TOKENS,
+  createMeter: () => new MessagesUsageMeter(),
+  createReader: (emit) => new MessagesReplyReader(emit),
+  createWriter: (head) => new MessagesStreamWriter(head),
+  writeBody: writeMessagesReplyBody,
+  errorReply: messagesErrorReply,
+  errorEvent: messagesErrorEvent,
+  keepAlive: formatSseEvent({ type: "ping" }),
 };

@@ -1,7 +1,7 @@
 import { type JsonObject, objectOf, objectsOf, stringOf } from "../../../util/json.js";
-import { argumentText } from "../arguments.js";
 import { textPart } from "../conversation.js";
-import { callOf, type Emit, type ReplyReader, type StopReason } from "../reply.js";
+import { type EmitReplyEvent, functionToolCall, type ReplyReader, type StopReason } from "../reply-events.js";
+import { toolArgumentsToText } from "../tool-arguments.js";
 
 const STOPS = new Map<unknown, StopReason>([
   ["max_tokens", "length"],
@@ -16,14 +16,14 @@ interface OpenBlock {
   signature: string;
 }
 
-export class MessagesReader implements ReplyReader {
+export class MessagesReplyReader implements ReplyReader {
   stop: StopReason = "end";
   readonly reasoningTokens = 0;
   done = false;
-  readonly #emit: Emit;
+  readonly #emit: EmitReplyEvent;
   readonly #open = new Map<unknown, OpenBlock>();
 
-  constructor(emit: Emit) {
+  constructor(emit: EmitReplyEvent) {
     this.#emit = emit;
   }
 
@@ -76,10 +76,10 @@ export class MessagesReader implements ReplyReader {
     this.#open.delete(index);
     const { start, text, signature } = block;
     if (start.type === "tool_use") {
-      this.#emit(callOf(stringOf(start.id), stringOf(start.name), text || argumentText(start.input)));
+      this.#emit(functionToolCall(stringOf(start.id), stringOf(start.name), text || toolArgumentsToText(start.input)));
     } else if (start.type === "thinking" || start.type === "redacted_thinking") {
-      const sealed = { signature: signature || undefined, data: stringOf(start.data) || undefined };
-      this.#emit({ type: "seal", from: "messages", text, ...sealed });
+      const opaque = { signature: signature || undefined, data: stringOf(start.data) || undefined };
+      this.#emit({ type: "reasoning_block", from: "messages", text, ...opaque });
     }
   }
 }

@@ -1,22 +1,22 @@
 import { isCount, type JsonObject, objectOf, objectsOf, stringOf } from "../../../util/json.js";
-import type { Removed } from "../allow-list.js";
-import { type Content, type Conversation, type Part, type Tool, textPart } from "../conversation.js";
-import type { Target } from "../protocol.js";
-import { callOf } from "../reply.js";
-import { unpackSeals } from "../seal.js";
-import { hideMedia } from "../vision.js";
-import { blocksOf, type Message } from "./content.js";
-import { build, requiredLimit } from "./request.js";
+import type { RemovedCounts } from "../allow-list.js";
+import { type ContentPart, type Conversation, type ToolDefinition, type TurnPart, textPart } from "../conversation.js";
+import { hideMediaFromTextModel } from "../hide-media.js";
+import type { TargetModel } from "../protocol.js";
+import { decodeReasoningBlocks } from "../reasoning-block.js";
+import { functionToolCall } from "../reply-events.js";
+import { type AnthropicMessage, toContentBlocks } from "./message-allow-list.js";
+import { filterMessagesRequest, requireMaxTokens } from "./sanitise-request.js";
 import { THINKING_BUDGETS } from "./write-request.js";
 
 /** Claude Code's first system block differs from prompt to prompt, and would defeat another provider's cache. */
 const BILLING_LINE = "x-anthropic-billing-header:";
 
 function blocksIn(content: unknown): JsonObject[] {
-  return blocksOf((content ?? []) as Message["content"]);
+  return toContentBlocks((content ?? []) as AnthropicMessage["content"]);
 }
 
-function readContent(block: JsonObject): Content[] {
+function readContent(block: JsonObject): ContentPart[] {
   if (block.type === "text") return [textPart(block.text as string)];
   const { type, media_type, data, content } = objectOf(block.source);
   const caption = [block.title, block.context].filter(Boolean).map((text) => textPart(text as string));
@@ -25,13 +25,13 @@ function readContent(block: JsonObject): Content[] {
   return [...caption, { type: "media", mediaType: media_type as string, data: data as string }];
 }
 
-function readBlock(block: JsonObject): Part | Part[] {
+function readBlock(block: JsonObject): TurnPart | TurnPart[] {
   switch (block.type) {
     case "thinking":
     case "redacted_thinking":
-      return unpackSeals(block.signature);
+      return decodeReasoningBlocks(block.signature);
     case "tool_use":
-      return callOf(block.id as string, block.name as string, JSON.stringify(block.input));
+      return functionToolCall(block.id as string, block.name as string, JSON.stringify(block.input));
     case "tool_result": {
       const content = blocksIn(block.content).flatMap(readContent);
       // The other protocols have no such flag.
@@ -44,8 +44,8 @@ function readBlock(block: JsonObject): Part | Part[] {
 }
 
 /** A tool that Anthropic defines comes without a schema, and no other model knows it. */
-function readTool({ type, name, description, input_schema }: JsonObject, removed: Removed): Tool[] {
-  if (input_schema) return [{ kind: "function", name, description, schema: input_schema } as Tool];
+function readTool({ type, name, description, input_schema }: JsonObject, removed: RemovedCounts): ToolDefinition[] {
+  if (input_schema) return [{ kind: "function", name, description, schema: input_schema } as ToolDefinition];
   removed.add("tool", type);
   return [];
 }
@@ -60,9 +60,9 @@ function effortFor(budget: unknown): string | undefined {
   return budget <= THINKING_BUDGETS.low ? "low" : budget <= THINKING_BUDGETS.medium ? "medium" : "high";
 }
 
-export function readRequest(body: unknown, target: Target, removed: Removed): Conversation {
-  const { fields, history } = build(body, removed);
-  hideMedia(history, target, removed);
+export function readMessagesRequest(body: unknown, target: TargetModel, removed: RemovedCounts): Conversation {
+  const { fields, history } = filterMessagesRequest(body, removed);
+  hideMediaFromTextModel(history, target, removed);
   const choice = objectOf(fields.tool_choice);
   const thinking = objectOf(fields.thinking);
   const { effort, format } = objectOf(fields.output_config);
@@ -70,7 +70,7 @@ export function readRequest(body: unknown, target: Target, removed: Removed): Co
     system: blocksIn(fields.system)
       .map(({ text }) => text as string)
       .filter((text) => !text.startsWith(BILLING_LINE) || text.trim().includes("\n")),
-    turns: history.map(({ role, content }) => ({ role, parts: blocksOf(content).flatMap(readBlock) })),
+    turns: history.map(({ role, content }) => ({ role, parts: toContentBlocks(content).flatMap(readBlock) })),
     tools: objectsOf(fields.tools).flatMap((tool) => readTool(tool, removed)),
     toolChoice: readChoice(choice),
     parallelCalls: choice.disable_parallel_tool_use ? false : undefined,
@@ -80,7 +80,7 @@ export function readRequest(body: unknown, target: Target, removed: Removed): Co
     temperature: fields.temperature as number | undefined,
     topP: fields.top_p as number | undefined,
     stop: fields.stop_sequences as string[] | undefined,
-    outputLimit: requiredLimit(fields.max_tokens),
+    outputLimit: requireMaxTokens(fields.max_tokens),
     stream: fields.stream === true,
     wantsUsage: true,
   };

@@ -1,18 +1,18 @@
 import type { JsonObject } from "../../../util/json.js";
-import { NO_TOKENS, type Tokens } from "../../budget/ledger.js";
-import { argumentsJson, argumentsObject } from "../arguments.js";
-import type { Call, Text } from "../conversation.js";
+import { type TokenCounts, ZERO_TOKEN_COUNTS } from "../../budget/ledger.js";
+import type { TextPart, ToolCall } from "../conversation.js";
+import { encodeReasoningBlocks, type ReasoningBlock } from "../reasoning-block.js";
 import {
-  type Ending,
-  joinEvents,
+  mergeTextEvents,
+  type ReplyEnding,
   type ReplyEvent,
-  type ReplyHead,
+  type ReplyMetadata,
+  type ReplyStreamWriter,
   type StopReason,
-  type StreamWriter,
-} from "../reply.js";
-import { packSeals, type Seal } from "../seal.js";
-import { formatEvent } from "../sse.js";
-import { thinkingBlock } from "./write-request.js";
+} from "../reply-events.js";
+import { formatSseEvent } from "../sse.js";
+import { toolArgumentsAsJson, toolArgumentsAsObject } from "../tool-arguments.js";
+import { toThinkingBlock } from "./write-request.js";
 
 const STOPS: Record<StopReason, string> = {
   end: "end_turn",
@@ -23,18 +23,18 @@ const STOPS: Record<StopReason, string> = {
 const EMPTY = { text: { type: "text", text: "" }, thinking: { type: "thinking", thinking: "", signature: "" } };
 
 /** Another provider's seal travels as the signature, which clients send back. */
-function sealBlock(seal: Seal): JsonObject {
-  if (seal.from === "messages") return thinkingBlock(seal);
-  return { type: "thinking", thinking: seal.text, signature: packSeals([seal]) };
+function writeReasoning(reasoning: ReasoningBlock): JsonObject {
+  if (reasoning.from === "messages") return toThinkingBlock(reasoning);
+  return { type: "thinking", thinking: reasoning.text, signature: encodeReasoningBlocks([reasoning]) };
 }
 
-function blockOf(part: Text | Seal | Call): object {
+function writeBlock(part: TextPart | ReasoningBlock | ToolCall): object {
   if (part.type === "call")
-    return { type: "tool_use", id: part.id, name: part.name, input: argumentsObject(part.input) };
-  return part.type === "seal" ? sealBlock(part) : part;
+    return { type: "tool_use", id: part.id, name: part.name, input: toolArgumentsAsObject(part.input) };
+  return part.type === "reasoning_block" ? writeReasoning(part) : part;
 }
 
-function usageOf(usage: Tokens): object {
+function writeUsage(usage: TokenCounts): object {
   return {
     input_tokens: usage.input_tokens,
     cache_read_input_tokens: usage.cache_read_tokens,
@@ -43,28 +43,32 @@ function usageOf(usage: Tokens): object {
   };
 }
 
-function emptyMessage({ id, model }: ReplyHead): object {
-  const unfinished = { content: [], stop_reason: null, stop_sequence: null, usage: usageOf(NO_TOKENS) };
+function emptyMessage({ id, model }: ReplyMetadata): object {
+  const unfinished = { content: [], stop_reason: null, stop_sequence: null, usage: writeUsage(ZERO_TOKEN_COUNTS) };
   return { id: `msg_${id}`, type: "message", role: "assistant", model, ...unfinished };
 }
 
-export function writeBody(head: ReplyHead, events: ReplyEvent[], { stop, usage }: Ending): object {
-  const content = joinEvents(events).map(blockOf);
-  return { ...emptyMessage(head), content, stop_reason: STOPS[stop], usage: usageOf(usage) };
+export function writeMessagesReplyBody(
+  head: ReplyMetadata,
+  events: ReplyEvent[],
+  { stop, usage }: ReplyEnding,
+): object {
+  const content = mergeTextEvents(events).map(writeBlock);
+  return { ...emptyMessage(head), content, stop_reason: STOPS[stop], usage: writeUsage(usage) };
 }
 
-export class MessagesWriter implements StreamWriter {
-  readonly #head: ReplyHead;
+export class MessagesStreamWriter implements ReplyStreamWriter {
+  readonly #head: ReplyMetadata;
   #index = -1;
   #open: unknown;
 
-  constructor(head: ReplyHead) {
+  constructor(head: ReplyMetadata) {
     this.#head = head;
   }
 
   /** The other protocols count only at the end. Clients take the input, too, from `message_delta`. */
   start(): string {
-    return formatEvent({ type: "message_start", message: emptyMessage(this.#head) });
+    return formatSseEvent({ type: "message_start", message: emptyMessage(this.#head) });
   }
 
   write(event: ReplyEvent): string {
@@ -73,24 +77,24 @@ export class MessagesWriter implements StreamWriter {
         return this.#enter("text") + this.#delta({ type: "text_delta", text: event.text });
       case "reasoning":
         return this.#enter("thinking") + this.#delta({ type: "thinking_delta", thinking: event.text });
-      case "seal": {
-        const block = sealBlock(event);
+      case "reasoning_block": {
+        const block = writeReasoning(event);
         if (block.type !== "thinking") return this.#begin(block) + this.#close();
         const signed = { type: "signature_delta", signature: block.signature };
         return this.#enter("thinking") + this.#delta(signed) + this.#close();
       }
       case "call": {
         const opening = this.#begin({ type: "tool_use", id: event.id, name: event.name, input: {} });
-        const input = { type: "input_json_delta", partial_json: argumentsJson(event.input) };
+        const input = { type: "input_json_delta", partial_json: toolArgumentsAsJson(event.input) };
         return opening + this.#delta(input) + this.#close();
       }
     }
   }
 
-  end({ stop, usage }: Ending): string {
+  end({ stop, usage }: ReplyEnding): string {
     const delta = { stop_reason: STOPS[stop], stop_sequence: null };
-    const last = formatEvent({ type: "message_delta", delta, usage: usageOf(usage) });
-    return this.#close() + last + formatEvent({ type: "message_stop" });
+    const last = formatSseEvent({ type: "message_delta", delta, usage: writeUsage(usage) });
+    return this.#close() + last + formatSseEvent({ type: "message_stop" });
   }
 
   #enter(type: "text" | "thinking"): string {
@@ -100,16 +104,16 @@ export class MessagesWriter implements StreamWriter {
   #begin(block: JsonObject): string {
     const closing = this.#close();
     this.#open = block.type;
-    return closing + formatEvent({ type: "content_block_start", index: ++this.#index, content_block: block });
+    return closing + formatSseEvent({ type: "content_block_start", index: ++this.#index, content_block: block });
   }
 
   #delta(delta: object): string {
-    return formatEvent({ type: "content_block_delta", index: this.#index, delta });
+    return formatSseEvent({ type: "content_block_delta", index: this.#index, delta });
   }
 
   #close(): string {
     if (this.#open === undefined) return "";
     this.#open = undefined;
-    return formatEvent({ type: "content_block_stop", index: this.#index });
+    return formatSseEvent({ type: "content_block_stop", index: this.#index });
   }
 }

@@ -1,11 +1,11 @@
 import type { JsonObject } from "../../../util/json.js";
-import { argumentsObject } from "../arguments.js";
-import { type Conversation, isImage, type Part, type Turn } from "../conversation.js";
-import type { Target } from "../protocol.js";
-import type { Seal } from "../seal.js";
+import { type Conversation, type ConversationTurn, isImage, type TurnPart } from "../conversation.js";
+import type { TargetModel } from "../protocol.js";
+import type { ReasoningBlock } from "../reasoning-block.js";
+import { toolArgumentsAsObject } from "../tool-arguments.js";
 
 /** Every Claude since the fourth generation allows it. */
-export const USUAL_OUTPUT_LIMIT = 32_000;
+export const DEFAULT_MAX_TOKENS = 32_000;
 export const THINKING_BUDGETS = { low: 2048, medium: 8192, high: 16_384 };
 const MIN_THINKING_BUDGET = 1024;
 
@@ -15,11 +15,11 @@ const ANY_JSON = "Answer with one JSON object and nothing else.";
 const CACHED = { type: "ephemeral" };
 
 /** Anthropic's own block for a seal of its own. */
-export function thinkingBlock({ text, signature = "", data }: Seal): JsonObject {
+export function toThinkingBlock({ text, signature = "", data }: ReasoningBlock): JsonObject {
   return data ? { type: "redacted_thinking", data } : { type: "thinking", thinking: text, signature };
 }
 
-function writePart(part: Part): JsonObject {
+function writePart(part: TurnPart): JsonObject {
   switch (part.type) {
     case "text":
       return { type: "text", text: part.text };
@@ -27,10 +27,10 @@ function writePart(part: Part): JsonObject {
       const source = { type: "base64", media_type: part.mediaType, data: part.data };
       return { type: isImage(part) ? "image" : "document", source };
     }
-    case "seal":
-      return thinkingBlock(part);
+    case "reasoning_block":
+      return toThinkingBlock(part);
     case "call":
-      return { type: "tool_use", id: part.id, name: part.name, input: argumentsObject(part.input) };
+      return { type: "tool_use", id: part.id, name: part.name, input: toolArgumentsAsObject(part.input) };
     case "result": {
       const content = part.content.length > 0 ? part.content.map(writePart) : undefined;
       return { type: "tool_result", tool_use_id: part.id, content };
@@ -44,13 +44,13 @@ function markCached(blocks: JsonObject[] | undefined): void {
 }
 
 /** With a budget, Anthropic refuses a tool loop that does not begin with its thinking. */
-function hasLostThinking(turns: Turn[]): boolean {
+function hasLostThinking(turns: ConversationTurn[]): boolean {
   const asked = turns.findLastIndex(({ role, parts }) => role === "user" && parts[0]?.type !== "result");
   const first = turns[asked + 1]?.parts[0];
-  return first !== undefined && first.type !== "seal";
+  return first !== undefined && first.type !== "reasoning_block";
 }
 
-function reasoningOf(conversation: Conversation, target: Target, limit: number): JsonObject {
+function thinkingSettings(conversation: Conversation, target: TargetModel, limit: number): JsonObject {
   const { effort: asked, toolChoice, turns } = conversation;
   if (asked === undefined || asked === "none") return {};
   const effort = asked === "minimal" ? "low" : asked;
@@ -62,7 +62,7 @@ function reasoningOf(conversation: Conversation, target: Target, limit: number):
   return { thinking: { type: "enabled", budget_tokens } };
 }
 
-function choiceOf({ tools, toolChoice: choice, parallelCalls }: Conversation): JsonObject | undefined {
+function writeToolChoice({ tools, toolChoice: choice, parallelCalls }: Conversation): JsonObject | undefined {
   if (tools.length === 0 || (choice === undefined && parallelCalls !== false)) return undefined;
   if (choice === "none") return { type: "none" };
   const type = typeof choice === "object" ? "tool" : choice === "required" ? "any" : "auto";
@@ -70,8 +70,8 @@ function choiceOf({ tools, toolChoice: choice, parallelCalls }: Conversation): J
   return { type, name, disable_parallel_tool_use: parallelCalls === false || undefined };
 }
 
-export function writeRequest(conversation: Conversation, target: Target): JsonObject {
-  const { format, temperature, topP, outputLimit: limit = USUAL_OUTPUT_LIMIT } = conversation;
+export function writeMessagesRequest(conversation: Conversation, target: TargetModel): JsonObject {
+  const { format, temperature, topP, outputLimit: limit = DEFAULT_MAX_TOKENS } = conversation;
   const instructions = format && !format.schema ? [...conversation.system, ANY_JSON] : conversation.system;
   const system = instructions.map((text) => ({ type: "text", text }));
   const tools = conversation.tools.map(({ name, description, schema }) => ({
@@ -83,7 +83,7 @@ export function writeRequest(conversation: Conversation, target: Target): JsonOb
   // The other providers cache unasked. The turn before the last is where the previous request's entry ends.
   markCached(system.length > 0 ? system : tools);
   for (const { content } of messages.filter(({ role }) => role === "user").slice(-2)) markCached(content);
-  const { thinking, effort } = reasoningOf(conversation, target, limit);
+  const { thinking, effort } = thinkingSettings(conversation, target, limit);
   const schema = format?.schema && { type: "json_schema", schema: format.schema };
   // Claude takes at most one of the two, and neither while it thinks.
   const sampling = temperature === undefined ? { top_p: topP } : { temperature: Math.min(temperature, 1) };
@@ -91,7 +91,7 @@ export function writeRequest(conversation: Conversation, target: Target): JsonOb
     system: system.length > 0 ? system : undefined,
     messages,
     tools,
-    tool_choice: choiceOf(conversation),
+    tool_choice: writeToolChoice(conversation),
     thinking,
     output_config: effort || schema ? { effort, format: schema } : undefined,
     ...(!thinking && sampling),

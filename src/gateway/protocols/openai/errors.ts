@@ -1,7 +1,7 @@
-import type { Fault, FaultReason } from "../../fault.js";
+import type { GatewayError, GatewayErrorReason } from "../../gateway-error.js";
 import type { ErrorReply } from "../protocol.js";
 
-const CODES: Record<FaultReason, string> = {
+const CODES: Record<GatewayErrorReason, string> = {
   unauthorised: "invalid_api_key",
   not_found: "not_found",
   invalid: "invalid_request",
@@ -14,18 +14,18 @@ const CODES: Record<FaultReason, string> = {
 };
 
 /** 400 is the one status at which both Codex and Grok stop at once and show the message. */
-function statusOf({ reason, details }: Fault): number {
+function httpStatus({ reason, details }: GatewayError): number {
   if (reason === "unauthorised") return 401;
   if (reason === "busy") return 429;
   return details.retry ? (details.upstreamStatus ?? 502) : 400;
 }
 
-export function errorOf(fault: Fault): { message: string; type: string; param: null; code: string } {
-  const status = statusOf(fault);
+export function toOpenAiError(error: GatewayError): { message: string; type: string; param: null; code: string } {
+  const status = httpStatus(error);
   const type = status === 429 ? "rate_limit_error" : status < 500 ? "invalid_request_error" : "server_error";
-  return { message: fault.message, type, param: null, code: CODES[status === 429 ? "busy" : fault.reason] };
+  return { message: error.message, type, param: null, code: CODES[status === 429 ? "busy" : error.reason] };
 }
 
-export function errorReply(fault: Fault): ErrorReply {
-  return { status: statusOf(fault), body: JSON.stringify({ error: errorOf(fault) }) };
+export function openAiErrorReply(error: GatewayError): ErrorReply {
+  return { status: httpStatus(error), body: JSON.stringify({ error: toOpenAiError(error) }) };
 }

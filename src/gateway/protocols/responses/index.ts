@@ -1,27 +1,27 @@
-import { errorReply } from "../openai/errors.js";
+import { openAiErrorReply } from "../openai/errors.js";
 import type { Protocol } from "../protocol.js";
 import { KEEP_ALIVE_COMMENT } from "../sse.js";
-import { errorEvent } from "./errors.js";
-import { ResponsesMeter } from "./meter.js";
-import { ResponsesReader } from "./read-reply.js";
-import { readRequest } from "./read-request.js";
-import { sanitise } from "./request.js";
-import { ResponsesWriter, writeBody } from "./write-reply.js";
-import { writeRequest } from "./write-request.js";
+import { responsesErrorEvent } from "./errors.js";
+import { ResponsesReplyReader } from "./read-reply.js";
+import { readResponsesRequest } from "./read-request.js";
+import { sanitiseResponsesRequest } from "./sanitise-request.js";
+import { ResponsesUsageMeter } from "./usage-meter.js";
+import { ResponsesStreamWriter, writeResponsesReplyBody } from "./write-reply.js";
+import { writeResponsesRequest } from "./write-request.js";
 
 /** OpenAI Responses. */
-export const responses: Protocol = {
+export const responsesProtocol: Protocol = {
   name: "responses",
   path: "/v1/responses",
-  sanitise,
-  readRequest,
-  writeRequest,
+  sanitise: sanitiseResponsesRequest,
+  readRequest: readResponsesRequest,
+  writeRequest: writeResponsesRequest,
   callId: /^[\w-]{1,64}$/,
-  createMeter: () => new ResponsesMeter(),
-  createReader: (emit) => new ResponsesReader(emit),
-  createWriter: (head) => new ResponsesWriter(head),
-  writeBody,
-  errorReply,
-  errorEvent,
+  createMeter: () => new ResponsesUsageMeter(),
+  createReader: (emit) => new ResponsesReplyReader(emit),
+  createWriter: (head) => new ResponsesStreamWriter(head),
+  writeBody: writeResponsesReplyBody,
+  errorReply: openAiErrorReply,
+  errorEvent: responsesErrorEvent,
   keepAlive: KEEP_ALIVE_COMMENT,
 };

@@ -1,9 +1,9 @@
 import { isCount, type JsonObject, objectOf, objectsOf, stringOf } from "../../../util/json.js";
-import { argumentText } from "../arguments.js";
-import { type Call, type ToolKind, textPart } from "../conversation.js";
-import type { Emit, ReplyReader, StopReason } from "../reply.js";
+import { type ToolCall, type ToolKind, textPart } from "../conversation.js";
+import type { EmitReplyEvent, ReplyReader, StopReason } from "../reply-events.js";
+import { toolArgumentsToText } from "../tool-arguments.js";
 
-export const SEARCH_TOOL = "tool_search";
+export const TOOL_SEARCH_NAME = "tool_search";
 
 const KINDS = new Map<unknown, ToolKind>([
   ["function_call", "function"],
@@ -12,12 +12,12 @@ const KINDS = new Map<unknown, ToolKind>([
 ]);
 
 /** The call that an item is, if it is one. */
-export function readCall(item: JsonObject): Call | undefined {
+export function readToolCallItem(item: JsonObject): ToolCall | undefined {
   const kind = KINDS.get(item.type);
   if (!kind) return undefined;
-  const name = kind === "search" ? SEARCH_TOOL : stringOf(item.name);
+  const name = kind === "search" ? TOOL_SEARCH_NAME : stringOf(item.name);
   const namespace = stringOf(item.namespace) || undefined;
-  const input = argumentText(item.arguments ?? item.input);
+  const input = toolArgumentsToText(item.arguments ?? item.input);
   return { type: "call", kind, id: stringOf(item.call_id), name, namespace, input };
 }
 
@@ -26,20 +26,20 @@ function textsIn(parts: unknown): string[] {
 }
 
 /** A server may send its output in deltas, in whole items, in the last event, or in all of them. */
-export class ResponsesReader implements ReplyReader {
+export class ResponsesReplyReader implements ReplyReader {
   stop: StopReason = "end";
   reasoningTokens = 0;
   done = false;
-  readonly #emit: Emit;
+  readonly #emit: EmitReplyEvent;
   /** Calls that have begun, by their place in the output. */
-  readonly #open = new Map<unknown, Call>();
+  readonly #open = new Map<unknown, ToolCall>();
   /** How many items of each type were sent whole. */
   readonly #finished = new Map<unknown, number>();
   /** What has been passed on of the items that are not yet whole. */
   #textChars = 0;
   #reasoning = "";
 
-  constructor(emit: Emit) {
+  constructor(emit: EmitReplyEvent) {
     this.#emit = emit;
   }
 
@@ -55,14 +55,14 @@ export class ResponsesReader implements ReplyReader {
         if (delta) this.#emit(textPart(delta));
         break;
       case "response.reasoning_summary_part.added":
-        if (this.#reasoning) this.#reason("\n\n");
+        if (this.#reasoning) this.#addReasoning("\n\n");
         break;
       case "response.reasoning_summary_text.delta":
       case "response.reasoning_text.delta":
-        this.#reason(delta);
+        this.#addReasoning(delta);
         break;
       case "response.output_item.added": {
-        const call = readCall(item);
+        const call = readToolCallItem(item);
         if (call) this.#open.set(place, call);
         break;
       }
@@ -99,20 +99,20 @@ export class ResponsesReader implements ReplyReader {
   }
 
   flush(): void {
-    if (this.#reasoning) this.#seal({});
+    if (this.#reasoning) this.#endReasoning({});
     for (const call of this.#open.values()) this.#emit(call);
     this.#open.clear();
   }
 
   #readItem(item: JsonObject, place: unknown): void {
-    const call = readCall(item);
+    const call = readToolCallItem(item);
     if (call) {
       const key = this.#open.has(place) ? place : [...this.#open].find(([, { id }]) => id === call.id)?.[0];
       const begun = this.#open.get(key);
       this.#open.delete(key);
       this.#emit({ ...call, name: call.name || (begun?.name ?? ""), input: call.input || (begun?.input ?? "") });
     } else if (item.type === "reasoning") {
-      this.#seal(item);
+      this.#endReasoning(item);
     } else if (item.type === "message") {
       const rest = textsIn(item.content).join("").slice(this.#textChars);
       this.#textChars = 0;
@@ -120,15 +120,16 @@ export class ResponsesReader implements ReplyReader {
     }
   }
 
-  #reason(text: string): void {
+  #addReasoning(text: string): void {
     this.#reasoning += text;
     if (text) this.#emit({ type: "reasoning", text });
   }
 
-  #seal({ id, summary, content, encrypted_content }: JsonObject): void {
-    if (!this.#reasoning) this.#reason(textsIn(summary).join("\n\n") || textsIn(content).join("\n\n"));
+  #endReasoning({ id, summary, content, encrypted_content }: JsonObject): void {
+    if (!this.#reasoning) this.#addReasoning(textsIn(summary).join("\n\n") || textsIn(content).join("\n\n"));
     const [text, data] = [this.#reasoning, stringOf(encrypted_content) || undefined];
     this.#reasoning = "";
-    if (text || data) this.#emit({ type: "seal", from: "responses", text, data, place: stringOf(id) || undefined });
+    if (text || data)
+      this.#emit({ type: "reasoning_block", from: "responses", text, data, place: stringOf(id) || undefined });
   }
 }

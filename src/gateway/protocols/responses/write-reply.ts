@@ -1,11 +1,17 @@
 import type { JsonObject } from "../../../util/json.js";
-import { inputOf } from "../../budget/ledger.js";
-import { argumentsObject } from "../arguments.js";
-import { type Call, type Text, textPart } from "../conversation.js";
-import { type Ending, joinEvents, type ReplyEvent, type ReplyHead, type StreamWriter } from "../reply.js";
-import { packSeals, type Seal } from "../seal.js";
-import { formatEvent } from "../sse.js";
-import { outputText, summaryOf } from "./write-request.js";
+import { totalInputTokens } from "../../budget/ledger.js";
+import { type TextPart, type ToolCall, textPart } from "../conversation.js";
+import { encodeReasoningBlocks, type ReasoningBlock } from "../reasoning-block.js";
+import {
+  mergeTextEvents,
+  type ReplyEnding,
+  type ReplyEvent,
+  type ReplyMetadata,
+  type ReplyStreamWriter,
+} from "../reply-events.js";
+import { formatSseEvent } from "../sse.js";
+import { toolArgumentsAsObject } from "../tool-arguments.js";
+import { outputTextPart, reasoningSummaryParts } from "./write-request.js";
 
 const INCOMPLETE: Record<string, string> = { length: "max_output_tokens", filter: "content_filter" };
 const CALL_FORMS = {
@@ -13,7 +19,7 @@ const CALL_FORMS = {
   freeform: { type: "custom_tool_call", prefix: "ctc", field: "input" },
 };
 
-function callItem({ kind, id: call_id, name, namespace, input }: Call, id: string): JsonObject {
+function callItem({ kind, id: call_id, name, namespace, input }: ToolCall, id: string): JsonObject {
   const common = { call_id, status: "completed" };
   if (kind === "search") {
     return {
@@ -21,14 +27,14 @@ function callItem({ kind, id: call_id, name, namespace, input }: Call, id: strin
       id: `tsc_${id}`,
       ...common,
       execution: "client",
-      arguments: argumentsObject(input),
+      arguments: toolArgumentsAsObject(input),
     };
   }
   const { type, prefix, field } = CALL_FORMS[kind];
   return { type, id: `${prefix}_${id}`, ...common, name, namespace, [field]: input };
 }
 
-function itemOf(part: Text | Seal | Call, id: string): JsonObject {
+function writeItem(part: TextPart | ReasoningBlock | ToolCall, id: string): JsonObject {
   if (part.type === "call") return callItem(part, id);
   if (part.type === "text") {
     return {
@@ -36,51 +42,55 @@ function itemOf(part: Text | Seal | Call, id: string): JsonObject {
       id: `msg_${id}`,
       role: "assistant",
       status: "completed",
-      content: [outputText(part.text)],
+      content: [outputTextPart(part.text)],
     };
   }
   // Another provider's seal travels as encrypted content, which clients send back.
-  const encrypted_content = part.from === "responses" ? part.data : packSeals([part]);
-  return { type: "reasoning", id: `rs_${id}`, summary: summaryOf(part.text), encrypted_content };
+  const encrypted_content = part.from === "responses" ? part.data : encodeReasoningBlocks([part]);
+  return { type: "reasoning", id: `rs_${id}`, summary: reasoningSummaryParts(part.text), encrypted_content };
 }
 
 /** The fields that a strict client wants in every response. */
-export function emptyResponse({ id, model, createdAt }: ReplyHead): JsonObject {
+export function emptyResponse({ id, model, createdAt }: ReplyMetadata): JsonObject {
   const head = { id: `resp_${id}`, object: "response", created_at: createdAt, model };
   return { ...head, status: "in_progress", error: null, incomplete_details: null, output: [], usage: null };
 }
 
-function wholeResponse(head: ReplyHead, output: JsonObject[], { stop, usage, reasoningTokens }: Ending): JsonObject {
+function wholeResponse(
+  head: ReplyMetadata,
+  output: JsonObject[],
+  { stop, usage, reasoningTokens }: ReplyEnding,
+): JsonObject {
   const reason = INCOMPLETE[stop];
   return {
     ...emptyResponse(head),
     ...(reason ? { status: "incomplete", incomplete_details: { reason } } : { status: "completed" }),
     output,
     usage: {
-      input_tokens: inputOf(usage),
+      input_tokens: totalInputTokens(usage),
       input_tokens_details: { cached_tokens: usage.cache_read_tokens, cache_write_tokens: usage.cache_write_tokens },
       output_tokens: usage.output_tokens,
       output_tokens_details: { reasoning_tokens: reasoningTokens },
-      total_tokens: inputOf(usage) + usage.output_tokens,
+      total_tokens: totalInputTokens(usage) + usage.output_tokens,
     },
   };
 }
 
-export function writeBody(head: ReplyHead, events: ReplyEvent[], ending: Ending): object {
-  const parts = events.length > 0 ? joinEvents(events) : [textPart("")];
-  const output = parts.map((part, index) => itemOf(part, `${head.id}_${index}`));
+export function writeResponsesReplyBody(head: ReplyMetadata, events: ReplyEvent[], ending: ReplyEnding): object {
+  const parts = events.length > 0 ? mergeTextEvents(events) : [textPart("")];
+  const output = parts.map((part, index) => writeItem(part, `${head.id}_${index}`));
   return wholeResponse(head, output, ending);
 }
 
-export class ResponsesWriter implements StreamWriter {
-  readonly #head: ReplyHead;
+export class ResponsesStreamWriter implements ReplyStreamWriter {
+  readonly #head: ReplyMetadata;
   readonly #output: JsonObject[] = [];
   #sequence = 0;
   /** The item whose text is still coming. */
   #open: { type: "text" | "reasoning"; text: string } | undefined;
   #itemId: unknown;
 
-  constructor(head: ReplyHead) {
+  constructor(head: ReplyMetadata) {
     this.#head = head;
   }
 
@@ -91,7 +101,7 @@ export class ResponsesWriter implements StreamWriter {
 
   write(event: ReplyEvent): string {
     if (event.type === "call") return this.#close() + this.#call(event);
-    if (event.type === "seal") {
+    if (event.type === "reasoning_block") {
       if (this.#open?.type === "reasoning") return this.#close(event);
       return this.#close() + this.#added(this.#item(event), {}) + this.#done(this.#item(event));
     }
@@ -99,11 +109,11 @@ export class ResponsesWriter implements StreamWriter {
     const opening = this.#open?.type === type ? "" : this.#close() + this.#begin(type);
     if (this.#open) this.#open.text += delta;
     return type === "text"
-      ? opening + this.#within("output_text.delta", { content_index: 0, delta, logprobs: [] })
-      : opening + this.#within("reasoning_summary_text.delta", { summary_index: 0, delta });
+      ? opening + this.#itemEvent("output_text.delta", { content_index: 0, delta, logprobs: [] })
+      : opening + this.#itemEvent("reasoning_summary_text.delta", { summary_index: 0, delta });
   }
 
-  end(ending: Ending): string {
+  end(ending: ReplyEnding): string {
     // Codex takes a turn with no item for one with no answer.
     const closing = (this.#open || this.#output.length > 0 ? "" : this.#begin("text")) + this.#close();
     const response = wholeResponse(this.#head, this.#output, ending);
@@ -114,45 +124,45 @@ export class ResponsesWriter implements StreamWriter {
     this.#open = { type, text: "" };
     if (type === "text") {
       const added = this.#added(this.#item(textPart("")), { content: [], status: "in_progress" });
-      return added + this.#within("content_part.added", { content_index: 0, part: outputText("") });
+      return added + this.#itemEvent("content_part.added", { content_index: 0, part: outputTextPart("") });
     }
-    const added = this.#added(this.#item({ type: "seal", from: "responses", text: "" }), {});
+    const added = this.#added(this.#item({ type: "reasoning_block", from: "responses", text: "" }), {});
     const part = { type: "summary_text", text: "" };
-    return added + this.#within("reasoning_summary_part.added", { summary_index: 0, part });
+    return added + this.#itemEvent("reasoning_summary_part.added", { summary_index: 0, part });
   }
 
-  #close(seal?: Seal): string {
+  #close(reasoning?: ReasoningBlock): string {
     if (!this.#open) return "";
     const { type, text } = this.#open;
     this.#open = undefined;
     if (type === "text") {
       return (
-        this.#within("output_text.done", { content_index: 0, text, logprobs: [] }) +
-        this.#within("content_part.done", { content_index: 0, part: outputText(text) }) +
+        this.#itemEvent("output_text.done", { content_index: 0, text, logprobs: [] }) +
+        this.#itemEvent("content_part.done", { content_index: 0, part: outputTextPart(text) }) +
         this.#done(this.#item(textPart(text)))
       );
     }
     return (
-      this.#within("reasoning_summary_text.done", { summary_index: 0, text }) +
-      this.#within("reasoning_summary_part.done", { summary_index: 0, part: summaryOf(text)[0] }) +
-      this.#done(this.#item(seal ?? { type: "seal", from: "responses", text }))
+      this.#itemEvent("reasoning_summary_text.done", { summary_index: 0, text }) +
+      this.#itemEvent("reasoning_summary_part.done", { summary_index: 0, part: reasoningSummaryParts(text)[0] }) +
+      this.#done(this.#item(reasoning ?? { type: "reasoning_block", from: "responses", text }))
     );
   }
 
-  #call(call: Call): string {
+  #call(call: ToolCall): string {
     const item = this.#item(call);
     if (call.kind === "search") return this.#added(item, { status: "in_progress" }) + this.#done(item);
     const { type, field } = CALL_FORMS[call.kind];
     return (
       this.#added(item, { [field]: "", status: "in_progress" }) +
-      this.#within(`${type}_${field}.delta`, { delta: call.input }) +
-      this.#within(`${type}_${field}.done`, { name: call.name, [field]: call.input }) +
+      this.#itemEvent(`${type}_${field}.delta`, { delta: call.input }) +
+      this.#itemEvent(`${type}_${field}.done`, { name: call.name, [field]: call.input }) +
       this.#done(item)
     );
   }
 
-  #item(part: Text | Seal | Call): JsonObject {
-    return itemOf(part, `${this.#head.id}_${this.#output.length}`);
+  #item(part: TextPart | ReasoningBlock | ToolCall): JsonObject {
+    return writeItem(part, `${this.#head.id}_${this.#output.length}`);
   }
 
   #added(item: JsonObject, unfinished: JsonObject): string {
@@ -164,12 +174,12 @@ export class ResponsesWriter implements StreamWriter {
     return this.#event("output_item.done", { output_index: this.#output.push(item) - 1, item });
   }
 
-  #within(type: string, fields: JsonObject): string {
+  #itemEvent(type: string, fields: JsonObject): string {
     const at = { type: `response.${type}`, sequence_number: this.#sequence++, item_id: this.#itemId };
-    return formatEvent(Object.assign(at, { output_index: this.#output.length }, fields));
+    return formatSseEvent(Object.assign(at, { output_index: this.#output.length }, fields));
   }
 
   #event(type: string, fields: JsonObject): string {
-    return formatEvent({ type: `response.${type}`, sequence_number: this.#sequence++, ...fields });
+    return formatSseEvent({ type: `response.${type}`, sequence_number: this.#sequence++, ...fields });
   }
 }

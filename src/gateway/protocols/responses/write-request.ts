@@ -1,61 +1,77 @@
 import type { JsonObject } from "../../../util/json.js";
-import { argumentsJson } from "../arguments.js";
-import { type Content, type Conversation, isContent, isImage, type Part, type Turn, textOf } from "../conversation.js";
-import { dataUrl, effortOf, formatFields, PDF_NAME } from "../openai/neutral.js";
-import type { Target } from "../protocol.js";
-import type { Seal } from "../seal.js";
+import {
+  type ContentPart,
+  type Conversation,
+  type ConversationTurn,
+  isContentPart,
+  isImage,
+  joinTextParts,
+  type TurnPart,
+} from "../conversation.js";
+import { DEFAULT_PDF_FILENAME, toDataUrl, toOpenAiEffort, writeOutputFormat } from "../openai/conversation-mapping.js";
+import type { TargetModel } from "../protocol.js";
+import type { ReasoningBlock } from "../reasoning-block.js";
+import { toolArgumentsAsJson } from "../tool-arguments.js";
 
 const MIN_OUTPUT_LIMIT = 16;
 /** These refuse to be asked for encrypted reasoning. */
 const NEVER_REASONS = /^(gpt-[34]|chatgpt)/;
 
-export function outputText(text: string): JsonObject {
+export function outputTextPart(text: string): JsonObject {
   return { type: "output_text", text, annotations: [], logprobs: [] };
 }
 
-export function summaryOf(text: string): JsonObject[] {
+export function reasoningSummaryParts(text: string): JsonObject[] {
   return text ? [{ type: "summary_text", text }] : [];
 }
 
-function writeContent(part: Content): JsonObject {
+function writeContent(part: ContentPart): JsonObject {
   if (part.type === "text") return { type: "input_text", text: part.text };
   return isImage(part)
-    ? { type: "input_image", image_url: dataUrl(part), detail: "auto" }
-    : { type: "input_file", file_data: dataUrl(part), filename: PDF_NAME };
+    ? { type: "input_image", image_url: toDataUrl(part), detail: "auto" }
+    : { type: "input_file", file_data: toDataUrl(part), filename: DEFAULT_PDF_FILENAME };
 }
 
 /** OpenAI takes encrypted reasoning without its id. Servers that do not encrypt want the id and the text. */
-function reasoningItem({ text, data, place }: Seal): JsonObject {
-  if (data) return { type: "reasoning", summary: summaryOf(text), encrypted_content: data };
+function reasoningItem({ text, data, place }: ReasoningBlock): JsonObject {
+  if (data) return { type: "reasoning", summary: reasoningSummaryParts(text), encrypted_content: data };
   return { type: "reasoning", id: place, summary: [], content: [{ type: "reasoning_text", text }] };
 }
 
-function writePart(part: Part): JsonObject {
+function writePart(part: TurnPart): JsonObject {
   switch (part.type) {
-    case "seal":
+    case "reasoning_block":
       return reasoningItem(part);
     case "call":
-      return { type: "function_call", call_id: part.id, name: part.name, arguments: argumentsJson(part.input) };
+      return { type: "function_call", call_id: part.id, name: part.name, arguments: toolArgumentsAsJson(part.input) };
     case "result": {
       const plain = part.content.every(({ type }) => type === "text");
-      const output = plain ? textOf(part.content) : part.content.map(writeContent);
+      const output = plain ? joinTextParts(part.content) : part.content.map(writeContent);
       return { type: "function_call_output", call_id: part.id, output };
     }
     default:
-      return { type: "message", role: "assistant", content: [{ ...outputText(textOf([part])), logprobs: undefined }] };
+      return {
+        type: "message",
+        role: "assistant",
+        content: [{ ...outputTextPart(joinTextParts([part])), logprobs: undefined }],
+      };
   }
 }
 
-function writeTurn({ role, parts }: Turn): JsonObject[] {
+function writeTurn({ role, parts }: ConversationTurn): JsonObject[] {
   if (role === "assistant") return parts.map(writePart);
-  const content = parts.filter(isContent).map(writeContent);
-  const results = parts.filter((part) => !isContent(part)).map(writePart);
+  const content = parts.filter(isContentPart).map(writeContent);
+  const results = parts.filter((part) => !isContentPart(part)).map(writePart);
   return content.length > 0 ? [...results, { type: "message", role, content }] : results;
 }
 
-export function writeRequest(conversation: Conversation, target: Target): JsonObject {
+export function writeResponsesRequest(conversation: Conversation, target: TargetModel): JsonObject {
   const { system, toolChoice: choice, format, effort, outputLimit } = conversation;
-  const jsonSchema = format?.schema && { type: "json_schema", ...formatFields(format), strict: format.strict ?? false };
+  const jsonSchema = format?.schema && {
+    type: "json_schema",
+    ...writeOutputFormat(format),
+    strict: format.strict ?? false,
+  };
   return {
     instructions: system.length > 0 ? system.join("\n\n") : undefined,
     input: conversation.turns.flatMap(writeTurn),
@@ -70,7 +86,7 @@ export function writeRequest(conversation: Conversation, target: Target): JsonOb
     tool_choice: typeof choice === "object" ? { type: "function", name: choice.name } : choice,
     parallel_tool_calls: conversation.parallelCalls === false ? false : undefined,
     text: format && { format: jsonSchema ?? { type: "json_object" } },
-    reasoning: effort && { effort: effortOf(effort), summary: conversation.showsReasoning ? "auto" : undefined },
+    reasoning: effort && { effort: toOpenAiEffort(effort), summary: conversation.showsReasoning ? "auto" : undefined },
     include: NEVER_REASONS.test(target.upstreamModel) ? undefined : ["reasoning.encrypted_content"],
     temperature: conversation.temperature,
     top_p: conversation.topP,

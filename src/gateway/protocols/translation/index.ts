@@ -1,71 +1,76 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type { WireProtocol } from "../../../config/models.js";
-import { Removed } from "../allow-list.js";
-import { checkArguments } from "../arguments.js";
-import { protocolNamed } from "../index.js";
-import { defaultLimit } from "../openai/output-limit.js";
-import type { Expectations, ModelRequest, Protocol, Target } from "../protocol.js";
-import { newHead } from "../reply.js";
-import { Recoder } from "./recoder.js";
-import { SealMemory } from "./seal-memory.js";
-import { Toolbox } from "./toolbox.js";
-import { arrangeTurns } from "./turns.js";
+import { RemovedCounts } from "../allow-list.js";
+import { getProtocol } from "../index.js";
+import { defaultOutputLimit } from "../openai/output-limit.js";
+import type { Protocol, ReplyRewriteContext, SanitisedRequest, TargetModel } from "../protocol.js";
+import { newReplyMetadata } from "../reply-events.js";
+import { checkToolArgumentsSize } from "../tool-arguments.js";
+import { normaliseTurns } from "./normalise-turns.js";
+import { ReasoningCache } from "./reasoning-cache.js";
+import { ReplyRewriter } from "./reply-rewriter.js";
+import { ToolMapper } from "./tool-mapper.js";
 
 /** A request in the upstream's protocol, and the way back for its reply. */
-export interface RoutedRequest extends ModelRequest {
+export interface TranslatedRequest extends SanitisedRequest {
   upstream: Protocol;
   /** A reply that is streamed just as the client asked needs no rewriting. */
   verbatim: boolean;
-  createRecoder(): Recoder;
+  createRewriter(): ReplyRewriter;
 }
 
-const NO_EXPECTATIONS: Expectations = { callIds: new Set(), toolNames: [], wantsUsage: true };
+const EMPTY_REWRITE_CONTEXT: ReplyRewriteContext = { callIds: new Set(), toolNames: [], wantsUsage: true };
 
 /** Builds the upstream requests of one run, in a protocol that its model speaks. */
-export class Translator {
-  readonly #memory = new SealMemory();
+export class RequestTranslator {
+  readonly #reasoningCache = new ReasoningCache();
 
   /** `protocols` are in the backend's order of preference. The client's own comes before them all. */
   route(
     client: Protocol,
     body: unknown,
     headers: IncomingHttpHeaders,
-    target: Target & { protocols: WireProtocol[] },
-  ): RoutedRequest {
+    target: TargetModel & { protocols: WireProtocol[] },
+  ): TranslatedRequest {
     const [preferred = client.name] = target.protocols;
-    const upstream = target.protocols.includes(client.name) ? client : protocolNamed(preferred);
-    const { toolbox, ...request } =
+    const upstream = target.protocols.includes(client.name) ? client : getProtocol(preferred);
+    const { toolMapper, ...request } =
       upstream === client
-        ? { ...client.sanitise(body, headers, target, this.#memory.recaller()), toolbox: undefined }
+        ? { ...client.sanitise(body, headers, target, this.#reasoningCache.createLookup()), toolMapper: undefined }
         : this.#translate(client, upstream, body, target);
-    const { stream, prompt, expects = NO_EXPECTATIONS } = request;
+    const { stream, prompt, rewriteContext = EMPTY_REWRITE_CONTEXT } = request;
     const options = {
       client,
       upstream,
       stream,
-      expects,
-      toolbox,
+      rewriteContext,
+      toolMapper,
       inputEstimate: prompt.estimate,
-      memory: this.#memory,
+      reasoningCache: this.#reasoningCache,
     };
-    const createRecoder = (): Recoder =>
-      new Recoder({ ...options, head: newHead(target.upstreamModel, expects.wantsUsage) });
-    return { ...request, upstream, verbatim: request.expects === undefined, createRecoder };
+    const createRewriter = (): ReplyRewriter =>
+      new ReplyRewriter({ ...options, head: newReplyMetadata(target.upstreamModel, rewriteContext.wantsUsage) });
+    return { ...request, upstream, verbatim: request.rewriteContext === undefined, createRewriter };
   }
 
   /** The request passes the allow-lists of both protocols, so translating cannot open a way round either. */
-  #translate(client: Protocol, upstream: Protocol, body: unknown, target: Target): ModelRequest & { toolbox: Toolbox } {
-    const removed = new Removed();
+  #translate(
+    client: Protocol,
+    upstream: Protocol,
+    body: unknown,
+    target: TargetModel,
+  ): SanitisedRequest & { toolMapper: ToolMapper } {
+    const removed = new RemovedCounts();
     const given = client.readRequest(body, target, removed);
     const calls = given.turns.flatMap(({ parts }) => parts.filter((part) => part.type === "call"));
-    checkArguments(calls.map(({ input }) => input));
-    const toolbox = new Toolbox(given.tools);
+    checkToolArgumentsSize(calls.map(({ input }) => input));
+    const toolMapper = new ToolMapper(given.tools);
     const conversation = {
       ...given,
       system: given.system.filter((text) => /\S/.test(text)),
-      turns: arrangeTurns(given.turns, { upstream, toolbox, recall: this.#memory.recaller() }),
-      tools: toolbox.functions,
-      toolChoice: toolbox.flattenChoice(given.toolChoice),
+      turns: normaliseTurns(given.turns, { upstream, toolMapper, findReasoning: this.#reasoningCache.createLookup() }),
+      tools: toolMapper.functions,
+      toolChoice: toolMapper.flattenChoice(given.toolChoice),
     };
     const request = upstream.sanitise(upstream.writeRequest(conversation, target), {}, target);
     const counts = removed.toRecord();
@@ -73,14 +78,14 @@ export class Translator {
     const usual = given.outputLimit === undefined ? upstream.usualOutputLimit : undefined;
     return {
       ...request,
-      outputLimit: usual ? defaultLimit(usual, request.prompt, target) : request.outputLimit,
+      outputLimit: usual ? defaultOutputLimit(usual, request.prompt, target) : request.outputLimit,
       removed: counts,
-      expects: {
+      rewriteContext: {
         callIds: new Set(calls.map(({ id }) => id)),
         toolNames: conversation.tools.map(({ name }) => name),
         wantsUsage: given.wantsUsage,
       },
-      toolbox,
+      toolMapper,
     };
   }
 }

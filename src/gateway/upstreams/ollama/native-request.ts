@@ -1,7 +1,7 @@
 import { isObject, type JsonObject, objectOf, objectsOf, parseObject, stringOf } from "../../../util/json.js";
 
 /** What `/api/show` says of a model. */
-export interface Traits {
+export interface OllamaModelInfo {
   capabilities: string[];
   family: string;
 }
@@ -59,7 +59,7 @@ function nativeTool({ function: tool }: JsonObject): JsonObject[] {
   return [{ type: "function", function: { name, description, parameters: nativeSchema(parameters) } }];
 }
 
-function thinkOf(effort: unknown, { capabilities, family }: Traits): string | boolean | undefined {
+function thinkSetting(effort: unknown, { capabilities, family }: OllamaModelInfo): string | boolean | undefined {
   if (typeof effort !== "string" || !capabilities.includes("thinking")) return undefined;
   if (family === THINKS_IN_LEVELS) return Object.hasOwn(LEVELS, effort) ? LEVELS[effort] : "high";
   return effort !== "none" && effort !== "minimal";
@@ -68,14 +68,17 @@ function thinkOf(effort: unknown, { capabilities, family }: Traits): string | bo
 /** A format constrains every token, which would rule out calls. So beside tools it is asked for in words. */
 function askForFormat(messages: JsonObject[], format: unknown): void {
   const shape = isObject(format) ? `JSON that matches this schema: ${JSON.stringify(format)}` : "a JSON object.";
-  const wish = `Your final answer must be nothing but ${shape}`;
+  const instruction = `Your final answer must be nothing but ${shape}`;
   const [first] = messages;
-  if (first?.role === "system") first.content = `${first.content}\n\n${wish}`;
-  else messages.unshift({ role: "system", content: wish });
+  if (first?.role === "system") first.content = `${first.content}\n\n${instruction}`;
+  else messages.unshift({ role: "system", content: instruction });
 }
 
 /** A Chat Completions request that has passed the allow-lists, as the fields of `/api/chat` that it decides. */
-export function nativeRequest(chat: JsonObject, traits: Traits): JsonObject & { options: JsonObject } {
+export function toOllamaChatRequest(
+  chat: JsonObject,
+  modelInfo: OllamaModelInfo,
+): JsonObject & { options: JsonObject } {
   const { temperature, top_p, seed, frequency_penalty, presence_penalty, stop, max_tokens } = chat;
   const messages = nativeMessages(objectsOf(chat.messages));
   const tools = chat.tool_choice === "none" ? [] : objectsOf(chat.tools).flatMap(nativeTool);
@@ -86,7 +89,7 @@ export function nativeRequest(chat: JsonObject, traits: Traits): JsonObject & { 
   return {
     messages,
     ...(tools.length > 0 ? { tools } : { format }),
-    think: thinkOf(chat.reasoning_effort, traits),
+    think: thinkSetting(chat.reasoning_effort, modelInfo),
     options: { temperature, top_p, seed, frequency_penalty, presence_penalty, stop: stops, num_predict: max_tokens },
   };
 }

@@ -1,0 +1,85 @@
+import { createHash } from "node:crypto";
+
+/** Text is at most a token per byte. These are the tokens that a server may add to it. */
+export const MAX_TOKEN_OVERHEAD = {
+  request: 256,
+  message: 32,
+  block: 16,
+  tool: 64,
+  /** The instructions that come with tools or an output format. */
+  preamble: 1024,
+  providerDefinedTool: 4096,
+  image: 16_384,
+} as const;
+
+/** For a likely count. */
+export const TOKEN_ESTIMATES = { bytesPerToken: 4, imageTokens: 1600, pdfBytesPerToken: 30 } as const;
+
+/** A PDF's size says nothing of its tokens, so it is bounded by the largest window on offer. */
+const LARGEST_WINDOW = 1_000_000;
+const REMEMBERED_PROMPTS = 64;
+
+/** What a part of the prompt costs beyond its text, and how much of its JSON is not text at all. */
+export interface PromptOverhead {
+  bound: number;
+  estimate: number;
+  mediaBytes: number;
+}
+
+export interface PromptPartSize {
+  /** JSON that is equal for parts that give equal tokens. */
+  identity: Uint8Array | string;
+  bound: number;
+}
+
+export interface PromptSize {
+  /** The most tokens that it can be; infinite when its size does not tell. */
+  bound: number;
+  /** A likely count. */
+  estimate: number;
+  /** Its settings, then each message. */
+  parts: PromptPartSize[];
+}
+
+export interface PromptTokenBound {
+  tokens: number;
+  /** Takes the model's own count of this prompt. */
+  learn?(inputTokens: number): void;
+}
+
+/** A prompt this many times smaller than what is left cannot be refused soon, so a loose bound does no harm. */
+const LOOSE_BOUND_FACTOR = 16;
+
+/**
+ * Bounds the prompts of one run. A token per byte is about four times too many for a real model, and would refuse
+ * a long conversation early. So when the budget gets tight, a prefix that the model has counted stands at that count.
+ */
+export class PromptTokenBounds {
+  readonly #counted = new Map<string, { parts: number; count: number }>();
+
+  boundFor(prompt: PromptSize, tokensLeft: number, contextWindow = 0): PromptTokenBound {
+    // The configured window only raises the cap: a provider may accept more than it.
+    const cap = Math.max(LARGEST_WINDOW, contextWindow);
+    const plain = Math.min(prompt.bound, cap);
+    if (plain * LOOSE_BOUND_FACTOR <= tokensLeft) return { tokens: plain };
+
+    const countedLengths = new Set([...this.#counted.values()].map(({ parts }) => parts));
+    const hash = createHash("sha256");
+    let parts = 0;
+    let tokens = Number.POSITIVE_INFINITY;
+    for (const { identity, bound } of prompt.parts) {
+      hash.update(identity);
+      const known = countedLengths.has(++parts) ? this.#counted.get(hash.copy().digest("base64")) : undefined;
+      tokens = known?.count ?? tokens + bound;
+    }
+    const key = hash.digest("base64");
+    const learn = (count: number): void => this.#remember(key, parts, count);
+    return { tokens: Math.min(plain, tokens + MAX_TOKEN_OVERHEAD.request), learn };
+  }
+
+  #remember(key: string, parts: number, count: number): void {
+    this.#counted.set(key, { parts, count });
+    const [oldest] = this.#counted.keys();
+    if (oldest && this.#counted.size > REMEMBERED_PROMPTS) this.#counted.delete(oldest);
+  }
+}

@@ -1,0 +1,170 @@
+import type { IncomingHttpHeaders } from "node:http";
+import { isCount, isObject, type JsonObject } from "../../../util/json.js";
+import { GatewayError } from "../../gateway-error.js";
+import { type AllowListRule, allow, RemovedCounts } from "../allow-list.js";
+import { hideMediaFromTextModel } from "../hide-media.js";
+import type { SanitisedRequest, TargetModel } from "../protocol.js";
+import { SerialisedRequest } from "../request-json.js";
+import { relaxClaudeOutputSchema } from "../strict-output-schema.js";
+import { measureMessagesPrompt } from "./measure-prompt.js";
+import {
+  type AnthropicMessage,
+  cacheControlRule,
+  filterAnthropicMessages,
+  systemContentRule,
+  withoutUnsignedThinking,
+} from "./message-allow-list.js";
+
+const API_VERSION = "2023-06-01";
+const MIN_THINKING_BUDGET = 1024;
+
+/** Features that make a provider neither fetch, run nor store anything, nor change the model or its price tier. */
+const HARMLESS_BETAS = new Set([
+  "claude-code-20250219",
+  "context-management-2025-06-27",
+  "effort-2025-11-24",
+  "extended-cache-ttl-2025-04-11",
+  "fine-grained-tool-streaming-2025-05-14",
+  "interleaved-thinking-2025-05-14",
+  "prompt-caching-2024-07-31",
+  "structured-outputs-2025-11-13",
+  "structured-outputs-2025-12-15",
+  "thinking-display-updates-2026-08-18",
+  "thinking-token-count-2026-05-13",
+  "token-efficient-tools-2025-02-19",
+]);
+
+const customTool = allow.object(
+  { name: allow.string, input_schema: allow.anyObject },
+  {
+    type: allow.string,
+    description: allow.string,
+    input_examples: allow.list("example", allow.anyObject),
+    strict: allow.boolean,
+    eager_input_streaming: allow.boolean,
+    cache_control: cacheControlRule,
+  },
+);
+/** Defined by the provider, but run by the client. */
+const definedTool = allow.object(
+  { type: allow.matching(/^(bash|text_editor|memory)_\d{8}$/), name: allow.string },
+  { max_characters: allow.count, cache_control: cacheControlRule },
+);
+const tool: AllowListRule<JsonObject> = (value, removed) =>
+  (isObject(value) && (value.type ?? "custom") === "custom" ? customTool : definedTool)(value, removed);
+
+const clearThinking = allow.object(
+  { type: allow.string },
+  { keep: allow.either(allow.keyword, allow.object({ type: allow.keyword, value: allow.count })) },
+);
+
+const request = allow.object(
+  {},
+  {
+    model: allow.unchecked,
+    messages: allow.unchecked,
+    max_tokens: allow.unchecked,
+    stream: allow.boolean,
+    tools: allow.list("tool", tool),
+    tool_choice: allow.object(
+      { type: allow.matching(/^(auto|any|tool|none)$/) },
+      { name: allow.string, disable_parallel_tool_use: allow.boolean },
+    ),
+    system: systemContentRule,
+    thinking: allow.object(
+      { type: allow.matching(/^(enabled|adaptive|disabled)$/) },
+      { budget_tokens: allow.count, display: allow.keyword },
+    ),
+    context_management: allow.object({
+      edits: allow.list("edit", allow.byType({ clear_thinking_20251015: clearThinking })),
+    }),
+    output_config: allow.object(
+      {},
+      {
+        effort: allow.keyword,
+        format: allow.object({ type: allow.matching(/^json_schema$/), schema: allow.anyObject }),
+      },
+    ),
+    temperature: allow.number,
+    top_p: allow.number,
+    top_k: allow.count,
+    stop_sequences: allow.list("stop", allow.string),
+    metadata: allow.object({}, { user_id: allow.string }),
+    cache_control: cacheControlRule,
+  },
+);
+
+function buildHeaders(headers: IncomingHttpHeaders, removed: RemovedCounts): Record<string, string> {
+  const betas = new Set<string>();
+  for (const [beta] of String(headers["anthropic-beta"] ?? "").matchAll(/[^\s,]+/g)) {
+    if (HARMLESS_BETAS.has(beta)) betas.add(beta);
+    else removed.add("beta", beta);
+  }
+  return { "anthropic-version": API_VERSION, ...(betas.size > 0 && { "anthropic-beta": [...betas].join(",") }) };
+}
+
+/** A provider refuses a choice among tools that are no longer there. */
+function dropOrphanedChoice(fields: JsonObject, removed: RemovedCounts): void {
+  const tools = (fields.tools ?? []) as JsonObject[];
+  const choice = fields.tool_choice as JsonObject | undefined;
+  if (tools.length === 0) fields.tools = undefined;
+  if (!choice || tools.some(({ name }) => choice.type !== "tool" || name === choice.name)) return;
+  fields.tool_choice = undefined;
+  removed.add("field", "tool_choice");
+}
+
+/** A thinking budget must stay below the output limit and has a floor, under which thinking goes. */
+function fitThinking(fields: JsonObject, outputLimit: number): JsonObject {
+  const thinking = fields.thinking as JsonObject | undefined;
+  if (!isCount(thinking?.budget_tokens) || thinking.budget_tokens < outputLimit) return fields;
+  if (outputLimit <= MIN_THINKING_BUDGET) return {};
+  return { ...fields, thinking: { ...thinking, budget_tokens: outputLimit - 1 } };
+}
+
+export function filterMessagesRequest(
+  body: unknown,
+  removed: RemovedCounts,
+): { fields: JsonObject; history: AnthropicMessage[] } {
+  const built = request(body, removed);
+  if (!built) throw new GatewayError("invalid", "The request must be a JSON object.");
+  const { model: _, messages, ...fields } = built;
+  dropOrphanedChoice(fields, removed);
+  return { fields, history: filterAnthropicMessages(messages, removed) };
+}
+
+export function requireMaxTokens(asked: unknown): number {
+  if (isCount(asked) && asked > 0) return asked;
+  throw new GatewayError("invalid", "max_tokens must be a whole number above zero.");
+}
+
+export function sanitiseMessagesRequest(
+  body: unknown,
+  headers: IncomingHttpHeaders,
+  target: TargetModel,
+): SanitisedRequest {
+  const removed = new RemovedCounts();
+  const { fields, history: given } = filterMessagesRequest(body, removed);
+  const history = withoutUnsignedThinking(given, removed);
+  hideMediaFromTextModel(history, target, removed);
+  relaxClaudeOutputSchema(fields, target, removed);
+  const { max_tokens, thinking, context_management, stream, ...fixed } = fields;
+  const asked = requireMaxTokens(max_tokens);
+  const json = new SerialisedRequest({ model: target.upstreamModel, ...fixed }, "messages", history);
+  const reasoning = { thinking, context_management };
+  const reasoningAt = (limit: number): JsonObject => (limit < asked ? fitThinking(reasoning, limit) : reasoning);
+  return {
+    stream: stream === true,
+    outputLimit: asked,
+    prompt: measureMessagesPrompt({ ...fixed, ...reasoning }, history, json),
+    headers: buildHeaders(headers, removed),
+    removed: removed.toRecord(),
+    keepsPromptAt: (limit): boolean => "thinking" in reasoningAt(limit),
+    serialise: (limit): Buffer => json.with({ stream, ...reasoningAt(limit), max_tokens: limit }),
+  };
+}
+
+export function estimateInputTokens(body: unknown): { input_tokens: number } {
+  const { fields, history } = filterMessagesRequest(body, new RemovedCounts());
+  const json = new SerialisedRequest({ system: fields.system ?? "", tools: fields.tools }, "messages", history);
+  return { input_tokens: measureMessagesPrompt(fields, history, json).estimate };
+}

@@ -1,0 +1,56 @@
+import { type JsonObject, objectOf, stringOf } from "../../../util/json.js";
+import { type ContentPart, type MediaPart, type OutputFormat, type ToolDefinition, textPart } from "../conversation.js";
+
+/** A Chat or Responses request after its allow-lists. */
+export interface FilteredOpenAiRequest {
+  /** All that it holds besides the fields below. */
+  head: JsonObject;
+  history: JsonObject[];
+  /** The output limit. */
+  asked: number | undefined;
+  stream: boolean | undefined;
+}
+
+/** Providers want a name, which the other protocols do not have. */
+export const DEFAULT_PDF_FILENAME = "document.pdf";
+
+export function toDataUrl({ mediaType, data }: MediaPart): string {
+  return `data:${mediaType};base64,${data}`;
+}
+
+function readPart(part: JsonObject): ContentPart {
+  const url = objectOf(part.image_url).url ?? part.image_url ?? objectOf(part.file).file_data ?? part.file_data;
+  if (typeof url !== "string") return textPart(stringOf(part.text ?? part.refusal));
+  const mediaType = url.slice("data:".length, url.indexOf(";")).replace("/jpg", "/jpeg");
+  return { type: "media", mediaType, data: url.slice(url.indexOf(",") + 1) };
+}
+
+export function readOpenAiContent(content: unknown): ContentPart[] {
+  return Array.isArray(content) ? content.map(readPart) : [textPart(stringOf(content))];
+}
+
+/** `fields` are those that Chat nests and Responses keeps beside `type`. */
+export function readOpenAiTool(type: unknown, fields: JsonObject): ToolDefinition {
+  const format = objectOf(fields.format);
+  return {
+    kind: type === "custom" ? "freeform" : "function",
+    name: fields.name as string,
+    description: fields.description as string | undefined,
+    schema: fields.parameters as JsonObject | undefined,
+    strict: fields.strict as boolean | undefined,
+    grammar: (format.type === "grammar" ? (format.grammar ?? format) : undefined) as ToolDefinition["grammar"],
+  };
+}
+
+export function readOutputFormat(type: unknown, fields: JsonObject): OutputFormat | undefined {
+  return type === "json_schema" || type === "json_object" ? (fields as OutputFormat) : undefined;
+}
+
+export function writeOutputFormat({ name = "answer", description, schema, strict }: OutputFormat): JsonObject {
+  return { name, description, schema, strict };
+}
+
+/** Anthropic's highest level has another name here. */
+export function toOpenAiEffort(effort: string | undefined): string | undefined {
+  return effort === "max" ? "xhigh" : effort;
+}

@@ -1,0 +1,77 @@
+import { randomBytes } from "node:crypto";
+import type { JsonObject } from "../../util/json.js";
+import type { TokenCounts } from "../budget/ledger.js";
+import type { TextPart, ToolCall } from "./conversation.js";
+import type { ReasoningBlock } from "./reasoning-block.js";
+
+export interface ReasoningDelta {
+  type: "reasoning";
+  text: string;
+  /** The field in which a Chat server sent it. */
+  field?: string;
+}
+
+/**
+ * A reply in no protocol's form is a series of these. Text and reasoning come in pieces, and a seal closes the
+ * reasoning before it. A call comes whole: no client can act on part of one, and only a whole one can be repaired.
+ */
+export type ReplyEvent = TextPart | ReasoningDelta | ReasoningBlock | ToolCall;
+
+export type StopReason = "end" | "calls" | "length" | "filter";
+
+export interface ReplyMetadata {
+  /** Without a protocol's prefix. */
+  id: string;
+  model: string;
+  /** In epoch seconds. */
+  createdAt: number;
+  /** Whether a Chat stream ends with its usage. */
+  wantsUsage: boolean;
+}
+
+export function newReplyMetadata(model: string, wantsUsage: boolean): ReplyMetadata {
+  return { id: randomBytes(8).toString("hex"), model, createdAt: Math.floor(Date.now() / 1000), wantsUsage };
+}
+
+export interface ReplyEnding {
+  stop: StopReason;
+  usage: TokenCounts;
+  reasoningTokens: number;
+}
+
+/** Turns one upstream reply into events. Its usage and errors are the meter's business. */
+export interface ReplyReader {
+  readonly stop: StopReason;
+  readonly reasoningTokens: number;
+  /** The stream's last event has been read. */
+  readonly done: boolean;
+  readEvent(data: string, event: JsonObject | undefined): void;
+  readBody(body: JsonObject): void;
+  /** Gives up what was held back. */
+  flush(): void;
+}
+
+export type EmitReplyEvent = (event: ReplyEvent) => void;
+
+/** Turns events into a protocol's stream. */
+export interface ReplyStreamWriter {
+  start(): string;
+  write(event: ReplyEvent): string;
+  end(ending: ReplyEnding): string;
+}
+
+/** A call with no more than its server said of it. */
+export function functionToolCall(id: string, name: string, input: string): ToolCall {
+  return { type: "call", kind: "function", id, name, input };
+}
+
+/** Each run of text as one event, for a reply that is written whole. The seals hold the reasoning. */
+export function mergeTextEvents(events: ReplyEvent[]): (TextPart | ReasoningBlock | ToolCall)[] {
+  const joined: (TextPart | ReasoningBlock | ToolCall)[] = [];
+  for (const event of events) {
+    const last = joined.at(-1);
+    if (event.type === "text" && last?.type === "text") last.text += event.text;
+    else if (event.type !== "reasoning") joined.push({ ...event });
+  }
+  return joined;
+}

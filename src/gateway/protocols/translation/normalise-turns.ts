@@ -1,0 +1,103 @@
+import {
+  type ConversationTurn,
+  isContentPart,
+  type ToolCall,
+  type ToolResult,
+  type TurnPart,
+  textPart,
+} from "../conversation.js";
+import type { Protocol } from "../protocol.js";
+import { isToolCallSignature, type ReasoningBlock, type ReasoningLookup } from "../reasoning-block.js";
+import { shortHash, type ToolMapper } from "./tool-mapper.js";
+
+const NO_RESULT = "[This call has no result.]";
+const NO_CALL = "[The result of an earlier tool call:]";
+const NO_OPENING = "[The conversation begins here.]";
+
+interface Options {
+  upstream: Protocol;
+  toolMapper: ToolMapper;
+  findReasoning: ReasoningLookup;
+}
+
+/** A call of the last assistant turn: the id that the client knows, and its result under the id that is sent. */
+type PendingResult = [id: string, result: ToolResult];
+
+function isBlank(part: TurnPart): boolean {
+  return part.type === "text" && !/\S/.test(part.text);
+}
+
+/** Only the provider that made a seal takes it back, and Anthropic only a signed one. */
+function isAccepted({ from, signature, data }: ReasoningBlock, upstream: Protocol): boolean {
+  return from === upstream.name && (from !== "messages" || Boolean(signature || data));
+}
+
+/** Turns that alternate, with nothing empty in them, and each part in a turn whose role can hold it. */
+function alternate(given: ConversationTurn[], upstream: Protocol): ConversationTurn[] {
+  const turns: ConversationTurn[] = [];
+  for (const { role: stated, parts } of given) {
+    for (const part of parts) {
+      if (isBlank(part) || (part.type === "reasoning_block" && !isAccepted(part, upstream))) continue;
+      const role =
+        part.type === "text" ? stated : part.type === "media" || part.type === "result" ? "user" : "assistant";
+      const last = turns.at(-1);
+      if (last?.role === role) last.parts.push(part);
+      else turns.push({ role, parts: [part] });
+    }
+  }
+  if (turns[0]?.role !== "user") turns.unshift({ role: "user", parts: [textPart(NO_OPENING)] });
+  if (turns.at(-1)?.parts.some(({ type }) => type === "call")) turns.push({ role: "user", parts: [] });
+  return turns;
+}
+
+/** One result for each call, first in the turn and in the order of the calls. */
+function pairResults(parts: TurnPart[], pending: PendingResult[]): TurnPart[] {
+  const waiting = new Map<string, ToolResult[]>();
+  for (const [id, result] of pending.toReversed()) {
+    if (!waiting.get(id)?.push(result)) waiting.set(id, [result]);
+  }
+  const rest = parts.flatMap((part) => {
+    if (part.type !== "result") return part;
+    const content = part.content.filter((each) => !isBlank(each));
+    const result = waiting.get(part.id)?.pop();
+    if (result) result.content = content;
+    return result ? [] : [textPart(NO_CALL), ...content];
+  });
+  return [...pending.map(([, result]) => result), ...rest];
+}
+
+/**
+ * Puts a history in the shape that the strictest provider wants. What becomes of a turn depends only on the turns
+ * before it, so a longer conversation keeps the prefix of a shorter one.
+ */
+export function normaliseTurns(
+  given: ConversationTurn[],
+  { upstream, toolMapper, findReasoning }: Options,
+): ConversationTurn[] {
+  const used = new Set<string>();
+  const idFor = ({ id }: ToolCall): string => {
+    const sent = upstream.callId.test(id) && !used.has(id) ? id : `call_${shortHash(`${used.size} ${id}`)}`;
+    used.add(sent);
+    return sent;
+  };
+  let pending: PendingResult[] = [];
+  return alternate(given, upstream).map(({ role, parts }) => {
+    if (role === "user") return { role, parts: pairResults(parts, pending) };
+    const calls = parts.filter((part) => part.type === "call");
+    const sent = calls.map((call) => ({ ...toolMapper.flatten(call), id: idFor(call) }));
+    pending = sent.map(({ id }, index) => [
+      calls[index]?.id ?? id,
+      { type: "result", id, content: [textPart(NO_RESULT)] },
+    ]);
+    const ids = new Map<unknown, string>(pending.map(([id, result]) => [id, result.id]));
+    const kept = parts.some(({ type }) => type === "reasoning_block");
+    const recalled = kept ? [] : [...ids.keys()].flatMap((id) => findReasoning(id as string));
+    const stated = [...recalled.filter((reasoning) => isAccepted(reasoning, upstream)), ...parts].flatMap(
+      (part): TurnPart | TurnPart[] => {
+        if (part.type !== "reasoning_block") return isContentPart(part) ? part : [];
+        return isToolCallSignature(part) ? { ...part, place: ids.get(part.place) } : part;
+      },
+    );
+    return { role, parts: [...stated, ...sent] };
+  });
+}

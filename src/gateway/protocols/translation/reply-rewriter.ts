@@ -1,0 +1,143 @@
+import type { JsonObject } from "../../../util/json.js";
+import { MIB } from "../../../util/units.js";
+import { type TokenCounts, totalInputTokens, ZERO_TOKEN_COUNTS } from "../../budget/ledger.js";
+import { TOKEN_ESTIMATES } from "../../budget/prompt-size.js";
+import type { UsageReading } from "../../budget/request-charge.js";
+import type { ToolCall } from "../conversation.js";
+import type { Protocol, ReplyRewriteContext } from "../protocol.js";
+import { isToolCallSignature, type ReasoningBlock } from "../reasoning-block.js";
+import type { ReplyEvent, ReplyMetadata, ReplyReader, ReplyStreamWriter } from "../reply-events.js";
+import { parseToolArguments, toolArgumentsAsJson } from "../tool-arguments.js";
+import type { ReasoningCache } from "./reasoning-cache.js";
+import type { ToolMapper } from "./tool-mapper.js";
+
+/** Several times the stream of the longest reply that a model gives. It bounds what is held of one. */
+const MAX_STREAM_CHARS = 128 * MIB;
+const CLIENT_ID = /^[\w-]{1,64}$/;
+
+export interface ReplyRewriterOptions {
+  client: Protocol;
+  upstream: Protocol;
+  stream: boolean;
+  head: ReplyMetadata;
+  rewriteContext: Omit<ReplyRewriteContext, "wantsUsage">;
+  inputEstimate: number;
+  reasoningCache: ReasoningCache;
+  /** Absent when the request was not translated. */
+  toolMapper?: ToolMapper | undefined;
+}
+
+/** Rewrites one upstream reply for the client, and repairs its tool calls on the way. */
+export class ReplyRewriter {
+  readonly #options: ReplyRewriterOptions;
+  readonly #reader: ReplyReader;
+  readonly #writer: ReplyStreamWriter | undefined;
+  readonly #events: ReplyEvent[] = [];
+  readonly #callIds = new Set<string>();
+  /** The seals since the last call. */
+  readonly #reasoningBlocks: ReasoningBlock[] = [];
+  /** A call that may prove to be cut short, and the calls after it, each with its signature. */
+  readonly #pendingCalls: [ToolCall, ReasoningBlock | undefined][] = [];
+  #signature: ReasoningBlock | undefined;
+  #output = "";
+  #readChars = 0;
+  #started = false;
+  #finished = false;
+
+  constructor(options: ReplyRewriterOptions) {
+    this.#options = options;
+    this.#reader = options.upstream.createReader((event) => this.#onEvent(event), options.rewriteContext.toolNames);
+    this.#writer = options.stream ? options.client.createWriter(options.head) : undefined;
+  }
+
+  /** Gives what the client can be sent now. `reading` has this event in it. */
+  readEvent(data: string, parsed: JsonObject | undefined, reading: UsageReading): string {
+    if (this.#finished) return "";
+    this.#readChars += data.length;
+    if (this.#readChars > MAX_STREAM_CHARS) throw new Error("the reply is too large");
+    this.#reader.readEvent(data, parsed);
+    return this.#reader.done && this.#writer ? this.finish(reading) : this.#drain();
+  }
+
+  readBody(body: JsonObject): void {
+    this.#reader.readBody(body);
+  }
+
+  /** For a reply that came to its proper end: the rest of the stream, or the whole body. */
+  finish(reading: UsageReading): string {
+    if (this.#finished) return "";
+    this.#finished = true;
+    this.#reader.flush();
+    const { stop: given, reasoningTokens } = this.#reader;
+    for (const [index, [call, signature]] of this.#pendingCalls.entries()) {
+      const cutShort = given !== "end" && index === this.#pendingCalls.length - 1 && !this.#isWellFormed(call);
+      if (!cutShort) this.#sendCall(call, signature);
+    }
+    // Clients go on by this, and many servers say `stop` after a call.
+    const stop = given === "end" && this.#callIds.size > 0 ? "calls" : given;
+    const ending = { stop, usage: this.#usage(reading), reasoningTokens };
+    const { client, head } = this.#options;
+    if (!this.#writer) return JSON.stringify(client.writeBody(head, this.#events, ending));
+    this.#start();
+    return this.#drain() + this.#writer.end(ending);
+  }
+
+  #onEvent(event: ReplyEvent): void {
+    if (event.type === "call") {
+      const signature = this.#signature;
+      this.#signature = undefined;
+      if (this.#pendingCalls.length === 0 && this.#isWellFormed(event)) this.#sendCall(event, signature);
+      else this.#pendingCalls.push([event, signature]);
+    } else if (event.type === "reasoning_block" && isToolCallSignature(event)) this.#signature = event;
+    else this.#send(event);
+  }
+
+  #isWellFormed({ name, kind, input }: ToolCall): boolean {
+    return name !== "" && input !== "" && (kind === "freeform" || parseToolArguments(input) !== undefined);
+  }
+
+  #sendCall(given: ToolCall, signature: ReasoningBlock | undefined): void {
+    const { rewriteContext, head, toolMapper, reasoningCache } = this.#options;
+    if (!given.name) throw new Error("a tool call has no name");
+    const valid = toolMapper ? CLIENT_ID.test(given.id) : given.id !== "";
+    const usable = valid && !rewriteContext.callIds.has(given.id) && !this.#callIds.has(given.id);
+    const id = usable ? given.id : `call_${head.id}_${this.#callIds.size}`;
+    this.#callIds.add(id);
+    const call = { ...(toolMapper?.restore(given) ?? given), id };
+    // Broken arguments stay as they are, so that the client tells the model of its mistake.
+    if (call.kind !== "freeform" && parseToolArguments(call.input)) call.input = toolArgumentsAsJson(call.input);
+    if (signature) this.#send({ ...signature, place: id });
+    reasoningCache.remember(id, this.#reasoningBlocks.splice(0));
+    this.#send(call);
+  }
+
+  #send(event: ReplyEvent): void {
+    if (event.type === "reasoning_block") this.#reasoningBlocks.push(event);
+    if (!this.#writer) {
+      this.#events.push(event);
+      return;
+    }
+    this.#start();
+    this.#output += this.#writer.write(event);
+  }
+
+  /** Not before there is content, so that an early error can still be a status. */
+  #start(): void {
+    if (!this.#started) this.#output += this.#writer?.start();
+    this.#started = true;
+  }
+
+  #drain(): string {
+    const output = this.#output;
+    this.#output = "";
+    return output;
+  }
+
+  /** Clients track their context by these, so a likely count is better than none. */
+  #usage({ reported, outputBytes }: UsageReading): TokenCounts {
+    const usage = { ...ZERO_TOKEN_COUNTS, ...reported };
+    if (totalInputTokens(usage) > 0) return usage;
+    const output_tokens = usage.output_tokens || Math.ceil(outputBytes / TOKEN_ESTIMATES.bytesPerToken);
+    return { ...usage, input_tokens: this.#options.inputEstimate, output_tokens };
+  }
+}

@@ -1,0 +1,61 @@
+import { join } from "node:path";
+import { z } from "zod";
+import type { DataDirLayout } from "../../config/data-dir-layout.js";
+import { gatewayApi } from "../../contract/internal/gateway-api.js";
+import { modelRequestLineSchema } from "../../contract/public/model-request-line.js";
+
+export const JOURNAL_SUFFIX = ".jsonl";
+
+export function journalPath(layout: DataDirLayout, invocation: string): string {
+  return join(layout.privateDir("gateway"), invocation + JOURNAL_SUFFIX);
+}
+
+const grantSchema = z.object(gatewayApi.open_run.request.shape);
+/** What the server allows a run. */
+export type RunGrant = z.output<typeof grantSchema>;
+
+/** One line of `requests.jsonl`. It holds no content. */
+const requestLineSchema = modelRequestLineSchema.extend({
+  ts: z.iso.datetime(),
+  /** What the upstream counted beyond the budget, and is left out of the charge. */
+  overrun: z.object({ tokens: z.number(), cost_usd: z.number() }).optional(),
+  /** Present when it was lowered. */
+  output_limit: z.number().optional(),
+  removed: z.record(z.string(), z.number()).optional(),
+});
+export type RequestLogLine = z.output<typeof requestLineSchema>;
+
+/** One line of an invocation's journal. */
+export const journalRecordSchema = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("open"), grant: grantSchema }),
+  z.object({ type: z.literal("close"), run: z.string() }),
+  z.object({
+    type: z.literal("reserve"),
+    id: z.number(),
+    run: z.string(),
+    at: z.number(),
+    claim: z.object({ input: z.number(), output: z.number() }),
+    /** The most that each token may cost, if the model has a price. */
+    rates: z.object({ input: z.number(), output: z.number() }).optional(),
+  }),
+  z.object({
+    type: z.literal("settle"),
+    /** The reservation, which a refused request does not have. */
+    id: z.number().optional(),
+    line: requestLineSchema,
+    problem: gatewayApi.read_meter.response.shape.problem,
+  }),
+]);
+export type JournalRecord = z.output<typeof journalRecordSchema>;
+export type ReservationRecord = Extract<JournalRecord, { type: "reserve" }>;
+export type ChargeRecord = Extract<JournalRecord, { type: "settle" }>;
+
+/** What an invocation spent on one model in one day. The cost is in billionths of a dollar. */
+export const dailySpendSchema = z.object({
+  day: z.string(),
+  user: z.string(),
+  model: z.string(),
+  tokens: z.number(),
+  cost: z.number(),
+});
+export type DailySpend = z.output<typeof dailySpendSchema>;

@@ -1,0 +1,126 @@
+import { readdirSync, rmSync } from "node:fs";
+import { checkCostLimit, findUser } from "../../config/lookup.js";
+import { AgentboxError } from "../../contract/errors.js";
+import type { RunMeter } from "../../contract/internal/gateway-api.js";
+import { invocationIdSchema } from "../../contract/names.js";
+import { NO_USAGE } from "../../contract/public/token-usage.js";
+import type { ServiceContext } from "../../service/service.js";
+import { KeyedMutex } from "../../util/keyed-mutex.js";
+import type { Upstreams } from "../upstreams/index.js";
+import { BudgetAccount } from "./budget-account.js";
+import type { MeteredRun } from "./budget-account-state.js";
+import { CpuThrottle } from "./cpu-throttle.js";
+import type { DailyUsage } from "./daily-usage.js";
+import { JOURNAL_SUFFIX, type RunGrant } from "./journal-records.js";
+import { ModelSocketServer } from "./model-socket-server.js";
+
+type RunRef = Pick<RunGrant, "invocation" | "run">;
+
+/** Every invocation that the gateway meters, and the sockets of their open runs. */
+export class MeteredRuns {
+  readonly #context: ServiceContext;
+  readonly #upstreams: Upstreams;
+  readonly #dailyUsage: DailyUsage;
+  readonly #accounts = new Map<string, BudgetAccount>();
+  readonly #sockets = new Map<string, { invocation: string; server: ModelSocketServer }>();
+  readonly #perInvocation = new KeyedMutex();
+
+  constructor(context: ServiceContext, upstreams: Upstreams, dailyUsage: DailyUsage) {
+    this.#dailyUsage = dailyUsage;
+    this.#context = context;
+    this.#upstreams = upstreams;
+  }
+
+  /** Takes up what an earlier process left, without the server's help. One bad journal does not stop the others. */
+  async recover(): Promise<void> {
+    for (const file of readdirSync(this.#context.layout.privateDir("gateway"))) {
+      const invocation = file.slice(0, -JOURNAL_SUFFIX.length);
+      if (!file.endsWith(JOURNAL_SUFFIX) || !invocationIdSchema.safeParse(invocation).success) continue;
+      try {
+        const account = this.#account(invocation);
+        for (const run of account.state.runs.values()) if (run.open) await this.#listen(account, run);
+      } catch (err) {
+        this.#context.log.error({ err, invocation }, "cannot recover an invocation");
+      }
+    }
+  }
+
+  openRun(grant: RunGrant): Promise<void> {
+    return this.#perInvocation.run(grant.invocation, async () => {
+      this.#upstreams.get(grant.model);
+      findUser(this.#context.config, grant.user);
+      checkCostLimit(this.#context.config, grant.model, grant.max_cost_usd);
+      if (this.#belongsToAnother(grant)) {
+        throw new AgentboxError("wrong_state", `Run ${grant.run} belongs to another invocation.`);
+      }
+      const account = this.#account(grant.invocation);
+      const run = account.open(grant);
+      if (!this.#sockets.has(grant.run)) await this.#listen(account, run);
+    });
+  }
+
+  readMeter({ invocation, run }: RunRef): RunMeter {
+    return this.#accounts.get(invocation)?.state.runs.get(run)?.meter ?? { usage: NO_USAGE, in_flight: 0 };
+  }
+
+  closeRun(ref: RunRef): Promise<RunMeter> {
+    return this.#perInvocation.run(ref.invocation, async () => {
+      await this.#closeRun(ref);
+      return this.readMeter(ref);
+    });
+  }
+
+  hasSocket(run: string): boolean {
+    return this.#sockets.has(run);
+  }
+
+  invocations(): string[] {
+    return [...this.#accounts.keys()];
+  }
+
+  forgetInvocation(invocation: string): Promise<void> {
+    return this.#perInvocation.run(invocation, async () => {
+      const account = this.#accounts.get(invocation) ?? new BudgetAccount(invocation, this.#context, this.#dailyUsage);
+      for (const run of account.state.runs.keys()) await this.#closeRun({ invocation, run });
+      if (account.forget()) this.#accounts.delete(invocation);
+    });
+  }
+
+  /** Runs stay open in the journal, and their folders in place, for the next process. */
+  async close(): Promise<void> {
+    await Promise.all([...this.#sockets.values()].map(({ server }) => server.close()));
+  }
+
+  #account(invocation: string): BudgetAccount {
+    const known = this.#accounts.get(invocation);
+    if (known) return known;
+    const account = new BudgetAccount(invocation, this.#context, this.#dailyUsage);
+    account.recover();
+    this.#accounts.set(invocation, account);
+    return account;
+  }
+
+  #belongsToAnother({ invocation, run }: RunRef): boolean {
+    return (this.#sockets.get(run)?.invocation ?? invocation) !== invocation;
+  }
+
+  async #listen(account: BudgetAccount, run: MeteredRun): Promise<void> {
+    const { config, layout, log } = this.#context;
+    const throttle = new CpuThrottle(() => this.#sockets.size > 1);
+    const runLog = log.child({ invocation: run.grant.invocation, run: run.grant.run });
+    const upstreams = this.#upstreams.pinned(run.grant.model);
+    account.freezePrice(run.grant);
+    const server = new ModelSocketServer({ run, account, upstreams, log: runLog }, config.limits, throttle);
+    await server.listen(layout.modelSocket(run.grant.run));
+    this.#sockets.set(run.grant.run, { invocation: run.grant.invocation, server });
+    runLog.info({ model: run.grant.model }, "a model socket opened");
+  }
+
+  async #closeRun(ref: RunRef): Promise<void> {
+    if (this.#belongsToAnother(ref)) return;
+    await this.#sockets.get(ref.run)?.server.close();
+    this.#sockets.delete(ref.run);
+    this.#accounts.get(ref.invocation)?.close(ref.run);
+    rmSync(this.#context.layout.socketDir(ref.run), { recursive: true, force: true });
+  }
+}

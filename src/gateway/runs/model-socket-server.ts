@@ -1,0 +1,119 @@
+import { createHash, timingSafeEqual } from "node:crypto";
+import { createServer, type IncomingHttpHeaders, type IncomingMessage, type Server } from "node:http";
+import type { Limits } from "../../config/schema.js";
+import { GatewayError } from "../gateway-error.js";
+import { findRoute, type GatewayRoute, modelListResponse, UNKNOWN_ROUTE_MESSAGE } from "../protocols/index.js";
+import { listenOnSandboxSocket } from "../sandbox-socket.js";
+import { AgentResponder } from "./agent-responder.js";
+import type { CpuThrottle } from "./cpu-throttle.js";
+import type { RunGrant } from "./journal-records.js";
+import { ModelRequestHandler, type ModelSocketContext, toGatewayError } from "./model-request-handler.js";
+import { parseRequestBody, readRequestBody } from "./request-body.js";
+
+const MAX_CONNECTIONS = 128;
+const MAX_REQUESTS = 64;
+/** With those that wait to be refused. A connection that pipelines more is dropped. */
+const MAX_UNANSWERED = 256;
+/** The bodies of a run's open requests may together be this many times the size limit for one. */
+const MAX_BODIES = 2;
+/** These bound how long a request takes to arrive, never its reply. An idle connection may stay. */
+const TIMEOUTS = { headersTimeout: 30_000, requestTimeout: 60_000, keepAliveTimeout: 0 };
+
+function authorise(headers: IncomingHttpHeaders, grant: RunGrant): void {
+  const expected = Buffer.from(grant.token_sha256, "hex");
+  const offered = [headers["x-api-key"], /^Bearer +(\S+)$/i.exec(headers.authorization ?? "")?.[1]];
+  const valid = offered.some(
+    (token) => typeof token === "string" && timingSafeEqual(createHash("sha256").update(token).digest(), expected),
+  );
+  if (!valid) throw new GatewayError("unauthorised", "The token is missing, or is not this task's.");
+  if (Date.now() > grant.expires_at) throw new GatewayError("unauthorised", "This task's token has expired.");
+}
+
+function busy(): GatewayError {
+  return new GatewayError("busy", "This task has too much in flight; wait for a reply.", {
+    retry: true,
+    retryAfter: "1",
+  });
+}
+
+/** One run's socket: who may use it, for which routes, and how much at once. */
+export class ModelSocketServer {
+  readonly #context: ModelSocketContext;
+  readonly #limits: Limits;
+  readonly #handler: ModelRequestHandler;
+  readonly #throttle: CpuThrottle;
+  readonly #server: Server;
+  readonly #active = new Map<AgentResponder, Promise<void>>();
+  #bodyBytes = 0;
+
+  constructor(context: ModelSocketContext, limits: Limits, throttle: CpuThrottle) {
+    this.#throttle = throttle;
+    this.#context = context;
+    this.#limits = limits;
+    this.#handler = new ModelRequestHandler(context);
+    this.#server = createServer(TIMEOUTS, (request, response) => {
+      if (this.#active.size >= MAX_UNANSWERED) request.socket.destroy();
+      if (request.socket.destroyed) return;
+      throttle.countBytes(Math.min(Number(request.headers["content-length"]) || 0, limits.model_request));
+      const route = findRoute(request.method, request.url);
+      const responder = new AgentResponder(response, route.protocol);
+      const served = this.#serve(request, route, responder)
+        .catch((error) => this.#refuse(error, responder))
+        .finally(() => this.#active.delete(responder));
+      this.#active.set(responder, served);
+    });
+    this.#server.maxConnections = MAX_CONNECTIONS;
+    this.#server.on("error", (err) => context.log.error({ err }, "model socket failed"));
+  }
+
+  listen(path: string): Promise<void> {
+    return listenOnSandboxSocket(this.#server, path);
+  }
+
+  /** Resolves once all that was in flight is cut and settled. */
+  async close(): Promise<void> {
+    this.#server.close();
+    for (const responder of this.#active.keys()) responder.cut();
+    this.#server.closeAllConnections();
+    await Promise.all(this.#active.values());
+  }
+
+  /** A refusal takes its turn too, or a loop of them would cost the agent nothing. */
+  async #refuse(error: unknown, responder: AgentResponder): Promise<void> {
+    await this.#throttle.acquire(responder.signal).catch(() => {});
+    if (!responder.signal.aborted) responder.fail(toGatewayError(error, this.#context.log));
+  }
+
+  async #serve(request: IncomingMessage, { protocol, action }: GatewayRoute, responder: AgentResponder): Promise<void> {
+    if (action === "unknown") throw new GatewayError("not_found", UNKNOWN_ROUTE_MESSAGE);
+    const { run, upstreams } = this.#context;
+    authorise(request.headers, run.grant);
+    if (action === "models") {
+      await this.#throttle.acquire(responder.signal);
+      return responder.sendJson(JSON.stringify(modelListResponse(upstreams.get(run.grant.model).upstreamModel)));
+    }
+    if (this.#active.size >= MAX_REQUESTS) throw busy();
+
+    const { model_request: maxBytes, json_depth: maxDepth } = this.#limits;
+    let ownBytes = 0;
+    const countBodyBytes = (bytes: number): void => {
+      if (this.#bodyBytes + bytes > MAX_BODIES * maxBytes) throw busy();
+      ownBytes += bytes;
+      this.#bodyBytes += bytes;
+    };
+    const readJson = async (): Promise<unknown> => {
+      // Also what goes on arriving after a refusal.
+      if (!request.headers["content-length"]) request.on("data", ({ length }) => this.#throttle.countBytes(length));
+      const chunks = await readRequestBody(request, maxBytes, countBodyBytes).finally(() =>
+        this.#throttle.acquire(responder.signal),
+      );
+      return parseRequestBody(Buffer.concat(chunks), maxDepth);
+    };
+    try {
+      if (action === "count") responder.sendJson(JSON.stringify(protocol.count?.answer(await readJson())));
+      else await this.#handler.serve(readJson, request.headers, responder);
+    } finally {
+      this.#bodyBytes -= ownBytes;
+    }
+  }
+}

@@ -1,0 +1,139 @@
+import { messageOf } from "../../util/errors.js";
+import { parseObject } from "../../util/json.js";
+import { GatewayError } from "../gateway-error.js";
+import type { UsageMeter } from "../protocols/protocol.js";
+import { lastSseData, parseSseEvent, type SseEvent, SseEventSplitter, sseEventData } from "../protocols/sse.js";
+import type { TranslatedRequest } from "../protocols/translation/index.js";
+import type { ReplyRewriter } from "../protocols/translation/reply-rewriter.js";
+import { brokenReplyError } from "../upstreams/errors.js";
+import { SseSecretRedactor } from "../upstreams/redact-events.js";
+import { MAX_REPLY_BYTES } from "../upstreams/reply-body.js";
+import { redactKeyInReply } from "../upstreams/secret-matcher.js";
+import type { UpstreamReply } from "../upstreams/upstream.js";
+import type { AgentResponder } from "./agent-responder.js";
+
+interface RelayOptions {
+  request: Pick<TranslatedRequest, "stream" | "verbatim" | "createRewriter">;
+  meter: UsageMeter;
+  responder: AgentResponder;
+}
+
+/** No event stream begins like JSON or a web page. */
+const OPENS_A_BODY = Buffer.from("{[<");
+const BLANK = Buffer.from(" \t\r\n\ufeff");
+
+/** One reply on its way to the agent. Whether it is a stream is told from its bytes, whatever was asked or declared. */
+class ReplyRelay {
+  /** Absent while events pass as they are. */
+  rewriter: ReplyRewriter | undefined;
+  readonly #options: RelayOptions;
+  readonly #model: string;
+  readonly #key: string | undefined;
+  readonly #splitter = new SseEventSplitter();
+
+  constructor(model: string, key: string | undefined, options: RelayOptions) {
+    this.#model = model;
+    this.#options = options;
+    this.#key = key;
+    const { request } = options;
+    if (!request.verbatim || !request.stream) this.rewriter = request.createRewriter();
+  }
+
+  /** Gives the reply's text if it was not a stream. */
+  async read({ body, secrets }: UpstreamReply): Promise<string | undefined> {
+    const redactor = secrets && new SseSecretRedactor(secrets);
+    const safe = (texts: string[]): SseEvent[] => redactor?.push(texts) ?? texts.map(parseSseEvent);
+    const { reading } = this.#options.meter;
+    const chunks: Uint8Array[] = [];
+    let size = 0;
+    let first: number | undefined;
+    try {
+      for await (const chunk of body) {
+        first ??= chunk.find((byte) => !BLANK.includes(byte));
+        if (first === undefined || OPENS_A_BODY.includes(first)) {
+          chunks.push(chunk);
+          size += chunk.length;
+        } else {
+          const bytes = chunks.length > 0 ? Buffer.concat([...chunks.splice(0), chunk]) : chunk;
+          await this.#pass(safe(this.#splitter.push(bytes)));
+          if (reading.error !== undefined) return undefined;
+          size = this.#splitter.pendingChars;
+        }
+        if (size > MAX_REPLY_BYTES) throw new Error("the reply is too large");
+      }
+      if (first !== undefined && chunks.length > 0) {
+        const text = Buffer.concat(chunks).toString().trimStart();
+        return secrets?.redact(text) ?? text;
+      }
+      const rest = this.#splitter.rest();
+      if (parseObject(sseEventData(rest)) || sseEventData(rest) === "[DONE]") await this.#pass(safe([`${rest}\n\n`]));
+      return undefined;
+    } finally {
+      // What was held back has been generated, so the meter must see it.
+      if (redactor && reading.error === undefined) await this.#pass(redactor.flush());
+    }
+  }
+
+  /** Whole events only, so that a keep-alive or an error of ours can always come next. */
+  async send(events: string): Promise<void> {
+    if (events) await this.#options.responder.sendEvents(redactKeyInReply(events, this.#key), lastSseData(events));
+  }
+
+  /** What a recoder throws is the upstream's mistake. */
+  rewrite(rewriter: ReplyRewriter, step: (rewriter: ReplyRewriter) => string): string {
+    try {
+      return step(rewriter);
+    } catch (error) {
+      throw brokenReplyError(this.#model, messageOf(error), this.#key);
+    }
+  }
+
+  async #pass(events: SseEvent[]): Promise<void> {
+    const { meter } = this.#options;
+    let output = "";
+    for (const { text, data, parsed } of events) {
+      if (data) meter.readEvent(data, parsed);
+      if (meter.reading.error !== undefined) break;
+      output += this.rewriter
+        ? this.rewrite(this.rewriter, (rewriter) => rewriter.readEvent(data, parsed, meter.reading))
+        : text;
+    }
+    await this.send(output);
+  }
+}
+
+/**
+ * Meters a reply with status 200 and streams it to the agent, or returns its body if the agent asked for no stream.
+ * Throws a fault unless the reply is whole.
+ */
+export async function relayReply(
+  model: string,
+  reply: UpstreamReply,
+  options: RelayOptions,
+): Promise<string | undefined> {
+  const { key } = reply;
+  const { meter, request } = options;
+  const { reading } = meter;
+  const relay = new ReplyRelay(model, key, options);
+  let body: string | undefined;
+  let cause = "the stream ended early";
+  try {
+    body = await relay.read(reply);
+  } catch (error) {
+    cause = messageOf(error);
+    // Only a connection that breaks after the reply's end does no harm.
+    if (error instanceof GatewayError) throw error;
+  }
+  if (body !== undefined) meter.readBody(body);
+  if (reading.error !== undefined || !reading.ended) throw brokenReplyError(model, reading.error ?? cause, key);
+  if (body !== undefined && request.verbatim && !request.stream) return redactKeyInReply(body, key);
+  if (body === undefined && !relay.rewriter) return undefined;
+
+  const rest = relay.rewrite(relay.rewriter ?? request.createRewriter(), (rewriter) => {
+    if (body !== undefined) rewriter.readBody(parseObject(body) ?? {});
+    return rewriter.finish(reading);
+  });
+  if (!request.stream) return redactKeyInReply(rest, key);
+  await relay.send(rest);
+  return undefined;
+}

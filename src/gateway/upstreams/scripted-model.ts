@@ -1,0 +1,157 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { z } from "zod";
+import { type ModelConfig, nativeProtocols, type WireProtocol } from "../../config/models.js";
+import { readTextFile } from "../../config/text-file.js";
+import { durationMsSchema } from "../../config/value-schemas.js";
+import { parseYaml } from "../../config/yaml-file.js";
+import { isObject, type JsonObject } from "../../util/json.js";
+import { MAX_TIMER_MS } from "../../util/units.js";
+import { ZERO_TOKEN_COUNTS } from "../budget/ledger.js";
+import { type ToolCall, textPart } from "../protocols/conversation.js";
+import { newReplyMetadata, type ReplyEnding, type ReplyEvent } from "../protocols/reply-events.js";
+import { isModelOutputItem } from "../protocols/responses/input-allow-list.js";
+import type { Upstream, UpstreamReply, UpstreamRequest } from "./upstream.js";
+
+const tokens = z.int().nonnegative().optional();
+
+const toolCallSchema = z.strictObject({
+  name: z.string().min(1),
+  namespace: z.string().min(1).optional(),
+  input: z
+    .union([z.record(z.string(), z.unknown()), z.string()], "must be a mapping, or text for a freeform tool")
+    .default({}),
+});
+type ScriptedCall = z.output<typeof toolCallSchema>;
+
+const turnSchema = z.strictObject({
+  text: z.string().optional(),
+  tool_calls: z.array(toolCallSchema).optional(),
+  delay: durationMsSchema.optional(),
+  usage: z.strictObject({ input_tokens: tokens, output_tokens: tokens }).optional(),
+});
+type ScriptTurn = z.output<typeof turnSchema>;
+
+const scriptSchema = z.strictObject({ turns: z.array(turnSchema) });
+
+/** Gives a script's turns as they now are on disk, parsing it again only when its text has changed. */
+export function createScriptReader(path: string): () => ScriptTurn[] {
+  let last: { text: string; turns: ScriptTurn[] } | undefined;
+  return () => {
+    const text = readTextFile(path, "backend_unavailable");
+    if (last?.text !== text) {
+      last = { text, turns: parseYaml(text, scriptSchema, { name: path, code: "backend_unavailable" }).value.turns };
+    }
+    return last.turns;
+  };
+}
+
+/** All that a script needs to know of a request. */
+interface ScriptRequest {
+  stream: boolean;
+  /** How often the model has spoken so far. */
+  turnsTaken: number;
+  /** The call that the request leaves no choice about, as when an agent asks for a session's title. */
+  forcedCall: ScriptedCall | undefined;
+}
+
+const PLACEHOLDERS: JsonObject = { string: "Scripted", number: 0, integer: 0, boolean: false, array: [], null: null };
+
+/** A small value of the type that a schema asks for. */
+function placeholderFor(schema: unknown): unknown {
+  if (!isObject(schema)) return {};
+  if (Array.isArray(schema.enum)) return schema.enum[0];
+  const [type] = [schema.type].flat();
+  if (typeof type === "string" && Object.hasOwn(PLACEHOLDERS, type)) return PLACEHOLDERS[type];
+  const properties = Object.entries(isObject(schema.properties) ? schema.properties : {});
+  return Object.fromEntries(properties.map(([name, property]) => [name, placeholderFor(property)]));
+}
+
+/** Chat Completions nests what the other protocols keep beside `type`. */
+function unwrap(value: JsonObject): JsonObject {
+  const inner = value.function ?? value.custom;
+  return isObject(inner) ? inner : value;
+}
+
+function findForcedCall(body: JsonObject): ScriptRequest["forcedCall"] {
+  const tools = ((body.tools ?? []) as JsonObject[]).map(unwrap);
+  const choice = isObject(body.tool_choice) ? unwrap(body.tool_choice) : { type: body.tool_choice };
+  const onlyOne = tools.length === 1 && (choice.type === "required" || choice.type === "any");
+  const tool = onlyOne ? tools[0] : tools.find(({ name }) => name === choice.name);
+  if (typeof tool?.name !== "string") return undefined;
+  const input = placeholderFor(tool.parameters ?? tool.input_schema);
+  return { name: tool.name, input: isObject(input) ? input : {} };
+}
+
+/** Reads a body that the gateway itself has built. */
+function readScriptRequest(protocol: WireProtocol, json: string): ScriptRequest {
+  const body = JSON.parse(json) as JsonObject;
+  const spoken =
+    protocol === "responses"
+      ? (body.input as JsonObject[]).map(isModelOutputItem)
+      : (body.messages as JsonObject[]).map(({ role }) => role === "assistant");
+  return {
+    stream: body.stream === true,
+    // The model's entries in a row are one turn.
+    turnsTaken: spoken.filter((byModel, index) => byModel && !spoken[index - 1]).length,
+    forcedCall: findForcedCall(body),
+  };
+}
+
+const PAST_THE_END: ScriptTurn = { text: "The script has ended." };
+
+/** Only Responses has namespaces and freeform tools. */
+function toToolCall({ name, namespace, input }: ScriptedCall, id: string, protocol: WireProtocol): ToolCall {
+  if (typeof input === "string" && protocol === "responses") {
+    return { type: "call", kind: "freeform", id, name, namespace, input };
+  }
+  const json = JSON.stringify(typeof input === "string" ? { input } : input);
+  return { type: "call", kind: "function", id, name, namespace, input: json };
+}
+
+function writeReply(
+  { text = "", tool_calls: calls = [], usage }: ScriptTurn,
+  model: string,
+  call: UpstreamRequest,
+  stream: boolean,
+): string {
+  const { protocol } = call;
+  const head = newReplyMetadata(model, true);
+  const events: ReplyEvent[] = [
+    ...(text ? [textPart(text)] : []),
+    ...calls.map((each, index) => toToolCall(each, `call_${head.id}${index}`, protocol.name)),
+  ];
+  const outputEstimate = Math.min(Math.ceil(JSON.stringify([text, calls]).length / 4), call.outputLimit);
+  const input_tokens = usage?.input_tokens ?? call.inputEstimate;
+  const ending: ReplyEnding = {
+    stop: calls.length > 0 ? "calls" : "end",
+    usage: { ...ZERO_TOKEN_COUNTS, input_tokens, output_tokens: usage?.output_tokens ?? outputEstimate },
+    reasoningTokens: 0,
+  };
+  if (!stream) return JSON.stringify(protocol.writeBody(head, events, ending));
+  const writer = protocol.createWriter(head);
+  return writer.start() + events.map((event) => writer.write(event)).join("") + writer.end(ending);
+}
+
+/** Replays fixed turns. It keeps no state: the request's own history says which turn is next. */
+export function createScriptedUpstream(name: string, model: Extract<ModelConfig, { backend: "script" }>): Upstream {
+  const readTurns = createScriptReader(model.script);
+  return {
+    name,
+    protocols: nativeProtocols(model),
+    upstreamModel: name,
+    contextWindow: model.context_window,
+    tokenParam: "max_tokens",
+    check: (): void => void readTurns(),
+    send: async (call): Promise<UpstreamReply> => {
+      const { protocol, signal } = call;
+      const { stream, turnsTaken, forcedCall } = readScriptRequest(protocol.name, call.body.toString());
+      const turn: ScriptTurn = forcedCall ? { tool_calls: [forcedCall] } : (readTurns()[turnsTaken] ?? PAST_THE_END);
+      if (turn.delay) await sleep(Math.min(turn.delay, MAX_TIMER_MS), undefined, { signal });
+      return {
+        status: 200,
+        headers: { "content-type": stream ? "text/event-stream" : "application/json" },
+        body: [Buffer.from(writeReply(turn, name, call, stream))],
+      };
+    },
+  };
+}

@@ -9,9 +9,9 @@ export interface AgentLaunchOptions {
   modelName: string;
   model: ModelConfig;
   token: string;
-  /** Stays the same for as long as the session does. */
+  /** The id of the session's first run, which stays the same when the session is resumed. */
   firstRun: string;
-  /** Our choice for a new session, where the CLI takes one; otherwise the id to resume. */
+  /** The session to resume, or the id to give a new session if the CLI accepts one. */
   sessionId: string;
   resume: boolean;
   maxTurns: number;
@@ -35,7 +35,7 @@ export interface AgentLaunch {
 
 export type AgentVerdict = { ok: true } | { ok: false; kind: FailureKind; detail: string };
 
-/** What an agent's events have said so far. Plain data, so that it can be stored beside the offset read to. */
+/** What an agent's events have reported so far. It is stored as JSON, so its keys must not change. */
 export interface AgentEventSummary {
   sessionId?: string;
   turns?: number;
@@ -54,19 +54,19 @@ export interface Agent {
   efforts(model: ModelConfig): string[];
   /** Set for a CLI that has no turn limit of its own, so that the gateway must keep one. */
   lacksTurnLimit?: boolean;
-  /** Set for a CLI that reports a command only once it has ended, so that any silence may be one. */
+  /** Set for a CLI that reports a command only once it has ended, so that silence may mean a running command. */
   reportsCommandsLate?: boolean;
   maxPromptChars?: number;
   launch(options: AgentLaunchOptions): AgentLaunch;
   /** The text to put on stdin for a task, which invokes the skill of that name. */
   formatPrompt(task: string, skill: string | undefined): string;
   /**
-   * Folds one JSON line of stdout into the reading; undefined for a line that is not one of this CLI's events.
-   * Absent for an agent whose stdout is simply its answer.
+   * Updates the summary with one JSON line of stdout. Returns undefined for a line that is not one of this CLI's
+   * events. Absent for an agent whose stdout is simply its answer.
    */
   readEvent?(summary: AgentEventSummary, event: JsonObject): AgentEventSummary | undefined;
   /** What one event shows the agent saying or doing. An agent that has `readEvent` has this too. */
   readSteps?(event: JsonObject): RawTranscriptStep[];
-  /** Has the last word on the reading, given the end of stderr. */
+  /** Corrects the summary from the end of stderr, once the CLI has exited. */
   readStderr?(summary: AgentEventSummary, stderr: string): AgentEventSummary;
 }

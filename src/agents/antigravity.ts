@@ -64,7 +64,7 @@ function launch(options: AgentLaunchOptions): AgentLaunch {
 
 const EVENTS = new Set(["init", "step_update", "heartbeat", "result"]);
 const TIMEOUT_LINE = /(^|\n)Error: (timed out waiting for response|[^\n]*MCP[^\n]*(timed out|timeout))[^\n]*$/;
-/** A longer answer that ends in such a line is quoting it. */
+/** A longer answer that ends in a timeout line is only quoting one. */
 const MAX_TIMEOUT_ANSWER_CHARS = 300;
 
 function failed(kind: FailureKind, detail: string): AgentVerdict {
@@ -121,7 +121,7 @@ function toolSteps(fields: JsonObject): RawTranscriptStep[] {
   return [{ ...toolResultStep(text, id, fields.state !== "DONE"), tool: asString(fields.tool_name) }];
 }
 
-/** The steps in both forms of agy's events. Its words come in pieces. */
+/** Reads the steps in both forms of agy's events. Its text arrives in pieces. */
 function readSteps(event: JsonObject): RawTranscriptStep[] {
   const name = event.event ?? event.type;
   if (name !== "step_update" && name !== "result") return [];

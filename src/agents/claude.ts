@@ -24,7 +24,7 @@ const VALUE_KEYWORDS = new Set(
   multipleOf minLength maxLength minItems maxItems uniqueItems minProperties maxProperties`.split(/\s+/),
 );
 
-/** The schemas under a keyword; undefined for a keyword that is not plain. */
+/** The schemas under a keyword, or undefined for a keyword that is not one of the common ones. */
 function subschemas(keyword: string, value: unknown): unknown[] | undefined {
   if (["properties", "$defs", "definitions"].includes(keyword)) return Object.values(objectOf(value));
   if (["anyOf", "oneOf", "allOf"].includes(keyword)) return asArray(value);

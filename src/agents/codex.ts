@@ -38,7 +38,7 @@ function settings(options: AgentLaunchOptions): string {
     "model_providers.agentbox.base_url": `${SANDBOX.baseUrl}/v1`,
     "model_providers.agentbox.env_key": "AGENTBOX_TOKEN",
     "model_providers.agentbox.wire_api": "responses",
-    // The two multiply.
+    // These two retry counts multiply.
     "model_providers.agentbox.request_max_retries": 1,
     "model_providers.agentbox.stream_max_retries": 3,
     "model_providers.agentbox.stream_idle_timeout_ms": LONGEST_CLI_TIMEOUT_MS,

@@ -85,7 +85,7 @@ function launch(options: AgentLaunchOptions): AgentLaunch {
   };
 }
 
-/** What the model was told. Most tools put it under one key that names the outcome, such as `FileNotFound`. */
+/** The text that the model received. Most tools put it under one key that names the outcome, such as `FileNotFound`. */
 function toolResultText({ type, ...fields }: JsonObject): string | undefined {
   if (type === "Bash") return asString(fields.output_for_prompt)?.replace(/^exit: 0\n/, "");
   if (type === "GrepSearch") {

@@ -29,7 +29,7 @@ export function findAgent(config: Config, name: string): Agent {
   throw new AgentboxError("unknown_agent", `There is no agent named ${JSON.stringify(name)}; choose one of: ${known}.`);
 }
 
-/** It needs no config, so a run ends properly even if its agent has left that. */
+/** This needs no config, so a run can finish even if its agent has been removed from the config. */
 export function findBuiltInAgent(name: string): Agent | undefined {
   return isBuiltInAgent(name) ? BUILT_IN[name] : undefined;
 }

@@ -5,9 +5,9 @@ import type { AgentLaunchOptions } from "./agent.js";
 
 /** A slow local model may be silent for long; the run's own deadline is the only limit. */
 export const LONGEST_CLI_TIMEOUT_MS = 24 * 3_600_000;
-/** For a command to which the model gives no timeout: room for a long build, yet one that hangs need not end a long task. */
+/** For a command without a timeout of its own: long enough for a build, yet a hang does not use up a long task. */
 export const COMMAND_TIMEOUT_MS = 3_600_000;
-/** For a model whose config names none. */
+/** For a model whose config has no `context_window`. */
 export const DEFAULT_CONTEXT_WINDOW = 131_072;
 
 /** A flag with its value, or nothing where there is no value. */
@@ -44,7 +44,7 @@ export function inAgentConfigDir(files: Record<string, string>): Record<string, 
  */
 export const SET_HOME_TO_CONFIG_DIR = `export HOME=${SANDBOX.agentConfig}`;
 
-/** Runs a line of shell in the sandbox, which then becomes the agent. */
+/** Wraps a command so that a shell script runs first, in the same process. */
 export function withShellPrelude(script: string, argv: string[]): string[] {
   return ["/bin/sh", "-c", `${script}; exec "$@"`, "sh", ...argv];
 }
@@ -57,7 +57,9 @@ export function formatToml(settings: Record<string, TomlValue>): string {
   return entries.map(([key, value]) => `${key} = ${JSON.stringify(value)}\n`).join("");
 }
 
-/** The output limit to tell an agent. It sets that much of its window aside, so the limit must leave room to work. */
+/**
+ * The output limit to give an agent. The agent reserves that much of its context window, so it must not be too large.
+ */
 export function maxOutputTokens(model: AgentLaunchOptions["model"]): number {
   const window = model.context_window ?? DEFAULT_CONTEXT_WINDOW;
   return Math.min(model.max_output_tokens ?? 32_000, Math.ceil(window / (model.max_output_tokens ? 4 : 8)));

@@ -1,7 +1,7 @@
 import type { Agent, AgentEventSummary } from "./agent.js";
 import type { RawTranscriptStep } from "./transcript-steps.js";
 
-// The list is stored with the reading, and a sandbox can print any ids.
+// The list is stored, and a sandbox can print any ids, so both are bounded.
 const MAX_RUNNING = 64;
 const MAX_ID_CHARS = 128;
 

@@ -38,7 +38,7 @@ function readAssistant(summary: AgentEventSummary, event: JsonObject): AgentEven
   const text = asArray(message.content)
     .map((block) => asString(objectOf(block).text) ?? "")
     .join("");
-  // The latest words stand in for the report of a run that is cut short.
+  // The latest text serves as the report if the run is cut short.
   return text ? { ...summary, answer: text } : summary;
 }
 
@@ -50,7 +50,7 @@ export function readStreamJsonEvent(previous: AgentEventSummary, event: JsonObje
   return event.type === "assistant" ? readAssistant(summary, event) : summary;
 }
 
-/** More than is shown of one event, and few enough that a line of a million blocks costs only its parsing. */
+/** Caps the blocks read from one event, so that a line with a million blocks costs no more than parsing it. */
 const firstItems = (list: unknown): unknown[] => asArray(list).slice(0, 200);
 
 function contentText(content: unknown): string {

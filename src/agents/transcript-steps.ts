@@ -2,7 +2,7 @@ import type { Step } from "../contract/public/explain-api.js";
 import { objectOf } from "../util/json.js";
 import { asString, toJsonText } from "./event-fields.js";
 
-/** A step as an event gave it, of any size. A `piece` carries on the text of the step before it, if that is one too. */
+/** A step before it is truncated. Consecutive steps marked `piece` are parts of one text. */
 export type RawTranscriptStep = Omit<Step, "run_id" | "truncated"> & { piece?: boolean };
 
 const TOOLS: Record<string, string[]> = {
@@ -12,7 +12,7 @@ const TOOLS: Record<string, string[]> = {
   search: ["Glob", "Grep", "grep", "grep_search", "find_by_name"],
 };
 
-/** The parameters that say what a call is about, the most telling first. */
+/** The parameters that say what a tool call is about, the most informative first. */
 const SUBJECTS = [
   ...["command", "CommandLine", "pattern", "Pattern", "Query", "file_path", "target_file", "TargetFile"],
   ...["AbsolutePath", "target_directory", "DirectoryPath", "path"],
@@ -29,7 +29,7 @@ export function toolResultStep(text: string | undefined, id: unknown, failed: bo
   return { type: "result", call_id: asString(id), text: text ?? "", failed: failed || undefined };
 }
 
-/** No step if there are no words. */
+/** Gives no step if the text is blank. */
 export function textSteps(type: "say" | "think" | "error", words: unknown): RawTranscriptStep[] {
   const text = asString(words);
   return text?.trim() ? [{ type, text }] : [];

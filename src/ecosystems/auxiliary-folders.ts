@@ -16,7 +16,7 @@ export function isVendoredOrSampleFolder(folder: string): boolean {
   return hasSegment(folder, VENDORED_OR_BUILT, SAMPLES_AND_DOCS, TEST_DATA);
 }
 
-/** Whether a manifest in this folder is about the product, or is its tests' data, and is no part of it. */
+/** Whether this folder holds samples, docs, tests or tooling, so that a manifest in it is not a project to set up. */
 export function isAuxiliaryFolder(folder: string): boolean {
   return isVendoredOrSampleFolder(folder) || hasSegment(folder, TESTS_AND_TOOLING);
 }

@@ -36,7 +36,7 @@ export function detectRustVersion(folder: RepositoryFolder): VersionRequest {
   return { tool: "rust", asked, source: folder.pathOf(MANIFEST), accepts, versions };
 }
 
-/** Its tests cannot be linked without the interpreter, and the Python project's own cover it. */
+/** A Python extension's Rust tests cannot be linked without the interpreter, and the Python tests cover it. */
 function isPythonExtension(folder: RepositoryFolder): boolean {
   return folder
     .selfAndAncestors()

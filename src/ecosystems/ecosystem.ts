@@ -29,8 +29,8 @@ export interface Ecosystem {
   recognises(folder: RepositoryFolder): boolean;
   setup(folder: RepositoryFolder): ProjectSetup;
   /**
-   * What a project inside one of this ecosystem's is to that one, if they share a language: a `part` that the outer one's
-   * commands cover, which is the default; `used` by its tests, and so to be installed; or `separate`.
+   * How a nested project of the same language relates to the outer one. It is a `part` that the outer commands cover
+   * (the default), `used` by the outer tests and so installed, or `separate`.
    */
   nestedRole?(inner: RepositoryFolder, outer: RepositoryFolder): NestedProjectRole;
 }

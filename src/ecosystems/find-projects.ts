@@ -12,7 +12,7 @@ import { type RepositoryFiles, RepositoryFolder } from "./repository-folder.js";
 import { uvEcosystem } from "./uv.js";
 import { yarnEcosystem } from "./yarn.js";
 
-/** Of those for one language, the first that recognises a folder has it. */
+/** For each language, the first ecosystem that recognises a folder is used. */
 const ECOSYSTEMS: Ecosystem[] = [
   npmEcosystem,
   pnpmEcosystem,
@@ -52,7 +52,7 @@ export interface FoundProjects {
   projects: FoundProject[];
   /** Whether there are more than these. */
   hasMore: boolean;
-  /** The kinds of project that were seen and cannot be provided for. */
+  /** The kinds of project that were found but cannot be set up. */
   unsupported: string[];
 }
 
@@ -96,7 +96,7 @@ export function findProjects(files: RepositoryFiles): FoundProjects {
   for (const folder of folders) {
     if (projects.length <= MAX_PROJECTS) projects.push(...projectsIn(folder, projects, files));
   }
-  // A Gemfile for the documentation, or a Gradle build beside a Maven one, is no gap.
+  // An unsupported file inside a project that has tests, such as a Gemfile for the docs, is not reported.
   const isCovered = ({ path }: RepositoryFolder): boolean =>
     projects.some(({ folder, test }) => test && (folder === path || contains(folder, path)));
   const uncovered = folders.filter((folder) => !isCovered(folder));

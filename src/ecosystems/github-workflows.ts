@@ -23,8 +23,8 @@ function readerFor(tool: ImageTool): (workflow: string) => string[] {
 const READERS = { node: readerFor("node"), python: readerFor("python") };
 
 /**
- * The version that the repository's GitHub workflows use, if they never use the image's: the nearest to it that
- * `fits`. Manifests often allow more than their development tools run on.
+ * If the repository's GitHub workflows never use the image's version, gives the nearest one that they use and that
+ * `fits`. Manifests often allow more versions than their development tools run on.
  */
 export function versionInWorkflows(
   folder: RepositoryFolder,

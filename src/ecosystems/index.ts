@@ -26,14 +26,14 @@ export interface DetectedSetup extends FoundProjects {
   test: string | undefined;
 }
 
-/** A folder's name is the repository's text, so only a plain one may stand in our own sentences. */
+/** The repository chooses its folders' names, so only a harmless one is shown in our messages. */
 export function safeDisplayName(text: string): string {
   return /^[\w@.,+/<>=!~^*| -]{1,100}$/.test(text) ? text : "(an unusual name)";
 }
 
 function setupSteps(project: FoundProject, requests: VersionRequest[]): SetupStep[] {
   const { folder, ecosystem, install, prepare = [], packageManager } = project;
-  // A task fails only with an install that could not have gone otherwise: the top folder's, with the image's own tools.
+  // A failed install fails the task only if our guesses cannot be the cause: in the top folder, with the image's tools.
   const usesImage = requests.every(({ tool, versions }) => tool !== ecosystem.language || versions.length === 0);
   const mayFail = folder === "" && usesImage && (!packageManager || packageManager.name === "pnpm");
   return [...install, ...prepare].map(({ command, need }) => ({

@@ -31,7 +31,7 @@ const MARKERS =
 const named = (names: string): RegExp => new RegExp(`(^|[\t/])(${names})$`);
 const [manifest, read] = [named(MANIFESTS), named(READ)];
 
-/** Matches the path, or the `ls-tree` record, of any file that detection is told of. */
+/** Matches the path, or the `ls-tree` record, of any file that matters to detection. */
 export const PROJECT_FILE_NAME = named(`${MANIFESTS}|${READ}|${MARKERS.source}`);
 export const PYTHON_TEST_NAME = named(/(test_[^/]*|[^/]+_test|tests?)\.py/.source);
 

@@ -11,7 +11,7 @@ import {
 } from "./toolchain-versions.js";
 
 const MANIFEST = "pom.xml";
-/** Any of them compiles for an older release, and Maven's plugins have begun to need 17. */
+/** The JDKs to choose from. Each compiles for older releases too, and some Maven plugins need at least 17. */
 const JDKS = [17, 21, 25];
 /** Later JDKs no longer compile for Java 6. */
 const OLD = { lastRelease: 6, jdk: 11 };

@@ -28,7 +28,7 @@ const LOCKFILES = {
 };
 type Manager = keyof typeof LOCKFILES;
 
-/** For a range that the image's is not in: long-term releases first. */
+/** The versions to try when the image's Node.js is outside the range, long-term releases first. */
 const MAJORS = [22, 24, 26, 20, 18, 16, 14, 12, 10, 8];
 const NAMED_RELEASES: Record<string, string> = {
   ...{ erbium: "12", fermium: "14", gallium: "16", hydrogen: "18", iron: "20", jod: "22", krypton: "24" },
@@ -120,7 +120,7 @@ function nestedRole(inner: RepositoryFolder, outer: RepositoryFolder): NestedPro
     : "part";
 }
 
-/** The version to fetch, unless the image's is one of those asked for. */
+/** The package manager to fetch, or undefined if the image's version will do. */
 function managerToFetch(folder: RepositoryFolder, name: Manager): ProjectSetup["packageManager"] {
   const pin = pinnedPackageManager(folder, name);
   return pin && name !== "bun" && semver.satisfies(IMAGE_PACKAGE_MANAGERS[name], pin.version) ? undefined : pin;

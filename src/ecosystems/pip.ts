@@ -11,7 +11,7 @@ import {
 } from "./python-common.js";
 import { keysAtPath, type RepositoryFolder, valueAtPath } from "./repository-folder.js";
 
-/** Together they fit in one command. */
+/** These limits keep the requirements short enough for one command. */
 const MAX_REQUIREMENTS = 50;
 const MAX_REQUIREMENT_CHARS = 300;
 

@@ -25,7 +25,7 @@ export const MAKE_VENV = "python3 -m venv .venv";
 export const INSTALL_EDITABLE = `${PIP_INSTALL} -e '.[dev,test,tests,testing]'`;
 export const TEST_DEPENDENCY_GROUP = /^(tests?|testing)$/;
 
-/** For a range that the image's is not in. */
+/** The versions to try when the image's Python is outside the range. */
 const SERIES = ["3.13", "3.12", "3.14", "3.11", "3.15", "3.10", "3.9", "3.8", "3.7", "3.6"];
 
 /** Workflows count only for a project that installs something, since many use Python for their own scripts. */
@@ -46,7 +46,7 @@ export function detectPythonVersion(folder: RepositoryFolder, isProject = false)
   if (!range) return inWorkflows(() => true) ?? requestAnyVersion("python");
 
   const asked = { asked: range.trim(), source: folder.pathOf(file) };
-  // Poetry's carets and bars are semver's.
+  // Poetry's `^` and `||` follow semver, not PEP 440.
   const fits = (version: string): boolean =>
     pep440.validRange(range) ? pep440.satisfies(version, range) : semver.satisfies(version, range.replaceAll(",", " "));
   if (fits(IMAGE_TOOL_VERSIONS.python ?? "")) return inWorkflows(fits) ?? requestAnyVersion("python", asked);
@@ -75,7 +75,7 @@ const DJANGO_TEST = "python manage.py test";
 
 const OWN_DEPENDENCIES = /\/(pyproject\.toml|setup\.py|requirements\.txt)$/;
 
-/** Whether the folder is a package or a workspace, and not only the place of tools' settings and of lists for all. */
+/** Whether the folder is a package or a workspace, rather than just holding tool settings and shared requirements. */
 function isPackage(folder: RepositoryFolder): boolean {
   const pyproject = folder.toml(PYPROJECT);
   const tables = [["project"], ["tool", "poetry"], ["tool", "uv", "workspace"]];

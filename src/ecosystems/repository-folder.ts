@@ -29,9 +29,9 @@ function orUndefined<T>(parse: () => T): T | undefined {
   }
 }
 
-/** A folder of a commit, as far as detection is told of it. A manifest that cannot be parsed is left to its own tool. */
+/** The project files in one folder of a commit. A manifest that cannot be parsed is treated as empty. */
 export class RepositoryFolder {
-  /** From the top, which is the empty string. */
+  /** Relative to the repository's root, for which it is empty. */
   readonly path: string;
   readonly #files: RepositoryFiles;
 
@@ -55,7 +55,7 @@ export class RepositoryFolder {
     return inside.map((path) => path.slice(prefix.length)).filter((path) => pattern.test(path));
   }
 
-  /** What `parse` makes of a file. Each is parsed once, since every project looks at the files above it. */
+  /** Parses a file and caches the result, since every project also reads the files above it. */
   parsed<T>(name: string, parse: (text: string) => T): T | undefined {
     const file = this.#files.texts[this.pathOf(name)];
     if (!file || !("text" in file)) return undefined;

@@ -34,7 +34,7 @@ const DEFAULT_VERSIONS: Partial<Record<ToolchainName, string>> = {
 /** No version is in this range. */
 const NONE = "<0.0.0";
 
-/** How many numbers name a series whose releases can stand in for one another. */
+/** How many leading numbers of a version must match for two releases to be interchangeable. */
 const SERIES_LENGTH: Record<ToolchainName, number> = { node: 1, python: 2, go: 2, rust: 2, java: 1, maven: 2 };
 
 /** Other names that version managers know a tool by. */
@@ -89,7 +89,7 @@ function readVersionManager(folder: RepositoryFolder, tool: string): DeclaredVer
   return asked ? { asked, source: folder.pathOf(".tool-versions") } : undefined;
 }
 
-/** The first line that is no comment of the first of these files that has one. */
+/** Reads the version from the first of these files that has a line other than a comment. */
 export function readVersionFile(folder: RepositoryFolder, ...files: string[]): DeclaredVersion | undefined {
   for (const file of files) {
     const asked = /^[ \t]*([^\s#]+)/m.exec(folder.text(file) ?? "")?.[1];
@@ -110,7 +110,7 @@ export function findVersionPin(
     .find(Boolean);
 }
 
-/** Puts first the request of each tool whose least version does what all the others ask, if there is one. */
+/** For each tool, puts first the request whose lowest version satisfies all the other requests, if there is one. */
 export function sortVersionRequests(requests: VersionRequest[]): VersionRequest[] {
   const suitsAll = ({ tool, accepts }: VersionRequest): boolean =>
     requests.every((other) => other.tool !== tool || acceptsVersion(other, semver.minVersion(accepts)?.version));

@@ -4,7 +4,7 @@ export type GatewayErrorReason =
   "unauthorised" | "not_found" | "invalid" | "too_large" | "busy" | "budget" | "overflow" | "unavailable" | "upstream";
 
 export interface GatewayErrorDetails {
-  /** What the run's meter shows. Absent when the mistake is the agent's own. */
+  /** What the run's meter reports to the server. Absent when the agent's own request was at fault. */
   problem?: GatewayProblem;
   /** Whether the same request may succeed later. */
   retry?: boolean;
@@ -14,7 +14,7 @@ export interface GatewayErrorDetails {
   billable?: boolean;
 }
 
-/** Why a model request gets no answer, in no protocol's dialect yet. The message goes to the agent. */
+/** Why a model request failed. Each protocol turns it into its own error format, and the agent sees the message. */
 export class GatewayError extends Error {
   override readonly name = "GatewayError";
   readonly reason: GatewayErrorReason;

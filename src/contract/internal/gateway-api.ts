@@ -11,9 +11,9 @@ const runRef = z.strictObject({ invocation: invocationIdSchema, run: runIdSchema
 /** Why a run's model request was refused or failed. */
 const problemSchema = z.object({
   kind: z.enum(FAILURE_KINDS),
-  /** Our own sentence, which says what to do. */
+  /** The gateway's explanation, which says what to do. */
   message: z.string(),
-  /** The upstream's words, bounded and with keys removed. Untrusted. */
+  /** The upstream's own message, shortened and with keys removed. Untrusted. */
   detail: z.string().optional(),
 });
 export type GatewayProblem = z.output<typeof problemSchema>;
@@ -34,7 +34,7 @@ const modelRef = z.strictObject({ model: z.string() });
 const probeSchema = z.object({
   /** Whether the model answered with a well-formed call of the tool that it was told to call. */
   calls_tools: z.boolean(),
-  /** Our own sentence on what happened, which says what to change. */
+  /** The gateway's explanation of what happened and what to change. */
   finding: z.string(),
   /** What the model or its server said instead of a call. Bounded and untrusted. */
   detail: z.string().optional(),
@@ -55,9 +55,9 @@ export const gatewayApi = {
   check_model: {
     request: z.strictObject({
       model: z.string(),
-      /** Whose task it is. Without one, the daily caps are not looked at. */
+      /** The task's user. Without one, the daily caps are not checked. */
       user: userNameSchema.optional(),
-      /** The least that the task's first prompt will take. */
+      /** The minimum size of the task's first prompt. */
       prompt_tokens: z.int().nonnegative().optional(),
     }),
     response: done,
@@ -96,7 +96,7 @@ export const gatewayApi = {
       token_sha256: z.string().regex(/^[0-9a-f]{64}$/),
       /** Shared by all runs of the invocation. */
       token_budget: z.int().positive(),
-      /** Likewise. */
+      /** Also shared by all runs of the invocation. */
       max_cost_usd: costLimitSchema.optional(),
       /** How many replies the run may have, for an agent with no turn limit of its own. */
       max_turns: z.int().positive().optional(),
@@ -106,7 +106,7 @@ export const gatewayApi = {
     response: done,
   },
   read_meter: { request: runRef, response: meterSchema },
-  /** Cuts and settles what is in flight, and removes the socket with its folder. An unknown run has used nothing. */
+  /** Aborts and charges the requests in flight, and removes the socket with its folder. An unknown run reports zero. */
   close_run: { request: runRef, response: meterSchema },
   /** Serves the set-up proxy where the run's model socket would be. A repeat renews it; `open_run` closes it. */
   open_proxy: {
@@ -114,7 +114,7 @@ export const gatewayApi = {
     request: z.strictObject({ run: runIdSchema, user: userNameSchema.optional() }),
     response: done,
   },
-  /** Cuts its connections and removes the socket with its folder. The hosts were chosen by a repository's code. */
+  /** Closes its connections and removes the socket with its folder. The refused hosts come from a repository's code. */
   close_proxy: {
     request: z.strictObject({ run: runIdSchema }),
     response: z.object({

@@ -5,12 +5,11 @@ import type { BudgetLimit, TokensAndCost } from "./limits.js";
 
 const DAY_MS = 86_400_000;
 
-/** The UTC date. */
 export function utcDate(epochMs: number): string {
   return new Date(epochMs).toISOString().slice(0, "2000-01-01".length);
 }
 
-/** Whose caps a request counts against. It belongs to the day on which it was admitted. */
+/** The daily totals that a request counts against. `day` is the day on which it was admitted. */
 export interface DailyTotalsKey {
   day: string;
   user: string;

@@ -18,18 +18,18 @@ export interface ReservedTokens {
 export interface BudgetLedger {
   readonly budget: number;
   readonly spent: number;
-  /** The claims of requests in flight. */
+  /** The sum reserved by requests in flight. */
   readonly reserved: number;
 }
 
 export type ReservationDecision = { verdict: "grant"; claim: ReservedTokens } | { verdict: "wait" | "refuse" };
 
-/** What a token takes from a ledger, in thousandths of its unit. */
+/** What one token costs, in thousandths of the ledger's unit. */
 export type TokenRates = ReservedTokens;
 export const RATE_SCALE = 1000;
 export const ONE_UNIT_PER_TOKEN: TokenRates = { input: RATE_SCALE, output: RATE_SCALE };
 
-/** A reply with less room than this is not worth its prompt. */
+/** A request that can afford fewer output tokens than this is refused. */
 export const MIN_OUTPUT_TOKENS = 16;
 
 export function amountAtRates({ input, output }: ReservedTokens, rates: TokenRates): number {
@@ -43,7 +43,7 @@ function affordableOutput(left: number, input: number, rates: TokenRates): numbe
   return rates.output > 0 ? Math.floor(rest / rates.output) : Number.POSITIVE_INFINITY;
 }
 
-/** Grants a claim only if it fits beside all others, so `spent + reserved` never passes the budget. */
+/** Grants a reservation only if it fits beside all others, so `spent + reserved` never exceeds the budget. */
 export function decideReservation(
   { budget, spent, reserved }: BudgetLedger,
   { input, output }: ReservedTokens,
@@ -51,7 +51,7 @@ export function decideReservation(
 ): ReservationDecision {
   const affordable = affordableOutput(budget - spent, input, rates);
   if (affordable < Math.min(output, MIN_OUTPUT_TOKENS)) return { verdict: "refuse" };
-  // Requests in flight will hand most of their claims back, so waiting beats a shortened reply.
+  // Requests in flight will release most of what they reserved, so waiting is better than a shortened reply.
   if (reserved > 0 && affordableOutput(budget - spent - reserved, input, rates) < output) return { verdict: "wait" };
   return { verdict: "grant", claim: { input, output: Math.min(output, affordable) } };
 }

@@ -27,7 +27,7 @@ export interface BudgetLimit {
 export type LimitsDecision =
   { verdict: "grant"; claim: ReservedTokens } | { verdict: "wait" } | { verdict: "refuse"; by: BudgetLimit };
 
-/** The claim that fits under all ceilings at once. */
+/** Finds the reservation that fits within all limits at once. */
 export function decideWithinLimits(budgetLimits: BudgetLimit[], wanted: ReservedTokens): LimitsDecision {
   let { output } = wanted;
   let waits = false;
@@ -40,7 +40,7 @@ export function decideWithinLimits(budgetLimits: BudgetLimit[], wanted: Reserved
   return waits ? { verdict: "wait" } : { verdict: "grant", claim: { input: wanted.input, output } };
 }
 
-/** How long a prompt the tightest ceiling still has room for. */
+/** The longest prompt that the tightest limit can still pay for. */
 export function maxPromptTokens(budgetLimits: BudgetLimit[]): number {
   const bounding = budgetLimits.filter(({ rates }) => rates.input > 0);
   return Math.min(...bounding.map(({ ledger, rates }) => ((ledger.budget - ledger.spent) * RATE_SCALE) / rates.input));

@@ -9,7 +9,7 @@ export interface Overspend {
   cost_usd: number;
 }
 
-/** Parts a charge into what the budget has room for, and the rest. */
+/** Splits a charge into the part that the budget covers and the overspend. */
 export function capUsageAtBudget(usage: Usage, remaining: TokensAndCost): { usage: Usage; overrun?: Overspend } {
   const tokens = Math.max(0, usage.total_tokens - Math.max(0, remaining.tokens));
   const cost = Math.max(0, usdToNanos(usage.cost_usd) - Math.max(0, remaining.cost));

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 
-/** Text is at most a token per byte. These are the tokens that a server may add to it. */
+/** Text takes at most one token per byte. A server may add this many tokens for each of these things. */
 export const MAX_TOKEN_OVERHEAD = {
   request: 256,
   message: 32,
@@ -12,7 +12,7 @@ export const MAX_TOKEN_OVERHEAD = {
   image: 16_384,
 } as const;
 
-/** For a likely count. */
+/** Typical ratios, used to estimate a token count. */
 export const TOKEN_ESTIMATES = { bytesPerToken: 4, imageTokens: 1600, pdfBytesPerToken: 30 } as const;
 
 /** A PDF's size says nothing of its tokens, so it is bounded by the largest window on offer. */
@@ -33,9 +33,9 @@ export interface PromptPartSize {
 }
 
 export interface PromptSize {
-  /** The most tokens that it can be; infinite when its size does not tell. */
+  /** The most tokens that it can have. Infinite if that cannot be told from its size, as with a PDF. */
   bound: number;
-  /** A likely count. */
+  /** A likely token count. */
   estimate: number;
   /** Its settings, then each message. */
   parts: PromptPartSize[];
@@ -43,7 +43,7 @@ export interface PromptSize {
 
 export interface PromptTokenBound {
   tokens: number;
-  /** Takes the model's own count of this prompt. */
+  /** Remembers the model's own count of this prompt, to bound later prompts that begin with it. */
   learn?(inputTokens: number): void;
 }
 
@@ -51,8 +51,8 @@ export interface PromptTokenBound {
 const LOOSE_BOUND_FACTOR = 16;
 
 /**
- * Bounds the prompts of one run. A token per byte is about four times too many for a real model, and would refuse
- * a long conversation early. So when the budget gets tight, a prefix that the model has counted stands at that count.
+ * Gives upper bounds for the prompts of one run. A token per byte is about four times too many, and would refuse a long
+ * conversation early. So when the budget gets tight, the model's own count is used for a prefix that it has seen.
  */
 export class PromptTokenBounds {
   readonly #counted = new Map<string, { parts: number; count: number }>();

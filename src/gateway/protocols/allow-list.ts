@@ -3,7 +3,7 @@ import { isCount, isObject, type JsonObject } from "../../util/json.js";
 const MAX_NAMES = 32;
 const LEFT_OUT = "[Content was left out here: the gateway passes on only text, tool use and inline files.]";
 
-/** Counts what was left out of a request. The names are the agent's, so they are few, short and plain. */
+/** Counts what was removed from a request. The agent chooses the names, so their number and form are limited. */
 export class RemovedCounts {
   readonly #counts = new Map<string, number>();
 

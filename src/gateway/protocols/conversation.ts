@@ -63,7 +63,7 @@ export interface OutputFormat {
   strict?: boolean | undefined;
 }
 
-/** A request in no protocol's form. */
+/** A protocol-independent request, through which one protocol is translated to another. */
 export interface Conversation {
   system: string[];
   turns: ConversationTurn[];

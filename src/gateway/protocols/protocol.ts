@@ -33,7 +33,7 @@ export interface SanitisedRequest {
   /** What the agent asked for, or else a default. */
   outputLimit: number;
   prompt: PromptSize;
-  /** The protocol's own headers; the bridge adds the key. */
+  /** The protocol's own headers. The upstream adds the key. */
   headers: Record<string, string>;
   /** How often each field, block or tool was left out. */
   removed: Record<string, number>;
@@ -46,7 +46,7 @@ export interface SanitisedRequest {
 
 /** What rewriting a reply needs to know of its request. */
 export interface ReplyRewriteContext {
-  /** Those that the history has used up. */
+  /** The tool call ids that the history already uses. */
   callIds: ReadonlySet<string>;
   toolNames: string[];
   wantsUsage: boolean;
@@ -55,7 +55,7 @@ export interface ReplyRewriteContext {
 /** Follows one reply: each stream event's data, or else the whole body. */
 export interface UsageMeter {
   readonly reading: UsageReading;
-  /** `parsed` spares it parsing the data again. */
+  /** Passing `parsed` avoids parsing the data again. */
   readEvent(data: string, parsed?: JsonObject): void;
   readBody(text: string): void;
 }
@@ -71,14 +71,14 @@ export interface Protocol {
   path: string;
   /** A route that is answered here, without the model. */
   count?: { path: string; answer(body: unknown): object };
-  /** Throws an `invalid` fault for a request that cannot be rebuilt. */
+  /** Rebuilds a request from the allow-lists. Throws a `GatewayError` if it is invalid. */
   sanitise(
     body: unknown,
     headers: IncomingHttpHeaders,
     target: TargetModel,
     findReasoning?: ReasoningLookup,
   ): SanitisedRequest;
-  /** Rebuilds a request from the same allow-lists, and gives it in the neutral form. */
+  /** Filters a request by the same allow-lists, and converts it to a `Conversation`. */
   readRequest(body: unknown, target: TargetModel, removed: RemovedCounts): Conversation;
   /** Takes a conversation whose tools are all plain functions, and whose turns alternate and pair up. */
   writeRequest(conversation: Conversation, target: TargetModel): JsonObject;
@@ -93,6 +93,6 @@ export interface Protocol {
   errorReply(error: GatewayError): ErrorReply;
   /** The same, for a stream that has begun. `lastData` is that of the last event sent, keep-alives aside. */
   errorEvent(error: GatewayError, lastData: string | undefined): string;
-  /** Something that clients ignore. */
+  /** An event or comment that clients ignore, sent to keep a silent stream open. */
   keepAlive: string;
 }

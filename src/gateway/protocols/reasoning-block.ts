@@ -1,11 +1,11 @@
 import type { WireProtocol } from "../../config/models.js";
 
-/** A piece of reasoning, with all that the protocol it came from needs to take it back. */
+/** A finished piece of a model's reasoning, with everything needed to send it back to the provider that made it. */
 export interface ReasoningBlock {
   type: "reasoning_block";
   from: WireProtocol;
   text: string;
-  /** Anthropic's on a thinking block, or Gemini's on a call. */
+  /** Anthropic's signature on a thinking block, or Gemini's on a tool call. */
   signature?: string | undefined;
   /** Redacted or encrypted reasoning. */
   data?: string | undefined;
@@ -13,14 +13,14 @@ export interface ReasoningBlock {
   place?: string | undefined;
 }
 
-/** Gives the seals that came with a call, for a client that did not keep them. */
+/** Finds the reasoning that came with a tool call, for a client that did not keep it. */
 export type ReasoningLookup = (callId: string) => ReasoningBlock[];
 
 const PREFIX = "agentbox1.";
 const FIELDS = ["from", "text", "signature", "data", "place"] as const;
 const MAX_ENCODED_BLOCKS = 16;
 
-/** Seals as text for one of a client's opaque fields, so that its own history keeps them. */
+/** Encodes reasoning for an opaque field that the client sends back. Saved transcripts hold this format, so keep it. */
 export function encodeReasoningBlocks(reasoningBlocks: ReasoningBlock[]): string {
   const encode = (reasoning: ReasoningBlock): string =>
     FIELDS.map((key) => Buffer.from(reasoning[key] ?? "").toString("base64url")).join(".");

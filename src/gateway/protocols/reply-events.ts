@@ -12,8 +12,8 @@ export interface ReasoningDelta {
 }
 
 /**
- * A reply in no protocol's form is a series of these. Text and reasoning come in pieces, and a seal closes the
- * reasoning before it. A call comes whole: no client can act on part of one, and only a whole one can be repaired.
+ * A protocol-independent reply is a series of these. Text and reasoning arrive in pieces, and a reasoning block ends
+ * the reasoning before it. A tool call arrives whole, because only a whole one can be repaired or run.
  */
 export type ReplyEvent = TextPart | ReasoningDelta | ReasoningBlock | ToolCall;
 
@@ -39,7 +39,7 @@ export interface ReplyEnding {
   reasoningTokens: number;
 }
 
-/** Turns one upstream reply into events. Its usage and errors are the meter's business. */
+/** Turns one upstream reply into events. The `UsageMeter` reads its usage and errors. */
 export interface ReplyReader {
   readonly stop: StopReason;
   readonly reasoningTokens: number;
@@ -47,7 +47,7 @@ export interface ReplyReader {
   readonly done: boolean;
   readEvent(data: string, event: JsonObject | undefined): void;
   readBody(body: JsonObject): void;
-  /** Gives up what was held back. */
+  /** Emits the events that are still buffered. */
   flush(): void;
 }
 
@@ -60,12 +60,13 @@ export interface ReplyStreamWriter {
   end(ending: ReplyEnding): string;
 }
 
-/** A call with no more than its server said of it. */
 export function functionToolCall(id: string, name: string, input: string): ToolCall {
   return { type: "call", kind: "function", id, name, input };
 }
 
-/** Each run of text as one event, for a reply that is written whole. The seals hold the reasoning. */
+/**
+ * Merges adjacent text for a reply that is not streamed. Reasoning deltas are dropped, since the blocks repeat them.
+ */
 export function mergeTextEvents(events: ReplyEvent[]): (TextPart | ReasoningBlock | ToolCall)[] {
   const joined: (TextPart | ReasoningBlock | ToolCall)[] = [];
   for (const event of events) {

@@ -14,10 +14,6 @@ export function formatSseEvent(payload: { type: string; [field: string]: unknown
 
 /** An event's `data` lines, joined. */
 export function sseEventData(event: string): string {
-  // Nearly every event has one, as its last line.
-  const at = event.indexOf("data:");
-  const isLast = at >= 0 && event.indexOf("\n", at) === event.length - 2 && event.endsWith("\n");
-  if (isLast && (at === 0 || event[at - 1] === "\n")) return event.slice(at + 5).trim();
   let data = "";
   for (const line of event.split("\n")) if (line.startsWith("data:")) data += `${line.slice(5)}\n`;
   return data.trim();

@@ -1,10 +1,10 @@
 import { isObject, type JsonObject, parseJson } from "../../util/json.js";
 import { GatewayError } from "../gateway-error.js";
 
-/** JSON inside a string escapes the check of the request's depth, and would overflow the stack when written again. */
+/** The request's depth check does not see JSON inside a string, and deep JSON overflows the stack when serialised. */
 const MAX_DEPTH = 100;
 
-/** Nor are its values counted. Far more commas and brackets than any context window holds. */
+/** The request's size check does not count those values either. No context window holds this many. */
 const MAX_JSON_VALUES = 500_000;
 
 /** Refuses a history whose arguments would take long enough to parse to stall other tasks. */
@@ -35,18 +35,18 @@ function asShallowObject(value: unknown): JsonObject | undefined {
   return isObject(value) && nestsWithin(value, MAX_DEPTH) ? value : undefined;
 }
 
-/** The object that a call's arguments mean: none at all is an empty one, and some models encode theirs twice. */
+/** Parses a tool call's arguments. Empty text counts as an empty object, and some models encode the JSON twice. */
 export function parseToolArguments(text: string): JsonObject | undefined {
   const value = text.trim() ? parseJson(text) : null;
   return value === null ? {} : asShallowObject(typeof value === "string" ? parseJson(value) : value);
 }
 
-/** Where only an object will do, broken arguments go inside one, so that the model gets to see its mistake. */
+/** Always gives an object. Broken arguments are wrapped in one, so that the model sees its mistake. */
 export function toolArgumentsAsObject(text: string): JsonObject {
   return parseToolArguments(text) ?? { INVALID_JSON: text };
 }
 
-/** The same as JSON text, unchanged if it was sound. Servers that render a chat template parse it. */
+/** The same as JSON text, unchanged if it was valid. Servers that render a chat template parse it. */
 export function toolArgumentsAsJson(text: string): string {
   return asShallowObject(parseJson(text)) ? text : JSON.stringify(toolArgumentsAsObject(text));
 }

@@ -1,7 +1,7 @@
 import { type HostRule, parseHostRule } from "../../contract/internal/host-rules.js";
 
 export interface ProxyDestination {
-  /** Normalised, so that the name which is judged is the name which is dialled. */
+  /** Normalised, so that the name that is checked is the name that is connected to. */
   host: string;
   port: number;
 }

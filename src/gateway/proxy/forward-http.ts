@@ -5,7 +5,7 @@ import httpProxy from "http-proxy";
 import { type ProxyDestination, stripIpv6Brackets } from "./destination.js";
 import { hostProxyFor } from "./host-proxy.js";
 
-/** Meant for this hop alone. Node has answered `expect` already. */
+/** Headers that a proxy must not forward. Node has already answered `expect`. */
 export const HOP_BY_HOP_HEADERS = [
   "connection",
   "keep-alive",

@@ -14,11 +14,11 @@ import { type RegistryLogin, readRegistryLogin } from "./registry-login.js";
 import { findRegistryForUrl, findRegistryOrigin, type NamedRegistry } from "./registry-match.js";
 
 /**
- * All that goes with a login. Other headers can make a server change the method or the path, and `range` would let a
+ * The only headers sent with a login. Others can make a server change the method or the path, and `range` would let a
  * client read an echoed login in pieces.
  */
 const REQUEST_HEADERS = ["accept", "user-agent", "if-none-match", "if-modified-since"];
-/** All that comes back. A cookie could stand in for the login. */
+/** The only headers passed back to the client. A cookie, for example, could be used in place of the login. */
 const REPLY_HEADERS = ["content-type", "cache-control", "etag", "last-modified", "location", "retry-after", "vary"];
 const DECODERS = new Map<string, () => Transform>([
   ["gzip", createUnzip],
@@ -39,7 +39,7 @@ export interface PrivateRegistriesOptions {
   /** Needed for those with an https URL. */
   certificates: ProxyCertificates | undefined;
   caBundle: string | undefined;
-  /** Told why a registry could not be used, in a sentence that holds nothing from the sandbox or the registry. */
+  /** Called when a registry could not be used. The sentence holds no text from the sandbox or the registry. */
   onProblem(sentence: string): void;
 }
 
@@ -103,7 +103,9 @@ export class PrivateRegistries {
     return secure.on("error", () => client.destroy());
   }
 
-  /** Passes on a GET or HEAD under a registry's URL. A redirect is the client's, whose next request is judged anew. */
+  /**
+   * Forwards a GET or HEAD under a registry's URL. The client follows redirects itself, so each one is checked again.
+   */
   async withLogin([name, registry]: NamedRegistry, proxied: ProxiedRequest): Promise<void> {
     const { request, response, url, to } = proxied;
     const fail = (status: number, sentence: string): void => {

@@ -105,7 +105,7 @@ export class SetupProxyServer {
     if (this.#requests >= MAX_REQUESTS) request.socket.destroy();
     else if (!url || !to) refuse(400, NOT_A_PROXY_REQUEST);
     else {
-      // A pipelined response that never had its turn is not told that its client left.
+      // Node does not emit `close` on a pipelined response that is still queued when the client leaves.
       const abandon = (): boolean => response.emit("close");
       request.socket.setMaxListeners(0).once("close", abandon);
       this.#requests++;

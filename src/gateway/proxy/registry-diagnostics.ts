@@ -10,7 +10,7 @@ import { MIN_SECRET_LENGTH } from "../upstreams/secret-matcher.js";
 import { readRegistryLogin } from "./registry-login.js";
 import { registryUrls } from "./registry-match.js";
 
-/** Whether the gateway has each private registry's login. No registry is asked, since none has a page that all serve. */
+/** Checks that the gateway has each registry's login. None is contacted, since registries share no URL to test. */
 export function diagnoseRegistries({ setup }: Config): Diagnostic[] {
   return Object.entries(setup.registries).map(([name, registry]) => {
     const check = `registry ${name}`;

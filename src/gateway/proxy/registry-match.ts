@@ -9,8 +9,8 @@ export const registryUrls = ({ url, download_urls }: RegistryConfig): URL[] =>
   [url, ...download_urls].map((text) => new URL(text));
 
 /**
- * Whether a path stays where it seems to lead, however often a server decodes it. `URL` has resolved the plain dot
- * segments. Escaped slashes cannot simply be refused, since npm writes `@team%2fname`.
+ * Whether a path is free of `..` however often a server decodes it. `URL` has already resolved the plain dot segments.
+ * Escaped slashes cannot simply be refused, since npm writes `@team%2fname`.
  */
 function hasNoTraversal(pathname: string): boolean {
   let path = pathname;

@@ -25,7 +25,7 @@ export async function connectToDestination(destination: ProxyDestination, signal
   const request = (via.address.protocol === "https:" ? https : http).request({
     ...via.address,
     ...{ method: "CONNECT", path, signal, agent: false, headers: { ...via.headers, host: path } },
-    // Else the proxy's certificate would be checked against the Host header.
+    // Without this, the proxy's certificate would be checked against the Host header.
     servername: /^[\d.]+$|:/.test(via.address.hostname) ? "" : via.address.hostname,
   });
   const [response, socket, head] = (await once(request.end(), "connect")) as [IncomingMessage, Socket, Buffer];

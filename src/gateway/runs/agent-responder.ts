@@ -7,7 +7,7 @@ const KEEP_ALIVE_MS = 15_000;
 /** How long a refused request may go on sending, so that its client gets to read the refusal. */
 const LINGER_MS = 1000;
 
-/** The agent's end of one request, in the agent's protocol. */
+/** Writes the response to one request, in the agent's protocol. */
 export class AgentResponder {
   readonly protocol: Protocol;
   readonly #response: ServerResponse;
@@ -25,7 +25,7 @@ export class AgentResponder {
       if (!response.writableFinished) this.#disconnected.abort();
     };
     response.on("close", release);
-    // A pipelined response that still waits for its turn is not told that the connection has closed.
+    // Node does not emit `close` on a pipelined response that is still queued when the connection closes.
     socket.setMaxListeners(0).on("close", release);
   }
 
@@ -39,7 +39,7 @@ export class AgentResponder {
     return this.#response.headersSent ? this.#response.statusCode : undefined;
   }
 
-  /** Fills silences, in which a client would give up and send a copy of its request. */
+  /** Sends keep-alives during silence, which would otherwise make a client give up and repeat its request. */
   keepAlive(): void {
     this.#keepAlive = setInterval(() => {
       if (!this.#response.writableNeedDrain && !this.#response.writableEnded) this.#write(this.protocol.keepAlive);

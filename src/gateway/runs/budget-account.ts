@@ -31,7 +31,9 @@ export class BudgetAccount {
   readonly #folder: string;
   readonly #journal: JsonLinesFile;
   readonly #requests: JsonLinesFile;
-  /** Requests in their order of arrival. Each says whether it has had its answer. */
+  /**
+   * Waiting requests, oldest first. Each function tries to reserve, and returns true if the request is done waiting.
+   */
   readonly #waiting = new Set<() => boolean>();
   readonly #rates = new Map<string, TokenRates | undefined>();
 
@@ -76,7 +78,7 @@ export class BudgetAccount {
     return this.state.runs.get(grant.run) as MeteredRun;
   }
 
-  /** Holds a run to its model's price of now, as its bridge holds it to the model. */
+  /** Fixes the model's price for this run, so that a config reload does not change it. */
   freezePrice({ run, model }: RunGrant): void {
     const price = this.#config.models[model]?.price;
     this.#rates.set(run, price && highestTokenRates(price));
@@ -87,7 +89,6 @@ export class BudgetAccount {
     else this.#flush();
   }
 
-  /** All that a request of this run must fit under. */
   budgetLimits(grant: RunGrant, now = Date.now()): BudgetLimit[] {
     const { ledger, costs } = this.state;
     const rates = this.#rates.get(grant.run);
@@ -96,14 +97,14 @@ export class BudgetAccount {
     return [...own, ...this.#dailyUsage.budgetLimits(grant.user, grant.model, now, rates)];
   }
 
-  /** Resolves once the claim, perhaps with less output, is held and journalled. */
+  /** Resolves once the tokens are reserved and journalled. The reservation may allow less output than was wanted. */
   reserve(grant: RunGrant, wanted: ReservedTokens, signal: AbortSignal): Promise<ReservationRecord> {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
       const leave = (): void => {
         this.#waiting.delete(attempt);
         reject(signal.reason);
-        // Not at once: when a run is closed, those behind are about to leave as well.
+        // Deferred, because when a run is closed the requests behind this one are about to be aborted too.
         queueMicrotask(() => this.#serveWaiting());
       };
       const attempt = (): boolean => {
@@ -144,7 +145,7 @@ export class BudgetAccount {
     for (const wake of [...this.#dailyUsage.waiting]) wake();
   }
 
-  /** False if the journal must stay for now, since the daily totals rest on it. */
+  /** Deletes the journal. Returns false if it must stay because its spending could not be saved to the daily file. */
   forget(): boolean {
     try {
       this.#dailyUsage.saveSpends(this.#invocation, this.state.spends);

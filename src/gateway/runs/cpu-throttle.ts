@@ -2,11 +2,11 @@ import { MIB } from "../../util/units.js";
 
 /** The part of the event loop's time that one run may take while others are open. */
 const SHARE = 0.2;
-/** What it may take at a stretch before that applies. */
+/** The CPU time that it may use in one burst before the share applies. */
 const BURST_MS = 50;
-/** Receiving and answering a request, which happens outside its turn. */
+/** The cost of receiving and answering a request, which is not measured. */
 const OVERHEAD_MS = 0.5;
-/** Likewise for its bytes, also those that are thrown away, with the collecting of that garbage. */
+/** The cost of reading a body and collecting its garbage, also when the body is discarded. */
 const READING_MS_PER_MIB = 3;
 
 function cpuMs(): number {
@@ -14,19 +14,21 @@ function cpuMs(): number {
   return (user + system) / 1000;
 }
 
-/** Gives one run's requests their turns on the event loop, one at a time, with rests in proportion to their cost. */
+/**
+ * Keeps one run from hogging the event loop: its requests go one at a time, with pauses in proportion to their cost.
+ */
 export class CpuThrottle {
   readonly #contended: () => boolean;
   readonly #queue = new Set<() => void>();
   #running = false;
-  /** When the work done so far will have been paid for. */
+  /** The time at which the work done so far is back within the run's share. */
   #paidAt = 0;
 
   constructor(contended: () => boolean) {
     this.#contended = contended;
   }
 
-  /** All that the caller does from here until it next waits for I/O counts as its turn. */
+  /** Waits until the run may use the CPU. The caller is charged for all that it does until it next waits for I/O. */
   acquire(signal: AbortSignal): Promise<void> {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();

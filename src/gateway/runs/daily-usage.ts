@@ -47,7 +47,7 @@ export class DailyUsage {
     return this.totals.budgetLimits({ day: utcDate(now), user, model }, caps, rates ?? highestTokenRates(price));
   }
 
-  /** Throws `daily_cap` if today has no room for a first request of that size. */
+  /** Throws `daily_cap` if today's caps cannot cover a first request of that size. */
   check(user: string, model: string, promptTokens = 0): void {
     const wanted = { input: promptTokens + MAX_TOKEN_OVERHEAD.request, output: MIN_OUTPUT_TOKENS };
     const admission = decideWithinLimits(this.budgetLimits(user, model, Date.now()), wanted);

@@ -27,12 +27,12 @@ export class JsonLinesFile {
     return data.toString("utf8", 0, end).split("\n").slice(0, -1);
   }
 
-  /** For what must not happen unrecorded: writes the line, or throws and leaves the file as it was. */
+  /** Writes the line at once, or throws and leaves the file as it was. Call it before the action that it records. */
   append(value: object): void {
     this.#write(`${JSON.stringify(value)}\n`);
   }
 
-  /** For what has already happened: the line waits for the next `flush` or `append` that succeeds. */
+  /** Buffers the line until a `flush` or `append` succeeds. Use it to record what has already happened. */
   queue(value: object): void {
     this.#backlog += `${JSON.stringify(value)}\n`;
   }

@@ -31,7 +31,7 @@ export class MeteredRuns {
     this.#upstreams = upstreams;
   }
 
-  /** Takes up what an earlier process left, without the server's help. One bad journal does not stop the others. */
+  /** Reopens the runs in the journals of an earlier process. One bad journal does not stop the others. */
   async recover(): Promise<void> {
     for (const file of readdirSync(this.#context.layout.privateDir("gateway"))) {
       const invocation = file.slice(0, -JOURNAL_SUFFIX.length);

@@ -38,7 +38,7 @@ interface Progress extends SendProgress {
   usage: Usage;
 }
 
-/** Words anything thrown for the agent. Our own sentences name host paths, so those go to the meter alone. */
+/** Converts any error to one that the agent may see. Our messages can name host paths, so only the meter gets those. */
 export function toGatewayError(thrown: unknown, log: Logger): GatewayError {
   if (thrown instanceof GatewayError) return thrown;
   const { code, message } = toAgentboxError(thrown);
@@ -54,7 +54,7 @@ function maxTurnsError(turns: number): GatewayError {
   return new GatewayError("budget", message, { problem: { kind: "max_turns", message } });
 }
 
-/** Takes a run's model requests through their steps: sanitise, translate, reserve, send, relay, settle. */
+/** Takes a run's model requests through their steps: sanitise, translate, reserve, send, relay, charge. */
 export class ModelRequestHandler {
   readonly #context: ModelSocketContext;
   readonly #bounds = new PromptTokenBounds();
@@ -80,13 +80,13 @@ export class ModelRequestHandler {
       const upstream = upstreams.get(run.grant.model);
       if (run.turns >= (run.grant.max_turns ?? Number.POSITIVE_INFINITY)) throw maxTurnsError(run.turns);
       if (run.unbilled >= MAX_UNBILLED) throw tooManyRefusalsError(upstream.name, run.meter.problem);
-      // Awaited here, the parsed body would be kept until the reply ends.
+      // A local variable would keep the parsed body in memory until the reply ends.
       const request = await readJson().then((json) => this.#translator.route(protocol, json, headers, upstream));
       progress.request = request;
       run.meter.last_request_at = Date.now();
       run.meter.in_flight++;
       const body = await this.#generate(request, responder, progress).finally(() => run.meter.in_flight--);
-      // Settled first: an agent that has its whole reply finds it on the meter, even after a crash.
+      // The charge is recorded first, so that a reply that the agent received in full is metered even after a crash.
       this.#record(startedAt, progress, "ok", 200);
       if (body === undefined) responder.end();
       else responder.sendJson(body);

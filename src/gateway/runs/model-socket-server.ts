@@ -12,7 +12,7 @@ import { parseRequestBody, readRequestBody } from "./request-body.js";
 
 const MAX_CONNECTIONS = 128;
 const MAX_REQUESTS = 64;
-/** With those that wait to be refused. A connection that pipelines more is dropped. */
+/** This includes requests that are waiting to be refused. A connection that pipelines more is dropped. */
 const MAX_UNANSWERED = 256;
 /** The bodies of a run's open requests may together be this many times the size limit for one. */
 const MAX_BODIES = 2;
@@ -70,7 +70,7 @@ export class ModelSocketServer {
     return listenOnSandboxSocket(this.#server, path);
   }
 
-  /** Resolves once all that was in flight is cut and settled. */
+  /** Resolves once every request in flight has been aborted and charged. */
   async close(): Promise<void> {
     this.#server.close();
     for (const responder of this.#active.keys()) responder.cut();
@@ -78,7 +78,7 @@ export class ModelSocketServer {
     await Promise.all(this.#active.values());
   }
 
-  /** A refusal takes its turn too, or a loop of them would cost the agent nothing. */
+  /** Refusals are throttled too, or an agent could flood the gateway with them. */
   async #refuse(error: unknown, responder: AgentResponder): Promise<void> {
     await this.#throttle.acquire(responder.signal).catch(() => {});
     if (!responder.signal.aborted) responder.fail(toGatewayError(error, this.#context.log));
@@ -102,7 +102,7 @@ export class ModelSocketServer {
       this.#bodyBytes += bytes;
     };
     const readJson = async (): Promise<unknown> => {
-      // Also what goes on arriving after a refusal.
+      // This also counts the bytes that keep arriving after a refusal.
       if (!request.headers["content-length"]) request.on("data", ({ length }) => this.#throttle.countBytes(length));
       const chunks = await readRequestBody(request, maxBytes, countBodyBytes).finally(() =>
         this.#throttle.acquire(responder.signal),

@@ -79,7 +79,7 @@ class ReplyRelay {
     if (events) await this.#options.responder.sendEvents(redactKeyInReply(events, this.#key), lastSseData(events));
   }
 
-  /** What a recoder throws is the upstream's mistake. */
+  /** An error from the rewriter means that the upstream's reply was malformed. */
   rewrite(rewriter: ReplyRewriter, step: (rewriter: ReplyRewriter) => string): string {
     try {
       return step(rewriter);
@@ -104,7 +104,7 @@ class ReplyRelay {
 
 /**
  * Meters a reply with status 200 and streams it to the agent, or returns its body if the agent asked for no stream.
- * Throws a fault unless the reply is whole.
+ * Throws a `GatewayError` if the reply is incomplete.
  */
 export async function relayReply(
   model: string,

@@ -4,7 +4,7 @@ import { GatewayError } from "../gateway-error.js";
 
 /** Strings, brackets and commas. Parsing millions would stall every task, and no real request comes near this. */
 const MAX_JSON_TOKENS = 300_000;
-/** Each costs time and memory, however small it is. */
+/** Each chunk costs time and memory, however small it is. */
 const MAX_CHUNKS = 50_000;
 
 const [QUOTE, BACKSLASH, COMMA, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\,[]{}');
@@ -69,7 +69,7 @@ function checkStructure(json: string, maxDepth: number): void {
 }
 
 export function parseRequestBody(body: Buffer, maxDepth: number): unknown {
-  // A character a byte, so that a refusal does not wait for the decoding. No part of a wide character is ASCII.
+  // Latin-1 is much faster to decode, and is safe here because no byte of a multi-byte character is ASCII.
   checkStructure(body.toString("latin1"), maxDepth);
   try {
     return JSON.parse(body.toString());

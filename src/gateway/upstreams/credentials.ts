@@ -47,7 +47,7 @@ export function readCredentials(name: string, model: RemoteModel): ModelCredenti
   for (const [header, given] of Object.entries(model.headers ?? {})) {
     const value = typeof given === "string" ? given.trim() : readVariable(name, header, given.env);
     headers[header.toLowerCase()] = value;
-    // An echo may leave out the scheme.
+    // A server that echoes the header may leave out the scheme, such as `Bearer`.
     if (value && (typeof given !== "string" || SECRET_HEADER.test(header))) secrets.push(value.replace(/^\w+ +/, ""));
   }
   if (key && model.backend === "anthropic") headers["x-api-key"] = key;

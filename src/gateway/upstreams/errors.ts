@@ -6,7 +6,7 @@ import { redactKeyInError } from "./secret-matcher.js";
 import type { UpstreamReply } from "./upstream.js";
 
 const MAX_DETAIL_CHARS = 1000;
-/** Each provider and server has its own words for it. */
+/** Each provider and server words a context overflow differently. */
 const OVERFLOW = new RegExp(
   [
     "(prompt|input) is too long",

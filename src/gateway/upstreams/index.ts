@@ -12,13 +12,13 @@ import { type RetryProgress, sendWithRetries } from "./send-with-retries.js";
 import type { Upstream, UpstreamReply, UpstreamRequest } from "./upstream.js";
 import { createVllmUpstream } from "./vllm.js";
 
-/** What the request log is told of sending a request. */
+/** What the request log records about sending a request. */
 export interface SendProgress extends RetryProgress {
   /** The fields that `drop_params` took out. */
   dropped: string[];
 }
 
-/** The way to every configured model, and the connections that they share. */
+/** The upstream of every configured model, and the connections that they share. */
 export class Upstreams {
   readonly #config: Config;
   readonly #byName = new Map<string, { model: ModelConfig; upstream: Upstream }>();
@@ -38,7 +38,7 @@ export class Upstreams {
     return upstream;
   }
 
-  /** The way to a model as it is configured now, which no reload changes. A run must not change model half-way. */
+  /** A copy that config reloads do not affect, because a run must not change model half-way. */
   pinned(name: string): Upstreams {
     const upstreams = new Upstreams({ ...this.#config }, this.#pools);
     // A run that is recovered without its model is told so at its next request.
@@ -52,7 +52,7 @@ export class Upstreams {
     return findModel(this.#config, name);
   }
 
-  /** Gives a reply with status 200, or throws a fault. */
+  /** Returns a reply with status 200, or throws a `GatewayError`. */
   send(upstream: Upstream, call: UpstreamRequest, sending: SendProgress): Promise<UpstreamReply> {
     const { body, dropped } = applyBodyOverrides(call.body, this.model(upstream.name));
     sending.dropped = dropped;

@@ -8,7 +8,7 @@ import {
 import type { Upstreams } from "./index.js";
 import { OllamaUpstream } from "./ollama/upstream.js";
 
-/** Looks at a model without loading it, pulling it or paying for a token. A vLLM model is the launcher's to look at. */
+/** Checks a model without loading it, pulling it or paying for a token. The launcher checks vLLM models. */
 export async function diagnoseModel(upstreams: Upstreams, name: string): Promise<Diagnostic[]> {
   const check = `model ${name}`;
   const model = upstreams.model(name);

@@ -8,7 +8,7 @@ import { OllamaUpstream } from "./ollama/upstream.js";
 
 type OllamaApi = Pick<GatewayApi, "model_progress" | "ollama_loaded" | "ollama_unload">;
 
-/** The calls by which the scheduler learns what an Ollama server holds, and takes its GPUs back. */
+/** The calls with which the scheduler lists an Ollama server's loaded models and frees its GPUs. */
 export function ollamaRpcHandlers(config: Config, upstreams: Upstreams): Handlers<OllamaApi> {
   const ollamaUpstream = (name: string): OllamaUpstream => {
     const upstream = upstreams.get(name);

@@ -12,12 +12,12 @@ import { readRedactedReply } from "./reply-body.js";
 import type { Upstream } from "./upstream.js";
 
 const TOOL = "report_number";
-/** Room to think first. */
+/** Large enough for a model that reasons before it answers. */
 const OUTPUT_LIMIT = 2048;
 const TIMEOUT_MS = 5 * 60_000;
 const MAX_DETAIL_CHARS = 300;
 
-/** As agents ask: streamed, and with the choice of tool left to the model. */
+/** Like an agent's request, this is streamed and leaves the choice of tool to the model. */
 const PROBE_REQUEST: Conversation = {
   system: [],
   turns: [{ role: "user", parts: [textPart(`Call the tool ${TOOL} with the number 42. Do not answer in text.`)] }],

@@ -75,7 +75,7 @@ export class SseSecretRedactor {
     return this.#held.splice(0, safe).map(released);
   }
 
-  /** Gives what was held back, when no more will come. */
+  /** Returns the buffered events at the end of the stream. */
   flush(): SseEvent[] {
     return this.#held.splice(0).map(released);
   }

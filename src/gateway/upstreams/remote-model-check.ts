@@ -111,7 +111,7 @@ export async function readRemoteContextWindow(
   return listedContextWindow(listing?.text, model.model_name);
 }
 
-/** Checks a remote model at no cost. A pass holds for a minute and one key; a failure is looked at anew. */
+/** Checks a remote model at no cost. Success is cached for a minute per key, and failure is never cached. */
 export function createRemoteModelCheck(name: string, model: RemoteModel, pools: ConnectionPools): () => Promise<void> {
   const { hostname } = new URL(model.endpoint);
   const contact = async (credentials: ModelCredentials): Promise<void> => {

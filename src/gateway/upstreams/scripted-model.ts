@@ -48,7 +48,7 @@ export function createScriptReader(path: string): () => ScriptTurn[] {
 /** All that a script needs to know of a request. */
 interface ScriptRequest {
   stream: boolean;
-  /** How often the model has spoken so far. */
+  /** How many turns the model has taken so far. */
   turnsTaken: number;
   /** The call that the request leaves no choice about, as when an agent asks for a session's title. */
   forcedCall: ScriptedCall | undefined;

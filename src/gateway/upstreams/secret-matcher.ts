@@ -54,7 +54,7 @@ export function redactKeyInError(text: string, key: string | undefined): string 
   return key ? new SecretMatcher([key]).redact(text) : text;
 }
 
-/** The same for a model's reply, which a placeholder key must not damage. */
+/** The same for a model's reply. A short placeholder key is left alone, since it may be an ordinary word. */
 export function redactKeyInReply(text: string, key: string | undefined): string {
   return key && key.length >= MIN_SECRET_LENGTH ? text.replaceAll(key, REDACTED) : text;
 }

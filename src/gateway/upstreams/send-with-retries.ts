@@ -10,10 +10,9 @@ const LONGEST_BACK_OFF_MS = 30_000;
 
 export type RetryPolicy = Pick<Limits, "model_retries" | "retry_delay" | "retry_window">;
 
-/** How the sending of one request goes. */
 export interface RetryProgress {
   retries: number;
-  /** Every attempt so far was turned away, so there is nothing to pay. */
+  /** Every attempt so far was rejected, so there is nothing to pay. */
   unbilled: boolean;
 }
 
@@ -24,7 +23,7 @@ export function nextRetryDelayMs(
   jitter: number,
 ): number | undefined {
   const baseMs = backoffMs(retries + 1, policy.retry_delay, LONGEST_BACK_OFF_MS);
-  // Spread out, or the tasks that were refused together would come back together.
+  // Without jitter, tasks that were refused together would retry together.
   const delayMs = Math.max(askedMs, baseMs) + (baseMs * jitter) / 2;
   return retries < policy.model_retries && waitedMs + delayMs <= policy.retry_window ? delayMs : undefined;
 }

@@ -3,7 +3,7 @@ import type { Protocol, TargetModel } from "../protocols/protocol.js";
 import type { SecretMatcher } from "./secret-matcher.js";
 
 export interface UpstreamRequest {
-  /** One that the backend speaks. */
+  /** A protocol that the upstream speaks. */
   protocol: Protocol;
   body: Buffer;
   headers: Record<string, string>;
@@ -21,7 +21,7 @@ export interface UpstreamReply {
   body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
   /** The key that was sent, to be taken out of whatever comes back. */
   key?: string | undefined;
-  /** What the body may still hold. `replyText` and the relay take it out as they read. */
+  /** The secrets that the body may contain. Whoever reads the body must redact them. */
   secrets?: SecretMatcher | undefined;
 }
 

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { SerialisedRequest } from "../../../src/gateway/protocols/request-json.js";
+import { SerialisedRequest } from "../../../src/gateway/protocols/serialised-request.js";
 import { sseEventData } from "../../../src/gateway/protocols/sse.js";
 import { parseRequestBody } from "../../../src/gateway/runs/request-body.js";
 

@@ -47,7 +47,7 @@ function scalarKeywords(schema: JsonObject): JsonObject {
   for (const key of KEPT) if (schema[key] !== undefined) reduced[key] = schema[key];
   if (FORMATS.has(schema.format)) reduced.format = schema.format;
   if (choices.length === 0) return reduced;
-  // Its `enum` takes only strings.
+  // Gemini's `enum` takes only strings.
   if (choices.every((value) => typeof value === "string")) reduced.enum = choices;
   else reduced.description = `${reduced.description ?? ""} One of: ${JSON.stringify(choices)}.`.trim();
   return reduced;

@@ -17,13 +17,13 @@ import { measureOpenAiPrompt } from "../openai/measure-prompt.js";
 import { defaultOutputLimit, validateOutputLimit } from "../openai/output-limit.js";
 import type { SanitisedRequest, TargetModel } from "../protocol.js";
 import type { ReasoningLookup } from "../reasoning-block.js";
-import { SerialisedRequest } from "../request-json.js";
+import { SerialisedRequest } from "../serialised-request.js";
 import { relaxOpenAiOutputSchema } from "../strict-output-schema.js";
 import { adaptRequestForGemini, isGemini, restoreThoughtSignatures } from "./gemini.js";
 import { filterChatMessages } from "./message-allow-list.js";
 import { normaliseChatHistory } from "./normalise-history.js";
 
-/** Many Chat models refuse a larger one. */
+/** Many Chat models refuse a larger output limit. */
 const USUAL_OUTPUT_LIMIT = 16_384;
 
 const named = { name: allow.string };

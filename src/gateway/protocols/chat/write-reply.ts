@@ -13,7 +13,7 @@ const FINISHES: Record<StopReason, string> = {
   filter: "content_filter",
 };
 
-/** Chat has one opaque field that some clients send back, Gemini's, so other providers' seals go there too. */
+/** Gemini's signature is the only opaque Chat field that clients send back, so all reasoning blocks go there. */
 function writeCall({ id, kind, name, input }: ToolCall, reasoningBlocks: ReasoningBlock[]): JsonObject {
   const foreign = reasoningBlocks.some(({ from }) => from !== "chat");
   const extra_content = thoughtSignatureField(

@@ -6,7 +6,7 @@ import {
   type PromptSize,
   TOKEN_ESTIMATES,
 } from "../../budget/prompt-size.js";
-import type { SerialisedRequest } from "../request-json.js";
+import type { SerialisedRequest } from "../serialised-request.js";
 import { type AnthropicMessage, toContentBlocks } from "./message-allow-list.js";
 
 function addMedia(overhead: PromptOverhead, content: unknown): void {

@@ -4,7 +4,7 @@ import { GatewayError } from "../../gateway-error.js";
 import { type AllowListRule, allow, RemovedCounts } from "../allow-list.js";
 import { hideMediaFromTextModel } from "../hide-media.js";
 import type { SanitisedRequest, TargetModel } from "../protocol.js";
-import { SerialisedRequest } from "../request-json.js";
+import { SerialisedRequest } from "../serialised-request.js";
 import { relaxClaudeOutputSchema } from "../strict-output-schema.js";
 import { measureMessagesPrompt } from "./measure-prompt.js";
 import {
@@ -113,7 +113,7 @@ function dropOrphanedChoice(fields: JsonObject, removed: RemovedCounts): void {
   removed.add("field", "tool_choice");
 }
 
-/** A thinking budget must stay below the output limit and has a floor, under which thinking goes. */
+/** A thinking budget must be below the output limit. If that would put it under the minimum, thinking is turned off. */
 function fitThinking(fields: JsonObject, outputLimit: number): JsonObject {
   const thinking = fields.thinking as JsonObject | undefined;
   if (!isCount(thinking?.budget_tokens) || thinking.budget_tokens < outputLimit) return fields;

@@ -22,7 +22,7 @@ const STOPS: Record<StopReason, string> = {
 };
 const EMPTY = { text: { type: "text", text: "" }, thinking: { type: "thinking", thinking: "", signature: "" } };
 
-/** Another provider's seal travels as the signature, which clients send back. */
+/** Another provider's reasoning is encoded in the signature, which clients send back. */
 function writeReasoning(reasoning: ReasoningBlock): JsonObject {
   if (reasoning.from === "messages") return toThinkingBlock(reasoning);
   return { type: "thinking", thinking: reasoning.text, signature: encodeReasoningBlocks([reasoning]) };
@@ -66,7 +66,7 @@ export class MessagesStreamWriter implements ReplyStreamWriter {
     this.#head = head;
   }
 
-  /** The other protocols count only at the end. Clients take the input, too, from `message_delta`. */
+  /** The other protocols report usage only at the end. Clients also accept the input count in `message_delta`. */
   start(): string {
     return formatSseEvent({ type: "message_start", message: emptyMessage(this.#head) });
   }

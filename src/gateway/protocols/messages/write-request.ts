@@ -4,7 +4,7 @@ import type { TargetModel } from "../protocol.js";
 import type { ReasoningBlock } from "../reasoning-block.js";
 import { toolArgumentsAsObject } from "../tool-arguments.js";
 
-/** Every Claude since the fourth generation allows it. */
+/** Every Claude model since version 4 allows this many. */
 export const DEFAULT_MAX_TOKENS = 32_000;
 export const THINKING_BUDGETS = { low: 2048, medium: 8192, high: 16_384 };
 const MIN_THINKING_BUDGET = 1024;
@@ -14,7 +14,7 @@ const TAKES_BUDGET = /claude-(3|(haiku|sonnet|opus)-4(?![-.]([6-9]|\d\d)(?!\d)))
 const ANY_JSON = "Answer with one JSON object and nothing else.";
 const CACHED = { type: "ephemeral" };
 
-/** Anthropic's own block for a seal of its own. */
+/** Restores a reasoning block that came from Anthropic. */
 export function toThinkingBlock({ text, signature = "", data }: ReasoningBlock): JsonObject {
   return data ? { type: "redacted_thinking", data } : { type: "thinking", thinking: text, signature };
 }
@@ -80,7 +80,7 @@ export function writeMessagesRequest(conversation: Conversation, target: TargetM
     input_schema: schema,
   }));
   const messages = conversation.turns.map(({ role, parts }) => ({ role, content: parts.map(writePart) }));
-  // The other providers cache unasked. The turn before the last is where the previous request's entry ends.
+  // Only Anthropic needs cache markers. The previous request's cache entry ends at the second-to-last user turn.
   markCached(system.length > 0 ? system : tools);
   for (const { content } of messages.filter(({ role }) => role === "user").slice(-2)) markCached(content);
   const { thinking, effort } = thinkingSettings(conversation, target, limit);

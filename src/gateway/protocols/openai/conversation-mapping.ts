@@ -3,7 +3,7 @@ import { type ContentPart, type MediaPart, type OutputFormat, type ToolDefinitio
 
 /** A Chat or Responses request after its allow-lists. */
 export interface FilteredOpenAiRequest {
-  /** All that it holds besides the fields below. */
+  /** Every field of the request except those below. */
   head: JsonObject;
   history: JsonObject[];
   /** The output limit. */
@@ -11,7 +11,7 @@ export interface FilteredOpenAiRequest {
   stream: boolean | undefined;
 }
 
-/** Providers want a name, which the other protocols do not have. */
+/** OpenAI requires a file name, which the other protocols do not carry. */
 export const DEFAULT_PDF_FILENAME = "document.pdf";
 
 export function toDataUrl({ mediaType, data }: MediaPart): string {
@@ -50,7 +50,7 @@ export function writeOutputFormat({ name = "answer", description, schema, strict
   return { name, description, schema, strict };
 }
 
-/** Anthropic's highest level has another name here. */
+/** Anthropic's `max` is OpenAI's `xhigh`. */
 export function toOpenAiEffort(effort: string | undefined): string | undefined {
   return effort === "max" ? "xhigh" : effort;
 }

@@ -6,7 +6,7 @@ import {
   type PromptSize,
   TOKEN_ESTIMATES,
 } from "../../budget/prompt-size.js";
-import type { SerialisedRequest } from "../request-json.js";
+import type { SerialisedRequest } from "../serialised-request.js";
 
 /** The lists in a rebuilt request that hold parts, calls or tools. None is the agent's own data. */
 const LISTS = ["content", "output", "tool_calls", "tools"];

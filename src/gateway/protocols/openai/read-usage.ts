@@ -5,7 +5,7 @@ function countOr0(value: unknown): number {
   return isCount(value) ? value : 0;
 }
 
-/** Reads OpenAI's counts, in which the input includes the cached tokens. The two protocols only name them apart. */
+/** Reads the usage of a Chat or Responses reply. In both, the input count includes the cached tokens. */
 export function readOpenAiUsage(usage: unknown, inputField: string, outputField: string): TokenCounts | undefined {
   if (!isObject(usage)) return undefined;
   const [input, output, details] = [usage[inputField], usage[outputField], usage[`${inputField}_details`]];

@@ -8,12 +8,12 @@ import type { FilteredOpenAiRequest } from "../openai/conversation-mapping.js";
 import { measureOpenAiPrompt } from "../openai/measure-prompt.js";
 import { defaultOutputLimit, validateOutputLimit } from "../openai/output-limit.js";
 import type { SanitisedRequest, TargetModel } from "../protocol.js";
-import { SerialisedRequest } from "../request-json.js";
+import { SerialisedRequest } from "../serialised-request.js";
 import { relaxOpenAiOutputSchema } from "../strict-output-schema.js";
 import { filterResponsesInput } from "./input-allow-list.js";
 import { listDefinedTools, toolListRule } from "./tool-allow-list.js";
 
-/** Reasoning counts against it. */
+/** Reasoning tokens count against this limit too. */
 const USUAL_OUTPUT_LIMIT = 32_768;
 /** Tells OpenAI that Codex has put its tools in the input. */
 const LITE_HEADER = "x-openai-internal-codex-responses-lite";

@@ -45,7 +45,7 @@ function writeItem(part: TextPart | ReasoningBlock | ToolCall, id: string): Json
       content: [outputTextPart(part.text)],
     };
   }
-  // Another provider's seal travels as encrypted content, which clients send back.
+  // Another provider's reasoning is encoded as encrypted content, which clients send back.
   const encrypted_content = part.from === "responses" ? part.data : encodeReasoningBlocks([part]);
   return { type: "reasoning", id: `rs_${id}`, summary: reasoningSummaryParts(part.text), encrypted_content };
 }

@@ -14,7 +14,7 @@ import type { ReasoningBlock } from "../reasoning-block.js";
 import { toolArgumentsAsJson } from "../tool-arguments.js";
 
 const MIN_OUTPUT_LIMIT = 16;
-/** These refuse to be asked for encrypted reasoning. */
+/** These models reject a request for encrypted reasoning. */
 const NEVER_REASONS = /^(gpt-[34]|chatgpt)/;
 
 export function outputTextPart(text: string): JsonObject {

@@ -11,7 +11,7 @@ import { ReasoningCache } from "./reasoning-cache.js";
 import { ReplyRewriter } from "./reply-rewriter.js";
 import { ToolMapper } from "./tool-mapper.js";
 
-/** A request in the upstream's protocol, and the way back for its reply. */
+/** A request in the upstream's protocol, with what is needed to translate its reply back. */
 export interface TranslatedRequest extends SanitisedRequest {
   upstream: Protocol;
   /** A reply that is streamed just as the client asked needs no rewriting. */
@@ -25,7 +25,7 @@ const EMPTY_REWRITE_CONTEXT: ReplyRewriteContext = { callIds: new Set(), toolNam
 export class RequestTranslator {
   readonly #reasoningCache = new ReasoningCache();
 
-  /** `protocols` are in the backend's order of preference. The client's own comes before them all. */
+  /** Uses the client's protocol if the upstream speaks it, and otherwise the first of `protocols`. */
   route(
     client: Protocol,
     body: unknown,

@@ -27,7 +27,7 @@ function isBlank(part: TurnPart): boolean {
   return part.type === "text" && !/\S/.test(part.text);
 }
 
-/** Only the provider that made a seal takes it back, and Anthropic only a signed one. */
+/** A provider accepts only its own reasoning blocks, and Anthropic only signed ones. */
 function isAccepted({ from, signature, data }: ReasoningBlock, upstream: Protocol): boolean {
   return from === upstream.name && (from !== "messages" || Boolean(signature || data));
 }

@@ -11,12 +11,12 @@ function sizeOf(reasoningBlocks: ReasoningBlock[]): number {
   );
 }
 
-/** The seals of a run's latest calls, for clients that send back nothing of a call but its id. */
+/** The reasoning behind a run's latest tool calls, for clients that send back only a call's id. */
 export class ReasoningCache {
   readonly #byCall = new Map<string, ReasoningBlock[]>();
   #chars = 0;
 
-  /** A request gets each entry once, so that repeating an id cannot blow it up. */
+  /** Each entry is returned once per request, so that repeating an id cannot inflate the request. */
   createLookup(): ReasoningLookup {
     const given = new Set<string>();
     return (id): ReasoningBlock[] => {

@@ -34,7 +34,7 @@ export class ReplyRewriter {
   readonly #writer: ReplyStreamWriter | undefined;
   readonly #events: ReplyEvent[] = [];
   readonly #callIds = new Set<string>();
-  /** The seals since the last call. */
+  /** The reasoning blocks since the last tool call. */
   readonly #reasoningBlocks: ReasoningBlock[] = [];
   /** A call that may prove to be cut short, and the calls after it, each with its signature. */
   readonly #pendingCalls: [ToolCall, ReasoningBlock | undefined][] = [];
@@ -73,7 +73,7 @@ export class ReplyRewriter {
       const cutShort = given !== "end" && index === this.#pendingCalls.length - 1 && !this.#isWellFormed(call);
       if (!cutShort) this.#sendCall(call, signature);
     }
-    // Clients go on by this, and many servers say `stop` after a call.
+    // Clients decide by this whether to run tools, and many servers say `stop` after a tool call.
     const stop = given === "end" && this.#callIds.size > 0 ? "calls" : given;
     const ending = { stop, usage: this.#usage(reading), reasoningTokens };
     const { client, head } = this.#options;
@@ -121,7 +121,7 @@ export class ReplyRewriter {
     this.#output += this.#writer.write(event);
   }
 
-  /** Not before there is content, so that an early error can still be a status. */
+  /** The stream starts only with its first content, so that an early error can still be sent as an HTTP status. */
   #start(): void {
     if (!this.#started) this.#output += this.#writer?.start();
     this.#started = true;
@@ -133,7 +133,7 @@ export class ReplyRewriter {
     return output;
   }
 
-  /** Clients track their context by these, so a likely count is better than none. */
+  /** Clients track their context size by these counts, so an estimate is better than none. */
   #usage({ reported, outputBytes }: UsageReading): TokenCounts {
     const usage = { ...ZERO_TOKEN_COUNTS, ...reported };
     if (totalInputTokens(usage) > 0) return usage;

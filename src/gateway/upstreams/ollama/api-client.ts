@@ -30,7 +30,7 @@ export function normaliseOllamaName(name: string): string {
   return /:[^/]*$/.test(short) ? short : `${short}:latest`;
 }
 
-/** Ollama's words for a failure, as one bounded line. */
+/** Reduces text from Ollama to one short line. */
 export function toShortLine(error: unknown): string {
   return stringOf(error)
     .replace(/[\p{Cc}\s]+/gu, " ")
@@ -48,7 +48,7 @@ export class OllamaClient {
     this.#pools = pools;
   }
 
-  /** Throws whatever the connection does. */
+  /** Connection errors are thrown as they are. */
   open(path: string, body: object | undefined, signal: AbortSignal): Promise<Dispatcher.ResponseData> {
     const dispatcher = this.#pools.dispatcherFor(new URL(this.endpoint).hostname);
     const post = body && {

@@ -103,7 +103,7 @@ export class OllamaUpstream implements Upstream {
     };
   }
 
-  /** Refuses a server or a model that will not do. Changes nothing. */
+  /** Throws if the server or the model is unsuitable. Changes nothing. */
   async checkServer(): Promise<{ version: string; pulled: boolean }> {
     const { server } = this;
     const versionReply = await server.call("version");

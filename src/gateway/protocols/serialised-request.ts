@@ -1,0 +1,25 @@
+import type { JsonObject } from "../../util/json.js";
+
+const COMMA = Buffer.from(",");
+
+/** A request's outgoing JSON, serialised in pieces that are used to measure it, to hash its prefixes and to send it. */
+export class SerialisedRequest {
+  /** Everything before the history: the settings that the model's count of a prompt may depend on. */
+  readonly opening: Buffer;
+  /** One for each entry of the history. */
+  readonly entries: Buffer[];
+  readonly bytes: number;
+  readonly #pieces: Buffer[];
+
+  constructor(head: JsonObject, historyField: string, history: object[]) {
+    this.opening = Buffer.from(JSON.stringify({ ...head, [historyField]: [] }).slice(0, -"]}".length));
+    this.entries = history.map((entry) => Buffer.from(JSON.stringify(entry)));
+    this.#pieces = [this.opening, ...this.entries.flatMap((entry, index) => (index > 0 ? [COMMA, entry] : [entry]))];
+    this.bytes = this.#pieces.reduce((sum, { length }) => sum + length, "]}".length);
+  }
+
+  /** The whole body, ending in these fields, such as the output limit. There must be at least one. */
+  with(fields: JsonObject): Buffer {
+    return Buffer.concat([...this.#pieces, Buffer.from(`],${JSON.stringify(fields).slice(1)}`)]);
+  }
+}

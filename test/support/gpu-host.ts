@@ -2,7 +2,7 @@ import { pino } from "pino";
 import { parseConfig } from "../../src/config/load.js";
 import { ollamaServerUrl } from "../../src/config/models.js";
 import { AgentboxError } from "../../src/contract/errors.js";
-import { Backends } from "../../src/server/model-servers/modelLoader.js";
+import { ModelLoader } from "../../src/server/model-servers/model-loader.js";
 import { Scheduler } from "../../src/server/scheduler/scheduler.js";
 import { virtualClock } from "./virtual-clock.js";
 
@@ -11,7 +11,7 @@ export const ollama = (fields = {}) => ({ backend: "ollama", ollama_model: "m", 
 export const remote = (fields = {}) => ({ backend: "anthropic", model_name: "m", ...fields });
 
 /**
- * The real scheduler and modelLoader on a simulated launcher, gateway and clock. The simulation keeps its own account of
+ * The real scheduler and model loader on a simulated launcher, gateway and clock. The simulation keeps its own account of
  * what is on each GPU, and notes in `faults` whatever must never happen. `nextLife` says how each load goes.
  */
 export function gpuHost({ nextLife = () => ({}), ...file }) {
@@ -112,7 +112,7 @@ export function gpuHost({ nextLife = () => ({}), ...file }) {
     const scheduler = new Scheduler(config, clock);
     const log = pino({ enabled: false });
     host.scheduler = scheduler;
-    host.modelLoader = new Backends({ config, log, launcher: call, gateway: call, scheduler, clock });
+    host.modelLoader = new ModelLoader({ config, log, launcher: call, gateway: call, scheduler, clock });
     for (const claim of held) scheduler.restore(claim);
     host.modelLoader.adoptRunning();
   };

@@ -5,7 +5,7 @@ import { AgentboxError, createClient } from "agentbox";
 
 const [repo = ".", task = "Describe this repository in NOTES.md.", agent] = process.argv.slice(2);
 
-// It finds the service as the CLI does. For another host: createClient({ url, token }).
+// This finds the daemon as the CLI does. To use another host, call createClient({ url, token }).
 const agentbox = createClient();
 
 try {
@@ -13,7 +13,7 @@ try {
     { repo_path: resolve(repo), task, agent, timeout: "20m" },
     { onProgress: ({ handle, message }) => console.error(`${handle}: ${message}`) },
   );
-  // A run that failed is a result too, and its work so far is on the branch.
+  // A failed task does not throw, and its work so far is on the branch. Only a refused call throws.
   if (result.state !== "completed") {
     console.error(`${result.kind}: ${result.error}`);
     process.exitCode = 1;

@@ -1,4 +1,5 @@
-# One 24 GB card, such as an RTX 4090. NOT YET RUN ON A GPU: the models and windows are estimates.
+# A config for one 24 GB GPU, such as an RTX 4090.
+# NOT YET RUN ON A GPU: the choice of models and their context windows are estimates.
 # Check each model with `agentbox models probe NAME`, and lower context_window if one does not fit.
 repos_root: [~/src]
 default_model: coder
@@ -12,7 +13,7 @@ models:
     context_window: 65536
     max_agents: 2
 
-  # It shares the card with coder, so they take turns.
+  # This model shares the GPU with coder, so only one of the two is loaded at a time.
   small:
     backend: ollama
     description: Quick to load, for small edits

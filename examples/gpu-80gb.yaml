@@ -1,9 +1,10 @@
-# One 80 GB card, such as an H100. NOT YET RUN ON A GPU: the models and windows are estimates.
+# A config for one 80 GB GPU, such as an H100.
+# NOT YET RUN ON A GPU: the choice of models and their context windows are estimates.
 # Check each model with `agentbox models probe NAME`, and lower context_window if one does not fit.
 repos_root: [~/src]
 default_model: coder
 
-# The three take turns on the card.
+# The three models share the GPU, so only one of them is loaded at a time.
 models:
   coder:
     backend: vllm
@@ -22,7 +23,7 @@ models:
     args: [openai/gpt-oss-120b, --enable-auto-tool-choice, --tool-call-parser, openai, --gpu-memory-utilization, 0.95]
     context_window: 65536
     max_agents: 2
-    # The first load downloads the weights.
+    # The first load downloads the weights, so it needs more time.
     load_timeout: 1h
 
   small:

@@ -1,5 +1,6 @@
-# agentbox as three containers. `agentbox service install --compose DIR` builds their image and copies this file to DIR,
-# with the .env and mounts.yaml that it needs. Put your own changes in compose.override.yaml. See docs/operations.md.
+# Runs agentbox as three containers. `agentbox service install --compose DIR` builds their image, copies this file to
+# DIR and writes the .env and mounts.yaml that it needs. Put your own changes in compose.override.yaml.
+# See docs/operations.md.
 name: agentbox
 
 x-service: &service
@@ -15,7 +16,8 @@ x-service: &service
   environment:
     AGENTBOX_CONFIG: ${AGENTBOX_CONFIG}
     AGENTBOX_DATA: ${AGENTBOX_DATA}
-  # Without these two, an engine takes the SIGHUP of a reload for a stop, and no longer restarts the container.
+  # Without the next two settings, Docker treats a reload's SIGHUP as a request to stop, and would not restart the
+  # container after a later crash.
   restart: always
   stop_signal: SIGTERM
   stop_grace_period: 15s
@@ -30,17 +32,18 @@ x-health: &health
   start_period: 1m
 
 x-mounts:
-  # The engine mounts parts of it into sandboxes, so its path is the same inside and outside.
+  # Docker mounts parts of data_dir into sandboxes by their host paths, so the path must be the same in the container.
   - &data { type: bind, source: "${AGENTBOX_DATA}", target: "${AGENTBOX_DATA}" }
-  # The folder, since an editor replaces the file and a mount of that would keep the old one.
+  # Mount the config's folder and not the file: editors replace a file on saving, and a file mount keeps the old one.
   - &config { type: bind, source: "${AGENTBOX_CONFIG_DIR}", target: "${AGENTBOX_CONFIG_DIR}", read_only: true }
+  # An empty tmpfs over another process's private folder hides it.
   - &hide-launcher { type: tmpfs, target: "${AGENTBOX_DATA}/launcher", read_only: true }
   - &hide-gateway { type: tmpfs, target: "${AGENTBOX_DATA}/gateway", read_only: true }
   - &hide-server { type: tmpfs, target: "${AGENTBOX_DATA}/server", read_only: true }
   - &hide-logs { type: tmpfs, target: "${AGENTBOX_DATA}/logs", read_only: true }
 
 services:
-  # Has the Docker socket, and no network.
+  # The launcher has the Docker socket, and no network.
   launcher:
     <<: *service
     extends: { file: mounts.yaml, service: launcher }
@@ -59,7 +62,7 @@ services:
       test:
         [CMD, curl, -fsS, --noproxy, "*", --unix-socket, "${AGENTBOX_DATA}/run/launcher.sock", http://agentbox/healthz]
 
-  # Has the keys. On the host's network, it finds a model server at the address that the config gives.
+  # The gateway has the keys. It uses the host's network, so a model's endpoint means the same as on the host.
   gateway:
     <<: *service
     extends: { file: mounts.yaml, service: gateway }
@@ -78,7 +81,8 @@ services:
       test:
         [CMD, curl, -fsS, --noproxy, "*", --unix-socket, "${AGENTBOX_DATA}/run/gateway.sock", http://agentbox/healthz]
 
-  # Has the state. On the host's network, it listens exactly where http.listen says, behind the host's firewall.
+  # The server has the state. It uses the host's network, so it listens where http.listen says and the host's firewall
+  # applies.
   server:
     <<: *service
     extends: { file: mounts.yaml, service: server }
@@ -90,7 +94,7 @@ services:
       <<: *health
       test: [CMD, curl, -fsS, --noproxy, "*", --unix-socket, "${AGENTBOX_DATA}/run/api.sock", http://agentbox/healthz]
 
-  # docker compose --profile ollama up --detach
+  # Optional. Start it with: docker compose --profile ollama up --detach
   ollama:
     profiles: [ollama]
     image: ollama/ollama

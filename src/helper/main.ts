@@ -1,6 +1,6 @@
 import { fstatSync, readFileSync, writeFileSync } from "node:fs";
+import { runStep } from "./run-step.js";
 import type { StepName, StepRequest } from "./step-types.js";
-import { answer } from "./steps.js";
 
 /** The pause between looks grows with the wait, which for a collection lasts as long as the agent works. */
 const POLL_MS = { first: 3, growth: 0.02, longest: 25 };
@@ -21,7 +21,7 @@ async function main(): Promise<void> {
   // What one uid writes into a store, another must read.
   process.umask(0o022);
   const { step, request } = readRequest();
-  writeFileSync(1, `${JSON.stringify(await answer(step, request))}\n`);
+  writeFileSync(1, `${JSON.stringify(await runStep(step, request))}\n`);
   process.exit();
 }
 

@@ -10,18 +10,18 @@ export interface AllowedFolder {
   real: string;
 }
 
-/** By the blob of an LFS pointer, the blob that holds the file. */
+/** Maps the blob id of an LFS pointer to the id of the blob with the file's content. */
 export type LfsBlobsByPointer = Record<string, string | undefined>;
 
-/** A conversation's objects. Each store is a git object folder that holds only packs. */
+/** A conversation's git objects. Each object store is a git object folder that holds only packs. */
 export interface ObjectStores {
-  /** Every store that may be read, `results` among them. */
+  /** Every object store that may be read, including `results`. */
   objects: string[];
   /** Where collected commits go. */
   results: string;
   /** The commits that were copied from the repository. */
   bases: string[];
-  /** Where their history ends. */
+  /** The oldest copied commits, as in git's `shallow` file. */
   shallow: string[];
   lfs: LfsBlobsByPointer;
 }
@@ -36,7 +36,7 @@ export interface RepositoryWriteRequest extends RepositoryRequest {
   writable: string;
 }
 
-/** What each step takes and gives. Paths are as the helper sees them. */
+/** Each step's request and result. Paths are those inside the container. The names also appear in container labels. */
 export interface StepSignatures {
   resolve: {
     request: {
@@ -54,7 +54,7 @@ export interface StepSignatures {
       head_branch: string;
       manifests?: { head: Manifests; pinned: Manifests } | undefined;
       borrows_from: string[];
-      /** As `refsDigest` of a snapshot made now. */
+      /** Equal to the `refsDigest` that a snapshot would have now. */
       refs_digest: string;
       branch_tip?: string | undefined;
       branch_prefix: "agent/" | "agent-";
@@ -65,7 +65,7 @@ export interface StepSignatures {
     request: RepositoryRequest & {
       commit: string;
       into: string;
-      /** An earlier copy. With `usedCache`, only what it lacks was put `into` the store. */
+      /** An earlier copy. If the result has `usedCache`, `into` holds only the objects that this copy lacks. */
       cached?: { commit: string; objects: string; shallow: string[]; lfs: LfsBlobsByPointer } | undefined;
     };
     result: {
@@ -88,11 +88,11 @@ export interface StepSignatures {
       commit: string;
       refs?: PackedRefs | undefined;
       branch?: string | undefined;
-      /** The run folder of the set-up whose files the workspace will be laid over, or `runDir` for a set-up's own. */
+      /** The run folder of the set-up that the workspace will overlay. For a set-up's own checkout it is `runDir`. */
       setupDir?: string | undefined;
-      /** `runDir` holds a whole earlier checkout, whatever was done to its workspace since. */
+      /** `runDir` holds a complete earlier checkout, which an agent may have changed in any way. */
       reuse?: boolean;
-      /** Nobody waits, so the next collection is made cheap and `bytes` is measured. */
+      /** No task is waiting for this checkout, so it also measures `bytes`. */
       inBackground?: boolean;
     };
     result: { files: number; bytes: number };
@@ -176,8 +176,8 @@ export type StepName = keyof StepSignatures;
 export type StepRequest<S extends StepName> = StepSignatures[S]["request"];
 export type StepResult<S extends StepName> = StepSignatures[S]["result"];
 
-/** `error` is our own sentence. `detail` is what a program said: untrusted, and only for the operator's log. */
+/** `error` is safe to show. `detail` is a program's output, which is untrusted and only for the operator's log. */
 export type StepResponse = { result: unknown } | { error: string; code: ErrorCode; detail?: string };
 
-/** The folder of files inside a run's folder. Only this one is shown to a sandbox. */
+/** The only part of a run's folder that a sandbox sees. */
 export const WORKSPACE_FOLDER = "workspace";

@@ -2,14 +2,14 @@ import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync } from "node
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
-import { answer } from "../../src/helper/steps.js";
+import { runStep } from "../../src/helper/run-step.js";
 import { git, makeRepo } from "./repos.js";
 
 /** Runs a helper step in this process. A failure is thrown with its `code`. */
 export async function step(name, request) {
-  const given = await answer(name, request);
+  const given = await runStep(name, request);
   if ("result" in given) return given.result;
-  throw Object.assign(new Error(given.error), { code: given.code, detail: given.detail });
+  throw Object.assign(new Error(given.error, { cause: new Error(given.detail) }), { code: given.code });
 }
 
 /** The helper's steps on the host, in a folder that lasts for one test. `root` is its repos_root. */

@@ -28,7 +28,7 @@ export function formatPackedRef({ name, id, peeled }: GitRef): string {
   return `${id} ${name}\n${peeled ? `^${peeled}\n` : ""}`;
 }
 
-/** The header spares git reading each tag's object. It does not say `sorted`, so git sorts the lines itself. */
+/** The header saves git from reading each tag's object. It leaves out `sorted`, so git sorts the lines itself. */
 export function formatPackedRefsFile(lines: string): string {
   return `# pack-refs with: peeled fully-peeled \n${lines}`;
 }

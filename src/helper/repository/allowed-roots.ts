@@ -1,6 +1,6 @@
 import { readlinkSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { lstatIfPresent } from "../files.js";
+import { lstatIfPresent } from "../file-system.js";
 import type { AllowedFolder } from "../step-types.js";
 
 const MAX_LINKS = 40;
@@ -13,7 +13,7 @@ export function isInAllowedRoots(roots: AllowedFolder[], path: string): boolean 
   return roots.some((root) => isPathWithin(root.real, path));
 }
 
-/** A path under a root's configured name, as it is under the root's real one. */
+/** Replaces a root's configured path, at the start of `path`, with the root's real path. */
 export function toRealRootPath(roots: AllowedFolder[], path: string): string {
   const root = roots.find((candidate) => isPathWithin(candidate.path, path));
   return root ? root.real + path.slice(root.path.length) : path;
@@ -24,10 +24,7 @@ export function outsideRootsMessage(subject: string, roots: AllowedFolder[]): st
   return `${subject} is outside repos_root (${names}); use a repository inside it, or add the folder to repos_root.`;
 }
 
-/**
- * Where a path leads. Unlike `realpath` it also answers for a link whose target is not there, as every place
- * outside the roots is in a helper.
- */
+/** Unlike `realpath`, this also resolves a link whose target is missing, as all outside the roots is in a helper. */
 export function resolveSymlinks(roots: AllowedFolder[], start: string): string {
   let links = 0;
   const step = (path: string): string => {

@@ -1,10 +1,10 @@
 import { join } from "node:path";
-import { listIfPresent, readPointer } from "../files.js";
-import type { Git } from "../git/git.js";
+import { readdirIfPresent, readGitPointerFile } from "../file-system.js";
+import type { Git } from "../git/git-runner.js";
 
-export const HEADS = "refs/heads/";
+export const BRANCH_REF_PREFIX = "refs/heads/";
 
-export interface Branches {
+export interface LocalBranches {
   /** By short name. A symbolic ref's tip is the name that it points to, which equals no commit. */
   tips: Map<string, string>;
   /** Checked out, or being rebased or bisected, in any worktree. */
@@ -13,36 +13,42 @@ export interface Branches {
 
 /** While these run, HEAD is detached and only a file names the branch. */
 function branchesMidOperation(commonDir: string): string[] {
-  const linked = listIfPresent(join(commonDir, "worktrees")).map((name) => join(commonDir, "worktrees", name));
+  const linked = readdirIfPresent(join(commonDir, "worktrees")).map((name) => join(commonDir, "worktrees", name));
   return [commonDir, ...linked].flatMap((gitDir) =>
     ["rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START"].flatMap(
-      (file) => readPointer(join(gitDir, file)) ?? [],
+      (file) => readGitPointerFile(join(gitDir, file)) ?? [],
     ),
   );
 }
 
-export async function readBranches(repo: Git): Promise<Branches> {
+export async function readBranches(repo: Git): Promise<LocalBranches> {
   const [refs, worktrees] = await Promise.all([
-    repo.lines(["for-each-ref", "--format=%(refname:strip=2) %(objectname) %(symref)", HEADS]),
+    repo.lines(["for-each-ref", "--format=%(refname:strip=2) %(objectname) %(symref)", BRANCH_REF_PREFIX]),
     repo.records(["worktree", "list", "--porcelain", "-z"]),
   ]);
   const tips = new Map<string, string>();
   for (const [name = "", id = "", target] of refs.map((line) => line.split(" "))) tips.set(name, target || id);
   const checkedOut = worktrees.filter((line) => line.startsWith("branch ")).map((line) => line.slice("branch ".length));
-  const inUse = [...checkedOut, ...branchesMidOperation(repo.place.gitDir)].map((ref) => ref.replace(HEADS, ""));
+  const inUse = [...checkedOut, ...branchesMidOperation(repo.options.gitDir)].map((ref) =>
+    ref.replace(BRANCH_REF_PREFIX, ""),
+  );
   return { tips, inUse: new Set(inUse) };
 }
 
-export interface Wish {
+export interface RequestedBranch {
   handle: string;
   branch: string;
   commit: string;
   expected?: string | undefined;
 }
 
-/** The branch to deliver to: the wished one if it is as we left it, or else the next free name. */
-export function chooseBranch({ tips, inUse }: Branches, wish: Wish, unusable: Set<string>): string {
-  const { handle, branch, commit, expected } = wish;
+/** Chooses the requested branch if nobody has moved it or checked it out, and otherwise the next free name. */
+export function chooseDeliveryBranch(
+  { tips, inUse }: LocalBranches,
+  requested: RequestedBranch,
+  unusable: Set<string>,
+): string {
+  const { handle, branch, commit, expected } = requested;
   const prefix = tips.has("agent") ? "agent-" : branch.slice(0, "agent/".length);
   const name = branch.slice("agent/".length);
   const stem = prefix + (name.replace(/-\d+$/, "") === handle ? handle : name);

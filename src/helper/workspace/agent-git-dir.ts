@@ -1,16 +1,16 @@
 import { chmodSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { asLines, type Git, IDENTITY } from "../git/git.js";
 import { makeGitDir } from "../git/git-dir.js";
-import { type Entry, setEntries, updateIndex } from "../git/objects.js";
+import { GIT_IDENTITY, type Git, joinWithNewlines } from "../git/git-runner.js";
 import { EMPTY_PACKED_REFS, formatPackedRef, formatPackedRefsFile, type PackedRefs } from "../git/packed-refs.js";
+import { entryPaths, type GitEntry, setIndexEntries, updateIndex } from "../git/plumbing-commands.js";
 import type { StepRequest } from "../step-types.js";
-import { BUILT_IN_IGNORES } from "./ignore.js";
-import { copyIndex, type RunDir } from "./run-dir.js";
+import { BUILT_IN_IGNORES } from "./ignore-rules.js";
+import { copyGitIndex, type RunDirPaths } from "./run-dir.js";
 
-const AGENT_CONFIG = `[user]\n\tname = ${IDENTITY.name}\n\temail = ${IDENTITY.email}\n[gc]\n\tauto = 0\n`;
+const AGENT_CONFIG = `[user]\n\tname = ${GIT_IDENTITY.name}\n\temail = ${GIT_IDENTITY.email}\n[gc]\n\tauto = 0\n`;
 
-/** All in a workspace's `.git` that differs between two tasks on one commit, as latin1 text. */
+/** The files in a workspace's `.git` that differ between two tasks on one commit, as latin1 text. */
 export function perTaskGitFiles(
   commit: string,
   branch: string | undefined,
@@ -21,34 +21,30 @@ export function perTaskGitFiles(
   return {
     HEAD: branch ? `ref: refs/heads/${branch}\n` : `${commit}\n`,
     "packed-refs": formatPackedRefsFile(own + refs.packed),
-    ...(shallow.length > 0 && { shallow: asLines(shallow) }),
+    ...(shallow.length > 0 && { shallow: joinWithNewlines(shallow) }),
   };
 }
 
-/** A `.git` for the agent's own use. Nothing of ours ever reads it. `pointers` are the LFS files that are filled in. */
+/** Makes the agent's own `.git`, which agentbox never reads. `pointers` are the LFS files whose content is checked out. */
 export async function makeAgentGitDir(
   git: Git,
-  run: RunDir,
+  run: RunDirPaths,
   { store, commit, branch, refs = EMPTY_PACKED_REFS }: StepRequest<"checkout">,
-  pointers: Entry[],
+  pointers: GitEntry[],
 ): Promise<void> {
   const gitDir = join(run.workspace, ".git");
   const abbrev = refs.abbrev ? `[core]\n\tabbrev = ${refs.abbrev}\n` : "";
-  makeGitDir(gitDir, { like: commit, bare: false, config: AGENT_CONFIG + abbrev });
-  writeFileSync(join(gitDir, "objects/info/alternates"), asLines(store.objects));
-  writeFileSync(join(gitDir, "info/exclude"), asLines(BUILT_IN_IGNORES));
+  makeGitDir(gitDir, { sampleId: commit, bare: false, config: AGENT_CONFIG + abbrev });
+  writeFileSync(join(gitDir, "objects/info/alternates"), joinWithNewlines(store.objects));
+  writeFileSync(join(gitDir, "info/exclude"), joinWithNewlines(BUILT_IN_IGNORES));
   for (const [name, text] of Object.entries(perTaskGitFiles(commit, branch, store.shallow, refs))) {
     writeFileSync(join(gitDir, name), text, "latin1");
-    // So that the launcher can give a waiting workspace to a task without a container.
+    // The launcher rewrites these when it gives a cached workspace to a task, which saves a container.
     chmodSync(join(gitDir, name), 0o666);
   }
   const index = join(gitDir, "index");
-  copyIndex(run.index, index);
-  // Or the agent's git would show each as changed, and put its pointer back on a stash or a reset.
-  await setEntries(git.with({ index }), pointers);
-  await updateIndex(
-    git.with({ index }),
-    ["--skip-worktree"],
-    pointers.map(({ path }) => path),
-  );
+  copyGitIndex(run.index, index);
+  // Otherwise the agent's git would show each LFS file as changed, and restore its pointer on a stash or a reset.
+  await setIndexEntries(git.with({ index }), pointers);
+  await updateIndex(git.with({ index }), ["--skip-worktree"], entryPaths(pointers));
 }

@@ -1,99 +1,142 @@
-import { mkdirSync, rmSync } from "node:fs";
+import { lstatSync, mkdirSync, readdirSync, renameSync, rmSync, unlinkSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
-import type { Git } from "../git/git.js";
-import { openStore } from "../git/git-dir.js";
-import { type Entry, GITLINK_MODE, listIndex, listObjects, listTree, setEntries, updateIndex } from "../git/objects.js";
-import { removeTrees } from "../program.js";
+import { addOwnerPermissions, type BytePath, joinBytePath, parentFolders } from "../file-system.js";
+import { openObjectStores } from "../git/git-dir.js";
+import type { Git } from "../git/git-runner.js";
+import {
+  entryPaths,
+  GITLINK_MODE,
+  type GitEntry,
+  listIndexEntries,
+  listReachableObjects,
+  listTreeFiles,
+  setIndexEntries,
+  updateIndex,
+} from "../git/plumbing-commands.js";
 import type { StepRequest, StepResult } from "../step-types.js";
+import { removeRecursively } from "../subprocess.js";
 import { makeAgentGitDir } from "./agent-git-dir.js";
-import { diskBytes } from "./measure.js";
-import { emptyScratch, type RunDir, runDirOf, writeFileless } from "./run-dir.js";
-import { scrub } from "./scrub.js";
-import { settle } from "./settle.js";
-import { listSetupSources, setFileTimes } from "./setup-files.js";
-import { listSubmoduleFiles, withLfsContent } from "./view.js";
+import { folderBytes } from "./disk-usage.js";
+import { emptyScratchDir, type RunDirPaths, runDirPaths, saveEntriesWithoutFiles } from "./run-dir.js";
+import { listSetupCheckoutFiles, setSourceFileTimes } from "./setup-files.js";
+import { listSubmoduleFiles, withLfsContent } from "./submodules-and-lfs.js";
 
 /** Many checkouts may run at once, and the file system soon becomes the limit. */
 const MAX_WORKERS = 4;
 
-/** Git's workers remove what they could not finish and do not say why, so only a repeat without them shows a full disk. */
+/**
+ * Removes all from a used workspace except those of `files` that are unchanged since the checkout wrote its index.
+ * Any change (content, mode, times, attributes, links, name) moves the ctime, which no program can set back. Nothing is
+ * repaired: a changed file is removed, and a changed folder is created again and its unchanged files are moved into it.
+ */
+function cleanWorkspaceForReuse(run: RunDirPaths, files: Set<BytePath>): void {
+  const folders = new Set([...files].flatMap(parentFolders));
+  const checkedOutAt = lstatSync(run.index).mtimeMs;
+  let discarded = 0;
+  const discard = (dir: Buffer): string => {
+    const place = join(run.scratch, `scrubbed-${discarded++}`);
+    addOwnerPermissions(dir, 0o700);
+    renameSync(dir, place);
+    return place;
+  };
+  const namesIn = (dir: string | Buffer): BytePath[] => readdirSync(dir, "latin1");
+
+  /** `from` is the entry's current path, which differs from `path` while its folder is being created again. */
+  const visit = (path: BytePath, from: Buffer): void => {
+    const place = joinBytePath(run.workspace, path);
+    const moved = !from.equals(place);
+    const stats = lstatSync(from);
+    const touched = stats.ctimeMs >= checkedOutAt;
+    const keep = !touched && (stats.isDirectory() ? folders : files).has(path);
+    if (keep && moved) renameSync(from, place);
+    if (keep && stats.isDirectory()) {
+      for (const name of namesIn(place)) visit(`${path}/${name}`, joinBytePath(run.workspace, `${path}/${name}`));
+    } else if (stats.isDirectory()) {
+      const old = discard(from);
+      if (folders.has(path)) recreateFolder(`${path}/`, old);
+    } else if (!keep) {
+      unlinkSync(from);
+    }
+  };
+  const recreateFolder = (prefix: BytePath, old: string): void => {
+    mkdirSync(joinBytePath(run.workspace, prefix));
+    for (const name of namesIn(old)) visit(prefix + name, joinBytePath(old, name));
+  };
+  recreateFolder("", discard(Buffer.from(run.workspace)));
+}
+
+/** Git's parallel workers do not say why they failed. A second try without them shows whether the disk is full. */
 async function writeFiles(git: Git): Promise<void> {
   const args = ["checkout-index", "--all", "--force", "--index"];
   const config = { "checkout.workers": String(Math.min(availableParallelism(), MAX_WORKERS)) };
-  if (!(await git.with({ config }).attempt(args)).ok) await git.text(args);
+  if (!(await git.with({ config }).tryRun(args)).ok) await git.text(args);
 }
 
-/** Keeps the files that are already right, and their entries in the index. */
-async function reuse(git: Git, run: RunDir, files: Entry[]): Promise<void> {
-  const old = await listIndex(git);
+/** Cleans a used workspace. Files that are already right are kept, with their entries in the index. */
+async function reuseWorkspace(git: Git, run: RunDirPaths, files: GitEntry[]): Promise<void> {
+  const old = await listIndexEntries(git);
   const same = files.filter(({ path, id, mode }) => old.get(path)?.id === id && old.get(path)?.mode === mode);
   mkdirSync(run.scratch, { recursive: true });
-  scrub(run, new Set(same.map(({ path }) => path)));
-  await emptyScratch(run);
-  for (const path of [run.swept, run.submoduleIndex, run.fileless, run.unsettled, run.scratch]) {
+  cleanWorkspaceForReuse(run, new Set(entryPaths(same)));
+  await emptyScratchDir(run);
+  for (const path of [run.removalJournal, run.submoduleIndex, run.entriesWithoutFiles, run.scratch]) {
     rmSync(path, { recursive: true, force: true });
   }
-  await updateIndex(
-    git,
-    ["--force-remove"],
-    [...old.values()].filter(({ absent }) => absent).map(({ path }) => path),
-  );
+  await updateIndex(git, ["--force-remove"], entryPaths([...old.values()].filter(({ absent }) => absent)));
 }
 
 /**
- * Makes the workspace as the uid that will work in it, since a later chown would void the index's stat data.
- * With `reuse` it starts from a used one, and is not safe to repeat after being killed.
+ * Checks the commit out. It runs as the agent's uid, since a later chown would invalidate the index's stat data.
+ * With `reuse` it starts from a used workspace, and is then not safe to repeat after being killed.
  */
-export async function checkout(request: StepRequest<"checkout">, tmp: string): Promise<StepResult<"checkout">> {
+export async function checkOutWorkspace(
+  request: StepRequest<"checkout">,
+  tmp: string,
+): Promise<StepResult<"checkout">> {
   const { store, commit } = request;
-  const run = runDirOf(request.runDir);
-  const objects = openStore(join(tmp, "store.git"), store, commit);
+  const run = runDirPaths(request.runDir);
+  const objects = openObjectStores(join(tmp, "store.git"), store, commit);
   const git = objects.with({ workTree: run.workspace, index: run.index });
   const readTree = (): Promise<string> => git.text(["read-tree", "--reset", commit]);
   if (!request.reuse) {
-    await removeTrees(...Object.values(run), `${run.index}.lock`, `${run.submoduleIndex}.lock`);
+    await removeRecursively(...Object.values(run), `${run.index}.lock`, `${run.submoduleIndex}.lock`);
     mkdirSync(run.workspace);
   }
   const [listed, entries] = await Promise.all([
-    listObjects(objects, [`${commit}^{tree}`], "--quiet"),
-    listTree(objects, commit),
+    listReachableObjects(objects, [`${commit}^{tree}`], "--quiet"),
+    listTreeFiles(objects, commit),
     !request.reuse && readTree(),
   ]);
   const missing = new Set(listed.missing);
   const shown = withLfsContent(entries, store.lfs);
   const files = shown.filter(({ id, mode }) => mode !== GITLINK_MODE && !missing.has(id));
   if (request.reuse) {
-    await reuse(objects.with({ index: run.index, workTree: tmp }), run, files);
+    await reuseWorkspace(objects.with({ index: run.index, workTree: tmp }), run, files);
     await readTree();
   }
 
-  const isFilledIn = (_: Entry, n: number): boolean => shown[n]?.id !== entries[n]?.id;
+  const isLfsFile = (_: GitEntry, n: number): boolean => shown[n]?.id !== entries[n]?.id;
   const links = entries.filter(({ mode }) => mode === GITLINK_MODE);
   const absent = entries.filter(({ id }) => missing.has(id)).map((entry) => ({ ...entry, absent: true }));
-  writeFileless(run, [...links, ...absent]);
-  await setEntries(git, shown.filter(isFilledIn));
-  // What a partial clone lacks is neither checked out nor taken for deleted.
-  await updateIndex(
-    git,
-    ["--skip-worktree"],
-    absent.map(({ path }) => path),
-  );
+  saveEntriesWithoutFiles(run, [...links, ...absent]);
+  await setIndexEntries(git, shown.filter(isLfsFile));
+  // Files that a partial clone lacks are not checked out, and must not count as deleted.
+  await updateIndex(git, ["--skip-worktree"], entryPaths(absent));
   await writeFiles(git);
   const inner = withLfsContent(await listSubmoduleFiles(objects, links), store.lfs);
   if (inner.length > 0) {
-    await setEntries(git.with({ index: run.submoduleIndex }), inner);
+    await setIndexEntries(git.with({ index: run.submoduleIndex }), inner);
     await writeFiles(git.with({ index: run.submoduleIndex }));
   }
   const { setupDir } = request;
   if (setupDir) {
-    const sources = setupDir === request.runDir ? undefined : await listSetupSources(objects, setupDir);
-    setFileTimes(run.workspace, [...files, ...inner], ({ path, id }) => !sources || sources.get(path)?.id === id);
+    const sources = setupDir === request.runDir ? undefined : await listSetupCheckoutFiles(objects, setupDir);
+    setSourceFileTimes(run.workspace, [...files, ...inner], ({ path, id }) => !sources || sources.get(path)?.id === id);
   }
 
-  await settle(run, files.length, request);
   if (request.reuse || setupDir || inner.length > 0)
     await git.text(["update-index", "-q", "--ignore-submodules", "--refresh", "--force-write-index"]);
-  await makeAgentGitDir(git, run, request, entries.filter(isFilledIn));
-  return { files: files.length, bytes: request.inBackground ? await diskBytes(request.runDir) : 0 };
+  await makeAgentGitDir(git, run, request, entries.filter(isLfsFile));
+  return { files: files.length, bytes: request.inBackground ? await folderBytes(request.runDir) : 0 };
 }

@@ -4,7 +4,7 @@ interface State {
   next: State[];
 }
 
-/** A part of a glob: given what follows it, its first state. */
+/** A part of a glob. It takes the state that follows it and returns its own first state. */
 type Part = (then: State) => State;
 
 const TOKEN = /\\.|\*\*+\/?|\[[!^]?\]?[^\]/]*\]|./gsu;
@@ -40,16 +40,16 @@ const ANY_FOLDERS = either(literal(""), sequence([ANYTHING, literal("/")]));
 function characterClass(token: string): Part {
   const negated = /^\[[!^]/.test(token);
   const ranges = [...token.slice(negated ? 2 : 1, -1).matchAll(/(.)(?:-(.))?/gsu)];
-  const holds = (character: string): boolean =>
+  const isInClass = (character: string): boolean =>
     ranges.some(([, low = "", high = low]) => low <= character && character <= high);
-  return one((character) => inName(character) && holds(character) !== negated);
+  return one((character) => inName(character) && isInClass(character) !== negated);
 }
 
-function partOf(token: string): Part {
+function parseToken(token: string): Part {
   if (token.startsWith("**")) return token.endsWith("/") ? ANY_FOLDERS : ANYTHING;
   if (token === "*") return many(inName);
   if (token === "?") return one(inName);
-  // Also as it is written, since web frameworks name folders `[id]`.
+  // A class also matches literally, since web frameworks name folders `[id]`.
   if (/^\[./s.test(token)) return either(characterClass(token), literal(token));
   return literal(token.replace(/^\\(?=.)/s, ""));
 }
@@ -70,7 +70,7 @@ function parse(glob: string): Part {
       choices = [[]];
     } else if (token === "," && outer.length > 0) choices.push([]);
     else if (token === "}" && outer.length > 0) close("}");
-    else choices.at(-1)?.push(partOf(token));
+    else choices.at(-1)?.push(parseToken(token));
   }
   while (outer.length > 0) close("");
   return sequence(choices.flat());
@@ -84,8 +84,8 @@ function reachable(from: State[]): Set<State> {
 }
 
 /**
- * A test of whether a glob matches a path or a folder above it. A path that ends in a slash is a folder's.
- * All ways to match are followed at once, so the time is linear in a name that an agent chose.
+ * Returns a test of whether the glob matches a path or a folder above it. A folder's path ends in a slash.
+ * It never backtracks, so the time stays linear whatever name an agent chooses.
  */
 export function compileGlob(written: string): (path: string) => boolean {
   const tidy = written.normalize().replace(/\/(\.?\/)+/g, "/");

@@ -1,60 +1,59 @@
 import { copyFileSync, existsSync, mkdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { BytePath } from "../files.js";
-import type { Entry } from "../git/objects.js";
-import { removeTrees, run as runProgram } from "../program.js";
+import type { BytePath } from "../file-system.js";
+import type { GitEntry } from "../git/plumbing-commands.js";
 import { WORKSPACE_FOLDER } from "../step-types.js";
+import { removeRecursively, runProcess } from "../subprocess.js";
 
-/** What lies in a run's folder. All but `workspace` is out of the agent's reach. */
-export interface RunDir {
+/** The paths in a run's folder. The agent can reach only `workspace`. */
+export interface RunDirPaths {
   workspace: string;
   /** The index as checked out. Never written again, so that collection can be repeated. */
   index: string;
   /** The same for the files of submodules, if there are any. */
   submoduleIndex: string;
-  /** The index's submodules and absent files, if there are any. Finding them there would mean listing all of it. */
-  fileless: string;
-  /** There if many files may be from the index's own second. */
-  unsettled: string;
-  /** What the sweep has removed. */
-  swept: string;
+  /** A list of the index's submodules and absent files, which saves reading the whole index to find them. */
+  entriesWithoutFiles: string;
+  /** What `sanitiseWorkspace` has removed. */
+  removalJournal: string;
   /** Emptied by each step that uses it. On disk, since it can grow as large as the changes. */
   scratch: string;
 }
 
-export function runDirOf(dir: string): RunDir {
+export function runDirPaths(dir: string): RunDirPaths {
   return {
     workspace: join(dir, WORKSPACE_FOLDER),
     index: join(dir, "index"),
     submoduleIndex: join(dir, "submodule-index"),
-    fileless: join(dir, "fileless"),
-    unsettled: join(dir, "unsettled"),
-    swept: join(dir, "swept"),
+    entriesWithoutFiles: join(dir, "fileless"),
+    removalJournal: join(dir, "swept"),
     scratch: join(dir, "scratch"),
   };
 }
 
-export function writeFileless(run: RunDir, entries: Entry[]): void {
-  if (entries.length > 0) writeFileSync(run.fileless, JSON.stringify(entries));
+export function saveEntriesWithoutFiles(run: RunDirPaths, entries: GitEntry[]): void {
+  if (entries.length > 0) writeFileSync(run.entriesWithoutFiles, JSON.stringify(entries));
 }
 
-export function readFileless(run: RunDir): Map<BytePath, Entry> {
-  const entries: Entry[] = existsSync(run.fileless) ? JSON.parse(readFileSync(run.fileless, "utf8")) : [];
+export function loadEntriesWithoutFiles(run: RunDirPaths): Map<BytePath, GitEntry> {
+  const entries: GitEntry[] = existsSync(run.entriesWithoutFiles)
+    ? JSON.parse(readFileSync(run.entriesWithoutFiles, "utf8"))
+    : [];
   return new Map(entries.map((entry) => [entry.path, entry]));
 }
 
-export async function emptyScratch({ scratch }: RunDir): Promise<void> {
+export async function emptyScratchDir({ scratch }: RunDirPaths): Promise<void> {
   if (existsSync(scratch)) {
-    // It holds folders of the agent's, with whatever modes they were given.
-    await runProgram(["chmod", "-R", "u+rwx", scratch]);
-    await removeTrees(scratch);
+    // It may hold the agent's folders, which can have any mode.
+    await runProcess(["chmod", "-R", "u+rwx", scratch]);
+    await removeRecursively(scratch);
   }
   mkdirSync(scratch);
 }
 
-/** Git rereads files as new as the index. A copy with a later time would miss an edit made in that second, unless it has `settled`. */
-export function copyIndex(from: string, to: string, settled = false): void {
-  const seconds = Math.floor(statSync(from).mtimeMs / 1000) + Number(settled);
+/** Keeps the index's time. Git rereads files that are as new as the index, so a later time could hide an edit. */
+export function copyGitIndex(from: string, to: string): void {
+  const seconds = Math.floor(statSync(from).mtimeMs / 1000);
   copyFileSync(from, to);
   utimesSync(to, seconds, seconds);
 }

@@ -1,7 +1,7 @@
 import { chmodSync, mkdirSync, realpathSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { checkPythonEnv } from "../../../src/helper/python-env.js";
+import { checkPythonEnv } from "../../../src/helper/check-python-env.js";
 import { testFolder } from "../../support/api-double.js";
 import { writeFiles } from "../../support/repos.js";
 

@@ -1,9 +1,8 @@
 import { createHash } from "node:crypto";
 import { describe, expect, test } from "vitest";
-import { checkSettingsReader } from "../../../src/helper/review/check-settings.js";
-import { isCheckConfig, isDependencyList, isTest } from "../../../src/helper/review/paths.js";
-import { scanPatch } from "../../../src/helper/review/scan.js";
-import { hasSecret } from "../../../src/helper/review/text.js";
+import { findCheckSettingsExtractor } from "../../../src/helper/review/extract-check-settings.js";
+import { isCheckConfigPath, isDependencyFile, isTestPath } from "../../../src/helper/review/path-patterns.js";
+import { containsSecret, scanPatch } from "../../../src/helper/review/scan-patch.js";
 import { taskOn } from "../../support/pipeline.js";
 import { sh, writeFiles } from "../../support/repos.js";
 
@@ -16,21 +15,21 @@ const noise = (length, seed = "", encoding: "hex" | "base64" = "base64") =>
 test.each([
   [
     "tests",
-    isTest,
+    isTestPath,
     `a.test.ts src/a.spec.jsx src/__tests__/a.js a/__snapshots__/a.snap test_a.py pkg/a_test.py a_test.go tests/a.rs
      pkg/testdata/x src/test/java/A.java ATest.java spec/a_spec.rb app/tests.py fixtures/a.json`,
     "latest.py contest.js src/testing.go Latest.java attest/a.go docs/spec.md src/a.ts AUDIT.java",
   ],
   [
     "check configuration",
-    isCheckConfig,
+    isCheckConfigPath,
     `.github/workflows/ci.yml .gitlab-ci.yml .agentbox.yaml a/conftest.py Makefile vitest.config.mts .eslintrc.json
      pytest.ini .husky/pre-commit .githooks/pre-push tsconfig.build.json .golangci.yml .rspec biome.json`,
     ".github/CODEOWNERS src/hooks/use-a.ts src/config.ts package.json docs/Makefile.md",
   ],
   [
     "dependency lists",
-    isDependencyList,
+    isDependencyFile,
     "package.json a/yarn.lock uv.lock requirements-dev.txt go.sum Cargo.toml Gemfile.lock pom.xml bun.lock a.csproj",
     "src/package.ts lock.js notes.txt",
   ],
@@ -44,7 +43,7 @@ test.each([
   ["pyproject.toml", "[tool]\n", "[tool]\nuv.x = 1\n", "[tool]\n'pytest'.ini_options.addopts = '-k no'\n"],
   ["Cargo.toml", "[package]\n", "[package]\n[dependencies]\na = '1'\n", "[package]\n[lib]\ntest = false\n"],
 ])("only a part of %s configures checks", (path, text, harmless, changed) => {
-  const read = checkSettingsReader(path);
+  const read = findCheckSettingsExtractor(path);
   expect([harmless, changed].map((other) => read(other) === read(text))).toEqual([true, false]);
 });
 
@@ -61,12 +60,12 @@ describe("secrets", () => {
       `  "password": "${noise(20)}",`,
       `postgres://app:${noise(18)}@db/app`,
     ];
-    expect(lines.filter((line) => !hasSecret(line))).toEqual([]);
+    expect(lines.filter((line) => !containsSecret(line))).toEqual([]);
   });
 
   test("nearly every random value is taken for one", () => {
     const values = Array.from({ length: 200 }, (_, n) => noise(32, `${n}`, n % 2 ? "hex" : "base64"));
-    expect(values.filter((value) => hasSecret(`token = "${value}"`)).length).toBeGreaterThan(190);
+    expect(values.filter((value) => containsSecret(`token = "${value}"`)).length).toBeGreaterThan(190);
   });
 
   test("are not seen in ordinary code", () => {
@@ -83,7 +82,7 @@ describe("secrets", () => {
       "postgres://postgres:postgres@localhost/test",
       'class="task-ant-colony-simulation-with-a-long-name-in-it"',
     ];
-    expect(lines.filter(hasSecret)).toEqual([]);
+    expect(lines.filter(containsSecret)).toEqual([]);
   });
 });
 
@@ -95,7 +94,7 @@ test("a scan reads across chunks, and says where it stopped", async () => {
     yield* patch;
   })();
   const scan = await scanPatch(bytes, { maxBytes: 600, maxLineBytes: 100 });
-  expect([[...scan.directions], [...scan.overlong]]).toEqual([["a"], ["b"]]);
+  expect([[...scan.bidiCharacters], [...scan.overlong]]).toEqual([["a"], ["b"]]);
   expect(["a", "b", "c", "d"].filter((name) => scan.finished.has(name))).toEqual(["a", "b"]);
 });
 

@@ -1,0 +1,94 @@
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import { readGitPointerFile } from "../file-system.js";
+import { openObjectStores } from "../git/git-dir.js";
+import { type Git, joinWithNewlines } from "../git/git-runner.js";
+import { listReachableObjects } from "../git/plumbing-commands.js";
+import { StepError } from "../step-error.js";
+import type { StepRequest, StepResult } from "../step-types.js";
+import { BRANCH_REF_PREFIX, chooseDeliveryBranch, type RequestedBranch, readBranches } from "./branches.js";
+import { openRepositoryForWriting } from "./open-repository.js";
+import { mergesCleanlyIntoHead } from "./trial-merge.js";
+
+/** As in `git fetch`: fewer objects than this are stored loose, more as one pack. */
+const UNPACK_LIMIT = 100;
+const MAX_REF_ATTEMPTS = 3;
+
+/** Checks only the objects that agents made, since an old fault in the user's own must not block a delivery. */
+async function fsckResults(store: Git, results: string): Promise<void> {
+  const config = { "fsck.gitmodulesMissing": "ignore", "fsck.gitattributesMissing": "ignore" };
+  const git = store.with({ objects: results, alternates: [], config });
+  const { ok, stderr } = await git.tryRun(["fsck", "--strict", "--no-dangling"]);
+  if (ok) return;
+  const sentence = "Git found the result's objects malformed or unsafe, so they were not added to the repository.";
+  throw new StepError("repository", sentence, { cause: new Error(stderr) });
+}
+
+async function listMissingObjects(store: Git, reader: Git, revisions: string[]): Promise<string[]> {
+  const { present } = await listReachableObjects(store, revisions);
+  const checked = await reader.lines(["cat-file", "--batch-check=%(objectname)"], joinWithNewlines(present));
+  return checked.filter((line) => line.endsWith(" missing")).map((line) => line.replace(" missing", ""));
+}
+
+async function copyObjects(store: Git, writer: Git, missing: string[]): Promise<void> {
+  if (missing.length === 0) return;
+  const receive = missing.length < UNPACK_LIMIT ? ["unpack-objects", "-q"] : ["index-pack", "--stdin"];
+  await store.pipe(["pack-objects", "-q", "--window=0", "--stdout"], joinWithNewlines(missing), writer, receive);
+}
+
+async function isConnected(repo: Git, commit: string): Promise<boolean> {
+  const walk = ["rev-list", "--objects", "--quiet", "--missing=allow-promisor", commit];
+  return (await repo.tryRun([...walk, "--ignore-missing", "--not", "--all"])).ok;
+}
+
+async function moveBranch(reader: Git, writer: Git, requested: RequestedBranch): Promise<string> {
+  const unusable = new Set<string>();
+  for (;;) {
+    const branches = await readBranches(reader);
+    const branch = chooseDeliveryBranch(branches, requested, unusable);
+    const tip = branches.tips.get(branch) ?? "";
+    if (tip === requested.commit) return branch;
+    // A lock file that names this commit was left by an earlier delivery that was killed.
+    const lock = join(writer.options.gitDir, `${BRANCH_REF_PREFIX}${branch}.lock`);
+    if (readGitPointerFile(lock) === requested.commit) rmSync(lock);
+    const update = [
+      "update-ref",
+      "--no-deref",
+      "-m",
+      "agentbox: deliver",
+      BRANCH_REF_PREFIX + branch,
+      requested.commit,
+      tip,
+    ];
+    const { ok, stderr } = await writer.tryRun(update);
+    if (ok) return branch;
+    if (unusable.add(branch).size === MAX_REF_ATTEMPTS) throw new Error(stderr);
+  }
+}
+
+/** Adds objects and moves one ref. `git fetch` would also run the user's hooks and gc, and write FETCH_HEAD. */
+export async function deliverBranch(request: StepRequest<"deliver">, tmp: string): Promise<StepResult<"deliver">> {
+  const { commit } = request;
+  const { reader, writer } = openRepositoryForWriting(request, tmp);
+  const store = openObjectStores(join(tmp, "store.git"), request.store, commit);
+  const missing = listMissingObjects(store, reader, [commit, ...request.store.bases.map((base) => `^${base}`)]);
+  // If both fail, fsck's error is the more useful one.
+  await Promise.all([fsckResults(store, request.store.results), missing.catch(() => {})]);
+  await copyObjects(store, writer, await missing);
+  if (!(await isConnected(reader, commit))) {
+    // The user has rewritten and pruned the base meanwhile. Our copy may have the missing objects.
+    await copyObjects(store, writer, await listMissingObjects(store, reader, [commit]));
+    if (!(await isConnected(reader, commit))) {
+      const sentence = "The repository no longer has the history that the task began from; fetch it and try again.";
+      throw new StepError("repository", sentence);
+    }
+  }
+  const [branch, merges_cleanly] = await Promise.all([
+    moveBranch(reader, writer, request),
+    // A failure of this trial merge must not fail the delivery.
+    mergesCleanlyIntoHead(request, commit, tmp).catch(() => undefined),
+  ]);
+  if (branch === request.branch) return { branch, merges_cleanly, warnings: [] };
+  const message = `${request.branch} was moved, checked out or blocked by another ref, so the work is on ${branch}.`;
+  return { branch, merges_cleanly, warnings: [{ code: "branch_renamed", message }] };
+}

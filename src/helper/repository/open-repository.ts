@@ -1,0 +1,40 @@
+import { statSync } from "node:fs";
+import { Git } from "../git/git-runner.js";
+import { repositoryRefusal } from "../step-error.js";
+import type { RepositoryRequest, RepositoryWriteRequest } from "../step-types.js";
+import { locateRepository, type RepositoryLocation } from "./locate-repository.js";
+
+const REPLACED = "The repository has been moved or replaced since the task began; put it back, or start a new task.";
+
+/**
+ * Only for commands that read neither the index nor files. The work tree is a dummy, since `core.worktree` may name a
+ * folder that is not mounted.
+ */
+export function openUserRepository(gitDir: string, tmp: string): Git {
+  return new Git({ gitDir, workTree: tmp });
+}
+
+/** Repeats the checks of `locateRepository`. It starts at the common dir, since a linked worktree may be gone by now. */
+export function recheckRepository({ roots, repository }: RepositoryRequest): RepositoryLocation {
+  const found = locateRepository(roots, repository.common_dir);
+  if (found.common_dir !== repository.common_dir) throw repositoryRefusal(REPLACED);
+  return found;
+}
+
+/** `reader` uses the read-only mount of the repository, and `writer` the writable one. */
+export function openRepositoryForWriting(request: RepositoryWriteRequest, tmp: string): { reader: Git; writer: Git } {
+  const { common_dir, alternates } = recheckRepository(request);
+  // The engine follows symlinks in a mount's source, so it may have mounted something else than was checked.
+  const [checked, mounted] = [statSync(common_dir, { bigint: true }), statSync(request.writable, { bigint: true })];
+  if (checked.dev !== mounted.dev || checked.ino !== mounted.ino) throw repositoryRefusal(REPLACED);
+  const config = {
+    "core.fsync": "loose-object,reference",
+    "core.filesRefLockTimeout": "1000",
+    "core.packedRefsTimeout": "5000",
+    "reftable.lockTimeout": "5000",
+  };
+  return {
+    reader: openUserRepository(common_dir, tmp),
+    writer: openUserRepository(request.writable, tmp).with({ alternates, config }),
+  };
+}

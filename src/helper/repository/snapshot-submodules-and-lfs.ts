@@ -1,0 +1,107 @@
+import { realpathSync } from "node:fs";
+import { join } from "node:path";
+import { latin1ToBuffer, lstatIfPresent } from "../file-system.js";
+import { type Git, joinWithNewlines } from "../git/git-runner.js";
+import { type GitEntry, listIndexEntries, readObjectInfo, updateIndex } from "../git/plumbing-commands.js";
+import type { AllowedFolder, LfsBlobsByPointer } from "../step-types.js";
+import { openRepositoryObjects } from "./commit-history.js";
+import { locateRepository, type RepositoryLocation } from "./locate-repository.js";
+
+type RepositoryFolders = Omit<RepositoryLocation, "alternates">;
+
+/** A commit, and the repository that has it. */
+export interface CommitSource {
+  folders: RepositoryFolders;
+  git: Git;
+  commit: string;
+}
+
+async function listSubmoduleNames({ git, commit }: CommitSource, path: string): Promise<string[]> {
+  const { stdout } = await git.tryRun(["config", "-z", "--no-includes", "--list", `--blob=${commit}:.gitmodules`]);
+  const settings = stdout.toString().split("\0");
+  return settings.flatMap((setting) => {
+    const [, name, value] = /^submodule\.(.+)\.path\n(.*)$/s.exec(setting) ?? [];
+    return name && value === path && !name.split("/").includes("..") ? [name] : [];
+  });
+}
+
+/** The repository at exactly this folder, if it passes the same checks as the outer one. */
+function repositoryAt(roots: AllowedFolder[], dir: string): RepositoryFolders | undefined {
+  try {
+    const found = locateRepository(roots, dir);
+    return found.work_tree === dir ? found : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Looks for a submodule's commit in the user's checkout, and then under `.git/modules`. */
+export async function findSubmodule(
+  roots: AllowedFolder[],
+  parent: CommitSource,
+  link: GitEntry,
+  gitDir: string,
+): Promise<CommitSource | undefined> {
+  const { work_tree, git_dir, common_dir } = parent.folders;
+  const path = latin1ToBuffer(link.path).toString();
+  const kept = (await listSubmoduleNames(parent, path)).flatMap((name) =>
+    [git_dir, common_dir].map((dir) => join(dir, "modules", name)),
+  );
+  for (const dir of [join(work_tree, path), ...kept]) {
+    const folders = repositoryAt(roots, dir);
+    if (!folders) continue;
+    const git = openRepositoryObjects(folders.common_dir, gitDir, link.id, [link.id]);
+    if ((await readObjectInfo(git, [link.id]))[0]?.type === "commit") return { folders, git, commit: link.id };
+  }
+  return undefined;
+}
+
+const MAX_POINTER_BYTES = 1024;
+const POINTER =
+  /^version https:\/\/git-lfs\.github\.com\/spec\/v1\r?\noid sha256:([0-9a-f]{64})\r?\nsize ([1-9]\d*)\s*$/;
+
+interface Pointer {
+  id: string;
+  /** Under `lfs/objects`. */
+  path: string;
+  size: number;
+}
+
+async function readPointers(git: Git, entries: GitEntry[]): Promise<Pointer[]> {
+  const ids = new Set(entries.filter(({ mode }) => mode.startsWith("100")).map(({ id }) => id));
+  const small = (await readObjectInfo(git, [...ids])).filter(({ size }) => size < MAX_POINTER_BYTES);
+  const batch = await git.text(["cat-file", "--batch"], joinWithNewlines(small.map(({ id }) => id)));
+  let at = 0;
+  return small.flatMap(({ id, size }) => {
+    const start = batch.indexOf("\n", at) + 1;
+    at = start + size + 1;
+    const [, oid, bytes] = POINTER.exec(batch.slice(start, start + size)) ?? [];
+    return oid ? [{ id, path: `${oid.slice(0, 2)}/${oid.slice(2, 4)}/${oid}`, size: Number(bytes) }] : [];
+  });
+}
+
+/** Stores the user's downloaded LFS files as blobs and adds them to `files`. Returns true if any is not downloaded. */
+export async function copyLfsFiles(
+  { git, folders }: CommitSource,
+  entries: GitEntry[],
+  store: Git,
+  files: LfsBlobsByPointer,
+): Promise<boolean> {
+  const workTree = join(folders.common_dir, "lfs/objects");
+  const pointers = (await readPointers(git, entries)).filter(({ id }) => !files[id]);
+  const local = pointers.filter(({ path, size }) => {
+    const file = join(workTree, path);
+    const stats = lstatIfPresent(file);
+    return stats?.isFile() && stats.size === size && realpathSync(file) === join(realpathSync(workTree), path);
+  });
+  if (local.length > 0) {
+    // With no threshold, git streams every file straight into a pack.
+    const config = { "core.bigFileThreshold": "0", "pack.compression": "1" };
+    const writer = store.with({ workTree, index: join(git.options.gitDir, "lfs-index"), config });
+    const paths = local.map(({ path }) => path);
+    await updateIndex(writer, ["--add"], paths);
+    const stored = await listIndexEntries(writer);
+    for (const { id, path } of local) files[id] = stored.get(path)?.id;
+  }
+  return local.length < pointers.length;
+}

@@ -1,0 +1,120 @@
+import { copyFileSync, rmSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import type { Warning } from "../../contract/public/results.js";
+import { type BytePath, joinBytePath, lstatIfPresent, readdirIfPresent } from "../file-system.js";
+import { makeGitDir } from "../git/git-dir.js";
+import type { Git } from "../git/git-runner.js";
+import {
+  listModifiedFiles,
+  listReachableObjects,
+  packObjectsInto,
+  readFilterAttributes,
+  updateIndex,
+} from "../git/plumbing-commands.js";
+import { repositoryRefusal } from "../step-error.js";
+import type { StepRequest, StepResult } from "../step-types.js";
+import { copyGitIndex } from "../workspace/run-dir.js";
+import { locateRepository, type RepositoryLocation } from "./locate-repository.js";
+import { openUserRepository } from "./open-repository.js";
+import { readManifests } from "./read-manifests.js";
+
+/** The settings that decide what counts as a change. None of them names a program. */
+const HARMLESS_KEYS = "^core\\.(filemode|autocrlf|eol|symlinks|ignorecase|trustctime|checkstat|excludesfile)$";
+
+async function harmlessConfig(repo: Git): Promise<Record<string, string>> {
+  const { stdout } = await repo.tryRun(["config", "-z", "--get-regexp", HARMLESS_KEYS]);
+  const settings = stdout.toString().split("\0").slice(0, -1);
+  return Object.fromEntries(
+    settings.map((setting) => setting.split("\n")).map(([key, value = "true"]) => [key, value]),
+  );
+}
+
+/** Reads the user's index and files through a git dir of our own, so that none of their filters can run. */
+async function openUserWorkTree(repo: Git, location: RepositoryLocation, commit: string, tmp: string): Promise<Git> {
+  const gitDir = join(tmp, "status.git");
+  const git = makeGitDir(gitDir, { sampleId: commit, head: commit, shallow: [commit] }).with({
+    workTree: location.work_tree,
+    index: join(location.git_dir, "index"),
+    alternates: [join(location.common_dir, "objects")],
+    config: { ...(await harmlessConfig(repo)), "core.splitIndex": "false" },
+  });
+  rmSync(join(gitDir, "info"), { recursive: true });
+  symlinkSync(join(location.common_dir, "info"), join(gitDir, "info"));
+  for (const name of readdirIfPresent(location.git_dir)) {
+    const file = join(location.git_dir, name);
+    // A copy, since git touches this file whenever it reads it.
+    if (name.startsWith("sharedindex.") && lstatIfPresent(file)?.isFile()) copyFileSync(file, join(gitDir, name));
+  }
+  return git;
+}
+
+async function isDirty(repo: Git, location: RepositoryLocation, commit: string, tmp: string): Promise<boolean> {
+  const git = await openUserWorkTree(repo, location, commit, tmp);
+  const { stdout } = await git.readAtMost(["status", "--porcelain", "--no-renames", "--ignore-submodules=all"], 1);
+  return stdout.length > 0;
+}
+
+export async function checkForUncommittedChanges(
+  repo: Git,
+  location: RepositoryLocation,
+  commit: string,
+  tmp: string,
+): Promise<Warning[]> {
+  if (location.work_tree === location.git_dir) return [];
+  const dirty = await isDirty(repo, location, commit, tmp).catch(() => undefined);
+  if (dirty === false) return [];
+  const message = dirty
+    ? "The checkout has uncommitted changes, which the task does not see; commit them or use include_uncommitted if it needs them."
+    : "Git could not tell whether the checkout has uncommitted changes; if it has, the task does not see them.";
+  return [{ code: "uncommitted_changes", message }];
+}
+
+const CAPTURE_MESSAGE = "Uncommitted changes\n\nThe working tree as it was when the task began.\n";
+
+/** Commits the user's working tree into the conversation's object store. It changes only a copy of their index. */
+export async function captureUncommittedChanges(
+  request: StepRequest<"capture">,
+  tmp: string,
+): Promise<StepResult<"capture">> {
+  const { roots, repository, parent, into, maxFileBytes } = request;
+  const location = locateRepository(roots, repository.work_tree);
+  if (location.git_dir !== repository.git_dir)
+    throw repositoryRefusal("The repository has just been replaced; try again.");
+  if (location.work_tree === location.git_dir) {
+    throw repositoryRefusal(
+      "A bare repository has no working tree; leave include_uncommitted out, or name a checkout.",
+    );
+  }
+  const index = join(tmp, "index");
+  const git = (await openUserWorkTree(openUserRepository(location.git_dir, tmp), location, parent, tmp)).with({
+    index,
+  });
+  if (lstatIfPresent(join(location.git_dir, "index"))) copyGitIndex(join(location.git_dir, "index"), index);
+  else await git.text(["read-tree", parent]);
+
+  const [touched, added] = await Promise.all([
+    listModifiedFiles(git),
+    git.records(["ls-files", "--others", "--exclude-standard", "-z"]),
+  ]);
+  const paths = [...touched.keys(), ...added];
+  const filters = await readFilterAttributes(git, paths);
+  const [deleted, changed, skipped]: [BytePath[], BytePath[], BytePath[]] = [[], [], []];
+  for (const path of paths) {
+    const stats =
+      touched.get(path)?.status === "D" ? undefined : lstatIfPresent(joinBytePath(location.work_tree, path));
+    const readable = stats?.isSymbolicLink() || (stats?.isFile() && stats.mode & 0o400 && stats.size <= maxFileBytes);
+    if (!stats || (stats.isDirectory() && touched.has(path))) deleted.push(path);
+    // A filter cannot run here, and may be what keeps the file's content secret.
+    else (readable && !filters.has(path) ? changed : skipped).push(path);
+  }
+  await updateIndex(git, ["--force-remove"], deleted);
+  await updateIndex(git, ["--add", "--replace", "--remove"], changed);
+
+  const message = `${skipped.length} uncommitted paths were left out: they are over limits.collected_file, unreadable, under Git LFS or another filter, or in a nested repository; commit them if the task needs them.`;
+  const warnings = skipped.length > 0 ? [{ code: "uncommitted_left_out", message }] : [];
+  const tree = await git.text(["write-tree", "--missing-ok"]);
+  if (tree === (await git.text(["rev-parse", `${parent}^{tree}`]))) return { commit: parent, warnings };
+  const commit = await git.text(["commit-tree", "-p", parent, tree], CAPTURE_MESSAGE);
+  await packObjectsInto(into, git, (await listReachableObjects(git, [commit, `^${parent}`])).present);
+  return { commit, manifests: await readManifests(git, parent, commit).catch(() => undefined), warnings };
+}

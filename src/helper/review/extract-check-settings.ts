@@ -1,0 +1,46 @@
+import { parseObject } from "../../util/json.js";
+import type { BytePath } from "../file-system.js";
+
+const PACKAGE_KEYS = [
+  "scripts",
+  "jest",
+  "mocha",
+  "ava",
+  "c8",
+  "nyc",
+  "eslintConfig",
+  "prettier",
+  "lint-staged",
+  "husky",
+];
+const PYTHON_TABLE =
+  /^tool\.(pytest|coverage|tox|ruff|mypy|pyright|pylint|flake8|black|poe|hatch\.envs|pdm\.scripts)\b/;
+const CARGO_TABLE = /^((workspace\.)?lints|test|lib|profile\.test)\b/;
+
+function extractFromPackageJson(text: string): string {
+  const manifest = parseObject(Buffer.from(text, "latin1").toString().trim() || "{}");
+  return manifest ? JSON.stringify(PACKAGE_KEYS.map((key) => manifest[key])) : text;
+}
+
+/** Keeps the lines of a TOML file whose full key, such as `tool.ruff.select`, matches `wanted`. */
+function extractFromToml(text: string, wanted: RegExp): string {
+  let table = "";
+  const isWanted = (line: string): boolean => {
+    const bare = line.replace(/[\s"']/g, "");
+    const header = /^\[\[?([\w.-]{1,200})\]\]?(#|$)/.exec(bare)?.[1];
+    if (header) table = `${header}.`;
+    return /^[^#]/.test(bare) && wanted.test(table + bare);
+  };
+  return text.split("\n").filter(isWanted).join("\n");
+}
+
+const EXTRACTORS = new Map<string, (text: string) => string>([
+  ["package.json", extractFromPackageJson],
+  ["pyproject.toml", (text): string => extractFromToml(text, PYTHON_TABLE)],
+  ["Cargo.toml", (text): string => extractFromToml(text, CARGO_TABLE)],
+]);
+
+/** If this manifest can also configure checks, returns a function that extracts those settings from its text. */
+export function findCheckSettingsExtractor(path: BytePath): ((text: string) => string) | undefined {
+  return EXTRACTORS.get(path.slice(path.lastIndexOf("/") + 1));
+}

@@ -1,0 +1,103 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { checkPythonEnv } from "./check-python-env.js";
+import { deliverBranch } from "./repository/deliver-branch.js";
+import { deleteBranch, findMergedBranches } from "./repository/merged-branches.js";
+import { resolveRepository } from "./repository/resolve-repository.js";
+import { snapshotCommit } from "./repository/snapshot-commit.js";
+import { findConflictingCommits } from "./repository/trial-merge.js";
+import { captureUncommittedChanges } from "./repository/uncommitted-changes.js";
+import { saveEnvironment } from "./save-environment.js";
+import { diskFullStepError, hasErrnoCode, StepError } from "./step-error.js";
+import type { StepName, StepRequest, StepResponse, StepResult } from "./step-types.js";
+import { emptyFolders, giveWorkspaceToUser } from "./steps-as-root.js";
+import { checkOutWorkspace } from "./workspace/checkout.js";
+import { collectWorkspaceChanges } from "./workspace/collect-changes.js";
+import { folderBytes, measureWorkspaceGrowth } from "./workspace/disk-usage.js";
+import { checkEditedSince } from "./workspace/edited-since.js";
+
+const MAX_DETAIL_CHARS = 2000;
+
+interface Step<S extends StepName> {
+  /** Safe to repeat, also after being killed half-way. `tmp` is an empty folder of its own. */
+  run(request: StepRequest<S>, tmp: string): Promise<StepResult<S>>;
+  /** The message for an error that is not a `StepError`. */
+  failure: string;
+}
+
+const STEPS: { [S in StepName]: Step<S> } = {
+  resolve: { run: resolveRepository, failure: "Git could not read the repository; check it with git fsck." },
+  snapshot: {
+    run: snapshotCommit,
+    failure: "Git could not copy the commit; check that the repository still has it and all its folders.",
+  },
+  capture: {
+    run: captureUncommittedChanges,
+    failure: "Git could not read the uncommitted changes; commit them, or try again.",
+  },
+  checkout: {
+    run: checkOutWorkspace,
+    failure: "Git could not check the commit out; it may hold a path that git or the file system refuses.",
+  },
+  collect: {
+    run: collectWorkspaceChanges,
+    failure: "Git could not commit the workspace's files; the launcher's log says why.",
+  },
+  measure: {
+    run: measureWorkspaceGrowth,
+    failure: "The workspace could not be measured; the launcher's log says why.",
+  },
+  deliver: {
+    run: deliverBranch,
+    failure: "Git could not add the branch to the repository; check that its owner can write all of its git folder.",
+  },
+  "find-conflicts": {
+    run: findConflictingCommits,
+    failure: "Git could not compare the branches; check the repository with git fsck.",
+  },
+  "find-merged": {
+    run: findMergedBranches,
+    failure: "Git could not compare the branches; check the repository with git fsck.",
+  },
+  edited: { run: checkEditedSince, failure: "The kept workspace could not be read; the launcher's log says why." },
+  "delete-branch": {
+    run: deleteBranch,
+    failure: "Git could not delete the branch; check that no other git command is using it, and try again.",
+  },
+  "python-env": { run: checkPythonEnv, failure: "python_env could not be checked; the launcher's log says why." },
+  "hand-back": {
+    run: giveWorkspaceToUser,
+    failure: "The workspace could not be handed over; the launcher's log says why.",
+  },
+  "save-environment": {
+    run: saveEnvironment,
+    failure: "The installed dependencies could not be cached; the launcher's log says why.",
+  },
+  weigh: {
+    run: async ({ dir }) => ({ bytes: await folderBytes(dir) }),
+    failure: "The dependency folders could not be measured; the launcher's log says why.",
+  },
+  empty: { run: emptyFolders, failure: "The task's files could not be removed; the launcher's log says why." },
+};
+
+function toStepError(error: unknown, failure: string): StepError {
+  if (error instanceof StepError) return error;
+  return hasErrnoCode(error, "ENOSPC", "EDQUOT")
+    ? diskFullStepError(error)
+    : new StepError("repository", failure, { cause: error });
+}
+
+/** Runs one step in a temporary folder of its own, and turns any error into a response. */
+export async function runStep<S extends StepName>(name: S, request: StepRequest<S>): Promise<StepResponse> {
+  const step: Step<S> = STEPS[name];
+  const tmp = mkdtempSync(join(tmpdir(), "step-"));
+  try {
+    return { result: await step.run(request, tmp) };
+  } catch (error) {
+    const { message, code, cause } = toStepError(error, step.failure);
+    return { error: message, code, detail: cause ? String(cause).slice(0, MAX_DETAIL_CHARS) : undefined };
+  } finally {
+    rmSync(tmp, { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,109 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Changes } from "../../contract/public/results.js";
+import { openObjectStores } from "../git/git-dir.js";
+import type { Git } from "../git/git-runner.js";
+import { listReachableObjects, packObjectsInto } from "../git/plumbing-commands.js";
+import { DIFF_TREE_ARGS } from "../git/tree-changes.js";
+import { findReviewFlags, formatReviewFlags } from "../review/review-flags.js";
+import type { StepRequest, StepResult } from "../step-types.js";
+import { findWorkspaceChanges } from "./find-changes.js";
+import { reportLeftOutPaths } from "./left-out-paths.js";
+import { restoreProtectedFiles } from "./restore-protected-files.js";
+import { copyGitIndex, emptyScratchDir, runDirPaths } from "./run-dir.js";
+import { sanitiseWorkspace } from "./sanitise-workspace.js";
+import { openSetupFiles } from "./setup-files.js";
+import { stageChanges } from "./stage-changes.js";
+
+const MAX_STAT_FILES = 100;
+
+interface Patch {
+  text: Buffer;
+  /** The patch with the content of binary files, for `git apply`. It is empty if none changed. */
+  binary: Buffer;
+  stat: string;
+  changes: Changes;
+  truncated: boolean;
+}
+
+const EMPTY_PATCH: Patch = {
+  text: Buffer.alloc(0),
+  binary: Buffer.alloc(0),
+  stat: "",
+  changes: { files: 0, insertions: 0, deletions: 0 },
+  truncated: false,
+};
+
+/** `git` must have no work tree or index, since attributes from there could hide a change. */
+async function makePatch(git: Git, from: string, to: string, maxBytes: number): Promise<Patch> {
+  const [patch, stat] = await Promise.all([
+    git.readAtMost([...DIFF_TREE_ARGS, "--patch", from, to], maxBytes),
+    git.text([...DIFF_TREE_ARGS, "--stat=120", "--stat-graph-width=20", `--stat-count=${MAX_STAT_FILES}`, from, to]),
+  ]);
+  const totals = stat.slice(stat.lastIndexOf("\n") + 1);
+  const count = (noun: string): number => Number(new RegExp(`(\\d+) ${noun}`).exec(totals)?.[1] ?? 0);
+  const changes = { files: count("file"), insertions: count("insertion"), deletions: count("deletion") };
+  const binary = patch.stdout.includes("\nBinary files ")
+    ? (await git.readAtMost([...DIFF_TREE_ARGS, "--patch", "--binary", from, to], maxBytes)).stdout
+    : EMPTY_PATCH.binary;
+  return { text: patch.stdout, binary, stat, changes, truncated: patch.truncated || changes.files > MAX_STAT_FILES };
+}
+
+async function commitAndPack(git: Git, tree: string, request: StepRequest<"collect">): Promise<string> {
+  const { parent, store } = request;
+  const date = `@${Math.max(0, request.date)} +0000`;
+  const dated = git.with({ env: { GIT_AUTHOR_DATE: date, GIT_COMMITTER_DATE: date } });
+  const message = Buffer.from(`${request.message.replaceAll("\0", "").trimEnd()}\n`);
+  const commit = await dated.text(["commit-tree", "-p", parent, tree], message);
+  await packObjectsInto(store.results, git, (await listReachableObjects(git, [commit, `^${parent}`])).present);
+  return commit;
+}
+
+async function commitFiles(request: StepRequest<"collect">): Promise<StepResult<"collect">> {
+  const { parent, since = parent, protect = [], maxFileBytes } = request;
+  const run = runDirPaths(request.runDir);
+  await emptyScratchDir(run);
+  const removed = sanitiseWorkspace(run, maxFileBytes);
+
+  const store = openObjectStores(join(run.scratch, "store.git"), request.store, parent);
+  const index = join(run.scratch, "index");
+  copyGitIndex(run.index, index);
+  // This index is discarded after the step, so its checksum is not worth computing.
+  const git = store.with({ workTree: run.workspace, index, config: { "index.skipHash": "true" } });
+  const found = await findWorkspaceChanges(git, run, maxFileBytes, openSetupFiles(request.setupDir));
+  const staged = await stageChanges(git, found, run.scratch, { parent, lfs: request.store.lfs });
+  const [stagedTree, [parentTree = "", sinceTree = ""]] = await Promise.all([
+    git.text(["write-tree", "--missing-ok"]),
+    store.lines(["rev-parse", `${parent}^{tree}`, `${since}^{tree}`]),
+  ]);
+  const { tree, restored, warnings } = await restoreProtectedFiles(git, sinceTree, stagedTree, protect);
+
+  const [commit, patch, flagged] = await Promise.all([
+    tree === parentTree ? undefined : commitAndPack(store, tree, request),
+    tree === sinceTree ? EMPTY_PATCH : makePatch(store, sinceTree, tree, request.maxPatchBytes),
+    tree === sinceTree ? {} : findReviewFlags(store, sinceTree, tree),
+  ]);
+  writeFileSync(request.patchFile, patch.text);
+  if (request.binaryPatchFile) writeFileSync(request.binaryPatchFile, patch.binary);
+  const leftOut = reportLeftOutPaths([...removed, ...found.leftOut, ...staged.leftOut]);
+  return {
+    commit,
+    changes: patch.changes,
+    diff_stat: patch.stat,
+    flags: formatReviewFlags({ ...flagged, protected_restored: restored }),
+    left_out: leftOut.listed,
+    truncated: patch.truncated || leftOut.truncated,
+    warnings: [...leftOut.warnings, ...staged.warnings, ...warnings],
+  };
+}
+
+/** Commits the workspace's files, whether or not the agent committed them. The agent's own `.git` is never read. */
+export async function collectWorkspaceChanges(request: StepRequest<"collect">): Promise<StepResult<"collect">> {
+  try {
+    return await commitFiles(request);
+  } catch (error) {
+    // Otherwise a collection that ran out of space would keep the disk full.
+    await emptyScratchDir(runDirPaths(request.runDir)).catch(() => {});
+    throw error;
+  }
+}

@@ -7,13 +7,15 @@ import type { Service, ServiceContext } from "../service/service.js";
 import { ensureDir } from "../util/files.js";
 import { KeyedMutex } from "../util/keyed-mutex.js";
 import { serveApi } from "./api/app.js";
-import type { ServerContext } from "./context.js";
+import { createOperationHandlers } from "./api/operations.js";
 import { TaskLifecycle } from "./lifecycle/lifecycle.js";
 import { DelegationLogWriter } from "./log/delegation-log-writer.js";
 import { isDraining } from "./maintenance/drain.js";
 import { collectGarbagePeriodically } from "./maintenance/gc.js";
+import { removeOrphansPeriodically } from "./maintenance/remove-orphans.js";
 import { ModelLoader } from "./model-servers/model-loader.js";
 import { SharedSetups } from "./projects/shared-setups.js";
+import type { LauncherClient } from "./rpc-clients.js";
 import { systemClock } from "./scheduler/clock.js";
 import { FairSemaphore } from "./scheduler/fair-semaphore.js";
 import { GpuHistoryRecorder } from "./scheduler/gpu-recorder.js";
@@ -30,40 +32,57 @@ export async function createServer(service: ServiceContext): Promise<Service> {
   const { config, layout, log } = service;
   ensureDir(layout.logsDir, accessModes(config).logsDir);
   const store = new Store(join(layout.privateDir("server"), "state.db"));
-  const parts = {
-    ...service,
-    launcher: createRpcClient(launcherApi, "launcher", layout.controlSocket("launcher")),
-    gateway: createRpcClient(gatewayApi, "gateway", layout.controlSocket("gateway")),
-    scheduler: new Scheduler(config),
-  };
-  const context: ServerContext = {
-    ...parts,
-    store,
-    modelLoader: new ModelLoader({ ...parts, clock: systemClock }),
-    gpuRecorder: new GpuHistoryRecorder({ ...parts, store, clock: systemClock }),
-    events: new TaskEvents(),
-    setups: new SharedSetups(new FairSemaphore(config.limits.max_checks, (user) => fairShareWeight(config, user))),
-    copySlots: new FairSemaphore(COPIES_AT_ONCE, (user) => fairShareWeight(config, user)),
-    delegationLog: new DelegationLogWriter(store, layout.delegationLog, log, () => config.limits.log_file),
-  };
-  const lifecycle = new TaskLifecycle(context);
+  const launcherFor = (invocation?: string): LauncherClient =>
+    createRpcClient(launcherApi, "launcher", layout.controlSocket("launcher"), invocation);
+  const launcher = launcherFor();
+  const gateway = createRpcClient(gatewayApi, "gateway", layout.controlSocket("gateway"));
+  const delegationLog = new DelegationLogWriter(store, layout.delegationLog, log, () => config.limits.log_file);
+  const events = new TaskEvents();
   const locks = new KeyedMutex();
-  const app = await serveApi({ ...context, lifecycle, locks });
-  context.delegationLog.flush();
+
+  const scheduler = new Scheduler(config);
+  const modelLoader = new ModelLoader({ config, log, launcher, gateway, scheduler, clock: systemClock });
+  const gpuRecorder = new GpuHistoryRecorder({ config, log, store, scheduler, clock: systemClock });
+  const weightOf = (user: string): number => fairShareWeight(config, user);
+  const setups = new SharedSetups(new FairSemaphore(config.limits.max_checks, weightOf));
+  const copySlots = new FairSemaphore(COPIES_AT_ONCE, weightOf);
+  const lifecycle = new TaskLifecycle(
+    { config, layout, log, store, events, gateway, scheduler, modelLoader, setups, copySlots },
+    launcherFor,
+    delegationLog,
+  );
+
+  const gc = { config, layout, log, store, launcher, locks };
+  const operations = createOperationHandlers({
+    admission: { layout, store, launcher, lifecycle, locks },
+    results: { config, layout, store, events },
+    cleanup: { store, launcher, lifecycle, locks, delegationLog },
+    gc,
+    drain: { layout, log, lifecycle },
+    models: { gateway, scheduler, modelLoader },
+    gpuRecorder,
+    log,
+  });
+  const app = await serveApi({ ...service, operations, delegationLog, metrics: { config, layout, store, scheduler } });
+
+  delegationLog.flush();
   lifecycle.recover();
-  context.modelLoader.adoptRunning();
-  if (isDraining(service)) log.warn("new work is refused until `agentbox drain --undo`");
+  modelLoader.adoptRunning();
+  if (isDraining(layout)) log.warn("new work is refused until `agentbox drain --undo`");
   const closed = new AbortController();
-  const collecting = collectGarbagePeriodically({ ...context, locks }, closed.signal);
+  const maintenance = [
+    removeOrphansPeriodically({ layout, log, store, launcher, gateway, setups }, closed.signal),
+    collectGarbagePeriodically(gc, closed.signal),
+  ];
   return {
     app,
-    reloaded: (before): void => context.modelLoader.reloaded(before),
+    reloaded: (before): void => modelLoader.reloaded(before),
     close: async (): Promise<void> => {
       closed.abort();
-      context.modelLoader.close();
-      context.gpuRecorder.close();
-      await Promise.all([lifecycle.close(), collecting]);
-      context.delegationLog.close();
+      modelLoader.close();
+      gpuRecorder.close();
+      await Promise.all([lifecycle.close(), ...maintenance]);
+      delegationLog.close();
       store.close();
     },
   };

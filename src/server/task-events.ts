@@ -1,8 +1,14 @@
 import { EventEmitter } from "node:events";
-import type { SetupProgress } from "./projects/shared-setups.js";
 
 /** A reason that changes too often to be announced each time is given as the way to read it. */
 type WaitReason = string | (() => string | undefined);
+
+export interface SetupProgress {
+  /** In agentbox's own words. */
+  message: string;
+  /** The last line of the set-up's output. Untrusted. */
+  output: string | undefined;
+}
 
 /** What is known of running invocations that is not worth storing, and the signal that one has changed. */
 export class TaskEvents {

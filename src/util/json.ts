@@ -34,3 +34,8 @@ export function objectsOf(value: unknown): JsonObject[] {
 export function stringOf(value: unknown): string {
   return typeof value === "string" ? value : "";
 }
+
+/** How many characters a value takes as JSON. */
+export function jsonLength(value: unknown): number {
+  return JSON.stringify(value)?.length ?? 0;
+}

@@ -3,6 +3,7 @@ import { withoutRetired } from "../../config/reload.js";
 import type { Config } from "../../config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { OWNER } from "../../contract/names.js";
+import type { CallContext } from "../../rpc/server.js";
 import type { TokenRecord } from "./tokens.js";
 
 /** Who makes a call. */
@@ -39,4 +40,11 @@ export function newTokenGrant(
   if (user) return { user: user.name, uid: user.uid, admin };
   const names = Object.keys(config.users).join(", ");
   throw new AgentboxError("not_found", `Name one of the users (${names}), or give --admin alone.`);
+}
+
+/** One call of the API: who makes it and when, and how to send them progress. */
+export interface ApiCall extends Caller, CallContext {
+  calledAt: number;
+  /** The config without the models and users that a reload removed, which only earlier tasks may use. */
+  config: Config;
 }

@@ -6,12 +6,14 @@ import { type OperationName, type PublicApi, publicApi } from "../../contract/pu
 import { parseRequest } from "../../contract/validate.js";
 import type { CallOptions } from "../../rpc/call.js";
 import { type CallContext, createRpcServer, type Handlers } from "../../rpc/server.js";
+import type { ServiceContext } from "../../service/service.js";
 import { MIB } from "../../util/units.js";
 import type { Caller } from "../access/caller.js";
-import type { ApiContext } from "../tasks/call.js";
+import type { DelegationLogWriter } from "../log/delegation-log-writer.js";
+import type { MetricsSources } from "../metrics/state-metrics.js";
 import { AuthGuard } from "./auth-guard.js";
 import { addMetricsRoute } from "./metrics-route.js";
-import { ROUTES } from "./operations.js";
+import type { OperationHandlers } from "./operations.js";
 import { logRefusal } from "./refusal-log.js";
 import { listenOnTcp } from "./tcp-listener.js";
 import { addWebRoutes } from "./web-routes.js";
@@ -19,22 +21,28 @@ import { addWebRoutes } from "./web-routes.js";
 /** JSON may spell one byte of a prompt with six. */
 const MAX_JSON_GROWTH = 6;
 
-function perform(context: ApiContext, caller: Caller, name: OperationName, request: unknown, io: CallContext): unknown {
-  const config = withoutRetired(context.config);
-  return ROUTES[name]({ ...context, config, ...caller, ...io, calledAt: Date.now() }, request as never);
+interface ApiDeps extends ServiceContext {
+  operations: OperationHandlers;
+  delegationLog: DelegationLogWriter;
+  metrics: MetricsSources;
+}
+
+function perform(deps: ApiDeps, caller: Caller, name: OperationName, request: unknown, io: CallContext): unknown {
+  const config = withoutRetired(deps.config);
+  return deps.operations[name]({ config, ...caller, ...io, calledAt: Date.now() }, request as never);
 }
 
 /** The API from within the process, with the checks and the log lines of a call from outside. */
-function clientFor(context: ApiContext, caller: Caller): ClientCall {
+function clientFor(deps: ApiDeps, caller: Caller): ClientCall {
   const call = async (name: OperationName, body: unknown, options: CallOptions = {}): Promise<unknown> => {
     const { signal = new AbortController().signal, onProgress: progress = (): void => {} } = options;
     try {
-      return await perform(context, caller, name, parseRequest(publicApi[name].request, body), { signal, progress });
+      return await perform(deps, caller, name, parseRequest(publicApi[name].request, body), { signal, progress });
     } catch (thrown) {
       signal.throwIfAborted();
       const error = toAgentboxError(thrown);
-      if (error.code === "internal") context.log.error({ err: thrown, operation: name }, "call failed");
-      logRefusal(context, caller.user, name, body, error);
+      if (error.code === "internal") deps.log.error({ err: thrown, operation: name }, "call failed");
+      logRefusal(deps, caller.user, name, body, error);
       throw error;
     }
   };
@@ -42,24 +50,24 @@ function clientFor(context: ApiContext, caller: Caller): ClientCall {
 }
 
 /** Makes the app for `api.sock`, which also begins to answer on `http.listen`. */
-export async function serveApi(context: ApiContext): Promise<FastifyInstance> {
-  const guard = new AuthGuard(context);
-  const handlers = (Object.keys(ROUTES) as OperationName[]).map((name) => [
+export async function serveApi(deps: ApiDeps): Promise<FastifyInstance> {
+  const guard = new AuthGuard(deps);
+  const handlers = (Object.keys(deps.operations) as OperationName[]).map((name) => [
     name,
     (request: unknown, io: CallContext, http: FastifyRequest): unknown =>
-      perform(context, guard.callerOf(http), name, request, io),
+      perform(deps, guard.callerOf(http), name, request, io),
   ]);
   const app = createRpcServer(publicApi, Object.fromEntries(handlers) as Handlers<PublicApi>, {
-    log: context.log,
-    maxBodyBytes: MAX_JSON_GROWTH * context.config.limits.prompt + MIB,
+    log: deps.log,
+    maxBodyBytes: MAX_JSON_GROWTH * deps.config.limits.prompt + MIB,
     onError: (operation, body, error, http) => {
       // A stranger must not be able to fill the log.
-      if (guard.isAuthenticated(http)) logRefusal(context, guard.callerOf(http).user, operation, body, error);
+      if (guard.isAuthenticated(http)) logRefusal(deps, guard.callerOf(http).user, operation, body, error);
     },
   });
   guard.protect(app);
-  addWebRoutes(app, (http) => clientFor(context, guard.callerOf(http)));
-  addMetricsRoute(app, guard, context);
-  await listenOnTcp(app, guard, context);
+  addWebRoutes(app, (http) => clientFor(deps, guard.callerOf(http)));
+  addMetricsRoute(app, guard, deps.metrics);
+  await listenOnTcp(app, guard, deps);
   return app;
 }

@@ -1,84 +1,135 @@
+import type { Logger } from "pino";
 import type { z } from "zod";
+import { AgentboxError } from "../../contract/errors.js";
 import type { PublicApi } from "../../contract/public/api.js";
 import type { ResponseOf } from "../../contract/public/operation.js";
-import type { StartRequest } from "../../contract/public/requests.js";
+import type { TaskSelector } from "../../contract/public/requests.js";
+import type { ApiCall } from "../access/caller.js";
+import { ADMIN_WITHOUT_USER } from "../access/caller.js";
 import { readDelegationLog, readDelegationStats } from "../log/read-log.js";
+import type { DrainDeps } from "../maintenance/drain.js";
 import { drainServer } from "../maintenance/drain.js";
+import type { GcDeps } from "../maintenance/gc.js";
 import { collectGarbage } from "../maintenance/gc.js";
+import type { ModelOperationDeps } from "../model-servers/model-operations.js";
 import { listModels, loadModel, probeModel, unloadModel } from "../model-servers/model-operations.js";
 import { buildCheckResult } from "../results/check-result.js";
 import { explainTask } from "../results/explanation.js";
 import { buildTaskResult } from "../results/task-result.js";
+import type { ResultSources } from "../results/task-summary.js";
 import { readGpuHistory } from "../scheduler/gpu-history.js";
+import type { GpuHistoryRecorder } from "../scheduler/gpu-recorder.js";
 import type { Invocation } from "../store/records.js";
-import { listActiveTasks } from "../tasks/active.js";
+import type { Store } from "../store/store.js";
+import type { AdmissionDeps } from "../tasks/admission.js";
 import { startCheck, startTask } from "../tasks/admission.js";
 import { listAgentOptions } from "../tasks/agent-options.js";
 import { delegateBatch } from "../tasks/batch.js";
-import type { Call } from "../tasks/call.js";
 import { cancelCheck, cancelTask } from "../tasks/cancel.js";
+import type { CleanupDeps } from "../tasks/cleanup.js";
 import { cleanUpMergedBranches, cleanUpTask } from "../tasks/cleanup.js";
 import { continueTask } from "../tasks/continue-task.js";
 import { findRequestedInvocation } from "../tasks/find-invocation.js";
-import { startIdempotently } from "../tasks/idempotency.js";
-import { listDelegations } from "../tasks/list-tasks.js";
+import { listActiveTasks, listDelegations } from "../tasks/list-tasks.js";
 import { onboardRepository } from "../tasks/onboard-repository.js";
 import { readTaskOutput } from "../tasks/read-output.js";
 import { readTaskPatch } from "../tasks/read-patch.js";
 import { readTaskSteps } from "../tasks/read-steps.js";
 import { parseHandleFromBranch } from "../tasks/task-handles.js";
 import { waitForTaskEnd, waitForTaskResult } from "../tasks/wait.js";
-import { adminOnly, asTaskOwner, usersOnly } from "./permissions.js";
 
-type Routes = {
-  [Name in keyof PublicApi]: (
-    call: Call,
-    request: z.output<PublicApi[Name]["request"]>,
-  ) => Promise<ResponseOf<PublicApi[Name]>> | ResponseOf<PublicApi[Name]>;
+type Handler<Request, Answer> = (call: ApiCall, request: Request) => Answer;
+
+export type OperationHandlers = {
+  [Name in keyof PublicApi]: Handler<
+    z.output<PublicApi[Name]["request"]>,
+    Promise<ResponseOf<PublicApi[Name]>> | ResponseOf<PublicApi[Name]>
+  >;
 };
 
-function start(call: Call, request: StartRequest): Promise<Invocation> {
-  return startIdempotently(call, request, (idempotency) => startTask(call, request, idempotency));
+/** Each group of operations is handed only its own part. */
+interface OperationParts {
+  admission: AdmissionDeps;
+  results: ResultSources;
+  cleanup: CleanupDeps;
+  gc: GcDeps;
+  drain: DrainDeps;
+  models: ModelOperationDeps;
+  gpuRecorder: GpuHistoryRecorder;
+  log: Logger;
 }
 
-export const ROUTES: Routes = {
-  delegate_task: usersOnly(async (call, { task, agent = "claude", wait, ...options }) =>
-    waitForTaskResult(call, (await start(call, { ...options, agent, prompt: task })).id, wait),
-  ),
-  delegate_batch: usersOnly(delegateBatch),
-  run_checks: usersOnly(async (call, request) =>
-    buildCheckResult(call, await waitForTaskEnd(call, (await startCheck(call, request)).id)),
-  ),
-  onboard_repository: usersOnly(onboardRepository),
-  cancel_check: (call, request) => cancelCheck(call, findRequestedInvocation(call, request, { orCheck: true })),
-  cleanup_delegation: (call, request) =>
-    usersOnly(cleanUpTask)(asTaskOwner(call, parseHandleFromBranch(request.branch ?? "") ?? request.branch), request),
-  cleanup_merged: usersOnly(cleanUpMergedBranches),
-  drain: adminOnly(drainServer),
-  gc: adminOnly((call, request) => collectGarbage(call, request, call.signal)),
-  list_active: listActiveTasks,
-  gpu_history: readGpuHistory,
-  list_models: listModels,
-  load_model: adminOnly(loadModel),
-  unload_model: adminOnly(unloadModel),
-  probe_model: adminOnly(probeModel),
-  list_delegations: listDelegations,
-  dispatch_options: listAgentOptions,
-  dispatch_start: usersOnly(async (call, request) => buildTaskResult(call, await start(call, request))),
-  dispatch_wait: (call, request) => waitForTaskResult(call, findRequestedInvocation(call, request).id, request.wait),
-  dispatch_continue: async (given, request) => {
-    const call = asTaskOwner(given, request.handle);
-    return buildTaskResult(
-      call,
-      await startIdempotently(call, request, (idempotency) => continueTask(call, request, idempotency)),
-    );
-  },
-  dispatch_cancel: (call, request) => cancelTask(call, findRequestedInvocation(call, request)),
-  dispatch_inspect: (call, request) => buildTaskResult(call, findRequestedInvocation(call, request)),
-  dispatch_output: readTaskOutput,
-  explain_task: (call, request) => explainTask(call, findRequestedInvocation(call, request, { orCheck: true })),
-  read_steps: readTaskSteps,
-  read_patch: readTaskPatch,
-  read_log: readDelegationLog,
-  get_stats: readDelegationStats,
-};
+function adminOnly<Request, Answer>(handler: Handler<Request, Answer>): Handler<Request, Answer> {
+  return (call, request) => {
+    if (!call.admin) throw new AgentboxError("forbidden", "Only an admin may do this; use an admin's token.");
+    return handler(call, request);
+  };
+}
+
+/** For an operation on the caller's own repositories. */
+function usersOnly<Request, Answer>(handler: Handler<Request, Answer>): Handler<Request, Answer> {
+  return (call, request) => {
+    if (call.user !== ADMIN_WITHOUT_USER) return handler(call, request);
+    const sentence =
+      "This admin token does not belong to a user, so it cannot start tasks or work on a repository; use a token from `agentbox token create USER`.";
+    throw new AgentboxError("forbidden", sentence);
+  };
+}
+
+/** An admin acts on someone else's conversation as that user, with their uid, roots, models and caps. */
+function asTaskOwner(store: Store, call: ApiCall, handle: string | undefined): ApiCall {
+  const user = call.admin && handle !== undefined && store.conversations.find(handle)?.user;
+  return user ? { ...call, user } : call;
+}
+
+/** Says who may call each public operation, and which function carries it out. */
+export function createOperationHandlers(parts: OperationParts): OperationHandlers {
+  const { admission, results, cleanup, gc, drain, models, gpuRecorder, log } = parts;
+  const { store, launcher, lifecycle, layout } = admission;
+  const findTask = (call: ApiCall, request: TaskSelector): Invocation => findRequestedInvocation(store, call, request);
+  const findTaskOrCheck = (call: ApiCall, request: TaskSelector): Invocation =>
+    findRequestedInvocation(store, call, request, { orCheck: true });
+  const handlers: OperationHandlers = {
+    delegate_task: usersOnly(async (call, { task, agent = "claude", wait, ...options }) => {
+      const { id } = await startTask(admission, call, { ...options, agent, prompt: task });
+      return waitForTaskResult(results, call, id, wait);
+    }),
+    delegate_batch: usersOnly((call, request) => delegateBatch(admission, results, log, call, request)),
+    run_checks: usersOnly(async (call, request) => {
+      const { id } = await startCheck(admission, call, request);
+      return buildCheckResult(results, await waitForTaskEnd(results, call, id));
+    }),
+    onboard_repository: usersOnly((call, request) => onboardRepository(admission, results, call, request)),
+    cancel_check: (call, request) => cancelCheck(lifecycle, results, call, findTaskOrCheck(call, request)),
+    cleanup_delegation: (call, request) => {
+      const owner = asTaskOwner(store, call, parseHandleFromBranch(request.branch ?? "") ?? request.branch);
+      return usersOnly(() => cleanUpTask(cleanup, owner, request))(owner, request);
+    },
+    cleanup_merged: usersOnly((call, request) => cleanUpMergedBranches(cleanup, call, request)),
+    drain: adminOnly((call, request) => drainServer(drain, call, request)),
+    gc: adminOnly((call, request) => collectGarbage(gc, request, call.signal)),
+    list_active: (call) => listActiveTasks(results, call),
+    gpu_history: (call, request) => readGpuHistory(gpuRecorder, call, request),
+    list_models: (call) => listModels(models, call),
+    load_model: adminOnly((call, request) => loadModel(models, call, request)),
+    unload_model: adminOnly((call, request) => unloadModel(models, call, request)),
+    probe_model: adminOnly((call, request) => probeModel(models, call, request)),
+    list_delegations: (call, request) => listDelegations(results, launcher, call, request),
+    dispatch_options: (call) => listAgentOptions(launcher, call),
+    dispatch_start: usersOnly(async (call, request) =>
+      buildTaskResult(results, await startTask(admission, call, request)),
+    ),
+    dispatch_wait: (call, request) => waitForTaskResult(results, call, findTask(call, request).id, request.wait),
+    dispatch_continue: async (call, request) =>
+      buildTaskResult(results, await continueTask(admission, asTaskOwner(store, call, request.handle), request)),
+    dispatch_cancel: (call, request) => cancelTask(lifecycle, results, call, findTask(call, request)),
+    dispatch_inspect: (call, request) => buildTaskResult(results, findTask(call, request)),
+    dispatch_output: (call, request) => readTaskOutput(results, call, request),
+    explain_task: (call, request) => explainTask(results, findTaskOrCheck(call, request), call.user),
+    read_steps: (call, request) => readTaskSteps(results, call, request),
+    read_patch: (call, request) => readTaskPatch(results, call, request),
+    read_log: (call, request) => readDelegationLog(layout.logsDir, call, request),
+    get_stats: (call, request) => readDelegationStats(layout.logsDir, call, request),
+  };
+  return handlers;
+}

@@ -1,6 +1,7 @@
+import type { Logger } from "pino";
 import type { AgentboxError } from "../../contract/errors.js";
 import { messageOf } from "../../util/errors.js";
-import type { ApiContext } from "../tasks/call.js";
+import type { DelegationLogWriter } from "../log/delegation-log-writer.js";
 
 /** The calls that ask for work. A refused look-up is not worth a line in the log. */
 const LOGGED_WHEN_REFUSED = new Set([
@@ -15,7 +16,7 @@ const LOGGED_WHEN_REFUSED = new Set([
 ]);
 
 export function logRefusal(
-  context: ApiContext,
+  { delegationLog, log }: { delegationLog: DelegationLogWriter; log: Logger },
   user: string,
   operation: string,
   body: unknown,
@@ -34,9 +35,9 @@ export function logRefusal(
     label: asked("label"),
   };
   try {
-    context.delegationLog.queue("refusal", user, { operation, error: error.message, code: error.code, ...fields });
-    context.delegationLog.flush();
+    delegationLog.queue("refusal", user, { operation, error: error.message, code: error.code, ...fields });
+    delegationLog.flush();
   } catch (failure) {
-    context.log.error(`a refusal was not logged: ${messageOf(failure)}`);
+    log.error(`a refusal was not logged: ${messageOf(failure)}`);
   }
 }

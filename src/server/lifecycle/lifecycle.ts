@@ -1,12 +1,14 @@
-import { launcherApi } from "../../contract/internal/launcher-api.js";
-import { createRpcClient } from "../../rpc/client.js";
-import type { ServerContext } from "../context.js";
-import { removeOrphansPeriodically } from "../maintenance/remove-orphans.js";
+import type { DelegationLogWriter } from "../log/delegation-log-writer.js";
+import type { LauncherClient } from "../rpc-clients.js";
 import { slotRequestForRun } from "../scheduler/slot-pools.js";
 import type { Invocation } from "../store/records.js";
 import { processInvocation } from "./process-invocation.js";
 import { holdsSchedulerSlot } from "./process-run.js";
-import { retryStep, type TaskContext } from "./task-context.js";
+import { retryStep } from "./step-retries.js";
+import type { TaskContext } from "./task-context.js";
+
+/** The parts of a `TaskContext` that all tasks share. */
+type SharedContext = Omit<TaskContext, "id" | "launcher" | "recovered" | "shutdown" | "interrupt">;
 
 interface ActiveTask {
   interrupt: AbortController;
@@ -16,23 +18,28 @@ interface ActiveTask {
 
 /** Keeps one driver on every unfinished invocation. A new one and one found after a restart take the same path. */
 export class TaskLifecycle {
-  readonly #context: ServerContext;
+  readonly #shared: SharedContext;
+  readonly #launcherFor: (invocation: string) => LauncherClient;
+  readonly #delegationLog: DelegationLogWriter;
   readonly #active = new Map<string, ActiveTask>();
-  readonly #closed = new AbortController();
-  #sweeping: Promise<void> | undefined;
 
-  constructor(context: ServerContext) {
-    this.#context = context;
+  constructor(
+    shared: SharedContext,
+    launcherFor: (invocation: string) => LauncherClient,
+    delegationLog: DelegationLogWriter,
+  ) {
+    this.#shared = shared;
+    this.#launcherFor = launcherFor;
+    this.#delegationLog = delegationLog;
   }
 
   recover(): void {
-    const { store, scheduler } = this.#context;
+    const { store, scheduler } = this.#shared;
     const unfinished = store.unfinishedInvocations();
     for (const run of unfinished.flatMap(({ id }) => store.runsOf(id))) {
       if (holdsSchedulerSlot(run)) scheduler.restore(slotRequestForRun(run));
     }
     for (const invocation of unfinished) this.start(invocation, true);
-    this.#sweeping = removeOrphansPeriodically(this.#context, this.#closed.signal);
   }
 
   /** How many invocations are running or being tidied. */
@@ -44,11 +51,11 @@ export class TaskLifecycle {
     const interrupt = new AbortController();
     const shutdown = new AbortController();
     if (cancelRequestedAt) interrupt.abort();
-    const log = this.#context.log.child({ invocation: id });
+    const log = this.#shared.log.child({ invocation: id });
     log.info({ handle, user }, recovered ? "a task was taken up again" : "a task was accepted");
-    const launcher = createRpcClient(launcherApi, "launcher", this.#context.layout.controlSocket("launcher"), id);
+    const launcher = this.#launcherFor(id);
     const task: TaskContext = {
-      ...this.#context,
+      ...this.#shared,
       log,
       launcher,
       id,
@@ -58,7 +65,7 @@ export class TaskLifecycle {
     };
     // Steps record their own failures. What is left, such as a store on a full disk, is tried again from the store.
     const retryAll = (): boolean => true;
-    const done = retryStep(task, task.shutdown, () => processInvocation(task), retryAll)
+    const done = retryStep(task, task.shutdown, () => processInvocation(task, this.#delegationLog), retryAll)
       .catch(() => log.debug("left for the next server"))
       .finally(() => this.#active.delete(id));
     this.#active.set(id, { interrupt, shutdown, done });
@@ -66,7 +73,7 @@ export class TaskLifecycle {
 
   /** Stored first, so that a cancel which was answered holds across a restart. */
   cancel(id: string): void {
-    const { invocations } = this.#context.store;
+    const { invocations } = this.#shared.store;
     if (!invocations.get(id).cancelRequestedAt) invocations.update(id, { cancelRequestedAt: Date.now() });
     this.#active.get(id)?.interrupt.abort();
   }
@@ -78,12 +85,11 @@ export class TaskLifecycle {
 
   /** Lets go of every invocation, and leaves its agent running. */
   async close(): Promise<void> {
-    this.#closed.abort();
     const active = [...this.#active.values()];
     for (const { interrupt, shutdown } of active) {
       shutdown.abort();
       interrupt.abort();
     }
-    await Promise.all([this.#sweeping, ...active.map(({ done }) => done)]);
+    await Promise.all(active.map(({ done }) => done));
   }
 }

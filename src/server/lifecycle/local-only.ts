@@ -1,12 +1,14 @@
 import { findModel } from "../../config/lookup.js";
 import { isLocalModel } from "../../config/models.js";
+import type { Config } from "../../config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
-import type { ServerContext } from "../context.js";
+import type { LauncherClient } from "../rpc-clients.js";
 import type { Conversation, Job } from "../store/records.js";
 
 /** Refuses a remote model for code that lies under a `local_only` root, or borrows from a repository that does. */
 export async function assertRemoteModelAllowed(
-  { config, launcher }: ServerContext,
+  config: Config,
+  launcher: LauncherClient,
   { repository, borrowsFrom = [] }: Pick<Conversation, "repository" | "borrowsFrom">,
   { pythonEnv }: Job,
   models: string[],

@@ -1,6 +1,6 @@
 import type { Failure } from "../../contract/errors.js";
-import { isUnavailable } from "../../contract/errors.js";
 import type { Warning } from "../../contract/public/results.js";
+import type { DelegationLogWriter } from "../log/delegation-log-writer.js";
 import { currentSetupRecipe } from "../projects/plan-project.js";
 import { LOCKFILE_CHANGED_WARNING } from "../projects/project-warnings.js";
 import { summariseCheck } from "../results/check-result.js";
@@ -10,8 +10,8 @@ import type { Invocation, Run } from "../store/records.js";
 import { processRounds } from "./process-rounds.js";
 import { processRunPhases } from "./process-run.js";
 import type { AttemptCandidate } from "./rounds/choose-attempt.js";
-import { isDiskFullError, retryToSaveWork } from "./step-retries.js";
-import { addWarnings, conversationRef, errorToFailure, retryStep, type TaskContext } from "./task-context.js";
+import { retryCleanupStep, retryStep, retryToSaveWork } from "./step-retries.js";
+import { addWarnings, conversationRef, errorToFailure, type TaskContext } from "./task-context.js";
 
 const NO_CHANGES = { code: "no_changes", message: "No change was collected, so there is no new commit." };
 
@@ -22,8 +22,8 @@ async function deliver(task: TaskContext, commit: string): Promise<Failure | und
   if (delivered) return undefined;
   const { branch } = store.conversations.get(handle);
   const request = { ...conversationRef(task), repository, commit, branch, expected: found?.commit };
-  const outcome = await retryToSaveWork(task, () => task.launcher("deliver", request, shutdown)).catch((error) =>
-    errorToFailure(task, error, "repository"),
+  const outcome = await retryToSaveWork(task, task.shutdown, () => task.launcher("deliver", request, shutdown)).catch(
+    (error) => errorToFailure(task, error, "repository"),
   );
   if ("kind" in outcome) return outcome;
   store.transaction(() => {
@@ -37,14 +37,9 @@ async function deliver(task: TaskContext, commit: string): Promise<Failure | und
   return undefined;
 }
 
-/** For the steps that give room back: they cannot wait for the floor, which may be met only through them. */
-function retryEvenOnFullDisk<T>(task: TaskContext, step: () => Promise<T>): Promise<T> {
-  return retryStep(task, task.shutdown, step, (error) => isUnavailable(error) || isDiskFullError(error));
-}
-
 function releaseWorkspace(task: TaskContext, run: Run, keep: boolean): Promise<{ path?: string | undefined }> {
   const request = { ...conversationRef(task), run: run.id, keep };
-  return retryEvenOnFullDisk(task, () => task.launcher("release_workspace", request, task.shutdown));
+  return retryCleanupStep(task, task.shutdown, () => task.launcher("release_workspace", request, task.shutdown));
 }
 
 /** Hands the workspace to the user. If that fails it stays where it is, since it may be the only copy of the work. */
@@ -59,14 +54,14 @@ async function keepWorkspace(task: TaskContext, run: Run): Promise<Partial<Invoc
 }
 
 /** Turns the state terminal and queues the log line in one transaction, so that there is exactly one of each. */
-function finish(task: TaskContext, change: Partial<Invocation>): void {
-  const { store, delegationLog } = task;
+function finish(task: TaskContext, delegationLog: DelegationLogWriter, change: Partial<Invocation>): void {
+  const { store } = task;
   store.transaction(() => {
     const cancelled = store.invocations.get(task.id).cancelRequestedAt !== undefined && !change.failure;
     const state = cancelled ? "cancelled" : change.failure ? "failed" : "completed";
     const invocation = store.invocations.update(task.id, { ...change, state, completedAt: Date.now() });
     if (invocation.job.type === "check")
-      delegationLog.queue("check", invocation.user, summariseCheck(task, invocation));
+      delegationLog.queue("check", invocation.user, summariseCheck(store, invocation));
     else delegationLog.queue("delegation", invocation.user, summariseTask(task, invocation));
   });
   delegationLog.flush();
@@ -88,7 +83,10 @@ function attemptWarnings({ base, job }: Invocation, attempt: Attempt): Warning[]
 }
 
 /** Delivers the chosen attempt's work, whatever became of it, and ends the invocation. */
-async function deliverAndFinish(task: TaskContext, { attempt, action }: AttemptCandidate): Promise<void> {
+async function deliverChosenAttempt(
+  task: TaskContext,
+  { attempt, action }: AttemptCandidate,
+): Promise<Partial<Invocation>> {
   const { run } = lastWorkedRound(attempt);
   const invocation = task.store.invocations.update(task.id, {
     chosenAttempt: run.place?.attempt ?? 0,
@@ -102,7 +100,7 @@ async function deliverAndFinish(task: TaskContext, { attempt, action }: AttemptC
   const kept = run.judged && (lost || run.job.keepWorkspace) ? await keepWorkspace(task, run) : {};
   const failed =
     action.type === "failed" && !task.store.invocations.get(task.id).cancelRequestedAt ? action : undefined;
-  finish(task, { ...kept, failure: lost ?? failed?.failure, causeRun: failed?.cause.id });
+  return { ...kept, failure: lost ?? failed?.failure, causeRun: failed?.cause.id };
 }
 
 /** What no caller waits for: scratch files and the gateway's journal. A failure here is logged and left. */
@@ -111,10 +109,12 @@ async function removeScratchFiles(task: TaskContext): Promise<void> {
   const { job, keptRun } = store.invocations.get(task.id);
   try {
     for (const { id: run } of job.project?.setup ? store.runsOf(task.id) : []) {
-      await retryEvenOnFullDisk(task, () => task.launcher("release_environment", { run }, shutdown));
+      await retryCleanupStep(task, task.shutdown, () => task.launcher("release_environment", { run }, shutdown));
     }
     if (job.type === "check") {
-      await retryEvenOnFullDisk(task, () => task.launcher("forget_conversation", conversationRef(task), shutdown));
+      await retryCleanupStep(task, task.shutdown, () =>
+        task.launcher("forget_conversation", conversationRef(task), shutdown),
+      );
     } else {
       await retryStep(task, shutdown, () => task.gateway("forget_invocation", { invocation: task.id }, shutdown));
       for (const run of store.runsOf(task.id)) {
@@ -128,12 +128,13 @@ async function removeScratchFiles(task: TaskContext): Promise<void> {
 }
 
 /** Takes an invocation from wherever the store says that it is to its end. */
-export async function processInvocation(task: TaskContext): Promise<void> {
+export async function processInvocation(task: TaskContext, delegationLog: DelegationLogWriter): Promise<void> {
   const { state, strategy } = task.store.invocations.get(task.id);
-  if (state === "running" && strategy) await deliverAndFinish(task, await processRounds(task, strategy));
-  else if (state === "running") {
-    const [check] = task.store.runsOf(task.id) as [Run];
-    finish(task, { failure: (await processRunPhases(task, check)).failure });
+  if (state === "running") {
+    const outcome = strategy
+      ? await deliverChosenAttempt(task, await processRounds(task, strategy))
+      : { failure: (await processRunPhases(task, task.store.runsOf(task.id)[0] as Run)).failure };
+    finish(task, delegationLog, outcome);
   }
   await removeScratchFiles(task);
 }

@@ -5,7 +5,8 @@ import { recordBaseCheck } from "./rounds/base-check-cache.js";
 import { type AttemptCandidate, chooseBestAttempt, passedWithChanges } from "./rounds/choose-attempt.js";
 import { BASE_CHECK_MARKER, createNextRun } from "./rounds/create-runs.js";
 import { decideNextAction } from "./rounds/next-action.js";
-import { conversationRef, retryStep, type TaskContext } from "./task-context.js";
+import { retryStep } from "./step-retries.js";
+import { conversationRef, type TaskContext } from "./task-context.js";
 
 interface RoundsState {
   candidates: AttemptCandidate[];

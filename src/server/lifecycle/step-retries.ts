@@ -1,62 +1,84 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { AgentboxError, hasCode, isUnavailable, toAgentboxError } from "../../contract/errors.js";
-import type { ServiceContext } from "../../service/service.js";
-import { diskSpace } from "../../util/disk-space.js";
-import { formatBytes } from "../../util/units.js";
-import { retryStep, type TaskContext } from "./task-context.js";
+import { hasCode, isUnavailable, toAgentboxError } from "../../contract/errors.js";
+import { backoffMs, retry } from "../../util/retry.js";
+import type { DiskSettings } from "./free-space.js";
+import { assertFreeSpace, hasFreeSpace, isDiskFullError } from "./free-space.js";
+import type { TaskContext } from "./task-context.js";
 
-const SPARE_ATTEMPTS = 3;
-const SPARE_ATTEMPT_DELAY_MS = 1000;
+const FIRST_RETRY_MS = 50;
+const LONGEST_RETRY_MS = 2000;
+const SAVE_WORK_RETRIES = 3;
+const SAVE_WORK_RETRY_MS = 1000;
 
-export function isDiskFullError(error: unknown): boolean {
-  return toAgentboxError(error).code === "disk_full";
+type RetryContext = Pick<TaskContext, "id" | "log" | "events" | "recovered">;
+
+/**
+ * Repeats a step, which must be safe to repeat, for as long as it throws an error that `retryOn` accepts.
+ * Between tries, callers see that error as the invocation's wait reason.
+ */
+export function retryStep<T>(
+  { id, log, events, recovered }: RetryContext,
+  signal: AbortSignal,
+  step: () => Promise<T>,
+  retryOn: (error: unknown) => boolean = isUnavailable,
+): Promise<T> {
+  return retry(step, {
+    signal,
+    delayMs: (error, failures) => {
+      // After an upgrade, the new images may not be built yet.
+      const lacksImage = recovered && hasCode(error, "agent_unavailable");
+      if (!retryOn(error) && !lacksImage) return undefined;
+      const { message, code } = toAgentboxError(error);
+      if (failures === 1) log.warn({ err: code === "internal" ? error : undefined }, message);
+      events.setWaitReason(id, message);
+      return backoffMs(failures, FIRST_RETRY_MS, LONGEST_RETRY_MS);
+    },
+    wait: (delayMs) => sleep(delayMs, undefined, { signal }).finally(() => events.setWaitReason(id, undefined)),
+  });
 }
 
-export function hasFreeSpace({ config, layout }: ServiceContext): boolean {
-  return diskSpace(layout.dataDir).usableBytes >= config.limits.free_space;
+/** For a step that frees space. It cannot wait for `limits.free_space`, which may be reached only through it. */
+export function retryCleanupStep<T>(task: RetryContext, signal: AbortSignal, step: () => Promise<T>): Promise<T> {
+  return retryStep(task, signal, step, (error) => isUnavailable(error) || isDiskFullError(error));
 }
 
-export function lowDiskSpaceMessage({ config }: ServiceContext): string {
-  return `The disk that holds data_dir has less than ${formatBytes(config.limits.free_space)} free, or too few inodes; free some space, or lower limits.free_space.`;
-}
-
-export function assertFreeSpace(context: ServiceContext): void {
-  if (!hasFreeSpace(context)) throw new AgentboxError("disk_full", lowDiskSpaceMessage(context));
-}
-
-export function waitForFreeSpace(task: TaskContext, signal: AbortSignal): Promise<void> {
+export function waitForFreeSpace(task: RetryContext & DiskSettings, signal: AbortSignal): Promise<void> {
   return retryStep(task, signal, async () => assertFreeSpace(task), isDiskFullError);
 }
 
 /**
- * Repeats a step that found the disk full, each time once the floor is met again. One that fails although the floor
- * was met before and after does not fit at all, or writes to another disk: that error is thrown.
+ * Repeats a step that found the disk full, once there is free space again. If there was enough both before and after
+ * the step, it is too large or writes to another disk, so its error is thrown.
  */
-export async function retryOnFullDisk<T>(task: TaskContext, signal: AbortSignal, step: () => Promise<T>): Promise<T> {
-  for (;;) {
-    const hadRoom = hasFreeSpace(task);
-    try {
-      return await step();
-    } catch (error) {
-      if (!isDiskFullError(error) || (hadRoom && hasFreeSpace(task))) throw error;
-    }
-    await waitForFreeSpace(task, signal);
-  }
+export function retryOnFullDisk<T>(
+  task: RetryContext & DiskSettings,
+  signal: AbortSignal,
+  step: () => Promise<T>,
+): Promise<T> {
+  let hadSpace = false;
+  const tryStep = (): Promise<T> => {
+    hadSpace = hasFreeSpace(task);
+    return step();
+  };
+  return retry(tryStep, {
+    delayMs: (error) => (isDiskFullError(error) && !(hadSpace && hasFreeSpace(task)) ? 0 : undefined),
+    wait: () => waitForFreeSpace(task, signal),
+  });
 }
 
 /**
- * Runs a step that brings an agent's work to its branch, and so is given up last of all. It also waits for room and
- * for a missing image, and outlasts the errors of an engine that is going down.
+ * For a step that brings an agent's work to its branch, which must not fail lightly. It also waits for free space and
+ * for a missing image, and is repeated a few times after the errors of an engine that is shutting down.
  */
-export async function retryToSaveWork<T>(task: TaskContext, step: () => Promise<T>): Promise<T> {
-  const { shutdown: signal } = task;
+export function retryToSaveWork<T>(
+  task: RetryContext & DiskSettings,
+  signal: AbortSignal,
+  step: () => Promise<T>,
+): Promise<T> {
   const canWait = (error: unknown): boolean => isUnavailable(error) || hasCode(error, "agent_unavailable");
-  for (let spare = SPARE_ATTEMPTS; ; spare--) {
-    try {
-      return await retryOnFullDisk(task, signal, () => retryStep(task, signal, step, canWait));
-    } catch (error) {
-      if (spare === 0 || !hasCode(error, "spawn", "internal")) throw error;
-    }
-    await sleep(SPARE_ATTEMPT_DELAY_MS, undefined, { signal });
-  }
+  return retry(() => retryOnFullDisk(task, signal, () => retryStep(task, signal, step, canWait)), {
+    signal,
+    delayMs: (error, failures) =>
+      failures <= SAVE_WORK_RETRIES && hasCode(error, "spawn", "internal") ? SAVE_WORK_RETRY_MS : undefined,
+  });
 }

@@ -1,58 +1,58 @@
-import { setTimeout as sleep } from "node:timers/promises";
-import { type Failure, hasCode, isFailureKind, isUnavailable, toAgentboxError } from "../../contract/errors.js";
+import type { Logger } from "pino";
+import type { DataDirLayout } from "../../config/data-dir-layout.js";
+import type { Config } from "../../config/schema.js";
+import { type Failure, isFailureKind, toAgentboxError } from "../../contract/errors.js";
 import type { Warning } from "../../contract/public/results.js";
-import type { ServerContext } from "../context.js";
+import type { ModelLoader } from "../model-servers/model-loader.js";
+import type { SharedSetups } from "../projects/shared-setups.js";
+import type { GatewayClient, LauncherClient } from "../rpc-clients.js";
+import type { FairSemaphore } from "../scheduler/fair-semaphore.js";
+import type { Scheduler } from "../scheduler/scheduler.js";
 import type { Run, RunPhase } from "../store/records.js";
+import type { Store } from "../store/store.js";
+import type { TaskEvents } from "../task-events.js";
 
-/** One invocation as its driver sees it. */
-export interface TaskContext extends ServerContext {
+/** Enough to read and change one invocation's records. */
+export interface StoredTask {
+  /** The invocation's id. */
   id: string;
-  /** Whether an earlier server accepted it, which may have been of another version. */
-  recovered?: boolean;
-  /** Fires when the server stops. All work is taken up again by the next one. */
+  store: Store;
+}
+
+/** What the phases need in order to take one invocation to its end. */
+export interface TaskContext extends StoredTask {
+  config: Config;
+  layout: DataDirLayout;
+  log: Logger;
+  events: TaskEvents;
+  launcher: LauncherClient;
+  gateway: GatewayClient;
+  scheduler: Scheduler;
+  modelLoader: ModelLoader;
+  setups: SharedSetups;
+  /** Limits how many queued tasks copy their base commit at once. */
+  copySlots: FairSemaphore;
+  /** Whether an earlier server process accepted the task. That process may have been of another version. */
+  recovered: boolean;
+  /** Fires when the server stops. The next server resumes the task. */
   shutdown: AbortSignal;
   /** Fires when the invocation or this run of it is cancelled, and when the server stops. */
   interrupt: AbortSignal;
 }
 
-const FIRST_RETRY_MS = 50;
-const LONGEST_RETRY_MS = 2000;
-
-/**
- * Repeats a step, which must be safe to repeat, for as long as it throws an error that `retryOn` accepts.
- * Meanwhile that error is the invocation's wait reason.
- */
-export async function retryStep<T>(
-  task: TaskContext,
-  signal: AbortSignal,
-  step: () => Promise<T>,
-  retryOn: (error: unknown) => boolean = isUnavailable,
-): Promise<T> {
-  for (let delayMs = FIRST_RETRY_MS; ; delayMs = Math.min(2 * delayMs, LONGEST_RETRY_MS)) {
-    signal.throwIfAborted();
-    try {
-      return await step();
-    } catch (error) {
-      // After an upgrade, the new images may not be built yet.
-      const lacksImage = task.recovered && hasCode(error, "agent_unavailable");
-      if (signal.aborted || !(retryOn(error) || lacksImage)) throw error;
-      const { message, code } = toAgentboxError(error);
-      if (delayMs === FIRST_RETRY_MS) task.log.warn({ err: code === "internal" ? error : undefined }, message);
-      task.events.setWaitReason(task.id, message);
-    }
-    await sleep(delayMs, undefined, { signal }).finally(() => task.events.setWaitReason(task.id, undefined));
-  }
-}
-
 /** The failure that a step's error stands for. One with no kind of its own takes the step's. */
-export function errorToFailure(task: TaskContext, error: unknown, kind: Failure["kind"]): Failure {
+export function errorToFailure(
+  task: Pick<TaskContext, "log" | "shutdown">,
+  error: unknown,
+  kind: Failure["kind"],
+): Failure {
   task.shutdown.throwIfAborted();
   const { code, message } = toAgentboxError(error);
   if (code === "internal") task.log.error({ err: error }, "a step failed");
   return { kind: isFailureKind(code) ? code : kind, message };
 }
 
-export function updateRun(task: TaskContext, run: Run, change: Partial<Run>): Run {
+export function updateRun(task: Pick<TaskContext, "id" | "store" | "events">, run: Run, change: Partial<Run>): Run {
   const updated = task.store.runs.update(run.id, change);
   task.events.changed(task.id);
   return updated;
@@ -64,20 +64,20 @@ export function enterPhase(task: TaskContext, run: Run, phase: RunPhase, change:
 }
 
 /** Adds warnings, each once however often its step is repeated. */
-export function addWarnings({ store, id }: TaskContext, added: Warning[]): void {
+export function addWarnings({ store, id }: StoredTask, added: Warning[]): void {
   const { warnings } = store.invocations.get(id);
   const fresh = added.filter((warning) => !warnings.some(({ message }) => message === warning.message));
   if (fresh.length > 0) store.invocations.update(id, { warnings: [...warnings, ...fresh] });
 }
 
 /** The conversation, as the launcher's calls name it. */
-export function conversationRef({ store, id }: TaskContext): { user: string; handle: string } {
+export function conversationRef({ store, id }: StoredTask): { user: string; handle: string } {
   const { user, handle } = store.invocations.get(id);
   return { user, handle };
 }
 
 /** The user's HEAD when the conversation began, whose branch names the launcher's cached copy of the repository. */
-export function userHeadAtStart({ store, id }: TaskContext): { commit: string; branch: string } | undefined {
+export function userHeadAtStart({ store, id }: StoredTask): { commit: string; branch: string } | undefined {
   const { trusted, headBranch } = store.conversations.get(store.invocations.get(id).handle);
   return trusted && headBranch ? { commit: trusted, branch: headBranch } : undefined;
 }

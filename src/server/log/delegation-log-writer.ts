@@ -37,16 +37,18 @@ export class DelegationLogWriter {
 
   /** Stores a line. Call it in the transaction that makes the line true, and `flush` after. */
   queue(type: LogType, user: string, fields: object): void {
-    this.#store.queueLine(serialise({ v: 1, type, ts: new Date().toISOString(), id: randomUUID(), user, ...fields }));
+    this.#store.queueLogLine(
+      serialise({ v: 1, type, ts: new Date().toISOString(), id: randomUUID(), user, ...fields }),
+    );
   }
 
   /** Writes what is stored. What cannot be written now stays stored, and is tried again. */
   flush(): void {
     clearTimeout(this.#retry);
     try {
-      for (let next = this.#store.oldestLine(); next; next = this.#store.oldestLine()) {
+      for (let next = this.#store.oldestLogLine(); next; next = this.#store.oldestLogLine()) {
         if (!(this.#mayBeWritten && isLineInRotatedLog(this.#path, next.line))) this.#append(next.line);
-        this.#store.dropLine(next.id);
+        this.#store.deleteLogLine(next.id);
         this.#mayBeWritten = false;
         this.#rotate();
       }

@@ -1,43 +1,49 @@
 import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import { ensureDir, writeFileDurably } from "../../util/files.js";
-import type { ServerContext } from "../context.js";
+import type { LauncherClient } from "../rpc-clients.js";
+import type { Store } from "../store/store.js";
 
 // A working tree is captured before its conversation is stored. A note on disk leads to one that a crash left behind.
 
-type Context = Pick<ServerContext, "layout" | "store" | "launcher">;
+export interface CaptureDeps {
+  layout: DataDirLayout;
+  store: Store;
+  launcher: LauncherClient;
+}
 
 const inProgress = new Set<string>();
 
-function markersDir({ layout }: Context): string {
+function markersDir({ layout }: CaptureDeps): string {
   return ensureDir(join(layout.privateDir("server"), "captures"), 0o700);
 }
 
-async function finishCapture(context: Context, user: string, handle: string, signal?: AbortSignal): Promise<void> {
-  const { store, launcher } = context;
+async function finishCapture(deps: CaptureDeps, user: string, handle: string, signal?: AbortSignal): Promise<void> {
+  const { store, launcher } = deps;
   if (!store.conversations.find(handle)) await launcher("forget_conversation", { user, handle }, signal);
-  rmSync(join(markersDir(context), handle), { force: true });
+  rmSync(join(markersDir(deps), handle), { force: true });
 }
 
 /** Runs `begin`, and removes the conversation's files unless it has been stored by then. */
 export async function trackCapture<T>(
-  context: Context,
+  deps: CaptureDeps,
   { user, handle }: { user: string; handle: string },
   begin: () => Promise<T>,
 ): Promise<T> {
-  writeFileDurably(join(markersDir(context), handle), user);
+  writeFileDurably(join(markersDir(deps), handle), user);
   inProgress.add(handle);
   try {
     return await begin();
   } finally {
     // What fails here is left for the sweep.
-    await finishCapture(context, user, handle).catch(() => {});
+    await finishCapture(deps, user, handle).catch(() => {});
     inProgress.delete(handle);
   }
 }
 
-export async function removeAbandonedCaptures(context: Context, signal: AbortSignal): Promise<void> {
-  const dir = markersDir(context);
+export async function removeAbandonedCaptures(deps: CaptureDeps, signal: AbortSignal): Promise<void> {
+  const dir = markersDir(deps);
   const left = readdirSync(dir).filter((name) => /^[\w-]+$/.test(name) && !inProgress.has(name));
-  for (const handle of left) await finishCapture(context, readFileSync(join(dir, handle), "utf8"), handle, signal);
+  for (const handle of left) await finishCapture(deps, readFileSync(join(dir, handle), "utf8"), handle, signal);
 }

@@ -1,10 +1,11 @@
-import type { ServerContext } from "../context.js";
+import type { LauncherClient } from "../rpc-clients.js";
 import { runHeadCommit } from "../store/attempts.js";
 import type { Conversation, Invocation } from "../store/records.js";
+import type { Store } from "../store/store.js";
 
 /** The invocation, if any, whose work never reached a branch, so that its only copy is among the scratch files. */
-export function findUndeliveredWork({ store }: ServerContext, handle: string): Invocation | undefined {
-  const all = store.invocations.select("handle = ?", handle);
+export function findUndeliveredWork(store: Store, handle: string): Invocation | undefined {
+  const all = store.invocationsOf(handle);
   return all.find(({ state, keptRun, delivered, base }) => {
     if (state !== "failed" || !keptRun) return false;
     const run = store.runs.get(keptRun);
@@ -19,18 +20,15 @@ export function findUndeliveredWork({ store }: ServerContext, handle: string): I
 
 /** Why a conversation's files must not go unless its user names it, if they hold anything that exists nowhere else. */
 export async function findReasonToKeepFiles(
-  context: ServerContext,
+  store: Store,
+  launcher: LauncherClient,
   { handle, user, closedAt }: Conversation,
   signal: AbortSignal,
 ): Promise<string | undefined> {
   if (closedAt) return undefined;
-  const { store, launcher } = context;
-  const stranded = findUndeliveredWork(context, handle);
-  if (stranded) return `Its work never reached a branch, and is in ${stranded.workspace ?? "data_dir"}.`;
-  for (const { keptRun: run, workspace = "data_dir", completedAt = 0 } of store.invocations.select(
-    "handle = ?",
-    handle,
-  )) {
+  const undelivered = findUndeliveredWork(store, handle);
+  if (undelivered) return `Its work never reached a branch, and is in ${undelivered.workspace ?? "data_dir"}.`;
+  for (const { keptRun: run, workspace = "data_dir", completedAt = 0 } of store.invocationsOf(handle)) {
     if (!run) continue;
     const { present, edited } = await launcher("inspect_kept", { user, handle, run, since: completedAt }, signal);
     if (edited) return `Its workspace ${workspace} was edited after the task.`;

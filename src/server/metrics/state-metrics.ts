@@ -1,14 +1,23 @@
 import { Gauge, type Registry } from "prom-client";
+import type { DataDirLayout } from "../../config/data-dir-layout.js";
+import type { Config } from "../../config/schema.js";
 import { PHASES } from "../../contract/public/results.js";
-import type { ServerContext } from "../context.js";
 import { isDraining } from "../maintenance/drain.js";
-import { listRunningTasks } from "../results/running.js";
+import { listRunningTasks } from "../results/task-runs.js";
+import type { Scheduler } from "../scheduler/scheduler.js";
+import type { Store } from "../store/store.js";
+
+export interface MetricsSources {
+  config: Config;
+  layout: DataDirLayout;
+  store: Store;
+  scheduler: Scheduler;
+}
 
 type Sample = [labels: Record<string, string>, value: number];
 
 /** Registers the gauges of what is going on. Each scrape makes them anew, so none outlives its model. */
-export function registerStateMetrics(registry: Registry, context: ServerContext): void {
-  const { config, scheduler, store } = context;
+export function registerStateMetrics(registry: Registry, { config, layout, scheduler, store }: MetricsSources): void {
   const gauge = (name: string, help: string, labelNames: string[], samples: () => Sample[]): void => {
     const made: Gauge = new Gauge({
       name,
@@ -38,7 +47,7 @@ export function registerStateMetrics(registry: Registry, context: ServerContext)
       gpus.map((gpu): Sample => [{ gpu: String(gpu), engine: id, phase }, 1]),
     ),
   );
-  single("agentbox_draining", "1 while new work is refused by a drain.", () => Number(isDraining(context)));
+  single("agentbox_draining", "1 while new work is refused by a drain.", () => Number(isDraining(layout)));
   single("process_resident_memory_bytes", "The server's resident memory.", () => process.memoryUsage.rss());
   single("process_start_time_seconds", "When the server started.", () => performance.timeOrigin / 1000);
 }

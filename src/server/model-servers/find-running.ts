@@ -2,7 +2,7 @@ import { gpusWanted } from "../../config/models.js";
 import { isUnavailable } from "../../contract/errors.js";
 import type { VllmContainerStatus } from "../../contract/internal/model-server-api.js";
 import { listLocalModels, modelsOnServer } from "../scheduler/slot-pools.js";
-import { listOllamaServers, type OllamaServer } from "./ollama.js";
+import { listOllamaServers, type OllamaServer } from "./ollama-servers.js";
 import { type ModelServerDeps, statusCallTimeout } from "./polling.js";
 
 /** What the last server left behind. */

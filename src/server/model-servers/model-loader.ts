@@ -83,7 +83,7 @@ export class ModelLoader {
     onProgress(`Loading ${name}.`);
     const read = async (): Promise<string | undefined> =>
       (await gateway("model_progress", { model: name }, statusCallTimeout())).message;
-    await pollProgressDuring(this.#deps, checked, read, onProgress);
+    await pollProgressDuring(this.#deps.clock, checked, read, onProgress);
   }
 
   /** Resolves with the failure once the run's model is lost, and with nothing once `stopped` fires. */

@@ -1,9 +1,18 @@
+import type { Logger } from "pino";
+import type { Config } from "../../config/schema.js";
 import { AgentboxError, isUnavailable } from "../../contract/errors.js";
-import type { ServerContext } from "../context.js";
+import { backoffMs, retry } from "../../util/retry.js";
+import type { GatewayClient, LauncherClient } from "../rpc-clients.js";
 import { type Clock, sleepOnClock } from "../scheduler/clock.js";
+import type { Scheduler } from "../scheduler/scheduler.js";
 
 /** All that the care of local models touches. */
-export interface ModelServerDeps extends Pick<ServerContext, "config" | "log" | "launcher" | "gateway" | "scheduler"> {
+export interface ModelServerDeps {
+  config: Config;
+  log: Logger;
+  launcher: LauncherClient;
+  gateway: GatewayClient;
+  scheduler: Scheduler;
   clock: Clock;
 }
 
@@ -29,25 +38,22 @@ export function statusCallTimeout(): AbortSignal {
 }
 
 /** Repeats a step until it works, or fails in a way that `retryOn` does not accept. */
-export async function retryModelServerCall<T>(
-  { clock }: ModelServerDeps,
+export function retryModelServerCall<T>(
+  clock: Clock,
   signal: AbortSignal,
   step: () => Promise<T>,
   retryOn: (error: unknown) => boolean = isUnavailable,
 ): Promise<T> {
-  for (let delayMs = 50; ; delayMs = Math.min(2 * delayMs, 4 * MODEL_POLL_MS)) {
-    try {
-      return await step();
-    } catch (error) {
-      if (signal.aborted || !retryOn(error)) throw error;
-    }
-    await sleepOnClock(clock, delayMs, signal);
-  }
+  return retry(step, {
+    signal,
+    delayMs: (error, failures) => (retryOn(error) ? backoffMs(failures, 50, 2000) : undefined),
+    wait: (delayMs) => sleepOnClock(clock, delayMs, signal),
+  });
 }
 
 /** Passes on what `read` says for as long as the work lasts. */
 export async function pollProgressDuring<T>(
-  { clock }: ModelServerDeps,
+  clock: Clock,
   work: Promise<T>,
   read: () => Promise<string | undefined>,
   onProgress: ProgressListener,

@@ -7,7 +7,7 @@ import { findModelConfig, listLocalModels, modelServerId, modelsOnServer } from 
 import type { ModelServer, ModelServerPhase } from "../scheduler/state.js";
 import { findRunningModelServers } from "./find-running.js";
 import { FreeGpuChecker } from "./free-gpu-checker.js";
-import { listOllamaServers, type OllamaServer } from "./ollama.js";
+import { listOllamaServers, type OllamaServer } from "./ollama-servers.js";
 import { MODEL_POLL_MS, type ModelServerDeps, retryModelServerCall } from "./polling.js";
 import { VllmContainer } from "./vllm-container.js";
 
@@ -105,7 +105,7 @@ export class ModelServerSupervisor {
     if (ollama) {
       const unload = (): Promise<unknown> => gateway("ollama_unload", { model: ollama.model, all: false }, signal);
       // Whoever gets these GPUs next makes sure that it is empty.
-      await retryModelServerCall(this.#deps, signal, unload).catch(
+      await retryModelServerCall(this.#deps.clock, signal, unload).catch(
         (error) => signal.aborted || log.warn(messageOf(error)),
       );
     } else {
@@ -120,7 +120,7 @@ export class ModelServerSupervisor {
   /** For a step without which no GPU can be handed on. */
   #retryForever<T>(what: string, step: () => Promise<T>): Promise<T> {
     let lastCause = "";
-    return retryModelServerCall(this.#deps, this.#closed.signal, step, (error) => {
+    return retryModelServerCall(this.#deps.clock, this.#closed.signal, step, (error) => {
       const cause = messageOf(error);
       if (cause !== lastCause && !isUnavailable(error)) this.#deps.log.warn(`could not ${what} yet: ${cause}`);
       lastCause = cause;

@@ -72,12 +72,12 @@ export class VllmContainer {
   #start(): Promise<unknown> {
     const { signal } = this.#ended;
     const request = { model: this.#server.id, gpus: [...this.#server.gpus] };
-    const started = retryModelServerCall(this.#deps, signal, () =>
+    const started = retryModelServerCall(this.#deps.clock, signal, () =>
       this.#deps.launcher("start_backend", request, signal),
     );
     const read = (): Promise<string | undefined> =>
       this.#status().then((status) => status?.progress && `Starting ${status.model}: ${status.progress}.`, messageOf);
-    return pollProgressDuring(this.#deps, started, read, (progress) => this.#setProgress(progress));
+    return pollProgressDuring(this.#deps.clock, started, read, (progress) => this.#setProgress(progress));
   }
 
   async #watch(): Promise<void> {

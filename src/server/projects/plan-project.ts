@@ -7,40 +7,14 @@ import { PROJECT_FILE, type ProjectFile, projectFileSchema } from "../../contrac
 import { AUTO_CHECKS } from "../../contract/public/requests.js";
 import type { Warning } from "../../contract/public/results.js";
 import { type DetectedSetup, detectSetup, toolchainsToInstall } from "../../ecosystems/index.js";
-import type { VersionRequest } from "../../ecosystems/toolchain-versions.js";
 import { digestOf } from "../../util/digest.js";
+import type { ProjectSettings, ProjectSetup } from "../store/records.js";
 import {
   LOCKFILE_CHANGED_WARNING,
   SETUP_SKIPPED_WARNING,
   toolchainWarnings,
   unsupportedProjectWarnings,
 } from "./project-warnings.js";
-
-/** What state of format 1 holds in place of a recipe. */
-type Format1Recipe = Omit<EnvironmentRecipe, "steps" | "toolchains"> & { command: string };
-
-/** A recipe, and the commit to run it on. */
-export interface ProjectSetup {
-  commit: string;
-  recipe: EnvironmentRecipe | Format1Recipe;
-  /** What the repository asks of the toolchains, to compare with what it gets. */
-  requests?: VersionRequest[];
-}
-
-/** What the user's commit says about how to work on a repository. */
-export interface ProjectSettings {
-  /** What a task runs when it names no checks. */
-  checks?: string | undefined;
-  /** What `auto` stands for: `checks`, or else the command that was found. */
-  testCommand?: string | undefined;
-  /** A name from the config's `images`. */
-  image?: string | undefined;
-  /** Names from the config's `services`. */
-  services?: string[] | undefined;
-  /** Of what the config said of those services, since a check's result depends on it. */
-  servicesDigest?: string | undefined;
-  setup?: ProjectSetup | undefined;
-}
 
 function customSetupStep(command: string): SetupStep {
   return { name: "running the project's set-up command", folder: "", command, need: "required" };

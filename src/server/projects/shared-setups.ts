@@ -1,13 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import type { FairSemaphore } from "../scheduler/fair-semaphore.js";
-
-export interface SetupProgress {
-  /** In agentbox's own words. */
-  message: string;
-  /** The last line of the set-up's output. Untrusted. */
-  output: string | undefined;
-}
+import type { SetupProgress } from "../task-events.js";
 
 type OnProgress = (progress: SetupProgress) => void;
 type Work = (run: string, signal: AbortSignal, onProgress: OnProgress) => Promise<void>;

@@ -1,18 +1,20 @@
 import { findBuiltInAgent } from "../../agents/index.js";
+import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import type { Explanation } from "../../contract/public/explain-api.js";
 import { type ModelRequestLine, modelRequestLineSchema } from "../../contract/public/model-request-line.js";
 import { UNTRUSTED_NOTICE } from "../../contract/public/results.js";
 import { addUsage, NO_USAGE } from "../../contract/public/token-usage.js";
+import { readRange } from "../../util/read-range.js";
 import { KIB } from "../../util/units.js";
-import type { ServerContext } from "../context.js";
 import { replaceLoneSurrogates } from "../run-files/parse-steps.js";
 import { readTextSlice } from "../run-files/read-slice.js";
-import { type AgentStepSource, readFileBytes, readLastSteps } from "../run-files/read-steps.js";
+import { type AgentStepSource, readLastSteps } from "../run-files/read-steps.js";
 import { findFinalCheck } from "../store/attempts.js";
 import type { Invocation, Run } from "../store/records.js";
 import { explainOutcome } from "./cause-and-advice.js";
 import { describeProgress } from "./progress.js";
 import { loadTaskRuns } from "./task-runs.js";
+import type { ResultSources } from "./task-summary.js";
 import { summariseTask } from "./task-summary.js";
 import { buildTimeline } from "./timeline.js";
 
@@ -21,7 +23,7 @@ const LAST_REQUESTS = 50;
 const REQUEST_TAIL_BYTES = 64 * KIB;
 const MAX_QUOTE_BYTES = 2 * KIB;
 
-export function stepSourceForRun({ layout }: ServerContext, { id, job, phase }: Run): AgentStepSource {
+export function stepSourceForRun(layout: DataDirLayout, { id, job, phase }: Run): AgentStepSource {
   return {
     run: id,
     path: layout.runFile(id, "stdout"),
@@ -39,8 +41,8 @@ function parseRequest(line: string): ModelRequestLine[] {
   }
 }
 
-async function lastRequests(path: string): Promise<Pick<Explanation, "requests" | "requests_truncated">> {
-  const { data, start } = await readFileBytes(path, "end", REQUEST_TAIL_BYTES);
+function lastRequests(path: string): Pick<Explanation, "requests" | "requests_truncated"> {
+  const { data, from: start } = readRange(path, { tail: REQUEST_TAIL_BYTES });
   const lines = data.toString().trimEnd().split("\n");
   return {
     requests: lines.slice(-LAST_REQUESTS).flatMap(parseRequest),
@@ -49,20 +51,17 @@ async function lastRequests(path: string): Promise<Pick<Explanation, "requests" 
 }
 
 /** Explains a delegation or a check, in any state. */
-export async function explainTask(
-  context: ServerContext & { user: string },
-  invocation: Invocation,
-): Promise<Explanation> {
-  const { store, layout } = context;
+export function explainTask(sources: ResultSources, invocation: Invocation, callingUser: string): Explanation {
+  const { store, layout } = sources;
   const { id, handle, state, failure, completedAt, causeRun } = invocation;
   const runs = store.runsOf(id);
   const taskRuns = invocation.job.type === "agent" ? loadTaskRuns(store, invocation) : undefined;
-  const summary = taskRuns && summariseTask(context, invocation, taskRuns);
+  const summary = taskRuns && summariseTask(sources, invocation, taskRuns);
   const failedRun = taskRuns ? runs.find((run) => run.id === causeRun) : runs[0];
   const shownRun =
     (failedRun?.job.type === "agent" && failedRun.startedAt ? failedRun : taskRuns?.mainRun) ?? (runs[0] as Run);
   const failedCheck = taskRuns && summary?.checks?.passed === false ? findFinalCheck(taskRuns.attempt) : undefined;
-  const { phase, message: doing } = describeProgress(context, invocation);
+  const { phase, message: doing } = describeProgress(store, sources.events, invocation);
   const outcome = { handle, invocation_id: id, state, phase, kind: failure?.kind };
   const agentRan = runs.some(({ job, judged }) => job.type === "agent" && judged);
   const cleanedUp = store.conversations.find(handle)?.closedAt !== undefined;
@@ -71,7 +70,7 @@ export async function explainTask(
     type: taskRuns ? "delegation" : "check",
     ...outcome,
     label: invocation.label,
-    user: invocation.user === context.user ? undefined : invocation.user,
+    user: invocation.user === callingUser ? undefined : invocation.user,
     repo: invocation.repository.work_tree,
     branch: summary?.branch,
     started_at: new Date(invocation.calledAt).toISOString(),
@@ -88,10 +87,10 @@ export async function explainTask(
     timeline: buildTimeline(invocation, runs, Date.now()),
     usage: runs.map(({ usage }) => usage).reduce(addUsage, NO_USAGE),
     warnings: invocation.warnings,
-    ...(await lastRequests(layout.invocationFile(id, "requests.jsonl"))),
+    ...lastRequests(layout.invocationFile(id, "requests.jsonl")),
     untrusted: {
       notice: UNTRUSTED_NOTICE,
-      last_steps: await readLastSteps(stepSourceForRun(context, shownRun), LAST_STEPS),
+      last_steps: readLastSteps(stepSourceForRun(layout, shownRun), LAST_STEPS),
       error_detail: replaceLoneSurrogates(failedRun?.detail?.slice(-MAX_QUOTE_BYTES) ?? "") || undefined,
       check_output: checkOutput?.text || undefined,
     },

@@ -1,7 +1,8 @@
 import type { Phase, Progress } from "../../contract/public/results.js";
 import { NO_USAGE } from "../../contract/public/token-usage.js";
-import type { ServerContext } from "../context.js";
 import type { Invocation } from "../store/records.js";
+import type { Store } from "../store/store.js";
+import type { TaskEvents } from "../task-events.js";
 import { currentTaskPhase, findActiveRun, loadTaskRuns, type TaskRuns } from "./task-runs.js";
 
 const PHASE_MESSAGES: Record<Phase, string> = {
@@ -25,7 +26,7 @@ function roundPrefix({ attempts, attempt, mainRun }: TaskRuns): string {
   return words.length > 0 ? `(${words.join(", ")}) ` : "";
 }
 
-export function describeProgress({ store, events }: ServerContext, invocation: Invocation): Progress {
+export function describeProgress(store: Store, events: TaskEvents, invocation: Invocation): Progress {
   const taskRuns = invocation.strategy && loadTaskRuns(store, invocation);
   const runs = taskRuns?.runs ?? store.runsOf(invocation.id);
   const run = findActiveRun(runs);

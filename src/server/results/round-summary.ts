@@ -1,7 +1,7 @@
 import type { ReviewFlag, RunSummary } from "../../contract/public/results.js";
 import { FLAG_MESSAGES } from "../../contract/public/review-flags.js";
-import { FIRST_ROUND_POSITION } from "../lifecycle/rounds/next-action.js";
 import type { Round } from "../store/attempts.js";
+import { FIRST_ROUND_POSITION } from "../store/attempts.js";
 import type { Invocation, Run } from "../store/records.js";
 import type { TaskRuns } from "./task-runs.js";
 

@@ -1,19 +1,19 @@
 import type { Result } from "../../contract/public/results.js";
-import type { ServerContext } from "../context.js";
+import { jsonLength } from "../../util/json.js";
 import { readTextSlice } from "../run-files/read-slice.js";
 import { findFinalCheck, lastCollectedRun } from "../store/attempts.js";
 import type { Invocation } from "../store/records.js";
 import { loadTaskRuns } from "./task-runs.js";
+import type { ResultSources } from "./task-summary.js";
 import { summariseTask } from "./task-summary.js";
-import { jsonLength } from "./truncate.js";
 import { truncateUntrustedOutput } from "./truncate-untrusted.js";
 
 /** A delegation's whole result, within `limits.result_chars` whatever the agent did. */
-export function buildTaskResult(context: ServerContext, invocation: Invocation, extra: Partial<Result> = {}): Result {
-  const taskRuns = loadTaskRuns(context.store, invocation);
-  const summary = { ...summariseTask(context, invocation, taskRuns), ...extra };
+export function buildTaskResult(sources: ResultSources, invocation: Invocation, extra: Partial<Result> = {}): Result {
+  const taskRuns = loadTaskRuns(sources.store, invocation);
+  const summary = { ...summariseTask(sources, invocation, taskRuns), ...extra };
   if (invocation.state === "running") return summary;
-  const { layout, config, store } = context;
+  const { layout, config, store } = sources;
   const maxChars = config.limits.result_chars;
   const { mainRun: run, attempt } = taskRuns;
   const failedCheck = summary.checks?.passed === false ? findFinalCheck(attempt) : undefined;

@@ -40,3 +40,18 @@ export function currentTaskPhase({ state, job }: Invocation, runs: Run[]): Phase
   if (latest?.job.type === "check") return "check";
   return active?.phase ?? "collect";
 }
+
+export interface RunningTask {
+  id: string;
+  isTask: boolean;
+  phase: Phase;
+}
+
+/** One user's or everyone's running tasks and checks, oldest first. The records of a long queue are not read. */
+export function listRunningTasks(store: Store, user?: string): RunningTask[] {
+  return store.listRunning(user).map(({ id, queued }) => {
+    if (queued) return { id, isTask: true, phase: "queued" };
+    const invocation = store.invocations.get(id);
+    return { id, isTask: invocation.job.type === "agent", phase: currentTaskPhase(invocation, store.runsOf(id)) };
+  });
+}

@@ -1,14 +1,25 @@
+import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import { findUserIfAny } from "../../config/lookup.js";
+import type { Config } from "../../config/schema.js";
 import type { Result } from "../../contract/public/results.js";
 import { addUsage, NO_USAGE } from "../../contract/public/token-usage.js";
-import type { ServerContext } from "../context.js";
 import { truncateCommand } from "../projects/project-warnings.js";
 import { fileModifiedAt } from "../run-files/read-slice.js";
 import { findFinalCheck, lastCollectedRun, runsInAttempt } from "../store/attempts.js";
 import type { AgentJob, Invocation, Run } from "../store/records.js";
+import type { Store } from "../store/store.js";
+import type { TaskEvents } from "../task-events.js";
 import { didCheckPass, listReviewFlags, summariseRounds } from "./round-summary.js";
 import { currentTaskPhase, findActiveRun, loadTaskRuns } from "./task-runs.js";
 import { computeTimings } from "./timings.js";
+
+/** What results are built from. */
+export interface ResultSources {
+  config: Config;
+  layout: DataDirLayout;
+  store: Store;
+  events: TaskEvents;
+}
 
 function iso(epochMs: number | undefined): string | undefined {
   return epochMs ? new Date(epochMs).toISOString() : undefined;
@@ -27,7 +38,7 @@ function summariseChecks({ basePassed, strategy }: Invocation, check: Run | unde
 }
 
 /** The answer's file, for a caller who can open it: the folders above it are the service's alone. */
-function resultPath({ config, layout }: ServerContext, invocation: Invocation, run: Run): string | undefined {
+function resultPath({ config, layout }: ResultSources, invocation: Invocation, run: Run): string | undefined {
   if (!run.answerFile || invocation.state === "running") return undefined;
   const path = layout.runFile(run.id, run.answerFile);
   const uid = findUserIfAny(config, invocation.user)?.uid;
@@ -36,9 +47,9 @@ function resultPath({ config, layout }: ServerContext, invocation: Invocation, r
 
 /** A delegation's result without `untrusted`: all of it is agentbox's own word, and it is also the log line. */
 export function summariseTask(
-  context: ServerContext,
+  sources: ResultSources,
   invocation: Invocation,
-  taskRuns = loadTaskRuns(context.store, invocation),
+  taskRuns = loadTaskRuns(sources.store, invocation),
 ): Result {
   const { runs, attempt, mainRun: run } = taskRuns;
   const { job } = run;
@@ -59,7 +70,7 @@ export function summariseTask(
     skill: (invocation.job as AgentJob).skill?.name,
     state,
     phase: currentTaskPhase(invocation, runs),
-    wait_reason: state === "running" ? context.events.waitReason(invocation.id, active?.id) : undefined,
+    wait_reason: state === "running" ? sources.events.waitReason(invocation.id, active?.id) : undefined,
     kind: invocation.failure?.kind,
     error: invocation.failure?.message,
     exit_code: run.end?.exit_code,
@@ -71,7 +82,7 @@ export function summariseTask(
     // The state turns terminal only after the engine has said that every container is gone.
     termination_confirmed: state !== "running",
     termination_confirmed_at: iso(completedAt),
-    result_path: resultPath(context, invocation, run),
+    result_path: resultPath(sources, invocation, run),
     agent: job.agent,
     agent_version: job.agentVersion,
     model: job.model,

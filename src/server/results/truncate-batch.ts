@@ -1,5 +1,6 @@
 import type { BatchResult, BatchRow } from "../../contract/public/batch.js";
-import { jsonLength, truncateList, truncateText } from "./truncate.js";
+import { jsonLength } from "../../util/json.js";
+import { truncateList, truncateText } from "./truncate.js";
 
 const SHORT_LABEL_CHARS = 32;
 const FEW_FLAGS = 3;

@@ -1,5 +1,6 @@
 import { type FlaggedFile, type LeftOutFile, type Result, UNTRUSTED_NOTICE } from "../../contract/public/results.js";
-import { jsonLength, truncateList, truncateText } from "./truncate.js";
+import { jsonLength } from "../../util/json.js";
+import { truncateList, truncateText } from "./truncate.js";
 
 type Untrusted = NonNullable<Result["untrusted"]>;
 

@@ -1,7 +1,4 @@
-/** How many characters a value takes as JSON. */
-export function jsonLength(value: unknown): number {
-  return JSON.stringify(value)?.length ?? 0;
-}
+import { jsonLength } from "../../util/json.js";
 
 /** The largest count up to `most` that `fits` accepts, given that it accepts every smaller one. */
 function largest(most: number, fits: (count: number) => boolean): number {

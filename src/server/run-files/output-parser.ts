@@ -1,24 +1,20 @@
-import type { Agent, AgentEventSummary } from "../../agents/agent.js";
+import { open } from "node:fs/promises";
+import type { Agent } from "../../agents/agent.js";
+import { findEventReader } from "../../agents/index.js";
 import type { Limits } from "../../config/schema.js";
+import { errnoOf } from "../../util/errors.js";
 import { parseObject } from "../../util/json.js";
-import { formatBytes } from "../../util/units.js";
+import { formatBytes, KIB } from "../../util/units.js";
+import type { AgentJob, OutputParserState } from "../store/records.js";
+import type { Store } from "../store/store.js";
 
+const CHUNK_BYTES = 64 * KIB;
 const NEWLINE = 0x0a;
 const OPEN_BRACE = 0x7b;
 
-/** How far a run's stdout has been read, and what it said. A restarted server goes on from here. */
-export interface OutputParserState {
-  /** Always at the start of a line. */
-  offset: number;
-  unparseableBytes: number;
-  reading: AgentEventSummary;
-  /** The cap that the stream broke, after which nothing more is read. */
-  breach?: string;
-}
-
 export const START_OF_STREAM: OutputParserState = Object.freeze({ offset: 0, unparseableBytes: 0, reading: {} });
 
-export type StreamLimits = Pick<Limits, "event_line" | "event_stream" | "unparseable">;
+type StreamLimits = Pick<Limits, "event_line" | "event_stream" | "unparseable">;
 
 /** Folds an agent's stdout into a `AgentEventSummary`, under the three stream caps. It does no I/O. */
 export class AgentOutputParser {
@@ -99,5 +95,28 @@ export class AgentOutputParser {
   #breach(limit: keyof StreamLimits, what: string): void {
     const size = formatBytes(this.#limits[limit]);
     this.state.breach ??= `The agent printed more than ${size} ${what}; have it print less, or raise limits.${limit}.`;
+  }
+}
+
+/** The stream of a run's stdout, from where the store says that it was left. */
+export function resumeOutputParser(store: Store, limits: StreamLimits, run: string, job: AgentJob): AgentOutputParser {
+  return new AgentOutputParser(findEventReader(job.agent), limits, store.parserStates.find(run) ?? START_OF_STREAM);
+}
+
+/** Feeds the stream all that the file holds beyond its position. */
+export async function parseNewOutput(parser: AgentOutputParser, path: string): Promise<void> {
+  const file = await open(path).catch((error) => {
+    if (errnoOf(error) !== "ENOENT") throw error;
+  });
+  if (!file) return;
+  try {
+    const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
+    while (!parser.state.breach) {
+      const { bytesRead } = await file.read(buffer, 0, buffer.length, parser.position);
+      if (bytesRead === 0) break;
+      parser.feed(buffer.subarray(0, bytesRead));
+    }
+  } finally {
+    await file.close();
   }
 }

@@ -1,10 +1,9 @@
-import { open } from "node:fs/promises";
 import type { Agent } from "../../agents/agent.js";
 import type { RawTranscriptStep } from "../../agents/transcript-steps.js";
 import type { Step } from "../../contract/public/explain-api.js";
-import { errnoOf } from "../../util/errors.js";
+import { jsonLength } from "../../util/json.js";
+import { readRange } from "../../util/read-range.js";
 import { KIB, MIB } from "../../util/units.js";
-import { jsonLength } from "../results/truncate.js";
 import { joinStepFragments, parseStepsInLine } from "./parse-steps.js";
 
 const NEWLINE = 0x0a;
@@ -23,45 +22,21 @@ export interface AgentStepSource {
   growing: boolean;
 }
 
-interface Bytes {
-  data: Buffer;
-  start: number;
-  size: number;
-}
-
-/** Reads from an offset, or with `end` the last bytes. A missing file is empty. */
-export async function readFileBytes(path: string, from: number | "end", maxBytes: number): Promise<Bytes> {
-  const file = await open(path).catch((error) => (errnoOf(error) === "ENOENT" ? undefined : Promise.reject(error)));
-  if (!file) return { data: Buffer.alloc(0), start: 0, size: 0 };
-  try {
-    const { size } = await file.stat();
-    const start = from === "end" ? Math.max(0, size - maxBytes) : Math.min(from, size);
-    const buffer = Buffer.allocUnsafe(Math.min(maxBytes, size - start));
-    const { bytesRead } = await file.read(buffer, 0, buffer.length, start);
-    return { data: buffer.subarray(0, bytesRead), start, size };
-  } finally {
-    await file.close();
-  }
-}
-
-export interface StepsRead {
+interface StepsRead {
   steps: Step[];
   offset: number;
   more: boolean;
 }
 
 /** The steps from `offset` on, up to about `maxChars` of JSON. The work is bounded whatever the file holds. */
-export async function readStepsFromOffset(
-  source: AgentStepSource,
-  offset: number,
-  maxChars: number,
-): Promise<StepsRead> {
+export function readStepsFromOffset(source: AgentStepSource, offset: number, maxChars: number): StepsRead {
   // The byte before says whether the offset is within a line that was too long.
   const lead = Math.min(offset, 1);
-  const read = (maxBytes: number): Promise<Bytes> => readFileBytes(source.path, offset - lead, lead + maxBytes);
-  let { data, start, size } = await read(PAGE_BYTES);
+  const read = (maxBytes: number): ReturnType<typeof readRange> =>
+    readRange(source.path, { offset: offset - lead, maxBytes: lead + maxBytes });
+  let { data, from: start, size } = read(PAGE_BYTES);
   if (offset >= size) return { steps: [], offset, more: false };
-  if (!data.includes(NEWLINE, lead) && start + data.length < size) ({ data, start, size } = await read(MAX_LINE_BYTES));
+  if (!data.includes(NEWLINE, lead) && start + data.length < size) ({ data, from: start, size } = read(MAX_LINE_BYTES));
   const atEnd = start + data.length === size;
   let at = lead && data[0] !== NEWLINE ? data.indexOf(NEWLINE) + 1 || data.length : lead;
   if (at === lead && !atEnd && !data.includes(NEWLINE, at)) {
@@ -81,8 +56,8 @@ export async function readStepsFromOffset(
 }
 
 /** The last steps, from the end of the file alone. */
-export async function readLastSteps(source: AgentStepSource, count: number): Promise<Step[]> {
-  const { data, start } = await readFileBytes(source.path, "end", MAX_LINE_BYTES + PAGE_BYTES);
+export function readLastSteps(source: AgentStepSource, count: number): Step[] {
+  const { data, from: start } = readRange(source.path, { tail: MAX_LINE_BYTES + PAGE_BYTES });
   const lines: RawTranscriptStep[][] = [];
   let end = source.growing ? data.lastIndexOf(NEWLINE) + 1 : data.length;
   for (let whole = 0; end > 0 && lines.length < MAX_LINES && whole < count; ) {

@@ -55,9 +55,7 @@ export class GpuHistoryRecorder {
   spansSince(moment: number, limit: number): (GpuSpanRecord & { ongoing: boolean })[] {
     const { store, clock } = this.#deps;
     const open = [...this.#open.values()].map(({ use, ...span }) => ({ ...span, ...use, to: clock.now() }));
-    const ended = store.gpuSpans
-      .select("ended_at > ? ORDER BY ended_at DESC LIMIT ?", moment, limit)
-      .filter(({ id }) => !open.some((span) => span.id === id));
+    const ended = store.gpuSpansEndingAfter(moment, limit).filter(({ id }) => !open.some((span) => span.id === id));
     return [
       ...open.map((span) => ({ ...span, ongoing: true })),
       ...ended.map((span) => ({ ...span, ongoing: false })),

@@ -1,4 +1,4 @@
-import type { AgentJob, Run } from "./records.js";
+import type { AgentJob, RoundPosition, Run } from "./records.js";
 
 export type AgentRun = Run & { job: AgentJob };
 
@@ -60,3 +60,5 @@ export function runsInAttempt(attempt: Attempt): Run[] {
 export function failedToCommit(run: Run): boolean {
   return run.job.type === "agent" && run.phase === "done" && run.judged === true && !run.collected;
 }
+
+export const FIRST_ROUND_POSITION: RoundPosition = { attempt: 0, escalation: 0, repair: 0 };

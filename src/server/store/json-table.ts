@@ -12,12 +12,6 @@ export class JsonTable<T extends object> {
     this.#prepare = prepare;
   }
 
-  /** `clause` is SQL that follows WHERE. */
-  select(clause: string, ...values: (string | number | null)[]): T[] {
-    const rows = this.#prepare(`SELECT data FROM ${this.#name} WHERE ${clause}`).all(values) as { data: string }[];
-    return rows.map((row) => JSON.parse(row.data));
-  }
-
   find(key: string): T | undefined {
     const row = this.#prepare(`SELECT data FROM ${this.#name} WHERE ${this.#key} = ?`).get([key]);
     return row ? JSON.parse((row as { data: string }).data) : undefined;

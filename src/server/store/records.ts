@@ -1,12 +1,13 @@
+import type { AgentEventSummary } from "../../agents/agent.js";
 import type { Failure } from "../../contract/errors.js";
-import type { ProxyProblems } from "../../contract/internal/environment-api.js";
+import type { EnvironmentRecipe, ProxyProblems } from "../../contract/internal/environment-api.js";
 import type { CollectedChanges, Repository, SandboxEnd } from "../../contract/internal/launcher-api.js";
 import type { GpuSpan } from "../../contract/public/live-api.js";
 import type { ToolchainUse } from "../../contract/public/onboard-api.js";
 import type { Phase, State, Warning } from "../../contract/public/results.js";
 import type { Skill } from "../../contract/public/skill.js";
 import type { Usage } from "../../contract/public/token-usage.js";
-import type { ProjectSettings } from "../projects/plan-project.js";
+import type { VersionRequest } from "../../ecosystems/toolchain-versions.js";
 
 // These are stored as JSON. A new field must be optional, and any other change needs a migration.
 // Times are epoch milliseconds.
@@ -31,6 +32,32 @@ export interface Conversation {
   latestInvocation: string;
   /** Set once its scratch files are gone, after which it cannot go on. */
   closedAt?: number;
+}
+
+/** What state of format 1 holds in place of a recipe. */
+type Format1Recipe = Omit<EnvironmentRecipe, "steps" | "toolchains"> & { command: string };
+
+/** A recipe, and the commit to run it on. */
+export interface ProjectSetup {
+  commit: string;
+  recipe: EnvironmentRecipe | Format1Recipe;
+  /** What the repository asks of the toolchains, to compare with what it gets. */
+  requests?: VersionRequest[];
+}
+
+/** What the user's commit says about how to work on a repository. */
+export interface ProjectSettings {
+  /** What a task runs when it names no checks. */
+  checks?: string | undefined;
+  /** What `auto` stands for: `checks`, or else the command that was found. */
+  testCommand?: string | undefined;
+  /** A name from the config's `images`. */
+  image?: string | undefined;
+  /** Names from the config's `services`. */
+  services?: string[] | undefined;
+  /** Of what the config said of those services, since a check's result depends on it. */
+  servicesDigest?: string | undefined;
+  setup?: ProjectSetup | undefined;
 }
 
 export interface AgentJob {
@@ -217,4 +244,14 @@ export interface GpuSpanRecord extends Pick<GpuSpan, "gpus" | "state" | "models"
   id: string;
   from: number;
   to: number;
+}
+
+/** How far a run's stdout has been read, and what it said. A restarted server goes on from here. */
+export interface OutputParserState {
+  /** Always at the start of a line. */
+  offset: number;
+  unparseableBytes: number;
+  reading: AgentEventSummary;
+  /** The cap that the stream broke, after which nothing more is read. */
+  breach?: string;
 }

@@ -1,12 +1,15 @@
 import { dirname } from "node:path";
 import Database from "libsql";
 import { AgentboxError, diskFullError } from "../../contract/errors.js";
+import type { Repository } from "../../contract/internal/launcher-api.js";
+import type { State } from "../../contract/public/results.js";
 import { isDiskFull } from "../../util/disk-space.js";
 import { errnoOf, messageOf } from "../../util/errors.js";
-import type { OutputParserState } from "../run-files/output-parser.js";
 import { JsonTable } from "./json-table.js";
 import { migrateDatabase } from "./migrations.js";
-import type { BaseCheckResult, Conversation, GpuSpanRecord, Invocation, Run } from "./records.js";
+import type { BaseCheckResult, Conversation, GpuSpanRecord, Invocation, OutputParserState, Run } from "./records.js";
+
+const PAGE_SIZE = 200;
 
 function open(path: string): Database.Database {
   try {
@@ -33,7 +36,7 @@ export class Store {
   readonly baseChecks = this.#table<BaseCheckResult>("base_checks", "id");
   readonly gpuSpans = this.#table<GpuSpanRecord>("gpu_spans", "id");
   /** How far each working run's output has been read. */
-  readonly tails = this.#table<OutputParserState>("tails", "id");
+  readonly parserStates = this.#table<OutputParserState>("tails", "id");
 
   constructor(path: string) {
     this.#database = open(path);
@@ -47,6 +50,10 @@ export class Store {
 
   #table<T extends object>(name: string, key: string): JsonTable<T> {
     return new JsonTable<T>(name, key, (sql) => this.#prepare(sql));
+  }
+  #select<T>(table: string, where: string, ...values: (string | number)[]): T[] {
+    const rows = this.#prepare(`SELECT data FROM ${table} WHERE ${where}`).all(values) as { data: string }[];
+    return rows.map((row) => JSON.parse(row.data));
   }
 
   transaction<T>(work: () => T): T {
@@ -63,7 +70,7 @@ export class Store {
   }
 
   /** A transaction that does not wait for the disk. A power cut may undo it whole, until a later one has waited. */
-  unsynced(work: () => void): void {
+  unsyncedTransaction(work: () => void): void {
     this.#database.exec("PRAGMA synchronous = NORMAL");
     try {
       this.transaction(work);
@@ -74,22 +81,62 @@ export class Store {
 
   /** In the order in which they were made. */
   runsOf(invocation: string): Run[] {
-    return this.runs.select("invocation = ? ORDER BY rowid", invocation);
+    return this.#select("runs", "invocation = ? ORDER BY rowid", invocation);
+  }
+
+  /** A conversation's invocations, oldest first. */
+  invocationsOf(handle: string): Invocation[] {
+    return this.#select("invocations", "handle = ? ORDER BY rowid", handle);
+  }
+
+  findByIdempotencyKey(user: string, key: string): Invocation | undefined {
+    return this.#select<Invocation>("invocations", "user = ? AND idempotency_key = ?", user, key)[0];
+  }
+
+  /** The repository of any task that began in this folder, among one user's tasks or everyone's. */
+  findRepository(workTree: string, user?: string): Repository | undefined {
+    return this.#invocationsWith({ user, work_tree: workTree }, "LIMIT ?", 1)[0]?.repository;
+  }
+
+  /** The newest delegations that match every filter that is given. */
+  listDelegations(
+    { user, state, commonDir }: { user?: string; state?: State; commonDir?: string },
+    limit: number,
+  ): Invocation[] {
+    const columns = { user, job_type: "agent", state, common_dir: commonDir };
+    return this.#invocationsWith(columns, "ORDER BY created_at DESC LIMIT ?", limit);
+  }
+
+  #invocationsWith(columns: Record<string, string | undefined>, suffix: string, limit: number): Invocation[] {
+    const given = Object.entries(columns).filter((entry): entry is [string, string] => entry[1] !== undefined);
+    const where = given.map(([column]) => `${column} = ?`).join(" AND ");
+    return this.#select("invocations", `${where} ${suffix}`, ...given.map(([, value]) => value), limit);
+  }
+
+  /** The invocations created up to a moment, oldest first. They are read in pages, so the caller may delete them. */
+  *invocationsCreatedBefore(before: number): Generator<Invocation> {
+    const where = "(created_at, id) > (?, ?) AND created_at <= ? ORDER BY created_at, id LIMIT ?";
+    for (let last: Pick<Invocation, "createdAt" | "id"> | undefined = { createdAt: 0, id: "" }; last; ) {
+      const page: Invocation[] = this.#select("invocations", where, last.createdAt, last.id, before, PAGE_SIZE);
+      yield* page;
+      last = page[PAGE_SIZE - 1];
+    }
   }
 
   /** Those still running, or ended but not yet tidied, oldest first. */
   unfinishedInvocations(): Invocation[] {
-    return this.invocations.select("tidied IS NULL ORDER BY created_at");
+    return this.#select("invocations", "tidied IS NULL ORDER BY created_at");
   }
 
-  /** One user's or everyone's running invocations, oldest first. `queued` is 1 for a task none of whose agents has begun. */
-  running(user?: string): { id: string; queued: number }[] {
+  /** One user's or everyone's running invocations, oldest first. `queued` is 1 for a task none of whose agents has begun. */ listRunning(
+    user?: string,
+  ): { id: string; queued: number }[] {
     const has = (index: string, phase: string): string =>
       `EXISTS (SELECT 1 FROM runs INDEXED BY ${index} WHERE invocation = invocations.id AND agent_phase ${phase})`;
     const queued = `${has("agents_queued", "= 'queued'")} AND NOT ${has("agents_begun", "!= 'queued'")}`;
     const sql = `SELECT id, ${queued} AS queued FROM invocations
       WHERE ${user === undefined ? "" : "user = ? AND "}state = 'running' ORDER BY created_at`;
-    return this.#prepare(sql).all(user === undefined ? [] : [user]) as ReturnType<Store["running"]>;
+    return this.#prepare(sql).all(user === undefined ? [] : [user]) as ReturnType<Store["listRunning"]>;
   }
 
   /** Deletes the verdicts from before a moment, or only counts them. */
@@ -97,21 +144,26 @@ export class Store {
     const old = "FROM base_checks WHERE data ->> 'checkedAt' <= ?";
     if (!dryRun) return this.#prepare(`DELETE ${old}`).run([before]).changes;
     return (this.#prepare(`SELECT count(*) AS count ${old}`).get([before]) as { count: number }).count;
+  } /** Newest first. */
+  gpuSpansEndingAfter(moment: number, limit: number): GpuSpanRecord[] {
+    return this.#select("gpu_spans", "ended_at > ? ORDER BY ended_at DESC LIMIT ?", moment, limit);
   }
 
   expireGpuSpans(before: number): void {
     this.#prepare("DELETE FROM gpu_spans WHERE ended_at <= ?").run([before]);
   }
 
-  queueLine(line: string): void {
+  queueLogLine(line: string): void {
     this.#prepare("INSERT INTO outbox (line) VALUES (?)").run([line]);
   }
 
-  oldestLine(): { id: number; line: string } | undefined {
-    return this.#prepare("SELECT id, line FROM outbox ORDER BY id LIMIT 1").get([]) as ReturnType<Store["oldestLine"]>;
+  oldestLogLine(): { id: number; line: string } | undefined {
+    return this.#prepare("SELECT id, line FROM outbox ORDER BY id LIMIT 1").get([]) as ReturnType<
+      Store["oldestLogLine"]
+    >;
   }
 
-  dropLine(id: number): void {
+  deleteLogLine(id: number): void {
     this.#prepare("DELETE FROM outbox WHERE id = ?").run([id]);
   }
 

@@ -1,22 +1,28 @@
 import { randomUUID } from "node:crypto";
 import { rmSync } from "node:fs";
+import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import { configForUser, requireAllowedModels } from "../../config/lookup.js";
 import type { CommitFile } from "../../contract/internal/launcher-api.js";
 import type { CheckRequest, StartRequest } from "../../contract/public/requests.js";
 import type { Warning } from "../../contract/public/results.js";
 import type { DetectedSetup } from "../../ecosystems/index.js";
 import { ensureDir, syncDir, writeFileDurably } from "../../util/files.js";
+import type { KeyedMutex } from "../../util/keyed-mutex.js";
+import type { ApiCall } from "../access/caller.js";
 import { assertValidJsonSchema } from "../json-schema/validator.js";
+import { assertFreeSpace } from "../lifecycle/free-space.js";
+import type { TaskLifecycle } from "../lifecycle/lifecycle.js";
 import { assertRemoteModelAllowed } from "../lifecycle/local-only.js";
 import { findCachedBaseCheck } from "../lifecycle/rounds/base-check-cache.js";
 import { createFirstRuns } from "../lifecycle/rounds/create-runs.js";
-import { assertFreeSpace } from "../lifecycle/step-retries.js";
 import { assertNotDraining } from "../maintenance/drain.js";
-import { type ProjectSettings, planProject, resolveCheckCommand } from "../projects/plan-project.js";
+import { planProject, resolveCheckCommand } from "../projects/plan-project.js";
 import { UNVERIFIED_WARNING } from "../projects/project-warnings.js";
-import type { AgentSession, Conversation, IdempotencyRecord, Invocation } from "../store/records.js";
+import type { LauncherClient } from "../rpc-clients.js";
+import type { AgentSession, Conversation, IdempotencyRecord, Invocation, ProjectSettings } from "../store/records.js";
+import type { Store } from "../store/store.js";
 import { assertPromptSize, buildAgentJob, buildCheckJob, commitSubject } from "./build-jobs.js";
-import type { Call } from "./call.js";
+import { startIdempotently } from "./idempotency.js";
 import { throwInvalidRequest } from "./invalid-request.js";
 import {
   addAgentVersions,
@@ -29,6 +35,15 @@ import { findSkill, skillSearchPaths } from "./skills.js";
 import { randomTaskHandle } from "./task-handles.js";
 import { captureUncommittedChanges } from "./uncommitted-changes.js";
 
+export interface AdmissionDeps {
+  layout: DataDirLayout;
+  store: Store;
+  launcher: LauncherClient;
+  lifecycle: TaskLifecycle;
+  /** Orders the calls that share a conversation's handle or an idempotency key. */
+  locks: KeyedMutex;
+}
+
 type Draft = Omit<Invocation, "id" | "handle" | "user" | "state" | "calledAt" | "createdAt">;
 
 interface Admission {
@@ -39,10 +54,15 @@ interface Admission {
 }
 
 /** Stores an invocation durably, whole or not at all, and sets it going. */
-export function admitInvocation(call: Call, { conversation, draft, prompt, session }: Admission): Invocation {
-  const { store, layout, user, calledAt } = call;
-  assertNotDraining(call);
-  assertFreeSpace(call);
+export function admitInvocation(
+  deps: AdmissionDeps,
+  call: ApiCall,
+  { conversation, draft, prompt, session }: Admission,
+): Invocation {
+  const { store, layout } = deps;
+  const { config, user, calledAt } = call;
+  assertNotDraining(layout);
+  assertFreeSpace({ config, layout });
   const id = randomUUID();
   const { handle } = conversation;
   const invocation: Invocation = { ...draft, id, handle, user, state: "running", calledAt, createdAt: Date.now() };
@@ -62,7 +82,7 @@ export function admitInvocation(call: Call, { conversation, draft, prompt, sessi
     rmSync(layout.invocationDir(id), { recursive: true, force: true });
     throw error;
   }
-  call.lifecycle.start(invocation);
+  deps.lifecycle.start(invocation);
   return invocation;
 }
 
@@ -81,12 +101,13 @@ interface Base {
 }
 
 export async function resolveBaseCommit(
-  call: Call,
+  deps: AdmissionDeps,
+  call: ApiCall,
   path: string,
   wanted: { ref?: string | undefined; files?: string[] },
   asked: Pick<CheckRequest, "setup_from_branch" | "python_env"> & { project_file?: string | undefined },
 ): Promise<Base> {
-  const { user, store } = call;
+  const { user } = call;
   const {
     repository,
     borrows_from: borrowsFrom,
@@ -97,7 +118,7 @@ export async function resolveBaseCommit(
     files = {},
     manifests,
     warnings: found,
-  } = await call.launcher("resolve_repo", { user, path, ...wanted });
+  } = await deps.launcher("resolve_repo", { user, path, ...wanted });
   const choices = {
     fromBranch: asked.setup_from_branch,
     hasPythonEnv: asked.python_env !== undefined,
@@ -108,7 +129,7 @@ export async function resolveBaseCommit(
   const warnings = [...found, ...(plan?.warnings ?? [])];
   const begin: Base["begin"] = async (draft, prompt, uncommitted) => {
     let handle = randomTaskHandle();
-    while (store.conversations.find(handle)) handle = randomTaskHandle();
+    while (deps.store.conversations.find(handle)) handle = randomTaskHandle();
     const conversation = {
       handle,
       user,
@@ -119,7 +140,7 @@ export async function resolveBaseCommit(
       branch: `${branch_prefix}${handle}`,
     };
     const accept = (start: string, more: Warning[]): Invocation =>
-      admitInvocation(call, {
+      admitInvocation(deps, call, {
         conversation: { ...conversation, base: start },
         draft: {
           ...draft,
@@ -130,19 +151,23 @@ export async function resolveBaseCommit(
         },
         prompt,
       });
-    return uncommitted ? captureUncommittedChanges(call, conversation, accept) : accept(base, []);
+    return uncommitted ? captureUncommittedChanges(deps, call, conversation, accept) : accept(base, []);
   };
   return { files, project, detected: plan?.detected, origin: { repository, borrowsFrom }, begin };
 }
 
-async function checkPythonEnv({ launcher, user }: Call, path: string | undefined): Promise<void> {
+async function checkPythonEnv(launcher: LauncherClient, user: string, path: string | undefined): Promise<void> {
   if (path !== undefined) await launcher("check_python_env", { user, path });
 }
 
 export type StartValidatedTask = (idempotency?: IdempotencyRecord) => Promise<Invocation>;
 
 /** Checks a new task, and gives the way to accept it. A refusal leaves nothing behind. */
-export async function validateTask(call: Call, request: StartRequest): Promise<StartValidatedTask> {
+export async function validateTask(
+  deps: AdmissionDeps,
+  call: ApiCall,
+  request: StartRequest,
+): Promise<StartValidatedTask> {
   const { prompt, label, base_ref, include_uncommitted } = request;
   if (base_ref !== undefined && include_uncommitted)
     throwInvalidRequest("base_ref and include_uncommitted exclude each other; give one of them.");
@@ -153,17 +178,23 @@ export async function validateTask(call: Call, request: StartRequest): Promise<S
   assertValidStrategy(call.config, asked, job, prompt, request.skill);
   const paths = request.skill ? skillSearchPaths(job.agent, request.skill) : [];
   const [attempts, { files, project, origin, begin }] = await Promise.all([
-    addAgentVersions(call, asked.attempts),
-    resolveBaseCommit(call, request.repo_path, { ref: include_uncommitted ? "HEAD" : base_ref, files: paths }, request),
+    addAgentVersions(deps.launcher, asked.attempts),
+    resolveBaseCommit(
+      deps,
+      call,
+      request.repo_path,
+      { ref: include_uncommitted ? "HEAD" : base_ref, files: paths },
+      request,
+    ),
     assertValidJsonSchema(job.schema, call.user),
-    checkPythonEnv(call, request.python_env),
+    checkPythonEnv(deps.launcher, call.user, request.python_env),
   ]);
   const skill = request.skill ? findSkill(call.config, request.skill, paths, files) : undefined;
   const checks = request.checks === undefined ? project?.checks : asked.checks;
   const strategy = { ...asked, attempts, checks: checks && resolveCheckCommand(checks, project) };
   const warnings = request.checks === undefined && !checks && project?.testCommand ? [UNVERIFIED_WARNING] : [];
   assertRepairHasChecks(strategy);
-  await assertRemoteModelAllowed(call, origin, job, modelsInStrategy(strategy));
+  await assertRemoteModelAllowed(call.config, deps.launcher, origin, job, modelsInStrategy(strategy));
   return (idempotency) =>
     begin(
       { job: { ...job, skill }, strategy, label, idempotency, warnings, subject: commitSubject(label, prompt) },
@@ -172,16 +203,14 @@ export async function validateTask(call: Call, request: StartRequest): Promise<S
     );
 }
 
-export async function startTask(
-  call: Call,
-  request: StartRequest,
-  idempotency?: IdempotencyRecord,
-): Promise<Invocation> {
-  return (await validateTask(call, request))(idempotency);
+export function startTask(deps: AdmissionDeps, call: ApiCall, request: StartRequest): Promise<Invocation> {
+  return startIdempotently(deps, call.user, request, async (idempotency) =>
+    (await validateTask(deps, call, request))(idempotency),
+  );
 }
 
-export async function startCheck(call: Call, request: CheckRequest): Promise<Invocation> {
-  await checkPythonEnv(call, request.python_env);
-  const { project, begin } = await resolveBaseCommit(call, request.repo_path, { ref: request.branch }, request);
+export async function startCheck(deps: AdmissionDeps, call: ApiCall, request: CheckRequest): Promise<Invocation> {
+  await checkPythonEnv(deps.launcher, call.user, request.python_env);
+  const { project, begin } = await resolveBaseCommit(deps, call, request.repo_path, { ref: request.branch }, request);
   return begin({ job: buildCheckJob(call.config, request, project), subject: "" });
 }

@@ -1,14 +1,12 @@
 import { agentNames, findAgent } from "../../agents/index.js";
 import { configForUser, findModel } from "../../config/lookup.js";
+import type { Config } from "../../config/schema.js";
 import { hasCode } from "../../contract/errors.js";
 import type { AgentOptions, DispatchOptions } from "../../contract/public/results.js";
-import type { ServerContext } from "../context.js";
-import type { Call } from "./call.js";
+import type { ApiCall } from "../access/caller.js";
+import type { LauncherClient } from "../rpc-clients.js";
 
-async function availability(
-  { launcher }: ServerContext,
-  agent: string,
-): Promise<{ version?: string; reason?: string }> {
+async function availability(launcher: LauncherClient, agent: string): Promise<{ version?: string; reason?: string }> {
   try {
     return await launcher("check_agent", { agent });
   } catch (error) {
@@ -18,13 +16,12 @@ async function availability(
   }
 }
 
-async function describe(context: Call, name: string): Promise<AgentOptions> {
-  const config = configForUser(context.config, context.user);
+async function describe(launcher: LauncherClient, config: Config, name: string): Promise<AgentOptions> {
   const agent = findAgent(config, name);
   const models = Object.keys(config.models);
   const efforts = [...new Set(models.flatMap((model) => agent.efforts(findModel(config, model))))];
   const noModel = "No model is configured; add one under models.";
-  const { version, reason = models.length === 0 ? noModel : undefined } = await availability(context, name);
+  const { version, reason = models.length === 0 ? noModel : undefined } = await availability(launcher, name);
   return {
     agent: name,
     description: config.agents[name]?.description,
@@ -41,6 +38,7 @@ async function describe(context: Call, name: string): Promise<AgentOptions> {
   };
 }
 
-export async function listAgentOptions(context: Call): Promise<DispatchOptions> {
-  return { agents: await Promise.all(agentNames(context.config).map((name) => describe(context, name))) };
+export async function listAgentOptions(launcher: LauncherClient, call: ApiCall): Promise<DispatchOptions> {
+  const config = configForUser(call.config, call.user);
+  return { agents: await Promise.all(agentNames(call.config).map((name) => describe(launcher, config, name))) };
 }

@@ -1,12 +1,20 @@
+import type { Logger } from "pino";
 import { toAgentboxError } from "../../contract/errors.js";
 import type { Repository } from "../../contract/internal/launcher-api.js";
 import type { BatchResult, BatchRow } from "../../contract/public/batch.js";
 import type { State, Warning } from "../../contract/public/results.js";
 import { addUsage, NO_USAGE, type Usage } from "../../contract/public/token-usage.js";
+import type { ResultSources } from "../results/task-summary.js";
 import { summariseTask } from "../results/task-summary.js";
 import { truncateBatchResult } from "../results/truncate-batch.js";
+import type { LauncherClient } from "../rpc-clients.js";
 import type { BatchMember } from "./batch-start.js";
-import type { Call } from "./call.js";
+
+interface BatchResultDeps {
+  sources: ResultSources;
+  launcher: LauncherClient;
+  log: Logger;
+}
 
 interface Entry {
   row: BatchRow;
@@ -16,18 +24,18 @@ interface Entry {
   commit: string | undefined;
 }
 
-function buildEntry(call: Call, { invocation, startedNow }: BatchMember): Entry {
-  const { store } = call;
+function buildEntry(sources: ResultSources, { invocation, startedNow }: BatchMember): Entry {
+  const { store } = sources;
   const { handle, label, state, phase, kind, branch, commit, checks, review_flags, changes } = summariseTask(
-    call,
+    sources,
     invocation,
   );
-  const conversation = store.invocations.select("handle = ? ORDER BY created_at", handle);
+  const conversation = store.invocationsOf(handle);
   const usage = conversation.flatMap(({ id }) => store.runsOf(id).map((run) => run.usage)).reduce(addUsage, NO_USAGE);
   // A follow-up's own flags cover only what it changed, and the row stands for the whole branch.
   const earlierFlags = conversation
     .filter(({ id }) => id !== invocation.id)
-    .flatMap((earlier) => summariseTask(call, earlier).review_flags ?? [])
+    .flatMap((earlier) => summariseTask(sources, earlier).review_flags ?? [])
     .filter(({ code }) => code !== "merge_conflict");
   const flags = [...new Set([...earlierFlags, ...(review_flags ?? [])].map(({ code }) => code))];
   const cleanedUp = store.conversations.get(handle).closedAt !== undefined;
@@ -53,7 +61,11 @@ function buildEntry(call: Call, { invocation, startedNow }: BatchMember): Entry 
 }
 
 /** The table is worth having without its conflicts, so a failure to find them is only a warning. */
-async function findConflicts(call: Call, entries: Entry[]): Promise<{ conflicts: string[][]; warnings: Warning[] }> {
+async function findConflicts(
+  { launcher, log }: BatchResultDeps,
+  user: string,
+  entries: Entry[],
+): Promise<{ conflicts: string[][]; warnings: Warning[] }> {
   const delivered = entries.filter(({ commit }) => commit);
   const conflicts: string[][] = [];
   let warnings: Warning[] = [];
@@ -63,10 +75,10 @@ async function findConflicts(call: Call, entries: Entry[]): Promise<{ conflicts:
     const { repository } = group[0] as Entry;
     const commits = group.map(({ commit }) => commit as string);
     try {
-      const { pairs } = await call.launcher("find_conflicts", { user: call.user, repository, commits });
+      const { pairs } = await launcher("find_conflicts", { user, repository, commits });
       conflicts.push(...pairs.map((pair) => pair.map((index) => group[index]?.row.branch as string)));
     } catch (error) {
-      call.log.warn({ err: error }, "a batch's branches were not compared");
+      log.warn({ err: error }, "a batch's branches were not compared");
       const message = `Some branches could not be compared (${toAgentboxError(error).code}), so conflicts may be missing.`;
       warnings = [{ code: "conflicts_unknown", message }];
     }
@@ -75,12 +87,13 @@ async function findConflicts(call: Call, entries: Entry[]): Promise<{ conflicts:
 }
 
 export async function buildBatchResult(
-  call: Call,
+  deps: BatchResultDeps,
+  user: string,
   members: BatchMember[],
   conditionMet: boolean,
 ): Promise<BatchResult> {
-  const entries = members.map((member) => buildEntry(call, member));
-  const { conflicts, warnings } = await findConflicts(call, entries);
+  const entries = members.map((member) => buildEntry(deps.sources, member));
+  const { conflicts, warnings } = await findConflicts(deps, user, entries);
   const tasks = entries.map(({ row }) => ({
     ...row,
     conflicts: conflicts.filter((pair) => pair.includes(row.branch as string)).length || undefined,
@@ -98,5 +111,5 @@ export async function buildBatchResult(
     cost_usd,
   };
   const whole = { condition_met: conditionMet, totals, tasks, conflicts, warnings, truncated: false };
-  return truncateBatchResult(whole, call.config.limits.result_chars);
+  return truncateBatchResult(whole, deps.sources.config.limits.result_chars);
 }

@@ -4,10 +4,13 @@ import { AgentboxError, toAgentboxError } from "../../contract/errors.js";
 import { type BatchRequest, type BatchTask, withDefaults } from "../../contract/public/batch.js";
 import { delegateRequestSchema, type StartRequest } from "../../contract/public/requests.js";
 import { parseRequest } from "../../contract/validate.js";
+import type { ApiCall } from "../access/caller.js";
+import type { LauncherClient } from "../rpc-clients.js";
 import type { Invocation } from "../store/records.js";
+import type { Store } from "../store/store.js";
+import type { AdmissionDeps } from "./admission.js";
 import { type StartValidatedTask, validateTask } from "./admission.js";
-import type { Call } from "./call.js";
-import { findByIdempotencyKey, findRepeatedRequest, hashRequest, startIdempotently } from "./idempotency.js";
+import { findRepeatedRequest, hashRequest, startIdempotently } from "./idempotency.js";
 import { throwInvalidRequest } from "./invalid-request.js";
 
 /** A task of a batch, by its conversation's latest invocation. */
@@ -30,27 +33,28 @@ async function yieldToOtherCalls(): Promise<void> {
 }
 
 /** Asks the launcher each question once, which also starts all tasks of a repository on the same commit. */
-function withSharedLookUps(call: Call): Call {
+function cacheLookUps(client: LauncherClient): LauncherClient {
   const answers = new Map<string, unknown>();
-  const ask = call.launcher as (name: string, ...rest: unknown[]) => unknown;
+  const ask = client as (name: string, ...rest: unknown[]) => unknown;
   const launcher = (name: string, ...rest: unknown[]): unknown => {
     if (!CACHED_OPERATIONS.has(name)) return ask(name, ...rest);
     const question = JSON.stringify([name, rest[0]]);
     if (!answers.has(question)) answers.set(question, ask(name, ...rest));
     return answers.get(question);
   };
-  return { ...call, launcher: launcher as Call["launcher"] };
+  return launcher as LauncherClient;
 }
 
 /** A batch is the same from whichever folder of the repository it is run. */
-async function findWorkTree({ launcher, store, user }: Call, path: string): Promise<string> {
-  const [known] = store.invocations.select("user = ? AND work_tree = ? LIMIT 1", user, resolve(path));
-  return (known ?? (await launcher("resolve_repo", { user, path, ref: "HEAD" }))).repository.work_tree;
+async function findWorkTree({ launcher, store }: AdmissionDeps, user: string, path: string): Promise<string> {
+  const known = store.findRepository(resolve(path), user);
+  return (known ?? (await launcher("resolve_repo", { user, path, ref: "HEAD" })).repository).work_tree;
 }
 
 /** Gives a task its key. `seen` counts the keys and contents so far, so that two equal tasks are two. */
 async function assignKey(
-  call: Call,
+  deps: AdmissionDeps,
+  call: ApiCall,
   batch: BatchRequest,
   own: BatchTask,
   seen: Map<string, number>,
@@ -63,28 +67,33 @@ async function assignKey(
       throwInvalidRequest("idempotency_key is also an earlier task's; give each its own.");
     return { ...request, idempotency_key: own.idempotency_key };
   }
-  request.repo_path = await findWorkTree(call, request.repo_path);
+  request.repo_path = await findWorkTree(deps, call.user, request.repo_path);
   const content = hashRequest(request);
   return { ...request, idempotency_key: `batch:${hashRequest([batch.idempotency_key, content, count(content)])}` };
 }
 
-function latestInvocation({ store }: Call, { handle }: Invocation): Invocation {
+function latestInvocation(store: Store, { handle }: Invocation): Invocation {
   return store.invocations.get(store.conversations.get(handle).latestInvocation);
 }
 
 /** Each retry of a task has a key of its own, and the last one stands for the task. */
-async function planOrFind(call: Call, first: KeyedRequest, retryFailed: boolean): Promise<PlannedTask> {
+async function planOrFind(
+  deps: AdmissionDeps,
+  call: ApiCall,
+  first: KeyedRequest,
+  retryFailed: boolean,
+): Promise<PlannedTask> {
   let [request, earlier] = [first, undefined as Invocation | undefined];
   for (
-    let found = findRepeatedRequest(call, first);
+    let found = findRepeatedRequest(deps.store, call.user, first);
     found;
-    found = findByIdempotencyKey(call, request.idempotency_key)
+    found = deps.store.findByIdempotencyKey(call.user, request.idempotency_key)
   ) {
-    earlier = latestInvocation(call, found);
+    earlier = latestInvocation(deps.store, found);
     request = { ...first, idempotency_key: `retry:${found.id}` };
   }
   if (earlier && !(retryFailed && ["failed", "cancelled"].includes(earlier.state))) return { earlier };
-  return { request, begin: await validateTask(call, request) };
+  return { request, begin: await validateTask(deps, call, request) };
 }
 
 function refuseTask(index: number, { label }: BatchTask, thrown: unknown, more = ""): unknown {
@@ -95,10 +104,10 @@ function refuseTask(index: number, { label }: BatchTask, thrown: unknown, more =
   return new AgentboxError(code, `${name} is refused: ${reason}`, { cause: thrown, batchTask: { index, reason } });
 }
 
-async function start(call: Call, planned: PlannedTask): Promise<BatchMember> {
+async function start(deps: AdmissionDeps, call: ApiCall, planned: PlannedTask): Promise<BatchMember> {
   if ("earlier" in planned) return { invocation: planned.earlier, startedNow: false };
   let startedNow = false;
-  const invocation = await startIdempotently(call, planned.request, (idempotency) => {
+  const invocation = await startIdempotently(deps, call.user, planned.request, (idempotency) => {
     startedNow = true;
     return planned.begin(idempotency);
   });
@@ -108,14 +117,16 @@ async function start(call: Call, planned: PlannedTask): Promise<BatchMember> {
 }
 
 /** Checks every task that is missing, and only then starts them. */
-export async function startBatch(given: Call, batch: BatchRequest): Promise<BatchMember[]> {
-  const call = withSharedLookUps(given);
+export async function startBatch(given: AdmissionDeps, call: ApiCall, batch: BatchRequest): Promise<BatchMember[]> {
+  const deps = { ...given, launcher: cacheLookUps(given.launcher) };
   const seen = new Map<string, number>();
   const plans: PlannedTask[] = [];
   for (const [index, task] of batch.tasks.entries()) {
     await yieldEventLoop();
     try {
-      plans.push(await planOrFind(call, await assignKey(call, batch, task, seen), batch.retry_failed ?? false));
+      plans.push(
+        await planOrFind(deps, call, await assignKey(deps, call, batch, task, seen), batch.retry_failed ?? false),
+      );
     } catch (error) {
       throw refuseTask(index, task, error);
     }
@@ -124,7 +135,7 @@ export async function startBatch(given: Call, batch: BatchRequest): Promise<Batc
   for (const [index, task] of batch.tasks.entries()) {
     await yieldToOtherCalls();
     try {
-      members.push(await start(call, plans[index] as PlannedTask));
+      members.push(await start(deps, call, plans[index] as PlannedTask));
     } catch (error) {
       throw refuseTask(
         index,

@@ -1,11 +1,15 @@
 import { setMaxListeners } from "node:events";
+import type { Logger } from "pino";
 import type { BatchRequest, BatchResult } from "../../contract/public/batch.js";
 import type { Progress } from "../../contract/public/results.js";
+import type { CallContext } from "../../rpc/server.js";
 import { parseDurationMs } from "../../util/units.js";
+import type { ApiCall } from "../access/caller.js";
+import type { ResultSources } from "../results/task-summary.js";
 import type { Invocation } from "../store/records.js";
+import type { AdmissionDeps } from "./admission.js";
 import { buildBatchResult } from "./batch-result.js";
 import { startBatch } from "./batch-start.js";
-import type { Call } from "./call.js";
 import { waitForTaskEnd } from "./wait.js";
 
 /** Short of a change of phase, all tasks together report no more often than this. */
@@ -19,7 +23,13 @@ function isConditionMet(invocations: Invocation[], until: BatchRequest["until"])
   return until === "any" && invocations.some((each) => !isRunning(each) && !each.shownInBatch);
 }
 
-async function waitForBatch(call: Call, all: Invocation[], until: BatchRequest["until"], ms?: number): Promise<void> {
+async function waitForBatch(
+  sources: ResultSources,
+  call: CallContext,
+  all: Invocation[],
+  until: BatchRequest["until"],
+  ms?: number,
+): Promise<void> {
   const running = all.filter(isRunning);
   let ended = all.length - running.length;
   const phases = new Map<string, string>();
@@ -34,7 +44,7 @@ async function waitForBatch(call: Call, all: Invocation[], until: BatchRequest["
   const signal = AbortSignal.any([call.signal, stopped.signal]);
   setMaxListeners(0, signal);
   const ends = running.map(async ({ id, handle }) => {
-    const { state, failure } = await waitForTaskEnd({ ...call, signal, progress }, id, ms);
+    const { state, failure } = await waitForTaskEnd(sources, { signal, progress }, id, ms);
     if (state === "running") return;
     ended++;
     progress({ handle, invocation_id: id, phase: "done", message: `Ended: ${failure?.kind ?? state}.` });
@@ -43,17 +53,28 @@ async function waitForBatch(call: Call, all: Invocation[], until: BatchRequest["
 }
 
 /** A batch has no record of its own: its tasks are ordinary ones, found again by their keys. */
-export async function delegateBatch(call: Call, request: BatchRequest): Promise<BatchResult> {
-  const { store } = call;
-  const members = await startBatch(call, request);
+export async function delegateBatch(
+  deps: AdmissionDeps,
+  sources: ResultSources,
+  log: Logger,
+  call: ApiCall,
+  request: BatchRequest,
+): Promise<BatchResult> {
+  const { store, launcher } = deps;
+  const members = await startBatch(deps, call, request);
   const current = (): Invocation[] => members.map(({ invocation }) => store.invocations.get(invocation.id));
   if (!isConditionMet(current(), request.until)) {
     const ms = request.wait === undefined ? undefined : (parseDurationMs(request.wait) ?? 0);
-    await waitForBatch(call, current(), request.until, ms && Math.max(0, call.calledAt + ms - Date.now()));
+    await waitForBatch(sources, call, current(), request.until, ms && Math.max(0, call.calledAt + ms - Date.now()));
   }
   const invocations = current();
   const now = members.map((member, index) => ({ ...member, invocation: invocations[index] as Invocation }));
-  const result = await buildBatchResult(call, now, isConditionMet(invocations, request.until));
+  const result = await buildBatchResult(
+    { sources, launcher, log },
+    call.user,
+    now,
+    isConditionMet(invocations, request.until),
+  );
   call.signal.throwIfAborted();
   const shown = invocations.filter((each) => !isRunning(each) && !each.shownInBatch);
   try {
@@ -62,7 +83,7 @@ export async function delegateBatch(call: Call, request: BatchRequest): Promise<
     });
   } catch (error) {
     // On a full disk the table matters more; these ends are then shown as new once again.
-    call.log.warn({ err: error }, "a batch's answer was not recorded");
+    log.warn({ err: error }, "a batch's answer was not recorded");
   }
   return result;
 }

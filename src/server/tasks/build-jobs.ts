@@ -7,8 +7,8 @@ import {
   type StartRequest,
 } from "../../contract/public/requests.js";
 import { formatBytes, formatDuration, parseDurationMs } from "../../util/units.js";
-import { type ProjectSettings, resolveCheckCommand } from "../projects/plan-project.js";
-import type { AgentAndModel, AgentJob, CheckJob, RetryStrategy } from "../store/records.js";
+import { resolveCheckCommand } from "../projects/plan-project.js";
+import type { AgentAndModel, AgentJob, CheckJob, ProjectSettings, RetryStrategy } from "../store/records.js";
 import { throwInvalidRequest } from "./invalid-request.js";
 import { modelsInStrategy } from "./retry-strategy.js";
 

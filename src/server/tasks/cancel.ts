@@ -1,27 +1,39 @@
 import { AgentboxError } from "../../contract/errors.js";
 import type { CheckResult, Result } from "../../contract/public/results.js";
+import type { CallContext } from "../../rpc/server.js";
+import type { TaskLifecycle } from "../lifecycle/lifecycle.js";
 import { buildCheckResult } from "../results/check-result.js";
 import { buildTaskResult } from "../results/task-result.js";
+import type { ResultSources } from "../results/task-summary.js";
 import type { Invocation } from "../store/records.js";
-import type { Call } from "./call.js";
 import { waitForTaskEnd } from "./wait.js";
 
 /** Below the minute at which most MCP clients give up on a call. */
 const MAX_WAIT_MS = 45_000;
 
 /** Cancels, and answers once the work so far is on the branch, or as `running` if that takes long. */
-export async function cancelTask(call: Call, { id, handle, state }: Invocation): Promise<Result> {
+export async function cancelTask(
+  lifecycle: TaskLifecycle,
+  sources: ResultSources,
+  call: CallContext,
+  { id, handle, state }: Invocation,
+): Promise<Result> {
   if (state === "completed" || state === "failed") {
     throw new AgentboxError("wrong_state", `${handle} has already ${state}, so there is nothing to cancel.`);
   }
-  if (state === "running") call.lifecycle.cancel(id);
-  return buildTaskResult(call, await waitForTaskEnd(call, id, MAX_WAIT_MS));
+  if (state === "running") lifecycle.cancel(id);
+  return buildTaskResult(sources, await waitForTaskEnd(sources, call, id, MAX_WAIT_MS));
 }
 
 /** Answers once the check has ended, whether or not this is what ended it. */
-export async function cancelCheck(call: Call, { id, handle, state, job }: Invocation): Promise<CheckResult> {
+export async function cancelCheck(
+  lifecycle: TaskLifecycle,
+  sources: ResultSources,
+  call: CallContext,
+  { id, handle, state, job }: Invocation,
+): Promise<CheckResult> {
   if (job.type !== "check")
     throw new AgentboxError("wrong_state", `${handle} is a task; stop it with dispatch_cancel.`);
-  if (state === "running") call.lifecycle.cancel(id);
-  return buildCheckResult(call, await waitForTaskEnd(call, id));
+  if (state === "running") lifecycle.cancel(id);
+  return buildCheckResult(sources, await waitForTaskEnd(sources, call, id));
 }

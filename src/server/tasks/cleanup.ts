@@ -4,48 +4,76 @@ import { agentBranchSchema } from "../../contract/names.js";
 import type { MergedCleanup } from "../../contract/public/maintenance-api.js";
 import type { CleanupRequest } from "../../contract/public/requests.js";
 import type { CleanupResult } from "../../contract/public/results.js";
+import type { KeyedMutex } from "../../util/keyed-mutex.js";
 import { parseDurationMs } from "../../util/units.js";
+import type { ApiCall } from "../access/caller.js";
+import type { TaskLifecycle } from "../lifecycle/lifecycle.js";
+import type { DelegationLogWriter } from "../log/delegation-log-writer.js";
 import { findReasonToKeepFiles, findUndeliveredWork } from "../maintenance/unsaved-work.js";
+import type { LauncherClient } from "../rpc-clients.js";
 import type { Conversation } from "../store/records.js";
-import type { Call } from "./call.js";
+import type { Store } from "../store/store.js";
 import { parseHandleFromBranch } from "./task-handles.js";
 
-function findConversation({ store, user }: Call, repository: Repository, branch: string): Conversation | undefined {
+export interface CleanupDeps {
+  store: Store;
+  launcher: LauncherClient;
+  lifecycle: TaskLifecycle;
+  locks: KeyedMutex;
+  delegationLog: DelegationLogWriter;
+}
+
+function findConversation(
+  store: Store,
+  user: string,
+  repository: Repository,
+  branch: string,
+): Conversation | undefined {
   const conversation = store.conversations.find(parseHandleFromBranch(branch) ?? "");
   const matches = conversation?.user === user && conversation.repository.common_dir === repository.common_dir;
   return matches ? conversation : undefined;
 }
 
-async function requireIdle({ store, lifecycle }: Call, { handle, latestInvocation }: Conversation): Promise<void> {
+async function assertIdle(
+  { store, lifecycle }: CleanupDeps,
+  { handle, latestInvocation }: Conversation,
+): Promise<void> {
   if (store.invocations.get(latestInvocation).state === "running") {
     throw new AgentboxError(
       "wrong_state",
       `The task ${handle} is still running; wait for it or cancel it, then clean up.`,
     );
   }
-  await Promise.all(store.invocations.select("handle = ?", handle).map(({ id }) => lifecycle.waitUntilIdle(id)));
+  await Promise.all(store.invocationsOf(handle).map(({ id }) => lifecycle.waitUntilIdle(id)));
 }
 
-function requireDelivered(call: Call, { handle }: Conversation): void {
-  const stranded = findUndeliveredWork(call, handle);
-  if (!stranded) return;
-  const place = stranded.workspace ?? "data_dir";
+function assertDelivered(store: Store, { handle }: Conversation): void {
+  const undelivered = findUndeliveredWork(store, handle);
+  if (!undelivered) return;
+  const place = undelivered.workspace ?? "data_dir";
   const sentence = `Work of ${handle} never reached its branch and is kept in ${place}; save it, or clean up with force.`;
   throw new AgentboxError("wrong_state", sentence);
 }
 
-async function remove(call: Call, repository: Repository, branch: string, force: boolean): Promise<CleanupResult> {
-  const { store, user } = call;
-  const conversation = findConversation(call, repository, branch);
-  if (conversation) await requireIdle(call, conversation);
-  if (conversation?.branch === branch && !conversation.closedAt && !force) requireDelivered(call, conversation);
-  const { commit } = await call.launcher("delete_branch", { user, repository, branch, force });
+async function remove(
+  deps: CleanupDeps,
+  call: ApiCall,
+  repository: Repository,
+  branch: string,
+  force: boolean,
+): Promise<CleanupResult> {
+  const { store } = deps;
+  const { user } = call;
+  const conversation = findConversation(deps.store, call.user, repository, branch);
+  if (conversation) await assertIdle(deps, conversation);
+  if (conversation?.branch === branch && !conversation.closedAt && !force) assertDelivered(store, conversation);
+  const { commit } = await deps.launcher("delete_branch", { user, repository, branch, force });
   if (!commit && !conversation) {
     throw new AgentboxError("not_found", `${repository.work_tree} has no branch or task ${branch}; check the name.`);
   }
   // A conversation that has moved on to another branch still needs its files.
   const closing = conversation?.branch === branch && !conversation.closedAt ? conversation.handle : undefined;
-  if (closing) await call.launcher("forget_conversation", { user, handle: closing });
+  if (closing) await deps.launcher("forget_conversation", { user, handle: closing });
   const result = {
     repo: repository.work_tree,
     branch,
@@ -56,15 +84,15 @@ async function remove(call: Call, repository: Repository, branch: string, force:
   };
   store.transaction(() => {
     if (closing) store.conversations.update(closing, { closedAt: Date.now() });
-    call.delegationLog.queue("cleanup", user, result);
+    deps.delegationLog.queue("cleanup", user, result);
   });
-  call.delegationLog.flush();
+  deps.delegationLog.flush();
   return result;
 }
 
 /** Deletes a task's branch and scratch files. A task that changed nothing has no branch, so its handle is taken too. */
-export async function cleanUpTask(call: Call, request: CleanupRequest): Promise<CleanupResult> {
-  const named = call.store.conversations.find(request.branch);
+export async function cleanUpTask(deps: CleanupDeps, call: ApiCall, request: CleanupRequest): Promise<CleanupResult> {
+  const named = deps.store.conversations.find(request.branch);
   const branch = named?.user === call.user ? named.branch : request.branch.replace(/^refs\/heads\//, "");
   if (!agentBranchSchema.safeParse(branch).success) {
     throw new AgentboxError(
@@ -72,46 +100,50 @@ export async function cleanUpTask(call: Call, request: CleanupRequest): Promise<
       `${branch} is not an agent's branch; give agent/<handle> or the handle.`,
     );
   }
-  const { repository } = await call.launcher("resolve_repo", { user: call.user, path: request.repo_path, ref: "HEAD" });
+  const { repository } = await deps.launcher("resolve_repo", { user: call.user, path: request.repo_path, ref: "HEAD" });
   const lock = parseHandleFromBranch(branch) ?? branch;
-  return call.locks.run(lock, () => remove(call, repository, branch, request.force ?? false));
+  return deps.locks.run(lock, () => remove(deps, call, repository, branch, request.force ?? false));
 }
 
 /** As `cleanUpTask`, but since nobody named the task, its files stay if anything exists only there. */
 async function removeMerged(
-  call: Call,
+  deps: CleanupDeps,
+  call: ApiCall,
   repository: Repository,
   branch: string,
   { before, dryRun }: { before: number; dryRun: boolean },
 ): Promise<string | undefined> {
-  const conversation = findConversation(call, repository, branch);
-  if (conversation) await requireIdle(call, conversation);
+  const conversation = findConversation(deps.store, call.user, repository, branch);
+  if (conversation) await assertIdle(deps, conversation);
   // A follow-up that changed nothing leaves the branch's last commit as old as it was.
-  if (conversation && (call.store.invocations.get(conversation.latestInvocation).completedAt ?? 0) > before) {
+  if (conversation && (deps.store.invocations.get(conversation.latestInvocation).completedAt ?? 0) > before) {
     throw new AgentboxError("wrong_state", `The task ${conversation.handle} was in use more recently than that.`);
   }
-  const reason = conversation?.branch === branch && (await findReasonToKeepFiles(call, conversation, call.signal));
+  const reason =
+    conversation?.branch === branch &&
+    (await findReasonToKeepFiles(deps.store, deps.launcher, conversation, call.signal));
   if (reason) throw new AgentboxError("wrong_state", reason);
-  return dryRun ? undefined : (await remove(call, repository, branch, false)).commit;
+  return dryRun ? undefined : (await remove(deps, call, repository, branch, false)).commit;
 }
 
 export async function cleanUpMergedBranches(
-  call: Call,
+  deps: CleanupDeps,
+  call: ApiCall,
   request: { repo_path: string; older_than?: string | undefined; dry_run?: boolean | undefined },
 ): Promise<MergedCleanup> {
   const { user, signal } = call;
   const { repo_path: path, older_than = "0", dry_run = false } = request;
-  const { repository } = await call.launcher("resolve_repo", { user, path, ref: "HEAD" });
+  const { repository } = await deps.launcher("resolve_repo", { user, path, ref: "HEAD" });
   const before = Date.now() - (parseDurationMs(older_than) ?? 0);
   const result: MergedCleanup = { repo: repository.work_tree, dry_run, deleted: [], kept: [] };
-  for (const branch of (await call.launcher("find_merged", { user, repository, before }, signal)).branches) {
+  for (const branch of (await deps.launcher("find_merged", { user, repository, before }, signal)).branches) {
     signal.throwIfAborted();
     // A person's own `agent/notes` is not ours to delete.
     const handle = parseHandleFromBranch(branch);
     if (!handle) continue;
     try {
-      const commit = await call.locks.run(handle, () =>
-        removeMerged(call, repository, branch, { before, dryRun: dry_run }),
+      const commit = await deps.locks.run(handle, () =>
+        removeMerged(deps, call, repository, branch, { before, dryRun: dry_run }),
       );
       result.deleted.push({ branch, commit });
     } catch (error) {

@@ -2,6 +2,7 @@ import { findEventReader } from "../../agents/index.js";
 import { requireAllowedModels } from "../../config/lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { ContinueRequest } from "../../contract/public/requests.js";
+import type { ApiCall } from "../access/caller.js";
 import { assertValidJsonSchema } from "../json-schema/validator.js";
 import { assertRemoteModelAllowed } from "../lifecycle/local-only.js";
 import { readFullPrompt } from "../lifecycle/rounds/build-prompt.js";
@@ -10,11 +11,12 @@ import { UNVERIFIED_WARNING } from "../projects/project-warnings.js";
 import { loadTaskRuns } from "../results/task-runs.js";
 import { runHeadCommit } from "../store/attempts.js";
 import type { AgentJob, IdempotencyRecord, Invocation, RetryStrategy } from "../store/records.js";
+import type { AdmissionDeps } from "./admission.js";
 import { admitInvocation } from "./admission.js";
 import { assertPromptSize, buildFollowUpJob, commitSubject } from "./build-jobs.js";
-import type { Call } from "./call.js";
 import { findRequestedInvocation } from "./find-invocation.js";
 import { chooseFollowUpBase, inheritedWarnings, missingWorkWarnings } from "./follow-up-base.js";
+import { startIdempotently } from "./idempotency.js";
 import {
   addAgentVersions,
   assertRepairHasChecks,
@@ -29,13 +31,15 @@ const NEW_SESSION = {
 };
 
 async function admitFollowUp(
-  call: Call,
+  deps: AdmissionDeps,
+  call: ApiCall,
   request: ContinueRequest,
   idempotency?: IdempotencyRecord,
 ): Promise<Invocation> {
-  const { store, user } = call;
+  const { store } = deps;
+  const { user } = call;
   const { handle } = request;
-  const previous = findRequestedInvocation(call, { handle });
+  const previous = findRequestedInvocation(deps.store, call, { handle });
   const conversation = store.conversations.get(handle);
   if (previous.state === "running") {
     throw new AgentboxError("wrong_state", `${handle} is still running; wait for it or cancel it, then continue.`);
@@ -51,10 +55,10 @@ async function admitFollowUp(
   assertRepairHasChecks(asked);
   const place = { user, path: conversation.repository.work_tree, ref: "HEAD", branch: conversation.branch };
   const [attempts, { repository, branch_tip }] = await Promise.all([
-    addAgentVersions(call, asked.attempts),
-    call.launcher("resolve_repo", place),
+    addAgentVersions(deps.launcher, asked.attempts),
+    deps.launcher("resolve_repo", place),
     request.json_schema && assertValidJsonSchema(job.schema, user),
-    assertRemoteModelAllowed(call, conversation, job, modelsInStrategy(asked)),
+    assertRemoteModelAllowed(call.config, deps.launcher, conversation, job, modelsInStrategy(asked)),
   ]);
   if (repository.common_dir !== conversation.repository.common_dir) {
     const sentence = `${place.path} is no longer the repository that ${handle} began in; start a new task.`;
@@ -65,7 +69,7 @@ async function admitFollowUp(
   const start = chooseFollowUpBase(conversation, branch_tip, previous.delivered ? undefined : unsent);
   const session = resumableSession(run);
   const forgot = !session && findEventReader(job.agent) !== undefined;
-  const earlier = forgot ? `${readFullPrompt(call, previous.id)}\n\nFollow-up:\n\n` : "";
+  const earlier = forgot ? `${readFullPrompt(store, deps.layout, previous.id)}\n\nFollow-up:\n\n` : "";
   const draft = {
     ...start,
     warnings: [
@@ -84,17 +88,15 @@ async function admitFollowUp(
     subject: commitSubject(request.label, request.prompt),
     idempotency,
   };
-  return admitInvocation(call, { conversation, draft, prompt: `${earlier}${request.prompt}`, session });
+  return admitInvocation(deps, call, { conversation, draft, prompt: `${earlier}${request.prompt}`, session });
 }
 
 /** Accepts a follow-up. Of two that race, the second finds the first running. */
-export function continueTask(
-  call: Call,
-  request: ContinueRequest,
-  idempotency?: IdempotencyRecord,
-): Promise<Invocation> {
-  assertPromptSize(request.prompt, call.config.limits);
-  // Before the lock, where a wait would show that someone else has this handle.
-  findRequestedInvocation(call, { handle: request.handle });
-  return call.locks.run(request.handle, () => admitFollowUp(call, request, idempotency));
+export function continueTask(deps: AdmissionDeps, call: ApiCall, request: ContinueRequest): Promise<Invocation> {
+  return startIdempotently(deps, call.user, request, (idempotency) => {
+    assertPromptSize(request.prompt, call.config.limits);
+    // Before the lock, where a wait would show that someone else has this handle.
+    findRequestedInvocation(deps.store, call, { handle: request.handle });
+    return deps.locks.run(request.handle, () => admitFollowUp(deps, call, request, idempotency));
+  });
 }

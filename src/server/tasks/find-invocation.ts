@@ -1,11 +1,13 @@
 import { AgentboxError } from "../../contract/errors.js";
 import type { TaskSelector } from "../../contract/public/requests.js";
+import type { Caller } from "../access/caller.js";
 import type { Invocation } from "../store/records.js";
-import type { Call } from "./call.js";
+import type { Store } from "../store/store.js";
 
 /** The delegation that a selector names now. To all but an admin, someone else's is as one that never was. */
 export function findRequestedInvocation(
-  { store, user, admin }: Call,
+  store: Store,
+  { user, admin }: Caller,
   { handle, invocation_id }: TaskSelector,
   { orCheck = false } = {},
 ): Invocation {

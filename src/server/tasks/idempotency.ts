@@ -1,8 +1,9 @@
 import { createHash } from "node:crypto";
 import { AgentboxError } from "../../contract/errors.js";
 import { isObject } from "../../util/json.js";
+import type { KeyedMutex } from "../../util/keyed-mutex.js";
 import type { IdempotencyRecord, Invocation } from "../store/records.js";
-import type { Call } from "./call.js";
+import type { Store } from "../store/store.js";
 
 function sortedKeys(_: string, value: unknown): unknown {
   if (!isObject(value)) return value;
@@ -14,13 +15,13 @@ export function hashRequest(value: object): string {
   return createHash("sha256").update(JSON.stringify(value, sortedKeys)).digest("hex");
 }
 
-export function findByIdempotencyKey({ store, user }: Call, key: string): Invocation | undefined {
-  return store.invocations.select("user = ? AND idempotency_key = ?", user, key)[0];
-}
-
 /** What this very request has started, if anything. Another request with its key is refused. */
-export function findRepeatedRequest(call: Call, request: { idempotency_key: string }): Invocation | undefined {
-  const earlier = findByIdempotencyKey(call, request.idempotency_key);
+export function findRepeatedRequest(
+  store: Store,
+  user: string,
+  request: { idempotency_key: string },
+): Invocation | undefined {
+  const earlier = store.findByIdempotencyKey(user, request.idempotency_key);
   if (!earlier || earlier.idempotency?.digest === hashRequest(request)) return earlier;
   const sentence = `This idempotency_key started ${earlier.handle} with another request; repeat that exactly, or use a new key.`;
   throw new AgentboxError("invalid_request", sentence);
@@ -28,15 +29,17 @@ export function findRepeatedRequest(call: Call, request: { idempotency_key: stri
 
 /** Runs `begin` unless the caller has used the request's key before, and then gives that invocation instead. */
 export function startIdempotently(
-  call: Call,
+  { store, locks }: { store: Store; locks: KeyedMutex },
+  user: string,
   request: { idempotency_key?: string | undefined },
   begin: (idempotency?: IdempotencyRecord) => Promise<Invocation>,
 ): Promise<Invocation> {
   const { idempotency_key: key } = request;
   if (key === undefined) return begin();
-  return call.locks.run(
-    `key ${call.user} ${key}`,
+  return locks.run(
+    `key ${user} ${key}`,
     () =>
-      findRepeatedRequest(call, { ...request, idempotency_key: key }) ?? begin({ key, digest: hashRequest(request) }),
+      findRepeatedRequest(store, user, { ...request, idempotency_key: key }) ??
+      begin({ key, digest: hashRequest(request) }),
   );
 }

@@ -2,15 +2,17 @@ import type { OnboardRequest, OnboardResult } from "../../contract/public/onboar
 import { UNTRUSTED_NOTICE } from "../../contract/public/results.js";
 import type { FoundProject } from "../../ecosystems/find-projects.js";
 import { KIB, MIB } from "../../util/units.js";
+import type { ApiCall } from "../access/caller.js";
 import { findOnboardingProblems } from "../projects/onboarding-problems.js";
 import { describeToolchains } from "../projects/project-warnings.js";
 import { buildCheckResult } from "../results/check-result.js";
+import type { ResultSources } from "../results/task-summary.js";
 import { msToSeconds, phaseDurationMs } from "../results/timings.js";
 import { readTextSlice } from "../run-files/read-slice.js";
 import type { Run } from "../store/records.js";
+import type { AdmissionDeps } from "./admission.js";
 import { resolveBaseCommit } from "./admission.js";
 import { buildCheckJob } from "./build-jobs.js";
-import type { Call } from "./call.js";
 import { waitForTaskEnd } from "./wait.js";
 
 const SEARCHED_OUTPUT_BYTES = MIB;
@@ -22,23 +24,28 @@ function describe({ folder, ecosystem, install, test }: FoundProject): OnboardRe
 }
 
 /** An ordinary check of HEAD, whose set-up is tried again if it failed before, and whose failure is explained. */
-export async function onboardRepository(call: Call, request: OnboardRequest): Promise<OnboardResult> {
-  const { project, detected, begin } = await resolveBaseCommit(call, request.repo_path, { ref: "HEAD" }, request);
+export async function onboardRepository(
+  deps: AdmissionDeps,
+  sources: ResultSources,
+  call: ApiCall,
+  request: OnboardRequest,
+): Promise<OnboardResult> {
+  const { project, detected, begin } = await resolveBaseCommit(deps, call, request.repo_path, { ref: "HEAD" }, request);
   const command = project?.testCommand;
   const job = {
     ...buildCheckJob(call.config, { ...request, command: command ?? "true" }, project),
     retriesSetup: true,
   };
-  const invocation = await waitForTaskEnd(call, (await begin({ job, subject: "" })).id);
-  const [run] = call.store.runsOf(invocation.id) as [Run];
-  const result = buildCheckResult(call, invocation);
+  const invocation = await waitForTaskEnd(sources, call, (await begin({ job, subject: "" })).id);
+  const [run] = deps.store.runsOf(invocation.id) as [Run];
+  const result = buildCheckResult(sources, invocation);
   const check = command !== undefined || !result.passed ? result : undefined;
   const { toolchains = describeToolchains(detected?.requests ?? [], new Map()), failure } = run.environment ?? {};
   const services = project?.services ?? [];
   const causes = findOnboardingProblems({
     setupFailure: failure,
     check,
-    checkOutput: readTextSlice(call.layout.runFile(run.id, "stdout"), { tail: SEARCHED_OUTPUT_BYTES }).text,
+    checkOutput: readTextSlice(deps.layout.runFile(run.id, "stdout"), { tail: SEARCHED_OUTPUT_BYTES }).text,
     services: { named: services, listed: Object.keys(call.config.services) },
   });
   return {

@@ -1,14 +1,16 @@
 import { devNull } from "node:os";
 import { findEventReader } from "../../agents/index.js";
+import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { OutputRequest } from "../../contract/public/requests.js";
 import { type OutputPage, UNTRUSTED_NOTICE } from "../../contract/public/results.js";
 import { messageOf } from "../../util/errors.js";
+import { jsonLength } from "../../util/json.js";
+import type { Caller } from "../access/caller.js";
 import { loadTaskRuns, type TaskRuns } from "../results/task-runs.js";
-import { jsonLength } from "../results/truncate.js";
+import type { ResultSources } from "../results/task-summary.js";
 import { readTextSlice, type TextSlice } from "../run-files/read-slice.js";
 import { lastCollectedRun } from "../store/attempts.js";
-import type { Call } from "./call.js";
 import { findRequestedInvocation, unknownRunError } from "./find-invocation.js";
 
 /** Room for a page's other fields. */
@@ -16,7 +18,7 @@ const FRAME_CHARS = 500;
 
 /** Where an artifact lies, or will. */
 function artifactPath(
-  { layout }: Call,
+  layout: DataDirLayout,
   { attempts, attempt, mainRun }: TaskRuns,
   { artifact, run_id }: OutputRequest,
 ): string {
@@ -38,13 +40,13 @@ function artifactPath(
 }
 
 /** One page of what a run wrote, in any state. What does not exist yet is empty. */
-export function readTaskOutput(call: Call, request: OutputRequest): OutputPage {
+export function readTaskOutput(sources: ResultSources, caller: Caller, request: OutputRequest): OutputPage {
   const { artifact, offset, tail = false } = request;
   if (tail !== false && offset !== undefined)
     throw new AgentboxError("invalid_request", "Give offset or tail, not both.");
-  const invocation = findRequestedInvocation(call, request);
-  const { output_page, result_chars } = call.config.limits;
-  const path = artifactPath(call, loadTaskRuns(call.store, invocation), request);
+  const invocation = findRequestedInvocation(sources.store, caller, request);
+  const { output_page, result_chars } = sources.config.limits;
+  const path = artifactPath(sources.layout, loadTaskRuns(sources.store, invocation), request);
   const growing = invocation.state === "running";
 
   const read = (maxBytes: number): TextSlice => {

@@ -1,11 +1,12 @@
 import { AgentboxError } from "../../contract/errors.js";
 import type { Step, StepPage, StepsRequest } from "../../contract/public/explain-api.js";
 import { UNTRUSTED_NOTICE } from "../../contract/public/results.js";
+import type { Caller } from "../access/caller.js";
 import { stepSourceForRun } from "../results/explanation.js";
 import { describeProgress } from "../results/progress.js";
+import type { ResultSources } from "../results/task-summary.js";
 import { labelRun } from "../results/timeline.js";
 import { readStepsFromOffset } from "../run-files/read-steps.js";
-import type { Call } from "./call.js";
 import { findRequestedInvocation, unknownRunError } from "./find-invocation.js";
 
 /** A cursor is the invocation's id, then a byte offset for each of its runs. So it needs no state, and names its task. */
@@ -18,17 +19,17 @@ function parseCursor(cursor: string | undefined, invocation: string): number[] {
 }
 
 /** A page of steps: of every agent's run in order, or of a check. It reads on in one run, so its work is bounded. */
-export async function readTaskSteps(call: Call, request: StepsRequest): Promise<StepPage> {
+export function readTaskSteps(sources: ResultSources, caller: Caller, request: StepsRequest): StepPage {
   // Taken before the files are read, so that a page which says "ended" lacks nothing.
-  const invocation = findRequestedInvocation(call, request, { orCheck: true });
+  const invocation = findRequestedInvocation(sources.store, caller, request, { orCheck: true });
   const {
     handle,
     invocation_id,
     phase,
     message: doing,
     untrusted_setup_output: setup_output,
-  } = describeProgress(call, invocation);
-  const runs = call.store.runsOf(invocation.id);
+  } = describeProgress(sources.store, sources.events, invocation);
+  const runs = sources.store.runsOf(invocation.id);
   const { run_id } = request;
   const wanted = runs.filter(({ id, job }) =>
     run_id === undefined ? job.type === invocation.job.type : id === run_id,
@@ -42,7 +43,11 @@ export async function readTaskSteps(call: Call, request: StepsRequest): Promise<
   for (const run of wanted) {
     const at = runs.indexOf(run);
     const from = offsets[at] ?? 0;
-    const read = await readStepsFromOffset(stepSourceForRun(call, run), from, call.config.limits.result_chars / 2);
+    const read = readStepsFromOffset(
+      stepSourceForRun(sources.layout, run),
+      from,
+      sources.config.limits.result_chars / 2,
+    );
     if (read.offset === from) continue;
     offsets[at] = read.offset;
     steps = read.steps;

@@ -3,10 +3,9 @@ import { checkCostLimit, findModel, resolveModelName } from "../../config/lookup
 import type { Config } from "../../config/schema.js";
 import type { ContinueRequest, StartRequest } from "../../contract/public/requests.js";
 import { resolveCheckCommand } from "../projects/plan-project.js";
+import type { LauncherClient } from "../rpc-clients.js";
 import type { AgentRun } from "../store/attempts.js";
 import type { AgentAndModel, AgentJob, RetryStrategy } from "../store/records.js";
-import { assertAgentSupportsJob } from "./agent-support.js";
-import type { Call } from "./call.js";
 import { throwInvalidRequest } from "./invalid-request.js";
 
 /** Each has a line in the result, whose size is bounded. */
@@ -96,8 +95,32 @@ export function assertRepairHasChecks({ repair, checks }: RetryStrategy): void {
 }
 
 /** The attempts with each agent's version, once the launcher has said that it can start them all. */
-export async function addAgentVersions({ launcher }: Call, attempts: AgentAndModel[]): Promise<AgentAndModel[]> {
+export async function addAgentVersions(launcher: LauncherClient, attempts: AgentAndModel[]): Promise<AgentAndModel[]> {
   const agents = [...new Set(attempts.map(({ agent }) => agent))];
   const answers = await Promise.all(agents.map((agent) => launcher("check_agent", { agent })));
   return attempts.map((pairing) => ({ ...pairing, agentVersion: answers[agents.indexOf(pairing.agent)]?.version }));
+}
+
+/** Refuses a job that asks of its agent what the agent cannot do. */
+function assertAgentSupportsJob(config: Config, job: AgentJob, prompt: string, skill?: string): void {
+  const agent = findAgent(config, job.agent);
+  const efforts = agent.efforts(findModel(config, job.model));
+  if (job.effort !== undefined && !efforts.includes(job.effort)) {
+    throwInvalidRequest(
+      efforts.length > 0
+        ? `reasoning_effort for ${job.agent} on ${job.model} must be one of: ${efforts.join(", ")}.`
+        : `${job.agent} does not support reasoning_effort; leave it out.`,
+    );
+  }
+  if (skill !== undefined && !agent.readEvent)
+    throwInvalidRequest(`${job.agent} does not support skill; leave it out.`);
+  // The CLIs hand the schema to the model's API, which takes no other root.
+  if (job.schema && agent.readEvent && JSON.parse(job.schema).type !== "object") {
+    throwInvalidRequest(`json_schema for ${job.agent} must have "type": "object"; put the value in a property.`);
+  }
+  if (agent.maxPromptChars && agent.formatPrompt(prompt, skill).length > agent.maxPromptChars) {
+    throwInvalidRequest(
+      `${job.agent} takes at most ${agent.maxPromptChars} characters; commit large inputs and refer to them.`,
+    );
+  }
 }

@@ -1,10 +1,11 @@
 import type { Warning } from "../../contract/public/results.js";
-import { assertFreeSpace } from "../lifecycle/step-retries.js";
+import type { ApiCall } from "../access/caller.js";
+import { assertFreeSpace } from "../lifecycle/free-space.js";
+import type { CaptureDeps } from "../maintenance/abandoned-captures.js";
 import { trackCapture } from "../maintenance/abandoned-captures.js";
 import { planProject } from "../projects/plan-project.js";
 import { LOCKFILE_CHANGED_WARNING } from "../projects/project-warnings.js";
 import type { Conversation } from "../store/records.js";
-import type { Call } from "./call.js";
 
 type NewConversation = Required<Pick<Conversation, "handle" | "repository" | "trusted" | "headBranch">>;
 
@@ -13,16 +14,17 @@ type NewConversation = Required<Pick<Conversation, "handle" | "repository" | "tr
  * before the call answers, since the user then goes on editing. A refusal leaves nothing behind.
  */
 export async function captureUncommittedChanges<T>(
-  call: Call,
+  deps: CaptureDeps,
+  call: ApiCall,
   { handle, repository, trusted, headBranch }: NewConversation,
   accept: (commit: string, warnings: Warning[]) => T,
 ): Promise<T> {
   const ref = { user: call.user, handle };
-  assertFreeSpace(call);
-  return trackCapture(call, ref, async () => {
+  assertFreeSpace({ config: call.config, layout: deps.layout });
+  return trackCapture(deps, ref, async () => {
     const head = { commit: trusted, branch: headBranch };
-    await call.launcher("snapshot", { ...ref, repository, commit: trusted, head });
-    const { commit, manifests, warnings } = await call.launcher("capture_uncommitted", {
+    await deps.launcher("snapshot", { ...ref, repository, commit: trusted, head });
+    const { commit, manifests, warnings } = await deps.launcher("capture_uncommitted", {
       ...ref,
       repository,
       parent: trusted,

@@ -1,16 +1,22 @@
 import type { Result } from "../../contract/public/results.js";
+import type { CallContext } from "../../rpc/server.js";
 import { MAX_TIMER_MS, parseDurationMs } from "../../util/units.js";
 import { describeProgress } from "../results/progress.js";
 import { buildTaskResult } from "../results/task-result.js";
+import type { ResultSources } from "../results/task-summary.js";
 import type { Invocation } from "../store/records.js";
-import type { Call } from "./call.js";
 
 /** Progress is repeated this often, because some callers give up on a silent call. */
 const HEARTBEAT_MS = 10_000;
 
 /** Resolves with the invocation once it has ended or `waitMs` has passed, reporting progress meanwhile. */
-export function waitForTaskEnd(call: Call, id: string, waitMs = Number.POSITIVE_INFINITY): Promise<Invocation> {
-  const { store, events, signal } = call;
+export function waitForTaskEnd(
+  { store, events }: ResultSources,
+  call: CallContext,
+  id: string,
+  waitMs = Number.POSITIVE_INFINITY,
+): Promise<Invocation> {
+  const { signal } = call;
   const current = store.invocations.get(id);
   if (current.state !== "running" || waitMs === 0) return Promise.resolve(current);
   signal.throwIfAborted();
@@ -25,7 +31,7 @@ export function waitForTaskEnd(call: Call, id: string, waitMs = Number.POSITIVE_
           resolve(invocation);
           return;
         }
-        const progress = describeProgress(call, invocation);
+        const progress = describeProgress(store, events, invocation);
         const text = `${progress.message}\n${progress.untrusted_setup_output}`;
         if (occasion === "heartbeat" || text !== lastSent) call.progress(progress);
         lastSent = text;
@@ -48,7 +54,12 @@ export function waitForTaskEnd(call: Call, id: string, waitMs = Number.POSITIVE_
 }
 
 /** Both conditions of a wait are met together, since a state turns terminal only once termination is confirmed. */
-export async function waitForTaskResult(call: Call, id: string, wait: string | undefined): Promise<Result> {
-  const invocation = await waitForTaskEnd(call, id, wait === undefined ? undefined : parseDurationMs(wait));
-  return buildTaskResult(call, invocation, { condition_met: invocation.state !== "running" });
+export async function waitForTaskResult(
+  sources: ResultSources,
+  call: CallContext,
+  id: string,
+  wait: string | undefined,
+): Promise<Result> {
+  const invocation = await waitForTaskEnd(sources, call, id, wait === undefined ? undefined : parseDurationMs(wait));
+  return buildTaskResult(sources, invocation, { condition_met: invocation.state !== "running" });
 }

@@ -155,9 +155,11 @@ describe("with users", () => {
     await expect(admin.call("gc", {})).rejects.toMatchObject({ code: "daemon_unavailable" });
   });
 
-  it("tells an admin who is no user that they have no repositories", async () => {
+  it("tells an admin whose token has no user that it cannot start tasks", async () => {
     const client = server.client(server.token(undefined, true));
-    await expect(client.delegateTask({ task: "x", repo_path: "/srv/alice/r" })).rejects.toThrow("no repositories");
+    await expect(client.delegateTask({ task: "x", repo_path: "/srv/alice/r" })).rejects.toThrow(
+      "does not belong to a user",
+    );
   });
 
   it("makes, lists and revokes tokens at once, and stores none", async () => {

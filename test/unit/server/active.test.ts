@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Store } from "../../../src/server/store/store.js";
-import { listActiveTasks } from "../../../src/server/tasks/active.js";
+import { listActiveTasks } from "../../../src/server/tasks/list-tasks.js";
 
 vi.mock("../../../src/server/results/task-summary.js", () => ({
   summariseTask: (_call, { id }) => {
@@ -24,7 +24,7 @@ test("a long queue hides no task at work, and a user counts only their own", () 
   store.runs.put("base", { id: "base", invocation: "queued-1", phase: "work", job: { type: "check" } });
   store.runs.put("rival", { id: "rival", invocation: "oldest", phase: "queued", job });
   add("ended", 302, "bob", "done", "completed");
-  const list = (caller) => listActiveTasks({ store, config: { users: {} }, ...caller });
+  const list = (caller) => listActiveTasks({ store, config: { users: {} } }, caller);
 
   const { tasks, ...counts } = list({ admin: true });
   expect([counts, tasks.length]).toEqual([{ at_work: 2, queued: 300 }, 100]);

@@ -4,18 +4,18 @@ import { cleanUpMergedBranches, cleanUpTask } from "../../../src/server/tasks/cl
 const handle = "brisk-otter-7f3a";
 const repository = { work_tree: "/repo", common_dir: "/repo/.git" };
 
-function callWith(invocations) {
+function depsWith(invocations) {
   const conversation = { handle, user: "owner", repository, branch: `agent/${handle}`, latestInvocation: 0 };
   const all = invocations.map((each, id) => ({ id, ...each, keptRun: each.keptRun && `${id}` }));
   return {
-    user: "owner",
     launcher: vi.fn(async () => ({ repository })),
     locks: { run: (_, step) => step() },
     lifecycle: { waitUntilIdle: async () => {} },
     delegationLog: { queue: () => {}, flush: () => {} },
     store: {
       conversations: { find: () => conversation, update: () => {} },
-      invocations: { get: (id) => all[id], select: () => all },
+      invocations: { get: (id) => all[id] },
+      invocationsOf: () => all,
       runs: { get: (id) => all[id] },
       transaction: (step) => step(),
     },
@@ -24,6 +24,7 @@ function callWith(invocations) {
 
 const kept = { state: "failed", keptRun: "run", workspace: "/kept/workspace" };
 const undelivered = { ...kept, collected: { commit: "c1" } };
+const call = { user: "owner", signal: new AbortController().signal };
 const request = { repo_path: "/repo", branch: handle };
 
 test.each([
@@ -33,10 +34,10 @@ test.each([
   ["was not delivered, and whose last round changed nothing", [{ ...kept, base: "c0", parent: "c1", collected: {} }]],
   ["a follow-up did not build on", [undelivered, { state: "completed", base: "other", delivered: {} }]],
 ])("work that %s is removed only by force", async (_, invocations) => {
-  const call = callWith(invocations);
-  await expect(cleanUpTask(call, request)).rejects.toThrow(/never reached its branch.*\/kept\/workspace/);
-  expect(call.launcher.mock.calls.map(([name]) => name)).toEqual(["resolve_repo"]);
-  expect(await cleanUpTask(call, { ...request, force: true })).toMatchObject({ scratch_removed: true });
+  const deps = depsWith(invocations);
+  await expect(cleanUpTask(deps, call, request)).rejects.toThrow(/never reached its branch.*\/kept\/workspace/);
+  expect(deps.launcher.mock.calls.map(([name]) => name)).toEqual(["resolve_repo"]);
+  expect(await cleanUpTask(deps, call, { ...request, force: true })).toMatchObject({ scratch_removed: true });
 });
 
 test.each([
@@ -44,17 +45,14 @@ test.each([
   ["was delivered", [{ ...undelivered, delivered: {} }]],
   ["a follow-up delivered", [undelivered, { state: "completed", base: "c1", delivered: {} }]],
 ])("a failed task that %s needs no force", async (_, invocations) => {
-  expect(await cleanUpTask(callWith(invocations), request)).toMatchObject({ scratch_removed: true });
+  expect(await cleanUpTask(depsWith(invocations), call, request)).toMatchObject({ scratch_removed: true });
 });
 
 test("an old merged branch stays while its conversation is younger than older_than", async () => {
-  const call = {
-    ...callWith([{ state: "completed", completedAt: Date.now() - 7_200_000 }]),
-    signal: new AbortController().signal,
-  };
+  const deps = depsWith([{ state: "completed", completedAt: Date.now() - 7_200_000 }]);
   const branch = `agent/${handle}`;
-  call.launcher.mockResolvedValue({ repository, branches: [branch], commit: "c1" });
-  const clean = (older_than) => cleanUpMergedBranches(call, { repo_path: "/repo", older_than });
+  deps.launcher.mockResolvedValue({ repository, branches: [branch], commit: "c1" });
+  const clean = (older_than) => cleanUpMergedBranches(deps, call, { repo_path: "/repo", older_than });
   expect(await clean("3h")).toMatchObject({
     deleted: [],
     kept: [{ branch, reason: expect.stringContaining("in use") }],

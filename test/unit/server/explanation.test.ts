@@ -46,14 +46,14 @@ function write(path, content) {
   fs.writeFileSync(path, content);
 }
 
-function callOf({ user = "ann", closedAt = undefined } = {}) {
+function sourcesWith({ closedAt = undefined } = {}) {
   const store = new Store(":memory:");
   onTestFinished(() => store.close());
   store.conversations.put(HANDLE, { handle: HANDLE, user: "ann", latestInvocation: INVOCATION, closedAt });
   store.invocations.put(INVOCATION, INVOKED);
   store.runs.put(RUN.id, RUN);
   const events = new TaskEvents();
-  return { store, events, user, layout: dataDirLayout(testFolder()), config: { limits: { output_page: 1 << 20 } } };
+  return { store, events, layout: dataDirLayout(testFolder()), config: { limits: { output_page: 1 << 20 } } };
 }
 
 test.each([
@@ -70,13 +70,13 @@ test.each([
 });
 
 test("an admin is told whose task it is", async () => {
-  expect((await explainTask(callOf(), INVOKED)).user).toBeUndefined();
-  expect(renderExplanation(await explainTask(callOf({ user: "admin" }), INVOKED))).toMatch(/^ {2}user +ann$/m);
+  expect((await explainTask(sourcesWith(), INVOKED, "ann")).user).toBeUndefined();
+  expect(renderExplanation(await explainTask(sourcesWith(), INVOKED, "admin"))).toMatch(/^ {2}user +ann$/m);
 });
 
 test("a task that was cleaned up is not to be merged or continued", async () => {
-  expect((await explainTask(callOf(), INVOKED)).next).toContain("merge the branch");
-  const { cause, next, next_command } = await explainTask(callOf({ closedAt: 11_000 }), INVOKED);
+  expect((await explainTask(sourcesWith(), INVOKED, "ann")).next).toContain("merge the branch");
+  const { cause, next, next_command } = await explainTask(sourcesWith({ closedAt: 11_000 }), INVOKED, "ann");
   expect([cause, next, next_command]).toEqual([
     expect.stringContaining("changed 1 file"),
     expect.stringContaining("cleaned up"),
@@ -85,7 +85,7 @@ test("a task that was cleaned up is not to be merged or continued", async () => 
 });
 
 test("as in stats, only what was read from the cache counts as cached", async () => {
-  const explanation = await explainTask(callOf(), INVOKED);
+  const explanation = await explainTask(sourcesWith(), INVOKED, "ann");
   const request = { ts: explanation.started_at, model: "smoke", outcome: "ok", ...usageOf(100), cache_read_tokens: 7 };
   const text = renderExplanation({ ...explanation, requests: [request] });
   expect(text).toContain("500 tokens (200 in, 200 cached, 100 out)");
@@ -93,10 +93,10 @@ test("as in stats, only what was read from the cache counts as cached", async ()
 });
 
 test("diff prints a patch just below the limit whole, and none of one that was cut", async () => {
-  const call = callOf();
-  const { env } = await startApiDouble({ read_patch: (request) => readTaskPatch(call, request) });
+  const sources = sourcesWith();
+  const { env } = await startApiDouble({ read_patch: (request) => readTaskPatch(sources, { user: "ann" }, request) });
   const diffOf = (bytes) => {
-    write(call.layout.runFile(RUN.id, "diff"), Buffer.alloc(bytes, "+line\n"));
+    write(sources.layout.runFile(RUN.id, "diff"), Buffer.alloc(bytes, "+line\n"));
     return runCli(["diff", HANDLE], { env });
   };
   const { code, stdout } = await diffOf(MAX_PATCH_BYTES - 1);

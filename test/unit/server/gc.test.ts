@@ -19,6 +19,7 @@ function installation() {
   const launcher = vi.fn(async (_name, _request) => ({ images: [], present: true, edited: false }));
   const config = { limits: { retention: 30 * DAY_MS } };
   const context = { layout, store, launcher, config, locks: new KeyedMutex(), log: pino({ enabled: false }) };
+  const added = [];
   const add = (handle, days, fields = {}, run = {}, id = handle) => {
     const at = Date.now() - days * DAY_MS;
     store.conversations.put(handle, { handle, user: "owner", latestInvocation: id });
@@ -31,13 +32,14 @@ function installation() {
       tidied: true,
       ...fields,
     });
+    added.push(id);
     store.runs.put(id, { id, invocation: id, ...run });
     for (const dir of [layout.runDir(id), layout.invocationDir(id)]) fs.mkdirSync(dir, { recursive: true });
   };
   const left = () => {
-    const ids = store.invocations.select("1 ORDER BY id").map(({ id }) => id);
+    const ids = added.filter((id) => store.invocations.find(id)).sort();
     const others = [layout.runsDir, layout.invocationsDir].map((dir) => fs.readdirSync(dir).sort());
-    expect([...others, store.runs.select("1 ORDER BY id").map(({ id }) => id)]).toEqual([ids, ids, ids]);
+    expect([...others, added.filter((id) => store.runs.find(id)).sort()]).toEqual([ids, ids, ids]);
     return ids;
   };
   return { context, store, launcher, add, left };
@@ -62,7 +64,7 @@ test("what is past its retention goes by itself, unless it is in use or the only
     base_checks: 1,
     kept: expect.arrayContaining(kept.map((task) => expect.objectContaining(task))),
   });
-  expect([left().length, store.baseChecks.select("1").length]).toEqual([457, 2]);
+  expect([left().length, store.expireBaseChecks(Date.now(), true)]).toEqual([457, 2]);
 
   const stop = new AbortController();
   const collecting = collectGarbagePeriodically(context, stop.signal, 0);
@@ -108,7 +110,7 @@ test("the GPU history goes with the retention, but not in a dry run", async () =
   const { context, store } = installation();
   for (const days of [31, 29])
     store.gpuSpans.put(`${days}`, { id: `${days}`, from: 0, to: Date.now() - days * DAY_MS });
-  const left = () => store.gpuSpans.select("1 ORDER BY id").map(({ id }) => id);
+  const left = () => store.gpuSpansEndingAfter(0, 10).map(({ id }) => id);
   await collectGarbage(context, { dry_run: true }, signal);
   expect(left()).toEqual(["29", "31"]);
   await collectGarbage(context, {}, signal);

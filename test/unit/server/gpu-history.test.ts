@@ -30,7 +30,7 @@ function recorded(models) {
   };
   record();
   const history = (caller = { admin: true }, period = undefined) =>
-    readGpuHistory({ config, gpuRecorder, calledAt: clock.now(), ...caller }, { period });
+    readGpuHistory(gpuRecorder, { config, calledAt: clock.now(), ...caller }, { period });
   const crash = () => {
     life.alive = false;
     host.modelLoader.close();

@@ -29,7 +29,9 @@ test.each([false, true].flatMap((admin) => FILTERS.map((request) => [request, ad
   async (request, admin) => {
     const config = { users: {}, limits: { result_chars: 45_000 } };
     const launcher = async () => ({ repository: { common_dir: "/r/.git" } });
-    const plans = await plansOf((store) => listDelegations({ store, config, launcher, admin, user: "ann" }, request));
+    const plans = await plansOf((store) =>
+      listDelegations({ store, config }, launcher, { admin, user: "ann" }, request),
+    );
     const columns = [!admin && "user", request.repo_path && "common_dir", request.state && "state"].filter(Boolean);
     expect(plans.at(-1).match(/\w+(?==\?)/g) ?? []).toEqual(columns);
     for (const plan of plans) expect(plan).toMatch(/^\w+ invocations USING INDEX [^;]+$/);
@@ -41,7 +43,7 @@ test("start-up, inspect and the sweeps read no whole table", async () => {
   const plans = await plansOf((store) => {
     store.unfinishedInvocations();
     store.runsOf("id");
-    store.invocations.select("handle = ?", "handle");
+    store.invocationsOf("handle");
     for (const table of [store.conversations, store.invocations, store.runs]) table.find("key");
   });
   expect(plans).toEqual([

@@ -39,7 +39,7 @@ function logrotate(dir, compress) {
 
 test("every line is there once and in order, whatever the mix of crashes, own rotations and logrotate's", () => {
   const store = new Store(join(root, "state.db"));
-  const dropLine = store.dropLine.bind(store);
+  const deleteLogLine = store.deleteLogLine.bind(store);
   const steps = fc.constantFrom(
     "line",
     "crash before append",
@@ -63,11 +63,11 @@ test("every line is there once and in order, whatever the mix of crashes, own ro
       }
       const log = open(step === "crash before rotation" ? 1e9 : 300);
       log.queue("cleanup", "owner", { n: count++ });
-      store.dropLine = step === "crash after append" ? () => expect.unreachable() : dropLine;
+      store.deleteLogLine = step === "crash after append" ? () => expect.unreachable() : deleteLogLine;
       if (step !== "crash before append") log.flush();
       log.close();
     }
-    store.dropLine = dropLine;
+    store.deleteLogLine = deleteLogLine;
     open().flush();
     expect(numbersIn(dir)).toEqual([...Array(count).keys()]);
   };

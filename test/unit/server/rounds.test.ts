@@ -171,10 +171,16 @@ test("a model that takes over in a follow-up hears the whole conversation", asyn
       runsOf: (id) => [{ session: { resume: id !== "first" } }],
     },
   };
-  expect(await buildRunPrompt(context, { invocation: "third", session: { resume: true } })).toBe("third prompt");
-  expect(await buildRunPrompt(context, { invocation: "third", cause: "c", session: { resume: false } })).toMatch(
-    /^first prompt.*second prompt.*third prompt.*max_turns/s,
+  expect(await buildRunPrompt(context.store, context.layout, { invocation: "third", session: { resume: true } })).toBe(
+    "third prompt",
   );
+  expect(
+    await buildRunPrompt(context.store, context.layout, {
+      invocation: "third",
+      cause: "c",
+      session: { resume: false },
+    }),
+  ).toMatch(/^first prompt.*second prompt.*third prompt.*max_turns/s);
 });
 
 test("no more rounds are allowed than a result has room for", () => {

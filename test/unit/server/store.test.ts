@@ -48,8 +48,8 @@ test("a write that does not wait for the disk is kept, and later ones wait again
   const [database] = exec.mock.contexts;
   exec.mockRestore();
   const waits = () => database.prepare("PRAGMA synchronous").get().synchronous === 2;
-  store.unsynced(() => store.tails.put("a", { waited: waits() }));
-  expect([store.tails.get("a"), waits()]).toEqual([{ waited: false }, true]);
-  expect(() => store.unsynced(() => store.tails.get("none"))).toThrow("has no none");
+  store.unsyncedTransaction(() => store.parserStates.put("a", { waited: waits() }));
+  expect([store.parserStates.get("a"), waits()]).toEqual([{ waited: false }, true]);
+  expect(() => store.unsyncedTransaction(() => store.parserStates.get("none"))).toThrow("has no none");
   expect(waits()).toBe(true);
 });

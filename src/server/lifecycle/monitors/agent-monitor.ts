@@ -3,23 +3,25 @@ import type { Failure } from "../../../contract/errors.js";
 import type { RunMeter } from "../../../contract/internal/gateway-api.js";
 import { formatDuration } from "../../../util/units.js";
 import type { AgentOutputParser } from "../../run-files/output-parser.js";
+import { parseNewOutput, resumeOutputParser } from "../../run-files/output-parser.js";
 import type { AgentJob, Run } from "../../store/records.js";
 import { isBudgetExhausted } from "../classify-failure.js";
-import { parseNewOutput, resumeOutputParser } from "../output-tail.js";
 import type { TaskContext } from "../task-context.js";
+
+type AgentMonitorContext = Pick<TaskContext, "id" | "store" | "config" | "layout" | "log" | "gateway" | "events">;
 
 const TICK_MS = 500;
 const METER_TIMEOUT_MS = 5000;
 
-function readMeter(task: TaskContext, run: Run, stopped: AbortSignal): Promise<RunMeter | undefined> {
+function readMeter(task: AgentMonitorContext, run: Run, stopped: AbortSignal): Promise<RunMeter | undefined> {
   const signal = AbortSignal.any([stopped, AbortSignal.timeout(METER_TIMEOUT_MS)]);
   return task.gateway("read_meter", { invocation: task.id, run: run.id }, signal).catch(() => undefined);
 }
 
-function saveProgress(task: TaskContext, run: Run, stream: AgentOutputParser, change: Partial<Run>): void {
+function saveProgress(task: AgentMonitorContext, run: Run, parser: AgentOutputParser, change: Partial<Run>): void {
   try {
-    task.store.unsynced(() => {
-      task.store.tails.put(run.id, stream.state);
+    task.store.unsyncedTransaction(() => {
+      task.store.parserStates.put(run.id, parser.state);
       task.store.runs.update(run.id, change);
     });
     task.events.changed(task.id);
@@ -31,35 +33,35 @@ function saveProgress(task: TaskContext, run: Run, stream: AgentOutputParser, ch
 
 /** Follows a working agent's output and meter until `stopped` fires, or until it breaks a limit, which is returned. */
 export async function monitorAgent(
-  task: TaskContext,
+  task: AgentMonitorContext,
   run: Run,
   job: AgentJob,
   stopped: AbortSignal,
 ): Promise<Failure | undefined> {
   const { limits } = task.config;
-  const stream = resumeOutputParser(task, run.id, job);
+  const parser = resumeOutputParser(task.store, task.config.limits, run.id, job);
   let { lastOutputAt, lastRequestAt } = run;
   let lastProgressAt = Date.now();
   let exhaustedAt: number | undefined;
 
   while (await sleep(TICK_MS, true, { signal: stopped }).catch(() => false)) {
-    const { position, progress } = stream;
-    await parseNewOutput(stream, task.layout.runFile(run.id, "stdout"));
-    if (stream.state.breach) return { kind: "stream_limit", message: stream.state.breach };
+    const { position, progress } = parser;
+    await parseNewOutput(parser, task.layout.runFile(run.id, "stdout"));
+    if (parser.state.breach) return { kind: "stream_limit", message: parser.state.breach };
     const meter = await readMeter(task, run, stopped);
     const now = Date.now();
-    const printed = stream.position > position;
+    const printed = parser.position > position;
     const requested = meter !== undefined && meter.last_request_at !== lastRequestAt;
     if (printed) lastOutputAt = now;
     if (requested) lastRequestAt = meter.last_request_at;
     if (printed || requested)
-      saveProgress(task, run, stream, { lastOutputAt, lastRequestAt, ...(meter && { usage: meter.usage }) });
+      saveProgress(task, run, parser, { lastOutputAt, lastRequestAt, ...(meter && { usage: meter.usage }) });
 
     // While the gateway is away the silence is not the agent's fault, and while the launcher is it may have ended.
     const excused = meter?.in_flight !== 0 || task.events.waitReason(task.id) !== undefined;
     // A build may be silent for long. The CLI's command timeout and the run's deadline end one that hangs.
-    const inCommand = stream.state.reading.running !== undefined;
-    if (stream.progress > progress || requested || excused || inCommand) lastProgressAt = now;
+    const inCommand = parser.state.reading.running !== undefined;
+    if (parser.progress > progress || requested || excused || inCommand) lastProgressAt = now;
     if (now - lastProgressAt > limits.no_progress) {
       const message = `The agent printed no event and asked the model nothing for ${formatDuration(limits.no_progress)}; look for a command that hangs, or raise limits.no_progress.`;
       return { kind: "stalled", message };

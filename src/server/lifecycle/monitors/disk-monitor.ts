@@ -7,20 +7,22 @@ import { diskSpace, isDiskFull } from "../../../util/disk-space.js";
 import { messageOf } from "../../../util/errors.js";
 import { formatBytes } from "../../../util/units.js";
 import type { Run } from "../../store/records.js";
-import { hasFreeSpace, lowDiskSpaceMessage } from "../step-retries.js";
+import { hasFreeSpace, lowDiskSpaceMessage } from "../free-space.js";
 import { conversationRef, type TaskContext } from "../task-context.js";
 import { WorkspaceGrowthEstimate } from "./workspace-growth.js";
+
+type DiskMonitorContext = Pick<TaskContext, "id" | "store" | "config" | "layout" | "log" | "launcher" | "interrupt">;
 
 const TICK_MS = 200;
 
 /** Holds one run to `limits.workspace_growth` and `limits.free_space`. Make it before the sandbox starts. */
 export class DiskMonitor {
-  readonly #task: TaskContext;
+  readonly #task: DiskMonitorContext;
   readonly #run: string;
   readonly #estimate: WorkspaceGrowthEstimate;
   #growthFailure: Failure | undefined;
 
-  constructor(task: TaskContext, run: Run) {
+  constructor(task: DiskMonitorContext, run: Run) {
     this.#task = task;
     this.#run = run.id;
     const { freeBytes } = diskSpace(task.layout.dataDir);

@@ -1,24 +1,28 @@
 import type { SandboxEnd } from "../../../contract/internal/launcher-api.js";
+import type { ModelLoader } from "../../model-servers/model-loader.js";
 import type { ModelServerFailure } from "../../model-servers/polling.js";
 import { slotRequestForRun } from "../../scheduler/slot-pools.js";
 import type { Run } from "../../store/records.js";
 import type { DetailedFailure } from "../classify-failure.js";
-import type { TaskContext } from "../task-context.js";
 
-function findingOf(failure: ModelServerFailure | undefined): DetailedFailure | undefined {
+function toDetailedFailure(failure: ModelServerFailure | undefined): DetailedFailure | undefined {
   return failure && { kind: "backend_unavailable", message: failure.message, detail: failure.detail };
 }
 
 /** Resolves with the reason to stop once the run's model has died, and with nothing once `stopped` fires. */
-export async function watchBackend(
-  task: TaskContext,
+export async function monitorModelServer(
+  modelLoader: ModelLoader,
   run: Run,
   stopped: AbortSignal,
 ): Promise<DetailedFailure | undefined> {
-  return findingOf(await task.modelLoader.waitForFailure(slotRequestForRun(run), stopped));
+  return toDetailedFailure(await modelLoader.waitForFailure(slotRequestForRun(run), stopped));
 }
 
 /** An agent may give up on a dead model before the watch has seen it die. */
-export async function backendLoss(task: TaskContext, run: Run, end: SandboxEnd): Promise<DetailedFailure | undefined> {
-  return end.exit_code === 0 ? undefined : findingOf(await task.modelLoader.checkForFailure(slotRequestForRun(run)));
+export async function findModelServerFailure(
+  modelLoader: ModelLoader,
+  run: Run,
+  end: SandboxEnd,
+): Promise<DetailedFailure | undefined> {
+  return end.exit_code === 0 ? undefined : toDetailedFailure(await modelLoader.checkForFailure(slotRequestForRun(run)));
 }

@@ -1,14 +1,16 @@
+import type { AgentEventSummary } from "../../../agents/agent.js";
 import { findBuiltInAgent } from "../../../agents/index.js";
 import type { SandboxEnd } from "../../../contract/internal/launcher-api.js";
 import { writeFileDurably } from "../../../util/files.js";
-import { KIB } from "../../../util/units.js";
+import { formatBytes, KIB } from "../../../util/units.js";
+import { validateAnswerJson } from "../../json-schema/validator.js";
+import { parseNewOutput, resumeOutputParser } from "../../run-files/output-parser.js";
 import { fileModifiedAt, readTextSlice } from "../../run-files/read-slice.js";
 import type { AgentJob, Run } from "../../store/records.js";
-import { classifyAgentFailure, classifyCheckFailure } from "../classify-failure.js";
-import { parseNewOutput, resumeOutputParser } from "../output-tail.js";
-import { retryToSaveWork } from "../step-retries.js";
-import { validateStructuredAnswer } from "../structured.js";
-import { conversationRef, enterPhase, errorToFailure, retryStep, type TaskContext } from "../task-context.js";
+import { classifyAgentFailure, classifyCheckFailure, SCHEMA_VIOLATION } from "../classify-failure.js";
+import { retryStep, retryToSaveWork } from "../step-retries.js";
+import type { StoredTask } from "../task-context.js";
+import { conversationRef, enterPhase, errorToFailure, type TaskContext } from "../task-context.js";
 
 const MAX_DETAIL_BYTES = 2 * KIB;
 /** How much of the end of stderr an agent's own error report is looked for in. */
@@ -19,14 +21,14 @@ async function readAgentOutcome(task: TaskContext, run: Run, job: AgentJob, end:
   const { layout, shutdown } = task;
   const ref = { invocation: task.id, run: run.id };
   const meter = await retryStep(task, shutdown, () => task.gateway("close_run", ref, shutdown));
-  const stream = resumeOutputParser(task, run.id, job);
-  await parseNewOutput(stream, layout.runFile(run.id, "stdout"));
-  stream.end();
+  const parser = resumeOutputParser(task.store, task.config.limits, run.id, job);
+  await parseNewOutput(parser, layout.runFile(run.id, "stdout"));
+  parser.end();
 
-  const { breach } = stream.state;
+  const { breach } = parser.state;
   const agent = findBuiltInAgent(job.agent);
   const stderr = (tail: number): string => readTextSlice(layout.runFile(run.id, "stderr"), { tail }).text;
-  const reading = agent && (agent.readStderr?.(stream.state.reading, stderr(MAX_REPORT_BYTES)) ?? stream.state.reading);
+  const reading = agent && (agent.readStderr?.(parser.state.reading, stderr(MAX_REPORT_BYTES)) ?? parser.state.reading);
   const sessionChanged = run.session.resume && (reading?.sessionId ?? run.session.id) !== run.session.id;
   if (reading?.answer !== undefined) writeFileDurably(layout.runFile(run.id, "answer"), reading.answer);
   const stop = run.stop ?? (breach ? { kind: "stream_limit" as const, message: breach } : undefined);
@@ -43,7 +45,7 @@ async function readAgentOutcome(task: TaskContext, run: Run, job: AgentJob, end:
     // A power cut can take the journal's last lines, which the store may already have had.
     usage: meter.usage.total_tokens < run.usage.total_tokens ? run.usage : meter.usage,
     lastRequestAt: meter.last_request_at,
-    lastOutputAt: stream.position > 0 ? fileModifiedAt(layout.runFile(run.id, "stdout")) : undefined,
+    lastOutputAt: parser.position > 0 ? fileModifiedAt(layout.runFile(run.id, "stdout")) : undefined,
     ...(!failure && job.schema && (await validateStructuredAnswer(task, run.id, job.schema, reading))),
   };
 }
@@ -56,12 +58,12 @@ async function recordOutcome(task: TaskContext, run: Run): Promise<Run> {
       ? await readAgentOutcome(task, run, job, end)
       : { failure: classifyCheckFailure(job, end, run.stop) };
   return task.store.transaction(() => {
-    task.store.tails.delete(run.id);
+    task.store.parserStates.delete(run.id);
     return task.store.runs.update(run.id, { ...outcome, judged: true, token: undefined });
   });
 }
 
-function commitMessage(task: TaskContext, { cause }: Run, job: AgentJob): string {
+function commitMessage(task: StoredTask, { cause }: Run, job: AgentJob): string {
   const { subject } = task.store.invocations.get(task.id);
   return `${cause ? "Rework: " : ""}${subject}\n\nAgent: ${job.agent}\nModel: ${job.model}\nInvocation: ${task.id}\n`;
 }
@@ -80,9 +82,30 @@ export async function collectPhase(task: TaskContext, stored: Run): Promise<Run>
     message: commitMessage(task, run, run.job),
     date: Math.floor((run.enteredAt.collect ?? 0) / 1000),
   };
-  const outcome = await retryToSaveWork(task, () => task.launcher("collect", request, task.shutdown)).then(
+  const outcome = await retryToSaveWork(task, task.shutdown, () =>
+    task.launcher("collect", request, task.shutdown),
+  ).then(
     (collected) => ({ collected }),
     (error) => ({ failure: errorToFailure(task, error, "repository") }),
   );
   return enterPhase(task, run, "done", outcome);
+}
+
+/** Holds a finished run's answer against its schema. JSON that fits becomes the final answer. */
+async function validateStructuredAnswer(
+  { config, layout, store }: Pick<TaskContext, "config" | "layout" | "store">,
+  run: string,
+  schema: string,
+  reading: AgentEventSummary | undefined,
+): Promise<Partial<Run>> {
+  const { event_line: maxBytes, json_depth: maxDepth } = config.limits;
+  const stdout = reading ? undefined : readTextSlice(layout.runFile(run, "stdout"), { offset: 0, maxBytes });
+  if (stdout && stdout.size > maxBytes) {
+    return { failure: SCHEMA_VIOLATION, detail: `the answer is over ${formatBytes(maxBytes)}` };
+  }
+  const text = stdout?.text ?? reading?.structured ?? reading?.answer ?? "";
+  const checked = await validateAnswerJson(schema, text, maxDepth, store.runs.get(run).user);
+  if ("problem" in checked) return { failure: SCHEMA_VIOLATION, detail: checked.problem };
+  writeFileDurably(layout.runFile(run, "answer"), checked.json);
+  return { answerFile: "answer", structured: true };
 }

@@ -1,7 +1,7 @@
 import { hasCode } from "../../../contract/errors.js";
 import type { EnvironmentRecipe, ReadyEnvironment } from "../../../contract/internal/environment-api.js";
 import { IMAGE_TOOL_VERSIONS } from "../../../ecosystems/toolchain-versions.js";
-import { currentSetupRecipe, type ProjectSetup } from "../../projects/plan-project.js";
+import { currentSetupRecipe } from "../../projects/plan-project.js";
 import {
   describeToolchains,
   incompleteSetupWarnings,
@@ -10,7 +10,7 @@ import {
   setupReportsByTool,
   toolchainWarnings,
 } from "../../projects/project-warnings.js";
-import type { Run, RunEnvironment } from "../../store/records.js";
+import type { ProjectSetup, Run, RunEnvironment } from "../../store/records.js";
 import { BASE_CHECK_MARKER } from "../rounds/create-runs.js";
 import { addWarnings, type TaskContext, userHeadAtStart } from "../task-context.js";
 import { installingMessage, runProjectSetup, SetupFailure } from "./project-setup.js";

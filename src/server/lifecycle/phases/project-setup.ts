@@ -1,6 +1,7 @@
 import { rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { MAX_SETUP_OUTPUT_BYTES } from "../../../config/data-dir-layout.js";
+import type { Config } from "../../../config/schema.js";
 import { AgentboxError, isUnavailable } from "../../../contract/errors.js";
 import {
   type environmentApi,
@@ -13,13 +14,13 @@ import type { ToolchainName } from "../../../contract/names.js";
 import type { RequestOf } from "../../../contract/public/operation.js";
 import { messageOf } from "../../../util/errors.js";
 import { formatDuration, KIB } from "../../../util/units.js";
-import type { ServerContext } from "../../context.js";
 import { formatRefusedHosts } from "../../projects/project-warnings.js";
 import { findLastSetupStep, lastOutputLine, readSetupReport } from "../../projects/setup-output.js";
-import type { SetupProgress } from "../../projects/shared-setups.js";
 import { readTextSlice } from "../../run-files/read-slice.js";
-import { assertFreeSpace } from "../step-retries.js";
-import { retryStep, type TaskContext } from "../task-context.js";
+import type { SetupProgress } from "../../task-events.js";
+import { assertFreeSpace } from "../free-space.js";
+import { retryStep } from "../step-retries.js";
+import type { TaskContext } from "../task-context.js";
 
 const OUTPUT_TAIL_BYTES = 4 * KIB;
 const PROGRESS_TAIL_BYTES = 256 * KIB;
@@ -42,7 +43,7 @@ export class SetupFailure extends AgentboxError {
   }
 }
 
-function failureMessage({ config }: ServerContext, end: SandboxEnd, problems: ProxyProblems): string {
+function failureMessage(config: Config, end: SandboxEnd, problems: ProxyProblems): string {
   const [registry] = problems.registry_problems;
   if (registry) return `The set-up failed. ${registry}`;
   const hosts = formatRefusedHosts(problems.refused_hosts);
@@ -84,9 +85,13 @@ async function waitForSetupEnd(
 }
 
 /** Removes what a set-up or a run has of an environment. */
-export async function releaseSetupResources(context: ServerContext, run: string, signal: AbortSignal): Promise<void> {
-  await context.gateway("close_proxy", { run }, signal);
-  await context.launcher("release_environment", { run }, signal);
+export async function releaseSetupResources(
+  { gateway, launcher }: Pick<TaskContext, "gateway" | "launcher">,
+  run: string,
+  signal: AbortSignal,
+): Promise<void> {
+  await gateway("close_proxy", { run }, signal);
+  await launcher("release_environment", { run }, signal);
 }
 
 interface SetupSource {
@@ -132,7 +137,7 @@ export async function runProjectSetup(
     const steps = tool ? [{ need: "optional" as const }] : recipe.steps;
     if ((end.ended !== "exit" || end.exit_code !== 0) && steps.some(({ need }) => need === "required")) {
       const { text } = readTextSlice(stdout, { tail: OUTPUT_TAIL_BYTES });
-      throw new SetupFailure(failureMessage(task, end, problems), text, problems);
+      throw new SetupFailure(failureMessage(task.config, end, problems), text, problems);
     }
     const report = readSetupReport(readTextSlice(stdout, { tail: MAX_SETUP_OUTPUT_BYTES }).text, steps, problems);
     await step(() => launcher("store_environment", { run, report }, shutdown));

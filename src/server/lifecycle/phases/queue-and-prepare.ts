@@ -9,13 +9,13 @@ import { findModelConfig, slotRequestForRun } from "../../scheduler/slot-pools.j
 import type { Run, RunPhase } from "../../store/records.js";
 import { assertRemoteModelAllowed } from "../local-only.js";
 import { buildRunPrompt } from "../rounds/build-prompt.js";
-import { retryOnFullDisk, waitForFreeSpace } from "../step-retries.js";
+import { retryOnFullDisk, retryStep, waitForFreeSpace } from "../step-retries.js";
+import type { StoredTask } from "../task-context.js";
 import {
   addWarnings,
   conversationRef,
   enterPhase,
   errorToFailure,
-  retryStep,
   type TaskContext,
   userHeadAtStart,
 } from "../task-context.js";
@@ -57,7 +57,7 @@ async function copyBase(task: TaskContext): Promise<void> {
   task.store.invocations.update(task.id, { copied: true });
 }
 
-function capCheckFields(task: TaskContext, agent: string): { user: string; prompt_tokens: number } {
+function capCheckFields(task: StoredTask, agent: string): { user: string; prompt_tokens: number } {
   return { user: conversationRef(task).user, prompt_tokens: findBuiltInAgent(agent) ? FIRST_PROMPT_TOKENS : 0 };
 }
 
@@ -89,7 +89,7 @@ export function loadModelPhase(task: TaskContext, run: Run): Promise<Run> {
     // Again, since the config may have changed while the task waited.
     const conversation = task.store.conversations.get(conversationRef(task).handle);
     requireAllowedModels(task.config, conversation.user, [run.job.model]);
-    await assertRemoteModelAllowed(task, conversation, run.job, [run.job.model]);
+    await assertRemoteModelAllowed(task.config, task.launcher, conversation, run.job, [run.job.model]);
     const onProgress = (reason?: string): void => task.events.setWaitReason(task.id, reason);
     await task.modelLoader
       .ensureReady(slotRequestForRun(run), task.interrupt, onProgress, capCheckFields(task, run.job.agent))
@@ -103,7 +103,7 @@ export function preparePhase(task: TaskContext, run: Run): Promise<Run> {
     const ref = conversationRef(task);
     ensureDir(layout.runDir(run.id), 0o700);
     if (run.job.type === "agent") {
-      const prompt = await buildRunPrompt(task, run);
+      const prompt = await buildRunPrompt(store, layout, run);
       writeFileDurably(
         layout.runFile(run.id, "prompt"),
         findAgent(config, run.job.agent).formatPrompt(prompt, run.job.skill?.name),

@@ -1,20 +1,13 @@
 import { createHash } from "node:crypto";
 import { findBuiltInAgent } from "../../../agents/index.js";
 import type { Failure } from "../../../contract/errors.js";
-import { isUnavailable } from "../../../contract/errors.js";
 import type { Run } from "../../store/records.js";
+import { isDiskFullError } from "../free-space.js";
 import { monitorAgent } from "../monitors/agent-monitor.js";
 import { DiskMonitor } from "../monitors/disk-monitor.js";
-import { backendLoss, watchBackend } from "../monitors/model-monitor.js";
-import { isDiskFullError } from "../step-retries.js";
-import {
-  conversationRef,
-  enterPhase,
-  errorToFailure,
-  retryStep,
-  type TaskContext,
-  updateRun,
-} from "../task-context.js";
+import { findModelServerFailure, monitorModelServer } from "../monitors/model-monitor.js";
+import { retryCleanupStep, retryStep } from "../step-retries.js";
+import { conversationRef, enterPhase, errorToFailure, type TaskContext, updateRun } from "../task-context.js";
 import { ensureEnvironment } from "./ensure-environment.js";
 
 /** A token outlives the deadline by this much, which covers the container's start. */
@@ -103,7 +96,9 @@ async function reasonToStop(
   if (run.stop || stopped.aborted) return run.stop;
   const monitors = [
     disk.watch(stopped),
-    ...(run.job.type === "agent" ? [monitorAgent(task, run, run.job, stopped), watchBackend(task, run, stopped)] : []),
+    ...(run.job.type === "agent"
+      ? [monitorAgent(task, run, run.job, stopped), monitorModelServer(task.modelLoader, run, stopped)]
+      : []),
   ];
   return Promise.race(monitors).finally(() => decided.abort());
 }
@@ -111,8 +106,7 @@ async function reasonToStop(
 async function stopSandbox(task: TaskContext, { id: run, stop }: Run): Promise<void> {
   // A grace would be spent on filling the room that collection needs.
   const request = { run, at_once: stop?.kind === "disk_full" };
-  const step = (): Promise<unknown> => task.launcher("stop_sandbox", request, task.shutdown);
-  await retryStep(task, task.shutdown, step, (error) => isUnavailable(error) || isDiskFullError(error));
+  await retryCleanupStep(task, task.shutdown, () => task.launcher("stop_sandbox", request, task.shutdown));
 }
 
 /** Returns the limit for which the sandbox was stopped, if it was. */
@@ -145,7 +139,9 @@ export async function workPhase(task: TaskContext, stored: Run): Promise<Run> {
 
   // A stop that came too late, as when the launcher was away, is not why the sandbox ended.
   const endedByItself = end.ended === "exit" || end.ended === "deadline";
-  const stop = endedByItself ? ((await disk.explain(end)) ?? (await backendLoss(task, run, end))) : wanted;
+  const stop = endedByItself
+    ? ((await disk.explain(end)) ?? (await findModelServerFailure(task.modelLoader, run, end)))
+    : wanted;
   const change = { end, startedAt: run.startedAt, stop };
   // Repeated here, since a new attempt from the store would no longer know the reason.
   return retryStep(task, task.shutdown, async () => enterPhase(task, run, "collect", change), isDiskFullError);

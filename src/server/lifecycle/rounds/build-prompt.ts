@@ -1,9 +1,10 @@
 import { readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
+import type { DataDirLayout } from "../../../config/data-dir-layout.js";
 import { KIB } from "../../../util/units.js";
-import type { ServerContext } from "../../context.js";
 import { readTextSlice } from "../../run-files/read-slice.js";
 import type { Run } from "../../store/records.js";
+import type { Store } from "../../store/store.js";
 
 /** Small enough for a local model's window. Test runners put their summary last. */
 const FEEDBACK_BYTES = 8 * KIB;
@@ -14,7 +15,7 @@ function fenced(text: string): string {
   return `${fence}\n${text.replaceAll("\0", "").trimEnd()}\n${fence}`;
 }
 
-function feedback({ layout }: ServerContext, cause: Run, protect: string[]): string {
+function feedback(layout: DataDirLayout, cause: Run, protect: string[]): string {
   if (cause.job.type === "agent") {
     return `An earlier try at this task ended unfinished (${cause.failure?.kind}). Any changes that it made are in the workspace; review them and finish the task.`;
   }
@@ -31,19 +32,17 @@ function feedback({ layout }: ServerContext, cause: Run, protect: string[]): str
 }
 
 /** An invocation's prompt for a new session: after the earlier ones, if it relied on a session that had heard them. */
-export function readFullPrompt(context: Pick<ServerContext, "layout" | "store">, invocation: string): string {
-  const { layout, store } = context;
+export function readFullPrompt(store: Store, layout: DataDirLayout, invocation: string): string {
   const prompt = readFileSync(layout.invocationFile(invocation, "prompt"), "utf8");
   const { previousId } = store.invocations.get(invocation);
   const resumed = previousId !== undefined && store.runsOf(invocation)[0]?.session.resume;
-  return resumed ? `${readFullPrompt(context, previousId)}\n\nFollow-up:\n\n${prompt}` : prompt;
+  return resumed ? `${readFullPrompt(store, layout, previousId)}\n\nFollow-up:\n\n${prompt}` : prompt;
 }
 
 /** What a run's agent is told: the task, the failure that led to this round, or both if it has not heard the task. */
-export async function buildRunPrompt(context: ServerContext, run: Run): Promise<string> {
-  const { layout, store } = context;
+export async function buildRunPrompt(store: Store, layout: DataDirLayout, run: Run): Promise<string> {
   if (!run.cause) return readFile(layout.invocationFile(run.invocation, "prompt"), "utf8");
   const protect = store.invocations.get(run.invocation).strategy?.protect ?? [];
-  const news = feedback(context, store.runs.get(run.cause), protect);
-  return run.session.resume ? news : `${readFullPrompt(context, run.invocation)}\n\n${news}\n`;
+  const news = feedback(layout, store.runs.get(run.cause), protect);
+  return run.session.resume ? news : `${readFullPrompt(store, layout, run.invocation)}\n\n${news}\n`;
 }

@@ -1,9 +1,9 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import { findBuiltInAgent } from "../../../agents/index.js";
 import { NO_USAGE } from "../../../contract/public/token-usage.js";
-import { type AgentRun, type Attempt, lastRound, runHeadCommit } from "../../store/attempts.js";
+import { type AgentRun, type Attempt, FIRST_ROUND_POSITION, lastRound, runHeadCommit } from "../../store/attempts.js";
 import type { AgentJob, AgentSession, CheckJob, Invocation, Job, RetryStrategy, Run } from "../../store/records.js";
-import { type AttemptAction, FIRST_ROUND_POSITION } from "./next-action.js";
+import type { AttemptAction } from "./next-action.js";
 
 /** What `checkOf` holds for the check of an invocation's base. */
 export const BASE_CHECK_MARKER = "base";

@@ -1,7 +1,14 @@
 import type { Failure, FailureKind } from "../../../contract/errors.js";
 import { formatDuration } from "../../../util/units.js";
 import { phaseDurationMs } from "../../results/timings.js";
-import { type Attempt, failedToCommit, findFinalCheck, lastRound, runsInAttempt } from "../../store/attempts.js";
+import {
+  type Attempt,
+  FIRST_ROUND_POSITION,
+  failedToCommit,
+  findFinalCheck,
+  lastRound,
+  runsInAttempt,
+} from "../../store/attempts.js";
 import type { RetryStrategy, RoundPosition, Run } from "../../store/records.js";
 
 /** What an attempt does next. `cause` is the run whose failure led here, and `leftMs` the rest of the deadline. */
@@ -28,8 +35,6 @@ const WORTH_ESCALATING: ReadonlySet<FailureKind> = new Set([
   "schema_violation",
   "stream_limit",
 ]);
-
-export const FIRST_ROUND_POSITION: RoundPosition = { attempt: 0, escalation: 0, repair: 0 };
 
 function outOfTime(timeoutMs: number): Failure {
   const message = `The task did not finish within ${formatDuration(timeoutMs)}; give it a longer timeout or less to do.`;

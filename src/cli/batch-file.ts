@@ -4,7 +4,12 @@ import { z } from "zod";
 import { readTextInput } from "../client/read-text.js";
 import { parseYaml, type YamlFile } from "../config/yaml-file.js";
 import { AgentboxError, type ErrorCode } from "../contract/errors.js";
-import { type BatchRequest, batchRequestSchema, overlay, withDefaults } from "../contract/public/batch.js";
+import {
+  type BatchRequest,
+  batchRequestSchema,
+  mergeTaskOptions,
+  withBatchDefaults,
+} from "../contract/public/batch.js";
 import { type Mistake, parseRequest, validate } from "../contract/validate.js";
 import { messageOf } from "../util/errors.js";
 import { resolvePath } from "../util/resolve-path.js";
@@ -99,7 +104,7 @@ function locate(file: YamlFile<Values>, request: BatchRequest, flags: Values, er
   const refusal = error.batchTask;
   const task = refusal && request.tasks[refusal.index];
   if (!task) return error;
-  const key = keyBehind(error.code, refusal.reason, withDefaults(request, task));
+  const key = keyBehind(error.code, refusal.reason, withBatchDefaults(request, task));
   let path: Mistake["path"] = ["tasks", refusal.index];
   if (key && key in task) path = [...path, key];
   else if (key && key in file.value && !(key in flags)) path = [key];
@@ -120,6 +125,9 @@ export async function readBatchFile(path: string, flags: Values): Promise<BatchF
   }
   const checked = validate(batchRequestSchema, { ...normalised(file.value, folder), tasks });
   if (!checked.ok) throw file.errorAt(withColonHint(checked.mistake, tasks));
-  const request = parseRequest(batchRequestSchema, { repo_path: resolve("."), ...overlay(checked.value, flags) });
+  const request = parseRequest(batchRequestSchema, {
+    repo_path: resolve("."),
+    ...mergeTaskOptions(checked.value, flags),
+  });
   return { request, locate: (error) => locate(file, request, flags, error) };
 }

@@ -3,7 +3,9 @@ import type { Progress } from "../contract/public/results.js";
 import { formatTimeLeft, parseDeadline, type WaitContext } from "./delegate-and-wait.js";
 import { Reconnector } from "./reconnector.js";
 
-/** `delegate_batch` as a start and a wait. A repeat starts nothing twice, so a lost daemon is simply called again. */
+/**
+ * Calls `delegate_batch` once to start and again to wait. A repeat starts nothing twice, so it is safe after a restart.
+ */
 export async function delegateBatch(request: BatchRequest, context: WaitContext): Promise<BatchResult> {
   const { send, signal } = context;
   const deadline = parseDeadline(request.wait);

@@ -24,7 +24,7 @@ import { fairShareWeight } from "./scheduler/slot-pools.js";
 import { Store } from "./store/store.js";
 import { TaskEvents } from "./task-events.js";
 
-/** A long queue must not start a container for each of its tasks at once. */
+/** Each copy runs in a container, and a long queue must not start them all at once. */
 const COPIES_AT_ONCE = 4;
 
 /** The server: the public API, the lifecycle and the log. It holds no Docker socket, key or repository. */

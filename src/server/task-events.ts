@@ -1,16 +1,18 @@
 import { EventEmitter } from "node:events";
 
-/** A reason that changes too often to be announced each time is given as the way to read it. */
+/** A reason that changes too often to announce, such as a place in the queue, is given as a function. */
 type WaitReason = string | (() => string | undefined);
 
 export interface SetupProgress {
-  /** In agentbox's own words. */
+  /** Written by agentbox, so it can be trusted. */
   message: string;
   /** The last line of the set-up's output. Untrusted. */
   output: string | undefined;
 }
 
-/** What is known of running invocations that is not worth storing, and the signal that one has changed. */
+/**
+ * Tells listeners when a running invocation changes, and holds its wait reason and set-up output, which are not stored.
+ */
 export class TaskEvents {
   readonly #changes: EventEmitter;
   /** By invocation, then by the run that gave the reason. */
@@ -26,7 +28,7 @@ export class TaskEvents {
     this.#run = run;
   }
 
-  /** The same board, on which one run's wait reason replaces and clears no other's. */
+  /** A view of the same events in which this run's wait reason is kept apart from other runs'. */
   forRun(run: string): TaskEvents {
     return new TaskEvents(this, run);
   }
@@ -35,7 +37,7 @@ export class TaskEvents {
     this.#changes.emit(invocation);
   }
 
-  /** Returns the way to stop listening. */
+  /** Returns a function that stops listening. */
   onChange(invocation: string, listener: () => void): () => void {
     this.#changes.on(invocation, listener);
     return (): void => {

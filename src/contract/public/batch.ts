@@ -67,8 +67,13 @@ export type BatchResult = z.output<typeof batchResultSchema>;
 
 type Options = Omit<BatchTask, "task">;
 
-/** `own` on top of `defaults`. Variables are merged by name, and a default that `own` rules out is dropped. */
-export function overlay<Defaults extends Options, Own extends Options>(defaults: Defaults, own: Own): Defaults & Own {
+/**
+ * Applies a task's own options over the defaults. Variables are merged by name, and a conflicting default is dropped.
+ */
+export function mergeTaskOptions<Defaults extends Options, Own extends Options>(
+  defaults: Defaults,
+  own: Own,
+): Defaults & Own {
   const kept = { ...defaults };
   if (own.base_ref !== undefined) delete kept.include_uncommitted;
   if (own.include_uncommitted) delete kept.base_ref;
@@ -76,7 +81,7 @@ export function overlay<Defaults extends Options, Own extends Options>(defaults:
   return { ...kept, ...own, ...(kept.env && { env: { ...kept.env, ...own.env } }) };
 }
 
-export function withDefaults(request: BatchRequest, own: BatchTask): BatchTask {
+export function withBatchDefaults(request: BatchRequest, own: BatchTask): BatchTask {
   const { tasks: _, wait: _wait, until: _until, retry_failed: _retry, idempotency_key: _key, ...defaults } = request;
-  return overlay(defaults, own);
+  return mergeTaskOptions(defaults, own);
 }

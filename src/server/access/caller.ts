@@ -6,26 +6,24 @@ import { OWNER } from "../../contract/names.js";
 import type { CallContext } from "../../rpc/server.js";
 import type { TokenRecord } from "./tokens.js";
 
-/** Who makes a call. */
 export interface Caller {
   user: string;
   admin: boolean;
 }
 
-/** Stands for an admin who is none of the users, and so has no repositories. No user's name can look like it. */
+/** The name of an admin whose token belongs to no user. It is not a valid user name, so it cannot clash. */
 export const ADMIN_WITHOUT_USER = "(admin)";
 
-/** With no `users:` there is nobody else to keep anything from. */
+/** Without `users:` in the config there is one user, who is also the admin. */
 export const SINGLE_USER_CALLER: Caller = { user: OWNER, admin: true };
 
-/** What a token is worth under today's config: nothing, once its user has gone. */
+/** Who a token stands for under the current config, or undefined if its user was removed. */
 export function callerForToken(config: Config, { user: name, uid, admin }: TokenRecord): Caller | undefined {
   if (name === undefined) return config.users ? { user: ADMIN_WITHOUT_USER, admin: true } : SINGLE_USER_CALLER;
   const user = findUserIfAny(withoutRetired(config), name);
   return user && (uid ?? user.uid) === user.uid ? { user: name, admin: admin || user.admin } : undefined;
 }
 
-/** What a new token stores. */
 export function newTokenGrant(
   config: Config,
   name: string | undefined,

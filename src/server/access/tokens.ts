@@ -10,9 +10,9 @@ import { ensureDir, syncDir, writeFileDurably } from "../../util/files.js";
 const ID_CHARS = 12;
 
 const recordSchema = z.object({
-  /** Absent for an admin who is none of the users. */
+  /** Absent for an admin token that belongs to no user. */
   user: z.string().optional(),
-  /** The uid that `users:` gave that name, so that a name's next bearer does not bring the token back. */
+  /** The user's uid when the token was made, so that it does not work for a later user of the same name. */
   uid: z.int().optional(),
   admin: z.boolean(),
   label: z.string().optional(),
@@ -25,8 +25,8 @@ export type ListedToken = TokenRecord & { id: string };
 const hashOf = (token: string): string => createHash("sha256").update(token).digest("hex");
 
 /**
- * The API's tokens: a file for each, named by its hash. The server looks at every call, so the command needs neither
- * a daemon nor a lock, and what it does holds at once.
+ * The API's tokens, each in a file named by its hash. The server reads the file on every call, so `agentbox token`
+ * needs no running server and takes effect at once.
  */
 export class ApiTokens {
   readonly #dir: string;

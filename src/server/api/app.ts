@@ -18,7 +18,7 @@ import { logRefusal } from "./refusal-log.js";
 import { listenOnTcp } from "./tcp-listener.js";
 import { addWebRoutes } from "./web-routes.js";
 
-/** JSON may spell one byte of a prompt with six. */
+/** JSON escapes can make a prompt up to six times larger. */
 const MAX_JSON_GROWTH = 6;
 
 interface ApiDeps extends ServiceContext {
@@ -32,7 +32,7 @@ function perform(deps: ApiDeps, caller: Caller, name: OperationName, request: un
   return deps.operations[name]({ config, ...caller, ...io, calledAt: Date.now() }, request as never);
 }
 
-/** The API from within the process, with the checks and the log lines of a call from outside. */
+/** An in-process client for `/mcp`. Its calls are validated and logged like those from outside. */
 function clientFor(deps: ApiDeps, caller: Caller): ClientCall {
   const call = async (name: OperationName, body: unknown, options: CallOptions = {}): Promise<unknown> => {
     const { signal = new AbortController().signal, onProgress: progress = (): void => {} } = options;
@@ -61,7 +61,7 @@ export async function serveApi(deps: ApiDeps): Promise<FastifyInstance> {
     log: deps.log,
     maxBodyBytes: MAX_JSON_GROWTH * deps.config.limits.prompt + MIB,
     onError: (operation, body, error, http) => {
-      // A stranger must not be able to fill the log.
+      // A caller without a token must not be able to fill the log.
       if (guard.isAuthenticated(http)) logRefusal(deps, guard.callerOf(http).user, operation, body, error);
     },
   });

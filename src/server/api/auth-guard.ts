@@ -18,13 +18,13 @@ const NO_TOKEN =
   "~/.config/agentbox/token, or send it as `Authorization: Bearer`.";
 const BAD_TOKEN = "The token is unknown or revoked, or its user was removed; ask an admin for a new one.";
 
-/** Stands before every route of the app, on the socket and over TCP, and knows who makes each request. */
+/** Checks every request, on the socket and over TCP, and records who made it. */
 export class AuthGuard {
   readonly #context: ServiceContext;
   readonly #tokens: ApiTokens;
   readonly #overTcp = new WeakSet<IncomingMessage>();
   readonly #callers = new WeakMap<FastifyRequest, Caller>();
-  /** Settled at start-up, as the socket's mode is. */
+  /** Fixed at start-up, like the socket's file mode. */
   readonly #socketNeedsToken: boolean;
 
   constructor(context: ServiceContext) {
@@ -51,7 +51,7 @@ export class AuthGuard {
     return caller;
   }
 
-  /** Gives the reply if it has answered the request itself. */
+  /** Returns the reply if it has answered the request itself. */
   #check(request: FastifyRequest, reply: FastifyReply): FastifyReply | undefined {
     const { config } = this.#context;
     const { host, origin, authorization } = request.headers;
@@ -59,7 +59,7 @@ export class AuthGuard {
       const refusal = checkHostAndOrigin(config.http, host, origin);
       if (refusal) throw new AgentboxError("forbidden", refusal);
       if (origin) reply.headers({ "access-control-allow-origin": origin, vary: "origin" });
-      // A browser asks first, and without the token.
+      // A browser sends its CORS preflight without the token.
       if (origin && request.method === "OPTIONS") {
         const asked = request.headers["access-control-request-headers"] ?? "";
         return reply.code(204).header("access-control-allow-headers", asked).send();

@@ -13,7 +13,10 @@ const FILES = {
   "/dashboard/licences.txt": ["licences.txt", "text/plain"],
 } as const;
 
-/** The page writes all data as text. Should that ever fail, markup can still run nothing and reach nobody. */
+/**
+ * The page renders all data as text. If markup ever gets through, this keeps it from running scripts or making
+ * requests.
+ */
 const POLICY = [
   "default-src 'none'",
   "script-src 'self'",

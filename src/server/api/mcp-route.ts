@@ -12,7 +12,7 @@ function webRequest({ method, headers }: FastifyRequest, signal: AbortSignal): R
   return new Request("http://localhost/mcp", { method, headers: passed, signal });
 }
 
-/** Answers one request of MCP over streamable HTTP. Nothing outlasts it, so a restart costs a client no session. */
+/** Answers one MCP request over streamable HTTP. It keeps no session, so clients survive a restart of the server. */
 export async function serveMcp(request: FastifyRequest, reply: FastifyReply, call: ApiCaller): Promise<FastifyReply> {
   const { tools: asked } = request.query as { tools?: string | string[] };
   const tools = asked === undefined ? undefined : parseToolList(String(asked));

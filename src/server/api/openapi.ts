@@ -13,7 +13,7 @@ const errorSchema = z.object({
     .describe("The task for which a batch was refused, counting from 0."),
 });
 
-// As inputs, schemas leave answers open to the fields that a later release adds.
+// `io: "input"` allows extra fields in answers, which a later release may add.
 function content(type: string, schema: z.ZodType): object {
   const { $schema: _, ...described } = z.toJSONSchema(schema, { io: "input" });
   return { [type]: { schema: described } };

@@ -6,7 +6,7 @@ import type { ServiceContext } from "../../service/service.js";
 import { errnoOf, messageOf } from "../../util/errors.js";
 import type { AuthGuard } from "./auth-guard.js";
 
-/** Above the minute for which proxies keep a connection, so that they never reuse one that we are closing. */
+/** Longer than the minute for which proxies keep a connection, so that they never reuse one that we are closing. */
 const KEEP_ALIVE_MS = 72_000;
 
 const PROBLEMS: Record<string, string> = {

@@ -3,10 +3,7 @@ import type { ApiCaller } from "../../client/operations.js";
 import { addDashboardRoutes } from "./dashboard-routes.js";
 import { openApiDocument } from "./openapi.js";
 
-/**
- * What is served beside the operations, on the socket and on `http.listen`. The guard has run before any of it.
- * `clientOf` calls operations as the request's caller.
- */
+/** Adds the dashboard, the OpenAPI document and `/mcp`. `clientOf` gives a client that acts as the request's caller. */
 export function addWebRoutes(app: FastifyInstance, clientOf: (request: FastifyRequest) => ApiCaller): void {
   addDashboardRoutes(app);
   app.get("/v1/openapi.json", openApiDocument);

@@ -8,7 +8,7 @@ const TIME_LIMIT_MS = 5000;
 const MEMORY_LIMIT_MIB = 128;
 const MAX_PROBLEM_CHARS = 1000;
 
-/** At most one thread for each user's schemas and one for their answers, so that a slow one holds up no other's call. */
+/** Each user gets one thread for schemas and one for answers, so that a slow schema delays no other user. */
 const mutex = new KeyedMutex();
 
 function runInWorker(workerData: ValidationJob): Promise<string | undefined> {

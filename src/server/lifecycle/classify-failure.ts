@@ -5,7 +5,7 @@ import type { SandboxEnd } from "../../contract/internal/launcher-api.js";
 import { formatDuration } from "../../util/units.js";
 import type { AgentJob, Job } from "../store/records.js";
 
-/** A failure, with the untrusted words of whoever reported it. */
+/** A failure with untrusted detail from the agent or the model server. */
 export type DetailedFailure = Failure & { detail?: string | undefined };
 
 /** All that is known about an agent's run once it has ended. */
@@ -94,7 +94,7 @@ function agentReportedFailure({ job, end, reading, sessionChanged }: AgentRunFac
   return reading && !verdict ? { kind: "envelope_error", message: failureMessage("envelope_error", job) } : undefined;
 }
 
-/** Whether the gateway has refused the run for good, so that its work cannot be taken as finished. */
+/** Whether the gateway refuses all further requests of the run, so that its work cannot count as finished. */
 export function isBudgetExhausted(
   problem: GatewayProblem | undefined,
 ): problem is GatewayProblem & { kind: "budget_exhausted" | "daily_cap" } {

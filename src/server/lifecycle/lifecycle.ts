@@ -16,7 +16,7 @@ interface ActiveTask {
   done: Promise<void>;
 }
 
-/** Keeps one driver on every unfinished invocation. A new one and one found after a restart take the same path. */
+/** Processes every unfinished invocation. A new one and one found after a restart take the same path. */
 export class TaskLifecycle {
   readonly #shared: SharedContext;
   readonly #launcherFor: (invocation: string) => LauncherClient;
@@ -42,7 +42,7 @@ export class TaskLifecycle {
     for (const invocation of unfinished) this.start(invocation, true);
   }
 
-  /** How many invocations are running or being tidied. */
+  /** How many invocations are running or still removing their scratch files. */
   get unfinished(): number {
     return this.#active.size;
   }
@@ -52,7 +52,7 @@ export class TaskLifecycle {
     const shutdown = new AbortController();
     if (cancelRequestedAt) interrupt.abort();
     const log = this.#shared.log.child({ invocation: id });
-    log.info({ handle, user }, recovered ? "a task was taken up again" : "a task was accepted");
+    log.info({ handle, user }, recovered ? "a task was resumed after a restart" : "a task was accepted");
     const launcher = this.#launcherFor(id);
     const task: TaskContext = {
       ...this.#shared,
@@ -63,7 +63,8 @@ export class TaskLifecycle {
       interrupt: interrupt.signal,
       shutdown: shutdown.signal,
     };
-    // Steps record their own failures. What is left, such as a store on a full disk, is tried again from the store.
+    // Steps record their own failures. After any other error, such as a full disk, the task resumes from its stored
+    // state.
     const retryAll = (): boolean => true;
     const done = retryStep(task, task.shutdown, () => processInvocation(task, this.#delegationLog), retryAll)
       .catch(() => log.debug("left for the next server"))
@@ -71,7 +72,7 @@ export class TaskLifecycle {
     this.#active.set(id, { interrupt, shutdown, done });
   }
 
-  /** Stored first, so that a cancel which was answered holds across a restart. */
+  /** The cancel is stored first, so that it survives a restart. */
   cancel(id: string): void {
     const { invocations } = this.#shared.store;
     if (!invocations.get(id).cancelRequestedAt) invocations.update(id, { cancelRequestedAt: Date.now() });
@@ -83,7 +84,7 @@ export class TaskLifecycle {
     await this.#active.get(id)?.done;
   }
 
-  /** Lets go of every invocation, and leaves its agent running. */
+  /** Stops processing every invocation, and leaves its agent running. */
   async close(): Promise<void> {
     const active = [...this.#active.values()];
     for (const { interrupt, shutdown } of active) {

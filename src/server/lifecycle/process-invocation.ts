@@ -53,7 +53,7 @@ async function keepWorkspace(task: TaskContext, run: Run): Promise<Partial<Invoc
   }
 }
 
-/** Turns the state terminal and queues the log line in one transaction, so that there is exactly one of each. */
+/** Stores the final state and the log line in one transaction, so that there is exactly one of each. */
 function finish(task: TaskContext, delegationLog: DelegationLogWriter, change: Partial<Invocation>): void {
   const { store } = task;
   store.transaction(() => {
@@ -82,7 +82,7 @@ function attemptWarnings({ base, job }: Invocation, attempt: Attempt): Warning[]
   ];
 }
 
-/** Delivers the chosen attempt's work, whatever became of it, and ends the invocation. */
+/** Delivers the chosen attempt's work, even if it failed, and returns the invocation's outcome. */
 async function deliverChosenAttempt(
   task: TaskContext,
   { attempt, action }: AttemptCandidate,
@@ -95,7 +95,7 @@ async function deliverChosenAttempt(
   addWarnings(task, attemptWarnings(invocation, attempt));
   const hasWork = runHeadCommit(run) !== invocation.base || (invocation.inheritsWork && run.collected);
   const undelivered = hasWork ? await deliver(task, runHeadCommit(run)) : undefined;
-  // Work that did not reach its branch outranks any other outcome, a cancel included.
+  // If work did not reach its branch, that is the failure to report, even after a cancel.
   const lost = undelivered ?? (failedToCommit(run) ? run.failure : undefined);
   const kept = run.judged && (lost || run.job.keepWorkspace) ? await keepWorkspace(task, run) : {};
   const failed =
@@ -103,7 +103,7 @@ async function deliverChosenAttempt(
   return { ...kept, failure: lost ?? failed?.failure, causeRun: failed?.cause.id };
 }
 
-/** What no caller waits for: scratch files and the gateway's journal. A failure here is logged and left. */
+/** Removes scratch files and the gateway's journal. No caller waits for this, so a failure is only logged. */
 async function removeScratchFiles(task: TaskContext): Promise<void> {
   const { store, shutdown } = task;
   const { job, keptRun } = store.invocations.get(task.id);
@@ -127,7 +127,7 @@ async function removeScratchFiles(task: TaskContext): Promise<void> {
   store.invocations.update(task.id, { tidied: true });
 }
 
-/** Takes an invocation from wherever the store says that it is to its end. */
+/** Takes an invocation from its stored state to its end. */
 export async function processInvocation(task: TaskContext, delegationLog: DelegationLogWriter): Promise<void> {
   const { state, strategy } = task.store.invocations.get(task.id);
   if (state === "running") {

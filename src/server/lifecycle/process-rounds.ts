@@ -17,7 +17,7 @@ interface RoundsState {
 
 const always = (): boolean => true;
 
-/** Stores the runs that are due, and says where the attempts stand. */
+/** Stores the runs that should start next, and returns the state of all attempts. */
 function queueNextRuns(task: TaskContext, strategy: RetryStrategy): RoundsState {
   const { store } = task;
   const invocation = store.invocations.get(task.id);
@@ -37,7 +37,7 @@ function queueNextRuns(task: TaskContext, strategy: RetryStrategy): RoundsState 
   for (const run of due) store.runs.put(run.id, run);
 
   const unfinished = [...runs.filter(({ phase }) => phase !== "done"), ...due];
-  // The base's result is only there to be compared with another.
+  // The base's check matters only if there is another check to compare it with.
   const baseMatters = unfinished.length > 1 || candidates.some(({ attempt }) => findFinalCheck(attempt));
   return {
     candidates,
@@ -58,7 +58,7 @@ function releaseEarlierWorkspaces(task: TaskContext, candidates: AttemptCandidat
   }
 }
 
-/** Drives every attempt through its rounds, side by side, and gives the best once no run is left. */
+/** Runs all attempts through their rounds in parallel, and returns the best once every run has ended. */
 export async function processRounds(task: TaskContext, strategy: RetryStrategy): Promise<AttemptCandidate> {
   const { store, shutdown } = task;
   const active = new Map<string, { cancel: AbortController; done: Promise<unknown> }>();
@@ -69,7 +69,7 @@ export async function processRounds(task: TaskContext, strategy: RetryStrategy):
       events: task.events.forRun(id),
       interrupt: AbortSignal.any([task.interrupt, cancel.signal]),
     };
-    // Each tries again by itself, since starting over from outside would put a second driver on the others.
+    // Each run retries by itself, since restarting this whole function would process the other runs twice.
     return retryStep(own, shutdown, () => processRunPhases(own, store.runs.get(id)), always).finally(() =>
       active.delete(id),
     );

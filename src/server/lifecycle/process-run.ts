@@ -17,7 +17,7 @@ export function holdsSchedulerSlot({ phase }: Run): boolean {
   return phase === "backend" || phase === "prepare" || phase === "work";
 }
 
-/** Takes a run from wherever it is to `done`. */
+/** Takes a run from its stored phase to `done`. */
 export async function processRunPhases(task: TaskContext, stored: Run): Promise<Run> {
   let run = stored;
   while (run.phase !== "done") {

@@ -40,7 +40,7 @@ export interface TaskContext extends StoredTask {
   interrupt: AbortSignal;
 }
 
-/** The failure that a step's error stands for. One with no kind of its own takes the step's. */
+/** Turns a step's error into a failure. `kind` is used if the error's code is not a failure kind. */
 export function errorToFailure(
   task: Pick<TaskContext, "log" | "shutdown">,
   error: unknown,
@@ -70,7 +70,7 @@ export function addWarnings({ store, id }: StoredTask, added: Warning[]): void {
   if (fresh.length > 0) store.invocations.update(id, { warnings: [...warnings, ...fresh] });
 }
 
-/** The conversation, as the launcher's calls name it. */
+/** The fields that identify the conversation in calls to the launcher. */
 export function conversationRef({ store, id }: StoredTask): { user: string; handle: string } {
   const { user, handle } = store.invocations.get(id);
   return { user, handle };

@@ -3,8 +3,8 @@ import { closeSync, fdatasyncSync, fstatSync, openSync, readSync, writeFileSync 
 const NEWLINE = 0x0a;
 
 /**
- * What must follow a file's last bytes so that it ends with `line`, whole and once. A crash may have left all of
- * it or a part; a torn line that is not ours is closed, so that it spoils no other.
+ * What to append so that the file ends with `line` exactly once. A crash may have written all or part of it. A
+ * different unfinished line gets a newline first, so that it does not corrupt this one.
  */
 function missingPart(tail: Buffer, line: Buffer): { bytes: Buffer; torn: boolean } {
   if (tail.subarray(-line.length).equals(line)) return { bytes: Buffer.alloc(0), torn: false };
@@ -15,7 +15,7 @@ function missingPart(tail: Buffer, line: Buffer): { bytes: Buffer; torn: boolean
   return { bytes: Buffer.concat([Buffer.of(NEWLINE), line]), torn: true };
 }
 
-/** Appends and syncs a line that is like no other, unless it is already the last. Says whether it met a torn line. */
+/** Appends and syncs a unique line, unless it is already the last. `torn` says that another line was unfinished. */
 export function appendLineOnce(path: string, text: string): { torn: boolean } {
   const line = Buffer.from(`${text}\n`);
   const fd = openSync(path, "a+", 0o640);

@@ -69,7 +69,7 @@ export class DelegationLogWriter {
     if (torn) this.#log.warn({ file: this.#path }, "the log's last line was torn; it stays, on a line of its own");
   }
 
-  /** Only between lines. A log that cannot be rotated grows on. */
+  /** Called only between lines. If rotation fails, the log keeps growing. */
   #rotate(): void {
     try {
       rotateLogIfFull(this.#path, this.#maxBytes());

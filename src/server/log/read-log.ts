@@ -4,7 +4,7 @@ import { KeyedMutex } from "../../util/keyed-mutex.js";
 import type { ApiCall, Caller } from "../access/caller.js";
 import { FairSemaphore } from "../scheduler/fair-semaphore.js";
 
-// However many ask, the server holds one page for each user, whose long search so delays no other's, and one sum.
+// To bound memory, the server reads one page at a time for each user, and computes one set of statistics at a time.
 const pages = new KeyedMutex();
 const sums = new FairSemaphore(1, () => 1);
 

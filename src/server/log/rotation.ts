@@ -18,7 +18,7 @@ export function rotateLogIfFull(path: string, maxBytes: number): void {
   syncDir(dir);
 }
 
-/** Whether an outside rotation has carried off a line that was written but not yet marked so. */
+/** Whether a tool such as logrotate moved a line away after it was written and before that was recorded. */
 export function isLineInRotatedLog(path: string, line: string): boolean {
   const madeAt = Date.parse(JSON.parse(line).ts);
   return listLogFiles(dirname(path)).some((file) => {

@@ -5,7 +5,8 @@ import { ensureDir, writeFileDurably } from "../../util/files.js";
 import type { LauncherClient } from "../rpc-clients.js";
 import type { Store } from "../store/store.js";
 
-// A working tree is captured before its conversation is stored. A note on disk leads to one that a crash left behind.
+// Uncommitted changes are captured before their conversation is stored. A marker file on disk lets us find and remove a
+// capture that a crash left behind.
 
 export interface CaptureDeps {
   layout: DataDirLayout;
@@ -36,7 +37,7 @@ export async function trackCapture<T>(
   try {
     return await begin();
   } finally {
-    // What fails here is left for the sweep.
+    // If this fails, `removeAbandonedCaptures` tries again later.
     await finishCapture(deps, user, handle).catch(() => {});
     inProgress.delete(handle);
   }

@@ -15,7 +15,7 @@ import { findReasonToKeepFiles } from "./unsaved-work.js";
 
 const FIRST_PASS_MS = 5 * 60_000;
 const INTERVAL_MS = 6 * 3_600_000;
-/** The space keeps it apart from every handle. */
+/** A handle has no spaces, so this cannot clash with one. */
 const PASS_LOCK = "one gc";
 
 export interface GcDeps {
@@ -56,7 +56,7 @@ async function remove(deps: GcDeps, { handle, user, closedAt }: Conversation, si
 
 async function removeExpired(deps: GcDeps, before: number, dryRun: boolean, signal: AbortSignal): Promise<GcResult> {
   const { store, locks, launcher } = deps;
-  // First, so that nothing is begun while the launcher or the engine is away.
+  // This comes first, so that nothing is removed while the launcher or the engine is unavailable.
   const { images } = await launcher("collect_images", { before, dry_run: dryRun }, signal);
   const result: GcResult = { dry_run: dryRun, tasks: 0, base_checks: 0, images, kept: [] };
   const visit = async (handle: string): Promise<void> => {
@@ -95,7 +95,7 @@ export function collectGarbage(deps: GcDeps, options: GcOptions, signal: AbortSi
   });
 }
 
-/** Makes a pass now and then until `signal` fires, the first well after start-up. */
+/** Collects garbage every few hours until `signal` fires. The first pass waits, so that start-up stays quick. */
 export async function collectGarbagePeriodically(
   deps: GcDeps,
   signal: AbortSignal,

@@ -18,7 +18,7 @@ interface OrphanRemovalDeps extends CaptureDeps {
 const INTERVAL_MS = 30_000;
 const RETRY_MS = 2000;
 
-// What exists is listed first and the store asked after. A run is stored before it has anything, so none is mistaken.
+// Resources are listed before the store is read. A run is stored before it gets any, so a live one is never removed.
 
 function isOrphan({ store, setups }: OrphanRemovalDeps, id: string): boolean {
   if (setups.owns(id)) return false;
@@ -53,8 +53,8 @@ async function removeOrphanSockets(deps: OrphanRemovalDeps, signal: AbortSignal)
 }
 
 /**
- * Removes sandboxes, sockets, journals and captures that no stored run owns, until `signal` fires. They come from a call that
- * outlived its caller, or from a database that was restored. Workspaces stay, since one may be the only copy of work.
+ * Removes sandboxes, sockets, journals and captures that no stored run owns, until `signal` fires. They are left by a
+ * call that outlived its caller, or by a restored database. Workspaces stay, since one may be the only copy of work.
  */
 export async function removeOrphansPeriodically(deps: OrphanRemovalDeps, signal: AbortSignal): Promise<void> {
   for (let pauseMs = 0; await sleep(pauseMs, true, { signal }).catch(() => false); ) {

@@ -9,16 +9,16 @@ export function findUndeliveredWork(store: Store, handle: string): Invocation | 
   return all.find(({ state, keptRun, delivered, base }) => {
     if (state !== "failed" || !keptRun) return false;
     const run = store.runs.get(keptRun);
-    // Also when the rounds before it were delivered.
+    // Uncommitted files are undelivered even if earlier rounds were delivered.
     if (!run.collected) return true;
     if (delivered) return false;
-    // A last round that changed nothing still stands on the commits of those before it.
+    // A last round that changed nothing still holds the commits of earlier rounds.
     const head = runHeadCommit(run);
     return head !== base && !all.some((later) => later.delivered && later.base === head);
   });
 }
 
-/** Why a conversation's files must not go unless its user names it, if they hold anything that exists nowhere else. */
+/** Why a conversation's files must not be removed automatically, if they hold work that exists nowhere else. */
 export async function findReasonToKeepFiles(
   store: Store,
   launcher: LauncherClient,

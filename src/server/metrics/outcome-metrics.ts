@@ -8,10 +8,10 @@ import { finalState, isTaskLine, type TaskLine } from "../../delegation-log/pars
 const TOKEN_TYPES = ["input", "cache_read", "cache_write", "output"] as const;
 const BUCKETS_SECONDS = [1, 5, 15, 60, 180, 600, 1800, 3600, 10_800];
 
-/** Keeps a label to the names in the config. */
+/** Limits a label's values to the names in the config. */
 const known = (names: string[], name: string): string => (names.includes(name) ? name : "(other)");
 
-/** Registers the counters of what has ended, and returns what counts a line of the log. */
+/** Registers the counters of finished work, and returns a function that counts one line of the log. */
 export function registerOutcomeMetrics(registry: Registry, config: Config): (line: LogLine) => void {
   const registers = [registry];
   const counter = (name: string, help: string, ...labelNames: string[]): Counter =>

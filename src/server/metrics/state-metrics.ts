@@ -16,7 +16,7 @@ export interface MetricsSources {
 
 type Sample = [labels: Record<string, string>, value: number];
 
-/** Registers the gauges of what is going on. Each scrape makes them anew, so none outlives its model. */
+/** Registers the gauges of current work. They are reset on each scrape, so that a removed model disappears. */
 export function registerStateMetrics(registry: Registry, { config, layout, scheduler, store }: MetricsSources): void {
   const gauge = (name: string, help: string, labelNames: string[], samples: () => Sample[]): void => {
     const made: Gauge = new Gauge({

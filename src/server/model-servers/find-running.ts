@@ -5,7 +5,7 @@ import { listLocalModels, modelsOnServer } from "../scheduler/slot-pools.js";
 import { listOllamaServers, type OllamaServer } from "./ollama-servers.js";
 import { type ModelServerDeps, statusCallTimeout } from "./polling.js";
 
-/** What the last server left behind. */
+/** The model servers that kept running while this process restarted. */
 export interface RunningModelServers {
   containers: VllmContainerStatus[];
   servers: OllamaServer[];
@@ -25,7 +25,7 @@ async function isInUse({ config, gateway, scheduler }: ModelServerDeps, { id, mo
     return (await gateway("ollama_loaded", { model }, statusCallTimeout())).loaded.some(({ ours }) => ours);
   } catch (error) {
     if (isUnavailable(error)) throw error;
-    // Whatever it holds is dealt with before another engine gets its GPUs.
+    // Anything that it has loaded is unloaded before another model server gets its GPUs.
     return false;
   }
 }

@@ -14,7 +14,7 @@ function markUnchecked(gpus: readonly number[], error: unknown): BlockedGpus {
   return new Map(gpus.map((gpu) => [gpu, `which could not be confirmed free (${messageOf(error)})`]));
 }
 
-/** The GPUs on which another program holds memory. What one of `excused` has loaded is not another program's. */
+/** The GPUs on which another program holds memory. Models that the `excused` servers have loaded do not count. */
 async function findUsedByOthers(
   deps: ModelServerDeps,
   gpus: readonly number[],
@@ -33,7 +33,7 @@ async function findUsedByOthers(
   return found;
 }
 
-/** Makes sure that GPUs are empty before an engine gets them, and follows those that are not. */
+/** Unloads Ollama from GPUs and checks that they are free before a model server gets them. Busy GPUs are polled. */
 export class FreeGpuChecker {
   readonly #deps: ModelServerDeps;
   readonly #closed: AbortSignal;
@@ -56,7 +56,7 @@ export class FreeGpuChecker {
   async #unloadAndCheck({ id, gpus }: ModelServer): Promise<BlockedGpus> {
     const deps = this.#deps;
     const sharing = listOllamaServers(deps.config).filter((server) => server.gpus.some((gpu) => gpus.includes(gpu)));
-    // Asked every time: anyone can load a model there without our knowing.
+    // This is done every time, since anyone can load a model in Ollama without our knowing.
     for (const { model } of sharing.filter((server) => server.id !== id)) {
       await deps.gateway("ollama_unload", { model, all: true }, this.#closed);
     }

@@ -30,13 +30,13 @@ const CONTAINER_SETTINGS = [
   "network",
 ] as const;
 
-/** Whose task a model is checked for, so that the daily caps are looked at too. */
+/** Lets the gateway check the user's daily caps along with the model. */
 interface CapCheckFields {
   user?: string;
   prompt_tokens?: number;
 }
 
-/** Models as runs see them: one gets ready under a lease, and may be lost while that is held. */
+/** Gets a run's model ready, and reports if its server dies while the run uses it. */
 export class ModelLoader {
   readonly #deps: ModelServerDeps;
   readonly #supervisor: ModelServerSupervisor;
@@ -63,7 +63,7 @@ export class ModelLoader {
     this.#supervisor.close();
   }
 
-  /** Resolves once the claim is granted and its model can take a request. The caller releases the claim. */
+  /** Resolves once the slot is granted and its model can take a request. The caller releases the slot. */
   async ensureReady(
     request: SlotRequest,
     signal: AbortSignal,
@@ -86,19 +86,19 @@ export class ModelLoader {
     await pollProgressDuring(this.#deps.clock, checked, read, onProgress);
   }
 
-  /** Resolves with the failure once the run's model is lost, and with nothing once `stopped` fires. */
+  /** Resolves with the failure once the run's model server has died, or with undefined once `stopped` fires. */
   async waitForFailure(request: SlotRequest, stopped: AbortSignal): Promise<ModelServerFailure | undefined> {
     await this.#supervisor.until(() => this.#currentFailure(request), stopped).catch(() => {});
     return this.#currentFailure(request);
   }
 
-  /** Looks now, for a run that may have noticed the loss before we did. */
+  /** Checks the model server at once, since a run may notice its death before the periodic check does. */
   async checkForFailure(request: SlotRequest): Promise<ModelServerFailure | undefined> {
     await this.#supervisor.containerFor(request.pool)?.checkAlive();
     return this.#currentFailure(request);
   }
 
-  /** Resolves once the model is out of memory. */
+  /** Resolves once the model is unloaded. */
   async unload(name: string, model: LocalModel, signal: AbortSignal): Promise<void> {
     const { config, gateway, scheduler } = this.#deps;
     const id = modelServerId(name, model);
@@ -144,7 +144,7 @@ export class ModelLoader {
       if (!container) {
         await this.#requireGpus(request.pool, model);
       } else if (container.up) {
-        // One that has died since its last task is started again for this one.
+        // A server that died since its last task is started again for this one.
         await container.checkAlive();
         if (!container.failure) return;
       } else {
@@ -153,7 +153,7 @@ export class ModelLoader {
           return container.up || container.failure;
         }, signal);
         if (!container.failure) return;
-        // An adopted one may have been dead, or being stopped, before this task came.
+        // A container from before the restart may have died before this task came, so it is started again.
         if (!container.adopted) throw container.failure;
       }
     }

@@ -25,7 +25,7 @@ export interface ModelOperationDeps {
 }
 
 const OLLAMA_TIMEOUT_MS = 2000;
-/** Some callers give up on a silent call. */
+/** Progress is repeated this often, because some callers give up on a silent call. */
 const HEARTBEAT_MS = 10_000;
 
 const STATES = { clearing: "loading", cleared: "loading", starting: "loading", ready: "ready", stopping: "unloading" };
@@ -90,7 +90,7 @@ function findLocal(config: Config, asked: string): [string, LocalModel] {
   throw new AgentboxError("invalid_request", sentence);
 }
 
-/** Waits in line like a task, and holds the slot and the lease while `use` runs. */
+/** Queues like a task, and holds the slot and the GPUs while `use` runs. */
 async function withModel<T>(
   deps: ModelOperationDeps,
   call: ApiCall,
@@ -119,7 +119,7 @@ async function withModel<T>(
   }
 }
 
-/** A failed load is an answer and not a refusal, so that its log can stand under `untrusted`. */
+/** A failed load is returned as a result and not thrown, so that its log can go under `untrusted`. */
 function failedLoad(error: unknown): Pick<ModelStatus, "kind" | "error" | "untrusted"> {
   if (!(error instanceof AgentboxError) || error.code !== "backend_unavailable") throw error;
   const detail = error instanceof ModelServerFailure ? error.detail : undefined;

@@ -4,7 +4,7 @@ import { listLocalModels, modelServerId } from "../scheduler/slot-pools.js";
 export interface OllamaServer {
   id: string;
   gpus: number[];
-  /** One of its models, by which the gateway knows it. */
+  /** One of its models, since the gateway's calls name a model and not a server. */
   model: string;
 }
 

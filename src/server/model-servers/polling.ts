@@ -6,7 +6,6 @@ import type { GatewayClient, LauncherClient } from "../rpc-clients.js";
 import { type Clock, sleepOnClock } from "../scheduler/clock.js";
 import type { Scheduler } from "../scheduler/scheduler.js";
 
-/** All that the care of local models touches. */
 export interface ModelServerDeps {
   config: Config;
   log: Logger;
@@ -32,7 +31,7 @@ export class ModelServerFailure extends AgentboxError {
 export const MODEL_POLL_MS = 500;
 const STATUS_TIMEOUT_MS = 15_000;
 
-/** For a call that only looks, and is made again soon. */
+/** The timeout of a status call that is repeated soon anyway. */
 export function statusCallTimeout(): AbortSignal {
   return AbortSignal.timeout(STATUS_TIMEOUT_MS);
 }
@@ -51,7 +50,7 @@ export function retryModelServerCall<T>(
   });
 }
 
-/** Passes on what `read` says for as long as the work lasts. */
+/** Reports what `read` returns until the work ends. */
 export async function pollProgressDuring<T>(
   clock: Clock,
   work: Promise<T>,

@@ -11,7 +11,7 @@ import { listOllamaServers, type OllamaServer } from "./ollama-servers.js";
 import { MODEL_POLL_MS, type ModelServerDeps, retryModelServerCall } from "./polling.js";
 import { VllmContainer } from "./vllm-container.js";
 
-/** Carries out what the scheduler decides about engines, and tells it what became of them. */
+/** Starts and stops model servers as the scheduler decides, and reports their phases back to it. */
 export class ModelServerSupervisor {
   adopted = false;
   readonly #deps: ModelServerDeps;
@@ -28,7 +28,7 @@ export class ModelServerSupervisor {
     deps.scheduler.onModelServerChange((server, step) => this.#onPhaseChange(server, step));
   }
 
-  /** Takes over what the last server left running. The leases of its runs must have been restored. */
+  /** Takes over the model servers that are already running. The runs' slots must have been restored first. */
   adopt(): void {
     this.#background(this.#adopt());
   }
@@ -37,12 +37,12 @@ export class ModelServerSupervisor {
     return this.#containers.get(model);
   }
 
-  /** Resolves once the condition holds, which is tried after every change to an engine. */
+  /** Resolves once the condition holds. It is checked after every change to a model server. */
   async until(condition: () => unknown, signal: AbortSignal): Promise<void> {
     while (!condition()) await once(this.#changes, "change", { signal });
   }
 
-  /** Leaves every model loaded, for the next server. */
+  /** Leaves every model loaded, so that a restart does not have to load them again. */
   close(): void {
     this.#closed.abort();
     this.#deps.scheduler.close();
@@ -63,7 +63,7 @@ export class ModelServerSupervisor {
     this.#found.clear();
     for (const { id, gpus } of servers) scheduler.addModelServer({ id, gpus }, "ready");
     for (const [name, model] of listLocalModels(config)) {
-      // A lease on an engine that is gone is void. Its run waits again if it has not begun, and is stopped if it has.
+      // A slot on a model server that is gone is released. Its run queues again, or is stopped if it had started.
       if (!scheduler.modelServers.has(modelServerId(name, model)))
         for (const run of scheduler.holders(name)) scheduler.release(run);
     }
@@ -88,7 +88,7 @@ export class ModelServerSupervisor {
 
   #start(server: ModelServer): void {
     if (this.#ollamaServer(server.id)) {
-      // The server is not ours to start. Each run has its own model loaded, under its lease.
+      // agentbox does not start Ollama. Each run loads its own model once it has a slot.
       this.#deps.scheduler.advance(server.id, "ready");
       return;
     }
@@ -104,20 +104,20 @@ export class ModelServerSupervisor {
     this.#containers.get(id)?.end();
     if (ollama) {
       const unload = (): Promise<unknown> => gateway("ollama_unload", { model: ollama.model, all: false }, signal);
-      // Whoever gets these GPUs next makes sure that it is empty.
+      // A failure is only logged, since the GPUs are checked again before their next use.
       await retryModelServerCall(this.#deps.clock, signal, unload).catch(
         (error) => signal.aborted || log.warn(messageOf(error)),
       );
     } else {
       await this.#retryForever(`stop ${id}`, () => launcher("stop_backend", { model: id }, signal));
     }
-    // The runs of an engine that died must end before a new one could be taken for theirs.
+    // The runs of a dead server must end first, or they would take a new server for their own.
     while (modelsOnServer(config, id).some(([name]) => scheduler.load(name).used > 0))
       await sleepOnClock(clock, MODEL_POLL_MS, signal);
     scheduler.advance(id, "gone");
   }
 
-  /** For a step without which no GPU can be handed on. */
+  /** For a step that must succeed before its GPUs can be used again. */
   #retryForever<T>(what: string, step: () => Promise<T>): Promise<T> {
     let lastCause = "";
     return retryModelServerCall(this.#deps.clock, this.#closed.signal, step, (error) => {

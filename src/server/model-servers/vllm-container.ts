@@ -15,14 +15,14 @@ import {
 } from "./polling.js";
 
 const WATCH_MS = 2000;
-/** A loaded vLLM whose engine has died may keep its container running. */
+/** vLLM can stop answering while its container keeps running. */
 const UNHEALTHY_MS = 60_000;
 
-/** One life of a vLLM container: its start, its load and the watch for its death. */
+/** Starts one vLLM container, waits for its model to load, and watches its health. */
 export class VllmContainer {
   /** Whether it has ever passed a health check. */
   up = false;
-  /** Whether the last server started it. */
+  /** Whether it was already running when this process started. */
   adopted = false;
   failure: ModelServerFailure | undefined;
   progress: string;
@@ -38,7 +38,7 @@ export class VllmContainer {
     this.progress = `Starting ${server.id}.`;
   }
 
-  /** `found` is what the last server left behind. */
+  /** `found` is the container's status, if it is already running. */
   begin(found: VllmContainerStatus | undefined): void {
     this.adopted = found !== undefined;
     const run = async (): Promise<void> => {
@@ -53,7 +53,7 @@ export class VllmContainer {
     this.#ended.abort();
   }
 
-  /** Sees whether the container still runs. Resolves with the cause if that cannot be told. */
+  /** Fails this server if its container has stopped. Resolves with the error's message if the status cannot be read. */
   async checkAlive(): Promise<string | undefined> {
     try {
       const status = await this.#status();
@@ -95,7 +95,7 @@ export class VllmContainer {
       );
       signal.throwIfAborted();
       const now = clock.now();
-      // While the gateway is away the silence is not the model's.
+      // Time in which the gateway is unavailable does not count against the model.
       if (!isUnavailable(refusal)) silentMs = refusal ? silentMs + now - last : 0;
       last = now;
       if (!refusal && !this.up) {

@@ -3,7 +3,7 @@ import type { OnboardFailureCause } from "../../contract/public/onboard-api.js";
 import type { CheckResult } from "../../contract/public/results.js";
 import { formatRefusedHosts } from "./project-warnings.js";
 
-// The output is untrusted, so only a name that one of these patterns captures reaches a sentence.
+// The output is untrusted, so a message includes only the names that these patterns capture.
 
 const MISSING_LIBRARY = [
   /fatal error: ([\w+./-]{1,60}\.h(?:pp)?): No such file/,

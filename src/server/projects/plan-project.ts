@@ -77,7 +77,7 @@ function planSetup(
   const differs = setupInputs(head, given) !== setupInputs(pinned, given);
   const atPinned = differs ? detectSetup(pinned, hasPythonEnv) : atHead;
   const [chosen, found] = differs && fromBranch ? [pinned, atPinned] : [head, atHead];
-  // An image on a base of its own is there for its toolchain.
+  // An image with a custom base brings its own toolchain.
   const requests = image !== undefined && config.images[image]?.base ? [] : found.requests;
   const isOffline = config.setup.allow_hosts.length + Object.keys(config.setup.registries).length === 0;
   const own = given ? [customSetupStep(given)] : found.steps;
@@ -91,14 +91,15 @@ function planSetup(
   if (steps.length + toolchains.length === 0)
     return { warnings: [...warnings, ...toolchainWarnings(requests, new Map())] };
 
-  // Any file of a branch can run during its set-up, and the files that an uncommitted command names are not known.
+  // The cache key includes the commit for a branch's set-up, which can run any of its files, and for an uncommitted
+  // command, whose files are not known.
   const committed = head.texts[PROJECT_FILE];
   const isTrial =
     given &&
     source.projectFile !== undefined &&
     !(committed && "text" in committed && committed.text === source.projectFile);
   const inputs = digestOf(setupInputs(chosen, given), chosen !== head || isTrial ? chosen.commit : "");
-  // What a command of the project's own builds there, the tests may not build again.
+  // The output of a custom set-up command is kept, since the tests may not build it again.
   const folders = given ? named : [...named, ...found.outputFolders];
   const recipe = { repository, image, toolchains, steps, folders, inputs };
   return { setup: { commit: chosen.commit, recipe, requests }, warnings };

@@ -40,7 +40,7 @@ export function truncateCommand(command: string): string {
   return command.length > MAX_COMMAND_CHARS ? `${command.slice(0, MAX_COMMAND_CHARS)}…` : command;
 }
 
-/** A package's script chooses the hosts, so nothing but a host's name may reach our own sentence. */
+/** An install script chooses these strings, so only valid host names are put in our messages. */
 export function formatRefusedHosts(refused: string[]): string {
   const hosts = [...new Set(refused)].filter((host) => /^[\w.:[\]-]{1,260}$/.test(host));
   return hosts.slice(0, MAX_HOSTS_NAMED).join(", ");
@@ -63,7 +63,7 @@ function adviceFor(report: SetupReport | undefined): string {
   return report?.failures.length ? " Run agentbox onboard to see why." : "";
 }
 
-/** What each request was answered with. `reports` has the installed toolchains', by tool. */
+/** The version that was asked for and the one in use, for each toolchain. `reports` is keyed by tool. */
 export function describeToolchains(requests: VersionRequest[], reports: Map<string, SetupReport>): ToolchainUse[] {
   return requests.map(({ tool, asked, source }) => ({
     tool,

@@ -16,7 +16,7 @@ interface RunningSetup {
 /** The set-ups under way. Tasks that need the same one share it, and it is stopped when the last of them leaves. */
 export class SharedSetups {
   readonly #byKey = new Map<string, RunningSetup>();
-  /** Also those that were abandoned and are still clearing up. */
+  /** Includes those that were abandoned and are still cleaning up. */
   readonly #live = new Set<RunningSetup>();
   readonly #slots: FairSemaphore;
 
@@ -28,7 +28,7 @@ export class SharedSetups {
     return [...this.#live].some((build) => build.run === run);
   }
 
-  /** Settles as the key's build does, starting one if there is none. Rejects when `signal` fires. */
+  /** Waits for the set-up with this key, and starts it if it is not running. Rejects when `signal` fires. */
   async join(
     { key, user }: { key: string; user: string },
     signal: AbortSignal,

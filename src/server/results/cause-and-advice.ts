@@ -4,7 +4,7 @@ import type { Result } from "../../contract/public/results.js";
 
 export type CauseAndAdvice = Pick<Explanation, "cause" | "next" | "next_command">;
 
-/** What a diagnosis is made from. `doing` is the progress message. */
+/** `doing` is the progress message. */
 export type TaskOutcomeFacts = Pick<
   Result,
   "handle" | "invocation_id" | "state" | "phase" | "kind" | "error" | "branch" | "changes" | "checks" | "review_flags"
@@ -12,7 +12,7 @@ export type TaskOutcomeFacts = Pick<
 
 type NextCommand = "continue" | "doctor" | "models" | "gc" | "stderr" | "watch";
 
-/** For each kind, the advice if its own sentence has none, and the command that leads on. */
+/** For each kind, the advice to give if its message has none, and the command to suggest. */
 const REMEDIES: Record<FailureKind, [advice: string, command: NextCommand]> = {
   timeout: ["Give it a longer timeout or less to do.", "continue"],
   stalled: ["Look in the last steps for a command that hangs.", "continue"],
@@ -50,7 +50,9 @@ function commandFor(
 
 const sentence = (text: string): string => `${text.charAt(0).toUpperCase()}${text.slice(1).replace(/\.?$/, ".")}`;
 
-/** A failure's message is "cause; advice". The fields that it points to have other names here. */
+/**
+ * Splits a failure's message, which reads "cause; advice", and replaces field names that an explanation does not have.
+ */
 function explainFailure(kind: FailureKind, facts: TaskOutcomeFacts): CauseAndAdvice {
   const { error = kind, checks } = facts;
   const [fallback, command] = REMEDIES[kind];

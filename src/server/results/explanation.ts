@@ -32,7 +32,7 @@ export function stepSourceForRun(layout: DataDirLayout, { id, job, phase }: Run)
   };
 }
 
-/** A line that is cut or damaged gives none. */
+/** A cut or damaged line is skipped. */
 function parseRequest(line: string): ModelRequestLine[] {
   try {
     return [modelRequestLineSchema.parse(JSON.parse(line))];

@@ -5,7 +5,7 @@ import { FIRST_ROUND_POSITION } from "../store/attempts.js";
 import type { Invocation, Run } from "../store/records.js";
 import type { TaskRuns } from "./task-runs.js";
 
-/** Whether a check passed, if it came to a verdict. */
+/** Undefined if the check has not finished, was cancelled or was stopped from outside. */
 export function didCheckPass(check: Run | undefined): boolean | undefined {
   if (check?.phase !== "done" || check.dropped) return undefined;
   const ranItsCourse = ["exit", "deadline"].includes(check.end?.ended ?? "") || check.failure?.kind === "out_of_memory";

@@ -3,13 +3,13 @@ import { type AgentRun, type Attempt, groupRunsIntoAttempts, lastWorkedRound } f
 import type { Invocation, Run } from "../store/records.js";
 import type { Store } from "../store/store.js";
 
-/** A delegation's runs as a caller sees them. */
+/** A delegation's runs, grouped as its result shows them. */
 export interface TaskRuns {
   runs: Run[];
   attempts: Attempt[];
   /** The chosen attempt, or until there is one, the one that is furthest on. */
   attempt: Attempt;
-  /** The agent's run that the result speaks of. */
+  /** The agent's run that the result describes. */
   mainRun: AgentRun;
 }
 

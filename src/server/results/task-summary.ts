@@ -37,7 +37,7 @@ function summariseChecks({ basePassed, strategy }: Invocation, check: Run | unde
   };
 }
 
-/** The answer's file, for a caller who can open it: the folders above it are the service's alone. */
+/** The path of the answer's file, only for a user who can open it: only the service's uid can enter its folder. */
 function resultPath({ config, layout }: ResultSources, invocation: Invocation, run: Run): string | undefined {
   if (!run.answerFile || invocation.state === "running") return undefined;
   const path = layout.runFile(run.id, run.answerFile);
@@ -45,7 +45,7 @@ function resultPath({ config, layout }: ResultSources, invocation: Invocation, r
   return (uid === 0 || uid === process.getuid?.()) && fileModifiedAt(path) ? path : undefined;
 }
 
-/** A delegation's result without `untrusted`: all of it is agentbox's own word, and it is also the log line. */
+/** A delegation's result without `untrusted`. It holds no text from the agent, and is also the log line. */
 export function summariseTask(
   sources: ResultSources,
   invocation: Invocation,

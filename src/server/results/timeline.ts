@@ -32,7 +32,7 @@ function buildSpan(phase: Span["phase"], fromMs: number, toMs: number): Span {
 function phaseStartTimes({ enteredAt, end }: Run): Run["enteredAt"] {
   const { work, collect } = enteredAt;
   if (work === undefined || collect === undefined || !end?.started_at || !end.finished_at) return enteredAt;
-  // The engine's clock need not be ours, so its times are moved to lie within the phase.
+  // The engine's clock may differ from ours, so its times are moved to lie within the phase.
   const lifeMs = Math.max(0, end.finished_at - end.started_at);
   const began = Math.max(enteredAt.prepare ?? work, Math.min(end.started_at, collect - lifeMs));
   return { ...enteredAt, work: began, collect: Math.min(collect, began + lifeMs) };

@@ -7,7 +7,7 @@ export function msToSeconds(ms: number): number {
 
 /** How long a run spent in a phase, up to `now` if it is still in it. */
 export function phaseDurationMs({ enteredAt, end }: Run, phase: RunPhase, now: number): number {
-  // The engine's times leave out any while in which the server was away.
+  // The engine's times do not include any time in which the server was down.
   if (phase === "work" && end?.started_at && end.finished_at) return end.finished_at - end.started_at;
   const later = PHASES.slice(PHASES.indexOf(phase) + 1).map((next) => enteredAt[next as RunPhase]);
   const entered = enteredAt[phase];

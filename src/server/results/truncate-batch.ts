@@ -4,10 +4,10 @@ import { truncateList, truncateText } from "./truncate.js";
 
 const SHORT_LABEL_CHARS = 32;
 const FEW_FLAGS = 3;
-/** What the rows leave for the pairs, if those need it. */
+/** The share of the size that is reserved for the conflicts, if they need it. */
 const CONFLICTS_SHARE = 0.1;
 
-/** From the whole row down to what a caller needs in order to ask for the rest. */
+/** Ever shorter forms of a row. The last has only what a caller needs in order to ask for the rest. */
 const CUTS: ((row: BatchRow) => BatchRow)[] = [
   (row): BatchRow => row,
   (row): BatchRow => ({ ...row, label: row.label && truncateText(row.label, SHORT_LABEL_CHARS, "head") }),

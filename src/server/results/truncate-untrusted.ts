@@ -18,14 +18,14 @@ export interface UntrustedOutput {
   cut: boolean;
 }
 
-/** Room for the keys, the notice and the flag. */
+/** Reserved for the keys, the notice and the flag. */
 const FRAME_CHARS = 350;
 /** What a structured answer must leave for the other parts. */
 const MIN_OTHER_CHARS = 250;
 
 /** Fits the parts into `maxChars` of JSON. Each has a share, and the report and the diff take what the others leave. */
 export function truncateUntrustedOutput(parts: UntrustedOutput, maxChars: number): Untrusted {
-  // A part of a value is of no use, so it comes first, and whole or not at all.
+  // Part of a JSON value is useless, so it gets space first, and is included whole or not at all.
   const fits = jsonLength(parts.structured) <= maxChars - FRAME_CHARS - MIN_OTHER_CHARS;
   const structured = fits ? parts.structured : undefined;
   const availableChars = maxChars - FRAME_CHARS - jsonLength(structured);

@@ -16,14 +16,17 @@ export const START_OF_STREAM: OutputParserState = Object.freeze({ offset: 0, unp
 
 type StreamLimits = Pick<Limits, "event_line" | "event_stream" | "unparseable">;
 
-/** Folds an agent's stdout into a `AgentEventSummary`, under the three stream caps. It does no I/O. */
+/** Parses an agent's stdout into events, and enforces the three output limits. It does no I/O itself. */
 export class AgentOutputParser {
   readonly state: OutputParserState;
   /** Grows with each sign of progress: an event, or any output of an agent that has no events. */
   progress = 0;
   readonly #readEvent: Agent["readEvent"];
   readonly #limits: StreamLimits;
-  /** The unfinished line, at the start of `#buffer`. That is used again, or a long line would be copied for every chunk. */
+  /**
+   * The unfinished line, at the start of `#buffer`. The buffer is reused, or a long line would be copied for every
+   * chunk.
+   */
   #pending: Buffer = Buffer.alloc(0);
   #buffer: Buffer = Buffer.alloc(0);
 
@@ -98,12 +101,12 @@ export class AgentOutputParser {
   }
 }
 
-/** The stream of a run's stdout, from where the store says that it was left. */
+/** A parser for a run's stdout that continues from its stored state. */
 export function resumeOutputParser(store: Store, limits: StreamLimits, run: string, job: AgentJob): AgentOutputParser {
   return new AgentOutputParser(findEventReader(job.agent), limits, store.parserStates.find(run) ?? START_OF_STREAM);
 }
 
-/** Feeds the stream all that the file holds beyond its position. */
+/** Feeds the parser everything in the file beyond its position. */
 export async function parseNewOutput(parser: AgentOutputParser, path: string): Promise<void> {
   const file = await open(path).catch((error) => {
     if (errnoOf(error) !== "ENOENT") throw error;

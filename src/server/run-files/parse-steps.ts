@@ -6,7 +6,7 @@ import { parseObject } from "../../util/json.js";
 const MAX_STEP_CHARS = 2000;
 const MAX_NAME_CHARS = 100;
 const MAX_STEPS_IN_LINE = 50;
-/** What the steps of one line share, so that a line never makes a page large. */
+/** The steps of one line share this many characters, so that one line cannot make a page large. */
 const MAX_LINE_CHARS = 8000;
 const GAP = "\n[...]\n";
 
@@ -27,7 +27,7 @@ function truncateStep(step: RawTranscriptStep, maxChars: number): Omit<Step, "ru
   };
 }
 
-/** The bounded steps in one line of stdout, which is given with its newline. What is no event is output. */
+/** The truncated steps in one line of stdout, including its newline. A line that is not an event is plain output. */
 export function parseStepsInLine(line: string, readSteps: Agent["readSteps"]): RawTranscriptStep[] {
   const event = readSteps && line.startsWith("{") && parseObject(line);
   const all = event ? readSteps(event) : [{ type: "output" as const, text: line, piece: true }];

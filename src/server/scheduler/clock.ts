@@ -1,9 +1,9 @@
 import { MAX_TIMER_MS } from "../../util/units.js";
 
-/** Time as the scheduler and the backends see it, so that hours of it can be simulated. */
+/** The time source of the scheduler and the model servers, so that tests can simulate hours. */
 export interface Clock {
   now(): number;
-  /** Returns the way to cancel. With 0, it runs once the changes that came together have all been made. */
+  /** Returns a function that cancels. With 0, the action runs after the current turn of the event loop. */
   after(delayMs: number, action: () => void): () => void;
 }
 

@@ -7,8 +7,9 @@ function shareGpus({ pool: { need: a } }: QueueSnapshot, { pool: { need: b } }: 
 }
 
 /**
- * Whether a user whom one turn would serve stands behind the backlog of others on another model. The backlog has a turn
- * between two of theirs. Two backlogs do not cut in on each other, since that would cost a load for every turn.
+ * Whether a queue may take the GPUs from another model's backlog at once. It may if it has a user whose requests all
+ * fit in its slots and who has none in the backlog, and the backlog has been served since this queue was. Two backlogs
+ * never preempt each other, since that would load a model for every batch of slots.
  */
 function mayPreempt(queue: QueueSnapshot, backlog: QueueSnapshot): boolean {
   if (backlog.waiting.length <= backlog.pool.slots || !shareGpus(queue, backlog)) return false;
@@ -17,8 +18,8 @@ function mayPreempt(queue: QueueSnapshot, backlog: QueueSnapshot): boolean {
 }
 
 /**
- * When a queue will have been passed over for too long. The clock is the queue's, and stands while its model works:
- * with one for each task, a backlog would fall due all at once and be served by arrival, a load for every task.
+ * When a queue becomes overdue. The time is counted for the queue as a whole, and not while its model works. If each
+ * task had its own, a backlog would be overdue all at once and be served by arrival, with a model load for each task.
  */
 function dueAt(queue: QueueSnapshot, { queues, maxWaitMs }: SchedulerState): number {
   const { waitingSince, held, servedAt } = queue;
@@ -31,7 +32,9 @@ function idleSince(server: ModelServer, { queues }: SchedulerState): number {
   return Math.max(server.since, ...own.map(({ servedAt }) => servedAt));
 }
 
-/** The queue with the user who has least of the host goes first, and of equals the one whose head came first. */
+/**
+ * Serves first the queue whose user holds the least of the host, and on a tie the one whose first request is oldest.
+ */
 function serveFairly(builder: DecisionBuilder, queues: readonly QueueSnapshot[], state: SchedulerState): void {
   const open = new Set(queues);
   const usageByUser = new Map(state.usageByUser);
@@ -52,9 +55,9 @@ function serveFairly(builder: DecisionBuilder, queues: readonly QueueSnapshot[],
 }
 
 /**
- * Who gets a slot, and which engines start and stop. Overdue queues go first and keep their GPUs from the rest, so a
- * resident model drains. The others go in turn, and take a GPU only from an engine that has nothing left to do.
- * The work grows with the pools and the grants, not with the length of a queue.
+ * Decides who gets a slot, and which model servers start and stop. Overdue queues go first and reserve their GPUs, so
+ * the loaded model gets no new tasks. The others take a GPU only from an idle model server. The work grows with the
+ * number of pools and grants, not with the length of a queue.
  */
 export function decideSchedule(state: SchedulerState, now: number): SchedulingDecision {
   const builder = new DecisionBuilder(state);
@@ -62,7 +65,7 @@ export function decideSchedule(state: SchedulerState, now: number): SchedulingDe
   const overdue = queues.filter((queue) => dueAt(queue, state) <= now);
   const inTime = queues.filter((queue) => dueAt(queue, state) > now);
   for (const queue of overdue.sort((a, b) => dueAt(a, state) - dueAt(b, state))) {
-    // It fills all its slots, since its turn may have cost a load.
+    // An overdue queue fills all its slots, since serving it may cost a model load.
     while (builder.serve(queue, true));
   }
   serveFairly(builder, inTime, state);

@@ -7,15 +7,15 @@ import {
   type SchedulingDecision,
 } from "./state.js";
 
-/** An engine as the decision so far leaves it. */
+/** A model server as it will be after the decision so far. `leases` counts the slots in use on it. */
 type PlannedServer = ModelServer & { leases: number; wanted: boolean };
 
-/** What taking a GPU costs, for a model that may have any. A leased one costs more with each lease. */
+/** The cost of taking a GPU, for a model that can use any. A GPU in use costs more with each run on it. */
 const COST = { free: 0, stopping: 1, idle: 2, wanted: 3, leased: 4, reserved: Number.MAX_SAFE_INTEGER };
 
 const isClearing = ({ phase }: ModelServer): boolean => phase === "clearing" || phase === "cleared";
 
-/** One decision in the making: queues are served one claim at a time, and each sees what the earlier ones took. */
+/** Builds one scheduling decision. Requests are served one at a time, and each sees what the earlier ones took. */
 export class DecisionBuilder {
   readonly decision: SchedulingDecision = {
     grants: new Map(),
@@ -36,7 +36,7 @@ export class DecisionBuilder {
   constructor(state: SchedulerState) {
     this.#state = state;
     for (const server of state.modelServers) this.#add({ ...server, leases: 0, wanted: false });
-    // An engine is cleared with one slot set aside, or its queue could find the host full every time.
+    // A model server whose GPUs are being cleared reserves one slot, or its queue could find the host full every time.
     this.#freeAgents = state.maxAgents - state.modelServers.filter(isClearing).length;
     for (const { pool, held, waiting } of state.queues) {
       if (pool.agents) this.#freeAgents -= held;
@@ -51,7 +51,9 @@ export class DecisionBuilder {
     return this.decision.grants.get(pool.name) ?? 0;
   }
 
-  /** Grants the queue's next claim, or does what brings that nearer and records why it waits. */
+  /**
+   * Grants the queue's next request, or prepares its model server and records why it waits. True if more can be served.
+   */
   serve(queue: QueueSnapshot, overdue: boolean): boolean {
     const { pool } = queue;
     const reason = (pool.need && this.#awaitServer(pool.name, pool.need, overdue)) || this.#take(queue);
@@ -90,7 +92,7 @@ export class DecisionBuilder {
     return undefined;
   }
 
-  /** Why the engine cannot be leased now, if it cannot. */
+  /** Why the model server cannot take a run now, if it cannot. */
   #awaitServer(pool: string, need: GpuRequirement, overdue: boolean): string | undefined {
     if (!this.#state.adopted) return "the launcher and the gateway to say which models are loaded";
     const server = this.modelServers.get(need.server);
@@ -106,7 +108,7 @@ export class DecisionBuilder {
   #awaitGpus(pool: string, need: GpuRequirement, overdue: boolean): string {
     const { blockedGpus } = this.#state;
     const usable = need.among.filter((gpu) => !blockedGpus.has(gpu));
-    // Nobody knows when this ends, so nothing is stopped or kept for it.
+    // A GPU may stay blocked for any time, so nothing is stopped or reserved for this queue.
     if (usable.length < need.count) {
       const gpu = need.among.find((candidate) => blockedGpus.has(candidate)) as number;
       return `GPU ${gpu}, ${blockedGpus.get(gpu)}`;
@@ -147,7 +149,7 @@ export class DecisionBuilder {
     return owner.wanted ? COST.wanted : COST.idle;
   }
 
-  /** The pool of another engine to which one of these GPUs is promised. */
+  /** The pool of another model server that has reserved one of these GPUs. */
   #reservedByOther(server: string, gpus: readonly number[]): string | undefined {
     return gpus.map((gpu) => this.#reserved.get(gpu)).find((to) => to && to.server !== server)?.pool;
   }

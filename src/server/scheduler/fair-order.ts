@@ -3,17 +3,17 @@ import type { LazyList, SlotRequest } from "./state.js";
 
 interface Entry<T> {
   request: T;
-  /** Settles the order of claims that arrived in the same millisecond. */
+  /** Orders requests that arrived in the same millisecond. */
   serial: number;
 }
 
-/** A user's claims by arrival, and the standing that the first of them has. */
+/** A user's requests by arrival, and the slots that the user holds now. */
 interface UserRequests<T> {
   entries: Entry<T>[];
   usage: UserSlotUsage;
 }
 
-/** One claim, by its place among its user's. */
+/** One request, by its index among its user's. */
 interface Cursor<T> extends UserRequests<T> {
   at: number;
 }
@@ -24,7 +24,7 @@ function compareArrivals(a: Entry<SlotRequest>, b: Entry<SlotRequest>): number {
 
 const entryAt = <T>({ entries, at }: Cursor<T>): Entry<T> => entries[at] as Entry<T>;
 
-/** Each claim stands as its user would, were their earlier ones granted. */
+/** A request is ranked as if its user's earlier requests had been granted. */
 function usageAt({ usage: { held, share, lastGrant }, at }: Cursor<SlotRequest>): UserSlotUsage {
   return { held: held + at, share, lastGrant };
 }
@@ -33,7 +33,7 @@ function compareCursors(a: Cursor<SlotRequest>, b: Cursor<SlotRequest>): number 
   return compareByFairShare(usageAt(a), usageAt(b)) || compareArrivals(entryAt(a), entryAt(b));
 }
 
-/** How many of a user's claims arrived before this one. */
+/** How many of a user's requests arrived before this one. */
 function indexIn(entries: Entry<SlotRequest>[], entry: Entry<SlotRequest>): number {
   let [low, high] = [0, entries.length];
   while (low < high) {
@@ -44,7 +44,7 @@ function indexIn(entries: Entry<SlotRequest>[], entry: Entry<SlotRequest>): numb
   return low;
 }
 
-/** How many of another user's claims go before this one. The shares tell that, but for a tie and for rounding. */
+/** How many of another user's requests go before this one. The weights give a close lower bound to count on from. */
 function countAhead(lane: UserRequests<SlotRequest>, own: Cursor<SlotRequest>): number {
   const { held, share } = usageAt(own);
   const surely = Math.floor((held / share) * lane.usage.share) - lane.usage.held - 1;
@@ -54,8 +54,8 @@ function countAhead(lane: UserRequests<SlotRequest>, own: Cursor<SlotRequest>): 
 }
 
 /**
- * The order of waiting claims: users take turns, and each one's claims go by arrival. The whole order is never built,
- * so the work grows with the number of users and not with that of claims.
+ * Orders waiting requests: users alternate by fair share, and each user's requests go by arrival. The whole order is
+ * never built, so the work grows with the number of users and not of requests.
  */
 export class FairOrder<T extends SlotRequest> {
   readonly #shares: FairShareTracker;
@@ -93,7 +93,7 @@ export class FairOrder<T extends SlotRequest> {
     return this.#byRun.get(run)?.request;
   }
 
-  /** Those who wait, with how many claims each. */
+  /** The number of waiting requests of each user. */
   users(): Map<string, number> {
     return new Map([...this.#byUser].map(([user, entries]) => [user, entries.length]));
   }
@@ -110,7 +110,7 @@ export class FairOrder<T extends SlotRequest> {
     return this.#lanes().reduce((place, lane) => place + ahead(lane), 1);
   }
 
-  /** Merges the users' claims as far as they are read. It holds until a claim is added or removed. */
+  /** Merges the users' requests as far as they are read. It is valid until a request is added or removed. */
   inOrder(): LazyList<T> {
     const { length } = this;
     const cursors = this.#lanes().map((lane) => ({ at: 0, ...lane }));

@@ -1,12 +1,12 @@
-/** How much of some slots a user has. */
+/** How many slots a user holds, and their weight. */
 export interface UserSlotUsage {
   held: number;
   share: number;
-  /** Counts up with each grant, to whomever. Zero for one who has had none. */
+  /** The serial number of the user's latest grant, or 0 if they have had none. */
   lastGrant: number;
 }
 
-/** Negative if `a` goes first: whoever holds less for their share, and of equals the one served longer ago. */
+/** Negative if `a` goes first: the user who holds less for their weight, and on a tie the one served longer ago. */
 export function compareByFairShare(a: UserSlotUsage, b: UserSlotUsage): number {
   return a.held / a.share - b.held / b.share || a.lastGrant - b.lastGrant;
 }

@@ -9,7 +9,7 @@ import type { Scheduler } from "./scheduler.js";
 import { modelsOnServer } from "./slot-pools.js";
 import type { ModelServer } from "./state.js";
 
-/** The most that a crash cuts off the end of a span. */
+/** Open spans are saved this often, so a crash loses at most this much of one. */
 const HEARTBEAT_MS = 30_000;
 
 type GpuUse = Omit<GpuSpanRecord, "id" | "from" | "to">;
@@ -20,7 +20,7 @@ export interface GpuRecorderDeps extends Pick<ServiceContext, "config" | "log"> 
   clock: Clock;
 }
 
-/** Nothing while its GPUs are being cleared, since another program may have them then. */
+/** Undefined while its GPUs are being cleared, since another program may have them then. */
 function currentGpuUse(config: Config, scheduler: Scheduler, server: ModelServer, last?: GpuUse): GpuUse | undefined {
   const { id, phase } = server;
   if (phase === "clearing" || phase === "cleared") return undefined;
@@ -36,12 +36,12 @@ function currentGpuUse(config: Config, scheduler: Scheduler, server: ModelServer
 }
 
 /**
- * Stores who holds the GPUs, as a span for each stretch in which nothing changed. A stored span always has an end, which
- * moves on while it lasts, so a server that dies leaves none open.
+ * Stores who uses the GPUs, as one span for each period without a change. A stored span always has an end, which is
+ * moved forward while it lasts, so a crash leaves none open.
  */
 export class GpuHistoryRecorder {
   readonly #deps: GpuRecorderDeps;
-  /** By engine. */
+  /** By model server. */
   readonly #open = new Map<string, { use: GpuUse; id: string; from: number }>();
   #cancelHeartbeat: (() => void) | undefined;
   #closed = false;
@@ -51,7 +51,7 @@ export class GpuHistoryRecorder {
     deps.scheduler.onDecision(() => this.#update());
   }
 
-  /** The spans that reach past a moment, newest first, with those that last until now. */
+  /** The spans that end after a moment, newest first, including those still open. */
   spansSince(moment: number, limit: number): (GpuSpanRecord & { ongoing: boolean })[] {
     const { store, clock } = this.#deps;
     const open = [...this.#open.values()].map(({ use, ...span }) => ({ ...span, ...use, to: clock.now() }));

@@ -6,10 +6,10 @@ import { describeSlotPool, fairShareWeight, modelsOnServer } from "./slot-pools.
 import { SlotQueue } from "./slot-queue.js";
 import type { ModelServer, ModelServerPhase, SchedulerState, SlotPool, SlotRequest } from "./state.js";
 
-/** Told of every step in an engine's life, and does the work of those that a decision began. */
+/** Called whenever a model server changes phase or is removed. */
 export type ModelServerListener = (server: ModelServer, step: ModelServerPhase | "gone") => void;
 
-/** Holds the queues, the leases and the engines, and applies `decideSchedule` whenever one changes. It does no I/O. */
+/** Holds the queues and the model servers' state, and applies `decideSchedule` whenever they change. It does no I/O. */
 export class Scheduler {
   readonly #config: Config;
   readonly #clock: Clock;
@@ -21,7 +21,7 @@ export class Scheduler {
   readonly #obstacles = new Map<number, string>();
   readonly #listeners: ModelServerListener[] = [];
   readonly #watchers: (() => void)[] = [];
-  /** Undefined until the engines of the last server have been adopted. */
+  /** Undefined until the model servers that were already running are known. */
   #hostGpus: readonly number[] | undefined;
   #cancelTimer: (() => void) | undefined;
   #due = false;
@@ -33,8 +33,8 @@ export class Scheduler {
   }
 
   /**
-   * Resolves once the run holds a slot, and with it a lease if its model needs one. `onWait` hears the first reason,
-   * and every later one once the run is near the head of its line; `waitReason` is always current.
+   * Resolves once the run holds a slot, and GPUs if its model needs them. `onWait` gets the first wait reason, and
+   * later ones only near the front of the queue. `waitReason` is always current.
    */
   acquire(request: SlotRequest, signal: AbortSignal, onWait: (reason: string) => void): Promise<void> {
     return new Promise((resolve, reject) => {
@@ -49,9 +49,9 @@ export class Scheduler {
         resolve();
       };
       signal.addEventListener("abort", leave, { once: true });
-      // A step that is repeated asks again, and must not stand in line twice.
+      // A retried step asks again, and must not be queued twice.
       this.release(request.run);
-      // With the spread first, V8 gives each waiter a shape of its own, and a long line then slows every look at one.
+      // With the spread first, V8 gives each waiter its own hidden class, which makes a long queue slow.
       this.#enter(request).join({ grant, onWait, ...request });
       this.#scheduleDecision();
     });
@@ -105,18 +105,18 @@ export class Scheduler {
     this.#listeners.push(listener);
   }
 
-  /** `watcher` is called after each decision, and so after every change of an engine or a lease. */
+  /** `watcher` is called after each decision, and so after every change of a model server or a slot. */
   onDecision(watcher: () => void): void {
     this.#watchers.push(watcher);
   }
 
-  /** No lease is granted before the first call. */
+  /** No local model gets a slot before the first call. */
   setHostGpus(gpus: readonly number[]): void {
     this.#hostGpus = gpus;
     this.#scheduleDecision();
   }
 
-  /** Replaces what is known against these GPUs. */
+  /** Replaces the reasons why these GPUs are blocked. */
   setBlockedGpus(gpus: readonly number[], found: ReadonlyMap<number, string>): void {
     for (const gpu of gpus) this.#obstacles.delete(gpu);
     for (const [gpu, reason] of found) this.#obstacles.set(gpu, reason);
@@ -128,7 +128,7 @@ export class Scheduler {
     this.advance(server.id, phase);
   }
 
-  /** Follows a reload. An outdated engine serves the runs that hold it, and is then replaced. */
+  /** Applies a reloaded config. An outdated model server finishes its runs and is then replaced. */
   reconfigure(isOutdated: (server: ModelServer) => boolean): void {
     for (const [id, server] of this.#modelServers) {
       this.#modelServers.set(id, {
@@ -150,7 +150,7 @@ export class Scheduler {
     for (const listener of this.#listeners) listener(server, step);
   }
 
-  /** Decides nothing more, and so leaves every engine as it is for the next server. */
+  /** Stops deciding, which leaves every model server as it is. */
   close(): void {
     this.#closed = true;
     this.#cancelTimer?.();

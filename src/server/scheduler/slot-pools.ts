@@ -4,7 +4,7 @@ import type { Config } from "../../config/schema.js";
 import type { Run } from "../store/records.js";
 import type { GpuRequirement, SlotPool, SlotRequest } from "./state.js";
 
-/** The space keeps it apart from every model's name. */
+/** A model's name has no spaces, so this cannot clash with one. */
 const CHECK_POOL = "the checks";
 
 export function slotRequestForRun(run: Run): SlotRequest {
@@ -24,14 +24,13 @@ export function findModelConfig(config: Config, name: string): ModelConfig | und
   return Object.hasOwn(config.models, name) ? config.models[name] : undefined;
 }
 
-/** An engine's id is also its name in wait reasons, so it leaves out any password in an endpoint. */
+/** The id appears in wait reasons, so it leaves out any password in the endpoint. */
 export function modelServerId(name: string, model: LocalModel): string {
   if (model.backend === "vllm") return name;
   const { host, pathname } = new URL(ollamaServerUrl(model));
   return `Ollama at ${host}${pathname.replace(/\/$/, "")}`;
 }
 
-/** The models of the config that an engine runs. */
 export function modelsOnServer(config: Config, server: string): [string, LocalModel][] {
   return listLocalModels(config).filter(([name, model]) => modelServerId(name, model) === server);
 }
@@ -54,8 +53,8 @@ function gpuRequirement(
 }
 
 /**
- * A model that has left the config, or wants more GPUs than the host has, gets a slot without a lease, so that its
- * queued runs go on to fail with the reason.
+ * A model that was removed from the config, or wants more GPUs than the host has, gets a slot without GPUs. Its queued
+ * runs then go on and fail with the reason.
  */
 export function describeSlotPool(config: Config, name: string, hostGpus: readonly number[] | undefined): SlotPool {
   if (name === CHECK_POOL) return { name, slots: config.limits.max_checks, agents: false };

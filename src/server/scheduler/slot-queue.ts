@@ -2,14 +2,14 @@ import { FairOrder } from "./fair-order.js";
 import { FairShareTracker } from "./fair-share.js";
 import type { QueueSnapshot, SlotRequest } from "./state.js";
 
-/** A claim that waits, with the way to reach whoever made it. */
+/** A request in a queue, with callbacks to whoever made it. */
 export interface WaitingSlotRequest extends SlotRequest {
   grant(): void;
   onWait(reason: string): void;
   lastMessage?: string;
 }
 
-/** Only these hear of each move. Telling everyone would cost the square of a queue's length. */
+/** Only the first places are told of each change. Telling everyone would cost the square of the queue's length. */
 const NOTIFIED_PLACES = 20;
 
 /** One pool's waiters, and the runs that hold its slots. */
@@ -22,7 +22,7 @@ export class SlotQueue {
   readonly #unnotified = new Set<WaitingSlotRequest>();
   #reason = "";
 
-  /** `host` also counts these slots, with those of other lines. */
+  /** `host` counts these slots too, together with those of other queues. */
   constructor(weightOf: (user: string) => number, host?: FairShareTracker) {
     const own = new FairShareTracker(weightOf);
     this.#order = new FairOrder(own);
@@ -54,7 +54,7 @@ export class SlotQueue {
     if (waiter) this.#remove(waiter);
   }
 
-  /** The waiters as a decision sees them. It holds until the line changes. */
+  /** It is valid until the queue changes. */
   snapshot(): Pick<QueueSnapshot, "waiting" | "users" | "waitingSince"> {
     const order = this.#order;
     return { waiting: order.inOrder(), users: order.users(), waitingSince: order.earliestArrival() };
@@ -68,14 +68,14 @@ export class SlotQueue {
     }
   }
 
-  /** Tells the newcomers, and those near the head for whom something has changed. The others ask `waitReason`. */
+  /** Tells new waiters, and those near the front whose message has changed. The others call `waitReason`. */
   notifyWaiters(reason: string): void {
     this.#reason = reason;
     for (const [at, waiter] of this.#order.first(NOTIFIED_PLACES).entries()) this.#notify(waiter, at + 1);
     for (const waiter of this.#unnotified) this.#notify(waiter, this.#order.placeOf(waiter));
   }
 
-  /** Nothing for a run that does not wait, or that no decision has seen yet. */
+  /** Undefined for a run that is not waiting, or that no decision has seen yet. */
   waitReason(run: string): string | undefined {
     const waiter = this.#order.find(run);
     if (!waiter || this.#unnotified.has(waiter)) return undefined;

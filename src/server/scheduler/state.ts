@@ -8,7 +8,7 @@ export interface SlotRequest {
   arrivedAt: number;
 }
 
-/** What a local model runs on. An engine is one vLLM model, or one Ollama server with all of its models. */
+/** The model server and GPUs that a local model needs. */
 export interface GpuRequirement {
   server: string;
   /** It takes `count` of these GPUs. */
@@ -16,7 +16,7 @@ export interface GpuRequirement {
   count: number;
 }
 
-/** A model, or the checks. */
+/** The slots of one model, or of the checks. */
 export interface SlotPool {
   name: string;
   slots: number;
@@ -25,7 +25,7 @@ export interface SlotPool {
   need?: GpuRequirement | undefined;
 }
 
-/** A list that may be worked out only as far as it is read. */
+/** A list whose items are computed only as far as it is read. */
 export interface LazyList<T> {
   length: number;
   at(index: number): T | undefined;
@@ -35,11 +35,11 @@ export interface QueueSnapshot {
   pool: SlotPool;
   /** In the order of service. */
   waiting: LazyList<SlotRequest>;
-  /** Those who wait, with how many claims each. */
+  /** The number of waiting requests of each user. */
   users: ReadonlyMap<string, number>;
   /** The earliest arrival. */
   waitingSince: number | undefined;
-  /** The slots in use. In a pool with a need, each is also a lease on its engine. */
+  /** The slots in use. Each keeps the pool's model server loaded, if it has one. */
   held: number;
   /** When a slot was last given back. */
   servedAt: number;
@@ -48,7 +48,7 @@ export interface QueueSnapshot {
 /** While `clearing`, its GPUs are being emptied and read; nothing is loaded until a decision has seen it `cleared`. */
 export type ModelServerPhase = "clearing" | "cleared" | "starting" | "ready" | "stopping";
 
-/** An engine owns its GPUs in every phase. */
+/** One vLLM container, or one Ollama server with all its models. It owns its GPUs in every phase. */
 export interface ModelServer {
   id: string;
   gpus: readonly number[];
@@ -57,16 +57,16 @@ export interface ModelServer {
   since: number;
   /** How long it stays loaded with nothing to do. */
   idleMs: number;
-  /** It takes no new lease, and stops after the last. */
+  /** It takes no new run, and stops after the last one. */
   retiring?: boolean | undefined;
 }
 
 export interface SchedulerState {
   queues: readonly QueueSnapshot[];
   modelServers: readonly ModelServer[];
-  /** Why a GPU that no engine owns cannot be used. */
+  /** Why a GPU that no model server owns cannot be used. */
   blockedGpus: ReadonlyMap<number, string>;
-  /** Whether the engines that outlived the last server are known. */
+  /** Whether the model servers that were already running at start-up are known. */
   adopted: boolean;
   /** Each waiting user's part of the host's slots. */
   usageByUser: ReadonlyMap<string, UserSlotUsage>;
@@ -75,13 +75,13 @@ export interface SchedulerState {
 }
 
 export interface SchedulingDecision {
-  /** By pool: how many at the head of its queue get their slot and their lease. */
+  /** By pool: how many requests at the front of its queue get a slot. */
   grants: Map<string, number>;
   /** By pool: what the others wait for, as it follows "Waiting for". */
   reasons: Map<string, string>;
   clear: { id: string; gpus: readonly number[] }[];
   load: string[];
-  /** Cleared for a queue that has since emptied or lost its turn. */
+  /** Model servers whose GPUs were cleared for a queue that has since emptied or been overtaken. */
   drop: string[];
   stop: string[];
   /** When to decide again although nothing has changed. */

@@ -8,7 +8,7 @@ export interface Round {
   check?: Run | undefined;
 }
 
-/** One line of rounds, each starting from the commit of the one before. It has at least one. */
+/** A sequence of one or more rounds, each starting from the commit of the one before. */
 export type Attempt = Round[];
 
 function isAgentRun(run: Run): run is AgentRun {
@@ -30,7 +30,7 @@ export function lastRound(attempt: Attempt): Round {
   return attempt.at(-1) as Round;
 }
 
-/** The round that holds an attempt's work: the last one in which an agent ran. */
+/** The last round in which an agent ran, which holds the attempt's work. */
 export function lastWorkedRound(attempt: Attempt): Round {
   return attempt.findLast(({ run }) => run.judged) ?? lastRound(attempt);
 }
@@ -56,7 +56,7 @@ export function runsInAttempt(attempt: Attempt): Run[] {
   return attempt.flatMap(({ run, check }) => (check ? [run, check] : [run]));
 }
 
-/** An agent ran, but its files did not become a commit. */
+/** Whether an agent ran but its files could not be committed. */
 export function failedToCommit(run: Run): boolean {
   return run.job.type === "agent" && run.phase === "done" && run.judged === true && !run.collected;
 }

@@ -17,7 +17,7 @@ export class JsonTable<T extends object> {
     return row ? JSON.parse((row as { data: string }).data) : undefined;
   }
 
-  /** For a record that another one refers to. */
+  /** Throws if the record is missing, so use it for one that another record refers to. */
   get(key: string): T {
     const record = this.find(key);
     if (!record) throw new Error(`the store has no ${key} in ${this.#name}`);
@@ -30,7 +30,7 @@ export class JsonTable<T extends object> {
     return record;
   }
 
-  /** Applies a change to the record as it is stored now, so that one made meanwhile is kept. */
+  /** Merges a change into the record as it is stored now, so that other changes are kept. */
   update(key: string, change: Partial<T>): T {
     return this.put(key, { ...this.get(key), ...change });
   }

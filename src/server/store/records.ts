@@ -9,15 +9,15 @@ import type { Skill } from "../../contract/public/skill.js";
 import type { Usage } from "../../contract/public/token-usage.js";
 import type { VersionRequest } from "../../ecosystems/toolchain-versions.js";
 
-// These are stored as JSON. A new field must be optional, and any other change needs a migration.
-// Times are epoch milliseconds.
+// These types are stored as JSON, so their keys and values must not be renamed. A new field must be optional, and any
+// other change needs a migration. Times are epoch milliseconds.
 
 /** Belongs to a user and a repository, and owns a branch. A `run_checks` call has one of its own, with no branch. */
 export interface Conversation {
   handle: string;
   user: string;
   repository: Repository;
-  /** The object stores of other repositories that the repository draws on. */
+  /** The git alternates of the repository. */
   borrowsFrom?: string[] | undefined;
   /** The commit that it began on. */
   base: string;
@@ -25,19 +25,18 @@ export interface Conversation {
   trusted?: string;
   /** The branch that HEAD was on, which names the cached copy of the repository. */
   headBranch?: string;
-  /** Where the next result goes. */
+  /** The branch that the next result is delivered to. */
   branch: string;
   /** The last commit delivered. */
   tip?: string;
   latestInvocation: string;
-  /** Set once its scratch files are gone, after which it cannot go on. */
+  /** Set once its scratch files are gone, after which it cannot be continued. */
   closedAt?: number;
 }
 
-/** What state of format 1 holds in place of a recipe. */
+/** The recipe as older releases stored it. */
 type Format1Recipe = Omit<EnvironmentRecipe, "steps" | "toolchains"> & { command: string };
 
-/** A recipe, and the commit to run it on. */
 export interface ProjectSetup {
   commit: string;
   recipe: EnvironmentRecipe | Format1Recipe;
@@ -45,7 +44,7 @@ export interface ProjectSetup {
   requests?: VersionRequest[];
 }
 
-/** What the user's commit says about how to work on a repository. */
+/** How to set up and test a repository, according to the user's commit. */
 export interface ProjectSettings {
   /** What a task runs when it names no checks. */
   checks?: string | undefined;
@@ -55,7 +54,7 @@ export interface ProjectSettings {
   image?: string | undefined;
   /** Names from the config's `services`. */
   services?: string[] | undefined;
-  /** Of what the config said of those services, since a check's result depends on it. */
+  /** A hash of those services' config, since a check's result depends on it. */
   servicesDigest?: string | undefined;
   setup?: ProjectSetup | undefined;
 }
@@ -95,26 +94,28 @@ export interface CheckJob {
 
 export type AgentAndModel = Pick<AgentJob, "agent" | "model" | "agentVersion">;
 
-/** What follows an agent's run, and how many are tried. */
+/** How many attempts a task makes, how their work is checked, and what happens when it fails. */
 export interface RetryStrategy {
   checks?: string | undefined;
   checkTimeoutMs: number;
   protect: string[];
-  /** For each model. */
+  /** How many repair rounds each model gets. */
   repair: number;
   escalate: string[];
   attempts: AgentAndModel[];
   firstPass: boolean;
 }
 
-/** Which attempt an agent's run belongs to, how often that has changed model, and how often this model has repaired. */
+/**
+ * Where an agent's run stands: its attempt, how often that has changed model, and how many repairs this model has made.
+ */
 export interface RoundPosition {
   attempt: number;
   escalation: number;
   repair: number;
 }
 
-/** Whether a commit passed a command, under a hash of both. */
+/** Whether a commit passed a check command. It is cached under a hash of both. */
 export interface BaseCheckResult {
   passed: boolean;
   checkedAt: number;
@@ -137,7 +138,7 @@ export interface Invocation {
   label?: string;
   /** The first line of its commit message. */
   subject: string;
-  /** For a delegation, what its runs' jobs are made from, with the limits that they all share. */
+  /** For a delegation, the template of its runs' jobs, with the limits that they share. */
   job: Job;
   /** Every delegation has one. */
   strategy?: RetryStrategy;
@@ -156,10 +157,10 @@ export interface Invocation {
   inheritsWork?: boolean;
   idempotency?: IdempotencyRecord;
   state: State;
-  /** When the call came, and when it was accepted. */
+  /** When the call arrived. `createdAt` is when it was accepted. */
   calledAt: number;
   createdAt: number;
-  /** Whether `base` has been copied into the conversation's store. */
+  /** Whether `base` has been copied into the conversation's object store. */
   copied?: boolean;
   cancelRequestedAt?: number;
   delivered?: { branch: string; commit: string };
@@ -169,15 +170,15 @@ export interface Invocation {
   workspace?: string;
   warnings: Warning[];
   completedAt?: number;
-  /** Whether a batch's answer has shown its end. */
+  /** Whether a batch's result has reported that it ended. */
   shownInBatch?: boolean;
-  /** Whether all that is done after the end, off the caller's clock, has been. */
+  /** Whether its scratch files were removed, which happens after the caller has the result. */
   tidied?: boolean;
 }
 
 export type RunPhase = Exclude<Phase, "check">;
 
-/** An agent's own conversation, which outlives its process. */
+/** The agent CLI's own session, which a later run can resume. */
 export interface AgentSession {
   /** The run that began it. */
   firstRun: string;
@@ -185,9 +186,9 @@ export interface AgentSession {
   resume: boolean;
 }
 
-/** What a run got of its project's environment. */
+/** The dependencies and toolchains that a run got. */
 export interface RunEnvironment {
-  /** Absent for one of toolchains alone. */
+  /** Absent if it has only toolchains. */
   id?: string | undefined;
   toolchains?: ToolchainUse[];
   /** Set if any part of the set-up failed. `output` is untrusted. */
@@ -201,13 +202,13 @@ export interface Run {
   user: string;
   job: Job;
   place?: RoundPosition;
-  /** The run whose failure this one is told of. */
+  /** The run whose failure led to this one, and is described in its prompt. */
   cause?: string;
   /** For a delegation's check, the run whose commit it checks, or `base`. */
   checkOf?: string;
-  /** What orders it in the queue. */
+  /** The time that orders it in the queue. */
   arrivedAt: number;
-  /** It was cancelled, alone or with its invocation, so its failure says nothing. */
+  /** Whether it was cancelled, alone or with its invocation. Its failure is then ignored. */
   dropped?: boolean | undefined;
   /** The commit that its workspace holds at the start. */
   parent: string;
@@ -239,19 +240,19 @@ export interface Run {
   collected?: CollectedChanges;
 }
 
-/** A stretch of time in which an engine's GPUs had the same holders. */
+/** A period in which a model server's GPUs had the same state, models and users. */
 export interface GpuSpanRecord extends Pick<GpuSpan, "gpus" | "state" | "models" | "users"> {
   id: string;
   from: number;
   to: number;
 }
 
-/** How far a run's stdout has been read, and what it said. A restarted server goes on from here. */
+/** How far a run's stdout has been parsed, and what it said. A restarted server resumes from here. */
 export interface OutputParserState {
   /** Always at the start of a line. */
   offset: number;
   unparseableBytes: number;
   reading: AgentEventSummary;
-  /** The cap that the stream broke, after which nothing more is read. */
+  /** The message for the output limit that was exceeded. Nothing more is read after that. */
   breach?: string;
 }

@@ -19,7 +19,7 @@ function open(path: string): Database.Database {
     return database;
   } catch (cause) {
     if (cause instanceof AgentboxError) throw cause;
-    // SQLite calls some of a full disk's refusals I/O errors, and those must not pass for damage.
+    // SQLite reports some failures on a full disk as I/O errors, which must not be mistaken for a damaged database.
     if (errnoOf(cause) === "SQLITE_FULL" || isDiskFull(dirname(path))) throw diskFullError(cause);
     const sentence = `Cannot open the state database ${path} (${messageOf(cause)}); check the disk, or restore it from a backup.`;
     throw new AgentboxError("invalid_state", sentence, { cause });
@@ -35,7 +35,6 @@ export class Store {
   readonly runs = this.#table<Run>("runs", "id");
   readonly baseChecks = this.#table<BaseCheckResult>("base_checks", "id");
   readonly gpuSpans = this.#table<GpuSpanRecord>("gpu_spans", "id");
-  /** How far each working run's output has been read. */
   readonly parserStates = this.#table<OutputParserState>("tails", "id");
 
   constructor(path: string) {
@@ -69,7 +68,7 @@ export class Store {
     }
   }
 
-  /** A transaction that does not wait for the disk. A power cut may undo it whole, until a later one has waited. */
+  /** A transaction without fsync. A power cut may undo all of it, until a later transaction has synced. */
   unsyncedTransaction(work: () => void): void {
     this.#database.exec("PRAGMA synchronous = NORMAL");
     try {
@@ -139,7 +138,7 @@ export class Store {
     return this.#prepare(sql).all(user === undefined ? [] : [user]) as ReturnType<Store["listRunning"]>;
   }
 
-  /** Deletes the verdicts from before a moment, or only counts them. */
+  /** Deletes the cached base checks from before a moment, or only counts them. */
   expireBaseChecks(before: number, dryRun: boolean): number {
     const old = "FROM base_checks WHERE data ->> 'checkedAt' <= ?";
     if (!dryRun) return this.#prepare(`DELETE ${old}`).run([before]).changes;

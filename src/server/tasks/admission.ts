@@ -53,7 +53,7 @@ interface Admission {
   session?: AgentSession | undefined;
 }
 
-/** Stores an invocation durably, whole or not at all, and sets it going. */
+/** Stores an invocation atomically and starts it. */
 export function admitInvocation(
   deps: AdmissionDeps,
   call: ApiCall,
@@ -92,7 +92,7 @@ interface Base {
   project: ProjectSettings | undefined;
   detected: DetectedSetup | undefined;
   origin: Pick<Conversation, "repository" | "borrowsFrom">;
-  /** Begins a conversation on it, or with `uncommitted` on the working tree above it. */
+  /** Begins a conversation on this commit, or with `uncommitted` on the user's working tree. */
   begin(
     draft: Omit<Draft, "repository" | "base" | "warnings"> & { warnings?: Warning[] },
     prompt?: string,
@@ -162,7 +162,7 @@ async function checkPythonEnv(launcher: LauncherClient, user: string, path: stri
 
 export type StartValidatedTask = (idempotency?: IdempotencyRecord) => Promise<Invocation>;
 
-/** Checks a new task, and gives the way to accept it. A refusal leaves nothing behind. */
+/** Validates a new task, and returns a function that starts it. A refusal leaves nothing behind. */
 export async function validateTask(
   deps: AdmissionDeps,
   call: ApiCall,

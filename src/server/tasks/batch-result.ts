@@ -20,7 +20,7 @@ interface Entry {
   row: BatchRow;
   usage: Usage;
   repository: Repository;
-  /** What its branch holds, once it has ended. */
+  /** Its branch's commit, once it has ended. */
   commit: string | undefined;
 }
 
@@ -60,7 +60,7 @@ function buildEntry(sources: ResultSources, { invocation, startedNow }: BatchMem
   return { row, usage, repository: invocation.repository, commit: ended && !cleanedUp ? commit : undefined };
 }
 
-/** The table is worth having without its conflicts, so a failure to find them is only a warning. */
+/** The result is useful without its conflicts, so a failure to find them is only a warning. */
 async function findConflicts(
   { launcher, log }: BatchResultDeps,
   user: string,

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { setImmediate as yieldEventLoop } from "node:timers/promises";
 import { AgentboxError, toAgentboxError } from "../../contract/errors.js";
-import { type BatchRequest, type BatchTask, withDefaults } from "../../contract/public/batch.js";
+import { type BatchRequest, type BatchTask, withBatchDefaults } from "../../contract/public/batch.js";
 import { delegateRequestSchema, type StartRequest } from "../../contract/public/requests.js";
 import { parseRequest } from "../../contract/validate.js";
 import type { ApiCall } from "../access/caller.js";
@@ -24,7 +24,7 @@ type PlannedTask = { earlier: Invocation } | { request: KeyedRequest; begin: Sta
 
 const CACHED_OPERATIONS = new Set(["resolve_repo", "check_agent", "check_python_env", "find_local_only"]);
 
-/** Node accepts one connection in each turn of its event loop, and an idle turn costs microseconds. */
+/** Node accepts one connection in each iteration of its event loop, and an idle iteration costs microseconds. */
 const YIELDS_PER_START = 32;
 
 /** Each start waits for the disk, and a hundred in a row would keep every other call waiting. */
@@ -32,7 +32,7 @@ async function yieldToOtherCalls(): Promise<void> {
   for (let turn = 0; turn < YIELDS_PER_START; turn++) await yieldEventLoop();
 }
 
-/** Asks the launcher each question once, which also starts all tasks of a repository on the same commit. */
+/** Caches the launcher's answers for one batch, which also starts all tasks of a repository on the same commit. */
 function cacheLookUps(client: LauncherClient): LauncherClient {
   const answers = new Map<string, unknown>();
   const ask = client as (name: string, ...rest: unknown[]) => unknown;
@@ -51,7 +51,9 @@ async function findWorkTree({ launcher, store }: AdmissionDeps, user: string, pa
   return (known ?? (await launcher("resolve_repo", { user, path, ref: "HEAD" })).repository).work_tree;
 }
 
-/** Gives a task its key. `seen` counts the keys and contents so far, so that two equal tasks are two. */
+/**
+ * Gives a task its idempotency key. `seen` counts the keys and contents so far, so that equal tasks get different keys.
+ */
 async function assignKey(
   deps: AdmissionDeps,
   call: ApiCall,
@@ -59,7 +61,7 @@ async function assignKey(
   own: BatchTask,
   seen: Map<string, number>,
 ): Promise<KeyedRequest> {
-  const { task, agent = "claude", ...options } = parseRequest(delegateRequestSchema, withDefaults(batch, own));
+  const { task, agent = "claude", ...options } = parseRequest(delegateRequestSchema, withBatchDefaults(batch, own));
   const request = { ...options, agent, prompt: task };
   const count = (name: string): number => seen.set(name, (seen.get(name) ?? 0) + 1).get(name) as number;
   if (own.idempotency_key !== undefined) {
@@ -116,7 +118,7 @@ async function start(deps: AdmissionDeps, call: ApiCall, planned: PlannedTask): 
   return { invocation, startedNow };
 }
 
-/** Checks every task that is missing, and only then starts them. */
+/** Validates every task that has not started yet, and only then starts them. */
 export async function startBatch(given: AdmissionDeps, call: ApiCall, batch: BatchRequest): Promise<BatchMember[]> {
   const deps = { ...given, launcher: cacheLookUps(given.launcher) };
   const seen = new Map<string, number>();

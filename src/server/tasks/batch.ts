@@ -12,12 +12,12 @@ import { buildBatchResult } from "./batch-result.js";
 import { startBatch } from "./batch-start.js";
 import { waitForTaskEnd } from "./wait.js";
 
-/** Short of a change of phase, all tasks together report no more often than this. */
+/** Unless a task changes phase, the batch reports progress no more often than this. */
 const MIN_PROGRESS_INTERVAL_MS = 2000;
 
 const isRunning = ({ state }: Invocation): boolean => state === "running";
 
-/** `any` wants an end that the caller has not been shown, so that asking again gives the next one. */
+/** `any` waits for a task whose end the caller has not seen yet, so that each call returns the next one. */
 function isConditionMet(invocations: Invocation[], until: BatchRequest["until"]): boolean {
   if (!invocations.some(isRunning)) return true;
   return until === "any" && invocations.some((each) => !isRunning(each) && !each.shownInBatch);
@@ -82,7 +82,7 @@ export async function delegateBatch(
       for (const { id } of shown) store.invocations.update(id, { shownInBatch: true });
     });
   } catch (error) {
-    // On a full disk the table matters more; these ends are then shown as new once again.
+    // On a full disk the result is still returned. These tasks are then reported as newly ended again.
     log.warn({ err: error }, "a batch's answer was not recorded");
   }
   return result;

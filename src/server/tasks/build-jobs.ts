@@ -67,7 +67,7 @@ export function buildAgentJob(
   };
 }
 
-/** The last job again, with the limits that the follow-up overrides, under today's config. */
+/** The last job with the limits that the follow-up overrides, checked against the current config. */
 export function buildFollowUpJob(
   config: Config,
   last: AgentJob,

@@ -105,7 +105,7 @@ export async function cleanUpTask(deps: CleanupDeps, call: ApiCall, request: Cle
   return deps.locks.run(lock, () => remove(deps, call, repository, branch, request.force ?? false));
 }
 
-/** As `cleanUpTask`, but since nobody named the task, its files stay if anything exists only there. */
+/** Like `cleanUpTask`, but nobody named the task, so it is refused if its files hold work that exists nowhere else. */
 async function removeMerged(
   deps: CleanupDeps,
   call: ApiCall,

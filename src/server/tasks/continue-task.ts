@@ -79,7 +79,7 @@ async function admitFollowUp(
       ...(forgot ? [NEW_SESSION] : []),
       ...(request.checks === undefined ? previous.warnings.filter(({ code }) => code === UNVERIFIED_WARNING.code) : []),
     ],
-    // A task that is told again needs its skill again.
+    // A new session needs the skill again.
     job: { ...job, skill: forgot ? (previous.job as AgentJob).skill : undefined },
     strategy: { ...asked, attempts },
     repository,
@@ -95,7 +95,7 @@ async function admitFollowUp(
 export function continueTask(deps: AdmissionDeps, call: ApiCall, request: ContinueRequest): Promise<Invocation> {
   return startIdempotently(deps, call.user, request, (idempotency) => {
     assertPromptSize(request.prompt, call.config.limits);
-    // Before the lock, where a wait would show that someone else has this handle.
+    // This is checked before the lock, since waiting for it would reveal that another user has this handle.
     findRequestedInvocation(deps.store, call, { handle: request.handle });
     return deps.locks.run(request.handle, () => admitFollowUp(deps, call, request, idempotency));
   });

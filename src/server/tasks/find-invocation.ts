@@ -4,7 +4,7 @@ import type { Caller } from "../access/caller.js";
 import type { Invocation } from "../store/records.js";
 import type { Store } from "../store/store.js";
 
-/** The delegation that a selector names now. To all but an admin, someone else's is as one that never was. */
+/** The delegation that a request names. Except for an admin, another user's is reported as not found. */
 export function findRequestedInvocation(
   store: Store,
   { user, admin }: Caller,

@@ -37,7 +37,7 @@ export function chooseFollowUpBase(
   };
 }
 
-/** What the last invocation had that a follow-up from `base` goes on without. */
+/** Warns of work or a prompt of the last invocation that a follow-up from `base` does not have. */
 export function missingWorkWarnings(previous: Invocation, run: Run, base: string): Warning[] {
   const gaps: Warning[] = [];
   const carried = run.collected && (previous.delivered || (run.collected.commit ?? base) === base);
@@ -55,7 +55,7 @@ export function missingWorkWarnings(previous: Invocation, run: Run, base: string
 
 const EARLIER_FLAGS = "earlier_review_flags";
 
-/** What was said of the branch and still holds. A follow-up's own flags cover only what it changes. */
+/** The earlier warnings that still apply to the branch. A follow-up's own flags cover only what it changes. */
 export function inheritedWarnings(previous: Invocation, { collected }: Run): Warning[] {
   const lasting = [LOCKFILE_CHANGED_WARNING.code, SETUP_SKIPPED_WARNING.code, UNSUPPORTED_PROJECT_CODE, EARLIER_FLAGS];
   const standing = previous.warnings.filter(({ code }) => lasting.includes(code));

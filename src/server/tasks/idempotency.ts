@@ -15,7 +15,7 @@ export function hashRequest(value: object): string {
   return createHash("sha256").update(JSON.stringify(value, sortedKeys)).digest("hex");
 }
 
-/** What this very request has started, if anything. Another request with its key is refused. */
+/** The invocation that an identical request started, if any. A different request with the same key is refused. */
 export function findRepeatedRequest(
   store: Store,
   user: string,
@@ -27,7 +27,7 @@ export function findRepeatedRequest(
   throw new AgentboxError("invalid_request", sentence);
 }
 
-/** Runs `begin` unless the caller has used the request's key before, and then gives that invocation instead. */
+/** Runs `begin`, unless the user has used the request's key before. Then it returns the earlier invocation. */
 export function startIdempotently(
   { store, locks }: { store: Store; locks: KeyedMutex },
   user: string,

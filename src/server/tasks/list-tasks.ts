@@ -26,7 +26,7 @@ function toListed(
   });
 }
 
-/** The repository that a path lies in. One that is gone is still known by the folder where its tasks began. */
+/** The repository that a path is in. A deleted repository is still found by the folder where its tasks began. */
 async function findCommonDir(
   store: Store,
   launcher: LauncherClient,
@@ -57,7 +57,7 @@ export async function listDelegations(
   return { delegations, truncated: delegations.length < found.length };
 }
 
-/** Those at work come first, so that no queue is long enough to hide them. */
+/** Working tasks come first, so that a long queue cannot hide them. */
 export function listActiveTasks(sources: ResultSources, call: Caller): ActiveTasks {
   const { store } = sources;
   const everyone = call.admin && sources.config.users !== undefined;

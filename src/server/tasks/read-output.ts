@@ -13,10 +13,10 @@ import { readTextSlice, type TextSlice } from "../run-files/read-slice.js";
 import { lastCollectedRun } from "../store/attempts.js";
 import { findRequestedInvocation, unknownRunError } from "./find-invocation.js";
 
-/** Room for a page's other fields. */
+/** Reserved for a page's other fields. */
 const FRAME_CHARS = 500;
 
-/** Where an artifact lies, or will. */
+/** The path of an artifact, which may not exist yet. */
 function artifactPath(
   layout: DataDirLayout,
   { attempts, attempt, mainRun }: TaskRuns,

@@ -9,7 +9,7 @@ import { labelRun } from "../results/timeline.js";
 import { readStepsFromOffset } from "../run-files/read-steps.js";
 import { findRequestedInvocation, unknownRunError } from "./find-invocation.js";
 
-/** A cursor is the invocation's id, then a byte offset for each of its runs. So it needs no state, and names its task. */
+/** A cursor is the invocation's id and a byte offset for each of its runs, so the server keeps no state for it. */
 function parseCursor(cursor: string | undefined, invocation: string): number[] {
   if (cursor === undefined) return [];
   const [id, ...offsets] = cursor.split(".");
@@ -18,9 +18,9 @@ function parseCursor(cursor: string | undefined, invocation: string): number[] {
   throw new AgentboxError("invalid_request", sentence);
 }
 
-/** A page of steps: of every agent's run in order, or of a check. It reads on in one run, so its work is bounded. */
+/** A page of the steps of a task's agent runs, or of a check. A page reads from one run only, which bounds its work. */
 export function readTaskSteps(sources: ResultSources, caller: Caller, request: StepsRequest): StepPage {
-  // Taken before the files are read, so that a page which says "ended" lacks nothing.
+  // The state is read before the files, so that a page which says "ended" is complete.
   const invocation = findRequestedInvocation(sources.store, caller, request, { orCheck: true });
   const {
     handle,

@@ -8,7 +8,7 @@ import type { AgentRun } from "../store/attempts.js";
 import type { AgentAndModel, AgentJob, RetryStrategy } from "../store/records.js";
 import { throwInvalidRequest } from "./invalid-request.js";
 
-/** Each has a line in the result, whose size is bounded. */
+/** Each round has a line in the result, whose size is limited. */
 const MAX_ROUNDS = 32;
 /** Twice the longest line, so that the lines leave half of a result for the rest. */
 const RESULT_CHARS_PER_ROUND = 1400;
@@ -62,7 +62,7 @@ export function modelsInStrategy({ attempts, escalate }: RetryStrategy): string[
   return [...new Set([...attempts.map(({ model }) => model), ...escalate])];
 }
 
-/** Refuses at the call what any later round would run into. */
+/** Refuses a task up front if any of its later rounds could not run. */
 export function assertValidStrategy(
   config: Config,
   strategy: RetryStrategy,

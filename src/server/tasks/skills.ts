@@ -33,8 +33,8 @@ function frontMatterOf(yaml: string): Record<string, unknown> {
 }
 
 /**
- * Gives the skill the front matter that every agent needs: each silently skips one whose name or description is not
- * to its liking. Other keys go, since they could bring hooks, another model or a ban on invoking it.
+ * Rewrites a skill's front matter, since agents silently skip a skill whose name or description they do not accept.
+ * Other keys are removed, since they could add hooks, choose another model or forbid invoking it.
  */
 export function normaliseSkill(name: string, text: string): Skill {
   const [head = "", yaml = ""] = /^---\r?\n(.*?)^---[ \t]*(?:\r?\n|$)/ms.exec(text.startsWith("---") ? text : "") ?? [];

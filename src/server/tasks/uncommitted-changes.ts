@@ -10,8 +10,8 @@ import type { Conversation } from "../store/records.js";
 type NewConversation = Required<Pick<Conversation, "handle" | "repository" | "trusted" | "headBranch">>;
 
 /**
- * Commits the user's working tree in a new conversation's store, and lets `accept` begin on that commit. It is done
- * before the call answers, since the user then goes on editing. A refusal leaves nothing behind.
+ * Commits the user's working tree to a new conversation's object store, and calls `accept` with that commit. This
+ * happens before the call returns, since the user then goes on editing. A refusal leaves nothing behind.
  */
 export async function captureUncommittedChanges<T>(
   deps: CaptureDeps,

@@ -53,7 +53,7 @@ export function waitForTaskEnd(
   });
 }
 
-/** Both conditions of a wait are met together, since a state turns terminal only once termination is confirmed. */
+/** Serves both conditions of a wait, since a task ends only once its containers are confirmed gone. */
 export async function waitForTaskResult(
   sources: ResultSources,
   call: CallContext,

@@ -3,7 +3,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { readBatchFile } from "../../../src/cli/batch-file.js";
-import { withDefaults } from "../../../src/contract/public/batch.js";
+import { withBatchDefaults } from "../../../src/contract/public/batch.js";
 import { testFolder } from "../../support/api-double.js";
 
 function read(data, flags = {}, folder = testFolder()) {
@@ -70,7 +70,7 @@ test.each([
 test("a task's own choice drops the defaults that it rules out", () => {
   const batch = { tasks: [], include_uncommitted: true, checks: "make", repair: 2, idempotency_key: "k", wait: "1s" };
   const own = { task: "a", base_ref: "main", checks: false };
-  expect(withDefaults(batch, own)).toEqual(own);
+  expect(withBatchDefaults(batch, own)).toEqual(own);
 });
 
 test("flags override the file's defaults as a task would", async () => {

@@ -26,12 +26,12 @@ function saveProgress(task: AgentMonitorContext, run: Run, parser: AgentOutputPa
     });
     task.events.changed(task.id);
   } catch (error) {
-    // It can all be read again from the file and the gateway, and the limits must be watched meanwhile.
+    // Progress can be read again from the file and the gateway, and the limits must still be enforced.
     task.log.debug({ err: error }, "progress was not stored");
   }
 }
 
-/** Follows a working agent's output and meter until `stopped` fires, or until it breaks a limit, which is returned. */
+/** Follows a working agent's output and usage until `stopped` fires, or until it exceeds a limit, which is returned. */
 export async function monitorAgent(
   task: AgentMonitorContext,
   run: Run,
@@ -57,7 +57,7 @@ export async function monitorAgent(
     if (printed || requested)
       saveProgress(task, run, parser, { lastOutputAt, lastRequestAt, ...(meter && { usage: meter.usage }) });
 
-    // While the gateway is away the silence is not the agent's fault, and while the launcher is it may have ended.
+    // Silence does not count during a model request, or while the gateway or the launcher is unavailable.
     const excused = meter?.in_flight !== 0 || task.events.waitReason(task.id) !== undefined;
     // A build may be silent for long. The CLI's command timeout and the run's deadline end one that hangs.
     const inCommand = parser.state.reading.running !== undefined;

@@ -15,7 +15,7 @@ type DiskMonitorContext = Pick<TaskContext, "id" | "store" | "config" | "layout"
 
 const TICK_MS = 200;
 
-/** Holds one run to `limits.workspace_growth` and `limits.free_space`. Make it before the sandbox starts. */
+/** Enforces `limits.workspace_growth` and `limits.free_space` for one run. Create it before the sandbox starts. */
 export class DiskMonitor {
   readonly #task: DiskMonitorContext;
   readonly #run: string;
@@ -26,29 +26,29 @@ export class DiskMonitor {
     this.#task = task;
     this.#run = run.id;
     const { freeBytes } = diskSpace(task.layout.dataDir);
-    // An earlier server may have died between the sandbox's start and its record of that.
+    // An earlier server may have died after it started the sandbox and before it stored that.
     const unwatched = run.startedAt !== undefined || existsSync(task.layout.runFile(run.id, "stdout"));
     const start = { freeBytes, now: Date.now(), unwatched };
     this.#estimate = new WorkspaceGrowthEstimate(task.config.limits.workspace_growth, start);
   }
 
-  /** Resolves with the limit that was broken, or with nothing once `stopped` fires. */
+  /** Resolves with the limit that was exceeded, or with undefined once `stopped` fires. */
   async watch(stopped: AbortSignal): Promise<Failure | undefined> {
     while (await sleep(TICK_MS, true, { signal: stopped }).catch(() => false)) {
       if (this.#growthFailure) return this.#growthFailure;
-      // The floor also catches what no walk of a folder sees, such as a file that is open but deleted.
+      // Free space also shows what measuring a folder misses, such as a file that is open but deleted.
       if (!hasFreeSpace(this.#task)) return this.#lowSpaceFailure();
       this.#observe();
-      // Not awaited, since the floor must be watched while a large workspace is walked.
+      // This is not awaited, since free space must be checked while a large workspace is measured.
       if (this.#estimate.isDue(Date.now())) void this.#measure(stopped);
     }
     return undefined;
   }
 
-  /** The limit behind a program's own exit, for one that ran into it between two looks. */
+  /** The disk limit that made a program exit by itself, if it hit one between two checks. */
   async explain({ ended, exit_code }: SandboxEnd): Promise<Failure | undefined> {
     if (ended !== "exit") return undefined;
-    // Its files and its output may be cut short, whatever it says.
+    // On a full disk its files and output may be cut short, even if it exited with 0.
     if (isDiskFull(this.#task.layout.dataDir)) return this.#lowSpaceFailure();
     if (exit_code === 0) return undefined;
     if (!hasFreeSpace(this.#task)) return this.#lowSpaceFailure();

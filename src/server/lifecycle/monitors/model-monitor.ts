@@ -9,7 +9,7 @@ function toDetailedFailure(failure: ModelServerFailure | undefined): DetailedFai
   return failure && { kind: "backend_unavailable", message: failure.message, detail: failure.detail };
 }
 
-/** Resolves with the reason to stop once the run's model has died, and with nothing once `stopped` fires. */
+/** Resolves with the failure once the run's model server has died, or with undefined once `stopped` fires. */
 export async function monitorModelServer(
   modelLoader: ModelLoader,
   run: Run,
@@ -18,7 +18,7 @@ export async function monitorModelServer(
   return toDetailedFailure(await modelLoader.waitForFailure(slotRequestForRun(run), stopped));
 }
 
-/** An agent may give up on a dead model before the watch has seen it die. */
+/** An agent may give up on a dead model server before the monitor has noticed. */
 export async function findModelServerFailure(
   modelLoader: ModelLoader,
   run: Run,

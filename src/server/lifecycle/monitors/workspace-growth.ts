@@ -1,12 +1,12 @@
 const MIN_PAUSE_MS = 1000;
 /** Measuring takes at most a fifth of the time, however large the workspace. */
 const PAUSE_PER_MEASURING_MS = 4;
-/** What others free can hide what a run writes between two looks, so no estimate is trusted for longer. */
+/** Space that other programs free can hide what a run writes, so the workspace is measured at least this often. */
 const MAX_ESTIMATE_AGE_MS = 5 * 60_000;
 
 /**
- * Decides when a workspace is worth measuring, which costs a container. It can hardly have grown by more than the
- * disk has lost, so nothing is measured until those losses could add up to the limit. It does no I/O.
+ * Decides when to measure a workspace, which costs a container. It can hardly grow by more than the disk's free space
+ * shrinks, so it is measured only once those drops could add up to the limit. This class does no I/O.
  */
 export class WorkspaceGrowthEstimate {
   readonly #limitBytes: number;
@@ -36,7 +36,7 @@ export class WorkspaceGrowthEstimate {
     return now >= this.#notBefore && (this.couldBeOver || now - this.#measuredAt >= MAX_ESTIMATE_AGE_MS);
   }
 
-  /** Returns the way to report the result, if there is one. What the disk loses meanwhile counts on top of it. */
+  /** Returns a function that takes the measurement, or undefined if it failed. Space lost meanwhile is added to it. */
   beginMeasuring(startedAt: number): (bytes: number | undefined, now: number) => void {
     const before = this.#atMostBytes;
     this.#notBefore = Number.POSITIVE_INFINITY;

@@ -16,7 +16,7 @@ const MAX_DETAIL_BYTES = 2 * KIB;
 /** How much of the end of stderr an agent's own error report is looked for in. */
 const MAX_REPORT_BYTES = 32 * KIB;
 
-/** Reads the rest of the agent's output, closes its socket and decides how it went. */
+/** Closes the agent's gateway socket, reads the rest of its output and works out whether it failed. */
 async function readAgentOutcome(task: TaskContext, run: Run, job: AgentJob, end: SandboxEnd): Promise<Partial<Run>> {
   const { layout, shutdown } = task;
   const ref = { invocation: task.id, run: run.id };
@@ -35,14 +35,14 @@ async function readAgentOutcome(task: TaskContext, run: Run, job: AgentJob, end:
   const failure = classifyAgentFailure({ job, end, stop, problem: meter.problem, reading, sessionChanged });
   return {
     failure: failure && { kind: failure.kind, message: failure.message },
-    // A dead backend's log is bounded already, and its end matters most.
+    // A model server's log is already bounded, and its end matters most.
     detail:
       run.stop?.detail ??
       (failure && (failure.detail?.slice(0, MAX_DETAIL_BYTES) || stderr(MAX_DETAIL_BYTES) || undefined)),
     answerFile: reading ? "answer" : "stdout",
     reportedSession: sessionChanged ? undefined : reading?.sessionId,
     turns: agent?.lacksTurnLimit ? meter.usage.requests : reading?.turns,
-    // A power cut can take the journal's last lines, which the store may already have had.
+    // A power cut can lose the last lines of the gateway's journal, so the stored usage may be higher.
     usage: meter.usage.total_tokens < run.usage.total_tokens ? run.usage : meter.usage,
     lastRequestAt: meter.last_request_at,
     lastOutputAt: parser.position > 0 ? fileModifiedAt(layout.runFile(run.id, "stdout")) : undefined,
@@ -91,7 +91,7 @@ export async function collectPhase(task: TaskContext, stored: Run): Promise<Run>
   return enterPhase(task, run, "done", outcome);
 }
 
-/** Holds a finished run's answer against its schema. JSON that fits becomes the final answer. */
+/** Validates a finished run's answer against its schema. Valid JSON becomes the final answer. */
 async function validateStructuredAnswer(
   { config, layout, store }: Pick<TaskContext, "config" | "layout" | "store">,
   run: string,

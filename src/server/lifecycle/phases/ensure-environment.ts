@@ -63,7 +63,10 @@ async function acquireOrBuild(
   }
 }
 
-/** A set-up command that the repository's version files break may have been written for the image's tools. */
+/**
+ * If the set-up fails with the toolchains that the repository asks for, tries the image's own, for which it may have
+ * been written.
+ */
 async function withFallback(
   task: TaskContext,
   run: Run,
@@ -82,7 +85,7 @@ async function withFallback(
   }
 }
 
-/** Holds the run's environment, building what is missing of it, and stores what it has. */
+/** Reserves the run's environment, builds any part that is not cached, and stores the result on the run. */
 export async function ensureEnvironment(task: TaskContext, run: Run): Promise<RunEnvironment | undefined> {
   const setup = run.job.project?.setup;
   if (!setup) return undefined;
@@ -100,7 +103,7 @@ export async function ensureEnvironment(task: TaskContext, run: Run): Promise<Ru
     return keep(summariseEnvironment(setup, recipe, ready));
   } catch (error) {
     if (error instanceof SetupFailure) keep({ failure: { ...error.problems, output: error.detail } });
-    // A set-up that nobody asked for and that did not fit, or could not be kept, is no reason to fail the task.
+    // An automatic set-up that fails or does not fit on the disk is no reason to fail the task.
     const isRequired = currentSetupRecipe(setup).steps.some(({ need }) => need === "required");
     if (isRequired || !hasCode(error, "disk_full", "repository", "setup_failed")) throw error;
     addWarnings(task, [setupAbandonedWarning(error.message)]);

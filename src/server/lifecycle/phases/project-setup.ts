@@ -56,7 +56,7 @@ function failureMessage(config: Config, end: SandboxEnd, problems: ProxyProblems
   return `The set-up exited with code ${end.exit_code}; read its output under untrusted, and fix the project or give setup in .agentbox.yaml.`;
 }
 
-/** Reads how far a set-up is from its output, each time that it is called. */
+/** Returns a function that reads a set-up's progress from its output. */
 function progressReader(stdout: string, steps: SetupStep[], tool: ToolchainName | undefined): () => SetupProgress {
   let step = 0;
   return () => {
@@ -67,7 +67,7 @@ function progressReader(stdout: string, steps: SetupStep[], tool: ToolchainName 
   };
 }
 
-/** Rejects if the disk falls below its floor first. */
+/** Rejects if free space falls below `limits.free_space` first. */
 async function waitForSetupEnd(
   task: TaskContext,
   run: string,
@@ -84,7 +84,7 @@ async function waitForSetupEnd(
   return Promise.race([ending, ...watches]).finally(() => stopped.abort());
 }
 
-/** Removes what a set-up or a run has of an environment. */
+/** Closes the proxy and releases the environment of a set-up or a run. */
 export async function releaseSetupResources(
   { gateway, launcher }: Pick<TaskContext, "gateway" | "launcher">,
   run: string,
@@ -102,8 +102,8 @@ interface SetupSource {
 }
 
 /**
- * Builds into the cache the first thing that an environment lacks: a toolchain, or the project's own part. Nothing of
- * it is stored here: after a crash it is swept and begun again.
+ * Builds and caches the first missing part of an environment: a toolchain, or the project's dependencies. The server
+ * stores nothing about a set-up, so after a crash it is removed as an orphan and started again.
  */
 export async function runProjectSetup(
   task: TaskContext,
@@ -116,7 +116,7 @@ export async function runProjectSetup(
   const { launcher, gateway, shutdown, layout } = task;
   const ref = { user, handle: setupHandle(run) };
   const stdout = layout.runFile(run, "stdout");
-  // No call is dropped when the build is abandoned, or it could take effect after the release.
+  // Calls are not aborted when the set-up is abandoned, or one could take effect after the release below.
   const step = <T>(call: () => Promise<T>): Promise<T> => retryStep(task, signal, call);
   try {
     const held = await step(() => launcher("hold_environment", { ...hold, run }, shutdown));
@@ -146,7 +146,7 @@ export async function runProjectSetup(
       () => rmSync(layout.runDir(run), { recursive: true, force: true }),
       (error) => {
         if (!shutdown.aborted && !isUnavailable(error))
-          task.log.warn(`a set-up is left for the sweep: ${messageOf(error)}`);
+          task.log.warn(`a set-up was not removed yet: ${messageOf(error)}`);
       },
     );
   }

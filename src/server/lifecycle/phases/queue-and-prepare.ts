@@ -61,7 +61,7 @@ function capCheckFields(task: StoredTask, agent: string): { user: string; prompt
   return { user: conversationRef(task).user, prompt_tokens: findBuiltInAgent(agent) ? FIRST_PROMPT_TOKENS : 0 };
 }
 
-/** A task that a daily cap refuses must not cost a swap and a load first. */
+/** Checks the daily caps early, so that a task which they refuse does not cause a model to be loaded. */
 async function checkCapsBeforeLoad(task: TaskContext, { job }: Run): Promise<void> {
   if (job.type !== "agent") return;
   const model = findModelConfig(task.config, job.model);
@@ -73,9 +73,9 @@ export function queuePhase(task: TaskContext, run: Run): Promise<Run> {
   const next = run.job.type === "agent" ? "backend" : "prepare";
   return runPhase(task, run, { next, failsAs: "repository" }, async () => {
     await checkCapsBeforeLoad(task, run);
-    // Before the line, so that no slot and no GPU is held through an install.
+    // This comes before the queue, so that no slot or GPU is held during an install.
     await ensureEnvironment(task, run);
-    // In line from the start, so that the order of calls decides and not the size of their repositories.
+    // The run queues while its base is copied, so that the size of a repository does not change the order.
     const slot = task.scheduler.acquire(slotRequestForRun(run), task.interrupt, () =>
       task.events.setWaitReason(task.id, () => task.scheduler.waitReason(run.id)),
     );
@@ -86,7 +86,7 @@ export function queuePhase(task: TaskContext, run: Run): Promise<Run> {
 export function loadModelPhase(task: TaskContext, run: Run): Promise<Run> {
   return runPhase(task, run, { next: "prepare", failsAs: "backend_unavailable" }, async () => {
     if (run.job.type !== "agent") return;
-    // Again, since the config may have changed while the task waited.
+    // These are checked again, since the config may have changed while the task waited.
     const conversation = task.store.conversations.get(conversationRef(task).handle);
     requireAllowedModels(task.config, conversation.user, [run.job.model]);
     await assertRemoteModelAllowed(task.config, task.launcher, conversation, run.job, [run.job.model]);
@@ -110,7 +110,7 @@ export function preparePhase(task: TaskContext, run: Run): Promise<Run> {
         0o644,
       );
     }
-    // A run that was queued in format 1 has yet to get its environment.
+    // A run that an older release queued has no environment yet.
     const environment = (run.environment ?? (await ensureEnvironment(task, run)))?.id;
     const branch = run.job.type === "agent" ? store.conversations.get(ref.handle).branch : undefined;
     await task.launcher(

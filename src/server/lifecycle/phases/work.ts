@@ -15,7 +15,7 @@ const TOKEN_MARGIN_MS = 60_000;
 
 async function start(task: TaskContext, stored: Run): Promise<void> {
   const { id: run, job, session, token = "" } = stored;
-  // Only a run that was prepared in format 1 lacks its environment here.
+  // Only a run that an older release prepared has no environment here.
   if (!stored.environment) await ensureEnvironment(task, stored);
   const ref = conversationRef(task);
   const sandbox = {
@@ -44,7 +44,7 @@ async function start(task: TaskContext, stored: Run): Promise<void> {
     expires_at:
       Date.now() + job.timeoutMs + task.config.limits.kill_grace + TOKEN_MARGIN_MS + Math.max(0, ...servicesReadyMs),
   };
-  // Not dropped on a cancel, or it could reach the gateway after the call that closes the socket.
+  // A cancel does not abort this call, or it could reach the gateway after the call that closes the socket.
   await task.gateway("open_run", socket, task.shutdown);
   const agent = {
     agent: job.agent,
@@ -62,7 +62,7 @@ async function start(task: TaskContext, stored: Run): Promise<void> {
   await task.launcher("start_agent", { ...sandbox, ...agent }, task.interrupt);
 }
 
-/** Stores a change if the disk has room for it. Supervision must go on either way, so the run carries it meanwhile. */
+/** Stores a change unless the disk is full. The run must still be monitored then, so the change is kept in memory. */
 function tryUpdateRun(task: TaskContext, run: Run, change: Partial<Run>): Run {
   try {
     updateRun(task, run, change);
@@ -84,7 +84,7 @@ async function ensureStarted(task: TaskContext, run: Run): Promise<Run> {
   return tryUpdateRun(task, run, { startedAt: Date.now() });
 }
 
-/** Resolves with nothing on a cancel or once `ended` fires, and with the limit that the run broke. */
+/** Resolves with the limit that the run exceeded, or with undefined on a cancel or once `ended` fires. */
 async function reasonToStop(
   task: TaskContext,
   run: Run,
@@ -104,7 +104,7 @@ async function reasonToStop(
 }
 
 async function stopSandbox(task: TaskContext, { id: run, stop }: Run): Promise<void> {
-  // A grace would be spent on filling the room that collection needs.
+  // During a grace period the sandbox would use up the space that collecting its work needs.
   const request = { run, at_once: stop?.kind === "disk_full" };
   await retryCleanupStep(task, task.shutdown, () => task.launcher("stop_sandbox", request, task.shutdown));
 }
@@ -126,7 +126,7 @@ async function stopWhenDue(
 export async function workPhase(task: TaskContext, stored: Run): Promise<Run> {
   const disk = new DiskMonitor(task, stored);
   const run = await ensureStarted(task, stored);
-  // A start that was dropped or refused may still be under way in the launcher; only a stop settles that.
+  // A start that was aborted or refused may still be going on in the launcher, so it has to be stopped.
   if (!run.startedAt) await stopSandbox(task, run);
 
   const finished = new AbortController();
@@ -137,12 +137,12 @@ export async function workPhase(task: TaskContext, stored: Run): Promise<Run> {
     run.startedAt ? stopWhenDue(task, run, disk, finished.signal) : run.stop,
   ]).finally(() => finished.abort());
 
-  // A stop that came too late, as when the launcher was away, is not why the sandbox ended.
+  // If the sandbox ended by itself, a stop that came later is not the reason.
   const endedByItself = end.ended === "exit" || end.ended === "deadline";
   const stop = endedByItself
     ? ((await disk.explain(end)) ?? (await findModelServerFailure(task.modelLoader, run, end)))
     : wanted;
   const change = { end, startedAt: run.startedAt, stop };
-  // Repeated here, since a new attempt from the store would no longer know the reason.
+  // This is retried here, since the reason is only in memory and a retry from the stored state would lose it.
   return retryStep(task, task.shutdown, async () => enterPhase(task, run, "collect", change), isDiskFullError);
 }

@@ -24,7 +24,7 @@ export function findCachedBaseCheck(store: Store, invocation: Invocation): boole
   return command === undefined ? undefined : store.baseChecks.find(cacheKey(invocation, command))?.passed;
 }
 
-/** Records the base's check, if it came to a verdict. */
+/** Stores the result of the base's check, if it has one. */
 export function recordBaseCheck(
   store: Store,
   invocation: Invocation,
@@ -34,8 +34,7 @@ export function recordBaseCheck(
   const passed = !failure;
   const exited = passed || failure.kind === "checks_failed";
   const hung = failure?.kind === "timeout" && job.timeoutMs === invocation.strategy?.checkTimeoutMs;
-  // A limit may have been met only because the machine was busy, and a set-up may go better next time.
-  // Such a verdict holds for this task alone.
+  // A timeout may be due to a busy machine, and a set-up may work next time, so such results are not cached.
   if (exited && !environment?.failure)
     store.baseChecks.put(cacheKey(invocation, job.command), { passed, checkedAt: Date.now() });
   if (exited || hung || failure?.kind === "out_of_memory")

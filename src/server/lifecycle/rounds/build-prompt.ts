@@ -31,7 +31,7 @@ function feedback(layout: DataDirLayout, cause: Run, protect: string[]): string 
   ].join("\n\n");
 }
 
-/** An invocation's prompt for a new session: after the earlier ones, if it relied on a session that had heard them. */
+/** The prompt for a new session. A follow-up that relied on a resumed session gets the earlier prompts before it. */
 export function readFullPrompt(store: Store, layout: DataDirLayout, invocation: string): string {
   const prompt = readFileSync(layout.invocationFile(invocation, "prompt"), "utf8");
   const { previousId } = store.invocations.get(invocation);
@@ -39,7 +39,7 @@ export function readFullPrompt(store: Store, layout: DataDirLayout, invocation: 
   return resumed ? `${readFullPrompt(store, layout, previousId)}\n\nFollow-up:\n\n${prompt}` : prompt;
 }
 
-/** What a run's agent is told: the task, the failure that led to this round, or both if it has not heard the task. */
+/** The task for a first round, the last failure for a resumed session, and both for a new session in a later round. */
 export async function buildRunPrompt(store: Store, layout: DataDirLayout, run: Run): Promise<string> {
   if (!run.cause) return readFile(layout.invocationFile(run.invocation, "prompt"), "utf8");
   const protect = store.invocations.get(run.invocation).strategy?.protect ?? [];

@@ -12,7 +12,7 @@ function sortKey({ attempt, action }: AttemptCandidate): number[] {
   const { files = 0, insertions = 0, deletions = 0 } = run.collected?.changes ?? {};
   return [
     Number(action.type !== "passed"),
-    // Doing nothing gives the smallest diff of all, and passes wherever the base did.
+    // An attempt with no changes has the smallest diff and passes whenever the base does, so it is ranked down.
     Number(files === 0),
     Number(action.type !== "passed" && !(action.type === "failed" && action.failure.kind === "checks_failed")),
     Number((run.collected?.flags.length ?? 0) > 0),
@@ -25,7 +25,7 @@ function compare(a: number[], b: number[]): number {
   return a.map((value, at) => value - (b[at] ?? 0)).find((difference) => difference !== 0) ?? 0;
 }
 
-/** Whether an attempt ends a `first_pass` race. One that did nothing is the quickest, and passes wherever the base did. */
+/** Whether an attempt wins under `first_pass`. One with no changes does not, since it passes whenever the base does. */
 export function passedWithChanges({ attempt, action }: AttemptCandidate): boolean {
   return action.type === "passed" && (lastWorkedRound(attempt).run.collected?.changes?.files ?? 0) > 0;
 }

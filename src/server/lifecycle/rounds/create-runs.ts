@@ -20,7 +20,7 @@ function newRun(invocation: Invocation, job: Job, fields: Partial<Run>, session?
     session: session ?? { firstRun: id, id: randomUUID(), resume: false },
     phase: "queued",
     enteredAt: { queued: Date.now() },
-    // A later round keeps its task's place in line.
+    // A later round keeps its task's place in the queue.
     arrivedAt: invocation.createdAt,
     usage: NO_USAGE,
     ...fields,
@@ -58,7 +58,7 @@ function laterJob({ job }: Invocation, last: AgentRun, change: Partial<AgentJob>
   return { ...last.job, skill: resumes ? undefined : (job as AgentJob).skill, ...change };
 }
 
-/** The run that a move asks for, if it asks for one. */
+/** The run that an action needs, if it needs one. */
 export function createNextRun(
   invocation: Invocation,
   strategy: RetryStrategy,

@@ -20,7 +20,7 @@ export type AttemptAction =
   | { type: "failed"; failure: Failure; cause: Run }
   | { type: "dropped" };
 
-/** Failures that another model may not meet. A shared limit, the host or the repository would stop it too. */
+/** Failures that another model might avoid. Those of a shared limit, the host or the repository would happen again. */
 const WORTH_ESCALATING: ReadonlySet<FailureKind> = new Set([
   "checks_failed",
   "max_turns",

@@ -23,7 +23,7 @@ export interface BatchFile {
   locate(error: AgentboxError): AgentboxError;
 }
 
-/** Only as much as it takes to walk the file; the request's schema has the last word. */
+/** Checks just enough to walk the file. The request's schema checks the rest. */
 const outlineSchema = z.looseObject(
   {
     tasks: z.array(
@@ -46,7 +46,7 @@ function requireWholeText(file: YamlFile<Values>, text: string, index: number): 
   }
 }
 
-/** What a person may write in a file, as the API takes it. */
+/** Converts what a file may hold (relative paths, plain minutes) to what the API takes. */
 function normalised(values: Values, folder: string): Values {
   const read = (key: string, value: unknown): unknown => {
     if (typeof value === "string" && value && ["repo_path", "python_env"].includes(key))

@@ -9,7 +9,7 @@ export interface GlobalFlags {
   json?: boolean;
 }
 
-/** `--config` and `--json`, wherever they stood. */
+/** `--config` and `--json`, whether they came before or after the command's name. */
 export function readGlobalFlags(command: Command): GlobalFlags {
   return command.optsWithGlobals<GlobalFlags>();
 }

@@ -12,7 +12,7 @@ export function batchExitCode({ tasks }: BatchResult): number {
   return Math.max(EXIT.ok, ...tasks.map(taskExitCode));
 }
 
-/** A command that ran out of time or memory did not pass; any other kind means that it had no fair run. */
+/** Running out of time or memory counts as failing the check. Any other kind means that the check could not run. */
 export function checkExitCode({ passed, kind }: CheckResult): number {
   if (passed) return EXIT.ok;
   return !kind || ["checks_failed", "timeout", "out_of_memory"].includes(kind) ? EXIT.checksFailed : EXIT.failed;

@@ -4,7 +4,10 @@ import { VERSION } from "../util/version.js";
 import { COMMAND_GROUP_SUMMARIES, COMMANDS } from "./command-table.js";
 import { handleOutputErrors, printJson, printToStderr } from "./output.js";
 
-/** Each level takes these itself, so that a flag's value (`--task --json`) is never mistaken for one. */
+/**
+ * Each command and subcommand declares these itself, so that a flag's value (`--task --json`) is never mistaken for
+ * one.
+ */
 function addGlobalFlags(command: Command): Command {
   return command
     .option("--config <file>", "The config file (default: AGENTBOX_CONFIG, else the XDG config folder)")
@@ -26,7 +29,7 @@ function commandWords(argv: string[]): string[] {
 async function buildProgram(argv: string[]): Promise<Command> {
   const words = commandWords(argv);
   const program = addGlobalFlags(new Command("agentbox"))
-    .description("Hand a coding task to an agent in a sealed container and get a git branch back.")
+    .description("Hand a coding task to an agent in an isolated container and get a git branch back.")
     .version(VERSION)
     .exitOverride()
     .configureOutput({ outputError: () => {} });

@@ -13,7 +13,7 @@ export function printJson(value: unknown): void {
   printLine(JSON.stringify(value));
 }
 
-/** Waits until what was printed has left. False once the reader has gone. */
+/** Waits until everything printed has been written. False if stdout has been closed. */
 export function flushStdout(): Promise<boolean> {
   return new Promise((resolve) => process.stdout.write("", (error) => resolve(!error && !readerGone)));
 }
@@ -23,7 +23,7 @@ export function printToStderr(line: string): void {
   process.stderr.write(`${printable(line.trimEnd()).replaceAll("\n", "\\n")}\n`);
 }
 
-/** A reader that has gone (`| head`) is no error, but a result that could not be saved is. */
+/** A closed pipe (`| head`) is not an error, but any other failure to write the result is. */
 export function handleOutputErrors(): void {
   process.stderr.on("error", () => {});
   process.stdout.on("error", (error) => {

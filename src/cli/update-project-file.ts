@@ -4,14 +4,15 @@ import { escapeNewlines } from "./render/format.js";
 
 type Detected = Pick<OnboardResult, "projects" | "command" | "services" | "causes">;
 
-const CHECKS_COMMENT = "Run on the result of every task. `auto` stands for the command that agentbox finds.";
-const SERVICES_COMMENT = "Started empty for each agent and check. The names come from `services` in the config.";
+const CHECKS_COMMENT = "The test command, run on the result of every task. Write `auto` to have agentbox detect it.";
+const SERVICES_COMMENT =
+  "Databases that are started empty for each agent and check. The names come from `services` in the config.";
 
 function newFile({ projects, command }: Detected, services: string[]): string {
   const installs = projects.filter(({ install }) => install);
   const lines = [
     "# How agentbox sets this repository up and tests it. Tasks read this file from your last commit;",
-    "# `agentbox onboard` tries it as it is now.",
+    "# `agentbox onboard` also uses changes that you have not committed.",
     "",
     `# ${CHECKS_COMMENT}`,
     command === undefined ? "# checks: make test" : stringify({ checks: command }, { lineWidth: 0 }).trimEnd(),

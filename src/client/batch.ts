@@ -9,7 +9,7 @@ import { Reconnector } from "./reconnector.js";
 export async function delegateBatch(request: BatchRequest, context: WaitContext): Promise<BatchResult> {
   const { send, signal } = context;
   const deadline = parseDeadline(request.wait);
-  // The caller sees only the last answer, which must also tell what the earlier ones did.
+  // The caller sees only the last answer, so it must include what the earlier calls started and saw end.
   const startedNow = new Set<string>();
   const newlyEnded = new Set<string>();
   let accepted = false;

@@ -7,7 +7,7 @@ import { type EndpointOptions, findEndpoint } from "./find-endpoint.js";
 import { type ApiCaller, OPERATION_EFFECTS } from "./operations.js";
 
 export interface ClientOptions extends EndpointOptions {
-  /** How long a wait goes on calling a daemon that it has lost. Default: one minute. */
+  /** How long a wait keeps retrying while the daemon does not answer. Default: one minute. */
   reconnectMs?: number | undefined;
 }
 

@@ -7,7 +7,7 @@ import type { ApiCaller } from "./operations.js";
 import { Reconnector } from "./reconnector.js";
 
 const DEFAULT_AGENT = "claude";
-/** How long an abort lets a start go on, since its answer is the only way to learn the handle. */
+/** How long a start may continue after an abort. Its answer is the only way to learn the task's handle. */
 const START_GRACE_MS = 5000;
 
 export interface WaitContext extends CallOptions {
@@ -31,7 +31,7 @@ function toProgress({ handle, invocation_id, phase }: Result, message: string): 
   return { handle, invocation_id, phase, message };
 }
 
-/** Waits on one invocation. The work is durable, so a lost daemon is only a reason to call again. */
+/** Waits on one invocation. Tasks survive a restart of the daemon, so a lost connection is retried. */
 function waitWithReconnect(
   known: Result,
   { deadline, condition }: { deadline: number } & Pick<WaitRequest, "condition">,
@@ -46,7 +46,9 @@ function waitWithReconnect(
   );
 }
 
-/** `dispatch_wait`. The first call pins the invocation, so that a reconnect never lands on a later one. */
+/**
+ * `dispatch_wait`. The first call finds the invocation's id, so that a reconnect does not wait for a later follow-up.
+ */
 export async function waitForTask(request: WaitRequest, context: WaitContext): Promise<Result> {
   const deadline = parseDeadline(request.wait);
   const known = await context.send("dispatch_wait", { ...request, wait: "0" }, { signal: context.signal });

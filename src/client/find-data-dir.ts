@@ -1,10 +1,9 @@
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { parseDocument } from "yaml";
 import { dataDirLayout } from "../config/data-dir-layout.js";
 import { loadConfig } from "../config/load.js";
 import { type Environment, locateConfig, xdgFolder } from "../config/locate.js";
-import { readTextFile } from "../config/text-file.js";
 import { absolutePathSchema } from "../config/value-schemas.js";
 
 /** Whether a config is in force. One that was named counts even if it is missing, so that this gets reported. */
@@ -14,11 +13,17 @@ export function hasConfig(flag: string | undefined, env: Environment): boolean {
 
 /** The `data_dir` of a config that has a mistake, unless the mistake may be in `data_dir` itself. */
 function dataDirOfInvalidConfig(file: string, env: Environment): string | undefined {
-  if (!existsSync(file)) return undefined;
-  const text = readTextFile(file, "invalid_config").replace(/^ *#.*/gm, "");
-  const document = parseDocument(text);
+  let text: string;
+  try {
+    text = readFileSync(file, "utf8").replace(/^\uFEFF|^ *#.*/gm, "");
+  } catch {
+    return undefined;
+  }
+  // A syntax error may swallow the lines after it, so the line with `data_dir` is parsed on its own if there is one.
+  const document = parseDocument(/^data_dir:.*/m.exec(text)?.[0] ?? text);
   // A misspelt key, or a file that is no config at all, must not lead to the daemon in the default folder.
-  if (document.has("models") && !/data.?dir/i.test(text)) return xdgFolder("data", env);
+  const hasModels = document.has("models") || /^models:/m.test(text);
+  if (hasModels && !/data.?dir/i.test(text)) return xdgFolder("data", env);
   return absolutePathSchema.safeParse(document.get("data_dir")).data;
 }
 

@@ -25,7 +25,7 @@ function readTokenFile(path: string, required: boolean): string | undefined {
     throw cannotReadError(path, "invalid_config", cause);
   }
   if (mode & 0o077) {
-    throw new AgentboxError("invalid_config", `Other users can get at the token in ${path}; run \`chmod 600\` on it.`);
+    throw new AgentboxError("invalid_config", `Other users can access the token in ${path}; run \`chmod 600\` on it.`);
   }
   return parseToken(decodeTextOrThrow(data, path, "invalid_config"), path);
 }

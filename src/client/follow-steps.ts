@@ -7,12 +7,12 @@ import type { ApiCaller } from "./operations.js";
 const POLL_MS = 300;
 
 export interface FollowStepsOptions {
-  /** How long to go on calling a daemon that is lost. Default: one minute. */
+  /** How long to keep retrying while the daemon does not answer. Default: one minute. */
   reconnectMs?: number;
   onLost?(): void;
 }
 
-/** Gives pages of steps until the task has ended. The first pins the invocation, and the cursor outlasts a restart. */
+/** Yields pages of steps until the invocation of the first page has ended, even across a restart of the daemon. */
 export async function* followSteps(
   call: ApiCaller,
   request: StepsRequest,

@@ -10,7 +10,7 @@ export type ApiCaller = <Name extends OperationName>(
 /** `starts` sets an agent to work; `runs` runs a check or a model; `deletes` removes or stops something. */
 export type OperationEffect = "starts" | "runs" | "deletes" | "reads";
 
-/** Every operation, listed here so that a caller need not load the schemas. */
+/** What each operation does, which decides its MCP annotations and whether a sandbox may call it. */
 export const OPERATION_EFFECTS: Record<OperationName, OperationEffect> = {
   delegate_task: "starts",
   delegate_batch: "starts",

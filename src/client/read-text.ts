@@ -4,7 +4,7 @@ import { AgentboxError } from "../contract/errors.js";
 import { resolvePath } from "../util/resolve-path.js";
 import { formatBytes, MIB } from "../util/units.js";
 
-/** Only a bound on our own memory: the daemon applies `limits.prompt`. */
+/** This only bounds our own memory. The daemon applies `limits.prompt`. */
 const MAX_BYTES = 64 * MIB;
 
 /** Reads a file, a pipe or stdin (`-`) as text. */
@@ -25,6 +25,6 @@ export async function readTextInput(path: string): Promise<string> {
     throw new AgentboxError("invalid_request", `${name} is over ${formatBytes(MAX_BYTES)}; make the task shorter.`);
   }
   const text = decodeTextOrThrow(Buffer.concat(chunks), name, "invalid_request");
-  // CRLF throughout is an editor's habit. Among plain line ends it is content, such as a quoted patch.
+  // If every line ends in CRLF, the editor did that. A few among LF lines are content, such as a quoted patch.
   return /(?<!\r)\n/.test(text) ? text : text.replaceAll("\r\n", "\n");
 }

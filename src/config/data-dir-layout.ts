@@ -17,7 +17,7 @@ export type RunFile = "prompt" | "stdout" | "stderr" | "diff" | "binary-diff" | 
 export type InvocationFile = "prompt" | "requests.jsonl";
 
 /**
- * The paths under `data_dir` that more than one process uses. A leaf may be open to another uid,
+ * The paths under `data_dir` that more than one process uses. A file in them may be open to another uid,
  * because the top folders (`runs`, `sockets` and so on) are closed to all but the service.
  */
 export interface DataDirLayout {
@@ -27,7 +27,7 @@ export interface DataDirLayout {
   controlSocket(service: ServiceName): string;
   logsDir: string;
   delegationLog: string;
-  /** What only that process reads and writes. */
+  /** The folder that only that process reads and writes. */
   privateDir(service: ServiceName): string;
   socketsDir: string;
   socketDir(run: string): string;

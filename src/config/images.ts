@@ -3,7 +3,7 @@ import { envNameProblem } from "../contract/public/task-env.js";
 
 const oneLine = z.string().regex(/^\P{Cc}{0,8192}$/u, "must be one line");
 
-/** The operator may say where programs and libraries are, which a caller may not. */
+/** The operator may set these in an image, although a task may not. */
 const SEARCH_PATHS = ["PATH", "LD_LIBRARY_PATH"];
 
 const imageEnv = z.record(z.string(), oneLine).superRefine((env, context) => {

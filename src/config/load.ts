@@ -43,7 +43,7 @@ function withResolvedLogin(registry: RegistryConfig, configDir: string): Registr
   return file ? { ...registry, [key]: resolvePath(file, configDir) } : registry;
 }
 
-/** Two registries that one user may use must not both claim a URL, a scope or the place of the main one. */
+/** Two registries of the same user must not share a URL or a scope, or both be the default. */
 function checkRegistries({ value, errorAt }: YamlFile<ConfigFile>): void {
   const everyone = value.users ? Object.keys(value.users) : [OWNER];
   const claimedBy = new Map<string, string>();

@@ -6,7 +6,7 @@ import { lacksPrice, type ModelConfig, secretVariables } from "./models.js";
 import { loginSources } from "./registries.js";
 import type { Config } from "./schema.js";
 
-/** Someone whose repositories agentbox works on. */
+/** A person whose repositories agentbox works on. */
 export interface User {
   name: string;
   uid: number;
@@ -19,7 +19,7 @@ export interface User {
   admin: boolean;
 }
 
-/** One of `users:`, or without those the owner. Stored tasks may name a user who has since been removed. */
+/** An entry of `users:`, or the owner if the config has none. A stored task may name a user who has been removed. */
 export function findUserIfAny(config: Config, name: string): User | undefined {
   const { users, limits } = config;
   const all = Object.keys(config.models);
@@ -42,7 +42,7 @@ export function findUser(config: Config, name: string): User {
   throw new AgentboxError("not_found", `The config has no user named ${name}; an admin can add them under users.`);
 }
 
-/** The config as a user is shown it: with their models alone, and a default among them. Not to be kept. */
+/** A copy of the config with only this user's models. Do not keep it, since a reload does not update it. */
 export function configForUser(config: Config, name: string): Config {
   const allowed = findUserIfAny(config, name)?.models;
   if (!allowed) return config;
@@ -64,7 +64,7 @@ export function requireAllowedModels(config: Config, user: string, wanted: strin
   );
 }
 
-/** The configured model that a display name stands for; any other name as it is. */
+/** The configured model that a display name stands for. Any other name is returned unchanged. */
 export function resolveModelName(config: Config, name: string): string {
   const slug = displayNameToModelSlug(name);
   if (slug === name || Object.hasOwn(config.models, slug)) return slug;
@@ -79,7 +79,7 @@ export function findModel(config: Config, name: string): ModelConfig {
   throw new AgentboxError("unknown_model", `There is no model named ${JSON.stringify(name)}; choose one of: ${known}.`);
 }
 
-/** Refuses a limit in dollars that could not be kept on this model. */
+/** Refuses a limit in dollars for a remote model that has no price. */
 export function checkCostLimit(config: Config, model: string, maxCostUsd: number | undefined): void {
   if (maxCostUsd === undefined || !lacksPrice(findModel(config, model))) return;
   const sentence = `max_cost_usd needs a price, and model ${model} has none; add its price to the config, or use token_budget.`;

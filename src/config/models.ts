@@ -18,7 +18,7 @@ const common = {
   description: z.string().max(500).optional(),
   context_window: positiveIntSchema.optional(),
   max_agents: positiveIntSchema.default(4),
-  // Responses refuses a lower limit.
+  // OpenAI's Responses API refuses a lower limit.
   max_output_tokens: positiveIntSchema.min(16).optional(),
   price: priceSchema.optional(),
   daily_cap: dailyCapSchema.optional(),
@@ -111,7 +111,7 @@ export function ollamaServerUrl({ endpoint }: OllamaModel): string {
   return new URL(endpoint).href.replace(/\/\/(localhost|0\.0\.0\.0|\[::1\])(?=[:/])/, "//127.0.0.1").replace(/\/$/, "");
 }
 
-/** Whether a limit in dollars would say nothing about this model. A local one with no price is free. */
+/** Whether this model's cost is unknown. A local model with no price counts as free. */
 export function lacksPrice(model: ModelConfig): boolean {
   return isRemoteModel(model) && !model.price;
 }

@@ -3,14 +3,14 @@ import { configEntryNameSchema, userNameSchema } from "../contract/names.js";
 import { envNameProblem, VARIABLE_NAME } from "../contract/public/task-env.js";
 import { filePathSchema } from "./value-schemas.js";
 
-/** What stands in a sandbox where a project's files expect a login. The gateway replaces it. */
+/** A sandbox gets this in place of a registry's login. The gateway replaces it with the real one. */
 export const LOGIN_PLACEHOLDER = "added-by-agentbox";
 
 const variableName = z.string().regex(VARIABLE_NAME, "must be the name of a variable, not its value");
 
-/** A secret's name is what a placeholder is for, so only the other reasons against a variable count. */
+/** Whether a sandbox may have this variable set to the placeholder. A name that looks like a secret's is allowed. */
 export function canHoldPlaceholder(name: string): boolean {
-  return envNameProblem(name, { isMadeUp: true }) === undefined;
+  return envNameProblem(name, { isDummyValue: true }) === undefined;
 }
 
 function isRegistryUrl(text: string): boolean {
@@ -42,7 +42,7 @@ const registrySchema = z
       .optional(),
     password_env: variableName.optional(),
     password_file: filePathSchema.optional(),
-    /** When absent, all. */
+    /** When absent, every user may use it. */
     users: z.array(userNameSchema).min(1).optional(),
     /** Makes it npm's main registry, or that of these scopes. A project's own files can also name it. */
     npm: z

@@ -4,7 +4,7 @@ import type { Config } from "./schema.js";
 
 type Tree = Record<string, unknown>;
 
-/** What a process builds on as it starts. */
+/** Keys that a process reads only when it starts, so that changing them needs a restart. */
 const READ_AT_START = [
   "data_dir",
   "http.listen",
@@ -60,7 +60,7 @@ function reloadModels(current: Config, wanted: Config, needsRestart: string[]): 
       if (!isDeepStrictEqual(gpus, model.gpus)) needsRestart.push(`models.${name}.gpus`);
       model = { ...model, gpus };
     }
-    // An unchanged model stays the same object, by which its holders know that it is unchanged.
+    // An unchanged model stays the same object, because other code detects a change by comparing references.
     return [name, old && isDeepStrictEqual(old, model) ? old : model];
   });
   return Object.fromEntries([...entries, ...running]);
@@ -78,7 +78,10 @@ function retireUsers(current: Config, next: Config): Config {
   };
 }
 
-/** The config to go on with, once the file says `wanted`. A removed model or user stays, retired, for its tasks. */
+/**
+ * Merges the reloaded file, `wanted`, into the running config. A removed model or user is kept, as retired, for its
+ * existing tasks.
+ */
 export function planReload(current: Config, wanted: Config): ReloadPlan {
   const needsRestart: string[] = [];
   let config = wanted;
@@ -99,7 +102,7 @@ export function planReload(current: Config, wanted: Config): ReloadPlan {
   return { config: { ...retireUsers(current, config), models, retired_models }, needsRestart };
 }
 
-/** The config as new work sees it. */
+/** The config for new tasks, which cannot use a retired model or user. */
 export function withoutRetired(config: Config): Config {
   const { retired_models: retired = [] } = config;
   if (retired.length + Object.keys(config.retired_users ?? {}).length === 0) return config;

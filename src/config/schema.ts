@@ -49,7 +49,7 @@ const limitsSchema = z.strictObject({
   model_retries: z.int().min(0).max(100).default(4),
   retry_delay: durationMsSchema.prefault("500ms"),
   retry_window: durationMsSchema.prefault("2m"),
-  /** For each user. */
+  /** Applies to each user separately. */
   daily_cap: dailyCapSchema.optional(),
   event_line: byteSizeSchema.prefault("1MiB"),
   event_stream: byteSizeSchema.prefault("50MiB"),
@@ -73,7 +73,7 @@ export const configFileSchema = z.strictObject({
   /** Where a `python_env` and its interpreter may lie, besides `repos_root`. */
   python_env_roots: z.array(reposRootSchema).default([]),
   owner: z.strictObject({ uid: uidOrGidSchema, gid: uidOrGidSchema }).optional(),
-  /** Takes the place of `owner` and `repos_root`. */
+  /** For several users. It replaces `owner` and `repos_root`. */
   users: usersSchema.optional(),
   http: httpSchema.prefault({}),
   default_model: z.string().optional(),
@@ -97,12 +97,12 @@ type Filled = "data_dir" | "owner" | "default_model";
 /** A checked config with every default applied and every path absolute. */
 export type Config = Omit<ConfigFile, Filled | "repos_root"> & { [K in Filled]-?: NonNullable<ConfigFile[K]> } & {
   file: string;
-  /** The owner's. */
+  /** The owner's roots. Each of `users` has their own. */
   repos_root: string[];
-  /** The roots that the file marks so. They stay marked when a variable overrides `repos_root`. */
+  /** The roots that the file marks `local_only`. They stay marked when a variable overrides `repos_root`. */
   local_only: string[];
-  /** Those of `models` that a reload found removed. They serve the tasks that they have, and take no new one. */
+  /** Models that a reload removed. They stay in `models` for their existing tasks, and take no new ones. */
   retired_models?: string[];
-  /** The users that a reload found removed. Their tasks go on, and their tokens are void. */
+  /** Users that a reload removed. Their tasks keep running, but their tokens stop working. */
   retired_users?: ConfigFile["users"];
 };

@@ -19,17 +19,17 @@ const variablesSchema = z.record(
   z.string().regex(/^\P{Cc}{0,8192}$/u, "must be one line"),
 );
 
-/** A throwaway database's password is no secret, so a name is refused only for what else it would do to a sandbox. */
+/** A throwaway database's password is not a secret, so names such as PGPASSWORD are allowed here. */
 const providedSchema = variablesSchema.superRefine((env, context) => {
   for (const name of Object.keys(env)) {
-    const message = envNameProblem(name, { isMadeUp: true });
+    const message = envNameProblem(name, { isDummyValue: true });
     if (message) context.addIssue({ code: "custom", path: [name], message });
   }
 });
 
 const serviceSchema = z.strictObject({
   description: z.string().max(500).optional(),
-  /** Run as it is. When absent, `packages` and `run` build one on Debian. */
+  /** An image to run unchanged. When absent, one is built on Debian from `packages` and `run`. */
   image: imageSchema.shape.base,
   packages: imageSchema.shape.packages,
   run: imageSchema.shape.run,
@@ -91,7 +91,7 @@ function toArgv(command: string | string[]): string[] {
   return typeof command === "string" ? ["/bin/sh", "-c", command] : command;
 }
 
-/** Nothing for a name that the config does not list. The name may be a repository's. */
+/** Undefined for a name that the config does not list. The name may come from a repository, and is untrusted. */
 export function findService({ services }: WithServices, name: string): ServiceDefinition | undefined {
   if (!Object.hasOwn(services, name)) return undefined;
   const { description: _, ...entry } = services[name] as ServiceEntry;
@@ -113,7 +113,7 @@ export function allServices(config: WithServices): ServiceDefinition[] {
   return Object.keys(config.services).flatMap((name) => findService(config, name) ?? []);
 }
 
-/** All that the config decides of how a service behaves, as text for a cache key. */
+/** The settings that affect how a service behaves, as text for a cache key. */
 export function serviceIdentity(config: WithServices, name: string): string {
   const { ready_timeout: _, ...behaviour } = findService(config, name) ?? { name, ready_timeout: 0 };
   return JSON.stringify(behaviour);

@@ -57,7 +57,7 @@ export function loginPlaceholdersFor(config: WithSetup, user: string | undefined
   return Object.fromEntries(names.map((name) => [name, LOGIN_PLACEHOLDER]));
 }
 
-/** `setup.env`, with what leads a user's package managers to their private registries. It holds no login. */
+/** `setup.env`, plus the variables that point package managers at the user's private registries. It holds no login. */
 export function setupEnvFor(config: WithSetup, user: string | undefined): Record<string, string> {
   const env = { ...config.setup.env, ...loginPlaceholdersFor(config, user) };
   for (const [, { url, npm, python }] of registriesForUser(config, user)) {

@@ -12,7 +12,7 @@ const userSchema = z.strictObject({
   uid: uidOrGidSchema,
   gid: uidOrGidSchema,
   repos_root: reposRootListSchema(userRoot),
-  /** When absent, all. */
+  /** When absent, the user may use every model. */
   models: z.array(z.string()).min(1).optional(),
   /** The user's weight when several wait for the same slots. */
   share: z.number().positive().default(1),
@@ -23,4 +23,4 @@ const userSchema = z.strictObject({
 
 export const usersSchema = z
   .record(userNameSchema, userSchema)
-  .refine((users) => Object.keys(users).length > 0, "must name a user; leave it out to serve the owner alone");
+  .refine((users) => Object.keys(users).length > 0, "must name a user; leave it out if only the owner uses agentbox");

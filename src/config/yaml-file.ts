@@ -20,9 +20,9 @@ export interface YamlFile<T> {
   errorAt(mistake: Mistake): AgentboxError;
 }
 
-/** Mistakes that the parser words for a programmer. */
+/** Plainer wording for the parser's most cryptic errors. */
 const PLAINER: Partial<Record<YamlErrorCode, string>> = {
-  BLOCK_AS_IMPLICIT_KEY: 'a key cannot stand here; check the indentation, and put text that holds ": " in quotes',
+  BLOCK_AS_IMPLICIT_KEY: 'a key is not allowed here; check the indentation, and put text that holds ": " in quotes',
   MULTIPLE_DOCS: 'a second document begins here; remove the "---"',
 };
 

@@ -47,7 +47,7 @@ function toMistake(issue: z.core.$ZodIssue): Mistake {
   return { path: issue.path, problem: detail ?? issue.message };
 }
 
-/** Checks a value and words its first mistake. A misspelt key comes first, as it explains the missing one. */
+/** Checks a value and describes its first mistake. A misspelt key comes first, as it explains the missing one. */
 export function validate<S extends z.ZodType>(schema: S, input: unknown): Validated<z.output<S>> {
   const parsed = schema.safeParse(input, { error: describeIssue });
   if (parsed.success) return { ok: true, value: parsed.data };

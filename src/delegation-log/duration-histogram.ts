@@ -16,7 +16,7 @@ function bucketToMs(bucket: number): number {
   return (bucket - power * PER_POWER) * 10 ** power;
 }
 
-/** Counts times by their first three digits, so that its size does not follow their number. */
+/** Gives percentiles of any number of durations in bounded memory, by rounding each to three significant digits. */
 export class DurationHistogram {
   readonly #blocks: (Uint32Array | undefined)[] = [];
   #size = 0;

@@ -26,7 +26,9 @@ export function findFirstTimestamp(head: Buffer): number | undefined {
   return Date.parse(/"ts"\s*:\s*"([^"]+)"/.exec(head.toString("latin1"))?.[1] ?? "") || undefined;
 }
 
-/** When a file's first line was made. Unlike its times, that survives a copy; unlike its name, a mix of rotators. */
+/**
+ * The time in a file's first line. A copy changes the file's own times, and each rotation tool names files differently.
+ */
 function firstLineTime({ path, gzip }: LogFile): number | undefined {
   let fd: number;
   try {
@@ -45,7 +47,10 @@ function firstLineTime({ path, gzip }: LogFile): number | undefined {
   }
 }
 
-/** Orders files that begin in the same millisecond. logrotate's numbers grow with age, and all others fall. */
+/**
+ * Orders files that begin in the same millisecond. logrotate gives older files higher numbers; other names sort oldest
+ * first.
+ */
 function rotationOrder(name: string): number {
   const [, age] = /\.jsonl\.(\d+)/.exec(name) ?? [];
   return age ? -Number(age) : Number(name.replace(/\D/g, ""));

@@ -6,7 +6,7 @@ const MAX_NAMES = 2000;
 
 type Lists = NonNullable<LogStats["names"]>;
 
-/** What the tasks could be filtered by, gathered in the pass that sums them. */
+/** Collects the models, agents, repositories and users in the log, which the dashboard offers as filters. */
 export class FilterValueCollector {
   readonly #seen: Record<keyof Lists, Set<string>> = {
     model: new Set(),

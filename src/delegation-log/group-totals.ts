@@ -4,7 +4,7 @@ import { NO_USAGE, type Usage } from "../contract/public/token-usage.js";
 import { DurationHistogram } from "./duration-histogram.js";
 import type { FinalState, TaskLine } from "./parse-line.js";
 
-/** How some runs fared whose work was not the task's result: as well as the best that ended its attempt. */
+/** The state to count for runs whose work was not delivered: the best among those that were last in their attempt. */
 function stateOfUnchosenRuns({ state, runs }: TaskLine, groupRuns: RunSummary[]): FinalState {
   const hasLaterRound = (run: RunSummary): boolean =>
     runs.some(({ attempt, round }) => attempt === run.attempt && round > run.round);

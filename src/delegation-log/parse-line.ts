@@ -33,7 +33,7 @@ function isWholeTask({ state, repo, runs, timings }: TaskLine): boolean {
 
 export const isTaskLine = (line: LogLine): line is TaskLine => line.type === "delegation";
 
-/** Gives nothing for a damaged line. Only what is summed and filtered on is checked: the schema would take far longer. */
+/** Undefined for a damaged line. Only the fields that stats and filters use are checked. */
 export function parseLogLine(text: string): LogLine | undefined {
   try {
     const line: LogLine = JSON.parse(text);

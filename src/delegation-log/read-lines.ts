@@ -7,12 +7,12 @@ import { KIB, MIB } from "../util/units.js";
 import { parseLogLine } from "./parse-line.js";
 import { type LogSegment, openLogSegment } from "./segments.js";
 
-/** Others get their turn after each chunk, which takes about a millisecond. */
+/** Small enough that parsing one chunk does not hold up the server's other calls. */
 const CHUNK_BYTES = 256 * KIB;
 const MAX_LINE_BYTES = MIB;
 const NEWLINE = 0x0a;
 
-/** Gets a line, or nothing for a damaged one, and the offsets of its start and the next. `true` ends the scan. */
+/** Gets a line (undefined if damaged) and its start and end offsets. Returns true to stop reading. */
 export type LogLineVisitor = (line: LogLine | undefined, start: number, end: number) => boolean;
 
 async function* plainChunks(file: FileHandle, from: number): AsyncGenerator<Buffer> {
@@ -40,7 +40,7 @@ async function* gzipChunks(file: FileHandle, from: number): AsyncGenerator<Buffe
   }
 }
 
-/** Visits a segment's lines from an offset in its plain text. A last line with no end is left for later while it may grow. */
+/** Visits a segment's lines from an offset in its plain text. The current file's unfinished last line is skipped. */
 export async function forEachLogLine(
   logsDir: string,
   listed: LogSegment,

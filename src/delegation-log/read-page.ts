@@ -8,9 +8,9 @@ import { type LogSegment, listLogSegments, mayOverlapRange } from "./segments.js
 const DEFAULT_LINES = 50;
 /** How much of a plain file is read at each step backwards. */
 const WINDOW_BYTES = MIB;
-/** The cursor before the first line that there will ever be. */
+/** The cursor for the start of the log. */
 const BEGINNING = "0.0.0";
-/** The offset after all of a compressed file, so that a follower who waits there need not inflate it at each poll. */
+/** Marks the end of a compressed file, so that `log --follow` need not decompress it at each poll. */
 const PAST_END = 10 ** 15 - 1;
 
 export interface LogPageOptions {
@@ -31,7 +31,7 @@ type Position = [at: number, offset: number];
 
 const formatCursor = ({ key, startMs }: LogSegment, offset: number): string => `${key}.${startMs}.${offset}`;
 
-/** A place in a file that has been deleted is the start of the next. */
+/** A cursor into a file that has been deleted points to the start of the next file. */
 function parseCursor(segments: LogSegment[], cursor: string): Position {
   const [, key, startMs, offset] = /^([0-9a-f]+)\.(\d{1,15})\.(\d{1,15})$/.exec(cursor) ?? [];
   if (!key) throw new AgentboxError("invalid_request", "cursor must be the one that a page gave, unchanged.");
@@ -67,7 +67,9 @@ interface Match {
   damagedBefore: number;
 }
 
-/** The last matches that begin in a stretch of a segment: as few as fill a page that has `lines` and `bytes` already. */
+/**
+ * The last matching lines that begin in a byte range: just enough to fill a page that has `lines` and `bytes` so far.
+ */
 async function lastMatchesInRange(
   { filter, isFull, scan }: PageReader,
   segment: LogSegment,
@@ -76,7 +78,7 @@ async function lastMatchesInRange(
 ): Promise<{ found: Match[]; damaged: number }> {
   const found: Match[] = [];
   let [damaged, pageBytes] = [0, bytes];
-  // From a byte earlier, so that what comes first is the end of another stretch's line.
+  // Start a byte early, so that the first line, which may be partial, always belongs to the range before.
   await scan(segment, Math.max(0, from - 1), (line, start, end) => {
     if (start < from || start >= to) return start >= to;
     if (!line) damaged++;

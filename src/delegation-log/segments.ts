@@ -7,10 +7,10 @@ import { errnoOf } from "../util/errors.js";
 import { findFirstTimestamp, type LogFile, listLogFiles, readLogFileHead } from "./files.js";
 import type { TimeRange } from "./filter.js";
 
-/** A file of the log, known by its first line: that lasts through a rename, a copy and compression. */
+/** One file of the log. Its key is a hash of its first line, which survives a rename, a copy and compression. */
 export interface LogSegment extends LogFile {
   key: string;
-  /** The time of its first line, or if that is not `dated`, of its last change. */
+  /** The time in its first line if it has one (`dated`), and otherwise the time of the file's last change. */
   startMs: number;
   dated: boolean;
   bytes: number;
@@ -18,7 +18,7 @@ export interface LogSegment extends LogFile {
 
 const KEY_BYTES = 1024;
 const TRIES = 20;
-/** Lines are in the order of their times, but for a clock that was set back. */
+/** Lines are in time order, unless the clock was set back. This allows for that. */
 const CLOCK_SLACK_MS = 86_400_000;
 
 function inflate(head: Buffer): Buffer {
@@ -29,7 +29,7 @@ function inflate(head: Buffer): Buffer {
   }
 }
 
-/** Nothing for a file that has no whole line yet. */
+/** Undefined for a file that has no whole line yet. */
 function identify(file: LogFile, fd: number): LogSegment | undefined {
   const text = file.gzip ? inflate(readLogFileHead(file, fd)) : readLogFileHead(file, fd);
   const head = text.toString("latin1", 0, KEY_BYTES);
@@ -62,7 +62,7 @@ function keepsRotatingError(): AgentboxError {
   return new AgentboxError("wrong_state", "The log's files keep changing their names; try again.");
 }
 
-/** The log's files that hold lines, oldest first, from a moment at which none was being rotated. */
+/** The log's files that hold lines, oldest first. They are listed again if a rotation happens meanwhile. */
 export function listLogSegments(logsDir: string): LogSegment[] {
   for (let tries = 0, files = listLogFiles(logsDir); tries < TRIES; tries++) {
     const segments = files.flatMap(readSegment);
@@ -83,7 +83,7 @@ export function mayOverlapRange(segments: LogSegment[], at: number, { sinceMs, u
   return endMs + CLOCK_SLACK_MS >= sinceMs && segment.startMs - CLOCK_SLACK_MS < untilMs;
 }
 
-/** Opens a segment wherever a rotation has put it since it was listed. Nothing if it has been deleted. */
+/** Opens a segment wherever a rotation has put it since it was listed. Undefined if it has been deleted. */
 export async function openLogSegment(
   logsDir: string,
   listed: LogSegment,

@@ -17,7 +17,7 @@ function offsetFormatter(timeZone: string): Intl.DateTimeFormat {
   }
 }
 
-/** Turns moments into the times on a zone's clocks, and back. */
+/** Converts between epoch milliseconds and a time zone's local time. */
 export class TimeZone {
   readonly name: string;
   readonly #formatter: Intl.DateTimeFormat;
@@ -42,7 +42,10 @@ export class TimeZone {
     return new Date(ms + this.#offsetMs(ms)).toISOString().slice(0, 19);
   }
 
-  /** `clock` is the time on the clocks, read as if in UTC. One that comes twice is the first; a skipped one, the next. */
+  /**
+   * `clock` is a local time, parsed as if it were UTC. Around a daylight-saving change, a repeated time means its first
+   * occurrence, and a skipped time moves forward.
+   */
   toEpochMs(clock: number): number {
     const [early, late] = [clock - this.#offsetMs(clock - DAY_MS), clock - this.#offsetMs(clock + DAY_MS)];
     return [early, late].find((ms) => ms + this.#offsetMs(ms) === clock) ?? early;

@@ -16,7 +16,7 @@ export async function inlinePromptFile(
     throw invalidRequest("Give exactly one of prompt and prompt_file.");
   if (file === undefined) return request;
   const path = typeof file === "string" && file !== "-" && resolvePath(file, folder);
-  // stdin carries the protocol, under whichever name.
+  // stdin carries the protocol, so it must not be read under any name, such as /dev/stdin.
   if (!path || statSync(path, { throwIfNoEntry: false })?.isFile() === false) {
     throw invalidRequest("prompt_file must be the path of a regular file.");
   }

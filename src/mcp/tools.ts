@@ -8,7 +8,7 @@ import { inlinePromptFile } from "./prompt-file.js";
 
 const TOOL_NAMES = Object.keys(OPERATION_EFFECTS) as OperationName[];
 
-/** Not for planning, so a planner pays for their schemas only if they are asked for by name. */
+/** Planners rarely need these, and each schema costs them tokens, so they are offered only if `--tools` names them. */
 const OPT_IN_TOOLS: OperationName[] = [
   "read_log",
   "get_stats",
@@ -83,7 +83,7 @@ export interface McpTool {
   request(given: Record<string, unknown>, takesProgress: boolean): Promise<Record<string, unknown>>;
 }
 
-/** Planners pay for every byte of a schema, so what says nothing to a model is dropped. */
+/** A schema costs the planner tokens, so keywords that do not help a model are dropped. */
 function trimSchema({ jsonSchema }: { jsonSchema: z.core.JSONSchema.BaseSchema }): void {
   if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum;
   // Unicode classes in a pattern make some clients' validators throw.

@@ -7,7 +7,7 @@ import type { Progress } from "../contract/public/results.js";
 export interface Endpoint {
   connection: Pick<RequestOptions, "socketPath" | "host" | "port" | "protocol" | "agent">;
   headers?: Record<string, string>;
-  /** The sentence for when it does not answer. */
+  /** The error message for when it does not answer. */
   unreachable(cause: unknown): string;
 }
 

@@ -13,7 +13,7 @@ import { formatBytes, MIB } from "../util/units.js";
 const DISCARD_MS = 10_000;
 
 export interface CallContext {
-  /** Fires when the caller has gone. Tie waits to it, never work. */
+  /** Fires when the caller has gone. Use it to end a wait, never to stop a task. */
   signal: AbortSignal;
   progress(progress: Progress): void;
 }
@@ -29,7 +29,7 @@ export type Handlers<Api extends Operations> = {
 export interface RpcServerOptions {
   log: Logger;
   maxBodyBytes?: number;
-  /** Told of every call that ends in an error. `body` is not validated. */
+  /** Called for every call that ends in an error. `body` is not validated. */
   onError?(operation: string, body: unknown, error: AgentboxError, http: FastifyRequest): void;
 }
 

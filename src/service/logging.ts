@@ -27,7 +27,7 @@ function redactSecrets(line: string): string {
   return text.replace(SECRET_SHAPES, REDACTED);
 }
 
-/** Names its fields, since libraries hang whole requests on their errors. */
+/** Logs only these fields, since some libraries attach whole requests to their errors. */
 function describeError(error: unknown, depth = 0): unknown {
   if (error === undefined) return undefined;
   if (!(error instanceof Error)) return String(error);

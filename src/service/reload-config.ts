@@ -10,7 +10,7 @@ export function reloadConfig(config: Config, log: Logger, onReloaded: (before: C
   try {
     wanted = loadConfig(config.file);
   } catch (error) {
-    log.error(`the config was not reloaded, and the earlier one holds: ${messageOf(error)}`);
+    log.error(`the config was not reloaded, and the previous one stays in force: ${messageOf(error)}`);
     return;
   }
   const before = { ...config };

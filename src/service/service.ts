@@ -13,13 +13,13 @@ import { createLogger } from "./logging.js";
 import { reloadConfig } from "./reload-config.js";
 
 export interface ServiceContext {
-  /** A reload replaces its members. What must follow one reads them at each use. */
+  /** A reload replaces its members, so read them at each use instead of keeping them. */
   config: Config;
   layout: DataDirLayout;
   log: Logger;
 }
 
-/** A process's control API, and how to let go of what it holds. Closing leaves running agents alone. */
+/** A process's control API, and how to release its resources. Closing leaves running agents alone. */
 export interface Service {
   app: FastifyInstance;
   /** Called once the config has changed from `before`. */

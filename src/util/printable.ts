@@ -1,4 +1,7 @@
-/** Controls (but tab and newline), direction marks and line separators: all can make a terminal lie. */
+/**
+ * Controls (but tab and newline), direction marks and line separators: each can make a terminal show something
+ * misleading.
+ */
 const DECEPTIVE = /(?![\t\n])[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
 
 /** Shows what a terminal would act on as `\uXXXX`. Inside a JSON string that keeps the value. */

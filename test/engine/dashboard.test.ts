@@ -118,7 +118,7 @@ test("another user sees the GPU's model, and neither the tasks nor the name", as
   await row(card("GPUs"), "coder").waitFor();
   expect(await page.content()).not.toContain("alice");
   await go("history");
-  await shows(page, "No task that has ended");
+  await shows(page, "No finished task");
   await go("usage?by=user");
   await shows(page, "No task ended");
   await go(`task/${tasks.good.invocation_id}`);

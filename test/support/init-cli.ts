@@ -1,12 +1,14 @@
+import { vi } from "vitest";
 import { SANDBOX_UID } from "../../src/contract/names.js";
-import { runCli } from "./spawn-cli.js";
-
-const inSandbox = process.getuid() === SANDBOX_UID;
+import { runCliInProcess } from "./in-process-cli.js";
 
 /** Who runs `init`. It refuses the sandbox's uid as an owner, so under `agentbox check` it is told another. */
-export const CALLER = inSandbox ? { uid: 1000, gid: 1000 } : { uid: process.getuid(), gid: process.getgid() };
-const AS_CALLER = inSandbox && { NODE_OPTIONS: "--import=data:text/javascript,process.getuid=process.getgid=()=>1000" };
+export const CALLER =
+  process.getuid() === SANDBOX_UID ? { uid: 1000, gid: 1000 } : { uid: process.getuid(), gid: process.getgid() };
 
 /** It finds no package manager unless `env` gives it a PATH, since asking them all takes seconds. */
-export const runInit = (args, { cwd, env }) =>
-  runCli(["init", "--offline", ...args], { cwd, env: { PATH: "/nonexistent", ...env, ...AS_CALLER } });
+export async function runInit(args, { cwd, env }) {
+  using _uid = vi.spyOn(process, "getuid").mockReturnValue(CALLER.uid);
+  using _gid = vi.spyOn(process, "getgid").mockReturnValue(CALLER.gid);
+  return await runCliInProcess(["init", "--offline", ...args], { cwd, env: { PATH: "/nonexistent", ...env } });
+}

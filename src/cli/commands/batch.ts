@@ -27,7 +27,10 @@ function phasePrinter(): (progress: Progress) => void {
 export function defineBatchCommand(command: Command): void {
   const fields = listRequestFields("delegate_batch").filter(({ name }) => name !== "tasks");
   const flags = addRequestFlags(command, fields, { overridesFile: true });
-  command.argument("<file>", "A YAML file of tasks and shared defaults, which flags replace; - reads stdin");
+  command.argument(
+    "<file>",
+    "A YAML file of tasks and their shared defaults, or - for stdin. Flags override the defaults",
+  );
   command.action(async (path: string) => {
     const { config, json } = readGlobalFlags(command);
     const { request, locate } = await readBatchFile(path, await buildRequestFromFlags(fields, flags(), {}));

@@ -13,7 +13,7 @@ interface Server {
 }
 
 const SKILL = join(PACKAGE_ROOT, "skills", "agentbox");
-/** What else decides where the daemon is. The API token is a secret, and is never printed. */
+/** Other variables that say where the daemon is. The API token is a secret, and is never printed. */
 const PASSED_ON = ["AGENTBOX_URL", "AGENTBOX_API_TOKEN_FILE", "AGENTBOX_DATA", "XDG_DATA_HOME"];
 /** Codex cuts a call at this limit, so it must outlast the default wait of 30 minutes. */
 const CODEX_TOOL_TIMEOUT_SECONDS = 3600;
@@ -60,7 +60,7 @@ function forCodex({ command, args, env }: Server): string[] {
 const CLIENTS = { claude: forClaude, codex: forCodex };
 
 export function defineConnectCommand(command: Command): void {
-  command.addArgument(new Argument("<client>", "The planner").choices(Object.keys(CLIENTS)));
+  command.addArgument(new Argument("<client>", "The MCP client to connect").choices(Object.keys(CLIENTS)));
   command.action((client: keyof typeof CLIENTS) => {
     const server = serverFor(readGlobalFlags(command).config, process.env);
     const registration = CLIENTS[client](server).join("\n");

@@ -35,7 +35,7 @@ function requireWhole({ handle, state, base, commit, complete }: PatchPage): voi
 export const defineDiffCommand: CommandDefinition = (command) => {
   command
     .argument("<id>", TASK_ID_ARGUMENT.description)
-    .option("--run-id <id>", "The patch after this run (default: the chosen one)")
+    .option("--run-id <id>", "Print the patch as it was after this run (default: the run that was delivered)")
     .action(async (id: string, { runId }: { runId?: string }) => {
       const { config, json } = readGlobalFlags(command);
       const { call } = createClient({ config });

@@ -18,7 +18,7 @@ async function doctor(command: Command): Promise<void> {
   const interrupt = new AbortController();
   onInterrupt((exitCode) => {
     if (interrupt.signal.aborted) process.exit(exitCode);
-    printToStderr("Tidying up.");
+    printToStderr("Cleaning up.");
     interrupt.abort(exitCode);
   });
   const checks: Diagnostic[] = [];

@@ -14,7 +14,7 @@ import { proposeSetupSection, renderSetupSection } from "../init/setup-proposal.
 
 const SYSTEM_DATA = "/var/lib/agentbox";
 
-/** What sudo makes inside the person's own folder stays theirs to edit. */
+/** Under sudo, a file created in the user's own folder is given to them, so that they can edit it. */
 function chownToSudoUser(path: string, { viaSudo, owner }: HostDefaults): void {
   if (viaSudo && statSync(dirname(path)).uid === owner.uid) chownSync(path, owner.uid, owner.gid);
 }
@@ -96,8 +96,8 @@ async function init(command: Command, { force, system, offline }: Flags): Promis
 
 export function defineInitCommand(command: Command): void {
   command
-    .option("--force", "Replace a config that exists")
+    .option("--force", "Overwrite an existing config")
     .option("--system", `For a system service: write ${SYSTEM_CONFIG}, with its data in ${SYSTEM_DATA}`)
-    .option("--offline", "Do not ask the package indexes for the hosts of their downloads")
+    .option("--offline", "Do not contact package registries to find their download hosts")
     .action((flags) => init(command, flags));
 }

@@ -18,7 +18,7 @@ function parseCount(text: string): number {
   throw new InvalidArgumentError("It must be a whole number from 1.");
 }
 
-/** The place before the last `count` matches. They are read again from there, so that none need be held. */
+/** The cursor before the last `count` matching lines. They are read again from there, to keep memory bounded. */
 async function cursorBefore(source: LogSource, request: LogRequest, count: number): Promise<string | undefined> {
   let cursor: string | undefined;
   for (let left = count; left > 0; ) {
@@ -39,7 +39,7 @@ function retryUntilDaemonAnswers(read: () => Promise<LogPage>): Promise<LogPage>
   });
 }
 
-/** Resolves once the reader has taken the lines, and says whether there still is one. */
+/** Resolves once the lines are written, with false if stdout has been closed. */
 function write(lines: string[]): Promise<boolean> {
   if (lines.length === 0) return Promise.resolve(true);
   return new Promise((resolve) => process.stdout.write(`${lines.join("\n")}\n`, (error) => resolve(!error)));
@@ -69,8 +69,10 @@ async function run(command: Command): Promise<void> {
 export const defineLogCommand: CommandDefinition = (command) => {
   addLogFlags(command)
     .addOption(new Option("--type <type>", "Only lines of this type").choices(LOG_TYPES))
-    .option("--handle <handle>", "Only this task's")
-    .option("-n, --last <count>", "Only the last so many", parseCount)
-    .addOption(new Option("-f, --follow", "Print the last 10, then each new line").conflicts("until"))
+    .option("--handle <handle>", "Only lines about this task")
+    .option("-n, --last <count>", "Only the last <count> lines", parseCount)
+    .addOption(
+      new Option("-f, --follow", "Print the last 10 lines, then each new one as it is written").conflicts("until"),
+    )
     .action(() => run(command));
 };

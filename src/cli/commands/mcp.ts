@@ -6,7 +6,7 @@ import { readGlobalFlags } from "../command-helpers.js";
 import { printToStderr } from "../output.js";
 
 export function defineMcpCommand(command: Command): void {
-  command.option("--tools <names>", "Serve only these, such as delegate_task,dispatch_*");
+  command.option("--tools <names>", "Offer only these tools, such as delegate_task,dispatch_*");
   command.action(({ tools }) => {
     const { call } = createClient({ config: readGlobalFlags(command).config });
     const options = { call, folder: process.cwd(), tools: tools === undefined ? undefined : parseToolList(tools) };

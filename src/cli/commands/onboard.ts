@@ -29,7 +29,7 @@ function projectFileIn(folder: string): string | undefined {
   }
 }
 
-/** A link is the repository's to aim, so it is neither read nor written through. */
+/** A repository could point a symlink anywhere, so only a regular file is read or written. */
 function read(path: string): string {
   const stats = lstatSync(path, { throwIfNoEntry: false });
   if (stats && !stats.isFile()) throw new AgentboxError("invalid_request", `${path} is not a regular file.`);
@@ -39,7 +39,7 @@ function read(path: string): string {
 export const defineOnboardCommand: CommandDefinition = (command) => {
   const fields = listRequestFields("onboard_repository").filter(({ name }) => name !== "project_file");
   const flags = addRequestFlags(command, fields);
-  command.option("--write", "Save what was found in .agentbox.yaml, keeping what that file already says");
+  command.option("--write", "Save the detected settings in .agentbox.yaml; settings already there are kept");
   command.action(async ({ write }: { write?: boolean }) => {
     const request = (await buildRequestFromFlags(fields, flags(), {})) as Request<"onboard_repository">;
     const file = projectFileIn(request.repo_path);

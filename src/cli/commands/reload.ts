@@ -7,11 +7,11 @@ import { findSupervisorPid } from "../up/pid-file.js";
 
 export function defineReloadCommand(command: Command): void {
   command.action(() => {
-    // A mistake in the file is told here, and not only in the log.
+    // Loading the config here shows a mistake to the user, and not only in the daemon's log.
     const { data_dir: dataDir } = loadConfig(readGlobalFlags(command).config);
     const pid = findSupervisorPid(dataDir);
     if (!pid) {
-      const sentence = `No \`agentbox up\` is running on ${dataDir}; if the three processes run apart, send each a SIGHUP.`;
+      const sentence = `No \`agentbox up\` is running on ${dataDir}; if you started the three processes separately, send each a SIGHUP.`;
       throw new AgentboxError("daemon_unavailable", sentence);
     }
     try {

@@ -19,7 +19,7 @@ const ENTRY_POINTS: Record<ServiceName, () => Promise<Create>> = {
 };
 
 const CLOSE_LIMIT_MS = 8000;
-/** How long the process of a supervisor that was just killed may take to let go of its lock. */
+/** After a supervisor is killed, its processes may take this long to release their locks. */
 const LOCK_WAIT_MS = 2000;
 
 async function startSupervised(name: ServiceName, configFlag: string | undefined): Promise<RunningService> {
@@ -41,7 +41,7 @@ async function serve(name: ServiceName, configFlag: string | undefined, supervis
     closing = true;
     void Promise.race([running?.close(), delay(CLOSE_LIMIT_MS)]).then(() => process.exit());
   };
-  // One that comes during start-up may be for a change that was made after the file was read.
+  // A SIGHUP during start-up is applied afterwards, since the file may have changed after it was read.
   let isReloadPending = false;
   const reload = (): void => {
     isReloadPending = !running;

@@ -125,8 +125,14 @@ async function install(command: Command, flags: Flags): Promise<void> {
 export function defineServiceInstallCommand(command: Command): void {
   command
     .option("--compose <dir>", "Build the images and write a Compose project there, instead of systemd units")
-    .option("--user <account>", "With --compose, a name or UID:GID to run as (default: agentbox for root, else you)")
+    .option(
+      "--user <account>",
+      "With --compose, the account name or UID:GID to run as (default: you, or agentbox if you are root)",
+    )
     .addOption(new Option("--root <dir>", "Write the units under this folder instead of /").conflicts("compose"))
-    .option("--secrets <dir>", "The folder that only the gateway sees (default: the config's, plus -secrets)")
+    .option(
+      "--secrets <dir>",
+      "The folder for API keys, which only the gateway can read (default: <config folder>-secrets)",
+    )
     .action((flags) => install(command, flags));
 }

@@ -12,7 +12,7 @@ import { type CommandDefinition, printResult, readGlobalFlags } from "../command
 import { printToStderr } from "../output.js";
 import { renderTable } from "../render/table.js";
 
-/** Root goes on as the service's user, or the server could not read what it writes. */
+/** Root switches to the service's user, since the server could not read files that root wrote. */
 function switchToServiceUser(layout: DataDirLayout): void {
   const folder = [layout.privateDir("server"), layout.dataDir].find((path) => existsSync(path));
   if (!folder || process.getuid?.() !== 0) return;
@@ -30,16 +30,16 @@ function withTokens<T>(command: Command, use: (tokens: ApiTokens, config: Config
     return use(new ApiTokens(layout), config);
   } catch (cause) {
     if (!["EACCES", "EPERM", "EROFS"].includes(errnoOf(cause) ?? "")) throw cause;
-    const sentence = `The tokens in ${layout.dataDir} are closed to this user; run this as root, or as the user who runs agentbox.`;
+    const sentence = `The tokens in ${layout.dataDir} cannot be accessed by this user; run this as root, or as the user who runs agentbox.`;
     throw new AgentboxError("forbidden", sentence, { cause });
   }
 }
 
 export const defineTokenCreateCommand: CommandDefinition = (command) => {
   command
-    .argument("[user]", "One of the config's users; with no users, leave it out")
-    .option("--admin", "Let it act on everyone's tasks and on the service; needs no user")
-    .option("--label <text>", "What it is for, as `token list` shows it")
+    .argument("[user]", "A name under `users` in the config; leave it out if the config has none")
+    .option("--admin", "Create an admin token, which can manage all users' tasks and the service; the user is optional")
+    .option("--label <text>", "A note on what the token is for, shown by `token list`")
     .action((user, { admin = false, label }) => {
       const made = withTokens(command, (tokens, config) => {
         const grant = newTokenGrant(config, user, admin);

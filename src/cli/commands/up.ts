@@ -50,6 +50,6 @@ async function detached(command: Command): Promise<void> {
 
 export function defineUpCommand(command: Command): void {
   command
-    .option("-d, --detach", "Return once it is ready, and log to <data_dir>/logs/agentbox.log")
+    .option("-d, --detach", "Run in the background, and log to <data_dir>/logs/agentbox.log")
     .action(({ detach }) => (detach ? detached(command) : inForeground(command)));
 }

@@ -9,7 +9,7 @@ import { createProgressPrinter } from "../progress-printer.js";
 import { renderAgentStep } from "../render/agent-steps.js";
 import { escapeNewlines } from "../render/format.js";
 
-/** Prints steps under the title of their run, which is repeated when attempts take turns. */
+/** Prints steps under the title of their run, which is repeated when parallel attempts alternate. */
 function stepPrinter(full: boolean): (page: StepPage) => void {
   let current: string | undefined;
   return ({ runs, untrusted }) => {
@@ -29,7 +29,7 @@ function printJsonSteps({ untrusted }: StepPage): void {
 export const defineWatchCommand: CommandDefinition = (command) => {
   command
     .argument("<id>", TASK_ID_ARGUMENT.description)
-    .option("--run-id <id>", "Only this run's steps; a check's run gives its output")
+    .option("--run-id <id>", "Only this run's steps; for a check's run, print its output")
     .option("--full", "Do not shorten long commands and results to six lines")
     .action(async (id: string, { runId, full = false }: { runId?: string; full?: boolean }) => {
       const { config, json } = readGlobalFlags(command);

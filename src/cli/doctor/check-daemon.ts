@@ -42,6 +42,6 @@ export function diagnoseDaemon(state: DaemonSocketStates): Diagnostic {
     return failedDiagnostic("daemon", `Part of it does not answer: the ${down.join(" and the ")}.`, fix);
   }
   if (SERVICES.every((name) => state[name] === "up")) return okDiagnostic("daemon", "All three processes listen.");
-  const message = "Its sockets are closed to this user, so the models are checked with this shell's keys.";
+  const message = "This user cannot connect to its sockets, so the models are checked with this shell's keys.";
   return warningDiagnostic("daemon", message, "Run doctor with sudo, or as the user who runs agentbox.");
 }

@@ -39,7 +39,7 @@ function canAccess(path: string, mode: number): boolean {
 }
 
 const MODE_RULES = {
-  private: { bits: 0o007, chmod: "o-rwx", harm: "lets every user of this host in", as: failedDiagnostic },
+  private: { bits: 0o007, chmod: "o-rwx", harm: "lets every user of this host access it", as: failedDiagnostic },
   fixed: { bits: 0o002, chmod: "o-w", harm: "lets every user of this host change it", as: failedDiagnostic },
   secret: { bits: 0o004, chmod: "o-rwx", harm: "lets every user of this host read the key", as: warningDiagnostic },
 };
@@ -65,7 +65,7 @@ function checkDataDirLocation({ data_dir: dataDir }: Config): Diagnostic[] {
   return [failedDiagnostic(CHECK, `data_dir ${dataDir} does not exist, and this user cannot make it.`, fix)];
 }
 
-/** Leaves under `data_dir` are open to other uids, so all privacy comes from the folders above them. */
+/** Files under `data_dir` are open to other uids, so only the modes of the folders above keep them private. */
 export function checkFolderPermissions(config: Config): Diagnostic[] {
   const layout = dataDirLayout(config.data_dir);
   const own = (["server", "launcher", "gateway"] as const).map(layout.privateDir);
@@ -86,7 +86,9 @@ export function checkFolderPermissions(config: Config): Diagnostic[] {
       warningDiagnostic(CHECK, `skills_dir ${config.skills_dir} is not a folder.`, "Make it, or remove skills_dir."),
     );
   }
-  const state = existsSync(layout.dataDir) ? "keeps other users out of its private parts" : "will be made at the start";
+  const state = existsSync(layout.dataDir)
+    ? "keeps other users out of its private parts"
+    : "will be created when agentbox starts";
   return problemsOrOk(problems, CHECK, `data_dir ${layout.dataDir} ${state}.`);
 }
 
@@ -104,7 +106,7 @@ export function checkFreeDiskSpace({ data_dir, limits }: Config): Diagnostic {
   if (free < limits.free_space) {
     return failedDiagnostic(
       "disk",
-      `${has}, and no task runs under limits.free_space, ${formatBytes(limits.free_space)}.`,
+      `${has}, and tasks do not run while that is below limits.free_space, ${formatBytes(limits.free_space)}.`,
       fix,
     );
   }

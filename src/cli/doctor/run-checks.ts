@@ -24,7 +24,7 @@ import { createProcessClient, TemporaryProcesses } from "./temporary-processes.j
 
 /** A sandbox cannot start while one of these fails. */
 const CHECKS_NEEDED_FOR_SANDBOX = ["engine", "seccomp", "limits", "runtime", "images"];
-/** Leaves room for the trial's sockets. */
+/** Keeps the smoke test's socket paths within the length limit. */
 const MAX_TMPDIR_BYTES = 50;
 const RESTART = "Restart agentbox, so that it has this version and this config.";
 
@@ -63,7 +63,7 @@ function environmentOptions(config: Config | undefined): Parameters<TemporaryPro
   return { keyVariables, variables: config ? { AGENTBOX_REPOS_ROOT: process.env.AGENTBOX_REPOS_ROOT } : {} };
 }
 
-/** What only a launcher and a gateway can tell. Without a config, the engine is still looked at. */
+/** The checks that need a launcher or a gateway. The engine is checked even without a config. */
 async function checkEngineAndModels(
   dir: string,
   config: Config | undefined,
@@ -98,7 +98,7 @@ function removeScratch(dir: string): Diagnostic[] {
   }
 }
 
-/** Every check, in turn. Nothing is written outside one temporary folder. */
+/** Runs every check in order. Nothing is written outside one temporary folder. */
 export async function* runDoctorChecks(
   configFlag: string | undefined,
   signal: AbortSignal,
@@ -109,7 +109,11 @@ export async function* runDoctorChecks(
     config = loadConfig(configFlag);
     yield okDiagnostic("config", `${config.file} is valid.`);
   } catch (error) {
-    yield diagnosticFromError("config", error, "Correct the config there; docs/configuration.md describes each key.");
+    yield diagnosticFromError(
+      "config",
+      error,
+      "Correct the config, or write one with `agentbox init`; docs/configuration.md describes each key.",
+    );
     yield skippedDiagnostic("config", "Folders, disk, users and models cannot be checked without it.");
   }
   yield* checkSandboxUid(hostAccounts);

@@ -24,7 +24,7 @@ export function createProcessClient<Api extends Operations>(service: ServiceName
     }) as Promise<never>;
 }
 
-/** Processes of the doctor's own, on a data folder of their own. They also end when the doctor is killed. */
+/** Processes that the doctor starts on a temporary data folder. They also end when the doctor is killed. */
 export class TemporaryProcesses {
   readonly #configFile: string;
   readonly #dataDir: string;

@@ -4,7 +4,7 @@ import { ANTHROPIC_KEY_VARIABLE, type HostDefaults } from "./host-defaults.js";
 
 export const SMOKE_SCRIPT_FILE = "smoke-turns.yaml";
 
-export const SMOKE_SCRIPT = `# What the smoke model answers, turn by turn, whatever it is asked. It is not a language model.
+export const SMOKE_SCRIPT = `# The smoke model gives these answers in order, whatever it is asked. It is not a language model.
 turns:
   - text: I will write one file to show that the sandbox works.
     tool_calls:
@@ -29,21 +29,21 @@ export function renderInitialConfig({ dataDir, reposRoot, owner, hasKey }: HostD
     ? SONNET
     : [`For a real model, export ${ANTHROPIC_KEY_VARIABLE}, uncomment this and make it the default.`, ...SONNET];
   return `# yaml-language-server: $schema=${pathToFileURL(CONFIG_SCHEMA_FILE)}
-# agentbox. After a change, run \`agentbox reload\`, or reload the system service.
+# The config of agentbox. After a change, run \`agentbox reload\`, or reload the system service.
 
-# State, scratch copies, sockets and logs.
+# Where agentbox keeps its state, workspaces, sockets and logs.
 data_dir: ${yamlPath(dataDir)}
 
-# Only repositories inside these folders are worked on.
+# agentbox works only on repositories inside these folders.
 repos_root:
 ${reposRoot.map((root) => `  - ${yamlPath(root)}`).join("\n")}
 
-# Whose repositories they are. Branches are written as this user.
+# The user who owns those repositories. Branches are written as this user.
 owner: { uid: ${owner.uid}, gid: ${owner.gid} }
 
 default_model: ${hasKey ? "sonnet" : "smoke"}
 
-# Each model may also have max_agents (4), token_budget and context_window.
+# Each model may also set max_agents (default 4), token_budget and context_window.
 models:
 ${sonnet.map((line) => `  ${hasKey ? "" : "# "}${line}`).join("\n")}
   smoke:
@@ -51,14 +51,14 @@ ${sonnet.map((line) => `  ${hasKey ? "" : "# "}${line}`).join("\n")}
     script: ./${SMOKE_SCRIPT_FILE}
     description: Replays fixed turns to test the set-up. It is not a language model.
 
-# Claude Code is built in. Any other CLI reads its prompt on stdin and answers on stdout.
+# Claude Code is built in. You can add any CLI that reads its prompt on stdin and answers on stdout.
 # agents:
 #   shell: { command: [bash] }
 
-${setup && `${setup}\n`}# What a repository may ask for in its .agentbox.yaml. Each run gets its own, empty and on loopback.
+${setup && `${setup}\n`}# Databases that a repository may ask for in its .agentbox.yaml. Each run gets its own empty one, on localhost.
 # services: { postgres: {}, redis: {} }
 
-# The defaults:
+# These are the defaults. Uncomment a line to change them.
 # sandbox: { memory: 8GiB, cpus: 4, pids: 4096 }
 # limits: { timeout: 30m, max_timeout: 4h, max_turns: 60 }
 `;

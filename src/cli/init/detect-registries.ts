@@ -24,7 +24,9 @@ const REQUEST_TIMEOUT_MS = 4000;
 const MAX_OUTPUT_BYTES = 8 * 1024 * 1024;
 const QUIET = { COREPACK_ENABLE_NETWORK: "0", npm_config_update_notifier: "false", npm_config_logs_max: "0" };
 
-/** Where an administrator adds authorities, and the bundle that then holds them. Go and Java name no file of their own. */
+/**
+ * Where an administrator adds authorities, and the bundle that then holds them. Go and Java name no file of their own.
+ */
 const SYSTEM_AUTHORITIES = {
   "/usr/local/share/ca-certificates": "/etc/ssl/certs/ca-certificates.crt",
   "/etc/pki/ca-trust/source/anchors": "/etc/pki/tls/certs/ca-bundle.crt",
@@ -68,7 +70,7 @@ function systemCaBundles(env: Environment): string[] {
 }
 
 /**
- * What this host's package managers are set to use. One that is missing says nothing. Unless `offline`, an index is
+ * What this host's package managers are set to use. A missing one is skipped. Unless `offline`, an index is
  * asked for the host of its downloads, which no setting names.
  */
 export async function detectRegistrySettings(env: Environment, { offline = false } = {}): Promise<RegistrySettings> {

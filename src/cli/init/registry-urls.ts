@@ -14,7 +14,7 @@ function hasLogin(address: string): boolean {
   return address.includes("@") || Boolean(search || hash) || TOKEN_LIKE.test(pathname);
 }
 
-/** Whether it may be written to the config as it is. */
+/** Only such a URL may be written to the config. */
 export const isUrlWithoutLogin = (address: string): boolean =>
   allowHostsEntry(address).length > 0 && !hasLogin(address);
 

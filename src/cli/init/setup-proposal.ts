@@ -4,7 +4,7 @@ import { allowHostsEntry, isUrlWithoutLogin, stripLogin } from "./registry-urls.
 
 export interface SetupProposal {
   hosts: string[];
-  /** Hosts whose address held a login. They are left for the operator to decide on, with no address. */
+  /** Hosts whose URL held a login. The config lists them as comments, without the URL. */
   withLogin: string[];
   env: Record<string, string>;
   caBundle: string | undefined;
@@ -75,13 +75,13 @@ function registryLines({ url, kind, variable, npm, python }: RegistryLogin, inde
 export function renderSetupSection({ hosts, withLogin, env, caBundle, registries, absent }: SetupProposal): string {
   const variables = Object.entries(env).map(([name, value]) => `    ${name}: ${quote(value)}`);
   const privateRegistries = [
-    "This host's tools log in to these registries. The gateway can add the login, which set-up then never sees.",
+    "This host's tools log in to these registries. Uncomment this to have the gateway add the login; install scripts never see it.",
     "registries:",
     ...registries.flatMap(registryLines),
   ];
   return [
     "# A project's dependencies are installed before the agent starts. That step runs the project's install scripts, and",
-    "# reaches only these hosts, which this host's package managers are set to use. Agents and checks reach none.",
+    "# can reach only the hosts below, taken from this machine's package managers. Agents and checks have no network.",
     ...(absent.length > 0
       ? [
           `# No tool on this host could name the hosts for: ${absent.join(", ")}.`,

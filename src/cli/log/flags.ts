@@ -13,14 +13,23 @@ export type LogOutputFormat = "table" | "json" | "csv";
 /** The flags that `log` and `stats` share. */
 export function addLogFlags(command: Command): Command {
   return command
-    .option("--since <time>", "From this time on: 12h (ago), today, yesterday, 2026-01-31 or 2026-01-31T08:00")
-    .option("--until <time>", "Before this time; a date includes its whole day")
-    .option("--time-zone <zone>", "Of days and times, such as UTC or Europe/Berlin (default: this machine's)")
-    .option("--user <name>", "Only this user's")
-    .option("--repo <path>", "Only this repository's")
-    .option("--model <name>", "Only with a run on this model")
-    .option("--agent <name>", "Only with a run of this agent")
-    .addOption(new Option("--state <state>", "Only what ended so").choices(["completed", "failed", "cancelled"]))
+    .option("--since <time>", "Start time: 12h (ago), today, yesterday, 2026-01-31 or 2026-01-31T08:00")
+    .option("--until <time>", "End time, written like the start time; a date includes that whole day")
+    .option(
+      "--time-zone <zone>",
+      "The time zone for dates and times, such as UTC or Europe/Berlin (default: this machine's)",
+    )
+    .option("--user <name>", "Only this user's tasks")
+    .option("--repo <path>", "Only tasks in this repository")
+    .option("--model <name>", "Only tasks that used this model")
+    .option("--agent <name>", "Only tasks that used this agent")
+    .addOption(
+      new Option("--state <state>", "Only tasks that ended in this state").choices([
+        "completed",
+        "failed",
+        "cancelled",
+      ]),
+    )
     .addOption(new Option("--kind <kind>", "Only failures of this kind").choices(FAILURE_KINDS))
     .option("--csv", "Print CSV");
 }

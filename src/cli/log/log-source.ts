@@ -14,14 +14,14 @@ import { readLogPage } from "../../delegation-log/read-page.js";
 import { readLogStats } from "../../delegation-log/stats.js";
 import { MIB } from "../../util/units.js";
 
-/** The log, from its files or from the daemon. Both run the same code. */
+/** Reads the log from its files, or through the daemon if this user cannot read them. Both give the same results. */
 export interface LogSource {
   pageLines: number;
   page(request: LogRequest): Promise<LogPage>;
   stats(request: StatsRequest): Promise<LogStats>;
 }
 
-/** Whatever stands in the way, the client has the sentence for it. */
+/** Undefined on any error. The daemon is then asked instead, and the client explains what is wrong. */
 function readableLogsDir(config: string | undefined): string | undefined {
   try {
     const { logsDir } = dataDirLayout(findDataDir(config, process.env));

@@ -10,7 +10,7 @@ import type { LogOutputFormat } from "./flags.js";
 /** Few enough to be in the first page from either source, so that both print the same. */
 const ROWS_FOR_WIDTHS = 100;
 
-/** Those of all the runs, in the order of their first use. */
+/** The models or agents of all of a task's runs, in the order of their first use. */
 function listRunValues(field: "model" | "agent", line: LogLine): string | undefined {
   return isTaskLine(line) ? [...new Set(line.runs.map((run) => run[field]))].join(",") : line[field];
 }
@@ -68,7 +68,7 @@ const CSV_FIELDS: CsvField[] = [
   ...topLevelFields("error"),
 ];
 
-/** Gives what turns one page after another into lines of output, with the header before the first. */
+/** Returns a function that renders one page of the log at a time. The first page also gets the header. */
 export function createLogRenderer(format: LogOutputFormat, zone: TimeZone): (lines: LogLine[]) => string[] {
   if (format === "json") return (lines) => lines.map((line) => printable(JSON.stringify(line)));
   if (format === "csv") {

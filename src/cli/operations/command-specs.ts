@@ -13,11 +13,11 @@ import {
   renderTaskResult,
 } from "../render/results.js";
 
-/** What a verb has beyond its flags, which come from the operation's request schema. */
+/** What an operation's command has besides its flags, which come from the operation's request schema. */
 export interface OperationCommandSpec<Name extends OperationName> {
   argument?: { name: string; description: string; parameter(value: string): keyof Request<Name> & string };
   defaults?: Partial<Request<Name>>;
-  /** The text for people. A verb without one always prints JSON. */
+  /** The text for people. Without it, the command always prints JSON. */
   render?(response: Response<Name>): string;
   exitCode?(response: Response<Name>, request: Request<Name>): number;
 }
@@ -67,7 +67,7 @@ export const OPERATION_COMMAND_SPECS: { [Name in OperationName]?: OperationComma
   dispatch_wait: {
     argument: TASK_ID_ARGUMENT,
     defaults: { wait: "8m" },
-    // Who asks whether the sandbox is gone is not asking how the run went.
+    // This condition asks only whether the sandbox is gone, so a failed task is not an error.
     exitCode: (result, { condition }) => (condition === "termination_confirmed" ? EXIT.ok : taskExitCode(result)),
   },
 };

@@ -43,7 +43,7 @@ async function callAndPrint<Name extends OperationName>(
     process.exitCode = spec.exitCode?.(response, request) ?? EXIT.ok;
   } catch (thrown) {
     if (!interrupted.signal.aborted || thrown instanceof AgentboxError) throw thrown;
-    // Nobody could pick a check's result up, and its set-up may have minutes to go.
+    // A check's result cannot be fetched later, and its set-up may run for minutes, so it is cancelled.
     const stopped = name === "run_checks" && id && (await call("cancel_check", { handle: id }).catch(() => undefined));
     const error = stopped
       ? new AgentboxError("interrupted", "The check was stopped.")
@@ -64,7 +64,7 @@ export function commandForOperation<Name extends OperationName>(name: Name): Com
     command.action(async () => {
       const [value] = command.args;
       const given = argument && value !== undefined ? { [argument.parameter(value)]: value } : {};
-      // The daemon checks the request, so that each refusal is worded and logged in one place.
+      // The daemon validates the request, so that every refusal is logged and has the same wording.
       await callAndPrint(
         name,
         { ...defaults, ...(await buildRequestFromFlags(fields, flags(), given)) } as Request<Name>,

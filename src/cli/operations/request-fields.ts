@@ -22,7 +22,7 @@ function flagKind(json: JsonSchema, schema: z.ZodType): FlagKind {
   if (json.anyOf?.[0]?.type === "boolean") return "switch-or-number";
   if (json.anyOf?.[1]?.const === false) return "text-or-off";
   if (json.type === "integer" || json.type === "number") return "number";
-  // JSON Schema has no word for our durations, so one is known by what it takes.
+  // JSON Schema has no type for our durations, so recognise one by the values that it accepts.
   if (json.type === "string")
     return schema.safeParse("1m").success && !schema.safeParse("1").success ? "duration" : "text";
   if (json.type === "array" && isStringSchema(json.items)) return "list";

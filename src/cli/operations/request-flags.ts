@@ -49,7 +49,17 @@ const FLAG_PARSERS: Record<Exclude<FlagKind, "switch" | "switch-or-number">, Fla
   json: { placeholder: "json", read: readJsonOrText },
 };
 
-function optionsFor({ name, kind, description, choices }: RequestField, overridesFile: boolean): Option[] {
+/** A field's description is written for the API, so its help names commands and flags instead. */
+function helpText({ description }: RequestField): string {
+  return description
+    .replace("list_models", "`agentbox models`")
+    .replace("dispatch_options", "`agentbox dispatch options`")
+    .replace("false for none", "--no-checks for none");
+}
+
+function optionsFor(field: RequestField, overridesFile: boolean): Option[] {
+  const { name, kind, choices } = field;
+  const description = helpText(field);
   const flag = toFlagName(name);
   if (name === "repo_path") {
     return [
@@ -59,7 +69,7 @@ function optionsFor({ name, kind, description, choices }: RequestField, override
   if (name === "json_schema") {
     return [new Option(`${flag} <json-or-file>`, description).argParser(readJsonOrText)];
   }
-  const off = new Option(`--no-${flag.slice(2)}`, `Set ${name} to false`);
+  const off = new Option(`--no-${flag.slice(2)}`, `Turn off ${flag}`);
   if (kind === "switch") {
     const on = new Option(flag, description);
     return overridesFile || ON_BY_DEFAULT.includes(name) ? [on, off] : [on];

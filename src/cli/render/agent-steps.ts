@@ -17,7 +17,7 @@ function omitMiddleLines(lines: string[]): string[] {
   return [...lines.slice(0, half), `[${lines.length - BRIEF_LINES} more lines]`, ...lines.slice(-half)];
 }
 
-/** A step as a word of ours, and behind a bar every line of the agent's. Calls and results are brief unless `full`. */
+/** A label, then the agent's text with a bar before each line. Long calls and results are shortened unless `full`. */
 export function renderAgentStep(step: Step, full = false): string {
   const name = step.tool && (step.action === "other" || (step.type === "call" && !step.text)) ? step.tool : "";
   const lines = `${name && `${escapeNewlines(name)} `}${step.text}`.replace(/^\n+/, "").trimEnd().split(/\r?\n/);

@@ -54,10 +54,10 @@ export function renderBatchResult(result: BatchResult, tasks: BatchTask[]): stri
     branches.length > 0 && `Branches are named like ${branches[0]}.`,
     "`agentbox dispatch inspect HANDLE` gives a task's whole result.",
     totals.running > 0 && "Run the batch again, without --retry-failed, to wait for the rest.",
-    totals.failed + totals.cancelled > 0 && "--retry-failed starts the failed and cancelled tasks anew.",
+    totals.failed + totals.cancelled > 0 && "--retry-failed runs the failed and cancelled tasks again.",
     totals.started_now === 0 &&
       totals.running === 0 &&
-      "Nothing was missing; a new --idempotency-key runs it all afresh.",
+      "All of these tasks had already run. To run them again, give a new --idempotency-key.",
   ]
     .filter(Boolean)
     .join("\n");

@@ -50,7 +50,7 @@ function requestLines({ requests, requests_truncated, started_at }: Explanation)
   ];
 }
 
-/** The cause and the next step come last, where the prompt is. */
+/** The cause and the next step come last, so that they are still on the screen after long output. */
 export function renderExplanation(explanation: Explanation): string {
   const { type, handle, invocation_id, state, phase, kind, started_at, completed_at, usage, untrusted } = explanation;
   const name = type === "check" ? `Check ${invocation_id}` : handle;

@@ -14,7 +14,7 @@ export const escapeNewlines = (text: string): string => text.replaceAll("\n", "\
 export const labelledLine = (name: string, value: OptionalLine): OptionalLine =>
   value ? `  ${name.padEnd(10)}${escapeNewlines(value)}` : undefined;
 
-/** Every line of untrusted text stands behind a bar, so that none can pass for one of ours. */
+/** Prefixes every line of untrusted text with a bar, so that none can be mistaken for our own output. */
 export function quoteUntrusted(title: string, text: string | undefined): OptionalLine {
   if (!text?.trim()) return undefined;
   const lines = text.trimEnd().split(/\r?\n/);

@@ -4,8 +4,8 @@ import { formatCountWithNoun, shortCommitId } from "./format.js";
 export function renderDrainResult({ draining, running }: DrainResult): string {
   if (!draining) return "agentbox accepts new work.";
   const state =
-    running === 0 ? "nothing is running" : `${formatCountWithNoun(running, "task")} still queued or at work`;
-  return `agentbox refuses new work; ${state}. \`agentbox drain --undo\` ends that.`;
+    running === 0 ? "nothing is running" : `${formatCountWithNoun(running, "task")} still queued or running`;
+  return `agentbox refuses new work; ${state}. \`agentbox drain --undo\` makes it accept work again.`;
 }
 
 export function renderGcResult({ dry_run, tasks, base_checks, images, kept }: GcResult): string {

@@ -29,7 +29,7 @@ function nextStep({ check, causes }: OnboardResult, written: string | undefined)
     return `\nSaved ${escapeNewlines(written)}. ${works ? "Commit it, and every task runs these tests." : "Edit it, and run agentbox onboard again."}`;
   return works
     ? "\nGive a task --checks auto to run these tests, or save them for every task with agentbox onboard --write."
-    : "\nagentbox onboard --write saves an .agentbox.yaml to edit. Trying a change to it needs no commit.";
+    : "\nagentbox onboard --write saves an .agentbox.yaml to edit. agentbox onboard uses your edits without a commit.";
 }
 
 export function renderOnboarding(result: OnboardResult, written: string | undefined): string {

@@ -163,7 +163,8 @@ export function renderModelProbe(probe: ModelProbe): string {
   return joinLines([
     probe.error ?? `${probe.model} ${probe.calls_tools ? "can" : "did not"} call a tool.`,
     labelledLine("finding", probe.finding),
-    !probe.error && labelledLine("window", window ? `${formatCount(window)} tokens, by the ${source}` : "unknown"),
+    !probe.error &&
+      labelledLine("window", window ? `${formatCount(window)} tokens, according to the ${source}` : "unknown"),
     quoteUntrusted("Details", probe.untrusted?.error_detail),
   ]);
 }
@@ -212,6 +213,6 @@ export function renderTaskList({ delegations, truncated }: DelegationList): stri
   const header = ["HANDLE", ...(hasUsers ? ["USER"] : []), "STATE", "AGENT/MODEL", "STARTED", "REPOSITORY", "LABEL"];
   return joinLines([
     renderTable([header, ...rows]),
-    truncated && "There are older ones; use --limit, --state or --repo.",
+    truncated && "There are older tasks; use --limit, --state or --repo.",
   ]);
 }

@@ -4,13 +4,15 @@ import { dataDirLayout } from "../../config/data-dir-layout.js";
 import type { ServiceAccount } from "./account.js";
 import { type InstallationPaths, throwInvalidConfig } from "./installation.js";
 
-/** A container sees a mount where the host has a link, so it would miss what the link means, such as `local_only`. */
+/**
+ * A container sees a mounted symlink as a plain folder, so it would miss that the target is `local_only`, for example.
+ */
 export function assertPathsMountable({ configFile, secretsDir, dataDir, reads }: InstallationPaths): void {
   const needed = [configFile, ...Object.values(reads).flat()];
   const missing = needed.find((path) => !existsSync(path));
   if (missing)
     throwInvalidConfig(
-      `The config names ${missing}, which does not exist or is closed to you; make it, or take it out.`,
+      `The config names ${missing}, which does not exist or which you cannot access; create it, or remove it from the config.`,
     );
   for (const path of [...needed, ...[secretsDir, dataDir].filter(existsSync)]) {
     const real = realpathSync(path);
@@ -26,7 +28,7 @@ function makeFolder(path: string, mode: number, { uid, gid }: ServiceAccount): v
   chmodSync(path, mode);
 }
 
-/** Makes what compose.yaml mounts or hides, which the engine would otherwise make as root's. */
+/** Creates the folders that compose.yaml mounts. Docker would otherwise create them, owned by root. */
 export function createComposeFolders(
   { dataDir, secretsDir }: InstallationPaths,
   account: ServiceAccount,
@@ -42,7 +44,7 @@ export function createComposeFolders(
   }
   makeFolder(layout.logsDir, 0o700, account);
   for (const name of ["launcher", "gateway", "server"] as const) makeFolder(layout.privateDir(name), 0o700, account);
-  // Set-group-id, so that a key file that is put there is the gateway's to read.
+  // Set-group-id, so that the gateway can read any key file that is put there.
   makeFolder(secretsDir, 0o2750, { uid: self.uid, gid: account.gid });
   writeFileSync(join(secretsDir, "gateway.env"), "", { flag: "a", mode: 0o600 });
 }

@@ -10,10 +10,10 @@ import { AgentboxError } from "../../contract/errors.js";
 export interface InstallationPaths {
   configFile: string;
   dataDir: string;
-  /** The gateway's alone: `gateway.env` and key files. */
+  /** Holds `gateway.env` and key files. Only the gateway sees it. */
   secretsDir: string;
   dockerSocket: string;
-  /** What the config has each process read, outside the folders that it has anyway. */
+  /** The paths in the config that each process must read, apart from the data and config folders. */
   reads: Record<ServiceName, string[]>;
 }
 

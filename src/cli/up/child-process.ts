@@ -6,7 +6,7 @@ type StartupMessage<T> = { ready: T } | ErrorBody;
 
 export interface ChildHandle<T> {
   process: ChildProcess;
-  /** Rejects with the child's own error, or with `interrupted` if it died without a word. */
+  /** Rejects with the child's own error, or with `interrupted` if it died without reporting. */
   ready: Promise<T>;
   /** How it ended, as the rest of a sentence. */
   ended: Promise<string>;
@@ -29,7 +29,7 @@ export function startChildProcess<T>(
     );
     void ended.then((how) => reject(new AgentboxError("interrupted", `The ${name} ${how} before it was ready.`)));
   });
-  // Children start side by side and are awaited in turn, so a failure may come before its turn.
+  // Children start in parallel and are awaited one by one, so this may reject before anything awaits it.
   ready.catch(() => {});
   return { process: child, ready, ended };
 }

@@ -35,7 +35,7 @@ export function isSupervisor(dataDir: string, pid: number): boolean {
     });
   } catch (error) {
     if (errnoOf(error) !== "EACCES") return false;
-    // Another user's process cannot be looked into. It is a stranger unless that user wrote the pid file.
+    // Another user's process cannot be looked into. Assume that it is ours if that user wrote the pid file.
     const ownerOf = (path: string): number | undefined => statSync(path, { throwIfNoEntry: false })?.uid;
     const owner = ownerOf(`/proc/${pid}`);
     return owner !== undefined && owner !== process.getuid?.() && owner === ownerOf(pidFile(dataDir));

@@ -36,7 +36,7 @@ export class Supervisor {
     onInterrupt(() => void this.#stop());
     onHangup(() => void this.#reload());
     try {
-      // They load their code side by side, and each then waits for its turn to listen.
+      // They load their code in parallel, and are then told to listen one after another.
       for (const child of START_ORDER.map((name) => this.#spawn(name))) await this.#letListen(child);
       return this.#pids();
     } catch (error) {
@@ -84,14 +84,17 @@ export class Supervisor {
       if (signal.aborted) return;
       child = this.#spawn(name);
       await this.#letListen(child).catch((error) => {
-        // These pass by themselves; any other start-up error needs a person.
+        // These errors are temporary; any other start-up error needs a person.
         if (!hasCode(error, "interrupted", "engine_unavailable", "disk_full")) throw error;
         if (!signal.aborted) printToStderr(error.message);
       });
     }
   }
 
-  /** The server is last, so that it offers no model which the others lack. A child that is still loading would die of it. */
+  /**
+   * The server is last, so that it offers no model which the others lack. SIGHUP would kill a child that is not ready
+   * yet.
+   */
   async #reload(): Promise<void> {
     for (const name of START_ORDER) {
       const child = this.#children.get(name);

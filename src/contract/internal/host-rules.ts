@@ -7,7 +7,7 @@ const WEB_PORTS = [80, 443];
 export interface HostRule {
   /** As a URL spells it: lower case, and an IPv6 address in brackets. */
   host: string;
-  /** The rule stands for the names below `host`, and not for `host` itself. */
+  /** The rule matches the subdomains of `host`, and not `host` itself. */
   below: boolean;
   ports: number[];
 }

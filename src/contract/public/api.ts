@@ -42,9 +42,9 @@ export const publicApi = {
   },
   delegate_batch: {
     summary:
-      "Run up to 100 independent tasks side by side, each as delegate_task would. The options are their shared " +
+      "Run up to 100 independent tasks in parallel, each as delegate_task would. The options are their shared " +
       "defaults. Gives a row per task and the branches that conflict; dispatch_inspect has a task's report and " +
-      "diff. Repeat the same call to wait on: it starts only what is missing.",
+      "diff. To keep waiting, repeat the same call: it starts no task twice.",
     request: batchRequestSchema,
     response: batchResultSchema,
   },
@@ -64,7 +64,8 @@ export const publicApi = {
     response: modelListSchema,
   },
   load_model: {
-    summary: "Load a local model ahead of its tasks. It waits for the GPU as a task would, and may take minutes.",
+    summary:
+      "Load a local model now, so that tasks need not wait for it. It waits for the GPU as a task would, and may take minutes.",
     request: modelRequestSchema,
     response: modelStatusSchema,
   },

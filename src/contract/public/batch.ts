@@ -17,12 +17,12 @@ export const batchRequestSchema = z.strictObject({
     .array(batchTaskSchema)
     .min(1)
     .max(MAX_BATCH_TASKS)
-    .describe("Each may also set any option of this call but wait, until and retry_failed"),
+    .describe("The tasks. Each may override any option of this call except wait, until and retry_failed"),
   ...shared,
   wait,
-  until: z.enum(["any", "all"]).optional().describe("Default all; any returns once one more task has ended"),
-  retry_failed: z.boolean().optional().describe("Start the failed and cancelled tasks anew"),
-  idempotency_key: idempotency_key.describe("Names the batch; a new key runs it afresh"),
+  until: z.enum(["any", "all"]).optional().describe("Wait for all tasks (the default), or for any one more to end"),
+  retry_failed: z.boolean().optional().describe("Run the failed and cancelled tasks again"),
+  idempotency_key: idempotency_key.describe("Identifies the batch; with a new key, all its tasks run again"),
 });
 export type BatchRequest = z.input<typeof batchRequestSchema>;
 
@@ -30,18 +30,18 @@ const batchRowSchema = z.object({
   handle: z.string(),
   label: z.string().optional(),
   state: z.enum(STATES),
-  phase: z.enum(PHASES).optional().describe("While it runs."),
+  phase: z.enum(PHASES).optional().describe("Present while the task runs."),
   kind: z.enum(FAILURE_KINDS).optional(),
   started_now: z.boolean().describe("False if an earlier call started it."),
-  newly_ended: z.boolean().optional().describe("No earlier answer of a batch has shown its end."),
+  newly_ended: z.boolean().optional().describe("True the first time that a batch's answer shows this task as ended."),
   cleaned_up: z.boolean().optional(),
   branch: z.string().optional(),
   checks_passed: z.boolean().optional(),
   base_passed: z.boolean().optional(),
   review_flags: z.array(z.enum(FLAG_CODES)).optional(),
-  conflicts: z.number().optional().describe("With how many other branches of the batch."),
+  conflicts: z.number().optional().describe("How many other branches of the batch this one conflicts with."),
   changes: changesSchema.optional(),
-  tokens: z.number().optional().describe("With its follow-ups, as is the cost."),
+  tokens: z.number().optional().describe("Includes the task's follow-ups, and so does cost_usd."),
   cost_usd: z.number().optional(),
 });
 export type BatchRow = z.output<typeof batchRowSchema>;

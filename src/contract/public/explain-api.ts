@@ -9,7 +9,9 @@ const stepSchema = z.object({
   run_id: z.string(),
   type: z
     .enum(["say", "think", "call", "result", "error", "output"])
-    .describe("A call is a tool's, and a result its answer. Output is what a command agent or a check printed."),
+    .describe(
+      "call is a tool call, and result is the tool's answer. output is what a command agent or a check printed.",
+    ),
   action: z.enum(["run", "read", "edit", "search", "other"]).optional().describe("What a call does."),
   tool: z.string().optional().describe("The agent's own name for the tool."),
   call_id: z.string().optional().describe("Pairs a result with its call, within a run."),
@@ -20,7 +22,7 @@ const stepSchema = z.object({
 export type Step = z.output<typeof stepSchema>;
 
 const runLabelSchema = z.object({
-  run_id: z.string().optional().describe("The intake and the delivery have none."),
+  run_id: z.string().optional().describe("Absent for the intake and the delivery, which are not runs."),
   type: z.enum(["intake", "agent", "check", "base_check", "delivery"]),
   title: z.string().describe("Such as: attempt 2, round 1: codex on gpt"),
   attempt: z.number().optional(),
@@ -33,7 +35,7 @@ const spanSchema = z.object({ phase: z.enum(PHASES), started_at: z.string(), sec
 const timelineEntrySchema = runLabelSchema.extend({
   state: z.enum(STATES),
   kind: z.enum(FAILURE_KINDS).optional(),
-  phases: z.array(spanSchema).describe("In order. While the state is running, the last one goes on."),
+  phases: z.array(spanSchema).describe("In order. While the state is running, the last phase has not ended."),
 });
 export type TimelineEntry = z.output<typeof timelineEntrySchema>;
 
@@ -54,7 +56,7 @@ const explanationSchema = resultSchema
   })
   .extend({
     type: z.enum(["delegation", "check"]),
-    user: z.string().optional().describe("Whose it is, if not the caller's."),
+    user: z.string().optional().describe("The task's user, if that is not the caller."),
     cause: z.string().describe("Why it ended as it did, or what it is doing, in one sentence."),
     next: z.string().describe("The next thing to try."),
     next_command: z.string().optional().describe("A shell command for that."),
@@ -65,7 +67,9 @@ const explanationSchema = resultSchema
     requests_truncated: z.boolean(),
     untrusted: z.object({
       notice: z.string(),
-      last_steps: z.array(stepSchema).describe("Of the run that the cause speaks of, or whose work was checked."),
+      last_steps: z
+        .array(stepSchema)
+        .describe("The last steps of the run that the cause is about, or of the run whose work was checked."),
       error_detail: z.string().optional(),
       check_output: z.string().optional().describe("The end of the output of checks that failed."),
     }),
@@ -73,16 +77,16 @@ const explanationSchema = resultSchema
 export type Explanation = z.output<typeof explanationSchema>;
 
 const stepsRequestSchema = selectorRequestSchema.extend({
-  run_id: z.string().max(200).optional().describe("Only this run's; default all"),
-  cursor: z.string().max(4000).optional().describe("From the page before; default the start"),
+  run_id: z.string().max(200).optional().describe("Only this run's steps (default: all runs)"),
+  cursor: z.string().max(4000).optional().describe("The cursor of the previous page; leave it out for the first page"),
 });
 export type StepsRequest = z.output<typeof stepsRequestSchema>;
 
 const stepPageSchema = resultSchema.pick({ handle: true, invocation_id: true, state: true, phase: true }).extend({
   doing: z.string().describe("What the task is doing or waiting for, in agentbox's words."),
   runs: z.array(runLabelSchema).describe("The runs that have steps, or will."),
-  cursor: z.string().describe("Where this page ended. It outlasts a restart, and later gives the steps that are new."),
-  more: z.boolean().describe("More can be read now. The last page has no more, and a state other than running."),
+  cursor: z.string().describe("Pass it to get the next page, or later the new steps. It stays valid after a restart."),
+  more: z.boolean().describe("Another page is ready now. On the last page this is false and the state is not running."),
   untrusted: z.object({
     notice: z.string(),
     steps: z.array(stepSchema),
@@ -95,11 +99,11 @@ const patchRequestSchema = outputRequestSchema.omit({ artifact: true, tail: true
 export type PatchRequest = z.output<typeof patchRequestSchema>;
 
 const patchPageSchema = resultSchema.pick({ handle: true, invocation_id: true, state: true, base: true }).extend({
-  run_id: z.string().describe("Name it for the later pages, since a running task may begin another round."),
+  run_id: z.string().describe("Pass it when you ask for later pages, since a running task may begin another round."),
   commit: z.string().optional().describe("Absent if nothing was collected."),
   complete: z.boolean().describe("False if the patch was too large to be kept whole."),
   size: z.number(),
-  next_offset: z.number().describe("The last page's equals size."),
+  next_offset: z.number().describe("Equals size on the last page."),
   untrusted: z.object({ notice: z.string(), base64: z.string() }),
 });
 export type PatchPage = z.output<typeof patchPageSchema>;

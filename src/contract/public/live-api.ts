@@ -10,7 +10,7 @@ const activeTasksSchema = z.object({
   queued: z.number(),
   tasks: z
     .array(listedDelegationSchema)
-    .describe(`Up to ${MAX_ACTIVE_TASKS}: those at work, then the queued ones, each oldest first.`),
+    .describe(`Up to ${MAX_ACTIVE_TASKS}: the running ones, then the queued ones, each oldest first.`),
 });
 export type ActiveTasks = z.output<typeof activeTasksSchema>;
 
@@ -18,7 +18,7 @@ const gpuSpanSchema = z.object({
   gpus: z.array(z.number()),
   state: z.enum(["loading", "working", "idle", "unloading"]),
   models: z.array(z.string()).describe("One, unless tasks on several models of an Ollama server ran side by side."),
-  users: z.array(z.string()).describe("Whose tasks held a lease. Only an admin sees others than themselves."),
+  users: z.array(z.string()).describe("The users whose tasks used the GPUs. Only admins see other users' names."),
   from: z.string(),
   to: z.string(),
   ongoing: z.boolean(),
@@ -28,7 +28,7 @@ export type GpuSpan = z.output<typeof gpuSpanSchema>;
 const gpuHistorySchema = z.object({
   from: z.string(),
   to: z.string(),
-  gpus: z.array(z.number()).describe("Those that the config or a span names."),
+  gpus: z.array(z.number()).describe("The GPUs that appear in the config or in a span."),
   spans: z.array(gpuSpanSchema).describe("Oldest first, and cut to the period."),
   truncated: z.boolean().describe(`Only the newest ${MAX_GPU_SPANS} spans are given.`),
 });
@@ -37,13 +37,15 @@ export type GpuHistory = z.output<typeof gpuHistorySchema>;
 /** The part of the public API that says what the host is busy with. */
 export const liveApi = {
   list_active: {
-    summary: "Count the tasks that are at work or queued, and list the first of them with their wait reasons.",
+    summary: "Count the running and queued tasks, and list the first of them with what each is waiting for.",
     request: emptyRequestSchema,
     response: activeTasksSchema,
   },
   gpu_history: {
     summary: "List which model held each GPU over time, and whether it was loading, working or idle.",
-    request: z.strictObject({ period: durationSchema.optional().describe("How far back, e.g. 7d (24h)") }),
+    request: z.strictObject({
+      period: durationSchema.optional().describe("How far back to go, e.g. 7d (default 24h)"),
+    }),
     response: gpuHistorySchema,
   },
 } as const;

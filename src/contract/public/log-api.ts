@@ -14,24 +14,24 @@ export const MAX_PAGE_LINES = 1000;
 const text = z.string().min(1).max(4096);
 
 const filters = {
-  since: text.optional().describe("From this time on: 12h (ago), today, 2026-01-31 or 2026-01-31T08:00Z"),
-  until: text.optional().describe("Before this time; a date includes its whole day"),
-  time_zone: text.optional().describe("Of days, and of times without an offset, e.g. Europe/Berlin (UTC)"),
-  user: text.optional().describe("Only this user's; another's is for admins"),
-  repo: text.optional().describe("Only this repository's, by its path as logged"),
-  model: text.optional().describe("Only with a run on this model"),
-  agent: text.optional().describe("Only with a run of this agent"),
-  state: z.enum(STATES).exclude(["running"]).optional().describe("Only what ended in this state"),
+  since: text.optional().describe("Start time: 12h (ago), today, 2026-01-31 or 2026-01-31T08:00Z"),
+  until: text.optional().describe("End time, written like the start time; a date includes that whole day"),
+  time_zone: text.optional().describe("The time zone for dates and times, e.g. Europe/Berlin (default UTC)"),
+  user: text.optional().describe("Only this user's tasks; only admins may name another user"),
+  repo: text.optional().describe("Only tasks in this repository; give its path as the log has it"),
+  model: text.optional().describe("Only tasks that used this model"),
+  agent: text.optional().describe("Only tasks that used this agent"),
+  state: z.enum(STATES).exclude(["running"]).optional().describe("Only tasks that ended in this state"),
   kind: z.enum(FAILURE_KINDS).optional().describe("Only failures of this kind"),
 };
 
 const logRequestSchema = z.strictObject({
   ...filters,
   type: z.enum(LOG_TYPES).optional().describe("Only lines of this type"),
-  handle: text.optional().describe("Only this task's"),
-  order: z.enum(["newest", "oldest"]).optional().describe("Which come first (newest)"),
-  limit: z.int().positive().max(MAX_PAGE_LINES).optional().describe("At most this many (50)"),
-  cursor: z.string().max(200).optional().describe("From the page before"),
+  handle: text.optional().describe("Only lines about this task"),
+  order: z.enum(["newest", "oldest"]).optional().describe("Which lines come first (default newest)"),
+  limit: z.int().positive().max(MAX_PAGE_LINES).optional().describe("The most entries to return (default 50)"),
+  cursor: z.string().max(200).optional().describe("The cursor of the previous page"),
 });
 export type LogRequest = z.output<typeof logRequestSchema>;
 
@@ -43,28 +43,28 @@ const logLineSchema = resultSchema
     v: z.number(),
     type: z.enum(LOG_TYPES),
     ts: z.string().describe("When it ended, in UTC."),
-    id: z.string().describe("Of the line."),
+    id: z.string().describe("The line's own id."),
     user: z.string(),
-    passed: z.boolean().optional().describe("Of a check."),
-    duration_seconds: z.number().optional().describe("Of a check."),
-    operation: z.string().optional().describe("Of a refusal."),
-    code: z.string().optional().describe("Of a refusal."),
+    passed: z.boolean().optional().describe("Only on a check's line."),
+    duration_seconds: z.number().optional().describe("Only on a check's line."),
+    operation: z.string().optional().describe("Only on a refusal's line."),
+    code: z.string().optional().describe("Only on a refusal's line."),
   });
 export type LogLine = z.output<typeof logLineSchema>;
 
-const damaged = z.number().describe("Lines that were passed over because they cannot be read.");
+const damaged = z.number().describe("How many lines were skipped because they cannot be read.");
 
 const logPageSchema = z.object({
   lines: z.array(logLineSchema),
   more: z.boolean().describe("Whether to ask again with the cursor. The last page may be empty."),
-  cursor: z.string().describe("Where this page ended. With order oldest, it later gives the lines that are new."),
+  cursor: z.string().describe("Pass it to get the next page. With order oldest, pass it later to get the new lines."),
   damaged,
 });
 export type LogPage = z.output<typeof logPageSchema>;
 
 const statsRequestSchema = z.strictObject({
   ...filters,
-  by: z.enum(GROUPINGS).optional().describe("What to group by (model)"),
+  by: z.enum(GROUPINGS).optional().describe("What to group by (default model)"),
   names: z.boolean().optional().describe("Also list the models, agents, repositories and users that were counted"),
 });
 export type StatsRequest = z.output<typeof statsRequestSchema>;
@@ -72,13 +72,13 @@ export type StatsRequest = z.output<typeof statsRequestSchema>;
 const percentilesSchema = z.object({ median: z.number(), p95: z.number() });
 
 const groupStatsSchema = z.object({
-  tasks: z.number().describe("Prompts that it worked on, follow-ups too: completed + failed + cancelled."),
+  tasks: z.number().describe("The number of prompts, including follow-ups: completed + failed + cancelled."),
   runs: z.number().describe("Agent runs: each attempt, repair and escalation is one."),
   completed: z.number(),
   failed: z.number(),
   cancelled: z.number(),
   pass_rate: z.number().optional().describe("completed / (completed + failed)."),
-  passing_branches: z.number().describe("Completed tasks that delivered its commit."),
+  passing_branches: z.number().describe("Completed tasks whose delivered commit came from this group."),
   usage: usageSchema,
   cache_hit_rate: z.number().optional().describe("The share of all input tokens that was read from the cache."),
   cost_per_passing_branch_usd: z.number().optional(),
@@ -98,7 +98,10 @@ const statsSchema = z.object({
     )
     .describe("Days and hours in order, without the empty ones; others by key."),
   total: groupStatsSchema,
-  names: z.object({ model: names, agent: names, repo: names, user: names }).optional().describe("If asked for."),
+  names: z
+    .object({ model: names, agent: names, repo: names, user: names })
+    .optional()
+    .describe("Present if the request set names."),
   damaged,
 });
 export type LogStats = z.output<typeof statsSchema>;

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { cleanupRequestSchema, durationSchema } from "./requests.js";
 
-const dryRun = z.boolean().optional().describe("Only say what would be removed");
+const dryRun = z.boolean().optional().describe("Show what would be removed, and remove nothing");
 
 const keptTaskSchema = z.object({ handle: z.string(), user: z.string(), reason: z.string() });
 
@@ -10,13 +10,13 @@ const gcResultSchema = z.object({
   tasks: z.number().describe("Conversations and checks, each with all its records and files."),
   base_checks: z.number(),
   images: z.array(z.string()),
-  kept: z.array(keptTaskSchema).describe("Tasks that are old enough, but stay."),
+  kept: z.array(keptTaskSchema).describe("Tasks that are old enough but were not removed."),
 });
 export type GcResult = z.output<typeof gcResultSchema>;
 
 const drainResultSchema = z.object({
   draining: z.boolean(),
-  running: z.number().describe("Tasks and checks that are queued or at work."),
+  running: z.number().describe("Tasks and checks that are queued or running."),
 });
 export type DrainResult = z.output<typeof drainResultSchema>;
 
@@ -28,10 +28,11 @@ const mergedCleanupSchema = z.object({
 });
 export type MergedCleanup = z.output<typeof mergedCleanupSchema>;
 
-/** The part of the public API that keeps an installation in order. */
+/** The part of the public API for cleaning up and draining. */
 export const maintenanceApi = {
   cleanup_merged: {
-    summary: "Delete a repository's merged agent branches and their scratch files. A squash or a rebase counts.",
+    summary:
+      "Delete a repository's merged agent branches and their scratch files. Squashed and rebased branches count as merged.",
     request: z.strictObject({
       repo_path: cleanupRequestSchema.shape.repo_path,
       older_than: durationSchema.optional().describe("Only branches whose last commit is this old, e.g. 14d"),
@@ -40,9 +41,9 @@ export const maintenanceApi = {
     response: mergedCleanupSchema,
   },
   drain: {
-    summary: "Refuse new work, also after a restart, and wait for the tasks that were accepted. For admins.",
+    summary: "Stop accepting tasks, even after a restart, and wait for the accepted ones to end. Admins only.",
     request: z.strictObject({
-      undo: z.boolean().optional().describe("Accept new work again"),
+      undo: z.boolean().optional().describe("Start accepting tasks again"),
       wait: durationSchema
         .optional()
         .describe("How long to wait for the tasks, 0 for not at all (default: until they end)"),
@@ -51,9 +52,11 @@ export const maintenanceApi = {
   },
   gc: {
     summary:
-      "Remove old tasks' records and files, and unused images. Never the log, a branch or unsaved work. For admins.",
+      "Remove old tasks' records and files, and unused images. The log, branches and unsaved work are never removed. Admins only.",
     request: z.strictObject({
-      older_than: durationSchema.optional().describe("What ended this long ago, e.g. 7d (default: limits.retention)"),
+      older_than: durationSchema
+        .optional()
+        .describe("Only tasks that ended at least this long ago, e.g. 7d (default: limits.retention)"),
       dry_run: dryRun,
     }),
     response: gcResultSchema,

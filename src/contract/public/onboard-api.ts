@@ -60,12 +60,12 @@ export type OnboardResult = z.output<typeof onboardResultSchema>;
 /** The part of the public API for trying a repository. */
 export const onboardApi = {
   onboard_repository: {
-    summary: "Say how a repository is set up and tested, run both once on its HEAD, and explain a failure.",
+    summary: "Detect how to install and test a repository, run both once on its HEAD, and explain a failure.",
     request: onboardRequestSchema,
     response: onboardResultSchema,
   },
   cancel_check: {
-    summary: "Stop a running check or onboarding, and its set-up unless another task waits for that.",
+    summary: "Stop a running check or onboarding. Its set-up stops too, unless another task needs it.",
     request: selectorRequestSchema,
     response: checkResultSchema,
   },

@@ -10,7 +10,7 @@ const durationText = z
   .string("must be a duration with a unit, such as 45s, 20m or 2h")
   .refine((text) => parseDurationMs(text) !== undefined, "must be a duration with a unit, such as 45s, 20m or 2h");
 
-/** Zero needs no unit, so a caller may well send it as a number. */
+/** A duration such as `20m`. Zero needs no unit, so the number 0 is accepted too. */
 export const durationSchema = z.preprocess(
   (value: string): string => ((value as unknown) === 0 ? "0" : value),
   durationText,
@@ -31,7 +31,7 @@ const shortText = z.string().refine((text) => /^\P{Cc}{1,200}$/u.test(text), "mu
 
 const prompt = z.string().refine((text) => /\S/.test(text), "is empty; say what the agent should do");
 const positive = z.int().positive();
-const wait = durationSchema.describe("How long to wait, e.g. 5m; the work goes on after it");
+const wait = durationSchema.describe("How long to wait, e.g. 5m; the task keeps running after that");
 
 /** It must fit in one command-line argument. */
 export const MAX_SCHEMA_BYTES = 64 * KIB;
@@ -73,39 +73,39 @@ const pairings = z.array(z.strictObject({ agent: name.optional(), model: name.op
 
 /** What a caller may set on any new task. */
 const taskOptions = {
-  model: z.string().max(200).optional().describe("From list_models"),
+  model: z.string().max(200).optional().describe("A name from list_models"),
   label: shortText.optional().describe("Your own name for the task"),
   base_ref: revisionSchema.optional().describe("Start from this branch or commit, not HEAD"),
-  include_uncommitted: z.boolean().optional().describe("Start from the working tree"),
-  timeout: durationSchema.optional().describe("Deadline of the work, e.g. 20m; 0 is the ceiling"),
-  max_turns: positive.optional().describe("Limit on agent turns (60)"),
+  include_uncommitted: z.boolean().optional().describe("Include uncommitted changes"),
+  timeout: durationSchema.optional().describe("Time limit, e.g. 20m; 0 means the longest allowed"),
+  max_turns: positive.optional().describe("Limit on agent turns (default 60)"),
   token_budget: positive.optional().describe("Limit on model tokens"),
-  max_cost_usd: costLimitSchema.optional().describe("Limit on model cost"),
-  reasoning_effort: z.string().max(200).optional().describe("From dispatch_options"),
-  json_schema: jsonSchema.optional().describe("The answer must fit it; gives structured_output"),
-  use_executor_guide: z.boolean().optional().describe("false omits the built-in working rules"),
-  env: taskEnvSchema.optional().describe("Sandbox variables; no secrets"),
+  max_cost_usd: costLimitSchema.optional().describe("Limit on model cost, in US dollars"),
+  reasoning_effort: z.string().max(200).optional().describe("A value from dispatch_options"),
+  json_schema: jsonSchema.optional().describe("JSON Schema for the answer, which is returned as structured_output"),
+  use_executor_guide: z.boolean().optional().describe("Give the agent the built-in working rules (default true)"),
+  env: taskEnvSchema.optional().describe("Environment variables; no secrets"),
   python_env: pythonEnvSchema.optional().describe("Absolute path of a venv to mount"),
   keep_workspace: z.boolean().optional().describe("Keep the agent's files afterwards"),
   checks: z
     .union([checkCommandSchema, z.literal(false)], "must be a shell command, or false for none")
     .optional()
-    .describe("Test command run on the result; auto finds it; default from .agentbox.yaml; false for none"),
+    .describe("Test command to run on the result: auto to detect it, false for none (default: from .agentbox.yaml)"),
   protect: protectSchema.optional().describe("Globs whose changes are undone before the checks"),
-  repair: z.int().nonnegative().optional().describe("Send failing checks back up to this many times"),
-  escalate: z.array(name).max(8).optional().describe("Models to hand the work to in turn when it fails"),
+  repair: z.int().nonnegative().optional().describe("How many times the agent may try to fix failing checks"),
+  escalate: z.array(name).max(8).optional().describe("Models to try next, in order, if the task fails"),
   attempts: z
     .union(
       [positive.max(MAX_ATTEMPTS), pairings.min(1).max(MAX_ATTEMPTS)],
       `must be a number from 1 to ${MAX_ATTEMPTS}, or a list of as many {agent, model}`,
     )
     .optional()
-    .describe("Parallel tries; the best that passes is delivered"),
+    .describe("Attempts to run in parallel; the best passing one is delivered"),
   first_pass: z.boolean().optional().describe("Cancel the other attempts once one passes"),
-  idempotency_key: shortText.optional().describe("A repeat with this key returns the same task"),
+  idempotency_key: shortText.optional().describe("Repeating a call with this key returns the same task"),
 };
 
-const agent = z.string().max(200).describe("claude, or one from dispatch_options");
+const agent = z.string().max(200).describe("claude, or a name from dispatch_options");
 
 export const delegateRequestSchema = z.strictObject({
   task: prompt.describe("The whole task: the agent sees only this and the repository's last commit"),
@@ -120,7 +120,7 @@ export const startRequestSchema = z.strictObject({
   agent,
   prompt: prompt.describe("The whole task"),
   repo_path: repoPath,
-  role: shortText.optional().describe("Only recorded, e.g. reviewer"),
+  role: shortText.optional().describe("A note for the log, e.g. reviewer"),
   skill: skillNameSchema.optional().describe("Name of a skill to invoke"),
   ...taskOptions,
 });
@@ -129,7 +129,7 @@ export type StartRequest = z.input<typeof startRequestSchema>;
 /** Exactly one of the two is required. A handle stands for its conversation's latest invocation. */
 const selector = {
   handle: z.string().max(200).optional().describe("Give this or invocation_id"),
-  invocation_id: z.string().max(200).optional().describe("One prompt of a conversation"),
+  invocation_id: z.string().max(200).optional().describe("The id of one prompt of a task"),
 };
 export interface TaskSelector {
   handle?: string | undefined;
@@ -138,7 +138,10 @@ export interface TaskSelector {
 
 export const waitRequestSchema = z.strictObject({
   ...selector,
-  condition: z.enum(["terminal", "termination_confirmed"]).optional().describe("Default terminal"),
+  condition: z
+    .enum(["terminal", "termination_confirmed"])
+    .optional()
+    .describe("Wait for the task to end (terminal, the default) or its sandbox to be gone"),
   wait: wait.optional(),
 });
 export type WaitRequest = z.input<typeof waitRequestSchema>;
@@ -146,14 +149,14 @@ export type WaitRequest = z.input<typeof waitRequestSchema>;
 export const selectorRequestSchema = z.strictObject(selector);
 
 export const continueRequestSchema = z.strictObject({
-  handle: z.string().max(200).describe("From dispatch_start"),
+  handle: z.string().max(200).describe("The task's handle"),
   prompt: prompt.describe("The follow-up"),
   label: taskOptions.label,
   timeout: taskOptions.timeout,
   max_turns: taskOptions.max_turns,
   token_budget: taskOptions.token_budget,
   max_cost_usd: taskOptions.max_cost_usd,
-  json_schema: jsonSchema.optional().describe("Replaces the earlier one"),
+  json_schema: jsonSchema.optional().describe("Replaces the earlier schema"),
   checks: taskOptions.checks.describe("Replaces the earlier command; false for none"),
   protect: taskOptions.protect,
   repair: taskOptions.repair,
@@ -163,7 +166,7 @@ export type ContinueRequest = z.input<typeof continueRequestSchema>;
 
 export const outputRequestSchema = z.strictObject({
   ...selector,
-  run_id: name.optional().describe("One of the result's runs; default the chosen one"),
+  run_id: name.optional().describe("A run from the result (default: the delivered one)"),
   artifact: z.enum(ARTIFACTS).describe("What to read"),
   offset: z.int().nonnegative().optional().describe("Start at this byte: the last page's next_offset"),
   tail: z
@@ -176,16 +179,19 @@ export type OutputRequest = z.input<typeof outputRequestSchema>;
 export const listRequestSchema = z.strictObject({
   repo_path: repoPath.optional().describe("Only this repository's tasks; an absolute path"),
   state: z.enum(STATES).optional().describe("Only tasks in this state"),
-  limit: positive.max(500).optional().describe("At most this many (50)"),
+  limit: positive.max(500).optional().describe("The most entries to return (default 50)"),
 });
 export type ListRequest = z.input<typeof listRequestSchema>;
 
 export const checkRequestSchema = z.strictObject({
   repo_path: repoPath,
   branch: revisionSchema.describe("A branch, or any commit"),
-  command: checkCommandSchema.optional().describe("Run with bash -c; default: the project's own"),
-  setup_from_branch: z.boolean().optional().describe("Install the branch's own dependencies; review them first"),
-  timeout: durationSchema.optional().describe("Deadline (15m)"),
+  command: checkCommandSchema.optional().describe("The test command, run with bash -c (default: the project's own)"),
+  setup_from_branch: z
+    .boolean()
+    .optional()
+    .describe("Install the dependencies that the branch itself lists; review them first"),
+  timeout: durationSchema.optional().describe("Time limit (default 15m)"),
   env: taskOptions.env,
   python_env: taskOptions.python_env,
 });
@@ -194,10 +200,10 @@ export type CheckRequest = z.input<typeof checkRequestSchema>;
 export const cleanupRequestSchema = z.strictObject({
   repo_path: repoPath,
   branch: revisionSchema.describe("The task's branch, agent/<handle>"),
-  force: z.boolean().optional().describe("Delete it although it is not merged"),
+  force: z.boolean().optional().describe("Delete the branch even if it is not merged"),
 });
 export type CleanupRequest = z.input<typeof cleanupRequestSchema>;
 
 export const emptyRequestSchema = z.strictObject({});
 
-export const modelRequestSchema = z.strictObject({ model: z.string().max(200).describe("From list_models") });
+export const modelRequestSchema = z.strictObject({ model: z.string().max(200).describe("A name from list_models") });

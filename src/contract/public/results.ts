@@ -42,12 +42,12 @@ export type Timings = z.output<typeof timingsSchema>;
 const runSummarySchema = z.object({
   run_id: z.string(),
   attempt: z.number(),
-  round: z.number().describe("Within its attempt, from 1."),
+  round: z.number().describe("The round within its attempt, counted from 1."),
   reason: z.enum(["repair", "escalation"]).optional().describe("Why there was a round after the first."),
-  chosen: z.boolean().optional().describe("The result is this run's."),
+  chosen: z.boolean().optional().describe("This run's work is the task's result."),
   cancelled: z.boolean().optional(),
   checks_passed: z.boolean().optional(),
-  changes: changesSchema.optional().describe("From the invocation's base."),
+  changes: changesSchema.optional().describe("Compared with the invocation's base commit."),
   review_flags: z.array(z.enum(FLAG_CODES)).optional(),
   agent: z.string(),
   model: z.string(),
@@ -101,7 +101,10 @@ export const resultSchema = z.object({
     })
     .optional(),
   review_flags: z.array(reviewFlagSchema).optional(),
-  merges_cleanly: z.boolean().optional().describe("Into the user's HEAD as it was at delivery."),
+  merges_cleanly: z
+    .boolean()
+    .optional()
+    .describe("Whether the branch merged cleanly into the user's HEAD when it was delivered."),
   workspace: z.string().optional().describe("Where the workspace was kept."),
   usage: usageSchema,
   timings: timingsSchema,
@@ -140,7 +143,9 @@ export const listedDelegationSchema = resultSchema
     started_at: true,
     completed_at: true,
   })
-  .extend({ user: z.string().optional().describe("Whose task it is, in an admin's list of several users.") });
+  .extend({
+    user: z.string().optional().describe("The task's user. Present when an admin lists several users' tasks."),
+  });
 
 export const delegationListSchema = z.object({ delegations: z.array(listedDelegationSchema), truncated: z.boolean() });
 export type DelegationList = z.output<typeof delegationListSchema>;
@@ -230,7 +235,7 @@ export type ModelProbe = z.output<typeof modelProbeSchema>;
 
 const choiceSchema = z.object({
   supported: z.boolean(),
-  configured: z.string().optional().describe("What a task gets that names none."),
+  configured: z.string().optional().describe("The default, for a task that does not choose."),
   suggestions: z.array(z.string()),
   allow_custom: z.boolean(),
 });

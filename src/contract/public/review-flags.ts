@@ -1,4 +1,4 @@
-/** What agentbox found in a branch that deserves a reviewer's eye, by its stable code. */
+/** Changes in a branch that a reviewer should look at, by their stable code. */
 export const FLAG_MESSAGES = {
   tests_edited: "Existing tests were edited; see that none was weakened.",
   tests_deleted: "Tests were deleted.",

@@ -2,12 +2,14 @@ import { z } from "zod";
 
 export const usageSchema = z.object({
   requests: z.number(),
-  input_tokens: z.number().describe("Leaves out cached tokens."),
+  input_tokens: z.number().describe("Does not include cached tokens."),
   cache_read_tokens: z.number(),
   cache_write_tokens: z.number(),
   output_tokens: z.number(),
   total_tokens: z.number().describe("What the budget counts."),
-  estimated: z.boolean().describe("True when some request was charged without the model's own count."),
+  estimated: z
+    .boolean()
+    .describe("True when some request was charged by an estimate, because the model gave no token count."),
   cost_usd: z.number().optional().describe("By the model's configured price; absent without one."),
 });
 export type Usage = z.output<typeof usageSchema>;

@@ -20,7 +20,7 @@ const TICKS = [0, 0.25, 0.5, 0.75, 1];
 /** Below this share of a lane, not even a short name fits. */
 const MIN_TEXT_SHARE = 0.08;
 
-/** Lanes of bars on one axis of time. It only illustrates: the caller gives the same facts as text. */
+/** Lanes of bars on one time axis. Screen readers skip it, so the caller gives the same facts as text. */
 export function GanttChart({ from, to, lanes, tick }: Props): VNode {
   const length = Math.max(1, to - from);
   const bar = ({ tone, text, title, ...at }: GanttBar): VNode => {

@@ -1,6 +1,6 @@
 import { wholePercent } from "../../util/units.js";
 
-/** Stands for a figure that there is not, such as the cost of a model without a price. */
+/** Shown for a missing figure, such as the cost of a model without a price. */
 export const NO_VALUE = "–";
 
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
@@ -42,7 +42,7 @@ export const formatHourMinute = formatter({ hour: "2-digit", minute: "2-digit" }
 export const formatTimeOfDay = formatter({ hour: "2-digit", minute: "2-digit", second: "2-digit" });
 export const formatDateTime = (at: Moment): string => `${formatDay(at)}, ${formatHourMinute(at)}`;
 
-/** Spells out the characters that would hide text or turn it round, so that it reads as it runs. */
+/** Spells out invisible and direction characters, which could hide or reorder text. */
 export function escapeInvisible(text: string): string {
   return text.replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}\u200b\u2028\u2029\ufeff]/gu, (character) => {
     const code = character.charCodeAt(0).toString(16).toUpperCase();

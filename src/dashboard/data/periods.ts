@@ -8,7 +8,7 @@ export const TIME_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 export const PERIODS = { "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days", "90d": "Last 90 days" };
 export type Period = keyof typeof PERIODS;
 
-/** A value from the address, which anyone may have typed. */
+/** The value if it is one of `choices`. It comes from the page's URL, so it may be anything. */
 export function validChoice<Key extends string>(
   choices: Record<Key, string>,
   value: string | undefined,

@@ -9,7 +9,7 @@ export const SLOW_REFRESH_MS = 30_000;
 const RETRY_MS = 3000;
 
 export interface LoadState<T> {
-  /** The last that was read. It stays while a later reading fails. */
+  /** The latest data. It is kept when a refresh fails. */
   data?: T | undefined;
   error?: string | undefined;
 }
@@ -21,7 +21,7 @@ interface Refresh<T> {
   on?: unknown;
 }
 
-/** A tab that nobody looks at asks nothing. */
+/** Also waits while the tab is hidden, so that a background tab makes no requests. */
 async function pause(delayMs: number): Promise<void> {
   await new Promise((resolve) => setTimeout(resolve, delayMs));
   while (document.hidden) {
@@ -29,7 +29,7 @@ async function pause(delayMs: number): Promise<void> {
   }
 }
 
-/** Reads what `key` names, one reading at a time. `read` is given what it gave last. */
+/** Loads data, and again when `key` changes or a refresh is due. `read` is given its previous result. */
 export function useLoadedData<T>(
   key: string,
   read: (api: DashboardApi, signal: AbortSignal, last: T | undefined) => Promise<T>,

@@ -98,7 +98,7 @@ function Lines({ request }: { request: Request<"read_log"> }): VNode {
           <Table
             rows={lines}
             keyOf={({ id }): string => id}
-            empty="No task that has ended fits these filters."
+            empty="No finished task matches these filters."
             columns={[
               { title: "Task", cell: (line) => <TaskLink {...line} /> },
               { title: "Outcome", kind: "wide", cell: (line) => <Outcome line={line} /> },
@@ -115,7 +115,7 @@ function Lines({ request }: { request: Request<"read_log"> }): VNode {
               { title: "Ended", kind: "number", cell: ({ ts }) => formatDateTime(ts) },
             ]}
           />
-          {damaged > 0 && <Note>Passed over {formatCountWithNoun(damaged, "damaged line")} of the log.</Note>}
+          {damaged > 0 && <Note>Skipped {formatCountWithNoun(damaged, "damaged line")} of the log.</Note>}
           {more && (
             <button type="button" class="more" onClick={(): void => setWanted(lines.length + PAGE_LINES)}>
               Show older tasks

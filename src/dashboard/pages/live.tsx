@@ -90,7 +90,7 @@ export function LivePage({ query }: { query: UrlQuery }): VNode {
             lastDay?.pass_rate === undefined ? undefined : `${formatPercent(lastDay.pass_rate)} passed`,
           ],
           [
-            "Their cost",
+            "Cost in 24 hours",
             formatUsd(lastDay?.usage.cost_usd),
             lastDay && `${formatCompactCount(lastDay.usage.total_tokens)} tokens`,
           ],

@@ -20,7 +20,8 @@ export function SignInPage({ refusal, onToken }: Props): VNode {
   const submit = async (event: Event): Promise<void> => {
     event.preventDefault();
     const token = input.current?.value.trim() ?? "";
-    if (!/^[!-~]+$/.test(token)) return setError("That is not a token: one is a single word that begins with abx_.");
+    if (!/^[!-~]+$/.test(token))
+      return setError("That is not a token. A token is a single word that begins with abx_.");
     await createApi(token)("list_delegations", { limit: 1 }).then(
       () => onToken(token),
       (thrown) => setError(messageOf(thrown)),

@@ -121,7 +121,7 @@ function Breakdown({ stats: { by, groups, damaged }, period }: { stats: LogStats
           { title: "Median run", kind: "number", cell: ({ run_seconds }) => medianWithP95(run_seconds) },
         ]}
       />
-      {damaged > 0 && <Note>Passed over {formatCountWithNoun(damaged, "damaged line")} of the log.</Note>}
+      {damaged > 0 && <Note>Skipped {formatCountWithNoun(damaged, "damaged line")} of the log.</Note>}
     </>
   );
 }

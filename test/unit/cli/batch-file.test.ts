@@ -54,7 +54,7 @@ test.each([
   ["tasks:\n  - task: Fix bug #12 first", '2: tasks.0.task is cut off at its "#"'],
   ["tasks:\n  - a\n  - Fix bug #12 first", '3: tasks.1 is cut off at its "#"'],
   ["tasks:\n  - Fix: the parser", "2: tasks.0.Fix is not a known key; if this is a task's text, put it in quotes."],
-  ["tasks:\n  - task: Fix: the parser", "2: This is not valid YAML: a key cannot stand here; check the indentation"],
+  ["tasks:\n  - task: Fix: the parser", "2: This is not valid YAML: a key is not allowed here; check the indentation"],
   ["tasks: [a]\n---\ntasks: [b]", "2: This is not valid YAML: a second document begins here"],
   ["tasks: []", "1: tasks must not be empty."],
   ["tasks:\n  - task: a\n  - task: b\n    modle: x", "4: tasks.1.modle is not a known key."],

@@ -14,6 +14,7 @@ import {
   startApiDouble,
   testFolder,
 } from "../../support/api-double.js";
+import { runCliInProcess } from "../../support/in-process-cli.js";
 import { runCli, spawnCli } from "../../support/spawn-cli.js";
 
 test("delegate works on the current folder, waits without a bound, and keeps progress off stdout", async () => {
@@ -39,7 +40,7 @@ test("the task comes from a flag, stdin or a UTF-16 file, and a relative --repo 
   const api = await startApiDouble();
   writeFileSync(join(api.dataDir, "task.txt"), Buffer.from("\ufeffFrom a file é", "utf16le"));
   for (const args of [["--task", "--json"], ["-"], ["--task-file", "-"], ["--task-file", "task.txt"]]) {
-    await runCli(["delegate", ...args, "--repo", "run/"], { env: api.env, cwd: api.dataDir, stdin: "Piped" });
+    await runCliInProcess(["delegate", ...args, "--repo", "run/"], { env: api.env, cwd: api.dataDir, stdin: "Piped" });
   }
   const starts = api.requestsTo("dispatch_start");
   expect(starts.map(({ prompt }) => prompt)).toEqual(["--json", "Piped", "Piped", "From a file é"]);
@@ -56,7 +57,7 @@ test.each([
   [["delgate"], "Unknown command"],
 ])("%j is a usage error of one line", async (args, sentence) => {
   const api = await startApiDouble();
-  const { code, stdout, stderr } = await runCli(args, api);
+  const { code, stdout, stderr } = await runCliInProcess(args, api);
   expect({ code, stdout, calls: api.calls }).toEqual({ code: 64, stdout: "", calls: [] });
   expect(stderr.trimEnd().split("\n")).toEqual([expect.stringContaining(sentence)]);
 });
@@ -70,7 +71,7 @@ test.each([
   [["check", "--branch", "main"], "run_checks", { ...PASSED, passed: false, exit_code: 2 }, 1],
 ])("%j prints the answer under --json, with its exit code (%#)", async (args, operation, answer, exitCode) => {
   const api = await startApiDouble({ [operation]: () => answer });
-  const { code, stdout } = await runCli(["--json", ...args], api);
+  const { code, stdout } = await runCliInProcess(["--json", ...args], api);
   expect([code, JSON.parse(stdout)]).toEqual([exitCode, answer]);
 });
 
@@ -81,11 +82,11 @@ test("dispatch wait takes a handle or a UUID, waits 8 minutes, and prints even a
       return wait === "0" ? RUNNING : COMPLETED;
     },
   });
-  expect(JSON.parse((await runCli(["dispatch", "wait", INVOCATION], api)).stdout)).toEqual(COMPLETED);
+  expect(JSON.parse((await runCliInProcess(["dispatch", "wait", INVOCATION], api)).stdout)).toEqual(COMPLETED);
   const [first, second] = api.requestsTo("dispatch_wait");
   expect(first.invocation_id).toBe(INVOCATION);
   expect(Math.ceil(Number.parseFloat(second.wait) / 60)).toBe(8);
-  expect(await runCli(["dispatch", "wait", "nobody"], api)).toEqual({
+  expect(await runCliInProcess(["dispatch", "wait", "nobody"], api)).toEqual({
     code: 64,
     stdout: '{"error":"There is no such task.","code":"not_found"}\n',
     stderr: "There is no such task.\n",
@@ -97,21 +98,26 @@ test("--config may stand anywhere", async () => {
   const config = join(testFolder(), "agentbox.yaml");
   writeFileSync(config, `data_dir: ${api.dataDir}\n`);
   for (const at of [0, 1, 3]) {
-    expect((await runCli(["dispatch", "wait", HANDLE].toSpliced(at, 0, "--config", config))).code).toBe(0);
+    expect((await runCliInProcess(["dispatch", "wait", HANDLE].toSpliced(at, 0, "--config", config))).code).toBe(0);
   }
 });
 
 test("models and cleanup print for people", async () => {
   const api = await startApiDouble();
-  expect((await runCli(["models"], api)).stdout).toMatch(/^smoke \(default\) +script +ready +1\/4 +0 +2,000$/m);
-  expect((await runCli(["cleanup", "agent/a", "--force"], api)).stdout).toContain("Deleted agent/a");
+  expect((await runCliInProcess(["models"], api)).stdout).toMatch(
+    /^smoke \(default\) +script +ready +1\/4 +0 +2,000$/m,
+  );
+  expect((await runCliInProcess(["cleanup", "agent/a", "--force"], api)).stdout).toContain("Deleted agent/a");
   expect(api.requestsTo("cleanup_delegation")).toMatchObject([{ branch: "agent/a", force: true }]);
 });
 
 test("no daemon is 69, and a start inside a sandbox is 75", async () => {
   const env = { HOME: testFolder(), XDG_CONFIG_HOME: testFolder(), AGENTBOX_DATA: testFolder() };
-  expect(await runCli(["models"], { env })).toMatchObject({ code: 69, stderr: expect.stringContaining("not running") });
-  expect((await runCli(["delegate", "a"], { env: { ...env, AGENTBOX_RUN: "1" } })).code).toBe(75);
+  expect(await runCliInProcess(["models"], { env })).toMatchObject({
+    code: 69,
+    stderr: expect.stringContaining("not running"),
+  });
+  expect((await runCliInProcess(["delegate", "a"], { env: { ...env, AGENTBOX_RUN: "1" } })).code).toBe(75);
 });
 
 test.each([

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { existsSync, mkdirSync, readFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
@@ -13,7 +13,17 @@ import { runInit } from "../../support/init-cli.js";
 import { writeFiles } from "../../support/repos.js";
 
 const { PATH } = process.env;
-const has = (program) => PATH.split(":").some((folder) => existsSync(join(folder, program)));
+const locate = (program) =>
+  PATH.split(":")
+    .map((folder) => join(folder, program))
+    .find(existsSync);
+
+/** A PATH with only these programs, since each package manager on it takes time to ask. */
+function pathWith(...programs) {
+  const folder = testFolder();
+  for (const program of programs) symlinkSync(locate(program), join(folder, program));
+  return folder;
+}
 
 test("init proposes the user's registries, and neither a repository's nor any login", async () => {
   const HOME = testFolder();
@@ -27,7 +37,11 @@ test("init proposes the user's registries, and neither a repository's nor any lo
   const cwd = join(HOME, "code/app");
   writeFiles(cwd, { ".npmrc": "registry=https://repository.example/", "package.json": "{}" });
   mkdirSync(join(cwd, ".git"));
-  const env = { HOME, PATH, UV_DEFAULT_INDEX: "https://me:made-up-secret@python.example/simple" };
+  const env = {
+    HOME,
+    PATH: pathWith("node", "npm"),
+    UV_DEFAULT_INDEX: "https://me:made-up-secret@python.example/simple",
+  };
   const { stdout } = await runInit([], { cwd, env });
   const { setup, file } = loadConfig(undefined, { HOME });
   expect(setup).toMatchObject({
@@ -92,7 +106,7 @@ test("each tool's mirror is found, with the hosts that it sends downloads to", a
     ["micromamba", "conda-forge", ["conda.example"], { CONDA_CHANNEL_ALIAS: "https://conda.example/all" }],
   ]) {
     const found = { allow_hosts: expect.arrayContaining(hosts), env: variables };
-    const expected = has(program) ? found : { absent: expect.arrayContaining([kind]) };
+    const expected = locate(program) ? found : { absent: expect.arrayContaining([kind]) };
     expect({ allow_hosts, env, absent: proposal.absent }).toMatchObject(expected);
   }
 });

@@ -2,18 +2,19 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, it, vi } from "vitest";
-import { formatCsvRow } from "../../../dist/cli/render/csv.js";
-import { formatPercent } from "../../../dist/cli/render/format.js";
-import { createClient } from "../../../dist/client/client.js";
-import { dataDirLayout } from "../../../dist/config/data-dir-layout.js";
-import { parseConfig } from "../../../dist/config/load.js";
-import { newTokenGrant } from "../../../dist/server/access/caller.js";
-import { ApiTokens } from "../../../dist/server/access/tokens.js";
-import { createServer } from "../../../dist/server/main.js";
-import { startService } from "../../../dist/service/service.js";
+import { formatCsvRow } from "../../../src/cli/render/csv.js";
+import { formatPercent } from "../../../src/cli/render/format.js";
+import { createClient } from "../../../src/client/client.js";
+import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
+import { parseConfig } from "../../../src/config/load.js";
+import { newTokenGrant } from "../../../src/server/access/caller.js";
+import { ApiTokens } from "../../../src/server/access/tokens.js";
+import { createServer } from "../../../src/server/main.js";
+import { startService } from "../../../src/service/service.js";
 import { freePort } from "../../support/http.js";
+import { runCliInProcess } from "../../support/in-process-cli.js";
 import { jsonl, runOf, taskLine } from "../../support/log-lines.js";
-import { runCli, spawnCli } from "../../support/spawn-cli.js";
+import { spawnCli } from "../../support/spawn-cli.js";
 
 const HOSTILE = "=1+1\u001b[2J\u009b\u202e\u200f\r\nforged\tline";
 const RAW = /(?!\n)[\p{Cc}\p{Bidi_Control}]/u;
@@ -27,7 +28,7 @@ let config;
 let server;
 let url;
 const remote = (user) => ({ AGENTBOX_URL: url, AGENTBOX_API_TOKEN: tokens[user], TZ: local.TZ });
-const cli = (words, env = local) => runCli(words.split(" "), { env });
+const cli = (words, env = local) => runCliInProcess(words.split(" "), { env });
 const labelsIn = (stdout) => stdout.split("\n").flatMap((line) => (line ? JSON.parse(line).label : []));
 
 beforeAll(async () => {
@@ -56,7 +57,7 @@ afterAll(async () => {
 });
 
 it.each(["log", "stats --by day --csv"])("%s gives a user through the API what the files give", async (words) => {
-  const [own, served] = await Promise.all([cli(`${words} --user ann`), cli(words, remote("ann"))]);
+  const [own, served] = [await cli(`${words} --user ann`), await cli(words, remote("ann"))];
   expect(served).toEqual(own);
   expect(own).toMatchObject({ code: 0, stderr: "Skipped 1 damaged line of the log.\n" });
   expect(own.stdout).toMatch(/^\w+ \(Asia\/Tokyo\).*\n2026-02-01/);
@@ -81,7 +82,8 @@ it("does not round a failure away", () => {
 
 it("keeps text as text in every format", async () => {
   const commands = ["log", "log --csv", "log --json", "stats --by repo", "stats --by repo --csv"];
-  const printed = await Promise.all(commands.map(async (words) => (await cli(`${words} --user bob`)).stdout));
+  const printed = [];
+  for (const words of commands) printed.push((await cli(`${words} --user bob`)).stdout);
   for (const stdout of printed) expect(stdout).not.toMatch(RAW);
   expect(printed.map((stdout) => stdout.split("\n").length - 1)).toEqual([2, 2, 1, 3, 2]);
   expect(JSON.parse(printed[2]).label).toBe(HOSTILE);

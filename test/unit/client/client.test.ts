@@ -47,6 +47,11 @@ describe("finding the daemon", () => {
     for (const text of [
       `{ data_dir: ${api.dataDir}, repos_root: [/srv/repos], models: ${JSON.stringify(models)} }`,
       JSON.stringify({ data_dir: api.dataDir, modles: {} }, null, 2),
+      `data_dir: ${api.dataDir}\nmodels: [ {\n  "unclosed`,
+      `limits:\n    timeout: 5m\n  max_turns: a: b\ndata_dir: ${api.dataDir}\n`,
+      `models: { smoke: [unclosed\ndata_dir: ${api.dataDir}\n`,
+      `default_model: "unclosed\ndata_dir: ${api.dataDir}\n`,
+      Buffer.from(`# Café\ndata_dir: ${api.dataDir}\n`, "latin1"),
       `data_dir: "${api.dataDir}/" # here\r\nmodles: {}\r\n`,
     ]) {
       writeFileSync(config, text);

@@ -47,7 +47,7 @@ export async function detectCargoRegistries(context: DetectionContext): Promise<
   const { env, home } = context;
   const cargoHome = env.CARGO_HOME || join(home, ".cargo");
   const config = { ...readTomlOrEmpty(join(cargoHome, "config.toml")), ...readTomlOrEmpty(join(cargoHome, "config")) };
-  // A git index cannot be told to set-up, which then uses the default one.
+  // Set-up supports only sparse indexes. For a git index it uses the default one.
   const sparse = (...urls: unknown[]): string[] =>
     nonEmptyStrings(...urls).flatMap((url) => /^sparse\+(.+)/.exec(url)?.[1] ?? []);
   const mirror = sparse(replacementIn(config));

@@ -4,7 +4,7 @@ import { parse as parseYaml } from "yaml";
 import type { Environment } from "../../../config/locate.js";
 import { type JsonObject, objectOf } from "../../../util/json.js";
 
-/** The means by which a tool's settings are found. */
+/** What a detector may use to find a package manager's settings. */
 export interface DetectionContext {
   env: Environment;
   home: string;
@@ -30,7 +30,10 @@ export interface RegistryLogin {
 
 /** What package managers are set to use. Any address may still hold a login. */
 export interface RegistrySettings {
-  /** By the variable that tells set-up the same. A tool's default is not among them, so a project can replace it. */
+  /**
+   * URLs by the variable that passes them to set-up. A tool's default URL is left out, so that a project can override
+   * it.
+   */
   addresses: Record<string, string[]>;
   /** Addresses that set-up must reach but needs no variable for: defaults, npm's scopes, download hosts. */
   otherAddresses: string[];

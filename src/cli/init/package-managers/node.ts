@@ -117,7 +117,7 @@ async function askClassicYarn({ run }: DetectionContext): Promise<JsonObject> {
   return objectOf(lines.find(({ type }) => type === "inspect")?.data);
 }
 
-/** Gives each login the scopes, or the place as main registry, of the addresses under it. */
+/** Marks each login with what its URL is used for: the default registry, or certain scopes. */
 function withRoles(tools: Registries[], standard: string | undefined): RegistryLogin[] {
   const bare = (url: string): string => `${stripTrailingSlash(url.replace(/^https?:\/\/([^/]*@)?/i, ""))}/`;
   const mains = tools.flatMap(({ main }) => main);

@@ -17,10 +17,10 @@ import { ModelLoader } from "./model-servers/model-loader.js";
 import { SharedSetups } from "./projects/shared-setups.js";
 import type { LauncherClient } from "./rpc-clients.js";
 import { systemClock } from "./scheduler/clock.js";
-import { FairSemaphore } from "./scheduler/fair-semaphore.js";
-import { GpuHistoryRecorder } from "./scheduler/gpu-recorder.js";
+import { GpuHistoryRecorder } from "./scheduler/gpu-history.js";
 import { Scheduler } from "./scheduler/scheduler.js";
 import { fairShareWeight } from "./scheduler/slot-pools.js";
+import { FairSemaphore } from "./scheduler/slot-queue.js";
 import { Store } from "./store/store.js";
 import { TaskEvents } from "./task-events.js";
 

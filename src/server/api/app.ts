@@ -1,25 +1,65 @@
 import type { FastifyInstance, FastifyRequest } from "fastify";
+import type { Logger } from "pino";
 import type { ApiCaller as ClientCall } from "../../client/operations.js";
 import { withoutRetired } from "../../config/reload.js";
+import type { AgentboxError } from "../../contract/errors.js";
 import { toAgentboxError } from "../../contract/errors.js";
 import { type OperationName, type PublicApi, publicApi } from "../../contract/public/api.js";
 import { parseRequest } from "../../contract/validate.js";
 import type { CallOptions } from "../../rpc/call.js";
 import { type CallContext, createRpcServer, type Handlers } from "../../rpc/server.js";
 import type { ServiceContext } from "../../service/service.js";
+import { messageOf } from "../../util/errors.js";
 import { MIB } from "../../util/units.js";
 import type { Caller } from "../access/caller.js";
 import type { DelegationLogWriter } from "../log/delegation-log-writer.js";
-import type { MetricsSources } from "../metrics/state-metrics.js";
+import type { MetricsSources } from "../prometheus-metrics.js";
 import { AuthGuard } from "./auth-guard.js";
-import { addMetricsRoute } from "./metrics-route.js";
 import type { OperationHandlers } from "./operations.js";
-import { logRefusal } from "./refusal-log.js";
 import { listenOnTcp } from "./tcp-listener.js";
-import { addWebRoutes } from "./web-routes.js";
+import { addMetricsRoute, addWebRoutes } from "./web-routes.js";
 
 /** JSON escapes can make a prompt up to six times larger. */
 const MAX_JSON_GROWTH = 6;
+
+/** The calls that ask for work. A refused look-up is not worth a line in the log. */
+const LOGGED_WHEN_REFUSED = new Set([
+  "delegate_task",
+  "delegate_batch",
+  "dispatch_start",
+  "dispatch_continue",
+  "run_checks",
+  "onboard_repository",
+  "cleanup_delegation",
+  "cleanup_merged",
+]);
+
+export function logRefusal(
+  { delegationLog, log }: { delegationLog: DelegationLogWriter; log: Logger },
+  user: string,
+  operation: string,
+  body: unknown,
+  error: AgentboxError,
+): void {
+  if (!LOGGED_WHEN_REFUSED.has(operation)) return;
+  const asked = (key: string): string | undefined => {
+    const value = (body as Record<string, unknown> | null | undefined)?.[key];
+    return typeof value === "string" ? value.slice(0, 500) : undefined;
+  };
+  const fields = {
+    handle: asked("handle"),
+    repo: asked("repo_path"),
+    agent: asked("agent"),
+    model: asked("model"),
+    label: asked("label"),
+  };
+  try {
+    delegationLog.queue("refusal", user, { operation, error: error.message, code: error.code, ...fields });
+    delegationLog.flush();
+  } catch (failure) {
+    log.error(`a refusal was not logged: ${messageOf(failure)}`);
+  }
+}
 
 interface ApiDeps extends ServiceContext {
   operations: OperationHandlers;

@@ -13,12 +13,11 @@ import type { GcDeps } from "../maintenance/gc.js";
 import { collectGarbage } from "../maintenance/gc.js";
 import type { ModelOperationDeps } from "../model-servers/model-operations.js";
 import { listModels, loadModel, probeModel, unloadModel } from "../model-servers/model-operations.js";
-import { buildCheckResult } from "../results/check-result.js";
+import { buildCheckResult, buildTaskResult } from "../results/build-result.js";
 import { explainTask } from "../results/explanation.js";
-import { buildTaskResult } from "../results/task-result.js";
 import type { ResultSources } from "../results/task-summary.js";
+import type { GpuHistoryRecorder } from "../scheduler/gpu-history.js";
 import { readGpuHistory } from "../scheduler/gpu-history.js";
-import type { GpuHistoryRecorder } from "../scheduler/gpu-recorder.js";
 import type { Invocation } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import type { AdmissionDeps } from "../tasks/admission.js";
@@ -32,9 +31,7 @@ import { continueTask } from "../tasks/continue-task.js";
 import { findRequestedInvocation } from "../tasks/find-invocation.js";
 import { listActiveTasks, listDelegations } from "../tasks/list-tasks.js";
 import { onboardRepository } from "../tasks/onboard-repository.js";
-import { readTaskOutput } from "../tasks/read-output.js";
-import { readTaskPatch } from "../tasks/read-patch.js";
-import { readTaskSteps } from "../tasks/read-steps.js";
+import { readTaskOutput, readTaskPatch, readTaskSteps } from "../tasks/read-task-output.js";
 import { parseHandleFromBranch } from "../tasks/task-handles.js";
 import { waitForTaskEnd, waitForTaskResult } from "../tasks/wait.js";
 
@@ -94,7 +91,7 @@ export function createOperationHandlers(parts: OperationParts): OperationHandler
       const { id } = await startTask(admission, call, { ...options, agent, prompt: task });
       return waitForTaskResult(results, call, id, wait);
     }),
-    delegate_batch: usersOnly((call, request) => delegateBatch(admission, results, log, call, request)),
+    delegate_batch: usersOnly((call, request) => delegateBatch({ admission, sources: results, log }, call, request)),
     run_checks: usersOnly(async (call, request) => {
       const { id } = await startCheck(admission, call, request);
       return buildCheckResult(results, await waitForTaskEnd(results, call, id));

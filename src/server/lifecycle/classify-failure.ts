@@ -28,7 +28,7 @@ const OUT_OF_MEMORY: Failure = {
   message: "The sandbox ran out of memory; raise sandbox.memory, or ask for a lighter build or test.",
 };
 
-export const SCHEMA_VIOLATION: Failure = {
+export const SCHEMA_VIOLATION_FAILURE: Failure = {
   kind: "schema_violation",
   message: "The agent's answer does not fit json_schema; read untrusted.error_detail and ask again.",
 };
@@ -73,7 +73,7 @@ function failureMessage(kind: FailureKind, job: AgentJob): string {
     case "timeout":
       return "The agent gave up waiting for the model; try again, or use a faster model.";
     case "schema_violation":
-      return SCHEMA_VIOLATION.message;
+      return SCHEMA_VIOLATION_FAILURE.message;
     case "envelope_error":
       return "The agent's output broke off or made no sense, so the work may be unfinished; read its events and stderr.";
     default:

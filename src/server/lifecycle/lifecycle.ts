@@ -3,7 +3,7 @@ import type { LauncherClient } from "../rpc-clients.js";
 import { slotRequestForRun } from "../scheduler/slot-pools.js";
 import type { Invocation } from "../store/records.js";
 import { processInvocation } from "./process-invocation.js";
-import { holdsSchedulerSlot } from "./process-run.js";
+import { holdsSchedulerSlot } from "./process-runs.js";
 import { retryStep } from "./step-retries.js";
 import type { TaskContext } from "./task-context.js";
 

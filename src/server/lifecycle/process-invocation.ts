@@ -3,13 +3,12 @@ import type { Warning } from "../../contract/public/results.js";
 import type { DelegationLogWriter } from "../log/delegation-log-writer.js";
 import { currentSetupRecipe } from "../projects/plan-project.js";
 import { LOCKFILE_CHANGED_WARNING } from "../projects/project-warnings.js";
-import { summariseCheck } from "../results/check-result.js";
+import { summariseCheck } from "../results/build-result.js";
 import { summariseTask } from "../results/task-summary.js";
 import { type Attempt, failedToCommit, lastWorkedRound, runHeadCommit } from "../store/attempts.js";
 import type { Invocation, Run } from "../store/records.js";
-import { processRounds } from "./process-rounds.js";
-import { processRunPhases } from "./process-run.js";
-import type { AttemptCandidate } from "./rounds/choose-attempt.js";
+import { processRounds, processRunPhases } from "./process-runs.js";
+import type { AttemptCandidate } from "./rounds/next-action.js";
 import { retryCleanupStep, retryStep, retryToSaveWork } from "./step-retries.js";
 import { addWarnings, conversationRef, errorToFailure, type TaskContext } from "./task-context.js";
 

@@ -3,8 +3,7 @@ import type { Logger } from "pino";
 import { toAgentboxError } from "../../contract/errors.js";
 import type { LogType } from "../../contract/public/log-api.js";
 import type { Store } from "../store/store.js";
-import { appendLineOnce } from "./append-line-once.js";
-import { isLineInRotatedLog, rotateLogIfFull } from "./rotation.js";
+import { appendLineOnce, isLineInRotatedLog, rotateLogIfFull } from "./log-file.js";
 
 const RETRY_MS = 2000;
 

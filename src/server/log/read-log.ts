@@ -2,7 +2,7 @@ import { AgentboxError } from "../../contract/errors.js";
 import type { LogPage, LogRequest, LogStats, StatsRequest } from "../../contract/public/log-api.js";
 import { KeyedMutex } from "../../util/keyed-mutex.js";
 import type { ApiCall, Caller } from "../access/caller.js";
-import { FairSemaphore } from "../scheduler/fair-semaphore.js";
+import { FairSemaphore } from "../scheduler/slot-queue.js";
 
 // To bound memory, the server reads one page at a time for each user, and computes one set of statistics at a time.
 const pages = new KeyedMutex();

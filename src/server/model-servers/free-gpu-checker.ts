@@ -1,9 +1,8 @@
 import { messageOf } from "../../util/errors.js";
 import { formatBytes, MIB } from "../../util/units.js";
 import { sleepOnClock } from "../scheduler/clock.js";
-import { listLocalModels } from "../scheduler/slot-pools.js";
+import { listLocalModels, listOllamaServers, type OllamaServer } from "../scheduler/slot-pools.js";
 import type { ModelServer } from "../scheduler/state.js";
-import { listOllamaServers, type OllamaServer } from "./ollama-servers.js";
 import { MODEL_POLL_MS, type ModelServerDeps, statusCallTimeout } from "./polling.js";
 
 type BlockedGpus = Map<number, string>;

@@ -4,7 +4,6 @@ import type { Config } from "../../config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { findModelConfig, modelServerId, modelsOnServer } from "../scheduler/slot-pools.js";
 import type { SlotRequest } from "../scheduler/state.js";
-import { readHostGpus } from "./find-running.js";
 import {
   type ModelServerDeps,
   ModelServerFailure,
@@ -12,7 +11,7 @@ import {
   pollProgressDuring,
   statusCallTimeout,
 } from "./polling.js";
-import { ModelServerSupervisor } from "./supervisor.js";
+import { ModelServerSupervisor, readHostGpus } from "./supervisor.js";
 
 /** What a vLLM container is made from. */
 const CONTAINER_SETTINGS = [

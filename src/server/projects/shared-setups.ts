@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import type { FairSemaphore } from "../scheduler/fair-semaphore.js";
+import type { FairSemaphore } from "../scheduler/slot-queue.js";
 import type { SetupProgress } from "../task-events.js";
 
 type OnProgress = (progress: SetupProgress) => void;

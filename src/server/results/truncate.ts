@@ -1,4 +1,15 @@
+import type { BatchResult, BatchRow } from "../../contract/public/batch.js";
+import { type FlaggedFile, type LeftOutFile, type Result, UNTRUSTED_NOTICE } from "../../contract/public/results.js";
 import { jsonLength } from "../../util/json.js";
+
+const SHORT_LABEL_CHARS = 32;
+const FEW_FLAGS = 3;
+/** The share of the size that is reserved for the conflicts, if they need it. */
+const CONFLICTS_SHARE = 0.1;
+/** Reserved for the keys, the notice and the flag. */
+const FRAME_CHARS = 350;
+/** What a structured answer must leave for the other parts. */
+const MIN_OTHER_CHARS = 250;
 
 /** The largest count up to `most` that `fits` accepts, given that it accepts every smaller one. */
 function largest(most: number, fits: (count: number) => boolean): number {
@@ -29,4 +40,82 @@ export function truncateList<T>(items: T[], maxChars: number): T[] {
     0,
     largest(items.length, (count) => jsonLength(items.slice(0, count)) <= maxChars),
   );
+}
+
+/** Ever shorter forms of a row. The last has only what a caller needs in order to ask for the rest. */
+const CUTS: ((row: BatchRow) => BatchRow)[] = [
+  (row): BatchRow => row,
+  (row): BatchRow => ({ ...row, label: row.label && truncateText(row.label, SHORT_LABEL_CHARS, "head") }),
+  ({ label: _label, changes: _changes, tokens: _tokens, cost_usd: _cost, ...row }): BatchRow => ({
+    ...row,
+    review_flags: row.review_flags?.slice(0, FEW_FLAGS),
+  }),
+  ({ handle, state, started_now }): BatchRow => ({ handle, state, started_now }),
+];
+
+/** Fits a batch's result into `maxChars` of JSON. Every row loses its details before any row is lost. */
+export function truncateBatchResult(whole: BatchResult, maxChars: number): BatchResult {
+  if (jsonLength(whole) <= maxChars) return whole;
+  const availableChars = maxChars - jsonLength({ ...whole, tasks: [], conflicts: [] });
+  const rowChars = availableChars - Math.min(jsonLength(whole.conflicts), availableChars * CONFLICTS_SHARE);
+  const versions = CUTS.map((cut) => whole.tasks.map(cut));
+  const tasks = versions.find((rows) => jsonLength(rows) <= rowChars) ?? truncateList(versions.at(-1) ?? [], rowChars);
+  return {
+    ...whole,
+    tasks,
+    conflicts: truncateList(whole.conflicts, availableChars - jsonLength(tasks)),
+    truncated: true,
+  };
+}
+
+type Untrusted = NonNullable<Result["untrusted"]>;
+
+/** All that an agent or a repository wrote for one result. `cut` says that some of it is already incomplete. */
+export interface UntrustedOutput {
+  report: string;
+  /** The report as a value, if it was asked for as JSON. */
+  structured?: unknown;
+  detail: string;
+  checkOutput: string;
+  flagged: FlaggedFile[];
+  diffStat: string;
+  diff: string;
+  leftOut: LeftOutFile[];
+  cut: boolean;
+}
+
+/** Fits the parts into `maxChars` of JSON. Each has a share, and the report and the diff take what the others leave. */
+export function truncateUntrustedOutput(parts: UntrustedOutput, maxChars: number): Untrusted {
+  // Part of a JSON value is useless, so it gets space first, and is included whole or not at all.
+  const fits = jsonLength(parts.structured) <= maxChars - FRAME_CHARS - MIN_OTHER_CHARS;
+  const structured = fits ? parts.structured : undefined;
+  const availableChars = maxChars - FRAME_CHARS - jsonLength(structured);
+  const detail = truncateText(parts.detail, availableChars * 0.08, "tail");
+  const diffStat = truncateText(parts.diffStat, availableChars * 0.1, "head");
+  const leftOut = truncateList(parts.leftOut, availableChars * 0.1);
+  const checkOutput = truncateText(parts.checkOutput, availableChars * 0.2, "tail");
+  const flagged = truncateList(parts.flagged, availableChars * 0.1);
+  const rest = availableChars - jsonLength([checkOutput, flagged, detail, diffStat, leftOut]);
+  // An agent ends with its conclusion, so a long report keeps its end.
+  const report = truncateText(parts.report, Math.max(rest * 0.3, rest - jsonLength(parts.diff)), "tail");
+  const diff = truncateText(parts.diff, rest - jsonLength(report), "head");
+  const whole =
+    checkOutput === parts.checkOutput &&
+    flagged.length === parts.flagged.length &&
+    detail === parts.detail &&
+    diffStat === parts.diffStat &&
+    report === parts.report &&
+    diff === parts.diff;
+  return {
+    notice: UNTRUSTED_NOTICE,
+    report: report || undefined,
+    structured_output: structured,
+    error_detail: detail || undefined,
+    check_output: checkOutput || undefined,
+    flagged: flagged.length > 0 ? flagged : undefined,
+    diff_stat: diffStat || undefined,
+    diff: diff || undefined,
+    left_out: leftOut.length > 0 ? leftOut : undefined,
+    truncated: parts.cut || !whole || structured !== parts.structured || leftOut.length < parts.leftOut.length,
+  };
 }

@@ -12,7 +12,7 @@ const CHUNK_BYTES = 64 * KIB;
 const NEWLINE = 0x0a;
 const OPEN_BRACE = 0x7b;
 
-export const START_OF_STREAM: OutputParserState = Object.freeze({ offset: 0, unparseableBytes: 0, reading: {} });
+export const INITIAL_PARSER_STATE: OutputParserState = Object.freeze({ offset: 0, unparseableBytes: 0, reading: {} });
 
 type StreamLimits = Pick<Limits, "event_line" | "event_stream" | "unparseable">;
 
@@ -103,7 +103,11 @@ export class AgentOutputParser {
 
 /** A parser for a run's stdout that continues from its stored state. */
 export function resumeOutputParser(store: Store, limits: StreamLimits, run: string, job: AgentJob): AgentOutputParser {
-  return new AgentOutputParser(findEventReader(job.agent), limits, store.parserStates.find(run) ?? START_OF_STREAM);
+  return new AgentOutputParser(
+    findEventReader(job.agent),
+    limits,
+    store.parserStates.find(run) ?? INITIAL_PARSER_STATE,
+  );
 }
 
 /** Feeds the parser everything in the file beyond its position. */

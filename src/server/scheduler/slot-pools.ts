@@ -62,3 +62,19 @@ export function describeSlotPool(config: Config, name: string, hostGpus: readonl
   const need = model && isLocalModel(model) ? gpuRequirement(name, model, hostGpus) : undefined;
   return { name, slots: model?.max_agents ?? 1, agents: true, need };
 }
+
+export interface OllamaServer {
+  id: string;
+  gpus: number[];
+  /** One of its models, since the gateway's calls name a model and not a server. */
+  model: string;
+}
+
+export function listOllamaServers(config: Config): OllamaServer[] {
+  const servers = new Map<string, OllamaServer>();
+  for (const [name, model] of listLocalModels(config)) {
+    const id = modelServerId(name, model);
+    if (model.backend === "ollama" && !servers.has(id)) servers.set(id, { id, gpus: model.gpus, model: name });
+  }
+  return [...servers.values()];
+}

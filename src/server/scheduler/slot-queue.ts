@@ -2,15 +2,15 @@ import { FairOrder } from "./fair-order.js";
 import { FairShareTracker } from "./fair-share.js";
 import type { QueueSnapshot, SlotRequest } from "./state.js";
 
+/** Only the first places are told of each change. Telling everyone would cost the square of the queue's length. */
+const NOTIFIED_PLACES = 20;
+
 /** A request in a queue, with callbacks to whoever made it. */
 export interface WaitingSlotRequest extends SlotRequest {
   grant(): void;
   onWait(reason: string): void;
   lastMessage?: string;
 }
-
-/** Only the first places are told of each change. Telling everyone would cost the square of the queue's length. */
-const NOTIFIED_PLACES = 20;
 
 /** One pool's waiters, and the runs that hold its slots. */
 export class SlotQueue {
@@ -97,5 +97,43 @@ export class SlotQueue {
   #remove(waiter: WaitingSlotRequest): void {
     this.#order.remove(waiter);
     this.#unnotified.delete(waiter);
+  }
+}
+
+/** A fixed number of slots for work that needs no model, shared among users as a model's are. */
+export class FairSemaphore {
+  readonly #count: number;
+  readonly #queue: SlotQueue;
+  #arrivals = 0;
+
+  constructor(count: number, weightOf: (user: string) => number) {
+    this.#count = count;
+    this.#queue = new SlotQueue(weightOf);
+  }
+
+  /** `signal` ends the wait. Work that has begun keeps its slot until it settles. */
+  async use<T>(user: string, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+    signal.throwIfAborted();
+    const arrivedAt = ++this.#arrivals;
+    const run = String(arrivedAt);
+    let stopWaiting = (): void => {};
+    try {
+      await new Promise<void>((grant, reject) => {
+        stopWaiting = (): void => reject(signal.reason);
+        signal.addEventListener("abort", stopWaiting);
+        this.#queue.join({ run, pool: "", user, arrivedAt, grant, onWait: () => {} });
+        this.#fill();
+      });
+      return await work();
+    } finally {
+      signal.removeEventListener("abort", stopWaiting);
+      this.#queue.leave(run, 0);
+      this.#fill();
+    }
+  }
+
+  #fill(): void {
+    const free = this.#count - this.#queue.holders.size;
+    if (free > 0) this.#queue.grant(free);
   }
 }

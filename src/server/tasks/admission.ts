@@ -16,24 +16,58 @@ import { assertRemoteModelAllowed } from "../lifecycle/local-only.js";
 import { findCachedBaseCheck } from "../lifecycle/rounds/base-check-cache.js";
 import { createFirstRuns } from "../lifecycle/rounds/create-runs.js";
 import { assertNotDraining } from "../maintenance/drain.js";
+import type { CaptureDeps } from "../maintenance/remove-orphans.js";
+import { trackCapture } from "../maintenance/remove-orphans.js";
 import { planProject, resolveCheckCommand } from "../projects/plan-project.js";
-import { UNVERIFIED_WARNING } from "../projects/project-warnings.js";
+import { LOCKFILE_CHANGED_WARNING, UNVERIFIED_WARNING } from "../projects/project-warnings.js";
 import type { LauncherClient } from "../rpc-clients.js";
 import type { AgentSession, Conversation, IdempotencyRecord, Invocation, ProjectSettings } from "../store/records.js";
 import type { Store } from "../store/store.js";
-import { assertPromptSize, buildAgentJob, buildCheckJob, commitSubject } from "./build-jobs.js";
-import { startIdempotently } from "./idempotency.js";
-import { throwInvalidRequest } from "./invalid-request.js";
 import {
   addAgentVersions,
+  assertPromptSize,
   assertRepairHasChecks,
   assertValidStrategy,
+  buildAgentJob,
+  buildCheckJob,
   buildRetryStrategy,
+  commitSubject,
   modelsInStrategy,
-} from "./retry-strategy.js";
+} from "./build-jobs.js";
+import { startIdempotently } from "./idempotency.js";
+import { throwInvalidRequest } from "./invalid-request.js";
 import { findSkill, skillSearchPaths } from "./skills.js";
 import { randomTaskHandle } from "./task-handles.js";
-import { captureUncommittedChanges } from "./uncommitted-changes.js";
+
+type NewConversation = Required<Pick<Conversation, "handle" | "repository" | "trusted" | "headBranch">>;
+
+/**
+ * Commits the user's working tree to a new conversation's object store, and calls `accept` with that commit. This
+ * happens before the call returns, since the user then goes on editing. A refusal leaves nothing behind.
+ */
+export async function captureUncommittedChanges<T>(
+  deps: CaptureDeps,
+  call: ApiCall,
+  { handle, repository, trusted, headBranch }: NewConversation,
+  accept: (commit: string, warnings: Warning[]) => T,
+): Promise<T> {
+  const ref = { user: call.user, handle };
+  assertFreeSpace({ config: call.config, layout: deps.layout });
+  return trackCapture(deps, ref, async () => {
+    const head = { commit: trusted, branch: headBranch };
+    await deps.launcher("snapshot", { ...ref, repository, commit: trusted, head });
+    const { commit, manifests, warnings } = await deps.launcher("capture_uncommitted", {
+      ...ref,
+      repository,
+      parent: trusted,
+    });
+    const plan = manifests && planProject(call.config, { ...manifests, repository: repository.common_dir });
+    return accept(
+      commit,
+      plan?.warnings.includes(LOCKFILE_CHANGED_WARNING) ? [...warnings, LOCKFILE_CHANGED_WARNING] : warnings,
+    );
+  });
+}
 
 export interface AdmissionDeps {
   layout: DataDirLayout;
@@ -108,17 +142,9 @@ export async function resolveBaseCommit(
   asked: Pick<CheckRequest, "setup_from_branch" | "python_env"> & { project_file?: string | undefined },
 ): Promise<Base> {
   const { user } = call;
-  const {
-    repository,
-    borrows_from: borrowsFrom,
-    commit: base,
-    head: trusted,
-    head_branch: headBranch,
-    branch_prefix,
-    files = {},
-    manifests,
-    warnings: found,
-  } = await deps.launcher("resolve_repo", { user, path, ...wanted });
+  const resolved = await deps.launcher("resolve_repo", { user, path, ...wanted });
+  const { repository, commit: base, files = {}, manifests } = resolved;
+  const origin = { repository, borrowsFrom: resolved.borrows_from };
   const choices = {
     fromBranch: asked.setup_from_branch,
     hasPythonEnv: asked.python_env !== undefined,
@@ -126,19 +152,12 @@ export async function resolveBaseCommit(
   };
   const plan = manifests && planProject(call.config, { ...manifests, repository: repository.common_dir, ...choices });
   const project = plan?.project;
-  const warnings = [...found, ...(plan?.warnings ?? [])];
+  const warnings = [...resolved.warnings, ...(plan?.warnings ?? [])];
   const begin: Base["begin"] = async (draft, prompt, uncommitted) => {
     let handle = randomTaskHandle();
     while (deps.store.conversations.find(handle)) handle = randomTaskHandle();
-    const conversation = {
-      handle,
-      user,
-      repository,
-      borrowsFrom,
-      trusted,
-      headBranch,
-      branch: `${branch_prefix}${handle}`,
-    };
+    const head = { trusted: resolved.head, headBranch: resolved.head_branch };
+    const conversation = { handle, user, ...origin, ...head, branch: `${resolved.branch_prefix}${handle}` };
     const accept = (start: string, more: Warning[]): Invocation =>
       admitInvocation(deps, call, {
         conversation: { ...conversation, base: start },
@@ -153,21 +172,17 @@ export async function resolveBaseCommit(
       });
     return uncommitted ? captureUncommittedChanges(deps, call, conversation, accept) : accept(base, []);
   };
-  return { files, project, detected: plan?.detected, origin: { repository, borrowsFrom }, begin };
+  return { files, project, detected: plan?.detected, origin, begin };
 }
 
 async function checkPythonEnv(launcher: LauncherClient, user: string, path: string | undefined): Promise<void> {
   if (path !== undefined) await launcher("check_python_env", { user, path });
 }
 
-export type StartValidatedTask = (idempotency?: IdempotencyRecord) => Promise<Invocation>;
+export type TaskStarter = (idempotency?: IdempotencyRecord) => Promise<Invocation>;
 
 /** Validates a new task, and returns a function that starts it. A refusal leaves nothing behind. */
-export async function validateTask(
-  deps: AdmissionDeps,
-  call: ApiCall,
-  request: StartRequest,
-): Promise<StartValidatedTask> {
+export async function validateTask(deps: AdmissionDeps, call: ApiCall, request: StartRequest): Promise<TaskStarter> {
   const { prompt, label, base_ref, include_uncommitted } = request;
   if (base_ref !== undefined && include_uncommitted)
     throwInvalidRequest("base_ref and include_uncommitted exclude each other; give one of them.");
@@ -177,15 +192,10 @@ export async function validateTask(
   const job = buildAgentJob(call.config, request, asked);
   assertValidStrategy(call.config, asked, job, prompt, request.skill);
   const paths = request.skill ? skillSearchPaths(job.agent, request.skill) : [];
+  const ref = include_uncommitted ? "HEAD" : base_ref;
   const [attempts, { files, project, origin, begin }] = await Promise.all([
     addAgentVersions(deps.launcher, asked.attempts),
-    resolveBaseCommit(
-      deps,
-      call,
-      request.repo_path,
-      { ref: include_uncommitted ? "HEAD" : base_ref, files: paths },
-      request,
-    ),
+    resolveBaseCommit(deps, call, request.repo_path, { ref, files: paths }, request),
     assertValidJsonSchema(job.schema, call.user),
     checkPythonEnv(deps.launcher, call.user, request.python_env),
   ]);
@@ -195,12 +205,8 @@ export async function validateTask(
   const warnings = request.checks === undefined && !checks && project?.testCommand ? [UNVERIFIED_WARNING] : [];
   assertRepairHasChecks(strategy);
   await assertRemoteModelAllowed(call.config, deps.launcher, origin, job, modelsInStrategy(strategy));
-  return (idempotency) =>
-    begin(
-      { job: { ...job, skill }, strategy, label, idempotency, warnings, subject: commitSubject(label, prompt) },
-      prompt,
-      include_uncommitted,
-    );
+  const draft = { job: { ...job, skill }, strategy, label, warnings, subject: commitSubject(label, prompt) };
+  return (idempotency) => begin({ ...draft, idempotency }, prompt, include_uncommitted);
 }
 
 export function startTask(deps: AdmissionDeps, call: ApiCall, request: StartRequest): Promise<Invocation> {

@@ -9,7 +9,7 @@ import type { LauncherClient } from "../rpc-clients.js";
 import type { Invocation } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import type { AdmissionDeps } from "./admission.js";
-import { type StartValidatedTask, validateTask } from "./admission.js";
+import { type TaskStarter, validateTask } from "./admission.js";
 import { findRepeatedRequest, hashRequest, startIdempotently } from "./idempotency.js";
 import { throwInvalidRequest } from "./invalid-request.js";
 
@@ -20,7 +20,7 @@ export interface BatchMember {
 }
 
 type KeyedRequest = StartRequest & { idempotency_key: string };
-type PlannedTask = { earlier: Invocation } | { request: KeyedRequest; begin: StartValidatedTask };
+type PlannedTask = { earlier: Invocation } | { request: KeyedRequest; begin: TaskStarter };
 
 const CACHED_OPERATIONS = new Set(["resolve_repo", "check_agent", "check_python_env", "find_local_only"]);
 
@@ -86,13 +86,11 @@ async function planOrFind(
   retryFailed: boolean,
 ): Promise<PlannedTask> {
   let [request, earlier] = [first, undefined as Invocation | undefined];
-  for (
-    let found = findRepeatedRequest(deps.store, call.user, first);
-    found;
-    found = deps.store.findByIdempotencyKey(call.user, request.idempotency_key)
-  ) {
+  let found = findRepeatedRequest(deps.store, call.user, first);
+  while (found) {
     earlier = latestInvocation(deps.store, found);
     request = { ...first, idempotency_key: `retry:${found.id}` };
+    found = deps.store.findByIdempotencyKey(call.user, request.idempotency_key);
   }
   if (earlier && !(retryFailed && ["failed", "cancelled"].includes(earlier.state))) return { earlier };
   return { request, begin: await validateTask(deps, call, request) };
@@ -126,9 +124,8 @@ export async function startBatch(given: AdmissionDeps, call: ApiCall, batch: Bat
   for (const [index, task] of batch.tasks.entries()) {
     await yieldEventLoop();
     try {
-      plans.push(
-        await planOrFind(deps, call, await assignKey(deps, call, batch, task, seen), batch.retry_failed ?? false),
-      );
+      const request = await assignKey(deps, call, batch, task, seen);
+      plans.push(await planOrFind(deps, call, request, batch.retry_failed ?? false));
     } catch (error) {
       throw refuseTask(index, task, error);
     }
@@ -139,12 +136,8 @@ export async function startBatch(given: AdmissionDeps, call: ApiCall, batch: Bat
     try {
       members.push(await start(deps, call, plans[index] as PlannedTask));
     } catch (error) {
-      throw refuseTask(
-        index,
-        task,
-        error,
-        index > 0 ? " The tasks before it have started; a repeat starts the rest." : "",
-      );
+      const note = index > 0 ? " The tasks before it have started; a repeat starts the rest." : "";
+      throw refuseTask(index, task, error, note);
     }
   }
   return members;

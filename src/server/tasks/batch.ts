@@ -1,19 +1,128 @@
 import { setMaxListeners } from "node:events";
 import type { Logger } from "pino";
-import type { BatchRequest, BatchResult } from "../../contract/public/batch.js";
-import type { Progress } from "../../contract/public/results.js";
+import { toAgentboxError } from "../../contract/errors.js";
+import type { Repository } from "../../contract/internal/launcher-api.js";
+import type { BatchRequest, BatchResult, BatchRow } from "../../contract/public/batch.js";
+import type { Progress, State, Warning } from "../../contract/public/results.js";
+import { addUsage, NO_USAGE, type Usage } from "../../contract/public/token-usage.js";
 import type { CallContext } from "../../rpc/server.js";
 import { parseDurationMs } from "../../util/units.js";
 import type { ApiCall } from "../access/caller.js";
 import type { ResultSources } from "../results/task-summary.js";
+import { summariseTask } from "../results/task-summary.js";
+import { truncateBatchResult } from "../results/truncate.js";
 import type { Invocation } from "../store/records.js";
 import type { AdmissionDeps } from "./admission.js";
-import { buildBatchResult } from "./batch-result.js";
+import type { BatchMember } from "./batch-start.js";
 import { startBatch } from "./batch-start.js";
 import { waitForTaskEnd } from "./wait.js";
 
 /** Unless a task changes phase, the batch reports progress no more often than this. */
 const MIN_PROGRESS_INTERVAL_MS = 2000;
+
+interface BatchDeps {
+  admission: AdmissionDeps;
+  sources: ResultSources;
+  log: Logger;
+}
+
+interface Entry {
+  row: BatchRow;
+  usage: Usage;
+  repository: Repository;
+  /** Its branch's commit, once it has ended. */
+  commit: string | undefined;
+}
+
+function buildEntry(sources: ResultSources, { invocation, startedNow }: BatchMember): Entry {
+  const { store } = sources;
+  const { handle, label, state, phase, kind, branch, commit, checks, review_flags, changes } = summariseTask(
+    sources,
+    invocation,
+  );
+  const conversation = store.invocationsOf(handle);
+  const usage = conversation.flatMap(({ id }) => store.runsOf(id).map((run) => run.usage)).reduce(addUsage, NO_USAGE);
+  // A follow-up's own flags cover only what it changed, and the row stands for the whole branch.
+  const earlierFlags = conversation
+    .filter(({ id }) => id !== invocation.id)
+    .flatMap((earlier) => summariseTask(sources, earlier).review_flags ?? [])
+    .filter(({ code }) => code !== "merge_conflict");
+  const flags = [...new Set([...earlierFlags, ...(review_flags ?? [])].map(({ code }) => code))];
+  const cleanedUp = store.conversations.get(handle).closedAt !== undefined;
+  const ended = state !== "running";
+  const row = {
+    handle,
+    label: conversation[0]?.label ?? label,
+    state,
+    phase: ended ? undefined : phase,
+    kind,
+    started_now: startedNow,
+    newly_ended: (ended && !invocation.shownInBatch) || undefined,
+    cleaned_up: cleanedUp || undefined,
+    branch: cleanedUp ? undefined : branch,
+    checks_passed: checks?.passed,
+    base_passed: checks?.base_passed,
+    review_flags: flags.length > 0 ? flags : undefined,
+    changes,
+    tokens: usage.total_tokens,
+    cost_usd: usage.cost_usd,
+  };
+  return { row, usage, repository: invocation.repository, commit: ended && !cleanedUp ? commit : undefined };
+}
+
+/** The result is useful without its conflicts, so a failure to find them is only a warning. */
+async function findConflicts(
+  { admission, log }: BatchDeps,
+  user: string,
+  entries: Entry[],
+): Promise<{ conflicts: string[][]; warnings: Warning[] }> {
+  const delivered = entries.filter(({ commit }) => commit);
+  const conflicts: string[][] = [];
+  let warnings: Warning[] = [];
+  for (const commonDir of new Set(delivered.map(({ repository }) => repository.common_dir))) {
+    const group = delivered.filter(({ repository }) => repository.common_dir === commonDir);
+    if (group.length < 2) continue;
+    const { repository } = group[0] as Entry;
+    const commits = group.map(({ commit }) => commit as string);
+    try {
+      const { pairs } = await admission.launcher("find_conflicts", { user, repository, commits });
+      conflicts.push(...pairs.map((pair) => pair.map((index) => group[index]?.row.branch as string)));
+    } catch (error) {
+      log.warn({ err: error }, "a batch's branches were not compared");
+      const message = `Some branches could not be compared (${toAgentboxError(error).code}), so conflicts may be missing.`;
+      warnings = [{ code: "conflicts_unknown", message }];
+    }
+  }
+  return { conflicts, warnings };
+}
+
+export async function buildBatchResult(
+  deps: BatchDeps,
+  user: string,
+  members: BatchMember[],
+  conditionMet: boolean,
+): Promise<BatchResult> {
+  const entries = members.map((member) => buildEntry(deps.sources, member));
+  const { conflicts, warnings } = await findConflicts(deps, user, entries);
+  const tasks = entries.map(({ row }) => ({
+    ...row,
+    conflicts: conflicts.filter((pair) => pair.includes(row.branch as string)).length || undefined,
+  }));
+  const count = (wanted: State): number => tasks.filter(({ state }) => state === wanted).length;
+  const { total_tokens, cost_usd } = entries.map(({ usage }) => usage).reduce(addUsage, NO_USAGE);
+  const totals = {
+    tasks: tasks.length,
+    started_now: members.filter(({ startedNow }) => startedNow).length,
+    running: count("running"),
+    completed: count("completed"),
+    failed: count("failed"),
+    cancelled: count("cancelled"),
+    tokens: total_tokens,
+    cost_usd,
+  };
+  const whole = { condition_met: conditionMet, totals, tasks, conflicts, warnings, truncated: false };
+  return truncateBatchResult(whole, deps.sources.config.limits.result_chars);
+}
 
 const isRunning = ({ state }: Invocation): boolean => state === "running";
 
@@ -53,15 +162,10 @@ async function waitForBatch(
 }
 
 /** A batch has no record of its own: its tasks are ordinary ones, found again by their keys. */
-export async function delegateBatch(
-  deps: AdmissionDeps,
-  sources: ResultSources,
-  log: Logger,
-  call: ApiCall,
-  request: BatchRequest,
-): Promise<BatchResult> {
-  const { store, launcher } = deps;
-  const members = await startBatch(deps, call, request);
+export async function delegateBatch(deps: BatchDeps, call: ApiCall, request: BatchRequest): Promise<BatchResult> {
+  const { sources, log } = deps;
+  const { store } = sources;
+  const members = await startBatch(deps.admission, call, request);
   const current = (): Invocation[] => members.map(({ invocation }) => store.invocations.get(invocation.id));
   if (!isConditionMet(current(), request.until)) {
     const ms = request.wait === undefined ? undefined : (parseDurationMs(request.wait) ?? 0);
@@ -69,12 +173,7 @@ export async function delegateBatch(
   }
   const invocations = current();
   const now = members.map((member, index) => ({ ...member, invocation: invocations[index] as Invocation }));
-  const result = await buildBatchResult(
-    { sources, launcher, log },
-    call.user,
-    now,
-    isConditionMet(invocations, request.until),
-  );
+  const result = await buildBatchResult(deps, call.user, now, isConditionMet(invocations, request.until));
   call.signal.throwIfAborted();
   const shown = invocations.filter((each) => !isRunning(each) && !each.shownInBatch);
   try {

@@ -1,18 +1,132 @@
-import { findModel } from "../../config/lookup.js";
+import { findAgent } from "../../agents/index.js";
+import { checkCostLimit, findModel, resolveModelName } from "../../config/lookup.js";
 import type { Config, Limits } from "../../config/schema.js";
-import {
-  AUTO_CHECKS,
-  type CheckRequest,
-  type ContinueRequest,
-  type StartRequest,
-} from "../../contract/public/requests.js";
+import type { ContinueRequest, StartRequest } from "../../contract/public/requests.js";
+import { AUTO_CHECKS, type CheckRequest } from "../../contract/public/requests.js";
 import { formatBytes, formatDuration, parseDurationMs } from "../../util/units.js";
 import { resolveCheckCommand } from "../projects/plan-project.js";
+import type { LauncherClient } from "../rpc-clients.js";
+import type { AgentRun } from "../store/attempts.js";
 import type { AgentAndModel, AgentJob, CheckJob, ProjectSettings, RetryStrategy } from "../store/records.js";
 import { throwInvalidRequest } from "./invalid-request.js";
-import { modelsInStrategy } from "./retry-strategy.js";
 
+/** Each round has a line in the result, whose size is limited. */
+const MAX_ROUNDS = 32;
+/** Twice the longest line, so that the lines leave half of a result for the rest. */
+const RESULT_CHARS_PER_ROUND = 1400;
 const MAX_SUBJECT_CHARS = 72;
+
+type Asked = Pick<
+  StartRequest,
+  "agent" | "model" | "checks" | "protect" | "repair" | "escalate" | "attempts" | "first_pass"
+>;
+
+/** What a new task asks for. The project's own checks are added once its repository has been read. */
+export function buildRetryStrategy(config: Config, request: Asked): RetryStrategy {
+  const { attempts = 1 } = request;
+  const listed: Partial<AgentAndModel>[] =
+    typeof attempts === "number" ? Array(attempts).fill({}) : (attempts as AgentAndModel[]);
+  return {
+    checks: request.checks || undefined,
+    checkTimeoutMs: config.limits.check_timeout,
+    protect: request.protect ?? [],
+    repair: request.repair ?? 0,
+    escalate: (request.escalate ?? []).map((model) => resolveModelName(config, model)),
+    attempts: listed.map(({ agent = request.agent, model = request.model ?? config.default_model }) => ({
+      agent,
+      model: resolveModelName(config, model),
+    })),
+    firstPass: request.first_pass ?? false,
+  };
+}
+
+/** A follow-up goes on with the chosen run's agent and model, and with the escalations that lie beyond it. */
+export function buildFollowUpStrategy(
+  last: RetryStrategy,
+  { job, place }: AgentRun,
+  request: ContinueRequest,
+): RetryStrategy {
+  return {
+    ...last,
+    checks:
+      request.checks === undefined
+        ? last.checks
+        : request.checks
+          ? resolveCheckCommand(request.checks, job.project)
+          : undefined,
+    protect: request.protect ?? last.protect,
+    repair: request.repair ?? (request.checks === false ? 0 : last.repair),
+    escalate: last.escalate.slice(place?.escalation ?? 0),
+    attempts: [{ agent: job.agent, model: job.model }],
+  };
+}
+
+export function modelsInStrategy({ attempts, escalate }: RetryStrategy): string[] {
+  return [...new Set([...attempts.map(({ model }) => model), ...escalate])];
+}
+
+/** Refuses a task up front if any of its later rounds could not run. */
+export function assertValidStrategy(
+  config: Config,
+  strategy: RetryStrategy,
+  job: AgentJob,
+  prompt: string,
+  skill?: string,
+): void {
+  const { attempts, escalate, repair } = strategy;
+  const rounds = attempts.length * (repair + 1) * (escalate.length + 1);
+  const limit = Math.min(MAX_ROUNDS, Math.floor(config.limits.result_chars / RESULT_CHARS_PER_ROUND));
+  if (rounds > limit) {
+    throwInvalidRequest(
+      `attempts, repair and escalate allow ${rounds} rounds together, and the limit is ${limit}; ask for fewer.`,
+    );
+  }
+  for (const { agent, model: first } of attempts) {
+    findAgent(config, agent);
+    for (const model of [first, ...escalate]) {
+      findModel(config, model);
+      checkCostLimit(config, model, job.maxCostUsd);
+      assertAgentSupportsJob(config, { ...job, agent, model }, prompt, skill);
+    }
+  }
+}
+
+export function assertRepairHasChecks({ repair, checks }: RetryStrategy): void {
+  if (repair > 0 && checks === undefined) {
+    throwInvalidRequest("repair needs checks; give the command or auto, or commit it as checks in .agentbox.yaml.");
+  }
+}
+
+/** The attempts with each agent's version, once the launcher has said that it can start them all. */
+export async function addAgentVersions(launcher: LauncherClient, attempts: AgentAndModel[]): Promise<AgentAndModel[]> {
+  const agents = [...new Set(attempts.map(({ agent }) => agent))];
+  const answers = await Promise.all(agents.map((agent) => launcher("check_agent", { agent })));
+  return attempts.map((pairing) => ({ ...pairing, agentVersion: answers[agents.indexOf(pairing.agent)]?.version }));
+}
+
+/** Refuses a job that asks of its agent what the agent cannot do. */
+function assertAgentSupportsJob(config: Config, job: AgentJob, prompt: string, skill?: string): void {
+  const agent = findAgent(config, job.agent);
+  const efforts = agent.efforts(findModel(config, job.model));
+  if (job.effort !== undefined && !efforts.includes(job.effort)) {
+    throwInvalidRequest(
+      efforts.length > 0
+        ? `reasoning_effort for ${job.agent} on ${job.model} must be one of: ${efforts.join(", ")}.`
+        : `${job.agent} does not support reasoning_effort; leave it out.`,
+    );
+  }
+  if (skill !== undefined && !agent.readEvent)
+    throwInvalidRequest(`${job.agent} does not support skill; leave it out.`);
+  // The CLIs hand the schema to the model's API, which takes no other root.
+  if (job.schema && agent.readEvent && JSON.parse(job.schema).type !== "object") {
+    throwInvalidRequest(`json_schema for ${job.agent} must have "type": "object"; put the value in a property.`);
+  }
+  if (agent.maxPromptChars && agent.formatPrompt(prompt, skill).length > agent.maxPromptChars) {
+    throwInvalidRequest(
+      `${job.agent} takes at most ${agent.maxPromptChars} characters; commit large inputs and refer to them.`,
+    );
+  }
+}
 
 function timeoutMs(asked: string | undefined, defaultMs: number, { max_timeout: ceiling }: Limits): number {
   if (asked === undefined) return Math.min(defaultMs, ceiling);

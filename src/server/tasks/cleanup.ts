@@ -13,6 +13,7 @@ import { findReasonToKeepFiles, findUndeliveredWork } from "../maintenance/unsav
 import type { LauncherClient } from "../rpc-clients.js";
 import type { Conversation } from "../store/records.js";
 import type { Store } from "../store/store.js";
+import { throwInvalidRequest } from "./invalid-request.js";
 import { parseHandleFromBranch } from "./task-handles.js";
 
 export interface CleanupDeps {
@@ -95,10 +96,7 @@ export async function cleanUpTask(deps: CleanupDeps, call: ApiCall, request: Cle
   const named = deps.store.conversations.find(request.branch);
   const branch = named?.user === call.user ? named.branch : request.branch.replace(/^refs\/heads\//, "");
   if (!agentBranchSchema.safeParse(branch).success) {
-    throw new AgentboxError(
-      "invalid_request",
-      `${branch} is not an agent's branch; give agent/<handle> or the handle.`,
-    );
+    throwInvalidRequest(`${branch} is not an agent's branch; give agent/<handle> or the handle.`);
   }
   const { repository } = await deps.launcher("resolve_repo", { user: call.user, path: request.repo_path, ref: "HEAD" });
   const lock = parseHandleFromBranch(branch) ?? branch;

@@ -5,7 +5,7 @@ import { KIB, MIB } from "../../util/units.js";
 import type { ApiCall } from "../access/caller.js";
 import { findOnboardingProblems } from "../projects/onboarding-problems.js";
 import { describeToolchains } from "../projects/project-warnings.js";
-import { buildCheckResult } from "../results/check-result.js";
+import { buildCheckResult } from "../results/build-result.js";
 import type { ResultSources } from "../results/task-summary.js";
 import { msToSeconds, phaseDurationMs } from "../results/timings.js";
 import { readTextSlice } from "../run-files/read-slice.js";

@@ -1,8 +1,8 @@
 import type { Result } from "../../contract/public/results.js";
 import type { CallContext } from "../../rpc/server.js";
 import { MAX_TIMER_MS, parseDurationMs } from "../../util/units.js";
+import { buildTaskResult } from "../results/build-result.js";
 import { describeProgress } from "../results/progress.js";
-import { buildTaskResult } from "../results/task-result.js";
 import type { ResultSources } from "../results/task-summary.js";
 import type { Invocation } from "../store/records.js";
 
@@ -21,16 +21,13 @@ export function waitForTaskEnd(
   if (current.state !== "running" || waitMs === 0) return Promise.resolve(current);
   signal.throwIfAborted();
 
-  const cleanUps: (() => void)[] = [];
+  let lastSent = "";
+  let removeListeners = (): void => {};
   return new Promise<Invocation>((resolve, reject) => {
-    let lastSent = "";
     const check = (occasion: "change" | "heartbeat" | "expiry"): void => {
       try {
         const invocation = store.invocations.get(id);
-        if (invocation.state !== "running" || occasion === "expiry") {
-          resolve(invocation);
-          return;
-        }
+        if (invocation.state !== "running" || occasion === "expiry") return void resolve(invocation);
         const progress = describeProgress(store, events, invocation);
         const text = `${progress.message}\n${progress.untrusted_setup_output}`;
         if (occasion === "heartbeat" || text !== lastSent) call.progress(progress);
@@ -41,16 +38,15 @@ export function waitForTaskEnd(
     };
     const heartbeat = setInterval(check, HEARTBEAT_MS, "heartbeat");
     const expiry = waitMs <= MAX_TIMER_MS ? setTimeout(check, waitMs, "expiry") : undefined;
-    cleanUps.push(
-      events.onChange(id, () => check("change")),
-      () => clearInterval(heartbeat),
-      () => clearTimeout(expiry),
-    );
+    const unsubscribe = events.onChange(id, () => check("change"));
+    removeListeners = (): void => {
+      unsubscribe();
+      clearInterval(heartbeat);
+      clearTimeout(expiry);
+    };
     signal.addEventListener("abort", () => reject(signal.reason), { once: true });
     check("change");
-  }).finally(() => {
-    for (const cleanUp of cleanUps) cleanUp();
-  });
+  }).finally(() => removeListeners());
 }
 
 /** Serves both conditions of a wait, since a task ends only once its containers are confirmed gone. */

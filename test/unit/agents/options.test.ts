@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { displayNameToModelSlug } from "../../../dist/config/model-slugs.js";
 import { assertValidJsonSchema, validateAnswerJson } from "../../../dist/server/json-schema/validator.js";
-import { truncateUntrustedOutput } from "../../../dist/server/results/truncate-untrusted.js";
+import { truncateUntrustedOutput } from "../../../dist/server/results/truncate.js";
 import { normaliseSkill } from "../../../dist/server/tasks/skills.js";
 
 const check = (schema, answer) => validateAnswerJson(JSON.stringify(schema), answer, 20, "alice");

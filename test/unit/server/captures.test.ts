@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
-import { removeAbandonedCaptures, trackCapture } from "../../../src/server/maintenance/abandoned-captures.js";
+import { removeAbandonedCaptures, trackCapture } from "../../../src/server/maintenance/remove-orphans.js";
 import { testFolder } from "../../support/api-double.js";
 
 test("a capture that was never accepted is swept once, and one under way or accepted is not", async () => {

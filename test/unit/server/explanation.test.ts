@@ -7,7 +7,7 @@ import { explainTask } from "../../../src/server/results/explanation.js";
 import { buildTimeline } from "../../../src/server/results/timeline.js";
 import { Store } from "../../../src/server/store/store.js";
 import { TaskEvents } from "../../../src/server/task-events.js";
-import { readTaskPatch } from "../../../src/server/tasks/read-patch.js";
+import { readTaskPatch } from "../../../src/server/tasks/read-task-output.js";
 import { HANDLE, INVOCATION, startApiDouble, testFolder } from "../../support/api-double.js";
 import { usageOf } from "../../support/log-lines.js";
 import { runCli } from "../../support/spawn-cli.js";

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { FairSemaphore } from "../../../src/server/scheduler/fair-semaphore.js";
+import { FairSemaphore } from "../../../src/server/scheduler/slot-queue.js";
 import { gpuHost, remote, vllm } from "../../support/gpu-host.js";
 import { MINUTE } from "../../support/virtual-clock.js";
 

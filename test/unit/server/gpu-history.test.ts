@@ -1,7 +1,6 @@
 import { pino } from "pino";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { readGpuHistory } from "../../../src/server/scheduler/gpu-history.js";
-import { GpuHistoryRecorder } from "../../../src/server/scheduler/gpu-recorder.js";
+import { GpuHistoryRecorder, readGpuHistory } from "../../../src/server/scheduler/gpu-history.js";
 import { Store } from "../../../src/server/store/store.js";
 import { gpuHost, ollama, vllm } from "../../support/gpu-host.js";
 import { MINUTE } from "../../support/virtual-clock.js";

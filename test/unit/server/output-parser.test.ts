@@ -1,13 +1,13 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { claudeAgent } from "../../../src/agents/claude.js";
-import { AgentOutputParser, START_OF_STREAM } from "../../../src/server/run-files/output-parser.js";
+import { AgentOutputParser, INITIAL_PARSER_STATE } from "../../../src/server/run-files/output-parser.js";
 
 const LIMITS = { event_line: 300, event_stream: 2000, unparseable: 500 };
 const EVENT = '{"type":"system"}\n';
 
 function read(text, readEvent = claudeAgent.readEvent) {
-  const stream = new AgentOutputParser(readEvent, LIMITS, START_OF_STREAM);
+  const stream = new AgentOutputParser(readEvent, LIMITS, INITIAL_PARSER_STATE);
   stream.feed(Buffer.from(text));
   stream.end();
   return stream.state;
@@ -19,7 +19,7 @@ test("any split, and a restart from the stored state at each, gives the same rea
   const steps = fc.array(fc.record({ size: fc.integer({ min: 1, max: 60 }), restart: fc.boolean() }));
   fc.assert(
     fc.property(steps, (cuts) => {
-      let stream = new AgentOutputParser(claudeAgent.readEvent, LIMITS, START_OF_STREAM);
+      let stream = new AgentOutputParser(claudeAgent.readEvent, LIMITS, INITIAL_PARSER_STATE);
       for (const { size, restart } of cuts) {
         stream.feed(bytes.subarray(stream.position, stream.position + size));
         if (restart)

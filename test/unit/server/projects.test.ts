@@ -5,7 +5,7 @@ import { currentSetupRecipe, planProject, resolveCheckCommand } from "../../../s
 import { incompleteSetupWarnings, toolchainWarnings } from "../../../src/server/projects/project-warnings.js";
 import { findLastSetupStep, lastOutputLine, readSetupReport } from "../../../src/server/projects/setup-output.js";
 import { SharedSetups } from "../../../src/server/projects/shared-setups.js";
-import { FairSemaphore } from "../../../src/server/scheduler/fair-semaphore.js";
+import { FairSemaphore } from "../../../src/server/scheduler/slot-queue.js";
 import { manifestsOf } from "../../support/manifests.js";
 import { codesOf } from "../../support/warnings.js";
 

@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { truncateUntrustedOutput } from "../../../src/server/results/truncate-untrusted.js";
+import { truncateUntrustedOutput } from "../../../src/server/results/truncate.js";
 import { readTextSlice } from "../../../src/server/run-files/read-slice.js";
 import { commitSubject } from "../../../src/server/tasks/build-jobs.js";
 

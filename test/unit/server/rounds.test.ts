@@ -3,14 +3,17 @@ import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { recordBaseCheck } from "../../../src/server/lifecycle/rounds/base-check-cache.js";
 import { buildRunPrompt } from "../../../src/server/lifecycle/rounds/build-prompt.js";
-import { chooseBestAttempt, passedWithChanges } from "../../../src/server/lifecycle/rounds/choose-attempt.js";
 import { createFirstRuns, createNextRun } from "../../../src/server/lifecycle/rounds/create-runs.js";
-import { decideNextAction } from "../../../src/server/lifecycle/rounds/next-action.js";
-import { didCheckPass } from "../../../src/server/results/round-summary.js";
-import { buildTaskResult } from "../../../src/server/results/task-result.js";
+import {
+  chooseBestAttempt,
+  decideNextAction,
+  passedWithChanges,
+} from "../../../src/server/lifecycle/rounds/next-action.js";
+import { buildTaskResult } from "../../../src/server/results/build-result.js";
+import { didCheckPass } from "../../../src/server/results/task-summary.js";
 import { groupRunsIntoAttempts } from "../../../src/server/store/attempts.js";
 import { TaskEvents } from "../../../src/server/task-events.js";
-import { assertValidStrategy } from "../../../src/server/tasks/retry-strategy.js";
+import { assertValidStrategy } from "../../../src/server/tasks/build-jobs.js";
 import { testFolder } from "../../support/api-double.js";
 
 const MINUTE = 60_000;

@@ -1,7 +1,7 @@
 import { Registry } from "prom-client";
 import { expect, onTestFinished, test } from "vitest";
 import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
-import { registerStateMetrics } from "../../../src/server/metrics/state-metrics.js";
+import { registerStateMetrics } from "../../../src/server/prometheus-metrics.js";
 import { Store } from "../../../src/server/store/store.js";
 import { testFolder } from "../../support/api-double.js";
 

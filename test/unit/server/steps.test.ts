@@ -7,8 +7,7 @@ import { renderAgentStep } from "../../../src/cli/render/agent-steps.js";
 import { FAILURE_KINDS } from "../../../src/contract/errors.js";
 import { explainApi } from "../../../src/contract/public/explain-api.js";
 import { explainOutcome } from "../../../src/server/results/cause-and-advice.js";
-import { parseStepsInLine } from "../../../src/server/run-files/parse-steps.js";
-import { readLastSteps, readStepsFromOffset } from "../../../src/server/run-files/read-steps.js";
+import { parseStepsInLine, readLastSteps, readStepsFromOffset } from "../../../src/server/run-files/read-steps.js";
 import { testFolder } from "../../support/api-double.js";
 
 const line = (event) => `${JSON.stringify(event)}\n`;

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { FLAG_CODES } from "../../../src/contract/public/review-flags.js";
-import { truncateBatchResult } from "../../../src/server/results/truncate-batch.js";
+import { truncateBatchResult } from "../../../src/server/results/truncate.js";
 
 function batchOf(fields, allConflict) {
   const tasks = Array.from({ length: 100 }, (_, index) => ({

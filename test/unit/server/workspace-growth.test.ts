@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { WorkspaceGrowthEstimate } from "../../../src/server/lifecycle/monitors/workspace-growth.js";
+import { WorkspaceGrowthEstimate } from "../../../src/server/lifecycle/monitors/disk-monitor.js";
 
 const estimate = (unwatched = false) => new WorkspaceGrowthEstimate(100, { freeBytes: 1000, now: 0, unwatched });
 

@@ -7,7 +7,7 @@ import { validateAnswerJson } from "../../json-schema/validator.js";
 import { parseNewOutput, resumeOutputParser } from "../../run-files/output-parser.js";
 import { fileModifiedAt, readTextSlice } from "../../run-files/read-slice.js";
 import type { AgentJob, Run } from "../../store/records.js";
-import { classifyAgentFailure, classifyCheckFailure, SCHEMA_VIOLATION } from "../classify-failure.js";
+import { classifyAgentFailure, classifyCheckFailure, SCHEMA_VIOLATION_FAILURE } from "../classify-failure.js";
 import { retryStep, retryToSaveWork } from "../step-retries.js";
 import type { StoredTask } from "../task-context.js";
 import { conversationRef, enterPhase, errorToFailure, type TaskContext } from "../task-context.js";
@@ -68,7 +68,7 @@ function commitMessage(task: StoredTask, { cause }: Run, job: AgentJob): string 
   return `${cause ? "Rework: " : ""}${subject}\n\nAgent: ${job.agent}\nModel: ${job.model}\nInvocation: ${task.id}\n`;
 }
 
-/** The `collectPhase` phase: the container is confirmed gone, the run is judged, and its files become a commit. */
+/** Confirms that the container is gone, stores the run's outcome and commits its files. */
 export async function collectPhase(task: TaskContext, stored: Run): Promise<Run> {
   const run = stored.judged ? stored : await recordOutcome(task, stored);
   if (run.job.type === "check") return enterPhase(task, run, "done");
@@ -101,11 +101,11 @@ async function validateStructuredAnswer(
   const { event_line: maxBytes, json_depth: maxDepth } = config.limits;
   const stdout = reading ? undefined : readTextSlice(layout.runFile(run, "stdout"), { offset: 0, maxBytes });
   if (stdout && stdout.size > maxBytes) {
-    return { failure: SCHEMA_VIOLATION, detail: `the answer is over ${formatBytes(maxBytes)}` };
+    return { failure: SCHEMA_VIOLATION_FAILURE, detail: `the answer is over ${formatBytes(maxBytes)}` };
   }
   const text = stdout?.text ?? reading?.structured ?? reading?.answer ?? "";
   const checked = await validateAnswerJson(schema, text, maxDepth, store.runs.get(run).user);
-  if ("problem" in checked) return { failure: SCHEMA_VIOLATION, detail: checked.problem };
+  if ("problem" in checked) return { failure: SCHEMA_VIOLATION_FAILURE, detail: checked.problem };
   writeFileDurably(layout.runFile(run, "answer"), checked.json);
   return { answerFile: "answer", structured: true };
 }

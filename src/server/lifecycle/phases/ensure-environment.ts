@@ -13,7 +13,7 @@ import {
 import type { ProjectSetup, Run, RunEnvironment } from "../../store/records.js";
 import { BASE_CHECK_MARKER } from "../rounds/create-runs.js";
 import { addWarnings, type TaskContext, userHeadAtStart } from "../task-context.js";
-import { installingMessage, runProjectSetup, SetupFailure } from "./project-setup.js";
+import { installProgressMessage, runProjectSetup, SetupFailure } from "./project-setup.js";
 
 /** A set-up that failed in part is not tried again for the tasks that are called this soon after it. */
 const RETRY_AFTER_MS = 10 * 60_000;
@@ -50,7 +50,7 @@ async function acquireOrBuild(
     for (;;) {
       const held = await task.launcher("hold_environment", { ...hold, run }, task.interrupt);
       if (!("missing" in held)) return held;
-      events.setSetupProgress(id, { message: installingMessage(held.tool), output: undefined });
+      events.setSetupProgress(id, { message: installProgressMessage(held.tool), output: undefined });
       await task.setups.join(
         { key: held.missing, user },
         task.interrupt,

@@ -27,7 +27,7 @@ const PROGRESS_TAIL_BYTES = 256 * KIB;
 const FREE_SPACE_TICK_MS = 200;
 const PROGRESS_TICK_MS = 1000;
 
-export function installingMessage(tool: ToolchainName | undefined): string {
+export function installProgressMessage(tool: ToolchainName | undefined): string {
   return tool ? `Installing the ${tool} toolchain.` : "Installing the project's dependencies.";
 }
 
@@ -63,7 +63,7 @@ function progressReader(stdout: string, steps: SetupStep[], tool: ToolchainName 
     const { text } = readTextSlice(stdout, { tail: PROGRESS_TAIL_BYTES }, true);
     step = Math.min(findLastSetupStep(text) ?? step, steps.length - 1);
     const which = !tool && steps.length > 1 ? ` Step ${step + 1} of ${steps.length}: ${steps[step]?.name}.` : "";
-    return { message: `${installingMessage(tool)}${which}`, output: lastOutputLine(text) };
+    return { message: `${installProgressMessage(tool)}${which}`, output: lastOutputLine(text) };
   };
 }
 

@@ -3,9 +3,8 @@ import { findBuiltInAgent } from "../../../agents/index.js";
 import type { Failure } from "../../../contract/errors.js";
 import type { Run } from "../../store/records.js";
 import { isDiskFullError } from "../free-space.js";
-import { monitorAgent } from "../monitors/agent-monitor.js";
+import { findModelServerFailure, monitorAgent, monitorModelServer } from "../monitors/agent-monitor.js";
 import { DiskMonitor } from "../monitors/disk-monitor.js";
-import { findModelServerFailure, monitorModelServer } from "../monitors/model-monitor.js";
 import { retryCleanupStep, retryStep } from "../step-retries.js";
 import { conversationRef, enterPhase, errorToFailure, type TaskContext, updateRun } from "../task-context.js";
 import { ensureEnvironment } from "./ensure-environment.js";
@@ -122,7 +121,7 @@ async function stopWhenDue(
   return stop;
 }
 
-/** The `workPhase` phase: from the start of the sandbox until it has ended and that is stored. */
+/** Starts the sandbox, monitors it, and stores how it ended. */
 export async function workPhase(task: TaskContext, stored: Run): Promise<Run> {
   const disk = new DiskMonitor(task, stored);
   const run = await ensureStarted(task, stored);

@@ -1,0 +1,172 @@
+import { devNull } from "node:os";
+import { findEventReader } from "../../agents/index.js";
+import type { DataDirLayout } from "../../config/data-dir-layout.js";
+import { MAX_PATCH_BYTES } from "../../config/data-dir-layout.js";
+import { AgentboxError } from "../../contract/errors.js";
+import type { PatchPage, PatchRequest, Step, StepPage, StepsRequest } from "../../contract/public/explain-api.js";
+import type { OutputRequest } from "../../contract/public/requests.js";
+import type { OutputPage } from "../../contract/public/results.js";
+import { UNTRUSTED_NOTICE } from "../../contract/public/results.js";
+import { messageOf } from "../../util/errors.js";
+import { jsonLength } from "../../util/json.js";
+import { readRange } from "../../util/read-range.js";
+import type { Caller } from "../access/caller.js";
+import { stepSourceForRun } from "../results/explanation.js";
+import { describeProgress } from "../results/progress.js";
+import type { TaskRuns } from "../results/task-runs.js";
+import { loadTaskRuns } from "../results/task-runs.js";
+import type { ResultSources } from "../results/task-summary.js";
+import { labelRun } from "../results/timeline.js";
+import { readTextSlice, type TextSlice } from "../run-files/read-slice.js";
+import { readStepsFromOffset } from "../run-files/read-steps.js";
+import { lastCollectedRun, runHeadCommit } from "../store/attempts.js";
+import { findRequestedInvocation, unknownRunError } from "./find-invocation.js";
+
+/** Reserved for a page's other fields. */
+const FRAME_CHARS = 500;
+
+/** The path of an artifact, which may not exist yet. */
+function artifactPath(
+  layout: DataDirLayout,
+  { attempts, attempt, mainRun }: TaskRuns,
+  { artifact, run_id }: OutputRequest,
+): string {
+  const named = attempts.flat().find(({ run }) => run.id === run_id);
+  if (run_id !== undefined && !named) throw unknownRunError();
+  const run = named?.run ?? mainRun;
+  switch (artifact) {
+    case "check_output": {
+      const check = named ? named.check : attempt.findLast((round) => round.check)?.check;
+      return check ? layout.runFile(check.id, "stdout") : devNull;
+    }
+    case "diff":
+      return layout.runFile((named?.run ?? lastCollectedRun(attempt)).id, "diff");
+    case "final_answer":
+      return layout.runFile(run.id, findEventReader(run.job.agent) ? "answer" : "stdout");
+    default:
+      return layout.runFile(run.id, artifact === "events" ? "stdout" : artifact);
+  }
+}
+
+/** One page of what a run wrote, in any state. What does not exist yet is empty. */
+export function readTaskOutput(sources: ResultSources, caller: Caller, request: OutputRequest): OutputPage {
+  const { artifact, offset, tail = false } = request;
+  if (tail !== false && offset !== undefined)
+    throw new AgentboxError("invalid_request", "Give offset or tail, not both.");
+  const invocation = findRequestedInvocation(sources.store, caller, request);
+  const { output_page, result_chars } = sources.config.limits;
+  const path = artifactPath(sources.layout, loadTaskRuns(sources.store, invocation), request);
+  const growing = invocation.state === "running";
+
+  const read = (maxBytes: number): TextSlice => {
+    const slice = readTextSlice(path, tail === false ? { offset: offset ?? 0, maxBytes } : { tail: maxBytes }, growing);
+    // Control characters take six times their size in JSON.
+    return jsonLength(slice.text) <= result_chars - FRAME_CHARS ? slice : read(maxBytes >> 1);
+  };
+  try {
+    const { text, start, end, size } = read(typeof tail === "number" ? Math.min(tail, output_page) : output_page);
+    return {
+      handle: invocation.handle,
+      invocation_id: invocation.id,
+      state: invocation.state,
+      artifact,
+      notice: UNTRUSTED_NOTICE,
+      content: text,
+      truncated: tail === false ? end < size : start > 0,
+      offset: start,
+      next_offset: end,
+    };
+  } catch (cause) {
+    throw new AgentboxError("invalid_state", `Cannot read ${path} (${messageOf(cause)}); check data_dir.`, { cause });
+  }
+}
+
+/** A page of a run's patch from the invocation's base. It is bytes, since a source file need not be UTF-8. */
+export function readTaskPatch(sources: ResultSources, caller: Caller, request: PatchRequest): PatchPage {
+  const invocation = findRequestedInvocation(sources.store, caller, request, { orCheck: true });
+  if (invocation.job.type === "check") throw new AgentboxError("invalid_request", "A check has no patch; name a task.");
+  const { attempts, attempt } = loadTaskRuns(sources.store, invocation);
+  const { run_id = lastCollectedRun(attempt).id, offset = 0 } = request;
+  const run = attempts.flat().find((round) => round.run.id === run_id)?.run;
+  if (!run) throw unknownRunError();
+
+  const read = (file: "diff" | "binary-diff"): ReturnType<typeof readRange> =>
+    readRange(sources.layout.runFile(run.id, file), { offset, maxBytes: sources.config.limits.output_page });
+  const binary = read("binary-diff");
+  const { data, from: start, size } = binary.size > 0 ? binary : read("diff");
+  if (run.collected?.changes.files && size === 0) {
+    throw new AgentboxError("wrong_state", "This task's patch is no longer kept; use git diff on its branch.");
+  }
+  // Until the run is collected, the file may be half written.
+  const page = run.collected
+    ? { size, next_offset: start + data.length, commit: runHeadCommit(run) }
+    : { size: 0, next_offset: 0 };
+  return {
+    handle: invocation.handle,
+    invocation_id: invocation.id,
+    state: invocation.state,
+    base: invocation.base,
+    run_id,
+    complete: size < MAX_PATCH_BYTES,
+    ...page,
+    untrusted: { notice: UNTRUSTED_NOTICE, base64: run.collected ? data.toString("base64") : "" },
+  };
+}
+
+/** A cursor is the invocation's id and a byte offset for each of its runs, so the server keeps no state for it. */
+function parseCursor(cursor: string | undefined, invocation: string): number[] {
+  if (cursor === undefined) return [];
+  const [id, ...offsets] = cursor.split(".");
+  if (id === invocation && offsets.every((offset) => /^\d{1,15}$/.test(offset))) return offsets.map(Number);
+  const sentence = "The cursor is not from this prompt's steps; pass it with the invocation_id of its page.";
+  throw new AgentboxError("invalid_request", sentence);
+}
+
+/** A page of the steps of a task's agent runs, or of a check. A page reads from one run only, which bounds its work. */
+export function readTaskSteps(sources: ResultSources, caller: Caller, request: StepsRequest): StepPage {
+  // The state is read before the files, so that a page which says "ended" is complete.
+  const invocation = findRequestedInvocation(sources.store, caller, request, { orCheck: true });
+  const {
+    handle,
+    invocation_id,
+    phase,
+    message: doing,
+    untrusted_setup_output: setup_output,
+  } = describeProgress(sources.store, sources.events, invocation);
+  const runs = sources.store.runsOf(invocation.id);
+  const { run_id } = request;
+  const wanted = runs.filter(({ id, job }) =>
+    run_id === undefined ? job.type === invocation.job.type : id === run_id,
+  );
+  if (wanted.length === 0) throw unknownRunError();
+  const given = parseCursor(request.cursor, invocation.id);
+  const offsets = runs.map((_, at) => given[at] ?? 0);
+
+  let steps: Step[] = [];
+  let more = false;
+  for (const run of wanted) {
+    const at = runs.indexOf(run);
+    const from = offsets[at] ?? 0;
+    const read = readStepsFromOffset(
+      stepSourceForRun(sources.layout, run),
+      from,
+      sources.config.limits.result_chars / 2,
+    );
+    if (read.offset === from) continue;
+    offsets[at] = read.offset;
+    steps = read.steps;
+    more = read.more || run !== wanted.at(-1);
+    break;
+  }
+  return {
+    handle,
+    invocation_id,
+    state: invocation.state,
+    phase,
+    doing,
+    runs: wanted.map((run) => labelRun(run, runs)),
+    cursor: [invocation.id, ...offsets].join("."),
+    more,
+    untrusted: { notice: UNTRUSTED_NOTICE, steps, setup_output },
+  };
+}

@@ -7,7 +7,19 @@ const PACKAGING = "test/engine/packaging.test.ts";
 export default defineConfig({
   test: {
     projects: [
-      { test: { name: "unit", include: ["test/unit/**/*.test.ts"], testTimeout: 30_000 } },
+      {
+        test: {
+          name: "unit",
+          include: ["test/unit/**/*.test.ts"],
+          testTimeout: 30_000,
+          // Starting a process and loading the source for each file takes as long as the tests do. With modules shared
+          // between files, vi.mock cannot replace one that is already loaded, so use vi.spyOn.
+          isolate: false,
+          setupFiles: ["test/support/restore-globals.ts"],
+        },
+      },
+      // The helper's steps with real git on disk. They need no Docker, but start thousands of processes.
+      { test: { name: "git", include: ["test/git/**/*.test.ts"], testTimeout: 30_000 } },
       {
         test: {
           name: "engine",

@@ -1,7 +1,7 @@
-import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync } from "node:fs";
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { onTestFinished } from "vitest";
+import { afterAll, onTestFinished } from "vitest";
 import { runStep } from "../../src/helper/run-step.js";
 import { git, makeRepo } from "./repos.js";
 
@@ -12,9 +12,16 @@ export async function step(name, request) {
   throw Object.assign(new Error(given.error, { cause: new Error(given.detail) }), { code: given.code });
 }
 
+const makeTempDir = () => realpathSync(mkdtempSync(join(tmpdir(), "agentbox-git-")));
+
+async function resolveAndSnapshot(roots, path, ref, into) {
+  const { repository, commit: head } = await step("resolve", { roots, path, ref });
+  return { repository, head, into, ...(await step("snapshot", { roots, repository, commit: head, into })) };
+}
+
 /** The helper's steps on the host, in a folder that lasts for one test. `root` is its repos_root. */
 export function pipeline() {
-  const dir = realpathSync(mkdtempSync(join(tmpdir(), "agentbox-git-")));
+  const dir = makeTempDir();
   onTestFinished(() => rmSync(dir, { recursive: true, force: true }));
   const root = join(dir, "repos");
   mkdirSync(root);
@@ -27,10 +34,15 @@ export function pipeline() {
   };
   const resolve = (path, ref?) => step("resolve", { roots, path, ref });
 
-  async function begin(path, ref?, { uncommitted = false } = {}) {
-    const { repository, commit: head } = await resolve(path, ref);
-    const [into, results] = [folder("pack"), folder("pack")];
-    const { warnings, shallow, lfs, refs } = await step("snapshot", { roots, repository, commit: head, into });
+  const begin = async (path, ref?, options?) =>
+    beginFrom(path, await resolveAndSnapshot(roots, path, ref, folder("pack")), options);
+
+  async function beginFrom(
+    path,
+    { repository, head, into, warnings, shallow, lfs, refs },
+    { uncommitted = false } = {},
+  ) {
+    const results = folder("pack");
     const store = { objects: [into, results], results, bases: [head], shallow, lfs };
     const captured =
       uncommitted && (await step("capture", { roots, repository, parent: head, into, maxFileBytes: 1 << 20 }));
@@ -65,12 +77,31 @@ export function pipeline() {
   }
 
   const repo = (files?, ...initFlags) => makeRepo(join(root, `repo-${count++}`), files, ...initFlags);
-  return { dir, root, roots, repo, resolve, begin };
+  return { dir, root, roots, repo, resolve, begin, beginFrom };
+}
+
+// Most tests of a file start from the same few files. Copying their repository and its snapshot takes no git process.
+const templates = new Map();
+const templatesDir = makeTempDir();
+afterAll(() => rmSync(templatesDir, { recursive: true, force: true }));
+
+async function makeTemplate(files) {
+  const dir = mkdtempSync(join(templatesDir, "template-"));
+  const path = makeRepo(join(dir, "repo"), files);
+  mkdirSync(join(dir, "objects/pack"), { recursive: true });
+  return resolveAndSnapshot([{ path, real: path }], path, undefined, join(dir, "objects"));
 }
 
 /** A new repository with these files, checked out for a run. */
 export async function taskOn(files?) {
-  const { dir, repo, begin } = pipeline();
-  const path = repo(files);
-  return { dir, repo: path, ...(await begin(path)) };
+  const key = JSON.stringify(files);
+  if (!templates.has(key)) templates.set(key, await makeTemplate(files));
+  const template = structuredClone(templates.get(key));
+  const { dir, root, beginFrom } = pipeline();
+  const [path, into] = [join(root, "repo"), join(dir, "objects")];
+  cpSync(template.repository.work_tree, path, { recursive: true });
+  cpSync(template.into, into, { recursive: true });
+  const gitDir = join(path, ".git");
+  const repository = { ...template.repository, work_tree: path, git_dir: gitDir, common_dir: gitDir };
+  return { dir, repo: path, ...(await beginFrom(path, { ...template, repository, into })) };
 }

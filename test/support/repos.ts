@@ -20,7 +20,13 @@ const GIT_ENV = {
 
 /** Runs git in `dir`, whoever owns it, and gives its output without the last newline. Throws if it fails. */
 export function git(dir: string, ...args: string[]): string {
-  const settings = ["safe.directory=*", "init.defaultBranch=main", "protocol.file.allow=always", "gc.auto=0"];
+  const settings = [
+    "safe.directory=*",
+    "init.defaultBranch=main",
+    "protocol.file.allow=always",
+    "gc.auto=0",
+    "maintenance.auto=false",
+  ];
   // Git trusts safe.directory only from a file on some releases, so root also passes for the folder's owner.
   const env = { ...GIT_ENV, SUDO_UID: String(lstatSync(dir).uid) };
   const argv = [...settings.flatMap((setting) => ["-c", setting]), ...args];
@@ -37,11 +43,15 @@ export function writeFiles(dir: string, files: Files): void {
   }
 }
 
-/** Writes the files, commits everything (ignored files too) and gives the commit's id. */
-export function commitFiles(dir: string, files: Files, message = "Change files"): string {
+function commitAll(dir: string, files: Files, message: string): void {
   writeFiles(dir, files);
   git(dir, "add", "--all", "--force");
   git(dir, "commit", "--quiet", "--allow-empty", "--message", message);
+}
+
+/** Writes the files, commits everything (ignored files too) and gives the commit's id. */
+export function commitFiles(dir: string, files: Files, message = "Change files"): string {
+  commitAll(dir, files, message);
   return git(dir, "rev-parse", "HEAD");
 }
 
@@ -49,7 +59,7 @@ export function commitFiles(dir: string, files: Files, message = "Change files")
 export function makeRepo(dir: string, files: Files = { "README.md": "hello\n" }, ...initFlags: string[]): string {
   mkdirSync(dir, { recursive: true });
   git(dir, "init", "--quiet", "--template=", ...initFlags);
-  commitFiles(dir, files, "First commit");
+  commitAll(dir, files, "First commit");
   return dir;
 }
 

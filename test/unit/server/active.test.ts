@@ -1,13 +1,12 @@
 import { expect, onTestFinished, test, vi } from "vitest";
+import * as summaries from "../../../src/server/results/task-summary.js";
 import { Store } from "../../../src/server/store/store.js";
 import { listActiveTasks } from "../../../src/server/tasks/list-tasks.js";
 
-vi.mock("../../../src/server/results/task-summary.js", () => ({
-  summariseTask: (_call, { id }) => {
-    const same = { agent: "a", model: "m", repo: "/r", started_at: "", state: "running", phase: "queued" };
-    return { handle: id, invocation_id: id, ...same };
-  },
-}));
+vi.spyOn(summaries, "summariseTask").mockImplementation((_call, { id }) => {
+  const same = { agent: "a", model: "m", repo: "/r", started_at: "", state: "running", phase: "queued" };
+  return { handle: id, invocation_id: id, ...same };
+});
 
 test("a long queue hides no task at work, and a user counts only their own", () => {
   const store = new Store(":memory:");

@@ -4,12 +4,11 @@ import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { DiskMonitor } from "../../../src/server/lifecycle/monitors/disk-monitor.js";
+import * as disk from "../../../src/util/disk-space.js";
 
 // Other tests write to the same disk.
-vi.mock("../../../src/util/disk-space.js", () => ({
-  diskSpace: () => ({ freeBytes: 2 ** 40, usableBytes: 2 ** 40 }),
-  isDiskFull: () => false,
-}));
+vi.spyOn(disk, "diskSpace").mockReturnValue({ freeBytes: 2 ** 40, usableBytes: 2 ** 40 });
+vi.spyOn(disk, "isDiskFull").mockReturnValue(false);
 
 const LIMIT = 2 ** 30;
 

@@ -1,9 +1,8 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { isValidRefName } from "../../../src/helper/git/packed-refs.js";
-import { pipeline, step } from "../../support/pipeline.js";
-import { addHistory, commitFiles, git, sh } from "../../support/repos.js";
+import { pipeline, step } from "../support/pipeline.js";
+import { addHistory, commitFiles, git, sh } from "../support/repos.js";
 
 const refsOf = (dir) => git(dir, "for-each-ref", "--format=%(refname)").split("\n");
 const expectSame = (workspace, path, commands) => {
@@ -56,11 +55,6 @@ test("odd ref names arrive as they are, and so do thousands of tags", async () =
   const listing = (dir) => sh(dir, "git for-each-ref refs/tags | cksum; git describe refs/heads/main").toString();
   expect(listing(workspace)).toBe(listing(path));
 });
-
-test.each(["a b", "a\n", "../../HEAD", "a..b", "a.lock", ".a", "a/", "a@{1}", "a^", "a\x7f", "x".repeat(1001)])(
-  "bad name %# is no name for a tag",
-  (name) => expect(isValidRefName(`refs/tags/${name}`)).toBe(false),
-);
 
 test("the digest follows tags and branches, but not those of tasks", async () => {
   const { repo, resolve } = pipeline();

@@ -1,8 +1,8 @@
 import * as fs from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { pipeline, step } from "../../support/pipeline.js";
-import { commitFiles, git } from "../../support/repos.js";
+import { pipeline, step } from "../support/pipeline.js";
+import { commitFiles, git } from "../support/repos.js";
 
 function write(dir, ...paths) {
   for (const path of paths) {

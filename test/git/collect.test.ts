@@ -1,8 +1,8 @@
 import { existsSync, lstatSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { step, taskOn } from "../../support/pipeline.js";
-import { commitFiles, git, makeRepo, sh, writeFiles } from "../../support/repos.js";
+import { step, taskOn } from "../support/pipeline.js";
+import { commitFiles, git, makeRepo, sh, writeFiles } from "../support/repos.js";
 
 const FILES = { a: "a\n", b: "b\n", "dir/c": "c\n" };
 const listOf = ({ left_out }) => left_out.map(({ reason, path }) => `${reason} ${path}`);

@@ -3,8 +3,8 @@ import * as fs from "node:fs";
 import { dirname, join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { pipeline } from "../../support/pipeline.js";
-import { commitFiles, git, writeFiles } from "../../support/repos.js";
+import { pipeline } from "../support/pipeline.js";
+import { commitFiles, git, writeFiles } from "../support/repos.js";
 
 const bash = (cwd, script) => execFileSync("bash", ["-ec", script], { cwd, encoding: "latin1" });
 

@@ -1,9 +1,9 @@
 import { existsSync, readdirSync, readFileSync, rmSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { pipeline, taskOn } from "../../support/pipeline.js";
-import { commitFiles, git, makeRepo, writeFiles } from "../../support/repos.js";
-import { codesOf } from "../../support/warnings.js";
+import { pipeline, taskOn } from "../support/pipeline.js";
+import { commitFiles, git, makeRepo, writeFiles } from "../support/repos.js";
+import { codesOf } from "../support/warnings.js";
 
 const FILES = { "a.txt": "a\n", "docs/b.txt": "b\n" };
 const read = (...parts) => readFileSync(join(...parts), "utf8");

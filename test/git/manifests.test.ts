@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
-import { detectSetup } from "../../../src/ecosystems/index.js";
-import { planProject } from "../../../src/server/projects/plan-project.js";
-import { pipeline } from "../../support/pipeline.js";
-import { commitFiles, git } from "../../support/repos.js";
-import { SAVED_AS } from "../../support/saved-as.js";
+import { detectSetup } from "../../src/ecosystems/index.js";
+import { planProject } from "../../src/server/projects/plan-project.js";
+import { pipeline } from "../support/pipeline.js";
+import { commitFiles, git } from "../support/repos.js";
+import { SAVED_AS } from "../support/saved-as.js";
 
 test("an included requirements list and a submodule's commit count as manifests, and other files do not", async () => {
   const { repo, resolve } = pipeline();

@@ -2,9 +2,9 @@ import { createHash } from "node:crypto";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { pipeline } from "../../support/pipeline.js";
-import { addHistory, commitFiles, fingerprint, git, makeRepo, writeFiles } from "../../support/repos.js";
-import { codesOf } from "../../support/warnings.js";
+import { pipeline } from "../support/pipeline.js";
+import { addHistory, commitFiles, fingerprint, git, makeRepo, writeFiles } from "../support/repos.js";
+import { codesOf } from "../support/warnings.js";
 
 const read = (...parts) => fs.readFileSync(join(...parts), "utf8");
 

@@ -1,8 +1,8 @@
 import { chmodSync, existsSync, renameSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { pipeline, taskOn } from "../../support/pipeline.js";
-import { addHistory, commitFiles, fingerprint, git, makeRepo, writeFiles } from "../../support/repos.js";
+import { pipeline, taskOn } from "../support/pipeline.js";
+import { addHistory, commitFiles, fingerprint, git, makeRepo, writeFiles } from "../support/repos.js";
 
 async function edit(run, files = { "new.txt": "new\n" }) {
   writeFiles(run.workspace, files);

@@ -1,8 +1,8 @@
 import { renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { pipeline, step } from "../../support/pipeline.js";
-import { commitFiles, git } from "../../support/repos.js";
+import { pipeline, step } from "../support/pipeline.js";
+import { commitFiles, git } from "../support/repos.js";
 
 const lines = (first, last) => `${first}\n2\n3\n4\n5\n${last}\n`;
 const ODD = ":(glob)é*";

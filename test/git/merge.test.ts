@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { pipeline, step, taskOn } from "../../support/pipeline.js";
-import { commitFiles, fingerprint, git, writeFiles } from "../../support/repos.js";
+import { pipeline, step, taskOn } from "../support/pipeline.js";
+import { commitFiles, fingerprint, git, writeFiles } from "../support/repos.js";
 
 const lines = (first, last) => `${first}\n2\n3\n4\n5\n${last}\n`;
 const FILES = { a: lines(1, 6), "dir/b": "b\n" };

@@ -1,9 +1,9 @@
 import { appendFileSync, existsSync, mkdirSync, rmSync, symlinkSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { pipeline, step } from "../../support/pipeline.js";
-import { chownTree, commitFiles, fingerprint, git, makeRepo, writeFiles } from "../../support/repos.js";
-import { codesOf } from "../../support/warnings.js";
+import { pipeline, step } from "../support/pipeline.js";
+import { chownTree, commitFiles, fingerprint, git, makeRepo, writeFiles } from "../support/repos.js";
+import { codesOf } from "../support/warnings.js";
 
 const refusal = (words) => ({ code: "repository_refused", message: expect.stringMatching(words) });
 

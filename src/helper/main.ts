@@ -18,7 +18,7 @@ function readRequest(): { step: StepName; request: StepRequest<StepName> } {
 }
 
 async function main(): Promise<void> {
-  // What one uid writes into a store, another must read.
+  // Helpers with other uids must be able to read what this one writes into an object store.
   process.umask(0o022);
   const { step, request } = readRequest();
   writeFileSync(1, `${JSON.stringify(await runStep(step, request))}\n`);

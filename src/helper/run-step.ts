@@ -14,7 +14,7 @@ import type { StepName, StepRequest, StepResponse, StepResult } from "./step-typ
 import { emptyFolders, giveWorkspaceToUser } from "./steps-as-root.js";
 import { checkOutWorkspace } from "./workspace/checkout.js";
 import { collectWorkspaceChanges } from "./workspace/collect-changes.js";
-import { folderBytes, measureWorkspaceGrowth } from "./workspace/disk-usage.js";
+import { measureFolderBytes, measureWorkspaceGrowth } from "./workspace/disk-usage.js";
 import { checkEditedSince } from "./workspace/edited-since.js";
 
 const MAX_DETAIL_CHARS = 2000;
@@ -75,7 +75,7 @@ const STEPS: { [S in StepName]: Step<S> } = {
     failure: "The installed dependencies could not be cached; the launcher's log says why.",
   },
   weigh: {
-    run: async ({ dir }) => ({ bytes: await folderBytes(dir) }),
+    run: async ({ dir }) => ({ bytes: await measureFolderBytes(dir) }),
     failure: "The dependency folders could not be measured; the launcher's log says why.",
   },
   empty: { run: emptyFolders, failure: "The task's files could not be removed; the launcher's log says why." },

@@ -12,7 +12,7 @@ import {
 import { makeGitDir } from "./git/git-dir.js";
 import type { StepRequest, StepResult } from "./step-types.js";
 import { removeRecursively, runProcess, tryRunProcess } from "./subprocess.js";
-import { folderBytes } from "./workspace/disk-usage.js";
+import { measureFolderBytes } from "./workspace/disk-usage.js";
 import { runDirPaths } from "./workspace/run-dir.js";
 import { environmentFoldersFile, listSetupCheckoutFiles } from "./workspace/setup-files.js";
 
@@ -104,7 +104,7 @@ export async function saveEnvironment(
   if (project) await removeRecursively(...NOT_KEPT_IN_HOME.map((name) => join(project.home, name)));
   // The files must reach the disk before the launcher records the environment as complete.
   await runProcess(["sync", "--file-system", ...dirs]);
-  const sizes = await Promise.all(dirs.map((dir) => folderBytes(dir)));
+  const sizes = await Promise.all(dirs.map((dir) => measureFolderBytes(dir)));
   const generated = Boolean(project && (found?.generated || (await hasInstalledPrograms(project.home))));
   return { compiled: false, ...found, generated, bytes: sizes.reduce((sum, bytes) => sum + bytes, 0) };
 }

@@ -37,7 +37,7 @@ export interface RepositoryWriteRequest extends RepositoryRequest {
 }
 
 /** Each step's request and result. Paths are those inside the container. The names also appear in container labels. */
-export interface StepSignatures {
+interface StepSignatures {
   resolve: {
     request: {
       roots: AllowedFolder[];

@@ -5,7 +5,7 @@ import { Git, joinWithNewlines } from "./git-runner.js";
 /** Overrides the repository's attributes, so that files keep their exact bytes and every text change shows in a diff. */
 export const NO_CONVERSION_ATTRIBUTES = "* -text -eol -ident -filter -working-tree-encoding !diff\n";
 
-export interface GitDirOptions {
+interface GitDirOptions {
   /** Any object id of the repository, whose length shows whether it uses SHA-1 or SHA-256. */
   sampleId: string;
   shallow?: string[];

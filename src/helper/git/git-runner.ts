@@ -29,7 +29,7 @@ const ISOLATED_CONFIG = {
   "pack.threads": "2",
 };
 
-export interface GitOptions {
+interface GitOptions {
   gitDir: string;
   workTree?: string;
   index?: string;

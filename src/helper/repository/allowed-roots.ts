@@ -24,7 +24,7 @@ export function outsideRootsMessage(subject: string, roots: AllowedFolder[]): st
   return `${subject} is outside repos_root (${names}); use a repository inside it, or add the folder to repos_root.`;
 }
 
-/** Unlike `realpath`, this also resolves a link whose target is missing, as all outside the roots is in a helper. */
+/** Unlike `realpath`, this also resolves a link whose target is missing. A helper mounts nothing outside the roots. */
 export function resolveSymlinks(roots: AllowedFolder[], start: string): string {
   let links = 0;
   const step = (path: string): string => {

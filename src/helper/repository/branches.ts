@@ -4,7 +4,7 @@ import type { Git } from "../git/git-runner.js";
 
 export const BRANCH_REF_PREFIX = "refs/heads/";
 
-export interface LocalBranches {
+interface LocalBranches {
   /** By short name. A symbolic ref's tip is the name that it points to, which equals no commit. */
   tips: Map<string, string>;
   /** Checked out, or being rebased or bisected, in any worktree. */

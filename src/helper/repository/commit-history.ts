@@ -14,7 +14,7 @@ const MAX_OLD_STORED_BYTES = 64 << 20;
 /** The total uncompressed, which matters because a delta whose base is not copied is stored whole. */
 const MAX_OLD_BYTES = 2 ** 31;
 
-export interface CommitHistory {
+interface CommitHistory {
   commits: Set<string>;
   /** The commits whose parents are left out. */
   shallow: string[];

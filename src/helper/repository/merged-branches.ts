@@ -6,12 +6,12 @@ import { openRepositoryForWriting, openUserRepository, recheckRepository } from 
 import { resolveCommitId } from "./resolve-repository.js";
 import { openForTrialMerge } from "./trial-merge.js";
 
-/** Each candidate costs a merge. A squash is usually among the first commits to touch the files, or still shows in the last. */
+/** Each candidate costs a merge. A squash is among the first commits to touch the files, or still shows in the last. */
 const EARLIEST_CANDIDATES = 50;
 const LATEST_CANDIDATES = 5;
 const MAX_PATHS = 200;
 
-/** The branches that are not an agent's, and if asked the HEAD of every worktree. */
+/** The tips of the user's own branches, and with `withHeads` the HEAD of every worktree. */
 async function listUserTips(repo: Git, withHeads: boolean): Promise<string[]> {
   const worktrees = withHeads ? await repo.records(["worktree", "list", "--porcelain", "-z"]) : [];
   const heads = worktrees.flatMap((line) => /^HEAD (?!0+$)([0-9a-f]+)$/.exec(line)?.[1] ?? []);

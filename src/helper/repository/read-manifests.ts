@@ -35,7 +35,7 @@ function includedRequirementsFiles(texts: Manifests["texts"]): Set<string> {
   return new Set(paths);
 }
 
-/** Outer files first, so that the limits cut off the deepest. One test shows that a folder has tests. */
+/** Outer files come first, so that the limits drop the deepest. One test file per folder is enough for detection. */
 function chooseForDetection(entries: GitEntry[]): { listed: GitEntry[]; firstTest: GitEntry | undefined } {
   const sorted = entries.filter(({ path }) => isUtf8(latin1ToBuffer(path))).sort((a, b) => pathDepth(a) - pathDepth(b));
   const tests = sorted.filter(({ path }) => PYTHON_TEST_NAME.test(path));

@@ -14,7 +14,7 @@ async function resolveObjectId(git: Git, revision: string): Promise<string | und
   return ok && /^[0-9a-f]+$/.test(id) ? id : undefined;
 }
 
-/** In two steps, because a suffix would become part of a revision such as `:/text`. */
+/** This takes two steps, since `^{commit}` would become part of the search text in a revision such as `:/text`. */
 export async function resolveCommitId(git: Git, revision: string): Promise<string | undefined> {
   const id = revision === "HEAD" ? revision : await resolveObjectId(git, revision);
   return id && resolveObjectId(git, `${id}^{commit}`);

@@ -12,7 +12,7 @@ const MAX_WHOLE_BRANCHES = 8;
 const TASK_BRANCH = /^refs\/(heads|remotes\/[^/]+)\/agent[/-]/;
 const MAIN_BRANCH = /\/(main|master|HEAD)$/;
 
-export interface RefListing {
+interface RefListing {
   refs: GitRef[];
   abbrev: number | undefined;
   /** Changes whenever the same commit would get other refs or another history. */

@@ -1,6 +1,6 @@
 import type { BytePath } from "../file-system.js";
 
-// Text is bytes here, one latin1 character each. Every repetition is bounded, so the time is linear.
+// These patterns match bytes, one latin1 character each. Every repetition is bounded, so they take linear time.
 
 /** Marks, embeddings, overrides and isolates, as UTF-8. */
 const DIRECTION = /\xe2\x80[\x8e\x8f\xaa-\xae]|\xe2\x81[\xa6-\xa9]|\xd8\x9c/;
@@ -55,7 +55,7 @@ interface PatchScanLimits {
 
 const DEFAULT_LIMITS: PatchScanLimits = { maxBytes: 32 << 20, maxLineBytes: 1 << 20 };
 
-export interface PatchScanResult {
+interface PatchScanResult {
   secrets: Set<BytePath>;
   bidiCharacters: Set<BytePath>;
   /** The files that have a line which was read only in part. */

@@ -17,7 +17,7 @@ import {
 import type { StepRequest, StepResult } from "../step-types.js";
 import { removeRecursively } from "../subprocess.js";
 import { makeAgentGitDir } from "./agent-git-dir.js";
-import { folderBytes } from "./disk-usage.js";
+import { measureFolderBytes } from "./disk-usage.js";
 import { emptyScratchDir, type RunDirPaths, runDirPaths, saveEntriesWithoutFiles } from "./run-dir.js";
 import { listSetupCheckoutFiles, setSourceFileTimes } from "./setup-files.js";
 import { listSubmoduleFiles, withLfsContent } from "./submodules-and-lfs.js";
@@ -26,7 +26,7 @@ import { listSubmoduleFiles, withLfsContent } from "./submodules-and-lfs.js";
 const MAX_WORKERS = 4;
 
 /**
- * Removes all from a used workspace except those of `files` that are unchanged since the checkout wrote its index.
+ * Empties a used workspace, except for those of `files` that are unchanged since the checkout wrote its index.
  * Any change (content, mode, times, attributes, links, name) moves the ctime, which no program can set back. Nothing is
  * repaired: a changed file is removed, and a changed folder is created again and its unchanged files are moved into it.
  */
@@ -138,5 +138,5 @@ export async function checkOutWorkspace(
   if (request.reuse || setupDir || inner.length > 0)
     await git.text(["update-index", "-q", "--ignore-submodules", "--refresh", "--force-write-index"]);
   await makeAgentGitDir(git, run, request, entries.filter(isLfsFile));
-  return { files: files.length, bytes: request.inBackground ? await folderBytes(request.runDir) : 0 };
+  return { files: files.length, bytes: request.inBackground ? await measureFolderBytes(request.runDir) : 0 };
 }

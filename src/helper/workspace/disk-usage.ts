@@ -5,7 +5,7 @@ import { runDirPaths } from "./run-dir.js";
 
 const BLOCK_BYTES = 512;
 
-export async function folderBytes(dir: string): Promise<number> {
+export async function measureFolderBytes(dir: string): Promise<number> {
   // du fails if a file disappears while it runs, but still prints the total of the rest.
   const { stdout } = await tryRunProcess(["du", "--summarize", "--block-size=1", dir]);
   return Number.parseInt(stdout.toString(), 10) || 0;

@@ -14,7 +14,7 @@ export const BUILT_IN_IGNORES = [
   ".ruff_cache/",
   ".venv/",
   "**/.yarn/install-state.gz",
-  // With no slash, since a link to a folder would do as well.
+  // This has no slash, so that it also matches a link to a folder.
   ".claude",
 ];
 

@@ -20,7 +20,7 @@ import { restoreLfsPointers } from "./submodules-and-lfs.js";
 /** The repository's line-end rules apply. Its filters cannot, since our git dir defines none. */
 const LINE_END_ATTRIBUTES = "* -ident -working-tree-encoding\n";
 
-/** Loosely, any name that some file system takes for `.git`, `.gitmodules` or `.gitattributes`. */
+/** Matches at least every name that some file system treats as `.git`, `.gitmodules` or `.gitattributes`. */
 function isSuspect(path: BytePath): boolean {
   return /\.git|~\d/i.test(path.replace(/[\x80-\xff]/g, ""));
 }

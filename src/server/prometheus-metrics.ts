@@ -66,7 +66,7 @@ const BUCKETS_SECONDS = [1, 5, 15, 60, 180, 600, 1800, 3600, 10_800];
 const known = (names: string[], name: string): string => (names.includes(name) ? name : "(other)");
 
 /** Registers the counters of finished work, and returns a function that counts one line of the log. */
-export function registerOutcomeMetrics(registry: Registry, config: Config): (line: LogLine) => void {
+function registerOutcomeMetrics(registry: Registry, config: Config): (line: LogLine) => void {
   const registers = [registry];
   const counter = (name: string, help: string, ...labelNames: string[]): Counter =>
     new Counter({ name: `agentbox_${name}_total`, help, labelNames, registers });

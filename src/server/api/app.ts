@@ -34,7 +34,7 @@ const LOGGED_WHEN_REFUSED = new Set([
   "cleanup_merged",
 ]);
 
-export function logRefusal(
+function logRefusal(
   { delegationLog, log }: { delegationLog: DelegationLogWriter; log: Logger },
   user: string,
   operation: string,

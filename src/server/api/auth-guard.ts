@@ -20,7 +20,7 @@ const shown = (header: string | undefined): string => JSON.stringify((header ?? 
  * Why a request over TCP is refused whatever its token, if it is. A web page can make a browser call loopback, under
  * the page's own host name (DNS rebinding) or from its own origin.
  */
-export function checkHostAndOrigin(
+function checkHostAndOrigin(
   http: HttpConfig,
   host: string | undefined,
   origin: string | undefined,

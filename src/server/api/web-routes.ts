@@ -42,7 +42,7 @@ const HEADERS = {
 };
 
 /** Serves the dashboard's files. They hold no data, and a browser cannot send a token for them. */
-export function addDashboardRoutes(app: FastifyInstance): void {
+function addDashboardRoutes(app: FastifyInstance): void {
   for (const [url, [name, type]] of Object.entries(FILES)) {
     app.get(url, { config: { needsNoToken: true } }, async (_request, reply) => {
       const content = await readFile(join(PACKAGE_ROOT, "dist/dashboard", name)).catch((cause) => {

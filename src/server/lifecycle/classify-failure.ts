@@ -9,7 +9,7 @@ import type { AgentJob, Job } from "../store/records.js";
 export type DetailedFailure = Failure & { detail?: string | undefined };
 
 /** All that is known about an agent's run once it has ended. */
-export interface AgentRunFacts {
+interface AgentRunFacts {
   job: AgentJob;
   end: SandboxEnd;
   /** The limit for which the server stopped it, or would have. */

@@ -95,11 +95,11 @@ async function deliverChosenAttempt(
   const hasWork = runHeadCommit(run) !== invocation.base || (invocation.inheritsWork && run.collected);
   const undelivered = hasWork ? await deliver(task, runHeadCommit(run)) : undefined;
   // If work did not reach its branch, that is the failure to report, even after a cancel.
-  const lost = undelivered ?? (failedToCommit(run) ? run.failure : undefined);
-  const kept = run.judged && (lost || run.job.keepWorkspace) ? await keepWorkspace(task, run) : {};
+  const saveFailure = undelivered ?? (failedToCommit(run) ? run.failure : undefined);
+  const kept = run.judged && (saveFailure || run.job.keepWorkspace) ? await keepWorkspace(task, run) : {};
   const failed =
     action.type === "failed" && !task.store.invocations.get(task.id).cancelRequestedAt ? action : undefined;
-  return { ...kept, failure: lost ?? failed?.failure, causeRun: failed?.cause.id };
+  return { ...kept, failure: saveFailure ?? failed?.failure, causeRun: failed?.cause.id };
 }
 
 /** Removes scratch files and the gateway's journal. No caller waits for this, so a failure is only logged. */

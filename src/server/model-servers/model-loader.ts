@@ -67,14 +67,14 @@ export class ModelLoader {
     request: SlotRequest,
     signal: AbortSignal,
     onProgress: ProgressListener,
-    purpose: CapCheckFields = {},
+    capCheck: CapCheckFields = {},
   ): Promise<void> {
     const { config, gateway, scheduler } = this.#deps;
     const name = request.pool;
     const model = findModelConfig(config, name);
     if (model && isLocalModel(model)) await this.#acquireAndLoad(request, model, signal, onProgress);
     else await scheduler.acquire(request, signal, onProgress);
-    const checked = gateway("check_model", { model: name, ...purpose }, signal);
+    const checked = gateway("check_model", { model: name, ...capCheck }, signal);
     if (model?.backend !== "ollama") {
       await checked;
       return;
@@ -122,7 +122,7 @@ export class ModelLoader {
     if (!this.#supervisor.adopted || findModelConfig(this.#deps.config, pool)?.backend !== "vllm") return undefined;
     if (this.#deps.scheduler.holds(run)) return this.#supervisor.containerFor(pool)?.failure;
     return new ModelServerFailure(
-      `The vLLM server of ${pool} went away during a restart; the next task starts it again.`,
+      `The vLLM server of ${pool} was lost while agentbox restarted; the next task starts it again.`,
     );
   }
 

@@ -18,7 +18,7 @@ import { MODEL_POLL_MS, type ModelServerDeps, retryModelServerCall, statusCallTi
 import { VllmContainer } from "./vllm-container.js";
 
 /** The model servers that kept running while this process restarted. */
-export interface RunningModelServers {
+interface RunningModelServers {
   containers: VllmContainerStatus[];
   servers: OllamaServer[];
   hostGpus: number[];
@@ -42,7 +42,7 @@ async function isInUse({ config, gateway, scheduler }: ModelServerDeps, { id, mo
   }
 }
 
-export async function findRunningModelServers(deps: ModelServerDeps): Promise<RunningModelServers> {
+async function findRunningModelServers(deps: ModelServerDeps): Promise<RunningModelServers> {
   const { backends: containers } = await deps.launcher("list_backends", {}, statusCallTimeout());
   const taken = new Set(containers.flatMap(({ gpus }) => gpus));
   const servers: OllamaServer[] = [];

@@ -35,7 +35,7 @@ const SERVICES: Record<string, RegExp> = {
 const NO_NETWORK =
   /EAI_AGAIN|ENOTFOUND|ENETUNREACH|Temporary failure in name resolution|Name or service not known|Could not resolve host|UnknownHostException|network is unreachable|failed to lookup address|dial tcp: lookup /i;
 
-export interface OnboardingOutput {
+interface OnboardingOutput {
   /** With the output of the set-up steps that failed. Undefined if none did. */
   setupFailure: (ProxyProblems & { output: string }) | undefined;
   /** Undefined if there is no test command. */

@@ -46,7 +46,7 @@ function setupInputs({ digest, mentioned }: Manifests, command: string | false |
   return JSON.stringify([digest, Object.entries(mentioned).filter(([path]) => words.has(path))]);
 }
 
-export interface ProjectSource {
+interface ProjectSource {
   /** The repository's common dir. */
   repository: string;
   head: Manifests;
@@ -59,7 +59,7 @@ export interface ProjectSource {
   projectFile?: string | undefined;
 }
 
-export interface ProjectPlan {
+interface ProjectPlan {
   project: ProjectSettings;
   detected: DetectedSetup;
   warnings: Warning[];
@@ -94,11 +94,11 @@ function planSetup(
   // The cache key includes the commit for a branch's set-up, which can run any of its files, and for an uncommitted
   // command, whose files are not known.
   const committed = head.texts[PROJECT_FILE];
-  const isTrial =
+  const isUncommittedCommand =
     given &&
     source.projectFile !== undefined &&
     !(committed && "text" in committed && committed.text === source.projectFile);
-  const inputs = digestOf(setupInputs(chosen, given), chosen !== head || isTrial ? chosen.commit : "");
+  const inputs = digestOf(setupInputs(chosen, given), chosen !== head || isUncommittedCommand ? chosen.commit : "");
   // The output of a custom set-up command is kept, since the tests may not build it again.
   const folders = given ? named : [...named, ...found.outputFolders];
   const recipe = { repository, image, toolchains, steps, folders, inputs };

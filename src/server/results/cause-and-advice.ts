@@ -2,10 +2,10 @@ import type { FailureKind } from "../../contract/errors.js";
 import type { Explanation } from "../../contract/public/explain-api.js";
 import type { Result } from "../../contract/public/results.js";
 
-export type CauseAndAdvice = Pick<Explanation, "cause" | "next" | "next_command">;
+type CauseAndAdvice = Pick<Explanation, "cause" | "next" | "next_command">;
 
 /** `doing` is the progress message. */
-export type TaskOutcomeFacts = Pick<
+type TaskOutcomeFacts = Pick<
   Result,
   "handle" | "invocation_id" | "state" | "phase" | "kind" | "error" | "branch" | "changes" | "checks" | "review_flags"
 > & { isCheck: boolean; doing: string; agentRan: boolean; cleanedUp: boolean };

@@ -41,7 +41,7 @@ export function currentTaskPhase({ state, job }: Invocation, runs: Run[]): Phase
   return active?.phase ?? "collect";
 }
 
-export interface RunningTask {
+interface RunningTask {
   id: string;
   isTask: boolean;
   phase: Phase;

@@ -22,7 +22,7 @@ export function didCheckPass(check: Run | undefined): boolean | undefined {
   return ranItsCourse ? !check.failure : undefined;
 }
 
-export function listReviewFlags({ mergesCleanly }: Invocation, run: Run): ReviewFlag[] | undefined {
+function listReviewFlags({ mergesCleanly }: Invocation, run: Run): ReviewFlag[] | undefined {
   if (!run.collected) return undefined;
   const found = run.collected.flags.map(({ code, count }) => ({ code, message: FLAG_MESSAGES[code], files: count }));
   return mergesCleanly === false
@@ -56,7 +56,7 @@ function summariseRound({ run, check }: Round, index: number, chosen: boolean): 
 }
 
 /** A line for each round of each attempt. */
-export function summariseRounds({ state }: Invocation, { attempts, mainRun }: TaskRuns): RunSummary[] {
+function summariseRounds({ state }: Invocation, { attempts, mainRun }: TaskRuns): RunSummary[] {
   return attempts.flatMap((attempt) =>
     attempt.map((round, index) => summariseRound(round, index, state !== "running" && round.run === mainRun)),
   );

@@ -43,7 +43,7 @@ export function truncateList<T>(items: T[], maxChars: number): T[] {
 }
 
 /** Ever shorter forms of a row. The last has only what a caller needs in order to ask for the rest. */
-const CUTS: ((row: BatchRow) => BatchRow)[] = [
+const ROW_FORMS: ((row: BatchRow) => BatchRow)[] = [
   (row): BatchRow => row,
   (row): BatchRow => ({ ...row, label: row.label && truncateText(row.label, SHORT_LABEL_CHARS, "head") }),
   ({ label: _label, changes: _changes, tokens: _tokens, cost_usd: _cost, ...row }): BatchRow => ({
@@ -58,7 +58,7 @@ export function truncateBatchResult(whole: BatchResult, maxChars: number): Batch
   if (jsonLength(whole) <= maxChars) return whole;
   const availableChars = maxChars - jsonLength({ ...whole, tasks: [], conflicts: [] });
   const rowChars = availableChars - Math.min(jsonLength(whole.conflicts), availableChars * CONFLICTS_SHARE);
-  const versions = CUTS.map((cut) => whole.tasks.map(cut));
+  const versions = ROW_FORMS.map((cut) => whole.tasks.map(cut));
   const tasks = versions.find((rows) => jsonLength(rows) <= rowChars) ?? truncateList(versions.at(-1) ?? [], rowChars);
   return {
     ...whole,
@@ -71,7 +71,7 @@ export function truncateBatchResult(whole: BatchResult, maxChars: number): Batch
 type Untrusted = NonNullable<Result["untrusted"]>;
 
 /** All that an agent or a repository wrote for one result. `cut` says that some of it is already incomplete. */
-export interface UntrustedOutput {
+interface UntrustedOutput {
   report: string;
   /** The report as a value, if it was asked for as JSON. */
   structured?: unknown;

@@ -45,7 +45,7 @@ export function parseStepsInLine(line: string, readSteps: Agent["readSteps"]): R
 }
 
 /** Joins pieces of one text, as far as a step may hold them. */
-export function joinStepFragments(run_id: string, steps: RawTranscriptStep[]): Step[] {
+function joinStepFragments(run_id: string, steps: RawTranscriptStep[]): Step[] {
   const joined: RawTranscriptStep[] = [];
   for (const step of steps) {
     const last = joined.at(-1);

@@ -45,11 +45,11 @@ function indexIn(entries: Entry<SlotRequest>[], entry: Entry<SlotRequest>): numb
 }
 
 /** How many of another user's requests go before this one. The weights give a close lower bound to count on from. */
-function countAhead(lane: UserRequests<SlotRequest>, own: Cursor<SlotRequest>): number {
+function countAhead(userRequests: UserRequests<SlotRequest>, own: Cursor<SlotRequest>): number {
   const { held, share } = usageAt(own);
-  const surely = Math.floor((held / share) * lane.usage.share) - lane.usage.held - 1;
-  const other = { at: Math.max(0, Math.min(surely, lane.entries.length)), ...lane };
-  while (other.at < lane.entries.length && compareCursors(other, own) < 0) other.at++;
+  const lowerBound = Math.floor((held / share) * userRequests.usage.share) - userRequests.usage.held - 1;
+  const other = { at: Math.max(0, Math.min(lowerBound, userRequests.entries.length)), ...userRequests };
+  while (other.at < userRequests.entries.length && compareCursors(other, own) < 0) other.at++;
   return other.at;
 }
 
@@ -106,14 +106,15 @@ export class FairOrder<T extends SlotRequest> {
   /** Counts from 1. */
   placeOf(request: T): number {
     const own = this.#cursorOf(request);
-    const ahead = (lane: UserRequests<T>): number => (lane.entries === own.entries ? own.at : countAhead(lane, own));
-    return this.#lanes().reduce((place, lane) => place + ahead(lane), 1);
+    const ahead = (userRequests: UserRequests<T>): number =>
+      userRequests.entries === own.entries ? own.at : countAhead(userRequests, own);
+    return this.#allUsers().reduce((place, userRequests) => place + ahead(userRequests), 1);
   }
 
   /** Merges the users' requests as far as they are read. It is valid until a request is added or removed. */
   inOrder(): LazyList<T> {
     const { length } = this;
-    const cursors = this.#lanes().map((lane) => ({ at: 0, ...lane }));
+    const cursors = this.#allUsers().map((userRequests) => ({ at: 0, ...userRequests }));
     const merged: T[] = [];
     const at = (index: number): T | undefined => {
       while (merged.length <= index && merged.length < length) {
@@ -133,7 +134,7 @@ export class FairOrder<T extends SlotRequest> {
     return Array.from({ length: Math.min(count, order.length) }, (_, index) => order.at(index) as T);
   }
 
-  #lanes(): UserRequests<T>[] {
+  #allUsers(): UserRequests<T>[] {
     return [...this.#byUser].map(([user, entries]) => ({ entries, usage: this.#shares.usage(user) }));
   }
 

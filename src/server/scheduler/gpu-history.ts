@@ -19,7 +19,7 @@ const DEFAULT_PERIOD_MS = 86_400_000;
 
 type GpuUse = Omit<GpuSpanRecord, "id" | "from" | "to">;
 
-export interface GpuRecorderDeps extends Pick<ServiceContext, "config" | "log"> {
+interface GpuRecorderDeps extends Pick<ServiceContext, "config" | "log"> {
   store: Store;
   scheduler: Scheduler;
   clock: Clock;

@@ -7,7 +7,7 @@ import { SlotQueue } from "./slot-queue.js";
 import type { ModelServer, ModelServerPhase, SchedulerState, SlotPool, SlotRequest } from "./state.js";
 
 /** Called whenever a model server changes phase or is removed. */
-export type ModelServerListener = (server: ModelServer, step: ModelServerPhase | "gone") => void;
+type ModelServerListener = (server: ModelServer, step: ModelServerPhase | "gone") => void;
 
 /** Holds the queues and the model servers' state, and applies `decideSchedule` whenever they change. It does no I/O. */
 export class Scheduler {

@@ -6,7 +6,7 @@ import type { QueueSnapshot, SlotRequest } from "./state.js";
 const NOTIFIED_PLACES = 20;
 
 /** A request in a queue, with callbacks to whoever made it. */
-export interface WaitingSlotRequest extends SlotRequest {
+interface WaitingSlotRequest extends SlotRequest {
   grant(): void;
   onWait(reason: string): void;
   lastMessage?: string;
@@ -79,19 +79,19 @@ export class SlotQueue {
   waitReason(run: string): string | undefined {
     const waiter = this.#order.find(run);
     if (!waiter || this.#unnotified.has(waiter)) return undefined;
-    return this.#sentence(this.#order.placeOf(waiter));
+    return this.#message(this.#order.placeOf(waiter));
   }
 
-  #sentence(place: number): string {
+  #message(place: number): string {
     return `Waiting for ${this.#reason}; number ${place} in line.`;
   }
 
   #notify(waiter: WaitingSlotRequest, place: number): void {
     this.#unnotified.delete(waiter);
-    const sentence = this.#sentence(place);
-    if (sentence === waiter.lastMessage) return;
-    waiter.lastMessage = sentence;
-    waiter.onWait(sentence);
+    const message = this.#message(place);
+    if (message === waiter.lastMessage) return;
+    waiter.lastMessage = message;
+    waiter.onWait(message);
   }
 
   #remove(waiter: WaitingSlotRequest): void {

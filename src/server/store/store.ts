@@ -11,7 +11,7 @@ import type { BaseCheckResult, Conversation, GpuSpanRecord, Invocation, OutputPa
 const PAGE_SIZE = 200;
 
 /** A table of JSON records under a text key. */
-export class JsonTable<T extends object> {
+class JsonTable<T extends object> {
   readonly #name: string;
   readonly #key: string;
   readonly #prepare: (sql: string) => Database.Statement;

@@ -45,7 +45,7 @@ type NewConversation = Required<Pick<Conversation, "handle" | "repository" | "tr
  * Commits the user's working tree to a new conversation's object store, and calls `accept` with that commit. This
  * happens before the call returns, since the user then goes on editing. A refusal leaves nothing behind.
  */
-export async function captureUncommittedChanges<T>(
+async function captureUncommittedChanges<T>(
   deps: CaptureDeps,
   call: ApiCall,
   { handle, repository, trusted, headBranch }: NewConversation,

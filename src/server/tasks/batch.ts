@@ -96,7 +96,7 @@ async function findConflicts(
   return { conflicts, warnings };
 }
 
-export async function buildBatchResult(
+async function buildBatchResult(
   deps: BatchDeps,
   user: string,
   members: BatchMember[],

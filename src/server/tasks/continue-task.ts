@@ -32,13 +32,13 @@ import {
 import { findRequestedInvocation } from "./find-invocation.js";
 import { startIdempotently } from "./idempotency.js";
 
-export type FollowUpBase = Pick<Invocation, "base" | "found" | "inheritsWork" | "warnings">;
+type FollowUpBase = Pick<Invocation, "base" | "found" | "inheritsWork" | "warnings">;
 
 /**
  * Where a follow-up starts, given where the branch is now. `undelivered` is a commit of the last invocation's
  * that never reached it.
  */
-export function chooseFollowUpBase(
+function chooseFollowUpBase(
   conversation: Conversation,
   tipNow: string | undefined,
   undelivered?: string,
@@ -82,12 +82,17 @@ const EARLIER_FLAGS = "earlier_review_flags";
 
 /** The earlier warnings that still apply to the branch. A follow-up's own flags cover only what it changes. */
 export function inheritedWarnings(previous: Invocation, { collected }: Run): Warning[] {
-  const lasting = [LOCKFILE_CHANGED_WARNING.code, SETUP_SKIPPED_WARNING.code, UNSUPPORTED_PROJECT_CODE, EARLIER_FLAGS];
-  const standing = previous.warnings.filter(({ code }) => lasting.includes(code));
+  const inheritedCodes = [
+    LOCKFILE_CHANGED_WARNING.code,
+    SETUP_SKIPPED_WARNING.code,
+    UNSUPPORTED_PROJECT_CODE,
+    EARLIER_FLAGS,
+  ];
+  const inherited = previous.warnings.filter(({ code }) => inheritedCodes.includes(code));
   const flags = collected?.flags.map(({ code }) => code).filter((code) => code !== "protected_restored") ?? [];
   const message = `Earlier work on this branch was flagged (${flags.join(", ")}); review the whole branch.`;
-  const isNew = flags.length > 0 && !standing.some((warning) => warning.message === message);
-  return isNew ? [...standing, { code: EARLIER_FLAGS, message }] : standing;
+  const isNew = flags.length > 0 && !inherited.some((warning) => warning.message === message);
+  return isNew ? [...inherited, { code: EARLIER_FLAGS, message }] : inherited;
 }
 
 const NEW_SESSION = {
@@ -130,22 +135,22 @@ async function admitFollowUp(
     throw new AgentboxError("repository_refused", sentence);
   }
 
-  const unsent = runHeadCommit(run) !== previous.base || previous.inheritsWork ? runHeadCommit(run) : undefined;
-  const start = chooseFollowUpBase(conversation, branch_tip, previous.delivered ? undefined : unsent);
+  const lastCommit = runHeadCommit(run) !== previous.base || previous.inheritsWork ? runHeadCommit(run) : undefined;
+  const start = chooseFollowUpBase(conversation, branch_tip, previous.delivered ? undefined : lastCommit);
   const session = resumableSession(run);
-  const forgot = !session && findEventReader(job.agent) !== undefined;
-  const earlier = forgot ? `${readFullPrompt(store, deps.layout, previous.id)}\n\nFollow-up:\n\n` : "";
+  const lostSession = !session && findEventReader(job.agent) !== undefined;
+  const earlier = lostSession ? `${readFullPrompt(store, deps.layout, previous.id)}\n\nFollow-up:\n\n` : "";
   const draft = {
     ...start,
     warnings: [
       ...start.warnings,
       ...inheritedWarnings(previous, run),
       ...missingWorkWarnings(previous, run, start.base),
-      ...(forgot ? [NEW_SESSION] : []),
+      ...(lostSession ? [NEW_SESSION] : []),
       ...(request.checks === undefined ? previous.warnings.filter(({ code }) => code === UNVERIFIED_WARNING.code) : []),
     ],
     // A new session needs the skill again.
-    job: { ...job, skill: forgot ? (previous.job as AgentJob).skill : undefined },
+    job: { ...job, skill: lostSession ? (previous.job as AgentJob).skill : undefined },
     strategy: { ...asked, attempts },
     repository,
     previousId: previous.id,

@@ -157,7 +157,7 @@ test("after a restart, leases hold, nothing is granted blind, and stale containe
   host.away = false;
   await host.clock.run(10_000);
   expect([waiting.reason, [...host.containers.keys()]]).toEqual([expect.stringContaining("held by a"), ["a"]]);
-  expect((await host.modelLoader.checkForFailure(voided)).message).toContain("went away");
+  expect((await host.modelLoader.checkForFailure(voided)).message).toContain("was lost");
   host.scheduler.release("a");
   await host.finish(MINUTE);
   expect([loaded(host), host.faults]).toEqual([["b"], []]);

@@ -1,16 +1,6 @@
 import type { OperationName } from "../contract/public/api.js";
 import type { CommandDefinition } from "./command-helpers.js";
 
-interface Entry {
-  summary: string;
-  load(): Promise<CommandDefinition>;
-}
-
-/** A command that calls one operation of the API, as `operations/command-specs.ts` describes it. */
-function operation(name: OperationName, summary: string): Entry {
-  return { summary, load: async () => (await import("./operations/operation-command.js")).commandForOperation(name) };
-}
-
 export const COMMAND_GROUP_SUMMARIES: Record<string, string> = {
   dispatch: "Start and follow tasks from a script; prints one JSON object",
   images: "Manage the sandbox images",
@@ -18,103 +8,62 @@ export const COMMAND_GROUP_SUMMARIES: Record<string, string> = {
   service: "Run agentbox as a system service",
 };
 
-/** Every command by its words. Only the one that was typed is loaded, so that the CLI starts quickly. */
-export const COMMANDS: Record<string, Entry> = {
-  init: {
-    summary: "Write a first config for this machine and user",
-    load: async () => (await import("./commands/init.js")).defineInitCommand,
+/**
+ * Every command by its words. One with an `operation` gets its flags from that operation's request schema.
+ * Any other is the default export of `commands/<first word>.ts`.
+ */
+export const COMMANDS: Record<string, { summary: string; operation?: OperationName }> = {
+  init: { summary: "Write a first config for this machine and user" },
+  up: { summary: "Run the server, the launcher and the gateway" },
+  down: { summary: "Stop the daemon; agents that are running keep working" },
+  reload: { summary: "Reload the config" },
+  drain: { summary: "Stop accepting tasks and wait for the running ones to end", operation: "drain" },
+  gc: { summary: "Remove old tasks' records and files, and unused images", operation: "gc" },
+  doctor: { summary: "Check that this machine is set up correctly, and run a test task" },
+  onboard: { summary: "Detect how to install and test a repository, and run both once" },
+  delegate: { summary: "Hand a task to an agent and get a branch back", operation: "delegate_task" },
+  batch: { summary: "Run the tasks in a YAML file in parallel" },
+  check: { summary: "Run a test command on a branch in a clean sandbox", operation: "run_checks" },
+  cleanup: { summary: "Delete a task's branch and its scratch files" },
+  models: { summary: "List the models with their states, GPUs, slots, queues and budgets", operation: "list_models" },
+  "models load": { summary: "Load a local model now, so that tasks need not wait for it", operation: "load_model" },
+  "models unload": { summary: "Unload a local model that no task uses", operation: "unload_model" },
+  "models probe": {
+    summary: "Test whether a model can call tools, and show its context window",
+    operation: "probe_model",
   },
-  up: {
-    summary: "Run the server, the launcher and the gateway",
-    load: async () => (await import("./commands/up.js")).defineUpCommand,
+  list: { summary: "List your tasks, newest first", operation: "list_delegations" },
+  explain: { summary: "Show what a task did, why it ended, and what to try next", operation: "explain_task" },
+  watch: { summary: "Follow an agent's steps live" },
+  diff: { summary: "Print a task's whole patch" },
+  log: { summary: "Print or follow the log of finished tasks and checks" },
+  stats: { summary: "Show totals of outcomes, tokens, cost and times" },
+  "dispatch options": {
+    summary: "List the agents, with their models and reasoning efforts",
+    operation: "dispatch_options",
   },
-  down: {
-    summary: "Stop the daemon; agents that are running keep working",
-    load: async () => (await import("./commands/down.js")).defineDownCommand,
+  "dispatch start": { summary: "Start a task and print its handle at once", operation: "dispatch_start" },
+  "dispatch continue": { summary: "Send a follow-up to a task that has ended", operation: "dispatch_continue" },
+  "dispatch cancel": { summary: "Stop a task and keep its work so far", operation: "dispatch_cancel" },
+  "dispatch inspect": { summary: "Print a task's current state, without waiting", operation: "dispatch_inspect" },
+  "dispatch output": {
+    summary: "Print a page of a task's answer, events, diff or stderr",
+    operation: "dispatch_output",
   },
-  reload: {
-    summary: "Reload the config",
-    load: async () => (await import("./commands/reload.js")).defineReloadCommand,
-  },
-  drain: operation("drain", "Stop accepting tasks and wait for the running ones to end"),
-  gc: operation("gc", "Remove old tasks' records and files, and unused images"),
-  doctor: {
-    summary: "Check that this machine is set up correctly, and run a test task",
-    load: async () => (await import("./commands/doctor.js")).defineDoctorCommand,
-  },
-  onboard: {
-    summary: "Detect how to install and test a repository, and run both once",
-    load: async () => (await import("./commands/onboard.js")).defineOnboardCommand,
-  },
-  delegate: operation("delegate_task", "Hand a task to an agent and get a branch back"),
-  batch: {
-    summary: "Run the tasks in a YAML file in parallel",
-    load: async () => (await import("./commands/batch.js")).defineBatchCommand,
-  },
-  check: operation("run_checks", "Run a test command on a branch in a clean sandbox"),
-  cleanup: {
-    summary: "Delete a task's branch and its scratch files",
-    load: async () => (await import("./commands/cleanup.js")).defineCleanupCommand,
-  },
-  models: operation("list_models", "List the models with their states, GPUs, slots, queues and budgets"),
-  "models load": operation("load_model", "Load a local model now, so that tasks need not wait for it"),
-  "models unload": operation("unload_model", "Unload a local model that no task uses"),
-  "models probe": operation("probe_model", "Test whether a model can call tools, and show its context window"),
-  list: operation("list_delegations", "List your tasks, newest first"),
-  explain: operation("explain_task", "Show what a task did, why it ended, and what to try next"),
-  watch: {
-    summary: "Follow an agent's steps live",
-    load: async () => (await import("./commands/watch.js")).defineWatchCommand,
-  },
-  diff: {
-    summary: "Print a task's whole patch",
-    load: async () => (await import("./commands/diff.js")).defineDiffCommand,
-  },
-  log: {
-    summary: "Print or follow the log of finished tasks and checks",
-    load: async () => (await import("./commands/log.js")).defineLogCommand,
-  },
-  stats: {
-    summary: "Show totals of outcomes, tokens, cost and times",
-    load: async () => (await import("./commands/stats.js")).defineStatsCommand,
-  },
-  "dispatch options": operation("dispatch_options", "List the agents, with their models and reasoning efforts"),
-  "dispatch start": operation("dispatch_start", "Start a task and print its handle at once"),
-  "dispatch continue": operation("dispatch_continue", "Send a follow-up to a task that has ended"),
-  "dispatch cancel": operation("dispatch_cancel", "Stop a task and keep its work so far"),
-  "dispatch inspect": operation("dispatch_inspect", "Print a task's current state, without waiting"),
-  "dispatch output": operation("dispatch_output", "Print a page of a task's answer, events, diff or stderr"),
-  "dispatch wait": operation("dispatch_wait", "Wait for a task and print its result"),
-  mcp: {
-    summary: "Run the MCP server on stdin and stdout",
-    load: async () => (await import("./commands/mcp.js")).defineMcpCommand,
-  },
-  connect: {
-    summary: "Print how to add agentbox to Claude Code or Codex",
-    load: async () => (await import("./commands/connect.js")).defineConnectCommand,
-  },
-  "images build": {
-    summary: "Build the images that are missing",
-    load: async () => (await import("./commands/images.js")).defineImagesBuildCommand,
-  },
-  "service install": {
-    summary: "Write systemd units, or a Compose project",
-    load: async () => (await import("./commands/service.js")).defineServiceInstallCommand,
-  },
-  "token create": {
-    summary: "Create an API token for a user or an admin; it is shown only once",
-    load: async () => (await import("./commands/token.js")).defineTokenCreateCommand,
-  },
-  "token list": {
-    summary: "List the API tokens",
-    load: async () => (await import("./commands/token.js")).defineTokenListCommand,
-  },
-  "token revoke": {
-    summary: "Revoke an API token, with immediate effect",
-    load: async () => (await import("./commands/token.js")).defineTokenRevokeCommand,
-  },
-  serve: {
-    summary: "Run only the server, the launcher or the gateway, in the foreground",
-    load: async () => (await import("./commands/serve.js")).defineServeCommand,
-  },
+  "dispatch wait": { summary: "Wait for a task and print its result", operation: "dispatch_wait" },
+  mcp: { summary: "Run the MCP server on stdin and stdout" },
+  connect: { summary: "Print how to add agentbox to Claude Code or Codex" },
+  "images build": { summary: "Build the images that are missing" },
+  "service install": { summary: "Write systemd units, or a Compose project" },
+  "token create": { summary: "Create an API token for a user or an admin; it is shown only once" },
+  "token list": { summary: "List the API tokens" },
+  "token revoke": { summary: "Revoke an API token, with immediate effect" },
+  serve: { summary: "Run only the server, the launcher or the gateway, in the foreground" },
 };
+
+/** Only the command that was typed is loaded, so that the CLI starts quickly. */
+export async function loadCommand(words: string[]): Promise<CommandDefinition> {
+  const operation = COMMANDS[words.join(" ")]?.operation;
+  if (operation) return (await import("./operations/operation-command.js")).commandForOperation(operation);
+  return (await import(`./commands/${words[0]}.js`)).default;
+}

@@ -1,13 +1,10 @@
 import { Command, CommanderError } from "commander";
 import { AgentboxError, EXIT, toAgentboxError } from "../contract/errors.js";
 import { VERSION } from "../util/version.js";
-import { COMMAND_GROUP_SUMMARIES, COMMANDS } from "./command-table.js";
+import { COMMAND_GROUP_SUMMARIES, COMMANDS, loadCommand } from "./command-table.js";
 import { handleOutputErrors, printJson, printToStderr } from "./output.js";
 
-/**
- * Each command and subcommand declares these itself, so that a flag's value (`--task --json`) is never mistaken for
- * one.
- */
+/** Every command declares these itself, so that a flag's value (`--task --json`) is never mistaken for one. */
 function addGlobalFlags(command: Command): Command {
   return command
     .option("--config <file>", "The config file (default: AGENTBOX_CONFIG, else the XDG config folder)")
@@ -33,13 +30,13 @@ async function buildProgram(argv: string[]): Promise<Command> {
     .version(VERSION)
     .exitOverride()
     .configureOutput({ outputError: () => {} });
-  for (const [path, { summary, load }] of Object.entries(COMMANDS)) {
+  for (const [path, { summary }] of Object.entries(COMMANDS)) {
     const names = path.split(" ");
     const command = names.reduce(
       (parent, name) => subcommand(parent, name, COMMAND_GROUP_SUMMARIES[name] ?? summary),
       program,
     );
-    if (names.every((name, at) => name === words[at])) await (await load())(command, argv);
+    if (names.every((name, at) => name === words[at])) await (await loadCommand(names))(command, argv);
   }
   return program;
 }

@@ -16,3 +16,10 @@ export function onHangup(reload: () => void): void {
     process.removeAllListeners("SIGHUP").kill(process.pid, "SIGHUP");
   });
 }
+
+/** Aborts on the first SIGINT or SIGTERM, with the exit code as its reason. A second one ends the process. */
+export function interruptSignal(): AbortSignal {
+  const controller = new AbortController();
+  onInterrupt((exitCode) => (controller.signal.aborted ? process.exit(exitCode) : controller.abort(exitCode)));
+  return controller.signal;
+}

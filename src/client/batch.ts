@@ -1,7 +1,6 @@
 import type { BatchRequest, BatchResult } from "../contract/public/batch.js";
 import type { Progress } from "../contract/public/results.js";
-import { formatTimeLeft, parseDeadline, type WaitContext } from "./delegate-and-wait.js";
-import { Reconnector } from "./reconnector.js";
+import { formatTimeLeft, parseDeadline, Reconnector, type WaitContext } from "./delegate-and-wait.js";
 
 /**
  * Calls `delegate_batch` once to start and again to wait. A repeat starts nothing twice, so it is safe after a restart.

@@ -8,10 +8,10 @@ import { resolvePath } from "../util/resolve-path.js";
 import { dataDirLayout, MAX_SOCKET_PATH_BYTES } from "./data-dir-layout.js";
 import { type Environment, locateConfig, xdgFolder } from "./locate.js";
 import { isRemoteModel, lacksPrice, type ModelConfig, ollamaServerUrl } from "./models.js";
-import type { RegistryConfig } from "./registries.js";
-import { reposRootSchema } from "./repos-roots.js";
 import { type Config, type ConfigFile, configFileSchema } from "./schema.js";
+import type { RegistryConfig } from "./setup.js";
 import { readTextFile } from "./text-file.js";
+import { reposRootSchema } from "./users-and-roots.js";
 import { absolutePathSchema } from "./value-schemas.js";
 import { parseYaml, type YamlFile } from "./yaml-file.js";
 

@@ -1,10 +1,9 @@
 import { AgentboxError } from "../contract/errors.js";
 import { OWNER } from "../contract/names.js";
 import type { DailyCap } from "./model-settings.js";
-import { displayNameToModelSlug } from "./model-slugs.js";
-import { lacksPrice, type ModelConfig, secretVariables } from "./models.js";
-import { loginSources } from "./registries.js";
+import { displayNameToModelSlug, lacksPrice, type ModelConfig, secretVariables } from "./models.js";
 import type { Config } from "./schema.js";
+import { loginSources } from "./setup.js";
 
 /** A person whose repositories agentbox works on. */
 export interface User {

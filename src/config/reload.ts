@@ -78,10 +78,7 @@ function retireUsers(current: Config, next: Config): Config {
   };
 }
 
-/**
- * Merges the reloaded file, `wanted`, into the running config. A removed model or user is kept, as retired, for its
- * existing tasks.
- */
+/** Merges the reloaded file into the running config. A removed model or user stays, as retired, for its tasks. */
 export function planReload(current: Config, wanted: Config): ReloadPlan {
   const needsRestart: string[] = [];
   let config = wanted;

@@ -5,10 +5,9 @@ import { httpSchema } from "./http.js";
 import { imageSchema } from "./images.js";
 import { dailyCapSchema } from "./model-settings.js";
 import { modelSchema } from "./models.js";
-import { reposRootListSchema, reposRootSchema, uidOrGidSchema } from "./repos-roots.js";
 import { servicesSchema } from "./services.js";
 import { setupSchema } from "./setup.js";
-import { usersSchema } from "./users.js";
+import { reposRootListSchema, reposRootSchema, uidOrGidSchema, usersSchema } from "./users-and-roots.js";
 import { absolutePathSchema, byteSizeSchema, durationMsSchema, positiveIntSchema } from "./value-schemas.js";
 
 const agentSchema = z.strictObject({

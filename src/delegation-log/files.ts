@@ -15,10 +15,15 @@ const LOG_NAME = /^delegations([-.][\d_-]+)?\.jsonl([-.][\d_-]+)?(\.gz)?$/;
 const HEAD_BYTES = 16_384;
 const GZIP_HEAD_BYTES = 4096;
 
-/** The first bytes of an open log file, as they are on the disk. */
+/** The start of an open log file's text. A broken archive gives its raw bytes, as one line. */
 export function readLogFileHead({ gzip }: LogFile, fd: number): Buffer {
   const buffer = Buffer.alloc(gzip ? GZIP_HEAD_BYTES : HEAD_BYTES);
-  return buffer.subarray(0, readSync(fd, buffer, 0, buffer.length, 0));
+  const head = buffer.subarray(0, readSync(fd, buffer, 0, buffer.length, 0));
+  try {
+    return gzip ? gunzipSync(head, { finishFlush: constants.Z_SYNC_FLUSH }) : head;
+  } catch {
+    return Buffer.concat([head, Buffer.from("\n")]);
+  }
 }
 
 /** The first time in a log's text, however its JSON is spaced. */
@@ -26,9 +31,7 @@ export function findFirstTimestamp(head: Buffer): number | undefined {
   return Date.parse(/"ts"\s*:\s*"([^"]+)"/.exec(head.toString("latin1"))?.[1] ?? "") || undefined;
 }
 
-/**
- * The time in a file's first line. A copy changes the file's own times, and each rotation tool names files differently.
- */
+/** Files are ordered by this, since a copy changes a file's own times and rotation tools name files differently. */
 function firstLineTime({ path, gzip }: LogFile): number | undefined {
   let fd: number;
   try {
@@ -37,9 +40,7 @@ function firstLineTime({ path, gzip }: LogFile): number | undefined {
     return errnoOf(error) === "ENOENT" ? undefined : statSync(path).mtimeMs;
   }
   try {
-    const head = readLogFileHead({ path, gzip }, fd);
-    const text = gzip ? gunzipSync(head, { finishFlush: constants.Z_SYNC_FLUSH }) : head;
-    return findFirstTimestamp(text) ?? fstatSync(fd).mtimeMs;
+    return findFirstTimestamp(readLogFileHead({ path, gzip }, fd)) ?? fstatSync(fd).mtimeMs;
   } catch {
     return fstatSync(fd).mtimeMs;
   } finally {
@@ -47,10 +48,7 @@ function firstLineTime({ path, gzip }: LogFile): number | undefined {
   }
 }
 
-/**
- * Orders files that begin in the same millisecond. logrotate gives older files higher numbers; other names sort oldest
- * first.
- */
+/** Orders files that begin in the same millisecond. Only logrotate gives an older file a higher number. */
 function rotationOrder(name: string): number {
   const [, age] = /\.jsonl\.(\d+)/.exec(name) ?? [];
   return age ? -Number(age) : Number(name.replace(/\D/g, ""));

@@ -2,12 +2,42 @@ import { AgentboxError } from "../contract/errors.js";
 import type { Grouping, LogStats, StatsRequest } from "../contract/public/log-api.js";
 import type { RunSummary } from "../contract/public/results.js";
 import { createLogFilter } from "./filter.js";
-import { FilterValueCollector } from "./filter-values.js";
 import { GroupTotals } from "./group-totals.js";
 import { isTaskLine, type TaskLine } from "./parse-line.js";
-import { forEachLogLine, type LogLineVisitor } from "./read-lines.js";
-import { listLogSegments, mayOverlapRange } from "./segments.js";
-import { type TimeZone, ZONE_OFFSET_STEP_MS } from "./time-zone.js";
+import { forEachLogLine, type LogLineVisitor, listLogSegments, mayOverlapRange } from "./segments.js";
+import type { TimeZone } from "./time-zone.js";
+
+const MAX_NAMES = 2000;
+
+type Lists = NonNullable<LogStats["names"]>;
+
+/** Collects the models, agents, repositories and users in the log, which the dashboard offers as filters. */
+class FilterValueCollector {
+  readonly #seen: Record<keyof Lists, Set<string>> = {
+    model: new Set(),
+    agent: new Set(),
+    repo: new Set(),
+    user: new Set(),
+  };
+
+  add({ repo, user }: TaskLine, runs: RunSummary[]): void {
+    this.#note("repo", repo);
+    this.#note("user", user);
+    for (const { model, agent } of runs) {
+      this.#note("model", model);
+      this.#note("agent", agent);
+    }
+  }
+
+  lists(): Lists {
+    const sorted = (field: keyof Lists): string[] => [...this.#seen[field]].sort();
+    return { model: sorted("model"), agent: sorted("agent"), repo: sorted("repo"), user: sorted("user") };
+  }
+
+  #note(field: keyof Lists, name: string): void {
+    if (this.#seen[field].size < MAX_NAMES) this.#seen[field].add(name);
+  }
+}
 
 /** Bounds the memory and the answer. It is 83 days of hours. */
 const MAX_GROUPS = 2000;
@@ -17,15 +47,10 @@ type GroupKey = (task: TaskLine, run: RunSummary) => string;
 function groupKeyFunction(by: Grouping, zone: TimeZone): GroupKey {
   if (by === "model" || by === "agent") return (_, run) => run[by];
   if (by === "user" || by === "repo") return (task) => task[by];
-  let last = { step: Number.NaN, key: "" };
   return ({ ts }) => {
     const ms = Date.parse(ts);
-    const step = Math.floor(ms / ZONE_OFFSET_STEP_MS);
-    if (step !== last.step) {
-      const clock = zone.clockAt(ms);
-      last = { step, key: by === "day" ? clock.slice(0, 10) : `${clock.slice(0, 13)}:00${zone.offsetAt(ms)}` };
-    }
-    return last.key;
+    const clock = zone.clockAt(ms);
+    return by === "day" ? clock.slice(0, 10) : `${clock.slice(0, 13)}:00${zone.offsetAt(ms)}`;
   };
 }
 

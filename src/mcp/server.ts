@@ -73,16 +73,6 @@ function toolError(thrown: unknown): CallToolResult {
   return { isError: true, structuredContent: { ...body }, content: [{ type: "text", text: body.error }] };
 }
 
-/** Over HTTP each request gets a server of its own, and the schemas are the same for all. */
-const toolCache = new Map<string, McpTool>();
-
-function cachedTool(name: OperationName, folder: string | undefined): McpTool {
-  const key = `${name} ${folder}`;
-  const tool = toolCache.get(key) ?? buildMcpTool(name, folder);
-  toolCache.set(key, tool);
-  return tool;
-}
-
 /** The tools, for any transport. A failed run is a result; only a refusal is a tool error. */
 export function createMcpServer({ call, folder, tools = DEFAULT_TOOLS }: McpOptions): McpServer {
   const server = new McpServer(
@@ -90,7 +80,7 @@ export function createMcpServer({ call, folder, tools = DEFAULT_TOOLS }: McpOpti
     { instructions: INSTRUCTIONS, capabilities: { tools: { listChanged: false } } },
   );
   for (const name of tools) {
-    const { inputSchema, request, ...listing } = cachedTool(name, folder);
+    const { inputSchema, request, ...listing } = buildMcpTool(name, folder);
     server.registerTool(name, { ...listing, inputSchema: withoutSdkValidation(inputSchema) }, (given, context) => {
       return request(withoutNulls(given), context.mcpReq._meta?.progressToken !== undefined)
         .then((filled) => callOperation(call, name, filled, context))

@@ -3,14 +3,34 @@ import { join } from "node:path";
 import type { FastifyInstance } from "fastify";
 import type { Logger } from "pino";
 import { type DataDirLayout, dataDirLayout, type ServiceName } from "../config/data-dir-layout.js";
+import { loadConfig } from "../config/load.js";
+import { planReload } from "../config/reload.js";
 import type { Config } from "../config/schema.js";
 import { AgentboxError } from "../contract/errors.js";
-import { errnoOf } from "../util/errors.js";
+import { errnoOf, messageOf } from "../util/errors.js";
 import { ensureDir } from "../util/files.js";
 import { accessModes } from "./access-modes.js";
 import { tryLock } from "./file-lock.js";
 import { createLogger } from "./logging.js";
-import { reloadConfig } from "./reload-config.js";
+
+/** Reads the config's file again. All parts of a process share one `config`, so that object is changed in place. */
+function reloadConfig(config: Config, log: Logger, onReloaded: (before: Config) => void): void {
+  let wanted: Config;
+  try {
+    wanted = loadConfig(config.file);
+  } catch (error) {
+    log.error(`the config was not reloaded, and the previous one stays in force: ${messageOf(error)}`);
+    return;
+  }
+  const before = { ...config };
+  const { config: next, needsRestart } = planReload(before, wanted);
+  for (const key of Object.keys(before)) if (!(key in next)) Reflect.deleteProperty(config, key);
+  Object.assign(config, next);
+  onReloaded(before);
+  if (needsRestart.length === 0) log.info("the config was reloaded");
+  else
+    log.warn({ keys: needsRestart }, `the config was reloaded, but a restart is needed for ${needsRestart.join(", ")}`);
+}
 
 export interface ServiceContext {
   /** A reload replaces its members, so read them at each use instead of keeping them. */

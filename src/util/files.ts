@@ -46,3 +46,12 @@ export function writeFileDurably(path: string, data: string | Uint8Array, mode =
   }
   syncDir(dirname(path));
 }
+
+/** A file's text, or an empty string if it cannot be read. */
+export function readFileOrEmpty(path: string): string {
+  try {
+    return readFileSync(path, "utf8");
+  } catch {
+    return "";
+  }
+}

@@ -56,9 +56,10 @@ function routeParts({ paths }) {
   ]);
 }
 
-async function commandPart([words, { load }]) {
-  const command = new Command();
-  await (await load())(command, words.split(" "));
+async function commandPart(words, loadCommand) {
+  const names = words.split(" ");
+  const command = new Command(names.at(-1));
+  await (await loadCommand(names))(command, names);
   const factsOf = (argChoices, type, isRequired) => [
     ...(argChoices?.map((value) => `=${value}`) ?? [type]),
     ...(isRequired ? ["required"] : []),
@@ -85,12 +86,13 @@ export async function readSurface(root) {
     ([, list]) => list.match(/\w+(?=\s*(,|$))/g) ?? [],
   );
   const help = execFileSync(process.execPath, [join(root, "bin/agentbox.js"), "--help"], { encoding: "utf8" });
+  const { COMMANDS, loadCommand } = await load("dist/cli/command-table.js");
   const { projectFileSchema } = await load("dist/contract/public/project-file.js");
   return Object.fromEntries([
     ...(await mcpParts(root)),
     ...routeParts((await load("dist/server/api/openapi.js")).openApiDocument()),
     ["global flags", names(help.match(/(?<=^ {2}(-\w, )?)--?[\w-]+/gm))],
-    ...(await Promise.all(Object.entries((await load("dist/cli/command-table.js")).COMMANDS).map(commandPart))),
+    ...(await Promise.all(Object.keys(COMMANDS).map((words) => commandPart(words, loadCommand)))),
     ["config", fieldsOf(JSON.parse(read("dist/config.schema.json")))],
     ["project file", fieldsOf(z.toJSONSchema(projectFileSchema, { io: "input" }))],
     ["exported values", names(Object.keys(client))],

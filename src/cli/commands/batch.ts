@@ -1,17 +1,77 @@
 import type { Command } from "commander";
 import { createClient } from "../../client/client.js";
 import { AgentboxError } from "../../contract/errors.js";
+import type { BatchResult, BatchRow, BatchTask } from "../../contract/public/batch.js";
 import type { Progress } from "../../contract/public/results.js";
+import { printable } from "../../util/printable.js";
 import { readBatchFile } from "../batch-file.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
-import { batchExitCode } from "../exit-codes.js";
-import { buildRequestFromFlags } from "../operations/build-request.js";
-import { listRequestFields } from "../operations/request-fields.js";
-import { addRequestFlags } from "../operations/request-flags.js";
-import { printJson, printToStderr } from "../output.js";
-import { createProgressPrinter } from "../progress-printer.js";
-import { renderBatchResult } from "../render/batch-result.js";
-import { onInterrupt } from "../signals.js";
+import { batchExitCode } from "../operations/command-specs.js";
+import { addRequestFlags, buildRequestFromFlags, listRequestFields } from "../operations/request-flags.js";
+import { createProgressPrinter, printJson, printToStderr } from "../output.js";
+import { formatCount } from "../render/format.js";
+import { renderTable } from "../render/table.js";
+import { interruptSignal } from "../signals.js";
+
+const MAX_NAME_CHARS = 40;
+const HEADER = ["TASK", "HANDLE", "STARTED", "OUTCOME", "CHECKS", "CHANGES", "TOKENS", "COST", "REVIEW"];
+
+const dollars = (cost: number | undefined): string => (cost === undefined ? "" : `$${cost.toFixed(4)}`);
+
+function shortTaskName({ label, task }: BatchTask): string {
+  const chars = [...printable((label ?? task).trim().slice(0, 200).replace(/\s+/g, " "))];
+  return chars.length > MAX_NAME_CHARS ? `${chars.slice(0, MAX_NAME_CHARS - 1).join("")}…` : chars.join("");
+}
+
+function checksText({ checks_passed, base_passed }: BatchRow): string {
+  if (checks_passed === undefined) return "";
+  if (!checks_passed) return "failed";
+  return base_passed === false ? "fixed" : "passed";
+}
+
+function taskCells(row: BatchRow, task: BatchTask): string[] {
+  const { changes } = row;
+  return [
+    shortTaskName(task),
+    row.handle,
+    row.started_now ? "now" : "earlier",
+    `${row.kind ?? row.state}${row.phase ? ` (${row.phase})` : ""}${row.cleaned_up ? ", cleaned up" : ""}`,
+    checksText(row),
+    changes?.files
+      ? `${changes.files} ${changes.files === 1 ? "file" : "files"} +${changes.insertions} -${changes.deletions}`
+      : "",
+    row.tokens === undefined ? "" : formatCount(row.tokens),
+    dollars(row.cost_usd),
+    row.review_flags?.join(", ") ?? "",
+  ];
+}
+
+function totalsText({ totals }: BatchResult): string {
+  const states = (["completed", "failed", "cancelled", "running"] as const).filter((state) => totals[state] > 0);
+  const spent = [`${formatCount(totals.tokens)} tokens`, dollars(totals.cost_usd)].filter(Boolean).join(", ");
+  return `${states.map((state) => `${totals[state]} ${state}`).join(", ")}; ${totals.started_now} started now; ${spent}.`;
+}
+
+function renderBatchResult(result: BatchResult, tasks: BatchTask[]): string {
+  const { totals, conflicts } = result;
+  const branches = result.tasks.flatMap(({ branch }) => branch ?? []);
+  return [
+    renderTable([HEADER, ...result.tasks.map((row, index) => taskCells(row, tasks[index] as BatchTask))]),
+    `\n${totalsText(result)}`,
+    ...conflicts.map((pair) => `Conflict: ${pair.join(" and ")}`),
+    ...result.warnings.map(({ message }) => message),
+    result.truncated && "Some details were left out for size.",
+    branches.length > 0 && `Branches are named like ${branches[0]}.`,
+    "`agentbox dispatch inspect HANDLE` gives a task's whole result.",
+    totals.running > 0 && "Run the batch again, without --retry-failed, to wait for the rest.",
+    totals.failed + totals.cancelled > 0 && "--retry-failed runs the failed and cancelled tasks again.",
+    totals.started_now === 0 &&
+      totals.running === 0 &&
+      "All of these tasks had already run. To run them again, give a new --idempotency-key.",
+  ]
+    .filter(Boolean)
+    .join("\n");
+}
 
 /** A line for each task's change of phase, and none for the repeats that keep the connection alive. */
 function phasePrinter(): (progress: Progress) => void {
@@ -24,7 +84,7 @@ function phasePrinter(): (progress: Progress) => void {
   };
 }
 
-export function defineBatchCommand(command: Command): void {
+export default function defineBatchCommand(command: Command): void {
   const fields = listRequestFields("delegate_batch").filter(({ name }) => name !== "tasks");
   const flags = addRequestFlags(command, fields, { overridesFile: true });
   command.argument(
@@ -34,9 +94,7 @@ export function defineBatchCommand(command: Command): void {
   command.action(async (path: string) => {
     const { config, json } = readGlobalFlags(command);
     const { request, locate } = await readBatchFile(path, await buildRequestFromFlags(fields, flags(), {}));
-    const interrupted = new AbortController();
-    const { signal } = interrupted;
-    onInterrupt((exitCode) => (signal.aborted ? process.exit(exitCode) : interrupted.abort(exitCode)));
+    const signal = interruptSignal();
     try {
       const result = await createClient({ config }).delegateBatch(request, { signal, onProgress: phasePrinter() });
       printResult(command, result, renderBatchResult(result, request.tasks));

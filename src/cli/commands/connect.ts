@@ -59,7 +59,7 @@ function forCodex({ command, args, env }: Server): string[] {
 
 const CLIENTS = { claude: forClaude, codex: forCodex };
 
-export function defineConnectCommand(command: Command): void {
+export default function defineConnectCommand(command: Command): void {
   command.addArgument(new Argument("<client>", "The MCP client to connect").choices(Object.keys(CLIENTS)));
   command.action((client: keyof typeof CLIENTS) => {
     const server = serverFor(readGlobalFlags(command).config, process.env);

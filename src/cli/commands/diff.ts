@@ -1,10 +1,11 @@
 import { isUtf8 } from "node:buffer";
+import type { Command } from "commander";
 import { createClient } from "../../client/client.js";
 import type { ApiCaller } from "../../client/operations.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { PatchPage, PatchRequest } from "../../contract/public/explain-api.js";
 import { printable } from "../../util/printable.js";
-import { type CommandDefinition, readGlobalFlags } from "../command-helpers.js";
+import { readGlobalFlags } from "../command-helpers.js";
 import { TASK_ID_ARGUMENT } from "../operations/command-specs.js";
 import { printJson, printToStderr } from "../output.js";
 
@@ -32,7 +33,7 @@ function requireWhole({ handle, state, base, commit, complete }: PatchPage): voi
   }
 }
 
-export const defineDiffCommand: CommandDefinition = (command) => {
+export default function defineDiffCommand(command: Command): void {
   command
     .argument("<id>", TASK_ID_ARGUMENT.description)
     .option("--run-id <id>", "Print the patch as it was after this run (default: the run that was delivered)")
@@ -55,4 +56,4 @@ export const defineDiffCommand: CommandDefinition = (command) => {
         printToStderr(commit ? `${handle} changed no file.` : `No files of ${handle} were collected.`);
       process.stdout.write(process.stdout.isTTY ? printable(patch.toString()) : patch);
     });
-};
+}

@@ -4,7 +4,7 @@ import type { Diagnostic } from "../../contract/internal/diagnostics.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
 import { runDoctorChecks } from "../doctor/run-checks.js";
 import { printLine, printToStderr } from "../output.js";
-import { onInterrupt } from "../signals.js";
+import { interruptSignal } from "../signals.js";
 
 const LABELS = { ok: "ok", skipped: "skip", warning: "WARN", failed: "FAIL" };
 
@@ -15,25 +15,21 @@ function render(diagnostic: Diagnostic): string {
 
 async function doctor(command: Command): Promise<void> {
   const { config, json } = readGlobalFlags(command);
-  const interrupt = new AbortController();
-  onInterrupt((exitCode) => {
-    if (interrupt.signal.aborted) process.exit(exitCode);
-    printToStderr("Cleaning up.");
-    interrupt.abort(exitCode);
-  });
+  const signal = interruptSignal();
+  signal.addEventListener("abort", () => printToStderr("Cleaning up."));
   const checks: Diagnostic[] = [];
-  for await (const diagnostic of runDoctorChecks(config, interrupt.signal)) {
-    if (interrupt.signal.aborted) continue;
+  for await (const diagnostic of runDoctorChecks(config, signal)) {
+    if (signal.aborted) continue;
     checks.push(diagnostic);
     if (!json) printLine(render(diagnostic));
   }
-  if (interrupt.signal.aborted) process.exit(interrupt.signal.reason);
+  if (signal.aborted) process.exit(signal.reason);
   const count = (status: Diagnostic["status"]): number => checks.filter((check) => check.status === status).length;
   const passed = count("failed") === 0;
   printResult(command, { passed, checks }, `\nFailures: ${count("failed")}. Warnings: ${count("warning")}.`);
   if (!passed) process.exitCode = EXIT.checksFailed;
 }
 
-export function defineDoctorCommand(command: Command): void {
+export default function defineDoctorCommand(command: Command): void {
   command.action(() => doctor(command));
 }

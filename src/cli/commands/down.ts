@@ -24,7 +24,7 @@ async function stop(dataDir: string, pid: number): Promise<void> {
   }
 }
 
-export function defineDownCommand(command: Command): void {
+export default function defineDownCommand(command: Command): void {
   command.action(async () => {
     const dataDir = findDataDir(readGlobalFlags(command).config, process.env);
     const pid = findSupervisorPid(dataDir);

@@ -5,7 +5,7 @@ import { buildImages } from "../../launcher/executors/docker/images/build-images
 import { printResult, readGlobalFlags } from "../command-helpers.js";
 import { printToStderr } from "../output.js";
 
-export function defineImagesBuildCommand(command: Command): void {
+export default function defineImagesBuildCommand(command: Command): void {
   command.action(async () => {
     const flag = readGlobalFlags(command).config;
     const config = hasConfig(flag, process.env) ? loadConfig(flag) : undefined;

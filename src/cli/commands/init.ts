@@ -7,9 +7,15 @@ import { AgentboxError } from "../../contract/errors.js";
 import { errnoOf, messageOf } from "../../util/errors.js";
 import { shellQuote } from "../../util/shell-quote.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
-import { renderInitialConfig, SMOKE_SCRIPT, SMOKE_SCRIPT_FILE } from "../init/config-template.js";
 import { detectRegistrySettings } from "../init/detect-registries.js";
-import { ANTHROPIC_KEY_VARIABLE, detectHostDefaults, type HostDefaults } from "../init/host-defaults.js";
+import {
+  ANTHROPIC_KEY_VARIABLE,
+  detectHostDefaults,
+  type HostDefaults,
+  renderInitialConfig,
+  SMOKE_SCRIPT,
+  SMOKE_SCRIPT_FILE,
+} from "../init/initial-config.js";
 import { proposeSetupSection, renderSetupSection } from "../init/setup-proposal.js";
 
 const SYSTEM_DATA = "/var/lib/agentbox";
@@ -94,7 +100,7 @@ async function init(command: Command, { force, system, offline }: Flags): Promis
   printResult(command, summary, lines.join("\n"));
 }
 
-export function defineInitCommand(command: Command): void {
+export default function defineInitCommand(command: Command): void {
   command
     .option("--force", "Overwrite an existing config")
     .option("--system", `For a system service: write ${SYSTEM_CONFIG}, with its data in ${SYSTEM_DATA}`)

@@ -4,11 +4,11 @@ import { hasCode } from "../../contract/errors.js";
 import { LOG_TYPES, type LogPage, type LogRequest } from "../../contract/public/log-api.js";
 import { TimeZone } from "../../delegation-log/time-zone.js";
 import { retry } from "../../util/retry.js";
-import { type CommandDefinition, readGlobalFlags } from "../command-helpers.js";
+import { readGlobalFlags } from "../command-helpers.js";
 import { addLogFlags, readFilterFlags, readOutputFormat, warnOfDamagedLines } from "../log/flags.js";
 import { type LogSource, openLogSource } from "../log/log-source.js";
-import { createLogRenderer } from "../log/render-lines.js";
 import { printToStderr } from "../output.js";
+import { createLogRenderer } from "../render/log-and-stats.js";
 
 const POLL_MS = 500;
 const LINES_BEFORE_FOLLOWING = 10;
@@ -66,7 +66,7 @@ async function run(command: Command): Promise<void> {
   }
 }
 
-export const defineLogCommand: CommandDefinition = (command) => {
+export default function defineLogCommand(command: Command): void {
   addLogFlags(command)
     .addOption(new Option("--type <type>", "Only lines of this type").choices(LOG_TYPES))
     .option("--handle <handle>", "Only lines about this task")
@@ -75,4 +75,4 @@ export const defineLogCommand: CommandDefinition = (command) => {
       new Option("-f, --follow", "Print the last 10 lines, then each new one as it is written").conflicts("until"),
     )
     .action(() => run(command));
-};
+}

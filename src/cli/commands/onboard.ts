@@ -1,20 +1,77 @@
 import { execFileSync } from "node:child_process";
 import { lstatSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import type { Command } from "commander";
 import { createClient } from "../../client/client.js";
 import { readTextFile } from "../../config/text-file.js";
 import { AgentboxError, EXIT } from "../../contract/errors.js";
 import type { Request } from "../../contract/public/api.js";
-import { type CommandDefinition, printResult, readGlobalFlags } from "../command-helpers.js";
-import { checkExitCode } from "../exit-codes.js";
-import { buildRequestFromFlags } from "../operations/build-request.js";
-import { listRequestFields } from "../operations/request-fields.js";
-import { addRequestFlags } from "../operations/request-flags.js";
-import { printToStderr } from "../output.js";
-import { createProgressPrinter } from "../progress-printer.js";
-import { renderOnboarding } from "../render/onboarding.js";
+import type { OnboardResult, ToolchainUse } from "../../contract/public/onboard-api.js";
+import { printResult, readGlobalFlags } from "../command-helpers.js";
+import { checkExitCode } from "../operations/command-specs.js";
+import { addRequestFlags, buildRequestFromFlags, listRequestFields } from "../operations/request-flags.js";
+import { createProgressPrinter, printToStderr } from "../output.js";
+import {
+  escapeNewlines,
+  fieldLine,
+  formatSeconds,
+  joinLines,
+  type OptionalLine,
+  quoteUntrusted,
+  shortSha,
+} from "../render/format.js";
 import { onInterrupt } from "../signals.js";
 import { updateProjectFileText } from "../update-project-file.js";
+
+const SHOWN_LINES = 30;
+
+const lastLines = (text = ""): string => text.trimEnd().split("\n").slice(-SHOWN_LINES).join("\n");
+
+function toolchainText({ tool, asked, source, used }: ToolchainUse): string {
+  return `${tool} ${used ?? "is missing"}${asked ? ` (${source} asks for ${asked})` : ""}`;
+}
+
+function verdict({ check }: OnboardResult): string {
+  if (!check) return "not found";
+  if (check.kind === "setup_failed") return "not run";
+  return `${check.passed ? "passed" : check.timed_out ? "timed out" : "failed"} in ${formatSeconds(check.duration_seconds)}`;
+}
+
+function nextStep({ check, causes }: OnboardResult, written: string | undefined): OptionalLine {
+  const works = check?.passed && causes.length === 0;
+  if (written)
+    return `\nSaved ${escapeNewlines(written)}. ${works ? "Commit it, and every task runs these tests." : "Edit it, and run agentbox onboard again."}`;
+  return works
+    ? "\nGive a task --checks auto to run these tests, or save them for every task with agentbox onboard --write."
+    : "\nagentbox onboard --write saves an .agentbox.yaml to edit. agentbox onboard uses your edits without a commit.";
+}
+
+function renderOnboarding(result: OnboardResult, written: string | undefined): string {
+  const { projects, check, untrusted } = result;
+  const testsFailed = check && !check.passed && check.kind !== "setup_failed";
+  const outputs = joinLines([
+    quoteUntrusted("The end of set-up's output", lastLines(untrusted.setup_output)),
+    testsFailed && quoteUntrusted("The end of the tests' output", lastLines(check.untrusted.output_tail)),
+  ]);
+  return joinLines([
+    outputs !== "" && `${outputs.slice(1)}\n`,
+    `${escapeNewlines(result.repo)} at ${shortSha(result.commit)}:`,
+    projects.length === 0 && fieldLine("project", "none recognised"),
+    ...projects.map(({ ecosystem, folder }) => fieldLine("project", `${ecosystem} in ${folder || "the top folder"}`)),
+    ...result.toolchains.map((use) => fieldLine("toolchain", toolchainText(use))),
+    fieldLine("services", result.services.join(", ")),
+    fieldLine(
+      "set-up",
+      `${untrusted.setup_output === undefined ? "done" : "failed"} in ${formatSeconds(result.setup_seconds)}`,
+    ),
+    fieldLine("command", result.command),
+    fieldLine("tests", verdict(result)),
+    check?.kind === "setup_failed" && fieldLine("error", check.error),
+    ...result.warnings.map(({ message }) => fieldLine("warning", message)),
+    ...result.causes.map(({ message }) => fieldLine("cause", message)),
+    nextStep(result, written),
+  ]);
+}
 
 /** Undefined where there is no working tree. The daemon then says what is wrong, or uses the committed file. */
 function projectFileIn(folder: string): string | undefined {
@@ -36,7 +93,7 @@ function read(path: string): string {
   return stats ? readTextFile(path, "invalid_request") : "";
 }
 
-export const defineOnboardCommand: CommandDefinition = (command) => {
+export default function defineOnboardCommand(command: Command): void {
   const fields = listRequestFields("onboard_repository").filter(({ name }) => name !== "project_file");
   const flags = addRequestFlags(command, fields);
   command.option("--write", "Save the detected settings in .agentbox.yaml; settings already there are kept");
@@ -66,4 +123,4 @@ export const defineOnboardCommand: CommandDefinition = (command) => {
     printResult(command, { ...result, written }, renderOnboarding(result, written));
     process.exitCode = result.check ? checkExitCode(result.check) : EXIT.checksFailed;
   });
-};
+}

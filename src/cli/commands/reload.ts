@@ -5,7 +5,7 @@ import { messageOf } from "../../util/errors.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
 import { findSupervisorPid } from "../up/pid-file.js";
 
-export function defineReloadCommand(command: Command): void {
+export default function defineReloadCommand(command: Command): void {
   command.action(() => {
     // Loading the config here shows a mistake to the user, and not only in the daemon's log.
     const { data_dir: dataDir } = loadConfig(readGlobalFlags(command).config);

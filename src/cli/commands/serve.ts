@@ -67,7 +67,7 @@ async function serve(name: ServiceName, configFlag: string | undefined, supervis
   }
 }
 
-export function defineServeCommand(command: Command): void {
+export default function defineServeCommand(command: Command): void {
   command
     .addArgument(new Argument("<process>").choices(Object.keys(ENTRY_POINTS)))
     .addOption(new Option("--supervised").hideHelp())

@@ -14,14 +14,17 @@ import { resolvePath } from "../../util/resolve-path.js";
 import { shellQuote } from "../../util/shell-quote.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
 import { printToStderr } from "../output.js";
-import { findServiceAccount } from "../service-install/account.js";
-import { renderComposeFiles } from "../service-install/compose.js";
-import { assertPathsMountable, createComposeFolders } from "../service-install/compose-folders.js";
+import {
+  assertPathsMountable,
+  createComposeFolders,
+  findServiceAccount,
+  renderComposeFiles,
+} from "../service-install/compose.js";
 import {
   assertConfigFitsService,
   defaultSecretsDir,
   type FileTextByPath,
-  type InstallationPaths,
+  type InstallPaths,
   planInstallation,
 } from "../service-install/installation.js";
 import { CURRENT_PROGRAM_PATHS, pathsHiddenByUnits, renderSystemdFiles } from "../service-install/systemd.js";
@@ -50,7 +53,7 @@ function withInstallError(change: () => void): void {
   }
 }
 
-function forSystemd(installation: InstallationPaths, { root = "/", user }: Flags): Outcome {
+function forSystemd(installation: InstallPaths, { root = "/", user }: Flags): Outcome {
   if (user) throw new AgentboxError("invalid_request", "--user goes with --compose; the units run as agentbox.");
   for (const path of pathsHiddenByUnits(installation, CURRENT_PROGRAM_PATHS)) {
     printToStderr(`Warning: the units hide homes and /tmp, so they will not find ${path}; move it, and install again.`);
@@ -70,12 +73,7 @@ function forSystemd(installation: InstallationPaths, { root = "/", user }: Flags
   };
 }
 
-async function forCompose(
-  config: Config,
-  installation: InstallationPaths,
-  dir: string,
-  user?: string,
-): Promise<Outcome> {
+async function forCompose(config: Config, installation: InstallPaths, dir: string, user?: string): Promise<Outcome> {
   const self = { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 };
   const account = findServiceAccount(user, self);
   assertPathsMountable(installation);
@@ -122,17 +120,11 @@ async function install(command: Command, flags: Flags): Promise<void> {
   printResult(command, { files: Object.keys(files), secrets: installation.secretsDir, next }, lines.join("\n"));
 }
 
-export function defineServiceInstallCommand(command: Command): void {
+export default function defineServiceInstallCommand(command: Command): void {
   command
     .option("--compose <dir>", "Build the images and write a Compose project there, instead of systemd units")
-    .option(
-      "--user <account>",
-      "With --compose, the account name or UID:GID to run as (default: you, or agentbox if you are root)",
-    )
+    .option("--user <account>", "With --compose, run as this name or UID:GID (default: you, or agentbox if root)")
     .addOption(new Option("--root <dir>", "Write the units under this folder instead of /").conflicts("compose"))
-    .option(
-      "--secrets <dir>",
-      "The folder for API keys, which only the gateway can read (default: <config folder>-secrets)",
-    )
+    .option("--secrets <dir>", "The folder for the gateway's API keys (default: <config folder>-secrets)")
     .action((flags) => install(command, flags));
 }

@@ -1,11 +1,11 @@
-import { Option } from "commander";
+import { type Command, Option } from "commander";
 import { GROUPINGS } from "../../contract/public/log-api.js";
-import { type CommandDefinition, printResult, readGlobalFlags } from "../command-helpers.js";
+import { printResult, readGlobalFlags } from "../command-helpers.js";
 import { addLogFlags, readFilterFlags, readOutputFormat, warnOfDamagedLines } from "../log/flags.js";
 import { openLogSource } from "../log/log-source.js";
-import { renderStatsCsv, renderStatsTable } from "../log/render-stats.js";
+import { renderStatsCsv, renderStatsTable } from "../render/log-and-stats.js";
 
-export const defineStatsCommand: CommandDefinition = (command) => {
+export default function defineStatsCommand(command: Command): void {
   command.addOption(new Option("--by <what>", "What to group by").choices(GROUPINGS).default("model"));
   addLogFlags(command).action(async ({ by }) => {
     const [format, filters] = [readOutputFormat(command), readFilterFlags(command)];
@@ -13,4 +13,4 @@ export const defineStatsCommand: CommandDefinition = (command) => {
     printResult(command, stats, format === "csv" ? renderStatsCsv(stats) : renderStatsTable(stats));
     warnOfDamagedLines(stats.damaged);
   });
-};
+}

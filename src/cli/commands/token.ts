@@ -35,7 +35,7 @@ function withTokens<T>(command: Command, use: (tokens: ApiTokens, config: Config
   }
 }
 
-export const defineTokenCreateCommand: CommandDefinition = (command) => {
+const defineCreate: CommandDefinition = (command) => {
   command
     .argument("[user]", "A name under `users` in the config; leave it out if the config has none")
     .option("--admin", "Create an admin token, which can manage all users' tasks and the service; the user is optional")
@@ -62,7 +62,7 @@ function tokenRow({
   return [id, user, valid ? (admin ? "admin" : "user") : "void", created_at.slice(0, 10), label];
 }
 
-export const defineTokenListCommand: CommandDefinition = (command) => {
+const defineList: CommandDefinition = (command) => {
   command.action(() => {
     const tokens = withTokens(command, (stored, config) =>
       stored.list().map((token) => {
@@ -74,9 +74,15 @@ export const defineTokenListCommand: CommandDefinition = (command) => {
   });
 };
 
-export const defineTokenRevokeCommand: CommandDefinition = (command) => {
+const defineRevoke: CommandDefinition = (command) => {
   command.argument("<id>", "An id from `token list`, or the token itself").action((given) => {
     const id = withTokens(command, (tokens) => tokens.revoke(given));
     printResult(command, { revoked: id }, `Token ${id} is revoked.`);
   });
 };
+
+const SUBCOMMANDS = { create: defineCreate, list: defineList, revoke: defineRevoke };
+
+export default function defineTokenCommand(command: Command, argv: string[]): void {
+  SUBCOMMANDS[command.name() as keyof typeof SUBCOMMANDS](command, argv);
+}

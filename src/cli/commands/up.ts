@@ -9,8 +9,7 @@ import { onInterrupt } from "../signals.js";
 import { startChildProcess } from "../up/child-process.js";
 import { daemonLogPath } from "../up/log-file.js";
 import type { DaemonPids } from "../up/pid-file.js";
-import type { SupervisorSettings } from "../up/prepare-to-start.js";
-import { prepareToStart } from "../up/prepare-to-start.js";
+import { prepareToStart, type SupervisorSettings } from "../up/prepare-to-start.js";
 import { Supervisor } from "../up/supervisor.js";
 
 const DETACHED_MAIN = fileURLToPath(new URL("../up/detached-supervisor.js", import.meta.url));
@@ -48,7 +47,7 @@ async function detached(command: Command): Promise<void> {
   reportReady(command, settings, pids, logFile);
 }
 
-export function defineUpCommand(command: Command): void {
+export default function defineUpCommand(command: Command): void {
   command
     .option("-d, --detach", "Run in the background, and log to <data_dir>/logs/agentbox.log")
     .action(({ detach }) => (detach ? detached(command) : inForeground(command)));

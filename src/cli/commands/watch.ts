@@ -1,12 +1,11 @@
+import type { Command } from "commander";
 import { createClient } from "../../client/client.js";
 import { followSteps } from "../../client/follow-steps.js";
 import type { StepPage } from "../../contract/public/explain-api.js";
-import { type CommandDefinition, readGlobalFlags } from "../command-helpers.js";
-import { taskExitCode } from "../exit-codes.js";
-import { TASK_ID_ARGUMENT } from "../operations/command-specs.js";
-import { flushStdout, printJson, printLine, printToStderr } from "../output.js";
-import { createProgressPrinter } from "../progress-printer.js";
-import { renderAgentStep } from "../render/agent-steps.js";
+import { readGlobalFlags } from "../command-helpers.js";
+import { TASK_ID_ARGUMENT, taskExitCode } from "../operations/command-specs.js";
+import { createProgressPrinter, flushStdout, printJson, printLine, printToStderr } from "../output.js";
+import { renderAgentStep } from "../render/explanation.js";
 import { escapeNewlines } from "../render/format.js";
 
 /** Prints steps under the title of their run, which is repeated when parallel attempts alternate. */
@@ -26,7 +25,7 @@ function printJsonSteps({ untrusted }: StepPage): void {
   for (const step of untrusted.steps) printJson(step);
 }
 
-export const defineWatchCommand: CommandDefinition = (command) => {
+export default function defineWatchCommand(command: Command): void {
   command
     .argument("<id>", TASK_ID_ARGUMENT.description)
     .option("--run-id <id>", "Only this run's steps; for a check's run, print its output")
@@ -53,4 +52,4 @@ export const defineWatchCommand: CommandDefinition = (command) => {
       else printLine(escapeNewlines(`${handle} ${state}${kind ? ` (${kind})` : ""}: ${cause}`));
       process.exitCode = taskExitCode({ state, kind });
     });
-};
+}

@@ -16,19 +16,26 @@ import type { LauncherApi } from "../../contract/internal/launcher-api.js";
 import { OWNER } from "../../contract/names.js";
 import { messageOf } from "../../util/errors.js";
 import { shellQuote } from "../../util/shell-quote.js";
-import { checkConfiguredUser, checkSandboxUid, hostAccounts } from "./check-accounts.js";
-import { diagnoseDaemon, probeDaemonSockets } from "./check-daemon.js";
-import { checkFolderPermissions, checkFreeDiskSpace, checkSocketPaths } from "./check-folders.js";
+import {
+  checkConfiguredUser,
+  checkFolderPermissions,
+  checkFreeDiskSpace,
+  checkSandboxUid,
+  checkSocketPaths,
+  diagnoseDaemon,
+  hostAccounts,
+  probeDaemonSockets,
+} from "./host-checks.js";
 import { runSmokeTest, writeSmokeTestConfig } from "./smoke-test.js";
 import { createProcessClient, TemporaryProcesses } from "./temporary-processes.js";
 
 /** A sandbox cannot start while one of these fails. */
-const CHECKS_NEEDED_FOR_SANDBOX = ["engine", "seccomp", "limits", "runtime", "images"];
+const SANDBOX_CHECKS = ["engine", "seccomp", "limits", "runtime", "images"];
 /** Keeps the smoke test's socket paths within the length limit. */
 const MAX_TMPDIR_BYTES = 50;
 const RESTART = "Restart agentbox, so that it has this version and this config.";
 
-async function checkModelsAndRegistries(
+async function checkViaGateway(
   config: Config,
   gatewayIsUp: boolean,
   processes: TemporaryProcesses,
@@ -37,24 +44,13 @@ async function checkModelsAndRegistries(
   const gateway = gatewayIsUp
     ? createProcessClient<GatewayApi>("gateway", config.data_dir)
     : await processes.start<GatewayApi>("gateway", environmentOptions(config));
-  const each = Object.keys(config.models).map((model) =>
-    gateway("examine_model", { model }).then(
+  const ask = (check: string, answer: Promise<{ findings: Diagnostic[] }>): Promise<Diagnostic[]> =>
+    answer.then(
       ({ findings }) => findings,
-      (error) => [
-        warningDiagnostic(`model ${model}`, `The gateway could not look at it: ${messageOf(error)}`, RESTART),
-      ],
-    ),
-  );
-  if (Object.keys(config.setup.registries).length > 0) {
-    each.push(
-      gateway("examine_registries", {}).then(
-        ({ findings }) => findings,
-        (error) => [
-          warningDiagnostic("registries", `The gateway could not look at them: ${messageOf(error)}`, RESTART),
-        ],
-      ),
+      (error) => [warningDiagnostic(check, `The gateway could not check this: ${messageOf(error)}`, RESTART)],
     );
-  }
+  const each = Object.keys(config.models).map((model) => ask(`model ${model}`, gateway("examine_model", { model })));
+  if (Object.keys(config.setup.registries).length > 0) each.push(ask("registries", gateway("examine_registries", {})));
   return (await Promise.all(each)).flat();
 }
 
@@ -64,11 +60,7 @@ function environmentOptions(config: Config | undefined): Parameters<TemporaryPro
 }
 
 /** The checks that need a launcher or a gateway. The engine is checked even without a config. */
-async function checkEngineAndModels(
-  dir: string,
-  config: Config | undefined,
-  gatewayIsUp: boolean,
-): Promise<Diagnostic[]> {
+async function checkViaProcesses(dir: string, config: Config | undefined, gatewayIsUp: boolean): Promise<Diagnostic[]> {
   await using processes = new TemporaryProcesses(config?.file ?? writeSmokeTestConfig(dir, undefined), join(dir, "e"));
   const broken = (check: string, error: unknown): Diagnostic[] => [
     diagnosticFromError(check, error, "Reinstall agentbox."),
@@ -78,7 +70,7 @@ async function checkEngineAndModels(
     .then(async (launcher) => (await launcher("examine_engine", {})).findings)
     .catch((error) => broken("engine", error));
   const models = config
-    ? checkModelsAndRegistries(config, gatewayIsUp, processes).catch((error) => broken("models", error))
+    ? checkViaGateway(config, gatewayIsUp, processes).catch((error) => broken("models", error))
     : [];
   return (await Promise.all([engine, models])).flat();
 }
@@ -88,13 +80,8 @@ function removeScratch(dir: string): Diagnostic[] {
     rmSync(dir, { recursive: true, force: true, maxRetries: 3 });
     return [];
   } catch {
-    return [
-      warningDiagnostic(
-        "delegation",
-        `Its files in ${dir} could not be removed.`,
-        `Run \`sudo rm -r ${shellQuote(dir)}\`.`,
-      ),
-    ];
+    const fix = `Run \`sudo rm -r ${shellQuote(dir)}\`.`;
+    return [warningDiagnostic("delegation", `Its files in ${dir} could not be removed.`, fix)];
   }
 }
 
@@ -109,11 +96,8 @@ export async function* runDoctorChecks(
     config = loadConfig(configFlag);
     yield okDiagnostic("config", `${config.file} is valid.`);
   } catch (error) {
-    yield diagnosticFromError(
-      "config",
-      error,
-      "Correct the config, or write one with `agentbox init`; docs/configuration.md describes each key.",
-    );
+    const fix = "Correct the config, or write one with `agentbox init`; docs/configuration.md describes each key.";
+    yield diagnosticFromError("config", error, fix);
     yield skippedDiagnostic("config", "Folders, disk, users and models cannot be checked without it.");
   }
   yield* checkSandboxUid(hostAccounts);
@@ -137,11 +121,9 @@ export async function* runDoctorChecks(
   }
   let cleanupProblems: Diagnostic[];
   try {
-    const diagnostics = await checkEngineAndModels(dir, config, gatewayIsUp);
+    const diagnostics = await checkViaProcesses(dir, config, gatewayIsUp);
     yield* diagnostics;
-    const blocker = diagnostics.find(
-      ({ check, status }) => status === "failed" && CHECKS_NEEDED_FOR_SANDBOX.includes(check),
-    );
+    const blocker = diagnostics.find(({ check, status }) => status === "failed" && SANDBOX_CHECKS.includes(check));
     if (blocker) yield skippedDiagnostic("delegation", `It cannot run while the check "${blocker.check}" fails.`);
     else if (!signal.aborted) yield await runSmokeTest(dir, config, signal);
   } finally {

@@ -12,13 +12,11 @@ import {
   okDiagnostic,
 } from "../../contract/internal/diagnostics.js";
 import { SANDBOX_UID } from "../../contract/names.js";
-import type { publicApi } from "../../contract/public/api.js";
-import type { ResponseOf } from "../../contract/public/operation.js";
+import type { PublicApi } from "../../contract/public/api.js";
+import type { Result } from "../../contract/public/results.js";
+import type { RpcClient } from "../../rpc/client.js";
 import { messageOf } from "../../util/errors.js";
-import { type ProcessClient, TemporaryProcesses } from "./temporary-processes.js";
-
-type Api = typeof publicApi;
-type Result = ResponseOf<Api["dispatch_wait"]>;
+import { TemporaryProcesses } from "./temporary-processes.js";
 
 const CHECK = "delegation";
 const FILE = "doctor.txt";
@@ -71,7 +69,7 @@ function diagnoseResult(result: Result, repo: string): Diagnostic {
 }
 
 async function delegate(
-  server: ProcessClient<Api>,
+  server: RpcClient<PublicApi>,
   repo: string,
   dataDir: string,
   signal: AbortSignal,
@@ -108,7 +106,11 @@ export async function runSmokeTest(dir: string, config: Config | undefined, sign
   }
   try {
     await using processes = new TemporaryProcesses(writeSmokeTestConfig(dir, config), dataDir);
-    const starting = [processes.start<Api>("server"), processes.start("launcher"), processes.start("gateway")] as const;
+    const starting = [
+      processes.start<PublicApi>("server"),
+      processes.start("launcher"),
+      processes.start("gateway"),
+    ] as const;
     const [server] = await Promise.all(starting);
     return await delegate(server, repo, dataDir, signal);
   } catch (error) {

@@ -1,21 +1,16 @@
 import { closeSync, openSync } from "node:fs";
 import { devNull } from "node:os";
 import { dataDirLayout, type ServiceName } from "../../config/data-dir-layout.js";
-import type { Operations, RequestOf, ResponseOf } from "../../contract/public/operation.js";
+import type { Operations } from "../../contract/public/operation.js";
 import { callEndpoint } from "../../rpc/call.js";
+import type { RpcClient } from "../../rpc/client.js";
 import { PACKAGE_ROOT } from "../../util/version.js";
-import { type ChildHandle, startChildProcess } from "../up/child-process.js";
-import { filterEnvForProcess } from "../up/process-env.js";
+import { type ChildHandle, filterEnvForProcess, startChildProcess } from "../up/child-process.js";
 
 const CALL_LIMIT_MS = 120_000;
 
-export type ProcessClient<Api extends Operations> = <Name extends keyof Api & string>(
-  name: Name,
-  request: RequestOf<Api[Name]>,
-) => Promise<ResponseOf<Api[Name]>>;
-
 /** Calls one of the three processes of a data folder. */
-export function createProcessClient<Api extends Operations>(service: ServiceName, dataDir: string): ProcessClient<Api> {
+export function createProcessClient<Api extends Operations>(service: ServiceName, dataDir: string): RpcClient<Api> {
   const socketPath = dataDirLayout(dataDir).controlSocket(service);
   const unreachable = (): string => `The ${service} does not answer on ${socketPath}.`;
   return (name, request) =>
@@ -39,7 +34,7 @@ export class TemporaryProcesses {
   async start<Api extends Operations>(
     name: ServiceName,
     { keyVariables = [], variables = {} }: { keyVariables?: string[]; variables?: NodeJS.ProcessEnv } = {},
-  ): Promise<ProcessClient<Api>> {
+  ): Promise<RpcClient<Api>> {
     const inherited = Object.entries(filterEnvForProcess(name, keyVariables, process.env)).filter(
       ([variable]) => !variable.startsWith("AGENTBOX_") || keyVariables.includes(variable),
     );

@@ -6,27 +6,25 @@ import { EnvHttpProxyAgent, request as httpRequest } from "undici";
 import type { Environment } from "../../config/locate.js";
 import { detectCargoRegistries } from "./package-managers/cargo.js";
 import { detectCondaRegistries } from "./package-managers/conda.js";
+import { detectGoRegistries } from "./package-managers/go.js";
+import { detectMavenRegistries } from "./package-managers/maven.js";
+import { detectNodeRegistries } from "./package-managers/node.js";
+import { detectPythonRegistries } from "./package-managers/python.js";
 import {
   type DetectedSettings,
   type DetectionContext,
   nonEmptyStrings,
   type RegistrySettings,
   stripTrailingSlash,
-} from "./package-managers/detection-helpers.js";
-import { detectGoRegistries } from "./package-managers/go.js";
-import { detectMavenRegistries } from "./package-managers/maven.js";
-import { detectNodeRegistries } from "./package-managers/node.js";
-import { detectPythonRegistries } from "./package-managers/python.js";
-import { isUrlWithoutLogin } from "./registry-urls.js";
+} from "./package-managers/shared.js";
+import { isUrlWithoutLogin } from "./setup-proposal.js";
 
 const PROGRAM_TIMEOUT_MS = 20_000;
 const REQUEST_TIMEOUT_MS = 4000;
 const MAX_OUTPUT_BYTES = 8 * 1024 * 1024;
 const QUIET = { COREPACK_ENABLE_NETWORK: "0", npm_config_update_notifier: "false", npm_config_logs_max: "0" };
 
-/**
- * Where an administrator adds authorities, and the bundle that then holds them. Go and Java name no file of their own.
- */
+/** The folders for added CA certificates, and the system bundle that then holds them, which Go and Java use. */
 const SYSTEM_AUTHORITIES = {
   "/usr/local/share/ca-certificates": "/etc/ssl/certs/ca-certificates.crt",
   "/etc/pki/ca-trust/source/anchors": "/etc/pki/tls/certs/ca-bundle.crt",

@@ -1,17 +1,36 @@
 import { EXIT } from "../../contract/errors.js";
 import type { OperationName, Request, Response } from "../../contract/public/api.js";
-import { checkExitCode, taskExitCode } from "../exit-codes.js";
+import type { BatchResult } from "../../contract/public/batch.js";
+import type { CheckResult, Result } from "../../contract/public/results.js";
 import { renderExplanation } from "../render/explanation.js";
-import { renderDrainResult, renderGcResult, renderMergedCleanup } from "../render/maintenance.js";
 import {
   renderCheckResult,
   renderCleanupResult,
+  renderDrainResult,
+  renderGcResult,
+  renderMergedCleanup,
   renderModelList,
   renderModelProbe,
   renderModelStatus,
   renderTaskList,
   renderTaskResult,
 } from "../render/results.js";
+
+export function taskExitCode({ state, kind }: Pick<Result, "state" | "kind">): number {
+  if (state !== "failed") return EXIT.ok;
+  return kind === "checks_failed" ? EXIT.checksFailed : EXIT.failed;
+}
+
+/** The worst of its tasks' codes. */
+export function batchExitCode({ tasks }: BatchResult): number {
+  return Math.max(EXIT.ok, ...tasks.map(taskExitCode));
+}
+
+/** Running out of time or memory counts as failing the check. Any other kind means that the check could not run. */
+export function checkExitCode({ passed, kind }: CheckResult): number {
+  if (passed) return EXIT.ok;
+  return !kind || ["checks_failed", "timeout", "out_of_memory"].includes(kind) ? EXIT.checksFailed : EXIT.failed;
+}
 
 /** What an operation's command has besides its flags, which come from the operation's request schema. */
 export interface OperationCommandSpec<Name extends OperationName> {

@@ -4,13 +4,10 @@ import { AgentboxError, EXIT } from "../../contract/errors.js";
 import type { OperationName, Request } from "../../contract/public/api.js";
 import type { Progress } from "../../contract/public/results.js";
 import { type CommandDefinition, readGlobalFlags } from "../command-helpers.js";
-import { printJson, printLine, printToStderr } from "../output.js";
-import { createProgressPrinter } from "../progress-printer.js";
-import { onInterrupt } from "../signals.js";
-import { buildRequestFromFlags } from "./build-request.js";
+import { createProgressPrinter, printJson, printLine, printToStderr } from "../output.js";
+import { interruptSignal } from "../signals.js";
 import { OPERATION_COMMAND_SPECS, type OperationCommandSpec } from "./command-specs.js";
-import { listRequestFields } from "./request-fields.js";
-import { addRequestFlags } from "./request-flags.js";
+import { addRequestFlags, buildRequestFromFlags, listRequestFields } from "./request-flags.js";
 
 function interruptedError(id: string | undefined): AgentboxError {
   const pickUp = id ? `; pick it up with \`agentbox dispatch wait ${id}\`` : "";
@@ -25,8 +22,7 @@ async function callAndPrint<Name extends OperationName>(
   const spec: OperationCommandSpec<Name> = OPERATION_COMMAND_SPECS[name] ?? {};
   const { config, json } = readGlobalFlags(command);
   const render = json ? undefined : spec.render;
-  const interrupted = new AbortController();
-  onInterrupt((exitCode) => (interrupted.signal.aborted ? process.exit(exitCode) : interrupted.abort(exitCode)));
+  const signal = interruptSignal();
 
   const selector = request as Partial<Progress>;
   let id = selector.handle ?? selector.invocation_id;
@@ -37,12 +33,12 @@ async function callAndPrint<Name extends OperationName>(
     show(progress);
   };
   try {
-    const response = await call(name, request, { signal: interrupted.signal, onProgress });
+    const response = await call(name, request, { signal, onProgress });
     if (render) printLine(render(response));
     else printJson(response);
     process.exitCode = spec.exitCode?.(response, request) ?? EXIT.ok;
   } catch (thrown) {
-    if (!interrupted.signal.aborted || thrown instanceof AgentboxError) throw thrown;
+    if (!signal.aborted || thrown instanceof AgentboxError) throw thrown;
     // A check's result cannot be fetched later, and its set-up may run for minutes, so it is cancelled.
     const stopped = name === "run_checks" && id && (await call("cancel_check", { handle: id }).catch(() => undefined));
     const error = stopped
@@ -50,7 +46,7 @@ async function callAndPrint<Name extends OperationName>(
       : interruptedError(name === "run_checks" ? undefined : id);
     printToStderr(error.message);
     if (!render) printJson(error);
-    process.exitCode = interrupted.signal.reason;
+    process.exitCode = signal.reason;
   }
 }
 

@@ -1,7 +1,108 @@
 import { type Command, Option } from "commander";
+import { z } from "zod";
+import { readTextInput } from "../../client/read-text.js";
 import { AgentboxError } from "../../contract/errors.js";
+import { type OperationName, publicApi } from "../../contract/public/api.js";
+import { messageOf } from "../../util/errors.js";
+import { parseJson } from "../../util/json.js";
+import { resolvePath } from "../../util/resolve-path.js";
 import { parseDurationMs, withDefaultUnit } from "../../util/units.js";
-import type { FlagKind, RequestField } from "./request-fields.js";
+
+type Values = Record<string, unknown>;
+
+const invalidRequest = (sentence: string): AgentboxError => new AgentboxError("invalid_request", sentence);
+
+function resolveFolder(folder: string): string {
+  if (folder === "") throw invalidRequest("--repo is empty; name a folder, or leave it out for the current one.");
+  try {
+    return resolvePath(folder);
+  } catch {
+    throw invalidRequest(
+      "The current folder no longer exists; change to the repository, or give --repo an absolute path.",
+    );
+  }
+}
+
+async function readSchemaFile(path: string): Promise<unknown> {
+  if (path.trimStart().startsWith("{")) throw invalidRequest("--json-schema is not valid JSON.");
+  const text = await readTextInput(path);
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    throw invalidRequest(`${path} is not valid JSON: ${messageOf(error)}.`);
+  }
+}
+
+/** Joins the argument and the flags into a request, with files read and the repository's path made absolute. */
+export async function buildRequestFromFlags(fields: RequestField[], flags: Values, argument: Values): Promise<Values> {
+  const request = { ...flags };
+  for (const [name, value] of Object.entries(argument)) {
+    if (name in request) throw invalidRequest(`Give the ${name} once: as an argument or with ${toFlagName(name)}.`);
+    if (FIELDS_READABLE_FROM_FILE.includes(name) && value === "-" && !(`${name}_file` in request))
+      request[`${name}_file`] = value;
+    else request[name] = value;
+  }
+  for (const { name, required } of fields) {
+    const file = request[`${name}_file`];
+    if (typeof file === "string") {
+      if (name in request) throw invalidRequest(`Give the ${name} once: as text or with ${toFlagName(name)}-file.`);
+      delete request[`${name}_file`];
+      request[name] = await readTextInput(file);
+    }
+    if (name === "repo_path" && (required || name in request))
+      request[name] = resolveFolder(String(request[name] ?? "."));
+    if (required && !(name in request)) {
+      const orFile = FIELDS_READABLE_FROM_FILE.includes(name) ? ` or ${toFlagName(name)}-file` : "";
+      throw invalidRequest(`The ${name} is missing; give it with ${toFlagName(name)}${orFile}.`);
+    }
+  }
+  if (request.python_env) request.python_env = resolveFolder(String(request.python_env));
+  if (typeof request.json_schema === "string") request.json_schema = await readSchemaFile(request.json_schema);
+  return request;
+}
+
+type FlagKind =
+  "switch" | "switch-or-number" | "text-or-off" | "number" | "duration" | "text" | "list" | "pairs" | "json";
+
+/** A request's parameter, as much of it as a flag needs. */
+export interface RequestField {
+  name: string;
+  kind: FlagKind;
+  required: boolean;
+  description: string;
+  choices?: string[] | undefined;
+}
+
+type JsonSchema = z.core.JSONSchema.JSONSchema;
+
+const isStringSchema = (schema: unknown): boolean => (schema as JsonSchema | undefined)?.type === "string";
+
+function flagKind(json: JsonSchema, schema: z.ZodType): FlagKind {
+  if (json.type === "boolean") return "switch";
+  if (json.anyOf?.[0]?.type === "boolean") return "switch-or-number";
+  if (json.anyOf?.[1]?.const === false) return "text-or-off";
+  if (json.type === "integer" || json.type === "number") return "number";
+  // JSON Schema has no type for our durations, so recognise one by the values that it accepts.
+  if (json.type === "string")
+    return schema.safeParse("1m").success && !schema.safeParse("1").success ? "duration" : "text";
+  if (json.type === "array" && isStringSchema(json.items)) return "list";
+  return json.type === "object" && isStringSchema(json.additionalProperties) ? "pairs" : "json";
+}
+
+export function listSchemaFields(request: z.ZodObject): RequestField[] {
+  const { properties = {}, required = [] } = z.toJSONSchema(request, { io: "input" });
+  return Object.entries(properties as Record<string, JsonSchema>).map(([name, json]) => ({
+    name,
+    kind: flagKind(json, request.shape[name]),
+    required: required.includes(name),
+    description: json.description ?? "",
+    choices: json.enum?.map(String),
+  }));
+}
+
+export function listRequestFields(operation: OperationName): RequestField[] {
+  return listSchemaFields(publicApi[operation].request);
+}
 
 /** Parameters that may be long, and so can also come from a file. */
 export const FIELDS_READABLE_FROM_FILE = ["task", "prompt"];
@@ -24,11 +125,8 @@ function readPair(text: string, earlier: unknown): unknown {
 }
 
 function readJsonOrText(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return text;
-  }
+  const value = parseJson(text);
+  return value === undefined ? text : value;
 }
 
 const FLAG_PARSERS: Record<Exclude<FlagKind, "switch" | "switch-or-number">, FlagParser> = {

@@ -1,17 +1,40 @@
-import type { Explanation, TimelineEntry } from "../../contract/public/explain-api.js";
+import type { Explanation, Step, TimelineEntry } from "../../contract/public/explain-api.js";
 import type { ModelRequestLine } from "../../contract/public/model-request-line.js";
-import { renderAgentStep } from "./agent-steps.js";
 import {
   escapeNewlines,
+  fieldLine,
   formatCount,
   formatSeconds,
   joinLines,
-  labelledLine,
   type OptionalLine,
   quoteUntrusted,
 } from "./format.js";
 import { formatTokenUsage, renderWarnings } from "./results.js";
 import { renderTable } from "./table.js";
+
+const BRIEF_LINES = 6;
+const WORD_WIDTH = 7;
+
+function stepLabel({ type, action, failed }: Step): string {
+  if (type === "call") return action === undefined || action === "other" ? "call" : action;
+  if (type === "result") return failed ? "failed" : "ok";
+  return type;
+}
+
+/** The start and the end of a long text. */
+function omitMiddleLines(lines: string[]): string[] {
+  if (lines.length <= BRIEF_LINES + 1) return lines;
+  const half = BRIEF_LINES / 2;
+  return [...lines.slice(0, half), `[${lines.length - BRIEF_LINES} more lines]`, ...lines.slice(-half)];
+}
+
+/** A label, then the agent's text with a bar before each line. Long calls and results are shortened unless `full`. */
+export function renderAgentStep(step: Step, full = false): string {
+  const name = step.tool && (step.action === "other" || (step.type === "call" && !step.text)) ? step.tool : "";
+  const lines = `${name && `${escapeNewlines(name)} `}${step.text}`.replace(/^\n+/, "").trimEnd().split(/\r?\n/);
+  const shown = full || step.type === "say" || step.type === "output" ? lines : omitMiddleLines(lines);
+  return shown.map((line, at) => `  ${(at ? "" : stepLabel(step)).padEnd(WORD_WIDTH)}| ${line}`.trimEnd()).join("\n");
+}
 
 const SHOWN_REQUESTS = 10;
 
@@ -58,12 +81,12 @@ export function renderExplanation(explanation: Explanation): string {
   const steps = untrusted.last_steps.map((step) => renderAgentStep(step));
   return joinLines([
     state === "running" ? `${name} has not ended (${phase}).` : `${name} ${state}${kind ? ` (${kind})` : ""}.`,
-    labelledLine("label", explanation.label),
-    labelledLine("user", explanation.user),
-    labelledLine("repo", explanation.repo),
-    labelledLine("branch", explanation.branch),
-    labelledLine("started", `${started_at.replace(/\.\d+/, "")}${took}`),
-    type === "delegation" && labelledLine("usage", formatTokenUsage(usage)),
+    fieldLine("label", explanation.label),
+    fieldLine("user", explanation.user),
+    fieldLine("repo", explanation.repo),
+    fieldLine("branch", explanation.branch),
+    fieldLine("started", `${started_at.replace(/\.\d+/, "")}${took}`),
+    type === "delegation" && fieldLine("usage", formatTokenUsage(usage)),
     ...renderWarnings(explanation.warnings),
     "\nTimeline:",
     indented(explanation.timeline.map((entry) => timelineRow(entry, started_at))),

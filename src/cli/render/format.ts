@@ -6,12 +6,12 @@ export type OptionalLine = string | false | undefined;
 
 export const joinLines = (lines: OptionalLine[]): string => lines.filter((line) => typeof line === "string").join("\n");
 export const formatCount = (count: number): string => String(count).replace(/\B(?=(\d{3})+$)/g, ",");
-export const formatCountWithNoun = (count: number, noun: string): string =>
+export const pluralize = (count: number, noun: string): string =>
   `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const formatSeconds = (value: number): string => `${value.toFixed(1)}s`;
-export const shortCommitId = (commit: string): string => commit.slice(0, 12);
+export const shortSha = (commit: string): string => commit.slice(0, 12);
 export const escapeNewlines = (text: string): string => text.replaceAll("\n", "\\n");
-export const labelledLine = (name: string, value: OptionalLine): OptionalLine =>
+export const fieldLine = (name: string, value: OptionalLine): OptionalLine =>
   value ? `  ${name.padEnd(10)}${escapeNewlines(value)}` : undefined;
 
 /** Prefixes every line of untrusted text with a bar, so that none can be mistaken for our own output. */

@@ -1,3 +1,4 @@
+import type { DrainResult, GcResult, MergedCleanup } from "../../contract/public/maintenance-api.js";
 import type {
   CheckResult,
   CleanupResult,
@@ -13,26 +14,51 @@ import type { Usage } from "../../contract/public/token-usage.js";
 import { shellQuote } from "../../util/shell-quote.js";
 import {
   escapeNewlines,
+  fieldLine,
   formatCount,
-  formatCountWithNoun,
   formatSeconds,
   joinLines,
-  labelledLine,
   type OptionalLine,
+  pluralize,
   quoteUntrusted,
-  shortCommitId,
+  shortSha,
 } from "./format.js";
 import { renderTable } from "./table.js";
 
+export function renderDrainResult({ draining, running }: DrainResult): string {
+  if (!draining) return "agentbox accepts new work.";
+  const state = running === 0 ? "nothing is running" : `${pluralize(running, "task")} still queued or running`;
+  return `agentbox refuses new work; ${state}. \`agentbox drain --undo\` makes it accept work again.`;
+}
+
+export function renderGcResult({ dry_run, tasks, base_checks, images, kept }: GcResult): string {
+  const amounts = `${pluralize(tasks, "task")}, ${pluralize(base_checks, "base check")} and ${pluralize(images.length, "image")}`;
+  return [
+    `${dry_run ? "Would remove" : "Removed"} ${amounts}.`,
+    ...images.map((tag) => `  ${tag}`),
+    ...kept.map(({ handle, user, reason }) => `Kept ${handle} of ${user}: ${reason}`),
+  ].join("\n");
+}
+
+export function renderMergedCleanup({ dry_run, deleted, kept }: MergedCleanup): string {
+  const lines = [
+    ...deleted.map(({ branch, commit }) =>
+      dry_run ? `Would delete ${branch}.` : `Deleted ${branch}${commit ? ` (was ${shortSha(commit)})` : ""}.`,
+    ),
+    ...kept.map(({ branch, reason }) => `Kept ${branch}: ${reason}`),
+  ];
+  return lines.join("\n") || "No agent branch is merged and old enough.";
+}
+
 export const renderWarnings = (warnings: Warning[]): OptionalLine[] =>
-  warnings.map(({ message }) => labelledLine("warning", message));
+  warnings.map(({ message }) => fieldLine("warning", message));
 
 export function formatTokenUsage(usage: Usage): string {
   const fresh = usage.input_tokens + usage.cache_write_tokens;
   const parts = `${formatCount(fresh)} in, ${formatCount(usage.cache_read_tokens)} cached, ${formatCount(usage.output_tokens)} out`;
   const cost = usage.cost_usd === undefined ? "" : `, $${usage.cost_usd.toFixed(4)}`;
-  const tokens = `${usage.estimated ? "about " : ""}${formatCountWithNoun(usage.total_tokens, "token")}`;
-  return `${tokens} (${parts}) in ${formatCountWithNoun(usage.requests, "request")}${cost}`;
+  const tokens = `${usage.estimated ? "about " : ""}${pluralize(usage.total_tokens, "token")}`;
+  return `${tokens} (${parts}) in ${pluralize(usage.requests, "request")}${cost}`;
 }
 
 function timingsText(timings: Timings): string {
@@ -49,19 +75,19 @@ function headline({ handle, state, phase, kind, error, wait_reason }: Result): s
 }
 
 function nextSteps({ state, handle, repo, base, branch, checks, warnings }: Result): OptionalLine[] {
-  if (state === "running") return ["\nNext:", labelledLine("wait", `agentbox dispatch wait ${handle}`)];
-  const explain = state === "failed" && labelledLine("explain", `agentbox explain ${handle}`);
+  if (state === "running") return ["\nNext:", fieldLine("wait", `agentbox dispatch wait ${handle}`)];
+  const explain = state === "failed" && fieldLine("explain", `agentbox explain ${handle}`);
   if (!branch) return explain ? ["\nNext:", explain] : [];
   const folder = shellQuote(repo);
   const hasTests = warnings.some(({ code }) => code === "unverified");
   return [
     "\nNext:",
     explain,
-    labelledLine("review", `git -C ${folder} diff ${shortCommitId(base)} ${branch}`),
+    fieldLine("review", `git -C ${folder} diff ${shortSha(base)} ${branch}`),
     !checks &&
-      labelledLine("test", `agentbox check ${branch} --repo ${folder}${hasTests ? "" : " --command 'YOUR TESTS'"}`),
-    labelledLine("merge", `git -C ${folder} merge --no-ff ${branch}`),
-    labelledLine("clean up", `agentbox cleanup ${branch} --repo ${folder}`),
+      fieldLine("test", `agentbox check ${branch} --repo ${folder}${hasTests ? "" : " --command 'YOUR TESTS'"}`),
+    fieldLine("merge", `git -C ${folder} merge --no-ff ${branch}`),
+    fieldLine("clean up", `agentbox cleanup ${branch} --repo ${folder}`),
   ];
 }
 
@@ -77,46 +103,41 @@ function roundRows({ runs, state }: Result): OptionalLine[] {
       ? "cancelled"
       : (run.kind ?? (run.checks_passed ? "passed" : run.commit ? "done" : "no change"));
     const notes = [outcome, ...(run.review_flags ?? []), ...(run.chosen ? ["chosen"] : [])];
-    return labelledLine(`round ${run.attempt}.${run.round}`, `${run.agent} on ${run.model}: ${notes.join(", ")}`);
+    return fieldLine(`round ${run.attempt}.${run.round}`, `${run.agent} on ${run.model}: ${notes.join(", ")}`);
   });
 }
+
+/** File names come from the sandbox, so each is kept on its own line. */
+const listFiles = (files: { path: string; flag?: string; reason?: string }[] = []): string =>
+  files.map(({ path, flag, reason }) => escapeNewlines(`${path}: ${flag ?? reason}`)).join("\n");
 
 export function renderTaskResult(result: Result): string {
   const { changes, untrusted, num_turns: turns } = result;
   return joinLines([
     escapeNewlines(headline(result)),
-    labelledLine("label", result.label),
-    labelledLine(
-      "branch",
-      result.branch && `${result.branch}${result.commit ? ` at ${shortCommitId(result.commit)}` : ""}`,
-    ),
-    labelledLine(
+    fieldLine("label", result.label),
+    fieldLine("branch", result.branch && `${result.branch}${result.commit ? ` at ${shortSha(result.commit)}` : ""}`),
+    fieldLine(
       "changes",
-      changes && `${formatCountWithNoun(changes.files, "file")}, +${changes.insertions} -${changes.deletions}`,
+      changes && `${pluralize(changes.files, "file")}, +${changes.insertions} -${changes.deletions}`,
     ),
-    labelledLine("checks", result.checks && checksText(result.checks)),
-    ...(result.review_flags ?? []).map(({ message }) => labelledLine("review", message)),
+    fieldLine("checks", result.checks && checksText(result.checks)),
+    ...(result.review_flags ?? []).map(({ message }) => fieldLine("review", message)),
     ...roundRows(result),
-    labelledLine(
+    fieldLine(
       "agent",
-      `${result.agent} on ${result.model}${turns === undefined ? "" : `, ${formatCountWithNoun(turns, "turn")}`}`,
+      `${result.agent} on ${result.model}${turns === undefined ? "" : `, ${pluralize(turns, "turn")}`}`,
     ),
-    labelledLine("usage", formatTokenUsage(result.usage)),
-    labelledLine("time", timingsText(result.timings)),
-    labelledLine("workspace", result.workspace),
+    fieldLine("usage", formatTokenUsage(result.usage)),
+    fieldLine("time", timingsText(result.timings)),
+    fieldLine("workspace", result.workspace),
     ...renderWarnings(result.warnings),
     quoteUntrusted("Details", untrusted?.error_detail),
     quoteUntrusted("The checks' output", untrusted?.check_output),
-    quoteUntrusted(
-      "Flagged",
-      untrusted?.flagged?.map(({ path, flag }) => escapeNewlines(`${path}: ${flag}`)).join("\n"),
-    ),
+    quoteUntrusted("Flagged", listFiles(untrusted?.flagged)),
     quoteUntrusted("The agent's report", untrusted?.report),
     quoteUntrusted("Changed files", untrusted?.diff_stat),
-    quoteUntrusted(
-      "Left out",
-      untrusted?.left_out?.map(({ path, reason }) => escapeNewlines(`${path}: ${reason}`)).join("\n"),
-    ),
+    quoteUntrusted("Left out", listFiles(untrusted?.left_out)),
     untrusted?.truncated && "\nSome of the agent's report or diff was too long to include.",
     ...nextSteps(result),
   ]);
@@ -131,16 +152,16 @@ export function renderCheckResult(check: CheckResult): string {
   );
   return joinLines([
     output && `${output.slice(1)}\n`,
-    `Checks ${verdict} on ${shortCommitId(check.commit)} in ${formatSeconds(check.duration_seconds)}.`,
-    labelledLine("command", check.command),
-    check.kind !== "checks_failed" && labelledLine("error", check.error),
+    `Checks ${verdict} on ${shortSha(check.commit)} in ${formatSeconds(check.duration_seconds)}.`,
+    fieldLine("command", check.command),
+    check.kind !== "checks_failed" && fieldLine("error", check.error),
     ...renderWarnings(check.warnings),
   ]);
 }
 
 export function renderCleanupResult({ branch, branch_deleted, commit, scratch_removed }: CleanupResult): string {
   const ref = branch_deleted
-    ? `Deleted ${branch}${commit ? ` (was ${shortCommitId(commit)})` : ""}`
+    ? `Deleted ${branch}${commit ? ` (was ${shortSha(commit)})` : ""}`
     : `There is no branch ${branch}`;
   return `${ref}${scratch_removed ? "; its scratch files are removed" : ""}.`;
 }
@@ -162,9 +183,9 @@ export function renderModelProbe(probe: ModelProbe): string {
   const { context_window: window, window_source: source } = probe;
   return joinLines([
     probe.error ?? `${probe.model} ${probe.calls_tools ? "can" : "did not"} call a tool.`,
-    labelledLine("finding", probe.finding),
+    fieldLine("finding", probe.finding),
     !probe.error &&
-      labelledLine("window", window ? `${formatCount(window)} tokens, according to the ${source}` : "unknown"),
+      fieldLine("window", window ? `${formatCount(window)} tokens, according to the ${source}` : "unknown"),
     quoteUntrusted("Details", probe.untrusted?.error_detail),
   ]);
 }

@@ -1,6 +1,19 @@
 import stringWidth from "string-width";
 import { printable } from "../../util/printable.js";
 
+/** What makes a spreadsheet take a cell for a formula. */
+const FORMULA = /^([\t\r\n]|\s*[=+\-@])/;
+
+function csvCell(value: unknown): string {
+  if (typeof value === "number") return String(value);
+  const text = String(value ?? "");
+  const safe = escapeCell(FORMULA.test(text) ? `'${text}` : text);
+  // Some spreadsheets split at a semicolon too.
+  return /[",;]/.test(safe) ? `"${safe.replaceAll('"', '""')}"` : safe;
+}
+
+export const formatCsvRow = (values: unknown[]): string => values.map(csvCell).join(",");
+
 /** Keeps a cell on one line, with nothing in it that a terminal would act on. */
 export const escapeCell = (text: string): string => printable(text).replaceAll("\n", "\\n").replaceAll("\t", "\\t");
 

@@ -2,12 +2,12 @@ import { dirname } from "node:path";
 import type { ServiceName } from "../../config/data-dir-layout.js";
 import type { Environment } from "../../config/locate.js";
 import { isRemoteModel } from "../../config/models.js";
-import { loginSources } from "../../config/registries.js";
 import type { Config } from "../../config/schema.js";
+import { loginSources } from "../../config/setup.js";
 import { AgentboxError } from "../../contract/errors.js";
 
 /** Where a system service keeps things, under systemd and Compose alike. */
-export interface InstallationPaths {
+export interface InstallPaths {
   configFile: string;
   dataDir: string;
   /** Holds `gateway.env` and key files. Only the gateway sees it. */
@@ -28,7 +28,7 @@ export function throwInvalidConfig(sentence: string): never {
 }
 
 /** Unit files, tmpfiles.d and .env each have quoting rules of their own, and some settings have none. */
-export function assertPathNeedsNoQuoting(what: string, path: string): void {
+export function assertSimplePath(what: string, path: string): void {
   if (/^[\p{L}\p{N}_./@+-]+$/u.test(path)) return;
   throwInvalidConfig(`A service cannot have ${what} at ${path}; choose a path of letters, digits and . _ - + @ alone.`);
 }
@@ -84,7 +84,7 @@ function pathsRead(config: Config): Record<ServiceName, (string | undefined)[]> 
 /** Refuses a layout in which a key or the Docker socket would reach a process that must not have it. */
 function assertSecretsIsolated(
   config: Config,
-  { secretsDir, dockerSocket, dataDir, configFile, reads }: InstallationPaths,
+  { secretsDir, dockerSocket, dataDir, configFile, reads }: InstallPaths,
 ): void {
   for (const [name, model] of Object.entries(config.models)) {
     if (!isRemoteModel(model) || !model.api_key_file || isInsideFolder(secretsDir, model.api_key_file)) continue;
@@ -112,7 +112,7 @@ function assertSecretsIsolated(
     throwInvalidConfig(`Only the launcher may see ${dockerSocket}, but others need ${holder}; use another folder.`);
 }
 
-export function planInstallation(config: Config, secretsDir: string, env: Environment): InstallationPaths {
+export function planInstallation(config: Config, secretsDir: string, env: Environment): InstallPaths {
   const given = [config.data_dir, dirname(config.file)];
   const beyond = (paths: (string | undefined)[]): string[] =>
     [...new Set(paths)].flatMap((path) => (path && !given.some((folder) => isInsideFolder(folder, path)) ? path : []));
@@ -124,10 +124,10 @@ export function planInstallation(config: Config, secretsDir: string, env: Enviro
     dockerSocket: dockerSocketOf(env),
     reads: { launcher: beyond(launcher), gateway: beyond(gateway), server: beyond(server) },
   };
-  assertPathNeedsNoQuoting("its config", config.file);
-  assertPathNeedsNoQuoting("data_dir", config.data_dir);
-  assertPathNeedsNoQuoting("its secrets", secretsDir);
-  assertPathNeedsNoQuoting("the Docker socket", installation.dockerSocket);
+  assertSimplePath("its config", config.file);
+  assertSimplePath("data_dir", config.data_dir);
+  assertSimplePath("its secrets", secretsDir);
+  assertSimplePath("the Docker socket", installation.dockerSocket);
   assertSecretsIsolated(config, installation);
   return installation;
 }

@@ -1,12 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { PACKAGE_ROOT } from "../../util/version.js";
-import {
-  assertPathNeedsNoQuoting,
-  type FileTextByPath,
-  type InstallationPaths,
-  isInsideFolder,
-} from "./installation.js";
+import { assertSimplePath, type FileTextByPath, type InstallPaths, isInsideFolder } from "./installation.js";
 
 export interface ProgramPaths {
   node: string;
@@ -22,12 +17,12 @@ const TEMPORARY = ["/tmp", "/var/tmp"];
 
 /** The units with their account and folders, from the templates in deploy/systemd. */
 export function renderSystemdFiles(
-  installation: InstallationPaths,
+  installation: InstallPaths,
   { node, packageDir }: ProgramPaths,
   dockerGroup: string,
 ): FileTextByPath {
-  assertPathNeedsNoQuoting("Node.js", node);
-  assertPathNeedsNoQuoting("agentbox itself", packageDir);
+  assertSimplePath("Node.js", node);
+  assertSimplePath("agentbox itself", packageDir);
   const values: Record<string, string> = {
     NODE: node,
     PACKAGE: packageDir,
@@ -56,7 +51,7 @@ export function renderSystemdFiles(
 
 /** The paths that a process needs and its unit hides from it, with ProtectHome or PrivateTmp. */
 export function pathsHiddenByUnits(
-  { configFile, dataDir, secretsDir, reads }: InstallationPaths,
+  { configFile, dataDir, secretsDir, reads }: InstallPaths,
   programs: ProgramPaths,
 ): string[] {
   const under = (folders: string[], paths: string[]): string[] =>

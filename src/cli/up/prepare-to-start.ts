@@ -2,7 +2,7 @@ import { dataDirLayout } from "../../config/data-dir-layout.js";
 import { loadConfig } from "../../config/load.js";
 import { gatewaySecretVariables } from "../../config/lookup.js";
 import { secretVariables } from "../../config/models.js";
-import { loginSources } from "../../config/registries.js";
+import { loginSources } from "../../config/setup.js";
 import { buildImages } from "../../launcher/executors/docker/images/build-images.js";
 import { prepareFolders } from "../../service/service.js";
 import { printToStderr } from "../output.js";

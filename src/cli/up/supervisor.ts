@@ -6,10 +6,9 @@ import { messageOf } from "../../util/errors.js";
 import { PACKAGE_ROOT } from "../../util/version.js";
 import { printToStderr } from "../output.js";
 import { onHangup, onInterrupt } from "../signals.js";
-import { type ChildHandle, startChildProcess } from "./child-process.js";
+import { type ChildHandle, filterEnvForProcess, startChildProcess } from "./child-process.js";
 import { alreadyRunningError, type DaemonPids, removePidFile, supervisorLockPath, writePidFile } from "./pid-file.js";
 import type { SupervisorSettings } from "./prepare-to-start.js";
-import { filterEnvForProcess } from "./process-env.js";
 
 /** The server is last, so that an answer on api.sock means that all three are ready. */
 const START_ORDER = ["gateway", "launcher", "server"] as const;
@@ -91,10 +90,7 @@ export class Supervisor {
     }
   }
 
-  /**
-   * The server is last, so that it offers no model which the others lack. SIGHUP would kill a child that is not ready
-   * yet.
-   */
+  /** The server is last, so that it offers no model that the others lack. SIGHUP would kill a child still loading. */
   async #reload(): Promise<void> {
     for (const name of START_ORDER) {
       const child = this.#children.get(name);

@@ -5,30 +5,8 @@ import { logApi } from "./log-api.js";
 import { maintenanceApi } from "./maintenance-api.js";
 import { onboardApi } from "./onboard-api.js";
 import type { RequestOf, ResponseOf } from "./operation.js";
-import {
-  checkRequestSchema,
-  cleanupRequestSchema,
-  continueRequestSchema,
-  delegateRequestSchema,
-  emptyRequestSchema,
-  listRequestSchema,
-  modelRequestSchema,
-  outputRequestSchema,
-  selectorRequestSchema,
-  startRequestSchema,
-  waitRequestSchema,
-} from "./requests.js";
-import {
-  checkResultSchema,
-  cleanupResultSchema,
-  delegationListSchema,
-  dispatchOptionsSchema,
-  modelListSchema,
-  modelProbeSchema,
-  modelStatusSchema,
-  outputPageSchema,
-  resultSchema,
-} from "./results.js";
+import * as requests from "./requests.js";
+import * as results from "./results.js";
 
 /** The socket API. Each name can also be an MCP tool, and each summary that tool's description. */
 export const publicApi = {
@@ -37,8 +15,8 @@ export const publicApi = {
       "Hand a coding task to an agent in a sandbox with no network, and get a git branch back. It starts from the " +
       "repository's last commit and never touches your checkout. If the state is still running when the wait " +
       "ends, call dispatch_wait. Review the diff and call run_checks before you merge.",
-    request: delegateRequestSchema,
-    response: resultSchema,
+    request: requests.delegateRequestSchema,
+    response: results.resultSchema,
   },
   delegate_batch: {
     summary:
@@ -50,74 +28,74 @@ export const publicApi = {
   },
   run_checks: {
     summary: "Run a test command on a branch or commit in a clean sandbox with no network and no model.",
-    request: checkRequestSchema,
-    response: checkResultSchema,
+    request: requests.checkRequestSchema,
+    response: results.checkResultSchema,
   },
   cleanup_delegation: {
     summary: "Delete a task's branch and its scratch files. An unmerged branch needs force.",
-    request: cleanupRequestSchema,
-    response: cleanupResultSchema,
+    request: requests.cleanupRequestSchema,
+    response: results.cleanupResultSchema,
   },
   list_models: {
     summary: "List the models that an agent can run on, with their slots, queues and budgets.",
-    request: emptyRequestSchema,
-    response: modelListSchema,
+    request: requests.emptyRequestSchema,
+    response: results.modelListSchema,
   },
   load_model: {
     summary:
       "Load a local model now, so that tasks need not wait for it. It waits for the GPU as a task would, and may take minutes.",
-    request: modelRequestSchema,
-    response: modelStatusSchema,
+    request: requests.modelRequestSchema,
+    response: results.modelStatusSchema,
   },
   unload_model: {
     summary: "Unload a local model. Refused while a task uses it or waits for it.",
-    request: modelRequestSchema,
-    response: modelStatusSchema,
+    request: requests.modelRequestSchema,
+    response: results.modelStatusSchema,
   },
   probe_model: {
     summary: "Find out whether a model can call a tool, and what its context window is. A local one is loaded first.",
-    request: modelRequestSchema,
-    response: modelProbeSchema,
+    request: requests.modelRequestSchema,
+    response: results.modelProbeSchema,
   },
   dispatch_options: {
     summary: "List the agents: whether each is available, and its models and reasoning efforts.",
-    request: emptyRequestSchema,
-    response: dispatchOptionsSchema,
+    request: requests.emptyRequestSchema,
+    response: results.dispatchOptionsSchema,
   },
   dispatch_start: {
     summary: "Start a coding task in a sandbox and return its handle at once. The work arrives as a git branch.",
-    request: startRequestSchema,
-    response: resultSchema,
+    request: requests.startRequestSchema,
+    response: results.resultSchema,
   },
   dispatch_wait: {
     summary: "Wait for a task and return its result. condition_met false means it is still running: call again.",
-    request: waitRequestSchema,
-    response: resultSchema,
+    request: requests.waitRequestSchema,
+    response: results.resultSchema,
   },
   dispatch_continue: {
     summary: "Send a follow-up to a task that has ended. The agent resumes its conversation on the branch's tip.",
-    request: continueRequestSchema,
-    response: resultSchema,
+    request: requests.continueRequestSchema,
+    response: results.resultSchema,
   },
   dispatch_cancel: {
     summary: "Stop a task. The files written so far still arrive on its branch.",
-    request: selectorRequestSchema,
-    response: resultSchema,
+    request: requests.selectorRequestSchema,
+    response: results.resultSchema,
   },
   dispatch_inspect: {
     summary: "Get a task's state, usage and result now, without waiting.",
-    request: selectorRequestSchema,
-    response: resultSchema,
+    request: requests.selectorRequestSchema,
+    response: results.resultSchema,
   },
   dispatch_output: {
     summary: "Read a page of a task's answer, events, diff, stderr or check output, in any state. It is untrusted.",
-    request: outputRequestSchema,
-    response: outputPageSchema,
+    request: requests.outputRequestSchema,
+    response: results.outputPageSchema,
   },
   list_delegations: {
     summary: "List your tasks, newest first, to find a handle again.",
-    request: listRequestSchema,
-    response: delegationListSchema,
+    request: requests.listRequestSchema,
+    response: results.delegationListSchema,
   },
   ...liveApi,
   ...maintenanceApi,

@@ -6,8 +6,8 @@ export const NO_VALUE = "–";
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
 export const formatCount = (value: number): string => value.toLocaleString("en");
-export const formatCompactCount = (value: number): string => COMPACT.format(value);
-export const formatCountWithNoun = (value: number, noun: string): string =>
+export const formatCompact = (value: number): string => COMPACT.format(value);
+export const pluralize = (value: number, noun: string): string =>
   `${formatCount(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const formatPercent = (share?: number): string => (share === undefined ? NO_VALUE : `${wholePercent(share)}%`);
 export const codeToWords = (code: string): string => code.replaceAll("_", " ");

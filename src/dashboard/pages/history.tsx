@@ -5,18 +5,17 @@ import type { Request } from "../../contract/public/api.js";
 import type { LogLine, LogPage } from "../../contract/public/log-api.js";
 import { FilterSelect } from "../components/filter-select.js";
 import { Badge, ModelAndAgent, RepoName, StateBadge, TaskLink } from "../components/labels.js";
-import { Note, Page, WhenLoaded } from "../components/layout.js";
-import { Table } from "../components/table.js";
+import { Note, Page, Table, WhenLoaded } from "../components/layout.js";
 import type { DashboardApi } from "../data/api.js";
 import {
   codeToWords,
   escapeInvisible,
-  formatCompactCount,
-  formatCountWithNoun,
+  formatCompact,
   formatDateTime,
   formatDuration,
   formatUsd,
   NO_VALUE,
+  pluralize,
 } from "../data/format.js";
 import { bucketStartTimes, PERIODS, type Period, validChoice } from "../data/periods.js";
 import { linkTo, type UrlQuery } from "../data/route.js";
@@ -81,7 +80,7 @@ function Outcome({ line }: { line: LogLine }): VNode {
   return (
     <span class="badges">
       <StateBadge {...line} />
-      {flags ? <Badge tone="warn" text={formatCountWithNoun(flags, "flag")} /> : null}
+      {flags ? <Badge tone="warn" text={pluralize(flags, "flag")} /> : null}
     </span>
   );
 }
@@ -108,14 +107,14 @@ function Lines({ request }: { request: Request<"read_log"> }): VNode {
               {
                 title: "Tokens",
                 kind: "number",
-                cell: ({ usage }) => (usage ? formatCompactCount(usage.total_tokens) : NO_VALUE),
+                cell: ({ usage }) => (usage ? formatCompact(usage.total_tokens) : NO_VALUE),
               },
               { title: "Cost", kind: "number", cell: ({ usage }) => formatUsd(usage?.cost_usd) },
               { title: "Took", kind: "number", cell: ({ timings }) => formatDuration(timings?.wall_seconds) },
               { title: "Ended", kind: "number", cell: ({ ts }) => formatDateTime(ts) },
             ]}
           />
-          {damaged > 0 && <Note>Skipped {formatCountWithNoun(damaged, "damaged line")} of the log.</Note>}
+          {damaged > 0 && <Note>Skipped {pluralize(damaged, "damaged line")} of the log.</Note>}
           {more && (
             <button type="button" class="more" onClick={(): void => setWanted(lines.length + PAGE_LINES)}>
               Show older tasks

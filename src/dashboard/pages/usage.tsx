@@ -2,18 +2,17 @@ import type { VNode } from "preact";
 import type { GroupStats, LogStats } from "../../contract/public/log-api.js";
 import { BarPlot, type PlotSeries } from "../components/bar-plot.js";
 import { FilterSelect } from "../components/filter-select.js";
-import { Card, Note, Page, StatTiles, WhenLoaded } from "../components/layout.js";
-import { Table } from "../components/table.js";
+import { Card, Note, Page, StatTiles, Table, WhenLoaded } from "../components/layout.js";
 import {
   baseName,
   escapeInvisible,
-  formatCompactCount,
+  formatCompact,
   formatCount,
-  formatCountWithNoun,
   formatDuration,
   formatPercent,
   formatUsd,
   NO_VALUE,
+  pluralize,
 } from "../data/format.js";
 import {
   bucketStartTimes,
@@ -48,18 +47,14 @@ function Overview({ total, buckets }: { total: GroupStats; buckets: TimeBucket[]
     <>
       <StatTiles
         tiles={[
-          ["Tasks", formatCount(total.tasks), formatCountWithNoun(total.runs, "run")],
+          ["Tasks", formatCount(total.tasks), pluralize(total.runs, "run")],
           ["Pass rate", formatPercent(total.pass_rate), `${formatCount(total.failed)} failed`],
           [
             "Cost",
             formatUsd(usage.cost_usd),
             perBranch === undefined ? undefined : `${formatUsd(perBranch)} a passing branch`,
           ],
-          [
-            "Tokens",
-            formatCompactCount(usage.total_tokens),
-            `${formatPercent(total.cache_hit_rate ?? 0)} of input cached`,
-          ],
+          ["Tokens", formatCompact(usage.total_tokens), `${formatPercent(total.cache_hit_rate ?? 0)} of input cached`],
         ]}
       />
       <div class="plots">
@@ -72,7 +67,7 @@ function Overview({ total, buckets }: { total: GroupStats; buckets: TimeBucket[]
           </Card>
         )}
         <Card title="Tokens">
-          <BarPlot title="Tokens" buckets={buckets} series={TOKENS} format={formatCompactCount} whole />
+          <BarPlot title="Tokens" buckets={buckets} series={TOKENS} format={formatCompact} whole />
         </Card>
       </div>
     </>
@@ -121,7 +116,7 @@ function Breakdown({ stats: { by, groups, damaged }, period }: { stats: LogStats
           { title: "Median run", kind: "number", cell: ({ run_seconds }) => medianWithP95(run_seconds) },
         ]}
       />
-      {damaged > 0 && <Note>Skipped {formatCountWithNoun(damaged, "damaged line")} of the log.</Note>}
+      {damaged > 0 && <Note>Skipped {pluralize(damaged, "damaged line")} of the log.</Note>}
     </>
   );
 }

@@ -4,7 +4,7 @@ import { useState } from "preact/hooks";
 import type { Result } from "../../contract/public/results.js";
 import { Badge } from "../components/labels.js";
 import { Card, Note, WhenLoaded } from "../components/layout.js";
-import { escapeInvisible, formatCount, formatCountWithNoun } from "../data/format.js";
+import { escapeInvisible, formatCount, pluralize } from "../data/format.js";
 import { useLoadedData } from "../data/use-loaded-data.js";
 import { displayFileName, type ParsedPatch, readPatch } from "./read-patch.js";
 
@@ -52,7 +52,7 @@ function Lines({ file }: { file: parseDiff.File }): VNode {
       <table class="diff">
         <tbody>{rows.slice(0, MAX_LINES).map(row)}</tbody>
       </table>
-      {rows.length > MAX_LINES && <Note>{formatCountWithNoun(rows.length - MAX_LINES, "more line")} left out.</Note>}
+      {rows.length > MAX_LINES && <Note>{pluralize(rows.length - MAX_LINES, "more line")} left out.</Note>}
     </>
   );
 }
@@ -104,7 +104,7 @@ export function DiffCard({ result }: { result: Result }): VNode {
   }
   const aside = (
     <span class="muted">
-      {formatCountWithNoun(changes.files, "file")} <Counts added={changes.insertions} deleted={changes.deletions} />
+      {pluralize(changes.files, "file")} <Counts added={changes.insertions} deleted={changes.deletions} />
     </span>
   );
   return (

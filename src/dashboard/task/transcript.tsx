@@ -3,7 +3,7 @@ import { useState } from "preact/hooks";
 import type { Step, StepPage } from "../../contract/public/explain-api.js";
 import { Card, Note, OutputBox, WhenLoaded } from "../components/layout.js";
 import type { DashboardApi } from "../data/api.js";
-import { cleanTerminalOutput, escapeInvisible, formatCountWithNoun } from "../data/format.js";
+import { cleanTerminalOutput, escapeInvisible, pluralize } from "../data/format.js";
 import { LIVE_REFRESH_MS, useLoadedData } from "../data/use-loaded-data.js";
 
 const STEPS_AT_ONCE = 200;
@@ -35,7 +35,7 @@ function Body({ step: { type, text, failed } }: { step: Step }): VNode {
     return <OutputBox text={text.trim() ? text : "(nothing)"} atEnd={type === "output"} />;
   return (
     <details>
-      <summary>{formatCountWithNoun(lines.length, "line")}</summary>
+      <summary>{pluralize(lines.length, "line")}</summary>
       <OutputBox text={text} />
     </details>
   );

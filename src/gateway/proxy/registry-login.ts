@@ -1,4 +1,4 @@
-import { type RegistryConfig, registrySecretSource } from "../../config/registries.js";
+import { type RegistryConfig, registrySecretSource } from "../../config/setup.js";
 import { readTextFile } from "../../config/text-file.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { MIN_SECRET_LENGTH } from "../upstreams/secret-matcher.js";

@@ -1,4 +1,4 @@
-import type { RegistryConfig } from "../../config/registries.js";
+import type { RegistryConfig } from "../../config/setup.js";
 import { type ProxyDestination, urlDestination } from "./destination.js";
 
 export type NamedRegistry = [name: string, registry: RegistryConfig];

@@ -1,7 +1,7 @@
 import { lstat, realpath, stat } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import type { User } from "../../config/lookup.js";
-import { reposRootSchema } from "../../config/repos-roots.js";
+import { reposRootSchema } from "../../config/users-and-roots.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { OWNER } from "../../contract/names.js";
 import {

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { displayNameToModelSlug } from "../../../dist/config/model-slugs.js";
+import { displayNameToModelSlug } from "../../../dist/config/models.js";
 import { assertValidJsonSchema, validateAnswerJson } from "../../../dist/server/json-schema/validator.js";
 import { truncateUntrustedOutput } from "../../../dist/server/results/truncate.js";
 import { normaliseSkill } from "../../../dist/server/tasks/skills.js";

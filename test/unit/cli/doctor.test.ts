@@ -3,9 +3,13 @@ import { chmodSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { checkConfiguredUser, checkSandboxUid } from "../../../src/cli/doctor/check-accounts.js";
-import { diagnoseDaemon } from "../../../src/cli/doctor/check-daemon.js";
-import { checkFolderPermissions, checkFreeDiskSpace } from "../../../src/cli/doctor/check-folders.js";
+import {
+  checkConfiguredUser,
+  checkFolderPermissions,
+  checkFreeDiskSpace,
+  checkSandboxUid,
+  diagnoseDaemon,
+} from "../../../src/cli/doctor/host-checks.js";
 import { parseConfig } from "../../../src/config/load.js";
 import { testFolder } from "../../support/api-double.js";
 import { runCli } from "../../support/spawn-cli.js";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { filterEnvForProcess } from "../../../src/cli/up/process-env.js";
+import { filterEnvForProcess } from "../../../src/cli/up/child-process.js";
 
 test("a provider key reaches the gateway alone, even one whose name is on the allow-list", () => {
   const common = { PATH: "/bin", DOCKER_HOST: "unix:///x", AGENTBOX_DATA: "/d" };

@@ -1,9 +1,8 @@
 import { Command } from "commander";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { defineBatchCommand } from "../../../src/cli/commands/batch.js";
-import { listRequestFields, listSchemaFields } from "../../../src/cli/operations/request-fields.js";
-import { addRequestFlags } from "../../../src/cli/operations/request-flags.js";
+import defineBatchCommand from "../../../src/cli/commands/batch.js";
+import { addRequestFlags, listRequestFields, listSchemaFields } from "../../../src/cli/operations/request-flags.js";
 import { delegateRequestSchema } from "../../../src/contract/public/requests.js";
 
 function parse(fields, line) {

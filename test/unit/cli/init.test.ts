@@ -1,8 +1,7 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { renderInitialConfig } from "../../../src/cli/init/config-template.js";
-import { detectHostDefaults } from "../../../src/cli/init/host-defaults.js";
+import { detectHostDefaults, renderInitialConfig } from "../../../src/cli/init/initial-config.js";
 import { loadConfig, parseConfig } from "../../../src/config/load.js";
 import { testFolder } from "../../support/api-double.js";
 import { CALLER, runInit } from "../../support/init-cli.js";

@@ -2,13 +2,13 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { buildRequestFromFlags } from "../../../src/cli/operations/build-request.js";
-import { findApiToken } from "../../../src/client/find-token.js";
+import { buildRequestFromFlags } from "../../../src/cli/operations/request-flags.js";
+import { findApiToken } from "../../../src/client/find-endpoint.js";
 import { readTextInput } from "../../../src/client/read-text.js";
 import { loadConfig, parseConfig } from "../../../src/config/load.js";
 import { readApiKey } from "../../../src/gateway/upstreams/credentials.js";
 import { createScriptReader } from "../../../src/gateway/upstreams/scripted-model.js";
-import { inlinePromptFile } from "../../../src/mcp/prompt-file.js";
+import { inlinePromptFile } from "../../../src/mcp/tools.js";
 import { testFolder } from "../../support/api-double.js";
 import { SAVED_AS } from "../../support/saved-as.js";
 

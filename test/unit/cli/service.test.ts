@@ -2,9 +2,12 @@ import { existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { parse, stringify } from "yaml";
-import { findServiceAccount } from "../../../src/cli/service-install/account.js";
-import { renderComposeFiles } from "../../../src/cli/service-install/compose.js";
-import { assertPathsMountable, createComposeFolders } from "../../../src/cli/service-install/compose-folders.js";
+import {
+  assertPathsMountable,
+  createComposeFolders,
+  findServiceAccount,
+  renderComposeFiles,
+} from "../../../src/cli/service-install/compose.js";
 import { assertConfigFitsService, planInstallation } from "../../../src/cli/service-install/installation.js";
 import { pathsHiddenByUnits, renderSystemdFiles } from "../../../src/cli/service-install/systemd.js";
 import { loadConfig, parseConfig } from "../../../src/config/load.js";

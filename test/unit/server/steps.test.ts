@@ -3,7 +3,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { findBuiltInAgent } from "../../../src/agents/index.js";
-import { renderAgentStep } from "../../../src/cli/render/agent-steps.js";
+import { renderAgentStep } from "../../../src/cli/render/explanation.js";
 import { FAILURE_KINDS } from "../../../src/contract/errors.js";
 import { explainApi } from "../../../src/contract/public/explain-api.js";
 import { explainOutcome } from "../../../src/server/results/cause-and-advice.js";

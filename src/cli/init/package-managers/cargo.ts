@@ -1,14 +1,14 @@
 import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { readFileOrEmpty } from "../../../util/files.js";
 import { type JsonObject, objectOf, parseJson, stringOf } from "../../../util/json.js";
 import {
   type DetectedSettings,
   type DetectionContext,
-  firstNonEmptyString,
+  firstString,
   nonEmptyStrings,
-  readFileOrEmpty,
   readTomlOrEmpty,
-} from "./detection-helpers.js";
+} from "./shared.js";
 
 const MANIFEST = '[package]\nname = "probe"\nversion = "0.0.0"\n[lib]\npath = "lib.rs"\n[dependencies]\nabsent = "1"\n';
 const MAX_REPLACEMENTS = 8;
@@ -21,7 +21,7 @@ async function askDefaultIndex({ scratch, run }: DetectionContext): Promise<stri
   const env = { CARGO_HOME: folder, CARGO_LOG: "cargo::sources::registry=debug", RUSTUP_AUTO_INSTALL: "0" };
   const argv = ["cargo", "generate-lockfile", "--offline", "--manifest-path", join(folder, "Cargo.toml")];
   const host = /registry\/index\/([\w.-]+)-[0-9a-f]{16}\//.exec((await run(argv, env)).stderr)?.[1];
-  return firstNonEmptyString(host && `https://${host}/`);
+  return firstString(host && `https://${host}/`);
 }
 
 /** The index that stands in for crates-io, at the end of its chain of `replace-with`. */
@@ -39,8 +39,8 @@ async function downloadHostOf({ request }: DetectionContext, cargoHome: string, 
   const copies = (existsSync(folder) ? readdirSync(folder) : [])
     .filter((name) => name.replace(/-[0-9a-f]{16}$/, "") === new URL(index).hostname)
     .map((name) => readFileOrEmpty(join(folder, name, "config.json")));
-  const [text = ""] = firstNonEmptyString((await request("GET", index, "config.json"))?.body, copies);
-  return firstNonEmptyString(/^https?:\/\/[^/]+/.exec(stringOf(objectOf(parseJson(text)).dl))?.[0]);
+  const [text = ""] = firstString((await request("GET", index, "config.json"))?.body, copies);
+  return firstString(/^https?:\/\/[^/]+/.exec(stringOf(objectOf(parseJson(text)).dl))?.[0]);
 }
 
 export async function detectCargoRegistries(context: DetectionContext): Promise<DetectedSettings> {

@@ -2,10 +2,10 @@ import { type JsonObject, objectOf, parseJson } from "../../../util/json.js";
 import {
   type DetectedSettings,
   type DetectionContext,
-  firstNonEmptyString,
+  firstString,
   nonEmptyStrings,
   stripTrailingSlash,
-} from "./detection-helpers.js";
+} from "./shared.js";
 
 const CHANNEL = "conda-forge";
 const IN_CHANNEL = new RegExp(`^(https?://.+)/${CHANNEL}(/[\\w-]*)?$`);
@@ -23,7 +23,7 @@ export async function detectCondaRegistries({ run }: DetectionContext): Promise<
     if (used.length === 0) continue;
     // Mamba's `info` gives the public address even when its settings name a mirror.
     const set = await ask(["config", "list"]);
-    const alias = firstNonEmptyString(
+    const alias = firstString(
       aliasesIn(objectOf(set.mirrored_channels)[CHANNEL], set.channels),
       objectOf(set.custom_channels)[CHANNEL],
       set.channel_alias,

@@ -1,10 +1,5 @@
 import { objectOf, parseJson, stringOf } from "../../../util/json.js";
-import {
-  type DetectedSettings,
-  type DetectionContext,
-  firstNonEmptyString,
-  nonEmptyStrings,
-} from "./detection-helpers.js";
+import { type DetectedSettings, type DetectionContext, firstString, nonEmptyStrings } from "./shared.js";
 
 /** A proxy may send the client to a storage host for a large module, such as this one. */
 const LARGE_MODULE = "golang.org/toolchain/@v/v0.0.1-go1.22.0.linux-amd64.zip";
@@ -19,8 +14,7 @@ export async function detectGoRegistries({ run, request }: DetectionContext): Pr
   const redirects = await Promise.all(proxies.map((url) => request("HEAD", url, LARGE_MODULE)));
   // GOSUMDB is `off`, or `name[+key] [url]`.
   const [database = "", databaseUrl] = stringOf(go.GOSUMDB).split(/\s+/);
-  const checksums =
-    database && database !== "off" && firstNonEmptyString(databaseUrl, `https://${database.split("+")[0]}`);
+  const checksums = database && database !== "off" && firstString(databaseUrl, `https://${database.split("+")[0]}`);
   return {
     addresses: { GOPROXY: entries },
     // `go env` gives GOPRIVATE as the value of the last two.

@@ -1,17 +1,17 @@
 import { join } from "node:path";
+import { readFileOrEmpty } from "../../../util/files.js";
 import { type JsonObject, objectOf, parseJson, stringOf } from "../../../util/json.js";
 import {
   type DetectedSettings,
   type DetectionContext,
-  firstNonEmptyString,
+  firstString,
   nonEmptyStrings,
   type RegistryLogin,
-  readFileOrEmpty,
   readTomlOrEmpty,
   readYamlOrEmpty,
   stripTrailingSlash,
-  withoutDefaultUrl,
-} from "./detection-helpers.js";
+  withoutDefault,
+} from "./shared.js";
 
 /** One tool's registries. */
 interface Registries {
@@ -31,7 +31,7 @@ function fromNpmSettings(settings: JsonObject): Registries {
     /^@.+:registry$/.test(key) ? [[key.replace(/:registry$/, ""), stringOf(url)]] : [],
   );
   return {
-    main: firstNonEmptyString(settings.registry),
+    main: firstString(settings.registry),
     scopes,
     logins: [],
     caBundles: nonEmptyStrings(settings.cafile),
@@ -50,7 +50,7 @@ function loginsInNpmrc(file: string): RegistryLogin[] {
 
 function readModernYarn({ env, home }: DetectionContext): Registries {
   const file = readYamlOrEmpty(join(home, ".yarnrc.yml"));
-  const main = firstNonEmptyString(env.YARN_NPM_REGISTRY_SERVER, file.npmRegistryServer);
+  const main = firstString(env.YARN_NPM_REGISTRY_SERVER, file.npmRegistryServer);
   const scopes = Object.entries(objectOf(file.npmScopes)).map(([name, entry]) => ({ name, ...objectOf(entry) }));
   const entries: [unknown, JsonObject][] = [
     [main[0], file],
@@ -78,10 +78,10 @@ function readModernYarn({ env, home }: DetectionContext): Registries {
 function readBun({ env, home, configHome }: DetectionContext): Registries {
   const file = { ...readTomlOrEmpty(join(home, ".bunfig.toml")), ...readTomlOrEmpty(join(configHome, ".bunfig.toml")) };
   const install = objectOf(file.install);
-  const urlOf = (entry: unknown): string => firstNonEmptyString(entry, objectOf(entry).url).join("");
+  const urlOf = (entry: unknown): string => firstString(entry, objectOf(entry).url).join("");
   const scopes = Object.entries(objectOf(install.scopes));
   return {
-    main: firstNonEmptyString(env.BUN_CONFIG_REGISTRY, urlOf(install.registry)),
+    main: firstString(env.BUN_CONFIG_REGISTRY, urlOf(install.registry)),
     scopes: scopes.map(([name, entry]) => [scopeName(name), urlOf(entry)]),
     logins: [install.registry, ...scopes.map(([, entry]) => entry)]
       .map(objectOf)
@@ -107,7 +107,7 @@ async function askNpmDefault({ env, scratch, run }: DetectionContext): Promise<s
 async function askCorepack({ scratch, run }: DetectionContext): Promise<string[]> {
   const env = { COREPACK_HOME: join(scratch, "corepack"), COREPACK_NPM_REGISTRY: undefined };
   const { stdout, stderr } = await run(["corepack", "yarn@1.22.22", "--version"], env);
-  return firstNonEmptyString(/can't reach (https:\/\/[^/\s]+)/.exec(stdout + stderr)?.[1]);
+  return firstString(/can't reach (https:\/\/[^/\s]+)/.exec(stdout + stderr)?.[1]);
 }
 
 /** Classic Yarn prints its own settings first, and then npm's. */
@@ -130,7 +130,7 @@ function withRoles(tools: Registries[], standard: string | undefined): RegistryL
     const under = addresses.filter((url) => bare(url).startsWith(bare(login.url)));
     return (under.length > 0 ? under : [login.url]).map((url) => {
       const names = [...new Set(scopes.filter(([, at]) => bare(at) === bare(url)).map(([name]) => name))];
-      const isMain = withoutDefaultUrl(mains, standard).includes(url);
+      const isMain = withoutDefault(mains, standard).includes(url);
       return { ...login, url, npm: isMain ? "default" : names.length > 0 ? names : undefined };
     });
   });
@@ -147,30 +147,25 @@ export async function detectNodeRegistries(context: DetectionContext): Promise<D
     askNpmDefault(context),
     askCorepack(context),
   ]);
-  const npmrcs = nonEmptyStrings(
-    firstNonEmptyString(npmSettings.userconfig, join(home, ".npmrc")),
-    npmSettings.globalconfig,
-  );
+  const npmrcs = nonEmptyStrings(firstString(npmSettings.userconfig, join(home, ".npmrc")), npmSettings.globalconfig);
   const npm = { ...fromNpmSettings(npmSettings), logins: npmrcs.flatMap(loginsInNpmrc) };
   const pnpm = { ...fromNpmSettings(pnpmSettings), logins: loginsInNpmrc(join(configHome, "pnpm/rc")) };
   const [yarn, modernYarn, bun] = [fromNpmSettings(yarnSettings), readModernYarn(context), readBun(context)];
   const tools = [npm, pnpm, yarn, modernYarn, bun];
 
-  const mirror = firstNonEmptyString(withoutDefaultUrl([...npm.main, ...pnpm.main, ...bun.main], standard));
-  const ownOfYarn = withoutDefaultUrl(yarn.main, yarnDefault[0]);
+  const mirror = firstString(withoutDefault([...npm.main, ...pnpm.main, ...bun.main], standard));
+  const ownOfYarn = withoutDefault(yarn.main, yarnDefault[0]);
   // Yarn's default host is not npm's, and its lockfiles name it. Where that is not known, Yarn is sent to npm's.
-  const forYarn = mirror.length > 0 || yarnDefault.length === 0 ? firstNonEmptyString(mirror, npm.main) : [];
+  const forYarn = mirror.length > 0 || yarnDefault.length === 0 ? firstString(mirror, npm.main) : [];
   const mains = tools.flatMap(({ main }) => main);
   return {
     addresses: {
       npm_config_registry: mirror,
-      YARN_REGISTRY: firstNonEmptyString(ownOfYarn, forYarn),
-      YARN_NPM_REGISTRY_SERVER: firstNonEmptyString(modernYarn.main, ownOfYarn, forYarn),
+      YARN_REGISTRY: firstString(ownOfYarn, forYarn),
+      YARN_NPM_REGISTRY_SERVER: firstString(modernYarn.main, ownOfYarn, forYarn),
     },
     otherAddresses: nonEmptyStrings(
-      mirror.length > 0
-        ? withoutDefaultUrl(withoutDefaultUrl(mains, standard), yarnDefault[0])
-        : [...mains, ...yarnDefault],
+      mirror.length > 0 ? withoutDefault(withoutDefault(mains, standard), yarnDefault[0]) : [...mains, ...yarnDefault],
       // pnpm has this scope built in, whatever the host uses.
       tools.flatMap(({ scopes }) => scopes.flatMap(([name, url]) => (name === "@jsr" && mirror.length > 0 ? [] : url))),
     ),

@@ -1,15 +1,15 @@
 import { join } from "node:path";
+import { readFileOrEmpty } from "../../../util/files.js";
 import { objectOf, objectsOf, parseJson, stringOf } from "../../../util/json.js";
 import {
   type DetectedSettings,
   type DetectionContext,
-  firstNonEmptyString,
+  firstString,
   nonEmptyStrings,
   type RegistryLogin,
-  readFileOrEmpty,
   readTomlOrEmpty,
-  withoutDefaultUrl,
-} from "./detection-helpers.js";
+  withoutDefault,
+} from "./shared.js";
 
 /** pip's settings, defaults included, which `pip config` leaves out. */
 const ASK_PIP = `
@@ -32,7 +32,7 @@ function readUv({ env, configHome }: DetectionContext): { main: string[]; extra:
   const indexes = files.flatMap((file) => objectsOf(file.index));
   const unnamed = (list: string[]): string[] => list.map((entry) => entry.replace(/^[\w.-]+=/, ""));
   return {
-    main: firstNonEmptyString(
+    main: firstString(
       unnamed(nonEmptyStrings(env.UV_DEFAULT_INDEX, env.UV_INDEX_URL)),
       indexes.find((index) => index.default)?.url,
       ...tables.map((table) => table["index-url"]),
@@ -60,7 +60,7 @@ function poetryLogins({ env, configHome }: DetectionContext): RegistryLogin[] {
 /** An index may keep its files on another host, which its page for any package names. */
 async function filesHostOf({ request }: DetectionContext, index: string): Promise<string[]> {
   const page = await request("GET", index, "pip/");
-  return firstNonEmptyString(
+  return firstString(
     /^https?:\/\/[^/]+/.exec(page?.location ?? "")?.[0],
     /href="(https?:\/\/[^/"]+)[^"]*\.whl/.exec(page?.body ?? "")?.[1],
   );
@@ -72,16 +72,13 @@ export async function detectPythonRegistries(context: DetectionContext): Promise
   const [asked, uvHelp] = await Promise.all([run(["python3", "-c", ASK_PIP]), run(["uv", "pip", "install", "--help"])]);
   const pip = objectOf(parseJson(asked.stdout));
   const uv = readUv(context);
-  const [standard] = firstNonEmptyString(pip.standard, /by\s+default:\s+<(https:[^>]+)>/.exec(uvHelp.stdout)?.[1]);
+  const [standard] = firstString(pip.standard, /by\s+default:\s+<(https:[^>]+)>/.exec(uvHelp.stdout)?.[1]);
   // Set-up may use either tool, whichever of them this host has.
-  const [forPip, forUv] = [
-    firstNonEmptyString(pip.index, uv.main, standard),
-    firstNonEmptyString(uv.main, pip.index, standard),
-  ];
+  const [forPip, forUv] = [firstString(pip.index, uv.main, standard), firstString(uv.main, pip.index, standard)];
   const mains = [...new Set([...forPip, ...forUv])];
   const extras = [...new Set(nonEmptyStrings(pip.extra, uv.extra))];
-  const usesStandard = withoutDefaultUrl(mains, standard).length < mains.length;
-  const toAsk = pip.files ? withoutDefaultUrl(mains, standard) : mains;
+  const usesStandard = withoutDefault(mains, standard).length < mains.length;
+  const toAsk = pip.files ? withoutDefault(mains, standard) : mains;
   const filesHosts = await Promise.all(toAsk.map((index) => filesHostOf(context, index)));
 
   const netrc = [...readFileOrEmpty(env.NETRC || join(home, ".netrc")).matchAll(/\bmachine\s+(\S+)/g)];
@@ -91,9 +88,9 @@ export async function detectPythonRegistries(context: DetectionContext): Promise
     urls.filter(logsIn).map((url) => ({ url, kind: "password", python }));
   return {
     addresses: {
-      PIP_INDEX_URL: withoutDefaultUrl(forPip, standard),
+      PIP_INDEX_URL: withoutDefault(forPip, standard),
       PIP_EXTRA_INDEX_URL: extras,
-      UV_DEFAULT_INDEX: withoutDefaultUrl(forUv, standard),
+      UV_DEFAULT_INDEX: withoutDefault(forUv, standard),
       UV_INDEX: uv.extra,
     },
     otherAddresses: nonEmptyStrings(mains, usesStandard && pip.files, ...filesHosts),

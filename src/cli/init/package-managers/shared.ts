@@ -1,7 +1,7 @@
-import { readFileSync } from "node:fs";
 import { parse as parseToml } from "smol-toml";
 import { parse as parseYaml } from "yaml";
 import type { Environment } from "../../../config/locate.js";
+import { readFileOrEmpty } from "../../../util/files.js";
 import { type JsonObject, objectOf } from "../../../util/json.js";
 
 /** What a detector may use to find a package manager's settings. */
@@ -30,10 +30,7 @@ export interface RegistryLogin {
 
 /** What package managers are set to use. Any address may still hold a login. */
 export interface RegistrySettings {
-  /**
-   * URLs by the variable that passes them to set-up. A tool's default URL is left out, so that a project can override
-   * it.
-   */
+  /** URLs by the variable that passes them to set-up. Defaults are left out, so that a project can override them. */
   addresses: Record<string, string[]>;
   /** Addresses that set-up must reach but needs no variable for: defaults, npm's scopes, download hosts. */
   otherAddresses: string[];
@@ -50,22 +47,13 @@ export type DetectedSettings = Partial<RegistrySettings>;
 export const nonEmptyStrings = (...values: unknown[]): string[] =>
   values.flat().filter((value): value is string => typeof value === "string" && value !== "");
 
-export const firstNonEmptyString = (...values: unknown[]): string[] => nonEmptyStrings(...values).slice(0, 1);
+export const firstString = (...values: unknown[]): string[] => nonEmptyStrings(...values).slice(0, 1);
 
 export const stripTrailingSlash = (url: string): string => url.replace(/\/+$/, "");
 
 /** The addresses that differ from a tool's default. */
-export const withoutDefaultUrl = (addresses: string[], standard: string | undefined): string[] =>
+export const withoutDefault = (addresses: string[], standard: string | undefined): string[] =>
   addresses.filter((address) => stripTrailingSlash(address) !== stripTrailingSlash(standard ?? ""));
-
-/** A settings file's text, or nothing if it cannot be read. */
-export function readFileOrEmpty(path: string): string {
-  try {
-    return readFileSync(path, "utf8");
-  } catch {
-    return "";
-  }
-}
 
 function parsedWith(parse: (text: string) => unknown): (path: string) => JsonObject {
   return (path) => {

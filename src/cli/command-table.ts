@@ -1,7 +1,7 @@
 import type { OperationName } from "../contract/public/api.js";
 import type { CommandDefinition } from "./command-helpers.js";
 
-export const COMMAND_GROUP_SUMMARIES: Record<string, string> = {
+export const GROUP_SUMMARIES: Record<string, string> = {
   dispatch: "Start and follow tasks from a script; prints one JSON object",
   images: "Manage the sandbox images",
   token: "Manage API tokens",
@@ -29,7 +29,7 @@ export const COMMANDS: Record<string, { summary: string; operation?: OperationNa
   "models load": { summary: "Load a local model now, so that tasks need not wait for it", operation: "load_model" },
   "models unload": { summary: "Unload a local model that no task uses", operation: "unload_model" },
   "models probe": {
-    summary: "Test whether a model can call tools, and show its context window",
+    summary: "Test that a model can call tools, and show its context window",
     operation: "probe_model",
   },
   list: { summary: "List your tasks, newest first", operation: "list_delegations" },
@@ -39,7 +39,7 @@ export const COMMANDS: Record<string, { summary: string; operation?: OperationNa
   log: { summary: "Print or follow the log of finished tasks and checks" },
   stats: { summary: "Show totals of outcomes, tokens, cost and times" },
   "dispatch options": {
-    summary: "List the agents, with their models and reasoning efforts",
+    summary: "List the agents and their models and efforts",
     operation: "dispatch_options",
   },
   "dispatch start": { summary: "Start a task and print its handle at once", operation: "dispatch_start" },

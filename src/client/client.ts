@@ -1,6 +1,6 @@
 import { AgentboxError } from "../contract/errors.js";
 import type { OperationName, Request, Response } from "../contract/public/api.js";
-import { type CallOptions, callEndpoint } from "../rpc/call.js";
+import { type CallOptions, callEndpoint } from "../rpc/client.js";
 import { delegateBatch } from "./batch.js";
 import { delegateTask, type WaitContext, waitForTask } from "./delegate-and-wait.js";
 import { type EndpointOptions, findEndpoint } from "./find-endpoint.js";
@@ -36,10 +36,7 @@ const COMPOSED: {
 export function createClient({ reconnectMs = 60_000, ...where }: ClientOptions = {}): Client {
   const call: ApiCaller = async (name, request, options) => {
     if (OPERATION_EFFECTS[name] === "starts" && (where.env ?? process.env).AGENTBOX_RUN) {
-      throw new AgentboxError(
-        "nested_start",
-        "An agent cannot start a task from inside its sandbox; do the work here.",
-      );
+      throw new AgentboxError("nested_start", "An agent cannot start a task inside its sandbox; do the work here.");
     }
     const endpoint = findEndpoint(where);
     const send = ((...args) => callEndpoint(endpoint, ...args)) as ApiCaller;

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { AgentboxError, hasCode } from "../contract/errors.js";
 import type { DelegateRequest, WaitRequest } from "../contract/public/requests.js";
 import type { Progress, Result } from "../contract/public/results.js";
-import type { CallOptions } from "../rpc/call.js";
+import type { CallOptions } from "../rpc/client.js";
 import { retry } from "../util/retry.js";
 import { parseDurationMs } from "../util/units.js";
 import type { ApiCaller } from "./operations.js";

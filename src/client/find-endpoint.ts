@@ -5,7 +5,7 @@ import { dataDirLayout } from "../config/data-dir-layout.js";
 import { type Environment, locateConfig, SYSTEM_CONFIG, xdgFolder } from "../config/locate.js";
 import { cannotReadError, decodeTextOrThrow } from "../config/text-file.js";
 import { AgentboxError, hasCode } from "../contract/errors.js";
-import type { Endpoint } from "../rpc/call.js";
+import type { Endpoint } from "../rpc/client.js";
 import { errnoOf, messageOf } from "../util/errors.js";
 import { resolvePath } from "../util/resolve-path.js";
 import { findDataDir, hasConfig } from "./find-data-dir.js";

@@ -27,5 +27,5 @@ export type {
   Warning,
 } from "../contract/public/results.js";
 export type { Usage } from "../contract/public/token-usage.js";
-export type { CallOptions } from "../rpc/call.js";
+export type { CallOptions } from "../rpc/client.js";
 export { type Client, type ClientOptions, createClient } from "./client.js";

@@ -1,5 +1,5 @@
 import type { OperationName, Request, Response } from "../contract/public/api.js";
-import type { CallOptions } from "../rpc/call.js";
+import type { CallOptions } from "../rpc/client.js";
 
 export type ApiCaller = <Name extends OperationName>(
   name: Name,

@@ -1,7 +1,6 @@
 import { AgentboxError } from "../contract/errors.js";
 import { OWNER } from "../contract/names.js";
-import type { DailyCap } from "./model-settings.js";
-import { displayNameToModelSlug, lacksPrice, type ModelConfig, secretVariables } from "./models.js";
+import { type DailyCap, displayNameToModelSlug, lacksPrice, type ModelConfig, secretVariables } from "./models.js";
 import type { Config } from "./schema.js";
 import { loginSources } from "./setup.js";
 

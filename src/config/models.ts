@@ -1,14 +1,141 @@
 import { z } from "zod";
-import { ollamaSettings, vllmSettings } from "./local-models.js";
-import {
-  dailyCapSchema,
-  dropParamsSchema,
-  extraBodySchema,
-  headersSchema,
-  priceSchema,
-  variableNameSchema,
-} from "./model-settings.js";
-import { filePathSchema, positiveIntSchema } from "./value-schemas.js";
+import { devicesSchema } from "../contract/internal/model-server-api.js";
+import { costLimitSchema } from "../contract/public/token-usage.js";
+import { byteSizeSchema, durationMsSchema, filePathSchema, positiveIntSchema } from "./value-schemas.js";
+
+const usdPerMillion = z.number().nonnegative().max(10_000);
+
+/** A cache price that is not given is the highest usual one: no discount on reads, and an hour's lifetime on writes. */
+const priceSchema = z
+  .strictObject({
+    input: usdPerMillion,
+    output: usdPerMillion,
+    cache_read: usdPerMillion.optional(),
+    cache_write: usdPerMillion.optional(),
+  })
+  .transform(({ input, output, cache_read = input, cache_write = 2 * input }) => ({
+    input,
+    output,
+    cache_read,
+    cache_write,
+  }));
+export type Price = z.output<typeof priceSchema>;
+
+export const dailyCapSchema = z.strictObject({
+  tokens: positiveIntSchema.optional(),
+  cost_usd: costLimitSchema.optional(),
+});
+export type DailyCap = z.output<typeof dailyCapSchema>;
+
+const variableNameSchema = z
+  .string()
+  .regex(/^[A-Za-z_]\w*$/, "must be the name of an environment variable, not the key itself");
+
+/** Some servers match keys in any letter case, look-alikes included. */
+function normalizeKey(key: string): string {
+  return key.normalize("NFKC").toLowerCase().replace(/[_-]/g, "");
+}
+
+const MODEL_CHOICE = /^(models?|fallbacks)$/;
+const OUTPUT_LIMIT = /^(max(completion|output|new)?tokens|n(um)?predict|n|bestof|candidatecount)$/;
+const CONVERSATION = /^(messages|input|prompt|system|instructions|tools|stream)$/;
+
+function reservedKeyIn(value: unknown): string | undefined {
+  if (typeof value !== "object" || value === null) return undefined;
+  for (const [key, inner] of Object.entries(value)) {
+    const found =
+      MODEL_CHOICE.test(normalizeKey(key)) || OUTPUT_LIMIT.test(normalizeKey(key)) ? key : reservedKeyIn(inner);
+    if (found) return found;
+  }
+  return undefined;
+}
+
+const RESERVED = "the gateway sets the model, the output limit, the prompt and the streaming itself";
+
+const extraBodySchema = z.record(z.string(), z.json()).superRefine((body, context) => {
+  const isReserved = (key: string): boolean =>
+    CONVERSATION.test(normalizeKey(key)) || normalizeKey(key) === "streamoptions";
+  const key = Object.keys(body).find(isReserved) ?? reservedKeyIn(body);
+  if (key) context.addIssue({ code: "custom", message: `cannot set ${key}: ${RESERVED}` });
+});
+
+const dropParamsSchema = z.array(
+  z
+    .string()
+    .regex(/^\w+(\.\w+)*$/, "must be a field's name, such as temperature or reasoning.summary")
+    .refine(
+      (path) => ![MODEL_CHOICE, OUTPUT_LIMIT, CONVERSATION].some((names) => names.test(normalizeKey(path))),
+      `cannot be dropped: ${RESERVED}`,
+    ),
+);
+
+const TRANSPORT_HEADER =
+  /^(host|connection|keep-alive|upgrade|expect|te|(content|transfer|proxy)-.*|accept-encoding)$/i;
+
+const headerValue = z.union(
+  [z.string().regex(/^[ -~]+$/, "must be one line of ASCII text"), z.strictObject({ env: variableNameSchema })],
+  "must be one line of ASCII text, or { env: NAME }",
+);
+
+const headersSchema = z.record(z.string(), headerValue).superRefine((headers, context) => {
+  for (const name of Object.keys(headers)) {
+    if (/^[\w-]+$/.test(name) && !TRANSPORT_HEADER.test(name)) continue;
+    context.addIssue({ code: "custom", path: [name], message: "is not a header that can be set" });
+  }
+});
+
+const timeouts = { load_timeout: durationMsSchema.prefault("30m"), idle_timeout: durationMsSchema.prefault("30m") };
+
+const scalar = z.union([z.string(), z.number(), z.boolean()], "must be text or a number").transform(String);
+
+/** vLLM takes `_` for `-` in a flag's name. */
+const RESERVED_FLAGS: [RegExp, string][] = [
+  [/^--(uds|host|port|api[-_]key)(=|$)/, "vLLM listens on a socket that only the gateway uses"],
+  [/^--served[-_]model[-_]name(=|$)/, "set served_name instead"],
+  [/^--max[-_]model[-_]len(=|$)/, "set context_window instead"],
+];
+
+const vllmArgument = scalar.superRefine((argument, context) => {
+  const reason = RESERVED_FLAGS.find(([flag]) => flag.test(argument))?.[1];
+  if (reason) context.addIssue({ code: "custom", message: `cannot be ${argument.split("=")[0]}: ${reason}` });
+});
+
+const vllmSettings = {
+  image: z.string().regex(/^\w[\w.:/@-]*$/, "must be an image's name, such as vllm/vllm-openai"),
+  entrypoint: z.array(z.string()).min(1).optional(),
+  args: z.array(vllmArgument).default([]),
+  env: z.record(variableNameSchema, scalar).default({}),
+  /** The model's name in the config, when absent. */
+  served_name: z
+    .string()
+    .regex(/^\w[\w.:/-]*$/, "must be a name without spaces")
+    .optional(),
+  gpus: devicesSchema.optional(),
+  gpu_count: positiveIntSchema.max(64).optional(),
+  /** `env` only names the GPUs in a variable, for an engine whose default runtime is NVIDIA's. */
+  gpu_driver: z.enum(["nvidia", "cdi", "env"]).default("nvidia"),
+  shm_size: byteSizeSchema.prefault("16GiB"),
+  memory: byteSizeSchema.optional(),
+  /** When absent, `bridge` on an engine that has one and `none` on any other. */
+  network: z.enum(["bridge", "host", "none"]).optional(),
+  hub_token_file: filePathSchema.optional(),
+  protocol: z.enum(["chat", "responses", "messages"]).default("chat"),
+  ...timeouts,
+};
+
+/** Ollama sends a model whose name ends like this to its makers' servers. */
+const CLOUD_MODEL = /[:-]cloud$/i;
+
+const ollamaSettings = {
+  ollama_model: z
+    .string()
+    .regex(/^\w[\w.:/-]*$/, "must be a model's name, such as qwen3:8b")
+    .refine((name) => !CLOUD_MODEL.test(name), "is a cloud model, which would take the code off this machine"),
+  context_window: positiveIntSchema.default(32_768),
+  /** Empty for a server that runs on the CPU. */
+  gpus: devicesSchema.prefault([0]),
+  ...timeouts,
+};
 
 const IRREGULAR = new Map([
   ["claude sonnet 4.6 (thinking)", "claude-sonnet-4-6"],

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { SANDBOX_UID, userNameSchema } from "../contract/names.js";
-import { dailyCapSchema } from "./model-settings.js";
+import { dailyCapSchema } from "./models.js";
 import { absolutePathSchema } from "./value-schemas.js";
 
 /** Roots are mounted into git helpers at their own path, where these would hide the helper's own programs. */

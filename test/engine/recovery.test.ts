@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { appendFileSync, existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { callEndpoint } from "../../dist/rpc/call.js";
+import { callEndpoint } from "../../dist/rpc/client.js";
 import { startEngineProxy } from "../support/engine-proxy.js";
 import { lastingLeftovers } from "../support/leftovers.js";
 import { git } from "../support/repos.js";

@@ -7,7 +7,7 @@ import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import Docker from "dockerode";
 import { stringify } from "yaml";
-import { callEndpoint } from "../../dist/rpc/call.js";
+import { callEndpoint } from "../../dist/rpc/client.js";
 import { PACKAGE_ROOT } from "../../dist/util/version.js";
 import { commitFiles, makeRepo } from "./repos.js";
 

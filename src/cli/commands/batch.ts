@@ -7,7 +7,7 @@ import { printable } from "../../util/printable.js";
 import { readBatchFile } from "../batch-file.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
 import { batchExitCode } from "../operations/command-specs.js";
-import { addRequestFlags, buildRequestFromFlags, listRequestFields } from "../operations/request-flags.js";
+import { addRequestFlags, flagsToRequest, listRequestFields } from "../operations/request-flags.js";
 import { createProgressPrinter, printJson, printToStderr } from "../output.js";
 import { formatCount } from "../render/format.js";
 import { renderTable } from "../render/table.js";
@@ -87,13 +87,10 @@ function phasePrinter(): (progress: Progress) => void {
 export default function defineBatchCommand(command: Command): void {
   const fields = listRequestFields("delegate_batch").filter(({ name }) => name !== "tasks");
   const flags = addRequestFlags(command, fields, { overridesFile: true });
-  command.argument(
-    "<file>",
-    "A YAML file of tasks and their shared defaults, or - for stdin. Flags override the defaults",
-  );
+  command.argument("<file>", "A YAML file of tasks, or - for stdin. Flags override the file's defaults");
   command.action(async (path: string) => {
     const { config, json } = readGlobalFlags(command);
-    const { request, locate } = await readBatchFile(path, await buildRequestFromFlags(fields, flags(), {}));
+    const { request, locate } = await readBatchFile(path, await flagsToRequest(fields, flags(), {}));
     const signal = interruptSignal();
     try {
       const result = await createClient({ config }).delegateBatch(request, { signal, onProgress: phasePrinter() });

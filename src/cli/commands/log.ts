@@ -71,8 +71,6 @@ export default function defineLogCommand(command: Command): void {
     .addOption(new Option("--type <type>", "Only lines of this type").choices(LOG_TYPES))
     .option("--handle <handle>", "Only lines about this task")
     .option("-n, --last <count>", "Only the last <count> lines", parseCount)
-    .addOption(
-      new Option("-f, --follow", "Print the last 10 lines, then each new one as it is written").conflicts("until"),
-    )
+    .addOption(new Option("-f, --follow", "Print the last 10 lines, then each new one").conflicts("until"))
     .action(() => run(command));
 }

@@ -2,6 +2,7 @@ import { execFileSync } from "node:child_process";
 import { lstatSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Command } from "commander";
+import { isMap, parseDocument, stringify } from "yaml";
 import { createClient } from "../../client/client.js";
 import { readTextFile } from "../../config/text-file.js";
 import { AgentboxError, EXIT } from "../../contract/errors.js";
@@ -9,19 +10,62 @@ import type { Request } from "../../contract/public/api.js";
 import type { OnboardResult, ToolchainUse } from "../../contract/public/onboard-api.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
 import { checkExitCode } from "../operations/command-specs.js";
-import { addRequestFlags, buildRequestFromFlags, listRequestFields } from "../operations/request-flags.js";
+import { addRequestFlags, flagsToRequest, listRequestFields } from "../operations/request-flags.js";
 import { createProgressPrinter, printToStderr } from "../output.js";
 import {
   escapeNewlines,
   fieldLine,
   formatSeconds,
   joinLines,
-  type OptionalLine,
+  type MaybeLine,
   quoteUntrusted,
   shortSha,
 } from "../render/format.js";
 import { onInterrupt } from "../signals.js";
-import { updateProjectFileText } from "../update-project-file.js";
+
+type Detected = Pick<OnboardResult, "projects" | "command" | "services" | "causes">;
+
+const CHECKS_COMMENT = "The test command, run on the result of every task. Write `auto` to have agentbox detect it.";
+const SERVICES_COMMENT =
+  "Databases that are started empty for each agent and check. The names come from `services` in the config.";
+
+function newFile({ projects, command }: Detected, services: string[]): string {
+  const installs = projects.filter(({ install }) => install);
+  const lines = [
+    "# How agentbox sets this repository up and tests it. Tasks read this file from your last commit;",
+    "# `agentbox onboard` also uses changes that you have not committed.",
+    "",
+    `# ${CHECKS_COMMENT}`,
+    command === undefined ? "# checks: make test" : stringify({ checks: command }, { lineWidth: 0 }).trimEnd(),
+    "",
+    `# ${SERVICES_COMMENT}`,
+    services.length > 0 ? `services: [${services.join(", ")}]` : "# services: [postgres, redis]",
+    "",
+    `# A command of your own to install dependencies with${installs.length > 0 ? ", in place of:" : "."}`,
+    ...installs.map(({ folder, install }) => escapeNewlines(`#   ${folder && `in ${folder}: `}${install}`)),
+    "# setup: make dependencies",
+    "",
+    "# For system libraries and other tools: a name from `images` in the config.",
+    "# image: my-image",
+  ];
+  return `${lines.join("\n")}\n`;
+}
+
+/** A project file with the test command and the services that the tests asked for. What it already says is kept. */
+export function updateProjectFileText(text: string, detected: Detected): string {
+  const services = [...detected.services, ...detected.causes.flatMap(({ service }) => service ?? [])];
+  const document = parseDocument(text);
+  if (!isMap(document.contents)) return `${text.trim() && `${text.trimEnd()}\n\n`}${newFile(detected, services)}`;
+  const set = (key: string, value: unknown, comment: string): void => {
+    const name = Object.assign(document.createNode(key), { commentBefore: ` ${comment}`, spaceBefore: true });
+    document.set(document.has(key) ? key : name, document.createNode(value, { flow: Array.isArray(value) }));
+  };
+  const needsChecks = !document.has("checks") && detected.command !== undefined;
+  const needsServices = services.length > detected.services.length;
+  if (needsChecks) set("checks", detected.command, CHECKS_COMMENT);
+  if (needsServices) set("services", services, SERVICES_COMMENT);
+  return needsChecks || needsServices ? document.toString({ lineWidth: 0, flowCollectionPadding: false }) : text;
+}
 
 const SHOWN_LINES = 30;
 
@@ -37,7 +81,7 @@ function verdict({ check }: OnboardResult): string {
   return `${check.passed ? "passed" : check.timed_out ? "timed out" : "failed"} in ${formatSeconds(check.duration_seconds)}`;
 }
 
-function nextStep({ check, causes }: OnboardResult, written: string | undefined): OptionalLine {
+function nextStep({ check, causes }: OnboardResult, written: string | undefined): MaybeLine {
   const works = check?.passed && causes.length === 0;
   if (written)
     return `\nSaved ${escapeNewlines(written)}. ${works ? "Commit it, and every task runs these tests." : "Edit it, and run agentbox onboard again."}`;
@@ -98,7 +142,7 @@ export default function defineOnboardCommand(command: Command): void {
   const flags = addRequestFlags(command, fields);
   command.option("--write", "Save the detected settings in .agentbox.yaml; settings already there are kept");
   command.action(async ({ write }: { write?: boolean }) => {
-    const request = (await buildRequestFromFlags(fields, flags(), {})) as Request<"onboard_repository">;
+    const request = (await flagsToRequest(fields, flags(), {})) as Request<"onboard_repository">;
     const file = projectFileIn(request.repo_path);
     const { call } = createClient({ config: readGlobalFlags(command).config });
     const show = createProgressPrinter();

@@ -20,10 +20,6 @@ export default function defineReloadCommand(command: Command): void {
       const sentence = `agentbox (pid ${pid}) cannot be signalled (${messageOf(cause)}); run this as the user who runs it.`;
       throw new AgentboxError("wrong_state", sentence, { cause });
     }
-    printResult(
-      command,
-      { signalled: pid },
-      "agentbox is reading its config again. Its log names any key that needs a restart.",
-    );
+    printResult(command, { signalled: pid }, "Reloading the config. The log names any key that needs a restart.");
   });
 }

@@ -93,11 +93,8 @@ async function forCompose(config: Config, installation: InstallPaths, dir: strin
 async function install(command: Command, flags: Flags): Promise<void> {
   const config = loadConfig(readGlobalFlags(command).config);
   assertConfigFitsService(config.file, parse(readTextFile(config.file, "invalid_config")), process.env);
-  const installation = planInstallation(
-    config,
-    resolvePath(flags.secrets ?? defaultSecretsDir(config.file)),
-    process.env,
-  );
+  const secretsDir = resolvePath(flags.secrets ?? defaultSecretsDir(config.file));
+  const installation = planInstallation(config, secretsDir, process.env);
   const { files, next } = flags.compose
     ? await forCompose(config, installation, resolvePath(flags.compose), flags.user)
     : forSystemd(installation, flags);

@@ -70,9 +70,7 @@ function checkRoot(check: string, { uid }: User, root: string): Diagnostic[] {
   } catch (error) {
     // The engine mounts it, so this user need not be able to look.
     if (errnoOf(error) === "EACCES") return [];
-    return [
-      failedDiagnostic(check, `The repos_root ${root} does not exist.`, "Make the folder, or correct repos_root."),
-    ];
+    return [failedDiagnostic(check, `The repos_root ${root} does not exist.`, "Create it, or correct repos_root.")];
   }
   if (!stats.isDirectory())
     return [failedDiagnostic(check, `The repos_root ${root} is not a folder.`, "Correct repos_root.")];
@@ -172,9 +170,7 @@ function checkDataDirLocation({ data_dir: dataDir }: Config): Diagnostic[] {
   if (!statIfPossible(place)?.isDirectory())
     return [failedDiagnostic(CHECK, `${place} is not a folder.`, "Choose another data_dir.")];
   if (!canAccess(place, constants.X_OK)) {
-    return [
-      warningDiagnostic(CHECK, `This user cannot look into ${place}.`, "Run doctor as the user who runs agentbox."),
-    ];
+    return [warningDiagnostic(CHECK, `This user cannot look into ${place}.`, "Run doctor as agentbox's user.")];
   }
   if (place === dataDir || canAccess(place, constants.W_OK)) return [];
   const fix = `Run \`sudo install -d -m 711 -o USER ${shellQuote(dataDir)}\` for the user who runs agentbox.`;

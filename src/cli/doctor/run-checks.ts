@@ -62,15 +62,13 @@ function environmentOptions(config: Config | undefined): Parameters<TemporaryPro
 /** The checks that need a launcher or a gateway. The engine is checked even without a config. */
 async function checkViaProcesses(dir: string, config: Config | undefined, gatewayIsUp: boolean): Promise<Diagnostic[]> {
   await using processes = new TemporaryProcesses(config?.file ?? writeSmokeTestConfig(dir, undefined), join(dir, "e"));
-  const broken = (check: string, error: unknown): Diagnostic[] => [
-    diagnosticFromError(check, error, "Reinstall agentbox."),
-  ];
+  const fix = "Correct that. If the cause is not clear, reinstall agentbox.";
   const engine = processes
     .start<LauncherApi>("launcher", environmentOptions(config))
     .then(async (launcher) => (await launcher("examine_engine", {})).findings)
-    .catch((error) => broken("engine", error));
+    .catch((error) => [diagnosticFromError("engine", error, fix)]);
   const models = config
-    ? checkViaGateway(config, gatewayIsUp, processes).catch((error) => broken("models", error))
+    ? checkViaGateway(config, gatewayIsUp, processes).catch((error) => [diagnosticFromError("models", error, fix)])
     : [];
   return (await Promise.all([engine, models])).flat();
 }

@@ -2,8 +2,7 @@ import { closeSync, openSync } from "node:fs";
 import { devNull } from "node:os";
 import { dataDirLayout, type ServiceName } from "../../config/data-dir-layout.js";
 import type { Operations } from "../../contract/public/operation.js";
-import { callEndpoint } from "../../rpc/call.js";
-import type { RpcClient } from "../../rpc/client.js";
+import { callEndpoint, type RpcClient } from "../../rpc/client.js";
 import { PACKAGE_ROOT } from "../../util/version.js";
 import { type ChildHandle, filterEnvForProcess, startChildProcess } from "../up/child-process.js";
 

@@ -15,7 +15,7 @@ import {
   type DetectionContext,
   nonEmptyStrings,
   type RegistrySettings,
-  stripTrailingSlash,
+  trimEndSlash,
 } from "./package-managers/shared.js";
 import { isUrlWithoutLogin } from "./setup-proposal.js";
 
@@ -42,7 +42,7 @@ function createProgramRunner(cwd: string, env: Environment): DetectionContext["r
 
 const request: DetectionContext["request"] = async (method, base, path) => {
   if (!isUrlWithoutLogin(base)) return undefined;
-  const url = `${stripTrailingSlash(base)}/${path}`;
+  const url = `${trimEndSlash(base)}/${path}`;
   let dispatcher: EnvHttpProxyAgent | undefined;
   try {
     dispatcher = new EnvHttpProxyAgent({ maxResponseSize: MAX_OUTPUT_BYTES });

@@ -15,21 +15,12 @@ export function addLogFlags(command: Command): Command {
   return command
     .option("--since <time>", "Start time: 12h (ago), today, yesterday, 2026-01-31 or 2026-01-31T08:00")
     .option("--until <time>", "End time, written like the start time; a date includes that whole day")
-    .option(
-      "--time-zone <zone>",
-      "The time zone for dates and times, such as UTC or Europe/Berlin (default: this machine's)",
-    )
+    .option("--time-zone <zone>", "The time zone, such as UTC or Europe/Berlin (default: this machine's)")
     .option("--user <name>", "Only this user's tasks")
     .option("--repo <path>", "Only tasks in this repository")
     .option("--model <name>", "Only tasks that used this model")
     .option("--agent <name>", "Only tasks that used this agent")
-    .addOption(
-      new Option("--state <state>", "Only tasks that ended in this state").choices([
-        "completed",
-        "failed",
-        "cancelled",
-      ]),
-    )
+    .addOption(new Option("--state <state>", "Only tasks in this state").choices(["completed", "failed", "cancelled"]))
     .addOption(new Option("--kind <kind>", "Only failures of this kind").choices(FAILURE_KINDS))
     .option("--csv", "Print CSV");
 }

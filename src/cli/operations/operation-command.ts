@@ -7,7 +7,7 @@ import { type CommandDefinition, readGlobalFlags } from "../command-helpers.js";
 import { createProgressPrinter, printJson, printLine, printToStderr } from "../output.js";
 import { interruptSignal } from "../signals.js";
 import { OPERATION_COMMAND_SPECS, type OperationCommandSpec } from "./command-specs.js";
-import { addRequestFlags, buildRequestFromFlags, listRequestFields } from "./request-flags.js";
+import { addRequestFlags, flagsToRequest, listRequestFields } from "./request-flags.js";
 
 function interruptedError(id: string | undefined): AgentboxError {
   const pickUp = id ? `; pick it up with \`agentbox dispatch wait ${id}\`` : "";
@@ -63,7 +63,7 @@ export function commandForOperation<Name extends OperationName>(name: Name): Com
       // The daemon validates the request, so that every refusal is logged and has the same wording.
       await callAndPrint(
         name,
-        { ...defaults, ...(await buildRequestFromFlags(fields, flags(), given)) } as Request<Name>,
+        { ...defaults, ...(await flagsToRequest(fields, flags(), given)) } as Request<Name>,
         command,
       );
     });

@@ -34,7 +34,7 @@ async function readSchemaFile(path: string): Promise<unknown> {
 }
 
 /** Joins the argument and the flags into a request, with files read and the repository's path made absolute. */
-export async function buildRequestFromFlags(fields: RequestField[], flags: Values, argument: Values): Promise<Values> {
+export async function flagsToRequest(fields: RequestField[], flags: Values, argument: Values): Promise<Values> {
   const request = { ...flags };
   for (const [name, value] of Object.entries(argument)) {
     if (name in request) throw invalidRequest(`Give the ${name} once: as an argument or with ${toFlagName(name)}.`);

@@ -6,7 +6,7 @@ import {
   formatCount,
   formatSeconds,
   joinLines,
-  type OptionalLine,
+  type MaybeLine,
   quoteUntrusted,
 } from "./format.js";
 import { formatTokenUsage, renderWarnings } from "./results.js";
@@ -61,7 +61,7 @@ function requestRow(line: ModelRequestLine, start: string): string[] {
   ];
 }
 
-function requestLines({ requests, requests_truncated, started_at }: Explanation): OptionalLine[] {
+function requestLines({ requests, requests_truncated, started_at }: Explanation): MaybeLine[] {
   if (requests.length === 0) return [];
   const shown = requests.slice(-SHOWN_REQUESTS);
   const header = ["AT", "MODEL", "OUTCOME", "TOOK", "IN", "CACHED", "OUT"];

@@ -18,7 +18,7 @@ import {
   formatCount,
   formatSeconds,
   joinLines,
-  type OptionalLine,
+  type MaybeLine,
   pluralize,
   quoteUntrusted,
   shortSha,
@@ -50,7 +50,7 @@ export function renderMergedCleanup({ dry_run, deleted, kept }: MergedCleanup): 
   return lines.join("\n") || "No agent branch is merged and old enough.";
 }
 
-export const renderWarnings = (warnings: Warning[]): OptionalLine[] =>
+export const renderWarnings = (warnings: Warning[]): MaybeLine[] =>
   warnings.map(({ message }) => fieldLine("warning", message));
 
 export function formatTokenUsage(usage: Usage): string {
@@ -74,7 +74,7 @@ function headline({ handle, state, phase, kind, error, wait_reason }: Result): s
   return `${handle} ${state}${kind ? ` (${kind})` : ""}${error ? `: ${error}` : "."}`;
 }
 
-function nextSteps({ state, handle, repo, base, branch, checks, warnings }: Result): OptionalLine[] {
+function nextSteps({ state, handle, repo, base, branch, checks, warnings }: Result): MaybeLine[] {
   if (state === "running") return ["\nNext:", fieldLine("wait", `agentbox dispatch wait ${handle}`)];
   const explain = state === "failed" && fieldLine("explain", `agentbox explain ${handle}`);
   if (!branch) return explain ? ["\nNext:", explain] : [];
@@ -96,7 +96,7 @@ function checksText({ command, passed, base_passed }: NonNullable<Result["checks
   return `${passed ? "passed" : "failed"}${before}${command ? `: ${command}` : ""}`;
 }
 
-function roundRows({ runs, state }: Result): OptionalLine[] {
+function roundRows({ runs, state }: Result): MaybeLine[] {
   if (runs.length < 2 || state === "running") return [];
   return runs.map((run) => {
     const outcome = run.cancelled
@@ -203,20 +203,8 @@ export function renderModelList(list: ModelList): string {
     model.price ? `$${model.price.input}/$${model.price.output}` : "",
     model.description?.trim() ?? "",
   ]);
-  return renderTable([
-    [
-      "MODEL",
-      "BACKEND",
-      "STATE",
-      ...(hasLocal ? ["GPUS"] : []),
-      "SLOTS",
-      "QUEUE",
-      "TOKEN BUDGET",
-      "PRICE IN/OUT",
-      "DESCRIPTION",
-    ],
-    ...rows,
-  ]);
+  const header = ["MODEL", "BACKEND", "STATE", "SLOTS", "QUEUE", "TOKEN BUDGET", "PRICE IN/OUT", "DESCRIPTION"];
+  return renderTable([hasLocal ? header.toSpliced(3, 0, "GPUS") : header, ...rows]);
 }
 
 export function renderTaskList({ delegations, truncated }: DelegationList): string {
@@ -232,8 +220,5 @@ export function renderTaskList({ delegations, truncated }: DelegationList): stri
     task.label ?? "",
   ]);
   const header = ["HANDLE", ...(hasUsers ? ["USER"] : []), "STATE", "AGENT/MODEL", "STARTED", "REPOSITORY", "LABEL"];
-  return joinLines([
-    renderTable([header, ...rows]),
-    truncated && "There are older tasks; use --limit, --state or --repo.",
-  ]);
+  return joinLines([renderTable([header, ...rows]), truncated && "For older tasks, use --limit, --state or --repo."]);
 }

@@ -15,7 +15,7 @@ import { dataDirLayout } from "../../config/data-dir-layout.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { SANDBOX_UID } from "../../contract/names.js";
 import { PACKAGE_ROOT } from "../../util/version.js";
-import { type FileTextByPath, type InstallPaths, throwInvalidConfig } from "./installation.js";
+import { type FileTextByPath, type InstallPaths, refuseConfig } from "./installation.js";
 
 interface ServiceAccount {
   uid: number;
@@ -51,13 +51,13 @@ export function assertPathsMountable({ configFile, secretsDir, dataDir, reads }:
   const needed = [configFile, ...Object.values(reads).flat()];
   const missing = needed.find((path) => !existsSync(path));
   if (missing)
-    throwInvalidConfig(
+    refuseConfig(
       `The config names ${missing}, which does not exist or which you cannot access; create it, or remove it from the config.`,
     );
   for (const path of [...needed, ...[secretsDir, dataDir].filter(existsSync)]) {
     const real = realpathSync(path);
     if (real !== path)
-      throwInvalidConfig(`${path} passes through a link, which a container would not see; write ${real} instead.`);
+      refuseConfig(`${path} passes through a link, which a container would not see; write ${real} instead.`);
   }
 }
 
@@ -78,7 +78,7 @@ export function createComposeFolders(
   makeFolder(dataDir, 0o711, account);
   const owner = statSync(dataDir).uid;
   if (owner !== account.uid) {
-    throwInvalidConfig(
+    refuseConfig(
       `data_dir ${dataDir} belongs to uid ${owner}, not ${account.uid}; use a new folder, or that uid as --user.`,
     );
   }

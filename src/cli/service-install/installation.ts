@@ -23,14 +23,14 @@ export type FileTextByPath = Record<string, string>;
 export const isInsideFolder = (folder: string, path: string): boolean =>
   `${path}/`.startsWith(folder.replace(/\/?$/, "/"));
 
-export function throwInvalidConfig(sentence: string): never {
+export function refuseConfig(sentence: string): never {
   throw new AgentboxError("invalid_config", sentence);
 }
 
 /** Unit files, tmpfiles.d and .env each have quoting rules of their own, and some settings have none. */
 export function assertSimplePath(what: string, path: string): void {
   if (/^[\p{L}\p{N}_./@+-]+$/u.test(path)) return;
-  throwInvalidConfig(`A service cannot have ${what} at ${path}; choose a path of letters, digits and . _ - + @ alone.`);
+  refuseConfig(`A service cannot have ${what} at ${path}; choose a path of letters, digits and . _ - + @ alone.`);
 }
 
 /** Beside the config's folder, since all three processes see into that. */
@@ -45,21 +45,18 @@ function homePathIn(value: unknown): string | undefined {
 /** Refuses a config that would mean something else to the service's account than to the person who installs it. */
 export function assertConfigFitsService(file: string, written: Record<string, unknown>, env: Environment): void {
   const homePath = homePathIn(written);
-  if (homePath)
-    throwInvalidConfig(`${file} holds ${homePath}, but the service has another home; write the whole path.`);
-  if (!written.data_dir) throwInvalidConfig(`${file} must set data_dir for a service, such as /var/lib/agentbox.`);
+  if (homePath) refuseConfig(`${file} holds ${homePath}, but the service has another home; write the whole path.`);
+  if (!written.data_dir) refuseConfig(`${file} must set data_dir for a service, such as /var/lib/agentbox.`);
   if (!written.owner && !written.users)
-    throwInvalidConfig(`${file} must set owner or users, since a service owns no repository.`);
+    refuseConfig(`${file} must set owner or users, since a service owns no repository.`);
   const variable = ["AGENTBOX_DATA", "AGENTBOX_REPOS_ROOT"].find((name) => env[name]);
-  if (variable) throwInvalidConfig(`A service does not see your ${variable}; unset it, and put its value in ${file}.`);
+  if (variable) refuseConfig(`A service does not see your ${variable}; unset it, and put its value in ${file}.`);
 }
 
 function dockerSocketOf({ DOCKER_HOST }: Environment): string {
   if (!DOCKER_HOST) return "/var/run/docker.sock";
   if (DOCKER_HOST.startsWith("unix:///")) return DOCKER_HOST.slice("unix://".length);
-  return throwInvalidConfig(
-    `The launcher has no network, so DOCKER_HOST must be a unix:// socket and not ${DOCKER_HOST}.`,
-  );
+  return refuseConfig(`The launcher has no network, so DOCKER_HOST must be a unix:// socket and not ${DOCKER_HOST}.`);
 }
 
 function pathsRead(config: Config): Record<ServiceName, (string | undefined)[]> {
@@ -88,28 +85,27 @@ function assertSecretsIsolated(
 ): void {
   for (const [name, model] of Object.entries(config.models)) {
     if (!isRemoteModel(model) || !model.api_key_file || isInsideFolder(secretsDir, model.api_key_file)) continue;
-    throwInvalidConfig(
-      `The api_key_file of model ${name} must lie in ${secretsDir}, which only the gateway sees; move it there.`,
+    refuseConfig(
+      `The api_key_file of model ${name} must be in ${secretsDir}, which only the gateway sees; move it there.`,
     );
   }
   for (const [name, file] of loginSources(config.setup.registries, "file")) {
     if (isInsideFolder(secretsDir, file)) continue;
-    throwInvalidConfig(
-      `The login file of registry ${name} must lie in ${secretsDir}, which only the gateway sees; move it there.`,
+    refuseConfig(
+      `The login file of registry ${name} must be in ${secretsDir}, which only the gateway sees; move it there.`,
     );
   }
   const shared = [dataDir, dirname(configFile)];
   for (const path of [...shared, ...reads.launcher, ...reads.server]) {
     if (!isInsideFolder(path, secretsDir) && !isInsideFolder(secretsDir, path)) continue;
-    throwInvalidConfig(
+    refuseConfig(
       `Only the gateway may see ${secretsDir}, but others need ${path}; move one, or choose with --secrets.`,
     );
   }
   const holder = [...shared, secretsDir, ...reads.gateway, ...reads.server].find((path) =>
     isInsideFolder(path, dockerSocket),
   );
-  if (holder)
-    throwInvalidConfig(`Only the launcher may see ${dockerSocket}, but others need ${holder}; use another folder.`);
+  if (holder) refuseConfig(`Only the launcher may see ${dockerSocket}, but others need ${holder}; use another folder.`);
 }
 
 export function planInstallation(config: Config, secretsDir: string, env: Environment): InstallPaths {

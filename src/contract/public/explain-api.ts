@@ -9,9 +9,7 @@ const stepSchema = z.object({
   run_id: z.string(),
   type: z
     .enum(["say", "think", "call", "result", "error", "output"])
-    .describe(
-      "call is a tool call, and result is the tool's answer. output is what a command agent or a check printed.",
-    ),
+    .describe("call is a tool call and result its answer. output is what a command agent or a check printed."),
   action: z.enum(["run", "read", "edit", "search", "other"]).optional().describe("What a call does."),
   tool: z.string().optional().describe("The agent's own name for the tool."),
   call_id: z.string().optional().describe("Pairs a result with its call, within a run."),

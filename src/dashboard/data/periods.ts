@@ -17,7 +17,7 @@ export function validChoice<Key extends string>(
 }
 
 /** The starts of a period's hours or local days, the current one last. */
-export function bucketStartTimes(period: Period, now: Date): Date[] {
+export function bucketStarts(period: Period, now: Date): Date[] {
   const length = Number.parseInt(period, 10);
   const hour = now.getTime() - (now.getMinutes() * 60 + now.getSeconds()) * 1000 - now.getMilliseconds();
   return Array.from({ length }, (_, index) => length - 1 - index).map((back) =>
@@ -34,7 +34,7 @@ export interface TimeBucket {
 }
 
 /** The stats leave out the hours and days in which nothing ended; a plot needs them. */
-export function fillTimeBuckets(starts: Date[], { by, groups }: Pick<LogStats, "by" | "groups">): TimeBucket[] {
+export function fillBuckets(starts: Date[], { by, groups }: Pick<LogStats, "by" | "groups">): TimeBucket[] {
   const hourly = by === "hour";
   const found = new Map(groups.map((group) => [Date.parse(hourly ? group.key : `${group.key}T00:00`), group]));
   return starts.map((start) => ({

@@ -4,8 +4,8 @@ import type { OperationName, Request, Response } from "../../contract/public/api
 import { messageOf } from "../../util/errors.js";
 import { type DashboardApi, useApi } from "./api.js";
 
-export const LIVE_REFRESH_MS = 1500;
-export const SLOW_REFRESH_MS = 30_000;
+export const LIVE_POLL_MS = 1500;
+export const SLOW_POLL_MS = 30_000;
 const RETRY_MS = 3000;
 
 export interface LoadState<T> {

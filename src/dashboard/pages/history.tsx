@@ -17,7 +17,7 @@ import {
   NO_VALUE,
   pluralize,
 } from "../data/format.js";
-import { bucketStartTimes, PERIODS, type Period, validChoice } from "../data/periods.js";
+import { bucketStarts, PERIODS, type Period, validChoice } from "../data/periods.js";
 import { linkTo, type UrlQuery } from "../data/route.js";
 import { useApiCall, useLoadedData } from "../data/use-loaded-data.js";
 
@@ -30,7 +30,7 @@ const KINDS = Object.fromEntries(FAILURE_KINDS.map((kind) => [kind, codeToWords(
 const NAMED = { model: "Model", agent: "Agent", repo: "Repository", user: "User" } as const;
 
 const sinceOf = (period: Period | undefined): string | undefined =>
-  period && bucketStartTimes(period, new Date())[0]?.toISOString();
+  period && bucketStarts(period, new Date())[0]?.toISOString();
 
 /** Reads on until there are `wanted` lines, since a page of a filtered log may be short. */
 async function readLines(

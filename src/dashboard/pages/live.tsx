@@ -21,7 +21,7 @@ import {
 } from "../data/format.js";
 import { HOUR_MS, validChoice } from "../data/periods.js";
 import type { UrlQuery } from "../data/route.js";
-import { LIVE_REFRESH_MS, SLOW_REFRESH_MS, useApiCall } from "../data/use-loaded-data.js";
+import { LIVE_POLL_MS, SLOW_POLL_MS, useApiCall } from "../data/use-loaded-data.js";
 
 const GPU_PERIODS = { "1h": "Last hour", "6h": "Last 6 hours", "24h": "Last 24 hours", "7d": "Last 7 days" };
 const GPUS_MS = 5000;
@@ -161,9 +161,9 @@ function Models({ models }: { models: [string, ModelInfo][] }): VNode {
 }
 
 export function LivePage({ query }: { query: UrlQuery }): VNode {
-  const list = useApiCall("list_active", {}, { every: LIVE_REFRESH_MS });
+  const list = useApiCall("list_active", {}, { every: LIVE_POLL_MS });
   const models = useApiCall("list_models", {}, { every: MODELS_MS });
-  const lastDay = useApiCall("get_stats", { since: "24h" }, { every: SLOW_REFRESH_MS }).data?.total;
+  const lastDay = useApiCall("get_stats", { since: "24h" }, { every: SLOW_POLL_MS }).data?.total;
   const { at_work: atWork, queued, tasks = [] } = list.data ?? {};
   const unlisted = (atWork ?? 0) + (queued ?? 0) - tasks.length;
   return (

@@ -15,8 +15,8 @@ import {
   pluralize,
 } from "../data/format.js";
 import {
-  bucketStartTimes,
-  fillTimeBuckets,
+  bucketStarts,
+  fillBuckets,
   PERIODS,
   type Period,
   TIME_ZONE,
@@ -24,7 +24,7 @@ import {
   validChoice,
 } from "../data/periods.js";
 import { linkTo, type UrlQuery } from "../data/route.js";
-import { SLOW_REFRESH_MS, useApiCall } from "../data/use-loaded-data.js";
+import { SLOW_POLL_MS, useApiCall } from "../data/use-loaded-data.js";
 
 const GROUPINGS = { model: "Model", agent: "Agent", user: "User", repo: "Repository", day: "Day", hour: "Hour" };
 
@@ -124,18 +124,18 @@ function Breakdown({ stats: { by, groups, damaged }, period }: { stats: LogStats
 export function UsagePage({ query }: { query: UrlQuery }): VNode {
   const period = validChoice(PERIODS, query.period) ?? "24h";
   const by = validChoice(GROUPINGS, query.by) ?? "model";
-  const starts = bucketStartTimes(period, new Date());
+  const starts = bucketStarts(period, new Date());
   const filter = { since: starts[0]?.toISOString(), time_zone: TIME_ZONE };
   const overTime = useApiCall(
     "get_stats",
     { ...filter, by: period === "24h" ? "hour" : "day" },
-    { every: SLOW_REFRESH_MS },
+    { every: SLOW_POLL_MS },
   );
-  const grouped = useApiCall("get_stats", { ...filter, by }, { every: SLOW_REFRESH_MS });
+  const grouped = useApiCall("get_stats", { ...filter, by }, { every: SLOW_POLL_MS });
   return (
     <Page title="Usage" aside={<FilterSelect name="period" label="Period" value={period} choices={PERIODS} />}>
       <WhenLoaded loaded={overTime}>
-        {(stats): VNode => <Overview total={stats.total} buckets={fillTimeBuckets(starts, stats)} />}
+        {(stats): VNode => <Overview total={stats.total} buckets={fillBuckets(starts, stats)} />}
       </WhenLoaded>
       <Card title="Breakdown" aside={<FilterSelect name="by" label="By" value={by} choices={GROUPINGS} />}>
         <WhenLoaded loaded={grouped}>{(stats): VNode => <Breakdown stats={stats} period={period} />}</WhenLoaded>

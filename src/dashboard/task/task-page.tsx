@@ -8,7 +8,7 @@ import { ErrorMessage, OutputBox, Page, WhenLoaded } from "../components/layout.
 import { type DashboardApi, useApi } from "../data/api.js";
 import { escapeInvisible, formatCount, formatDateTime, formatDuration, formatUsd } from "../data/format.js";
 import { linkTo } from "../data/route.js";
-import { LIVE_REFRESH_MS, useLoadedData } from "../data/use-loaded-data.js";
+import { LIVE_POLL_MS, useLoadedData } from "../data/use-loaded-data.js";
 import { ChecksCard, ModelRequestsCard, ReviewFlagsCard, TimelineCard } from "./detail-cards.js";
 import { DiffCard } from "./diff.js";
 import { TranscriptCard } from "./transcript.js";
@@ -127,7 +127,7 @@ function Details({ result, explanation }: Known): VNode {
 /** `id` is an invocation's, or a handle. */
 export function TaskPage({ id }: { id: string }): VNode {
   const loaded = useLoadedData<Known>(id, (api, signal) => read(api, signal, id), {
-    every: ({ result }) => (result.state === "running" ? LIVE_REFRESH_MS : undefined),
+    every: ({ result }) => (result.state === "running" ? LIVE_POLL_MS : undefined),
   });
   const result = loaded.data?.result;
   const aside = result && (

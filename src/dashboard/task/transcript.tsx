@@ -4,14 +4,14 @@ import type { Step, StepPage } from "../../contract/public/explain-api.js";
 import { Card, Note, OutputBox, WhenLoaded } from "../components/layout.js";
 import type { DashboardApi } from "../data/api.js";
 import { cleanTerminalOutput, escapeInvisible, pluralize } from "../data/format.js";
-import { LIVE_REFRESH_MS, useLoadedData } from "../data/use-loaded-data.js";
+import { LIVE_POLL_MS, useLoadedData } from "../data/use-loaded-data.js";
 
 const STEPS_AT_ONCE = 200;
 const UNFOLDED = { lines: 6, characters: 600 };
 const NAMES = { say: "says", think: "thinks", call: "calls", result: "", error: "error", output: "prints" };
 
 /** The latest page, with the steps of all pages so far. */
-async function readOn(
+async function readSteps(
   api: DashboardApi,
   signal: AbortSignal,
   id: string,
@@ -86,8 +86,8 @@ function Runs({ page: { runs, state, untrusted } }: { page: StepPage }): VNode {
 export function TranscriptCard({ id }: { id: string }): VNode {
   const [wanted, setWanted] = useState(STEPS_AT_ONCE);
   const isFull = (page: StepPage): boolean => page.untrusted.steps.length >= wanted;
-  const loaded = useLoadedData<StepPage>(id, (api, signal, last) => readOn(api, signal, id, wanted, last), {
-    every: (page) => (page.state === "running" && !isFull(page) ? LIVE_REFRESH_MS : undefined),
+  const loaded = useLoadedData<StepPage>(id, (api, signal, last) => readSteps(api, signal, id, wanted, last), {
+    every: (page) => (page.state === "running" && !isFull(page) ? LIVE_POLL_MS : undefined),
     on: wanted,
   });
   return (

@@ -1,4 +1,4 @@
-import type { Price } from "../../config/model-settings.js";
+import type { Price } from "../../config/models.js";
 import type { Usage } from "../../contract/public/token-usage.js";
 import { RATE_SCALE, type TokenCounts, type TokenRates } from "./ledger.js";
 

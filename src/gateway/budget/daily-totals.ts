@@ -1,4 +1,4 @@
-import type { DailyCap } from "../../config/model-settings.js";
+import type { DailyCap } from "../../config/models.js";
 import { usdToNanos } from "./cost.js";
 import { ONE_UNIT_PER_TOKEN, type TokenRates } from "./ledger.js";
 import type { BudgetLimit, TokensAndCost } from "./limits.js";

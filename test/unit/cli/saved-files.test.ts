@@ -2,7 +2,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { buildRequestFromFlags } from "../../../src/cli/operations/request-flags.js";
+import { flagsToRequest } from "../../../src/cli/operations/request-flags.js";
 import { findApiToken } from "../../../src/client/find-endpoint.js";
 import { readTextInput } from "../../../src/client/read-text.js";
 import { loadConfig, parseConfig } from "../../../src/config/load.js";
@@ -64,7 +64,7 @@ describe.each(Object.entries(SAVED_AS))("saved as %s", (_, save) => {
 
   test("a task file and a prompt_file", async () => {
     homeWith({ "task.md": save(TASK) });
-    expect(await buildRequestFromFlags(TASK_FIELDS, { task_file: "~/task.md" }, {})).toEqual({ task: TASK });
+    expect(await flagsToRequest(TASK_FIELDS, { task_file: "~/task.md" }, {})).toEqual({ task: TASK });
     expect(await inlinePromptFile({ prompt_file: "~/task.md" }, "/elsewhere")).toEqual({ prompt: TASK });
   });
 
@@ -79,7 +79,7 @@ describe.each(Object.entries(SAVED_AS))("saved as %s", (_, save) => {
 test("~ and a trailing slash in flags and variables", async () => {
   const home = homeWith({ "agentbox.yaml": CONFIG, "schema.json": '{"type":"object"}' });
   const flags = { repo_path: "~/code/app/", python_env: "~/venvs/a/", json_schema: "~/schema.json" };
-  expect(await buildRequestFromFlags([{ name: "repo_path", required: true }], flags, {})).toEqual({
+  expect(await flagsToRequest([{ name: "repo_path", required: true }], flags, {})).toEqual({
     repo_path: `${home}/code/app`,
     python_env: `${home}/venvs/a`,
     json_schema: { type: "object" },

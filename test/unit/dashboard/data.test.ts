@@ -9,7 +9,7 @@ import {
   formatPercent,
   formatUsd,
 } from "../../../src/dashboard/data/format.js";
-import { bucketStartTimes, fillTimeBuckets } from "../../../src/dashboard/data/periods.js";
+import { bucketStarts, fillBuckets } from "../../../src/dashboard/data/periods.js";
 import { displayFileName } from "../../../src/dashboard/task/read-patch.js";
 import { testFolder } from "../../support/api-double.js";
 import { git, makeRepo } from "../../support/repos.js";
@@ -33,7 +33,7 @@ test.each([
   ["America/Los_Angeles", "7d", "day", "2026-03-30", 6],
 ])("in %s, the stats of %s by %s fall in the right bar", (zone, period, by, key, index) => {
   vi.stubEnv("TZ", zone);
-  const buckets = fillTimeBuckets(bucketStartTimes(period, new Date("2026-03-30T10:10:10Z")), {
+  const buckets = fillBuckets(bucketStarts(period, new Date("2026-03-30T10:10:10Z")), {
     by,
     groups: [{ key }],
   });

@@ -1,11 +1,5 @@
 import { type JsonObject, objectOf, parseJson } from "../../../util/json.js";
-import {
-  type DetectedSettings,
-  type DetectionContext,
-  firstString,
-  nonEmptyStrings,
-  stripTrailingSlash,
-} from "./shared.js";
+import { type DetectedSettings, type DetectionContext, firstString, nonEmptyStrings, trimEndSlash } from "./shared.js";
 
 const CHANNEL = "conda-forge";
 const IN_CHANNEL = new RegExp(`^(https?://.+)/${CHANNEL}(/[\\w-]*)?$`);
@@ -30,7 +24,7 @@ export async function detectCondaRegistries({ run }: DetectionContext): Promise<
       used,
     );
     return {
-      addresses: { CONDA_CHANNEL_ALIAS: alias.map(stripTrailingSlash) },
+      addresses: { CONDA_CHANNEL_ALIAS: alias.map(trimEndSlash) },
       caBundles: nonEmptyStrings(set.ssl_verify),
     };
   }

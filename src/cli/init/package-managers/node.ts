@@ -9,7 +9,7 @@ import {
   type RegistryLogin,
   readTomlOrEmpty,
   readYamlOrEmpty,
-  stripTrailingSlash,
+  trimEndSlash,
   withoutDefault,
 } from "./shared.js";
 
@@ -119,7 +119,7 @@ async function askClassicYarn({ run }: DetectionContext): Promise<JsonObject> {
 
 /** Marks each login with what its URL is used for: the default registry, or certain scopes. */
 function withRoles(tools: Registries[], standard: string | undefined): RegistryLogin[] {
-  const bare = (url: string): string => `${stripTrailingSlash(url.replace(/^https?:\/\/([^/]*@)?/i, ""))}/`;
+  const bare = (url: string): string => `${trimEndSlash(url.replace(/^https?:\/\/([^/]*@)?/i, ""))}/`;
   const mains = tools.flatMap(({ main }) => main);
   const scopes = tools.flatMap((tool) => tool.scopes);
   const addresses = [...mains, ...scopes.map(([, url]) => url)];

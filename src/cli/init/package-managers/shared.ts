@@ -49,11 +49,11 @@ export const nonEmptyStrings = (...values: unknown[]): string[] =>
 
 export const firstString = (...values: unknown[]): string[] => nonEmptyStrings(...values).slice(0, 1);
 
-export const stripTrailingSlash = (url: string): string => url.replace(/\/+$/, "");
+export const trimEndSlash = (url: string): string => url.replace(/\/+$/, "");
 
 /** The addresses that differ from a tool's default. */
 export const withoutDefault = (addresses: string[], standard: string | undefined): string[] =>
-  addresses.filter((address) => stripTrailingSlash(address) !== stripTrailingSlash(standard ?? ""));
+  addresses.filter((address) => trimEndSlash(address) !== trimEndSlash(standard ?? ""));
 
 function parsedWith(parse: (text: string) => unknown): (path: string) => JsonObject {
   return (path) => {

@@ -65,5 +65,6 @@ export const COMMANDS: Record<string, { summary: string; operation?: OperationNa
 export async function loadCommand(words: string[]): Promise<CommandDefinition> {
   const operation = COMMANDS[words.join(" ")]?.operation;
   if (operation) return (await import("./operations/operation-command.js")).commandForOperation(operation);
-  return (await import(`./commands/${words[0]}.js`)).default;
+  const file = `./commands/${words[0]}.js`;
+  return (await import(file)).default;
 }

@@ -1,100 +1,73 @@
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
-import { type LauncherApi, launcherApi } from "../contract/internal/launcher-api.js";
-import { createRpcServer, type Handlers } from "../rpc/server.js";
-import { logCallersInvocation } from "../service/logging.js";
 import type { Service, ServiceContext } from "../service/service.js";
 import { messageOf } from "../util/errors.js";
-import { MIB } from "../util/units.js";
+import { retry } from "../util/retry.js";
 import { Environments } from "./environments/environments.js";
+import type { ExecutorMaintenance } from "./executor.js";
+import { runDiagnostics } from "./executors/docker/diagnostics/run-diagnostics.js";
+import { createDockerExecutor } from "./executors/docker/docker-executor.js";
 import { DockerEngine } from "./executors/docker/engine/docker-engine.js";
+import { ImageClient } from "./executors/docker/engine/image-client.js";
 import { HelperContainers } from "./executors/docker/helpers/helper-containers.js";
-import { StepRunner } from "./executors/docker/helpers/step-runner.js";
+import { HelperStepRunner } from "./executors/docker/helpers/step-runner.js";
 import { imageTags } from "./executors/docker/images/built-in-images.js";
-import { type ChosenImage, chooseImage } from "./executors/docker/images/choose-image.js";
 import { removeUnusedImages } from "./executors/docker/images/remove-unused-images.js";
 import { VllmContainers } from "./executors/docker/model-servers/vllm-containers.js";
-import { PythonEnvs } from "./executors/docker/sandboxes/python-envs.js";
-import { SandboxContainers } from "./executors/docker/sandboxes/sandbox-containers.js";
-import { sandboxHandlers } from "./executors/docker/sandboxes/sandbox-planner.js";
-import { ToolsVolume } from "./executors/docker/sandboxes/tools-volume.js";
-import { Workspaces } from "./executors/docker/workspaces/workspaces.js";
+import { HostRepositories } from "./repositories/host-repositories.js";
+import { RepositoryCache } from "./repositories/repository-cache.js";
+import { createLauncherRpcServer } from "./rpc-handlers.js";
 
 const RECOVERY_RETRY_MS = 2000;
 const RECOVERY_REPEAT_MS = 30_000;
-/** Room for the most variables that a task may set, however they are escaped. */
-const MAX_REQUEST_BYTES = 4 * MIB;
 
 /**
- * Takes up what an earlier launcher left, as soon as the engine answers. It looks again and again, since the engine
- * may finish a dead launcher's call after the first look, and a removal may fail.
+ * Takes over what an earlier launcher left, as soon as the engine answers. It repeats until `signal` fires, because
+ * the engine may finish a dead launcher's call after the first pass, and a removal may fail.
  */
-async function recover(steps: () => Promise<unknown>, log: Logger, closed: AbortSignal): Promise<void> {
-  for (let failures = 0; !closed.aborted; ) {
-    try {
-      await steps();
-      failures = 0;
-      await sleep(RECOVERY_REPEAT_MS, undefined, { ref: false });
-    } catch (error) {
-      if (failures++ === 0) log.warn({ reason: messageOf(error) }, "recovery postponed");
-      await sleep(RECOVERY_RETRY_MS, undefined, { ref: false });
-    }
-  }
+async function recoverRegularly(recover: () => Promise<void>, log: Logger, signal: AbortSignal): Promise<never> {
+  const wait = (ms: number): Promise<void> => sleep(ms, undefined, { ref: false, signal });
+  const delayMs = (error: unknown, failures: number): number => {
+    if (failures === 1) log.warn({ reason: messageOf(error) }, "recovery postponed");
+    return RECOVERY_RETRY_MS;
+  };
+  for (; ; await wait(RECOVERY_REPEAT_MS)) await retry(recover, { delayMs, wait, signal });
 }
 
-/** The one process that holds the Docker socket. It starts whether or not an engine answers. */
+/** The only process that has the Docker socket. It starts whether or not an engine answers. */
 export async function createLauncher(context: ServiceContext): Promise<Service> {
-  const { config, log } = context;
+  const { config, layout, log } = context;
   const engine = new DockerEngine();
-  const images = imageTags(config);
-  const helpers = new HelperContainers(context, engine, images.helper);
-  const workspaces = new Workspaces(context, helpers);
-  const sandboxes = new SandboxContainers(context, engine);
-  const backends = new VllmContainers(context, engine);
-  const tools = new ToolsVolume(engine, config.data_dir);
-  const imageFor = (name?: string): Promise<ChosenImage> =>
-    chooseImage({ config, sandbox: images.sandbox, tools }, name);
-  const steps = new StepRunner(helpers, log);
-  const environments = new Environments(context, { engine, sandboxes, workspaces, steps, imageFor });
-  const environmentOf = environments.environmentOf.bind(environments);
-  const pythonEnvs = new PythonEnvs(config, steps);
-  const handlers: Handlers<LauncherApi> = {
-    ...sandboxHandlers(context, { pythonEnvs, engine, images, sandboxes, workspaces, tools, environmentOf, imageFor }),
-    ...workspaces.handlers,
-    ...backends.handlers,
-    ...environments.handlers,
-    // What was built since this process started may be for the version or the config that is to follow it.
-    collect_images: async ({ before, dry_run }) => ({
-      images: await removeUnusedImages(config, Math.min(before, performance.timeOrigin), dry_run),
-    }),
-    examine_engine: async (_request, ...call) => {
-      const { runDiagnostics } = await import("./executors/docker/diagnostics/run-diagnostics.js");
-      const checkAgent = async (agent: string): Promise<string | undefined> =>
-        (await handlers.check_agent({ agent }, ...call)).version;
-      return { findings: await runDiagnostics({ ...context, engine, images, checkAgent }) };
-    },
-    measure_growth: async (request, ...call) => {
-      const { bytes } = await workspaces.handlers.measure_growth(request, ...call);
-      return { bytes: bytes + (await environments.growthBytes(request.run)) };
-    },
+  const docker = { engine, imageClient: new ImageClient(), images: imageTags(config) };
+  const helpers = new HelperContainers(context, engine, docker.images.helper);
+  const steps = new HelperStepRunner(helpers, log);
+  const cacheDir = join(layout.privateDir("launcher"), "repositories");
+  const cache = new RepositoryCache(cacheDir, config.limits.repository_cache, steps, log);
+  const localModels = new VllmContainers(context, engine);
+  const executor = createDockerExecutor(context, { ...docker, steps, cache, localModels });
+  const repositories = new HostRepositories(context, steps, cache);
+  const environments = new Environments(context, executor, repositories);
+  const maintenance: ExecutorMaintenance = {
+    diagnose: () => runDiagnostics({ config, log, ...docker, checkAgent: (agent) => executor.checkAgent(agent) }),
+    removeUnusedImages: (builtBefore, dryRun) => removeUnusedImages(config, builtBefore, dryRun),
   };
 
+  const recover = async (): Promise<void> => {
+    await executor.adoptSandboxes();
+    await helpers.removeLeftovers();
+    await environments.evict();
+    await executor.removeLeftovers({ keepFormat1Environments: environments.isFormat1InUse() });
+  };
   const closed = new AbortController();
-  void recover(
-    () =>
-      sandboxes
-        .adopt()
-        .then(() => helpers.sweep())
-        .then(() => environments.sweep()),
-    log,
-    closed.signal,
-  );
+  // It rejects only when the launcher closes.
+  recoverRegularly(recover, log, closed.signal).catch(() => {});
   return {
-    app: logCallersInvocation(createRpcServer(launcherApi, handlers, { log, maxBodyBytes: MAX_REQUEST_BYTES })),
+    app: createLauncherRpcServer(context, { executor, maintenance, repositories, environments }),
     close: async (): Promise<void> => {
       closed.abort();
-      sandboxes.close();
-      backends.close();
+      executor.close();
+      localModels.close();
       await helpers.close();
     },
   };

@@ -1,17 +1,16 @@
 import { chmodSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
-import { afterAll, beforeAll, expect, test, vi } from "vitest";
+import { afterAll, beforeAll, expect, test } from "vitest";
 import { DockerEngine } from "../../dist/launcher/executors/docker/engine/docker-engine.js";
 import { HelperContainers } from "../../dist/launcher/executors/docker/helpers/helper-containers.js";
+import { imageTags } from "../../dist/launcher/executors/docker/images/built-in-images.js";
 import { ensureDir } from "../../dist/util/files.js";
 import { startLauncher } from "../support/launcher.js";
-import { docker, until } from "../support/stack.js";
+import { until } from "../support/stack.js";
 
 // Mounted over the real steps, to run whatever a test sends.
 const MAIN = `const fs = require("node:fs");
-  const read = (line) => line.endsWith("\\n") ? eval(JSON.parse(line)) : setTimeout(read, 20, line + fs.readFileSync(0));
-  read("");`;
+  eval(JSON.parse(fs.readFileSync(0, "utf8")));`;
 
 let launcher;
 let context;
@@ -27,15 +26,16 @@ beforeAll(async () => {
 });
 afterAll(() => launcher.close());
 
+const createHelpers = (engine = new DockerEngine()) => new HelperContainers(context, engine, imageTags().helper);
 const job = (key, code, fields = {}) => ({
-  ...{ key, step: "test", uid: 1234, gid: 1235, request: code, ...fields },
+  ...{ key, step: "test", uid: 1234, gid: 1235, request: code, timeoutMs: 600_000, ...fields },
   mounts: [{ source: shared, target: "/.agentbox/helper", writable: true }],
 });
 const NOTE = `const note = (text) => fs.appendFileSync("/.agentbox/helper/notes", text + "\\n");`;
 const notes = () => (readdirSync(shared).includes("notes") ? readFileSync(join(shared, "notes"), "utf8") : "");
 
 test("a step runs as the uid that it was given, and leaves nothing behind", async () => {
-  const helpers = new HelperContainers(context);
+  const helpers = createHelpers();
   const code = `fs.writeFileSync(process.env.TMPDIR + "/x", ""); console.log(JSON.stringify([process.getuid(), process.getgid()]))`;
   expect(await helpers.run(job("a key/with odd parts", code))).toEqual([1234, 1235]);
   await helpers.close();
@@ -48,7 +48,7 @@ test.each([
   ["hangs", "setInterval(() => {}, 1000)", { timeoutMs: 300 }, "ran out of time"],
   ["prints no JSON", `console.log("a secret file name")`, {}, "gave no readable answer"],
 ])("a step that %s fails in our own words", async (name, code, fields, words) => {
-  const helpers = new HelperContainers(context);
+  const helpers = createHelpers();
   await expect(helpers.run(job("failing", code, fields))).rejects.toMatchObject({
     code: "repository",
     message: `The test step ${words}; the launcher's log has the details.`,
@@ -57,9 +57,9 @@ test.each([
   expect(warnings.at(-1).stderr.includes("a secret file name")).toBe(name === "crashes");
 });
 
-test("a step that outlived its launcher finishes before it is repeated, and other leftovers are swept", async () => {
+test("a step that outlived its launcher finishes before it is repeated, and other leftovers are removed", async () => {
   const dying = Object.assign(new DockerEngine(), { wait: () => new Promise(() => {}) });
-  const crashed = new HelperContainers(context, dying);
+  const crashed = createHelpers(dying);
   const waitForGo = `const timer = setInterval(() => {
     if (fs.existsSync("/.agentbox/helper/go")) { note("first ends"); clearInterval(timer); } }, 20)`;
   void crashed.run(job("repeated", `${NOTE} note("first begins"); ${waitForGo}`));
@@ -72,51 +72,19 @@ test("a step that outlived its launcher finishes before it is repeated, and othe
     writeFileSync(join(shared, "go"), "");
     return wait(...args);
   };
-  const helpers = new HelperContainers(context, engine);
+  const helpers = createHelpers(engine);
   expect(await helpers.run(job("repeated", `${NOTE} note("second"); console.log(2)`))).toBe(2);
   expect(notes().replace("other\n", "")).toBe("first begins\nfirst ends\nsecond\n");
-  await helpers.sweep();
+  await helpers.removeLeftovers();
   expect(await launcher.containers()).toEqual([]);
 });
 
-test("a container that stands by serves its job, unless it has died or was made for another", async () => {
-  const engine = new DockerEngine();
-  const created = vi.spyOn(engine, "create");
-  const helpers = new HelperContainers(context, engine);
-  const whoami = job("expected", "console.log(process.getuid())");
-  await helpers.standBy(whoami);
-  await helpers.sweep();
-  expect([await helpers.run(whoami), created.mock.calls.length]).toEqual([1234, 1]);
-
-  await helpers.standBy(whoami);
-  expect(await helpers.run({ ...whoami, uid: 4321 })).toBe(4321);
-
-  await helpers.standBy(whoami);
-  const container = docker.getContainer((await launcher.containers())[0].Id);
-  await container.kill();
-  await container.wait();
-  expect(await helpers.run(whoami)).toBe(1234);
-  await helpers.close();
+test("a container that an earlier release started ahead of its request is removed at once", async () => {
+  const dying = Object.assign(new DockerEngine(), { wait: () => new Promise(() => {}) });
+  void createHelpers(dying).run(job("waiting", `${NOTE} note("waiting"); setInterval(() => {}, 1000)`));
+  await until(() => notes().includes("waiting"));
+  const [{ Names }] = await launcher.containers();
+  writeFileSync(join(launcher.layout.privateDir("launcher"), "helpers", Names[0], "stdin"), "");
+  await createHelpers().removeLeftovers();
   expect(await launcher.containers()).toEqual([]);
-});
-
-test("standing by does not use up a step's time", async () => {
-  const engine = new DockerEngine();
-  const created = vi.spyOn(engine, "create");
-  const helpers = new HelperContainers(context, engine);
-  const patient = job("patient", "console.log(1)", { timeoutMs: 1500 });
-  await helpers.standBy(patient, 60_000);
-  await sleep(2500);
-  expect([await helpers.run(patient), created.mock.calls.length]).toEqual([1, 1]);
-  await helpers.close();
-});
-
-test("a container that stands by in vain is removed, also by the next launcher", async () => {
-  const helpers = new HelperContainers(context);
-  await Promise.all(["dismissed", "orphaned"].map((key) => helpers.standBy(job(key, ""))));
-  helpers.dismiss("dismissed");
-  await until(async () => (await launcher.containers()).length === 1);
-  await new HelperContainers(context).sweep();
-  expect(await launcher.containers()).toEqual([]);
-  await helpers.close();
 });

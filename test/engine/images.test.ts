@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { ImageClient } from "../../dist/launcher/executors/docker/engine/image-client.js";
-import { buildImages, ensureImage, imageTags } from "../../dist/launcher/executors/docker/images/build-images.js";
-import { builtInImageRecipes } from "../../dist/launcher/executors/docker/images/built-in-images.js";
+import { buildImages, ensureImage } from "../../dist/launcher/executors/docker/images/build-images.js";
+import { builtInImageRecipes, imageTags } from "../../dist/launcher/executors/docker/images/built-in-images.js";
 import { defineImage } from "../../dist/launcher/executors/docker/images/image-recipe.js";
 import { startLauncher } from "../support/launcher.js";
 import { docker } from "../support/stack.js";

@@ -103,8 +103,6 @@ test.each(SERVICES)("kill -9 of the %s loses and repeats nothing, in any phase",
   };
   const copying = await holdNext(/-snapshot\/start/);
   const checkout = new RegExp(`(?<!${copying.runs[0].run_id})-checkout/start`);
-  // The container that is started ahead fails, so the one that is held has its request.
-  engine.refuse(checkout, 1);
   await holdNext(checkout);
   await holdNext(/create\?name=.*-sandbox/);
   process.kill(stack.pid("gateway"), "SIGSTOP");
@@ -172,8 +170,7 @@ test.each([
   await until(async () => (await inspect(task)).wait_reason?.includes("Docker engine is not running"));
   expect(await inspect(task)).toMatchObject({ state: "running", termination_confirmed: false });
 
-  // Twice, since the first may be a container that is only started ahead.
-  engine.refuse(/-collect\/start/, 2);
+  engine.refuse(/-collect\/start/, 1);
   await engine.comeBack();
   const result = await outcome(task);
   expect(result).toMatchObject({ state: "failed", kind: "interrupted", usage: { requests: 1 } });
@@ -185,7 +182,6 @@ test.each([
 
 test("a delivery that nobody lived to record is not made twice", async () => {
   const started = engine.hold(/-deliver\/start/);
-  // With checks, no container is started ahead, so this one has its request.
   const task = await dispatch("touch a.txt", { repo_path: stack.repo(), checks: "true" });
   await started.reached;
   await until(() => git(task.repo, "branch", "--list", "agent/*"));
@@ -197,12 +193,10 @@ test("a delivery that nobody lived to record is not made twice", async () => {
   expect(git(task.repo, "for-each-ref", "--format=%(objectname)", "refs/heads/agent")).toBe(result.commit);
 });
 
-test("a task that is cancelled while its base is copied leaves no container or folder that was made ahead", async () => {
+test("a task that is cancelled while its base is copied leaves no container or folder", async () => {
   const copying = engine.hold(/-snapshot\/start/);
-  const ahead = engine.hold(/-checkout\/start/);
-  ahead.release();
   const task = await dispatch("true", { repo_path: stack.repo() });
-  await Promise.all([copying.reached, ahead.reached]);
+  await copying.reached;
   await stack.call("dispatch_cancel", { handle: task.handle });
   expect(await outcome(task)).toMatchObject({ state: "cancelled" });
   copying.release();

@@ -29,7 +29,7 @@ async function install(extra = {}) {
   onTestFinished(async () => {
     await cli("down");
     const marks = new ImageUsageMarks(dataDir);
-    for (const mark of await marks.list()) if (mark.instance === dataDir) await marks.drop(mark);
+    for (const mark of await marks.list()) if (mark.instance === dataDir) await marks.remove(mark);
   });
   const pidFile = join(dataDir, "run", "up.json");
   const pids = () => JSON.parse(readFileSync(pidFile, "utf8"));

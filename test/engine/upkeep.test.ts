@@ -129,7 +129,7 @@ test("a drain outlasts an upgrade, whose tasks wait for the new helper image; gc
   await neighbour.add("used", tag);
   const images = async (dry_run) => (await stack.call("gc", { older_than: "0", dry_run })).images;
   const whileShared = await images(true);
-  await neighbour.drop((await neighbour.list()).find(({ instance }) => instance === join(stack.dir, "neighbour")));
+  await neighbour.remove((await neighbour.list()).find(({ instance }) => instance === join(stack.dir, "neighbour")));
   expect([whileShared, await images(true), await new ImageClient().has(tag)]).toEqual([[], [tag], true]);
   expect([await images(false), await new ImageClient().has(tag)]).toEqual([[tag], false]);
 });

@@ -7,9 +7,12 @@ import { pino } from "pino";
 import { afterAll, expect, test, vi } from "vitest";
 import { dataDirLayout } from "../../src/config/data-dir-layout.js";
 import { parseConfig } from "../../src/config/load.js";
+import { fromErrorBody } from "../../src/contract/errors.js";
+import { launcherApi } from "../../src/contract/internal/launcher-api.js";
 import { HelperContainers } from "../../src/launcher/executors/docker/helpers/helper-containers.js";
 import { imageTags } from "../../src/launcher/executors/docker/images/built-in-images.js";
 import { Workspaces } from "../../src/launcher/executors/docker/workspaces/workspaces.js";
+import { createLauncher } from "../../src/launcher/main.js";
 import { chownTree, fingerprint, git, makeRepo, ownersOf, writeFiles } from "../support/repos.js";
 
 const isRoot = process.getuid() === 0;
@@ -28,13 +31,26 @@ const settings = { data_dir: dataDir, repos_root: [rootLink, join(dir, "missing"
 const config = parseConfig(JSON.stringify(settings), join(dir, "agentbox.yaml"), {});
 const context = { config, layout: dataDirLayout(dataDir), log: pino({ level: "warn" }) };
 const image = imageTags(config).helper;
-const helpers = new HelperContainers(context);
-const containers = vi.spyOn(helpers, "run");
-const workspaces = new Workspaces(context, helpers);
-const api = workspaces.handlers;
+const containers = vi.spyOn(HelperContainers.prototype, "run");
+const launcher = await createLauncher(context);
+/** Only for the paths that a sandbox would be given. */
+const workspaces = new Workspaces(context);
+
+/** The launcher's calls. Each takes from its argument only the fields that it knows. */
+const api = Object.fromEntries(
+  Object.entries(launcherApi).map(([name, { request }]) => [
+    name,
+    async (fields) => {
+      const known = Object.entries(fields).filter(([field]) => field in request.shape);
+      const response = await launcher.app.inject().post(`/v1/${name}`).payload(Object.fromEntries(known));
+      if (response.statusCode !== 200) throw fromErrorBody(response.json());
+      return response.json();
+    },
+  ]),
+);
 
 afterAll(async () => {
-  await helpers.close();
+  await launcher.close();
   fs.rmSync(dir, { recursive: true });
 });
 
@@ -150,7 +166,7 @@ test("a later run starts from a collected commit after the repository is gone, a
   containers.mockClear();
   await api.forget_conversation(first).finally(() => vi.unstubAllEnvs());
   await api.forget_conversation(first);
-  expect(containers.mock.calls.map(([job]) => job.step)).toEqual(["empty"]);
+  expect(containers.mock.calls.map(([job]) => job.step)).toEqual(["empty", "empty"]);
   expect([path, session.source].filter(fs.existsSync)).toEqual([]);
 });
 
@@ -213,20 +229,6 @@ test("a disk that fills up during checkout is named as such, though git only say
   const files = { ...manyFiles(120), large: "x".repeat(12 << 20) };
   const answer = await checkOutAgain("large", files, 'echo "$request" | node /.agentbox/helper/main.js');
   expect(answer).toMatchObject({ code: "disk_full" });
-});
-
-test("a run whose checkout was started ahead takes a workspace that has become free since", async () => {
-  const repo = ownedRepo("freed", manyFiles(120));
-  const first = await copied("first", repo);
-  await api.prepare_workspace(first);
-  const second = await copied("second", repo);
-  await api.expect_checkout(second);
-  await api.release_workspace({ ...first, keep: false });
-  const steps = containers.mock.calls.length;
-  await api.prepare_workspace(second);
-  expect(containers.mock.calls.slice(steps)).toEqual([]);
-  expect(inContainer(64000, workspaces.sandboxMounts(second), "cat /workspace/file-7").trim()).toBe("7");
-  for (const ref of [first, second]) await api.forget_conversation(ref);
 });
 
 test("each refusal names its cause", async () => {

@@ -10,7 +10,7 @@ const runRef = z.strictObject({ run: runIdSchema });
 /** What a commit says about its dependencies. */
 export const manifestsSchema = z.object({
   commit: commitIdSchema,
-  /** Of the path and content of every manifest and lockfile, at any depth. */
+  /** A digest of the path and content of every manifest and lockfile, at any depth. */
   digest,
   /** The manifests, version files and the like, and one Python test for each folder that has any. Outer ones first. */
   paths: z.array(z.string()),
@@ -21,7 +21,7 @@ export const manifestsSchema = z.object({
 });
 export type Manifests = z.output<typeof manifestsSchema>;
 
-/** A toolchain to install: the first of `versions` that can be had. Each is a conda version spec, such as `22.*`. */
+/** A toolchain to install: the first of `versions` that is available. Each is a conda version spec, such as `22.*`. */
 const toolchainSchema = z.strictObject({
   tool: z.enum(TOOLCHAIN_NAMES),
   versions: z.array(z.string().regex(/^[\d.*<>=!~,]{1,80}$/)).max(4),
@@ -31,22 +31,22 @@ export type Toolchain = z.output<typeof toolchainSchema>;
 const setupStepSchema = z.strictObject({
   /** For messages, in agentbox's own words. */
   name: z.string().regex(/^\P{Cc}{1,200}$/u),
-  /** Where it runs, from the top. */
+  /** Where it runs, relative to the repository's top folder. */
   folder: z.string().max(400),
   command: checkCommandSchema,
-  /** Its failure fails the task, gives a warning, or costs only time, as when it fills a build cache. */
+  /** If the step fails, a `required` one fails the task, an `optional` one gives a warning, and `cache` only costs time. */
   need: z.enum(["required", "optional", "cache"]),
 });
 export type SetupStep = z.output<typeof setupStepSchema>;
 
 /** All that decides what a set-up installs. With the user, it is the key of the cache. */
 const recipeSchema = z.strictObject({
-  /** The repository's common dir. Only hashed. */
+  /** The repository's common dir. It is only hashed. */
   repository: z.string().max(4096),
   image: z.string().max(200).optional(),
   toolchains: z.array(toolchainSchema).max(TOOLCHAIN_NAMES.length),
   steps: z.array(setupStepSchema).max(100),
-  /** Folders that belong to the environment whole, with whatever a run adds to them. */
+  /** Folders that belong entirely to the environment, including whatever a run adds to them. */
   folders: z.array(dependencyFolderSchema).max(64),
   inputs: digest,
 });
@@ -79,7 +79,7 @@ const availabilitySchema = z.union([
 export type EnvironmentAvailability = z.output<typeof availabilitySchema>;
 export type ReadyEnvironment = Exclude<EnvironmentAvailability, { missing: string }>;
 
-/** A set-up has a run id of its own, and this conversation for its commit and workspace. */
+/** A set-up has a run id of its own. This is the handle of the conversation that has its commit and workspace. */
 export function setupHandle(run: string): string {
   return `setup-${run}`;
 }
@@ -98,12 +98,12 @@ export const environmentApi = {
     }),
     response: availabilitySchema,
   },
-  /** Builds what the run's hold found missing, with the proxy on the run's socket. A project needs its workspace. */
+  /** Builds what `hold_environment` found missing, with the proxy on the run's socket. A project needs its workspace. */
   start_setup: { request: runRef, response: done },
   /** Removes the set-up's sandbox, and caches all that it left. */
   store_environment: { request: runRef.extend({ report: setupReportSchema }), response: done },
   /** Removes the run's sandbox, what it wrote over the environment, and a set-up's own files. */
   release_environment: { request: runRef, response: done },
-  /** The runs that hold an environment. */
+  /** The runs that have reserved an environment. */
   list_environment_holders: { request: z.strictObject({}), response: z.object({ runs: z.array(runIdSchema) }) },
 } as const;

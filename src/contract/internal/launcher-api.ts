@@ -31,13 +31,16 @@ const repositorySchema = z.strictObject({
 });
 export type Repository = z.output<typeof repositorySchema>;
 
-/** A file of a commit, or the rest of a sentence that says why it cannot be had. */
+/** A file of a commit, or the rest of a sentence that says why it cannot be read. */
 const commitFileSchema = z.union([z.object({ text: z.string() }), z.object({ problem: z.string() })]);
 export type CommitFile = z.output<typeof commitFileSchema>;
 
 const runRef = z.strictObject({ run: runIdSchema });
 const conversationRef = z.strictObject({ user: userNameSchema, handle: handleSchema });
 const workspaceRef = conversationRef.extend(runRef.shape);
+export type ConversationRef = z.output<typeof conversationRef>;
+export type RunRef = z.output<typeof workspaceRef>;
+
 const sandboxStart = workspaceRef.extend({
   /** A name from the config's `images`. */
   image: z.string().max(200).optional(),
@@ -54,7 +57,7 @@ const sandboxEndSchema = z.object({
    * `spawn`: the program could not be started. `killed`: the container died with no report, or is gone.
    */
   ended: z.enum(["exit", "deadline", "stopped", "spawn", "killed"]),
-  /** 128 plus the signal, for a program that one ended. */
+  /** 128 plus the signal, if a signal ended the program. */
   exit_code: z.number().optional(),
   out_of_memory: z.boolean(),
   /** For a check that failed after losing a service, the sentence that says so. */
@@ -72,7 +75,7 @@ const collectedSchema = z.object({
   /** Untrusted and bounded, as is `left_out`. */
   diff_stat: z.string(),
   left_out: z.array(leftOutSchema),
-  /** `count` files raised each; `paths` names the first few, and is untrusted. */
+  /** `count` is how many files raised the flag. `paths` names the first few, and is untrusted. */
   flags: z.array(z.object({ code: z.enum(FLAG_CODES), count: z.number(), paths: z.array(z.string()) })).default([]),
   /** Whether `diff_stat`, `left_out` or the `diff` file was cut short. */
   truncated: z.boolean(),
@@ -117,22 +120,15 @@ export const sandboxApi = {
   start_check: { request: sandboxStart.extend({ command: checkCommandSchema }), response: done },
   /** Answers when the sandbox has ended, however long that takes. */
   wait_sandbox: { request: runRef, response: sandboxEndSchema },
-  /** Bars any later start, then sends SIGTERM, with SIGKILL after the grace or `at_once`. Answers once nothing runs. */
+  /** Prevents any later start, then sends SIGTERM, with SIGKILL after the grace or `at_once`. Answers once nothing runs. */
   stop_sandbox: { request: runRef.extend({ at_once: z.boolean().optional() }), response: done },
-  /** Bars any later start, and answers once the engine says that the container is gone. */
+  /** Prevents any later start, and answers once the sandbox is known to be gone. */
   remove_sandbox: { request: runRef, response: done },
-  /** The runs that have a container, running or not. */
+  /** The runs that have a sandbox, running or not. */
   list_sandboxes: { request: z.strictObject({}), response: z.object({ runs: z.array(runIdSchema) }) },
 } as const;
 
-const snapshotSource = {
-  repository: repositorySchema,
-  commit: commitIdSchema,
-  /** The user's HEAD. Its branch names the cache to draw on, which no other commit is ever added to. */
-  head: z.strictObject({ commit: commitIdSchema, branch: z.string().max(4096) }).optional(),
-};
-
-/** The git and workspace calls. A git step that fails does so as `repository`, in words that name no file. */
+/** The git and workspace calls. A git step fails as `repository`, with a message that names no file. */
 export const workspaceApi = {
   /** Finds the repository and pins `ref`. Fails as `repository_refused`, with the cause. */
   resolve_repo: {
@@ -154,7 +150,7 @@ export const workspaceApi = {
     }),
     response: z.object({
       repository: repositorySchema,
-      /** The object stores of other repositories that it draws on. */
+      /** The object stores of other repositories that it borrows objects from. */
       borrows_from: z.array(z.string()).optional(),
       /** Those of `files` that exist. */
       files: z.record(z.string(), commitFileSchema).optional(),
@@ -173,17 +169,22 @@ export const workspaceApi = {
       warnings,
     }),
   },
-  /** The `local_only` root, if any, that one of these real paths lies in or holds. */
+  /** The `local_only` root, if any, that one of these real paths is inside of, or contains. */
   find_local_only: {
     request: z.strictObject({ paths: z.array(hostPath) }),
     response: z.object({ root: z.string().optional() }),
   },
-  /** Copies a commit's objects into the conversation's store. */
+  /** Copies a commit's objects into the conversation's object store. */
   snapshot: {
-    request: conversationRef.extend(snapshotSource),
+    request: conversationRef.extend({
+      repository: repositorySchema,
+      commit: commitIdSchema,
+      /** The user's HEAD. Its branch names the pack cache to use, and only this commit is ever added to that cache. */
+      head: z.strictObject({ commit: commitIdSchema, branch: z.string().max(4096) }).optional(),
+    }),
     response: z.object({ warnings }),
   },
-  /** Commits the user's working tree onto `parent`, in the conversation's store. With no change, gives `parent`. */
+  /** Commits the user's working tree onto `parent`, in the conversation's object store. With no change, gives `parent`. */
   capture_uncommitted: {
     request: conversationRef.extend({ repository: repositorySchema, parent: commitIdSchema }),
     response: z.object({
@@ -192,12 +193,7 @@ export const workspaceApi = {
       warnings,
     }),
   },
-  /**
-   * A hint that `prepare_workspace` follows the snapshot that is under way, so that its container can start meanwhile.
-   * The run then needs `release_workspace`, prepared or not.
-   */
-  expect_checkout: { request: workspaceRef.extend(snapshotSource), response: done },
-  /** Checks out a commit of the store, copied or collected, on `branch` or else detached. */
+  /** Checks out a commit of the object store, copied or collected, on `branch` or else detached. */
   prepare_workspace: {
     request: workspaceRef.extend({
       commit: commitIdSchema,
@@ -207,13 +203,8 @@ export const workspaceApi = {
     }),
     response: done,
   },
-  /** A hint that `collect` is coming, and with `deliver_to` then `deliver`, so that their containers can start meanwhile. */
-  expect_collection: {
-    request: workspaceRef.extend({ due_in_ms: z.int().min(0), deliver_to: repositorySchema.optional() }),
-    response: done,
-  },
   /**
-   * Commits the workspace's files onto `parent` in the conversation's store, and writes the patch to the run's
+   * Commits the workspace's files onto `parent` in the conversation's object store, and writes the patch to the run's
    * `diff` file. `date` (epoch seconds) is the commit's, so that a repeat gives the same id.
    */
   collect: {
@@ -260,7 +251,7 @@ export const workspaceApi = {
   },
   /**
    * Deletes an agent branch; a missing one gives no `commit`. Fails as `wrong_state` for one that is checked out,
-   * or, without `force`, for one whose work no branch of the user's own has taken.
+   * or, without `force`, for one whose work is in none of the user's own branches.
    */
   delete_branch: {
     request: z.strictObject({
@@ -271,7 +262,7 @@ export const workspaceApi = {
     }),
     response: z.object({ commit: commitIdSchema.optional() }),
   },
-  /** The agent branches that `delete_branch` would take without `force`, last committed to by `before` (epoch ms). */
+  /** The agent branches that `delete_branch` would delete without `force`, last committed to by `before` (epoch ms). */
   find_merged: {
     request: z.strictObject({ user: userNameSchema, repository: repositorySchema, before: z.number() }),
     response: z.object({ branches: z.array(z.string()) }),
@@ -281,7 +272,7 @@ export const workspaceApi = {
     request: workspaceRef.extend({ since: z.number() }),
     response: z.object({ present: z.boolean(), edited: z.boolean() }),
   },
-  /** Removes the conversation's store, agent sessions and workspaces, kept ones too. */
+  /** Removes the conversation's object store, agent sessions and workspaces, kept ones too. */
   forget_conversation: { request: conversationRef, response: done },
 } as const;
 
@@ -295,7 +286,7 @@ const imageApi = {
 
 /**
  * What the server asks of the launcher: names and ids, never a container's spec. Every call is safe to repeat,
- * also across a restart of either side, and fails as `engine_unavailable` while Docker does not answer.
+ * also across a restart of either side, and fails as `engine_unavailable` while the engine does not answer.
  */
 export const launcherApi = {
   ...sandboxApi,

@@ -12,9 +12,9 @@ const done = z.object({});
 const vllmContainerStatusSchema = z.object({
   model: z.string(),
   gpus: z.array(z.number()),
-  /** `running` says nothing of readiness, which the gateway's `check_model` tells. */
+  /** `running` does not mean ready. The gateway's `check_model` says whether it is. */
   state: z.enum(["pulling", "running", "exited"]),
-  /** One line on the pull. */
+  /** One line about the image pull. */
   progress: z.string().optional(),
   /** It runs with settings that the config no longer has, so `start_backend` would replace it. */
   outdated: z.boolean().optional(),

@@ -1,3 +1,5 @@
+import type { ToolchainName } from "../names.js";
+
 /** Paths and addresses as a sandbox sees them. Ours are under a dot folder, which no image or repository root uses. */
 export const SANDBOX = {
   workspace: "/workspace",
@@ -16,3 +18,8 @@ export const SANDBOX = {
   relayPort: 6400,
   baseUrl: "http://127.0.0.1:6400",
 } as const;
+
+/** Conda packages contain their own path, so a toolchain must be used where it was installed. */
+export function toolchainSandboxPath(tool: ToolchainName): string {
+  return `/.agentbox/toolchains/${tool}`;
+}

@@ -4,157 +4,138 @@ import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import type { EnvironmentRecipe, SetupReport, Toolchain } from "../../contract/internal/environment-api.js";
 import type { ToolchainName } from "../../contract/names.js";
 import { ensureDir, readJsonIfExists, writeFileDurably } from "../../util/files.js";
-import { builtEnvironmentsDir } from "../repositories/object-store.js";
 
-/** A finished toolchain, or a project's finished environment. Its id is that of the run that built it. */
-export interface Entry {
+/** A finished toolchain, or a project's finished environment. */
+interface EnvironmentRecord {
   key: string;
-  /** Set if set-up generated files, which may follow from any file of this commit. */
+  /** Set if set-up generated files, which may depend on any file of this commit. */
   commit?: string | undefined;
   /** Whether those files are compiled code. */
   compiled?: boolean | undefined;
-  /** Its Python environment, from the workspace's top. */
+  /** Its Python environment, relative to the workspace. */
   venv?: string | undefined;
   report: SetupReport;
-  /** Of the user and the config's `setup`. With others, a set-up that failed may succeed. */
+  /** A digest of the user and the config's `setup`. With other settings, a set-up that failed may succeed. */
   settingsDigest: string;
   builtAt: number;
   bytes: number;
 }
 
-export interface CachedEntry extends Entry {
+export interface CachedEnvironment extends EnvironmentRecord {
+  /** The id of the run that built it. */
   id: string;
   usedAt: number;
 }
 
-export interface Wanted extends Pick<Entry, "key" | "commit" | "settingsDigest"> {
-  retryBefore: number;
-}
-
-/** What a run has reserved of its environment, and what is still to be built. */
-export interface Hold {
+/** The environments that a run keeps from being evicted, and what is still to be built. */
+export interface EnvironmentReservation {
   user: string;
   recipe: EnvironmentRecipe;
   commit: string;
   toolchains: { tool: ToolchainName; id: string }[];
   project?: string | undefined;
   missing?: { key: string; toolchain?: Toolchain | undefined } | undefined;
-  /** Names an environment of format 1, which a sandbox from before an upgrade may still have mounted. */
+  /** Names an environment of format 1, which a sandbox from before an upgrade may still use. */
   key?: string | undefined;
 }
 
-/** The entry to use. One with failures serves only until another try is worth its time. */
-export function chooseCachedEnvironment(entries: CachedEntry[], wanted: Wanted): CachedEntry | undefined {
-  const fitting = entries.filter(
+/** Prefers one without failures. One with failures is used only until another try is worth its time. */
+export function chooseCachedEnvironment(
+  entries: CachedEnvironment[],
+  wanted: Pick<EnvironmentRecord, "key" | "commit" | "settingsDigest"> & { retryBefore: number },
+): CachedEnvironment | undefined {
+  const matches = entries.filter(
     ({ key, commit }) => key === wanted.key && (commit ?? wanted.commit) === wanted.commit,
   );
   return (
-    fitting.find(({ report }) => report.failures.length === 0) ??
-    fitting.find(
+    matches.find(({ report }) => report.failures.length === 0) ??
+    matches.find(
       ({ builtAt, settingsDigest }) => builtAt >= wanted.retryBefore && settingsDigest === wanted.settingsDigest,
     )
   );
 }
 
-/** The entries to remove so that the rest fit: least recently used first, and never one that is held. */
+/** The entries to remove so that the rest fit: least recently used first, and never one that is reserved. */
 export function chooseEvictions(
-  entries: Pick<CachedEntry, "id" | "bytes" | "usedAt">[],
-  held: Set<string>,
+  entries: Pick<CachedEnvironment, "id" | "bytes" | "usedAt">[],
+  reserved: Set<string>,
   maxBytes: number,
 ): string[] {
   let total = entries.reduce((sum, { bytes }) => sum + bytes, 0);
   const evicted: string[] = [];
   for (const { id, bytes } of [...entries].sort((a, b) => a.usedAt - b.usedAt)) {
-    if (total <= maxBytes || held.has(id)) continue;
+    if (total <= maxBytes || reserved.has(id)) continue;
     evicted.push(id);
     total -= bytes;
   }
   return evicted;
 }
 
-function namesIn(dir: string): string[] {
-  const names = existsSync(dir) ? readdirSync(dir) : [];
-  return [...new Set(names.flatMap((name) => /^([0-9a-f]+)(\.json)?$/.exec(name)?.[1] ?? []))];
+function listRecords(dir: string): string[] {
+  return (existsSync(dir) ? readdirSync(dir) : []).flatMap((name) => /^([0-9a-f]+)\.json$/.exec(name)?.[1] ?? []);
 }
 
 /**
- * The environments on disk, and who holds them. Records lie beside the folders that containers write, never in
- * one. An environment without its record is unfinished or half removed.
+ * The records of finished environments and of the runs' reservations. The executor has the environments' files.
+ * An environment without a record is unfinished or half removed.
  */
 export class DependencyCache {
   readonly #built: string;
-  readonly #holds: string;
-  /** Environments of format 1, which lack most of what set-up left. They are never used, only removed. */
-  readonly format1Dir: string;
+  readonly #reservations: string;
 
   constructor(layout: DataDirLayout) {
-    this.#built = builtEnvironmentsDir(layout);
-    this.#holds = join(this.#built, "..", "holds");
-    this.format1Dir = join(this.#built, "..", "cache");
+    this.#built = join(layout.privateDir("launcher"), "environments", "built");
+    this.#reservations = join(layout.privateDir("launcher"), "environments", "holds");
   }
 
-  dir(id: string): string {
-    return join(this.#built, id);
+  find(id: string): EnvironmentRecord | undefined {
+    return readJsonIfExists(join(this.#built, `${id}.json`));
   }
 
-  ids(): string[] {
-    return namesIn(this.#built);
-  }
-
-  entry(id: string): Entry | undefined {
-    return readJsonIfExists(`${this.dir(id)}.json`);
-  }
-
-  entries(): CachedEntry[] {
-    return this.ids().flatMap((id) => {
-      const entry = this.entry(id);
-      return entry ? { ...entry, id, usedAt: statSync(`${this.dir(id)}.json`).mtimeMs } : [];
+  list(): CachedEnvironment[] {
+    return listRecords(this.#built).flatMap((id) => {
+      const record = this.find(id);
+      return record ? { ...record, id, usedAt: statSync(join(this.#built, `${id}.json`)).mtimeMs } : [];
     });
   }
 
-  record(id: string, entry: Entry): void {
-    writeFileDurably(`${this.dir(id)}.json`, JSON.stringify(entry));
+  add(id: string, record: EnvironmentRecord): void {
+    writeFileDurably(join(ensureDir(this.#built, 0o700), `${id}.json`), JSON.stringify(record));
   }
 
-  touch(id: string): void {
-    utimesSync(`${this.dir(id)}.json`, new Date(), new Date());
+  markUsed(id: string): void {
+    utimesSync(join(this.#built, `${id}.json`), new Date(), new Date());
   }
 
   forget(id: string): void {
-    rmSync(`${this.dir(id)}.json`, { force: true });
+    rmSync(join(this.#built, `${id}.json`), { force: true });
   }
 
-  /** Where a run's writes over its environment go. */
-  uppersDir(run: string): string {
-    return join(this.#holds, run);
+  reservingRuns(): string[] {
+    return listRecords(this.#reservations);
   }
 
-  holders(): string[] {
-    return namesIn(this.#holds);
-  }
-
-  /** With the holders' own ids, since a set-up builds under its own, and with what a holder waits for. */
-  heldIds(): Set<string> {
-    const entries = this.entries();
-    const ids = this.holders().flatMap((run) => {
-      const { toolchains = [], project = [], missing } = this.holdOf(run) ?? {};
+  /** Includes what a run waits for, and each run's own id, under which a set-up builds. */
+  reservedIds(entries: CachedEnvironment[]): Set<string> {
+    const ids = this.reservingRuns().flatMap((run) => {
+      const { toolchains = [], project = [], missing } = this.findReservation(run) ?? {};
       const awaited = entries.filter(({ key }) => key === missing?.key);
       return [run, ...[...toolchains, ...awaited].map(({ id }) => id), project].flat();
     });
     return new Set(ids);
   }
 
-  /** One of format 1 has only `user`, `recipe` and `key`. */
-  holdOf(run: string): Hold | undefined {
-    return readJsonIfExists(`${this.uppersDir(run)}.json`);
+  /** A reservation of format 1 has only `user`, `recipe` and `key`. */
+  findReservation(run: string): EnvironmentReservation | undefined {
+    return readJsonIfExists(join(this.#reservations, `${run}.json`));
   }
 
-  hold(run: string, hold: Hold): void {
-    ensureDir(this.#holds, 0o700);
-    writeFileDurably(`${this.uppersDir(run)}.json`, JSON.stringify({ ...hold, key: this.holdOf(run)?.key }));
+  reserve(run: string, reservation: EnvironmentReservation): void {
+    const record = { ...reservation, key: this.findReservation(run)?.key };
+    writeFileDurably(join(ensureDir(this.#reservations, 0o700), `${run}.json`), JSON.stringify(record));
   }
 
   release(run: string): void {
-    rmSync(`${this.uppersDir(run)}.json`, { force: true });
+    rmSync(join(this.#reservations, `${run}.json`), { force: true });
   }
 }

@@ -12,12 +12,12 @@ import {
 } from "../../helper/repository/allowed-roots.js";
 import type { AllowedFolder } from "../../helper/step-types.js";
 import { errnoOf } from "../../util/errors.js";
-import type { Mount } from "../executors/docker/engine/engine.js";
+import type { SharedFolder } from "./repositories.js";
 
-/** A user's roots, and the read-only mounts that show them to a helper at their own paths. */
-export interface ExposedRoots {
+/** A user's roots, and the read-only folders that show them to a git step at their own paths. */
+interface ExposedRoots {
   roots: AllowedFolder[];
-  mounts: Mount[];
+  folders: SharedFolder[];
 }
 
 async function findRoot(path: string): Promise<AllowedFolder & { present: boolean }> {
@@ -25,13 +25,13 @@ async function findRoot(path: string): Promise<AllowedFolder & { present: boolea
     const real = await realpath(path);
     if (reposRootSchema.safeParse(real).success) return { path, real, present: (await stat(real)).isDirectory() };
   } catch (error) {
-    // The engine can mount a folder that this process may not look into.
+    // A step can be given a folder that this process may not look into.
     return { path, real: path, present: errnoOf(error) === "EACCES" };
   }
   throw new AgentboxError("invalid_config", `repos_root ${path} leads to a system folder; name another.`);
 }
 
-/** A mount passes the closed folders above it, so a link of the user's own could show them another's files. */
+/** Sharing a folder bypasses the permissions of its parents, so a user's own link could show them another user's files. */
 async function refuseOwnLinks({ name, uid }: User, { path, real }: AllowedFolder): Promise<void> {
   if (name === OWNER || uid === 0 || path === real) return;
   for (let part = path; part !== "/"; part = dirname(part)) {
@@ -43,29 +43,28 @@ async function refuseOwnLinks({ name, uid }: User, { path, real }: AllowedFolder
 }
 
 /**
- * The folder to mount for a root: the highest on its way that the user owns. They can swap any below that for a link,
- * unseen in a closed home, and the engine would follow it as root. This way the helper meets the link, as the user.
+ * The folder to share for a root is its highest ancestor that the user owns. They can replace any lower one with a
+ * link, unseen in a closed home folder, and the engine would follow it as root. This way the step follows it, as them.
  */
 async function findFolderToShare({ name, uid }: User, { real }: AllowedFolder): Promise<string> {
   if (name === OWNER || uid === 0) return real;
-  let anchor = real;
+  let highest = real;
   for (let dir = dirname(real); dir !== "/"; dir = dirname(dir)) {
     const stats = await lstat(dir).catch(() => undefined);
-    if (stats?.isDirectory() && stats.uid === uid && reposRootSchema.safeParse(dir).success) anchor = dir;
+    if (stats?.isDirectory() && stats.uid === uid && reposRootSchema.safeParse(dir).success) highest = dir;
   }
-  return anchor;
+  return highest;
 }
 
-async function foldersToShare(user: User, roots: AllowedFolder[]): Promise<Mount[]> {
-  const anchors = await Promise.all(roots.map((root) => findFolderToShare(user, root)));
-  const sources = new Map(anchors.map((anchor) => [anchor, anchor]));
-  // Git's own pointers may use either name. A link inside another mount is already there to follow.
-  for (const { path, real } of roots)
-    if (!anchors.some((anchor) => isPathWithin(anchor, path))) sources.set(path, real);
+async function foldersToShare(user: User, roots: AllowedFolder[]): Promise<SharedFolder[]> {
+  const shared = await Promise.all(roots.map((root) => findFolderToShare(user, root)));
+  const sources = new Map(shared.map((folder) => [folder, folder]));
+  // Git's own pointers may use either name. A link inside another shared folder is already there to follow.
+  for (const { path, real } of roots) if (!shared.some((folder) => isPathWithin(folder, path))) sources.set(path, real);
   return [...sources].map(([target, source]) => ({ source, target }));
 }
 
-/** The roots through which to look at `path`. One that is outside them by its very name costs no container. */
+/** Gives a step the roots that it needs to reach `path`. A path that is plainly outside them is refused at once. */
 export async function exposeRoots(user: User, path: string): Promise<ExposedRoots> {
   const found = await Promise.all(user.roots.map(findRoot));
   await Promise.all(found.map((root) => refuseOwnLinks(user, root)));
@@ -79,10 +78,10 @@ export async function exposeRoots(user: User, path: string): Promise<ExposedRoot
   if (!present.some((root) => isPathWithin(root.real, real))) {
     throw new AgentboxError("repository_refused", `${subject} does not exist, nor does its repos_root; check both.`);
   }
-  return { roots, mounts: await foldersToShare(user, present) };
+  return { roots, folders: await foldersToShare(user, present) };
 }
 
-/** The first of the `marked` roots that a path lies in or holds, by name or where links lead. */
+/** The first of the `marked` roots that a path is inside of or contains, with or without following links. */
 export async function findOverlappingRoot(marked: string[], paths: string[]): Promise<string | undefined> {
   const spellings = async (path: string): Promise<string[]> => [
     resolve(path),

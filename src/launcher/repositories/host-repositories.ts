@@ -2,140 +2,157 @@ import { randomBytes } from "node:crypto";
 import { access } from "node:fs/promises";
 import { resolve } from "node:path";
 import { z } from "zod";
-import type { User } from "../../config/lookup.js";
+import type { DataDirLayout } from "../../config/data-dir-layout.js";
+import { findUser, type User } from "../../config/lookup.js";
+import type { Config } from "../../config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { type Repository, workspaceApi } from "../../contract/internal/launcher-api.js";
-import type { RequestOf, ResponseOf } from "../../contract/public/operation.js";
-import type { AllowedFolder, RepositoryWriteRequest } from "../../helper/step-types.js";
+import { type ConversationRef, type Repository, workspaceApi } from "../../contract/internal/launcher-api.js";
+import type { RepositoryWriteRequest } from "../../helper/step-types.js";
 import { errnoOf } from "../../util/errors.js";
-import type { Mount } from "../executors/docker/engine/engine.js";
-import type { StepPlace, StepRunner } from "../executors/docker/helpers/step-runner.js";
+import { KeyedMutex } from "../../util/keyed-mutex.js";
 import { exposeRoots } from "./allowed-roots.js";
-import type { ConversationFolder, ConversationRef } from "./object-store.js";
-import type { RefDigests } from "./ref-digests.js";
+import { copyCommit } from "./copy-commit.js";
+import { ConversationObjectStore, objectStoreStepPath } from "./object-store.js";
+import { RefDigests } from "./ref-digests.js";
+import type { GitStepRunner, LauncherRequest, LauncherResponse, Repositories, SharedFolder } from "./repositories.js";
+import type { RepositoryCache } from "./repository-cache.js";
 
 const WRITABLE_REPOSITORY = "/.agentbox/repository";
 
 const resolvedSchema = workspaceApi.resolve_repo.response.extend({ refs_digest: z.string() });
 
-type Api = typeof workspaceApi;
+/** Steps that only read may run side by side, so each gets a subject of its own. */
+const uniqueSubject = (): string => randomBytes(6).toString("hex");
 
-/** Steps that only read may run side by side, so each has a subject of its own. */
-async function accessToRead(user: User, path: string): Promise<{ roots: AllowedFolder[]; place: StepPlace }> {
-  const { roots, mounts } = await exposeRoots(user, path);
-  return { roots, place: { subject: randomBytes(6).toString("hex"), as: user, mounts } };
-}
-
-/** The roots read-only, and the repository's common dir writable. The helper checks that the two agree. */
-async function accessToWrite(
+/** Adds the repository's common dir, writable, to the user's read-only roots. The step checks that the two agree. */
+async function exposeForWriting(
   user: User,
   repository: Repository,
-): Promise<{ mounts: Mount[]; paths: RepositoryWriteRequest }> {
-  const { roots, mounts } = await exposeRoots(user, repository.common_dir);
+): Promise<{ folders: SharedFolder[]; paths: RepositoryWriteRequest }> {
+  const { roots, folders } = await exposeRoots(user, repository.common_dir);
   const source = resolve(repository.common_dir);
-  // Otherwise the engine would refuse the mount, in words that do not help.
+  // Otherwise the step would fail to start, with a message that does not help.
   if (["ENOENT", "ENOTDIR"].includes((await access(source).catch(errnoOf)) ?? "")) {
     throw new AgentboxError("repository_refused", `The repository at ${JSON.stringify(source)} is gone; put it back.`);
   }
   return {
-    mounts: [...mounts, { source, target: WRITABLE_REPOSITORY, writable: true }],
+    folders: [...folders, { source, target: WRITABLE_REPOSITORY, writable: true }],
     paths: { roots, repository, writable: WRITABLE_REPOSITORY },
   };
 }
 
-function deliverySubject({ user, handle }: ConversationRef): string {
-  return `${user}-${handle}`;
-}
+/** The repositories on this host. Each git step runs as the user who asked for it. */
+export class HostRepositories implements Repositories {
+  readonly #config: Config;
+  readonly #layout: DataDirLayout;
+  readonly #steps: GitStepRunner;
+  readonly #cache: RepositoryCache;
+  readonly #digests = new RefDigests();
+  readonly #mutex = new KeyedMutex();
 
-function placeToDeliver(user: User, folder: ConversationFolder, ref: ConversationRef, mounts: Mount[]): StepPlace {
-  return { subject: deliverySubject(ref), as: user, mounts: [...mounts, ...folder.storeMounts()] };
-}
-
-/** The calls that touch a user's repository. Their helpers run as that user. */
-export class Repositories {
-  readonly #steps: StepRunner;
-  readonly #digests: RefDigests;
-
-  constructor(steps: StepRunner, digests: RefDigests) {
+  constructor(
+    { config, layout }: { config: Config; layout: DataDirLayout },
+    steps: GitStepRunner,
+    cache: RepositoryCache,
+  ) {
+    this.#config = config;
+    this.#layout = layout;
     this.#steps = steps;
-    this.#digests = digests;
+    this.#cache = cache;
   }
 
-  async resolve(
-    user: User,
-    { path, ref, branch, files }: RequestOf<Api["resolve_repo"]>,
-  ): Promise<ResponseOf<Api["resolve_repo"]>> {
-    const { roots, place } = await accessToRead(user, path);
-    const remember = this.#digests.begin(user.name);
-    const { refs_digest, ...resolved } = await this.#steps.run("resolve", {
-      ...place,
-      request: { roots, path, ref, branch, files },
-      result: resolvedSchema,
-    });
-    remember(resolved.repository.common_dir, refs_digest);
+  async resolve({ user, path, ref, branch, files }: LauncherRequest<"resolve_repo">): LauncherResponse<"resolve_repo"> {
+    const as = findUser(this.#config, user);
+    const { roots, folders } = await exposeRoots(as, path);
+    const recordDigest = this.#digests.begin(as.name);
+    const request = { roots, path, ref, branch, files };
+    const options = { subject: uniqueSubject(), as, folders, request, result: resolvedSchema };
+    const { refs_digest, ...resolved } = await this.#steps.run("resolve", options);
+    recordDigest(resolved.repository.common_dir, refs_digest);
     return resolved;
   }
 
-  async expectDelivery(user: User, folder: ConversationFolder, ref: ConversationRef, to: Repository): Promise<void> {
-    const { mounts } = await accessToWrite(user, to);
-    await this.#steps.standBy("deliver", placeToDeliver(user, folder, ref, mounts));
+  snapshot(request: LauncherRequest<"snapshot">): LauncherResponse<"snapshot"> {
+    return this.#withObjectStore(request, (objects) => {
+      const digest = this.#digests.latest(request.user, request.repository.common_dir);
+      const user = findUser(this.#config, request.user);
+      return copyCommit({ steps: this.#steps, cache: this.#cache, digest }, user, objects, request);
+    }).finally(() => this.#cache.trimInBackground());
   }
 
-  expectNoDelivery(ref: ConversationRef): void {
-    this.#steps.dismiss("deliver", deliverySubject(ref));
+  captureUncommitted(call: LauncherRequest<"capture_uncommitted">): LauncherResponse<"capture_uncommitted"> {
+    const { user, handle, repository, parent } = call;
+    return this.#withObjectStore(call, async (objects) => {
+      const as = findUser(this.#config, user);
+      const { roots, folders } = await exposeRoots(as, repository.work_tree);
+      const maxFileBytes = this.#config.limits.collected_file;
+      const captured = await this.#steps.run("capture", {
+        subject: `${user}-${handle}`,
+        as,
+        folders: [...folders, objects.share("copied", true)],
+        request: { roots, repository, parent, into: objectStoreStepPath("copied"), maxFileBytes },
+        result: workspaceApi.capture_uncommitted.response,
+      });
+      // It is recorded like a run's commit, because the repository does not have it.
+      const record = { warnings: objects.findCommit(parent)?.warnings ?? [], base: parent };
+      if (captured.commit !== parent) objects.recordCommit("collected", captured.commit, record);
+      return captured;
+    });
   }
 
-  async deliver(
-    user: User,
-    folder: ConversationFolder,
-    request: RequestOf<Api["deliver"]>,
-  ): Promise<ResponseOf<Api["deliver"]>> {
-    const { handle, repository, commit, branch, expected } = request;
-    if (!folder.findCommit(commit)) throw new AgentboxError("wrong_state", `${handle} has no commit ${commit}.`);
-    const { mounts, paths } = await accessToWrite(user, repository);
+  async deliver(call: LauncherRequest<"deliver">): LauncherResponse<"deliver"> {
+    const { user, handle, repository, commit, branch, expected } = call;
+    const as = findUser(this.#config, user);
+    const objects = new ConversationObjectStore(this.#layout, call);
+    objects.requireCommit(commit);
+    const { folders, paths } = await exposeForWriting(as, repository);
     return this.#steps.run("deliver", {
-      ...placeToDeliver(user, folder, request, mounts),
-      request: { ...paths, store: folder.store(), handle, commit, branch, expected },
+      subject: `${user}-${handle}`,
+      as,
+      folders: [...folders, ...objects.shareAll()],
+      request: { ...paths, store: objects.describe(), handle, commit, branch, expected },
       result: workspaceApi.deliver.response,
     });
   }
 
-  async findConflicts(
-    user: User,
-    { repository, commits }: RequestOf<Api["find_conflicts"]>,
-  ): Promise<ResponseOf<Api["find_conflicts"]>> {
+  async findConflicts(call: LauncherRequest<"find_conflicts">): LauncherResponse<"find_conflicts"> {
+    const { user, repository, commits } = call;
+    const as = findUser(this.#config, user);
     if (commits.length < 2) return { pairs: [] };
-    const { roots, place } = await accessToRead(user, repository.common_dir);
-    return this.#steps.run("find-conflicts", {
-      ...place,
-      request: { roots, repository, commits },
-      result: workspaceApi.find_conflicts.response,
-    });
+    const { roots, folders } = await exposeRoots(as, repository.common_dir);
+    const options = { subject: uniqueSubject(), as, folders, request: { roots, repository, commits } };
+    return this.#steps.run("find-conflicts", { ...options, result: workspaceApi.find_conflicts.response });
   }
 
-  async findMerged(
-    user: User,
-    { repository, before }: RequestOf<Api["find_merged"]>,
-  ): Promise<ResponseOf<Api["find_merged"]>> {
-    const { roots, place } = await accessToRead(user, repository.common_dir);
-    return this.#steps.run("find-merged", {
-      ...place,
-      request: { roots, repository, before },
-      result: workspaceApi.find_merged.response,
-    });
+  async findMerged({ user, repository, before }: LauncherRequest<"find_merged">): LauncherResponse<"find_merged"> {
+    const as = findUser(this.#config, user);
+    const { roots, folders } = await exposeRoots(as, repository.common_dir);
+    const options = { subject: uniqueSubject(), as, folders, request: { roots, repository, before } };
+    return this.#steps.run("find-merged", { ...options, result: workspaceApi.find_merged.response });
   }
 
-  async deleteBranch(
-    user: User,
-    { repository, branch, force }: RequestOf<Api["delete_branch"]>,
-  ): Promise<ResponseOf<Api["delete_branch"]>> {
-    const { mounts, paths } = await accessToWrite(user, repository);
-    return this.#steps.run("delete-branch", {
-      subject: `${user.name}-${branch.replace("/", "-")}`,
-      as: user,
-      mounts,
+  async deleteBranch(call: LauncherRequest<"delete_branch">): LauncherResponse<"delete_branch"> {
+    const { user, repository, branch, force } = call;
+    const as = findUser(this.#config, user);
+    const { folders, paths } = await exposeForWriting(as, repository);
+    const options = {
+      subject: `${user}-${branch.replace("/", "-")}`,
+      as,
+      folders,
       request: { ...paths, branch, force },
-      result: workspaceApi.delete_branch.response,
+    };
+    return this.#steps.run("delete-branch", { ...options, result: workspaceApi.delete_branch.response });
+  }
+
+  /** The user need not be in the config, because the files of one who has left must still be removed. */
+  removeObjects(conversation: ConversationRef): Promise<void> {
+    return this.#withObjectStore(conversation, (objects) => {
+      objects.forgetCommits();
+      return this.#steps.removeFolders(`${conversation.user}-${conversation.handle}`, [objects.dir]);
     });
+  }
+
+  #withObjectStore<T>(ref: ConversationRef, task: (objects: ConversationObjectStore) => Promise<T>): Promise<T> {
+    return this.#mutex.run(`${ref.user}/${ref.handle}`, () => task(new ConversationObjectStore(this.#layout, ref)));
   }
 }

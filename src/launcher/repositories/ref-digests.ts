@@ -1,6 +1,6 @@
 /**
  * The state of each repository's tags and branches when it was last resolved. Every task begins with that step, so a
- * cached copy can be found current without a container. Nothing is stored: after a restart, a helper looks again.
+ * cached copy is known to be current without another step. It is kept in memory only.
  */
 export class RefDigests {
   readonly #seen = new Map<string, { digest: string; reading: number }>();

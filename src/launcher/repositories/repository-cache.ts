@@ -1,28 +1,68 @@
 import { createHash, randomBytes } from "node:crypto";
-import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import {
+  copyFileSync,
+  existsSync,
+  linkSync,
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
 import { uptime } from "node:os";
 import { join } from "node:path";
+import type { Logger } from "pino";
 import type { PackedRefs } from "../../helper/git/packed-refs.js";
 import { ensureDir, writeFileDurably } from "../../util/files.js";
+import { KeyedMutex } from "../../util/keyed-mutex.js";
 import type { CopiedCommit } from "./object-store.js";
-import { linkPacks, listPackFiles } from "./pack-files.js";
+import type { GitStepRunner } from "./repositories.js";
+
+/** Each index comes after its pack, because git treats a pack as complete once it sees the index. */
+function listPackFiles(dir: string): string[] {
+  const names = readdirSync(dir).filter((name) => /^pack-[0-9a-f]+\.(pack|idx)$/.test(name));
+  return names.sort((a, b) => Number(a.endsWith(".idx")) - Number(b.endsWith(".idx")));
+}
+
+/** Adds one folder's packs to another, and gives their size. A pack never changes, so a hard link is enough. */
+export function linkPacks(from: string, to: string): number {
+  let bytes = 0;
+  for (const name of listPackFiles(from)) {
+    const [source, target] = [join(from, name), join(to, name)];
+    const stats = lstatSync(source);
+    if (!stats.isFile()) continue;
+    bytes += stats.size;
+    if (existsSync(target)) continue;
+    try {
+      linkSync(source, target);
+    } catch {
+      copyFileSync(source, `${target}.part`);
+      renameSync(`${target}.part`, target);
+    }
+  }
+  return bytes;
+}
 
 const MAX_IDLE_WORKSPACES = 4;
 /** Each new commit adds a pack, and git slows down with many. The copy is then made afresh. */
 const MAX_PACK_FILES = 128;
-/** Beside a shadow's packs and not in its record, since every eviction reads all records. */
+/** It is beside the packs instead of in their record, because every eviction reads all records. */
 const REFS_FILE = "refs.json";
 
 /** A branch's newest commit, as packs. */
-export interface CachedPacks extends CopiedCommit {
+interface CachedPacks extends CopiedCommit {
   commit: string;
-  /** Of the repository's refs when it was made. */
+  /** A digest of the repository's refs when the copy was made. */
   refsDigest: string;
 }
 
-/** A shadow as the cache gives it out. `packs` is valid until the caller next awaits. */
-export interface FoundPacks extends CachedPacks {
-  packs: string;
+/** Cached packs with their folder, which is valid only until the caller next awaits. */
+export interface PackCacheHit extends CachedPacks {
+  packDir: string;
   refs: PackedRefs;
 }
 
@@ -31,7 +71,7 @@ export interface IdleWorkspace {
   commit: string;
   /** The environment that its file times were set for. */
   environment?: string | undefined;
-  /** Whether it lacks nothing that a later copy of the same commit could have. */
+  /** Whether it has all the LFS files and submodules of its commit. */
   complete: boolean;
   /** Whether its `.git` has a `shallow` file. */
   shallow: boolean;
@@ -39,6 +79,7 @@ export interface IdleWorkspace {
   abbrev?: number | undefined;
 }
 
+/** The keys are part of the entries' folder names. */
 interface Contents {
   shadow: CachedPacks;
   workspace: IdleWorkspace;
@@ -60,40 +101,45 @@ export function repositoryCacheKey(user: string, commonDir: string, branch: stri
 }
 
 /**
- * Shadows and idle workspaces. What a task uses has left the cache, a workspace by being moved and packs by being linked,
- * so any entry can go at any time. An entry is a folder that counts only while it has its record, and every change is
- * synchronous: a folder without one is rubbish, be it from an eviction or a crash.
+ * Caches packs and idle workspaces. A task takes a workspace by moving it and packs by linking them, so any entry can
+ * be evicted at any time. An entry is a folder with a `record` file, and every change is synchronous. So a folder
+ * without a record was evicted or left by a crash, and can be removed.
  */
 export class RepositoryCache {
   readonly #root: string;
   readonly #maxBytes: number;
+  readonly #steps: Pick<GitStepRunner, "removeFolders">;
+  readonly #log: Logger;
+  readonly #mutex = new KeyedMutex();
 
-  constructor(root: string, maxBytes: number) {
+  constructor(root: string, maxBytes: number, steps: Pick<GitStepRunner, "removeFolders">, log: Logger) {
+    this.#steps = steps;
+    this.#log = log;
     this.#root = root;
     this.#maxBytes = maxBytes;
   }
 
-  shadow(key: string): FoundPacks | undefined {
+  findPacks(key: string): PackCacheHit | undefined {
     const [entry] = this.#find("shadow", key);
     // One with no digest is from an earlier release, which copied only recent history.
     if (!entry?.value.refsDigest || listPackFiles(join(entry.dir, "data")).length > MAX_PACK_FILES) return undefined;
     utimesSync(join(entry.dir, "record"), new Date(), new Date());
-    const packs = join(entry.dir, "data");
-    return { ...entry.value, packs, refs: JSON.parse(readFileSync(join(packs, REFS_FILE), "utf8")) };
+    const packDir = join(entry.dir, "data");
+    return { ...entry.value, packDir, refs: JSON.parse(readFileSync(join(packDir, REFS_FILE), "utf8")) };
   }
 
-  putPacks(key: string, shadow: CachedPacks, packs: string, refs: PackedRefs): void {
+  putPacks(key: string, packs: CachedPacks, packDir: string, refs: PackedRefs): void {
     for (const old of this.#find("shadow", key)) this.#drop(old);
-    this.#add("shadow", key, shadow, (data) => {
+    this.#add("shadow", key, packs, (data) => {
       writeFileSync(join(ensureDir(data, 0o700), REFS_FILE), JSON.stringify(refs));
-      return linkPacks(packs, data) + refs.packed.length;
+      return linkPacks(packDir, data) + refs.packed.length;
     });
   }
 
-  /** Moves an idle workspace to `runDir`, which must not exist. One that `suits` is preferred. */
-  takeWorkspace(key: string, runDir: string, suits: (idle: IdleWorkspace) => boolean): IdleWorkspace | undefined {
+  /** Moves an idle workspace to `runDir`, which must not exist. */
+  takeWorkspace(key: string, runDir: string, isPreferred: (idle: IdleWorkspace) => boolean): IdleWorkspace | undefined {
     const idle = this.#find("workspace", key);
-    const entry = idle.find(({ value }) => suits(value)) ?? idle[0];
+    const entry = idle.find(({ value }) => isPreferred(value)) ?? idle[0];
     if (!entry) return undefined;
     this.#drop(entry);
     renameSync(join(entry.dir, "data"), runDir);
@@ -116,15 +162,22 @@ export class RepositoryCache {
     });
   }
 
+  /** Nobody waits for this. Whatever one attempt leaves, the next one removes. */
+  trimInBackground(): void {
+    this.#mutex
+      .run("trim", () => this.#steps.removeFolders("cache", this.evict()))
+      .catch((err: unknown) => this.#log.warn({ err }, "the repository cache was not trimmed"));
+  }
+
   /** Drops the entries that were used longest ago until the rest fit, and gives the folders to remove. */
   evict(): string[] {
     const kept = new Set<string>();
-    let room = this.#maxBytes;
+    let freeBytes = this.#maxBytes;
     for (const entry of this.#entries("")) {
-      if (entry.bytes > room) {
+      if (entry.bytes > freeBytes) {
         this.#drop(entry);
       } else {
-        room -= entry.bytes;
+        freeBytes -= entry.bytes;
         kept.add(entry.dir);
       }
     }

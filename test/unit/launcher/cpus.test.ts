@@ -3,7 +3,7 @@ import {
   filterCpuInfoFiles,
   leastUsedCpus,
   parseCpuList,
-} from "../../../src/launcher/executors/docker/specs/cpu-pinning.js";
+} from "../../../src/launcher/executors/docker/sandboxes/cpu-assignments.js";
 
 test("a list of CPUs may have ranges and gaps", () => {
   expect(parseCpuList("0-2,8,10-11\n")).toEqual([0, 1, 2, 8, 10, 11]);

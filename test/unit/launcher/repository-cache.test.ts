@@ -2,7 +2,7 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { ConversationFolder } from "../../../src/launcher/repositories/object-store.js";
+import { ConversationObjectStore } from "../../../src/launcher/repositories/object-store.js";
 import { RefDigests } from "../../../src/launcher/repositories/ref-digests.js";
 import { RepositoryCache, repositoryCacheKey } from "../../../src/launcher/repositories/repository-cache.js";
 import { writeFiles } from "../../support/repos.js";
@@ -51,17 +51,17 @@ test("a copy keeps its refs, and one from a release that had none is not used", 
   const refs = { packed: "\xff", abbrev: 8 };
   cache.putPacks("new", { commit: "a", refsDigest: "d" }, dir, refs);
   cache.putPacks("old", { commit: "a" }, dir, refs);
-  expect([cache.shadow("new").refs, cache.shadow("old")]).toEqual([refs, undefined]);
+  expect([cache.findPacks("new").refs, cache.findPacks("old")]).toEqual([refs, undefined]);
 });
 
 test("a result has the refs of its own base, and none if an earlier release copied that", () => {
   const { dir } = setUp(100);
-  const folder = new ConversationFolder({ dataDir: dir, privateDir: () => dir }, { user: "ann", handle: "h" });
+  const folder = new ConversationObjectStore({ dataDir: dir, privateDir: () => dir }, { user: "ann", handle: "h" });
   for (const base of ["a1", "b1"]) folder.recordRefs(base, { packed: base });
-  folder.recordCommit("collected", "a2", { warnings: [], base: folder.baseOf("a1") });
-  folder.recordCommit("collected", "a3", { warnings: [], base: folder.baseOf("a2") });
+  folder.recordCommit("collected", "a2", { warnings: [], base: folder.findBase("a1") });
+  folder.recordCommit("collected", "a3", { warnings: [], base: folder.findBase("a2") });
   folder.recordCommit("collected", "c2", { warnings: [] });
-  expect(["a3", "b1", "c2"].map((commit) => folder.refsOf(commit).packed)).toEqual(["a1", "b1", ""]);
+  expect(["a3", "b1", "c2"].map((commit) => folder.readRefs(commit).packed)).toEqual(["a1", "b1", ""]);
 });
 
 test("a slow reading of the refs does not replace a later one", () => {

@@ -6,7 +6,7 @@ import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { parseConfig } from "../../../src/config/load.js";
 import { findService, serviceIdentity } from "../../../src/config/services.js";
 import { sharedLoopbackProblem } from "../../../src/launcher/executors/docker/engine/create-options.js";
-import { writeWithMode } from "../../../src/launcher/executors/docker/init/output-files.js";
+import { writeWithMode } from "../../../src/launcher/executors/docker/init-process.js";
 import { SandboxContainers } from "../../../src/launcher/executors/docker/sandboxes/sandbox-containers.js";
 import { planCheckSandbox } from "../../../src/launcher/executors/docker/specs/sandbox-spec.js";
 import { addServicesToPlan, resolveServices } from "../../../src/launcher/executors/docker/specs/service-spec.js";

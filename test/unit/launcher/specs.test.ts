@@ -3,7 +3,7 @@ import { parseConfig } from "../../../src/config/load.js";
 import { containerName } from "../../../src/launcher/executors/docker/engine/names-and-labels.js";
 import { imageTags } from "../../../src/launcher/executors/docker/images/built-in-images.js";
 import { defineImage } from "../../../src/launcher/executors/docker/images/image-recipe.js";
-import { parseInitStatus } from "../../../src/launcher/executors/docker/init/command-line.js";
+import { parseInitStatus } from "../../../src/launcher/executors/docker/init-process.js";
 import { planAgentSandbox, planCheckSandbox } from "../../../src/launcher/executors/docker/specs/sandbox-spec.js";
 
 const configWith = (fields = {}) => {

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { modelSchema } from "../../../src/config/models.js";
-import { logTail } from "../../../src/launcher/executors/docker/model-servers/log-tail.js";
+import { logTail } from "../../../src/launcher/executors/docker/model-servers/vllm-docker-client.js";
 import {
   vllmCreateOptions,
   vllmSettingsDigest,

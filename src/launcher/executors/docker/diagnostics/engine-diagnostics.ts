@@ -7,24 +7,16 @@ import {
 } from "../../../../contract/internal/diagnostics.js";
 import { containmentProblem, type EngineInfo } from "../engine/create-options.js";
 
-interface Runtime {
-  path?: string;
-  runtimeType?: string;
-  runtimeArgs?: string[] | null;
-}
-
-/** The engine's `/version` and `/info`, as far as they are looked at. */
+/** The engine's `/version` and `/info`, as far as they are used. */
 export interface EngineFacts {
   address: string;
   version: { Version: string; ApiVersion: string; Platform?: { Name?: string }; Components?: { Name: string }[] };
-  info: Omit<EngineInfo, "Runtimes"> & {
-    OperatingSystem?: string;
-    Runtimes?: Record<string, Runtime>;
-  };
+  info: EngineInfo;
 }
 
 const OLDEST_API_MINOR = 41;
 const USE_ROOTFUL = "Install Docker Engine (rootful) on this host, and point DOCKER_HOST at it or unset DOCKER_HOST.";
+const USE_SECCOMP = "Use an engine and a kernel (CONFIG_SECCOMP) with it.";
 const RESTART = "then run `sudo systemctl restart docker`";
 
 function unsupported({ version, info }: EngineFacts): [what: string, why: string, fix: string] | undefined {
@@ -49,11 +41,8 @@ function diagnoseEngineKind(facts: EngineFacts): Diagnostic {
   if (fix) return failedDiagnostic("engine", `${what} (at ${address}) is not supported: ${why}.`, fix);
   const name = `Docker ${version.Version} (API ${version.ApiVersion}) at ${address}`;
   if (address.startsWith("unix://")) return okDiagnostic("engine", `${name}, rootful.`);
-  return warningDiagnostic(
-    "engine",
-    `${name} may be on another host, which would not see this one's folders.`,
-    USE_ROOTFUL,
-  );
+  const message = `${name} may be on another host, which would not see this one's folders.`;
+  return warningDiagnostic("engine", message, USE_ROOTFUL);
 }
 
 function diagnoseRuntime({ info }: EngineFacts, configured: string | undefined): Diagnostic {
@@ -71,11 +60,8 @@ function diagnoseRuntime({ info }: EngineFacts, configured: string | undefined):
   if (mode === "open" || mode === "all") return okDiagnostic("runtime", `gVisor (${name}) has --host-uds=${mode}.`);
   if (runtime?.runtimeType) {
     const fix = 'Make sure that its ConfigPath file has host-uds = "open" under [runsc_config].';
-    return warningDiagnostic(
-      "runtime",
-      `gVisor (${name}) runs as a containerd shim, whose flags the engine does not show.`,
-      fix,
-    );
+    const message = `gVisor (${name}) runs as a containerd shim, whose flags the engine does not show.`;
+    return warningDiagnostic("runtime", message, fix);
   }
   return failedDiagnostic(
     "runtime",
@@ -90,11 +76,7 @@ export function diagnoseEngine(facts: EngineFacts, runtime: string | undefined):
   if (kind.status === "failed") return [kind];
   const seccomp = facts.info.SecurityOptions?.some((option) => option.startsWith("name=seccomp"))
     ? okDiagnostic("seccomp", "The engine applies seccomp profiles.")
-    : failedDiagnostic(
-        "seccomp",
-        "The engine has no seccomp support.",
-        "Use an engine and a kernel (CONFIG_SECCOMP) with it.",
-      );
+    : failedDiagnostic("seccomp", "The engine has no seccomp support.", USE_SECCOMP);
   const problem = containmentProblem({ ...facts.info, SecurityOptions: ["name=seccomp"] }, { cpus: 1 });
   const limits = problem
     ? diagnosticFromError("limits", problem, USE_ROOTFUL)

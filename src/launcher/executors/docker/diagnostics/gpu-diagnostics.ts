@@ -29,7 +29,7 @@ function diagnoseModel(name: string, model: LocalModel, config: Config, { gpus, 
   if (missing.length > 0) {
     const message = `Model ${name} is set to use GPU ${missing.join(", ")}, but ${shown}.`;
     const key = "devices" in wanted ? `models.${name}.gpus` : "gpus";
-    // Ollama finds its own hardware: there the list only decides who takes turns.
+    // Ollama finds its own hardware: there the list only decides which models share a GPU.
     return model.backend === "ollama"
       ? [warningDiagnostic("gpus", message, `Correct ${key}; [] is for an Ollama on the CPU or on another host.`)]
       : [failedDiagnostic("gpus", message, `Install the NVIDIA driver, or correct ${key}.`)];
@@ -49,9 +49,6 @@ export function diagnoseGpus(config: Config, facts: GpuFacts): Diagnostic[] {
     isLocalModel(model) ? diagnoseModel(name, model, config, facts) : [],
   );
   const cards = facts.gpus.map(({ index, total_mib }) => `GPU ${index}${total_mib ? ` (${total_mib} MiB)` : ""}`);
-  return problemsOrOk(
-    problems,
-    "gpus",
-    cards.length > 0 ? `${cards.join(", ")}.` : "There is no GPU, and no model needs one.",
-  );
+  const summary = cards.length > 0 ? `${cards.join(", ")}.` : "There is no GPU, and no model needs one.";
+  return problemsOrOk(problems, "gpus", summary);
 }

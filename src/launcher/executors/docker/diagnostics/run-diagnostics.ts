@@ -2,6 +2,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { BUILT_IN_AGENTS } from "../../../../config/load.js";
 import type { VllmModel } from "../../../../config/models.js";
+import { allServices } from "../../../../config/services.js";
 import { readTextFile } from "../../../../config/text-file.js";
 import {
   type Diagnostic,
@@ -14,20 +15,17 @@ import {
 } from "../../../../contract/internal/diagnostics.js";
 import type { ServiceContext } from "../../../../service/service.js";
 import { DockerConnection } from "../engine/connection.js";
-import type { Engine } from "../engine/engine.js";
+import { type EngineInfo, sharedLoopbackProblem } from "../engine/create-options.js";
 import { roleLabels } from "../engine/names-and-labels.js";
 import { agentVersion, isPackagedAgent } from "../images/agent-packages.js";
-import { chooseImage } from "../images/choose-image.js";
+import { findCustomImage, findServiceImage } from "../images/custom-images.js";
 import { readGpus } from "../model-servers/nvidia-smi.js";
-import { toolsMount } from "../specs/tools.js";
+import type { DockerAccess } from "../sandboxes/sandbox-images.js";
 import { diagnoseEngine, type EngineFacts } from "./engine-diagnostics.js";
 import { diagnoseGpus, type GpuFacts } from "./gpu-diagnostics.js";
-import { diagnoseServices } from "./services.js";
 
-export interface ExamineParts extends ServiceContext {
-  engine: Engine;
-  images: { sandbox: string; helper: string };
-  /** Gives its version. */
+interface Parts extends DockerAccess, Pick<ServiceContext, "config" | "log"> {
+  /** Gives the agent's version. */
   checkAgent(agent: string): Promise<string | undefined>;
 }
 
@@ -55,23 +53,21 @@ function gpuDrivers({ info }: EngineFacts): GpuFacts["drivers"] {
   return (["nvidia", "cdi", "env"] as const).filter((driver) => set[driver]);
 }
 
-async function diagnoseImages({ config, engine, images }: ExamineParts): Promise<Diagnostic[]> {
+async function diagnoseImages({ config, engine, images, imageClient }: Parts): Promise<Diagnostic[]> {
   const problems: Diagnostic[] = [];
   for (const tag of Object.values(images)) {
     if (!(await engine.hasImage(tag)))
       problems.push(failedDiagnostic("images", `The image ${tag} is not built.`, BUILD));
   }
-  // Only named, so that no volume is filled.
-  const tools = { mount: async (image: string): Promise<ReturnType<typeof toolsMount>> => toolsMount("", image) };
   for (const name of Object.keys(config.images)) {
-    await chooseImage({ config, sandbox: images.sandbox, tools }, name).catch((error) =>
+    await findCustomImage(config, name, images.sandbox, imageClient).catch((error) =>
       problems.push(diagnosticFromError(`image ${name}`, error, BUILD)),
     );
   }
   return problemsOrOk(problems, "images", `${[...Object.values(images), ...Object.keys(config.images)].join(", ")}.`);
 }
 
-async function diagnoseAgent({ config, engine, checkAgent }: ExamineParts, name: string): Promise<Diagnostic> {
+async function diagnoseAgent({ config, engine, checkAgent }: Parts, name: string): Promise<Diagnostic> {
   const check = `agent ${name}`;
   if (name === "antigravity" && !config.agents[name]?.binary)
     return skippedDiagnostic(check, "No binary is configured.");
@@ -84,7 +80,7 @@ async function diagnoseAgent({ config, engine, checkAgent }: ExamineParts, name:
   } catch (error) {
     return diagnosticFromError(check, error, `Correct agents.${name} in the config.`);
   } finally {
-    // Asking agy in an image of its own fills a volume. One that is in use stays, and a removed one is filled anew.
+    // Asking agy in an image of its own fills a volume. One that is in use stays, and a removed one is filled again.
     const filled = name === "antigravity" && config.agents[name]?.image;
     for (const volume of filled ? await engine.listVolumes(roleLabels(config.data_dir, "tools")) : []) {
       await engine.removeVolume(volume);
@@ -92,7 +88,22 @@ async function diagnoseAgent({ config, engine, checkAgent }: ExamineParts, name:
   }
 }
 
-async function diagnoseVllm({ engine }: ExamineParts, name: string, model: VllmModel): Promise<Diagnostic> {
+/** Whether this engine could start each service beside a sandbox. */
+function diagnoseServices({ config, imageClient }: Parts, info: EngineInfo): Promise<Diagnostic[]> {
+  const problem = sharedLoopbackProblem(info, config.sandbox.runtime);
+  return Promise.all(
+    allServices(config).map((service) => {
+      const check = `service ${service.name}`;
+      const fail = (cause: unknown): Diagnostic =>
+        diagnosticFromError(check, cause, `Correct services.${service.name}.`);
+      if (problem) return fail(problem);
+      const found = findServiceImage(service, imageClient);
+      return found.then(({ tag }) => okDiagnostic(check, `The image ${tag} is here.`), fail);
+    }),
+  );
+}
+
+async function diagnoseVllm({ engine }: Parts, name: string, model: VllmModel): Promise<Diagnostic> {
   const check = `model ${name}`;
   try {
     if (model.hub_token_file) readTextFile(model.hub_token_file, "backend_unavailable");
@@ -100,17 +111,15 @@ async function diagnoseVllm({ engine }: ExamineParts, name: string, model: VllmM
     return diagnosticFromError(check, error, `Correct models.${name}.hub_token_file.`);
   }
   if (await engine.hasImage(model.image)) {
-    return okDiagnostic(
-      check,
-      `The image ${model.image} is here; \`agentbox models probe ${name}\` loads and tries the model.`,
-    );
+    const hint = `\`agentbox models probe ${name}\` loads and tries the model`;
+    return okDiagnostic(check, `The image ${model.image} is here; ${hint}.`);
   }
   const message = `The image ${model.image} is not on this engine, so the first task will wait for its pull.`;
   return warningDiagnostic(check, message, `Run \`docker pull ${model.image}\`.`);
 }
 
-/** The part of `agentbox doctor` that takes the Docker socket. It loads no model. */
-export async function runDiagnostics(parts: ExamineParts): Promise<Diagnostic[]> {
+/** The part of `agentbox doctor` that needs the Docker socket. It loads no model. */
+export async function runDiagnostics(parts: Parts): Promise<Diagnostic[]> {
   const { config, log } = parts;
   let facts: EngineFacts;
   try {
@@ -118,19 +127,19 @@ export async function runDiagnostics(parts: ExamineParts): Promise<Diagnostic[]>
   } catch (error) {
     return [diagnosticFromError("engine", error, "Start Docker, or correct DOCKER_HOST.")];
   }
-  const findings = diagnoseEngine(facts, config.sandbox.runtime);
-  if (findings[0]?.status === "failed") return findings;
-  findings.push(...(await diagnoseImages(parts)));
-  if (findings.some(({ check, status }) => check === "images" && status === "failed")) {
-    findings.push(skippedDiagnostic("agents", "They are in the images."));
+  const diagnostics = diagnoseEngine(facts, config.sandbox.runtime);
+  if (diagnostics[0]?.status === "failed") return diagnostics;
+  diagnostics.push(...(await diagnoseImages(parts)));
+  if (diagnostics.some(({ check, status }) => check === "images" && status === "failed")) {
+    diagnostics.push(skippedDiagnostic("agents", "They are in the images."));
   } else {
     const agents = new Set([...BUILT_IN_AGENTS, ...Object.keys(config.agents)]);
-    for (const name of agents) findings.push(await diagnoseAgent(parts, name));
+    for (const name of agents) diagnostics.push(await diagnoseAgent(parts, name));
   }
-  findings.push(...(await diagnoseServices(config, facts.info)));
-  findings.push(...diagnoseGpus(config, { gpus: await readGpus(log), drivers: gpuDrivers(facts) }));
+  diagnostics.push(...(await diagnoseServices(parts, facts.info)));
+  diagnostics.push(...diagnoseGpus(config, { gpus: await readGpus(log), drivers: gpuDrivers(facts) }));
   for (const [name, model] of Object.entries(config.models)) {
-    if (model.backend === "vllm") findings.push(await diagnoseVllm(parts, name, model));
+    if (model.backend === "vllm") diagnostics.push(await diagnoseVllm(parts, name, model));
   }
-  return findings;
+  return diagnostics;
 }

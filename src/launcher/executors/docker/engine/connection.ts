@@ -1,14 +1,14 @@
+import Docker from "dockerode";
 import { AgentboxError } from "../../../../contract/errors.js";
 import { errnoOf, messageOf } from "../../../../util/errors.js";
-import { Docker } from "./dockerode.js";
 
-/** The API that our requests are written for. An engine that is older, or has dropped it, gets its nearest. */
+/** The API that our requests are written for. With an engine that does not offer it, the nearest version is used. */
 const PREFERRED_API_MINOR = 44;
 const CALL_TIMEOUT_MS = 120_000;
 const VERSION_TIMEOUT_MS = 10_000;
 const UNREACHABLE = /^(ENOENT|ENOTDIR|ENOTSOCK|ECONN.*|EPIPE|ETIMEDOUT|E(HOST|NET)UNREACH|ENOTFOUND|EAI_AGAIN|EAGAIN)$/;
 
-export interface DockerClients {
+interface DockerClients {
   docker: Docker;
   /** Has no time limit, for calls that are silent for long: waits and builds. */
   longRunning: Docker;
@@ -24,7 +24,7 @@ export function engineStatusCode(error: unknown): number | undefined {
   return (error as { statusCode?: number } | undefined)?.statusCode;
 }
 
-/** The engine's own words, without the client's preamble. */
+/** The engine's own message, without dockerode's prefix. */
 export function engineErrorMessage(error: unknown): string {
   return messageOf(error)
     .replace(/^\(HTTP code \d+\) .*? - /, "")
@@ -42,7 +42,7 @@ export async function ignoreStatuses<T>(statuses: number[], call: Promise<T>): P
   }
 }
 
-/** The sentence for an error that means that the engine was not reached, if this is one. */
+/** Explains the error if it means that the engine was not reached. */
 export function engineUnreachableMessage(error: unknown, address: string): string | undefined {
   const code = errnoOf(error) ?? "";
   if (code === "EACCES" || code === "EPERM") {
@@ -52,7 +52,7 @@ export function engineUnreachableMessage(error: unknown, address: string): strin
   return `The Docker engine is not running at ${address}; start it (\`sudo systemctl start docker\`), or point DOCKER_HOST at one that is.`;
 }
 
-/** The way to the engine that `DOCKER_HOST` names. It connects on first use, and anew after the engine was away. */
+/** Connects to the engine that `DOCKER_HOST` names on first use, and again after the engine was unavailable. */
 export class DockerConnection {
   readonly address = process.env.DOCKER_HOST || "unix:///var/run/docker.sock";
   #clients: Promise<DockerClients> | undefined;

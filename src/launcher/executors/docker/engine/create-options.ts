@@ -1,17 +1,18 @@
 import type { ContainerCreateOptions, MountSettings } from "dockerode";
-import type { ContainerSpec, Mount } from "./engine.js";
+import type { ContainerSpec, Mount } from "./container-spec.js";
 import { CONTAINER_LABEL, type ContainerRole } from "./names-and-labels.js";
 
 export const SANDBOX_HOSTNAME = "sandbox";
 
-/** The part of the engine's `/info` that containment depends on. */
+/** The part of the engine's `/info` that the launcher uses. */
 export interface EngineInfo {
   SecurityOptions?: string[] | null;
   MemoryLimit?: boolean;
   PidsLimit?: boolean;
   CpuCfsQuota?: boolean;
   DefaultRuntime?: string;
-  Runtimes?: Record<string, { path?: string; runtimeType?: string }>;
+  Runtimes?: Record<string, { path?: string; runtimeType?: string; runtimeArgs?: string[] | null }>;
+  OperatingSystem?: string;
   NCPU: number;
 }
 
@@ -86,7 +87,7 @@ function environment(env: Record<string, string>, imageEnv: string[]): string[] 
   return [...Object.entries(env).map(([name, value]) => `${name}=${value}`), ...unset];
 }
 
-export interface CreateDefaults {
+interface CreateDefaults {
   imageEnv: string[];
   engineCpus: number;
   /** The profile's JSON text. */
@@ -112,7 +113,7 @@ export function toCreateOptions(
     ...(!spec.loopbackOf && { Hostname: SANDBOX_HOSTNAME }),
     Healthcheck: { Test: ["NONE"] },
     StopSignal: "SIGTERM",
-    // Beside the mode `none`, this skips the engine's network set-up, which is half of a start.
+    // With the mode `none`, this skips the engine's network set-up, which takes half of a start.
     NetworkDisabled: !spec.loopbackOf,
     HostConfig: {
       NetworkMode: spec.loopbackOf ? `container:${spec.loopbackOf}` : "none",

@@ -1,11 +1,12 @@
 import { MAX_TIMER_MS } from "../../../../util/units.js";
-import type { ContainerState, Engine } from "./engine.js";
+import type { ContainerState } from "./container-spec.js";
+import type { DockerEngine } from "./docker-engine.js";
 import { CONTAINER_LABEL } from "./names-and-labels.js";
 
 /** How much later than init the launcher acts, so that a busy host does not make it act first. */
 export const OVERDUE_MARGIN_MS = 3000;
 
-/** The time left until a container that is still running shows that its init has failed to end it. */
+/** The time until a container's init should have ended it, plus the margin. */
 export function msUntilOverdue(container: Pick<ContainerState, "labels" | "startedAt">, now: number): number {
   const dueAt =
     (container.startedAt ?? now) + Number(container.labels[CONTAINER_LABEL.lifetimeMs] ?? 0) + OVERDUE_MARGIN_MS;
@@ -13,7 +14,7 @@ export function msUntilOverdue(container: Pick<ContainerState, "labels" | "start
 }
 
 /** Resolves once the container is not running, by SIGKILL if it still is after `timeoutMs`. */
-export async function waitOrKill(engine: Engine, name: string, timeoutMs: number): Promise<void> {
+export async function waitOrKill(engine: DockerEngine, name: string, timeoutMs: number): Promise<void> {
   const timeout = new AbortController();
   const timer = setTimeout(() => timeout.abort(), Math.min(timeoutMs, MAX_TIMER_MS));
   try {

@@ -2,22 +2,22 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { finished } from "node:stream/promises";
-import { setTimeout as sleep } from "node:timers/promises";
 import type { ContainerInspectInfo } from "dockerode";
 import { AgentboxError } from "../../../../contract/errors.js";
+import { retry } from "../../../../util/retry.js";
 import { PACKAGE_ROOT } from "../../../../util/version.js";
 import { DockerConnection, engineErrorMessage, engineStatusCode, ignoreStatuses } from "./connection.js";
+import { type ContainerSpec, type ContainerState, missingImageError } from "./container-spec.js";
 import { containmentProblem, type EngineInfo, toCreateOptions } from "./create-options.js";
-import { type ContainerSpec, type ContainerState, type Engine, missingImageError } from "./engine.js";
 
 const NOT_MODIFIED = 304;
 const NOT_FOUND = 404;
 const CONFLICT = 409;
 const CONFLICT_RETRY_MS = 50;
-const CONFLICT_PATIENCE_MS = 60_000;
+const CONFLICT_TIMEOUT_MS = 60_000;
 
 function epochMs(time: string): number | undefined {
-  // What has not happened is dated in the year 1.
+  // The engine dates an event that has not happened in the year 1.
   return Date.parse(time) > 0 ? Date.parse(time) : undefined;
 }
 
@@ -38,33 +38,29 @@ function labelFilter(labels: Record<string, string>): { label: string[] } {
   return { label: Object.entries(labels).map(([name, value]) => `${name}=${value}`) };
 }
 
-function failedToStart(cause: unknown): never {
+function throwSpawnError(cause: unknown): never {
   if (!engineStatusCode(cause)) throw cause;
   throw new AgentboxError("spawn", `The Docker engine could not start a container: ${engineErrorMessage(cause)}`, {
     cause,
   });
 }
 
-/** Repeats a call that conflicts with the same one from a launcher that has since died, until that one is through. */
-async function outlastingConflicts(attempt: () => Promise<unknown>, isDone?: () => Promise<unknown>): Promise<void> {
-  for (const giveUpAt = Date.now() + CONFLICT_PATIENCE_MS; ; await sleep(CONFLICT_RETRY_MS)) {
-    try {
-      await attempt();
-      return;
-    } catch (error) {
-      if (engineStatusCode(error) !== CONFLICT || Date.now() > giveUpAt) throw error;
-      if (await isDone?.()) return;
-    }
-  }
+/** A call can conflict with the same call from a launcher that has since died, until the engine finishes that one. */
+async function retryOnConflict(call: () => Promise<unknown>): Promise<void> {
+  const giveUpAt = Date.now() + CONFLICT_TIMEOUT_MS;
+  await retry(call, {
+    delayMs: (error) => (engineStatusCode(error) === CONFLICT && Date.now() < giveUpAt ? CONFLICT_RETRY_MS : undefined),
+  });
 }
 
-/** The Docker engine that `DOCKER_HOST` names, or the default one. It need not be running yet. */
-export class DockerEngine implements Engine {
+/** The Docker engine that `DOCKER_HOST` names, or the default one. Calls fail as `engine_unavailable` while it is down. */
+export class DockerEngine {
   readonly #connection = new DockerConnection();
   readonly #seccomp = JSON.stringify(JSON.parse(readFileSync(join(PACKAGE_ROOT, "seccomp", "sandbox.json"), "utf8")));
-  /** By client, so that an engine that was away is asked again. */
+  /** By client, so that an engine that was unavailable is asked again. */
   readonly #info = new WeakMap<object, EngineInfo>();
 
+  /** Does nothing if a container of that name exists. Fails as `containment_unavailable` rather than relax the spec. */
   create(spec: ContainerSpec): Promise<void> {
     return this.#connection.use(async ({ docker }) => {
       const known = this.#info.get(docker);
@@ -79,14 +75,18 @@ export class DockerEngine implements Engine {
       const { name, ...body } = toCreateOptions(spec, defaults);
       // Without this split, dockerode repeats the whole body, token and all, in the URL.
       const options = { _query: { name }, _body: body } as object;
-      const create = (): Promise<unknown> => docker.createContainer(options);
-      await outlastingConflicts(create, () => this.inspect(spec.name)).catch(failedToStart);
+      const create = (): Promise<unknown> =>
+        docker.createContainer(options).catch(async (error: unknown) => {
+          if (engineStatusCode(error) !== CONFLICT || !(await this.inspect(spec.name))) throw error;
+        });
+      await retryOnConflict(create).catch(throwSpawnError);
     });
   }
 
+  /** Starting an exited container would run it again, so call this only on a `created` one. */
   start(name: string): Promise<void> {
     return this.#connection.use(async ({ docker }) => {
-      await ignoreStatuses([NOT_MODIFIED], docker.getContainer(name).start()).catch(failedToStart);
+      await ignoreStatuses([NOT_MODIFIED], docker.getContainer(name).start()).catch(throwSpawnError);
     });
   }
 
@@ -97,6 +97,7 @@ export class DockerEngine implements Engine {
     });
   }
 
+  /** Resolves when the container is not running, or not there. */
   wait(name: string, signal?: AbortSignal): Promise<void> {
     return this.#connection.use(async ({ longRunning }) => {
       // As a stream, since dockerode's own `wait` never settles when the engine dies after sending its headers.
@@ -107,25 +108,26 @@ export class DockerEngine implements Engine {
         );
       });
       const body = await ignoreStatuses([NOT_FOUND], answer);
-      // Our own abort also resets the connection, which must not pass for the engine's absence.
+      // Our own abort also resets the connection, which must not be mistaken for an unavailable engine.
       if (body) await finished(body.resume()).catch((error) => Promise.reject(signal?.aborted ? signal.reason : error));
     });
   }
 
+  /** Does nothing to a container that is not running. */
   kill(name: string, signal: "SIGTERM" | "SIGKILL"): Promise<void> {
     return this.#connection.use(async ({ docker }) => {
       await ignoreStatuses([NOT_FOUND, CONFLICT], docker.getContainer(name).kill({ signal }));
     });
   }
 
+  /** Kills if need be, and resolves once the container is gone. */
   remove(name: string): Promise<void> {
     return this.#connection.use(({ docker }) =>
-      outlastingConflicts(() =>
-        ignoreStatuses([NOT_FOUND], docker.getContainer(name).remove({ force: true, v: true })),
-      ),
+      retryOnConflict(() => ignoreStatuses([NOT_FOUND], docker.getContainer(name).remove({ force: true, v: true }))),
     );
   }
 
+  /** The containers, running or not, that carry all these labels. */
   list(labels: Record<string, string>): Promise<ContainerState[]> {
     return this.#connection.use(async ({ docker }) => {
       const listed = await docker.listContainers({ all: true, filters: labelFilter(labels) });
@@ -141,6 +143,7 @@ export class DockerEngine implements Engine {
     });
   }
 
+  /** The names of the volumes with these labels, which they have from the container that first mounted them. */
   listVolumes(labels: Record<string, string>): Promise<string[]> {
     return this.#connection.use(async ({ docker }) => {
       const { Volumes } = await docker.listVolumes({ filters: labelFilter(labels) });
@@ -148,6 +151,7 @@ export class DockerEngine implements Engine {
     });
   }
 
+  /** Does nothing to a volume that a container uses. */
   removeVolume(name: string): Promise<void> {
     return this.#connection.use(async ({ docker }) => {
       await ignoreStatuses([NOT_FOUND, CONFLICT], docker.getVolume(name).remove());

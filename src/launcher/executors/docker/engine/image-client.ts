@@ -1,5 +1,6 @@
 import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
+import { stripVTControlCharacters } from "node:util";
 import { pack } from "tar-fs";
 import { DockerConnection, engineErrorMessage, engineStatusCode, ignoreStatuses } from "./connection.js";
 
@@ -10,30 +11,41 @@ const REGISTRY_TIMEOUT_MS = 20_000;
 const LINES_IN_ERROR = 8;
 
 interface EngineEvent {
+  id?: string;
   stream?: string;
   status?: string;
   progress?: string;
+  progressDetail?: { current?: number; total?: number };
   error?: string;
   errorDetail?: { message?: string };
 }
 
 /** Reads a pull, import or build to its end. These answer 200 at once, and report a failure only in the stream. */
-export async function followEngineEvents(stream: NodeJS.ReadableStream, onLine: LineListener): Promise<void> {
-  let recent: string[] = [];
+export async function* readEngineEvents(
+  stream: NodeJS.ReadableStream,
+  context = (): string[] => [],
+): AsyncGenerator<EngineEvent> {
   for await (const json of createInterface({ input: stream })) {
     if (!json.trim()) continue;
     const event = JSON.parse(json) as EngineEvent;
     const error = event.errorDetail?.message ?? event.error;
-    if (error) throw new Error([error, ...recent].join("\n  "));
-    // biome-ignore lint/suspicious/noControlCharactersInRegex: the builder colours stderr
-    const text = (event.stream ?? (event.progress ? "" : event.status) ?? "").replace(/\x1b\[\d*m/g, "");
+    if (error) throw new Error([error, ...context()].join("\n  "));
+    yield event;
+  }
+}
+
+/** Passes on the lines that are worth showing. A failure includes the last few. */
+export async function followEngineEvents(stream: NodeJS.ReadableStream, onLine: LineListener): Promise<void> {
+  let recent: string[] = [];
+  for await (const event of readEngineEvents(stream, () => recent)) {
+    const text = stripVTControlCharacters(event.stream ?? (event.progress ? "" : event.status) ?? "");
     const lines = text.split(/[\r\n]+/).filter((line) => line.trim() && !/^ ?--->|intermediate container/.test(line));
     for (const line of lines) onLine(line);
     recent = [...recent, ...lines].slice(-LINES_IN_ERROR);
   }
 }
 
-export interface ImageBuildOptions {
+interface ImageBuildOptions {
   tag: string;
   /** A folder with a Dockerfile. */
   contextDir: string;
@@ -41,7 +53,7 @@ export interface ImageBuildOptions {
   network?: "host";
 }
 
-/** The engine's images, as building needs them. */
+/** Inspects, pulls and builds the engine's images. */
 export class ImageClient {
   readonly #connection = new DockerConnection();
 

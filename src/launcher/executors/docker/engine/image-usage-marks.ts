@@ -2,7 +2,7 @@ import { DockerConnection, ignoreStatuses } from "./connection.js";
 import { CONTAINER_LABEL, containerName } from "./names-and-labels.js";
 
 /** `built`: this installation made the image, and so may remove it. `used`: it needs the image, so nobody may. */
-export type ImageUsageKind = "built" | "used";
+type ImageUsageKind = "built" | "used";
 
 export interface ImageUsageMark {
   volume: string;
@@ -17,8 +17,8 @@ const ROLE = "image-mark";
 const MARK = { tag: "agentbox.image", kind: "agentbox.mark", at: "agentbox.marked_at" } as const;
 
 /**
- * What installations say to each other about images. Two of one version share their tags, and the engine is all that
- * they have in common, so a mark is an empty volume with labels.
+ * Tells other installations on this engine which images this one built and uses. Installations of one version share
+ * their tags and have only the engine in common, so each mark is an empty volume with labels.
  */
 export class ImageUsageMarks {
   readonly #connection = new DockerConnection();
@@ -41,7 +41,7 @@ export class ImageUsageMarks {
     await this.#connection.use(({ docker }) => docker.createVolume({ Name, Labels }));
   }
 
-  /** Those of every installation. */
+  /** Lists the marks of every installation. */
   list(): Promise<ImageUsageMark[]> {
     return this.#connection.use(async ({ docker }) => {
       const { Volumes } = await docker.listVolumes({ filters: { label: [`${CONTAINER_LABEL.role}=${ROLE}`] } });
@@ -55,7 +55,7 @@ export class ImageUsageMarks {
     });
   }
 
-  async drop({ volume }: ImageUsageMark): Promise<void> {
+  async remove({ volume }: ImageUsageMark): Promise<void> {
     await this.#connection.use(({ docker }) => ignoreStatuses([404], docker.getVolume(volume).remove()));
   }
 

@@ -1,44 +1,38 @@
+import { spawn } from "node:child_process";
+import { existsSync, rmdirSync } from "node:fs";
 import type { Logger } from "pino";
 import { z } from "zod";
 import { AgentboxError, fromErrorBody } from "../../../../contract/errors.js";
 import { SANDBOX_UID } from "../../../../contract/names.js";
-import type { StepName, StepRequest } from "../../../../helper/step-types.js";
-import type { HelperContainers, HelperJob, HelperPlan } from "./helper-containers.js";
+import type { StepName } from "../../../../helper/step-types.js";
+import type { GitStepOptions, GitStepRunner } from "../../../repositories/repositories.js";
+import type { HelperContainers, HelperJob } from "./helper-containers.js";
 
-export type HelperIdentity = Pick<HelperJob, "uid" | "gid" | "capabilities">;
+type Identity = Pick<HelperJob, "uid" | "gid" | "capabilities">;
 
-export const AS_SANDBOX_USER: HelperIdentity = { uid: SANDBOX_UID, gid: SANDBOX_UID };
-export const AS_ROOT: HelperIdentity = { uid: 0, gid: 0, capabilities: ["CHOWN", "DAC_OVERRIDE", "FOWNER"] };
-/** For read-only mounts: an agent can close its folders to all but root. */
-export const AS_ROOT_READER: HelperIdentity = { uid: 0, gid: 0, capabilities: ["DAC_OVERRIDE"] };
+export const AS_SANDBOX_USER: Identity = { uid: SANDBOX_UID, gid: SANDBOX_UID };
+export const AS_ROOT: Identity = { uid: 0, gid: 0, capabilities: ["CHOWN", "DAC_OVERRIDE", "FOWNER"] };
+/** For read-only mounts, because an agent can close its folders to all but root. */
+export const AS_ROOT_READER: Identity = { uid: 0, gid: 0, capabilities: ["DAC_OVERRIDE"] };
 
 /** Long enough to check out or remove a very large repository on a busy disk. */
 const STEP_TIMEOUT_MS = 15 * 60_000;
 
 const failureSchema = z.object({ error: z.string(), code: z.string(), detail: z.string().optional() });
 
-/** Where a step runs, and as whom. */
-export interface StepPlace extends Pick<HelperJob, "run" | "mounts"> {
-  /** What the step works on. The same step never runs twice at once on one subject. */
-  subject: string;
-  as: HelperIdentity;
+const jobKey = (step: StepName, subject: string): string => `${subject}-${step}`;
+
+/** `rm` walks by file descriptor, so it follows no link, not even one that is swapped in meanwhile. */
+function tryToRemove(dirs: string[]): Promise<unknown> {
+  return new Promise((resolve) => {
+    spawn("rm", ["-rf", "--one-file-system", "--", ...dirs], { stdio: "ignore" })
+      .on("error", resolve)
+      .on("exit", resolve);
+  });
 }
 
-export interface StepCall<S extends StepName, R> extends StepPlace {
-  request: StepRequest<S>;
-  result: z.ZodType<R>;
-}
-
-function keyOf(step: StepName, subject: string): string {
-  return `${subject}-${step}`;
-}
-
-function planOf(step: StepName, { subject, as: { uid, gid, capabilities }, run, mounts }: StepPlace): HelperPlan {
-  return { key: keyOf(step, subject), step, run, uid, gid, capabilities, mounts, timeoutMs: STEP_TIMEOUT_MS };
-}
-
-/** Runs one step of `src/helper` in one container, and checks what it answers. */
-export class StepRunner {
+/** Runs each step of src/helper in a helper container, and validates its answer. */
+export class HelperStepRunner implements GitStepRunner {
   readonly #helpers: HelperContainers;
   readonly #log: Logger;
 
@@ -47,31 +41,39 @@ export class StepRunner {
     this.#log = log;
   }
 
-  /** Resolves once the step is not running on this subject, whoever started it. */
-  outlast(step: StepName, subject: string): Promise<void> {
-    return this.#helpers.outlast(keyOf(step, subject));
-  }
-
-  /** Starts the container of a step that will be run within `dueInMs`. */
-  standBy(step: StepName, place: StepPlace, dueInMs = 0): Promise<void> {
-    return this.#helpers.standBy(planOf(step, place), dueInMs);
-  }
-
-  dismiss(step: StepName, subject: string): void {
-    this.#helpers.dismiss(keyOf(step, subject));
-  }
-
-  async run<S extends StepName, R>(step: S, call: StepCall<S, R>): Promise<R> {
-    const plan = planOf(step, call);
-    const answer = await this.#helpers.run({ ...plan, request: { step, request: call.request } });
+  async run<S extends StepName, R>(
+    step: S,
+    options: GitStepOptions<S, R> & { as: Identity; run?: string },
+  ): Promise<R> {
+    const { uid, gid, capabilities } = options.as;
+    const key = jobKey(step, options.subject);
+    const job = { key, step, run: options.run, uid, gid, capabilities, mounts: options.folders };
+    const request = { step, request: options.request };
+    const answer = await this.#helpers.run({ ...job, request, timeoutMs: STEP_TIMEOUT_MS });
     const failure = failureSchema.safeParse(answer).data;
     if (failure) {
-      if (failure.detail) this.#log.warn({ key: plan.key, detail: failure.detail }, "helper step failed");
+      if (failure.detail) this.#log.warn({ key, detail: failure.detail }, "helper step failed");
       throw fromErrorBody(failure);
     }
-    const success = z.object({ result: call.result }).safeParse(answer);
+    const success = z.object({ result: options.result }).safeParse(answer);
     if (success.success) return success.data.result;
     const sentence = `The ${step} helper's answer makes no sense; run agentbox images build and try again.`;
     throw new AgentboxError("repository", sentence, { cause: success.error });
+  }
+
+  /** Resolves once the step is not running on this subject, even if an earlier launcher started it. */
+  waitUntilIdle(step: StepName, subject: string): Promise<void> {
+    return this.#helpers.waitUntilIdle(jobKey(step, subject));
+  }
+
+  /** A helper is started only for what the service itself may not delete. */
+  async removeFolders(subject: string, dirs: string[]): Promise<void> {
+    if (dirs.some(existsSync)) await tryToRemove(dirs);
+    const left = dirs.filter(existsSync);
+    if (left.length === 0) return;
+    const folders = left.map((source, n) => ({ source, target: `/.agentbox/remove/${n}`, writable: true }));
+    const request = { dirs: folders.map(({ target }) => target) };
+    await this.run("empty", { subject, as: AS_ROOT, folders, request, result: z.object({}) });
+    for (const dir of left) rmdirSync(dir);
   }
 }

@@ -8,13 +8,10 @@ import { messageOf } from "../../../../util/errors.js";
 import { ImageClient, type LineListener } from "../engine/image-client.js";
 import { ImageUsageMarks } from "../engine/image-usage-marks.js";
 import { builtInImageRecipes } from "./built-in-images.js";
-import { customImageRecipe } from "./custom-images.js";
+import { customImageRecipe, serviceImageRecipe } from "./custom-images.js";
 import type { ImageRecipe } from "./image-recipe.js";
-import { serviceImageRecipe } from "./service-images.js";
 
-export { imageTags } from "./built-in-images.js";
-
-export interface BuiltImage {
+interface BuiltImage {
   name: string;
   tag: string;
   /** False for an image that was there already. */
@@ -58,7 +55,7 @@ async function pullIfMissing(tag: string, what: string, client: ImageClient, onL
 }
 
 /** The id of an operator's base image, which is pulled if the engine lacks it. */
-async function baseId(name: string, base: string, client: ImageClient, onProgress: LineListener): Promise<string> {
+async function ensureBase(name: string, base: string, client: ImageClient, onProgress: LineListener): Promise<string> {
   const what = `The base ${base} of the image ${name}`;
   const refusal = (problem: string): AgentboxError => new AgentboxError("agent_unavailable", `${what} ${problem}`);
   await pullIfMissing(base, what, client, (line) => onProgress(`${name}: ${line}`));
@@ -81,9 +78,8 @@ export async function buildImages(config: Config | undefined, onProgress: LineLi
   const recipes = builtInImageRecipes(config);
   for (const recipe of Object.values(recipes)) await build(recipe);
   for (const [name, image] of Object.entries(config?.images ?? {})) {
-    await build(
-      customImageRecipe(name, image, await baseId(name, image.base ?? recipes.sandbox.tag, client, onProgress)),
-    );
+    const baseId = await ensureBase(name, image.base ?? recipes.sandbox.tag, client, onProgress);
+    await build(customImageRecipe(name, image, baseId));
   }
   for (const service of config ? allServices(config) : []) {
     const [name, tag] = [`service ${service.name}`, service.image];

@@ -1,13 +1,34 @@
-import { readFileSync } from "node:fs";
+import { mkdirSync, readFileSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import type { Config } from "../../../../config/schema.js";
+import { IMAGE_PACKAGE_MANAGERS } from "../../../../ecosystems/toolchain-versions.js";
 import { PACKAGE_ROOT } from "../../../../util/version.js";
+import { type FileContents, readShippedFiles } from "../../../shipped-files.js";
 import { agentPackageDownload, PACKAGED_AGENTS } from "./agent-packages.js";
 import { debianImageRecipe } from "./debian-image.js";
-import { defineImage, type FileContents, type ImageRecipe, readShippedFiles } from "./image-recipe.js";
-import { packageManagersImageRecipe } from "./package-managers-image.js";
+import { fetchNpmPackage } from "./fetch-npm-package.js";
+import { defineImage, type ImageDownload, type ImageRecipe } from "./image-recipe.js";
 
-export type ImageName = "sandbox" | "helper";
+/** The makers' own packages, by their folder in the image. Debian's own npm is much slower through a proxy. */
+const PACKAGES = {
+  npm: `npm@${IMAGE_PACKAGE_MANAGERS.npm}`,
+  pnpm: `pnpm@${IMAGE_PACKAGE_MANAGERS.pnpm}`,
+  "yarn-classic": `yarn@${IMAGE_PACKAGE_MANAGERS.yarn}`,
+  "yarn-modern": "@yarnpkg/cli-dist@4.18.1",
+};
+
+/** `uv` and `poetry` are not among them: set-up's first use of either fetches it with pip. */
+const PACKAGE_MANAGERS: ImageDownload = {
+  id: PACKAGES,
+  fetch: async (contextDir, tools) => {
+    mkdirSync(join(contextDir, "lib"));
+    for (const [name, spec] of Object.entries(PACKAGES)) {
+      renameSync(await fetchNpmPackage(spec, tools), join(contextDir, "lib", name));
+    }
+  },
+};
+
+export type BuiltInImageName = "sandbox" | "helper";
 
 function helperFiles(): FileContents {
   const bundle = readFileSync(join(PACKAGE_ROOT, "dist", "helper", "bundle.cjs"), "utf8");
@@ -18,8 +39,8 @@ export function baseImageRecipe(): ImageRecipe {
   return defineImage("base", readShippedFiles("base"), { PARENT: debianImageRecipe() });
 }
 
-/** The two images that containers run. The large layers lie lowest, so a change to our own code copies none again. */
-export function builtInImageRecipes(config: Config | undefined): Record<ImageName, ImageRecipe> {
+/** The two images that containers run. The large layers are lowest, so a change to our own code rebuilds none of them. */
+export function builtInImageRecipes(config: Config | undefined): Record<BuiltInImageName, ImageRecipe> {
   const base = baseImageRecipe();
   const init = defineImage("init", readShippedFiles("init"), { PARENT: base });
   const agents = PACKAGED_AGENTS.reduce(
@@ -27,17 +48,16 @@ export function builtInImageRecipes(config: Config | undefined): Record<ImageNam
       defineImage(name, readShippedFiles("agent"), { PARENT: parent }, agentPackageDownload(config, name)),
     base,
   );
+  const managersFiles = readShippedFiles("package-managers");
+  const managers = defineImage("package-managers", managersFiles, { PARENT: agents }, PACKAGE_MANAGERS);
   return {
-    sandbox: defineImage("sandbox", readShippedFiles("sandbox"), {
-      PARENT: packageManagersImageRecipe(agents),
-      INIT: init,
-    }),
+    sandbox: defineImage("sandbox", readShippedFiles("sandbox"), { PARENT: managers, INIT: init }),
     helper: defineImage("helper", helperFiles(), { PARENT: init }),
   };
 }
 
 /** The tags that this version of agentbox needs under this config, built or not. */
-export function imageTags(config: Config | undefined): Record<ImageName, string> {
+export function imageTags(config: Config | undefined): Record<BuiltInImageName, string> {
   const { sandbox, helper } = builtInImageRecipes(config);
   return { sandbox: sandbox.tag, helper: helper.tag };
 }

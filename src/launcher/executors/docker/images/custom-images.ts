@@ -1,14 +1,21 @@
 import type { ImageConfig } from "../../../../config/images.js";
+import type { Config } from "../../../../config/schema.js";
+import type { ServiceDefinition } from "../../../../config/services.js";
+import { AgentboxError } from "../../../../contract/errors.js";
 import { envNameProblem } from "../../../../contract/public/task-env.js";
-import { SYSTEM_PATH } from "../init/command-line.js";
+import { type FileContents, readShippedFiles } from "../../../shipped-files.js";
+import { missingImageError } from "../engine/container-spec.js";
+import type { ImageClient } from "../engine/image-client.js";
+import { SYSTEM_PATH } from "../init-process.js";
+import { baseImageRecipe } from "./built-in-images.js";
 import { proxyBuildArgs } from "./debian-image.js";
-import { contentHashTag, type FileContents, type ImageRecipe, readShippedFiles, writeFiles } from "./image-recipe.js";
+import { contentHashTag, type ImageRecipe, writeBuildContext } from "./image-recipe.js";
 
 const BUILD_DIR = "/.agentbox/build";
 
 /** Stock images point these at folders that are read-only in a sandbox. Unset, they default to the home folder. */
 const CACHE_FOLDER = /^(GOPATH|GO(MOD)?CACHE|CARGO_HOME|GRADLE_USER_HOME|MAVEN_CONFIG|TMPDIR|XDG_\w+)$/;
-const OF_THE_BUILD = /^(HOSTNAME|USER|TERM|DEBIAN_FRONTEND)$|_proxy$/i;
+const BUILD_ONLY = /^(HOSTNAME|USER|TERM|DEBIAN_FRONTEND)$|_proxy$/i;
 
 function dockerfile({ packages, run, env }: ImageConfig): string {
   // The exec form, since a command may hold line breaks and the base may have a SHELL of its own.
@@ -22,7 +29,7 @@ function dockerfile({ packages, run, env }: ImageConfig): string {
   ].join("\n");
 }
 
-/** An entry of `images` on the base with this id, so that a base which was pulled anew gives a new tag. */
+/** An entry of `images` on the base with this id, so that pulling a newer base gives a new tag. */
 export function customImageRecipe(name: string, image: ImageConfig, baseId: string): ImageRecipe {
   const { gitconfig = "" } = readShippedFiles("base");
   const files: FileContents = { ...readShippedFiles("toolchain"), gitconfig, Dockerfile: dockerfile(image) };
@@ -33,7 +40,7 @@ export function customImageRecipe(name: string, image: ImageConfig, baseId: stri
     parents: [],
     make: ({ client, scratchDir, onLine }): Promise<void> => {
       const args = { ...proxyBuildArgs(), PARENT: baseId };
-      return client.build({ tag, contextDir: writeFiles(scratchDir, files), args, network: "host" }, onLine);
+      return client.build({ tag, contextDir: writeBuildContext(scratchDir, files), args, network: "host" }, onLine);
     },
   };
 }
@@ -45,8 +52,50 @@ export function customImageEnv(imageEnv: string[], configured: ImageConfig["env"
     Object.hasOwn(configured, name) ||
     name === "PATH" ||
     name === "LD_LIBRARY_PATH" ||
-    !(envNameProblem(name) || CACHE_FOLDER.test(name) || OF_THE_BUILD.test(name) || /:\/\/[^/\s]*@/.test(value));
+    !(envNameProblem(name) || CACHE_FOLDER.test(name) || BUILD_ONLY.test(name) || /:\/\/[^/\s]*@/.test(value));
   const env = Object.fromEntries(all.flatMap(([name, value = ""]) => (passes(name, value) ? [[name, value]] : [])));
   const folders = `${env.PATH ?? ""}:${SYSTEM_PATH}`.split(":").filter((folder) => folder.startsWith("/"));
   return { ...env, PATH: [...new Set(folders)].join(":") };
+}
+
+/** Finds the built image for a name under `images` in the config. The name is untrusted, since a repository gives it. */
+export async function findCustomImage(
+  { images }: Pick<Config, "images">,
+  name: string,
+  defaultBase: string,
+  client: ImageClient,
+): Promise<{ tag: string; env: Record<string, string>; hasOwnBase: boolean }> {
+  const image = Object.hasOwn(images, name) ? images[name] : undefined;
+  if (!image) {
+    const known = Object.keys(images).join(", ") || "none";
+    const sentence = `The repository asks for an image that is not under images in the config, which has ${known}; add it there.`;
+    throw new AgentboxError("invalid_request", sentence);
+  }
+  const base = await client.inspect(image.base ?? defaultBase);
+  const tag = base && customImageRecipe(name, image, base.id).tag;
+  const built = tag && (await client.inspect(tag));
+  if (!tag || !built) throw missingImageError(name);
+  return { tag, env: customImageEnv(built.env, image.env), hasOwnBase: Boolean(image.base) };
+}
+
+export interface ServiceImage {
+  tag: string;
+  /** As `NAME=value`. */
+  env: string[];
+  /** The folders that it declares as volumes. */
+  volumes: string[];
+}
+
+/** For a service that names no image: Debian's packages on our base, which needs no image registry. */
+export function serviceImageRecipe({ name, packages, run }: ServiceDefinition): ImageRecipe {
+  const base = baseImageRecipe();
+  return { ...customImageRecipe(`service ${name}`, { packages, run, env: {} }, base.tag), parents: [base] };
+}
+
+export async function findServiceImage(service: ServiceDefinition, client: ImageClient): Promise<ServiceImage> {
+  const tag = service.image ?? serviceImageRecipe(service).tag;
+  const image = await client.inspect(tag);
+  if (image) return { tag, env: image.env, volumes: image.volumes };
+  const sentence = `The image of the service ${service.name} is not on this Docker engine; run \`agentbox images build\`.`;
+  throw new AgentboxError("spawn", sentence);
 }

@@ -1,13 +1,8 @@
 import { join } from "node:path";
 import { hasCode } from "../../../../contract/errors.js";
 import { messageOf } from "../../../../util/errors.js";
-import {
-  contentHashTag,
-  type ImageBuildTools,
-  type ImageRecipe,
-  readShippedFiles,
-  writeFiles,
-} from "./image-recipe.js";
+import { readShippedFiles } from "../../../shipped-files.js";
+import { contentHashTag, type ImageBuildTools, type ImageRecipe, writeBuildContext } from "./image-recipe.js";
 import { runHostProgram } from "./run-host-program.js";
 
 const SUITE = "trixie";
@@ -45,7 +40,7 @@ export function proxyBuildArgs(): Record<string, string> {
   return Object.fromEntries(values.filter(([, value]) => value));
 }
 
-/** Debian with our packages: on the stock image where that can be had, and otherwise from a package mirror alone. */
+/** Debian with our packages: on the stock image if that can be pulled, and otherwise from a package mirror alone. */
 export function debianImageRecipe(): ImageRecipe {
   const files = readShippedFiles("debian");
   const packages = files["packages.txt"]?.split(/\s+/).filter(Boolean) ?? [];
@@ -66,7 +61,7 @@ export function debianImageRecipe(): ImageRecipe {
     }
     const args = { ...proxyBuildArgs(), PARENT: STOCK_IMAGE, PACKAGES: packages.join(" ") };
     // The host's network, since an engine that is set up for agentbox alone has no bridge.
-    await client.build({ tag, contextDir: writeFiles(scratchDir, files), args, network: "host" }, onLine);
+    await client.build({ tag, contextDir: writeBuildContext(scratchDir, files), args, network: "host" }, onLine);
   };
   return { name: "debian", tag, parents: [], make };
 }

@@ -10,17 +10,9 @@ import { runHostProgram } from "./run-host-program.js";
 export async function fetchNpmPackage(spec: string, { scratchDir, onLine }: ImageBuildTools): Promise<string> {
   onLine(`fetching ${spec}`);
   const dir = mkdtempSync(join(scratchDir, "npm-"));
-  // --prefix, or the .npmrc of a repository that the user stands in could choose the registry and send it their keys.
-  await runHostProgram("npm", [
-    "pack",
-    spec,
-    "--ignore-scripts",
-    "--loglevel=error",
-    "--prefix",
-    dir,
-    "--pack-destination",
-    dir,
-  ]);
+  // Without --prefix, an .npmrc in the current folder could choose the registry and send it the user's keys.
+  const folders = ["--prefix", dir, "--pack-destination", dir];
+  await runHostProgram("npm", ["pack", spec, "--ignore-scripts", "--loglevel=error", ...folders]);
   const tarball = readdirSync(dir).find((file) => file.endsWith(".tgz"));
   if (!tarball) throw new Error(`npm gave no package for ${spec}`);
   const unpacked = mkdtempSync(join(dir, "package-"));

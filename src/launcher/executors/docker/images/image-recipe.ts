@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { PACKAGE_ROOT } from "../../../../util/version.js";
+import type { FileContents } from "../../../shipped-files.js";
 import type { ImageClient, LineListener } from "../engine/image-client.js";
 
 export interface ImageBuildTools {
@@ -20,26 +20,11 @@ export interface ImageRecipe {
   make(tools: ImageBuildTools): Promise<void>;
 }
 
-/** Text files by relative path. */
-export type FileContents = Record<string, string>;
-
 export function contentHashTag(name: string, inputs: unknown): string {
   return `agentbox-${name}:${createHash("sha256").update(JSON.stringify(inputs)).digest("hex").slice(0, 16)}`;
 }
 
-/** The files under a folder, in a stable order; none if it is missing. */
-export function readFiles(dir: string, wanted: (path: string) => boolean = () => true): FileContents {
-  const paths = existsSync(dir) ? readdirSync(dir, { recursive: true, encoding: "utf8" }).sort() : [];
-  const files = paths.filter((path) => wanted(path) && statSync(join(dir, path)).isFile());
-  return Object.fromEntries(files.map((path) => [path, readFileSync(join(dir, path), "utf8")]));
-}
-
-/** The build context that ships in `images/<name>`. */
-export function readShippedFiles(name: string): FileContents {
-  return readFiles(join(PACKAGE_ROOT, "images", name));
-}
-
-export function writeFiles(dir: string, files: FileContents): string {
+export function writeBuildContext(dir: string, files: FileContents): string {
   for (const [path, content] of Object.entries(files)) {
     mkdirSync(dirname(join(dir, path)), { recursive: true });
     writeFileSync(join(dir, path), content);
@@ -67,7 +52,7 @@ export function defineImage(
     tag,
     parents: Object.values(parents),
     make: async (tools): Promise<void> => {
-      const contextDir = writeFiles(join(tools.scratchDir, "context"), files);
+      const contextDir = writeBuildContext(join(tools.scratchDir, "context"), files);
       await download?.fetch(contextDir, tools);
       await tools.client.build({ tag, contextDir, args }, tools.onLine);
     },

@@ -3,15 +3,14 @@ import { allServices } from "../../../../config/services.js";
 import { ImageClient } from "../engine/image-client.js";
 import { type ImageUsageMark, ImageUsageMarks } from "../engine/image-usage-marks.js";
 import { builtInImageRecipes } from "./built-in-images.js";
-import { customImageRecipe } from "./custom-images.js";
+import { customImageRecipe, serviceImageRecipe } from "./custom-images.js";
 import type { ImageRecipe } from "./image-recipe.js";
-import { serviceImageRecipe } from "./service-images.js";
 
-function tagsUnder(recipe: ImageRecipe): string[] {
-  return [recipe.tag, ...recipe.parents.flatMap(tagsUnder)];
+function tagsWithAncestors(recipe: ImageRecipe): string[] {
+  return [recipe.tag, ...recipe.parents.flatMap(tagsWithAncestors)];
 }
 
-/** This installation's marks on images that it no longer needs, less those that it built and another one uses. */
+/** This installation's marks on images that it no longer needs, except those that it built and another one uses. */
 export function findStaleMarks(
   marks: ImageUsageMark[],
   instance: string,
@@ -27,7 +26,7 @@ export function findStaleMarks(
 }
 
 /** The images that this installation runs, and all that it needs to keep for them. */
-async function imagesOf(config: Config, client: ImageClient): Promise<{ run: string[]; needed: Set<string> }> {
+async function listNeededImages(config: Config, client: ImageClient): Promise<{ run: string[]; needed: Set<string> }> {
   const ours = builtInImageRecipes(config);
   const recipes = Object.values(ours);
   const named = Object.values(config.agents).flatMap(({ image }) => image ?? []);
@@ -40,14 +39,14 @@ async function imagesOf(config: Config, client: ImageClient): Promise<{ run: str
     if (service.image) named.push(service.image);
     else recipes.push(serviceImageRecipe(service));
   }
-  return { run: recipes.map(({ tag }) => tag), needed: new Set([...recipes.flatMap(tagsUnder), ...named]) };
+  return { run: recipes.map(({ tag }) => tag), needed: new Set([...recipes.flatMap(tagsWithAncestors), ...named]) };
 }
 
-/** Removes the tags that this installation built before a moment and that nobody uses, and gives them. */
+/** Removes the tags that this installation built before the given time and that nobody uses, and lists them. */
 export async function removeUnusedImages(config: Config, before: number, dryRun: boolean): Promise<string[]> {
   const client = new ImageClient();
   const marks = new ImageUsageMarks(config.data_dir);
-  const { run, needed } = await imagesOf(config, client);
+  const { run, needed } = await listNeededImages(config, client);
   if (!dryRun) for (const tag of run) await marks.add("used", tag);
   const removed: string[] = [];
   for (const mark of findStaleMarks(await marks.list(), config.data_dir, needed, before)) {
@@ -57,7 +56,7 @@ export async function removeUnusedImages(config: Config, before: number, dryRun:
       if (!dryRun && (await client.has(mark.tag))) continue;
       removed.push(mark.tag);
     }
-    if (!dryRun) await marks.drop(mark);
+    if (!dryRun) await marks.remove(mark);
   }
   return removed;
 }

@@ -3,14 +3,15 @@ import { dirname } from "node:path";
 import { findModel } from "../../../../config/lookup.js";
 import { readTextFile } from "../../../../config/text-file.js";
 import { AgentboxError, hasCode } from "../../../../contract/errors.js";
-import type { ModelServerApi, VllmContainerStatus } from "../../../../contract/internal/model-server-api.js";
-import type { Handlers } from "../../../../rpc/server.js";
+import type { Gpu, VllmContainerStatus } from "../../../../contract/internal/model-server-api.js";
 import { hideInLogs } from "../../../../service/logging.js";
 import type { ServiceContext } from "../../../../service/service.js";
 import { ensureDir } from "../../../../util/files.js";
 import { KeyedMutex } from "../../../../util/keyed-mutex.js";
+import type { LocalModelServers } from "../../../executor.js";
 import { engineErrorMessage } from "../engine/connection.js";
-import type { ContainerState, Engine } from "../engine/engine.js";
+import type { ContainerState } from "../engine/container-spec.js";
+import type { DockerEngine } from "../engine/docker-engine.js";
 import { roleLabels } from "../engine/names-and-labels.js";
 import { readGpus } from "./nvidia-smi.js";
 import { VllmDockerClient } from "./vllm-docker-client.js";
@@ -42,27 +43,17 @@ function failure(cause: unknown, what: string, advice: string): AgentboxError {
 }
 
 /** The vLLM containers. The engine is the only record of them, so a new launcher finds them as they are. */
-export class VllmContainers {
+export class VllmContainers implements LocalModelServers {
   readonly #context: ServiceContext;
-  readonly #engine: Engine;
+  readonly #engine: DockerEngine;
   readonly #docker = new VllmDockerClient();
   readonly #mutex = new KeyedMutex();
-  /** By model: aborted by a stop, for the starts that were asked before it. */
-  readonly #wanted = new Map<string, AbortController>();
+  /** By model. A stop aborts the starts that were asked for before it. */
+  readonly #startAborts = new Map<string, AbortController>();
   /** The starts under way, whose containers may not exist yet. */
   readonly #starting = new Map<string, VllmContainerStatus>();
 
-  readonly handlers: Handlers<ModelServerApi> = {
-    start_backend: ({ model, gpus }) => this.#start(model, gpus).then(() => ({})),
-    stop_backend: ({ model }) => this.#stop(model).then(() => ({})),
-    read_backend_log: async ({ model }) => ({
-      log_tail: await this.#docker.logTail(vllmContainerName(this.#context.layout, model)),
-    }),
-    list_backends: async () => ({ backends: await this.#list() }),
-    read_gpus: async () => ({ gpus: await readGpus(this.#context.log) }),
-  };
-
-  constructor(context: ServiceContext, engine: Engine) {
+  constructor(context: ServiceContext, engine: DockerEngine) {
     this.#context = context;
     this.#engine = engine;
   }
@@ -73,23 +64,31 @@ export class VllmContainers {
       "daemon_unavailable",
       "The agentbox launcher is stopping; start it and try again.",
     );
-    for (const wanted of this.#wanted.values()) wanted.abort(reason);
+    for (const abort of this.#startAborts.values()) abort.abort(reason);
   }
 
-  async #start(name: string, gpus: number[]): Promise<void> {
+  readLog(model: string): Promise<string> {
+    return this.#docker.logTail(vllmContainerName(this.#context.layout, model));
+  }
+
+  readGpus(): Promise<Gpu[]> {
+    return readGpus(this.#context.log);
+  }
+
+  async start(name: string, gpus: number[]): Promise<void> {
     const model = findModel(this.#context.config, name);
     if (model.backend !== "vllm") throw new AgentboxError("invalid_request", `Model ${name} is not a vLLM model.`);
     const placement = { name, model, gpus };
     assertConfiguredGpus(placement);
-    const wanted = this.#wanted.get(name) ?? new AbortController();
-    this.#wanted.set(name, wanted);
+    const abort = this.#startAborts.get(name) ?? new AbortController();
+    this.#startAborts.set(name, abort);
     await this.#mutex.run(name, async () => {
       const found = await this.#engine.inspect(vllmContainerName(this.#context.layout, name));
-      wanted.signal.throwIfAborted();
+      abort.signal.throwIfAborted();
       if (found?.status === "running" && found.labels[VLLM_LABEL.settings] === vllmSettingsDigest(placement)) return;
       const status: VllmContainerStatus = { model: name, gpus, state: "pulling" };
       this.#starting.set(name, status);
-      await this.#replace(placement, status, wanted.signal).finally(() => this.#starting.delete(name));
+      await this.#replace(placement, status, abort.signal).finally(() => this.#starting.delete(name));
     });
   }
 
@@ -129,10 +128,10 @@ export class VllmContainers {
     });
   }
 
-  #stop(name: string): Promise<void> {
+  stop(name: string): Promise<void> {
     const reason = new AgentboxError("backend_unavailable", `Model ${name} was stopped while it was starting.`);
-    this.#wanted.get(name)?.abort(reason);
-    this.#wanted.delete(name);
+    this.#startAborts.get(name)?.abort(reason);
+    this.#startAborts.delete(name);
     return this.#mutex.run(name, () => this.#remove(name));
   }
 
@@ -143,17 +142,17 @@ export class VllmContainers {
     const grace = AbortSignal.timeout(config.limits.kill_grace);
     await this.#engine.wait(name, grace).catch((error: unknown) => (grace.aborted ? undefined : Promise.reject(error)));
     await this.#engine.remove(name);
-    // vLLM cannot bind where an old socket lies.
+    // vLLM cannot bind if an old socket is there.
     rmSync(dirname(layout.backendSocket(model)), { recursive: true, force: true });
   }
 
-  async #list(): Promise<VllmContainerStatus[]> {
+  async list(): Promise<VllmContainerStatus[]> {
     const before = [...this.#starting];
     const containers = await this.#engine.list(roleLabels(this.#context.layout.dataDir, "backend"));
     // A start that overlapped the listing may have been seen half done.
     const starting = new Map([...before, ...this.#starting]);
-    const settled = containers.filter(({ labels }) => !starting.has(labels[VLLM_LABEL.model] ?? ""));
-    return [...starting.values(), ...(await Promise.all(settled.map((container) => this.#describe(container))))];
+    const finished = containers.filter(({ labels }) => !starting.has(labels[VLLM_LABEL.model] ?? ""));
+    return [...starting.values(), ...(await Promise.all(finished.map((container) => this.#describe(container))))];
   }
 
   async #describe({ name: container, labels, status, exitCode }: ContainerState): Promise<VllmContainerStatus> {

@@ -1,8 +1,50 @@
+import { stripVTControlCharacters } from "node:util";
 import type { ContainerCreateOptions } from "dockerode";
+import { formatBytes } from "../../../../util/units.js";
 import { DockerConnection, engineStatusCode, ignoreStatuses } from "../engine/connection.js";
-import { decodeLogFrames, logTail } from "./log-tail.js";
-import { followPullProgress } from "./pull-progress.js";
+import { readEngineEvents } from "../engine/image-client.js";
 import { HUB_TOKEN_VARIABLE } from "./vllm-spec.js";
+
+/** Reads a pull to its end, adding up its layers. */
+async function followPullProgress(stream: NodeJS.ReadableStream, onProgress: (text: string) => void): Promise<void> {
+  const layers = new Map<string, { current: number; total: number }>();
+  for await (const { id = "", status, progressDetail } of readEngineEvents(stream)) {
+    const { current = 0, total = layers.get(id)?.total } = progressDetail ?? {};
+    if (!total || (status !== "Downloading" && status !== "Download complete")) continue;
+    layers.set(id, { current: status === "Downloading" ? current : total, total });
+    const sum = (key: "current" | "total"): number => [...layers.values()].reduce((all, one) => all + one[key], 0);
+    onProgress(`${formatBytes(sum("current"))} of ${formatBytes(sum("total"))}`);
+  }
+}
+
+const TAIL_CHARS = 3000;
+const CAUSE_CHARS = 800;
+const FRAME_HEADER_BYTES = 8;
+
+/** The text of Docker's log frames, both streams in order. */
+function decodeLogFrames(frames: Buffer): string {
+  const parts: Buffer[] = [];
+  for (let at = 0; at + FRAME_HEADER_BYTES <= frames.length; ) {
+    const end = at + FRAME_HEADER_BYTES + frames.readUInt32BE(at + 4);
+    parts.push(frames.subarray(at + FRAME_HEADER_BYTES, end));
+    at = end;
+  }
+  return Buffer.concat(parts).toString();
+}
+
+/** The end of a log. vLLM buries the cause under a second traceback, so the last error above the cut is kept too. */
+export function logTail(log: string, secret: string | undefined): string {
+  const plain = stripVTControlCharacters(log)
+    .replace(/\r\n?/g, "\n")
+    .replace(/[^\P{Cc}\n\t]/gu, "");
+  const text = (secret ? plain.replaceAll(secret, "[redacted]") : plain).trim();
+  if (text.length <= TAIL_CHARS) return text;
+  const cause = text
+    .slice(0, -TAIL_CHARS)
+    .split("\n")
+    .findLast((line) => /\wError: /.test(line));
+  return `${cause ? `${cause.slice(0, CAUSE_CHARS)}\n` : ""}…${text.slice(-TAIL_CHARS)}`;
+}
 
 const NOT_FOUND = 404;
 const LOG_LINES = 200;
@@ -15,7 +57,7 @@ export class VllmDockerClient {
     return this.#connection.use(async ({ longRunning }) => {
       const ended = new Promise<void>((resolve) => abortSignal.addEventListener("abort", () => resolve()));
       const pulled = longRunning.pull(image, { abortSignal }).then((stream) => followPullProgress(stream, onProgress));
-      // Our own abort also resets the connection, which must not pass for the engine's absence.
+      // Our own abort also resets the connection, which must not be mistaken for an unavailable engine.
       await Promise.race([ended, pulled]);
     });
   }

@@ -17,7 +17,7 @@ export interface ModelPlacement {
 }
 
 /** What the host adds to a placement. */
-export interface VllmHost {
+interface VllmHost {
   layout: DataDirLayout;
   uid: number;
   hasBridge: boolean;

@@ -6,15 +6,15 @@ import type { ServiceContext } from "../../../../service/service.js";
 import { errnoOf } from "../../../../util/errors.js";
 import { KeyedMutex } from "../../../../util/keyed-mutex.js";
 import { KIB } from "../../../../util/units.js";
-import type { Mount } from "../engine/engine.js";
-import { readFileTail } from "../init/output-files.js";
+import type { Mount } from "../engine/container-spec.js";
+import { readFileTail } from "../init-process.js";
 import { planCheckSandbox } from "../specs/sandbox-spec.js";
 import type { SandboxContainers } from "./sandbox-containers.js";
 
-/** The first that can use a gateway. */
+/** The first version that can use a gateway. */
 const OLDEST_VERSION = "1.2.15";
-const PROBE_TIMEOUT_MS = 20_000;
-/** Always the same, so that a probe clears away one that a crash left. */
+const TIMEOUT_MS = 20_000;
+/** The id is always the same, so that a version check removes the sandbox of one that crashed. */
 export const VERSION_CHECK_RUN = createHash("sha256").update("agy-version").digest("hex").slice(0, 12);
 
 function unavailable(why: string): AgentboxError {
@@ -40,9 +40,9 @@ export class AntigravityBinary {
   async check(image: string, tools: Mount[]): Promise<{ version: string; mount: Mount }> {
     const { source, identity } = this.#locate();
     const mount = { source, target: SANDBOX.agy };
-    const { version } = await this.#mutex.run("probe", async () => {
+    const { version } = await this.#mutex.run("version", async () => {
       if (this.#known?.identity !== identity) {
-        this.#known = { identity, version: await this.#probe(image, [...tools, mount]) };
+        this.#known = { identity, version: await this.#readVersion(image, [...tools, mount]) };
       }
       return this.#known;
     });
@@ -64,11 +64,11 @@ export class AntigravityBinary {
     throw unavailable(`${path} is not a file`);
   }
 
-  async #probe(image: string, mounts: Mount[]): Promise<string> {
+  async #readVersion(image: string, mounts: Mount[]): Promise<string> {
     const { config, layout, log } = this.#context;
     const env = { AGY_CLI_DISABLE_AUTO_UPDATE: "true" };
-    const input = { run: VERSION_CHECK_RUN, image, mounts, env, timeoutMs: PROBE_TIMEOUT_MS };
-    await this.#clear();
+    const input = { run: VERSION_CHECK_RUN, image, mounts, env, timeoutMs: TIMEOUT_MS };
+    await this.#removeSandbox();
     try {
       await this.#sandboxes.start(VERSION_CHECK_RUN, () =>
         planCheckSandbox(config, input, `exec ${SANDBOX.agy} --version`),
@@ -80,11 +80,11 @@ export class AntigravityBinary {
       log.warn({ end, output }, "agy gave no version");
       throw unavailable("`agy --version` gave no version in a sandbox, where any user must be able to run the file");
     } finally {
-      await this.#clear();
+      await this.#removeSandbox();
     }
   }
 
-  async #clear(): Promise<void> {
+  async #removeSandbox(): Promise<void> {
     await this.#sandboxes.remove(VERSION_CHECK_RUN);
     rmSync(this.#context.layout.runDir(VERSION_CHECK_RUN), { recursive: true, force: true });
   }

@@ -6,8 +6,8 @@ import { AgentboxError, hasCode } from "../../../../contract/errors.js";
 import { SANDBOX } from "../../../../contract/internal/sandbox-paths.js";
 import { isPathWithin } from "../../../../helper/repository/allowed-roots.js";
 import { exposeRoots } from "../../../repositories/allowed-roots.js";
-import type { Mount } from "../engine/engine.js";
-import type { StepRunner } from "../helpers/step-runner.js";
+import type { Mount } from "../engine/container-spec.js";
+import type { HelperStepRunner } from "../helpers/step-runner.js";
 import type { SandboxPlan } from "../specs/sandbox-spec.js";
 
 const folderSchema = z.object({ path: z.string().startsWith("/"), real: z.string().startsWith("/") });
@@ -15,19 +15,19 @@ const foundSchema = z.object({ env: folderSchema, interpreter: folderSchema.opti
 
 const OUR_FOLDERS = [SANDBOX.workspace, SANDBOX.home, "/.agentbox"];
 /** For an environment whose own path the sandbox needs for something else. Its scripts' `#!` lines then fail. */
-const ELSEWHERE = "/.agentbox/python-env";
+const FALLBACK_PATH = "/.agentbox/python-env";
 
 const isFree = (path: string): boolean =>
   !OUR_FOLDERS.some((ours) => isPathWithin(ours, path) || isPathWithin(path, ours));
 
-interface Placed {
+interface PythonEnvMounts {
   home: string;
   mounts: Mount[];
 }
 
 /** Each folder goes where it is on the host, under both its names, since scripts and links spell those paths out. */
-function place({ env, interpreter }: z.output<typeof foundSchema>): Placed {
-  const home = [env.path, env.real].find(isFree) ?? ELSEWHERE;
+function chooseMounts({ env, interpreter }: z.output<typeof foundSchema>): PythonEnvMounts {
+  const home = [env.path, env.real].find(isFree) ?? FALLBACK_PATH;
   const sources = new Map([[home, env.real]]);
   for (const { path, real } of interpreter ? [env, interpreter] : [env]) {
     for (const target of [path, real].filter(isFree)) sources.set(target, real);
@@ -39,38 +39,31 @@ function place({ env, interpreter }: z.output<typeof foundSchema>): Placed {
   return { home, mounts: [...sources].map(([target, source]) => ({ source, target })) };
 }
 
-/** The prebuilt environments that callers name with `python_env`. */
-export class PythonEnvs {
-  readonly #config: Config;
-  readonly #steps: StepRunner;
+/** Checks the prebuilt environment that a task names with `python_env`, and says how to mount it. */
+export async function findPythonEnv(
+  config: Config,
+  steps: HelperStepRunner,
+  userName: string,
+  path: string,
+): Promise<PythonEnvMounts> {
+  const user = findUser(config, userName);
+  const allowed = [...new Set([...config.python_env_roots, ...user.roots])];
+  const { roots, folders } = await exposeRoots({ ...user, roots: allowed }, path).catch((cause: unknown) => {
+    if (!hasCode(cause, "repository_refused")) throw cause;
+    const sentence = `python_env is not in python_env_roots or repos_root (${allowed.join(", ")}); add its folder to the first.`;
+    throw new AgentboxError("invalid_request", sentence, { cause });
+  });
+  const otherImages = [...Object.values(config.images), ...Object.values(config.agents)].some(
+    (each) => "packages" in each || each.image,
+  );
+  const request = { roots, path, uid: user.uid, otherImages };
+  const subject = randomBytes(6).toString("hex");
+  return chooseMounts(await steps.run("python-env", { subject, as: user, folders, request, result: foundSchema }));
+}
 
-  constructor(config: Config, steps: StepRunner) {
-    this.#config = config;
-    this.#steps = steps;
-  }
-
-  async find(userName: string, path: string): Promise<Placed> {
-    const user = findUser(this.#config, userName);
-    const allowed = [...new Set([...this.#config.python_env_roots, ...user.roots])];
-    const { roots, mounts } = await exposeRoots({ ...user, roots: allowed }, path).catch((cause: unknown) => {
-      if (!hasCode(cause, "repository_refused")) throw cause;
-      const sentence = `python_env is not in python_env_roots or repos_root (${allowed.join(", ")}); add its folder to the first.`;
-      throw new AgentboxError("invalid_request", sentence, { cause });
-    });
-    const otherImages = [...Object.values(this.#config.images), ...Object.values(this.#config.agents)].some(
-      (each) => "packages" in each || each.image,
-    );
-    const request = { roots, path, uid: user.uid, otherImages };
-    const subject = randomBytes(6).toString("hex");
-    return place(await this.#steps.run("python-env", { subject, as: user, mounts, request, result: foundSchema }));
-  }
-
-  /** Puts the environment first on a sandbox's PATH. It is checked anew, since a task may have queued for long. */
-  async addTo(plan: SandboxPlan, request: { user: string; python_env?: string | undefined }): Promise<SandboxPlan> {
-    if (request.python_env === undefined) return plan;
-    const { home, mounts } = await this.find(request.user, request.python_env);
-    const { spec } = plan;
-    const env = { ...spec.env, VIRTUAL_ENV: home, PATH: `${home}/bin:${spec.env.PATH}` };
-    return { ...plan, spec: { ...spec, env, mounts: [...spec.mounts, ...mounts] } };
-  }
+/** Puts the environment first on a sandbox's PATH. */
+export function addPythonEnvToPlan(plan: SandboxPlan, { home, mounts }: PythonEnvMounts): SandboxPlan {
+  const { spec } = plan;
+  const env = { ...spec.env, VIRTUAL_ENV: home, PATH: `${home}/bin:${spec.env.PATH}` };
+  return { ...plan, spec: { ...spec, env, mounts: [...spec.mounts, ...mounts] } };
 }

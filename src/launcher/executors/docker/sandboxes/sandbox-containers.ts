@@ -1,21 +1,56 @@
+import { closeSync, existsSync, mkdirSync, openSync, rmSync } from "node:fs";
+import { join } from "node:path";
 import { AgentboxError } from "../../../../contract/errors.js";
 import type { SandboxEnd } from "../../../../contract/internal/launcher-api.js";
 import { runIdSchema } from "../../../../contract/names.js";
 import type { ServiceContext } from "../../../../service/service.js";
+import { ensureDir, syncDir } from "../../../../util/files.js";
 import { KeyedMutex } from "../../../../util/keyed-mutex.js";
+import type { ContainerState } from "../engine/container-spec.js";
 import { msUntilOverdue, OVERDUE_MARGIN_MS, waitOrKill } from "../engine/deadlines.js";
-import type { ContainerState, Engine } from "../engine/engine.js";
+import type { DockerEngine } from "../engine/docker-engine.js";
 import { CONTAINER_LABEL, roleLabels, sandboxContainerName } from "../engine/names-and-labels.js";
-import { hasOutput, readInitStatus } from "../init/output-files.js";
+import { createOutputFiles, hasOutput, readInitStatus, writeWithMode } from "../init-process.js";
 import { ServiceContainers } from "../services/service-containers.js";
 import type { SandboxPlan } from "../specs/sandbox-spec.js";
 import { CpuAssignments } from "./cpu-assignments.js";
-import { clearRunMarker, hasRunMarker, setRunMarker, writeRunFiles } from "./run-folder.js";
 
-const BACKUP_RETRY_MS = 5000;
+/**
+ * What the launcher must remember of a run across its own restarts.
+ * `fenced`: it may never start. `launched`: its container was started. `overdue`: init missed the deadline.
+ */
+type RunMarker = "fenced" | "launched" | "overdue";
+
+/** A marker is an empty file, which even a full disk usually has space for. */
+function setRunMarker(runDir: string, marker: RunMarker): void {
+  mkdirSync(runDir, { recursive: true, mode: 0o700 });
+  closeSync(openSync(join(runDir, marker), "a", 0o600));
+  syncDir(runDir);
+}
+
+function clearRunMarker(runDir: string, marker: RunMarker): void {
+  rmSync(join(runDir, marker), { force: true });
+}
+
+function hasRunMarker(runDir: string, marker: RunMarker): boolean {
+  return existsSync(join(runDir, marker));
+}
+
+/** Writes all that the sandbox mounts from the run's folder, except the prompt. */
+function writeRunFiles(runDir: string, files: Record<string, string>): void {
+  mkdirSync(runDir, { recursive: true, mode: 0o700 });
+  createOutputFiles(runDir);
+  for (const [path, text] of Object.entries(files)) {
+    let dir = runDir;
+    for (const folder of path.split("/").slice(0, -1)) dir = ensureDir(join(dir, folder), 0o755);
+    writeWithMode(join(runDir, path), text, 0o644);
+  }
+}
+
+const DEADLINE_RETRY_MS = 5000;
 const SIGTERM_REPEAT_MS = 1000;
 
-function endOf(runDir: string, container: ContainerState | undefined): SandboxEnd {
+function readSandboxEnd(runDir: string, container: ContainerState | undefined): SandboxEnd {
   if (!container) return { ended: "killed", out_of_memory: false };
   if (container.status === "created") return { ended: hasOutput(runDir) ? "killed" : "spawn", out_of_memory: false };
   const status = readInitStatus(runDir, container);
@@ -31,14 +66,14 @@ function endOf(runDir: string, container: ContainerState | undefined): SandboxEn
 /** Each run's one sandbox, with its services. The engine and the run's folder hold all the state, so any call may be repeated. */
 export class SandboxContainers {
   readonly #context: ServiceContext;
-  readonly #engine: Engine;
+  readonly #engine: DockerEngine;
   readonly #services: ServiceContainers;
   readonly #mutex = new KeyedMutex();
-  readonly #backups = new Map<string, NodeJS.Timeout>();
+  readonly #deadlineTimers = new Map<string, NodeJS.Timeout>();
   readonly #cpus = new CpuAssignments();
   #closed = false;
 
-  constructor(context: ServiceContext, engine: Engine) {
+  constructor(context: ServiceContext, engine: DockerEngine) {
     this.#context = context;
     this.#engine = engine;
     this.#services = new ServiceContainers(context.layout, engine);
@@ -54,7 +89,7 @@ export class SandboxContainers {
     return this.#mutex.run(run, async () => {
       assertNotStopped();
       let container = await this.#engine.inspect(name);
-      // A start was cut short for so long that its services ended, or soon will. It begins again with new ones.
+      // A start was interrupted for so long that its services ended, or soon will. It begins again with new ones.
       if (
         container?.status === "created" &&
         !hasOutput(dir) &&
@@ -74,23 +109,24 @@ export class SandboxContainers {
       // An engine that crashed during a start still calls the container new, though its program has run.
       if (container?.status === "created" && !hasOutput(dir)) {
         assertNotStopped();
-        // Should someone prune the container, a repeat must not make it again and wipe its output.
+        // If someone prunes the container, a repeat must not make it again and wipe its output.
         setRunMarker(dir, "launched");
         await this.#engine.start(name);
       }
-      if (container && container.status !== "exited") this.#arm(run, msUntilOverdue(container, Date.now()));
+      if (container && container.status !== "exited")
+        this.#setDeadlineTimer(run, msUntilOverdue(container, Date.now()));
     });
   }
 
   async wait(run: string, signal: AbortSignal): Promise<SandboxEnd> {
     const { name, dir } = this.#locate(run);
     for (;;) {
-      // In turn, so that a start which is under way is not taken for one that failed.
+      // The lock keeps a start that is under way from being mistaken for one that failed.
       const container = await this.#mutex.run(run, () => this.#engine.inspect(name));
       if (container?.status !== "running") {
-        const end = endOf(dir, container);
-        // A stop takes the services away itself.
-        return container && !hasRunMarker(dir, "fenced") ? this.#services.explain(run, container, end) : end;
+        const end = readSandboxEnd(dir, container);
+        // After a stop the services are gone on purpose.
+        return container && !hasRunMarker(dir, "fenced") ? this.#services.blameLostService(run, container, end) : end;
       }
       await this.#engine.wait(name, signal);
     }
@@ -101,7 +137,7 @@ export class SandboxContainers {
     try {
       setRunMarker(dir, "fenced");
     } finally {
-      // Also when the disk has no room for the mark, since stopping is what helps then.
+      // This must happen even if the disk is too full for the marker, because stopping is what helps then.
       await this.#mutex.run(run, () => this.#engine.kill(name, atOnce ? "SIGKILL" : "SIGTERM"));
     }
     // The kernel drops a signal that comes before init listens. Init ignores repeats, and the wait reports errors.
@@ -115,11 +151,11 @@ export class SandboxContainers {
     const { name, dir } = this.#locate(run);
     setRunMarker(dir, "fenced");
     await this.#mutex.run(run, () => Promise.all([this.#engine.remove(name), this.#services.remove(run)]));
-    this.#disarm(run);
+    this.#clearDeadlineTimer(run);
     this.#cpus.release(run);
   }
 
-  async runs(): Promise<string[]> {
+  async listRuns(): Promise<string[]> {
     const sandboxes = await this.#engine.list(roleLabels(this.#context.layout.dataDir, "sandbox"));
     const containers = [...sandboxes, ...(await this.#services.list())];
     return [
@@ -127,12 +163,12 @@ export class SandboxContainers {
     ];
   }
 
-  /** Arms the backup timers of the sandboxes that an earlier launcher started. */
+  /** Sets the deadline timers, which back up init's own, for the sandboxes that an earlier launcher started. */
   async adopt(): Promise<void> {
     for (const container of await this.#engine.list(roleLabels(this.#context.layout.dataDir, "sandbox"))) {
       const run = container.labels[CONTAINER_LABEL.run];
       if (!run || container.status !== "running") continue;
-      this.#arm(run, msUntilOverdue(container, Date.now()));
+      this.#setDeadlineTimer(run, msUntilOverdue(container, Date.now()));
       // One that is being stopped or removed may have been released since it was listed.
       if (!hasRunMarker(this.#locate(run).dir, "fenced")) this.#cpus.adopt(run, container.labels);
     }
@@ -142,7 +178,7 @@ export class SandboxContainers {
   /** Leaves the sandboxes running, under their own deadlines. */
   close(): void {
     this.#closed = true;
-    for (const run of this.#backups.keys()) this.#disarm(run);
+    for (const run of this.#deadlineTimers.keys()) this.#clearDeadlineTimer(run);
   }
 
   #locate(run: string): { name: string; dir: string } {
@@ -150,24 +186,24 @@ export class SandboxContainers {
     return { name: sandboxContainerName(layout.dataDir, run), dir: layout.runDir(run) };
   }
 
-  #arm(run: string, delayMs: number): void {
-    this.#disarm(run);
-    if (!this.#closed) this.#backups.set(run, setTimeout(() => void this.#enforce(run), delayMs).unref());
+  #setDeadlineTimer(run: string, delayMs: number): void {
+    this.#clearDeadlineTimer(run);
+    if (!this.#closed) this.#deadlineTimers.set(run, setTimeout(() => void this.#killIfOverdue(run), delayMs).unref());
   }
 
-  #disarm(run: string): void {
-    clearTimeout(this.#backups.get(run));
-    this.#backups.delete(run);
+  #clearDeadlineTimer(run: string): void {
+    clearTimeout(this.#deadlineTimers.get(run));
+    this.#deadlineTimers.delete(run);
   }
 
-  async #enforce(run: string): Promise<void> {
+  async #killIfOverdue(run: string): Promise<void> {
     const { name, dir } = this.#locate(run);
-    this.#disarm(run);
+    this.#clearDeadlineTimer(run);
     try {
       const container = await this.#engine.inspect(name);
       if (container?.status !== "running") return;
       const leftMs = msUntilOverdue(container, Date.now());
-      if (leftMs > 0) return this.#arm(run, leftMs);
+      if (leftMs > 0) return this.#setDeadlineTimer(run, leftMs);
       this.#context.log.warn({ run }, "sandbox outlived its deadline");
       try {
         setRunMarker(dir, "overdue");
@@ -176,7 +212,7 @@ export class SandboxContainers {
       }
     } catch (err) {
       this.#context.log.warn({ err, run }, "deadline not checked");
-      this.#arm(run, BACKUP_RETRY_MS);
+      this.#setDeadlineTimer(run, DEADLINE_RETRY_MS);
     }
   }
 }

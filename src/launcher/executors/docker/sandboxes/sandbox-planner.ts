@@ -1,148 +1,59 @@
-import { EXECUTOR_GUIDE_PROMPT } from "../../../../agents/executor-guide-prompt.js";
-import { findAgent } from "../../../../agents/index.js";
-import { findModel, findUser } from "../../../../config/lookup.js";
-import { AgentboxError } from "../../../../contract/errors.js";
-import type { sandboxApi } from "../../../../contract/internal/launcher-api.js";
-import type { RequestOf } from "../../../../contract/public/operation.js";
-import type { Handlers } from "../../../../rpc/server.js";
-import type { ServiceContext } from "../../../../service/service.js";
-import { type Engine, type Mount, missingImageError } from "../engine/engine.js";
-import { agentVersion, isPackagedAgent } from "../images/agent-packages.js";
-import type { ImageName } from "../images/built-in-images.js";
-import type { ChosenImage } from "../images/choose-image.js";
-import { addServices } from "../services/planner.js";
-import {
-  planAgentSandbox,
-  planCheckSandbox,
-  type SandboxEnvironment,
-  type SandboxPlan,
-} from "../specs/sandbox-spec.js";
-import { AntigravityBinary, VERSION_CHECK_RUN } from "./antigravity-binary.js";
-import type { PythonEnvs } from "./python-envs.js";
-import type { SandboxContainers } from "./sandbox-containers.js";
-import type { ToolsVolume } from "./tools-volume.js";
+import type { Config } from "../../../../config/schema.js";
+import type { AgentRunSpec, CheckRunSpec, RunSpec, SetupRunSpec } from "../../../executor.js";
+import type { HelperStepRunner } from "../helpers/step-runner.js";
+import { planAgentSandbox, planCheckSandbox, type SandboxPlan } from "../specs/sandbox-spec.js";
+import { addServicesToPlan, resolveServices } from "../specs/service-spec.js";
+import { planSetupSandbox, planToolchainSandbox } from "../specs/setup-spec.js";
+import type { EnvironmentFolders } from "../workspaces/environment-folders.js";
+import type { Workspaces } from "../workspaces/workspaces.js";
+import { addPythonEnvToPlan, findPythonEnv } from "./python-envs.js";
+import type { SandboxImages } from "./sandbox-images.js";
 
-type SandboxApi = typeof sandboxApi;
-type StartRequest = RequestOf<SandboxApi["start_agent"]> | RequestOf<SandboxApi["start_check"]>;
-
-/** What a sandbox needs from the workspaces. */
-export interface WorkspaceMounts {
-  sandboxMounts(ref: { user: string; handle: string; run: string }): Mount[];
-  sessionDir(ref: { user: string; handle: string }, firstRun: string): string;
+interface Parts {
+  config: Config;
+  images: SandboxImages;
+  workspaces: Workspaces;
+  environments: EnvironmentFolders;
+  steps: HelperStepRunner;
 }
 
-export interface SandboxParts {
-  engine: Engine;
-  images: Record<ImageName, string>;
-  sandboxes: SandboxContainers;
-  workspaces: WorkspaceMounts;
-  pythonEnvs: PythonEnvs;
-  environmentOf(ref: { user: string; handle: string; run: string }): SandboxEnvironment | undefined;
-  tools: ToolsVolume;
-  imageFor(name?: string): Promise<ChosenImage>;
+/** Turns the names and ids in a run's spec into containers with images and mounts. */
+export async function planRunContainers(parts: Parts, run: string, spec: RunSpec): Promise<SandboxPlan> {
+  if (spec.kind === "setup") return planSetup(parts, run, spec);
+  const { config, images, steps } = parts;
+  let plan = await planTask(parts, run, spec);
+  // It is checked again here, because the task may have queued for a long time.
+  if (spec.pythonEnv) plan = addPythonEnvToPlan(plan, await findPythonEnv(config, steps, spec.user, spec.pythonEnv));
+  if (spec.services.length === 0) return plan;
+  const definitions = resolveServices(config, spec.services);
+  const services = await Promise.all(
+    definitions.map(async (service) => ({ service, image: await images.forService(service) })),
+  );
+  return addServicesToPlan(config, plan, { run, serves: spec.kind, services, tools: await images.initMount() });
 }
 
-/** Turns the names in a request into a sandbox, by the launcher's own config. */
-export function sandboxHandlers(context: ServiceContext, parts: SandboxParts): Handlers<SandboxApi> {
-  const { config } = context;
-  const { engine, images, sandboxes, workspaces, tools, environmentOf, imageFor } = parts;
-  const agy = new AntigravityBinary(context, sandboxes);
+async function planTask(parts: Parts, run: string, spec: AgentRunSpec | CheckRunSpec): Promise<SandboxPlan> {
+  const { config, images, workspaces, environments } = parts;
+  const { user, handle, env, timeoutMs } = spec;
+  const ref = { user, handle, run };
+  const [workspace, ...objects] = workspaces.sandboxMounts(ref);
+  const image = await (spec.kind === "agent" ? images.forAgent(spec.agent, spec.image) : images.forProject(spec.image));
+  const environment = spec.environment && environments.forTask(run, spec.environment, workspace.source);
+  const input = { ...image, run, env, timeoutMs, environment, mounts: [workspace, ...objects, ...image.mounts] };
+  if (spec.kind === "check") return planCheckSandbox(config, input, spec.command);
+  const { launch, model, token } = spec;
+  const sessionSource = launch.sessionDir && workspaces.sessionDir(ref, spec.firstRun);
+  return planAgentSandbox(config, { ...input, launch, model, token, sessionSource });
+}
 
-  async function ownImage(agent: string): Promise<string | undefined> {
-    const image = config.agents[agent]?.image;
-    if (!image || (await engine.hasImage(image))) return image;
-    const sentence = `The image ${image} of agent ${agent} is not on this Docker engine; pull or build it first.`;
-    throw new AgentboxError("agent_unavailable", sentence);
+async function planSetup(parts: Parts, run: string, spec: SetupRunSpec): Promise<SandboxPlan> {
+  const { config, images, workspaces, environments } = parts;
+  const { user, handle, install, extraCas } = spec;
+  const input = { ...(await images.forProject(spec.image)), run, user, extraCas };
+  if ("toolchain" in install) {
+    return planToolchainSandbox(config, input, install.toolchain, environments.makeFolder(run, "prefix"));
   }
-
-  /** The image that an agent runs in, what that lacks of the agent and our tools, and the agent's version. */
-  async function equip(agent: string, projectImage?: string): Promise<ChosenImage & { version: string | undefined }> {
-    const own = await ownImage(agent);
-    // The helper image has init and none of the agents, which are large.
-    const lender = isPackagedAgent(agent) ? images.sandbox : images.helper;
-    const image = own ? { tag: own, env: {}, mounts: [await tools.mount(lender)] } : await imageFor(projectImage);
-    if (agent !== "antigravity") return { ...image, version: configuredVersion(agent) };
-    const { version, mount } = await agy.check(image.tag, image.mounts);
-    return { ...image, mounts: [...image.mounts, mount], version };
-  }
-
-  function configuredVersion(agent: string): string | undefined {
-    return isPackagedAgent(agent) ? agentVersion(config, agent) : config.agents[agent]?.version;
-  }
-
-  async function checkAgent(agent: string): Promise<{ version: string | undefined }> {
-    findAgent(config, agent);
-    for (const image of Object.values(images)) {
-      if (!(await engine.hasImage(image))) throw missingImageError(image);
-    }
-    if (agent === "antigravity") return { version: (await equip(agent)).version };
-    await ownImage(agent);
-    return { version: configuredVersion(agent) };
-  }
-
-  async function planAgent(request: RequestOf<SandboxApi["start_agent"]>): Promise<SandboxPlan> {
-    const { user, handle, run, model, token, env } = request;
-    findUser(config, user);
-    const launch = findAgent(config, request.agent).launch({
-      modelName: model,
-      model: findModel(config, model),
-      token,
-      firstRun: request.first_run,
-      sessionId: request.session_id,
-      resume: request.resume,
-      maxTurns: request.max_turns,
-      guide: request.use_guide ? EXECUTOR_GUIDE_PROMPT : undefined,
-      effort: request.effort,
-      skill: request.skill,
-      schema: request.schema,
-    });
-    const workspace = workspaces.sandboxMounts({ user, handle, run });
-    const { tag: image, env: imageEnv, mounts } = await equip(request.agent, request.image);
-    return planAgentSandbox(config, {
-      ...{ run, env, launch, model, token },
-      image,
-      imageEnv,
-      mounts: [...workspace, ...mounts],
-      environment: environmentOf({ user, handle, run }),
-      timeoutMs: request.timeout_ms,
-      sessionSource: launch.sessionDir && workspaces.sessionDir({ user, handle }, request.first_run),
-    });
-  }
-
-  async function planCheck(request: RequestOf<SandboxApi["start_check"]>): Promise<SandboxPlan> {
-    const { user, handle, run, env } = request;
-    findUser(config, user);
-    const image = await imageFor(request.image);
-    const environment = environmentOf({ user, handle, run });
-    const mounts = [...workspaces.sandboxMounts({ user, handle, run }), ...image.mounts];
-    return planCheckSandbox(
-      config,
-      { run, env, mounts, environment, image: image.tag, imageEnv: image.env, timeoutMs: request.timeout_ms },
-      request.command,
-    );
-  }
-
-  const done = (work: Promise<void>): Promise<Record<string, never>> => work.then(() => ({}));
-  const mountTools = (): Promise<Mount> => tools.mount(images.helper);
-  const start = async (
-    request: StartRequest,
-    serves: "agent" | "check",
-    plan: () => Promise<SandboxPlan>,
-  ): Promise<void> => {
-    const { run, services: names = [] } = request;
-    await sandboxes.start(run, async () =>
-      addServices(config, await parts.pythonEnvs.addTo(await plan(), request), { run, serves, names, mountTools }),
-    );
-    context.log.info({ run }, "a sandbox started");
-  };
-  return {
-    check_agent: ({ agent }) => checkAgent(agent),
-    check_python_env: ({ user, path }) => parts.pythonEnvs.find(user, path).then(() => ({})),
-    start_agent: (request) => done(start(request, "agent", () => planAgent(request))),
-    start_check: (request) => done(start(request, "check", () => planCheck(request))),
-    wait_sandbox: ({ run }, { signal }) => sandboxes.wait(run, signal),
-    stop_sandbox: ({ run, at_once }) => done(sandboxes.stop(run, at_once)),
-    list_sandboxes: async () => ({ runs: (await sandboxes.runs()).filter((run) => run !== VERSION_CHECK_RUN) }),
-    remove_sandbox: ({ run }) => done(sandboxes.remove(run)),
-  };
+  const mounts = [...workspaces.sandboxMounts({ user, handle, run }), ...input.mounts];
+  const environment = environments.forSetup(run, spec.environment);
+  return planSetupSandbox(config, { ...input, mounts, environment }, install.steps);
 }

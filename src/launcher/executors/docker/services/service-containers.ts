@@ -4,12 +4,42 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { DataDirLayout } from "../../../../config/data-dir-layout.js";
 import { AgentboxError, hasCode } from "../../../../contract/errors.js";
 import type { SandboxEnd } from "../../../../contract/internal/launcher-api.js";
+import { printable } from "../../../../util/printable.js";
+import { formatDuration } from "../../../../util/units.js";
+import type { ContainerState } from "../engine/container-spec.js";
 import { msUntilOverdue, OVERDUE_MARGIN_MS, waitOrKill } from "../engine/deadlines.js";
-import type { ContainerState, Engine } from "../engine/engine.js";
+import type { DockerEngine } from "../engine/docker-engine.js";
 import { CONTAINER_LABEL, roleLabels, serviceContainerName } from "../engine/names-and-labels.js";
-import { createOutputFiles, readFileTail, writeWithMode } from "../init/output-files.js";
-import { type ServicePlan, serviceDir } from "../specs/service-spec.js";
-import { describeServiceEnd, endedBeforeReadyMessage, notReadyMessage } from "./failure-messages.js";
+import { createOutputFiles, readFileTail, readInitStatus, writeWithMode } from "../init-process.js";
+import type { ServicePlan } from "../specs/sandbox-spec.js";
+import { serviceDir } from "../specs/service-spec.js";
+
+const QUOTED_BYTES = 600;
+
+function quote(label: string, path: string): string {
+  const text = printable(readFileTail(path, QUOTED_BYTES).trim().replace(/\s+/g, " "));
+  return text && ` ${label}: ${text}`;
+}
+
+/** What happened to a service that is not running, as the rest of a sentence. */
+function describeServiceEnd(name: string, dir: string, container: ContainerState | undefined): string {
+  if (container?.outOfMemory) return `ran out of memory; raise services.${name}.memory`;
+  const status = container && readInitStatus(dir, container);
+  if (status?.ended === "spawn") return `could not be started; check services.${name}.command`;
+  if (status?.ended === "exit") return `exited with code ${status.code}; check services.${name} in the config`;
+  return "was ended from outside; try again";
+}
+
+// Only these two quote the service, since until it is ready no code of a repository's or an agent's can have reached it.
+
+function endedBeforeReadyMessage(name: string, dir: string, container: ContainerState | undefined): string {
+  return `The service ${name} ${describeServiceEnd(name, dir, container)}.${quote("Its last output", join(dir, "stdout"))}`;
+}
+
+function notReadyMessage(name: string, dir: string, timeoutMs: number): string {
+  const output = quote("Its readiness test said", join(dir, "stderr")) + quote("Its last output", join(dir, "stdout"));
+  return `The service ${name} was not ready within ${formatDuration(timeoutMs)}; check the port, ready and ready_timeout of services.${name}.${output}`;
+}
 
 const READY_POLL_MS = 10;
 /** The engine is asked less often than the file is read. */
@@ -17,31 +47,31 @@ const POLLS_PER_INSPECT = 20;
 /** The engine may record a service's end a little after that of the check which it brought down. */
 const END_SLACK_MS = 2000;
 
-function namesOf(sandbox: ContainerState): string[] {
+function serviceNames(sandbox: ContainerState): string[] {
   return sandbox.labels[CONTAINER_LABEL.services]?.split(",") ?? [];
 }
 
 /** The containers of runs' services. `SandboxContainers` calls this, so that they begin and end with their sandbox. */
 export class ServiceContainers {
   readonly #layout: DataDirLayout;
-  readonly #engine: Engine;
+  readonly #engine: DockerEngine;
 
-  constructor(layout: DataDirLayout, engine: Engine) {
+  constructor(layout: DataDirLayout, engine: DockerEngine) {
     this.#layout = layout;
     this.#engine = engine;
   }
 
   /** Resolves once all are ready, and leaves none if one fails. `assertNotStopped` throws to give up. */
   async start(run: string, plans: ServicePlan[], assertNotStopped: () => void): Promise<void> {
-    // Those of a start that was cut short have used up some of their time.
+    // The services of an interrupted start have used up some of their time.
     await this.remove(run);
     try {
       for (const plan of plans) await this.#startOne(run, plan, plans[0]);
       const startedAt = Date.now();
-      for (const plan of plans) await this.#untilReady(run, plan, startedAt, assertNotStopped);
+      for (const plan of plans) await this.#waitUntilReady(run, plan, startedAt, assertNotStopped);
       for (const { name } of plans) await this.#assertRunning(run, name);
     } catch (error) {
-      // Should this fail too, the stop that follows a failed start removes them.
+      // If this fails too, the stop that follows a failed start removes them.
       await this.remove(run).catch(() => {});
       throw error;
     }
@@ -50,14 +80,14 @@ export class ServiceContainers {
   /** Whether the services of a sandbox that has yet to start are running, and will outlast it. */
   async willOutliveSandbox(run: string, sandbox: ContainerState): Promise<boolean> {
     const neededMs = msUntilOverdue(sandbox, Date.now());
-    const states = await Promise.all(namesOf(sandbox).map((name) => this.#inspect(run, name)));
+    const states = await Promise.all(serviceNames(sandbox).map((name) => this.#inspect(run, name)));
     return states.every((state) => state?.status === "running" && msUntilOverdue(state, Date.now()) >= neededMs);
   }
 
-  /** A check that failed after losing a service has no verdict. */
-  async explain(run: string, sandbox: ContainerState, end: SandboxEnd): Promise<SandboxEnd> {
+  /** A check that failed after losing a service counts as killed, because it says nothing about the code. */
+  async blameLostService(run: string, sandbox: ContainerState, end: SandboxEnd): Promise<SandboxEnd> {
     if (sandbox.labels[CONTAINER_LABEL.serves] !== "check" || end.ended !== "exit" || end.exit_code === 0) return end;
-    for (const name of namesOf(sandbox)) {
+    for (const name of serviceNames(sandbox)) {
       const dir = this.#dir(run, name);
       const state = await this.#inspect(run, name);
       const outlived = state?.status === "running" || (state?.finishedAt ?? 0) > (end.finished_at ?? 0) + END_SLACK_MS;
@@ -77,7 +107,7 @@ export class ServiceContainers {
     return this.#engine.list(this.#labels());
   }
 
-  /** Ends those whose own init has failed to. */
+  /** Kills the services whose init has missed their deadline. */
   async killOverdue(): Promise<void> {
     for (const container of await this.list()) {
       const isOverdue = container.status === "running" && msUntilOverdue(container, Date.now()) === 0;
@@ -101,7 +131,12 @@ export class ServiceContainers {
     }
   }
 
-  async #untilReady(run: string, plan: ServicePlan, startedAt: number, assertNotStopped: () => void): Promise<void> {
+  async #waitUntilReady(
+    run: string,
+    plan: ServicePlan,
+    startedAt: number,
+    assertNotStopped: () => void,
+  ): Promise<void> {
     const { name, readyTimeoutMs } = plan;
     const dir = this.#dir(run, name);
     for (let polls = 1; !readFileTail(join(dir, "ready"), 1); polls++) {

@@ -5,17 +5,16 @@ import type { Config } from "../../../../config/schema.js";
 import { SANDBOX } from "../../../../contract/internal/sandbox-paths.js";
 import { SANDBOX_UID } from "../../../../contract/names.js";
 import { MIB } from "../../../../util/units.js";
+import type { ContainerSpec, Mount, Tmpfs } from "../engine/container-spec.js";
 import { SANDBOX_HOSTNAME } from "../engine/create-options.js";
-import type { ContainerSpec, Mount, Tmpfs } from "../engine/engine.js";
 import { CONTAINER_LABEL, roleLabels, sandboxContainerName } from "../engine/names-and-labels.js";
-import {
-  HOME_FILES_DIR,
-  type InitOptions,
-  initCommandLine,
-  initFileMounts,
-  SYSTEM_PATH,
-} from "../init/command-line.js";
-import type { ServicePlan } from "./service-spec.js";
+import { HOME_FILES_DIR, type InitOptions, initCommandLine, initFileMounts, SYSTEM_PATH } from "../init-process.js";
+
+export interface ServicePlan {
+  name: string;
+  spec: ContainerSpec;
+  readyTimeoutMs: number;
+}
 
 /** A sandbox, and the files that it mounts from the run's folder, by their path there. */
 export interface SandboxPlan {
@@ -47,7 +46,7 @@ export interface SandboxInput {
   environment?: SandboxEnvironment | undefined;
 }
 
-export interface AgentSandboxInput extends SandboxInput {
+interface AgentSandboxInput extends SandboxInput {
   launch: AgentLaunch;
   model: string;
   token: string;
@@ -74,19 +73,19 @@ const BASE_ENV = {
 /** Claude Code hands colour codes to the model, which pays for them. Codex and Grok set this themselves. */
 const AGENT_ENV = { NO_COLOR: "1" };
 
-function pathOf({ environment, imageEnv }: SandboxInput): string {
+function searchPath({ environment, imageEnv }: SandboxInput): string {
   return [...(environment?.path ?? []), imageEnv?.PATH ?? SYSTEM_PATH].join(":");
 }
 
 /** A login shell, which some agents and scripts run commands in, resets PATH before it reads this. */
-function profileFor(input: SandboxInput): Record<string, string> {
-  const path = pathOf(input);
+function loginProfile(input: SandboxInput): Record<string, string> {
+  const path = searchPath(input);
   return path === SYSTEM_PATH
     ? {}
     : { ".profile": `export PATH="\${VIRTUAL_ENV:+$VIRTUAL_ENV/bin:}"'${path.replaceAll("'", "'\\''")}'\n` };
 }
 
-export interface SandboxProgram {
+interface SandboxProgram {
   maxTimeoutMs: number;
   argv: string[];
   env: Record<string, string>;
@@ -104,7 +103,7 @@ export function planSandbox(
   program: SandboxProgram,
 ): SandboxPlan {
   const timeoutMs = Math.min(input.timeoutMs, program.maxTimeoutMs);
-  const homeFiles = { ...profileFor(input), ...program.homeFiles };
+  const homeFiles = { ...loginProfile(input), ...program.homeFiles };
   const seeds = Object.keys(homeFiles);
   const runDir = dataDirLayout(data_dir).runDir(input.run);
   const seedMounts = seeds.length > 0 ? [{ source: join(runDir, "seed"), target: HOME_FILES_DIR }] : [];
@@ -130,7 +129,7 @@ export function planSandbox(
         ...BASE_ENV,
         ...input.imageEnv,
         ...input.environment?.env,
-        PATH: pathOf(input),
+        PATH: searchPath(input),
         ...input.env,
         ...program.env,
         AGENTBOX_RUN: input.run,
@@ -155,7 +154,7 @@ export function planAgentSandbox(config: Config, input: AgentSandboxInput): Sand
   const layout = dataDirLayout(config.data_dir);
   const mounts = [
     ...initFileMounts(layout.runDir(run), ["stdout", "stderr", "status"], layout.runFile(run, "prompt")),
-    // The folder and not the socket, so that the one which a restarted gateway makes is seen.
+    // The folder is mounted instead of the socket, so that the sandbox sees a restarted gateway's new socket.
     { source: layout.socketDir(run), target: SANDBOX.socketDir },
   ];
   if (sessionSource) {
@@ -177,7 +176,7 @@ export function planAgentSandbox(config: Config, input: AgentSandboxInput): Sand
       },
       mounts,
       tmpfs: [{ target: SANDBOX.agentConfig, sizeBytes: Math.min(AGENT_CONFIG_BYTES, config.sandbox.tmp_size) }],
-      // The one byte more is how the reader tells an overrun from a stream that just fits.
+      // The extra byte lets the reader tell an overrun from a stream that just fits.
       init: { stdoutBytes: config.limits.event_stream + 1, stderrBytes: config.limits.stderr, relay: true },
       files: {},
       homeFiles: launch.homeFiles,

@@ -4,25 +4,19 @@ import type { Config } from "../../../../config/schema.js";
 import { findService, type ServiceDefinition } from "../../../../config/services.js";
 import { AgentboxError } from "../../../../contract/errors.js";
 import { SANDBOX_UID } from "../../../../contract/names.js";
-import type { ContainerSpec, Mount } from "../engine/engine.js";
+import type { ContainerSpec, Mount } from "../engine/container-spec.js";
 import { CONTAINER_LABEL, roleLabels, serviceContainerName } from "../engine/names-and-labels.js";
-import type { ServiceImage } from "../images/service-images.js";
-import { initCommandLine, initFileMounts, SYSTEM_PATH } from "../init/command-line.js";
-import type { SandboxPlan } from "./sandbox-spec.js";
+import type { ServiceImage } from "../images/custom-images.js";
+import { initCommandLine, initFileMounts, SYSTEM_PATH } from "../init-process.js";
+import type { SandboxPlan, ServicePlan } from "./sandbox-spec.js";
 
-/** What a service's deadline allows for the starts of the containers. */
+/** The extra time that a service's deadline allows for starting the containers. */
 const START_MARGIN_MS = 120_000;
 const GRACE_MS = 1000;
-/** Of a service's memory. The rest is for the program, so that too much data is a plain "no space" error. */
+/** The share of a service's memory that its files may use. The rest is for the program, so that too much data is a plain "no space" error. */
 const FILES_SHARE = 0.75;
 
-export interface ServicePlan {
-  name: string;
-  spec: ContainerSpec;
-  readyTimeoutMs: number;
-}
-
-export interface ServicesInput {
+interface ServicesInput {
   run: string;
   serves: "agent" | "check";
   services: { service: ServiceDefinition; image: ServiceImage }[];
@@ -44,9 +38,9 @@ export function resolveServices(config: Config, names: string[]): ServiceDefinit
       const sentence = `The service ${JSON.stringify(name)} is not under services in the config; add it there.`;
       throw new AgentboxError("spawn", sentence);
     }
-    const rival = service.port && services.find(({ port }) => port === service.port);
-    if (rival) {
-      const sentence = `The services ${rival.name} and ${name} both use port ${service.port}; name only one of them.`;
+    const samePort = service.port && services.find(({ port }) => port === service.port);
+    if (samePort) {
+      const sentence = `The services ${samePort.name} and ${name} both use port ${service.port}; name only one of them.`;
       throw new AgentboxError("spawn", sentence);
     }
     services.push(service);

@@ -3,24 +3,15 @@ import { dataDirLayout, MAX_SETUP_OUTPUT_BYTES } from "../../../../config/data-d
 import type { Config } from "../../../../config/schema.js";
 import { setupEnvFor } from "../../../../config/setup.js";
 import type { SetupStep, Toolchain } from "../../../../contract/internal/environment-api.js";
-import { SANDBOX } from "../../../../contract/internal/sandbox-paths.js";
-import type { ToolchainName } from "../../../../contract/names.js";
-import { readShippedFiles } from "../images/image-recipe.js";
-import { initFileMounts } from "../init/command-line.js";
+import { SANDBOX, toolchainSandboxPath } from "../../../../contract/internal/sandbox-paths.js";
+import { SETUP_SCRIPTS } from "../../../shipped-files.js";
+import { initFileMounts } from "../init-process.js";
 import { planSandbox, type SandboxInput, type SandboxPlan } from "./sandbox-spec.js";
 
-/** Mounted and not built in, so that any image has them. */
-export const SETUP_SCRIPTS = readShippedFiles("setup");
-export const TOOLCHAIN_SCRIPT = SETUP_SCRIPTS["install-toolchain.py"];
 const SCRIPTS_DIR = "/.agentbox/setup";
 
 /** Optional steps are stopped this far into `setup.timeout`, so that what the others installed can still be kept. */
 const OPTIONAL_SHARE = 0.9;
-
-/** Conda packages hold their own path, so a toolchain is used where it was installed. */
-export function toolchainMountPath(tool: ToolchainName): string {
-  return `/.agentbox/toolchains/${tool}`;
-}
 
 function allSetTo(value: string, names: string[]): Record<string, string> {
   return Object.fromEntries(names.map((name) => [name, value]));
@@ -28,7 +19,7 @@ function allSetTo(value: string, names: string[]): Record<string, string> {
 
 const SETUP_ENV = {
   ...allSetTo(SANDBOX.baseUrl, ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"]),
-  // What only reports, and would show up as a refused host.
+  // These features only report, and would show up as refused hosts.
   ...allSetTo("false", ["npm_config_audit", "npm_config_fund", "npm_config_update_notifier"]),
   PIP_DISABLE_PIP_VERSION_CHECK: "1",
   // Python comes from the image or a toolchain.
@@ -36,7 +27,7 @@ const SETUP_ENV = {
   UV_LINK_MODE: "copy",
 };
 
-export interface SetupSandboxInput extends Omit<SandboxInput, "env" | "timeoutMs"> {
+interface SetupSandboxInput extends Omit<SandboxInput, "env" | "timeoutMs"> {
   /** Whose private registries it may read. */
   user: string;
   /** PEM text. */
@@ -76,7 +67,7 @@ export function planToolchainSandbox(
   { tool, versions }: Toolchain,
   prefix: string,
 ): SandboxPlan {
-  const target = toolchainMountPath(tool);
+  const target = toolchainSandboxPath(tool);
   const command = `python3 -I ${SCRIPTS_DIR}/install-toolchain.py ${tool} ${target} ${versions.map((each) => `'${each}'`).join(" ")}`;
   const mounts = [...input.mounts, { source: prefix, target, writable: true }];
   return planSetupSandbox(config, { ...input, mounts }, [{ need: "optional", name: tool, folder: "", command }]);

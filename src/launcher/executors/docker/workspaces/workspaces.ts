@@ -1,173 +1,190 @@
-import { existsSync, renameSync } from "node:fs";
-import { join } from "node:path";
-import { findUser, type User } from "../../../../config/lookup.js";
-import type { workspaceApi } from "../../../../contract/internal/launcher-api.js";
-import type { RequestOf, ResponseOf } from "../../../../contract/public/operation.js";
-import type { Handlers } from "../../../../rpc/server.js";
-import type { ServiceContext } from "../../../../service/service.js";
+import { chmodSync, existsSync, mkdirSync, renameSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { z } from "zod";
+import { type DataDirLayout, MAX_PATCH_BYTES, type RunFile } from "../../../../config/data-dir-layout.js";
+import { findUser } from "../../../../config/lookup.js";
+import type { Config } from "../../../../config/schema.js";
+import {
+  type CollectedChanges,
+  type ConversationRef,
+  type RunRef,
+  workspaceApi,
+} from "../../../../contract/internal/launcher-api.js";
+import { SANDBOX } from "../../../../contract/internal/sandbox-paths.js";
+import { WORKSPACE_FOLDER } from "../../../../helper/step-types.js";
+import { ensureDir } from "../../../../util/files.js";
 import { KeyedMutex } from "../../../../util/keyed-mutex.js";
-import { findOverlappingRoot } from "../../../repositories/allowed-roots.js";
-import { Repositories } from "../../../repositories/host-repositories.js";
-import { ConversationFolder, type ConversationRef } from "../../../repositories/object-store.js";
-import { RefDigests } from "../../../repositories/ref-digests.js";
-import { RepositoryCache } from "../../../repositories/repository-cache.js";
-import { Snapshots } from "../../../repositories/snapshots.js";
-import type { Mount } from "../engine/engine.js";
-import type { HelperContainers } from "../helpers/helper-containers.js";
-import { removeFolders } from "../helpers/remove.js";
-import { StepRunner } from "../helpers/step-runner.js";
+import type { CheckoutOptions, CollectOptions } from "../../../executor.js";
+import { listHexNames } from "../../../repositories/object-store.js";
+import type { RepositoryCache } from "../../../repositories/repository-cache.js";
+import type { Mount } from "../engine/container-spec.js";
+import { AS_ROOT, AS_ROOT_READER, AS_SANDBOX_USER, type HelperStepRunner } from "../helpers/step-runner.js";
 import { Checkouts } from "./checkouts.js";
-import { inspectKept } from "./kept.js";
-import { RunWorkspaces } from "./runs.js";
+import type { EnvironmentFolders } from "./environment-folders.js";
+import { conversationFolders, HELPER_RUN_DIR, WorkspaceFolder } from "./workspace-folder.js";
 
-type Api = typeof workspaceApi;
-type Answer<Name extends keyof Api> = Promise<ResponseOf<Api[Name]>>;
+const SESSIONS_DIR = "/.agentbox/sessions";
+const KEPT_DIR = "/.agentbox/kept";
+const PATCH_FILE = "/.agentbox/patch";
+const BINARY_PATCH_FILE = "/.agentbox/binary-patch";
 
-/** Answers at once. Whatever goes wrong in getting ready for a step, the step itself meets and reports. */
-function hint(work: Promise<void>): Record<string, never> {
-  work.catch(() => {});
-  return {};
-}
-
-/** The launcher's git and workspace calls. */
+/** The runs' workspaces, as folders on the host that only helper containers look into. */
 export class Workspaces {
-  readonly #context: ServiceContext;
-  readonly #steps: StepRunner;
-  readonly #repositories: Repositories;
-  readonly #runs: RunWorkspaces;
-  readonly #cache: RepositoryCache;
-  readonly #snapshots: Snapshots;
+  readonly #config: Config;
+  readonly #layout: DataDirLayout;
+  readonly #steps: HelperStepRunner;
+  readonly #environments: EnvironmentFolders;
   readonly #checkouts: Checkouts;
   readonly #mutex = new KeyedMutex();
 
-  readonly handlers: Handlers<Api> = {
-    resolve_repo: async (request): Answer<"resolve_repo"> => this.#repositories.resolve(this.#user(request), request),
-    find_local_only: async ({ paths }): Answer<"find_local_only"> => ({
-      root: await findOverlappingRoot(this.#context.config.local_only, paths),
-    }),
-    snapshot: (request): Answer<"snapshot"> =>
-      this.#inConversationTurn(request, () =>
-        this.#snapshots.snapshot(this.#user(request), this.#folder(request), request),
-      ).finally(() => this.#evict()),
-    capture_uncommitted: (request): Answer<"capture_uncommitted"> =>
-      this.#inConversationTurn(request, () =>
-        this.#snapshots.capture(
-          this.#user(request),
-          this.#folder(request),
-          request,
-          this.#context.config.limits.collected_file,
-        ),
-      ),
-    expect_checkout: async (request): Answer<"expect_checkout"> =>
-      hint(this.#mutex.run(request.run, () => this.#checkouts.expect(this.#folder(request), request))),
-    prepare_workspace: async (request): Answer<"prepare_workspace"> => {
-      await this.#mutex.run(request.run, () => this.#checkouts.prepare(this.#folder(request), request));
-      return {};
-    },
-    expect_collection: async (request): Answer<"expect_collection"> => hint(this.#standBy(request)),
-    collect: (request): Answer<"collect"> =>
-      this.#mutex.run(request.run, () => this.#runs.collect(this.#folder(request), request)),
-    // Not in turn, since it only reads and a collection must not wait for it.
-    measure_growth: async (request): Answer<"measure_growth"> => this.#runs.measure(this.#folder(request), request.run),
-    deliver: async (request): Answer<"deliver"> =>
-      this.#repositories.deliver(this.#user(request), this.#folder(request), request),
-    find_conflicts: async (request): Answer<"find_conflicts"> =>
-      this.#repositories.findConflicts(this.#user(request), request),
-    release_workspace: (request): Answer<"release_workspace"> =>
-      this.#mutex.run(request.run, () => this.#release(request)),
-    delete_branch: async (request): Answer<"delete_branch"> =>
-      this.#repositories.deleteBranch(this.#user(request), request),
-    find_merged: async (request): Answer<"find_merged"> => this.#repositories.findMerged(this.#user(request), request),
-    inspect_kept: (request): Answer<"inspect_kept"> => inspectKept(this.#steps, this.#folder(request), request),
-    forget_conversation: (request): Answer<"forget_conversation"> =>
-      this.#inConversationTurn(request, () => this.#forget(request)),
-  };
-
-  constructor(context: ServiceContext, helpers: HelperContainers) {
-    this.#context = context;
-    this.#steps = new StepRunner(helpers, context.log);
-    const digests = new RefDigests();
-    this.#repositories = new Repositories(this.#steps, digests);
-    this.#cache = new RepositoryCache(
-      join(context.layout.privateDir("launcher"), "repositories"),
-      context.config.limits.repository_cache,
-    );
-    this.#snapshots = new Snapshots(this.#steps, this.#cache, digests);
-    this.#checkouts = new Checkouts(this.#steps, this.#cache);
-    this.#runs = new RunWorkspaces(context, this.#steps);
+  constructor(
+    { config, layout }: { config: Config; layout: DataDirLayout },
+    steps: HelperStepRunner,
+    cache: RepositoryCache,
+    environments: EnvironmentFolders,
+  ) {
+    this.#config = config;
+    this.#layout = layout;
+    this.#steps = steps;
+    this.#environments = environments;
+    this.#checkouts = new Checkouts(steps, cache, environments);
   }
 
-  /** The run's writable workspace, and the read-only stores that its `.git` borrows from. */
-  sandboxMounts(ref: ConversationRef & { run: string }): Mount[] {
-    return this.#runs.sandboxMounts(this.#folder(ref), ref.run);
+  prepare(ref: RunRef, checkout: CheckoutOptions): Promise<void> {
+    return this.#withFolder(ref, (folder) => this.#checkouts.prepare(folder, checkout));
   }
 
-  /** Moves a set-up's run folder into its environment, unless it is there, and says where that is. */
-  moveToEnvironment(ref: ConversationRef & { run: string }): string {
-    const folder = this.#folder(ref);
-    const target = folder.setupDir(ref.run);
-    folder.forgetPrepared(ref.run);
-    if (!existsSync(target)) renameSync(folder.runDir(ref.run), target);
-    return target;
+  /** The writable workspace, then the read-only object store that its `.git` points to. */
+  sandboxMounts(ref: RunRef): [Mount, ...Mount[]] {
+    const folder = new WorkspaceFolder(this.#layout, ref);
+    folder.assertPrepared();
+    return [{ source: folder.workspace, target: SANDBOX.workspace, writable: true }, ...folder.objects.shareAll()];
   }
 
-  /** As `forget_conversation`. */
-  async forget(ref: ConversationRef): Promise<void> {
-    await this.#mutex.run(`${ref.user}/${ref.handle}`, () => this.#forget(ref));
-  }
-
-  /** A folder that the sandbox's uid can write, and that lasts as long as the conversation. */
+  /** A folder that the sandbox's uid can write to, and that lasts as long as the conversation. */
   sessionDir(ref: ConversationRef, firstRun: string): string {
-    return this.#folder(ref).sessionDir(firstRun);
+    return ensureDir(join(conversationFolders(this.#layout, ref).sessions, firstRun), 0o777);
   }
 
-  /** One after the other, since the caller waits for the first. */
-  async #standBy(request: RequestOf<Api["expect_collection"]>): Promise<void> {
-    const folder = this.#folder(request);
-    await this.#runs.expectCollection(folder, request.run, request.due_in_ms);
-    if (request.deliver_to)
-      await this.#repositories.expectDelivery(this.#user(request), folder, request, request.deliver_to);
+  collect(ref: RunRef, options: CollectOptions): Promise<CollectedChanges> {
+    return this.#withFolder(ref, async (folder) => {
+      const { run, objects } = folder;
+      folder.assertPrepared();
+      const setup = this.#environments.setupRunMount(folder.preparation().environment);
+      const collected = await this.#steps.run("collect", {
+        subject: run,
+        run,
+        as: AS_SANDBOX_USER,
+        folders: [
+          { source: folder.dir, target: HELPER_RUN_DIR, writable: true },
+          ...objects.shareAll("collected"),
+          { source: this.#makePatchFile(run, "diff"), target: PATCH_FILE, writable: true },
+          { source: this.#makePatchFile(run, "binary-diff"), target: BINARY_PATCH_FILE, writable: true },
+          ...(setup ? [setup] : []),
+        ],
+        request: {
+          ...options,
+          store: objects.describe(),
+          runDir: HELPER_RUN_DIR,
+          setupDir: setup?.target,
+          maxFileBytes: this.#config.limits.collected_file,
+          patchFile: PATCH_FILE,
+          binaryPatchFile: BINARY_PATCH_FILE,
+          maxPatchBytes: MAX_PATCH_BYTES,
+        },
+        result: workspaceApi.collect.response,
+      });
+      const base = objects.findBase(options.parent);
+      if (collected.commit) objects.recordCommit("collected", collected.commit, { warnings: [], base });
+      return collected;
+    });
   }
 
-  async #release(request: RequestOf<Api["release_workspace"]>): Answer<"release_workspace"> {
-    this.#repositories.expectNoDelivery(request);
-    const folder = this.#folder(request);
-    const { run, keep } = request;
-    if (keep && existsSync(folder.workspace(run)))
-      return { path: await this.#runs.keep(this.#user(request), folder, run) };
-    await this.#checkouts.release(folder, run);
-    this.#evict();
-    return keep ? { path: folder.keptWorkspace(run) } : {};
+  /** Takes no lock, because it only reads and a collection must not wait for it. */
+  async measure(ref: RunRef): Promise<number> {
+    const folder = new WorkspaceFolder(this.#layout, ref);
+    folder.assertPrepared();
+    const { bytes } = await this.#steps.run("measure", {
+      subject: ref.run,
+      run: ref.run,
+      as: AS_ROOT_READER,
+      folders: [
+        { source: folder.dir, target: HELPER_RUN_DIR },
+        { source: ensureDir(conversationFolders(this.#layout, ref).sessions, 0o700), target: SESSIONS_DIR },
+      ],
+      request: { runDir: HELPER_RUN_DIR, others: [SESSIONS_DIR] },
+      result: workspaceApi.measure_growth.response,
+    });
+    return bytes;
   }
 
-  async #forget(ref: ConversationRef): Answer<"forget_conversation"> {
-    const folder = this.#folder(ref);
-    // In turn, since a release that is still under way must not find its folder gone, or put a kept one back.
-    const letGo = (run: string): unknown =>
-      folder.preparation(run).reusable ? this.#release({ ...ref, run, keep: false }) : folder.forgetPrepared(run);
-    await Promise.all(folder.runs().map((run) => this.#mutex.run(run, () => letGo(run))));
-    folder.forgetCommits();
-    await removeFolders(this.#steps, `${ref.user}-${ref.handle}`, [folder.dir, folder.keptDir]);
-    return {};
+  remove(ref: RunRef): Promise<void> {
+    return this.#withFolder(ref, (folder) => this.#checkouts.release(folder));
   }
 
-  #inConversationTurn<T>({ user, handle }: ConversationRef, task: () => Promise<T>): Promise<T> {
-    return this.#mutex.run(`${user}/${handle}`, task);
+  /** Hands the workspace to its user, and gives its new path. */
+  keep(ref: RunRef): Promise<string | undefined> {
+    return this.#withFolder(ref, async (folder) => {
+      if (!existsSync(folder.workspace)) return this.#checkouts.release(folder).then(() => folder.keptWorkspace());
+      const { uid, gid } = findUser(this.#config, ref.user);
+      folder.forgetPrepared();
+      await this.#steps.run("hand-back", {
+        subject: ref.run,
+        run: ref.run,
+        as: AS_ROOT,
+        folders: [{ source: folder.dir, target: HELPER_RUN_DIR, writable: true }],
+        request: { runDir: HELPER_RUN_DIR, uid, gid },
+        result: z.object({}),
+      });
+      folder.moveToKept();
+      return folder.keptWorkspace();
+    });
   }
 
-  /** No caller waits for this, and what one attempt leaves, the next removes. */
-  #evict(): void {
-    this.#mutex
-      .run("evict", () => removeFolders(this.#steps, "cache", this.#cache.evict()))
-      .catch((err: unknown) => this.#context.log.warn({ err }, "the repository cache was not trimmed"));
+  async inspectKept(ref: RunRef, since: number): Promise<{ present: boolean; edited: boolean }> {
+    const folder = new WorkspaceFolder(this.#layout, ref);
+    const workspace = folder.keptWorkspace();
+    if (!workspace) return { present: folder.preparedCommit() !== undefined, edited: false };
+    const { edited } = await this.#steps.run("edited", {
+      subject: ref.run,
+      as: AS_ROOT_READER,
+      // The parent is mounted, because the user could replace the workspace itself with a link.
+      folders: [{ source: dirname(workspace), target: KEPT_DIR }],
+      request: { dir: `${KEPT_DIR}/${WORKSPACE_FOLDER}`, since },
+      result: z.object({ edited: z.boolean() }),
+    });
+    return { present: true, edited };
   }
 
-  #user({ user }: { user: string }): User {
-    return findUser(this.#context.config, user);
+  /** Moves a set-up's workspace folder into the environment that it built, unless it is there already. */
+  moveIntoEnvironment(ref: RunRef): void {
+    const folder = new WorkspaceFolder(this.#layout, ref);
+    const target = this.#environments.setupRunDir(ref.run);
+    folder.forgetPrepared();
+    if (!existsSync(target)) renameSync(folder.dir, target);
   }
 
-  /** The user need not be in the config: the files of one who has left it must still be collected and removed. */
-  #folder(ref: ConversationRef): ConversationFolder {
-    return new ConversationFolder(this.#context.layout, ref);
+  async removeAll(ref: ConversationRef): Promise<void> {
+    const folders = conversationFolders(this.#layout, ref);
+    // Each run's lock is taken, so that a release that is under way does not lose its folder or bring a kept one back.
+    const release = (run: string): Promise<void> =>
+      this.#withFolder({ ...ref, run }, async (folder) =>
+        folder.preparation().reusable ? this.#checkouts.release(folder) : folder.forgetPrepared(),
+      );
+    await Promise.all(listHexNames(folders.runs).map(release));
+    await this.#steps.removeFolders(`${ref.user}-${ref.handle}`, Object.values(folders));
+  }
+
+  #withFolder<T>(ref: RunRef, task: (folder: WorkspaceFolder) => Promise<T>): Promise<T> {
+    return this.#mutex.run(ref.run, () => task(new WorkspaceFolder(this.#layout, ref)));
+  }
+
+  /** The file belongs to the service, so the helper can write to it but not replace it. */
+  #makePatchFile(run: string, name: RunFile): string {
+    const file = this.#layout.runFile(run, name);
+    mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+    writeFileSync(file, "", { flag: "a" });
+    chmodSync(file, 0o622);
+    return file;
   }
 }

@@ -1,8 +1,10 @@
+import { chmodSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { SANDBOX } from "../../../../contract/internal/sandbox-paths.js";
-import type { Mount } from "../engine/engine.js";
+import { SANDBOX } from "../../../contract/internal/sandbox-paths.js";
+import { readRange } from "../../../util/read-range.js";
+import type { ContainerState, Mount } from "./engine/container-spec.js";
 
-// The launcher's side of images/init.
+// How to call images/init, which is PID 1 in every container, and how to read its status.
 
 const IO_DIR = "/.agentbox/io";
 export const HOME_FILES_DIR = "/.agentbox/seed";
@@ -41,9 +43,9 @@ export function initCommandLine(options: InitOptions, argv: string[]): string[] 
   ];
 }
 
-export type InitOutputFile = "stdout" | "stderr" | "status" | "ready";
+type InitOutputFile = "stdout" | "stderr" | "status" | "ready";
 
-/** Each file is mounted by itself, so that the container can neither replace it nor see what lies beside it. */
+/** Each file is mounted by itself, so that the container can neither replace it nor see the files beside it. */
 export function initFileMounts(dir: string, outputs: InitOutputFile[], stdin?: string): Mount[] {
   return [
     ...outputs.map((file) => ({ source: join(dir, file), target: `${IO_DIR}/${file}`, writable: true })),
@@ -60,4 +62,33 @@ export interface InitStatus {
 export function parseInitStatus(text: string, initExitCode: number): InitStatus | undefined {
   const match = initExitCode === 0 ? /^(exit|deadline|stopped|spawn) (\d{1,3})\n$/.exec(text) : null;
   return match ? { ended: match[1] as InitStatus["ended"], code: Number(match[2]) } : undefined;
+}
+
+/** Writes a file with exactly this mode, whatever the umask. */
+export function writeWithMode(path: string, content: string, mode: number): void {
+  writeFileSync(path, content, { mode });
+  chmodSync(path, mode);
+}
+
+/** Makes the files that init writes. The container's user can write to them, but cannot read or chmod them. */
+export function createOutputFiles(dir: string): void {
+  writeWithMode(join(dir, "stdout"), "", 0o622);
+  writeWithMode(join(dir, "stderr"), "", 0o622);
+  // It is not empty, so that its disk block is allocated before the disk can fill.
+  writeWithMode(join(dir, "status"), "\n", 0o622);
+}
+
+/** Whether init has written to any of them. */
+export function hasOutput(dir: string): boolean {
+  return ["stdout", "stderr", "status"].some((file) => !/^\n?$/.test(readFileTail(join(dir, file), 2)));
+}
+
+/** At most the last `maxBytes` of a file that a container could write; empty if it is missing. */
+export function readFileTail(path: string, maxBytes: number): string {
+  return readRange(path, { tail: maxBytes }).data.toString();
+}
+
+/** The status that init wrote, unless the container died before that. */
+export function readInitStatus(dir: string, container: ContainerState): InitStatus | undefined {
+  return parseInitStatus(readFileTail(join(dir, "status"), 64), container.exitCode);
 }

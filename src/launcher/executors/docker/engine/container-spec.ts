@@ -22,7 +22,7 @@ export interface Tmpfs {
 }
 
 /**
- * A container in our own terms. What is not here cannot be asked for: each has no network, a read-only root,
+ * All that can be asked of a container. Every container has no network, a read-only root,
  * private IPC, no-new-privileges, our seccomp profile, no log driver and no variable but `env`.
  */
 export interface ContainerSpec {
@@ -60,28 +60,6 @@ export interface ContainerState {
   /** Epoch milliseconds. */
   startedAt?: number | undefined;
   finishedAt?: number | undefined;
-}
-
-/** All that the launcher asks of a container engine. A call fails as `engine_unavailable` while it does not answer. */
-export interface Engine {
-  /** Does nothing if a container of that name exists. Fails as `containment_unavailable` rather than relax the spec. */
-  create(spec: ContainerSpec): Promise<void>;
-  /** Starting an exited container would run it again, so call this only on a `created` one. */
-  start(name: string): Promise<void>;
-  inspect(name: string): Promise<ContainerState | undefined>;
-  /** Resolves when the container is not running, or not there. */
-  wait(name: string, signal?: AbortSignal): Promise<void>;
-  /** Does nothing to a container that is not running. */
-  kill(name: string, signal: "SIGTERM" | "SIGKILL"): Promise<void>;
-  /** Kills if need be, and resolves once the container is gone. */
-  remove(name: string): Promise<void>;
-  /** The containers, running or not, that carry all these labels. */
-  list(labels: Record<string, string>): Promise<ContainerState[]>;
-  hasImage(image: string): Promise<boolean>;
-  /** The names of the volumes with these labels, which they have from the container that first mounted them. */
-  listVolumes(labels: Record<string, string>): Promise<string[]>;
-  /** Does nothing to a volume that a container uses. */
-  removeVolume(name: string): Promise<void>;
 }
 
 /** The error for one of our own images that the engine does not have. */

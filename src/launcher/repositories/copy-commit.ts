@@ -1,0 +1,93 @@
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import { z } from "zod";
+import type { User } from "../../config/lookup.js";
+import { workspaceApi } from "../../contract/internal/launcher-api.js";
+import { commitIdSchema } from "../../contract/names.js";
+import type { PackedRefs } from "../../helper/git/packed-refs.js";
+import { ensureDir } from "../../util/files.js";
+import { exposeRoots } from "./allowed-roots.js";
+import { type ConversationObjectStore, type CopiedCommit, hasAllFiles, objectStoreStepPath } from "./object-store.js";
+import type { GitStepRunner, LauncherRequest, LauncherResponse } from "./repositories.js";
+import { linkPacks, type PackCacheHit, type RepositoryCache, repositoryCacheKey } from "./repository-cache.js";
+
+const CACHED_OBJECTS = "/.agentbox/objects/cached";
+
+const copiedSchema = workspaceApi.snapshot.response.extend({
+  shallow: z.array(commitIdSchema),
+  lfs: z.record(commitIdSchema, commitIdSchema),
+  refs: z.object({ packed: z.string(), abbrev: z.int().min(4).max(64).optional() }),
+  refsDigest: z.string(),
+  usedCache: z.boolean(),
+});
+
+/**
+ * Copies a user's commit into a conversation's object store, from the pack cache where it can. `digest` is that of the
+ * repository's refs now. Calls for one conversation must come one at a time.
+ */
+export async function copyCommit(
+  { steps, cache, digest }: { steps: GitStepRunner; cache: RepositoryCache; digest: string | undefined },
+  user: User,
+  objects: ConversationObjectStore,
+  request: LauncherRequest<"snapshot">,
+): LauncherResponse<"snapshot"> {
+  const { repository, commit, head } = request;
+  const known = objects.findCommit(commit);
+  if (known) return { warnings: known.warnings };
+  // Only the first copy uses the cache. Later, the object store has commits that are private to the conversation.
+  const isFirst = objects.describe().bases.length === 0;
+  const key = head && isFirst ? repositoryCacheKey(user.name, repository.common_dir, head.branch) : undefined;
+  const cached = key === undefined ? undefined : cache.findPacks(key);
+  let copy: CopiedCommit;
+  let refs: PackedRefs;
+  let resetTo: string | undefined = cached?.commit;
+  if (cached?.commit === commit && hasAllFiles(cached) && cached.refsDigest === digest) {
+    linkPacks(cached.packDir, objects.copiedPackDir());
+    copy = { warnings: cached.warnings, shallow: cached.shallow, lfs: cached.lfs };
+    refs = cached.refs;
+  } else {
+    const { usedCache, refs: found, refsDigest, ...copied } = await runCopyStep(steps, user, objects, request, cached);
+    copy = copied;
+    refs = found;
+    if (!usedCache) resetTo = undefined;
+    if (key && commit === head?.commit) {
+      cache.putPacks(key, { ...copy, commit, refsDigest }, objects.copiedPackDir(), refs);
+      resetTo = commit;
+    }
+  }
+  const complete = hasAllFiles(resetTo === commit ? copy : (cached ?? copy));
+  if (key) objects.recordResetTarget({ key, commit: resetTo, complete });
+  objects.recordRefs(commit, refs);
+  objects.recordCommit("copied", commit, copy);
+  return { warnings: copy.warnings };
+}
+
+async function runCopyStep(
+  steps: GitStepRunner,
+  user: User,
+  objects: ConversationObjectStore,
+  { handle, repository, commit }: LauncherRequest<"snapshot">,
+  hit: PackCacheHit | undefined,
+): Promise<z.output<typeof copiedSchema>> {
+  // The step gets hard links of its own, so that the cache entry may be replaced or evicted meanwhile.
+  const linksDir = join(objects.dir, "objects", "cached");
+  rmSync(linksDir, { recursive: true, force: true });
+  const packDir = hit && ensureDir(join(ensureDir(linksDir, 0o755), "pack"), 0o755);
+  if (hit && packDir) linkPacks(hit.packDir, packDir);
+  const { roots, folders } = await exposeRoots(user, repository.common_dir);
+  const cached = hit && { commit: hit.commit, shallow: hit.shallow, lfs: hit.lfs, objects: CACHED_OBJECTS };
+  const copied = await steps.run("snapshot", {
+    subject: `${user.name}-${handle}`,
+    as: user,
+    folders: [
+      ...folders,
+      objects.share("copied", true),
+      ...(hit ? [{ source: linksDir, target: CACHED_OBJECTS }] : []),
+    ],
+    request: { roots, repository, commit, into: objectStoreStepPath("copied"), cached },
+    result: copiedSchema,
+  });
+  if (packDir && copied.usedCache) linkPacks(packDir, objects.copiedPackDir());
+  rmSync(linksDir, { recursive: true, force: true });
+  return copied;
+}

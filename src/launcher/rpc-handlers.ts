@@ -1,0 +1,134 @@
+import type { FastifyInstance } from "fastify";
+import type { z } from "zod";
+import { EXECUTOR_GUIDE_PROMPT } from "../agents/executor-guide-prompt.js";
+import { findAgent } from "../agents/index.js";
+import { findModel, findUser } from "../config/lookup.js";
+import type { Config } from "../config/schema.js";
+import { AgentboxError } from "../contract/errors.js";
+import { type LauncherApi, launcherApi } from "../contract/internal/launcher-api.js";
+import { createRpcServer, type Handlers } from "../rpc/server.js";
+import { logCallersInvocation } from "../service/logging.js";
+import type { ServiceContext } from "../service/service.js";
+import { MIB } from "../util/units.js";
+import type { Environments } from "./environments/environments.js";
+import type { AgentRunSpec, CheckRunSpec, Executor, ExecutorMaintenance, RunSpec } from "./executor.js";
+import { findOverlappingRoot } from "./repositories/allowed-roots.js";
+import type { Repositories } from "./repositories/repositories.js";
+
+/** Enough for the most variables that a task may set, however they are escaped. */
+const MAX_REQUEST_BYTES = 4 * MIB;
+
+type Request<Name extends keyof LauncherApi> = z.output<LauncherApi[Name]["request"]>;
+
+export interface LauncherParts {
+  executor: Executor;
+  maintenance: ExecutorMaintenance;
+  repositories: Repositories;
+  environments: Environments;
+}
+
+async function done(work: Promise<void> | undefined): Promise<Record<string, never>> {
+  await work;
+  return {};
+}
+
+function requireCapability<T>(capability: T | undefined, feature: string): T {
+  if (capability) return capability;
+  throw new AgentboxError("invalid_request", `This installation's executor does not support ${feature}.`);
+}
+
+function agentFields(
+  config: Config,
+  request: Request<"start_agent">,
+): Pick<AgentRunSpec, "kind" | "agent" | "launch" | "model" | "token" | "firstRun"> {
+  const { agent, model, token, first_run: firstRun } = request;
+  const launch = findAgent(config, agent).launch({
+    modelName: model,
+    model: findModel(config, model),
+    token,
+    firstRun,
+    sessionId: request.session_id,
+    resume: request.resume,
+    maxTurns: request.max_turns,
+    guide: request.use_guide ? EXECUTOR_GUIDE_PROMPT : undefined,
+    effort: request.effort,
+    skill: request.skill,
+    schema: request.schema,
+  });
+  return { kind: "agent", agent, launch, model, token, firstRun };
+}
+
+/** Serves the launcher's API over any executor. */
+export function createLauncherRpcServer({ config, log }: ServiceContext, parts: LauncherParts): FastifyInstance {
+  const { executor, maintenance, repositories, environments } = parts;
+  const { hostPaths, localModels } = executor.capabilities;
+
+  function taskFields(request: Request<"start_agent" | "start_check">): Omit<CheckRunSpec, "kind" | "command"> {
+    const { user, handle, run, image, env, services = [], python_env: pythonEnv, timeout_ms: timeoutMs } = request;
+    findUser(config, user);
+    return { user, handle, image, env, services, pythonEnv, timeoutMs, environment: environments.layersForRun(run) };
+  }
+
+  async function start(run: string, getSpec: () => RunSpec): Promise<void> {
+    await executor.start(run, getSpec);
+    log.info({ run }, "a sandbox started");
+  }
+
+  const handlers: Handlers<LauncherApi> = {
+    check_agent: async ({ agent }) => {
+      findAgent(config, agent);
+      return { version: await executor.checkAgent(agent) };
+    },
+    check_python_env: ({ user, path }) => done(requireCapability(hostPaths, "python_env").checkPythonEnv(user, path)),
+    start_agent: (request) =>
+      done(start(request.run, () => ({ ...taskFields(request), ...agentFields(config, request) }))),
+    start_check: (request) =>
+      done(start(request.run, () => ({ ...taskFields(request), kind: "check", command: request.command }))),
+    wait_sandbox: ({ run }, { signal }) => executor.wait(run, signal),
+    stop_sandbox: ({ run, at_once }) => done(executor.stop(run, { skipGrace: at_once })),
+    remove_sandbox: ({ run }) => done(executor.removeSandbox(run)),
+    list_sandboxes: async () => ({ runs: await executor.list() }),
+
+    prepare_workspace: ({ user, handle, run, ...checkout }) => done(executor.prepare({ user, handle, run }, checkout)),
+    collect: ({ user, handle, run, ...options }) => executor.collect({ user, handle, run }, options),
+    measure_growth: (run) => executor.measure(run),
+    release_workspace: async ({ keep, ...run }) =>
+      keep
+        ? { path: await requireCapability(hostPaths, "keeping a workspace").keepWorkspace(run) }
+        : done(executor.remove(run)),
+    inspect_kept: ({ since, ...run }) =>
+      hostPaths?.inspectKeptWorkspace(run, since) ?? { present: false, edited: false },
+    forget_conversation: async (conversation) => {
+      await executor.removeConversation(conversation);
+      return done(repositories.removeObjects(conversation));
+    },
+
+    resolve_repo: (request) => repositories.resolve(request),
+    find_local_only: async ({ paths }) => ({ root: await findOverlappingRoot(config.local_only, paths) }),
+    snapshot: (request) => repositories.snapshot(request),
+    capture_uncommitted: (request) => repositories.captureUncommitted(request),
+    deliver: (request) => repositories.deliver(request),
+    find_conflicts: (request) => repositories.findConflicts(request),
+    find_merged: (request) => repositories.findMerged(request),
+    delete_branch: (request) => repositories.deleteBranch(request),
+
+    hold_environment: (request) => environments.reserve(request),
+    start_setup: ({ run }) => done(executor.start(run, () => environments.setupSpec(run))),
+    store_environment: ({ run, report }) => done(environments.save(run, report)),
+    release_environment: ({ run }) => done(environments.release(run)),
+    list_environment_holders: () => ({ runs: environments.reservingRuns() }),
+
+    start_backend: ({ model, gpus }) => done(requireCapability(localModels, "vLLM models").start(model, gpus)),
+    stop_backend: ({ model }) => done(localModels?.stop(model)),
+    read_backend_log: async ({ model }) => ({ log_tail: (await localModels?.readLog(model)) ?? "" }),
+    list_backends: async () => ({ backends: (await localModels?.list()) ?? [] }),
+    read_gpus: async () => ({ gpus: (await localModels?.readGpus()) ?? [] }),
+
+    examine_engine: async () => ({ findings: await maintenance.diagnose() }),
+    // An image that was built since this process started may be for the next version or the next config.
+    collect_images: async ({ before, dry_run }) => ({
+      images: await maintenance.removeUnusedImages(Math.min(before, performance.timeOrigin), dry_run),
+    }),
+  };
+  return logCallersInvocation(createRpcServer(launcherApi, handlers, { log, maxBodyBytes: MAX_REQUEST_BYTES }));
+}

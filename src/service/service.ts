@@ -73,6 +73,7 @@ export async function startService(
   name: ServiceName,
   config: Config,
   create: (context: ServiceContext) => Promise<Service> | Service,
+  log = createLogger(name),
 ): Promise<RunningService> {
   const layout = dataDirLayout(config.data_dir);
   prepareFolders(layout, name);
@@ -81,7 +82,6 @@ export async function startService(
     const sentence = `An agentbox ${name} is already running on ${layout.dataDir}; stop it first, or use another data_dir.`;
     throw new AgentboxError("already_running", sentence);
   }
-  const log = createLogger(name);
   const service = await create({ config, layout, log });
   const path = layout.controlSocket(name);
   rmSync(path, { force: true });

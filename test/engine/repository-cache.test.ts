@@ -87,7 +87,7 @@ test("a reused workspace has the tags of today, and so have checks and follow-up
   git(repo, "tag", "-am", "Two", "v2", "HEAD~3");
   own(repo);
   const retagged = await task(repo, look);
-  expect([retagged.printed, retagged.steps]).toEqual([expected(), ["resolve", "snapshot", "collect", "deliver"]]);
+  expect([retagged.printed, retagged.steps]).toEqual([expected(), ["resolve", "snapshot", "collect"]]);
   const warm = await task(repo, `${look}; touch new`, { checks: "git describe | grep ^v2-4-g" });
   expect([warm.printed, warm.checks.passed]).toEqual([expected(), true]);
   expect(warm.steps).not.toContain("snapshot");

@@ -1,11 +1,10 @@
 import {
   type Diagnostic,
-  diagnosticFromError,
   failedDiagnostic,
   okDiagnostic,
   warningDiagnostic,
 } from "../../../../contract/internal/diagnostics.js";
-import { containmentProblem, type EngineInfo } from "../engine/create-options.js";
+import { type EngineInfo, findMissingCgroupController } from "../engine/create-options.js";
 
 /** The engine's `/version` and `/info`, as far as they are used. */
 export interface EngineFacts {
@@ -77,9 +76,10 @@ export function diagnoseEngine(facts: EngineFacts, runtime: string | undefined):
   const seccomp = facts.info.SecurityOptions?.some((option) => option.startsWith("name=seccomp"))
     ? okDiagnostic("seccomp", "The engine applies seccomp profiles.")
     : failedDiagnostic("seccomp", "The engine has no seccomp support.", USE_SECCOMP);
-  const problem = containmentProblem({ ...facts.info, SecurityOptions: ["name=seccomp"] }, { cpus: 1 });
-  const limits = problem
-    ? diagnosticFromError("limits", problem, USE_ROOTFUL)
+  const missing = findMissingCgroupController(facts.info, true);
+  const fix = `Enable the kernel's ${missing} cgroup controller.`;
+  const limits = missing
+    ? failedDiagnostic("limits", `The Docker engine cannot set a ${missing} limit.`, fix)
     : okDiagnostic("limits", "Memory, pids and CPU can be limited.");
   return [kind, seccomp, limits, diagnoseRuntime(facts, runtime)];
 }

@@ -29,6 +29,11 @@ export function sharedLoopbackProblem(info: EngineInfo, configured: string | und
   return `Under the runtime ${name} a sandbox cannot share its loopback with a service; set sandbox.runtime to runc, or do without services.`;
 }
 
+export function findMissingCgroupController(info: EngineInfo, limitsCpu: boolean): string | undefined {
+  const controllers = { memory: info.MemoryLimit, pids: info.PidsLimit, cpu: info.CpuCfsQuota || !limitsCpu };
+  return Object.entries(controllers).find(([, present]) => !present)?.[0];
+}
+
 /** Why this engine cannot confine the container. Docker itself would drop a limit with no more than a warning. */
 export function containmentProblem(
   info: EngineInfo,
@@ -42,8 +47,7 @@ export function containmentProblem(
     const mode = remapping.includes("rootless") ? "is rootless" : "has userns-remap on";
     return `The Docker engine ${mode}, so its containers cannot act as a repository's owner; point DOCKER_HOST at a rootful engine without userns-remap.`;
   }
-  const controllers = { memory: info.MemoryLimit, pids: info.PidsLimit, cpu: info.CpuCfsQuota || !spec.cpus };
-  const missing = Object.entries(controllers).find(([, present]) => !present)?.[0];
+  const missing = findMissingCgroupController(info, Boolean(spec.cpus));
   if (missing)
     return `The Docker engine cannot set a ${missing} limit; enable the kernel's ${missing} cgroup controller.`;
   const runtimes = Object.keys(info.Runtimes ?? {});

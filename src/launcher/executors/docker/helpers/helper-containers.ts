@@ -125,7 +125,9 @@ export class HelperContainers {
       // The caller gets its answer before the container is removed. The next job with this key waits for both.
       const runAndRemove = async (): Promise<void> => {
         await this.#remove(name);
-        await this.#execute(name, job).then(resolve, reject);
+        const answer = this.#execute(name, job);
+        await Promise.allSettled([answer]);
+        resolve(answer);
         await this.#removeOrLog(name);
       };
       this.#mutex.run(name, runAndRemove).catch(reject);

@@ -1,0 +1,192 @@
+import { createHash } from "node:crypto";
+import { AgentboxError } from "../../dist/contract/errors.js";
+
+const MANIFEST = /(^|\/)(\.agentbox\.yaml|package(-lock)?\.json)$/;
+
+const hash = (algorithm, value) => createHash(algorithm).update(JSON.stringify(value)).digest("hex");
+const keyOf = ({ user, handle }) => `${user}/${handle}`;
+
+/** The paths at which two sets of files differ. */
+export function changedPaths(before, after) {
+  return [...new Set([...before.keys(), ...after.keys()])]
+    .filter((path) => before.get(path) !== after.get(path))
+    .sort();
+}
+
+/** The launcher's `Repositories` without git. A commit is a map from path to text, and its id is a hash of that. */
+export class MemoryRepositories {
+  #commits = new Map();
+  /** By path: `branches`, and `uncommitted` files. HEAD is always on `main`. */
+  #repositories = new Map();
+  /** By conversation: the ids of the commits that it may use. */
+  #objectStores = new Map();
+
+  // For tests.
+
+  create(path, files) {
+    this.#repositories.set(path, { branches: new Map(), uncommitted: {} });
+    this.commit(path, files);
+    return path;
+  }
+
+  /** Commits on a branch as the user would. A file whose text is `undefined` is deleted. */
+  commit(path, files, branch = "main") {
+    const { branches } = this.#repositories.get(path);
+    const parent = branches.get(branch) ?? branches.get("main");
+    branches.set(branch, this.#addCommit(parent, this.#withChanges(parent, files), "By the user", 0));
+    return branches.get(branch);
+  }
+
+  setUncommitted(path, files) {
+    this.#repositories.get(path).uncommitted = files;
+  }
+
+  branches(path) {
+    return Object.fromEntries(this.#repositories.get(path).branches);
+  }
+
+  /** The files of a branch or a commit. */
+  files(path, ref) {
+    return Object.fromEntries(this.#commits.get(this.branches(path)[ref] ?? ref).files);
+  }
+
+  /** A commit and its ancestors, newest first. */
+  history(commit) {
+    return commit ? [commit, ...this.history(this.#commits.get(commit).parent)] : [];
+  }
+
+  conversations() {
+    return [...this.#objectStores.keys()];
+  }
+
+  // For the executor.
+
+  readCommit(conversation, commit) {
+    if (this.#objectStores.get(keyOf(conversation))?.has(commit)) return new Map(this.#commits.get(commit).files);
+    throw new AgentboxError("wrong_state", `${conversation.handle} has no commit ${commit}.`);
+  }
+
+  writeCommit(conversation, { parent, files, message, date }) {
+    return this.#addToStore(conversation, this.#addCommit(parent, files, message, date));
+  }
+
+  // For the launcher's handlers.
+
+  async resolve({ path, ref, branch, files = [] }) {
+    const { branches, uncommitted } = this.#find(path);
+    const head = branches.get("main");
+    const commit = ref === undefined || ref === "HEAD" ? head : (branches.get(ref) ?? ref);
+    if (!this.#commits.has(commit)) {
+      throw new AgentboxError("repository_refused", `The repository has no commit named ${JSON.stringify(ref)}.`);
+    }
+    const atHead = this.#commits.get(head).files;
+    const isDirty = ref === undefined && Object.keys(uncommitted).length > 0;
+    return {
+      repository: { work_tree: path, git_dir: `${path}/.git`, common_dir: `${path}/.git`, object_format: "sha1" },
+      files: Object.fromEntries(
+        files.flatMap((file) => (atHead.has(file) ? [[file, { text: atHead.get(file) }]] : [])),
+      ),
+      commit,
+      head,
+      head_branch: "refs/heads/main",
+      manifests: { head: this.#manifests(head), pinned: this.#manifests(commit) },
+      branch_tip: branches.get(branch),
+      branch_prefix: "agent/",
+      warnings: isDirty ? [{ code: "uncommitted_changes", message: "The repository has uncommitted changes." }] : [],
+    };
+  }
+
+  async snapshot({ repository, commit, ...conversation }) {
+    if (!this.#objectStores.get(keyOf(conversation))?.has(commit)) this.#find(repository.work_tree);
+    this.#addToStore(conversation, commit);
+    return { warnings: [] };
+  }
+
+  async captureUncommitted({ repository, parent, ...conversation }) {
+    const files = this.#withChanges(parent, this.#find(repository.work_tree).uncommitted);
+    const isClean = changedPaths(this.readCommit(conversation, parent), files).length === 0;
+    const commit = isClean
+      ? parent
+      : this.writeCommit(conversation, { parent, files, message: "Uncommitted", date: 0 });
+    return { commit, manifests: { head: this.#manifests(parent), pinned: this.#manifests(commit) }, warnings: [] };
+  }
+
+  async deliver({ repository, commit, branch: wanted, expected, ...conversation }) {
+    this.readCommit(conversation, commit);
+    const { branches } = this.#find(repository.work_tree);
+    const isUsable = (name) => [undefined, commit, name === wanted && expected].includes(branches.get(name));
+    let branch = wanted;
+    for (let suffix = 2; !isUsable(branch); suffix++) branch = `${wanted}-${suffix}`;
+    branches.set(branch, commit);
+    const renamed = { code: "branch_renamed", message: `${wanted} was moved, so the work is on ${branch}.` };
+    const merges_cleanly = !this.#conflict(commit, branches.get("main"));
+    return { branch, merges_cleanly, warnings: branch === wanted ? [] : [renamed] };
+  }
+
+  async findConflicts({ commits }) {
+    const pairs = commits.flatMap((_, second) => commits.slice(0, second).map((_, first) => [first, second]));
+    return { pairs: pairs.filter(([first, second]) => this.#conflict(commits[first], commits[second])) };
+  }
+
+  async findMerged({ repository, before }) {
+    const { branches } = this.#find(repository.work_tree);
+    const isOldAndMerged = (commit) =>
+      this.#commits.get(commit).date * 1000 <= before && this.#isMerged(branches, commit);
+    return {
+      branches: [...branches.keys()].filter((name) => /^agent/.test(name) && isOldAndMerged(branches.get(name))),
+    };
+  }
+
+  async deleteBranch({ repository, branch, force }) {
+    const { branches } = this.#find(repository.work_tree);
+    const commit = branches.get(branch);
+    if (commit && !force && !this.#isMerged(branches, commit)) {
+      throw new AgentboxError("wrong_state", `${branch} is not merged; merge it, or use force.`);
+    }
+    branches.delete(branch);
+    return { commit };
+  }
+
+  async removeObjects(conversation) {
+    this.#objectStores.delete(keyOf(conversation));
+  }
+
+  #find(path) {
+    if (this.#repositories.has(path)) return this.#repositories.get(path);
+    throw new AgentboxError("repository_refused", `The path ${JSON.stringify(path)} does not exist.`);
+  }
+
+  #withChanges(commit, changes) {
+    const files = new Map([...(this.#commits.get(commit)?.files ?? []), ...Object.entries(changes)]);
+    return new Map([...files].filter(([, text]) => text !== undefined));
+  }
+
+  #addCommit(parent, files, message, date) {
+    const id = hash("sha1", [parent, [...files].sort(), message, date]);
+    this.#commits.set(id, { parent, files: new Map(files), date });
+    return id;
+  }
+
+  #addToStore(conversation, commit) {
+    const key = keyOf(conversation);
+    this.#objectStores.set(key, (this.#objectStores.get(key) ?? new Set()).add(commit));
+    return commit;
+  }
+
+  #manifests(commit) {
+    const files = [...this.#commits.get(commit).files].filter(([path]) => MANIFEST.test(path)).sort();
+    const texts = Object.fromEntries(files.map(([path, text]) => [path, { text }]));
+    return { commit, digest: hash("sha256", files), paths: Object.keys(texts), texts, mentioned: {} };
+  }
+
+  #isMerged(branches, commit) {
+    return [...branches].some(([name, tip]) => !/^agent/.test(name) && this.history(tip).includes(commit));
+  }
+
+  /** Two commits conflict if both changed a file since their common ancestor, in different ways. */
+  #conflict(one, other) {
+    const base = this.history(one).find((commit) => this.history(other).includes(commit));
+    const [before, ours, theirs] = [base, one, other].map((commit) => this.#commits.get(commit)?.files ?? new Map());
+    return changedPaths(before, ours).some((path) => ![before.get(path), ours.get(path)].includes(theirs.get(path)));
+  }
+}

@@ -1,9 +1,9 @@
 import type { ModelConfig } from "../config/models.js";
 import type { FailureKind } from "../contract/errors.js";
 import { SANDBOX } from "../contract/internal/sandbox-paths.js";
-import { type JsonObject, objectOf, parseJson } from "../util/json.js";
+import { arrayOf, type JsonObject, objectOf, parseJson } from "../util/json.js";
 import type { Agent, AgentEventSummary, AgentLaunch, AgentLaunchOptions, AgentVerdict } from "./agent.js";
-import { asArray, asCount, asSessionId, asString, toJsonText } from "./event-fields.js";
+import { asCount, asSessionId, asString, toJsonText } from "./event-fields.js";
 import {
   formatSlashSkillPrompt,
   inAgentConfigDir,
@@ -78,7 +78,7 @@ function readVerdict(result: JsonObject, { answer = "", structured }: AgentEvent
   if (reason === "print_timeout" || timedOut(answer) || timedOut(error)) return failed("timeout", error || answer);
   if (result.status !== "SUCCESS" || (result.exit_code ?? 0) !== 0) return failed("agent_error", error);
   if (reason) return failed("agent_error", `agy ended early: ${reason}`);
-  if (asArray(result.denied_actions).length > 0) {
+  if (arrayOf(result.denied_actions).length > 0) {
     return failed("agent_error", `agy denied these actions: ${toJsonText(result.denied_actions)}`);
   }
   return answer.trim() || structured ? { ok: true } : failed("envelope_error", "agy gave an empty answer.");

@@ -1,21 +1,16 @@
 import semver from "semver";
 import type { ModelConfig } from "../config/models.js";
 import { SANDBOX } from "../contract/internal/sandbox-paths.js";
-import { objectOf } from "../util/json.js";
+import { arrayOf, objectOf } from "../util/json.js";
 import type { Agent, AgentLaunch, AgentLaunchOptions } from "./agent.js";
-import { asArray } from "./event-fields.js";
 import {
-  agentConfigPath,
   COMMAND_TIMEOUT_MS,
   DEFAULT_CONTEXT_WINDOW,
   formatSlashSkillPrompt,
-  inAgentConfigDir,
   LONGEST_CLI_TIMEOUT_MS,
+  launchInConfigDir,
   maxOutputTokens,
   optionalFlag,
-  SET_HOME_TO_CONFIG_DIR,
-  skillFiles,
-  withShellPrelude,
 } from "./launch-settings.js";
 import { readStreamJsonEvent, readStreamJsonSteps } from "./stream-json-events.js";
 
@@ -27,7 +22,7 @@ const VALUE_KEYWORDS = new Set(
 /** The schemas under a keyword, or undefined for a keyword that is not one of the common ones. */
 function subschemas(keyword: string, value: unknown): unknown[] | undefined {
   if (["properties", "$defs", "definitions"].includes(keyword)) return Object.values(objectOf(value));
-  if (["anyOf", "oneOf", "allOf"].includes(keyword)) return asArray(value);
+  if (["anyOf", "oneOf", "allOf"].includes(keyword)) return arrayOf(value);
   if (["items", "additionalProperties", "not"].includes(keyword)) return [value];
   return VALUE_KEYWORDS.has(keyword) ? [] : undefined;
 }
@@ -81,14 +76,14 @@ type Instructions = Omit<AgentLaunch, "sessionDir">;
 const ALL_INSTRUCTIONS: Instructions = {
   argv: ["--setting-sources", "user,project", "--project-config-root", `${SANDBOX.agentConfig}/no-project`],
   env: {},
-  homeFiles: inAgentConfigDir({
+  homeFiles: {
     "no-project/.keep": "",
     "settings.json": JSON.stringify({
       pluginConfigs: { "agents-md@builtin": { options: { instructionFiles: "claude-md-and-agents-md" } } },
       // Set-up installed these, and the repository's authors did not write them.
       claudeMdExcludes: ["**/node_modules/**", "**/site-packages/**"],
     }),
-  }),
+  },
 };
 
 /** The oldest version that is known to have --project-config-root. */
@@ -98,7 +93,7 @@ const ALL_INSTRUCTIONS_SINCE = "2.1.358";
 const TOP_INSTRUCTIONS: Instructions = {
   argv: ["--setting-sources", "user", "--add-dir", SANDBOX.workspace],
   env: { CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD: "1" },
-  homeFiles: inAgentConfigDir({ "CLAUDE.md": `@${SANDBOX.workspace}/AGENTS.md\n` }),
+  homeFiles: { "CLAUDE.md": `@${SANDBOX.workspace}/AGENTS.md\n` },
 };
 
 /** Claude Code picks its window and features by the name, so a Claude model goes by its real one. */
@@ -126,30 +121,25 @@ function modelEnv(model: ModelConfig, effort: string | undefined): Record<string
 
 function launch(options: AgentLaunchOptions, instructions: Instructions): AgentLaunch {
   const { modelName, model, token, sessionId, resume, maxTurns, guide, effort, skill, schema } = options;
-  return {
-    argv: withShellPrelude(SET_HOME_TO_CONFIG_DIR, [
-      `${SANDBOX.tools}/claude/claude`,
-      ...["-p", "--output-format", "stream-json", "--verbose", "--permission-mode", "bypassPermissions"],
-      ...["--tools", "Bash,Read,Edit,Write,Glob,Grep", "--strict-mcp-config"],
-      ...(skill ? [] : ["--disable-slash-commands"]),
-      ...instructions.argv,
-      ...["--model", claudeName(model) ?? modelName, "--max-turns", `${maxTurns}`],
-      ...[resume ? "--resume" : "--session-id", sessionId],
-      ...(guide ? ["--append-system-prompt-file", `${SANDBOX.agentConfig}/guide.md`] : []),
-      ...optionalFlag("--effort", effort),
-      ...optionalFlag("--json-schema", schema && schemaForClaudeCode(schema)),
-    ]),
-    env: { ...BASE_ENV, ...instructions.env, ...modelEnv(model, effort), ANTHROPIC_API_KEY: token },
-    homeFiles: {
-      ...instructions.homeFiles,
-      ...inAgentConfigDir({
-        "commands.sh": `export HOME=${SANDBOX.home}\n`,
-        ...(guide && { "guide.md": guide }),
-        ...skillFiles(skill),
-      }),
-    },
-    sessionDir: agentConfigPath("projects"),
+  const argv = [
+    `${SANDBOX.tools}/claude/claude`,
+    ...["-p", "--output-format", "stream-json", "--verbose", "--permission-mode", "bypassPermissions"],
+    ...["--tools", "Bash,Read,Edit,Write,Glob,Grep", "--strict-mcp-config"],
+    ...(skill ? [] : ["--disable-slash-commands"]),
+    ...instructions.argv,
+    ...["--model", claudeName(model) ?? modelName, "--max-turns", `${maxTurns}`],
+    ...[resume ? "--resume" : "--session-id", sessionId],
+    ...(guide ? ["--append-system-prompt-file", `${SANDBOX.agentConfig}/guide.md`] : []),
+    ...optionalFlag("--effort", effort),
+    ...optionalFlag("--json-schema", schema && schemaForClaudeCode(schema)),
+  ];
+  const env = { ...BASE_ENV, ...instructions.env, ...modelEnv(model, effort), ANTHROPIC_API_KEY: token };
+  const homeFiles = {
+    ...instructions.homeFiles,
+    "commands.sh": `export HOME=${SANDBOX.home}\n`,
+    ...(guide && { "guide.md": guide }),
   };
+  return launchInConfigDir(options, { argv, env, homeFiles, sessionDir: "projects" });
 }
 
 /** Claude Code in the version that the config names, or else the tested one. */

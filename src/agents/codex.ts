@@ -1,19 +1,15 @@
 import { SANDBOX } from "../contract/internal/sandbox-paths.js";
-import { type JsonObject, objectOf } from "../util/json.js";
+import { arrayOf, type JsonObject, objectOf } from "../util/json.js";
 import type { Agent, AgentEventSummary, AgentLaunch, AgentLaunchOptions } from "./agent.js";
-import { asArray, asSessionId, asString } from "./event-fields.js";
+import { asSessionId, asString } from "./event-fields.js";
 import {
-  agentConfigPath,
   COMMAND_TIMEOUT_MS,
   DEFAULT_CONTEXT_WINDOW,
   formatToml,
-  inAgentConfigDir,
   LONGEST_CLI_TIMEOUT_MS,
+  launchInConfigDir,
   optionalFlag,
   providerModelName,
-  SET_HOME_TO_CONFIG_DIR,
-  skillFiles,
-  withShellPrelude,
 } from "./launch-settings.js";
 import { appendInstructionsScript } from "./repository-instructions.js";
 import { type RawTranscriptStep, textSteps, toolResultStep } from "./transcript-steps.js";
@@ -56,28 +52,23 @@ function settings(options: AgentLaunchOptions): string {
 }
 
 function launch(options: AgentLaunchOptions): AgentLaunch {
-  const { model, sessionId, resume, guide, skill, schema } = options;
-  return {
-    argv: withShellPrelude(
-      `${SET_HOME_TO_CONFIG_DIR}; ${appendInstructionsScript(`${SANDBOX.agentConfig}/AGENTS.md`, model)}`,
-      [
-        ...[`${SANDBOX.tools}/codex/bin/codex`, "exec", ...(resume ? ["resume"] : [])],
-        // Its own sandbox needs user namespaces, which ours denies.
-        ...["--json", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"],
-        ...optionalFlag("--output-schema", schema && `${SANDBOX.agentConfig}/schema.json`),
-        ...(resume ? [sessionId] : []),
-        "-",
-      ],
-    ),
-    env: { CODEX_HOME: SANDBOX.agentConfig },
-    homeFiles: inAgentConfigDir({
-      "config.toml": settings(options),
-      ...(guide && { "AGENTS.md": guide }),
-      ...(schema && { "schema.json": schema }),
-      ...skillFiles(skill),
-    }),
-    sessionDir: agentConfigPath("sessions"),
+  const { model, sessionId, resume, guide, schema } = options;
+  const instructions = appendInstructionsScript(`${SANDBOX.agentConfig}/AGENTS.md`, model);
+  const argv = [
+    ...[`${SANDBOX.tools}/codex/bin/codex`, "exec", ...(resume ? ["resume"] : [])],
+    // Its own sandbox needs user namespaces, which ours denies.
+    ...["--json", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"],
+    ...optionalFlag("--output-schema", schema && `${SANDBOX.agentConfig}/schema.json`),
+    ...(resume ? [sessionId] : []),
+    "-",
+  ];
+  const env = { CODEX_HOME: SANDBOX.agentConfig };
+  const homeFiles = {
+    "config.toml": settings(options),
+    ...(guide && { "AGENTS.md": guide }),
+    ...(schema && { "schema.json": schema }),
   };
+  return launchInConfigDir(options, { argv, env, homeFiles, sessionDir: "sessions" }, instructions);
 }
 
 /** `error` events and items are retry notices and warnings: only the turn's end says how it went. */
@@ -121,7 +112,7 @@ function completedSteps(item: JsonObject): RawTranscriptStep[] {
     case "command_execution":
       return [toolResultStep(asString(item.aggregated_output), item.id, failed)];
     case "file_change": {
-      const paths = asArray(item.changes).flatMap((change) => asString(objectOf(change).path) ?? []);
+      const paths = arrayOf(item.changes).flatMap((change) => asString(objectOf(change).path) ?? []);
       return [
         { type: "call", action: "edit", tool: item.type, call_id: asString(item.id), text: paths.join("\n") },
         toolResultStep("", item.id, failed),

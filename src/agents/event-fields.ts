@@ -9,10 +9,6 @@ export function asCount(value: unknown): number | undefined {
   return isCount(value) ? value : undefined;
 }
 
-export function asArray(value: unknown): unknown[] {
-  return Array.isArray(value) ? value : [];
-}
-
 /** A session id goes back onto a command line, so only a plain one is taken. */
 export function asSessionId(value: unknown): string | undefined {
   return typeof value === "string" && /^\w[\w-]{0,127}$/.test(value) ? value : undefined;

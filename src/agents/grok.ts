@@ -1,22 +1,18 @@
 import { nativeProtocols, type WireProtocol } from "../config/models.js";
 import { SANDBOX } from "../contract/internal/sandbox-paths.js";
-import { type JsonObject, objectOf, parseObject } from "../util/json.js";
+import { arrayOf, type JsonObject, objectOf, parseObject } from "../util/json.js";
 import type { Agent, AgentLaunch, AgentLaunchOptions } from "./agent.js";
-import { asArray, asString } from "./event-fields.js";
+import { asString } from "./event-fields.js";
 import {
-  agentConfigPath,
   COMMAND_TIMEOUT_MS,
   DEFAULT_CONTEXT_WINDOW,
   formatSlashSkillPrompt,
   formatToml,
-  inAgentConfigDir,
   LONGEST_CLI_TIMEOUT_MS,
+  launchInConfigDir,
   maxOutputTokens,
   optionalFlag,
   providerModelName,
-  SET_HOME_TO_CONFIG_DIR,
-  skillFiles,
-  withShellPrelude,
 } from "./launch-settings.js";
 import { appendInstructionsScript } from "./repository-instructions.js";
 import { readStreamJsonEvent, readStreamJsonSteps } from "./stream-json-events.js";
@@ -60,36 +56,30 @@ function settings(options: AgentLaunchOptions): string {
 }
 
 function launch(options: AgentLaunchOptions): AgentLaunch {
-  const { model, sessionId, resume, maxTurns, guide, effort, skill, schema } = options;
+  const { model, sessionId, resume, maxTurns, guide, effort, schema } = options;
   // Grok itself reads a repository's instructions only together with its hooks.
   const instructions = appendInstructionsScript(`${SANDBOX.agentConfig}/AGENTS.md`, model);
-  return {
-    argv: withShellPrelude(`${SET_HOME_TO_CONFIG_DIR}; ${KEEP_PATH}; ${instructions}`, [
-      `${SANDBOX.tools}/grok/grok`,
-      // Without --verbatim, a long prompt loses its middle.
-      ...["--prompt-file", SANDBOX.prompt, "--verbatim", "--always-approve", "--sandbox", "off", "-m", "box"],
-      ...["--output-format", "streaming-messages-json", "--max-turns", `${maxTurns}`],
-      ...["--tools", "run_terminal_cmd,read_file,search_replace,list_dir,grep"],
-      ...["--disallowed-tools", "search_tool,use_tool,Agent"],
-      ...[resume ? "--resume" : "--session-id", sessionId],
-      ...optionalFlag("--effort", effort),
-      ...optionalFlag("--json-schema", schema),
-    ]),
-    env: { GROK_HOME: SANDBOX.agentConfig },
-    homeFiles: inAgentConfigDir({
-      "config.toml": settings(options),
-      ...(guide && { "AGENTS.md": guide }),
-      ...skillFiles(skill),
-    }),
-    sessionDir: agentConfigPath("sessions"),
-  };
+  const argv = [
+    `${SANDBOX.tools}/grok/grok`,
+    // Without --verbatim, a long prompt loses its middle.
+    ...["--prompt-file", SANDBOX.prompt, "--verbatim", "--always-approve", "--sandbox", "off", "-m", "box"],
+    ...["--output-format", "streaming-messages-json", "--max-turns", `${maxTurns}`],
+    ...["--tools", "run_terminal_cmd,read_file,search_replace,list_dir,grep"],
+    ...["--disallowed-tools", "search_tool,use_tool,Agent"],
+    ...[resume ? "--resume" : "--session-id", sessionId],
+    ...optionalFlag("--effort", effort),
+    ...optionalFlag("--json-schema", schema),
+  ];
+  const env = { GROK_HOME: SANDBOX.agentConfig };
+  const homeFiles = { "config.toml": settings(options), ...(guide && { "AGENTS.md": guide }) };
+  return launchInConfigDir(options, { argv, env, homeFiles, sessionDir: "sessions" }, KEEP_PATH, instructions);
 }
 
 /** The text that the model received. Most tools put it under one key that names the outcome, such as `FileNotFound`. */
 function toolResultText({ type, ...fields }: JsonObject): string | undefined {
   if (type === "Bash") return asString(fields.output_for_prompt)?.replace(/^exit: 0\n/, "");
   if (type === "GrepSearch") {
-    const bytes = [...asArray(fields.stdout), ...asArray(fields.stderr)].filter((byte) => typeof byte === "number");
+    const bytes = [...arrayOf(fields.stdout), ...arrayOf(fields.stderr)].filter((byte) => typeof byte === "number");
     return Buffer.from(bytes).toString();
   }
   const [outcome] = Object.values(fields);

@@ -1,13 +1,13 @@
 import { BUILT_IN_AGENTS, type BuiltInAgent, isBuiltInAgent } from "../config/load.js";
 import type { Config } from "../config/schema.js";
 import { AgentboxError } from "../contract/errors.js";
-import type { Agent } from "./agent.js";
+import type { Agent, AgentEventSummary } from "./agent.js";
 import { antigravityAgent } from "./antigravity.js";
 import { claudeAgent, createClaudeAgent } from "./claude.js";
 import { codexAgent } from "./codex.js";
 import { customCommandAgent } from "./custom-command.js";
 import { grokAgent } from "./grok.js";
-import { withRunningCommandTracking } from "./running-commands.js";
+import type { RawTranscriptStep } from "./transcript-steps.js";
 
 const BUILT_IN: Record<BuiltInAgent, Agent> = {
   claude: claudeAgent,
@@ -34,8 +34,31 @@ export function findBuiltInAgent(name: string): Agent | undefined {
   return isBuiltInAgent(name) ? BUILT_IN[name] : undefined;
 }
 
-/** How to read an agent's stdout. */
+// The list is stored, and a sandbox can print any ids, so both are bounded.
+const MAX_RUNNING = 64;
+const MAX_ID_CHARS = 128;
+
+function stillRunning(before: string[], steps: RawTranscriptStep[]): string[] {
+  const running = new Set(before);
+  for (const { type, action, call_id } of steps) {
+    const id = call_id?.slice(0, MAX_ID_CHARS);
+    if (id === undefined) continue;
+    if (type === "call" && action === "run") running.add(id);
+    if (type === "result") running.delete(id);
+  }
+  return [...running].slice(-MAX_RUNNING);
+}
+
+/** The function that reads a built-in agent's events. It also keeps track of the commands that are running. */
 export function findEventReader(name: string): Agent["readEvent"] {
-  const agent = findBuiltInAgent(name);
-  return agent && withRunningCommandTracking(agent);
+  const { readEvent, readSteps, reportsCommandsLate }: Partial<Agent> = findBuiltInAgent(name) ?? {};
+  if (!readEvent || !readSteps) return readEvent;
+  return (previous, event): AgentEventSummary | undefined => {
+    const summary = readEvent(previous, event);
+    if (!summary) return undefined;
+    // Once it has given its verdict, the CLI waits for no command.
+    if (summary.verdict) return { ...summary, running: undefined };
+    const running = reportsCommandsLate ? ["unreported"] : stillRunning(summary.running ?? [], readSteps(event));
+    return { ...summary, running: running.length > 0 ? running : undefined };
+  };
 }

@@ -1,7 +1,6 @@
 import { posix } from "node:path";
 import { SANDBOX } from "../contract/internal/sandbox-paths.js";
-import type { Skill } from "../contract/public/skill.js";
-import type { AgentLaunchOptions } from "./agent.js";
+import type { AgentLaunch, AgentLaunchOptions } from "./agent.js";
 
 /** A slow local model may be silent for long; the run's own deadline is the only limit. */
 export const LONGEST_CLI_TIMEOUT_MS = 24 * 3_600_000;
@@ -25,12 +24,8 @@ export function formatSlashSkillPrompt(task: string, skill: string | undefined):
   return `${skill ? `/${skill}\n` : ""}Your task:\n\n${task}`;
 }
 
-export function skillFiles(skill: Skill | undefined): Record<string, string> {
-  return skill ? { [`skills/${skill.name}/SKILL.md`]: skill.text } : {};
-}
-
-/** A path in the agent's config folder, as `Launch` takes it. */
-export function agentConfigPath(path: string): string {
+/** A path in the agent's config folder, relative to the home folder. */
+function agentConfigPath(path: string): string {
   return posix.relative(SANDBOX.home, posix.join(SANDBOX.agentConfig, path));
 }
 
@@ -38,15 +33,26 @@ export function inAgentConfigDir(files: Record<string, string>): Record<string, 
   return Object.fromEntries(Object.entries(files).map(([path, text]) => [agentConfigPath(path), text]));
 }
 
-/**
- * Whatever their config folder, the CLIs also read ~/.claude, ~/.agents, ~/.bashrc and more, which set-up may have
- * written. So the CLI gets its config folder as HOME, and its settings give the real one back to its commands.
- */
-export const SET_HOME_TO_CONFIG_DIR = `export HOME=${SANDBOX.agentConfig}`;
-
 /** Wraps a command so that a shell script runs first, in the same process. */
 export function withShellPrelude(script: string, argv: string[]): string[] {
   return ["/bin/sh", "-c", `${script}; exec "$@"`, "sh", ...argv];
+}
+
+/**
+ * Launches a CLI with its config folder as HOME, and takes the paths in `launch` as relative to that folder. The CLIs
+ * also read ~/.claude, ~/.bashrc and more, which set-up may have written. Their settings give commands the real HOME.
+ */
+export function launchInConfigDir(
+  { skill }: AgentLaunchOptions,
+  { argv, env, homeFiles, sessionDir }: Required<AgentLaunch>,
+  ...scripts: string[]
+): AgentLaunch {
+  return {
+    argv: withShellPrelude([`export HOME=${SANDBOX.agentConfig}`, ...scripts].join("; "), argv),
+    env,
+    homeFiles: inAgentConfigDir({ ...homeFiles, ...(skill && { [`skills/${skill.name}/SKILL.md`]: skill.text }) }),
+    sessionDir: agentConfigPath(sessionDir),
+  };
 }
 
 type TomlValue = string | number | boolean | string[] | undefined;
@@ -57,9 +63,7 @@ export function formatToml(settings: Record<string, TomlValue>): string {
   return entries.map(([key, value]) => `${key} = ${JSON.stringify(value)}\n`).join("");
 }
 
-/**
- * The output limit to give an agent. The agent reserves that much of its context window, so it must not be too large.
- */
+/** The agent sets this much of its context window aside for output, so it must not be too large. */
 export function maxOutputTokens(model: AgentLaunchOptions["model"]): number {
   const window = model.context_window ?? DEFAULT_CONTEXT_WINDOW;
   return Math.min(model.max_output_tokens ?? 32_000, Math.ceil(window / (model.max_output_tokens ? 4 : 8)));

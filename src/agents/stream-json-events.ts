@@ -1,7 +1,7 @@
 import type { FailureKind } from "../contract/errors.js";
-import { type JsonObject, objectOf } from "../util/json.js";
+import { arrayOf, type JsonObject, objectOf } from "../util/json.js";
 import type { AgentEventSummary } from "./agent.js";
-import { asArray, asCount, asSessionId, asString, toJsonText } from "./event-fields.js";
+import { asCount, asSessionId, asString, toJsonText } from "./event-fields.js";
 import { type RawTranscriptStep, textSteps, toolCallStep, toolResultStep } from "./transcript-steps.js";
 
 const KIND_BY_REASON = new Map<unknown, FailureKind>([
@@ -28,14 +28,14 @@ function readResult(summary: AgentEventSummary, event: JsonObject): AgentEventSu
     return { ...summary, turns, answer: asString(event.result) ?? "", structured, verdict: { ok: true } };
   }
   const kind = KIND_BY_REASON.get(event.terminal_reason) ?? KIND_BY_REASON.get(event.subtype) ?? "agent_error";
-  const detail = [event.result, ...asArray(event.errors)].map(asString).filter(Boolean).join("\n");
+  const detail = [event.result, ...arrayOf(event.errors)].map(asString).filter(Boolean).join("\n");
   return { ...summary, turns, verdict: { ok: false, kind, detail } };
 }
 
 function readAssistant(summary: AgentEventSummary, event: JsonObject): AgentEventSummary {
   const message = objectOf(event.message);
   if (event.parent_tool_use_id || message.model === "<synthetic>") return summary;
-  const text = asArray(message.content)
+  const text = arrayOf(message.content)
     .map((block) => asString(objectOf(block).text) ?? "")
     .join("");
   // The latest text serves as the report if the run is cut short.
@@ -51,7 +51,7 @@ export function readStreamJsonEvent(previous: AgentEventSummary, event: JsonObje
 }
 
 /** Caps the blocks read from one event, so that a line with a million blocks costs no more than parsing it. */
-const firstItems = (list: unknown): unknown[] => asArray(list).slice(0, 200);
+const firstItems = (list: unknown): unknown[] => arrayOf(list).slice(0, 200);
 
 function contentText(content: unknown): string {
   const textOfBlock = ({ text, type }: JsonObject): string => asString(text) ?? `[${asString(type) ?? "data"}]`;

@@ -1,7 +1,7 @@
 import { asOptionalStep } from "./ecosystem.js";
-import { defineNodeEcosystem, hasLockfile } from "./node-common.js";
+import { hasLockfile, nodeEcosystem } from "./node-common.js";
 
-export const bunEcosystem = defineNodeEcosystem("bun", {
+export const bunEcosystem = nodeEcosystem("bun", {
   install: (folder) => `bun install${hasLockfile(folder, "bun") ? " --frozen-lockfile" : ""}`,
   test: "bun run test",
   testMembers: "bun run --filter '*' test",

@@ -1,19 +1,19 @@
 import semver from "semver";
 import type { Ecosystem } from "./ecosystem.js";
-import { type RepositoryFolder, textAtPath } from "./repository-folder.js";
+import { type RepoFolder, textAtPath } from "./repo-folder.js";
 import {
-  type DeclaredVersion,
+  anyVersion,
   findVersionPin,
+  pinnedVersion,
   readVersionFile,
-  requestAnyVersion,
-  requestPinnedVersion,
+  type VersionPin,
   type VersionRequest,
-} from "./toolchain-versions.js";
+} from "./tool-versions.js";
 
 const MANIFEST = "Cargo.toml";
 
 /** The file without `.toml` is either TOML or a bare channel. */
-function readToolchainFile(folder: RepositoryFolder): DeclaredVersion | undefined {
+function readToolchainFile(folder: RepoFolder): VersionPin | undefined {
   for (const file of ["rust-toolchain", "rust-toolchain.toml"]) {
     const asked = textAtPath(folder.toml(file), "toolchain", "channel");
     if (asked) return { asked, source: folder.pathOf(file) };
@@ -21,14 +21,14 @@ function readToolchainFile(folder: RepositoryFolder): DeclaredVersion | undefine
   return folder.text("rust-toolchain")?.includes("[") ? undefined : readVersionFile(folder, "rust-toolchain");
 }
 
-export function detectRustVersion(folder: RepositoryFolder): VersionRequest {
+export function detectRustVersion(folder: RepoFolder): VersionRequest {
   const pin = findVersionPin(folder, "rust", readToolchainFile);
-  if (pin) return requestPinnedVersion("rust", pin, pin.asked.replace(/-(x86_64|aarch64)-.*/, ""));
+  if (pin) return pinnedVersion("rust", pin, pin.asked.replace(/-(x86_64|aarch64)-.*/, ""));
   const manifest = folder.toml(MANIFEST);
   const asked =
     textAtPath(manifest, "package", "rust-version") ?? textAtPath(manifest, "workspace", "package", "rust-version");
   const least = semver.coerce(asked)?.version;
-  const usual = requestAnyVersion("rust");
+  const usual = anyVersion("rust");
   if (!asked || !least) return usual;
   // It is a minimum, and the tests' own dependencies often need more.
   const accepts = `>=${least}`;
@@ -37,7 +37,7 @@ export function detectRustVersion(folder: RepositoryFolder): VersionRequest {
 }
 
 /** A Python extension's Rust tests cannot be linked without the interpreter, and the Python tests cover it. */
-function isPythonExtension(folder: RepositoryFolder): boolean {
+function isPythonExtension(folder: RepoFolder): boolean {
   return folder
     .selfAndAncestors()
     .some(

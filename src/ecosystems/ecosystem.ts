@@ -1,8 +1,8 @@
 import type { SetupStep } from "../contract/internal/environment-api.js";
-import type { RepositoryFolder } from "./repository-folder.js";
-import type { VersionRequest } from "./toolchain-versions.js";
+import type { RepoFolder } from "./repo-folder.js";
+import type { VersionRequest } from "./tool-versions.js";
 
-export type ProjectLanguage = "node" | "python" | "go" | "rust" | "java";
+type ProjectLanguage = "node" | "python" | "go" | "rust" | "java";
 
 /** A set-up step in the project's folder. Only a project in the top folder can have a `required` one. */
 export type ProjectSetupStep = Pick<SetupStep, "command" | "need">;
@@ -26,13 +26,13 @@ export interface ProjectSetup {
 export interface Ecosystem {
   name: string;
   language: ProjectLanguage;
-  recognises(folder: RepositoryFolder): boolean;
-  setup(folder: RepositoryFolder): ProjectSetup;
+  recognises(folder: RepoFolder): boolean;
+  setup(folder: RepoFolder): ProjectSetup;
   /**
    * How a nested project of the same language relates to the outer one. It is a `part` that the outer commands cover
    * (the default), `used` by the outer tests and so installed, or `separate`.
    */
-  nestedRole?(inner: RepositoryFolder, outer: RepositoryFolder): NestedProjectRole;
+  nestedRole?(inner: RepoFolder, outer: RepoFolder): NestedProjectRole;
 }
 
 export type NestedProjectRole = "part" | "used" | "separate";

@@ -8,7 +8,7 @@ import { npmEcosystem } from "./npm.js";
 import { pipEcosystem } from "./pip.js";
 import { pnpmEcosystem } from "./pnpm.js";
 import { poetryEcosystem } from "./poetry.js";
-import { type RepositoryFiles, RepositoryFolder } from "./repository-folder.js";
+import { type RepoFiles, RepoFolder } from "./repo-folder.js";
 import { uvEcosystem } from "./uv.js";
 import { yarnEcosystem } from "./yarn.js";
 
@@ -56,12 +56,12 @@ export interface FoundProjects {
   unsupported: string[];
 }
 
-function candidateFolders(files: RepositoryFiles): RepositoryFolder[] {
+function candidateFolders(files: RepoFiles): RepoFolder[] {
   const paths = new Set(files.paths.map((path) => path.replace(/\/?[^/]*$/, "")));
   const inner = [...paths].filter(
     (path) => /^\P{Cc}{1,300}$/u.test(path) && path.split("/").length <= MAX_DEPTH && !isAuxiliaryFolder(path),
   );
-  return ["", ...inner.slice(0, MAX_FOLDERS).sort()].map((path) => new RepositoryFolder(files, path));
+  return ["", ...inner.slice(0, MAX_FOLDERS).sort()].map((path) => new RepoFolder(files, path));
 }
 
 const contains = (outer: string, inner: string): boolean => outer === "" || inner.startsWith(`${outer}/`);
@@ -70,7 +70,7 @@ const contains = (outer: string, inner: string): boolean => outer === "" || inne
 const doesSomething = ({ install, test, packageManager }: ProjectSetup): boolean =>
   Boolean(install.length || test || packageManager);
 
-function projectsIn(folder: RepositoryFolder, found: FoundProject[], files: RepositoryFiles): FoundProject[] {
+function projectsIn(folder: RepoFolder, found: FoundProject[], files: RepoFiles): FoundProject[] {
   const recognised = ECOSYSTEMS.filter((ecosystem) => ecosystem.recognises(folder));
   return recognised.flatMap((ecosystem) => {
     if (recognised.find(({ language }) => language === ecosystem.language) !== ecosystem) return [];
@@ -79,7 +79,7 @@ function projectsIn(folder: RepositoryFolder, found: FoundProject[], files: Repo
       (project) => project.ecosystem.language === ecosystem.language && doesSomething(project),
     );
     const role = outer
-      ? (outer.ecosystem.nestedRole?.(folder, new RepositoryFolder(files, outer.folder)) ?? "part")
+      ? (outer.ecosystem.nestedRole?.(folder, new RepoFolder(files, outer.folder)) ?? "part")
       : "separate";
     if (role === "part") return [];
     const project = { ...ecosystem.setup(folder), folder: folder.path, ecosystem };
@@ -90,14 +90,14 @@ function projectsIn(folder: RepositoryFolder, found: FoundProject[], files: Repo
   });
 }
 
-export function findProjects(files: RepositoryFiles): FoundProjects {
+export function findProjects(files: RepoFiles): FoundProjects {
   const folders = candidateFolders(files);
   const projects: FoundProject[] = [];
   for (const folder of folders) {
     if (projects.length <= MAX_PROJECTS) projects.push(...projectsIn(folder, projects, files));
   }
   // An unsupported file inside a project that has tests, such as a Gemfile for the docs, is not reported.
-  const isCovered = ({ path }: RepositoryFolder): boolean =>
+  const isCovered = ({ path }: RepoFolder): boolean =>
     projects.some(({ folder, test }) => test && (folder === path || contains(folder, path)));
   const uncovered = folders.filter((folder) => !isCovered(folder));
   const unsupported = Object.entries(UNSUPPORTED).filter(([, name]) =>

@@ -1,36 +1,30 @@
 import { posix } from "node:path";
 import type { Ecosystem } from "./ecosystem.js";
-import type { RepositoryFolder } from "./repository-folder.js";
-import {
-  findVersionPin,
-  readVersionFile,
-  requestAnyVersion,
-  requestPinnedVersion,
-  type VersionRequest,
-} from "./toolchain-versions.js";
+import type { RepoFolder } from "./repo-folder.js";
+import { anyVersion, findVersionPin, pinnedVersion, readVersionFile, type VersionRequest } from "./tool-versions.js";
 
 /** Before Go 1.21, the `go` line named the language's version and chose no toolchain. */
 const FIRST_BINDING_MINOR = 21;
 
-export function detectGoVersion(folder: RepositoryFolder): VersionRequest {
+export function detectGoVersion(folder: RepoFolder): VersionRequest {
   const pin = findVersionPin(folder, "go", (each) => readVersionFile(each, ".go-version"));
-  if (pin) return requestPinnedVersion("go", pin);
+  if (pin) return pinnedVersion("go", pin);
   const file = folder.has("go.work") ? "go.work" : "go.mod";
   const text = folder.text(file) ?? "";
   const [, minor = "0", patch = "0"] =
     /^toolchain[ \t]+go1\.(\d{1,3})(?:\.(\d{1,3}))?/m.exec(text) ??
     /^go[ \t]+1\.(\d{1,3})(?:\.(\d{1,3}))?/m.exec(text) ??
     [];
-  if (Number(minor) < FIRST_BINDING_MINOR) return requestAnyVersion("go");
+  if (Number(minor) < FIRST_BINDING_MINOR) return anyVersion("go");
   const least = `1.${Number(minor)}.${Number(patch)}`;
   // Both lines give a minimum, so the newest release of that series will do, or else any later one.
   const series = `>=${least},<1.${Number(minor) + 1}`;
-  const versions = [series, `>=${least}`, ...requestAnyVersion("go").versions];
+  const versions = [series, `>=${least}`, ...anyVersion("go").versions];
   return { tool: "go", asked: least, source: folder.pathOf(file), accepts: `>=${least}`, versions };
 }
 
 /** `./...` stops at another module, so each of a workspace's is named. */
-function packagePatterns(folder: RepositoryFolder): string {
+function packagePatterns(folder: RepoFolder): string {
   const uses = (folder.text("go.work") ?? "").matchAll(
     /^[ \t]*(?:use[ \t]+)?"?(\.(?:\/[\w./-]{0,120})?)"?[ \t]*(?:\/\/.*)?$/gm,
   );

@@ -9,8 +9,8 @@ import { detectGoVersion } from "./go.js";
 import { detectJavaVersion, detectMavenVersion } from "./maven.js";
 import { detectNodeVersion } from "./node-common.js";
 import { detectPythonVersion } from "./python-common.js";
-import { type RepositoryFiles, RepositoryFolder } from "./repository-folder.js";
-import { sortVersionRequests, type VersionRequest } from "./toolchain-versions.js";
+import { type RepoFiles, RepoFolder } from "./repo-folder.js";
+import { sortVersionRequests, type VersionRequest } from "./tool-versions.js";
 
 const MAX_OUTPUT_FOLDERS = 32;
 
@@ -68,7 +68,7 @@ export function toolchainsToInstall(requests: VersionRequest[]): Toolchain[] {
 }
 
 /** With `hasPythonEnv`, the caller brings Python and its packages. */
-export function detectSetup(files: RepositoryFiles, hasPythonEnv = false): DetectedSetup {
+export function detectSetup(files: RepoFiles, hasPythonEnv = false): DetectedSetup {
   const found = findProjects(files);
   const withoutPython = (project: FoundProject): FoundProject =>
     project.ecosystem.language === "python"
@@ -83,14 +83,14 @@ export function detectSetup(files: RepositoryFiles, hasPythonEnv = false): Detec
     detectRustVersion,
     detectJavaVersion,
     detectMavenVersion,
-  ].map((read) => read(new RepositoryFolder(files)));
+  ].map((read) => read(new RepoFolder(files)));
   const all = [...projects.flatMap(({ toolchains }) => toolchains), ...pins.filter(({ asked }) => asked)];
   const isWanted = (tool: ToolchainName): boolean => !(hasPythonEnv && tool === "python");
   const requests = sortVersionRequests(all.filter(({ tool }) => isWanted(tool)));
   const managers = projects.flatMap(({ packageManager }) => packageManager ?? []);
   const steps = projects.flatMap((project) => setupSteps(project, requests));
   const outputFolders = projects.flatMap(({ folder, outputFolders = [] }) =>
-    outputFolders.map((name) => new RepositoryFolder(files, folder).pathOf(name)),
+    outputFolders.map((name) => new RepoFolder(files, folder).pathOf(name)),
   );
   return {
     ...found,

@@ -1,14 +1,8 @@
 import { XMLParser } from "fast-xml-parser";
 import semver from "semver";
 import type { Ecosystem } from "./ecosystem.js";
-import { type RepositoryFolder, textAtPath, valueAtPath } from "./repository-folder.js";
-import {
-  findVersionPin,
-  readVersionFile,
-  requestAnyVersion,
-  requestPinnedVersion,
-  type VersionRequest,
-} from "./toolchain-versions.js";
+import { type RepoFolder, textAtPath, valueAtPath } from "./repo-folder.js";
+import { anyVersion, findVersionPin, pinnedVersion, readVersionFile, type VersionRequest } from "./tool-versions.js";
 
 const MANIFEST = "pom.xml";
 /** The JDKs to choose from. Each compiles for older releases too, and some Maven plugins need at least 17. */
@@ -47,27 +41,27 @@ function releasesIn(pom: unknown): number[] {
   return given.flatMap((text) => Number(/^[[(]?(?:1\.)?(\d{1,2})\b/.exec(expand(text))?.[1]) || []);
 }
 
-export function detectJavaVersion(folder: RepositoryFolder): VersionRequest {
+export function detectJavaVersion(folder: RepoFolder): VersionRequest {
   const pin = findVersionPin(folder, "java", (each) => readVersionFile(each, ".java-version"));
-  if (pin) return requestPinnedVersion("java", pin, `${javaMajorVersion(pin.asked) ?? pin.asked}`);
+  if (pin) return pinnedVersion("java", pin, `${javaMajorVersion(pin.asked) ?? pin.asked}`);
   const releases = releasesIn(folder.parsed(MANIFEST, parsePom));
-  if (releases.length === 0) return requestAnyVersion("java");
+  if (releases.length === 0) return anyVersion("java");
   const release = Math.max(...releases);
   const jdk = release <= OLD.lastRelease ? OLD.jdk : (JDKS.find((each) => each >= release) ?? release);
   return {
-    ...requestPinnedVersion("java", { asked: `${release}`, source: folder.pathOf(MANIFEST) }, `${jdk}`),
+    ...pinnedVersion("java", { asked: `${release}`, source: folder.pathOf(MANIFEST) }, `${jdk}`),
     accepts: `>=${release}`,
   };
 }
 
 /** Before 3.9, Maven reads neither MAVEN_ARGS nor the proxy's settings. */
-export function detectMavenVersion(folder: RepositoryFolder): VersionRequest {
+export function detectMavenVersion(folder: RepoFolder): VersionRequest {
   const pin = findVersionPin(folder, "maven");
-  if (!pin) return requestAnyVersion("maven");
-  const request = requestPinnedVersion("maven", pin);
+  if (!pin) return anyVersion("maven");
+  const request = pinnedVersion("maven", pin);
   return semver.intersects(request.accepts, ">=3.9.2")
     ? request
-    : { ...request, versions: requestAnyVersion("maven").versions };
+    : { ...request, versions: anyVersion("maven").versions };
 }
 
 export const mavenEcosystem: Ecosystem = {

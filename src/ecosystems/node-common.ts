@@ -1,18 +1,18 @@
 import semver from "semver";
 import type { Ecosystem, NestedProjectRole, ProjectSetup } from "./ecosystem.js";
-import { versionInWorkflows } from "./github-workflows.js";
-import { keysAtPath, type RepositoryFolder, textAtPath, valueAtPath } from "./repository-folder.js";
+import { keysAtPath, type RepoFolder, textAtPath, valueAtPath } from "./repo-folder.js";
 import {
-  type DeclaredVersion,
+  anyVersion,
   findVersionPin,
   IMAGE_PACKAGE_MANAGERS,
   IMAGE_TOOL_VERSIONS,
   imageHasVersion,
+  pinnedVersion,
   readVersionFile,
-  requestAnyVersion,
-  requestPinnedVersion,
+  type VersionPin,
   type VersionRequest,
-} from "./toolchain-versions.js";
+  versionInWorkflows,
+} from "./tool-versions.js";
 
 // What npm, pnpm, Yarn and Bun have in common.
 
@@ -35,18 +35,18 @@ const NAMED_RELEASES: Record<string, string> = {
   ...{ "*": "24", lts: "24", node: "26", current: "26", latest: "26", stable: "26" },
 };
 
-export function hasLockfile(folder: RepositoryFolder, manager: Manager): boolean {
+export function hasLockfile(folder: RepoFolder, manager: Manager): boolean {
   return folder.has(...LOCKFILES[manager]);
 }
 
-function declaredManager(folder: RepositoryFolder): { name?: string | undefined; version?: string | undefined } {
+function declaredManager(folder: RepoFolder): { name?: string | undefined; version?: string | undefined } {
   const manifest = folder.json(MANIFEST);
   const [, name, version] = /^(\w+)@(.*)/.exec(textAtPath(manifest, "packageManager") ?? "") ?? [];
   const [engine] = [valueAtPath(manifest, "devEngines", "packageManager")].flat();
   return name ? { name, version } : { name: textAtPath(engine, "name"), version: textAtPath(engine, "version") };
 }
 
-function detectManager(folder: RepositoryFolder): Manager {
+function detectManager(folder: RepoFolder): Manager {
   const managers = Object.keys(LOCKFILES) as Manager[];
   return (
     managers.find((name) => name === declaredManager(folder).name) ??
@@ -56,7 +56,7 @@ function detectManager(folder: RepositoryFolder): Manager {
 }
 
 /** The version of its package manager that a project asks for, with Corepack's checksum if it gives one. */
-export function pinnedPackageManager(folder: RepositoryFolder, name: Manager): ProjectSetup["packageManager"] {
+export function pinnedPackageManager(folder: RepoFolder, name: Manager): ProjectSetup["packageManager"] {
   const declared = declaredManager(folder);
   const asked = (declared.name === name && declared.version) || findVersionPin(folder, name)?.asked;
   const [version = "", checksum] = asked?.replace(/^v/, "").split("+") ?? [];
@@ -64,16 +64,16 @@ export function pinnedPackageManager(folder: RepositoryFolder, name: Manager): P
   return { name, version, checksum: /^sha\d+\.[0-9a-f]+$/.test(checksum ?? "") ? checksum : undefined };
 }
 
-function requestVersionInRange(asked: DeclaredVersion): VersionRequest {
+function requestVersionInRange(asked: VersionPin): VersionRequest {
   const accepts = semver.validRange(asked.asked);
-  if (!accepts) return requestAnyVersion("node");
+  if (!accepts) return anyVersion("node");
   if (imageHasVersion("node", accepts)) return { tool: "node", ...asked, accepts, versions: [] };
   const major = MAJORS.find((each) => semver.satisfies(`${each}.999.0`, accepts));
-  return { ...requestPinnedVersion("node", asked, `${major ?? semver.minVersion(accepts)}`), accepts };
+  return { ...pinnedVersion("node", asked, `${major ?? semver.minVersion(accepts)}`), accepts };
 }
 
-export function detectNodeVersion(folder: RepositoryFolder): VersionRequest {
-  const inManifest = (each: RepositoryFolder, asked: string | undefined): DeclaredVersion | undefined =>
+export function detectNodeVersion(folder: RepoFolder): VersionRequest {
+  const inManifest = (each: RepoFolder, asked: string | undefined): VersionPin | undefined =>
     asked ? { asked, source: each.pathOf(MANIFEST) } : undefined;
   const pin = findVersionPin(
     folder,
@@ -83,17 +83,13 @@ export function detectNodeVersion(folder: RepositoryFolder): VersionRequest {
       inManifest(each, textAtPath(each.json(MANIFEST), "volta", "node")),
   );
   if (pin)
-    return requestPinnedVersion(
-      "node",
-      pin,
-      NAMED_RELEASES[pin.asked.toLowerCase().replace(/^lts\//, "")] ?? pin.asked,
-    );
+    return pinnedVersion("node", pin, NAMED_RELEASES[pin.asked.toLowerCase().replace(/^lts\//, "")] ?? pin.asked);
   const manifest = folder.json(MANIFEST);
   const runtime = [valueAtPath(manifest, "devEngines", "runtime")]
     .flat()
     .find((each) => textAtPath(each, "name") === "node");
   const range = inManifest(folder, textAtPath(runtime, "version") ?? textAtPath(manifest, "engines", "node"));
-  const request = range ? requestVersionInRange(range) : requestAnyVersion("node");
+  const request = range ? requestVersionInRange(range) : anyVersion("node");
   if (!manifest || request.versions.length > 0) return request;
   // What runs on an older Node.js nearly always runs on the image's.
   const fits = (major: string): boolean =>
@@ -103,15 +99,15 @@ export function detectNodeVersion(folder: RepositoryFolder): VersionRequest {
 }
 
 /** `npm init` writes a test script that only fails. */
-function hasTestScript(folder: RepositoryFolder, manifest = MANIFEST): boolean {
+function hasTestScript(folder: RepoFolder, manifest = MANIFEST): boolean {
   return !/no test specified/.test(textAtPath(folder.json(manifest), "scripts", "test") ?? "no test specified");
 }
 
-function hasWorkspaces(folder: RepositoryFolder): boolean {
+function hasWorkspaces(folder: RepoFolder): boolean {
   return folder.has("pnpm-workspace.yaml") || keysAtPath(folder.json(MANIFEST), "workspaces").length > 0;
 }
 
-function nestedRole(inner: RepositoryFolder, outer: RepositoryFolder): NestedProjectRole {
+function nestedRole(inner: RepoFolder, outer: RepoFolder): NestedProjectRole {
   if (hasWorkspaces(outer)) return "part";
   const words = textAtPath(outer.json(MANIFEST), "scripts", "test")?.split(/[\s=&;"']+/) ?? [];
   if (words.some((word) => outer.pathOf(word).replace(/\/$/, "") === inner.path)) return "used";
@@ -121,22 +117,22 @@ function nestedRole(inner: RepositoryFolder, outer: RepositoryFolder): NestedPro
 }
 
 /** The package manager to fetch, or undefined if the image's version will do. */
-function managerToFetch(folder: RepositoryFolder, name: Manager): ProjectSetup["packageManager"] {
+function managerToFetch(folder: RepoFolder, name: Manager): ProjectSetup["packageManager"] {
   const pin = pinnedPackageManager(folder, name);
   return pin && name !== "bun" && semver.satisfies(IMAGE_PACKAGE_MANAGERS[name], pin.version) ? undefined : pin;
 }
 
 interface ManagerRules {
-  install(folder: RepositoryFolder): string;
+  install(folder: RepoFolder): string;
   test: string;
   /** Runs the test scripts of those workspace members that have one. */
   testMembers: string;
   /** Changes to the usual plan. */
-  adjust?(setup: ProjectSetup, folder: RepositoryFolder): ProjectSetup;
+  adjust?(setup: ProjectSetup, folder: RepoFolder): ProjectSetup;
 }
 
-export function defineNodeEcosystem(name: Manager, rules: ManagerRules): Ecosystem {
-  const setup = (folder: RepositoryFolder): ProjectSetup => {
+export function nodeEcosystem(name: Manager, rules: ManagerRules): Ecosystem {
+  const setup = (folder: RepoFolder): ProjectSetup => {
     const manifest = folder.json(MANIFEST);
     const hasDependencies =
       !manifest ||

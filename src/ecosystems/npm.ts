@@ -1,6 +1,6 @@
-import { defineNodeEcosystem, hasLockfile } from "./node-common.js";
+import { hasLockfile, nodeEcosystem } from "./node-common.js";
 
-export const npmEcosystem = defineNodeEcosystem("npm", {
+export const npmEcosystem = nodeEcosystem("npm", {
   install: (folder) => (hasLockfile(folder, "npm") ? "npm ci" : "npm install"),
   test: "npm test",
   testMembers: "npm test --workspaces --if-present",

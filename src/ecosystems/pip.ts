@@ -1,15 +1,8 @@
 import { shellQuote } from "../util/shell-quote.js";
 import type { ProjectSetupStep } from "./ecosystem.js";
 import { PYTHON_TEST_NAME } from "./manifest-names.js";
-import {
-  definePythonEcosystem,
-  INSTALL_EDITABLE,
-  MAKE_VENV,
-  PIP_INSTALL,
-  PYPROJECT,
-  TEST_DEPENDENCY_GROUP,
-} from "./python-common.js";
-import { keysAtPath, type RepositoryFolder, valueAtPath } from "./repository-folder.js";
+import { MAKE_VENV, PIP_EDITABLE, PIP_INSTALL, PYPROJECT, pythonEcosystem, TEST_DEPS_GROUP } from "./python-common.js";
+import { keysAtPath, type RepoFolder, valueAtPath } from "./repo-folder.js";
 
 /** These limits keep the requirements short enough for one command. */
 const MAX_REQUIREMENTS = 50;
@@ -25,12 +18,12 @@ const TEST_LISTS = [
 const DECLARES_DEPENDENCIES =
   /^(dependencies\s*=\s*\[\s*[^\s\]]|dynamic\s*=.*dependencies|\[(project\.optional-|tool\.poetry\.)dependencies\])/m;
 
-function listsIn(folder: RepositoryFolder, pattern: RegExp): string[] {
+function listsIn(folder: RepoFolder, pattern: RegExp): string[] {
   return folder.list(pattern).filter((name) => /^[ \t]*[^\s#]/m.test(folder.text(name) ?? "unread"));
 }
 
 /** The `deps` of tox's default environment, without those that are for some environments only. */
-function toxRequirements(folder: RepositoryFolder): string[] {
+function toxRequirements(folder: RepoFolder): string[] {
   const section = /^\[testenv\]\n((?:(?!\[).*\n?)*)/m.exec(folder.text("tox.ini") ?? "")?.[1] ?? "";
   const deps = /^deps[ \t]*=(.*(?:\n(?:[ \t].*)?$)*)/m.exec(section)?.[1] ?? "";
   const lines = deps.split("\n").map((line) =>
@@ -42,25 +35,25 @@ function toxRequirements(folder: RepositoryFolder): string[] {
   return lines.filter((line) => /^(-r|\w)[^:{]*$/.test(line)).map((line) => line.replace(/^-r\s+/, "-r"));
 }
 
-function hatchRequirements(folder: RepositoryFolder): string[] {
+function hatchRequirements(folder: RepoFolder): string[] {
   const environments = valueAtPath(folder.toml(PYPROJECT), "tool", "hatch", "envs");
   const name =
-    keysAtPath(environments).find((each) => TEST_DEPENDENCY_GROUP.test(each) || each === "hatch-test") ?? "default";
+    keysAtPath(environments).find((each) => TEST_DEPS_GROUP.test(each) || each === "hatch-test") ?? "default";
   const listed = ["dependencies", "extra-dependencies"].flatMap((key) => valueAtPath(environments, name, key));
   return listed.filter((each): each is string => typeof each === "string" && /^\w[^{\0]*$/.test(each));
 }
 
 /** pip's arguments for what the tests need, where the usual lists and extras do not say. */
-function testRequirements(folder: RepositoryFolder): string[] {
+function testRequirements(folder: RepoFolder): string[] {
   const lists = TEST_LISTS.map((pattern) => listsIn(folder, pattern)).find((found) => found.length > 0);
   if (lists) return lists.map((name) => `-r${name}`);
   const hasExtra = keysAtPath(folder.toml(PYPROJECT), "project", "optional-dependencies").some((key) =>
-    TEST_DEPENDENCY_GROUP.test(key),
+    TEST_DEPS_GROUP.test(key),
   );
   return hasExtra ? [] : [...toxRequirements(folder), ...hatchRequirements(folder)];
 }
 
-function install(folder: RepositoryFolder): ProjectSetupStep[] {
+function install(folder: RepoFolder): ProjectSetupStep[] {
   const pyproject = folder.text(PYPROJECT) ?? "";
   const lists = listsIn(folder, USUAL_LISTS);
   const declares = folder.has("setup.py") || DECLARES_DEPENDENCIES.test(pyproject);
@@ -74,7 +67,7 @@ function install(folder: RepositoryFolder): ProjectSetupStep[] {
   const commands = [
     MAKE_VENV,
     ...(lists.length > 0 ? [`${PIP_INSTALL} ${lists.map((name) => `-r ${name}`).join(" ")}`] : []),
-    ...(isPackage ? [INSTALL_EDITABLE] : []),
+    ...(isPackage ? [PIP_EDITABLE] : []),
   ];
   const testStep: ProjectSetupStep = { command: `${PIP_INSTALL} ${forTests.join(" ")}`, need: "optional" };
   return [
@@ -83,7 +76,7 @@ function install(folder: RepositoryFolder): ProjectSetupStep[] {
   ];
 }
 
-function recognises(folder: RepositoryFolder): boolean {
+function recognises(folder: RepoFolder): boolean {
   if (folder.has(PYPROJECT, "setup.py", "manage.py", "pytest.ini") || folder.list(USUAL_LISTS).length > 0) return true;
   // Scripts and their tests, with no manifest of any language.
   const paths = folder.list(/./);
@@ -94,4 +87,4 @@ function recognises(folder: RepositoryFolder): boolean {
   );
 }
 
-export const pipEcosystem = definePythonEcosystem("pip", { recognises, install, add: PIP_INSTALL });
+export const pipEcosystem = pythonEcosystem("pip", { recognises, install, add: PIP_INSTALL });

@@ -1,13 +1,13 @@
 import semver from "semver";
 import { asOptionalStep, type ProjectSetup } from "./ecosystem.js";
-import { defineNodeEcosystem, hasLockfile } from "./node-common.js";
-import { type RepositoryFolder, textAtPath } from "./repository-folder.js";
-import { requestPinnedVersion } from "./toolchain-versions.js";
+import { hasLockfile, nodeEcosystem } from "./node-common.js";
+import { type RepoFolder, textAtPath } from "./repo-folder.js";
+import { pinnedVersion } from "./tool-versions.js";
 
 /** The image's pnpm does not read older lockfiles. By the lockfile's major version. */
 const MAJOR_FOR_LOCKFILE: Record<string, string> = { 5: "7", 6: "8" };
 
-function adjust(setup: ProjectSetup, folder: RepositoryFolder): ProjectSetup {
+function adjust(setup: ProjectSetup, folder: RepoFolder): ProjectSetup {
   const lockfile = /^lockfileVersion: ['"]?(\d+)/m.exec(folder.text("pnpm-lock.yaml") ?? "")?.[1];
   const older = MAJOR_FOR_LOCKFILE[lockfile ?? ""];
   const packageManager = setup.packageManager ?? (older ? { name: "pnpm", version: older } : undefined);
@@ -22,11 +22,11 @@ function adjust(setup: ProjectSetup, folder: RepositoryFolder): ProjectSetup {
     ...setup,
     install,
     packageManager,
-    ...(needsNewerNode && { toolchains: [requestPinnedVersion("node", asked)] }),
+    ...(needsNewerNode && { toolchains: [pinnedVersion("node", asked)] }),
   };
 }
 
-export const pnpmEcosystem = defineNodeEcosystem("pnpm", {
+export const pnpmEcosystem = nodeEcosystem("pnpm", {
   install: (folder) => `pnpm install --${hasLockfile(folder, "pnpm") ? "" : "no-"}frozen-lockfile`,
   test: "pnpm test",
   testMembers: "pnpm --recursive test",

@@ -1,35 +1,28 @@
 import type { ProjectSetupStep } from "./ecosystem.js";
-import {
-  definePythonEcosystem,
-  INSTALL_EDITABLE,
-  MAKE_VENV,
-  PIP_INSTALL,
-  PYPROJECT,
-  TEST_DEPENDENCY_GROUP,
-} from "./python-common.js";
-import { keysAtPath, type RepositoryFolder } from "./repository-folder.js";
+import { MAKE_VENV, PIP_EDITABLE, PIP_INSTALL, PYPROJECT, pythonEcosystem, TEST_DEPS_GROUP } from "./python-common.js";
+import { keysAtPath, type RepoFolder } from "./repo-folder.js";
 
-function recognises(folder: RepositoryFolder): boolean {
+function recognises(folder: RepoFolder): boolean {
   if (folder.has("poetry.lock")) return folder.has(PYPROJECT);
   // With no lockfile, requirements lists beside it are the better record of what the tests need.
   const settings = keysAtPath(folder.toml(PYPROJECT), "tool", "poetry");
   return !folder.has("requirements.txt") && settings.some((key) => /^(group|(dev-)?dependencies)$/.test(key));
 }
 
-function install(folder: RepositoryFolder): ProjectSetupStep[] {
+function install(folder: RepoFolder): ProjectSetupStep[] {
   const pyproject = folder.toml(PYPROJECT);
   const groups = [...keysAtPath(pyproject, "tool", "poetry", "group"), ...keysAtPath(pyproject, "dependency-groups")];
   const poetryEcosystem = [
     "poetry install --all-extras",
-    ...groups.filter((group) => TEST_DEPENDENCY_GROUP.test(group)),
+    ...groups.filter((group) => TEST_DEPS_GROUP.test(group)),
   ].join(" --with ");
   // Poetry refuses a lockfile that is out of date, and pip can still install what the project itself needs.
   return [
     {
-      command: `${MAKE_VENV} && { (. .venv/bin/activate && ${poetryEcosystem}) || { ${INSTALL_EDITABLE}; false; }; }`,
+      command: `${MAKE_VENV} && { (. .venv/bin/activate && ${poetryEcosystem}) || { ${PIP_EDITABLE}; false; }; }`,
       need: "optional",
     },
   ];
 }
 
-export const poetryEcosystem = definePythonEcosystem("poetry", { recognises, install, add: PIP_INSTALL });
+export const poetryEcosystem = pythonEcosystem("poetry", { recognises, install, add: PIP_INSTALL });

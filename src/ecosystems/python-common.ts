@@ -3,18 +3,18 @@ import pep440 from "@renovatebot/pep440";
 import semver from "semver";
 import { isAuxiliaryFolder, isVendoredOrSampleFolder } from "./auxiliary-folders.js";
 import type { Ecosystem, NestedProjectRole, ProjectSetup, ProjectSetupStep } from "./ecosystem.js";
-import { versionInWorkflows } from "./github-workflows.js";
 import { PYTHON_TEST_NAME } from "./manifest-names.js";
-import { type RepositoryFolder, textAtPath, valueAtPath } from "./repository-folder.js";
+import { type RepoFolder, textAtPath, valueAtPath } from "./repo-folder.js";
 import {
+  anyVersion,
   findVersionPin,
   IMAGE_TOOL_VERSIONS,
+  pinnedVersion,
   readVersionFile,
-  requestAnyVersion,
-  requestPinnedVersion,
-  requestUnavailableVersion,
+  unavailableVersion,
   type VersionRequest,
-} from "./toolchain-versions.js";
+  versionInWorkflows,
+} from "./tool-versions.js";
 
 // What uv, Poetry and pip have in common.
 
@@ -22,16 +22,16 @@ export const PYPROJECT = "pyproject.toml";
 export const PIP_INSTALL = ".venv/bin/python -m pip install";
 export const MAKE_VENV = "python3 -m venv .venv";
 /** Last and editable, so that imports find the workspace's files. An extra that does not exist is only a warning. */
-export const INSTALL_EDITABLE = `${PIP_INSTALL} -e '.[dev,test,tests,testing]'`;
-export const TEST_DEPENDENCY_GROUP = /^(tests?|testing)$/;
+export const PIP_EDITABLE = `${PIP_INSTALL} -e '.[dev,test,tests,testing]'`;
+export const TEST_DEPS_GROUP = /^(tests?|testing)$/;
 
 /** The versions to try when the image's Python is outside the range. */
 const SERIES = ["3.13", "3.12", "3.14", "3.11", "3.15", "3.10", "3.9", "3.8", "3.7", "3.6"];
 
 /** Workflows count only for a project that installs something, since many use Python for their own scripts. */
-export function detectPythonVersion(folder: RepositoryFolder, isProject = false): VersionRequest {
+export function detectPythonVersion(folder: RepoFolder, isProject = false): VersionRequest {
   const pin = findVersionPin(folder, "python", (each) => readVersionFile(each, ".python-version"));
-  if (pin) return requestPinnedVersion("python", pin, pin.asked.replace(/^c?python[-@]?/, ""));
+  if (pin) return pinnedVersion("python", pin, pin.asked.replace(/^c?python[-@]?/, ""));
   const pyproject = folder.toml(PYPROJECT);
   const declared =
     textAtPath(pyproject, "project", "requires-python") ??
@@ -43,21 +43,21 @@ export function detectPythonVersion(folder: RepositoryFolder, isProject = false)
     isProject
       ? versionInWorkflows(folder, "python", (series) => SERIES.includes(series) && allows(`${series}.99`))
       : undefined;
-  if (!range) return inWorkflows(() => true) ?? requestAnyVersion("python");
+  if (!range) return inWorkflows(() => true) ?? anyVersion("python");
 
   const asked = { asked: range.trim(), source: folder.pathOf(file) };
   // Poetry's `^` and `||` follow semver, not PEP 440.
   const fits = (version: string): boolean =>
     pep440.validRange(range) ? pep440.satisfies(version, range) : semver.satisfies(version, range.replaceAll(",", " "));
-  if (fits(IMAGE_TOOL_VERSIONS.python ?? "")) return inWorkflows(fits) ?? requestAnyVersion("python", asked);
+  if (fits(IMAGE_TOOL_VERSIONS.python ?? "")) return inWorkflows(fits) ?? anyVersion("python", asked);
   const newest = SERIES.find((series) => fits(`${series}.99`));
   if (newest) return { tool: "python", ...asked, accepts: newest, versions: [`${newest}.*`] };
   const named = range.match(/\d+\.\d+(\.\d+)?/g)?.map((version) => `${semver.coerce(version)}`);
   const exact = named?.find(fits);
-  return exact ? requestPinnedVersion("python", asked, exact) : requestUnavailableVersion("python", asked);
+  return exact ? pinnedVersion("python", asked, exact) : unavailableVersion("python", asked);
 }
 
-function mentionsPytest(folder: RepositoryFolder): boolean {
+function mentionsPytest(folder: RepoFolder): boolean {
   const settings = [PYPROJECT, "setup.py", "setup.cfg", "tox.ini", ...folder.list(/\.txt$/)];
   return (
     folder.list(/(^|\/)(conftest\.py|pytest\.ini)$/).length > 0 ||
@@ -76,14 +76,14 @@ const DJANGO_TEST = "python manage.py test";
 const OWN_DEPENDENCIES = /\/(pyproject\.toml|setup\.py|requirements\.txt)$/;
 
 /** Whether the folder is a package or a workspace, rather than just holding tool settings and shared requirements. */
-function isPackage(folder: RepositoryFolder): boolean {
+function isPackage(folder: RepoFolder): boolean {
   const pyproject = folder.toml(PYPROJECT);
   const tables = [["project"], ["tool", "poetry"], ["tool", "uv", "workspace"]];
   return folder.has("setup.py", "manage.py") || tables.some((keys) => valueAtPath(pyproject, ...keys));
 }
 
 /** The folders below, from this one, that are projects with dependencies of their own. */
-function innerProjects(folder: RepositoryFolder): string[] {
+function innerProjects(folder: RepoFolder): string[] {
   return isPackage(folder)
     ? []
     : folder
@@ -92,11 +92,11 @@ function innerProjects(folder: RepositoryFolder): string[] {
         .filter((path) => !isAuxiliaryFolder(path));
 }
 
-function nestedRole(inner: RepositoryFolder, outer: RepositoryFolder): NestedProjectRole {
+function nestedRole(inner: RepoFolder, outer: RepoFolder): NestedProjectRole {
   return innerProjects(outer).some((path) => outer.pathOf(path) === inner.path) ? "separate" : "part";
 }
 
-function ownTests(folder: RepositoryFolder): string[] {
+function ownTests(folder: RepoFolder): string[] {
   const inner = new Set(innerProjects(folder));
   const isInner = (path: string): boolean => path !== "." && (inner.has(path) || isInner(posix.dirname(path)));
   return folder
@@ -107,7 +107,7 @@ function ownTests(folder: RepositoryFolder): string[] {
 }
 
 /** pytest also runs unittest's tests, so unittest is chosen only where it saves having any set-up. */
-function testCommand(folder: RepositoryFolder, hasDependencies: boolean): string | undefined {
+function testCommand(folder: RepoFolder, hasDependencies: boolean): string | undefined {
   const tests = ownTests(folder);
   if (tests.length === 0)
     return folder.has("pytest.ini", "conftest.py") && innerProjects(folder).length === 0 ? PYTEST : undefined;
@@ -121,14 +121,14 @@ function testCommand(folder: RepositoryFolder, hasDependencies: boolean): string
 }
 
 interface InstallerRules {
-  recognises(folder: RepositoryFolder): boolean;
-  install(folder: RepositoryFolder): ProjectSetupStep[];
+  recognises(folder: RepoFolder): boolean;
+  install(folder: RepoFolder): ProjectSetupStep[];
   /** The command that adds packages to `.venv`. */
   add: string;
 }
 
-export function definePythonEcosystem(name: string, rules: InstallerRules): Ecosystem {
-  const setup = (folder: RepositoryFolder): ProjectSetup => {
+export function pythonEcosystem(name: string, rules: InstallerRules): Ecosystem {
+  const setup = (folder: RepoFolder): ProjectSetup => {
     const steps = rules.install(folder);
     const test = testCommand(folder, steps.length > 0);
     const addPytest = `.venv/bin/python -c 'import pytest' 2>/dev/null || ${rules.add} pytest`;

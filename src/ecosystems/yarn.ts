@@ -1,7 +1,7 @@
-import { defineNodeEcosystem, hasLockfile, pinnedPackageManager } from "./node-common.js";
-import type { RepositoryFolder } from "./repository-folder.js";
+import { hasLockfile, nodeEcosystem, pinnedPackageManager } from "./node-common.js";
+import type { RepoFolder } from "./repo-folder.js";
 
-function install(folder: RepositoryFolder): string {
+function install(folder: RepoFolder): string {
   const isModern =
     folder.has(".yarnrc.yml") || /^(?![01]\b)\d/.test(pinnedPackageManager(folder, "yarn")?.version ?? "");
   // With Plug'n'Play, a plain `node test.js` would find no package.
@@ -9,7 +9,7 @@ function install(folder: RepositoryFolder): string {
   return `yarn install --non-interactive${hasLockfile(folder, "yarn") ? " --frozen-lockfile" : ""}`;
 }
 
-export const yarnEcosystem = defineNodeEcosystem("yarn", {
+export const yarnEcosystem = nodeEcosystem("yarn", {
   install,
   test: "yarn test",
   // Yarn 1 fails on a member that has no test script.

@@ -3,7 +3,7 @@ import type { GatewayProblem } from "../contract/internal/gateway-api.js";
 export type GatewayErrorReason =
   "unauthorised" | "not_found" | "invalid" | "too_large" | "busy" | "budget" | "overflow" | "unavailable" | "upstream";
 
-export interface GatewayErrorDetails {
+interface GatewayErrorDetails {
   /** What the run's meter reports to the server. Absent when the agent's own request was at fault. */
   problem?: GatewayProblem;
   /** Whether the same request may succeed later. */

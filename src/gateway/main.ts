@@ -2,14 +2,13 @@ import { AgentboxError } from "../contract/errors.js";
 import { type GatewayApi, gatewayApi } from "../contract/internal/gateway-api.js";
 import { createRpcServer, type Handlers } from "../rpc/server.js";
 import type { Service, ServiceContext } from "../service/service.js";
-import { diagnoseRegistries } from "./proxy/registry-diagnostics.js";
+import { diagnoseRegistries } from "./proxy/registry-login.js";
 import { SetupProxies } from "./proxy/setup-proxies.js";
 import { DailyUsage } from "./runs/daily-usage.js";
 import { MeteredRuns } from "./runs/metered-runs.js";
 import { Upstreams } from "./upstreams/index.js";
-import { diagnoseModel } from "./upstreams/model-diagnostics.js";
+import { diagnoseModel, probeModel } from "./upstreams/model-diagnostics.js";
 import { ollamaRpcHandlers } from "./upstreams/ollama-rpc-handlers.js";
-import { probeModel } from "./upstreams/probe-model.js";
 
 async function done(work: Promise<void> | void): Promise<Record<string, never>> {
   await work;
@@ -29,10 +28,7 @@ export async function createGateway(context: ServiceContext): Promise<Service> {
       if (user) dailyUsage.check(user, model, prompt_tokens);
       return done(upstreams.get(model).check());
     },
-    check_daily_caps: ({ model, user, prompt_tokens }) => {
-      dailyUsage.check(user, model, prompt_tokens);
-      return Promise.resolve({});
-    },
+    check_daily_caps: ({ model, user, prompt_tokens }) => done(dailyUsage.check(user, model, prompt_tokens)),
     examine_model: async ({ model }) => ({ findings: await diagnoseModel(upstreams, model) }),
     probe_model: ({ model }) => probeModel(upstreams, model),
     ...ollamaRpcHandlers(context.config, upstreams),

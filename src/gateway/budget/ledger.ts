@@ -10,29 +10,29 @@ export const ZERO_TOKEN_COUNTS: TokenCounts = {
 };
 
 /** The most tokens that a request may cost. */
-export interface ReservedTokens {
+export interface Reservation {
   input: number;
   output: number;
 }
 
-export interface BudgetLedger {
+export interface Ledger {
   readonly budget: number;
   readonly spent: number;
   /** The sum reserved by requests in flight. */
   readonly reserved: number;
 }
 
-export type ReservationDecision = { verdict: "grant"; claim: ReservedTokens } | { verdict: "wait" | "refuse" };
+type ReservationDecision = { verdict: "grant"; claim: Reservation } | { verdict: "wait" | "refuse" };
 
 /** What one token costs, in thousandths of the ledger's unit. */
-export type TokenRates = ReservedTokens;
+export type TokenRates = Reservation;
 export const RATE_SCALE = 1000;
-export const ONE_UNIT_PER_TOKEN: TokenRates = { input: RATE_SCALE, output: RATE_SCALE };
+export const ONE_PER_TOKEN: TokenRates = { input: RATE_SCALE, output: RATE_SCALE };
 
 /** A request that can afford fewer output tokens than this is refused. */
 export const MIN_OUTPUT_TOKENS = 16;
 
-export function amountAtRates({ input, output }: ReservedTokens, rates: TokenRates): number {
+export function amountAtRates({ input, output }: Reservation, rates: TokenRates): number {
   return Math.ceil((input * rates.input + output * rates.output) / RATE_SCALE);
 }
 
@@ -45,9 +45,9 @@ function affordableOutput(left: number, input: number, rates: TokenRates): numbe
 
 /** Grants a reservation only if it fits beside all others, so `spent + reserved` never exceeds the budget. */
 export function decideReservation(
-  { budget, spent, reserved }: BudgetLedger,
-  { input, output }: ReservedTokens,
-  rates = ONE_UNIT_PER_TOKEN,
+  { budget, spent, reserved }: Ledger,
+  { input, output }: Reservation,
+  rates = ONE_PER_TOKEN,
 ): ReservationDecision {
   const affordable = affordableOutput(budget - spent, input, rates);
   if (affordable < Math.min(output, MIN_OUTPUT_TOKENS)) return { verdict: "refuse" };
@@ -56,16 +56,11 @@ export function decideReservation(
   return { verdict: "grant", claim: { input, output: Math.min(output, affordable) } };
 }
 
-export function addReservation(ledger: BudgetLedger, claim: ReservedTokens, rates = ONE_UNIT_PER_TOKEN): BudgetLedger {
+export function addReservation(ledger: Ledger, claim: Reservation, rates = ONE_PER_TOKEN): Ledger {
   return { ...ledger, reserved: ledger.reserved + amountAtRates(claim, rates) };
 }
 
-export function chargeReservation(
-  ledger: BudgetLedger,
-  claim: ReservedTokens,
-  charged: number,
-  rates = ONE_UNIT_PER_TOKEN,
-): BudgetLedger {
+export function chargeReservation(ledger: Ledger, claim: Reservation, charged: number, rates = ONE_PER_TOKEN): Ledger {
   return { ...ledger, spent: ledger.spent + charged, reserved: ledger.reserved - amountAtRates(claim, rates) };
 }
 

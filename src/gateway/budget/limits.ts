@@ -1,11 +1,13 @@
+import type { DailyCap } from "../../config/models.js";
 import type { GatewayProblem } from "../../contract/internal/gateway-api.js";
-import { formatNanosAsUsd } from "./cost.js";
+import { formatNanosAsUsd, usdToNanos } from "./cost.js";
 import {
   amountAtRates,
-  type BudgetLedger,
   decideReservation,
+  type Ledger,
+  ONE_PER_TOKEN,
   RATE_SCALE,
-  type ReservedTokens,
+  type Reservation,
   type TokenRates,
 } from "./ledger.js";
 
@@ -18,17 +20,17 @@ export interface TokensAndCost {
 /** One of the limits that a request must fit under. */
 export interface BudgetLimit {
   unit: keyof TokensAndCost;
-  ledger: BudgetLedger;
+  ledger: Ledger;
   rates: TokenRates;
   /** Absent for a task's own budget. */
   daily?: { holder: string; setting: string; resetsAt: number };
 }
 
-export type LimitsDecision =
-  { verdict: "grant"; claim: ReservedTokens } | { verdict: "wait" } | { verdict: "refuse"; by: BudgetLimit };
+type LimitsDecision =
+  { verdict: "grant"; claim: Reservation } | { verdict: "wait" } | { verdict: "refuse"; by: BudgetLimit };
 
 /** Finds the reservation that fits within all limits at once. */
-export function decideWithinLimits(budgetLimits: BudgetLimit[], wanted: ReservedTokens): LimitsDecision {
+export function decideWithinLimits(budgetLimits: BudgetLimit[], wanted: Reservation): LimitsDecision {
   let { output } = wanted;
   let waits = false;
   for (const limit of budgetLimits) {
@@ -48,7 +50,7 @@ export function maxPromptTokens(budgetLimits: BudgetLimit[]): number {
 
 export function describeBudgetRefusal(
   { unit, ledger, rates, daily }: BudgetLimit,
-  { input }: ReservedTokens,
+  { input }: Reservation,
 ): GatewayProblem {
   const format = unit === "cost" ? formatNanosAsUsd : (tokens: number): string => tokens.toLocaleString("en-US");
   const all = format(ledger.budget) + (unit === "tokens" ? " tokens" : "");
@@ -61,4 +63,71 @@ export function describeBudgetRefusal(
   const resetsAt = new Date(daily.resetsAt).toISOString().replace(".000", "");
   const advice = `it resets at ${resetsAt}, so wait until then or raise ${daily.setting}`;
   return { kind: "daily_cap", message: `The daily cap of ${all} for ${daily.holder} ${lack}; ${advice}.` };
+}
+
+const DAY_MS = 86_400_000;
+
+export function utcDate(epochMs: number): string {
+  return new Date(epochMs).toISOString().slice(0, "2000-01-01".length);
+}
+
+/** The daily totals that a request counts against. `day` is the day on which it was admitted. */
+export interface DailyTotalsKey {
+  day: string;
+  user: string;
+  model: string;
+}
+
+type Tally = Record<"spent" | "reserved", TokensAndCost>;
+type CapScope = "user" | "model";
+const CAP_SCOPES: CapScope[] = ["model", "user"];
+
+/** What each model and each user has spent and reserved, by day, over all invocations. */
+export class DailyTotals {
+  readonly #days = new Map<string, Map<string, Tally>>();
+
+  add(spender: DailyTotalsKey, column: keyof Tally, { tokens, cost }: TokensAndCost, sign: 1 | -1 = 1): void {
+    for (const holder of CAP_SCOPES) {
+      const amount = this.#tally(spender, holder)[column];
+      amount.tokens += sign * tokens;
+      amount.cost += sign * cost;
+    }
+  }
+
+  budgetLimits(
+    spender: DailyTotalsKey,
+    caps: Record<CapScope, DailyCap | undefined>,
+    costRates: TokenRates,
+  ): BudgetLimit[] {
+    return CAP_SCOPES.flatMap((holder) => {
+      const cap = caps[holder];
+      if (!cap) return [];
+      const { spent, reserved } = this.#tally(spender, holder);
+      const daily = {
+        holder: `${holder} ${spender[holder]}`,
+        setting: `that ${holder}'s daily_cap`,
+        resetsAt: Date.parse(spender.day) + DAY_MS,
+      };
+      const limit = (unit: keyof TokensAndCost, budget: number, rates: TokenRates): BudgetLimit => ({
+        ...{ unit, rates, daily },
+        ledger: { budget, spent: spent[unit], reserved: reserved[unit] },
+      });
+      return [
+        ...(cap.tokens ? [limit("tokens", cap.tokens, ONE_PER_TOKEN)] : []),
+        ...(cap.cost_usd ? [limit("cost", usdToNanos(cap.cost_usd), costRates)] : []),
+      ];
+    });
+  }
+
+  dropBefore(today: string): void {
+    for (const day of this.#days.keys()) if (day < today) this.#days.delete(day);
+  }
+
+  #tally(spender: DailyTotalsKey, holder: CapScope): Tally {
+    const tallies = this.#days.get(spender.day) ?? new Map<string, Tally>();
+    const key = `${holder} ${spender[holder]}`;
+    const tally = tallies.get(key) ?? { spent: { tokens: 0, cost: 0 }, reserved: { tokens: 0, cost: 0 } };
+    this.#days.set(spender.day, tallies.set(key, tally));
+    return tally;
+  }
 }

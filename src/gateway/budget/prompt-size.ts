@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 
 /** Text takes at most one token per byte. A server may add this many tokens for each of these things. */
-export const MAX_TOKEN_OVERHEAD = {
+export const TOKEN_OVERHEAD = {
   request: 256,
   message: 32,
   block: 16,
@@ -19,13 +19,6 @@ export const TOKEN_ESTIMATES = { bytesPerToken: 4, imageTokens: 1600, pdfBytesPe
 const LARGEST_WINDOW = 1_000_000;
 const REMEMBERED_PROMPTS = 64;
 
-/** What a part of the prompt costs beyond its text, and how much of its JSON is not text at all. */
-export interface PromptOverhead {
-  bound: number;
-  estimate: number;
-  mediaBytes: number;
-}
-
 export interface PromptPartSize {
   /** JSON that is equal for parts that give equal tokens. */
   identity: Uint8Array | string;
@@ -41,7 +34,7 @@ export interface PromptSize {
   parts: PromptPartSize[];
 }
 
-export interface PromptTokenBound {
+interface PromptTokenBound {
   tokens: number;
   /** Remembers the model's own count of this prompt, to bound later prompts that begin with it. */
   learn?(inputTokens: number): void;
@@ -74,7 +67,7 @@ export class PromptTokenBounds {
     }
     const key = hash.digest("base64");
     const learn = (count: number): void => this.#remember(key, parts, count);
-    return { tokens: Math.min(plain, tokens + MAX_TOKEN_OVERHEAD.request), learn };
+    return { tokens: Math.min(plain, tokens + TOKEN_OVERHEAD.request), learn };
   }
 
   #remember(key: string, parts: number, count: number): void {

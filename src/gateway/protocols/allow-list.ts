@@ -20,20 +20,22 @@ export class RemovedCounts {
 }
 
 /** Builds the outgoing form of a value, or gives undefined when it is not allowed. */
-export type AllowListRule<T = unknown> = (value: unknown, removed: RemovedCounts) => T | undefined;
+export type AllowRule<T = unknown> = (value: unknown, removed: RemovedCounts) => T | undefined;
 
-const string: AllowListRule<string> = (value) => (typeof value === "string" ? value : undefined);
+type Fields = Record<string, AllowRule>;
 
-function matching(pattern: RegExp): AllowListRule<string> {
+const string: AllowRule<string> = (value) => (typeof value === "string" ? value : undefined);
+
+function matching(pattern: RegExp): AllowRule<string> {
   return (value) => (typeof value === "string" && pattern.test(value) ? value : undefined);
 }
 
-function either(first: AllowListRule, second: AllowListRule): AllowListRule {
+function either(first: AllowRule, second: AllowRule): AllowRule {
   return (value, removed) => first(value, removed) ?? second(value, removed);
 }
 
 /** A list of the items that pass; the others are counted by their `type`. */
-function list<T>(kind: string, rule: AllowListRule<T>): AllowListRule<T[]> {
+function list<T>(kind: string, rule: AllowRule<T>): AllowRule<T[]> {
   return (value, removed) => {
     if (!Array.isArray(value)) return undefined;
     const items: T[] = [];
@@ -47,10 +49,7 @@ function list<T>(kind: string, rule: AllowListRule<T>): AllowListRule<T[]> {
 }
 
 /** A new object with only these fields, always in this order. Null counts as absent. */
-function object(
-  required: Record<string, AllowListRule>,
-  optional: Record<string, AllowListRule> = {},
-): AllowListRule<JsonObject> {
+function object(required: Fields, optional: Fields = {}): AllowRule<JsonObject> {
   const fields = Object.entries({ ...required, ...optional });
   const known = new Set(fields.map(([key]) => key));
   const needed = new Set(Object.keys(required));
@@ -70,16 +69,13 @@ function object(
 }
 
 /** Picks the rule by the value's `type`. */
-function byType(rules: Record<string, AllowListRule<JsonObject>>): AllowListRule<JsonObject> {
-  const known = new Map<unknown, AllowListRule<JsonObject>>(Object.entries(rules));
+function byType(rules: Record<string, AllowRule<JsonObject>>): AllowRule<JsonObject> {
+  const known = new Map<unknown, AllowRule<JsonObject>>(Object.entries(rules));
   return (value, removed) => (isObject(value) ? known.get(value.type)?.(value, removed) : undefined);
 }
 
 /** Text, or parts in which each one that is not allowed becomes a note, so that the model knows of the gap. */
-function content(
-  noteType: string,
-  parts: Record<string, AllowListRule<JsonObject>>,
-): AllowListRule<string | JsonObject[]> {
+function content(noteType: string, parts: Record<string, AllowRule<JsonObject>>): AllowRule<string | JsonObject[]> {
   const rule = byType(parts);
   return (value, removed) => {
     if (!Array.isArray(value)) return string(value, removed);
@@ -94,6 +90,11 @@ function content(
 /** The rules from which each protocol builds the allow-list of its requests. */
 export const allow = {
   ...{ string, matching, either, list, object, byType, content },
+  /** An object whose fields are all optional. */
+  optional: (fields: Fields): AllowRule<JsonObject> => object({}, fields),
+  /** An object with a `type` besides these fields. */
+  typed: (required: Fields, optional?: Fields): AllowRule<JsonObject> =>
+    object({ type: string, ...required }, optional),
   keyword: matching(/^[a-z_]{1,32}$/),
   boolean: (value: unknown): boolean | undefined => (typeof value === "boolean" ? value : undefined),
   number: (value: unknown): number | undefined => (Number.isFinite(value) ? (value as number) : undefined),

@@ -50,7 +50,7 @@ export interface ToolResult {
 
 export type TurnPart = ContentPart | ToolCall | ToolResult | ReasoningBlock;
 
-export interface ConversationTurn {
+export interface Turn {
   role: "user" | "assistant";
   parts: TurnPart[];
 }
@@ -66,7 +66,7 @@ export interface OutputFormat {
 /** A protocol-independent request, through which one protocol is translated to another. */
 export interface Conversation {
   system: string[];
-  turns: ConversationTurn[];
+  turns: Turn[];
   tools: ToolDefinition[];
   toolChoice?: "auto" | "none" | "required" | ToolName | undefined;
   parallelCalls?: boolean | undefined;

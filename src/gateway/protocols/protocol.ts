@@ -7,14 +7,7 @@ import type { GatewayError } from "../gateway-error.js";
 import type { RemovedCounts } from "./allow-list.js";
 import type { Conversation } from "./conversation.js";
 import type { ReasoningLookup } from "./reasoning-block.js";
-import type {
-  EmitReplyEvent,
-  ReplyEnding,
-  ReplyEvent,
-  ReplyMetadata,
-  ReplyReader,
-  ReplyStreamWriter,
-} from "./reply-events.js";
+import type { OnReplyEvent, ReplyEnd, ReplyEvent, ReplyMeta, ReplyReader, ReplyWriter } from "./reply-events.js";
 
 /** What building a request needs to know of the model that gets it. */
 export interface TargetModel {
@@ -87,9 +80,9 @@ export interface Protocol {
   /** For a translated request that names no output limit, where the protocol has no default. */
   usualOutputLimit?: number;
   createMeter(): UsageMeter;
-  createReader(emit: EmitReplyEvent, toolNames: string[]): ReplyReader;
-  createWriter(head: ReplyMetadata): ReplyStreamWriter;
-  writeBody(head: ReplyMetadata, events: ReplyEvent[], ending: ReplyEnding): object;
+  createReader(emit: OnReplyEvent, toolNames: string[]): ReplyReader;
+  createWriter(head: ReplyMeta): ReplyWriter;
+  writeBody(head: ReplyMeta, events: ReplyEvent[], ending: ReplyEnd): object;
   errorReply(error: GatewayError): ErrorReply;
   /** The same, for a stream that has begun. `lastData` is that of the last event sent, keep-alives aside. */
   errorEvent(error: GatewayError, lastData: string | undefined): string;

@@ -4,7 +4,7 @@ import type { TokenCounts } from "../budget/ledger.js";
 import type { TextPart, ToolCall } from "./conversation.js";
 import type { ReasoningBlock } from "./reasoning-block.js";
 
-export interface ReasoningDelta {
+interface ReasoningDelta {
   type: "reasoning";
   text: string;
   /** The field in which a Chat server sent it. */
@@ -19,7 +19,7 @@ export type ReplyEvent = TextPart | ReasoningDelta | ReasoningBlock | ToolCall;
 
 export type StopReason = "end" | "calls" | "length" | "filter";
 
-export interface ReplyMetadata {
+export interface ReplyMeta {
   /** Without a protocol's prefix. */
   id: string;
   model: string;
@@ -29,11 +29,11 @@ export interface ReplyMetadata {
   wantsUsage: boolean;
 }
 
-export function newReplyMetadata(model: string, wantsUsage: boolean): ReplyMetadata {
+export function newReplyMeta(model: string, wantsUsage: boolean): ReplyMeta {
   return { id: randomBytes(8).toString("hex"), model, createdAt: Math.floor(Date.now() / 1000), wantsUsage };
 }
 
-export interface ReplyEnding {
+export interface ReplyEnd {
   stop: StopReason;
   usage: TokenCounts;
   reasoningTokens: number;
@@ -51,22 +51,20 @@ export interface ReplyReader {
   flush(): void;
 }
 
-export type EmitReplyEvent = (event: ReplyEvent) => void;
+export type OnReplyEvent = (event: ReplyEvent) => void;
 
 /** Turns events into a protocol's stream. */
-export interface ReplyStreamWriter {
+export interface ReplyWriter {
   start(): string;
   write(event: ReplyEvent): string;
-  end(ending: ReplyEnding): string;
+  end(ending: ReplyEnd): string;
 }
 
 export function functionToolCall(id: string, name: string, input: string): ToolCall {
   return { type: "call", kind: "function", id, name, input };
 }
 
-/**
- * Merges adjacent text for a reply that is not streamed. Reasoning deltas are dropped, since the blocks repeat them.
- */
+/** Merges adjacent text for a whole reply. Reasoning deltas are dropped, since the blocks repeat them. */
 export function mergeTextEvents(events: ReplyEvent[]): (TextPart | ReasoningBlock | ToolCall)[] {
   const joined: (TextPart | ReasoningBlock | ToolCall)[] = [];
   for (const event of events) {

@@ -1,17 +1,94 @@
 import { once } from "node:events";
-import type { ClientRequest, IncomingHttpHeaders, IncomingMessage, ServerResponse } from "node:http";
+import { existsSync } from "node:fs";
+import http, {
+  type ClientRequest,
+  type IncomingHttpHeaders,
+  type IncomingMessage,
+  type OutgoingHttpHeaders,
+  type ServerResponse,
+} from "node:http";
+import https from "node:https";
+import { isIP } from "node:net";
 import type { Duplex, Transform } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { createSecureContext, type SecureContext, TLSSocket } from "node:tls";
+import { connect, createSecureContext, rootCertificates, type SecureContext, TLSSocket } from "node:tls";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
+import { readTextFile } from "../../config/text-file.js";
 import { errnoOf, messageOf } from "../../util/errors.js";
 import type { ProxyCertificates } from "./certificates.js";
-import type { ProxyDestination } from "./destination.js";
-import { HOP_BY_HOP_HEADERS } from "./forward-http.js";
-import { LoginMask } from "./login-mask.js";
-import { RegistryClient } from "./registry-client.js";
-import { type RegistryLogin, readRegistryLogin } from "./registry-login.js";
+import { type HostPort, stripIpv6Brackets } from "./destination.js";
+import { connectToDestination, HOP_BY_HOP_HEADERS, hostProxyFor } from "./outbound-connections.js";
+import { LoginMask, type RegistryLogin, readRegistryLogin } from "./registry-login.js";
 import { findRegistryForUrl, findRegistryOrigin, type NamedRegistry } from "./registry-match.js";
+
+/** One set-up's connections to the hosts of private registries. Their certificates are always checked. */
+class RegistryClient {
+  readonly #caBundle: string | undefined;
+  readonly #closed = new AbortController();
+  readonly #plain = new http.Agent({ keepAlive: true });
+  readonly #secure = new Map<string, https.Agent>();
+  #trust: SecureContext | undefined;
+
+  /** `caBundle` names a file of further authorities. */
+  constructor(caBundle: string | undefined) {
+    this.#caBundle = caBundle;
+  }
+
+  /** Follows no redirect. */
+  request(url: URL, to: HostPort, options: { method: string; headers: OutgoingHttpHeaders }): ClientRequest {
+    const target = {
+      host: stripIpv6Brackets(to.host),
+      port: to.port,
+      path: url.pathname + url.search,
+      method: options.method,
+    };
+    const headers = { ...options.headers, host: url.host };
+    if (url.protocol === "https:") return https.request({ ...target, headers, agent: this.#agentFor(url, to) });
+    const via = hostProxyFor(to, "plain");
+    if (!via) return http.request({ ...target, headers, agent: this.#plain });
+    const { hostname } = via.address;
+    return (via.address.protocol === "https:" ? https : http).request({
+      ...{ ...target, ...via.address, path: url.origin + target.path, agent: false },
+      ...{ headers: { ...headers, ...via.headers }, servername: isIP(hostname) ? "" : hostname },
+    });
+  }
+
+  close(): void {
+    this.#closed.abort();
+    for (const agent of [this.#plain, ...this.#secure.values()]) agent.destroy();
+  }
+
+  #agentFor({ origin }: URL, to: HostPort): https.Agent {
+    const known = this.#secure.get(origin);
+    if (known) return known;
+    const host = stripIpv6Brackets(to.host);
+    const tls = {
+      host,
+      secureContext: this.#trusted(),
+      rejectUnauthorized: true,
+      ...(!isIP(host) && { servername: host }),
+    };
+    const createConnection = (_options: unknown, done: (error: Error | null, socket?: Duplex) => void): undefined => {
+      connectToDestination(to, AbortSignal.any([this.#closed.signal])).then(
+        (socket) => done(null, connect({ ...tls, socket })),
+        done,
+      );
+    };
+    const agent = Object.assign(new https.Agent({ keepAlive: true }), { createConnection });
+    this.#secure.set(origin, agent);
+    return agent;
+  }
+
+  /** Naming any authority replaces all of Node's, those of NODE_EXTRA_CA_CERTS too. */
+  #trusted(): SecureContext {
+    if (this.#trust) return this.#trust;
+    const ofNode = process.env.NODE_EXTRA_CA_CERTS;
+    const files = this.#caBundle ? [this.#caBundle, ...(ofNode && existsSync(ofNode) ? [ofNode] : [])] : [];
+    const added = files.map((file) => readTextFile(file, "invalid_config"));
+    this.#trust = createSecureContext(added.length > 0 ? { ca: [...rootCertificates, ...added] } : {});
+    return this.#trust;
+  }
+}
 
 /**
  * The only headers sent with a login. Others can make a server change the method or the path, and `range` would let a
@@ -31,10 +108,10 @@ export interface ProxiedRequest {
   request: IncomingMessage;
   response: ServerResponse;
   url: URL;
-  to: ProxyDestination;
+  to: HostPort;
 }
 
-export interface PrivateRegistriesOptions {
+interface PrivateRegistriesOptions {
   registries: NamedRegistry[];
   /** Needed for those with an https URL. */
   certificates: ProxyCertificates | undefined;
@@ -88,7 +165,7 @@ export class PrivateRegistries {
     return findRegistryForUrl(this.#registries, url);
   }
 
-  originAt(to: ProxyDestination): string | undefined {
+  originAt(to: HostPort): string | undefined {
     return findRegistryOrigin(this.#registries, to);
   }
 
@@ -103,9 +180,7 @@ export class PrivateRegistries {
     return secure.on("error", () => client.destroy());
   }
 
-  /**
-   * Forwards a GET or HEAD under a registry's URL. The client follows redirects itself, so each one is checked again.
-   */
+  /** Forwards a GET or HEAD under a registry's URL. The client follows redirects, so each one is checked again. */
   async withLogin([name, registry]: NamedRegistry, proxied: ProxiedRequest): Promise<void> {
     const { request, response, url, to } = proxied;
     const fail = (status: number, sentence: string): void => {
@@ -165,11 +240,8 @@ export class PrivateRegistries {
     const encoding = reply.headers["content-encoding"]?.toLowerCase() ?? "identity";
     const masked = (pieces: AsyncIterable<Buffer>): AsyncIterable<Buffer> => mask.body(pieces);
     if (encoding === "identity") {
-      return pipeline(
-        reply,
-        masked,
-        response.writeHead(status, { ...headers, ...pick(reply.headers, ["content-length"]) }),
-      );
+      const withLength = { ...headers, ...pick(reply.headers, ["content-length"]) };
+      return pipeline(reply, masked, response.writeHead(status, withLength));
     }
     const decoder = DECODERS.get(encoding);
     if (!decoder) throw new Error("its reply has an encoding that cannot be searched for the login");

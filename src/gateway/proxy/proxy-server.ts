@@ -4,16 +4,9 @@ import type { Logger } from "pino";
 import type { HostRule } from "../../contract/internal/host-rules.js";
 import { errnoOf, messageOf } from "../../util/errors.js";
 import { listenOnSandboxSocket } from "../sandbox-socket.js";
-import {
-  isDestinationAllowed,
-  type ProxyDestination,
-  parseConnectTarget,
-  toAllowHostsEntry,
-  urlDestination,
-} from "./destination.js";
-import { forwardHttpRequest } from "./forward-http.js";
+import { type HostPort, isHostAllowed, parseConnectTarget, toAllowHostsEntry, urlDestination } from "./destination.js";
+import { forwardHttpRequest, openTunnel } from "./outbound-connections.js";
 import type { PrivateRegistries, ProxiedRequest } from "./private-registries.js";
-import { openTunnel } from "./tunnel.js";
 
 export const MAX_PROXY_CONNECTIONS = 128;
 /** Pipelining lets one connection ask for many upstreams. */
@@ -122,7 +115,7 @@ export class SetupProxyServer {
     if (registry && (request.method === "GET" || request.method === "HEAD")) {
       return (): Promise<void> => this.#registries.withLogin(registry, proxied);
     }
-    if (registry && !isDestinationAllowed(this.#rules, to)) {
+    if (registry && !isHostAllowed(this.#rules, to)) {
       return { status: 405, sentence: `agentbox: set-up may only read from the registry ${registry[0]}.` };
     }
     const isSecure = url.protocol === "https:";
@@ -131,14 +124,14 @@ export class SetupProxyServer {
     );
   }
 
-  #ifAllowed(to: ProxyDestination, send: () => Promise<void>): Route {
-    if (isDestinationAllowed(this.#rules, to)) return send;
+  #ifAllowed(to: HostPort, send: () => Promise<void>): Route {
+    if (isHostAllowed(this.#rules, to)) return send;
     this.#onRefused(toAllowHostsEntry(to));
     const outside = this.#registries.originAt(to) ? ", and this path is under no url of setup.registries" : "";
     return { status: 403, sentence: `agentbox: ${toAllowHostsEntry(to)} is not in setup.allow_hosts${outside}.` };
   }
 
-  async #pass(to: ProxyDestination, refuse: Refuse, route: Route): Promise<void> {
+  async #pass(to: HostPort, refuse: Refuse, route: Route): Promise<void> {
     if (typeof route !== "function") return refuse(route.status, route.sentence);
     try {
       await route();

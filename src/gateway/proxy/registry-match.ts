@@ -1,5 +1,5 @@
 import type { RegistryConfig } from "../../config/setup.js";
-import { type ProxyDestination, urlDestination } from "./destination.js";
+import { type HostPort, urlDestination } from "./destination.js";
 
 export type NamedRegistry = [name: string, registry: RegistryConfig];
 
@@ -33,7 +33,7 @@ export function findRegistryForUrl(registries: NamedRegistry[], url: URL): Named
 }
 
 /** The origin of a registry that listens there. */
-export function findRegistryOrigin(registries: NamedRegistry[], { host, port }: ProxyDestination): string | undefined {
+export function findRegistryOrigin(registries: NamedRegistry[], { host, port }: HostPort): string | undefined {
   const listensThere = (url: URL): boolean => url.hostname === host && urlDestination(url)?.port === port;
   return registries.flatMap(([, registry]) => registryUrls(registry)).find(listensThere)?.origin;
 }

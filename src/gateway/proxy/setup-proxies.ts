@@ -30,7 +30,7 @@ const recordSchema = z.object({
 type ProxyRecord = z.output<typeof recordSchema>;
 
 /** What a set-up could not reach. */
-export interface SetupProxyReport {
+interface SetupProxyReport {
   refused_hosts: string[];
   registry_problems: string[];
 }

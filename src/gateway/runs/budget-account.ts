@@ -1,25 +1,138 @@
 import { mkdirSync, rmSync } from "node:fs";
 import type { Logger } from "pino";
 import type { Config } from "../../config/schema.js";
+import type { RunMeter } from "../../contract/internal/gateway-api.js";
+import { addUsage, NO_USAGE } from "../../contract/public/token-usage.js";
 import type { ServiceContext } from "../../service/service.js";
 import { parseObject } from "../../util/json.js";
-import { highestTokenRates, nanosToUsd } from "../budget/cost.js";
-import { amountAtRates, ONE_UNIT_PER_TOKEN, type ReservedTokens, type TokenRates } from "../budget/ledger.js";
-import { type BudgetLimit, decideWithinLimits, describeBudgetRefusal } from "../budget/limits.js";
-import { capUsageAtBudget, describeOverspend } from "../budget/overspend.js";
-import { chargeFullReservation } from "../budget/request-charge.js";
+import { highestTokenRates, nanosToUsd, usdToNanos, ZERO_TOKEN_RATES } from "../budget/cost.js";
+import {
+  addReservation,
+  amountAtRates,
+  chargeReservation,
+  type Ledger,
+  ONE_PER_TOKEN,
+  type Reservation,
+  type TokenRates,
+} from "../budget/ledger.js";
+import {
+  type BudgetLimit,
+  type DailyTotals,
+  type DailyTotalsKey,
+  decideWithinLimits,
+  describeBudgetRefusal,
+  type TokensAndCost,
+  utcDate,
+} from "../budget/limits.js";
+import { capUsageAtBudget, chargeFullReservation, describeOverspend } from "../budget/request-charge.js";
 import { GatewayError } from "../gateway-error.js";
-import { BudgetAccountState, type MeteredRun } from "./budget-account-state.js";
 import type { DailyUsage } from "./daily-usage.js";
 import {
   type ChargeRecord,
+  type DailySpend,
   type JournalRecord,
+  JsonLinesFile,
   journalPath,
   journalRecordSchema,
   type ReservationRecord,
   type RunGrant,
-} from "./journal-records.js";
-import { JsonLinesFile } from "./json-lines-file.js";
+} from "./journal.js";
+
+export interface MeteredRun {
+  grant: RunGrant;
+  open: boolean;
+  meter: RunMeter;
+  /** Requests that the model answered, or was answering when the agent left. */
+  turns: number;
+  /** Admitted requests that cost nothing, less one for each that did cost something. */
+  unbilled: number;
+}
+
+const FINAL_KINDS: (string | undefined)[] = ["budget_exhausted", "daily_cap"];
+
+function reservedAmount({ claim, rates = ZERO_TOKEN_RATES }: ReservationRecord): TokensAndCost {
+  return { tokens: amountAtRates(claim, ONE_PER_TOKEN), cost: amountAtRates(claim, rates) };
+}
+
+/** What an invocation's journal adds up to. Live requests and recovery change it through the same records. */
+class BudgetAccountState {
+  ledger: Ledger = { budget: 0, spent: 0, reserved: 0 };
+  /** In billionths of a dollar. */
+  costs: Ledger = { budget: Number.POSITIVE_INFINITY, spent: 0, reserved: 0 };
+  lastId = 0;
+  readonly runs = new Map<string, MeteredRun>();
+  readonly inFlight = new Map<number, ReservationRecord>();
+  /** Its share of the daily totals. */
+  readonly spends: DailySpend[] = [];
+  readonly #daily: DailyTotals;
+
+  constructor(daily: DailyTotals) {
+    this.#daily = daily;
+  }
+
+  apply(record: JournalRecord): void {
+    if (record.type === "open") this.#open(record.grant);
+    else if (record.type === "reserve") this.#reserve(record);
+    else if (record.type === "settle") this.#applyCharge(record);
+    else this.#close(record.run);
+  }
+
+  #open(grant: RunGrant): void {
+    const run = this.runs.get(grant.run) ?? { turns: 0, meter: { usage: NO_USAGE, in_flight: 0 }, unbilled: 0 };
+    this.runs.set(grant.run, Object.assign(run, { grant, open: true }));
+    this.ledger = { ...this.ledger, budget: grant.token_budget };
+    const budget = grant.max_cost_usd ? usdToNanos(grant.max_cost_usd) : Number.POSITIVE_INFINITY;
+    this.costs = { ...this.costs, budget };
+  }
+
+  #close(id: string): void {
+    const run = this.runs.get(id);
+    if (run) run.open = false;
+  }
+
+  #reserve(reservation: ReservationRecord): void {
+    this.lastId = reservation.id;
+    this.inFlight.set(reservation.id, reservation);
+    this.ledger = addReservation(this.ledger, reservation.claim);
+    this.costs = addReservation(this.costs, reservation.claim, reservation.rates ?? ZERO_TOKEN_RATES);
+    this.#daily.add(this.#dailyKey(reservation), "reserved", reservedAmount(reservation));
+  }
+
+  #dailyKey({ run, at }: ReservationRecord): DailyTotalsKey {
+    const { user = "", model = "" } = this.runs.get(run)?.grant ?? {};
+    return { day: utcDate(at), user, model };
+  }
+
+  #updateLedgers({ total_tokens, cost_usd, overrun }: ChargeRecord["line"], reservation?: ReservationRecord): void {
+    const used = {
+      tokens: total_tokens + (overrun?.tokens ?? 0),
+      cost: usdToNanos(cost_usd) + usdToNanos(overrun?.cost_usd),
+    };
+    const { claim = { input: 0, output: 0 }, rates = ZERO_TOKEN_RATES } = reservation ?? {};
+    this.ledger = chargeReservation(this.ledger, claim, used.tokens);
+    this.costs = chargeReservation(this.costs, claim, used.cost, rates);
+    if (!reservation) return;
+    const key = this.#dailyKey(reservation);
+    this.#daily.add(key, "reserved", reservedAmount(reservation), -1);
+    this.#daily.add(key, "spent", used);
+    const share = this.spends.find(({ day, model }) => day === key.day && model === key.model);
+    if (share) Object.assign(share, { tokens: share.tokens + used.tokens, cost: share.cost + used.cost });
+    else this.spends.push({ ...key, ...used });
+  }
+
+  #applyCharge({ id = 0, line, problem }: ChargeRecord): void {
+    this.#updateLedgers(line, this.inFlight.get(id));
+    this.inFlight.delete(id);
+    const run = this.runs.get(line.run);
+    if (!run) return;
+    if (id > 0) run.unbilled = Math.max(0, run.unbilled + (line.total_tokens > 0 ? -1 : 1));
+    if (line.outcome === "ok" || line.outcome === "cancelled") run.turns++;
+    const { meter } = run;
+    meter.usage = addUsage(meter.usage, line);
+    meter.last_request_at = Math.max(meter.last_request_at ?? 0, Date.parse(line.ts) + (line.latency_ms ?? 0));
+    if (!FINAL_KINDS.includes(meter.problem?.kind) && (problem || line.outcome === "ok")) meter.problem = problem;
+  }
+}
 
 /** One invocation's budget, with the journal that carries it over a restart and the request log that mirrors it. */
 export class BudgetAccount {
@@ -31,9 +144,7 @@ export class BudgetAccount {
   readonly #folder: string;
   readonly #journal: JsonLinesFile;
   readonly #requests: JsonLinesFile;
-  /**
-   * Waiting requests, oldest first. Each function tries to reserve, and returns true if the request is done waiting.
-   */
+  /** Waiting requests, oldest first. Each tries to reserve, and returns false if it must go on waiting. */
   readonly #waiting = new Set<() => boolean>();
   readonly #rates = new Map<string, TokenRates | undefined>();
 
@@ -60,14 +171,12 @@ export class BudgetAccount {
       this.state.apply(record);
       if (record.type === "settle" && --logged < 0) this.#requests.queue(record.line);
     }
-    for (const { id, run, at, claim, rates } of [...this.state.unsettled.values()]) {
+    for (const { id, run, at, claim, rates } of [...this.state.inFlight.values()]) {
       const model = this.state.runs.get(run)?.grant.model ?? "";
       const ts = new Date(at).toISOString();
       const cost = rates && { cost_usd: nanosToUsd(amountAtRates(claim, rates)) };
-      this.recordCharge({
-        id,
-        line: { ts, run, model, outcome: "interrupted", ...chargeFullReservation(claim), ...cost },
-      });
+      const usage = { ...chargeFullReservation(claim), ...cost };
+      this.recordCharge({ id, line: { ts, run, model, outcome: "interrupted", ...usage } });
     }
     this.#flush();
   }
@@ -92,13 +201,13 @@ export class BudgetAccount {
   budgetLimits(grant: RunGrant, now = Date.now()): BudgetLimit[] {
     const { ledger, costs } = this.state;
     const rates = this.#rates.get(grant.run);
-    const own: BudgetLimit[] = [{ unit: "tokens", ledger, rates: ONE_UNIT_PER_TOKEN }];
+    const own: BudgetLimit[] = [{ unit: "tokens", ledger, rates: ONE_PER_TOKEN }];
     if (rates) own.push({ unit: "cost", ledger: costs, rates });
     return [...own, ...this.#dailyUsage.budgetLimits(grant.user, grant.model, now, rates)];
   }
 
   /** Resolves once the tokens are reserved and journalled. The reservation may allow less output than was wanted. */
-  reserve(grant: RunGrant, wanted: ReservedTokens, signal: AbortSignal): Promise<ReservationRecord> {
+  reserve(grant: RunGrant, wanted: Reservation, signal: AbortSignal): Promise<ReservationRecord> {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
       const leave = (): void => {
@@ -136,12 +245,8 @@ export class BudgetAccount {
     const { usage, overrun } = capUsageAtBudget(counted, remaining);
     const line = { ...counted, ...usage, overrun };
     this.#requests.queue(line);
-    this.#applyThenJournal({
-      type: "settle",
-      id,
-      line,
-      problem: overrun ? describeOverspend(line.model, overrun) : problem,
-    });
+    const reported = overrun ? describeOverspend(line.model, overrun) : problem;
+    this.#applyThenJournal({ type: "settle", id, line, problem: reported });
     for (const wake of [...this.#dailyUsage.waiting]) wake();
   }
 

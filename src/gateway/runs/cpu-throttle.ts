@@ -14,9 +14,7 @@ function cpuMs(): number {
   return (user + system) / 1000;
 }
 
-/**
- * Keeps one run from hogging the event loop: its requests go one at a time, with pauses in proportion to their cost.
- */
+/** Keeps a run from hogging the event loop: its requests go one at a time, with pauses that match their cost. */
 export class CpuThrottle {
   readonly #contended: () => boolean;
   readonly #queue = new Set<() => void>();

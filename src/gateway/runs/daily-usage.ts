@@ -7,12 +7,10 @@ import { AgentboxError } from "../../contract/errors.js";
 import type { ServiceContext } from "../../service/service.js";
 import { parseObject } from "../../util/json.js";
 import { highestTokenRates } from "../budget/cost.js";
-import { DailyTotals, utcDate } from "../budget/daily-totals.js";
 import { MIN_OUTPUT_TOKENS, type TokenRates } from "../budget/ledger.js";
-import { type BudgetLimit, decideWithinLimits, describeBudgetRefusal } from "../budget/limits.js";
-import { MAX_TOKEN_OVERHEAD } from "../budget/prompt-size.js";
-import { type DailySpend, dailySpendSchema, journalPath } from "./journal-records.js";
-import { JsonLinesFile } from "./json-lines-file.js";
+import { type BudgetLimit, DailyTotals, decideWithinLimits, describeBudgetRefusal, utcDate } from "../budget/limits.js";
+import { TOKEN_OVERHEAD } from "../budget/prompt-size.js";
+import { type DailySpend, dailySpendSchema, JsonLinesFile, journalPath } from "./journal.js";
 
 const DAY_FILE = /^day-(.+)\.jsonl$/;
 const entrySchema = z.object({ invocation: z.string(), spends: z.array(dailySpendSchema) });
@@ -49,7 +47,7 @@ export class DailyUsage {
 
   /** Throws `daily_cap` if today's caps cannot cover a first request of that size. */
   check(user: string, model: string, promptTokens = 0): void {
-    const wanted = { input: promptTokens + MAX_TOKEN_OVERHEAD.request, output: MIN_OUTPUT_TOKENS };
+    const wanted = { input: promptTokens + TOKEN_OVERHEAD.request, output: MIN_OUTPUT_TOKENS };
     const admission = decideWithinLimits(this.budgetLimits(user, model, Date.now()), wanted);
     if (admission.verdict === "refuse")
       throw new AgentboxError("daily_cap", describeBudgetRefusal(admission.by, wanted).message);

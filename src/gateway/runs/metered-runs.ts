@@ -7,11 +7,11 @@ import { NO_USAGE } from "../../contract/public/token-usage.js";
 import type { ServiceContext } from "../../service/service.js";
 import { KeyedMutex } from "../../util/keyed-mutex.js";
 import type { Upstreams } from "../upstreams/index.js";
+import type { MeteredRun } from "./budget-account.js";
 import { BudgetAccount } from "./budget-account.js";
-import type { MeteredRun } from "./budget-account-state.js";
 import { CpuThrottle } from "./cpu-throttle.js";
 import type { DailyUsage } from "./daily-usage.js";
-import { JOURNAL_SUFFIX, type RunGrant } from "./journal-records.js";
+import { JOURNAL_SUFFIX, type RunGrant } from "./journal.js";
 import { ModelSocketServer } from "./model-socket-server.js";
 
 type RunRef = Pick<RunGrant, "invocation" | "run">;

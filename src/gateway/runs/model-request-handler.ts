@@ -13,9 +13,8 @@ import { RequestTranslator, type TranslatedRequest } from "../protocols/translat
 import { ignoredOutputLimitError, tooManyRefusalsError } from "../upstreams/errors.js";
 import type { SendProgress, Upstreams } from "../upstreams/index.js";
 import type { AgentResponder } from "./agent-responder.js";
-import type { BudgetAccount } from "./budget-account.js";
-import type { MeteredRun } from "./budget-account-state.js";
-import type { RequestLogLine, ReservationRecord } from "./journal-records.js";
+import type { BudgetAccount, MeteredRun } from "./budget-account.js";
+import type { RequestLogLine, ReservationRecord } from "./journal.js";
 import { relayReply } from "./relay-reply.js";
 
 // The budget does not bound requests that cost nothing, and an agent could fill the disk with their records.
@@ -31,6 +30,8 @@ export interface ModelSocketContext {
   log: Logger;
 }
 
+type Outcome = GatewayError | "ok" | "cancelled";
+
 /** How far a request got. */
 interface Progress extends SendProgress {
   request?: TranslatedRequest;
@@ -44,9 +45,8 @@ export function toGatewayError(thrown: unknown, log: Logger): GatewayError {
   const { code, message } = toAgentboxError(thrown);
   if (code === "internal") log.error({ err: thrown }, "model request failed");
   const kind = isFailureKind(code) ? code : "backend_unavailable";
-  return new GatewayError("unavailable", `The gateway cannot serve this request (${kind}).`, {
-    problem: { kind, message },
-  });
+  const problem = { kind, message } as const;
+  return new GatewayError("unavailable", `The gateway cannot serve this request (${kind}).`, { problem });
 }
 
 function maxTurnsError(turns: number): GatewayError {
@@ -108,11 +108,8 @@ export class ModelRequestHandler {
     const protocol = request.upstream;
     const upstream = upstreams.get(run.grant.model);
     const { price, max_output_tokens: cap = request.outputLimit } = upstreams.model(upstream.name);
-    const bound = this.#bounds.boundFor(
-      request.prompt,
-      maxPromptTokens(account.budgetLimits(run.grant)),
-      upstream.contextWindow,
-    );
+    const tokensLeft = maxPromptTokens(account.budgetLimits(run.grant));
+    const bound = this.#bounds.boundFor(request.prompt, tokensLeft, upstream.contextWindow);
     if (request.stream) responder.keepAlive();
     const wanted = { input: bound.tokens, output: Math.min(request.outputLimit, cap) };
     progress.reservation = await account.reserve(run.grant, wanted, signal);
@@ -124,11 +121,8 @@ export class ModelRequestHandler {
       const { headers } = request;
       const outputLimit = claim.output;
       const call = { protocol, body: request.serialise(outputLimit), headers, inputEstimate, outputLimit, signal };
-      const body = await relayReply(upstream.name, await upstreams.send(upstream, call, progress), {
-        meter,
-        responder,
-        request,
-      });
+      const reply = await upstreams.send(upstream, call, progress);
+      const body = await relayReply(upstream.name, reply, { meter, responder, request });
       progress.usage = usageWithCost(chargeForReply(meter.reading, claim, request), price);
       if (!progress.usage.estimated && request.keepsPromptAt(claim.output))
         bound.learn?.(totalInputTokens(progress.usage));
@@ -142,12 +136,7 @@ export class ModelRequestHandler {
     }
   }
 
-  #record(
-    startedAt: number,
-    progress: Progress,
-    ending: GatewayError | "ok" | "cancelled",
-    status: number | undefined,
-  ): void {
+  #record(startedAt: number, progress: Progress, ending: Outcome, status: number | undefined): void {
     const { run, account } = this.#context;
     const { request, reservation, usage } = progress;
     const problem = ending instanceof GatewayError ? ending.details.problem : undefined;

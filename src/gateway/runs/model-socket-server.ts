@@ -6,7 +6,7 @@ import { findRoute, type GatewayRoute, modelListResponse, UNKNOWN_ROUTE_MESSAGE 
 import { listenOnSandboxSocket } from "../sandbox-socket.js";
 import { AgentResponder } from "./agent-responder.js";
 import type { CpuThrottle } from "./cpu-throttle.js";
-import type { RunGrant } from "./journal-records.js";
+import type { RunGrant } from "./journal.js";
 import { ModelRequestHandler, type ModelSocketContext, toGatewayError } from "./model-request-handler.js";
 import { parseRequestBody, readRequestBody } from "./request-body.js";
 
@@ -30,7 +30,7 @@ function authorise(headers: IncomingHttpHeaders, grant: RunGrant): void {
 }
 
 function busy(): GatewayError {
-  return new GatewayError("busy", "This task has too much in flight; wait for a reply.", {
+  return new GatewayError("busy", "This task has too many requests open; wait for one to finish.", {
     retry: true,
     retryAfter: "1",
   });

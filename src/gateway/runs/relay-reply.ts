@@ -6,9 +6,8 @@ import { lastSseData, parseSseEvent, type SseEvent, SseEventSplitter, sseEventDa
 import type { TranslatedRequest } from "../protocols/translation/index.js";
 import type { ReplyRewriter } from "../protocols/translation/reply-rewriter.js";
 import { brokenReplyError } from "../upstreams/errors.js";
-import { SseSecretRedactor } from "../upstreams/redact-events.js";
+import { redactKeyInReply, SseSecretRedactor } from "../upstreams/redact-secrets.js";
 import { MAX_REPLY_BYTES } from "../upstreams/reply-body.js";
-import { redactKeyInReply } from "../upstreams/secret-matcher.js";
 import type { UpstreamReply } from "../upstreams/upstream.js";
 import type { AgentResponder } from "./agent-responder.js";
 

@@ -3,7 +3,7 @@ import { readTextFile } from "../../config/text-file.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { hideInLogs } from "../../service/logging.js";
 
-interface KeySource {
+interface KeyConfig {
   api_key_env?: string | undefined;
   api_key_file?: string | undefined;
 }
@@ -11,7 +11,7 @@ interface KeySource {
 /** Reads a model's key, if it is configured with one. A file is read every time, so that its key can be rotated. */
 export function readApiKey(
   model: string,
-  { api_key_env: variable, api_key_file: file }: KeySource,
+  { api_key_env: variable, api_key_file: file }: KeyConfig,
 ): string | undefined {
   if (!variable && !file) return undefined;
   const key = (file ? readTextFile(file, "backend_unavailable") : process.env[variable ?? ""])?.trim();
@@ -25,7 +25,7 @@ export function readApiKey(
 const SECRET_HEADER = /auth|key|token|secret|cookie|passw|signature|credential/i;
 
 /** What a model's config adds to each request. */
-export interface ModelCredentials {
+export interface Credentials {
   key: string | undefined;
   headers: Record<string, string>;
   /** The key, and the header values that are as good as one. */
@@ -40,7 +40,7 @@ function readVariable(model: string, header: string, variable: string): string {
   throw new AgentboxError("backend_unavailable", sentence);
 }
 
-export function readCredentials(name: string, model: RemoteModel): ModelCredentials {
+export function readCredentials(name: string, model: RemoteModel): Credentials {
   const key = readApiKey(name, model);
   const headers: Record<string, string> = {};
   const secrets = key ? [key] : [];

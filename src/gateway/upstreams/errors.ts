@@ -2,7 +2,7 @@ import type { GatewayProblem } from "../../contract/internal/gateway-api.js";
 import { errnoOf, messageOf } from "../../util/errors.js";
 import { isObject, parseObject } from "../../util/json.js";
 import { GatewayError } from "../gateway-error.js";
-import { redactKeyInError } from "./secret-matcher.js";
+import { redactKeyInError } from "./redact-secrets.js";
 import type { UpstreamReply } from "./upstream.js";
 
 const MAX_DETAIL_CHARS = 1000;
@@ -56,11 +56,7 @@ function retryAfterSeconds(headers: UpstreamReply["headers"]): string | undefine
 }
 
 /** For an answer whose status is not 200. */
-export function upstreamStatusError(
-  model: string,
-  { status, headers, key }: UpstreamReply,
-  text: string,
-): GatewayError {
+export function httpStatusError(model: string, { status, headers, key }: UpstreamReply, text: string): GatewayError {
   const detail = errorDetail(text, key);
   // OpenAI reports an empty account as a 429, which no retry helps.
   const meaning = status === 429 && text.includes('"insufficient_quota"') ? 402 : status;
@@ -123,6 +119,6 @@ export function ignoredOutputLimitError(model: string, limit: number): GatewayEr
 
 /** For a run whose requests keep being refused. The last refusal says what kind of trouble it is. */
 export function tooManyRefusalsError(model: string, last: GatewayProblem | undefined): GatewayError {
-  const message = `The server of model ${model} has turned away too many of this task's requests, so no more are sent; look at that server's log.`;
+  const message = `The server of model ${model} has rejected too many of this task's requests, so no more are sent; look at that server's log.`;
   return new GatewayError("unavailable", message, { problem: { kind: "server", ...last, message } });
 }

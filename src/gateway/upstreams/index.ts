@@ -1,9 +1,9 @@
 import { dataDirLayout } from "../../config/data-dir-layout.js";
 import { findModel } from "../../config/lookup.js";
-import type { ModelConfig } from "../../config/models.js";
+import { isRemoteModel, type ModelConfig } from "../../config/models.js";
 import type { Config } from "../../config/schema.js";
-import { applyBodyOverrides } from "./adjust-body.js";
-import { ConnectionPools } from "./connection-pools.js";
+import { isObject, type JsonObject } from "../../util/json.js";
+import { HttpPools } from "./http-pools.js";
 import { OllamaClient } from "./ollama/api-client.js";
 import { OllamaUpstream } from "./ollama/upstream.js";
 import { createRemoteUpstream } from "./remote-model.js";
@@ -11,6 +11,25 @@ import { createScriptedUpstream } from "./scripted-model.js";
 import { type RetryProgress, sendWithRetries } from "./send-with-retries.js";
 import type { Upstream, UpstreamReply, UpstreamRequest } from "./upstream.js";
 import { createVllmUpstream } from "./vllm.js";
+
+function drop(body: unknown, [key = "", ...rest]: string[]): boolean {
+  if (!isObject(body) || !Object.hasOwn(body, key)) return false;
+  return rest.length > 0 ? drop(body[key], rest) : delete body[key];
+}
+
+function merged(base: unknown, extra: unknown): unknown {
+  if (!isObject(base) || !isObject(extra)) return extra;
+  const entries = Object.entries(extra).map(([key, value]) => [key, merged(base[key], value)]);
+  return { ...base, ...Object.fromEntries(entries) };
+}
+
+/** Applies a model's `drop_params` and then its `extra_body` to an outgoing body. */
+function applyBodyOverrides(json: Buffer, model: ModelConfig): { body: Buffer; dropped: string[] } {
+  if (!isRemoteModel(model) || !(model.drop_params || model.extra_body)) return { body: json, dropped: [] };
+  const body = JSON.parse(json.toString()) as JsonObject;
+  const dropped = (model.drop_params ?? []).filter((path) => drop(body, path.split(".")));
+  return { body: Buffer.from(JSON.stringify(merged(body, model.extra_body ?? {}))), dropped };
+}
 
 /** What the request log records about sending a request. */
 export interface SendProgress extends RetryProgress {
@@ -22,9 +41,9 @@ export interface SendProgress extends RetryProgress {
 export class Upstreams {
   readonly #config: Config;
   readonly #byName = new Map<string, { model: ModelConfig; upstream: Upstream }>();
-  readonly #pools: ConnectionPools;
+  readonly #pools: HttpPools;
 
-  constructor(config: Config, pools = new ConnectionPools()) {
+  constructor(config: Config, pools = new HttpPools()) {
     this.#config = config;
     this.#pools = pools;
   }

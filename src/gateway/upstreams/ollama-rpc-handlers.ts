@@ -15,13 +15,13 @@ export function ollamaRpcHandlers(config: Config, upstreams: Upstreams): Handler
     if (upstream instanceof OllamaUpstream) return upstream;
     throw new AgentboxError("invalid_request", `Model ${name} is not an Ollama model.`);
   };
-  const serverOf = (name: string): string | undefined => {
+  const serverAddress = (name: string): string | undefined => {
     const model = upstreams.model(name);
     return model.backend === "ollama" ? ollamaServerUrl(model) : undefined;
   };
   const onSameServer = (name: string): OllamaUpstream[] =>
     Object.keys(config.models)
-      .filter((other) => serverOf(other) === serverOf(name))
+      .filter((other) => serverAddress(other) === serverAddress(name))
       .map(ollamaUpstream);
 
   const handlers: Handlers<OllamaApi> = {

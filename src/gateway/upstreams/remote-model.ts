@@ -1,23 +1,147 @@
 import { request } from "undici";
 import { nativeProtocols, type RemoteModel } from "../../config/models.js";
-import type { ConnectionPools } from "./connection-pools.js";
-import { type ModelCredentials, readCredentials } from "./credentials.js";
-import { connectionError } from "./errors.js";
-import { createRemoteModelCheck, readRemoteContextWindow } from "./remote-model-check.js";
-import { MIN_SECRET_LENGTH, SecretMatcher } from "./secret-matcher.js";
+import { AgentboxError } from "../../contract/errors.js";
+import { isObject, parseObject } from "../../util/json.js";
+import { MIB } from "../../util/units.js";
+import { type Credentials, readCredentials } from "./credentials.js";
+import { connectFailureReason, connectionError, unreachableMessage } from "./errors.js";
+import type { HttpPools } from "./http-pools.js";
+import { listedContextWindow } from "./listed-context-window.js";
+import { MIN_SECRET_LENGTH, SecretMatcher } from "./redact-secrets.js";
+import { readBodyText } from "./reply-body.js";
 import type { Upstream, UpstreamReply } from "./upstream.js";
+
+interface Answer {
+  status: number;
+  text: string;
+}
+
+/** Gets a path below the server's `/models`. Undefined if it is too busy to answer. */
+type GetModels = (path: string) => Promise<Answer | undefined>;
+
+type ListingProblem = "key_refused" | "unknown_model" | undefined;
+
+/** Gemini answers a wrong key with 400. */
+const WRONG_KEY =
+  /(invalid|incorrect|valid|expired)[ _-]?(x-)?api[ _-]?key|api[ _-]?key[ _](is )?(not valid|invalid|expired)/i;
+/** A restricted key may use a model without being allowed to list it. */
+const MAY_NOT_LIST = /scope|permission/i;
+
+function refusesKey({ status, text }: Answer): boolean {
+  if (status === 401) return !MAY_NOT_LIST.test(text);
+  return (status === 400 || status === 403) && WRONG_KEY.test(text);
+}
+
+/** Without a publisher's prefix, and without a tag, date or version at the end. */
+function baseModelName(name: string): string {
+  return name.toLowerCase().replace(/^.*\/|[:@-](latest|\d{8}|\d{4}-\d\d-\d\d)$/g, "");
+}
+
+/** Whether a 404 is about the model, and not about the route, whose path it may quote. */
+function deniesModel({ status, text }: Answer): boolean {
+  return status === 404 && /model/i.test(text.replace(/\/models\\?\/[^\s"']*/g, ""));
+}
+
+/**
+ * Asks only for listings, which cost nothing. Many servers have none, or accept names that they do not list,
+ * so only a plain denial counts; what is missed here comes out at the first request.
+ */
+async function checkListing(get: GetModels, modelName: string, listsDeployments: boolean): Promise<ListingProblem> {
+  const listing = await get("");
+  if (listing && refusesKey(listing)) return "key_refused";
+  const data = listing?.status === 200 && listsDeployments ? parseObject(listing.text)?.data : undefined;
+  if (!Array.isArray(data)) return undefined;
+  const models = data.filter(isObject);
+  if (models.some(({ id }) => typeof id === "string" && baseModelName(id) === baseModelName(modelName)))
+    return undefined;
+  // vLLM cannot be asked for one model, but lists every name that it accepts.
+  if (models.some(({ owned_by }) => owned_by === "vllm")) return "unknown_model";
+  const single = await get(`/${encodeURIComponent(modelName)}`);
+  return single && deniesModel(single) ? "unknown_model" : undefined;
+}
+
+const NEEDS_KEY = /^api\.(anthropic|openai)\.com$/;
+/** Azure lists base models, while requests name deployments. */
+const AZURE = /\.azure\.(com|us|cn)$/;
+/** Longer than undici gives a connection, so that a dead host is told from a busy one. */
+const ANSWER_MS = 12_000;
+const REMEMBER_MS = 60_000;
+const MAX_LISTING_BYTES = 8 * MIB;
+
+function fail(sentence: string): never {
+  throw new AgentboxError("backend_unavailable", sentence);
+}
+
+function modelsFetcher(
+  name: string,
+  model: RemoteModel,
+  pools: HttpPools,
+  { key, headers: own }: Credentials,
+): GetModels {
+  const anthropic = model.backend === "anthropic";
+  const dispatcher = pools.dispatcherFor(new URL(model.endpoint).hostname);
+  const get = async (path: string, more = {}): ReturnType<GetModels> => {
+    const url = `${model.endpoint}${anthropic ? "/v1" : ""}/models${path}`;
+    const headers = { ...(anthropic && { "anthropic-version": "2023-06-01" }), ...own, ...more };
+    try {
+      const { statusCode, body } = await request(url, { headers, dispatcher, signal: AbortSignal.timeout(ANSWER_MS) });
+      return { status: statusCode, text: await readBodyText(body, MAX_LISTING_BYTES) };
+    } catch (error) {
+      const cause = connectFailureReason(error);
+      return cause === undefined ? undefined : fail(unreachableMessage(name, cause));
+    }
+  };
+  return async (path) => {
+    const answer = await get(path);
+    if (!(anthropic && key && answer?.status === 401)) return answer;
+    // A server that speaks both dialects may take the key for its listing in OpenAI's way alone.
+    return get(path, { authorization: `Bearer ${key}` });
+  };
+}
+
+/** Checks a remote model at no cost. Success is cached for a minute per key, and failure is never cached. */
+function createRemoteModelCheck(name: string, model: RemoteModel, pools: HttpPools): () => Promise<void> {
+  const { hostname } = new URL(model.endpoint);
+  const contact = async (credentials: Credentials): Promise<void> => {
+    const keyless = credentials.secrets.length === 0;
+    const needsKey = `Model ${name} needs a key; give it api_key_env or api_key_file in the config.`;
+    if (keyless && NEEDS_KEY.test(hostname)) fail(needsKey);
+    const get = modelsFetcher(name, model, pools, credentials);
+    const problem = await checkListing(get, model.model_name, !AZURE.test(hostname));
+    if (problem === "key_refused") {
+      fail(keyless ? needsKey : `The server of model ${name} refused the key; check api_key_env or api_key_file.`);
+    }
+    if (problem === "unknown_model") {
+      fail(`The server of model ${name} does not know the model ${model.model_name}; check model_name and endpoint.`);
+    }
+  };
+  let last: { id: string; at: number; outcome: Promise<void> } | undefined;
+  return async () => {
+    const credentials = readCredentials(name, model);
+    const id = credentials.secrets.join("\n");
+    if (last?.id !== id || Date.now() - last.at > REMEMBER_MS) {
+      last = { id, at: Date.now(), outcome: contact(credentials) };
+    }
+    try {
+      await last.outcome;
+    } catch (error) {
+      last = undefined;
+      throw error;
+    }
+  };
+}
 
 /** OpenAI's newer models refuse `max_tokens`, while Ollama silently ignores its successor. */
 const OPENAI_HOSTED = /(^|\.)(api\.openai\.com|openai\.azure\.com)$/;
 
-function mergeHeaders(own: Record<string, string>, { headers }: ModelCredentials): Record<string, string> {
+function mergeHeaders(own: Record<string, string>, { headers }: Credentials): Record<string, string> {
   const betas = [own["anthropic-beta"], headers["anthropic-beta"]].filter(Boolean).join(",");
   const transport = { "content-type": "application/json", "accept-encoding": "identity" };
   return { ...own, ...headers, ...(betas && { "anthropic-beta": betas }), ...transport };
 }
 
 /** A model server reached over HTTP. Redirects are not followed, as they would carry the key away. */
-export function createRemoteUpstream(name: string, model: RemoteModel, pools: ConnectionPools): Upstream {
+export function createRemoteUpstream(name: string, model: RemoteModel, pools: HttpPools): Upstream {
   const { hostname } = new URL(model.endpoint);
   const anthropic = model.backend === "anthropic";
   const usualParam = OPENAI_HOSTED.test(hostname) ? "max_completion_tokens" : "max_tokens";
@@ -35,7 +159,10 @@ export function createRemoteUpstream(name: string, model: RemoteModel, pools: Co
     vision: model.vision,
     tokenParam: (anthropic ? undefined : model.token_param) ?? usualParam,
     check: createRemoteModelCheck(name, model, pools),
-    readWindow: () => readRemoteContextWindow(name, model, pools),
+    readWindow: async (): Promise<number | undefined> => {
+      const listing = await modelsFetcher(name, model, pools, readCredentials(name, model))("");
+      return listedContextWindow(listing?.text, model.model_name);
+    },
     send: async ({ protocol, body, headers: own, signal }): Promise<UpstreamReply> => {
       const credentials = readCredentials(name, model);
       const { key } = credentials;

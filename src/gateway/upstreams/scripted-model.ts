@@ -8,8 +8,8 @@ import { isObject, type JsonObject } from "../../util/json.js";
 import { MAX_TIMER_MS } from "../../util/units.js";
 import { ZERO_TOKEN_COUNTS } from "../budget/ledger.js";
 import { type ToolCall, textPart } from "../protocols/conversation.js";
-import { newReplyMetadata, type ReplyEnding, type ReplyEvent } from "../protocols/reply-events.js";
-import { isModelOutputItem } from "../protocols/responses/input-allow-list.js";
+import { newReplyMeta, type ReplyEnd, type ReplyEvent } from "../protocols/reply-events.js";
+import { isModelOutputItem } from "../protocols/responses/sanitise-request.js";
 import type { Upstream, UpstreamReply, UpstreamRequest } from "./upstream.js";
 
 const tokens = z.int().nonnegative().optional();
@@ -33,16 +33,10 @@ type ScriptTurn = z.output<typeof turnSchema>;
 
 const scriptSchema = z.strictObject({ turns: z.array(turnSchema) });
 
-/** Gives a script's turns as they now are on disk, parsing it again only when its text has changed. */
-export function createScriptReader(path: string): () => ScriptTurn[] {
-  let last: { text: string; turns: ScriptTurn[] } | undefined;
-  return () => {
-    const text = readTextFile(path, "backend_unavailable");
-    if (last?.text !== text) {
-      last = { text, turns: parseYaml(text, scriptSchema, { name: path, code: "backend_unavailable" }).value.turns };
-    }
-    return last.turns;
-  };
+/** A script is read for every request, so that it can be edited while agentbox runs. */
+export function readScriptTurns(path: string): ScriptTurn[] {
+  const text = readTextFile(path, "backend_unavailable");
+  return parseYaml(text, scriptSchema, { name: path, code: "backend_unavailable" }).value.turns;
 }
 
 /** All that a script needs to know of a request. */
@@ -115,14 +109,14 @@ function writeReply(
   stream: boolean,
 ): string {
   const { protocol } = call;
-  const head = newReplyMetadata(model, true);
+  const head = newReplyMeta(model, true);
   const events: ReplyEvent[] = [
     ...(text ? [textPart(text)] : []),
     ...calls.map((each, index) => toToolCall(each, `call_${head.id}${index}`, protocol.name)),
   ];
   const outputEstimate = Math.min(Math.ceil(JSON.stringify([text, calls]).length / 4), call.outputLimit);
   const input_tokens = usage?.input_tokens ?? call.inputEstimate;
-  const ending: ReplyEnding = {
+  const ending: ReplyEnd = {
     stop: calls.length > 0 ? "calls" : "end",
     usage: { ...ZERO_TOKEN_COUNTS, input_tokens, output_tokens: usage?.output_tokens ?? outputEstimate },
     reasoningTokens: 0,
@@ -134,18 +128,19 @@ function writeReply(
 
 /** Replays fixed turns. It keeps no state: the request's own history says which turn is next. */
 export function createScriptedUpstream(name: string, model: Extract<ModelConfig, { backend: "script" }>): Upstream {
-  const readTurns = createScriptReader(model.script);
   return {
     name,
     protocols: nativeProtocols(model),
     upstreamModel: name,
     contextWindow: model.context_window,
     tokenParam: "max_tokens",
-    check: (): void => void readTurns(),
+    check: (): void => void readScriptTurns(model.script),
     send: async (call): Promise<UpstreamReply> => {
       const { protocol, signal } = call;
       const { stream, turnsTaken, forcedCall } = readScriptRequest(protocol.name, call.body.toString());
-      const turn: ScriptTurn = forcedCall ? { tool_calls: [forcedCall] } : (readTurns()[turnsTaken] ?? PAST_THE_END);
+      const turn: ScriptTurn = forcedCall
+        ? { tool_calls: [forcedCall] }
+        : (readScriptTurns(model.script)[turnsTaken] ?? PAST_THE_END);
       if (turn.delay) await sleep(Math.min(turn.delay, MAX_TIMER_MS), undefined, { signal });
       return {
         status: 200,

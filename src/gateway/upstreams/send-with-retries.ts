@@ -2,13 +2,13 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Limits } from "../../config/schema.js";
 import { backoffMs, retry } from "../../util/retry.js";
 import { GatewayError } from "../gateway-error.js";
-import { upstreamStatusError } from "./errors.js";
+import { httpStatusError } from "./errors.js";
 import { MAX_ERROR_BODY_BYTES, readRedactedReply } from "./reply-body.js";
 import type { Upstream, UpstreamReply, UpstreamRequest } from "./upstream.js";
 
 const LONGEST_BACK_OFF_MS = 30_000;
 
-export type RetryPolicy = Pick<Limits, "model_retries" | "retry_delay" | "retry_window">;
+type RetryPolicy = Pick<Limits, "model_retries" | "retry_delay" | "retry_window">;
 
 export interface RetryProgress {
   retries: number;
@@ -42,7 +42,7 @@ export function sendWithRetries(
     const reply = await upstream.send(call);
     if (reply.status === 200) return reply;
     attempts.unbilled = true;
-    throw upstreamStatusError(upstream.name, reply, await readRedactedReply(reply, MAX_ERROR_BODY_BYTES));
+    throw httpStatusError(upstream.name, reply, await readRedactedReply(reply, MAX_ERROR_BODY_BYTES));
   };
   const delayMs = (error: unknown): number | undefined => {
     if (!(error instanceof GatewayError && error.details.retry) || error.details.billable) return undefined;

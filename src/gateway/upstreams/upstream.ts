@@ -1,6 +1,6 @@
 import type { WireProtocol } from "../../config/models.js";
 import type { Protocol, TargetModel } from "../protocols/protocol.js";
-import type { SecretMatcher } from "./secret-matcher.js";
+import type { SecretMatcher } from "./redact-secrets.js";
 
 export interface UpstreamRequest {
   /** A protocol that the upstream speaks. */

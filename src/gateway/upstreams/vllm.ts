@@ -4,8 +4,8 @@ import { nativeProtocols, type VllmModel } from "../../config/models.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { parseObject } from "../../util/json.js";
 import { GatewayError } from "../gateway-error.js";
-import type { ConnectionPools } from "./connection-pools.js";
 import { brokenReplyError, connectFailureReason } from "./errors.js";
+import type { HttpPools } from "./http-pools.js";
 import { listedContextWindow } from "./listed-context-window.js";
 import { MAX_ERROR_BODY_BYTES, readBodyText } from "./reply-body.js";
 import type { Upstream, UpstreamReply, UpstreamRequest } from "./upstream.js";
@@ -16,12 +16,7 @@ const ANSWER_MS = 5000;
 const OVER_WINDOW = /maximum (context|model) length|context length is only|max_model_len/i;
 
 /** A vLLM container, reached over the socket that the launcher gave it. */
-export function createVllmUpstream(
-  name: string,
-  model: VllmModel,
-  socketPath: string,
-  pools: ConnectionPools,
-): Upstream {
+export function createVllmUpstream(name: string, model: VllmModel, socketPath: string, pools: HttpPools): Upstream {
   const upstreamModel = model.served_name ?? name;
   const notRunning = `The vLLM server of model ${name} is not running; \`agentbox models\` shows its state.`;
 
@@ -46,13 +41,8 @@ export function createVllmUpstream(
   ): Promise<UpstreamReply> => {
     const headers = { ...own, "content-type": "application/json" };
     try {
-      const reply = await request(ORIGIN + protocol.path, {
-        method: "POST",
-        body,
-        headers,
-        signal,
-        dispatcher: dispatcher(),
-      });
+      const options = { method: "POST", body, headers, signal, dispatcher: dispatcher() };
+      const reply = await request(ORIGIN + protocol.path, options);
       return { status: reply.statusCode, headers: reply.headers, body: reply.body };
     } catch (error) {
       if (connectFailureReason(error) === undefined) throw brokenReplyError(name, String(error), undefined);

@@ -3,7 +3,7 @@ import type { ToolchainUse } from "../../contract/public/onboard-api.js";
 import type { Warning } from "../../contract/public/results.js";
 import type { FoundProjects } from "../../ecosystems/find-projects.js";
 import { safeDisplayName } from "../../ecosystems/index.js";
-import { acceptsVersion, IMAGE_TOOL_VERSIONS, type VersionRequest } from "../../ecosystems/toolchain-versions.js";
+import { acceptsVersion, IMAGE_TOOL_VERSIONS, type VersionRequest } from "../../ecosystems/tool-versions.js";
 
 const MAX_HOSTS_NAMED = 5;
 const MAX_STEPS_NAMED = 5;

@@ -7,7 +7,7 @@ import type { ToolchainUse } from "../../contract/public/onboard-api.js";
 import type { Phase, State, Warning } from "../../contract/public/results.js";
 import type { Skill } from "../../contract/public/skill.js";
 import type { Usage } from "../../contract/public/token-usage.js";
-import type { VersionRequest } from "../../ecosystems/toolchain-versions.js";
+import type { VersionRequest } from "../../ecosystems/tool-versions.js";
 
 // These types are stored as JSON, so their keys and values must not be renamed. A new field must be optional, and any
 // other change needs a migration. Times are epoch milliseconds.

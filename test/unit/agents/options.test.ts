@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { displayNameToModelSlug } from "../../../dist/config/models.js";
 import { assertValidJsonSchema, validateAnswerJson } from "../../../dist/server/json-schema/validator.js";
 import { truncateUntrustedOutput } from "../../../dist/server/results/truncate.js";
@@ -39,12 +39,17 @@ test("an answer may be fenced, but not missing, prose or too deep", async () => 
 });
 
 test("a pattern that never ends is stopped, and holds up no call and no other user's answer", async () => {
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
+  onTestFinished(() => vi.useRealTimers());
   const endless = check({ pattern: "^(a+)+$" }, `"${"a".repeat(60)}!"`);
   await expect(assertValidJsonSchema("{}")).resolves.toBeUndefined();
   const others = validateAnswerJson("{}", "1", 20, "bob");
   expect(await Promise.race([endless, others])).toEqual({ json: "1" });
+  // Its time limit starts once its thread has loaded.
+  await vi.waitFor(() => expect(vi.getTimerCount()).toBe(1), { timeout: 20_000 });
+  vi.advanceTimersByTime(5000);
   expect(await endless).toEqual(problem("took more than"));
-}, 60_000);
+});
 
 test.each([100, 7000, 7390, 7900])("a structured output of %i characters is whole or absent in a result", (size) => {
   const structured = "x".repeat(size);

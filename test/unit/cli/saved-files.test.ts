@@ -7,7 +7,7 @@ import { findApiToken } from "../../../src/client/find-endpoint.js";
 import { readTextInput } from "../../../src/client/read-text.js";
 import { loadConfig, parseConfig } from "../../../src/config/load.js";
 import { readApiKey } from "../../../src/gateway/upstreams/credentials.js";
-import { createScriptReader } from "../../../src/gateway/upstreams/scripted-model.js";
+import { readScriptTurns } from "../../../src/gateway/upstreams/scripted-model.js";
 import { inlinePromptFile } from "../../../src/mcp/tools.js";
 import { testFolder } from "../../support/api-double.js";
 import { SAVED_AS } from "../../support/saved-as.js";
@@ -72,7 +72,7 @@ describe.each(Object.entries(SAVED_AS))("saved as %s", (_, save) => {
     const home = homeWith({ key: save("made-up-key\n"), "turns.yaml": save("turns:\n  - text: Café\n") });
     expect(readApiKey("m", { api_key_file: join(home, "key") })).toBe("made-up-key");
     expect(findApiToken(undefined, { AGENTBOX_API_TOKEN_FILE: "~/key" })).toBe("made-up-key");
-    expect(createScriptReader(join(home, "turns.yaml"))()).toEqual([{ text: "Café" }]);
+    expect(readScriptTurns(join(home, "turns.yaml"))).toEqual([{ text: "Café" }]);
   });
 });
 

@@ -11,7 +11,7 @@ const greedy = ({ body }) => ({
   usage: { input_tokens: Buffer.byteLength(JSON.stringify(body)), output_tokens: body.max_tokens },
 });
 
-test("no order of claims and settlements passes the budget, and nothing waits with nothing in flight", () => {
+test("no order of reservations and charges exceeds the budget, and nothing waits with nothing in flight", () => {
   const claim = fc.record({ input: fc.nat(3000), output: fc.integer({ min: 1, max: 5000 }) });
   const settlement = fc.record({ pick: fc.nat(), percent: fc.nat(100) });
   const steps = fc.array(fc.oneof(claim, settlement), { maxLength: 80, size: "max" });

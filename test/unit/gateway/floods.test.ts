@@ -7,7 +7,7 @@ import { ask, setUp } from "./harness.js";
 test.each([
   [true, 5],
   [false, 1],
-])("costly turns are spread out only while other runs are open (%s)", async (contended, slowdown) => {
+])("costly requests are spread out only while other runs are open (%s)", async (contended, slowdown) => {
   vi.useFakeTimers();
   vi.spyOn(process, "cpuUsage").mockImplementation(() => ({ user: performance.now() * 1000, system: 0 }));
   let workedMs = 0;
@@ -20,10 +20,10 @@ test.each([
   const pacer = new CpuThrottle(() => contended);
   const leaving = new AbortController();
   const work = (signal) => pacer.acquire(signal).then(() => (workedMs += 100));
-  const turns = Promise.all(Array.from({ length: 50 }, () => work(new AbortController().signal)));
+  const requests = Promise.all(Array.from({ length: 50 }, () => work(new AbortController().signal)));
   const left = expect(work(leaving.signal)).rejects.toThrow();
   leaving.abort();
-  await Promise.all([vi.runAllTimersAsync(), turns, left]);
+  await Promise.all([vi.runAllTimersAsync(), requests, left]);
   expect(workedMs).toBe(5000);
   expect(performance.now() / workedMs).toBeCloseTo(slowdown, 0);
 });

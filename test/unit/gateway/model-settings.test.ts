@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer, request } from "node:http";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { parseConfig } from "../../../src/config/load.js";
-import { ConnectionPools } from "../../../src/gateway/upstreams/connection-pools.js";
+import { HttpPools } from "../../../src/gateway/upstreams/http-pools.js";
 import { startUpstream } from "../../support/upstream.js";
 import { ask, KEY, setUp } from "./harness.js";
 import { BODIES, PATHS } from "./openai.js";
@@ -124,7 +124,7 @@ describe("behind a proxy", () => {
 
   test("NO_PROXY exempts a host, and a malformed proxy is named without its password", async () => {
     const upstream = await startUpstream();
-    const [network, broken] = [new ConnectionPools(), new ConnectionPools()];
+    const [network, broken] = [new HttpPools(), new HttpPools()];
     onTestFinished(() => Promise.all([upstream.close(), network.close(), broken.close()]));
     const seen = await startProxy(upstream.url);
     // The dispatcher for other hosts, aimed at the test's own server.

@@ -1,8 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { expect, onTestFinished, test } from "vitest";
-import { ollamaReplyToChatStream } from "../../../src/gateway/upstreams/ollama/native-reply.js";
-import { toOllamaChatRequest } from "../../../src/gateway/upstreams/ollama/native-request.js";
+import { ollamaReplyToChatStream, toOllamaRequest } from "../../../src/gateway/upstreams/ollama/translate-chat.js";
 import { readBodyText } from "../../../src/gateway/upstreams/reply-body.js";
 import { setUp } from "./harness.js";
 
@@ -16,7 +15,7 @@ test("calls, results and images take their native form", () => {
     { role: "assistant", reasoning: "Hm.", tool_calls: [{ id: "a", function: { name: "run", arguments: '{"n":1}' } }] },
     { role: "tool", tool_call_id: "a", content: "done" },
   ];
-  expect(toOllamaChatRequest({ messages, tools, stop: "END", max_tokens: 7 }, PLAIN)).toEqual({
+  expect(toOllamaRequest({ messages, tools, stop: "END", max_tokens: 7 }, PLAIN)).toEqual({
     messages: [
       { role: "user", content: "Look.", images: ["AAAA"] },
       {
@@ -34,8 +33,8 @@ test("calls, results and images take their native form", () => {
 
 test("a schema is enforced alone, and asked for in words beside tools", () => {
   const response_format = { type: "json_schema", json_schema: { schema: { required: ["n"] } } };
-  expect(toOllamaChatRequest({ messages: [], response_format }, PLAIN).format).toEqual({ required: ["n"] });
-  const { format, messages } = toOllamaChatRequest({ messages: [], response_format, tools }, PLAIN);
+  expect(toOllamaRequest({ messages: [], response_format }, PLAIN).format).toEqual({ required: ["n"] });
+  const { format, messages } = toOllamaRequest({ messages: [], response_format, tools }, PLAIN);
   expect([format, messages]).toEqual([undefined, [{ role: "system", content: expect.stringContaining('["n"]') }]]);
 });
 
@@ -45,7 +44,7 @@ test.each([
   ["none", { capabilities: ["thinking"], family: "qwen3" }, false],
   ["xhigh", { capabilities: ["thinking"], family: "gptoss" }, "high"],
 ])("effort %s for %j becomes %s", (reasoning_effort, traits, think) => {
-  expect(toOllamaChatRequest({ messages: [], reasoning_effort }, traits).think).toBe(think);
+  expect(toOllamaRequest({ messages: [], reasoning_effort }, traits).think).toBe(think);
 });
 
 test("a reply survives any split, and has no end unless Ollama's had one", async () => {

@@ -14,7 +14,7 @@ import { parseConfig } from "../../../src/config/load.js";
 import { gatewaySecretVariables } from "../../../src/config/lookup.js";
 import { registriesSchema, setupEnvFor } from "../../../src/config/setup.js";
 import { makeProxyCertificates } from "../../../src/gateway/proxy/certificates.js";
-import { LoginMask } from "../../../src/gateway/proxy/login-mask.js";
+import { LoginMask } from "../../../src/gateway/proxy/registry-login.js";
 import { findRegistryForUrl } from "../../../src/gateway/proxy/registry-match.js";
 import { setUp, until } from "./harness.js";
 

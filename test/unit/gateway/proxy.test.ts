@@ -6,8 +6,8 @@ import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { setupSchema } from "../../../src/config/setup.js";
 import { parseHostRule } from "../../../src/contract/internal/host-rules.js";
-import { isDestinationAllowed, parseConnectTarget } from "../../../src/gateway/proxy/destination.js";
-import { matchesNoProxy } from "../../../src/gateway/proxy/host-proxy.js";
+import { isHostAllowed, parseConnectTarget } from "../../../src/gateway/proxy/destination.js";
+import { matchesNoProxy } from "../../../src/gateway/proxy/outbound-connections.js";
 import { MAX_PROXY_CONNECTIONS } from "../../../src/gateway/proxy/proxy-server.js";
 import { setUp, until } from "./harness.js";
 
@@ -64,7 +64,7 @@ test.each([
   ["*.a.example", "aa.example:443", false],
   ["[::1]:81", "[0:0::1]:81", true],
 ])("the rule %s lets %s through: %s", (rule, target, expected) => {
-  expect(isDestinationAllowed([parseHostRule(rule)], parseConnectTarget(target))).toBe(expected);
+  expect(isHostAllowed([parseHostRule(rule)], parseConnectTarget(target))).toBe(expected);
 });
 
 test("the config refuses what is not a host, and logins", () => {

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
+import { SecretMatcher } from "../../../src/gateway/upstreams/redact-secrets.js";
 import { redactBodyStream } from "../../../src/gateway/upstreams/reply-body.js";
-import { SecretMatcher } from "../../../src/gateway/upstreams/secret-matcher.js";
 import { ask, KEY, setUp } from "./harness.js";
 import { eventsOf, openOn } from "./openai.js";
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { upstreamStatusError } from "../../../src/gateway/upstreams/errors.js";
+import { httpStatusError } from "../../../src/gateway/upstreams/errors.js";
 import { BODIES, eventsOf } from "./openai.js";
 import {
   CLIENTS,
@@ -211,7 +211,7 @@ describe.each(PAIRS)("a %s client on a %s server", (client, upstream) => {
     ["an error as JSON", "Gone", ['{"error":{"message":"Gone"}}']],
     ["a web page", "Gone", ["<html>Gone</html>"]],
     ["nothing", "ended early", []],
-  ])("gets a fault for %s after status 200", async (_, said, chunks) => {
+  ])("gets an error for %s after status 200", async (_, said, chunks) => {
     await expect(talk(client, upstream).reply(chunks)).rejects.toThrow(said);
   });
 });
@@ -272,6 +272,6 @@ test.each([
   "Prompt exceeds max length",
   "invalid params, context window exceeds limit",
 ])("an overflow is known by the words %j", (message) => {
-  const fault = upstreamStatusError("m", { status: 400, headers: {} }, JSON.stringify([{ error: { message } }]));
-  expect(fault).toMatchObject({ reason: "overflow", message });
+  const failure = httpStatusError("m", { status: 400, headers: {} }, JSON.stringify([{ error: { message } }]));
+  expect(failure).toMatchObject({ reason: "overflow", message });
 });

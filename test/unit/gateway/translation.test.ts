@@ -96,7 +96,7 @@ test.each(TRANSLATED)("%s on %s gets each piece of text as it arrives", async (c
   expect(writes.find((events) => events.includes("AAA"))).not.toContain("BBB");
 });
 
-test("a backend that speaks the client's protocol gets it, and otherwise its first", () => {
+test("an upstream that speaks the client's protocol gets it, and otherwise its first", () => {
   const protocols = ["chat", "messages"];
   expect(route("messages", "messages", BODIES.messages, { protocols }).request.verbatim).toBe(true);
   expect(route("responses", "chat", BODIES.responses, { protocols }).request.upstream.name).toBe("chat");
@@ -156,9 +156,12 @@ describe("signatures", () => {
     expect(messages[1].content).toEqual(content.slice(1));
   });
 
-  test.each(["", "....", "bWVzc2FnZXM.SG0...", "Y2hhdA.SG0.cw..", "%~~"])("the forged seal %j is ignored", (packed) => {
-    const body = CLIENTS.responses.opening([]);
-    body.input.push({ type: "reasoning", encrypted_content: `agentbox1.${packed}` });
-    expect(route("responses", "messages", body).sent.messages).toHaveLength(1);
-  });
+  test.each(["", "....", "bWVzc2FnZXM.SG0...", "Y2hhdA.SG0.cw..", "%~~"])(
+    "the forged block %j is ignored",
+    (packed) => {
+      const body = CLIENTS.responses.opening([]);
+      body.input.push({ type: "reasoning", encrypted_content: `agentbox1.${packed}` });
+      expect(route("responses", "messages", body).sent.messages).toHaveLength(1);
+    },
+  );
 });

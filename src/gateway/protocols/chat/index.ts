@@ -1,12 +1,10 @@
 import { openAiErrorReply, toOpenAiError } from "../openai/errors.js";
 import type { Protocol } from "../protocol.js";
 import { formatSseData, KEEP_ALIVE_COMMENT } from "../sse.js";
-import { ChatReplyReader } from "./read-reply.js";
-import { readChatRequest } from "./read-request.js";
+import { ChatReplyReader, ChatUsageMeter } from "./read-reply.js";
 import { sanitiseChatRequest } from "./sanitise-request.js";
-import { ChatUsageMeter } from "./usage-meter.js";
+import { readChatRequest, writeChatRequest } from "./translate-request.js";
 import { ChatStreamWriter, writeChatReplyBody } from "./write-reply.js";
-import { writeChatRequest } from "./write-request.js";
 
 /** OpenAI Chat Completions. */
 export const chatProtocol: Protocol = {

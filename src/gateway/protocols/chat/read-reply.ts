@@ -1,7 +1,99 @@
-import { isCount, isObject, type JsonObject, objectOf, objectsOf, stringOf } from "../../../util/json.js";
+import { isCount, isObject, type JsonObject, objectOf, objectsOf, parseObject, stringOf } from "../../../util/json.js";
+import type { UsageReading } from "../../budget/request-charge.js";
 import { textPart } from "../conversation.js";
-import type { EmitReplyEvent, ReplyReader, StopReason } from "../reply-events.js";
-import { ToolCallAssembler } from "./tool-call-assembler.js";
+import { countTextBytes, readOpenAiUsage } from "../openai/read-usage.js";
+import type { UsageMeter } from "../protocol.js";
+import type { OnReplyEvent, ReplyReader, StopReason } from "../reply-events.js";
+import { toolArgumentsToText } from "../tool-arguments.js";
+import { readThoughtSignature } from "./gemini.js";
+
+const MAX_CALLS = 1024;
+
+interface PartialToolCall {
+  index: unknown;
+  id: string;
+  name: string;
+  input: string;
+  freeform: boolean;
+  signature: string;
+  /** Whether the input is a whole JSON object; undefined while that is possible and not yet checked. */
+  whole?: boolean | undefined;
+}
+
+function readFragment(fragment: JsonObject): PartialToolCall {
+  const { name, arguments: given, input } = objectOf(fragment.function ?? fragment.custom);
+  return {
+    index: fragment.index ?? undefined,
+    id: stringOf(fragment.id),
+    name: stringOf(name),
+    input: toolArgumentsToText(given ?? input),
+    freeform: !fragment.function && Boolean(fragment.custom),
+    signature: readThoughtSignature(fragment),
+  };
+}
+
+function isWhole(partial: PartialToolCall): boolean {
+  partial.whole ??= !partial.freeform && parseObject(partial.input) !== undefined;
+  return partial.whole;
+}
+
+/**
+ * Puts a Chat stream's tool calls together. Servers interleave them, leave out or repeat indexes and ids, and split or
+ * repeat names, so no one field says where a call ends.
+ */
+class ToolCallAssembler {
+  readonly #toolNames: string[];
+  readonly #partials: PartialToolCall[] = [];
+  #taken = 0;
+
+  constructor(toolNames: string[]) {
+    this.#toolNames = toolNames;
+  }
+
+  add(given: JsonObject): void {
+    const next = readFragment(given);
+    const candidates = this.#partials.filter(({ index }) => next.index === undefined || index === next.index);
+    const partial = candidates.findLast(({ id }) => id !== "" && id === next.id) ?? candidates.at(-1);
+    if (!partial || this.#namesAnother(partial, next)) this.#open(next);
+    else if (!next.input.trimStart().startsWith("{") || !isWhole(partial)) this.#extend(partial, next);
+    // A second object: the same call once more, its real arguments after a placeholder, or another call.
+    else if (next.id && next.id === partial.id && next.input === partial.input) partial.signature ||= next.signature;
+    else if (partial.input === "{}" && !next.name) Object.assign(partial, { input: next.input, whole: undefined });
+    else this.#open({ ...next, name: next.name || partial.name });
+  }
+
+  /** The calls not yet taken, in order: all of them, or those that can no longer grow. */
+  take(all: boolean): PartialToolCall[] {
+    const start = this.#taken;
+    const isComplete = (partial: PartialToolCall): boolean => partial.name !== "" && isWhole(partial);
+    while (this.#taken < this.#partials.length && (all || isComplete(this.#partials[this.#taken] as PartialToolCall)))
+      this.#taken++;
+    return this.#partials.slice(start, this.#taken).filter(({ name, input }) => name || input);
+  }
+
+  #namesAnother(partial: PartialToolCall, next: PartialToolCall): boolean {
+    if (!next.name || !partial.name) return false;
+    const otherId = next.id !== "" && partial.id !== "" && next.id !== partial.id;
+    if (next.name === partial.name) return otherId && (partial.input === "" || isWhole(partial));
+    if (otherId || isWhole(partial)) return true;
+    const joined = partial.name + next.name;
+    const known = this.#toolNames;
+    return known.includes(partial.name) && known.includes(next.name) && !known.some((name) => name.startsWith(joined));
+  }
+
+  #open(partial: PartialToolCall): void {
+    if (this.#partials.push(partial) > MAX_CALLS) throw new Error("the reply has too many tool calls");
+  }
+
+  #extend(partial: PartialToolCall, next: PartialToolCall): void {
+    partial.id ||= next.id;
+    partial.signature ||= next.signature;
+    if (next.name) partial.name = next.name.startsWith(partial.name) ? next.name : partial.name + next.name;
+    partial.input += next.input;
+    const end = next.input.trimEnd();
+    if (end) partial.whole = end.endsWith("}") ? undefined : false;
+  }
+}
 
 const STOPS = new Map<unknown, StopReason>([
   ["length", "length"],
@@ -19,12 +111,12 @@ export class ChatReplyReader implements ReplyReader {
   stop: StopReason = "end";
   reasoningTokens = 0;
   done = false;
-  readonly #emit: EmitReplyEvent;
+  readonly #emit: OnReplyEvent;
   readonly #calls: ToolCallAssembler;
   #reasoning = "";
   #field = "";
 
-  constructor(emit: EmitReplyEvent, toolNames: string[]) {
+  constructor(emit: OnReplyEvent, toolNames: string[]) {
     this.#emit = emit;
     this.#calls = new ToolCallAssembler(toolNames);
   }
@@ -81,5 +173,62 @@ export class ChatReplyReader implements ReplyReader {
       if (signature) this.#emit({ type: "reasoning_block", from: "chat", text: "", signature });
       this.#emit({ type: "call", kind: freeform ? "freeform" : "function", id, name, input });
     }
+  }
+}
+
+/** Servers repeat the role, ids and names in every chunk, and send reasoning in several fields. None of that is output. */
+const NOT_PLAIN_OUTPUT = new Set(["role", "tool_calls", "reasoning", "reasoning_content", "reasoning_details"]);
+
+function outputBytesOf(delta: JsonObject): number {
+  const thought = delta.reasoning_content || delta.reasoning;
+  let bytes = countTextBytes(thought);
+  for (const key in delta) if (!NOT_PLAIN_OUTPUT.has(key)) bytes += countTextBytes(delta[key]);
+  for (const call of objectsOf(delta.tool_calls)) {
+    bytes += countTextBytes(objectOf(call.function).arguments ?? objectOf(call.custom).input);
+  }
+  if (thought) return bytes;
+  for (const { text, summary, data } of objectsOf(delta.reasoning_details))
+    bytes += countTextBytes(text ?? summary ?? data);
+  return bytes;
+}
+
+function hasFailed({ finish_reason, error }: JsonObject): boolean {
+  return finish_reason === "error" || Boolean(error);
+}
+
+export class ChatUsageMeter implements UsageMeter {
+  readonly reading: UsageReading = { reported: {}, final: false, ended: false, outputBytes: 0 };
+
+  readEvent(data: string, chunk = parseObject(data)): void {
+    const { reading } = this;
+    if (data === "[DONE]") {
+      reading.ended = true;
+      reading.final = reading.reported.output_tokens !== undefined;
+      return;
+    }
+    if (!chunk) return;
+    if (chunk.error || chunk.object === "error") reading.error = data;
+    for (const choice of objectsOf(chunk.choices)) {
+      reading.outputBytes += outputBytesOf(objectOf(choice.delta));
+      if (hasFailed(choice)) reading.error = data;
+      // Not every server sends [DONE]. The usage may still follow.
+      else if (choice.finish_reason) reading.ended = true;
+    }
+    this.#takeUsage(chunk.usage);
+  }
+
+  readBody(text: string): void {
+    const body = parseObject(text);
+    this.reading.outputBytes = Buffer.byteLength(text);
+    const choices = objectsOf(body?.choices);
+    if (choices.length > 0 && !body?.error && !choices.some(hasFailed)) this.reading.ended = true;
+    else this.reading.error = text;
+    this.#takeUsage(body?.usage);
+  }
+
+  /** Some servers put a running count in every chunk, which is final only once the reply has ended. */
+  #takeUsage(usage: unknown): void {
+    const tokens = readOpenAiUsage(usage, "prompt_tokens", "completion_tokens");
+    if (tokens) Object.assign(this.reading, { reported: tokens, final: this.reading.ended });
   }
 }

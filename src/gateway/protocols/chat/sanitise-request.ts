@@ -1,70 +1,111 @@
-import type { IncomingHttpHeaders } from "node:http";
 import { isObject, type JsonObject, objectOf, objectsOf } from "../../../util/json.js";
 import { GatewayError } from "../../gateway-error.js";
-import { allow, RemovedCounts } from "../allow-list.js";
-import { hideMediaFromTextModel } from "../hide-media.js";
-import {
-  functionToolRules,
-  grammarRules,
-  jsonSchemaRules,
-  outputFormatRule,
-  storeFalseRule,
-  toolChoiceModeRule,
-  toolInputFormatRule,
-} from "../openai/allow-list-rules.js";
-import type { FilteredOpenAiRequest } from "../openai/conversation-mapping.js";
-import { measureOpenAiPrompt } from "../openai/measure-prompt.js";
-import { defaultOutputLimit, validateOutputLimit } from "../openai/output-limit.js";
-import type { SanitisedRequest, TargetModel } from "../protocol.js";
-import type { ReasoningLookup } from "../reasoning-block.js";
+import { hideMediaFromTextModel, relaxOpenAiOutputSchema } from "../adapt-to-model.js";
+import { type AllowRule, allow, RemovedCounts } from "../allow-list.js";
+import { measureOpenAiPrompt } from "../measure-prompt.js";
+import { checkOutputLimit, defaultOutputLimit, type OpenAiRequest, openAiRules } from "../openai/sanitise-request.js";
+import type { Protocol, TargetModel } from "../protocol.js";
 import { SerialisedRequest } from "../serialised-request.js";
-import { relaxOpenAiOutputSchema } from "../strict-output-schema.js";
 import { adaptRequestForGemini, isGemini, restoreThoughtSignatures } from "./gemini.js";
-import { filterChatMessages } from "./message-allow-list.js";
 import { normaliseChatHistory } from "./normalise-history.js";
+
+const content = allow.content("text", {
+  text: allow.typed({ text: allow.string }),
+  refusal: allow.typed({ refusal: allow.string }),
+  image_url: allow.typed({ image_url: allow.object({ url: openAiRules.inlineImage }, { detail: allow.keyword }) }),
+  file: allow.typed({ file: allow.object({ file_data: openAiRules.inlinePdf }, { filename: allow.string }) }),
+});
+
+/** Gemini refuses a replayed call that has lost its signature. */
+const signed = { extra_content: allow.object({ google: allow.object({ thought_signature: allow.string }) }) };
+
+const toolCall = allow.byType({
+  function: allow.object(
+    { id: allow.string, type: allow.string, function: allow.object({ name: allow.string, arguments: allow.string }) },
+    signed,
+  ),
+  custom: allow.object({
+    id: allow.string,
+    type: allow.string,
+    custom: allow.object({ name: allow.string, input: allow.string }),
+  }),
+});
+
+const plain = allow.object({ role: allow.string, content }, { name: allow.string });
+const assistantFields = allow.object(
+  { role: allow.string },
+  {
+    content,
+    name: allow.string,
+    refusal: allow.string,
+    reasoning_content: allow.string,
+    reasoning: allow.string,
+    tool_calls: allow.list("call", toolCall),
+  },
+);
+
+/** Providers refuse an empty list of calls, and a message with neither calls nor content. */
+const assistant: AllowRule<JsonObject> = (value, removed) => {
+  const built = assistantFields(value, removed);
+  if (!built || (built.tool_calls as unknown[] | undefined)?.length) return built;
+  return { ...built, content: built.content ?? "", tool_calls: undefined };
+};
+
+const BY_ROLE = new Map<unknown, AllowRule<JsonObject>>([
+  ["system", plain],
+  ["developer", plain],
+  ["user", plain],
+  ["assistant", assistant],
+  ["tool", allow.object({ role: allow.string, tool_call_id: allow.string, content })],
+]);
+
+function filterChatMessages(value: unknown, removed: RemovedCounts): JsonObject[] {
+  if (!Array.isArray(value) || value.length === 0)
+    throw new GatewayError("invalid", "messages must be a non-empty list.");
+  return value.map((given, index) => {
+    const built = isObject(given) ? BY_ROLE.get(given.role)?.(given, removed) : undefined;
+    if (built) return built;
+    throw new GatewayError("invalid", `messages.${index} must have a known role, and the fields of that role.`);
+  });
+}
 
 /** Many Chat models refuse a larger output limit. */
 const USUAL_OUTPUT_LIMIT = 16_384;
 
 const named = { name: allow.string };
-const format = toolInputFormatRule(allow.object({ type: allow.string, grammar: allow.object(grammarRules) }));
+const format = openAiRules.toolInputFormat(allow.typed({ grammar: allow.object(openAiRules.grammarFields) }));
 
 const tool = allow.byType({
-  function: allow.object({ type: allow.string, function: allow.object(named, functionToolRules) }),
-  custom: allow.object({ type: allow.string, custom: allow.object(named, { description: allow.string, format }) }),
+  function: allow.typed({ function: allow.object(named, openAiRules.functionFields) }),
+  custom: allow.typed({ custom: allow.object(named, { description: allow.string, format }) }),
 });
 const namedChoice = allow.byType({
-  function: allow.object({ type: allow.string, function: allow.object(named) }),
-  custom: allow.object({ type: allow.string, custom: allow.object(named) }),
+  function: allow.typed({ function: allow.object(named) }),
+  custom: allow.typed({ custom: allow.object(named) }),
 });
 
-const request = allow.object(
-  {},
-  {
-    model: allow.unchecked,
-    messages: allow.unchecked,
-    max_tokens: allow.unchecked,
-    max_completion_tokens: allow.unchecked,
-    store: storeFalseRule,
-    stream: allow.boolean,
-    stream_options: allow.object({}, { include_usage: allow.boolean }),
-    tools: allow.list("tool", tool),
-    tool_choice: allow.either(toolChoiceModeRule, namedChoice),
-    parallel_tool_calls: allow.boolean,
-    response_format: outputFormatRule(
-      allow.object({ type: allow.string, json_schema: allow.object({}, jsonSchemaRules) }),
-    ),
-    reasoning_effort: allow.keyword,
-    verbosity: allow.keyword,
-    temperature: allow.number,
-    top_p: allow.number,
-    frequency_penalty: allow.number,
-    presence_penalty: allow.number,
-    seed: allow.number,
-    stop: allow.either(allow.string, allow.list("stop", allow.string)),
-    prompt_cache_key: allow.string,
-  },
-);
+const request = allow.optional({
+  model: allow.unchecked,
+  messages: allow.unchecked,
+  max_tokens: allow.unchecked,
+  max_completion_tokens: allow.unchecked,
+  store: openAiRules.notStored,
+  stream: allow.boolean,
+  stream_options: allow.optional({ include_usage: allow.boolean }),
+  tools: allow.list("tool", tool),
+  tool_choice: allow.either(openAiRules.toolMode, namedChoice),
+  parallel_tool_calls: allow.boolean,
+  response_format: openAiRules.outputFormat(allow.typed({ json_schema: allow.optional(openAiRules.schemaFields) })),
+  reasoning_effort: allow.keyword,
+  verbosity: allow.keyword,
+  temperature: allow.number,
+  top_p: allow.number,
+  frequency_penalty: allow.number,
+  presence_penalty: allow.number,
+  seed: allow.number,
+  stop: allow.either(allow.string, allow.list("stop", allow.string)),
+  prompt_cache_key: allow.string,
+});
 
 export function chatToolName(entry: JsonObject): string {
   return ((entry.function ?? entry.custom) as JsonObject).name as string;
@@ -84,25 +125,19 @@ export function filterChatRequest(
   body: unknown,
   target: TargetModel,
   removed: RemovedCounts,
-): FilteredOpenAiRequest & { wantsUsage: boolean } {
+): OpenAiRequest & { wantsUsage: boolean } {
   const built = request(body, removed);
   if (!built) throw new GatewayError("invalid", "The request must be a JSON object.");
   const { model: _, messages, max_tokens, max_completion_tokens, stream, stream_options, ...head } = built;
   const asked =
-    validateOutputLimit("max_completion_tokens", max_completion_tokens) ??
-    validateOutputLimit("max_tokens", max_tokens);
+    checkOutputLimit("max_completion_tokens", max_completion_tokens) ?? checkOutputLimit("max_tokens", max_tokens);
   const history = filterChatMessages(messages, removed);
   dropUnusedToolSettings(head, removed);
   hideMediaFromTextModel(history, target, removed);
   return { head, history, asked, stream: stream === true, wantsUsage: objectOf(stream_options).include_usage === true };
 }
 
-export function sanitiseChatRequest(
-  body: unknown,
-  _headers: IncomingHttpHeaders,
-  target: TargetModel,
-  findReasoning?: ReasoningLookup,
-): SanitisedRequest {
+export const sanitiseChatRequest: Protocol["sanitise"] = (body, _headers, target, findReasoning) => {
   const removed = new RemovedCounts();
   const { head, history: given, asked, stream = false, wantsUsage } = filterChatRequest(body, target, removed);
   const history = normaliseChatHistory(given);
@@ -130,4 +165,4 @@ export function sanitiseChatRequest(
       wantsUsage,
     },
   };
-}
+};

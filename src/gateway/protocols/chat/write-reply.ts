@@ -2,7 +2,7 @@ import type { JsonObject } from "../../../util/json.js";
 import { totalInputTokens } from "../../budget/ledger.js";
 import type { ToolCall } from "../conversation.js";
 import { encodeReasoningBlocks, isToolCallSignature, type ReasoningBlock } from "../reasoning-block.js";
-import type { ReplyEnding, ReplyEvent, ReplyMetadata, ReplyStreamWriter, StopReason } from "../reply-events.js";
+import type { ReplyEnd, ReplyEvent, ReplyMeta, ReplyWriter, StopReason } from "../reply-events.js";
 import { formatSseData } from "../sse.js";
 import { thoughtSignatureField } from "./gemini.js";
 
@@ -24,11 +24,11 @@ function writeCall({ id, kind, name, input }: ToolCall, reasoningBlocks: Reasoni
     : { id, type: "function", function: { name, arguments: input }, extra_content };
 }
 
-function commonFields({ id, createdAt, model }: ReplyMetadata, object: string): object {
+function commonFields({ id, createdAt, model }: ReplyMeta, object: string): object {
   return { id: `chatcmpl-${id}`, object, created: createdAt, model };
 }
 
-function writeUsage({ usage, reasoningTokens }: ReplyEnding): object {
+function writeUsage({ usage, reasoningTokens }: ReplyEnd): object {
   return {
     prompt_tokens: totalInputTokens(usage),
     completion_tokens: usage.output_tokens,
@@ -38,7 +38,7 @@ function writeUsage({ usage, reasoningTokens }: ReplyEnding): object {
   };
 }
 
-export function writeChatReplyBody(head: ReplyMetadata, events: ReplyEvent[], ending: ReplyEnding): object {
+export function writeChatReplyBody(head: ReplyMeta, events: ReplyEvent[], ending: ReplyEnd): object {
   const texts: Record<string, string> = {};
   const calls: JsonObject[] = [];
   const reasoningBlocks: ReasoningBlock[] = [];
@@ -56,14 +56,14 @@ export function writeChatReplyBody(head: ReplyMetadata, events: ReplyEvent[], en
   return { ...commonFields(head, "chat.completion"), choices: [choice], usage: writeUsage(ending) };
 }
 
-export class ChatStreamWriter implements ReplyStreamWriter {
-  readonly #head: ReplyMetadata;
+export class ChatStreamWriter implements ReplyWriter {
+  readonly #head: ReplyMeta;
   /** Every chunk up to its delta. */
   readonly #opening: string;
   readonly #reasoningBlocks: ReasoningBlock[] = [];
   #calls = 0;
 
-  constructor(head: ReplyMetadata) {
+  constructor(head: ReplyMeta) {
     this.#head = head;
     const fields = JSON.stringify(commonFields(head, "chat.completion.chunk")).slice(0, -1);
     this.#opening = `data: ${fields},"choices":[{"index":0,"delta":`;
@@ -89,7 +89,7 @@ export class ChatStreamWriter implements ReplyStreamWriter {
     }
   }
 
-  end(ending: ReplyEnding): string {
+  end(ending: ReplyEnd): string {
     // A client that did not ask for usage may take every chunk to have a choice.
     const counts = { ...commonFields(this.#head, "chat.completion.chunk"), choices: [], usage: writeUsage(ending) };
     const finish = this.#chunk({}, `"${FINISHES[ending.stop]}"`);

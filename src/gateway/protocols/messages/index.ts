@@ -1,12 +1,9 @@
 import type { Protocol } from "../protocol.js";
 import { formatSseEvent } from "../sse.js";
-import { messagesErrorEvent, messagesErrorReply } from "./errors.js";
-import { MessagesReplyReader } from "./read-reply.js";
-import { readMessagesRequest } from "./read-request.js";
+import { MessagesReplyReader, MessagesUsageMeter } from "./read-reply.js";
 import { estimateInputTokens, sanitiseMessagesRequest } from "./sanitise-request.js";
-import { MessagesUsageMeter } from "./usage-meter.js";
-import { MessagesStreamWriter, writeMessagesReplyBody } from "./write-reply.js";
-import { DEFAULT_MAX_TOKENS, writeMessagesRequest } from "./write-request.js";
+import { DEFAULT_MAX_TOKENS, readMessagesRequest, writeMessagesRequest } from "./translate-request.js";
+import { MessagesStreamWriter, messagesErrorEvent, messagesErrorReply, writeMessagesReplyBody } from "./write-reply.js";
 
 /** Anthropic Messages. */
 export const messagesProtocol: Protocol = {

@@ -1,9 +1,9 @@
 import { isObject, type JsonObject } from "../../../util/json.js";
 import { GatewayError } from "../../gateway-error.js";
-import { type AllowListRule, allow, type RemovedCounts } from "../allow-list.js";
+import { type AllowRule, allow, type RemovedCounts } from "../allow-list.js";
 import { isEncodedReasoning } from "../reasoning-block.js";
 
-export interface AnthropicMessage {
+export interface AnthropicMessage extends JsonObject {
   role: "user" | "assistant";
   content: string | JsonObject[];
 }
@@ -15,35 +15,31 @@ export const cacheControlRule = allow.object(
 const cached = { cache_control: cacheControlRule };
 
 // Inline data is never a URL, even to a server that would fetch one from that field.
-const inline: AllowListRule<string> = (value) =>
-  typeof value === "string" && !value.includes(":") ? value : undefined;
+const inline: AllowRule<string> = (value) => (typeof value === "string" && !value.includes(":") ? value : undefined);
 
-const textBlock = allow.object({ type: allow.string, text: allow.string }, cached);
+const textBlock = allow.typed({ text: allow.string }, cached);
 const imageSource = allow.object({
   type: allow.matching(/^base64$/),
   media_type: allow.matching(/^image\/[\w.+-]+$/),
   data: inline,
 });
-const image = allow.object({ type: allow.string, source: imageSource }, cached);
+const image = allow.typed({ source: imageSource }, cached);
 const documentSource = allow.byType({
-  base64: allow.object({ type: allow.string, media_type: allow.matching(/^application\/pdf$/), data: inline }),
-  text: allow.object({ type: allow.string, media_type: allow.matching(/^text\/plain$/), data: allow.string }),
-  content: allow.object({ type: allow.string, content: allow.content("text", { text: textBlock, image }) }),
+  base64: allow.typed({ media_type: allow.matching(/^application\/pdf$/), data: inline }),
+  text: allow.typed({ media_type: allow.matching(/^text\/plain$/), data: allow.string }),
+  content: allow.typed({ content: allow.content("text", { text: textBlock, image }) }),
 });
-const document = allow.object(
-  { type: allow.string, source: documentSource },
-  { title: allow.string, context: allow.string, ...cached },
-);
+const document = allow.typed({ source: documentSource }, { title: allow.string, context: allow.string, ...cached });
 
 const messageContent = allow.content("text", {
   text: textBlock,
   image,
   document,
-  thinking: allow.object({ type: allow.string, thinking: allow.string }, { signature: allow.string }),
-  redacted_thinking: allow.object({ type: allow.string, data: allow.string }),
-  tool_use: allow.object({ type: allow.string, id: allow.string, name: allow.string, input: allow.anyObject }, cached),
-  tool_result: allow.object(
-    { type: allow.string, tool_use_id: allow.string },
+  thinking: allow.typed({ thinking: allow.string }, { signature: allow.string }),
+  redacted_thinking: allow.typed({ data: allow.string }),
+  tool_use: allow.typed({ id: allow.string, name: allow.string, input: allow.anyObject }, cached),
+  tool_result: allow.typed(
+    { tool_use_id: allow.string },
     { content: allow.content("text", { text: textBlock, image, document }), is_error: allow.boolean, ...cached },
   ),
 });

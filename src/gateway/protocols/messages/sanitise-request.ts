@@ -1,12 +1,11 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { isCount, isObject, type JsonObject } from "../../../util/json.js";
 import { GatewayError } from "../../gateway-error.js";
-import { type AllowListRule, allow, RemovedCounts } from "../allow-list.js";
-import { hideMediaFromTextModel } from "../hide-media.js";
-import type { SanitisedRequest, TargetModel } from "../protocol.js";
+import { hideMediaFromTextModel, relaxClaudeOutputSchema } from "../adapt-to-model.js";
+import { type AllowRule, allow, RemovedCounts } from "../allow-list.js";
+import { measureMessagesPrompt } from "../measure-prompt.js";
+import type { Protocol } from "../protocol.js";
 import { SerialisedRequest } from "../serialised-request.js";
-import { relaxClaudeOutputSchema } from "../strict-output-schema.js";
-import { measureMessagesPrompt } from "./measure-prompt.js";
 import {
   type AnthropicMessage,
   cacheControlRule,
@@ -16,7 +15,7 @@ import {
 } from "./message-allow-list.js";
 
 const API_VERSION = "2023-06-01";
-const MIN_THINKING_BUDGET = 1024;
+export const MIN_THINKING_BUDGET = 1024;
 
 /** Features that make a provider neither fetch, run nor store anything, nor change the model or its price tier. */
 const HARMLESS_BETAS = new Set([
@@ -50,49 +49,43 @@ const definedTool = allow.object(
   { type: allow.matching(/^(bash|text_editor|memory)_\d{8}$/), name: allow.string },
   { max_characters: allow.count, cache_control: cacheControlRule },
 );
-const tool: AllowListRule<JsonObject> = (value, removed) =>
+const tool: AllowRule<JsonObject> = (value, removed) =>
   (isObject(value) && (value.type ?? "custom") === "custom" ? customTool : definedTool)(value, removed);
 
-const clearThinking = allow.object(
-  { type: allow.string },
+const clearThinking = allow.typed(
+  {},
   { keep: allow.either(allow.keyword, allow.object({ type: allow.keyword, value: allow.count })) },
 );
 
-const request = allow.object(
-  {},
-  {
-    model: allow.unchecked,
-    messages: allow.unchecked,
-    max_tokens: allow.unchecked,
-    stream: allow.boolean,
-    tools: allow.list("tool", tool),
-    tool_choice: allow.object(
-      { type: allow.matching(/^(auto|any|tool|none)$/) },
-      { name: allow.string, disable_parallel_tool_use: allow.boolean },
-    ),
-    system: systemContentRule,
-    thinking: allow.object(
-      { type: allow.matching(/^(enabled|adaptive|disabled)$/) },
-      { budget_tokens: allow.count, display: allow.keyword },
-    ),
-    context_management: allow.object({
-      edits: allow.list("edit", allow.byType({ clear_thinking_20251015: clearThinking })),
-    }),
-    output_config: allow.object(
-      {},
-      {
-        effort: allow.keyword,
-        format: allow.object({ type: allow.matching(/^json_schema$/), schema: allow.anyObject }),
-      },
-    ),
-    temperature: allow.number,
-    top_p: allow.number,
-    top_k: allow.count,
-    stop_sequences: allow.list("stop", allow.string),
-    metadata: allow.object({}, { user_id: allow.string }),
-    cache_control: cacheControlRule,
-  },
-);
+const request = allow.optional({
+  model: allow.unchecked,
+  messages: allow.unchecked,
+  max_tokens: allow.unchecked,
+  stream: allow.boolean,
+  tools: allow.list("tool", tool),
+  tool_choice: allow.object(
+    { type: allow.matching(/^(auto|any|tool|none)$/) },
+    { name: allow.string, disable_parallel_tool_use: allow.boolean },
+  ),
+  system: systemContentRule,
+  thinking: allow.object(
+    { type: allow.matching(/^(enabled|adaptive|disabled)$/) },
+    { budget_tokens: allow.count, display: allow.keyword },
+  ),
+  context_management: allow.object({
+    edits: allow.list("edit", allow.byType({ clear_thinking_20251015: clearThinking })),
+  }),
+  output_config: allow.optional({
+    effort: allow.keyword,
+    format: allow.object({ type: allow.matching(/^json_schema$/), schema: allow.anyObject }),
+  }),
+  temperature: allow.number,
+  top_p: allow.number,
+  top_k: allow.count,
+  stop_sequences: allow.list("stop", allow.string),
+  metadata: allow.optional({ user_id: allow.string }),
+  cache_control: cacheControlRule,
+});
 
 function buildHeaders(headers: IncomingHttpHeaders, removed: RemovedCounts): Record<string, string> {
   const betas = new Set<string>();
@@ -137,11 +130,7 @@ export function requireMaxTokens(asked: unknown): number {
   throw new GatewayError("invalid", "max_tokens must be a whole number above zero.");
 }
 
-export function sanitiseMessagesRequest(
-  body: unknown,
-  headers: IncomingHttpHeaders,
-  target: TargetModel,
-): SanitisedRequest {
+export const sanitiseMessagesRequest: Protocol["sanitise"] = (body, headers, target) => {
   const removed = new RemovedCounts();
   const { fields, history: given } = filterMessagesRequest(body, removed);
   const history = withoutUnsignedThinking(given, removed);
@@ -161,7 +150,7 @@ export function sanitiseMessagesRequest(
     keepsPromptAt: (limit): boolean => "thinking" in reasoningAt(limit),
     serialise: (limit): Buffer => json.with({ stream, ...reasoningAt(limit), max_tokens: limit }),
   };
-}
+};
 
 export function estimateInputTokens(body: unknown): { input_tokens: number } {
   const { fields, history } = filterMessagesRequest(body, new RemovedCounts());

@@ -1,18 +1,20 @@
 import type { JsonObject } from "../../../util/json.js";
 import { type TokenCounts, ZERO_TOKEN_COUNTS } from "../../budget/ledger.js";
+import type { GatewayError, GatewayErrorReason } from "../../gateway-error.js";
 import type { TextPart, ToolCall } from "../conversation.js";
+import type { ErrorReply } from "../protocol.js";
 import { encodeReasoningBlocks, type ReasoningBlock } from "../reasoning-block.js";
 import {
   mergeTextEvents,
-  type ReplyEnding,
+  type ReplyEnd,
   type ReplyEvent,
-  type ReplyMetadata,
-  type ReplyStreamWriter,
+  type ReplyMeta,
+  type ReplyWriter,
   type StopReason,
 } from "../reply-events.js";
 import { formatSseEvent } from "../sse.js";
 import { toolArgumentsAsJson, toolArgumentsAsObject } from "../tool-arguments.js";
-import { toThinkingBlock } from "./write-request.js";
+import { toThinkingBlock } from "./translate-request.js";
 
 const STOPS: Record<StopReason, string> = {
   end: "end_turn",
@@ -43,26 +45,22 @@ function writeUsage(usage: TokenCounts): object {
   };
 }
 
-function emptyMessage({ id, model }: ReplyMetadata): object {
+function emptyMessage({ id, model }: ReplyMeta): object {
   const unfinished = { content: [], stop_reason: null, stop_sequence: null, usage: writeUsage(ZERO_TOKEN_COUNTS) };
   return { id: `msg_${id}`, type: "message", role: "assistant", model, ...unfinished };
 }
 
-export function writeMessagesReplyBody(
-  head: ReplyMetadata,
-  events: ReplyEvent[],
-  { stop, usage }: ReplyEnding,
-): object {
+export function writeMessagesReplyBody(head: ReplyMeta, events: ReplyEvent[], { stop, usage }: ReplyEnd): object {
   const content = mergeTextEvents(events).map(writeBlock);
   return { ...emptyMessage(head), content, stop_reason: STOPS[stop], usage: writeUsage(usage) };
 }
 
-export class MessagesStreamWriter implements ReplyStreamWriter {
-  readonly #head: ReplyMetadata;
+export class MessagesStreamWriter implements ReplyWriter {
+  readonly #head: ReplyMeta;
   #index = -1;
   #open: unknown;
 
-  constructor(head: ReplyMetadata) {
+  constructor(head: ReplyMeta) {
     this.#head = head;
   }
 
@@ -91,7 +89,7 @@ export class MessagesStreamWriter implements ReplyStreamWriter {
     }
   }
 
-  end({ stop, usage }: ReplyEnding): string {
+  end({ stop, usage }: ReplyEnd): string {
     const delta = { stop_reason: STOPS[stop], stop_sequence: null };
     const last = formatSseEvent({ type: "message_delta", delta, usage: writeUsage(usage) });
     return this.#close() + last + formatSseEvent({ type: "message_stop" });
@@ -116,4 +114,47 @@ export class MessagesStreamWriter implements ReplyStreamWriter {
     this.#open = undefined;
     return formatSseEvent({ type: "content_block_stop", index: this.#index });
   }
+}
+
+const STATUSES: Record<GatewayErrorReason, number> = {
+  unauthorised: 401,
+  not_found: 404,
+  invalid: 400,
+  too_large: 413,
+  busy: 429,
+  budget: 402,
+  overflow: 400,
+  unavailable: 502,
+  upstream: 502,
+};
+
+const TYPES: Record<number, string> = {
+  401: "authentication_error",
+  402: "billing_error",
+  404: "not_found_error",
+  413: "request_too_large",
+  429: "rate_limit_error",
+  529: "overloaded_error",
+};
+
+/** Claude Code compacts its history when it reads these words. */
+const OVERFLOW = "prompt is too long";
+
+function httpStatus(error: GatewayError): number {
+  return error.details.upstreamStatus ?? STATUSES[error.reason];
+}
+
+function errorBody(error: GatewayError): { type: string; error: object } {
+  const status = httpStatus(error);
+  const type = TYPES[status] ?? (status < 500 ? "invalid_request_error" : "api_error");
+  const reworded = error.reason === "overflow" && !error.message.includes(OVERFLOW);
+  return { type: "error", error: { type, message: reworded ? `${OVERFLOW}: ${error.message}` : error.message } };
+}
+
+export function messagesErrorReply(error: GatewayError): ErrorReply {
+  return { status: httpStatus(error), body: JSON.stringify(errorBody(error)) };
+}
+
+export function messagesErrorEvent(error: GatewayError): string {
+  return formatSseEvent(errorBody(error));
 }

@@ -1,13 +1,10 @@
 import { openAiErrorReply } from "../openai/errors.js";
 import type { Protocol } from "../protocol.js";
 import { KEEP_ALIVE_COMMENT } from "../sse.js";
-import { responsesErrorEvent } from "./errors.js";
-import { ResponsesReplyReader } from "./read-reply.js";
-import { readResponsesRequest } from "./read-request.js";
+import { ResponsesReplyReader, ResponsesUsageMeter } from "./read-reply.js";
 import { sanitiseResponsesRequest } from "./sanitise-request.js";
-import { ResponsesUsageMeter } from "./usage-meter.js";
-import { ResponsesStreamWriter, writeResponsesReplyBody } from "./write-reply.js";
-import { writeResponsesRequest } from "./write-request.js";
+import { readResponsesRequest, writeResponsesRequest } from "./translate-request.js";
+import { ResponsesStreamWriter, responsesErrorEvent, writeResponsesReplyBody } from "./write-reply.js";
 
 /** OpenAI Responses. */
 export const responsesProtocol: Protocol = {

@@ -1,17 +1,20 @@
-import type { JsonObject } from "../../../util/json.js";
+import { isCount, type JsonObject, parseObject } from "../../../util/json.js";
 import { totalInputTokens } from "../../budget/ledger.js";
+import type { GatewayError } from "../../gateway-error.js";
 import { type TextPart, type ToolCall, textPart } from "../conversation.js";
+import { toOpenAiError } from "../openai/errors.js";
 import { encodeReasoningBlocks, type ReasoningBlock } from "../reasoning-block.js";
 import {
   mergeTextEvents,
-  type ReplyEnding,
+  newReplyMeta,
+  type ReplyEnd,
   type ReplyEvent,
-  type ReplyMetadata,
-  type ReplyStreamWriter,
+  type ReplyMeta,
+  type ReplyWriter,
 } from "../reply-events.js";
 import { formatSseEvent } from "../sse.js";
 import { toolArgumentsAsObject } from "../tool-arguments.js";
-import { outputTextPart, reasoningSummaryParts } from "./write-request.js";
+import { outputTextPart, reasoningSummaryParts } from "./translate-request.js";
 
 const INCOMPLETE: Record<string, string> = { length: "max_output_tokens", filter: "content_filter" };
 const CALL_FORMS = {
@@ -51,16 +54,12 @@ function writeItem(part: TextPart | ReasoningBlock | ToolCall, id: string): Json
 }
 
 /** The fields that a strict client wants in every response. */
-export function emptyResponse({ id, model, createdAt }: ReplyMetadata): JsonObject {
+function emptyResponse({ id, model, createdAt }: ReplyMeta): JsonObject {
   const head = { id: `resp_${id}`, object: "response", created_at: createdAt, model };
   return { ...head, status: "in_progress", error: null, incomplete_details: null, output: [], usage: null };
 }
 
-function wholeResponse(
-  head: ReplyMetadata,
-  output: JsonObject[],
-  { stop, usage, reasoningTokens }: ReplyEnding,
-): JsonObject {
+function wholeResponse(head: ReplyMeta, output: JsonObject[], { stop, usage, reasoningTokens }: ReplyEnd): JsonObject {
   const reason = INCOMPLETE[stop];
   return {
     ...emptyResponse(head),
@@ -76,21 +75,21 @@ function wholeResponse(
   };
 }
 
-export function writeResponsesReplyBody(head: ReplyMetadata, events: ReplyEvent[], ending: ReplyEnding): object {
+export function writeResponsesReplyBody(head: ReplyMeta, events: ReplyEvent[], ending: ReplyEnd): object {
   const parts = events.length > 0 ? mergeTextEvents(events) : [textPart("")];
   const output = parts.map((part, index) => writeItem(part, `${head.id}_${index}`));
   return wholeResponse(head, output, ending);
 }
 
-export class ResponsesStreamWriter implements ReplyStreamWriter {
-  readonly #head: ReplyMetadata;
+export class ResponsesStreamWriter implements ReplyWriter {
+  readonly #head: ReplyMeta;
   readonly #output: JsonObject[] = [];
   #sequence = 0;
   /** The item whose text is still coming. */
   #open: { type: "text" | "reasoning"; text: string } | undefined;
   #itemId: unknown;
 
-  constructor(head: ReplyMetadata) {
+  constructor(head: ReplyMeta) {
     this.#head = head;
   }
 
@@ -113,7 +112,7 @@ export class ResponsesStreamWriter implements ReplyStreamWriter {
       : opening + this.#itemEvent("reasoning_summary_text.delta", { summary_index: 0, delta });
   }
 
-  end(ending: ReplyEnding): string {
+  end(ending: ReplyEnd): string {
     // Codex takes a turn with no item for one with no answer.
     const closing = (this.#open || this.#output.length > 0 ? "" : this.#begin("text")) + this.#close();
     const response = wholeResponse(this.#head, this.#output, ending);
@@ -182,4 +181,22 @@ export class ResponsesStreamWriter implements ReplyStreamWriter {
   #event(type: string, fields: JsonObject): string {
     return formatSseEvent({ type: `response.${type}`, sequence_number: this.#sequence++, ...fields });
   }
+}
+
+/** Codex tries again at any code that it does not know to be final. */
+function errorCode(error: GatewayError): string {
+  const { code } = toOpenAiError(error);
+  if (error.reason === "overflow" || code === "rate_limit_exceeded") return code;
+  return error.details.retry ? "server_error" : "invalid_prompt";
+}
+
+export function responsesErrorEvent(error: GatewayError, lastData: string | undefined): string {
+  const last = parseObject(lastData ?? "")?.sequence_number;
+  const next = isCount(last) ? last + 1 : 1;
+  const response = emptyResponse(newReplyMeta("", true));
+  const failed = { ...response, status: "failed", error: { code: errorCode(error), message: error.message } };
+  // A stream of nothing but keep-alives has yet to be opened.
+  const opening =
+    lastData === undefined ? formatSseEvent({ type: "response.created", sequence_number: 0, response }) : "";
+  return opening + formatSseEvent({ type: "response.failed", sequence_number: next, response: failed });
 }

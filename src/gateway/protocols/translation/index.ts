@@ -2,13 +2,12 @@ import type { IncomingHttpHeaders } from "node:http";
 import type { WireProtocol } from "../../../config/models.js";
 import { RemovedCounts } from "../allow-list.js";
 import { getProtocol } from "../index.js";
-import { defaultOutputLimit } from "../openai/output-limit.js";
+import { defaultOutputLimit } from "../openai/sanitise-request.js";
 import type { Protocol, ReplyRewriteContext, SanitisedRequest, TargetModel } from "../protocol.js";
-import { newReplyMetadata } from "../reply-events.js";
+import { newReplyMeta } from "../reply-events.js";
 import { checkToolArgumentsSize } from "../tool-arguments.js";
 import { normaliseTurns } from "./normalise-turns.js";
-import { ReasoningCache } from "./reasoning-cache.js";
-import { ReplyRewriter } from "./reply-rewriter.js";
+import { ReasoningCache, ReplyRewriter } from "./reply-rewriter.js";
 import { ToolMapper } from "./tool-mapper.js";
 
 /** A request in the upstream's protocol, with what is needed to translate its reply back. */
@@ -39,17 +38,11 @@ export class RequestTranslator {
         ? { ...client.sanitise(body, headers, target, this.#reasoningCache.createLookup()), toolMapper: undefined }
         : this.#translate(client, upstream, body, target);
     const { stream, prompt, rewriteContext = EMPTY_REWRITE_CONTEXT } = request;
-    const options = {
-      client,
-      upstream,
-      stream,
-      rewriteContext,
-      toolMapper,
-      inputEstimate: prompt.estimate,
-      reasoningCache: this.#reasoningCache,
+    const options = { client, upstream, stream, rewriteContext, toolMapper, inputEstimate: prompt.estimate };
+    const createRewriter = (): ReplyRewriter => {
+      const head = newReplyMeta(target.upstreamModel, rewriteContext.wantsUsage);
+      return new ReplyRewriter({ ...options, head, reasoningCache: this.#reasoningCache });
     };
-    const createRewriter = (): ReplyRewriter =>
-      new ReplyRewriter({ ...options, head: newReplyMetadata(target.upstreamModel, rewriteContext.wantsUsage) });
     return { ...request, upstream, verbatim: request.rewriteContext === undefined, createRewriter };
   }
 

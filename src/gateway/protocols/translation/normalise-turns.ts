@@ -1,11 +1,4 @@
-import {
-  type ConversationTurn,
-  isContentPart,
-  type ToolCall,
-  type ToolResult,
-  type TurnPart,
-  textPart,
-} from "../conversation.js";
+import { isContentPart, type ToolCall, type ToolResult, type Turn, type TurnPart, textPart } from "../conversation.js";
 import type { Protocol } from "../protocol.js";
 import { isToolCallSignature, type ReasoningBlock, type ReasoningLookup } from "../reasoning-block.js";
 import { shortHash, type ToolMapper } from "./tool-mapper.js";
@@ -33,8 +26,8 @@ function isAccepted({ from, signature, data }: ReasoningBlock, upstream: Protoco
 }
 
 /** Turns that alternate, with nothing empty in them, and each part in a turn whose role can hold it. */
-function alternate(given: ConversationTurn[], upstream: Protocol): ConversationTurn[] {
-  const turns: ConversationTurn[] = [];
+function alternate(given: Turn[], upstream: Protocol): Turn[] {
+  const turns: Turn[] = [];
   for (const { role: stated, parts } of given) {
     for (const part of parts) {
       if (isBlank(part) || (part.type === "reasoning_block" && !isAccepted(part, upstream))) continue;
@@ -70,10 +63,7 @@ function pairResults(parts: TurnPart[], pending: PendingResult[]): TurnPart[] {
  * Puts a history in the shape that the strictest provider wants. What becomes of a turn depends only on the turns
  * before it, so a longer conversation keeps the prefix of a shorter one.
  */
-export function normaliseTurns(
-  given: ConversationTurn[],
-  { upstream, toolMapper, findReasoning }: Options,
-): ConversationTurn[] {
+export function normaliseTurns(given: Turn[], { upstream, toolMapper, findReasoning }: Options): Turn[] {
   const used = new Set<string>();
   const idFor = ({ id }: ToolCall): string => {
     const sent = upstream.callId.test(id) && !used.has(id) ? id : `call_${shortHash(`${used.size} ${id}`)}`;

@@ -5,21 +5,63 @@ import { TOKEN_ESTIMATES } from "../../budget/prompt-size.js";
 import type { UsageReading } from "../../budget/request-charge.js";
 import type { ToolCall } from "../conversation.js";
 import type { Protocol, ReplyRewriteContext } from "../protocol.js";
-import { isToolCallSignature, type ReasoningBlock } from "../reasoning-block.js";
-import type { ReplyEvent, ReplyMetadata, ReplyReader, ReplyStreamWriter } from "../reply-events.js";
+import { isToolCallSignature, type ReasoningBlock, type ReasoningLookup } from "../reasoning-block.js";
+import type { ReplyEvent, ReplyMeta, ReplyReader, ReplyWriter } from "../reply-events.js";
 import { parseToolArguments, toolArgumentsAsJson } from "../tool-arguments.js";
-import type { ReasoningCache } from "./reasoning-cache.js";
 import type { ToolMapper } from "./tool-mapper.js";
+
+const MAX_CHARS = 2 * MIB;
+const ENTRY_CHARS = 100;
+
+function sizeOf(reasoningBlocks: ReasoningBlock[]): number {
+  return reasoningBlocks.reduce(
+    (sum, { text, signature = "", data = "" }) => sum + text.length + signature.length + data.length,
+    ENTRY_CHARS,
+  );
+}
+
+/** The reasoning behind a run's latest tool calls, for clients that send back only a call's id. */
+export class ReasoningCache {
+  readonly #byCall = new Map<string, ReasoningBlock[]>();
+  #chars = 0;
+
+  /** Each entry is returned once per request, so that repeating an id cannot inflate the request. */
+  createLookup(): ReasoningLookup {
+    const given = new Set<string>();
+    return (id): ReasoningBlock[] => {
+      const reasoningBlocks = given.has(id) ? undefined : this.#byCall.get(id);
+      if (reasoningBlocks) given.add(id);
+      return reasoningBlocks ?? [];
+    };
+  }
+
+  remember(callId: string, reasoningBlocks: ReasoningBlock[]): void {
+    this.#forget(callId);
+    if (reasoningBlocks.length === 0) return;
+    this.#byCall.set(callId, reasoningBlocks);
+    this.#chars += sizeOf(reasoningBlocks);
+    for (const oldest of this.#byCall.keys()) {
+      if (this.#chars <= MAX_CHARS) break;
+      this.#forget(oldest);
+    }
+  }
+
+  #forget(callId: string): void {
+    const reasoningBlocks = this.#byCall.get(callId);
+    if (reasoningBlocks) this.#chars -= sizeOf(reasoningBlocks);
+    this.#byCall.delete(callId);
+  }
+}
 
 /** Several times the stream of the longest reply that a model gives. It bounds what is held of one. */
 const MAX_STREAM_CHARS = 128 * MIB;
 const CLIENT_ID = /^[\w-]{1,64}$/;
 
-export interface ReplyRewriterOptions {
+interface ReplyRewriterOptions {
   client: Protocol;
   upstream: Protocol;
   stream: boolean;
-  head: ReplyMetadata;
+  head: ReplyMeta;
   rewriteContext: Omit<ReplyRewriteContext, "wantsUsage">;
   inputEstimate: number;
   reasoningCache: ReasoningCache;
@@ -31,7 +73,7 @@ export interface ReplyRewriterOptions {
 export class ReplyRewriter {
   readonly #options: ReplyRewriterOptions;
   readonly #reader: ReplyReader;
-  readonly #writer: ReplyStreamWriter | undefined;
+  readonly #writer: ReplyWriter | undefined;
   readonly #events: ReplyEvent[] = [];
   readonly #callIds = new Set<string>();
   /** The reasoning blocks since the last tool call. */

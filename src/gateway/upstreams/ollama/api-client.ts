@@ -1,12 +1,14 @@
+import { StringDecoder } from "node:string_decoder";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Dispatcher, request } from "undici";
 import { AgentboxError } from "../../../contract/errors.js";
 import { messageOf } from "../../../util/errors.js";
-import { isCount, type JsonObject, objectsOf, parseObject, stringOf } from "../../../util/json.js";
-import { formatDuration, MIB } from "../../../util/units.js";
-import type { ConnectionPools } from "../connection-pools.js";
+import { isCount, isObject, type JsonObject, objectsOf, parseObject, stringOf } from "../../../util/json.js";
+import { formatBytes, formatDuration, MIB } from "../../../util/units.js";
 import { connectFailureReason } from "../errors.js";
-import { readBodyText } from "../reply-body.js";
+import type { HttpPools } from "../http-pools.js";
+import { MAX_REPLY_BYTES, readBodyText } from "../reply-body.js";
+import type { UpstreamReply } from "../upstream.js";
 
 const ANSWER_MS = 15_000;
 const MAX_ANSWER_BYTES = 8 * MIB;
@@ -14,12 +16,12 @@ const MAX_ANSWER_BYTES = 8 * MIB;
 const UNLOAD_MS = 120_000;
 const POLL_MS = 100;
 
-export interface LoadedOllamaModel {
+interface LoadedOllamaModel {
   name: string;
   window: number | undefined;
 }
 
-export interface OllamaResponse {
+interface OllamaResponse {
   status: number;
   body: JsonObject;
 }
@@ -41,9 +43,9 @@ export function toShortLine(error: unknown): string {
 /** The native API of one Ollama server. */
 export class OllamaClient {
   readonly endpoint: string;
-  readonly #pools: ConnectionPools;
+  readonly #pools: HttpPools;
 
-  constructor(endpoint: string, pools: ConnectionPools) {
+  constructor(endpoint: string, pools: HttpPools) {
     this.endpoint = endpoint;
     this.#pools = pools;
   }
@@ -99,4 +101,51 @@ export class OllamaClient {
     const sentence = `The server at ${this.endpoint} does not answer as Ollama does (status ${status}); correct the model's endpoint.`;
     return new AgentboxError("backend_unavailable", sentence);
   }
+}
+
+/** The objects of a body that has one on each line, as many at a time as have arrived. */
+export async function* readJsonLines(body: UpstreamReply["body"]): AsyncGenerator<JsonObject[]> {
+  const decoder = new StringDecoder("utf8");
+  const parse = (lines: string[]): JsonObject[] => lines.map(parseObject).filter(isObject);
+  let rest = "";
+  for await (const chunk of body) {
+    const lines = decoder.write(chunk).split("\n");
+    lines[0] = rest + lines[0];
+    rest = lines.pop() ?? "";
+    if (rest.length > MAX_REPLY_BYTES) throw new Error("the reply is too large");
+    yield parse(lines);
+  }
+  yield parse([rest]);
+}
+
+/** As for Docker, a registry on the server's own host needs no TLS. */
+const LOOPBACK_REGISTRY = /^(localhost|127(\.\d+){3})(:\d+)?\//;
+
+/** A failed pull has status 200 too, so only the line `success` counts. */
+export async function pullOllamaModel(
+  server: OllamaClient,
+  model: string,
+  onProgress: (message: string) => void,
+  signal: AbortSignal,
+): Promise<void> {
+  const layers = new Map<unknown, { completed: number; total: number }>();
+  const sum = (key: "completed" | "total"): number => [...layers.values()].reduce((all, one) => all + one[key], 0);
+  let reason = "the download broke off";
+  onProgress(`pulling ${model}`);
+  try {
+    const { body } = await server.open("pull", { model, insecure: LOOPBACK_REGISTRY.test(model) }, signal);
+    for await (const lines of readJsonLines(body)) {
+      for (const { status, error, digest, total, completed } of lines) {
+        if (status === "success") return;
+        if (error) reason = toShortLine(error);
+        if (!isCount(total)) continue;
+        layers.set(digest, { total, completed: isCount(completed) ? completed : 0 });
+        onProgress(`pulling ${model}: ${formatBytes(sum("completed"))} of ${formatBytes(sum("total"))}`);
+      }
+    }
+  } catch (error) {
+    reason = messageOf(error);
+  }
+  const sentence = `Ollama could not pull ${model} (${reason}); check ollama_model, and that Ollama can reach its registry.`;
+  throw new AgentboxError("backend_unavailable", sentence);
 }

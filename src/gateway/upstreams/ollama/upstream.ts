@@ -4,10 +4,8 @@ import { type JsonObject, objectOf, parseObject, stringOf } from "../../../util/
 import { formatDuration, MAX_TIMER_MS } from "../../../util/units.js";
 import { connectionError } from "../errors.js";
 import type { Upstream, UpstreamReply, UpstreamRequest } from "../upstream.js";
-import { normaliseOllamaName, type OllamaClient, toShortLine } from "./api-client.js";
-import { ollamaReplyToChatStream } from "./native-reply.js";
-import { type OllamaModelInfo, toOllamaChatRequest } from "./native-request.js";
-import { pullOllamaModel } from "./pull-model.js";
+import { normaliseOllamaName, type OllamaClient, pullOllamaModel, toShortLine } from "./api-client.js";
+import { type OllamaModelInfo, ollamaReplyToChatStream, toOllamaRequest } from "./translate-chat.js";
 
 /** The scheduler unloads an idle model. Ollama's own timer runs this much longer, for when agentbox is gone. */
 const KEEP_ALIVE_MARGIN_MS = 60_000;
@@ -82,7 +80,7 @@ export class OllamaUpstream implements Upstream {
   async send({ body, signal }: UpstreamRequest): Promise<UpstreamReply> {
     // A gateway that restarted under a working agent has not looked at the model yet.
     const modelInfo = this.#modelInfo ?? (await this.#show()) ?? { capabilities: [], family: "" };
-    const request = this.#withFixedSettings(toOllamaChatRequest(parseObject(body.toString()) ?? {}, modelInfo));
+    const request = this.#withFixedSettings(toOllamaRequest(parseObject(body.toString()) ?? {}, modelInfo));
     try {
       const { statusCode: status, headers, body: reply } = await this.server.open("chat", request, signal);
       return { status, headers, body: status === 200 ? ollamaReplyToChatStream(reply) : reply };
@@ -125,11 +123,8 @@ export class OllamaUpstream implements Upstream {
       await this.#show();
     }
     this.progress = `loading ${upstreamModel}`;
-    const { status, body } = await server.call(
-      "chat",
-      this.#withFixedSettings({ messages: [], stream: false }),
-      signal,
-    );
+    const loadRequest = this.#withFixedSettings({ messages: [], stream: false });
+    const { status, body } = await server.call("chat", loadRequest, signal);
     if (status === 200 && !body.error) return;
     const reason = toShortLine(body.error) || `status ${status}`;
     throw unavailable(

@@ -1,6 +1,6 @@
 import { hasCode } from "../../../contract/errors.js";
 import type { EnvironmentRecipe, ReadyEnvironment } from "../../../contract/internal/environment-api.js";
-import { IMAGE_TOOL_VERSIONS } from "../../../ecosystems/toolchain-versions.js";
+import { IMAGE_TOOL_VERSIONS } from "../../../ecosystems/tool-versions.js";
 import { currentSetupRecipe } from "../../projects/plan-project.js";
 import {
   describeToolchains,

@@ -1,7 +1,7 @@
 import { mkdirSync, readFileSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import type { Config } from "../../../../config/schema.js";
-import { IMAGE_PACKAGE_MANAGERS } from "../../../../ecosystems/toolchain-versions.js";
+import { IMAGE_PACKAGE_MANAGERS } from "../../../../ecosystems/tool-versions.js";
 import { PACKAGE_ROOT } from "../../../../util/version.js";
 import { type FileContents, readShippedFiles } from "../../../shipped-files.js";
 import { agentPackageDownload, PACKAGED_AGENTS } from "./agent-packages.js";

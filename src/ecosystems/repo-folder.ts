@@ -3,7 +3,7 @@ import { parse as parseToml } from "smol-toml";
 import type { Manifests } from "../contract/internal/environment-api.js";
 import { type JsonObject, objectOf } from "../util/json.js";
 
-export type RepositoryFiles = Pick<Manifests, "paths" | "texts">;
+export type RepoFiles = Pick<Manifests, "paths" | "texts">;
 
 /** The value at a path of keys in a parsed manifest, whatever shape that has. */
 export function valueAtPath(fields: unknown, ...keys: string[]): unknown {
@@ -21,21 +21,13 @@ export function keysAtPath(fields: unknown, ...keys: string[]): string[] {
 
 const PARSED = new WeakMap<object, Map<unknown, unknown>>();
 
-function orUndefined<T>(parse: () => T): T | undefined {
-  try {
-    return parse();
-  } catch {
-    return undefined;
-  }
-}
-
 /** The project files in one folder of a commit. A manifest that cannot be parsed is treated as empty. */
-export class RepositoryFolder {
+export class RepoFolder {
   /** Relative to the repository's root, for which it is empty. */
   readonly path: string;
-  readonly #files: RepositoryFiles;
+  readonly #files: RepoFiles;
 
-  constructor(files: RepositoryFiles, path = "") {
+  constructor(files: RepoFiles, path = "") {
     this.#files = files;
     this.path = path;
   }
@@ -61,11 +53,11 @@ export class RepositoryFolder {
     if (!file || !("text" in file)) return undefined;
     const known = PARSED.get(file) ?? new Map();
     PARSED.set(file, known);
-    if (!known.has(parse))
-      known.set(
-        parse,
-        orUndefined(() => parse(file.text.replace(/\r\n?/g, "\n"))),
-      );
+    try {
+      if (!known.has(parse)) known.set(parse, parse(file.text.replace(/\r\n?/g, "\n")));
+    } catch {
+      known.set(parse, undefined);
+    }
     return known.get(parse);
   }
 
@@ -83,8 +75,8 @@ export class RepositoryFolder {
   }
 
   /** This folder, then each above it. */
-  selfAndAncestors(): RepositoryFolder[] {
+  selfAndAncestors(): RepoFolder[] {
     if (!this.path) return [this];
-    return [this, ...new RepositoryFolder(this.#files, this.path.replace(/\/?[^/]*$/, "")).selfAndAncestors()];
+    return [this, ...new RepoFolder(this.#files, this.path.replace(/\/?[^/]*$/, "")).selfAndAncestors()];
   }
 }

@@ -1,4 +1,8 @@
-import { isObject, type JsonObject, objectOf, objectsOf, parseObject, stringOf } from "../../../util/json.js";
+import { randomBytes } from "node:crypto";
+import { isCount, isObject, type JsonObject, objectOf, objectsOf, parseObject, stringOf } from "../../../util/json.js";
+import { formatSseData } from "../../protocols/sse.js";
+import type { UpstreamReply } from "../upstream.js";
+import { readJsonLines } from "./api-client.js";
 
 /** What `/api/show` says of a model. */
 export interface OllamaModelInfo {
@@ -10,7 +14,7 @@ export interface OllamaModelInfo {
 const THINKS_IN_LEVELS = "gptoss";
 const LEVELS: Record<string, string> = { none: "low", minimal: "low", low: "low", medium: "medium" };
 
-function contentOf(content: unknown): { content: string; images?: string[] } {
+function nativeContent(content: unknown): { content: string; images?: string[] } {
   if (!Array.isArray(content)) return { content: stringOf(content) };
   const texts: string[] = [];
   const images: string[] = [];
@@ -34,7 +38,7 @@ function nativeMessages(messages: JsonObject[]): JsonObject[] {
   };
   return messages.map(({ role, content, reasoning, reasoning_content, tool_calls, tool_call_id }) => ({
     role: role === "developer" ? "system" : role,
-    ...contentOf(content),
+    ...nativeContent(content),
     thinking: reasoning ?? reasoning_content,
     tool_calls: Array.isArray(tool_calls) ? objectsOf(tool_calls).map(nativeCall) : undefined,
     tool_call_id,
@@ -75,10 +79,7 @@ function askForFormat(messages: JsonObject[], format: unknown): void {
 }
 
 /** A Chat Completions request that has passed the allow-lists, as the fields of `/api/chat` that it decides. */
-export function toOllamaChatRequest(
-  chat: JsonObject,
-  modelInfo: OllamaModelInfo,
-): JsonObject & { options: JsonObject } {
+export function toOllamaRequest(chat: JsonObject, modelInfo: OllamaModelInfo): JsonObject & { options: JsonObject } {
   const { temperature, top_p, seed, frequency_penalty, presence_penalty, stop, max_tokens } = chat;
   const messages = nativeMessages(objectsOf(chat.messages));
   const tools = chat.tool_choice === "none" ? [] : objectsOf(chat.tools).flatMap(nativeTool);
@@ -92,4 +93,33 @@ export function toOllamaChatRequest(
     think: thinkSetting(chat.reasoning_effort, modelInfo),
     options: { temperature, top_p, seed, frequency_penalty, presence_penalty, stop: stops, num_predict: max_tokens },
   };
+}
+
+function chunk(choice: JsonObject, usage?: JsonObject): string {
+  return formatSseData({ object: "chat.completion.chunk", choices: [{ index: 0, ...choice }], usage });
+}
+
+function toChatUsage({ prompt_eval_count: input, eval_count: output = 0 }: JsonObject): JsonObject | undefined {
+  if (!isCount(input) || !isCount(output)) return undefined;
+  return { prompt_tokens: input, completion_tokens: output, total_tokens: input + output };
+}
+
+/** The lines of `/api/chat` as a Chat Completions stream, which has an end only if Ollama's had one. */
+export async function* ollamaReplyToChatStream(body: UpstreamReply["body"]): AsyncGenerator<Uint8Array> {
+  let calls = 0;
+  const chatCall = ({ function: call }: JsonObject): JsonObject => {
+    const { name, arguments: input } = objectOf(call);
+    const id = `call_${randomBytes(8).toString("hex")}`;
+    return { index: calls++, id, type: "function", function: { name, arguments: JSON.stringify(input ?? {}) } };
+  };
+  const toEvents = (line: JsonObject): string => {
+    if (line.error) return formatSseData({ error: { message: line.error } });
+    const { content, thinking, tool_calls } = objectOf(line.message);
+    const made = objectsOf(tool_calls).map(chatCall);
+    const delta = { content, reasoning: thinking, ...(made.length > 0 && { tool_calls: made }) };
+    if (line.done !== true) return chunk({ delta });
+    const finish = line.done_reason === "length" ? "length" : calls > 0 ? "tool_calls" : "stop";
+    return `${chunk({ delta, finish_reason: finish }, toChatUsage(line))}data: [DONE]\n\n`;
+  };
+  for await (const lines of readJsonLines(body)) if (lines.length > 0) yield Buffer.from(lines.map(toEvents).join(""));
 }

@@ -1,16 +1,70 @@
-import type { JsonObject } from "../../../util/json.js";
+import { isObject, type JsonObject, objectOf, objectsOf, stringOf } from "../../../util/json.js";
+import type { RemovedCounts } from "../allow-list.js";
 import {
   type ContentPart,
   type Conversation,
   isContentPart,
   isImage,
   joinTextParts,
+  type Turn,
   type TurnPart,
+  textPart,
 } from "../conversation.js";
-import { DEFAULT_PDF_FILENAME, toDataUrl, toOpenAiEffort, writeOutputFormat } from "../openai/conversation-mapping.js";
-import { isToolCallSignature } from "../reasoning-block.js";
-import { thoughtSignatureField } from "./gemini.js";
-import { toChatContent } from "./normalise-history.js";
+import {
+  DEFAULT_PDF_FILENAME,
+  readOpenAiContent,
+  readOpenAiTool,
+  readOutputFormat,
+  toDataUrl,
+  toOpenAiEffort,
+  writeOutputFormat,
+} from "../openai/translate-request.js";
+import type { TargetModel } from "../protocol.js";
+import { decodeReasoningBlocks, isToolCallSignature } from "../reasoning-block.js";
+import { readThoughtSignature, thoughtSignatureField } from "./gemini.js";
+import { isSystemMessage, toChatContent } from "./normalise-history.js";
+import { chatToolName, filterChatRequest } from "./sanitise-request.js";
+
+function readCall(call: JsonObject): TurnPart {
+  const input = stringOf(objectOf(call.function).arguments ?? objectOf(call.custom).input);
+  const kind = call.type === "custom" ? "freeform" : "function";
+  return { type: "call", kind, id: call.id as string, name: chatToolName(call), input };
+}
+
+function readMessage(message: JsonObject): Turn {
+  const content = readOpenAiContent(message.content);
+  if (message.role === "tool") {
+    return { role: "user", parts: [{ type: "result", id: message.tool_call_id as string, content }] };
+  }
+  if (message.role !== "assistant") return { role: "user", parts: content };
+  const calls = objectsOf(message.tool_calls);
+  const reasoningBlocks = calls.flatMap((call) => decodeReasoningBlocks(readThoughtSignature(call)));
+  const refusal = textPart(stringOf(message.refusal));
+  return { role: "assistant", parts: [...reasoningBlocks, ...content, refusal, ...calls.map(readCall)] };
+}
+
+export function readChatRequest(body: unknown, target: TargetModel, removed: RemovedCounts): Conversation {
+  const { head, history, asked, stream, wantsUsage } = filterChatRequest(body, target, removed);
+  const first = history.findIndex((message) => !isSystemMessage(message));
+  const instructions = history.splice(0, first < 0 ? history.length : first);
+  const { tool_choice: choice, stop } = head;
+  const format = objectOf(head.response_format);
+  return {
+    system: instructions.map(({ content }) => joinTextParts(readOpenAiContent(content))),
+    turns: history.map(readMessage),
+    tools: objectsOf(head.tools).map((tool) => readOpenAiTool(tool.type, objectOf(tool.function ?? tool.custom))),
+    toolChoice: isObject(choice) ? { name: chatToolName(choice) } : (choice as Conversation["toolChoice"]),
+    parallelCalls: head.parallel_tool_calls as boolean | undefined,
+    format: readOutputFormat(format.type, objectOf(format.json_schema)),
+    effort: head.reasoning_effort as string | undefined,
+    temperature: head.temperature as number | undefined,
+    topP: head.top_p as number | undefined,
+    stop: typeof stop === "string" ? [stop] : (stop as string[] | undefined),
+    outputLimit: asked,
+    stream: stream === true,
+    wantsUsage,
+  };
+}
 
 const MAX_STOPS = 4;
 

@@ -1,8 +1,10 @@
+import { closeSync, fstatSync, ftruncateSync, openSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import { gatewayApi } from "../../contract/internal/gateway-api.js";
 import { modelRequestLineSchema } from "../../contract/public/model-request-line.js";
+import { errnoOf } from "../../util/errors.js";
 
 export const JOURNAL_SUFFIX = ".jsonl";
 
@@ -59,3 +61,58 @@ export const dailySpendSchema = z.object({
   cost: z.number(),
 });
 export type DailySpend = z.output<typeof dailySpendSchema>;
+
+/**
+ * A file of JSON lines that only ever holds whole ones. A line survives `kill -9` once it is written; it is not
+ * synced, which would put the disk's latency on every model request.
+ */
+export class JsonLinesFile {
+  readonly path: string;
+  #backlog = "";
+
+  constructor(path: string) {
+    this.path = path;
+  }
+
+  /** Reads the lines, and cuts off a torn last one so that the next starts cleanly. */
+  recover(): string[] {
+    let data: Buffer;
+    try {
+      data = readFileSync(this.path);
+    } catch (error) {
+      if (errnoOf(error) === "ENOENT") return [];
+      throw error;
+    }
+    const end = data.lastIndexOf("\n") + 1;
+    if (end < data.length) truncateSync(this.path, end);
+    return data.toString("utf8", 0, end).split("\n").slice(0, -1);
+  }
+
+  /** Writes the line at once, or throws and leaves the file as it was. Call it before the action that it records. */
+  append(value: object): void {
+    this.#write(`${JSON.stringify(value)}\n`);
+  }
+
+  /** Buffers the line until a `flush` or `append` succeeds. Use it to record what has already happened. */
+  queue(value: object): void {
+    this.#backlog += `${JSON.stringify(value)}\n`;
+  }
+
+  flush(): void {
+    if (this.#backlog) this.#write("");
+  }
+
+  #write(line: string): void {
+    const fd = openSync(this.path, "a", 0o600);
+    const { size } = fstatSync(fd);
+    try {
+      writeFileSync(fd, this.#backlog + line);
+      this.#backlog = "";
+    } catch (error) {
+      if (fstatSync(fd).size > size) ftruncateSync(fd, size);
+      throw error;
+    } finally {
+      closeSync(fd);
+    }
+  }
+}

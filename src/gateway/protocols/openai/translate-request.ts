@@ -1,16 +1,6 @@
 import { type JsonObject, objectOf, stringOf } from "../../../util/json.js";
 import { type ContentPart, type MediaPart, type OutputFormat, type ToolDefinition, textPart } from "../conversation.js";
 
-/** A Chat or Responses request after its allow-lists. */
-export interface FilteredOpenAiRequest {
-  /** Every field of the request except those below. */
-  head: JsonObject;
-  history: JsonObject[];
-  /** The output limit. */
-  asked: number | undefined;
-  stream: boolean | undefined;
-}
-
 /** OpenAI requires a file name, which the other protocols do not carry. */
 export const DEFAULT_PDF_FILENAME = "document.pdf";
 

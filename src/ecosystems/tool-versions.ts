@@ -1,15 +1,15 @@
 import semver from "semver";
 import type { ToolchainName } from "../contract/names.js";
-import { type RepositoryFolder, textAtPath, valueAtPath } from "./repository-folder.js";
+import { type RepoFolder, textAtPath, valueAtPath } from "./repo-folder.js";
 
 /** A version as a repository's file gives it. */
-export interface DeclaredVersion {
+export interface VersionPin {
   asked: string;
   /** The file, from the top, or the tool that needs it. */
   source: string;
 }
 
-export interface VersionRequest extends Partial<DeclaredVersion> {
+export interface VersionRequest extends Partial<VersionPin> {
   tool: ToolchainName;
   /** The semver range of versions that do what was asked. */
   accepts: string;
@@ -44,24 +44,20 @@ export function imageHasVersion(tool: ToolchainName, range: string): boolean {
   return semver.satisfies(IMAGE_TOOL_VERSIONS[tool] ?? "", range);
 }
 
-export function requestAnyVersion(tool: ToolchainName, asked?: DeclaredVersion): VersionRequest {
+export function anyVersion(tool: ToolchainName, asked?: VersionPin): VersionRequest {
   return { tool, ...asked, accepts: "*", versions: [DEFAULT_VERSIONS[tool] ?? []].flat() };
 }
 
 /** A version that is not published as a toolchain, such as a nightly build. */
-export function requestUnavailableVersion(tool: ToolchainName, asked: DeclaredVersion): VersionRequest {
-  return { ...requestAnyVersion(tool, asked), accepts: NONE };
+export function unavailableVersion(tool: ToolchainName, asked: VersionPin): VersionRequest {
+  return { ...anyVersion(tool, asked), accepts: NONE };
 }
 
 /** A pinned release such as `22` or `3.12.4`. Failing that, the newest of its series. */
-export function requestPinnedVersion(
-  tool: ToolchainName,
-  asked: DeclaredVersion,
-  version = asked.asked,
-): VersionRequest {
-  if (/^(latest|stable|system)$/.test(version)) return requestAnyVersion(tool, asked);
+export function pinnedVersion(tool: ToolchainName, asked: VersionPin, version = asked.asked): VersionRequest {
+  if (/^(latest|stable|system)$/.test(version)) return anyVersion(tool, asked);
   const numbers = /^v?(\d{1,4}(?:\.\d{1,4}){0,2})(\.[x*])*$/.exec(version)?.[1]?.split(".").map(Number);
-  if (!numbers) return requestUnavailableVersion(tool, asked);
+  if (!numbers) return unavailableVersion(tool, asked);
   const accepts = numbers.join(".");
   if (imageHasVersion(tool, accepts)) return { tool, ...asked, accepts, versions: [] };
   const series = numbers.slice(0, SERIES_LENGTH[tool]).join(".");
@@ -69,7 +65,7 @@ export function requestPinnedVersion(
     numbers.length === 3 ? `==${accepts}` : `${accepts}.*`,
     ...(imageHasVersion(tool, series) ? [] : [`${series}.*`]),
   ];
-  return { tool, ...asked, accepts, versions: [...new Set([...wanted, ...requestAnyVersion(tool).versions])] };
+  return { tool, ...asked, accepts, versions: [...new Set([...wanted, ...anyVersion(tool).versions])] };
 }
 
 function parseToolVersions(text: string): Map<string, string | undefined> {
@@ -77,7 +73,7 @@ function parseToolVersions(text: string): Map<string, string | undefined> {
   return new Map(lines.map(([name = "", version]) => [name, version]));
 }
 
-function readVersionManager(folder: RepositoryFolder, tool: string): DeclaredVersion | undefined {
+function readVersionManager(folder: RepoFolder, tool: string): VersionPin | undefined {
   const names = [tool, ALIASES[tool] ?? tool];
   for (const file of ["mise.toml", ".mise.toml"]) {
     const tools = folder.toml(file).tools;
@@ -90,7 +86,7 @@ function readVersionManager(folder: RepositoryFolder, tool: string): DeclaredVer
 }
 
 /** Reads the version from the first of these files that has a line other than a comment. */
-export function readVersionFile(folder: RepositoryFolder, ...files: string[]): DeclaredVersion | undefined {
+export function readVersionFile(folder: RepoFolder, ...files: string[]): VersionPin | undefined {
   for (const file of files) {
     const asked = /^[ \t]*([^\s#]+)/m.exec(folder.text(file) ?? "")?.[1];
     if (asked) return { asked, source: folder.pathOf(file) };
@@ -100,10 +96,10 @@ export function readVersionFile(folder: RepositoryFolder, ...files: string[]): D
 
 /** The nearest pin, from the project's folder upward: in mise's or asdf's file, or else in the tool's own. */
 export function findVersionPin(
-  folder: RepositoryFolder,
+  folder: RepoFolder,
   tool: string,
-  inOwnFile?: (each: RepositoryFolder) => DeclaredVersion | undefined,
-): DeclaredVersion | undefined {
+  inOwnFile?: (each: RepoFolder) => VersionPin | undefined,
+): VersionPin | undefined {
   return folder
     .selfAndAncestors()
     .map((each) => readVersionManager(each, tool) ?? inOwnFile?.(each))
@@ -121,4 +117,46 @@ export function sortVersionRequests(requests: VersionRequest[]): VersionRequest[
 
 export function acceptsVersion({ accepts }: Pick<VersionRequest, "accepts">, version: string | undefined): boolean {
   return semver.satisfies(semver.coerce(version) ?? "", accepts);
+}
+
+type ImageTool = "node" | "python";
+
+/** A series as a workflow writes it, such as `22.x` or `"3.10"`. */
+const SERIES: Record<ImageTool, RegExp> = { node: /(?<![\w.])\d\d(?!\w)/g, python: /(?<![\w.-])3\.(\d\d?|x)(?!\w)/g };
+
+/** These say little about what the tests run on. */
+const NOT_FOR_TESTS = /publish|release|deploy|docs?\b/i;
+
+/** Finds the series under a key such as `node-version` or a matrix's `node`, in a list of either style or alone. */
+function readerFor(tool: ImageTool): (workflow: string) => string[] {
+  const key = String.raw`(?<![\w.-])${tool}(?:[-_]versions?)?:[ \t]*`;
+  const value = String.raw`\[[^\]]{0,500}\]|(?:\n[ \t]*- ['"]?\d.*)+|[^\n,}#]*`;
+  const pattern = new RegExp(`${key}(${value})`, "g");
+  return (workflow) => [
+    ...new Set([...workflow.matchAll(pattern)].flatMap(([, text = ""]) => text.match(SERIES[tool]) ?? [])),
+  ];
+}
+
+const READERS = { node: readerFor("node"), python: readerFor("python") };
+
+/**
+ * If the repository's GitHub workflows never use the image's version, gives the nearest one that they use and that
+ * `fits`. Manifests often allow more versions than their development tools run on.
+ */
+export function versionInWorkflows(
+  folder: RepoFolder,
+  tool: ImageTool,
+  fits: (series: string) => boolean,
+): VersionRequest | undefined {
+  const top = folder.selfAndAncestors().at(-1) ?? folder;
+  const workflows = top.list(/^\.github\/workflows\//).filter((source) => !NOT_FOR_TESTS.test(source));
+  const used = workflows.flatMap((source) =>
+    (top.parsed(source, READERS[tool]) ?? []).map((asked) => ({ asked, source })),
+  );
+  const image = IMAGE_TOOL_VERSIONS[tool] ?? "";
+  if (used.some(({ asked }) => semver.satisfies(image, asked))) return undefined;
+  const numberOf = (version: string): number => Number(version.split(".")[tool === "node" ? 0 : 1]);
+  const distance = (version: string): number => Math.abs(numberOf(version) - numberOf(image));
+  const [nearest] = used.filter(({ asked }) => fits(asked)).sort((a, b) => distance(a.asked) - distance(b.asked));
+  return nearest && pinnedVersion(tool, nearest);
 }

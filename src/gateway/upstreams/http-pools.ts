@@ -15,7 +15,7 @@ export function readProxyVariable(variable: string): string {
 }
 
 /** The connections to model servers: through the proxy that the environment names, except to this host itself. */
-export class ConnectionPools {
+export class HttpPools {
   readonly #sockets = new Map<string, Dispatcher>();
   #direct: Dispatcher | undefined;
   #proxied: Dispatcher | undefined;

@@ -1,5 +1,4 @@
 import type { FastifyInstance } from "fastify";
-import type { z } from "zod";
 import { EXECUTOR_GUIDE_PROMPT } from "../agents/executor-guide-prompt.js";
 import { findAgent } from "../agents/index.js";
 import { findModel, findUser } from "../config/lookup.js";
@@ -13,14 +12,12 @@ import { MIB } from "../util/units.js";
 import type { Environments } from "./environments/environments.js";
 import type { AgentRunSpec, CheckRunSpec, Executor, ExecutorMaintenance, RunSpec } from "./executor.js";
 import { findOverlappingRoot } from "./repositories/allowed-roots.js";
-import type { Repositories } from "./repositories/repositories.js";
+import type { LauncherRequest, Repositories } from "./repositories/repositories.js";
 
 /** Enough for the most variables that a task may set, however they are escaped. */
 const MAX_REQUEST_BYTES = 4 * MIB;
 
-type Request<Name extends keyof LauncherApi> = z.output<LauncherApi[Name]["request"]>;
-
-export interface LauncherParts {
+interface LauncherParts {
   executor: Executor;
   maintenance: ExecutorMaintenance;
   repositories: Repositories;
@@ -39,7 +36,7 @@ function requireCapability<T>(capability: T | undefined, feature: string): T {
 
 function agentFields(
   config: Config,
-  request: Request<"start_agent">,
+  request: LauncherRequest<"start_agent">,
 ): Pick<AgentRunSpec, "kind" | "agent" | "launch" | "model" | "token" | "firstRun"> {
   const { agent, model, token, first_run: firstRun } = request;
   const launch = findAgent(config, agent).launch({
@@ -63,7 +60,7 @@ export function createLauncherRpcServer({ config, log }: ServiceContext, parts: 
   const { executor, maintenance, repositories, environments } = parts;
   const { hostPaths, localModels } = executor.capabilities;
 
-  function taskFields(request: Request<"start_agent" | "start_check">): Omit<CheckRunSpec, "kind" | "command"> {
+  function taskFields(request: LauncherRequest<"start_agent" | "start_check">): Omit<CheckRunSpec, "kind" | "command"> {
     const { user, handle, run, image, env, services = [], python_env: pythonEnv, timeout_ms: timeoutMs } = request;
     findUser(config, user);
     return { user, handle, image, env, services, pythonEnv, timeoutMs, environment: environments.layersForRun(run) };

@@ -15,7 +15,7 @@ import { errnoOf } from "../../util/errors.js";
 import type { SharedFolder } from "./repositories.js";
 
 /** A user's roots, and the read-only folders that show them to a git step at their own paths. */
-interface ExposedRoots {
+interface SharedRoots {
   roots: AllowedFolder[];
   folders: SharedFolder[];
 }
@@ -65,7 +65,7 @@ async function foldersToShare(user: User, roots: AllowedFolder[]): Promise<Share
 }
 
 /** Gives a step the roots that it needs to reach `path`. A path that is plainly outside them is refused at once. */
-export async function exposeRoots(user: User, path: string): Promise<ExposedRoots> {
+export async function shareAllowedRoots(user: User, path: string): Promise<SharedRoots> {
   const found = await Promise.all(user.roots.map(findRoot));
   await Promise.all(found.map((root) => refuseOwnLinks(user, root)));
   const roots = found.map((root) => ({ path: root.path, real: root.real }));

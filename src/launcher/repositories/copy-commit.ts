@@ -6,7 +6,7 @@ import { workspaceApi } from "../../contract/internal/launcher-api.js";
 import { commitIdSchema } from "../../contract/names.js";
 import type { PackedRefs } from "../../helper/git/packed-refs.js";
 import { ensureDir } from "../../util/files.js";
-import { exposeRoots } from "./allowed-roots.js";
+import { shareAllowedRoots } from "./allowed-roots.js";
 import { type ConversationObjectStore, type CopiedCommit, hasAllFiles, objectStoreStepPath } from "./object-store.js";
 import type { GitStepRunner, LauncherRequest, LauncherResponse } from "./repositories.js";
 import { linkPacks, type PackCacheHit, type RepositoryCache, repositoryCacheKey } from "./repository-cache.js";
@@ -74,7 +74,7 @@ async function runCopyStep(
   rmSync(linksDir, { recursive: true, force: true });
   const packDir = hit && ensureDir(join(ensureDir(linksDir, 0o755), "pack"), 0o755);
   if (hit && packDir) linkPacks(hit.packDir, packDir);
-  const { roots, folders } = await exposeRoots(user, repository.common_dir);
+  const { roots, folders } = await shareAllowedRoots(user, repository.common_dir);
   const cached = hit && { commit: hit.commit, shallow: hit.shallow, lfs: hit.lfs, objects: CACHED_OBJECTS };
   const copied = await steps.run("snapshot", {
     subject: `${user.name}-${handle}`,

@@ -8,9 +8,10 @@ import type { Config } from "../../config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { type ConversationRef, type Repository, workspaceApi } from "../../contract/internal/launcher-api.js";
 import type { RepositoryWriteRequest } from "../../helper/step-types.js";
+import type { ServiceContext } from "../../service/service.js";
 import { errnoOf } from "../../util/errors.js";
 import { KeyedMutex } from "../../util/keyed-mutex.js";
-import { exposeRoots } from "./allowed-roots.js";
+import { shareAllowedRoots } from "./allowed-roots.js";
 import { copyCommit } from "./copy-commit.js";
 import { ConversationObjectStore, objectStoreStepPath } from "./object-store.js";
 import { RefDigests } from "./ref-digests.js";
@@ -25,11 +26,11 @@ const resolvedSchema = workspaceApi.resolve_repo.response.extend({ refs_digest: 
 const uniqueSubject = (): string => randomBytes(6).toString("hex");
 
 /** Adds the repository's common dir, writable, to the user's read-only roots. The step checks that the two agree. */
-async function exposeForWriting(
+async function shareForWriting(
   user: User,
   repository: Repository,
 ): Promise<{ folders: SharedFolder[]; paths: RepositoryWriteRequest }> {
-  const { roots, folders } = await exposeRoots(user, repository.common_dir);
+  const { roots, folders } = await shareAllowedRoots(user, repository.common_dir);
   const source = resolve(repository.common_dir);
   // Otherwise the step would fail to start, with a message that does not help.
   if (["ENOENT", "ENOTDIR"].includes((await access(source).catch(errnoOf)) ?? "")) {
@@ -50,11 +51,7 @@ export class HostRepositories implements Repositories {
   readonly #digests = new RefDigests();
   readonly #mutex = new KeyedMutex();
 
-  constructor(
-    { config, layout }: { config: Config; layout: DataDirLayout },
-    steps: GitStepRunner,
-    cache: RepositoryCache,
-  ) {
+  constructor({ config, layout }: Omit<ServiceContext, "log">, steps: GitStepRunner, cache: RepositoryCache) {
     this.#config = config;
     this.#layout = layout;
     this.#steps = steps;
@@ -63,7 +60,7 @@ export class HostRepositories implements Repositories {
 
   async resolve({ user, path, ref, branch, files }: LauncherRequest<"resolve_repo">): LauncherResponse<"resolve_repo"> {
     const as = findUser(this.#config, user);
-    const { roots, folders } = await exposeRoots(as, path);
+    const { roots, folders } = await shareAllowedRoots(as, path);
     const recordDigest = this.#digests.begin(as.name);
     const request = { roots, path, ref, branch, files };
     const options = { subject: uniqueSubject(), as, folders, request, result: resolvedSchema };
@@ -84,7 +81,7 @@ export class HostRepositories implements Repositories {
     const { user, handle, repository, parent } = call;
     return this.#withObjectStore(call, async (objects) => {
       const as = findUser(this.#config, user);
-      const { roots, folders } = await exposeRoots(as, repository.work_tree);
+      const { roots, folders } = await shareAllowedRoots(as, repository.work_tree);
       const maxFileBytes = this.#config.limits.collected_file;
       const captured = await this.#steps.run("capture", {
         subject: `${user}-${handle}`,
@@ -105,7 +102,7 @@ export class HostRepositories implements Repositories {
     const as = findUser(this.#config, user);
     const objects = new ConversationObjectStore(this.#layout, call);
     objects.requireCommit(commit);
-    const { folders, paths } = await exposeForWriting(as, repository);
+    const { folders, paths } = await shareForWriting(as, repository);
     return this.#steps.run("deliver", {
       subject: `${user}-${handle}`,
       as,
@@ -119,14 +116,14 @@ export class HostRepositories implements Repositories {
     const { user, repository, commits } = call;
     const as = findUser(this.#config, user);
     if (commits.length < 2) return { pairs: [] };
-    const { roots, folders } = await exposeRoots(as, repository.common_dir);
+    const { roots, folders } = await shareAllowedRoots(as, repository.common_dir);
     const options = { subject: uniqueSubject(), as, folders, request: { roots, repository, commits } };
     return this.#steps.run("find-conflicts", { ...options, result: workspaceApi.find_conflicts.response });
   }
 
   async findMerged({ user, repository, before }: LauncherRequest<"find_merged">): LauncherResponse<"find_merged"> {
     const as = findUser(this.#config, user);
-    const { roots, folders } = await exposeRoots(as, repository.common_dir);
+    const { roots, folders } = await shareAllowedRoots(as, repository.common_dir);
     const options = { subject: uniqueSubject(), as, folders, request: { roots, repository, before } };
     return this.#steps.run("find-merged", { ...options, result: workspaceApi.find_merged.response });
   }
@@ -134,7 +131,7 @@ export class HostRepositories implements Repositories {
   async deleteBranch(call: LauncherRequest<"delete_branch">): LauncherResponse<"delete_branch"> {
     const { user, repository, branch, force } = call;
     const as = findUser(this.#config, user);
-    const { folders, paths } = await exposeForWriting(as, repository);
+    const { folders, paths } = await shareForWriting(as, repository);
     const options = {
       subject: `${user}-${branch.replace("/", "-")}`,
       as,

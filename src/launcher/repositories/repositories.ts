@@ -1,9 +1,9 @@
 import type { z } from "zod";
 import type { ConversationRef, LauncherApi } from "../../contract/internal/launcher-api.js";
-import type { RequestOf, ResponseOf } from "../../contract/public/operation.js";
+import type { ResponseOf } from "../../contract/public/operation.js";
 import type { StepName, StepRequest } from "../../helper/step-types.js";
 
-export type LauncherRequest<Name extends keyof LauncherApi> = RequestOf<LauncherApi[Name]>;
+export type LauncherRequest<Name extends keyof LauncherApi> = z.output<LauncherApi[Name]["request"]>;
 export type LauncherResponse<Name extends keyof LauncherApi> = Promise<ResponseOf<LauncherApi[Name]>>;
 
 /** Reads and writes the users' repositories. `workspaceApi` describes each call. */

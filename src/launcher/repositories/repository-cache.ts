@@ -1,4 +1,4 @@
-import { createHash, randomBytes } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import {
   copyFileSync,
   existsSync,
@@ -17,6 +17,7 @@ import { uptime } from "node:os";
 import { join } from "node:path";
 import type { Logger } from "pino";
 import type { PackedRefs } from "../../helper/git/packed-refs.js";
+import { digestOf } from "../../util/digest.js";
 import { ensureDir, writeFileDurably } from "../../util/files.js";
 import { KeyedMutex } from "../../util/keyed-mutex.js";
 import type { CopiedCommit } from "./object-store.js";
@@ -94,10 +95,7 @@ interface Entry<T> {
 
 /** Nothing is ever shared between two keys. */
 export function repositoryCacheKey(user: string, commonDir: string, branch: string): string {
-  return createHash("sha256")
-    .update(JSON.stringify([user, commonDir, branch]))
-    .digest("hex")
-    .slice(0, 32);
+  return digestOf(user, commonDir, branch).slice(0, 32);
 }
 
 /**

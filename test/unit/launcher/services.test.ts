@@ -6,7 +6,7 @@ import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { parseConfig } from "../../../src/config/load.js";
 import { findService, serviceIdentity } from "../../../src/config/services.js";
 import { sharedLoopbackProblem } from "../../../src/launcher/executors/docker/engine/create-options.js";
-import { writeWithMode } from "../../../src/launcher/executors/docker/init-process.js";
+import { writeFileWithMode } from "../../../src/launcher/executors/docker/init-process.js";
 import { SandboxContainers } from "../../../src/launcher/executors/docker/sandboxes/sandbox-containers.js";
 import { planCheckSandbox } from "../../../src/launcher/executors/docker/specs/sandbox-spec.js";
 import { addServicesToPlan, resolveServices } from "../../../src/launcher/executors/docker/specs/service-spec.js";
@@ -93,7 +93,7 @@ test.each([
       if (name === sandbox && isAway) throw new Error("cut short");
       started.push(name);
       Object.assign(containers.get(name), { status: "running", startedAt: Date.now() });
-      writeWithMode(join(dir, "runs", run, "services/redis/ready"), "ready\n", 0o622);
+      writeFileWithMode(join(dir, "runs", run, "services/redis/ready"), "ready\n", 0o622);
     },
   };
   const sandboxes = new SandboxContainers({ config, layout: dataDirLayout(dir) }, engine);

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { modelSchema } from "../../../src/config/models.js";
-import { logTail } from "../../../src/launcher/executors/docker/model-servers/vllm-docker-client.js";
+import { formatLogTail } from "../../../src/launcher/executors/docker/model-servers/vllm-docker-client.js";
 import {
   vllmCreateOptions,
   vllmSettingsDigest,
@@ -45,7 +45,7 @@ test("only a change to the server itself costs a reload", () => {
 
 test("a long log is cut to its end, and keeps the cause from above the cut", () => {
   const log = `\x1b[31mValueError: no room for hf_secret\x1b[0m\n${"  a frame\n".repeat(2000)}RuntimeError: see above`;
-  const tail = logTail(log, "hf_secret");
+  const tail = formatLogTail(log, "hf_secret");
   expect(tail).toMatch(/^ValueError: no room for \[redacted]\n….*RuntimeError: see above$/s);
   expect(tail.length).toBeLessThan(4000);
 });

@@ -4,10 +4,10 @@ import type { RepositoryCache } from "../../repositories/repository-cache.js";
 import { roleLabels } from "./engine/names-and-labels.js";
 import type { HelperStepRunner } from "./helpers/step-runner.js";
 import { AntigravityBinary, VERSION_CHECK_RUN } from "./sandboxes/antigravity-binary.js";
+import { planRunContainers } from "./sandboxes/plan-run-containers.js";
 import { findPythonEnv } from "./sandboxes/python-envs.js";
 import { SandboxContainers } from "./sandboxes/sandbox-containers.js";
 import { type DockerAccess, SandboxImages } from "./sandboxes/sandbox-images.js";
-import { planRunContainers } from "./sandboxes/sandbox-planner.js";
 import { EnvironmentFolders } from "./workspaces/environment-folders.js";
 import { Workspaces } from "./workspaces/workspaces.js";
 

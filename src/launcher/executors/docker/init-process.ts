@@ -1,4 +1,4 @@
-import { chmodSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { SANDBOX } from "../../../contract/internal/sandbox-paths.js";
 import { readRange } from "../../../util/read-range.js";
@@ -65,21 +65,22 @@ export function parseInitStatus(text: string, initExitCode: number): InitStatus 
 }
 
 /** Writes a file with exactly this mode, whatever the umask. */
-export function writeWithMode(path: string, content: string, mode: number): void {
+export function writeFileWithMode(path: string, content: string, mode: number): void {
   writeFileSync(path, content, { mode });
   chmodSync(path, mode);
 }
 
 /** Makes the files that init writes. The container's user can write to them, but cannot read or chmod them. */
-export function createOutputFiles(dir: string): void {
-  writeWithMode(join(dir, "stdout"), "", 0o622);
-  writeWithMode(join(dir, "stderr"), "", 0o622);
+export function createInitOutputFiles(dir: string): void {
+  mkdirSync(dir, { recursive: true, mode: 0o700 });
+  writeFileWithMode(join(dir, "stdout"), "", 0o622);
+  writeFileWithMode(join(dir, "stderr"), "", 0o622);
   // It is not empty, so that its disk block is allocated before the disk can fill.
-  writeWithMode(join(dir, "status"), "\n", 0o622);
+  writeFileWithMode(join(dir, "status"), "\n", 0o622);
 }
 
 /** Whether init has written to any of them. */
-export function hasOutput(dir: string): boolean {
+export function hasInitOutput(dir: string): boolean {
   return ["stdout", "stderr", "status"].some((file) => !/^\n?$/.test(readFileTail(join(dir, file), 2)));
 }
 

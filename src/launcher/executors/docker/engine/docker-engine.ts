@@ -153,8 +153,6 @@ export class DockerEngine {
 
   /** Does nothing to a volume that a container uses. */
   removeVolume(name: string): Promise<void> {
-    return this.#connection.use(async ({ docker }) => {
-      await ignoreStatuses([NOT_FOUND, CONFLICT], docker.getVolume(name).remove());
-    });
+    return this.#connection.use(({ docker }) => ignoreStatuses([NOT_FOUND, CONFLICT], docker.getVolume(name).remove()));
   }
 }

@@ -45,6 +45,15 @@ export async function followEngineEvents(stream: NodeJS.ReadableStream, onLine: 
   }
 }
 
+export interface InspectedImage {
+  tag: string;
+  id: string;
+  /** As `NAME=value`. */
+  env: string[];
+  /** The folders that it declares as volumes. */
+  volumes: string[];
+}
+
 interface ImageBuildOptions {
   tag: string;
   /** A folder with a Dockerfile. */
@@ -57,16 +66,15 @@ interface ImageBuildOptions {
 export class ImageClient {
   readonly #connection = new DockerConnection();
 
-  has(tag: string): Promise<boolean> {
-    return this.#connection.use(async ({ docker }) =>
-      Boolean(await ignoreStatuses([404], docker.getImage(tag).inspect())),
-    );
+  async has(tag: string): Promise<boolean> {
+    return (await this.inspect(tag)) !== undefined;
   }
 
-  inspect(tag: string): Promise<{ id: string; env: string[]; volumes: string[] } | undefined> {
+  inspect(tag: string): Promise<InspectedImage | undefined> {
     return this.#connection.use(async ({ docker }) => {
       const image = await ignoreStatuses([404], docker.getImage(tag).inspect());
-      return image && { id: image.Id, env: image.Config?.Env ?? [], volumes: Object.keys(image.Config?.Volumes ?? {}) };
+      const volumes = Object.keys(image?.Config?.Volumes ?? {});
+      return image && { tag, id: image.Id, env: image.Config?.Env ?? [], volumes };
     });
   }
 

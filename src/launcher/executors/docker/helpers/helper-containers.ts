@@ -4,7 +4,6 @@ import type { Config } from "../../../../config/schema.js";
 import { AgentboxError, diskFullError } from "../../../../contract/errors.js";
 import type { ServiceContext } from "../../../../service/service.js";
 import { isDiskFull } from "../../../../util/disk-space.js";
-import { ensureDir } from "../../../../util/files.js";
 import { KeyedMutex } from "../../../../util/keyed-mutex.js";
 import { GIB, KIB, MIB } from "../../../../util/units.js";
 import type { ContainerSpec, ContainerState, Mount } from "../engine/container-spec.js";
@@ -12,14 +11,14 @@ import { msUntilOverdue, waitOrKill } from "../engine/deadlines.js";
 import type { DockerEngine } from "../engine/docker-engine.js";
 import { CONTAINER_LABEL, containerName, roleLabels } from "../engine/names-and-labels.js";
 import {
-  createOutputFiles,
+  createInitOutputFiles,
   type InitStatus,
   initCommandLine,
   initFileMounts,
   readFileTail,
   readInitStatus,
   SYSTEM_PATH,
-  writeWithMode,
+  writeFileWithMode,
 } from "../init-process.js";
 
 /** One step of src/helper, run in a container of its own. It must be safe to run again. */
@@ -160,10 +159,10 @@ export class HelperContainers {
   }
 
   async #execute(name: string, job: HelperJob): Promise<unknown> {
-    const dir = ensureDir(join(this.#root, name), 0o700);
+    const dir = join(this.#root, name);
     const spec = helperSpec(this.#context.config, this.#image, job, dir);
-    createOutputFiles(dir);
-    writeWithMode(join(dir, "stdin"), `${JSON.stringify(job.request)}\n`, 0o644);
+    createInitOutputFiles(dir);
+    writeFileWithMode(join(dir, "stdin"), `${JSON.stringify(job.request)}\n`, 0o644);
     await this.#engine.create(spec);
     await this.#engine.start(name);
     await waitOrKill(this.#engine, name, msUntilOverdue(spec, Date.now()));

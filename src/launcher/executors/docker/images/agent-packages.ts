@@ -18,7 +18,7 @@ interface AgentPackage {
 
 /** The agents that the sandbox image holds, from the lowest layer up. */
 export const PACKAGED_AGENTS = ["claude", "codex", "grok"] as const;
-export type PackagedAgent = (typeof PACKAGED_AGENTS)[number];
+type PackagedAgent = (typeof PACKAGED_AGENTS)[number];
 
 export function isPackagedAgent(name: string): name is PackagedAgent {
   return (PACKAGED_AGENTS as readonly string[]).includes(name);

@@ -5,7 +5,7 @@ import { AgentboxError } from "../../../../contract/errors.js";
 import { envNameProblem } from "../../../../contract/public/task-env.js";
 import { type FileContents, readShippedFiles } from "../../../shipped-files.js";
 import { missingImageError } from "../engine/container-spec.js";
-import type { ImageClient } from "../engine/image-client.js";
+import type { ImageClient, InspectedImage } from "../engine/image-client.js";
 import { SYSTEM_PATH } from "../init-process.js";
 import { baseImageRecipe } from "./built-in-images.js";
 import { proxyBuildArgs } from "./debian-image.js";
@@ -78,24 +78,16 @@ export async function findCustomImage(
   return { tag, env: customImageEnv(built.env, image.env), hasOwnBase: Boolean(image.base) };
 }
 
-export interface ServiceImage {
-  tag: string;
-  /** As `NAME=value`. */
-  env: string[];
-  /** The folders that it declares as volumes. */
-  volumes: string[];
-}
-
 /** For a service that names no image: Debian's packages on our base, which needs no image registry. */
 export function serviceImageRecipe({ name, packages, run }: ServiceDefinition): ImageRecipe {
   const base = baseImageRecipe();
   return { ...customImageRecipe(`service ${name}`, { packages, run, env: {} }, base.tag), parents: [base] };
 }
 
-export async function findServiceImage(service: ServiceDefinition, client: ImageClient): Promise<ServiceImage> {
+export async function findServiceImage(service: ServiceDefinition, client: ImageClient): Promise<InspectedImage> {
   const tag = service.image ?? serviceImageRecipe(service).tag;
   const image = await client.inspect(tag);
-  if (image) return { tag, env: image.env, volumes: image.volumes };
+  if (image) return image;
   const sentence = `The image of the service ${service.name} is not on this Docker engine; run \`agentbox images build\`.`;
   throw new AgentboxError("spawn", sentence);
 }

@@ -1,6 +1,6 @@
-import { createHash } from "node:crypto";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { digestOf } from "../../../../util/digest.js";
 import type { FileContents } from "../../../shipped-files.js";
 import type { ImageClient, LineListener } from "../engine/image-client.js";
 
@@ -20,8 +20,8 @@ export interface ImageRecipe {
   make(tools: ImageBuildTools): Promise<void>;
 }
 
-export function contentHashTag(name: string, inputs: unknown): string {
-  return `agentbox-${name}:${createHash("sha256").update(JSON.stringify(inputs)).digest("hex").slice(0, 16)}`;
+export function contentHashTag(name: string, inputs: unknown[]): string {
+  return `agentbox-${name}:${digestOf(...inputs).slice(0, 16)}`;
 }
 
 export function writeBuildContext(dir: string, files: FileContents): string {

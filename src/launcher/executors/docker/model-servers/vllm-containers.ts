@@ -25,6 +25,7 @@ import {
   vllmSettingsDigest,
 } from "./vllm-spec.js";
 
+const STOPPING = "The agentbox launcher is stopping; start it and try again.";
 const NO_GPU_SUPPORT = /device driver|CDI|nvidia/i;
 
 function readHubToken({ name, model: { hub_token_file: file } }: ModelPlacement): string | undefined {
@@ -60,10 +61,7 @@ export class VllmContainers implements LocalModelServers {
 
   /** Ends the pulls, and leaves the containers running. */
   close(): void {
-    const reason = new AgentboxError(
-      "daemon_unavailable",
-      "The agentbox launcher is stopping; start it and try again.",
-    );
+    const reason = new AgentboxError("daemon_unavailable", STOPPING);
     for (const abort of this.#startAborts.values()) abort.abort(reason);
   }
 
@@ -159,13 +157,8 @@ export class VllmContainers implements LocalModelServers {
     const name = labels[VLLM_LABEL.model] ?? "";
     const gpus = labels[VLLM_LABEL.gpus]?.match(/\d+/g)?.map(Number) ?? [];
     if (status !== "running") {
-      return {
-        model: name,
-        gpus,
-        state: "exited",
-        exit_code: exitCode,
-        log_tail: await this.#docker.logTail(container),
-      };
+      const log_tail = await this.#docker.logTail(container);
+      return { model: name, gpus, state: "exited", exit_code: exitCode, log_tail };
     }
     const model = this.#context.config.models[name];
     const current =

@@ -33,7 +33,7 @@ function decodeLogFrames(frames: Buffer): string {
 }
 
 /** The end of a log. vLLM buries the cause under a second traceback, so the last error above the cut is kept too. */
-export function logTail(log: string, secret: string | undefined): string {
+export function formatLogTail(log: string, secret: string | undefined): string {
   const plain = stripVTControlCharacters(log)
     .replace(/\r\n?/g, "\n")
     .replace(/[^\P{Cc}\n\t]/gu, "");
@@ -49,7 +49,7 @@ export function logTail(log: string, secret: string | undefined): string {
 const NOT_FOUND = 404;
 const LOG_LINES = 200;
 
-/** What a model server needs of Docker beyond `Engine`, whose containers can have no network, GPU or log. */
+/** What a model server needs of Docker beyond `DockerEngine`, whose containers can have no network, GPU or log. */
 export class VllmDockerClient {
   readonly #connection = new DockerConnection();
 
@@ -87,7 +87,7 @@ export class VllmDockerClient {
         .logs({ stdout: true, stderr: true, tail: LOG_LINES })
         .catch((error: unknown) => (engineStatusCode(error) ? undefined : Promise.reject(error)));
       const log = Buffer.isBuffer(frames) ? decodeLogFrames(frames) : "";
-      return logTail(info?.State.OOMKilled ? `${log}\nKilled: the container ran out of memory.` : log, token);
+      return formatLogTail(info?.State.OOMKilled ? `${log}\nKilled: the container ran out of memory.` : log, token);
     });
   }
 }

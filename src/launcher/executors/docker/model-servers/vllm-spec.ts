@@ -1,9 +1,9 @@
-import { createHash } from "node:crypto";
 import { basename, dirname, join } from "node:path";
 import type { ContainerCreateOptions, DeviceRequest } from "dockerode";
 import { backendId, type DataDirLayout } from "../../../../config/data-dir-layout.js";
 import { gpusWanted, type VllmModel } from "../../../../config/models.js";
 import { AgentboxError } from "../../../../contract/errors.js";
+import { digestOf } from "../../../../util/digest.js";
 import { containerName, roleLabels } from "../engine/names-and-labels.js";
 
 export const VLLM_LABEL = { model: "agentbox.model", gpus: "agentbox.gpus", settings: "agentbox.settings" } as const;
@@ -81,9 +81,7 @@ function environment({ model, gpus }: ModelPlacement, hubToken: string | undefin
 export function vllmSettingsDigest({ name, model, gpus }: ModelPlacement): string {
   const { image, entrypoint, args, env, served_name = name, context_window, gpu_driver, shm_size, memory } = model;
   const settings = [image, entrypoint, args, env, served_name, context_window, gpu_driver, shm_size, memory];
-  return createHash("sha256")
-    .update(JSON.stringify([...settings, model.network, gpus]))
-    .digest("hex");
+  return digestOf(...settings, model.network, gpus);
 }
 
 export function vllmCreateOptions(placement: ModelPlacement, host: VllmHost): ContainerCreateOptions {

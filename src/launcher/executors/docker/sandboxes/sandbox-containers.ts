@@ -10,10 +10,10 @@ import type { ContainerState } from "../engine/container-spec.js";
 import { msUntilOverdue, OVERDUE_MARGIN_MS, waitOrKill } from "../engine/deadlines.js";
 import type { DockerEngine } from "../engine/docker-engine.js";
 import { CONTAINER_LABEL, roleLabels, sandboxContainerName } from "../engine/names-and-labels.js";
-import { createOutputFiles, hasOutput, readInitStatus, writeWithMode } from "../init-process.js";
-import { ServiceContainers } from "../services/service-containers.js";
+import { createInitOutputFiles, hasInitOutput, readInitStatus, writeFileWithMode } from "../init-process.js";
 import type { SandboxPlan } from "../specs/sandbox-spec.js";
 import { CpuAssignments } from "./cpu-assignments.js";
+import { ServiceContainers } from "./service-containers.js";
 
 /**
  * What the launcher must remember of a run across its own restarts.
@@ -38,12 +38,11 @@ function hasRunMarker(runDir: string, marker: RunMarker): boolean {
 
 /** Writes all that the sandbox mounts from the run's folder, except the prompt. */
 function writeRunFiles(runDir: string, files: Record<string, string>): void {
-  mkdirSync(runDir, { recursive: true, mode: 0o700 });
-  createOutputFiles(runDir);
+  createInitOutputFiles(runDir);
   for (const [path, text] of Object.entries(files)) {
     let dir = runDir;
     for (const folder of path.split("/").slice(0, -1)) dir = ensureDir(join(dir, folder), 0o755);
-    writeWithMode(join(runDir, path), text, 0o644);
+    writeFileWithMode(join(runDir, path), text, 0o644);
   }
 }
 
@@ -52,7 +51,8 @@ const SIGTERM_REPEAT_MS = 1000;
 
 function readSandboxEnd(runDir: string, container: ContainerState | undefined): SandboxEnd {
   if (!container) return { ended: "killed", out_of_memory: false };
-  if (container.status === "created") return { ended: hasOutput(runDir) ? "killed" : "spawn", out_of_memory: false };
+  if (container.status === "created")
+    return { ended: hasInitOutput(runDir) ? "killed" : "spawn", out_of_memory: false };
   const status = readInitStatus(runDir, container);
   return {
     ended: status?.ended ?? (hasRunMarker(runDir, "overdue") ? "deadline" : "killed"),
@@ -63,7 +63,7 @@ function readSandboxEnd(runDir: string, container: ContainerState | undefined): 
   };
 }
 
-/** Each run's one sandbox, with its services. The engine and the run's folder hold all the state, so any call may be repeated. */
+/** Each run's sandbox and services. All state is in the engine and the run's folder, so any call may be repeated. */
 export class SandboxContainers {
   readonly #context: ServiceContext;
   readonly #engine: DockerEngine;
@@ -92,7 +92,7 @@ export class SandboxContainers {
       // A start was interrupted for so long that its services ended, or soon will. It begins again with new ones.
       if (
         container?.status === "created" &&
-        !hasOutput(dir) &&
+        !hasInitOutput(dir) &&
         !(await this.#services.willOutliveSandbox(run, container))
       ) {
         clearRunMarker(dir, "launched");
@@ -107,7 +107,7 @@ export class SandboxContainers {
         container = await this.#engine.inspect(name);
       }
       // An engine that crashed during a start still calls the container new, though its program has run.
-      if (container?.status === "created" && !hasOutput(dir)) {
+      if (container?.status === "created" && !hasInitOutput(dir)) {
         assertNotStopped();
         // If someone prunes the container, a repeat must not make it again and wipe its output.
         setRunMarker(dir, "launched");

@@ -3,10 +3,10 @@ import type { ServiceDefinition } from "../../../../config/services.js";
 import { AgentboxError } from "../../../../contract/errors.js";
 import { type Mount, missingImageError } from "../engine/container-spec.js";
 import type { DockerEngine } from "../engine/docker-engine.js";
-import type { ImageClient } from "../engine/image-client.js";
+import type { ImageClient, InspectedImage } from "../engine/image-client.js";
 import { agentVersion, isPackagedAgent } from "../images/agent-packages.js";
 import type { BuiltInImageName } from "../images/built-in-images.js";
-import { findCustomImage, findServiceImage, type ServiceImage } from "../images/custom-images.js";
+import { findCustomImage, findServiceImage } from "../images/custom-images.js";
 import type { SandboxInput } from "../specs/sandbox-spec.js";
 import type { AntigravityBinary } from "./antigravity-binary.js";
 import { ToolsVolume } from "./tools-volume.js";
@@ -57,7 +57,7 @@ export class SandboxImages {
     return { ...chosen, mounts: [...chosen.mounts, mount], version };
   }
 
-  forService(service: ServiceDefinition): Promise<ServiceImage> {
+  forService(service: ServiceDefinition): Promise<InspectedImage> {
     return findServiceImage(service, this.#docker.imageClient);
   }
 

@@ -5,8 +5,8 @@ import { findService, type ServiceDefinition } from "../../../../config/services
 import { AgentboxError } from "../../../../contract/errors.js";
 import { SANDBOX_UID } from "../../../../contract/names.js";
 import type { ContainerSpec, Mount } from "../engine/container-spec.js";
+import type { InspectedImage } from "../engine/image-client.js";
 import { CONTAINER_LABEL, roleLabels, serviceContainerName } from "../engine/names-and-labels.js";
-import type { ServiceImage } from "../images/custom-images.js";
 import { initCommandLine, initFileMounts, SYSTEM_PATH } from "../init-process.js";
 import type { SandboxPlan, ServicePlan } from "./sandbox-spec.js";
 
@@ -19,7 +19,7 @@ const FILES_SHARE = 0.75;
 interface ServicesInput {
   run: string;
   serves: "agent" | "check";
-  services: { service: ServiceDefinition; image: ServiceImage }[];
+  services: { service: ServiceDefinition; image: InspectedImage }[];
   /** Has init, which no service's image does. */
   tools: Mount;
 }

@@ -1,4 +1,3 @@
-import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { DataDirLayout } from "../../../../config/data-dir-layout.js";
@@ -10,7 +9,7 @@ import type { ContainerState } from "../engine/container-spec.js";
 import { msUntilOverdue, OVERDUE_MARGIN_MS, waitOrKill } from "../engine/deadlines.js";
 import type { DockerEngine } from "../engine/docker-engine.js";
 import { CONTAINER_LABEL, roleLabels, serviceContainerName } from "../engine/names-and-labels.js";
-import { createOutputFiles, readFileTail, readInitStatus, writeWithMode } from "../init-process.js";
+import { createInitOutputFiles, readFileTail, readInitStatus, writeFileWithMode } from "../init-process.js";
 import type { ServicePlan } from "../specs/sandbox-spec.js";
 import { serviceDir } from "../specs/service-spec.js";
 
@@ -30,7 +29,7 @@ function describeServiceEnd(name: string, dir: string, container: ContainerState
   return "was ended from outside; try again";
 }
 
-// Only these two quote the service, since until it is ready no code of a repository's or an agent's can have reached it.
+// Only these two quote the service, because no repository's or agent's code can reach it before it is ready.
 
 function endedBeforeReadyMessage(name: string, dir: string, container: ContainerState | undefined): string {
   return `The service ${name} ${describeServiceEnd(name, dir, container)}.${quote("Its last output", join(dir, "stdout"))}`;
@@ -117,9 +116,8 @@ export class ServiceContainers {
 
   async #startOne(run: string, { name, spec }: ServicePlan, first: ServicePlan | undefined): Promise<void> {
     const dir = this.#dir(run, name);
-    mkdirSync(dir, { recursive: true, mode: 0o700 });
-    createOutputFiles(dir);
-    writeWithMode(join(dir, "ready"), "", 0o622);
+    createInitOutputFiles(dir);
+    writeFileWithMode(join(dir, "ready"), "", 0o622);
     try {
       await this.#engine.create(spec);
       await this.#engine.start(spec.name);

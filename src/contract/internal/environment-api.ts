@@ -80,7 +80,7 @@ export type EnvironmentAvailability = z.output<typeof availabilitySchema>;
 export type ReadyEnvironment = Exclude<EnvironmentAvailability, { missing: string }>;
 
 /** A set-up has a run id of its own. This is the handle of the conversation that has its commit and workspace. */
-export function setupHandle(run: string): string {
+export function setupConversationHandle(run: string): string {
   return `setup-${run}`;
 }
 

@@ -21,7 +21,7 @@ const OFFLINE_ENV = {
 };
 
 /** The toolchains with their variables and PATH, which are the same for set-up, agents and checks. */
-export function toolchainLayers(toolchains: EnvironmentLayers["toolchains"]): EnvironmentLayers {
+export function describeToolchainLayers(toolchains: EnvironmentLayers["toolchains"]): EnvironmentLayers {
   return {
     toolchains,
     env: Object.assign({ pnpm_config_pm_on_fail: "ignore" }, ...toolchains.map(({ tool }) => TOOLCHAIN_ENV[tool])),

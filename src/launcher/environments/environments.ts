@@ -7,7 +7,7 @@ import { AgentboxError } from "../../contract/errors.js";
 import {
   type EnvironmentAvailability,
   type SetupReport,
-  setupHandle,
+  setupConversationHandle,
 } from "../../contract/internal/environment-api.js";
 import type { ServiceContext } from "../../service/service.js";
 import { digestOf } from "../../util/digest.js";
@@ -23,7 +23,7 @@ import {
   DependencyCache,
   type EnvironmentReservation,
 } from "./dependency-cache.js";
-import { addOfflineVariables, toolchainLayers } from "./environment-variables.js";
+import { addOfflineVariables, describeToolchainLayers } from "./environment-variables.js";
 
 type Missing = NonNullable<EnvironmentReservation["missing"]>;
 
@@ -81,7 +81,7 @@ export class Environments {
     const { user, recipe, missing } = reservation;
     const { ca_bundle } = this.#config.setup;
     const extraCas = ca_bundle && readCaBundle(ca_bundle);
-    const setup = { kind: "setup", user, handle: setupHandle(run), extraCas } as const;
+    const setup = { kind: "setup", user, handle: setupConversationHandle(run), extraCas } as const;
     if (missing.toolchain) return { ...setup, install: { toolchain: missing.toolchain } };
     const environment = this.#toolchains(reservation);
     return { ...setup, install: { steps: recipe.steps }, image: recipe.image, environment };
@@ -95,7 +95,7 @@ export class Environments {
       await this.#executor.removeSandbox(run);
       if (this.#cache.find(run)) return;
       const project = missing.toolchain ? undefined : { commit, folders: recipe.folders };
-      const ref = { user, handle: setupHandle(run), run };
+      const ref = { user, handle: setupConversationHandle(run), run };
       const { generated, ...saved } = await this.#executor.saveEnvironment(ref, project);
       this.#cache.add(run, {
         ...saved,
@@ -113,7 +113,7 @@ export class Environments {
     return this.#mutex.run(run, async () => {
       const reservation = this.#cache.findReservation(run);
       if (!reservation) return;
-      const setup = { user: reservation.user, handle: setupHandle(run) };
+      const setup = { user: reservation.user, handle: setupConversationHandle(run) };
       await this.#executor.removeSandbox(run);
       await this.#executor.removeEnvironmentChanges(run);
       await this.#executor.removeConversation(setup);
@@ -180,7 +180,7 @@ export class Environments {
 
   /** A toolchain that failed to install has no version, and is left out. */
   #toolchains({ toolchains }: EnvironmentReservation): EnvironmentLayers {
-    return toolchainLayers(toolchains.filter(({ id }) => this.#cache.find(id)?.report.version));
+    return describeToolchainLayers(toolchains.filter(({ id }) => this.#cache.find(id)?.report.version));
   }
 
   #requireMissing(run: string): EnvironmentReservation & { missing: Missing } {

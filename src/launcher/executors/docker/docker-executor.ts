@@ -7,11 +7,11 @@ import { AntigravityBinary, VERSION_CHECK_RUN } from "./sandboxes/antigravity-bi
 import { planRunContainers } from "./sandboxes/plan-run-containers.js";
 import { findPythonEnv } from "./sandboxes/python-envs.js";
 import { SandboxContainers } from "./sandboxes/sandbox-containers.js";
-import { type DockerAccess, SandboxImages } from "./sandboxes/sandbox-images.js";
+import { type EngineAndImages, SandboxImages } from "./sandboxes/sandbox-images.js";
 import { EnvironmentFolders } from "./workspaces/environment-folders.js";
 import { Workspaces } from "./workspaces/workspaces.js";
 
-interface Parts extends DockerAccess {
+interface Parts extends EngineAndImages {
   steps: HelperStepRunner;
   cache: RepositoryCache;
   localModels: LocalModelServers;

@@ -7,7 +7,7 @@ import {
   type environmentApi,
   type ProxyProblems,
   type SetupStep,
-  setupHandle,
+  setupConversationHandle,
 } from "../../../contract/internal/environment-api.js";
 import type { Repository, SandboxEnd } from "../../../contract/internal/launcher-api.js";
 import type { ToolchainName } from "../../../contract/names.js";
@@ -114,7 +114,7 @@ export async function runProjectSetup(
 ): Promise<void> {
   const { user, commit, recipe } = hold;
   const { launcher, gateway, shutdown, layout } = task;
-  const ref = { user, handle: setupHandle(run) };
+  const ref = { user, handle: setupConversationHandle(run) };
   const stdout = layout.runFile(run, "stdout");
   // Calls are not aborted when the set-up is abandoned, or one could take effect after the release below.
   const step = <T>(call: () => Promise<T>): Promise<T> => retryStep(task, signal, call);

@@ -20,11 +20,11 @@ import { roleLabels } from "../engine/names-and-labels.js";
 import { agentVersion, isPackagedAgent } from "../images/agent-packages.js";
 import { findCustomImage, findServiceImage } from "../images/custom-images.js";
 import { readGpus } from "../model-servers/nvidia-smi.js";
-import type { DockerAccess } from "../sandboxes/sandbox-images.js";
+import type { EngineAndImages } from "../sandboxes/sandbox-images.js";
 import { diagnoseEngine, type EngineFacts } from "./engine-diagnostics.js";
 import { diagnoseGpus, type GpuFacts } from "./gpu-diagnostics.js";
 
-interface Parts extends DockerAccess, Pick<ServiceContext, "config" | "log"> {
+interface Parts extends EngineAndImages, Pick<ServiceContext, "config" | "log"> {
   /** Gives the agent's version. */
   checkAgent(agent: string): Promise<string | undefined>;
 }

@@ -33,7 +33,7 @@ export function engineErrorMessage(error: unknown): string {
 }
 
 /** Gives undefined where the engine answers with one of these statuses. */
-export async function ignoreStatuses<T>(statuses: number[], call: Promise<T>): Promise<T | undefined> {
+export async function ignoreHttpStatuses<T>(statuses: number[], call: Promise<T>): Promise<T | undefined> {
   try {
     return await call;
   } catch (error) {

@@ -99,7 +99,7 @@ interface CreateDefaults {
 }
 
 /** Docker's form of a spec, with the hardening that every container gets. */
-export function toCreateOptions(
+export function toDockerCreateOptions(
   spec: ContainerSpec,
   { imageEnv, engineCpus, seccomp }: CreateDefaults,
 ): ContainerCreateOptions {

@@ -6,9 +6,9 @@ import type { ContainerInspectInfo } from "dockerode";
 import { AgentboxError } from "../../../../contract/errors.js";
 import { retry } from "../../../../util/retry.js";
 import { PACKAGE_ROOT } from "../../../../util/version.js";
-import { DockerConnection, engineErrorMessage, engineStatusCode, ignoreStatuses } from "./connection.js";
+import { DockerConnection, engineErrorMessage, engineStatusCode, ignoreHttpStatuses } from "./connection.js";
 import { type ContainerSpec, type ContainerState, missingImageError } from "./container-spec.js";
-import { containmentProblem, type EngineInfo, toCreateOptions } from "./create-options.js";
+import { containmentProblem, type EngineInfo, toDockerCreateOptions } from "./create-options.js";
 
 const NOT_MODIFIED = 304;
 const NOT_FOUND = 404;
@@ -69,10 +69,10 @@ export class DockerEngine {
       const problem = containmentProblem(info, spec);
       if (problem) throw new AgentboxError("containment_unavailable", problem);
 
-      const image = await ignoreStatuses([NOT_FOUND], docker.getImage(spec.image).inspect());
+      const image = await ignoreHttpStatuses([NOT_FOUND], docker.getImage(spec.image).inspect());
       if (!image) throw missingImageError(spec.image);
       const defaults = { imageEnv: image.Config?.Env ?? [], engineCpus: info.NCPU, seccomp: this.#seccomp };
-      const { name, ...body } = toCreateOptions(spec, defaults);
+      const { name, ...body } = toDockerCreateOptions(spec, defaults);
       // Without this split, dockerode repeats the whole body, token and all, in the URL.
       const options = { _query: { name }, _body: body } as object;
       const create = (): Promise<unknown> =>
@@ -86,13 +86,13 @@ export class DockerEngine {
   /** Starting an exited container would run it again, so call this only on a `created` one. */
   start(name: string): Promise<void> {
     return this.#connection.use(async ({ docker }) => {
-      await ignoreStatuses([NOT_MODIFIED], docker.getContainer(name).start()).catch(throwSpawnError);
+      await ignoreHttpStatuses([NOT_MODIFIED], docker.getContainer(name).start()).catch(throwSpawnError);
     });
   }
 
   inspect(name: string): Promise<ContainerState | undefined> {
     return this.#connection.use(async ({ docker }) => {
-      const container = await ignoreStatuses([NOT_FOUND], docker.getContainer(name).inspect());
+      const container = await ignoreHttpStatuses([NOT_FOUND], docker.getContainer(name).inspect());
       return container && toState(container);
     });
   }
@@ -107,7 +107,7 @@ export class DockerEngine {
           error ? reject(error) : resolve(stream as Readable),
         );
       });
-      const body = await ignoreStatuses([NOT_FOUND], answer);
+      const body = await ignoreHttpStatuses([NOT_FOUND], answer);
       // Our own abort also resets the connection, which must not be mistaken for an unavailable engine.
       if (body) await finished(body.resume()).catch((error) => Promise.reject(signal?.aborted ? signal.reason : error));
     });
@@ -116,14 +116,16 @@ export class DockerEngine {
   /** Does nothing to a container that is not running. */
   kill(name: string, signal: "SIGTERM" | "SIGKILL"): Promise<void> {
     return this.#connection.use(async ({ docker }) => {
-      await ignoreStatuses([NOT_FOUND, CONFLICT], docker.getContainer(name).kill({ signal }));
+      await ignoreHttpStatuses([NOT_FOUND, CONFLICT], docker.getContainer(name).kill({ signal }));
     });
   }
 
   /** Kills if need be, and resolves once the container is gone. */
   remove(name: string): Promise<void> {
     return this.#connection.use(({ docker }) =>
-      retryOnConflict(() => ignoreStatuses([NOT_FOUND], docker.getContainer(name).remove({ force: true, v: true }))),
+      retryOnConflict(() =>
+        ignoreHttpStatuses([NOT_FOUND], docker.getContainer(name).remove({ force: true, v: true })),
+      ),
     );
   }
 
@@ -139,7 +141,7 @@ export class DockerEngine {
   hasImage(image: string): Promise<boolean> {
     return this.#connection.use(async ({ docker }) => {
       // A name that no image could have is a 400.
-      return Boolean(await ignoreStatuses([400, NOT_FOUND], docker.getImage(image).inspect()));
+      return Boolean(await ignoreHttpStatuses([400, NOT_FOUND], docker.getImage(image).inspect()));
     });
   }
 
@@ -153,6 +155,8 @@ export class DockerEngine {
 
   /** Does nothing to a volume that a container uses. */
   removeVolume(name: string): Promise<void> {
-    return this.#connection.use(({ docker }) => ignoreStatuses([NOT_FOUND, CONFLICT], docker.getVolume(name).remove()));
+    return this.#connection.use(({ docker }) =>
+      ignoreHttpStatuses([NOT_FOUND, CONFLICT], docker.getVolume(name).remove()),
+    );
   }
 }

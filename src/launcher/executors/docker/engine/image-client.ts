@@ -2,7 +2,7 @@ import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
 import { stripVTControlCharacters } from "node:util";
 import { pack } from "tar-fs";
-import { DockerConnection, engineErrorMessage, engineStatusCode, ignoreStatuses } from "./connection.js";
+import { DockerConnection, engineErrorMessage, engineStatusCode, ignoreHttpStatuses } from "./connection.js";
 
 export type LineListener = (line: string) => void;
 
@@ -72,7 +72,7 @@ export class ImageClient {
 
   inspect(tag: string): Promise<InspectedImage | undefined> {
     return this.#connection.use(async ({ docker }) => {
-      const image = await ignoreStatuses([404], docker.getImage(tag).inspect());
+      const image = await ignoreHttpStatuses([404], docker.getImage(tag).inspect());
       const volumes = Object.keys(image?.Config?.Volumes ?? {});
       return image && { tag, id: image.Id, env: image.Config?.Env ?? [], volumes };
     });

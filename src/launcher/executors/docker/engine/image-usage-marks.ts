@@ -1,4 +1,4 @@
-import { DockerConnection, ignoreStatuses } from "./connection.js";
+import { DockerConnection, ignoreHttpStatuses } from "./connection.js";
 import { CONTAINER_LABEL, containerName } from "./names-and-labels.js";
 
 /** `built`: this installation made the image, and so may remove it. `used`: it needs the image, so nobody may. */
@@ -56,7 +56,7 @@ export class ImageUsageMarks {
   }
 
   async remove({ volume }: ImageUsageMark): Promise<void> {
-    await this.#connection.use(({ docker }) => ignoreStatuses([404], docker.getVolume(volume).remove()));
+    await this.#connection.use(({ docker }) => ignoreHttpStatuses([404], docker.getVolume(volume).remove()));
   }
 
   /** Whether any container, running or not, is made from the image or from one built on it. */
@@ -68,6 +68,6 @@ export class ImageUsageMarks {
 
   /** Never by force, so that the engine refuses an image which a container uses. */
   async removeImage(tag: string): Promise<void> {
-    await this.#connection.use(({ longRunning }) => ignoreStatuses([404, 409], longRunning.getImage(tag).remove()));
+    await this.#connection.use(({ longRunning }) => ignoreHttpStatuses([404, 409], longRunning.getImage(tag).remove()));
   }
 }

@@ -1,7 +1,7 @@
 import { stripVTControlCharacters } from "node:util";
 import type { ContainerCreateOptions } from "dockerode";
 import { formatBytes } from "../../../../util/units.js";
-import { DockerConnection, engineStatusCode, ignoreStatuses } from "../engine/connection.js";
+import { DockerConnection, engineStatusCode, ignoreHttpStatuses } from "../engine/connection.js";
 import { readEngineEvents } from "../engine/image-client.js";
 import { HUB_TOKEN_VARIABLE } from "./vllm-spec.js";
 
@@ -80,7 +80,7 @@ export class VllmDockerClient {
   logTail(name: string): Promise<string> {
     return this.#connection.use(async ({ docker }) => {
       const container = docker.getContainer(name);
-      const info = await ignoreStatuses([NOT_FOUND], container.inspect());
+      const info = await ignoreHttpStatuses([NOT_FOUND], container.inspect());
       const prefix = `${HUB_TOKEN_VARIABLE}=`;
       const token = info?.Config.Env?.find((entry) => entry.startsWith(prefix))?.slice(prefix.length);
       const frames = await container

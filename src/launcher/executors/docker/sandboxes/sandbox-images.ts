@@ -11,7 +11,7 @@ import type { SandboxInput } from "../specs/sandbox-spec.js";
 import type { AntigravityBinary } from "./antigravity-binary.js";
 import { ToolsVolume } from "./tools-volume.js";
 
-export interface DockerAccess {
+export interface EngineAndImages {
   engine: DockerEngine;
   imageClient: ImageClient;
   /** The tags of the built-in images. */
@@ -24,11 +24,11 @@ type ChosenImage = Pick<SandboxInput, "image" | "imageEnv" | "mounts">;
 /** Chooses the image for a sandbox or a service, and supplies the tools that the image lacks. */
 export class SandboxImages {
   readonly #config: Config;
-  readonly #docker: DockerAccess;
+  readonly #docker: EngineAndImages;
   readonly #antigravity: AntigravityBinary;
   readonly #tools: ToolsVolume;
 
-  constructor(config: Config, docker: DockerAccess, antigravity: AntigravityBinary) {
+  constructor(config: Config, docker: EngineAndImages, antigravity: AntigravityBinary) {
     this.#config = config;
     this.#docker = docker;
     this.#antigravity = antigravity;

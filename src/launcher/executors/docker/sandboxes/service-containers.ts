@@ -11,7 +11,7 @@ import type { DockerEngine } from "../engine/docker-engine.js";
 import { CONTAINER_LABEL, roleLabels, serviceContainerName } from "../engine/names-and-labels.js";
 import { createInitOutputFiles, readFileTail, readInitStatus, writeFileWithMode } from "../init-process.js";
 import type { ServicePlan } from "../specs/sandbox-spec.js";
-import { serviceDir } from "../specs/service-spec.js";
+import { serviceOutputDir } from "../specs/service-spec.js";
 
 const QUOTED_BYTES = 600;
 
@@ -157,7 +157,7 @@ export class ServiceContainers {
   }
 
   #dir(run: string, name: string): string {
-    return serviceDir(this.#layout.runDir(run), name);
+    return serviceOutputDir(this.#layout.runDir(run), name);
   }
 
   async #inspect(run: string, name: string): Promise<ContainerState | undefined> {

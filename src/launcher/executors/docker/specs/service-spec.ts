@@ -25,7 +25,7 @@ interface ServicesInput {
 }
 
 /** Holds the files that the service's init writes. */
-export function serviceDir(runDir: string, name: string): string {
+export function serviceOutputDir(runDir: string, name: string): string {
   return join(runDir, "services", name);
 }
 
@@ -84,7 +84,7 @@ export function addServicesToPlan(config: Config, plan: SandboxPlan, input: Serv
       mounts: [
         input.tools,
         { source: join(runDir, "hosts"), target: "/etc/hosts" },
-        ...initFileMounts(serviceDir(runDir, name), ["stdout", "stderr", "status", "ready"]),
+        ...initFileMounts(serviceOutputDir(runDir, name), ["stdout", "stderr", "status", "ready"]),
       ],
       tmpfs: [...folders].map((target) => ({ target, sizeBytes: fileBytes })),
       shmBytes: fileBytes,

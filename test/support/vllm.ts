@@ -21,10 +21,10 @@ function baseOf(recipe) {
 
 async function build() {
   const recipe = defineImage("vllm-stand-in", FILES, { PARENT: baseOf(builtInImageRecipes(undefined).helper) });
-  const store = new ImageClient();
-  if (await store.has(recipe.tag)) return recipe.tag;
+  const client = new ImageClient();
+  if (await client.has(recipe.tag)) return recipe.tag;
   const scratchDir = fs.mkdtempSync(join(tmpdir(), "abx-vllm-"));
-  await recipe.make({ store, scratchDir, onLine: () => {} }).finally(() => fs.rmSync(scratchDir, { recursive: true }));
+  await recipe.make({ client, scratchDir, onLine: () => {} }).finally(() => fs.rmSync(scratchDir, { recursive: true }));
   return recipe.tag;
 }
 

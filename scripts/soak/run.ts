@@ -2,8 +2,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { lastingLeftovers } from "../../test/support/leftovers.js";
 import { docker, remoteModel, startStack } from "../../test/support/stack.js";
 import { startUpstream } from "../../test/support/upstream.js";
-import { judge } from "./judge.js";
-import { memoryOf, sample, volumesOf } from "./sample.js";
+import { findLeaks } from "./find-leaks.js";
+import { listVolumes, readMemoryMib, sample } from "./sample.js";
 import { CYCLE, makeWorld } from "./tasks.js";
 
 const AT_ONCE = 3;
@@ -19,7 +19,7 @@ async function soak(stack, { count, signal, say }) {
     while (begun < upTo && !signal.aborted) {
       const n = begun++;
       await CYCLE[n % CYCLE.length](world, n).catch((error) => violations.push(`delegation ${n}: ${error.message}`));
-      if ((n + 1) % SAY_EVERY === 0) say(`${n + 1} of ${count}, MiB ${JSON.stringify(await memoryOf(stack))}`);
+      if ((n + 1) % SAY_EVERY === 0) say(`${n + 1} of ${count}, MiB ${JSON.stringify(await readMemoryMib(stack))}`);
     }
   };
   const sampleAfter = async (upTo) => {
@@ -35,7 +35,7 @@ async function soak(stack, { count, signal, say }) {
   const logged = stack.logLines().filter(({ type }) => type === "delegation").length;
   if (logged !== begun) violations.push(`the log has ${logged} lines for ${begun} delegations`);
   if (signal.aborted) violations.push(`interrupted after ${begun} delegations`);
-  return { first, last, violations: [...violations, ...judge(first, last)] };
+  return { first, last, violations: [...violations, ...findLeaks(first, last)] };
 }
 
 export async function runSoak(options) {
@@ -47,6 +47,6 @@ export async function runSoak(options) {
     return { count: options.count, seconds: Math.round((performance.now() - since) / 1000), ...outcome };
   } finally {
     await Promise.all([stack.close(), upstream.close()]);
-    for (const { Name } of await volumesOf(stack)) await docker.getVolume(Name).remove();
+    for (const { Name } of await listVolumes(stack)) await docker.getVolume(Name).remove();
   }
 }

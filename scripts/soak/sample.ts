@@ -30,19 +30,19 @@ async function ofEach(stack, read) {
   return Object.fromEntries(await Promise.all(SERVICES.map(async (name) => [name, await read(stack.pid(name))])));
 }
 
-export const memoryOf = (stack) => ofEach(stack, (pid) => Math.round(residentMib(pid) * 10) / 10);
+export const readMemoryMib = (stack) => ofEach(stack, (pid) => Math.round(residentMib(pid) * 10) / 10);
 
-export async function volumesOf({ dataDir }) {
+export async function listVolumes({ dataDir }) {
   return (await docker.listVolumes({ filters: { label: [`agentbox.instance=${dataDir}`] } })).Volumes ?? [];
 }
 
 /** All that a stack at rest holds. */
 export async function sample(stack, delegations) {
   // An installation has one empty volume for each image that it uses, from the first pass of gc on.
-  const volumes = (await volumesOf(stack)).filter(({ Labels }) => Labels["agentbox.role"] !== "image-mark");
+  const volumes = (await listVolumes(stack)).filter(({ Labels }) => Labels["agentbox.role"] !== "image-mark");
   return {
     delegations,
-    memory_mib: await memoryOf(stack),
+    memory_mib: await readMemoryMib(stack),
     open_files: await ofEach(stack, openFiles),
     containers: (await stack.containers()).length,
     volumes: volumes.length,

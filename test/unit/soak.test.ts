@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { judge } from "../../scripts/soak/judge.js";
+import { findLeaks } from "../../scripts/soak/find-leaks.js";
 
 const FIRST = {
   delegations: 200,
@@ -11,7 +11,7 @@ const FIRST = {
 };
 const LAST = { ...FIRST, delegations: 1000, disk_kib: { retained: 90_000, other: 100 } };
 
-test("retained records may grow", () => expect(judge(FIRST, LAST)).toEqual([]));
+test("retained records may grow", () => expect(findLeaks(FIRST, LAST)).toEqual([]));
 
 test.each([
   [{ memory_mib: { server: 93 } }, "the server's gain in memory (MiB) is 13, and may be 12"],
@@ -25,5 +25,5 @@ test.each([
   ],
   [{ disk_kib: { retained: 220_000, other: 100 } }, "the gain in retained records (KiB) is 200000, and may be 160000"],
 ])("%j is not level", (change, violation) => {
-  expect(judge(FIRST, { ...LAST, ...change })).toContain(violation);
+  expect(findLeaks(FIRST, { ...LAST, ...change })).toContain(violation);
 });

@@ -6,8 +6,8 @@ const DISK_KIB = 512;
 const RETAINED_KIB_EACH = 200;
 const IDLE_TOGETHER_MIB = 400;
 
-/** Says what is not level between a sample after the warm-up and one at the end. */
-export function judge(first, last) {
+/** Lists what grew too much between a sample after the warm-up and one at the end. */
+export function findLeaks(first, last) {
   const growth = (what, read, allowed) => [what, read(last) - read(first), allowed];
   const retained = RETAINED_KIB_EACH * (last.delegations - first.delegations);
   const figures = [

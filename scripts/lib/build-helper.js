@@ -9,5 +9,7 @@ export async function buildHelper() {
     platform: "node",
     format: "cjs",
     target: "node20",
+    // The bundle names its sources, and the image's tag must not depend on where a linked node_modules points.
+    preserveSymlinks: true,
   });
 }

@@ -19,7 +19,7 @@ afterAll(() => stack.close());
 const tasksIn = async (repo_path) => (await client.listDelegations({ repo_path })).delegations;
 const column = ({ tasks }, key) => tasks.map((row) => row[key]);
 
-test("a batch ends with outcomes and conflicts, and a repeat starts only what is missing", async () => {
+test("a batch ends with outcomes and conflicts, and a repeat from a subfolder starts nothing", async () => {
   const repo = stack.repo({ "README.md": "hello\n", "src/a": "a\n" });
   const tasks = [
     { label: "one", task: 'echo "$A$B" > README.md', env: { B: "own" } },
@@ -39,27 +39,12 @@ test("a batch ends with outcomes and conflicts, and a repeat starts only what is
     ],
     warnings: [],
   });
-  const [one, two, three] = first.tasks;
+  const [one, two] = first.tasks;
   expect(first.conflicts).toEqual([[one.branch, two.branch]]);
   expect(git(repo, "show", `${one.branch}:README.md`)).toBe("sharedown");
 
-  await client.cleanupDelegation({ repo_path: repo, branch: one.branch, force: true });
-  const request = { ...shared, repo_path: join(repo, "src"), tasks: [tasks[2], tasks[0], tasks[2]] };
-  const second = await client.delegateBatch(request);
-  expect(second.tasks).toMatchObject([
-    { handle: three.handle, started_now: false },
-    { handle: one.handle, started_now: false, cleaned_up: true },
-    { started_now: true, newly_ended: true },
-  ]);
-  expect(second.tasks[1].branch).toBeUndefined();
-
-  const fewer = { ...request, tasks: request.tasks.slice(0, 2) };
-  const retried = await client.delegateBatch({ ...fewer, retry_failed: true });
-  expect(column(retried, "started_now")).toEqual([true, false]);
-  expect(column(await client.delegateBatch(fewer), "handle")).toEqual(column(retried, "handle"));
-  const afresh = await client.delegateBatch({ ...request, tasks: [tasks[2]], idempotency_key: "again" });
-  expect(afresh.totals.started_now).toBe(1);
-  expect(await tasksIn(repo)).toHaveLength(6);
+  const repeat = await client.delegateBatch({ ...shared, repo_path: join(repo, "src"), tasks });
+  expect(repeat.tasks).toMatchObject(first.tasks.map(({ handle }) => ({ handle, started_now: false })));
 });
 
 test("a row follows its task's follow-up, and keeps the flags of the whole branch", async () => {
@@ -97,13 +82,8 @@ test("the CLI names the line of a mistake that only the daemon finds, and starts
   const head = `agent: shell\nrepo_path: ${repo}\n`;
   const good = "tasks:\n  - task: 'true'\n    idempotency_key: k\n  - label: 'b \") is refused: '\n    task: 'true'\n";
   const cases = [
-    [`${head}${good}    model: nope\n`, /^stdin:8: tasks\.1\.model is refused: .*nope/],
-    [`${head}model: smoke\nescalate: [nope]\n${good}`, /^stdin:4: escalate is refused: .*nope/],
-    [`${head}${good}    agent: nobody\n`, /^stdin:8: tasks\.1\.agent is refused: .*nobody/],
     [`${head}${good}    base_ref: gone\n`, /^stdin:8: tasks\.1\.base_ref is refused: .*gone/],
     [`${head}${good}    repo_path: /etc\n`, /^stdin:8: tasks\.1\.repo_path is refused: /],
-    [`${head}${good}    repair: 2\n`, /^stdin:8: tasks\.1\.repair is refused: repair needs checks/],
-    [`${head}${good}    idempotency_key: k\n`, /^stdin:8: tasks\.1\.idempotency_key is refused: /],
   ];
   const [[input, first], ...others] = cases;
   expect(await stack.cli(["batch", "-"], { input })).toEqual({

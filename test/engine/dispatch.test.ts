@@ -21,7 +21,7 @@ beforeAll(async () => {
           ? { hang: true }
           : { tool_calls: [write] },
   });
-  const models = { single: { backend: "script", script: "turns.yaml", max_agents: 1 }, stuck: remoteModel(upstream) };
+  const models = { stuck: remoteModel(upstream) };
   stack = await startStack({ config: { models, limits: { kill_grace: "1s", output_page: 1000 } } });
   repo = stack.repo();
 });
@@ -106,28 +106,16 @@ test("a planner starts a task from a file, loses the handle, finds it, reads on 
 });
 
 describe("cancel", () => {
-  test("stops an agent that ignores SIGTERM, keeps its work, and can be repeated", async () => {
-    const task = await start(`trap '' TERM; echo 1 > partial; echo up; ${HOLD}`, { model: "single" });
+  test("stops an agent that ignores SIGTERM, and keeps its work", async () => {
+    const task = await start(`trap '' TERM; echo 1 > partial; echo up; ${HOLD}`);
     await until(() => stack.stdoutOf(task));
-    const queued = await start("echo never > never", { model: "single" });
-    expect(await cancel(queued)).toMatchObject({
-      state: "cancelled",
-      termination_confirmed: true,
-      timings: { run_seconds: 0 },
-    });
-
     const result = await cancel(task);
     expect(result).toMatchObject({ state: "cancelled", termination_confirmed: true, exit_code: 137 });
     expect(result).not.toHaveProperty("kind");
     expect(await stack.containers(`agentbox.run=${task.runs[0].run_id}`, "agentbox.role=sandbox")).toEqual([]);
     expect(filesOn(repo, result.branch)).toContain("partial");
-    expect(await cancel(task)).toEqual(result);
     expect((await stack.cli(["dispatch", "wait", task.handle])).code).toBe(0);
-    expect([...stack.linesOf(task), ...stack.linesOf(queued)].map(({ state }) => state)).toEqual([
-      "cancelled",
-      "cancelled",
-    ]);
-    expect((await stack.call("list_models")).models.single).toMatchObject({ slots: { used: 0 }, queue: 0 });
+    expect(stack.linesOf(task)).toMatchObject([{ state: "cancelled" }]);
   });
 
   test.each(["prepare", "work", "collect"])("as the %s phase begins leaves nothing behind", async (phase) => {

@@ -31,7 +31,6 @@ beforeAll(async () => {
   const models = Object.fromEntries(
     [...Object.keys(THEN), "pondering"].map((name) => [name, remoteModel(upstream, { model_name: name })]),
   );
-  models.keyless = remoteModel(upstream, { api_key_env: "UNSET_TEST_KEY" });
   const agents = { absent: { command: ["/no/such/program"] } };
   stack = await startStack({
     config: { models, agents, sandbox: { memory: "512MiB" }, limits: { event_stream: "2MiB" } },
@@ -78,11 +77,8 @@ test.each([
   expect(git(repo, "show", `${result.branch}:partial`)).toBe("1");
 });
 
-test.each([
-  ["spawn", { agent: "absent" }, /could not be started/],
-  ["backend_unavailable", { model: "keyless" }, /UNSET_TEST_KEY/],
-])("a task that cannot begin ends as %s", async (kind, options, sentence) => {
-  await expectFailure(stack, await stack.shell(repo, "true", options), kind, sentence);
+test("a task that cannot begin ends as spawn", async () => {
+  await expectFailure(stack, await stack.shell(repo, "true", { agent: "absent" }), "spawn", /could not be started/);
 });
 
 test("work whose repository has gone ends as repository, is handed over, and is delivered by a follow-up", async () => {

@@ -7,7 +7,6 @@ import { PROVIDER_KEY, remoteModel, startStack, until } from "../support/stack.j
 import { startUpstream } from "../support/upstream.js";
 
 const write = (name) => ({ name: "Bash", input: { command: `echo so far > ${name}` } });
-const ASK = `curl -s "$AGENTBOX_BASE_URL/v1/messages" -H "x-api-key: $AGENTBOX_TOKEN" -H 'content-type: application/json'`;
 
 let stack;
 let upstreams;
@@ -22,9 +21,7 @@ beforeAll(async () => {
     plain: await startUpstream({ handler: { text: "pong" } }),
   };
   const models = Object.fromEntries(Object.entries(upstreams).map(([name, upstream]) => [name, remoteModel(upstream)]));
-  stack = await startStack({
-    config: { models: { ...models, single: remoteModel(upstreams.plain, { max_agents: 1 }) } },
-  });
+  stack = await startStack({ config: { models } });
   repo = stack.repo();
 });
 afterAll(async () => {
@@ -112,48 +109,6 @@ test("a sandbox sees no host variable, key or other task, and its token opens on
   for (const { handle } of tasks)
     expect(await stack.call("dispatch_wait", { handle })).toMatchObject({ state: "completed" });
   await expect(askOn(socket, tokens[0])).rejects.toThrow(/ENOENT/);
-});
-
-test("the upstream sees only the pinned model and client-side tools", async () => {
-  const tools = [
-    { type: "web_search_20250305", name: "web_search" },
-    { name: "mine", input_schema: { type: "object" } },
-  ];
-  const body = {
-    model: "dearer",
-    max_tokens: 50,
-    tools,
-    mcp_servers: [{}],
-    messages: [{ role: "user", content: "ping" }],
-  };
-  const result = await stack.shell(repo, `${ASK} -d '${JSON.stringify(body)}'`, { model: "plain" });
-  expect(result.untrusted.report).toContain("pong");
-  expect(result).toMatchObject({ state: "completed", usage: { requests: 1 }, warnings: [{ code: "no_changes" }] });
-  expect(result).not.toHaveProperty("branch");
-  const sent = upstreams.plain.requests.at(-1).body;
-  expect(sent).toMatchObject({ model: "pinned-model", tools: [{ name: "mine" }] });
-  expect(sent).not.toHaveProperty("mcp_servers");
-});
-
-test("max_agents queues a task, and a wait that expires leaves the work going", async () => {
-  const first = await stack.shell(repo, "echo up; until [ -e /tmp/go ]; do sleep 0.1; done", {
-    model: "single",
-    wait: "0",
-  });
-  const second = await stack.shell(repo, "echo 2 > two", { model: "single", wait: "1s" });
-  expect(second).toMatchObject({ state: "running", phase: "queued", condition_met: false });
-  expect(second.wait_reason).toContain("number 1 in line");
-  expect((await stack.call("list_models")).models.single).toMatchObject({ slots: { used: 1, total: 1 }, queue: 1 });
-  await expect(stack.call("cleanup_delegation", { repo_path: repo, branch: `agent/${first.handle}` })).rejects.toThrow(
-    /still running/,
-  );
-
-  await until(() => stack.stdoutOf(first));
-  await stack.touch(first, "/tmp/go");
-  const result = await stack.call("dispatch_wait", { invocation_id: second.invocation_id });
-  expect(result).toMatchObject({ state: "completed", condition_met: true, changes: { files: 1 } });
-  expect(result.timings.wait_seconds).toBeGreaterThan(0.9);
-  expect((await stack.call("list_models")).models.single).toMatchObject({ slots: { used: 0 }, queue: 0 });
 });
 
 test("a failed command's files, stderr and exit code come back, and keep_workspace hands the rest over", async () => {

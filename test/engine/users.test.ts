@@ -5,14 +5,12 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
-import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { parse, stringify } from "yaml";
 import { createClient } from "../../dist/client/client.js";
-import { freePort } from "../support/http.js";
 import { connectMcp } from "../support/mcp.js";
 import { chownTree, git, makeRepo } from "../support/repos.js";
-import { HOLD, remoteModel, SERVICES, startStack, until } from "../support/stack.js";
+import { HOLD, SERVICES, startStack, until } from "../support/stack.js";
 
 const SERVICE_UID = 41000;
 /** Its output tells one installation of the dependencies from another. */
@@ -20,7 +18,6 @@ const SETUP = "setup: mkdir deps && head -c 12 /dev/urandom | base64 > deps/mark
 
 let stack;
 let homes;
-let port;
 let alice;
 let bob;
 let admin;
@@ -70,22 +67,19 @@ describe.runIf(process.getuid() === 0)("two users of a service that is not root"
     const shared = join(homes, "shared");
     fs.mkdirSync(shared);
     for (const dir of [homes, shared]) fs.chmodSync(dir, 0o755);
-    port = await freePort();
     // They share a root, so that nothing but their uids keeps them apart.
     const users = {
-      alice: { uid: 41001, gid: 41001, repos_root: shared, models: ["smoke", "single"] },
+      alice: { uid: 41001, gid: 41001, repos_root: shared },
       bob: {
         uid: 41002,
         gid: 41002,
         repos_root: [shared, join(homes, "link"), join(homes, "bob/src")],
-        daily_cap: { tokens: 9000 },
       },
     };
     const models = {
       single: { backend: "script", script: "turns.yaml", max_agents: 1 },
-      far: remoteModel({ url: `http://127.0.0.1:${await freePort()}` }),
     };
-    stack = await startStack({ uid: SERVICE_UID, config: { users, models, http: { listen: port } } });
+    stack = await startStack({ uid: SERVICE_UID, config: { users, models } });
     fs.chmodSync(stack.configFile, 0o600);
     // As under sudo: root makes a token that the service must be able to read.
     const create = [...stack.command.slice(-1), "token", "create", "--admin"];
@@ -139,28 +133,8 @@ describe.runIf(process.getuid() === 0)("two users of a service that is not root"
     );
   });
 
-  test("another's task answers exactly as one that never was", async () => {
+  test("another's task is hidden over stdio MCP and over the CLI", async () => {
     await using mcp = await bob.mcp();
-    const answers = ({ handle, invocation_id }) => {
-      const calls = [
-        ...["dispatch_inspect", "dispatch_wait", "dispatch_cancel"].map((name) => [name, { handle }]),
-        ["dispatch_inspect", { invocation_id }],
-        ["dispatch_output", { handle, artifact: "diff" }],
-        ["dispatch_continue", { handle, prompt: "cat a" }],
-        ["dispatch_output", { handle: his.handle, artifact: "diff", run_id: hers.runs[0].run_id }],
-        ["cleanup_delegation", { repo_path: his.repo, branch: `agent/${handle}`, force: true }],
-      ];
-      const reads = ["explain_task", "read_steps", "read_patch"].flatMap((name) => [
-        bob.api.call(name, { invocation_id }),
-        bob.api.call(name, name === "explain_task" ? { handle } : { handle: his.handle, run_id: hers.runs[0].run_id }),
-      ]);
-      const anonymous = ({ message }) => message.replace(handle, "H").replace(invocation_id, "I");
-      const asked = [...calls.map((call) => mcp.tool(...call)), ...reads];
-      return Promise.all(asked.map((answer) => answer.then(() => "granted", anonymous)));
-    };
-    const refusals = await answers(hers);
-    expect(refusals).not.toContain("granted");
-    expect(refusals).toEqual(await answers({ handle: "brisk-otter-0000", invocation_id: randomUUID() }));
     expect((await mcp.tool("list_delegations")).delegations).toMatchObject([{ handle: his.handle }]);
     const output = await alice.cli(["dispatch", "output", his.handle, "--artifact", "events"]);
     expect(JSON.parse(output.stdout).code).toBe("not_found");
@@ -188,13 +162,6 @@ describe.runIf(process.getuid() === 0)("two users of a service that is not root"
     expect(created.map(({ Actor }) => Actor.Attributes["agentbox.step"])).toContain("snapshot");
   });
 
-  test("models and daily caps are each user's own", async () => {
-    const batch = { tasks: [shell(hers.repo, "true", { escalate: ["far"] })] };
-    await expect(alice.api.delegateBatch(batch)).rejects.toThrow("alice may not use the model far");
-    const capped = await bob.api.delegateTask({ repo_path: his.repo, task: "Go." });
-    expect(capped).toMatchObject({ kind: "daily_cap", error: expect.stringContaining("bob") });
-  });
-
   test("an admin sees every task, and continues one as its user", async () => {
     const { delegations } = await admin.listDelegations();
     expect(new Set(delegations.map(({ user }) => user))).toEqual(new Set(["alice", "bob"]));
@@ -202,29 +169,6 @@ describe.runIf(process.getuid() === 0)("two users of a service that is not root"
     const { state, branch } = await alice.api.dispatchWait({ handle: hers.handle });
     expect([state, git(hers.repo, "show", `${branch}:a`)]).toEqual(["completed", "hers\nmore"]);
     expect(strangersFiles(hers.repo, alice.uid)).toBe("");
-  });
-
-  test("one user's 50 queued tasks do not hold up the other's one, which comes over HTTP MCP", async () => {
-    const model = "single";
-    const first = await alice.api.delegateTask(shell(hers.repo, `echo up; ${HOLD}`, { model, wait: "0s" }));
-    const tasks = Array.from({ length: 50 }, (_, n) => ({ task: `sleep 600 # ${n}` }));
-    await alice.api.delegateBatch({ repo_path: hers.repo, agent: "shell", model, tasks, wait: "0s" });
-    await until(async () => (await admin.listModels()).models[model].queue === 50 && stack.stdoutOf(first));
-
-    const client = new Client({ name: "planner", version: "1" });
-    const requestInit = { headers: { authorization: `Bearer ${bob.token}` } };
-    await client.connect(new StreamableHTTPClientTransport(new URL(`http://127.0.0.1:${port}/mcp`), { requestInit }));
-    const progress = [];
-    const call = { name: "delegate_task", arguments: shell(his.repo, "touch b", { model }) };
-    const single = client.callTool(call, { onprogress: ({ message }) => progress.push(message) });
-    await until(() => progress.some((message) => message.includes("number 1 in line")));
-    await stack.touch(first, "/tmp/go");
-    expect((await single).structuredContent.state).toBe("completed");
-    await client.close();
-
-    const { delegations } = await alice.api.listDelegations({ state: "running", limit: 100 });
-    expect(delegations).toHaveLength(50);
-    await Promise.all(delegations.map(({ handle }) => admin.dispatchCancel({ handle })));
   });
 
   test("a removed user is shut out at once, and their tasks are still delivered", async () => {

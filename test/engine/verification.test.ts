@@ -3,7 +3,6 @@ import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { RUN } from "../support/agents.js";
-import { lastingLeftovers } from "../support/leftovers.js";
 import { git, makeRepo } from "../support/repos.js";
 import { CLI, spawnCli } from "../support/spawn-cli.js";
 import { HOLD, remoteModel, startStack, until } from "../support/stack.js";
@@ -25,12 +24,9 @@ const MODELS = {
   stubborn: [bash(write("*")), DONE, { text: "It looks right to me." }],
   able: [bash(write("+")), DONE, bash("echo 1 > later"), DONE],
   cheat: [bash("echo > sum.test.js"), DONE],
-  costly: [{ text: "ok", delay: "50ms", usage: { input_tokens: 100, output_tokens: 100 } }],
 };
 const script = (text) => ({ command: ["bash", "-c", text] });
 const AGENTS = {
-  quick: script(write("+")),
-  slow: script(`${write("*")}; echo up; ${HOLD}`),
   // Wrong twice, whatever it is told.
   third: script(`cat; echo x >> rounds; if [ $(wc -l < rounds) = 3 ]; then ${write("+")}; fi`),
 };
@@ -160,19 +156,6 @@ test("under protect, a gutted test is restored and the task fails with exit 1", 
   ]);
 });
 
-test("checks come from the user's commit, a failure still delivers, and the base is checked once", async () => {
-  const path = stack.repo({ ".agentbox.yaml": "checks: test ! -e broken\n" });
-  const checked = [];
-  for (const name of ["broken", "fine"]) {
-    const result = await stack.shell(path, `touch ${name}; echo 'checks: "true"' > .agentbox.yaml`);
-    expect(result.checks).toMatchObject({ passed: name === "fine", base_passed: true });
-    expect(git(path, "ls-tree", "--name-only", result.branch)).toContain(name);
-    const filters = { label: [`agentbox.instance=${stack.dataDir}`, "agentbox.role=sandbox"], event: ["start"] };
-    checked.push((await stack.events(filters, Date.parse(result.started_at))).length);
-  }
-  expect(checked).toEqual([3, 2]);
-});
-
 test("watch lasts through a restart and keeps escapes as text, and diff gives git apply every byte", async () => {
   const path = stack.repo({ "old.txt": "old\n" });
   const work = String.raw`printf 'caf\351\r\n\033[2J' > latin1; printf '\0\1\2' > blob; seq 20000 > long; git mv old.txt new.txt`;
@@ -216,37 +199,6 @@ test("watch lasts through a restart and keeps escapes as text, and diff gives gi
   expect([onTerminal.includes("\u001b"), onTerminal.includes("+\\u001b[2J")]).toEqual([false, true]);
 });
 
-test("first_pass cancels the other attempts, and a cancel ends them all with the work so far", async () => {
-  const first = await delegate({ attempts: [{ agent: "slow" }, { agent: "quick" }], first_pass: true });
-  expect(first).toMatchObject({ state: "completed", agent: "quick", runs: [{ cancelled: true }, { chosen: true }] });
-
-  const task = await delegate({ agent: "slow", attempts: 2, repair: 1, wait: "0" });
-  await until(() => task.runs.every((run) => stack.stdoutOf({ runs: [run] })));
-  const cancelled = await stack.call("dispatch_cancel", { handle: task.handle });
-  expect(cancelled).toMatchObject({ state: "cancelled", runs: [{ cancelled: true }, { cancelled: true }] });
-  expect(git(repo, "show", `${cancelled.branch}:sum.js`)).toContain("a * b");
-  expect(await lastingLeftovers(stack)).toEqual([]);
-});
-
-test("parallel attempts spend one budget", async () => {
-  const body = JSON.stringify({ max_tokens: 100, messages: [{ role: "user", content: "?" }] });
-  const spend = `touch tried; while curl -sf "$AGENTBOX_BASE_URL/v1/messages" -H "x-api-key: $AGENTBOX_TOKEN" -d '${body}'; do :; done`;
-  const before = upstream.reportedUsage().total_tokens;
-  const result = await stack.shell(repo, spend, {
-    model: "costly",
-    attempts: 3,
-    token_budget: 12_000,
-    escalate: ["able"],
-  });
-  expect(result).toMatchObject({
-    kind: "budget_exhausted",
-    usage: { total_tokens: upstream.reportedUsage().total_tokens - before },
-  });
-  expect(result.runs.map(({ kind }) => kind)).toEqual(Array(3).fill("budget_exhausted"));
-  expect(result.usage.total_tokens).toBeGreaterThan(11_000);
-  expect(result.usage.total_tokens).toBeLessThanOrEqual(12_000);
-});
-
 test("a server killed between rounds carries on and repeats none", async () => {
   const { invocation_id } = await delegate({ agent: "third", repair: 3, wait: "0" });
   const inspect = () => stack.call("dispatch_inspect", { invocation_id });
@@ -262,18 +214,6 @@ test("a server killed between rounds carries on and repeats none", async () => {
   expect(git(repo, "rev-list", "--count", `HEAD..${result.branch}`)).toBe("3");
   expect(result.untrusted.report).toMatch(/^Fix sum\..*got -1/s);
   expect(stack.linesOf(result)).toHaveLength(1);
-});
-
-test.each([
-  [{ repair: 1, checks: false }, /repair needs checks/],
-  [{ escalate: ["nobody"] }, /no model named "nobody"/],
-  [{ attempts: [{}, { agent: "nobody" }] }, /no agent named "nobody"/],
-  [{ attempts: 9 }, /attempts must be/],
-  [{ attempts: 8, repair: 4 }, /40 rounds/],
-  [{ escalate: ["able"], max_cost_usd: 1 }, /price/],
-  [{ protect: ["../x"] }, /within the repository/],
-])("%j is refused at the call", async (options, sentence) => {
-  await expect(delegate(options)).rejects.toMatchObject({ exitCode: 64, message: expect.stringMatching(sentence) });
 });
 
 test("code under a local_only root reaches no remote model, by any way", async () => {

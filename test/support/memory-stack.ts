@@ -1,5 +1,6 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
+import { vi } from "vitest";
 import { dataDirLayout } from "../../dist/config/data-dir-layout.js";
 import { parseConfig } from "../../dist/config/load.js";
 import { AgentboxError } from "../../dist/contract/errors.js";
@@ -10,10 +11,19 @@ import { callEndpoint } from "../../dist/rpc/client.js";
 import { createServer } from "../../dist/server/main.js";
 import { createLogger } from "../../dist/service/logging.js";
 import { startService } from "../../dist/service/service.js";
+import { runCliInProcess } from "./in-process-cli.js";
 import { MemoryExecutor } from "./memory-executor.js";
 import { MemoryRepositories } from "./memory-repositories.js";
 
 const SERVICES = ["launcher", "gateway", "server"];
+
+/** The config entry of a model behind a test upstream, with no key. */
+export function upstreamModel(upstream, fields = {}) {
+  return { backend: "anthropic", endpoint: upstream.url, model_name: "pinned-model", ...fields };
+}
+
+/** Polls until `probe` gives something truthy. */
+export const until = (probe) => vi.waitUntil(probe, { timeout: 20_000, interval: 5 });
 
 /** Passes each method call through `around(name, args, run)`. */
 function intercept(target, around) {
@@ -129,6 +139,9 @@ export async function startMemoryStack({ config = {} } = {}) {
     /** One call of the socket API. */
     call: (name, body = {}, options = {}) => callEndpoint(endpoint, name, body, options),
 
+    /** Runs the CLI in this process, so calls must not overlap. */
+    cli: (args, { stdin = "" } = {}) => runCliInProcess(args, { stdin, env: { AGENTBOX_URL: `unix:${stack.socket}` } }),
+
     /** The prompt that has the `shell` agent run this function. */
     agent: (program) => executor.define("agent", program),
     /** The command that has a check or a set-up run this function. */
@@ -166,6 +179,11 @@ export async function startMemoryStack({ config = {} } = {}) {
       ...(await executor.list()).map((run) => `sandbox ${run}`),
       ...executor.workspaces().map((run) => `workspace ${run}`),
       ...fs.readdirSync(layout.socketsDir).map((run) => `socket ${run}`),
+      // The day's totals for the daily caps belong to no task.
+      ...fs.readdirSync(layout.privateDir("gateway")).filter((file) => /^(?!day-).*\.jsonl$/.test(file)),
+      ...Object.entries((await stack.call("list_models")).models).flatMap(([name, { slots, queue }]) =>
+        slots.used + queue > 0 ? [`slot ${name}`] : [],
+      ),
     ],
 
     async close() {

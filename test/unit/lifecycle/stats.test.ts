@@ -2,40 +2,36 @@ import { readdirSync, readFileSync } from "node:fs";
 import { get } from "node:http";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
-import { afterAll, beforeAll, expect, test } from "vitest";
-import { logApi } from "../../src/contract/public/log-api.js";
-import { addUsage, NO_USAGE } from "../../src/contract/public/token-usage.js";
-import { remoteModel, startStack } from "../support/stack.js";
-import { startUpstream } from "../support/upstream.js";
+import { afterAll, expect, test } from "vitest";
+import { logApi } from "../../../src/contract/public/log-api.js";
+import { addUsage, NO_USAGE } from "../../../src/contract/public/token-usage.js";
+import { startMemoryStack, upstreamModel } from "../../support/memory-stack.js";
+import { startUpstream } from "../../support/upstream.js";
 
-const body = (content) => JSON.stringify({ max_tokens: 100, stream: true, messages: [{ role: "user", content }] });
-const ask = (content) =>
-  `curl -s "$AGENTBOX_BASE_URL/v1/messages" -H "x-api-key: $AGENTBOX_TOKEN" -d '${body(content)}'`;
-/** Succeeds only on the model that says so. */
-const AGENTS = { asker: { command: ["bash", "-c", `${ask("Hello")} | grep -q big && echo 1 > done`] } };
-
-let stack;
-let upstream;
-
-beforeAll(async () => {
-  upstream = await startUpstream({
-    handler: ({ body }) => ({ text: body.model, cut: body.messages[0].content === "cut" }),
-  });
-  const model = (model_name, input) =>
-    remoteModel(upstream, { model_name, price: { input, output: 7, cache_read: 0.3, cache_write: 3.75 } });
-  stack = await startStack({ config: { models: { small: model("small", 1), big: model("big", 3) }, agents: AGENTS } });
+const upstream = await startUpstream({
+  handler: ({ body }) => ({ text: body.model, cut: body.messages[0].content === "cut" }),
 });
+const model = (model_name, input) =>
+  upstreamModel(upstream, { model_name, price: { input, output: 7, cache_read: 0.3, cache_write: 3.75 } });
+const stack = await startMemoryStack({ config: { models: { small: model("small", 1), big: model("big", 3) } } });
 afterAll(() => Promise.all([stack.close(), upstream.close()]));
+
+const ask = async ({ callGateway }, content) =>
+  (await callGateway({ max_tokens: 100, stream: true, messages: [{ role: "user", content }] })).body;
+
+async function succeedOnlyOnBig(sandbox) {
+  if (!(await ask(sandbox, "Hello")).includes("big")) return 1;
+  sandbox.write("done", "1\n");
+}
 
 test("stats and metrics agree with the gateway's request logs to the token", async () => {
   const repo = stack.repo();
-  const delegate = (options) =>
-    stack.call("delegate_task", { agent: "asker", task: "Go.", repo_path: repo, ...options });
+  const delegate = (options) => stack.shell(repo, succeedOnlyOnBig, options);
   const cutThenFollowedUp = async () => {
-    const first = await stack.shell(repo, `${ask("cut")}; exit 3`, { model: "small" });
+    const first = await stack.shell(repo, (sandbox) => ask(sandbox, "cut").then(() => 3), { model: "small" });
     const { invocation_id } = await stack.call("dispatch_continue", {
       handle: first.handle,
-      prompt: `${ask("More")} > more`,
+      prompt: stack.agent(async (sandbox) => sandbox.write("more", await ask(sandbox, "More"))),
     });
     return [first, await stack.call("dispatch_wait", { invocation_id })];
   };

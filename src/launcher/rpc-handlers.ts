@@ -8,6 +8,7 @@ import { type LauncherApi, launcherApi } from "../contract/internal/launcher-api
 import { createRpcServer, type Handlers } from "../rpc/server.js";
 import { logCallersInvocation } from "../service/logging.js";
 import type { ServiceContext } from "../service/service.js";
+import { KeyedMutex } from "../util/keyed-mutex.js";
 import { MIB } from "../util/units.js";
 import type { Environments } from "./environments/environments.js";
 import type { AgentRunSpec, CheckRunSpec, Executor, ExecutorMaintenance, RunSpec } from "./executor.js";
@@ -59,6 +60,7 @@ function agentFields(
 export function createLauncherRpcServer({ config, log }: ServiceContext, parts: LauncherParts): FastifyInstance {
   const { executor, maintenance, repositories, environments } = parts;
   const { hostPaths, localModels } = executor.capabilities;
+  const forgetMutex = new KeyedMutex();
 
   function taskFields(request: LauncherRequest<"start_agent" | "start_check">): Omit<CheckRunSpec, "kind" | "command"> {
     const { user, handle, run, image, env, services = [], python_env: pythonEnv, timeout_ms: timeoutMs } = request;
@@ -95,10 +97,12 @@ export function createLauncherRpcServer({ config, log }: ServiceContext, parts: 
         : done(executor.remove(run)),
     inspect_kept: ({ since, ...run }) =>
       hostPaths?.inspectKeptWorkspace(run, since) ?? { present: false, edited: false },
-    forget_conversation: async (conversation) => {
-      await executor.removeConversation(conversation);
-      return done(repositories.removeObjects(conversation));
-    },
+    // Without the lock, a repeat could delete a folder that the first call is about to mount, and make that call fail.
+    forget_conversation: (conversation) =>
+      forgetMutex.run(`${conversation.user}/${conversation.handle}`, async () => {
+        await executor.removeConversation(conversation);
+        return done(repositories.removeObjects(conversation));
+      }),
 
     resolve_repo: (request) => repositories.resolve(request),
     find_local_only: async ({ paths }) => ({ root: await findOverlappingRoot(config.local_only, paths) }),

@@ -1,16 +1,28 @@
-// Fails if folders of the source import one another in a cycle. Biome sees only cycles between files.
+// Fails if folders of the source import one another in a cycle, which Biome cannot see, or if dockerode is imported
+// outside the Docker executor.
 // In each folder, every subfolder counts as one unit and every file as another. Imports of types count too.
 import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 
 const root = process.argv[2] ?? "src";
 const RELATIVE_IMPORT = /\b(?:from |import |import\()"(\.\.?\/[^"]+)"/g;
+const DOCKER_IMPORT = /["'](?:dockerode|docker-modem)(?:\/[^"']*)?["']/;
+const DOCKER_EXECUTOR = "launcher/executors/docker/";
 const partsOf = (path) => path.replace(/\.(tsx?|js)$/, "").split("/");
+
+function report(...lines) {
+  console.error(lines.join("\n"));
+  process.exitCode = 1;
+}
 
 /** For each unit, the units beside it that it imports, with one import as an example. */
 const imports = new Map();
 for (const file of readdirSync(root, { recursive: true }).filter((name) => /\.tsx?$/.test(name))) {
-  for (const [, specifier] of readFileSync(join(root, file), "utf8").matchAll(RELATIVE_IMPORT)) {
+  const source = readFileSync(join(root, file), "utf8");
+  if (DOCKER_IMPORT.test(source) && !file.startsWith(DOCKER_EXECUTOR)) {
+    report(`${join(root, file)} imports dockerode, which only files in ${DOCKER_EXECUTOR} may do.`);
+  }
+  for (const [, specifier] of source.matchAll(RELATIVE_IMPORT)) {
     const [from, to] = [partsOf(file), partsOf(join(dirname(file), specifier))];
     const depth = from.findIndex((part, at) => part !== to[at]) + 1;
     const unitOf = (parts) => parts.slice(0, depth).join("/");
@@ -24,8 +36,7 @@ function visit(unit, path) {
   if (path.includes(unit)) {
     const cycle = [...path.slice(path.indexOf(unit)), unit];
     const examples = cycle.slice(1).map((to, at) => `  ${imports.get(cycle[at]).get(to)}`);
-    console.error([`There is an import cycle: ${cycle.join(" -> ")}`, ...examples].join("\n"));
-    process.exitCode = 1;
+    report(`There is an import cycle: ${cycle.join(" -> ")}`, ...examples);
   } else if (!visited.has(unit)) {
     visited.add(unit);
     for (const next of imports.get(unit)?.keys() ?? []) visit(next, [...path, unit]);

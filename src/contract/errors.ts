@@ -92,7 +92,7 @@ export interface ErrorBody {
 }
 
 /** Which task of a batch was refused, counting from 0, and why. */
-export interface BatchTaskRefusal {
+interface BatchTaskRefusal {
   index: number;
   reason: string;
 }
@@ -128,14 +128,10 @@ export function toAgentboxError(error: unknown): AgentboxError {
 
 /** Rebuilds an error from its wire form. A code from a later release becomes `internal`. */
 export function fromErrorBody(body: unknown): AgentboxError {
-  const { error, code, batch_task } = (body ?? {}) as {
-    error?: unknown;
-    code?: unknown;
-    batch_task?: BatchTaskRefusal;
-  };
+  const { error, code, batch_task } = (body ?? {}) as Partial<ErrorBody>;
   const known = typeof code === "string" && (isRefusal(code) || isFailureKind(code));
   return new AgentboxError(
-    known ? (code as ErrorCode) : "internal",
+    known ? code : "internal",
     typeof error === "string" ? error : "agentbox answered with an error that it did not explain.",
     { batchTask: batch_task },
   );

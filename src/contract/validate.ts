@@ -7,7 +7,7 @@ export interface Mistake {
   problem: string;
 }
 
-export type Validated<T> = { ok: true; value: T } | { ok: false; mistake: Mistake };
+type Validated<T> = { ok: true; value: T } | { ok: false; mistake: Mistake };
 
 const TYPE_NAMES: Record<string, string> = {
   string: "text",

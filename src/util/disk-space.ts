@@ -5,7 +5,7 @@ import { KIB, MIB } from "./units.js";
 const BYTES_PER_INODE = 64 * KIB;
 const FULL_BELOW_BYTES = MIB;
 
-export interface DiskSpace {
+interface DiskSpace {
   freeBytes: number;
   /** `freeBytes`, or less where inodes would run out first. */
   usableBytes: number;

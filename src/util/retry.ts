@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 
-export interface RetryOptions {
+interface RetryOptions {
   /** The wait before the next try, or undefined to throw the error. `failures` counts from 1. */
   delayMs(error: unknown, failures: number): number | undefined | Promise<number | undefined>;
   /** Ends the tries. A step that is under way still gives its result, since it may have had an effect. */

@@ -42,11 +42,7 @@ export function parseBytes(value: string | number): number | undefined {
 }
 
 export function formatBytes(bytes: number): string {
-  for (const [size, unit] of [
-    [GIB, "GiB"],
-    [MIB, "MiB"],
-    [KIB, "KiB"],
-  ] as const) {
+  for (const [unit, size] of Object.entries({ GiB: GIB, MiB: MIB, KiB: KIB })) {
     if (bytes >= size) return `${Math.round((bytes / size) * 10) / 10} ${unit}`;
   }
   return `${bytes} bytes`;

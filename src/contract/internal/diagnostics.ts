@@ -12,17 +12,11 @@ export type Diagnostic = z.output<typeof diagnosticSchema>;
 
 export const diagnosticsSchema = z.object({ findings: z.array(diagnosticSchema) });
 
-/** The launcher's call for `agentbox doctor`: the engine, the images, the agents and the GPUs. */
-export const engineDiagnosticsApi = {
-  examine_engine: { request: z.strictObject({}), response: diagnosticsSchema },
-} as const;
-
 export const okDiagnostic = (check: string, message: string): Diagnostic => ({ check, status: "ok", message });
-export const skippedDiagnostic = (check: string, message: string): Diagnostic => ({
-  check,
-  status: "skipped",
-  message,
-});
+
+export function skippedDiagnostic(check: string, message: string): Diagnostic {
+  return { check, status: "skipped", message };
+}
 
 export function warningDiagnostic(check: string, message: string, fix: string): Diagnostic {
   return { check, status: "warning", message, fix };

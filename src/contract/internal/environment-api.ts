@@ -7,6 +7,9 @@ const done = z.object({});
 const digest = z.string().regex(/^[0-9a-f]{64}$/);
 const runRef = z.strictObject({ run: runIdSchema });
 
+/** A file of a commit, or the rest of a sentence that says why it cannot be read. */
+export const commitFileSchema = z.union([z.object({ text: z.string() }), z.object({ problem: z.string() })]);
+
 /** What a commit says about its dependencies. */
 export const manifestsSchema = z.object({
   commit: commitIdSchema,
@@ -15,7 +18,7 @@ export const manifestsSchema = z.object({
   /** The manifests, version files and the like, and one Python test for each folder that has any. Outer ones first. */
   paths: z.array(z.string()),
   /** Those of them that detection reads, and `.agentbox.yaml`. */
-  texts: z.record(z.string(), z.union([z.object({ text: z.string() }), z.object({ problem: z.string() })])),
+  texts: z.record(z.string(), commitFileSchema),
   /** The blob ids of the files that `.agentbox.yaml` mentions, such as a set-up script. */
   mentioned: z.record(z.string(), z.string()),
 });

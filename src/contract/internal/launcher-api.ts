@@ -12,12 +12,13 @@ import { changesSchema, leftOutSchema, warningSchema } from "../public/results.j
 import { FLAG_CODES } from "../public/review-flags.js";
 import { skillSchema } from "../public/skill.js";
 import { taskEnvSchema } from "../public/task-env.js";
-import { engineDiagnosticsApi } from "./diagnostics.js";
-import { environmentApi, manifestsSchema } from "./environment-api.js";
+import { diagnosticsSchema } from "./diagnostics.js";
+import { commitFileSchema, environmentApi, manifestsSchema } from "./environment-api.js";
 import { modelServerApi } from "./model-server-api.js";
 
 const done = z.object({});
 const hostPath = z.string().startsWith("/").max(4096);
+const plainPath = z.string().regex(/^[\w.-]+(\/[\w.-]+)*$/);
 const warnings = z.array(warningSchema);
 
 /** A repository as `resolve_repo` found it, by real paths. Each later use is checked against the user's roots again. */
@@ -31,8 +32,6 @@ const repositorySchema = z.strictObject({
 });
 export type Repository = z.output<typeof repositorySchema>;
 
-/** A file of a commit, or the rest of a sentence that says why it cannot be read. */
-const commitFileSchema = z.union([z.object({ text: z.string() }), z.object({ problem: z.string() })]);
 export type CommitFile = z.output<typeof commitFileSchema>;
 
 const runRef = z.strictObject({ run: runIdSchema });
@@ -84,7 +83,7 @@ const collectedSchema = z.object({
 export type CollectedChanges = z.output<typeof collectedSchema>;
 
 /** The sandbox calls. A run has one sandbox, which holds an agent or a check. */
-export const sandboxApi = {
+const sandboxApi = {
   /** Fails as `engine_unavailable`, or as `agent_unavailable` when this agent cannot be started here. */
   check_agent: {
     request: z.strictObject({ agent: z.string() }),
@@ -138,15 +137,7 @@ export const workspaceApi = {
       ref: revisionSchema.optional(),
       branch: agentBranchSchema.optional(),
       /** Small text files to read from HEAD, by their path from the top folder. */
-      files: z
-        .array(
-          z
-            .string()
-            .regex(/^[\w.-]+(\/[\w.-]+)*$/)
-            .max(200),
-        )
-        .max(8)
-        .optional(),
+      files: z.array(plainPath.max(200)).max(8).optional(),
     }),
     response: z.object({
       repository: repositorySchema,
@@ -276,14 +267,6 @@ export const workspaceApi = {
   forget_conversation: { request: conversationRef, response: done },
 } as const;
 
-const imageApi = {
-  /** Removes the tags that this installation built `before` (epoch ms), and that no installation uses now. */
-  collect_images: {
-    request: z.strictObject({ before: z.number(), dry_run: z.boolean() }),
-    response: z.object({ images: z.array(z.string()) }),
-  },
-} as const;
-
 /**
  * What the server asks of the launcher: names and ids, never a container's spec. Every call is safe to repeat,
  * also across a restart of either side, and fails as `engine_unavailable` while the engine does not answer.
@@ -293,7 +276,12 @@ export const launcherApi = {
   ...workspaceApi,
   ...modelServerApi,
   ...environmentApi,
-  ...engineDiagnosticsApi,
-  ...imageApi,
+  /** For `agentbox doctor`: the engine, the images, the agents and the GPUs. */
+  examine_engine: { request: z.strictObject({}), response: diagnosticsSchema },
+  /** Removes the tags that this installation built `before` (epoch ms), and that no installation uses now. */
+  collect_images: {
+    request: z.strictObject({ before: z.number(), dry_run: z.boolean() }),
+    response: z.object({ images: z.array(z.string()) }),
+  },
 } as const;
 export type LauncherApi = typeof launcherApi;

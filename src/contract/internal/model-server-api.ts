@@ -8,6 +8,7 @@ export const devicesSchema = z
   .transform((devices) => [...devices].sort((a, b) => a - b));
 
 const done = z.object({});
+const modelRef = z.strictObject({ model: configEntryNameSchema });
 
 const vllmContainerStatusSchema = z.object({
   model: z.string(),
@@ -35,17 +36,13 @@ export const modelServerApi = {
    * GPUs is adopted; any other, an exited one too, is replaced. Fails as `backend_unavailable` with the cause, also
    * when `stop_backend` ends it.
    */
-  start_backend: { request: z.strictObject({ model: configEntryNameSchema, gpus: devicesSchema }), response: done },
+  start_backend: { request: modelRef.extend({ gpus: devicesSchema }), response: done },
   /** Ends a pull too, and answers once the container is gone. The model need not be in the config any more. */
-  stop_backend: { request: z.strictObject({ model: configEntryNameSchema }), response: done },
+  stop_backend: { request: modelRef, response: done },
   /** The end of a container's log, as `log_tail` has it. Empty if there is no container. */
-  read_backend_log: {
-    request: z.strictObject({ model: configEntryNameSchema }),
-    response: z.object({ log_tail: z.string() }),
-  },
+  read_backend_log: { request: modelRef, response: z.object({ log_tail: z.string() }) },
   /** An exited container stays listed until it is stopped or started again. */
   list_backends: { request: z.strictObject({}), response: z.object({ backends: z.array(vllmContainerStatusSchema) }) },
   /** From `nvidia-smi`. Empty where that is missing or fails. */
   read_gpus: { request: z.strictObject({}), response: z.object({ gpus: z.array(gpuSchema) }) },
 } as const;
-export type ModelServerApi = typeof modelServerApi;

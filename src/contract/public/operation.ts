@@ -3,7 +3,7 @@ import type { ErrorBody } from "../errors.js";
 import type { Progress } from "./results.js";
 
 /** One call of a control API, served as `POST /v1/<name>` with JSON both ways. */
-export interface Operation {
+interface Operation {
   request: z.ZodType;
   response: z.ZodType;
 }

@@ -13,20 +13,14 @@ export const dependencyFolderSchema = z
   .string()
   .refine(isPlainFolder, "must be a folder inside the repository, such as vendor or tools/bin");
 
+const trimmedPath = z.string().transform((path) => path.replace(/^\.\/|\/$/g, ""));
+
 /** What a repository says about itself in `.agentbox.yaml`. */
 export const projectFileSchema = z.strictObject({
   setup: z.union([checkCommandSchema, z.literal(false)], "must be a shell command, or false for none").optional(),
   checks: checkCommandSchema.optional(),
   image: configEntryNameSchema.optional(),
   services: z.array(configEntryNameSchema).max(8).optional(),
-  dependency_folders: z
-    .array(
-      z
-        .string()
-        .transform((path) => path.replace(/^\.\/|\/$/g, ""))
-        .pipe(dependencyFolderSchema),
-    )
-    .max(32)
-    .optional(),
+  dependency_folders: z.array(trimmedPath.pipe(dependencyFolderSchema)).max(32).optional(),
 });
 export type ProjectFile = z.output<typeof projectFileSchema>;

@@ -2,23 +2,20 @@ import { existsSync, readdirSync, rmSync, statSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import type { EnvironmentRecipe, SetupReport, Toolchain } from "../../contract/internal/environment-api.js";
-import type { ToolchainName } from "../../contract/names.js";
 import { ensureDir, readJsonIfExists, writeFileDurably } from "../../util/files.js";
+import type { EnvironmentLayers, SavedEnvironment } from "../executor.js";
 
 /** A finished toolchain, or a project's finished environment. */
-interface EnvironmentRecord {
+interface EnvironmentRecord extends Omit<SavedEnvironment, "generated" | "compiled"> {
   key: string;
   /** Set if set-up generated files, which may depend on any file of this commit. */
   commit?: string | undefined;
   /** Whether those files are compiled code. */
   compiled?: boolean | undefined;
-  /** Its Python environment, relative to the workspace. */
-  venv?: string | undefined;
   report: SetupReport;
   /** A digest of the user and the config's `setup`. With other settings, a set-up that failed may succeed. */
   settingsDigest: string;
   builtAt: number;
-  bytes: number;
 }
 
 export interface CachedEnvironment extends EnvironmentRecord {
@@ -32,7 +29,7 @@ export interface EnvironmentReservation {
   user: string;
   recipe: EnvironmentRecipe;
   commit: string;
-  toolchains: { tool: ToolchainName; id: string }[];
+  toolchains: EnvironmentLayers["toolchains"];
   project?: string | undefined;
   missing?: { key: string; toolchain?: Toolchain | undefined } | undefined;
   /** Names an environment of format 1, which a sandbox from before an upgrade may still use. */

@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import { access } from "node:fs/promises";
 import { resolve } from "node:path";
 import { z } from "zod";
@@ -21,9 +20,6 @@ import type { RepositoryCache } from "./repository-cache.js";
 const WRITABLE_REPOSITORY = "/.agentbox/repository";
 
 const resolvedSchema = workspaceApi.resolve_repo.response.extend({ refs_digest: z.string() });
-
-/** Steps that only read may run side by side, so each gets a subject of its own. */
-const uniqueSubject = (): string => randomBytes(6).toString("hex");
 
 /** Adds the repository's common dir, writable, to the user's read-only roots. The step checks that the two agree. */
 async function shareForWriting(
@@ -63,7 +59,7 @@ export class HostRepositories implements Repositories {
     const { roots, folders } = await shareAllowedRoots(as, path);
     const recordDigest = this.#digests.begin(as.name);
     const request = { roots, path, ref, branch, files };
-    const options = { subject: uniqueSubject(), as, folders, request, result: resolvedSchema };
+    const options = { as, folders, request, result: resolvedSchema };
     const { refs_digest, ...resolved } = await this.#steps.run("resolve", options);
     recordDigest(resolved.repository.common_dir, refs_digest);
     return resolved;
@@ -117,14 +113,14 @@ export class HostRepositories implements Repositories {
     const as = findUser(this.#config, user);
     if (commits.length < 2) return { pairs: [] };
     const { roots, folders } = await shareAllowedRoots(as, repository.common_dir);
-    const options = { subject: uniqueSubject(), as, folders, request: { roots, repository, commits } };
+    const options = { as, folders, request: { roots, repository, commits } };
     return this.#steps.run("find-conflicts", { ...options, result: workspaceApi.find_conflicts.response });
   }
 
   async findMerged({ user, repository, before }: LauncherRequest<"find_merged">): LauncherResponse<"find_merged"> {
     const as = findUser(this.#config, user);
     const { roots, folders } = await shareAllowedRoots(as, repository.common_dir);
-    const options = { subject: uniqueSubject(), as, folders, request: { roots, repository, before } };
+    const options = { as, folders, request: { roots, repository, before } };
     return this.#steps.run("find-merged", { ...options, result: workspaceApi.find_merged.response });
   }
 
@@ -132,12 +128,8 @@ export class HostRepositories implements Repositories {
     const { user, repository, branch, force } = call;
     const as = findUser(this.#config, user);
     const { folders, paths } = await shareForWriting(as, repository);
-    const options = {
-      subject: `${user}-${branch.replace("/", "-")}`,
-      as,
-      folders,
-      request: { ...paths, branch, force },
-    };
+    const subject = `${user}-${branch.replace("/", "-")}`;
+    const options = { subject, as, folders, request: { ...paths, branch, force } };
     return this.#steps.run("delete-branch", { ...options, result: workspaceApi.delete_branch.response });
   }
 

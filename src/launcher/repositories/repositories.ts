@@ -27,8 +27,8 @@ export interface SharedFolder {
 }
 
 export interface GitStepOptions<S extends StepName, R> {
-  /** What the step works on. The same step never runs twice at once on one subject. */
-  subject: string;
+  /** What the step works on. A step never runs twice at once on one subject. One that only reads needs none. */
+  subject?: string;
   as: { uid: number; gid: number };
   /** All that the step can see of the host. */
   folders: SharedFolder[];

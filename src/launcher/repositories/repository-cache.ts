@@ -14,7 +14,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { uptime } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import type { Logger } from "pino";
 import type { PackedRefs } from "../../helper/git/packed-refs.js";
 import { digestOf } from "../../util/digest.js";
@@ -139,14 +139,11 @@ export class RepositoryCache {
     const idle = this.#find("workspace", key);
     const entry = idle.find(({ value }) => isPreferred(value)) ?? idle[0];
     if (!entry) return undefined;
+    ensureDir(dirname(runDir), 0o700);
     this.#drop(entry);
     renameSync(join(entry.dir, "data"), runDir);
     rmSync(entry.dir, { recursive: true });
     return entry.value;
-  }
-
-  hasWorkspace(key: string): boolean {
-    return this.#find("workspace", key).length > 0;
   }
 
   wantsWorkspace(key: string): boolean {
@@ -207,9 +204,8 @@ export class RepositoryCache {
     const entries = this.#folders(prefix).flatMap((dir) => {
       const record = join(dir, "record");
       const usedAt = statSync(record, { throwIfNoEntry: false })?.mtimeMs;
-      return usedAt === undefined || usedAt < bootedAt
-        ? []
-        : [{ ...JSON.parse(readFileSync(record, "utf8")), dir, usedAt }];
+      if (usedAt === undefined || usedAt < bootedAt) return [];
+      return { ...JSON.parse(readFileSync(record, "utf8")), dir, usedAt };
     });
     return entries.sort((a, b) => b.usedAt - a.usedAt);
   }

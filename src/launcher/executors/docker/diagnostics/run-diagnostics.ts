@@ -31,16 +31,6 @@ interface Parts extends EngineAndImages, Pick<ServiceContext, "config" | "log"> 
 
 const BUILD = "Run `agentbox images build`.";
 
-function readEngine(): Promise<EngineFacts> {
-  const connection = new DockerConnection();
-  const { address } = connection;
-  return connection.use(async ({ docker }) => ({
-    address,
-    version: await docker.version(),
-    info: await docker.info(),
-  }));
-}
-
 function gpuDrivers({ info }: EngineFacts): GpuFacts["drivers"] {
   const onPath = (program: string): boolean =>
     `${process.env.PATH}:/usr/bin`.split(":").some((dir) => existsSync(join(dir, program)));
@@ -121,9 +111,11 @@ async function diagnoseVllm({ engine }: Parts, name: string, model: VllmModel): 
 /** The part of `agentbox doctor` that needs the Docker socket. It loads no model. */
 export async function runDiagnostics(parts: Parts): Promise<Diagnostic[]> {
   const { config, log } = parts;
+  const connection = new DockerConnection();
   let facts: EngineFacts;
   try {
-    facts = await readEngine();
+    const [version, info] = await connection.use(({ docker }) => Promise.all([docker.version(), docker.info()]));
+    facts = { address: connection.address, version, info };
   } catch (error) {
     return [diagnosticFromError("engine", error, "Start Docker, or correct DOCKER_HOST.")];
   }

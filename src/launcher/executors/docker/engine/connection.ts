@@ -1,5 +1,5 @@
 import Docker from "dockerode";
-import { AgentboxError } from "../../../../contract/errors.js";
+import { AgentboxError, hasCode } from "../../../../contract/errors.js";
 import { errnoOf, messageOf } from "../../../../util/errors.js";
 
 /** The API that our requests are written for. With an engine that does not offer it, the nearest version is used. */
@@ -33,13 +33,8 @@ export function engineErrorMessage(error: unknown): string {
 }
 
 /** Gives undefined where the engine answers with one of these statuses. */
-export async function ignoreHttpStatuses<T>(statuses: number[], call: Promise<T>): Promise<T | undefined> {
-  try {
-    return await call;
-  } catch (error) {
-    if (statuses.includes(engineStatusCode(error) ?? 0)) return undefined;
-    throw error;
-  }
+export function ignoreHttpStatuses<T>(statuses: number[], call: Promise<T>): Promise<T | undefined> {
+  return call.catch((error) => (statuses.includes(engineStatusCode(error) ?? 0) ? undefined : Promise.reject(error)));
 }
 
 /** Explains the error if it means that the engine was not reached. */
@@ -63,9 +58,9 @@ export class DockerConnection {
       return await call(await this.#clients);
     } catch (cause) {
       const sentence = engineUnreachableMessage(cause, this.address);
-      if (!sentence) throw cause;
-      this.#clients = undefined;
-      throw new AgentboxError("engine_unavailable", sentence, { cause });
+      const error = sentence ? new AgentboxError("engine_unavailable", sentence, { cause }) : cause;
+      if (hasCode(error, "engine_unavailable")) this.#clients = undefined;
+      throw error;
     }
   }
 
@@ -73,13 +68,10 @@ export class DockerConnection {
     // dockerode reads every other form of DOCKER_HOST itself, with its TLS variables.
     const socket = this.address.startsWith("unix://") ? { socketPath: this.address.slice("unix://".length) } : {};
     try {
-      const engine = await Promise.resolve().then(() =>
-        new Docker({ ...socket, timeout: VERSION_TIMEOUT_MS }).version(),
-      );
+      const engine = await new Docker({ ...socket, timeout: VERSION_TIMEOUT_MS }).version();
       const options = { ...socket, version: negotiateApiVersion(engine) };
       return { docker: new Docker({ ...options, timeout: CALL_TIMEOUT_MS }), longRunning: new Docker(options) };
     } catch (cause) {
-      this.#clients = undefined;
       const sentence =
         engineUnreachableMessage(cause, this.address) ??
         `No Docker engine answers at ${this.address} (${engineErrorMessage(cause)}); check DOCKER_HOST.`;

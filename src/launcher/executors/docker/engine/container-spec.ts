@@ -1,5 +1,13 @@
 import { AgentboxError } from "../../../../contract/errors.js";
 
+/** Leaves a mount's source as it is: writes go to `upper`. The volume behind it ends with the container. */
+export interface Overlay {
+  upper: string;
+  work: string;
+  /** A change of a file's times or mode copies none of its content. `upper` is then of no use by itself. */
+  metacopy?: boolean;
+}
+
 /** A host folder or file, or a named volume, as a container sees it. A missing source is an error. */
 export interface Mount {
   type?: "bind" | "volume";
@@ -7,13 +15,7 @@ export interface Mount {
   target: string;
   /** An empty volume that is mounted writable gets what the image has at `target`, when the container is created. */
   writable?: boolean;
-  /** Leaves the folder `source` as it is: writes go to `upper`. The volume behind it ends with the container. */
-  overlay?: {
-    upper: string;
-    work: string;
-    /** A change of a file's times or mode copies none of its content. `upper` is then of no use by itself. */
-    metacopy?: boolean;
-  };
+  overlay?: Overlay;
 }
 
 export interface Tmpfs {

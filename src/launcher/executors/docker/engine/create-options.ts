@@ -1,5 +1,5 @@
 import type { ContainerCreateOptions, MountSettings } from "dockerode";
-import type { ContainerSpec, Mount } from "./container-spec.js";
+import type { ContainerSpec, Mount, Overlay } from "./container-spec.js";
 import { CONTAINER_LABEL, type ContainerRole } from "./names-and-labels.js";
 
 export const SANDBOX_HOSTNAME = "sandbox";
@@ -58,13 +58,8 @@ export function containmentProblem(
 }
 
 /** A volume without a name, which the engine removes with its container. */
-function overlayVolume(
-  lowerdir: string,
-  overlay: NonNullable<Mount["overlay"]>,
-  target: string,
-  spec: ContainerSpec,
-): MountSettings {
-  const layers = { lowerdir, upperdir: overlay.upper, workdir: overlay.work };
+function overlayVolume({ source, target }: Mount, overlay: Overlay, spec: ContainerSpec): MountSettings {
+  const layers = { lowerdir: source, upperdir: overlay.upper, workdir: overlay.work };
   const dirs = Object.entries(layers).map(([option, path]) => `${option}=${path.replace(/[\\,:]/g, "\\$&")}`);
   // Without redirect_dir, a folder of the lower layer cannot be renamed.
   const flags = `nosuid,nodev,redirect_dir=on,index=off,metacopy=${overlay.metacopy ? "on" : "off"}`;
@@ -74,14 +69,12 @@ function overlayVolume(
   return { Type: "volume", Source: "", Target: target, VolumeOptions };
 }
 
-function toMountSettings(
-  { type = "bind", source, target, writable, overlay }: Mount,
-  spec: ContainerSpec,
-): MountSettings {
-  if (overlay) return overlayVolume(source, overlay, target, spec);
-  const mount = { Type: type, Source: source, Target: target, ReadOnly: !writable };
-  if (type === "bind") return mount;
-  return { ...mount, VolumeOptions: { NoCopy: !writable, Labels: spec.labels } } as MountSettings;
+function toMountSettings(mount: Mount, spec: ContainerSpec): MountSettings {
+  const { type = "bind", source, target, writable, overlay } = mount;
+  if (overlay) return overlayVolume(mount, overlay, spec);
+  const settings = { Type: type, Source: source, Target: target, ReadOnly: !writable };
+  if (type === "bind") return settings;
+  return { ...settings, VolumeOptions: { NoCopy: !writable, Labels: spec.labels } } as MountSettings;
 }
 
 /** The engine adds the image's variables and some of its own, unless they are listed without a value. */

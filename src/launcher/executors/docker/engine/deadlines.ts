@@ -7,10 +7,10 @@ import { CONTAINER_LABEL } from "./names-and-labels.js";
 export const OVERDUE_MARGIN_MS = 3000;
 
 /** The time until a container's init should have ended it, plus the margin. */
-export function msUntilOverdue(container: Pick<ContainerState, "labels" | "startedAt">, now: number): number {
-  const dueAt =
-    (container.startedAt ?? now) + Number(container.labels[CONTAINER_LABEL.lifetimeMs] ?? 0) + OVERDUE_MARGIN_MS;
-  return Math.min(Math.max(dueAt - now, 0), MAX_TIMER_MS);
+export function msUntilOverdue({ labels, startedAt }: Pick<ContainerState, "labels" | "startedAt">): number {
+  const lifetimeMs = Number(labels[CONTAINER_LABEL.lifetimeMs] ?? 0);
+  const elapsedMs = startedAt === undefined ? 0 : Date.now() - startedAt;
+  return Math.min(Math.max(lifetimeMs + OVERDUE_MARGIN_MS - elapsedMs, 0), MAX_TIMER_MS);
 }
 
 /** Resolves once the container is not running, by SIGKILL if it still is after `timeoutMs`. */

@@ -40,9 +40,8 @@ function labelFilter(labels: Record<string, string>): { label: string[] } {
 
 function throwSpawnError(cause: unknown): never {
   if (!engineStatusCode(cause)) throw cause;
-  throw new AgentboxError("spawn", `The Docker engine could not start a container: ${engineErrorMessage(cause)}`, {
-    cause,
-  });
+  const sentence = `The Docker engine could not start a container: ${engineErrorMessage(cause)}`;
+  throw new AgentboxError("spawn", sentence, { cause });
 }
 
 /** A call can conflict with the same call from a launcher that has since died, until the engine finishes that one. */

@@ -97,10 +97,8 @@ export class ImageClient {
   import(tag: string, tarFile: string): Promise<void> {
     const [repo, version] = tag.split(":");
     return this.#connection.use(async ({ longRunning }) => {
-      await followEngineEvents(
-        await longRunning.importImage(createReadStream(tarFile), { repo, tag: version }),
-        () => {},
-      );
+      const events = await longRunning.importImage(createReadStream(tarFile), { repo, tag: version });
+      await followEngineEvents(events, () => {});
     });
   }
 
@@ -114,10 +112,8 @@ export class ImageClient {
         },
       });
       const options = { t: tag, buildargs: args, networkmode: network ?? "none", forcerm: true };
-      await followEngineEvents(
-        await longRunning.buildImage(context as unknown as NodeJS.ReadableStream, options),
-        onLine,
-      );
+      const events = await longRunning.buildImage(context as unknown as NodeJS.ReadableStream, options);
+      await followEngineEvents(events, onLine);
     });
   }
 }

@@ -4,6 +4,7 @@ import type { Config } from "../../../../config/schema.js";
 import { AgentboxError, diskFullError } from "../../../../contract/errors.js";
 import type { ServiceContext } from "../../../../service/service.js";
 import { isDiskFull } from "../../../../util/disk-space.js";
+import { parseJson } from "../../../../util/json.js";
 import { KeyedMutex } from "../../../../util/keyed-mutex.js";
 import { GIB, KIB, MIB } from "../../../../util/units.js";
 import type { ContainerSpec, ContainerState, Mount } from "../engine/container-spec.js";
@@ -89,16 +90,6 @@ function stepError(step: string, container: ContainerState | undefined, status: 
   return failed(status.code === 0 ? "gave no readable answer" : `failed with exit code ${status.code}`);
 }
 
-/** What the step printed, if it succeeded and that is JSON. */
-function readAnswer(dir: string): unknown {
-  try {
-    if (readFileTail(join(dir, "status"), 64) !== "exit 0\n") return undefined;
-    return JSON.parse(readFileTail(join(dir, "stdout"), MAX_HELPER_ANSWER_BYTES));
-  } catch {
-    return undefined;
-  }
-}
-
 /** Runs each helper job in a container of its own, with the uid and mounts that the job needs. */
 export class HelperContainers {
   readonly #context: ServiceContext;
@@ -165,8 +156,9 @@ export class HelperContainers {
     writeFileWithMode(join(dir, "stdin"), `${JSON.stringify(job.request)}\n`, 0o644);
     await this.#engine.create(spec);
     await this.#engine.start(name);
-    await waitOrKill(this.#engine, name, msUntilOverdue(spec, Date.now()));
-    const answer = readAnswer(dir);
+    await waitOrKill(this.#engine, name, msUntilOverdue(spec));
+    const succeeded = readFileTail(join(dir, "status"), 64) === "exit 0\n";
+    const answer = succeeded ? parseJson(readFileTail(join(dir, "stdout"), MAX_HELPER_ANSWER_BYTES)) : undefined;
     if (answer !== undefined) return answer;
 
     const container = await this.#engine.inspect(name);
@@ -183,7 +175,7 @@ export class HelperContainers {
     // An earlier release started containers ahead of their request. One with an empty stdin would wait for hours.
     const lacksRequest = statSync(join(this.#root, name, "stdin"), { throwIfNoEntry: false })?.size === 0;
     if (container?.status === "running" && !lacksRequest) {
-      await waitOrKill(this.#engine, name, msUntilOverdue(container, Date.now()));
+      await waitOrKill(this.#engine, name, msUntilOverdue(container));
     }
     return container !== undefined;
   }

@@ -1,4 +1,6 @@
 import { spawn } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
 import { existsSync, rmdirSync } from "node:fs";
 import type { Logger } from "pino";
 import { z } from "zod";
@@ -23,12 +25,8 @@ const failureSchema = z.object({ error: z.string(), code: z.string(), detail: z.
 const jobKey = (step: StepName, subject: string): string => `${subject}-${step}`;
 
 /** `rm` walks by file descriptor, so it follows no link, not even one that is swapped in meanwhile. */
-function tryToRemove(dirs: string[]): Promise<unknown> {
-  return new Promise((resolve) => {
-    spawn("rm", ["-rf", "--one-file-system", "--", ...dirs], { stdio: "ignore" })
-      .on("error", resolve)
-      .on("exit", resolve);
-  });
+async function tryToRemove(dirs: string[]): Promise<void> {
+  await once(spawn("rm", ["-rf", "--one-file-system", "--", ...dirs], { stdio: "ignore" }), "exit").catch(() => {});
 }
 
 /** Runs each step of src/helper in a helper container, and validates its answer. */
@@ -46,7 +44,7 @@ export class HelperStepRunner implements GitStepRunner {
     options: GitStepOptions<S, R> & { as: Identity; run?: string },
   ): Promise<R> {
     const { uid, gid, capabilities } = options.as;
-    const key = jobKey(step, options.subject);
+    const key = jobKey(step, options.subject ?? randomBytes(6).toString("hex"));
     const job = { key, step, run: options.run, uid, gid, capabilities, mounts: options.folders };
     const request = { step, request: options.request };
     const answer = await this.#helpers.run({ ...job, request, timeoutMs: STEP_TIMEOUT_MS });

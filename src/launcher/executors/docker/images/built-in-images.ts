@@ -3,7 +3,7 @@ import { join } from "node:path";
 import type { Config } from "../../../../config/schema.js";
 import { IMAGE_PACKAGE_MANAGERS } from "../../../../ecosystems/tool-versions.js";
 import { PACKAGE_ROOT } from "../../../../util/version.js";
-import { type FileContents, readShippedFiles } from "../../../shipped-files.js";
+import { readShippedFiles } from "../../../shipped-files.js";
 import { agentPackageDownload, PACKAGED_AGENTS } from "./agent-packages.js";
 import { debianImageRecipe } from "./debian-image.js";
 import { fetchNpmPackage } from "./fetch-npm-package.js";
@@ -30,11 +30,6 @@ const PACKAGE_MANAGERS: ImageDownload = {
 
 export type BuiltInImageName = "sandbox" | "helper";
 
-function helperFiles(): FileContents {
-  const bundle = readFileSync(join(PACKAGE_ROOT, "dist", "helper", "bundle.cjs"), "utf8");
-  return { ...readShippedFiles("helper"), "main.js": bundle };
-}
-
 export function baseImageRecipe(): ImageRecipe {
   return defineImage("base", readShippedFiles("base"), { PARENT: debianImageRecipe() });
 }
@@ -50,9 +45,10 @@ export function builtInImageRecipes(config: Config | undefined): Record<BuiltInI
   );
   const managersFiles = readShippedFiles("package-managers");
   const managers = defineImage("package-managers", managersFiles, { PARENT: agents }, PACKAGE_MANAGERS);
+  const helperBundle = readFileSync(join(PACKAGE_ROOT, "dist", "helper", "bundle.cjs"), "utf8");
   return {
     sandbox: defineImage("sandbox", readShippedFiles("sandbox"), { PARENT: managers, INIT: init }),
-    helper: defineImage("helper", helperFiles(), { PARENT: init }),
+    helper: defineImage("helper", { ...readShippedFiles("helper"), "main.js": helperBundle }, { PARENT: init }),
   };
 }
 

@@ -15,11 +15,8 @@ async function hostMirror(): Promise<string | undefined> {
   return uris.split("\n").find((uri) => /^https?:\/\//.test(uri));
 }
 
-async function bootstrap(
-  tag: string,
-  packages: string[],
-  { client, scratchDir, onLine }: ImageBuildTools,
-): Promise<void> {
+async function bootstrap(tag: string, packages: string[], tools: ImageBuildTools): Promise<void> {
+  const { client, scratchDir, onLine } = tools;
   const tarFile = join(scratchDir, "rootfs.tar");
   const mirror = await hostMirror();
   const leftOut = ["doc", "info", "locale", "man"].map((dir) => `--dpkgopt=path-exclude=/usr/share/${dir}/*`);
@@ -33,10 +30,8 @@ async function bootstrap(
 
 /** The builder passes these to apt, and keeps them out of the image's history. */
 export function proxyBuildArgs(): Record<string, string> {
-  const values = ["http_proxy", "https_proxy", "no_proxy"].map((name) => [
-    name,
-    process.env[name] ?? process.env[name.toUpperCase()],
-  ]);
+  const names = ["http_proxy", "https_proxy", "no_proxy"];
+  const values = names.map((name) => [name, process.env[name] ?? process.env[name.toUpperCase()]]);
   return Object.fromEntries(values.filter(([, value]) => value));
 }
 

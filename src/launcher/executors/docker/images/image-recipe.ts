@@ -32,7 +32,7 @@ export function writeBuildContext(dir: string, files: FileContents): string {
   return dir;
 }
 
-/** FileContents too large to hash: `id` stands for them in the tag, and `fetch` adds them to the context. */
+/** Files too large to hash: `id` stands for them in the tag, and `fetch` adds them to the context. */
 export interface ImageDownload {
   id: unknown;
   fetch(contextDir: string, tools: ImageBuildTools): Promise<void>;

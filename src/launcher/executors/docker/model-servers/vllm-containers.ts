@@ -32,10 +32,8 @@ function readHubToken({ name, model: { hub_token_file: file } }: ModelPlacement)
   const token = file && readTextFile(file, "backend_unavailable").trim();
   if (token) hideInLogs(token);
   if (token === undefined || /^[!-~]+$/.test(token)) return token;
-  throw new AgentboxError(
-    "backend_unavailable",
-    `The hub_token_file of model ${name} must hold the token alone; correct ${file}.`,
-  );
+  const sentence = `The hub_token_file of model ${name} must hold the token alone; correct ${file}.`;
+  throw new AgentboxError("backend_unavailable", sentence);
 }
 
 function failure(cause: unknown, what: string, advice: string): AgentboxError {
@@ -95,7 +93,16 @@ export class VllmContainers implements LocalModelServers {
     const { layout } = this.#context;
     const hubToken = readHubToken(placement);
     await this.#remove(name);
-    if (!(await this.#engine.hasImage(model.image))) await this.#pull(placement, status, signal);
+    if (!(await this.#engine.hasImage(model.image))) {
+      signal.throwIfAborted();
+      const onProgress = (progress: string): void => {
+        status.progress = progress;
+      };
+      await this.#docker.pull(model.image, onProgress, signal).catch((cause: unknown) => {
+        const advice = "check the name, or pull it yourself with `docker pull`";
+        throw failure(cause, `The image ${model.image} of model ${name} could not be pulled`, advice);
+      });
+    }
     const host = { layout, uid: process.getuid?.() ?? 0, hasBridge: await this.#docker.hasBridge(), hubToken };
     signal.throwIfAborted();
     for (const folder of Object.values(vllmFolders(layout, name))) ensureDir(folder, 0o700);
@@ -108,22 +115,6 @@ export class VllmContainers implements LocalModelServers {
         : "check its image, entrypoint and network";
       throw failure(cause, `The container of model ${name} could not be started`, advice);
     }
-  }
-
-  async #pull(
-    { name, model: { image } }: ModelPlacement,
-    status: VllmContainerStatus,
-    signal: AbortSignal,
-  ): Promise<void> {
-    signal.throwIfAborted();
-    status.progress = `pulling ${image}`;
-    const onProgress = (amount: string): void => {
-      status.progress = `pulling ${image}: ${amount}`;
-    };
-    await this.#docker.pull(image, onProgress, signal).catch((cause: unknown) => {
-      const advice = "check the name, or pull it yourself with `docker pull`";
-      throw failure(cause, `The image ${image} of model ${name} could not be pulled`, advice);
-    });
   }
 
   stop(name: string): Promise<void> {

@@ -54,9 +54,11 @@ export class VllmDockerClient {
   readonly #connection = new DockerConnection();
 
   pull(image: string, onProgress: (text: string) => void, abortSignal: AbortSignal): Promise<void> {
+    onProgress(`pulling ${image}`);
+    const onAmount = (amount: string): void => onProgress(`pulling ${image}: ${amount}`);
     return this.#connection.use(async ({ longRunning }) => {
       const ended = new Promise<void>((resolve) => abortSignal.addEventListener("abort", () => resolve()));
-      const pulled = longRunning.pull(image, { abortSignal }).then((stream) => followPullProgress(stream, onProgress));
+      const pulled = longRunning.pull(image, { abortSignal }).then((stream) => followPullProgress(stream, onAmount));
       // Our own abort also resets the connection, which must not be mistaken for an unavailable engine.
       await Promise.race([ended, pulled]);
     });

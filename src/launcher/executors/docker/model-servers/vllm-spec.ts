@@ -87,6 +87,7 @@ export function vllmSettingsDigest({ name, model, gpus }: ModelPlacement): strin
 export function vllmCreateOptions(placement: ModelPlacement, host: VllmHost): ContainerCreateOptions {
   const { name, model, gpus } = placement;
   const { layout } = host;
+  const folders = Object.entries(vllmFolders(layout, name));
   return {
     name: vllmContainerName(layout, name),
     Image: model.image,
@@ -110,11 +111,7 @@ export function vllmCreateOptions(placement: ModelPlacement, host: VllmHost): Co
       SecurityOpt: ["no-new-privileges"],
       DeviceRequests: deviceRequests(placement),
       LogConfig: { Type: "json-file", Config: { "max-size": "10m", "max-file": "2" } },
-      Mounts: Object.entries(vllmFolders(layout, name)).map(([Target, Source]) => ({
-        Type: "bind",
-        Source,
-        Target,
-      })),
+      Mounts: folders.map(([Target, Source]) => ({ Type: "bind", Source, Target })),
       ...(model.memory && { Memory: model.memory, MemorySwap: model.memory }),
     },
   };

@@ -18,10 +18,8 @@ const TIMEOUT_MS = 20_000;
 export const VERSION_CHECK_RUN = createHash("sha256").update("agy-version").digest("hex").slice(0, 12);
 
 function unavailable(why: string): AgentboxError {
-  return new AgentboxError(
-    "agent_unavailable",
-    `${why}; set agents.antigravity.binary to agy ${OLDEST_VERSION} or later.`,
-  );
+  const sentence = `${why}; set agents.antigravity.binary to agy ${OLDEST_VERSION} or later.`;
+  return new AgentboxError("agent_unavailable", sentence);
 }
 
 /** The operator's agy. It only ever runs in a sandbox, even to say its version. */

@@ -15,6 +15,8 @@ const CPU_INFO_FILES = {
 } as const;
 type CpuInfoFiles = Record<keyof typeof CPU_INFO_FILES, string>;
 
+const readCpuInfo = (name: keyof CpuInfoFiles): string => readFileSync(CPU_INFO_FILES[name], "utf8");
+
 /** The numbers in a list such as `0-3,8`. */
 export function parseCpuList(text: string): number[] {
   return [...text.matchAll(/(\d+)(?:-(\d+))?/g)].flatMap(([, first, last = first]) =>
@@ -44,8 +46,9 @@ export function filterCpuInfoFiles(host: CpuInfoFiles, cpus: number[]): CpuInfoF
 }
 
 /** Keeps the plan's program to these CPUs, and shows it no others. */
-function pinToCpus(plan: SandboxPlan, runDir: string, cpus: number[], host: CpuInfoFiles): SandboxPlan {
+function pinToCpus(plan: SandboxPlan, runDir: string, cpus: number[]): SandboxPlan {
   const { spec } = plan;
+  const host = { online: readCpuInfo("online"), cpuinfo: readCpuInfo("cpuinfo"), stat: readCpuInfo("stat") };
   const shown = hasOwnKernel(spec.runtime) ? [] : Object.entries(filterCpuInfoFiles(host, cpus));
   const mounts = shown.map(([name]) => ({
     source: join(runDir, "cpu", name),
@@ -65,8 +68,6 @@ function pinToCpus(plan: SandboxPlan, runDir: string, cpus: number[], host: CpuI
   };
 }
 
-const read = (path: string): string => readFileSync(path, "utf8");
-
 /** Which of the host's CPUs each sandbox runs on. A restarted launcher learns it again from the containers' labels. */
 export class CpuAssignments {
   readonly #byRun = new Map<string, number[]>();
@@ -74,18 +75,13 @@ export class CpuAssignments {
   /** A sandbox that may use the whole host is left as it is. */
   assign(run: string, runDir: string, plan: SandboxPlan): SandboxPlan {
     this.release(run);
-    const online = read(CPU_INFO_FILES.online);
-    const all = parseCpuList(online);
+    const all = parseCpuList(readCpuInfo("online"));
     const count = Math.ceil(plan.spec.cpus ?? all.length);
     if (count >= all.length) return plan;
     // From a random start, so that installations which share a host do not all begin with the same CPUs.
     const cpus = leastUsedCpus(all, [...this.#byRun.values()].flat(), count, randomInt(all.length));
     this.#byRun.set(run, cpus);
-    return pinToCpus(plan, runDir, cpus, {
-      online,
-      cpuinfo: read(CPU_INFO_FILES.cpuinfo),
-      stat: read(CPU_INFO_FILES.stat),
-    });
+    return pinToCpus(plan, runDir, cpus);
   }
 
   adopt(run: string, labels: Record<string, string>): void {

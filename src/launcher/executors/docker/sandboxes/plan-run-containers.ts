@@ -25,11 +25,8 @@ export async function planRunContainers(parts: Parts, run: string, spec: RunSpec
   // It is checked again here, because the task may have queued for a long time.
   if (spec.pythonEnv) plan = addPythonEnvToPlan(plan, await findPythonEnv(config, steps, spec.user, spec.pythonEnv));
   if (spec.services.length === 0) return plan;
-  const definitions = resolveServices(config, spec.services);
-  const services = await Promise.all(
-    definitions.map(async (service) => ({ service, image: await images.forService(service) })),
-  );
-  return addServicesToPlan(config, plan, { run, serves: spec.kind, services, tools: await images.initMount() });
+  const serviceImages = await images.forServices(resolveServices(config, spec.services));
+  return addServicesToPlan(config, plan, { run, serves: spec.kind, ...serviceImages });
 }
 
 async function planTask(parts: Parts, run: string, spec: AgentRunSpec | CheckRunSpec): Promise<SandboxPlan> {

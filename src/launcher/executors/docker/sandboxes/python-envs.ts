@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import { z } from "zod";
 import { findUser } from "../../../../config/lookup.js";
 import type { Config } from "../../../../config/schema.js";
@@ -57,8 +56,7 @@ export async function findPythonEnv(
     (each) => "packages" in each || each.image,
   );
   const request = { roots, path, uid: user.uid, otherImages };
-  const subject = randomBytes(6).toString("hex");
-  return chooseMounts(await steps.run("python-env", { subject, as: user, folders, request, result: foundSchema }));
+  return chooseMounts(await steps.run("python-env", { as: user, folders, request, result: foundSchema }));
 }
 
 /** Puts the environment first on a sandbox's PATH. */

@@ -89,12 +89,9 @@ export class SandboxContainers {
     return this.#mutex.run(run, async () => {
       assertNotStopped();
       let container = await this.#engine.inspect(name);
+      const isNew = container?.status === "created" && !hasInitOutput(dir);
       // A start was interrupted for so long that its services ended, or soon will. It begins again with new ones.
-      if (
-        container?.status === "created" &&
-        !hasInitOutput(dir) &&
-        !(await this.#services.willOutliveSandbox(run, container))
-      ) {
+      if (container && isNew && !(await this.#services.willOutliveSandbox(run, container))) {
         clearRunMarker(dir, "launched");
         await this.#engine.remove(name);
         container = undefined;
@@ -113,8 +110,7 @@ export class SandboxContainers {
         setRunMarker(dir, "launched");
         await this.#engine.start(name);
       }
-      if (container && container.status !== "exited")
-        this.#setDeadlineTimer(run, msUntilOverdue(container, Date.now()));
+      if (container && container.status !== "exited") this.#setDeadlineTimer(run, msUntilOverdue(container));
     });
   }
 
@@ -158,9 +154,8 @@ export class SandboxContainers {
   async listRuns(): Promise<string[]> {
     const sandboxes = await this.#engine.list(roleLabels(this.#context.layout.dataDir, "sandbox"));
     const containers = [...sandboxes, ...(await this.#services.list())];
-    return [
-      ...new Set(containers.flatMap(({ labels }) => runIdSchema.safeParse(labels[CONTAINER_LABEL.run]).data ?? [])),
-    ];
+    const runs = containers.flatMap(({ labels }) => runIdSchema.safeParse(labels[CONTAINER_LABEL.run]).data ?? []);
+    return [...new Set(runs)];
   }
 
   /** Sets the deadline timers, which back up init's own, for the sandboxes that an earlier launcher started. */
@@ -168,7 +163,7 @@ export class SandboxContainers {
     for (const container of await this.#engine.list(roleLabels(this.#context.layout.dataDir, "sandbox"))) {
       const run = container.labels[CONTAINER_LABEL.run];
       if (!run || container.status !== "running") continue;
-      this.#setDeadlineTimer(run, msUntilOverdue(container, Date.now()));
+      this.#setDeadlineTimer(run, msUntilOverdue(container));
       // One that is being stopped or removed may have been released since it was listed.
       if (!hasRunMarker(this.#locate(run).dir, "fenced")) this.#cpus.adopt(run, container.labels);
     }
@@ -202,7 +197,7 @@ export class SandboxContainers {
     try {
       const container = await this.#engine.inspect(name);
       if (container?.status !== "running") return;
-      const leftMs = msUntilOverdue(container, Date.now());
+      const leftMs = msUntilOverdue(container);
       if (leftMs > 0) return this.#setDeadlineTimer(run, leftMs);
       this.#context.log.warn({ run }, "sandbox outlived its deadline");
       try {

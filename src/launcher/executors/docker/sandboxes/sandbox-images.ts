@@ -1,13 +1,14 @@
 import type { Config } from "../../../../config/schema.js";
 import type { ServiceDefinition } from "../../../../config/services.js";
 import { AgentboxError } from "../../../../contract/errors.js";
-import { type Mount, missingImageError } from "../engine/container-spec.js";
+import { missingImageError } from "../engine/container-spec.js";
 import type { DockerEngine } from "../engine/docker-engine.js";
-import type { ImageClient, InspectedImage } from "../engine/image-client.js";
+import type { ImageClient } from "../engine/image-client.js";
 import { agentVersion, isPackagedAgent } from "../images/agent-packages.js";
 import type { BuiltInImageName } from "../images/built-in-images.js";
 import { findCustomImage, findServiceImage } from "../images/custom-images.js";
 import type { SandboxInput } from "../specs/sandbox-spec.js";
+import type { ServicesInput } from "../specs/service-spec.js";
 import type { AntigravityBinary } from "./antigravity-binary.js";
 import { ToolsVolume } from "./tools-volume.js";
 
@@ -57,13 +58,13 @@ export class SandboxImages {
     return { ...chosen, mounts: [...chosen.mounts, mount], version };
   }
 
-  forService(service: ServiceDefinition): Promise<InspectedImage> {
-    return findServiceImage(service, this.#docker.imageClient);
-  }
-
-  /** Brings init into a service's image. */
-  initMount(): Promise<Mount> {
-    return this.#tools.mount(this.#docker.images.helper);
+  /** Each service's image, and the mount that brings init into them. */
+  async forServices(definitions: ServiceDefinition[]): Promise<Pick<ServicesInput, "services" | "tools">> {
+    const { imageClient, images } = this.#docker;
+    const services = await Promise.all(
+      definitions.map(async (service) => ({ service, image: await findServiceImage(service, imageClient) })),
+    );
+    return { services, tools: await this.#tools.mount(images.helper) };
   }
 
   async checkAgent(agent: string): Promise<string | undefined> {

@@ -15,6 +15,7 @@ import { serviceOutputDir } from "../specs/service-spec.js";
 
 const QUOTED_BYTES = 600;
 
+/** Use it only until the service is ready: after that, a repository's or an agent's code can reach it. */
 function quote(label: string, path: string): string {
   const text = printable(readFileTail(path, QUOTED_BYTES).trim().replace(/\s+/g, " "));
   return text && ` ${label}: ${text}`;
@@ -27,17 +28,6 @@ function describeServiceEnd(name: string, dir: string, container: ContainerState
   if (status?.ended === "spawn") return `could not be started; check services.${name}.command`;
   if (status?.ended === "exit") return `exited with code ${status.code}; check services.${name} in the config`;
   return "was ended from outside; try again";
-}
-
-// Only these two quote the service, because no repository's or agent's code can reach it before it is ready.
-
-function endedBeforeReadyMessage(name: string, dir: string, container: ContainerState | undefined): string {
-  return `The service ${name} ${describeServiceEnd(name, dir, container)}.${quote("Its last output", join(dir, "stdout"))}`;
-}
-
-function notReadyMessage(name: string, dir: string, timeoutMs: number): string {
-  const output = quote("Its readiness test said", join(dir, "stderr")) + quote("Its last output", join(dir, "stdout"));
-  return `The service ${name} was not ready within ${formatDuration(timeoutMs)}; check the port, ready and ready_timeout of services.${name}.${output}`;
 }
 
 const READY_POLL_MS = 10;
@@ -78,9 +68,9 @@ export class ServiceContainers {
 
   /** Whether the services of a sandbox that has yet to start are running, and will outlast it. */
   async willOutliveSandbox(run: string, sandbox: ContainerState): Promise<boolean> {
-    const neededMs = msUntilOverdue(sandbox, Date.now());
+    const neededMs = msUntilOverdue(sandbox);
     const states = await Promise.all(serviceNames(sandbox).map((name) => this.#inspect(run, name)));
-    return states.every((state) => state?.status === "running" && msUntilOverdue(state, Date.now()) >= neededMs);
+    return states.every((state) => state?.status === "running" && msUntilOverdue(state) >= neededMs);
   }
 
   /** A check that failed after losing a service counts as killed, because it says nothing about the code. */
@@ -98,18 +88,18 @@ export class ServiceContainers {
   }
 
   async remove(run: string): Promise<void> {
-    const containers = await this.#engine.list({ ...this.#labels(), [CONTAINER_LABEL.run]: run });
+    const containers = await this.list({ [CONTAINER_LABEL.run]: run });
     await Promise.all(containers.map(({ name }) => this.#engine.remove(name)));
   }
 
-  list(): Promise<ContainerState[]> {
-    return this.#engine.list(this.#labels());
+  list(labels: Record<string, string> = {}): Promise<ContainerState[]> {
+    return this.#engine.list({ ...roleLabels(this.#layout.dataDir, "service"), ...labels });
   }
 
   /** Kills the services whose init has missed their deadline. */
   async killOverdue(): Promise<void> {
     for (const container of await this.list()) {
-      const isOverdue = container.status === "running" && msUntilOverdue(container, Date.now()) === 0;
+      const isOverdue = container.status === "running" && msUntilOverdue(container) === 0;
       if (isOverdue) await this.#engine.kill(container.name, "SIGKILL");
     }
   }
@@ -141,7 +131,11 @@ export class ServiceContainers {
       assertNotStopped();
       const isLate = Date.now() > startedAt + readyTimeoutMs;
       if (isLate || polls % POLLS_PER_INSPECT === 0) await this.#assertRunning(run, name);
-      if (isLate) throw new AgentboxError("spawn", notReadyMessage(name, dir, readyTimeoutMs));
+      if (isLate) {
+        const sentence = `The service ${name} was not ready within ${formatDuration(readyTimeoutMs)}; check the port, ready and ready_timeout of services.${name}.`;
+        const testOutput = quote("Its readiness test said", join(dir, "stderr"));
+        throw new AgentboxError("spawn", sentence + testOutput + quote("Its last output", join(dir, "stdout")));
+      }
       await sleep(READY_POLL_MS);
     }
   }
@@ -149,11 +143,9 @@ export class ServiceContainers {
   async #assertRunning(run: string, name: string): Promise<void> {
     const dir = this.#dir(run, name);
     const state = await this.#inspect(run, name);
-    if (state?.status !== "running") throw new AgentboxError("spawn", endedBeforeReadyMessage(name, dir, state));
-  }
-
-  #labels(): Record<string, string> {
-    return roleLabels(this.#layout.dataDir, "service");
+    if (state?.status === "running") return;
+    const output = quote("Its last output", join(dir, "stdout"));
+    throw new AgentboxError("spawn", `The service ${name} ${describeServiceEnd(name, dir, state)}.${output}`);
   }
 
   #dir(run: string, name: string): string {

@@ -40,13 +40,16 @@ export interface SandboxInput {
   imageEnv?: Record<string, string> | undefined;
   /** The workspace, and our tools where the image lacks them. */
   mounts: Mount[];
-  /** The caller's variables, already checked. */
-  env: Record<string, string>;
-  timeoutMs: number;
   environment?: SandboxEnvironment | undefined;
 }
 
-interface AgentSandboxInput extends SandboxInput {
+interface TaskSandboxInput extends SandboxInput {
+  /** The caller's variables, already checked. */
+  env: Record<string, string>;
+  timeoutMs: number;
+}
+
+interface AgentSandboxInput extends TaskSandboxInput {
   launch: AgentLaunch;
   model: string;
   token: string;
@@ -86,23 +89,20 @@ function loginProfile(input: SandboxInput): Record<string, string> {
 }
 
 interface SandboxProgram {
-  maxTimeoutMs: number;
+  timeoutMs: number;
   argv: string[];
   env: Record<string, string>;
   mounts: Mount[];
   tmpfs?: Tmpfs[];
   init: Omit<InitOptions, "timeoutMs" | "graceMs" | "seeds">;
-  files: Record<string, string>;
+  files?: Record<string, string>;
   /** Copied into the home folder at the start. */
   homeFiles?: Record<string, string> | undefined;
 }
 
-export function planSandbox(
-  { data_dir, sandbox, limits }: Config,
-  input: SandboxInput,
-  program: SandboxProgram,
-): SandboxPlan {
-  const timeoutMs = Math.min(input.timeoutMs, program.maxTimeoutMs);
+export function planSandbox(config: Config, input: SandboxInput, program: SandboxProgram): SandboxPlan {
+  const { data_dir, sandbox, limits } = config;
+  const { timeoutMs } = program;
   const homeFiles = { ...loginProfile(input), ...program.homeFiles };
   const seeds = Object.keys(homeFiles);
   const runDir = dataDirLayout(data_dir).runDir(input.run);
@@ -130,7 +130,6 @@ export function planSandbox(
         ...input.imageEnv,
         ...input.environment?.env,
         PATH: searchPath(input),
-        ...input.env,
         ...program.env,
         AGENTBOX_RUN: input.run,
       },
@@ -160,37 +159,32 @@ export function planAgentSandbox(config: Config, input: AgentSandboxInput): Sand
   if (sessionSource) {
     mounts.push({ source: sessionSource, target: `${SANDBOX.home}/${launch.sessionDir}`, writable: true });
   }
-  const env = { ...AGENT_ENV, ...input.env };
-  return planSandbox(
-    config,
-    { ...input, env },
-    {
-      maxTimeoutMs: config.limits.max_timeout,
-      argv: launch.argv,
-      env: {
-        ...launch.env,
-        AGENTBOX_SOCKET: SANDBOX.socket,
-        AGENTBOX_BASE_URL: SANDBOX.baseUrl,
-        AGENTBOX_TOKEN: input.token,
-        AGENTBOX_MODEL: input.model,
-      },
-      mounts,
-      tmpfs: [{ target: SANDBOX.agentConfig, sizeBytes: Math.min(AGENT_CONFIG_BYTES, config.sandbox.tmp_size) }],
-      // The extra byte lets the reader tell an overrun from a stream that just fits.
-      init: { stdoutBytes: config.limits.event_stream + 1, stderrBytes: config.limits.stderr, relay: true },
-      files: {},
-      homeFiles: launch.homeFiles,
+  return planSandbox(config, input, {
+    timeoutMs: Math.min(input.timeoutMs, config.limits.max_timeout),
+    argv: launch.argv,
+    env: {
+      ...AGENT_ENV,
+      ...input.env,
+      ...launch.env,
+      AGENTBOX_SOCKET: SANDBOX.socket,
+      AGENTBOX_BASE_URL: SANDBOX.baseUrl,
+      AGENTBOX_TOKEN: input.token,
+      AGENTBOX_MODEL: input.model,
     },
-  );
+    mounts,
+    tmpfs: [{ target: SANDBOX.agentConfig, sizeBytes: Math.min(AGENT_CONFIG_BYTES, config.sandbox.tmp_size) }],
+    // The extra byte lets the reader tell an overrun from a stream that just fits.
+    init: { stdoutBytes: config.limits.event_stream + 1, stderrBytes: config.limits.stderr, relay: true },
+    homeFiles: launch.homeFiles,
+  });
 }
 
-export function planCheckSandbox(config: Config, input: SandboxInput, command: string): SandboxPlan {
+export function planCheckSandbox(config: Config, input: TaskSandboxInput, command: string): SandboxPlan {
   return planSandbox(config, input, {
-    maxTimeoutMs: Math.max(config.limits.max_timeout, config.limits.check_timeout),
+    timeoutMs: Math.min(input.timeoutMs, Math.max(config.limits.max_timeout, config.limits.check_timeout)),
     argv: ["bash", "-c", "--", command],
-    env: {},
+    env: input.env,
     mounts: initFileMounts(dataDirLayout(config.data_dir).runDir(input.run), ["stdout", "status"]),
     init: { stdoutBytes: config.limits.stderr },
-    files: {},
   });
 }

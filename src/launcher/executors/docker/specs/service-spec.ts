@@ -16,7 +16,7 @@ const GRACE_MS = 1000;
 /** The share of a service's memory that its files may use. The rest is for the program, so that too much data is a plain "no space" error. */
 const FILES_SHARE = 0.75;
 
-interface ServicesInput {
+export interface ServicesInput {
   run: string;
   serves: "agent" | "check";
   services: { service: ServiceDefinition; image: InspectedImage }[];

@@ -27,7 +27,7 @@ const SETUP_ENV = {
   UV_LINK_MODE: "copy",
 };
 
-interface SetupSandboxInput extends Omit<SandboxInput, "env" | "timeoutMs"> {
+interface SetupSandboxInput extends SandboxInput {
   /** Whose private registries it may read. */
   user: string;
   /** PEM text. */
@@ -42,22 +42,18 @@ export function planSetupSandbox(config: Config, input: SetupSandboxInput, steps
   const scripts = { ...SETUP_SCRIPTS, "extra-cas.pem": input.extraCas ?? "" };
   const optionalSeconds = `${Math.ceil((timeout * OPTIONAL_SHARE) / 1000)}`;
   const stepArguments = steps.flatMap(({ need, name, folder, command }) => [need, name, folder, command]);
-  return planSandbox(
-    config,
-    { ...input, env: {}, timeoutMs: timeout },
-    {
-      maxTimeoutMs: timeout,
-      argv: ["bash", `${SCRIPTS_DIR}/run-steps.sh`, optionalSeconds, ...stepArguments],
-      env: { ...SETUP_ENV, ...setupEnvFor(config, input.user) },
-      mounts: [
-        ...initFileMounts(runDir, ["stdout", "status"]),
-        { source: layout.socketDir(input.run), target: SANDBOX.socketDir },
-        { source: join(runDir, "setup"), target: SCRIPTS_DIR },
-      ],
-      init: { stdoutBytes: MAX_SETUP_OUTPUT_BYTES, relay: true },
-      files: Object.fromEntries(Object.entries(scripts).map(([name, text]) => [`setup/${name}`, text])),
-    },
-  );
+  return planSandbox(config, input, {
+    timeoutMs: timeout,
+    argv: ["bash", `${SCRIPTS_DIR}/run-steps.sh`, optionalSeconds, ...stepArguments],
+    env: { ...SETUP_ENV, ...setupEnvFor(config, input.user) },
+    mounts: [
+      ...initFileMounts(runDir, ["stdout", "status"]),
+      { source: layout.socketDir(input.run), target: SANDBOX.socketDir },
+      { source: join(runDir, "setup"), target: SCRIPTS_DIR },
+    ],
+    init: { stdoutBytes: MAX_SETUP_OUTPUT_BYTES, relay: true },
+    files: Object.fromEntries(Object.entries(scripts).map(([name, text]) => [`setup/${name}`, text])),
+  });
 }
 
 /** Installs into `prefix`. A user's registry can only supply the installer, whose checksum is fixed. */

@@ -1,5 +1,5 @@
-import { closeSync, constants, existsSync, openSync, readdirSync, rmdirSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { closeSync, constants, existsSync, openSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { z } from "zod";
 import { AgentboxError } from "../../../../contract/errors.js";
 import type { StepRequest } from "../../../../helper/step-types.js";
@@ -60,7 +60,9 @@ export class Checkouts {
       idle.abbrev === refs.abbrev &&
       idle.shallow === objects.describe().shallow.length > 0 &&
       idle.environment === environment;
-    const idle = await this.#takeFromCache(folder, isReady);
+    const key = objects.readResetTarget()?.key;
+    // If an earlier attempt made the folder, the checkout starts over in there.
+    const idle = key && !existsSync(folder.dir) ? this.#cache.takeWorkspace(key, folder.dir, isReady) : undefined;
     if (idle && isReady(idle)) {
       overwriteGitFiles(folder.workspace, perTaskGitFiles(commit, branch, objects.describe().shallow, refs));
       return folder.recordPrepared(commit, { environment, reusable: true });
@@ -91,12 +93,8 @@ export class Checkouts {
       try {
         const { bytes } = await this.#checkOut(folder, { commit, refs, environment, reuse: true, inBackground: true });
         const shallow = objects.describe().shallow.length > 0;
-        this.#cache.putWorkspace(
-          key,
-          { commit, complete, abbrev: refs.abbrev, shallow, environment },
-          folder.dir,
-          bytes,
-        );
+        const idle = { commit, complete, abbrev: refs.abbrev, shallow, environment };
+        this.#cache.putWorkspace(key, idle, folder.dir, bytes);
       } catch {
         // The step's failure is in the log, and only makes the next task's checkout slower.
         await this.#steps.waitUntilIdle("checkout", run);
@@ -104,22 +102,6 @@ export class Checkouts {
     }
     await this.#steps.removeFolders(run, [folder.dir]);
     this.#cache.trimInBackground();
-  }
-
-  async #takeFromCache(
-    { run, dir, objects }: WorkspaceFolder,
-    isPreferred: (idle: IdleWorkspace) => boolean,
-  ): Promise<IdleWorkspace | undefined> {
-    const key = objects.readResetTarget()?.key;
-    if (!key || !this.#cache.hasWorkspace(key)) return undefined;
-    if (existsSync(dir)) {
-      // An earlier attempt made the folder. If it wrote any file, the checkout starts over in there.
-      await this.#steps.waitUntilIdle("checkout", run);
-      if (readdirSync(dir).length > 0) return undefined;
-      rmdirSync(dir);
-    }
-    ensureDir(dirname(dir), 0o700);
-    return this.#cache.takeWorkspace(key, dir, isPreferred);
   }
 
   #checkOut(

@@ -68,10 +68,12 @@ async function withTaskRead(values: Values, folder: string, mistake: (problem: s
   return { ...task, task: text };
 }
 
+const TASK_KEYS = batchRequestSchema.shape.tasks.element.shape;
+
 /** YAML reads the task `- Fix: the parser` as a mapping with one strange key. */
 function withColonHint({ path, problem }: Mistake, tasks: Values[]): Mistake {
   const [key, ...others] = Object.keys((path[0] === "tasks" && tasks[Number(path[1])]) || {});
-  const isText = key === path[2] && others.length === 0 && problem === "is not a known key";
+  const isText = key && key === path[2] && others.length === 0 && !Object.hasOwn(TASK_KEYS, key);
   return { path, problem: isText ? `${problem}; if this is a task's text, put it in quotes` : problem };
 }
 

@@ -1,10 +1,9 @@
 import type { BatchRequest, BatchResult } from "../contract/public/batch.js";
 import type { Progress } from "../contract/public/results.js";
-import { formatTimeLeft, parseDeadline, Reconnector, type WaitContext } from "./delegate-and-wait.js";
+import { formatTimeLeft, parseDeadline, type WaitContext } from "./delegate-and-wait.js";
+import { Reconnector } from "./reconnector.js";
 
-/**
- * Calls `delegate_batch` once to start and again to wait. A repeat starts nothing twice, so it is safe after a restart.
- */
+/** Calls `delegate_batch` to start and again to wait. A repeat starts nothing twice, so it is safe after a restart. */
 export async function delegateBatch(request: BatchRequest, context: WaitContext): Promise<BatchResult> {
   const { send, signal } = context;
   const deadline = parseDeadline(request.wait);

@@ -1,60 +1,15 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { AgentboxError, hasCode } from "../contract/errors.js";
 import type { DelegateRequest, WaitRequest } from "../contract/public/requests.js";
 import type { Progress, Result } from "../contract/public/results.js";
-import type { CallOptions } from "../rpc/client.js";
-import { retry } from "../util/retry.js";
 import { parseDurationMs } from "../util/units.js";
 import type { ApiCaller } from "./operations.js";
-
-const RETRY_MS = 250;
-
-type ReconnectOptions = CallOptions & { reconnectMs: number };
-
-/** Repeats a wait's calls while the daemon does not answer, for up to `reconnectMs` after it was last heard from. */
-export class Reconnector {
-  latestProgress: Progress | undefined;
-  readonly #options: ReconnectOptions;
-  readonly #deadline: number;
-  #lostAt: number | undefined;
-
-  constructor(options: ReconnectOptions, deadline: number, latestProgress?: Progress) {
-    this.#options = options;
-    this.#deadline = deadline;
-    this.latestProgress = latestProgress;
-  }
-
-  /** Give this to each call, since progress shows that the daemon is back. */
-  readonly onProgress = (progress: Progress): void => {
-    this.#lostAt = undefined;
-    this.latestProgress = progress;
-    this.#options.onProgress?.(progress);
-  };
-
-  retry<T>(call: () => Promise<T>, giveUpMessage: string, mayRetry = (): boolean => true): Promise<T> {
-    const { reconnectMs, signal, onProgress } = this.#options;
-    const delayMs = (cause: unknown): number | undefined => {
-      if (!hasCode(cause, "daemon_unavailable") || !mayRetry()) return undefined;
-      if (this.latestProgress && this.#lostAt === undefined) {
-        onProgress?.({ ...this.latestProgress, message: "agentbox does not answer; trying again." });
-      }
-      this.#lostAt ??= performance.now();
-      if (performance.now() < Math.min(this.#lostAt + reconnectMs, this.#deadline)) return RETRY_MS;
-      throw new AgentboxError("daemon_unavailable", giveUpMessage, { cause });
-    };
-    // An abort only cuts the pause short. `retry` then throws the signal's own reason, which callers expect.
-    return retry(call, { delayMs, signal, wait: (ms) => sleep(ms, undefined, { signal }).catch(() => {}) });
-  }
-}
+import { type ReconnectOptions, Reconnector } from "./reconnector.js";
 
 const DEFAULT_AGENT = "claude";
 /** How long a start may continue after an abort. Its answer is the only way to learn the task's handle. */
 const START_GRACE_MS = 5000;
 
-export interface WaitContext extends CallOptions {
-  send: ApiCaller;
-  reconnectMs: number;
-}
+export type WaitContext = ReconnectOptions & { send: ApiCaller };
 
 export function parseDeadline(wait: unknown): number {
   if (wait === undefined) return Number.POSITIVE_INFINITY;

@@ -1,10 +1,11 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { parseDocument } from "yaml";
 import { dataDirLayout } from "../config/data-dir-layout.js";
 import { loadConfig } from "../config/load.js";
 import { type Environment, locateConfig, xdgFolder } from "../config/locate.js";
 import { absolutePathSchema } from "../config/value-schemas.js";
+import { readFileOrEmpty } from "../util/files.js";
 
 /** Whether a config is in force. One that was named counts even if it is missing, so that this gets reported. */
 export function hasConfig(flag: string | undefined, env: Environment): boolean {
@@ -13,12 +14,7 @@ export function hasConfig(flag: string | undefined, env: Environment): boolean {
 
 /** The `data_dir` of a config that has a mistake, unless the mistake may be in `data_dir` itself. */
 function dataDirOfInvalidConfig(file: string, env: Environment): string | undefined {
-  let text: string;
-  try {
-    text = readFileSync(file, "utf8").replace(/^\uFEFF|^ *#.*/gm, "");
-  } catch {
-    return undefined;
-  }
+  const text = readFileOrEmpty(file).replace(/^\uFEFF|^ *#.*/gm, "");
   // A syntax error may swallow the lines after it, so the line with `data_dir` is parsed on its own if there is one.
   const document = parseDocument(/^data_dir:.*/m.exec(text)?.[0] ?? text);
   // A misspelt key, or a file that is no config at all, must not lead to the daemon in the default folder.

@@ -57,17 +57,12 @@ export interface EndpointOptions {
 
 function describeUnreachable(place: string, howToStart: string): Endpoint["unreachable"] {
   return (cause) => {
-    switch (errnoOf(cause)) {
-      case "ENOENT":
-      case "ENOTDIR":
-      case "ECONNREFUSED":
-        return `agentbox is not running on ${place}; ${howToStart}.`;
-      case "EACCES":
-      case "EPERM":
-        return `Permission to use ${place} is denied; run this as the user who runs agentbox, or as one of its group.`;
-      default:
-        return `The call to agentbox on ${place} broke off (${messageOf(cause).split("\n")[0]}); check that it runs.`;
-    }
+    const code = errnoOf(cause) ?? "";
+    if (["ENOENT", "ENOTDIR", "ECONNREFUSED"].includes(code))
+      return `agentbox is not running on ${place}; ${howToStart}.`;
+    if (["EACCES", "EPERM"].includes(code))
+      return `Permission to use ${place} is denied; run this as the user who runs agentbox, or as one of its group.`;
+    return `The call to agentbox on ${place} broke off (${messageOf(cause).split("\n")[0]}); check that it runs.`;
   };
 }
 

@@ -9,7 +9,6 @@ import { dataDirLayout, MAX_SOCKET_PATH_BYTES } from "./data-dir-layout.js";
 import { type Environment, locateConfig, xdgFolder } from "./locate.js";
 import { isRemoteModel, lacksPrice, type ModelConfig, ollamaServerUrl } from "./models.js";
 import { type Config, type ConfigFile, configFileSchema } from "./schema.js";
-import type { RegistryConfig } from "./setup.js";
 import { readTextFile } from "./text-file.js";
 import { reposRootSchema } from "./users-and-roots.js";
 import { absolutePathSchema } from "./value-schemas.js";
@@ -28,19 +27,13 @@ function pathFromVariable(name: string, value: string, schema: z.ZodType<string>
   throw new AgentboxError("invalid_config", `${name} ${checked.mistake.problem}, but it holds ${value}.`);
 }
 
-function withResolvedFiles(model: ModelConfig, configDir: string): ModelConfig {
-  if (model.backend === "script") return { ...model, script: resolvePath(model.script, configDir) };
-  if (model.backend === "vllm" && model.hub_token_file) {
-    return { ...model, hub_token_file: resolvePath(model.hub_token_file, configDir) };
-  }
-  if (!isRemoteModel(model)) return model;
-  return model.api_key_file ? { ...model, api_key_file: resolvePath(model.api_key_file, configDir) } : model;
-}
+/** The keys of a model or a registry that name a file. */
+const FILE_KEYS = ["script", "hub_token_file", "api_key_file", "token_file", "password_file"];
 
-function withResolvedLogin(registry: RegistryConfig, configDir: string): RegistryConfig {
-  const key = registry.token_file ? "token_file" : "password_file";
-  const file = registry[key];
-  return file ? { ...registry, [key]: resolvePath(file, configDir) } : registry;
+function resolveFiles(entries: Record<string, unknown>[], configDir: string): void {
+  for (const entry of entries) {
+    for (const key of FILE_KEYS) if (typeof entry[key] === "string") entry[key] = resolvePath(entry[key], configDir);
+  }
 }
 
 /** Two registries of the same user must not share a URL or a scope, or both be the default. */
@@ -95,12 +88,11 @@ function checkEntries({ value, errorAt }: YamlFile<ConfigFile>): void {
     }
   }
   for (const [name, agent] of Object.entries(value.agents)) {
-    if (name === "antigravity" ? agent.version : agent.binary) {
-      const [key, problem] =
-        agent.version && name === "antigravity"
-          ? ["version", "cannot be set, since it is read from the binary"]
-          : ["binary", "can be set only for antigravity"];
-      throw errorAt({ path: ["agents", name, key], problem });
+    if (name === "antigravity" && agent.version) {
+      throw errorAt({ path: ["agents", name, "version"], problem: "cannot be set, since it is read from the binary" });
+    }
+    if (name !== "antigravity" && agent.binary) {
+      throw errorAt({ path: ["agents", name, "binary"], problem: "can be set only for antigravity" });
     }
     if (isBuiltInAgent(name) === (agent.command !== undefined)) {
       const problem = agent.command
@@ -150,11 +142,7 @@ export function parseConfig(text: string, file: string, env: Environment): Confi
     throw errorAt({ path: ["repos_root"], problem: "is required: list the folders that hold repositories" });
 
   const everyRoot = [value, ...Object.values(value.users ?? {})].flatMap(({ repos_root = [] }) => repos_root);
-  const models = Object.entries(value.models).map(([name, model]) => [name, withResolvedFiles(model, dirname(file))]);
-  const registries = Object.entries(value.setup.registries).map(([name, registry]) => [
-    name,
-    withResolvedLogin(registry, dirname(file)),
-  ]);
+  resolveFiles([...Object.values(value.models), ...Object.values(value.setup.registries)], dirname(file));
   return {
     ...value,
     file,
@@ -163,8 +151,6 @@ export function parseConfig(text: string, file: string, env: Environment): Confi
     local_only: everyRoot.filter((root) => root.local_only).map(({ path }) => path),
     owner: value.owner ?? { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 },
     default_model: value.default_model ?? (Object.keys(value.models)[0] as string),
-    models: Object.fromEntries(models),
-    setup: { ...value.setup, registries: Object.fromEntries(registries) },
   };
 }
 

@@ -100,43 +100,6 @@ const vllmArgument = scalar.superRefine((argument, context) => {
   if (reason) context.addIssue({ code: "custom", message: `cannot be ${argument.split("=")[0]}: ${reason}` });
 });
 
-const vllmSettings = {
-  image: z.string().regex(/^\w[\w.:/@-]*$/, "must be an image's name, such as vllm/vllm-openai"),
-  entrypoint: z.array(z.string()).min(1).optional(),
-  args: z.array(vllmArgument).default([]),
-  env: z.record(variableNameSchema, scalar).default({}),
-  /** The model's name in the config, when absent. */
-  served_name: z
-    .string()
-    .regex(/^\w[\w.:/-]*$/, "must be a name without spaces")
-    .optional(),
-  gpus: devicesSchema.optional(),
-  gpu_count: positiveIntSchema.max(64).optional(),
-  /** `env` only names the GPUs in a variable, for an engine whose default runtime is NVIDIA's. */
-  gpu_driver: z.enum(["nvidia", "cdi", "env"]).default("nvidia"),
-  shm_size: byteSizeSchema.prefault("16GiB"),
-  memory: byteSizeSchema.optional(),
-  /** When absent, `bridge` on an engine that has one and `none` on any other. */
-  network: z.enum(["bridge", "host", "none"]).optional(),
-  hub_token_file: filePathSchema.optional(),
-  protocol: z.enum(["chat", "responses", "messages"]).default("chat"),
-  ...timeouts,
-};
-
-/** Ollama sends a model whose name ends like this to its makers' servers. */
-const CLOUD_MODEL = /[:-]cloud$/i;
-
-const ollamaSettings = {
-  ollama_model: z
-    .string()
-    .regex(/^\w[\w.:/-]*$/, "must be a model's name, such as qwen3:8b")
-    .refine((name) => !CLOUD_MODEL.test(name), "is a cloud model, which would take the code off this machine"),
-  context_window: positiveIntSchema.default(32_768),
-  /** Empty for a server that runs on the CPU. */
-  gpus: devicesSchema.prefault([0]),
-  ...timeouts,
-};
-
 const IRREGULAR = new Map([
   ["claude sonnet 4.6 (thinking)", "claude-sonnet-4-6"],
   ["claude opus 4.6 (thinking)", "claude-opus-4-6-thinking"],
@@ -205,12 +168,45 @@ const local = {
   vision: z.boolean().optional(),
 };
 
-const vllm = z.strictObject({ backend: z.literal("vllm"), ...local, ...vllmSettings });
+const vllm = z.strictObject({
+  backend: z.literal("vllm"),
+  ...local,
+  image: z.string().regex(/^\w[\w.:/@-]*$/, "must be an image's name, such as vllm/vllm-openai"),
+  entrypoint: z.array(z.string()).min(1).optional(),
+  args: z.array(vllmArgument).default([]),
+  env: z.record(variableNameSchema, scalar).default({}),
+  /** The model's name in the config, when absent. */
+  served_name: z
+    .string()
+    .regex(/^\w[\w.:/-]*$/, "must be a name without spaces")
+    .optional(),
+  gpus: devicesSchema.optional(),
+  gpu_count: positiveIntSchema.max(64).optional(),
+  /** `env` only names the GPUs in a variable, for an engine whose default runtime is NVIDIA's. */
+  gpu_driver: z.enum(["nvidia", "cdi", "env"]).default("nvidia"),
+  shm_size: byteSizeSchema.prefault("16GiB"),
+  memory: byteSizeSchema.optional(),
+  /** When absent, `bridge` on an engine that has one and `none` on any other. */
+  network: z.enum(["bridge", "host", "none"]).optional(),
+  hub_token_file: filePathSchema.optional(),
+  protocol: z.enum(["chat", "responses", "messages"]).default("chat"),
+  ...timeouts,
+});
+
+/** Ollama sends a model whose name ends like this to its makers' servers. */
+const CLOUD_MODEL = /[:-]cloud$/i;
 
 const ollama = z.strictObject({
   backend: z.literal("ollama"),
   ...local,
-  ...ollamaSettings,
+  ollama_model: z
+    .string()
+    .regex(/^\w[\w.:/-]*$/, "must be a model's name, such as qwen3:8b")
+    .refine((name) => !CLOUD_MODEL.test(name), "is a cloud model, which would take the code off this machine"),
+  context_window: positiveIntSchema.default(32_768),
+  /** Empty for a server that runs on the CPU. */
+  gpus: devicesSchema.prefault([0]),
+  ...timeouts,
   // People copy the address that they gave an OpenAI client.
   endpoint: endpoint.transform((url) => url.replace(/\/v1$/, "")).default("http://127.0.0.1:11434"),
 });
@@ -265,15 +261,7 @@ export type WireProtocol = "messages" | "chat" | "responses";
 
 /** The protocols that a model's backend speaks itself. */
 export function nativeProtocols(model: ModelConfig): WireProtocol[] {
-  switch (model.backend) {
-    case "anthropic":
-      return ["messages"];
-    case "openai":
-    case "vllm":
-      return [model.protocol];
-    case "ollama":
-      return ["chat"];
-    case "script":
-      return ["messages", "chat", "responses"];
-  }
+  if (model.backend === "script") return ["messages", "chat", "responses"];
+  if (model.backend === "anthropic") return ["messages"];
+  return model.backend === "ollama" ? ["chat"] : [model.protocol];
 }

@@ -69,19 +69,15 @@ export type RegistryConfig = z.output<typeof registrySchema>;
 /** Registries that need a login, which the gateway adds. */
 export const registriesSchema = z.record(configEntryNameSchema, registrySchema);
 
+type SecretKind = "variable" | "file";
+
 /** Where a registry's token or password is kept. */
-export function registrySecretSource(registry: RegistryConfig): {
-  variable: string | undefined;
-  file: string | undefined;
-} {
+export function registrySecretSource(registry: RegistryConfig): Record<SecretKind, string | undefined> {
   return { variable: registry.token_env ?? registry.password_env, file: registry.token_file ?? registry.password_file };
 }
 
 /** The variables and files that hold these registries' logins, each with its registry's name. */
-export function loginSources(
-  registries: Record<string, RegistryConfig>,
-  kind: "variable" | "file",
-): [string, string][] {
+export function loginSources(registries: Record<string, RegistryConfig>, kind: SecretKind): [string, string][] {
   return Object.entries(registries).flatMap(([name, registry]): [string, string][] => {
     const source = registrySecretSource(registry)[kind];
     return source ? [[name, source]] : [];

@@ -3,22 +3,31 @@ import { z } from "zod";
 import { resolvePath } from "../util/resolve-path.js";
 import { parseBytes, parseDurationMs, withDefaultUnit } from "../util/units.js";
 
-function parsedWith(parse: (value: string | number) => number | undefined, hint: string): z.ZodType<number> {
-  return z.union([z.string(), z.number()], hint).transform((value, context) => {
-    const parsed = parse(value);
-    if (parsed === undefined || parsed <= 0) context.addIssue({ code: "custom", message: hint });
-    return parsed ?? 0;
+/** Converts a value with `parse`, and reports `hint` where that gives nothing. */
+export function parsedWith<In, Out>(
+  input: z.ZodType<In>,
+  parse: (value: In) => Out | undefined,
+  hint: string,
+): z.ZodType<Out> {
+  return input.transform((value, context) => {
+    const result = parse(value);
+    if (result === undefined) context.addIssue({ code: "custom", message: hint });
+    return result ?? z.NEVER;
   });
 }
 
+function amountSchema(parse: (value: string | number) => number | undefined, hint: string): z.ZodType<number> {
+  return parsedWith(z.union([z.string(), z.number()], hint), (value) => parse(value) || undefined, hint);
+}
+
 /** Milliseconds, written as `45s`, `20m`, `2h` or a plain number of minutes. */
-export const durationMsSchema = parsedWith(
+export const durationMsSchema = amountSchema(
   (value) => parseDurationMs(withDefaultUnit(value)),
   "must be a duration above zero, such as 45s, 20m or 2h",
 );
 
 /** Bytes, written as `512MiB`, `8g` or a plain count. */
-export const byteSizeSchema = parsedWith(parseBytes, "must be a size above zero, such as 512MiB or 8GiB");
+export const byteSizeSchema = amountSchema(parseBytes, "must be a size above zero, such as 512MiB or 8GiB");
 
 export const positiveIntSchema = z.int().positive();
 

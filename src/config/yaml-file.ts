@@ -45,7 +45,7 @@ function offsetOf(document: Document, path: PropertyKey[]): number {
   return offset;
 }
 
-/** Parses YAML against a schema. Every error names the file and line, and the key where there is one. */
+/** Parses YAML against a schema. An error names the file, line and key; its `cause` is the text after the line. */
 export function parseYaml<S extends z.ZodType>(
   text: string,
   schema: S,
@@ -55,7 +55,9 @@ export function parseYaml<S extends z.ZodType>(
   // A lone CR ends a line in YAML, but not for this parser.
   const document = parseDocument(text.replace(/\r(?!\n)/g, "\n"), { lineCounter, prettyErrors: false, merge: true });
   const errorOn = (offset: number, sentence: string): AgentboxError =>
-    new AgentboxError(code, `${name}:${Math.max(1, lineCounter.linePos(offset).line)}: ${sentence}`);
+    new AgentboxError(code, `${name}:${Math.max(1, lineCounter.linePos(offset).line)}: ${sentence}`, {
+      cause: sentence,
+    });
   const errorAt = (mistake: Mistake): AgentboxError =>
     errorOn(offsetOf(document, mistake.path), describeMistake(mistake, "The file"));
 

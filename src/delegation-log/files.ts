@@ -31,20 +31,26 @@ export function findFirstTimestamp(head: Buffer): number | undefined {
   return Date.parse(/"ts"\s*:\s*"([^"]+)"/.exec(head.toString("latin1"))?.[1] ?? "") || undefined;
 }
 
-/** Files are ordered by this, since a copy changes a file's own times and rotation tools name files differently. */
-function firstLineTime({ path, gzip }: LogFile): number | undefined {
-  let fd: number;
+/** Undefined if a rotation has removed the file since it was listed. */
+export function withOpenFile<T>(path: string, read: (fd: number) => T): T | undefined {
+  let fd: number | undefined;
   try {
     fd = openSync(path, "r");
+    return read(fd);
   } catch (error) {
-    return errnoOf(error) === "ENOENT" ? undefined : statSync(path).mtimeMs;
-  }
-  try {
-    return findFirstTimestamp(readLogFileHead({ path, gzip }, fd)) ?? fstatSync(fd).mtimeMs;
-  } catch {
-    return fstatSync(fd).mtimeMs;
+    if (errnoOf(error) === "ENOENT") return undefined;
+    throw error;
   } finally {
-    closeSync(fd);
+    if (fd !== undefined) closeSync(fd);
+  }
+}
+
+/** Files are ordered by this, since a copy changes a file's own times and rotation tools name files differently. */
+function firstLineTime(file: LogFile): number | undefined {
+  try {
+    return withOpenFile(file.path, (fd) => findFirstTimestamp(readLogFileHead(file, fd)) ?? fstatSync(fd).mtimeMs);
+  } catch {
+    return statSync(file.path).mtimeMs;
   }
 }
 

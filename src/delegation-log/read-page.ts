@@ -66,9 +66,7 @@ interface Match {
   damagedBefore: number;
 }
 
-/**
- * The last matching lines that begin in a byte range: just enough to fill a page that has `lines` and `bytes` so far.
- */
+/** The last matching lines that begin in a byte range: just enough to fill a page with `lines` and `bytes` so far. */
 async function lastMatchesInRange(
   { filter, isFull, scan }: PageReader,
   segment: LogSegment,

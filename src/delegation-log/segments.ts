@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { closeSync, fstatSync, openSync } from "node:fs";
+import { fstatSync } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { pipeline } from "node:stream";
 import { createGunzip } from "node:zlib";
@@ -7,7 +7,7 @@ import { AgentboxError } from "../contract/errors.js";
 import type { LogLine } from "../contract/public/log-api.js";
 import { errnoOf } from "../util/errors.js";
 import { KIB, MIB } from "../util/units.js";
-import { findFirstTimestamp, type LogFile, listLogFiles, readLogFileHead } from "./files.js";
+import { findFirstTimestamp, type LogFile, listLogFiles, readLogFileHead, withOpenFile } from "./files.js";
 import type { TimeRange } from "./filter.js";
 import { parseLogLine } from "./parse-line.js";
 
@@ -111,22 +111,6 @@ function identify(file: LogFile, fd: number): LogSegment | undefined {
   return { ...file, key, startMs, dated: firstMs !== undefined, bytes: size };
 }
 
-function readSegment(file: LogFile): LogSegment[] {
-  let fd: number;
-  try {
-    fd = openSync(file.path, "r");
-  } catch (error) {
-    if (errnoOf(error) === "ENOENT") return [];
-    throw error;
-  }
-  try {
-    const segment = identify(file, fd);
-    return segment ? [segment] : [];
-  } finally {
-    closeSync(fd);
-  }
-}
-
 function keepsRotatingError(): AgentboxError {
   return new AgentboxError("wrong_state", "The log's files keep changing their names; try again.");
 }
@@ -134,7 +118,7 @@ function keepsRotatingError(): AgentboxError {
 /** The log's files that hold lines, oldest first. They are listed again if a rotation happens meanwhile. */
 export function listLogSegments(logsDir: string): LogSegment[] {
   for (let tries = 0, files = listLogFiles(logsDir); tries < TRIES; tries++) {
-    const segments = files.flatMap(readSegment);
+    const segments = files.flatMap((file) => withOpenFile(file.path, (fd) => identify(file, fd)) ?? []);
     const before = JSON.stringify(files);
     files = listLogFiles(logsDir);
     // Between logrotate's copy and its truncation, the same lines are in two files.
@@ -153,7 +137,7 @@ export function mayOverlapRange(segments: LogSegment[], at: number, { sinceMs, u
 }
 
 /** Opens a segment wherever a rotation has put it since it was listed. Undefined if it has been deleted. */
-export async function openLogSegment(
+async function openLogSegment(
   logsDir: string,
   listed: LogSegment,
 ): Promise<{ segment: LogSegment; file: FileHandle } | undefined> {

@@ -59,8 +59,7 @@ export function parseToolList(list: string): OperationName[] {
       word.endsWith("*") ? name.startsWith(word.slice(0, -1)) : name === word,
     );
     if (found.length > 0) return found;
-    const sentence = `There is no tool named ${JSON.stringify(word)}; choose from: ${TOOL_NAMES.join(", ")}.`;
-    throw new AgentboxError("invalid_request", sentence);
+    throw invalidRequest(`There is no tool named ${JSON.stringify(word)}; choose from: ${TOOL_NAMES.join(", ")}.`);
   });
   return [...new Set(chosen)];
 }

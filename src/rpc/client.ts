@@ -90,9 +90,8 @@ export function createRpcClient<Api extends Operations>(
     unreachable: () => `The agentbox ${service} does not answer on ${socketPath}; start it and try again.`,
   };
   return async (name, request, signal) => {
-    const answer = await callEndpoint(endpoint, invocation ? `${name}?invocation=${invocation}` : name, request, {
-      signal,
-    });
+    const route = invocation ? `${name}?invocation=${invocation}` : name;
+    const answer = await callEndpoint(endpoint, route, request, { signal });
     return api[name]?.response.parse(answer) as ResponseOf<Api[typeof name]>;
   };
 }

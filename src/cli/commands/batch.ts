@@ -1,12 +1,12 @@
 import type { Command } from "commander";
 import { createClient } from "../../client/client.js";
-import { AgentboxError } from "../../contract/errors.js";
+import { AgentboxError, EXIT } from "../../contract/errors.js";
 import type { BatchResult, BatchRow, BatchTask } from "../../contract/public/batch.js";
 import type { Progress } from "../../contract/public/results.js";
 import { printable } from "../../util/printable.js";
 import { readBatchFile } from "../batch-file.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
-import { batchExitCode } from "../operations/command-specs.js";
+import { taskExitCode } from "../operations/command-specs.js";
 import { addRequestFlags, flagsToRequest, listRequestFields } from "../operations/request-flags.js";
 import { createProgressPrinter, printJson, printToStderr } from "../output.js";
 import { formatCount } from "../render/format.js";
@@ -95,7 +95,7 @@ export default function defineBatchCommand(command: Command): void {
     try {
       const result = await createClient({ config }).delegateBatch(request, { signal, onProgress: phasePrinter() });
       printResult(command, result, renderBatchResult(result, request.tasks));
-      process.exitCode = batchExitCode(result);
+      process.exitCode = Math.max(EXIT.ok, ...result.tasks.map(taskExitCode));
     } catch (thrown) {
       if (thrown instanceof AgentboxError) throw locate(thrown);
       if (!signal.aborted) throw thrown;

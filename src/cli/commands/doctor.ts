@@ -13,23 +13,21 @@ function render(diagnostic: Diagnostic): string {
   return "fix" in diagnostic ? `${line}\n      Fix: ${diagnostic.fix}` : line;
 }
 
-async function doctor(command: Command): Promise<void> {
-  const { config, json } = readGlobalFlags(command);
-  const signal = interruptSignal();
-  signal.addEventListener("abort", () => printToStderr("Cleaning up."));
-  const checks: Diagnostic[] = [];
-  for await (const diagnostic of runDoctorChecks(config, signal)) {
-    if (signal.aborted) continue;
-    checks.push(diagnostic);
-    if (!json) printLine(render(diagnostic));
-  }
-  if (signal.aborted) process.exit(signal.reason);
-  const count = (status: Diagnostic["status"]): number => checks.filter((check) => check.status === status).length;
-  const passed = count("failed") === 0;
-  printResult(command, { passed, checks }, `\nFailures: ${count("failed")}. Warnings: ${count("warning")}.`);
-  if (!passed) process.exitCode = EXIT.checksFailed;
-}
-
 export default function defineDoctorCommand(command: Command): void {
-  command.action(() => doctor(command));
+  command.action(async () => {
+    const { config, json } = readGlobalFlags(command);
+    const signal = interruptSignal();
+    signal.addEventListener("abort", () => printToStderr("Cleaning up."));
+    const checks: Diagnostic[] = [];
+    for await (const diagnostic of runDoctorChecks(config, signal)) {
+      if (signal.aborted) continue;
+      checks.push(diagnostic);
+      if (!json) printLine(render(diagnostic));
+    }
+    if (signal.aborted) process.exit(signal.reason);
+    const count = (status: Diagnostic["status"]): number => checks.filter((check) => check.status === status).length;
+    const passed = count("failed") === 0;
+    printResult(command, { passed, checks }, `\nFailures: ${count("failed")}. Warnings: ${count("warning")}.`);
+    if (!passed) process.exitCode = EXIT.checksFailed;
+  });
 }

@@ -39,9 +39,8 @@ function write(file: string, text: string, host: HostDefaults): void {
     chownToSudoUser(file, host);
   } catch (cause) {
     const problem = errnoOf(cause) === "EACCES" ? "permission is denied" : messageOf(cause);
-    throw new AgentboxError("invalid_config", `Cannot write ${file}: ${problem}; choose another place with --config.`, {
-      cause,
-    });
+    const sentence = `Cannot write ${file}: ${problem}; choose another place with --config.`;
+    throw new AgentboxError("invalid_config", sentence, { cause });
   }
 }
 
@@ -49,9 +48,7 @@ function checkProposal(text: string, file: string): void {
   try {
     parseConfig(text, file, {});
   } catch (cause) {
-    const problem = messageOf(cause)
-      .slice(file.length)
-      .replace(/^:\d+: |\.$/g, "");
+    const problem = messageOf((cause as Error).cause ?? cause).replace(/\.$/, "");
     const sentence = `No config was written, because ${problem}; AGENTBOX_DATA and AGENTBOX_REPOS_ROOT choose other folders.`;
     throw new AgentboxError("invalid_config", sentence, { cause });
   }

@@ -1,7 +1,7 @@
 import { StdioServerTransport, serveStdio } from "@modelcontextprotocol/server/stdio";
 import type { Command } from "commander";
 import { createClient } from "../../client/client.js";
-import { createMcpServer, type McpOptions } from "../../mcp/server.js";
+import { createMcpServer } from "../../mcp/server.js";
 import { parseToolList } from "../../mcp/tools.js";
 import { MIB } from "../../util/units.js";
 import { readGlobalFlags } from "../command-helpers.js";
@@ -10,17 +10,14 @@ import { printToStderr } from "../output.js";
 /** Well above the prompt limit, so that a task that is too long is refused and does not end the connection. */
 const MAX_MESSAGE_BYTES = 64 * MIB;
 
-/** Serves the tools until stdin ends. stdout carries nothing but the protocol. */
-function serveMcpOnStdio(options: McpOptions, onerror: (error: Error) => void): void {
-  const transport = new StdioServerTransport(process.stdin, process.stdout, { maxBufferSize: MAX_MESSAGE_BYTES });
-  serveStdio(() => createMcpServer(options), { transport, onerror });
-}
-
 export default function defineMcpCommand(command: Command): void {
   command.option("--tools <names>", "Offer only these tools, such as delegate_task,dispatch_*");
   command.action(({ tools }) => {
     const { call } = createClient({ config: readGlobalFlags(command).config });
     const options = { call, folder: process.cwd(), tools: tools === undefined ? undefined : parseToolList(tools) };
-    serveMcpOnStdio(options, (error) => printToStderr(`MCP: ${error.message.slice(0, 500)}`));
+    // stdout carries nothing but the protocol, until stdin ends.
+    const transport = new StdioServerTransport(process.stdin, process.stdout, { maxBufferSize: MAX_MESSAGE_BYTES });
+    const onerror = (error: Error): void => printToStderr(`MCP: ${error.message.slice(0, 500)}`);
+    serveStdio(() => createMcpServer(options), { transport, onerror });
   });
 }

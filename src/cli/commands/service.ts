@@ -22,7 +22,6 @@ import {
 } from "../service-install/compose.js";
 import {
   assertConfigFitsService,
-  defaultSecretsDir,
   type FileTextByPath,
   type InstallPaths,
   planInstallation,
@@ -47,9 +46,8 @@ function withInstallError(change: () => void): void {
   } catch (cause) {
     if (cause instanceof AgentboxError) throw cause;
     const advice = ["EACCES", "EPERM"].includes(errnoOf(cause) ?? "") ? "run this with sudo" : "check that path";
-    throw new AgentboxError("invalid_state", `The service cannot be installed (${messageOf(cause)}); ${advice}.`, {
-      cause,
-    });
+    const sentence = `The service cannot be installed (${messageOf(cause)}); ${advice}.`;
+    throw new AgentboxError("invalid_state", sentence, { cause });
   }
 }
 
@@ -80,12 +78,9 @@ async function forCompose(config: Config, installation: InstallPaths, dir: strin
   withInstallError(() => createComposeFolders(installation, account, self));
   await buildImages(config, printToStderr);
   const image = await buildComposeImage(config.data_dir, printToStderr);
+  const dockerGid = statSync(installation.dockerSocket).gid;
   return {
-    files: renderComposeFiles(dir, installation, {
-      image,
-      account,
-      dockerGid: statSync(installation.dockerSocket).gid,
-    }),
+    files: renderComposeFiles(dir, installation, { image, account, dockerGid }),
     next: [`docker compose --project-directory ${shellQuote(dir)} up --detach --wait`],
   };
 }
@@ -93,7 +88,8 @@ async function forCompose(config: Config, installation: InstallPaths, dir: strin
 async function install(command: Command, flags: Flags): Promise<void> {
   const config = loadConfig(readGlobalFlags(command).config);
   assertConfigFitsService(config.file, parse(readTextFile(config.file, "invalid_config")), process.env);
-  const secretsDir = resolvePath(flags.secrets ?? defaultSecretsDir(config.file));
+  // The default is beside the config's folder, since all three processes see into that.
+  const secretsDir = resolvePath(flags.secrets ?? `${dirname(config.file)}-secrets`);
   const installation = planInstallation(config, secretsDir, process.env);
   const { files, next } = flags.compose
     ? await forCompose(config, installation, resolvePath(flags.compose), flags.user)

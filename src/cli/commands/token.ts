@@ -5,7 +5,7 @@ import { loadConfig } from "../../config/load.js";
 import type { Config } from "../../config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { callerForToken, newTokenGrant } from "../../server/access/caller.js";
-import { ApiTokens, type ListedToken } from "../../server/access/tokens.js";
+import { ApiTokens } from "../../server/access/tokens.js";
 import { errnoOf } from "../../util/errors.js";
 import { ensureDir } from "../../util/files.js";
 import { type CommandDefinition, printResult, readGlobalFlags } from "../command-helpers.js";
@@ -51,17 +51,6 @@ const defineCreate: CommandDefinition = (command) => {
     });
 };
 
-function tokenRow({
-  id,
-  user = "-",
-  admin,
-  valid,
-  created_at,
-  label = "",
-}: ListedToken & { valid: boolean }): string[] {
-  return [id, user, valid ? (admin ? "admin" : "user") : "void", created_at.slice(0, 10), label];
-}
-
 const defineList: CommandDefinition = (command) => {
   command.action(() => {
     const tokens = withTokens(command, (stored, config) =>
@@ -70,7 +59,11 @@ const defineList: CommandDefinition = (command) => {
         return { ...token, admin: caller?.admin ?? token.admin, valid: caller !== undefined };
       }),
     );
-    printResult(command, { tokens }, renderTable(tokens.map(tokenRow)) || "There are no tokens.");
+    const rows = tokens.map(({ id, user = "-", admin, valid, created_at, label = "" }) => {
+      const rights = admin ? "admin" : "user";
+      return [id, user, valid ? rights : "void", created_at.slice(0, 10), label];
+    });
+    printResult(command, { tokens }, renderTable(rows) || "There are no tokens.");
   });
 };
 

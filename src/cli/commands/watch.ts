@@ -2,9 +2,9 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { Command } from "commander";
 import { createClient } from "../../client/client.js";
 import type { ApiCaller } from "../../client/operations.js";
-import { AgentboxError, hasCode } from "../../contract/errors.js";
+import { Reconnector } from "../../client/reconnector.js";
 import type { StepPage, StepsRequest } from "../../contract/public/explain-api.js";
-import { retry } from "../../util/retry.js";
+import type { Progress } from "../../contract/public/results.js";
 import { readGlobalFlags } from "../command-helpers.js";
 import { TASK_ID_ARGUMENT, taskExitCode } from "../operations/command-specs.js";
 import { createProgressPrinter, flushStdout, printJson, printLine, printToStderr } from "../output.js";
@@ -16,22 +16,17 @@ const POLL_MS = 300;
 const RECONNECT_MS = 60_000;
 
 /** Yields pages of steps until the invocation of the first page has ended, even across a restart of the daemon. */
-async function* followSteps(call: ApiCaller, request: StepsRequest, onLost: () => void): AsyncGenerator<StepPage> {
+async function* followSteps(call: ApiCaller, request: StepsRequest): AsyncGenerator<StepPage> {
   let page = await call("read_steps", request);
   yield page;
   while (page.more || page.state === "running") {
     if (!page.more) await delay(POLL_MS);
     const { invocation_id, cursor } = page;
-    let lostAt: number | undefined;
-    const delayMs = (cause: unknown): number | undefined => {
-      if (!hasCode(cause, "daemon_unavailable")) return undefined;
-      if (lostAt === undefined) onLost();
-      lostAt ??= performance.now();
-      if (performance.now() - lostAt < RECONNECT_MS) return POLL_MS;
-      const sentence = `agentbox stopped answering, but the task is kept; once it is up again, run \`agentbox watch ${invocation_id}\`.`;
-      throw new AgentboxError("daemon_unavailable", sentence, { cause });
-    };
-    page = await retry(() => call("read_steps", { invocation_id, cursor, run_id: request.run_id }), { delayMs });
+    const options = { reconnectMs: RECONNECT_MS, onProgress: ({ message }: Progress): void => printToStderr(message) };
+    page = await new Reconnector(options, Number.POSITIVE_INFINITY, { ...page, message: "" }).retry(
+      () => call("read_steps", { invocation_id, cursor, run_id: request.run_id }),
+      `agentbox stopped answering, but the task is kept; once it is up again, run \`agentbox watch ${invocation_id}\`.`,
+    );
     yield page;
   }
 }
@@ -63,9 +58,8 @@ export default function defineWatchCommand(command: Command): void {
       const { call } = createClient({ config });
       const printSteps = json ? printJsonSteps : stepPrinter(full);
       const showProgress = createProgressPrinter();
-      const onLost = (): void => printToStderr("agentbox does not answer; trying again.");
       let invocation_id = "";
-      for await (const page of followSteps(call, { [TASK_ID_ARGUMENT.parameter(id)]: id, run_id: runId }, onLost)) {
+      for await (const page of followSteps(call, { [TASK_ID_ARGUMENT.parameter(id)]: id, run_id: runId })) {
         ({ invocation_id } = page);
         // The count of requests would come between every two steps.
         const message = page.doing.replace(/ Model requests: .*/, "");

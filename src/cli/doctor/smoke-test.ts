@@ -53,17 +53,11 @@ function git(repo: string, ...args: string[]): string {
 
 function diagnoseResult(result: Result, repo: string): Diagnostic {
   const { state, phase, wait_reason, kind, error, branch, timings } = result;
-  if (state === "running")
-    return failedDiagnostic(CHECK, `It did not get past ${phase}. ${wait_reason ?? ""}`.trim(), ADVICE);
-  if (state !== "completed")
-    return failedDiagnostic(CHECK, `It ended as ${kind ?? state}. ${error ?? ""}`.trim(), ADVICE);
-  if (!branch || git(repo, "show", `${branch}:${FILE}`) !== String(SANDBOX_UID)) {
-    return failedDiagnostic(
-      CHECK,
-      `The agent ended, but no branch has the file that uid ${SANDBOX_UID} was to write.`,
-      ADVICE,
-    );
-  }
+  const fail = (message: string): Diagnostic => failedDiagnostic(CHECK, message.trim(), ADVICE);
+  if (state === "running") return fail(`It did not get past ${phase}. ${wait_reason ?? ""}`);
+  if (state !== "completed") return fail(`It ended as ${kind ?? state}. ${error ?? ""}`);
+  if (!branch || git(repo, "show", `${branch}:${FILE}`) !== String(SANDBOX_UID))
+    return fail(`The agent ended, but no branch has the file that uid ${SANDBOX_UID} was to write.`);
   const how = `Claude Code wrote a file as uid ${SANDBOX_UID} on a scripted model`;
   return okDiagnostic(CHECK, `${how}, and a branch came back in ${timings?.wall_seconds?.toFixed(1)} s.`);
 }
@@ -106,12 +100,8 @@ export async function runSmokeTest(dir: string, config: Config | undefined, sign
   }
   try {
     await using processes = new TemporaryProcesses(writeSmokeTestConfig(dir, config), dataDir);
-    const starting = [
-      processes.start<PublicApi>("server"),
-      processes.start("launcher"),
-      processes.start("gateway"),
-    ] as const;
-    const [server] = await Promise.all(starting);
+    const others = [processes.start("launcher"), processes.start("gateway")];
+    const [server] = await Promise.all([processes.start<PublicApi>("server"), ...others]);
     return await delegate(server, repo, dataDir, signal);
   } catch (error) {
     return diagnosticFromError(CHECK, error, ADVICE);

@@ -1,10 +1,7 @@
-import { closeSync, openSync } from "node:fs";
-import { devNull } from "node:os";
 import { dataDirLayout, type ServiceName } from "../../config/data-dir-layout.js";
 import type { Operations } from "../../contract/public/operation.js";
 import { callEndpoint, type RpcClient } from "../../rpc/client.js";
-import { PACKAGE_ROOT } from "../../util/version.js";
-import { type ChildHandle, filterEnvForProcess, startChildProcess } from "../up/child-process.js";
+import { type ChildHandle, filterEnvForProcess, startServiceProcess, tellToListen } from "../up/child-process.js";
 
 const CALL_LIMIT_MS = 120_000;
 
@@ -38,13 +35,9 @@ export class TemporaryProcesses {
       ([variable]) => !variable.startsWith("AGENTBOX_") || keyVariables.includes(variable),
     );
     const env = { ...Object.fromEntries(inherited), ...variables, AGENTBOX_DATA: this.#dataDir };
-    const argv = [`${PACKAGE_ROOT}bin/agentbox.js`, "serve", name, "--config", this.#configFile, "--supervised"];
-    const log = openSync(devNull, "w");
-    const child = startChildProcess<null>(name, argv, { env, log });
-    closeSync(log);
+    const child = startServiceProcess(name, this.#configFile, { env, log: "ignore" });
     this.#children.push(child);
-    child.process.send("listen", () => {});
-    await child.ready;
+    await tellToListen(child);
     return createProcessClient(name, this.#dataDir);
   }
 

@@ -1,29 +1,10 @@
 import { EXIT } from "../../contract/errors.js";
 import type { OperationName, Request, Response } from "../../contract/public/api.js";
-import type { BatchResult } from "../../contract/public/batch.js";
 import type { CheckResult, Result } from "../../contract/public/results.js";
-import { renderExplanation } from "../render/explanation.js";
-import {
-  renderCheckResult,
-  renderCleanupResult,
-  renderDrainResult,
-  renderGcResult,
-  renderMergedCleanup,
-  renderModelList,
-  renderModelProbe,
-  renderModelStatus,
-  renderTaskList,
-  renderTaskResult,
-} from "../render/results.js";
 
 export function taskExitCode({ state, kind }: Pick<Result, "state" | "kind">): number {
   if (state !== "failed") return EXIT.ok;
   return kind === "checks_failed" ? EXIT.checksFailed : EXIT.failed;
-}
-
-/** The worst of its tasks' codes. */
-export function batchExitCode({ tasks }: BatchResult): number {
-  return Math.max(EXIT.ok, ...tasks.map(taskExitCode));
 }
 
 /** Running out of time or memory counts as failing the check. Any other kind means that the check could not run. */
@@ -36,8 +17,6 @@ export function checkExitCode({ passed, kind }: CheckResult): number {
 export interface OperationCommandSpec<Name extends OperationName> {
   argument?: { name: string; description: string; parameter(value: string): keyof Request<Name> & string };
   defaults?: Partial<Request<Name>>;
-  /** The text for people. Without it, the command always prints JSON. */
-  render?(response: Response<Name>): string;
   exitCode?(response: Response<Name>, request: Request<Name>): number;
 }
 
@@ -49,36 +28,23 @@ export const TASK_ID_ARGUMENT = {
   parameter: (id: string): "handle" | "invocation_id" => (UUID.test(id) ? "invocation_id" : "handle"),
 };
 
+const branch = { name: "branch", description: "The same as --branch", parameter: (): "branch" => "branch" };
 const model = { name: "model", description: "A name from `agentbox models`", parameter: (): "model" => "model" };
 
 export const OPERATION_COMMAND_SPECS: { [Name in OperationName]?: OperationCommandSpec<Name> } = {
   delegate_task: {
     argument: { name: "task", description: "What the agent should do; - reads stdin", parameter: () => "task" },
-    render: renderTaskResult,
     exitCode: taskExitCode,
   },
-  run_checks: {
-    argument: { name: "branch", description: "The same as --branch", parameter: () => "branch" },
-    render: renderCheckResult,
-    exitCode: checkExitCode,
-  },
-  cleanup_delegation: {
-    argument: { name: "branch", description: "The same as --branch", parameter: () => "branch" },
-    render: renderCleanupResult,
-  },
-  cleanup_merged: { render: renderMergedCleanup },
-  drain: { render: renderDrainResult },
-  gc: { render: renderGcResult },
-  explain_task: { argument: TASK_ID_ARGUMENT, render: renderExplanation },
-  list_models: { render: renderModelList },
-  load_model: { argument: model, render: renderModelStatus, exitCode: ({ kind }) => (kind ? EXIT.failed : EXIT.ok) },
-  unload_model: { argument: model, render: renderModelStatus },
+  run_checks: { argument: branch, exitCode: checkExitCode },
+  cleanup_delegation: { argument: branch },
+  explain_task: { argument: TASK_ID_ARGUMENT },
+  load_model: { argument: model, exitCode: ({ kind }) => (kind ? EXIT.failed : EXIT.ok) },
+  unload_model: { argument: model },
   probe_model: {
     argument: model,
-    render: renderModelProbe,
     exitCode: ({ kind, calls_tools }) => (kind ? EXIT.failed : calls_tools ? EXIT.ok : EXIT.checksFailed),
   },
-  list_delegations: { render: renderTaskList },
   dispatch_continue: { argument: { name: "handle", description: "The task's handle", parameter: () => "handle" } },
   dispatch_cancel: { argument: TASK_ID_ARGUMENT },
   dispatch_inspect: { argument: TASK_ID_ARGUMENT },

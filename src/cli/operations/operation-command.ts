@@ -21,7 +21,9 @@ async function callAndPrint<Name extends OperationName>(
 ): Promise<void> {
   const spec: OperationCommandSpec<Name> = OPERATION_COMMAND_SPECS[name] ?? {};
   const { config, json } = readGlobalFlags(command);
-  const render = json ? undefined : spec.render;
+  // The `dispatch` commands print only JSON. Scripts call them often, so they do not load the renderers.
+  const printsJson = json || name.startsWith("dispatch_");
+  const render = printsJson ? undefined : (await import("../render/results.js")).RENDERERS[name];
   const signal = interruptSignal();
 
   const selector = request as Partial<Progress>;
@@ -61,11 +63,8 @@ export function commandForOperation<Name extends OperationName>(name: Name): Com
       const [value] = command.args;
       const given = argument && value !== undefined ? { [argument.parameter(value)]: value } : {};
       // The daemon validates the request, so that every refusal is logged and has the same wording.
-      await callAndPrint(
-        name,
-        { ...defaults, ...(await flagsToRequest(fields, flags(), given)) } as Request<Name>,
-        command,
-      );
+      const request = { ...defaults, ...(await flagsToRequest(fields, flags(), given)) };
+      await callAndPrint(name, request as Request<Name>, command);
     });
   };
 }

@@ -5,11 +5,12 @@ import {
   fieldLine,
   formatCount,
   formatSeconds,
+  formatTokenUsage,
   joinLines,
   type MaybeLine,
   quoteUntrusted,
+  renderWarnings,
 } from "./format.js";
-import { formatTokenUsage, renderWarnings } from "./results.js";
 import { renderTable } from "./table.js";
 
 const BRIEF_LINES = 6;

@@ -1,4 +1,7 @@
 // Helpers for the text that the CLI prints for people.
+
+import type { Warning } from "../../contract/public/results.js";
+import type { Usage } from "../../contract/public/token-usage.js";
 import { wholePercent } from "../../util/units.js";
 
 /** `joinLines` leaves out a line that is `false` or undefined. */
@@ -31,10 +34,21 @@ export const formatUsd = (usd: number | undefined): string =>
 export const formatPercent = (rate: number | undefined): string =>
   rate === undefined ? "-" : `${wholePercent(rate)}%`;
 
-export function formatElapsedTime(formatSeconds: number | undefined): string {
-  if (typeof formatSeconds !== "number") return "-";
-  if (formatSeconds < 59.95) return `${formatSeconds.toFixed(1)}s`;
+export function formatElapsedTime(seconds: number | undefined): string {
+  if (typeof seconds !== "number") return "-";
+  if (seconds < 59.95) return `${seconds.toFixed(1)}s`;
   const [amount, large, small] =
-    formatSeconds < 3599.5 ? [Math.round(formatSeconds), "m", "s"] : [Math.round(formatSeconds / 60), "h", "m"];
+    seconds < 3599.5 ? [Math.round(seconds), "m", "s"] : [Math.round(seconds / 60), "h", "m"];
   return `${Math.floor(amount / 60)}${large}${String(amount % 60).padStart(2, "0")}${small}`;
+}
+
+export const renderWarnings = (warnings: Warning[]): MaybeLine[] =>
+  warnings.map(({ message }) => fieldLine("warning", message));
+
+export function formatTokenUsage(usage: Usage): string {
+  const fresh = usage.input_tokens + usage.cache_write_tokens;
+  const parts = `${formatCount(fresh)} in, ${formatCount(usage.cache_read_tokens)} cached, ${formatCount(usage.output_tokens)} out`;
+  const cost = usage.cost_usd === undefined ? "" : `, $${usage.cost_usd.toFixed(4)}`;
+  const tokens = `${usage.estimated ? "about " : ""}${pluralize(usage.total_tokens, "token")}`;
+  return `${tokens} (${parts}) in ${pluralize(usage.requests, "request")}${cost}`;
 }

@@ -1,3 +1,4 @@
+import type { OperationName, Response } from "../../contract/public/api.js";
 import type { DrainResult, GcResult, MergedCleanup } from "../../contract/public/maintenance-api.js";
 import type {
   CheckResult,
@@ -8,19 +9,20 @@ import type {
   ModelStatus,
   Result,
   Timings,
-  Warning,
 } from "../../contract/public/results.js";
-import type { Usage } from "../../contract/public/token-usage.js";
 import { shellQuote } from "../../util/shell-quote.js";
+import { renderExplanation } from "./explanation.js";
 import {
   escapeNewlines,
   fieldLine,
   formatCount,
   formatSeconds,
+  formatTokenUsage,
   joinLines,
   type MaybeLine,
   pluralize,
   quoteUntrusted,
+  renderWarnings,
   shortSha,
 } from "./format.js";
 import { renderTable } from "./table.js";
@@ -48,17 +50,6 @@ export function renderMergedCleanup({ dry_run, deleted, kept }: MergedCleanup): 
     ...kept.map(({ branch, reason }) => `Kept ${branch}: ${reason}`),
   ];
   return lines.join("\n") || "No agent branch is merged and old enough.";
-}
-
-export const renderWarnings = (warnings: Warning[]): MaybeLine[] =>
-  warnings.map(({ message }) => fieldLine("warning", message));
-
-export function formatTokenUsage(usage: Usage): string {
-  const fresh = usage.input_tokens + usage.cache_write_tokens;
-  const parts = `${formatCount(fresh)} in, ${formatCount(usage.cache_read_tokens)} cached, ${formatCount(usage.output_tokens)} out`;
-  const cost = usage.cost_usd === undefined ? "" : `, $${usage.cost_usd.toFixed(4)}`;
-  const tokens = `${usage.estimated ? "about " : ""}${pluralize(usage.total_tokens, "token")}`;
-  return `${tokens} (${parts}) in ${pluralize(usage.requests, "request")}${cost}`;
 }
 
 function timingsText(timings: Timings): string {
@@ -222,3 +213,19 @@ export function renderTaskList({ delegations, truncated }: DelegationList): stri
   const header = ["HANDLE", ...(hasUsers ? ["USER"] : []), "STATE", "AGENT/MODEL", "STARTED", "REPOSITORY", "LABEL"];
   return joinLines([renderTable([header, ...rows]), truncated && "For older tasks, use --limit, --state or --repo."]);
 }
+
+/** The text for people that each operation's command prints. */
+export const RENDERERS: { [Name in OperationName]?: (response: Response<Name>) => string } = {
+  delegate_task: renderTaskResult,
+  run_checks: renderCheckResult,
+  cleanup_delegation: renderCleanupResult,
+  cleanup_merged: renderMergedCleanup,
+  drain: renderDrainResult,
+  gc: renderGcResult,
+  explain_task: renderExplanation,
+  list_models: renderModelList,
+  load_model: renderModelStatus,
+  unload_model: renderModelStatus,
+  probe_model: renderModelProbe,
+  list_delegations: renderTaskList,
+};

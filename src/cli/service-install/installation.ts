@@ -33,9 +33,6 @@ export function assertSimplePath(what: string, path: string): void {
   refuseConfig(`A service cannot have ${what} at ${path}; choose a path of letters, digits and . _ - + @ alone.`);
 }
 
-/** Beside the config's folder, since all three processes see into that. */
-export const defaultSecretsDir = (configFile: string): string => `${dirname(configFile)}-secrets`;
-
 /** The first text in a parsed document that begins with `~` as a path would. */
 function homePathIn(value: unknown): string | undefined {
   if (typeof value === "string") return /^~(\/|$)/.test(value) ? value : undefined;
@@ -83,18 +80,14 @@ function assertSecretsIsolated(
   config: Config,
   { secretsDir, dockerSocket, dataDir, configFile, reads }: InstallPaths,
 ): void {
-  for (const [name, model] of Object.entries(config.models)) {
-    if (!isRemoteModel(model) || !model.api_key_file || isInsideFolder(secretsDir, model.api_key_file)) continue;
-    refuseConfig(
-      `The api_key_file of model ${name} must be in ${secretsDir}, which only the gateway sees; move it there.`,
-    );
-  }
-  for (const [name, file] of loginSources(config.setup.registries, "file")) {
-    if (isInsideFolder(secretsDir, file)) continue;
-    refuseConfig(
-      `The login file of registry ${name} must be in ${secretsDir}, which only the gateway sees; move it there.`,
-    );
-  }
+  const assertInSecrets = (what: string, file: string | undefined): void => {
+    if (!file || isInsideFolder(secretsDir, file)) return;
+    refuseConfig(`The ${what} must be in ${secretsDir}, which only the gateway sees; move it there.`);
+  };
+  for (const [name, model] of Object.entries(config.models))
+    if (isRemoteModel(model)) assertInSecrets(`api_key_file of model ${name}`, model.api_key_file);
+  for (const [name, file] of loginSources(config.setup.registries, "file"))
+    assertInSecrets(`login file of registry ${name}`, file);
   const shared = [dataDir, dirname(configFile)];
   for (const path of [...shared, ...reads.launcher, ...reads.server]) {
     if (!isInsideFolder(path, secretsDir) && !isInsideFolder(secretsDir, path)) continue;

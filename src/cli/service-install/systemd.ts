@@ -50,20 +50,10 @@ export function renderSystemdFiles(
 }
 
 /** The paths that a process needs and its unit hides from it, with ProtectHome or PrivateTmp. */
-export function pathsHiddenByUnits(
-  { configFile, dataDir, secretsDir, reads }: InstallPaths,
-  programs: ProgramPaths,
-): string[] {
+export function pathsHiddenByUnits(installation: InstallPaths, { node, packageDir }: ProgramPaths): string[] {
+  const { configFile, dataDir, secretsDir, reads } = installation;
   const under = (folders: string[], paths: string[]): string[] =>
     paths.filter((path) => folders.some((folder) => isInsideFolder(folder, path)));
-  const needed = [
-    programs.node,
-    programs.packageDir,
-    configFile,
-    dataDir,
-    secretsDir,
-    ...reads.gateway,
-    ...reads.server,
-  ];
+  const needed = [node, packageDir, configFile, dataDir, secretsDir, ...reads.gateway, ...reads.server];
   return [...under([...HOMES, ...TEMPORARY], needed), ...under(TEMPORARY, reads.launcher)];
 }

@@ -1,7 +1,8 @@
-import { type ChildProcess, type SpawnOptions, spawn } from "node:child_process";
+import { type ChildProcess, spawn } from "node:child_process";
 import type { ServiceName } from "../../config/data-dir-layout.js";
 import type { Environment } from "../../config/locate.js";
 import { AgentboxError, type ErrorBody, fromErrorBody, toAgentboxError } from "../../contract/errors.js";
+import { PACKAGE_ROOT } from "../../util/version.js";
 
 const FOR_ALL = /^((DOCKER|XDG|LC)_\w+|AGENTBOX_(?!API_TOKEN$)\w+|PATH|HOME|TMPDIR|TZ|LANG)$/;
 /** What it takes to reach a provider from behind a proxy. */
@@ -26,12 +27,10 @@ export interface ChildHandle<T> {
   ended: Promise<string>;
 }
 
+type ChildOptions = { env?: Environment; log?: number | "ignore" };
+
 /** Starts a Node script in a session of its own, so that only its parent stops it, and in `/`, which always exists. */
-export function startChildProcess<T>(
-  name: string,
-  argv: string[],
-  { env, log = 2 }: Pick<SpawnOptions, "env"> & { log?: number } = {},
-): ChildHandle<T> {
+export function startChildProcess<T>(name: string, argv: string[], { env, log = 2 }: ChildOptions): ChildHandle<T> {
   const child = spawn(process.execPath, argv, { env, cwd: "/", detached: true, stdio: ["ignore", log, log, "ipc"] });
   const ended = new Promise<string>((resolve) => {
     child.on("error", (error) => child.pid === undefined && resolve(`could not be started (${error.message})`));
@@ -46,6 +45,17 @@ export function startChildProcess<T>(
   // Children start in parallel and are awaited one by one, so this may reject before anything awaits it.
   ready.catch(() => {});
   return { process: child, ready, ended };
+}
+
+/** Starts one of the three processes. It loads its code, and then waits for `tellToListen`. */
+export function startServiceProcess(name: ServiceName, configFile: string, options: ChildOptions): ChildHandle<null> {
+  const argv = [`${PACKAGE_ROOT}bin/agentbox.js`, "serve", name, "--config", configFile, "--supervised"];
+  return startChildProcess(name, argv, options);
+}
+
+export function tellToListen(child: ChildHandle<null>): Promise<null> {
+  child.process.send("listen", () => {});
+  return child.ready;
 }
 
 /** The child's side: tells the parent how `starting` went, and exits if it failed. */

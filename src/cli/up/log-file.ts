@@ -1,9 +1,10 @@
-import { appendFileSync, closeSync, copyFileSync, ftruncateSync, openSync, readSync, statSync } from "node:fs";
+import { appendFileSync, copyFileSync, statSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { dataDirLayout } from "../../config/data-dir-layout.js";
+import { readRange } from "../../util/read-range.js";
+import { MIB } from "../../util/units.js";
 
-const MAX_BYTES = 64 << 20;
-const CHUNK_BYTES = 64 << 10;
+const MAX_BYTES = 64 * MIB;
 
 export const daemonLogPath = (dataDir: string): string => join(dataDirLayout(dataDir).logsDir, "agentbox.log");
 
@@ -12,16 +13,7 @@ export function rotateLogIfFull(path: string, maxBytes = MAX_BYTES): void {
   if ((statSync(path, { throwIfNoEntry: false })?.size ?? 0) < maxBytes) return;
   const earlier = `${path}.1`;
   copyFileSync(path, earlier);
-  const log = openSync(path, "r+");
-  try {
-    // What was written during the copy.
-    const chunk = Buffer.alloc(CHUNK_BYTES);
-    for (let at = statSync(earlier).size, read = 1; read > 0; at += read) {
-      read = readSync(log, chunk, 0, CHUNK_BYTES, at);
-      if (read > 0) appendFileSync(earlier, chunk.subarray(0, read));
-    }
-    ftruncateSync(log);
-  } finally {
-    closeSync(log);
-  }
+  const writtenSinceCopy = (): Buffer => readRange(path, { offset: statSync(earlier).size, maxBytes: MIB }).data;
+  for (let rest = writtenSinceCopy(); rest.length > 0; rest = writtenSinceCopy()) appendFileSync(earlier, rest);
+  truncateSync(path);
 }

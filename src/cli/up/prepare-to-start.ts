@@ -23,15 +23,12 @@ export async function prepareToStart(configFlag: string | undefined): Promise<Su
 
   await buildImages(config, printToStderr);
 
-  for (const [name, model] of Object.entries(config.models)) {
-    for (const variable of secretVariables(model)) {
-      if (!process.env[variable])
-        printToStderr(`Warning: ${variable} is not set, so tasks on the model ${name} will fail.`);
-    }
-  }
-  for (const [name, variable] of loginSources(config.setup.registries, "variable")) {
-    if (!process.env[variable])
-      printToStderr(`Warning: ${variable} is not set, so installs from the registry ${name} will fail.`);
-  }
+  const warnIfUnset = (variable: string, work: string): void => {
+    if (!process.env[variable]) printToStderr(`Warning: ${variable} is not set, so ${work} will fail.`);
+  };
+  for (const [name, model] of Object.entries(config.models))
+    for (const variable of secretVariables(model)) warnIfUnset(variable, `tasks on the model ${name}`);
+  for (const [name, variable] of loginSources(config.setup.registries, "variable"))
+    warnIfUnset(variable, `installs from the registry ${name}`);
   return { configFile: config.file, dataDir: config.data_dir, keyVariables: gatewaySecretVariables(config) };
 }

@@ -3,10 +3,9 @@ import type { ServiceName } from "../../config/data-dir-layout.js";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
 import { tryLock } from "../../service/file-lock.js";
 import { messageOf } from "../../util/errors.js";
-import { PACKAGE_ROOT } from "../../util/version.js";
 import { printToStderr } from "../output.js";
 import { onHangup, onInterrupt } from "../signals.js";
-import { type ChildHandle, filterEnvForProcess, startChildProcess } from "./child-process.js";
+import { type ChildHandle, filterEnvForProcess, startServiceProcess, tellToListen } from "./child-process.js";
 import { alreadyRunningError, type DaemonPids, removePidFile, supervisorLockPath, writePidFile } from "./pid-file.js";
 import type { SupervisorSettings } from "./prepare-to-start.js";
 
@@ -36,7 +35,7 @@ export class Supervisor {
     onHangup(() => void this.#reload());
     try {
       // They load their code in parallel, and are then told to listen one after another.
-      for (const child of START_ORDER.map((name) => this.#spawn(name))) await this.#letListen(child);
+      for (const child of START_ORDER.map((name) => this.#spawn(name))) await tellToListen(child);
       return this.#pids();
     } catch (error) {
       const interrupted = this.#stopping.signal.aborted;
@@ -56,16 +55,10 @@ export class Supervisor {
 
   #spawn(name: ServiceName): ChildHandle<null> {
     const { configFile, keyVariables } = this.#settings;
-    const argv = [`${PACKAGE_ROOT}bin/agentbox.js`, "serve", name, "--config", configFile, "--supervised"];
-    const child = startChildProcess<null>(name, argv, { env: filterEnvForProcess(name, keyVariables, process.env) });
+    const child = startServiceProcess(name, configFile, { env: filterEnvForProcess(name, keyVariables, process.env) });
     this.#children.set(name, child);
     this.#recordPids();
     return child;
-  }
-
-  async #letListen(child: ChildHandle<null>): Promise<void> {
-    child.process.send("listen", () => {});
-    await child.ready;
   }
 
   async #keepAlive(name: ServiceName): Promise<void> {
@@ -82,7 +75,7 @@ export class Supervisor {
       await delay(backoffMs, undefined, { signal }).catch(() => {});
       if (signal.aborted) return;
       child = this.#spawn(name);
-      await this.#letListen(child).catch((error) => {
+      await tellToListen(child).catch((error) => {
         // These errors are temporary; any other start-up error needs a person.
         if (!hasCode(error, "interrupted", "engine_unavailable", "disk_full")) throw error;
         if (!signal.aborted) printToStderr(error.message);

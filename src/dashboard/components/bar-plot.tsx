@@ -4,6 +4,7 @@ import UPlot from "uplot";
 import type { GroupStats } from "../../contract/public/log-api.js";
 import { NO_VALUE } from "../data/format.js";
 import type { TimeBucket } from "../data/periods.js";
+import { Card } from "./layout.js";
 
 export interface PlotSeries {
   name: string;
@@ -104,5 +105,9 @@ export function BarPlot(props: Props): VNode {
     };
   }, [JSON.stringify(props.buckets)]);
   const label = `${props.title} over time. The breakdown by day or by hour has the figures.`;
-  return <div ref={host} class="plot" role="img" aria-label={label} />;
+  return (
+    <Card title={props.title}>
+      <div ref={host} class="plot" role="img" aria-label={label} />
+    </Card>
+  );
 }

@@ -106,18 +106,12 @@ export function Note({ children }: { children: ComponentChildren }): VNode {
 }
 
 /** Shows what was read, and why it is missing or stale. */
-export function WhenLoaded<T>({
-  loaded,
-  children,
-}: {
-  loaded: LoadState<T>;
-  children(data: T): ComponentChildren;
-}): VNode {
-  const { data, error } = loaded;
+export function WhenLoaded<T>(props: { loaded: LoadState<T>; children(data: T): ComponentChildren }): VNode {
+  const { data, error } = props.loaded;
   return (
     <>
       <ErrorMessage error={error && data !== undefined ? `${error} What follows may be out of date.` : error} />
-      {data === undefined ? !error && <Note>Loading…</Note> : children(data)}
+      {data === undefined ? !error && <Note>Loading…</Note> : props.children(data)}
     </>
   );
 }

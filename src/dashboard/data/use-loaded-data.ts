@@ -41,23 +41,20 @@ export function useLoadedData<T>(
   useEffect(() => {
     const unmounted = new AbortController();
     let { data } = current;
-    const readOnce = async (): Promise<number | undefined> => {
+    const refresh = async (): Promise<void> => {
+      if (unmounted.signal.aborted) return;
+      let delayMs: number | undefined;
       try {
         data = await read(api, unmounted.signal, data);
         if (!unmounted.signal.aborted) setState({ key, data });
-        return typeof every === "function" ? every(data) : every;
+        delayMs = typeof every === "function" ? every(data) : every;
       } catch (error) {
         if (!unmounted.signal.aborted) setState({ key, data, error: messageOf(error) });
-        return hasCode(error, "not_found", "invalid_request", "forbidden") ? undefined : RETRY_MS;
+        if (!hasCode(error, "not_found", "invalid_request", "forbidden")) delayMs = RETRY_MS;
       }
+      if (delayMs !== undefined) void pause(delayMs).then(refresh);
     };
-    void (async (): Promise<void> => {
-      while (!unmounted.signal.aborted) {
-        const delayMs = await readOnce();
-        if (delayMs === undefined) return;
-        await pause(delayMs);
-      }
-    })();
+    void refresh();
     return (): void => unmounted.abort();
   }, [api, key, on]);
   return current;

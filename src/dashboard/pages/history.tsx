@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { FAILURE_KINDS } from "../../contract/errors.js";
+import { FAILURE_KINDS, type FailureKind } from "../../contract/errors.js";
 import type { Request } from "../../contract/public/api.js";
 import type { LogLine, LogPage } from "../../contract/public/log-api.js";
 import { FilterSelect } from "../components/filter-select.js";
@@ -17,20 +17,14 @@ import {
   NO_VALUE,
   pluralize,
 } from "../data/format.js";
-import { bucketStarts, PERIODS, type Period, validChoice } from "../data/periods.js";
+import { bucketStarts, PERIODS, validChoice } from "../data/periods.js";
 import { linkTo, type UrlQuery } from "../data/route.js";
 import { useApiCall, useLoadedData } from "../data/use-loaded-data.js";
 
 const PAGE_LINES = 50;
 const STATES = { completed: "Completed", failed: "Failed", cancelled: "Cancelled" };
-const KINDS = Object.fromEntries(FAILURE_KINDS.map((kind) => [kind, codeToWords(kind)])) as Record<
-  (typeof FAILURE_KINDS)[number],
-  string
->;
+const KINDS = Object.fromEntries(FAILURE_KINDS.map((kind) => [kind, codeToWords(kind)])) as Record<FailureKind, string>;
 const NAMED = { model: "Model", agent: "Agent", repo: "Repository", user: "User" } as const;
-
-const sinceOf = (period: Period | undefined): string | undefined =>
-  period && bucketStarts(period, new Date())[0]?.toISOString();
 
 /** Reads on until there are `wanted` lines, since a page of a filtered log may be short. */
 async function readLines(
@@ -43,11 +37,8 @@ async function readLines(
   let all = last;
   while (!all || (all.more && all.lines.length < wanted)) {
     const before: LogLine[] = all?.lines ?? [];
-    const page: LogPage = await api(
-      "read_log",
-      { ...request, limit: wanted - before.length, cursor: all?.cursor },
-      signal,
-    );
+    const limit = wanted - before.length;
+    const page: LogPage = await api("read_log", { ...request, limit, cursor: all?.cursor }, signal);
     all = { ...page, lines: [...before, ...page.lines], damaged: (all?.damaged ?? 0) + page.damaged };
   }
   return all;
@@ -56,23 +47,11 @@ async function readLines(
 /** Offers the names that the log has in the period. */
 function NameChoices({ query, since }: { query: UrlQuery; since?: string }): VNode {
   const names = useApiCall("get_stats", { since, names: true }).data?.names;
-  return (
-    <>
-      {(Object.keys(NAMED) as (keyof typeof NAMED)[]).map((field) => {
-        const choices = Object.fromEntries(names?.[field].map((name) => [name, escapeInvisible(name)]) ?? []);
-        return (
-          <FilterSelect
-            key={field}
-            name={field}
-            label={NAMED[field]}
-            value={query[field]}
-            choices={choices}
-            any="Any"
-          />
-        );
-      })}
-    </>
-  );
+  const select = (field: keyof typeof NAMED): VNode => {
+    const choices = Object.fromEntries(names?.[field].map((name) => [name, escapeInvisible(name)]) ?? []);
+    return <FilterSelect name={field} label={NAMED[field]} value={query[field]} choices={choices} any="Any" />;
+  };
+  return <>{(Object.keys(NAMED) as (keyof typeof NAMED)[]).map(select)}</>;
 }
 
 function Outcome({ line }: { line: LogLine }): VNode {
@@ -129,7 +108,8 @@ function Lines({ request }: { request: Request<"read_log"> }): VNode {
 export function HistoryPage({ query }: { query: UrlQuery }): VNode {
   const { model, agent, repo, user } = query;
   const period = query.period === "all" ? undefined : (validChoice(PERIODS, query.period) ?? "7d");
-  const [state, kind, since] = [validChoice(STATES, query.state), validChoice(KINDS, query.kind), sinceOf(period)];
+  const [state, kind] = [validChoice(STATES, query.state), validChoice(KINDS, query.kind)];
+  const since = period && bucketStarts(period, new Date())[0]?.toISOString();
   const request = { type: "delegation", since, state, kind, model, agent, repo, user } as const;
   const isFiltered = Object.keys(query).length > 0;
   return (

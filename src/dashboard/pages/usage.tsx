@@ -58,17 +58,9 @@ function Overview({ total, buckets }: { total: GroupStats; buckets: TimeBucket[]
         ]}
       />
       <div class="plots">
-        <Card title="Outcomes">
-          <BarPlot title="Outcomes" buckets={buckets} series={OUTCOMES} format={formatCount} whole />
-        </Card>
-        {usage.cost_usd !== undefined && (
-          <Card title="Spend">
-            <BarPlot title="Spend" buckets={buckets} series={SPEND} format={formatUsd} />
-          </Card>
-        )}
-        <Card title="Tokens">
-          <BarPlot title="Tokens" buckets={buckets} series={TOKENS} format={formatCompact} whole />
-        </Card>
+        <BarPlot title="Outcomes" buckets={buckets} series={OUTCOMES} format={formatCount} whole />
+        {usage.cost_usd !== undefined && <BarPlot title="Spend" buckets={buckets} series={SPEND} format={formatUsd} />}
+        <BarPlot title="Tokens" buckets={buckets} series={TOKENS} format={formatCompact} whole />
       </div>
     </>
   );
@@ -126,11 +118,8 @@ export function UsagePage({ query }: { query: UrlQuery }): VNode {
   const by = validChoice(GROUPINGS, query.by) ?? "model";
   const starts = bucketStarts(period, new Date());
   const filter = { since: starts[0]?.toISOString(), time_zone: TIME_ZONE };
-  const overTime = useApiCall(
-    "get_stats",
-    { ...filter, by: period === "24h" ? "hour" : "day" },
-    { every: SLOW_POLL_MS },
-  );
+  const step = period === "24h" ? "hour" : "day";
+  const overTime = useApiCall("get_stats", { ...filter, by: step }, { every: SLOW_POLL_MS });
   const grouped = useApiCall("get_stats", { ...filter, by }, { every: SLOW_POLL_MS });
   return (
     <Page title="Usage" aside={<FilterSelect name="period" label="Period" value={period} choices={PERIODS} />}>

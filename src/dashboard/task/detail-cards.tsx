@@ -75,11 +75,8 @@ function Outcome({ outcome, kind }: ModelRequestLine): VNode {
   return <Badge tone={outcome === "ok" ? "good" : "bad"} text={escapeInvisible(codeToWords(kind ?? outcome))} />;
 }
 
-export function ModelRequestsCard({
-  explanation: { requests, requests_truncated },
-}: {
-  explanation: Explanation;
-}): VNode | null {
+export function ModelRequestsCard({ explanation }: { explanation: Explanation }): VNode | null {
+  const { requests, requests_truncated } = explanation;
   if (requests.length === 0) return null;
   const aside = requests_truncated && <span class="muted">The last {requests.length}</span>;
   return (

@@ -27,6 +27,11 @@ async function readSteps(
   return all;
 }
 
+function stepLabel({ type, tool, failed }: Step): string {
+  if (failed) return "failed";
+  return type === "call" && tool ? escapeInvisible(tool) : NAMES[type];
+}
+
 function Body({ step: { type, text, failed } }: { step: Step }): VNode {
   if (type === "say" || type === "think") return <p>{cleanTerminalOutput(text)}</p>;
   const lines = text.trimEnd().split("\n");
@@ -65,13 +70,7 @@ function Runs({ page: { runs, state, untrusted } }: { page: StepPage }): VNode {
             <ol class="steps">
               {steps.map((step, index) => (
                 <li key={index} class={`step-${step.type}${step.failed ? " failed" : ""}`}>
-                  <span class="who">
-                    {step.failed
-                      ? "failed"
-                      : step.type === "call" && step.tool
-                        ? escapeInvisible(step.tool)
-                        : NAMES[step.type]}
-                  </span>
+                  <span class="who">{stepLabel(step)}</span>
                   <Body step={step} />
                 </li>
               ))}

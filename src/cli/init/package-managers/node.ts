@@ -30,12 +30,7 @@ function fromNpmSettings(settings: JsonObject): Registries {
   const scopes = Object.entries(settings).flatMap(([key, url]): [string, string][] =>
     /^@.+:registry$/.test(key) ? [[key.replace(/:registry$/, ""), stringOf(url)]] : [],
   );
-  return {
-    main: firstString(settings.registry),
-    scopes,
-    logins: [],
-    caBundles: nonEmptyStrings(settings.cafile),
-  };
+  return { main: firstString(settings.registry), scopes, logins: [], caBundles: nonEmptyStrings(settings.cafile) };
 }
 
 /** npm prints no line that holds a login, so the file is read for their keys. */

@@ -1,48 +1,12 @@
-import { existsSync, readFileSync, statSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { Agent as HttpsAgent } from "node:https";
-import { join } from "node:path";
 import { dataDirLayout } from "../config/data-dir-layout.js";
-import { type Environment, locateConfig, SYSTEM_CONFIG, xdgFolder } from "../config/locate.js";
-import { cannotReadError, decodeTextOrThrow } from "../config/text-file.js";
+import { type Environment, locateConfig, SYSTEM_CONFIG } from "../config/locate.js";
 import { AgentboxError, hasCode } from "../contract/errors.js";
 import type { Endpoint } from "../rpc/client.js";
 import { errnoOf, messageOf } from "../util/errors.js";
-import { resolvePath } from "../util/resolve-path.js";
 import { findDataDir, hasConfig } from "./find-data-dir.js";
-
-function parseToken(text: string, source: string): string | undefined {
-  const token = text.trim();
-  if (/^[!-~]*$/.test(token)) return token || undefined;
-  throw new AgentboxError("invalid_config", `${source} must hold a token and nothing else.`);
-}
-
-function readTokenFile(path: string, required: boolean): string | undefined {
-  let mode: number;
-  let data: Buffer;
-  try {
-    mode = statSync(path).mode;
-    if (!required && (mode & 0o170000) !== 0o100000) return undefined;
-    data = readFileSync(path);
-  } catch (cause) {
-    // Under sudo or in a service, HOME may be a folder that this user cannot enter.
-    if (!required && ["ENOENT", "ENOTDIR", "EACCES"].includes(errnoOf(cause) ?? "")) return undefined;
-    throw cannotReadError(path, "invalid_config", cause);
-  }
-  if (mode & 0o077) {
-    throw new AgentboxError("invalid_config", `Other users can access the token in ${path}; run \`chmod 600\` on it.`);
-  }
-  return parseToken(decodeTextOrThrow(data, path, "invalid_config"), path);
-}
-
-/** The caller's token: the one given, `AGENTBOX_API_TOKEN`, or what a private file holds. */
-export function findApiToken(given: string | undefined, env: Environment): string | undefined {
-  if (given !== undefined) return parseToken(given, "The option token");
-  const named = env.AGENTBOX_API_TOKEN_FILE;
-  return (
-    parseToken(env.AGENTBOX_API_TOKEN ?? "", "AGENTBOX_API_TOKEN") ??
-    readTokenFile(named ? resolvePath(named) : join(xdgFolder("config", env), "token"), Boolean(named))
-  );
-}
+import { findApiToken } from "./find-token.js";
 
 export interface EndpointOptions {
   /** `unix:/path/api.sock`, or an `http://` or `https://` origin. Default: `AGENTBOX_URL`, else the data folder's socket. */

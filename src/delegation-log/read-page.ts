@@ -2,7 +2,8 @@ import { AgentboxError } from "../contract/errors.js";
 import type { LogLine, LogPage, LogRequest } from "../contract/public/log-api.js";
 import { MIB } from "../util/units.js";
 import { createLogFilter, type LogFilter } from "./filter.js";
-import { forEachLogLine, type LogLineVisitor, type LogSegment, listLogSegments, mayOverlapRange } from "./segments.js";
+import { forEachLogLine, type LogLineVisitor } from "./read-lines.js";
+import { type LogSegment, listLogSegments, mayOverlapRange } from "./segments.js";
 
 const DEFAULT_LINES = 50;
 /** How much of a plain file is read at each step backwards. */

@@ -4,7 +4,8 @@ import type { RunSummary } from "../contract/public/results.js";
 import { addUsage, NO_USAGE } from "../contract/public/token-usage.js";
 import { createLogFilter } from "./filter.js";
 import { type FinalState, isTaskLine, type TaskLine } from "./parse-line.js";
-import { forEachLogLine, type LogLineVisitor, listLogSegments, mayOverlapRange } from "./segments.js";
+import { forEachLogLine, type LogLineVisitor } from "./read-lines.js";
+import { listLogSegments, mayOverlapRange } from "./segments.js";
 import type { TimeZone } from "./time-zone.js";
 
 /** Gives percentiles of any number of durations in bounded memory, by rounding each to three significant digits. */
@@ -82,7 +83,7 @@ class GroupTotals {
       ...this.#stateCounts,
       pass_rate: ratio(completed, completed + failed),
       passing_branches: this.#passingBranches,
-      usage: { ...this.#usage, estimated: estimated === true },
+      usage: { ...this.#usage, estimated: estimated === true, cost_usd: costUsd },
       cache_hit_rate: ratio(cache_read_tokens, input_tokens + cache_read_tokens + cache_write_tokens),
       cost_per_passing_branch_usd: costUsd === undefined ? undefined : ratio(costUsd, this.#passingBranches),
       wait_seconds: this.#waits.summary(),

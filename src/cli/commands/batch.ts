@@ -1,77 +1,15 @@
 import type { Command } from "commander";
 import { createClient } from "../../client/client.js";
 import { AgentboxError, EXIT } from "../../contract/errors.js";
-import type { BatchResult, BatchRow, BatchTask } from "../../contract/public/batch.js";
 import type { Progress } from "../../contract/public/results.js";
-import { printable } from "../../util/printable.js";
 import { readBatchFile } from "../batch-file.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
 import { taskExitCode } from "../operations/command-specs.js";
-import { addRequestFlags, flagsToRequest, listRequestFields } from "../operations/request-flags.js";
+import { flagsToRequest } from "../operations/flags-to-request.js";
+import { addRequestFlags, listRequestFields } from "../operations/request-flags.js";
 import { createProgressPrinter, printJson, printToStderr } from "../output.js";
-import { formatCount } from "../render/format.js";
-import { renderTable } from "../render/table.js";
+import { renderBatchResult } from "../render/batch.js";
 import { interruptSignal } from "../signals.js";
-
-const MAX_NAME_CHARS = 40;
-const HEADER = ["TASK", "HANDLE", "STARTED", "OUTCOME", "CHECKS", "CHANGES", "TOKENS", "COST", "REVIEW"];
-
-const dollars = (cost: number | undefined): string => (cost === undefined ? "" : `$${cost.toFixed(4)}`);
-
-function shortTaskName({ label, task }: BatchTask): string {
-  const chars = [...printable((label ?? task).trim().slice(0, 200).replace(/\s+/g, " "))];
-  return chars.length > MAX_NAME_CHARS ? `${chars.slice(0, MAX_NAME_CHARS - 1).join("")}…` : chars.join("");
-}
-
-function checksText({ checks_passed, base_passed }: BatchRow): string {
-  if (checks_passed === undefined) return "";
-  if (!checks_passed) return "failed";
-  return base_passed === false ? "fixed" : "passed";
-}
-
-function taskCells(row: BatchRow, task: BatchTask): string[] {
-  const { changes } = row;
-  return [
-    shortTaskName(task),
-    row.handle,
-    row.started_now ? "now" : "earlier",
-    `${row.kind ?? row.state}${row.phase ? ` (${row.phase})` : ""}${row.cleaned_up ? ", cleaned up" : ""}`,
-    checksText(row),
-    changes?.files
-      ? `${changes.files} ${changes.files === 1 ? "file" : "files"} +${changes.insertions} -${changes.deletions}`
-      : "",
-    row.tokens === undefined ? "" : formatCount(row.tokens),
-    dollars(row.cost_usd),
-    row.review_flags?.join(", ") ?? "",
-  ];
-}
-
-function totalsText({ totals }: BatchResult): string {
-  const states = (["completed", "failed", "cancelled", "running"] as const).filter((state) => totals[state] > 0);
-  const spent = [`${formatCount(totals.tokens)} tokens`, dollars(totals.cost_usd)].filter(Boolean).join(", ");
-  return `${states.map((state) => `${totals[state]} ${state}`).join(", ")}; ${totals.started_now} started now; ${spent}.`;
-}
-
-function renderBatchResult(result: BatchResult, tasks: BatchTask[]): string {
-  const { totals, conflicts } = result;
-  const branches = result.tasks.flatMap(({ branch }) => branch ?? []);
-  return [
-    renderTable([HEADER, ...result.tasks.map((row, index) => taskCells(row, tasks[index] as BatchTask))]),
-    `\n${totalsText(result)}`,
-    ...conflicts.map((pair) => `Conflict: ${pair.join(" and ")}`),
-    ...result.warnings.map(({ message }) => message),
-    result.truncated && "Some details were left out for size.",
-    branches.length > 0 && `Branches are named like ${branches[0]}.`,
-    "`agentbox dispatch inspect HANDLE` gives a task's whole result.",
-    totals.running > 0 && "Run the batch again, without --retry-failed, to wait for the rest.",
-    totals.failed + totals.cancelled > 0 && "--retry-failed runs the failed and cancelled tasks again.",
-    totals.started_now === 0 &&
-      totals.running === 0 &&
-      "All of these tasks had already run. To run them again, give a new --idempotency-key.",
-  ]
-    .filter(Boolean)
-    .join("\n");
-}
 
 /** A line for each task's change of phase, and none for the repeats that keep the connection alive. */
 function phasePrinter(): (progress: Progress) => void {

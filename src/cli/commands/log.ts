@@ -7,8 +7,8 @@ import { retry } from "../../util/retry.js";
 import { readGlobalFlags } from "../command-helpers.js";
 import { addLogFlags, readFilterFlags, readOutputFormat, warnOfDamagedLines } from "../log/flags.js";
 import { type LogSource, openLogSource } from "../log/log-source.js";
-import { printToStderr } from "../output.js";
-import { createLogRenderer } from "../render/log-and-stats.js";
+import { flushStdout, printLine, printToStderr } from "../output.js";
+import { createLogRenderer } from "../render/log-lines.js";
 
 const POLL_MS = 500;
 const LINES_BEFORE_FOLLOWING = 10;
@@ -39,12 +39,6 @@ function retryUntilDaemonAnswers(read: () => Promise<LogPage>): Promise<LogPage>
   });
 }
 
-/** Resolves once the lines are written, with false if stdout has been closed. */
-function write(lines: string[]): Promise<boolean> {
-  if (lines.length === 0) return Promise.resolve(true);
-  return new Promise((resolve) => process.stdout.write(`${lines.join("\n")}\n`, (error) => resolve(!error)));
-}
-
 async function run(command: Command): Promise<void> {
   const [format, filters] = [readOutputFormat(command), readFilterFlags(command)];
   const { type, handle, follow, last } = command.opts();
@@ -56,7 +50,10 @@ async function run(command: Command): Promise<void> {
   const read = (): Promise<LogPage> => source.page({ ...request, order: "oldest", cursor, limit: source.pageLines });
   const readNext = (): Promise<LogPage> => (follow ? retryUntilDaemonAnswers(read) : read());
   let matched = 0;
-  for (let page = await read(); await write(render(page.lines)); page = await readNext()) {
+  for (let page = await read(); ; page = await readNext()) {
+    const lines = render(page.lines);
+    if (lines.length > 0) printLine(lines.join("\n"));
+    if (!(await flushStdout())) return;
     warnOfDamagedLines(page.damaged);
     matched += page.lines.length;
     cursor = page.cursor;

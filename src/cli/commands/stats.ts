@@ -3,7 +3,7 @@ import { GROUPINGS } from "../../contract/public/log-api.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
 import { addLogFlags, readFilterFlags, readOutputFormat, warnOfDamagedLines } from "../log/flags.js";
 import { openLogSource } from "../log/log-source.js";
-import { renderStatsCsv, renderStatsTable } from "../render/log-and-stats.js";
+import { renderStatsCsv, renderStatsTable } from "../render/stats.js";
 
 export default function defineStatsCommand(command: Command): void {
   command.addOption(new Option("--by <what>", "What to group by").choices(GROUPINGS).default("model"));

@@ -16,16 +16,9 @@ import type { LauncherApi } from "../../contract/internal/launcher-api.js";
 import { OWNER } from "../../contract/names.js";
 import { messageOf } from "../../util/errors.js";
 import { shellQuote } from "../../util/shell-quote.js";
-import {
-  checkConfiguredUser,
-  checkFolderPermissions,
-  checkFreeDiskSpace,
-  checkSandboxUid,
-  checkSocketPaths,
-  diagnoseDaemon,
-  hostAccounts,
-  probeDaemonSockets,
-} from "./host-checks.js";
+import { checkConfiguredUser, checkSandboxUid, hostAccounts } from "./account-checks.js";
+import { diagnoseDaemon, probeDaemonSockets } from "./daemon-checks.js";
+import { checkFolderPermissions, checkFreeDiskSpace, checkSocketPaths } from "./folder-checks.js";
 import { runSmokeTest, writeSmokeTestConfig } from "./smoke-test.js";
 import { createProcessClient, TemporaryProcesses } from "./temporary-processes.js";
 

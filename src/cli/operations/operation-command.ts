@@ -7,7 +7,8 @@ import { type CommandDefinition, readGlobalFlags } from "../command-helpers.js";
 import { createProgressPrinter, printJson, printLine, printToStderr } from "../output.js";
 import { interruptSignal } from "../signals.js";
 import { OPERATION_COMMAND_SPECS, type OperationCommandSpec } from "./command-specs.js";
-import { addRequestFlags, flagsToRequest, listRequestFields } from "./request-flags.js";
+import { flagsToRequest } from "./flags-to-request.js";
+import { addRequestFlags, listRequestFields } from "./request-flags.js";
 
 function interruptedError(id: string | undefined): AgentboxError {
   const pickUp = id ? `; pick it up with \`agentbox dispatch wait ${id}\`` : "";

@@ -1,55 +1,18 @@
 import type { VNode } from "preact";
-import { useRef, useState } from "preact/hooks";
 import type { Explanation } from "../../contract/public/explain-api.js";
 import type { Result } from "../../contract/public/results.js";
-import { messageOf } from "../../util/errors.js";
 import { StateBadge } from "../components/labels.js";
-import { ErrorMessage, OutputBox, Page, WhenLoaded } from "../components/layout.js";
-import { type DashboardApi, useApi } from "../data/api.js";
+import { OutputBox, Page, WhenLoaded } from "../components/layout.js";
+import type { DashboardApi } from "../data/api.js";
 import { escapeInvisible, formatCount, formatDateTime, formatDuration, formatUsd } from "../data/format.js";
 import { linkTo } from "../data/route.js";
 import { LIVE_POLL_MS, useLoadedData } from "../data/use-loaded-data.js";
-import { ChecksCard, ModelRequestsCard, ReviewFlagsCard, TimelineCard } from "./detail-cards.js";
+import { CancelButton } from "./cancel-button.js";
+import { ChecksCard, ReviewFlagsCard } from "./checks-and-flags.js";
 import { DiffCard } from "./diff.js";
+import { ModelRequestsCard } from "./model-requests.js";
+import { TimelineCard } from "./timeline.js";
 import { TranscriptCard } from "./transcript.js";
-
-function CancelButton({ id }: { id: string }): VNode {
-  const api = useApi();
-  const dialog = useRef<HTMLDialogElement>(null);
-  const [asked, setAsked] = useState(false);
-  const [error, setError] = useState<string>();
-  const cancel = (): void => {
-    dialog.current?.close();
-    // The button is about to go, and would take the focus with it.
-    document.querySelector("h1")?.focus();
-    setAsked(true);
-    setError(undefined);
-    api("dispatch_cancel", { invocation_id: id }).catch((thrown) => {
-      setAsked(false);
-      setError(`The task was not cancelled: ${messageOf(thrown)}`);
-    });
-  };
-  return (
-    <>
-      <ErrorMessage error={error} />
-      <button type="button" class="danger" disabled={asked} onClick={(): void => dialog.current?.showModal()}>
-        {asked ? "Cancelling…" : "Cancel task"}
-      </button>
-      <dialog ref={dialog} class="card" aria-labelledby="cancel-title">
-        <h2 id="cancel-title">Cancel this task?</h2>
-        <p>The agent is stopped. The files that it has written so far still arrive on its branch.</p>
-        <div class="buttons">
-          <button type="button" onClick={(): void => dialog.current?.close()}>
-            Keep it running
-          </button>
-          <button type="button" class="danger" onClick={cancel}>
-            Yes, cancel it
-          </button>
-        </div>
-      </dialog>
-    </>
-  );
-}
 
 interface Known {
   result: Result;

@@ -3,13 +3,9 @@ import { chmodSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import {
-  checkConfiguredUser,
-  checkFolderPermissions,
-  checkFreeDiskSpace,
-  checkSandboxUid,
-  diagnoseDaemon,
-} from "../../../src/cli/doctor/host-checks.js";
+import { checkConfiguredUser, checkSandboxUid } from "../../../src/cli/doctor/account-checks.js";
+import { diagnoseDaemon } from "../../../src/cli/doctor/daemon-checks.js";
+import { checkFolderPermissions, checkFreeDiskSpace } from "../../../src/cli/doctor/folder-checks.js";
 import { parseConfig } from "../../../src/config/load.js";
 import { testFolder } from "../../support/api-double.js";
 import { runCli } from "../../support/spawn-cli.js";

@@ -2,8 +2,8 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { flagsToRequest } from "../../../src/cli/operations/request-flags.js";
-import { findApiToken } from "../../../src/client/find-endpoint.js";
+import { flagsToRequest } from "../../../src/cli/operations/flags-to-request.js";
+import { findApiToken } from "../../../src/client/find-token.js";
 import { readTextInput } from "../../../src/client/read-text.js";
 import { loadConfig, parseConfig } from "../../../src/config/load.js";
 import { readApiKey } from "../../../src/gateway/upstreams/credentials.js";

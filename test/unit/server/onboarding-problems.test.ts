@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { updateProjectFileText } from "../../../src/cli/commands/onboard.js";
+import { updateProjectFileText } from "../../../src/cli/project-file-text.js";
 import { parseYaml } from "../../../src/config/yaml-file.js";
 import { projectFileSchema } from "../../../src/contract/public/project-file.js";
 import { findOnboardingProblems } from "../../../src/server/projects/onboarding-problems.js";

@@ -1,10 +1,9 @@
-import type { GroupStats, LogLine, LogStats } from "../../contract/public/log-api.js";
+import type { LogLine } from "../../contract/public/log-api.js";
 import { finalState, isTaskLine } from "../../delegation-log/parse-line.js";
 import type { TimeZone } from "../../delegation-log/time-zone.js";
-import { printable } from "../../util/printable.js";
 import type { LogOutputFormat } from "../log/flags.js";
-import { formatCount, formatElapsedTime, formatPercent, formatTokens, formatUsd } from "./format.js";
-import { createRowAligner, formatCsvRow, renderTable } from "./table.js";
+import { formatElapsedTime, formatTokens, formatUsd } from "./format.js";
+import { createRowAligner, formatCsvRow } from "./table.js";
 
 /** Few enough to be in the first page from either source, so that both print the same. */
 const ROWS_FOR_WIDTHS = 100;
@@ -69,7 +68,7 @@ const CSV_FIELDS: CsvField[] = [
 
 /** Returns a function that renders one page of the log at a time. The first page also gets the header. */
 export function createLogRenderer(format: LogOutputFormat, zone: TimeZone): (lines: LogLine[]) => string[] {
-  if (format === "json") return (lines) => lines.map((line) => printable(JSON.stringify(line)));
+  if (format === "json") return (lines) => lines.map((line) => JSON.stringify(line));
   if (format === "csv") {
     const header = [formatCsvRow(CSV_FIELDS.map(([name]) => name))];
     return (lines) => [...header.splice(0), ...lines.map((line) => formatCsvRow(CSV_FIELDS.map(([, of]) => of(line))))];
@@ -85,55 +84,4 @@ export function createLogRenderer(format: LogOutputFormat, zone: TimeZone): (lin
     alignRow = createRowAligner(rows.slice(0, ROWS_FOR_WIDTHS), rightAligned);
     return [header, ...rows].map(alignRow);
   };
-}
-
-const STATS_COLUMNS: [title: string, of: (row: GroupStats) => string][] = [
-  ["TASKS", ({ tasks }): string => formatCount(tasks)],
-  ["RUNS", ({ runs }): string => formatCount(runs)],
-  ["PASS", ({ pass_rate }): string => formatPercent(pass_rate)],
-  ["TOKENS", ({ usage }): string => formatTokens(usage)],
-  ["CACHED", ({ cache_hit_rate }): string => formatPercent(cache_hit_rate)],
-  ["COST", ({ usage }): string => formatUsd(usage.cost_usd)],
-  ["BRANCHES", ({ passing_branches }): string => formatCount(passing_branches)],
-  ["COST/BRANCH", (row): string => formatUsd(row.cost_per_passing_branch_usd)],
-  ["WAIT p50", ({ wait_seconds }): string => formatElapsedTime(wait_seconds?.median)],
-  ["p95", ({ wait_seconds }): string => formatElapsedTime(wait_seconds?.p95)],
-  ["RUN p50", ({ run_seconds }): string => formatElapsedTime(run_seconds?.median)],
-  ["p95", ({ run_seconds }): string => formatElapsedTime(run_seconds?.p95)],
-];
-
-const groupTitle = ({ by, time_zone }: LogStats, name: string): string =>
-  by === "day" || by === "hour" ? `${name} (${time_zone})` : name;
-
-export function renderStatsTable(stats: LogStats): string {
-  const header = [groupTitle(stats, stats.by.toUpperCase()), ...STATS_COLUMNS.map(([title]) => title)];
-  const groups = [...stats.groups, { key: "(all)", ...stats.total }];
-  const rows = groups.map((group) => [group.key, ...STATS_COLUMNS.map(([, format]) => format(group))]);
-  return renderTable([header, ...rows], [false, ...STATS_COLUMNS.map(() => true)]);
-}
-
-function flatten({ usage, wait_seconds, run_seconds, ...row }: GroupStats): Record<string, unknown> {
-  return {
-    tasks: row.tasks,
-    runs: row.runs,
-    completed: row.completed,
-    failed: row.failed,
-    cancelled: row.cancelled,
-    pass_rate: row.pass_rate,
-    passing_branches: row.passing_branches,
-    ...usage,
-    cost_usd: usage.cost_usd,
-    cache_hit_rate: row.cache_hit_rate,
-    cost_per_passing_branch_usd: row.cost_per_passing_branch_usd,
-    wait_median_seconds: wait_seconds?.median,
-    wait_p95_seconds: wait_seconds?.p95,
-    run_median_seconds: run_seconds?.median,
-    run_p95_seconds: run_seconds?.p95,
-  };
-}
-
-/** Without the total, which would spoil a column's sum. */
-export function renderStatsCsv(stats: LogStats): string {
-  const header = [groupTitle(stats, stats.by), ...Object.keys(flatten(stats.total))];
-  return [header, ...stats.groups.map((row) => [row.key, ...Object.values(flatten(row))])].map(formatCsvRow).join("\n");
 }

@@ -1,0 +1,60 @@
+import type { OnboardResult, ToolchainUse } from "../../contract/public/onboard-api.js";
+import {
+  escapeNewlines,
+  fieldLine,
+  formatSeconds,
+  joinLines,
+  type MaybeLine,
+  quoteUntrusted,
+  shortSha,
+} from "./format.js";
+
+const SHOWN_LINES = 30;
+
+const lastLines = (text = ""): string => text.trimEnd().split("\n").slice(-SHOWN_LINES).join("\n");
+
+function toolchainText({ tool, asked, source, used }: ToolchainUse): string {
+  return `${tool} ${used ?? "is missing"}${asked ? ` (${source} asks for ${asked})` : ""}`;
+}
+
+function verdict({ check }: OnboardResult): string {
+  if (!check) return "not found";
+  if (check.kind === "setup_failed") return "not run";
+  return `${check.passed ? "passed" : check.timed_out ? "timed out" : "failed"} in ${formatSeconds(check.duration_seconds)}`;
+}
+
+function nextStep({ check, causes }: OnboardResult, written: string | undefined): MaybeLine {
+  const works = check?.passed && causes.length === 0;
+  if (written)
+    return `\nSaved ${escapeNewlines(written)}. ${works ? "Commit it, and every task runs these tests." : "Edit it, and run agentbox onboard again."}`;
+  return works
+    ? "\nGive a task --checks auto to run these tests, or save them for every task with agentbox onboard --write."
+    : "\nagentbox onboard --write saves an .agentbox.yaml to edit. agentbox onboard uses your edits without a commit.";
+}
+
+export function renderOnboarding(result: OnboardResult, written: string | undefined): string {
+  const { projects, check, untrusted } = result;
+  const testsFailed = check && !check.passed && check.kind !== "setup_failed";
+  const outputs = joinLines([
+    quoteUntrusted("The end of set-up's output", lastLines(untrusted.setup_output)),
+    testsFailed && quoteUntrusted("The end of the tests' output", lastLines(check.untrusted.output_tail)),
+  ]);
+  return joinLines([
+    outputs !== "" && `${outputs.slice(1)}\n`,
+    `${escapeNewlines(result.repo)} at ${shortSha(result.commit)}:`,
+    projects.length === 0 && fieldLine("project", "none recognised"),
+    ...projects.map(({ ecosystem, folder }) => fieldLine("project", `${ecosystem} in ${folder || "the top folder"}`)),
+    ...result.toolchains.map((use) => fieldLine("toolchain", toolchainText(use))),
+    fieldLine("services", result.services.join(", ")),
+    fieldLine(
+      "set-up",
+      `${untrusted.setup_output === undefined ? "done" : "failed"} in ${formatSeconds(result.setup_seconds)}`,
+    ),
+    fieldLine("command", result.command),
+    fieldLine("tests", verdict(result)),
+    check?.kind === "setup_failed" && fieldLine("error", check.error),
+    ...result.warnings.map(({ message }) => fieldLine("warning", message)),
+    ...result.causes.map(({ message }) => fieldLine("cause", message)),
+    nextStep(result, written),
+  ]);
+}

@@ -1,0 +1,46 @@
+import type { VNode } from "preact";
+import type { Explanation } from "../../contract/public/explain-api.js";
+import type { ModelRequestLine } from "../../contract/public/model-request-line.js";
+import { Badge } from "../components/labels.js";
+import { Card, Table } from "../components/layout.js";
+import {
+  codeToWords,
+  escapeInvisible,
+  formatCount,
+  formatDuration,
+  formatTimeOfDay,
+  formatUsd,
+} from "../data/format.js";
+
+function latency(ms?: number): string {
+  return ms !== undefined && ms < 1000 ? `${Math.round(ms)}ms` : formatDuration(ms && ms / 1000);
+}
+
+function Outcome({ outcome, kind }: ModelRequestLine): VNode {
+  return <Badge tone={outcome === "ok" ? "good" : "bad"} text={escapeInvisible(codeToWords(kind ?? outcome))} />;
+}
+
+export function ModelRequestsCard({ explanation }: { explanation: Explanation }): VNode | null {
+  const { requests, requests_truncated } = explanation;
+  if (requests.length === 0) return null;
+  const aside = requests_truncated && <span class="muted">The last {requests.length}</span>;
+  return (
+    <Card title="Model requests" aside={aside}>
+      <Table
+        rows={requests}
+        keyOf={(_, index): number => index}
+        empty=""
+        columns={[
+          { title: "Time", cell: ({ ts }) => formatTimeOfDay(ts) },
+          { title: "Outcome", cell: (line) => <Outcome {...line} /> },
+          { title: "Model", cell: ({ model }) => model },
+          { title: "Input", kind: "number", cell: (line) => formatCount(line.input_tokens + line.cache_write_tokens) },
+          { title: "Cached", kind: "number", cell: (line) => formatCount(line.cache_read_tokens) },
+          { title: "Output", kind: "number", cell: (line) => formatCount(line.output_tokens) },
+          { title: "Cost", kind: "number", cell: ({ cost_usd }) => formatUsd(cost_usd) },
+          { title: "Took", kind: "number", cell: ({ latency_ms }) => latency(latency_ms) },
+        ]}
+      />
+    </Card>
+  );
+}

@@ -1,4 +1,6 @@
 import { join } from "node:path";
+import { withoutRetired } from "../config/reload.js";
+import type { Config } from "../config/schema.js";
 import { gatewayApi } from "../contract/internal/gateway-api.js";
 import { launcherApi } from "../contract/internal/launcher-api.js";
 import { createRpcClient } from "../rpc/client.js";
@@ -55,7 +57,15 @@ export async function createServer(service: ServiceContext): Promise<Service> {
   const gc = { config, layout, log, store, launcher, locks };
   const operations = createOperationHandlers({
     admission: { layout, store, launcher, lifecycle, locks },
-    results: { config, layout, store, events },
+    results: {
+      // A caller's results treat a user that a reload removed as gone.
+      get config(): Config {
+        return withoutRetired(config);
+      },
+      layout,
+      store,
+      events,
+    },
     cleanup: { store, launcher, lifecycle, locks, delegationLog },
     gc,
     drain: { layout, log, lifecycle },

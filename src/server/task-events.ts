@@ -10,13 +10,11 @@ export interface SetupProgress {
   output: string | undefined;
 }
 
-/**
- * Tells listeners when a running invocation changes, and holds its wait reason and set-up output, which are not stored.
- */
+/** Announces the changes of running invocations, and holds their wait reasons and set-up output in memory. */
 export class TaskEvents {
   readonly #changes: EventEmitter;
-  /** By invocation, then by the run that gave the reason. */
-  readonly #waitReasons: Map<string, Map<string, WaitReason>>;
+  /** By "invocation/run". The run is empty for a reason of the whole invocation. */
+  readonly #waitReasons: Map<string, WaitReason>;
   /** By invocation, the last line of the set-up that it waits for. Untrusted. */
   readonly #setupOutputs: Map<string, string>;
   readonly #run: string;
@@ -40,15 +38,12 @@ export class TaskEvents {
   /** Returns a function that stops listening. */
   onChange(invocation: string, listener: () => void): () => void {
     this.#changes.on(invocation, listener);
-    return (): void => {
-      this.#changes.off(invocation, listener);
-    };
+    return (): void => void this.#changes.off(invocation, listener);
   }
 
   /** Why the invocation as a whole waits, or else why this run of it does. */
   waitReason(invocation: string, run = this.#run): string | undefined {
-    const reasons = this.#waitReasons.get(invocation);
-    const reason = reasons?.get("") ?? reasons?.get(run);
+    const reason = this.#waitReasons.get(`${invocation}/`) ?? this.#waitReasons.get(`${invocation}/${run}`);
     return typeof reason === "function" ? reason() : reason;
   }
 
@@ -65,12 +60,10 @@ export class TaskEvents {
   }
 
   setWaitReason(invocation: string, reason: WaitReason | undefined): void {
-    const reasons = this.#waitReasons.get(invocation) ?? new Map<string, WaitReason>();
-    if (reason === reasons.get(this.#run)) return;
-    if (reason === undefined) reasons.delete(this.#run);
-    else reasons.set(this.#run, reason);
-    if (reasons.size > 0) this.#waitReasons.set(invocation, reasons);
-    else this.#waitReasons.delete(invocation);
+    const key = `${invocation}/${this.#run}`;
+    if (reason === this.#waitReasons.get(key)) return;
+    if (reason === undefined) this.#waitReasons.delete(key);
+    else this.#waitReasons.set(key, reason);
     this.changed(invocation);
   }
 }

@@ -4,7 +4,7 @@ import type { Config } from "../../config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { OWNER } from "../../contract/names.js";
 import type { CallContext } from "../../rpc/server.js";
-import type { TokenRecord } from "./tokens.js";
+import type { TokenGrant, TokenRecord } from "./tokens.js";
 
 export interface Caller {
   user: string;
@@ -24,11 +24,7 @@ export function callerForToken(config: Config, { user: name, uid, admin }: Token
   return user && (uid ?? user.uid) === user.uid ? { user: name, admin: admin || user.admin } : undefined;
 }
 
-export function newTokenGrant(
-  config: Config,
-  name: string | undefined,
-  admin: boolean,
-): Omit<TokenRecord, "created_at"> {
+export function newTokenGrant(config: Config, name: string | undefined, admin: boolean): TokenGrant {
   if (name === undefined && admin) return { admin };
   if (!config.users) {
     if ((name ?? OWNER) === OWNER) return { user: OWNER, admin };

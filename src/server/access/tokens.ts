@@ -19,6 +19,7 @@ const recordSchema = z.object({
   created_at: z.string(),
 });
 export type TokenRecord = z.output<typeof recordSchema>;
+export type TokenGrant = Omit<TokenRecord, "created_at">;
 export type ListedToken = TokenRecord & { id: string };
 
 /** A token has 256 random bits, so a fast hash is enough. */
@@ -35,7 +36,7 @@ export class ApiTokens {
     this.#dir = join(layout.privateDir("server"), "tokens");
   }
 
-  create(grant: Omit<TokenRecord, "created_at">): ListedToken & { token: string } {
+  create(grant: TokenGrant): ListedToken & { token: string } {
     const token = `abx_${randomBytes(32).toString("base64url")}`;
     const record = { ...grant, created_at: new Date().toISOString() };
     const hash = hashOf(token);

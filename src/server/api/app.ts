@@ -1,5 +1,4 @@
 import type { FastifyInstance, FastifyRequest } from "fastify";
-import type { Logger } from "pino";
 import type { ApiCaller as ClientCall } from "../../client/operations.js";
 import { withoutRetired } from "../../config/reload.js";
 import { type AgentboxError, toAgentboxError } from "../../contract/errors.js";
@@ -9,6 +8,7 @@ import type { CallOptions } from "../../rpc/client.js";
 import { type CallContext, createRpcServer, type Handlers } from "../../rpc/server.js";
 import type { ServiceContext } from "../../service/service.js";
 import { messageOf } from "../../util/errors.js";
+import { objectOf } from "../../util/json.js";
 import { MIB } from "../../util/units.js";
 import type { Caller } from "../access/caller.js";
 import type { DelegationLogWriter } from "../log/delegation-log-writer.js";
@@ -33,16 +33,16 @@ const LOGGED_WHEN_REFUSED = new Set([
   "cleanup_merged",
 ]);
 
-function logRefusal(
-  { delegationLog, log }: { delegationLog: DelegationLogWriter; log: Logger },
-  user: string,
-  operation: string,
-  body: unknown,
-  error: AgentboxError,
-): void {
+interface ApiDeps extends ServiceContext {
+  operations: OperationHandlers;
+  delegationLog: DelegationLogWriter;
+  metrics: MetricsSources;
+}
+
+function logRefusal(deps: ApiDeps, user: string, operation: string, body: unknown, error: AgentboxError): void {
   if (!LOGGED_WHEN_REFUSED.has(operation)) return;
   const asked = (key: string): string | undefined => {
-    const value = (body as Record<string, unknown> | null | undefined)?.[key];
+    const value = objectOf(body)[key];
     return typeof value === "string" ? value.slice(0, 500) : undefined;
   };
   const fields = {
@@ -53,17 +53,11 @@ function logRefusal(
     label: asked("label"),
   };
   try {
-    delegationLog.queue("refusal", user, { operation, error: error.message, code: error.code, ...fields });
-    delegationLog.flush();
+    deps.delegationLog.queue("refusal", user, { operation, error: error.message, code: error.code, ...fields });
+    deps.delegationLog.flush();
   } catch (failure) {
-    log.error(`a refusal was not logged: ${messageOf(failure)}`);
+    deps.log.error(`a refusal was not logged: ${messageOf(failure)}`);
   }
-}
-
-interface ApiDeps extends ServiceContext {
-  operations: OperationHandlers;
-  delegationLog: DelegationLogWriter;
-  metrics: MetricsSources;
 }
 
 function perform(deps: ApiDeps, caller: Caller, name: OperationName, request: unknown, io: CallContext): unknown {

@@ -1,4 +1,4 @@
-import type { IncomingMessage } from "node:http";
+import type { IncomingHttpHeaders, IncomingMessage } from "node:http";
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { type HttpConfig, hostnameOf } from "../../config/http.js";
 import { AgentboxError } from "../../contract/errors.js";
@@ -20,11 +20,7 @@ const shown = (header: string | undefined): string => JSON.stringify((header ?? 
  * Why a request over TCP is refused whatever its token, if it is. A web page can make a browser call loopback, under
  * the page's own host name (DNS rebinding) or from its own origin.
  */
-function checkHostAndOrigin(
-  http: HttpConfig,
-  host: string | undefined,
-  origin: string | undefined,
-): string | undefined {
+function checkHostAndOrigin(http: HttpConfig, { host, origin }: IncomingHttpHeaders): string | undefined {
   if (![...ownNames(http), ...http.allowed_hosts].includes(hostnameOf(host ?? "") ?? "")) {
     return `The Host ${shown(host)} is not allowed; add its name to http.allowed_hosts.`;
   }
@@ -81,9 +77,9 @@ export class AuthGuard {
   /** Returns the reply if it has answered the request itself. */
   #check(request: FastifyRequest, reply: FastifyReply): FastifyReply | undefined {
     const { config } = this.#context;
-    const { host, origin, authorization } = request.headers;
+    const { origin, authorization } = request.headers;
     if (this.#overTcp.has(request.raw)) {
-      const refusal = checkHostAndOrigin(config.http, host, origin);
+      const refusal = checkHostAndOrigin(config.http, request.headers);
       if (refusal) throw new AgentboxError("forbidden", refusal);
       if (origin) reply.headers({ "access-control-allow-origin": origin, vary: "origin" });
       // A browser sends its CORS preflight without the token.

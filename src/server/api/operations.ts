@@ -3,30 +3,24 @@ import type { z } from "zod";
 import { AgentboxError } from "../../contract/errors.js";
 import type { PublicApi } from "../../contract/public/api.js";
 import type { ResponseOf } from "../../contract/public/operation.js";
-import type { TaskSelector } from "../../contract/public/requests.js";
-import type { ApiCall } from "../access/caller.js";
-import { ADMIN_WITHOUT_USER } from "../access/caller.js";
+import type { CleanupRequest, TaskSelector } from "../../contract/public/requests.js";
+import { ADMIN_WITHOUT_USER, type ApiCall } from "../access/caller.js";
 import { readDelegationLog, readDelegationStats } from "../log/read-log.js";
-import type { DrainDeps } from "../maintenance/drain.js";
-import { drainServer } from "../maintenance/drain.js";
-import type { GcDeps } from "../maintenance/gc.js";
-import { collectGarbage } from "../maintenance/gc.js";
+import { type DrainDeps, drainServer } from "../maintenance/drain.js";
+import { collectGarbage, type GcDeps } from "../maintenance/gc.js";
 import type { ModelOperationDeps } from "../model-servers/model-operations.js";
 import { listModels, loadModel, probeModel, unloadModel } from "../model-servers/model-operations.js";
 import { buildCheckResult, buildTaskResult } from "../results/build-result.js";
 import { explainTask } from "../results/explanation.js";
 import type { ResultSources } from "../results/task-summary.js";
-import type { GpuHistoryRecorder } from "../scheduler/gpu-history.js";
-import { readGpuHistory } from "../scheduler/gpu-history.js";
+import { type GpuHistoryRecorder, readGpuHistory } from "../scheduler/gpu-history.js";
 import type { Invocation } from "../store/records.js";
 import type { Store } from "../store/store.js";
-import type { AdmissionDeps } from "../tasks/admission.js";
-import { startCheck, startTask } from "../tasks/admission.js";
+import { type AdmissionDeps, startCheck, startTask } from "../tasks/admission.js";
 import { listAgentOptions } from "../tasks/agent-options.js";
 import { delegateBatch } from "../tasks/batch.js";
 import { cancelCheck, cancelTask } from "../tasks/cancel.js";
-import type { CleanupDeps } from "../tasks/cleanup.js";
-import { cleanUpMergedBranches, cleanUpTask } from "../tasks/cleanup.js";
+import { type CleanupDeps, cleanUpMergedBranches, cleanUpTask } from "../tasks/cleanup.js";
 import { continueTask } from "../tasks/continue-task.js";
 import { findRequestedInvocation } from "../tasks/find-invocation.js";
 import { listActiveTasks, listDelegations } from "../tasks/list-tasks.js";
@@ -86,6 +80,7 @@ export function createOperationHandlers(parts: OperationParts): OperationHandler
   const findTask = (call: ApiCall, request: TaskSelector): Invocation => findRequestedInvocation(store, call, request);
   const findTaskOrCheck = (call: ApiCall, request: TaskSelector): Invocation =>
     findRequestedInvocation(store, call, request, { orCheck: true });
+  const cleanUpAsUser = usersOnly((call, request: CleanupRequest) => cleanUpTask(cleanup, call, request));
   const handlers: OperationHandlers = {
     delegate_task: usersOnly(async (call, { task, agent = "claude", wait, ...options }) => {
       const { id } = await startTask(admission, call, { ...options, agent, prompt: task });
@@ -98,19 +93,17 @@ export function createOperationHandlers(parts: OperationParts): OperationHandler
     }),
     onboard_repository: usersOnly((call, request) => onboardRepository(admission, results, call, request)),
     cancel_check: (call, request) => cancelCheck(lifecycle, results, call, findTaskOrCheck(call, request)),
-    cleanup_delegation: (call, request) => {
-      const owner = asTaskOwner(store, call, parseHandleFromBranch(request.branch ?? "") ?? request.branch);
-      return usersOnly(() => cleanUpTask(cleanup, owner, request))(owner, request);
-    },
+    cleanup_delegation: (call, request) =>
+      cleanUpAsUser(asTaskOwner(store, call, parseHandleFromBranch(request.branch) ?? request.branch), request),
     cleanup_merged: usersOnly((call, request) => cleanUpMergedBranches(cleanup, call, request)),
     drain: adminOnly((call, request) => drainServer(drain, call, request)),
     gc: adminOnly((call, request) => collectGarbage(gc, request, call.signal)),
     list_active: (call) => listActiveTasks(results, call),
     gpu_history: (call, request) => readGpuHistory(gpuRecorder, call, request),
     list_models: (call) => listModels(models, call),
-    load_model: adminOnly((call, request) => loadModel(models, call, request)),
-    unload_model: adminOnly((call, request) => unloadModel(models, call, request)),
-    probe_model: adminOnly((call, request) => probeModel(models, call, request)),
+    load_model: adminOnly((call, { model }) => loadModel(models, call, model)),
+    unload_model: adminOnly((call, { model }) => unloadModel(models, call, model)),
+    probe_model: adminOnly((call, { model }) => probeModel(models, call, model)),
     list_delegations: (call, request) => listDelegations(results, launcher, call, request),
     dispatch_options: (call) => listAgentOptions(launcher, call),
     dispatch_start: usersOnly(async (call, request) =>

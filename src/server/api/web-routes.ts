@@ -41,8 +41,9 @@ const HEADERS = {
   "cache-control": "no-cache",
 };
 
-/** Serves the dashboard's files. They hold no data, and a browser cannot send a token for them. */
-function addDashboardRoutes(app: FastifyInstance): void {
+/** Adds the dashboard, the OpenAPI document and `/mcp`. `clientOf` gives a client that acts as the request's caller. */
+export function addWebRoutes(app: FastifyInstance, clientOf: (request: FastifyRequest) => ApiCaller): void {
+  // The dashboard's files hold no data, and a browser cannot send a token for them.
   for (const [url, [name, type]] of Object.entries(FILES)) {
     app.get(url, { config: { needsNoToken: true } }, async (_request, reply) => {
       const content = await readFile(join(PACKAGE_ROOT, "dist/dashboard", name)).catch((cause) => {
@@ -52,11 +53,6 @@ function addDashboardRoutes(app: FastifyInstance): void {
       return reply.headers(HEADERS).type(`${type}; charset=utf-8`).send(content);
     });
   }
-}
-
-/** Adds the dashboard, the OpenAPI document and `/mcp`. `clientOf` gives a client that acts as the request's caller. */
-export function addWebRoutes(app: FastifyInstance, clientOf: (request: FastifyRequest) => ApiCaller): void {
-  addDashboardRoutes(app);
   app.get("/v1/openapi.json", openApiDocument);
   // Loaded at its first use, since the SDK is large and many servers never need it.
   app.all("/mcp", async (request, reply) =>

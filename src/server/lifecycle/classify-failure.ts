@@ -6,7 +6,7 @@ import { formatDuration } from "../../util/units.js";
 import type { AgentJob, Job } from "../store/records.js";
 
 /** A failure with untrusted detail from the agent or the model server. */
-export type DetailedFailure = Failure & { detail?: string | undefined };
+type DetailedFailure = Failure & { detail?: string | undefined };
 
 /** All that is known about an agent's run once it has ended. */
 interface AgentRunFacts {
@@ -38,6 +38,11 @@ const SESSION_LOST: Failure = {
   message: "The agent did not resume its session, so it lacked the earlier turns; review the diff, then continue.",
 };
 
+export function timeoutFailure(what: "agent" | "check" | "task", timeoutMs: number): Failure {
+  const message = `The ${what} did not finish within ${formatDuration(timeoutMs)}; give it a longer timeout or less to do.`;
+  return { kind: "timeout", message };
+}
+
 /** Why a sandbox ended other than by its program's own exit. */
 function classifySandboxEnd(job: Job, end: SandboxEnd): Failure | undefined {
   const what = job.type === "agent" ? "agent" : "check";
@@ -45,10 +50,7 @@ function classifySandboxEnd(job: Job, end: SandboxEnd): Failure | undefined {
     case "exit":
       return undefined;
     case "deadline":
-      return {
-        kind: "timeout",
-        message: `The ${what} did not finish within ${formatDuration(job.timeoutMs)}; give it a longer timeout or less to do.`,
-      };
+      return timeoutFailure(what, job.timeoutMs);
     case "spawn":
       return { kind: "spawn", message: `The ${what}'s program could not be started; check its command and its image.` };
     default:
@@ -63,22 +65,18 @@ function classifySandboxEnd(job: Job, end: SandboxEnd): Failure | undefined {
 }
 
 function failureMessage(kind: FailureKind, job: AgentJob): string {
-  switch (kind) {
-    case "max_turns":
-      return `The agent used all of its ${job.maxTurns} turns; raise max_turns, or split the task.`;
-    case "context_overflow":
-      return `The conversation outgrew the context window of ${job.model}; shorten the task or use a larger model.`;
-    case "server":
-      return `Requests to ${job.model} failed; read untrusted.error_detail, then try again or use another model.`;
-    case "timeout":
-      return "The agent gave up waiting for the model; try again, or use a faster model.";
-    case "schema_violation":
-      return SCHEMA_VIOLATION_FAILURE.message;
-    case "envelope_error":
-      return "The agent's output broke off or made no sense, so the work may be unfinished; read its events and stderr.";
-    default:
-      return "The agent reported an error; read untrusted.error_detail, then correct the task or try again.";
-  }
+  const messages: Partial<Record<FailureKind, string>> = {
+    max_turns: `The agent used all of its ${job.maxTurns} turns; raise max_turns, or split the task.`,
+    context_overflow: `The conversation outgrew the context window of ${job.model}; shorten the task or use a larger model.`,
+    server: `Requests to ${job.model} failed; read untrusted.error_detail, then try again or use another model.`,
+    timeout: "The agent gave up waiting for the model; try again, or use a faster model.",
+    schema_violation: SCHEMA_VIOLATION_FAILURE.message,
+    envelope_error:
+      "The agent's output broke off or made no sense, so the work may be unfinished; read its events and stderr.",
+  };
+  return (
+    messages[kind] ?? "The agent reported an error; read untrusted.error_detail, then correct the task or try again."
+  );
 }
 
 /** What the agent itself says went wrong. Exit 0 alone is never success for one that prints events. */

@@ -4,7 +4,7 @@ import { slotRequestForRun } from "../scheduler/slot-pools.js";
 import type { Invocation } from "../store/records.js";
 import { processInvocation } from "./process-invocation.js";
 import { holdsSchedulerSlot } from "./process-runs.js";
-import { retryStep } from "./step-retries.js";
+import { retryUntilShutdown } from "./step-retries.js";
 import type { TaskContext } from "./task-context.js";
 
 /** The parts of a `TaskContext` that all tasks share. */
@@ -63,10 +63,8 @@ export class TaskLifecycle {
       interrupt: interrupt.signal,
       shutdown: shutdown.signal,
     };
-    // Steps record their own failures. After any other error, such as a full disk, the task resumes from its stored
-    // state.
-    const retryAll = (): boolean => true;
-    const done = retryStep(task, task.shutdown, () => processInvocation(task, this.#delegationLog), retryAll)
+    // Steps record their own failures. After any other error, such as a full disk, it resumes from its stored state.
+    const done = retryUntilShutdown(task, () => processInvocation(task, this.#delegationLog))
       .catch(() => log.debug("left for the next server"))
       .finally(() => this.#active.delete(id));
     this.#active.set(id, { interrupt, shutdown, done });

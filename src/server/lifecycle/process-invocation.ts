@@ -6,9 +6,8 @@ import { LOCKFILE_CHANGED_WARNING } from "../projects/project-warnings.js";
 import { summariseCheck } from "../results/build-result.js";
 import { summariseTask } from "../results/task-summary.js";
 import { type Attempt, failedToCommit, lastWorkedRound, runHeadCommit } from "../store/attempts.js";
-import type { Invocation, Run } from "../store/records.js";
+import type { Invocation, RetryStrategy, Run } from "../store/records.js";
 import { processRounds, processRunPhases } from "./process-runs.js";
-import type { AttemptCandidate } from "./rounds/next-action.js";
 import { retryCleanupStep, retryStep, retryToSaveWork } from "./step-retries.js";
 import { addWarnings, conversationRef, errorToFailure, type TaskContext } from "./task-context.js";
 
@@ -21,8 +20,8 @@ async function deliver(task: TaskContext, commit: string): Promise<Failure | und
   if (delivered) return undefined;
   const { branch } = store.conversations.get(handle);
   const request = { ...conversationRef(task), repository, commit, branch, expected: found?.commit };
-  const outcome = await retryToSaveWork(task, task.shutdown, () => task.launcher("deliver", request, shutdown)).catch(
-    (error) => errorToFailure(task, error, "repository"),
+  const outcome = await retryToSaveWork(task, () => task.launcher("deliver", request, shutdown)).catch((error) =>
+    errorToFailure(task, error, "repository"),
   );
   if ("kind" in outcome) return outcome;
   store.transaction(() => {
@@ -38,7 +37,7 @@ async function deliver(task: TaskContext, commit: string): Promise<Failure | und
 
 function releaseWorkspace(task: TaskContext, run: Run, keep: boolean): Promise<{ path?: string | undefined }> {
   const request = { ...conversationRef(task), run: run.id, keep };
-  return retryCleanupStep(task, task.shutdown, () => task.launcher("release_workspace", request, task.shutdown));
+  return retryCleanupStep(task, () => task.launcher("release_workspace", request, task.shutdown));
 }
 
 /** Hands the workspace to the user. If that fails it stays where it is, since it may be the only copy of the work. */
@@ -81,11 +80,9 @@ function attemptWarnings({ base, job }: Invocation, attempt: Attempt): Warning[]
   ];
 }
 
-/** Delivers the chosen attempt's work, even if it failed, and returns the invocation's outcome. */
-async function deliverChosenAttempt(
-  task: TaskContext,
-  { attempt, action }: AttemptCandidate,
-): Promise<Partial<Invocation>> {
+/** Runs the attempts, delivers the best one's work even if it failed, and returns the invocation's outcome. */
+async function runAndDeliver(task: TaskContext, strategy: RetryStrategy): Promise<Partial<Invocation>> {
+  const { attempt, action } = await processRounds(task, strategy);
   const { run } = lastWorkedRound(attempt);
   const invocation = task.store.invocations.update(task.id, {
     chosenAttempt: run.place?.attempt ?? 0,
@@ -108,12 +105,10 @@ async function removeScratchFiles(task: TaskContext): Promise<void> {
   const { job, keptRun } = store.invocations.get(task.id);
   try {
     for (const { id: run } of job.project?.setup ? store.runsOf(task.id) : []) {
-      await retryCleanupStep(task, task.shutdown, () => task.launcher("release_environment", { run }, shutdown));
+      await retryCleanupStep(task, () => task.launcher("release_environment", { run }, shutdown));
     }
     if (job.type === "check") {
-      await retryCleanupStep(task, task.shutdown, () =>
-        task.launcher("forget_conversation", conversationRef(task), shutdown),
-      );
+      await retryCleanupStep(task, () => task.launcher("forget_conversation", conversationRef(task), shutdown));
     } else {
       await retryStep(task, shutdown, () => task.gateway("forget_invocation", { invocation: task.id }, shutdown));
       for (const run of store.runsOf(task.id)) {
@@ -131,7 +126,7 @@ export async function processInvocation(task: TaskContext, delegationLog: Delega
   const { state, strategy } = task.store.invocations.get(task.id);
   if (state === "running") {
     const outcome = strategy
-      ? await deliverChosenAttempt(task, await processRounds(task, strategy))
+      ? await runAndDeliver(task, strategy)
       : { failure: (await processRunPhases(task, task.store.runsOf(task.id)[0] as Run)).failure };
     finish(task, delegationLog, outcome);
   }

@@ -6,9 +6,8 @@ import { workPhase } from "./phases/work.js";
 import { recordBaseCheck } from "./rounds/base-check-cache.js";
 import { BASE_CHECK_MARKER, createNextRun } from "./rounds/create-runs.js";
 import { type AttemptCandidate, chooseBestAttempt, decideNextAction, passedWithChanges } from "./rounds/next-action.js";
-import { retryStep } from "./step-retries.js";
-import type { TaskContext } from "./task-context.js";
-import { conversationRef } from "./task-context.js";
+import { retryUntilShutdown } from "./step-retries.js";
+import { conversationRef, type TaskContext } from "./task-context.js";
 
 /** Each step takes a run from its stored phase to a later one, and is safe to repeat after a crash. */
 const PHASES: Record<Exclude<RunPhase, "done">, (task: TaskContext, run: Run) => Promise<Run>> = {
@@ -39,8 +38,6 @@ interface RoundsState {
   /** Whether an unfinished run is no longer needed. */
   isUnneeded(run: Run): boolean;
 }
-
-const always = (): boolean => true;
 
 /** Stores the runs that should start next, and returns the state of all attempts. */
 function queueNextRuns(task: TaskContext, strategy: RetryStrategy): RoundsState {
@@ -85,7 +82,7 @@ function releaseEarlierWorkspaces(task: TaskContext, candidates: AttemptCandidat
 
 /** Runs all attempts through their rounds in parallel, and returns the best once every run has ended. */
 export async function processRounds(task: TaskContext, strategy: RetryStrategy): Promise<AttemptCandidate> {
-  const { store, shutdown } = task;
+  const { store } = task;
   const active = new Map<string, { cancel: AbortController; done: Promise<unknown> }>();
   const released = new Set<string>();
   const start = (id: string, cancel: AbortController): Promise<unknown> => {
@@ -95,14 +92,12 @@ export async function processRounds(task: TaskContext, strategy: RetryStrategy):
       interrupt: AbortSignal.any([task.interrupt, cancel.signal]),
     };
     // Each run retries by itself, since restarting this whole function would process the other runs twice.
-    return retryStep(own, shutdown, () => processRunPhases(own, store.runs.get(id)), always).finally(() =>
-      active.delete(id),
-    );
+    return retryUntilShutdown(own, () => processRunPhases(own, store.runs.get(id))).finally(() => active.delete(id));
   };
   try {
     for (;;) {
       const step = async (): Promise<RoundsState> => store.transaction(() => queueNextRuns(task, strategy));
-      const { candidates, unfinished, isUnneeded } = await retryStep(task, shutdown, step, always);
+      const { candidates, unfinished, isUnneeded } = await retryUntilShutdown(task, step);
       if (unfinished.length === 0 && active.size === 0) return chooseBestAttempt(candidates);
       for (const run of unfinished) {
         const cancel = active.get(run.id)?.cancel ?? new AbortController();

@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasCode, isUnavailable, toAgentboxError } from "../../contract/errors.js";
 import { backoffMs, retry } from "../../util/retry.js";
-import type { DiskSettings } from "./free-space.js";
 import { assertFreeSpace, hasFreeSpace, isDiskFullError } from "./free-space.js";
 import type { TaskContext } from "./task-context.js";
 
@@ -10,7 +9,7 @@ const LONGEST_RETRY_MS = 2000;
 const SAVE_WORK_RETRIES = 3;
 const SAVE_WORK_RETRY_MS = 1000;
 
-type RetryContext = Pick<TaskContext, "id" | "log" | "events" | "recovered">;
+type RetryContext = Pick<TaskContext, "id" | "log" | "events" | "recovered" | "shutdown" | "config" | "layout">;
 
 /**
  * Repeats a step, which must be safe to repeat, for as long as it throws an error that `retryOn` accepts.
@@ -37,12 +36,17 @@ export function retryStep<T>(
   });
 }
 
-/** For a step that frees space. It cannot wait for `limits.free_space`, which may be reached only through it. */
-export function retryCleanupStep<T>(task: RetryContext, signal: AbortSignal, step: () => Promise<T>): Promise<T> {
-  return retryStep(task, signal, step, (error) => isUnavailable(error) || isDiskFullError(error));
+/** Repeats a step after any error. */
+export function retryUntilShutdown<T>(task: RetryContext, step: () => Promise<T>): Promise<T> {
+  return retryStep(task, task.shutdown, step, () => true);
 }
 
-export function waitForFreeSpace(task: RetryContext & DiskSettings, signal: AbortSignal): Promise<void> {
+/** For a step that frees space. It cannot wait for `limits.free_space`, which may be reached only through it. */
+export function retryCleanupStep<T>(task: RetryContext, step: () => Promise<T>): Promise<T> {
+  return retryStep(task, task.shutdown, step, (error) => isUnavailable(error) || isDiskFullError(error));
+}
+
+export function waitForFreeSpace(task: RetryContext, signal: AbortSignal): Promise<void> {
   return retryStep(task, signal, async () => assertFreeSpace(task), isDiskFullError);
 }
 
@@ -50,11 +54,7 @@ export function waitForFreeSpace(task: RetryContext & DiskSettings, signal: Abor
  * Repeats a step that found the disk full, once there is free space again. If there was enough both before and after
  * the step, it is too large or writes to another disk, so its error is thrown.
  */
-export function retryOnFullDisk<T>(
-  task: RetryContext & DiskSettings,
-  signal: AbortSignal,
-  step: () => Promise<T>,
-): Promise<T> {
+export function retryOnFullDisk<T>(task: RetryContext, signal: AbortSignal, step: () => Promise<T>): Promise<T> {
   let hadSpace = false;
   const tryStep = (): Promise<T> => {
     hadSpace = hasFreeSpace(task);
@@ -70,11 +70,8 @@ export function retryOnFullDisk<T>(
  * For a step that brings an agent's work to its branch, which must not fail lightly. It also waits for free space and
  * for a missing image, and is repeated a few times after the errors of an engine that is shutting down.
  */
-export function retryToSaveWork<T>(
-  task: RetryContext & DiskSettings,
-  signal: AbortSignal,
-  step: () => Promise<T>,
-): Promise<T> {
+export function retryToSaveWork<T>(task: RetryContext, step: () => Promise<T>): Promise<T> {
+  const signal = task.shutdown;
   const canWait = (error: unknown): boolean => isUnavailable(error) || hasCode(error, "agent_unavailable");
   return retry(() => retryOnFullDisk(task, signal, () => retryStep(task, signal, step, canWait)), {
     signal,

@@ -1,8 +1,6 @@
-import type { Logger } from "pino";
-import type { DataDirLayout } from "../../config/data-dir-layout.js";
-import type { Config } from "../../config/schema.js";
-import { type Failure, isFailureKind, toAgentboxError } from "../../contract/errors.js";
+import { type Failure, type FailureKind, isFailureKind, toAgentboxError } from "../../contract/errors.js";
 import type { Warning } from "../../contract/public/results.js";
+import type { ServiceContext } from "../../service/service.js";
 import type { ModelLoader } from "../model-servers/model-loader.js";
 import type { SharedSetups } from "../projects/shared-setups.js";
 import type { GatewayClient, LauncherClient } from "../rpc-clients.js";
@@ -20,10 +18,7 @@ export interface StoredTask {
 }
 
 /** What the phases need in order to take one invocation to its end. */
-export interface TaskContext extends StoredTask {
-  config: Config;
-  layout: DataDirLayout;
-  log: Logger;
+export interface TaskContext extends StoredTask, ServiceContext {
   events: TaskEvents;
   launcher: LauncherClient;
   gateway: GatewayClient;
@@ -44,7 +39,7 @@ export interface TaskContext extends StoredTask {
 export function errorToFailure(
   task: Pick<TaskContext, "log" | "shutdown">,
   error: unknown,
-  kind: Failure["kind"],
+  kind: FailureKind,
 ): Failure {
   task.shutdown.throwIfAborted();
   const { code, message } = toAgentboxError(error);

@@ -1,52 +1,26 @@
-import {
-  closeSync,
-  fdatasyncSync,
-  fstatSync,
-  openSync,
-  readdirSync,
-  readFileSync,
-  readSync,
-  renameSync,
-  statSync,
-  writeFileSync,
-} from "node:fs";
+import { readdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { constants, gunzipSync } from "node:zlib";
 import { listLogFiles } from "../../delegation-log/files.js";
 import { syncDir } from "../../util/files.js";
+import { readRange } from "../../util/read-range.js";
 
 const NEWLINE = 0x0a;
 /** File times are coarser than the clock. */
 const MTIME_SLACK_MS = 2000;
 
 /**
- * What to append so that the file ends with `line` exactly once. A crash may have written all or part of it. A
- * different unfinished line gets a newline first, so that it does not corrupt this one.
+ * Appends and syncs a unique line so that the file ends with it exactly once, though a crash may have written all or
+ * part of it. `torn` says that a different line was unfinished. That one gets a newline, or it would corrupt this one.
  */
-function missingPart(tail: Buffer, line: Buffer): { bytes: Buffer; torn: boolean } {
-  if (tail.subarray(-line.length).equals(line)) return { bytes: Buffer.alloc(0), torn: false };
-  const unfinished = tail.subarray(tail.lastIndexOf(NEWLINE) + 1);
-  if (line.subarray(0, unfinished.length).equals(unfinished)) {
-    return { bytes: line.subarray(unfinished.length), torn: false };
-  }
-  return { bytes: Buffer.concat([Buffer.of(NEWLINE), line]), torn: true };
-}
-
-/** Appends and syncs a unique line, unless it is already the last. `torn` says that another line was unfinished. */
 export function appendLineOnce(path: string, text: string): { torn: boolean } {
   const line = Buffer.from(`${text}\n`);
-  const fd = openSync(path, "a+", 0o640);
-  try {
-    const { size } = fstatSync(fd);
-    const tail = Buffer.alloc(Math.min(size, line.length + 1));
-    readSync(fd, tail, 0, tail.length, size - tail.length);
-    const { bytes, torn } = missingPart(tail, line);
-    writeFileSync(fd, bytes);
-    fdatasyncSync(fd);
-    return { torn };
-  } finally {
-    closeSync(fd);
-  }
+  const { data: tail } = readRange(path, { tail: line.length + 1 });
+  const written = tail.subarray(-line.length).equals(line) ? line : tail.subarray(tail.lastIndexOf(NEWLINE) + 1);
+  const torn = !line.subarray(0, written.length).equals(written);
+  const missing = torn ? Buffer.concat([Buffer.of(NEWLINE), line]) : line.subarray(written.length);
+  writeFileSync(path, missing, { flag: "a", mode: 0o640, flush: true });
+  return { torn };
 }
 
 /** Moves a log that has reached its size to the next free number, and leaves an empty one. */

@@ -16,15 +16,13 @@ function restrictToCaller<Request extends StatsRequest>({ admin, user }: Caller,
 }
 
 export async function readDelegationLog(logsDir: string, call: ApiCall, request: LogRequest): Promise<LogPage> {
-  const { user, signal } = call;
   const own = restrictToCaller(call, request);
   const { readLogPage } = await import("../../delegation-log/read-page.js");
-  return pages.run(user, () => readLogPage(logsDir, own, { signal }));
+  return pages.run(call.user, () => readLogPage(logsDir, own, { signal: call.signal }));
 }
 
 export async function readDelegationStats(logsDir: string, call: ApiCall, request: StatsRequest): Promise<LogStats> {
-  const { user, signal } = call;
   const own = restrictToCaller(call, request);
   const { readLogStats } = await import("../../delegation-log/stats.js");
-  return sums.use(user, signal, () => readLogStats(logsDir, own, signal));
+  return sums.use(call.user, call.signal, () => readLogStats(logsDir, own, call.signal));
 }

@@ -42,7 +42,7 @@ export async function drainServer(
   if (undo) rmSync(flagFile(layout), { force: true });
   else writeFileDurably(flagFile(layout), "");
   log.info({ user: call.user }, undo ? "new work is accepted" : "draining: new work is refused");
-  const giveUpAt = wait === undefined ? Number.POSITIVE_INFINITY : Date.now() + (parseDurationMs(wait) ?? 0);
+  const giveUpAt = Date.now() + (parseDurationMs(wait ?? "") ?? Number.POSITIVE_INFINITY);
   while (isDraining(layout) && lifecycle.unfinished > 0 && Date.now() < giveUpAt) {
     await sleep(POLL_MS, undefined, { signal: call.signal });
   }

@@ -1,10 +1,8 @@
 import { rm } from "node:fs/promises";
 import { setTimeout as sleep, setImmediate as yieldEventLoop } from "node:timers/promises";
-import type { Logger } from "pino";
-import type { DataDirLayout } from "../../config/data-dir-layout.js";
-import type { Config } from "../../config/schema.js";
 import { isUnavailable } from "../../contract/errors.js";
 import type { GcResult } from "../../contract/public/maintenance-api.js";
+import type { ServiceContext } from "../../service/service.js";
 import { messageOf } from "../../util/errors.js";
 import type { KeyedMutex } from "../../util/keyed-mutex.js";
 import { parseDurationMs } from "../../util/units.js";
@@ -18,10 +16,7 @@ const INTERVAL_MS = 6 * 3_600_000;
 /** A handle has no spaces, so this cannot clash with one. */
 const PASS_LOCK = "one gc";
 
-export interface GcDeps {
-  config: Config;
-  layout: DataDirLayout;
-  log: Logger;
+export interface GcDeps extends ServiceContext {
   store: Store;
   launcher: LauncherClient;
   locks: KeyedMutex;

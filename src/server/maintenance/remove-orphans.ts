@@ -104,10 +104,9 @@ async function removeOrphanSockets(deps: OrphanRemovalDeps, signal: AbortSignal)
  */
 export async function removeOrphansPeriodically(deps: OrphanRemovalDeps, signal: AbortSignal): Promise<void> {
   for (let pauseMs = 0; await sleep(pauseMs, true, { signal }).catch(() => false); ) {
-    const outcomes = await Promise.allSettled(
-      [removeOrphanContainers, removeOrphanSockets, removeAbandonedCaptures].map((remove) => remove(deps, signal)),
-    );
-    const errors = outcomes.flatMap((outcome) => (outcome.status === "rejected" ? [outcome.reason] : []));
+    const errors: unknown[] = [];
+    const steps = [removeOrphanContainers, removeOrphanSockets, removeAbandonedCaptures];
+    await Promise.all(steps.map((remove) => remove(deps, signal).catch((error) => errors.push(error))));
     pauseMs = errors.some(isUnavailable) ? RETRY_MS : INTERVAL_MS;
     for (const error of errors) {
       if (!signal.aborted && !isUnavailable(error)) deps.log.warn(`leftovers were not removed: ${messageOf(error)}`);

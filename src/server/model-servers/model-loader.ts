@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { gpusWanted, isLocalModel, type LocalModel } from "../../config/models.js";
 import type { Config } from "../../config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { findModelConfig, modelServerId, modelsOnServer } from "../scheduler/slot-pools.js";
+import { findModelConfig, modelServerId } from "../scheduler/slot-pools.js";
 import type { SlotRequest } from "../scheduler/state.js";
 import {
   type ModelServerDeps,
@@ -28,12 +28,6 @@ const CONTAINER_SETTINGS = [
   "memory",
   "network",
 ] as const;
-
-/** Lets the gateway check the user's daily caps along with the model. */
-interface CapCheckFields {
-  user?: string;
-  prompt_tokens?: number;
-}
 
 /** Gets a run's model ready, and reports if its server dies while the run uses it. */
 export class ModelLoader {
@@ -62,12 +56,15 @@ export class ModelLoader {
     this.#supervisor.close();
   }
 
-  /** Resolves once the slot is granted and its model can take a request. The caller releases the slot. */
+  /**
+   * Resolves once the slot is granted and its model can take a request. The caller releases the slot. With `capCheck`,
+   * the gateway checks the user's daily caps too.
+   */
   async ensureReady(
     request: SlotRequest,
     signal: AbortSignal,
     onProgress: ProgressListener,
-    capCheck: CapCheckFields = {},
+    capCheck: { user?: string; prompt_tokens?: number } = {},
   ): Promise<void> {
     const { config, gateway, scheduler } = this.#deps;
     const name = request.pool;
@@ -99,7 +96,7 @@ export class ModelLoader {
 
   /** Resolves once the model is unloaded. */
   async unload(name: string, model: LocalModel, signal: AbortSignal): Promise<void> {
-    const { config, gateway, scheduler } = this.#deps;
+    const { gateway, scheduler } = this.#deps;
     const id = modelServerId(name, model);
     await this.#supervisor.until(() => this.#supervisor.adopted, signal);
     const { used, queued } = scheduler.load(name);
@@ -110,8 +107,7 @@ export class ModelLoader {
     if (model.backend === "ollama") {
       await gateway("ollama_unload", { model: name, all: false, only: true }, signal);
       const { loaded } = await gateway("ollama_loaded", { model: name }, signal);
-      const isBusy = modelsOnServer(config, id).some(([other]) => scheduler.load(other).used > 0);
-      if (isBusy || loaded.some(({ ours }) => ours)) return;
+      if (scheduler.modelsInUse(id).length > 0 || loaded.some(({ ours }) => ours)) return;
     }
     const phase = (): string | undefined => scheduler.modelServers.get(id)?.phase;
     if (phase() === "starting" || phase() === "ready") scheduler.advance(id, "stopping");

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { configForUser, findModel, resolveModelName } from "../../config/lookup.js";
 import { gpusWanted, isLocalModel, type LocalModel, type ModelConfig } from "../../config/models.js";
 import type { Config } from "../../config/schema.js";
-import { AgentboxError } from "../../contract/errors.js";
+import { AgentboxError, hasCode } from "../../contract/errors.js";
 import {
   type ModelInfo,
   type ModelList,
@@ -31,17 +31,12 @@ const HEARTBEAT_MS = 10_000;
 const STATES = { clearing: "loading", cleared: "loading", starting: "loading", ready: "ready", stopping: "unloading" };
 
 /** Ollama is asked, since it loads and drops models of its own accord. */
-async function ollamaState(
-  { gateway, scheduler }: ModelOperationDeps,
-  name: string,
-  server?: ModelServer,
-): Promise<string> {
-  const answer = await gateway("ollama_loaded", { model: name }, AbortSignal.timeout(OLLAMA_TIMEOUT_MS)).catch(
-    () => {},
-  );
+async function ollamaState(deps: ModelOperationDeps, name: string, server?: ModelServer): Promise<string> {
+  const signal = AbortSignal.timeout(OLLAMA_TIMEOUT_MS);
+  const answer = await deps.gateway("ollama_loaded", { model: name }, signal).catch(() => undefined);
   if (!answer) return "unknown";
   if (answer.loaded.some(({ model }) => model === name)) return server?.phase === "stopping" ? "unloading" : "ready";
-  return scheduler.load(name).used > 0 ? "loading" : "unloaded";
+  return deps.scheduler.load(name).used > 0 ? "loading" : "unloaded";
 }
 
 async function describeState(
@@ -119,46 +114,36 @@ async function withModel<T>(
   }
 }
 
-/** A failed load is returned as a result and not thrown, so that its log can go under `untrusted`. */
-function failedLoad(error: unknown): Pick<ModelStatus, "kind" | "error" | "untrusted"> {
-  if (!(error instanceof AgentboxError) || error.code !== "backend_unavailable") throw error;
-  const detail = error instanceof ModelServerFailure ? error.detail : undefined;
-  const untrusted = detail ? { notice: UNTRUSTED_NOTICE, error_detail: detail } : undefined;
-  return { kind: error.code, error: error.message, untrusted };
+function untrustedDetail(detail: string | undefined): ModelStatus["untrusted"] {
+  return detail ? { notice: UNTRUSTED_NOTICE, error_detail: detail } : undefined;
 }
 
-export async function loadModel(
-  deps: ModelOperationDeps,
-  call: ApiCall,
-  request: { model: string },
-): Promise<ModelStatus> {
-  const [name, model] = findLocal(call.config, request.model);
+/** A failed load is returned as a result and not thrown, so that its log can go under `untrusted`. */
+function failedLoad(error: unknown): Pick<ModelStatus, "kind" | "error" | "untrusted"> {
+  if (!hasCode(error, "backend_unavailable")) throw error;
+  const detail = error instanceof ModelServerFailure ? error.detail : undefined;
+  return { kind: "backend_unavailable", error: error.message, untrusted: untrustedDetail(detail) };
+}
+
+export async function loadModel(deps: ModelOperationDeps, call: ApiCall, asked: string): Promise<ModelStatus> {
+  const [name, model] = findLocal(call.config, asked);
   const failure = await withModel(deps, call, name, async () => ({})).catch(failedLoad);
   return { model: name, ...(await describeState(deps, name, model)), ...failure };
 }
 
-export async function unloadModel(
-  deps: ModelOperationDeps,
-  call: ApiCall,
-  request: { model: string },
-): Promise<ModelStatus> {
-  const [name, model] = findLocal(call.config, request.model);
+export async function unloadModel(deps: ModelOperationDeps, call: ApiCall, asked: string): Promise<ModelStatus> {
+  const [name, model] = findLocal(call.config, asked);
   await deps.modelLoader.unload(name, model, call.signal);
   return { model: name, ...(await describeState(deps, name, model)) };
 }
 
-export async function probeModel(
-  deps: ModelOperationDeps,
-  call: ApiCall,
-  request: { model: string },
-): Promise<ModelProbe> {
-  const name = resolveModelName(call.config, request.model);
+export async function probeModel(deps: ModelOperationDeps, call: ApiCall, asked: string): Promise<ModelProbe> {
+  const name = resolveModelName(call.config, asked);
   findModel(call.config, name);
   const probe = async (onProgress: (message: string) => void): Promise<ModelProbe> => {
     onProgress("Asking the model to call a tool.");
     const { detail, ...found } = await deps.gateway("probe_model", { model: name }, call.signal);
-    const untrusted = detail ? { notice: UNTRUSTED_NOTICE, error_detail: detail } : undefined;
-    return { model: name, ...found, untrusted };
+    return { model: name, ...found, untrusted: untrustedDetail(detail) };
   };
   return withModel(deps, call, name, probe).catch((error) => ({
     model: name,

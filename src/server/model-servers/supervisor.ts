@@ -9,20 +9,12 @@ import {
   listLocalModels,
   listOllamaServers,
   modelServerId,
-  modelsOnServer,
   type OllamaServer,
 } from "../scheduler/slot-pools.js";
 import type { ModelServer, ModelServerPhase } from "../scheduler/state.js";
 import { FreeGpuChecker } from "./free-gpu-checker.js";
 import { MODEL_POLL_MS, type ModelServerDeps, retryModelServerCall, statusCallTimeout } from "./polling.js";
 import { VllmContainer } from "./vllm-container.js";
-
-/** The model servers that kept running while this process restarted. */
-interface RunningModelServers {
-  containers: VllmContainerStatus[];
-  servers: OllamaServer[];
-  hostGpus: number[];
-}
 
 /** The GPUs that a model with `gpu_count` chooses from. */
 export async function readHostGpus({ config, launcher }: ModelServerDeps): Promise<number[]> {
@@ -31,8 +23,8 @@ export async function readHostGpus({ config, launcher }: ModelServerDeps): Promi
   return (await launcher("read_gpus", {}, statusCallTimeout())).gpus.map(({ index }) => index);
 }
 
-async function isInUse({ config, gateway, scheduler }: ModelServerDeps, { id, model }: OllamaServer): Promise<boolean> {
-  if (modelsOnServer(config, id).some(([name]) => scheduler.load(name).used > 0)) return true;
+async function isInUse({ gateway, scheduler }: ModelServerDeps, { id, model }: OllamaServer): Promise<boolean> {
+  if (scheduler.modelsInUse(id).length > 0) return true;
   try {
     return (await gateway("ollama_loaded", { model }, statusCallTimeout())).loaded.some(({ ours }) => ours);
   } catch (error) {
@@ -42,8 +34,8 @@ async function isInUse({ config, gateway, scheduler }: ModelServerDeps, { id, mo
   }
 }
 
-async function findRunningModelServers(deps: ModelServerDeps): Promise<RunningModelServers> {
-  const { backends: containers } = await deps.launcher("list_backends", {}, statusCallTimeout());
+/** The Ollama servers that are in use, apart from those whose GPUs a container or an earlier one has. */
+async function findOllamaInUse(deps: ModelServerDeps, containers: VllmContainerStatus[]): Promise<OllamaServer[]> {
   const taken = new Set(containers.flatMap(({ gpus }) => gpus));
   const servers: OllamaServer[] = [];
   for (const server of listOllamaServers(deps.config)) {
@@ -51,7 +43,7 @@ async function findRunningModelServers(deps: ModelServerDeps): Promise<RunningMo
     for (const gpu of server.gpus) taken.add(gpu);
     servers.push(server);
   }
-  return { containers, servers, hostGpus: await readHostGpus(deps) };
+  return servers;
 }
 
 /** Starts and stops model servers as the scheduler decides, and reports their phases back to it. */
@@ -68,7 +60,7 @@ export class ModelServerSupervisor {
     this.#deps = deps;
     this.#gpuChecker = new FreeGpuChecker(deps, this.#closed.signal);
     setMaxListeners(0, this.#closed.signal);
-    deps.scheduler.onModelServerChange((server, step) => this.#onPhaseChange(server, step));
+    deps.scheduler.on("modelServer", (server, step) => this.#onPhaseChange(server, step));
   }
 
   /** Takes over the model servers that are already running. The runs' slots must have been restored first. */
@@ -93,11 +85,13 @@ export class ModelServerSupervisor {
   }
 
   async #adopt(): Promise<void> {
-    const { config, scheduler } = this.#deps;
-    const { containers, servers, hostGpus } = await this.#retryForever("find the loaded models", () =>
-      findRunningModelServers(this.#deps),
-    );
-    for (const status of containers) {
+    const deps = this.#deps;
+    const { config, scheduler } = deps;
+    const { backends, servers, hostGpus } = await this.#retryForever("find the loaded models", async () => {
+      const { backends } = await deps.launcher("list_backends", {}, statusCallTimeout());
+      return { backends, servers: await findOllamaInUse(deps, backends), hostGpus: await readHostGpus(deps) };
+    });
+    for (const status of backends) {
       const { model: id, gpus, outdated } = status;
       this.#found.set(id, status);
       const isKnown = findModelConfig(config, id)?.backend === "vllm";
@@ -108,7 +102,7 @@ export class ModelServerSupervisor {
     for (const [name, model] of listLocalModels(config)) {
       // A slot on a model server that is gone is released. Its run queues again, or is stopped if it had started.
       if (!scheduler.modelServers.has(modelServerId(name, model)))
-        for (const run of scheduler.holders(name)) scheduler.release(run);
+        for (const run of scheduler.holders(name).keys()) scheduler.release(run);
     }
     scheduler.setHostGpus(hostGpus);
     this.adopted = true;
@@ -141,22 +135,19 @@ export class ModelServerSupervisor {
   }
 
   async #stop({ id }: ModelServer): Promise<void> {
-    const { clock, config, gateway, launcher, log, scheduler } = this.#deps;
+    const { clock, gateway, launcher, log, scheduler } = this.#deps;
     const { signal } = this.#closed;
     const ollama = this.#ollamaServer(id);
     this.#containers.get(id)?.end();
     if (ollama) {
       const unload = (): Promise<unknown> => gateway("ollama_unload", { model: ollama.model, all: false }, signal);
       // A failure is only logged, since the GPUs are checked again before their next use.
-      await retryModelServerCall(this.#deps.clock, signal, unload).catch(
-        (error) => signal.aborted || log.warn(messageOf(error)),
-      );
+      await retryModelServerCall(clock, signal, unload).catch((error) => signal.aborted || log.warn(messageOf(error)));
     } else {
       await this.#retryForever(`stop ${id}`, () => launcher("stop_backend", { model: id }, signal));
     }
     // The runs of a dead server must end first, or they would take a new server for their own.
-    while (modelsOnServer(config, id).some(([name]) => scheduler.load(name).used > 0))
-      await sleepOnClock(clock, MODEL_POLL_MS, signal);
+    while (scheduler.modelsInUse(id).length > 0) await sleepOnClock(clock, MODEL_POLL_MS, signal);
     scheduler.advance(id, "gone");
   }
 

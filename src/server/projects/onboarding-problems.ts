@@ -53,12 +53,11 @@ function missingLibraryOrCommand(output: string): OnboardFailureCause[] {
   const [library, command] = [firstName(output, MISSING_LIBRARY), firstName(output, MISSING_COMMAND)];
   const advice =
     "Add the Debian package that has it to an entry of images in the config, and name that image in .agentbox.yaml.";
-  return [
-    ...(library
-      ? [{ code: "missing_library" as const, message: `The system library for ${library} is missing. ${advice}` }]
-      : []),
-    ...(command ? [{ code: "missing_command" as const, message: `The command ${command} is missing. ${advice}` }] : []),
-  ];
+  const causes: OnboardFailureCause[] = [];
+  if (library)
+    causes.push({ code: "missing_library", message: `The system library for ${library} is missing. ${advice}` });
+  if (command) causes.push({ code: "missing_command", message: `The command ${command} is missing. ${advice}` });
+  return causes;
 }
 
 function neededServices({ checkOutput, services: { named, listed } }: OnboardingOutput): OnboardFailureCause[] {
@@ -111,12 +110,8 @@ function testCauses(evidence: OnboardingOutput): OnboardFailureCause[] {
   if (causes.length > 0 || setupFailure) return causes;
   const own =
     "The tests failed, and the output shows no cause in the sandbox. Check that they pass on this commit by hand.";
-  return [
-    {
-      code: "tests_failed",
-      message: check.kind === "checks_failed" ? own : (check.error ?? "The tests were stopped."),
-    },
-  ];
+  const message = check.kind === "checks_failed" ? own : (check.error ?? "The tests were stopped.");
+  return [{ code: "tests_failed", message }];
 }
 
 /** Why a first run failed, as far as its output shows. */

@@ -1,4 +1,4 @@
-import type { EnvironmentRecipe, ReadyEnvironment, SetupReport } from "../../contract/internal/environment-api.js";
+import type { EnvironmentRecipe, SetupReport } from "../../contract/internal/environment-api.js";
 import type { ToolchainUse } from "../../contract/public/onboard-api.js";
 import type { Warning } from "../../contract/public/results.js";
 import type { FoundProjects } from "../../ecosystems/find-projects.js";
@@ -84,23 +84,9 @@ export function toolchainWarnings(requests: VersionRequest[], reports: Map<strin
   });
 }
 
-export function setupReportsByTool(
-  recipe: EnvironmentRecipe,
-  { toolchains }: ReadyEnvironment,
-): Map<string, SetupReport> {
-  return new Map(recipe.toolchains.map(({ tool }, n) => [tool, toolchains[n] as SetupReport]));
-}
-
 export function incompleteSetupWarnings({ steps }: EnvironmentRecipe, report: SetupReport | undefined): Warning[] {
   if (!report?.failures.length) return [];
   const names = [...new Set(report.failures.map(({ step }) => steps[step]?.name))].slice(0, MAX_STEPS_NAMED);
   const message = `Set-up failed while ${names.join(" and ")}, so the work went on with some dependencies missing.`;
   return [{ code: "setup_incomplete", message: `${message}${adviceFor(report)}` }];
-}
-
-export function setupAbandonedWarning(reason: string): Warning {
-  return {
-    code: "setup_incomplete",
-    message: `Set-up was given up, so the work went on without the project's dependencies. ${reason}`,
-  };
 }

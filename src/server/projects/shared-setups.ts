@@ -7,8 +7,7 @@ type OnProgress = (progress: SetupProgress) => void;
 type Work = (run: string, signal: AbortSignal, onProgress: OnProgress) => Promise<void>;
 
 interface RunningSetup {
-  run: string;
-  waiters: Set<{ onProgress: OnProgress | undefined }>;
+  waiters: Set<OnProgress>;
   abandoned: AbortController;
   done: Promise<void>;
 }
@@ -16,8 +15,8 @@ interface RunningSetup {
 /** The set-ups under way. Tasks that need the same one share it, and it is stopped when the last of them leaves. */
 export class SharedSetups {
   readonly #byKey = new Map<string, RunningSetup>();
-  /** Includes those that were abandoned and are still cleaning up. */
-  readonly #live = new Set<RunningSetup>();
+  /** Their run ids, including those that were abandoned and are still cleaning up. */
+  readonly #live = new Set<string>();
   readonly #slots: FairSemaphore;
 
   constructor(slots: FairSemaphore) {
@@ -25,7 +24,7 @@ export class SharedSetups {
   }
 
   owns(run: string): boolean {
-    return [...this.#live].some((build) => build.run === run);
+    return this.#live.has(run);
   }
 
   /** Waits for the set-up with this key, and starts it if it is not running. Rejects when `signal` fires. */
@@ -33,19 +32,18 @@ export class SharedSetups {
     { key, user }: { key: string; user: string },
     signal: AbortSignal,
     work: Work,
-    onProgress?: OnProgress,
+    onProgress: OnProgress = () => {},
   ): Promise<void> {
     signal.throwIfAborted();
     const build = this.#byKey.get(key) ?? this.#begin(key, user, work);
     const left = new AbortController();
-    const waiter = { onProgress };
-    build.waiters.add(waiter);
+    build.waiters.add(onProgress);
     try {
       await Promise.race([build.done, once(signal, "abort", { signal: left.signal })]);
       signal.throwIfAborted();
     } finally {
       left.abort();
-      build.waiters.delete(waiter);
+      build.waiters.delete(onProgress);
       if (build.waiters.size === 0) {
         this.#byKey.delete(key);
         build.abandoned.abort();
@@ -60,13 +58,13 @@ export class SharedSetups {
     const abandoned = new AbortController();
     const waiters: RunningSetup["waiters"] = new Set();
     const announce: OnProgress = (progress) => {
-      for (const { onProgress } of waiters) onProgress?.(progress);
+      for (const onProgress of waiters) onProgress(progress);
     };
     const done = this.#slots
       .use(user, abandoned.signal, () => work(run, abandoned.signal, announce))
-      .finally(() => this.#live.delete(build));
-    const build = { run, waiters, abandoned, done };
-    this.#live.add(build);
+      .finally(() => this.#live.delete(run));
+    const build = { waiters, abandoned, done };
+    this.#live.add(run);
     this.#byKey.set(key, build);
     return build;
   }

@@ -1,5 +1,4 @@
-import type { Result } from "../../contract/public/results.js";
-import { type CheckResult, UNTRUSTED_NOTICE } from "../../contract/public/results.js";
+import { type CheckResult, type Result, UNTRUSTED_NOTICE } from "../../contract/public/results.js";
 import { jsonLength } from "../../util/json.js";
 import { KIB } from "../../util/units.js";
 import { truncateCommand } from "../projects/project-warnings.js";
@@ -8,8 +7,7 @@ import { findFinalCheck, lastCollectedRun } from "../store/attempts.js";
 import type { CheckJob, Invocation, Run } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import { loadTaskRuns } from "./task-runs.js";
-import type { ResultSources } from "./task-summary.js";
-import { summariseTask } from "./task-summary.js";
+import { type ResultSources, summariseTask } from "./task-summary.js";
 import { msToSeconds, phaseDurationMs } from "./timings.js";
 import { truncateText, truncateUntrustedOutput } from "./truncate.js";
 

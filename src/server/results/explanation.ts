@@ -1,9 +1,10 @@
 import { findBuiltInAgent } from "../../agents/index.js";
 import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import type { Explanation } from "../../contract/public/explain-api.js";
-import { type ModelRequestLine, modelRequestLineSchema } from "../../contract/public/model-request-line.js";
+import { modelRequestLineSchema } from "../../contract/public/model-request-line.js";
 import { UNTRUSTED_NOTICE } from "../../contract/public/results.js";
 import { addUsage, NO_USAGE } from "../../contract/public/token-usage.js";
+import { parseJson } from "../../util/json.js";
 import { readRange } from "../../util/read-range.js";
 import { KIB } from "../../util/units.js";
 import { readTextSlice } from "../run-files/read-slice.js";
@@ -13,8 +14,7 @@ import type { Invocation, Run } from "../store/records.js";
 import { explainOutcome } from "./cause-and-advice.js";
 import { describeProgress } from "./progress.js";
 import { loadTaskRuns } from "./task-runs.js";
-import type { ResultSources } from "./task-summary.js";
-import { summariseTask } from "./task-summary.js";
+import { type ResultSources, summariseTask } from "./task-summary.js";
 import { buildTimeline } from "./timeline.js";
 
 const LAST_STEPS = 12;
@@ -31,20 +31,14 @@ export function stepSourceForRun(layout: DataDirLayout, { id, job, phase }: Run)
   };
 }
 
-/** A cut or damaged line is skipped. */
-function parseRequest(line: string): ModelRequestLine[] {
-  try {
-    return [modelRequestLineSchema.parse(JSON.parse(line))];
-  } catch {
-    return [];
-  }
-}
-
 function lastRequests(path: string): Pick<Explanation, "requests" | "requests_truncated"> {
   const { data, from: start } = readRange(path, { tail: REQUEST_TAIL_BYTES });
   const lines = data.toString().trimEnd().split("\n");
   return {
-    requests: lines.slice(-LAST_REQUESTS).flatMap(parseRequest),
+    // A cut or damaged line is skipped.
+    requests: lines
+      .slice(-LAST_REQUESTS)
+      .flatMap((line) => modelRequestLineSchema.safeParse(parseJson(line)).data ?? []),
     requests_truncated: start > 0 || lines.length > LAST_REQUESTS,
   };
 }
@@ -64,6 +58,7 @@ export function explainTask(sources: ResultSources, invocation: Invocation, call
   const outcome = { handle, invocation_id: id, state, phase, kind: failure?.kind };
   const agentRan = runs.some(({ job, judged }) => job.type === "agent" && judged);
   const cleanedUp = store.conversations.find(handle)?.closedAt !== undefined;
+  const facts = { error: failure?.message, isCheck: !taskRuns, doing, agentRan, cleanedUp };
   const checkOutput = failedCheck && readTextSlice(layout.runFile(failedCheck.id, "stdout"), { tail: MAX_QUOTE_BYTES });
   return {
     type: taskRuns ? "delegation" : "check",
@@ -74,15 +69,7 @@ export function explainTask(sources: ResultSources, invocation: Invocation, call
     branch: summary?.branch,
     started_at: new Date(invocation.calledAt).toISOString(),
     completed_at: completedAt === undefined ? undefined : new Date(completedAt).toISOString(),
-    ...explainOutcome({
-      ...summary,
-      ...outcome,
-      error: failure?.message,
-      isCheck: !taskRuns,
-      doing,
-      agentRan,
-      cleanedUp,
-    }),
+    ...explainOutcome({ ...summary, ...outcome, ...facts }),
     timeline: buildTimeline(invocation, runs, Date.now()),
     usage: runs.map(({ usage }) => usage).reduce(addUsage, NO_USAGE),
     warnings: invocation.warnings,

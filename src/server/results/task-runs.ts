@@ -41,14 +41,8 @@ export function currentTaskPhase({ state, job }: Invocation, runs: Run[]): Phase
   return active?.phase ?? "collect";
 }
 
-interface RunningTask {
-  id: string;
-  isTask: boolean;
-  phase: Phase;
-}
-
 /** One user's or everyone's running tasks and checks, oldest first. The records of a long queue are not read. */
-export function listRunningTasks(store: Store, user?: string): RunningTask[] {
+export function listRunningTasks(store: Store, user?: string): { id: string; isTask: boolean; phase: Phase }[] {
   return store.listRunning(user).map(({ id, queued }) => {
     if (queued) return { id, isTask: true, phase: "queued" };
     const invocation = store.invocations.get(id);

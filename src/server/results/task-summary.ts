@@ -11,7 +11,6 @@ import { FIRST_ROUND_POSITION, findFinalCheck, lastCollectedRun, runsInAttempt }
 import type { AgentJob, Invocation, Run } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import type { TaskEvents } from "../task-events.js";
-import type { TaskRuns } from "./task-runs.js";
 import { currentTaskPhase, findActiveRun, loadTaskRuns } from "./task-runs.js";
 import { computeTimings } from "./timings.js";
 
@@ -55,14 +54,6 @@ function summariseRound({ run, check }: Round, index: number, chosen: boolean): 
   };
 }
 
-/** A line for each round of each attempt. */
-function summariseRounds({ state }: Invocation, { attempts, mainRun }: TaskRuns): RunSummary[] {
-  return attempts.flatMap((attempt) =>
-    attempt.map((round, index) => summariseRound(round, index, state !== "running" && round.run === mainRun)),
-  );
-}
-
-/** What results are built from. */
 export interface ResultSources {
   config: Config;
   layout: DataDirLayout;
@@ -100,10 +91,11 @@ export function summariseTask(
   invocation: Invocation,
   taskRuns = loadTaskRuns(sources.store, invocation),
 ): Result {
-  const { runs, attempt, mainRun: run } = taskRuns;
+  const { runs, attempts, attempt, mainRun: run } = taskRuns;
   const { job } = run;
   const active = findActiveRun(runs);
   const { state, completedAt, delivered } = invocation;
+  const ended = state !== "running";
   // A follow-up has its conversation's branch from the start.
   const onBranch = delivered ?? invocation.found;
   const moments = [
@@ -129,7 +121,7 @@ export function summariseTask(
     last_activity_at: iso(Math.max(...moments.map((at) => at ?? 0))),
     last_output_at: iso(run.lastOutputAt),
     // The state turns terminal only after the engine has said that every container is gone.
-    termination_confirmed: state !== "running",
+    termination_confirmed: ended,
     termination_confirmed_at: iso(completedAt),
     result_path: resultPath(sources, invocation, run),
     agent: job.agent,
@@ -147,7 +139,9 @@ export function summariseTask(
     workspace: invocation.workspace,
     usage: runs.map(({ usage }) => usage).reduce(addUsage, NO_USAGE),
     timings: computeTimings(invocation, runsInAttempt(attempt), Date.now()),
-    runs: summariseRounds(invocation, taskRuns),
+    runs: attempts.flatMap((rounds) =>
+      rounds.map((round, index) => summariseRound(round, index, ended && round.run === run)),
+    ),
     warnings: invocation.warnings,
   };
 }

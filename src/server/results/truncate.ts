@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { BatchResult, BatchRow } from "../../contract/public/batch.js";
 import { type FlaggedFile, type LeftOutFile, type Result, UNTRUSTED_NOTICE } from "../../contract/public/results.js";
 import { jsonLength } from "../../util/json.js";
@@ -29,17 +30,14 @@ export function truncateText(text: string, maxChars: number, keep: "head" | "tai
     keep === "head"
       ? text.slice(0, count).replace(/[\ud800-\udbff]$/, "")
       : text.slice(text.length - count).replace(/^[\udc00-\udfff]/, "");
-  return part(
-    largest(Math.min(text.length, Math.max(0, Math.floor(maxChars))), (count) => jsonLength(part(count)) <= maxChars),
-  );
+  const most = Math.min(text.length, Math.max(0, Math.floor(maxChars)));
+  return part(largest(most, (count) => jsonLength(part(count)) <= maxChars));
 }
 
 /** The first items of a list, as many as fit in `maxChars` of JSON. */
 export function truncateList<T>(items: T[], maxChars: number): T[] {
-  return items.slice(
-    0,
-    largest(items.length, (count) => jsonLength(items.slice(0, count)) <= maxChars),
-  );
+  const fitting = largest(items.length, (count) => jsonLength(items.slice(0, count)) <= maxChars);
+  return items.slice(0, fitting);
 }
 
 /** Ever shorter forms of a row. The last has only what a caller needs in order to ask for the rest. */
@@ -99,13 +97,8 @@ export function truncateUntrustedOutput(parts: UntrustedOutput, maxChars: number
   // An agent ends with its conclusion, so a long report keeps its end.
   const report = truncateText(parts.report, Math.max(rest * 0.3, rest - jsonLength(parts.diff)), "tail");
   const diff = truncateText(parts.diff, rest - jsonLength(report), "head");
-  const whole =
-    checkOutput === parts.checkOutput &&
-    flagged.length === parts.flagged.length &&
-    detail === parts.detail &&
-    diffStat === parts.diffStat &&
-    report === parts.report &&
-    diff === parts.diff;
+  const kept = { report, structured, detail, checkOutput, flagged, diffStat, diff, leftOut };
+  const whole = Object.entries(kept).every(([key, part]) => isDeepStrictEqual(part, parts[key as keyof typeof kept]));
   return {
     notice: UNTRUSTED_NOTICE,
     report: report || undefined,
@@ -116,6 +109,6 @@ export function truncateUntrustedOutput(parts: UntrustedOutput, maxChars: number
     diff_stat: diffStat || undefined,
     diff: diff || undefined,
     left_out: leftOut.length > 0 ? leftOut : undefined,
-    truncated: parts.cut || !whole || structured !== parts.structured || leftOut.length < parts.leftOut.length,
+    truncated: parts.cut || !whole,
   };
 }

@@ -103,11 +103,8 @@ export class AgentOutputParser {
 
 /** A parser for a run's stdout that continues from its stored state. */
 export function resumeOutputParser(store: Store, limits: StreamLimits, run: string, job: AgentJob): AgentOutputParser {
-  return new AgentOutputParser(
-    findEventReader(job.agent),
-    limits,
-    store.parserStates.find(run) ?? INITIAL_PARSER_STATE,
-  );
+  const state = store.parserStates.find(run) ?? INITIAL_PARSER_STATE;
+  return new AgentOutputParser(findEventReader(job.agent), limits, state);
 }
 
 /** Feeds the parser everything in the file beyond its position. */

@@ -32,9 +32,7 @@ function idleSince(server: ModelServer, { queues }: SchedulerState): number {
   return Math.max(server.since, ...own.map(({ servedAt }) => servedAt));
 }
 
-/**
- * Serves first the queue whose user holds the least of the host, and on a tie the one whose first request is oldest.
- */
+/** Serves first the queue whose user holds the least of the host, and on a tie the one with the oldest request. */
 function serveFairly(builder: DecisionBuilder, queues: readonly QueueSnapshot[], state: SchedulerState): void {
   const open = new Set(queues);
   const usageByUser = new Map(state.usageByUser);

@@ -7,14 +7,10 @@ interface Entry<T> {
   serial: number;
 }
 
-/** A user's requests by arrival, and the slots that the user holds now. */
-interface UserRequests<T> {
+/** A position among one user's requests, which are sorted by arrival, and the slots that the user holds now. */
+interface Cursor<T> {
   entries: Entry<T>[];
   usage: UserSlotUsage;
-}
-
-/** One request, by its index among its user's. */
-interface Cursor<T> extends UserRequests<T> {
   at: number;
 }
 
@@ -45,11 +41,11 @@ function indexIn(entries: Entry<SlotRequest>[], entry: Entry<SlotRequest>): numb
 }
 
 /** How many of another user's requests go before this one. The weights give a close lower bound to count on from. */
-function countAhead(userRequests: UserRequests<SlotRequest>, own: Cursor<SlotRequest>): number {
+function countAhead(other: Cursor<SlotRequest>, own: Cursor<SlotRequest>): number {
   const { held, share } = usageAt(own);
-  const lowerBound = Math.floor((held / share) * userRequests.usage.share) - userRequests.usage.held - 1;
-  const other = { at: Math.max(0, Math.min(lowerBound, userRequests.entries.length)), ...userRequests };
-  while (other.at < userRequests.entries.length && compareCursors(other, own) < 0) other.at++;
+  const lowerBound = Math.floor((held / share) * other.usage.share) - other.usage.held - 1;
+  other.at = Math.max(0, Math.min(lowerBound, other.entries.length));
+  while (other.at < other.entries.length && compareCursors(other, own) < 0) other.at++;
   return other.at;
 }
 
@@ -106,15 +102,14 @@ export class FairOrder<T extends SlotRequest> {
   /** Counts from 1. */
   placeOf(request: T): number {
     const own = this.#cursorOf(request);
-    const ahead = (userRequests: UserRequests<T>): number =>
-      userRequests.entries === own.entries ? own.at : countAhead(userRequests, own);
-    return this.#allUsers().reduce((place, userRequests) => place + ahead(userRequests), 1);
+    const ahead = (other: Cursor<T>): number => (other.entries === own.entries ? own.at : countAhead(other, own));
+    return this.#firstOfEachUser().reduce((place, other) => place + ahead(other), 1);
   }
 
   /** Merges the users' requests as far as they are read. It is valid until a request is added or removed. */
   inOrder(): LazyList<T> {
     const { length } = this;
-    const cursors = this.#allUsers().map((userRequests) => ({ at: 0, ...userRequests }));
+    const cursors = this.#firstOfEachUser();
     const merged: T[] = [];
     const at = (index: number): T | undefined => {
       while (merged.length <= index && merged.length < length) {
@@ -134,8 +129,8 @@ export class FairOrder<T extends SlotRequest> {
     return Array.from({ length: Math.min(count, order.length) }, (_, index) => order.at(index) as T);
   }
 
-  #allUsers(): UserRequests<T>[] {
-    return [...this.#byUser].map(([user, entries]) => ({ entries, usage: this.#shares.usage(user) }));
+  #firstOfEachUser(): Cursor<T>[] {
+    return [...this.#byUser].map(([user, entries]) => ({ entries, usage: this.#shares.usage(user), at: 0 }));
   }
 
   #cursorOf({ run, user }: T): Cursor<T> {

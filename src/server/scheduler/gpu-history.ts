@@ -30,13 +30,13 @@ function currentGpuUse(config: Config, scheduler: Scheduler, server: ModelServer
   const { id, phase } = server;
   if (phase === "clearing" || phase === "cleared") return undefined;
   const all = modelsOnServer(config, id).map(([name]) => name);
-  const leased = all.filter((name) => scheduler.load(name).used > 0);
+  const leased = scheduler.modelsInUse(id);
   const inUse = leased.length > 0;
   return {
     gpus: [...server.gpus],
     state: phase === "starting" ? "loading" : phase === "stopping" ? "unloading" : inUse ? "working" : "idle",
     models: inUse ? leased : (last?.models ?? all),
-    users: [...new Set(leased.flatMap((name) => scheduler.usersOf(name)))].sort(),
+    users: [...new Set(leased.flatMap((name) => [...scheduler.holders(name).values()]))].sort(),
   };
 }
 
@@ -53,7 +53,7 @@ export class GpuHistoryRecorder {
 
   constructor(deps: GpuRecorderDeps) {
     this.#deps = deps;
-    deps.scheduler.onDecision(() => this.#update());
+    deps.scheduler.on("decision", () => this.#update());
   }
 
   /** The spans that end after a moment, newest first, including those still open. */
@@ -61,10 +61,7 @@ export class GpuHistoryRecorder {
     const { store, clock } = this.#deps;
     const open = [...this.#open.values()].map(({ use, ...span }) => ({ ...span, ...use, to: clock.now() }));
     const ended = store.gpuSpansEndingAfter(moment, limit).filter(({ id }) => !open.some((span) => span.id === id));
-    return [
-      ...open.map((span) => ({ ...span, ongoing: true })),
-      ...ended.map((span) => ({ ...span, ongoing: false })),
-    ].slice(0, limit);
+    return [...open, ...ended].slice(0, limit).map((span, index) => ({ ...span, ongoing: index < open.length }));
   }
 
   close(): void {

@@ -1,3 +1,4 @@
+import { EventEmitter } from "node:events";
 import type { Config } from "../../config/schema.js";
 import { type Clock, systemClock } from "./clock.js";
 import { decideSchedule } from "./decide-schedule.js";
@@ -6,11 +7,15 @@ import { describeSlotPool, fairShareWeight, modelsOnServer } from "./slot-pools.
 import { SlotQueue } from "./slot-queue.js";
 import type { ModelServer, ModelServerPhase, SchedulerState, SlotPool, SlotRequest } from "./state.js";
 
-/** Called whenever a model server changes phase or is removed. */
-type ModelServerListener = (server: ModelServer, step: ModelServerPhase | "gone") => void;
+interface SchedulerEvents {
+  /** A model server changed phase or was removed. */
+  modelServer: [server: ModelServer, step: ModelServerPhase | "gone"];
+  /** A decision was applied, as it is after every change of a model server or a slot. */
+  decision: [];
+}
 
 /** Holds the queues and the model servers' state, and applies `decideSchedule` whenever they change. It does no I/O. */
-export class Scheduler {
+export class Scheduler extends EventEmitter<SchedulerEvents> {
   readonly #config: Config;
   readonly #clock: Clock;
   readonly #queues = new Map<string, SlotQueue>();
@@ -18,9 +23,7 @@ export class Scheduler {
   readonly #host = new FairShareTracker(this.#weightOf);
   readonly #queueOfRun = new Map<string, SlotQueue>();
   readonly #modelServers = new Map<string, ModelServer>();
-  readonly #obstacles = new Map<number, string>();
-  readonly #listeners: ModelServerListener[] = [];
-  readonly #watchers: (() => void)[] = [];
+  readonly #blockedGpus = new Map<number, string>();
   /** Undefined until the model servers that were already running are known. */
   #hostGpus: readonly number[] | undefined;
   #cancelTimer: (() => void) | undefined;
@@ -28,6 +31,7 @@ export class Scheduler {
   #closed = false;
 
   constructor(config: Config, clock: Clock = systemClock) {
+    super();
     this.#config = config;
     this.#clock = clock;
   }
@@ -75,13 +79,14 @@ export class Scheduler {
     return this.#queueOfRun.get(run)?.holders.has(run) ?? false;
   }
 
-  holders(pool: string): string[] {
-    return [...(this.#queues.get(pool)?.holders.keys() ?? [])];
+  /** The runs that hold a pool's slots, each with its user. */
+  holders(pool: string): ReadonlyMap<string, string> {
+    return this.#queues.get(pool)?.holders ?? new Map();
   }
 
-  /** The user of each holder. */
-  usersOf(pool: string): string[] {
-    return [...(this.#queues.get(pool)?.holders.values() ?? [])];
+  /** The models on a model server of which a run holds a slot. */
+  modelsInUse(server: string): string[] {
+    return modelsOnServer(this.#config, server).flatMap(([name]) => (this.load(name).used > 0 ? name : []));
   }
 
   load(pool: string): { used: number; queued: number } {
@@ -89,7 +94,7 @@ export class Scheduler {
     return { used: queue?.holders.size ?? 0, queued: queue?.length ?? 0 };
   }
 
-  pool(name: string): SlotPool {
+  #pool(name: string): SlotPool {
     return describeSlotPool(this.#config, name, this.#hostGpus);
   }
 
@@ -98,16 +103,7 @@ export class Scheduler {
   }
 
   get blockedGpus(): ReadonlyMap<number, string> {
-    return this.#obstacles;
-  }
-
-  onModelServerChange(listener: ModelServerListener): void {
-    this.#listeners.push(listener);
-  }
-
-  /** `watcher` is called after each decision, and so after every change of a model server or a slot. */
-  onDecision(watcher: () => void): void {
-    this.#watchers.push(watcher);
+    return this.#blockedGpus;
   }
 
   /** No local model gets a slot before the first call. */
@@ -118,8 +114,8 @@ export class Scheduler {
 
   /** Replaces the reasons why these GPUs are blocked. */
   setBlockedGpus(gpus: readonly number[], found: ReadonlyMap<number, string>): void {
-    for (const gpu of gpus) this.#obstacles.delete(gpu);
-    for (const [gpu, reason] of found) this.#obstacles.set(gpu, reason);
+    for (const gpu of gpus) this.#blockedGpus.delete(gpu);
+    for (const [gpu, reason] of found) this.#blockedGpus.set(gpu, reason);
     this.#scheduleDecision();
   }
 
@@ -131,11 +127,8 @@ export class Scheduler {
   /** Applies a reloaded config. An outdated model server finishes its runs and is then replaced. */
   reconfigure(isOutdated: (server: ModelServer) => boolean): void {
     for (const [id, server] of this.#modelServers) {
-      this.#modelServers.set(id, {
-        ...server,
-        idleMs: this.#idleMs(id),
-        retiring: server.retiring || isOutdated(server),
-      });
+      const retiring = server.retiring || isOutdated(server);
+      this.#modelServers.set(id, { ...server, idleMs: this.#idleMs(id), retiring });
     }
     this.#scheduleDecision();
   }
@@ -147,7 +140,7 @@ export class Scheduler {
     if (step === "gone") this.#modelServers.delete(id);
     else this.#modelServers.set(id, server);
     this.#scheduleDecision();
-    for (const listener of this.#listeners) listener(server, step);
+    this.emit("modelServer", server, step);
   }
 
   /** Stops deciding, which leaves every model server as it is. */
@@ -162,26 +155,21 @@ export class Scheduler {
 
   #enter({ run, pool }: SlotRequest): SlotQueue {
     const queue =
-      this.#queues.get(pool) ?? new SlotQueue(this.#weightOf, this.pool(pool).agents ? this.#host : undefined);
+      this.#queues.get(pool) ?? new SlotQueue(this.#weightOf, this.#pool(pool).agents ? this.#host : undefined);
     this.#queues.set(pool, queue);
     this.#queueOfRun.set(run, queue);
     return queue;
   }
 
   #state(): SchedulerState {
-    const queues = [...this.#queues].map(([name, queue]) => ({
-      pool: this.pool(name),
-      ...queue.snapshot(),
-      held: queue.holders.size,
-      servedAt: queue.servedAt,
-    }));
+    const queues = [...this.#queues].map(([name, queue]) => queue.snapshot(this.#pool(name)));
     return {
       queues,
       usageByUser: new Map(
         queues.flatMap(({ users }) => [...users.keys()].map((user) => [user, this.#host.usage(user)])),
       ),
       modelServers: [...this.#modelServers.values()],
-      blockedGpus: this.#obstacles,
+      blockedGpus: this.#blockedGpus,
       adopted: this.#hostGpus !== undefined,
       maxAgents: this.#config.limits.max_agents,
       maxWaitMs: this.#config.limits.max_wait,
@@ -210,6 +198,6 @@ export class Scheduler {
     this.#cancelTimer?.();
     this.#cancelTimer =
       wakeAt === undefined ? undefined : this.#clock.after(wakeAt - now, () => this.#scheduleDecision());
-    for (const watcher of this.#watchers) watcher();
+    this.emit("decision");
   }
 }

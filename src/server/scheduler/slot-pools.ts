@@ -2,18 +2,14 @@ import { findUserIfAny } from "../../config/lookup.js";
 import { gpusWanted, isLocalModel, type LocalModel, type ModelConfig, ollamaServerUrl } from "../../config/models.js";
 import type { Config } from "../../config/schema.js";
 import type { Run } from "../store/records.js";
-import type { GpuRequirement, SlotPool, SlotRequest } from "./state.js";
+import type { SlotPool, SlotRequest } from "./state.js";
 
 /** A model's name has no spaces, so this cannot clash with one. */
 const CHECK_POOL = "the checks";
 
 export function slotRequestForRun(run: Run): SlotRequest {
-  return {
-    run: run.id,
-    pool: run.job.type === "agent" ? run.job.model : CHECK_POOL,
-    user: run.user,
-    arrivedAt: run.arrivedAt,
-  };
+  const pool = run.job.type === "agent" ? run.job.model : CHECK_POOL;
+  return { run: run.id, pool, user: run.user, arrivedAt: run.arrivedAt };
 }
 
 export function fairShareWeight(config: Config, user: string): number {
@@ -39,19 +35,6 @@ export function listLocalModels(config: Config): [string, LocalModel][] {
   return Object.entries(config.models).filter((entry): entry is [string, LocalModel] => isLocalModel(entry[1]));
 }
 
-function gpuRequirement(
-  name: string,
-  model: LocalModel,
-  hostGpus: readonly number[] | undefined,
-): GpuRequirement | undefined {
-  const server = modelServerId(name, model);
-  const wanted = gpusWanted(model);
-  if ("devices" in wanted) return { server, among: wanted.devices, count: wanted.devices.length };
-  return hostGpus && hostGpus.length < wanted.count
-    ? undefined
-    : { server, among: hostGpus ?? [], count: wanted.count };
-}
-
 /**
  * A model that was removed from the config, or wants more GPUs than the host has, gets a slot without GPUs. Its queued
  * runs then go on and fail with the reason.
@@ -59,8 +42,13 @@ function gpuRequirement(
 export function describeSlotPool(config: Config, name: string, hostGpus: readonly number[] | undefined): SlotPool {
   if (name === CHECK_POOL) return { name, slots: config.limits.max_checks, agents: false };
   const model = findModelConfig(config, name);
-  const need = model && isLocalModel(model) ? gpuRequirement(name, model, hostGpus) : undefined;
-  return { name, slots: model?.max_agents ?? 1, agents: true, need };
+  const pool = { name, slots: model?.max_agents ?? 1, agents: true };
+  if (!model || !isLocalModel(model)) return pool;
+  const server = modelServerId(name, model);
+  const wanted = gpusWanted(model);
+  if ("devices" in wanted) return { ...pool, need: { server, among: wanted.devices, count: wanted.devices.length } };
+  if (hostGpus && hostGpus.length < wanted.count) return pool;
+  return { ...pool, need: { server, among: hostGpus ?? [], count: wanted.count } };
 }
 
 export interface OllamaServer {

@@ -1,6 +1,6 @@
 import { FairOrder } from "./fair-order.js";
 import { FairShareTracker } from "./fair-share.js";
-import type { QueueSnapshot, SlotRequest } from "./state.js";
+import type { QueueSnapshot, SlotPool, SlotRequest } from "./state.js";
 
 /** Only the first places are told of each change. Telling everyone would cost the square of the queue's length. */
 const NOTIFIED_PLACES = 20;
@@ -16,7 +16,7 @@ interface WaitingSlotRequest extends SlotRequest {
 export class SlotQueue {
   /** Each run's user. */
   readonly holders = new Map<string, string>();
-  servedAt = Number.NEGATIVE_INFINITY;
+  #servedAt = Number.NEGATIVE_INFINITY;
   readonly #order: FairOrder<WaitingSlotRequest>;
   readonly #trackers: FairShareTracker[];
   readonly #unnotified = new Set<WaitingSlotRequest>();
@@ -47,7 +47,7 @@ export class SlotQueue {
     const holder = this.holders.get(run);
     if (this.holders.delete(run)) {
       for (const tracker of this.#trackers) tracker.release(holder as string);
-      this.servedAt = now;
+      this.#servedAt = now;
       return;
     }
     const waiter = this.#order.find(run);
@@ -55,9 +55,10 @@ export class SlotQueue {
   }
 
   /** It is valid until the queue changes. */
-  snapshot(): Pick<QueueSnapshot, "waiting" | "users" | "waitingSince"> {
+  snapshot(pool: SlotPool): QueueSnapshot {
     const order = this.#order;
-    return { waiting: order.inOrder(), users: order.users(), waitingSince: order.earliestArrival() };
+    const waiters = { waiting: order.inOrder(), users: order.users(), waitingSince: order.earliestArrival() };
+    return { pool, held: this.holders.size, servedAt: this.#servedAt, ...waiters };
   }
 
   grant(count: number): void {

@@ -11,14 +11,10 @@ export interface Round {
 /** A sequence of one or more rounds, each starting from the commit of the one before. */
 export type Attempt = Round[];
 
-function isAgentRun(run: Run): run is AgentRun {
-  return run.job.type === "agent";
-}
-
 /** Sorts an invocation's runs, given in the order in which they were made, into its attempts. */
 export function groupRunsIntoAttempts(runs: Run[]): Attempt[] {
   const attempts: Attempt[] = [];
-  for (const run of runs.filter(isAgentRun)) {
+  for (const run of runs.filter((each): each is AgentRun => each.job.type === "agent")) {
     const round = { run, check: runs.find(({ checkOf }) => checkOf === run.id) };
     const index = run.place?.attempt ?? 0;
     attempts[index] = [...(attempts[index] ?? []), round];

@@ -106,9 +106,7 @@ export interface RetryStrategy {
   firstPass: boolean;
 }
 
-/**
- * Where an agent's run stands: its attempt, how often that has changed model, and how many repairs this model has made.
- */
+/** A run's attempt, how often that has changed model, and how many repairs this model has made. */
 export interface RoundPosition {
   attempt: number;
   escalation: number;

@@ -69,26 +69,22 @@ function open(path: string): Database.Database {
 export class Store {
   readonly #database: Database.Database;
   readonly #statements = new Map<string, Database.Statement>();
-  readonly conversations = this.#table<Conversation>("conversations", "handle");
-  readonly invocations = this.#table<Invocation>("invocations", "id");
-  readonly runs = this.#table<Run>("runs", "id");
-  readonly baseChecks = this.#table<BaseCheckResult>("base_checks", "id");
-  readonly gpuSpans = this.#table<GpuSpanRecord>("gpu_spans", "id");
-  readonly parserStates = this.#table<OutputParserState>("tails", "id");
+  readonly #prepare = (sql: string): Database.Statement => {
+    const statement = this.#statements.get(sql) ?? this.#database.prepare(sql);
+    this.#statements.set(sql, statement);
+    return statement;
+  };
+  readonly conversations = new JsonTable<Conversation>("conversations", "handle", this.#prepare);
+  readonly invocations = new JsonTable<Invocation>("invocations", "id", this.#prepare);
+  readonly runs = new JsonTable<Run>("runs", "id", this.#prepare);
+  readonly baseChecks = new JsonTable<BaseCheckResult>("base_checks", "id", this.#prepare);
+  readonly gpuSpans = new JsonTable<GpuSpanRecord>("gpu_spans", "id", this.#prepare);
+  readonly parserStates = new JsonTable<OutputParserState>("tails", "id", this.#prepare);
 
   constructor(path: string) {
     this.#database = open(path);
   }
 
-  #prepare(sql: string): Database.Statement {
-    const statement = this.#statements.get(sql) ?? this.#database.prepare(sql);
-    this.#statements.set(sql, statement);
-    return statement;
-  }
-
-  #table<T extends object>(name: string, key: string): JsonTable<T> {
-    return new JsonTable<T>(name, key, (sql) => this.#prepare(sql));
-  }
   #select<T>(table: string, where: string, ...values: (string | number)[]): T[] {
     const rows = this.#prepare(`SELECT data FROM ${table} WHERE ${where}`).all(values) as { data: string }[];
     return rows.map((row) => JSON.parse(row.data));
@@ -137,12 +133,8 @@ export class Store {
   }
 
   /** The newest delegations that match every filter that is given. */
-  listDelegations(
-    { user, state, commonDir }: { user?: string; state?: State; commonDir?: string },
-    limit: number,
-  ): Invocation[] {
-    const columns = { user, job_type: "agent", state, common_dir: commonDir };
-    return this.#invocationsWith(columns, "ORDER BY created_at DESC LIMIT ?", limit);
+  listDelegations(filters: { user?: string; state?: State; common_dir?: string }, limit: number): Invocation[] {
+    return this.#invocationsWith({ ...filters, job_type: "agent" }, "ORDER BY created_at DESC LIMIT ?", limit);
   }
 
   #invocationsWith(columns: Record<string, string | undefined>, suffix: string, limit: number): Invocation[] {
@@ -166,9 +158,8 @@ export class Store {
     return this.#select("invocations", "tidied IS NULL ORDER BY created_at");
   }
 
-  /** One user's or everyone's running invocations, oldest first. `queued` is 1 for a task none of whose agents has begun. */ listRunning(
-    user?: string,
-  ): { id: string; queued: number }[] {
+  /** One user's or everyone's, oldest first. `queued` is 1 for a task none of whose agents has begun. */
+  listRunning(user?: string): { id: string; queued: number }[] {
     const has = (index: string, phase: string): string =>
       `EXISTS (SELECT 1 FROM runs INDEXED BY ${index} WHERE invocation = invocations.id AND agent_phase ${phase})`;
     const queued = `${has("agents_queued", "= 'queued'")} AND NOT ${has("agents_begun", "!= 'queued'")}`;
@@ -182,7 +173,9 @@ export class Store {
     const old = "FROM base_checks WHERE data ->> 'checkedAt' <= ?";
     if (!dryRun) return this.#prepare(`DELETE ${old}`).run([before]).changes;
     return (this.#prepare(`SELECT count(*) AS count ${old}`).get([before]) as { count: number }).count;
-  } /** Newest first. */
+  }
+
+  /** Newest first. */
   gpuSpansEndingAfter(moment: number, limit: number): GpuSpanRecord[] {
     return this.#select("gpu_spans", "ended_at > ? ORDER BY ended_at DESC LIMIT ?", moment, limit);
   }
@@ -196,9 +189,8 @@ export class Store {
   }
 
   oldestLogLine(): { id: number; line: string } | undefined {
-    return this.#prepare("SELECT id, line FROM outbox ORDER BY id LIMIT 1").get([]) as ReturnType<
-      Store["oldestLogLine"]
-    >;
+    const row = this.#prepare("SELECT id, line FROM outbox ORDER BY id LIMIT 1").get([]);
+    return row as ReturnType<Store["oldestLogLine"]>;
   }
 
   deleteLogLine(id: number): void {

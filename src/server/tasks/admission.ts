@@ -16,8 +16,7 @@ import { assertRemoteModelAllowed } from "../lifecycle/local-only.js";
 import { findCachedBaseCheck } from "../lifecycle/rounds/base-check-cache.js";
 import { createFirstRuns } from "../lifecycle/rounds/create-runs.js";
 import { assertNotDraining } from "../maintenance/drain.js";
-import type { CaptureDeps } from "../maintenance/remove-orphans.js";
-import { trackCapture } from "../maintenance/remove-orphans.js";
+import { type CaptureDeps, trackCapture } from "../maintenance/remove-orphans.js";
 import { planProject, resolveCheckCommand } from "../projects/plan-project.js";
 import { LOCKFILE_CHANGED_WARNING, UNVERIFIED_WARNING } from "../projects/project-warnings.js";
 import type { LauncherClient } from "../rpc-clients.js";
@@ -56,16 +55,11 @@ async function captureUncommittedChanges<T>(
   return trackCapture(deps, ref, async () => {
     const head = { commit: trusted, branch: headBranch };
     await deps.launcher("snapshot", { ...ref, repository, commit: trusted, head });
-    const { commit, manifests, warnings } = await deps.launcher("capture_uncommitted", {
-      ...ref,
-      repository,
-      parent: trusted,
-    });
+    const request = { ...ref, repository, parent: trusted };
+    const { commit, manifests, warnings } = await deps.launcher("capture_uncommitted", request);
     const plan = manifests && planProject(call.config, { ...manifests, repository: repository.common_dir });
-    return accept(
-      commit,
-      plan?.warnings.includes(LOCKFILE_CHANGED_WARNING) ? [...warnings, LOCKFILE_CHANGED_WARNING] : warnings,
-    );
+    const lockfileWarnings = plan?.warnings.filter((warning) => warning === LOCKFILE_CHANGED_WARNING) ?? [];
+    return accept(commit, [...warnings, ...lockfileWarnings]);
   });
 }
 

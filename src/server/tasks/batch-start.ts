@@ -8,8 +8,7 @@ import type { ApiCall } from "../access/caller.js";
 import type { LauncherClient } from "../rpc-clients.js";
 import type { Invocation } from "../store/records.js";
 import type { Store } from "../store/store.js";
-import type { AdmissionDeps } from "./admission.js";
-import { type TaskStarter, validateTask } from "./admission.js";
+import { type AdmissionDeps, type TaskStarter, validateTask } from "./admission.js";
 import { findRepeatedRequest, hashRequest, startIdempotently } from "./idempotency.js";
 import { throwInvalidRequest } from "./invalid-request.js";
 
@@ -51,9 +50,7 @@ async function findWorkTree({ launcher, store }: AdmissionDeps, user: string, pa
   return (known ?? (await launcher("resolve_repo", { user, path, ref: "HEAD" })).repository).work_tree;
 }
 
-/**
- * Gives a task its idempotency key. `seen` counts the keys and contents so far, so that equal tasks get different keys.
- */
+/** Gives a task its idempotency key. `seen` counts the keys and contents so far, so that equal tasks differ. */
 async function assignKey(
   deps: AdmissionDeps,
   call: ApiCall,

@@ -5,16 +5,13 @@ import type { Repository } from "../../contract/internal/launcher-api.js";
 import type { BatchRequest, BatchResult, BatchRow } from "../../contract/public/batch.js";
 import type { Progress, State, Warning } from "../../contract/public/results.js";
 import { addUsage, NO_USAGE, type Usage } from "../../contract/public/token-usage.js";
-import type { CallContext } from "../../rpc/server.js";
 import { parseDurationMs } from "../../util/units.js";
 import type { ApiCall } from "../access/caller.js";
-import type { ResultSources } from "../results/task-summary.js";
-import { summariseTask } from "../results/task-summary.js";
+import { type ResultSources, summariseTask } from "../results/task-summary.js";
 import { truncateBatchResult } from "../results/truncate.js";
 import type { Invocation } from "../store/records.js";
 import type { AdmissionDeps } from "./admission.js";
-import type { BatchMember } from "./batch-start.js";
-import { startBatch } from "./batch-start.js";
+import { type BatchMember, startBatch } from "./batch-start.js";
 import { waitForTaskEnd } from "./wait.js";
 
 /** Unless a task changes phase, the batch reports progress no more often than this. */
@@ -36,10 +33,8 @@ interface Entry {
 
 function buildEntry(sources: ResultSources, { invocation, startedNow }: BatchMember): Entry {
   const { store } = sources;
-  const { handle, label, state, phase, kind, branch, commit, checks, review_flags, changes } = summariseTask(
-    sources,
-    invocation,
-  );
+  const summary = summariseTask(sources, invocation);
+  const { handle, label, state, phase, kind, branch, commit, checks, review_flags, changes } = summary;
   const conversation = store.invocationsOf(handle);
   const usage = conversation.flatMap(({ id }) => store.runsOf(id).map((run) => run.usage)).reduce(addUsage, NO_USAGE);
   // A follow-up's own flags cover only what it changed, and the row stands for the whole branch.
@@ -134,11 +129,12 @@ function isConditionMet(invocations: Invocation[], until: BatchRequest["until"])
 
 async function waitForBatch(
   sources: ResultSources,
-  call: CallContext,
+  call: ApiCall,
   all: Invocation[],
-  until: BatchRequest["until"],
-  ms?: number,
+  request: BatchRequest,
 ): Promise<void> {
+  const giveUpAt = call.calledAt + (parseDurationMs(request.wait ?? "") ?? Number.POSITIVE_INFINITY);
+  const ms = Math.max(0, giveUpAt - Date.now());
   const running = all.filter(isRunning);
   let ended = all.length - running.length;
   const phases = new Map<string, string>();
@@ -158,7 +154,7 @@ async function waitForBatch(
     ended++;
     progress({ handle, invocation_id: id, phase: "done", message: `Ended: ${failure?.kind ?? state}.` });
   });
-  await (until === "any" ? Promise.race(ends) : Promise.all(ends)).finally(() => stopped.abort());
+  await (request.until === "any" ? Promise.race(ends) : Promise.all(ends)).finally(() => stopped.abort());
 }
 
 /** A batch has no record of its own: its tasks are ordinary ones, found again by their keys. */
@@ -167,10 +163,7 @@ export async function delegateBatch(deps: BatchDeps, call: ApiCall, request: Bat
   const { store } = sources;
   const members = await startBatch(deps.admission, call, request);
   const current = (): Invocation[] => members.map(({ invocation }) => store.invocations.get(invocation.id));
-  if (!isConditionMet(current(), request.until)) {
-    const ms = request.wait === undefined ? undefined : (parseDurationMs(request.wait) ?? 0);
-    await waitForBatch(sources, call, current(), request.until, ms && Math.max(0, call.calledAt + ms - Date.now()));
-  }
+  if (!isConditionMet(current(), request.until)) await waitForBatch(sources, call, current(), request);
   const invocations = current();
   const now = members.map((member, index) => ({ ...member, invocation: invocations[index] as Invocation }));
   const result = await buildBatchResult(deps, call.user, now, isConditionMet(invocations, request.until));

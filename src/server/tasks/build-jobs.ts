@@ -16,13 +16,8 @@ const MAX_ROUNDS = 32;
 const RESULT_CHARS_PER_ROUND = 1400;
 const MAX_SUBJECT_CHARS = 72;
 
-type Asked = Pick<
-  StartRequest,
-  "agent" | "model" | "checks" | "protect" | "repair" | "escalate" | "attempts" | "first_pass"
->;
-
 /** What a new task asks for. The project's own checks are added once its repository has been read. */
-export function buildRetryStrategy(config: Config, request: Asked): RetryStrategy {
+export function buildRetryStrategy(config: Config, request: StartRequest): RetryStrategy {
   const { attempts = 1 } = request;
   const listed: Partial<AgentAndModel>[] =
     typeof attempts === "number" ? Array(attempts).fill({}) : (attempts as AgentAndModel[]);
@@ -46,14 +41,10 @@ export function buildFollowUpStrategy(
   { job, place }: AgentRun,
   request: ContinueRequest,
 ): RetryStrategy {
+  const asked = request.checks ? resolveCheckCommand(request.checks, job.project) : undefined;
   return {
     ...last,
-    checks:
-      request.checks === undefined
-        ? last.checks
-        : request.checks
-          ? resolveCheckCommand(request.checks, job.project)
-          : undefined,
+    checks: request.checks === undefined ? last.checks : asked,
     protect: request.protect ?? last.protect,
     repair: request.repair ?? (request.checks === false ? 0 : last.repair),
     escalate: last.escalate.slice(place?.escalation ?? 0),
@@ -158,11 +149,7 @@ export function assertPromptSize(prompt: string, { prompt: maxBytes }: Limits): 
 }
 
 /** Applies the defaults and the limits to what a caller asked for. */
-export function buildAgentJob(
-  config: Config,
-  request: Omit<StartRequest, "prompt" | "repo_path">,
-  strategy: RetryStrategy,
-): AgentJob {
+export function buildAgentJob(config: Config, request: StartRequest, strategy: RetryStrategy): AgentJob {
   const { limits } = config;
   return {
     type: "agent",

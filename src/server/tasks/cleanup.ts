@@ -24,31 +24,28 @@ export interface CleanupDeps {
   delegationLog: DelegationLogWriter;
 }
 
-function findConversation(
-  store: Store,
-  user: string,
-  repository: Repository,
-  branch: string,
-): Conversation | undefined {
-  const conversation = store.conversations.find(parseHandleFromBranch(branch) ?? "");
-  const matches = conversation?.user === user && conversation.repository.common_dir === repository.common_dir;
-  return matches ? conversation : undefined;
+interface UserBranch {
+  user: string;
+  repository: Repository;
+  branch: string;
 }
 
-async function assertIdle(
-  { store, lifecycle }: CleanupDeps,
-  { handle, latestInvocation }: Conversation,
-): Promise<void> {
+/** The branch's conversation, once nothing more is being done for it. One that is still running is refused. */
+async function findIdleConversation(deps: CleanupDeps, target: UserBranch): Promise<Conversation | undefined> {
+  const { store, lifecycle } = deps;
+  const conversation = store.conversations.find(parseHandleFromBranch(target.branch) ?? "");
+  if (conversation?.user !== target.user) return undefined;
+  const { handle, repository, latestInvocation } = conversation;
+  if (repository.common_dir !== target.repository.common_dir) return undefined;
   if (store.invocations.get(latestInvocation).state === "running") {
-    throw new AgentboxError(
-      "wrong_state",
-      `The task ${handle} is still running; wait for it or cancel it, then clean up.`,
-    );
+    const sentence = `The task ${handle} is still running; wait for it or cancel it, then clean up.`;
+    throw new AgentboxError("wrong_state", sentence);
   }
   await Promise.all(store.invocationsOf(handle).map(({ id }) => lifecycle.waitUntilIdle(id)));
+  return conversation;
 }
 
-function assertDelivered(store: Store, { handle }: Conversation): void {
+function assertDelivered(store: Store, handle: string): void {
   const undelivered = findUndeliveredWork(store, handle);
   if (!undelivered) return;
   const place = undelivered.workspace ?? "data_dir";
@@ -56,24 +53,17 @@ function assertDelivered(store: Store, { handle }: Conversation): void {
   throw new AgentboxError("wrong_state", sentence);
 }
 
-async function remove(
-  deps: CleanupDeps,
-  call: ApiCall,
-  repository: Repository,
-  branch: string,
-  force: boolean,
-): Promise<CleanupResult> {
+async function remove(deps: CleanupDeps, target: UserBranch, force: boolean): Promise<CleanupResult> {
   const { store } = deps;
-  const { user } = call;
-  const conversation = findConversation(deps.store, call.user, repository, branch);
-  if (conversation) await assertIdle(deps, conversation);
-  if (conversation?.branch === branch && !conversation.closedAt && !force) assertDelivered(store, conversation);
+  const { user, repository, branch } = target;
+  const conversation = await findIdleConversation(deps, target);
+  // A conversation that has moved on to another branch still needs its files.
+  const closing = conversation?.branch === branch && !conversation.closedAt ? conversation.handle : undefined;
+  if (closing && !force) assertDelivered(store, closing);
   const { commit } = await deps.launcher("delete_branch", { user, repository, branch, force });
   if (!commit && !conversation) {
     throw new AgentboxError("not_found", `${repository.work_tree} has no branch or task ${branch}; check the name.`);
   }
-  // A conversation that has moved on to another branch still needs its files.
-  const closing = conversation?.branch === branch && !conversation.closedAt ? conversation.handle : undefined;
   if (closing) await deps.launcher("forget_conversation", { user, handle: closing });
   const result = {
     repo: repository.work_tree,
@@ -100,28 +90,26 @@ export async function cleanUpTask(deps: CleanupDeps, call: ApiCall, request: Cle
   }
   const { repository } = await deps.launcher("resolve_repo", { user: call.user, path: request.repo_path, ref: "HEAD" });
   const lock = parseHandleFromBranch(branch) ?? branch;
-  return deps.locks.run(lock, () => remove(deps, call, repository, branch, request.force ?? false));
+  return deps.locks.run(lock, () => remove(deps, { user: call.user, repository, branch }, request.force ?? false));
 }
 
-/** Like `cleanUpTask`, but nobody named the task, so it is refused if its files hold work that exists nowhere else. */
-async function removeMerged(
+/** Nobody named a merged branch's task, so it stays if it is recent or its files hold work that exists nowhere else. */
+async function assertDisposable(
   deps: CleanupDeps,
-  call: ApiCall,
-  repository: Repository,
-  branch: string,
-  { before, dryRun }: { before: number; dryRun: boolean },
-): Promise<string | undefined> {
-  const conversation = findConversation(deps.store, call.user, repository, branch);
-  if (conversation) await assertIdle(deps, conversation);
+  target: UserBranch,
+  before: number,
+  signal: AbortSignal,
+): Promise<void> {
+  const conversation = await findIdleConversation(deps, target);
+  if (!conversation) return;
   // A follow-up that changed nothing leaves the branch's last commit as old as it was.
-  if (conversation && (deps.store.invocations.get(conversation.latestInvocation).completedAt ?? 0) > before) {
+  if ((deps.store.invocations.get(conversation.latestInvocation).completedAt ?? 0) > before) {
     throw new AgentboxError("wrong_state", `The task ${conversation.handle} was in use more recently than that.`);
   }
   const reason =
-    conversation?.branch === branch &&
-    (await findReasonToKeepFiles(deps.store, deps.launcher, conversation, call.signal));
+    conversation.branch === target.branch &&
+    (await findReasonToKeepFiles(deps.store, deps.launcher, conversation, signal));
   if (reason) throw new AgentboxError("wrong_state", reason);
-  return dryRun ? undefined : (await remove(deps, call, repository, branch, false)).commit;
 }
 
 export async function cleanUpMergedBranches(
@@ -140,9 +128,11 @@ export async function cleanUpMergedBranches(
     const handle = parseHandleFromBranch(branch);
     if (!handle) continue;
     try {
-      const commit = await deps.locks.run(handle, () =>
-        removeMerged(deps, call, repository, branch, { before, dryRun: dry_run }),
-      );
+      const target = { user, repository, branch };
+      const commit = await deps.locks.run(handle, async () => {
+        await assertDisposable(deps, target, before, signal);
+        return dry_run ? undefined : (await remove(deps, target, false)).commit;
+      });
       result.deleted.push({ branch, commit });
     } catch (error) {
       if (!hasCode(error, "wrong_state", "not_found", "repository")) throw error;

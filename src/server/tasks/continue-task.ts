@@ -17,8 +17,7 @@ import {
 import { loadTaskRuns } from "../results/task-runs.js";
 import { runHeadCommit } from "../store/attempts.js";
 import type { AgentJob, Conversation, IdempotencyRecord, Invocation, RetryStrategy, Run } from "../store/records.js";
-import type { AdmissionDeps } from "./admission.js";
-import { admitInvocation } from "./admission.js";
+import { type AdmissionDeps, admitInvocation } from "./admission.js";
 import {
   addAgentVersions,
   assertPromptSize,

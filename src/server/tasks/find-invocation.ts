@@ -24,7 +24,3 @@ export function findRequestedInvocation(
     `No task has ${named} ${JSON.stringify(handle ?? invocation_id)}; list_delegations (agentbox list) shows yours.`,
   );
 }
-
-export function unknownRunError(): AgentboxError {
-  return new AgentboxError("not_found", "This task has no run with that run_id; see its runs.");
-}

@@ -10,8 +10,7 @@ import type { ResultSources } from "../results/task-summary.js";
 import { msToSeconds, phaseDurationMs } from "../results/timings.js";
 import { readTextSlice } from "../run-files/read-slice.js";
 import type { Run } from "../store/records.js";
-import type { AdmissionDeps } from "./admission.js";
-import { resolveBaseCommit } from "./admission.js";
+import { type AdmissionDeps, resolveBaseCommit } from "./admission.js";
 import { buildCheckJob } from "./build-jobs.js";
 import { waitForTaskEnd } from "./wait.js";
 

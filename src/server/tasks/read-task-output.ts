@@ -1,29 +1,27 @@
 import { devNull } from "node:os";
 import { findEventReader } from "../../agents/index.js";
-import type { DataDirLayout } from "../../config/data-dir-layout.js";
-import { MAX_PATCH_BYTES } from "../../config/data-dir-layout.js";
+import { type DataDirLayout, MAX_PATCH_BYTES } from "../../config/data-dir-layout.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { PatchPage, PatchRequest, Step, StepPage, StepsRequest } from "../../contract/public/explain-api.js";
 import type { OutputRequest } from "../../contract/public/requests.js";
-import type { OutputPage } from "../../contract/public/results.js";
-import { UNTRUSTED_NOTICE } from "../../contract/public/results.js";
+import { type OutputPage, UNTRUSTED_NOTICE } from "../../contract/public/results.js";
 import { messageOf } from "../../util/errors.js";
 import { jsonLength } from "../../util/json.js";
 import { readRange } from "../../util/read-range.js";
 import type { Caller } from "../access/caller.js";
 import { stepSourceForRun } from "../results/explanation.js";
 import { describeProgress } from "../results/progress.js";
-import type { TaskRuns } from "../results/task-runs.js";
-import { loadTaskRuns } from "../results/task-runs.js";
+import { loadTaskRuns, type TaskRuns } from "../results/task-runs.js";
 import type { ResultSources } from "../results/task-summary.js";
 import { labelRun } from "../results/timeline.js";
 import { readTextSlice, type TextSlice } from "../run-files/read-slice.js";
 import { readStepsFromOffset } from "../run-files/read-steps.js";
 import { lastCollectedRun, runHeadCommit } from "../store/attempts.js";
-import { findRequestedInvocation, unknownRunError } from "./find-invocation.js";
+import { findRequestedInvocation } from "./find-invocation.js";
 
 /** Reserved for a page's other fields. */
 const FRAME_CHARS = 500;
+const UNKNOWN_RUN = "This task has no run with that run_id; see its runs.";
 
 /** The path of an artifact, which may not exist yet. */
 function artifactPath(
@@ -32,7 +30,7 @@ function artifactPath(
   { artifact, run_id }: OutputRequest,
 ): string {
   const named = attempts.flat().find(({ run }) => run.id === run_id);
-  if (run_id !== undefined && !named) throw unknownRunError();
+  if (run_id !== undefined && !named) throw new AgentboxError("not_found", UNKNOWN_RUN);
   const run = named?.run ?? mainRun;
   switch (artifact) {
     case "check_output": {
@@ -88,7 +86,7 @@ export function readTaskPatch(sources: ResultSources, caller: Caller, request: P
   const { attempts, attempt } = loadTaskRuns(sources.store, invocation);
   const { run_id = lastCollectedRun(attempt).id, offset = 0 } = request;
   const run = attempts.flat().find((round) => round.run.id === run_id)?.run;
-  if (!run) throw unknownRunError();
+  if (!run) throw new AgentboxError("not_found", UNKNOWN_RUN);
 
   const read = (file: "diff" | "binary-diff"): ReturnType<typeof readRange> =>
     readRange(sources.layout.runFile(run.id, file), { offset, maxBytes: sources.config.limits.output_page });
@@ -126,32 +124,23 @@ function parseCursor(cursor: string | undefined, invocation: string): number[] {
 export function readTaskSteps(sources: ResultSources, caller: Caller, request: StepsRequest): StepPage {
   // The state is read before the files, so that a page which says "ended" is complete.
   const invocation = findRequestedInvocation(sources.store, caller, request, { orCheck: true });
-  const {
-    handle,
-    invocation_id,
-    phase,
-    message: doing,
-    untrusted_setup_output: setup_output,
-  } = describeProgress(sources.store, sources.events, invocation);
+  const progress = describeProgress(sources.store, sources.events, invocation);
   const runs = sources.store.runsOf(invocation.id);
   const { run_id } = request;
   const wanted = runs.filter(({ id, job }) =>
     run_id === undefined ? job.type === invocation.job.type : id === run_id,
   );
-  if (wanted.length === 0) throw unknownRunError();
+  if (wanted.length === 0) throw new AgentboxError("not_found", UNKNOWN_RUN);
   const given = parseCursor(request.cursor, invocation.id);
   const offsets = runs.map((_, at) => given[at] ?? 0);
 
+  const maxChars = sources.config.limits.result_chars / 2;
   let steps: Step[] = [];
   let more = false;
   for (const run of wanted) {
     const at = runs.indexOf(run);
     const from = offsets[at] ?? 0;
-    const read = readStepsFromOffset(
-      stepSourceForRun(sources.layout, run),
-      from,
-      sources.config.limits.result_chars / 2,
-    );
+    const read = readStepsFromOffset(stepSourceForRun(sources.layout, run), from, maxChars);
     if (read.offset === from) continue;
     offsets[at] = read.offset;
     steps = read.steps;
@@ -159,14 +148,14 @@ export function readTaskSteps(sources: ResultSources, caller: Caller, request: S
     break;
   }
   return {
-    handle,
-    invocation_id,
+    handle: invocation.handle,
+    invocation_id: invocation.id,
     state: invocation.state,
-    phase,
-    doing,
+    phase: progress.phase,
+    doing: progress.message,
     runs: wanted.map((run) => labelRun(run, runs)),
     cursor: [invocation.id, ...offsets].join("."),
     more,
-    untrusted: { notice: UNTRUSTED_NOTICE, steps, setup_output },
+    untrusted: { notice: UNTRUSTED_NOTICE, steps, setup_output: progress.untrusted_setup_output },
   };
 }

@@ -42,7 +42,7 @@ export function normaliseSkill(name: string, text: string): Skill {
   return { name, text: `---\n${stringify({ name, description }, { lineWidth: 0 })}---\n${text.slice(head.length)}` };
 }
 
-/** The skill from the files of the base commit, or else from `skills_dir`. */
+/** The skill from the files of the user's HEAD, or else from `skills_dir`. */
 export function findSkill(config: Config, name: string, paths: string[], files: Record<string, CommitFile>): Skill {
   const places = paths.map((path): [string, CommitFile | undefined] => [path, files[path]]);
   const usable = (file: CommitFile | undefined): file is { text: string } => file !== undefined && "text" in file;

@@ -2,13 +2,15 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
-import { afterAll, beforeAll, describe, expect, it, vi } from "vitest";
+import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
 import { createClient } from "../../../dist/client/client.js";
 import { dataDirLayout } from "../../../dist/config/data-dir-layout.js";
 import { parseConfig } from "../../../dist/config/load.js";
+import { NO_USAGE } from "../../../dist/contract/public/token-usage.js";
 import { callerForToken, newTokenGrant } from "../../../dist/server/access/caller.js";
 import { ApiTokens } from "../../../dist/server/access/tokens.js";
 import { createServer } from "../../../dist/server/main.js";
+import { Store } from "../../../dist/server/store/store.js";
 import { startService } from "../../../dist/service/service.js";
 import { freePort, rawRequest } from "../../support/http.js";
 import { runCli } from "../../support/spawn-cli.js";
@@ -230,4 +232,37 @@ it("gives the owner's tokens to a user named owner, and to nobody else", () => {
   const grant = newTokenGrant(withUsers(undefined), undefined, false);
   expect(callerForToken(withUsers({ owner: USERS.alice }), grant)).toEqual({ user: "owner", admin: false });
   expect(callerForToken(withUsers(USERS), grant)).toBeUndefined();
+});
+
+it("shows no result_path for the task of a user that a reload removed", async () => {
+  const uid = process.getuid() || USERS.alice.uid;
+  const getuid = vi.spyOn(process, "getuid");
+  await using server = await serve({
+    users: { ...USERS, alice: { ...USERS.alice, uid }, bob: { ...USERS.bob, uid: uid + 1 } },
+  });
+  getuid.mockReturnValue(uid);
+  onTestFinished(() => getuid.mockRestore());
+  const [id, run, job] = [crypto.randomUUID(), "0123456789ab", { type: "agent", agent: "claude", model: "small" }];
+  const store = new Store(join(server.layout.privateDir("server"), "state.db"));
+  const task = { id, handle: "h", user: "alice", job, state: "completed", calledAt: 1, tidied: true, warnings: [] };
+  store.invocations.put(id, { ...task, repository: { work_tree: "/srv/alice/r" }, base: "0".repeat(40) });
+  store.runs.put(run, {
+    id: run,
+    invocation: id,
+    job,
+    phase: "done",
+    enteredAt: {},
+    usage: NO_USAGE,
+    answerFile: "answer",
+  });
+  store.close();
+  const answer = server.layout.runFile(run, "answer");
+  fs.mkdirSync(server.layout.runDir(run));
+  fs.writeFileSync(answer, "done");
+  const admin = server.client(server.token("bob"));
+  const inspect = () => admin.dispatchInspect({ invocation_id: id });
+
+  expect((await inspect()).result_path).toBe(answer);
+  server.reload({ users: { bob: { ...USERS.bob, uid: uid + 1 } } });
+  expect((await inspect()).result_path).toBeUndefined();
 });

@@ -174,11 +174,11 @@ test("a model that takes over in a follow-up hears the whole conversation", asyn
       runsOf: (id) => [{ session: { resume: id !== "first" } }],
     },
   };
-  expect(await buildRunPrompt(context.store, context.layout, { invocation: "third", session: { resume: true } })).toBe(
+  expect(buildRunPrompt(context.store, context.layout, { invocation: "third", session: { resume: true } })).toBe(
     "third prompt",
   );
   expect(
-    await buildRunPrompt(context.store, context.layout, {
+    buildRunPrompt(context.store, context.layout, {
       invocation: "third",
       cause: "c",
       session: { resume: false },

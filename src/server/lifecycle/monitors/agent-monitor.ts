@@ -1,15 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Failure } from "../../../contract/errors.js";
-import type { RunMeter } from "../../../contract/internal/gateway-api.js";
-import type { SandboxEnd } from "../../../contract/internal/launcher-api.js";
 import { formatDuration } from "../../../util/units.js";
-import type { ModelLoader } from "../../model-servers/model-loader.js";
-import type { ModelServerFailure } from "../../model-servers/polling.js";
-import type { AgentOutputParser } from "../../run-files/output-parser.js";
-import { parseNewOutput, resumeOutputParser } from "../../run-files/output-parser.js";
-import { slotRequestForRun } from "../../scheduler/slot-pools.js";
+import { type AgentOutputParser, parseNewOutput, resumeOutputParser } from "../../run-files/output-parser.js";
 import type { AgentJob, Run } from "../../store/records.js";
-import type { DetailedFailure } from "../classify-failure.js";
 import { isBudgetExhausted } from "../classify-failure.js";
 import type { TaskContext } from "../task-context.js";
 
@@ -17,11 +10,6 @@ const TICK_MS = 500;
 const METER_TIMEOUT_MS = 5000;
 
 type AgentMonitorContext = Pick<TaskContext, "id" | "store" | "config" | "layout" | "log" | "gateway" | "events">;
-
-function readMeter(task: AgentMonitorContext, run: Run, stopped: AbortSignal): Promise<RunMeter | undefined> {
-  const signal = AbortSignal.any([stopped, AbortSignal.timeout(METER_TIMEOUT_MS)]);
-  return task.gateway("read_meter", { invocation: task.id, run: run.id }, signal).catch(() => undefined);
-}
 
 function saveProgress(task: AgentMonitorContext, run: Run, parser: AgentOutputParser, change: Partial<Run>): void {
   try {
@@ -53,7 +41,8 @@ export async function monitorAgent(
     const { position, progress } = parser;
     await parseNewOutput(parser, task.layout.runFile(run.id, "stdout"));
     if (parser.state.breach) return { kind: "stream_limit", message: parser.state.breach };
-    const meter = await readMeter(task, run, stopped);
+    const signal = AbortSignal.any([stopped, AbortSignal.timeout(METER_TIMEOUT_MS)]);
+    const meter = await task.gateway("read_meter", { invocation: task.id, run: run.id }, signal).catch(() => undefined);
     const now = Date.now();
     const printed = parser.position > position;
     const requested = meter !== undefined && meter.last_request_at !== lastRequestAt;
@@ -78,26 +67,4 @@ export async function monitorAgent(
     }
   }
   return undefined;
-}
-
-function toDetailedFailure(failure: ModelServerFailure | undefined): DetailedFailure | undefined {
-  return failure && { kind: "backend_unavailable", message: failure.message, detail: failure.detail };
-}
-
-/** Resolves with the failure once the run's model server has died, or with undefined once `stopped` fires. */
-export async function monitorModelServer(
-  modelLoader: ModelLoader,
-  run: Run,
-  stopped: AbortSignal,
-): Promise<DetailedFailure | undefined> {
-  return toDetailedFailure(await modelLoader.waitForFailure(slotRequestForRun(run), stopped));
-}
-
-/** An agent may give up on a dead model server before the monitor has noticed. */
-export async function findModelServerFailure(
-  modelLoader: ModelLoader,
-  run: Run,
-  end: SandboxEnd,
-): Promise<DetailedFailure | undefined> {
-  return end.exit_code === 0 ? undefined : toDetailedFailure(await modelLoader.checkForFailure(slotRequestForRun(run)));
 }

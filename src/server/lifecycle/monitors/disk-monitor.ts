@@ -1,13 +1,12 @@
 import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Failure } from "../../../contract/errors.js";
-import { isUnavailable } from "../../../contract/errors.js";
+import { type Failure, isUnavailable } from "../../../contract/errors.js";
 import type { SandboxEnd } from "../../../contract/internal/launcher-api.js";
 import { diskSpace, isDiskFull } from "../../../util/disk-space.js";
 import { messageOf } from "../../../util/errors.js";
 import { formatBytes } from "../../../util/units.js";
 import type { Run } from "../../store/records.js";
-import { hasFreeSpace, lowDiskSpaceMessage } from "../free-space.js";
+import { hasFreeSpace, lowDiskSpaceFailure } from "../free-space.js";
 import { conversationRef, type TaskContext } from "../task-context.js";
 
 const MIN_PAUSE_MS = 1000;
@@ -86,7 +85,7 @@ export class DiskMonitor {
     while (await sleep(TICK_MS, true, { signal: stopped }).catch(() => false)) {
       if (this.#growthFailure) return this.#growthFailure;
       // Free space also shows what measuring a folder misses, such as a file that is open but deleted.
-      if (!hasFreeSpace(this.#task)) return this.#lowSpaceFailure();
+      if (!hasFreeSpace(this.#task)) return lowDiskSpaceFailure(this.#task);
       this.#observe();
       // This is not awaited, since free space must be checked while a large workspace is measured.
       if (this.#estimate.isDue(Date.now())) void this.#measure(stopped);
@@ -98,9 +97,9 @@ export class DiskMonitor {
   async explain({ ended, exit_code }: SandboxEnd): Promise<Failure | undefined> {
     if (ended !== "exit") return undefined;
     // On a full disk its files and output may be cut short, even if it exited with 0.
-    if (isDiskFull(this.#task.layout.dataDir)) return this.#lowSpaceFailure();
+    if (isDiskFull(this.#task.layout.dataDir)) return lowDiskSpaceFailure(this.#task);
     if (exit_code === 0) return undefined;
-    if (!hasFreeSpace(this.#task)) return this.#lowSpaceFailure();
+    if (!hasFreeSpace(this.#task)) return lowDiskSpaceFailure(this.#task);
     this.#observe();
     if (!this.#growthFailure && this.#estimate.couldBeOver) await this.#measure(this.#task.interrupt);
     return this.#growthFailure;
@@ -108,10 +107,6 @@ export class DiskMonitor {
 
   #observe(): void {
     this.#estimate.observe(diskSpace(this.#task.layout.dataDir).freeBytes);
-  }
-
-  #lowSpaceFailure(): Failure {
-    return { kind: "disk_full", message: lowDiskSpaceMessage(this.#task) };
   }
 
   /** Never rejects: a measurement that fails is made again later. */

@@ -9,7 +9,6 @@ import { fileModifiedAt, readTextSlice } from "../../run-files/read-slice.js";
 import type { AgentJob, Run } from "../../store/records.js";
 import { classifyAgentFailure, classifyCheckFailure, SCHEMA_VIOLATION_FAILURE } from "../classify-failure.js";
 import { retryStep, retryToSaveWork } from "../step-retries.js";
-import type { StoredTask } from "../task-context.js";
 import { conversationRef, enterPhase, errorToFailure, type TaskContext } from "../task-context.js";
 
 const MAX_DETAIL_BYTES = 2 * KIB;
@@ -46,7 +45,7 @@ async function readAgentOutcome(task: TaskContext, run: Run, job: AgentJob, end:
     usage: meter.usage.total_tokens < run.usage.total_tokens ? run.usage : meter.usage,
     lastRequestAt: meter.last_request_at,
     lastOutputAt: parser.position > 0 ? fileModifiedAt(layout.runFile(run.id, "stdout")) : undefined,
-    ...(!failure && job.schema && (await validateStructuredAnswer(task, run.id, job.schema, reading))),
+    ...(!failure && job.schema && (await validateStructuredAnswer(task, run, job.schema, reading))),
   };
 }
 
@@ -63,28 +62,22 @@ async function recordOutcome(task: TaskContext, run: Run): Promise<Run> {
   });
 }
 
-function commitMessage(task: StoredTask, { cause }: Run, job: AgentJob): string {
-  const { subject } = task.store.invocations.get(task.id);
-  return `${cause ? "Rework: " : ""}${subject}\n\nAgent: ${job.agent}\nModel: ${job.model}\nInvocation: ${task.id}\n`;
-}
-
 /** Confirms that the container is gone, stores the run's outcome and commits its files. */
 export async function collectPhase(task: TaskContext, stored: Run): Promise<Run> {
   const run = stored.judged ? stored : await recordOutcome(task, stored);
   if (run.job.type === "check") return enterPhase(task, run, "done");
-  const { base, strategy } = task.store.invocations.get(task.id);
+  const { base, strategy, subject } = task.store.invocations.get(task.id);
+  const trailers = `Agent: ${run.job.agent}\nModel: ${run.job.model}\nInvocation: ${task.id}\n`;
   const request = {
     ...conversationRef(task),
     run: run.id,
     parent: run.parent,
     since: base,
     protect: strategy?.protect,
-    message: commitMessage(task, run, run.job),
+    message: `${run.cause ? "Rework: " : ""}${subject}\n\n${trailers}`,
     date: Math.floor((run.enteredAt.collect ?? 0) / 1000),
   };
-  const outcome = await retryToSaveWork(task, task.shutdown, () =>
-    task.launcher("collect", request, task.shutdown),
-  ).then(
+  const outcome = await retryToSaveWork(task, () => task.launcher("collect", request, task.shutdown)).then(
     (collected) => ({ collected }),
     (error) => ({ failure: errorToFailure(task, error, "repository") }),
   );
@@ -93,8 +86,8 @@ export async function collectPhase(task: TaskContext, stored: Run): Promise<Run>
 
 /** Validates a finished run's answer against its schema. Valid JSON becomes the final answer. */
 async function validateStructuredAnswer(
-  { config, layout, store }: Pick<TaskContext, "config" | "layout" | "store">,
-  run: string,
+  { config, layout }: Pick<TaskContext, "config" | "layout">,
+  { id: run, user }: Run,
   schema: string,
   reading: AgentEventSummary | undefined,
 ): Promise<Partial<Run>> {
@@ -104,7 +97,7 @@ async function validateStructuredAnswer(
     return { failure: SCHEMA_VIOLATION_FAILURE, detail: `the answer is over ${formatBytes(maxBytes)}` };
   }
   const text = stdout?.text ?? reading?.structured ?? reading?.answer ?? "";
-  const checked = await validateAnswerJson(schema, text, maxDepth, store.runs.get(run).user);
+  const checked = await validateAnswerJson(schema, text, maxDepth, user);
   if ("problem" in checked) return { failure: SCHEMA_VIOLATION_FAILURE, detail: checked.problem };
   writeFileDurably(layout.runFile(run, "answer"), checked.json);
   return { answerFile: "answer", structured: true };

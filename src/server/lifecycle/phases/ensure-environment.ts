@@ -1,28 +1,23 @@
 import { hasCode } from "../../../contract/errors.js";
-import type { EnvironmentRecipe, ReadyEnvironment } from "../../../contract/internal/environment-api.js";
+import type { EnvironmentRecipe, ReadyEnvironment, SetupReport } from "../../../contract/internal/environment-api.js";
 import { IMAGE_TOOL_VERSIONS } from "../../../ecosystems/tool-versions.js";
 import { currentSetupRecipe } from "../../projects/plan-project.js";
 import {
   describeToolchains,
   incompleteSetupWarnings,
   STALE_BUILD_WARNING,
-  setupAbandonedWarning,
-  setupReportsByTool,
   toolchainWarnings,
 } from "../../projects/project-warnings.js";
 import type { ProjectSetup, Run, RunEnvironment } from "../../store/records.js";
 import { BASE_CHECK_MARKER } from "../rounds/create-runs.js";
-import { addWarnings, type TaskContext, userHeadAtStart } from "../task-context.js";
+import { addWarnings, type TaskContext } from "../task-context.js";
 import { installProgressMessage, runProjectSetup, SetupFailure } from "./project-setup.js";
 
 /** A set-up that failed in part is not tried again for the tasks that are called this soon after it. */
 const RETRY_AFTER_MS = 10 * 60_000;
 
-function summariseEnvironment(
-  { requests = [] }: ProjectSetup,
-  recipe: EnvironmentRecipe,
-  ready: ReadyEnvironment,
-): RunEnvironment {
+/** What the run stores of its environment, apart from its toolchains. */
+function summariseEnvironment(ready: ReadyEnvironment): RunEnvironment {
   const failed = [...ready.toolchains, ready.project?.report ?? []]
     .flat()
     .filter(({ failures }) => failures.length > 0);
@@ -31,8 +26,7 @@ function summariseEnvironment(
     registry_problems: failed.flatMap(({ registry_problems }) => registry_problems),
     output: failed.flatMap(({ failures }) => failures.map(({ output }) => output)).join("\n"),
   };
-  const toolchains = describeToolchains(requests, setupReportsByTool(recipe, ready));
-  return { id: ready.project?.id, toolchains, failure: failed.length > 0 ? failure : undefined };
+  return { id: ready.project?.id, failure: failed.length > 0 ? failure : undefined };
 }
 
 async function acquireOrBuild(
@@ -42,10 +36,9 @@ async function acquireOrBuild(
   recipe: EnvironmentRecipe,
 ): Promise<ReadyEnvironment> {
   const { store, events, id } = task;
-  const { user, repository, calledAt } = store.invocations.get(id);
+  const { user, calledAt } = store.invocations.get(id);
   const retry_before = job.type === "check" && job.retriesSetup ? calledAt : calledAt - RETRY_AFTER_MS;
   const hold = { user, recipe, commit, retry_before };
-  const source = { hold, repository, head: userHeadAtStart(task) };
   try {
     for (;;) {
       const held = await task.launcher("hold_environment", { ...hold, run }, task.interrupt);
@@ -54,7 +47,7 @@ async function acquireOrBuild(
       await task.setups.join(
         { key: held.missing, user },
         task.interrupt,
-        (...build) => runProjectSetup(task, source, ...build),
+        (...build) => runProjectSetup(task, hold, ...build),
         (progress) => events.setSetupProgress(id, progress),
       );
     }
@@ -63,10 +56,7 @@ async function acquireOrBuild(
   }
 }
 
-/**
- * If the set-up fails with the toolchains that the repository asks for, tries the image's own, for which it may have
- * been written.
- */
+/** If the set-up fails with the toolchains asked for, tries the image's own, for which it may have been written. */
 async function withFallback(
   task: TaskContext,
   run: Run,
@@ -93,20 +83,23 @@ export async function ensureEnvironment(task: TaskContext, run: Run): Promise<Ru
     task.store.runs.update(run.id, { environment }).environment;
   try {
     const [recipe, ready] = await withFallback(task, run, setup);
+    const { requests = [] } = setup;
+    const reports = new Map(recipe.toolchains.map(({ tool }, n) => [tool, ready.toolchains[n] as SetupReport]));
     const checksOtherCommit =
       run.job.type === "check" && run.checkOf !== BASE_CHECK_MARKER && run.parent !== setup.commit;
     addWarnings(task, [
-      ...toolchainWarnings(setup.requests ?? [], setupReportsByTool(recipe, ready)),
+      ...toolchainWarnings(requests, reports),
       ...incompleteSetupWarnings(recipe, ready.project?.report),
       ...(ready.project?.compiled && checksOtherCommit ? [STALE_BUILD_WARNING] : []),
     ]);
-    return keep(summariseEnvironment(setup, recipe, ready));
+    return keep({ ...summariseEnvironment(ready), toolchains: describeToolchains(requests, reports) });
   } catch (error) {
     if (error instanceof SetupFailure) keep({ failure: { ...error.problems, output: error.detail } });
     // An automatic set-up that fails or does not fit on the disk is no reason to fail the task.
     const isRequired = currentSetupRecipe(setup).steps.some(({ need }) => need === "required");
     if (isRequired || !hasCode(error, "disk_full", "repository", "setup_failed")) throw error;
-    addWarnings(task, [setupAbandonedWarning(error.message)]);
+    const message = `Set-up was given up, so the work went on without the project's dependencies. ${error.message}`;
+    addWarnings(task, [{ code: "setup_incomplete", message }]);
     return keep({ failure: { refused_hosts: [], registry_problems: [], output: "" } });
   }
 }

@@ -9,7 +9,7 @@ import {
   type SetupStep,
   setupConversationHandle,
 } from "../../../contract/internal/environment-api.js";
-import type { Repository, SandboxEnd } from "../../../contract/internal/launcher-api.js";
+import type { SandboxEnd } from "../../../contract/internal/launcher-api.js";
 import type { ToolchainName } from "../../../contract/names.js";
 import type { RequestOf } from "../../../contract/public/operation.js";
 import { messageOf } from "../../../util/errors.js";
@@ -20,7 +20,7 @@ import { readTextSlice } from "../../run-files/read-slice.js";
 import type { SetupProgress } from "../../task-events.js";
 import { assertFreeSpace } from "../free-space.js";
 import { retryStep } from "../step-retries.js";
-import type { TaskContext } from "../task-context.js";
+import { type TaskContext, userHeadAtStart } from "../task-context.js";
 
 const OUTPUT_TAIL_BYTES = 4 * KIB;
 const PROGRESS_TAIL_BYTES = 256 * KIB;
@@ -94,20 +94,13 @@ export async function releaseSetupResources(
   await launcher("release_environment", { run }, signal);
 }
 
-interface SetupSource {
-  hold: Omit<RequestOf<(typeof environmentApi)["hold_environment"]>, "run">;
-  repository: Repository;
-  /** Names the cached copy of the repository to draw on. */
-  head: { commit: string; branch: string } | undefined;
-}
-
 /**
  * Builds and caches the first missing part of an environment: a toolchain, or the project's dependencies. The server
  * stores nothing about a set-up, so after a crash it is removed as an orphan and started again.
  */
 export async function runProjectSetup(
   task: TaskContext,
-  { hold, repository, head }: SetupSource,
+  hold: Omit<RequestOf<(typeof environmentApi)["hold_environment"]>, "run">,
   run: string,
   signal: AbortSignal,
   onProgress: (progress: SetupProgress) => void,
@@ -123,7 +116,8 @@ export async function runProjectSetup(
     if (!("missing" in held)) return;
     const { tool } = held;
     if (!tool) {
-      await step(() => launcher("snapshot", { ...ref, repository, commit, head }, shutdown));
+      const { repository } = task.store.invocations.get(task.id);
+      await step(() => launcher("snapshot", { ...ref, repository, commit, head: userHeadAtStart(task) }, shutdown));
       await step(() => launcher("prepare_workspace", { ...ref, run, commit, environment: run }, shutdown));
     }
     await step(() => gateway("open_proxy", { run, user }, shutdown));

@@ -10,7 +10,6 @@ import type { Run, RunPhase } from "../../store/records.js";
 import { assertRemoteModelAllowed } from "../local-only.js";
 import { buildRunPrompt } from "../rounds/build-prompt.js";
 import { retryOnFullDisk, retryStep, waitForFreeSpace } from "../step-retries.js";
-import type { StoredTask } from "../task-context.js";
 import {
   addWarnings,
   conversationRef,
@@ -57,7 +56,7 @@ async function copyBase(task: TaskContext): Promise<void> {
   task.store.invocations.update(task.id, { copied: true });
 }
 
-function capCheckFields(task: StoredTask, agent: string): { user: string; prompt_tokens: number } {
+function capCheckFields(task: TaskContext, agent: string): { user: string; prompt_tokens: number } {
   return { user: conversationRef(task).user, prompt_tokens: findBuiltInAgent(agent) ? FIRST_PROMPT_TOKENS : 0 };
 }
 
@@ -103,20 +102,14 @@ export function preparePhase(task: TaskContext, run: Run): Promise<Run> {
     const ref = conversationRef(task);
     ensureDir(layout.runDir(run.id), 0o700);
     if (run.job.type === "agent") {
-      const prompt = await buildRunPrompt(store, layout, run);
-      writeFileDurably(
-        layout.runFile(run.id, "prompt"),
-        findAgent(config, run.job.agent).formatPrompt(prompt, run.job.skill?.name),
-        0o644,
-      );
+      const prompt = buildRunPrompt(store, layout, run);
+      const formatted = findAgent(config, run.job.agent).formatPrompt(prompt, run.job.skill?.name);
+      writeFileDurably(layout.runFile(run.id, "prompt"), formatted, 0o644);
     }
     // A run that an older release queued has no environment yet.
     const environment = (run.environment ?? (await ensureEnvironment(task, run)))?.id;
     const branch = run.job.type === "agent" ? store.conversations.get(ref.handle).branch : undefined;
-    await task.launcher(
-      "prepare_workspace",
-      { ...ref, run: run.id, commit: run.parent, environment, branch },
-      task.interrupt,
-    );
+    const request = { ...ref, run: run.id, commit: run.parent, environment, branch };
+    await task.launcher("prepare_workspace", request, task.interrupt);
   });
 }

@@ -1,9 +1,10 @@
 import { createHash } from "node:crypto";
 import { findBuiltInAgent } from "../../../agents/index.js";
-import type { Failure } from "../../../contract/errors.js";
+import type { ModelServerFailure } from "../../model-servers/polling.js";
+import { slotRequestForRun } from "../../scheduler/slot-pools.js";
 import type { Run } from "../../store/records.js";
 import { isDiskFullError } from "../free-space.js";
-import { findModelServerFailure, monitorAgent, monitorModelServer } from "../monitors/agent-monitor.js";
+import { monitorAgent } from "../monitors/agent-monitor.js";
 import { DiskMonitor } from "../monitors/disk-monitor.js";
 import { retryCleanupStep, retryStep } from "../step-retries.js";
 import { conversationRef, enterPhase, errorToFailure, type TaskContext, updateRun } from "../task-context.js";
@@ -83,38 +84,31 @@ async function ensureStarted(task: TaskContext, run: Run): Promise<Run> {
   return tryUpdateRun(task, run, { startedAt: Date.now() });
 }
 
+function toRunFailure(failure: ModelServerFailure | undefined): Run["stop"] {
+  return failure && { kind: "backend_unavailable", message: failure.message, detail: failure.detail };
+}
+
 /** Resolves with the limit that the run exceeded, or with undefined on a cancel or once `ended` fires. */
-async function reasonToStop(
-  task: TaskContext,
-  run: Run,
-  disk: DiskMonitor,
-  ended: AbortSignal,
-): Promise<Failure | undefined> {
+async function reasonToStop(task: TaskContext, run: Run, disk: DiskMonitor, ended: AbortSignal): Promise<Run["stop"]> {
   const decided = new AbortController();
   const stopped = AbortSignal.any([task.interrupt, ended, decided.signal]);
   if (run.stop || stopped.aborted) return run.stop;
-  const monitors = [
-    disk.watch(stopped),
-    ...(run.job.type === "agent"
-      ? [monitorAgent(task, run, run.job, stopped), monitorModelServer(task.modelLoader, run, stopped)]
-      : []),
-  ];
+  const monitors = [disk.watch(stopped)];
+  if (run.job.type === "agent") {
+    monitors.push(monitorAgent(task, run, run.job, stopped));
+    monitors.push(task.modelLoader.waitForFailure(slotRequestForRun(run), stopped).then(toRunFailure));
+  }
   return Promise.race(monitors).finally(() => decided.abort());
 }
 
 async function stopSandbox(task: TaskContext, { id: run, stop }: Run): Promise<void> {
   // During a grace period the sandbox would use up the space that collecting its work needs.
   const request = { run, at_once: stop?.kind === "disk_full" };
-  await retryCleanupStep(task, task.shutdown, () => task.launcher("stop_sandbox", request, task.shutdown));
+  await retryCleanupStep(task, () => task.launcher("stop_sandbox", request, task.shutdown));
 }
 
 /** Returns the limit for which the sandbox was stopped, if it was. */
-async function stopWhenDue(
-  task: TaskContext,
-  run: Run,
-  disk: DiskMonitor,
-  ended: AbortSignal,
-): Promise<Failure | undefined> {
+async function stopWhenDue(task: TaskContext, run: Run, disk: DiskMonitor, ended: AbortSignal): Promise<Run["stop"]> {
   const stop = await reasonToStop(task, run, disk, ended);
   if (ended.aborted || task.shutdown.aborted) return run.stop;
   await stopSandbox(task, stop ? tryUpdateRun(task, run, { stop }) : run);
@@ -138,9 +132,11 @@ export async function workPhase(task: TaskContext, stored: Run): Promise<Run> {
 
   // If the sandbox ended by itself, a stop that came later is not the reason.
   const endedByItself = end.ended === "exit" || end.ended === "deadline";
-  const stop = endedByItself
-    ? ((await disk.explain(end)) ?? (await findModelServerFailure(task.modelLoader, run, end)))
-    : wanted;
+  let stop = endedByItself ? await disk.explain(end) : wanted;
+  // An agent may give up on a dead model server before the monitor has noticed.
+  if (endedByItself && end.exit_code !== 0) {
+    stop ??= toRunFailure(await task.modelLoader.checkForFailure(slotRequestForRun(run)));
+  }
   const change = { end, startedAt: run.startedAt, stop };
   // This is retried here, since the reason is only in memory and a retry from the stored state would lose it.
   return retryStep(task, task.shutdown, async () => enterPhase(task, run, "collect", change), isDiskFullError);

@@ -6,16 +6,8 @@ import { deriveCheckJob } from "./create-runs.js";
 /** All that a check's result depends on: the commit, the command and its surroundings. */
 function cacheKey({ user, repository, base, job }: Invocation, command: string): string {
   const { project, ...check } = deriveCheckJob(job, command, 0);
-  const facts = [
-    user,
-    repository.common_dir,
-    base,
-    check,
-    project?.image,
-    project?.setup?.recipe,
-    project?.servicesDigest,
-  ];
-  return digestOf(...facts);
+  const { image, setup, servicesDigest } = project ?? {};
+  return digestOf(user, repository.common_dir, base, check, image, setup?.recipe, servicesDigest);
 }
 
 /** Whether the invocation's base passes its checks, if an earlier task found out. */
@@ -25,11 +17,8 @@ export function findCachedBaseCheck(store: Store, invocation: Invocation): boole
 }
 
 /** Stores the result of the base's check, if it has one. */
-export function recordBaseCheck(
-  store: Store,
-  invocation: Invocation,
-  { job, failure, dropped, environment }: Run,
-): void {
+export function recordBaseCheck(store: Store, invocation: Invocation, check: Run): void {
+  const { job, failure, dropped, environment } = check;
   if (job.type !== "check" || dropped) return;
   const passed = !failure;
   const exited = passed || failure.kind === "checks_failed";

@@ -1,5 +1,4 @@
 import { readFileSync } from "node:fs";
-import { readFile } from "node:fs/promises";
 import type { DataDirLayout } from "../../../config/data-dir-layout.js";
 import { KIB } from "../../../util/units.js";
 import { readTextSlice } from "../../run-files/read-slice.js";
@@ -40,8 +39,8 @@ export function readFullPrompt(store: Store, layout: DataDirLayout, invocation: 
 }
 
 /** The task for a first round, the last failure for a resumed session, and both for a new session in a later round. */
-export async function buildRunPrompt(store: Store, layout: DataDirLayout, run: Run): Promise<string> {
-  if (!run.cause) return readFile(layout.invocationFile(run.invocation, "prompt"), "utf8");
+export function buildRunPrompt(store: Store, layout: DataDirLayout, run: Run): string {
+  if (!run.cause) return readFileSync(layout.invocationFile(run.invocation, "prompt"), "utf8");
   const protect = store.invocations.get(run.invocation).strategy?.protect ?? [];
   const news = feedback(layout, store.runs.get(run.cause), protect);
   return run.session.resume ? news : `${readFullPrompt(store, layout, run.invocation)}\n\n${news}\n`;

@@ -1,7 +1,7 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import { findBuiltInAgent } from "../../../agents/index.js";
 import { NO_USAGE } from "../../../contract/public/token-usage.js";
-import { type AgentRun, type Attempt, FIRST_ROUND_POSITION, lastRound, runHeadCommit } from "../../store/attempts.js";
+import { type Attempt, FIRST_ROUND_POSITION, lastRound, runHeadCommit } from "../../store/attempts.js";
 import type { AgentJob, AgentSession, CheckJob, Invocation, Job, RetryStrategy, Run } from "../../store/records.js";
 import type { AttemptAction } from "./next-action.js";
 
@@ -53,11 +53,6 @@ export function resumableSession({ session, reportedSession, usage, failure }: R
   return session.resume && !lost ? session : undefined;
 }
 
-function laterJob({ job }: Invocation, last: AgentRun, change: Partial<AgentJob>, resumes: boolean): AgentJob {
-  // A session that goes on has already invoked its skill.
-  return { ...last.job, skill: resumes ? undefined : (job as AgentJob).skill, ...change };
-}
-
 /** The run that an action needs, if it needs one. */
 export function createNextRun(
   invocation: Invocation,
@@ -67,23 +62,19 @@ export function createNextRun(
 ): Run | undefined {
   const { run: last } = lastRound(attempt);
   const parent = runHeadCommit(last);
-  switch (action.type) {
-    case "check": {
-      const job = deriveCheckJob(last.job, strategy.checks ?? "", Math.min(strategy.checkTimeoutMs, action.leftMs));
-      return newRun(invocation, job, { parent, checkOf: last.id });
-    }
-    case "repair": {
-      const session = findBuiltInAgent(last.job.agent) && resumableSession(last);
-      const job = laterJob(invocation, last, { timeoutMs: action.leftMs }, session !== undefined);
-      return newRun(invocation, job, { parent, place: action.place, cause: action.cause.id }, session);
-    }
-    case "escalate": {
-      // A new session, since one model's reasoning and signatures mean nothing to another.
-      const model = strategy.escalate[action.place.escalation - 1] as string;
-      const job = laterJob(invocation, last, { timeoutMs: action.leftMs, model }, false);
-      return newRun(invocation, job, { parent, place: action.place, cause: action.cause.id, arrivedAt: Date.now() });
-    }
-    default:
-      return undefined;
+  if (action.type === "check") {
+    const job = deriveCheckJob(last.job, strategy.checks ?? "", Math.min(strategy.checkTimeoutMs, action.leftMs));
+    return newRun(invocation, job, { parent, checkOf: last.id });
   }
+  if (action.type !== "repair" && action.type !== "escalate") return undefined;
+  const job = { ...last.job, skill: (invocation.job as AgentJob).skill, timeoutMs: action.leftMs };
+  const fields = { parent, place: action.place, cause: action.cause.id };
+  if (action.type === "escalate") {
+    // A new session, since one model's reasoning and signatures mean nothing to another.
+    const model = strategy.escalate[action.place.escalation - 1] as string;
+    return newRun(invocation, { ...job, model }, { ...fields, arrivedAt: Date.now() });
+  }
+  const session = findBuiltInAgent(last.job.agent) && resumableSession(last);
+  // A session that goes on has already invoked its skill.
+  return newRun(invocation, session ? { ...job, skill: undefined } : job, fields, session);
 }

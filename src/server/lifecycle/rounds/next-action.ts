@@ -11,6 +11,7 @@ import {
   runsInAttempt,
 } from "../../store/attempts.js";
 import type { RetryStrategy, RoundPosition, Run } from "../../store/records.js";
+import { timeoutFailure } from "../classify-failure.js";
 
 /** What an attempt does next. `cause` is the run whose failure led here, and `leftMs` the rest of the deadline. */
 export type AttemptAction =
@@ -37,15 +38,11 @@ const WORTH_ESCALATING: ReadonlySet<FailureKind> = new Set([
   "stream_limit",
 ]);
 
-function outOfTime(timeoutMs: number): Failure {
-  const message = `The task did not finish within ${formatDuration(timeoutMs)}; give it a longer timeout or less to do.`;
-  return { kind: "timeout", message };
-}
-
 /** A run's failure as the task's. A check that hangs or runs out of memory is one that did not pass. */
 function toTaskFailure(run: Run, failure: Failure, timeoutMs: number, { checkTimeoutMs }: RetryStrategy): Failure {
   const isCheck = run.job.type === "check";
-  if (failure.kind === "timeout" && !(isCheck && run.job.timeoutMs === checkTimeoutMs)) return outOfTime(timeoutMs);
+  if (failure.kind === "timeout" && !(isCheck && run.job.timeoutMs === checkTimeoutMs))
+    return timeoutFailure("task", timeoutMs);
   const how = {
     checks_failed: `exited with code ${run.end?.exit_code}`,
     timeout: `did not end within ${formatDuration(checkTimeoutMs)}`,
@@ -62,7 +59,7 @@ export function decideNextAction(attempt: Attempt, timeoutMs: number, strategy: 
   if (latest.phase !== "done") return { type: "wait" };
   if (latest.dropped) return { type: "dropped" };
   const leftMs = timeoutMs - runsInAttempt(attempt).reduce((sum, each) => sum + phaseDurationMs(each, "work", 0), 0);
-  const late: AttemptAction = { type: "failed", failure: outOfTime(timeoutMs), cause: latest };
+  const late: AttemptAction = { type: "failed", failure: timeoutFailure("task", timeoutMs), cause: latest };
 
   const cause = run.failure || strategy.checks === undefined ? run : findFinalCheck(attempt);
   if (!cause) return leftMs > 0 ? { type: "check", leftMs } : late;

@@ -16,6 +16,7 @@ import { isDraining } from "./maintenance/drain.js";
 import { collectGarbagePeriodically } from "./maintenance/gc.js";
 import { removeOrphansPeriodically } from "./maintenance/remove-orphans.js";
 import { ModelLoader } from "./model-servers/model-loader.js";
+import { ModelServerSupervisor } from "./model-servers/supervisor.js";
 import { SharedSetups } from "./projects/shared-setups.js";
 import type { LauncherClient } from "./rpc-clients.js";
 import { systemClock } from "./scheduler/clock.js";
@@ -43,7 +44,9 @@ export async function createServer(service: ServiceContext): Promise<Service> {
   const locks = new KeyedMutex();
 
   const scheduler = new Scheduler(config);
-  const modelLoader = new ModelLoader({ config, log, launcher, gateway, scheduler, clock: systemClock });
+  const modelDeps = { config, log, launcher, gateway, scheduler, clock: systemClock };
+  const supervisor = new ModelServerSupervisor(modelDeps);
+  const modelLoader = new ModelLoader(modelDeps, supervisor);
   const gpuRecorder = new GpuHistoryRecorder({ config, log, store, scheduler, clock: systemClock });
   const weightOf = (user: string): number => fairShareWeight(config, user);
   const setups = new SharedSetups(new FairSemaphore(config.limits.max_checks, weightOf));
@@ -77,7 +80,7 @@ export async function createServer(service: ServiceContext): Promise<Service> {
 
   delegationLog.flush();
   lifecycle.recover();
-  modelLoader.adoptRunning();
+  supervisor.adopt();
   if (isDraining(layout)) log.warn("new work is refused until `agentbox drain --undo`");
   const closed = new AbortController();
   const maintenance = [
@@ -89,7 +92,7 @@ export async function createServer(service: ServiceContext): Promise<Service> {
     reloaded: (before): void => modelLoader.reloaded(before),
     close: async (): Promise<void> => {
       closed.abort();
-      modelLoader.close();
+      supervisor.close();
       gpuRecorder.close();
       await Promise.all([lifecycle.close(), ...maintenance]);
       delegationLog.close();

@@ -1,21 +1,19 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
 import { agentNames } from "../agents/index.js";
-import type { DataDirLayout } from "../config/data-dir-layout.js";
 import type { Config } from "../config/schema.js";
 import { FAILURE_KINDS } from "../contract/errors.js";
 import { type LogLine, MAX_PAGE_LINES } from "../contract/public/log-api.js";
 import { PHASES } from "../contract/public/results.js";
 import { finalState, isTaskLine, type TaskLine } from "../delegation-log/parse-line.js";
 import { readLogPage } from "../delegation-log/read-page.js";
+import type { ServiceContext } from "../service/service.js";
 import { KeyedMutex } from "../util/keyed-mutex.js";
 import { isDraining } from "./maintenance/drain.js";
 import { listRunningTasks } from "./results/task-runs.js";
 import type { Scheduler } from "./scheduler/scheduler.js";
 import type { Store } from "./store/store.js";
 
-export interface MetricsSources {
-  config: Config;
-  layout: DataDirLayout;
+export interface MetricsSources extends Pick<ServiceContext, "config" | "layout"> {
   store: Store;
   scheduler: Scheduler;
 }

@@ -3,6 +3,7 @@ import { parseConfig } from "../../src/config/load.js";
 import { ollamaServerUrl } from "../../src/config/models.js";
 import { AgentboxError } from "../../src/contract/errors.js";
 import { ModelLoader } from "../../src/server/model-servers/model-loader.js";
+import { ModelServerSupervisor } from "../../src/server/model-servers/supervisor.js";
 import { Scheduler } from "../../src/server/scheduler/scheduler.js";
 import { virtualClock } from "./virtual-clock.js";
 
@@ -108,13 +109,15 @@ export function gpuHost({ nextLife = () => ({}), ...file }) {
 
   /** Starts a server, in place of the last one. `held` are the claims that its store says were granted. */
   host.boot = (held = []) => {
-    host.modelLoader?.close();
+    host.supervisor?.close();
     const scheduler = new Scheduler(config, clock);
     const log = pino({ enabled: false });
     host.scheduler = scheduler;
-    host.modelLoader = new ModelLoader({ config, log, launcher: call, gateway: call, scheduler, clock });
+    const deps = { config, log, launcher: call, gateway: call, scheduler, clock };
+    host.supervisor = new ModelServerSupervisor(deps);
+    host.modelLoader = new ModelLoader(deps, host.supervisor);
     for (const claim of held) scheduler.restore(claim);
-    host.modelLoader.adoptRunning();
+    host.supervisor.adopt();
   };
 
   /** Takes a task through the steps of the lifecycle that concern its model. */

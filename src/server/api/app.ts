@@ -98,7 +98,7 @@ export async function serveApi(deps: ApiDeps): Promise<FastifyInstance> {
       if (guard.isAuthenticated(http)) logRefusal(deps, guard.callerOf(http).user, operation, body, error);
     },
   });
-  guard.protect(app);
+  app.addHook("onRequest", async (request, reply) => guard.check(request, reply));
   addWebRoutes(app, (http) => clientFor(deps, guard.callerOf(http)));
   addMetricsRoute(app, guard, deps.metrics);
   await listenOnTcp(app, guard, deps);

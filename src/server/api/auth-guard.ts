@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders, IncomingMessage } from "node:http";
-import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
+import type { FastifyReply, FastifyRequest } from "fastify";
 import { type HttpConfig, hostnameOf } from "../../config/http.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { ServiceContext } from "../../service/service.js";
@@ -56,10 +56,6 @@ export class AuthGuard {
     this.#socketNeedsToken = context.config.users !== undefined;
   }
 
-  protect(app: FastifyInstance): void {
-    app.addHook("onRequest", async (request, reply) => this.#check(request, reply));
-  }
-
   markAsTcp(request: IncomingMessage): void {
     this.#overTcp.add(request);
   }
@@ -74,8 +70,8 @@ export class AuthGuard {
     return caller;
   }
 
-  /** Returns the reply if it has answered the request itself. */
-  #check(request: FastifyRequest, reply: FastifyReply): FastifyReply | undefined {
+  /** Runs before every route. Returns the reply if it has answered the request itself. */
+  check(request: FastifyRequest, reply: FastifyReply): FastifyReply | undefined {
     const { config } = this.#context;
     const { origin, authorization } = request.headers;
     if (this.#overTcp.has(request.raw)) {

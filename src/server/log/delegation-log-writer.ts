@@ -10,12 +10,7 @@ const RETRY_MS = 2000;
 /** JSON leaves these raw, though some readers end a line at them and terminals obey them. */
 const UNSAFE_IN_A_LINE = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
 
-function serialise(entry: object): string {
-  return JSON.stringify(entry).replace(
-    UNSAFE_IN_A_LINE,
-    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`,
-  );
-}
+const toJsonEscape = (char: string): string => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`;
 
 /** `delegations.jsonl`, written through the store's outbox so that each line lands exactly once. */
 export class DelegationLogWriter {
@@ -36,9 +31,8 @@ export class DelegationLogWriter {
 
   /** Stores a line. Call it in the transaction that makes the line true, and `flush` after. */
   queue(type: LogType, user: string, fields: object): void {
-    this.#store.queueLogLine(
-      serialise({ v: 1, type, ts: new Date().toISOString(), id: randomUUID(), user, ...fields }),
-    );
+    const entry = { v: 1, type, ts: new Date().toISOString(), id: randomUUID(), user, ...fields };
+    this.#store.queueLogLine(JSON.stringify(entry).replace(UNSAFE_IN_A_LINE, toJsonEscape));
   }
 
   /** Writes what is stored. What cannot be written now stays stored, and is tried again. */

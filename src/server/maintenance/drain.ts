@@ -1,18 +1,16 @@
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Logger } from "pino";
 import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { DrainResult } from "../../contract/public/maintenance-api.js";
+import type { ServiceContext } from "../../service/service.js";
 import { writeFileDurably } from "../../util/files.js";
 import { parseDurationMs } from "../../util/units.js";
 import type { ApiCall } from "../access/caller.js";
 import type { TaskLifecycle } from "../lifecycle/lifecycle.js";
 
-export interface DrainDeps {
-  layout: DataDirLayout;
-  log: Logger;
+export interface DrainDeps extends Pick<ServiceContext, "layout" | "log"> {
   lifecycle: TaskLifecycle;
 }
 

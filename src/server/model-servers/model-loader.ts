@@ -11,7 +11,7 @@ import {
   pollProgressDuring,
   statusCallTimeout,
 } from "./polling.js";
-import { ModelServerSupervisor, readHostGpus } from "./supervisor.js";
+import { type ModelServerSupervisor, readHostGpus } from "./supervisor.js";
 
 /** What a vLLM container is made from. */
 const CONTAINER_SETTINGS = [
@@ -34,13 +34,9 @@ export class ModelLoader {
   readonly #deps: ModelServerDeps;
   readonly #supervisor: ModelServerSupervisor;
 
-  constructor(deps: ModelServerDeps) {
+  constructor(deps: ModelServerDeps, supervisor: ModelServerSupervisor) {
     this.#deps = deps;
-    this.#supervisor = new ModelServerSupervisor(deps);
-  }
-
-  adoptRunning(): void {
-    this.#supervisor.adopt();
+    this.#supervisor = supervisor;
   }
 
   reloaded(before: Config): void {
@@ -50,10 +46,6 @@ export class ModelLoader {
       if (old?.backend !== "vllm" || model?.backend !== "vllm") return false;
       return CONTAINER_SETTINGS.some((key) => !isDeepStrictEqual(old[key], model[key]));
     });
-  }
-
-  close(): void {
-    this.#supervisor.close();
   }
 
   /**

@@ -11,16 +11,12 @@ import {
   UNTRUSTED_NOTICE,
 } from "../../contract/public/results.js";
 import type { ApiCall } from "../access/caller.js";
-import type { GatewayClient } from "../rpc-clients.js";
-import type { Scheduler } from "../scheduler/scheduler.js";
 import { modelServerId } from "../scheduler/slot-pools.js";
 import type { ModelServer } from "../scheduler/state.js";
 import type { ModelLoader } from "./model-loader.js";
-import { ModelServerFailure } from "./polling.js";
+import { type ModelServerDeps, ModelServerFailure } from "./polling.js";
 
-export interface ModelOperationDeps {
-  gateway: GatewayClient;
-  scheduler: Scheduler;
+export interface ModelOperationDeps extends Pick<ModelServerDeps, "gateway" | "scheduler"> {
   modelLoader: ModelLoader;
 }
 
@@ -145,9 +141,6 @@ export async function probeModel(deps: ModelOperationDeps, call: ApiCall, asked:
     const { detail, ...found } = await deps.gateway("probe_model", { model: name }, call.signal);
     return { model: name, ...found, untrusted: untrustedDetail(detail) };
   };
-  return withModel(deps, call, name, probe).catch((error) => ({
-    model: name,
-    calls_tools: false,
-    ...failedLoad(error),
-  }));
+  const notLoaded = (error: unknown): ModelProbe => ({ model: name, calls_tools: false, ...failedLoad(error) });
+  return withModel(deps, call, name, probe).catch(notLoaded);
 }

@@ -1,14 +1,11 @@
-import type { Logger } from "pino";
-import type { Config } from "../../config/schema.js";
 import { AgentboxError, isUnavailable } from "../../contract/errors.js";
+import type { ServiceContext } from "../../service/service.js";
 import { backoffMs, retry } from "../../util/retry.js";
 import type { GatewayClient, LauncherClient } from "../rpc-clients.js";
 import { type Clock, sleepOnClock } from "../scheduler/clock.js";
 import type { Scheduler } from "../scheduler/scheduler.js";
 
-export interface ModelServerDeps {
-  config: Config;
-  log: Logger;
+export interface ModelServerDeps extends Pick<ServiceContext, "config" | "log"> {
   launcher: LauncherClient;
   gateway: GatewayClient;
   scheduler: Scheduler;

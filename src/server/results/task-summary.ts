@@ -1,9 +1,8 @@
-import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import { findUserIfAny } from "../../config/lookup.js";
-import type { Config } from "../../config/schema.js";
 import type { Result, ReviewFlag, RunSummary } from "../../contract/public/results.js";
 import { FLAG_MESSAGES } from "../../contract/public/review-flags.js";
 import { addUsage, NO_USAGE } from "../../contract/public/token-usage.js";
+import type { ServiceContext } from "../../service/service.js";
 import { truncateCommand } from "../projects/project-warnings.js";
 import { fileModifiedAt } from "../run-files/read-slice.js";
 import type { Round } from "../store/attempts.js";
@@ -54,9 +53,7 @@ function summariseRound({ run, check }: Round, index: number, chosen: boolean): 
   };
 }
 
-export interface ResultSources {
-  config: Config;
-  layout: DataDirLayout;
+export interface ResultSources extends Pick<ServiceContext, "config" | "layout"> {
   store: Store;
   events: TaskEvents;
 }

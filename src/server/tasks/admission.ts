@@ -1,6 +1,5 @@
 import { randomUUID } from "node:crypto";
 import { rmSync } from "node:fs";
-import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import { configForUser, requireAllowedModels } from "../../config/lookup.js";
 import type { CommitFile } from "../../contract/internal/launcher-api.js";
 import type { CheckRequest, StartRequest } from "../../contract/public/requests.js";
@@ -21,7 +20,6 @@ import { planProject, resolveCheckCommand } from "../projects/plan-project.js";
 import { LOCKFILE_CHANGED_WARNING, UNVERIFIED_WARNING } from "../projects/project-warnings.js";
 import type { LauncherClient } from "../rpc-clients.js";
 import type { AgentSession, Conversation, IdempotencyRecord, Invocation, ProjectSettings } from "../store/records.js";
-import type { Store } from "../store/store.js";
 import {
   addAgentVersions,
   assertPromptSize,
@@ -40,33 +38,21 @@ import { randomTaskHandle } from "./task-handles.js";
 
 type NewConversation = Required<Pick<Conversation, "handle" | "repository" | "trusted" | "headBranch">>;
 
-/**
- * Commits the user's working tree to a new conversation's object store, and calls `accept` with that commit. This
- * happens before the call returns, since the user then goes on editing. A refusal leaves nothing behind.
- */
-async function captureUncommittedChanges<T>(
-  deps: CaptureDeps,
-  call: ApiCall,
+/** Commits the user's working tree to a new conversation's object store. */
+async function captureUncommittedChanges(
+  launcher: LauncherClient,
+  { user, config }: ApiCall,
   { handle, repository, trusted, headBranch }: NewConversation,
-  accept: (commit: string, warnings: Warning[]) => T,
-): Promise<T> {
-  const ref = { user: call.user, handle };
-  assertFreeSpace({ config: call.config, layout: deps.layout });
-  return trackCapture(deps, ref, async () => {
-    const head = { commit: trusted, branch: headBranch };
-    await deps.launcher("snapshot", { ...ref, repository, commit: trusted, head });
-    const request = { ...ref, repository, parent: trusted };
-    const { commit, manifests, warnings } = await deps.launcher("capture_uncommitted", request);
-    const plan = manifests && planProject(call.config, { ...manifests, repository: repository.common_dir });
-    const lockfileWarnings = plan?.warnings.filter((warning) => warning === LOCKFILE_CHANGED_WARNING) ?? [];
-    return accept(commit, [...warnings, ...lockfileWarnings]);
-  });
+): Promise<{ commit: string; warnings: Warning[] }> {
+  const ref = { user, handle, repository };
+  await launcher("snapshot", { ...ref, commit: trusted, head: { commit: trusted, branch: headBranch } });
+  const { commit, manifests, warnings } = await launcher("capture_uncommitted", { ...ref, parent: trusted });
+  const plan = manifests && planProject(config, { ...manifests, repository: repository.common_dir });
+  const lockfileWarnings = plan?.warnings.filter((warning) => warning === LOCKFILE_CHANGED_WARNING) ?? [];
+  return { commit, warnings: [...warnings, ...lockfileWarnings] };
 }
 
-export interface AdmissionDeps {
-  layout: DataDirLayout;
-  store: Store;
-  launcher: LauncherClient;
+export interface AdmissionDeps extends CaptureDeps {
   lifecycle: TaskLifecycle;
   /** Orders the calls that share a conversation's handle or an idempotency key. */
   locks: KeyedMutex;
@@ -164,7 +150,13 @@ export async function resolveBaseCommit(
         },
         prompt,
       });
-    return uncommitted ? captureUncommittedChanges(deps, call, conversation, accept) : accept(base, []);
+    if (!uncommitted) return accept(base, []);
+    assertFreeSpace({ config: call.config, layout: deps.layout });
+    // This happens before the call returns, since the user then goes on editing. A refusal leaves nothing behind.
+    return trackCapture(deps, conversation, async () => {
+      const captured = await captureUncommittedChanges(deps.launcher, call, conversation);
+      return accept(captured.commit, captured.warnings);
+    });
   };
   return { files, project, detected: plan?.detected, origin, begin };
 }

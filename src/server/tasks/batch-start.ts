@@ -7,13 +7,12 @@ import { parseRequest } from "../../contract/validate.js";
 import type { ApiCall } from "../access/caller.js";
 import type { LauncherClient } from "../rpc-clients.js";
 import type { Invocation } from "../store/records.js";
-import type { Store } from "../store/store.js";
 import { type AdmissionDeps, type TaskStarter, validateTask } from "./admission.js";
 import { findRepeatedRequest, hashRequest, startIdempotently } from "./idempotency.js";
 import { throwInvalidRequest } from "./invalid-request.js";
 
 /** A task of a batch, by its conversation's latest invocation. */
-export interface BatchMember {
+interface BatchMember {
   invocation: Invocation;
   startedNow: boolean;
 }
@@ -71,10 +70,6 @@ async function assignKey(
   return { ...request, idempotency_key: `batch:${hashRequest([batch.idempotency_key, content, count(content)])}` };
 }
 
-function latestInvocation(store: Store, { handle }: Invocation): Invocation {
-  return store.invocations.get(store.conversations.get(handle).latestInvocation);
-}
-
 /** Each retry of a task has a key of its own, and the last one stands for the task. */
 async function planOrFind(
   deps: AdmissionDeps,
@@ -85,7 +80,7 @@ async function planOrFind(
   let [request, earlier] = [first, undefined as Invocation | undefined];
   let found = findRepeatedRequest(deps.store, call.user, first);
   while (found) {
-    earlier = latestInvocation(deps.store, found);
+    earlier = deps.store.invocations.get(deps.store.conversations.get(found.handle).latestInvocation);
     request = { ...first, idempotency_key: `retry:${found.id}` };
     found = deps.store.findByIdempotencyKey(call.user, request.idempotency_key);
   }

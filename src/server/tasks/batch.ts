@@ -11,7 +11,7 @@ import { type ResultSources, summariseTask } from "../results/task-summary.js";
 import { truncateBatchResult } from "../results/truncate.js";
 import type { Invocation } from "../store/records.js";
 import type { AdmissionDeps } from "./admission.js";
-import { type BatchMember, startBatch } from "./batch-start.js";
+import { startBatch } from "./batch-start.js";
 import { waitForTaskEnd } from "./wait.js";
 
 /** Unless a task changes phase, the batch reports progress no more often than this. */
@@ -31,7 +31,10 @@ interface Entry {
   commit: string | undefined;
 }
 
-function buildEntry(sources: ResultSources, { invocation, startedNow }: BatchMember): Entry {
+const isRunning = ({ state }: Invocation): boolean => state === "running";
+const isNewlyEnded = (invocation: Invocation): boolean => !isRunning(invocation) && !invocation.shownInBatch;
+
+function buildEntry(sources: ResultSources, invocation: Invocation, startedNow: boolean): Entry {
   const { store } = sources;
   const summary = summariseTask(sources, invocation);
   const { handle, label, state, phase, kind, branch, commit, checks, review_flags, changes } = summary;
@@ -52,7 +55,7 @@ function buildEntry(sources: ResultSources, { invocation, startedNow }: BatchMem
     phase: ended ? undefined : phase,
     kind,
     started_now: startedNow,
-    newly_ended: (ended && !invocation.shownInBatch) || undefined,
+    newly_ended: isNewlyEnded(invocation) || undefined,
     cleaned_up: cleanedUp || undefined,
     branch: cleanedUp ? undefined : branch,
     checks_passed: checks?.passed,
@@ -91,13 +94,7 @@ async function findConflicts(
   return { conflicts, warnings };
 }
 
-async function buildBatchResult(
-  deps: BatchDeps,
-  user: string,
-  members: BatchMember[],
-  conditionMet: boolean,
-): Promise<BatchResult> {
-  const entries = members.map((member) => buildEntry(deps.sources, member));
+async function buildBatchResult(deps: BatchDeps, user: string, entries: Entry[], met: boolean): Promise<BatchResult> {
   const { conflicts, warnings } = await findConflicts(deps, user, entries);
   const tasks = entries.map(({ row }) => ({
     ...row,
@@ -107,7 +104,7 @@ async function buildBatchResult(
   const { total_tokens, cost_usd } = entries.map(({ usage }) => usage).reduce(addUsage, NO_USAGE);
   const totals = {
     tasks: tasks.length,
-    started_now: members.filter(({ startedNow }) => startedNow).length,
+    started_now: tasks.filter((row) => row.started_now).length,
     running: count("running"),
     completed: count("completed"),
     failed: count("failed"),
@@ -115,16 +112,14 @@ async function buildBatchResult(
     tokens: total_tokens,
     cost_usd,
   };
-  const whole = { condition_met: conditionMet, totals, tasks, conflicts, warnings, truncated: false };
+  const whole = { condition_met: met, totals, tasks, conflicts, warnings, truncated: false };
   return truncateBatchResult(whole, deps.sources.config.limits.result_chars);
 }
-
-const isRunning = ({ state }: Invocation): boolean => state === "running";
 
 /** `any` waits for a task whose end the caller has not seen yet, so that each call returns the next one. */
 function isConditionMet(invocations: Invocation[], until: BatchRequest["until"]): boolean {
   if (!invocations.some(isRunning)) return true;
-  return until === "any" && invocations.some((each) => !isRunning(each) && !each.shownInBatch);
+  return until === "any" && invocations.some(isNewlyEnded);
 }
 
 async function waitForBatch(
@@ -165,13 +160,14 @@ export async function delegateBatch(deps: BatchDeps, call: ApiCall, request: Bat
   const current = (): Invocation[] => members.map(({ invocation }) => store.invocations.get(invocation.id));
   if (!isConditionMet(current(), request.until)) await waitForBatch(sources, call, current(), request);
   const invocations = current();
-  const now = members.map((member, index) => ({ ...member, invocation: invocations[index] as Invocation }));
-  const result = await buildBatchResult(deps, call.user, now, isConditionMet(invocations, request.until));
+  const entries = members.map(({ startedNow }, index) =>
+    buildEntry(sources, invocations[index] as Invocation, startedNow),
+  );
+  const result = await buildBatchResult(deps, call.user, entries, isConditionMet(invocations, request.until));
   call.signal.throwIfAborted();
-  const shown = invocations.filter((each) => !isRunning(each) && !each.shownInBatch);
   try {
     store.transaction(() => {
-      for (const { id } of shown) store.invocations.update(id, { shownInBatch: true });
+      for (const { id } of invocations.filter(isNewlyEnded)) store.invocations.update(id, { shownInBatch: true });
     });
   } catch (error) {
     // On a full disk the result is still returned. These tasks are then reported as newly ended again.

@@ -4,23 +4,17 @@ import { agentBranchSchema } from "../../contract/names.js";
 import type { MergedCleanup } from "../../contract/public/maintenance-api.js";
 import type { CleanupRequest } from "../../contract/public/requests.js";
 import type { CleanupResult } from "../../contract/public/results.js";
-import type { KeyedMutex } from "../../util/keyed-mutex.js";
 import { parseDurationMs } from "../../util/units.js";
 import type { ApiCall } from "../access/caller.js";
-import type { TaskLifecycle } from "../lifecycle/lifecycle.js";
 import type { DelegationLogWriter } from "../log/delegation-log-writer.js";
 import { findReasonToKeepFiles, findUndeliveredWork } from "../maintenance/unsaved-work.js";
-import type { LauncherClient } from "../rpc-clients.js";
 import type { Conversation } from "../store/records.js";
 import type { Store } from "../store/store.js";
+import type { AdmissionDeps } from "./admission.js";
 import { throwInvalidRequest } from "./invalid-request.js";
 import { parseHandleFromBranch } from "./task-handles.js";
 
-export interface CleanupDeps {
-  store: Store;
-  launcher: LauncherClient;
-  lifecycle: TaskLifecycle;
-  locks: KeyedMutex;
+export interface CleanupDeps extends Omit<AdmissionDeps, "layout"> {
   delegationLog: DelegationLogWriter;
 }
 

@@ -31,11 +31,9 @@ export async function onboardRepository(
 ): Promise<OnboardResult> {
   const { project, detected, begin } = await resolveBaseCommit(deps, call, request.repo_path, { ref: "HEAD" }, request);
   const command = project?.testCommand;
-  const job = {
-    ...buildCheckJob(call.config, { ...request, command: command ?? "true" }, project),
-    retriesSetup: true,
-  };
-  const invocation = await waitForTaskEnd(sources, call, (await begin({ job, subject: "" })).id);
+  const job = buildCheckJob(call.config, { ...request, command: command ?? "true" }, project);
+  const { id } = await begin({ job: { ...job, retriesSetup: true }, subject: "" });
+  const invocation = await waitForTaskEnd(sources, call, id);
   const [run] = deps.store.runsOf(invocation.id) as [Run];
   const result = buildCheckResult(sources, invocation);
   const check = command !== undefined || !result.passed ? result : undefined;

@@ -250,6 +250,7 @@ it("shows no result_path for the task of a user that a reload removed", async ()
     id: run,
     invocation: id,
     job,
+    parent: "0".repeat(40),
     phase: "done",
     enteredAt: {},
     usage: NO_USAGE,

@@ -32,7 +32,7 @@ function recorded(models) {
     readGpuHistory(gpuRecorder, { config, calledAt: clock.now(), ...caller }, { period });
   const crash = () => {
     life.alive = false;
-    host.modelLoader.close();
+    host.supervisor.close();
   };
   const boot = () => {
     host.boot();

@@ -67,12 +67,14 @@ const TIMEOUT_LINE = /(^|\n)Error: (timed out waiting for response|[^\n]*MCP[^\n
 /** A longer answer that ends in a timeout line is only quoting one. */
 const MAX_TIMEOUT_ANSWER_CHARS = 300;
 
+const asText = (value: unknown): string | undefined => asString(value) ?? toJsonText(value);
+
 function failed(kind: FailureKind, detail: string): AgentVerdict {
   return { ok: false, kind, detail };
 }
 
 function readVerdict(result: JsonObject, { answer = "", structured }: AgentEventSummary): AgentVerdict {
-  const error = asString(result.error) ?? toJsonText(result.error) ?? "";
+  const error = asText(result.error) ?? "";
   const reason = asString(result.finished_reason);
   const timedOut = (text: string): boolean => text.length < MAX_TIMEOUT_ANSWER_CHARS && TIMEOUT_LINE.test(text.trim());
   if (reason === "print_timeout" || timedOut(answer) || timedOut(error)) return failed("timeout", error || answer);
@@ -92,11 +94,7 @@ function readEvent(previous: AgentEventSummary, event: JsonObject): AgentEventSu
   const summary = { ...previous, sessionId: previous.sessionId ?? asSessionId(fields.conversation_id) };
   // One prompt has one result, so the first counts.
   if (name !== "result" || summary.verdict) return summary;
-  const answered = {
-    ...summary,
-    answer: asString(fields.response),
-    structured: asString(fields.structured_output) ?? toJsonText(fields.structured_output),
-  };
+  const answered = { ...summary, answer: asString(fields.response), structured: asText(fields.structured_output) };
   return { ...answered, verdict: readVerdict(fields, answered) };
 }
 
@@ -110,8 +108,6 @@ function readStderr(summary: AgentEventSummary, stderr: string): AgentEventSumma
   const fromModel = retryable === true || Number(code) >= 400 || status === "RESOURCE_EXHAUSTED";
   return { ...summary, verdict: failed(fromModel ? "server" : "agent_error", line) };
 }
-
-const asText = (value: unknown): string | undefined => asString(value) ?? toJsonText(value);
 
 function toolSteps(fields: JsonObject): RawTranscriptStep[] {
   const info = objectOf(fields.tool_info);

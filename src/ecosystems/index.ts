@@ -1,5 +1,4 @@
 import type { SetupStep, Toolchain } from "../contract/internal/environment-api.js";
-import type { ToolchainName } from "../contract/names.js";
 import { dependencyFolderSchema } from "../contract/public/project-file.js";
 import { shellQuote } from "../util/shell-quote.js";
 import { detectRustVersion } from "./cargo.js";
@@ -85,8 +84,7 @@ export function detectSetup(files: RepoFiles, hasPythonEnv = false): DetectedSet
     detectMavenVersion,
   ].map((read) => read(new RepoFolder(files)));
   const all = [...projects.flatMap(({ toolchains }) => toolchains), ...pins.filter(({ asked }) => asked)];
-  const isWanted = (tool: ToolchainName): boolean => !(hasPythonEnv && tool === "python");
-  const requests = sortVersionRequests(all.filter(({ tool }) => isWanted(tool)));
+  const requests = sortVersionRequests(all.filter(({ tool }) => !(hasPythonEnv && tool === "python")));
   const managers = projects.flatMap(({ packageManager }) => packageManager ?? []);
   const steps = projects.flatMap((project) => setupSteps(project, requests));
   const outputFolders = projects.flatMap(({ folder, outputFolders = [] }) =>

@@ -1,10 +1,10 @@
 // Which files of a repository say how it is built. The helper loads this too, so it imports nothing.
 
-const anyOf = (...patterns: RegExp[]): string => patterns.map(({ source }) => source).join("|");
+export const joinRegExpSources = (...patterns: RegExp[]): string => patterns.map(({ source }) => source).join("|");
 
 const REQUIREMENTS = /([\w.-]+[-_])?(requirements|constraints)([-_.][\w.-]+)?\.txt|requirements\/[^/]+\.txt/;
 
-const MANIFESTS = anyOf(
+const MANIFESTS = joinRegExpSources(
   /package(-lock)?\.json|npm-shrinkwrap\.json|\.npmrc|pnpm-(lock|workspace)\.yaml|\.pnpmfile\.cjs/,
   /yarn\.lock|\.yarnrc(\.yml)?|bun\.lockb?|bunfig\.toml|patches\/[^/]+\.patch|[^/]+\.(tgz|whl|prisma)/,
   /pyproject\.toml|setup\.(py|cfg)|uv\.(lock|toml)|poetry\.(lock|toml)|Pipfile(\.lock)?|\.python-version/,
@@ -17,7 +17,7 @@ const VERSION_FILES =
   /\.nvmrc|\.(node|python|go|java|bun)-version|rust-toolchain(\.toml)?|\.tool-versions|\.?mise\.toml/;
 
 /** The files whose text detection reads. */
-const READ = anyOf(
+const READ = joinRegExpSources(
   /package\.json|pyproject\.toml|setup\.(py|cfg)|tox\.ini|go\.(mod|work)|Cargo\.toml|pom\.xml/,
   /\.github\/workflows\/[^/]+\.ya?ml/,
   REQUIREMENTS,

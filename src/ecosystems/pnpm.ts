@@ -18,12 +18,8 @@ function adjust(setup: ProjectSetup, folder: RepoFolder): ProjectSetup {
   // Only `packageManager` is a pin that pnpm would follow by itself.
   const isUsual = !packageManager || textAtPath(folder.json("package.json"), "packageManager")?.startsWith("pnpm@");
   const install = isUsual ? setup.install : setup.install.map(asOptionalStep);
-  return {
-    ...setup,
-    install,
-    packageManager,
-    ...(needsNewerNode && { toolchains: [pinnedVersion("node", asked)] }),
-  };
+  const toolchains = needsNewerNode ? [pinnedVersion("node", asked)] : setup.toolchains;
+  return { ...setup, install, packageManager, toolchains };
 }
 
 export const pnpmEcosystem = nodeEcosystem("pnpm", {

@@ -12,17 +12,12 @@ function recognises(folder: RepoFolder): boolean {
 function install(folder: RepoFolder): ProjectSetupStep[] {
   const pyproject = folder.toml(PYPROJECT);
   const groups = [...keysAtPath(pyproject, "tool", "poetry", "group"), ...keysAtPath(pyproject, "dependency-groups")];
-  const poetryEcosystem = [
-    "poetry install --all-extras",
-    ...groups.filter((group) => TEST_DEPS_GROUP.test(group)),
-  ].join(" --with ");
+  const poetry = ["poetry install --all-extras", ...groups.filter((name) => TEST_DEPS_GROUP.test(name))].join(
+    " --with ",
+  );
   // Poetry refuses a lockfile that is out of date, and pip can still install what the project itself needs.
-  return [
-    {
-      command: `${MAKE_VENV} && { (. .venv/bin/activate && ${poetryEcosystem}) || { ${PIP_EDITABLE}; false; }; }`,
-      need: "optional",
-    },
-  ];
+  const command = `${MAKE_VENV} && { (. .venv/bin/activate && ${poetry}) || { ${PIP_EDITABLE}; false; }; }`;
+  return [{ command, need: "optional" }];
 }
 
 export const poetryEcosystem = pythonEcosystem("poetry", { recognises, install, add: PIP_INSTALL });

@@ -3,7 +3,7 @@ import { basename, dirname, join, resolve } from "node:path";
 import { lstatIfPresent, readdirIfPresent } from "./file-system.js";
 import { isInAllowedRoots, isPathWithin, resolveSymlinks } from "./repository/allowed-roots.js";
 import { hasErrnoCode, StepError } from "./step-error.js";
-import type { AllowedFolder, StepRequest, StepResult } from "./step-types.js";
+import type { AllowedFolder, StepFunction, StepRequest, StepResult } from "./step-types.js";
 
 type Request = StepRequest<"python-env">;
 type Folder = StepResult<"python-env">["env"];
@@ -87,11 +87,11 @@ function findPythonFolders(request: Request): StepResult<"python-env"> {
 }
 
 /** Checks a prebuilt environment as its user, without running it, and returns the folders that a sandbox needs. */
-export async function checkPythonEnv(request: Request): Promise<StepResult<"python-env">> {
+export const checkPythonEnv: StepFunction<"python-env"> = async (request) => {
   try {
     return findPythonFolders(request);
   } catch (error) {
     if (hasErrnoCode(error, "EACCES")) refuse("cannot be read by you; use one of your own");
     throw error;
   }
-}
+};

@@ -10,7 +10,7 @@ import { findConflictingCommits } from "./repository/trial-merge.js";
 import { captureUncommittedChanges } from "./repository/uncommitted-changes.js";
 import { saveEnvironment } from "./save-environment.js";
 import { diskFullStepError, hasErrnoCode, StepError } from "./step-error.js";
-import type { StepName, StepRequest, StepResponse, StepResult } from "./step-types.js";
+import type { StepFunction, StepName, StepRequest, StepResponse } from "./step-types.js";
 import { emptyFolders, giveWorkspaceToUser } from "./steps-as-root.js";
 import { checkOutWorkspace } from "./workspace/checkout.js";
 import { collectWorkspaceChanges } from "./workspace/collect-changes.js";
@@ -19,14 +19,8 @@ import { checkEditedSince } from "./workspace/edited-since.js";
 
 const MAX_DETAIL_CHARS = 2000;
 
-interface Step<S extends StepName> {
-  /** Safe to repeat, also after being killed half-way. `tmp` is an empty folder of its own. */
-  run(request: StepRequest<S>, tmp: string): Promise<StepResult<S>>;
-  /** The message for an error that is not a `StepError`. */
-  failure: string;
-}
-
-const STEPS: { [S in StepName]: Step<S> } = {
+/** `failure` is the message for an error that is not a `StepError`. */
+const STEPS: { [S in StepName]: { run: StepFunction<S>; failure: string } } = {
   resolve: { run: resolveRepository, failure: "Git could not read the repository; check it with git fsck." },
   snapshot: {
     run: snapshotCommit,
@@ -90,7 +84,7 @@ function toStepError(error: unknown, failure: string): StepError {
 
 /** Runs one step in a temporary folder of its own, and turns any error into a response. */
 export async function runStep<S extends StepName>(name: S, request: StepRequest<S>): Promise<StepResponse> {
-  const step: Step<S> = STEPS[name];
+  const step = STEPS[name];
   const tmp = mkdtempSync(join(tmpdir(), "step-"));
   try {
     return { result: await step.run(request, tmp) };

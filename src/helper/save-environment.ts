@@ -10,7 +10,7 @@ import {
   parentFolders,
 } from "./file-system.js";
 import { makeGitDir } from "./git/git-dir.js";
-import type { StepRequest, StepResult } from "./step-types.js";
+import type { StepFunction, StepRequest, StepResult } from "./step-types.js";
 import { removeRecursively, runProcess, tryRunProcess } from "./subprocess.js";
 import { measureFolderBytes } from "./workspace/disk-usage.js";
 import { runDirPaths } from "./workspace/run-dir.js";
@@ -65,12 +65,10 @@ function summariseSetupOutput(workspace: string, ownFolders: BytePath[]): SetupO
   return found;
 }
 
-async function removeTrackedFiles(
-  setupDir: string,
-  sampleId: string,
-  named: string[],
-  tmp: string,
-): Promise<SetupOutputSummary> {
+type SetupProject = NonNullable<StepRequest<"save-environment">["project"]>;
+
+async function removeTrackedFiles(project: SetupProject, tmp: string): Promise<SetupOutputSummary> {
+  const { runDir: setupDir, commit: sampleId, folders: named } = project;
   const { workspace } = runDirPaths(setupDir);
   const files = new Set((await listSetupCheckoutFiles(makeGitDir(join(tmp, "git"), { sampleId }), setupDir)).keys());
   const folders = new Set([...files].flatMap(parentFolders));
@@ -96,15 +94,12 @@ async function hasInstalledPrograms(home: string): Promise<boolean> {
 }
 
 /** Turns the folders that a set-up worked in into an environment's layers, without moving them. */
-export async function saveEnvironment(
-  { dirs, project }: StepRequest<"save-environment">,
-  tmp: string,
-): Promise<StepResult<"save-environment">> {
-  const found = project && (await removeTrackedFiles(project.runDir, project.commit, project.folders, tmp));
+export const saveEnvironment: StepFunction<"save-environment"> = async ({ dirs, project }, tmp) => {
+  const found = project && (await removeTrackedFiles(project, tmp));
   if (project) await removeRecursively(...NOT_KEPT_IN_HOME.map((name) => join(project.home, name)));
   // The files must reach the disk before the launcher records the environment as complete.
   await runProcess(["sync", "--file-system", ...dirs]);
   const sizes = await Promise.all(dirs.map((dir) => measureFolderBytes(dir)));
   const generated = Boolean(project && (found?.generated || (await hasInstalledPrograms(project.home))));
   return { compiled: false, ...found, generated, bytes: sizes.reduce((sum, bytes) => sum + bytes, 0) };
-}
+};

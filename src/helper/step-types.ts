@@ -175,6 +175,8 @@ interface StepSignatures {
 export type StepName = keyof StepSignatures;
 export type StepRequest<S extends StepName> = StepSignatures[S]["request"];
 export type StepResult<S extends StepName> = StepSignatures[S]["result"];
+/** Safe to repeat, also after being killed half-way. `tmp` is an empty folder of its own. */
+export type StepFunction<S extends StepName> = (request: StepRequest<S>, tmp: string) => Promise<StepResult<S>>;
 
 /** `error` is safe to show. `detail` is a program's output, which is untrusted and only for the operator's log. */
 export type StepResponse = { result: unknown } | { error: string; code: ErrorCode; detail?: string };

@@ -1,16 +1,12 @@
 import { chmodSync, lstatSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { type StepRequest, type StepResult, WORKSPACE_FOLDER } from "./step-types.js";
+import { type StepFunction, WORKSPACE_FOLDER } from "./step-types.js";
 import { removeRecursively, runProcess } from "./subprocess.js";
 
 // These steps walk the files with find, chmod and chown, which cope with any depth and follow no link.
 
 /** First removes what could run code or grant rights later: `.git` folders, special files and setuid bits. */
-export async function giveWorkspaceToUser({
-  runDir,
-  uid,
-  gid,
-}: StepRequest<"hand-back">): Promise<StepResult<"hand-back">> {
+export const giveWorkspaceToUser: StepFunction<"hand-back"> = async ({ runDir, uid, gid }) => {
   const cwd = join(runDir, WORKSPACE_FOLDER);
   if (!lstatSync(cwd).isDirectory()) throw new Error("the workspace is not a folder");
   const unwanted = ["(", "-name", ".git", "-o", "-path", "*/.git/*", "-o", "!", "-type", "f,d,l", ")"];
@@ -21,10 +17,10 @@ export async function giveWorkspaceToUser({
   const others = readdirSync(runDir).filter((name) => name !== WORKSPACE_FOLDER);
   await removeRecursively(...others.map((name) => join(runDir, name)));
   return {};
-}
+};
 
 /** Removes all that is in these folders, whoever owns it. */
-export async function emptyFolders({ dirs }: StepRequest<"empty">): Promise<StepResult<"empty">> {
+export const emptyFolders: StepFunction<"empty"> = async ({ dirs }) => {
   for (const cwd of dirs) await runProcess(["find", ".", "-mindepth", "1", "-delete"], { cwd });
   return {};
-}
+};

@@ -45,10 +45,6 @@ interface GitOptions {
 /** A string holds one byte in each latin1 character. */
 type Input = string | Buffer;
 
-export function joinWithNuls(items: string[]): string {
-  return items.map((item) => `${item}\0`).join("");
-}
-
 export function joinWithNewlines(items: string[]): string {
   return items.map((item) => `${item}\n`).join("");
 }
@@ -75,14 +71,16 @@ export class Git {
     return stdout.toString("latin1").replace(/\n$/, "");
   }
 
-  async lines(args: string[], input?: Input): Promise<string[]> {
-    const text = await this.text(args, input);
+  /** `input` is given one item a line. If it is empty there is nothing to ask, and git is not run. */
+  async lines(args: string[], input?: string[]): Promise<string[]> {
+    const text = input?.length === 0 ? "" : await this.text(args, input && joinWithNewlines(input));
     return text ? text.split("\n") : [];
   }
 
-  /** The output of a command that was given `-z`. */
-  async records(args: string[], input?: Input): Promise<string[]> {
-    return (await this.text(args, input)).split("\0").slice(0, -1);
+  /** The same for a command that was given `-z`. */
+  async records(args: string[], input?: string[]): Promise<string[]> {
+    if (input?.length === 0) return [];
+    return (await this.text(args, input?.map((item) => `${item}\0`).join(""))).split("\0").slice(0, -1);
   }
 
   readAtMost(args: string[], maxBytes: number): Promise<ProcessResult> {

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import type { BytePath } from "../file-system.js";
-import { type Git, joinWithNewlines, joinWithNuls } from "./git-runner.js";
+import { type Git, joinWithNewlines } from "./git-runner.js";
 
 export const GITLINK_MODE = "160000";
 
@@ -23,12 +23,8 @@ export function parseTreeRecordPath(record: string): BytePath {
 
 /** Parses one record of `ls-tree`. It slices by position, since splitting 50,000 records takes longer than git does. */
 export function parseTreeRecord(record: string): GitEntry {
-  const tab = record.indexOf("\t");
-  return {
-    path: parseTreeRecordPath(record),
-    mode: record.slice(0, 6),
-    id: record.slice(record.indexOf(" ", 7) + 1, tab),
-  };
+  const id = record.slice(record.indexOf(" ", 7) + 1, record.indexOf("\t"));
+  return { path: parseTreeRecordPath(record), mode: record.slice(0, 6), id };
 }
 
 export async function listTreeFiles(git: Git, tree: string, ...flags: string[]): Promise<GitEntry[]> {
@@ -48,13 +44,13 @@ export async function listIndexEntries(git: Git): Promise<Map<BytePath, GitEntry
 
 /** Runs `update-index` on these paths. It skips a name that git never stores. */
 export async function updateIndex(git: Git, flags: string[], paths: BytePath[]): Promise<void> {
-  if (paths.length > 0) await git.text(["update-index", ...flags, "-z", "--stdin"], joinWithNuls(paths));
+  await git.records(["update-index", ...flags, "-z", "--stdin"], paths);
 }
 
 /** Puts entries into the index without looking at any file. Mode 0 removes one. */
 export async function setIndexEntries(git: Git, entries: GitEntry[]): Promise<void> {
   const records = entries.map(({ mode, id, path }) => `${mode} ${id}\t${path}`);
-  if (records.length > 0) await git.text(["update-index", "-z", "--index-info"], joinWithNuls(records));
+  await git.records(["update-index", "-z", "--index-info"], records);
 }
 
 /** The objects that these revisions need. With `--quiet`, only the missing ones are listed. */
@@ -64,7 +60,7 @@ export async function listReachableObjects(
   ...flags: string[]
 ): Promise<{ present: string[]; missing: string[] }> {
   const args = ["rev-list", "--objects", "--no-object-names", "--missing=print", ...flags, "--stdin"];
-  const ids = await git.lines(args, joinWithNewlines(revisions));
+  const ids = await git.lines(args, revisions);
   return {
     present: ids.filter((id) => !id.startsWith("?")),
     missing: ids.filter((id) => id.startsWith("?")).map((id) => id.slice(1)),
@@ -82,8 +78,7 @@ interface ObjectInfo {
 /** Objects that are missing are left out. */
 export async function readObjectInfo(git: Git, ids: string[]): Promise<ObjectInfo[]> {
   const format = "--batch-check=%(objectname) %(objecttype) %(objectsize) %(objectsize:disk)";
-  const lines = ids.length > 0 ? await git.lines(["cat-file", format, "--buffer"], joinWithNewlines(ids)) : [];
-  return lines
+  return (await git.lines(["cat-file", format, "--buffer"], ids))
     .map((line) => line.split(" "))
     .flatMap(([id = "", type = "", size, stored]) =>
       size ? [{ id, type, size: Number(size), storedSize: Number(stored) }] : [],
@@ -104,8 +99,7 @@ export async function listModifiedFiles(git: Git): Promise<Map<BytePath, GitEntr
 
 /** The name of the filter of each of these paths that has one. */
 export async function readFilterAttributes(git: Git, paths: BytePath[]): Promise<Map<BytePath, string>> {
-  const records =
-    paths.length > 0 ? await git.records(["check-attr", "-z", "--stdin", "filter"], joinWithNuls(paths)) : [];
+  const records = await git.records(["check-attr", "-z", "--stdin", "filter"], paths);
   const filters = paths.map((path, n): [BytePath, string] => [path, records[3 * n + 2] ?? "unset"]);
   return new Map(filters.filter(([, name]) => !["unspecified", "unset", "set"].includes(name)));
 }

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { readdirIfPresent, readGitPointerFile } from "../file-system.js";
 import type { Git } from "../git/git-runner.js";
+import type { StepRequest } from "../step-types.js";
 
 export const BRANCH_REF_PREFIX = "refs/heads/";
 
@@ -35,20 +36,14 @@ export async function readBranches(repo: Git): Promise<LocalBranches> {
   return { tips, inUse: new Set(inUse) };
 }
 
-export interface RequestedBranch {
-  handle: string;
-  branch: string;
-  commit: string;
-  expected?: string | undefined;
-}
+export type RequestedBranch = Pick<StepRequest<"deliver">, "handle" | "branch" | "commit" | "expected">;
 
 /** Chooses the requested branch if nobody has moved it or checked it out, and otherwise the next free name. */
 export function chooseDeliveryBranch(
   { tips, inUse }: LocalBranches,
-  requested: RequestedBranch,
+  { handle, branch, commit, expected }: RequestedBranch,
   unusable: Set<string>,
 ): string {
-  const { handle, branch, commit, expected } = requested;
   const prefix = tips.has("agent") ? "agent-" : branch.slice(0, "agent/".length);
   const name = branch.slice("agent/".length);
   const stem = prefix + (name.replace(/-\d+$/, "") === handle ? handle : name);

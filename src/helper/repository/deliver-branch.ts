@@ -5,7 +5,7 @@ import { openObjectStores } from "../git/git-dir.js";
 import { type Git, joinWithNewlines } from "../git/git-runner.js";
 import { listReachableObjects } from "../git/plumbing-commands.js";
 import { StepError } from "../step-error.js";
-import type { StepRequest, StepResult } from "../step-types.js";
+import type { StepFunction } from "../step-types.js";
 import { BRANCH_REF_PREFIX, chooseDeliveryBranch, type RequestedBranch, readBranches } from "./branches.js";
 import { openRepositoryForWriting } from "./open-repository.js";
 import { mergesCleanlyIntoHead } from "./trial-merge.js";
@@ -26,7 +26,7 @@ async function fsckResults(store: Git, results: string): Promise<void> {
 
 async function listMissingObjects(store: Git, reader: Git, revisions: string[]): Promise<string[]> {
   const { present } = await listReachableObjects(store, revisions);
-  const checked = await reader.lines(["cat-file", "--batch-check=%(objectname)"], joinWithNewlines(present));
+  const checked = await reader.lines(["cat-file", "--batch-check=%(objectname)"], present);
   return checked.filter((line) => line.endsWith(" missing")).map((line) => line.replace(" missing", ""));
 }
 
@@ -48,18 +48,11 @@ async function moveBranch(reader: Git, writer: Git, requested: RequestedBranch):
     const branch = chooseDeliveryBranch(branches, requested, unusable);
     const tip = branches.tips.get(branch) ?? "";
     if (tip === requested.commit) return branch;
+    const ref = BRANCH_REF_PREFIX + branch;
     // A lock file that names this commit was left by an earlier delivery that was killed.
-    const lock = join(writer.options.gitDir, `${BRANCH_REF_PREFIX}${branch}.lock`);
+    const lock = join(writer.options.gitDir, `${ref}.lock`);
     if (readGitPointerFile(lock) === requested.commit) rmSync(lock);
-    const update = [
-      "update-ref",
-      "--no-deref",
-      "-m",
-      "agentbox: deliver",
-      BRANCH_REF_PREFIX + branch,
-      requested.commit,
-      tip,
-    ];
+    const update = ["update-ref", "--no-deref", "-m", "agentbox: deliver", ref, requested.commit, tip];
     const { ok, stderr } = await writer.tryRun(update);
     if (ok) return branch;
     if (unusable.add(branch).size === MAX_REF_ATTEMPTS) throw new Error(stderr);
@@ -67,7 +60,7 @@ async function moveBranch(reader: Git, writer: Git, requested: RequestedBranch):
 }
 
 /** Adds objects and moves one ref. `git fetch` would also run the user's hooks and gc, and write FETCH_HEAD. */
-export async function deliverBranch(request: StepRequest<"deliver">, tmp: string): Promise<StepResult<"deliver">> {
+export const deliverBranch: StepFunction<"deliver"> = async (request, tmp) => {
   const { commit } = request;
   const { reader, writer } = openRepositoryForWriting(request, tmp);
   const store = openObjectStores(join(tmp, "store.git"), request.store, commit);
@@ -91,4 +84,4 @@ export async function deliverBranch(request: StepRequest<"deliver">, tmp: string
   if (branch === request.branch) return { branch, merges_cleanly, warnings: [] };
   const message = `${request.branch} was moved, checked out or blocked by another ref, so the work is on ${branch}.`;
   return { branch, merges_cleanly, warnings: [{ code: "branch_renamed", message }] };
-}
+};

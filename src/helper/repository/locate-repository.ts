@@ -1,4 +1,5 @@
 import { basename, dirname, join, resolve } from "node:path";
+import type { Repository } from "../../contract/internal/launcher-api.js";
 import { lstatIfPresent, readGitPointerFile } from "../file-system.js";
 import { hasErrnoCode, repositoryRefusal, type StepError } from "../step-error.js";
 import type { AllowedFolder } from "../step-types.js";
@@ -6,10 +7,7 @@ import { isInAllowedRoots, outsideRootsMessage, resolveSymlinks } from "./allowe
 
 // Git's own search cannot tell "outside the roots" from "not there", so this follows git's pointer files itself.
 
-export interface RepositoryLocation {
-  work_tree: string;
-  git_dir: string;
-  common_dir: string;
+export interface RepositoryLocation extends Omit<Repository, "object_format"> {
   /** The object folders that the repository borrows from, directly or through another. */
   alternates: string[];
 }

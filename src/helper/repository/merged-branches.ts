@@ -1,6 +1,6 @@
-import { type Git, joinWithNewlines } from "../git/git-runner.js";
+import type { Git } from "../git/git-runner.js";
 import { StepError } from "../step-error.js";
-import type { RepositoryRequest, StepRequest, StepResult } from "../step-types.js";
+import type { RepositoryRequest, StepFunction } from "../step-types.js";
 import { BRANCH_REF_PREFIX, readBranches } from "./branches.js";
 import { openRepositoryForWriting, openUserRepository, recheckRepository } from "./open-repository.js";
 import { resolveCommitId } from "./resolve-repository.js";
@@ -25,12 +25,9 @@ async function isContentMerged(git: Git, commit: string, tips: string[]): Promis
   const changed = await git.records(["diff-tree", "-r", "-z", "--name-only", "--no-renames", base, commit]);
   if (changed.length === 0) return false;
   const paths = changed.filter((path) => !/[\r\n]/.test(path)).slice(0, MAX_PATHS);
-  const touching = await git
-    .with({ env: { GIT_LITERAL_PATHSPECS: "1" } })
-    .lines(
-      ["rev-list", "--stdin", "--reverse", "--no-commit-header", "--format=%H %T"],
-      joinWithNewlines([...tips, `^${commit}`, "--", ...paths]),
-    );
+  const args = ["rev-list", "--stdin", "--reverse", "--no-commit-header", "--format=%H %T"];
+  const literal = git.with({ env: { GIT_LITERAL_PATHSPECS: "1" } });
+  const touching = await literal.lines(args, [...tips, `^${commit}`, "--", ...paths]);
   for (const line of new Set([...touching.slice(0, EARLIEST_CANDIDATES), ...touching.slice(-LATEST_CANDIDATES)])) {
     const [candidate = "", tree] = line.split(" ");
     const { ok, stdout } = await git.tryRun(["merge-tree", "--write-tree", "--no-messages", candidate, commit]);
@@ -50,28 +47,22 @@ async function createIsMergedCheck(
   const tips = await listUserTips(repo, withHeads);
   let merging: Git | undefined;
   return async (commit) => {
-    const beyond = joinWithNewlines([commit, ...tips.map((tip) => `^${tip}`)]);
-    if ((await repo.text(["rev-list", "--max-count=1", "--stdin"], beyond)) === "") return true;
+    const beyond = [commit, ...tips.map((tip) => `^${tip}`)];
+    if ((await repo.lines(["rev-list", "--max-count=1", "--stdin"], beyond)).length === 0) return true;
     merging ??= openForTrialMerge(location, commit, tmp);
     // If git cannot tell, as with no common history or in a partial clone, it counts as not merged.
     return isContentMerged(merging, commit, tips).catch(() => false);
   };
 }
 
-export async function findMergedBranches(
-  request: StepRequest<"find-merged">,
-  tmp: string,
-): Promise<StepResult<"find-merged">> {
+export const findMergedBranches: StepFunction<"find-merged"> = async (request, tmp) => {
   const repo = openUserRepository(recheckRepository(request).common_dir, tmp);
+  const format = "--format=%(refname:strip=2) %(objectname) %(committerdate:unix) %(symref)";
   const [{ inUse }, isMerged, refs] = await Promise.all([
     readBranches(repo),
     // The user may have checked out an agent's commit only to review it.
     createIsMergedCheck(request, tmp, { withHeads: false }),
-    repo.lines([
-      "for-each-ref",
-      "--format=%(refname:strip=2) %(objectname) %(committerdate:unix) %(symref)",
-      BRANCH_REF_PREFIX,
-    ]),
+    repo.lines(["for-each-ref", format, BRANCH_REF_PREFIX]),
   ]);
   const branches: string[] = [];
   for (const [branch = "", commit = "", date, target] of refs.map((line) => line.split(" "))) {
@@ -79,12 +70,9 @@ export async function findMergedBranches(
     if (isCandidate && Number(date) * 1000 <= request.before && (await isMerged(commit))) branches.push(branch);
   }
   return { branches };
-}
+};
 
-export async function deleteBranch(
-  request: StepRequest<"delete-branch">,
-  tmp: string,
-): Promise<StepResult<"delete-branch">> {
+export const deleteBranch: StepFunction<"delete-branch"> = async (request, tmp) => {
   const { branch, force } = request;
   const { reader, writer } = openRepositoryForWriting(request, tmp);
   const { tips, inUse } = await readBranches(reader);
@@ -98,4 +86,4 @@ export async function deleteBranch(
   }
   await writer.text(["update-ref", "--no-deref", "-d", BRANCH_REF_PREFIX + branch, commit]);
   return { commit };
-}
+};

@@ -1,6 +1,6 @@
 import type { Git } from "../git/git-runner.js";
 import { repositoryRefusal } from "../step-error.js";
-import type { StepRequest, StepResult } from "../step-types.js";
+import type { StepFunction } from "../step-types.js";
 import { locateRepository } from "./locate-repository.js";
 import { openUserRepository } from "./open-repository.js";
 import { readManifests } from "./read-manifests.js";
@@ -29,10 +29,7 @@ async function explainMissingCommit(git: Git, path: string, ref: string | undefi
   return `${repository} has no commit named ${JSON.stringify(ref)}; check the branch, tag or id.`;
 }
 
-export async function resolveRepository(
-  { roots, path, ref, branch, files }: StepRequest<"resolve">,
-  tmp: string,
-): Promise<StepResult<"resolve">> {
+export const resolveRepository: StepFunction<"resolve"> = async ({ roots, path, ref, branch, files }, tmp) => {
   const location = locateRepository(roots, path);
   const git = openUserRepository(location.git_dir, tmp);
   const [commit, ownHead, headBranch, agentBranch, branchTip] = await Promise.all([
@@ -50,7 +47,7 @@ export async function resolveRepository(
     listRefs(common_dir, commit, tmp),
     files && readCommitTextFiles(git, head, files),
     readManifests(git, head, commit).catch(() => undefined),
-    ref === undefined ? checkForUncommittedChanges(git, location, commit, tmp) : [],
+    ref === undefined ? checkForUncommittedChanges(location, commit, tmp) : [],
   ]);
   return {
     repository: { work_tree, git_dir, common_dir, object_format: commit.length === 64 ? "sha256" : "sha1" },
@@ -65,4 +62,4 @@ export async function resolveRepository(
     branch_prefix: agentBranch.ok ? "agent-" : "agent/",
     warnings,
   };
-}
+};

@@ -13,7 +13,7 @@ import {
   readObjectInfo,
 } from "../git/plumbing-commands.js";
 import { StepError } from "../step-error.js";
-import type { AllowedFolder, LfsBlobsByPointer, StepRequest, StepResult } from "../step-types.js";
+import type { AllowedFolder, LfsBlobsByPointer, StepFunction, StepRequest, StepResult } from "../step-types.js";
 import {
   dropBlobsOverSizeLimit,
   HISTORY_DEPTHS_TO_TRY,
@@ -101,10 +101,8 @@ async function copyToDepth(
   const used =
     cached && commits.has(cached.commit) && !isDeeperThanEarlierCopy(history, cached.shallow) ? cached : undefined;
   const git = openRepositoryObjects(common_dir, join(tmp, "copy.git"), commit, shallow);
-  const store = makeGitDir(join(tmp, "store.git"), { sampleId: commit }).with({
-    objects: into,
-    alternates: used ? [used.objects] : [],
-  });
+  const alternates = used ? [used.objects] : [];
+  const store = makeGitDir(join(tmp, "store.git"), { sampleId: commit }).with({ objects: into, alternates });
   const [listed, refs, copied] = await Promise.all([
     listHistoryObjects(git, commit, used?.commit),
     filterRefsByCommits(git, listing.refs, commits),
@@ -139,10 +137,10 @@ async function copyToDepth(
  * Copies one commit with its history, the tags and branches in that, its submodules and its LFS files. Nothing else of
  * the repository can then be read from a sandbox: the cached copy is used only if the commit descends from it.
  */
-export function snapshotCommit(request: StepRequest<"snapshot">, tmp: string): Promise<StepResult<"snapshot">> {
+export const snapshotCommit: StepFunction<"snapshot"> = (request, tmp) => {
   const depths = [...HISTORY_DEPTHS_TO_TRY];
   return retry(() => copyToDepth(request, depths.shift() ?? 1, mkdtempSync(join(tmp, "try-"))), {
     // A StepError, such as a refusal or a full disk, has nothing to do with the history.
     delayMs: (error) => (error instanceof StepError || depths.length === 0 ? undefined : 0),
   });
-}
+};

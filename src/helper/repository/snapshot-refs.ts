@@ -1,5 +1,5 @@
-import { createHash } from "node:crypto";
-import { type Git, joinWithNewlines } from "../git/git-runner.js";
+import { digestOf } from "../../util/digest.js";
+import type { Git } from "../git/git-runner.js";
 import { formatPackedRef, type GitRef, isValidRefName } from "../git/packed-refs.js";
 import { listReachableObjects } from "../git/plumbing-commands.js";
 import { dropBlobsOverSizeLimit, readShallowCommits } from "./commit-history.js";
@@ -32,15 +32,14 @@ export async function listRefs(commonDir: string, sampleId: string, tmp: string)
     .map((line) => ({ id: line.slice(0, sampleId.length), name: line.slice(sampleId.length + 1) }))
     .filter(({ name }) => isValidRefName(name) && !TASK_BRANCH.test(name));
   const abbrev = short.ok ? short.stdout.toString().trim().length : undefined;
-  const state = JSON.stringify([refs, abbrev, readShallowCommits(commonDir)]);
-  return { refs, abbrev, digest: createHash("sha256").update(state).digest("hex") };
+  return { refs, abbrev, digest: digestOf(refs, abbrev, readShallowCommits(commonDir)) };
 }
 
 /** Keeps the refs that point to one of these commits, in the order of the commits, up to a total size. */
 export async function filterRefsByCommits(git: Git, refs: GitRef[], commits: Set<string>): Promise<GitRef[]> {
   const others = [...new Set(refs.map(({ id }) => id))].filter((id) => !commits.has(id));
-  const peel = ["cat-file", "--batch-check=%(objectname)", "--buffer"];
-  const answers = others.length > 0 ? await git.lines(peel, joinWithNewlines(others.map((id) => `${id}^{}`))) : [];
+  const revisions = others.map((id) => `${id}^{}`);
+  const answers = await git.lines(["cat-file", "--batch-check=%(objectname)", "--buffer"], revisions);
   const peeled = new Map(others.map((id, n) => [id, answers[n]]));
   const byCommit = new Map<string, GitRef[]>();
   for (const { name, id } of refs) {

@@ -4,7 +4,7 @@ import { type BytePath, lstatIfPresent, parentFolders } from "../file-system.js"
 import { makeGitDir } from "../git/git-dir.js";
 import type { Git } from "../git/git-runner.js";
 import { readObjectInfo } from "../git/plumbing-commands.js";
-import type { RepositoryRequest, StepRequest, StepResult } from "../step-types.js";
+import type { RepositoryRequest, StepFunction } from "../step-types.js";
 import { locateRepository, type RepositoryLocation } from "./locate-repository.js";
 import { openUserRepository, recheckRepository } from "./open-repository.js";
 
@@ -59,10 +59,7 @@ function overlaps({ paths }: ChangedPaths, other: ChangedPaths): boolean {
 }
 
 /** Merging every pair would take minutes, so only pairs that changed the same paths are merged. */
-export async function findConflictingCommits(
-  request: StepRequest<"find-conflicts">,
-  tmp: string,
-): Promise<StepResult<"find-conflicts">> {
+export const findConflictingCommits: StepFunction<"find-conflicts"> = async (request, tmp) => {
   const { commits } = request;
   const git = openForTrialMerge(recheckRepository(request), commits[0] ?? "", tmp);
   const objects = await readObjectInfo(git, [...new Set(commits)]);
@@ -86,4 +83,4 @@ export async function findConflictingCommits(
     }
   }
   return { pairs };
-}
+};

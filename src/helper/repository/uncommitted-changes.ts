@@ -12,7 +12,7 @@ import {
   updateIndex,
 } from "../git/plumbing-commands.js";
 import { repositoryRefusal } from "../step-error.js";
-import type { StepRequest, StepResult } from "../step-types.js";
+import type { StepFunction } from "../step-types.js";
 import { copyGitIndex } from "../workspace/run-dir.js";
 import { locateRepository, type RepositoryLocation } from "./locate-repository.js";
 import { openUserRepository } from "./open-repository.js";
@@ -21,8 +21,8 @@ import { readManifests } from "./read-manifests.js";
 /** The settings that decide what counts as a change. None of them names a program. */
 const HARMLESS_KEYS = "^core\\.(filemode|autocrlf|eol|symlinks|ignorecase|trustctime|checkstat|excludesfile)$";
 
-async function harmlessConfig(repo: Git): Promise<Record<string, string>> {
-  const { stdout } = await repo.tryRun(["config", "-z", "--get-regexp", HARMLESS_KEYS]);
+async function harmlessConfig(gitDir: string, tmp: string): Promise<Record<string, string>> {
+  const { stdout } = await openUserRepository(gitDir, tmp).tryRun(["config", "-z", "--get-regexp", HARMLESS_KEYS]);
   const settings = stdout.toString().split("\0").slice(0, -1);
   return Object.fromEntries(
     settings.map((setting) => setting.split("\n")).map(([key, value = "true"]) => [key, value]),
@@ -30,13 +30,13 @@ async function harmlessConfig(repo: Git): Promise<Record<string, string>> {
 }
 
 /** Reads the user's index and files through a git dir of our own, so that none of their filters can run. */
-async function openUserWorkTree(repo: Git, location: RepositoryLocation, commit: string, tmp: string): Promise<Git> {
+async function openUserWorkTree(location: RepositoryLocation, commit: string, tmp: string): Promise<Git> {
   const gitDir = join(tmp, "status.git");
   const git = makeGitDir(gitDir, { sampleId: commit, head: commit, shallow: [commit] }).with({
     workTree: location.work_tree,
     index: join(location.git_dir, "index"),
     alternates: [join(location.common_dir, "objects")],
-    config: { ...(await harmlessConfig(repo)), "core.splitIndex": "false" },
+    config: { ...(await harmlessConfig(location.git_dir, tmp)), "core.splitIndex": "false" },
   });
   rmSync(join(gitDir, "info"), { recursive: true });
   symlinkSync(join(location.common_dir, "info"), join(gitDir, "info"));
@@ -48,20 +48,19 @@ async function openUserWorkTree(repo: Git, location: RepositoryLocation, commit:
   return git;
 }
 
-async function isDirty(repo: Git, location: RepositoryLocation, commit: string, tmp: string): Promise<boolean> {
-  const git = await openUserWorkTree(repo, location, commit, tmp);
+async function isDirty(location: RepositoryLocation, commit: string, tmp: string): Promise<boolean> {
+  const git = await openUserWorkTree(location, commit, tmp);
   const { stdout } = await git.readAtMost(["status", "--porcelain", "--no-renames", "--ignore-submodules=all"], 1);
   return stdout.length > 0;
 }
 
 export async function checkForUncommittedChanges(
-  repo: Git,
   location: RepositoryLocation,
   commit: string,
   tmp: string,
 ): Promise<Warning[]> {
   if (location.work_tree === location.git_dir) return [];
-  const dirty = await isDirty(repo, location, commit, tmp).catch(() => undefined);
+  const dirty = await isDirty(location, commit, tmp).catch(() => undefined);
   if (dirty === false) return [];
   const message = dirty
     ? "The checkout has uncommitted changes, which the task does not see; commit them or use include_uncommitted if it needs them."
@@ -72,10 +71,7 @@ export async function checkForUncommittedChanges(
 const CAPTURE_MESSAGE = "Uncommitted changes\n\nThe working tree as it was when the task began.\n";
 
 /** Commits the user's working tree into the conversation's object store. It changes only a copy of their index. */
-export async function captureUncommittedChanges(
-  request: StepRequest<"capture">,
-  tmp: string,
-): Promise<StepResult<"capture">> {
+export const captureUncommittedChanges: StepFunction<"capture"> = async (request, tmp) => {
   const { roots, repository, parent, into, maxFileBytes } = request;
   const location = locateRepository(roots, repository.work_tree);
   if (location.git_dir !== repository.git_dir)
@@ -86,9 +82,7 @@ export async function captureUncommittedChanges(
     );
   }
   const index = join(tmp, "index");
-  const git = (await openUserWorkTree(openUserRepository(location.git_dir, tmp), location, parent, tmp)).with({
-    index,
-  });
+  const git = (await openUserWorkTree(location, parent, tmp)).with({ index });
   if (lstatIfPresent(join(location.git_dir, "index"))) copyGitIndex(join(location.git_dir, "index"), index);
   else await git.text(["read-tree", parent]);
 
@@ -117,4 +111,4 @@ export async function captureUncommittedChanges(
   const commit = await git.text(["commit-tree", "-p", parent, tree], CAPTURE_MESSAGE);
   await packObjectsInto(into, git, (await listReachableObjects(git, [commit, `^${parent}`])).present);
   return { commit, manifests: await readManifests(git, parent, commit).catch(() => undefined), warnings };
-}
+};

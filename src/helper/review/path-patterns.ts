@@ -1,12 +1,8 @@
-import { isManifest } from "../../ecosystems/manifest-names.js";
-
-function anyOf(patterns: RegExp[]): string {
-  return patterns.map(({ source }) => source).join("|");
-}
+import { isManifest, joinRegExpSources } from "../../ecosystems/manifest-names.js";
 
 /** Matches a path if its file name is one of `files`, or any folder above it is one of `folders`. */
 function pathMatcher(files: RegExp[], folders: RegExp[]): (path: string) => boolean {
-  const pattern = new RegExp(`(^|/)((${anyOf(files)})$|(${anyOf(folders)})/)`);
+  const pattern = new RegExp(`(^|/)((${joinRegExpSources(...files)})$|(${joinRegExpSources(...folders)})/)`);
   return (path) => pattern.test(path);
 }
 

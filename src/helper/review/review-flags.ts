@@ -36,9 +36,7 @@ function flagChangesByPathAndMode(changes: FileChange[]): FlaggedPaths {
     tests_deleted: tests.filter((change) => !isStillTest(change)).map(({ before }) => before.path),
     check_config_changed: touched.filter(isCheckConfigPath),
     dependencies_changed: touched.filter(isDependencyFile),
-    new_executable: pathsWhere(
-      ({ before, after }) => after.mode === EXECUTABLE_MODE && before.mode !== EXECUTABLE_MODE,
-    ),
+    new_executable: pathsWhere(({ before, after }) => after.mode === EXECUTABLE_MODE && before.mode !== after.mode),
     new_symlink: pathsWhere(({ after }) => after.mode === SYMLINK_MODE),
     new_binary: pathsWhere(({ before, after, binary }) => binary && before.id !== after.id),
     direction_characters: pathsWhere(

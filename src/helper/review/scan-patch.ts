@@ -48,12 +48,7 @@ export function containsSecret(line: string): boolean {
   return [...line.matchAll(ASSIGNMENT), ...line.matchAll(URL_PASSWORD)].some(([, value = ""]) => looksRandom(value));
 }
 
-interface PatchScanLimits {
-  maxBytes: number;
-  maxLineBytes: number;
-}
-
-const DEFAULT_LIMITS: PatchScanLimits = { maxBytes: 32 << 20, maxLineBytes: 1 << 20 };
+const DEFAULT_LIMITS = { maxBytes: 32 << 20, maxLineBytes: 1 << 20 };
 
 interface PatchScanResult {
   secrets: Set<BytePath>;
@@ -75,10 +70,7 @@ function parseHeaderPath(header: string): BytePath {
 }
 
 /** Searches the added lines of a patch, holding one line at a time. */
-export async function scanPatch(
-  chunks: AsyncIterable<string>,
-  limits: PatchScanLimits = DEFAULT_LIMITS,
-): Promise<PatchScanResult> {
+export async function scanPatch(chunks: AsyncIterable<string>, limits = DEFAULT_LIMITS): Promise<PatchScanResult> {
   const scan: PatchScanResult = { secrets: new Set(), bidiCharacters: new Set(), overlong: new Set() };
   const finished = new Set<BytePath>();
   let path = "";

@@ -14,7 +14,7 @@ import {
   setIndexEntries,
   updateIndex,
 } from "../git/plumbing-commands.js";
-import type { StepRequest, StepResult } from "../step-types.js";
+import type { StepFunction } from "../step-types.js";
 import { removeRecursively } from "../subprocess.js";
 import { makeAgentGitDir } from "./agent-git-dir.js";
 import { measureFolderBytes } from "./disk-usage.js";
@@ -90,10 +90,7 @@ async function reuseWorkspace(git: Git, run: RunDirPaths, files: GitEntry[]): Pr
  * Checks the commit out. It runs as the agent's uid, since a later chown would invalidate the index's stat data.
  * With `reuse` it starts from a used workspace, and is then not safe to repeat after being killed.
  */
-export async function checkOutWorkspace(
-  request: StepRequest<"checkout">,
-  tmp: string,
-): Promise<StepResult<"checkout">> {
+export const checkOutWorkspace: StepFunction<"checkout"> = async (request, tmp) => {
   const { store, commit } = request;
   const run = runDirPaths(request.runDir);
   const objects = openObjectStores(join(tmp, "store.git"), store, commit);
@@ -139,4 +136,4 @@ export async function checkOutWorkspace(
     await git.text(["update-index", "-q", "--ignore-submodules", "--refresh", "--force-write-index"]);
   await makeAgentGitDir(git, run, request, entries.filter(isLfsFile));
   return { files: files.length, bytes: request.inBackground ? await measureFolderBytes(request.runDir) : 0 };
-}
+};

@@ -6,7 +6,7 @@ import type { Git } from "../git/git-runner.js";
 import { listReachableObjects, packObjectsInto } from "../git/plumbing-commands.js";
 import { DIFF_TREE_ARGS } from "../git/tree-changes.js";
 import { findReviewFlags, formatReviewFlags } from "../review/review-flags.js";
-import type { StepRequest, StepResult } from "../step-types.js";
+import type { StepFunction, StepRequest, StepResult } from "../step-types.js";
 import { findWorkspaceChanges } from "./find-changes.js";
 import { reportLeftOutPaths } from "./left-out-paths.js";
 import { restoreProtectedFiles } from "./restore-protected-files.js";
@@ -26,14 +26,6 @@ interface Patch {
   truncated: boolean;
 }
 
-const EMPTY_PATCH: Patch = {
-  text: Buffer.alloc(0),
-  binary: Buffer.alloc(0),
-  stat: "",
-  changes: { files: 0, insertions: 0, deletions: 0 },
-  truncated: false,
-};
-
 /** `git` must have no work tree or index, since attributes from there could hide a change. */
 async function makePatch(git: Git, from: string, to: string, maxBytes: number): Promise<Patch> {
   const [patch, stat] = await Promise.all([
@@ -45,7 +37,7 @@ async function makePatch(git: Git, from: string, to: string, maxBytes: number): 
   const changes = { files: count("file"), insertions: count("insertion"), deletions: count("deletion") };
   const binary = patch.stdout.includes("\nBinary files ")
     ? (await git.readAtMost([...DIFF_TREE_ARGS, "--patch", "--binary", from, to], maxBytes)).stdout
-    : EMPTY_PATCH.binary;
+    : Buffer.alloc(0);
   return { text: patch.stdout, binary, stat, changes, truncated: patch.truncated || changes.files > MAX_STAT_FILES };
 }
 
@@ -80,7 +72,7 @@ async function commitFiles(request: StepRequest<"collect">): Promise<StepResult<
 
   const [commit, patch, flagged] = await Promise.all([
     tree === parentTree ? undefined : commitAndPack(store, tree, request),
-    tree === sinceTree ? EMPTY_PATCH : makePatch(store, sinceTree, tree, request.maxPatchBytes),
+    makePatch(store, sinceTree, tree, request.maxPatchBytes),
     tree === sinceTree ? {} : findReviewFlags(store, sinceTree, tree),
   ]);
   writeFileSync(request.patchFile, patch.text);
@@ -98,7 +90,7 @@ async function commitFiles(request: StepRequest<"collect">): Promise<StepResult<
 }
 
 /** Commits the workspace's files, whether or not the agent committed them. The agent's own `.git` is never read. */
-export async function collectWorkspaceChanges(request: StepRequest<"collect">): Promise<StepResult<"collect">> {
+export const collectWorkspaceChanges: StepFunction<"collect"> = async (request) => {
   try {
     return await commitFiles(request);
   } catch (error) {
@@ -106,4 +98,4 @@ export async function collectWorkspaceChanges(request: StepRequest<"collect">): 
     await emptyScratchDir(runDirPaths(request.runDir)).catch(() => {});
     throw error;
   }
-}
+};

@@ -1,5 +1,5 @@
 import { createInterface } from "node:readline";
-import type { StepRequest, StepResult } from "../step-types.js";
+import type { StepFunction } from "../step-types.js";
 import { spawnProcess, tryRunProcess } from "../subprocess.js";
 import { runDirPaths } from "./run-dir.js";
 
@@ -15,10 +15,7 @@ export async function measureFolderBytes(dir: string): Promise<number> {
  * The disk space of all that was made or changed since the checkout wrote its index. It compares ctimes, which no
  * program can set back. `find` copes with any depth and follows no link, so the agent can go on working meanwhile.
  */
-export async function measureWorkspaceGrowth({
-  runDir,
-  others,
-}: StepRequest<"measure">): Promise<StepResult<"measure">> {
+export const measureWorkspaceGrowth: StepFunction<"measure"> = async ({ runDir, others }) => {
   const { workspace, index } = runDirPaths(runDir);
   const { child, ended } = spawnProcess(["find", workspace, ...others, "-cnewer", index, "-printf", "%y %n %i %b\\n"]);
   const linked = new Set<string | undefined>();
@@ -32,4 +29,4 @@ export async function measureWorkspaceGrowth({
   // The exit code is ignored, since find also fails if a file disappears while it runs.
   await ended;
   return { bytes };
-}
+};

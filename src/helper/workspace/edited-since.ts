@@ -1,11 +1,11 @@
 import { lstatSync, readdirSync } from "node:fs";
-import type { StepRequest, StepResult } from "../step-types.js";
+import type { StepFunction } from "../step-types.js";
 
 /** Even `git status` rewrites these, so they do not count. */
 const GIT_INDEX = /\/\.git(\/index)?$/;
 
 /** Whether anything under a folder changed after `since`. Folders count too, since moved-in files keep their times. */
-export async function checkEditedSince({ dir, since }: StepRequest<"edited">): Promise<StepResult<"edited">> {
+export const checkEditedSince: StepFunction<"edited"> = async ({ dir, since }) => {
   const pending = [dir];
   for (let path = pending.pop(); path !== undefined; path = pending.pop()) {
     const bytes = Buffer.from(path, "latin1");
@@ -15,4 +15,4 @@ export async function checkEditedSince({ dir, since }: StepRequest<"edited">): P
     if (stats.isDirectory()) for (const name of readdirSync(bytes, "latin1")) pending.push(`${path}/${name}`);
   }
   return { edited: false };
-}
+};

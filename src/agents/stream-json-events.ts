@@ -19,10 +19,8 @@ function readResult(summary: AgentEventSummary, event: JsonObject): AgentEventSu
   if (event.is_error === false && (event.terminal_reason ?? "completed") === "completed") {
     // One of the CLI's own commands took the prompt.
     if (turns === 0) {
-      return {
-        ...summary,
-        verdict: { ok: false, kind: "envelope_error", detail: "The prompt never reached the model." },
-      };
+      const detail = "The prompt never reached the model.";
+      return { ...summary, verdict: { ok: false, kind: "envelope_error", detail } };
     }
     const structured = toJsonText(event.structured_output);
     return { ...summary, turns, answer: asString(event.result) ?? "", structured, verdict: { ok: true } };

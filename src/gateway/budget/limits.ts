@@ -1,61 +1,78 @@
 import type { DailyCap } from "../../config/models.js";
 import type { GatewayProblem } from "../../contract/internal/gateway-api.js";
-import { formatNanosAsUsd, usdToNanos } from "./cost.js";
 import {
+  affordableOutput,
   amountAtRates,
-  decideReservation,
-  type Ledger,
+  formatNanosAsUsd,
+  MIN_OUTPUT_TOKENS,
   ONE_PER_TOKEN,
   RATE_SCALE,
   type Reservation,
   type TokenRates,
-} from "./ledger.js";
-
-/** Tokens, and their cost in billionths of a dollar. */
-export interface TokensAndCost {
-  tokens: number;
-  cost: number;
-}
+  type TokensAndCost,
+  usdToNanos,
+} from "./tokens-and-cost.js";
 
 /** One of the limits that a request must fit under. */
 export interface BudgetLimit {
   unit: keyof TokensAndCost;
-  ledger: Ledger;
+  budget: number;
+  spent: number;
+  /** The sum reserved by requests in flight. */
+  reserved: number;
   rates: TokenRates;
   /** Absent for a task's own budget. */
   daily?: { holder: string; setting: string; resetsAt: number };
 }
 
+/** What a task, or a model or a user in one day, has spent and reserved. */
+export class SpendingTally {
+  readonly spent: TokensAndCost = { tokens: 0, cost: 0 };
+  readonly reserved: TokensAndCost = { tokens: 0, cost: 0 };
+
+  add(column: "spent" | "reserved", { tokens, cost }: TokensAndCost, sign: 1 | -1 = 1): void {
+    this[column].tokens += sign * tokens;
+    this[column].cost += sign * cost;
+  }
+
+  limit(unit: keyof TokensAndCost, budget: number, rates: TokenRates, daily?: BudgetLimit["daily"]): BudgetLimit {
+    return { unit, rates, daily, budget, spent: this.spent[unit], reserved: this.reserved[unit] };
+  }
+}
+
 type LimitsDecision =
   { verdict: "grant"; claim: Reservation } | { verdict: "wait" } | { verdict: "refuse"; by: BudgetLimit };
 
-/** Finds the reservation that fits within all limits at once. */
+/** Grants a reservation only if it fits beside all others, so `spent + reserved` never exceeds any budget. */
 export function decideWithinLimits(budgetLimits: BudgetLimit[], wanted: Reservation): LimitsDecision {
+  const { input } = wanted;
   let { output } = wanted;
   let waits = false;
   for (const limit of budgetLimits) {
-    const decision = decideReservation(limit.ledger, wanted, limit.rates);
-    if (decision.verdict === "refuse") return { verdict: "refuse", by: limit };
-    if (decision.verdict === "grant") output = Math.min(output, decision.claim.output);
-    else waits = true;
+    const { budget, spent, reserved, rates } = limit;
+    const affordable = affordableOutput(budget - spent, input, rates);
+    if (affordable < Math.min(wanted.output, MIN_OUTPUT_TOKENS)) return { verdict: "refuse", by: limit };
+    // Requests in flight will release most of what they reserved, so waiting is better than a shortened reply.
+    waits ||= reserved > 0 && affordableOutput(budget - spent - reserved, input, rates) < wanted.output;
+    output = Math.min(output, affordable);
   }
-  return waits ? { verdict: "wait" } : { verdict: "grant", claim: { input: wanted.input, output } };
+  return waits ? { verdict: "wait" } : { verdict: "grant", claim: { input, output } };
 }
 
 /** The longest prompt that the tightest limit can still pay for. */
 export function maxPromptTokens(budgetLimits: BudgetLimit[]): number {
   const bounding = budgetLimits.filter(({ rates }) => rates.input > 0);
-  return Math.min(...bounding.map(({ ledger, rates }) => ((ledger.budget - ledger.spent) * RATE_SCALE) / rates.input));
+  return Math.min(...bounding.map(({ budget, spent, rates }) => ((budget - spent) * RATE_SCALE) / rates.input));
 }
 
 export function describeBudgetRefusal(
-  { unit, ledger, rates, daily }: BudgetLimit,
+  { unit, budget, spent, rates, daily }: BudgetLimit,
   { input }: Reservation,
 ): GatewayProblem {
   const format = unit === "cost" ? formatNanosAsUsd : (tokens: number): string => tokens.toLocaleString("en-US");
-  const all = format(ledger.budget) + (unit === "tokens" ? " tokens" : "");
+  const all = format(budget) + (unit === "tokens" ? " tokens" : "");
   const needed = format(amountAtRates({ input, output: 0 }, rates));
-  const lack = `cannot cover another request (${format(ledger.spent)} are used, and its prompt may take ${needed})`;
+  const lack = `cannot cover another request (${format(spent)} are used, and its prompt may take ${needed})`;
   if (!daily) {
     const option = unit === "cost" ? "max_cost_usd" : "token_budget";
     return { kind: "budget_exhausted", message: `The budget of ${all} ${lack}; raise ${option} or split the task.` };
@@ -78,20 +95,15 @@ export interface DailyTotalsKey {
   model: string;
 }
 
-type Tally = Record<"spent" | "reserved", TokensAndCost>;
 type CapScope = "user" | "model";
 const CAP_SCOPES: CapScope[] = ["model", "user"];
 
 /** What each model and each user has spent and reserved, by day, over all invocations. */
 export class DailyTotals {
-  readonly #days = new Map<string, Map<string, Tally>>();
+  readonly #days = new Map<string, Map<string, SpendingTally>>();
 
-  add(spender: DailyTotalsKey, column: keyof Tally, { tokens, cost }: TokensAndCost, sign: 1 | -1 = 1): void {
-    for (const holder of CAP_SCOPES) {
-      const amount = this.#tally(spender, holder)[column];
-      amount.tokens += sign * tokens;
-      amount.cost += sign * cost;
-    }
+  talliesFor(spender: DailyTotalsKey): SpendingTally[] {
+    return CAP_SCOPES.map((holder) => this.#tally(spender, holder));
   }
 
   budgetLimits(
@@ -102,19 +114,15 @@ export class DailyTotals {
     return CAP_SCOPES.flatMap((holder) => {
       const cap = caps[holder];
       if (!cap) return [];
-      const { spent, reserved } = this.#tally(spender, holder);
+      const tally = this.#tally(spender, holder);
       const daily = {
         holder: `${holder} ${spender[holder]}`,
         setting: `that ${holder}'s daily_cap`,
         resetsAt: Date.parse(spender.day) + DAY_MS,
       };
-      const limit = (unit: keyof TokensAndCost, budget: number, rates: TokenRates): BudgetLimit => ({
-        ...{ unit, rates, daily },
-        ledger: { budget, spent: spent[unit], reserved: reserved[unit] },
-      });
       return [
-        ...(cap.tokens ? [limit("tokens", cap.tokens, ONE_PER_TOKEN)] : []),
-        ...(cap.cost_usd ? [limit("cost", usdToNanos(cap.cost_usd), costRates)] : []),
+        ...(cap.tokens ? [tally.limit("tokens", cap.tokens, ONE_PER_TOKEN, daily)] : []),
+        ...(cap.cost_usd ? [tally.limit("cost", usdToNanos(cap.cost_usd), costRates, daily)] : []),
       ];
     });
   }
@@ -123,10 +131,10 @@ export class DailyTotals {
     for (const day of this.#days.keys()) if (day < today) this.#days.delete(day);
   }
 
-  #tally(spender: DailyTotalsKey, holder: CapScope): Tally {
-    const tallies = this.#days.get(spender.day) ?? new Map<string, Tally>();
+  #tally(spender: DailyTotalsKey, holder: CapScope): SpendingTally {
+    const tallies = this.#days.get(spender.day) ?? new Map<string, SpendingTally>();
     const key = `${holder} ${spender[holder]}`;
-    const tally = tallies.get(key) ?? { spent: { tokens: 0, cost: 0 }, reserved: { tokens: 0, cost: 0 } };
+    const tally = tallies.get(key) ?? new SpendingTally();
     this.#days.set(spender.day, tallies.set(key, tally));
     return tally;
   }

@@ -1,9 +1,16 @@
 import type { GatewayProblem } from "../../contract/internal/gateway-api.js";
 import type { Usage } from "../../contract/public/token-usage.js";
-import { formatNanosAsUsd, nanosToUsd, usdToNanos } from "./cost.js";
-import { type Reservation, type TokenCounts, totalInputTokens, ZERO_TOKEN_COUNTS } from "./ledger.js";
-import type { TokensAndCost } from "./limits.js";
 import type { PromptSize } from "./prompt-size.js";
+import {
+  formatNanosAsUsd,
+  nanosToUsd,
+  type Reservation,
+  type TokenCounts,
+  type TokensAndCost,
+  totalInputTokens,
+  usdToNanos,
+  ZERO_TOKEN_COUNTS,
+} from "./tokens-and-cost.js";
 
 /** What has been seen of a reply so far. */
 export interface UsageReading {

@@ -32,7 +32,7 @@ export interface SanitisedRequest {
   removed: Record<string, number>;
   serialise(outputLimit: number): Buffer;
   /** False if that limit takes a feature away, so that the model counts another prompt than the one asked for. */
-  keepsPromptAt(outputLimit: number): boolean;
+  keepsPromptAt?(outputLimit: number): boolean;
   /** Present if replies are rewritten even for a client of the same protocol. */
   rewriteContext?: ReplyRewriteContext | undefined;
 }

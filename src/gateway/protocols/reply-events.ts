@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import type { JsonObject } from "../../util/json.js";
-import type { TokenCounts } from "../budget/ledger.js";
+import type { TokenCounts } from "../budget/tokens-and-cost.js";
 import type { TextPart, ToolCall } from "./conversation.js";
 import type { ReasoningBlock } from "./reasoning-block.js";
 

@@ -9,15 +9,16 @@ import { type HostPort, stripIpv6Brackets } from "./destination.js";
 
 /** The proxy that this host itself must go through. */
 interface HostProxy {
-  address: { protocol: string; hostname: string; port: number };
+  /** Without `servername`, the proxy's certificate would be checked against the Host header. */
+  address: { protocol: string; hostname: string; port: number; servername: string };
   headers: Record<string, string>;
 }
 
 function inSubnet(host: string, entry: string): boolean {
-  const [pools = "", bits = ""] = entry.split("/");
-  if (!isIPv4(host) || !isIPv4(pools) || !/^([12]?\d|3[0-2])$/.test(bits)) return false;
+  const [network = "", bits = ""] = entry.split("/");
+  if (!isIPv4(host) || !isIPv4(network) || !/^([12]?\d|3[0-2])$/.test(bits)) return false;
   const subnet = new BlockList();
-  subnet.addSubnet(pools, Number(bits));
+  subnet.addSubnet(network, Number(bits));
   return subnet.check(host);
 }
 
@@ -38,15 +39,13 @@ export function hostProxyFor(destination: HostPort, kind: "tunnel" | "plain"): H
   if (matchesNoProxy(process.env.no_proxy || process.env.NO_PROXY || "", destination)) return undefined;
   const value = (kind === "tunnel" && readProxyVariable("HTTPS_PROXY")) || readProxyVariable("HTTP_PROXY");
   if (!value) return undefined;
-  const { protocol, hostname, port, username, password } = new URL(value);
+  const { protocol, hostname: bracketed, port, username, password } = new URL(value);
   if (!protocol.startsWith("http")) throw new Error("set-up cannot go through this host's SOCKS proxy");
   const login = Buffer.from(decodeURIComponent(`${username}:${password}`)).toString("base64");
+  const hostname = stripIpv6Brackets(bracketed);
+  const servername = isIP(hostname) ? "" : hostname;
   return {
-    address: {
-      protocol,
-      hostname: stripIpv6Brackets(hostname),
-      port: Number(port) || (protocol === "https:" ? 443 : 80),
-    },
+    address: { protocol, hostname, port: Number(port) || (protocol === "https:" ? 443 : 80), servername },
     headers: username ? { "proxy-authorization": `Basic ${login}` } : {},
   };
 }
@@ -60,19 +59,20 @@ export async function connectToDestination(destination: HostPort, signal: AbortS
       port: destination.port,
       autoSelectFamily: true,
     });
-    await once(
-      addAbortSignal(signal, socket).on("error", () => {}),
-      "connect",
-    );
+    addAbortSignal(signal, socket).on("error", () => {});
+    await once(socket, "connect");
     return socket;
   }
   const path = `${destination.host}:${destination.port}`;
-  const request = (via.address.protocol === "https:" ? https : http).request({
+  const options = {
     ...via.address,
-    ...{ method: "CONNECT", path, signal, agent: false, headers: { ...via.headers, host: path } },
-    // Without this, the proxy's certificate would be checked against the Host header.
-    servername: /^[\d.]+$|:/.test(via.address.hostname) ? "" : via.address.hostname,
-  });
+    method: "CONNECT",
+    path,
+    signal,
+    agent: false,
+    headers: { ...via.headers, host: path },
+  };
+  const request = (via.address.protocol === "https:" ? https : http).request(options);
   const [response, socket, head] = (await once(request.end(), "connect")) as [IncomingMessage, Socket, Buffer];
   addAbortSignal(signal, socket).on("error", () => {});
   if (response.statusCode !== 200) throw new Error(`this host's proxy answered ${response.statusCode}`);
@@ -105,24 +105,27 @@ export const HOP_BY_HOP_HEADERS = [
   "expect",
 ];
 
+/** A request, and the address that the proxy has read from it. */
+export interface ProxiedRequest {
+  request: IncomingMessage;
+  response: ServerResponse;
+  url: URL;
+  to: HostPort;
+}
+
 const forwarder = httpProxy.createProxyServer({ prependPath: false, toProxy: true });
 // http-proxy would leave the client waiting for the rest of a reply that was cut.
 forwarder.on("proxyRes", (reply, _request, response) => reply.once("error", () => response.destroy()));
 
 /** Passes a plain HTTP request on to the host of its URL, whatever its Host header says. Redirects are the client's. */
-export function forwardHttpRequest(
-  request: IncomingMessage,
-  response: ServerResponse,
-  url: URL,
-  to: HostPort,
-): Promise<void> {
+export function forwardHttpRequest({ request, response, url, to }: ProxiedRequest): Promise<void> {
   const via = hostProxyFor(to, "plain");
   const target = via?.address ?? { protocol: "http:", hostname: stripIpv6Brackets(to.host), port: to.port };
   const host = to.port === 80 ? to.host : `${to.host}:${to.port}`;
   for (const name of HOP_BY_HOP_HEADERS) delete request.headers[name];
   request.url = `${via ? `http://${host}` : ""}${url.pathname}${url.search}`;
-  const servername = isIP(target.hostname) ? "" : target.hostname;
-  const agent = target.protocol === "https:" ? new https.Agent({ servername }) : new http.Agent();
+  const agent =
+    target.protocol === "https:" ? new https.Agent({ servername: via?.address.servername }) : new http.Agent();
   return new Promise((resolve, reject) => {
     // http-proxy does not notice a client that leaves, so each request has an agent whose end closes the upstream.
     response.once("close", () => {

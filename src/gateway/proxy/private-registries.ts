@@ -17,9 +17,9 @@ import { readTextFile } from "../../config/text-file.js";
 import { errnoOf, messageOf } from "../../util/errors.js";
 import type { ProxyCertificates } from "./certificates.js";
 import { type HostPort, stripIpv6Brackets } from "./destination.js";
-import { connectToDestination, HOP_BY_HOP_HEADERS, hostProxyFor } from "./outbound-connections.js";
+import { connectToDestination, HOP_BY_HOP_HEADERS, hostProxyFor, type ProxiedRequest } from "./outbound-connections.js";
 import { LoginMask, type RegistryLogin, readRegistryLogin } from "./registry-login.js";
-import { findRegistryForUrl, findRegistryOrigin, type NamedRegistry } from "./registry-match.js";
+import type { NamedRegistry } from "./registry-match.js";
 
 /** One set-up's connections to the hosts of private registries. Their certificates are always checked. */
 class RegistryClient {
@@ -35,22 +35,19 @@ class RegistryClient {
   }
 
   /** Follows no redirect. */
-  request(url: URL, to: HostPort, options: { method: string; headers: OutgoingHttpHeaders }): ClientRequest {
-    const target = {
-      host: stripIpv6Brackets(to.host),
-      port: to.port,
-      path: url.pathname + url.search,
-      method: options.method,
-    };
-    const headers = { ...options.headers, host: url.host };
+  request(url: URL, to: HostPort, method: string, given: OutgoingHttpHeaders): ClientRequest {
+    const target = { host: stripIpv6Brackets(to.host), port: to.port, path: url.pathname + url.search, method };
+    const headers = { ...given, host: url.host };
     if (url.protocol === "https:") return https.request({ ...target, headers, agent: this.#agentFor(url, to) });
     const via = hostProxyFor(to, "plain");
     if (!via) return http.request({ ...target, headers, agent: this.#plain });
-    const { hostname } = via.address;
-    return (via.address.protocol === "https:" ? https : http).request({
-      ...{ ...target, ...via.address, path: url.origin + target.path, agent: false },
-      ...{ headers: { ...headers, ...via.headers }, servername: isIP(hostname) ? "" : hostname },
-    });
+    const proxied = {
+      ...via.address,
+      path: url.origin + target.path,
+      agent: false,
+      headers: { ...headers, ...via.headers },
+    };
+    return (via.address.protocol === "https:" ? https : http).request({ ...target, ...proxied });
   }
 
   close(): void {
@@ -103,14 +100,6 @@ const DECODERS = new Map<string, () => Transform>([
   ["br", createBrotliDecompress],
 ]);
 
-/** A request, and the address that the proxy has read from it. */
-export interface ProxiedRequest {
-  request: IncomingMessage;
-  response: ServerResponse;
-  url: URL;
-  to: HostPort;
-}
-
 interface PrivateRegistriesOptions {
   registries: NamedRegistry[];
   /** Needed for those with an https URL. */
@@ -149,24 +138,16 @@ function sendError(response: ServerResponse, status: number, sentence: string, h
 
 /** The private registries of one set-up. It adds their logins to its requests, and keeps them out of the replies. */
 export class PrivateRegistries {
-  readonly #registries: NamedRegistry[];
+  readonly all: NamedRegistry[];
   readonly #onProblem: (sentence: string) => void;
   readonly #identity: SecureContext | undefined;
   readonly #client: RegistryClient;
 
   constructor({ registries, certificates, caBundle, onProblem }: PrivateRegistriesOptions) {
-    this.#registries = registries;
+    this.all = registries;
     this.#onProblem = onProblem;
     this.#identity = certificates && createSecureContext({ cert: certificates.cert, key: certificates.key });
     this.#client = new RegistryClient(caBundle);
-  }
-
-  at(url: URL): NamedRegistry | undefined {
-    return findRegistryForUrl(this.#registries, url);
-  }
-
-  originAt(to: HostPort): string | undefined {
-    return findRegistryOrigin(this.#registries, to);
   }
 
   /** The HTTP inside a client's tunnel to this origin. */
@@ -201,10 +182,7 @@ export class PrivateRegistries {
     const registryName = `The registry ${name} (${registry.url})`;
     let reply: IncomingMessage;
     try {
-      reply = await awaitReply(
-        this.#client.request(url, to, { method: request.method ?? "GET", headers }).end(),
-        response,
-      );
+      reply = await awaitReply(this.#client.request(url, to, request.method ?? "GET", headers).end(), response);
     } catch (error) {
       if (request.socket.destroyed) return;
       const cause = errnoOf(error) ?? messageOf(error);
@@ -226,8 +204,8 @@ export class PrivateRegistries {
 
   /** Passes on any other request to a registry's host, which `setup.allow_hosts` must allow. */
   async withoutLogin({ request, response, url, to }: ProxiedRequest): Promise<void> {
-    const options = { method: request.method ?? "GET", headers: withoutHopHeaders(request.headers) };
-    const reply = await awaitReply(request.pipe(this.#client.request(url, to, options)), response);
+    const upstream = this.#client.request(url, to, request.method ?? "GET", withoutHopHeaders(request.headers));
+    const reply = await awaitReply(request.pipe(upstream), response);
     await pipeline(reply, response.writeHead(reply.statusCode ?? 502, withoutHopHeaders(reply.headers)));
   }
 

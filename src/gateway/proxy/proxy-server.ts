@@ -5,8 +5,9 @@ import type { HostRule } from "../../contract/internal/host-rules.js";
 import { errnoOf, messageOf } from "../../util/errors.js";
 import { listenOnSandboxSocket } from "../sandbox-socket.js";
 import { type HostPort, isHostAllowed, parseConnectTarget, toAllowHostsEntry, urlDestination } from "./destination.js";
-import { forwardHttpRequest, openTunnel } from "./outbound-connections.js";
-import type { PrivateRegistries, ProxiedRequest } from "./private-registries.js";
+import { forwardHttpRequest, openTunnel, type ProxiedRequest } from "./outbound-connections.js";
+import type { PrivateRegistries } from "./private-registries.js";
+import { findRegistryForUrl, findRegistryOrigin } from "./registry-match.js";
 
 export const MAX_PROXY_CONNECTIONS = 128;
 /** Pipelining lets one connection ask for many upstreams. */
@@ -15,8 +16,6 @@ const TIMEOUTS = { headersTimeout: 30_000, requestTimeout: 300_000, keepAliveTim
 const NOT_A_PROXY_REQUEST = "This proxy takes CONNECT host:port, or a request for a whole http:// URL.";
 
 type Refuse = (status: number, sentence: string) => void;
-/** How to pass a request on, or why not to. */
-type Route = (() => Promise<void>) | { status: number; sentence: string };
 
 /** One set-up's HTTP proxy, which reaches the allowed hosts and the private registries, and looks up no other name. */
 export class SetupProxyServer {
@@ -41,7 +40,8 @@ export class SetupProxyServer {
     this.#server = createServer(TIMEOUTS, (request, response) => {
       const target = request.url ?? "";
       // Some clients send a whole https:// URL in place of CONNECT. Only a private registry's is served.
-      const isServed = /^http:\/\//i.test(target) || (URL.canParse(target) && registries.at(new URL(target)));
+      const isServed =
+        /^http:\/\//i.test(target) || (URL.canParse(target) && findRegistryForUrl(registries.all, new URL(target)));
       this.#serve(request, response, isServed ? target : "");
     });
     this.#server.maxConnections = MAX_PROXY_CONNECTIONS;
@@ -71,14 +71,9 @@ export class SetupProxyServer {
       );
     };
     const to = parseConnectTarget(request.url ?? "");
-    const origin = to && this.#registries.originAt(to);
+    const origin = to && findRegistryOrigin(this.#registries.all, to);
     if (!to) refuse(400, NOT_A_PROXY_REQUEST);
-    else if (!origin)
-      void this.#pass(
-        to,
-        refuse,
-        this.#ifAllowed(to, () => openTunnel(client, head, to)),
-      );
+    else if (!origin) void this.#passIfAllowed(to, refuse, () => openTunnel(client, head, to));
     else {
       client.write("HTTP/1.1 200 Connection established\r\n\r\n");
       client.unshift(head);
@@ -102,39 +97,38 @@ export class SetupProxyServer {
       const abandon = (): boolean => response.emit("close");
       request.socket.setMaxListeners(0).once("close", abandon);
       this.#requests++;
-      void this.#pass(to, refuse, this.#route({ request, response, url, to })).finally(() => {
+      void this.#route({ request, response, url, to }, refuse).finally(() => {
         this.#requests--;
         request.socket.off("close", abandon);
       });
     }
   }
 
-  #route(proxied: ProxiedRequest): Route {
-    const { request, response, url, to } = proxied;
-    const registry = this.#registries.at(url);
+  async #route(proxied: ProxiedRequest, refuse: Refuse): Promise<void> {
+    const { request, url, to } = proxied;
+    const registry = findRegistryForUrl(this.#registries.all, url);
     if (registry && (request.method === "GET" || request.method === "HEAD")) {
-      return (): Promise<void> => this.#registries.withLogin(registry, proxied);
+      return this.#pass(to, refuse, () => this.#registries.withLogin(registry, proxied));
     }
     if (registry && !isHostAllowed(this.#rules, to)) {
-      return { status: 405, sentence: `agentbox: set-up may only read from the registry ${registry[0]}.` };
+      return refuse(405, `agentbox: set-up may only read from the registry ${registry[0]}.`);
     }
-    const isSecure = url.protocol === "https:";
-    return this.#ifAllowed(to, () =>
-      isSecure ? this.#registries.withoutLogin(proxied) : forwardHttpRequest(request, response, url, to),
+    return this.#passIfAllowed(to, refuse, () =>
+      url.protocol === "https:" ? this.#registries.withoutLogin(proxied) : forwardHttpRequest(proxied),
     );
   }
 
-  #ifAllowed(to: HostPort, send: () => Promise<void>): Route {
-    if (isHostAllowed(this.#rules, to)) return send;
+  async #passIfAllowed(to: HostPort, refuse: Refuse, send: () => Promise<void>): Promise<void> {
+    if (isHostAllowed(this.#rules, to)) return this.#pass(to, refuse, send);
     this.#onRefused(toAllowHostsEntry(to));
-    const outside = this.#registries.originAt(to) ? ", and this path is under no url of setup.registries" : "";
-    return { status: 403, sentence: `agentbox: ${toAllowHostsEntry(to)} is not in setup.allow_hosts${outside}.` };
+    const isRegistryHost = findRegistryOrigin(this.#registries.all, to) !== undefined;
+    const outside = isRegistryHost ? ", and this path is under no url of setup.registries" : "";
+    refuse(403, `agentbox: ${toAllowHostsEntry(to)} is not in setup.allow_hosts${outside}.`);
   }
 
-  async #pass(to: HostPort, refuse: Refuse, route: Route): Promise<void> {
-    if (typeof route !== "function") return refuse(route.status, route.sentence);
+  async #pass(to: HostPort, refuse: Refuse, send: () => Promise<void>): Promise<void> {
     try {
-      await route();
+      await send();
     } catch (error) {
       refuse(502, `agentbox: ${toAllowHostsEntry(to)} could not be reached: ${errnoOf(error) ?? messageOf(error)}`);
     }

@@ -2,6 +2,7 @@ import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { registriesForUser } from "../../config/setup.js";
+import type { GatewayApi } from "../../contract/internal/gateway-api.js";
 import { MAX_REFUSED_HOSTS, parseHostRule, refusedHostSchema } from "../../contract/internal/host-rules.js";
 import { runIdSchema } from "../../contract/names.js";
 import type { ServiceContext } from "../../service/service.js";
@@ -30,10 +31,7 @@ const recordSchema = z.object({
 type ProxyRecord = z.output<typeof recordSchema>;
 
 /** What a set-up could not reach. */
-interface SetupProxyReport {
-  refused_hosts: string[];
-  registry_problems: string[];
-}
+type SetupProxyReport = z.output<GatewayApi["close_proxy"]["response"]>;
 
 /** The set-up proxies. Each has a record on disk, which outlives its closing so that a repeat gets the same answer. */
 export class SetupProxies {

@@ -5,26 +5,27 @@ import type { RunMeter } from "../../contract/internal/gateway-api.js";
 import { addUsage, NO_USAGE } from "../../contract/public/token-usage.js";
 import type { ServiceContext } from "../../service/service.js";
 import { parseObject } from "../../util/json.js";
-import { highestTokenRates, nanosToUsd, usdToNanos, ZERO_TOKEN_RATES } from "../budget/cost.js";
-import {
-  addReservation,
-  amountAtRates,
-  chargeReservation,
-  type Ledger,
-  ONE_PER_TOKEN,
-  type Reservation,
-  type TokenRates,
-} from "../budget/ledger.js";
 import {
   type BudgetLimit,
   type DailyTotals,
   type DailyTotalsKey,
   decideWithinLimits,
   describeBudgetRefusal,
-  type TokensAndCost,
+  SpendingTally,
   utcDate,
 } from "../budget/limits.js";
 import { capUsageAtBudget, chargeFullReservation, describeOverspend } from "../budget/request-charge.js";
+import {
+  amountAtRates,
+  highestTokenRates,
+  nanosToUsd,
+  ONE_PER_TOKEN,
+  type Reservation,
+  type TokenRates,
+  type TokensAndCost,
+  usdToNanos,
+  ZERO_TOKEN_RATES,
+} from "../budget/tokens-and-cost.js";
 import { GatewayError } from "../gateway-error.js";
 import type { DailyUsage } from "./daily-usage.js";
 import {
@@ -56,9 +57,8 @@ function reservedAmount({ claim, rates = ZERO_TOKEN_RATES }: ReservationRecord):
 
 /** What an invocation's journal adds up to. Live requests and recovery change it through the same records. */
 class BudgetAccountState {
-  ledger: Ledger = { budget: 0, spent: 0, reserved: 0 };
-  /** In billionths of a dollar. */
-  costs: Ledger = { budget: Number.POSITIVE_INFINITY, spent: 0, reserved: 0 };
+  budget: TokensAndCost = { tokens: 0, cost: Number.POSITIVE_INFINITY };
+  readonly tally = new SpendingTally();
   lastId = 0;
   readonly runs = new Map<string, MeteredRun>();
   readonly inFlight = new Map<number, ReservationRecord>();
@@ -80,9 +80,8 @@ class BudgetAccountState {
   #open(grant: RunGrant): void {
     const run = this.runs.get(grant.run) ?? { turns: 0, meter: { usage: NO_USAGE, in_flight: 0 }, unbilled: 0 };
     this.runs.set(grant.run, Object.assign(run, { grant, open: true }));
-    this.ledger = { ...this.ledger, budget: grant.token_budget };
-    const budget = grant.max_cost_usd ? usdToNanos(grant.max_cost_usd) : Number.POSITIVE_INFINITY;
-    this.costs = { ...this.costs, budget };
+    const cost = grant.max_cost_usd ? usdToNanos(grant.max_cost_usd) : Number.POSITIVE_INFINITY;
+    this.budget = { tokens: grant.token_budget, cost };
   }
 
   #close(id: string): void {
@@ -93,9 +92,8 @@ class BudgetAccountState {
   #reserve(reservation: ReservationRecord): void {
     this.lastId = reservation.id;
     this.inFlight.set(reservation.id, reservation);
-    this.ledger = addReservation(this.ledger, reservation.claim);
-    this.costs = addReservation(this.costs, reservation.claim, reservation.rates ?? ZERO_TOKEN_RATES);
-    this.#daily.add(this.#dailyKey(reservation), "reserved", reservedAmount(reservation));
+    const tallies = [this.tally, ...this.#daily.talliesFor(this.#dailyKey(reservation))];
+    for (const tally of tallies) tally.add("reserved", reservedAmount(reservation));
   }
 
   #dailyKey({ run, at }: ReservationRecord): DailyTotalsKey {
@@ -103,25 +101,24 @@ class BudgetAccountState {
     return { day: utcDate(at), user, model };
   }
 
-  #updateLedgers({ total_tokens, cost_usd, overrun }: ChargeRecord["line"], reservation?: ReservationRecord): void {
+  #updateTallies({ total_tokens, cost_usd, overrun }: ChargeRecord["line"], reservation?: ReservationRecord): void {
     const used = {
       tokens: total_tokens + (overrun?.tokens ?? 0),
       cost: usdToNanos(cost_usd) + usdToNanos(overrun?.cost_usd),
     };
-    const { claim = { input: 0, output: 0 }, rates = ZERO_TOKEN_RATES } = reservation ?? {};
-    this.ledger = chargeReservation(this.ledger, claim, used.tokens);
-    this.costs = chargeReservation(this.costs, claim, used.cost, rates);
+    this.tally.add("spent", used);
     if (!reservation) return;
     const key = this.#dailyKey(reservation);
-    this.#daily.add(key, "reserved", reservedAmount(reservation), -1);
-    this.#daily.add(key, "spent", used);
+    const daily = this.#daily.talliesFor(key);
+    for (const tally of daily) tally.add("spent", used);
+    for (const tally of [this.tally, ...daily]) tally.add("reserved", reservedAmount(reservation), -1);
     const share = this.spends.find(({ day, model }) => day === key.day && model === key.model);
     if (share) Object.assign(share, { tokens: share.tokens + used.tokens, cost: share.cost + used.cost });
     else this.spends.push({ ...key, ...used });
   }
 
   #applyCharge({ id = 0, line, problem }: ChargeRecord): void {
-    this.#updateLedgers(line, this.inFlight.get(id));
+    this.#updateTallies(line, this.inFlight.get(id));
     this.inFlight.delete(id);
     const run = this.runs.get(line.run);
     if (!run) return;
@@ -199,10 +196,10 @@ export class BudgetAccount {
   }
 
   budgetLimits(grant: RunGrant, now = Date.now()): BudgetLimit[] {
-    const { ledger, costs } = this.state;
+    const { budget, tally } = this.state;
     const rates = this.#rates.get(grant.run);
-    const own: BudgetLimit[] = [{ unit: "tokens", ledger, rates: ONE_PER_TOKEN }];
-    if (rates) own.push({ unit: "cost", ledger: costs, rates });
+    const own = [tally.limit("tokens", budget.tokens, ONE_PER_TOKEN)];
+    if (rates) own.push(tally.limit("cost", budget.cost, rates));
     return [...own, ...this.#dailyUsage.budgetLimits(grant.user, grant.model, now, rates)];
   }
 
@@ -240,8 +237,8 @@ export class BudgetAccount {
   }
 
   recordCharge({ id, line: counted, problem }: Omit<ChargeRecord, "type">): void {
-    const { ledger, costs } = this.state;
-    const remaining = { tokens: ledger.budget - ledger.spent, cost: costs.budget - costs.spent };
+    const { budget, tally } = this.state;
+    const remaining = { tokens: budget.tokens - tally.spent.tokens, cost: budget.cost - tally.spent.cost };
     const { usage, overrun } = capUsageAtBudget(counted, remaining);
     const line = { ...counted, ...usage, overrun };
     this.#requests.queue(line);

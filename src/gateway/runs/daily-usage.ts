@@ -6,10 +6,9 @@ import type { Config } from "../../config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { ServiceContext } from "../../service/service.js";
 import { parseObject } from "../../util/json.js";
-import { highestTokenRates } from "../budget/cost.js";
-import { MIN_OUTPUT_TOKENS, type TokenRates } from "../budget/ledger.js";
 import { type BudgetLimit, DailyTotals, decideWithinLimits, describeBudgetRefusal, utcDate } from "../budget/limits.js";
 import { TOKEN_OVERHEAD } from "../budget/prompt-size.js";
+import { highestTokenRates, MIN_OUTPUT_TOKENS, type TokenRates } from "../budget/tokens-and-cost.js";
 import { type DailySpend, dailySpendSchema, JsonLinesFile, journalPath } from "./journal.js";
 
 const DAY_FILE = /^day-(.+)\.jsonl$/;
@@ -35,7 +34,7 @@ export class DailyUsage {
     // A crash between writing the line and dropping the journal leaves both, and later a second line.
     for (const [invocation, spends] of new Map(entries.map((entry) => [entry.invocation, entry.spends]))) {
       if (existsSync(journalPath(layout, invocation))) continue;
-      for (const spend of spends) this.totals.add(spend, "spent", spend);
+      for (const spend of spends) for (const tally of this.totals.talliesFor(spend)) tally.add("spent", spend);
     }
   }
 

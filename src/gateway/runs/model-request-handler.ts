@@ -2,16 +2,16 @@ import type { IncomingHttpHeaders } from "node:http";
 import type { Logger } from "pino";
 import { isFailureKind, toAgentboxError } from "../../contract/errors.js";
 import { NO_USAGE, type Usage } from "../../contract/public/token-usage.js";
-import { usageWithCost } from "../budget/cost.js";
-import { totalInputTokens } from "../budget/ledger.js";
 import { maxPromptTokens } from "../budget/limits.js";
 import { PromptTokenBounds } from "../budget/prompt-size.js";
 import { chargeForReply, UNBILLED_USAGE } from "../budget/request-charge.js";
+import { totalInputTokens, usageWithCost } from "../budget/tokens-and-cost.js";
 import { GatewayError } from "../gateway-error.js";
 import { OutputLimitMeter } from "../protocols/output-limit-meter.js";
 import { RequestTranslator, type TranslatedRequest } from "../protocols/translation/index.js";
 import { ignoredOutputLimitError, tooManyRefusalsError } from "../upstreams/errors.js";
-import type { SendProgress, Upstreams } from "../upstreams/index.js";
+import type { Upstreams } from "../upstreams/index.js";
+import type { SendProgress } from "../upstreams/send-with-retries.js";
 import type { AgentResponder } from "./agent-responder.js";
 import type { BudgetAccount, MeteredRun } from "./budget-account.js";
 import type { RequestLogLine, ReservationRecord } from "./journal.js";
@@ -124,7 +124,7 @@ export class ModelRequestHandler {
       const reply = await upstreams.send(upstream, call, progress);
       const body = await relayReply(upstream.name, reply, { meter, responder, request });
       progress.usage = usageWithCost(chargeForReply(meter.reading, claim, request), price);
-      if (!progress.usage.estimated && request.keepsPromptAt(claim.output))
+      if (!progress.usage.estimated && request.keepsPromptAt?.(claim.output) !== false)
         bound.learn?.(totalInputTokens(progress.usage));
       return body;
     } catch (error) {

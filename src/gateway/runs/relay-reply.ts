@@ -79,9 +79,9 @@ class ReplyRelay {
   }
 
   /** An error from the rewriter means that the upstream's reply was malformed. */
-  rewrite(rewriter: ReplyRewriter, step: (rewriter: ReplyRewriter) => string): string {
+  rewrite(step: () => string): string {
     try {
-      return step(rewriter);
+      return step();
     } catch (error) {
       throw brokenReplyError(this.#model, messageOf(error), this.#key);
     }
@@ -89,13 +89,12 @@ class ReplyRelay {
 
   async #pass(events: SseEvent[]): Promise<void> {
     const { meter } = this.#options;
+    const { rewriter } = this;
     let output = "";
     for (const { text, data, parsed } of events) {
       if (data) meter.readEvent(data, parsed);
       if (meter.reading.error !== undefined) break;
-      output += this.rewriter
-        ? this.rewrite(this.rewriter, (rewriter) => rewriter.readEvent(data, parsed, meter.reading))
-        : text;
+      output += rewriter ? this.rewrite(() => rewriter.readEvent(data, parsed, meter.reading)) : text;
     }
     await this.send(output);
   }
@@ -128,10 +127,8 @@ export async function relayReply(
   if (body !== undefined && request.verbatim && !request.stream) return redactKeyInReply(body, key);
   if (body === undefined && !relay.rewriter) return undefined;
 
-  const rest = relay.rewrite(relay.rewriter ?? request.createRewriter(), (rewriter) => {
-    if (body !== undefined) rewriter.readBody(parseObject(body) ?? {});
-    return rewriter.finish(reading);
-  });
+  const rewriter = relay.rewriter ?? request.createRewriter();
+  const rest = relay.rewrite(() => rewriter.finish(reading, body === undefined ? undefined : parseObject(body)));
   if (!request.stream) return redactKeyInReply(rest, key);
   await relay.send(rest);
   return undefined;

@@ -3,10 +3,7 @@ import { readTextFile } from "../../config/text-file.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { hideInLogs } from "../../service/logging.js";
 
-interface KeyConfig {
-  api_key_env?: string | undefined;
-  api_key_file?: string | undefined;
-}
+type KeyConfig = Pick<RemoteModel, "api_key_env" | "api_key_file">;
 
 /** Reads a model's key, if it is configured with one. A file is read every time, so that its key can be rotated. */
 export function readApiKey(

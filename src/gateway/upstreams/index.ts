@@ -8,7 +8,7 @@ import { OllamaClient } from "./ollama/api-client.js";
 import { OllamaUpstream } from "./ollama/upstream.js";
 import { createRemoteUpstream } from "./remote-model.js";
 import { createScriptedUpstream } from "./scripted-model.js";
-import { type RetryProgress, sendWithRetries } from "./send-with-retries.js";
+import { type SendProgress, sendWithRetries } from "./send-with-retries.js";
 import type { Upstream, UpstreamReply, UpstreamRequest } from "./upstream.js";
 import { createVllmUpstream } from "./vllm.js";
 
@@ -31,12 +31,6 @@ function applyBodyOverrides(json: Buffer, model: ModelConfig): { body: Buffer; d
   return { body: Buffer.from(JSON.stringify(merged(body, model.extra_body ?? {}))), dropped };
 }
 
-/** What the request log records about sending a request. */
-export interface SendProgress extends RetryProgress {
-  /** The fields that `drop_params` took out. */
-  dropped: string[];
-}
-
 /** The upstream of every configured model, and the connections that they share. */
 export class Upstreams {
   readonly #config: Config;
@@ -52,8 +46,8 @@ export class Upstreams {
     const model = this.model(name);
     const known = this.#byName.get(name);
     if (known?.model === model) return known.upstream;
-    const upstream = this.#create(name);
-    this.#byName.set(name, { model, upstream: upstream });
+    const upstream = this.#create(name, model);
+    this.#byName.set(name, { model, upstream });
     return upstream;
   }
 
@@ -82,8 +76,7 @@ export class Upstreams {
     return this.#pools.close();
   }
 
-  #create(name: string): Upstream {
-    const model = this.model(name);
+  #create(name: string, model: ModelConfig): Upstream {
     switch (model.backend) {
       case "anthropic":
       case "openai":

@@ -128,13 +128,9 @@ export async function probeModel(upstreams: Upstreams, name: string): Promise<Mo
       if (signal.aborted) return { calls_tools: false, finding: "The model did not answer within five minutes." };
       if (!(error instanceof GatewayError)) throw error;
       const { problem, upstreamStatus } = error.details;
-      const finding =
-        upstreamStatus === 400 ? `The server refused a request with a tool; ${advice}.` : problem?.message;
-      return {
-        calls_tools: false,
-        finding: finding ?? error.message,
-        detail: problem?.detail?.slice(0, MAX_DETAIL_CHARS),
-      };
+      const refused = `The server refused a request with a tool; ${advice}.`;
+      const finding = upstreamStatus === 400 ? refused : (problem?.message ?? error.message);
+      return { calls_tools: false, finding, detail: problem?.detail?.slice(0, MAX_DETAIL_CHARS) };
     },
   );
   const reported = await upstream.readWindow?.();

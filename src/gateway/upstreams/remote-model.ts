@@ -19,8 +19,6 @@ interface Answer {
 /** Gets a path below the server's `/models`. Undefined if it is too busy to answer. */
 type GetModels = (path: string) => Promise<Answer | undefined>;
 
-type ListingProblem = "key_refused" | "unknown_model" | undefined;
-
 /** Gemini answers a wrong key with 400. */
 const WRONG_KEY =
   /(invalid|incorrect|valid|expired)[ _-]?(x-)?api[ _-]?key|api[ _-]?key[ _](is )?(not valid|invalid|expired)/i;
@@ -46,18 +44,15 @@ function deniesModel({ status, text }: Answer): boolean {
  * Asks only for listings, which cost nothing. Many servers have none, or accept names that they do not list,
  * so only a plain denial counts; what is missed here comes out at the first request.
  */
-async function checkListing(get: GetModels, modelName: string, listsDeployments: boolean): Promise<ListingProblem> {
-  const listing = await get("");
-  if (listing && refusesKey(listing)) return "key_refused";
-  const data = listing?.status === 200 && listsDeployments ? parseObject(listing.text)?.data : undefined;
-  if (!Array.isArray(data)) return undefined;
+async function isUnknownModel(get: GetModels, listing: Answer | undefined, modelName: string): Promise<boolean> {
+  const data = listing?.status === 200 ? parseObject(listing.text)?.data : undefined;
+  if (!Array.isArray(data)) return false;
   const models = data.filter(isObject);
-  if (models.some(({ id }) => typeof id === "string" && baseModelName(id) === baseModelName(modelName)))
-    return undefined;
+  if (models.some(({ id }) => typeof id === "string" && baseModelName(id) === baseModelName(modelName))) return false;
   // vLLM cannot be asked for one model, but lists every name that it accepts.
-  if (models.some(({ owned_by }) => owned_by === "vllm")) return "unknown_model";
+  if (models.some(({ owned_by }) => owned_by === "vllm")) return true;
   const single = await get(`/${encodeURIComponent(modelName)}`);
-  return single && deniesModel(single) ? "unknown_model" : undefined;
+  return single !== undefined && deniesModel(single);
 }
 
 const NEEDS_KEY = /^api\.(anthropic|openai)\.com$/;
@@ -72,12 +67,8 @@ function fail(sentence: string): never {
   throw new AgentboxError("backend_unavailable", sentence);
 }
 
-function modelsFetcher(
-  name: string,
-  model: RemoteModel,
-  pools: HttpPools,
-  { key, headers: own }: Credentials,
-): GetModels {
+function modelsFetcher(name: string, model: RemoteModel, pools: HttpPools, credentials: Credentials): GetModels {
+  const { key, headers: own } = credentials;
   const anthropic = model.backend === "anthropic";
   const dispatcher = pools.dispatcherFor(new URL(model.endpoint).hostname);
   const get = async (path: string, more = {}): ReturnType<GetModels> => {
@@ -107,11 +98,11 @@ function createRemoteModelCheck(name: string, model: RemoteModel, pools: HttpPoo
     const needsKey = `Model ${name} needs a key; give it api_key_env or api_key_file in the config.`;
     if (keyless && NEEDS_KEY.test(hostname)) fail(needsKey);
     const get = modelsFetcher(name, model, pools, credentials);
-    const problem = await checkListing(get, model.model_name, !AZURE.test(hostname));
-    if (problem === "key_refused") {
+    const listing = await get("");
+    if (listing && refusesKey(listing)) {
       fail(keyless ? needsKey : `The server of model ${name} refused the key; check api_key_env or api_key_file.`);
     }
-    if (problem === "unknown_model") {
+    if (!AZURE.test(hostname) && (await isUnknownModel(get, listing, model.model_name))) {
       fail(`The server of model ${name} does not know the model ${model.model_name}; check model_name and endpoint.`);
     }
   };

@@ -1,7 +1,6 @@
 import { KIB, MIB } from "../../util/units.js";
 import { type SseEvent, SseEventSplitter } from "../protocols/sse.js";
-import type { SecretMatcher } from "./redact-secrets.js";
-import { SseSecretRedactor } from "./redact-secrets.js";
+import { type SecretMatcher, SseSecretRedactor } from "./redact-secrets.js";
 import type { UpstreamReply } from "./upstream.js";
 
 type Body = UpstreamReply["body"];

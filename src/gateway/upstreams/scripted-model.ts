@@ -4,9 +4,9 @@ import { type ModelConfig, nativeProtocols, type WireProtocol } from "../../conf
 import { readTextFile } from "../../config/text-file.js";
 import { durationMsSchema } from "../../config/value-schemas.js";
 import { parseYaml } from "../../config/yaml-file.js";
-import { isObject, type JsonObject } from "../../util/json.js";
+import { isObject, type JsonObject, objectOf } from "../../util/json.js";
 import { MAX_TIMER_MS } from "../../util/units.js";
-import { ZERO_TOKEN_COUNTS } from "../budget/ledger.js";
+import { ZERO_TOKEN_COUNTS } from "../budget/tokens-and-cost.js";
 import { type ToolCall, textPart } from "../protocols/conversation.js";
 import { newReplyMeta, type ReplyEnd, type ReplyEvent } from "../protocols/reply-events.js";
 import { isModelOutputItem } from "../protocols/responses/sanitise-request.js";
@@ -39,15 +39,6 @@ export function readScriptTurns(path: string): ScriptTurn[] {
   return parseYaml(text, scriptSchema, { name: path, code: "backend_unavailable" }).value.turns;
 }
 
-/** All that a script needs to know of a request. */
-interface ScriptRequest {
-  stream: boolean;
-  /** How many turns the model has taken so far. */
-  turnsTaken: number;
-  /** The call that the request leaves no choice about, as when an agent asks for a session's title. */
-  forcedCall: ScriptedCall | undefined;
-}
-
 const PLACEHOLDERS: JsonObject = { string: "Scripted", number: 0, integer: 0, boolean: false, array: [], null: null };
 
 /** A small value of the type that a schema asks for. */
@@ -56,7 +47,7 @@ function placeholderFor(schema: unknown): unknown {
   if (Array.isArray(schema.enum)) return schema.enum[0];
   const [type] = [schema.type].flat();
   if (typeof type === "string" && Object.hasOwn(PLACEHOLDERS, type)) return PLACEHOLDERS[type];
-  const properties = Object.entries(isObject(schema.properties) ? schema.properties : {});
+  const properties = Object.entries(objectOf(schema.properties));
   return Object.fromEntries(properties.map(([name, property]) => [name, placeholderFor(property)]));
 }
 
@@ -66,7 +57,8 @@ function unwrap(value: JsonObject): JsonObject {
   return isObject(inner) ? inner : value;
 }
 
-function findForcedCall(body: JsonObject): ScriptRequest["forcedCall"] {
+/** The call that the request leaves no choice about, as when an agent asks for a session's title. */
+function findForcedCall(body: JsonObject): ScriptedCall | undefined {
   const tools = ((body.tools ?? []) as JsonObject[]).map(unwrap);
   const choice = isObject(body.tool_choice) ? unwrap(body.tool_choice) : { type: body.tool_choice };
   const onlyOne = tools.length === 1 && (choice.type === "required" || choice.type === "any");
@@ -76,19 +68,13 @@ function findForcedCall(body: JsonObject): ScriptRequest["forcedCall"] {
   return { name: tool.name, input: isObject(input) ? input : {} };
 }
 
-/** Reads a body that the gateway itself has built. */
-function readScriptRequest(protocol: WireProtocol, json: string): ScriptRequest {
-  const body = JSON.parse(json) as JsonObject;
+function countModelTurns(protocol: WireProtocol, body: JsonObject): number {
   const spoken =
     protocol === "responses"
       ? (body.input as JsonObject[]).map(isModelOutputItem)
       : (body.messages as JsonObject[]).map(({ role }) => role === "assistant");
-  return {
-    stream: body.stream === true,
-    // The model's entries in a row are one turn.
-    turnsTaken: spoken.filter((byModel, index) => byModel && !spoken[index - 1]).length,
-    forcedCall: findForcedCall(body),
-  };
+  // The model's entries in a row are one turn.
+  return spoken.filter((byModel, index) => byModel && !spoken[index - 1]).length;
 }
 
 const PAST_THE_END: ScriptTurn = { text: "The script has ended." };
@@ -102,12 +88,8 @@ function toToolCall({ name, namespace, input }: ScriptedCall, id: string, protoc
   return { type: "call", kind: "function", id, name, namespace, input: json };
 }
 
-function writeReply(
-  { text = "", tool_calls: calls = [], usage }: ScriptTurn,
-  model: string,
-  call: UpstreamRequest,
-  stream: boolean,
-): string {
+function writeReply(turn: ScriptTurn, model: string, call: UpstreamRequest, stream: boolean): string {
+  const { text = "", tool_calls: calls = [], usage } = turn;
   const { protocol } = call;
   const head = newReplyMeta(model, true);
   const events: ReplyEvent[] = [
@@ -137,10 +119,13 @@ export function createScriptedUpstream(name: string, model: Extract<ModelConfig,
     check: (): void => void readScriptTurns(model.script),
     send: async (call): Promise<UpstreamReply> => {
       const { protocol, signal } = call;
-      const { stream, turnsTaken, forcedCall } = readScriptRequest(protocol.name, call.body.toString());
+      // The gateway itself built this body, so its shape is known.
+      const body = JSON.parse(call.body.toString()) as JsonObject;
+      const stream = body.stream === true;
+      const forcedCall = findForcedCall(body);
       const turn: ScriptTurn = forcedCall
         ? { tool_calls: [forcedCall] }
-        : (readScriptTurns(model.script)[turnsTaken] ?? PAST_THE_END);
+        : (readScriptTurns(model.script)[countModelTurns(protocol.name, body)] ?? PAST_THE_END);
       if (turn.delay) await sleep(Math.min(turn.delay, MAX_TIMER_MS), undefined, { signal });
       return {
         status: 200,

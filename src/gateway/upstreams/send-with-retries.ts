@@ -10,7 +10,10 @@ const LONGEST_BACK_OFF_MS = 30_000;
 
 type RetryPolicy = Pick<Limits, "model_retries" | "retry_delay" | "retry_window">;
 
-export interface RetryProgress {
+/** What the request log records about sending a request. */
+export interface SendProgress {
+  /** The fields that `drop_params` took out. */
+  dropped: string[];
   retries: number;
   /** Every attempt so far was rejected, so there is nothing to pay. */
   unbilled: boolean;
@@ -33,7 +36,7 @@ export function sendWithRetries(
   upstream: Upstream,
   call: UpstreamRequest,
   policy: RetryPolicy,
-  attempts: RetryProgress,
+  attempts: SendProgress,
 ): Promise<UpstreamReply> {
   let [tries, waitedMs] = [0, 0];
   const send = async (): Promise<UpstreamReply> => {

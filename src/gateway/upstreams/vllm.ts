@@ -35,10 +35,7 @@ export function createVllmUpstream(name: string, model: VllmModel, socketPath: s
     }
   };
 
-  const post = async (
-    { protocol, headers: own, signal }: UpstreamRequest,
-    body: Buffer | string,
-  ): Promise<UpstreamReply> => {
+  const post = async ({ protocol, body, headers: own, signal }: UpstreamRequest): Promise<UpstreamReply> => {
     const headers = { ...own, "content-type": "application/json" };
     try {
       const options = { method: "POST", body, headers, signal, dispatcher: dispatcher() };
@@ -67,14 +64,14 @@ export function createVllmUpstream(name: string, model: VllmModel, socketPath: s
     },
     readWindow: async () => listedContextWindow((await get("/v1/models"))?.text, upstreamModel),
     send: async (call): Promise<UpstreamReply> => {
-      const reply = await post(call, call.body);
+      const reply = await post(call);
       if (reply.status !== 400 || call.protocol.name === "messages") return reply;
       const text = await readBodyText(reply.body, MAX_ERROR_BODY_BYTES).catch(() => "");
       if (!OVER_WINDOW.test(text)) return { ...reply, body: [Buffer.from(text)] };
       // vLLM refuses a prompt that fits when the output limit does not fit beside it. The room that is left is then
       // below the limit, and with no limit vLLM uses just that room.
       const unlimited = { ...parseObject(call.body.toString()), max_tokens: undefined, max_output_tokens: undefined };
-      return post(call, JSON.stringify(unlimited));
+      return post({ ...call, body: Buffer.from(JSON.stringify(unlimited)) });
     },
   };
 }

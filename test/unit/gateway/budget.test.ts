@@ -1,7 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { addUsage, NO_USAGE } from "../../../src/contract/public/token-usage.js";
-import { addReservation, chargeReservation, decideReservation } from "../../../src/gateway/budget/ledger.js";
+import { decideWithinLimits, SpendingTally } from "../../../src/gateway/budget/limits.js";
+import { ONE_PER_TOKEN } from "../../../src/gateway/budget/tokens-and-cost.js";
 import { ask, setUp, until } from "./harness.js";
 import { createStorm, plans } from "./storm.js";
 
@@ -16,21 +17,26 @@ test("no order of reservations and charges exceeds the budget, and nothing waits
   const settlement = fc.record({ pick: fc.nat(), percent: fc.nat(100) });
   const steps = fc.array(fc.oneof(claim, settlement), { maxLength: 80, size: "max" });
   const property = fc.property(fc.nat(30_000), steps, (budget, actions) => {
-    let ledger = { budget, spent: 0, reserved: 0 };
+    const tally = new SpendingTally();
+    const amount = ({ input, output }, percent = 100) => ({
+      tokens: Math.floor(((input + output) * percent) / 100),
+      cost: 0,
+    });
     const held = [];
     for (const action of actions) {
       if ("input" in action) {
-        const decision = decideReservation(ledger, action);
+        const decision = decideWithinLimits([tally.limit("tokens", budget, ONE_PER_TOKEN)], action);
         if (decision.verdict === "wait") expect(held).not.toEqual([]);
         if (decision.verdict !== "grant") continue;
         held.push(decision.claim);
-        ledger = addReservation(ledger, decision.claim);
+        tally.add("reserved", amount(decision.claim));
       } else if (held.length > 0) {
         const [done] = held.splice(action.pick % held.length, 1);
-        ledger = chargeReservation(ledger, done, Math.floor(((done.input + done.output) * action.percent) / 100));
+        tally.add("reserved", amount(done), -1);
+        tally.add("spent", amount(done, action.percent));
       }
-      expect(ledger.spent + ledger.reserved).toBeLessThanOrEqual(budget);
-      expect(ledger.reserved).toBe(held.reduce((sum, { input, output }) => sum + input + output, 0));
+      expect(tally.spent.tokens + tally.reserved.tokens).toBeLessThanOrEqual(budget);
+      expect(tally.reserved.tokens).toBe(held.reduce((sum, { input, output }) => sum + input + output, 0));
     }
   });
   fc.assert(property, { seed: 7, numRuns: 200 });

@@ -156,7 +156,6 @@ export const sanitiseChatRequest: Protocol["sanitise"] = (body, _headers, target
     prompt,
     headers: {},
     removed: removed.toRecord(),
-    keepsPromptAt: (): boolean => true,
     serialise: (limit): Buffer => json.with({ ...metered, [target.tokenParam]: limit }),
     // Chat servers differ so much in how they send tool calls that no client reads them all.
     rewriteContext: {

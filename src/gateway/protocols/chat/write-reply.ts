@@ -1,5 +1,5 @@
 import type { JsonObject } from "../../../util/json.js";
-import { totalInputTokens } from "../../budget/ledger.js";
+import { totalInputTokens } from "../../budget/tokens-and-cost.js";
 import type { ToolCall } from "../conversation.js";
 import { encodeReasoningBlocks, isToolCallSignature, type ReasoningBlock } from "../reasoning-block.js";
 import type { ReplyEnd, ReplyEvent, ReplyMeta, ReplyWriter, StopReason } from "../reply-events.js";

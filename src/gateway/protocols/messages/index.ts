@@ -3,7 +3,7 @@ import { formatSseEvent } from "../sse.js";
 import { MessagesReplyReader, MessagesUsageMeter } from "./read-reply.js";
 import { estimateInputTokens, sanitiseMessagesRequest } from "./sanitise-request.js";
 import { DEFAULT_MAX_TOKENS, readMessagesRequest, writeMessagesRequest } from "./translate-request.js";
-import { MessagesStreamWriter, messagesErrorEvent, messagesErrorReply, writeMessagesReplyBody } from "./write-reply.js";
+import { MessagesStreamWriter, messagesErrorReply, toMessagesError, writeMessagesReplyBody } from "./write-reply.js";
 
 /** Anthropic Messages. */
 export const messagesProtocol: Protocol = {
@@ -20,6 +20,6 @@ export const messagesProtocol: Protocol = {
   createWriter: (head) => new MessagesStreamWriter(head),
   writeBody: writeMessagesReplyBody,
   errorReply: messagesErrorReply,
-  errorEvent: messagesErrorEvent,
+  errorEvent: (error) => formatSseEvent(toMessagesError(error)),
   keepAlive: formatSseEvent({ type: "ping" }),
 };

@@ -99,10 +99,10 @@ export class MessagesUsageMeter implements UsageMeter {
   readEvent(data: string, event = parseObject(data)): void {
     switch (event?.type) {
       case "content_block_delta":
-        this.#addOutput(event.delta);
+        this.#addOutput(objectOf(event.delta));
         break;
       case "content_block_start":
-        this.#addOutput(event.content_block);
+        this.#addOutput(objectOf(event.content_block));
         break;
       case "message_start":
         if (isObject(event.message)) this.#takeUsage(event.message.usage, false);
@@ -126,8 +126,7 @@ export class MessagesUsageMeter implements UsageMeter {
     else this.reading.error = text;
   }
 
-  #addOutput(part: unknown): void {
-    if (!isObject(part)) return;
+  #addOutput(part: JsonObject): void {
     for (const key in part) {
       const value = part[key];
       if (key !== "type" && typeof value === "string") this.reading.outputBytes += Buffer.byteLength(value);

@@ -1,5 +1,5 @@
 import type { JsonObject } from "../../../util/json.js";
-import { type TokenCounts, ZERO_TOKEN_COUNTS } from "../../budget/ledger.js";
+import { type TokenCounts, ZERO_TOKEN_COUNTS } from "../../budget/tokens-and-cost.js";
 import type { GatewayError, GatewayErrorReason } from "../../gateway-error.js";
 import type { TextPart, ToolCall } from "../conversation.js";
 import type { ErrorReply } from "../protocol.js";
@@ -144,7 +144,7 @@ function httpStatus(error: GatewayError): number {
   return error.details.upstreamStatus ?? STATUSES[error.reason];
 }
 
-function errorBody(error: GatewayError): { type: string; error: object } {
+export function toMessagesError(error: GatewayError): { type: string; error: object } {
   const status = httpStatus(error);
   const type = TYPES[status] ?? (status < 500 ? "invalid_request_error" : "api_error");
   const reworded = error.reason === "overflow" && !error.message.includes(OVERFLOW);
@@ -152,9 +152,5 @@ function errorBody(error: GatewayError): { type: string; error: object } {
 }
 
 export function messagesErrorReply(error: GatewayError): ErrorReply {
-  return { status: httpStatus(error), body: JSON.stringify(errorBody(error)) };
-}
-
-export function messagesErrorEvent(error: GatewayError): string {
-  return formatSseEvent(errorBody(error));
+  return { status: httpStatus(error), body: JSON.stringify(toMessagesError(error)) };
 }

@@ -1,5 +1,5 @@
 import { isCount, isObject } from "../../../util/json.js";
-import type { TokenCounts } from "../../budget/ledger.js";
+import type { TokenCounts } from "../../budget/tokens-and-cost.js";
 
 function countOr0(value: unknown): number {
   return isCount(value) ? value : 0;

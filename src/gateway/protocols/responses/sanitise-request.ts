@@ -205,7 +205,6 @@ export const sanitiseResponsesRequest: Protocol["sanitise"] = (body, headers, ta
     prompt,
     headers: sent,
     removed: removed.toRecord(),
-    keepsPromptAt: (): boolean => true,
     serialise: (limit): Buffer => json.with({ stream, max_output_tokens: limit }),
   };
 };

@@ -76,10 +76,6 @@ const MIN_OUTPUT_LIMIT = 16;
 /** These models reject a request for encrypted reasoning. */
 const NEVER_REASONS = /^(gpt-[34]|chatgpt)/;
 
-export function outputTextPart(text: string): JsonObject {
-  return { type: "output_text", text, annotations: [], logprobs: [] };
-}
-
 export function reasoningSummaryParts(text: string): JsonObject[] {
   return text ? [{ type: "summary_text", text }] : [];
 }
@@ -108,12 +104,10 @@ function writePart(part: TurnPart): JsonObject {
       const output = plain ? joinTextParts(part.content) : part.content.map(writeContent);
       return { type: "function_call_output", call_id: part.id, output };
     }
-    default:
-      return {
-        type: "message",
-        role: "assistant",
-        content: [{ ...outputTextPart(joinTextParts([part])), logprobs: undefined }],
-      };
+    default: {
+      const content = [{ type: "output_text", text: joinTextParts([part]), annotations: [] }];
+      return { type: "message", role: "assistant", content };
+    }
   }
 }
 

@@ -1,5 +1,5 @@
 import { isCount, type JsonObject, parseObject } from "../../../util/json.js";
-import { totalInputTokens } from "../../budget/ledger.js";
+import { totalInputTokens } from "../../budget/tokens-and-cost.js";
 import type { GatewayError } from "../../gateway-error.js";
 import { type TextPart, type ToolCall, textPart } from "../conversation.js";
 import { toOpenAiError } from "../openai/errors.js";
@@ -14,13 +14,17 @@ import {
 } from "../reply-events.js";
 import { formatSseEvent } from "../sse.js";
 import { toolArgumentsAsObject } from "../tool-arguments.js";
-import { outputTextPart, reasoningSummaryParts } from "./translate-request.js";
+import { reasoningSummaryParts } from "./translate-request.js";
 
 const INCOMPLETE: Record<string, string> = { length: "max_output_tokens", filter: "content_filter" };
 const CALL_FORMS = {
   function: { type: "function_call", prefix: "fc", field: "arguments" },
   freeform: { type: "custom_tool_call", prefix: "ctc", field: "input" },
 };
+
+function outputTextPart(text: string): JsonObject {
+  return { type: "output_text", text, annotations: [], logprobs: [] };
+}
 
 function callItem({ kind, id: call_id, name, namespace, input }: ToolCall, id: string): JsonObject {
   const common = { call_id, status: "completed" };

@@ -1,8 +1,8 @@
 import type { JsonObject } from "../../../util/json.js";
 import { MIB } from "../../../util/units.js";
-import { type TokenCounts, totalInputTokens, ZERO_TOKEN_COUNTS } from "../../budget/ledger.js";
 import { TOKEN_ESTIMATES } from "../../budget/prompt-size.js";
 import type { UsageReading } from "../../budget/request-charge.js";
+import { type TokenCounts, totalInputTokens, ZERO_TOKEN_COUNTS } from "../../budget/tokens-and-cost.js";
 import type { ToolCall } from "../conversation.js";
 import type { Protocol, ReplyRewriteContext } from "../protocol.js";
 import { isToolCallSignature, type ReasoningBlock, type ReasoningLookup } from "../reasoning-block.js";
@@ -101,14 +101,11 @@ export class ReplyRewriter {
     return this.#reader.done && this.#writer ? this.finish(reading) : this.#drain();
   }
 
-  readBody(body: JsonObject): void {
-    this.#reader.readBody(body);
-  }
-
-  /** For a reply that came to its proper end: the rest of the stream, or the whole body. */
-  finish(reading: UsageReading): string {
+  /** Gives the rest of a reply that came to its proper end. `body` is the whole reply, if it was not a stream. */
+  finish(reading: UsageReading, body?: JsonObject): string {
     if (this.#finished) return "";
     this.#finished = true;
+    if (body) this.#reader.readBody(body);
     this.#reader.flush();
     const { stop: given, reasoningTokens } = this.#reader;
     for (const [index, [call, signature]] of this.#pendingCalls.entries()) {

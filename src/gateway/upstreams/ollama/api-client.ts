@@ -53,11 +53,8 @@ export class OllamaClient {
   /** Connection errors are thrown as they are. */
   open(path: string, body: object | undefined, signal: AbortSignal): Promise<Dispatcher.ResponseData> {
     const dispatcher = this.#pools.dispatcherFor(new URL(this.endpoint).hostname);
-    const post = body && {
-      method: "POST",
-      body: JSON.stringify(body),
-      headers: { "content-type": "application/json" },
-    };
+    const headers = { "content-type": "application/json" };
+    const post = body && { method: "POST", body: JSON.stringify(body), headers };
     return request(`${this.endpoint}/api/${path}`, { ...post, dispatcher, signal });
   }
 

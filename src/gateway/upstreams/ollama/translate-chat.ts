@@ -20,11 +20,8 @@ function nativeContent(content: unknown): { content: string; images?: string[] }
   const images: string[] = [];
   for (const part of objectsOf(content)) {
     if (part.type === "image_url") images.push(stringOf(objectOf(part.image_url).url).replace(/^[^,]*,/, ""));
-    else
-      texts.push(
-        stringOf(part.text ?? part.refusal) ||
-          (part.type === "text" ? "" : "[This model cannot read the attached file.]"),
-      );
+    else if (part.type === "text") texts.push(stringOf(part.text));
+    else texts.push(stringOf(part.refusal) || "[This model cannot read the attached file.]");
   }
   return { content: texts.join("\n\n"), ...(images.length > 0 && { images }) };
 }

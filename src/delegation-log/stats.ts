@@ -6,16 +6,36 @@ import { createLogFilter } from "./filter.js";
 import { type FinalState, isTaskLine, type TaskLine } from "./parse-line.js";
 import { forEachLogLine, type LogLineVisitor } from "./read-lines.js";
 import { listLogSegments, mayOverlapRange } from "./segments.js";
-import type { TimeZone } from "./time-zone.js";
+import { type TimeZone, ZONE_OFFSET_STEP_MS } from "./time-zone.js";
+
+/** Milliseconds up to 999 have a bucket each, and then each power of ten has those from 100 to 999 times a unit. */
+const PER_POWER = 900;
+const PER_BLOCK = 128;
+
+function bucketForMs(ms: number): number {
+  let power = 0;
+  let unit = 1;
+  for (; ms >= unit * 1000; unit *= 10) power++;
+  return power * PER_POWER + Math.round(ms / unit);
+}
+
+function bucketToMs(bucket: number): number {
+  const power = Math.max(0, Math.floor((bucket - 100) / PER_POWER));
+  return (bucket - power * PER_POWER) * 10 ** power;
+}
 
 /** Gives percentiles of any number of durations in bounded memory, by rounding each to three significant digits. */
 class DurationHistogram {
-  readonly #countByMs = new Map<number, number>();
+  /** A `Map` of counts would add tens of MiB to a year's stats by day. */
+  readonly #blocks: (Uint32Array | undefined)[] = [];
   #size = 0;
 
   add(seconds: number): void {
-    const ms = Number(Math.round(seconds * 1000).toPrecision(3));
-    this.#countByMs.set(ms, (this.#countByMs.get(ms) ?? 0) + 1);
+    const bucket = bucketForMs(Math.round(seconds * 1000));
+    const index = Math.floor(bucket / PER_BLOCK);
+    const block = this.#blocks[index] ?? new Uint32Array(PER_BLOCK);
+    this.#blocks[index] = block;
+    block[bucket % PER_BLOCK] = (block[bucket % PER_BLOCK] ?? 0) + 1;
     this.#size++;
   }
 
@@ -25,12 +45,12 @@ class DurationHistogram {
 
   /** By nearest rank. */
   #percentile(percent: number): number {
-    let left = Math.ceil((this.#size * percent) / 100);
-    for (const [ms, count] of [...this.#countByMs].sort(([a], [b]) => a - b)) {
-      left -= count;
-      if (left <= 0) return ms / 1000;
+    let bucket = -1;
+    for (let left = Math.ceil((this.#size * percent) / 100); left > 0; ) {
+      bucket++;
+      left -= this.#blocks[Math.floor(bucket / PER_BLOCK)]?.[bucket % PER_BLOCK] ?? 0;
     }
-    return 0;
+    return bucketToMs(bucket) / 1000;
   }
 }
 
@@ -112,18 +132,26 @@ class FilterValueCollector {
 /** Bounds the memory and the answer. It is 83 days of hours. */
 const MAX_GROUPS = 2000;
 
-function groupKey(by: Grouping, task: TaskLine, run: RunSummary, zone: TimeZone): string {
-  if (by === "model" || by === "agent") return run[by];
-  if (by === "user" || by === "repo") return task[by];
-  const ms = Date.parse(task.ts);
-  const clock = zone.clockAt(ms);
-  return by === "day" ? clock.slice(0, 10) : `${clock.slice(0, 13)}:00${zone.offsetAt(ms)}`;
+function groupKeyFunction(by: Grouping, zone: TimeZone): (task: TaskLine, run: RunSummary) => string {
+  if (by === "model" || by === "agent") return (_, run) => run[by];
+  if (by === "user" || by === "repo") return (task) => task[by];
+  // Lines come in time order, and formatting the time of each would add seconds to a year's stats.
+  let last = { step: Number.NaN, key: "" };
+  return ({ ts }) => {
+    const ms = Date.parse(ts);
+    const step = Math.floor(ms / ZONE_OFFSET_STEP_MS);
+    if (step === last.step) return last.key;
+    const clock = zone.clockAt(ms);
+    last = { step, key: by === "day" ? clock.slice(0, 10) : `${clock.slice(0, 13)}:00${zone.offsetAt(ms)}` };
+    return last.key;
+  };
 }
 
 /** Sums up the log's tasks in one pass, holding only the groups. */
 export async function readLogStats(logsDir: string, request: StatsRequest, signal?: AbortSignal): Promise<LogStats> {
   const { by = "model" } = request;
   const filter = createLogFilter(request);
+  const keyOf = groupKeyFunction(by, filter.zone);
   const groups = new Map<string, GroupTotals>();
   const total = new GroupTotals();
   const names = request.names ? new FilterValueCollector() : undefined;
@@ -140,7 +168,7 @@ export async function readLogStats(logsDir: string, request: StatsRequest, signa
     const runs = line.runs.filter(filter.matchesRun);
     total.add(line, runs);
     for (const run of runs) names?.add(line, run);
-    const keys = runs.map((run) => groupKey(by, line, run, filter.zone));
+    const keys = runs.map((run) => keyOf(line, run));
     for (const key of new Set(keys)) {
       const groupRuns = runs.filter((_, at) => keys[at] === key);
       groupOf(key).add(line, groupRuns);

@@ -4,7 +4,7 @@ import { parseDurationMs } from "../util/units.js";
 const MINUTE_MS = 60_000;
 const DAY_MS = 86_400_000;
 /** Every zone's offset is a multiple of this, and changes at one. */
-const ZONE_OFFSET_STEP_MS = 15 * MINUTE_MS;
+export const ZONE_OFFSET_STEP_MS = 15 * MINUTE_MS;
 
 const DATE_TIME = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d{1,3})?)?)(Z|[+-]\d\d:\d\d)?)?$/;
 

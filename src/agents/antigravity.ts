@@ -1,14 +1,14 @@
 import type { ModelConfig } from "../config/models.js";
 import type { FailureKind } from "../contract/errors.js";
 import { SANDBOX } from "../contract/internal/sandbox-paths.js";
-import { arrayOf, type JsonObject, objectOf, parseJson } from "../util/json.js";
+import { arrayOrEmpty, type JsonObject, objectOrEmpty, parseJson } from "../util/json.js";
 import type { Agent, AgentEventSummary, AgentLaunch, AgentLaunchOptions, AgentVerdict } from "./agent.js";
 import { asCount, asSessionId, asString, toJsonText } from "./event-fields.js";
 import {
   formatSlashSkillPrompt,
-  inAgentConfigDir,
   LONGEST_CLI_TIMEOUT_MS,
   optionalFlag,
+  prefixWithAgentConfigDir,
   providerModelName,
   withShellPrelude,
 } from "./launch-settings.js";
@@ -53,7 +53,7 @@ function launch(options: AgentLaunchOptions): AgentLaunch {
       AGY_LLM_GATEWAY_TIER_FLASH: model,
       AGY_LLM_GATEWAY_TIER_FLASH_LITE: model,
     },
-    homeFiles: inAgentConfigDir({
+    homeFiles: prefixWithAgentConfigDir({
       ...(guide && { "given/GEMINI.md": guide }),
       ...(skill && { [`given/config/skills/${skill.name}/SKILL.md`]: skill.text }),
     }),
@@ -80,7 +80,7 @@ function readVerdict(result: JsonObject, { answer = "", structured }: AgentEvent
   if (reason === "print_timeout" || timedOut(answer) || timedOut(error)) return failed("timeout", error || answer);
   if (result.status !== "SUCCESS" || (result.exit_code ?? 0) !== 0) return failed("agent_error", error);
   if (reason) return failed("agent_error", `agy ended early: ${reason}`);
-  if (arrayOf(result.denied_actions).length > 0) {
+  if (arrayOrEmpty(result.denied_actions).length > 0) {
     return failed("agent_error", `agy denied these actions: ${toJsonText(result.denied_actions)}`);
   }
   return answer.trim() || structured ? { ok: true } : failed("envelope_error", "agy gave an empty answer.");
@@ -90,7 +90,7 @@ function readVerdict(result: JsonObject, { answer = "", structured }: AgentEvent
 function readEvent(previous: AgentEventSummary, event: JsonObject): AgentEventSummary | undefined {
   const name = asString(event.event ?? event.type) ?? "";
   if (!EVENTS.has(name)) return undefined;
-  const fields = { ...event, ...objectOf(event[name]) };
+  const fields = { ...event, ...objectOrEmpty(event[name]) };
   const summary = { ...previous, sessionId: previous.sessionId ?? asSessionId(fields.conversation_id) };
   // One prompt has one result, so the first counts.
   if (name !== "result" || summary.verdict) return summary;
@@ -104,13 +104,13 @@ function readStderr(summary: AgentEventSummary, stderr: string): AgentEventSumma
   if (timeout) return { ...summary, verdict: failed("timeout", timeout) };
   const line = [...stderr.matchAll(/^AGY_ERROR: (.*)/gm)].at(-1)?.[1];
   if (!line || summary.verdict?.ok || summary.verdict?.kind === "timeout") return summary;
-  const { status, error_code: code, retryable } = objectOf(parseJson(line));
+  const { status, error_code: code, retryable } = objectOrEmpty(parseJson(line));
   const fromModel = retryable === true || Number(code) >= 400 || status === "RESOURCE_EXHAUSTED";
   return { ...summary, verdict: failed(fromModel ? "server" : "agent_error", line) };
 }
 
 function toolSteps(fields: JsonObject): RawTranscriptStep[] {
-  const info = objectOf(fields.tool_info);
+  const info = objectOrEmpty(fields.tool_info);
   const id = asCount(fields.step_index)?.toString();
   if (fields.state === "ACTIVE") return [toolCallStep(fields.tool_name ?? info.name, info.parameters, id)];
   const text = asText(fields.error ?? info.error ?? info.output ?? info.result);
@@ -121,7 +121,7 @@ function toolSteps(fields: JsonObject): RawTranscriptStep[] {
 function readSteps(event: JsonObject): RawTranscriptStep[] {
   const name = event.event ?? event.type;
   if (name !== "step_update" && name !== "result") return [];
-  const fields = { ...event, ...objectOf(event[name]) };
+  const fields = { ...event, ...objectOrEmpty(event[name]) };
   if (name === "result") return textSteps("error", asText(fields.error));
   if (fields.step_type === "tool") return toolSteps(fields);
   if (asString(fields.action)) return [toolCallStep(fields.action, undefined, undefined)];

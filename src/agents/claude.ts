@@ -1,7 +1,7 @@
 import semver from "semver";
 import type { ModelConfig } from "../config/models.js";
 import { SANDBOX } from "../contract/internal/sandbox-paths.js";
-import { arrayOf, objectOf } from "../util/json.js";
+import { arrayOrEmpty, objectOrEmpty } from "../util/json.js";
 import type { Agent, AgentLaunch, AgentLaunchOptions } from "./agent.js";
 import {
   COMMAND_TIMEOUT_MS,
@@ -21,8 +21,8 @@ const VALUE_KEYWORDS = new Set(
 
 /** The schemas under a keyword, or undefined for a keyword that is not one of the common ones. */
 function subschemas(keyword: string, value: unknown): unknown[] | undefined {
-  if (["properties", "$defs", "definitions"].includes(keyword)) return Object.values(objectOf(value));
-  if (["anyOf", "oneOf", "allOf"].includes(keyword)) return arrayOf(value);
+  if (["properties", "$defs", "definitions"].includes(keyword)) return Object.values(objectOrEmpty(value));
+  if (["anyOf", "oneOf", "allOf"].includes(keyword)) return arrayOrEmpty(value);
   if (["items", "additionalProperties", "not"].includes(keyword)) return [value];
   return VALUE_KEYWORDS.has(keyword) ? [] : undefined;
 }
@@ -30,7 +30,7 @@ function subschemas(keyword: string, value: unknown): unknown[] | undefined {
 function usesCommonKeywords(schema: unknown): boolean {
   // A list of schemas under `items` is a tuple.
   if (Array.isArray(schema)) return false;
-  return Object.entries(objectOf(schema)).every(([keyword, value]) =>
+  return Object.entries(objectOrEmpty(schema)).every(([keyword, value]) =>
     subschemas(keyword, value)?.every(usesCommonKeywords),
   );
 }

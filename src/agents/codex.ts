@@ -1,5 +1,5 @@
 import { SANDBOX } from "../contract/internal/sandbox-paths.js";
-import { arrayOf, type JsonObject, objectOf } from "../util/json.js";
+import { arrayOrEmpty, type JsonObject, objectOrEmpty } from "../util/json.js";
 import type { Agent, AgentEventSummary, AgentLaunch, AgentLaunchOptions } from "./agent.js";
 import { asSessionId, asString } from "./event-fields.js";
 import {
@@ -77,7 +77,7 @@ function readEvent(summary: AgentEventSummary, event: JsonObject): AgentEventSum
     case "thread.started":
       return { ...summary, sessionId: summary.sessionId ?? asSessionId(event.thread_id) };
     case "item.completed": {
-      const { type, text } = objectOf(event.item);
+      const { type, text } = objectOrEmpty(event.item);
       return type === "agent_message" ? { ...summary, answer: asString(text) ?? summary.answer } : summary;
     }
     case "turn.completed":
@@ -86,7 +86,7 @@ function readEvent(summary: AgentEventSummary, event: JsonObject): AgentEventSum
         : { ...summary, verdict: { ok: true } };
     case "turn.failed":
     case "turn.aborted": {
-      const detail = asString(objectOf(event.error).message) ?? "";
+      const detail = asString(objectOrEmpty(event.error).message) ?? "";
       return { ...summary, verdict: { ok: false, kind: "agent_error", detail } };
     }
     default:
@@ -112,7 +112,7 @@ function completedSteps(item: JsonObject): RawTranscriptStep[] {
     case "command_execution":
       return [toolResultStep(asString(item.aggregated_output), item.id, failed)];
     case "file_change": {
-      const paths = arrayOf(item.changes).flatMap((change) => asString(objectOf(change).path) ?? []);
+      const paths = arrayOrEmpty(item.changes).flatMap((change) => asString(objectOrEmpty(change).path) ?? []);
       return [
         { type: "call", action: "edit", tool: item.type, call_id: asString(item.id), text: paths.join("\n") },
         toolResultStep("", item.id, failed),
@@ -124,7 +124,7 @@ function completedSteps(item: JsonObject): RawTranscriptStep[] {
 }
 
 function readSteps(event: JsonObject): RawTranscriptStep[] {
-  const item = objectOf(event.item);
+  const item = objectOrEmpty(event.item);
   switch (event.type) {
     case "item.started": {
       if (item.type !== "command_execution") return [];
@@ -137,7 +137,7 @@ function readSteps(event: JsonObject): RawTranscriptStep[] {
       return textSteps("error", event.message);
     case "turn.failed":
     case "turn.aborted":
-      return textSteps("error", objectOf(event.error).message);
+      return textSteps("error", objectOrEmpty(event.error).message);
     default:
       return [];
   }

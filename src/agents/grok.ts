@@ -1,6 +1,6 @@
 import { nativeProtocols, type WireProtocol } from "../config/models.js";
 import { SANDBOX } from "../contract/internal/sandbox-paths.js";
-import { arrayOf, type JsonObject, objectOf, parseObject } from "../util/json.js";
+import { arrayOrEmpty, type JsonObject, objectOrEmpty, parseObject } from "../util/json.js";
 import type { Agent, AgentLaunch, AgentLaunchOptions } from "./agent.js";
 import { asString } from "./event-fields.js";
 import {
@@ -79,11 +79,13 @@ function launch(options: AgentLaunchOptions): AgentLaunch {
 function toolResultText({ type, ...fields }: JsonObject): string | undefined {
   if (type === "Bash") return asString(fields.output_for_prompt)?.replace(/^exit: 0\n/, "");
   if (type === "GrepSearch") {
-    const bytes = [...arrayOf(fields.stdout), ...arrayOf(fields.stderr)].filter((byte) => typeof byte === "number");
+    const bytes = [...arrayOrEmpty(fields.stdout), ...arrayOrEmpty(fields.stderr)].filter(
+      (byte) => typeof byte === "number",
+    );
     return Buffer.from(bytes).toString();
   }
   const [outcome] = Object.values(fields);
-  const { content, tool_output_for_prompt, message } = objectOf(outcome);
+  const { content, tool_output_for_prompt, message } = objectOrEmpty(outcome);
   return asString(outcome) ?? asString(content ?? tool_output_for_prompt ?? message);
 }
 

@@ -29,7 +29,7 @@ function agentConfigPath(path: string): string {
   return posix.relative(SANDBOX.home, posix.join(SANDBOX.agentConfig, path));
 }
 
-export function inAgentConfigDir(files: Record<string, string>): Record<string, string> {
+export function prefixWithAgentConfigDir(files: Record<string, string>): Record<string, string> {
   return Object.fromEntries(Object.entries(files).map(([path, text]) => [agentConfigPath(path), text]));
 }
 
@@ -50,7 +50,10 @@ export function launchInConfigDir(
   return {
     argv: withShellPrelude([`export HOME=${SANDBOX.agentConfig}`, ...scripts].join("; "), argv),
     env,
-    homeFiles: inAgentConfigDir({ ...homeFiles, ...(skill && { [`skills/${skill.name}/SKILL.md`]: skill.text }) }),
+    homeFiles: prefixWithAgentConfigDir({
+      ...homeFiles,
+      ...(skill && { [`skills/${skill.name}/SKILL.md`]: skill.text }),
+    }),
     sessionDir: agentConfigPath(sessionDir),
   };
 }

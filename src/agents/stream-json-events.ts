@@ -1,5 +1,5 @@
 import type { FailureKind } from "../contract/errors.js";
-import { arrayOf, type JsonObject, objectOf } from "../util/json.js";
+import { arrayOrEmpty, type JsonObject, objectOrEmpty } from "../util/json.js";
 import type { AgentEventSummary } from "./agent.js";
 import { asCount, asSessionId, asString, toJsonText } from "./event-fields.js";
 import { type RawTranscriptStep, textSteps, toolCallStep, toolResultStep } from "./transcript-steps.js";
@@ -26,15 +26,15 @@ function readResult(summary: AgentEventSummary, event: JsonObject): AgentEventSu
     return { ...summary, turns, answer: asString(event.result) ?? "", structured, verdict: { ok: true } };
   }
   const kind = KIND_BY_REASON.get(event.terminal_reason) ?? KIND_BY_REASON.get(event.subtype) ?? "agent_error";
-  const detail = [event.result, ...arrayOf(event.errors)].map(asString).filter(Boolean).join("\n");
+  const detail = [event.result, ...arrayOrEmpty(event.errors)].map(asString).filter(Boolean).join("\n");
   return { ...summary, turns, verdict: { ok: false, kind, detail } };
 }
 
 function readAssistant(summary: AgentEventSummary, event: JsonObject): AgentEventSummary {
-  const message = objectOf(event.message);
+  const message = objectOrEmpty(event.message);
   if (event.parent_tool_use_id || message.model === "<synthetic>") return summary;
-  const text = arrayOf(message.content)
-    .map((block) => asString(objectOf(block).text) ?? "")
+  const text = arrayOrEmpty(message.content)
+    .map((block) => asString(objectOrEmpty(block).text) ?? "")
     .join("");
   // The latest text serves as the report if the run is cut short.
   return text ? { ...summary, answer: text } : summary;
@@ -49,11 +49,11 @@ export function readStreamJsonEvent(previous: AgentEventSummary, event: JsonObje
 }
 
 /** Caps the blocks read from one event, so that a line with a million blocks costs no more than parsing it. */
-const firstItems = (list: unknown): unknown[] => arrayOf(list).slice(0, 200);
+const firstItems = (list: unknown): unknown[] => arrayOrEmpty(list).slice(0, 200);
 
 function contentText(content: unknown): string {
   const textOfBlock = ({ text, type }: JsonObject): string => asString(text) ?? `[${asString(type) ?? "data"}]`;
-  return asString(content) ?? firstItems(content).map(objectOf).map(textOfBlock).join("\n");
+  return asString(content) ?? firstItems(content).map(objectOrEmpty).map(textOfBlock).join("\n");
 }
 
 function assistantSteps(block: JsonObject, synthetic: boolean): RawTranscriptStep[] {
@@ -64,8 +64,8 @@ function assistantSteps(block: JsonObject, synthetic: boolean): RawTranscriptSte
 
 /** The steps in Claude Code's `stream-json` events, whose form Grok has too. */
 export function readStreamJsonSteps(event: JsonObject): RawTranscriptStep[] {
-  const message = objectOf(event.message);
-  const blocks = firstItems(message.content).map(objectOf);
+  const message = objectOrEmpty(event.message);
+  const blocks = firstItems(message.content).map(objectOrEmpty);
   switch (event.type) {
     case "assistant":
       return blocks.flatMap((block) => assistantSteps(block, message.model === "<synthetic>"));

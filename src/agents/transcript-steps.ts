@@ -1,5 +1,5 @@
 import type { Step } from "../contract/public/explain-api.js";
-import { objectOf } from "../util/json.js";
+import { objectOrEmpty } from "../util/json.js";
 import { asString, toJsonText } from "./event-fields.js";
 
 /** A step before it is truncated. Consecutive steps marked `piece` are parts of one text. */
@@ -21,7 +21,8 @@ const SUBJECTS = [
 export function toolCallStep(name: unknown, input: unknown, id: unknown): RawTranscriptStep {
   const tool = asString(name) ?? "";
   const action = (Object.keys(TOOLS).find((key) => TOOLS[key]?.includes(tool)) ?? "other") as Step["action"];
-  const subject = action === "other" ? undefined : SUBJECTS.map((key) => asString(objectOf(input)[key])).find(Boolean);
+  const subject =
+    action === "other" ? undefined : SUBJECTS.map((key) => asString(objectOrEmpty(input)[key])).find(Boolean);
   return { type: "call", action, tool, call_id: asString(id), text: subject ?? toJsonText(input) ?? "" };
 }
 

@@ -11,7 +11,7 @@ import {
   withBatchDefaults,
 } from "../contract/public/batch.js";
 import { type Mistake, parseRequest, validate } from "../contract/validate.js";
-import { messageOf } from "../util/errors.js";
+import { errorMessage } from "../util/errors.js";
 import { resolvePath } from "../util/resolve-path.js";
 import { withDefaultUnit } from "../util/units.js";
 
@@ -63,7 +63,7 @@ async function withTaskRead(values: Values, folder: string, mistake: (problem: s
   if ("task" in task) throw mistake("and task exclude each other; give one of them");
   if (typeof file !== "string") throw mistake("must be a path");
   const text = await readTextInput(resolvePath(file, folder)).catch((error) => {
-    throw mistake(`is refused: ${messageOf(error).replace(/\.$/, "")}`);
+    throw mistake(`is refused: ${errorMessage(error).replace(/\.$/, "")}`);
   });
   return { ...task, task: text };
 }

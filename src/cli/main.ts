@@ -1,5 +1,5 @@
 import { Command, CommanderError } from "commander";
-import { AgentboxError, EXIT, toAgentboxError } from "../contract/errors.js";
+import { AgentboxError, EXIT_CODES, toAgentboxError } from "../contract/errors.js";
 import { VERSION } from "../util/version.js";
 import { COMMANDS, GROUP_SUMMARIES, loadCommand } from "./command-table.js";
 import { handleOutputErrors, printJson, printToStderr } from "./output.js";
@@ -52,7 +52,7 @@ export async function main(argv: string[]): Promise<void> {
   try {
     await (await buildProgram(argv)).parseAsync(argv, { from: "user" });
   } catch (thrown) {
-    if (thrown instanceof CommanderError && thrown.exitCode === EXIT.ok) return;
+    if (thrown instanceof CommanderError && thrown.exitCode === EXIT_CODES.ok) return;
     const helpShown = thrown instanceof CommanderError && thrown.code === "commander.help";
     const cause = helpShown ? new AgentboxError("invalid_request", "Name one of the commands above.") : thrown;
     const error = cause instanceof CommanderError ? usageError(cause) : toAgentboxError(cause);

@@ -1,6 +1,6 @@
-import { EXIT } from "../contract/errors.js";
+import { EXIT_CODES } from "../contract/errors.js";
 import type { Progress } from "../contract/public/results.js";
-import { errnoOf } from "../util/errors.js";
+import { errnoCode } from "../util/errors.js";
 import { printable } from "../util/printable.js";
 
 /** A set-up can print without pause, and one line in this time shows that it moves. */
@@ -49,8 +49,8 @@ export function handleOutputErrors(): void {
   process.stderr.on("error", () => {});
   process.stdout.on("error", (error) => {
     readerGone = true;
-    if (errnoOf(error) === "EPIPE") return;
+    if (errnoCode(error) === "EPIPE") return;
     printToStderr(`Cannot write to stdout: ${error.message}.`);
-    process.exitCode = EXIT.failed;
+    process.exitCode = EXIT_CODES.failed;
   });
 }

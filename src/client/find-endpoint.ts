@@ -4,7 +4,7 @@ import { dataDirLayout } from "../config/data-dir-layout.js";
 import { type Environment, locateConfig, SYSTEM_CONFIG } from "../config/locate.js";
 import { AgentboxError, hasCode } from "../contract/errors.js";
 import type { Endpoint } from "../rpc/client.js";
-import { errnoOf, messageOf } from "../util/errors.js";
+import { errnoCode, errorMessage } from "../util/errors.js";
 import { findDataDir, hasConfig } from "./find-data-dir.js";
 import { findApiToken } from "./find-token.js";
 
@@ -21,12 +21,12 @@ export interface EndpointOptions {
 
 function describeUnreachable(place: string, howToStart: string): Endpoint["unreachable"] {
   return (cause) => {
-    const code = errnoOf(cause) ?? "";
+    const code = errnoCode(cause) ?? "";
     if (["ENOENT", "ENOTDIR", "ECONNREFUSED"].includes(code))
       return `agentbox is not running on ${place}; ${howToStart}.`;
     if (["EACCES", "EPERM"].includes(code))
       return `Permission to use ${place} is denied; run this as the user who runs agentbox, or as one of its group.`;
-    return `The call to agentbox on ${place} broke off (${messageOf(cause).split("\n")[0]}); check that it runs.`;
+    return `The call to agentbox on ${place} broke off (${errorMessage(cause).split("\n")[0]}); check that it runs.`;
   };
 }
 
@@ -54,7 +54,7 @@ function findSocket(config: string | undefined, env: Environment, isSetUp: boole
     const own = dataDirLayout(findDataDir(config, env)).controlSocket("server");
     return !isSetUp && !existsSync(own) && existsSync(SYSTEM_SOCKET) ? SYSTEM_SOCKET : own;
   } catch (error) {
-    if (!hasCode(error, "invalid_config") || errnoOf(error.cause) !== "EACCES") throw error;
+    if (!hasCode(error, "invalid_config") || errnoCode(error.cause) !== "EACCES") throw error;
     if (locateConfig(config, env) === SYSTEM_CONFIG && existsSync(SYSTEM_SOCKET)) return SYSTEM_SOCKET;
     const sentence = `${error.message} Set AGENTBOX_URL to unix:<data_dir>/run/api.sock, and no config is needed.`;
     throw new AgentboxError("invalid_config", sentence, { cause: error });

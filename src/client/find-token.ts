@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { type Environment, xdgFolder } from "../config/locate.js";
 import { cannotReadError, decodeTextOrThrow } from "../config/text-file.js";
 import { AgentboxError } from "../contract/errors.js";
-import { errnoOf } from "../util/errors.js";
+import { errnoCode } from "../util/errors.js";
 import { resolvePath } from "../util/resolve-path.js";
 
 function parseToken(text: string, source: string): string | undefined {
@@ -21,7 +21,7 @@ function readTokenFile(path: string, required: boolean): string | undefined {
     data = readFileSync(path);
   } catch (cause) {
     // Under sudo or in a service, HOME may be a folder that this user cannot enter.
-    if (!required && ["ENOENT", "ENOTDIR", "EACCES"].includes(errnoOf(cause) ?? "")) return undefined;
+    if (!required && ["ENOENT", "ENOTDIR", "EACCES"].includes(errnoCode(cause) ?? "")) return undefined;
     throw cannotReadError(path, "invalid_config", cause);
   }
   if (mode & 0o077) {

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { parsedWith } from "./value-schemas.js";
+import { schemaFromParser } from "./value-schemas.js";
 
 const LISTEN_HINT = 'must be a port, or an address and a port such as "127.0.0.1:8787" or "[::1]:8787"';
 const HOST_HINT = "must be a host name such as gpu.example.org, with no scheme or wildcard";
@@ -23,10 +23,10 @@ function addressOf(value: string | number): { host: string; port: number } | und
 
 export const httpSchema = z.strictObject({
   /** A bare port means loopback. When absent, no TCP port opens. */
-  listen: parsedWith(z.union([z.string(), z.number()], LISTEN_HINT), addressOf, LISTEN_HINT).optional(),
+  listen: schemaFromParser(z.union([z.string(), z.number()], LISTEN_HINT), addressOf, LISTEN_HINT).optional(),
   /** The names by which callers reach the listener, besides loopback's and its own address. */
-  allowed_hosts: z.array(parsedWith(z.string(), hostnameOf, HOST_HINT)).default([]),
+  allowed_hosts: z.array(schemaFromParser(z.string(), hostnameOf, HOST_HINT)).default([]),
   /** The web pages that may call it, besides its own. */
-  allowed_origins: z.array(parsedWith(z.string(), originOf, ORIGIN_HINT)).default([]),
+  allowed_origins: z.array(schemaFromParser(z.string(), originOf, ORIGIN_HINT)).default([]),
 });
 export type HttpConfig = z.output<typeof httpSchema>;

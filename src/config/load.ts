@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import type { z } from "zod";
 import { AgentboxError } from "../contract/errors.js";
-import { OWNER } from "../contract/names.js";
+import { DEFAULT_USER_NAME } from "../contract/names.js";
 import { validate } from "../contract/validate.js";
 import { resolvePath } from "../util/resolve-path.js";
 import { dataDirLayout, MAX_SOCKET_PATH_BYTES } from "./data-dir-layout.js";
@@ -38,7 +38,7 @@ function resolveFiles(entries: Record<string, unknown>[], configDir: string): vo
 
 /** Two registries of the same user must not share a URL or a scope, or both be the default. */
 function checkRegistries({ value, errorAt }: YamlFile<ConfigFile>): void {
-  const everyone = value.users ? Object.keys(value.users) : [OWNER];
+  const everyone = value.users ? Object.keys(value.users) : [DEFAULT_USER_NAME];
   const claimedBy = new Map<string, string>();
   for (const [name, { url, download_urls, npm, python, users = everyone }] of Object.entries(value.setup.registries)) {
     const path = ["setup", "registries", name];

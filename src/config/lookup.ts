@@ -1,5 +1,5 @@
 import { AgentboxError } from "../contract/errors.js";
-import { OWNER } from "../contract/names.js";
+import { DEFAULT_USER_NAME } from "../contract/names.js";
 import { type DailyCap, displayNameToModelSlug, lacksPrice, type ModelConfig, secretVariables } from "./models.js";
 import type { Config } from "./schema.js";
 import { loginSources } from "./setup.js";
@@ -22,7 +22,7 @@ export function findUserIfAny(config: Config, name: string): User | undefined {
   const { users, limits } = config;
   const all = Object.keys(config.models);
   if (!users) {
-    if (name !== OWNER) return undefined;
+    if (name !== DEFAULT_USER_NAME) return undefined;
     const roots = config.repos_root;
     return { name, ...config.owner, roots, dailyCap: limits.daily_cap, models: all, share: 1, admin: true };
   }

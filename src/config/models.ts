@@ -236,7 +236,7 @@ export function isLocalModel(model: ModelConfig): model is LocalModel {
 }
 
 /** The GPUs that a model runs on: all of `devices`, which may be none, or any `count` of the host's. */
-export function gpusWanted(model: LocalModel): { devices: number[] } | { count: number } {
+export function requiredGpus(model: LocalModel): { devices: number[] } | { count: number } {
   return model.backend === "vllm" && model.gpu_count ? { count: model.gpu_count } : { devices: model.gpus ?? [0] };
 }
 

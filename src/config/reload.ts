@@ -100,7 +100,7 @@ export function planReload(current: Config, wanted: Config): ReloadPlan {
 }
 
 /** The config for new tasks, which cannot use a retired model or user. */
-export function withoutRetired(config: Config): Config {
+export function configForNewTasks(config: Config): Config {
   const { retired_models: retired = [] } = config;
   if (retired.length + Object.keys(config.retired_users ?? {}).length === 0) return config;
   const models = Object.entries(config.models).filter(([name]) => !retired.includes(name));

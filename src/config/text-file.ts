@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { AgentboxError, type ErrorCode } from "../contract/errors.js";
 import { decodeText } from "../util/decode-text.js";
-import { errnoOf, messageOf } from "../util/errors.js";
+import { errnoCode, errorMessage } from "../util/errors.js";
 
 /** The text of a file that a person saved. Throws an error with `code` if its encoding is not one that we read. */
 export function decodeTextOrThrow(data: Uint8Array, name: string, code: ErrorCode): string {
@@ -20,7 +20,7 @@ const READ_PROBLEMS: Record<string, string> = {
 };
 
 export function cannotReadError(path: string, code: ErrorCode, cause: unknown): AgentboxError {
-  const problem = READ_PROBLEMS[errnoOf(cause) ?? ""] ?? messageOf(cause);
+  const problem = READ_PROBLEMS[errnoCode(cause) ?? ""] ?? errorMessage(cause);
   return new AgentboxError(code, `Cannot read ${path}: ${problem}.`, { cause });
 }
 

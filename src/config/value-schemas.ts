@@ -4,7 +4,7 @@ import { resolvePath } from "../util/resolve-path.js";
 import { parseBytes, parseDurationMs, withDefaultUnit } from "../util/units.js";
 
 /** Converts a value with `parse`, and reports `hint` where that gives nothing. */
-export function parsedWith<In, Out>(
+export function schemaFromParser<In, Out>(
   input: z.ZodType<In>,
   parse: (value: In) => Out | undefined,
   hint: string,
@@ -17,7 +17,7 @@ export function parsedWith<In, Out>(
 }
 
 function amountSchema(parse: (value: string | number) => number | undefined, hint: string): z.ZodType<number> {
-  return parsedWith(z.union([z.string(), z.number()], hint), (value) => parse(value) || undefined, hint);
+  return schemaFromParser(z.union([z.string(), z.number()], hint), (value) => parse(value) || undefined, hint);
 }
 
 /** Milliseconds, written as `45s`, `20m`, `2h` or a plain number of minutes. */

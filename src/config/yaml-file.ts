@@ -11,7 +11,7 @@ import {
 import type { z } from "zod";
 import { AgentboxError, type ErrorCode } from "../contract/errors.js";
 import { describeMistake, type Mistake, validate } from "../contract/validate.js";
-import { messageOf } from "../util/errors.js";
+import { errorMessage } from "../util/errors.js";
 
 /** A checked YAML file. `errorAt` reports a mistake found later with its file, line and key. */
 export interface YamlFile<T> {
@@ -72,7 +72,7 @@ export function parseYaml<S extends z.ZodType>(
   try {
     data = document.toJS();
   } catch (error) {
-    throw errorOn(0, `This is not valid YAML: ${messageOf(error)}.`);
+    throw errorOn(0, `This is not valid YAML: ${errorMessage(error)}.`);
   }
   const checked = validate(schema, data ?? {});
   if (!checked.ok) {

@@ -1,4 +1,4 @@
-import { errnoOf, messageOf } from "../util/errors.js";
+import { errnoCode, errorMessage } from "../util/errors.js";
 
 /** Why a run failed. Each is a stable name that callers may branch on. */
 export const FAILURE_KINDS = [
@@ -31,29 +31,37 @@ export interface Failure {
   message: string;
 }
 
-export const EXIT = { ok: 0, checksFailed: 1, usage: 64, state: 65, unavailable: 69, failed: 70, nested: 75 } as const;
+export const EXIT_CODES = {
+  ok: 0,
+  checksFailed: 1,
+  usage: 64,
+  state: 65,
+  unavailable: 69,
+  failed: 70,
+  nested: 75,
+} as const;
 
 const REFUSALS = {
-  invalid_request: { status: 400, exit: EXIT.usage },
-  unknown_model: { status: 400, exit: EXIT.usage },
-  unknown_agent: { status: 400, exit: EXIT.usage },
-  repository_refused: { status: 400, exit: EXIT.usage },
-  unauthorized: { status: 401, exit: EXIT.state },
-  forbidden: { status: 403, exit: EXIT.usage },
-  local_only: { status: 403, exit: EXIT.usage },
-  not_found: { status: 404, exit: EXIT.usage },
-  unknown_skill: { status: 400, exit: EXIT.usage },
-  invalid_config: { status: 500, exit: EXIT.state },
-  invalid_state: { status: 500, exit: EXIT.state },
-  wrong_state: { status: 409, exit: EXIT.unavailable },
-  already_running: { status: 409, exit: EXIT.unavailable },
-  daemon_unavailable: { status: 503, exit: EXIT.unavailable },
-  engine_unavailable: { status: 503, exit: EXIT.unavailable },
-  agent_unavailable: { status: 503, exit: EXIT.unavailable },
-  draining: { status: 503, exit: EXIT.unavailable },
-  disk_full: { status: 507, exit: EXIT.unavailable },
-  nested_start: { status: 403, exit: EXIT.nested },
-  internal: { status: 500, exit: EXIT.failed },
+  invalid_request: { status: 400, exit: EXIT_CODES.usage },
+  unknown_model: { status: 400, exit: EXIT_CODES.usage },
+  unknown_agent: { status: 400, exit: EXIT_CODES.usage },
+  repository_refused: { status: 400, exit: EXIT_CODES.usage },
+  unauthorized: { status: 401, exit: EXIT_CODES.state },
+  forbidden: { status: 403, exit: EXIT_CODES.usage },
+  local_only: { status: 403, exit: EXIT_CODES.usage },
+  not_found: { status: 404, exit: EXIT_CODES.usage },
+  unknown_skill: { status: 400, exit: EXIT_CODES.usage },
+  invalid_config: { status: 500, exit: EXIT_CODES.state },
+  invalid_state: { status: 500, exit: EXIT_CODES.state },
+  wrong_state: { status: 409, exit: EXIT_CODES.unavailable },
+  already_running: { status: 409, exit: EXIT_CODES.unavailable },
+  daemon_unavailable: { status: 503, exit: EXIT_CODES.unavailable },
+  engine_unavailable: { status: 503, exit: EXIT_CODES.unavailable },
+  agent_unavailable: { status: 503, exit: EXIT_CODES.unavailable },
+  draining: { status: 503, exit: EXIT_CODES.unavailable },
+  disk_full: { status: 507, exit: EXIT_CODES.unavailable },
+  nested_start: { status: 403, exit: EXIT_CODES.nested },
+  internal: { status: 500, exit: EXIT_CODES.failed },
 } as const;
 
 /** A refusal's code, or the kind of failure that a step ran into. */
@@ -76,7 +84,7 @@ export class AgentboxError extends Error {
   }
 
   get exitCode(): number {
-    return isRefusal(this.code) ? REFUSALS[this.code].exit : EXIT.failed;
+    return isRefusal(this.code) ? REFUSALS[this.code].exit : EXIT_CODES.failed;
   }
 
   toJSON(): ErrorBody {
@@ -122,8 +130,8 @@ export function diskFullError(cause?: unknown): AgentboxError {
 /** Gives anything thrown a code and a sentence. */
 export function toAgentboxError(error: unknown): AgentboxError {
   if (error instanceof AgentboxError) return error;
-  if (["ENOSPC", "EDQUOT", "SQLITE_FULL"].includes(errnoOf(error) ?? "")) return diskFullError(error);
-  return new AgentboxError("internal", `agentbox hit an unexpected error: ${messageOf(error)}`, { cause: error });
+  if (["ENOSPC", "EDQUOT", "SQLITE_FULL"].includes(errnoCode(error) ?? "")) return diskFullError(error);
+  return new AgentboxError("internal", `agentbox hit an unexpected error: ${errorMessage(error)}`, { cause: error });
 }
 
 /** Rebuilds an error from its wire form. A code from a later release becomes `internal`. */

@@ -18,7 +18,7 @@ export const revisionSchema = z
   .regex(/^[^-\p{Cc}]\P{Cc}*$/u, "must not start with '-' or hold a control character");
 
 /** The user of an installation that has no `users:`. */
-export const OWNER = "owner";
+export const DEFAULT_USER_NAME = "owner";
 /** The uid and gid of every sandbox. */
 export const SANDBOX_UID = 64000;
 

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useErrorBoundary, useMemo, useState } from "preact/hooks";
-import { messageOf } from "../util/errors.js";
+import { errorMessage } from "../util/errors.js";
 import { ErrorMessage, Page } from "./components/layout.js";
 import { ApiContext, createApi } from "./data/api.js";
 import { type Route, useRoute } from "./data/route.js";
@@ -17,7 +17,7 @@ const PAGES = { "": "Live", history: "History", usage: "Usage" };
 
 function Content({ route: { page, id, query } }: { route: Route }): VNode {
   const [crash] = useErrorBoundary();
-  if (crash) return <ErrorMessage error={`This page cannot be shown: ${messageOf(crash)}`} />;
+  if (crash) return <ErrorMessage error={`This page cannot be shown: ${errorMessage(crash)}`} />;
   if (page === "") return <LivePage query={query} />;
   if (page === "history") return <HistoryPage query={query} />;
   if (page === "usage") return <UsagePage query={query} />;

@@ -1,7 +1,7 @@
 import { closeSync, fstatSync, openSync, readdirSync, readSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { constants, gunzipSync } from "node:zlib";
-import { errnoOf } from "../util/errors.js";
+import { errnoCode } from "../util/errors.js";
 
 export interface LogFile {
   path: string;
@@ -38,7 +38,7 @@ export function withOpenFile<T>(path: string, read: (fd: number) => T): T | unde
     fd = openSync(path, "r");
     return read(fd);
   } catch (error) {
-    if (errnoOf(error) === "ENOENT") return undefined;
+    if (errnoCode(error) === "ENOENT") return undefined;
     throw error;
   } finally {
     if (fd !== undefined) closeSync(fd);
@@ -66,7 +66,7 @@ export function listLogFiles(logsDir: string): LogFile[] {
   try {
     names = readdirSync(logsDir).filter((name) => LOG_NAME.test(name));
   } catch (error) {
-    if (errnoOf(error) === "ENOENT") return [];
+    if (errnoCode(error) === "ENOENT") return [];
     throw error;
   }
   // While a file is being compressed, it is there twice.

@@ -2,7 +2,7 @@ import type { FileHandle } from "node:fs/promises";
 import { pipeline } from "node:stream";
 import { createGunzip } from "node:zlib";
 import type { LogLine } from "../contract/public/log-api.js";
-import { errnoOf } from "../util/errors.js";
+import { errnoCode } from "../util/errors.js";
 import { KIB, MIB } from "../util/units.js";
 import { parseLogLine } from "./parse-line.js";
 import { type LogSegment, openLogSegment } from "./segments.js";
@@ -34,7 +34,7 @@ async function* gzipChunks(file: FileHandle, from: number): AsyncGenerator<Buffe
       position += chunk.length;
     }
   } catch (error) {
-    if (!errnoOf(error)?.startsWith("Z_")) throw error;
+    if (!errnoCode(error)?.startsWith("Z_")) throw error;
     // What was lost counts as one damaged line.
     if (position >= from) yield Buffer.from("\0\n");
   }

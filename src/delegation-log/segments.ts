@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { fstatSync } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { AgentboxError } from "../contract/errors.js";
-import { errnoOf } from "../util/errors.js";
+import { errnoCode } from "../util/errors.js";
 import { findFirstTimestamp, type LogFile, listLogFiles, readLogFileHead, withOpenFile } from "./files.js";
 import type { TimeRange } from "./filter.js";
 
@@ -67,7 +67,7 @@ export async function openLogSegment(
   for (let tries = 0; segment; tries++) {
     if (tries === TRIES) throw keepsRotatingError();
     const file = await open(segment.path).catch((error) => {
-      if (errnoOf(error) !== "ENOENT") throw error;
+      if (errnoCode(error) !== "ENOENT") throw error;
     });
     if (file && identify(segment, file.fd)?.key === listed.key) return { segment, file };
     await file?.close();

@@ -32,7 +32,7 @@ const named = (names: string): RegExp => new RegExp(`(^|[\t/])(${names})$`);
 const [manifest, read] = [named(MANIFESTS), named(READ)];
 
 /** Matches the path, or the `ls-tree` record, of any file that matters to detection. */
-export const PROJECT_FILE_NAME = named(`${MANIFESTS}|${READ}|${MARKERS.source}`);
+export const DETECTION_FILE_PATTERN = named(`${MANIFESTS}|${READ}|${MARKERS.source}`);
 export const PYTHON_TEST_NAME = named(/(test_[^/]*|[^/]+_test|tests?)\.py/.source);
 
 /** Whether a change to this file can change what a package manager installs. */

@@ -1,13 +1,13 @@
 import { posix } from "node:path";
 import { parse as parseToml } from "smol-toml";
 import type { Manifests } from "../contract/internal/environment-api.js";
-import { type JsonObject, objectOf } from "../util/json.js";
+import { type JsonObject, objectOrEmpty } from "../util/json.js";
 
 export type RepoFiles = Pick<Manifests, "paths" | "texts">;
 
 /** The value at a path of keys in a parsed manifest, whatever shape that has. */
 export function valueAtPath(fields: unknown, ...keys: string[]): unknown {
-  return keys.reduce((value, key) => objectOf(value)[key], fields);
+  return keys.reduce((value, key) => objectOrEmpty(value)[key], fields);
 }
 
 export function textAtPath(fields: unknown, ...keys: string[]): string | undefined {
@@ -67,7 +67,7 @@ export class RepoFolder {
 
   json(name: string): JsonObject | undefined {
     const value = this.parsed(name, JSON.parse);
-    return value === undefined ? undefined : objectOf(value);
+    return value === undefined ? undefined : objectOrEmpty(value);
   }
 
   toml(name: string): JsonObject {

@@ -1,5 +1,5 @@
 import type { ErrorCode } from "../contract/errors.js";
-import { errnoOf } from "../util/errors.js";
+import { errnoCode } from "../util/errors.js";
 
 /** A failure whose message is safe to show, since it never quotes an agent's file names or a program's output. */
 export class StepError extends Error {
@@ -20,5 +20,5 @@ export function diskFullStepError(cause: unknown): StepError {
 }
 
 export function hasErrnoCode(error: unknown, ...codes: string[]): boolean {
-  return codes.includes(errnoOf(error) ?? "");
+  return codes.includes(errnoCode(error) ?? "");
 }

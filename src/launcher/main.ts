@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import type { Service, ServiceContext } from "../service/service.js";
-import { messageOf } from "../util/errors.js";
+import { errorMessage } from "../util/errors.js";
 import { retry } from "../util/retry.js";
 import { Environments } from "./environments/environments.js";
 import type { ExecutorMaintenance } from "./executor.js";
@@ -29,7 +29,7 @@ const RECOVERY_REPEAT_MS = 30_000;
 async function recoverRegularly(recover: () => Promise<void>, log: Logger, signal: AbortSignal): Promise<never> {
   const wait = (ms: number): Promise<void> => sleep(ms, undefined, { ref: false, signal });
   const delayMs = (error: unknown, failures: number): number => {
-    if (failures === 1) log.warn({ reason: messageOf(error) }, "recovery postponed");
+    if (failures === 1) log.warn({ reason: errorMessage(error) }, "recovery postponed");
     return RECOVERY_RETRY_MS;
   };
   for (; ; await wait(RECOVERY_REPEAT_MS)) await retry(recover, { delayMs, wait, signal });

@@ -7,7 +7,7 @@ import { AgentboxError, toAgentboxError } from "../contract/errors.js";
 import { NDJSON, type Operations, type ResponseOf, type StreamLine } from "../contract/public/operation.js";
 import type { Progress } from "../contract/public/results.js";
 import { parseRequest } from "../contract/validate.js";
-import { errnoOf, messageOf } from "../util/errors.js";
+import { errnoCode, errorMessage } from "../util/errors.js";
 import { formatBytes, MIB } from "../util/units.js";
 
 const DISCARD_MS = 10_000;
@@ -34,12 +34,12 @@ export interface RpcServerOptions {
 }
 
 function toRpcError(error: unknown, maxBodyBytes: number): AgentboxError {
-  const code = errnoOf(error);
+  const code = errnoCode(error);
   if (code === "FST_ERR_CTP_BODY_TOO_LARGE") {
     return new AgentboxError("invalid_request", `The request is over ${formatBytes(maxBodyBytes)}; make it shorter.`);
   }
   if (code?.startsWith("FST_ERR_CTP_")) {
-    return new AgentboxError("invalid_request", `The request must be JSON: ${messageOf(error)}.`);
+    return new AgentboxError("invalid_request", `The request must be JSON: ${errorMessage(error)}.`);
   }
   return toAgentboxError(error);
 }

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { withoutRetired } from "../config/reload.js";
+import { configForNewTasks } from "../config/reload.js";
 import type { Config } from "../config/schema.js";
 import { gatewayApi } from "../contract/internal/gateway-api.js";
 import { launcherApi } from "../contract/internal/launcher-api.js";
@@ -63,7 +63,7 @@ export async function createServer(service: ServiceContext): Promise<Service> {
     results: {
       // A caller's results treat a user that a reload removed as gone.
       get config(): Config {
-        return withoutRetired(config);
+        return configForNewTasks(config);
       },
       layout,
       store,

@@ -3,7 +3,7 @@ import type { FastifyInstance } from "fastify";
 import { type DestinationStream, destination, type Logger, pino } from "pino";
 import type { ServiceName } from "../config/data-dir-layout.js";
 import { invocationIdSchema } from "../contract/names.js";
-import { errnoOf } from "../util/errors.js";
+import { errnoCode } from "../util/errors.js";
 import { printable } from "../util/printable.js";
 
 const REDACTED = "[redacted]";
@@ -32,7 +32,7 @@ function describeError(error: unknown, depth = 0): unknown {
   if (error === undefined) return undefined;
   if (!(error instanceof Error)) return String(error);
   const cause = depth < MAX_CAUSES ? describeError(error.cause, depth + 1) : undefined;
-  return { type: error.name, message: error.message, code: errnoOf(error), stack: error.stack, cause };
+  return { type: error.name, message: error.message, code: errnoCode(error), stack: error.stack, cause };
 }
 
 /** stderr, since stdout belongs to results. A log that cannot be written must not end the process. */

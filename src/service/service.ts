@@ -7,7 +7,7 @@ import { loadConfig } from "../config/load.js";
 import { planReload } from "../config/reload.js";
 import type { Config } from "../config/schema.js";
 import { AgentboxError } from "../contract/errors.js";
-import { errnoOf, messageOf } from "../util/errors.js";
+import { errnoCode, errorMessage } from "../util/errors.js";
 import { ensureDir } from "../util/files.js";
 import { accessModes } from "./access-modes.js";
 import { tryLock } from "./file-lock.js";
@@ -19,7 +19,7 @@ function reloadConfig(config: Config, log: Logger, onReloaded: (before: Config) 
   try {
     wanted = loadConfig(config.file);
   } catch (error) {
-    log.error(`the config was not reloaded, and the previous one stays in force: ${messageOf(error)}`);
+    log.error(`the config was not reloaded, and the previous one stays in force: ${errorMessage(error)}`);
     return;
   }
   const before = { ...config };
@@ -62,7 +62,7 @@ export function prepareFolders(layout: DataDirLayout, name: ServiceName): void {
       ensureDir(dir, 0o700);
     }
   } catch (cause) {
-    if (!["EACCES", "EPERM", "EROFS", "ENOTDIR", "EEXIST"].includes(errnoOf(cause) ?? "")) throw cause;
+    if (!["EACCES", "EPERM", "EROFS", "ENOTDIR", "EEXIST"].includes(errnoCode(cause) ?? "")) throw cause;
     const sentence = `data_dir ${layout.dataDir} is not a folder that this user can write; fix its owner or choose another.`;
     throw new AgentboxError("invalid_state", sentence, { cause });
   }

@@ -1,8 +1,8 @@
 /** The `code` of a Node system error, such as `ENOENT`. */
-export function errnoOf(error: unknown): string | undefined {
+export function errnoCode(error: unknown): string | undefined {
   return error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
 }
 
-export function messageOf(error: unknown): string {
+export function errorMessage(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

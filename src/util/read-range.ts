@@ -1,5 +1,5 @@
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
-import { errnoOf } from "./errors.js";
+import { errnoCode } from "./errors.js";
 
 export type ByteRange = { offset: number; maxBytes: number } | { tail: number };
 
@@ -9,7 +9,7 @@ export function readRange(path: string, range: ByteRange): { data: Buffer; from:
   try {
     fd = openSync(path, "r");
   } catch (error) {
-    if (errnoOf(error) === "ENOENT") return { data: Buffer.alloc(0), from: 0, size: 0 };
+    if (errnoCode(error) === "ENOENT") return { data: Buffer.alloc(0), from: 0, size: 0 };
     throw error;
   }
   try {

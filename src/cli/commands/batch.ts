@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { createClient } from "../../client/client.js";
-import { AgentboxError, EXIT } from "../../contract/errors.js";
+import { AgentboxError, EXIT_CODES } from "../../contract/errors.js";
 import type { Progress } from "../../contract/public/results.js";
 import { readBatchFile } from "../batch-file.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
@@ -33,7 +33,7 @@ export default function defineBatchCommand(command: Command): void {
     try {
       const result = await createClient({ config }).delegateBatch(request, { signal, onProgress: phasePrinter() });
       printResult(command, result, renderBatchResult(result, request.tasks));
-      process.exitCode = Math.max(EXIT.ok, ...result.tasks.map(taskExitCode));
+      process.exitCode = Math.max(EXIT_CODES.ok, ...result.tasks.map(taskExitCode));
     } catch (thrown) {
       if (thrown instanceof AgentboxError) throw locate(thrown);
       if (!signal.aborted) throw thrown;

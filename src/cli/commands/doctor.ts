@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { EXIT } from "../../contract/errors.js";
+import { EXIT_CODES } from "../../contract/errors.js";
 import type { Diagnostic } from "../../contract/internal/diagnostics.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
 import { runDoctorChecks } from "../doctor/run-checks.js";
@@ -28,6 +28,6 @@ export default function defineDoctorCommand(command: Command): void {
     const count = (status: Diagnostic["status"]): number => checks.filter((check) => check.status === status).length;
     const passed = count("failed") === 0;
     printResult(command, { passed, checks }, `\nFailures: ${count("failed")}. Warnings: ${count("warning")}.`);
-    if (!passed) process.exitCode = EXIT.checksFailed;
+    if (!passed) process.exitCode = EXIT_CODES.checksFailed;
   });
 }

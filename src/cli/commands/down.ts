@@ -2,7 +2,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { Command } from "commander";
 import { findDataDir } from "../../client/find-data-dir.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { errnoOf } from "../../util/errors.js";
+import { errnoCode } from "../../util/errors.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
 import { findSupervisorPid, isSupervisor } from "../up/pid-file.js";
 
@@ -13,7 +13,7 @@ async function stop(dataDir: string, pid: number): Promise<void> {
   try {
     process.kill(pid, "SIGTERM");
   } catch (cause) {
-    if (errnoOf(cause) === "ESRCH") return;
+    if (errnoCode(cause) === "ESRCH") return;
     const sentence = `agentbox (pid ${pid}) belongs to another user; run \`agentbox down\` as that user.`;
     throw new AgentboxError("wrong_state", sentence, { cause });
   }

@@ -4,7 +4,7 @@ import type { Command } from "commander";
 import { parseConfig } from "../../config/load.js";
 import { locateConfig, SYSTEM_CONFIG } from "../../config/locate.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { errnoOf, messageOf } from "../../util/errors.js";
+import { errnoCode, errorMessage } from "../../util/errors.js";
 import { shellQuote } from "../../util/shell-quote.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
 import { detectRegistrySettings } from "../init/detect-registries.js";
@@ -38,7 +38,7 @@ function write(file: string, text: string, host: HostDefaults): void {
     writeFileSync(file, text);
     chownToSudoUser(file, host);
   } catch (cause) {
-    const problem = errnoOf(cause) === "EACCES" ? "permission is denied" : messageOf(cause);
+    const problem = errnoCode(cause) === "EACCES" ? "permission is denied" : errorMessage(cause);
     const sentence = `Cannot write ${file}: ${problem}; choose another place with --config.`;
     throw new AgentboxError("invalid_config", sentence, { cause });
   }
@@ -48,7 +48,7 @@ function checkProposal(text: string, file: string): void {
   try {
     parseConfig(text, file, {});
   } catch (cause) {
-    const problem = messageOf((cause as Error).cause ?? cause).replace(/\.$/, "");
+    const problem = errorMessage((cause as Error).cause ?? cause).replace(/\.$/, "");
     const sentence = `No config was written, because ${problem}; AGENTBOX_DATA and AGENTBOX_REPOS_ROOT choose other folders.`;
     throw new AgentboxError("invalid_config", sentence, { cause });
   }

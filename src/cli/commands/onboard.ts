@@ -4,7 +4,7 @@ import { join } from "node:path";
 import type { Command } from "commander";
 import { createClient } from "../../client/client.js";
 import { readTextFile } from "../../config/text-file.js";
-import { AgentboxError, EXIT } from "../../contract/errors.js";
+import { AgentboxError, EXIT_CODES } from "../../contract/errors.js";
 import type { Request } from "../../contract/public/api.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
 import { checkExitCode } from "../operations/command-specs.js";
@@ -63,6 +63,6 @@ export default function defineOnboardCommand(command: Command): void {
     if (written) writeFileSync(written, updateProjectFileText(read(written), result));
     else if (write) printToStderr("There is no working tree to save .agentbox.yaml in.");
     printResult(command, { ...result, written }, renderOnboarding(result, written));
-    process.exitCode = result.check ? checkExitCode(result.check) : EXIT.checksFailed;
+    process.exitCode = result.check ? checkExitCode(result.check) : EXIT_CODES.checksFailed;
   });
 }

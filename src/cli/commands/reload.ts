@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { loadConfig } from "../../config/load.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { messageOf } from "../../util/errors.js";
+import { errorMessage } from "../../util/errors.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
 import { findSupervisorPid } from "../up/pid-file.js";
 
@@ -17,7 +17,7 @@ export default function defineReloadCommand(command: Command): void {
     try {
       process.kill(pid, "SIGHUP");
     } catch (cause) {
-      const sentence = `agentbox (pid ${pid}) cannot be signalled (${messageOf(cause)}); run this as the user who runs it.`;
+      const sentence = `agentbox (pid ${pid}) cannot be signalled (${errorMessage(cause)}); run this as the user who runs it.`;
       throw new AgentboxError("wrong_state", sentence, { cause });
     }
     printResult(command, { signalled: pid }, "Reloading the config. The log names any key that needs a restart.");

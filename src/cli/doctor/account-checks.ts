@@ -8,7 +8,7 @@ import {
   warningDiagnostic,
 } from "../../contract/internal/diagnostics.js";
 import { SANDBOX_UID } from "../../contract/names.js";
-import { errnoOf } from "../../util/errors.js";
+import { errnoCode } from "../../util/errors.js";
 import { readFileOrEmpty } from "../../util/files.js";
 
 /** The host's accounts. */
@@ -58,7 +58,7 @@ function checkRoot(check: string, { uid }: User, root: string): Diagnostic[] {
     stats = statSync(root);
   } catch (error) {
     // The engine mounts it, so this user need not be able to look.
-    if (errnoOf(error) === "EACCES") return [];
+    if (errnoCode(error) === "EACCES") return [];
     return [failedDiagnostic(check, `The repos_root ${root} does not exist.`, "Create it, or correct repos_root.")];
   }
   if (!stats.isDirectory())

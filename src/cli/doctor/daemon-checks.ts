@@ -8,7 +8,7 @@ import {
   skippedDiagnostic,
   warningDiagnostic,
 } from "../../contract/internal/diagnostics.js";
-import { errnoOf } from "../../util/errors.js";
+import { errnoCode } from "../../util/errors.js";
 
 const SERVICES = ["server", "launcher", "gateway"] as const;
 
@@ -20,7 +20,7 @@ async function probeSocket(path: string): Promise<DaemonSocketStates[ServiceName
     await once(socket, "connect");
     return "up";
   } catch (error) {
-    return errnoOf(error) === "EACCES" ? "closed" : "down";
+    return errnoCode(error) === "EACCES" ? "closed" : "down";
   } finally {
     socket.destroy();
   }

@@ -13,8 +13,8 @@ import {
 } from "../../contract/internal/diagnostics.js";
 import type { GatewayApi } from "../../contract/internal/gateway-api.js";
 import type { LauncherApi } from "../../contract/internal/launcher-api.js";
-import { OWNER } from "../../contract/names.js";
-import { messageOf } from "../../util/errors.js";
+import { DEFAULT_USER_NAME } from "../../contract/names.js";
+import { errorMessage } from "../../util/errors.js";
 import { shellQuote } from "../../util/shell-quote.js";
 import { checkConfiguredUser, checkSandboxUid, hostAccounts } from "./account-checks.js";
 import { diagnoseDaemon, probeDaemonSockets } from "./daemon-checks.js";
@@ -40,7 +40,7 @@ async function checkViaGateway(
   const ask = (check: string, answer: Promise<{ findings: Diagnostic[] }>): Promise<Diagnostic[]> =>
     answer.then(
       ({ findings }) => findings,
-      (error) => [warningDiagnostic(check, `The gateway could not check this: ${messageOf(error)}`, RESTART)],
+      (error) => [warningDiagnostic(check, `The gateway could not check this: ${errorMessage(error)}`, RESTART)],
     );
   const each = Object.keys(config.models).map((model) => ask(`model ${model}`, gateway("examine_model", { model })));
   if (Object.keys(config.setup.registries).length > 0) each.push(ask("registries", gateway("examine_registries", {})));
@@ -94,7 +94,7 @@ export async function* runDoctorChecks(
   yield* checkSandboxUid(hostAccounts);
   if (config) {
     yield* [...checkFolderPermissions(config), checkSocketPaths(config), checkFreeDiskSpace(config)];
-    for (const name of config.users ? Object.keys(config.users) : [OWNER]) {
+    for (const name of config.users ? Object.keys(config.users) : [DEFAULT_USER_NAME]) {
       yield* checkConfiguredUser(findUser(config, name), hostAccounts);
     }
     const daemon = await probeDaemonSockets(config.data_dir);

@@ -15,7 +15,7 @@ import { SANDBOX_UID } from "../../contract/names.js";
 import type { PublicApi } from "../../contract/public/api.js";
 import type { Result } from "../../contract/public/results.js";
 import type { RpcClient } from "../../rpc/client.js";
-import { messageOf } from "../../util/errors.js";
+import { errorMessage } from "../../util/errors.js";
 import { TemporaryProcesses } from "./temporary-processes.js";
 
 const CHECK = "delegation";
@@ -96,7 +96,7 @@ export async function runSmokeTest(dir: string, config: Config | undefined, sign
     git(repo, "init", "--quiet", "--template=");
     git(repo, "commit", "--quiet", "--allow-empty", "--message", "Begin");
   } catch (error) {
-    return failedDiagnostic(CHECK, `No repository could be made for it: ${messageOf(error)}`, "Install git.");
+    return failedDiagnostic(CHECK, `No repository could be made for it: ${errorMessage(error)}`, "Install git.");
   }
   try {
     await using processes = new TemporaryProcesses(writeSmokeTestConfig(dir, config), dataDir);

@@ -1,7 +1,12 @@
 import { dataDirLayout, type ServiceName } from "../../config/data-dir-layout.js";
 import type { Operations } from "../../contract/public/operation.js";
 import { callEndpoint, type RpcClient } from "../../rpc/client.js";
-import { type ChildHandle, filterEnvForProcess, startServiceProcess, tellToListen } from "../up/child-process.js";
+import {
+  type ChildHandle,
+  filterEnvForProcess,
+  signalChildToListen,
+  startServiceProcess,
+} from "../up/child-process.js";
 
 const CALL_LIMIT_MS = 120_000;
 
@@ -37,7 +42,7 @@ export class TemporaryProcesses {
     const env = { ...Object.fromEntries(inherited), ...variables, AGENTBOX_DATA: this.#dataDir };
     const child = startServiceProcess(name, this.#configFile, { env, log: "ignore" });
     this.#children.push(child);
-    await tellToListen(child);
+    await signalChildToListen(child);
     return createProcessClient(name, this.#dataDir);
   }
 

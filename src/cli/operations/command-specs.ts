@@ -1,16 +1,18 @@
-import { EXIT } from "../../contract/errors.js";
+import { EXIT_CODES } from "../../contract/errors.js";
 import type { OperationName, Request, Response } from "../../contract/public/api.js";
 import type { CheckResult, Result } from "../../contract/public/results.js";
 
 export function taskExitCode({ state, kind }: Pick<Result, "state" | "kind">): number {
-  if (state !== "failed") return EXIT.ok;
-  return kind === "checks_failed" ? EXIT.checksFailed : EXIT.failed;
+  if (state !== "failed") return EXIT_CODES.ok;
+  return kind === "checks_failed" ? EXIT_CODES.checksFailed : EXIT_CODES.failed;
 }
 
 /** Running out of time or memory counts as failing the check. Any other kind means that the check could not run. */
 export function checkExitCode({ passed, kind }: CheckResult): number {
-  if (passed) return EXIT.ok;
-  return !kind || ["checks_failed", "timeout", "out_of_memory"].includes(kind) ? EXIT.checksFailed : EXIT.failed;
+  if (passed) return EXIT_CODES.ok;
+  return !kind || ["checks_failed", "timeout", "out_of_memory"].includes(kind)
+    ? EXIT_CODES.checksFailed
+    : EXIT_CODES.failed;
 }
 
 /** What an operation's command has besides its flags, which come from the operation's request schema. */
@@ -39,11 +41,12 @@ export const OPERATION_COMMAND_SPECS: { [Name in OperationName]?: OperationComma
   run_checks: { argument: branch, exitCode: checkExitCode },
   cleanup_delegation: { argument: branch },
   explain_task: { argument: TASK_ID_ARGUMENT },
-  load_model: { argument: model, exitCode: ({ kind }) => (kind ? EXIT.failed : EXIT.ok) },
+  load_model: { argument: model, exitCode: ({ kind }) => (kind ? EXIT_CODES.failed : EXIT_CODES.ok) },
   unload_model: { argument: model },
   probe_model: {
     argument: model,
-    exitCode: ({ kind, calls_tools }) => (kind ? EXIT.failed : calls_tools ? EXIT.ok : EXIT.checksFailed),
+    exitCode: ({ kind, calls_tools }) =>
+      kind ? EXIT_CODES.failed : calls_tools ? EXIT_CODES.ok : EXIT_CODES.checksFailed,
   },
   dispatch_continue: { argument: { name: "handle", description: "The task's handle", parameter: () => "handle" } },
   dispatch_cancel: { argument: TASK_ID_ARGUMENT },
@@ -53,6 +56,6 @@ export const OPERATION_COMMAND_SPECS: { [Name in OperationName]?: OperationComma
     argument: TASK_ID_ARGUMENT,
     defaults: { wait: "8m" },
     // This condition asks only whether the sandbox is gone, so a failed task is not an error.
-    exitCode: (result, { condition }) => (condition === "termination_confirmed" ? EXIT.ok : taskExitCode(result)),
+    exitCode: (result, { condition }) => (condition === "termination_confirmed" ? EXIT_CODES.ok : taskExitCode(result)),
   },
 };

@@ -1,6 +1,6 @@
 import { readTextInput } from "../../client/read-text.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { messageOf } from "../../util/errors.js";
+import { errorMessage } from "../../util/errors.js";
 import { resolvePath } from "../../util/resolve-path.js";
 import { FIELDS_READABLE_FROM_FILE, type RequestField, toFlagName } from "./request-flags.js";
 
@@ -25,7 +25,7 @@ async function readSchemaFile(path: string): Promise<unknown> {
   try {
     return JSON.parse(text);
   } catch (error) {
-    throw invalidRequest(`${path} is not valid JSON: ${messageOf(error)}.`);
+    throw invalidRequest(`${path} is not valid JSON: ${errorMessage(error)}.`);
   }
 }
 

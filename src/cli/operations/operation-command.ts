@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { createClient } from "../../client/client.js";
-import { AgentboxError, EXIT } from "../../contract/errors.js";
+import { AgentboxError, EXIT_CODES } from "../../contract/errors.js";
 import type { OperationName, Request } from "../../contract/public/api.js";
 import type { Progress } from "../../contract/public/results.js";
 import { type CommandDefinition, readGlobalFlags } from "../command-helpers.js";
@@ -39,7 +39,7 @@ async function callAndPrint<Name extends OperationName>(
     const response = await call(name, request, { signal, onProgress });
     if (render) printLine(render(response));
     else printJson(response);
-    process.exitCode = spec.exitCode?.(response, request) ?? EXIT.ok;
+    process.exitCode = spec.exitCode?.(response, request) ?? EXIT_CODES.ok;
   } catch (thrown) {
     if (!signal.aborted || thrown instanceof AgentboxError) throw thrown;
     // A check's result cannot be fetched later, and its set-up may run for minutes, so it is cancelled.

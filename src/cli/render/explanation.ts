@@ -7,7 +7,7 @@ import {
   formatSeconds,
   formatTokenUsage,
   joinLines,
-  type MaybeLine,
+  type OptionalLine,
   quoteUntrusted,
   renderWarnings,
 } from "./format.js";
@@ -62,7 +62,7 @@ function requestRow(line: ModelRequestLine, start: string): string[] {
   ];
 }
 
-function requestLines({ requests, requests_truncated, started_at }: Explanation): MaybeLine[] {
+function requestLines({ requests, requests_truncated, started_at }: Explanation): OptionalLine[] {
   if (requests.length === 0) return [];
   const shown = requests.slice(-SHOWN_REQUESTS);
   const header = ["AT", "MODEL", "OUTCOME", "TOOK", "IN", "CACHED", "OUT"];

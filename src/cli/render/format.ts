@@ -5,20 +5,20 @@ import type { Usage } from "../../contract/public/token-usage.js";
 import { wholePercent } from "../../util/units.js";
 
 /** `joinLines` leaves out a line that is `false` or undefined. */
-export type MaybeLine = string | false | undefined;
+export type OptionalLine = string | false | undefined;
 
-export const joinLines = (lines: MaybeLine[]): string => lines.filter((line) => typeof line === "string").join("\n");
+export const joinLines = (lines: OptionalLine[]): string => lines.filter((line) => typeof line === "string").join("\n");
 export const formatCount = (count: number): string => String(count).replace(/\B(?=(\d{3})+$)/g, ",");
 export const pluralize = (count: number, noun: string): string =>
   `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const formatSeconds = (value: number): string => `${value.toFixed(1)}s`;
 export const shortSha = (commit: string): string => commit.slice(0, 12);
 export const escapeNewlines = (text: string): string => text.replaceAll("\n", "\\n");
-export const fieldLine = (name: string, value: MaybeLine): MaybeLine =>
+export const fieldLine = (name: string, value: OptionalLine): OptionalLine =>
   value ? `  ${name.padEnd(10)}${escapeNewlines(value)}` : undefined;
 
 /** Prefixes every line of untrusted text with a bar, so that none can be mistaken for our own output. */
-export function quoteUntrusted(title: string, text: string | undefined): MaybeLine {
+export function quoteUntrusted(title: string, text: string | undefined): OptionalLine {
   if (!text?.trim()) return undefined;
   const lines = text.trimEnd().split(/\r?\n/);
   return `\n${title} (untrusted):\n${lines.map((line) => `  | ${line}`).join("\n")}`;
@@ -42,7 +42,7 @@ export function formatElapsedTime(seconds: number | undefined): string {
   return `${Math.floor(amount / 60)}${large}${String(amount % 60).padStart(2, "0")}${small}`;
 }
 
-export const renderWarnings = (warnings: Warning[]): MaybeLine[] =>
+export const renderWarnings = (warnings: Warning[]): OptionalLine[] =>
   warnings.map(({ message }) => fieldLine("warning", message));
 
 export function formatTokenUsage(usage: Usage): string {

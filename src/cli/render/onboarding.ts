@@ -4,7 +4,7 @@ import {
   fieldLine,
   formatSeconds,
   joinLines,
-  type MaybeLine,
+  type OptionalLine,
   quoteUntrusted,
   shortSha,
 } from "./format.js";
@@ -23,7 +23,7 @@ function verdict({ check }: OnboardResult): string {
   return `${check.passed ? "passed" : check.timed_out ? "timed out" : "failed"} in ${formatSeconds(check.duration_seconds)}`;
 }
 
-function nextStep({ check, causes }: OnboardResult, written: string | undefined): MaybeLine {
+function nextStep({ check, causes }: OnboardResult, written: string | undefined): OptionalLine {
   const works = check?.passed && causes.length === 0;
   if (written)
     return `\nSaved ${escapeNewlines(written)}. ${works ? "Commit it, and every task runs these tests." : "Edit it, and run agentbox onboard again."}`;

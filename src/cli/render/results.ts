@@ -19,7 +19,7 @@ import {
   formatSeconds,
   formatTokenUsage,
   joinLines,
-  type MaybeLine,
+  type OptionalLine,
   pluralize,
   quoteUntrusted,
   renderWarnings,
@@ -65,7 +65,7 @@ function headline({ handle, state, phase, kind, error, wait_reason }: Result): s
   return `${handle} ${state}${kind ? ` (${kind})` : ""}${error ? `: ${error}` : "."}`;
 }
 
-function nextSteps({ state, handle, repo, base, branch, checks, warnings }: Result): MaybeLine[] {
+function nextSteps({ state, handle, repo, base, branch, checks, warnings }: Result): OptionalLine[] {
   if (state === "running") return ["\nNext:", fieldLine("wait", `agentbox dispatch wait ${handle}`)];
   const explain = state === "failed" && fieldLine("explain", `agentbox explain ${handle}`);
   if (!branch) return explain ? ["\nNext:", explain] : [];
@@ -87,7 +87,7 @@ function checksText({ command, passed, base_passed }: NonNullable<Result["checks
   return `${passed ? "passed" : "failed"}${before}${command ? `: ${command}` : ""}`;
 }
 
-function roundRows({ runs, state }: Result): MaybeLine[] {
+function roundRows({ runs, state }: Result): OptionalLine[] {
   if (runs.length < 2 || state === "running") return [];
   return runs.map((run) => {
     const outcome = run.cancelled

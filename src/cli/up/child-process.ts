@@ -47,13 +47,13 @@ export function startChildProcess<T>(name: string, argv: string[], { env, log = 
   return { process: child, ready, ended };
 }
 
-/** Starts one of the three processes. It loads its code, and then waits for `tellToListen`. */
+/** Starts one of the three processes. It loads its code, and then waits for `signalChildToListen`. */
 export function startServiceProcess(name: ServiceName, configFile: string, options: ChildOptions): ChildHandle<null> {
   const argv = [`${PACKAGE_ROOT}bin/agentbox.js`, "serve", name, "--config", configFile, "--supervised"];
   return startChildProcess(name, argv, options);
 }
 
-export function tellToListen(child: ChildHandle<null>): Promise<null> {
+export function signalChildToListen(child: ChildHandle<null>): Promise<null> {
   child.process.send("listen", () => {});
   return child.ready;
 }

@@ -1,5 +1,5 @@
 // The supervisor of `agentbox up --detach`. Its parent has prepared the settings, and leaves once it has our report.
-import { messageOf } from "../../util/errors.js";
+import { errorMessage } from "../../util/errors.js";
 import { handleOutputErrors, printToStderr } from "../output.js";
 import { reportStartupToParent } from "./child-process.js";
 import { daemonLogPath, rotateLogIfFull } from "./log-file.js";
@@ -14,7 +14,7 @@ function trim(): void {
   try {
     rotateLogIfFull(daemonLogPath(settings.dataDir));
   } catch (error) {
-    printToStderr(`Cannot rotate the log: ${messageOf(error)}.`);
+    printToStderr(`Cannot rotate the log: ${errorMessage(error)}.`);
   }
 }
 
@@ -23,5 +23,5 @@ trim();
 const supervisor = new Supervisor(settings);
 await reportStartupToParent(supervisor.start());
 setInterval(trim, TRIM_INTERVAL_MS);
-await supervisor.watch().catch((error) => printToStderr(messageOf(error)));
+await supervisor.watch().catch((error) => printToStderr(errorMessage(error)));
 process.exit();

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync 
 import { join } from "node:path";
 import { dataDirLayout, type ServiceName } from "../../config/data-dir-layout.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { errnoOf } from "../../util/errors.js";
+import { errnoCode } from "../../util/errors.js";
 
 /** A process that is being restarted has no entry. */
 export type DaemonPids = { up: number } & { [Name in ServiceName]?: number | undefined };
@@ -34,7 +34,7 @@ export function isSupervisor(dataDir: string, pid: number): boolean {
       return open?.ino === lock.ino && open.dev === lock.dev;
     });
   } catch (error) {
-    if (errnoOf(error) !== "EACCES") return false;
+    if (errnoCode(error) !== "EACCES") return false;
     // Another user's process cannot be looked into. Assume that it is ours if that user wrote the pid file.
     const ownerOf = (path: string): number | undefined => statSync(path, { throwIfNoEntry: false })?.uid;
     const owner = ownerOf(`/proc/${pid}`);
@@ -48,7 +48,7 @@ export function findSupervisorPid(dataDir: string): number | undefined {
   try {
     pid = JSON.parse(readFileSync(pidFile(dataDir), "utf8")).up;
   } catch (cause) {
-    if (errnoOf(cause) !== "EACCES") return undefined;
+    if (errnoCode(cause) !== "EACCES") return undefined;
     const sentence = `Permission to look into ${dataDir} is denied; run this as the user who runs \`agentbox up\`.`;
     throw new AgentboxError("invalid_state", sentence, { cause });
   }

@@ -2,10 +2,10 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { ServiceName } from "../../config/data-dir-layout.js";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
 import { tryLock } from "../../service/file-lock.js";
-import { messageOf } from "../../util/errors.js";
+import { errorMessage } from "../../util/errors.js";
 import { printToStderr } from "../output.js";
 import { onHangup, onInterrupt } from "../signals.js";
-import { type ChildHandle, filterEnvForProcess, startServiceProcess, tellToListen } from "./child-process.js";
+import { type ChildHandle, filterEnvForProcess, signalChildToListen, startServiceProcess } from "./child-process.js";
 import { alreadyRunningError, type DaemonPids, removePidFile, supervisorLockPath, writePidFile } from "./pid-file.js";
 import type { SupervisorSettings } from "./prepare-to-start.js";
 
@@ -35,7 +35,7 @@ export class Supervisor {
     onHangup(() => void this.#reload());
     try {
       // They load their code in parallel, and are then told to listen one after another.
-      for (const child of START_ORDER.map((name) => this.#spawn(name))) await tellToListen(child);
+      for (const child of START_ORDER.map((name) => this.#spawn(name))) await signalChildToListen(child);
       return this.#pids();
     } catch (error) {
       const interrupted = this.#stopping.signal.aborted;
@@ -75,7 +75,7 @@ export class Supervisor {
       await delay(backoffMs, undefined, { signal }).catch(() => {});
       if (signal.aborted) return;
       child = this.#spawn(name);
-      await tellToListen(child).catch((error) => {
+      await signalChildToListen(child).catch((error) => {
         // These errors are temporary; any other start-up error needs a person.
         if (!hasCode(error, "interrupted", "engine_unavailable", "disk_full")) throw error;
         if (!signal.aborted) printToStderr(error.message);
@@ -100,7 +100,7 @@ export class Supervisor {
     try {
       writePidFile(this.#settings.dataDir, this.#pids());
     } catch (error) {
-      printToStderr(`Cannot record the process ids: ${messageOf(error)}.`);
+      printToStderr(`Cannot record the process ids: ${errorMessage(error)}.`);
     }
   }
 

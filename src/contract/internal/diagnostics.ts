@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { messageOf } from "../../util/errors.js";
+import { errorMessage } from "../../util/errors.js";
 
 const named = { check: z.string(), message: z.string() };
 
@@ -28,7 +28,7 @@ export function failedDiagnostic(check: string, message: string, fix: string): D
 
 /** A failed check whose cause is the error's message. */
 export function diagnosticFromError(check: string, error: unknown, fix: string): Diagnostic {
-  return failedDiagnostic(check, messageOf(error), fix);
+  return failedDiagnostic(check, errorMessage(error), fix);
 }
 
 /** The problems, or if there are none, one line that says that the check passed. */

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { formatBytes, KIB, parseDurationMs } from "../../util/units.js";
 import { revisionSchema } from "../names.js";
-import { ARTIFACTS, STATES } from "./results.js";
+import { OUTPUT_ARTIFACTS, STATES } from "./results.js";
 import { skillNameSchema } from "./skill.js";
 import { taskEnvSchema } from "./task-env.js";
 import { costLimitSchema } from "./token-usage.js";
@@ -167,7 +167,7 @@ export type ContinueRequest = z.input<typeof continueRequestSchema>;
 export const outputRequestSchema = z.strictObject({
   ...selector,
   run_id: name.optional().describe("A run from the result (default: the delivered one)"),
-  artifact: z.enum(ARTIFACTS).describe("What to read"),
+  artifact: z.enum(OUTPUT_ARTIFACTS).describe("What to read"),
   offset: z.int().nonnegative().optional().describe("Start at this byte: the last page's next_offset"),
   tail: z
     .union([z.boolean(), positive], "must be true, or a number of bytes")

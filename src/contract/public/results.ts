@@ -150,13 +150,13 @@ export const listedDelegationSchema = resultSchema
 export const delegationListSchema = z.object({ delegations: z.array(listedDelegationSchema), truncated: z.boolean() });
 export type DelegationList = z.output<typeof delegationListSchema>;
 
-export const ARTIFACTS = ["final_answer", "events", "diff", "stderr", "check_output"] as const;
+export const OUTPUT_ARTIFACTS = ["final_answer", "events", "diff", "stderr", "check_output"] as const;
 
 export const outputPageSchema = z.object({
   handle: z.string(),
   invocation_id: z.string(),
   state: z.enum(STATES),
-  artifact: z.enum(ARTIFACTS),
+  artifact: z.enum(OUTPUT_ARTIFACTS),
   notice: z.string(),
   content: z.string(),
   truncated: z.boolean().describe("More follows this page; for a tail, more precedes it."),

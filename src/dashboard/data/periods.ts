@@ -9,7 +9,7 @@ export const PERIODS = { "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "La
 export type Period = keyof typeof PERIODS;
 
 /** The value if it is one of `choices`. It comes from the page's URL, so it may be anything. */
-export function validChoice<Key extends string>(
+export function choiceIfValid<Key extends string>(
   choices: Record<Key, string>,
   value: string | undefined,
 ): Key | undefined {

@@ -1,7 +1,7 @@
 import { useEffect, useState } from "preact/hooks";
 import { hasCode } from "../../contract/errors.js";
 import type { OperationName, Request, Response } from "../../contract/public/api.js";
-import { messageOf } from "../../util/errors.js";
+import { errorMessage } from "../../util/errors.js";
 import { type DashboardApi, useApi } from "./api.js";
 
 export const LIVE_POLL_MS = 1500;
@@ -49,7 +49,7 @@ export function useLoadedData<T>(
         if (!unmounted.signal.aborted) setState({ key, data });
         delayMs = typeof every === "function" ? every(data) : every;
       } catch (error) {
-        if (!unmounted.signal.aborted) setState({ key, data, error: messageOf(error) });
+        if (!unmounted.signal.aborted) setState({ key, data, error: errorMessage(error) });
         if (!hasCode(error, "not_found", "invalid_request", "forbidden")) delayMs = RETRY_MS;
       }
       if (delayMs !== undefined) void pause(delayMs).then(refresh);

@@ -12,7 +12,7 @@ import {
   NO_VALUE,
   secondsBetween,
 } from "../data/format.js";
-import { HOUR_MS, validChoice } from "../data/periods.js";
+import { choiceIfValid, HOUR_MS } from "../data/periods.js";
 import type { UrlQuery } from "../data/route.js";
 import { useApiCall } from "../data/use-loaded-data.js";
 
@@ -88,7 +88,7 @@ function Lanes({ history }: { history: GpuHistory }): VNode {
 
 /** Who held each GPU. A host with no local model has no such card. */
 export function GpuHistoryCard({ query }: { query: UrlQuery }): VNode | null {
-  const chosen = validChoice(GPU_PERIODS, query.gpus);
+  const chosen = choiceIfValid(GPU_PERIODS, query.gpus);
   const period = chosen ?? "24h";
   const loaded = useApiCall("gpu_history", { period }, { every: GPUS_MS });
   if (!chosen && !loaded.error && !loaded.data?.gpus.length) return null;

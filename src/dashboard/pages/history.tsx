@@ -17,7 +17,7 @@ import {
   NO_VALUE,
   pluralize,
 } from "../data/format.js";
-import { bucketStarts, PERIODS, validChoice } from "../data/periods.js";
+import { bucketStarts, choiceIfValid, PERIODS } from "../data/periods.js";
 import { linkTo, type UrlQuery } from "../data/route.js";
 import { useApiCall, useLoadedData } from "../data/use-loaded-data.js";
 
@@ -107,8 +107,8 @@ function Lines({ request }: { request: Request<"read_log"> }): VNode {
 
 export function HistoryPage({ query }: { query: UrlQuery }): VNode {
   const { model, agent, repo, user } = query;
-  const period = query.period === "all" ? undefined : (validChoice(PERIODS, query.period) ?? "7d");
-  const [state, kind] = [validChoice(STATES, query.state), validChoice(KINDS, query.kind)];
+  const period = query.period === "all" ? undefined : (choiceIfValid(PERIODS, query.period) ?? "7d");
+  const [state, kind] = [choiceIfValid(STATES, query.state), choiceIfValid(KINDS, query.kind)];
   const since = period && bucketStarts(period, new Date())[0]?.toISOString();
   const request = { type: "delegation", since, state, kind, model, agent, repo, user } as const;
   const isFiltered = Object.keys(query).length > 0;

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import { messageOf } from "../../util/errors.js";
+import { errorMessage } from "../../util/errors.js";
 import { ErrorMessage } from "../components/layout.js";
 import { createApi } from "../data/api.js";
 
@@ -24,7 +24,7 @@ export function SignInPage({ refusal, onToken }: Props): VNode {
       return setError("That is not a token. A token is a single word that begins with abx_.");
     await createApi(token)("list_delegations", { limit: 1 }).then(
       () => onToken(token),
-      (thrown) => setError(messageOf(thrown)),
+      (thrown) => setError(errorMessage(thrown)),
     );
   };
   return (

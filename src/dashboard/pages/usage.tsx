@@ -16,12 +16,12 @@ import {
 } from "../data/format.js";
 import {
   bucketStarts,
+  choiceIfValid,
   fillBuckets,
   PERIODS,
   type Period,
   TIME_ZONE,
   type TimeBucket,
-  validChoice,
 } from "../data/periods.js";
 import { linkTo, type UrlQuery } from "../data/route.js";
 import { SLOW_POLL_MS, useApiCall } from "../data/use-loaded-data.js";
@@ -114,8 +114,8 @@ function Breakdown({ stats: { by, groups, damaged }, period }: { stats: LogStats
 }
 
 export function UsagePage({ query }: { query: UrlQuery }): VNode {
-  const period = validChoice(PERIODS, query.period) ?? "24h";
-  const by = validChoice(GROUPINGS, query.by) ?? "model";
+  const period = choiceIfValid(PERIODS, query.period) ?? "24h";
+  const by = choiceIfValid(GROUPINGS, query.by) ?? "model";
   const starts = bucketStarts(period, new Date());
   const filter = { since: starts[0]?.toISOString(), time_zone: TIME_ZONE };
   const step = period === "24h" ? "hour" : "day";

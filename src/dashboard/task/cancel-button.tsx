@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useRef, useState } from "preact/hooks";
-import { messageOf } from "../../util/errors.js";
+import { errorMessage } from "../../util/errors.js";
 import { ErrorMessage } from "../components/layout.js";
 import { useApi } from "../data/api.js";
 
@@ -17,7 +17,7 @@ export function CancelButton({ id }: { id: string }): VNode {
     setError(undefined);
     api("dispatch_cancel", { invocation_id: id }).catch((thrown) => {
       setAsked(false);
-      setError(`The task was not cancelled: ${messageOf(thrown)}`);
+      setError(`The task was not cancelled: ${errorMessage(thrown)}`);
     });
   };
   return (

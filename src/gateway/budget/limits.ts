@@ -5,11 +5,11 @@ import {
   amountAtRates,
   formatNanosAsUsd,
   MIN_OUTPUT_TOKENS,
-  ONE_PER_TOKEN,
   RATE_SCALE,
   type Reservation,
   type TokenRates,
   type TokensAndCost,
+  UNIT_TOKEN_RATES,
   usdToNanos,
 } from "./tokens-and-cost.js";
 
@@ -121,7 +121,7 @@ export class DailyTotals {
         resetsAt: Date.parse(spender.day) + DAY_MS,
       };
       return [
-        ...(cap.tokens ? [tally.limit("tokens", cap.tokens, ONE_PER_TOKEN, daily)] : []),
+        ...(cap.tokens ? [tally.limit("tokens", cap.tokens, UNIT_TOKEN_RATES, daily)] : []),
         ...(cap.cost_usd ? [tally.limit("cost", usdToNanos(cap.cost_usd), costRates, daily)] : []),
       ];
     });

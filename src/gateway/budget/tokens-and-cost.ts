@@ -25,7 +25,7 @@ export interface Reservation {
 /** What one token costs, in thousandths of a limit's unit. */
 export type TokenRates = Reservation;
 export const RATE_SCALE = 1000;
-export const ONE_PER_TOKEN: TokenRates = { input: RATE_SCALE, output: RATE_SCALE };
+export const UNIT_TOKEN_RATES: TokenRates = { input: RATE_SCALE, output: RATE_SCALE };
 
 /** A request that can afford fewer output tokens than this is refused. */
 export const MIN_OUTPUT_TOKENS = 16;

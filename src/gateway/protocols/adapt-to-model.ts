@@ -1,18 +1,18 @@
-import { isObject, type JsonObject, objectOf } from "../../util/json.js";
+import { isObject, type JsonObject, objectOrEmpty } from "../../util/json.js";
 import type { RemovedCounts } from "./allow-list.js";
 import type { TargetModel } from "./protocol.js";
 
 const IMAGES = new Set<unknown>(["image", "image_url", "input_image"]);
 
 function isPdf({ type, source }: JsonObject): boolean {
-  return type === "file" || type === "input_file" || (type === "document" && objectOf(source).type === "base64");
+  return type === "file" || type === "input_file" || (type === "document" && objectOrEmpty(source).type === "base64");
 }
 
 /** For a text-only model, puts a note in the place of each image and PDF in a rebuilt history of any protocol. */
 export function hideMediaFromTextModel(entries: object[], target: TargetModel, removed: RemovedCounts): void {
   if (target.vision !== false) return;
   for (const entry of entries as JsonObject[]) {
-    const parts = entry.content ?? entry.output ?? objectOf(entry.source).content;
+    const parts = entry.content ?? entry.output ?? objectOrEmpty(entry.source).content;
     if (!Array.isArray(parts)) continue;
     for (const [index, part] of (parts as JsonObject[]).entries()) {
       if (!IMAGES.has(part.type) && !isPdf(part)) continue;
@@ -42,7 +42,7 @@ const OPENAI_MODEL = /(^|\/)(gpt-|chatgpt|o\d)/;
 function isClosed({ properties, required, additionalProperties }: JsonObject, { requiresAll }: Subset): boolean {
   if (additionalProperties !== false) return false;
   const named = new Set(Array.isArray(required) ? required : []);
-  return !requiresAll || Object.keys(objectOf(properties)).every((name) => named.has(name));
+  return !requiresAll || Object.keys(objectOrEmpty(properties)).every((name) => named.has(name));
 }
 
 function isSupported(schema: unknown, subset: Subset): boolean {
@@ -58,7 +58,7 @@ function isSupported(schema: unknown, subset: Subset): boolean {
   if ([schema.const, schema.enum].flat().some((value) => typeof value === "object" && value !== null)) return false;
   if (types.includes("object") && !isClosed(schema, subset)) return false;
   if (types.includes("array") && !isSupported(schema.items, subset)) return false;
-  const children = [schema.properties, schema.$defs].flatMap((named) => Object.values(objectOf(named)));
+  const children = [schema.properties, schema.$defs].flatMap((named) => Object.values(objectOrEmpty(named)));
   return children.every((child) => isSupported(child, subset));
 }
 
@@ -71,7 +71,7 @@ export function relaxOpenAiOutputSchema(format: JsonObject, target: TargetModel,
 
 /** Claude has no such mark, so a schema that it cannot enforce becomes an instruction. */
 export function relaxClaudeOutputSchema(fields: JsonObject, target: TargetModel, removed: RemovedCounts): void {
-  const { format, ...rest } = objectOf(fields.output_config);
+  const { format, ...rest } = objectOrEmpty(fields.output_config);
   if (!isObject(format) || !/claude/i.test(target.upstreamModel) || isSupported(format.schema, CLAUDE)) return;
   const text = `Your final answer must be only JSON that fits this JSON Schema: ${JSON.stringify(format.schema)}`;
   const { system } = fields;

@@ -14,7 +14,7 @@ import { pipeline } from "node:stream/promises";
 import { connect, createSecureContext, rootCertificates, type SecureContext, TLSSocket } from "node:tls";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
 import { readTextFile } from "../../config/text-file.js";
-import { errnoOf, messageOf } from "../../util/errors.js";
+import { errnoCode, errorMessage } from "../../util/errors.js";
 import type { ProxyCertificates } from "./certificates.js";
 import { type HostPort, stripIpv6Brackets } from "./destination.js";
 import { connectToDestination, HOP_BY_HOP_HEADERS, hostProxyFor, type ProxiedRequest } from "./outbound-connections.js";
@@ -172,7 +172,7 @@ export class PrivateRegistries {
     try {
       login = readRegistryLogin(name, registry);
     } catch (error) {
-      return fail(403, messageOf(error));
+      return fail(403, errorMessage(error));
     }
     const headers = {
       ...pick(request.headers, REQUEST_HEADERS),
@@ -185,7 +185,7 @@ export class PrivateRegistries {
       reply = await awaitReply(this.#client.request(url, to, request.method ?? "GET", headers).end(), response);
     } catch (error) {
       if (request.socket.destroyed) return;
-      const cause = errnoOf(error) ?? messageOf(error);
+      const cause = errnoCode(error) ?? errorMessage(error);
       const advice = /CERT|SIGNATURE/.test(cause) ? "put its authority in setup.ca_bundle" : "check its url";
       return fail(502, `${registryName} could not be reached: ${cause}; ${advice}.`);
     }

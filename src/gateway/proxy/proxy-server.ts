@@ -2,7 +2,7 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse, S
 import type { Duplex } from "node:stream";
 import type { Logger } from "pino";
 import type { HostRule } from "../../contract/internal/host-rules.js";
-import { errnoOf, messageOf } from "../../util/errors.js";
+import { errnoCode, errorMessage } from "../../util/errors.js";
 import { listenOnSandboxSocket } from "../sandbox-socket.js";
 import { type HostPort, isHostAllowed, parseConnectTarget, toAllowHostsEntry, urlDestination } from "./destination.js";
 import { forwardHttpRequest, openTunnel, type ProxiedRequest } from "./outbound-connections.js";
@@ -130,7 +130,10 @@ export class SetupProxyServer {
     try {
       await send();
     } catch (error) {
-      refuse(502, `agentbox: ${toAllowHostsEntry(to)} could not be reached: ${errnoOf(error) ?? messageOf(error)}`);
+      refuse(
+        502,
+        `agentbox: ${toAllowHostsEntry(to)} could not be reached: ${errnoCode(error) ?? errorMessage(error)}`,
+      );
     }
   }
 }

@@ -19,10 +19,10 @@ import {
   amountAtRates,
   highestTokenRates,
   nanosToUsd,
-  ONE_PER_TOKEN,
   type Reservation,
   type TokenRates,
   type TokensAndCost,
+  UNIT_TOKEN_RATES,
   usdToNanos,
   ZERO_TOKEN_RATES,
 } from "../budget/tokens-and-cost.js";
@@ -52,7 +52,7 @@ export interface MeteredRun {
 const FINAL_KINDS: (string | undefined)[] = ["budget_exhausted", "daily_cap"];
 
 function reservedAmount({ claim, rates = ZERO_TOKEN_RATES }: ReservationRecord): TokensAndCost {
-  return { tokens: amountAtRates(claim, ONE_PER_TOKEN), cost: amountAtRates(claim, rates) };
+  return { tokens: amountAtRates(claim, UNIT_TOKEN_RATES), cost: amountAtRates(claim, rates) };
 }
 
 /** What an invocation's journal adds up to. Live requests and recovery change it through the same records. */
@@ -198,7 +198,7 @@ export class BudgetAccount {
   budgetLimits(grant: RunGrant, now = Date.now()): BudgetLimit[] {
     const { budget, tally } = this.state;
     const rates = this.#rates.get(grant.run);
-    const own = [tally.limit("tokens", budget.tokens, ONE_PER_TOKEN)];
+    const own = [tally.limit("tokens", budget.tokens, UNIT_TOKEN_RATES)];
     if (rates) own.push(tally.limit("cost", budget.cost, rates));
     return [...own, ...this.#dailyUsage.budgetLimits(grant.user, grant.model, now, rates)];
   }

@@ -4,7 +4,7 @@ import { z } from "zod";
 import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import { gatewayApi } from "../../contract/internal/gateway-api.js";
 import { modelRequestLineSchema } from "../../contract/public/model-request-line.js";
-import { errnoOf } from "../../util/errors.js";
+import { errnoCode } from "../../util/errors.js";
 
 export const JOURNAL_SUFFIX = ".jsonl";
 
@@ -80,7 +80,7 @@ export class JsonLinesFile {
     try {
       data = readFileSync(this.path);
     } catch (error) {
-      if (errnoOf(error) === "ENOENT") return [];
+      if (errnoCode(error) === "ENOENT") return [];
       throw error;
     }
     const end = data.lastIndexOf("\n") + 1;

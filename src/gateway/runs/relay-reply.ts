@@ -1,4 +1,4 @@
-import { messageOf } from "../../util/errors.js";
+import { errorMessage } from "../../util/errors.js";
 import { parseObject } from "../../util/json.js";
 import { GatewayError } from "../gateway-error.js";
 import type { UsageMeter } from "../protocols/protocol.js";
@@ -83,7 +83,7 @@ class ReplyRelay {
     try {
       return step();
     } catch (error) {
-      throw brokenReplyError(this.#model, messageOf(error), this.#key);
+      throw brokenReplyError(this.#model, errorMessage(error), this.#key);
     }
   }
 
@@ -118,7 +118,7 @@ export async function relayReply(
   try {
     body = await relay.read(reply);
   } catch (error) {
-    cause = messageOf(error);
+    cause = errorMessage(error);
     // Only a connection that breaks after the reply's end does no harm.
     if (error instanceof GatewayError) throw error;
   }

@@ -1,5 +1,5 @@
 import type { GatewayProblem } from "../../contract/internal/gateway-api.js";
-import { errnoOf, messageOf } from "../../util/errors.js";
+import { errnoCode, errorMessage } from "../../util/errors.js";
 import { isObject, parseObject } from "../../util/json.js";
 import { GatewayError } from "../gateway-error.js";
 import { redactKeyInError } from "./redact-secrets.js";
@@ -93,8 +93,8 @@ export function brokenReplyError(model: string, text: string, key: string | unde
 
 /** Why no connection was made, or undefined if one was. */
 export function connectFailureReason(error: unknown): string | undefined {
-  const code = errnoOf(error) ?? "";
-  const proxyStatus = /^Proxy (?:response|Authentication Required) \((\d+)\)/.exec(messageOf(error))?.[1];
+  const code = errnoCode(error) ?? "";
+  const proxyStatus = /^Proxy (?:response|Authentication Required) \((\d+)\)/.exec(errorMessage(error))?.[1];
   if (proxyStatus) return `the proxy answered ${proxyStatus}`;
   const connecting = error instanceof Error && "syscall" in error && error.syscall === "connect";
   return connecting || error instanceof AggregateError || NEVER_CONNECTED.test(code) ? code : undefined;
@@ -107,7 +107,7 @@ export function unreachableMessage(model: string, cause: string): string {
 /** For a request that got no answer at all. */
 export function connectionError(model: string, error: unknown, key: string | undefined): GatewayError {
   const cause = connectFailureReason(error);
-  if (cause === undefined) return brokenReplyError(model, messageOf(error), key);
+  if (cause === undefined) return brokenReplyError(model, errorMessage(error), key);
   const message = unreachableMessage(model, cause);
   return new GatewayError("unavailable", message, { problem: { kind: "backend_unavailable", message }, retry: true });
 }

@@ -4,7 +4,7 @@ import { type ModelConfig, nativeProtocols, type WireProtocol } from "../../conf
 import { readTextFile } from "../../config/text-file.js";
 import { durationMsSchema } from "../../config/value-schemas.js";
 import { parseYaml } from "../../config/yaml-file.js";
-import { isObject, type JsonObject, objectOf } from "../../util/json.js";
+import { isObject, type JsonObject, objectOrEmpty } from "../../util/json.js";
 import { MAX_TIMER_MS } from "../../util/units.js";
 import { ZERO_TOKEN_COUNTS } from "../budget/tokens-and-cost.js";
 import { type ToolCall, textPart } from "../protocols/conversation.js";
@@ -47,7 +47,7 @@ function placeholderFor(schema: unknown): unknown {
   if (Array.isArray(schema.enum)) return schema.enum[0];
   const [type] = [schema.type].flat();
   if (typeof type === "string" && Object.hasOwn(PLACEHOLDERS, type)) return PLACEHOLDERS[type];
-  const properties = Object.entries(objectOf(schema.properties));
+  const properties = Object.entries(objectOrEmpty(schema.properties));
   return Object.fromEntries(properties.map(([name, property]) => [name, placeholderFor(property)]));
 }
 

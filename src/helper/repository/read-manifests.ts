@@ -2,7 +2,12 @@ import { isUtf8 } from "node:buffer";
 import { createHash } from "node:crypto";
 import { posix } from "node:path";
 import type { Manifests } from "../../contract/internal/environment-api.js";
-import { isManifest, isReadByDetection, PROJECT_FILE_NAME, PYTHON_TEST_NAME } from "../../ecosystems/manifest-names.js";
+import {
+  DETECTION_FILE_PATTERN,
+  isManifest,
+  isReadByDetection,
+  PYTHON_TEST_NAME,
+} from "../../ecosystems/manifest-names.js";
 import { latin1ToBuffer } from "../file-system.js";
 import type { Git } from "../git/git-runner.js";
 import { GITLINK_MODE, type GitEntry, parseTreeRecord, parseTreeRecordPath } from "../git/plumbing-commands.js";
@@ -19,7 +24,7 @@ const MAX_LOCKFILE_HEADS = 4;
 
 /** Matches the `ls-tree` records of submodules, the project file and every file that detection may need. */
 const RELEVANT_RECORD = new RegExp(
-  `^${GITLINK_MODE}|\t${PROJECT_FILE}$|${PROJECT_FILE_NAME.source}|${PYTHON_TEST_NAME.source}`,
+  `^${GITLINK_MODE}|\t${PROJECT_FILE}$|${DETECTION_FILE_PATTERN.source}|${PYTHON_TEST_NAME.source}`,
 );
 
 const pathDepth = ({ path }: GitEntry): number => path.split("/").length;
@@ -40,7 +45,7 @@ function chooseForDetection(entries: GitEntry[]): { listed: GitEntry[]; firstTes
   const sorted = entries.filter(({ path }) => isUtf8(latin1ToBuffer(path))).sort((a, b) => pathDepth(a) - pathDepth(b));
   const tests = sorted.filter(({ path }) => PYTHON_TEST_NAME.test(path));
   const oneEach = [...new Map(tests.map((entry) => [posix.dirname(entry.path), entry])).values()];
-  const others = sorted.filter(({ path }) => PROJECT_FILE_NAME.test(path));
+  const others = sorted.filter(({ path }) => DETECTION_FILE_PATTERN.test(path));
   return { listed: [...others.slice(0, MAX_PATHS), ...oneEach.slice(0, MAX_PATHS)], firstTest: oneEach[0] };
 }
 

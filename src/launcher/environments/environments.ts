@@ -10,8 +10,8 @@ import {
   setupConversationHandle,
 } from "../../contract/internal/environment-api.js";
 import type { ServiceContext } from "../../service/service.js";
-import { digestOf } from "../../util/digest.js";
-import { messageOf } from "../../util/errors.js";
+import { sha256OfJson } from "../../util/digest.js";
+import { errorMessage } from "../../util/errors.js";
 import { KeyedMutex } from "../../util/keyed-mutex.js";
 import type { EnvironmentLayers, Executor, SetupRunSpec } from "../executor.js";
 import type { LauncherRequest, Repositories } from "../repositories/repositories.js";
@@ -31,7 +31,7 @@ function readCaBundle(path: string): string {
   try {
     return readFileSync(path, "utf8");
   } catch (error) {
-    throw new AgentboxError("setup_failed", `setup.ca_bundle cannot be read: ${messageOf(error)}.`);
+    throw new AgentboxError("setup_failed", `setup.ca_bundle cannot be read: ${errorMessage(error)}.`);
   }
 }
 
@@ -159,7 +159,7 @@ export class Environments {
 
     const toolchains: SetupReport[] = [];
     for (const toolchain of recipe.toolchains) {
-      const key = digestOf(toolchain, SETUP_SCRIPTS["install-toolchain.py"], config.setup.env.CONDA_CHANNEL_ALIAS);
+      const key = sha256OfJson(toolchain, SETUP_SCRIPTS["install-toolchain.py"], config.setup.env.CONDA_CHANNEL_ALIAS);
       const entry = find(key);
       if (!entry) return reportMissing({ key, toolchain });
       reservation.toolchains.push({ tool: toolchain.tool, id: entry.id });
@@ -167,7 +167,7 @@ export class Environments {
     }
     const env = Object.entries(setupEnvFor(config, user)).sort();
     const versions = toolchains.map(({ version }) => version);
-    const key = digestOf(user, imageId, env, SETUP_SCRIPTS, recipe, versions);
+    const key = sha256OfJson(user, imageId, env, SETUP_SCRIPTS, recipe, versions);
     const entry = find(key);
     if (!entry && recipe.steps.length > 0) return reportMissing({ key });
     this.#cache.reserve(run, { ...reservation, project: entry?.id });
@@ -175,7 +175,7 @@ export class Environments {
   }
 
   #settingsDigest(user: string): string {
-    return digestOf(user, this.#config.setup);
+    return sha256OfJson(user, this.#config.setup);
   }
 
   /** A toolchain that failed to install has no version, and is left out. */

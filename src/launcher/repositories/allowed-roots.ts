@@ -3,7 +3,7 @@ import { dirname, resolve } from "node:path";
 import type { User } from "../../config/lookup.js";
 import { reposRootSchema } from "../../config/users-and-roots.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { OWNER } from "../../contract/names.js";
+import { DEFAULT_USER_NAME } from "../../contract/names.js";
 import {
   isInAllowedRoots,
   isPathWithin,
@@ -11,7 +11,7 @@ import {
   toRealRootPath,
 } from "../../helper/repository/allowed-roots.js";
 import type { AllowedFolder } from "../../helper/step-types.js";
-import { errnoOf } from "../../util/errors.js";
+import { errnoCode } from "../../util/errors.js";
 import type { SharedFolder } from "./repositories.js";
 
 /** A user's roots, and the read-only folders that show them to a git step at their own paths. */
@@ -26,14 +26,14 @@ async function findRoot(path: string): Promise<AllowedFolder & { present: boolea
     if (reposRootSchema.safeParse(real).success) return { path, real, present: (await stat(real)).isDirectory() };
   } catch (error) {
     // A step can be given a folder that this process may not look into.
-    return { path, real: path, present: errnoOf(error) === "EACCES" };
+    return { path, real: path, present: errnoCode(error) === "EACCES" };
   }
   throw new AgentboxError("invalid_config", `repos_root ${path} leads to a system folder; name another.`);
 }
 
 /** Sharing a folder bypasses the permissions of its parents, so a user's own link could show them another user's files. */
 async function refuseOwnLinks({ name, uid }: User, { path, real }: AllowedFolder): Promise<void> {
-  if (name === OWNER || uid === 0 || path === real) return;
+  if (name === DEFAULT_USER_NAME || uid === 0 || path === real) return;
   for (let part = path; part !== "/"; part = dirname(part)) {
     const stats = await lstat(part).catch(() => undefined);
     if (!stats?.isSymbolicLink() || stats.uid !== uid) continue;
@@ -47,7 +47,7 @@ async function refuseOwnLinks({ name, uid }: User, { path, real }: AllowedFolder
  * link, unseen in a closed home folder, and the engine would follow it as root. This way the step follows it, as them.
  */
 async function findFolderToShare({ name, uid }: User, { real }: AllowedFolder): Promise<string> {
-  if (name === OWNER || uid === 0) return real;
+  if (name === DEFAULT_USER_NAME || uid === 0) return real;
   let highest = real;
   for (let dir = dirname(real); dir !== "/"; dir = dirname(dir)) {
     const stats = await lstat(dir).catch(() => undefined);

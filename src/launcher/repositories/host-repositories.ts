@@ -8,7 +8,7 @@ import { AgentboxError } from "../../contract/errors.js";
 import { type ConversationRef, type Repository, workspaceApi } from "../../contract/internal/launcher-api.js";
 import type { RepositoryWriteRequest } from "../../helper/step-types.js";
 import type { ServiceContext } from "../../service/service.js";
-import { errnoOf } from "../../util/errors.js";
+import { errnoCode } from "../../util/errors.js";
 import { KeyedMutex } from "../../util/keyed-mutex.js";
 import { shareAllowedRoots } from "./allowed-roots.js";
 import { copyCommit } from "./copy-commit.js";
@@ -29,7 +29,7 @@ async function shareForWriting(
   const { roots, folders } = await shareAllowedRoots(user, repository.common_dir);
   const source = resolve(repository.common_dir);
   // Otherwise the step would fail to start, with a message that does not help.
-  if (["ENOENT", "ENOTDIR"].includes((await access(source).catch(errnoOf)) ?? "")) {
+  if (["ENOENT", "ENOTDIR"].includes((await access(source).catch(errnoCode)) ?? "")) {
     throw new AgentboxError("repository_refused", `The repository at ${JSON.stringify(source)} is gone; put it back.`);
   }
   return {

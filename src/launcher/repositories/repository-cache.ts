@@ -17,7 +17,7 @@ import { uptime } from "node:os";
 import { dirname, join } from "node:path";
 import type { Logger } from "pino";
 import type { PackedRefs } from "../../helper/git/packed-refs.js";
-import { digestOf } from "../../util/digest.js";
+import { sha256OfJson } from "../../util/digest.js";
 import { ensureDir, writeFileDurably } from "../../util/files.js";
 import { KeyedMutex } from "../../util/keyed-mutex.js";
 import type { CopiedCommit } from "./object-store.js";
@@ -95,7 +95,7 @@ interface Entry<T> {
 
 /** Nothing is ever shared between two keys. */
 export function repositoryCacheKey(user: string, commonDir: string, branch: string): string {
-  return digestOf(user, commonDir, branch).slice(0, 32);
+  return sha256OfJson(user, commonDir, branch).slice(0, 32);
 }
 
 /**

@@ -1,8 +1,8 @@
 import { findUserIfAny } from "../../config/lookup.js";
-import { withoutRetired } from "../../config/reload.js";
+import { configForNewTasks } from "../../config/reload.js";
 import type { Config } from "../../config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { OWNER } from "../../contract/names.js";
+import { DEFAULT_USER_NAME } from "../../contract/names.js";
 import type { CallContext } from "../../rpc/server.js";
 import type { TokenGrant, TokenRecord } from "./tokens.js";
 
@@ -15,19 +15,19 @@ export interface Caller {
 export const ADMIN_WITHOUT_USER = "(admin)";
 
 /** Without `users:` in the config there is one user, who is also the admin. */
-export const SINGLE_USER_CALLER: Caller = { user: OWNER, admin: true };
+export const SINGLE_USER_CALLER: Caller = { user: DEFAULT_USER_NAME, admin: true };
 
 /** Who a token stands for under the current config, or undefined if its user was removed. */
 export function callerForToken(config: Config, { user: name, uid, admin }: TokenRecord): Caller | undefined {
   if (name === undefined) return config.users ? { user: ADMIN_WITHOUT_USER, admin: true } : SINGLE_USER_CALLER;
-  const user = findUserIfAny(withoutRetired(config), name);
+  const user = findUserIfAny(configForNewTasks(config), name);
   return user && (uid ?? user.uid) === user.uid ? { user: name, admin: admin || user.admin } : undefined;
 }
 
 export function newTokenGrant(config: Config, name: string | undefined, admin: boolean): TokenGrant {
   if (name === undefined && admin) return { admin };
   if (!config.users) {
-    if ((name ?? OWNER) === OWNER) return { user: OWNER, admin };
+    if ((name ?? DEFAULT_USER_NAME) === DEFAULT_USER_NAME) return { user: DEFAULT_USER_NAME, admin };
     throw new AgentboxError("not_found", `${config.file} has no users, so a token is the owner's; leave out the name.`);
   }
   const user = name === undefined ? undefined : findUserIfAny(config, name);

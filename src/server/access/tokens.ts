@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { z } from "zod";
 import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { errnoOf } from "../../util/errors.js";
+import { errnoCode } from "../../util/errors.js";
 import { ensureDir, syncDir, writeFileDurably } from "../../util/files.js";
 
 const ID_CHARS = 12;
@@ -69,7 +69,7 @@ export class ApiTokens {
     try {
       return readdirSync(this.#dir).filter((name) => /^[0-9a-f]{64}$/.test(name));
     } catch (error) {
-      if (errnoOf(error) === "ENOENT") return [];
+      if (errnoCode(error) === "ENOENT") return [];
       throw error;
     }
   }
@@ -79,7 +79,7 @@ export class ApiTokens {
     try {
       return recordSchema.safeParse(JSON.parse(readFileSync(join(this.#dir, hash), "utf8"))).data;
     } catch (error) {
-      if (error instanceof SyntaxError || errnoOf(error) === "ENOENT") return undefined;
+      if (error instanceof SyntaxError || errnoCode(error) === "ENOENT") return undefined;
       throw error;
     }
   }

@@ -1,14 +1,14 @@
 import type { FastifyInstance, FastifyRequest } from "fastify";
 import type { ApiCaller as ClientCall } from "../../client/operations.js";
-import { withoutRetired } from "../../config/reload.js";
+import { configForNewTasks } from "../../config/reload.js";
 import { type AgentboxError, toAgentboxError } from "../../contract/errors.js";
 import { type OperationName, type PublicApi, publicApi } from "../../contract/public/api.js";
 import { parseRequest } from "../../contract/validate.js";
 import type { CallOptions } from "../../rpc/client.js";
 import { type CallContext, createRpcServer, type Handlers } from "../../rpc/server.js";
 import type { ServiceContext } from "../../service/service.js";
-import { messageOf } from "../../util/errors.js";
-import { objectOf } from "../../util/json.js";
+import { errorMessage } from "../../util/errors.js";
+import { objectOrEmpty } from "../../util/json.js";
 import { MIB } from "../../util/units.js";
 import type { Caller } from "../access/caller.js";
 import type { DelegationLogWriter } from "../log/delegation-log-writer.js";
@@ -42,7 +42,7 @@ interface ApiDeps extends ServiceContext {
 function logRefusal(deps: ApiDeps, user: string, operation: string, body: unknown, error: AgentboxError): void {
   if (!LOGGED_WHEN_REFUSED.has(operation)) return;
   const asked = (key: string): string | undefined => {
-    const value = objectOf(body)[key];
+    const value = objectOrEmpty(body)[key];
     return typeof value === "string" ? value.slice(0, 500) : undefined;
   };
   const fields = {
@@ -56,12 +56,12 @@ function logRefusal(deps: ApiDeps, user: string, operation: string, body: unknow
     deps.delegationLog.queue("refusal", user, { operation, error: error.message, code: error.code, ...fields });
     deps.delegationLog.flush();
   } catch (failure) {
-    deps.log.error(`a refusal was not logged: ${messageOf(failure)}`);
+    deps.log.error(`a refusal was not logged: ${errorMessage(failure)}`);
   }
 }
 
 function perform(deps: ApiDeps, caller: Caller, name: OperationName, request: unknown, io: CallContext): unknown {
-  const config = withoutRetired(deps.config);
+  const config = configForNewTasks(deps.config);
   return deps.operations[name]({ config, ...caller, ...io, calledAt: Date.now() }, request as never);
 }
 

@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import type { FastifyInstance } from "fastify";
 import { AgentboxError } from "../../contract/errors.js";
 import type { ServiceContext } from "../../service/service.js";
-import { errnoOf, messageOf } from "../../util/errors.js";
+import { errnoCode, errorMessage } from "../../util/errors.js";
 import type { AuthGuard } from "./auth-guard.js";
 
 /** Longer than the minute for which proxies keep a connection, so that they never reuse one that we are closing. */
@@ -34,7 +34,7 @@ export async function listenOnTcp(
   try {
     await once(server.listen(address), "listening");
   } catch (cause) {
-    const problem = PROBLEMS[errnoOf(cause) ?? ""] ?? messageOf(cause);
+    const problem = PROBLEMS[errnoCode(cause) ?? ""] ?? errorMessage(cause);
     const sentence = `http.listen ${address.host}:${address.port} cannot be opened: ${problem}.`;
     throw new AgentboxError("invalid_config", sentence, { cause });
   }

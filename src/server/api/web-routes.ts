@@ -3,7 +3,7 @@ import { join } from "node:path";
 import type { FastifyInstance, FastifyRequest } from "fastify";
 import type { ApiCaller } from "../../client/operations.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { errnoOf } from "../../util/errors.js";
+import { errnoCode } from "../../util/errors.js";
 import { PACKAGE_ROOT } from "../../util/version.js";
 import type { MetricsScraper, MetricsSources } from "../prometheus-metrics.js";
 import type { AuthGuard } from "./auth-guard.js";
@@ -47,7 +47,7 @@ export function addWebRoutes(app: FastifyInstance, clientOf: (request: FastifyRe
   for (const [url, [name, type]] of Object.entries(FILES)) {
     app.get(url, { config: { needsNoToken: true } }, async (_request, reply) => {
       const content = await readFile(join(PACKAGE_ROOT, "dist/dashboard", name)).catch((cause) => {
-        const sentence = `The dashboard's ${name} cannot be read (${errnoOf(cause)}); build or install agentbox again.`;
+        const sentence = `The dashboard's ${name} cannot be read (${errnoCode(cause)}); build or install agentbox again.`;
         throw new AgentboxError("invalid_state", sentence, { cause });
       });
       return reply.headers(HEADERS).type(`${type}; charset=utf-8`).send(content);

@@ -1,6 +1,6 @@
 import { Worker } from "node:worker_threads";
 import { AgentboxError } from "../../contract/errors.js";
-import { errnoOf } from "../../util/errors.js";
+import { errnoCode } from "../../util/errors.js";
 import { KeyedMutex } from "../../util/keyed-mutex.js";
 import type { ValidationJob } from "./worker.js";
 
@@ -21,7 +21,7 @@ function runInWorker(workerData: ValidationJob): Promise<string | undefined> {
       timer = setTimeout(resolve, TIME_LIMIT_MS, `checking it took more than ${TIME_LIMIT_MS / 1000} s`);
     });
     worker.on("error", (error) =>
-      errnoOf(error) === "ERR_WORKER_OUT_OF_MEMORY" ? resolve("checking it took too much memory") : reject(error),
+      errnoCode(error) === "ERR_WORKER_OUT_OF_MEMORY" ? resolve("checking it took too much memory") : reject(error),
     );
   }).finally(() => {
     clearTimeout(timer);

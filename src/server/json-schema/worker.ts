@@ -1,7 +1,7 @@
 import { parentPort, workerData } from "node:worker_threads";
 import { Ajv, type ValidateFunction } from "ajv";
 import { Ajv2020 } from "ajv/dist/2020.js";
-import { messageOf } from "../../util/errors.js";
+import { errorMessage } from "../../util/errors.js";
 
 export interface ValidationJob {
   schema: string;
@@ -48,5 +48,5 @@ parentPort?.postMessage("loaded");
 try {
   parentPort?.postMessage({ problem: problemWith(workerData) });
 } catch (error) {
-  parentPort?.postMessage({ problem: messageOf(error) });
+  parentPort?.postMessage({ problem: errorMessage(error) });
 }

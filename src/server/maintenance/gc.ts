@@ -3,7 +3,7 @@ import { setTimeout as sleep, setImmediate as yieldEventLoop } from "node:timers
 import { isUnavailable } from "../../contract/errors.js";
 import type { GcResult } from "../../contract/public/maintenance-api.js";
 import type { ServiceContext } from "../../service/service.js";
-import { messageOf } from "../../util/errors.js";
+import { errorMessage } from "../../util/errors.js";
 import type { KeyedMutex } from "../../util/keyed-mutex.js";
 import { parseDurationMs } from "../../util/units.js";
 import type { LauncherClient } from "../rpc-clients.js";
@@ -65,7 +65,7 @@ async function removeExpired(deps: GcDeps, before: number, dryRun: boolean, sign
       result.tasks++;
     } catch (error) {
       if (signal.aborted || isUnavailable(error)) throw error;
-      result.kept.push({ handle, user, reason: messageOf(error) });
+      result.kept.push({ handle, user, reason: errorMessage(error) });
     }
   };
   for (const { id, handle } of store.invocationsCreatedBefore(before)) {
@@ -100,7 +100,7 @@ export async function collectGarbagePeriodically(
     pauseMs = INTERVAL_MS;
     await collectGarbage(deps, {}, signal).catch((error) => {
       if (isUnavailable(error)) pauseMs = FIRST_PASS_MS;
-      if (!signal.aborted) deps.log.warn(`a retention pass was cut short: ${messageOf(error)}`);
+      if (!signal.aborted) deps.log.warn(`a retention pass was cut short: ${errorMessage(error)}`);
     });
   }
 }

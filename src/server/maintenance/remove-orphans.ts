@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import { isUnavailable } from "../../contract/errors.js";
-import { messageOf } from "../../util/errors.js";
+import { errorMessage } from "../../util/errors.js";
 import { ensureDir, writeFileDurably } from "../../util/files.js";
 import { releaseSetupResources } from "../lifecycle/phases/project-setup.js";
 import type { SharedSetups } from "../projects/shared-setups.js";
@@ -17,7 +17,7 @@ const RETRY_MS = 2000;
 // Uncommitted changes are captured before their conversation is stored. A marker file on disk lets us find and remove a
 // capture that a crash left behind.
 
-export interface CaptureDeps {
+export interface CaptureCleanupDeps {
   layout: DataDirLayout;
   store: Store;
   launcher: LauncherClient;
@@ -25,11 +25,16 @@ export interface CaptureDeps {
 
 const inProgress = new Set<string>();
 
-function markersDir({ layout }: CaptureDeps): string {
+function markersDir({ layout }: CaptureCleanupDeps): string {
   return ensureDir(join(layout.privateDir("server"), "captures"), 0o700);
 }
 
-async function finishCapture(deps: CaptureDeps, user: string, handle: string, signal?: AbortSignal): Promise<void> {
+async function finishCapture(
+  deps: CaptureCleanupDeps,
+  user: string,
+  handle: string,
+  signal?: AbortSignal,
+): Promise<void> {
   const { store, launcher } = deps;
   if (!store.conversations.find(handle)) await launcher("forget_conversation", { user, handle }, signal);
   rmSync(join(markersDir(deps), handle), { force: true });
@@ -37,7 +42,7 @@ async function finishCapture(deps: CaptureDeps, user: string, handle: string, si
 
 /** Runs `begin`, and removes the conversation's files unless it has been stored by then. */
 export async function trackCapture<T>(
-  deps: CaptureDeps,
+  deps: CaptureCleanupDeps,
   { user, handle }: { user: string; handle: string },
   begin: () => Promise<T>,
 ): Promise<T> {
@@ -52,13 +57,13 @@ export async function trackCapture<T>(
   }
 }
 
-export async function removeAbandonedCaptures(deps: CaptureDeps, signal: AbortSignal): Promise<void> {
+export async function removeAbandonedCaptures(deps: CaptureCleanupDeps, signal: AbortSignal): Promise<void> {
   const dir = markersDir(deps);
   const left = readdirSync(dir).filter((name) => /^[\w-]+$/.test(name) && !inProgress.has(name));
   for (const handle of left) await finishCapture(deps, readFileSync(join(dir, handle), "utf8"), handle, signal);
 }
 
-interface OrphanRemovalDeps extends CaptureDeps {
+interface OrphanRemovalDeps extends CaptureCleanupDeps {
   log: Logger;
   gateway: GatewayClient;
   setups: SharedSetups;
@@ -109,7 +114,7 @@ export async function removeOrphansPeriodically(deps: OrphanRemovalDeps, signal:
     await Promise.all(steps.map((remove) => remove(deps, signal).catch((error) => errors.push(error))));
     pauseMs = errors.some(isUnavailable) ? RETRY_MS : INTERVAL_MS;
     for (const error of errors) {
-      if (!signal.aborted && !isUnavailable(error)) deps.log.warn(`leftovers were not removed: ${messageOf(error)}`);
+      if (!signal.aborted && !isUnavailable(error)) deps.log.warn(`leftovers were not removed: ${errorMessage(error)}`);
     }
   }
 }

@@ -1,4 +1,4 @@
-import { messageOf } from "../../util/errors.js";
+import { errorMessage } from "../../util/errors.js";
 import { formatBytes, MIB } from "../../util/units.js";
 import { sleepOnClock } from "../scheduler/clock.js";
 import { listLocalModels, listOllamaServers, type OllamaServer } from "../scheduler/slot-pools.js";
@@ -10,7 +10,7 @@ type BlockedGpus = Map<number, string>;
 const RECHECK_MS = 2000;
 
 function markUnchecked(gpus: readonly number[], error: unknown): BlockedGpus {
-  return new Map(gpus.map((gpu) => [gpu, `which could not be confirmed free (${messageOf(error)})`]));
+  return new Map(gpus.map((gpu) => [gpu, `which could not be confirmed free (${errorMessage(error)})`]));
 }
 
 /** The GPUs on which another program holds memory. Models that the `excused` servers have loaded do not count. */

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { gpusWanted, isLocalModel, type LocalModel } from "../../config/models.js";
+import { isLocalModel, type LocalModel, requiredGpus } from "../../config/models.js";
 import type { Config } from "../../config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { findModelConfig, modelServerId } from "../scheduler/slot-pools.js";
@@ -149,7 +149,7 @@ export class ModelLoader {
   /** The GPUs are counted again, since the driver may not have been up at the last count. */
   async #requireGpus(name: string, model: LocalModel): Promise<void> {
     const { config, scheduler } = this.#deps;
-    const wanted = gpusWanted(model);
+    const wanted = requiredGpus(model);
     if (!("count" in wanted)) return;
     const hostGpus = await readHostGpus(this.#deps);
     scheduler.setHostGpus(hostGpus);

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { configForUser, findModel, resolveModelName } from "../../config/lookup.js";
-import { gpusWanted, isLocalModel, type LocalModel, type ModelConfig } from "../../config/models.js";
+import { isLocalModel, type LocalModel, type ModelConfig, requiredGpus } from "../../config/models.js";
 import type { Config } from "../../config/schema.js";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
 import {
@@ -42,7 +42,7 @@ async function describeState(
 ): Promise<Pick<ModelInfo, "state" | "gpus" | "gpu_count">> {
   if (!isLocalModel(model)) return { state: model.backend === "script" ? "ready" : "remote" };
   const server = deps.scheduler.modelServers.get(modelServerId(name, model));
-  const wanted = gpusWanted(model);
+  const wanted = requiredGpus(model);
   const vllmState = server ? STATES[server.phase] : "unloaded";
   return {
     state: model.backend === "ollama" ? await ollamaState(deps, name, server) : vllmState,

@@ -1,8 +1,8 @@
 import { EventEmitter, once, setMaxListeners } from "node:events";
-import { gpusWanted } from "../../config/models.js";
+import { requiredGpus } from "../../config/models.js";
 import { isUnavailable } from "../../contract/errors.js";
 import type { VllmContainerStatus } from "../../contract/internal/model-server-api.js";
-import { messageOf } from "../../util/errors.js";
+import { errorMessage } from "../../util/errors.js";
 import { sleepOnClock } from "../scheduler/clock.js";
 import {
   findModelConfig,
@@ -19,7 +19,7 @@ import { VllmContainer } from "./vllm-container.js";
 /** The GPUs that a model with `gpu_count` chooses from. */
 export async function readHostGpus({ config, launcher }: ModelServerDeps): Promise<number[]> {
   if (config.gpus) return config.gpus;
-  if (!listLocalModels(config).some(([, model]) => "count" in gpusWanted(model))) return [];
+  if (!listLocalModels(config).some(([, model]) => "count" in requiredGpus(model))) return [];
   return (await launcher("read_gpus", {}, statusCallTimeout())).gpus.map(({ index }) => index);
 }
 
@@ -142,7 +142,9 @@ export class ModelServerSupervisor {
     if (ollama) {
       const unload = (): Promise<unknown> => gateway("ollama_unload", { model: ollama.model, all: false }, signal);
       // A failure is only logged, since the GPUs are checked again before their next use.
-      await retryModelServerCall(clock, signal, unload).catch((error) => signal.aborted || log.warn(messageOf(error)));
+      await retryModelServerCall(clock, signal, unload).catch(
+        (error) => signal.aborted || log.warn(errorMessage(error)),
+      );
     } else {
       await this.#retryForever(`stop ${id}`, () => launcher("stop_backend", { model: id }, signal));
     }
@@ -155,7 +157,7 @@ export class ModelServerSupervisor {
   #retryForever<T>(what: string, step: () => Promise<T>): Promise<T> {
     let lastCause = "";
     return retryModelServerCall(this.#deps.clock, this.#closed.signal, step, (error) => {
-      const cause = messageOf(error);
+      const cause = errorMessage(error);
       if (cause !== lastCause && !isUnavailable(error)) this.#deps.log.warn(`could not ${what} yet: ${cause}`);
       lastCause = cause;
       return true;

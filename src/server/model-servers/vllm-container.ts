@@ -1,6 +1,6 @@
 import { isUnavailable } from "../../contract/errors.js";
 import type { VllmContainerStatus } from "../../contract/internal/model-server-api.js";
-import { messageOf } from "../../util/errors.js";
+import { errorMessage } from "../../util/errors.js";
 import { formatDuration } from "../../util/units.js";
 import { sleepOnClock } from "../scheduler/clock.js";
 import { modelsOnServer } from "../scheduler/slot-pools.js";
@@ -45,7 +45,7 @@ export class VllmContainer {
       if (!found || found.state === "pulling") await this.#start();
       await this.#watch();
     };
-    run().catch((error) => this.#fail(new ModelServerFailure(messageOf(error))));
+    run().catch((error) => this.#fail(new ModelServerFailure(errorMessage(error))));
   }
 
   /** Stops watching. The container is left as it is. */
@@ -60,7 +60,7 @@ export class VllmContainer {
       if (!status || status.state === "exited") this.#fail(this.#exitFailure(status));
       return undefined;
     } catch (error) {
-      return messageOf(error);
+      return errorMessage(error);
     }
   }
 
@@ -76,7 +76,10 @@ export class VllmContainer {
       this.#deps.launcher("start_backend", request, signal),
     );
     const read = (): Promise<string | undefined> =>
-      this.#status().then((status) => status?.progress && `Starting ${status.model}: ${status.progress}.`, messageOf);
+      this.#status().then(
+        (status) => status?.progress && `Starting ${status.model}: ${status.progress}.`,
+        errorMessage,
+      );
     return pollProgressDuring(this.#deps.clock, started, read, (progress) => this.#setProgress(progress));
   }
 
@@ -107,7 +110,7 @@ export class VllmContainer {
       const place = gpus.length > 0 ? ` on ${formatGpuList(gpus)}` : "";
       const elapsed = silentMs < 60_000 ? "" : `, ${Math.floor(silentMs / 60_000)}m so far`;
       this.#setProgress(
-        isUnavailable(refusal) ? messageOf(refusal) : (statusError ?? `Loading ${id}${place}${elapsed}.`),
+        isUnavailable(refusal) ? errorMessage(refusal) : (statusError ?? `Loading ${id}${place}${elapsed}.`),
       );
     }
   }

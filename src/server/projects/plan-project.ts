@@ -7,7 +7,7 @@ import { PROJECT_FILE, type ProjectFile, projectFileSchema } from "../../contrac
 import { AUTO_CHECKS } from "../../contract/public/requests.js";
 import type { Warning } from "../../contract/public/results.js";
 import { type DetectedSetup, detectSetup, toolchainsToInstall } from "../../ecosystems/index.js";
-import { digestOf } from "../../util/digest.js";
+import { sha256OfJson } from "../../util/digest.js";
 import type { ProjectSettings, ProjectSetup } from "../store/records.js";
 import {
   LOCKFILE_CHANGED_WARNING,
@@ -98,7 +98,7 @@ function planSetup(
     given &&
     source.projectFile !== undefined &&
     !(committed && "text" in committed && committed.text === source.projectFile);
-  const inputs = digestOf(setupInputs(chosen, given), chosen !== head || isUncommittedCommand ? chosen.commit : "");
+  const inputs = sha256OfJson(setupInputs(chosen, given), chosen !== head || isUncommittedCommand ? chosen.commit : "");
   // The output of a custom set-up command is kept, since the tests may not build it again.
   const folders = given ? named : [...named, ...found.outputFolders];
   const recipe = { repository, image, toolchains, steps, folders, inputs };
@@ -119,7 +119,7 @@ export function planProject(config: Config, source: ProjectSource): ProjectPlan 
     testCommand,
     image,
     services,
-    servicesDigest: services && digestOf(services.map((name) => serviceIdentity(config, name))),
+    servicesDigest: services && sha256OfJson(services.map((name) => serviceIdentity(config, name))),
     setup,
   };
   const isConfigured = file.setup !== undefined || image !== undefined;

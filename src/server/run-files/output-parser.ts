@@ -2,7 +2,7 @@ import { open } from "node:fs/promises";
 import type { Agent } from "../../agents/agent.js";
 import { findEventReader } from "../../agents/index.js";
 import type { Limits } from "../../config/schema.js";
-import { errnoOf } from "../../util/errors.js";
+import { errnoCode } from "../../util/errors.js";
 import { parseObject } from "../../util/json.js";
 import { formatBytes, KIB } from "../../util/units.js";
 import type { AgentJob, OutputParserState } from "../store/records.js";
@@ -110,7 +110,7 @@ export function resumeOutputParser(store: Store, limits: StreamLimits, run: stri
 /** Feeds the parser everything in the file beyond its position. */
 export async function parseNewOutput(parser: AgentOutputParser, path: string): Promise<void> {
   const file = await open(path).catch((error) => {
-    if (errnoOf(error) !== "ENOENT") throw error;
+    if (errnoCode(error) !== "ENOENT") throw error;
   });
   if (!file) return;
   try {

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import { gpusWanted } from "../../config/models.js";
+import { requiredGpus } from "../../config/models.js";
 import type { Config } from "../../config/schema.js";
 import { type GpuHistory, MAX_GPU_SPANS } from "../../contract/public/live-api.js";
 import type { ServiceContext } from "../../service/service.js";
@@ -130,7 +130,7 @@ export function readGpuHistory(
       ongoing,
     }));
   const named = listLocalModels(config).flatMap(([, model]) => {
-    const wanted = gpusWanted(model);
+    const wanted = requiredGpus(model);
     return "devices" in wanted ? wanted.devices : (config.gpus ?? []);
   });
   const gpus = [...new Set([...named, ...spans.flatMap((span) => span.gpus)])].sort((a, b) => a - b);

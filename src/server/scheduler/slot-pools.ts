@@ -1,5 +1,5 @@
 import { findUserIfAny } from "../../config/lookup.js";
-import { gpusWanted, isLocalModel, type LocalModel, type ModelConfig, ollamaServerUrl } from "../../config/models.js";
+import { isLocalModel, type LocalModel, type ModelConfig, ollamaServerUrl, requiredGpus } from "../../config/models.js";
 import type { Config } from "../../config/schema.js";
 import type { Run } from "../store/records.js";
 import type { SlotPool, SlotRequest } from "./state.js";
@@ -45,7 +45,7 @@ export function describeSlotPool(config: Config, name: string, hostGpus: readonl
   const pool = { name, slots: model?.max_agents ?? 1, agents: true };
   if (!model || !isLocalModel(model)) return pool;
   const server = modelServerId(name, model);
-  const wanted = gpusWanted(model);
+  const wanted = requiredGpus(model);
   if ("devices" in wanted) return { ...pool, need: { server, among: wanted.devices, count: wanted.devices.length } };
   if (hostGpus && hostGpus.length < wanted.count) return pool;
   return { ...pool, need: { server, among: hostGpus ?? [], count: wanted.count } };

@@ -4,7 +4,7 @@ import { AgentboxError, diskFullError } from "../../contract/errors.js";
 import type { Repository } from "../../contract/internal/launcher-api.js";
 import type { State } from "../../contract/public/results.js";
 import { isDiskFull } from "../../util/disk-space.js";
-import { errnoOf, messageOf } from "../../util/errors.js";
+import { errnoCode, errorMessage } from "../../util/errors.js";
 import { migrateDatabase } from "./migrations.js";
 import type { BaseCheckResult, Conversation, GpuSpanRecord, Invocation, OutputParserState, Run } from "./records.js";
 
@@ -59,8 +59,8 @@ function open(path: string): Database.Database {
   } catch (cause) {
     if (cause instanceof AgentboxError) throw cause;
     // SQLite reports some failures on a full disk as I/O errors, which must not be mistaken for a damaged database.
-    if (errnoOf(cause) === "SQLITE_FULL" || isDiskFull(dirname(path))) throw diskFullError(cause);
-    const sentence = `Cannot open the state database ${path} (${messageOf(cause)}); check the disk, or restore it from a backup.`;
+    if (errnoCode(cause) === "SQLITE_FULL" || isDiskFull(dirname(path))) throw diskFullError(cause);
+    const sentence = `Cannot open the state database ${path} (${errorMessage(cause)}); check the disk, or restore it from a backup.`;
     throw new AgentboxError("invalid_state", sentence, { cause });
   }
 }

@@ -15,7 +15,7 @@ import { assertRemoteModelAllowed } from "../lifecycle/local-only.js";
 import { findCachedBaseCheck } from "../lifecycle/rounds/base-check-cache.js";
 import { createFirstRuns } from "../lifecycle/rounds/create-runs.js";
 import { assertNotDraining } from "../maintenance/drain.js";
-import { type CaptureDeps, trackCapture } from "../maintenance/remove-orphans.js";
+import { type CaptureCleanupDeps, trackCapture } from "../maintenance/remove-orphans.js";
 import { planProject, resolveCheckCommand } from "../projects/plan-project.js";
 import { LOCKFILE_CHANGED_WARNING, UNVERIFIED_WARNING } from "../projects/project-warnings.js";
 import type { LauncherClient } from "../rpc-clients.js";
@@ -52,7 +52,7 @@ async function captureUncommittedChanges(
   return { commit, warnings: [...warnings, ...lockfileWarnings] };
 }
 
-export interface AdmissionDeps extends CaptureDeps {
+export interface AdmissionDeps extends CaptureCleanupDeps {
   lifecycle: TaskLifecycle;
   /** Orders the calls that share a conversation's handle or an idempotency key. */
   locks: KeyedMutex;

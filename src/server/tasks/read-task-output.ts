@@ -5,7 +5,7 @@ import { AgentboxError } from "../../contract/errors.js";
 import type { PatchPage, PatchRequest, Step, StepPage, StepsRequest } from "../../contract/public/explain-api.js";
 import type { OutputRequest } from "../../contract/public/requests.js";
 import { type OutputPage, UNTRUSTED_NOTICE } from "../../contract/public/results.js";
-import { messageOf } from "../../util/errors.js";
+import { errorMessage } from "../../util/errors.js";
 import { jsonLength } from "../../util/json.js";
 import { readRange } from "../../util/read-range.js";
 import type { Caller } from "../access/caller.js";
@@ -75,7 +75,9 @@ export function readTaskOutput(sources: ResultSources, caller: Caller, request: 
       next_offset: end,
     };
   } catch (cause) {
-    throw new AgentboxError("invalid_state", `Cannot read ${path} (${messageOf(cause)}); check data_dir.`, { cause });
+    throw new AgentboxError("invalid_state", `Cannot read ${path} (${errorMessage(cause)}); check data_dir.`, {
+      cause,
+    });
   }
 }
 

@@ -7,7 +7,7 @@ import { readTextFile } from "../../config/text-file.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { CommitFile } from "../../contract/internal/launcher-api.js";
 import { MAX_SKILL_BYTES, type Skill } from "../../contract/public/skill.js";
-import { objectOf } from "../../util/json.js";
+import { objectOrEmpty } from "../../util/json.js";
 import { formatBytes } from "../../util/units.js";
 
 /** Where a repository may keep a skill, the agent's own place first. */
@@ -26,7 +26,7 @@ function readConfigured(path: string): CommitFile | undefined {
 
 function frontMatterOf(yaml: string): Record<string, unknown> {
   try {
-    return objectOf(parse(yaml, { logLevel: "error" }));
+    return objectOrEmpty(parse(yaml, { logLevel: "error" }));
   } catch {
     return {};
   }

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { parseConfig } from "../../../src/config/load.js";
-import { gpusWanted, isLocalModel } from "../../../src/config/models.js";
+import { isLocalModel, requiredGpus } from "../../../src/config/models.js";
 
 const parse = (models) => parseConfig(JSON.stringify({ repos_root: "/src", models }), "/etc/a.yaml", {}).models;
 const vllm = (fields) => ({ backend: "vllm", image: "vllm/vllm-openai", ...fields });
@@ -21,7 +21,7 @@ test("local models have their defaults", () => {
   });
   expect(a).toMatchObject({ args: ["m", "-tp", "2"], hub_token_file: "/etc/token", load_timeout: 1_800_000 });
   expect(b).toMatchObject({ endpoint: "http://127.0.0.1:11434", token_budget: 20_000_000, idle_timeout: 1_800_000 });
-  expect([a, b, c].map(gpusWanted)).toEqual([{ devices: [0] }, { devices: [0] }, { count: 2 }]);
+  expect([a, b, c].map(requiredGpus)).toEqual([{ devices: [0] }, { devices: [0] }, { count: 2 }]);
 });
 
 test.each([

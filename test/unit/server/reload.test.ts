@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { parseConfig } from "../../../src/config/load.js";
 import { findUser } from "../../../src/config/lookup.js";
-import { planReload, withoutRetired } from "../../../src/config/reload.js";
+import { configForNewTasks, planReload } from "../../../src/config/reload.js";
 import { gpuHost, ollama, remote, vllm } from "../../support/gpu-host.js";
 
 const parse = (file) =>
@@ -57,15 +57,15 @@ test("a removed user stays for their tasks, with their local_only marks, through
   const [both, one] = [{ ann, bob }, { ann }].map((users) => parse({ models: { a: remote() }, users }));
   const { config } = planReload(planReload(both, one).config, one);
   expect([findUser(config, "bob"), config.local_only]).toEqual([findUser(both, "bob"), ["/home/bob"]]);
-  expect(() => findUser(withoutRetired(config), "bob")).toThrow("no user named bob");
+  expect(() => findUser(configForNewTasks(config), "bob")).toThrow("no user named bob");
   expect(planReload(config, both).config.retired_users).toEqual({});
 });
 
 test("a removed model is hidden from new work until it is put back", () => {
   const both = parse({ models: { a: remote(), b: remote() } });
   const { config } = planReload(both, parse({ models: { a: remote() } }));
-  expect([Object.keys(config.models), Object.keys(withoutRetired(config).models)]).toEqual([["a", "b"], ["a"]]);
-  expect(Object.keys(withoutRetired(planReload(config, both).config).models)).toEqual(["a", "b"]);
+  expect([Object.keys(config.models), Object.keys(configForNewTasks(config).models)]).toEqual([["a", "b"], ["a"]]);
+  expect(Object.keys(configForNewTasks(planReload(config, both).config).models)).toEqual(["a", "b"]);
 });
 
 test.each([

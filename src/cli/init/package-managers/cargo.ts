@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { readFileOrEmpty } from "../../../util/files.js";
-import { type JsonObject, objectOf, parseJson, stringOf } from "../../../util/json.js";
+import { type JsonObject, objectOrEmpty, parseJson, stringOrEmpty } from "../../../util/json.js";
 import {
   type DetectedSettings,
   type DetectionContext,
@@ -26,10 +26,10 @@ async function askDefaultIndex({ scratch, run }: DetectionContext): Promise<stri
 
 /** The index that stands in for crates-io, at the end of its chain of `replace-with`. */
 function replacementIn(config: JsonObject): string {
-  const source = (name: string): JsonObject => objectOf(objectOf(config.source)[name]);
+  const source = (name: string): JsonObject => objectOrEmpty(objectOrEmpty(config.source)[name]);
   let name = "crates-io";
-  for (let step = 0; step < MAX_REPLACEMENTS; step++) name = stringOf(source(name)["replace-with"]) || name;
-  return stringOf(source(name).registry ?? objectOf(objectOf(config.registries)[name]).index);
+  for (let step = 0; step < MAX_REPLACEMENTS; step++) name = stringOrEmpty(source(name)["replace-with"]) || name;
+  return stringOrEmpty(source(name).registry ?? objectOrEmpty(objectOrEmpty(config.registries)[name]).index);
 }
 
 /** An index's `config.json` names the host of its downloads. Cargo keeps a copy of those that it has used. */
@@ -40,7 +40,7 @@ async function downloadHostOf({ request }: DetectionContext, cargoHome: string, 
     .filter((name) => name.replace(/-[0-9a-f]{16}$/, "") === new URL(index).hostname)
     .map((name) => readFileOrEmpty(join(folder, name, "config.json")));
   const [text = ""] = firstString((await request("GET", index, "config.json"))?.body, copies);
-  return firstString(/^https?:\/\/[^/]+/.exec(stringOf(objectOf(parseJson(text)).dl))?.[0]);
+  return firstString(/^https?:\/\/[^/]+/.exec(stringOrEmpty(objectOrEmpty(parseJson(text)).dl))?.[0]);
 }
 
 export async function detectCargoRegistries(context: DetectionContext): Promise<DetectedSettings> {
@@ -52,13 +52,15 @@ export async function detectCargoRegistries(context: DetectionContext): Promise<
     nonEmptyStrings(...urls).flatMap((url) => /^sparse\+(.+)/.exec(url)?.[1] ?? []);
   const mirror = sparse(replacementIn(config));
   const main = mirror.length > 0 ? mirror : await askDefaultIndex(context);
-  const others = sparse(Object.values(objectOf(config.registries)).map((registry) => objectOf(registry).index));
+  const others = sparse(
+    Object.values(objectOrEmpty(config.registries)).map((registry) => objectOrEmpty(registry).index),
+  );
   const indexes = [...new Set([...main, ...others])];
   const downloads = await Promise.all(indexes.map((index) => downloadHostOf(context, cargoHome, index)));
   return {
     addresses: { CARGO_MIRROR_URL: mirror },
     otherAddresses: nonEmptyStrings(indexes, ...downloads),
-    caBundles: nonEmptyStrings(env.CARGO_HTTP_CAINFO, objectOf(config.http).cainfo),
+    caBundles: nonEmptyStrings(env.CARGO_HTTP_CAINFO, objectOrEmpty(config.http).cainfo),
     absent: main.length === 0 ? ["Cargo"] : [],
   };
 }

@@ -1,4 +1,4 @@
-import { type JsonObject, objectOf, parseJson } from "../../../util/json.js";
+import { type JsonObject, objectOrEmpty, parseJson } from "../../../util/json.js";
 import { type DetectedSettings, type DetectionContext, firstString, nonEmptyStrings, trimEndSlash } from "./shared.js";
 
 const CHANNEL = "conda-forge";
@@ -12,14 +12,14 @@ const aliasesIn = (...urls: unknown[]): string[] =>
 export async function detectCondaRegistries({ run }: DetectionContext): Promise<DetectedSettings> {
   for (const program of ["micromamba", "mamba", "conda"]) {
     const ask = async (args: string[], env = {}): Promise<JsonObject> =>
-      objectOf(parseJson((await run([program, ...args, "--json"], env)).stdout));
+      objectOrEmpty(parseJson((await run([program, ...args, "--json"], env)).stdout));
     const used = aliasesIn((await ask(["info"], { CONDA_CHANNELS: CHANNEL })).channels);
     if (used.length === 0) continue;
     // Mamba's `info` gives the public address even when its settings name a mirror.
     const set = await ask(["config", "list"]);
     const alias = firstString(
-      aliasesIn(objectOf(set.mirrored_channels)[CHANNEL], set.channels),
-      objectOf(set.custom_channels)[CHANNEL],
+      aliasesIn(objectOrEmpty(set.mirrored_channels)[CHANNEL], set.channels),
+      objectOrEmpty(set.custom_channels)[CHANNEL],
       set.channel_alias,
       used,
     );

@@ -1,16 +1,16 @@
 import { join } from "node:path";
 import { readFileOrEmpty } from "../../../util/files.js";
-import { type JsonObject, objectOf, parseJson, stringOf } from "../../../util/json.js";
+import { type JsonObject, objectOrEmpty, parseJson, stringOrEmpty } from "../../../util/json.js";
 import {
   type DetectedSettings,
   type DetectionContext,
   firstString,
+  nonDefaultAddresses,
   nonEmptyStrings,
   type RegistryLogin,
   readTomlOrEmpty,
   readYamlOrEmpty,
   trimEndSlash,
-  withoutDefault,
 } from "./shared.js";
 
 /** One tool's registries. */
@@ -22,13 +22,13 @@ interface Registries {
   caBundles: string[];
 }
 
-const variableIn = (value: unknown): string | undefined => /^\$\{?([A-Za-z_]\w*)/.exec(stringOf(value))?.[1];
+const variableIn = (value: unknown): string | undefined => /^\$\{?([A-Za-z_]\w*)/.exec(stringOrEmpty(value))?.[1];
 const scopeName = (name: string): string => `@${name.replace(/^@/, "")}`;
 
 /** npm's, pnpm's and classic Yarn's settings have the same keys. */
 function fromNpmSettings(settings: JsonObject): Registries {
   const scopes = Object.entries(settings).flatMap(([key, url]): [string, string][] =>
-    /^@.+:registry$/.test(key) ? [[key.replace(/:registry$/, ""), stringOf(url)]] : [],
+    /^@.+:registry$/.test(key) ? [[key.replace(/:registry$/, ""), stringOrEmpty(url)]] : [],
   );
   return { main: firstString(settings.registry), scopes, logins: [], caBundles: nonEmptyStrings(settings.cafile) };
 }
@@ -46,22 +46,28 @@ function loginsInNpmrc(file: string): RegistryLogin[] {
 function readModernYarn({ env, home }: DetectionContext): Registries {
   const file = readYamlOrEmpty(join(home, ".yarnrc.yml"));
   const main = firstString(env.YARN_NPM_REGISTRY_SERVER, file.npmRegistryServer);
-  const scopes = Object.entries(objectOf(file.npmScopes)).map(([name, entry]) => ({ name, ...objectOf(entry) }));
+  const scopes = Object.entries(objectOrEmpty(file.npmScopes)).map(([name, entry]) => ({
+    name,
+    ...objectOrEmpty(entry),
+  }));
   const entries: [unknown, JsonObject][] = [
     [main[0], file],
     ...scopes.map((scope: JsonObject): [unknown, JsonObject] => [scope.npmRegistryServer, scope]),
-    ...Object.entries(objectOf(file.npmRegistries)).map(([url, entry]): [unknown, JsonObject] => [
+    ...Object.entries(objectOrEmpty(file.npmRegistries)).map(([url, entry]): [unknown, JsonObject] => [
       url.replace(/^\/\//, "https://"),
-      objectOf(entry),
+      objectOrEmpty(entry),
     ]),
   ];
   return {
     main,
-    scopes: scopes.map((scope: JsonObject) => [scopeName(stringOf(scope.name)), stringOf(scope.npmRegistryServer)]),
+    scopes: scopes.map((scope: JsonObject) => [
+      scopeName(stringOrEmpty(scope.name)),
+      stringOrEmpty(scope.npmRegistryServer),
+    ]),
     logins: entries
       .filter(([, entry]) => entry.npmAuthToken || entry.npmAuthIdent)
       .map(([url, { npmAuthToken }]) => ({
-        url: stringOf(url),
+        url: stringOrEmpty(url),
         kind: npmAuthToken ? "token" : "password",
         variable: variableIn(npmAuthToken),
       })),
@@ -72,17 +78,17 @@ function readModernYarn({ env, home }: DetectionContext): Registries {
 /** Bun has no command that prints its settings, and its default registry is npm's. */
 function readBun({ env, home, configHome }: DetectionContext): Registries {
   const file = { ...readTomlOrEmpty(join(home, ".bunfig.toml")), ...readTomlOrEmpty(join(configHome, ".bunfig.toml")) };
-  const install = objectOf(file.install);
-  const urlOf = (entry: unknown): string => firstString(entry, objectOf(entry).url).join("");
-  const scopes = Object.entries(objectOf(install.scopes));
+  const install = objectOrEmpty(file.install);
+  const urlOf = (entry: unknown): string => firstString(entry, objectOrEmpty(entry).url).join("");
+  const scopes = Object.entries(objectOrEmpty(install.scopes));
   return {
     main: firstString(env.BUN_CONFIG_REGISTRY, urlOf(install.registry)),
     scopes: scopes.map(([name, entry]) => [scopeName(name), urlOf(entry)]),
     logins: [install.registry, ...scopes.map(([, entry]) => entry)]
-      .map(objectOf)
+      .map(objectOrEmpty)
       .filter(({ token, password }) => token || password)
       .map(({ url, token, password }) => ({
-        url: stringOf(url),
+        url: stringOrEmpty(url),
         kind: token ? "token" : "password",
         variable: variableIn(token ?? password),
       })),
@@ -108,8 +114,8 @@ async function askCorepack({ scratch, run }: DetectionContext): Promise<string[]
 /** Classic Yarn prints its own settings first, and then npm's. */
 async function askClassicYarn({ run }: DetectionContext): Promise<JsonObject> {
   const { stdout } = await run(["yarn", "config", "list", "--json"]);
-  const lines = stdout.split("\n").map(parseJson).map(objectOf);
-  return objectOf(lines.find(({ type }) => type === "inspect")?.data);
+  const lines = stdout.split("\n").map(parseJson).map(objectOrEmpty);
+  return objectOrEmpty(lines.find(({ type }) => type === "inspect")?.data);
 }
 
 /** Marks each login with what its URL is used for: the default registry, or certain scopes. */
@@ -125,7 +131,7 @@ function withRoles(tools: Registries[], standard: string | undefined): RegistryL
     const under = addresses.filter((url) => bare(url).startsWith(bare(login.url)));
     return (under.length > 0 ? under : [login.url]).map((url) => {
       const names = [...new Set(scopes.filter(([, at]) => bare(at) === bare(url)).map(([name]) => name))];
-      const isMain = withoutDefault(mains, standard).includes(url);
+      const isMain = nonDefaultAddresses(mains, standard).includes(url);
       return { ...login, url, npm: isMain ? "default" : names.length > 0 ? names : undefined };
     });
   });
@@ -134,7 +140,8 @@ function withRoles(tools: Registries[], standard: string | undefined): RegistryL
 /** npm, pnpm, Yarn and Bun. */
 export async function detectNodeRegistries(context: DetectionContext): Promise<DetectedSettings> {
   const { env, home, configHome, scratch, run } = context;
-  const settingsOf = async (...argv: string[]): Promise<JsonObject> => objectOf(parseJson((await run(argv)).stdout));
+  const settingsOf = async (...argv: string[]): Promise<JsonObject> =>
+    objectOrEmpty(parseJson((await run(argv)).stdout));
   const [npmSettings, pnpmSettings, yarnSettings, standard, yarnDefault] = await Promise.all([
     settingsOf("npm", "config", "list", "--json", "--cache", scratch),
     settingsOf("pnpm", "config", "list", "--json"),
@@ -148,8 +155,8 @@ export async function detectNodeRegistries(context: DetectionContext): Promise<D
   const [yarn, modernYarn, bun] = [fromNpmSettings(yarnSettings), readModernYarn(context), readBun(context)];
   const tools = [npm, pnpm, yarn, modernYarn, bun];
 
-  const mirror = firstString(withoutDefault([...npm.main, ...pnpm.main, ...bun.main], standard));
-  const ownOfYarn = withoutDefault(yarn.main, yarnDefault[0]);
+  const mirror = firstString(nonDefaultAddresses([...npm.main, ...pnpm.main, ...bun.main], standard));
+  const ownOfYarn = nonDefaultAddresses(yarn.main, yarnDefault[0]);
   // Yarn's default host is not npm's, and its lockfiles name it. Where that is not known, Yarn is sent to npm's.
   const forYarn = mirror.length > 0 || yarnDefault.length === 0 ? firstString(mirror, npm.main) : [];
   const mains = tools.flatMap(({ main }) => main);
@@ -160,7 +167,9 @@ export async function detectNodeRegistries(context: DetectionContext): Promise<D
       YARN_NPM_REGISTRY_SERVER: firstString(modernYarn.main, ownOfYarn, forYarn),
     },
     otherAddresses: nonEmptyStrings(
-      mirror.length > 0 ? withoutDefault(withoutDefault(mains, standard), yarnDefault[0]) : [...mains, ...yarnDefault],
+      mirror.length > 0
+        ? nonDefaultAddresses(nonDefaultAddresses(mains, standard), yarnDefault[0])
+        : [...mains, ...yarnDefault],
       // pnpm has this scope built in, whatever the host uses.
       tools.flatMap(({ scopes }) => scopes.flatMap(([name, url]) => (name === "@jsr" && mirror.length > 0 ? [] : url))),
     ),

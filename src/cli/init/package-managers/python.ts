@@ -1,14 +1,14 @@
 import { join } from "node:path";
 import { readFileOrEmpty } from "../../../util/files.js";
-import { objectOf, objectsOf, parseJson, stringOf } from "../../../util/json.js";
+import { objectOrEmpty, objectsInArray, parseJson, stringOrEmpty } from "../../../util/json.js";
 import {
   type DetectedSettings,
   type DetectionContext,
   firstString,
+  nonDefaultAddresses,
   nonEmptyStrings,
   type RegistryLogin,
   readTomlOrEmpty,
-  withoutDefault,
 } from "./shared.js";
 
 /** pip's settings, defaults included, which `pip config` leaves out. */
@@ -28,8 +28,8 @@ function readUv({ env, configHome }: DetectionContext): { main: string[]; extra:
   const files = nonEmptyStrings(env.UV_CONFIG_FILE ?? [join(configHome, "uv/uv.toml"), "/etc/uv/uv.toml"]).map(
     readTomlOrEmpty,
   );
-  const tables = files.flatMap((file) => [file, objectOf(file.pip)]);
-  const indexes = files.flatMap((file) => objectsOf(file.index));
+  const tables = files.flatMap((file) => [file, objectOrEmpty(file.pip)]);
+  const indexes = files.flatMap((file) => objectsInArray(file.index));
   const unnamed = (list: string[]): string[] => list.map((entry) => entry.replace(/^[\w.-]+=/, ""));
   return {
     main: firstString(
@@ -48,12 +48,12 @@ function readUv({ env, configHome }: DetectionContext): { main: string[]; extra:
 /** A project names Poetry's sources itself. The host knows only those that it has a login for. */
 function poetryLogins({ env, configHome }: DetectionContext): RegistryLogin[] {
   const folder = env.POETRY_CONFIG_DIR || join(configHome, "pypoetry");
-  const known = objectOf(readTomlOrEmpty(join(folder, "auth.toml"))["http-basic"]);
-  const repositories = Object.entries(objectOf(readTomlOrEmpty(join(folder, "config.toml")).repositories));
+  const known = objectOrEmpty(readTomlOrEmpty(join(folder, "auth.toml"))["http-basic"]);
+  const repositories = Object.entries(objectOrEmpty(readTomlOrEmpty(join(folder, "config.toml")).repositories));
   return repositories.flatMap(([name, entry]): RegistryLogin[] => {
     const variable = `POETRY_HTTP_BASIC_${name.toUpperCase().replace(/\W/g, "_")}_PASSWORD`;
     if (!known[name] && !env[variable]) return [];
-    return [{ url: stringOf(objectOf(entry).url), kind: "password", variable: env[variable] && variable }];
+    return [{ url: stringOrEmpty(objectOrEmpty(entry).url), kind: "password", variable: env[variable] && variable }];
   });
 }
 
@@ -70,15 +70,15 @@ async function filesHostOf({ request }: DetectionContext, index: string): Promis
 export async function detectPythonRegistries(context: DetectionContext): Promise<DetectedSettings> {
   const { env, home, run } = context;
   const [asked, uvHelp] = await Promise.all([run(["python3", "-c", ASK_PIP]), run(["uv", "pip", "install", "--help"])]);
-  const pip = objectOf(parseJson(asked.stdout));
+  const pip = objectOrEmpty(parseJson(asked.stdout));
   const uv = readUv(context);
   const [standard] = firstString(pip.standard, /by\s+default:\s+<(https:[^>]+)>/.exec(uvHelp.stdout)?.[1]);
   // Set-up may use either tool, whichever of them this host has.
   const [forPip, forUv] = [firstString(pip.index, uv.main, standard), firstString(uv.main, pip.index, standard)];
   const mains = [...new Set([...forPip, ...forUv])];
   const extras = [...new Set(nonEmptyStrings(pip.extra, uv.extra))];
-  const usesStandard = withoutDefault(mains, standard).length < mains.length;
-  const toAsk = pip.files ? withoutDefault(mains, standard) : mains;
+  const usesStandard = nonDefaultAddresses(mains, standard).length < mains.length;
+  const toAsk = pip.files ? nonDefaultAddresses(mains, standard) : mains;
   const filesHosts = await Promise.all(toAsk.map((index) => filesHostOf(context, index)));
 
   const netrc = [...readFileOrEmpty(env.NETRC || join(home, ".netrc")).matchAll(/\bmachine\s+(\S+)/g)];
@@ -88,9 +88,9 @@ export async function detectPythonRegistries(context: DetectionContext): Promise
     urls.filter(logsIn).map((url) => ({ url, kind: "password", python }));
   return {
     addresses: {
-      PIP_INDEX_URL: withoutDefault(forPip, standard),
+      PIP_INDEX_URL: nonDefaultAddresses(forPip, standard),
       PIP_EXTRA_INDEX_URL: extras,
-      UV_DEFAULT_INDEX: withoutDefault(forUv, standard),
+      UV_DEFAULT_INDEX: nonDefaultAddresses(forUv, standard),
       UV_INDEX: uv.extra,
     },
     otherAddresses: nonEmptyStrings(mains, usesStandard && pip.files, ...filesHosts),

@@ -2,7 +2,7 @@ import { parse as parseToml } from "smol-toml";
 import { parse as parseYaml } from "yaml";
 import type { Environment } from "../../../config/locate.js";
 import { readFileOrEmpty } from "../../../util/files.js";
-import { type JsonObject, objectOf } from "../../../util/json.js";
+import { type JsonObject, objectOrEmpty } from "../../../util/json.js";
 
 /** What a detector may use to find a package manager's settings. */
 export interface DetectionContext {
@@ -52,13 +52,13 @@ export const firstString = (...values: unknown[]): string[] => nonEmptyStrings(.
 export const trimEndSlash = (url: string): string => url.replace(/\/+$/, "");
 
 /** The addresses that differ from a tool's default. */
-export const withoutDefault = (addresses: string[], standard: string | undefined): string[] =>
+export const nonDefaultAddresses = (addresses: string[], standard: string | undefined): string[] =>
   addresses.filter((address) => trimEndSlash(address) !== trimEndSlash(standard ?? ""));
 
-function parsedWith(parse: (text: string) => unknown): (path: string) => JsonObject {
+function schemaFromParser(parse: (text: string) => unknown): (path: string) => JsonObject {
   return (path) => {
     try {
-      return objectOf(parse(readFileOrEmpty(path)));
+      return objectOrEmpty(parse(readFileOrEmpty(path)));
     } catch {
       // The parser's message could quote a login.
       return {};
@@ -66,7 +66,7 @@ function parsedWith(parse: (text: string) => unknown): (path: string) => JsonObj
   };
 }
 
-export const readTomlOrEmpty: (path: string) => JsonObject = parsedWith(parseToml);
-export const readYamlOrEmpty: (path: string) => JsonObject = parsedWith((text) =>
+export const readTomlOrEmpty: (path: string) => JsonObject = schemaFromParser(parseToml);
+export const readYamlOrEmpty: (path: string) => JsonObject = schemaFromParser((text) =>
   parseYaml(text, { logLevel: "error" }),
 );

@@ -1,4 +1,11 @@
-import { arrayOf, isObject, type JsonObject, objectOf, objectsOf, stringOf } from "../../../util/json.js";
+import {
+  arrayOrEmpty,
+  isObject,
+  type JsonObject,
+  objectOrEmpty,
+  objectsInArray,
+  stringOrEmpty,
+} from "../../../util/json.js";
 import type { RemovedCounts } from "../allow-list.js";
 import type { TargetModel } from "../protocol.js";
 import { isEncodedReasoning, isToolCallSignature, type ReasoningLookup } from "../reasoning-block.js";
@@ -20,21 +27,21 @@ interface Scope {
 function resolve(root: JsonObject, ref: string): unknown {
   const steps = ref.split("/").slice(1);
   const keys = steps.map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"));
-  return ref.startsWith("#") ? keys.reduce((at: unknown, key) => objectOf(at)[key], root) : undefined;
+  return ref.startsWith("#") ? keys.reduce((at: unknown, key) => objectOrEmpty(at)[key], root) : undefined;
 }
 
 function merge(schemas: JsonObject[]): JsonObject {
   const merged: JsonObject = Object.fromEntries(schemas.flatMap(Object.entries));
-  const properties = schemas.flatMap((schema) => Object.entries(objectOf(schema.properties)));
+  const properties = schemas.flatMap((schema) => Object.entries(objectOrEmpty(schema.properties)));
   if (properties.length > 0) merged.properties = Object.fromEntries(properties);
-  if (merged.required) merged.required = [...new Set(schemas.flatMap((schema) => arrayOf(schema.required)))];
+  if (merged.required) merged.required = [...new Set(schemas.flatMap((schema) => arrayOrEmpty(schema.required)))];
   return merged;
 }
 
 /** The keywords that hold no further schema. */
 function scalarKeywords(schema: JsonObject): JsonObject {
   const reduced: JsonObject = {};
-  const values = "const" in schema ? [schema.const] : arrayOf(schema.enum);
+  const values = "const" in schema ? [schema.const] : arrayOrEmpty(schema.enum);
   const choices = values.filter((value) => value !== null);
   const types = [schema.type ?? []].flat();
   const type = types.find((each) => each !== "null") ?? (choices.length > 0 ? typeof choices[0] : undefined);
@@ -64,7 +71,7 @@ class GeminiSchemaSimplifier {
     if (!isObject(schema) || outer.depth > MAX_DEPTH) return {};
     const scope = { ...outer, depth: outer.depth + 1 };
     const own = scalarKeywords(schema);
-    const properties = Object.entries(objectOf(schema.properties));
+    const properties = Object.entries(objectOrEmpty(schema.properties));
     if (properties.length > 0) {
       own.type ??= "object";
       own.properties = Object.fromEntries(properties.map(([name, each]) => [name, this.#reduce(each, scope)]));
@@ -72,18 +79,20 @@ class GeminiSchemaSimplifier {
     if (Array.isArray(schema.required)) own.required = schema.required;
     if (own.type === "array") own.items = this.#reduce([schema.prefixItems ?? [], schema.items].flat()[0], scope);
 
-    const pieces = arrayOf(schema.allOf).map((each) => this.#reduce(each, scope, true));
+    const pieces = arrayOrEmpty(schema.allOf).map((each) => this.#reduce(each, scope, true));
     if (typeof schema.$ref === "string") pieces.push(this.#inline(schema.$ref, scope));
-    const given = arrayOf(schema.anyOf ?? schema.oneOf);
-    const options = given.filter((each) => objectOf(each).type !== "null").map((each) => this.#reduce(each, scope));
+    const given = arrayOrEmpty(schema.anyOf ?? schema.oneOf);
+    const options = given
+      .filter((each) => objectOrEmpty(each).type !== "null")
+      .map((each) => this.#reduce(each, scope));
     if (options.length < given.length) own.nullable = true;
     if (options.length > 1) own.anyOf = options;
     else pieces.push(...options);
 
     const reduced = pieces.length > 0 ? merge([...pieces, own]) : own;
     if (reduced.required && !isPiece) {
-      const known = objectOf(reduced.properties);
-      const required = arrayOf(reduced.required).filter((name) => Object.hasOwn(known, String(name)));
+      const known = objectOrEmpty(reduced.properties);
+      const required = arrayOrEmpty(reduced.required).filter((name) => Object.hasOwn(known, String(name)));
       reduced.required = required.length > 0 ? required : undefined;
     }
     return reduced;
@@ -108,7 +117,7 @@ export function isGemini({ upstreamModel }: TargetModel): boolean {
 }
 
 export function readThoughtSignature(call: JsonObject): string {
-  return stringOf(objectOf(objectOf(call.extra_content).google).thought_signature);
+  return stringOrEmpty(objectOrEmpty(objectOrEmpty(call.extra_content).google).thought_signature);
 }
 
 export function thoughtSignatureField(signature: string | undefined): JsonObject | undefined {
@@ -122,7 +131,7 @@ export function restoreThoughtSignatures(
   findReasoning: ReasoningLookup | undefined,
 ): void {
   for (const { tool_calls } of history) {
-    for (const [index, call] of objectsOf(tool_calls).entries()) {
+    for (const [index, call] of objectsInArray(tool_calls).entries()) {
       const given = readThoughtSignature(call);
       if (given && !isEncodedReasoning(given)) continue;
       const remembered = findReasoning?.(call.id as string).find(isToolCallSignature)?.signature;
@@ -139,7 +148,7 @@ export function adaptRequestForGemini(head: JsonObject, removed: RemovedCounts):
   }
   if (head.reasoning_effort === "xhigh") head.reasoning_effort = "high";
   const reducer = new GeminiSchemaSimplifier();
-  for (const { function: fields } of objectsOf(head.tools)) {
+  for (const { function: fields } of objectsInArray(head.tools)) {
     if (!isObject(fields) || !isObject(fields.parameters)) continue;
     const schema = reducer.reduce(fields.parameters);
     fields.parameters = schema.properties || schema.anyOf ? schema : undefined;

@@ -1,4 +1,4 @@
-import { isObject, type JsonObject, objectsOf } from "../../../util/json.js";
+import { isObject, type JsonObject, objectsInArray } from "../../../util/json.js";
 import { checkToolArgumentsSize, toolArgumentsAsJson } from "../tool-arguments.js";
 
 const MOVED = { type: "text", text: "[The file is in the next user message.]" };
@@ -22,7 +22,7 @@ export function toChatContent(parts: JsonObject[]): string | JsonObject[] {
 
 function repairArguments(history: JsonObject[]): void {
   const called = history
-    .flatMap(({ tool_calls }) => objectsOf(tool_calls).map((call) => call.function))
+    .flatMap(({ tool_calls }) => objectsInArray(tool_calls).map((call) => call.function))
     .filter(isObject);
   checkToolArgumentsSize(called.map((each) => each.arguments as string));
   for (const each of called) each.arguments = toolArgumentsAsJson(each.arguments as string);

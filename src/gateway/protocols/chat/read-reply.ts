@@ -1,4 +1,12 @@
-import { isCount, isObject, type JsonObject, objectOf, objectsOf, parseObject, stringOf } from "../../../util/json.js";
+import {
+  isCount,
+  isObject,
+  type JsonObject,
+  objectOrEmpty,
+  objectsInArray,
+  parseObject,
+  stringOrEmpty,
+} from "../../../util/json.js";
 import type { UsageReading } from "../../budget/request-charge.js";
 import { textPart } from "../conversation.js";
 import { countTextBytes, readOpenAiUsage } from "../openai/read-usage.js";
@@ -21,11 +29,11 @@ interface PartialToolCall {
 }
 
 function readFragment(fragment: JsonObject): PartialToolCall {
-  const { name, arguments: given, input } = objectOf(fragment.function ?? fragment.custom);
+  const { name, arguments: given, input } = objectOrEmpty(fragment.function ?? fragment.custom);
   return {
     index: fragment.index ?? undefined,
-    id: stringOf(fragment.id),
-    name: stringOf(name),
+    id: stringOrEmpty(fragment.id),
+    name: stringOrEmpty(name),
     input: toolArgumentsToText(given ?? input),
     freeform: !fragment.function && Boolean(fragment.custom),
     signature: readThoughtSignature(fragment),
@@ -104,7 +112,7 @@ const STOPS = new Map<unknown, StopReason>([
 
 /** Some servers send a list of parts even here. */
 function textIn(content: unknown): string {
-  return Array.isArray(content) ? content.map((part) => stringOf(part?.text)).join("") : stringOf(content);
+  return Array.isArray(content) ? content.map((part) => stringOrEmpty(part?.text)).join("") : stringOrEmpty(content);
 }
 
 export class ChatReplyReader implements ReplyReader {
@@ -127,14 +135,14 @@ export class ChatReplyReader implements ReplyReader {
   }
 
   readBody({ choices, usage }: JsonObject): void {
-    const counted = isObject(usage) && objectOf(usage.completion_tokens_details).reasoning_tokens;
+    const counted = isObject(usage) && objectOrEmpty(usage.completion_tokens_details).reasoning_tokens;
     if (isCount(counted)) this.reasoningTokens = counted;
     const choice: unknown = Array.isArray(choices) && choices[0];
     if (!isObject(choice)) return;
     const whole = !isObject(choice.delta);
-    const message = objectOf(whole ? choice.message : choice.delta);
+    const message = objectOrEmpty(whole ? choice.message : choice.delta);
     this.#readText(message);
-    const calls = objectsOf(message.tool_calls);
+    const calls = objectsInArray(message.tool_calls);
     if (calls.length === 0 && isObject(message.function_call)) calls.push({ function: message.function_call });
     for (const [index, call] of calls.entries()) this.#calls.add(whole ? { ...call, index } : call);
     // Calls wait for the stream's end even so: some servers finish after each fragment.
@@ -148,14 +156,14 @@ export class ChatReplyReader implements ReplyReader {
 
   #readText(message: JsonObject): void {
     // A server that sends both fields sends the same text in each.
-    const field = stringOf(message.reasoning_content) ? "reasoning_content" : "reasoning";
-    const reasoning = stringOf(message[field]);
+    const field = stringOrEmpty(message.reasoning_content) ? "reasoning_content" : "reasoning";
+    const reasoning = stringOrEmpty(message[field]);
     if (reasoning) {
       this.#reasoning += reasoning;
       this.#field = field;
       this.#emit({ type: "reasoning", text: reasoning, field });
     }
-    const text = textIn(message.content) + stringOf(message.refusal);
+    const text = textIn(message.content) + stringOrEmpty(message.refusal);
     if (!text) return;
     this.#endReasoning();
     this.#emitCalls(false);
@@ -183,11 +191,11 @@ function outputBytesOf(delta: JsonObject): number {
   const thought = delta.reasoning_content || delta.reasoning;
   let bytes = countTextBytes(thought);
   for (const key in delta) if (!NOT_PLAIN_OUTPUT.has(key)) bytes += countTextBytes(delta[key]);
-  for (const call of objectsOf(delta.tool_calls)) {
-    bytes += countTextBytes(objectOf(call.function).arguments ?? objectOf(call.custom).input);
+  for (const call of objectsInArray(delta.tool_calls)) {
+    bytes += countTextBytes(objectOrEmpty(call.function).arguments ?? objectOrEmpty(call.custom).input);
   }
   if (thought) return bytes;
-  for (const { text, summary, data } of objectsOf(delta.reasoning_details))
+  for (const { text, summary, data } of objectsInArray(delta.reasoning_details))
     bytes += countTextBytes(text ?? summary ?? data);
   return bytes;
 }
@@ -208,8 +216,8 @@ export class ChatUsageMeter implements UsageMeter {
     }
     if (!chunk) return;
     if (chunk.error || chunk.object === "error") reading.error = data;
-    for (const choice of objectsOf(chunk.choices)) {
-      reading.outputBytes += outputBytesOf(objectOf(choice.delta));
+    for (const choice of objectsInArray(chunk.choices)) {
+      reading.outputBytes += outputBytesOf(objectOrEmpty(choice.delta));
       if (hasFailed(choice)) reading.error = data;
       // Not every server sends [DONE]. The usage may still follow.
       else if (choice.finish_reason) reading.ended = true;
@@ -220,7 +228,7 @@ export class ChatUsageMeter implements UsageMeter {
   readBody(text: string): void {
     const body = parseObject(text);
     this.reading.outputBytes = Buffer.byteLength(text);
-    const choices = objectsOf(body?.choices);
+    const choices = objectsInArray(body?.choices);
     if (choices.length > 0 && !body?.error && !choices.some(hasFailed)) this.reading.ended = true;
     else this.reading.error = text;
     this.#takeUsage(body?.usage);

@@ -1,4 +1,4 @@
-import { isObject, type JsonObject, objectOf, objectsOf } from "../../../util/json.js";
+import { isObject, type JsonObject, objectOrEmpty, objectsInArray } from "../../../util/json.js";
 import { GatewayError } from "../../gateway-error.js";
 import { hideMediaFromTextModel, relaxOpenAiOutputSchema } from "../adapt-to-model.js";
 import { type AllowRule, allow, RemovedCounts } from "../allow-list.js";
@@ -134,7 +134,13 @@ export function filterChatRequest(
   const history = filterChatMessages(messages, removed);
   dropUnusedToolSettings(head, removed);
   hideMediaFromTextModel(history, target, removed);
-  return { head, history, asked, stream: stream === true, wantsUsage: objectOf(stream_options).include_usage === true };
+  return {
+    head,
+    history,
+    asked,
+    stream: stream === true,
+    wantsUsage: objectOrEmpty(stream_options).include_usage === true,
+  };
 }
 
 export const sanitiseChatRequest: Protocol["sanitise"] = (body, _headers, target, findReasoning) => {
@@ -144,7 +150,7 @@ export const sanitiseChatRequest: Protocol["sanitise"] = (body, _headers, target
   const gemini = isGemini(target);
   restoreThoughtSignatures(history, gemini, findReasoning);
   if (gemini) adaptRequestForGemini(head, removed);
-  relaxOpenAiOutputSchema(objectOf(objectOf(head.response_format).json_schema), target, removed);
+  relaxOpenAiOutputSchema(objectOrEmpty(objectOrEmpty(head.response_format).json_schema), target, removed);
   const metered = stream && { stream, stream_options: { include_usage: true } };
   // Gemini stores nothing, and refuses to be told so.
   const store = gemini ? undefined : false;
@@ -159,8 +165,8 @@ export const sanitiseChatRequest: Protocol["sanitise"] = (body, _headers, target
     serialise: (limit): Buffer => json.with({ ...metered, [target.tokenParam]: limit }),
     // Chat servers differ so much in how they send tool calls that no client reads them all.
     rewriteContext: {
-      callIds: new Set(history.flatMap(({ tool_calls }) => objectsOf(tool_calls).map(({ id }) => id as string))),
-      toolNames: objectsOf(head.tools).map(chatToolName),
+      callIds: new Set(history.flatMap(({ tool_calls }) => objectsInArray(tool_calls).map(({ id }) => id as string))),
+      toolNames: objectsInArray(head.tools).map(chatToolName),
       wantsUsage,
     },
   };

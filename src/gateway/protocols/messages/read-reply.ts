@@ -1,4 +1,12 @@
-import { isCount, isObject, type JsonObject, objectOf, objectsOf, parseObject, stringOf } from "../../../util/json.js";
+import {
+  isCount,
+  isObject,
+  type JsonObject,
+  objectOrEmpty,
+  objectsInArray,
+  parseObject,
+  stringOrEmpty,
+} from "../../../util/json.js";
 import type { UsageReading } from "../../budget/request-charge.js";
 import { textPart } from "../conversation.js";
 import type { UsageMeter } from "../protocol.js";
@@ -32,16 +40,16 @@ export class MessagesReplyReader implements ReplyReader {
   readEvent(_data: string, event: JsonObject | undefined): void {
     switch (event?.type) {
       case "content_block_start":
-        this.#start(event.index, objectOf(event.content_block));
+        this.#start(event.index, objectOrEmpty(event.content_block));
         break;
       case "content_block_delta":
-        this.#add(event.index, objectOf(event.delta));
+        this.#add(event.index, objectOrEmpty(event.delta));
         break;
       case "content_block_stop":
         this.#close(event.index);
         break;
       case "message_delta":
-        this.stop = STOPS.get(objectOf(event.delta).stop_reason) ?? this.stop;
+        this.stop = STOPS.get(objectOrEmpty(event.delta).stop_reason) ?? this.stop;
         break;
       case "message_stop":
         this.done = true;
@@ -49,7 +57,7 @@ export class MessagesReplyReader implements ReplyReader {
   }
 
   readBody({ content, stop_reason }: JsonObject): void {
-    for (const block of objectsOf(content)) this.#start(0, block);
+    for (const block of objectsInArray(content)) this.#start(0, block);
     this.stop = STOPS.get(stop_reason) ?? "end";
   }
 
@@ -64,12 +72,12 @@ export class MessagesReplyReader implements ReplyReader {
   }
 
   #add(index: unknown, { text, thinking, signature, partial_json }: JsonObject): void {
-    if (stringOf(text)) this.#emit(textPart(text as string));
+    if (stringOrEmpty(text)) this.#emit(textPart(text as string));
     const block = this.#open.get(index);
     if (!block) return;
-    if (stringOf(thinking)) this.#emit({ type: "reasoning", text: thinking as string });
-    block.text += stringOf(thinking ?? partial_json);
-    block.signature += stringOf(signature);
+    if (stringOrEmpty(thinking)) this.#emit({ type: "reasoning", text: thinking as string });
+    block.text += stringOrEmpty(thinking ?? partial_json);
+    block.signature += stringOrEmpty(signature);
   }
 
   #close(index: unknown): void {
@@ -78,9 +86,11 @@ export class MessagesReplyReader implements ReplyReader {
     this.#open.delete(index);
     const { start, text, signature } = block;
     if (start.type === "tool_use") {
-      this.#emit(functionToolCall(stringOf(start.id), stringOf(start.name), text || toolArgumentsToText(start.input)));
+      this.#emit(
+        functionToolCall(stringOrEmpty(start.id), stringOrEmpty(start.name), text || toolArgumentsToText(start.input)),
+      );
     } else if (start.type === "thinking" || start.type === "redacted_thinking") {
-      const opaque = { signature: signature || undefined, data: stringOf(start.data) || undefined };
+      const opaque = { signature: signature || undefined, data: stringOrEmpty(start.data) || undefined };
       this.#emit({ type: "reasoning_block", from: "messages", text, ...opaque });
     }
   }
@@ -99,10 +109,10 @@ export class MessagesUsageMeter implements UsageMeter {
   readEvent(data: string, event = parseObject(data)): void {
     switch (event?.type) {
       case "content_block_delta":
-        this.#addOutput(objectOf(event.delta));
+        this.#addOutput(objectOrEmpty(event.delta));
         break;
       case "content_block_start":
-        this.#addOutput(objectOf(event.content_block));
+        this.#addOutput(objectOrEmpty(event.content_block));
         break;
       case "message_start":
         if (isObject(event.message)) this.#takeUsage(event.message.usage, false);

@@ -1,4 +1,4 @@
-import { isCount, type JsonObject, objectOf, objectsOf, stringOf } from "../../../util/json.js";
+import { isCount, type JsonObject, objectOrEmpty, objectsInArray, stringOrEmpty } from "../../../util/json.js";
 import { hideMediaFromTextModel } from "../adapt-to-model.js";
 import type { RemovedCounts } from "../allow-list.js";
 import {
@@ -26,7 +26,7 @@ function blocksIn(content: unknown): JsonObject[] {
 
 function readContent(block: JsonObject): ContentPart[] {
   if (block.type === "text") return [textPart(block.text as string)];
-  const { type, media_type, data, content } = objectOf(block.source);
+  const { type, media_type, data, content } = objectOrEmpty(block.source);
   const caption = [block.title, block.context].filter(Boolean).map((text) => textPart(text as string));
   if (type === "content") return [...caption, ...blocksIn(content).flatMap(readContent)];
   if (type === "text") return [...caption, textPart(data as string)];
@@ -59,7 +59,7 @@ function readTool({ type, name, description, input_schema }: JsonObject, removed
 }
 
 function readChoice({ type, name }: JsonObject): Conversation["toolChoice"] {
-  if (type === "tool") return { name: stringOf(name) };
+  if (type === "tool") return { name: stringOrEmpty(name) };
   return type === "any" ? "required" : (type as "auto" | "none" | undefined);
 }
 
@@ -71,18 +71,18 @@ function effortFor(budget: unknown): string | undefined {
 export function readMessagesRequest(body: unknown, target: TargetModel, removed: RemovedCounts): Conversation {
   const { fields, history } = filterMessagesRequest(body, removed);
   hideMediaFromTextModel(history, target, removed);
-  const choice = objectOf(fields.tool_choice);
-  const thinking = objectOf(fields.thinking);
-  const { effort, format } = objectOf(fields.output_config);
+  const choice = objectOrEmpty(fields.tool_choice);
+  const thinking = objectOrEmpty(fields.thinking);
+  const { effort, format } = objectOrEmpty(fields.output_config);
   return {
     system: blocksIn(fields.system)
       .map(({ text }) => text as string)
       .filter((text) => !text.startsWith(BILLING_LINE) || text.trim().includes("\n")),
     turns: history.map(({ role, content }) => ({ role, parts: toContentBlocks(content).flatMap(readBlock) })),
-    tools: objectsOf(fields.tools).flatMap((tool) => readTool(tool, removed)),
+    tools: objectsInArray(fields.tools).flatMap((tool) => readTool(tool, removed)),
     toolChoice: readChoice(choice),
     parallelCalls: choice.disable_parallel_tool_use ? false : undefined,
-    format: format ? { schema: objectOf(objectOf(format).schema) } : undefined,
+    format: format ? { schema: objectOrEmpty(objectOrEmpty(format).schema) } : undefined,
     effort: (effort as string | undefined) ?? effortFor(thinking.budget_tokens),
     showsReasoning: thinking.type !== undefined && thinking.type !== "disabled" && thinking.display !== "omitted",
     temperature: fields.temperature as number | undefined,

@@ -1,4 +1,4 @@
-import { type JsonObject, objectOf, stringOf } from "../../../util/json.js";
+import { type JsonObject, objectOrEmpty, stringOrEmpty } from "../../../util/json.js";
 import { type ContentPart, type MediaPart, type OutputFormat, type ToolDefinition, textPart } from "../conversation.js";
 
 /** OpenAI requires a file name, which the other protocols do not carry. */
@@ -9,19 +9,20 @@ export function toDataUrl({ mediaType, data }: MediaPart): string {
 }
 
 function readPart(part: JsonObject): ContentPart {
-  const url = objectOf(part.image_url).url ?? part.image_url ?? objectOf(part.file).file_data ?? part.file_data;
-  if (typeof url !== "string") return textPart(stringOf(part.text ?? part.refusal));
+  const url =
+    objectOrEmpty(part.image_url).url ?? part.image_url ?? objectOrEmpty(part.file).file_data ?? part.file_data;
+  if (typeof url !== "string") return textPart(stringOrEmpty(part.text ?? part.refusal));
   const mediaType = url.slice("data:".length, url.indexOf(";")).replace("/jpg", "/jpeg");
   return { type: "media", mediaType, data: url.slice(url.indexOf(",") + 1) };
 }
 
 export function readOpenAiContent(content: unknown): ContentPart[] {
-  return Array.isArray(content) ? content.map(readPart) : [textPart(stringOf(content))];
+  return Array.isArray(content) ? content.map(readPart) : [textPart(stringOrEmpty(content))];
 }
 
 /** `fields` are those that Chat nests and Responses keeps beside `type`. */
 export function readOpenAiTool(type: unknown, fields: JsonObject): ToolDefinition {
-  const format = objectOf(fields.format);
+  const format = objectOrEmpty(fields.format);
   return {
     kind: type === "custom" ? "freeform" : "function",
     name: fields.name as string,

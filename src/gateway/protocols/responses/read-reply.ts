@@ -1,4 +1,12 @@
-import { isCount, isObject, type JsonObject, objectOf, objectsOf, parseObject, stringOf } from "../../../util/json.js";
+import {
+  isCount,
+  isObject,
+  type JsonObject,
+  objectOrEmpty,
+  objectsInArray,
+  parseObject,
+  stringOrEmpty,
+} from "../../../util/json.js";
 import type { UsageReading } from "../../budget/request-charge.js";
 import { type ToolCall, type ToolKind, textPart } from "../conversation.js";
 import { countTextBytes, readOpenAiUsage } from "../openai/read-usage.js";
@@ -18,14 +26,14 @@ const KINDS = new Map<unknown, ToolKind>([
 export function readToolCallItem(item: JsonObject): ToolCall | undefined {
   const kind = KINDS.get(item.type);
   if (!kind) return undefined;
-  const name = kind === "search" ? TOOL_SEARCH_NAME : stringOf(item.name);
-  const namespace = stringOf(item.namespace) || undefined;
+  const name = kind === "search" ? TOOL_SEARCH_NAME : stringOrEmpty(item.name);
+  const namespace = stringOrEmpty(item.namespace) || undefined;
   const input = toolArgumentsToText(item.arguments ?? item.input);
-  return { type: "call", kind, id: stringOf(item.call_id), name, namespace, input };
+  return { type: "call", kind, id: stringOrEmpty(item.call_id), name, namespace, input };
 }
 
 function textsIn(parts: unknown): string[] {
-  return objectsOf(parts).map(({ text, refusal }) => stringOf(text ?? refusal));
+  return objectsInArray(parts).map(({ text, refusal }) => stringOrEmpty(text ?? refusal));
 }
 
 /** A server may send its output in deltas, in whole items, in the last event, or in all of them. */
@@ -48,8 +56,8 @@ export class ResponsesReplyReader implements ReplyReader {
 
   readEvent(_data: string, event: JsonObject | undefined): void {
     if (!event) return;
-    const delta = stringOf(event.delta);
-    const item = objectOf(event.item);
+    const delta = stringOrEmpty(event.delta);
+    const item = objectOrEmpty(event.item);
     const place = event.output_index ?? event.item_id ?? item.id;
     switch (event.type) {
       case "response.output_text.delta":
@@ -82,7 +90,7 @@ export class ResponsesReplyReader implements ReplyReader {
       case "response.completed":
       case "response.incomplete":
         this.readBody({
-          ...objectOf(event.response),
+          ...objectOrEmpty(event.response),
           ...(event.type.endsWith("incomplete") && { status: "incomplete" }),
         });
         this.done = true;
@@ -90,14 +98,14 @@ export class ResponsesReplyReader implements ReplyReader {
   }
 
   readBody({ output, status, incomplete_details, usage }: JsonObject): void {
-    for (const [index, item] of objectsOf(output).entries()) {
+    for (const [index, item] of objectsInArray(output).entries()) {
       const sent = this.#finished.get(item.type) ?? 0;
       if (sent > 0) this.#finished.set(item.type, sent - 1);
       else this.#readItem(item, this.#open.has(item.id) ? item.id : index);
     }
-    const filtered = objectOf(incomplete_details).reason === "content_filter";
+    const filtered = objectOrEmpty(incomplete_details).reason === "content_filter";
     if (status === "incomplete") this.stop = filtered ? "filter" : "length";
-    const counted = objectOf(objectOf(usage).output_tokens_details).reasoning_tokens;
+    const counted = objectOrEmpty(objectOrEmpty(usage).output_tokens_details).reasoning_tokens;
     if (isCount(counted)) this.reasoningTokens = counted;
   }
 
@@ -130,10 +138,10 @@ export class ResponsesReplyReader implements ReplyReader {
 
   #endReasoning({ id, summary, content, encrypted_content }: JsonObject): void {
     if (!this.#reasoning) this.#addReasoning(textsIn(summary).join("\n\n") || textsIn(content).join("\n\n"));
-    const [text, data] = [this.#reasoning, stringOf(encrypted_content) || undefined];
+    const [text, data] = [this.#reasoning, stringOrEmpty(encrypted_content) || undefined];
     this.#reasoning = "";
     if (text || data)
-      this.#emit({ type: "reasoning_block", from: "responses", text, data, place: stringOf(id) || undefined });
+      this.#emit({ type: "reasoning_block", from: "responses", text, data, place: stringOrEmpty(id) || undefined });
   }
 }
 

@@ -1,4 +1,4 @@
-import { isObject, type JsonObject, objectOf } from "../../../util/json.js";
+import { isObject, type JsonObject, objectOrEmpty } from "../../../util/json.js";
 import { GatewayError } from "../../gateway-error.js";
 import { hideMediaFromTextModel, relaxOpenAiOutputSchema } from "../adapt-to-model.js";
 import { type AllowRule, allow, RemovedCounts } from "../allow-list.js";
@@ -194,7 +194,7 @@ export function filterResponsesRequest(body: unknown, target: TargetModel, remov
 export const sanitiseResponsesRequest: Protocol["sanitise"] = (body, headers, target) => {
   const removed = new RemovedCounts();
   const { head, history: input, asked, stream } = filterResponsesRequest(body, target, removed);
-  relaxOpenAiOutputSchema(objectOf(objectOf(head.text).format), target, removed);
+  relaxOpenAiOutputSchema(objectOrEmpty(objectOrEmpty(head.text).format), target, removed);
   const json = new SerialisedRequest({ model: target.upstreamModel, ...head, store: false }, "input", input);
   const prompt = measureOpenAiPrompt(head, input, json);
   const lite = allow.matching(/^\w{1,16}$/)(headers[LITE_HEADER], removed);

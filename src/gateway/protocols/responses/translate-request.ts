@@ -1,4 +1,4 @@
-import { isObject, type JsonObject, objectOf, objectsOf, stringOf } from "../../../util/json.js";
+import { isObject, type JsonObject, objectOrEmpty, objectsInArray, stringOrEmpty } from "../../../util/json.js";
 import type { RemovedCounts } from "../allow-list.js";
 import {
   type ContentPart,
@@ -27,7 +27,7 @@ import { readToolCallItem, TOOL_SEARCH_NAME } from "./read-reply.js";
 import { filterResponsesRequest } from "./sanitise-request.js";
 
 function readTools(holder: JsonObject): ToolDefinition[] {
-  return objectsOf(holder.tools).flatMap((tool): ToolDefinition[] => {
+  return objectsInArray(holder.tools).flatMap((tool): ToolDefinition[] => {
     if (tool.type === "namespace") return readTools(tool).map((each) => ({ ...each, namespace: tool.name as string }));
     const read = readOpenAiTool(tool.type, tool);
     return [tool.type === "tool_search" ? { ...read, kind: "search", name: TOOL_SEARCH_NAME } : read];
@@ -52,10 +52,10 @@ export function readResponsesRequest(body: unknown, target: TargetModel, removed
   const first = items.findIndex(({ role }) => role !== "system" && role !== "developer");
   const instructions = items.splice(0, first < 0 ? items.length : first);
   const choice = head.tool_choice;
-  const format = objectOf(objectOf(head.text).format);
+  const format = objectOrEmpty(objectOrEmpty(head.text).format);
   return {
     system: [
-      stringOf(head.instructions),
+      stringOrEmpty(head.instructions),
       ...instructions.map(({ content }) => joinTextParts(readOpenAiContent(content))),
     ],
     turns: items.map(readItem),
@@ -63,7 +63,7 @@ export function readResponsesRequest(body: unknown, target: TargetModel, removed
     toolChoice: isObject(choice) ? { name: choice.name as string } : (choice as Conversation["toolChoice"]),
     parallelCalls: head.parallel_tool_calls as boolean | undefined,
     format: readOutputFormat(format.type, format),
-    effort: objectOf(head.reasoning).effort as string | undefined,
+    effort: objectOrEmpty(head.reasoning).effort as string | undefined,
     temperature: head.temperature as number | undefined,
     topP: head.top_p as number | undefined,
     outputLimit: asked,

@@ -2,8 +2,8 @@ import { StringDecoder } from "node:string_decoder";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Dispatcher, request } from "undici";
 import { AgentboxError } from "../../../contract/errors.js";
-import { messageOf } from "../../../util/errors.js";
-import { isCount, isObject, type JsonObject, objectsOf, parseObject, stringOf } from "../../../util/json.js";
+import { errorMessage } from "../../../util/errors.js";
+import { isCount, isObject, type JsonObject, objectsInArray, parseObject, stringOrEmpty } from "../../../util/json.js";
 import { formatBytes, formatDuration, MIB } from "../../../util/units.js";
 import { connectFailureReason } from "../errors.js";
 import type { HttpPools } from "../http-pools.js";
@@ -34,7 +34,7 @@ export function normaliseOllamaName(name: string): string {
 
 /** Reduces text from Ollama to one short line. */
 export function toShortLine(error: unknown): string {
-  return stringOf(error)
+  return stringOrEmpty(error)
     .replace(/[\p{Cc}\s]+/gu, " ")
     .trim()
     .slice(0, 400);
@@ -63,7 +63,7 @@ export class OllamaClient {
       const reply = await this.open(path, body, signal);
       return { status: reply.statusCode, body: parseObject(await readBodyText(reply.body, MAX_ANSWER_BYTES)) ?? {} };
     } catch (cause) {
-      const reason = connectFailureReason(cause) ?? messageOf(cause);
+      const reason = connectFailureReason(cause) ?? errorMessage(cause);
       const sentence = `Ollama does not answer at ${this.endpoint} (${reason}); start it with \`ollama serve\`, or correct the model's endpoint.`;
       throw new AgentboxError("backend_unavailable", sentence, { cause });
     }
@@ -75,7 +75,7 @@ export class OllamaClient {
       connectFailureReason(error.cause) === "ECONNREFUSED" ? undefined : Promise.reject(error),
     );
     if (answer && answer.status !== 200) throw this.notOllama(answer);
-    return objectsOf(answer?.body.models).map(({ name, context_length: window }) => ({
+    return objectsInArray(answer?.body.models).map(({ name, context_length: window }) => ({
       name: toShortLine(name),
       window: isCount(window) ? window : undefined,
     }));
@@ -141,7 +141,7 @@ export async function pullOllamaModel(
       }
     }
   } catch (error) {
-    reason = messageOf(error);
+    reason = errorMessage(error);
   }
   const sentence = `Ollama could not pull ${model} (${reason}); check ollama_model, and that Ollama can reach its registry.`;
   throw new AgentboxError("backend_unavailable", sentence);

@@ -1,5 +1,13 @@
 import { randomBytes } from "node:crypto";
-import { isCount, isObject, type JsonObject, objectOf, objectsOf, parseObject, stringOf } from "../../../util/json.js";
+import {
+  isCount,
+  isObject,
+  type JsonObject,
+  objectOrEmpty,
+  objectsInArray,
+  parseObject,
+  stringOrEmpty,
+} from "../../../util/json.js";
 import { formatSseData } from "../../protocols/sse.js";
 import type { UpstreamReply } from "../upstream.js";
 import { readJsonLines } from "./api-client.js";
@@ -15,13 +23,13 @@ const THINKS_IN_LEVELS = "gptoss";
 const LEVELS: Record<string, string> = { none: "low", minimal: "low", low: "low", medium: "medium" };
 
 function nativeContent(content: unknown): { content: string; images?: string[] } {
-  if (!Array.isArray(content)) return { content: stringOf(content) };
+  if (!Array.isArray(content)) return { content: stringOrEmpty(content) };
   const texts: string[] = [];
   const images: string[] = [];
-  for (const part of objectsOf(content)) {
-    if (part.type === "image_url") images.push(stringOf(objectOf(part.image_url).url).replace(/^[^,]*,/, ""));
-    else if (part.type === "text") texts.push(stringOf(part.text));
-    else texts.push(stringOf(part.refusal) || "[This model cannot read the attached file.]");
+  for (const part of objectsInArray(content)) {
+    if (part.type === "image_url") images.push(stringOrEmpty(objectOrEmpty(part.image_url).url).replace(/^[^,]*,/, ""));
+    else if (part.type === "text") texts.push(stringOrEmpty(part.text));
+    else texts.push(stringOrEmpty(part.refusal) || "[This model cannot read the attached file.]");
   }
   return { content: texts.join("\n\n"), ...(images.length > 0 && { images }) };
 }
@@ -29,15 +37,15 @@ function nativeContent(content: unknown): { content: string; images?: string[] }
 function nativeMessages(messages: JsonObject[]): JsonObject[] {
   const toolNames = new Map<unknown, unknown>();
   const nativeCall = ({ id, function: call, custom }: JsonObject): JsonObject => {
-    const { name, arguments: json, input } = objectOf(call ?? custom);
+    const { name, arguments: json, input } = objectOrEmpty(call ?? custom);
     toolNames.set(id, name);
-    return { id, function: { name, arguments: custom ? { input } : (parseObject(stringOf(json)) ?? {}) } };
+    return { id, function: { name, arguments: custom ? { input } : (parseObject(stringOrEmpty(json)) ?? {}) } };
   };
   return messages.map(({ role, content, reasoning, reasoning_content, tool_calls, tool_call_id }) => ({
     role: role === "developer" ? "system" : role,
     ...nativeContent(content),
     thinking: reasoning ?? reasoning_content,
-    tool_calls: Array.isArray(tool_calls) ? objectsOf(tool_calls).map(nativeCall) : undefined,
+    tool_calls: Array.isArray(tool_calls) ? objectsInArray(tool_calls).map(nativeCall) : undefined,
     tool_call_id,
     tool_name: tool_call_id === undefined ? undefined : toolNames.get(tool_call_id),
   }));
@@ -45,8 +53,8 @@ function nativeMessages(messages: JsonObject[]): JsonObject[] {
 
 /** Ollama refuses `true` or `false` where a schema stands. */
 function nativeSchema(schema: unknown): JsonObject {
-  const { properties, anyOf, ...rest } = objectOf(schema);
-  const fitted = Object.entries(objectOf(properties)).map(([name, inner]) => [name, nativeSchema(inner)]);
+  const { properties, anyOf, ...rest } = objectOrEmpty(schema);
+  const fitted = Object.entries(objectOrEmpty(properties)).map(([name, inner]) => [name, nativeSchema(inner)]);
   return {
     ...rest,
     ...(isObject(properties) && { properties: Object.fromEntries(fitted) }),
@@ -78,10 +86,10 @@ function askForFormat(messages: JsonObject[], format: unknown): void {
 /** A Chat Completions request that has passed the allow-lists, as the fields of `/api/chat` that it decides. */
 export function toOllamaRequest(chat: JsonObject, modelInfo: OllamaModelInfo): JsonObject & { options: JsonObject } {
   const { temperature, top_p, seed, frequency_penalty, presence_penalty, stop, max_tokens } = chat;
-  const messages = nativeMessages(objectsOf(chat.messages));
-  const tools = chat.tool_choice === "none" ? [] : objectsOf(chat.tools).flatMap(nativeTool);
-  const { type, json_schema } = objectOf(chat.response_format);
-  const format = stringOf(type).startsWith("json") ? (objectOf(json_schema).schema ?? "json") : undefined;
+  const messages = nativeMessages(objectsInArray(chat.messages));
+  const tools = chat.tool_choice === "none" ? [] : objectsInArray(chat.tools).flatMap(nativeTool);
+  const { type, json_schema } = objectOrEmpty(chat.response_format);
+  const format = stringOrEmpty(type).startsWith("json") ? (objectOrEmpty(json_schema).schema ?? "json") : undefined;
   if (format && tools.length > 0) askForFormat(messages, format);
   const stops = typeof stop === "string" ? [stop] : stop;
   return {
@@ -105,14 +113,14 @@ function toChatUsage({ prompt_eval_count: input, eval_count: output = 0 }: JsonO
 export async function* ollamaReplyToChatStream(body: UpstreamReply["body"]): AsyncGenerator<Uint8Array> {
   let calls = 0;
   const chatCall = ({ function: call }: JsonObject): JsonObject => {
-    const { name, arguments: input } = objectOf(call);
+    const { name, arguments: input } = objectOrEmpty(call);
     const id = `call_${randomBytes(8).toString("hex")}`;
     return { index: calls++, id, type: "function", function: { name, arguments: JSON.stringify(input ?? {}) } };
   };
   const toEvents = (line: JsonObject): string => {
     if (line.error) return formatSseData({ error: { message: line.error } });
-    const { content, thinking, tool_calls } = objectOf(line.message);
-    const made = objectsOf(tool_calls).map(chatCall);
+    const { content, thinking, tool_calls } = objectOrEmpty(line.message);
+    const made = objectsInArray(tool_calls).map(chatCall);
     const delta = { content, reasoning: thinking, ...(made.length > 0 && { tool_calls: made }) };
     if (line.done !== true) return chunk({ delta });
     const finish = line.done_reason === "length" ? "length" : calls > 0 ? "tool_calls" : "stop";

@@ -1,6 +1,6 @@
 import type { OllamaModel, WireProtocol } from "../../../config/models.js";
 import { AgentboxError } from "../../../contract/errors.js";
-import { type JsonObject, objectOf, parseObject, stringOf } from "../../../util/json.js";
+import { type JsonObject, objectOrEmpty, parseObject, stringOrEmpty } from "../../../util/json.js";
 import { formatDuration, MAX_TIMER_MS } from "../../../util/units.js";
 import { connectionError } from "../errors.js";
 import type { Upstream, UpstreamReply, UpstreamRequest } from "../upstream.js";
@@ -97,7 +97,7 @@ export class OllamaUpstream implements Upstream {
       truncate: false,
       shift: false,
       keep_alive: Math.ceil((this.#model.idle_timeout + KEEP_ALIVE_MARGIN_MS) / 1000),
-      options: { ...objectOf(request.options), num_ctx: this.contextWindow },
+      options: { ...objectOrEmpty(request.options), num_ctx: this.contextWindow },
     };
   }
 
@@ -145,8 +145,8 @@ export class OllamaUpstream implements Upstream {
         `Model ${this.name} is a cloud model, which would take the code off this machine; choose another.`,
       );
     }
-    const capabilities = Array.isArray(body.capabilities) ? body.capabilities.map(stringOf) : [];
-    this.#modelInfo = { capabilities, family: stringOf(objectOf(body.details).family) };
+    const capabilities = Array.isArray(body.capabilities) ? body.capabilities.map(stringOrEmpty) : [];
+    this.#modelInfo = { capabilities, family: stringOrEmpty(objectOrEmpty(body.details).family) };
     return this.#modelInfo;
   }
 }

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type Failure, isUnavailable } from "../../../contract/errors.js";
 import type { SandboxEnd } from "../../../contract/internal/launcher-api.js";
 import { diskSpace, isDiskFull } from "../../../util/disk-space.js";
-import { messageOf } from "../../../util/errors.js";
+import { errorMessage } from "../../../util/errors.js";
 import { formatBytes } from "../../../util/units.js";
 import type { Run } from "../../store/records.js";
 import { hasFreeSpace, lowDiskSpaceFailure } from "../free-space.js";
@@ -122,7 +122,8 @@ export class DiskMonitor {
       this.#growthFailure = { kind: "disk_full", message };
     } catch (error) {
       report(undefined, Date.now());
-      if (!signal.aborted && !isUnavailable(error)) task.log.warn(`a workspace was not measured: ${messageOf(error)}`);
+      if (!signal.aborted && !isUnavailable(error))
+        task.log.warn(`a workspace was not measured: ${errorMessage(error)}`);
     }
   }
 }

@@ -12,7 +12,7 @@ import {
 import type { SandboxEnd } from "../../../contract/internal/launcher-api.js";
 import type { ToolchainName } from "../../../contract/names.js";
 import type { RequestOf } from "../../../contract/public/operation.js";
-import { messageOf } from "../../../util/errors.js";
+import { errorMessage } from "../../../util/errors.js";
 import { formatDuration, KIB } from "../../../util/units.js";
 import { formatRefusedHosts } from "../../projects/project-warnings.js";
 import { findLastSetupStep, lastOutputLine, readSetupReport } from "../../projects/setup-output.js";
@@ -140,7 +140,7 @@ export async function runProjectSetup(
       () => rmSync(layout.runDir(run), { recursive: true, force: true }),
       (error) => {
         if (!shutdown.aborted && !isUnavailable(error))
-          task.log.warn(`a set-up was not removed yet: ${messageOf(error)}`);
+          task.log.warn(`a set-up was not removed yet: ${errorMessage(error)}`);
       },
     );
   }

@@ -1,4 +1,4 @@
-import { digestOf } from "../../../util/digest.js";
+import { sha256OfJson } from "../../../util/digest.js";
 import type { Invocation, Run } from "../../store/records.js";
 import type { Store } from "../../store/store.js";
 import { deriveCheckJob } from "./create-runs.js";
@@ -7,7 +7,7 @@ import { deriveCheckJob } from "./create-runs.js";
 function cacheKey({ user, repository, base, job }: Invocation, command: string): string {
   const { project, ...check } = deriveCheckJob(job, command, 0);
   const { image, setup, servicesDigest } = project ?? {};
-  return digestOf(user, repository.common_dir, base, check, image, setup?.recipe, servicesDigest);
+  return sha256OfJson(user, repository.common_dir, base, check, image, setup?.recipe, servicesDigest);
 }
 
 /** Whether the invocation's base passes its checks, if an earlier task found out. */

@@ -1,4 +1,4 @@
-import { gpusWanted, isLocalModel, type LocalModel, type VllmModel } from "../../../../config/models.js";
+import { isLocalModel, type LocalModel, requiredGpus, type VllmModel } from "../../../../config/models.js";
 import type { Config } from "../../../../config/schema.js";
 import {
   type Diagnostic,
@@ -23,7 +23,7 @@ const DRIVER_FIXES = {
 function diagnoseModel(name: string, model: LocalModel, config: Config, { gpus, drivers }: GpuFacts): Diagnostic[] {
   const present = gpus.map(({ index }) => index);
   const shown = `nvidia-smi shows ${present.length > 0 ? present.join(", ") : "none"}`;
-  const wanted = gpusWanted(model);
+  const wanted = requiredGpus(model);
   const pool = "devices" in wanted ? wanted.devices : (config.gpus ?? present);
   const missing = pool.filter((index) => !present.includes(index));
   if (missing.length > 0) {

@@ -1,6 +1,6 @@
 import Docker from "dockerode";
 import { AgentboxError, hasCode } from "../../../../contract/errors.js";
-import { errnoOf, messageOf } from "../../../../util/errors.js";
+import { errnoCode, errorMessage } from "../../../../util/errors.js";
 
 /** The API that our requests are written for. With an engine that does not offer it, the nearest version is used. */
 const PREFERRED_API_MINOR = 44;
@@ -26,7 +26,7 @@ export function engineStatusCode(error: unknown): number | undefined {
 
 /** The engine's own message, without dockerode's prefix. */
 export function engineErrorMessage(error: unknown): string {
-  return messageOf(error)
+  return errorMessage(error)
     .replace(/^\(HTTP code \d+\) .*? - /, "")
     .trim()
     .slice(0, 600);
@@ -39,7 +39,7 @@ export function ignoreHttpStatuses<T>(statuses: number[], call: Promise<T>): Pro
 
 /** Explains the error if it means that the engine was not reached. */
 export function engineUnreachableMessage(error: unknown, address: string): string | undefined {
-  const code = errnoOf(error) ?? "";
+  const code = errnoCode(error) ?? "";
   if (code === "EACCES" || code === "EPERM") {
     return `This user may not use the Docker engine at ${address} (permission denied); join the docker group with \`sudo usermod -aG docker $USER\` and log in again.`;
   }

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import type { Config } from "../../../../config/schema.js";
 import { allServices } from "../../../../config/services.js";
 import { AgentboxError } from "../../../../contract/errors.js";
-import { messageOf } from "../../../../util/errors.js";
+import { errorMessage } from "../../../../util/errors.js";
 import { ImageClient, type LineListener } from "../engine/image-client.js";
 import { ImageUsageMarks } from "../engine/image-usage-marks.js";
 import { builtInImageRecipes } from "./built-in-images.js";
@@ -37,7 +37,7 @@ export async function ensureImage(
     return true;
   } catch (cause) {
     if (cause instanceof AgentboxError) throw cause;
-    const sentence = `The ${recipe.name} image could not be built: ${messageOf(cause)}`;
+    const sentence = `The ${recipe.name} image could not be built: ${errorMessage(cause)}`;
     throw new AgentboxError("agent_unavailable", sentence, { cause });
   } finally {
     await rm(scratchDir, { recursive: true, force: true });
@@ -49,7 +49,7 @@ async function pullIfMissing(tag: string, what: string, client: ImageClient, onL
   if (await client.has(tag)) return false;
   await client.pull(tag, onLine).catch((cause: unknown) => {
     if (cause instanceof AgentboxError) throw cause;
-    throw new AgentboxError("agent_unavailable", `${what} could not be pulled: ${messageOf(cause)}`, { cause });
+    throw new AgentboxError("agent_unavailable", `${what} could not be pulled: ${errorMessage(cause)}`, { cause });
   });
   return true;
 }

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { hasCode } from "../../../../contract/errors.js";
-import { messageOf } from "../../../../util/errors.js";
+import { errorMessage } from "../../../../util/errors.js";
 import { readShippedFiles } from "../../../shipped-files.js";
 import { contentHashTag, type ImageBuildTools, type ImageRecipe, writeBuildContext } from "./image-recipe.js";
 import { runHostProgram } from "./run-host-program.js";
@@ -51,7 +51,9 @@ export function debianImageRecipe(): ImageRecipe {
       return bootstrap(tag, packages, tools).catch((cause: unknown) => {
         if (hasCode(cause, "engine_unavailable")) throw cause;
         const advice = "it needs an image registry, or else the packages mmdebstrap and debian-archive-keyring";
-        throw new Error(`${advice}.\nPulling ${STOCK_IMAGE}: ${messageOf(pullError)}\n${messageOf(cause)}`, { cause });
+        throw new Error(`${advice}.\nPulling ${STOCK_IMAGE}: ${errorMessage(pullError)}\n${errorMessage(cause)}`, {
+          cause,
+        });
       });
     }
     const args = { ...proxyBuildArgs(), PARENT: STOCK_IMAGE, PACKAGES: packages.join(" ") };

@@ -1,6 +1,6 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { digestOf } from "../../../../util/digest.js";
+import { sha256OfJson } from "../../../../util/digest.js";
 import type { FileContents } from "../../../shipped-files.js";
 import type { ImageClient, LineListener } from "../engine/image-client.js";
 
@@ -21,7 +21,7 @@ export interface ImageRecipe {
 }
 
 export function contentHashTag(name: string, inputs: unknown[]): string {
-  return `agentbox-${name}:${digestOf(...inputs).slice(0, 16)}`;
+  return `agentbox-${name}:${sha256OfJson(...inputs).slice(0, 16)}`;
 }
 
 export function writeBuildContext(dir: string, files: FileContents): string {

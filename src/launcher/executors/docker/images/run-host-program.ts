@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
-import { errnoOf } from "../../../../util/errors.js";
+import { errnoCode } from "../../../../util/errors.js";
 import type { LineListener } from "../engine/image-client.js";
 
 const LINES_IN_ERROR = 8;
@@ -16,7 +16,7 @@ export async function runHostProgram(program: string, args: string[], onStderrLi
     onStderrLine?.(line);
   });
   const [stdout, [code, signal]] = await Promise.all([text(child.stdout), once(child, "close")]).catch((error) => {
-    throw new Error(errnoOf(error) === "ENOENT" ? `${program} is not installed` : `${program}: ${error.message}`);
+    throw new Error(errnoCode(error) === "ENOENT" ? `${program} is not installed` : `${program}: ${error.message}`);
   });
   if (code === 0) return stdout;
   throw new Error([`${program} ended with ${signal ?? `exit code ${code}`}`, ...recent].join("\n  "));

@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import type { Logger } from "pino";
 import type { Gpu } from "../../../../contract/internal/model-server-api.js";
-import { errnoOf, messageOf } from "../../../../util/errors.js";
+import { errnoCode, errorMessage } from "../../../../util/errors.js";
 
 const QUERY = ["--query-gpu=index,memory.total,memory.used", "--format=csv,noheader,nounits"];
 const TIMEOUT_MS = 10_000;
@@ -23,7 +23,7 @@ export async function readGpus(log: Logger): Promise<Gpu[]> {
     const { stdout } = await promisify(execFile)("nvidia-smi", QUERY, { timeout: TIMEOUT_MS, killSignal: "SIGKILL" });
     return parseGpus(stdout);
   } catch (error) {
-    if (errnoOf(error) !== "ENOENT") log.warn({ reason: messageOf(error) }, "nvidia-smi failed");
+    if (errnoCode(error) !== "ENOENT") log.warn({ reason: errorMessage(error) }, "nvidia-smi failed");
     return [];
   }
 }

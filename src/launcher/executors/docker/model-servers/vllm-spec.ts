@@ -1,9 +1,9 @@
 import { basename, dirname, join } from "node:path";
 import type { ContainerCreateOptions, DeviceRequest } from "dockerode";
 import { backendId, type DataDirLayout } from "../../../../config/data-dir-layout.js";
-import { gpusWanted, type VllmModel } from "../../../../config/models.js";
+import { requiredGpus, type VllmModel } from "../../../../config/models.js";
 import { AgentboxError } from "../../../../contract/errors.js";
-import { digestOf } from "../../../../util/digest.js";
+import { sha256OfJson } from "../../../../util/digest.js";
 import { containerName, roleLabels } from "../engine/names-and-labels.js";
 
 export const VLLM_LABEL = { model: "agentbox.model", gpus: "agentbox.gpus", settings: "agentbox.settings" } as const;
@@ -39,7 +39,7 @@ export function vllmFolders(layout: DataDirLayout, model: string): Record<string
 }
 
 export function assertConfiguredGpus({ name, model, gpus }: ModelPlacement): void {
-  const wanted = gpusWanted(model);
+  const wanted = requiredGpus(model);
   if ("count" in wanted ? gpus.length === wanted.count : gpus.join() === wanted.devices.join()) return;
   const configured = "count" in wanted ? `gpu_count ${wanted.count}` : `gpus [${wanted.devices.join(", ")}]`;
   const sentence = `Model ${name} has ${configured} in the launcher's config, so it cannot start on [${gpus.join(", ")}]; restart agentbox if the config has changed.`;
@@ -81,7 +81,7 @@ function environment({ model, gpus }: ModelPlacement, hubToken: string | undefin
 export function vllmSettingsDigest({ name, model, gpus }: ModelPlacement): string {
   const { image, entrypoint, args, env, served_name = name, context_window, gpu_driver, shm_size, memory } = model;
   const settings = [image, entrypoint, args, env, served_name, context_window, gpu_driver, shm_size, memory];
-  return digestOf(...settings, model.network, gpus);
+  return sha256OfJson(...settings, model.network, gpus);
 }
 
 export function vllmCreateOptions(placement: ModelPlacement, host: VllmHost): ContainerCreateOptions {

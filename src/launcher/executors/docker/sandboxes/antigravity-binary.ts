@@ -3,7 +3,7 @@ import { realpathSync, rmSync, statSync } from "node:fs";
 import { AgentboxError } from "../../../../contract/errors.js";
 import { SANDBOX } from "../../../../contract/internal/sandbox-paths.js";
 import type { ServiceContext } from "../../../../service/service.js";
-import { errnoOf } from "../../../../util/errors.js";
+import { errnoCode } from "../../../../util/errors.js";
 import { KeyedMutex } from "../../../../util/keyed-mutex.js";
 import { KIB } from "../../../../util/units.js";
 import type { Mount } from "../engine/container-spec.js";
@@ -57,7 +57,7 @@ export class AntigravityBinary {
       const file = statSync(source, { bigint: true });
       if (file.isFile()) return { source, identity: [file.dev, file.ino, file.size, file.ctimeNs].join() };
     } catch (error) {
-      throw unavailable(`${path} cannot be read (${errnoOf(error)})`);
+      throw unavailable(`${path} cannot be read (${errnoCode(error)})`);
     }
     throw unavailable(`${path} is not a file`);
   }

@@ -3,7 +3,7 @@
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
-import { imageTags } from "../dist/launcher/executors/docker/images/built-in-images.js";
+import { requiredImageTags } from "../dist/launcher/executors/docker/images/built-in-images.js";
 import { leftovers } from "../test/support/leftovers.js";
 import { git } from "../test/support/repos.js";
 import { startStack, until } from "../test/support/stack.js";
@@ -54,7 +54,7 @@ async function measure(stack, { files, rounds }) {
   const usual = async () => {
     const id = randomBytes(4).toString("hex");
     const task = { dir: join(stack.dir, "usual", id), repo, script: edit(), branch: `agent/${id}` };
-    await delegateAsUsual({ ...task, images: imageTags(), labels: { "agentbox.instance": stack.dataDir } });
+    await delegateAsUsual({ ...task, images: requiredImageTags(), labels: { "agentbox.instance": stack.dataDir } });
     return task.branch;
   };
   const times = { usual: [], cold: [], warm: [] };

@@ -1,4 +1,4 @@
-import { getProtocol } from "../../dist/gateway/protocols/index.js";
+import { getProtocol } from "../../dist/gateway/protocols/route-table.js";
 
 const TOOLS = 20;
 const prose = (chars) =>

@@ -2,7 +2,7 @@ import { fork } from "node:child_process";
 import { once } from "node:events";
 import { Agent, request } from "node:http";
 import { join } from "node:path";
-import { getProtocol } from "../../dist/gateway/protocols/index.js";
+import { getProtocol } from "../../dist/gateway/protocols/route-table.js";
 import { remoteModel, startStack } from "../../test/support/stack.js";
 import { openModelRun } from "./model-run.js";
 

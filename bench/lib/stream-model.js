@@ -1,7 +1,7 @@
 // A model server that costs next to nothing, as a child process. A request's path is /PACE/PROTOCOL/...
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { getProtocol } from "../../dist/gateway/protocols/index.js";
+import { getProtocol } from "../../dist/gateway/protocols/route-table.js";
 
 const EVENTS = 200;
 const FLOOD_BYTES = 64 * 2 ** 20;

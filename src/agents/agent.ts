@@ -33,7 +33,7 @@ export interface AgentLaunch {
   sessionDir?: string;
 }
 
-export type AgentVerdict = { ok: true } | { ok: false; kind: FailureKind; detail: string };
+export type AgentReportedOutcome = { ok: true } | { ok: false; kind: FailureKind; detail: string };
 
 /** What an agent's events have reported so far. It is stored as JSON, so its keys must not change. */
 export interface AgentEventSummary {
@@ -45,7 +45,7 @@ export interface AgentEventSummary {
   /** The ids of the shell commands that have started and not ended. */
   running?: string[];
   /** The CLI's own verdict. A run without one did not finish, whatever its exit code. */
-  verdict?: AgentVerdict;
+  verdict?: AgentReportedOutcome;
 }
 
 /** One agent CLI: what it can do, how to launch it and how to read what it prints. All of it is pure. */

@@ -2,17 +2,17 @@ import type { ModelConfig } from "../config/models.js";
 import type { FailureKind } from "../contract/errors.js";
 import { SANDBOX } from "../contract/internal/sandbox-paths.js";
 import { arrayOrEmpty, type JsonObject, objectOrEmpty, parseJson } from "../util/json.js";
-import type { Agent, AgentEventSummary, AgentLaunch, AgentLaunchOptions, AgentVerdict } from "./agent.js";
+import type { Agent, AgentEventSummary, AgentLaunch, AgentLaunchOptions, AgentReportedOutcome } from "./agent.js";
 import { asCount, asSessionId, asString, toJsonText } from "./event-fields.js";
 import {
+  filesUnderConfigDir,
   formatSlashSkillPrompt,
   LONGEST_CLI_TIMEOUT_MS,
   optionalFlag,
-  prefixWithAgentConfigDir,
   providerModelName,
   withShellPrelude,
-} from "./launch-settings.js";
-import { type RawTranscriptStep, textSteps, toolCallStep, toolResultStep } from "./transcript-steps.js";
+} from "./launch-helpers.js";
+import { type RawTranscriptStep, textStepUnlessBlank, toolCallStep, toolResultStep } from "./transcript-steps.js";
 
 const EFFORTS = ["low", "medium", "high", "xhigh", "max"];
 const STAGING_DIR = `${SANDBOX.agentConfig}/given`;
@@ -53,7 +53,7 @@ function launch(options: AgentLaunchOptions): AgentLaunch {
       AGY_LLM_GATEWAY_TIER_FLASH: model,
       AGY_LLM_GATEWAY_TIER_FLASH_LITE: model,
     },
-    homeFiles: prefixWithAgentConfigDir({
+    homeFiles: filesUnderConfigDir({
       ...(guide && { "given/GEMINI.md": guide }),
       ...(skill && { [`given/config/skills/${skill.name}/SKILL.md`]: skill.text }),
     }),
@@ -69,11 +69,11 @@ const MAX_TIMEOUT_ANSWER_CHARS = 300;
 
 const asText = (value: unknown): string | undefined => asString(value) ?? toJsonText(value);
 
-function failed(kind: FailureKind, detail: string): AgentVerdict {
+function failed(kind: FailureKind, detail: string): AgentReportedOutcome {
   return { ok: false, kind, detail };
 }
 
-function readVerdict(result: JsonObject, { answer = "", structured }: AgentEventSummary): AgentVerdict {
+function readVerdict(result: JsonObject, { answer = "", structured }: AgentEventSummary): AgentReportedOutcome {
   const error = asText(result.error) ?? "";
   const reason = asString(result.finished_reason);
   const timedOut = (text: string): boolean => text.length < MAX_TIMEOUT_ANSWER_CHARS && TIMEOUT_LINE.test(text.trim());
@@ -122,7 +122,7 @@ function readSteps(event: JsonObject): RawTranscriptStep[] {
   const name = event.event ?? event.type;
   if (name !== "step_update" && name !== "result") return [];
   const fields = { ...event, ...objectOrEmpty(event[name]) };
-  if (name === "result") return textSteps("error", asText(fields.error));
+  if (name === "result") return textStepUnlessBlank("error", asText(fields.error));
   if (fields.step_type === "tool") return toolSteps(fields);
   if (asString(fields.action)) return [toolCallStep(fields.action, undefined, undefined)];
   const text = fields.step_type === "agent_response" && asString(fields.text_delta);

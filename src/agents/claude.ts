@@ -11,7 +11,7 @@ import {
   launchInConfigDir,
   maxOutputTokens,
   optionalFlag,
-} from "./launch-settings.js";
+} from "./launch-helpers.js";
 import { readStreamJsonEvent, readStreamJsonSteps } from "./stream-json-events.js";
 
 const VALUE_KEYWORDS = new Set(

@@ -10,9 +10,9 @@ import {
   launchInConfigDir,
   optionalFlag,
   providerModelName,
-} from "./launch-settings.js";
+} from "./launch-helpers.js";
 import { appendInstructionsScript } from "./repository-instructions.js";
-import { type RawTranscriptStep, textSteps, toolResultStep } from "./transcript-steps.js";
+import { type RawTranscriptStep, textStepUnlessBlank, toolResultStep } from "./transcript-steps.js";
 
 function settings(options: AgentLaunchOptions): string {
   const name = providerModelName(options);
@@ -104,11 +104,11 @@ function completedSteps(item: JsonObject): RawTranscriptStep[] {
   const failed = item.status !== "completed";
   switch (item.type) {
     case "agent_message":
-      return textSteps("say", item.text);
+      return textStepUnlessBlank("say", item.text);
     case "reasoning":
-      return textSteps("think", item.text);
+      return textStepUnlessBlank("think", item.text);
     case "error":
-      return textSteps("error", item.message);
+      return textStepUnlessBlank("error", item.message);
     case "command_execution":
       return [toolResultStep(asString(item.aggregated_output), item.id, failed)];
     case "file_change": {
@@ -134,10 +134,10 @@ function readSteps(event: JsonObject): RawTranscriptStep[] {
     case "item.completed":
       return completedSteps(item);
     case "error":
-      return textSteps("error", event.message);
+      return textStepUnlessBlank("error", event.message);
     case "turn.failed":
     case "turn.aborted":
-      return textSteps("error", objectOrEmpty(event.error).message);
+      return textStepUnlessBlank("error", objectOrEmpty(event.error).message);
     default:
       return [];
   }

@@ -13,7 +13,7 @@ import {
   maxOutputTokens,
   optionalFlag,
   providerModelName,
-} from "./launch-settings.js";
+} from "./launch-helpers.js";
 import { appendInstructionsScript } from "./repository-instructions.js";
 import { readStreamJsonEvent, readStreamJsonSteps } from "./stream-json-events.js";
 import type { RawTranscriptStep } from "./transcript-steps.js";

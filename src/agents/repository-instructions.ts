@@ -1,6 +1,6 @@
 import type { ModelConfig } from "../config/models.js";
 import { SANDBOX } from "../contract/internal/sandbox-paths.js";
-import { DEFAULT_CONTEXT_WINDOW } from "./launch-settings.js";
+import { DEFAULT_CONTEXT_WINDOW } from "./launch-helpers.js";
 
 const BYTES_PER_TOKEN = 4;
 const MAX_FILES = 500;

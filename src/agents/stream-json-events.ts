@@ -2,7 +2,7 @@ import type { FailureKind } from "../contract/errors.js";
 import { arrayOrEmpty, type JsonObject, objectOrEmpty } from "../util/json.js";
 import type { AgentEventSummary } from "./agent.js";
 import { asCount, asSessionId, asString, toJsonText } from "./event-fields.js";
-import { type RawTranscriptStep, textSteps, toolCallStep, toolResultStep } from "./transcript-steps.js";
+import { type RawTranscriptStep, textStepUnlessBlank, toolCallStep, toolResultStep } from "./transcript-steps.js";
 
 const KIND_BY_REASON = new Map<unknown, FailureKind>([
   ["max_turns", "max_turns"],
@@ -58,8 +58,8 @@ function contentText(content: unknown): string {
 
 function assistantSteps(block: JsonObject, synthetic: boolean): RawTranscriptStep[] {
   if (block.type === "tool_use") return [toolCallStep(block.name, block.input, block.id)];
-  if (block.type === "thinking") return textSteps("think", block.thinking);
-  return textSteps(synthetic ? "error" : "say", block.text);
+  if (block.type === "thinking") return textStepUnlessBlank("think", block.thinking);
+  return textStepUnlessBlank(synthetic ? "error" : "say", block.text);
 }
 
 /** The steps in Claude Code's `stream-json` events, whose form Grok has too. */
@@ -75,10 +75,12 @@ export function readStreamJsonSteps(event: JsonObject): RawTranscriptStep[] {
         .map((block) => toolResultStep(contentText(block.content), block.tool_use_id, block.is_error === true));
     case "system": {
       const why = asCount(event.error_status) ?? asString(event.error) ?? "no answer";
-      return event.subtype === "api_retry" ? textSteps("error", `A model request failed (${why}); trying again.`) : [];
+      return event.subtype === "api_retry"
+        ? textStepUnlessBlank("error", `A model request failed (${why}); trying again.`)
+        : [];
     }
     case "result":
-      return firstItems(event.errors).flatMap((error) => textSteps("error", error));
+      return firstItems(event.errors).flatMap((error) => textStepUnlessBlank("error", error));
     default:
       return [];
   }

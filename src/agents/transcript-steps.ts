@@ -1,9 +1,9 @@
-import type { Step } from "../contract/public/explain-api.js";
+import type { AgentStep } from "../contract/public/explain-api.js";
 import { objectOrEmpty } from "../util/json.js";
 import { asString, toJsonText } from "./event-fields.js";
 
 /** A step before it is truncated. Consecutive steps marked `piece` are parts of one text. */
-export type RawTranscriptStep = Omit<Step, "run_id" | "truncated"> & { piece?: boolean };
+export type RawTranscriptStep = Omit<AgentStep, "run_id" | "truncated"> & { piece?: boolean };
 
 const TOOLS: Record<string, string[]> = {
   run: ["Bash", "run_terminal_command", "run_terminal_cmd", "run_command"],
@@ -20,7 +20,7 @@ const SUBJECTS = [
 
 export function toolCallStep(name: unknown, input: unknown, id: unknown): RawTranscriptStep {
   const tool = asString(name) ?? "";
-  const action = (Object.keys(TOOLS).find((key) => TOOLS[key]?.includes(tool)) ?? "other") as Step["action"];
+  const action = (Object.keys(TOOLS).find((key) => TOOLS[key]?.includes(tool)) ?? "other") as AgentStep["action"];
   const subject =
     action === "other" ? undefined : SUBJECTS.map((key) => asString(objectOrEmpty(input)[key])).find(Boolean);
   return { type: "call", action, tool, call_id: asString(id), text: subject ?? toJsonText(input) ?? "" };
@@ -31,7 +31,7 @@ export function toolResultStep(text: string | undefined, id: unknown, failed: bo
 }
 
 /** Gives no step if the text is blank. */
-export function textSteps(type: "say" | "think" | "error", words: unknown): RawTranscriptStep[] {
+export function textStepUnlessBlank(type: "say" | "think" | "error", words: unknown): RawTranscriptStep[] {
   const text = asString(words);
   return text?.trim() ? [{ type, text }] : [];
 }

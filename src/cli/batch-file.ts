@@ -2,7 +2,7 @@ import { dirname, resolve } from "node:path";
 import { isScalar } from "yaml";
 import { z } from "zod";
 import { readTextInput } from "../client/read-text.js";
-import { parseYaml, type YamlFile } from "../config/yaml-file.js";
+import { parseYamlWithSchema, type YamlFile } from "../config/yaml-file.js";
 import { AgentboxError, type ErrorCode } from "../contract/errors.js";
 import {
   type BatchRequest,
@@ -10,10 +10,10 @@ import {
   mergeTaskOptions,
   withBatchDefaults,
 } from "../contract/public/batch.js";
-import { type Mistake, parseRequest, validate } from "../contract/validate.js";
+import { parseRequest, type ValidationMistake, validate } from "../contract/validate.js";
 import { errorMessage } from "../util/errors.js";
 import { resolvePath } from "../util/resolve-path.js";
-import { withDefaultUnit } from "../util/units.js";
+import { defaultToMinutes } from "../util/units.js";
 
 type Values = Record<string, unknown>;
 
@@ -52,7 +52,7 @@ function normalised(values: Values, folder: string): Values {
     if (typeof value === "string" && value && ["repo_path", "python_env"].includes(key))
       return resolvePath(value, folder);
     const isPlain = typeof value === "string" || typeof value === "number";
-    return isPlain && ["timeout", "wait"].includes(key) ? withDefaultUnit(value) : value;
+    return isPlain && ["timeout", "wait"].includes(key) ? defaultToMinutes(value) : value;
   };
   return Object.fromEntries(Object.entries(values).map(([key, value]) => [key, read(key, value)]));
 }
@@ -71,7 +71,7 @@ async function withTaskRead(values: Values, folder: string, mistake: (problem: s
 const TASK_KEYS = batchRequestSchema.shape.tasks.element.shape;
 
 /** YAML reads the task `- Fix: the parser` as a mapping with one strange key. */
-function withColonHint({ path, problem }: Mistake, tasks: Values[]): Mistake {
+function withColonHint({ path, problem }: ValidationMistake, tasks: Values[]): ValidationMistake {
   const [key, ...others] = Object.keys((path[0] === "tasks" && tasks[Number(path[1])]) || {});
   const isText = key && key === path[2] && others.length === 0 && !Object.hasOwn(TASK_KEYS, key);
   return { path, problem: isText ? `${problem}; if this is a task's text, put it in quotes` : problem };
@@ -107,7 +107,7 @@ function locate(file: YamlFile<Values>, request: BatchRequest, flags: Values, er
   const task = refusal && request.tasks[refusal.index];
   if (!task) return error;
   const key = keyBehind(error.code, refusal.reason, withBatchDefaults(request, task));
-  let path: Mistake["path"] = ["tasks", refusal.index];
+  let path: ValidationMistake["path"] = ["tasks", refusal.index];
   if (key && key in task) path = [...path, key];
   else if (key && key in file.value && !(key in flags)) path = [key];
   const { message } = file.errorAt({ path, problem: `is refused: ${refusal.reason.replace(/\.$/, "")}` });
@@ -118,7 +118,10 @@ function locate(file: YamlFile<Values>, request: BatchRequest, flags: Values, er
 export async function readBatchFile(path: string, flags: Values): Promise<BatchFile> {
   const folder = /^(-|\/dev\/(stdin|fd\/\d+))$/.test(path) ? resolve(".") : dirname(resolvePath(path));
   const text = (await readTextInput(path)).replace(/\r\n?/g, "\n");
-  const file = parseYaml(text, outlineSchema, { name: path === "-" ? "stdin" : path, code: "invalid_request" });
+  const file = parseYamlWithSchema(text, outlineSchema, {
+    name: path === "-" ? "stdin" : path,
+    code: "invalid_request",
+  });
   const tasks: Values[] = [];
   for (const [index, task] of file.value.tasks.entries()) {
     requireWholeText(file, text, index);

@@ -1,7 +1,7 @@
 import type { OperationName } from "../contract/public/api.js";
 import type { CommandDefinition } from "./command-helpers.js";
 
-export const GROUP_SUMMARIES: Record<string, string> = {
+export const COMMAND_GROUP_HELP: Record<string, string> = {
   dispatch: "Start and follow tasks from a script; prints one JSON object",
   images: "Manage the sandbox images",
   token: "Manage API tokens",

@@ -1,7 +1,7 @@
 import { Command, CommanderError } from "commander";
 import { AgentboxError, EXIT_CODES, toAgentboxError } from "../contract/errors.js";
-import { VERSION } from "../util/version.js";
-import { COMMANDS, GROUP_SUMMARIES, loadCommand } from "./command-table.js";
+import { VERSION } from "../util/package-root-and-version.js";
+import { COMMAND_GROUP_HELP, COMMANDS, loadCommand } from "./command-table.js";
 import { handleOutputErrors, printJson, printToStderr } from "./output.js";
 
 /** Every command declares these itself, so that a flag's value (`--task --json`) is never mistaken for one. */
@@ -32,7 +32,10 @@ async function buildProgram(argv: string[]): Promise<Command> {
     .configureOutput({ outputError: () => {} });
   for (const [path, { summary }] of Object.entries(COMMANDS)) {
     const names = path.split(" ");
-    const command = names.reduce((parent, name) => subcommand(parent, name, GROUP_SUMMARIES[name] ?? summary), program);
+    const command = names.reduce(
+      (parent, name) => subcommand(parent, name, COMMAND_GROUP_HELP[name] ?? summary),
+      program,
+    );
     if (names.every((name, at) => name === words[at])) await (await loadCommand(names))(command, argv);
   }
   return program;

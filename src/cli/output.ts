@@ -1,7 +1,7 @@
 import { EXIT_CODES } from "../contract/errors.js";
 import type { Progress } from "../contract/public/results.js";
 import { errnoCode } from "../util/errors.js";
-import { printable } from "../util/printable.js";
+import { escapeControls } from "../util/escape-controls.js";
 
 /** A set-up can print without pause, and one line in this time shows that it moves. */
 const SETUP_LINE_INTERVAL_MS = 3000;
@@ -27,7 +27,7 @@ let readerGone = false;
 
 /** Writes to stdout, which holds results only. */
 export function printLine(text: string): void {
-  process.stdout.write(`${printable(text)}\n`);
+  process.stdout.write(`${escapeControls(text)}\n`);
 }
 
 export function printJson(value: unknown): void {
@@ -41,7 +41,7 @@ export function flushStdout(): Promise<boolean> {
 
 /** Writes one line of progress or diagnosis to stderr. */
 export function printToStderr(line: string): void {
-  process.stderr.write(`${printable(line.trimEnd()).replaceAll("\n", "\\n")}\n`);
+  process.stderr.write(`${escapeControls(line.trimEnd()).replaceAll("\n", "\\n")}\n`);
 }
 
 /** A closed pipe (`| head`) is not an error, but any other failure to write the result is. */

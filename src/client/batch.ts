@@ -1,12 +1,12 @@
 import type { BatchRequest, BatchResult } from "../contract/public/batch.js";
 import type { Progress } from "../contract/public/results.js";
-import { formatTimeLeft, parseDeadline, type WaitContext } from "./delegate-and-wait.js";
+import { formatTimeLeft, type WaitCallOptions, waitToDeadlineMs } from "./delegate-and-wait.js";
 import { Reconnector } from "./reconnector.js";
 
 /** Calls `delegate_batch` to start and again to wait. A repeat starts nothing twice, so it is safe after a restart. */
-export async function delegateBatch(request: BatchRequest, context: WaitContext): Promise<BatchResult> {
+export async function delegateBatch(request: BatchRequest, context: WaitCallOptions): Promise<BatchResult> {
   const { send, signal } = context;
-  const deadline = parseDeadline(request.wait);
+  const deadline = waitToDeadlineMs(request.wait);
   // The caller sees only the last answer, so it must include what the earlier calls started and saw end.
   const startedNow = new Set<string>();
   const newlyEnded = new Set<string>();

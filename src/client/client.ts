@@ -2,9 +2,9 @@ import { AgentboxError } from "../contract/errors.js";
 import type { OperationName, Request, Response } from "../contract/public/api.js";
 import { type CallOptions, callEndpoint } from "../rpc/client.js";
 import { delegateBatch } from "./batch.js";
-import { delegateTask, type WaitContext, waitForTask } from "./delegate-and-wait.js";
+import { delegateTask, type WaitCallOptions, waitForTask } from "./delegate-and-wait.js";
 import { type EndpointOptions, findEndpoint } from "./find-endpoint.js";
-import { type ApiCaller, OPERATION_EFFECTS } from "./operations.js";
+import { type ApiCaller, OPERATION_EFFECTS } from "./operation-effects.js";
 
 export interface ClientOptions extends EndpointOptions {
   /** How long a wait keeps retrying while the daemon does not answer. Default: one minute. */
@@ -25,7 +25,7 @@ export type Client = { [Name in OperationName as CamelCase<Name>]: Method<Name> 
 
 /** The operations that take more than one request. */
 const COMPOSED: {
-  [Name in OperationName]?: (request: Request<Name>, context: WaitContext) => Promise<Response<Name>>;
+  [Name in OperationName]?: (request: Request<Name>, context: WaitCallOptions) => Promise<Response<Name>>;
 } = {
   delegate_task: delegateTask,
   delegate_batch: delegateBatch,

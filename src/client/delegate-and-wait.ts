@@ -2,16 +2,16 @@ import { AgentboxError, hasCode } from "../contract/errors.js";
 import type { DelegateRequest, WaitRequest } from "../contract/public/requests.js";
 import type { Progress, Result } from "../contract/public/results.js";
 import { parseDurationMs } from "../util/units.js";
-import type { ApiCaller } from "./operations.js";
+import type { ApiCaller } from "./operation-effects.js";
 import { type ReconnectOptions, Reconnector } from "./reconnector.js";
 
 const DEFAULT_AGENT = "claude";
 /** How long a start may continue after an abort. Its answer is the only way to learn the task's handle. */
 const START_GRACE_MS = 5000;
 
-export type WaitContext = ReconnectOptions & { send: ApiCaller };
+export type WaitCallOptions = ReconnectOptions & { send: ApiCaller };
 
-export function parseDeadline(wait: unknown): number {
+export function waitToDeadlineMs(wait: unknown): number {
   if (wait === undefined) return Number.POSITIVE_INFINITY;
   const ms = typeof wait === "string" || wait === 0 ? parseDurationMs(`${wait}`) : undefined;
   if (ms !== undefined) return performance.now() + ms;
@@ -31,7 +31,7 @@ function toProgress({ handle, invocation_id, phase }: Result, message: string): 
 function waitWithReconnect(
   known: Result,
   { deadline, condition }: { deadline: number } & Pick<WaitRequest, "condition">,
-  context: WaitContext,
+  context: WaitCallOptions,
 ): Promise<Result> {
   const { handle, invocation_id } = known;
   const reconnector = new Reconnector(context, deadline, toProgress(known, ""));
@@ -43,14 +43,14 @@ function waitWithReconnect(
 }
 
 /** `dispatch_wait`. It first finds the invocation's id, so that a reconnect does not wait for a later follow-up. */
-export async function waitForTask(request: WaitRequest, context: WaitContext): Promise<Result> {
-  const deadline = parseDeadline(request.wait);
+export async function waitForTask(request: WaitRequest, context: WaitCallOptions): Promise<Result> {
+  const deadline = waitToDeadlineMs(request.wait);
   const known = await context.send("dispatch_wait", { ...request, wait: "0" }, { signal: context.signal });
   if (known.condition_met || performance.now() >= deadline) return known;
   return waitWithReconnect(known, { deadline, condition: request.condition }, context);
 }
 
-async function start(request: Omit<DelegateRequest, "wait">, { send, signal }: WaitContext): Promise<Result> {
+async function start(request: Omit<DelegateRequest, "wait">, { send, signal }: WaitCallOptions): Promise<Result> {
   const { task, agent = DEFAULT_AGENT, ...options } = request;
   if ("prompt" in options) throw new AgentboxError("invalid_request", "prompt is not a known key; use task.");
   signal?.throwIfAborted();
@@ -68,8 +68,8 @@ async function start(request: Omit<DelegateRequest, "wait">, { send, signal }: W
 }
 
 /** `delegate_task` as a start and a wait, so that the first progress report already has the handle. */
-export async function delegateTask({ wait, ...request }: DelegateRequest, context: WaitContext): Promise<Result> {
-  const deadline = parseDeadline(wait);
+export async function delegateTask({ wait, ...request }: DelegateRequest, context: WaitCallOptions): Promise<Result> {
+  const deadline = waitToDeadlineMs(wait);
   const started = await start(request, context);
   context.onProgress?.(toProgress(started, `Accepted, for ${started.agent} on ${started.model}.`));
   return waitWithReconnect(started, { deadline }, context);

@@ -3,17 +3,17 @@ import { isAbsolute } from "node:path";
 import { parseDocument } from "yaml";
 import { dataDirLayout } from "../config/data-dir-layout.js";
 import { loadConfig } from "../config/load.js";
-import { type Environment, locateConfig, xdgFolder } from "../config/locate.js";
+import { type EnvVariables, locateConfig, xdgFolder } from "../config/locate.js";
 import { absolutePathSchema } from "../config/value-schemas.js";
 import { readFileOrEmpty } from "../util/files.js";
 
 /** Whether a config is in force. One that was named counts even if it is missing, so that this gets reported. */
-export function hasConfig(flag: string | undefined, env: Environment): boolean {
+export function hasConfig(flag: string | undefined, env: EnvVariables): boolean {
   return Boolean(flag || env.AGENTBOX_CONFIG) || existsSync(locateConfig(flag, env));
 }
 
 /** The `data_dir` of a config that has a mistake, unless the mistake may be in `data_dir` itself. */
-function dataDirOfInvalidConfig(file: string, env: Environment): string | undefined {
+function dataDirOfInvalidConfig(file: string, env: EnvVariables): string | undefined {
   const text = readFileOrEmpty(file).replace(/^\uFEFF|^ *#.*/gm, "");
   // A syntax error may swallow the lines after it, so the line with `data_dir` is parsed on its own if there is one.
   const document = parseDocument(/^data_dir:.*/m.exec(text)?.[0] ?? text);
@@ -24,7 +24,7 @@ function dataDirOfInvalidConfig(file: string, env: Environment): string | undefi
 }
 
 /** The data folder in force. A running daemon is found even while the rest of its config has a mistake. */
-export function findDataDir(flag: string | undefined, env: Environment): string {
+export function findDataDir(flag: string | undefined, env: EnvVariables): string {
   if (env.AGENTBOX_DATA && isAbsolute(env.AGENTBOX_DATA)) return env.AGENTBOX_DATA;
   if (!env.AGENTBOX_DATA && !hasConfig(flag, env)) return xdgFolder("data", env);
   try {

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { Agent as HttpsAgent } from "node:https";
 import { dataDirLayout } from "../config/data-dir-layout.js";
-import { type Environment, locateConfig, SYSTEM_CONFIG } from "../config/locate.js";
+import { type EnvVariables, locateConfig, SYSTEM_CONFIG_PATH } from "../config/locate.js";
 import { AgentboxError, hasCode } from "../contract/errors.js";
 import type { Endpoint } from "../rpc/client.js";
 import { errnoCode, errorMessage } from "../util/errors.js";
@@ -16,7 +16,7 @@ export interface EndpointOptions {
   /** The config file that names the data folder. */
   config?: string | undefined;
   /** Default: `process.env`. */
-  env?: Environment | undefined;
+  env?: EnvVariables | undefined;
 }
 
 function describeUnreachable(place: string, howToStart: string): Endpoint["unreachable"] {
@@ -49,19 +49,19 @@ function endpointAt(url: string): Endpoint {
 const SYSTEM_SOCKET = dataDirLayout("/var/lib/agentbox").controlSocket("server");
 
 /** The users of a system service may be unable to read its config, or even to see it. */
-function findSocket(config: string | undefined, env: Environment, isSetUp: boolean): string {
+function findSocket(config: string | undefined, env: EnvVariables, isSetUp: boolean): string {
   try {
     const own = dataDirLayout(findDataDir(config, env)).controlSocket("server");
     return !isSetUp && !existsSync(own) && existsSync(SYSTEM_SOCKET) ? SYSTEM_SOCKET : own;
   } catch (error) {
     if (!hasCode(error, "invalid_config") || errnoCode(error.cause) !== "EACCES") throw error;
-    if (locateConfig(config, env) === SYSTEM_CONFIG && existsSync(SYSTEM_SOCKET)) return SYSTEM_SOCKET;
+    if (locateConfig(config, env) === SYSTEM_CONFIG_PATH && existsSync(SYSTEM_SOCKET)) return SYSTEM_SOCKET;
     const sentence = `${error.message} Set AGENTBOX_URL to unix:<data_dir>/run/api.sock, and no config is needed.`;
     throw new AgentboxError("invalid_config", sentence, { cause: error });
   }
 }
 
-function localEndpoint(config: string | undefined, env: Environment): Endpoint {
+function localEndpoint(config: string | undefined, env: EnvVariables): Endpoint {
   const isSetUp = Boolean(env.AGENTBOX_DATA) || hasConfig(config, env);
   const socketPath = findSocket(config, env, isSetUp);
   const advice = isSetUp ? "start it with `agentbox up --detach`" : "run `agentbox init`, then `agentbox up --detach`";

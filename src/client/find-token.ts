@@ -1,6 +1,6 @@
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { type Environment, xdgFolder } from "../config/locate.js";
+import { type EnvVariables, xdgFolder } from "../config/locate.js";
 import { cannotReadError, decodeTextOrThrow } from "../config/text-file.js";
 import { AgentboxError } from "../contract/errors.js";
 import { errnoCode } from "../util/errors.js";
@@ -31,7 +31,7 @@ function readTokenFile(path: string, required: boolean): string | undefined {
 }
 
 /** The caller's token: the one given, `AGENTBOX_API_TOKEN`, or what a private file holds. */
-export function findApiToken(given: string | undefined, env: Environment): string | undefined {
+export function findApiToken(given: string | undefined, env: EnvVariables): string | undefined {
   if (given !== undefined) return parseToken(given, "The option token");
   const named = env.AGENTBOX_API_TOKEN_FILE;
   return (

@@ -13,8 +13,8 @@ export const MAX_SETUP_OUTPUT_BYTES = 16 * MIB;
 export type ServiceName = "server" | "launcher" | "gateway";
 
 /** The files of a run that both the launcher and the server know by name. */
-export type RunFile = "prompt" | "stdout" | "stderr" | "diff" | "binary-diff" | "answer";
-export type InvocationFile = "prompt" | "requests.jsonl";
+export type RunFileName = "prompt" | "stdout" | "stderr" | "diff" | "binary-diff" | "answer";
+export type InvocationFileName = "prompt" | "requests.jsonl";
 
 /**
  * The paths under `data_dir` that more than one process uses. A file in them may be open to another uid,
@@ -37,14 +37,14 @@ export interface DataDirLayout {
   backendSocket(model: string): string;
   runsDir: string;
   runDir(run: string): string;
-  runFile(run: string, file: RunFile): string;
+  runFile(run: string, file: RunFileName): string;
   invocationsDir: string;
   invocationDir(invocation: string): string;
-  invocationFile(invocation: string, file: InvocationFile): string;
+  invocationFile(invocation: string, file: InvocationFileName): string;
 }
 
 /** Stands for a model's name in a socket's path or a container's name, where the name itself may not fit. */
-export function backendId(model: string): string {
+export function modelNameHash(model: string): string {
   return createHash("sha256").update(model).digest("hex").slice(0, 12);
 }
 
@@ -61,7 +61,7 @@ export function dataDirLayout(dataDir: string): DataDirLayout {
     socketDir: (run) => at("sockets", run),
     modelSocket: (run) => at("sockets", run, "llm.sock"),
     backendsDir: at("backends"),
-    backendSocket: (model) => at("backends", backendId(model), "v.sock"),
+    backendSocket: (model) => at("backends", modelNameHash(model), "v.sock"),
     runsDir: at("runs"),
     runDir: (run) => at("runs", run),
     runFile: (run, file) => at("runs", run, file),

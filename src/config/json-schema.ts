@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { z } from "zod";
-import { PACKAGE_ROOT } from "../util/version.js";
+import { PACKAGE_ROOT } from "../util/package-root-and-version.js";
 import { configFileSchema } from "./schema.js";
 
 /** Written by the build, so it is always that of the installed version. */

@@ -2,17 +2,17 @@ import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import type { z } from "zod";
 import { AgentboxError } from "../contract/errors.js";
-import { DEFAULT_USER_NAME } from "../contract/names.js";
+import { DEFAULT_USER_NAME } from "../contract/name-schemas.js";
 import { validate } from "../contract/validate.js";
 import { resolvePath } from "../util/resolve-path.js";
 import { dataDirLayout, MAX_SOCKET_PATH_BYTES } from "./data-dir-layout.js";
-import { type Environment, locateConfig, xdgFolder } from "./locate.js";
+import { type EnvVariables, locateConfig, xdgFolder } from "./locate.js";
 import { isRemoteModel, lacksPrice, type ModelConfig, ollamaServerUrl } from "./models.js";
 import { type Config, type ConfigFile, configFileSchema } from "./schema.js";
 import { readTextFile } from "./text-file.js";
 import { reposRootSchema } from "./users-and-roots.js";
 import { absolutePathSchema } from "./value-schemas.js";
-import { parseYaml, type YamlFile } from "./yaml-file.js";
+import { parseYamlWithSchema, type YamlFile } from "./yaml-file.js";
 
 export const BUILT_IN_AGENTS = ["claude", "codex", "grok", "antigravity"] as const;
 export type BuiltInAgent = (typeof BUILT_IN_AGENTS)[number];
@@ -119,8 +119,8 @@ function checkUsers({ value, errorAt }: YamlFile<ConfigFile>): void {
 }
 
 /** Turns a config's text into a `Config`. `file` names it in errors and anchors its relative paths. */
-export function parseConfig(text: string, file: string, env: Environment): Config {
-  const yaml = parseYaml(text, configFileSchema, { name: file, code: "invalid_config" });
+export function parseConfig(text: string, file: string, env: EnvVariables): Config {
+  const yaml = parseYamlWithSchema(text, configFileSchema, { name: file, code: "invalid_config" });
   const { value, errorAt } = yaml;
   checkEntries(yaml);
   checkGpus(yaml);
@@ -155,7 +155,7 @@ export function parseConfig(text: string, file: string, env: Environment): Confi
 }
 
 /** Finds, reads and checks the config. `flag` is the value of `--config`. */
-export function loadConfig(flag?: string, env: Environment = process.env): Config {
+export function loadConfig(flag?: string, env: EnvVariables = process.env): Config {
   const file = locateConfig(flag, env);
   if (!existsSync(file)) {
     throw new AgentboxError("invalid_config", `There is no config at ${file}; run \`agentbox init\` to write one.`);

@@ -3,21 +3,21 @@ import { homedir } from "node:os";
 import { isAbsolute, join } from "node:path";
 import { resolvePath } from "../util/resolve-path.js";
 
-export type Environment = Readonly<Record<string, string | undefined>>;
+export type EnvVariables = Readonly<Record<string, string | undefined>>;
 
-export const SYSTEM_CONFIG = "/etc/agentbox/agentbox.yaml";
+export const SYSTEM_CONFIG_PATH = "/etc/agentbox/agentbox.yaml";
 
 /** agentbox's folder under an XDG base folder. The specification says to ignore a relative value. */
-export function xdgFolder(kind: "config" | "data" | "cache", env: Environment): string {
+export function xdgFolder(kind: "config" | "data" | "cache", env: EnvVariables): string {
   const set = env[`XDG_${kind.toUpperCase()}_HOME`];
   const fallback = { config: ".config", data: ".local/share", cache: ".cache" }[kind];
   return join(set && isAbsolute(set) ? set : join(env.HOME || homedir(), fallback), "agentbox");
 }
 
 /** The config file in force. Where none exists, this is where `agentbox init` writes it. */
-export function locateConfig(flag: string | undefined, env: Environment): string {
+export function locateConfig(flag: string | undefined, env: EnvVariables): string {
   const named = flag || env.AGENTBOX_CONFIG;
   if (named) return resolvePath(named);
   const personal = join(xdgFolder("config", env), "agentbox.yaml");
-  return !existsSync(personal) && existsSync(SYSTEM_CONFIG) ? SYSTEM_CONFIG : personal;
+  return !existsSync(personal) && existsSync(SYSTEM_CONFIG_PATH) ? SYSTEM_CONFIG_PATH : personal;
 }

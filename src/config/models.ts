@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { devicesSchema } from "../contract/internal/model-server-api.js";
+import { gpuIndexesSchema } from "../contract/internal/vllm-container-api.js";
 import { costLimitSchema } from "../contract/public/token-usage.js";
 import { byteSizeSchema, durationMsSchema, filePathSchema, positiveIntSchema } from "./value-schemas.js";
 
@@ -180,7 +180,7 @@ const vllm = z.strictObject({
     .string()
     .regex(/^\w[\w.:/-]*$/, "must be a name without spaces")
     .optional(),
-  gpus: devicesSchema.optional(),
+  gpus: gpuIndexesSchema.optional(),
   gpu_count: positiveIntSchema.max(64).optional(),
   /** `env` only names the GPUs in a variable, for an engine whose default runtime is NVIDIA's. */
   gpu_driver: z.enum(["nvidia", "cdi", "env"]).default("nvidia"),
@@ -205,7 +205,7 @@ const ollama = z.strictObject({
     .refine((name) => !CLOUD_MODEL.test(name), "is a cloud model, which would take the code off this machine"),
   context_window: positiveIntSchema.default(32_768),
   /** Empty for a server that runs on the CPU. */
-  gpus: devicesSchema.prefault([0]),
+  gpus: gpuIndexesSchema.prefault([0]),
   ...timeouts,
   // People copy the address that they gave an OpenAI client.
   endpoint: endpoint.transform((url) => url.replace(/\/v1$/, "")).default("http://127.0.0.1:11434"),
@@ -251,7 +251,7 @@ export function lacksPrice(model: ModelConfig): boolean {
 }
 
 /** The environment variables that hold a model's credentials. */
-export function secretVariables(model: ModelConfig): string[] {
+export function modelSecretEnvNames(model: ModelConfig): string[] {
   if (!isRemoteModel(model)) return [];
   const ofHeaders = Object.values(model.headers ?? {}).flatMap((value) => (typeof value === "string" ? [] : value.env));
   return model.api_key_env ? [model.api_key_env, ...ofHeaders] : ofHeaders;

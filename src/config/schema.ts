@@ -1,11 +1,11 @@
 import { z } from "zod";
-import { devicesSchema } from "../contract/internal/model-server-api.js";
-import { configEntryNameSchema } from "../contract/names.js";
-import { httpSchema } from "./http.js";
-import { imageSchema } from "./images.js";
+import { gpuIndexesSchema } from "../contract/internal/vllm-container-api.js";
+import { configEntryNameSchema } from "../contract/name-schemas.js";
+import { httpSchema } from "./http-schema.js";
+import { imageSchema } from "./image-schema.js";
 import { dailyCapSchema, modelSchema } from "./models.js";
-import { servicesSchema } from "./services.js";
-import { setupSchema } from "./setup.js";
+import { servicesSchema } from "./sandbox-services.js";
+import { setupSchema } from "./setup-and-registries.js";
 import { reposRootListSchema, reposRootSchema, uidOrGidSchema, usersSchema } from "./users-and-roots.js";
 import { absolutePathSchema, byteSizeSchema, durationMsSchema, positiveIntSchema } from "./value-schemas.js";
 
@@ -80,7 +80,7 @@ export const configFileSchema = z.strictObject({
     .refine((models) => Object.keys(models).length > 0, "must name a model"),
   agents: z.record(configEntryNameSchema, agentSchema).default({}),
   /** What `gpu_count` chooses from. When absent, all that `nvidia-smi` shows. */
-  gpus: devicesSchema.optional(),
+  gpus: gpuIndexesSchema.optional(),
   skills_dir: absolutePathSchema.optional(),
   images: z.record(configEntryNameSchema, imageSchema).default({}),
   services: servicesSchema.default({}),

@@ -1,7 +1,7 @@
 import { isAbsolute } from "node:path";
 import { z } from "zod";
 import { resolvePath } from "../util/resolve-path.js";
-import { parseBytes, parseDurationMs, withDefaultUnit } from "../util/units.js";
+import { defaultToMinutes, parseBytes, parseDurationMs } from "../util/units.js";
 
 /** Converts a value with `parse`, and reports `hint` where that gives nothing. */
 export function schemaFromParser<In, Out>(
@@ -22,7 +22,7 @@ function amountSchema(parse: (value: string | number) => number | undefined, hin
 
 /** Milliseconds, written as `45s`, `20m`, `2h` or a plain number of minutes. */
 export const durationMsSchema = amountSchema(
-  (value) => parseDurationMs(withDefaultUnit(value)),
+  (value) => parseDurationMs(defaultToMinutes(value)),
   "must be a duration above zero, such as 45s, 20m or 2h",
 );
 

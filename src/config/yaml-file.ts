@@ -10,14 +10,14 @@ import {
 } from "yaml";
 import type { z } from "zod";
 import { AgentboxError, type ErrorCode } from "../contract/errors.js";
-import { describeMistake, type Mistake, validate } from "../contract/validate.js";
+import { describeMistake, type ValidationMistake, validate } from "../contract/validate.js";
 import { errorMessage } from "../util/errors.js";
 
 /** A checked YAML file. `errorAt` reports a mistake found later with its file, line and key. */
 export interface YamlFile<T> {
   value: T;
   document: Document;
-  errorAt(mistake: Mistake): AgentboxError;
+  errorAt(mistake: ValidationMistake): AgentboxError;
 }
 
 /** Plainer wording for the parser's most cryptic errors. */
@@ -46,7 +46,7 @@ function offsetOf(document: Document, path: PropertyKey[]): number {
 }
 
 /** Parses YAML against a schema. An error names the file, line and key; its `cause` is the text after the line. */
-export function parseYaml<S extends z.ZodType>(
+export function parseYamlWithSchema<S extends z.ZodType>(
   text: string,
   schema: S,
   { name, code }: { name: string; code: ErrorCode },
@@ -58,7 +58,7 @@ export function parseYaml<S extends z.ZodType>(
     new AgentboxError(code, `${name}:${Math.max(1, lineCounter.linePos(offset).line)}: ${sentence}`, {
       cause: sentence,
     });
-  const errorAt = (mistake: Mistake): AgentboxError =>
+  const errorAt = (mistake: ValidationMistake): AgentboxError =>
     errorOn(offsetOf(document, mistake.path), describeMistake(mistake, "The file"));
 
   const [broken] = document.errors;

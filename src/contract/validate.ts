@@ -2,12 +2,12 @@ import type { z } from "zod";
 import { AgentboxError } from "./errors.js";
 
 /** One mistake in a value: where it is, and the rest of a sentence that begins with that place. */
-export interface Mistake {
+export interface ValidationMistake {
   path: PropertyKey[];
   problem: string;
 }
 
-type Validated<T> = { ok: true; value: T } | { ok: false; mistake: Mistake };
+type Validated<T> = { ok: true; value: T } | { ok: false; mistake: ValidationMistake };
 
 const TYPE_NAMES: Record<string, string> = {
   string: "text",
@@ -39,7 +39,7 @@ function describeIssue(issue: z.core.$ZodRawIssue): string | undefined {
   }
 }
 
-function toMistake(issue: z.core.$ZodIssue): Mistake {
+function toMistake(issue: z.core.$ZodIssue): ValidationMistake {
   if (issue.code === "unrecognized_keys") {
     return { path: [...issue.path, issue.keys[0] ?? ""], problem: "is not a known key" };
   }
@@ -56,7 +56,7 @@ export function validate<S extends z.ZodType>(schema: S, input: unknown): Valida
   return { ok: false, mistake: toMistake(first) };
 }
 
-export function describeMistake({ path, problem }: Mistake, whole: string): string {
+export function describeMistake({ path, problem }: ValidationMistake, whole: string): string {
   const place = path.map(String).join(".").slice(0, 200) || whole;
   return `${place} ${problem}.`;
 }

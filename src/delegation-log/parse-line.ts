@@ -5,7 +5,7 @@ import type { Usage } from "../contract/public/token-usage.js";
 export type FinalState = "completed" | "failed" | "cancelled";
 
 /** What every line of type `delegation` has. */
-export type TaskLine = LogLine & Pick<Result, "repo" | "runs" | "timings"> & { state: FinalState };
+export type TaskLogLine = LogLine & Pick<Result, "repo" | "runs" | "timings"> & { state: FinalState };
 
 const ENDINGS: unknown[] = ["completed", "failed", "cancelled"];
 
@@ -26,12 +26,12 @@ function isUsage(usage: Usage): boolean {
 const isRun = (run: RunSummary): boolean =>
   typeof run.model === "string" && typeof run.agent === "string" && isUsage(run.usage);
 
-function isWholeTask({ state, repo, runs, timings }: TaskLine): boolean {
+function isWholeTask({ state, repo, runs, timings }: TaskLogLine): boolean {
   const timed = isCount(timings.wait_seconds) && isCount(timings.run_seconds) && isCount(timings.wall_seconds);
   return ENDINGS.includes(state) && typeof repo === "string" && timed && runs.every(isRun);
 }
 
-export const isTaskLine = (line: LogLine): line is TaskLine => line.type === "delegation";
+export const isTaskLine = (line: LogLine): line is TaskLogLine => line.type === "delegation";
 
 /** Undefined for a damaged line. Only the fields that stats and filters use are checked. */
 export function parseLogLine(text: string): LogLine | undefined {

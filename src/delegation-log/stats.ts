@@ -1,9 +1,9 @@
 import { AgentboxError } from "../contract/errors.js";
-import type { Grouping, GroupStats, LogStats, StatsRequest } from "../contract/public/log-api.js";
+import type { GroupStats, LogStats, StatsGrouping, StatsRequest } from "../contract/public/log-api.js";
 import type { RunSummary } from "../contract/public/results.js";
 import { addUsage, NO_USAGE } from "../contract/public/token-usage.js";
 import { createLogFilter } from "./filter.js";
-import { type FinalState, isTaskLine, type TaskLine } from "./parse-line.js";
+import { type FinalState, isTaskLine, type TaskLogLine } from "./parse-line.js";
 import { forEachLogLine, type LogLineVisitor } from "./read-lines.js";
 import { listLogSegments, mayOverlapRange } from "./segments.js";
 import { type TimeZone, ZONE_OFFSET_STEP_MS } from "./time-zone.js";
@@ -55,7 +55,7 @@ class DurationHistogram {
 }
 
 /** The state to count for runs whose work was not delivered: the best among those that were last in their attempt. */
-function stateOfUnchosenRuns({ state, runs }: TaskLine, groupRuns: RunSummary[]): FinalState {
+function stateOfUnchosenRuns({ state, runs }: TaskLogLine, groupRuns: RunSummary[]): FinalState {
   const hasLaterRound = (run: RunSummary): boolean =>
     runs.some(({ attempt, round }) => attempt === run.attempt && round > run.round);
   const states = groupRuns.map((run): FinalState => {
@@ -77,7 +77,7 @@ class GroupTotals {
   #passingBranches = 0;
 
   /** `groupRuns` are the task's runs that belong to this group. */
-  add(task: TaskLine, groupRuns: RunSummary[]): void {
+  add(task: TaskLogLine, groupRuns: RunSummary[]): void {
     this.#runs += groupRuns.length;
     for (const { usage } of groupRuns) this.#usage = addUsage(this.#usage, usage);
     const isAll = groupRuns.length === task.runs.length;
@@ -119,7 +119,7 @@ const MAX_NAMES = 2000;
 class FilterValueCollector {
   readonly #seen = new Map(NAME_FIELDS.map((field) => [field, new Set<string>()]));
 
-  add({ repo, user }: TaskLine, { model, agent }: RunSummary): void {
+  add({ repo, user }: TaskLogLine, { model, agent }: RunSummary): void {
     const values = { model, agent, repo, user };
     for (const [field, seen] of this.#seen) if (seen.size < MAX_NAMES) seen.add(values[field]);
   }
@@ -132,7 +132,7 @@ class FilterValueCollector {
 /** Bounds the memory and the answer. It is 83 days of hours. */
 const MAX_GROUPS = 2000;
 
-function groupKeyFunction(by: Grouping, zone: TimeZone): (task: TaskLine, run: RunSummary) => string {
+function groupKeyFunction(by: StatsGrouping, zone: TimeZone): (task: TaskLogLine, run: RunSummary) => string {
   if (by === "model" || by === "agent") return (_, run) => run[by];
   if (by === "user" || by === "repo") return (task) => task[by];
   // Lines come in time order, and formatting the time of each would add seconds to a year's stats.

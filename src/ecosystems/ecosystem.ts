@@ -10,7 +10,7 @@ export type ProjectSetupStep = Pick<SetupStep, "command" | "need">;
 export const asOptionalStep = (step: ProjectSetupStep): ProjectSetupStep => ({ ...step, need: "optional" });
 
 /** How to work on one project. Commands run in its folder. */
-export interface ProjectSetup {
+export interface DetectedProjectSetup {
   /** What a person would type to install its dependencies. Empty if it has none. */
   install: ProjectSetupStep[];
   /** What only a sandbox needs besides, such as compiling ahead of a check. */
@@ -27,7 +27,7 @@ export interface Ecosystem {
   name: string;
   language: ProjectLanguage;
   recognises(folder: RepoFolder): boolean;
-  setup(folder: RepoFolder): ProjectSetup;
+  setup(folder: RepoFolder): DetectedProjectSetup;
   /**
    * How a nested project of the same language relates to the outer one. It is a `part` that the outer commands cover
    * (the default), `used` by the outer tests and so installed, or `separate`.

@@ -1,7 +1,7 @@
 import { isAuxiliaryFolder } from "./auxiliary-folders.js";
 import { bunEcosystem } from "./bun.js";
 import { cargoEcosystem } from "./cargo.js";
-import type { Ecosystem, ProjectSetup } from "./ecosystem.js";
+import type { DetectedProjectSetup, Ecosystem } from "./ecosystem.js";
 import { goEcosystem } from "./go.js";
 import { mavenEcosystem } from "./maven.js";
 import { npmEcosystem } from "./npm.js";
@@ -42,7 +42,7 @@ const MAX_DEPTH = 4;
 const MAX_FOLDERS = 500;
 const MAX_PROJECTS = 12;
 
-export interface FoundProject extends ProjectSetup {
+export interface FoundProject extends DetectedProjectSetup {
   folder: string;
   ecosystem: Ecosystem;
 }
@@ -67,7 +67,7 @@ function candidateFolders(files: RepoFiles): RepoFolder[] {
 const contains = (outer: string, inner: string): boolean => outer === "" || inner.startsWith(`${outer}/`);
 
 /** A manifest that only configures a linter or a commit hook makes no project. */
-const doesSomething = ({ install, test, packageManager }: ProjectSetup): boolean =>
+const doesSomething = ({ install, test, packageManager }: DetectedProjectSetup): boolean =>
   Boolean(install.length || test || packageManager);
 
 function projectsIn(folder: RepoFolder, found: FoundProject[], files: RepoFiles): FoundProject[] {

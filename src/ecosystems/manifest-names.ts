@@ -33,7 +33,7 @@ const [manifest, read] = [named(MANIFESTS), named(READ)];
 
 /** Matches the path, or the `ls-tree` record, of any file that matters to detection. */
 export const DETECTION_FILE_PATTERN = named(`${MANIFESTS}|${READ}|${MARKERS.source}`);
-export const PYTHON_TEST_NAME = named(/(test_[^/]*|[^/]+_test|tests?)\.py/.source);
+export const PYTHON_TEST_FILE_PATTERN = named(/(test_[^/]*|[^/]+_test|tests?)\.py/.source);
 
 /** Whether a change to this file can change what a package manager installs. */
 export function isManifest(path: string): boolean {

@@ -1,5 +1,5 @@
 import semver from "semver";
-import type { Ecosystem, NestedProjectRole, ProjectSetup } from "./ecosystem.js";
+import type { DetectedProjectSetup, Ecosystem, NestedProjectRole } from "./ecosystem.js";
 import { keysAtPath, type RepoFolder, textAtPath, valueAtPath } from "./repo-folder.js";
 import {
   anyVersion,
@@ -11,7 +11,7 @@ import {
   readVersionFile,
   type VersionPin,
   type VersionRequest,
-  versionInWorkflows,
+  versionFromCiWorkflows,
 } from "./tool-versions.js";
 
 // What npm, pnpm, Yarn and Bun have in common.
@@ -56,7 +56,7 @@ function detectManager(folder: RepoFolder): Manager {
 }
 
 /** The version of its package manager that a project asks for, with Corepack's checksum if it gives one. */
-export function pinnedPackageManager(folder: RepoFolder, name: Manager): ProjectSetup["packageManager"] {
+export function pinnedPackageManager(folder: RepoFolder, name: Manager): DetectedProjectSetup["packageManager"] {
   const declared = declaredManager(folder);
   const asked = (declared.name === name && declared.version) || findVersionPin(folder, name)?.asked;
   const [version = "", checksum] = asked?.replace(/^v/, "").split("+") ?? [];
@@ -95,7 +95,7 @@ export function detectNodeVersion(folder: RepoFolder): VersionRequest {
   const fits = (major: string): boolean =>
     semver.satisfies(`${major}.999.0`, request.accepts) &&
     semver.ltr(IMAGE_TOOL_VERSIONS.node ?? "", `${Number(major)}`);
-  return versionInWorkflows(folder, "node", fits) ?? request;
+  return versionFromCiWorkflows(folder, "node", fits) ?? request;
 }
 
 /** `npm init` writes a test script that only fails. */
@@ -117,7 +117,7 @@ function nestedRole(inner: RepoFolder, outer: RepoFolder): NestedProjectRole {
 }
 
 /** The package manager to fetch, or undefined if the image's version will do. */
-function managerToFetch(folder: RepoFolder, name: Manager): ProjectSetup["packageManager"] {
+function managerToFetch(folder: RepoFolder, name: Manager): DetectedProjectSetup["packageManager"] {
   const pin = pinnedPackageManager(folder, name);
   return pin && name !== "bun" && semver.satisfies(IMAGE_PACKAGE_MANAGERS[name], pin.version) ? undefined : pin;
 }
@@ -128,11 +128,11 @@ interface ManagerRules {
   /** Runs the test scripts of those workspace members that have one. */
   testMembers: string;
   /** Changes to the usual plan. */
-  adjust?(setup: ProjectSetup, folder: RepoFolder): ProjectSetup;
+  adjust?(setup: DetectedProjectSetup, folder: RepoFolder): DetectedProjectSetup;
 }
 
 export function nodeEcosystem(name: Manager, rules: ManagerRules): Ecosystem {
-  const setup = (folder: RepoFolder): ProjectSetup => {
+  const setup = (folder: RepoFolder): DetectedProjectSetup => {
     const manifest = folder.json(MANIFEST);
     const hasDependencies =
       !manifest ||

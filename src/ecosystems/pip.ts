@@ -1,7 +1,7 @@
 import { shellQuote } from "../util/shell-quote.js";
 import type { ProjectSetupStep } from "./ecosystem.js";
-import { PYTHON_TEST_NAME } from "./manifest-names.js";
-import { MAKE_VENV, PIP_EDITABLE, PIP_INSTALL, PYPROJECT, pythonEcosystem, TEST_DEPS_GROUP } from "./python-common.js";
+import { PYTHON_TEST_FILE_PATTERN } from "./manifest-names.js";
+import { MAKE_VENV, PIP_EDITABLE, PIP_INSTALL, PYPROJECT, pythonEcosystem, TEST_GROUP_REGEX } from "./python-common.js";
 import { keysAtPath, type RepoFolder, valueAtPath } from "./repo-folder.js";
 
 /** These limits keep the requirements short enough for one command. */
@@ -38,7 +38,7 @@ function toxRequirements(folder: RepoFolder): string[] {
 function hatchRequirements(folder: RepoFolder): string[] {
   const environments = valueAtPath(folder.toml(PYPROJECT), "tool", "hatch", "envs");
   const name =
-    keysAtPath(environments).find((each) => TEST_DEPS_GROUP.test(each) || each === "hatch-test") ?? "default";
+    keysAtPath(environments).find((each) => TEST_GROUP_REGEX.test(each) || each === "hatch-test") ?? "default";
   const listed = ["dependencies", "extra-dependencies"].flatMap((key) => valueAtPath(environments, name, key));
   return listed.filter((each): each is string => typeof each === "string" && /^\w[^{\0]*$/.test(each));
 }
@@ -48,7 +48,7 @@ function testRequirements(folder: RepoFolder): string[] {
   const lists = TEST_LISTS.map((pattern) => listsIn(folder, pattern)).find((found) => found.length > 0);
   if (lists) return lists.map((name) => `-r${name}`);
   const hasExtra = keysAtPath(folder.toml(PYPROJECT), "project", "optional-dependencies").some((key) =>
-    TEST_DEPS_GROUP.test(key),
+    TEST_GROUP_REGEX.test(key),
   );
   return hasExtra ? [] : [...toxRequirements(folder), ...hatchRequirements(folder)];
 }
@@ -63,7 +63,8 @@ function install(folder: RepoFolder): ProjectSetupStep[] {
     .filter((word) => word.length <= MAX_REQUIREMENT_CHARS)
     .slice(0, MAX_REQUIREMENTS);
   const hasDependencies = declares || lists.length > 0;
-  if (!hasDependencies && forTests.length === 0 && !(isPackage && folder.list(PYTHON_TEST_NAME).length > 0)) return [];
+  if (!hasDependencies && forTests.length === 0 && !(isPackage && folder.list(PYTHON_TEST_FILE_PATTERN).length > 0))
+    return [];
   const commands = [
     MAKE_VENV,
     ...(lists.length > 0 ? [`${PIP_INSTALL} ${lists.map((name) => `-r ${name}`).join(" ")}`] : []),
@@ -82,7 +83,7 @@ function recognises(folder: RepoFolder): boolean {
   const paths = folder.list(/./);
   return (
     !folder.path &&
-    folder.list(PYTHON_TEST_NAME).length > 0 &&
+    folder.list(PYTHON_TEST_FILE_PATTERN).length > 0 &&
     paths.every((path) => path.endsWith(".py") || /^\.|^mise/.test(path))
   );
 }

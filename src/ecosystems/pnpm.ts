@@ -1,5 +1,5 @@
 import semver from "semver";
-import { asOptionalStep, type ProjectSetup } from "./ecosystem.js";
+import { asOptionalStep, type DetectedProjectSetup } from "./ecosystem.js";
 import { hasLockfile, nodeEcosystem } from "./node-common.js";
 import { type RepoFolder, textAtPath } from "./repo-folder.js";
 import { pinnedVersion } from "./tool-versions.js";
@@ -7,7 +7,7 @@ import { pinnedVersion } from "./tool-versions.js";
 /** The image's pnpm does not read older lockfiles. By the lockfile's major version. */
 const MAJOR_FOR_LOCKFILE: Record<string, string> = { 5: "7", 6: "8" };
 
-function adjust(setup: ProjectSetup, folder: RepoFolder): ProjectSetup {
+function adjust(setup: DetectedProjectSetup, folder: RepoFolder): DetectedProjectSetup {
   const lockfile = /^lockfileVersion: ['"]?(\d+)/m.exec(folder.text("pnpm-lock.yaml") ?? "")?.[1];
   const older = MAJOR_FOR_LOCKFILE[lockfile ?? ""];
   const packageManager = setup.packageManager ?? (older ? { name: "pnpm", version: older } : undefined);

@@ -1,5 +1,5 @@
 import type { ProjectSetupStep } from "./ecosystem.js";
-import { MAKE_VENV, PIP_EDITABLE, PIP_INSTALL, PYPROJECT, pythonEcosystem, TEST_DEPS_GROUP } from "./python-common.js";
+import { MAKE_VENV, PIP_EDITABLE, PIP_INSTALL, PYPROJECT, pythonEcosystem, TEST_GROUP_REGEX } from "./python-common.js";
 import { keysAtPath, type RepoFolder } from "./repo-folder.js";
 
 function recognises(folder: RepoFolder): boolean {
@@ -12,7 +12,7 @@ function recognises(folder: RepoFolder): boolean {
 function install(folder: RepoFolder): ProjectSetupStep[] {
   const pyproject = folder.toml(PYPROJECT);
   const groups = [...keysAtPath(pyproject, "tool", "poetry", "group"), ...keysAtPath(pyproject, "dependency-groups")];
-  const poetry = ["poetry install --all-extras", ...groups.filter((name) => TEST_DEPS_GROUP.test(name))].join(
+  const poetry = ["poetry install --all-extras", ...groups.filter((name) => TEST_GROUP_REGEX.test(name))].join(
     " --with ",
   );
   // Poetry refuses a lockfile that is out of date, and pip can still install what the project itself needs.

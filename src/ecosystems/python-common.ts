@@ -2,8 +2,8 @@ import { posix } from "node:path";
 import pep440 from "@renovatebot/pep440";
 import semver from "semver";
 import { isAuxiliaryFolder, isVendoredOrSampleFolder } from "./auxiliary-folders.js";
-import type { Ecosystem, NestedProjectRole, ProjectSetup, ProjectSetupStep } from "./ecosystem.js";
-import { PYTHON_TEST_NAME } from "./manifest-names.js";
+import type { DetectedProjectSetup, Ecosystem, NestedProjectRole, ProjectSetupStep } from "./ecosystem.js";
+import { PYTHON_TEST_FILE_PATTERN } from "./manifest-names.js";
 import { type RepoFolder, textAtPath, valueAtPath } from "./repo-folder.js";
 import {
   anyVersion,
@@ -13,7 +13,7 @@ import {
   readVersionFile,
   unavailableVersion,
   type VersionRequest,
-  versionInWorkflows,
+  versionFromCiWorkflows,
 } from "./tool-versions.js";
 
 // What uv, Poetry and pip have in common.
@@ -23,7 +23,7 @@ export const PIP_INSTALL = ".venv/bin/python -m pip install";
 export const MAKE_VENV = "python3 -m venv .venv";
 /** Last and editable, so that imports find the workspace's files. An extra that does not exist is only a warning. */
 export const PIP_EDITABLE = `${PIP_INSTALL} -e '.[dev,test,tests,testing]'`;
-export const TEST_DEPS_GROUP = /^(tests?|testing)$/;
+export const TEST_GROUP_REGEX = /^(tests?|testing)$/;
 
 /** The versions to try when the image's Python is outside the range. */
 const SERIES = ["3.13", "3.12", "3.14", "3.11", "3.15", "3.10", "3.9", "3.8", "3.7", "3.6"];
@@ -41,7 +41,7 @@ export function detectPythonVersion(folder: RepoFolder, isProject = false): Vers
     declared ?? /python_requires[ \t]*=[ \t]*["']?([<>=!~][\d.*<>=!~, ]+)/.exec(folder.text(file) ?? "")?.[1];
   const inWorkflows = (allows: (version: string) => boolean): VersionRequest | undefined =>
     isProject
-      ? versionInWorkflows(folder, "python", (series) => SERIES.includes(series) && allows(`${series}.99`))
+      ? versionFromCiWorkflows(folder, "python", (series) => SERIES.includes(series) && allows(`${series}.99`))
       : undefined;
   if (!range) return inWorkflows(() => true) ?? anyVersion("python");
 
@@ -100,7 +100,7 @@ function ownTests(folder: RepoFolder): string[] {
   const inner = new Set(innerProjects(folder));
   const isInner = (path: string): boolean => path !== "." && (inner.has(path) || isInner(posix.dirname(path)));
   return folder
-    .list(PYTHON_TEST_NAME)
+    .list(PYTHON_TEST_FILE_PATTERN)
     .filter(
       (path) => !path.includes("/") || !(isVendoredOrSampleFolder(posix.dirname(path)) || isInner(posix.dirname(path))),
     );
@@ -128,7 +128,7 @@ interface InstallerRules {
 }
 
 export function pythonEcosystem(name: string, rules: InstallerRules): Ecosystem {
-  const setup = (folder: RepoFolder): ProjectSetup => {
+  const setup = (folder: RepoFolder): DetectedProjectSetup => {
     const steps = rules.install(folder);
     const test = testCommand(folder, steps.length > 0);
     const addPytest = `.venv/bin/python -c 'import pytest' 2>/dev/null || ${rules.add} pytest`;

@@ -1,9 +1,9 @@
 import { posix } from "node:path";
 import { parse as parseToml } from "smol-toml";
-import type { Manifests } from "../contract/internal/environment-api.js";
+import type { CommitManifests } from "../contract/internal/environment-api.js";
 import { type JsonObject, objectOrEmpty } from "../util/json.js";
 
-export type RepoFiles = Pick<Manifests, "paths" | "texts">;
+export type RepoFiles = Pick<CommitManifests, "paths" | "texts">;
 
 /** The value at a path of keys in a parsed manifest, whatever shape that has. */
 export function valueAtPath(fields: unknown, ...keys: string[]): unknown {

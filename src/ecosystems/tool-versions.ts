@@ -1,5 +1,5 @@
 import semver from "semver";
-import type { ToolchainName } from "../contract/names.js";
+import type { ToolchainName } from "../contract/name-schemas.js";
 import { type RepoFolder, textAtPath, valueAtPath } from "./repo-folder.js";
 
 /** A version as a repository's file gives it. */
@@ -143,7 +143,7 @@ const READERS = { node: readerFor("node"), python: readerFor("python") };
  * If the repository's GitHub workflows never use the image's version, gives the nearest one that they use and that
  * `fits`. Manifests often allow more versions than their development tools run on.
  */
-export function versionInWorkflows(
+export function versionFromCiWorkflows(
   folder: RepoFolder,
   tool: ImageTool,
   fits: (series: string) => boolean,

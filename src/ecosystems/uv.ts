@@ -1,5 +1,5 @@
 import type { ProjectSetupStep } from "./ecosystem.js";
-import { PYPROJECT, pythonEcosystem, TEST_DEPS_GROUP } from "./python-common.js";
+import { PYPROJECT, pythonEcosystem, TEST_GROUP_REGEX } from "./python-common.js";
 import { keysAtPath, type RepoFolder, valueAtPath } from "./repo-folder.js";
 
 /** If the pinned Python could not be had, uv takes the one on PATH. `requires-python` still holds. */
@@ -18,7 +18,7 @@ function install(folder: RepoFolder): ProjectSetupStep[] {
   // Tests often need an extra, but extras may be declared to exclude each other.
   const extras = valueAtPath(pyproject, "tool", "uv", "conflicts") ? "" : " --all-extras";
   const sync = `${choosePython}uv sync --all-packages${folder.has("uv.lock") ? " --frozen" : ""}${extras}`;
-  const groups = keysAtPath(pyproject, "dependency-groups").filter((group) => TEST_DEPS_GROUP.test(group));
+  const groups = keysAtPath(pyproject, "dependency-groups").filter((group) => TEST_GROUP_REGEX.test(group));
   const withGroups: ProjectSetupStep = { command: [sync, ...groups].join(" --group "), need: "optional" };
   return [{ command: sync, need: "required" }, ...(groups.length > 0 ? [withGroups] : [])];
 }

@@ -1,14 +1,14 @@
 import { AgentboxError } from "../contract/errors.js";
 import { type GatewayApi, gatewayApi } from "../contract/internal/gateway-api.js";
-import { createRpcServer, type Handlers } from "../rpc/server.js";
-import type { Service, ServiceContext } from "../service/service.js";
+import { createRpcServer, type RpcHandlers } from "../rpc/server.js";
+import type { Service, ServiceContext } from "../service/start-service.js";
 import { diagnoseRegistries } from "./proxy/registry-login.js";
 import { SetupProxies } from "./proxy/setup-proxies.js";
-import { DailyUsage } from "./runs/daily-usage.js";
+import { DailyCapTracker } from "./runs/daily-cap-tracker.js";
 import { MeteredRuns } from "./runs/metered-runs.js";
-import { Upstreams } from "./upstreams/index.js";
 import { diagnoseModel, probeModel } from "./upstreams/model-diagnostics.js";
 import { ollamaRpcHandlers } from "./upstreams/ollama-rpc-handlers.js";
+import { UpstreamRegistry } from "./upstreams/upstream-registry.js";
 
 async function done(work: Promise<void> | void): Promise<Record<string, never>> {
   await work;
@@ -17,13 +17,13 @@ async function done(work: Promise<void> | void): Promise<Record<string, never>> 
 
 /** The process that holds the provider keys: a metered socket for each run, and the API that opens and closes them. */
 export async function createGateway(context: ServiceContext): Promise<Service> {
-  const upstreams = new Upstreams(context.config);
-  const dailyUsage = new DailyUsage(context);
+  const upstreams = new UpstreamRegistry(context.config);
+  const dailyUsage = new DailyCapTracker(context);
   const runs = new MeteredRuns(context, upstreams, dailyUsage);
   const proxies = new SetupProxies(context);
   await proxies.recover();
   await runs.recover();
-  const handlers: Handlers<GatewayApi> = {
+  const handlers: RpcHandlers<GatewayApi> = {
     check_model: ({ model, user, prompt_tokens }) => {
       if (user) dailyUsage.check(user, model, prompt_tokens);
       return done(upstreams.get(model).check());

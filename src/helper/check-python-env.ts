@@ -1,6 +1,6 @@
 import { readlinkSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { lstatIfPresent, readdirIfPresent } from "./file-system.js";
+import { lstatIfPresent, readdirIfPresent } from "./fs-and-paths.js";
 import { isInAllowedRoots, isPathWithin, resolveSymlinks } from "./repository/allowed-roots.js";
 import { hasErrnoCode, StepError } from "./step-error.js";
 import type { AllowedFolder, StepFunction, StepRequest, StepResult } from "./step-types.js";

@@ -2,8 +2,8 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { checkPythonEnv } from "./check-python-env.js";
+import { deleteBranch, findMergedBranches } from "./repository/branch-cleanup.js";
 import { deliverBranch } from "./repository/deliver-branch.js";
-import { deleteBranch, findMergedBranches } from "./repository/merged-branches.js";
 import { resolveRepository } from "./repository/resolve-repository.js";
 import { snapshotCommit } from "./repository/snapshot-commit.js";
 import { findConflictingCommits } from "./repository/trial-merge.js";
@@ -11,7 +11,7 @@ import { captureUncommittedChanges } from "./repository/uncommitted-changes.js";
 import { saveEnvironment } from "./save-environment.js";
 import { diskFullStepError, hasErrnoCode, StepError } from "./step-error.js";
 import type { StepFunction, StepName, StepRequest, StepResponse } from "./step-types.js";
-import { emptyFolders, giveWorkspaceToUser } from "./steps-as-root.js";
+import { giveWorkspaceToUser, removeFolderContents } from "./steps-as-root.js";
 import { checkOutWorkspace } from "./workspace/checkout.js";
 import { collectWorkspaceChanges } from "./workspace/collect-changes.js";
 import { measureFolderBytes, measureWorkspaceGrowth } from "./workspace/disk-usage.js";
@@ -72,7 +72,7 @@ const STEPS: { [S in StepName]: { run: StepFunction<S>; failure: string } } = {
     run: async ({ dir }) => ({ bytes: await measureFolderBytes(dir) }),
     failure: "The dependency folders could not be measured; the launcher's log says why.",
   },
-  empty: { run: emptyFolders, failure: "The task's files could not be removed; the launcher's log says why." },
+  empty: { run: removeFolderContents, failure: "The task's files could not be removed; the launcher's log says why." },
 };
 
 function toStepError(error: unknown, failure: string): StepError {

@@ -8,13 +8,13 @@ import {
   lstatIfPresent,
   MAX_PATH_BYTES,
   parentFolders,
-} from "./file-system.js";
+} from "./fs-and-paths.js";
 import { makeGitDir } from "./git/git-dir.js";
 import type { StepFunction, StepRequest, StepResult } from "./step-types.js";
 import { removeRecursively, runProcess, tryRunProcess } from "./subprocess.js";
 import { measureFolderBytes } from "./workspace/disk-usage.js";
+import { environmentFolderListPath, listSetupCheckoutFiles } from "./workspace/files-left-by-setup.js";
 import { runDirPaths } from "./workspace/run-dir.js";
-import { environmentFoldersFile, listSetupCheckoutFiles } from "./workspace/setup-files.js";
 
 /** What package managers write. It depends only on the manifests, or its own tool keeps it up to date. */
 const INSTALLED_DEPENDENCIES =
@@ -77,7 +77,7 @@ async function removeTrackedFiles(project: SetupProject, tmp: string): Promise<S
   if (lstatIfPresent(gitDir)?.isDirectory()) await runProcess(["chmod", "-R", "u+rwX", gitDir]);
   await removeRecursively(gitDir);
   const own = named.map((path) => Buffer.from(path).toString("latin1")).filter((path) => !folders.has(path));
-  writeFileSync(environmentFoldersFile(setupDir), JSON.stringify(own));
+  writeFileSync(environmentFolderListPath(setupDir), JSON.stringify(own));
   return summariseSetupOutput(workspace, own);
 }
 

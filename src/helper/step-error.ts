@@ -11,7 +11,7 @@ export class StepError extends Error {
   }
 }
 
-export function repositoryRefusal(message: string): StepError {
+export function repositoryRefusedError(message: string): StepError {
   return new StepError("repository_refused", message);
 }
 

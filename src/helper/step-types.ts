@@ -1,6 +1,6 @@
 import type { ErrorCode } from "../contract/errors.js";
-import type { Manifests } from "../contract/internal/environment-api.js";
-import type { CollectedChanges, CommitFile, Repository } from "../contract/internal/launcher-api.js";
+import type { CommitManifests } from "../contract/internal/environment-api.js";
+import type { CollectedChanges, CommitFile, ResolvedRepository } from "../contract/internal/launcher-api.js";
 import type { Warning } from "../contract/public/results.js";
 import type { PackedRefs } from "./git/packed-refs.js";
 
@@ -14,7 +14,7 @@ export interface AllowedFolder {
 export type LfsBlobsByPointer = Record<string, string | undefined>;
 
 /** A conversation's git objects. Each object store is a git object folder that holds only packs. */
-export interface ObjectStores {
+export interface ObjectStorePaths {
   /** Every object store that may be read, including `results`. */
   objects: string[];
   /** Where collected commits go. */
@@ -26,12 +26,12 @@ export interface ObjectStores {
   lfs: LfsBlobsByPointer;
 }
 
-export interface RepositoryRequest {
+export interface RepositoryStepRequest {
   roots: AllowedFolder[];
-  repository: Repository;
+  repository: ResolvedRepository;
 }
 
-export interface RepositoryWriteRequest extends RepositoryRequest {
+export interface RepositoryWriteRequest extends RepositoryStepRequest {
   /** A writable mount of the repository's common dir. */
   writable: string;
 }
@@ -47,12 +47,12 @@ interface StepSignatures {
       files?: string[] | undefined;
     };
     result: {
-      repository: Repository;
+      repository: ResolvedRepository;
       files?: Record<string, CommitFile> | undefined;
       commit: string;
       head: string;
       head_branch: string;
-      manifests?: { head: Manifests; pinned: Manifests } | undefined;
+      manifests?: { head: CommitManifests; pinned: CommitManifests } | undefined;
       borrows_from: string[];
       /** Equal to the `refsDigest` that a snapshot would have now. */
       refs_digest: string;
@@ -62,7 +62,7 @@ interface StepSignatures {
     };
   };
   snapshot: {
-    request: RepositoryRequest & {
+    request: RepositoryStepRequest & {
       commit: string;
       into: string;
       /** An earlier copy. If the result has `usedCache`, `into` holds only the objects that this copy lacks. */
@@ -78,12 +78,16 @@ interface StepSignatures {
     };
   };
   capture: {
-    request: RepositoryRequest & { parent: string; into: string; maxFileBytes: number };
-    result: { commit: string; manifests?: { head: Manifests; pinned: Manifests } | undefined; warnings: Warning[] };
+    request: RepositoryStepRequest & { parent: string; into: string; maxFileBytes: number };
+    result: {
+      commit: string;
+      manifests?: { head: CommitManifests; pinned: CommitManifests } | undefined;
+      warnings: Warning[];
+    };
   };
   checkout: {
     request: {
-      store: ObjectStores;
+      store: ObjectStorePaths;
       runDir: string;
       commit: string;
       refs?: PackedRefs | undefined;
@@ -99,7 +103,7 @@ interface StepSignatures {
   };
   collect: {
     request: {
-      store: ObjectStores;
+      store: ObjectStorePaths;
       runDir: string;
       parent: string;
       since?: string | undefined;
@@ -121,7 +125,7 @@ interface StepSignatures {
   };
   deliver: {
     request: RepositoryWriteRequest & {
-      store: ObjectStores;
+      store: ObjectStorePaths;
       handle: string;
       commit: string;
       branch: string;
@@ -130,11 +134,11 @@ interface StepSignatures {
     result: { branch: string; merges_cleanly?: boolean | undefined; warnings: Warning[] };
   };
   "find-conflicts": {
-    request: RepositoryRequest & { commits: string[] };
+    request: RepositoryStepRequest & { commits: string[] };
     result: { pairs: [number, number][] };
   };
   "find-merged": {
-    request: RepositoryRequest & { before: number };
+    request: RepositoryStepRequest & { before: number };
     result: { branches: string[] };
   };
   edited: {

@@ -20,7 +20,7 @@ export const giveWorkspaceToUser: StepFunction<"hand-back"> = async ({ runDir, u
 };
 
 /** Removes all that is in these folders, whoever owns it. */
-export const emptyFolders: StepFunction<"empty"> = async ({ dirs }) => {
+export const removeFolderContents: StepFunction<"empty"> = async ({ dirs }) => {
   for (const cwd of dirs) await runProcess(["find", ".", "-mindepth", "1", "-delete"], { cwd });
   return {};
 };

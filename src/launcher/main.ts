@@ -1,22 +1,22 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
-import type { Service, ServiceContext } from "../service/service.js";
+import type { Service, ServiceContext } from "../service/start-service.js";
 import { errorMessage } from "../util/errors.js";
 import { retry } from "../util/retry.js";
-import { Environments } from "./environments/environments.js";
-import type { ExecutorMaintenance } from "./executor.js";
+import { EnvironmentManager } from "./environments/environment-manager.js";
+import type { ExecutorMaintenance } from "./executor-interfaces.js";
 import { runDiagnostics } from "./executors/docker/diagnostics/run-diagnostics.js";
 import { createDockerExecutor } from "./executors/docker/docker-executor.js";
 import { DockerEngine } from "./executors/docker/engine/docker-engine.js";
 import { ImageClient } from "./executors/docker/engine/image-client.js";
 import { HelperContainers } from "./executors/docker/helpers/helper-containers.js";
 import { HelperStepRunner } from "./executors/docker/helpers/step-runner.js";
-import { imageTags } from "./executors/docker/images/built-in-images.js";
+import { requiredImageTags } from "./executors/docker/images/built-in-images.js";
 import { removeUnusedImages } from "./executors/docker/images/remove-unused-images.js";
 import { VllmContainers } from "./executors/docker/model-servers/vllm-containers.js";
 import { HostRepositories } from "./repositories/host-repositories.js";
-import { RepositoryCache } from "./repositories/repository-cache.js";
+import { RepositoryCache } from "./repositories/pack-and-workspace-cache.js";
 import { createLauncherRpcServer } from "./rpc-handlers.js";
 
 const RECOVERY_RETRY_MS = 2000;
@@ -39,7 +39,7 @@ async function recoverRegularly(recover: () => Promise<void>, log: Logger, signa
 export async function createLauncher(context: ServiceContext): Promise<Service> {
   const { config, layout, log } = context;
   const engine = new DockerEngine();
-  const docker = { engine, imageClient: new ImageClient(), images: imageTags(config) };
+  const docker = { engine, imageClient: new ImageClient(), images: requiredImageTags(config) };
   const helpers = new HelperContainers(context, engine, docker.images.helper);
   const steps = new HelperStepRunner(helpers, log);
   const cacheDir = join(layout.privateDir("launcher"), "repositories");
@@ -47,7 +47,7 @@ export async function createLauncher(context: ServiceContext): Promise<Service> 
   const localModels = new VllmContainers(context, engine);
   const executor = createDockerExecutor(context, { ...docker, steps, cache, localModels });
   const repositories = new HostRepositories(context, steps, cache);
-  const environments = new Environments(context, executor, repositories);
+  const environments = new EnvironmentManager(context, executor, repositories);
   const maintenance: ExecutorMaintenance = {
     diagnose: () => runDiagnostics({ config, log, ...docker, checkAgent: (agent) => executor.checkAgent(agent) }),
     removeUnusedImages: (builtBefore, dryRun) => removeUnusedImages(config, builtBefore, dryRun),

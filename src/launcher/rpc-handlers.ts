@@ -1,19 +1,19 @@
 import type { FastifyInstance } from "fastify";
 import { EXECUTOR_GUIDE_PROMPT } from "../agents/executor-guide-prompt.js";
-import { findAgent } from "../agents/index.js";
-import { findModel, findUser } from "../config/lookup.js";
+import { findAgent } from "../agents/find-agent.js";
 import type { Config } from "../config/schema.js";
+import { findModel, findUser } from "../config/user-and-model-lookup.js";
 import { AgentboxError } from "../contract/errors.js";
 import { type LauncherApi, launcherApi } from "../contract/internal/launcher-api.js";
-import { createRpcServer, type Handlers } from "../rpc/server.js";
-import { logCallersInvocation } from "../service/logging.js";
-import type { ServiceContext } from "../service/service.js";
+import { createRpcServer, type RpcHandlers } from "../rpc/server.js";
+import { tagLogsWithInvocation } from "../service/logging.js";
+import type { ServiceContext } from "../service/start-service.js";
 import { KeyedMutex } from "../util/keyed-mutex.js";
 import { MIB } from "../util/units.js";
-import type { Environments } from "./environments/environments.js";
-import type { AgentRunSpec, CheckRunSpec, Executor, ExecutorMaintenance, RunSpec } from "./executor.js";
+import type { EnvironmentManager } from "./environments/environment-manager.js";
+import type { AgentRunSpec, CheckRunSpec, Executor, ExecutorMaintenance, RunSpec } from "./executor-interfaces.js";
 import { findOverlappingRoot } from "./repositories/allowed-roots.js";
-import type { LauncherRequest, Repositories } from "./repositories/repositories.js";
+import type { LauncherRequest, RepositoryOperations } from "./repositories/git-operation-interfaces.js";
 
 /** Enough for the most variables that a task may set, however they are escaped. */
 const MAX_REQUEST_BYTES = 4 * MIB;
@@ -21,8 +21,8 @@ const MAX_REQUEST_BYTES = 4 * MIB;
 interface LauncherParts {
   executor: Executor;
   maintenance: ExecutorMaintenance;
-  repositories: Repositories;
-  environments: Environments;
+  repositories: RepositoryOperations;
+  environments: EnvironmentManager;
 }
 
 async function done(work: Promise<void> | undefined): Promise<Record<string, never>> {
@@ -73,7 +73,7 @@ export function createLauncherRpcServer({ config, log }: ServiceContext, parts: 
     log.info({ run }, "a sandbox started");
   }
 
-  const handlers: Handlers<LauncherApi> = {
+  const handlers: RpcHandlers<LauncherApi> = {
     check_agent: async ({ agent }) => {
       findAgent(config, agent);
       return { version: await executor.checkAgent(agent) };
@@ -131,5 +131,5 @@ export function createLauncherRpcServer({ config, log }: ServiceContext, parts: 
       images: await maintenance.removeUnusedImages(Math.min(before, performance.timeOrigin), dry_run),
     }),
   };
-  return logCallersInvocation(createRpcServer(launcherApi, handlers, { log, maxBodyBytes: MAX_REQUEST_BYTES }));
+  return tagLogsWithInvocation(createRpcServer(launcherApi, handlers, { log, maxBodyBytes: MAX_REQUEST_BYTES }));
 }

@@ -4,12 +4,12 @@ import {
   type ServerContext,
   type StandardSchemaWithJSON,
 } from "@modelcontextprotocol/server";
-import type { ApiCaller } from "../client/operations.js";
+import type { ApiCaller } from "../client/operation-effects.js";
 import { hasCode, toAgentboxError } from "../contract/errors.js";
 import { type OperationName, publicApi } from "../contract/public/api.js";
 import type { Progress } from "../contract/public/results.js";
 import { parseRequest } from "../contract/validate.js";
-import { VERSION } from "../util/version.js";
+import { VERSION } from "../util/package-root-and-version.js";
 import { buildMcpTool, DEFAULT_TOOLS, type McpTool, withoutNulls } from "./tools.js";
 
 export interface McpOptions {

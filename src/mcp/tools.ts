@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import type { ToolAnnotations } from "@modelcontextprotocol/server";
 import { z } from "zod";
-import { OPERATION_EFFECTS, type OperationEffect } from "../client/operations.js";
+import { OPERATION_EFFECTS, type OperationEffect } from "../client/operation-effects.js";
 import { readTextInput } from "../client/read-text.js";
 import { AgentboxError } from "../contract/errors.js";
 import { type OperationName, publicApi } from "../contract/public/api.js";

@@ -2,12 +2,12 @@ import { request as httpRequest, type IncomingMessage, type RequestOptions } fro
 import type { ServiceName } from "../config/data-dir-layout.js";
 import { AgentboxError, fromErrorBody } from "../contract/errors.js";
 import {
-  NDJSON,
+  NDJSON_MIME,
   type Operations,
   type RequestOf,
   type ResponseOf,
   type StreamLine,
-} from "../contract/public/operation.js";
+} from "../contract/public/operation-types.js";
 import type { Progress } from "../contract/public/results.js";
 
 /** Where a control API listens. */
@@ -24,7 +24,7 @@ export interface CallOptions {
 }
 
 function send(endpoint: Endpoint, name: string, body: unknown, options: CallOptions): Promise<IncomingMessage> {
-  const accept = options.onProgress ? NDJSON : "application/json";
+  const accept = options.onProgress ? NDJSON_MIME : "application/json";
   return new Promise((resolve, reject) => {
     const headers = { ...endpoint.headers, "content-type": "application/json", accept };
     // No pooling: a kept-alive connection to a process that has since restarted would fail a healthy call.
@@ -36,7 +36,7 @@ function send(endpoint: Endpoint, name: string, body: unknown, options: CallOpti
 }
 
 async function readAnswer(response: IncomingMessage, options: CallOptions): Promise<unknown> {
-  const streamed = response.headers["content-type"]?.startsWith(NDJSON);
+  const streamed = response.headers["content-type"]?.startsWith(NDJSON_MIME);
   let pending = "";
   for await (const chunk of response.setEncoding("utf8")) {
     pending += chunk;

@@ -4,7 +4,7 @@ import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest }
 import type { Logger } from "pino";
 import type { z } from "zod";
 import { AgentboxError, toAgentboxError } from "../contract/errors.js";
-import { NDJSON, type Operations, type ResponseOf, type StreamLine } from "../contract/public/operation.js";
+import { NDJSON_MIME, type Operations, type ResponseOf, type StreamLine } from "../contract/public/operation-types.js";
 import type { Progress } from "../contract/public/results.js";
 import { parseRequest } from "../contract/validate.js";
 import { errnoCode, errorMessage } from "../util/errors.js";
@@ -18,7 +18,7 @@ export interface CallContext {
   progress(progress: Progress): void;
 }
 
-export type Handlers<Api extends Operations> = {
+export type RpcHandlers<Api extends Operations> = {
   [Name in keyof Api]: (
     request: z.output<Api[Name]["request"]>,
     context: CallContext,
@@ -50,14 +50,14 @@ async function discardBody(request: IncomingMessage): Promise<void> {
 }
 
 function writeLine(reply: FastifyReply, line: StreamLine): void {
-  if (!reply.raw.headersSent) reply.hijack().raw.writeHead(200, { "content-type": NDJSON });
+  if (!reply.raw.headersSent) reply.hijack().raw.writeHead(200, { "content-type": NDJSON_MIME });
   reply.raw.write(`${JSON.stringify(line)}\n`);
 }
 
 function contextFor(request: FastifyRequest, reply: FastifyReply): CallContext {
   const callerGone = new AbortController();
   reply.raw.on("close", () => callerGone.abort());
-  const takesProgress = request.headers.accept?.includes(NDJSON);
+  const takesProgress = request.headers.accept?.includes(NDJSON_MIME);
   return {
     signal: callerGone.signal,
     progress: (progress): void => {
@@ -70,7 +70,7 @@ function contextFor(request: FastifyRequest, reply: FastifyReply): CallContext {
 /** Serves each operation as `POST /v1/<name>`, and `GET /healthz`. The caller adds routes and listens. */
 export function createRpcServer<Api extends Operations>(
   api: Api,
-  handlers: Handlers<Api>,
+  handlers: RpcHandlers<Api>,
   { log, maxBodyBytes = MIB, onError }: RpcServerOptions,
 ): FastifyInstance {
   const app = Fastify({ bodyLimit: maxBodyBytes, forceCloseConnections: true, return503OnClosing: false });

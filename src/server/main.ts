@@ -1,15 +1,15 @@
 import { join } from "node:path";
-import { configForNewTasks } from "../config/reload.js";
+import { configForNewTasks } from "../config/plan-reload.js";
 import type { Config } from "../config/schema.js";
 import { gatewayApi } from "../contract/internal/gateway-api.js";
 import { launcherApi } from "../contract/internal/launcher-api.js";
 import { createRpcClient } from "../rpc/client.js";
-import { accessModes } from "../service/access-modes.js";
-import type { Service, ServiceContext } from "../service/service.js";
+import { apiSocketAndLogModes } from "../service/socket-and-log-modes.js";
+import type { Service, ServiceContext } from "../service/start-service.js";
 import { ensureDir } from "../util/files.js";
 import { KeyedMutex } from "../util/keyed-mutex.js";
 import { serveApi } from "./api/app.js";
-import { createOperationHandlers } from "./api/operations.js";
+import { createOperationHandlers } from "./api/operation-handlers.js";
 import { TaskLifecycle } from "./lifecycle/lifecycle.js";
 import { DelegationLogWriter } from "./log/delegation-log-writer.js";
 import { isDraining } from "./maintenance/drain.js";
@@ -17,12 +17,12 @@ import { collectGarbagePeriodically } from "./maintenance/gc.js";
 import { removeOrphansPeriodically } from "./maintenance/remove-orphans.js";
 import { ModelLoader } from "./model-servers/model-loader.js";
 import { ModelServerSupervisor } from "./model-servers/supervisor.js";
-import { SharedSetups } from "./projects/shared-setups.js";
+import { SetupDeduplicator } from "./projects/setup-deduplicator.js";
 import type { LauncherClient } from "./rpc-clients.js";
 import { systemClock } from "./scheduler/clock.js";
 import { GpuHistoryRecorder } from "./scheduler/gpu-history.js";
+import { fairShareWeight } from "./scheduler/pools-from-config.js";
 import { Scheduler } from "./scheduler/scheduler.js";
-import { fairShareWeight } from "./scheduler/slot-pools.js";
 import { FairSemaphore } from "./scheduler/slot-queue.js";
 import { Store } from "./store/store.js";
 import { TaskEvents } from "./task-events.js";
@@ -33,7 +33,7 @@ const COPIES_AT_ONCE = 4;
 /** The server: the public API, the lifecycle and the log. It holds no Docker socket, key or repository. */
 export async function createServer(service: ServiceContext): Promise<Service> {
   const { config, layout, log } = service;
-  ensureDir(layout.logsDir, accessModes(config).logsDir);
+  ensureDir(layout.logsDir, apiSocketAndLogModes(config).logsDir);
   const store = new Store(join(layout.privateDir("server"), "state.db"));
   const launcherFor = (invocation?: string): LauncherClient =>
     createRpcClient(launcherApi, "launcher", layout.controlSocket("launcher"), invocation);
@@ -49,7 +49,7 @@ export async function createServer(service: ServiceContext): Promise<Service> {
   const modelLoader = new ModelLoader(modelDeps, supervisor);
   const gpuRecorder = new GpuHistoryRecorder({ config, log, store, scheduler, clock: systemClock });
   const weightOf = (user: string): number => fairShareWeight(config, user);
-  const setups = new SharedSetups(new FairSemaphore(config.limits.max_checks, weightOf));
+  const setups = new SetupDeduplicator(new FairSemaphore(config.limits.max_checks, weightOf));
   const copySlots = new FairSemaphore(COPIES_AT_ONCE, weightOf);
   const lifecycle = new TaskLifecycle(
     { config, layout, log, store, events, gateway, scheduler, modelLoader, setups, copySlots },

@@ -1,12 +1,12 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
-import { agentNames } from "../agents/index.js";
+import { agentNames } from "../agents/find-agent.js";
 import type { Config } from "../config/schema.js";
 import { FAILURE_KINDS } from "../contract/errors.js";
 import { type LogLine, MAX_PAGE_LINES } from "../contract/public/log-api.js";
 import { PHASES } from "../contract/public/results.js";
-import { finalState, isTaskLine, type TaskLine } from "../delegation-log/parse-line.js";
+import { finalState, isTaskLine, type TaskLogLine } from "../delegation-log/parse-line.js";
 import { readLogPage } from "../delegation-log/read-page.js";
-import type { ServiceContext } from "../service/service.js";
+import type { ServiceContext } from "../service/start-service.js";
 import { KeyedMutex } from "../util/keyed-mutex.js";
 import { isDraining } from "./maintenance/drain.js";
 import { listRunningTasks } from "./results/task-runs.js";
@@ -88,7 +88,7 @@ function registerOutcomeMetrics(registry: Registry, config: Config): (line: LogL
     for (const each of [requests, cost]) each.inc({ model }, 0);
   }
 
-  const countTask = (task: TaskLine): void => {
+  const countTask = (task: TaskLogLine): void => {
     const [models, agents] = [Object.keys(config.models), agentNames(config)];
     const lead = { model: known(models, task.model ?? "") };
     tasks.inc({ ...lead, state: task.state });
@@ -110,10 +110,10 @@ function registerOutcomeMetrics(registry: Registry, config: Config): (line: LogL
   };
 }
 
-export type MetricsScraper = () => Promise<{ type: string; text: string }>;
+export type MetricsRenderer = () => Promise<{ type: string; text: string }>;
 
 /** Each scrape counts the log's lines since the last, so a server that nobody scrapes keeps no counters. */
-export function createMetricsScraper(sources: MetricsSources, startedAt: Date): MetricsScraper {
+export function createMetricsRenderer(sources: MetricsSources, startedAt: Date): MetricsRenderer {
   const registry = new Registry();
   const count = registerOutcomeMetrics(registry, sources.config);
   registerStateMetrics(registry, sources);

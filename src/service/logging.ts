@@ -2,9 +2,9 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import type { FastifyInstance } from "fastify";
 import { type DestinationStream, destination, type Logger, pino } from "pino";
 import type { ServiceName } from "../config/data-dir-layout.js";
-import { invocationIdSchema } from "../contract/names.js";
+import { invocationIdSchema } from "../contract/name-schemas.js";
 import { errnoCode } from "../util/errors.js";
-import { printable } from "../util/printable.js";
+import { escapeControls } from "../util/escape-controls.js";
 
 const REDACTED = "[redacted]";
 /** Anything shorter is a placeholder, and would match innocent text. */
@@ -17,7 +17,7 @@ const secrets = new Set<string>();
 const currentInvocation = new AsyncLocalStorage<string>();
 
 /** Keeps a value out of all that this process logs from now on. */
-export function hideInLogs(secret: string): void {
+export function addSecretToRedact(secret: string): void {
   if (secret.length >= MIN_SECRET_LENGTH) secrets.add(JSON.stringify(secret).slice(1, -1));
 }
 
@@ -50,12 +50,12 @@ export function createLogger(name: ServiceName, stream = stderr()): Logger {
       serializers: { err: describeError },
     },
     // JSON leaves C1 controls and direction marks as they are, and a log is read on a terminal.
-    { write: (line: string): void => stream.write(printable(redactSecrets(line))) },
+    { write: (line: string): void => stream.write(escapeControls(redactSecrets(line))) },
   );
 }
 
 /** Adds the invocation that a caller names in the query to all that is logged on behalf of its call. */
-export function logCallersInvocation(app: FastifyInstance): FastifyInstance {
+export function tagLogsWithInvocation(app: FastifyInstance): FastifyInstance {
   return app.addHook("preHandler", (request, _reply, done) => {
     const { data: id } = invocationIdSchema.safeParse((request.query as { invocation?: unknown }).invocation);
     if (id) currentInvocation.run(id, done);

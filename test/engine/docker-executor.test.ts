@@ -9,9 +9,9 @@ import { DockerEngine } from "../../dist/launcher/executors/docker/engine/docker
 import { ImageClient } from "../../dist/launcher/executors/docker/engine/image-client.js";
 import { HelperContainers } from "../../dist/launcher/executors/docker/helpers/helper-containers.js";
 import { HelperStepRunner } from "../../dist/launcher/executors/docker/helpers/step-runner.js";
-import { imageTags } from "../../dist/launcher/executors/docker/images/built-in-images.js";
+import { requiredImageTags } from "../../dist/launcher/executors/docker/images/built-in-images.js";
 import { HostRepositories } from "../../dist/launcher/repositories/host-repositories.js";
-import { RepositoryCache } from "../../dist/launcher/repositories/repository-cache.js";
+import { RepositoryCache } from "../../dist/launcher/repositories/pack-and-workspace-cache.js";
 import { testExecutorConformance } from "../support/executor-conformance.js";
 import { makeRepo } from "../support/repos.js";
 import { removeFromEngine, removeTree } from "../support/stack.js";
@@ -24,7 +24,7 @@ testExecutorConformance(async (files) => {
   const config = parseConfig(JSON.stringify(settings), join(dir, "agentbox.yaml"), {});
   const context = { config, layout, log: pino({ level: "warn" }) };
 
-  const [engine, images] = [new DockerEngine(), imageTags(config)];
+  const [engine, images] = [new DockerEngine(), requiredImageTags(config)];
   const helpers = new HelperContainers(context, engine, images.helper);
   const steps = new HelperStepRunner(helpers, context.log);
   const cache = new RepositoryCache(join(dir, "cache"), 0, steps, context.log);

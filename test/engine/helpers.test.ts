@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { DockerEngine } from "../../dist/launcher/executors/docker/engine/docker-engine.js";
 import { HelperContainers } from "../../dist/launcher/executors/docker/helpers/helper-containers.js";
-import { imageTags } from "../../dist/launcher/executors/docker/images/built-in-images.js";
+import { requiredImageTags } from "../../dist/launcher/executors/docker/images/built-in-images.js";
 import { ensureDir } from "../../dist/util/files.js";
 import { startLauncher } from "../support/launcher.js";
 import { until } from "../support/stack.js";
@@ -26,7 +26,8 @@ beforeAll(async () => {
 });
 afterAll(() => launcher.close());
 
-const createHelpers = (engine = new DockerEngine()) => new HelperContainers(context, engine, imageTags().helper);
+const createHelpers = (engine = new DockerEngine()) =>
+  new HelperContainers(context, engine, requiredImageTags().helper);
 const job = (key, code, fields = {}) => ({
   ...{ key, step: "test", uid: 1234, gid: 1235, request: code, timeoutMs: 600_000, ...fields },
   mounts: [{ source: shared, target: "/.agentbox/helper", writable: true }],

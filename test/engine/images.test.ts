@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { ImageClient } from "../../dist/launcher/executors/docker/engine/image-client.js";
 import { buildImages, ensureImage } from "../../dist/launcher/executors/docker/images/build-images.js";
-import { builtInImageRecipes, imageTags } from "../../dist/launcher/executors/docker/images/built-in-images.js";
+import { builtInImageRecipes, requiredImageTags } from "../../dist/launcher/executors/docker/images/built-in-images.js";
 import { defineImage } from "../../dist/launcher/executors/docker/images/image-recipe.js";
 import { startLauncher } from "../support/launcher.js";
 import { docker } from "../support/stack.js";
@@ -16,7 +16,7 @@ const onBase = (steps, files = {}) => {
 
 test("images that exist are not built again", async () => {
   const lines = [];
-  const tags = imageTags(undefined);
+  const tags = requiredImageTags(undefined);
   expect(await buildImages(undefined, (line) => lines.push(line))).toEqual([
     { name: "sandbox", tag: tags.sandbox, built: false },
     { name: "helper", tag: tags.helper, built: false },

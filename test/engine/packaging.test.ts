@@ -6,7 +6,7 @@ import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { configJsonSchema } from "../../dist/config/json-schema.js";
-import { PACKAGE_ROOT, VERSION } from "../../dist/util/version.js";
+import { PACKAGE_ROOT, VERSION } from "../../dist/util/package-root-and-version.js";
 import { freePort } from "../support/http.js";
 import { git, makeRepo } from "../support/repos.js";
 import { removeFromEngine, removeTree } from "../support/stack.js";

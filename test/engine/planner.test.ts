@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { SANDBOX } from "../../dist/contract/internal/sandbox-paths.js";
-import { imageTags } from "../../dist/launcher/executors/docker/images/built-in-images.js";
-import { PACKAGE_ROOT } from "../../dist/util/version.js";
+import { requiredImageTags } from "../../dist/launcher/executors/docker/images/built-in-images.js";
+import { PACKAGE_ROOT } from "../../dist/util/package-root-and-version.js";
 import { startStack } from "../support/stack.js";
 import { startUpstream } from "../support/upstream.js";
 
@@ -57,7 +57,7 @@ async function asPlanner(script, env = {}) {
     ...["--label", `agentbox.test=${stack.dir}`],
     ...mounts.flatMap((mount) => ["--volume", mount]),
     ...Object.entries(variables).flatMap(([name, value]) => ["--env", `${name}=${value}`]),
-    ...[imageTags(undefined).sandbox, "-c", `${prelude}\n${script}`],
+    ...[requiredImageTags(undefined).sandbox, "-c", `${prelude}\n${script}`],
   ]);
   return stdout;
 }

@@ -7,7 +7,7 @@ import { parse, stringify } from "yaml";
 import { listLogFiles } from "../../dist/delegation-log/files.js";
 import { ImageClient } from "../../dist/launcher/executors/docker/engine/image-client.js";
 import { ImageUsageMarks } from "../../dist/launcher/executors/docker/engine/image-usage-marks.js";
-import { PACKAGE_ROOT } from "../../dist/util/version.js";
+import { PACKAGE_ROOT } from "../../dist/util/package-root-and-version.js";
 import { git } from "../support/repos.js";
 import { docker, HOLD, PROVIDER_KEY, remoteModel, SERVICES, startStack, until } from "../support/stack.js";
 import { startUpstream } from "../support/upstream.js";

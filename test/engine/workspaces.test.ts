@@ -10,8 +10,8 @@ import { parseConfig } from "../../src/config/load.js";
 import { fromErrorBody } from "../../src/contract/errors.js";
 import { launcherApi } from "../../src/contract/internal/launcher-api.js";
 import { HelperContainers } from "../../src/launcher/executors/docker/helpers/helper-containers.js";
-import { imageTags } from "../../src/launcher/executors/docker/images/built-in-images.js";
-import { Workspaces } from "../../src/launcher/executors/docker/workspaces/workspaces.js";
+import { requiredImageTags } from "../../src/launcher/executors/docker/images/built-in-images.js";
+import { WorkspaceManager } from "../../src/launcher/executors/docker/workspaces/workspace-manager.js";
 import { createLauncher } from "../../src/launcher/main.js";
 import { chownTree, fingerprint, git, makeRepo, ownersOf, writeFiles } from "../support/repos.js";
 
@@ -30,11 +30,11 @@ const models = { unused: { backend: "script", script: "unused.yaml" } };
 const settings = { data_dir: dataDir, repos_root: [rootLink, join(dir, "missing")], owner, models };
 const config = parseConfig(JSON.stringify(settings), join(dir, "agentbox.yaml"), {});
 const context = { config, layout: dataDirLayout(dataDir), log: pino({ level: "warn" }) };
-const image = imageTags(config).helper;
+const image = requiredImageTags(config).helper;
 const containers = vi.spyOn(HelperContainers.prototype, "run");
 const launcher = await createLauncher(context);
 /** Only for the paths that a sandbox would be given. */
-const workspaces = new Workspaces(context);
+const workspaces = new WorkspaceManager(context);
 
 /** The launcher's calls. Each takes from its argument only the fields that it knows. */
 const api = Object.fromEntries(

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { detectSetup } from "../../src/ecosystems/index.js";
-import { planProject } from "../../src/server/projects/plan-project.js";
+import { detectSetup } from "../../src/ecosystems/detect-setup.js";
+import { resolveProjectSettings } from "../../src/server/projects/resolve-project-settings.js";
 import { pipeline } from "../support/pipeline.js";
 import { commitFiles, git } from "../support/repos.js";
 import { SAVED_AS } from "../support/saved-as.js";
@@ -24,7 +24,7 @@ test.each(Object.entries(SAVED_AS))(".agentbox.yaml is read when saved as %s", a
   const { repo, resolve } = pipeline();
   const text = "setup: make vendor\nchecks: |\n  make\n  echo café\ndependency_folders: [./vendor/]\n";
   const { manifests } = await resolve(repo({ ".agentbox.yaml": save(text) }));
-  const { project } = planProject(
+  const { project } = resolveProjectSettings(
     { images: {}, setup: { allow_hosts: [], registries: {} } },
     { repository: "/r", ...manifests },
   );

@@ -6,7 +6,7 @@ import { ensureDir } from "../../dist/util/files.js";
 const WRONG_STATE = { code: "wrong_state" };
 
 /**
- * The rules of src/launcher/executor.ts, as tests. `open(files)` gives:
+ * The rules of src/launcher/executor-interfaces.ts, as tests. `open(files)` gives:
  * - `executor`, its `layout`, and `close()`;
  * - `snapshot(conversation)`, which puts a commit of `files` in the conversation's object store and gives its id;
  * - `script(kind, { append, show, print, hang, exit })`, the text of a prompt ("agent") or a "command" for bash that

@@ -7,7 +7,7 @@ import { dataDirLayout } from "../../dist/config/data-dir-layout.js";
 import { parseConfig } from "../../dist/config/load.js";
 import { createLauncher } from "../../dist/launcher/main.js";
 import { callEndpoint } from "../../dist/rpc/client.js";
-import { startService } from "../../dist/service/service.js";
+import { startService } from "../../dist/service/start-service.js";
 import { ensureDir } from "../../dist/util/files.js";
 import { makeRepo } from "./repos.js";
 import { docker, removeTree, until } from "./stack.js";

@@ -13,7 +13,7 @@ export function changedPaths(before, after) {
     .sort();
 }
 
-/** The launcher's `Repositories` without git. A commit is a map from path to text, and its id is a hash of that. */
+/** The launcher's `RepositoryOperations` without git. A commit is a map from path to text, and its id is a hash of that. */
 export class MemoryRepositories {
   #commits = new Map();
   /** By path: `branches`, and `uncommitted` files. HEAD is always on `main`. */

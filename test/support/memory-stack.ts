@@ -5,12 +5,12 @@ import { dataDirLayout } from "../../dist/config/data-dir-layout.js";
 import { parseConfig } from "../../dist/config/load.js";
 import { AgentboxError } from "../../dist/contract/errors.js";
 import { createGateway } from "../../dist/gateway/main.js";
-import { Environments } from "../../dist/launcher/environments/environments.js";
+import { EnvironmentManager } from "../../dist/launcher/environments/environment-manager.js";
 import { createLauncherRpcServer } from "../../dist/launcher/rpc-handlers.js";
 import { callEndpoint } from "../../dist/rpc/client.js";
 import { createServer } from "../../dist/server/main.js";
 import { createLogger } from "../../dist/service/logging.js";
-import { startService } from "../../dist/service/service.js";
+import { startService } from "../../dist/service/start-service.js";
 import { runCliInProcess } from "./in-process-cli.js";
 import { MemoryExecutor } from "./memory-executor.js";
 import { MemoryRepositories } from "./memory-repositories.js";
@@ -74,7 +74,7 @@ export async function startMemoryStack({ config = {} } = {}) {
     const app = createLauncherRpcServer(context, {
       executor: faultyExecutor,
       repositories: faultyRepositories,
-      environments: new Environments(context, faultyExecutor, faultyRepositories),
+      environments: new EnvironmentManager(context, faultyExecutor, faultyRepositories),
       maintenance: { diagnose: async () => [], removeUnusedImages: async () => [] },
     });
     return { app, close() {} };

@@ -8,7 +8,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import Docker from "dockerode";
 import { stringify } from "yaml";
 import { callEndpoint } from "../../dist/rpc/client.js";
-import { PACKAGE_ROOT } from "../../dist/util/version.js";
+import { PACKAGE_ROOT } from "../../dist/util/package-root-and-version.js";
 import { commitFiles, makeRepo } from "./repos.js";
 
 export const docker = new Docker();

@@ -4,7 +4,7 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { parse } from "yaml";
-import { PACKAGE_ROOT } from "../../../dist/util/version.js";
+import { PACKAGE_ROOT } from "../../../dist/util/package-root-and-version.js";
 import { startStack } from "../../../test/support/stack.js";
 
 /** The `setup` section that `agentbox init` writes. */

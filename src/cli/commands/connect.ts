@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import { Argument, type Command } from "commander";
-import { type Environment, locateConfig } from "../../config/locate.js";
+import { type EnvVariables, locateConfig } from "../../config/locate.js";
+import { PACKAGE_ROOT } from "../../util/package-root-and-version.js";
 import { shellQuote } from "../../util/shell-quote.js";
-import { PACKAGE_ROOT } from "../../util/version.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
 
 /** How a planner starts the MCP server, whatever its own PATH and environment. */
@@ -18,7 +18,7 @@ const PASSED_ON = ["AGENTBOX_URL", "AGENTBOX_API_TOKEN_FILE", "AGENTBOX_DATA", "
 /** Codex cuts a call at this limit, so it must outlast the default wait of 30 minutes. */
 const CODEX_TOOL_TIMEOUT_SECONDS = 3600;
 
-function serverFor(configFlag: string | undefined, env: Environment): Server {
+function serverFor(configFlag: string | undefined, env: EnvVariables): Server {
   const config = locateConfig(configFlag, env);
   const isDefault = config === locateConfig(undefined, { HOME: env.HOME });
   return {

@@ -1,10 +1,10 @@
 import { isUtf8 } from "node:buffer";
 import type { Command } from "commander";
 import { createClient } from "../../client/client.js";
-import type { ApiCaller } from "../../client/operations.js";
+import type { ApiCaller } from "../../client/operation-effects.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { PatchPage, PatchRequest } from "../../contract/public/explain-api.js";
-import { printable } from "../../util/printable.js";
+import { escapeControls } from "../../util/escape-controls.js";
 import { readGlobalFlags } from "../command-helpers.js";
 import { TASK_ID_ARGUMENT } from "../operations/command-specs.js";
 import { printJson, printToStderr } from "../output.js";
@@ -54,6 +54,6 @@ export default function defineDiffCommand(command: Command): void {
       if (state === "running") printToStderr(`${handle} is still running; this is the patch of its last round so far.`);
       if (patch.length === 0)
         printToStderr(commit ? `${handle} changed no file.` : `No files of ${handle} were collected.`);
-      process.stdout.write(process.stdout.isTTY ? printable(patch.toString()) : patch);
+      process.stdout.write(process.stdout.isTTY ? escapeControls(patch.toString()) : patch);
     });
 }

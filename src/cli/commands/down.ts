@@ -4,7 +4,7 @@ import { findDataDir } from "../../client/find-data-dir.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { errnoCode } from "../../util/errors.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
-import { findSupervisorPid, isSupervisor } from "../up/pid-file.js";
+import { findSupervisorPid, isSupervisorPid } from "../up/pid-file.js";
 
 /** Longer than the supervisor's grace for its three processes together. */
 const STOP_LIMIT_MS = 40_000;
@@ -17,7 +17,7 @@ async function stop(dataDir: string, pid: number): Promise<void> {
     const sentence = `agentbox (pid ${pid}) belongs to another user; run \`agentbox down\` as that user.`;
     throw new AgentboxError("wrong_state", sentence, { cause });
   }
-  for (const giveUpAt = Date.now() + STOP_LIMIT_MS; isSupervisor(dataDir, pid); await delay(20)) {
+  for (const giveUpAt = Date.now() + STOP_LIMIT_MS; isSupervisorPid(dataDir, pid); await delay(20)) {
     if (Date.now() > giveUpAt) {
       throw new AgentboxError("wrong_state", `agentbox has not stopped; end it with \`kill -9 ${pid}\`.`);
     }

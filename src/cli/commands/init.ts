@@ -2,7 +2,7 @@ import { chownSync, existsSync, mkdirSync, statSync, writeFileSync } from "node:
 import { dirname, join } from "node:path";
 import type { Command } from "commander";
 import { parseConfig } from "../../config/load.js";
-import { locateConfig, SYSTEM_CONFIG } from "../../config/locate.js";
+import { locateConfig, SYSTEM_CONFIG_PATH } from "../../config/locate.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { errnoCode, errorMessage } from "../../util/errors.js";
 import { shellQuote } from "../../util/shell-quote.js";
@@ -65,7 +65,9 @@ type Flags = { force?: true; system?: true; offline?: true };
 
 async function init(command: Command, { force, system, offline }: Flags): Promise<void> {
   const flag = readGlobalFlags(command).config;
-  const env = system ? { AGENTBOX_CONFIG: SYSTEM_CONFIG, AGENTBOX_DATA: SYSTEM_DATA, ...process.env } : process.env;
+  const env = system
+    ? { AGENTBOX_CONFIG: SYSTEM_CONFIG_PATH, AGENTBOX_DATA: SYSTEM_DATA, ...process.env }
+    : process.env;
   const file = locateConfig(flag, env);
   if (existsSync(file) && !force) {
     throw new AgentboxError("invalid_state", `${file} already exists; edit it, or replace it with --force.`);
@@ -100,7 +102,7 @@ async function init(command: Command, { force, system, offline }: Flags): Promis
 export default function defineInitCommand(command: Command): void {
   command
     .option("--force", "Overwrite an existing config")
-    .option("--system", `For a system service: write ${SYSTEM_CONFIG}, with its data in ${SYSTEM_DATA}`)
+    .option("--system", `For a system service: write ${SYSTEM_CONFIG_PATH}, with its data in ${SYSTEM_DATA}`)
     .option("--offline", "Do not contact package registries to find their download hosts")
     .action((flags) => init(command, flags));
 }

@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { hasCode } from "../../contract/errors.js";
-import { LOG_TYPES, type LogPage, type LogRequest } from "../../contract/public/log-api.js";
+import { LOG_LINE_TYPES, type LogPage, type LogRequest } from "../../contract/public/log-api.js";
 import { TimeZone } from "../../delegation-log/time-zone.js";
 import { retry } from "../../util/retry.js";
 import { readGlobalFlags } from "../command-helpers.js";
 import { addLogFlags, readFilterFlags, readOutputFormat, warnOfDamagedLines } from "../log/flags.js";
-import { type LogSource, openLogSource } from "../log/log-source.js";
+import { type LogReader, openLogSource } from "../log/log-reader.js";
 import { flushStdout, printLine, printToStderr } from "../output.js";
 import { createLogRenderer } from "../render/log-lines.js";
 
@@ -19,7 +19,7 @@ function parseCount(text: string): number {
 }
 
 /** The cursor before the last `count` matching lines. They are read again from there, to keep memory bounded. */
-async function cursorBefore(source: LogSource, request: LogRequest, count: number): Promise<string | undefined> {
+async function cursorBefore(source: LogReader, request: LogRequest, count: number): Promise<string | undefined> {
   let cursor: string | undefined;
   for (let left = count; left > 0; ) {
     const page = await source.page({ ...request, cursor, limit: Math.min(left, source.pageLines) });
@@ -65,7 +65,7 @@ async function run(command: Command): Promise<void> {
 
 export default function defineLogCommand(command: Command): void {
   addLogFlags(command)
-    .addOption(new Option("--type <type>", "Only lines of this type").choices(LOG_TYPES))
+    .addOption(new Option("--type <type>", "Only lines of this type").choices(LOG_LINE_TYPES))
     .option("--handle <handle>", "Only lines about this task")
     .option("-n, --last <count>", "Only the last <count> lines", parseCount)
     .addOption(new Option("-f, --follow", "Print the last 10 lines, then each new one").conflicts("until"))

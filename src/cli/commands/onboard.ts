@@ -11,9 +11,9 @@ import { checkExitCode } from "../operations/command-specs.js";
 import { flagsToRequest } from "../operations/flags-to-request.js";
 import { addRequestFlags, listRequestFields } from "../operations/request-flags.js";
 import { createProgressPrinter, printToStderr } from "../output.js";
-import { updateProjectFileText } from "../project-file-text.js";
 import { renderOnboarding } from "../render/onboarding.js";
 import { onInterrupt } from "../signals.js";
+import { updateProjectFileText } from "../update-project-file.js";
 
 /** Undefined where there is no working tree. The daemon then says what is wrong, or uses the committed file. */
 function projectFileIn(folder: string): string | undefined {

@@ -4,7 +4,7 @@ import { Argument, type Command, Option } from "commander";
 import type { ServiceName } from "../../config/data-dir-layout.js";
 import { loadConfig } from "../../config/load.js";
 import { hasCode } from "../../contract/errors.js";
-import { type RunningService, type Service, type ServiceContext, startService } from "../../service/service.js";
+import { type RunningService, type Service, type ServiceContext, startService } from "../../service/start-service.js";
 import { retry } from "../../util/retry.js";
 import { readGlobalFlags } from "../command-helpers.js";
 import { onHangup, onInterrupt } from "../signals.js";

@@ -3,9 +3,9 @@ import { dirname, join } from "node:path";
 import { type Command, Option } from "commander";
 import { parse } from "yaml";
 import { loadConfig } from "../../config/load.js";
-import { gatewaySecretVariables } from "../../config/lookup.js";
 import type { Config } from "../../config/schema.js";
 import { readTextFile } from "../../config/text-file.js";
+import { gatewaySecretEnvNames } from "../../config/user-and-model-lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { buildImages } from "../../launcher/executors/docker/images/build-images.js";
 import { buildComposeImage } from "../../launcher/executors/docker/images/compose-image.js";
@@ -24,8 +24,8 @@ import {
   assertConfigFitsService,
   type FileTextByPath,
   type InstallPaths,
-  planInstallation,
-} from "../service-install/installation.js";
+  resolveInstallPaths,
+} from "../service-install/paths-and-checks.js";
 import { CURRENT_PROGRAM_PATHS, pathsHiddenByUnits, renderSystemdFiles } from "../service-install/systemd.js";
 
 interface Flags {
@@ -90,7 +90,7 @@ async function install(command: Command, flags: Flags): Promise<void> {
   assertConfigFitsService(config.file, parse(readTextFile(config.file, "invalid_config")), process.env);
   // The default is beside the config's folder, since all three processes see into that.
   const secretsDir = resolvePath(flags.secrets ?? `${dirname(config.file)}-secrets`);
-  const installation = planInstallation(config, secretsDir, process.env);
+  const installation = resolveInstallPaths(config, secretsDir, process.env);
   const { files, next } = flags.compose
     ? await forCompose(config, installation, resolvePath(flags.compose), flags.user)
     : forSystemd(installation, flags);
@@ -102,7 +102,7 @@ async function install(command: Command, flags: Flags): Promise<void> {
     }
   });
 
-  const keys = gatewaySecretVariables(config);
+  const keys = gatewaySecretEnvNames(config);
   const envFile = join(installation.secretsDir, "gateway.env");
   const lines = [
     ...Object.keys(files).map((path) => `Wrote ${path}.`),

@@ -7,7 +7,7 @@ import { AgentboxError, hasCode } from "../../contract/errors.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
 import { onInterrupt } from "../signals.js";
 import { startChildProcess } from "../up/child-process.js";
-import { daemonLogPath } from "../up/log-file.js";
+import { daemonLogPath } from "../up/daemon-log-file.js";
 import type { DaemonPids } from "../up/pid-file.js";
 import { prepareToStart, type SupervisorSettings } from "../up/prepare-to-start.js";
 import { Supervisor } from "../up/supervisor.js";

@@ -1,7 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { Command } from "commander";
 import { createClient } from "../../client/client.js";
-import type { ApiCaller } from "../../client/operations.js";
+import type { ApiCaller } from "../../client/operation-effects.js";
 import { Reconnector } from "../../client/reconnector.js";
 import type { StepPage, StepsRequest } from "../../contract/public/explain-api.js";
 import type { Progress } from "../../contract/public/results.js";

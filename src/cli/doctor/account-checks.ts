@@ -1,13 +1,13 @@
 import { spawnSync } from "node:child_process";
 import { type Stats, statSync } from "node:fs";
-import type { User } from "../../config/lookup.js";
+import type { User } from "../../config/user-and-model-lookup.js";
 import {
   type Diagnostic,
   failedDiagnostic,
   problemsOrOk,
   warningDiagnostic,
 } from "../../contract/internal/diagnostics.js";
-import { SANDBOX_UID } from "../../contract/names.js";
+import { SANDBOX_UID } from "../../contract/name-schemas.js";
 import { errnoCode } from "../../util/errors.js";
 import { readFileOrEmpty } from "../../util/files.js";
 
@@ -18,7 +18,7 @@ interface AccountLookup {
   ranges(file: "subuid" | "subgid"): string;
 }
 
-export const hostAccounts: AccountLookup = {
+export const hostAccountLookup: AccountLookup = {
   nameOf: (database, id) => {
     // getent also knows a directory service's accounts.
     const { stdout, error } = spawnSync("getent", [database, String(id)], { encoding: "utf8", timeout: 10_000 });

@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import { dataDirLayout, MAX_SOCKET_PATH_BYTES } from "../../config/data-dir-layout.js";
 import { isRemoteModel } from "../../config/models.js";
 import type { Config } from "../../config/schema.js";
-import { loginSources } from "../../config/setup.js";
+import { registryLoginSources } from "../../config/setup-and-registries.js";
 import {
   type Diagnostic,
   failedDiagnostic,
@@ -72,7 +72,7 @@ export function checkFolderPermissions(config: Config): Diagnostic[] {
   const keyFiles = Object.values(config.models).flatMap(
     (model) => (isRemoteModel(model) ? model.api_key_file : model.backend === "vllm" && model.hub_token_file) || [],
   );
-  keyFiles.push(...loginSources(config.setup.registries, "file").map(([, file]) => file));
+  keyFiles.push(...registryLoginSources(config.setup.registries, "file").map(([, file]) => file));
   const problems = [
     ...checkDataDirLocation(config),
     ...[config.file, layout.dataDir, layout.controlDir].flatMap((path) => checkMode(path, "fixed")),

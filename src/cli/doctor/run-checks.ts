@@ -2,8 +2,8 @@ import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { loadConfig } from "../../config/load.js";
-import { findUser, gatewaySecretVariables } from "../../config/lookup.js";
 import type { Config } from "../../config/schema.js";
+import { findUser, gatewaySecretEnvNames } from "../../config/user-and-model-lookup.js";
 import {
   type Diagnostic,
   diagnosticFromError,
@@ -13,14 +13,14 @@ import {
 } from "../../contract/internal/diagnostics.js";
 import type { GatewayApi } from "../../contract/internal/gateway-api.js";
 import type { LauncherApi } from "../../contract/internal/launcher-api.js";
-import { DEFAULT_USER_NAME } from "../../contract/names.js";
+import { DEFAULT_USER_NAME } from "../../contract/name-schemas.js";
 import { errorMessage } from "../../util/errors.js";
 import { shellQuote } from "../../util/shell-quote.js";
-import { checkConfiguredUser, checkSandboxUid, hostAccounts } from "./account-checks.js";
+import { checkConfiguredUser, checkSandboxUid, hostAccountLookup } from "./account-checks.js";
 import { diagnoseDaemon, probeDaemonSockets } from "./daemon-checks.js";
 import { checkFolderPermissions, checkFreeDiskSpace, checkSocketPaths } from "./folder-checks.js";
 import { runSmokeTest, writeSmokeTestConfig } from "./smoke-test.js";
-import { createProcessClient, TemporaryProcesses } from "./temporary-processes.js";
+import { createDaemonRpcClient, TemporaryProcesses } from "./temporary-processes.js";
 
 /** A sandbox cannot start while one of these fails. */
 const SANDBOX_CHECKS = ["engine", "seccomp", "limits", "runtime", "images"];
@@ -35,7 +35,7 @@ async function checkViaGateway(
 ): Promise<Diagnostic[]> {
   // A running gateway has the service's keys, which this shell may lack.
   const gateway = gatewayIsUp
-    ? createProcessClient<GatewayApi>("gateway", config.data_dir)
+    ? createDaemonRpcClient<GatewayApi>("gateway", config.data_dir)
     : await processes.start<GatewayApi>("gateway", environmentOptions(config));
   const ask = (check: string, answer: Promise<{ findings: Diagnostic[] }>): Promise<Diagnostic[]> =>
     answer.then(
@@ -48,7 +48,7 @@ async function checkViaGateway(
 }
 
 function environmentOptions(config: Config | undefined): Parameters<TemporaryProcesses["start"]>[1] {
-  const keyVariables = config ? gatewaySecretVariables(config) : [];
+  const keyVariables = config ? gatewaySecretEnvNames(config) : [];
   return { keyVariables, variables: config ? { AGENTBOX_REPOS_ROOT: process.env.AGENTBOX_REPOS_ROOT } : {} };
 }
 
@@ -91,11 +91,11 @@ export async function* runDoctorChecks(
     yield diagnosticFromError("config", error, fix);
     yield skippedDiagnostic("config", "Folders, disk, users and models cannot be checked without it.");
   }
-  yield* checkSandboxUid(hostAccounts);
+  yield* checkSandboxUid(hostAccountLookup);
   if (config) {
     yield* [...checkFolderPermissions(config), checkSocketPaths(config), checkFreeDiskSpace(config)];
     for (const name of config.users ? Object.keys(config.users) : [DEFAULT_USER_NAME]) {
-      yield* checkConfiguredUser(findUser(config, name), hostAccounts);
+      yield* checkConfiguredUser(findUser(config, name), hostAccountLookup);
     }
     const daemon = await probeDaemonSockets(config.data_dir);
     gatewayIsUp = daemon.gateway === "up";

@@ -11,7 +11,7 @@ import {
   failedDiagnostic,
   okDiagnostic,
 } from "../../contract/internal/diagnostics.js";
-import { SANDBOX_UID } from "../../contract/names.js";
+import { SANDBOX_UID } from "../../contract/name-schemas.js";
 import type { PublicApi } from "../../contract/public/api.js";
 import type { Result } from "../../contract/public/results.js";
 import type { RpcClient } from "../../rpc/client.js";

@@ -1,5 +1,5 @@
 import { dataDirLayout, type ServiceName } from "../../config/data-dir-layout.js";
-import type { Operations } from "../../contract/public/operation.js";
+import type { Operations } from "../../contract/public/operation-types.js";
 import { callEndpoint, type RpcClient } from "../../rpc/client.js";
 import {
   type ChildHandle,
@@ -11,7 +11,7 @@ import {
 const CALL_LIMIT_MS = 120_000;
 
 /** Calls one of the three processes of a data folder. */
-export function createProcessClient<Api extends Operations>(service: ServiceName, dataDir: string): RpcClient<Api> {
+export function createDaemonRpcClient<Api extends Operations>(service: ServiceName, dataDir: string): RpcClient<Api> {
   const socketPath = dataDirLayout(dataDir).controlSocket(service);
   const unreachable = (): string => `The ${service} does not answer on ${socketPath}.`;
   return (name, request) =>
@@ -43,7 +43,7 @@ export class TemporaryProcesses {
     const child = startServiceProcess(name, this.#configFile, { env, log: "ignore" });
     this.#children.push(child);
     await signalChildToListen(child);
-    return createProcessClient(name, this.#dataDir);
+    return createDaemonRpcClient(name, this.#dataDir);
   }
 
   async [Symbol.asyncDispose](): Promise<void> {

@@ -3,20 +3,20 @@ import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync } from "node:fs
 import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
 import { EnvHttpProxyAgent, request as httpRequest } from "undici";
-import type { Environment } from "../../config/locate.js";
+import type { EnvVariables } from "../../config/locate.js";
 import { detectCargoRegistries } from "./package-managers/cargo.js";
 import { detectCondaRegistries } from "./package-managers/conda.js";
-import { detectGoRegistries } from "./package-managers/go.js";
-import { detectMavenRegistries } from "./package-managers/maven.js";
-import { detectNodeRegistries } from "./package-managers/node.js";
-import { detectPythonRegistries } from "./package-managers/python.js";
 import {
   type DetectedSettings,
   type DetectionContext,
   nonEmptyStrings,
   type RegistrySettings,
   trimEndSlash,
-} from "./package-managers/shared.js";
+} from "./package-managers/detector-helpers.js";
+import { detectGoRegistries } from "./package-managers/go.js";
+import { detectMavenRegistries } from "./package-managers/maven.js";
+import { detectNodeRegistries } from "./package-managers/node.js";
+import { detectPythonRegistries } from "./package-managers/python.js";
 import { isUrlWithoutLogin } from "./setup-proposal.js";
 
 const PROGRAM_TIMEOUT_MS = 20_000;
@@ -30,7 +30,7 @@ const SYSTEM_AUTHORITIES = {
   "/etc/pki/ca-trust/source/anchors": "/etc/pki/tls/certs/ca-bundle.crt",
 };
 
-function createProgramRunner(cwd: string, env: Environment): DetectionContext["run"] {
+function createProgramRunner(cwd: string, env: EnvVariables): DetectionContext["run"] {
   return ([program = "", ...args], more = {}) =>
     new Promise((resolve) => {
       const options = { cwd, env: { ...env, ...QUIET, ...more }, timeout: PROGRAM_TIMEOUT_MS };
@@ -57,7 +57,7 @@ const request: DetectionContext["request"] = async (method, base, path) => {
   }
 };
 
-function systemCaBundles(env: Environment): string[] {
+function systemCaBundles(env: EnvVariables): string[] {
   const added = Object.entries(SYSTEM_AUTHORITIES).filter(([from]) => existsSync(from) && readdirSync(from).length > 0);
   return nonEmptyStrings(
     env.SSL_CERT_FILE,
@@ -71,7 +71,7 @@ function systemCaBundles(env: Environment): string[] {
  * What this host's package managers are set to use. A missing one is skipped. Unless `offline`, an index is
  * asked for the host of its downloads, which no setting names.
  */
-export async function detectRegistrySettings(env: Environment, { offline = false } = {}): Promise<RegistrySettings> {
+export async function detectRegistrySettings(env: EnvVariables, { offline = false } = {}): Promise<RegistrySettings> {
   const scratch = mkdtempSync(join(tmpdir(), "agentbox-init-"));
   const [cwd, home] = [join(scratch, "empty"), env.HOME || homedir()];
   // npm looks for a project's settings in the nearest folder that has this one.

@@ -3,7 +3,7 @@ import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { CONFIG_SCHEMA_FILE } from "../../config/json-schema.js";
-import { type Environment, xdgFolder } from "../../config/locate.js";
+import { type EnvVariables, xdgFolder } from "../../config/locate.js";
 import { reposRootSchema } from "../../config/users-and-roots.js";
 import { readFileOrEmpty } from "../../util/files.js";
 
@@ -36,7 +36,7 @@ function proposeReposRoot(folder: string, home: string): string {
 }
 
 /** Under sudo the repositories are those of the person who typed it, not root's. */
-export function detectHostDefaults(env: Environment, folder: string, self: HostDefaults["owner"]): HostDefaults {
+export function detectHostDefaults(env: EnvVariables, folder: string, self: HostDefaults["owner"]): HostDefaults {
   const viaSudo = self.uid === 0 && /^[1-9]\d*$/.test(env.SUDO_UID ?? "") && /^\d+$/.test(env.SUDO_GID ?? "");
   const owner = viaSudo ? { uid: Number(env.SUDO_UID), gid: Number(env.SUDO_GID) } : self;
   const home = (viaSudo && homeOf(owner.uid)) || env.HOME || homedir();

@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import { parseHostRule } from "../../contract/internal/host-rules.js";
-import type { RegistryLogin, RegistrySettings } from "./package-managers/shared.js";
+import type { DetectedLogin, RegistrySettings } from "./package-managers/detector-helpers.js";
 
 /** Some registries take their token as a part of the path, and conda's follows `/t/`. */
 const TOKEN_LIKE = /\/(?=[^/]*\d)[\w=.~%+-]{16,}(\/|$)|^\/t\//;
@@ -34,7 +34,7 @@ export interface SetupProposal {
   env: Record<string, string>;
   caBundle: string | undefined;
   /** Entries for `setup.registries`, which the operator must complete. No address holds a login. */
-  registries: RegistryLogin[];
+  registries: DetectedLogin[];
   /** The kinds of package for which no tool answered. */
   absent: string[];
 }
@@ -53,8 +53,8 @@ function joinSafeUrls(name: string, list: string[]): string {
   return list.filter((entry) => isUrlWithoutLogin(entry) || entry === "direct" || entry === "off").join(",");
 }
 
-function proposeRegistries(logins: RegistryLogin[]): RegistryLogin[] {
-  const byUrl = new Map<string, RegistryLogin>();
+function proposeRegistries(logins: DetectedLogin[]): DetectedLogin[] {
+  const byUrl = new Map<string, DetectedLogin>();
   for (const login of logins) {
     const url = stripLogin(login.url)?.replace(/\/*$/, "/");
     if (url && !byUrl.has(url)) byUrl.set(url, { ...login, url });
@@ -85,7 +85,7 @@ export function proposeSetupSection(sources: RegistrySettings): SetupProposal {
 
 const quote = JSON.stringify;
 
-function registryLines({ url, kind, variable, npm, python }: RegistryLogin, index: number): string[] {
+function registryLines({ url, kind, variable, npm, python }: DetectedLogin, index: number): string[] {
   const secret = variable ?? `REGISTRY_${index + 1}_${kind.toUpperCase()}`;
   return [
     `  registry-${index + 1}:`,

@@ -24,7 +24,7 @@ async function callAndPrint<Name extends OperationName>(
   const { config, json } = readGlobalFlags(command);
   // The `dispatch` commands print only JSON. Scripts call them often, so they do not load the renderers.
   const printsJson = json || name.startsWith("dispatch_");
-  const render = printsJson ? undefined : (await import("../render/results.js")).RENDERERS[name];
+  const render = printsJson ? undefined : (await import("../render/results.js")).RENDERERS_BY_OPERATION[name];
   const signal = interruptSignal();
 
   const selector = request as Partial<Progress>;

@@ -1,5 +1,5 @@
 import type { BatchResult, BatchRow, BatchTask } from "../../contract/public/batch.js";
-import { printable } from "../../util/printable.js";
+import { escapeControls } from "../../util/escape-controls.js";
 import { formatCount } from "./format.js";
 import { renderTable } from "./table.js";
 
@@ -9,7 +9,7 @@ const HEADER = ["TASK", "HANDLE", "STARTED", "OUTCOME", "CHECKS", "CHANGES", "TO
 const dollars = (cost: number | undefined): string => (cost === undefined ? "" : `$${cost.toFixed(4)}`);
 
 function shortTaskName({ label, task }: BatchTask): string {
-  const chars = [...printable((label ?? task).trim().slice(0, 200).replace(/\s+/g, " "))];
+  const chars = [...escapeControls((label ?? task).trim().slice(0, 200).replace(/\s+/g, " "))];
   return chars.length > MAX_NAME_CHARS ? `${chars.slice(0, MAX_NAME_CHARS - 1).join("")}…` : chars.join("");
 }
 

@@ -1,12 +1,12 @@
-import type { Explanation, Step, TimelineEntry } from "../../contract/public/explain-api.js";
-import type { ModelRequestLine } from "../../contract/public/model-request-line.js";
+import type { AgentStep, Explanation, TimelineEntry } from "../../contract/public/explain-api.js";
+import type { ModelRequestLogLine } from "../../contract/public/model-request-log-line.js";
 import {
   escapeNewlines,
-  fieldLine,
   formatCount,
   formatSeconds,
   formatTokenUsage,
   joinLines,
+  labelledLine,
   type OptionalLine,
   quoteUntrusted,
   renderWarnings,
@@ -16,7 +16,7 @@ import { renderTable } from "./table.js";
 const BRIEF_LINES = 6;
 const WORD_WIDTH = 7;
 
-function stepLabel({ type, action, failed }: Step): string {
+function stepLabel({ type, action, failed }: AgentStep): string {
   if (type === "call") return action === undefined || action === "other" ? "call" : action;
   if (type === "result") return failed ? "failed" : "ok";
   return type;
@@ -30,7 +30,7 @@ function omitMiddleLines(lines: string[]): string[] {
 }
 
 /** A label, then the agent's text with a bar before each line. Long calls and results are shortened unless `full`. */
-export function renderAgentStep(step: Step, full = false): string {
+export function renderAgentStep(step: AgentStep, full = false): string {
   const name = step.tool && (step.action === "other" || (step.type === "call" && !step.text)) ? step.tool : "";
   const lines = `${name && `${escapeNewlines(name)} `}${step.text}`.replace(/^\n+/, "").trimEnd().split(/\r?\n/);
   const shown = full || step.type === "say" || step.type === "output" ? lines : omitMiddleLines(lines);
@@ -50,7 +50,7 @@ function timelineRow({ title, state, kind, phases }: TimelineEntry, start: strin
   return [since(start, phases[0]?.started_at), title, kind ?? state, spans.join(", ")];
 }
 
-function requestRow(line: ModelRequestLine, start: string): string[] {
+function requestRow(line: ModelRequestLogLine, start: string): string[] {
   return [
     since(start, line.ts),
     line.model,
@@ -82,12 +82,12 @@ export function renderExplanation(explanation: Explanation): string {
   const steps = untrusted.last_steps.map((step) => renderAgentStep(step));
   return joinLines([
     state === "running" ? `${name} has not ended (${phase}).` : `${name} ${state}${kind ? ` (${kind})` : ""}.`,
-    fieldLine("label", explanation.label),
-    fieldLine("user", explanation.user),
-    fieldLine("repo", explanation.repo),
-    fieldLine("branch", explanation.branch),
-    fieldLine("started", `${started_at.replace(/\.\d+/, "")}${took}`),
-    type === "delegation" && fieldLine("usage", formatTokenUsage(usage)),
+    labelledLine("label", explanation.label),
+    labelledLine("user", explanation.user),
+    labelledLine("repo", explanation.repo),
+    labelledLine("branch", explanation.branch),
+    labelledLine("started", `${started_at.replace(/\.\d+/, "")}${took}`),
+    type === "delegation" && labelledLine("usage", formatTokenUsage(usage)),
     ...renderWarnings(explanation.warnings),
     "\nTimeline:",
     indented(explanation.timeline.map((entry) => timelineRow(entry, started_at))),

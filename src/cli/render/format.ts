@@ -14,7 +14,7 @@ export const pluralize = (count: number, noun: string): string =>
 export const formatSeconds = (value: number): string => `${value.toFixed(1)}s`;
 export const shortSha = (commit: string): string => commit.slice(0, 12);
 export const escapeNewlines = (text: string): string => text.replaceAll("\n", "\\n");
-export const fieldLine = (name: string, value: OptionalLine): OptionalLine =>
+export const labelledLine = (name: string, value: OptionalLine): OptionalLine =>
   value ? `  ${name.padEnd(10)}${escapeNewlines(value)}` : undefined;
 
 /** Prefixes every line of untrusted text with a bar, so that none can be mistaken for our own output. */
@@ -43,7 +43,7 @@ export function formatElapsedTime(seconds: number | undefined): string {
 }
 
 export const renderWarnings = (warnings: Warning[]): OptionalLine[] =>
-  warnings.map(({ message }) => fieldLine("warning", message));
+  warnings.map(({ message }) => labelledLine("warning", message));
 
 export function formatTokenUsage(usage: Usage): string {
   const fresh = usage.input_tokens + usage.cache_write_tokens;

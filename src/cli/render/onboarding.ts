@@ -1,9 +1,9 @@
-import type { OnboardResult, ToolchainUse } from "../../contract/public/onboard-api.js";
+import type { OnboardResult, ToolchainVersionReport } from "../../contract/public/onboard-api.js";
 import {
   escapeNewlines,
-  fieldLine,
   formatSeconds,
   joinLines,
+  labelledLine,
   type OptionalLine,
   quoteUntrusted,
   shortSha,
@@ -13,7 +13,7 @@ const SHOWN_LINES = 30;
 
 const lastLines = (text = ""): string => text.trimEnd().split("\n").slice(-SHOWN_LINES).join("\n");
 
-function toolchainText({ tool, asked, source, used }: ToolchainUse): string {
+function toolchainText({ tool, asked, source, used }: ToolchainVersionReport): string {
   return `${tool} ${used ?? "is missing"}${asked ? ` (${source} asks for ${asked})` : ""}`;
 }
 
@@ -42,19 +42,21 @@ export function renderOnboarding(result: OnboardResult, written: string | undefi
   return joinLines([
     outputs !== "" && `${outputs.slice(1)}\n`,
     `${escapeNewlines(result.repo)} at ${shortSha(result.commit)}:`,
-    projects.length === 0 && fieldLine("project", "none recognised"),
-    ...projects.map(({ ecosystem, folder }) => fieldLine("project", `${ecosystem} in ${folder || "the top folder"}`)),
-    ...result.toolchains.map((use) => fieldLine("toolchain", toolchainText(use))),
-    fieldLine("services", result.services.join(", ")),
-    fieldLine(
+    projects.length === 0 && labelledLine("project", "none recognised"),
+    ...projects.map(({ ecosystem, folder }) =>
+      labelledLine("project", `${ecosystem} in ${folder || "the top folder"}`),
+    ),
+    ...result.toolchains.map((use) => labelledLine("toolchain", toolchainText(use))),
+    labelledLine("services", result.services.join(", ")),
+    labelledLine(
       "set-up",
       `${untrusted.setup_output === undefined ? "done" : "failed"} in ${formatSeconds(result.setup_seconds)}`,
     ),
-    fieldLine("command", result.command),
-    fieldLine("tests", verdict(result)),
-    check?.kind === "setup_failed" && fieldLine("error", check.error),
-    ...result.warnings.map(({ message }) => fieldLine("warning", message)),
-    ...result.causes.map(({ message }) => fieldLine("cause", message)),
+    labelledLine("command", result.command),
+    labelledLine("tests", verdict(result)),
+    check?.kind === "setup_failed" && labelledLine("error", check.error),
+    ...result.warnings.map(({ message }) => labelledLine("warning", message)),
+    ...result.causes.map(({ message }) => labelledLine("cause", message)),
     nextStep(result, written),
   ]);
 }

@@ -1,5 +1,5 @@
 import type { OperationName, Response } from "../../contract/public/api.js";
-import type { DrainResult, GcResult, MergedCleanup } from "../../contract/public/maintenance-api.js";
+import type { DrainResult, GcResult, MergedCleanupResult } from "../../contract/public/maintenance-api.js";
 import type {
   CheckResult,
   CleanupResult,
@@ -14,11 +14,11 @@ import { shellQuote } from "../../util/shell-quote.js";
 import { renderExplanation } from "./explanation.js";
 import {
   escapeNewlines,
-  fieldLine,
   formatCount,
   formatSeconds,
   formatTokenUsage,
   joinLines,
+  labelledLine,
   type OptionalLine,
   pluralize,
   quoteUntrusted,
@@ -42,7 +42,7 @@ export function renderGcResult({ dry_run, tasks, base_checks, images, kept }: Gc
   ].join("\n");
 }
 
-export function renderMergedCleanup({ dry_run, deleted, kept }: MergedCleanup): string {
+export function renderMergedCleanup({ dry_run, deleted, kept }: MergedCleanupResult): string {
   const lines = [
     ...deleted.map(({ branch, commit }) =>
       dry_run ? `Would delete ${branch}.` : `Deleted ${branch}${commit ? ` (was ${shortSha(commit)})` : ""}.`,
@@ -66,19 +66,19 @@ function headline({ handle, state, phase, kind, error, wait_reason }: Result): s
 }
 
 function nextSteps({ state, handle, repo, base, branch, checks, warnings }: Result): OptionalLine[] {
-  if (state === "running") return ["\nNext:", fieldLine("wait", `agentbox dispatch wait ${handle}`)];
-  const explain = state === "failed" && fieldLine("explain", `agentbox explain ${handle}`);
+  if (state === "running") return ["\nNext:", labelledLine("wait", `agentbox dispatch wait ${handle}`)];
+  const explain = state === "failed" && labelledLine("explain", `agentbox explain ${handle}`);
   if (!branch) return explain ? ["\nNext:", explain] : [];
   const folder = shellQuote(repo);
   const hasTests = warnings.some(({ code }) => code === "unverified");
   return [
     "\nNext:",
     explain,
-    fieldLine("review", `git -C ${folder} diff ${shortSha(base)} ${branch}`),
+    labelledLine("review", `git -C ${folder} diff ${shortSha(base)} ${branch}`),
     !checks &&
-      fieldLine("test", `agentbox check ${branch} --repo ${folder}${hasTests ? "" : " --command 'YOUR TESTS'"}`),
-    fieldLine("merge", `git -C ${folder} merge --no-ff ${branch}`),
-    fieldLine("clean up", `agentbox cleanup ${branch} --repo ${folder}`),
+      labelledLine("test", `agentbox check ${branch} --repo ${folder}${hasTests ? "" : " --command 'YOUR TESTS'"}`),
+    labelledLine("merge", `git -C ${folder} merge --no-ff ${branch}`),
+    labelledLine("clean up", `agentbox cleanup ${branch} --repo ${folder}`),
   ];
 }
 
@@ -94,7 +94,7 @@ function roundRows({ runs, state }: Result): OptionalLine[] {
       ? "cancelled"
       : (run.kind ?? (run.checks_passed ? "passed" : run.commit ? "done" : "no change"));
     const notes = [outcome, ...(run.review_flags ?? []), ...(run.chosen ? ["chosen"] : [])];
-    return fieldLine(`round ${run.attempt}.${run.round}`, `${run.agent} on ${run.model}: ${notes.join(", ")}`);
+    return labelledLine(`round ${run.attempt}.${run.round}`, `${run.agent} on ${run.model}: ${notes.join(", ")}`);
   });
 }
 
@@ -106,22 +106,22 @@ export function renderTaskResult(result: Result): string {
   const { changes, untrusted, num_turns: turns } = result;
   return joinLines([
     escapeNewlines(headline(result)),
-    fieldLine("label", result.label),
-    fieldLine("branch", result.branch && `${result.branch}${result.commit ? ` at ${shortSha(result.commit)}` : ""}`),
-    fieldLine(
+    labelledLine("label", result.label),
+    labelledLine("branch", result.branch && `${result.branch}${result.commit ? ` at ${shortSha(result.commit)}` : ""}`),
+    labelledLine(
       "changes",
       changes && `${pluralize(changes.files, "file")}, +${changes.insertions} -${changes.deletions}`,
     ),
-    fieldLine("checks", result.checks && checksText(result.checks)),
-    ...(result.review_flags ?? []).map(({ message }) => fieldLine("review", message)),
+    labelledLine("checks", result.checks && checksText(result.checks)),
+    ...(result.review_flags ?? []).map(({ message }) => labelledLine("review", message)),
     ...roundRows(result),
-    fieldLine(
+    labelledLine(
       "agent",
       `${result.agent} on ${result.model}${turns === undefined ? "" : `, ${pluralize(turns, "turn")}`}`,
     ),
-    fieldLine("usage", formatTokenUsage(result.usage)),
-    fieldLine("time", timingsText(result.timings)),
-    fieldLine("workspace", result.workspace),
+    labelledLine("usage", formatTokenUsage(result.usage)),
+    labelledLine("time", timingsText(result.timings)),
+    labelledLine("workspace", result.workspace),
     ...renderWarnings(result.warnings),
     quoteUntrusted("Details", untrusted?.error_detail),
     quoteUntrusted("The checks' output", untrusted?.check_output),
@@ -144,8 +144,8 @@ export function renderCheckResult(check: CheckResult): string {
   return joinLines([
     output && `${output.slice(1)}\n`,
     `Checks ${verdict} on ${shortSha(check.commit)} in ${formatSeconds(check.duration_seconds)}.`,
-    fieldLine("command", check.command),
-    check.kind !== "checks_failed" && fieldLine("error", check.error),
+    labelledLine("command", check.command),
+    check.kind !== "checks_failed" && labelledLine("error", check.error),
     ...renderWarnings(check.warnings),
   ]);
 }
@@ -174,9 +174,9 @@ export function renderModelProbe(probe: ModelProbe): string {
   const { context_window: window, window_source: source } = probe;
   return joinLines([
     probe.error ?? `${probe.model} ${probe.calls_tools ? "can" : "did not"} call a tool.`,
-    fieldLine("finding", probe.finding),
+    labelledLine("finding", probe.finding),
     !probe.error &&
-      fieldLine("window", window ? `${formatCount(window)} tokens, according to the ${source}` : "unknown"),
+      labelledLine("window", window ? `${formatCount(window)} tokens, according to the ${source}` : "unknown"),
     quoteUntrusted("Details", probe.untrusted?.error_detail),
   ]);
 }
@@ -215,7 +215,7 @@ export function renderTaskList({ delegations, truncated }: DelegationList): stri
 }
 
 /** The text for people that each operation's command prints. */
-export const RENDERERS: { [Name in OperationName]?: (response: Response<Name>) => string } = {
+export const RENDERERS_BY_OPERATION: { [Name in OperationName]?: (response: Response<Name>) => string } = {
   delegate_task: renderTaskResult,
   run_checks: renderCheckResult,
   cleanup_delegation: renderCleanupResult,

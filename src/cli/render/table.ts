@@ -1,5 +1,5 @@
 import stringWidth from "string-width";
-import { printable } from "../../util/printable.js";
+import { escapeControls } from "../../util/escape-controls.js";
 
 /** What makes a spreadsheet take a cell for a formula. */
 const FORMULA = /^([\t\r\n]|\s*[=+\-@])/;
@@ -15,7 +15,7 @@ function csvCell(value: unknown): string {
 export const formatCsvRow = (values: unknown[]): string => values.map(csvCell).join(",");
 
 /** Keeps a cell on one line, with nothing in it that a terminal would act on. */
-const escapeCell = (text: string): string => printable(text).replaceAll("\n", "\\n").replaceAll("\t", "\\t");
+const escapeCell = (text: string): string => escapeControls(text).replaceAll("\n", "\\n").replaceAll("\t", "\\t");
 
 /**
  * Returns a function that aligns one row at a time, so that a long table can be printed as its rows come.

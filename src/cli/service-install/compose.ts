@@ -13,9 +13,9 @@ import { dirname, join } from "node:path";
 import { stringify } from "yaml";
 import { dataDirLayout } from "../../config/data-dir-layout.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { SANDBOX_UID } from "../../contract/names.js";
-import { PACKAGE_ROOT } from "../../util/version.js";
-import { type FileTextByPath, type InstallPaths, refuseConfig } from "./installation.js";
+import { SANDBOX_UID } from "../../contract/name-schemas.js";
+import { PACKAGE_ROOT } from "../../util/package-root-and-version.js";
+import { type FileTextByPath, type InstallPaths, throwInvalidConfig } from "./paths-and-checks.js";
 
 interface ServiceAccount {
   uid: number;
@@ -51,13 +51,13 @@ export function assertPathsMountable({ configFile, secretsDir, dataDir, reads }:
   const needed = [configFile, ...Object.values(reads).flat()];
   const missing = needed.find((path) => !existsSync(path));
   if (missing)
-    refuseConfig(
+    throwInvalidConfig(
       `The config names ${missing}, which does not exist or which you cannot access; create it, or remove it from the config.`,
     );
   for (const path of [...needed, ...[secretsDir, dataDir].filter(existsSync)]) {
     const real = realpathSync(path);
     if (real !== path)
-      refuseConfig(`${path} passes through a link, which a container would not see; write ${real} instead.`);
+      throwInvalidConfig(`${path} passes through a link, which a container would not see; write ${real} instead.`);
   }
 }
 
@@ -78,7 +78,7 @@ export function createComposeFolders(
   makeFolder(dataDir, 0o711, account);
   const owner = statSync(dataDir).uid;
   if (owner !== account.uid) {
-    refuseConfig(
+    throwInvalidConfig(
       `data_dir ${dataDir} belongs to uid ${owner}, not ${account.uid}; use a new folder, or that uid as --user.`,
     );
   }
@@ -89,7 +89,7 @@ export function createComposeFolders(
   writeFileSync(join(secretsDir, "gateway.env"), "", { flag: "a", mode: 0o600 });
 }
 
-export interface ComposeHost {
+export interface ComposeHostSettings {
   image: string;
   account: ServiceAccount;
   dockerGid: number;
@@ -106,7 +106,7 @@ function readOnly(path: string): object {
 export function renderComposeFiles(
   dir: string,
   installation: InstallPaths,
-  { image, account, dockerGid }: ComposeHost,
+  { image, account, dockerGid }: ComposeHostSettings,
 ): FileTextByPath {
   const variables = {
     IMAGE: image,

@@ -1,14 +1,14 @@
 import { readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { PACKAGE_ROOT } from "../../util/version.js";
-import { assertSimplePath, type FileTextByPath, type InstallPaths, isInsideFolder } from "./installation.js";
+import { PACKAGE_ROOT } from "../../util/package-root-and-version.js";
+import { assertSimplePath, type FileTextByPath, type InstallPaths, isInsideFolder } from "./paths-and-checks.js";
 
-export interface ProgramPaths {
+export interface NodeAndPackagePaths {
   node: string;
   packageDir: string;
 }
 
-export const CURRENT_PROGRAM_PATHS: ProgramPaths = { node: process.execPath, packageDir: resolve(PACKAGE_ROOT) };
+export const CURRENT_PROGRAM_PATHS: NodeAndPackagePaths = { node: process.execPath, packageDir: resolve(PACKAGE_ROOT) };
 
 const UNIT_DIR = "/etc/systemd/system";
 const HEADER = "# Written by `agentbox service install`, which replaces it. Change a unit with `systemctl edit`.\n";
@@ -18,7 +18,7 @@ const TEMPORARY = ["/tmp", "/var/tmp"];
 /** The units with their account and folders, from the templates in deploy/systemd. */
 export function renderSystemdFiles(
   installation: InstallPaths,
-  { node, packageDir }: ProgramPaths,
+  { node, packageDir }: NodeAndPackagePaths,
   dockerGroup: string,
 ): FileTextByPath {
   assertSimplePath("Node.js", node);
@@ -50,7 +50,7 @@ export function renderSystemdFiles(
 }
 
 /** The paths that a process needs and its unit hides from it, with ProtectHome or PrivateTmp. */
-export function pathsHiddenByUnits(installation: InstallPaths, { node, packageDir }: ProgramPaths): string[] {
+export function pathsHiddenByUnits(installation: InstallPaths, { node, packageDir }: NodeAndPackagePaths): string[] {
   const { configFile, dataDir, secretsDir, reads } = installation;
   const under = (folders: string[], paths: string[]): string[] =>
     paths.filter((path) => folders.some((folder) => isInsideFolder(folder, path)));

@@ -1,15 +1,15 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import type { ServiceName } from "../../config/data-dir-layout.js";
-import type { Environment } from "../../config/locate.js";
+import type { EnvVariables } from "../../config/locate.js";
 import { AgentboxError, type ErrorBody, fromErrorBody, toAgentboxError } from "../../contract/errors.js";
-import { PACKAGE_ROOT } from "../../util/version.js";
+import { PACKAGE_ROOT } from "../../util/package-root-and-version.js";
 
 const FOR_ALL = /^((DOCKER|XDG|LC)_\w+|AGENTBOX_(?!API_TOKEN$)\w+|PATH|HOME|TMPDIR|TZ|LANG)$/;
 /** What it takes to reach a provider from behind a proxy. */
 const FOR_NETWORK = /^((HTTPS?|ALL|NO)_PROXY|NODE_EXTRA_CA_CERTS|SSL_CERT_(FILE|DIR))$/i;
 
 /** A process's environment, from an allow-list. Provider keys reach the gateway alone, whatever they are named. */
-export function filterEnvForProcess(service: ServiceName, keyVariables: string[], env: Environment): Environment {
+export function filterEnvForProcess(service: ServiceName, keyVariables: string[], env: EnvVariables): EnvVariables {
   const isGateway = service === "gateway";
   const allowed = (name: string): boolean =>
     keyVariables.includes(name) ? isGateway : FOR_ALL.test(name) || (isGateway && FOR_NETWORK.test(name));
@@ -27,7 +27,7 @@ export interface ChildHandle<T> {
   ended: Promise<string>;
 }
 
-type ChildOptions = { env?: Environment; log?: number | "ignore" };
+type ChildOptions = { env?: EnvVariables; log?: number | "ignore" };
 
 /** Starts a Node script in a session of its own, so that only its parent stops it, and in `/`, which always exists. */
 export function startChildProcess<T>(name: string, argv: string[], { env, log = 2 }: ChildOptions): ChildHandle<T> {

@@ -2,7 +2,7 @@
 import { errorMessage } from "../../util/errors.js";
 import { handleOutputErrors, printToStderr } from "../output.js";
 import { reportStartupToParent } from "./child-process.js";
-import { daemonLogPath, rotateLogIfFull } from "./log-file.js";
+import { daemonLogPath, rotateDaemonLogIfFull } from "./daemon-log-file.js";
 import type { SupervisorSettings } from "./prepare-to-start.js";
 import { Supervisor } from "./supervisor.js";
 
@@ -12,7 +12,7 @@ const settings: SupervisorSettings = JSON.parse(process.argv[2] as string);
 
 function trim(): void {
   try {
-    rotateLogIfFull(daemonLogPath(settings.dataDir));
+    rotateDaemonLogIfFull(daemonLogPath(settings.dataDir));
   } catch (error) {
     printToStderr(`Cannot rotate the log: ${errorMessage(error)}.`);
   }

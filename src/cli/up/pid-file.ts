@@ -26,7 +26,7 @@ export function alreadyRunningError(dataDir: string): AgentboxError {
 }
 
 /** Whether this pid is the folder's supervisor now. Pids are reused, but only that process has the lock open. */
-export function isSupervisor(dataDir: string, pid: number): boolean {
+export function isSupervisorPid(dataDir: string, pid: number): boolean {
   try {
     const lock = statSync(supervisorLockPath(dataDir));
     return readdirSync(`/proc/${pid}/fd`).some((fd) => {
@@ -52,5 +52,5 @@ export function findSupervisorPid(dataDir: string): number | undefined {
     const sentence = `Permission to look into ${dataDir} is denied; run this as the user who runs \`agentbox up\`.`;
     throw new AgentboxError("invalid_state", sentence, { cause });
   }
-  return typeof pid === "number" && pid > 0 && isSupervisor(dataDir, pid) ? pid : undefined;
+  return typeof pid === "number" && pid > 0 && isSupervisorPid(dataDir, pid) ? pid : undefined;
 }

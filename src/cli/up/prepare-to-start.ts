@@ -1,10 +1,10 @@
 import { dataDirLayout } from "../../config/data-dir-layout.js";
 import { loadConfig } from "../../config/load.js";
-import { gatewaySecretVariables } from "../../config/lookup.js";
-import { secretVariables } from "../../config/models.js";
-import { loginSources } from "../../config/setup.js";
+import { modelSecretEnvNames } from "../../config/models.js";
+import { registryLoginSources } from "../../config/setup-and-registries.js";
+import { gatewaySecretEnvNames } from "../../config/user-and-model-lookup.js";
 import { buildImages } from "../../launcher/executors/docker/images/build-images.js";
-import { prepareFolders } from "../../service/service.js";
+import { prepareFolders } from "../../service/start-service.js";
 import { printToStderr } from "../output.js";
 import { alreadyRunningError, findSupervisorPid } from "./pid-file.js";
 
@@ -27,8 +27,8 @@ export async function prepareToStart(configFlag: string | undefined): Promise<Su
     if (!process.env[variable]) printToStderr(`Warning: ${variable} is not set, so ${work} will fail.`);
   };
   for (const [name, model] of Object.entries(config.models))
-    for (const variable of secretVariables(model)) warnIfUnset(variable, `tasks on the model ${name}`);
-  for (const [name, variable] of loginSources(config.setup.registries, "variable"))
+    for (const variable of modelSecretEnvNames(model)) warnIfUnset(variable, `tasks on the model ${name}`);
+  for (const [name, variable] of registryLoginSources(config.setup.registries, "variable"))
     warnIfUnset(variable, `installs from the registry ${name}`);
-  return { configFile: config.file, dataDir: config.data_dir, keyVariables: gatewaySecretVariables(config) };
+  return { configFile: config.file, dataDir: config.data_dir, keyVariables: gatewaySecretEnvNames(config) };
 }

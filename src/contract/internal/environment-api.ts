@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { commitIdSchema, runIdSchema, TOOLCHAIN_NAMES, userNameSchema } from "../names.js";
+import { commitIdSchema, runIdSchema, TOOLCHAIN_NAMES, userNameSchema } from "../name-schemas.js";
 import { dependencyFolderSchema } from "../public/project-file.js";
 import { checkCommandSchema } from "../public/requests.js";
 
@@ -22,7 +22,7 @@ export const manifestsSchema = z.object({
   /** The blob ids of the files that `.agentbox.yaml` mentions, such as a set-up script. */
   mentioned: z.record(z.string(), z.string()),
 });
-export type Manifests = z.output<typeof manifestsSchema>;
+export type CommitManifests = z.output<typeof manifestsSchema>;
 
 /** A toolchain to install: the first of `versions` that is available. Each is a conda version spec, such as `22.*`. */
 const toolchainSchema = z.strictObject({

@@ -1,9 +1,9 @@
 import { z } from "zod";
 import { FAILURE_KINDS } from "../errors.js";
-import { invocationIdSchema, runIdSchema, userNameSchema } from "../names.js";
+import { invocationIdSchema, runIdSchema, userNameSchema } from "../name-schemas.js";
 import { costLimitSchema, usageSchema } from "../public/token-usage.js";
 import { diagnosticsSchema } from "./diagnostics.js";
-import { MAX_REFUSED_HOSTS, refusedHostSchema } from "./host-rules.js";
+import { MAX_REFUSED_HOSTS, refusedHostNameSchema } from "./host-rules.js";
 
 const done = z.object({});
 const runRef = z.strictObject({ invocation: invocationIdSchema, run: runIdSchema });
@@ -27,7 +27,7 @@ const meterSchema = z.object({
   /** A spent budget or daily cap stays here; any other problem is cleared by a later request that succeeds. */
   problem: problemSchema.optional(),
 });
-export type RunMeter = z.output<typeof meterSchema>;
+export type RunMeterReading = z.output<typeof meterSchema>;
 
 const modelRef = z.strictObject({ model: z.string() });
 
@@ -118,7 +118,7 @@ export const gatewayApi = {
   close_proxy: {
     request: z.strictObject({ run: runIdSchema }),
     response: z.object({
-      refused_hosts: z.array(refusedHostSchema).max(MAX_REFUSED_HOSTS),
+      refused_hosts: z.array(refusedHostNameSchema).max(MAX_REFUSED_HOSTS),
       /** Why a private registry could not be used, such as a refused login. Whole sentences, in the gateway's words. */
       registry_problems: z.array(z.string()).max(MAX_REFUSED_HOSTS).default([]),
     }),

@@ -22,5 +22,5 @@ export function parseHostRule(text: string): HostRule | undefined {
 }
 
 /** A host that set-up asked for, in the form that would allow it. It holds nothing but a name and a port. */
-export const refusedHostSchema = z.string().refine((text) => parseHostRule(text)?.below === false);
+export const refusedHostNameSchema = z.string().refine((text) => parseHostRule(text)?.below === false);
 export const MAX_REFUSED_HOSTS = 16;

@@ -2,19 +2,19 @@ import { z } from "zod";
 import {
   agentBranchSchema,
   commitIdSchema,
-  handleSchema,
   revisionSchema,
   runIdSchema,
+  taskHandleSchema,
   userNameSchema,
-} from "../names.js";
-import { checkCommandSchema, MAX_SCHEMA_BYTES, protectSchema, pythonEnvSchema } from "../public/requests.js";
-import { changesSchema, leftOutSchema, warningSchema } from "../public/results.js";
+} from "../name-schemas.js";
+import { checkCommandSchema, MAX_SCHEMA_BYTES, protectedGlobsSchema, pythonEnvPathSchema } from "../public/requests.js";
+import { diffStatsSchema, leftOutFileSchema, warningSchema } from "../public/results.js";
 import { FLAG_CODES } from "../public/review-flags.js";
 import { skillSchema } from "../public/skill.js";
 import { taskEnvSchema } from "../public/task-env.js";
 import { diagnosticsSchema } from "./diagnostics.js";
 import { commitFileSchema, environmentApi, manifestsSchema } from "./environment-api.js";
-import { modelServerApi } from "./model-server-api.js";
+import { vllmContainerApi } from "./vllm-container-api.js";
 
 const done = z.object({});
 const hostPath = z.string().startsWith("/").max(4096);
@@ -30,12 +30,12 @@ const repositorySchema = z.strictObject({
   common_dir: hostPath,
   object_format: z.enum(["sha1", "sha256"]),
 });
-export type Repository = z.output<typeof repositorySchema>;
+export type ResolvedRepository = z.output<typeof repositorySchema>;
 
 export type CommitFile = z.output<typeof commitFileSchema>;
 
 const runRef = z.strictObject({ run: runIdSchema });
-const conversationRef = z.strictObject({ user: userNameSchema, handle: handleSchema });
+const conversationRef = z.strictObject({ user: userNameSchema, handle: taskHandleSchema });
 const workspaceRef = conversationRef.extend(runRef.shape);
 export type ConversationRef = z.output<typeof conversationRef>;
 export type RunRef = z.output<typeof workspaceRef>;
@@ -46,7 +46,7 @@ const sandboxStart = workspaceRef.extend({
   /** Names from the config's `services`. */
   services: z.array(z.string().max(200)).max(8).optional(),
   env: taskEnvSchema,
-  python_env: pythonEnvSchema.optional(),
+  python_env: pythonEnvPathSchema.optional(),
   timeout_ms: z.int().positive(),
 });
 
@@ -65,15 +65,15 @@ const sandboxEndSchema = z.object({
   started_at: z.number().optional(),
   finished_at: z.number().optional(),
 });
-export type SandboxEnd = z.output<typeof sandboxEndSchema>;
+export type SandboxExit = z.output<typeof sandboxEndSchema>;
 
 const collectedSchema = z.object({
   /** Absent when the files equal `parent`'s. */
   commit: commitIdSchema.optional(),
-  changes: changesSchema,
+  changes: diffStatsSchema,
   /** Untrusted and bounded, as is `left_out`. */
   diff_stat: z.string(),
-  left_out: z.array(leftOutSchema),
+  left_out: z.array(leftOutFileSchema),
   /** `count` is how many files raised the flag. `paths` names the first few, and is untrusted. */
   flags: z.array(z.object({ code: z.enum(FLAG_CODES), count: z.number(), paths: z.array(z.string()) })).default([]),
   /** Whether `diff_stat`, `left_out` or the `diff` file was cut short. */
@@ -90,7 +90,7 @@ const sandboxApi = {
     response: z.object({ version: z.string().optional() }),
   },
   /** Fails as `invalid_request`, with the cause, when a sandbox of this user's could not be given it. */
-  check_python_env: { request: z.strictObject({ user: userNameSchema, path: pythonEnvSchema }), response: done },
+  check_python_env: { request: z.strictObject({ user: userNameSchema, path: pythonEnvPathSchema }), response: done },
   /**
    * Starts the agent on the run's prepared workspace, with the run's `prompt` file as stdin, and answers once it
    * runs. A repeat never starts it again. Fails as `wrong_state` once the run has been stopped or removed.
@@ -128,7 +128,7 @@ const sandboxApi = {
 } as const;
 
 /** The git and workspace calls. A git step fails as `repository`, with a message that names no file. */
-export const workspaceApi = {
+export const gitAndWorkspaceApi = {
   /** Finds the repository and pins `ref`. Fails as `repository_refused`, with the cause. */
   resolve_repo: {
     request: z.strictObject({
@@ -204,7 +204,7 @@ export const workspaceApi = {
       /** `parent` or an ancestor. The patch, the counts and the flags are of all that changed since it. */
       since: commitIdSchema.optional(),
       /** What these globs match is committed as it is in `since`, whatever the workspace holds. */
-      protect: protectSchema.optional(),
+      protect: protectedGlobsSchema.optional(),
       message: z.string().max(4000),
       date: z.int(),
     }),
@@ -273,8 +273,8 @@ export const workspaceApi = {
  */
 export const launcherApi = {
   ...sandboxApi,
-  ...workspaceApi,
-  ...modelServerApi,
+  ...gitAndWorkspaceApi,
+  ...vllmContainerApi,
   ...environmentApi,
   /** For `agentbox doctor`: the engine, the images, the agents and the GPUs. */
   examine_engine: { request: z.strictObject({}), response: diagnosticsSchema },

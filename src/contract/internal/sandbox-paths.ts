@@ -1,4 +1,4 @@
-import type { ToolchainName } from "../names.js";
+import type { ToolchainName } from "../name-schemas.js";
 
 /** Paths and addresses as a sandbox sees them. Ours are under a dot folder, which no image or repository root uses. */
 export const SANDBOX = {

@@ -1,10 +1,10 @@
+import { activeTasksAndGpuHistoryApi } from "./active-tasks-and-gpu-history-api.js";
 import { batchRequestSchema, batchResultSchema } from "./batch.js";
 import { explainApi } from "./explain-api.js";
-import { liveApi } from "./live-api.js";
 import { logApi } from "./log-api.js";
 import { maintenanceApi } from "./maintenance-api.js";
 import { onboardApi } from "./onboard-api.js";
-import type { RequestOf, ResponseOf } from "./operation.js";
+import type { RequestOf, ResponseOf } from "./operation-types.js";
 import * as requests from "./requests.js";
 import * as results from "./results.js";
 
@@ -44,23 +44,23 @@ export const publicApi = {
   load_model: {
     summary:
       "Load a local model now, so that tasks need not wait for it. It waits for the GPU as a task would, and may take minutes.",
-    request: requests.modelRequestSchema,
+    request: requests.modelNameRequestSchema,
     response: results.modelStatusSchema,
   },
   unload_model: {
     summary: "Unload a local model. Refused while a task uses it or waits for it.",
-    request: requests.modelRequestSchema,
+    request: requests.modelNameRequestSchema,
     response: results.modelStatusSchema,
   },
   probe_model: {
     summary: "Find out whether a model can call a tool, and what its context window is. A local one is loaded first.",
-    request: requests.modelRequestSchema,
+    request: requests.modelNameRequestSchema,
     response: results.modelProbeSchema,
   },
   dispatch_options: {
     summary: "List the agents: whether each is available, and its models and reasoning efforts.",
     request: requests.emptyRequestSchema,
-    response: results.dispatchOptionsSchema,
+    response: results.agentOptionsListSchema,
   },
   dispatch_start: {
     summary: "Start a coding task in a sandbox and return its handle at once. The work arrives as a git branch.",
@@ -79,12 +79,12 @@ export const publicApi = {
   },
   dispatch_cancel: {
     summary: "Stop a task. The files written so far still arrive on its branch.",
-    request: requests.selectorRequestSchema,
+    request: requests.taskSelectorSchema,
     response: results.resultSchema,
   },
   dispatch_inspect: {
     summary: "Get a task's state, usage and result now, without waiting.",
-    request: requests.selectorRequestSchema,
+    request: requests.taskSelectorSchema,
     response: results.resultSchema,
   },
   dispatch_output: {
@@ -97,7 +97,7 @@ export const publicApi = {
     request: requests.listRequestSchema,
     response: results.delegationListSchema,
   },
-  ...liveApi,
+  ...activeTasksAndGpuHistoryApi,
   ...maintenanceApi,
   ...logApi,
   ...explainApi,

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { FAILURE_KINDS } from "../errors.js";
 import { delegateRequestSchema } from "./requests.js";
-import { changesSchema, PHASES, STATES, warningSchema } from "./results.js";
+import { diffStatsSchema, PHASES, STATES, warningSchema } from "./results.js";
 import { FLAG_CODES } from "./review-flags.js";
 
 const MAX_BATCH_TASKS = 100;
@@ -40,7 +40,7 @@ const batchRowSchema = z.object({
   base_passed: z.boolean().optional(),
   review_flags: z.array(z.enum(FLAG_CODES)).optional(),
   conflicts: z.number().optional().describe("How many other branches of the batch this one conflicts with."),
-  changes: changesSchema.optional(),
+  changes: diffStatsSchema.optional(),
   tokens: z.number().optional().describe("Includes the task's follow-ups, and so does cost_usd."),
   cost_usd: z.number().optional(),
 });

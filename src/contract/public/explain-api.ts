@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { FAILURE_KINDS } from "../errors.js";
-import { modelRequestLineSchema } from "./model-request-line.js";
-import { outputRequestSchema, selectorRequestSchema } from "./requests.js";
+import { modelRequestLineSchema } from "./model-request-log-line.js";
+import { outputRequestSchema, taskSelectorSchema } from "./requests.js";
 import { PHASES, resultSchema, STATES } from "./results.js";
 
 /** One thing that an agent did, in the same form for every agent. All but `run_id` is untrusted. */
@@ -17,7 +17,7 @@ const stepSchema = z.object({
   failed: z.boolean().optional(),
   truncated: z.boolean().optional().describe("The middle of the text is left out."),
 });
-export type Step = z.output<typeof stepSchema>;
+export type AgentStep = z.output<typeof stepSchema>;
 
 const runLabelSchema = z.object({
   run_id: z.string().optional().describe("Absent for the intake and the delivery, which are not runs."),
@@ -26,7 +26,7 @@ const runLabelSchema = z.object({
   attempt: z.number().optional(),
   round: z.number().optional(),
 });
-export type RunLabel = z.output<typeof runLabelSchema>;
+export type RunRoleAndRound = z.output<typeof runLabelSchema>;
 
 const spanSchema = z.object({ phase: z.enum(PHASES), started_at: z.string(), seconds: z.number() });
 
@@ -74,7 +74,7 @@ const explanationSchema = resultSchema
   });
 export type Explanation = z.output<typeof explanationSchema>;
 
-const stepsRequestSchema = selectorRequestSchema.extend({
+const stepsRequestSchema = taskSelectorSchema.extend({
   run_id: z.string().max(200).optional().describe("Only this run's steps (default: all runs)"),
   cursor: z.string().max(4000).optional().describe("The cursor of the previous page; leave it out for the first page"),
 });
@@ -110,7 +110,7 @@ export type PatchPage = z.output<typeof patchPageSchema>;
 export const explainApi = {
   explain_task: {
     summary: "Explain a task or a check: its timeline, model requests, last steps, the cause and what to try next.",
-    request: selectorRequestSchema,
+    request: taskSelectorSchema,
     response: explanationSchema,
   },
   read_steps: {

@@ -3,11 +3,11 @@ import { FAILURE_KINDS } from "../errors.js";
 import { resultSchema, STATES } from "./results.js";
 import { usageSchema } from "./token-usage.js";
 
-export const LOG_TYPES = ["delegation", "check", "refusal", "cleanup"] as const;
-export type LogType = (typeof LOG_TYPES)[number];
+export const LOG_LINE_TYPES = ["delegation", "check", "refusal", "cleanup"] as const;
+export type LogLineType = (typeof LOG_LINE_TYPES)[number];
 
-export const GROUPINGS = ["model", "agent", "user", "repo", "day", "hour"] as const;
-export type Grouping = (typeof GROUPINGS)[number];
+export const STATS_GROUPINGS = ["model", "agent", "user", "repo", "day", "hour"] as const;
+export type StatsGrouping = (typeof STATS_GROUPINGS)[number];
 
 export const MAX_PAGE_LINES = 1000;
 
@@ -27,7 +27,7 @@ const filters = {
 
 const logRequestSchema = z.strictObject({
   ...filters,
-  type: z.enum(LOG_TYPES).optional().describe("Only lines of this type"),
+  type: z.enum(LOG_LINE_TYPES).optional().describe("Only lines of this type"),
   handle: text.optional().describe("Only lines about this task"),
   order: z.enum(["newest", "oldest"]).optional().describe("Which lines come first (default newest)"),
   limit: z.int().positive().max(MAX_PAGE_LINES).optional().describe("The most entries to return (default 50)"),
@@ -41,7 +41,7 @@ const logLineSchema = resultSchema
   .partial()
   .extend({
     v: z.number(),
-    type: z.enum(LOG_TYPES),
+    type: z.enum(LOG_LINE_TYPES),
     ts: z.string().describe("When it ended, in UTC."),
     id: z.string().describe("The line's own id."),
     user: z.string(),
@@ -64,7 +64,7 @@ export type LogPage = z.output<typeof logPageSchema>;
 
 const statsRequestSchema = z.strictObject({
   ...filters,
-  by: z.enum(GROUPINGS).optional().describe("What to group by (default model)"),
+  by: z.enum(STATS_GROUPINGS).optional().describe("What to group by (default model)"),
   names: z.boolean().optional().describe("Also list the models, agents, repositories and users that were counted"),
 });
 export type StatsRequest = z.output<typeof statsRequestSchema>;
@@ -90,7 +90,7 @@ export type GroupStats = z.output<typeof groupStatsSchema>;
 const names = z.array(z.string());
 
 const statsSchema = z.object({
-  by: z.enum(GROUPINGS),
+  by: z.enum(STATS_GROUPINGS),
   time_zone: z.string(),
   groups: z
     .array(

@@ -26,7 +26,7 @@ const mergedCleanupSchema = z.object({
   deleted: z.array(z.object({ branch: z.string(), commit: z.string().optional() })),
   kept: z.array(z.object({ branch: z.string(), reason: z.string() })).describe("Merged, but not deleted."),
 });
-export type MergedCleanup = z.output<typeof mergedCleanupSchema>;
+export type MergedCleanupResult = z.output<typeof mergedCleanupSchema>;
 
 /** The part of the public API for cleaning up and draining. */
 export const maintenanceApi = {

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { KIB } from "../../util/units.js";
-import { TOOLCHAIN_NAMES } from "../names.js";
-import { checkRequestSchema, selectorRequestSchema } from "./requests.js";
+import { TOOLCHAIN_NAMES } from "../name-schemas.js";
+import { checkRequestSchema, taskSelectorSchema } from "./requests.js";
 import { checkResultSchema, warningSchema } from "./results.js";
 
 const onboardRequestSchema = checkRequestSchema.pick({ repo_path: true, timeout: true, env: true }).extend({
@@ -19,7 +19,7 @@ const toolchainUseSchema = z.object({
   source: z.string().optional().describe("The file that asks for it."),
   used: z.string().optional().describe("Absent if it could not be installed."),
 });
-export type ToolchainUse = z.output<typeof toolchainUseSchema>;
+export type ToolchainVersionReport = z.output<typeof toolchainUseSchema>;
 
 const CAUSE_CODES = [
   "registry_login",
@@ -66,7 +66,7 @@ export const onboardApi = {
   },
   cancel_check: {
     summary: "Stop a running check or onboarding. Its set-up stops too, unless another task needs it.",
-    request: selectorRequestSchema,
+    request: taskSelectorSchema,
     response: checkResultSchema,
   },
 } as const;

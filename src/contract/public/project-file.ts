@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { configEntryNameSchema } from "../names.js";
+import { configEntryNameSchema } from "../name-schemas.js";
 import { checkCommandSchema } from "./requests.js";
 
-export const PROJECT_FILE = ".agentbox.yaml";
+export const PROJECT_FILE_NAME = ".agentbox.yaml";
 
 function isPlainFolder(path: string): boolean {
   return /^\P{Cc}{1,400}$/u.test(path) && path.split("/").every((part) => !/^(|\.|\.\.|\.git)$/i.test(part));

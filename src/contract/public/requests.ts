@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { formatBytes, KIB, parseDurationMs } from "../../util/units.js";
-import { revisionSchema } from "../names.js";
+import { revisionSchema } from "../name-schemas.js";
 import { OUTPUT_ARTIFACTS, STATES } from "./results.js";
 import { skillNameSchema } from "./skill.js";
 import { taskEnvSchema } from "./task-env.js";
@@ -23,7 +23,7 @@ const repoPath = z
   .describe("Absolute path of the repository or a folder in it");
 
 /** It becomes a part of PATH, where a colon would split it. */
-export const pythonEnvSchema = z
+export const pythonEnvPathSchema = z
   .string()
   .refine((path) => /^\/[^\p{Cc}:]{0,4095}$/u.test(path), "must be an absolute path with no ':' or control character");
 
@@ -49,7 +49,7 @@ const jsonSchema = z
   .refine(isSmallSchema, `must be at most ${formatBytes(MAX_SCHEMA_BYTES)}`);
 
 /** In place of a command, this stands for the project's own test command. */
-export const AUTO_CHECKS = "auto";
+export const AUTO_CHECKS_KEYWORD = "auto";
 
 export const checkCommandSchema = z
   .string()
@@ -59,7 +59,7 @@ export const checkCommandSchema = z
 const name = z.string().max(200);
 
 /** Globs as in `.gitignore`, with `{a,b}` and without `!`. */
-export const protectSchema = z
+export const protectedGlobsSchema = z
   .array(
     shortText.refine(
       (glob) => !/^[:!]|(^|\/)\.\.(\/|$)/.test(glob),
@@ -85,13 +85,13 @@ const taskOptions = {
   json_schema: jsonSchema.optional().describe("JSON Schema for the answer, which is returned as structured_output"),
   use_executor_guide: z.boolean().optional().describe("Give the agent the built-in working rules (default true)"),
   env: taskEnvSchema.optional().describe("Environment variables; no secrets"),
-  python_env: pythonEnvSchema.optional().describe("Absolute path of a venv to mount"),
+  python_env: pythonEnvPathSchema.optional().describe("Absolute path of a venv to mount"),
   keep_workspace: z.boolean().optional().describe("Keep the agent's files afterwards"),
   checks: z
     .union([checkCommandSchema, z.literal(false)], "must be a shell command, or false for none")
     .optional()
     .describe("Test command to run on the result: auto to detect it, false for none (default: from .agentbox.yaml)"),
-  protect: protectSchema.optional().describe("Globs whose changes are undone before the checks"),
+  protect: protectedGlobsSchema.optional().describe("Globs whose changes are undone before the checks"),
   repair: z.int().nonnegative().optional().describe("How many times the agent may try to fix failing checks"),
   escalate: z.array(name).max(8).optional().describe("Models to try next, in order, if the task fails"),
   attempts: z
@@ -146,7 +146,7 @@ export const waitRequestSchema = z.strictObject({
 });
 export type WaitRequest = z.input<typeof waitRequestSchema>;
 
-export const selectorRequestSchema = z.strictObject(selector);
+export const taskSelectorSchema = z.strictObject(selector);
 
 export const continueRequestSchema = z.strictObject({
   handle: z.string().max(200).describe("The task's handle"),
@@ -206,4 +206,6 @@ export type CleanupRequest = z.input<typeof cleanupRequestSchema>;
 
 export const emptyRequestSchema = z.strictObject({});
 
-export const modelRequestSchema = z.strictObject({ model: z.string().max(200).describe("A name from list_models") });
+export const modelNameRequestSchema = z.strictObject({
+  model: z.string().max(200).describe("A name from list_models"),
+});

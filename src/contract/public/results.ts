@@ -17,11 +17,11 @@ export const warningSchema = z.object({ code: z.string(), message: z.string() })
 export type Warning = z.output<typeof warningSchema>;
 
 /** A path in the workspace that is not on the branch, and why. */
-export const leftOutSchema = z.object({ path: z.string(), reason: z.string() });
-export type LeftOutFile = z.output<typeof leftOutSchema>;
+export const leftOutFileSchema = z.object({ path: z.string(), reason: z.string() });
+export type LeftOutFile = z.output<typeof leftOutFileSchema>;
 
-export const changesSchema = z.object({ files: z.number(), insertions: z.number(), deletions: z.number() });
-export type Changes = z.output<typeof changesSchema>;
+export const diffStatsSchema = z.object({ files: z.number(), insertions: z.number(), deletions: z.number() });
+export type DiffStats = z.output<typeof diffStatsSchema>;
 
 const reviewFlagSchema = z.object({ code: z.enum(FLAG_CODES), message: z.string(), files: z.number().optional() });
 export type ReviewFlag = z.output<typeof reviewFlagSchema>;
@@ -47,7 +47,7 @@ const runSummarySchema = z.object({
   chosen: z.boolean().optional().describe("This run's work is the task's result."),
   cancelled: z.boolean().optional(),
   checks_passed: z.boolean().optional(),
-  changes: changesSchema.optional().describe("Compared with the invocation's base commit."),
+  changes: diffStatsSchema.optional().describe("Compared with the invocation's base commit."),
   review_flags: z.array(z.enum(FLAG_CODES)).optional(),
   agent: z.string(),
   model: z.string(),
@@ -90,7 +90,7 @@ export const resultSchema = z.object({
   base: z.string(),
   branch: z.string().optional(),
   commit: z.string().optional(),
-  changes: changesSchema.optional(),
+  changes: diffStatsSchema.optional(),
   checks: z
     .object({
       command: z.string().optional(),
@@ -120,7 +120,7 @@ export const resultSchema = z.object({
       flagged: z.array(flaggedSchema).optional().describe("The files behind review_flags."),
       diff_stat: z.string().optional(),
       diff: z.string().optional(),
-      left_out: z.array(leftOutSchema).optional(),
+      left_out: z.array(leftOutFileSchema).optional(),
       truncated: z.boolean(),
     })
     .optional(),
@@ -251,8 +251,8 @@ const agentOptionsSchema = z.object({
 });
 export type AgentOptions = z.output<typeof agentOptionsSchema>;
 
-export const dispatchOptionsSchema = z.object({ agents: z.array(agentOptionsSchema) });
-export type DispatchOptions = z.output<typeof dispatchOptionsSchema>;
+export const agentOptionsListSchema = z.object({ agents: z.array(agentOptionsSchema) });
+export type DispatchOptions = z.output<typeof agentOptionsListSchema>;
 
 /** Sent while a call waits. `message` is agentbox's own text. */
 export const progressSchema = z.object({

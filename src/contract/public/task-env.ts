@@ -6,11 +6,11 @@ const CODE_INJECTING_NAME =
 const RESERVED_NAME =
   /^((AGENTBOX|ANTHROPIC|CLAUDE|CODEX|OPENAI|GROK|XAI|AGY|GEMINI)_.*|PATH|HOME|SHELL|XDG_RUNTIME_DIR|DBUS_SESSION_BUS_ADDRESS)$/i;
 
-export const VARIABLE_NAME = /^[A-Za-z_]\w{0,127}$/;
+export const ENV_NAME_PATTERN = /^[A-Za-z_]\w{0,127}$/;
 
 /** Why this variable may not be set in a sandbox, if there is a reason. A dummy value may have a secret's name. */
 export function envNameProblem(name: string, { isDummyValue = false } = {}): string | undefined {
-  if (!VARIABLE_NAME.test(name)) return "is not a valid variable name";
+  if (!ENV_NAME_PATTERN.test(name)) return "is not a valid variable name";
   if (!isDummyValue && SECRET_NAME.test(name)) return "looks like a secret, which must not enter a sandbox";
   if (CODE_INJECTING_NAME.test(name)) return "can inject code into programs, so it cannot be set";
   if (RESERVED_NAME.test(name)) return "is set by agentbox and cannot be overridden";

@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 import UPlot from "uplot";
 import type { GroupStats } from "../../contract/public/log-api.js";
-import { NO_VALUE } from "../data/format.js";
+import { NO_VALUE_TEXT } from "../data/format.js";
 import type { TimeBucket } from "../data/periods.js";
 import { Card } from "./layout.js";
 
@@ -67,7 +67,7 @@ function draw(element: HTMLElement, { buckets, series, format, whole }: Props): 
       },
     ],
     series: [
-      { label: "When", value: (_plot, index): string => buckets[index]?.name ?? NO_VALUE },
+      { label: "When", value: (_plot, index): string => buckets[index]?.name ?? NO_VALUE_TEXT },
       ...layers.map(
         ({ top }): UPlot.Series => ({
           label: top.name,
@@ -75,7 +75,7 @@ function draw(element: HTMLElement, { buckets, series, format, whole }: Props): 
           width: 0,
           paths: UPlot.paths.bars?.({ size: [0.72, 44] }),
           points: { show: false },
-          value: (_plot, _sum, _series, index) => (index === null ? NO_VALUE : format(valueAt(top, index))),
+          value: (_plot, _sum, _series, index) => (index === null ? NO_VALUE_TEXT : format(valueAt(top, index))),
         }),
       ),
     ],

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { Result } from "../../contract/public/results.js";
-import { baseName, codeToWords, escapeInvisible, NO_VALUE } from "../data/format.js";
+import { baseName, escapeInvisible, NO_VALUE_TEXT, underscoresToSpaces } from "../data/format.js";
 import { linkTo } from "../data/route.js";
 
 export type BadgeTone = "good" | "bad" | "busy" | "warn" | "plain";
@@ -23,8 +23,8 @@ const PHASE_NAMES = {
 
 export function StateBadge({ state, phase = "work", kind }: Fields<"state" | "phase" | "kind">): VNode {
   if (state === "running") return <Badge tone={phase === "queued" ? "warn" : "busy"} text={PHASE_NAMES[phase]} />;
-  if (state === "failed") return <Badge tone="bad" text={codeToWords(kind ?? state)} />;
-  return <Badge tone={state === "completed" ? "good" : "plain"} text={state ?? NO_VALUE} />;
+  if (state === "failed") return <Badge tone="bad" text={underscoresToSpaces(kind ?? state)} />;
+  return <Badge tone={state === "completed" ? "good" : "plain"} text={state ?? NO_VALUE_TEXT} />;
 }
 
 export function TaskLink({ invocation_id = "", handle, label }: Fields<"invocation_id" | "handle" | "label">): VNode {
@@ -39,7 +39,7 @@ export function TaskLink({ invocation_id = "", handle, label }: Fields<"invocati
 }
 
 export function RepoName({ path }: { path: string | undefined }): VNode {
-  return <span title={path}>{path ? escapeInvisible(baseName(path)) : NO_VALUE}</span>;
+  return <span title={path}>{path ? escapeInvisible(baseName(path)) : NO_VALUE_TEXT}</span>;
 }
 
 export function ModelAndAgent({ agent, model }: Fields<"agent" | "model">): VNode {

@@ -134,7 +134,7 @@ export function StatTiles({ tiles }: { tiles: [name: string, value: string, deta
  * A program's output, which scrolls if it is long. With `atEnd` it stays at its last lines, until the reader scrolls
  * away.
  */
-export function OutputBox({ text, atEnd }: { text: string; atEnd?: boolean }): VNode {
+export function ProgramOutputBox({ text, atEnd }: { text: string; atEnd?: boolean }): VNode {
   const box = useRef<HTMLPreElement>(null);
   const follows = useRef(atEnd);
   const noteScroll = ({ scrollTop, clientHeight, scrollHeight }: HTMLElement): void => {

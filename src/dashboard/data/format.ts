@@ -1,7 +1,7 @@
 import { wholePercent } from "../../util/units.js";
 
 /** Shown for a missing figure, such as the cost of a model without a price. */
-export const NO_VALUE = "–";
+export const NO_VALUE_TEXT = "–";
 
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
@@ -9,19 +9,20 @@ export const formatCount = (value: number): string => value.toLocaleString("en")
 export const formatCompact = (value: number): string => COMPACT.format(value);
 export const pluralize = (value: number, noun: string): string =>
   `${formatCount(value)} ${noun}${value === 1 ? "" : "s"}`;
-export const formatPercent = (share?: number): string => (share === undefined ? NO_VALUE : `${wholePercent(share)}%`);
-export const codeToWords = (code: string): string => code.replaceAll("_", " ");
+export const formatPercent = (share?: number): string =>
+  share === undefined ? NO_VALUE_TEXT : `${wholePercent(share)}%`;
+export const underscoresToSpaces = (code: string): string => code.replaceAll("_", " ");
 export const baseName = (path: string): string => path.split("/").findLast(Boolean) ?? path;
 
 export function formatUsd(value?: number): string {
-  if (value === undefined) return NO_VALUE;
+  if (value === undefined) return NO_VALUE_TEXT;
   if (value > 0 && value < 0.0001) return "<$0.0001";
   const digits = value > 0 && value < 0.1 ? 4 : 2;
   return `$${value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
 }
 
-export function formatDuration(seconds?: number): string {
-  if (seconds === undefined) return NO_VALUE;
+export function formatElapsedTime(seconds?: number): string {
+  if (seconds === undefined) return NO_VALUE_TEXT;
   if (seconds < 9.95) return `${Math.max(0, seconds).toFixed(1)}s`;
   const whole = Math.round(seconds);
   if (whole < 60) return `${whole}s`;

@@ -1,15 +1,15 @@
 import type { VNode } from "preact";
-import type { GpuHistory, GpuSpan } from "../../contract/public/live-api.js";
+import type { GpuHistory, GpuSpan } from "../../contract/public/active-tasks-and-gpu-history-api.js";
 import { FilterSelect } from "../components/filter-select.js";
 import { type GanttBar, GanttChart } from "../components/gantt-chart.js";
 import { Card, Legend, Note, Table, WhenLoaded } from "../components/layout.js";
 import {
   formatDateTime,
   formatDay,
-  formatDuration,
+  formatElapsedTime,
   formatHourMinute,
   formatTimeOfDay,
-  NO_VALUE,
+  NO_VALUE_TEXT,
   secondsBetween,
 } from "../data/format.js";
 import { choiceIfValid, HOUR_MS } from "../data/periods.js";
@@ -34,7 +34,7 @@ function Lanes({ history }: { history: GpuHistory }): VNode {
       to: Date.parse(span.to),
       tone: `${hueOf(holder)} ${span.state}`,
       text: span.state === "working" ? `${holder}${users}` : span.state,
-      title: `${holder}, ${span.state}${users}: ${formatDuration(secondsBetween(span.from, span.to))} from ${formatDateTime(span.from)}`,
+      title: `${holder}, ${span.state}${users}: ${formatElapsedTime(secondsBetween(span.from, span.to))} from ${formatDateTime(span.from)}`,
     };
   };
   // The axis begins with the first span, or a young history would be a sliver.
@@ -45,10 +45,10 @@ function Lanes({ history }: { history: GpuHistory }): VNode {
   }));
   const timeIn = (holder: string, ...states: GpuSpan["state"][]): string => {
     const own = spans.filter((span) => holderOf(span) === holder && states.includes(span.state));
-    return formatDuration(own.reduce((sum, span) => sum + secondsBetween(span.from, span.to), 0));
+    return formatElapsedTime(own.reduce((sum, span) => sum + secondsBetween(span.from, span.to), 0));
   };
   const listOf = (holder: string, pick: (span: GpuSpan) => (string | number)[]): string =>
-    [...new Set(spans.filter((span) => holderOf(span) === holder).flatMap(pick))].sort().join(", ") || NO_VALUE;
+    [...new Set(spans.filter((span) => holderOf(span) === holder).flatMap(pick))].sort().join(", ") || NO_VALUE_TEXT;
   const tick = to - from > 72 * HOUR_MS ? formatDay : to - from > HOUR_MS / 6 ? formatHourMinute : formatTimeOfDay;
   return (
     <>

@@ -8,14 +8,14 @@ import { Badge, ModelAndAgent, RepoName, StateBadge, TaskLink } from "../compone
 import { Note, Page, Table, WhenLoaded } from "../components/layout.js";
 import type { DashboardApi } from "../data/api.js";
 import {
-  codeToWords,
   escapeInvisible,
   formatCompact,
   formatDateTime,
-  formatDuration,
+  formatElapsedTime,
   formatUsd,
-  NO_VALUE,
+  NO_VALUE_TEXT,
   pluralize,
+  underscoresToSpaces,
 } from "../data/format.js";
 import { bucketStarts, choiceIfValid, PERIODS } from "../data/periods.js";
 import { linkTo, type UrlQuery } from "../data/route.js";
@@ -23,7 +23,10 @@ import { useApiCall, useLoadedData } from "../data/use-loaded-data.js";
 
 const PAGE_LINES = 50;
 const STATES = { completed: "Completed", failed: "Failed", cancelled: "Cancelled" };
-const KINDS = Object.fromEntries(FAILURE_KINDS.map((kind) => [kind, codeToWords(kind)])) as Record<FailureKind, string>;
+const KINDS = Object.fromEntries(FAILURE_KINDS.map((kind) => [kind, underscoresToSpaces(kind)])) as Record<
+  FailureKind,
+  string
+>;
 const NAMED = { model: "Model", agent: "Agent", repo: "Repository", user: "User" } as const;
 
 /** Reads on until there are `wanted` lines, since a page of a filtered log may be short. */
@@ -86,10 +89,10 @@ function Lines({ request }: { request: Request<"read_log"> }): VNode {
               {
                 title: "Tokens",
                 kind: "number",
-                cell: ({ usage }) => (usage ? formatCompact(usage.total_tokens) : NO_VALUE),
+                cell: ({ usage }) => (usage ? formatCompact(usage.total_tokens) : NO_VALUE_TEXT),
               },
               { title: "Cost", kind: "number", cell: ({ usage }) => formatUsd(usage?.cost_usd) },
-              { title: "Took", kind: "number", cell: ({ timings }) => formatDuration(timings?.wall_seconds) },
+              { title: "Took", kind: "number", cell: ({ timings }) => formatElapsedTime(timings?.wall_seconds) },
               { title: "Ended", kind: "number", cell: ({ ts }) => formatDateTime(ts) },
             ]}
           />

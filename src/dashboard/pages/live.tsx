@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import type { ActiveTasks } from "../../contract/public/live-api.js";
+import type { ActiveTasks } from "../../contract/public/active-tasks-and-gpu-history-api.js";
 import type { ModelInfo } from "../../contract/public/results.js";
 import { Badge, type BadgeTone, ModelAndAgent, RepoName, StateBadge, TaskLink } from "../components/labels.js";
 import { Card, Note, Page, StatTiles, Table, WhenLoaded } from "../components/layout.js";
@@ -7,10 +7,10 @@ import {
   escapeInvisible,
   formatCompact,
   formatCount,
-  formatDuration,
+  formatElapsedTime,
   formatPercent,
   formatUsd,
-  NO_VALUE,
+  NO_VALUE_TEXT,
   secondsBetween,
 } from "../data/format.js";
 import type { UrlQuery } from "../data/route.js";
@@ -43,7 +43,7 @@ function Tasks({ tasks }: { tasks: Listed[] }): VNode {
         { title: "Model", cell: (task) => <ModelAndAgent {...task} /> },
         { title: "Repository", cell: ({ repo }) => <RepoName path={repo} /> },
         { title: "User", cell: ({ user }) => user, hidden: !tasks.some(({ user }) => user) },
-        { title: "Age", kind: "number", cell: ({ started_at }) => formatDuration(secondsBetween(started_at)) },
+        { title: "Age", kind: "number", cell: ({ started_at }) => formatElapsedTime(secondsBetween(started_at)) },
       ]}
     />
   );
@@ -61,7 +61,7 @@ function Models({ models }: { models: [string, ModelInfo][] }): VNode {
         { title: "Backend", cell: ([, { backend }]) => backend },
         {
           title: "GPUs",
-          cell: ([, { gpus, gpu_count }]) => gpus?.join(", ") || (gpu_count ? `any ${gpu_count}` : NO_VALUE),
+          cell: ([, { gpus, gpu_count }]) => gpus?.join(", ") || (gpu_count ? `any ${gpu_count}` : NO_VALUE_TEXT),
           hidden: !models.some(([, { gpus, gpu_count }]) => gpus?.length || gpu_count),
         },
         { title: "Slots in use", kind: "number", cell: ([, { slots }]) => `${slots.used} of ${slots.total}` },
@@ -81,11 +81,11 @@ export function LivePage({ query }: { query: UrlQuery }): VNode {
     <Page title="Live">
       <StatTiles
         tiles={[
-          ["Running", atWork === undefined ? NO_VALUE : formatCount(atWork)],
-          ["Queued", queued === undefined ? NO_VALUE : formatCount(queued)],
+          ["Running", atWork === undefined ? NO_VALUE_TEXT : formatCount(atWork)],
+          ["Queued", queued === undefined ? NO_VALUE_TEXT : formatCount(queued)],
           [
             "Ended in 24 hours",
-            lastDay ? formatCount(lastDay.tasks) : NO_VALUE,
+            lastDay ? formatCount(lastDay.tasks) : NO_VALUE_TEXT,
             lastDay?.pass_rate === undefined ? undefined : `${formatPercent(lastDay.pass_rate)} passed`,
           ],
           [

@@ -8,10 +8,10 @@ import {
   escapeInvisible,
   formatCompact,
   formatCount,
-  formatDuration,
+  formatElapsedTime,
   formatPercent,
   formatUsd,
-  NO_VALUE,
+  NO_VALUE_TEXT,
   pluralize,
 } from "../data/format.js";
 import {
@@ -67,11 +67,11 @@ function Overview({ total, buckets }: { total: GroupStats; buckets: TimeBucket[]
 }
 
 function medianWithP95(seconds: GroupStats["run_seconds"]): VNode | string {
-  if (!seconds) return NO_VALUE;
+  if (!seconds) return NO_VALUE_TEXT;
   return (
     <>
-      {formatDuration(seconds.median)}
-      <small>p95 {formatDuration(seconds.p95)}</small>
+      {formatElapsedTime(seconds.median)}
+      <small>p95 {formatElapsedTime(seconds.p95)}</small>
     </>
   );
 }

@@ -1,8 +1,8 @@
 import type { VNode } from "preact";
 import type { Result } from "../../contract/public/results.js";
 import { Badge } from "../components/labels.js";
-import { Card, Note, OutputBox, WhenLoaded } from "../components/layout.js";
-import { codeToWords, escapeInvisible } from "../data/format.js";
+import { Card, Note, ProgramOutputBox, WhenLoaded } from "../components/layout.js";
+import { escapeInvisible, underscoresToSpaces } from "../data/format.js";
 import { useApiCall } from "../data/use-loaded-data.js";
 
 const TAIL_BYTES = 8000;
@@ -14,7 +14,7 @@ function CheckOutput({ result: { invocation_id, state, runs, checks } }: { resul
     <WhenLoaded loaded={loaded}>
       {({ content, truncated }): VNode =>
         content.trim() ? (
-          <OutputBox text={truncated ? `…${content}` : content} atEnd />
+          <ProgramOutputBox text={truncated ? `…${content}` : content} atEnd />
         ) : (
           <Note>They printed nothing.</Note>
         )
@@ -42,7 +42,7 @@ export function ReviewFlagsCard({ result: { review_flags: flags, untrusted } }: 
       <ul class="list">
         {flags.map(({ code, message }) => (
           <li key={code}>
-            <Badge tone="warn" text={codeToWords(code)} /> {message}
+            <Badge tone="warn" text={underscoresToSpaces(code)} /> {message}
             {untrusted?.flagged
               ?.filter(({ flag }) => flag === code)
               .map(({ path }) => (

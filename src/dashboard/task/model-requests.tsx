@@ -1,23 +1,25 @@
 import type { VNode } from "preact";
 import type { Explanation } from "../../contract/public/explain-api.js";
-import type { ModelRequestLine } from "../../contract/public/model-request-line.js";
+import type { ModelRequestLogLine } from "../../contract/public/model-request-log-line.js";
 import { Badge } from "../components/labels.js";
 import { Card, Table } from "../components/layout.js";
 import {
-  codeToWords,
   escapeInvisible,
   formatCount,
-  formatDuration,
+  formatElapsedTime,
   formatTimeOfDay,
   formatUsd,
+  underscoresToSpaces,
 } from "../data/format.js";
 
 function latency(ms?: number): string {
-  return ms !== undefined && ms < 1000 ? `${Math.round(ms)}ms` : formatDuration(ms && ms / 1000);
+  return ms !== undefined && ms < 1000 ? `${Math.round(ms)}ms` : formatElapsedTime(ms && ms / 1000);
 }
 
-function Outcome({ outcome, kind }: ModelRequestLine): VNode {
-  return <Badge tone={outcome === "ok" ? "good" : "bad"} text={escapeInvisible(codeToWords(kind ?? outcome))} />;
+function Outcome({ outcome, kind }: ModelRequestLogLine): VNode {
+  return (
+    <Badge tone={outcome === "ok" ? "good" : "bad"} text={escapeInvisible(underscoresToSpaces(kind ?? outcome))} />
+  );
 }
 
 export function ModelRequestsCard({ explanation }: { explanation: Explanation }): VNode | null {

@@ -2,9 +2,9 @@ import type { VNode } from "preact";
 import type { Explanation } from "../../contract/public/explain-api.js";
 import type { Result } from "../../contract/public/results.js";
 import { StateBadge } from "../components/labels.js";
-import { OutputBox, Page, WhenLoaded } from "../components/layout.js";
+import { Page, ProgramOutputBox, WhenLoaded } from "../components/layout.js";
 import type { DashboardApi } from "../data/api.js";
-import { escapeInvisible, formatCount, formatDateTime, formatDuration, formatUsd } from "../data/format.js";
+import { escapeInvisible, formatCount, formatDateTime, formatElapsedTime, formatUsd } from "../data/format.js";
 import { linkTo } from "../data/route.js";
 import { LIVE_POLL_MS, useLoadedData } from "../data/use-loaded-data.js";
 import { CancelButton } from "./cancel-button.js";
@@ -36,7 +36,7 @@ function Facts({ result, explanation }: Known): VNode {
     Repository: escapeInvisible(result.repo),
     Branch: result.branch,
     Started: formatDateTime(result.started_at),
-    [result.state === "running" ? "Age" : "Took"]: formatDuration(result.timings.wall_seconds),
+    [result.state === "running" ? "Age" : "Took"]: formatElapsedTime(result.timings.wall_seconds),
     Tokens: `${usage.estimated ? "about " : ""}${formatCount(usage.total_tokens)}`,
     Cost: usage.cost_usd === undefined ? undefined : formatUsd(usage.cost_usd),
     Follows: previous && <a href={linkTo(`task/${previous}`)}>the prompt before</a>,
@@ -64,7 +64,7 @@ function Details({ result, explanation }: Known): VNode {
         <p class="cause" role="status">
           {escapeInvisible(cause)}
         </p>
-        {untrusted.error_detail && <OutputBox text={untrusted.error_detail} />}
+        {untrusted.error_detail && <ProgramOutputBox text={untrusted.error_detail} />}
         {result.state !== "running" && (
           <p class="muted">
             {escapeInvisible(next)} {next_command && <code>{escapeInvisible(next_command)}</code>}

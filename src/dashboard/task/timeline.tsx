@@ -4,7 +4,7 @@ import type { Phase } from "../../contract/public/results.js";
 import { type GanttBar, GanttChart } from "../components/gantt-chart.js";
 import { StateBadge } from "../components/labels.js";
 import { Card, Legend } from "../components/layout.js";
-import { formatDuration } from "../data/format.js";
+import { formatElapsedTime } from "../data/format.js";
 
 const TONES: Record<Phase, string> = {
   queued: "hue-none",
@@ -23,7 +23,7 @@ function toBar({ phase, started_at, seconds }: TimelineEntry["phases"][number]):
     to: from + seconds * 1000,
     tone: TONES[phase],
     text: phase,
-    title: `${phase}: ${formatDuration(seconds)}`,
+    title: `${phase}: ${formatElapsedTime(seconds)}`,
   };
 }
 
@@ -35,7 +35,7 @@ export function TimelineCard({ entries }: { entries: TimelineEntry[] }): VNode |
   const used = Object.entries(TONES).filter(([phase]) => all.some(({ text }) => text === phase));
   return (
     <Card title="Timeline">
-      <GanttChart from={from} to={to} lanes={lanes} tick={(at): string => formatDuration((at - from) / 1000)} />
+      <GanttChart from={from} to={to} lanes={lanes} tick={(at): string => formatElapsedTime((at - from) / 1000)} />
       <Legend entries={used.map(([phase, tone]) => [tone, phase])} />
       <details>
         <summary>Outcomes and times</summary>
@@ -43,7 +43,7 @@ export function TimelineCard({ entries }: { entries: TimelineEntry[] }): VNode |
           {entries.map(({ run_id, title, state, kind, phases }) => (
             <li key={run_id ?? title}>
               {title} <StateBadge state={state} kind={kind} phase={phases.at(-1)?.phase} />
-              <small>{phases.map(({ phase, seconds }) => `${phase} ${formatDuration(seconds)}`).join(" · ")}</small>
+              <small>{phases.map(({ phase, seconds }) => `${phase} ${formatElapsedTime(seconds)}`).join(" · ")}</small>
             </li>
           ))}
         </ul>

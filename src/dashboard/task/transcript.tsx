@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { Step, StepPage } from "../../contract/public/explain-api.js";
-import { Card, Note, OutputBox, WhenLoaded } from "../components/layout.js";
+import type { AgentStep, StepPage } from "../../contract/public/explain-api.js";
+import { Card, Note, ProgramOutputBox, WhenLoaded } from "../components/layout.js";
 import type { DashboardApi } from "../data/api.js";
 import { cleanTerminalOutput, escapeInvisible, pluralize } from "../data/format.js";
 import { LIVE_POLL_MS, useLoadedData } from "../data/use-loaded-data.js";
@@ -21,34 +21,34 @@ async function readSteps(
   let all = last;
   do {
     const page = await api("read_steps", { invocation_id: id, cursor: all?.cursor }, signal);
-    const steps: Step[] = [...(all?.untrusted.steps ?? []), ...page.untrusted.steps];
+    const steps: AgentStep[] = [...(all?.untrusted.steps ?? []), ...page.untrusted.steps];
     all = { ...page, untrusted: { ...page.untrusted, steps } };
   } while (all.more && all.untrusted.steps.length < wanted);
   return all;
 }
 
-function stepLabel({ type, tool, failed }: Step): string {
+function stepLabel({ type, tool, failed }: AgentStep): string {
   if (failed) return "failed";
   return type === "call" && tool ? escapeInvisible(tool) : NAMES[type];
 }
 
-function Body({ step: { type, text, failed } }: { step: Step }): VNode {
+function Body({ step: { type, text, failed } }: { step: AgentStep }): VNode {
   if (type === "say" || type === "think") return <p>{cleanTerminalOutput(text)}</p>;
   const lines = text.trimEnd().split("\n");
   const isShort = lines.length <= UNFOLDED.lines && text.length <= UNFOLDED.characters;
   if (type !== "result" || failed || isShort)
-    return <OutputBox text={text.trim() ? text : "(nothing)"} atEnd={type === "output"} />;
+    return <ProgramOutputBox text={text.trim() ? text : "(nothing)"} atEnd={type === "output"} />;
   return (
     <details>
       <summary>{pluralize(lines.length, "line")}</summary>
-      <OutputBox text={text} />
+      <ProgramOutputBox text={text} />
     </details>
   );
 }
 
 /** A command agent's lines read better as one block. */
-function joinOutput(steps: Step[]): Step[] {
-  const joined: Step[] = [];
+function joinOutput(steps: AgentStep[]): AgentStep[] {
+  const joined: AgentStep[] = [];
   for (const step of steps) {
     const last = joined.at(-1);
     if (last?.type !== "output" || step.type !== "output") joined.push({ ...step });

@@ -1,13 +1,13 @@
 import type { DailyCap } from "../../config/models.js";
 import type { GatewayProblem } from "../../contract/internal/gateway-api.js";
 import {
-  affordableOutput,
+  affordableOutputTokens,
   amountAtRates,
   formatNanosAsUsd,
   MIN_OUTPUT_TOKENS,
   RATE_SCALE,
-  type Reservation,
   type TokenRates,
+  type TokenReservation,
   type TokensAndCost,
   UNIT_TOKEN_RATES,
   usdToNanos,
@@ -41,19 +41,19 @@ export class SpendingTally {
 }
 
 type LimitsDecision =
-  { verdict: "grant"; claim: Reservation } | { verdict: "wait" } | { verdict: "refuse"; by: BudgetLimit };
+  { verdict: "grant"; claim: TokenReservation } | { verdict: "wait" } | { verdict: "refuse"; by: BudgetLimit };
 
 /** Grants a reservation only if it fits beside all others, so `spent + reserved` never exceeds any budget. */
-export function decideWithinLimits(budgetLimits: BudgetLimit[], wanted: Reservation): LimitsDecision {
+export function decideReservation(budgetLimits: BudgetLimit[], wanted: TokenReservation): LimitsDecision {
   const { input } = wanted;
   let { output } = wanted;
   let waits = false;
   for (const limit of budgetLimits) {
     const { budget, spent, reserved, rates } = limit;
-    const affordable = affordableOutput(budget - spent, input, rates);
+    const affordable = affordableOutputTokens(budget - spent, input, rates);
     if (affordable < Math.min(wanted.output, MIN_OUTPUT_TOKENS)) return { verdict: "refuse", by: limit };
     // Requests in flight will release most of what they reserved, so waiting is better than a shortened reply.
-    waits ||= reserved > 0 && affordableOutput(budget - spent - reserved, input, rates) < wanted.output;
+    waits ||= reserved > 0 && affordableOutputTokens(budget - spent - reserved, input, rates) < wanted.output;
     output = Math.min(output, affordable);
   }
   return waits ? { verdict: "wait" } : { verdict: "grant", claim: { input, output } };
@@ -67,7 +67,7 @@ export function maxPromptTokens(budgetLimits: BudgetLimit[]): number {
 
 export function describeBudgetRefusal(
   { unit, budget, spent, rates, daily }: BudgetLimit,
-  { input }: Reservation,
+  { input }: TokenReservation,
 ): GatewayProblem {
   const format = unit === "cost" ? formatNanosAsUsd : (tokens: number): string => tokens.toLocaleString("en-US");
   const all = format(budget) + (unit === "tokens" ? " tokens" : "");

@@ -17,25 +17,25 @@ export interface TokensAndCost {
 }
 
 /** The most tokens that a request may cost. */
-export interface Reservation {
+export interface TokenReservation {
   input: number;
   output: number;
 }
 
 /** What one token costs, in thousandths of a limit's unit. */
-export type TokenRates = Reservation;
+export type TokenRates = TokenReservation;
 export const RATE_SCALE = 1000;
 export const UNIT_TOKEN_RATES: TokenRates = { input: RATE_SCALE, output: RATE_SCALE };
 
 /** A request that can afford fewer output tokens than this is refused. */
 export const MIN_OUTPUT_TOKENS = 16;
 
-export function amountAtRates({ input, output }: Reservation, rates: TokenRates): number {
+export function amountAtRates({ input, output }: TokenReservation, rates: TokenRates): number {
   return Math.ceil((input * rates.input + output * rates.output) / RATE_SCALE);
 }
 
 /** The output tokens that fit beside the prompt; negative if the prompt itself does not. */
-export function affordableOutput(left: number, input: number, rates: TokenRates): number {
+export function affordableOutputTokens(left: number, input: number, rates: TokenRates): number {
   const rest = Math.max(0, left) * RATE_SCALE - input * rates.input;
   if (rest < 0) return -1;
   return rates.output > 0 ? Math.floor(rest / rates.output) : Number.POSITIVE_INFINITY;

@@ -1,6 +1,6 @@
 import { isObject, type JsonObject, objectOrEmpty } from "../../util/json.js";
 import type { RemovedCounts } from "./allow-list.js";
-import type { TargetModel } from "./protocol.js";
+import type { TargetModel } from "./protocol-interface.js";
 
 const IMAGES = new Set<unknown>(["image", "image_url", "input_image"]);
 

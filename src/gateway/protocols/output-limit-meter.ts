@@ -1,6 +1,6 @@
 import type { JsonObject } from "../../util/json.js";
-import type { UsageReading } from "../budget/request-charge.js";
-import type { UsageMeter } from "./protocol.js";
+import type { UsageReading } from "../budget/compute-charge.js";
+import type { UsageMeter } from "./protocol-interface.js";
 
 // A stream does not count its tokens as it goes, so only what no tokeniser explains is taken as proof.
 const MOST_PER_TOKEN = { events: 2, bytes: 10 };

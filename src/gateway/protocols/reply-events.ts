@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import type { JsonObject } from "../../util/json.js";
 import type { TokenCounts } from "../budget/tokens-and-cost.js";
-import type { TextPart, ToolCall } from "./conversation.js";
+import type { TextPart, ToolCall } from "./neutral-form.js";
 import type { ReasoningBlock } from "./reasoning-block.js";
 
 interface ReasoningDelta {
@@ -51,7 +51,7 @@ export interface ReplyReader {
   flush(): void;
 }
 
-export type OnReplyEvent = (event: ReplyEvent) => void;
+export type ReplyEventListener = (event: ReplyEvent) => void;
 
 /** Turns events into a protocol's stream. */
 export interface ReplyWriter {

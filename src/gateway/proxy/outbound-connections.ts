@@ -4,7 +4,7 @@ import https from "node:https";
 import { BlockList, connect, isIP, isIPv4, type Socket } from "node:net";
 import { addAbortSignal, type Duplex } from "node:stream";
 import httpProxy from "http-proxy";
-import { LOOPBACK_HOST, readProxyVariable } from "../upstreams/http-pools.js";
+import { LOOPBACK_HOST_PATTERN, readProxyVariable } from "../upstreams/http-pools.js";
 import { type HostPort, stripIpv6Brackets } from "./destination.js";
 
 /** The proxy that this host itself must go through. */
@@ -34,8 +34,8 @@ export function matchesNoProxy(noProxy: string, { host, port }: HostPort): boole
     });
 }
 
-export function hostProxyFor(destination: HostPort, kind: "tunnel" | "plain"): HostProxy | undefined {
-  if (LOOPBACK_HOST.test(destination.host)) return undefined;
+export function proxyFromEnv(destination: HostPort, kind: "tunnel" | "plain"): HostProxy | undefined {
+  if (LOOPBACK_HOST_PATTERN.test(destination.host)) return undefined;
   if (matchesNoProxy(process.env.no_proxy || process.env.NO_PROXY || "", destination)) return undefined;
   const value = (kind === "tunnel" && readProxyVariable("HTTPS_PROXY")) || readProxyVariable("HTTP_PROXY");
   if (!value) return undefined;
@@ -52,7 +52,7 @@ export function hostProxyFor(destination: HostPort, kind: "tunnel" | "plain"): H
 
 /** Connects, through this host's own proxy if it has one. */
 export async function connectToDestination(destination: HostPort, signal: AbortSignal): Promise<Socket> {
-  const via = hostProxyFor(destination, "tunnel");
+  const via = proxyFromEnv(destination, "tunnel");
   if (!via) {
     const socket = connect({
       host: stripIpv6Brackets(destination.host),
@@ -119,7 +119,7 @@ forwarder.on("proxyRes", (reply, _request, response) => reply.once("error", () =
 
 /** Passes a plain HTTP request on to the host of its URL, whatever its Host header says. Redirects are the client's. */
 export function forwardHttpRequest({ request, response, url, to }: ProxiedRequest): Promise<void> {
-  const via = hostProxyFor(to, "plain");
+  const via = proxyFromEnv(to, "plain");
   const target = via?.address ?? { protocol: "http:", hostname: stripIpv6Brackets(to.host), port: to.port };
   const host = to.port === 80 ? to.host : `${to.host}:${to.port}`;
   for (const name of HOP_BY_HOP_HEADERS) delete request.headers[name];

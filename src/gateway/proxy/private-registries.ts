@@ -17,8 +17,8 @@ import { readTextFile } from "../../config/text-file.js";
 import { errnoCode, errorMessage } from "../../util/errors.js";
 import type { ProxyCertificates } from "./certificates.js";
 import { type HostPort, stripIpv6Brackets } from "./destination.js";
-import { connectToDestination, HOP_BY_HOP_HEADERS, hostProxyFor, type ProxiedRequest } from "./outbound-connections.js";
-import { LoginMask, type RegistryLogin, readRegistryLogin } from "./registry-login.js";
+import { connectToDestination, HOP_BY_HOP_HEADERS, type ProxiedRequest, proxyFromEnv } from "./outbound-connections.js";
+import { LoginMasker, type RegistryLogin, readRegistryLogin } from "./registry-login.js";
 import type { NamedRegistry } from "./registry-match.js";
 
 /** One set-up's connections to the hosts of private registries. Their certificates are always checked. */
@@ -39,7 +39,7 @@ class RegistryClient {
     const target = { host: stripIpv6Brackets(to.host), port: to.port, path: url.pathname + url.search, method };
     const headers = { ...given, host: url.host };
     if (url.protocol === "https:") return https.request({ ...target, headers, agent: this.#agentFor(url, to) });
-    const via = hostProxyFor(to, "plain");
+    const via = proxyFromEnv(to, "plain");
     if (!via) return http.request({ ...target, headers, agent: this.#plain });
     const proxied = {
       ...via.address,
@@ -190,7 +190,7 @@ export class PrivateRegistries {
       return fail(502, `${registryName} could not be reached: ${cause}; ${advice}.`);
     }
     const status = reply.statusCode ?? 502;
-    const mask = new LoginMask(login.secrets);
+    const mask = new LoginMasker(login.secrets);
     const passed = pick(reply.headers, REPLY_HEADERS, (value) => mask.header(value));
     if (status < 300) return this.#passBody(reply, response, passed, mask);
     // Error pages are where servers repeat a request's headers, and no package manager needs them.
@@ -213,7 +213,7 @@ export class PrivateRegistries {
     this.#client.close();
   }
 
-  async #passBody(reply: IncomingMessage, response: ServerResponse, headers: object, mask: LoginMask): Promise<void> {
+  async #passBody(reply: IncomingMessage, response: ServerResponse, headers: object, mask: LoginMasker): Promise<void> {
     const status = reply.statusCode ?? 200;
     const encoding = reply.headers["content-encoding"]?.toLowerCase() ?? "identity";
     const masked = (pieces: AsyncIterable<Buffer>): AsyncIterable<Buffer> => mask.body(pieces);

@@ -1,5 +1,5 @@
 import type { Config } from "../../config/schema.js";
-import { type RegistryConfig, registrySecretSource } from "../../config/setup.js";
+import { type RegistryConfig, registrySecretSource } from "../../config/setup-and-registries.js";
 import { readTextFile } from "../../config/text-file.js";
 import { AgentboxError } from "../../contract/errors.js";
 import {
@@ -8,7 +8,7 @@ import {
   okDiagnostic,
   warningDiagnostic,
 } from "../../contract/internal/diagnostics.js";
-import { LOOPBACK_HOST } from "../upstreams/http-pools.js";
+import { LOOPBACK_HOST_PATTERN } from "../upstreams/http-pools.js";
 import { MIN_SECRET_LENGTH } from "../upstreams/redact-secrets.js";
 import { registryUrls } from "./registry-match.js";
 
@@ -68,7 +68,7 @@ function encodedForms(secret: string): string[] {
 }
 
 /** Overwrites a login wherever a registry repeats it. Lengths stay the same, so Content-Length stays true. */
-export class LoginMask {
+export class LoginMasker {
   readonly #spellings: Buffer[];
   readonly #longest: number;
 
@@ -113,7 +113,7 @@ export function diagnoseRegistries({ setup }: Config): Diagnostic[] {
     try {
       const { isShort } = readRegistryLogin(name, registry);
       const plain = registryUrls(registry).find(
-        ({ protocol, hostname }) => protocol === "http:" && !LOOPBACK_HOST.test(hostname),
+        ({ protocol, hostname }) => protocol === "http:" && !LOOPBACK_HOST_PATTERN.test(hostname),
       );
       if (plain)
         return warningDiagnostic(check, `Its login goes to ${plain.host} unencrypted.`, "Give it an https URL.");

@@ -1,4 +1,4 @@
-import type { RegistryConfig } from "../../config/setup.js";
+import type { RegistryConfig } from "../../config/setup-and-registries.js";
 import { type HostPort, urlDestination } from "./destination.js";
 
 export type NamedRegistry = [name: string, registry: RegistryConfig];

@@ -1,11 +1,11 @@
 import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import { registriesForUser } from "../../config/setup.js";
+import { registriesForUser } from "../../config/setup-and-registries.js";
 import type { GatewayApi } from "../../contract/internal/gateway-api.js";
-import { MAX_REFUSED_HOSTS, parseHostRule, refusedHostSchema } from "../../contract/internal/host-rules.js";
-import { runIdSchema } from "../../contract/names.js";
-import type { ServiceContext } from "../../service/service.js";
+import { MAX_REFUSED_HOSTS, parseHostRule, refusedHostNameSchema } from "../../contract/internal/host-rules.js";
+import { runIdSchema } from "../../contract/name-schemas.js";
+import type { ServiceContext } from "../../service/start-service.js";
 import { ensureDir, writeFileDurably } from "../../util/files.js";
 import { KeyedMutex } from "../../util/keyed-mutex.js";
 import { makeProxyCertificates, type ProxyCertificates, proxyCertificatesSchema } from "./certificates.js";
@@ -22,7 +22,7 @@ const SPARE_MS = 30 * 60_000;
 const recordSchema = z.object({
   open: z.boolean(),
   expires_at: z.number(),
-  refused: z.array(refusedHostSchema),
+  refused: z.array(refusedHostNameSchema),
   registry_problems: z.array(z.string()).default([]),
   user: z.string().optional(),
   /** Kept while it is open, since a running set-up goes on trusting them after a restart. */

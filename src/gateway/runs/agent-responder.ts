@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import type { ServerResponse } from "node:http";
 import type { GatewayError } from "../gateway-error.js";
-import type { Protocol } from "../protocols/protocol.js";
+import type { Protocol } from "../protocols/protocol-interface.js";
 
 const KEEP_ALIVE_MS = 15_000;
 /** How long a refused request may go on sending, so that its client gets to read the refusal. */

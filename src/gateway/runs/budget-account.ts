@@ -1,33 +1,32 @@
 import { mkdirSync, rmSync } from "node:fs";
 import type { Logger } from "pino";
 import type { Config } from "../../config/schema.js";
-import type { RunMeter } from "../../contract/internal/gateway-api.js";
+import type { RunMeterReading } from "../../contract/internal/gateway-api.js";
 import { addUsage, NO_USAGE } from "../../contract/public/token-usage.js";
-import type { ServiceContext } from "../../service/service.js";
+import type { ServiceContext } from "../../service/start-service.js";
 import { parseObject } from "../../util/json.js";
+import { capUsageAtBudget, describeOverspend, fullReservationCharge } from "../budget/compute-charge.js";
 import {
   type BudgetLimit,
   type DailyTotals,
   type DailyTotalsKey,
-  decideWithinLimits,
+  decideReservation,
   describeBudgetRefusal,
   SpendingTally,
   utcDate,
 } from "../budget/limits.js";
-import { capUsageAtBudget, chargeFullReservation, describeOverspend } from "../budget/request-charge.js";
 import {
   amountAtRates,
   highestTokenRates,
   nanosToUsd,
-  type Reservation,
   type TokenRates,
+  type TokenReservation,
   type TokensAndCost,
   UNIT_TOKEN_RATES,
   usdToNanos,
   ZERO_TOKEN_RATES,
 } from "../budget/tokens-and-cost.js";
 import { GatewayError } from "../gateway-error.js";
-import type { DailyUsage } from "./daily-usage.js";
 import {
   type ChargeRecord,
   type DailySpend,
@@ -37,12 +36,13 @@ import {
   journalRecordSchema,
   type ReservationRecord,
   type RunGrant,
-} from "./journal.js";
+} from "./budget-journal.js";
+import type { DailyCapTracker } from "./daily-cap-tracker.js";
 
 export interface MeteredRun {
   grant: RunGrant;
   open: boolean;
-  meter: RunMeter;
+  meter: RunMeterReading;
   /** Requests that the model answered, or was answering when the agent left. */
   turns: number;
   /** Admitted requests that cost nothing, less one for each that did cost something. */
@@ -136,7 +136,7 @@ export class BudgetAccount {
   readonly state: BudgetAccountState;
   readonly #invocation: string;
   readonly #config: Config;
-  readonly #dailyUsage: DailyUsage;
+  readonly #dailyUsage: DailyCapTracker;
   readonly #log: Logger;
   readonly #folder: string;
   readonly #journal: JsonLinesFile;
@@ -145,7 +145,7 @@ export class BudgetAccount {
   readonly #waiting = new Set<() => boolean>();
   readonly #rates = new Map<string, TokenRates | undefined>();
 
-  constructor(invocation: string, { config, layout, log }: ServiceContext, dailyUsage: DailyUsage) {
+  constructor(invocation: string, { config, layout, log }: ServiceContext, dailyUsage: DailyCapTracker) {
     this.state = new BudgetAccountState(dailyUsage.totals);
     this.#invocation = invocation;
     this.#config = config;
@@ -172,7 +172,7 @@ export class BudgetAccount {
       const model = this.state.runs.get(run)?.grant.model ?? "";
       const ts = new Date(at).toISOString();
       const cost = rates && { cost_usd: nanosToUsd(amountAtRates(claim, rates)) };
-      const usage = { ...chargeFullReservation(claim), ...cost };
+      const usage = { ...fullReservationCharge(claim), ...cost };
       this.recordCharge({ id, line: { ts, run, model, outcome: "interrupted", ...usage } });
     }
     this.#flush();
@@ -204,7 +204,7 @@ export class BudgetAccount {
   }
 
   /** Resolves once the tokens are reserved and journalled. The reservation may allow less output than was wanted. */
-  reserve(grant: RunGrant, wanted: Reservation, signal: AbortSignal): Promise<ReservationRecord> {
+  reserve(grant: RunGrant, wanted: TokenReservation, signal: AbortSignal): Promise<ReservationRecord> {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
       const leave = (): void => {
@@ -215,7 +215,7 @@ export class BudgetAccount {
       };
       const attempt = (): boolean => {
         const at = Date.now();
-        const decision = decideWithinLimits(this.budgetLimits(grant, at), wanted);
+        const decision = decideReservation(this.budgetLimits(grant, at), wanted);
         if (decision.verdict === "wait") return false;
         signal.removeEventListener("abort", leave);
         try {

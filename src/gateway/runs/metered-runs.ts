@@ -1,16 +1,16 @@
 import { readdirSync, rmSync } from "node:fs";
-import { checkCostLimit, findUser } from "../../config/lookup.js";
+import { assertCostLimitHasPrice, findUser } from "../../config/user-and-model-lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
-import type { RunMeter } from "../../contract/internal/gateway-api.js";
-import { invocationIdSchema } from "../../contract/names.js";
+import type { RunMeterReading } from "../../contract/internal/gateway-api.js";
+import { invocationIdSchema } from "../../contract/name-schemas.js";
 import { NO_USAGE } from "../../contract/public/token-usage.js";
-import type { ServiceContext } from "../../service/service.js";
+import type { ServiceContext } from "../../service/start-service.js";
 import { KeyedMutex } from "../../util/keyed-mutex.js";
-import type { Upstreams } from "../upstreams/index.js";
+import type { UpstreamRegistry } from "../upstreams/upstream-registry.js";
 import { BudgetAccount, type MeteredRun } from "./budget-account.js";
+import { JOURNAL_SUFFIX, type RunGrant } from "./budget-journal.js";
 import { CpuThrottle } from "./cpu-throttle.js";
-import type { DailyUsage } from "./daily-usage.js";
-import { JOURNAL_SUFFIX, type RunGrant } from "./journal.js";
+import type { DailyCapTracker } from "./daily-cap-tracker.js";
 import { ModelSocketServer } from "./model-socket-server.js";
 
 type RunRef = Pick<RunGrant, "invocation" | "run">;
@@ -18,13 +18,13 @@ type RunRef = Pick<RunGrant, "invocation" | "run">;
 /** Every invocation that the gateway meters, and the sockets of their open runs. */
 export class MeteredRuns {
   readonly #context: ServiceContext;
-  readonly #upstreams: Upstreams;
-  readonly #dailyUsage: DailyUsage;
+  readonly #upstreams: UpstreamRegistry;
+  readonly #dailyUsage: DailyCapTracker;
   readonly #accounts = new Map<string, BudgetAccount>();
   readonly #sockets = new Map<string, { invocation: string; server: ModelSocketServer }>();
   readonly #perInvocation = new KeyedMutex();
 
-  constructor(context: ServiceContext, upstreams: Upstreams, dailyUsage: DailyUsage) {
+  constructor(context: ServiceContext, upstreams: UpstreamRegistry, dailyUsage: DailyCapTracker) {
     this.#dailyUsage = dailyUsage;
     this.#context = context;
     this.#upstreams = upstreams;
@@ -48,7 +48,7 @@ export class MeteredRuns {
     return this.#perInvocation.run(grant.invocation, async () => {
       this.#upstreams.get(grant.model);
       findUser(this.#context.config, grant.user);
-      checkCostLimit(this.#context.config, grant.model, grant.max_cost_usd);
+      assertCostLimitHasPrice(this.#context.config, grant.model, grant.max_cost_usd);
       if (this.#belongsToAnother(grant)) {
         throw new AgentboxError("wrong_state", `Run ${grant.run} belongs to another invocation.`);
       }
@@ -58,11 +58,11 @@ export class MeteredRuns {
     });
   }
 
-  readMeter({ invocation, run }: RunRef): RunMeter {
+  readMeter({ invocation, run }: RunRef): RunMeterReading {
     return this.#accounts.get(invocation)?.state.runs.get(run)?.meter ?? { usage: NO_USAGE, in_flight: 0 };
   }
 
-  closeRun(ref: RunRef): Promise<RunMeter> {
+  closeRun(ref: RunRef): Promise<RunMeterReading> {
     return this.#perInvocation.run(ref.invocation, async () => {
       await this.#closeRun(ref);
       return this.readMeter(ref);

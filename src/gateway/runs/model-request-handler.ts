@@ -2,19 +2,19 @@ import type { IncomingHttpHeaders } from "node:http";
 import type { Logger } from "pino";
 import { isFailureKind, toAgentboxError } from "../../contract/errors.js";
 import { NO_USAGE, type Usage } from "../../contract/public/token-usage.js";
+import { computeReplyCharge, UNBILLED_USAGE } from "../budget/compute-charge.js";
 import { maxPromptTokens } from "../budget/limits.js";
 import { PromptTokenBounds } from "../budget/prompt-size.js";
-import { chargeForReply, UNBILLED_USAGE } from "../budget/request-charge.js";
 import { totalInputTokens, usageWithCost } from "../budget/tokens-and-cost.js";
 import { GatewayError } from "../gateway-error.js";
 import { OutputLimitMeter } from "../protocols/output-limit-meter.js";
-import { RequestTranslator, type TranslatedRequest } from "../protocols/translation/index.js";
+import { RequestTranslator, type TranslatedRequest } from "../protocols/translation/request-translator.js";
 import { ignoredOutputLimitError, tooManyRefusalsError } from "../upstreams/errors.js";
-import type { Upstreams } from "../upstreams/index.js";
-import type { SendProgress } from "../upstreams/send-with-retries.js";
+import type { SendAttemptStats } from "../upstreams/send-with-retries.js";
+import type { UpstreamRegistry } from "../upstreams/upstream-registry.js";
 import type { AgentResponder } from "./agent-responder.js";
 import type { BudgetAccount, MeteredRun } from "./budget-account.js";
-import type { RequestLogLine, ReservationRecord } from "./journal.js";
+import type { RequestLogLine, ReservationRecord } from "./budget-journal.js";
 import { relayReply } from "./relay-reply.js";
 
 // The budget does not bound requests that cost nothing, and an agent could fill the disk with their records.
@@ -26,14 +26,14 @@ const MAX_UNBILLED = 1000;
 export interface ModelSocketContext {
   run: MeteredRun;
   account: BudgetAccount;
-  upstreams: Upstreams;
+  upstreams: UpstreamRegistry;
   log: Logger;
 }
 
 type Outcome = GatewayError | "ok" | "cancelled";
 
 /** How far a request got. */
-interface Progress extends SendProgress {
+interface Progress extends SendAttemptStats {
   request?: TranslatedRequest;
   reservation?: ReservationRecord;
   usage: Usage;
@@ -123,14 +123,14 @@ export class ModelRequestHandler {
       const call = { protocol, body: request.serialise(outputLimit), headers, inputEstimate, outputLimit, signal };
       const reply = await upstreams.send(upstream, call, progress);
       const body = await relayReply(upstream.name, reply, { meter, responder, request });
-      progress.usage = usageWithCost(chargeForReply(meter.reading, claim, request), price);
+      progress.usage = usageWithCost(computeReplyCharge(meter.reading, claim, request), price);
       if (!progress.usage.estimated && request.keepsPromptAt?.(claim.output) !== false)
         bound.learn?.(totalInputTokens(progress.usage));
       return body;
     } catch (error) {
       const counted = meter.reading.outputBytes > 0 && meter.reading.reported.input_tokens !== undefined;
       const billable = signal.aborted || counted || (error instanceof GatewayError && error.details.billable);
-      const used = billable && !progress.unbilled ? chargeForReply(meter.reading, claim, request) : UNBILLED_USAGE;
+      const used = billable && !progress.unbilled ? computeReplyCharge(meter.reading, claim, request) : UNBILLED_USAGE;
       progress.usage = usageWithCost(used, price);
       throw meter.exceeded ? ignoredOutputLimitError(upstream.name, claim.output) : error;
     }

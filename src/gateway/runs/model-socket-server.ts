@@ -2,11 +2,11 @@ import { createHash, timingSafeEqual } from "node:crypto";
 import { createServer, type IncomingHttpHeaders, type IncomingMessage, type Server } from "node:http";
 import type { Limits } from "../../config/schema.js";
 import { GatewayError } from "../gateway-error.js";
-import { findRoute, type GatewayRoute, modelListResponse, UNKNOWN_ROUTE_MESSAGE } from "../protocols/index.js";
+import { findRoute, type GatewayRoute, modelListResponse, UNKNOWN_ROUTE_MESSAGE } from "../protocols/route-table.js";
 import { listenOnSandboxSocket } from "../sandbox-socket.js";
 import { AgentResponder } from "./agent-responder.js";
+import type { RunGrant } from "./budget-journal.js";
 import type { CpuThrottle } from "./cpu-throttle.js";
-import type { RunGrant } from "./journal.js";
 import { ModelRequestHandler, type ModelSocketContext, toGatewayError } from "./model-request-handler.js";
 import { parseRequestBody, readRequestBody } from "./request-body.js";
 

@@ -1,14 +1,14 @@
 import { errorMessage } from "../../util/errors.js";
 import { parseObject } from "../../util/json.js";
 import { GatewayError } from "../gateway-error.js";
-import type { UsageMeter } from "../protocols/protocol.js";
+import type { UsageMeter } from "../protocols/protocol-interface.js";
 import { lastSseData, parseSseEvent, type SseEvent, SseEventSplitter, sseEventData } from "../protocols/sse.js";
-import type { TranslatedRequest } from "../protocols/translation/index.js";
 import type { ReplyRewriter } from "../protocols/translation/reply-rewriter.js";
+import type { TranslatedRequest } from "../protocols/translation/request-translator.js";
 import { brokenReplyError } from "../upstreams/errors.js";
 import { redactKeyInReply, SseSecretRedactor } from "../upstreams/redact-secrets.js";
 import { MAX_REPLY_BYTES } from "../upstreams/reply-body.js";
-import type { UpstreamReply } from "../upstreams/upstream.js";
+import type { UpstreamReply } from "../upstreams/upstream-interface.js";
 import type { AgentResponder } from "./agent-responder.js";
 
 interface RelayOptions {

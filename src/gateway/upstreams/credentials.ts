@@ -1,7 +1,7 @@
 import type { RemoteModel } from "../../config/models.js";
 import { readTextFile } from "../../config/text-file.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { hideInLogs } from "../../service/logging.js";
+import { addSecretToRedact } from "../../service/logging.js";
 
 type KeyConfig = Pick<RemoteModel, "api_key_env" | "api_key_file">;
 
@@ -49,6 +49,6 @@ export function readCredentials(name: string, model: RemoteModel): Credentials {
   }
   if (key && model.backend === "anthropic") headers["x-api-key"] = key;
   else if (key) headers.authorization = `Bearer ${key}`;
-  for (const secret of secrets) hideInLogs(secret);
+  for (const secret of secrets) addSecretToRedact(secret);
   return { key, headers, secrets };
 }

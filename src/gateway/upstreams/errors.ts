@@ -3,7 +3,7 @@ import { errnoCode, errorMessage } from "../../util/errors.js";
 import { isObject, parseObject } from "../../util/json.js";
 import { GatewayError } from "../gateway-error.js";
 import { redactKeyInError } from "./redact-secrets.js";
-import type { UpstreamReply } from "./upstream.js";
+import type { UpstreamReply } from "./upstream-interface.js";
 
 const MAX_DETAIL_CHARS = 1000;
 /** Each provider and server words a context overflow differently. */

@@ -3,7 +3,7 @@ import { AgentboxError } from "../../contract/errors.js";
 
 /** A cold or queued model is silent for longer than undici's five minutes. The run's deadline is the limit. */
 const NO_TIMEOUTS = { headersTimeout: 0, bodyTimeout: 0 };
-export const LOOPBACK_HOST = /^((.+\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])$/;
+export const LOOPBACK_HOST_PATTERN = /^((.+\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])$/;
 
 export function readProxyVariable(variable: string): string {
   const value = (process.env[variable.toLowerCase()] || process.env[variable] || "").trim();
@@ -21,7 +21,7 @@ export class HttpPools {
   #proxied: Dispatcher | undefined;
 
   dispatcherFor(hostname: string): Dispatcher {
-    if (LOOPBACK_HOST.test(hostname)) {
+    if (LOOPBACK_HOST_PATTERN.test(hostname)) {
       this.#direct ??= new Agent(NO_TIMEOUTS);
       return this.#direct;
     }

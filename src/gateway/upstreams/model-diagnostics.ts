@@ -9,18 +9,18 @@ import type { ModelProbeResult } from "../../contract/internal/gateway-api.js";
 import { parseObject } from "../../util/json.js";
 import { MIB } from "../../util/units.js";
 import { GatewayError } from "../gateway-error.js";
-import { type Conversation, textPart } from "../protocols/conversation.js";
-import { getProtocol } from "../protocols/index.js";
+import { type NeutralRequest, textPart } from "../protocols/neutral-form.js";
 import type { ReplyEvent, StopReason } from "../protocols/reply-events.js";
+import { getProtocol } from "../protocols/route-table.js";
 import { SseEventSplitter, sseEventData } from "../protocols/sse.js";
 import { brokenReplyError } from "./errors.js";
-import type { Upstreams } from "./index.js";
 import { OllamaUpstream } from "./ollama/upstream.js";
 import { readRedactedReply } from "./reply-body.js";
-import type { Upstream } from "./upstream.js";
+import type { Upstream } from "./upstream-interface.js";
+import type { UpstreamRegistry } from "./upstream-registry.js";
 
 /** Checks a model without loading it, pulling it or paying for a token. The launcher checks vLLM models. */
-export async function diagnoseModel(upstreams: Upstreams, name: string): Promise<Diagnostic[]> {
+export async function diagnoseModel(upstreams: UpstreamRegistry, name: string): Promise<Diagnostic[]> {
   const check = `model ${name}`;
   const model = upstreams.model(name);
   if (model.backend === "vllm") return [];
@@ -50,7 +50,7 @@ const TIMEOUT_MS = 5 * 60_000;
 const MAX_DETAIL_CHARS = 300;
 
 /** Like an agent's request, this is streamed and leaves the choice of tool to the model. */
-const PROBE_REQUEST: Conversation = {
+const PROBE_REQUEST: NeutralRequest = {
   system: [],
   turns: [{ role: "user", parts: [textPart(`Call the tool ${TOOL} with the number 42. Do not answer in text.`)] }],
   tools: [
@@ -73,7 +73,7 @@ interface Answer {
   stop: StopReason;
 }
 
-async function ask(upstreams: Upstreams, upstream: Upstream, signal: AbortSignal): Promise<Answer> {
+async function ask(upstreams: UpstreamRegistry, upstream: Upstream, signal: AbortSignal): Promise<Answer> {
   const protocol = getProtocol(upstream.protocols[0] ?? "chat");
   const request = protocol.writeRequest(PROBE_REQUEST, upstream);
   const { serialise, headers, prompt } = protocol.sanitise(request, {}, upstream);
@@ -114,7 +114,7 @@ function evaluateAnswer({ events, stop }: Answer, advice: string): Verdict {
 }
 
 /** Asks a model for one tool call, and its server for the window. */
-export async function probeModel(upstreams: Upstreams, name: string): Promise<ModelProbeResult> {
+export async function probeModel(upstreams: UpstreamRegistry, name: string): Promise<ModelProbeResult> {
   const upstream = upstreams.get(name);
   await upstream.check();
   const advice =

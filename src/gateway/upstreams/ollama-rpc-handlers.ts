@@ -2,14 +2,14 @@ import { ollamaServerUrl } from "../../config/models.js";
 import type { Config } from "../../config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { GatewayApi } from "../../contract/internal/gateway-api.js";
-import type { Handlers } from "../../rpc/server.js";
-import type { Upstreams } from "./index.js";
+import type { RpcHandlers } from "../../rpc/server.js";
 import { OllamaUpstream } from "./ollama/upstream.js";
+import type { UpstreamRegistry } from "./upstream-registry.js";
 
 type OllamaApi = Pick<GatewayApi, "model_progress" | "ollama_loaded" | "ollama_unload">;
 
 /** The calls with which the scheduler lists an Ollama server's loaded models and frees its GPUs. */
-export function ollamaRpcHandlers(config: Config, upstreams: Upstreams): Handlers<OllamaApi> {
+export function ollamaRpcHandlers(config: Config, upstreams: UpstreamRegistry): RpcHandlers<OllamaApi> {
   const ollamaUpstream = (name: string): OllamaUpstream => {
     const upstream = upstreams.get(name);
     if (upstream instanceof OllamaUpstream) return upstream;
@@ -24,7 +24,7 @@ export function ollamaRpcHandlers(config: Config, upstreams: Upstreams): Handler
       .filter((other) => serverAddress(other) === serverAddress(name))
       .map(ollamaUpstream);
 
-  const handlers: Handlers<OllamaApi> = {
+  const handlers: RpcHandlers<OllamaApi> = {
     model_progress: ({ model }) => {
       const upstream = upstreams.get(model);
       return { message: upstream instanceof OllamaUpstream ? upstream.progress : undefined };

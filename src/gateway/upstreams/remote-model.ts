@@ -9,7 +9,7 @@ import type { HttpPools } from "./http-pools.js";
 import { listedContextWindow } from "./listed-context-window.js";
 import { MIN_SECRET_LENGTH, SecretMatcher } from "./redact-secrets.js";
 import { readBodyText } from "./reply-body.js";
-import type { Upstream, UpstreamReply } from "./upstream.js";
+import type { Upstream, UpstreamReply } from "./upstream-interface.js";
 
 interface Answer {
   status: number;

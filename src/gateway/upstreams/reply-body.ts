@@ -1,7 +1,7 @@
 import { KIB, MIB } from "../../util/units.js";
 import { type SseEvent, SseEventSplitter } from "../protocols/sse.js";
 import { type SecretMatcher, SseSecretRedactor } from "./redact-secrets.js";
-import type { UpstreamReply } from "./upstream.js";
+import type { UpstreamReply } from "./upstream-interface.js";
 
 type Body = UpstreamReply["body"];
 

@@ -3,14 +3,14 @@ import { z } from "zod";
 import { type ModelConfig, nativeProtocols, type WireProtocol } from "../../config/models.js";
 import { readTextFile } from "../../config/text-file.js";
 import { durationMsSchema } from "../../config/value-schemas.js";
-import { parseYaml } from "../../config/yaml-file.js";
+import { parseYamlWithSchema } from "../../config/yaml-file.js";
 import { isObject, type JsonObject, objectOrEmpty } from "../../util/json.js";
 import { MAX_TIMER_MS } from "../../util/units.js";
 import { ZERO_TOKEN_COUNTS } from "../budget/tokens-and-cost.js";
-import { type ToolCall, textPart } from "../protocols/conversation.js";
+import { type ToolCall, textPart } from "../protocols/neutral-form.js";
 import { newReplyMeta, type ReplyEnd, type ReplyEvent } from "../protocols/reply-events.js";
 import { isModelOutputItem } from "../protocols/responses/sanitise-request.js";
-import type { Upstream, UpstreamReply, UpstreamRequest } from "./upstream.js";
+import type { Upstream, UpstreamReply, UpstreamRequest } from "./upstream-interface.js";
 
 const tokens = z.int().nonnegative().optional();
 
@@ -36,7 +36,7 @@ const scriptSchema = z.strictObject({ turns: z.array(turnSchema) });
 /** A script is read for every request, so that it can be edited while agentbox runs. */
 export function readScriptTurns(path: string): ScriptTurn[] {
   const text = readTextFile(path, "backend_unavailable");
-  return parseYaml(text, scriptSchema, { name: path, code: "backend_unavailable" }).value.turns;
+  return parseYamlWithSchema(text, scriptSchema, { name: path, code: "backend_unavailable" }).value.turns;
 }
 
 const PLACEHOLDERS: JsonObject = { string: "Scripted", number: 0, integer: 0, boolean: false, array: [], null: null };

@@ -4,14 +4,14 @@ import { backoffMs, retry } from "../../util/retry.js";
 import { GatewayError } from "../gateway-error.js";
 import { httpStatusError } from "./errors.js";
 import { MAX_ERROR_BODY_BYTES, readRedactedReply } from "./reply-body.js";
-import type { Upstream, UpstreamReply, UpstreamRequest } from "./upstream.js";
+import type { Upstream, UpstreamReply, UpstreamRequest } from "./upstream-interface.js";
 
 const LONGEST_BACK_OFF_MS = 30_000;
 
 type RetryPolicy = Pick<Limits, "model_retries" | "retry_delay" | "retry_window">;
 
 /** What the request log records about sending a request. */
-export interface SendProgress {
+export interface SendAttemptStats {
   /** The fields that `drop_params` took out. */
   dropped: string[];
   retries: number;
@@ -36,7 +36,7 @@ export function sendWithRetries(
   upstream: Upstream,
   call: UpstreamRequest,
   policy: RetryPolicy,
-  attempts: SendProgress,
+  attempts: SendAttemptStats,
 ): Promise<UpstreamReply> {
   let [tries, waitedMs] = [0, 0];
   const send = async (): Promise<UpstreamReply> => {

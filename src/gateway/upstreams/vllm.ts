@@ -8,7 +8,7 @@ import { brokenReplyError, connectFailureReason } from "./errors.js";
 import type { HttpPools } from "./http-pools.js";
 import { listedContextWindow } from "./listed-context-window.js";
 import { MAX_ERROR_BODY_BYTES, readBodyText } from "./reply-body.js";
-import type { Upstream, UpstreamReply, UpstreamRequest } from "./upstream.js";
+import type { Upstream, UpstreamReply, UpstreamRequest } from "./upstream-interface.js";
 
 const ORIGIN = "http://localhost";
 /** While vLLM loads, its socket may accept a connection and never answer. */

@@ -37,7 +37,7 @@ export function writeGitAttributes(git: Git, rules: string): void {
 }
 
 /** Makes a git dir that reads the conversation's object stores. New objects go into that git dir, not the stores. */
-export function openObjectStores(
+export function openGitOnObjectStores(
   gitDir: string,
   store: { objects: string[]; shallow: string[] },
   sampleId: string,

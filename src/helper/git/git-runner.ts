@@ -1,4 +1,4 @@
-import { latin1ToBuffer } from "../file-system.js";
+import { latin1ToBuffer } from "../fs-and-paths.js";
 import { type ProcessOptions, type ProcessResult, runProcess, spawnProcess, tryRunProcess } from "../subprocess.js";
 
 export const GIT_IDENTITY = { name: "agentbox", email: "agentbox@localhost" } as const;

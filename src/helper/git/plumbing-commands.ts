@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import type { BytePath } from "../file-system.js";
+import type { BytePath } from "../fs-and-paths.js";
 import { type Git, joinWithNewlines } from "./git-runner.js";
 
 export const GITLINK_MODE = "160000";

@@ -1,4 +1,4 @@
-import type { BytePath } from "../file-system.js";
+import type { BytePath } from "../fs-and-paths.js";
 import type { Git } from "./git-runner.js";
 import type { GitEntry } from "./plumbing-commands.js";
 

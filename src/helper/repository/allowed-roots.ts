@@ -1,6 +1,6 @@
 import { readlinkSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { lstatIfPresent } from "../file-system.js";
+import { lstatIfPresent } from "../fs-and-paths.js";
 import type { AllowedFolder } from "../step-types.js";
 
 const MAX_LINKS = 40;

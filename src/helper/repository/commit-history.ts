@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { readGitPointerFile } from "../file-system.js";
+import { readGitPointerFile } from "../fs-and-paths.js";
 import { makeGitDir } from "../git/git-dir.js";
 import type { Git } from "../git/git-runner.js";
 import { readObjectInfo } from "../git/plumbing-commands.js";
@@ -26,7 +26,7 @@ export function openRepositoryObjects(commonDir: string, gitDir: string, sampleI
 }
 
 /** Where the repository's own history ends, if it is a shallow clone. */
-export function readShallowCommits(commonDir: string): string[] {
+export function readShallowBoundary(commonDir: string): string[] {
   return readGitPointerFile(join(commonDir, "shallow"))?.split("\n") ?? [];
 }
 
@@ -38,7 +38,7 @@ export async function listRecentCommits(
   tmp: string,
 ): Promise<CommitHistory> {
   if (depth === 1) return { commits: new Set([commit]), shallow: [commit] };
-  const shallowCommits = new Set(readShallowCommits(commonDir));
+  const shallowCommits = new Set(readShallowBoundary(commonDir));
   const git = openRepositoryObjects(commonDir, join(tmp, "history.git"), commit, [...shallowCommits]);
   const walk = await git.lines(["rev-list", `--max-count=${depth}`, "--parents", commit]);
   const parents = new Map(walk.map((line) => line.split(" ")).map(([id = "", ...rest]) => [id, rest]));

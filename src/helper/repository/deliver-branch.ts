@@ -1,12 +1,12 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
-import { readGitPointerFile } from "../file-system.js";
-import { openObjectStores } from "../git/git-dir.js";
+import { readGitPointerFile } from "../fs-and-paths.js";
+import { openGitOnObjectStores } from "../git/git-dir.js";
 import { type Git, joinWithNewlines } from "../git/git-runner.js";
 import { listReachableObjects } from "../git/plumbing-commands.js";
 import { StepError } from "../step-error.js";
 import type { StepFunction } from "../step-types.js";
-import { BRANCH_REF_PREFIX, chooseDeliveryBranch, type RequestedBranch, readBranches } from "./branches.js";
+import { BRANCH_REF_PREFIX, chooseDeliveryBranch, type DeliveryTarget, readBranches } from "./choose-branch.js";
 import { openRepositoryForWriting } from "./open-repository.js";
 import { mergesCleanlyIntoHead } from "./trial-merge.js";
 
@@ -41,7 +41,7 @@ async function isConnected(repo: Git, commit: string): Promise<boolean> {
   return (await repo.tryRun([...walk, "--ignore-missing", "--not", "--all"])).ok;
 }
 
-async function moveBranch(reader: Git, writer: Git, requested: RequestedBranch): Promise<string> {
+async function moveBranch(reader: Git, writer: Git, requested: DeliveryTarget): Promise<string> {
   const unusable = new Set<string>();
   for (;;) {
     const branches = await readBranches(reader);
@@ -63,7 +63,7 @@ async function moveBranch(reader: Git, writer: Git, requested: RequestedBranch):
 export const deliverBranch: StepFunction<"deliver"> = async (request, tmp) => {
   const { commit } = request;
   const { reader, writer } = openRepositoryForWriting(request, tmp);
-  const store = openObjectStores(join(tmp, "store.git"), request.store, commit);
+  const store = openGitOnObjectStores(join(tmp, "store.git"), request.store, commit);
   const missing = listMissingObjects(store, reader, [commit, ...request.store.bases.map((base) => `^${base}`)]);
   // If both fail, fsck's error is the more useful one.
   await Promise.all([fsckResults(store, request.store.results), missing.catch(() => {})]);

@@ -1,13 +1,13 @@
 import { basename, dirname, join, resolve } from "node:path";
-import type { Repository } from "../../contract/internal/launcher-api.js";
-import { lstatIfPresent, readGitPointerFile } from "../file-system.js";
-import { hasErrnoCode, repositoryRefusal, type StepError } from "../step-error.js";
+import type { ResolvedRepository } from "../../contract/internal/launcher-api.js";
+import { lstatIfPresent, readGitPointerFile } from "../fs-and-paths.js";
+import { hasErrnoCode, repositoryRefusedError, type StepError } from "../step-error.js";
 import type { AllowedFolder } from "../step-types.js";
 import { isInAllowedRoots, outsideRootsMessage, resolveSymlinks } from "./allowed-roots.js";
 
 // Git's own search cannot tell "outside the roots" from "not there", so this follows git's pointer files itself.
 
-export interface RepositoryLocation extends Omit<Repository, "object_format"> {
+export interface RepositoryLocation extends Omit<ResolvedRepository, "object_format"> {
   /** The object folders that the repository borrows from, directly or through another. */
   alternates: string[];
 }
@@ -80,11 +80,11 @@ class Locator {
   #resolveInRoots(path: string, subject = "The git data of"): string {
     const real = resolveSymlinks(this.#roots, path);
     if (isInAllowedRoots(this.#roots, real)) return real;
-    throw repositoryRefusal(outsideRootsMessage(`${subject} ${this.#quotedPath}`, this.#roots));
+    throw repositoryRefusedError(outsideRootsMessage(`${subject} ${this.#quotedPath}`, this.#roots));
   }
 
   #refusal(subject: string, problem: string): StepError {
-    return repositoryRefusal(`${subject} ${this.#quotedPath} ${problem}`);
+    return repositoryRefusedError(`${subject} ${this.#quotedPath} ${problem}`);
   }
 }
 
@@ -95,7 +95,7 @@ export function locateRepository(roots: AllowedFolder[], path: string): Reposito
   } catch (error) {
     if (!hasErrnoCode(error, "EACCES", "EPERM")) throw error;
     const uid = process.getuid?.();
-    throw repositoryRefusal(
+    throw repositoryRefusedError(
       `The path ${JSON.stringify(path)} belongs to someone else and cannot be read by uid ${uid}; use a repository that it owns.`,
     );
   }

@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { Git } from "../git/git-runner.js";
-import { repositoryRefusal } from "../step-error.js";
-import type { RepositoryRequest, RepositoryWriteRequest } from "../step-types.js";
+import { repositoryRefusedError } from "../step-error.js";
+import type { RepositoryStepRequest, RepositoryWriteRequest } from "../step-types.js";
 import { locateRepository, type RepositoryLocation } from "./locate-repository.js";
 
 const REPLACED = "The repository has been moved or replaced since the task began; put it back, or start a new task.";
@@ -15,9 +15,9 @@ export function openUserRepository(gitDir: string, tmp: string): Git {
 }
 
 /** Repeats the checks of `locateRepository`. It starts at the common dir, since a linked worktree may be gone by now. */
-export function recheckRepository({ roots, repository }: RepositoryRequest): RepositoryLocation {
+export function recheckRepository({ roots, repository }: RepositoryStepRequest): RepositoryLocation {
   const found = locateRepository(roots, repository.common_dir);
-  if (found.common_dir !== repository.common_dir) throw repositoryRefusal(REPLACED);
+  if (found.common_dir !== repository.common_dir) throw repositoryRefusedError(REPLACED);
   return found;
 }
 
@@ -26,7 +26,7 @@ export function openRepositoryForWriting(request: RepositoryWriteRequest, tmp: s
   const { common_dir, alternates } = recheckRepository(request);
   // The engine follows symlinks in a mount's source, so it may have mounted something else than was checked.
   const [checked, mounted] = [statSync(common_dir, { bigint: true }), statSync(request.writable, { bigint: true })];
-  if (checked.dev !== mounted.dev || checked.ino !== mounted.ino) throw repositoryRefusal(REPLACED);
+  if (checked.dev !== mounted.dev || checked.ino !== mounted.ino) throw repositoryRefusedError(REPLACED);
   const config = {
     "core.fsync": "loose-object,reference",
     "core.filesRefLockTimeout": "1000",

@@ -1,14 +1,14 @@
 import { isUtf8 } from "node:buffer";
 import { createHash } from "node:crypto";
 import { posix } from "node:path";
-import type { Manifests } from "../../contract/internal/environment-api.js";
+import type { CommitManifests } from "../../contract/internal/environment-api.js";
 import {
   DETECTION_FILE_PATTERN,
   isManifest,
   isReadByDetection,
-  PYTHON_TEST_NAME,
+  PYTHON_TEST_FILE_PATTERN,
 } from "../../ecosystems/manifest-names.js";
-import { latin1ToBuffer } from "../file-system.js";
+import { latin1ToBuffer } from "../fs-and-paths.js";
 import type { Git } from "../git/git-runner.js";
 import { GITLINK_MODE, type GitEntry, parseTreeRecord, parseTreeRecordPath } from "../git/plumbing-commands.js";
 import { readTextBlobs } from "./read-text-files.js";
@@ -24,14 +24,14 @@ const MAX_LOCKFILE_HEADS = 4;
 
 /** Matches the `ls-tree` records of submodules, the project file and every file that detection may need. */
 const RELEVANT_RECORD = new RegExp(
-  `^${GITLINK_MODE}|\t${PROJECT_FILE}$|${DETECTION_FILE_PATTERN.source}|${PYTHON_TEST_NAME.source}`,
+  `^${GITLINK_MODE}|\t${PROJECT_FILE}$|${DETECTION_FILE_PATTERN.source}|${PYTHON_TEST_FILE_PATTERN.source}`,
 );
 
 const pathDepth = ({ path }: GitEntry): number => path.split("/").length;
 const utf8Path = ({ path }: GitEntry): string => latin1ToBuffer(path).toString();
 
 /** The files that requirements files include with `-r` or `-c`. */
-function includedRequirementsFiles(texts: Manifests["texts"]): Set<string> {
+function includedRequirementsFiles(texts: CommitManifests["texts"]): Set<string> {
   const paths = Object.entries(texts).flatMap(([path, file]) => {
     const text = path.endsWith(".txt") && "text" in file ? file.text : "";
     const lines = text.matchAll(/^[ \t]*(?:-[rc]|--(?:requirement|constraint))[ \t=]*(\S+)/gm);
@@ -43,13 +43,13 @@ function includedRequirementsFiles(texts: Manifests["texts"]): Set<string> {
 /** Outer files come first, so that the limits drop the deepest. One test file per folder is enough for detection. */
 function chooseForDetection(entries: GitEntry[]): { listed: GitEntry[]; firstTest: GitEntry | undefined } {
   const sorted = entries.filter(({ path }) => isUtf8(latin1ToBuffer(path))).sort((a, b) => pathDepth(a) - pathDepth(b));
-  const tests = sorted.filter(({ path }) => PYTHON_TEST_NAME.test(path));
+  const tests = sorted.filter(({ path }) => PYTHON_TEST_FILE_PATTERN.test(path));
   const oneEach = [...new Map(tests.map((entry) => [posix.dirname(entry.path), entry])).values()];
   const others = sorted.filter(({ path }) => DETECTION_FILE_PATTERN.test(path));
   return { listed: [...others.slice(0, MAX_PATHS), ...oneEach.slice(0, MAX_PATHS)], firstTest: oneEach[0] };
 }
 
-async function readTexts(git: Git, listed: GitEntry[], others: GitEntry[]): Promise<Manifests["texts"]> {
+async function readTexts(git: Git, listed: GitEntry[], others: GitEntry[]): Promise<CommitManifests["texts"]> {
   const read = [...others, ...listed.filter(({ path }) => isReadByDetection(path)).slice(0, MAX_READ)];
   const lockfiles = listed.filter(({ path }) => posix.basename(path) === "pnpm-lock.yaml").slice(0, MAX_LOCKFILE_HEADS);
   const readHead = async ({ id }: GitEntry): Promise<{ text: string }> => {
@@ -61,7 +61,7 @@ async function readTexts(git: Git, listed: GitEntry[], others: GitEntry[]): Prom
   return Object.fromEntries(files.flat().map((file, n) => [names[n], file]));
 }
 
-async function readCommitManifests(git: Git, commit: string): Promise<Manifests> {
+async function readCommitManifests(git: Git, commit: string): Promise<CommitManifests> {
   const records = await git.records(["ls-tree", "-r", "--full-tree", "-z", commit]);
   // In a large repository, parsing every record would take longer than git does.
   const relevant = records.filter((record) => RELEVANT_RECORD.test(record)).map(parseTreeRecord);
@@ -93,7 +93,7 @@ export async function readManifests(
   git: Git,
   head: string,
   commit: string,
-): Promise<{ head: Manifests; pinned: Manifests }> {
+): Promise<{ head: CommitManifests; pinned: CommitManifests }> {
   const [pinned, other] = await Promise.all([
     readCommitManifests(git, commit),
     head !== commit && readCommitManifests(git, head),

@@ -1,6 +1,6 @@
 import type { CommitFile } from "../../contract/internal/launcher-api.js";
 import { decodeText } from "../../util/decode-text.js";
-import { latin1ToBuffer } from "../file-system.js";
+import { latin1ToBuffer } from "../fs-and-paths.js";
 import { type Git, joinWithNewlines } from "../git/git-runner.js";
 import { type GitEntry, parseTreeRecord, readObjectInfo } from "../git/plumbing-commands.js";
 

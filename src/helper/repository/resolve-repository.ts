@@ -1,5 +1,5 @@
 import type { Git } from "../git/git-runner.js";
-import { repositoryRefusal } from "../step-error.js";
+import { repositoryRefusedError } from "../step-error.js";
 import type { StepFunction } from "../step-types.js";
 import { locateRepository } from "./locate-repository.js";
 import { openUserRepository } from "./open-repository.js";
@@ -39,9 +39,9 @@ export const resolveRepository: StepFunction<"resolve"> = async ({ roots, path, 
     git.tryRun(["show-ref", "--verify", "-q", "refs/heads/agent"]),
     branch && resolveCommitId(git, `refs/heads/${branch}`),
   ]);
-  if (!commit) throw repositoryRefusal(await explainMissingCommit(git, path, ref));
+  if (!commit) throw repositoryRefusedError(await explainMissingCommit(git, path, ref));
   const head = ref ? ownHead : commit;
-  if (!head) throw repositoryRefusal(await explainMissingCommit(git, path, undefined));
+  if (!head) throw repositoryRefusedError(await explainMissingCommit(git, path, undefined));
   const { work_tree, git_dir, common_dir } = location;
   const [refs, texts, manifests, warnings] = await Promise.all([
     listRefs(common_dir, commit, tmp),

@@ -24,7 +24,7 @@ import {
 } from "./commit-history.js";
 import { recheckRepository } from "./open-repository.js";
 import { filterRefsByCommits, listObjectsForRefs, listRefs } from "./snapshot-refs.js";
-import { type CommitSource, copyLfsFiles, findSubmodule } from "./snapshot-submodules-and-lfs.js";
+import { type CommitInRepository, copyLfsFiles, findSubmodule } from "./snapshot-submodules-and-lfs.js";
 
 const WARNINGS = {
   missing_files:
@@ -55,7 +55,7 @@ async function listFilterNames(git: Git, entries: GitEntry[]): Promise<string[]>
 }
 
 /** Copies a commit's files, and `history` with them. */
-async function copyCommit(state: CopyState, source: CommitSource, history: string[]): Promise<void> {
+async function copyCommit(state: CopyState, source: CommitInRepository, history: string[]): Promise<void> {
   const { store, copied, warningCodes, submodules } = state;
   const { git, commit } = source;
   const [{ present, missing }, entries] = await Promise.all([

@@ -2,7 +2,7 @@ import { sha256OfJson } from "../../util/digest.js";
 import type { Git } from "../git/git-runner.js";
 import { formatPackedRef, type GitRef, isValidRefName } from "../git/packed-refs.js";
 import { listReachableObjects } from "../git/plumbing-commands.js";
-import { dropBlobsOverSizeLimit, readShallowCommits } from "./commit-history.js";
+import { dropBlobsOverSizeLimit, readShallowBoundary } from "./commit-history.js";
 import { openUserRepository } from "./open-repository.js";
 
 const MAX_LISTING_BYTES = 32 << 20;
@@ -32,7 +32,7 @@ export async function listRefs(commonDir: string, sampleId: string, tmp: string)
     .map((line) => ({ id: line.slice(0, sampleId.length), name: line.slice(sampleId.length + 1) }))
     .filter(({ name }) => isValidRefName(name) && !TASK_BRANCH.test(name));
   const abbrev = short.ok ? short.stdout.toString().trim().length : undefined;
-  return { refs, abbrev, digest: sha256OfJson(refs, abbrev, readShallowCommits(commonDir)) };
+  return { refs, abbrev, digest: sha256OfJson(refs, abbrev, readShallowBoundary(commonDir)) };
 }
 
 /** Keeps the refs that point to one of these commits, in the order of the commits, up to a total size. */

@@ -1,6 +1,6 @@
 import { realpathSync } from "node:fs";
 import { join } from "node:path";
-import { latin1ToBuffer, lstatIfPresent } from "../file-system.js";
+import { latin1ToBuffer, lstatIfPresent } from "../fs-and-paths.js";
 import { type Git, joinWithNewlines } from "../git/git-runner.js";
 import { type GitEntry, listIndexEntries, readObjectInfo, updateIndex } from "../git/plumbing-commands.js";
 import type { AllowedFolder, LfsBlobsByPointer } from "../step-types.js";
@@ -10,13 +10,13 @@ import { locateRepository, type RepositoryLocation } from "./locate-repository.j
 type RepositoryFolders = Omit<RepositoryLocation, "alternates">;
 
 /** A commit, and the repository that has it. */
-export interface CommitSource {
+export interface CommitInRepository {
   folders: RepositoryFolders;
   git: Git;
   commit: string;
 }
 
-async function listSubmoduleNames({ git, commit }: CommitSource, path: string): Promise<string[]> {
+async function listSubmoduleNames({ git, commit }: CommitInRepository, path: string): Promise<string[]> {
   const { stdout } = await git.tryRun(["config", "-z", "--no-includes", "--list", `--blob=${commit}:.gitmodules`]);
   const settings = stdout.toString().split("\0");
   return settings.flatMap((setting) => {
@@ -38,10 +38,10 @@ function repositoryAt(roots: AllowedFolder[], dir: string): RepositoryFolders | 
 /** Looks for a submodule's commit in the user's checkout, and then under `.git/modules`. */
 export async function findSubmodule(
   roots: AllowedFolder[],
-  parent: CommitSource,
+  parent: CommitInRepository,
   link: GitEntry,
   gitDir: string,
-): Promise<CommitSource | undefined> {
+): Promise<CommitInRepository | undefined> {
   const { work_tree, git_dir, common_dir } = parent.folders;
   const path = latin1ToBuffer(link.path).toString();
   const kept = (await listSubmoduleNames(parent, path)).flatMap((name) =>
@@ -82,7 +82,7 @@ async function readPointers(git: Git, entries: GitEntry[]): Promise<Pointer[]> {
 
 /** Stores the user's downloaded LFS files as blobs and adds them to `files`. Returns true if any is not downloaded. */
 export async function copyLfsFiles(
-  { git, folders }: CommitSource,
+  { git, folders }: CommitInRepository,
   entries: GitEntry[],
   store: Git,
   files: LfsBlobsByPointer,

@@ -1,10 +1,10 @@
 import { copyFileSync } from "node:fs";
 import { join } from "node:path";
-import { type BytePath, lstatIfPresent, parentFolders } from "../file-system.js";
+import { type BytePath, lstatIfPresent, parentFolders } from "../fs-and-paths.js";
 import { makeGitDir } from "../git/git-dir.js";
 import type { Git } from "../git/git-runner.js";
 import { readObjectInfo } from "../git/plumbing-commands.js";
-import type { RepositoryRequest, StepFunction } from "../step-types.js";
+import type { RepositoryStepRequest, StepFunction } from "../step-types.js";
 import { locateRepository, type RepositoryLocation } from "./locate-repository.js";
 import { openUserRepository, recheckRepository } from "./open-repository.js";
 
@@ -27,7 +27,7 @@ async function mergesCleanly(git: Git, ours: string, theirs: string): Promise<bo
 
 /** Whether a commit of the repository merges into the HEAD of the checkout that the task was started from. */
 export async function mergesCleanlyIntoHead(
-  { roots, repository }: RepositoryRequest,
+  { roots, repository }: RepositoryStepRequest,
   commit: string,
   tmp: string,
 ): Promise<boolean | undefined> {

@@ -1,7 +1,7 @@
 import { copyFileSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import type { Warning } from "../../contract/public/results.js";
-import { type BytePath, joinBytePath, lstatIfPresent, readdirIfPresent } from "../file-system.js";
+import { type BytePath, joinBytePath, lstatIfPresent, readdirIfPresent } from "../fs-and-paths.js";
 import { makeGitDir } from "../git/git-dir.js";
 import type { Git } from "../git/git-runner.js";
 import {
@@ -11,7 +11,7 @@ import {
   readFilterAttributes,
   updateIndex,
 } from "../git/plumbing-commands.js";
-import { repositoryRefusal } from "../step-error.js";
+import { repositoryRefusedError } from "../step-error.js";
 import type { StepFunction } from "../step-types.js";
 import { copyGitIndex } from "../workspace/run-dir.js";
 import { locateRepository, type RepositoryLocation } from "./locate-repository.js";
@@ -75,9 +75,9 @@ export const captureUncommittedChanges: StepFunction<"capture"> = async (request
   const { roots, repository, parent, into, maxFileBytes } = request;
   const location = locateRepository(roots, repository.work_tree);
   if (location.git_dir !== repository.git_dir)
-    throw repositoryRefusal("The repository has just been replaced; try again.");
+    throw repositoryRefusedError("The repository has just been replaced; try again.");
   if (location.work_tree === location.git_dir) {
-    throw repositoryRefusal(
+    throw repositoryRefusedError(
       "A bare repository has no working tree; leave include_uncommitted out, or name a checkout.",
     );
   }

@@ -1,5 +1,5 @@
 import { parseObject } from "../../util/json.js";
-import type { BytePath } from "../file-system.js";
+import type { BytePath } from "../fs-and-paths.js";
 
 const PACKAGE_KEYS = [
   "scripts",

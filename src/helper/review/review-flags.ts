@@ -1,6 +1,6 @@
 import type { CollectedChanges } from "../../contract/internal/launcher-api.js";
 import type { FlagCode } from "../../contract/public/review-flags.js";
-import { type BytePath, printablePath } from "../file-system.js";
+import { type BytePath, printablePath } from "../fs-and-paths.js";
 import type { Git } from "../git/git-runner.js";
 import type { GitEntry } from "../git/plumbing-commands.js";
 import {
@@ -86,7 +86,7 @@ export async function findReviewFlags(git: Git, from: string, to: string): Promi
   };
 }
 
-export function formatReviewFlags(flagged: FlaggedPaths): CollectedChanges["flags"] {
+export function countPathsPerFlag(flagged: FlaggedPaths): CollectedChanges["flags"] {
   return Object.entries(flagged).flatMap(([code, found]) => {
     const paths = [...new Set(found)].sort();
     if (paths.length === 0) return [];

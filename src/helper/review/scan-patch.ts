@@ -1,4 +1,4 @@
-import type { BytePath } from "../file-system.js";
+import type { BytePath } from "../fs-and-paths.js";
 
 // These patterns match bytes, one latin1 character each. Every repetition is bounded, so they take linear time.
 

@@ -1,8 +1,8 @@
 import { lstatSync, mkdirSync, readdirSync, renameSync, rmSync, unlinkSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
-import { addOwnerPermissions, type BytePath, joinBytePath, parentFolders } from "../file-system.js";
-import { openObjectStores } from "../git/git-dir.js";
+import { addOwnerPermissions, type BytePath, joinBytePath, parentFolders } from "../fs-and-paths.js";
+import { openGitOnObjectStores } from "../git/git-dir.js";
 import type { Git } from "../git/git-runner.js";
 import {
   entryPaths,
@@ -18,8 +18,8 @@ import type { StepFunction } from "../step-types.js";
 import { removeRecursively } from "../subprocess.js";
 import { makeAgentGitDir } from "./agent-git-dir.js";
 import { measureFolderBytes } from "./disk-usage.js";
-import { emptyScratchDir, type RunDirPaths, runDirPaths, saveEntriesWithoutFiles } from "./run-dir.js";
-import { listSetupCheckoutFiles, setSourceFileTimes } from "./setup-files.js";
+import { listSetupCheckoutFiles, setSourceFileTimes } from "./files-left-by-setup.js";
+import { type RunDirPaths, resetScratchDir, runDirPaths, saveEntriesWithoutFiles } from "./run-dir.js";
 import { listSubmoduleFiles, withLfsContent } from "./submodules-and-lfs.js";
 
 /** Many checkouts may run at once, and the file system soon becomes the limit. */
@@ -79,7 +79,7 @@ async function reuseWorkspace(git: Git, run: RunDirPaths, files: GitEntry[]): Pr
   const same = files.filter(({ path, id, mode }) => old.get(path)?.id === id && old.get(path)?.mode === mode);
   mkdirSync(run.scratch, { recursive: true });
   cleanWorkspaceForReuse(run, new Set(entryPaths(same)));
-  await emptyScratchDir(run);
+  await resetScratchDir(run);
   for (const path of [run.removalJournal, run.submoduleIndex, run.entriesWithoutFiles, run.scratch]) {
     rmSync(path, { recursive: true, force: true });
   }
@@ -93,7 +93,7 @@ async function reuseWorkspace(git: Git, run: RunDirPaths, files: GitEntry[]): Pr
 export const checkOutWorkspace: StepFunction<"checkout"> = async (request, tmp) => {
   const { store, commit } = request;
   const run = runDirPaths(request.runDir);
-  const objects = openObjectStores(join(tmp, "store.git"), store, commit);
+  const objects = openGitOnObjectStores(join(tmp, "store.git"), store, commit);
   const git = objects.with({ workTree: run.workspace, index: run.index });
   const readTree = (): Promise<string> => git.text(["read-tree", "--reset", commit]);
   if (!request.reuse) {

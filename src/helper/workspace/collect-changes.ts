@@ -1,18 +1,18 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Changes } from "../../contract/public/results.js";
-import { openObjectStores } from "../git/git-dir.js";
+import type { DiffStats } from "../../contract/public/results.js";
+import { openGitOnObjectStores } from "../git/git-dir.js";
 import type { Git } from "../git/git-runner.js";
 import { listReachableObjects, packObjectsInto } from "../git/plumbing-commands.js";
 import { DIFF_TREE_ARGS } from "../git/tree-changes.js";
-import { findReviewFlags, formatReviewFlags } from "../review/review-flags.js";
+import { countPathsPerFlag, findReviewFlags } from "../review/review-flags.js";
 import type { StepFunction, StepRequest, StepResult } from "../step-types.js";
+import { loadSetupFileLookup } from "./files-left-by-setup.js";
 import { findWorkspaceChanges } from "./find-changes.js";
 import { reportLeftOutPaths } from "./left-out-paths.js";
 import { restoreProtectedFiles } from "./restore-protected-files.js";
-import { copyGitIndex, emptyScratchDir, runDirPaths } from "./run-dir.js";
+import { copyGitIndex, resetScratchDir, runDirPaths } from "./run-dir.js";
 import { sanitiseWorkspace } from "./sanitise-workspace.js";
-import { openSetupFiles } from "./setup-files.js";
 import { stageChanges } from "./stage-changes.js";
 
 const MAX_STAT_FILES = 100;
@@ -22,7 +22,7 @@ interface Patch {
   /** The patch with the content of binary files, for `git apply`. It is empty if none changed. */
   binary: Buffer;
   stat: string;
-  changes: Changes;
+  changes: DiffStats;
   truncated: boolean;
 }
 
@@ -54,15 +54,15 @@ async function commitAndPack(git: Git, tree: string, request: StepRequest<"colle
 async function commitFiles(request: StepRequest<"collect">): Promise<StepResult<"collect">> {
   const { parent, since = parent, protect = [], maxFileBytes } = request;
   const run = runDirPaths(request.runDir);
-  await emptyScratchDir(run);
+  await resetScratchDir(run);
   const removed = sanitiseWorkspace(run, maxFileBytes);
 
-  const store = openObjectStores(join(run.scratch, "store.git"), request.store, parent);
+  const store = openGitOnObjectStores(join(run.scratch, "store.git"), request.store, parent);
   const index = join(run.scratch, "index");
   copyGitIndex(run.index, index);
   // This index is discarded after the step, so its checksum is not worth computing.
   const git = store.with({ workTree: run.workspace, index, config: { "index.skipHash": "true" } });
-  const found = await findWorkspaceChanges(git, run, maxFileBytes, openSetupFiles(request.setupDir));
+  const found = await findWorkspaceChanges(git, run, maxFileBytes, loadSetupFileLookup(request.setupDir));
   const staged = await stageChanges(git, found, run.scratch, { parent, lfs: request.store.lfs });
   const [stagedTree, [parentTree = "", sinceTree = ""]] = await Promise.all([
     git.text(["write-tree", "--missing-ok"]),
@@ -82,7 +82,7 @@ async function commitFiles(request: StepRequest<"collect">): Promise<StepResult<
     commit,
     changes: patch.changes,
     diff_stat: patch.stat,
-    flags: formatReviewFlags({ ...flagged, protected_restored: restored }),
+    flags: countPathsPerFlag({ ...flagged, protected_restored: restored }),
     left_out: leftOut.listed,
     truncated: patch.truncated || leftOut.truncated,
     warnings: [...leftOut.warnings, ...staged.warnings, ...warnings],
@@ -95,7 +95,7 @@ export const collectWorkspaceChanges: StepFunction<"collect"> = async (request) 
     return await commitFiles(request);
   } catch (error) {
     // Otherwise a collection that ran out of space would keep the disk full.
-    await emptyScratchDir(runDirPaths(request.runDir)).catch(() => {});
+    await resetScratchDir(runDirPaths(request.runDir)).catch(() => {});
     throw error;
   }
 };

@@ -6,13 +6,13 @@ import {
   MAX_PATH_BYTES,
   parentFolders,
   readdirIfPresent,
-} from "../file-system.js";
+} from "../fs-and-paths.js";
 import type { Git } from "../git/git-runner.js";
 import { type GitEntry, listModifiedFiles } from "../git/plumbing-commands.js";
+import type { SetupFileLookup } from "./files-left-by-setup.js";
 import { prepareGitIgnoreFlags } from "./ignore-rules.js";
 import type { LeftOutPath, LeftOutReason } from "./left-out-paths.js";
 import { loadEntriesWithoutFiles, type RunDirPaths } from "./run-dir.js";
-import type { SetupFiles } from "./setup-files.js";
 import { findSubmoduleChanges } from "./submodules-and-lfs.js";
 
 /** How the workspace differs from its checkout, going by file times and sizes alone. */
@@ -69,7 +69,7 @@ export async function findWorkspaceChanges(
   git: Git,
   run: RunDirPaths,
   maxFileBytes: number,
-  setup: SetupFiles,
+  setup: SetupFileLookup,
 ): Promise<WorkspaceChanges> {
   const withoutFiles = loadEntriesWithoutFiles(run);
   const touched = await listModifiedFiles(git);

@@ -1,6 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { type BytePath, latin1ToBuffer } from "../file-system.js";
+import { type BytePath, latin1ToBuffer } from "../fs-and-paths.js";
 import { type Git, joinWithNewlines } from "../git/git-runner.js";
 import type { GitEntry } from "../git/plumbing-commands.js";
 

@@ -1,5 +1,5 @@
 import type { LeftOutFile, Warning } from "../../contract/public/results.js";
-import { type BytePath, printablePath } from "../file-system.js";
+import { type BytePath, printablePath } from "../fs-and-paths.js";
 
 const MAX_LISTED = 100;
 

@@ -1,5 +1,5 @@
 import type { Warning } from "../../contract/public/results.js";
-import { type BytePath, latin1ToBuffer } from "../file-system.js";
+import { type BytePath, latin1ToBuffer } from "../fs-and-paths.js";
 import type { Git } from "../git/git-runner.js";
 import { GITLINK_MODE, type GitEntry, listTreeFiles, setIndexEntries } from "../git/plumbing-commands.js";
 import { ABSENT_FILE_MODE, listTreeChanges, SYMLINK_MODE } from "../git/tree-changes.js";

@@ -1,6 +1,6 @@
 import { copyFileSync, existsSync, mkdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { BytePath } from "../file-system.js";
+import type { BytePath } from "../fs-and-paths.js";
 import type { GitEntry } from "../git/plumbing-commands.js";
 import { WORKSPACE_FOLDER } from "../step-types.js";
 import { removeRecursively, runProcess } from "../subprocess.js";
@@ -42,7 +42,7 @@ export function loadEntriesWithoutFiles(run: RunDirPaths): Map<BytePath, GitEntr
   return new Map(entries.map((entry) => [entry.path, entry]));
 }
 
-export async function emptyScratchDir({ scratch }: RunDirPaths): Promise<void> {
+export async function resetScratchDir({ scratch }: RunDirPaths): Promise<void> {
   if (existsSync(scratch)) {
     // It may hold the agent's folders, which can have any mode.
     await runProcess(["chmod", "-R", "u+rwx", scratch]);

@@ -1,6 +1,6 @@
 import { appendFileSync, chmodSync, lstatSync, readdirSync, readFileSync, renameSync, unlinkSync } from "node:fs";
 import { join } from "node:path";
-import { addOwnerPermissions, type BytePath, joinBytePath, latin1ToBuffer, MAX_PATH_BYTES } from "../file-system.js";
+import { addOwnerPermissions, type BytePath, joinBytePath, latin1ToBuffer, MAX_PATH_BYTES } from "../fs-and-paths.js";
 import type { LeftOutPath, LeftOutReason } from "./left-out-paths.js";
 import type { RunDirPaths } from "./run-dir.js";
 

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import type { Warning } from "../../contract/public/results.js";
-import type { BytePath } from "../file-system.js";
+import type { BytePath } from "../fs-and-paths.js";
 import { NO_CONVERSION_ATTRIBUTES, writeGitAttributes } from "../git/git-dir.js";
 import type { Git } from "../git/git-runner.js";
 import {

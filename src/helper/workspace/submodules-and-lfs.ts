@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { type BytePath, lstatIfPresent, parentFolders } from "../file-system.js";
+import { type BytePath, lstatIfPresent, parentFolders } from "../fs-and-paths.js";
 import type { Git } from "../git/git-runner.js";
 import {
   entryPaths,

@@ -3,10 +3,10 @@ import { join } from "node:path";
 import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import type { EnvironmentRecipe, SetupReport, Toolchain } from "../../contract/internal/environment-api.js";
 import { ensureDir, readJsonIfExists, writeFileDurably } from "../../util/files.js";
-import type { EnvironmentLayers, SavedEnvironment } from "../executor.js";
+import type { EnvironmentLayers, SavedEnvironmentInfo } from "../executor-interfaces.js";
 
 /** A finished toolchain, or a project's finished environment. */
-interface EnvironmentRecord extends Omit<SavedEnvironment, "generated" | "compiled"> {
+interface EnvironmentRecord extends Omit<SavedEnvironmentInfo, "generated" | "compiled"> {
   key: string;
   /** Set if set-up generated files, which may depend on any file of this commit. */
   commit?: string | undefined;

@@ -1,6 +1,6 @@
 import { SANDBOX, toolchainSandboxPath } from "../../contract/internal/sandbox-paths.js";
-import type { ToolchainName } from "../../contract/names.js";
-import type { EnvironmentLayers } from "../executor.js";
+import type { ToolchainName } from "../../contract/name-schemas.js";
+import type { EnvironmentLayers } from "../executor-interfaces.js";
 
 const TOOLCHAIN_ENV: Partial<Record<ToolchainName, Record<string, string>>> = {
   // Addons are then built against these headers, and none are downloaded.
@@ -21,7 +21,7 @@ const OFFLINE_ENV = {
 };
 
 /** The toolchains with their variables and PATH, which are the same for set-up, agents and checks. */
-export function describeToolchainLayers(toolchains: EnvironmentLayers["toolchains"]): EnvironmentLayers {
+export function toolchainLayersWithEnv(toolchains: EnvironmentLayers["toolchains"]): EnvironmentLayers {
   return {
     toolchains,
     env: Object.assign({ pnpm_config_pm_on_fail: "ignore" }, ...toolchains.map(({ tool }) => TOOLCHAIN_ENV[tool])),

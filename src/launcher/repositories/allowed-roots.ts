@@ -1,9 +1,9 @@
 import { lstat, realpath, stat } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
-import type { User } from "../../config/lookup.js";
+import type { User } from "../../config/user-and-model-lookup.js";
 import { reposRootSchema } from "../../config/users-and-roots.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { DEFAULT_USER_NAME } from "../../contract/names.js";
+import { DEFAULT_USER_NAME } from "../../contract/name-schemas.js";
 import {
   isInAllowedRoots,
   isPathWithin,
@@ -12,12 +12,12 @@ import {
 } from "../../helper/repository/allowed-roots.js";
 import type { AllowedFolder } from "../../helper/step-types.js";
 import { errnoCode } from "../../util/errors.js";
-import type { SharedFolder } from "./repositories.js";
+import type { StepMount } from "./git-operation-interfaces.js";
 
 /** A user's roots, and the read-only folders that show them to a git step at their own paths. */
 interface SharedRoots {
   roots: AllowedFolder[];
-  folders: SharedFolder[];
+  folders: StepMount[];
 }
 
 async function findRoot(path: string): Promise<AllowedFolder & { present: boolean }> {
@@ -56,7 +56,7 @@ async function findFolderToShare({ name, uid }: User, { real }: AllowedFolder): 
   return highest;
 }
 
-async function foldersToShare(user: User, roots: AllowedFolder[]): Promise<SharedFolder[]> {
+async function foldersToShare(user: User, roots: AllowedFolder[]): Promise<StepMount[]> {
   const shared = await Promise.all(roots.map((root) => findFolderToShare(user, root)));
   const sources = new Map(shared.map((folder) => [folder, folder]));
   // Git's own pointers may use either name. A link inside another shared folder is already there to follow.
@@ -65,7 +65,7 @@ async function foldersToShare(user: User, roots: AllowedFolder[]): Promise<Share
 }
 
 /** Gives a step the roots that it needs to reach `path`. A path that is plainly outside them is refused at once. */
-export async function shareAllowedRoots(user: User, path: string): Promise<SharedRoots> {
+export async function rootMountsForPath(user: User, path: string): Promise<SharedRoots> {
   const found = await Promise.all(user.roots.map(findRoot));
   await Promise.all(found.map((root) => refuseOwnLinks(user, root)));
   const roots = found.map((root) => ({ path: root.path, real: root.real }));

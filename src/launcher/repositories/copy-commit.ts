@@ -1,19 +1,24 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import type { User } from "../../config/lookup.js";
-import { workspaceApi } from "../../contract/internal/launcher-api.js";
-import { commitIdSchema } from "../../contract/names.js";
+import type { User } from "../../config/user-and-model-lookup.js";
+import { gitAndWorkspaceApi } from "../../contract/internal/launcher-api.js";
+import { commitIdSchema } from "../../contract/name-schemas.js";
 import type { PackedRefs } from "../../helper/git/packed-refs.js";
 import { ensureDir } from "../../util/files.js";
-import { shareAllowedRoots } from "./allowed-roots.js";
-import { type ConversationObjectStore, type CopiedCommit, hasAllFiles, objectStoreStepPath } from "./object-store.js";
-import type { GitStepRunner, LauncherRequest, LauncherResponse } from "./repositories.js";
-import { linkPacks, type PackCacheHit, type RepositoryCache, repositoryCacheKey } from "./repository-cache.js";
+import { rootMountsForPath } from "./allowed-roots.js";
+import type { GitStepRunner, LauncherRequest, LauncherResponse } from "./git-operation-interfaces.js";
+import {
+  type ConversationObjectStore,
+  type CopiedCommit,
+  hasAllLfsAndSubmodules,
+  objectStoreMountPath,
+} from "./object-store.js";
+import { linkPacks, type PackCacheHit, type RepositoryCache, repositoryCacheKey } from "./pack-and-workspace-cache.js";
 
 const CACHED_OBJECTS = "/.agentbox/objects/cached";
 
-const copiedSchema = workspaceApi.snapshot.response.extend({
+const copiedSchema = gitAndWorkspaceApi.snapshot.response.extend({
   shallow: z.array(commitIdSchema),
   lfs: z.record(commitIdSchema, commitIdSchema),
   refs: z.object({ packed: z.string(), abbrev: z.int().min(4).max(64).optional() }),
@@ -41,7 +46,7 @@ export async function copyCommit(
   let copy: CopiedCommit;
   let refs: PackedRefs;
   let resetTo: string | undefined = cached?.commit;
-  if (cached?.commit === commit && hasAllFiles(cached) && cached.refsDigest === digest) {
+  if (cached?.commit === commit && hasAllLfsAndSubmodules(cached) && cached.refsDigest === digest) {
     linkPacks(cached.packDir, objects.copiedPackDir());
     copy = { warnings: cached.warnings, shallow: cached.shallow, lfs: cached.lfs };
     refs = cached.refs;
@@ -55,7 +60,7 @@ export async function copyCommit(
       resetTo = commit;
     }
   }
-  const complete = hasAllFiles(resetTo === commit ? copy : (cached ?? copy));
+  const complete = hasAllLfsAndSubmodules(resetTo === commit ? copy : (cached ?? copy));
   if (key) objects.recordResetTarget({ key, commit: resetTo, complete });
   objects.recordRefs(commit, refs);
   objects.recordCommit("copied", commit, copy);
@@ -74,7 +79,7 @@ async function runCopyStep(
   rmSync(linksDir, { recursive: true, force: true });
   const packDir = hit && ensureDir(join(ensureDir(linksDir, 0o755), "pack"), 0o755);
   if (hit && packDir) linkPacks(hit.packDir, packDir);
-  const { roots, folders } = await shareAllowedRoots(user, repository.common_dir);
+  const { roots, folders } = await rootMountsForPath(user, repository.common_dir);
   const cached = hit && { commit: hit.commit, shallow: hit.shallow, lfs: hit.lfs, objects: CACHED_OBJECTS };
   const copied = await steps.run("snapshot", {
     subject: `${user.name}-${handle}`,
@@ -84,7 +89,7 @@ async function runCopyStep(
       objects.share("copied", true),
       ...(hit ? [{ source: linksDir, target: CACHED_OBJECTS }] : []),
     ],
-    request: { roots, repository, commit, into: objectStoreStepPath("copied"), cached },
+    request: { roots, repository, commit, into: objectStoreMountPath("copied"), cached },
     result: copiedSchema,
   });
   if (packDir && copied.usedCache) linkPacks(packDir, objects.copiedPackDir());

@@ -2,31 +2,41 @@ import { access } from "node:fs/promises";
 import { resolve } from "node:path";
 import { z } from "zod";
 import type { DataDirLayout } from "../../config/data-dir-layout.js";
-import { findUser, type User } from "../../config/lookup.js";
 import type { Config } from "../../config/schema.js";
+import { findUser, type User } from "../../config/user-and-model-lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { type ConversationRef, type Repository, workspaceApi } from "../../contract/internal/launcher-api.js";
+import {
+  type ConversationRef,
+  gitAndWorkspaceApi,
+  type ResolvedRepository,
+} from "../../contract/internal/launcher-api.js";
 import type { RepositoryWriteRequest } from "../../helper/step-types.js";
-import type { ServiceContext } from "../../service/service.js";
+import type { ServiceContext } from "../../service/start-service.js";
 import { errnoCode } from "../../util/errors.js";
 import { KeyedMutex } from "../../util/keyed-mutex.js";
-import { shareAllowedRoots } from "./allowed-roots.js";
+import { rootMountsForPath } from "./allowed-roots.js";
 import { copyCommit } from "./copy-commit.js";
-import { ConversationObjectStore, objectStoreStepPath } from "./object-store.js";
-import { RefDigests } from "./ref-digests.js";
-import type { GitStepRunner, LauncherRequest, LauncherResponse, Repositories, SharedFolder } from "./repositories.js";
-import type { RepositoryCache } from "./repository-cache.js";
+import type {
+  GitStepRunner,
+  LauncherRequest,
+  LauncherResponse,
+  RepositoryOperations,
+  StepMount,
+} from "./git-operation-interfaces.js";
+import { ConversationObjectStore, objectStoreMountPath } from "./object-store.js";
+import type { RepositoryCache } from "./pack-and-workspace-cache.js";
+import { RefDigestCache } from "./ref-digest-cache.js";
 
 const WRITABLE_REPOSITORY = "/.agentbox/repository";
 
-const resolvedSchema = workspaceApi.resolve_repo.response.extend({ refs_digest: z.string() });
+const resolvedSchema = gitAndWorkspaceApi.resolve_repo.response.extend({ refs_digest: z.string() });
 
 /** Adds the repository's common dir, writable, to the user's read-only roots. The step checks that the two agree. */
 async function shareForWriting(
   user: User,
-  repository: Repository,
-): Promise<{ folders: SharedFolder[]; paths: RepositoryWriteRequest }> {
-  const { roots, folders } = await shareAllowedRoots(user, repository.common_dir);
+  repository: ResolvedRepository,
+): Promise<{ folders: StepMount[]; paths: RepositoryWriteRequest }> {
+  const { roots, folders } = await rootMountsForPath(user, repository.common_dir);
   const source = resolve(repository.common_dir);
   // Otherwise the step would fail to start, with a message that does not help.
   if (["ENOENT", "ENOTDIR"].includes((await access(source).catch(errnoCode)) ?? "")) {
@@ -39,12 +49,12 @@ async function shareForWriting(
 }
 
 /** The repositories on this host. Each git step runs as the user who asked for it. */
-export class HostRepositories implements Repositories {
+export class HostRepositories implements RepositoryOperations {
   readonly #config: Config;
   readonly #layout: DataDirLayout;
   readonly #steps: GitStepRunner;
   readonly #cache: RepositoryCache;
-  readonly #digests = new RefDigests();
+  readonly #digests = new RefDigestCache();
   readonly #mutex = new KeyedMutex();
 
   constructor({ config, layout }: Omit<ServiceContext, "log">, steps: GitStepRunner, cache: RepositoryCache) {
@@ -56,7 +66,7 @@ export class HostRepositories implements Repositories {
 
   async resolve({ user, path, ref, branch, files }: LauncherRequest<"resolve_repo">): LauncherResponse<"resolve_repo"> {
     const as = findUser(this.#config, user);
-    const { roots, folders } = await shareAllowedRoots(as, path);
+    const { roots, folders } = await rootMountsForPath(as, path);
     const recordDigest = this.#digests.begin(as.name);
     const request = { roots, path, ref, branch, files };
     const options = { as, folders, request, result: resolvedSchema };
@@ -77,14 +87,14 @@ export class HostRepositories implements Repositories {
     const { user, handle, repository, parent } = call;
     return this.#withObjectStore(call, async (objects) => {
       const as = findUser(this.#config, user);
-      const { roots, folders } = await shareAllowedRoots(as, repository.work_tree);
+      const { roots, folders } = await rootMountsForPath(as, repository.work_tree);
       const maxFileBytes = this.#config.limits.collected_file;
       const captured = await this.#steps.run("capture", {
         subject: `${user}-${handle}`,
         as,
         folders: [...folders, objects.share("copied", true)],
-        request: { roots, repository, parent, into: objectStoreStepPath("copied"), maxFileBytes },
-        result: workspaceApi.capture_uncommitted.response,
+        request: { roots, repository, parent, into: objectStoreMountPath("copied"), maxFileBytes },
+        result: gitAndWorkspaceApi.capture_uncommitted.response,
       });
       // It is recorded like a run's commit, because the repository does not have it.
       const record = { warnings: objects.findCommit(parent)?.warnings ?? [], base: parent };
@@ -104,7 +114,7 @@ export class HostRepositories implements Repositories {
       as,
       folders: [...folders, ...objects.shareAll()],
       request: { ...paths, store: objects.describe(), handle, commit, branch, expected },
-      result: workspaceApi.deliver.response,
+      result: gitAndWorkspaceApi.deliver.response,
     });
   }
 
@@ -112,16 +122,16 @@ export class HostRepositories implements Repositories {
     const { user, repository, commits } = call;
     const as = findUser(this.#config, user);
     if (commits.length < 2) return { pairs: [] };
-    const { roots, folders } = await shareAllowedRoots(as, repository.common_dir);
+    const { roots, folders } = await rootMountsForPath(as, repository.common_dir);
     const options = { as, folders, request: { roots, repository, commits } };
-    return this.#steps.run("find-conflicts", { ...options, result: workspaceApi.find_conflicts.response });
+    return this.#steps.run("find-conflicts", { ...options, result: gitAndWorkspaceApi.find_conflicts.response });
   }
 
   async findMerged({ user, repository, before }: LauncherRequest<"find_merged">): LauncherResponse<"find_merged"> {
     const as = findUser(this.#config, user);
-    const { roots, folders } = await shareAllowedRoots(as, repository.common_dir);
+    const { roots, folders } = await rootMountsForPath(as, repository.common_dir);
     const options = { as, folders, request: { roots, repository, before } };
-    return this.#steps.run("find-merged", { ...options, result: workspaceApi.find_merged.response });
+    return this.#steps.run("find-merged", { ...options, result: gitAndWorkspaceApi.find_merged.response });
   }
 
   async deleteBranch(call: LauncherRequest<"delete_branch">): LauncherResponse<"delete_branch"> {
@@ -130,7 +140,7 @@ export class HostRepositories implements Repositories {
     const { folders, paths } = await shareForWriting(as, repository);
     const subject = `${user}-${branch.replace("/", "-")}`;
     const options = { subject, as, folders, request: { ...paths, branch, force } };
-    return this.#steps.run("delete-branch", { ...options, result: workspaceApi.delete_branch.response });
+    return this.#steps.run("delete-branch", { ...options, result: gitAndWorkspaceApi.delete_branch.response });
   }
 
   /** The user need not be in the config, because the files of one who has left must still be removed. */

@@ -5,16 +5,16 @@ import { AgentboxError } from "../../contract/errors.js";
 import type { ConversationRef } from "../../contract/internal/launcher-api.js";
 import type { Warning } from "../../contract/public/results.js";
 import { EMPTY_PACKED_REFS, type PackedRefs } from "../../helper/git/packed-refs.js";
-import type { LfsBlobsByPointer, ObjectStores } from "../../helper/step-types.js";
+import type { LfsBlobsByPointer, ObjectStorePaths } from "../../helper/step-types.js";
 import { ensureDir, readJsonIfExists, writeFileDurably } from "../../util/files.js";
-import type { SharedFolder } from "./repositories.js";
+import type { StepMount } from "./git-operation-interfaces.js";
 
 /** `copied` is written by steps that run as the user, and `collected` by steps that run as the sandbox's uid. */
 const PARTS = ["copied", "collected"] as const;
 type Part = (typeof PARTS)[number];
 
 /** Where steps see a part of the object store. Sandboxes use the same path, because a workspace's `.git` names it. */
-export function objectStoreStepPath(part: Part): string {
+export function objectStoreMountPath(part: Part): string {
   return `/.agentbox/objects/${part}`;
 }
 
@@ -29,7 +29,7 @@ export interface CopiedCommit {
 type CommitRecord = Pick<CopiedCommit, "warnings"> & Partial<CopiedCommit> & { base?: string };
 
 /** A copy may lack LFS files or submodules, which the user may have fetched since. */
-export function hasAllFiles({ warnings }: CommitRecord): boolean {
+export function hasAllLfsAndSubmodules({ warnings }: CommitRecord): boolean {
   return warnings.every(({ code }) => code === "filters");
 }
 
@@ -61,14 +61,14 @@ export class ConversationObjectStore {
     this.#records = join(this.dir, "commits");
   }
 
-  share(part: Part, writable: boolean): SharedFolder {
+  share(part: Part, writable: boolean): StepMount {
     const source = ensureDir(join(this.dir, "objects", part), 0o755);
     // Any uid that is given the folder can write to it. Its parents keep everyone else out.
     ensureDir(join(source, "pack"), 0o777);
-    return { source, target: objectStoreStepPath(part), writable };
+    return { source, target: objectStoreMountPath(part), writable };
   }
 
-  shareAll(writable?: Part): SharedFolder[] {
+  shareAll(writable?: Part): StepMount[] {
     return PARTS.map((part) => this.share(part, part === writable));
   }
 
@@ -77,12 +77,12 @@ export class ConversationObjectStore {
   }
 
   /** The object store as a step's request describes it. */
-  describe(): ObjectStores {
+  describe(): ObjectStorePaths {
     const bases = listHexNames(join(this.#records, "copied"));
     const copies = bases.map((commit) => ({ shallow: [commit], lfs: {}, ...this.findCommit(commit) }));
     return {
-      objects: PARTS.map(objectStoreStepPath),
-      results: objectStoreStepPath("collected"),
+      objects: PARTS.map(objectStoreMountPath),
+      results: objectStoreMountPath("collected"),
       bases,
       shallow: [...new Set(copies.flatMap(({ shallow }) => shallow))],
       lfs: Object.assign({}, ...copies.map(({ lfs }) => lfs)),

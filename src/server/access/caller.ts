@@ -1,8 +1,8 @@
-import { findUserIfAny } from "../../config/lookup.js";
-import { configForNewTasks } from "../../config/reload.js";
+import { configForNewTasks } from "../../config/plan-reload.js";
 import type { Config } from "../../config/schema.js";
+import { findUserIfAny } from "../../config/user-and-model-lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { DEFAULT_USER_NAME } from "../../contract/names.js";
+import { DEFAULT_USER_NAME } from "../../contract/name-schemas.js";
 import type { CallContext } from "../../rpc/server.js";
 import type { TokenGrant, TokenRecord } from "./tokens.js";
 
@@ -12,14 +12,14 @@ export interface Caller {
 }
 
 /** The name of an admin whose token belongs to no user. It is not a valid user name, so it cannot clash. */
-export const ADMIN_WITHOUT_USER = "(admin)";
+export const USERLESS_ADMIN_NAME = "(admin)";
 
 /** Without `users:` in the config there is one user, who is also the admin. */
 export const SINGLE_USER_CALLER: Caller = { user: DEFAULT_USER_NAME, admin: true };
 
 /** Who a token stands for under the current config, or undefined if its user was removed. */
 export function callerForToken(config: Config, { user: name, uid, admin }: TokenRecord): Caller | undefined {
-  if (name === undefined) return config.users ? { user: ADMIN_WITHOUT_USER, admin: true } : SINGLE_USER_CALLER;
+  if (name === undefined) return config.users ? { user: USERLESS_ADMIN_NAME, admin: true } : SINGLE_USER_CALLER;
   const user = findUserIfAny(configForNewTasks(config), name);
   return user && (uid ?? user.uid) === user.uid ? { user: name, admin: admin || user.admin } : undefined;
 }

@@ -1,12 +1,12 @@
 import type { FastifyInstance, FastifyRequest } from "fastify";
-import type { ApiCaller as ClientCall } from "../../client/operations.js";
-import { configForNewTasks } from "../../config/reload.js";
+import type { ApiCaller as ClientCall } from "../../client/operation-effects.js";
+import { configForNewTasks } from "../../config/plan-reload.js";
 import { type AgentboxError, toAgentboxError } from "../../contract/errors.js";
 import { type OperationName, type PublicApi, publicApi } from "../../contract/public/api.js";
 import { parseRequest } from "../../contract/validate.js";
 import type { CallOptions } from "../../rpc/client.js";
-import { type CallContext, createRpcServer, type Handlers } from "../../rpc/server.js";
-import type { ServiceContext } from "../../service/service.js";
+import { type CallContext, createRpcServer, type RpcHandlers } from "../../rpc/server.js";
+import type { ServiceContext } from "../../service/start-service.js";
 import { errorMessage } from "../../util/errors.js";
 import { objectOrEmpty } from "../../util/json.js";
 import { MIB } from "../../util/units.js";
@@ -14,7 +14,7 @@ import type { Caller } from "../access/caller.js";
 import type { DelegationLogWriter } from "../log/delegation-log-writer.js";
 import type { MetricsSources } from "../prometheus-metrics.js";
 import { AuthGuard } from "./auth-guard.js";
-import type { OperationHandlers } from "./operations.js";
+import type { OperationHandlers } from "./operation-handlers.js";
 import { listenOnTcp } from "./tcp-listener.js";
 import { addMetricsRoute, addWebRoutes } from "./web-routes.js";
 
@@ -90,7 +90,7 @@ export async function serveApi(deps: ApiDeps): Promise<FastifyInstance> {
     (request: unknown, io: CallContext, http: FastifyRequest): unknown =>
       perform(deps, guard.callerOf(http), name, request, io),
   ]);
-  const app = createRpcServer(publicApi, Object.fromEntries(handlers) as Handlers<PublicApi>, {
+  const app = createRpcServer(publicApi, Object.fromEntries(handlers) as RpcHandlers<PublicApi>, {
     log: deps.log,
     maxBodyBytes: MAX_JSON_GROWTH * deps.config.limits.prompt + MIB,
     onError: (operation, body, error, http) => {

@@ -1,8 +1,8 @@
 import type { IncomingHttpHeaders, IncomingMessage } from "node:http";
 import type { FastifyReply, FastifyRequest } from "fastify";
-import { type HttpConfig, hostnameOf } from "../../config/http.js";
+import { type HttpConfig, hostnameFromHeader } from "../../config/http-schema.js";
 import { AgentboxError } from "../../contract/errors.js";
-import type { ServiceContext } from "../../service/service.js";
+import type { ServiceContext } from "../../service/start-service.js";
 import { type Caller, callerForToken, SINGLE_USER_CALLER } from "../access/caller.js";
 import { ApiTokens } from "../access/tokens.js";
 
@@ -21,7 +21,7 @@ const shown = (header: string | undefined): string => JSON.stringify((header ?? 
  * the page's own host name (DNS rebinding) or from its own origin.
  */
 function checkHostAndOrigin(http: HttpConfig, { host, origin }: IncomingHttpHeaders): string | undefined {
-  if (![...ownNames(http), ...http.allowed_hosts].includes(hostnameOf(host ?? "") ?? "")) {
+  if (![...ownNames(http), ...http.allowed_hosts].includes(hostnameFromHeader(host ?? "") ?? "")) {
     return `The Host ${shown(host)} is not allowed; add its name to http.allowed_hosts.`;
   }
   const origins = [`http://${host}`, `https://${host}`, ...http.allowed_origins];

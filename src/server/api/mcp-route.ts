@@ -3,7 +3,7 @@ import { pipeline } from "node:stream/promises";
 import type { ReadableStream } from "node:stream/web";
 import { createMcpHandler } from "@modelcontextprotocol/server";
 import type { FastifyReply, FastifyRequest } from "fastify";
-import type { ApiCaller } from "../../client/operations.js";
+import type { ApiCaller } from "../../client/operation-effects.js";
 import { createMcpServer } from "../../mcp/server.js";
 import { parseToolList } from "../../mcp/tools.js";
 

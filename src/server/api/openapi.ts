@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { publicApi } from "../../contract/public/api.js";
-import { NDJSON } from "../../contract/public/operation.js";
+import { NDJSON_MIME } from "../../contract/public/operation-types.js";
 import { progressSchema } from "../../contract/public/results.js";
-import { VERSION } from "../../util/version.js";
+import { VERSION } from "../../util/package-root-and-version.js";
 
 const errorSchema = z.object({
   error: z.string().describe("One sentence that says what to do."),
@@ -25,8 +25,8 @@ export function openApiDocument(): object {
     const line = z.union([z.object({ progress: progressSchema }), z.object({ result: response }), errorSchema]);
     const responses = {
       200: {
-        description: `The result. With \`Accept: ${NDJSON}\`, a call that waits sends progress lines first.`,
-        content: { ...content("application/json", response), ...content(NDJSON, line) },
+        description: `The result. With \`Accept: ${NDJSON_MIME}\`, a call that waits sends progress lines first.`,
+        content: { ...content("application/json", response), ...content(NDJSON_MIME, line) },
       },
       default: { description: "A refusal.", content: content("application/json", errorSchema) },
     };

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { FastifyInstance } from "fastify";
 import { AgentboxError } from "../../contract/errors.js";
-import type { ServiceContext } from "../../service/service.js";
+import type { ServiceContext } from "../../service/start-service.js";
 import { errnoCode, errorMessage } from "../../util/errors.js";
 import type { AuthGuard } from "./auth-guard.js";
 

@@ -1,11 +1,11 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { FastifyInstance, FastifyRequest } from "fastify";
-import type { ApiCaller } from "../../client/operations.js";
+import type { ApiCaller } from "../../client/operation-effects.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { errnoCode } from "../../util/errors.js";
-import { PACKAGE_ROOT } from "../../util/version.js";
-import type { MetricsScraper, MetricsSources } from "../prometheus-metrics.js";
+import { PACKAGE_ROOT } from "../../util/package-root-and-version.js";
+import type { MetricsRenderer, MetricsSources } from "../prometheus-metrics.js";
 import type { AuthGuard } from "./auth-guard.js";
 import { openApiDocument } from "./openapi.js";
 
@@ -63,14 +63,14 @@ export function addWebRoutes(app: FastifyInstance, clientOf: (request: FastifyRe
 /** Serves `GET /metrics`. It sums up every user's work, and so is for admins. */
 export function addMetricsRoute(app: FastifyInstance, guard: AuthGuard, sources: MetricsSources): void {
   const startedAt = new Date();
-  let loading: Promise<MetricsScraper> | undefined;
+  let loading: Promise<MetricsRenderer> | undefined;
   app.get("/metrics", async (request, reply) => {
     if (!guard.callerOf(request).admin) {
       throw new AgentboxError("forbidden", "Only an admin may read the metrics; use an admin's token.");
     }
     // Loaded at its first use, since many servers are never scraped.
-    loading ??= import("../prometheus-metrics.js").then(({ createMetricsScraper }) =>
-      createMetricsScraper(sources, startedAt),
+    loading ??= import("../prometheus-metrics.js").then(({ createMetricsRenderer }) =>
+      createMetricsRenderer(sources, startedAt),
     );
     const { type, text } = await (await loading)();
     return reply.type(type).send(text);

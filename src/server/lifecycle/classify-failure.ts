@@ -1,7 +1,7 @@
 import type { AgentEventSummary } from "../../agents/agent.js";
 import type { Failure, FailureKind } from "../../contract/errors.js";
 import type { GatewayProblem } from "../../contract/internal/gateway-api.js";
-import type { SandboxEnd } from "../../contract/internal/launcher-api.js";
+import type { SandboxExit } from "../../contract/internal/launcher-api.js";
 import { formatDuration } from "../../util/units.js";
 import type { AgentJob, Job } from "../store/records.js";
 
@@ -11,7 +11,7 @@ type DetailedFailure = Failure & { detail?: string | undefined };
 /** All that is known about an agent's run once it has ended. */
 interface AgentRunFacts {
   job: AgentJob;
-  end: SandboxEnd;
+  end: SandboxExit;
   /** The limit for which the server stopped it, or would have. */
   stop: Failure | undefined;
   problem: GatewayProblem | undefined;
@@ -44,7 +44,7 @@ export function timeoutFailure(what: "agent" | "check" | "task", timeoutMs: numb
 }
 
 /** Why a sandbox ended other than by its program's own exit. */
-function classifySandboxEnd(job: Job, end: SandboxEnd): Failure | undefined {
+function classifySandboxEnd(job: Job, end: SandboxExit): Failure | undefined {
   const what = job.type === "agent" ? "agent" : "check";
   switch (end.ended) {
     case "exit":
@@ -113,7 +113,7 @@ export function classifyAgentFailure(evidence: AgentRunFacts): DetailedFailure |
 }
 
 /** Why a check did not pass, or undefined if it did. */
-export function classifyCheckFailure(job: Job, end: SandboxEnd, stop: Failure | undefined): Failure | undefined {
+export function classifyCheckFailure(job: Job, end: SandboxExit, stop: Failure | undefined): Failure | undefined {
   const ended = stop ?? classifySandboxEnd(job, end);
   if (ended || end.exit_code === 0) return ended;
   if (end.out_of_memory) return OUT_OF_MEMORY;

@@ -1,11 +1,11 @@
 import type { DelegationLogWriter } from "../log/delegation-log-writer.js";
 import type { LauncherClient } from "../rpc-clients.js";
-import { slotRequestForRun } from "../scheduler/slot-pools.js";
+import { slotRequestForRun } from "../scheduler/pools-from-config.js";
 import type { Invocation } from "../store/records.js";
 import { processInvocation } from "./process-invocation.js";
 import { holdsSchedulerSlot } from "./process-runs.js";
 import { retryUntilShutdown } from "./step-retries.js";
-import type { TaskContext } from "./task-context.js";
+import type { TaskContext } from "./task-context-helpers.js";
 
 /** The parts of a `TaskContext` that all tasks share. */
 type SharedContext = Omit<TaskContext, "id" | "launcher" | "recovered" | "shutdown" | "interrupt">;

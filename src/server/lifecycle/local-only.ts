@@ -1,6 +1,6 @@
-import { findModel } from "../../config/lookup.js";
 import { isLocalModel } from "../../config/models.js";
 import type { Config } from "../../config/schema.js";
+import { findModel } from "../../config/user-and-model-lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { LauncherClient } from "../rpc-clients.js";
 import type { Conversation, Job } from "../store/records.js";

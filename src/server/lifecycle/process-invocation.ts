@@ -1,15 +1,15 @@
 import type { Failure } from "../../contract/errors.js";
 import type { Warning } from "../../contract/public/results.js";
 import type { DelegationLogWriter } from "../log/delegation-log-writer.js";
-import { currentSetupRecipe } from "../projects/plan-project.js";
 import { LOCKFILE_CHANGED_WARNING } from "../projects/project-warnings.js";
-import { summariseCheck } from "../results/build-result.js";
-import { summariseTask } from "../results/task-summary.js";
-import { type Attempt, failedToCommit, lastWorkedRound, runHeadCommit } from "../store/attempts.js";
-import type { Invocation, RetryStrategy, Run } from "../store/records.js";
-import { processRounds, processRunPhases } from "./process-runs.js";
-import { retryCleanupStep, retryStep, retryToSaveWork } from "./step-retries.js";
-import { addWarnings, conversationRef, errorToFailure, type TaskContext } from "./task-context.js";
+import { upgradeStoredRecipe } from "../projects/resolve-project-settings.js";
+import { checkResultWithoutUntrusted } from "../results/build-result.js";
+import { resultWithoutUntrusted } from "../results/result-without-untrusted.js";
+import { type Attempt, failedToCommit, lastRoundAgentRan, runHeadCommit } from "../store/attempt-rounds.js";
+import type { AttemptStrategy, Invocation, Run } from "../store/records.js";
+import { processRunPhases, runAttemptsAndPickBest } from "./process-runs.js";
+import { retryCleanupStep, retryStep, retryWorkSavingStep } from "./step-retries.js";
+import { addWarnings, conversationRef, errorToFailure, type TaskContext } from "./task-context-helpers.js";
 
 const NO_CHANGES = { code: "no_changes", message: "No change was collected, so there is no new commit." };
 
@@ -20,7 +20,7 @@ async function deliver(task: TaskContext, commit: string): Promise<Failure | und
   if (delivered) return undefined;
   const { branch } = store.conversations.get(handle);
   const request = { ...conversationRef(task), repository, commit, branch, expected: found?.commit };
-  const outcome = await retryToSaveWork(task, () => task.launcher("deliver", request, shutdown)).catch((error) =>
+  const outcome = await retryWorkSavingStep(task, () => task.launcher("deliver", request, shutdown)).catch((error) =>
     errorToFailure(task, error, "repository"),
   );
   if ("kind" in outcome) return outcome;
@@ -59,8 +59,8 @@ function finish(task: TaskContext, delegationLog: DelegationLogWriter, change: P
     const state = cancelled ? "cancelled" : change.failure ? "failed" : "completed";
     const invocation = store.invocations.update(task.id, { ...change, state, completedAt: Date.now() });
     if (invocation.job.type === "check")
-      delegationLog.queue("check", invocation.user, summariseCheck(store, invocation));
-    else delegationLog.queue("delegation", invocation.user, summariseTask(task, invocation));
+      delegationLog.queue("check", invocation.user, checkResultWithoutUntrusted(store, invocation));
+    else delegationLog.queue("delegation", invocation.user, resultWithoutUntrusted(task, invocation));
   });
   delegationLog.flush();
   task.log.info({ kind: change.failure?.kind }, "a task ended");
@@ -68,10 +68,10 @@ function finish(task: TaskContext, delegationLog: DelegationLogWriter, change: P
 }
 
 function attemptWarnings({ base, job }: Invocation, attempt: Attempt): Warning[] {
-  const { run } = lastWorkedRound(attempt);
+  const { run } = lastRoundAgentRan(attempt);
   const changedManifest =
     job.project?.setup &&
-    currentSetupRecipe(job.project.setup).steps.length > 0 &&
+    upgradeStoredRecipe(job.project.setup).steps.length > 0 &&
     run.collected?.flags.some(({ code }) => code === "dependencies_changed");
   return [
     ...attempt.flatMap((round) => round.run.collected?.warnings ?? []),
@@ -81,9 +81,9 @@ function attemptWarnings({ base, job }: Invocation, attempt: Attempt): Warning[]
 }
 
 /** Runs the attempts, delivers the best one's work even if it failed, and returns the invocation's outcome. */
-async function runAndDeliver(task: TaskContext, strategy: RetryStrategy): Promise<Partial<Invocation>> {
-  const { attempt, action } = await processRounds(task, strategy);
-  const { run } = lastWorkedRound(attempt);
+async function runAndDeliver(task: TaskContext, strategy: AttemptStrategy): Promise<Partial<Invocation>> {
+  const { attempt, action } = await runAttemptsAndPickBest(task, strategy);
+  const { run } = lastRoundAgentRan(attempt);
   const invocation = task.store.invocations.update(task.id, {
     chosenAttempt: run.place?.attempt ?? 0,
     chosenAt: Date.now(),

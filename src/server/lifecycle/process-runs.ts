@@ -1,13 +1,13 @@
-import { findFinalCheck, groupRunsIntoAttempts, lastWorkedRound, runsInAttempt } from "../store/attempts.js";
-import type { RetryStrategy, Run, RunPhase } from "../store/records.js";
+import { findFinalCheck, groupRunsIntoAttempts, lastRoundAgentRan, runsInAttempt } from "../store/attempt-rounds.js";
+import type { AttemptStrategy, Run, RunPhase } from "../store/records.js";
 import { collectPhase } from "./phases/collect.js";
 import { loadModelPhase, preparePhase, queuePhase } from "./phases/queue-and-prepare.js";
-import { workPhase } from "./phases/work.js";
-import { recordBaseCheck } from "./rounds/base-check-cache.js";
+import { workPhase } from "./phases/run-sandbox.js";
+import { cacheBaseCheck } from "./rounds/base-check-cache.js";
 import { BASE_CHECK_MARKER, createNextRun } from "./rounds/create-runs.js";
-import { type AttemptCandidate, chooseBestAttempt, decideNextAction, passedWithChanges } from "./rounds/next-action.js";
+import { type AttemptAndAction, chooseBestAttempt, decideNextAction, passedWithChanges } from "./rounds/next-action.js";
 import { retryUntilShutdown } from "./step-retries.js";
-import { conversationRef, type TaskContext } from "./task-context.js";
+import { conversationRef, type TaskContext } from "./task-context-helpers.js";
 
 /** Each step takes a run from its stored phase to a later one, and is safe to repeat after a crash. */
 const PHASES: Record<Exclude<RunPhase, "done">, (task: TaskContext, run: Run) => Promise<Run>> = {
@@ -33,19 +33,19 @@ export async function processRunPhases(task: TaskContext, stored: Run): Promise<
 }
 
 interface RoundsState {
-  candidates: AttemptCandidate[];
+  candidates: AttemptAndAction[];
   unfinished: Run[];
   /** Whether an unfinished run is no longer needed. */
   isUnneeded(run: Run): boolean;
 }
 
 /** Stores the runs that should start next, and returns the state of all attempts. */
-function queueNextRuns(task: TaskContext, strategy: RetryStrategy): RoundsState {
+function queueNextRuns(task: TaskContext, strategy: AttemptStrategy): RoundsState {
   const { store } = task;
   const invocation = store.invocations.get(task.id);
   const runs = store.runsOf(task.id);
   const baseCheck = runs.find(({ checkOf }) => checkOf === BASE_CHECK_MARKER);
-  if (baseCheck?.phase === "done" && invocation.basePassed === undefined) recordBaseCheck(store, invocation, baseCheck);
+  if (baseCheck?.phase === "done" && invocation.basePassed === undefined) cacheBaseCheck(store, invocation, baseCheck);
 
   const candidates = groupRunsIntoAttempts(runs).map((attempt) => ({
     attempt,
@@ -69,9 +69,9 @@ function queueNextRuns(task: TaskContext, strategy: RetryStrategy): RoundsState 
 }
 
 /** Frees the workspaces of earlier rounds while later ones work. What this misses is freed at the end. */
-function releaseEarlierWorkspaces(task: TaskContext, candidates: AttemptCandidate[], released: Set<string>): void {
+function releaseEarlierWorkspaces(task: TaskContext, candidates: AttemptAndAction[], released: Set<string>): void {
   const earlier = candidates.flatMap(({ attempt }) =>
-    runsInAttempt(attempt).filter((run) => run !== lastWorkedRound(attempt).run),
+    runsInAttempt(attempt).filter((run) => run !== lastRoundAgentRan(attempt).run),
   );
   for (const { id: run, phase, enteredAt } of earlier) {
     if (phase !== "done" || !enteredAt.prepare || released.has(run)) continue;
@@ -81,7 +81,7 @@ function releaseEarlierWorkspaces(task: TaskContext, candidates: AttemptCandidat
 }
 
 /** Runs all attempts through their rounds in parallel, and returns the best once every run has ended. */
-export async function processRounds(task: TaskContext, strategy: RetryStrategy): Promise<AttemptCandidate> {
+export async function runAttemptsAndPickBest(task: TaskContext, strategy: AttemptStrategy): Promise<AttemptAndAction> {
   const { store } = task;
   const active = new Map<string, { cancel: AbortController; done: Promise<unknown> }>();
   const released = new Set<string>();

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasCode, isUnavailable, toAgentboxError } from "../../contract/errors.js";
 import { backoffMs, retry } from "../../util/retry.js";
-import { assertFreeSpace, hasFreeSpace, isDiskFullError } from "./free-space.js";
-import type { TaskContext } from "./task-context.js";
+import { assertFreeSpace, hasFreeSpace, isDiskFullError } from "./free-disk-space.js";
+import type { TaskContext } from "./task-context-helpers.js";
 
 const FIRST_RETRY_MS = 50;
 const LONGEST_RETRY_MS = 2000;
@@ -70,7 +70,7 @@ export function retryOnFullDisk<T>(task: RetryContext, signal: AbortSignal, step
  * For a step that brings an agent's work to its branch, which must not fail lightly. It also waits for free space and
  * for a missing image, and is repeated a few times after the errors of an engine that is shutting down.
  */
-export function retryToSaveWork<T>(task: RetryContext, step: () => Promise<T>): Promise<T> {
+export function retryWorkSavingStep<T>(task: RetryContext, step: () => Promise<T>): Promise<T> {
   const signal = task.shutdown;
   const canWait = (error: unknown): boolean => isUnavailable(error) || hasCode(error, "agent_unavailable");
   return retry(() => retryOnFullDisk(task, signal, () => retryStep(task, signal, step, canWait)), {

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import type { Logger } from "pino";
 import { toAgentboxError } from "../../contract/errors.js";
-import type { LogType } from "../../contract/public/log-api.js";
+import type { LogLineType } from "../../contract/public/log-api.js";
 import type { Store } from "../store/store.js";
-import { appendLineOnce, isLineInRotatedLog, rotateLogIfFull } from "./log-file.js";
+import { appendLineOnce, isLineInRotatedLog, rotateLogIfFull } from "./append-and-rotate.js";
 
 const RETRY_MS = 2000;
 
@@ -30,7 +30,7 @@ export class DelegationLogWriter {
   }
 
   /** Stores a line. Call it in the transaction that makes the line true, and `flush` after. */
-  queue(type: LogType, user: string, fields: object): void {
+  queue(type: LogLineType, user: string, fields: object): void {
     const entry = { v: 1, type, ts: new Date().toISOString(), id: randomUUID(), user, ...fields };
     this.#store.queueLogLine(JSON.stringify(entry).replace(UNSAFE_IN_A_LINE, toJsonEscape));
   }

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { DrainResult } from "../../contract/public/maintenance-api.js";
-import type { ServiceContext } from "../../service/service.js";
+import type { ServiceContext } from "../../service/start-service.js";
 import { writeFileDurably } from "../../util/files.js";
 import { parseDurationMs } from "../../util/units.js";
 import type { ApiCall } from "../access/caller.js";

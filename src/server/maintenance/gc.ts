@@ -2,7 +2,7 @@ import { rm } from "node:fs/promises";
 import { setTimeout as sleep, setImmediate as yieldEventLoop } from "node:timers/promises";
 import { isUnavailable } from "../../contract/errors.js";
 import type { GcResult } from "../../contract/public/maintenance-api.js";
-import type { ServiceContext } from "../../service/service.js";
+import type { ServiceContext } from "../../service/start-service.js";
 import { errorMessage } from "../../util/errors.js";
 import type { KeyedMutex } from "../../util/keyed-mutex.js";
 import { parseDurationMs } from "../../util/units.js";

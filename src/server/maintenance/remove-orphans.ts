@@ -7,7 +7,7 @@ import { isUnavailable } from "../../contract/errors.js";
 import { errorMessage } from "../../util/errors.js";
 import { ensureDir, writeFileDurably } from "../../util/files.js";
 import { releaseSetupResources } from "../lifecycle/phases/project-setup.js";
-import type { SharedSetups } from "../projects/shared-setups.js";
+import type { SetupDeduplicator } from "../projects/setup-deduplicator.js";
 import type { GatewayClient, LauncherClient } from "../rpc-clients.js";
 import type { Store } from "../store/store.js";
 
@@ -17,7 +17,7 @@ const RETRY_MS = 2000;
 // Uncommitted changes are captured before their conversation is stored. A marker file on disk lets us find and remove a
 // capture that a crash left behind.
 
-export interface CaptureCleanupDeps {
+export interface TaskFileCleanupDeps {
   layout: DataDirLayout;
   store: Store;
   launcher: LauncherClient;
@@ -25,12 +25,12 @@ export interface CaptureCleanupDeps {
 
 const inProgress = new Set<string>();
 
-function markersDir({ layout }: CaptureCleanupDeps): string {
+function markersDir({ layout }: TaskFileCleanupDeps): string {
   return ensureDir(join(layout.privateDir("server"), "captures"), 0o700);
 }
 
 async function finishCapture(
-  deps: CaptureCleanupDeps,
+  deps: TaskFileCleanupDeps,
   user: string,
   handle: string,
   signal?: AbortSignal,
@@ -41,8 +41,8 @@ async function finishCapture(
 }
 
 /** Runs `begin`, and removes the conversation's files unless it has been stored by then. */
-export async function trackCapture<T>(
-  deps: CaptureCleanupDeps,
+export async function removeFilesUnlessStored<T>(
+  deps: TaskFileCleanupDeps,
   { user, handle }: { user: string; handle: string },
   begin: () => Promise<T>,
 ): Promise<T> {
@@ -51,22 +51,22 @@ export async function trackCapture<T>(
   try {
     return await begin();
   } finally {
-    // If this fails, `removeAbandonedCaptures` tries again later.
+    // If this fails, `removeUnstoredTaskFiles` tries again later.
     await finishCapture(deps, user, handle).catch(() => {});
     inProgress.delete(handle);
   }
 }
 
-export async function removeAbandonedCaptures(deps: CaptureCleanupDeps, signal: AbortSignal): Promise<void> {
+export async function removeUnstoredTaskFiles(deps: TaskFileCleanupDeps, signal: AbortSignal): Promise<void> {
   const dir = markersDir(deps);
   const left = readdirSync(dir).filter((name) => /^[\w-]+$/.test(name) && !inProgress.has(name));
   for (const handle of left) await finishCapture(deps, readFileSync(join(dir, handle), "utf8"), handle, signal);
 }
 
-interface OrphanRemovalDeps extends CaptureCleanupDeps {
+interface OrphanRemovalDeps extends TaskFileCleanupDeps {
   log: Logger;
   gateway: GatewayClient;
-  setups: SharedSetups;
+  setups: SetupDeduplicator;
 }
 
 // Resources are listed before the store is read. A run is stored before it gets any, so a live one is never removed.
@@ -110,7 +110,7 @@ async function removeOrphanSockets(deps: OrphanRemovalDeps, signal: AbortSignal)
 export async function removeOrphansPeriodically(deps: OrphanRemovalDeps, signal: AbortSignal): Promise<void> {
   for (let pauseMs = 0; await sleep(pauseMs, true, { signal }).catch(() => false); ) {
     const errors: unknown[] = [];
-    const steps = [removeOrphanContainers, removeOrphanSockets, removeAbandonedCaptures];
+    const steps = [removeOrphanContainers, removeOrphanSockets, removeUnstoredTaskFiles];
     await Promise.all(steps.map((remove) => remove(deps, signal).catch((error) => errors.push(error))));
     pauseMs = errors.some(isUnavailable) ? RETRY_MS : INTERVAL_MS;
     for (const error of errors) {

@@ -1,5 +1,5 @@
 import type { LauncherClient } from "../rpc-clients.js";
-import { runHeadCommit } from "../store/attempts.js";
+import { runHeadCommit } from "../store/attempt-rounds.js";
 import type { Conversation, Invocation } from "../store/records.js";
 import type { Store } from "../store/store.js";
 

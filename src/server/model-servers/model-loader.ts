@@ -2,15 +2,15 @@ import { isDeepStrictEqual } from "node:util";
 import { isLocalModel, type LocalModel, requiredGpus } from "../../config/models.js";
 import type { Config } from "../../config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { findModelConfig, modelServerId } from "../scheduler/slot-pools.js";
-import type { SlotRequest } from "../scheduler/state.js";
+import { findModelConfig, modelServerId } from "../scheduler/pools-from-config.js";
+import type { SlotRequest } from "../scheduler/types.js";
 import {
   type ModelServerDeps,
-  ModelServerFailure,
+  ModelServerError,
   type ProgressListener,
   pollProgressDuring,
   statusCallTimeout,
-} from "./polling.js";
+} from "./polling-and-retries.js";
 import { type ModelServerSupervisor, readHostGpus } from "./supervisor.js";
 
 /** What a vLLM container is made from. */
@@ -75,13 +75,13 @@ export class ModelLoader {
   }
 
   /** Resolves with the failure once the run's model server has died, or with undefined once `stopped` fires. */
-  async waitForFailure(request: SlotRequest, stopped: AbortSignal): Promise<ModelServerFailure | undefined> {
+  async waitForFailure(request: SlotRequest, stopped: AbortSignal): Promise<ModelServerError | undefined> {
     await this.#supervisor.until(() => this.#currentFailure(request), stopped).catch(() => {});
     return this.#currentFailure(request);
   }
 
   /** Checks the model server at once, since a run may notice its death before the periodic check does. */
-  async checkForFailure(request: SlotRequest): Promise<ModelServerFailure | undefined> {
+  async checkForFailure(request: SlotRequest): Promise<ModelServerError | undefined> {
     await this.#supervisor.containerFor(request.pool)?.checkAlive();
     return this.#currentFailure(request);
   }
@@ -106,10 +106,10 @@ export class ModelLoader {
     await this.#supervisor.until(() => phase() !== "stopping", signal);
   }
 
-  #currentFailure({ run, pool }: SlotRequest): ModelServerFailure | undefined {
+  #currentFailure({ run, pool }: SlotRequest): ModelServerError | undefined {
     if (!this.#supervisor.adopted || findModelConfig(this.#deps.config, pool)?.backend !== "vllm") return undefined;
     if (this.#deps.scheduler.holds(run)) return this.#supervisor.containerFor(pool)?.failure;
-    return new ModelServerFailure(
+    return new ModelServerError(
       `The vLLM server of ${pool} was lost while agentbox restarted; the next task starts it again.`,
     );
   }
@@ -156,6 +156,6 @@ export class ModelLoader {
     if (hostGpus.length >= wanted.count) return;
     const source = config.gpus ? "gpus in the config names" : "nvidia-smi shows the launcher";
     const sentence = `Model ${name} has gpu_count ${wanted.count}, but ${source} ${hostGpus.length}; lower it, or list this host's GPUs as gpus in the config.`;
-    throw new ModelServerFailure(sentence);
+    throw new ModelServerError(sentence);
   }
 }

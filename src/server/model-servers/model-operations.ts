@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
-import { configForUser, findModel, resolveModelName } from "../../config/lookup.js";
 import { isLocalModel, type LocalModel, type ModelConfig, requiredGpus } from "../../config/models.js";
 import type { Config } from "../../config/schema.js";
+import { configForUser, findModel, resolveModelDisplayName } from "../../config/user-and-model-lookup.js";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
 import {
   type ModelInfo,
@@ -11,10 +11,10 @@ import {
   UNTRUSTED_NOTICE,
 } from "../../contract/public/results.js";
 import type { ApiCall } from "../access/caller.js";
-import { modelServerId } from "../scheduler/slot-pools.js";
-import type { ModelServer } from "../scheduler/state.js";
+import { modelServerId } from "../scheduler/pools-from-config.js";
+import type { ModelServerState } from "../scheduler/types.js";
 import type { ModelLoader } from "./model-loader.js";
-import { type ModelServerDeps, ModelServerFailure } from "./polling.js";
+import { type ModelServerDeps, ModelServerError } from "./polling-and-retries.js";
 
 export interface ModelOperationDeps extends Pick<ModelServerDeps, "gateway" | "scheduler"> {
   modelLoader: ModelLoader;
@@ -27,7 +27,7 @@ const HEARTBEAT_MS = 10_000;
 const STATES = { clearing: "loading", cleared: "loading", starting: "loading", ready: "ready", stopping: "unloading" };
 
 /** Ollama is asked, since it loads and drops models of its own accord. */
-async function ollamaState(deps: ModelOperationDeps, name: string, server?: ModelServer): Promise<string> {
+async function ollamaState(deps: ModelOperationDeps, name: string, server?: ModelServerState): Promise<string> {
   const signal = AbortSignal.timeout(OLLAMA_TIMEOUT_MS);
   const answer = await deps.gateway("ollama_loaded", { model: name }, signal).catch(() => undefined);
   if (!answer) return "unknown";
@@ -74,7 +74,7 @@ export async function listModels(deps: ModelOperationDeps, { config, user }: Api
 }
 
 function findLocal(config: Config, asked: string): [string, LocalModel] {
-  const name = resolveModelName(config, asked);
+  const name = resolveModelDisplayName(config, asked);
   const model = findModel(config, name);
   if (isLocalModel(model)) return [name, model];
   const sentence = `Model ${name} has the backend ${model.backend}; only vllm and ollama models are loaded and unloaded.`;
@@ -117,7 +117,7 @@ function untrustedDetail(detail: string | undefined): ModelStatus["untrusted"] {
 /** A failed load is returned as a result and not thrown, so that its log can go under `untrusted`. */
 function failedLoad(error: unknown): Pick<ModelStatus, "kind" | "error" | "untrusted"> {
   if (!hasCode(error, "backend_unavailable")) throw error;
-  const detail = error instanceof ModelServerFailure ? error.detail : undefined;
+  const detail = error instanceof ModelServerError ? error.detail : undefined;
   return { kind: "backend_unavailable", error: error.message, untrusted: untrustedDetail(detail) };
 }
 
@@ -134,7 +134,7 @@ export async function unloadModel(deps: ModelOperationDeps, call: ApiCall, asked
 }
 
 export async function probeModel(deps: ModelOperationDeps, call: ApiCall, asked: string): Promise<ModelProbe> {
-  const name = resolveModelName(call.config, asked);
+  const name = resolveModelDisplayName(call.config, asked);
   findModel(call.config, name);
   const probe = async (onProgress: (message: string) => void): Promise<ModelProbe> => {
     onProgress("Asking the model to call a tool.");

@@ -1,7 +1,7 @@
 import { EventEmitter, once, setMaxListeners } from "node:events";
 import { requiredGpus } from "../../config/models.js";
 import { isUnavailable } from "../../contract/errors.js";
-import type { VllmContainerStatus } from "../../contract/internal/model-server-api.js";
+import type { VllmContainerStatus } from "../../contract/internal/vllm-container-api.js";
 import { errorMessage } from "../../util/errors.js";
 import { sleepOnClock } from "../scheduler/clock.js";
 import {
@@ -10,10 +10,10 @@ import {
   listOllamaServers,
   modelServerId,
   type OllamaServer,
-} from "../scheduler/slot-pools.js";
-import type { ModelServer, ModelServerPhase } from "../scheduler/state.js";
-import { FreeGpuChecker } from "./free-gpu-checker.js";
-import { MODEL_POLL_MS, type ModelServerDeps, retryModelServerCall, statusCallTimeout } from "./polling.js";
+} from "../scheduler/pools-from-config.js";
+import type { ModelServerPhase, ModelServerState } from "../scheduler/types.js";
+import { GpuClearer } from "./gpu-clearer.js";
+import { MODEL_POLL_MS, type ModelServerDeps, retryModelServerCall, statusCallTimeout } from "./polling-and-retries.js";
 import { VllmContainer } from "./vllm-container.js";
 
 /** The GPUs that a model with `gpu_count` chooses from. */
@@ -54,11 +54,11 @@ export class ModelServerSupervisor {
   readonly #changes = new EventEmitter().setMaxListeners(0);
   readonly #containers = new Map<string, VllmContainer>();
   readonly #found = new Map<string, VllmContainerStatus>();
-  readonly #gpuChecker: FreeGpuChecker;
+  readonly #gpuChecker: GpuClearer;
 
   constructor(deps: ModelServerDeps) {
     this.#deps = deps;
-    this.#gpuChecker = new FreeGpuChecker(deps, this.#closed.signal);
+    this.#gpuChecker = new GpuClearer(deps, this.#closed.signal);
     setMaxListeners(0, this.#closed.signal);
     deps.scheduler.on("modelServer", (server, step) => this.#onPhaseChange(server, step));
   }
@@ -109,7 +109,7 @@ export class ModelServerSupervisor {
     this.#changes.emit("change");
   }
 
-  #onPhaseChange(server: ModelServer, step: ModelServerPhase | "gone"): void {
+  #onPhaseChange(server: ModelServerState, step: ModelServerPhase | "gone"): void {
     const { id, gpus } = server;
     this.#deps.log.info({ server: id, gpus, step }, "a model server changed phase");
     if (step === "clearing") this.#background(this.#gpuChecker.clear(server));
@@ -123,7 +123,7 @@ export class ModelServerSupervisor {
     return listOllamaServers(this.#deps.config).find((server) => server.id === id);
   }
 
-  #start(server: ModelServer): void {
+  #start(server: ModelServerState): void {
     if (this.#ollamaServer(server.id)) {
       // agentbox does not start Ollama. Each run loads its own model once it has a slot.
       this.#deps.scheduler.advance(server.id, "ready");
@@ -134,7 +134,7 @@ export class ModelServerSupervisor {
     container.begin(this.#found.get(server.id));
   }
 
-  async #stop({ id }: ModelServer): Promise<void> {
+  async #stop({ id }: ModelServerState): Promise<void> {
     const { clock, gateway, launcher, log, scheduler } = this.#deps;
     const { signal } = this.#closed;
     const ollama = this.#ollamaServer(id);

@@ -1,18 +1,18 @@
 import { isUnavailable } from "../../contract/errors.js";
-import type { VllmContainerStatus } from "../../contract/internal/model-server-api.js";
+import type { VllmContainerStatus } from "../../contract/internal/vllm-container-api.js";
 import { errorMessage } from "../../util/errors.js";
 import { formatDuration } from "../../util/units.js";
 import { sleepOnClock } from "../scheduler/clock.js";
-import { modelsOnServer } from "../scheduler/slot-pools.js";
-import { formatGpuList, type ModelServer } from "../scheduler/state.js";
+import { modelsOnServer } from "../scheduler/pools-from-config.js";
+import { formatGpuList, type ModelServerState } from "../scheduler/types.js";
 import {
   MODEL_POLL_MS,
   type ModelServerDeps,
-  ModelServerFailure,
+  ModelServerError,
   pollProgressDuring,
   retryModelServerCall,
   statusCallTimeout,
-} from "./polling.js";
+} from "./polling-and-retries.js";
 
 const WATCH_MS = 2000;
 /** vLLM can stop answering while its container keeps running. */
@@ -24,14 +24,14 @@ export class VllmContainer {
   up = false;
   /** Whether it was already running when this process started. */
   adopted = false;
-  failure: ModelServerFailure | undefined;
+  failure: ModelServerError | undefined;
   progress: string;
   readonly #deps: ModelServerDeps;
-  readonly #server: ModelServer;
+  readonly #server: ModelServerState;
   readonly #changed: () => void;
   readonly #ended = new AbortController();
 
-  constructor(deps: ModelServerDeps, server: ModelServer, changed: () => void) {
+  constructor(deps: ModelServerDeps, server: ModelServerState, changed: () => void) {
     this.#deps = deps;
     this.#server = server;
     this.#changed = changed;
@@ -45,7 +45,7 @@ export class VllmContainer {
       if (!found || found.state === "pulling") await this.#start();
       await this.#watch();
     };
-    run().catch((error) => this.#fail(new ModelServerFailure(errorMessage(error))));
+    run().catch((error) => this.#fail(new ModelServerError(errorMessage(error))));
   }
 
   /** Stops watching. The container is left as it is. */
@@ -123,18 +123,18 @@ export class VllmContainer {
     const log = await this.#deps
       .launcher("read_backend_log", { model: id }, statusCallTimeout())
       .catch(() => undefined);
-    this.#fail(new ModelServerFailure(sentence, log?.log_tail || undefined));
+    this.#fail(new ModelServerError(sentence, log?.log_tail || undefined));
   }
 
-  #exitFailure(status: VllmContainerStatus | undefined): ModelServerFailure {
+  #exitFailure(status: VllmContainerStatus | undefined): ModelServerError {
     const server = `The vLLM server of ${this.#server.id}`;
-    if (!status) return new ModelServerFailure(`${server} was removed from outside; the next task starts it again.`);
+    if (!status) return new ModelServerError(`${server} was removed from outside; the next task starts it again.`);
     const exited = `${server} exited${status.exit_code === undefined ? "" : ` with code ${status.exit_code}`}`;
     const sentence =
       this.up || this.adopted
         ? `${exited}; read untrusted.error_detail. The next task starts it again.`
         : `${exited} while loading; read untrusted.error_detail, then correct the model's settings.`;
-    return new ModelServerFailure(sentence, status.log_tail);
+    return new ModelServerError(sentence, status.log_tail);
   }
 
   #setProgress(progress: string): void {
@@ -143,7 +143,7 @@ export class VllmContainer {
     this.#changed();
   }
 
-  #fail(failure: ModelServerFailure): void {
+  #fail(failure: ModelServerError): void {
     if (this.#ended.signal.aborted) return;
     this.failure = failure;
     this.#deps.log.warn({ model: this.#server.id }, failure.message);

@@ -1,8 +1,8 @@
 import type { EnvironmentRecipe, SetupReport } from "../../contract/internal/environment-api.js";
-import type { ToolchainUse } from "../../contract/public/onboard-api.js";
+import type { ToolchainVersionReport } from "../../contract/public/onboard-api.js";
 import type { Warning } from "../../contract/public/results.js";
+import { safeDisplayName } from "../../ecosystems/detect-setup.js";
 import type { FoundProjects } from "../../ecosystems/find-projects.js";
-import { safeDisplayName } from "../../ecosystems/index.js";
 import { acceptsVersion, IMAGE_TOOL_VERSIONS, type VersionRequest } from "../../ecosystems/tool-versions.js";
 
 const MAX_HOSTS_NAMED = 5;
@@ -64,7 +64,10 @@ function adviceFor(report: SetupReport | undefined): string {
 }
 
 /** The version that was asked for and the one in use, for each toolchain. `reports` is keyed by tool. */
-export function describeToolchains(requests: VersionRequest[], reports: Map<string, SetupReport>): ToolchainUse[] {
+export function toolchainVersionReports(
+  requests: VersionRequest[],
+  reports: Map<string, SetupReport>,
+): ToolchainVersionReport[] {
   return requests.map(({ tool, asked, source }) => ({
     tool,
     asked: asked && safeDisplayName(asked),
@@ -74,7 +77,7 @@ export function describeToolchains(requests: VersionRequest[], reports: Map<stri
 }
 
 export function toolchainWarnings(requests: VersionRequest[], reports: Map<string, SetupReport>): Warning[] {
-  return describeToolchains(requests, reports).flatMap(({ tool, asked, source, used }, n) => {
+  return toolchainVersionReports(requests, reports).flatMap(({ tool, asked, source, used }, n) => {
     if (acceptsVersion(requests[n] as VersionRequest, used)) return [];
     const wanted = asked ? `${source} asks for ${tool} ${asked}` : `The project needs ${tool}`;
     const outcome = used ? `${tool} ${used} is used instead` : "it could not be installed";

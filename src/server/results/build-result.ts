@@ -3,20 +3,20 @@ import { jsonLength } from "../../util/json.js";
 import { KIB } from "../../util/units.js";
 import { truncateCommand } from "../projects/project-warnings.js";
 import { readTextSlice } from "../run-files/read-slice.js";
-import { findFinalCheck, lastCollectedRun } from "../store/attempts.js";
+import { findFinalCheck, lastCollectedRun } from "../store/attempt-rounds.js";
 import type { CheckJob, Invocation, Run } from "../store/records.js";
 import type { Store } from "../store/store.js";
+import { type ResultDeps, resultWithoutUntrusted } from "./result-without-untrusted.js";
 import { loadTaskRuns } from "./task-runs.js";
-import { type ResultSources, summariseTask } from "./task-summary.js";
 import { msToSeconds, phaseDurationMs } from "./timings.js";
 import { truncateText, truncateUntrustedOutput } from "./truncate.js";
 
 const OUTPUT_TAIL_BYTES = 16 * KIB;
 
 /** A delegation's whole result, within `limits.result_chars` whatever the agent did. */
-export function buildTaskResult(sources: ResultSources, invocation: Invocation, extra: Partial<Result> = {}): Result {
+export function buildTaskResult(sources: ResultDeps, invocation: Invocation, extra: Partial<Result> = {}): Result {
   const taskRuns = loadTaskRuns(sources.store, invocation);
-  const summary = { ...summariseTask(sources, invocation, taskRuns), ...extra };
+  const summary = { ...resultWithoutUntrusted(sources, invocation, taskRuns), ...extra };
   if (invocation.state === "running") return summary;
   const { layout, config, store } = sources;
   const maxChars = config.limits.result_chars;
@@ -44,7 +44,7 @@ export function buildTaskResult(sources: ResultSources, invocation: Invocation, 
 }
 
 /** A finished check's result without `untrusted`. */
-export function summariseCheck(store: Store, invocation: Invocation): Omit<CheckResult, "untrusted"> {
+export function checkResultWithoutUntrusted(store: Store, invocation: Invocation): Omit<CheckResult, "untrusted"> {
   const [run] = store.runsOf(invocation.id) as [Run];
   return {
     invocation_id: invocation.id,
@@ -61,14 +61,14 @@ export function summariseCheck(store: Store, invocation: Invocation): Omit<Check
   };
 }
 
-export function buildCheckResult(sources: ResultSources, invocation: Invocation): CheckResult {
+export function buildCheckResult(sources: ResultDeps, invocation: Invocation): CheckResult {
   const [run] = sources.store.runsOf(invocation.id) as [Run];
   const output = readTextSlice(sources.layout.runFile(run.id, "stdout"), { tail: OUTPUT_TAIL_BYTES });
   // A failed set-up has output, and the check then has none.
   const text = run.detail ?? output.text;
   const tail = truncateText(text, sources.config.limits.result_chars / 2, "tail");
   return {
-    ...summariseCheck(sources.store, invocation),
+    ...checkResultWithoutUntrusted(sources.store, invocation),
     untrusted: { notice: UNTRUSTED_NOTICE, output_tail: tail, truncated: output.start > 0 || tail !== text },
   };
 }

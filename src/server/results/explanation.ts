@@ -1,20 +1,20 @@
-import { findBuiltInAgent } from "../../agents/index.js";
+import { findBuiltInAgent } from "../../agents/find-agent.js";
 import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import type { Explanation } from "../../contract/public/explain-api.js";
-import { modelRequestLineSchema } from "../../contract/public/model-request-line.js";
+import { modelRequestLineSchema } from "../../contract/public/model-request-log-line.js";
 import { UNTRUSTED_NOTICE } from "../../contract/public/results.js";
 import { addUsage, NO_USAGE } from "../../contract/public/token-usage.js";
 import { parseJson } from "../../util/json.js";
-import { readRange } from "../../util/read-range.js";
+import { readFileRange } from "../../util/read-file-range.js";
 import { KIB } from "../../util/units.js";
 import { readTextSlice } from "../run-files/read-slice.js";
-import { type AgentStepSource, readLastSteps, replaceLoneSurrogates } from "../run-files/read-steps.js";
-import { findFinalCheck } from "../store/attempts.js";
+import { readLastSteps, replaceLoneSurrogates, type TranscriptSource } from "../run-files/read-transcript-steps.js";
+import { findFinalCheck } from "../store/attempt-rounds.js";
 import type { Invocation, Run } from "../store/records.js";
 import { explainOutcome } from "./cause-and-advice.js";
 import { describeProgress } from "./progress.js";
+import { type ResultDeps, resultWithoutUntrusted } from "./result-without-untrusted.js";
 import { loadTaskRuns } from "./task-runs.js";
-import { type ResultSources, summariseTask } from "./task-summary.js";
 import { buildTimeline } from "./timeline.js";
 
 const LAST_STEPS = 12;
@@ -22,7 +22,7 @@ const LAST_REQUESTS = 50;
 const REQUEST_TAIL_BYTES = 64 * KIB;
 const MAX_QUOTE_BYTES = 2 * KIB;
 
-export function stepSourceForRun(layout: DataDirLayout, { id, job, phase }: Run): AgentStepSource {
+export function transcriptSourceForRun(layout: DataDirLayout, { id, job, phase }: Run): TranscriptSource {
   return {
     run: id,
     path: layout.runFile(id, "stdout"),
@@ -32,7 +32,7 @@ export function stepSourceForRun(layout: DataDirLayout, { id, job, phase }: Run)
 }
 
 function lastRequests(path: string): Pick<Explanation, "requests" | "requests_truncated"> {
-  const { data, from: start } = readRange(path, { tail: REQUEST_TAIL_BYTES });
+  const { data, from: start } = readFileRange(path, { tail: REQUEST_TAIL_BYTES });
   const lines = data.toString().trimEnd().split("\n");
   return {
     // A cut or damaged line is skipped.
@@ -44,12 +44,12 @@ function lastRequests(path: string): Pick<Explanation, "requests" | "requests_tr
 }
 
 /** Explains a delegation or a check, in any state. */
-export function explainTask(sources: ResultSources, invocation: Invocation, callingUser: string): Explanation {
+export function explainTask(sources: ResultDeps, invocation: Invocation, callingUser: string): Explanation {
   const { store, layout } = sources;
   const { id, handle, state, failure, completedAt, causeRun } = invocation;
   const runs = store.runsOf(id);
   const taskRuns = invocation.job.type === "agent" ? loadTaskRuns(store, invocation) : undefined;
-  const summary = taskRuns && summariseTask(sources, invocation, taskRuns);
+  const summary = taskRuns && resultWithoutUntrusted(sources, invocation, taskRuns);
   const failedRun = taskRuns ? runs.find((run) => run.id === causeRun) : runs[0];
   const shownRun =
     (failedRun?.job.type === "agent" && failedRun.startedAt ? failedRun : taskRuns?.mainRun) ?? (runs[0] as Run);
@@ -76,7 +76,7 @@ export function explainTask(sources: ResultSources, invocation: Invocation, call
     ...lastRequests(layout.invocationFile(id, "requests.jsonl")),
     untrusted: {
       notice: UNTRUSTED_NOTICE,
-      last_steps: readLastSteps(stepSourceForRun(layout, shownRun), LAST_STEPS),
+      last_steps: readLastSteps(transcriptSourceForRun(layout, shownRun), LAST_STEPS),
       error_detail: replaceLoneSurrogates(failedRun?.detail?.slice(-MAX_QUOTE_BYTES) ?? "") || undefined,
       check_output: checkOutput?.text || undefined,
     },

@@ -1,5 +1,5 @@
 import type { Phase } from "../../contract/public/results.js";
-import { type AgentRun, type Attempt, groupRunsIntoAttempts, lastWorkedRound } from "../store/attempts.js";
+import { type AgentRun, type Attempt, groupRunsIntoAttempts, lastRoundAgentRan } from "../store/attempt-rounds.js";
 import type { Invocation, Run } from "../store/records.js";
 import type { Store } from "../store/store.js";
 
@@ -27,7 +27,7 @@ export function loadTaskRuns(store: Store, { id, chosenAttempt }: Invocation): T
   const isActive = (attempt: Attempt): boolean =>
     attempt.some(({ run, check }) => active && [run, check].includes(active));
   const attempt = (attempts[chosenAttempt ?? attempts.findIndex(isActive)] ?? attempts[0]) as Attempt;
-  const mainRun = attempt.find(({ run }) => run === active)?.run ?? lastWorkedRound(attempt).run;
+  const mainRun = attempt.find(({ run }) => run === active)?.run ?? lastRoundAgentRan(attempt).run;
   return { runs, attempts, attempt, mainRun };
 }
 

@@ -1,11 +1,11 @@
-import type { RunLabel, TimelineEntry } from "../../contract/public/explain-api.js";
+import type { RunRoleAndRound, TimelineEntry } from "../../contract/public/explain-api.js";
 import { PHASES } from "../../contract/public/results.js";
-import { groupRunsIntoAttempts } from "../store/attempts.js";
+import { groupRunsIntoAttempts } from "../store/attempt-rounds.js";
 import type { Invocation, Run, RunPhase } from "../store/records.js";
 import { msToSeconds } from "./timings.js";
 
 /** What a run was for, among all the runs of its invocation. */
-export function labelRun(run: Run, runs: Run[]): RunLabel {
+export function runRoleAndRound(run: Run, runs: Run[]): RunRoleAndRound {
   const { id: run_id, job, place } = run;
   const attempts = groupRunsIntoAttempts(runs);
   const rounds = attempts.map((each) => each.findIndex((round) => round.run === run || round.check === run));
@@ -49,7 +49,7 @@ function buildEntry(run: Run, runs: Run[], now: number): TimelineEntry {
     return phase === "done" ? [] : buildSpan(name, at, entered[index + 1]?.at ?? now);
   });
   const state = run.phase !== "done" ? "running" : run.dropped ? "cancelled" : run.failure ? "failed" : "completed";
-  return { ...labelRun(run, runs), state, kind: state === "failed" ? run.failure?.kind : undefined, phases };
+  return { ...runRoleAndRound(run, runs), state, kind: state === "failed" ? run.failure?.kind : undefined, phases };
 }
 
 /** The intake, every run with its phases, and then the delivery if there is anything to deliver. */

@@ -1,5 +1,5 @@
 import { statSync } from "node:fs";
-import { type ByteRange, readRange } from "../../util/read-range.js";
+import { type ByteRange, readFileRange } from "../../util/read-file-range.js";
 
 /** A part of a file as text, cut between characters. `start` and `end` are byte offsets. */
 export interface TextSlice {
@@ -22,7 +22,7 @@ function unfinishedBytes(data: Buffer): number {
 
 /** A missing file is empty, and a `growing` one may end mid-character. */
 export function readTextSlice(path: string, range: ByteRange, growing = false): TextSlice {
-  const { data, from, size } = readRange(path, range);
+  const { data, from, size } = readFileRange(path, range);
   let skip = 0;
   while (from > 0 && skip < 3 && isContinuation(data[skip])) skip++;
   const stop = Math.max(skip, data.length - (growing || from + data.length < size ? unfinishedBytes(data) : 0));

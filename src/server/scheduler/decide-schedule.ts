@@ -1,6 +1,6 @@
 import { DecisionBuilder } from "./decision-builder.js";
 import { compareByFairShare, type UserSlotUsage } from "./fair-share.js";
-import type { ModelServer, QueueSnapshot, SchedulerState, SchedulingDecision, SlotRequest } from "./state.js";
+import type { ModelServerState, QueueSnapshot, SchedulerState, SchedulingDecision, SlotRequest } from "./types.js";
 
 function shareGpus({ pool: { need: a } }: QueueSnapshot, { pool: { need: b } }: QueueSnapshot): boolean {
   return a !== undefined && b !== undefined && a.server !== b.server && a.among.some((gpu) => b.among.includes(gpu));
@@ -27,7 +27,7 @@ function dueAt(queue: QueueSnapshot, { queues, maxWaitMs }: SchedulerState): num
   return Math.max(waitingSince, servedAt) + (queues.some((other) => mayPreempt(queue, other)) ? 0 : maxWaitMs);
 }
 
-function idleSince(server: ModelServer, { queues }: SchedulerState): number {
+function idleSince(server: ModelServerState, { queues }: SchedulerState): number {
   const own = queues.filter(({ pool }) => pool.need?.server === server.id);
   return Math.max(server.since, ...own.map(({ servedAt }) => servedAt));
 }

@@ -1,19 +1,19 @@
 import {
   formatGpuList,
   type GpuRequirement,
-  type ModelServer,
+  type ModelServerState,
   type QueueSnapshot,
   type SchedulerState,
   type SchedulingDecision,
-} from "./state.js";
+} from "./types.js";
 
 /** A model server as it will be after the decision so far. `leases` counts the slots in use on it. */
-type PlannedServer = ModelServer & { leases: number; wanted: boolean };
+type PlannedServer = ModelServerState & { leases: number; wanted: boolean };
 
 /** The cost of taking a GPU, for a model that can use any. A GPU in use costs more with each run on it. */
 const COST = { free: 0, stopping: 1, idle: 2, wanted: 3, leased: 4, reserved: Number.MAX_SAFE_INTEGER };
 
-const isClearing = ({ phase }: ModelServer): boolean => phase === "clearing" || phase === "cleared";
+const isClearing = ({ phase }: ModelServerState): boolean => phase === "clearing" || phase === "cleared";
 
 /** Builds one scheduling decision. Requests are served one at a time, and each sees what the earlier ones took. */
 export class DecisionBuilder {

@@ -1,5 +1,5 @@
 import { compareByFairShare, type FairShareTracker, type UserSlotUsage } from "./fair-share.js";
-import type { LazyList, SlotRequest } from "./state.js";
+import type { LazyList, SlotRequest } from "./types.js";
 
 interface Entry<T> {
   request: T;

@@ -2,16 +2,16 @@ import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { requiredGpus } from "../../config/models.js";
 import type { Config } from "../../config/schema.js";
-import { type GpuHistory, MAX_GPU_SPANS } from "../../contract/public/live-api.js";
-import type { ServiceContext } from "../../service/service.js";
+import { type GpuHistory, MAX_GPU_SPANS } from "../../contract/public/active-tasks-and-gpu-history-api.js";
+import type { ServiceContext } from "../../service/start-service.js";
 import { parseDurationMs } from "../../util/units.js";
 import type { ApiCall } from "../access/caller.js";
 import type { GpuSpanRecord } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import type { Clock } from "./clock.js";
+import { listLocalModels, modelsOnServer } from "./pools-from-config.js";
 import type { Scheduler } from "./scheduler.js";
-import { listLocalModels, modelsOnServer } from "./slot-pools.js";
-import type { ModelServer } from "./state.js";
+import type { ModelServerState } from "./types.js";
 
 /** Open spans are saved this often, so a crash loses at most this much of one. */
 const HEARTBEAT_MS = 30_000;
@@ -26,7 +26,12 @@ interface GpuRecorderDeps extends Pick<ServiceContext, "config" | "log"> {
 }
 
 /** Undefined while its GPUs are being cleared, since another program may have them then. */
-function currentGpuUse(config: Config, scheduler: Scheduler, server: ModelServer, last?: GpuUse): GpuUse | undefined {
+function currentGpuUse(
+  config: Config,
+  scheduler: Scheduler,
+  server: ModelServerState,
+  last?: GpuUse,
+): GpuUse | undefined {
   const { id, phase } = server;
   if (phase === "clearing" || phase === "cleared") return undefined;
   const all = modelsOnServer(config, id).map(([name]) => name);

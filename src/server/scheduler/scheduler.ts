@@ -3,13 +3,13 @@ import type { Config } from "../../config/schema.js";
 import { type Clock, systemClock } from "./clock.js";
 import { decideSchedule } from "./decide-schedule.js";
 import { FairShareTracker } from "./fair-share.js";
-import { describeSlotPool, fairShareWeight, modelsOnServer } from "./slot-pools.js";
+import { fairShareWeight, modelsOnServer, slotPoolFromConfig } from "./pools-from-config.js";
 import { SlotQueue } from "./slot-queue.js";
-import type { ModelServer, ModelServerPhase, SchedulerState, SlotPool, SlotRequest } from "./state.js";
+import type { ModelServerPhase, ModelServerState, SchedulerState, SlotPool, SlotRequest } from "./types.js";
 
 interface SchedulerEvents {
   /** A model server changed phase or was removed. */
-  modelServer: [server: ModelServer, step: ModelServerPhase | "gone"];
+  modelServer: [server: ModelServerState, step: ModelServerPhase | "gone"];
   /** A decision was applied, as it is after every change of a model server or a slot. */
   decision: [];
 }
@@ -22,7 +22,7 @@ export class Scheduler extends EventEmitter<SchedulerEvents> {
   readonly #weightOf = (user: string): number => fairShareWeight(this.#config, user);
   readonly #host = new FairShareTracker(this.#weightOf);
   readonly #queueOfRun = new Map<string, SlotQueue>();
-  readonly #modelServers = new Map<string, ModelServer>();
+  readonly #modelServers = new Map<string, ModelServerState>();
   readonly #blockedGpus = new Map<number, string>();
   /** Undefined until the model servers that were already running are known. */
   #hostGpus: readonly number[] | undefined;
@@ -95,10 +95,10 @@ export class Scheduler extends EventEmitter<SchedulerEvents> {
   }
 
   #pool(name: string): SlotPool {
-    return describeSlotPool(this.#config, name, this.#hostGpus);
+    return slotPoolFromConfig(this.#config, name, this.#hostGpus);
   }
 
-  get modelServers(): ReadonlyMap<string, ModelServer> {
+  get modelServers(): ReadonlyMap<string, ModelServerState> {
     return this.#modelServers;
   }
 
@@ -119,13 +119,13 @@ export class Scheduler extends EventEmitter<SchedulerEvents> {
     this.#scheduleDecision();
   }
 
-  addModelServer(server: Pick<ModelServer, "id" | "gpus" | "retiring">, phase: ModelServerPhase): void {
+  addModelServer(server: Pick<ModelServerState, "id" | "gpus" | "retiring">, phase: ModelServerPhase): void {
     this.#modelServers.set(server.id, { ...server, phase, since: 0, idleMs: this.#idleMs(server.id) });
     this.advance(server.id, phase);
   }
 
   /** Applies a reloaded config. An outdated model server finishes its runs and is then replaced. */
-  reconfigure(isOutdated: (server: ModelServer) => boolean): void {
+  reconfigure(isOutdated: (server: ModelServerState) => boolean): void {
     for (const [id, server] of this.#modelServers) {
       const retiring = server.retiring || isOutdated(server);
       this.#modelServers.set(id, { ...server, idleMs: this.#idleMs(id), retiring });

@@ -1,6 +1,6 @@
 import { FairOrder } from "./fair-order.js";
 import { FairShareTracker } from "./fair-share.js";
-import type { QueueSnapshot, SlotPool, SlotRequest } from "./state.js";
+import type { QueueSnapshot, SlotPool, SlotRequest } from "./types.js";
 
 /** Only the first places are told of each change. Telling everyone would cost the square of the queue's length. */
 const NOTIFIED_PLACES = 20;

@@ -1,9 +1,9 @@
 import type { AgentEventSummary } from "../../agents/agent.js";
 import type { Failure } from "../../contract/errors.js";
 import type { EnvironmentRecipe, ProxyProblems } from "../../contract/internal/environment-api.js";
-import type { CollectedChanges, Repository, SandboxEnd } from "../../contract/internal/launcher-api.js";
-import type { GpuSpan } from "../../contract/public/live-api.js";
-import type { ToolchainUse } from "../../contract/public/onboard-api.js";
+import type { CollectedChanges, ResolvedRepository, SandboxExit } from "../../contract/internal/launcher-api.js";
+import type { GpuSpan } from "../../contract/public/active-tasks-and-gpu-history-api.js";
+import type { ToolchainVersionReport } from "../../contract/public/onboard-api.js";
 import type { Phase, State, Warning } from "../../contract/public/results.js";
 import type { Skill } from "../../contract/public/skill.js";
 import type { Usage } from "../../contract/public/token-usage.js";
@@ -16,7 +16,7 @@ import type { VersionRequest } from "../../ecosystems/tool-versions.js";
 export interface Conversation {
   handle: string;
   user: string;
-  repository: Repository;
+  repository: ResolvedRepository;
   /** The git alternates of the repository. */
   borrowsFrom?: string[] | undefined;
   /** The commit that it began on. */
@@ -95,7 +95,7 @@ export interface CheckJob {
 export type AgentAndModel = Pick<AgentJob, "agent" | "model" | "agentVersion">;
 
 /** How many attempts a task makes, how their work is checked, and what happens when it fails. */
-export interface RetryStrategy {
+export interface AttemptStrategy {
   checks?: string | undefined;
   checkTimeoutMs: number;
   protect: string[];
@@ -139,14 +139,14 @@ export interface Invocation {
   /** For a delegation, the template of its runs' jobs, with the limits that they share. */
   job: Job;
   /** Every delegation has one. */
-  strategy?: RetryStrategy;
+  strategy?: AttemptStrategy;
   basePassed?: boolean | undefined;
   chosenAttempt?: number;
   chosenAt?: number;
   /** The run whose failure is the invocation's. */
   causeRun?: string | undefined;
   mergesCleanly?: boolean | undefined;
-  repository: Repository;
+  repository: ResolvedRepository;
   /** The commit that it starts from. */
   base: string;
   /** The conversation's branch as it was at the start, if it existed. */
@@ -188,7 +188,7 @@ export interface AgentSession {
 export interface RunEnvironment {
   /** Absent if it has only toolchains. */
   id?: string | undefined;
-  toolchains?: ToolchainUse[];
+  toolchains?: ToolchainVersionReport[];
   /** Set if any part of the set-up failed. `output` is untrusted. */
   failure?: (ProxyProblems & { output: string }) | undefined;
 }
@@ -219,7 +219,7 @@ export interface Run {
   startedAt?: number;
   /** The limit for which the server is stopping the sandbox. */
   stop?: Failure & { detail?: string | undefined };
-  end?: SandboxEnd;
+  end?: SandboxExit;
   /** Set once the container is gone, the socket is closed and the outcome is known. */
   judged?: boolean;
   failure?: Failure;

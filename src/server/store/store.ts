@@ -1,7 +1,7 @@
 import { dirname } from "node:path";
 import Database from "libsql";
 import { AgentboxError, diskFullError } from "../../contract/errors.js";
-import type { Repository } from "../../contract/internal/launcher-api.js";
+import type { ResolvedRepository } from "../../contract/internal/launcher-api.js";
 import type { State } from "../../contract/public/results.js";
 import { isDiskFull } from "../../util/disk-space.js";
 import { errnoCode, errorMessage } from "../../util/errors.js";
@@ -128,7 +128,7 @@ export class Store {
   }
 
   /** The repository of any task that began in this folder, among one user's tasks or everyone's. */
-  findRepository(workTree: string, user?: string): Repository | undefined {
+  findRepository(workTree: string, user?: string): ResolvedRepository | undefined {
     return this.#invocationsWith({ user, work_tree: workTree }, "LIMIT ?", 1)[0]?.repository;
   }
 

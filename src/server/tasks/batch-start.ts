@@ -7,9 +7,9 @@ import { parseRequest } from "../../contract/validate.js";
 import type { ApiCall } from "../access/caller.js";
 import type { LauncherClient } from "../rpc-clients.js";
 import type { Invocation } from "../store/records.js";
-import { type AdmissionDeps, type TaskStarter, validateTask } from "./admission.js";
-import { findRepeatedRequest, hashRequest, startIdempotently } from "./idempotency.js";
+import { findInvocationByKey, hashRequest, startIdempotently } from "./idempotency.js";
 import { throwInvalidRequest } from "./invalid-request.js";
+import { type AdmissionDeps, prepareTaskStart, type TaskStarter } from "./validate-and-start.js";
 
 /** A task of a batch, by its conversation's latest invocation. */
 interface BatchMember {
@@ -78,14 +78,14 @@ async function planOrFind(
   retryFailed: boolean,
 ): Promise<PlannedTask> {
   let [request, earlier] = [first, undefined as Invocation | undefined];
-  let found = findRepeatedRequest(deps.store, call.user, first);
+  let found = findInvocationByKey(deps.store, call.user, first);
   while (found) {
     earlier = deps.store.invocations.get(deps.store.conversations.get(found.handle).latestInvocation);
     request = { ...first, idempotency_key: `retry:${found.id}` };
     found = deps.store.findByIdempotencyKey(call.user, request.idempotency_key);
   }
   if (earlier && !(retryFailed && ["failed", "cancelled"].includes(earlier.state))) return { earlier };
-  return { request, begin: await validateTask(deps, call, request) };
+  return { request, begin: await prepareTaskStart(deps, call, request) };
 }
 
 function refuseTask(index: number, { label }: BatchTask, thrown: unknown, more = ""): unknown {

@@ -1,17 +1,17 @@
 import { setMaxListeners } from "node:events";
 import type { Logger } from "pino";
 import { toAgentboxError } from "../../contract/errors.js";
-import type { Repository } from "../../contract/internal/launcher-api.js";
+import type { ResolvedRepository } from "../../contract/internal/launcher-api.js";
 import type { BatchRequest, BatchResult, BatchRow } from "../../contract/public/batch.js";
 import type { Progress, State, Warning } from "../../contract/public/results.js";
 import { addUsage, NO_USAGE, type Usage } from "../../contract/public/token-usage.js";
 import { parseDurationMs } from "../../util/units.js";
 import type { ApiCall } from "../access/caller.js";
-import { type ResultSources, summariseTask } from "../results/task-summary.js";
+import { type ResultDeps, resultWithoutUntrusted } from "../results/result-without-untrusted.js";
 import { truncateBatchResult } from "../results/truncate.js";
 import type { Invocation } from "../store/records.js";
-import type { AdmissionDeps } from "./admission.js";
 import { startBatch } from "./batch-start.js";
+import type { AdmissionDeps } from "./validate-and-start.js";
 import { waitForTaskEnd } from "./wait.js";
 
 /** Unless a task changes phase, the batch reports progress no more often than this. */
@@ -19,14 +19,14 @@ const MIN_PROGRESS_INTERVAL_MS = 2000;
 
 interface BatchDeps {
   admission: AdmissionDeps;
-  sources: ResultSources;
+  sources: ResultDeps;
   log: Logger;
 }
 
 interface Entry {
   row: BatchRow;
   usage: Usage;
-  repository: Repository;
+  repository: ResolvedRepository;
   /** Its branch's commit, once it has ended. */
   commit: string | undefined;
 }
@@ -34,16 +34,16 @@ interface Entry {
 const isRunning = ({ state }: Invocation): boolean => state === "running";
 const isNewlyEnded = (invocation: Invocation): boolean => !isRunning(invocation) && !invocation.shownInBatch;
 
-function buildEntry(sources: ResultSources, invocation: Invocation, startedNow: boolean): Entry {
+function buildEntry(sources: ResultDeps, invocation: Invocation, startedNow: boolean): Entry {
   const { store } = sources;
-  const summary = summariseTask(sources, invocation);
+  const summary = resultWithoutUntrusted(sources, invocation);
   const { handle, label, state, phase, kind, branch, commit, checks, review_flags, changes } = summary;
   const conversation = store.invocationsOf(handle);
   const usage = conversation.flatMap(({ id }) => store.runsOf(id).map((run) => run.usage)).reduce(addUsage, NO_USAGE);
   // A follow-up's own flags cover only what it changed, and the row stands for the whole branch.
   const earlierFlags = conversation
     .filter(({ id }) => id !== invocation.id)
-    .flatMap((earlier) => summariseTask(sources, earlier).review_flags ?? [])
+    .flatMap((earlier) => resultWithoutUntrusted(sources, earlier).review_flags ?? [])
     .filter(({ code }) => code !== "merge_conflict");
   const flags = [...new Set([...earlierFlags, ...(review_flags ?? [])].map(({ code }) => code))];
   const cleanedUp = store.conversations.get(handle).closedAt !== undefined;
@@ -123,7 +123,7 @@ function isConditionMet(invocations: Invocation[], until: BatchRequest["until"])
 }
 
 async function waitForBatch(
-  sources: ResultSources,
+  sources: ResultDeps,
   call: ApiCall,
   all: Invocation[],
   request: BatchRequest,

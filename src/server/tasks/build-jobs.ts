@@ -1,13 +1,13 @@
-import { findAgent } from "../../agents/index.js";
-import { checkCostLimit, findModel, resolveModelName } from "../../config/lookup.js";
+import { findAgent } from "../../agents/find-agent.js";
 import type { Config, Limits } from "../../config/schema.js";
+import { assertCostLimitHasPrice, findModel, resolveModelDisplayName } from "../../config/user-and-model-lookup.js";
 import type { ContinueRequest, StartRequest } from "../../contract/public/requests.js";
-import { AUTO_CHECKS, type CheckRequest } from "../../contract/public/requests.js";
+import { AUTO_CHECKS_KEYWORD, type CheckRequest } from "../../contract/public/requests.js";
 import { formatBytes, formatDuration, parseDurationMs } from "../../util/units.js";
-import { resolveCheckCommand } from "../projects/plan-project.js";
+import { resolveCheckCommand } from "../projects/resolve-project-settings.js";
 import type { LauncherClient } from "../rpc-clients.js";
-import type { AgentRun } from "../store/attempts.js";
-import type { AgentAndModel, AgentJob, CheckJob, ProjectSettings, RetryStrategy } from "../store/records.js";
+import type { AgentRun } from "../store/attempt-rounds.js";
+import type { AgentAndModel, AgentJob, AttemptStrategy, CheckJob, ProjectSettings } from "../store/records.js";
 import { throwInvalidRequest } from "./invalid-request.js";
 
 /** Each round has a line in the result, whose size is limited. */
@@ -17,7 +17,7 @@ const RESULT_CHARS_PER_ROUND = 1400;
 const MAX_SUBJECT_CHARS = 72;
 
 /** What a new task asks for. The project's own checks are added once its repository has been read. */
-export function buildRetryStrategy(config: Config, request: StartRequest): RetryStrategy {
+export function buildAttemptStrategy(config: Config, request: StartRequest): AttemptStrategy {
   const { attempts = 1 } = request;
   const listed: Partial<AgentAndModel>[] =
     typeof attempts === "number" ? Array(attempts).fill({}) : (attempts as AgentAndModel[]);
@@ -26,10 +26,10 @@ export function buildRetryStrategy(config: Config, request: StartRequest): Retry
     checkTimeoutMs: config.limits.check_timeout,
     protect: request.protect ?? [],
     repair: request.repair ?? 0,
-    escalate: (request.escalate ?? []).map((model) => resolveModelName(config, model)),
+    escalate: (request.escalate ?? []).map((model) => resolveModelDisplayName(config, model)),
     attempts: listed.map(({ agent = request.agent, model = request.model ?? config.default_model }) => ({
       agent,
-      model: resolveModelName(config, model),
+      model: resolveModelDisplayName(config, model),
     })),
     firstPass: request.first_pass ?? false,
   };
@@ -37,10 +37,10 @@ export function buildRetryStrategy(config: Config, request: StartRequest): Retry
 
 /** A follow-up goes on with the chosen run's agent and model, and with the escalations that lie beyond it. */
 export function buildFollowUpStrategy(
-  last: RetryStrategy,
+  last: AttemptStrategy,
   { job, place }: AgentRun,
   request: ContinueRequest,
-): RetryStrategy {
+): AttemptStrategy {
   const asked = request.checks ? resolveCheckCommand(request.checks, job.project) : undefined;
   return {
     ...last,
@@ -52,14 +52,14 @@ export function buildFollowUpStrategy(
   };
 }
 
-export function modelsInStrategy({ attempts, escalate }: RetryStrategy): string[] {
+export function modelsInStrategy({ attempts, escalate }: AttemptStrategy): string[] {
   return [...new Set([...attempts.map(({ model }) => model), ...escalate])];
 }
 
 /** Refuses a task up front if any of its later rounds could not run. */
 export function assertValidStrategy(
   config: Config,
-  strategy: RetryStrategy,
+  strategy: AttemptStrategy,
   job: AgentJob,
   prompt: string,
   skill?: string,
@@ -76,13 +76,13 @@ export function assertValidStrategy(
     findAgent(config, agent);
     for (const model of [first, ...escalate]) {
       findModel(config, model);
-      checkCostLimit(config, model, job.maxCostUsd);
+      assertCostLimitHasPrice(config, model, job.maxCostUsd);
       assertAgentSupportsJob(config, { ...job, agent, model }, prompt, skill);
     }
   }
 }
 
-export function assertRepairHasChecks({ repair, checks }: RetryStrategy): void {
+export function assertRepairHasChecks({ repair, checks }: AttemptStrategy): void {
   if (repair > 0 && checks === undefined) {
     throwInvalidRequest("repair needs checks; give the command or auto, or commit it as checks in .agentbox.yaml.");
   }
@@ -128,7 +128,7 @@ function timeoutMs(asked: string | undefined, defaultMs: number, { max_timeout: 
 }
 
 /** All models of a task share one budget, which none of them may pass. */
-function tokenBudget(config: Config, strategy: RetryStrategy, asked: number | undefined, inherited?: number): number {
+function tokenBudget(config: Config, strategy: AttemptStrategy, asked: number | undefined, inherited?: number): number {
   let budget = asked ?? inherited ?? Number.POSITIVE_INFINITY;
   for (const model of modelsInStrategy(strategy)) {
     const ceiling = findModel(config, model).token_budget;
@@ -149,7 +149,7 @@ export function assertPromptSize(prompt: string, { prompt: maxBytes }: Limits): 
 }
 
 /** Applies the defaults and the limits to what a caller asked for. */
-export function buildAgentJob(config: Config, request: StartRequest, strategy: RetryStrategy): AgentJob {
+export function buildAgentJob(config: Config, request: StartRequest, strategy: AttemptStrategy): AgentJob {
   const { limits } = config;
   return {
     type: "agent",
@@ -173,7 +173,7 @@ export function buildFollowUpJob(
   config: Config,
   last: AgentJob,
   request: ContinueRequest,
-  strategy: RetryStrategy,
+  strategy: AttemptStrategy,
 ): AgentJob {
   const { limits } = config;
   return {
@@ -196,7 +196,7 @@ export function buildCheckJob(
 ): CheckJob {
   return {
     type: "check",
-    command: resolveCheckCommand(request.command ?? AUTO_CHECKS, project),
+    command: resolveCheckCommand(request.command ?? AUTO_CHECKS_KEYWORD, project),
     timeoutMs: timeoutMs(request.timeout, limits.check_timeout, limits),
     env: request.env ?? {},
     pythonEnv: request.python_env,

@@ -3,7 +3,7 @@ import type { CheckResult, Result } from "../../contract/public/results.js";
 import type { CallContext } from "../../rpc/server.js";
 import type { TaskLifecycle } from "../lifecycle/lifecycle.js";
 import { buildCheckResult, buildTaskResult } from "../results/build-result.js";
-import type { ResultSources } from "../results/task-summary.js";
+import type { ResultDeps } from "../results/result-without-untrusted.js";
 import type { Invocation } from "../store/records.js";
 import { waitForTaskEnd } from "./wait.js";
 
@@ -13,7 +13,7 @@ const MAX_WAIT_MS = 45_000;
 /** Cancels, and answers once the work so far is on the branch, or as `running` if that takes long. */
 export async function cancelTask(
   lifecycle: TaskLifecycle,
-  sources: ResultSources,
+  sources: ResultDeps,
   call: CallContext,
   { id, handle, state }: Invocation,
 ): Promise<Result> {
@@ -27,7 +27,7 @@ export async function cancelTask(
 /** Answers once the check has ended, whether or not this is what ended it. */
 export async function cancelCheck(
   lifecycle: TaskLifecycle,
-  sources: ResultSources,
+  sources: ResultDeps,
   call: CallContext,
   { id, handle, state, job }: Invocation,
 ): Promise<CheckResult> {

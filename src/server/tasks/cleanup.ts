@@ -1,7 +1,7 @@
 import { AgentboxError, hasCode } from "../../contract/errors.js";
-import type { Repository } from "../../contract/internal/launcher-api.js";
-import { agentBranchSchema } from "../../contract/names.js";
-import type { MergedCleanup } from "../../contract/public/maintenance-api.js";
+import type { ResolvedRepository } from "../../contract/internal/launcher-api.js";
+import { agentBranchSchema } from "../../contract/name-schemas.js";
+import type { MergedCleanupResult } from "../../contract/public/maintenance-api.js";
 import type { CleanupRequest } from "../../contract/public/requests.js";
 import type { CleanupResult } from "../../contract/public/results.js";
 import { parseDurationMs } from "../../util/units.js";
@@ -10,9 +10,9 @@ import type { DelegationLogWriter } from "../log/delegation-log-writer.js";
 import { findReasonToKeepFiles, findUndeliveredWork } from "../maintenance/unsaved-work.js";
 import type { Conversation } from "../store/records.js";
 import type { Store } from "../store/store.js";
-import type { AdmissionDeps } from "./admission.js";
 import { throwInvalidRequest } from "./invalid-request.js";
 import { parseHandleFromBranch } from "./task-handles.js";
+import type { AdmissionDeps } from "./validate-and-start.js";
 
 export interface CleanupDeps extends Omit<AdmissionDeps, "layout"> {
   delegationLog: DelegationLogWriter;
@@ -20,7 +20,7 @@ export interface CleanupDeps extends Omit<AdmissionDeps, "layout"> {
 
 interface UserBranch {
   user: string;
-  repository: Repository;
+  repository: ResolvedRepository;
   branch: string;
 }
 
@@ -110,12 +110,12 @@ export async function cleanUpMergedBranches(
   deps: CleanupDeps,
   call: ApiCall,
   request: { repo_path: string; older_than?: string | undefined; dry_run?: boolean | undefined },
-): Promise<MergedCleanup> {
+): Promise<MergedCleanupResult> {
   const { user, signal } = call;
   const { repo_path: path, older_than = "0", dry_run = false } = request;
   const { repository } = await deps.launcher("resolve_repo", { user, path, ref: "HEAD" });
   const before = Date.now() - (parseDurationMs(older_than) ?? 0);
-  const result: MergedCleanup = { repo: repository.work_tree, dry_run, deleted: [], kept: [] };
+  const result: MergedCleanupResult = { repo: repository.work_tree, dry_run, deleted: [], kept: [] };
   for (const branch of (await deps.launcher("find_merged", { user, repository, before }, signal)).branches) {
     signal.throwIfAborted();
     // A person's own `agent/notes` is not ours to delete.

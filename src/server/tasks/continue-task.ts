@@ -1,5 +1,5 @@
-import { findEventReader } from "../../agents/index.js";
-import { requireAllowedModels } from "../../config/lookup.js";
+import { findAgentEventReader } from "../../agents/find-agent.js";
+import { requireAllowedModels } from "../../config/user-and-model-lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { ContinueRequest } from "../../contract/public/requests.js";
 import type { Warning } from "../../contract/public/results.js";
@@ -15,9 +15,8 @@ import {
   UNVERIFIED_WARNING,
 } from "../projects/project-warnings.js";
 import { loadTaskRuns } from "../results/task-runs.js";
-import { runHeadCommit } from "../store/attempts.js";
-import type { AgentJob, Conversation, IdempotencyRecord, Invocation, RetryStrategy, Run } from "../store/records.js";
-import { type AdmissionDeps, admitInvocation } from "./admission.js";
+import { runHeadCommit } from "../store/attempt-rounds.js";
+import type { AgentJob, AttemptStrategy, Conversation, IdempotencyRecord, Invocation, Run } from "../store/records.js";
 import {
   addAgentVersions,
   assertPromptSize,
@@ -30,6 +29,7 @@ import {
 } from "./build-jobs.js";
 import { findRequestedInvocation } from "./find-invocation.js";
 import { startIdempotently } from "./idempotency.js";
+import { type AdmissionDeps, storeAndStartInvocation } from "./validate-and-start.js";
 
 type FollowUpBase = Pick<Invocation, "base" | "found" | "inheritsWork" | "warnings">;
 
@@ -117,7 +117,7 @@ async function admitFollowUp(
     throw new AgentboxError("wrong_state", `${handle} was cleaned up, so it cannot go on; start a new task.`);
   }
   const { mainRun: run } = loadTaskRuns(store, previous);
-  const asked = buildFollowUpStrategy(previous.strategy as RetryStrategy, run, request);
+  const asked = buildFollowUpStrategy(previous.strategy as AttemptStrategy, run, request);
   requireAllowedModels(call.config, user, modelsInStrategy(asked));
   const job = buildFollowUpJob(call.config, previous.job as AgentJob, request, asked);
   assertValidStrategy(call.config, asked, job, request.prompt);
@@ -137,7 +137,7 @@ async function admitFollowUp(
   const lastCommit = runHeadCommit(run) !== previous.base || previous.inheritsWork ? runHeadCommit(run) : undefined;
   const start = chooseFollowUpBase(conversation, branch_tip, previous.delivered ? undefined : lastCommit);
   const session = resumableSession(run);
-  const lostSession = !session && findEventReader(job.agent) !== undefined;
+  const lostSession = !session && findAgentEventReader(job.agent) !== undefined;
   const earlier = lostSession ? `${readFullPrompt(store, deps.layout, previous.id)}\n\nFollow-up:\n\n` : "";
   const draft = {
     ...start,
@@ -157,7 +157,7 @@ async function admitFollowUp(
     subject: commitSubject(request.label, request.prompt),
     idempotency,
   };
-  return admitInvocation(deps, call, { conversation, draft, prompt: `${earlier}${request.prompt}`, session });
+  return storeAndStartInvocation(deps, call, { conversation, draft, prompt: `${earlier}${request.prompt}`, session });
 }
 
 /** Accepts a follow-up. Of two that race, the second finds the first running. */

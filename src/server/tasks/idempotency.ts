@@ -16,7 +16,7 @@ export function hashRequest(value: object): string {
 }
 
 /** The invocation that an identical request started, if any. A different request with the same key is refused. */
-export function findRepeatedRequest(
+export function findInvocationByKey(
   store: Store,
   user: string,
   request: { idempotency_key: string },
@@ -39,7 +39,7 @@ export function startIdempotently(
   return locks.run(
     `key ${user} ${key}`,
     () =>
-      findRepeatedRequest(store, user, { ...request, idempotency_key: key }) ??
+      findInvocationByKey(store, user, { ...request, idempotency_key: key }) ??
       begin({ key, digest: hashRequest(request) }),
   );
 }

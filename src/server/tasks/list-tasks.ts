@@ -1,10 +1,10 @@
 import { resolve } from "node:path";
-import { type ActiveTasks, MAX_ACTIVE_TASKS } from "../../contract/public/live-api.js";
+import { type ActiveTasks, MAX_ACTIVE_TASKS } from "../../contract/public/active-tasks-and-gpu-history-api.js";
 import type { ListRequest } from "../../contract/public/requests.js";
 import { type DelegationList, listedDelegationSchema } from "../../contract/public/results.js";
-import { ADMIN_WITHOUT_USER, type Caller } from "../access/caller.js";
+import { type Caller, USERLESS_ADMIN_NAME } from "../access/caller.js";
+import { type ResultDeps, resultWithoutUntrusted } from "../results/result-without-untrusted.js";
 import { listRunningTasks } from "../results/task-runs.js";
-import { type ResultSources, summariseTask } from "../results/task-summary.js";
 import { truncateList } from "../results/truncate.js";
 import type { LauncherClient } from "../rpc-clients.js";
 import type { Invocation } from "../store/records.js";
@@ -12,22 +12,18 @@ import type { Invocation } from "../store/records.js";
 const DEFAULT_LIMIT = 50;
 
 /** The user whose tasks the caller lists, or undefined for an admin, who lists everyone's. */
-function listedUser({ config }: ResultSources, { admin, user }: Caller): string | undefined {
+function listedUser({ config }: ResultDeps, { admin, user }: Caller): string | undefined {
   return admin && config.users ? undefined : user;
 }
 
-function toListed(
-  sources: ResultSources,
-  caller: Caller,
-  invocation: Invocation,
-): DelegationList["delegations"][number] {
+function toListed(sources: ResultDeps, caller: Caller, invocation: Invocation): DelegationList["delegations"][number] {
   const user = listedUser(sources, caller) === undefined ? invocation.user : undefined;
-  return listedDelegationSchema.parse({ ...summariseTask(sources, invocation), user });
+  return listedDelegationSchema.parse({ ...resultWithoutUntrusted(sources, invocation), user });
 }
 
 /** The caller's delegations, or for an admin everyone's, newest first. */
 export async function listDelegations(
-  sources: ResultSources,
+  sources: ResultDeps,
   launcher: LauncherClient,
   call: Caller,
   request: ListRequest,
@@ -39,7 +35,7 @@ export async function listDelegations(
     // A deleted repository is still found by the folder where its tasks began.
     const known = store.findRepository(resolve(path), user);
     if (known) return known.common_dir;
-    if (call.user === ADMIN_WITHOUT_USER) return path;
+    if (call.user === USERLESS_ADMIN_NAME) return path;
     return (await launcher("resolve_repo", { user: call.user, path, ref: "HEAD" })).repository.common_dir;
   };
   const common_dir = repo_path && (await findCommonDir(repo_path));
@@ -50,7 +46,7 @@ export async function listDelegations(
 }
 
 /** Working tasks come first, so that a long queue cannot hide them. */
-export function listActiveTasks(sources: ResultSources, call: Caller): ActiveTasks {
+export function listActiveTasks(sources: ResultDeps, call: Caller): ActiveTasks {
   const { store } = sources;
   const all = listRunningTasks(store, listedUser(sources, call)).filter(({ isTask }) => isTask);
   const atWork = all.filter(({ phase }) => phase !== "queued");

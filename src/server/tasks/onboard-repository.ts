@@ -4,14 +4,14 @@ import type { FoundProject } from "../../ecosystems/find-projects.js";
 import { KIB, MIB } from "../../util/units.js";
 import type { ApiCall } from "../access/caller.js";
 import { findOnboardingProblems } from "../projects/onboarding-problems.js";
-import { describeToolchains } from "../projects/project-warnings.js";
+import { toolchainVersionReports } from "../projects/project-warnings.js";
 import { buildCheckResult } from "../results/build-result.js";
-import type { ResultSources } from "../results/task-summary.js";
+import type { ResultDeps } from "../results/result-without-untrusted.js";
 import { msToSeconds, phaseDurationMs } from "../results/timings.js";
 import { readTextSlice } from "../run-files/read-slice.js";
 import type { Run } from "../store/records.js";
-import { type AdmissionDeps, resolveBaseCommit } from "./admission.js";
 import { buildCheckJob } from "./build-jobs.js";
+import { type AdmissionDeps, resolveBaseCommit } from "./validate-and-start.js";
 import { waitForTaskEnd } from "./wait.js";
 
 const SEARCHED_OUTPUT_BYTES = MIB;
@@ -25,7 +25,7 @@ function describe({ folder, ecosystem, install, test }: FoundProject): OnboardRe
 /** An ordinary check of HEAD, whose set-up is tried again if it failed before, and whose failure is explained. */
 export async function onboardRepository(
   deps: AdmissionDeps,
-  sources: ResultSources,
+  sources: ResultDeps,
   call: ApiCall,
   request: OnboardRequest,
 ): Promise<OnboardResult> {
@@ -37,7 +37,7 @@ export async function onboardRepository(
   const [run] = deps.store.runsOf(invocation.id) as [Run];
   const result = buildCheckResult(sources, invocation);
   const check = command !== undefined || !result.passed ? result : undefined;
-  const { toolchains = describeToolchains(detected?.requests ?? [], new Map()), failure } = run.environment ?? {};
+  const { toolchains = toolchainVersionReports(detected?.requests ?? [], new Map()), failure } = run.environment ?? {};
   const services = project?.services ?? [];
   const causes = findOnboardingProblems({
     setupFailure: failure,

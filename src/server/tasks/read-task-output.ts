@@ -1,22 +1,22 @@
 import { devNull } from "node:os";
-import { findEventReader } from "../../agents/index.js";
+import { findAgentEventReader } from "../../agents/find-agent.js";
 import { type DataDirLayout, MAX_PATCH_BYTES } from "../../config/data-dir-layout.js";
 import { AgentboxError } from "../../contract/errors.js";
-import type { PatchPage, PatchRequest, Step, StepPage, StepsRequest } from "../../contract/public/explain-api.js";
+import type { AgentStep, PatchPage, PatchRequest, StepPage, StepsRequest } from "../../contract/public/explain-api.js";
 import type { OutputRequest } from "../../contract/public/requests.js";
 import { type OutputPage, UNTRUSTED_NOTICE } from "../../contract/public/results.js";
 import { errorMessage } from "../../util/errors.js";
 import { jsonLength } from "../../util/json.js";
-import { readRange } from "../../util/read-range.js";
+import { readFileRange } from "../../util/read-file-range.js";
 import type { Caller } from "../access/caller.js";
-import { stepSourceForRun } from "../results/explanation.js";
+import { transcriptSourceForRun } from "../results/explanation.js";
 import { describeProgress } from "../results/progress.js";
+import type { ResultDeps } from "../results/result-without-untrusted.js";
 import { loadTaskRuns, type TaskRuns } from "../results/task-runs.js";
-import type { ResultSources } from "../results/task-summary.js";
-import { labelRun } from "../results/timeline.js";
+import { runRoleAndRound } from "../results/timeline.js";
 import { readTextSlice, type TextSlice } from "../run-files/read-slice.js";
-import { readStepsFromOffset } from "../run-files/read-steps.js";
-import { lastCollectedRun, runHeadCommit } from "../store/attempts.js";
+import { readStepsFromOffset } from "../run-files/read-transcript-steps.js";
+import { lastCollectedRun, runHeadCommit } from "../store/attempt-rounds.js";
 import { findRequestedInvocation } from "./find-invocation.js";
 
 /** Reserved for a page's other fields. */
@@ -40,14 +40,14 @@ function artifactPath(
     case "diff":
       return layout.runFile((named?.run ?? lastCollectedRun(attempt)).id, "diff");
     case "final_answer":
-      return layout.runFile(run.id, findEventReader(run.job.agent) ? "answer" : "stdout");
+      return layout.runFile(run.id, findAgentEventReader(run.job.agent) ? "answer" : "stdout");
     default:
       return layout.runFile(run.id, artifact === "events" ? "stdout" : artifact);
   }
 }
 
 /** One page of what a run wrote, in any state. What does not exist yet is empty. */
-export function readTaskOutput(sources: ResultSources, caller: Caller, request: OutputRequest): OutputPage {
+export function readTaskOutput(sources: ResultDeps, caller: Caller, request: OutputRequest): OutputPage {
   const { artifact, offset, tail = false } = request;
   if (tail !== false && offset !== undefined)
     throw new AgentboxError("invalid_request", "Give offset or tail, not both.");
@@ -82,7 +82,7 @@ export function readTaskOutput(sources: ResultSources, caller: Caller, request: 
 }
 
 /** A page of a run's patch from the invocation's base. It is bytes, since a source file need not be UTF-8. */
-export function readTaskPatch(sources: ResultSources, caller: Caller, request: PatchRequest): PatchPage {
+export function readTaskPatch(sources: ResultDeps, caller: Caller, request: PatchRequest): PatchPage {
   const invocation = findRequestedInvocation(sources.store, caller, request, { orCheck: true });
   if (invocation.job.type === "check") throw new AgentboxError("invalid_request", "A check has no patch; name a task.");
   const { attempts, attempt } = loadTaskRuns(sources.store, invocation);
@@ -90,8 +90,8 @@ export function readTaskPatch(sources: ResultSources, caller: Caller, request: P
   const run = attempts.flat().find((round) => round.run.id === run_id)?.run;
   if (!run) throw new AgentboxError("not_found", UNKNOWN_RUN);
 
-  const read = (file: "diff" | "binary-diff"): ReturnType<typeof readRange> =>
-    readRange(sources.layout.runFile(run.id, file), { offset, maxBytes: sources.config.limits.output_page });
+  const read = (file: "diff" | "binary-diff"): ReturnType<typeof readFileRange> =>
+    readFileRange(sources.layout.runFile(run.id, file), { offset, maxBytes: sources.config.limits.output_page });
   const binary = read("binary-diff");
   const { data, from: start, size } = binary.size > 0 ? binary : read("diff");
   if (run.collected?.changes.files && size === 0) {
@@ -123,7 +123,7 @@ function parseCursor(cursor: string | undefined, invocation: string): number[] {
 }
 
 /** A page of the steps of a task's agent runs, or of a check. A page reads from one run only, which bounds its work. */
-export function readTaskSteps(sources: ResultSources, caller: Caller, request: StepsRequest): StepPage {
+export function readTaskSteps(sources: ResultDeps, caller: Caller, request: StepsRequest): StepPage {
   // The state is read before the files, so that a page which says "ended" is complete.
   const invocation = findRequestedInvocation(sources.store, caller, request, { orCheck: true });
   const progress = describeProgress(sources.store, sources.events, invocation);
@@ -137,12 +137,12 @@ export function readTaskSteps(sources: ResultSources, caller: Caller, request: S
   const offsets = runs.map((_, at) => given[at] ?? 0);
 
   const maxChars = sources.config.limits.result_chars / 2;
-  let steps: Step[] = [];
+  let steps: AgentStep[] = [];
   let more = false;
   for (const run of wanted) {
     const at = runs.indexOf(run);
     const from = offsets[at] ?? 0;
-    const read = readStepsFromOffset(stepSourceForRun(sources.layout, run), from, maxChars);
+    const read = readStepsFromOffset(transcriptSourceForRun(sources.layout, run), from, maxChars);
     if (read.offset === from) continue;
     offsets[at] = read.offset;
     steps = read.steps;
@@ -155,7 +155,7 @@ export function readTaskSteps(sources: ResultSources, caller: Caller, request: S
     state: invocation.state,
     phase: progress.phase,
     doing: progress.message,
-    runs: wanted.map((run) => labelRun(run, runs)),
+    runs: wanted.map((run) => runRoleAndRound(run, runs)),
     cursor: [invocation.id, ...offsets].join("."),
     more,
     untrusted: { notice: UNTRUSTED_NOTICE, steps, setup_output: progress.untrusted_setup_output },

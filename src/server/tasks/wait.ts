@@ -3,7 +3,7 @@ import type { CallContext } from "../../rpc/server.js";
 import { MAX_TIMER_MS, parseDurationMs } from "../../util/units.js";
 import { buildTaskResult } from "../results/build-result.js";
 import { describeProgress } from "../results/progress.js";
-import type { ResultSources } from "../results/task-summary.js";
+import type { ResultDeps } from "../results/result-without-untrusted.js";
 import type { Invocation } from "../store/records.js";
 
 /** Progress is repeated this often, because some callers give up on a silent call. */
@@ -11,7 +11,7 @@ const HEARTBEAT_MS = 10_000;
 
 /** Resolves with the invocation once it has ended or `waitMs` has passed, reporting progress meanwhile. */
 export function waitForTaskEnd(
-  { store, events }: ResultSources,
+  { store, events }: ResultDeps,
   call: CallContext,
   id: string,
   waitMs = Number.POSITIVE_INFINITY,
@@ -51,7 +51,7 @@ export function waitForTaskEnd(
 
 /** Serves both conditions of a wait, since a task ends only once its containers are confirmed gone. */
 export async function waitForTaskResult(
-  sources: ResultSources,
+  sources: ResultDeps,
   call: CallContext,
   id: string,
   wait: string | undefined,

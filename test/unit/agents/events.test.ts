@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { findBuiltInAgent } from "../../../dist/agents/index.js";
+import { findBuiltInAgent } from "../../../dist/agents/find-agent.js";
 
 function read(name, events, stderr = "") {
   const { readEvent, readStderr } = findBuiltInAgent(name);

@@ -3,7 +3,7 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { findAgent, findEventReader } from "../../../src/agents/index.js";
+import { findAgent, findAgentEventReader } from "../../../src/agents/find-agent.js";
 import { appendInstructionsScript } from "../../../src/agents/repository-instructions.js";
 import { git, makeRepo } from "../../support/repos.js";
 
@@ -70,7 +70,8 @@ describe("a running command", () => {
   const result = { type: "user", message: { content: [{ type: "tool_result", tool_use_id: "a" }] } };
   const item = (type) => ({ type, item: { type: "command_execution", id: "a" } });
   const step = (state) => ({ type: "step_update", step_type: "tool", tool_name: "run_command", step_index: 1, state });
-  const running = (agent, ...events) => events.reduce((at, event) => findEventReader(agent)(at, event), {}).running;
+  const running = (agent, ...events) =>
+    events.reduce((at, event) => findAgentEventReader(agent)(at, event), {}).running;
 
   test.each([
     ["claude", call("Bash"), result],

@@ -7,7 +7,7 @@ import { parse } from "yaml";
 import { detectRegistrySettings } from "../../../src/cli/init/detect-registries.js";
 import { proposeSetupSection, renderSetupSection } from "../../../src/cli/init/setup-proposal.js";
 import { loadConfig } from "../../../src/config/load.js";
-import { setupEnvFor, setupSchema } from "../../../src/config/setup.js";
+import { setupEnvFor, setupSchema } from "../../../src/config/setup-and-registries.js";
 import { testFolder } from "../../support/api-double.js";
 import { runInit } from "../../support/init-cli.js";
 import { writeFiles } from "../../support/repos.js";

@@ -10,7 +10,7 @@ import { parseConfig } from "../../../src/config/load.js";
 import { newTokenGrant } from "../../../src/server/access/caller.js";
 import { ApiTokens } from "../../../src/server/access/tokens.js";
 import { createServer } from "../../../src/server/main.js";
-import { startService } from "../../../src/service/service.js";
+import { startService } from "../../../src/service/start-service.js";
 import { freePort } from "../../support/http.js";
 import { runCliInProcess } from "../../support/in-process-cli.js";
 import { jsonl, runOf, taskLine } from "../../support/log-lines.js";

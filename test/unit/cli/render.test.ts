@@ -1,18 +1,18 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { renderCheckResult, renderTaskResult } from "../../../src/cli/render/results.js";
-import { printable } from "../../../src/util/printable.js";
+import { escapeControls } from "../../../src/util/escape-controls.js";
 import { FAILED, HANDLE, PASSED, RUNNING } from "../../support/api-double.js";
 
 test("what a terminal would act on is shown, and ordinary text is left alone", () => {
-  expect(printable("\u001b[2J\r\u009b\u202e\u2066")).toBe("\\u001b[2J\\u000d\\u009b\\u202e\\u2066");
-  expect(printable("naïve\t日本語 👩‍💻\n")).toBe("naïve\t日本語 👩‍💻\n");
+  expect(escapeControls("\u001b[2J\r\u009b\u202e\u2066")).toBe("\\u001b[2J\\u000d\\u009b\\u202e\\u2066");
+  expect(escapeControls("naïve\t日本語 👩‍💻\n")).toBe("naïve\t日本語 👩‍💻\n");
 });
 
 test("escaping keeps the value of JSON", () => {
   const text = fc.string({ unit: fc.constantFrom("\\", '"', "u", "\u007f", "\u0085", "\u202e", "\u2028", "\n") });
   fc.assert(
-    fc.property(text, (value) => JSON.parse(printable(JSON.stringify(value))) === value),
+    fc.property(text, (value) => JSON.parse(escapeControls(JSON.stringify(value))) === value),
     { seed: 1 },
   );
 });

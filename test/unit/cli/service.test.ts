@@ -8,7 +8,7 @@ import {
   findServiceAccount,
   renderComposeFiles,
 } from "../../../src/cli/service-install/compose.js";
-import { assertConfigFitsService, planInstallation } from "../../../src/cli/service-install/installation.js";
+import { assertConfigFitsService, resolveInstallPaths } from "../../../src/cli/service-install/paths-and-checks.js";
 import { pathsHiddenByUnits, renderSystemdFiles } from "../../../src/cli/service-install/systemd.js";
 import { loadConfig, parseConfig } from "../../../src/config/load.js";
 import { testFolder } from "../../support/api-double.js";
@@ -30,7 +30,7 @@ const loginIn = (token_file) => ({
 function plan(change = {}, env = {}, secretsDir = "/etc/agentbox-secrets") {
   const written = { ...BASE, ...change };
   assertConfigFitsService(FILE, written, env);
-  return planInstallation(parseConfig(stringify(written), FILE, env), secretsDir, env);
+  return resolveInstallPaths(parseConfig(stringify(written), FILE, env), secretsDir, env);
 }
 
 test("each process is shown only the paths that it reads", () => {

@@ -6,7 +6,7 @@ import { parse } from "yaml";
 import { detectHostDefaults, renderInitialConfig } from "../../../src/cli/init/initial-config.js";
 import { configJsonSchema } from "../../../src/config/json-schema.js";
 import { configFileSchema } from "../../../src/config/schema.js";
-import { PACKAGE_ROOT } from "../../../src/util/version.js";
+import { PACKAGE_ROOT } from "../../../src/util/package-root-and-version.js";
 
 const accepts = new Ajv({ allowUnionTypes: true, validateFormats: false }).compile(configJsonSchema());
 const MINIMAL = { models: { m: { backend: "script", script: "turns.yaml" } } };

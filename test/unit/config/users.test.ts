@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { parseConfig } from "../../../src/config/load.js";
-import { findUser } from "../../../src/config/lookup.js";
+import { findUser } from "../../../src/config/user-and-model-lookup.js";
 
 const alice = { uid: 1001, gid: 1001, repos_root: "/srv/alice/" };
 const models = { far: { backend: "anthropic", model_name: "m" } };

@@ -5,7 +5,7 @@ import { afterEach, expect, test, vi } from "vitest";
 import {
   cleanTerminalOutput,
   escapeInvisible,
-  formatDuration,
+  formatElapsedTime,
   formatPercent,
   formatUsd,
 } from "../../../src/dashboard/data/format.js";
@@ -17,7 +17,7 @@ import { git, makeRepo } from "../../support/repos.js";
 afterEach(() => vi.unstubAllEnvs());
 
 test("figures keep their size at the edges of their units", () => {
-  expect([0.04, 9.96, 59.6, 3599.7, undefined].map(formatDuration)).toEqual(["0.0s", "10s", "1m 0s", "1h 0m", "–"]);
+  expect([0.04, 9.96, 59.6, 3599.7, undefined].map(formatElapsedTime)).toEqual(["0.0s", "10s", "1m 0s", "1h 0m", "–"]);
   expect([0, 0.00001, 0.0123, 1234.567].map(formatUsd)).toEqual(["$0.00", "<$0.0001", "$0.0123", "$1,234.57"]);
   expect([0, 0.001, 0.5, 0.999, 1].map(formatPercent)).toEqual(["0%", "1%", "50%", "99%", "100%"]);
 });

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { environmentApi } from "../../../src/contract/internal/environment-api.js";
-import { detectSetup } from "../../../src/ecosystems/index.js";
+import { detectSetup } from "../../../src/ecosystems/detect-setup.js";
 import { acceptsVersion } from "../../../src/ecosystems/tool-versions.js";
 import { manifestsOf } from "../../support/manifests.js";
 

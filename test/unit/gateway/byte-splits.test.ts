@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { messagesProtocol } from "../../../src/gateway/protocols/messages/index.js";
+import { messagesProtocol } from "../../../src/gateway/protocols/messages/messages-protocol.js";
 import { KEY } from "./harness.js";
 import { BODIES } from "./openai.js";
 import { convert, PAIRS, UPSTREAMS, USAGE } from "./translating.js";

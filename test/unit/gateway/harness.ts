@@ -11,7 +11,7 @@ import { loadConfig } from "../../../src/config/load.js";
 import { gatewayApi } from "../../../src/contract/internal/gateway-api.js";
 import { createGateway } from "../../../src/gateway/main.js";
 import { createRpcClient } from "../../../src/rpc/client.js";
-import { startService } from "../../../src/service/service.js";
+import { startService } from "../../../src/service/start-service.js";
 import { startUpstream } from "../../support/upstream.js";
 
 export const KEY = "sk-made-up/provider-key-0123456789";

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { chatProtocol } from "../../../src/gateway/protocols/chat/index.js";
+import { chatProtocol } from "../../../src/gateway/protocols/chat/chat-protocol.js";
 import { OutputLimitMeter } from "../../../src/gateway/protocols/output-limit-meter.js";
-import { responsesProtocol } from "../../../src/gateway/protocols/responses/index.js";
+import { responsesProtocol } from "../../../src/gateway/protocols/responses/responses-protocol.js";
 
 function readingOf(protocol, events) {
   const meter = protocol.createMeter();

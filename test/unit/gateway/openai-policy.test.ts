@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { chatProtocol } from "../../../src/gateway/protocols/chat/index.js";
-import { responsesProtocol } from "../../../src/gateway/protocols/responses/index.js";
+import { chatProtocol } from "../../../src/gateway/protocols/chat/chat-protocol.js";
+import { responsesProtocol } from "../../../src/gateway/protocols/responses/responses-protocol.js";
 import { BODIES, openOn } from "./openai.js";
 
 const PNG = "data:image/png;base64,iVBORw0KGgo=";

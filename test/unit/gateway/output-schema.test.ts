@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { responsesProtocol } from "../../../src/gateway/protocols/responses/index.js";
-import { RequestTranslator } from "../../../src/gateway/protocols/translation/index.js";
+import { responsesProtocol } from "../../../src/gateway/protocols/responses/responses-protocol.js";
+import { RequestTranslator } from "../../../src/gateway/protocols/translation/request-translator.js";
 
 /** What a model gets when Codex is given this schema. */
 function sent(schema, protocol, upstreamModel) {

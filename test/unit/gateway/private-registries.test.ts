@@ -11,10 +11,10 @@ import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { parseConfig } from "../../../src/config/load.js";
-import { gatewaySecretVariables } from "../../../src/config/lookup.js";
-import { registriesSchema, setupEnvFor } from "../../../src/config/setup.js";
+import { registriesSchema, setupEnvFor } from "../../../src/config/setup-and-registries.js";
+import { gatewaySecretEnvNames } from "../../../src/config/user-and-model-lookup.js";
 import { makeProxyCertificates } from "../../../src/gateway/proxy/certificates.js";
-import { LoginMask } from "../../../src/gateway/proxy/registry-login.js";
+import { LoginMasker } from "../../../src/gateway/proxy/registry-login.js";
 import { findRegistryForUrl } from "../../../src/gateway/proxy/registry-match.js";
 import { setUp, until } from "./harness.js";
 
@@ -105,7 +105,7 @@ test("a login is masked in any spelling and wherever the pieces end, and other b
     json,
     ...["", "a", "ab"].map((user) => btoa(`${user}:${TOKEN}`)),
   ];
-  const mask = new LoginMask([TOKEN]);
+  const mask = new LoginMasker([TOKEN]);
   const around = fc.uint8Array({ maxLength: 200, size: "max" }).map((bytes) => Buffer.from(bytes));
   await fc.assert(
     fc.asyncProperty(
@@ -288,7 +288,7 @@ test("each user's set-up is told their own registries, and only the gateway the 
   const placeholders = ["A_TOKEN", "NPM_TOKEN", "NODE_AUTH_TOKEN"].map((name) => [name, "added-by-agentbox"]);
   const own = { "npm_config_@a:registry": "https://a.example/a/", ...Object.fromEntries(placeholders) };
   expect(setupEnvFor(config, "alice")).toEqual({ ...shared, ...own });
-  expect([gatewaySecretVariables(config), config.setup.registries.b.password_file]).toEqual([
+  expect([gatewaySecretEnvNames(config), config.setup.registries.b.password_file]).toEqual([
     ["A_TOKEN"],
     "/etc/a/password",
   ]);

@@ -4,7 +4,7 @@ import { createServer, request } from "node:http";
 import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { setupSchema } from "../../../src/config/setup.js";
+import { setupSchema } from "../../../src/config/setup-and-registries.js";
 import { parseHostRule } from "../../../src/contract/internal/host-rules.js";
 import { isHostAllowed, parseConnectTarget } from "../../../src/gateway/proxy/destination.js";
 import { matchesNoProxy } from "../../../src/gateway/proxy/outbound-connections.js";

@@ -2,8 +2,8 @@
 import Anthropic from "@anthropic-ai/sdk";
 import OpenAI from "openai";
 import { expect } from "vitest";
-import { getProtocol } from "../../../src/gateway/protocols/index.js";
-import { RequestTranslator } from "../../../src/gateway/protocols/translation/index.js";
+import { getProtocol } from "../../../src/gateway/protocols/route-table.js";
+import { RequestTranslator } from "../../../src/gateway/protocols/translation/request-translator.js";
 import { relayReply } from "../../../src/gateway/runs/relay-reply.js";
 import { chat } from "../../support/upstream-chat.js";
 import { messages } from "../../support/upstream-messages.js";

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { RequestTranslator } from "../../../src/gateway/protocols/translation/index.js";
+import { RequestTranslator } from "../../../src/gateway/protocols/translation/request-translator.js";
 import { setUp } from "./harness.js";
 import { BODIES, eventsOf, PATHS } from "./openai.js";
 import { CLIENTS, finish, fragment, NAMES, PAIRS, route, TRANSLATED, talk, USAGE } from "./translating.js";

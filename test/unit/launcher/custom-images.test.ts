@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { imageSchema } from "../../../src/config/images.js";
+import { imageSchema } from "../../../src/config/image-schema.js";
 import { customImageEnv, customImageRecipe } from "../../../src/launcher/executors/docker/images/custom-images.js";
 import { SYSTEM_PATH } from "../../../src/launcher/executors/docker/init-process.js";
 

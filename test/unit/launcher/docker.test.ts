@@ -13,7 +13,7 @@ import {
 } from "../../../src/launcher/executors/docker/engine/connection.js";
 import { containmentProblem } from "../../../src/launcher/executors/docker/engine/create-options.js";
 import { DockerEngine } from "../../../src/launcher/executors/docker/engine/docker-engine.js";
-import { followEngineEvents } from "../../../src/launcher/executors/docker/engine/image-client.js";
+import { relayImageProgress } from "../../../src/launcher/executors/docker/engine/image-client.js";
 import { buildImages } from "../../../src/launcher/executors/docker/images/build-images.js";
 import { createLauncher } from "../../../src/launcher/main.js";
 
@@ -51,7 +51,7 @@ test.each([
 test("a failure that is reported only inside a 200 stream is an error", async () => {
   const events = ['{"status":"Pulling fs layer"}\r\n{"status":"Downloading","progress":"[=>]"}\r\n{"err', 'or":"EOF"}'];
   const lines = [];
-  await expect(followEngineEvents(Readable.from(events), (line) => lines.push(line))).rejects.toThrow(/^EOF/);
+  await expect(relayImageProgress(Readable.from(events), (line) => lines.push(line))).rejects.toThrow(/^EOF/);
   expect(lines).toEqual(["Pulling fs layer"]);
 });
 

@@ -3,8 +3,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { ConversationObjectStore } from "../../../src/launcher/repositories/object-store.js";
-import { RefDigests } from "../../../src/launcher/repositories/ref-digests.js";
-import { RepositoryCache, repositoryCacheKey } from "../../../src/launcher/repositories/repository-cache.js";
+import { RepositoryCache, repositoryCacheKey } from "../../../src/launcher/repositories/pack-and-workspace-cache.js";
+import { RefDigestCache } from "../../../src/launcher/repositories/ref-digest-cache.js";
 import { writeFiles } from "../../support/repos.js";
 
 function setUp(maxBytes) {
@@ -65,7 +65,7 @@ test("a result has the refs of its own base, and none if an earlier release copi
 });
 
 test("a slow reading of the refs does not replace a later one", () => {
-  const digests = new RefDigests();
+  const digests = new RefDigestCache();
   const [slow, later] = [digests.begin("ann"), digests.begin("ann")];
   later("/a", "new");
   slow("/a", "old");

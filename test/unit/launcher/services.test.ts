@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { parseConfig } from "../../../src/config/load.js";
-import { findService, serviceIdentity } from "../../../src/config/services.js";
+import { findService, serviceCacheKeyText } from "../../../src/config/sandbox-services.js";
 import { sharedLoopbackProblem } from "../../../src/launcher/executors/docker/engine/create-options.js";
 import { writeFileWithMode } from "../../../src/launcher/executors/docker/init-process.js";
 import { SandboxContainers } from "../../../src/launcher/executors/docker/sandboxes/sandbox-containers.js";
@@ -46,7 +46,7 @@ test("an entry adds to its preset", () => {
 });
 
 test("a service's identity follows its behaviour, and nothing else", () => {
-  const identity = (entry) => serviceIdentity(configWith({ redis: entry }), "redis");
+  const identity = (entry) => serviceCacheKeyText(configWith({ redis: entry }), "redis");
   expect(identity({ description: "A cache.", ready_timeout: "1m" })).toBe(identity({}));
   const changes = [{}, { memory: "1g" }, { env: { A: "b" } }, { run: "true" }, { provides: { A: "b" } }];
   expect(new Set(changes.map(identity)).size).toBe(changes.length);

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { parseConfig } from "../../../src/config/load.js";
 import { containerName } from "../../../src/launcher/executors/docker/engine/names-and-labels.js";
-import { imageTags } from "../../../src/launcher/executors/docker/images/built-in-images.js";
+import { requiredImageTags } from "../../../src/launcher/executors/docker/images/built-in-images.js";
 import { defineImage } from "../../../src/launcher/executors/docker/images/image-recipe.js";
 import { parseInitStatus } from "../../../src/launcher/executors/docker/init-process.js";
 import { planAgentSandbox, planCheckSandbox } from "../../../src/launcher/executors/docker/specs/sandbox-spec.js";
@@ -62,9 +62,9 @@ test("a tag follows the image's files and parents", () => {
 });
 
 test("another agent version changes the sandbox image alone", () => {
-  const tested = imageTags(undefined);
-  const other = imageTags(configWith({ agents: { claude: { version: "2.0.0" } } }));
-  expect(imageTags(configWith())).toEqual(tested);
+  const tested = requiredImageTags(undefined);
+  const other = requiredImageTags(configWith({ agents: { claude: { version: "2.0.0" } } }));
+  expect(requiredImageTags(configWith())).toEqual(tested);
   expect(other.sandbox).not.toBe(tested.sandbox);
   expect(other.helper).toBe(tested.helper);
 });

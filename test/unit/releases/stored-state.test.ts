@@ -5,7 +5,7 @@ import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { createClient } from "../../../dist/client/client.js";
 import { parseConfig } from "../../../dist/config/load.js";
 import { createServer } from "../../../dist/server/main.js";
-import { startService } from "../../../dist/service/service.js";
+import { startService } from "../../../dist/service/start-service.js";
 import { freePort } from "../../support/http.js";
 import { RELEASES, unpackRelease } from "../../support/releases.js";
 

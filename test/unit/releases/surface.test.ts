@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { PACKAGE_ROOT } from "../../../dist/util/version.js";
+import { PACKAGE_ROOT } from "../../../dist/util/package-root-and-version.js";
 import { RELEASES, readFixture } from "../../support/releases.js";
 import { breaksBetween, parseSurface, readSurface } from "../../support/surface.js";
 

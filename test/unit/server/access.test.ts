@@ -11,7 +11,7 @@ import { callerForToken, newTokenGrant } from "../../../dist/server/access/calle
 import { ApiTokens } from "../../../dist/server/access/tokens.js";
 import { createServer } from "../../../dist/server/main.js";
 import { Store } from "../../../dist/server/store/store.js";
-import { startService } from "../../../dist/service/service.js";
+import { startService } from "../../../dist/service/start-service.js";
 import { freePort, rawRequest } from "../../support/http.js";
 import { runCli } from "../../support/spawn-cli.js";
 

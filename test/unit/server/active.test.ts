@@ -1,9 +1,9 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import * as summaries from "../../../src/server/results/task-summary.js";
+import * as summaries from "../../../src/server/results/result-without-untrusted.js";
 import { Store } from "../../../src/server/store/store.js";
 import { listActiveTasks } from "../../../src/server/tasks/list-tasks.js";
 
-vi.spyOn(summaries, "summariseTask").mockImplementation((_call, { id }) => {
+vi.spyOn(summaries, "resultWithoutUntrusted").mockImplementation((_call, { id }) => {
   const same = { agent: "a", model: "m", repo: "/r", started_at: "", state: "running", phase: "queued" };
   return { handle: id, invocation_id: id, ...same };
 });

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
-import { removeAbandonedCaptures, trackCapture } from "../../../src/server/maintenance/remove-orphans.js";
+import { removeFilesUnlessStored, removeUnstoredTaskFiles } from "../../../src/server/maintenance/remove-orphans.js";
 import { testFolder } from "../../support/api-double.js";
 
 test("a capture that was never accepted is swept once, and one under way or accepted is not", async () => {
@@ -12,11 +12,11 @@ test("a capture that was never accepted is swept once, and one under way or acce
   };
   const away = { ...context, launcher: () => Promise.reject(new Error("away")) };
   const refuse = () => Promise.reject(new Error("refused"));
-  await expect(trackCapture(away, { user: "u", handle: "lost" }, refuse)).rejects.toThrow("refused");
-  await trackCapture(context, { user: "u", handle: "kept" }, async () => {
-    await removeAbandonedCaptures(context, undefined);
+  await expect(removeFilesUnlessStored(away, { user: "u", handle: "lost" }, refuse)).rejects.toThrow("refused");
+  await removeFilesUnlessStored(context, { user: "u", handle: "kept" }, async () => {
+    await removeUnstoredTaskFiles(context, undefined);
     stored.set("kept", {});
   });
-  await removeAbandonedCaptures(context, undefined);
+  await removeUnstoredTaskFiles(context, undefined);
   expect(forgotten).toEqual([{ user: "u", handle: "lost" }]);
 });

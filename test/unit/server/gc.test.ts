@@ -3,7 +3,7 @@ import { pino } from "pino";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { AgentboxError } from "../../../src/contract/errors.js";
-import { findStaleMarks } from "../../../src/launcher/executors/docker/images/remove-unused-images.js";
+import { findStaleUsageMarks } from "../../../src/launcher/executors/docker/images/remove-unused-images.js";
 import { collectGarbage, collectGarbagePeriodically } from "../../../src/server/maintenance/gc.js";
 import { Store } from "../../../src/server/store/store.js";
 import { KeyedMutex } from "../../../src/util/keyed-mutex.js";
@@ -100,7 +100,7 @@ test("an image goes only if this installation built it, nobody needs it, and no 
     mark("shared", "used"),
     mark("shared", "used", "/them"),
   ];
-  expect(findStaleMarks(marks, "/us", new Set(["needed"]), 5)).toEqual([
+  expect(findStaleUsageMarks(marks, "/us", new Set(["needed"]), 5)).toEqual([
     mark("stale", "built"),
     mark("shared", "used"),
   ]);

@@ -2,8 +2,8 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "nod
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, expect, test, vi } from "vitest";
+import { appendLineOnce } from "../../../src/server/log/append-and-rotate.js";
 import { DelegationLogWriter } from "../../../src/server/log/delegation-log-writer.js";
-import { appendLineOnce } from "../../../src/server/log/log-file.js";
 import { Store } from "../../../src/server/store/store.js";
 
 const dir = mkdtempSync(join(tmpdir(), "abx-log-"));

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { updateProjectFileText } from "../../../src/cli/project-file-text.js";
-import { parseYaml } from "../../../src/config/yaml-file.js";
+import { updateProjectFileText } from "../../../src/cli/update-project-file.js";
+import { parseYamlWithSchema } from "../../../src/config/yaml-file.js";
 import { projectFileSchema } from "../../../src/contract/public/project-file.js";
 import { findOnboardingProblems } from "../../../src/server/projects/onboarding-problems.js";
 
@@ -52,7 +52,7 @@ test("tests that pass have no cause, whatever they print", () => {
 });
 
 test("the saved project file reads back as what was found, and keeps what it already said", () => {
-  const read = (text) => parseYaml(text, projectFileSchema, { name: "file", code: "invalid_request" }).value;
+  const read = (text) => parseYamlWithSchema(text, projectFileSchema, { name: "file", code: "invalid_request" }).value;
   const command = "! grep 'a: b' # c";
   const projects = [{ folder: "a", install: "x\nsetup: y" }];
   const findings = { projects, command, services: [], causes: [{ service: "postgres" }] };

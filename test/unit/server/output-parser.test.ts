@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { claudeAgent } from "../../../src/agents/claude.js";
-import { AgentOutputParser, INITIAL_PARSER_STATE } from "../../../src/server/run-files/output-parser.js";
+import { AgentOutputParser, INITIAL_PARSER_STATE } from "../../../src/server/run-files/agent-output-parser.js";
 
 const LIMITS = { event_line: 300, event_stream: 2000, unparseable: 500 };
 const EVENT = '{"type":"system"}\n';

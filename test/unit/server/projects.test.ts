@@ -1,10 +1,14 @@
 import { expect, test } from "vitest";
 import { configFileSchema } from "../../../src/config/schema.js";
 import { chooseCachedEnvironment, chooseEvictions } from "../../../src/launcher/environments/dependency-cache.js";
-import { currentSetupRecipe, planProject, resolveCheckCommand } from "../../../src/server/projects/plan-project.js";
+import { findLastSetupStep, lastOutputLine, readSetupReport } from "../../../src/server/projects/parse-setup-output.js";
 import { incompleteSetupWarnings, toolchainWarnings } from "../../../src/server/projects/project-warnings.js";
-import { findLastSetupStep, lastOutputLine, readSetupReport } from "../../../src/server/projects/setup-output.js";
-import { SharedSetups } from "../../../src/server/projects/shared-setups.js";
+import {
+  resolveCheckCommand,
+  resolveProjectSettings,
+  upgradeStoredRecipe,
+} from "../../../src/server/projects/resolve-project-settings.js";
+import { SetupDeduplicator } from "../../../src/server/projects/setup-deduplicator.js";
 import { FairSemaphore } from "../../../src/server/scheduler/slot-queue.js";
 import { manifestsOf } from "../../support/manifests.js";
 import { codesOf } from "../../support/warnings.js";
@@ -20,7 +24,7 @@ function plan(head, { pinned = head, hosts = ["registry.example"], services = {}
     services,
     setup: { allow_hosts: hosts },
   });
-  return planProject(config, {
+  return resolveProjectSettings(config, {
     repository: "/r",
     head: manifestsOf(head),
     pinned: manifestsOf(pinned, "b"),
@@ -105,7 +109,7 @@ test("a recipe that was stored in format 1 runs its one command, which must succ
   const stored = { repository: "/r", command: "npm ci", folders: ["vendor"], inputs: "0".repeat(64) };
   const { command: _, ...rest } = stored;
   const steps = [{ name: expect.any(String), folder: "", command: "npm ci", need: "required" }];
-  expect(currentSetupRecipe({ commit: "a", recipe: stored })).toEqual({ ...rest, toolchains: [], steps });
+  expect(upgradeStoredRecipe({ commit: "a", recipe: stored })).toEqual({ ...rest, toolchains: [], steps });
 });
 
 test("a set-up's output says which steps failed, and one that was cut short vouches for none", () => {
@@ -173,7 +177,7 @@ test("eviction takes the least recently used, and never what is held", () => {
 });
 
 test("a shared build outlives a waiter's cancel, and others wait for their turn", async () => {
-  const builds = new SharedSetups(new FairSemaphore(1, () => 1));
+  const builds = new SetupDeduplicator(new FairSemaphore(1, () => 1));
   const started = [];
   const work = (_, signal) => new Promise((finish) => started.push({ finish, signal }));
   const [cancel, never] = [new AbortController(), new AbortController().signal];

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { parseConfig } from "../../../src/config/load.js";
-import { findUser } from "../../../src/config/lookup.js";
-import { configForNewTasks, planReload } from "../../../src/config/reload.js";
+import { configForNewTasks, planReload } from "../../../src/config/plan-reload.js";
+import { findUser } from "../../../src/config/user-and-model-lookup.js";
 import { gpuHost, ollama, remote, vllm } from "../../support/gpu-host.js";
 
 const parse = (file) =>

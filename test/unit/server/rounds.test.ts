@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
-import { recordBaseCheck } from "../../../src/server/lifecycle/rounds/base-check-cache.js";
+import { cacheBaseCheck } from "../../../src/server/lifecycle/rounds/base-check-cache.js";
 import { buildRunPrompt } from "../../../src/server/lifecycle/rounds/build-prompt.js";
 import { createFirstRuns, createNextRun } from "../../../src/server/lifecycle/rounds/create-runs.js";
 import {
@@ -10,8 +10,8 @@ import {
   passedWithChanges,
 } from "../../../src/server/lifecycle/rounds/next-action.js";
 import { buildTaskResult } from "../../../src/server/results/build-result.js";
-import { didCheckPass } from "../../../src/server/results/task-summary.js";
-import { groupRunsIntoAttempts } from "../../../src/server/store/attempts.js";
+import { didCheckPass } from "../../../src/server/results/result-without-untrusted.js";
+import { groupRunsIntoAttempts } from "../../../src/server/store/attempt-rounds.js";
 import { TaskEvents } from "../../../src/server/task-events.js";
 import { assertValidStrategy } from "../../../src/server/tasks/build-jobs.js";
 import { testFolder } from "../../support/api-double.js";
@@ -146,7 +146,7 @@ test.each([
   const invocation = { job, strategy: STRATEGY, repository: {} };
   const update = (_, change) => Object.assign(invocation, change);
   const store = { baseChecks: { put: vi.fn() }, invocations: { update } };
-  recordBaseCheck(store, invocation, { job: { type: "check", timeoutMs: minutes * MINUTE }, failure: { kind } });
+  cacheBaseCheck(store, invocation, { job: { type: "check", timeoutMs: minutes * MINUTE }, failure: { kind } });
   expect(invocation.basePassed).toBe(verdict);
   expect(store.baseChecks.put).toHaveBeenCalledTimes(cached);
 });

@@ -2,12 +2,16 @@ import { appendFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { findBuiltInAgent } from "../../../src/agents/index.js";
+import { findBuiltInAgent } from "../../../src/agents/find-agent.js";
 import { renderAgentStep } from "../../../src/cli/render/explanation.js";
 import { FAILURE_KINDS } from "../../../src/contract/errors.js";
 import { explainApi } from "../../../src/contract/public/explain-api.js";
 import { explainOutcome } from "../../../src/server/results/cause-and-advice.js";
-import { parseStepsInLine, readLastSteps, readStepsFromOffset } from "../../../src/server/run-files/read-steps.js";
+import {
+  parseStepsInLine,
+  readLastSteps,
+  readStepsFromOffset,
+} from "../../../src/server/run-files/read-transcript-steps.js";
 import { testFolder } from "../../support/api-double.js";
 
 const line = (event) => `${JSON.stringify(event)}\n`;

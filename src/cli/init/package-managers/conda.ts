@@ -1,5 +1,11 @@
 import { type JsonObject, objectOrEmpty, parseJson } from "../../../util/json.js";
-import { type DetectedSettings, type DetectionContext, firstString, nonEmptyStrings, trimEndSlash } from "./shared.js";
+import {
+  type DetectedSettings,
+  type DetectionContext,
+  firstAsList,
+  nonEmptyStrings,
+  trimEndSlash,
+} from "./detector-helpers.js";
 
 const CHANNEL = "conda-forge";
 const IN_CHANNEL = new RegExp(`^(https?://.+)/${CHANNEL}(/[\\w-]*)?$`);
@@ -17,7 +23,7 @@ export async function detectCondaRegistries({ run }: DetectionContext): Promise<
     if (used.length === 0) continue;
     // Mamba's `info` gives the public address even when its settings name a mirror.
     const set = await ask(["config", "list"]);
-    const alias = firstString(
+    const alias = firstAsList(
       aliasesIn(objectOrEmpty(set.mirrored_channels)[CHANNEL], set.channels),
       objectOrEmpty(set.custom_channels)[CHANNEL],
       set.channel_alias,

@@ -2,23 +2,23 @@ import { join } from "node:path";
 import { readFileOrEmpty } from "../../../util/files.js";
 import { type JsonObject, objectOrEmpty, parseJson, stringOrEmpty } from "../../../util/json.js";
 import {
+  type DetectedLogin,
   type DetectedSettings,
   type DetectionContext,
-  firstString,
+  firstAsList,
   nonDefaultAddresses,
   nonEmptyStrings,
-  type RegistryLogin,
   readTomlOrEmpty,
   readYamlOrEmpty,
   trimEndSlash,
-} from "./shared.js";
+} from "./detector-helpers.js";
 
 /** One tool's registries. */
 interface Registries {
   main: string[];
   /** Pairs of scope and address. */
   scopes: [string, string][];
-  logins: RegistryLogin[];
+  logins: DetectedLogin[];
   caBundles: string[];
 }
 
@@ -30,11 +30,11 @@ function fromNpmSettings(settings: JsonObject): Registries {
   const scopes = Object.entries(settings).flatMap(([key, url]): [string, string][] =>
     /^@.+:registry$/.test(key) ? [[key.replace(/:registry$/, ""), stringOrEmpty(url)]] : [],
   );
-  return { main: firstString(settings.registry), scopes, logins: [], caBundles: nonEmptyStrings(settings.cafile) };
+  return { main: firstAsList(settings.registry), scopes, logins: [], caBundles: nonEmptyStrings(settings.cafile) };
 }
 
 /** npm prints no line that holds a login, so the file is read for their keys. */
-function loginsInNpmrc(file: string): RegistryLogin[] {
+function loginsInNpmrc(file: string): DetectedLogin[] {
   const lines = readFileOrEmpty(file).matchAll(/^\s*(\/\/\S+?):(_authToken|_auth|_password)\s*=\s*"?(.*)/gm);
   return [...lines].map(([, address, key, value]) => ({
     url: `https:${address}`,
@@ -45,7 +45,7 @@ function loginsInNpmrc(file: string): RegistryLogin[] {
 
 function readModernYarn({ env, home }: DetectionContext): Registries {
   const file = readYamlOrEmpty(join(home, ".yarnrc.yml"));
-  const main = firstString(env.YARN_NPM_REGISTRY_SERVER, file.npmRegistryServer);
+  const main = firstAsList(env.YARN_NPM_REGISTRY_SERVER, file.npmRegistryServer);
   const scopes = Object.entries(objectOrEmpty(file.npmScopes)).map(([name, entry]) => ({
     name,
     ...objectOrEmpty(entry),
@@ -79,10 +79,10 @@ function readModernYarn({ env, home }: DetectionContext): Registries {
 function readBun({ env, home, configHome }: DetectionContext): Registries {
   const file = { ...readTomlOrEmpty(join(home, ".bunfig.toml")), ...readTomlOrEmpty(join(configHome, ".bunfig.toml")) };
   const install = objectOrEmpty(file.install);
-  const urlOf = (entry: unknown): string => firstString(entry, objectOrEmpty(entry).url).join("");
+  const urlOf = (entry: unknown): string => firstAsList(entry, objectOrEmpty(entry).url).join("");
   const scopes = Object.entries(objectOrEmpty(install.scopes));
   return {
-    main: firstString(env.BUN_CONFIG_REGISTRY, urlOf(install.registry)),
+    main: firstAsList(env.BUN_CONFIG_REGISTRY, urlOf(install.registry)),
     scopes: scopes.map(([name, entry]) => [scopeName(name), urlOf(entry)]),
     logins: [install.registry, ...scopes.map(([, entry]) => entry)]
       .map(objectOrEmpty)
@@ -108,7 +108,7 @@ async function askNpmDefault({ env, scratch, run }: DetectionContext): Promise<s
 async function askCorepack({ scratch, run }: DetectionContext): Promise<string[]> {
   const env = { COREPACK_HOME: join(scratch, "corepack"), COREPACK_NPM_REGISTRY: undefined };
   const { stdout, stderr } = await run(["corepack", "yarn@1.22.22", "--version"], env);
-  return firstString(/can't reach (https:\/\/[^/\s]+)/.exec(stdout + stderr)?.[1]);
+  return firstAsList(/can't reach (https:\/\/[^/\s]+)/.exec(stdout + stderr)?.[1]);
 }
 
 /** Classic Yarn prints its own settings first, and then npm's. */
@@ -119,14 +119,14 @@ async function askClassicYarn({ run }: DetectionContext): Promise<JsonObject> {
 }
 
 /** Marks each login with what its URL is used for: the default registry, or certain scopes. */
-function withRoles(tools: Registries[], standard: string | undefined): RegistryLogin[] {
+function withRoles(tools: Registries[], standard: string | undefined): DetectedLogin[] {
   const bare = (url: string): string => `${trimEndSlash(url.replace(/^https?:\/\/([^/]*@)?/i, ""))}/`;
   const mains = tools.flatMap(({ main }) => main);
   const scopes = tools.flatMap((tool) => tool.scopes);
   const addresses = [...mains, ...scopes.map(([, url]) => url)];
   const inAddress = addresses
     .filter((url) => /\/\/[^/]*@/.test(url))
-    .map((url): RegistryLogin => ({ url, kind: "password" }));
+    .map((url): DetectedLogin => ({ url, kind: "password" }));
   return [...tools.flatMap(({ logins }) => logins), ...inAddress].flatMap((login) => {
     const under = addresses.filter((url) => bare(url).startsWith(bare(login.url)));
     return (under.length > 0 ? under : [login.url]).map((url) => {
@@ -149,22 +149,22 @@ export async function detectNodeRegistries(context: DetectionContext): Promise<D
     askNpmDefault(context),
     askCorepack(context),
   ]);
-  const npmrcs = nonEmptyStrings(firstString(npmSettings.userconfig, join(home, ".npmrc")), npmSettings.globalconfig);
+  const npmrcs = nonEmptyStrings(firstAsList(npmSettings.userconfig, join(home, ".npmrc")), npmSettings.globalconfig);
   const npm = { ...fromNpmSettings(npmSettings), logins: npmrcs.flatMap(loginsInNpmrc) };
   const pnpm = { ...fromNpmSettings(pnpmSettings), logins: loginsInNpmrc(join(configHome, "pnpm/rc")) };
   const [yarn, modernYarn, bun] = [fromNpmSettings(yarnSettings), readModernYarn(context), readBun(context)];
   const tools = [npm, pnpm, yarn, modernYarn, bun];
 
-  const mirror = firstString(nonDefaultAddresses([...npm.main, ...pnpm.main, ...bun.main], standard));
+  const mirror = firstAsList(nonDefaultAddresses([...npm.main, ...pnpm.main, ...bun.main], standard));
   const ownOfYarn = nonDefaultAddresses(yarn.main, yarnDefault[0]);
   // Yarn's default host is not npm's, and its lockfiles name it. Where that is not known, Yarn is sent to npm's.
-  const forYarn = mirror.length > 0 || yarnDefault.length === 0 ? firstString(mirror, npm.main) : [];
+  const forYarn = mirror.length > 0 || yarnDefault.length === 0 ? firstAsList(mirror, npm.main) : [];
   const mains = tools.flatMap(({ main }) => main);
   return {
     addresses: {
       npm_config_registry: mirror,
-      YARN_REGISTRY: firstString(ownOfYarn, forYarn),
-      YARN_NPM_REGISTRY_SERVER: firstString(modernYarn.main, ownOfYarn, forYarn),
+      YARN_REGISTRY: firstAsList(ownOfYarn, forYarn),
+      YARN_NPM_REGISTRY_SERVER: firstAsList(modernYarn.main, ownOfYarn, forYarn),
     },
     otherAddresses: nonEmptyStrings(
       mirror.length > 0

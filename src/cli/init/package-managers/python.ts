@@ -2,14 +2,14 @@ import { join } from "node:path";
 import { readFileOrEmpty } from "../../../util/files.js";
 import { objectOrEmpty, objectsInArray, parseJson, stringOrEmpty } from "../../../util/json.js";
 import {
+  type DetectedLogin,
   type DetectedSettings,
   type DetectionContext,
-  firstString,
+  firstAsList,
   nonDefaultAddresses,
   nonEmptyStrings,
-  type RegistryLogin,
   readTomlOrEmpty,
-} from "./shared.js";
+} from "./detector-helpers.js";
 
 /** pip's settings, defaults included, which `pip config` leaves out. */
 const ASK_PIP = `
@@ -32,7 +32,7 @@ function readUv({ env, configHome }: DetectionContext): { main: string[]; extra:
   const indexes = files.flatMap((file) => objectsInArray(file.index));
   const unnamed = (list: string[]): string[] => list.map((entry) => entry.replace(/^[\w.-]+=/, ""));
   return {
-    main: firstString(
+    main: firstAsList(
       unnamed(nonEmptyStrings(env.UV_DEFAULT_INDEX, env.UV_INDEX_URL)),
       indexes.find((index) => index.default)?.url,
       ...tables.map((table) => table["index-url"]),
@@ -46,11 +46,11 @@ function readUv({ env, configHome }: DetectionContext): { main: string[]; extra:
 }
 
 /** A project names Poetry's sources itself. The host knows only those that it has a login for. */
-function poetryLogins({ env, configHome }: DetectionContext): RegistryLogin[] {
+function poetryLogins({ env, configHome }: DetectionContext): DetectedLogin[] {
   const folder = env.POETRY_CONFIG_DIR || join(configHome, "pypoetry");
   const known = objectOrEmpty(readTomlOrEmpty(join(folder, "auth.toml"))["http-basic"]);
   const repositories = Object.entries(objectOrEmpty(readTomlOrEmpty(join(folder, "config.toml")).repositories));
-  return repositories.flatMap(([name, entry]): RegistryLogin[] => {
+  return repositories.flatMap(([name, entry]): DetectedLogin[] => {
     const variable = `POETRY_HTTP_BASIC_${name.toUpperCase().replace(/\W/g, "_")}_PASSWORD`;
     if (!known[name] && !env[variable]) return [];
     return [{ url: stringOrEmpty(objectOrEmpty(entry).url), kind: "password", variable: env[variable] && variable }];
@@ -60,7 +60,7 @@ function poetryLogins({ env, configHome }: DetectionContext): RegistryLogin[] {
 /** An index may keep its files on another host, which its page for any package names. */
 async function filesHostOf({ request }: DetectionContext, index: string): Promise<string[]> {
   const page = await request("GET", index, "pip/");
-  return firstString(
+  return firstAsList(
     /^https?:\/\/[^/]+/.exec(page?.location ?? "")?.[0],
     /href="(https?:\/\/[^/"]+)[^"]*\.whl/.exec(page?.body ?? "")?.[1],
   );
@@ -72,9 +72,9 @@ export async function detectPythonRegistries(context: DetectionContext): Promise
   const [asked, uvHelp] = await Promise.all([run(["python3", "-c", ASK_PIP]), run(["uv", "pip", "install", "--help"])]);
   const pip = objectOrEmpty(parseJson(asked.stdout));
   const uv = readUv(context);
-  const [standard] = firstString(pip.standard, /by\s+default:\s+<(https:[^>]+)>/.exec(uvHelp.stdout)?.[1]);
+  const [standard] = firstAsList(pip.standard, /by\s+default:\s+<(https:[^>]+)>/.exec(uvHelp.stdout)?.[1]);
   // Set-up may use either tool, whichever of them this host has.
-  const [forPip, forUv] = [firstString(pip.index, uv.main, standard), firstString(uv.main, pip.index, standard)];
+  const [forPip, forUv] = [firstAsList(pip.index, uv.main, standard), firstAsList(uv.main, pip.index, standard)];
   const mains = [...new Set([...forPip, ...forUv])];
   const extras = [...new Set(nonEmptyStrings(pip.extra, uv.extra))];
   const usesStandard = nonDefaultAddresses(mains, standard).length < mains.length;
@@ -84,7 +84,7 @@ export async function detectPythonRegistries(context: DetectionContext): Promise
   const netrc = [...readFileOrEmpty(env.NETRC || join(home, ".netrc")).matchAll(/\bmachine\s+(\S+)/g)];
   const logsIn = (url: string): boolean =>
     /\/\/[^/]*@/.test(url) || netrc.some(([, host]) => URL.canParse(url) && new URL(url).hostname === host);
-  const loginsAs = (python: RegistryLogin["python"], urls: string[]): RegistryLogin[] =>
+  const loginsAs = (python: DetectedLogin["python"], urls: string[]): DetectedLogin[] =>
     urls.filter(logsIn).map((url) => ({ url, kind: "password", python }));
   return {
     addresses: {

@@ -7,7 +7,7 @@ import {
   stringOrEmpty,
 } from "../../../util/json.js";
 import type { RemovedCounts } from "../allow-list.js";
-import type { TargetModel } from "../protocol.js";
+import type { TargetModel } from "../protocol-interface.js";
 import { isEncodedReasoning, isToolCallSignature, type ReasoningLookup } from "../reasoning-block.js";
 
 const KEPT = "title description nullable pattern minimum maximum minLength maxLength minItems maxItems".split(" ");

@@ -7,11 +7,11 @@ import {
   parseObject,
   stringOrEmpty,
 } from "../../../util/json.js";
-import type { UsageReading } from "../../budget/request-charge.js";
-import { textPart } from "../conversation.js";
+import type { UsageReading } from "../../budget/compute-charge.js";
+import { textPart } from "../neutral-form.js";
 import { countTextBytes, readOpenAiUsage } from "../openai/read-usage.js";
-import type { UsageMeter } from "../protocol.js";
-import type { OnReplyEvent, ReplyReader, StopReason } from "../reply-events.js";
+import type { UsageMeter } from "../protocol-interface.js";
+import type { ReplyEventListener, ReplyReader, StopReason } from "../reply-events.js";
 import { toolArgumentsToText } from "../tool-arguments.js";
 import { readThoughtSignature } from "./gemini.js";
 
@@ -119,12 +119,12 @@ export class ChatReplyReader implements ReplyReader {
   stop: StopReason = "end";
   reasoningTokens = 0;
   done = false;
-  readonly #emit: OnReplyEvent;
+  readonly #emit: ReplyEventListener;
   readonly #calls: ToolCallAssembler;
   #reasoning = "";
   #field = "";
 
-  constructor(emit: OnReplyEvent, toolNames: string[]) {
+  constructor(emit: ReplyEventListener, toolNames: string[]) {
     this.#emit = emit;
     this.#calls = new ToolCallAssembler(toolNames);
   }

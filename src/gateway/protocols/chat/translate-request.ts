@@ -2,14 +2,14 @@ import { isObject, type JsonObject, objectOrEmpty, objectsInArray, stringOrEmpty
 import type { RemovedCounts } from "../allow-list.js";
 import {
   type ContentPart,
-  type Conversation,
   isContentPart,
   isImage,
   joinTextParts,
+  type NeutralRequest,
   type Turn,
   type TurnPart,
   textPart,
-} from "../conversation.js";
+} from "../neutral-form.js";
 import {
   DEFAULT_PDF_FILENAME,
   readOpenAiContent,
@@ -19,7 +19,7 @@ import {
   toOpenAiEffort,
   writeOutputFormat,
 } from "../openai/translate-request.js";
-import type { TargetModel } from "../protocol.js";
+import type { TargetModel } from "../protocol-interface.js";
 import { decodeReasoningBlocks, isToolCallSignature } from "../reasoning-block.js";
 import { readThoughtSignature, thoughtSignatureField } from "./gemini.js";
 import { isSystemMessage, toChatContent } from "./normalise-history.js";
@@ -43,7 +43,7 @@ function readMessage(message: JsonObject): Turn {
   return { role: "assistant", parts: [...reasoningBlocks, ...content, refusal, ...calls.map(readCall)] };
 }
 
-export function readChatRequest(body: unknown, target: TargetModel, removed: RemovedCounts): Conversation {
+export function chatToNeutral(body: unknown, target: TargetModel, removed: RemovedCounts): NeutralRequest {
   const { head, history, asked, stream, wantsUsage } = filterChatRequest(body, target, removed);
   const first = history.findIndex((message) => !isSystemMessage(message));
   const instructions = history.splice(0, first < 0 ? history.length : first);
@@ -55,7 +55,7 @@ export function readChatRequest(body: unknown, target: TargetModel, removed: Rem
     tools: objectsInArray(head.tools).map((tool) =>
       readOpenAiTool(tool.type, objectOrEmpty(tool.function ?? tool.custom)),
     ),
-    toolChoice: isObject(choice) ? { name: chatToolName(choice) } : (choice as Conversation["toolChoice"]),
+    toolChoice: isObject(choice) ? { name: chatToolName(choice) } : (choice as NeutralRequest["toolChoice"]),
     parallelCalls: head.parallel_tool_calls as boolean | undefined,
     format: readOutputFormat(format.type, objectOrEmpty(format.json_schema)),
     effort: head.reasoning_effort as string | undefined,
@@ -108,7 +108,7 @@ function assistantMessage(parts: TurnPart[]): JsonObject {
   return message;
 }
 
-export function writeChatRequest(conversation: Conversation): JsonObject {
+export function neutralToChat(conversation: NeutralRequest): JsonObject {
   const { system, turns, tools, toolChoice: choice, format, stop } = conversation;
   const jsonSchema = format?.schema && { type: "json_schema", json_schema: writeOutputFormat(format) };
   return {

@@ -1,6 +1,6 @@
 import type { JsonObject } from "../../../util/json.js";
 import { totalInputTokens } from "../../budget/tokens-and-cost.js";
-import type { ToolCall } from "../conversation.js";
+import type { ToolCall } from "../neutral-form.js";
 import { encodeReasoningBlocks, isToolCallSignature, type ReasoningBlock } from "../reasoning-block.js";
 import type { ReplyEnd, ReplyEvent, ReplyMeta, ReplyWriter, StopReason } from "../reply-events.js";
 import { formatSseData } from "../sse.js";

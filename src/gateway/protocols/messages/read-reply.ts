@@ -7,10 +7,10 @@ import {
   parseObject,
   stringOrEmpty,
 } from "../../../util/json.js";
-import type { UsageReading } from "../../budget/request-charge.js";
-import { textPart } from "../conversation.js";
-import type { UsageMeter } from "../protocol.js";
-import { functionToolCall, type OnReplyEvent, type ReplyReader, type StopReason } from "../reply-events.js";
+import type { UsageReading } from "../../budget/compute-charge.js";
+import { textPart } from "../neutral-form.js";
+import type { UsageMeter } from "../protocol-interface.js";
+import { functionToolCall, type ReplyEventListener, type ReplyReader, type StopReason } from "../reply-events.js";
 import { toolArgumentsToText } from "../tool-arguments.js";
 
 const STOPS = new Map<unknown, StopReason>([
@@ -30,10 +30,10 @@ export class MessagesReplyReader implements ReplyReader {
   stop: StopReason = "end";
   readonly reasoningTokens = 0;
   done = false;
-  readonly #emit: OnReplyEvent;
+  readonly #emit: ReplyEventListener;
   readonly #open = new Map<unknown, OpenBlock>();
 
-  constructor(emit: OnReplyEvent) {
+  constructor(emit: ReplyEventListener) {
     this.#emit = emit;
   }
 

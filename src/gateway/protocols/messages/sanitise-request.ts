@@ -4,7 +4,7 @@ import { GatewayError } from "../../gateway-error.js";
 import { hideMediaFromTextModel, relaxClaudeOutputSchema } from "../adapt-to-model.js";
 import { type AllowRule, allow, RemovedCounts } from "../allow-list.js";
 import { measureMessagesPrompt } from "../measure-prompt.js";
-import type { Protocol } from "../protocol.js";
+import type { Protocol } from "../protocol-interface.js";
 import { SerialisedRequest } from "../serialised-request.js";
 import {
   type AnthropicMessage,

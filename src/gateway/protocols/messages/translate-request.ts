@@ -3,14 +3,14 @@ import { hideMediaFromTextModel } from "../adapt-to-model.js";
 import type { RemovedCounts } from "../allow-list.js";
 import {
   type ContentPart,
-  type Conversation,
   isImage,
+  type NeutralRequest,
   type ToolDefinition,
   type Turn,
   type TurnPart,
   textPart,
-} from "../conversation.js";
-import type { TargetModel } from "../protocol.js";
+} from "../neutral-form.js";
+import type { TargetModel } from "../protocol-interface.js";
 import { decodeReasoningBlocks, type ReasoningBlock } from "../reasoning-block.js";
 import { functionToolCall } from "../reply-events.js";
 import { toolArgumentsAsObject } from "../tool-arguments.js";
@@ -58,7 +58,7 @@ function readTool({ type, name, description, input_schema }: JsonObject, removed
   return [];
 }
 
-function readChoice({ type, name }: JsonObject): Conversation["toolChoice"] {
+function readChoice({ type, name }: JsonObject): NeutralRequest["toolChoice"] {
   if (type === "tool") return { name: stringOrEmpty(name) };
   return type === "any" ? "required" : (type as "auto" | "none" | undefined);
 }
@@ -68,7 +68,7 @@ function effortFor(budget: unknown): string | undefined {
   return budget <= THINKING_BUDGETS.low ? "low" : budget <= THINKING_BUDGETS.medium ? "medium" : "high";
 }
 
-export function readMessagesRequest(body: unknown, target: TargetModel, removed: RemovedCounts): Conversation {
+export function messagesToNeutral(body: unknown, target: TargetModel, removed: RemovedCounts): NeutralRequest {
   const { fields, history } = filterMessagesRequest(body, removed);
   hideMediaFromTextModel(history, target, removed);
   const choice = objectOrEmpty(fields.tool_choice);
@@ -139,7 +139,7 @@ function hasLostThinking(turns: Turn[]): boolean {
   return first !== undefined && first.type !== "reasoning_block";
 }
 
-function thinkingSettings(conversation: Conversation, target: TargetModel, limit: number): JsonObject {
+function thinkingSettings(conversation: NeutralRequest, target: TargetModel, limit: number): JsonObject {
   const { effort: asked, toolChoice, turns } = conversation;
   if (asked === undefined || asked === "none") return {};
   const effort = asked === "minimal" ? "low" : asked;
@@ -151,7 +151,7 @@ function thinkingSettings(conversation: Conversation, target: TargetModel, limit
   return { thinking: { type: "enabled", budget_tokens } };
 }
 
-function writeToolChoice({ tools, toolChoice: choice, parallelCalls }: Conversation): JsonObject | undefined {
+function writeToolChoice({ tools, toolChoice: choice, parallelCalls }: NeutralRequest): JsonObject | undefined {
   if (tools.length === 0 || (choice === undefined && parallelCalls !== false)) return undefined;
   if (choice === "none") return { type: "none" };
   const type = typeof choice === "object" ? "tool" : choice === "required" ? "any" : "auto";
@@ -159,7 +159,7 @@ function writeToolChoice({ tools, toolChoice: choice, parallelCalls }: Conversat
   return { type, name, disable_parallel_tool_use: parallelCalls === false || undefined };
 }
 
-export function writeMessagesRequest(conversation: Conversation, target: TargetModel): JsonObject {
+export function neutralToMessages(conversation: NeutralRequest, target: TargetModel): JsonObject {
   const { format, temperature, topP, outputLimit: limit = DEFAULT_MAX_TOKENS } = conversation;
   const instructions = format && !format.schema ? [...conversation.system, ANY_JSON] : conversation.system;
   const system = instructions.map((text) => ({ type: "text", text }));

@@ -1,8 +1,8 @@
 import type { JsonObject } from "../../../util/json.js";
 import { type TokenCounts, ZERO_TOKEN_COUNTS } from "../../budget/tokens-and-cost.js";
 import type { GatewayError, GatewayErrorReason } from "../../gateway-error.js";
-import type { TextPart, ToolCall } from "../conversation.js";
-import type { ErrorReply } from "../protocol.js";
+import type { TextPart, ToolCall } from "../neutral-form.js";
+import type { ErrorReply } from "../protocol-interface.js";
 import { encodeReasoningBlocks, type ReasoningBlock } from "../reasoning-block.js";
 import {
   mergeTextEvents,

@@ -1,5 +1,5 @@
 import type { GatewayError, GatewayErrorReason } from "../../gateway-error.js";
-import type { ErrorReply } from "../protocol.js";
+import type { ErrorReply } from "../protocol-interface.js";
 
 const CODES: Record<GatewayErrorReason, string> = {
   unauthorised: "invalid_api_key",

@@ -2,7 +2,7 @@ import { isCount, type JsonObject } from "../../../util/json.js";
 import type { PromptSize } from "../../budget/prompt-size.js";
 import { GatewayError } from "../../gateway-error.js";
 import { type AllowRule, allow } from "../allow-list.js";
-import type { TargetModel } from "../protocol.js";
+import type { TargetModel } from "../protocol-interface.js";
 
 /** A Chat or Responses request after its allow-lists. */
 export interface OpenAiRequest {

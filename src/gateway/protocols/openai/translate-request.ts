@@ -1,5 +1,5 @@
 import { type JsonObject, objectOrEmpty, stringOrEmpty } from "../../../util/json.js";
-import { type ContentPart, type MediaPart, type OutputFormat, type ToolDefinition, textPart } from "../conversation.js";
+import { type ContentPart, type MediaPart, type OutputFormat, type ToolDefinition, textPart } from "../neutral-form.js";
 
 /** OpenAI requires a file name, which the other protocols do not carry. */
 export const DEFAULT_PDF_FILENAME = "document.pdf";

@@ -7,11 +7,11 @@ import {
   parseObject,
   stringOrEmpty,
 } from "../../../util/json.js";
-import type { UsageReading } from "../../budget/request-charge.js";
-import { type ToolCall, type ToolKind, textPart } from "../conversation.js";
+import type { UsageReading } from "../../budget/compute-charge.js";
+import { type ToolCall, type ToolKind, textPart } from "../neutral-form.js";
 import { countTextBytes, readOpenAiUsage } from "../openai/read-usage.js";
-import type { UsageMeter } from "../protocol.js";
-import type { OnReplyEvent, ReplyReader, StopReason } from "../reply-events.js";
+import type { UsageMeter } from "../protocol-interface.js";
+import type { ReplyEventListener, ReplyReader, StopReason } from "../reply-events.js";
 import { toolArgumentsToText } from "../tool-arguments.js";
 
 export const TOOL_SEARCH_NAME = "tool_search";
@@ -41,7 +41,7 @@ export class ResponsesReplyReader implements ReplyReader {
   stop: StopReason = "end";
   reasoningTokens = 0;
   done = false;
-  readonly #emit: OnReplyEvent;
+  readonly #emit: ReplyEventListener;
   /** Calls that have begun, by their place in the output. */
   readonly #open = new Map<unknown, ToolCall>();
   /** How many items of each type were sent whole. */
@@ -50,7 +50,7 @@ export class ResponsesReplyReader implements ReplyReader {
   #textChars = 0;
   #reasoning = "";
 
-  constructor(emit: OnReplyEvent) {
+  constructor(emit: ReplyEventListener) {
     this.#emit = emit;
   }
 

@@ -4,7 +4,7 @@ import { hideMediaFromTextModel, relaxOpenAiOutputSchema } from "../adapt-to-mod
 import { type AllowRule, allow, RemovedCounts } from "../allow-list.js";
 import { measureOpenAiPrompt } from "../measure-prompt.js";
 import { checkOutputLimit, defaultOutputLimit, type OpenAiRequest, openAiRules } from "../openai/sanitise-request.js";
-import type { Protocol, TargetModel } from "../protocol.js";
+import type { Protocol, TargetModel } from "../protocol-interface.js";
 import { SerialisedRequest } from "../serialised-request.js";
 
 /** Without this, a tool search is the provider's to run. */

@@ -2,15 +2,15 @@ import { isObject, type JsonObject, objectOrEmpty, objectsInArray, stringOrEmpty
 import type { RemovedCounts } from "../allow-list.js";
 import {
   type ContentPart,
-  type Conversation,
   isContentPart,
   isImage,
   joinTextParts,
+  type NeutralRequest,
   type ToolDefinition,
   type Turn,
   type TurnPart,
   textPart,
-} from "../conversation.js";
+} from "../neutral-form.js";
 import {
   DEFAULT_PDF_FILENAME,
   readOpenAiContent,
@@ -20,7 +20,7 @@ import {
   toOpenAiEffort,
   writeOutputFormat,
 } from "../openai/translate-request.js";
-import type { TargetModel } from "../protocol.js";
+import type { TargetModel } from "../protocol-interface.js";
 import { decodeReasoningBlocks, type ReasoningBlock } from "../reasoning-block.js";
 import { toolArgumentsAsJson } from "../tool-arguments.js";
 import { readToolCallItem, TOOL_SEARCH_NAME } from "./read-reply.js";
@@ -46,7 +46,7 @@ function readItem(item: JsonObject): Turn {
   return { role: "user", parts: [{ type: "result", id: item.call_id as string, content }] };
 }
 
-export function readResponsesRequest(body: unknown, target: TargetModel, removed: RemovedCounts): Conversation {
+export function responsesToNeutral(body: unknown, target: TargetModel, removed: RemovedCounts): NeutralRequest {
   const { head, history, asked, stream } = filterResponsesRequest(body, target, removed);
   const items = history.filter(({ type }) => type !== "additional_tools");
   const first = items.findIndex(({ role }) => role !== "system" && role !== "developer");
@@ -60,7 +60,7 @@ export function readResponsesRequest(body: unknown, target: TargetModel, removed
     ],
     turns: items.map(readItem),
     tools: [head, ...history].flatMap(readTools),
-    toolChoice: isObject(choice) ? { name: choice.name as string } : (choice as Conversation["toolChoice"]),
+    toolChoice: isObject(choice) ? { name: choice.name as string } : (choice as NeutralRequest["toolChoice"]),
     parallelCalls: head.parallel_tool_calls as boolean | undefined,
     format: readOutputFormat(format.type, format),
     effort: objectOrEmpty(head.reasoning).effort as string | undefined,
@@ -118,7 +118,7 @@ function writeTurn({ role, parts }: Turn): JsonObject[] {
   return content.length > 0 ? [...results, { type: "message", role, content }] : results;
 }
 
-export function writeResponsesRequest(conversation: Conversation, target: TargetModel): JsonObject {
+export function neutralToResponses(conversation: NeutralRequest, target: TargetModel): JsonObject {
   const { system, toolChoice: choice, format, effort, outputLimit } = conversation;
   const jsonSchema = format?.schema && {
     type: "json_schema",

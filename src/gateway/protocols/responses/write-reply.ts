@@ -1,7 +1,7 @@
 import { isCount, type JsonObject, parseObject } from "../../../util/json.js";
 import { totalInputTokens } from "../../budget/tokens-and-cost.js";
 import type { GatewayError } from "../../gateway-error.js";
-import { type TextPart, type ToolCall, textPart } from "../conversation.js";
+import { type TextPart, type ToolCall, textPart } from "../neutral-form.js";
 import { toOpenAiError } from "../openai/errors.js";
 import { encodeReasoningBlocks, type ReasoningBlock } from "../reasoning-block.js";
 import {

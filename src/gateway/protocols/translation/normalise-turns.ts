@@ -1,5 +1,5 @@
-import { isContentPart, type ToolCall, type ToolResult, type Turn, type TurnPart, textPart } from "../conversation.js";
-import type { Protocol } from "../protocol.js";
+import { isContentPart, type ToolCall, type ToolResult, type Turn, type TurnPart, textPart } from "../neutral-form.js";
+import type { Protocol } from "../protocol-interface.js";
 import { isToolCallSignature, type ReasoningBlock, type ReasoningLookup } from "../reasoning-block.js";
 import { shortHash, type ToolMapper } from "./tool-mapper.js";
 

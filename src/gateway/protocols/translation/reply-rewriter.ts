@@ -1,10 +1,10 @@
 import type { JsonObject } from "../../../util/json.js";
 import { MIB } from "../../../util/units.js";
+import type { UsageReading } from "../../budget/compute-charge.js";
 import { TOKEN_ESTIMATES } from "../../budget/prompt-size.js";
-import type { UsageReading } from "../../budget/request-charge.js";
 import { type TokenCounts, totalInputTokens, ZERO_TOKEN_COUNTS } from "../../budget/tokens-and-cost.js";
-import type { ToolCall } from "../conversation.js";
-import type { Protocol, ReplyRewriteContext } from "../protocol.js";
+import type { ToolCall } from "../neutral-form.js";
+import type { Protocol, ReplyRewriteContext } from "../protocol-interface.js";
 import { isToolCallSignature, type ReasoningBlock, type ReasoningLookup } from "../reasoning-block.js";
 import type { ReplyEvent, ReplyMeta, ReplyReader, ReplyWriter } from "../reply-events.js";
 import { parseToolArguments, toolArgumentsAsJson } from "../tool-arguments.js";

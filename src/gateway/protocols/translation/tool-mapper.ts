@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { isObject, type JsonObject, parseJson } from "../../../util/json.js";
-import type { Conversation, ToolCall, ToolDefinition, ToolName } from "../conversation.js";
+import type { NeutralRequest, ToolCall, ToolDefinition, ToolName } from "../neutral-form.js";
 
 /** What every provider takes. */
 const VALID_NAME = /^[a-zA-Z_][\w-]{0,63}$/;
@@ -49,7 +49,7 @@ export class ToolMapper {
     });
   }
 
-  flattenChoice(choice: Conversation["toolChoice"]): Conversation["toolChoice"] {
+  flattenChoice(choice: NeutralRequest["toolChoice"]): NeutralRequest["toolChoice"] {
     if (typeof choice !== "object") return this.#tools.size > 0 ? choice : undefined;
     const tool = this.#tools.get(this.#upstreamName(choice)) ?? this.#byBareName(choice.name);
     return tool && { name: this.#upstreamName(tool) };

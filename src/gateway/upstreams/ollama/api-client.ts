@@ -8,7 +8,7 @@ import { formatBytes, formatDuration, MIB } from "../../../util/units.js";
 import { connectFailureReason } from "../errors.js";
 import type { HttpPools } from "../http-pools.js";
 import { MAX_REPLY_BYTES, readBodyText } from "../reply-body.js";
-import type { UpstreamReply } from "../upstream.js";
+import type { UpstreamReply } from "../upstream-interface.js";
 
 const ANSWER_MS = 15_000;
 const MAX_ANSWER_BYTES = 8 * MIB;

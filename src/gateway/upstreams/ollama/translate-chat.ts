@@ -9,7 +9,7 @@ import {
   stringOrEmpty,
 } from "../../../util/json.js";
 import { formatSseData } from "../../protocols/sse.js";
-import type { UpstreamReply } from "../upstream.js";
+import type { UpstreamReply } from "../upstream-interface.js";
 import { readJsonLines } from "./api-client.js";
 
 /** What `/api/show` says of a model. */

@@ -3,7 +3,7 @@ import { AgentboxError } from "../../../contract/errors.js";
 import { type JsonObject, objectOrEmpty, parseObject, stringOrEmpty } from "../../../util/json.js";
 import { formatDuration, MAX_TIMER_MS } from "../../../util/units.js";
 import { connectionError } from "../errors.js";
-import type { Upstream, UpstreamReply, UpstreamRequest } from "../upstream.js";
+import type { Upstream, UpstreamReply, UpstreamRequest } from "../upstream-interface.js";
 import { normaliseOllamaName, type OllamaClient, pullOllamaModel, toShortLine } from "./api-client.js";
 import { type OllamaModelInfo, ollamaReplyToChatStream, toOllamaRequest } from "./translate-chat.js";
 

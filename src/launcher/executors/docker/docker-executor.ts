@@ -1,20 +1,20 @@
-import type { ServiceContext } from "../../../service/service.js";
-import type { Executor, HostPathAccess, LocalModelServers } from "../../executor.js";
-import type { RepositoryCache } from "../../repositories/repository-cache.js";
+import type { ServiceContext } from "../../../service/start-service.js";
+import type { Executor, HostOnlyOperations, VllmServerControl } from "../../executor-interfaces.js";
+import type { RepositoryCache } from "../../repositories/pack-and-workspace-cache.js";
 import { roleLabels } from "./engine/names-and-labels.js";
 import type { HelperStepRunner } from "./helpers/step-runner.js";
-import { AntigravityBinary, VERSION_CHECK_RUN } from "./sandboxes/antigravity-binary.js";
+import { AntigravityBinary, VERSION_CHECK_RUN_ID } from "./sandboxes/antigravity-binary.js";
 import { planRunContainers } from "./sandboxes/plan-run-containers.js";
 import { findPythonEnv } from "./sandboxes/python-envs.js";
 import { SandboxContainers } from "./sandboxes/sandbox-containers.js";
-import { type EngineAndImages, SandboxImages } from "./sandboxes/sandbox-images.js";
+import { type EngineAndImages, SandboxImageResolver } from "./sandboxes/sandbox-image-resolver.js";
 import { EnvironmentFolders } from "./workspaces/environment-folders.js";
-import { Workspaces } from "./workspaces/workspaces.js";
+import { WorkspaceManager } from "./workspaces/workspace-manager.js";
 
 interface Parts extends EngineAndImages {
   steps: HelperStepRunner;
   cache: RepositoryCache;
-  localModels: LocalModelServers;
+  localModels: VllmServerControl;
 }
 
 interface DockerExecutor extends Executor {
@@ -31,11 +31,11 @@ export function createDockerExecutor(context: ServiceContext, parts: Parts): Doc
   const { config, layout } = context;
   const { engine, steps, cache, localModels } = parts;
   const environments = new EnvironmentFolders(layout, steps);
-  const workspaces = new Workspaces(context, steps, cache, environments);
+  const workspaces = new WorkspaceManager(context, steps, cache, environments);
   const sandboxes = new SandboxContainers(context, engine);
-  const images = new SandboxImages(config, parts, new AntigravityBinary(context, sandboxes));
+  const images = new SandboxImageResolver(config, parts, new AntigravityBinary(context, sandboxes));
   const planning = { config, images, workspaces, environments, steps };
-  const hostPaths: HostPathAccess = {
+  const hostPaths: HostOnlyOperations = {
     keepWorkspace: (ref) => workspaces.keep(ref),
     inspectKeptWorkspace: (ref, since) => workspaces.inspectKept(ref, since),
     checkPythonEnv: async (user, path) => void (await findPythonEnv(config, steps, user, path)),
@@ -51,7 +51,7 @@ export function createDockerExecutor(context: ServiceContext, parts: Parts): Doc
     measure: async (ref) => ({ bytes: (await workspaces.measure(ref)) + (await environments.measureChanges(ref.run)) }),
     remove: (ref) => workspaces.remove(ref),
     removeConversation: (conversation) => workspaces.removeAll(conversation),
-    list: async () => (await sandboxes.listRuns()).filter((run) => run !== VERSION_CHECK_RUN),
+    list: async () => (await sandboxes.listRuns()).filter((run) => run !== VERSION_CHECK_RUN_ID),
     saveEnvironment: async (ref, project) => {
       if (project) workspaces.moveIntoEnvironment(ref);
       return environments.save(ref.run, project);

@@ -1,13 +1,13 @@
 import { chmodSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { SANDBOX } from "../../../contract/internal/sandbox-paths.js";
-import { readRange } from "../../../util/read-range.js";
+import { readFileRange } from "../../../util/read-file-range.js";
 import type { ContainerState, Mount } from "./engine/container-spec.js";
 
 // How to call images/init, which is PID 1 in every container, and how to read its status.
 
 const IO_DIR = "/.agentbox/io";
-export const HOME_FILES_DIR = "/.agentbox/seed";
+export const HOME_SEED_DIR = "/.agentbox/seed";
 
 export const SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -21,7 +21,7 @@ export interface InitOptions {
   stderrBytes?: number;
   maxFileBytes?: number;
   relay?: boolean;
-  /** Files to copy from `HOME_FILES_DIR` into the home folder. */
+  /** Files to copy from `HOME_SEED_DIR` into the home folder. */
   seeds?: string[];
   /** Init writes to the `ready` file once the port accepts a connection and the command succeeds. */
   ready?: { port?: number | undefined; argv?: string[] | undefined };
@@ -86,7 +86,7 @@ export function hasInitOutput(dir: string): boolean {
 
 /** At most the last `maxBytes` of a file that a container could write; empty if it is missing. */
 export function readFileTail(path: string, maxBytes: number): string {
-  return readRange(path, { tail: maxBytes }).data.toString();
+  return readFileRange(path, { tail: maxBytes }).data.toString();
 }
 
 /** The status that init wrote, unless the container died before that. */

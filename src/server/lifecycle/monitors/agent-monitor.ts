@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Failure } from "../../../contract/errors.js";
 import { formatDuration } from "../../../util/units.js";
-import { type AgentOutputParser, parseNewOutput, resumeOutputParser } from "../../run-files/output-parser.js";
+import { type AgentOutputParser, parseNewOutput, resumeOutputParser } from "../../run-files/agent-output-parser.js";
 import type { AgentJob, Run } from "../../store/records.js";
 import { isBudgetExhausted } from "../classify-failure.js";
-import type { TaskContext } from "../task-context.js";
+import type { TaskContext } from "../task-context-helpers.js";
 
 const TICK_MS = 500;
 const METER_TIMEOUT_MS = 5000;

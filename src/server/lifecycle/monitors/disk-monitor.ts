@@ -1,13 +1,13 @@
 import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Failure, isUnavailable } from "../../../contract/errors.js";
-import type { SandboxEnd } from "../../../contract/internal/launcher-api.js";
+import type { SandboxExit } from "../../../contract/internal/launcher-api.js";
 import { diskSpace, isDiskFull } from "../../../util/disk-space.js";
 import { errorMessage } from "../../../util/errors.js";
 import { formatBytes } from "../../../util/units.js";
 import type { Run } from "../../store/records.js";
-import { hasFreeSpace, lowDiskSpaceFailure } from "../free-space.js";
-import { conversationRef, type TaskContext } from "../task-context.js";
+import { hasFreeSpace, lowDiskSpaceFailure } from "../free-disk-space.js";
+import { conversationRef, type TaskContext } from "../task-context-helpers.js";
 
 const MIN_PAUSE_MS = 1000;
 /** Measuring takes at most a fifth of the time, however large the workspace. */
@@ -94,7 +94,7 @@ export class DiskMonitor {
   }
 
   /** The disk limit that made a program exit by itself, if it hit one between two checks. */
-  async explain({ ended, exit_code }: SandboxEnd): Promise<Failure | undefined> {
+  async explain({ ended, exit_code }: SandboxExit): Promise<Failure | undefined> {
     if (ended !== "exit") return undefined;
     // On a full disk its files and output may be cut short, even if it exited with 0.
     if (isDiskFull(this.#task.layout.dataDir)) return lowDiskSpaceFailure(this.#task);

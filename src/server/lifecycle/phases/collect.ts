@@ -1,22 +1,22 @@
 import type { AgentEventSummary } from "../../../agents/agent.js";
-import { findBuiltInAgent } from "../../../agents/index.js";
-import type { SandboxEnd } from "../../../contract/internal/launcher-api.js";
+import { findBuiltInAgent } from "../../../agents/find-agent.js";
+import type { SandboxExit } from "../../../contract/internal/launcher-api.js";
 import { writeFileDurably } from "../../../util/files.js";
 import { formatBytes, KIB } from "../../../util/units.js";
 import { validateAnswerJson } from "../../json-schema/validator.js";
-import { parseNewOutput, resumeOutputParser } from "../../run-files/output-parser.js";
+import { parseNewOutput, resumeOutputParser } from "../../run-files/agent-output-parser.js";
 import { fileModifiedAt, readTextSlice } from "../../run-files/read-slice.js";
 import type { AgentJob, Run } from "../../store/records.js";
 import { classifyAgentFailure, classifyCheckFailure, SCHEMA_VIOLATION_FAILURE } from "../classify-failure.js";
-import { retryStep, retryToSaveWork } from "../step-retries.js";
-import { conversationRef, enterPhase, errorToFailure, type TaskContext } from "../task-context.js";
+import { retryStep, retryWorkSavingStep } from "../step-retries.js";
+import { conversationRef, errorToFailure, setRunPhase, type TaskContext } from "../task-context-helpers.js";
 
 const MAX_DETAIL_BYTES = 2 * KIB;
 /** How much of the end of stderr an agent's own error report is looked for in. */
 const MAX_REPORT_BYTES = 32 * KIB;
 
 /** Closes the agent's gateway socket, reads the rest of its output and works out whether it failed. */
-async function readAgentOutcome(task: TaskContext, run: Run, job: AgentJob, end: SandboxEnd): Promise<Partial<Run>> {
+async function readAgentOutcome(task: TaskContext, run: Run, job: AgentJob, end: SandboxExit): Promise<Partial<Run>> {
   const { layout, shutdown } = task;
   const ref = { invocation: task.id, run: run.id };
   const meter = await retryStep(task, shutdown, () => task.gateway("close_run", ref, shutdown));
@@ -65,7 +65,7 @@ async function recordOutcome(task: TaskContext, run: Run): Promise<Run> {
 /** Confirms that the container is gone, stores the run's outcome and commits its files. */
 export async function collectPhase(task: TaskContext, stored: Run): Promise<Run> {
   const run = stored.judged ? stored : await recordOutcome(task, stored);
-  if (run.job.type === "check") return enterPhase(task, run, "done");
+  if (run.job.type === "check") return setRunPhase(task, run, "done");
   const { base, strategy, subject } = task.store.invocations.get(task.id);
   const trailers = `Agent: ${run.job.agent}\nModel: ${run.job.model}\nInvocation: ${task.id}\n`;
   const request = {
@@ -77,11 +77,11 @@ export async function collectPhase(task: TaskContext, stored: Run): Promise<Run>
     message: `${run.cause ? "Rework: " : ""}${subject}\n\n${trailers}`,
     date: Math.floor((run.enteredAt.collect ?? 0) / 1000),
   };
-  const outcome = await retryToSaveWork(task, () => task.launcher("collect", request, task.shutdown)).then(
+  const outcome = await retryWorkSavingStep(task, () => task.launcher("collect", request, task.shutdown)).then(
     (collected) => ({ collected }),
     (error) => ({ failure: errorToFailure(task, error, "repository") }),
   );
-  return enterPhase(task, run, "done", outcome);
+  return setRunPhase(task, run, "done", outcome);
 }
 
 /** Validates a finished run's answer against its schema. Valid JSON becomes the final answer. */

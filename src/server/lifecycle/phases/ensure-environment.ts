@@ -1,17 +1,17 @@
 import { hasCode } from "../../../contract/errors.js";
 import type { EnvironmentRecipe, ReadyEnvironment, SetupReport } from "../../../contract/internal/environment-api.js";
 import { IMAGE_TOOL_VERSIONS } from "../../../ecosystems/tool-versions.js";
-import { currentSetupRecipe } from "../../projects/plan-project.js";
 import {
-  describeToolchains,
   incompleteSetupWarnings,
   STALE_BUILD_WARNING,
+  toolchainVersionReports,
   toolchainWarnings,
 } from "../../projects/project-warnings.js";
+import { upgradeStoredRecipe } from "../../projects/resolve-project-settings.js";
 import type { ProjectSetup, Run, RunEnvironment } from "../../store/records.js";
 import { BASE_CHECK_MARKER } from "../rounds/create-runs.js";
-import { addWarnings, type TaskContext } from "../task-context.js";
-import { installProgressMessage, runProjectSetup, SetupFailure } from "./project-setup.js";
+import { addWarnings, type TaskContext } from "../task-context-helpers.js";
+import { installProgressMessage, runProjectSetup, SetupError } from "./project-setup.js";
 
 /** A set-up that failed in part is not tried again for the tasks that are called this soon after it. */
 const RETRY_AFTER_MS = 10 * 60_000;
@@ -62,14 +62,14 @@ async function withFallback(
   run: Run,
   setup: ProjectSetup,
 ): Promise<[EnvironmentRecipe, ReadyEnvironment]> {
-  const recipe = currentSetupRecipe(setup);
+  const recipe = upgradeStoredRecipe(setup);
   try {
     return [recipe, await acquireOrBuild(task, run, setup.commit, recipe)];
   } catch (error) {
     const plain = { ...recipe, toolchains: recipe.toolchains.filter(({ tool }) => !IMAGE_TOOL_VERSIONS[tool]) };
-    if (!(error instanceof SetupFailure) || plain.toolchains.length === recipe.toolchains.length) throw error;
+    if (!(error instanceof SetupError) || plain.toolchains.length === recipe.toolchains.length) throw error;
     const ready = await acquireOrBuild(task, run, setup.commit, plain).catch((again: unknown) => {
-      throw again instanceof SetupFailure ? error : again;
+      throw again instanceof SetupError ? error : again;
     });
     return [plain, ready];
   }
@@ -92,11 +92,11 @@ export async function ensureEnvironment(task: TaskContext, run: Run): Promise<Ru
       ...incompleteSetupWarnings(recipe, ready.project?.report),
       ...(ready.project?.compiled && checksOtherCommit ? [STALE_BUILD_WARNING] : []),
     ]);
-    return keep({ ...summariseEnvironment(ready), toolchains: describeToolchains(requests, reports) });
+    return keep({ ...summariseEnvironment(ready), toolchains: toolchainVersionReports(requests, reports) });
   } catch (error) {
-    if (error instanceof SetupFailure) keep({ failure: { ...error.problems, output: error.detail } });
+    if (error instanceof SetupError) keep({ failure: { ...error.problems, output: error.detail } });
     // An automatic set-up that fails or does not fit on the disk is no reason to fail the task.
-    const isRequired = currentSetupRecipe(setup).steps.some(({ need }) => need === "required");
+    const isRequired = upgradeStoredRecipe(setup).steps.some(({ need }) => need === "required");
     if (isRequired || !hasCode(error, "disk_full", "repository", "setup_failed")) throw error;
     const message = `Set-up was given up, so the work went on without the project's dependencies. ${error.message}`;
     addWarnings(task, [{ code: "setup_incomplete", message }]);

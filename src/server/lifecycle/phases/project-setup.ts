@@ -9,18 +9,18 @@ import {
   type SetupStep,
   setupConversationHandle,
 } from "../../../contract/internal/environment-api.js";
-import type { SandboxEnd } from "../../../contract/internal/launcher-api.js";
-import type { ToolchainName } from "../../../contract/names.js";
-import type { RequestOf } from "../../../contract/public/operation.js";
+import type { SandboxExit } from "../../../contract/internal/launcher-api.js";
+import type { ToolchainName } from "../../../contract/name-schemas.js";
+import type { RequestOf } from "../../../contract/public/operation-types.js";
 import { errorMessage } from "../../../util/errors.js";
 import { formatDuration, KIB } from "../../../util/units.js";
+import { findLastSetupStep, lastOutputLine, readSetupReport } from "../../projects/parse-setup-output.js";
 import { formatRefusedHosts } from "../../projects/project-warnings.js";
-import { findLastSetupStep, lastOutputLine, readSetupReport } from "../../projects/setup-output.js";
 import { readTextSlice } from "../../run-files/read-slice.js";
 import type { SetupProgress } from "../../task-events.js";
-import { assertFreeSpace } from "../free-space.js";
+import { assertFreeSpace } from "../free-disk-space.js";
 import { retryStep } from "../step-retries.js";
-import { type TaskContext, userHeadAtStart } from "../task-context.js";
+import { initialHeadCommitAndBranch, type TaskContext } from "../task-context-helpers.js";
 
 const OUTPUT_TAIL_BYTES = 4 * KIB;
 const PROGRESS_TAIL_BYTES = 256 * KIB;
@@ -31,7 +31,7 @@ export function installProgressMessage(tool: ToolchainName | undefined): string 
   return tool ? `Installing the ${tool} toolchain.` : "Installing the project's dependencies.";
 }
 
-export class SetupFailure extends AgentboxError {
+export class SetupError extends AgentboxError {
   /** The end of the set-up's output. Untrusted. */
   readonly detail: string;
   readonly problems: ProxyProblems;
@@ -43,7 +43,7 @@ export class SetupFailure extends AgentboxError {
   }
 }
 
-function failureMessage(config: Config, end: SandboxEnd, problems: ProxyProblems): string {
+function failureMessage(config: Config, end: SandboxExit, problems: ProxyProblems): string {
   const [registry] = problems.registry_problems;
   if (registry) return `The set-up failed. ${registry}`;
   const hosts = formatRefusedHosts(problems.refused_hosts);
@@ -73,7 +73,7 @@ async function waitForSetupEnd(
   run: string,
   abandoned: AbortSignal,
   onTick: () => void,
-): Promise<SandboxEnd> {
+): Promise<SandboxExit> {
   const stopped = new AbortController();
   const signal = AbortSignal.any([abandoned, stopped.signal]);
   const repeat = async (action: () => void, pauseMs: number): Promise<never> => {
@@ -117,7 +117,9 @@ export async function runProjectSetup(
     const { tool } = held;
     if (!tool) {
       const { repository } = task.store.invocations.get(task.id);
-      await step(() => launcher("snapshot", { ...ref, repository, commit, head: userHeadAtStart(task) }, shutdown));
+      await step(() =>
+        launcher("snapshot", { ...ref, repository, commit, head: initialHeadCommitAndBranch(task) }, shutdown),
+      );
       await step(() => launcher("prepare_workspace", { ...ref, run, commit, environment: run }, shutdown));
     }
     await step(() => gateway("open_proxy", { run, user }, shutdown));
@@ -131,7 +133,7 @@ export async function runProjectSetup(
     const steps = tool ? [{ need: "optional" as const }] : recipe.steps;
     if ((end.ended !== "exit" || end.exit_code !== 0) && steps.some(({ need }) => need === "required")) {
       const { text } = readTextSlice(stdout, { tail: OUTPUT_TAIL_BYTES });
-      throw new SetupFailure(failureMessage(task.config, end, problems), text, problems);
+      throw new SetupError(failureMessage(task.config, end, problems), text, problems);
     }
     const report = readSetupReport(readTextSlice(stdout, { tail: MAX_SETUP_OUTPUT_BYTES }).text, steps, problems);
     await step(() => launcher("store_environment", { run, report }, shutdown));

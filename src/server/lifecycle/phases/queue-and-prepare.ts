@@ -1,11 +1,11 @@
 import { randomBytes } from "node:crypto";
-import { findAgent, findBuiltInAgent } from "../../../agents/index.js";
-import { requireAllowedModels } from "../../../config/lookup.js";
+import { findAgent, findBuiltInAgent } from "../../../agents/find-agent.js";
 import { isLocalModel } from "../../../config/models.js";
+import { requireAllowedModels } from "../../../config/user-and-model-lookup.js";
 import type { FailureKind } from "../../../contract/errors.js";
 import { ensureDir, writeFileDurably } from "../../../util/files.js";
-import { ModelServerFailure } from "../../model-servers/polling.js";
-import { findModelConfig, slotRequestForRun } from "../../scheduler/slot-pools.js";
+import { ModelServerError } from "../../model-servers/polling-and-retries.js";
+import { findModelConfig, slotRequestForRun } from "../../scheduler/pools-from-config.js";
 import type { Run, RunPhase } from "../../store/records.js";
 import { assertRemoteModelAllowed } from "../local-only.js";
 import { buildRunPrompt } from "../rounds/build-prompt.js";
@@ -13,13 +13,13 @@ import { retryOnFullDisk, retryStep, waitForFreeSpace } from "../step-retries.js
 import {
   addWarnings,
   conversationRef,
-  enterPhase,
   errorToFailure,
+  initialHeadCommitAndBranch,
+  setRunPhase,
   type TaskContext,
-  userHeadAtStart,
-} from "../task-context.js";
+} from "../task-context-helpers.js";
 import { ensureEnvironment } from "./ensure-environment.js";
-import { SetupFailure } from "./project-setup.js";
+import { SetupError } from "./project-setup.js";
 
 /** No built-in agent's first request is smaller, in bytes, and the gateway reserves a token for each. */
 const FIRST_PROMPT_TOKENS = 10_000;
@@ -37,18 +37,18 @@ async function runPhase(
     task.interrupt.throwIfAborted();
   } catch (error) {
     task.shutdown.throwIfAborted();
-    if (task.interrupt.aborted) return enterPhase(task, run, "done");
-    const detail = error instanceof ModelServerFailure || error instanceof SetupFailure ? error.detail : undefined;
-    return enterPhase(task, run, "done", { failure: errorToFailure(task, error, failsAs), detail });
+    if (task.interrupt.aborted) return setRunPhase(task, run, "done");
+    const detail = error instanceof ModelServerError || error instanceof SetupError ? error.detail : undefined;
+    return setRunPhase(task, run, "done", { failure: errorToFailure(task, error, failsAs), detail });
   }
   const needsToken = next === "work" && run.job.type === "agent";
-  return enterPhase(task, run, next, needsToken ? { token: `abx-${randomBytes(24).toString("base64url")}` } : {});
+  return setRunPhase(task, run, next, needsToken ? { token: `abx-${randomBytes(24).toString("base64url")}` } : {});
 }
 
 async function copyBase(task: TaskContext): Promise<void> {
   const { copied, repository, base, user, handle } = task.store.invocations.get(task.id);
   if (copied) return;
-  const request = { user, handle, repository, commit: base, head: userHeadAtStart(task) };
+  const request = { user, handle, repository, commit: base, head: initialHeadCommitAndBranch(task) };
   const copy = await task.copySlots.use(request.user, task.interrupt, () =>
     task.launcher("snapshot", request, task.interrupt),
   );

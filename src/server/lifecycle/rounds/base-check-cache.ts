@@ -17,7 +17,7 @@ export function findCachedBaseCheck(store: Store, invocation: Invocation): boole
 }
 
 /** Stores the result of the base's check, if it has one. */
-export function recordBaseCheck(store: Store, invocation: Invocation, check: Run): void {
+export function cacheBaseCheck(store: Store, invocation: Invocation, check: Run): void {
   const { job, failure, dropped, environment } = check;
   if (job.type !== "check" || dropped) return;
   const passed = !failure;

@@ -1,9 +1,9 @@
 import { randomBytes, randomUUID } from "node:crypto";
-import { findBuiltInAgent } from "../../../agents/index.js";
+import { findBuiltInAgent } from "../../../agents/find-agent.js";
 import { NO_USAGE } from "../../../contract/public/token-usage.js";
-import { type Attempt, FIRST_ROUND_POSITION, lastRound, runHeadCommit } from "../../store/attempts.js";
-import type { AgentJob, AgentSession, CheckJob, Invocation, Job, RetryStrategy, Run } from "../../store/records.js";
-import type { AttemptAction } from "./next-action.js";
+import { type Attempt, FIRST_ROUND_POSITION, lastRound, runHeadCommit } from "../../store/attempt-rounds.js";
+import type { AgentJob, AgentSession, AttemptStrategy, CheckJob, Invocation, Job, Run } from "../../store/records.js";
+import type { NextAction } from "./next-action.js";
 
 /** What `checkOf` holds for the check of an invocation's base. */
 export const BASE_CHECK_MARKER = "base";
@@ -56,9 +56,9 @@ export function resumableSession({ session, reportedSession, usage, failure }: R
 /** The run that an action needs, if it needs one. */
 export function createNextRun(
   invocation: Invocation,
-  strategy: RetryStrategy,
+  strategy: AttemptStrategy,
   attempt: Attempt,
-  action: AttemptAction,
+  action: NextAction,
 ): Run | undefined {
   const { run: last } = lastRound(attempt);
   const parent = runHeadCommit(last);

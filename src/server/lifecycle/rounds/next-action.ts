@@ -7,14 +7,14 @@ import {
   failedToCommit,
   findFinalCheck,
   lastRound,
-  lastWorkedRound,
+  lastRoundAgentRan,
   runsInAttempt,
-} from "../../store/attempts.js";
-import type { RetryStrategy, RoundPosition, Run } from "../../store/records.js";
+} from "../../store/attempt-rounds.js";
+import type { AttemptStrategy, RoundPosition, Run } from "../../store/records.js";
 import { timeoutFailure } from "../classify-failure.js";
 
 /** What an attempt does next. `cause` is the run whose failure led here, and `leftMs` the rest of the deadline. */
-export type AttemptAction =
+export type NextAction =
   | { type: "wait" }
   | { type: "check"; leftMs: number }
   | { type: "repair" | "escalate"; place: RoundPosition; cause: Run; leftMs: number }
@@ -39,7 +39,7 @@ const WORTH_ESCALATING: ReadonlySet<FailureKind> = new Set([
 ]);
 
 /** A run's failure as the task's. A check that hangs or runs out of memory is one that did not pass. */
-function toTaskFailure(run: Run, failure: Failure, timeoutMs: number, { checkTimeoutMs }: RetryStrategy): Failure {
+function toTaskFailure(run: Run, failure: Failure, timeoutMs: number, { checkTimeoutMs }: AttemptStrategy): Failure {
   const isCheck = run.job.type === "check";
   if (failure.kind === "timeout" && !(isCheck && run.job.timeoutMs === checkTimeoutMs))
     return timeoutFailure("task", timeoutMs);
@@ -53,13 +53,13 @@ function toTaskFailure(run: Run, failure: Failure, timeoutMs: number, { checkTim
 }
 
 /** Decides from an attempt's stored runs alone, so that a restarted server decides the same. */
-export function decideNextAction(attempt: Attempt, timeoutMs: number, strategy: RetryStrategy): AttemptAction {
+export function decideNextAction(attempt: Attempt, timeoutMs: number, strategy: AttemptStrategy): NextAction {
   const { run, check } = lastRound(attempt);
   const latest = check ?? run;
   if (latest.phase !== "done") return { type: "wait" };
   if (latest.dropped) return { type: "dropped" };
   const leftMs = timeoutMs - runsInAttempt(attempt).reduce((sum, each) => sum + phaseDurationMs(each, "work", 0), 0);
-  const late: AttemptAction = { type: "failed", failure: timeoutFailure("task", timeoutMs), cause: latest };
+  const late: NextAction = { type: "failed", failure: timeoutFailure("task", timeoutMs), cause: latest };
 
   const cause = run.failure || strategy.checks === undefined ? run : findFinalCheck(attempt);
   if (!cause) return leftMs > 0 ? { type: "check", leftMs } : late;
@@ -78,14 +78,14 @@ export function decideNextAction(attempt: Attempt, timeoutMs: number, strategy: 
     : { type: "escalate", place: { ...place, escalation: place.escalation + 1, repair: 0 }, cause, leftMs };
 }
 
-export interface AttemptCandidate {
+export interface AttemptAndAction {
   attempt: Attempt;
-  action: AttemptAction;
+  action: NextAction;
 }
 
 /** Lower is better, field by field. */
-function sortKey({ attempt, action }: AttemptCandidate): number[] {
-  const { run } = lastWorkedRound(attempt);
+function sortKey({ attempt, action }: AttemptAndAction): number[] {
+  const { run } = lastRoundAgentRan(attempt);
   const { files = 0, insertions = 0, deletions = 0 } = run.collected?.changes ?? {};
   return [
     Number(action.type !== "passed"),
@@ -103,11 +103,11 @@ function compare(a: number[], b: number[]): number {
 }
 
 /** Whether an attempt wins under `first_pass`. One with no changes does not, since it passes whenever the base does. */
-export function passedWithChanges({ attempt, action }: AttemptCandidate): boolean {
-  return action.type === "passed" && (lastWorkedRound(attempt).run.collected?.changes?.files ?? 0) > 0;
+export function passedWithChanges({ attempt, action }: AttemptAndAction): boolean {
+  return action.type === "passed" && (lastRoundAgentRan(attempt).run.collected?.changes?.files ?? 0) > 0;
 }
 
 /** The best attempt: one that passed, then one with no review flag, then the smallest diff, then the first. */
-export function chooseBestAttempt(candidates: AttemptCandidate[]): AttemptCandidate {
-  return candidates.toSorted((a, b) => compare(sortKey(a), sortKey(b)))[0] as AttemptCandidate;
+export function chooseBestAttempt(candidates: AttemptAndAction[]): AttemptAndAction {
+  return candidates.toSorted((a, b) => compare(sortKey(a), sortKey(b)))[0] as AttemptAndAction;
 }

@@ -6,9 +6,9 @@ import {
   problemsOrOk,
   warningDiagnostic,
 } from "../../../../contract/internal/diagnostics.js";
-import type { Gpu } from "../../../../contract/internal/model-server-api.js";
+import type { Gpu } from "../../../../contract/internal/vllm-container-api.js";
 
-export interface GpuFacts {
+export interface GpuInventory {
   gpus: Gpu[];
   /** The values of `gpu_driver` that this host is set up for. */
   drivers: VllmModel["gpu_driver"][];
@@ -20,7 +20,7 @@ const DRIVER_FIXES = {
   env: "Run `sudo nvidia-ctk runtime configure --runtime=docker --set-as-default` and restart Docker.",
 };
 
-function diagnoseModel(name: string, model: LocalModel, config: Config, { gpus, drivers }: GpuFacts): Diagnostic[] {
+function diagnoseModel(name: string, model: LocalModel, config: Config, { gpus, drivers }: GpuInventory): Diagnostic[] {
   const present = gpus.map(({ index }) => index);
   const shown = `nvidia-smi shows ${present.length > 0 ? present.join(", ") : "none"}`;
   const wanted = requiredGpus(model);
@@ -44,7 +44,7 @@ function diagnoseModel(name: string, model: LocalModel, config: Config, { gpus, 
 }
 
 /** Whether the host has the GPUs that the local models are given. */
-export function diagnoseGpus(config: Config, facts: GpuFacts): Diagnostic[] {
+export function diagnoseGpus(config: Config, facts: GpuInventory): Diagnostic[] {
   const problems = Object.entries(config.models).flatMap(([name, model]) =>
     isLocalModel(model) ? diagnoseModel(name, model, config, facts) : [],
   );

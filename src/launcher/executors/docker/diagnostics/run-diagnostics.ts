@@ -2,7 +2,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { BUILT_IN_AGENTS } from "../../../../config/load.js";
 import type { VllmModel } from "../../../../config/models.js";
-import { allServices } from "../../../../config/services.js";
+import { allServices } from "../../../../config/sandbox-services.js";
 import { readTextFile } from "../../../../config/text-file.js";
 import {
   type Diagnostic,
@@ -13,16 +13,16 @@ import {
   skippedDiagnostic,
   warningDiagnostic,
 } from "../../../../contract/internal/diagnostics.js";
-import type { ServiceContext } from "../../../../service/service.js";
+import type { ServiceContext } from "../../../../service/start-service.js";
 import { DockerConnection } from "../engine/connection.js";
 import { type EngineInfo, sharedLoopbackProblem } from "../engine/create-options.js";
 import { roleLabels } from "../engine/names-and-labels.js";
 import { agentVersion, isPackagedAgent } from "../images/agent-packages.js";
 import { findCustomImage, findServiceImage } from "../images/custom-images.js";
 import { readGpus } from "../model-servers/nvidia-smi.js";
-import type { EngineAndImages } from "../sandboxes/sandbox-images.js";
+import type { EngineAndImages } from "../sandboxes/sandbox-image-resolver.js";
 import { diagnoseEngine, type EngineFacts } from "./engine-diagnostics.js";
-import { diagnoseGpus, type GpuFacts } from "./gpu-diagnostics.js";
+import { diagnoseGpus, type GpuInventory } from "./gpu-diagnostics.js";
 
 interface Parts extends EngineAndImages, Pick<ServiceContext, "config" | "log"> {
   /** Gives the agent's version. */
@@ -31,7 +31,7 @@ interface Parts extends EngineAndImages, Pick<ServiceContext, "config" | "log"> 
 
 const BUILD = "Run `agentbox images build`.";
 
-function gpuDrivers({ info }: EngineFacts): GpuFacts["drivers"] {
+function gpuDrivers({ info }: EngineFacts): GpuInventory["drivers"] {
   const onPath = (program: string): boolean =>
     `${process.env.PATH}:/usr/bin`.split(":").some((dir) => existsSync(join(dir, program)));
   const hasSpec = (dir: string): boolean => existsSync(dir) && readdirSync(dir).some((file) => file.includes("nvidia"));

@@ -1,6 +1,6 @@
 import type { ContainerCreateOptions, MountSettings } from "dockerode";
 import type { ContainerSpec, Mount, Overlay } from "./container-spec.js";
-import { CONTAINER_LABEL, type ContainerRole } from "./names-and-labels.js";
+import { type ContainerRole, LABEL_KEYS } from "./names-and-labels.js";
 
 export const SANDBOX_HOSTNAME = "sandbox";
 
@@ -17,7 +17,7 @@ export interface EngineInfo {
 }
 
 /** Whether a runtime, by its name or path, gives each container a kernel of its own, as gVisor and Kata do. */
-export function hasOwnKernel(runtime: string | undefined): boolean {
+export function runtimeHasOwnKernel(runtime: string | undefined): boolean {
   return /runsc|gvisor|kata/i.test(runtime ?? "");
 }
 
@@ -25,7 +25,7 @@ export function hasOwnKernel(runtime: string | undefined): boolean {
 export function sharedLoopbackProblem(info: EngineInfo, configured: string | undefined): string | undefined {
   const name = configured ?? info.DefaultRuntime ?? "runc";
   const runtime = info.Runtimes?.[name];
-  if (![name, runtime?.path, runtime?.runtimeType].some(hasOwnKernel)) return undefined;
+  if (![name, runtime?.path, runtime?.runtimeType].some(runtimeHasOwnKernel)) return undefined;
   return `Under the runtime ${name} a sandbox cannot share its loopback with a service; set sandbox.runtime to runc, or do without services.`;
 }
 
@@ -64,7 +64,7 @@ function overlayVolume({ source, target }: Mount, overlay: Overlay, spec: Contai
   // Without redirect_dir, a folder of the lower layer cannot be renamed.
   const flags = `nosuid,nodev,redirect_dir=on,index=off,metacopy=${overlay.metacopy ? "on" : "off"}`;
   const Options = { type: "overlay", device: "overlay", o: [flags, ...dirs].join(",") };
-  const Labels = { ...spec.labels, [CONTAINER_LABEL.role]: "overlay" satisfies ContainerRole };
+  const Labels = { ...spec.labels, [LABEL_KEYS.role]: "overlay" satisfies ContainerRole };
   const VolumeOptions = { NoCopy: true, Labels, DriverConfig: { Name: "local", Options } };
   return { Type: "volume", Source: "", Target: target, VolumeOptions };
 }

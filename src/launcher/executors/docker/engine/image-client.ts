@@ -21,7 +21,7 @@ interface EngineEvent {
 }
 
 /** Reads a pull, import or build to its end. These answer 200 at once, and report a failure only in the stream. */
-export async function* readEngineEvents(
+export async function* readImageProgress(
   stream: NodeJS.ReadableStream,
   context = (): string[] => [],
 ): AsyncGenerator<EngineEvent> {
@@ -35,9 +35,9 @@ export async function* readEngineEvents(
 }
 
 /** Passes on the lines that are worth showing. A failure includes the last few. */
-export async function followEngineEvents(stream: NodeJS.ReadableStream, onLine: LineListener): Promise<void> {
+export async function relayImageProgress(stream: NodeJS.ReadableStream, onLine: LineListener): Promise<void> {
   let recent: string[] = [];
-  for await (const event of readEngineEvents(stream, () => recent)) {
+  for await (const event of readImageProgress(stream, () => recent)) {
     const text = stripVTControlCharacters(event.stream ?? (event.progress ? "" : event.status) ?? "");
     const lines = text.split(/[\r\n]+/).filter((line) => line.trim() && !/^ ?--->|intermediate container/.test(line));
     for (const line of lines) onLine(line);
@@ -89,7 +89,7 @@ export class ImageClient {
           throw engineStatusCode(error) ? new Error(engineErrorMessage(error)) : error;
         })
         .finally(() => clearTimeout(timer));
-      await followEngineEvents(stream, onLine);
+      await relayImageProgress(stream, onLine);
     });
   }
 
@@ -98,7 +98,7 @@ export class ImageClient {
     const [repo, version] = tag.split(":");
     return this.#connection.use(async ({ longRunning }) => {
       const events = await longRunning.importImage(createReadStream(tarFile), { repo, tag: version });
-      await followEngineEvents(events, () => {});
+      await relayImageProgress(events, () => {});
     });
   }
 
@@ -113,7 +113,7 @@ export class ImageClient {
       });
       const options = { t: tag, buildargs: args, networkmode: network ?? "none", forcerm: true };
       const events = await longRunning.buildImage(context as unknown as NodeJS.ReadableStream, options);
-      await followEngineEvents(events, onLine);
+      await relayImageProgress(events, onLine);
     });
   }
 }

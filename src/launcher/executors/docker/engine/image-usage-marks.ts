@@ -1,5 +1,5 @@
 import { DockerConnection, ignoreHttpStatuses } from "./connection.js";
-import { CONTAINER_LABEL, containerName } from "./names-and-labels.js";
+import { containerName, LABEL_KEYS } from "./names-and-labels.js";
 
 /** `built`: this installation made the image, and so may remove it. `used`: it needs the image, so nobody may. */
 type ImageUsageKind = "built" | "used";
@@ -32,8 +32,8 @@ export class ImageUsageMarks {
   async add(kind: ImageUsageKind, tag: string): Promise<void> {
     const Name = containerName(this.#dataDir, `${kind}-${tag.replace(/^agentbox-/, "").replace(":", "-")}`);
     const Labels = {
-      [CONTAINER_LABEL.instance]: this.#dataDir,
-      [CONTAINER_LABEL.role]: ROLE,
+      [LABEL_KEYS.instance]: this.#dataDir,
+      [LABEL_KEYS.role]: ROLE,
       [MARK.tag]: tag,
       [MARK.kind]: kind,
       [MARK.at]: String(Date.now()),
@@ -44,10 +44,10 @@ export class ImageUsageMarks {
   /** Lists the marks of every installation. */
   list(): Promise<ImageUsageMark[]> {
     return this.#connection.use(async ({ docker }) => {
-      const { Volumes } = await docker.listVolumes({ filters: { label: [`${CONTAINER_LABEL.role}=${ROLE}`] } });
+      const { Volumes } = await docker.listVolumes({ filters: { label: [`${LABEL_KEYS.role}=${ROLE}`] } });
       return (Volumes ?? []).map(({ Name, Labels }) => ({
         volume: Name,
-        instance: Labels[CONTAINER_LABEL.instance] ?? "",
+        instance: Labels[LABEL_KEYS.instance] ?? "",
         tag: Labels[MARK.tag] ?? "",
         kind: Labels[MARK.kind] ?? "",
         at: Number(Labels[MARK.at]),

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 
-export const CONTAINER_LABEL = {
+export const LABEL_KEYS = {
   /** The installation's `data_dir`, so that several share an engine without touching each other's containers. */
   instance: "agentbox.instance",
   run: "agentbox.run",
@@ -35,5 +35,5 @@ export function serviceContainerName(dataDir: string, run: string, service: stri
 }
 
 export function roleLabels(dataDir: string, role: ContainerRole): Record<string, string> {
-  return { [CONTAINER_LABEL.instance]: dataDir, [CONTAINER_LABEL.role]: role };
+  return { [LABEL_KEYS.instance]: dataDir, [LABEL_KEYS.role]: role };
 }

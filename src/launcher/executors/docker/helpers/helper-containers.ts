@@ -2,15 +2,15 @@ import { existsSync, readdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import type { Config } from "../../../../config/schema.js";
 import { AgentboxError, diskFullError } from "../../../../contract/errors.js";
-import type { ServiceContext } from "../../../../service/service.js";
+import type { ServiceContext } from "../../../../service/start-service.js";
 import { isDiskFull } from "../../../../util/disk-space.js";
 import { parseJson } from "../../../../util/json.js";
 import { KeyedMutex } from "../../../../util/keyed-mutex.js";
 import { GIB, KIB, MIB } from "../../../../util/units.js";
 import type { ContainerSpec, ContainerState, Mount } from "../engine/container-spec.js";
-import { msUntilOverdue, waitOrKill } from "../engine/deadlines.js";
 import type { DockerEngine } from "../engine/docker-engine.js";
-import { CONTAINER_LABEL, containerName, roleLabels } from "../engine/names-and-labels.js";
+import { containerName, LABEL_KEYS, roleLabels } from "../engine/names-and-labels.js";
+import { msUntilOverdue, waitOrKill } from "../engine/overdue-containers.js";
 import {
   createInitOutputFiles,
   type InitStatus,
@@ -50,9 +50,9 @@ function helperSpec(config: Config, image: string, job: HelperJob, ioDir: string
     name: containerName(config.data_dir, job.key),
     labels: {
       ...roleLabels(config.data_dir, "helper"),
-      [CONTAINER_LABEL.step]: job.step,
-      [CONTAINER_LABEL.lifetimeMs]: `${timeoutMs + GRACE_MS}`,
-      ...(job.run && { [CONTAINER_LABEL.run]: job.run }),
+      [LABEL_KEYS.step]: job.step,
+      [LABEL_KEYS.lifetimeMs]: `${timeoutMs + GRACE_MS}`,
+      ...(job.run && { [LABEL_KEYS.run]: job.run }),
     },
     image,
     argv: initCommandLine(init, ["node", "/.agentbox/helper/main.js"]),

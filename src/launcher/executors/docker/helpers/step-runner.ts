@@ -5,9 +5,9 @@ import { existsSync, rmdirSync } from "node:fs";
 import type { Logger } from "pino";
 import { z } from "zod";
 import { AgentboxError, fromErrorBody } from "../../../../contract/errors.js";
-import { SANDBOX_UID } from "../../../../contract/names.js";
+import { SANDBOX_UID } from "../../../../contract/name-schemas.js";
 import type { StepName } from "../../../../helper/step-types.js";
-import type { GitStepOptions, GitStepRunner } from "../../../repositories/repositories.js";
+import type { GitStepOptions, GitStepRunner } from "../../../repositories/git-operation-interfaces.js";
 import type { HelperContainers, HelperJob } from "./helper-containers.js";
 
 type Identity = Pick<HelperJob, "uid" | "gid" | "capabilities">;

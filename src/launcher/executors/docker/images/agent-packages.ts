@@ -5,7 +5,7 @@ import { createBrotliDecompress } from "node:zlib";
 import type { Config } from "../../../../config/schema.js";
 import { MIB } from "../../../../util/units.js";
 import { fetchNpmPackage } from "./fetch-npm-package.js";
-import type { ImageDownload } from "./image-recipe.js";
+import type { BuildDownload } from "./image-recipe.js";
 
 interface AgentPackage {
   /** The version that agentbox is tested with. */
@@ -61,7 +61,7 @@ export function agentVersion(config: Config | undefined, name: PackagedAgent): s
   return config?.agents[name]?.version ?? AGENT_PACKAGES[name].version;
 }
 
-export function agentPackageDownload(config: Config | undefined, name: PackagedAgent): ImageDownload {
+export function agentPackageDownload(config: Config | undefined, name: PackagedAgent): BuildDownload {
   const spec = AGENT_PACKAGES[name].spec(agentVersion(config, name), process.arch);
   return {
     id: spec,

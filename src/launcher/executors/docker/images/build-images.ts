@@ -1,8 +1,8 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { allServices } from "../../../../config/sandbox-services.js";
 import type { Config } from "../../../../config/schema.js";
-import { allServices } from "../../../../config/services.js";
 import { AgentboxError } from "../../../../contract/errors.js";
 import { errorMessage } from "../../../../util/errors.js";
 import { ImageClient, type LineListener } from "../engine/image-client.js";

@@ -2,12 +2,12 @@ import { mkdirSync, readFileSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import type { Config } from "../../../../config/schema.js";
 import { IMAGE_PACKAGE_MANAGERS } from "../../../../ecosystems/tool-versions.js";
-import { PACKAGE_ROOT } from "../../../../util/version.js";
+import { PACKAGE_ROOT } from "../../../../util/package-root-and-version.js";
 import { readShippedFiles } from "../../../shipped-files.js";
 import { agentPackageDownload, PACKAGED_AGENTS } from "./agent-packages.js";
 import { debianImageRecipe } from "./debian-image.js";
 import { fetchNpmPackage } from "./fetch-npm-package.js";
-import { defineImage, type ImageDownload, type ImageRecipe } from "./image-recipe.js";
+import { type BuildDownload, defineImage, type ImageRecipe } from "./image-recipe.js";
 
 /** The makers' own packages, by their folder in the image. Debian's own npm is much slower through a proxy. */
 const PACKAGES = {
@@ -18,7 +18,7 @@ const PACKAGES = {
 };
 
 /** `uv` and `poetry` are not among them: set-up's first use of either fetches it with pip. */
-const PACKAGE_MANAGERS: ImageDownload = {
+const PACKAGE_MANAGERS: BuildDownload = {
   id: PACKAGES,
   fetch: async (contextDir, tools) => {
     mkdirSync(join(contextDir, "lib"));
@@ -53,7 +53,7 @@ export function builtInImageRecipes(config: Config | undefined): Record<BuiltInI
 }
 
 /** The tags that this version of agentbox needs under this config, built or not. */
-export function imageTags(config: Config | undefined): Record<BuiltInImageName, string> {
+export function requiredImageTags(config: Config | undefined): Record<BuiltInImageName, string> {
   const { sandbox, helper } = builtInImageRecipes(config);
   return { sandbox: sandbox.tag, helper: helper.tag };
 }

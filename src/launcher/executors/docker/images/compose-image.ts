@@ -1,12 +1,12 @@
 import { cpSync, existsSync, mkdirSync, readFileSync, realpathSync, symlinkSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
-import { PACKAGE_ROOT } from "../../../../util/version.js";
-import { type FileContents, readFolderFiles, readShippedFiles } from "../../../shipped-files.js";
+import { PACKAGE_ROOT } from "../../../../util/package-root-and-version.js";
+import { type FileTextByPath, readFolderFiles, readShippedFiles } from "../../../shipped-files.js";
 import { ImageClient, type LineListener } from "../engine/image-client.js";
 import { ImageUsageMarks } from "../engine/image-usage-marks.js";
 import { ensureImage } from "./build-images.js";
 import { baseImageRecipe } from "./built-in-images.js";
-import { defineImage, type ImageDownload } from "./image-recipe.js";
+import { type BuildDownload, defineImage } from "./image-recipe.js";
 
 interface Manifest {
   name: string;
@@ -64,8 +64,8 @@ function copyInstalledPackages(libraries: InstalledPackage[], root: string): voi
   }
 }
 
-function ownFiles(): FileContents {
-  const files: FileContents = { "agentbox/package.json": readFileSync(join(PACKAGE_ROOT, "package.json"), "utf8") };
+function ownFiles(): FileTextByPath {
+  const files: FileTextByPath = { "agentbox/package.json": readFileSync(join(PACKAGE_ROOT, "package.json"), "utf8") };
   for (const folder of ["bin", "dist", "images", "seccomp", "skills"]) {
     const found = readFolderFiles(join(PACKAGE_ROOT, folder), (path) => !path.endsWith(".d.ts"));
     for (const [path, text] of Object.entries(found)) files[`agentbox/${folder}/${path}`] = text;
@@ -76,7 +76,7 @@ function ownFiles(): FileContents {
 /** Builds the image of this installation that compose.yaml runs, without any registry, and gives its tag. */
 export async function buildComposeImage(dataDir: string, onProgress: LineListener): Promise<string> {
   const libraries = findInstalledPackages(PACKAGE_ROOT);
-  const download: ImageDownload = {
+  const download: BuildDownload = {
     id: libraries.map(({ name, version, needs }) => [name, version, needs]),
     fetch: async (contextDir) => copyInstalledPackages(libraries, join(contextDir, "agentbox")),
   };

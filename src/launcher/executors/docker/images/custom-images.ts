@@ -1,9 +1,9 @@
-import type { ImageConfig } from "../../../../config/images.js";
+import type { ImageConfig } from "../../../../config/image-schema.js";
+import type { ServiceDefinition } from "../../../../config/sandbox-services.js";
 import type { Config } from "../../../../config/schema.js";
-import type { ServiceDefinition } from "../../../../config/services.js";
 import { AgentboxError } from "../../../../contract/errors.js";
 import { envNameProblem } from "../../../../contract/public/task-env.js";
-import { type FileContents, readShippedFiles } from "../../../shipped-files.js";
+import { type FileTextByPath, readShippedFiles } from "../../../shipped-files.js";
 import { missingImageError } from "../engine/container-spec.js";
 import type { ImageClient, InspectedImage } from "../engine/image-client.js";
 import { SYSTEM_PATH } from "../init-process.js";
@@ -32,7 +32,7 @@ function dockerfile({ packages, run, env }: ImageConfig): string {
 /** An entry of `images` on the base with this id, so that pulling a newer base gives a new tag. */
 export function customImageRecipe(name: string, image: ImageConfig, baseId: string): ImageRecipe {
   const { gitconfig = "" } = readShippedFiles("base");
-  const files: FileContents = { ...readShippedFiles("toolchain"), gitconfig, Dockerfile: dockerfile(image) };
+  const files: FileTextByPath = { ...readShippedFiles("toolchain"), gitconfig, Dockerfile: dockerfile(image) };
   const tag = contentHashTag("toolchain", [files, baseId]);
   return {
     name,

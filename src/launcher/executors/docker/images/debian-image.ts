@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { hasCode } from "../../../../contract/errors.js";
 import { errorMessage } from "../../../../util/errors.js";
 import { readShippedFiles } from "../../../shipped-files.js";
-import { contentHashTag, type ImageBuildTools, type ImageRecipe, writeBuildContext } from "./image-recipe.js";
+import { contentHashTag, type ImageBuildDeps, type ImageRecipe, writeBuildContext } from "./image-recipe.js";
 import { runHostProgram } from "./run-host-program.js";
 
 const SUITE = "trixie";
@@ -15,7 +15,7 @@ async function hostMirror(): Promise<string | undefined> {
   return uris.split("\n").find((uri) => /^https?:\/\//.test(uri));
 }
 
-async function bootstrap(tag: string, packages: string[], tools: ImageBuildTools): Promise<void> {
+async function bootstrap(tag: string, packages: string[], tools: ImageBuildDeps): Promise<void> {
   const { client, scratchDir, onLine } = tools;
   const tarFile = join(scratchDir, "rootfs.tar");
   const mirror = await hostMirror();
@@ -41,7 +41,7 @@ export function debianImageRecipe(): ImageRecipe {
   const packages = files["packages.txt"]?.split(/\s+/).filter(Boolean) ?? [];
   const tag = contentHashTag("debian", [SUITE, files]);
 
-  const make = async (tools: ImageBuildTools): Promise<void> => {
+  const make = async (tools: ImageBuildDeps): Promise<void> => {
     const { client, scratchDir, onLine } = tools;
     try {
       if (!(await client.has(STOCK_IMAGE))) await client.pull(STOCK_IMAGE, onLine);

@@ -1,13 +1,13 @@
 import { mkdtempSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import type { ImageBuildTools } from "./image-recipe.js";
+import type { ImageBuildDeps } from "./image-recipe.js";
 import { runHostProgram } from "./run-host-program.js";
 
 /**
  * Fetches with the user's own npm, which knows their registry and proxy, and checks the package's integrity. Gives the
  * folder that it is unpacked in.
  */
-export async function fetchNpmPackage(spec: string, { scratchDir, onLine }: ImageBuildTools): Promise<string> {
+export async function fetchNpmPackage(spec: string, { scratchDir, onLine }: ImageBuildDeps): Promise<string> {
   onLine(`fetching ${spec}`);
   const dir = mkdtempSync(join(scratchDir, "npm-"));
   // Without --prefix, an .npmrc in the current folder could choose the registry and send it the user's keys.

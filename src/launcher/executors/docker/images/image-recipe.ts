@@ -1,10 +1,10 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { sha256OfJson } from "../../../../util/digest.js";
-import type { FileContents } from "../../../shipped-files.js";
+import type { FileTextByPath } from "../../../shipped-files.js";
 import type { ImageClient, LineListener } from "../engine/image-client.js";
 
-export interface ImageBuildTools {
+export interface ImageBuildDeps {
   client: ImageClient;
   /** Empty, and removed afterwards. */
   scratchDir: string;
@@ -17,14 +17,14 @@ export interface ImageRecipe {
   /** A hash of all that goes into the image, so that an image which exists is up to date. */
   tag: string;
   parents: ImageRecipe[];
-  make(tools: ImageBuildTools): Promise<void>;
+  make(tools: ImageBuildDeps): Promise<void>;
 }
 
 export function contentHashTag(name: string, inputs: unknown[]): string {
   return `agentbox-${name}:${sha256OfJson(...inputs).slice(0, 16)}`;
 }
 
-export function writeBuildContext(dir: string, files: FileContents): string {
+export function writeBuildContext(dir: string, files: FileTextByPath): string {
   for (const [path, content] of Object.entries(files)) {
     mkdirSync(dirname(join(dir, path)), { recursive: true });
     writeFileSync(join(dir, path), content);
@@ -33,17 +33,17 @@ export function writeBuildContext(dir: string, files: FileContents): string {
 }
 
 /** Files too large to hash: `id` stands for them in the tag, and `fetch` adds them to the context. */
-export interface ImageDownload {
+export interface BuildDownload {
   id: unknown;
-  fetch(contextDir: string, tools: ImageBuildTools): Promise<void>;
+  fetch(contextDir: string, tools: ImageBuildDeps): Promise<void>;
 }
 
 /** An image built from a Dockerfile among `files`, with no network. Each parent's tag is a build argument. */
 export function defineImage(
   name: string,
-  files: FileContents,
+  files: FileTextByPath,
   parents: Record<string, ImageRecipe>,
-  download?: ImageDownload,
+  download?: BuildDownload,
 ): ImageRecipe {
   const args = Object.fromEntries(Object.entries(parents).map(([argument, parent]) => [argument, parent.tag]));
   const tag = contentHashTag(name, [files, args, download?.id]);

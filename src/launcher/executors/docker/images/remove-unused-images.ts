@@ -1,5 +1,5 @@
+import { allServices } from "../../../../config/sandbox-services.js";
 import type { Config } from "../../../../config/schema.js";
-import { allServices } from "../../../../config/services.js";
 import { ImageClient } from "../engine/image-client.js";
 import { type ImageUsageMark, ImageUsageMarks } from "../engine/image-usage-marks.js";
 import { builtInImageRecipes } from "./built-in-images.js";
@@ -11,7 +11,7 @@ function tagsWithAncestors(recipe: ImageRecipe): string[] {
 }
 
 /** This installation's marks on images that it no longer needs, except those that it built and another one uses. */
-export function findStaleMarks(
+export function findStaleUsageMarks(
   marks: ImageUsageMark[],
   instance: string,
   needed: Set<string>,
@@ -49,7 +49,7 @@ export async function removeUnusedImages(config: Config, before: number, dryRun:
   const { run, needed } = await listNeededImages(config, client);
   if (!dryRun) for (const tag of run) await marks.add("used", tag);
   const removed: string[] = [];
-  for (const mark of findStaleMarks(await marks.list(), config.data_dir, needed, before)) {
+  for (const mark of findStaleUsageMarks(await marks.list(), config.data_dir, needed, before)) {
     if (mark.kind === "built" && (await client.has(mark.tag))) {
       if (await marks.hasContainers(mark.tag)) continue;
       if (!dryRun) await marks.removeImage(mark.tag);

@@ -1,14 +1,14 @@
 import { rmSync } from "node:fs";
 import { dirname } from "node:path";
-import { findModel } from "../../../../config/lookup.js";
 import { readTextFile } from "../../../../config/text-file.js";
+import { findModel } from "../../../../config/user-and-model-lookup.js";
 import { AgentboxError, hasCode } from "../../../../contract/errors.js";
-import type { Gpu, VllmContainerStatus } from "../../../../contract/internal/model-server-api.js";
-import { hideInLogs } from "../../../../service/logging.js";
-import type { ServiceContext } from "../../../../service/service.js";
+import type { Gpu, VllmContainerStatus } from "../../../../contract/internal/vllm-container-api.js";
+import { addSecretToRedact } from "../../../../service/logging.js";
+import type { ServiceContext } from "../../../../service/start-service.js";
 import { ensureDir } from "../../../../util/files.js";
 import { KeyedMutex } from "../../../../util/keyed-mutex.js";
-import type { LocalModelServers } from "../../../executor.js";
+import type { VllmServerControl } from "../../../executor-interfaces.js";
 import { engineErrorMessage } from "../engine/connection.js";
 import type { ContainerState } from "../engine/container-spec.js";
 import type { DockerEngine } from "../engine/docker-engine.js";
@@ -17,8 +17,8 @@ import { readGpus } from "./nvidia-smi.js";
 import { VllmDockerClient } from "./vllm-docker-client.js";
 import {
   assertConfiguredGpus,
-  type ModelPlacement,
-  VLLM_LABEL,
+  type ModelOnGpus,
+  VLLM_LABELS,
   vllmContainerName,
   vllmCreateOptions,
   vllmFolders,
@@ -28,9 +28,9 @@ import {
 const STOPPING = "The agentbox launcher is stopping; start it and try again.";
 const NO_GPU_SUPPORT = /device driver|CDI|nvidia/i;
 
-function readHubToken({ name, model: { hub_token_file: file } }: ModelPlacement): string | undefined {
+function readHubToken({ name, model: { hub_token_file: file } }: ModelOnGpus): string | undefined {
   const token = file && readTextFile(file, "backend_unavailable").trim();
-  if (token) hideInLogs(token);
+  if (token) addSecretToRedact(token);
   if (token === undefined || /^[!-~]+$/.test(token)) return token;
   const sentence = `The hub_token_file of model ${name} must hold the token alone; correct ${file}.`;
   throw new AgentboxError("backend_unavailable", sentence);
@@ -42,7 +42,7 @@ function failure(cause: unknown, what: string, advice: string): AgentboxError {
 }
 
 /** The vLLM containers. The engine is the only record of them, so a new launcher finds them as they are. */
-export class VllmContainers implements LocalModelServers {
+export class VllmContainers implements VllmServerControl {
   readonly #context: ServiceContext;
   readonly #engine: DockerEngine;
   readonly #docker = new VllmDockerClient();
@@ -81,14 +81,14 @@ export class VllmContainers implements LocalModelServers {
     await this.#mutex.run(name, async () => {
       const found = await this.#engine.inspect(vllmContainerName(this.#context.layout, name));
       abort.signal.throwIfAborted();
-      if (found?.status === "running" && found.labels[VLLM_LABEL.settings] === vllmSettingsDigest(placement)) return;
+      if (found?.status === "running" && found.labels[VLLM_LABELS.settings] === vllmSettingsDigest(placement)) return;
       const status: VllmContainerStatus = { model: name, gpus, state: "pulling" };
       this.#starting.set(name, status);
       await this.#replace(placement, status, abort.signal).finally(() => this.#starting.delete(name));
     });
   }
 
-  async #replace(placement: ModelPlacement, status: VllmContainerStatus, signal: AbortSignal): Promise<void> {
+  async #replace(placement: ModelOnGpus, status: VllmContainerStatus, signal: AbortSignal): Promise<void> {
     const { name, model } = placement;
     const { layout } = this.#context;
     const hubToken = readHubToken(placement);
@@ -140,20 +140,20 @@ export class VllmContainers implements LocalModelServers {
     const containers = await this.#engine.list(roleLabels(this.#context.layout.dataDir, "backend"));
     // A start that overlapped the listing may have been seen half done.
     const starting = new Map([...before, ...this.#starting]);
-    const finished = containers.filter(({ labels }) => !starting.has(labels[VLLM_LABEL.model] ?? ""));
+    const finished = containers.filter(({ labels }) => !starting.has(labels[VLLM_LABELS.model] ?? ""));
     return [...starting.values(), ...(await Promise.all(finished.map((container) => this.#describe(container))))];
   }
 
   async #describe({ name: container, labels, status, exitCode }: ContainerState): Promise<VllmContainerStatus> {
-    const name = labels[VLLM_LABEL.model] ?? "";
-    const gpus = labels[VLLM_LABEL.gpus]?.match(/\d+/g)?.map(Number) ?? [];
+    const name = labels[VLLM_LABELS.model] ?? "";
+    const gpus = labels[VLLM_LABELS.gpus]?.match(/\d+/g)?.map(Number) ?? [];
     if (status !== "running") {
       const log_tail = await this.#docker.logTail(container);
       return { model: name, gpus, state: "exited", exit_code: exitCode, log_tail };
     }
     const model = this.#context.config.models[name];
     const current =
-      model?.backend === "vllm" && labels[VLLM_LABEL.settings] === vllmSettingsDigest({ name, model, gpus });
+      model?.backend === "vllm" && labels[VLLM_LABELS.settings] === vllmSettingsDigest({ name, model, gpus });
     return { model: name, gpus, state: "running", ...(!current && { outdated: true }) };
   }
 }

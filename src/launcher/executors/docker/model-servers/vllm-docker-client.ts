@@ -2,13 +2,13 @@ import { stripVTControlCharacters } from "node:util";
 import type { ContainerCreateOptions } from "dockerode";
 import { formatBytes } from "../../../../util/units.js";
 import { DockerConnection, engineStatusCode, ignoreHttpStatuses } from "../engine/connection.js";
-import { readEngineEvents } from "../engine/image-client.js";
+import { readImageProgress } from "../engine/image-client.js";
 import { HUB_TOKEN_VARIABLE } from "./vllm-spec.js";
 
 /** Reads a pull to its end, adding up its layers. */
 async function followPullProgress(stream: NodeJS.ReadableStream, onProgress: (text: string) => void): Promise<void> {
   const layers = new Map<string, { current: number; total: number }>();
-  for await (const { id = "", status, progressDetail } of readEngineEvents(stream)) {
+  for await (const { id = "", status, progressDetail } of readImageProgress(stream)) {
     const { current = 0, total = layers.get(id)?.total } = progressDetail ?? {};
     if (!total || (status !== "Downloading" && status !== "Download complete")) continue;
     layers.set(id, { current: status === "Downloading" ? current : total, total });

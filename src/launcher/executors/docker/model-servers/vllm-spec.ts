@@ -1,16 +1,16 @@
 import { basename, dirname, join } from "node:path";
 import type { ContainerCreateOptions, DeviceRequest } from "dockerode";
-import { backendId, type DataDirLayout } from "../../../../config/data-dir-layout.js";
+import { type DataDirLayout, modelNameHash } from "../../../../config/data-dir-layout.js";
 import { requiredGpus, type VllmModel } from "../../../../config/models.js";
 import { AgentboxError } from "../../../../contract/errors.js";
 import { sha256OfJson } from "../../../../util/digest.js";
 import { containerName, roleLabels } from "../engine/names-and-labels.js";
 
-export const VLLM_LABEL = { model: "agentbox.model", gpus: "agentbox.gpus", settings: "agentbox.settings" } as const;
+export const VLLM_LABELS = { model: "agentbox.model", gpus: "agentbox.gpus", settings: "agentbox.settings" } as const;
 export const HUB_TOKEN_VARIABLE = "HF_TOKEN";
 
 /** A configured model, on the devices that it was leased. */
-export interface ModelPlacement {
+export interface ModelOnGpus {
   name: string;
   model: VllmModel;
   gpus: number[];
@@ -25,7 +25,7 @@ interface VllmHost {
 }
 
 export function vllmContainerName(layout: DataDirLayout, model: string): string {
-  return containerName(layout.dataDir, `vllm-${backendId(model)}`);
+  return containerName(layout.dataDir, `vllm-${modelNameHash(model)}`);
 }
 
 /** The host's folders, by where the container sees them. Weights are shared among models; compiled code is not. */
@@ -34,11 +34,11 @@ export function vllmFolders(layout: DataDirLayout, model: string): Record<string
   return {
     "/run/agentbox": dirname(layout.backendSocket(model)),
     "/cache/huggingface": join(cache, "huggingface"),
-    "/cache/home": join(cache, backendId(model)),
+    "/cache/home": join(cache, modelNameHash(model)),
   };
 }
 
-export function assertConfiguredGpus({ name, model, gpus }: ModelPlacement): void {
+export function assertConfiguredGpus({ name, model, gpus }: ModelOnGpus): void {
   const wanted = requiredGpus(model);
   if ("count" in wanted ? gpus.length === wanted.count : gpus.join() === wanted.devices.join()) return;
   const configured = "count" in wanted ? `gpu_count ${wanted.count}` : `gpus [${wanted.devices.join(", ")}]`;
@@ -46,14 +46,14 @@ export function assertConfiguredGpus({ name, model, gpus }: ModelPlacement): voi
   throw new AgentboxError("invalid_request", sentence);
 }
 
-function deviceRequests({ model, gpus }: ModelPlacement): DeviceRequest[] {
+function deviceRequests({ model, gpus }: ModelOnGpus): DeviceRequest[] {
   if (gpus.length === 0 || model.gpu_driver === "env") return [];
   return model.gpu_driver === "cdi"
     ? [{ Driver: "cdi", DeviceIDs: gpus.map((index) => `nvidia.com/gpu=${index}`) }]
     : [{ Driver: "nvidia", DeviceIDs: gpus.map(String), Capabilities: [["gpu"]] }];
 }
 
-function serverArguments({ name, model }: ModelPlacement, layout: DataDirLayout): string[] {
+function serverArguments({ name, model }: ModelOnGpus, layout: DataDirLayout): string[] {
   return [
     ...model.args,
     ...["--uds", `/run/agentbox/${basename(layout.backendSocket(name))}`],
@@ -62,7 +62,7 @@ function serverArguments({ name, model }: ModelPlacement, layout: DataDirLayout)
   ];
 }
 
-function environment({ model, gpus }: ModelPlacement, hubToken: string | undefined): string[] {
+function environment({ model, gpus }: ModelOnGpus, hubToken: string | undefined): string[] {
   const variables = {
     HOME: "/cache/home",
     HF_HOME: "/cache/huggingface",
@@ -78,13 +78,13 @@ function environment({ model, gpus }: ModelPlacement, hubToken: string | undefin
 }
 
 /** Equal for placements that give the same server, so that a change to a budget or a timeout costs no reload. */
-export function vllmSettingsDigest({ name, model, gpus }: ModelPlacement): string {
+export function vllmSettingsDigest({ name, model, gpus }: ModelOnGpus): string {
   const { image, entrypoint, args, env, served_name = name, context_window, gpu_driver, shm_size, memory } = model;
   const settings = [image, entrypoint, args, env, served_name, context_window, gpu_driver, shm_size, memory];
   return sha256OfJson(...settings, model.network, gpus);
 }
 
-export function vllmCreateOptions(placement: ModelPlacement, host: VllmHost): ContainerCreateOptions {
+export function vllmCreateOptions(placement: ModelOnGpus, host: VllmHost): ContainerCreateOptions {
   const { name, model, gpus } = placement;
   const { layout } = host;
   const folders = Object.entries(vllmFolders(layout, name));
@@ -93,9 +93,9 @@ export function vllmCreateOptions(placement: ModelPlacement, host: VllmHost): Co
     Image: model.image,
     Labels: {
       ...roleLabels(layout.dataDir, "backend"),
-      [VLLM_LABEL.model]: name,
-      [VLLM_LABEL.gpus]: gpus.join(),
-      [VLLM_LABEL.settings]: vllmSettingsDigest(placement),
+      [VLLM_LABELS.model]: name,
+      [VLLM_LABELS.gpus]: gpus.join(),
+      [VLLM_LABELS.settings]: vllmSettingsDigest(placement),
     },
     ...(model.entrypoint && { Entrypoint: model.entrypoint }),
     Cmd: serverArguments(placement, layout),

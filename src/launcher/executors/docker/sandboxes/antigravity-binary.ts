@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { realpathSync, rmSync, statSync } from "node:fs";
 import { AgentboxError } from "../../../../contract/errors.js";
 import { SANDBOX } from "../../../../contract/internal/sandbox-paths.js";
-import type { ServiceContext } from "../../../../service/service.js";
+import type { ServiceContext } from "../../../../service/start-service.js";
 import { errnoCode } from "../../../../util/errors.js";
 import { KeyedMutex } from "../../../../util/keyed-mutex.js";
 import { KIB } from "../../../../util/units.js";
@@ -15,7 +15,7 @@ import type { SandboxContainers } from "./sandbox-containers.js";
 const OLDEST_VERSION = "1.2.15";
 const TIMEOUT_MS = 20_000;
 /** The id is always the same, so that a version check removes the sandbox of one that crashed. */
-export const VERSION_CHECK_RUN = createHash("sha256").update("agy-version").digest("hex").slice(0, 12);
+export const VERSION_CHECK_RUN_ID = createHash("sha256").update("agy-version").digest("hex").slice(0, 12);
 
 function unavailable(why: string): AgentboxError {
   const sentence = `${why}; set agents.antigravity.binary to agy ${OLDEST_VERSION} or later.`;
@@ -65,14 +65,14 @@ export class AntigravityBinary {
   async #readVersion(image: string, mounts: Mount[]): Promise<string> {
     const { config, layout, log } = this.#context;
     const env = { AGY_CLI_DISABLE_AUTO_UPDATE: "true" };
-    const input = { run: VERSION_CHECK_RUN, image, mounts, env, timeoutMs: TIMEOUT_MS };
+    const input = { run: VERSION_CHECK_RUN_ID, image, mounts, env, timeoutMs: TIMEOUT_MS };
     await this.#removeSandbox();
     try {
-      await this.#sandboxes.start(VERSION_CHECK_RUN, () =>
+      await this.#sandboxes.start(VERSION_CHECK_RUN_ID, () =>
         planCheckSandbox(config, input, `exec ${SANDBOX.agy} --version`),
       );
-      const end = await this.#sandboxes.wait(VERSION_CHECK_RUN, new AbortController().signal);
-      const output = readFileTail(layout.runFile(VERSION_CHECK_RUN, "stdout"), KIB);
+      const end = await this.#sandboxes.wait(VERSION_CHECK_RUN_ID, new AbortController().signal);
+      const output = readFileTail(layout.runFile(VERSION_CHECK_RUN_ID, "stdout"), KIB);
       const version = /(?<![\d.])\d{1,6}\.\d{1,6}\.\d{1,6}/.exec(output)?.[0];
       if (version && end.ended === "exit" && end.exit_code === 0) return version;
       log.warn({ end, output }, "agy gave no version");
@@ -83,7 +83,7 @@ export class AntigravityBinary {
   }
 
   async #removeSandbox(): Promise<void> {
-    await this.#sandboxes.remove(VERSION_CHECK_RUN);
-    rmSync(this.#context.layout.runDir(VERSION_CHECK_RUN), { recursive: true, force: true });
+    await this.#sandboxes.remove(VERSION_CHECK_RUN_ID);
+    rmSync(this.#context.layout.runDir(VERSION_CHECK_RUN_ID), { recursive: true, force: true });
   }
 }

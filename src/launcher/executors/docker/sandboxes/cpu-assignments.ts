@@ -1,8 +1,8 @@
 import { randomInt } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { hasOwnKernel } from "../engine/create-options.js";
-import { CONTAINER_LABEL } from "../engine/names-and-labels.js";
+import { runtimeHasOwnKernel } from "../engine/create-options.js";
+import { LABEL_KEYS } from "../engine/names-and-labels.js";
 import type { SandboxPlan } from "../specs/sandbox-spec.js";
 
 // A CPU quota slows a sandbox down, but programs cannot see it: a thread pool would still start a thread for each of the host's CPUs.
@@ -49,7 +49,7 @@ export function filterCpuInfoFiles(host: CpuInfoFiles, cpus: number[]): CpuInfoF
 function pinToCpus(plan: SandboxPlan, runDir: string, cpus: number[]): SandboxPlan {
   const { spec } = plan;
   const host = { online: readCpuInfo("online"), cpuinfo: readCpuInfo("cpuinfo"), stat: readCpuInfo("stat") };
-  const shown = hasOwnKernel(spec.runtime) ? [] : Object.entries(filterCpuInfoFiles(host, cpus));
+  const shown = runtimeHasOwnKernel(spec.runtime) ? [] : Object.entries(filterCpuInfoFiles(host, cpus));
   const mounts = shown.map(([name]) => ({
     source: join(runDir, "cpu", name),
     target: CPU_INFO_FILES[name as keyof CpuInfoFiles],
@@ -59,7 +59,7 @@ function pinToCpus(plan: SandboxPlan, runDir: string, cpus: number[]): SandboxPl
     files: { ...plan.files, ...Object.fromEntries(shown.map(([name, text]) => [`cpu/${name}`, text])) },
     spec: {
       ...spec,
-      labels: { ...spec.labels, [CONTAINER_LABEL.cpus]: cpus.join(",") },
+      labels: { ...spec.labels, [LABEL_KEYS.cpus]: cpus.join(",") },
       argv: [...spec.argv.slice(0, 1), ...cpus.map((cpu) => `--cpu=${cpu}`), ...spec.argv.slice(1)],
       // With psutil installed, pytest-xdist counts physical cores in yet other files.
       env: { PYTEST_XDIST_AUTO_NUM_WORKERS: `${cpus.length}`, ...spec.env },
@@ -85,7 +85,7 @@ export class CpuAssignments {
   }
 
   adopt(run: string, labels: Record<string, string>): void {
-    const list = labels[CONTAINER_LABEL.cpus];
+    const list = labels[LABEL_KEYS.cpus];
     if (list) this.#byRun.set(run, parseCpuList(list));
   }
 

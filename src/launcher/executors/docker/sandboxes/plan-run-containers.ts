@@ -1,18 +1,18 @@
 import type { Config } from "../../../../config/schema.js";
-import type { AgentRunSpec, CheckRunSpec, RunSpec, SetupRunSpec } from "../../../executor.js";
+import type { AgentRunSpec, CheckRunSpec, RunSpec, SetupRunSpec } from "../../../executor-interfaces.js";
 import type { HelperStepRunner } from "../helpers/step-runner.js";
 import { planAgentSandbox, planCheckSandbox, type SandboxPlan } from "../specs/sandbox-spec.js";
 import { addServicesToPlan, resolveServices } from "../specs/service-spec.js";
 import { planSetupSandbox, planToolchainSandbox } from "../specs/setup-spec.js";
 import type { EnvironmentFolders } from "../workspaces/environment-folders.js";
-import type { Workspaces } from "../workspaces/workspaces.js";
+import type { WorkspaceManager } from "../workspaces/workspace-manager.js";
 import { addPythonEnvToPlan, findPythonEnv } from "./python-envs.js";
-import type { SandboxImages } from "./sandbox-images.js";
+import type { SandboxImageResolver } from "./sandbox-image-resolver.js";
 
 interface Parts {
   config: Config;
-  images: SandboxImages;
-  workspaces: Workspaces;
+  images: SandboxImageResolver;
+  workspaces: WorkspaceManager;
   environments: EnvironmentFolders;
   steps: HelperStepRunner;
 }

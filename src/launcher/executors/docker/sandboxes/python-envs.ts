@@ -1,10 +1,10 @@
 import { z } from "zod";
-import { findUser } from "../../../../config/lookup.js";
 import type { Config } from "../../../../config/schema.js";
+import { findUser } from "../../../../config/user-and-model-lookup.js";
 import { AgentboxError, hasCode } from "../../../../contract/errors.js";
 import { SANDBOX } from "../../../../contract/internal/sandbox-paths.js";
 import { isPathWithin } from "../../../../helper/repository/allowed-roots.js";
-import { shareAllowedRoots } from "../../../repositories/allowed-roots.js";
+import { rootMountsForPath } from "../../../repositories/allowed-roots.js";
 import type { Mount } from "../engine/container-spec.js";
 import type { HelperStepRunner } from "../helpers/step-runner.js";
 import type { SandboxPlan } from "../specs/sandbox-spec.js";
@@ -47,7 +47,7 @@ export async function findPythonEnv(
 ): Promise<PythonEnvMounts> {
   const user = findUser(config, userName);
   const allowed = [...new Set([...config.python_env_roots, ...user.roots])];
-  const { roots, folders } = await shareAllowedRoots({ ...user, roots: allowed }, path).catch((cause: unknown) => {
+  const { roots, folders } = await rootMountsForPath({ ...user, roots: allowed }, path).catch((cause: unknown) => {
     if (!hasCode(cause, "repository_refused")) throw cause;
     const sentence = `python_env is not in python_env_roots or repos_root (${allowed.join(", ")}); add its folder to the first.`;
     throw new AgentboxError("invalid_request", sentence, { cause });

@@ -1,15 +1,15 @@
 import { closeSync, existsSync, mkdirSync, openSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { AgentboxError } from "../../../../contract/errors.js";
-import type { SandboxEnd } from "../../../../contract/internal/launcher-api.js";
-import { runIdSchema } from "../../../../contract/names.js";
-import type { ServiceContext } from "../../../../service/service.js";
+import type { SandboxExit } from "../../../../contract/internal/launcher-api.js";
+import { runIdSchema } from "../../../../contract/name-schemas.js";
+import type { ServiceContext } from "../../../../service/start-service.js";
 import { ensureDir, syncDir } from "../../../../util/files.js";
 import { KeyedMutex } from "../../../../util/keyed-mutex.js";
 import type { ContainerState } from "../engine/container-spec.js";
-import { msUntilOverdue, OVERDUE_MARGIN_MS, waitOrKill } from "../engine/deadlines.js";
 import type { DockerEngine } from "../engine/docker-engine.js";
-import { CONTAINER_LABEL, roleLabels, sandboxContainerName } from "../engine/names-and-labels.js";
+import { LABEL_KEYS, roleLabels, sandboxContainerName } from "../engine/names-and-labels.js";
+import { msUntilOverdue, OVERDUE_MARGIN_MS, waitOrKill } from "../engine/overdue-containers.js";
 import { createInitOutputFiles, hasInitOutput, readInitStatus, writeFileWithMode } from "../init-process.js";
 import type { SandboxPlan } from "../specs/sandbox-spec.js";
 import { CpuAssignments } from "./cpu-assignments.js";
@@ -49,7 +49,7 @@ function writeRunFiles(runDir: string, files: Record<string, string>): void {
 const DEADLINE_RETRY_MS = 5000;
 const SIGTERM_REPEAT_MS = 1000;
 
-function readSandboxEnd(runDir: string, container: ContainerState | undefined): SandboxEnd {
+function readSandboxEnd(runDir: string, container: ContainerState | undefined): SandboxExit {
   if (!container) return { ended: "killed", out_of_memory: false };
   if (container.status === "created")
     return { ended: hasInitOutput(runDir) ? "killed" : "spawn", out_of_memory: false };
@@ -114,7 +114,7 @@ export class SandboxContainers {
     });
   }
 
-  async wait(run: string, signal: AbortSignal): Promise<SandboxEnd> {
+  async wait(run: string, signal: AbortSignal): Promise<SandboxExit> {
     const { name, dir } = this.#locate(run);
     for (;;) {
       // The lock keeps a start that is under way from being mistaken for one that failed.
@@ -154,14 +154,14 @@ export class SandboxContainers {
   async listRuns(): Promise<string[]> {
     const sandboxes = await this.#engine.list(roleLabels(this.#context.layout.dataDir, "sandbox"));
     const containers = [...sandboxes, ...(await this.#services.list())];
-    const runs = containers.flatMap(({ labels }) => runIdSchema.safeParse(labels[CONTAINER_LABEL.run]).data ?? []);
+    const runs = containers.flatMap(({ labels }) => runIdSchema.safeParse(labels[LABEL_KEYS.run]).data ?? []);
     return [...new Set(runs)];
   }
 
   /** Sets the deadline timers, which back up init's own, for the sandboxes that an earlier launcher started. */
   async adopt(): Promise<void> {
     for (const container of await this.#engine.list(roleLabels(this.#context.layout.dataDir, "sandbox"))) {
-      const run = container.labels[CONTAINER_LABEL.run];
+      const run = container.labels[LABEL_KEYS.run];
       if (!run || container.status !== "running") continue;
       this.#setDeadlineTimer(run, msUntilOverdue(container));
       // One that is being stopped or removed may have been released since it was listed.

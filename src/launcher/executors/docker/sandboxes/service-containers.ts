@@ -2,13 +2,13 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { DataDirLayout } from "../../../../config/data-dir-layout.js";
 import { AgentboxError, hasCode } from "../../../../contract/errors.js";
-import type { SandboxEnd } from "../../../../contract/internal/launcher-api.js";
-import { printable } from "../../../../util/printable.js";
+import type { SandboxExit } from "../../../../contract/internal/launcher-api.js";
+import { escapeControls } from "../../../../util/escape-controls.js";
 import { formatDuration } from "../../../../util/units.js";
 import type { ContainerState } from "../engine/container-spec.js";
-import { msUntilOverdue, OVERDUE_MARGIN_MS, waitOrKill } from "../engine/deadlines.js";
 import type { DockerEngine } from "../engine/docker-engine.js";
-import { CONTAINER_LABEL, roleLabels, serviceContainerName } from "../engine/names-and-labels.js";
+import { LABEL_KEYS, roleLabels, serviceContainerName } from "../engine/names-and-labels.js";
+import { msUntilOverdue, OVERDUE_MARGIN_MS, waitOrKill } from "../engine/overdue-containers.js";
 import { createInitOutputFiles, readFileTail, readInitStatus, writeFileWithMode } from "../init-process.js";
 import type { ServicePlan } from "../specs/sandbox-spec.js";
 import { serviceOutputDir } from "../specs/service-spec.js";
@@ -17,7 +17,7 @@ const QUOTED_BYTES = 600;
 
 /** Use it only until the service is ready: after that, a repository's or an agent's code can reach it. */
 function quote(label: string, path: string): string {
-  const text = printable(readFileTail(path, QUOTED_BYTES).trim().replace(/\s+/g, " "));
+  const text = escapeControls(readFileTail(path, QUOTED_BYTES).trim().replace(/\s+/g, " "));
   return text && ` ${label}: ${text}`;
 }
 
@@ -37,7 +37,7 @@ const POLLS_PER_INSPECT = 20;
 const END_SLACK_MS = 2000;
 
 function serviceNames(sandbox: ContainerState): string[] {
-  return sandbox.labels[CONTAINER_LABEL.services]?.split(",") ?? [];
+  return sandbox.labels[LABEL_KEYS.services]?.split(",") ?? [];
 }
 
 /** The containers of runs' services. `SandboxContainers` calls this, so that they begin and end with their sandbox. */
@@ -74,8 +74,8 @@ export class ServiceContainers {
   }
 
   /** A check that failed after losing a service counts as killed, because it says nothing about the code. */
-  async blameLostService(run: string, sandbox: ContainerState, end: SandboxEnd): Promise<SandboxEnd> {
-    if (sandbox.labels[CONTAINER_LABEL.serves] !== "check" || end.ended !== "exit" || end.exit_code === 0) return end;
+  async blameLostService(run: string, sandbox: ContainerState, end: SandboxExit): Promise<SandboxExit> {
+    if (sandbox.labels[LABEL_KEYS.serves] !== "check" || end.ended !== "exit" || end.exit_code === 0) return end;
     for (const name of serviceNames(sandbox)) {
       const dir = this.#dir(run, name);
       const state = await this.#inspect(run, name);
@@ -88,7 +88,7 @@ export class ServiceContainers {
   }
 
   async remove(run: string): Promise<void> {
-    const containers = await this.list({ [CONTAINER_LABEL.run]: run });
+    const containers = await this.list({ [LABEL_KEYS.run]: run });
     await Promise.all(containers.map(({ name }) => this.#engine.remove(name)));
   }
 

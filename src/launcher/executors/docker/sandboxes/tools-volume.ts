@@ -1,5 +1,5 @@
 import { SANDBOX } from "../../../../contract/internal/sandbox-paths.js";
-import { SANDBOX_UID } from "../../../../contract/names.js";
+import { SANDBOX_UID } from "../../../../contract/name-schemas.js";
 import { KeyedMutex } from "../../../../util/keyed-mutex.js";
 import { MIB } from "../../../../util/units.js";
 import type { ContainerSpec, Mount } from "../engine/container-spec.js";

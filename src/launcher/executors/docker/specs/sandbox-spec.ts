@@ -3,12 +3,12 @@ import type { AgentLaunch } from "../../../../agents/agent.js";
 import { dataDirLayout } from "../../../../config/data-dir-layout.js";
 import type { Config } from "../../../../config/schema.js";
 import { SANDBOX } from "../../../../contract/internal/sandbox-paths.js";
-import { SANDBOX_UID } from "../../../../contract/names.js";
+import { SANDBOX_UID } from "../../../../contract/name-schemas.js";
 import { MIB } from "../../../../util/units.js";
 import type { ContainerSpec, Mount, Tmpfs } from "../engine/container-spec.js";
 import { SANDBOX_HOSTNAME } from "../engine/create-options.js";
-import { CONTAINER_LABEL, roleLabels, sandboxContainerName } from "../engine/names-and-labels.js";
-import { HOME_FILES_DIR, type InitOptions, initCommandLine, initFileMounts, SYSTEM_PATH } from "../init-process.js";
+import { LABEL_KEYS, roleLabels, sandboxContainerName } from "../engine/names-and-labels.js";
+import { HOME_SEED_DIR, type InitOptions, initCommandLine, initFileMounts, SYSTEM_PATH } from "../init-process.js";
 
 export interface ServicePlan {
   name: string;
@@ -25,7 +25,7 @@ export interface SandboxPlan {
 }
 
 /** What a sandbox gets of its project's environment. */
-export interface SandboxEnvironment {
+export interface EnvironmentMountsAndVars {
   /** Each replaces whatever the sandbox would otherwise have at its target. */
   mounts: Mount[];
   env: Record<string, string>;
@@ -33,17 +33,17 @@ export interface SandboxEnvironment {
   path: string[];
 }
 
-export interface SandboxInput {
+export interface SandboxPlanInput {
   run: string;
   image: string;
   /** What the image's toolchain needs. */
   imageEnv?: Record<string, string> | undefined;
   /** The workspace, and our tools where the image lacks them. */
   mounts: Mount[];
-  environment?: SandboxEnvironment | undefined;
+  environment?: EnvironmentMountsAndVars | undefined;
 }
 
-interface TaskSandboxInput extends SandboxInput {
+interface TaskSandboxInput extends SandboxPlanInput {
   /** The caller's variables, already checked. */
   env: Record<string, string>;
   timeoutMs: number;
@@ -76,12 +76,12 @@ const BASE_ENV = {
 /** Claude Code hands colour codes to the model, which pays for them. Codex and Grok set this themselves. */
 const AGENT_ENV = { NO_COLOR: "1" };
 
-function searchPath({ environment, imageEnv }: SandboxInput): string {
+function searchPath({ environment, imageEnv }: SandboxPlanInput): string {
   return [...(environment?.path ?? []), imageEnv?.PATH ?? SYSTEM_PATH].join(":");
 }
 
 /** A login shell, which some agents and scripts run commands in, resets PATH before it reads this. */
-function loginProfile(input: SandboxInput): Record<string, string> {
+function loginProfile(input: SandboxPlanInput): Record<string, string> {
   const path = searchPath(input);
   return path === SYSTEM_PATH
     ? {}
@@ -100,13 +100,13 @@ interface SandboxProgram {
   homeFiles?: Record<string, string> | undefined;
 }
 
-export function planSandbox(config: Config, input: SandboxInput, program: SandboxProgram): SandboxPlan {
+export function planSandbox(config: Config, input: SandboxPlanInput, program: SandboxProgram): SandboxPlan {
   const { data_dir, sandbox, limits } = config;
   const { timeoutMs } = program;
   const homeFiles = { ...loginProfile(input), ...program.homeFiles };
   const seeds = Object.keys(homeFiles);
   const runDir = dataDirLayout(data_dir).runDir(input.run);
-  const seedMounts = seeds.length > 0 ? [{ source: join(runDir, "seed"), target: HOME_FILES_DIR }] : [];
+  const seedMounts = seeds.length > 0 ? [{ source: join(runDir, "seed"), target: HOME_SEED_DIR }] : [];
   const seedFiles = Object.fromEntries(Object.entries(homeFiles).map(([path, text]) => [`seed/${path}`, text]));
   const init = { ...program.init, seeds, timeoutMs, graceMs: limits.kill_grace, maxFileBytes: limits.workspace_growth };
   const hosts = { source: join(runDir, "hosts"), target: "/etc/hosts" };
@@ -119,9 +119,9 @@ export function planSandbox(config: Config, input: SandboxInput, program: Sandbo
       name: sandboxContainerName(data_dir, input.run),
       labels: {
         ...roleLabels(data_dir, "sandbox"),
-        [CONTAINER_LABEL.run]: input.run,
-        [CONTAINER_LABEL.step]: "sandbox",
-        [CONTAINER_LABEL.lifetimeMs]: `${timeoutMs + limits.kill_grace}`,
+        [LABEL_KEYS.run]: input.run,
+        [LABEL_KEYS.step]: "sandbox",
+        [LABEL_KEYS.lifetimeMs]: `${timeoutMs + limits.kill_grace}`,
       },
       image: input.image,
       argv: initCommandLine(init, program.argv),

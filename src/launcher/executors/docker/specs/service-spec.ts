@@ -1,12 +1,12 @@
 import { join, posix } from "node:path";
 import { dataDirLayout } from "../../../../config/data-dir-layout.js";
+import { findService, type ServiceDefinition } from "../../../../config/sandbox-services.js";
 import type { Config } from "../../../../config/schema.js";
-import { findService, type ServiceDefinition } from "../../../../config/services.js";
 import { AgentboxError } from "../../../../contract/errors.js";
-import { SANDBOX_UID } from "../../../../contract/names.js";
+import { SANDBOX_UID } from "../../../../contract/name-schemas.js";
 import type { ContainerSpec, Mount } from "../engine/container-spec.js";
 import type { InspectedImage } from "../engine/image-client.js";
-import { CONTAINER_LABEL, roleLabels, serviceContainerName } from "../engine/names-and-labels.js";
+import { LABEL_KEYS, roleLabels, serviceContainerName } from "../engine/names-and-labels.js";
 import { initCommandLine, initFileMounts, SYSTEM_PATH } from "../init-process.js";
 import type { SandboxPlan, ServicePlan } from "./sandbox-spec.js";
 
@@ -57,7 +57,7 @@ export function addServicesToPlan(config: Config, plan: SandboxPlan, input: Serv
   const names = definitions.map(({ name }) => name);
   const [owner] = names.map((name) => serviceContainerName(data_dir, run, name));
   const readyMs = Math.max(...definitions.map(({ ready_timeout }) => ready_timeout));
-  const timeoutMs = readyMs + START_MARGIN_MS + Number(plan.spec.labels[CONTAINER_LABEL.lifetimeMs]);
+  const timeoutMs = readyMs + START_MARGIN_MS + Number(plan.spec.labels[LABEL_KEYS.lifetimeMs]);
 
   const services = input.services.map(({ service, image }, index): ServicePlan => {
     const { name, memory } = service;
@@ -71,8 +71,8 @@ export function addServicesToPlan(config: Config, plan: SandboxPlan, input: Serv
       name: serviceContainerName(data_dir, run, name),
       labels: {
         ...roleLabels(data_dir, "service"),
-        [CONTAINER_LABEL.run]: run,
-        [CONTAINER_LABEL.lifetimeMs]: `${timeoutMs + GRACE_MS}`,
+        [LABEL_KEYS.run]: run,
+        [LABEL_KEYS.lifetimeMs]: `${timeoutMs + GRACE_MS}`,
       },
       image: image.tag,
       argv: initCommandLine(init, service.command),
@@ -105,8 +105,8 @@ export function addServicesToPlan(config: Config, plan: SandboxPlan, input: Serv
       ...plan.spec,
       labels: {
         ...plan.spec.labels,
-        [CONTAINER_LABEL.services]: names.join(","),
-        [CONTAINER_LABEL.serves]: input.serves,
+        [LABEL_KEYS.services]: names.join(","),
+        [LABEL_KEYS.serves]: input.serves,
       },
       env: Object.assign({}, ...definitions.map(({ provides }) => provides), plan.spec.env),
       loopbackOf: owner,

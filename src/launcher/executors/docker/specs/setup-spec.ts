@@ -1,12 +1,12 @@
 import { join } from "node:path";
 import { dataDirLayout, MAX_SETUP_OUTPUT_BYTES } from "../../../../config/data-dir-layout.js";
 import type { Config } from "../../../../config/schema.js";
-import { setupEnvFor } from "../../../../config/setup.js";
+import { setupEnvFor } from "../../../../config/setup-and-registries.js";
 import type { SetupStep, Toolchain } from "../../../../contract/internal/environment-api.js";
 import { SANDBOX, toolchainSandboxPath } from "../../../../contract/internal/sandbox-paths.js";
 import { SETUP_SCRIPTS } from "../../../shipped-files.js";
 import { initFileMounts } from "../init-process.js";
-import { planSandbox, type SandboxInput, type SandboxPlan } from "./sandbox-spec.js";
+import { planSandbox, type SandboxPlan, type SandboxPlanInput } from "./sandbox-spec.js";
 
 const SCRIPTS_DIR = "/.agentbox/setup";
 
@@ -27,7 +27,7 @@ const SETUP_ENV = {
   UV_LINK_MODE: "copy",
 };
 
-interface SetupSandboxInput extends SandboxInput {
+interface SetupSandboxInput extends SandboxPlanInput {
   /** Whose private registries it may read. */
   user: string;
   /** PEM text. */

@@ -5,11 +5,11 @@ import type { DataDirLayout } from "../../../../config/data-dir-layout.js";
 import { SANDBOX, toolchainSandboxPath } from "../../../../contract/internal/sandbox-paths.js";
 import { WORKSPACE_FOLDER } from "../../../../helper/step-types.js";
 import { ensureDir } from "../../../../util/files.js";
-import type { EnvironmentLayers, SavedEnvironment } from "../../../executor.js";
+import type { EnvironmentLayers, SavedEnvironmentInfo } from "../../../executor-interfaces.js";
 import { listHexNames } from "../../../repositories/object-store.js";
 import type { Mount } from "../engine/container-spec.js";
 import { AS_ROOT_READER, AS_SANDBOX_USER, type HelperStepRunner } from "../helpers/step-runner.js";
-import type { SandboxEnvironment } from "../specs/sandbox-spec.js";
+import type { EnvironmentMountsAndVars } from "../specs/sandbox-spec.js";
 
 const LAYERS = "/.agentbox/layers";
 const SETUP_RUN_DIR = "/.agentbox/setup-run";
@@ -49,18 +49,18 @@ export class EnvironmentFolders {
     return source && existsSync(source) ? { source, target: SETUP_RUN_DIR } : undefined;
   }
 
-  forSetup(run: string, layers: EnvironmentLayers | undefined): SandboxEnvironment {
+  forSetup(run: string, layers: EnvironmentLayers | undefined): EnvironmentMountsAndVars {
     const home = { source: this.makeFolder(run, "home"), target: SANDBOX.home, writable: true };
     return { env: {}, path: [], ...layers, mounts: [home, ...this.#toolchainMounts(layers)] };
   }
 
-  forTask(run: string, layers: EnvironmentLayers, checkout: string): SandboxEnvironment {
+  forTask(run: string, layers: EnvironmentLayers, checkout: string): EnvironmentMountsAndVars {
     const overlays = layers.project ? this.#overlays(run, layers.project, checkout) : [];
     return { ...layers, mounts: [...overlays, ...this.#toolchainMounts(layers)] };
   }
 
   /** A project's run folder must be at `setupRunDir` by now. */
-  save(id: string, project: { commit: string; folders: string[] } | undefined): Promise<SavedEnvironment> {
+  save(id: string, project: { commit: string; folders: string[] } | undefined): Promise<SavedEnvironmentInfo> {
     const sources = project
       ? { home: this.makeFolder(id, "home"), run: this.setupRunDir(id) }
       : { prefix: this.makeFolder(id, "prefix") };

@@ -1,0 +1,64 @@
+import { BUILT_IN_AGENTS, type BuiltInAgent, isBuiltInAgent } from "../config/load.js";
+import type { Config } from "../config/schema.js";
+import { AgentboxError } from "../contract/errors.js";
+import type { Agent, AgentEventSummary } from "./agent.js";
+import { antigravityAgent } from "./antigravity.js";
+import { claudeAgent, createClaudeAgent } from "./claude.js";
+import { codexAgent } from "./codex.js";
+import { customCommandAgent } from "./custom-command.js";
+import { grokAgent } from "./grok.js";
+import type { RawTranscriptStep } from "./transcript-steps.js";
+
+const BUILT_IN: Record<BuiltInAgent, Agent> = {
+  claude: claudeAgent,
+  codex: codexAgent,
+  grok: grokAgent,
+  antigravity: antigravityAgent,
+};
+
+export function agentNames(config: Config): string[] {
+  return [...new Set([...BUILT_IN_AGENTS, ...Object.keys(config.agents)])];
+}
+
+export function findAgent(config: Config, name: string): Agent {
+  if (name === "claude") return createClaudeAgent(config.agents.claude?.version);
+  if (isBuiltInAgent(name)) return BUILT_IN[name];
+  const command = Object.hasOwn(config.agents, name) ? config.agents[name]?.command : undefined;
+  if (command) return customCommandAgent(command);
+  const known = agentNames(config).join(", ");
+  throw new AgentboxError("unknown_agent", `There is no agent named ${JSON.stringify(name)}; choose one of: ${known}.`);
+}
+
+/** This needs no config, so a run can finish even if its agent has been removed from the config. */
+export function findBuiltInAgent(name: string): Agent | undefined {
+  return isBuiltInAgent(name) ? BUILT_IN[name] : undefined;
+}
+
+// The list is stored, and a sandbox can print any ids, so both are bounded.
+const MAX_RUNNING = 64;
+const MAX_ID_CHARS = 128;
+
+function stillRunning(before: string[], steps: RawTranscriptStep[]): string[] {
+  const running = new Set(before);
+  for (const { type, action, call_id } of steps) {
+    const id = call_id?.slice(0, MAX_ID_CHARS);
+    if (id === undefined) continue;
+    if (type === "call" && action === "run") running.add(id);
+    if (type === "result") running.delete(id);
+  }
+  return [...running].slice(-MAX_RUNNING);
+}
+
+/** The function that reads a built-in agent's events. It also keeps track of the commands that are running. */
+export function findAgentEventReader(name: string): Agent["readEvent"] {
+  const { readEvent, readSteps, reportsCommandsLate }: Partial<Agent> = findBuiltInAgent(name) ?? {};
+  if (!readEvent || !readSteps) return readEvent;
+  return (previous, event): AgentEventSummary | undefined => {
+    const summary = readEvent(previous, event);
+    if (!summary) return undefined;
+    // Once it has given its verdict, the CLI waits for no command.
+    if (summary.verdict) return { ...summary, running: undefined };
+    const running = reportsCommandsLate ? ["unreported"] : stillRunning(summary.running ?? [], readSteps(event));
+    return { ...summary, running: running.length > 0 ? running : undefined };
+  };
+}

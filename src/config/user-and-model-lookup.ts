@@ -1,0 +1,91 @@
+import { AgentboxError } from "../contract/errors.js";
+import { DEFAULT_USER_NAME } from "../contract/name-schemas.js";
+import { type DailyCap, displayNameToModelSlug, lacksPrice, type ModelConfig, modelSecretEnvNames } from "./models.js";
+import type { Config } from "./schema.js";
+import { registryLoginSources } from "./setup-and-registries.js";
+
+/** A person whose repositories agentbox works on. */
+export interface User {
+  name: string;
+  uid: number;
+  gid: number;
+  roots: string[];
+  dailyCap?: DailyCap | undefined;
+  /** The models that they may use. */
+  models: string[];
+  share: number;
+  admin: boolean;
+}
+
+/** An entry of `users:`, or the owner if the config has none. A stored task may name a user who has been removed. */
+export function findUserIfAny(config: Config, name: string): User | undefined {
+  const { users, limits } = config;
+  const all = Object.keys(config.models);
+  if (!users) {
+    if (name !== DEFAULT_USER_NAME) return undefined;
+    const roots = config.repos_root;
+    return { name, ...config.owner, roots, dailyCap: limits.daily_cap, models: all, share: 1, admin: true };
+  }
+  const entry = [users, config.retired_users].find((known) => known && Object.hasOwn(known, name))?.[name];
+  if (!entry) return undefined;
+  const { uid, gid, repos_root, daily_cap, models = all, share, admin } = entry;
+  const roots = [...new Set(repos_root.map(({ path }) => path))];
+  const dailyCap = daily_cap ? { ...limits.daily_cap, ...daily_cap } : limits.daily_cap;
+  return { name, uid, gid, roots, dailyCap, models, share, admin };
+}
+
+export function findUser(config: Config, name: string): User {
+  const user = findUserIfAny(config, name);
+  if (user) return user;
+  throw new AgentboxError("not_found", `The config has no user named ${name}; an admin can add them under users.`);
+}
+
+/** A copy of the config with only this user's models. Do not keep it, since a reload does not update it. */
+export function configForUser(config: Config, name: string): Config {
+  const allowed = findUserIfAny(config, name)?.models;
+  if (!allowed) return config;
+  return {
+    ...config,
+    models: Object.fromEntries(Object.entries(config.models).filter(([model]) => allowed.includes(model))),
+    default_model: allowed.includes(config.default_model) ? config.default_model : (allowed[0] as string),
+  };
+}
+
+export function requireAllowedModels(config: Config, user: string, wanted: string[]): void {
+  const { models } = findUser(config, user);
+  const refused = wanted.find((model) => !models.includes(model));
+  if (refused === undefined) return;
+  if (!Object.hasOwn(config.models, refused)) findModel(configForUser(config, user), refused);
+  throw new AgentboxError(
+    "forbidden",
+    `${user} may not use the model ${refused}; choose one of: ${models.join(", ")}.`,
+  );
+}
+
+/** The configured model that a display name stands for. Any other name is returned unchanged. */
+export function resolveModelDisplayName(config: Config, name: string): string {
+  const slug = displayNameToModelSlug(name);
+  if (slug === name || Object.hasOwn(config.models, slug)) return slug;
+  const served = Object.entries(config.models).find(([, model]) => "model_name" in model && model.model_name === slug);
+  return served?.[0] ?? name;
+}
+
+export function findModel(config: Config, name: string): ModelConfig {
+  const model = Object.hasOwn(config.models, name) ? config.models[name] : undefined;
+  if (model) return model;
+  const known = Object.keys(config.models).join(", ");
+  throw new AgentboxError("unknown_model", `There is no model named ${JSON.stringify(name)}; choose one of: ${known}.`);
+}
+
+/** Refuses a limit in dollars for a remote model that has no price. */
+export function assertCostLimitHasPrice(config: Config, model: string, maxCostUsd: number | undefined): void {
+  if (maxCostUsd === undefined || !lacksPrice(findModel(config, model))) return;
+  const sentence = `max_cost_usd needs a price, and model ${model} has none; add its price to the config, or use token_budget.`;
+  throw new AgentboxError("invalid_request", sentence);
+}
+
+/** The variables that only the gateway may get: models' keys and registries' logins. */
+export function gatewaySecretEnvNames({ models, setup }: Config): string[] {
+  const logins = registryLoginSources(setup.registries, "variable").map(([, variable]) => variable);
+  return [...new Set([...Object.values(models).flatMap(modelSecretEnvNames), ...logins])];
+}

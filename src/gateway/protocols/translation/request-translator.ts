@@ -1,0 +1,84 @@
+import type { IncomingHttpHeaders } from "node:http";
+import type { WireProtocol } from "../../../config/models.js";
+import { RemovedCounts } from "../allow-list.js";
+import { defaultOutputLimit } from "../openai/sanitise-request.js";
+import type { Protocol, ReplyRewriteContext, SanitisedRequest, TargetModel } from "../protocol-interface.js";
+import { newReplyMeta } from "../reply-events.js";
+import { getProtocol } from "../route-table.js";
+import { checkToolArgumentsSize } from "../tool-arguments.js";
+import { normaliseTurns } from "./normalise-turns.js";
+import { ReasoningCache, ReplyRewriter } from "./reply-rewriter.js";
+import { ToolMapper } from "./tool-mapper.js";
+
+/** A request in the upstream's protocol, with what is needed to translate its reply back. */
+export interface TranslatedRequest extends SanitisedRequest {
+  upstream: Protocol;
+  /** A reply that is streamed just as the client asked needs no rewriting. */
+  verbatim: boolean;
+  createRewriter(): ReplyRewriter;
+}
+
+const EMPTY_REWRITE_CONTEXT: ReplyRewriteContext = { callIds: new Set(), toolNames: [], wantsUsage: true };
+
+/** Builds the upstream requests of one run, in a protocol that its model speaks. */
+export class RequestTranslator {
+  readonly #reasoningCache = new ReasoningCache();
+
+  /** Uses the client's protocol if the upstream speaks it, and otherwise the first of `protocols`. */
+  route(
+    client: Protocol,
+    body: unknown,
+    headers: IncomingHttpHeaders,
+    target: TargetModel & { protocols: WireProtocol[] },
+  ): TranslatedRequest {
+    const [preferred = client.name] = target.protocols;
+    const upstream = target.protocols.includes(client.name) ? client : getProtocol(preferred);
+    const { toolMapper, ...request } =
+      upstream === client
+        ? { ...client.sanitise(body, headers, target, this.#reasoningCache.createLookup()), toolMapper: undefined }
+        : this.#translate(client, upstream, body, target);
+    const { stream, prompt, rewriteContext = EMPTY_REWRITE_CONTEXT } = request;
+    const options = { client, upstream, stream, rewriteContext, toolMapper, inputEstimate: prompt.estimate };
+    const createRewriter = (): ReplyRewriter => {
+      const head = newReplyMeta(target.upstreamModel, rewriteContext.wantsUsage);
+      return new ReplyRewriter({ ...options, head, reasoningCache: this.#reasoningCache });
+    };
+    return { ...request, upstream, verbatim: request.rewriteContext === undefined, createRewriter };
+  }
+
+  /** The request passes the allow-lists of both protocols, so translating cannot open a way round either. */
+  #translate(
+    client: Protocol,
+    upstream: Protocol,
+    body: unknown,
+    target: TargetModel,
+  ): SanitisedRequest & { toolMapper: ToolMapper } {
+    const removed = new RemovedCounts();
+    const given = client.readRequest(body, target, removed);
+    const calls = given.turns.flatMap(({ parts }) => parts.filter((part) => part.type === "call"));
+    checkToolArgumentsSize(calls.map(({ input }) => input));
+    const toolMapper = new ToolMapper(given.tools);
+    const conversation = {
+      ...given,
+      system: given.system.filter((text) => /\S/.test(text)),
+      turns: normaliseTurns(given.turns, { upstream, toolMapper, findReasoning: this.#reasoningCache.createLookup() }),
+      tools: toolMapper.functions,
+      toolChoice: toolMapper.flattenChoice(given.toolChoice),
+    };
+    const request = upstream.sanitise(upstream.writeRequest(conversation, target), {}, target);
+    const counts = removed.toRecord();
+    for (const [name, count] of Object.entries(request.removed)) counts[name] = (counts[name] ?? 0) + count;
+    const usual = given.outputLimit === undefined ? upstream.usualOutputLimit : undefined;
+    return {
+      ...request,
+      outputLimit: usual ? defaultOutputLimit(usual, request.prompt, target) : request.outputLimit,
+      removed: counts,
+      rewriteContext: {
+        callIds: new Set(calls.map(({ id }) => id)),
+        toolNames: conversation.tools.map(({ name }) => name),
+        wantsUsage: given.wantsUsage,
+      },
+      toolMapper,
+    };
+  }
+}

@@ -1,0 +1,118 @@
+import { closeSync, fstatSync, ftruncateSync, openSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { z } from "zod";
+import type { DataDirLayout } from "../../config/data-dir-layout.js";
+import { gatewayApi } from "../../contract/internal/gateway-api.js";
+import { modelRequestLineSchema } from "../../contract/public/model-request-log-line.js";
+import { errnoCode } from "../../util/errors.js";
+
+export const JOURNAL_SUFFIX = ".jsonl";
+
+export function journalPath(layout: DataDirLayout, invocation: string): string {
+  return join(layout.privateDir("gateway"), invocation + JOURNAL_SUFFIX);
+}
+
+const grantSchema = z.object(gatewayApi.open_run.request.shape);
+/** What the server allows a run. */
+export type RunGrant = z.output<typeof grantSchema>;
+
+/** One line of `requests.jsonl`. It holds no content. */
+const requestLineSchema = modelRequestLineSchema.extend({
+  ts: z.iso.datetime(),
+  /** What the upstream counted beyond the budget, and is left out of the charge. */
+  overrun: z.object({ tokens: z.number(), cost_usd: z.number() }).optional(),
+  /** Present when it was lowered. */
+  output_limit: z.number().optional(),
+  removed: z.record(z.string(), z.number()).optional(),
+});
+export type RequestLogLine = z.output<typeof requestLineSchema>;
+
+/** One line of an invocation's journal. */
+export const journalRecordSchema = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("open"), grant: grantSchema }),
+  z.object({ type: z.literal("close"), run: z.string() }),
+  z.object({
+    type: z.literal("reserve"),
+    id: z.number(),
+    run: z.string(),
+    at: z.number(),
+    claim: z.object({ input: z.number(), output: z.number() }),
+    /** The most that each token may cost, if the model has a price. */
+    rates: z.object({ input: z.number(), output: z.number() }).optional(),
+  }),
+  z.object({
+    type: z.literal("settle"),
+    /** The reservation, which a refused request does not have. */
+    id: z.number().optional(),
+    line: requestLineSchema,
+    problem: gatewayApi.read_meter.response.shape.problem,
+  }),
+]);
+export type JournalRecord = z.output<typeof journalRecordSchema>;
+export type ReservationRecord = Extract<JournalRecord, { type: "reserve" }>;
+export type ChargeRecord = Extract<JournalRecord, { type: "settle" }>;
+
+/** What an invocation spent on one model in one day. The cost is in billionths of a dollar. */
+export const dailySpendSchema = z.object({
+  day: z.string(),
+  user: z.string(),
+  model: z.string(),
+  tokens: z.number(),
+  cost: z.number(),
+});
+export type DailySpend = z.output<typeof dailySpendSchema>;
+
+/**
+ * A file of JSON lines that only ever holds whole ones. A line survives `kill -9` once it is written; it is not
+ * synced, which would put the disk's latency on every model request.
+ */
+export class JsonLinesFile {
+  readonly path: string;
+  #backlog = "";
+
+  constructor(path: string) {
+    this.path = path;
+  }
+
+  /** Reads the lines, and cuts off a torn last one so that the next starts cleanly. */
+  recover(): string[] {
+    let data: Buffer;
+    try {
+      data = readFileSync(this.path);
+    } catch (error) {
+      if (errnoCode(error) === "ENOENT") return [];
+      throw error;
+    }
+    const end = data.lastIndexOf("\n") + 1;
+    if (end < data.length) truncateSync(this.path, end);
+    return data.toString("utf8", 0, end).split("\n").slice(0, -1);
+  }
+
+  /** Writes the line at once, or throws and leaves the file as it was. Call it before the action that it records. */
+  append(value: object): void {
+    this.#write(`${JSON.stringify(value)}\n`);
+  }
+
+  /** Buffers the line until a `flush` or `append` succeeds. Use it to record what has already happened. */
+  queue(value: object): void {
+    this.#backlog += `${JSON.stringify(value)}\n`;
+  }
+
+  flush(): void {
+    if (this.#backlog) this.#write("");
+  }
+
+  #write(line: string): void {
+    const fd = openSync(this.path, "a", 0o600);
+    const { size } = fstatSync(fd);
+    try {
+      writeFileSync(fd, this.#backlog + line);
+      this.#backlog = "";
+    } catch (error) {
+      if (fstatSync(fd).size > size) ftruncateSync(fd, size);
+      throw error;
+    } finally {
+      closeSync(fd);
+    }
+  }
+}

@@ -1,0 +1,92 @@
+import { dataDirLayout } from "../../config/data-dir-layout.js";
+import { isRemoteModel, type ModelConfig } from "../../config/models.js";
+import type { Config } from "../../config/schema.js";
+import { findModel } from "../../config/user-and-model-lookup.js";
+import { isObject, type JsonObject } from "../../util/json.js";
+import { HttpPools } from "./http-pools.js";
+import { OllamaClient } from "./ollama/api-client.js";
+import { OllamaUpstream } from "./ollama/upstream.js";
+import { createRemoteUpstream } from "./remote-model.js";
+import { createScriptedUpstream } from "./scripted-model.js";
+import { type SendAttemptStats, sendWithRetries } from "./send-with-retries.js";
+import type { Upstream, UpstreamReply, UpstreamRequest } from "./upstream-interface.js";
+import { createVllmUpstream } from "./vllm.js";
+
+function drop(body: unknown, [key = "", ...rest]: string[]): boolean {
+  if (!isObject(body) || !Object.hasOwn(body, key)) return false;
+  return rest.length > 0 ? drop(body[key], rest) : delete body[key];
+}
+
+function merged(base: unknown, extra: unknown): unknown {
+  if (!isObject(base) || !isObject(extra)) return extra;
+  const entries = Object.entries(extra).map(([key, value]) => [key, merged(base[key], value)]);
+  return { ...base, ...Object.fromEntries(entries) };
+}
+
+/** Applies a model's `drop_params` and then its `extra_body` to an outgoing body. */
+function applyBodyOverrides(json: Buffer, model: ModelConfig): { body: Buffer; dropped: string[] } {
+  if (!isRemoteModel(model) || !(model.drop_params || model.extra_body)) return { body: json, dropped: [] };
+  const body = JSON.parse(json.toString()) as JsonObject;
+  const dropped = (model.drop_params ?? []).filter((path) => drop(body, path.split(".")));
+  return { body: Buffer.from(JSON.stringify(merged(body, model.extra_body ?? {}))), dropped };
+}
+
+/** The upstream of every configured model, and the connections that they share. */
+export class UpstreamRegistry {
+  readonly #config: Config;
+  readonly #byName = new Map<string, { model: ModelConfig; upstream: Upstream }>();
+  readonly #pools: HttpPools;
+
+  constructor(config: Config, pools = new HttpPools()) {
+    this.#config = config;
+    this.#pools = pools;
+  }
+
+  get(name: string): Upstream {
+    const model = this.model(name);
+    const known = this.#byName.get(name);
+    if (known?.model === model) return known.upstream;
+    const upstream = this.#create(name, model);
+    this.#byName.set(name, { model, upstream });
+    return upstream;
+  }
+
+  /** A copy that config reloads do not affect, because a run must not change model half-way. */
+  pinned(name: string): UpstreamRegistry {
+    const upstreams = new UpstreamRegistry({ ...this.#config }, this.#pools);
+    // A run that is recovered without its model is told so at its next request.
+    if (Object.hasOwn(this.#config.models, name)) {
+      upstreams.#byName.set(name, { model: this.model(name), upstream: this.get(name) });
+    }
+    return upstreams;
+  }
+
+  model(name: string): ModelConfig {
+    return findModel(this.#config, name);
+  }
+
+  /** Returns a reply with status 200, or throws a `GatewayError`. */
+  send(upstream: Upstream, call: UpstreamRequest, sending: SendAttemptStats): Promise<UpstreamReply> {
+    const { body, dropped } = applyBodyOverrides(call.body, this.model(upstream.name));
+    sending.dropped = dropped;
+    return sendWithRetries(upstream, { ...call, body }, this.#config.limits, sending);
+  }
+
+  close(): Promise<void> {
+    return this.#pools.close();
+  }
+
+  #create(name: string, model: ModelConfig): Upstream {
+    switch (model.backend) {
+      case "anthropic":
+      case "openai":
+        return createRemoteUpstream(name, model, this.#pools);
+      case "vllm":
+        return createVllmUpstream(name, model, dataDirLayout(this.#config.data_dir).backendSocket(name), this.#pools);
+      case "ollama":
+        return new OllamaUpstream(name, model, new OllamaClient(model.endpoint, this.#pools));
+      case "script":
+        return createScriptedUpstream(name, model);
+    }
+  }
+}

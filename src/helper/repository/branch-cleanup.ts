@@ -1,0 +1,89 @@
+import type { Git } from "../git/git-runner.js";
+import { StepError } from "../step-error.js";
+import type { RepositoryStepRequest, StepFunction } from "../step-types.js";
+import { BRANCH_REF_PREFIX, readBranches } from "./choose-branch.js";
+import { openRepositoryForWriting, openUserRepository, recheckRepository } from "./open-repository.js";
+import { resolveCommitId } from "./resolve-repository.js";
+import { openForTrialMerge } from "./trial-merge.js";
+
+/** Each candidate costs a merge. A squash is among the first commits to touch the files, or still shows in the last. */
+const EARLIEST_CANDIDATES = 50;
+const LATEST_CANDIDATES = 5;
+const MAX_PATHS = 200;
+
+/** The tips of the user's own branches, and with `withHeads` the HEAD of every worktree. */
+async function listUserTips(repo: Git, withHeads: boolean): Promise<string[]> {
+  const worktrees = withHeads ? await repo.records(["worktree", "list", "--porcelain", "-z"]) : [];
+  const heads = worktrees.flatMap((line) => /^HEAD (?!0+$)([0-9a-f]+)$/.exec(line)?.[1] ?? []);
+  const branches = await repo.lines(["rev-parse", "--exclude=agent/*", "--exclude=agent-*", "--branches"]);
+  return [...new Set([...heads, ...branches])];
+}
+
+/** Whether one of the user's commits has all that `commit` changed, so that merging it there would change nothing. */
+async function isContentMerged(git: Git, commit: string, tips: string[]): Promise<boolean> {
+  const base = await git.text(["merge-base", commit, ...tips]);
+  const changed = await git.records(["diff-tree", "-r", "-z", "--name-only", "--no-renames", base, commit]);
+  if (changed.length === 0) return false;
+  const paths = changed.filter((path) => !/[\r\n]/.test(path)).slice(0, MAX_PATHS);
+  const args = ["rev-list", "--stdin", "--reverse", "--no-commit-header", "--format=%H %T"];
+  const literal = git.with({ env: { GIT_LITERAL_PATHSPECS: "1" } });
+  const touching = await literal.lines(args, [...tips, `^${commit}`, "--", ...paths]);
+  for (const line of new Set([...touching.slice(0, EARLIEST_CANDIDATES), ...touching.slice(-LATEST_CANDIDATES)])) {
+    const [candidate = "", tree] = line.split(" ");
+    const { ok, stdout } = await git.tryRun(["merge-tree", "--write-tree", "--no-messages", candidate, commit]);
+    if (ok && stdout.toString("latin1").trim() === tree) return true;
+  }
+  return false;
+}
+
+/** A commit counts as merged after a merge, a squash, a rebase or a cherry-pick. */
+async function createIsMergedCheck(
+  request: RepositoryStepRequest,
+  tmp: string,
+  { withHeads } = { withHeads: true },
+): Promise<(commit: string) => Promise<boolean>> {
+  const location = recheckRepository(request);
+  const repo = openUserRepository(location.common_dir, tmp);
+  const tips = await listUserTips(repo, withHeads);
+  let merging: Git | undefined;
+  return async (commit) => {
+    const beyond = [commit, ...tips.map((tip) => `^${tip}`)];
+    if ((await repo.lines(["rev-list", "--max-count=1", "--stdin"], beyond)).length === 0) return true;
+    merging ??= openForTrialMerge(location, commit, tmp);
+    // If git cannot tell, as with no common history or in a partial clone, it counts as not merged.
+    return isContentMerged(merging, commit, tips).catch(() => false);
+  };
+}
+
+export const findMergedBranches: StepFunction<"find-merged"> = async (request, tmp) => {
+  const repo = openUserRepository(recheckRepository(request).common_dir, tmp);
+  const format = "--format=%(refname:strip=2) %(objectname) %(committerdate:unix) %(symref)";
+  const [{ inUse }, isMerged, refs] = await Promise.all([
+    readBranches(repo),
+    // The user may have checked out an agent's commit only to review it.
+    createIsMergedCheck(request, tmp, { withHeads: false }),
+    repo.lines(["for-each-ref", format, BRANCH_REF_PREFIX]),
+  ]);
+  const branches: string[] = [];
+  for (const [branch = "", commit = "", date, target] of refs.map((line) => line.split(" "))) {
+    const isCandidate = /^agent[/-]/.test(branch) && !target && !inUse.has(branch);
+    if (isCandidate && Number(date) * 1000 <= request.before && (await isMerged(commit))) branches.push(branch);
+  }
+  return { branches };
+};
+
+export const deleteBranch: StepFunction<"delete-branch"> = async (request, tmp) => {
+  const { branch, force } = request;
+  const { reader, writer } = openRepositoryForWriting(request, tmp);
+  const { tips, inUse } = await readBranches(reader);
+  const commit = tips.has(branch) && (await resolveCommitId(reader, BRANCH_REF_PREFIX + branch));
+  if (!commit) return {};
+  if (inUse.has(branch)) {
+    throw new StepError("wrong_state", `${branch} is checked out; switch to another branch first.`);
+  }
+  if (!force && !(await createIsMergedCheck(request, tmp).then((isMerged) => isMerged(commit)))) {
+    throw new StepError("wrong_state", `${branch} is not merged; merge it first, or use force to discard its work.`);
+  }
+  await writer.text(["update-ref", "--no-deref", "-d", BRANCH_REF_PREFIX + branch, commit]);
+  return { commit };
+};

@@ -1,0 +1,44 @@
+import type { z } from "zod";
+import type { ConversationRef, LauncherApi } from "../../contract/internal/launcher-api.js";
+import type { ResponseOf } from "../../contract/public/operation-types.js";
+import type { StepName, StepRequest } from "../../helper/step-types.js";
+
+export type LauncherRequest<Name extends keyof LauncherApi> = z.output<LauncherApi[Name]["request"]>;
+export type LauncherResponse<Name extends keyof LauncherApi> = Promise<ResponseOf<LauncherApi[Name]>>;
+
+/** Reads and writes the users' repositories. `gitAndWorkspaceApi` describes each call. */
+export interface RepositoryOperations {
+  resolve(request: LauncherRequest<"resolve_repo">): LauncherResponse<"resolve_repo">;
+  snapshot(request: LauncherRequest<"snapshot">): LauncherResponse<"snapshot">;
+  captureUncommitted(request: LauncherRequest<"capture_uncommitted">): LauncherResponse<"capture_uncommitted">;
+  deliver(request: LauncherRequest<"deliver">): LauncherResponse<"deliver">;
+  findConflicts(request: LauncherRequest<"find_conflicts">): LauncherResponse<"find_conflicts">;
+  findMerged(request: LauncherRequest<"find_merged">): LauncherResponse<"find_merged">;
+  deleteBranch(request: LauncherRequest<"delete_branch">): LauncherResponse<"delete_branch">;
+  /** Removes the conversation's object store. */
+  removeObjects(conversation: ConversationRef): Promise<void>;
+}
+
+/** A host folder that a step may use, and the path at which the step sees it. */
+export interface StepMount {
+  source: string;
+  target: string;
+  writable?: boolean;
+}
+
+export interface GitStepOptions<S extends StepName, R> {
+  /** What the step works on. A step never runs twice at once on one subject. One that only reads needs none. */
+  subject?: string;
+  as: { uid: number; gid: number };
+  /** All that the step can see of the host. */
+  folders: StepMount[];
+  request: StepRequest<S>;
+  result: z.ZodType<R>;
+}
+
+/** Runs the steps of src/helper in isolation, because the launcher itself never opens a user's repository. */
+export interface GitStepRunner {
+  run<S extends StepName, R>(step: S, options: GitStepOptions<S, R>): Promise<R>;
+  /** Removes folders of the launcher's, whichever user wrote the files in them. */
+  removeFolders(subject: string, dirs: string[]): Promise<void>;
+}

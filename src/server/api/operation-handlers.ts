@@ -1,0 +1,125 @@
+import type { Logger } from "pino";
+import type { z } from "zod";
+import { AgentboxError } from "../../contract/errors.js";
+import type { PublicApi } from "../../contract/public/api.js";
+import type { ResponseOf } from "../../contract/public/operation-types.js";
+import type { CleanupRequest, TaskSelector } from "../../contract/public/requests.js";
+import { type ApiCall, USERLESS_ADMIN_NAME } from "../access/caller.js";
+import { readDelegationLog, readDelegationStats } from "../log/read-log.js";
+import { type DrainDeps, drainServer } from "../maintenance/drain.js";
+import { collectGarbage, type GcDeps } from "../maintenance/gc.js";
+import type { ModelOperationDeps } from "../model-servers/model-operations.js";
+import { listModels, loadModel, probeModel, unloadModel } from "../model-servers/model-operations.js";
+import { buildCheckResult, buildTaskResult } from "../results/build-result.js";
+import { explainTask } from "../results/explanation.js";
+import type { ResultDeps } from "../results/result-without-untrusted.js";
+import { type GpuHistoryRecorder, readGpuHistory } from "../scheduler/gpu-history.js";
+import type { Invocation } from "../store/records.js";
+import type { Store } from "../store/store.js";
+import { delegateBatch } from "../tasks/batch.js";
+import { cancelCheck, cancelTask } from "../tasks/cancel.js";
+import { type CleanupDeps, cleanUpMergedBranches, cleanUpTask } from "../tasks/cleanup.js";
+import { continueTask } from "../tasks/continue-task.js";
+import { findRequestedInvocation } from "../tasks/find-invocation.js";
+import { listAgentOptions } from "../tasks/list-agent-options.js";
+import { listActiveTasks, listDelegations } from "../tasks/list-tasks.js";
+import { onboardRepository } from "../tasks/onboard-repository.js";
+import { readTaskOutput, readTaskPatch, readTaskSteps } from "../tasks/read-task-output.js";
+import { parseHandleFromBranch } from "../tasks/task-handles.js";
+import { type AdmissionDeps, startCheck, startTask } from "../tasks/validate-and-start.js";
+import { waitForTaskEnd, waitForTaskResult } from "../tasks/wait.js";
+
+type Handler<Request, Answer> = (call: ApiCall, request: Request) => Answer;
+
+export type OperationHandlers = {
+  [Name in keyof PublicApi]: Handler<
+    z.output<PublicApi[Name]["request"]>,
+    Promise<ResponseOf<PublicApi[Name]>> | ResponseOf<PublicApi[Name]>
+  >;
+};
+
+/** Each group of operations is handed only its own part. */
+interface OperationParts {
+  admission: AdmissionDeps;
+  results: ResultDeps;
+  cleanup: CleanupDeps;
+  gc: GcDeps;
+  drain: DrainDeps;
+  models: ModelOperationDeps;
+  gpuRecorder: GpuHistoryRecorder;
+  log: Logger;
+}
+
+function adminOnly<Request, Answer>(handler: Handler<Request, Answer>): Handler<Request, Answer> {
+  return (call, request) => {
+    if (!call.admin) throw new AgentboxError("forbidden", "Only an admin may do this; use an admin's token.");
+    return handler(call, request);
+  };
+}
+
+/** For an operation on the caller's own repositories. */
+function usersOnly<Request, Answer>(handler: Handler<Request, Answer>): Handler<Request, Answer> {
+  return (call, request) => {
+    if (call.user !== USERLESS_ADMIN_NAME) return handler(call, request);
+    const sentence =
+      "This admin token does not belong to a user, so it cannot start tasks or work on a repository; use a token from `agentbox token create USER`.";
+    throw new AgentboxError("forbidden", sentence);
+  };
+}
+
+/** An admin acts on someone else's conversation as that user, with their uid, roots, models and caps. */
+function asTaskOwner(store: Store, call: ApiCall, handle: string | undefined): ApiCall {
+  const user = call.admin && handle !== undefined && store.conversations.find(handle)?.user;
+  return user ? { ...call, user } : call;
+}
+
+/** Says who may call each public operation, and which function carries it out. */
+export function createOperationHandlers(parts: OperationParts): OperationHandlers {
+  const { admission, results, cleanup, gc, drain, models, gpuRecorder, log } = parts;
+  const { store, launcher, lifecycle, layout } = admission;
+  const findTask = (call: ApiCall, request: TaskSelector): Invocation => findRequestedInvocation(store, call, request);
+  const findTaskOrCheck = (call: ApiCall, request: TaskSelector): Invocation =>
+    findRequestedInvocation(store, call, request, { orCheck: true });
+  const cleanUpAsUser = usersOnly((call, request: CleanupRequest) => cleanUpTask(cleanup, call, request));
+  const handlers: OperationHandlers = {
+    delegate_task: usersOnly(async (call, { task, agent = "claude", wait, ...options }) => {
+      const { id } = await startTask(admission, call, { ...options, agent, prompt: task });
+      return waitForTaskResult(results, call, id, wait);
+    }),
+    delegate_batch: usersOnly((call, request) => delegateBatch({ admission, sources: results, log }, call, request)),
+    run_checks: usersOnly(async (call, request) => {
+      const { id } = await startCheck(admission, call, request);
+      return buildCheckResult(results, await waitForTaskEnd(results, call, id));
+    }),
+    onboard_repository: usersOnly((call, request) => onboardRepository(admission, results, call, request)),
+    cancel_check: (call, request) => cancelCheck(lifecycle, results, call, findTaskOrCheck(call, request)),
+    cleanup_delegation: (call, request) =>
+      cleanUpAsUser(asTaskOwner(store, call, parseHandleFromBranch(request.branch) ?? request.branch), request),
+    cleanup_merged: usersOnly((call, request) => cleanUpMergedBranches(cleanup, call, request)),
+    drain: adminOnly((call, request) => drainServer(drain, call, request)),
+    gc: adminOnly((call, request) => collectGarbage(gc, request, call.signal)),
+    list_active: (call) => listActiveTasks(results, call),
+    gpu_history: (call, request) => readGpuHistory(gpuRecorder, call, request),
+    list_models: (call) => listModels(models, call),
+    load_model: adminOnly((call, { model }) => loadModel(models, call, model)),
+    unload_model: adminOnly((call, { model }) => unloadModel(models, call, model)),
+    probe_model: adminOnly((call, { model }) => probeModel(models, call, model)),
+    list_delegations: (call, request) => listDelegations(results, launcher, call, request),
+    dispatch_options: (call) => listAgentOptions(launcher, call),
+    dispatch_start: usersOnly(async (call, request) =>
+      buildTaskResult(results, await startTask(admission, call, request)),
+    ),
+    dispatch_wait: (call, request) => waitForTaskResult(results, call, findTask(call, request).id, request.wait),
+    dispatch_continue: async (call, request) =>
+      buildTaskResult(results, await continueTask(admission, asTaskOwner(store, call, request.handle), request)),
+    dispatch_cancel: (call, request) => cancelTask(lifecycle, results, call, findTask(call, request)),
+    dispatch_inspect: (call, request) => buildTaskResult(results, findTask(call, request)),
+    dispatch_output: (call, request) => readTaskOutput(results, call, request),
+    explain_task: (call, request) => explainTask(results, findTaskOrCheck(call, request), call.user),
+    read_steps: (call, request) => readTaskSteps(results, call, request),
+    read_patch: (call, request) => readTaskPatch(results, call, request),
+    read_log: (call, request) => readDelegationLog(layout.logsDir, call, request),
+    get_stats: (call, request) => readDelegationStats(layout.logsDir, call, request),
+  };
+  return handlers;
+}

@@ -1,0 +1,213 @@
+import { randomUUID } from "node:crypto";
+import { rmSync } from "node:fs";
+import { configForUser, requireAllowedModels } from "../../config/user-and-model-lookup.js";
+import type { CommitFile } from "../../contract/internal/launcher-api.js";
+import type { CheckRequest, StartRequest } from "../../contract/public/requests.js";
+import type { Warning } from "../../contract/public/results.js";
+import type { DetectedSetup } from "../../ecosystems/detect-setup.js";
+import { ensureDir, syncDir, writeFileDurably } from "../../util/files.js";
+import type { KeyedMutex } from "../../util/keyed-mutex.js";
+import type { ApiCall } from "../access/caller.js";
+import { assertValidJsonSchema } from "../json-schema/validator.js";
+import { assertFreeSpace } from "../lifecycle/free-disk-space.js";
+import type { TaskLifecycle } from "../lifecycle/lifecycle.js";
+import { assertRemoteModelAllowed } from "../lifecycle/local-only.js";
+import { findCachedBaseCheck } from "../lifecycle/rounds/base-check-cache.js";
+import { createFirstRuns } from "../lifecycle/rounds/create-runs.js";
+import { assertNotDraining } from "../maintenance/drain.js";
+import { removeFilesUnlessStored, type TaskFileCleanupDeps } from "../maintenance/remove-orphans.js";
+import { LOCKFILE_CHANGED_WARNING, UNVERIFIED_WARNING } from "../projects/project-warnings.js";
+import { resolveCheckCommand, resolveProjectSettings } from "../projects/resolve-project-settings.js";
+import type { LauncherClient } from "../rpc-clients.js";
+import type { AgentSession, Conversation, IdempotencyRecord, Invocation, ProjectSettings } from "../store/records.js";
+import {
+  addAgentVersions,
+  assertPromptSize,
+  assertRepairHasChecks,
+  assertValidStrategy,
+  buildAgentJob,
+  buildAttemptStrategy,
+  buildCheckJob,
+  commitSubject,
+  modelsInStrategy,
+} from "./build-jobs.js";
+import { startIdempotently } from "./idempotency.js";
+import { throwInvalidRequest } from "./invalid-request.js";
+import { findSkill, skillSearchPaths } from "./skills.js";
+import { randomTaskHandle } from "./task-handles.js";
+
+type NewConversation = Required<Pick<Conversation, "handle" | "repository" | "trusted" | "headBranch">>;
+
+/** Commits the user's working tree to a new conversation's object store. */
+async function captureUncommittedChanges(
+  launcher: LauncherClient,
+  { user, config }: ApiCall,
+  { handle, repository, trusted, headBranch }: NewConversation,
+): Promise<{ commit: string; warnings: Warning[] }> {
+  const ref = { user, handle, repository };
+  await launcher("snapshot", { ...ref, commit: trusted, head: { commit: trusted, branch: headBranch } });
+  const { commit, manifests, warnings } = await launcher("capture_uncommitted", { ...ref, parent: trusted });
+  const plan = manifests && resolveProjectSettings(config, { ...manifests, repository: repository.common_dir });
+  const lockfileWarnings = plan?.warnings.filter((warning) => warning === LOCKFILE_CHANGED_WARNING) ?? [];
+  return { commit, warnings: [...warnings, ...lockfileWarnings] };
+}
+
+export interface AdmissionDeps extends TaskFileCleanupDeps {
+  lifecycle: TaskLifecycle;
+  /** Orders the calls that share a conversation's handle or an idempotency key. */
+  locks: KeyedMutex;
+}
+
+type Draft = Omit<Invocation, "id" | "handle" | "user" | "state" | "calledAt" | "createdAt">;
+
+interface Admission {
+  conversation: Omit<Conversation, "latestInvocation">;
+  draft: Draft;
+  prompt?: string;
+  session?: AgentSession | undefined;
+}
+
+/** Stores an invocation atomically and starts it. */
+export function storeAndStartInvocation(
+  deps: AdmissionDeps,
+  call: ApiCall,
+  { conversation, draft, prompt, session }: Admission,
+): Invocation {
+  const { store, layout } = deps;
+  const { config, user, calledAt } = call;
+  assertNotDraining(layout);
+  assertFreeSpace({ config, layout });
+  const id = randomUUID();
+  const { handle } = conversation;
+  const invocation: Invocation = { ...draft, id, handle, user, state: "running", calledAt, createdAt: Date.now() };
+  invocation.basePassed = findCachedBaseCheck(store, invocation);
+  try {
+    if (prompt !== undefined) {
+      ensureDir(layout.invocationDir(id), 0o700);
+      writeFileDurably(layout.invocationFile(id, "prompt"), prompt);
+      syncDir(layout.invocationsDir);
+    }
+    store.transaction(() => {
+      store.conversations.put(handle, { ...conversation, latestInvocation: id });
+      store.invocations.put(id, invocation);
+      for (const run of createFirstRuns(invocation, session)) store.runs.put(run.id, run);
+    });
+  } catch (error) {
+    rmSync(layout.invocationDir(id), { recursive: true, force: true });
+    throw error;
+  }
+  deps.lifecycle.start(invocation);
+  return invocation;
+}
+
+/** A pinned commit of the caller's repository. */
+interface Base {
+  files: Record<string, CommitFile>;
+  project: ProjectSettings | undefined;
+  detected: DetectedSetup | undefined;
+  origin: Pick<Conversation, "repository" | "borrowsFrom">;
+  /** Begins a conversation on this commit, or with `uncommitted` on the user's working tree. */
+  begin(
+    draft: Omit<Draft, "repository" | "base" | "warnings"> & { warnings?: Warning[] },
+    prompt?: string,
+    uncommitted?: boolean,
+  ): Promise<Invocation>;
+}
+
+export async function resolveBaseCommit(
+  deps: AdmissionDeps,
+  call: ApiCall,
+  path: string,
+  wanted: { ref?: string | undefined; files?: string[] },
+  asked: Pick<CheckRequest, "setup_from_branch" | "python_env"> & { project_file?: string | undefined },
+): Promise<Base> {
+  const { user } = call;
+  const resolved = await deps.launcher("resolve_repo", { user, path, ...wanted });
+  const { repository, commit: base, files = {}, manifests } = resolved;
+  const origin = { repository, borrowsFrom: resolved.borrows_from };
+  const choices = {
+    fromBranch: asked.setup_from_branch,
+    hasPythonEnv: asked.python_env !== undefined,
+    projectFile: asked.project_file,
+  };
+  const plan =
+    manifests && resolveProjectSettings(call.config, { ...manifests, repository: repository.common_dir, ...choices });
+  const project = plan?.project;
+  const warnings = [...resolved.warnings, ...(plan?.warnings ?? [])];
+  const begin: Base["begin"] = async (draft, prompt, uncommitted) => {
+    let handle = randomTaskHandle();
+    while (deps.store.conversations.find(handle)) handle = randomTaskHandle();
+    const head = { trusted: resolved.head, headBranch: resolved.head_branch };
+    const conversation = { handle, user, ...origin, ...head, branch: `${resolved.branch_prefix}${handle}` };
+    const accept = (start: string, more: Warning[]): Invocation =>
+      storeAndStartInvocation(deps, call, {
+        conversation: { ...conversation, base: start },
+        draft: {
+          ...draft,
+          job: { ...draft.job, project },
+          repository,
+          base: start,
+          warnings: [...warnings, ...more, ...(draft.warnings ?? [])],
+        },
+        prompt,
+      });
+    if (!uncommitted) return accept(base, []);
+    assertFreeSpace({ config: call.config, layout: deps.layout });
+    // This happens before the call returns, since the user then goes on editing. A refusal leaves nothing behind.
+    return removeFilesUnlessStored(deps, conversation, async () => {
+      const captured = await captureUncommittedChanges(deps.launcher, call, conversation);
+      return accept(captured.commit, captured.warnings);
+    });
+  };
+  return { files, project, detected: plan?.detected, origin, begin };
+}
+
+async function checkPythonEnv(launcher: LauncherClient, user: string, path: string | undefined): Promise<void> {
+  if (path !== undefined) await launcher("check_python_env", { user, path });
+}
+
+export type TaskStarter = (idempotency?: IdempotencyRecord) => Promise<Invocation>;
+
+/** Validates a new task, and returns a function that starts it. A refusal leaves nothing behind. */
+export async function prepareTaskStart(
+  deps: AdmissionDeps,
+  call: ApiCall,
+  request: StartRequest,
+): Promise<TaskStarter> {
+  const { prompt, label, base_ref, include_uncommitted } = request;
+  if (base_ref !== undefined && include_uncommitted)
+    throwInvalidRequest("base_ref and include_uncommitted exclude each other; give one of them.");
+  assertPromptSize(prompt, call.config.limits);
+  const asked = buildAttemptStrategy(configForUser(call.config, call.user), request);
+  requireAllowedModels(call.config, call.user, modelsInStrategy(asked));
+  const job = buildAgentJob(call.config, request, asked);
+  assertValidStrategy(call.config, asked, job, prompt, request.skill);
+  const paths = request.skill ? skillSearchPaths(job.agent, request.skill) : [];
+  const ref = include_uncommitted ? "HEAD" : base_ref;
+  const [attempts, { files, project, origin, begin }] = await Promise.all([
+    addAgentVersions(deps.launcher, asked.attempts),
+    resolveBaseCommit(deps, call, request.repo_path, { ref, files: paths }, request),
+    assertValidJsonSchema(job.schema, call.user),
+    checkPythonEnv(deps.launcher, call.user, request.python_env),
+  ]);
+  const skill = request.skill ? findSkill(call.config, request.skill, paths, files) : undefined;
+  const checks = request.checks === undefined ? project?.checks : asked.checks;
+  const strategy = { ...asked, attempts, checks: checks && resolveCheckCommand(checks, project) };
+  const warnings = request.checks === undefined && !checks && project?.testCommand ? [UNVERIFIED_WARNING] : [];
+  assertRepairHasChecks(strategy);
+  await assertRemoteModelAllowed(call.config, deps.launcher, origin, job, modelsInStrategy(strategy));
+  const draft = { job: { ...job, skill }, strategy, label, warnings, subject: commitSubject(label, prompt) };
+  return (idempotency) => begin({ ...draft, idempotency }, prompt, include_uncommitted);
+}
+
+export function startTask(deps: AdmissionDeps, call: ApiCall, request: StartRequest): Promise<Invocation> {
+  return startIdempotently(deps, call.user, request, async (idempotency) =>
+    (await prepareTaskStart(deps, call, request))(idempotency),
+  );
+}
+
+export async function startCheck(deps: AdmissionDeps, call: ApiCall, request: CheckRequest): Promise<Invocation> {
+  await checkPythonEnv(deps.launcher, call.user, request.python_env);
+  const { project, begin } = await resolveBaseCommit(deps, call, request.repo_path, { ref: request.branch }, request);
+  return begin({ job: buildCheckJob(call.config, request, project), subject: "" });
+}

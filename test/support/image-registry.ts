@@ -6,7 +6,7 @@ import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
-import { sha256OfJson } from "./ollama.js";
+import { blobDigest } from "./ollama.js";
 
 const MANIFEST = "application/vnd.docker.distribution.manifest.v2+json";
 
@@ -23,11 +23,11 @@ export async function startImageRegistry() {
   const tar = randomLayer();
   const layer = gzipSync(tar, { level: 1 });
   const architecture = process.arch === "x64" ? "amd64" : process.arch;
-  const rootfs = { type: "layers", diff_ids: [sha256OfJson(tar)] };
+  const rootfs = { type: "layers", diff_ids: [blobDigest(tar)] };
   const config = Buffer.from(JSON.stringify({ architecture, os: "linux", config: {}, rootfs }));
   const part = (type, bytes) => ({
     mediaType: `application/vnd.docker.${type}`,
-    digest: sha256OfJson(bytes),
+    digest: blobDigest(bytes),
     size: bytes.length,
   });
   const parts = {
@@ -37,7 +37,7 @@ export async function startImageRegistry() {
   const manifest = Buffer.from(JSON.stringify({ schemaVersion: 2, mediaType: MANIFEST, ...parts }));
   const files = new Map([
     ["latest", manifest],
-    ...[manifest, config, layer].map((bytes) => [sha256OfJson(bytes), bytes]),
+    ...[manifest, config, layer].map((bytes) => [blobDigest(bytes), bytes]),
   ]);
   let released = false;
 
@@ -62,7 +62,7 @@ export async function startImageRegistry() {
     response.writeHead(200, {
       "content-type": type,
       "content-length": found.length,
-      "docker-content-digest": sha256OfJson(found),
+      "docker-content-digest": blobDigest(found),
     });
     return found === layer ? trickle(response) : response.end(found);
   }).listen(0, "127.0.0.1");

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { PARAMETERS, sha256OfJson } from "./ollama.js";
+import { blobDigest, PARAMETERS } from "./ollama.js";
 
 /** A model registry on loopback. */
 export async function startRegistry() {
@@ -28,8 +28,8 @@ export async function startRegistry() {
 
   const layer = (type, content) => {
     const bytes = Buffer.from(content);
-    blobs.set(sha256OfJson(bytes), bytes);
-    return { mediaType: `application/vnd.ollama.image.${type}`, digest: sha256OfJson(bytes), size: bytes.length };
+    blobs.set(blobDigest(bytes), bytes);
+    return { mediaType: `application/vnd.ollama.image.${type}`, digest: blobDigest(bytes), size: bytes.length };
   };
   const nameOf = (name) => `${host}/test/${name}`;
 

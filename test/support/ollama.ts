@@ -8,7 +8,7 @@ import { xdgFolder } from "../../dist/config/locate.js";
 import { freePort } from "./http.js";
 import { until } from "./stack.js";
 
-export const sha256OfJson = (bytes) => `sha256:${createHash("sha256").update(bytes).digest("hex")}`;
+export const blobDigest = (bytes) => `sha256:${createHash("sha256").update(bytes).digest("hex")}`;
 /** More threads only slow a model this small. */
 export const PARAMETERS = { num_thread: 1 };
 
@@ -54,8 +54,8 @@ export async function startOllama() {
 
     /** Imports a model from gguf.ts, and gives its config entry. */
     async add(name, { gguf, template }, fields = {}) {
-      await ollama.api(`blobs/${sha256OfJson(gguf)}`, gguf);
-      const files = { "model.gguf": sha256OfJson(gguf) };
+      await ollama.api(`blobs/${blobDigest(gguf)}`, gguf);
+      const files = { "model.gguf": blobDigest(gguf) };
       await ollama.api("create", { model: name, files, template, parameters: PARAMETERS, stream: false });
       return ollama.entry(name, fields);
     },

@@ -52,7 +52,7 @@ test("with the daemon down and no key, it says how to fix each failure and still
   expect(code).toBe(1);
   expect(stdout).toMatch(/^skip +daemon: It is not running/m);
   expect(stdout).toMatch(/^FAIL +folders: The mode 755 of .*\/runs .*\n +Fix: Run `chmod o-rwx .*\/runs`\.$/m);
-  expect(stdout).toMatch(/^FAIL +model remote: .*TEST_PROVIDER_KEY is not set.*set it to the key.*\n +Fix: Correct/m);
+  expect(stdout).toMatch(/^FAIL +model remote: .*TEST_PROVIDER_KEY is not set.*\n +Fix: Set it to the key/m);
   expect(stdout).toMatch(/^ok +delegation: /m);
   expect(stdout).toContain("Failures: 2.");
   expect(readdirSync(scratch)).toEqual([]);

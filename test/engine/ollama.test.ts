@@ -50,7 +50,7 @@ test("doctor's look at a model neither pulls nor loads it", async () => {
     message: expect.stringMatching(/^Ollama \S+ has talker/),
   });
   expect(await look("missing")).toMatchObject({ status: "warning", fix: expect.stringContaining("ollama pull") });
-  expect(await look("away")).toMatchObject({ status: "failed", message: expect.stringContaining("ollama serve") });
+  expect(await look("away")).toMatchObject({ status: "failed", fix: expect.stringContaining("ollama serve") });
   expect((await ollama.api("ps")).models).toEqual([]);
 });
 

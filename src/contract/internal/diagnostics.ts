@@ -26,9 +26,11 @@ export function failedDiagnostic(check: string, message: string, fix: string): D
   return { check, status: "failed", message, fix };
 }
 
-/** A failed check whose cause is the error's message. */
-export function diagnosticFromError(check: string, error: unknown, fix: string): Diagnostic {
-  return failedDiagnostic(check, errorMessage(error), fix);
+/** Our error messages have the form "cause; advice." One that gives no advice gets `defaultFix`. */
+export function diagnosticFromError(check: string, error: unknown, defaultFix: string): Diagnostic {
+  const [, cause, initial, rest] = /^(.+); (\S)(.*)$/s.exec(errorMessage(error)) ?? [];
+  if (!cause) return failedDiagnostic(check, errorMessage(error), defaultFix);
+  return failedDiagnostic(check, `${cause}.`, `${initial?.toUpperCase()}${rest}`);
 }
 
 /** The problems, or if there are none, one line that says that the check passed. */

@@ -52,7 +52,7 @@ async function latenciesMs(post) {
 export default async function run() {
   const stack = await startStack();
   try {
-    // The server would sweep away runs that it did not open.
+    // The server would close runs that it did not open.
     await stack.kill("server");
     const quiet = await openRun(stack);
     await latenciesMs(quiet);

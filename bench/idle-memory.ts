@@ -18,7 +18,7 @@ function figures(stack, when, atMost) {
 
 async function measure(upstream) {
   await using stack = await startStack({ config: { models: { model: remoteModel(upstream) } } });
-  // By then each has made its first sweep.
+  // By then each has looked for orphans once.
   await sleep(3000);
   const started = figures(stack, "just started", AT_MOST_MIB);
 

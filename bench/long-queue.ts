@@ -5,7 +5,7 @@ import { percentile } from "./lib/measure.js";
 
 const USUAL = 1000;
 const FACTOR = 10;
-/** Above 10, since the collector has to copy and mark a long line, while most of a short one dies young. */
+/** Above 10, since the collector has to copy and mark a long queue, while most of a short one dies young. */
 const AT_MOST_RATIO = 13;
 const ROUNDS = 7;
 const FILE = {
@@ -14,21 +14,21 @@ const FILE = {
   models: { m: { backend: "anthropic", model_name: "m", max_agents: 1 } },
 };
 
-/** Three users' claims on one slot. Each is given back at once, so that every grant is a decision of its own. */
+/** Three users' requests for one slot. Each is given back at once, so that every grant is a decision of its own. */
 async function cpuMsToServe(count) {
   const scheduler = new Scheduler(parseConfig(JSON.stringify(FILE), "/agentbox.yaml", {}));
   const before = process.cpuUsage();
   const serve = async (_, at) => {
-    const claim = { run: `run-${at}`, pool: "m", user: `user-${at % 3}`, arrivedAt: at };
-    await scheduler.acquire(claim, new AbortController().signal, () => {});
-    scheduler.release(claim.run);
+    const request = { run: `run-${at}`, pool: "m", user: `user-${at % 3}`, arrivedAt: at };
+    await scheduler.acquire(request, new AbortController().signal, () => {});
+    scheduler.release(request.run);
   };
   await Promise.all(Array.from({ length: count }, serve));
   const { user, system } = process.cpuUsage(before);
   return (user + system) / 1000;
 }
 
-/** Ten short lines stand against each long one, so that both samples are as long and meet as many collections. */
+/** Ten short queues stand against each long one, so that both samples are as long and meet as many collections. */
 async function round() {
   let usualMs = 0;
   for (let n = 0; n < FACTOR / 2; n++) usualMs += await cpuMsToServe(USUAL);
@@ -38,7 +38,7 @@ async function round() {
 }
 
 export default async function run() {
-  // The compiler's work would count against the short lines.
+  // The compiler's work would count against the short queues.
   await round();
   const rounds = [];
   while (rounds.length < ROUNDS) rounds.push(await round());

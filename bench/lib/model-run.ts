@@ -2,7 +2,7 @@ import { createHash, randomBytes, randomUUID } from "node:crypto";
 import { dataDirLayout } from "../../dist/config/data-dir-layout.js";
 import { callEndpoint } from "../../dist/rpc/client.js";
 
-/** Opens a run as the server would, which must be stopped or it sweeps the run away. Gives the options of a request. */
+/** Opens a run as the server would, which must be stopped or it closes the run. Gives the options of a request. */
 export async function openModelRun(stack, model, token_budget) {
   const layout = dataDirLayout(stack.dataDir);
   const [token, ref] = [randomUUID(), { invocation: randomUUID(), run: randomBytes(6).toString("hex") }];

@@ -19,7 +19,7 @@ function diskKib(dataDir) {
   return used;
 }
 
-/** The least of a few looks, since a sweep keeps its connection to the engine for five seconds. */
+/** The least of a few looks, since the search for orphans keeps its connection to the engine for five seconds. */
 async function openFiles(pid) {
   const counts = [];
   for (; counts.length < 8; await sleep(1000)) counts.push(readdirSync(`/proc/${pid}/fd`).length);

@@ -50,7 +50,7 @@ export async function createLauncher(context: ServiceContext): Promise<Service> 
   const environments = new EnvironmentManager(context, executor, repositories);
   const maintenance: ExecutorMaintenance = {
     diagnose: () => runDiagnostics({ config, log, ...docker, checkAgent: (agent) => executor.checkAgent(agent) }),
-    removeUnusedImages: (builtBefore, dryRun) => removeUnusedImages(config, builtBefore, dryRun),
+    removeUnusedImages: (builtBefore, dryRun) => removeUnusedImages(config, docker.imageClient, builtBefore, dryRun),
   };
 
   const recover = async (): Promise<void> => {

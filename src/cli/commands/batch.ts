@@ -16,9 +16,8 @@ function phasePrinter(): (progress: Progress) => void {
   const show = createProgressPrinter();
   const phases = new Map<string, string>();
   return (progress) => {
-    const isCount = progress.message.startsWith("[");
-    if (!isCount || phases.get(progress.handle) !== progress.phase) show(progress);
-    if (isCount) phases.set(progress.handle, progress.phase);
+    if (!progress.batch || phases.get(progress.handle) !== progress.phase) show(progress);
+    if (progress.batch) phases.set(progress.handle, progress.phase);
   };
 }
 

@@ -20,6 +20,7 @@ export default function defineReloadCommand(command: Command): void {
       const sentence = `agentbox (pid ${pid}) cannot be signalled (${errorMessage(cause)}); run this as the user who runs it.`;
       throw new AgentboxError("wrong_state", sentence, { cause });
     }
-    printResult(command, { signalled: pid }, "Reloading the config. The log names any key that needs a restart.");
+    const note = "A few keys, such as http.listen, need a restart. The daemon's log names any that you changed.";
+    printResult(command, { signalled: pid }, `Reloading the config. ${note}`);
   });
 }

@@ -49,7 +49,7 @@ export function renderMergedCleanup({ dry_run, deleted, kept }: MergedCleanupRes
     ),
     ...kept.map(({ branch, reason }) => `Kept ${branch}: ${reason}`),
   ];
-  return lines.join("\n") || "No agent branch is merged and old enough.";
+  return lines.join("\n") || "There are no merged agent branches to remove.";
 }
 
 function timingsText(timings: Timings): string {
@@ -199,7 +199,7 @@ export function renderModelList(list: ModelList): string {
 }
 
 export function renderTaskList({ delegations, truncated }: DelegationList): string {
-  if (delegations.length === 0) return "There are no such tasks.";
+  if (delegations.length === 0) return "No tasks were found.";
   const hasUsers = delegations.some(({ user }) => user !== undefined);
   const rows = delegations.map((task) => [
     task.handle,

@@ -262,5 +262,7 @@ export const progressSchema = z.object({
   message: z.string(),
   /** The last line of the set-up that the task waits for. */
   untrusted_setup_output: z.string().optional(),
+  /** While a batch is waited for, how many of its tasks have ended. */
+  batch: z.object({ ended: z.number(), total: z.number() }).optional(),
 });
 export type Progress = z.output<typeof progressSchema>;

@@ -138,7 +138,8 @@ async function waitForBatch(
     if (phases.get(report.handle) === report.phase && Date.now() - sentAt < MIN_PROGRESS_INTERVAL_MS) return;
     phases.set(report.handle, report.phase);
     sentAt = Date.now();
-    call.progress({ ...report, message: `[${ended}/${all.length} ended] ${report.message}` });
+    const batch = { ended, total: all.length };
+    call.progress({ ...report, batch, message: `[${ended}/${all.length} ended] ${report.message}` });
   };
   const stopped = new AbortController();
   const signal = AbortSignal.any([call.signal, stopped.signal]);

@@ -39,7 +39,7 @@ test.each([false, true].flatMap((admin) => FILTERS.map((request) => [request, ad
   },
 );
 
-test("start-up, inspect and the sweeps read no whole table", async () => {
+test("start-up, inspect and the periodic clean-ups read no whole table", async () => {
   const plans = await plansOf((store) => {
     store.unfinishedInvocations();
     store.runsOf("id");

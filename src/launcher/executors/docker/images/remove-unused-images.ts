@@ -1,6 +1,6 @@
 import { allServices } from "../../../../config/sandbox-services.js";
 import type { Config } from "../../../../config/schema.js";
-import { ImageClient } from "../engine/image-client.js";
+import type { ImageClient } from "../engine/image-client.js";
 import { type ImageUsageMark, ImageUsageMarks } from "../engine/image-usage-marks.js";
 import { builtInImageRecipes } from "./built-in-images.js";
 import { customImageRecipe, serviceImageRecipe } from "./custom-images.js";
@@ -43,8 +43,12 @@ async function listNeededImages(config: Config, client: ImageClient): Promise<{ 
 }
 
 /** Removes the tags that this installation built before the given time and that nobody uses, and lists them. */
-export async function removeUnusedImages(config: Config, before: number, dryRun: boolean): Promise<string[]> {
-  const client = new ImageClient();
+export async function removeUnusedImages(
+  config: Config,
+  client: ImageClient,
+  before: number,
+  dryRun: boolean,
+): Promise<string[]> {
   const marks = new ImageUsageMarks(config.data_dir);
   const { run, needed } = await listNeededImages(config, client);
   if (!dryRun) for (const tag of run) await marks.add("used", tag);

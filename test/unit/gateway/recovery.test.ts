@@ -11,7 +11,7 @@ const built = (path) => JSON.stringify(new URL(`../../../dist/${path}.js`, impor
 async function spawnGateway(config, maxFileBlocks = "$(ulimit -f)") {
   const program = `
     import { createGateway } from ${built("gateway/main")};
-    import { startService } from ${built("service/service")};
+    import { startService } from ${built("service/start-service")};
     await startService("gateway", ${JSON.stringify(config)}, createGateway);
     console.log("ready");`;
   const shell = `ulimit -f ${maxFileBlocks} && exec "$0" --input-type=module -e "$1"`;

@@ -160,11 +160,13 @@ test.each(["before the headers", "after them"])("ten minutes of silence %s end n
 
 /** A request with undici's default timeouts, to show that the clock has really moved. */
 async function silentRequest() {
-  const { request } = await import("undici");
+  const { Agent, request } = await import("undici");
   const server = createServer();
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => server.close().closeAllConnections());
-  const outcome = request(`http://127.0.0.1:${server.address().port}`).catch((error) => error);
+  // The global dispatcher may belong to the undici inside Node, which has another clock.
+  const dispatcher = new Agent();
+  const outcome = request(`http://127.0.0.1:${server.address().port}`, { dispatcher }).catch((error) => error);
   await once(server, "request");
   return { outcome };
 }

@@ -4,6 +4,7 @@ import type { CommandDefinition } from "./command-helpers.js";
 
 export const COMMAND_GROUP_HELP: Record<string, string> = {
   dispatch: "Start and follow tasks from a script; prints one JSON object",
+  eval: "Score agents and models on a repository's own history",
   images: "Manage the sandbox images",
   token: "Manage API tokens",
   service: "Run agentbox as a system service",
@@ -40,6 +41,10 @@ export const COMMANDS: Record<string, { summary: string; operation?: OperationNa
     summary: "Try a model with each agent's requests, and say what to change if it refuses",
     operation: "probe_model",
   },
+  "eval mine": { summary: "Find past commits that make tasks with hidden tests, and write them to a file" },
+  "eval run": { summary: "Try agents and models on those tasks, and report what each solved and cost" },
+  "eval report": { summary: "Print an evaluation's report as it stands" },
+  "eval list": { summary: "List the evaluations" },
   explain: {
     summary: "Show what a task or a batch did, why it ended, and what to try next",
     operation: "explain_task",

@@ -42,4 +42,8 @@ export const OPERATION_EFFECTS: Record<OperationName, OperationEffect> = {
   explain_task: "reads",
   read_steps: "reads",
   read_patch: "reads",
+  mine_evaluation: "runs",
+  run_evaluation: "starts",
+  read_evaluation: "reads",
+  list_evaluations: "reads",
 };

@@ -29,7 +29,7 @@ export const FAILURE_KINDS = [
 ] as const;
 export type FailureKind = (typeof FAILURE_KINDS)[number];
 
-export const FAILURE_REASONS = ["outage", "empty_account"] as const;
+export const FAILURE_REASONS = ["outage", "empty_account", "batch_ceiling"] as const;
 
 /** A failure kind with the sentence that says what to do about it. */
 export interface Failure {

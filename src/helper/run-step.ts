@@ -2,6 +2,9 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { checkPythonEnv } from "./check-python-env.js";
+import { addHiddenTests } from "./evaluation/add-hidden-tests.js";
+import { readHistory } from "./evaluation/read-history.js";
+import { resolveEvaluationTasks } from "./evaluation/resolve-tasks.js";
 import { mergeContributions, startMerge } from "./merging/merge-contributions.js";
 import { readBranchContributions } from "./merging/read-branches.js";
 import { receivePack, repackMirror } from "./mirror/receive-pack.js";
@@ -34,6 +37,7 @@ import { checkEditedSince } from "./workspace/edited-since.js";
 const MAX_DETAIL_CHARS = 2000;
 const CHECKOUT_FAILURE = "Git could not check the commit out; it may hold a path that git or the file system refuses.";
 const COLLECT_FAILURE = "Git could not commit the workspace's files; the launcher's log says why.";
+const HISTORY_FAILURE = "Git could not read the history; check the repository with git fsck.";
 const MERGE_FAILURE =
   "Git could not merge the work; check that the repository's owner can write all of its git folder.";
 
@@ -73,6 +77,12 @@ const STEPS: { [S in StepName]: { run: StepFunction<S>; failure: string } } = {
   },
   merge: { run: mergeContributions, failure: MERGE_FAILURE },
   "start-merge": { run: startMerge, failure: MERGE_FAILURE },
+  "read-history": { run: readHistory, failure: HISTORY_FAILURE },
+  "resolve-tasks": { run: resolveEvaluationTasks, failure: HISTORY_FAILURE },
+  "add-hidden-tests": {
+    run: addHiddenTests,
+    failure: "Git could not add the hidden tests; check that the repository still has their commit.",
+  },
   "find-merged": {
     run: findMergedBranches,
     failure: "Git could not compare the branches; check the repository with git fsck.",

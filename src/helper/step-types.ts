@@ -1,5 +1,6 @@
 import type { ErrorCode } from "../contract/errors.js";
 import type { CommitManifests } from "../contract/internal/environment-api.js";
+import type { HistoryCallRequest, HistoryCallResponse } from "../contract/internal/history-api.js";
 import type { CollectedChanges, CommitFile, ExtraWork, ResolvedRepository } from "../contract/internal/launcher-api.js";
 import type { MergeCallRequest, MergeCallResponse } from "../contract/internal/merge-api.js";
 import type { Mirror } from "../contract/internal/mirror-api.js";
@@ -197,6 +198,15 @@ interface StepSignatures {
   "read-branches": { request: RepositoryStepRequest & MergeCallRequest<"read">; result: MergeCallResponse<"read"> };
   merge: { request: RepositoryWriteRequest & MergeCallRequest<"merge">; result: MergeCallResponse<"merge"> };
   "start-merge": { request: RepositoryWriteRequest & MergeCallRequest<"start">; result: MergeCallResponse<"start"> };
+  "read-history": { request: RepositoryStepRequest & HistoryCallRequest<"read">; result: HistoryCallResponse<"read"> };
+  "resolve-tasks": {
+    request: RepositoryStepRequest & HistoryCallRequest<"resolve">;
+    result: HistoryCallResponse<"resolve">;
+  };
+  "add-hidden-tests": {
+    request: RepositoryStepRequest & HistoryCallRequest<"addTests"> & { store: ObjectStorePaths };
+    result: HistoryCallResponse<"addTests">;
+  };
   "find-merged": {
     request: RepositoryStepRequest & { before: number };
     result: { branches: string[] };

@@ -49,6 +49,10 @@ const OPT_IN_TOOLS: OperationName[] = [
   "onboard_repository",
   "cancel_check",
   "integrate_branches",
+  "mine_evaluation",
+  "run_evaluation",
+  "read_evaluation",
+  "list_evaluations",
 ];
 
 export const DEFAULT_TOOLS = TOOL_NAMES.filter((name) => !OPT_IN_TOOLS.includes(name));
@@ -136,6 +140,9 @@ function dropSharedDescriptions(properties: Record<string, unknown>): void {
   }
 }
 
+/** These also work where there is no repository. */
+const LISTS: OperationName[] = ["list_delegations", "list_models"];
+
 /** An operation as a tool. With `folder`, that is the default repository, and a prompt may come from a file. */
 export function buildMcpTool(name: OperationName, folder: string | undefined, served = DEFAULT_TOOLS): McpTool {
   const { summary, request } = publicApi[name];
@@ -147,7 +154,7 @@ export function buildMcpTool(name: OperationName, folder: string | undefined, se
   if (isBatch) properties.tasks = { ...(properties.tasks as object), items: BATCH_TASK };
   const refersToDelegateTask = LIKE_DELEGATE_TASK.includes(name) && served.includes("delegate_task");
   if (refersToDelegateTask) dropSharedDescriptions(properties);
-  const hasDefaultRepo = folder !== undefined && "repo_url" in properties && name !== "list_delegations";
+  const hasDefaultRepo = folder !== undefined && "repo_url" in properties && !LISTS.includes(name);
   if (hasDefaultRepo) {
     properties.repo_path = { type: "string", description: "Absolute path; default: the current folder" };
   }

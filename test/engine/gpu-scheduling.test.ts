@@ -176,3 +176,13 @@ test("a pull shows as the wait reason, and the deadline starts only with the age
   release();
   expect((await finish(task)).state).toBe("completed");
 });
+
+test("an evaluation loads each model once, though its tasks become ready one by one", async () => {
+  const loadsBefore = loadsOf(stack.dataDir).length;
+  const repo_path = stack.repo({ ".agentbox.yaml": "setup: sleep $(cat pause)\n", pause: "0" });
+  stack.commit(repo_path, { pause: "15" });
+  const tasks = ["HEAD^", "HEAD"].map((base) => ({ base, task: `${ask("Hi")} > answer`, checks: "grep Hello answer" }));
+  const report = await stack.call("run_evaluation", { repo_path, tasks, agent: ["shell"], model: ["quick", "groggy"] });
+  expect(report.pairs).toMatchObject([{ solved: 2 }, { solved: 2 }]);
+  expect(loadsOf(stack.dataDir).slice(loadsBefore)).toEqual(["quick", "groggy"]);
+});

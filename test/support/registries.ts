@@ -76,7 +76,8 @@ const TINY_SUM = { name: "tiny-sum", files: { "index.js": "module.exports = (a, 
 export async function startNpmRegistry(packages = [TINY_SUM], options = {}) {
   const { pages, ...server } = await serve(options);
   const published = {};
-  for (const { files = {}, ...given } of packages) {
+  const times = {};
+  for (const { files = {}, published: date = "2020-01-01", ...given } of packages) {
     const manifest = { version: "1.0.0", ...given };
     const { name, version } = manifest;
     const archive = tarball({ "package.json": JSON.stringify(manifest), ...files });
@@ -84,8 +85,8 @@ export async function startNpmRegistry(packages = [TINY_SUM], options = {}) {
     const integrity = `sha512-${digest("sha512", archive, "base64")}`;
     const dist = { tarball: server.url + path, integrity, shasum: digest("sha1", archive) };
     published[name] = { ...published[name], [version]: { ...manifest, dist } };
-    const time = Object.fromEntries(Object.keys(published[name]).map((each) => [each, "2020-01-01T00:00:00.000Z"]));
-    const page = { name, "dist-tags": { latest: version }, versions: published[name], time };
+    times[name] = { ...times[name], [version]: new Date(date).toISOString() };
+    const page = { name, "dist-tags": { latest: version }, versions: published[name], time: times[name] };
     pages.set(path, ["application/octet-stream", archive]).set(`/${name}`, ["application/json", JSON.stringify(page)]);
   }
 

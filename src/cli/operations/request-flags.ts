@@ -50,7 +50,14 @@ export function listSchemaFields(request: z.ZodObject): RequestField[] {
 }
 
 /** Their schemas leave `repo_path` optional only because `repo_url` may stand for it. */
-const NEED_A_REPOSITORY: OperationName[] = ["delegate_task", "dispatch_start", "onboard_repository", "cleanup_merged"];
+const NEED_A_REPOSITORY: OperationName[] = [
+  "delegate_task",
+  "dispatch_start",
+  "onboard_repository",
+  "cleanup_merged",
+  "mine_evaluation",
+  "run_evaluation",
+];
 
 export function listRequestFields(operation: OperationName): RequestField[] {
   return listSchemaFields(publicApi[operation].request).map((field) =>

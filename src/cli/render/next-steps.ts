@@ -47,6 +47,7 @@ export function taskNextSteps(result: Result): OptionalLine[] {
   const { state, handle, kind, branch, exit_code } = result;
   if (state === "running" || wasRedirected(result)) return runningSteps(handle);
   const explain = state === "failed" && labelledLine("explain", `agentbox explain ${handle}`);
+  if (result.evaluation) return underHeading([explain]);
   if (hasUndeliveredCommit(result))
     return underHeading([explain, labelledLine("deliver", `agentbox deliver ${handle}`)]);
   const agentRan = branch !== undefined || exit_code !== undefined;

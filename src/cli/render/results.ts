@@ -33,7 +33,7 @@ import {
 } from "./format.js";
 import { renderModelProbe } from "./model-probe.js";
 import { checkNextSteps, taskNextSteps } from "./next-steps.js";
-import { renderTable } from "./table.js";
+import { renderTable, withoutEmptyColumns } from "./table.js";
 import { renderTaskList } from "./task-list.js";
 
 export function renderDrainResult({ draining, running }: DrainResult): string {
@@ -236,6 +236,7 @@ export function renderModelList(list: ModelList): string {
     formatSpeed(model.tokens_per_second),
     formatCount(model.token_budget),
     priceText(model),
+    model.record ?? "",
     model.description?.trim() ?? "",
   ]);
   const header = [
@@ -248,9 +249,10 @@ export function renderModelList(list: ModelList): string {
     "TOK/S",
     "TOKEN BUDGET",
     "PRICE IN/OUT",
+    "RECORD",
     "DESCRIPTION",
   ];
-  return renderTable([hasLocal ? header.toSpliced(3, 0, "GPUS") : header, ...rows]);
+  return renderTable(withoutEmptyColumns([hasLocal ? header.toSpliced(3, 0, "GPUS") : header, ...rows], ["RECORD"]));
 }
 
 /** The text for people that each operation's command prints. */

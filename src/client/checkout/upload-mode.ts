@@ -17,8 +17,10 @@ import {
   type Prepared,
   prepareBatch,
   prepareCheck,
+  prepareEvaluation,
   prepareFollowUp,
   prepareIntegration,
+  prepareList,
   prepareStart,
 } from "./upload-requests.js";
 
@@ -73,6 +75,9 @@ const OPERATIONS: { [Name in OperationName]?: Operation<Name> } = {
     ...(await prepareStart(call, request)),
     warnings: [],
   })),
+  mine_evaluation: afterUpload("mine_evaluation", prepareStart),
+  run_evaluation: afterUpload("run_evaluation", prepareEvaluation),
+  list_models: async (call, request) => call.run("list_models", await prepareList(request)),
   dispatch_wait: thenFetch("dispatch_wait"),
   dispatch_inspect: thenFetch("dispatch_inspect"),
   dispatch_cancel: thenFetch("dispatch_cancel"),

@@ -3,8 +3,9 @@ import { AgentboxError } from "../../contract/errors.js";
 import { revisionSchema } from "../../contract/name-schemas.js";
 import { type BatchRequest, type BatchTask, isBatchId, withBatchDefaults } from "../../contract/public/batch.js";
 import { namesBranch, withBranch } from "../../contract/public/branch-or-handle.js";
+import { type RunEvaluationRequest, runEvaluationRequestSchema } from "../../contract/public/evaluation-api.js";
 import { type IntegrateRequest, integrateRequestSchema } from "../../contract/public/integrate-api.js";
-import type { CheckRequest, ContinueRequest, ListRequest, RepositoryFields } from "../../contract/public/requests.js";
+import type { CheckRequest, ContinueRequest, RepositoryFields } from "../../contract/public/requests.js";
 import type { Warning } from "../../contract/public/results.js";
 import type { Upload } from "../../contract/public/upload-api.js";
 import { resolveCommitId } from "../../helper/repository/resolve-repository.js";
@@ -205,7 +206,27 @@ export async function prepareIntegration(
   return { request: { ...request, repo_path: checkout.work_tree, ...uploaded }, warnings };
 }
 
-export async function prepareList(request: ListRequest): Promise<ListRequest> {
+/** Sends HEAD with its history, and any other commit that has hidden tests. Only this side knows what their names mean. */
+export async function prepareEvaluation(
+  call: UploadCall,
+  request: RunEvaluationRequest,
+): Promise<Prepared<RunEvaluationRequest>> {
+  const folder = localFolder(request);
+  const given = runEvaluationRequestSchema.shape.tasks.safeParse(request.tasks).data;
+  if (folder === undefined || !given) return unchanged(request);
+  const checkout = await openCheckout(folder);
+  const tasks: typeof given = [];
+  for (const [index, task] of given.entries()) {
+    const pin = (name: string): Promise<string> =>
+      requireCommit(checkout, name).catch((error) => refuseBatchTask(index, error));
+    tasks.push({ ...task, base: await pin(task.base), tests_from: task.tests_from && (await pin(task.tests_from)) });
+  }
+  const commits = [...new Set(tasks.map(({ base, tests_from }) => tests_from ?? base))];
+  const { common, warnings } = await uploadCheckout(call.connection, checkout, { commits });
+  return { request: { ...request, tasks, repo_path: checkout.work_tree, upload: common }, warnings };
+}
+
+export async function prepareList<Request extends RepositoryFields>(request: Request): Promise<Request> {
   const folder = localFolder(request);
   if (folder === undefined) return request;
   const checkout = await openCheckout(folder);

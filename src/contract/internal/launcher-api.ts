@@ -22,6 +22,7 @@ import { skillSchema } from "../public/skill.js";
 import { taskEnvSchema } from "../public/task-env.js";
 import { diagnosticsSchema } from "./diagnostics.js";
 import { commitFileSchema, environmentApi, manifestsSchema } from "./environment-api.js";
+import { historyCalls } from "./history-api.js";
 import { mergeCalls } from "./merge-api.js";
 import { mirrorApi, mirrorSchema } from "./mirror-api.js";
 import { remoteMirrorApi } from "./remote-api.js";
@@ -326,6 +327,17 @@ export const gitAndWorkspaceApi = {
   merge_contributions: { request: repositoryRef.extend(mergeCalls.merge.request), response: mergeCalls.merge.response },
   /** Commits one contribution's merge with `onto`, with conflict markers if need be. Its parents are the tip and `onto`. */
   start_merge: { request: repositoryRef.extend(mergeCalls.start.request), response: mergeCalls.start.response },
+  /** One page of HEAD's commits, with what each changed. */
+  read_history: { request: repositoryRef.extend(historyCalls.read.request), response: historyCalls.read.response },
+  resolve_evaluation_tasks: {
+    request: repositoryRef.extend(historyCalls.resolve.request),
+    response: historyCalls.resolve.response,
+  },
+  /** Makes the commit that a check with hidden tests runs on, in the conversation's object store. */
+  add_hidden_tests: {
+    request: conversationRef.extend({ repository: repositorySchema, ...historyCalls.addTests.request }),
+    response: historyCalls.addTests.response,
+  },
   /** The disk space of the files in the workspace and the agent's session that were made or changed since checkout. */
   measure_growth: {
     request: workspaceRef,

@@ -1,6 +1,7 @@
 import { activeTasksAndGpuHistoryApi } from "./active-tasks-and-gpu-history-api.js";
 import { batchRequestSchema, batchResultSchema, taskOrBatchResultSchema } from "./batch.js";
 import { taskListSchema } from "./branches.js";
+import { evaluationApi } from "./evaluation-api.js";
 import { explainApi } from "./explain-api.js";
 import { integrateApi } from "./integrate-api.js";
 import { logApi } from "./log-api.js";
@@ -47,7 +48,7 @@ export const publicApi = {
   },
   list_models: {
     summary: "List the models that an agent can run on, with their slots, queues and budgets.",
-    request: requests.emptyRequestSchema,
+    request: requests.modelListRequestSchema,
     response: results.modelListSchema,
   },
   load_model: {
@@ -112,6 +113,7 @@ export const publicApi = {
   ...explainApi,
   ...onboardApi,
   ...integrateApi,
+  ...evaluationApi,
 } as const;
 export type PublicApi = typeof publicApi;
 export type OperationName = keyof PublicApi;

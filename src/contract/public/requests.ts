@@ -301,6 +301,11 @@ export type DeliverRequest = z.input<typeof deliverRequestSchema>;
 
 export const emptyRequestSchema = z.strictObject({});
 
+export const modelListRequestSchema = z.strictObject({
+  ...repositoryFields,
+  repo_path: repoPath.optional().describe("Also show each model's record in this repository; an absolute path"),
+});
+
 export const modelNameRequestSchema = z.strictObject({
   model: z.string().max(200).describe("A name from list_models"),
 });

@@ -84,6 +84,7 @@ export const resultSchema = z.object({
   label: z.string().optional(),
   role: z.string().optional(),
   skill: z.string().optional(),
+  evaluation: z.boolean().optional().describe("The task is a try of an evaluation, so it has no branch."),
   read_only: z.boolean().optional().describe("The task could change nothing, so its answer is its result."),
   state: z.enum(STATES),
   phase: z.enum(PHASES),
@@ -250,6 +251,7 @@ const tokenPrices = { input: z.number(), output: z.number(), cache_read: z.numbe
 
 const modelInfoSchema = z.object({
   description: z.string().optional(),
+  record: z.string().optional().describe("How it has done for you in the repository that the request named."),
   backend: z.string(),
   state: z
     .string()

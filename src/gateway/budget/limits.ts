@@ -87,7 +87,7 @@ export function describeBudgetRefusal(
   const lack = `cannot cover another request (${format(spent)} are used, and its prompt may take ${needed}${tier})`;
   if (ceiling) {
     const message = `The batch's ceiling of ${all} ${lack}; ${raiseCeilingAdvice(ceiling)}.`;
-    return { kind: "budget_exhausted", message };
+    return { kind: "budget_exhausted", message, reason: "batch_ceiling" };
   }
   if (!daily) {
     // By default a task has all that its model allows, and asking for more would be refused.

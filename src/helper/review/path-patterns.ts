@@ -20,6 +20,11 @@ export const isTestPath = pathMatcher(
   ],
 );
 
+export const isDocsPath = pathMatcher(
+  [/[^/]+\.(md|mdx|rst|adoc)|(README|CHANGES|CHANGELOG|HISTORY|NEWS|AUTHORS|CONTRIBUTORS|LICENSE)(\.txt)?/],
+  [/docs?|\.changeset|changelog\.d|\.github/],
+);
+
 export const isCheckConfigPath = pathMatcher(
   [
     /\.agentbox\.ya?ml|\.(gitlab-ci|travis|drone|woodpecker|cirrus)\.ya?ml|Jenkinsfile|\.?codecov\.ya?ml/,

@@ -2,8 +2,10 @@ import type { Git } from "../git/git-runner.js";
 import { listReachableObjects, packObjectsInto } from "../git/plumbing-commands.js";
 import type { StepRequest } from "../step-types.js";
 
+type CommitRequest = Pick<StepRequest<"collect">, "store" | "parent" | "merge_parents" | "message" | "date">;
+
 /** Commits a tree into the object store. A repeat gives the same id. */
-export async function commitAndPack(git: Git, tree: string, request: StepRequest<"collect">): Promise<string> {
+export async function commitAndPack(git: Git, tree: string, request: CommitRequest): Promise<string> {
   const { store } = request;
   const parents = [...new Set(request.merge_parents ?? [request.parent])];
   const date = `@${Math.max(0, request.date)} +0000`;

@@ -18,6 +18,9 @@ export interface RepositoryOperations {
   readBranches(request: LauncherRequest<"read_branches">): LauncherResponse<"read_branches">;
   mergeContributions(request: LauncherRequest<"merge_contributions">): LauncherResponse<"merge_contributions">;
   startMerge(request: LauncherRequest<"start_merge">): LauncherResponse<"start_merge">;
+  readHistory(request: LauncherRequest<"read_history">): LauncherResponse<"read_history">;
+  resolveTasks(request: LauncherRequest<"resolve_evaluation_tasks">): LauncherResponse<"resolve_evaluation_tasks">;
+  addHiddenTests(request: LauncherRequest<"add_hidden_tests">): LauncherResponse<"add_hidden_tests">;
   findMerged(request: LauncherRequest<"find_merged">): LauncherResponse<"find_merged">;
   inspectBranches(request: LauncherRequest<"inspect_branches">): LauncherResponse<"inspect_branches">;
   deleteBranch(request: LauncherRequest<"delete_branch">): LauncherResponse<"delete_branch">;

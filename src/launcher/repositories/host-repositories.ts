@@ -10,7 +10,7 @@ import {
   type ResolvedRepository,
 } from "../../contract/internal/launcher-api.js";
 import { type Mirror, mirrorGitDir } from "../../contract/internal/mirror-api.js";
-import type { RepositoryWriteRequest } from "../../helper/step-types.js";
+import type { RepositoryStepRequest, RepositoryWriteRequest } from "../../helper/step-types.js";
 import type { ServiceContext } from "../../service/start-service.js";
 import { errnoCode } from "../../util/errors.js";
 import { KeyedMutex } from "../../util/keyed-mutex.js";
@@ -152,28 +152,45 @@ export class HostRepositories implements RepositoryOperations {
   }
 
   async findConflicts(call: LauncherRequest<"find_conflicts">): LauncherResponse<"find_conflicts"> {
-    const { user, repository, commits } = call;
-    if (commits.length < 2) return { pairs: [] };
-    const { as, roots, folders } = await this.#share(user, repository);
-    const options = { as, folders, request: { roots, repository: withOwnPaths(user, repository), commits } };
+    if (call.commits.length < 2) return { pairs: [] };
+    const options = await this.#readOnlyStep(call);
     return this.#steps.run("find-conflicts", { ...options, result: gitAndWorkspaceApi.find_conflicts.response });
   }
 
   async findCiChanges(call: LauncherRequest<"find_ci_changes">): LauncherResponse<"find_ci_changes"> {
-    const { user, repository, commit } = call;
-    const { as, roots, folders } = await this.#share(user, repository);
-    const options = { as, folders, request: { roots, repository: withOwnPaths(user, repository), commit } };
+    const options = await this.#readOnlyStep(call);
     return this.#steps.run("find-ci-changes", { ...options, result: gitAndWorkspaceApi.find_ci_changes.response });
   }
 
-  async readBranches({
-    user,
-    repository,
-    ...rest
-  }: LauncherRequest<"read_branches">): LauncherResponse<"read_branches"> {
-    const { as, roots, folders } = await this.#share(user, repository);
-    const options = { as, folders, request: { ...rest, roots, repository: withOwnPaths(user, repository) } };
+  async readBranches(call: LauncherRequest<"read_branches">): LauncherResponse<"read_branches"> {
+    const options = await this.#readOnlyStep(call);
     return this.#steps.run("read-branches", { ...options, result: gitAndWorkspaceApi.read_branches.response });
+  }
+
+  async readHistory(call: LauncherRequest<"read_history">): LauncherResponse<"read_history"> {
+    const options = await this.#readOnlyStep(call);
+    return this.#steps.run("read-history", { ...options, result: gitAndWorkspaceApi.read_history.response });
+  }
+
+  async resolveTasks(call: LauncherRequest<"resolve_evaluation_tasks">): LauncherResponse<"resolve_evaluation_tasks"> {
+    const result = gitAndWorkspaceApi.resolve_evaluation_tasks.response;
+    return this.#steps.run("resolve-tasks", { ...(await this.#readOnlyStep(call)), result });
+  }
+
+  addHiddenTests({ handle, ...call }: LauncherRequest<"add_hidden_tests">): LauncherResponse<"add_hidden_tests"> {
+    return this.#withObjectStore({ user: call.user, handle }, async (objects) => {
+      objects.requireCommit(call.commit);
+      const { as, folders, request } = await this.#readOnlyStep(call);
+      const added = await this.#steps.run("add-hidden-tests", {
+        subject: `${call.user}-${handle}`,
+        as,
+        folders: [...folders, ...objects.shareAll("collected")],
+        request: { ...request, store: objects.describe() },
+        result: gitAndWorkspaceApi.add_hidden_tests.response,
+      });
+      objects.recordCommit("collected", added.commit, { warnings: [], base: objects.findBase(call.commit) });
+      return added;
+    });
   }
 
   mergeContributions(call: LauncherRequest<"merge_contributions">): LauncherResponse<"merge_contributions"> {
@@ -193,16 +210,13 @@ export class HostRepositories implements RepositoryOperations {
     });
   }
 
-  async findMerged({ user, repository, before }: LauncherRequest<"find_merged">): LauncherResponse<"find_merged"> {
-    const { as, roots, folders } = await this.#share(user, repository);
-    const options = { as, folders, request: { roots, repository: withOwnPaths(user, repository), before } };
+  async findMerged(call: LauncherRequest<"find_merged">): LauncherResponse<"find_merged"> {
+    const options = await this.#readOnlyStep(call);
     return this.#steps.run("find-merged", { ...options, result: gitAndWorkspaceApi.find_merged.response });
   }
 
   async inspectBranches(call: LauncherRequest<"inspect_branches">): LauncherResponse<"inspect_branches"> {
-    const { user, repository, branches } = call;
-    const { as, roots, folders } = await this.#share(user, repository);
-    const options = { as, folders, request: { roots, repository: withOwnPaths(user, repository), branches } };
+    const options = await this.#readOnlyStep(call);
     return this.#steps.run("inspect-branches", { ...options, result: gitAndWorkspaceApi.inspect_branches.response });
   }
 
@@ -229,6 +243,15 @@ export class HostRepositories implements RepositoryOperations {
   ): Promise<RepositoryAccess> {
     const as = findUser(this.#config, user);
     return mirror ? this.mirrors.share({ user, id: mirror.id }) : { as, ...(await rootMountsForPath(as, common_dir)) };
+  }
+
+  /** The options of a step that only reads the call's repository, and takes its other fields as they are. */
+  async #readOnlyStep<Call extends { user: string; repository: ResolvedRepository }>({
+    user,
+    ...fields
+  }: Call): Promise<Omit<RepositoryAccess, "roots"> & { request: Omit<Call, "user"> & RepositoryStepRequest }> {
+    const { as, roots, folders } = await this.#share(user, fields.repository);
+    return { as, folders, request: { ...fields, roots, repository: withOwnPaths(user, fields.repository) } };
   }
 
   async #write<T>(

@@ -32,6 +32,8 @@ const LOGGED_WHEN_REFUSED = new Set([
   "dispatch_continue",
   "run_checks",
   "onboard_repository",
+  "mine_evaluation",
+  "run_evaluation",
   "cleanup_delegation",
   "cleanup_merged",
   "deliver_task",

@@ -7,6 +7,10 @@ import { type WithBranch, withBranch } from "../../contract/public/branch-or-han
 import type { ResponseOf } from "../../contract/public/operation-types.js";
 import type { CleanupRequest, TaskSelector } from "../../contract/public/requests.js";
 import type { ApiCall } from "../access/caller.js";
+import { buildReport, findEvaluation, listEvaluations } from "../evaluations/build-report.js";
+import { mineTasks } from "../evaluations/mine-tasks.js";
+import { readModelRecords } from "../evaluations/model-records.js";
+import { runEvaluation } from "../evaluations/run-evaluation.js";
 import type { SpaceReclaimer } from "../lifecycle/space-reclaimer.js";
 import { readDelegationLog, readDelegationStats } from "../log/read-log.js";
 import { type DrainDeps, drainServer } from "../maintenance/drain.js";
@@ -40,6 +44,7 @@ import { listAgentOptions } from "../tasks/list-agent-options.js";
 import { listActiveTasks, listDelegations } from "../tasks/list-tasks.js";
 import { onboardRepository } from "../tasks/onboard-repository.js";
 import { readTaskOutput, readTaskPatch, readTaskSteps } from "../tasks/read-task-output.js";
+import { findCommonDir } from "../tasks/repository-source.js";
 import { parseHandleFromBranch } from "../tasks/task-handles.js";
 import { type AdmissionDeps, startCheck, startTask } from "../tasks/validate-and-start.js";
 import { waitForCheckResult, waitForTaskResult } from "../tasks/wait.js";
@@ -98,6 +103,8 @@ const STARTS_WORK = [
   "dispatch_continue",
   "run_checks",
   "onboard_repository",
+  "mine_evaluation",
+  "run_evaluation",
 ] as const;
 const GIVES_SPACE_BACK = ["dispatch_cancel", "cancel_check", "cleanup_delegation", "cleanup_merged", "gc"] as const;
 
@@ -141,7 +148,19 @@ export function createOperationHandlers(parts: OperationParts): OperationHandler
     gc: adminOnly((call, request) => collectGarbage(gc, request, call.signal)),
     list_active: (call) => listActiveTasks(results, call),
     gpu_history: (call, request) => readGpuHistory(gpuRecorder, call, request),
-    list_models: (call) => listModels(models, call),
+    list_models: async (call, request) => {
+      const commonDir = await findCommonDir(admission, call, request, call.user);
+      return listModels(
+        models,
+        call,
+        commonDir === undefined ? undefined : readModelRecords(store, call.user, commonDir),
+      );
+    },
+    mine_evaluation: usersOnly((call, request) => mineTasks(admission, results, call, request)),
+    run_evaluation: usersOnly((call, request) => runEvaluation(plans, call, request)),
+    read_evaluation: (call, { evaluation_id, outcomes }) =>
+      buildReport(store, findEvaluation(store, call, evaluation_id), outcomes),
+    list_evaluations: (call) => listEvaluations(store, call),
     load_model: adminOnly((call, { model }) => loadModel(models, call, model)),
     unload_model: adminOnly((call, { model }) => unloadModel(models, call, model)),
     probe_model: adminOnly((call, { model }) => probeModel(models, call, model)),

@@ -32,7 +32,7 @@ function loadAttempts(store: Store, { id, chosenAttempt = 0 }: Invocation): { al
 
 /** The commit that belongs on an invocation's branch, if there is one. */
 export function findCommitToDeliver(store: Store, invocation: Invocation): string | undefined {
-  if (isUnacceptedMerge(invocation)) return undefined;
+  if (isUnacceptedMerge(invocation) || invocation.tryKey) return undefined;
   const { run } = lastRoundAgentRan(loadAttempts(store, invocation).chosen);
   if (run.job.readOnly) return undefined;
   const head = runHeadCommit(run);
@@ -41,7 +41,7 @@ export function findCommitToDeliver(store: Store, invocation: Invocation): strin
 
 /** The extra work that has no branch yet. If the chosen attempt left nothing at all, another's is taken. */
 export function findExtraWork(store: Store, invocation: Invocation): ExtraWork[] {
-  if (isUnacceptedMerge(invocation)) return [];
+  if (isUnacceptedMerge(invocation) || invocation.tryKey) return [];
   const { all, chosen } = loadAttempts(store, invocation);
   const attempts = runHeadCommit(lastRoundAgentRan(chosen).run) === invocation.base ? [chosen, ...all] : [chosen];
   const work = attempts.map((attempt) => lastCollectedRun(attempt).collected?.extra_work).find(Boolean) ?? [];

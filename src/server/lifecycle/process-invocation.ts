@@ -9,6 +9,7 @@ import { resultWithoutUntrusted } from "../results/result-without-untrusted.js";
 import { type Attempt, failedToCommit, lastRoundAgentRan, runHeadCommit } from "../store/attempt-rounds.js";
 import type { AttemptStrategy, Ending, Invocation, Run } from "../store/records.js";
 import { deliverWork, describeFailedDelivery, findExtraWork } from "./deliver-work.js";
+import { recordTryOutcome, waitForEarlierModels } from "./evaluation-steps.js";
 import { processRunPhases, runAttemptsAndPickBest } from "./process-runs.js";
 import { publishStep } from "./publish-step.js";
 import { startAfterInterrupt } from "./start-after-interrupt.js";
@@ -66,6 +67,7 @@ function finish(task: TaskContext, delegationLog: DelegationLogWriter, change: P
   const { store } = task;
   store.transaction(() => {
     const invocation = store.invocations.update(task.id, { ...change, ending: undefined, completedAt: Date.now() });
+    recordTryOutcome(task, invocation);
     if (invocation.job.type === "check")
       delegationLog.queue("check", invocation.user, checkResultWithoutUntrusted(store, invocation));
     else {
@@ -152,9 +154,10 @@ async function removeScratchFiles(task: TaskContext): Promise<void> {
 export async function processInvocation(task: TaskContext, delegationLog: DelegationLogWriter): Promise<void> {
   const { redirect } = task.store.invocations.get(task.id);
   if (redirect) await startAfterInterrupt(task, redirect);
-  const { state, strategy, publishing, awaitsNeeds, ending: stored } = task.store.invocations.get(task.id);
+  const { state, strategy, publishing, awaitsNeeds, tryKey, ending: stored } = task.store.invocations.get(task.id);
   if (state === "running") {
     if (awaitsNeeds) await task.startAfterNeeds(task);
+    if (tryKey) await waitForEarlierModels(task);
     const ending =
       stored ?? toEnding(task, await (strategy ? runAndDeliver(task, strategy) : runStandaloneCheck(task)));
     const published = wantsPush(publishing) && { publishing: await publishStep(task, ending) };

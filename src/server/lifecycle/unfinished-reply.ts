@@ -52,7 +52,7 @@ export function unfinishedReplyFailure(ending: ReplyEnding | undefined, model: s
     case "batch_token_budget":
     case "batch_max_cost_usd": {
       const message = `The batch reached its ceiling in the middle of the model's last reply; ${raiseCeilingAdvice(ending)}.`;
-      return { kind: "budget_exhausted", message };
+      return { kind: "budget_exhausted", message, reason: "batch_ceiling" };
     }
     case "daily_cap": {
       const message =

@@ -71,13 +71,17 @@ async function describeModel(deps: ModelOperationDeps, name: string, model: Mode
   };
 }
 
-export async function listModels(deps: ModelOperationDeps, { config, user }: ApiCall): Promise<ModelList> {
+export async function listModels(
+  deps: ModelOperationDeps,
+  { config, user }: ApiCall,
+  recordOf?: (model: string) => string | undefined,
+): Promise<ModelList> {
   const { models, default_model } = configForUser(config, user);
   // A log that cannot be read must not hide the models.
   const rates = await readRecentRates(dataDirLayout(config.data_dir).logsDir).catch(() => undefined);
   const entries = Object.entries(models).map(async ([name, model]) => [
     name,
-    { ...(await describeModel(deps, name, model)), ...rates?.get(name) },
+    { ...(await describeModel(deps, name, model)), ...rates?.get(name), record: recordOf?.(name) },
   ]);
   return { default: default_model, models: Object.fromEntries(await Promise.all(entries)) };
 }

@@ -91,7 +91,7 @@ async function assignKey(
 }
 
 /** Each retry of a task has a key of its own, and the last one stands for the task. */
-async function planOrFind(
+export async function planOrFind(
   deps: AdmissionDeps,
   call: ApiCall,
   first: KeyedRequest,

@@ -7,6 +7,7 @@ import type { ProjectFile } from "../../contract/public/project-file.js";
 import { PROJECT_FILE_NAME, PROJECT_FILE_NAMES } from "../../contract/public/project-file-names.js";
 import { AUTO_CHECKS_KEYWORD } from "../../contract/public/requests.js";
 import type { Warning } from "../../contract/public/results.js";
+import { takesInstallDate, withInstallDate } from "../../ecosystems/dated-install.js";
 import { type DetectedSetup, detectSetup, toolchainsToInstall } from "../../ecosystems/detect-setup.js";
 import { sha256OfJson } from "../../util/digest.js";
 import type { ProjectSettings, ProjectSetup } from "../store/records.js";
@@ -47,6 +48,12 @@ function setupInputs({ digest, mentioned }: CommitManifests, command: string | f
   return JSON.stringify([digest, Object.entries(mentioned).filter(([path]) => words.has(path))]);
 }
 
+/** For a commit of the user's own history. An environment of another commit could hold later code, compiled. */
+export interface OwnSetup {
+  /** No package that was published later is installed. */
+  asOf: string | undefined;
+}
+
 interface ProjectSource {
   /** The repository's common dir. */
   repository: string;
@@ -54,6 +61,8 @@ interface ProjectSource {
   pinned: CommitManifests;
   /** Whether the caller asked for the pinned commit's own dependencies. */
   fromBranch?: boolean | undefined;
+  /** Set if the pinned commit is to be installed and tested as it was, in an environment of its own. */
+  ownSetup?: OwnSetup | undefined;
   /** Whether the caller brings a Python environment, so that none need be made. */
   hasPythonEnv?: boolean | undefined;
   /** The text of a project file to try in place of the committed one. */
@@ -72,7 +81,8 @@ function planSetup(
   file: ProjectFile,
   atHead: DetectedSetup,
 ): { setup?: ProjectSetup; warnings: Warning[] } {
-  const { repository, head, pinned, fromBranch, hasPythonEnv } = source;
+  const { repository, pinned, fromBranch, hasPythonEnv, ownSetup } = source;
+  const head = ownSetup ? pinned : source.head;
   const { setup: given, image, dependency_folders: named = [] } = file;
   if (given === false) return { warnings: [] };
   const differs = setupInputs(head, given) !== setupInputs(pinned, given);
@@ -81,7 +91,10 @@ function planSetup(
   // An image with a custom base brings its own toolchain.
   const requests = image !== undefined && config.images[image]?.base ? [] : found.requests;
   const isOffline = config.setup.allow_hosts.length + Object.keys(config.setup.registries).length === 0;
-  const own = given ? [customSetupStep(given)] : found.steps;
+  const date = given || takesInstallDate(found) ? ownSetup?.asOf : undefined;
+  const own = (given ? [customSetupStep(given)] : found.steps).map((step) =>
+    date ? withInstallDate(step, date) : step,
+  );
   if (isOffline && !given && own.length > 0) return { warnings: [SETUP_SKIPPED_WARNING] };
   const steps = isOffline ? own : [...found.managerSteps, ...own];
   const toolchains = isOffline ? [] : toolchainsToInstall(requests);
@@ -99,11 +112,12 @@ function planSetup(
     given &&
     source.projectFile !== undefined &&
     !committed.some((file) => file && "text" in file && file.text === source.projectFile);
-  const inputs = sha256OfJson(setupInputs(chosen, given), chosen !== head || isUncommittedCommand ? chosen.commit : "");
+  const isForOneCommit = ownSetup || chosen !== head || isUncommittedCommand;
+  const inputs = sha256OfJson(setupInputs(chosen, given), isForOneCommit ? chosen.commit : "");
   // The output of a custom set-up command is kept, since the tests may not build it again.
   const folders = given ? named : [...named, ...found.outputFolders];
   const recipe = { repository, image, toolchains, steps, folders, inputs };
-  return { setup: { commit: chosen.commit, recipe, requests }, warnings };
+  return { setup: { commit: chosen.commit, recipe, requests, isDated: date ? true : undefined }, warnings };
 }
 
 /** Decides a call's project. Its settings always come from `head`, since an agent may have written `pinned`. */
@@ -115,7 +129,7 @@ export function resolveProjectSettings(config: Config, source: ProjectSource): P
     projectFile === undefined ? chooseProjectFile(head.texts) : { name, text: projectFile },
   );
   const { image, services } = file;
-  const detected = detectSetup(head, hasPythonEnv);
+  const detected = detectSetup(source.ownSetup ? source.pinned : head, hasPythonEnv);
   const { setup, warnings } = planSetup(config, source, file, detected);
   const testCommand = !file.checks || file.checks.trim() === AUTO_CHECKS_KEYWORD ? detected.test : file.checks;
   const project = {

@@ -16,7 +16,10 @@ type ResultFacts = Pick<
   | "pull_request"
 >;
 
-interface TaskOutcomeFacts extends FailureFacts, ResultFacts, Partial<Pick<Result, "warnings" | "read_only">> {
+interface TaskOutcomeFacts
+  extends FailureFacts,
+    ResultFacts,
+    Partial<Pick<Result, "warnings" | "read_only" | "evaluation">> {
   /** The progress message. */
   doing: string;
   cleanedUp: boolean;
@@ -114,6 +117,14 @@ function explainState(facts: TaskOutcomeFacts): CauseAndAdvice {
 /** The cause in one sentence, and the next thing to try. */
 export function explainOutcome(facts: TaskOutcomeFacts): CauseAndAdvice {
   const diagnosis = explainState(facts);
+  if (facts.evaluation && facts.state !== "running") {
+    const next = "It is a try of an evaluation, so it has no branch and cannot go on.";
+    return {
+      cause: diagnosis.cause,
+      next,
+      next_command: facts.changes?.files ? `agentbox diff ${facts.handle}` : undefined,
+    };
+  }
   if (!facts.cleanedUp || facts.isCheck) return diagnosis;
   return { cause: diagnosis.cause, next: "It was cleaned up and cannot go on; if more is needed, start a new task." };
 }

@@ -133,6 +133,7 @@ export function resultWithoutUntrusted(
     label: invocation.label,
     role: job.role,
     skill: (invocation.job as AgentJob).skill?.name,
+    evaluation: invocation.tryKey === undefined ? undefined : true,
     read_only: job.readOnly && true,
     state,
     phase: currentTaskPhase(invocation, runs),

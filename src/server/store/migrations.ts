@@ -74,6 +74,22 @@ export const MIGRATIONS: readonly string[] = [
   ALTER TABLE invocations ADD COLUMN batch TEXT AS (data ->> 'batch');
   CREATE INDEX invocations_by_batch ON invocations (batch) WHERE batch IS NOT NULL;
   `,
+  `
+  CREATE TABLE evaluations (
+    id TEXT PRIMARY KEY,
+    data TEXT NOT NULL,
+    user TEXT AS (data ->> 'user'),
+    started_at INTEGER AS (data ->> 'startedAt')
+  ) STRICT;
+  CREATE INDEX evaluations_by_user ON evaluations (user, started_at);
+  CREATE TABLE try_outcomes (
+    id TEXT PRIMARY KEY,
+    data TEXT NOT NULL,
+    user TEXT AS (data ->> 'user'),
+    common_dir TEXT AS (data ->> 'commonDir')
+  ) STRICT;
+  CREATE INDEX try_outcomes_by_repository ON try_outcomes (user, common_dir);
+  `,
 ];
 
 /** Brings a database to the current version, one atomic step at a time. */

@@ -61,6 +61,8 @@ export interface ProjectSetup {
   recipe: EnvironmentRecipe | Format1Recipe;
   /** What the repository asks of the toolchains, to compare with what it gets. */
   requests?: VersionRequest[];
+  /** Whether its steps install only what had been published by a date. */
+  isDated?: boolean | undefined;
 }
 
 /** How to set up and test a repository, according to the user's commit. */
@@ -106,6 +108,17 @@ export interface AgentJob {
   project?: ProjectSettings | undefined;
 }
 
+/** Tests that are added to a commit only for its check. */
+export interface HiddenTests {
+  /** All other tests, and the check's settings, are put back as they are in this commit. */
+  base: string;
+  /** The commit that has `files`. */
+  from: string;
+  files: string[];
+  mustPass: string[];
+  mayFail: string[];
+}
+
 export interface CheckJob {
   type: "check";
   project?: ProjectSettings | undefined;
@@ -114,6 +127,7 @@ export interface CheckJob {
   testReport?: string | false | undefined;
   /** Whether the steps after failing tests run too. */
   keepGoing?: boolean | undefined;
+  hiddenTests?: HiddenTests | undefined;
   /** For a delegation's check, the version of the way that checks are run and judged. */
   format?: number | undefined;
   /** Whether a set-up that failed a moment ago is tried again. */
@@ -133,6 +147,7 @@ export interface AttemptStrategy {
   checkTimeoutMs: number;
   testReport?: string | false | undefined;
   allowBaseFailures?: boolean | undefined;
+  hiddenTests?: HiddenTests | undefined;
   protect: string[];
   /** How many repair rounds each model gets. */
   repair: number;
@@ -301,6 +316,8 @@ export interface Invocation {
   idempotency?: IdempotencyRecord;
   /** The batch that started it, whose ceilings it spends from. A follow-up that a user sent has none, unless it interrupted one that had. */
   batch?: string | undefined;
+  /** For a try of an evaluation, the key of its outcome. Its work is never delivered. */
+  tryKey?: string | undefined;
   /** For a conversation's first invocation, the handles of the tasks that it directly needed then. */
   needs?: string[] | undefined;
   /** Set until its needs have passed, and `base` has become their merged work. */
@@ -362,8 +379,14 @@ export interface TaskNeeds {
   stale?: StaleMark | undefined;
 }
 
+/** What only the server can add to a request, for a try of an evaluation. */
+export interface TryFields {
+  tryKey?: string | undefined;
+  evaluation?: { hiddenTests: HiddenTests; dependenciesAsOf?: string | undefined } | undefined;
+}
+
 /** A task of a batch. `needs` holds the keys of what it needs, so that its own key and digest cover them. */
-export type KeyedRequest = StartRequest & { idempotency_key: string; needs?: string[] | undefined };
+export type KeyedRequest = StartRequest & TryFields & { idempotency_key: string; needs?: string[] | undefined };
 
 export interface BatchMember {
   /** The idempotency key of its first try. */
@@ -470,6 +493,8 @@ export interface Run {
   /** For a check. All of its results are in the run's `tests.json`. */
   tests?: TestSummary | undefined;
   reportProblem?: ReportProblem | undefined;
+  /** How many of the hidden tests that must pass did not. */
+  unmetTests?: number | undefined;
   /** For a delegation's check, set once both it and the base's check have ended. A base's gets it once it is cached. */
   comparison?: BaseComparison;
 }

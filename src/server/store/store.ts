@@ -6,6 +6,7 @@ import type { ResolvedRepository } from "../../contract/internal/launcher-api.js
 import type { State } from "../../contract/public/results.js";
 import { isDiskFull } from "../../util/disk-space.js";
 import { errnoCode, errorMessage } from "../../util/errors.js";
+import type { Evaluation, TryOutcome } from "./evaluation-records.js";
 import type { IntegrationRecord } from "./integration-records.js";
 import { migrateDatabase } from "./migrations.js";
 import type {
@@ -104,6 +105,8 @@ export class Store {
   /** To change which tasks one depends on, use `putTaskNeeds`. */
   readonly taskNeeds = new JsonTable<TaskNeeds>("task_needs", "handle", this.#prepare);
   readonly integrations = new JsonTable<IntegrationRecord>("integrations", "id", this.#prepare);
+  readonly evaluations = new JsonTable<Evaluation>("evaluations", "id", this.#prepare);
+  readonly tryOutcomes = new JsonTable<TryOutcome>("try_outcomes", "id", this.#prepare);
   readonly baseChecks = new JsonTable<BaseCheckResult>("base_checks", "id", this.#prepare);
   /** Kept in the same table under keys that start with `runs-`, so that they expire in the same way. */
   readonly checkHistories = new JsonTable<CheckHistory>("base_checks", "id", this.#prepare);
@@ -155,6 +158,41 @@ export class Store {
   /** The tasks, follow-ups and checks that a batch started, oldest first. */
   invocationsOfBatch(batch: string): Invocation[] {
     return this.#select("invocations", "batch = ? ORDER BY rowid", batch);
+  }
+
+  /** The last running task on one of these models that a batch started before this one. */
+  findEarlierRunning(batch: string, id: string, models: string[]): Invocation | undefined {
+    const where = `batch = ? AND rowid < (SELECT rowid FROM invocations WHERE id = ?) AND state = 'running'
+      AND data ->> '$.job.model' IN (SELECT value FROM json_each(?)) ORDER BY rowid DESC LIMIT 1`;
+    return this.#select<Invocation>(
+      "invocations INDEXED BY invocations_by_batch",
+      where,
+      batch,
+      id,
+      JSON.stringify(models),
+    )[0];
+  }
+
+  /** One user's or everyone's, newest first. */
+  latestEvaluations(user: string | undefined, limit: number): Evaluation[] {
+    return this.#select("evaluations", "?1 IN ('', user) ORDER BY started_at DESC LIMIT ?2", user ?? "", limit);
+  }
+
+  latestTryOutcomes(user: string, commonDir: string, limit: number): TryOutcome[] {
+    return this.#select(
+      "try_outcomes",
+      "user = ? AND common_dir = ? ORDER BY rowid DESC LIMIT ?",
+      user,
+      commonDir,
+      limit,
+    );
+  }
+
+  /** The prompts that have ended and had checks, apart from evaluations and from merges onto a new base. */
+  latestCheckedTasks(user: string, commonDir: string, limit: number): Invocation[] {
+    const where = `user = ? AND common_dir = ? AND state != 'running' AND data ->> '$.strategy.checks' IS NOT NULL
+      AND data ->> 'tryKey' IS NULL AND data ->> 'newBase' IS NULL ORDER BY created_at DESC LIMIT ?`;
+    return this.#select("invocations", where, user, commonDir, limit);
   }
 
   batchCeilings(id: string): BatchCeilings {

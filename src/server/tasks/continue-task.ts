@@ -93,6 +93,10 @@ export async function prepareFollowUp(
   const { user } = call;
   const { handle } = request;
   const previous = findRequestedInvocation(deps.store, call, { handle });
+  if (previous.tryKey) {
+    const sentence = `${handle} is a try of an evaluation, so it takes no follow-up; start a new task.`;
+    throw new AgentboxError("wrong_state", sentence);
+  }
   const interrupts = previous.state === "running";
   if (interrupts) assertCanInterrupt(previous, request);
   if (previous.awaitsNeeds && !interrupts) {

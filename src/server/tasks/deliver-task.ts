@@ -83,8 +83,16 @@ async function remakeExtraBranches(
   }
 }
 
-async function deliver(deps: CleanupDeps, { id, handle }: Invocation, path: string | undefined): Promise<Invocation> {
+async function deliver(
+  deps: CleanupDeps,
+  { id, handle, tryKey }: Invocation,
+  path: string | undefined,
+): Promise<Invocation> {
   const { store } = deps;
+  if (tryKey) {
+    const sentence = `${handle} is a try of an evaluation, so it gets no branch; \`agentbox diff ${handle}\` prints its work.`;
+    throw new AgentboxError("wrong_state", sentence);
+  }
   const conversation = store.conversations.find(handle);
   if (!conversation || conversation.closedAt) {
     throw new AgentboxError("wrong_state", `${handle} was cleaned up, so it has no work to deliver; start a new task.`);

@@ -1,6 +1,3 @@
-import { resolve } from "node:path";
-import { mirrorGitDir } from "../../contract/internal/mirror-api.js";
-import { USERLESS_ADMIN_NAME } from "../../contract/name-schemas.js";
 import { type ActiveTasks, MAX_ACTIVE_TASKS } from "../../contract/public/active-tasks-and-gpu-history-api.js";
 import type { TaskList } from "../../contract/public/branches.js";
 import type { ListRequest } from "../../contract/public/requests.js";
@@ -19,7 +16,7 @@ import { type ResultDeps, resultWithoutUntrusted } from "../results/result-witho
 import { listRunningTasks } from "../results/task-runs.js";
 import { truncateList } from "../results/truncate.js";
 import type { Invocation, Job } from "../store/records.js";
-import { identifyRepository, namesRepository } from "./repository-source.js";
+import { findCommonDir } from "./repository-source.js";
 
 const DEFAULT_LIMIT = 50;
 
@@ -49,22 +46,10 @@ export async function listDelegations(
   call: ApiCall,
   request: ListRequest,
 ): Promise<TaskList> {
-  const { store, launcher } = deps;
+  const { store } = deps;
   const { state, type, limit = DEFAULT_LIMIT } = request;
   const user = listedUser(sources, call);
-  const findCommonDir = async (path: string): Promise<string> => {
-    // A deleted repository is still found by the folder where its tasks began.
-    const known = store.findRepository(resolve(path), user);
-    if (known) return known.common_dir;
-    if (call.user === USERLESS_ADMIN_NAME) return path;
-    return (await launcher("resolve_repo", { user: call.user, path, ref: "HEAD" })).repository.common_dir;
-  };
-  const source = namesRepository(request)
-    ? identifyRepository({ ...call, config: sources.config }, request)
-    : undefined;
-  const common_dir = source?.mirror
-    ? mirrorGitDir(call.user, source.mirror.id)
-    : source && (await findCommonDir(source.path));
+  const common_dir = await findCommonDir(deps, { ...call, config: sources.config }, request, user);
   const find = (job: Job["type"], wanted = state): Invocation[] =>
     store.listInvocations(job, { user, state: wanted, common_dir }, limit + 1);
   const showsRunningChecks = type === undefined && (state ?? "running") === "running";

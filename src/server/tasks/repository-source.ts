@@ -1,9 +1,13 @@
+import { resolve } from "node:path";
 import { AgentboxError } from "../../contract/errors.js";
-import { type Mirror, uploadMirrorId } from "../../contract/internal/mirror-api.js";
+import { type Mirror, mirrorGitDir, uploadMirrorId } from "../../contract/internal/mirror-api.js";
+import { USERLESS_ADMIN_NAME } from "../../contract/name-schemas.js";
 import type { RepositoryFields } from "../../contract/public/requests.js";
 import type { Upload } from "../../contract/public/upload-api.js";
 import type { ApiCall } from "../access/caller.js";
 import { type RemoteOperations, urlMirror } from "../remotes/remote-operations.js";
+import type { LauncherClient } from "../rpc-clients.js";
+import type { Store } from "../store/store.js";
 import { throwInvalidRequest } from "./invalid-request.js";
 
 /** Where a repository is, as `resolve_repo` takes it. */
@@ -55,4 +59,21 @@ export async function openRepository(
   if (request.upload && request.upload.head === undefined) throwInvalidRequest("upload.head is required.");
   if (source.mirror?.source === "url") await deps.remotes.refresh(call, source.mirror.name);
   return source;
+}
+
+/** What the store knows a request's repository by, if it names one. `owner` is whose tasks may show where it was. */
+export async function findCommonDir(
+  { store, launcher }: { store: Store; launcher: LauncherClient },
+  call: Pick<ApiCall, "user" | "config">,
+  request: RepositoryFields,
+  owner: string | undefined,
+): Promise<string | undefined> {
+  if (!namesRepository(request)) return undefined;
+  const { mirror, path } = identifyRepository(call, request);
+  if (mirror) return mirrorGitDir(call.user, mirror.id);
+  // A deleted repository is still found by the folder where its tasks began.
+  const known = store.findRepository(resolve(path), owner);
+  if (known) return known.common_dir;
+  if (call.user === USERLESS_ADMIN_NAME) return path;
+  return (await launcher("resolve_repo", { user: call.user, path, ref: "HEAD" })).repository.common_dir;
 }

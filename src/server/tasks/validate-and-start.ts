@@ -21,13 +21,21 @@ import { assertNotDraining } from "../maintenance/drain.js";
 import { removeFilesUnlessStored, type TaskFileCleanupDeps } from "../maintenance/remove-orphans.js";
 import { LOCKFILE_CHANGED_WARNING, UNVERIFIED_WARNING } from "../projects/project-warnings.js";
 import {
+  type OwnSetup,
   projectTestReport,
   resolveCheckCommand,
   resolveProjectSettings,
 } from "../projects/resolve-project-settings.js";
 import type { RemoteOperations } from "../remotes/remote-operations.js";
 import type { GatewayClient, LauncherClient } from "../rpc-clients.js";
-import type { AgentSession, Conversation, IdempotencyRecord, Invocation, ProjectSettings } from "../store/records.js";
+import type {
+  AgentSession,
+  Conversation,
+  IdempotencyRecord,
+  Invocation,
+  ProjectSettings,
+  TryFields,
+} from "../store/records.js";
 import { admitTaskPrompt, withBaseBranch } from "./admit-publishing.js";
 import { findBaseTask, findReviewBase, requireBranch } from "./base-task.js";
 import {
@@ -160,7 +168,7 @@ export async function resolveBaseCommit(
   source: RepositorySource,
   wanted: { ref?: string | undefined; files?: string[] },
   asked: Pick<CheckRequest, "setup_from_branch" | "python_env"> &
-    Pick<StartRequest, "base_ref"> & { project_file?: string | undefined },
+    Pick<StartRequest, "base_ref"> & { project_file?: string | undefined; ownSetup?: OwnSetup | undefined },
 ): Promise<Base> {
   const { user } = call;
   const fetched =
@@ -176,6 +184,7 @@ export async function resolveBaseCommit(
     fromBranch: asked.setup_from_branch,
     hasPythonEnv: asked.python_env !== undefined,
     projectFile: asked.project_file,
+    ownSetup: asked.ownSetup,
   };
   const plan =
     manifests && resolveProjectSettings(call.config, { ...manifests, repository: repository.common_dir, ...choices });
@@ -242,14 +251,18 @@ export async function checkPythonEnv(launcher: LauncherClient, call: ApiCall, pa
 export type TaskStarter = (idempotency?: IdempotencyRecord, needs?: string[]) => Promise<Invocation>;
 
 /** Validates a new task, and returns a function that starts it. A refusal leaves nothing behind. */
-export async function prepareTaskStart(deps: AdmissionDeps, call: ApiCall, given: StartRequest): Promise<TaskStarter> {
+export async function prepareTaskStart(
+  deps: AdmissionDeps,
+  call: ApiCall,
+  given: StartRequest & TryFields,
+): Promise<TaskStarter> {
   const baseTask = findBaseTask(deps.store, call.user, given.base_ref);
   const request =
     baseTask?.handle === given.base_ref && baseTask
       ? { ...given, base_ref: requireBranch(deps.store, baseTask) }
       : given;
   if (request.read_only) assertFitsReadOnly(request, "leave one of them out");
-  const { label, base_ref, include_uncommitted } = request;
+  const { label, base_ref, include_uncommitted, evaluation, tryKey } = request;
   if (base_ref !== undefined && include_uncommitted)
     throwInvalidRequest("base_ref and include_uncommitted exclude each other; give one of them.");
   const { prompt, subject, description, ...admitted } = await admitTaskPrompt(deps, call, request);
@@ -267,7 +280,13 @@ export async function prepareTaskStart(deps: AdmissionDeps, call: ApiCall, given
   const source = await openRepository(deps, call, request);
   const [attempts, { files, project, origin, begin }] = await Promise.all([
     addAgentVersions(deps.launcher, asked.attempts),
-    resolveBaseCommit(deps, call, source, { ref, files: paths }, request),
+    resolveBaseCommit(
+      deps,
+      call,
+      source,
+      { ref, files: paths },
+      { ...request, ownSetup: evaluation && { asOf: evaluation.dependenciesAsOf } },
+    ),
     assertValidJsonSchema(job.schema, call.user),
     checkPythonEnv(deps.launcher, call, request.python_env),
   ]);
@@ -276,7 +295,14 @@ export async function prepareTaskStart(deps: AdmissionDeps, call: ApiCall, given
   const checks = takesProjectChecks ? project?.checks : asked.checks;
   const command = checks && resolveCheckCommand(checks, project);
   const defaults = { testReport: projectTestReport(command, project), allowBaseFailures: project?.allowBaseFailures };
-  const strategy = { ...asked, attempts, checks: command, ...resolveTestOptions(request, command, defaults) };
+  const hidden = evaluation && { hiddenTests: evaluation.hiddenTests, allowBaseFailures: undefined };
+  const strategy = {
+    ...asked,
+    attempts,
+    checks: command,
+    ...resolveTestOptions(request, command, defaults),
+    ...hidden,
+  };
   const warnings = [
     ...(takesProjectChecks && !checks && project?.testCommand ? [UNVERIFIED_WARNING] : []),
     ...uploadWarnings(request),
@@ -292,7 +318,7 @@ export async function prepareTaskStart(deps: AdmissionDeps, call: ApiCall, given
     modelsInStrategy(strategy),
   );
   const publishing = await withBaseBranch(deps, call.user, origin.repository, admitted.publishing);
-  const draft = { job: { ...job, skill }, strategy, label, warnings, subject, description, publishing };
+  const draft = { job: { ...job, skill }, strategy, label, warnings, subject, description, publishing, tryKey };
   return (idempotency, needs) =>
     begin({ ...draft, idempotency, needs, awaitsNeeds: needs && true }, prompt, include_uncommitted);
 }

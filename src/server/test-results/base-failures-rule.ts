@@ -12,7 +12,7 @@ const GAPS: Record<TestResultsGap, string> = {
   steps_not_run: "the command or a script of it has further steps that do not run after a failure",
 };
 
-function findGap(results: TestResults): TestResultsGap | undefined {
+export function findGap(results: TestResults): TestResultsGap | undefined {
   if (results.gap) return results.gap;
   if (results.failedSteps.some(({ code }) => code >= FIRST_CRASH_CODE)) return "build_error";
   return results.runners.some(({ unnamed }) => unnamed.failed > 0) ? "unreadable" : undefined;

@@ -121,6 +121,12 @@ function passing(names: string[], results: RunnerResults | undefined, isWhole: b
     : without(names, without(names, passed));
 }
 
+/** Those of the names that passed in any runner. */
+export function passingTestNames(names: string[], results: TestResults | undefined): string[] {
+  const passed = (results?.runners ?? []).flatMap((runner) => passing(names, runner, !results?.gap));
+  return without(names, without(names, passed), failedTestNames(results));
+}
+
 /** Marks the tests that had the other outcome in another check of the same commit. */
 export function markFlakyTests(results: TestResults, other: TestResults): TestResults {
   const runners = results.runners.map((own) => {

@@ -6,6 +6,7 @@ import { MIB } from "../../../util/units.js";
 import { readTextSlice } from "../../run-files/read-slice.js";
 import type { CheckJob, Run } from "../../store/records.js";
 import { summariseTests } from "../../test-results/compare-results.js";
+import { findHiddenTestsProblem } from "../../test-results/hidden-tests-rule.js";
 import { MAX_REPORTS_BYTES, readTestResults } from "../../test-results/read-test-results.js";
 import { classifyCheckFailure } from "../classify-failure.js";
 import { isDiskFullError } from "../free-disk-space.js";
@@ -42,6 +43,17 @@ export async function readCheckOutcome(
   if (results) rememberCheck(task, run);
   const tests = summariseTests(results && withFlakyTests(task, run, results));
   const hidesFailures = Boolean(tests?.counts.failed) && !expectsTestsToFail(job.command);
+  if (job.hiddenTests) {
+    const problem = findHiddenTestsProblem(
+      job.hiddenTests,
+      results,
+      Boolean(failure || reportProblem || hidesFailures),
+    );
+    if (!problem) return { tests };
+    const judged = { tests, reportProblem, unmetTests: problem.type === "must_pass" ? problem.count : undefined };
+    const { how, advice } = describeFailedCheck({ ...run, end, ...judged }, "untrusted.output_tail");
+    return { ...judged, failure: { kind: "checks_failed", message: `The check ${how}; ${advice}.` } };
+  }
   if (failure || !(reportProblem || hidesFailures)) return { failure, tests, reportProblem };
   const { how, advice } = describeFailedCheck({ ...run, end, tests, reportProblem }, "untrusted.output_tail");
   return { failure: { kind: "checks_failed", message: `The check ${how}; ${advice}.` }, tests, reportProblem };

@@ -135,6 +135,16 @@ export function loadModelPhase(task: TaskContext, run: Run): Promise<Run> {
   });
 }
 
+async function commitToCheckOut(task: TaskContext, { job, parent: commit }: Run): Promise<string> {
+  if (job.type !== "check" || !job.hiddenTests) return commit;
+  const { base, from: tests_from, files: test_files } = job.hiddenTests;
+  const request = { ...conversationRef(task), commit, base, tests_from, test_files, checks: job.command };
+  const added = await withTaskRepository(task, request.handle, ({ repository }) =>
+    task.launcher("add_hidden_tests", { ...request, repository }, task.interrupt),
+  );
+  return added.commit;
+}
+
 export function preparePhase(task: TaskContext, run: Run): Promise<Run> {
   const { config, layout, store } = task;
   return runPhase(task, run, { next: "work", failsAs: "spawn" }, async () => {
@@ -148,7 +158,7 @@ export function preparePhase(task: TaskContext, run: Run): Promise<Run> {
     // A run that an older release queued has no environment yet.
     const environment = (run.environment ?? (await ensureEnvironment(task, run)))?.id;
     const branch = run.job.type === "agent" ? store.conversations.get(ref.handle).branch : undefined;
-    const request = { ...ref, run: run.id, commit: run.parent, environment, branch };
+    const request = { ...ref, run: run.id, commit: await commitToCheckOut(task, run), environment, branch };
     await task.launcher("prepare_workspace", request, task.interrupt);
     return undefined;
   });

@@ -17,9 +17,9 @@ export function checkCacheKey(
   job: CheckJob,
   commit: string,
 ): string {
-  const { format, command, testReport, keepGoing, env, pythonEnv, project } = job;
+  const { format, command, testReport, keepGoing, env, pythonEnv, project, hiddenTests } = job;
   const { image, setup, servicesDigest } = project ?? {};
-  const check = [format, command, testReport, keepGoing, env, pythonEnv];
+  const check = [format, command, testReport, keepGoing, env, pythonEnv, ...(hiddenTests ? [hiddenTests] : [])];
   return sha256OfJson(user, repository.common_dir, commit, check, image, setup?.recipe, servicesDigest);
 }
 

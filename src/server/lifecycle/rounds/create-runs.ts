@@ -33,12 +33,12 @@ const CHECK_FORMAT = 2;
 
 export function deriveCheckJob(
   { project, env, pythonEnv }: Pick<Job, "project" | "env" | "pythonEnv">,
-  strategy: Pick<AttemptStrategy, "checks" | "testReport" | "allowBaseFailures">,
+  strategy: Pick<AttemptStrategy, "checks" | "testReport" | "allowBaseFailures" | "hiddenTests">,
   timeoutMs: number,
 ): CheckJob {
-  const { checks: command = "", testReport, allowBaseFailures } = strategy;
-  const keepGoing = allowBaseFailures || undefined;
-  return { type: "check", format: CHECK_FORMAT, command, testReport, keepGoing, timeoutMs, project, env, pythonEnv };
+  const { checks: command = "", testReport, allowBaseFailures, hiddenTests } = strategy;
+  const tests = { testReport, keepGoing: allowBaseFailures || (hiddenTests && true), hiddenTests };
+  return { type: "check", format: CHECK_FORMAT, command, ...tests, timeoutMs, project, env, pythonEnv };
 }
 
 /** The commit that tests are compared with. A test that earlier work on the branch broke is not one of the base's failures. */

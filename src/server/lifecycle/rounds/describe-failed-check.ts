@@ -14,7 +14,7 @@ const REPORT_PROBLEMS: Record<ReportProblem, [what: string, advice: string]> = {
 
 /** How a check failed, to follow "The checks", and a step that helps. `output` is the field that has its output. */
 export function describeFailedCheck(
-  { job, end, failure, tests, reportProblem }: Run,
+  { job, end, failure, tests, reportProblem, unmetTests }: Run,
   output: string,
 ): { how: string; advice: string } {
   if (failure?.kind === "timeout") {
@@ -36,7 +36,12 @@ export function describeFailedCheck(
       advice: `read ${output}, and run agentbox onboard to see what the sandbox lacks`,
     };
   }
-  if (end?.exit_code !== 0) return { how: exited, advice: `read ${output}, then continue the task` };
+  if (unmetTests) {
+    const how = `${exited}, and ${unmetTests} of the tests under must_pass failed or did not run`;
+    return { how, advice: `read ${output}` };
+  }
+  const then = job.type === "check" && job.hiddenTests ? "" : ", then continue the task";
+  if (end?.exit_code !== 0) return { how: exited, advice: `read ${output}${then}` };
   if (reportProblem) {
     const [what, advice] = REPORT_PROBLEMS[reportProblem];
     return { how: `${exited}, but ${what}`, advice };

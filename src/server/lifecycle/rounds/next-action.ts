@@ -25,7 +25,7 @@ export type NextAction =
   | { type: "dropped" };
 
 /** Failures that another model might avoid. Those of a shared limit, the host or the repository would happen again. */
-const WORTH_ESCALATING: ReadonlySet<FailureKind> = new Set([
+export const WORTH_ESCALATING: ReadonlySet<FailureKind> = new Set([
   "checks_failed",
   "merge_failed",
   "max_turns",

@@ -5,8 +5,7 @@ import { loadTestResults } from "../../lifecycle/rounds/flaky-tests.js";
 import { didCheckPass } from "../../results/result-without-untrusted.js";
 import type { IntegrationPlan, MergedCheck } from "../../store/integration-records.js";
 import type { BaseCheckResult, CheckJob, Invocation, Run, TestResults, TestSummary } from "../../store/records.js";
-import { randomTaskHandle } from "../../tasks/task-handles.js";
-import { storeAndStartInvocation } from "../../tasks/validate-and-start.js";
+import { startKeyedCheck } from "../../tasks/start-keyed-check.js";
 import { waitForTaskEnd } from "../../tasks/wait.js";
 import { whyBaseFailuresAreNotAllowed } from "../../test-results/base-failures-rule.js";
 import { summariseTests } from "../../test-results/compare-results.js";
@@ -132,18 +131,7 @@ export class MergedChecks {
 
   #start(commit: string, check: string, key: string): Invocation {
     const { admission, call } = this.#batch;
-    const { project: _, branchPrefix, ...origin } = this.#plan.target;
-    let handle = randomTaskHandle();
-    while (admission.store.conversations.find(handle)) handle = randomTaskHandle();
-    const conversation = { ...origin, handle, user: call.user, base: commit, branch: `${branchPrefix}${handle}` };
-    const draft = {
-      job: this.#jobOf(check),
-      subject: "",
-      repository: origin.repository,
-      base: commit,
-      warnings: [],
-      idempotency: { key, digest: key },
-    };
-    return storeAndStartInvocation(admission, call, { conversation, draft });
+    const { project: _, ...target } = this.#plan.target;
+    return startKeyedCheck(admission, call, { ...target, base: commit }, this.#jobOf(check), key);
   }
 }

@@ -1,0 +1,125 @@
+import type { HistoryCommit } from "../../contract/internal/history-api.js";
+import type { DroppedCommit, EvaluationTask, MineRequest } from "../../contract/public/evaluation-api.js";
+import { AUTO_CHECKS_KEYWORD } from "../../contract/public/requests.js";
+import { sha256OfJson } from "../../util/digest.js";
+import type { ApiCall } from "../access/caller.js";
+import { checkCacheKey } from "../lifecycle/rounds/base-check-cache.js";
+import { loadTestResults } from "../lifecycle/rounds/flaky-tests.js";
+import type { ResultDeps } from "../results/result-without-untrusted.js";
+import type { CheckJob, Run } from "../store/records.js";
+import { buildCheckJob } from "../tasks/build-jobs.js";
+import type { RepositorySource } from "../tasks/repository-source.js";
+import { type CheckTarget, startKeyedCheck } from "../tasks/start-keyed-check.js";
+import { type AdmissionDeps, resolveBaseCommit } from "../tasks/validate-and-start.js";
+import { waitForTaskEnd } from "../tasks/wait.js";
+import { type CheckResults, chooseTests, isRepeated } from "./choose-tests.js";
+import { messageAsTask } from "./screen-commits.js";
+
+export interface MiningContext {
+  admission: AdmissionDeps;
+  sources: ResultDeps;
+  call: ApiCall;
+  source: RepositorySource;
+  request: MineRequest;
+}
+
+export type Drop = Pick<DroppedCommit, "reason" | "check">;
+
+interface EndedCheck extends CheckResults {
+  handle: string;
+  /** Set if the check says nothing about the commit. */
+  problem: "setup_failed" | "no_verdict" | undefined;
+}
+
+function findProblem({ environment, dropped, failure }: Run): EndedCheck["problem"] {
+  if (dropped) return "no_verdict";
+  if (environment?.failure || failure?.kind === "setup_failed") return "setup_failed";
+  return !failure || failure.kind === "checks_failed" ? undefined : "no_verdict";
+}
+
+/** An earlier call's check counts if it gave a verdict, so mining that was interrupted loses nothing. */
+async function runCheck(
+  context: MiningContext,
+  target: CheckTarget,
+  job: CheckJob,
+  round: number,
+): Promise<EndedCheck> {
+  const { admission, sources, call } = context;
+  const { store } = admission;
+  const stem = sha256OfJson(checkCacheKey({ ...target, user: call.user }, job, target.base), round);
+  for (let number = 0; ; number++) {
+    call.signal.throwIfAborted();
+    const key = `mine:${stem}:${number}`;
+    const { id } = store.findByIdempotencyKey(call.user, key) ?? startKeyedCheck(admission, call, target, job, key);
+    const { handle, completedAt = 0 } = await waitForTaskEnd(sources, call, id);
+    const run = store.runsOf(id)[0] as Run;
+    const results = run.tests && loadTestResults(admission, run.id);
+    const problem = findProblem(run);
+    const isUsable = !problem && !(run.tests && !results);
+    if (isUsable || completedAt >= call.calledAt) return { handle, problem, passed: !run.failure, results };
+  }
+}
+
+interface Trial {
+  outcome: EvaluationTask | Drop;
+  /** Whether newer dependencies might change it. */
+  mayBeTooOld?: boolean;
+}
+
+async function tryWithDependencies(context: MiningContext, candidate: HistoryCommit, date?: string): Promise<Trial> {
+  const { admission, call, source, request } = context;
+  const { commit, parent, test_files } = candidate;
+  const asked = { ownSetup: { asOf: date } };
+  const resolved = await resolveBaseCommit(admission, call, source, { ref: parent?.commit }, asked);
+  const { project, origin, pinned } = resolved;
+  const command = request.checks?.trim() === AUTO_CHECKS_KEYWORD ? undefined : request.checks;
+  if (command === undefined && project?.testCommand === undefined) return { outcome: { reason: "no_test_command" } };
+  const isDated = date !== undefined && project?.setup?.isDated === true;
+  const { base } = pinned;
+  const hiddenTests = { base, from: commit, files: test_files, mustPass: [], mayFail: [] };
+  const job = {
+    ...buildCheckJob(call.config, { ...request, command }, project),
+    project,
+    keepGoing: true,
+    hiddenTests,
+  };
+  const check = (at: string, round: number): Promise<EndedCheck> =>
+    runCheck(context, { ...origin, ...pinned, base: at }, job, round);
+  const drop = (reason: Drop["reason"], { handle, problem, results }: EndedCheck): Trial => ({
+    outcome: { reason: problem ?? reason, check: handle },
+    mayBeTooOld:
+      isDated &&
+      (problem === "setup_failed" ||
+        (reason === "fails_on_commit" && !results?.runners.some(({ passed }) => passed.length))),
+  });
+
+  const before = await check(base, 1);
+  if (before.problem || before.passed) return drop("passes_on_parent", before);
+  const after = await check(commit, 1);
+  const lists = chooseTests(before, after, candidate.test_patch);
+  if (after.problem) return drop(after.problem, after);
+  if (typeof lists === "string") return drop(lists, after);
+  const [beforeAgain, afterAgain] = [await check(base, 2), await check(commit, 2)];
+  const undecided = [beforeAgain, afterAgain].find(({ problem }) => problem);
+  if (undecided || !isRepeated(beforeAgain, afterAgain, lists)) return drop("flaky", undecided ?? afterAgain);
+  return {
+    outcome: {
+      label: commit.slice(0, 8),
+      task: messageAsTask(candidate.message),
+      base,
+      tests_from: commit,
+      test_files,
+      ...Object.fromEntries(Object.entries(lists).filter(([, names]) => names.length > 0)),
+      dependencies_as_of: isDated ? date : undefined,
+      checks: job.command,
+      test_report: job.testReport,
+    },
+  };
+}
+
+/** Checks the commit's tests on its parent and on it, twice. Old packages may not work with today's tools, and then the newest are tried. */
+export async function tryCommit(context: MiningContext, candidate: HistoryCommit): Promise<EvaluationTask | Drop> {
+  const date = new Date((candidate.parent?.date ?? 0) * 1000).toISOString().replace(".000", "");
+  const { outcome, mayBeTooOld } = await tryWithDependencies(context, candidate, date);
+  return mayBeTooOld ? (await tryWithDependencies(context, candidate)).outcome : outcome;
+}

@@ -1,0 +1,25 @@
+import type { ApiCall } from "../access/caller.js";
+import type { CheckJob, Conversation, Invocation } from "../store/records.js";
+import { randomTaskHandle } from "./task-handles.js";
+import { type AdmissionDeps, storeAndStartInvocation } from "./validate-and-start.js";
+
+/** A repository that has been resolved already. */
+export type CheckTarget = Omit<Conversation, "handle" | "user" | "branch" | "latestInvocation"> & {
+  branchPrefix: string;
+};
+
+/** Starts an ordinary check of the target's `base`, which `key` finds again. */
+export function startKeyedCheck(
+  deps: AdmissionDeps,
+  call: ApiCall,
+  { branchPrefix, ...origin }: CheckTarget,
+  job: CheckJob,
+  key: string,
+): Invocation {
+  let handle = randomTaskHandle();
+  while (deps.store.conversations.find(handle)) handle = randomTaskHandle();
+  const conversation = { ...origin, handle, user: call.user, branch: `${branchPrefix}${handle}` };
+  const { repository, base } = origin;
+  const draft = { job, subject: "", repository, base, warnings: [], idempotency: { key, digest: key } };
+  return storeAndStartInvocation(deps, call, { conversation, draft });
+}

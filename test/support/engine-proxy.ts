@@ -22,6 +22,7 @@ export async function startEngineProxy(path) {
       async (answer) => {
         hold?.reach();
         await hold?.released;
+        if (response.destroyed) return;
         response.writeHead(answer.statusCode, answer.headers).flushHeaders();
         pipeline(answer, response, () => {});
       },

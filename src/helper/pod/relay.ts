@@ -41,6 +41,8 @@ async function forward(client: Socket, { gateway, greetingFile }: RelayOptions):
   const hasLeft = (): boolean => client.destroyed || client.readableEnded;
   for (const giveUpAt = Date.now() + HOLD_MS; existsSync(greetingFile) && Date.now() < giveUpAt; ) {
     const server = await tryToConnect(gateway, readFileSync(greetingFile));
+    // Since Node 24, a pipeline into a closed stream throws.
+    if (client.destroyed) return void server?.destroy();
     if (server) {
       client.off("data", hold).pause();
       server.write(Buffer.concat(early));

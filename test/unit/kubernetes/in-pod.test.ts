@@ -6,6 +6,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { PassThrough } from "node:stream";
 import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from "vitest";
 import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { relayGreeting } from "../../../src/contract/internal/relay-protocol.js";
@@ -87,6 +88,21 @@ test("the relay holds a request until the gateway is back, and drops one whose c
   await listener.listen(ports, "127.0.0.1");
   onTestFinished(() => listener.close());
   expect([await text(patient), requests]).toEqual(["answer to one", ["one"]]);
+});
+
+test("the relay sends nothing for a client whose connection broke while the gateway was greeted", async () => {
+  const [ports, greetingFile] = [await freePorts(), join(dir, "greeting")];
+  write({ greeting: "hello" });
+  const [gateway, own] = [ports.gateway_port, ports.probe_port].map((port) => ({ host: "127.0.0.1", port }));
+  const greeted = new Promise((resolve) => listen(gateway, (socket) => socket.once("data", () => resolve(socket))));
+  onTestFinished(await startRelay({ gateway, listen: [own], greetingFile, listeningFile: join(dir, "up") }));
+  const client = connect(own);
+  client.write("a request");
+  const socket = await greeted;
+  await once(client.resetAndDestroy(), "close");
+  await sleep(20);
+  socket.write("+");
+  expect(await text(socket)).toBe("");
 });
 
 test.each([

@@ -81,6 +81,8 @@ class GroupTotals {
   #passingBranches = 0;
   #pricedBranches = 0;
   #unpricedTasks = 0;
+  /** No branch can come of it. */
+  #evaluationsUsd = 0;
   readonly #work = emptyWorkTotals();
 
   /** `groupRuns` are the task's runs that belong to this group. */
@@ -88,6 +90,7 @@ class GroupTotals {
     const share = recentTasks.add(task, groupRuns, this.#work);
     this.#runs += groupRuns.length;
     for (const { usage } of groupRuns) this.#usage = addUsage(this.#usage, usage);
+    for (const { usage } of task.evaluation ? groupRuns : []) this.#evaluationsUsd += usage.cost_usd ?? 0;
     for (const run of groupRuns) this.#serving.add(run);
     if (groupRuns.some(({ usage }) => unpricedTokens(usage) > 0)) this.#unpricedTasks++;
     const isAll = groupRuns.length === task.runs.length;
@@ -125,7 +128,8 @@ class GroupTotals {
       unpriced_tasks: this.#unpricedTasks,
       usage: { ...this.#usage, estimated: estimated === true, cost_usd: costUsd },
       ...this.#serving.rates(),
-      cost_per_passing_branch_usd: costUsd === undefined ? undefined : ratio(costUsd, this.#pricedBranches),
+      cost_per_passing_branch_usd:
+        costUsd === undefined ? undefined : ratio(costUsd - this.#evaluationsUsd, this.#pricedBranches),
       work: this.#work,
       wait_seconds: this.#waits.summary(),
       run_seconds: this.#runTimes.summary(),

@@ -59,6 +59,9 @@ test("only real work solves a task, and no branch or object is left in the repos
   const result = await client.dispatchInspect({ handle });
   expect(result).toMatchObject({ evaluation: true, checks: { passed: true, base_passed: false } });
   expect([result.branch, result.untrusted.diff.includes("add.test.js")]).toEqual([undefined, false]);
+  const objects = join(stack.dataDir, "launcher/conversations/owner", handle);
+  await vi.waitUntil(() => !fs.existsSync(objects), { timeout: 30_000 });
+  expect((await stack.cli(["diff", handle])).stdout).toContain("+exports.add = (a, b) => a + b;");
   await expect(client.dispatchContinue({ handle, prompt: "true" })).rejects.toThrow("takes no follow-up");
   await expect(client.deliverTask({ handle })).rejects.toThrow("gets no branch");
   const explained = await client.explainTask({ handle: report.outcomes[7].handle });
@@ -84,6 +87,8 @@ test("a repeat makes only the tries that are missing, also after gc, and models 
   const slow = [taskOf(`test -e ${held} || { touch ${held}; exec sleep 60; }; ${FIX}`)];
   const { evaluation_id } = await run(slow, { wait: "0" });
   await vi.waitUntil(() => fs.existsSync(held), { timeout: 30_000 });
+  expect(await run([{ ...slow[0], label: "renamed" }], { wait: "0" })).toMatchObject({ evaluation_id });
+  expect((await client.listDelegations({ repo_path, state: "running" })).delegations).toHaveLength(1);
   await client.dispatchCancel({ batch_id: evaluation_id });
   expect(await client.readEvaluation()).toMatchObject({
     state: "cancelled",
@@ -142,4 +147,20 @@ test("a checkout on another machine is mined and evaluated through its mirror", 
   expect(report.outcomes.map(({ solved }) => solved)).toEqual([true, false]);
   expect(git(repo_path, "branch", "--list", "agent*")).toBe("");
   expect((await host.client.listModels({ repo_path })).models.smoke.record).toBe("solved 1 of 2 in evaluations");
+});
+
+test("a file under test_files is the commit's even if it has not changed, and a new LFS file is refused", async () => {
+  const repo_path = stack.repo({ answer: "1\n", "verify/expected": "2\n", "verify/cases": "old\n" });
+  const tests_from = commitFiles(repo_path, { "verify/cases": "new\n" });
+  const run = (tasks) =>
+    client.runEvaluation({ repo_path, agent: ["shell"], checks: "cmp answer verify/expected", tasks, outcomes: true });
+  const common = { base: `${tests_from}^`, tests_from, test_files: ["verify"] };
+  const { outcomes } = await run(["echo 2 > answer", "echo 1 > verify/expected"].map((task) => ({ ...common, task })));
+  expect(outcomes.map(({ solved }) => solved)).toEqual([true, false]);
+
+  const pointer = `version https://git-lfs.github.com/spec/v1\noid sha256:${"a".repeat(64)}\nsize 5\n`;
+  const withLfs = commitFiles(repo_path, { answer: "2\n", "tests/data.bin": pointer }, "Add a large fixture");
+  await expect(run([{ task: "true", base: tests_from, tests_from: withLfs }])).rejects.toThrow("a Git LFS file");
+  const { dropped } = await client.mineEvaluation({ repo_path, checks: "cmp answer verify/expected" });
+  expect(dropped[0]).toMatchObject({ commit: withLfs, reason: "no_verdict" });
 });

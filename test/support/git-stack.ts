@@ -20,6 +20,7 @@ export async function startGitStack(config = {}) {
   return {
     dir,
     reposRoot,
+    dataDir: stack.dataDir,
     env,
     call: stack.call,
     start: stack.start,

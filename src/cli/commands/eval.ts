@@ -94,12 +94,17 @@ function printReport(command: Command, report: EvaluationReport): void {
 const defineRun: CommandDefinition = (command) => {
   const fields = listRequestFields("run_evaluation").filter(({ name }) => !["tasks", "agent", "model"].includes(name));
   const addNames = (text: string, earlier: string[] = []): string[] => [...earlier, ...text.split(",").filter(Boolean)];
-  command.argument("<file>", "The tasks, as `agentbox eval mine` writes them, or - for stdin");
+  command.argument("[file]", "The tasks, as `agentbox eval mine` writes them, or - for stdin");
   command.option("--agent <name...>", "The agents to try (default: claude)", addNames);
   command.option("--model <name...>", "The models to try with each agent (default: your default model)", addNames);
   const flags = addRequestFlags(command, fields);
   addCsvFlag(command);
-  command.action(async (path: string, { agent, model }: Pick<RunEvaluationRequest, "agent" | "model">) => {
+  command.action(async (path: string | undefined, { agent, model }: Pick<RunEvaluationRequest, "agent" | "model">) => {
+    if (path === undefined)
+      throw new AgentboxError(
+        "invalid_request",
+        "The file is missing; name it before --agent and --model, which take several names.",
+      );
     const { options, locate } = await readEvaluationFile(path);
     const given = (await flagsToRequest(fields, flags(), {})) as Partial<RunEvaluationRequest>;
     const env = options.env || given.env ? { ...options.env, ...given.env } : undefined;

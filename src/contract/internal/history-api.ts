@@ -34,6 +34,7 @@ const resolvedTaskSchema = z.union([
       "no_tests_from",
       "no_test_files",
       "too_many_files",
+      "outside_content",
       "unmatched",
     ]),
     /** The entry of `test_files` that matches nothing. */

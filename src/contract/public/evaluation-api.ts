@@ -34,6 +34,7 @@ export const evaluationTaskSchema = z.strictObject({
     .union([z.iso.date(), z.iso.datetime({ offset: true })], "must be a date such as 2024-05-31")
     .optional()
     .describe("Install no package that was published later"),
+  allow_incomplete_setup: z.boolean().optional().describe("Count its tries though a step of its set-up fails"),
   ...checkOptions,
 });
 export type EvaluationTask = z.output<typeof evaluationTaskSchema>;

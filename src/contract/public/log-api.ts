@@ -118,7 +118,10 @@ const groupStatsSchema = z.object({
   unpriced_tasks: z.number().describe("Tasks that used a model which has no price, so that the cost leaves work out."),
   usage: usageSchema,
   ...servingRatesSchema.shape,
-  cost_per_passing_branch_usd: z.number().optional().describe("usage.cost_usd / priced_branches."),
+  cost_per_passing_branch_usd: z
+    .number()
+    .optional()
+    .describe("usage.cost_usd, less that of evaluations, / priced_branches."),
   work: workTotalsSchema.describe("Tasks, each with its follow-ups, by what became of their branches."),
   wait_seconds: percentilesSchema.optional(),
   run_seconds: percentilesSchema.optional(),

@@ -103,5 +103,5 @@ export function describeOverspend(
       ? [`${tokens.toLocaleString("en-US")} tokens`, byBatch.tokens ? "batch_token_budget" : "token_budget"]
       : [formatNanosAsUsd(usdToNanos(cost_usd)), byBatch.cost ? "batch_max_cost_usd" : "max_cost_usd"];
   const message = `The server of model ${model} used more than a request allowed and went ${excess} past the budget (not included in usage); check its token_param, or raise ${option}.`;
-  return { kind: "budget_exhausted", message };
+  return { kind: "budget_exhausted", message, ...(option.startsWith("batch_") && { reason: "batch_ceiling" }) };
 }

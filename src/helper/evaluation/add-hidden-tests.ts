@@ -7,9 +7,13 @@ import { DIFF_TREE_ARGS, listTreeChanges } from "../git/tree-changes.js";
 import { recheckRepository } from "../repository/open-repository.js";
 import { isTestPath } from "../review/path-patterns.js";
 import { scanPatch } from "../review/scan-patch.js";
+import { StepError } from "../step-error.js";
 import type { StepFunction } from "../step-types.js";
 import { commitAndPack } from "../workspace/commit-and-pack.js";
 import { restoreCheckConfig } from "../workspace/restore-check-config.js";
+import { hasOutsideContent } from "./outside-content.js";
+
+const OUTSIDE_CONTENT = "The hidden tests change a submodule or a Git LFS file, which a check cannot be given.";
 
 /** The base's version of every test that the work changed, and of every file that it made tamper with the test runner. */
 async function listEntriesToRestore(git: Git, base: string, commit: string): Promise<GitEntry[]> {
@@ -37,11 +41,12 @@ export const addHiddenTests: StepFunction<"add-hidden-tests"> = async (request, 
   await setIndexEntries(git, await listEntriesToRestore(objects, base, commit));
   await restoreCheckConfig(git, await git.text(["rev-parse", `${base}^{tree}`]), await writeTree(), checks);
   const wanted = new Set(request.test_files);
-  const hidden = (await listTreeChanges(objects, base, request.tests_from)).map(({ after }) => after);
-  await setIndexEntries(
-    git,
-    hidden.filter(({ path }) => wanted.has(latin1ToBuffer(path).toString())),
-  );
+  const listHidden = async (tree: string): Promise<GitEntry[]> =>
+    (await listTreeChanges(objects, tree, request.tests_from))
+      .map(({ after }) => after)
+      .filter(({ path }) => wanted.has(latin1ToBuffer(path).toString()));
+  if (await hasOutsideContent(objects, await listHidden(base))) throw new StepError("repository", OUTSIDE_CONTENT);
+  await setIndexEntries(git, await listHidden(await writeTree()));
   // Some builds read the last commit's date.
   const date = Number(await objects.text(["log", "-1", "--format=%ct", commit]));
   const details = { store, parent: commit, message: "Add the hidden tests", date };

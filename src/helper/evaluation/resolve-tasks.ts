@@ -1,14 +1,24 @@
 import type { HistoryCallRequest, ResolvedEvaluationTask } from "../../contract/internal/history-api.js";
 import { latin1ToBuffer } from "../fs-and-paths.js";
 import type { Git } from "../git/git-runner.js";
+import { type GitEntry, listTreeFiles } from "../git/plumbing-commands.js";
 import { listTreeChanges } from "../git/tree-changes.js";
 import { compileGlob } from "../glob.js";
 import { openUserRepository, recheckRepository } from "../repository/open-repository.js";
 import { resolveCommitId } from "../repository/resolve-repository.js";
 import { isTestPath } from "../review/path-patterns.js";
 import type { StepFunction } from "../step-types.js";
+import { hasOutsideContent } from "./outside-content.js";
 
 const MAX_FILES = 1000;
+
+const pathOf = ({ path }: GitEntry): string => latin1ToBuffer(path).toString();
+
+/** Among the commit's files and those that it deleted. A name is taken as a glob only if no file has it. */
+async function findMatches(git: Git, commit: string, name: string, changed: Set<string>): Promise<string[]> {
+  const paths = new Set([...(await listTreeFiles(git, commit)).map(pathOf), ...changed]);
+  return paths.has(name) ? [name] : [...paths].filter(compileGlob(name));
+}
 
 async function resolveTask(
   git: Git,
@@ -25,20 +35,26 @@ async function resolveTask(
   const from = await resolve(task.tests_from);
   if (!from) return { problem: "no_tests_from" };
 
-  const changed = (await listTreeChanges(git, base, from)).map(({ after }) => latin1ToBuffer(after.path).toString());
-  const files = new Set(task.test_files ? [] : changed.filter(isTestPath));
+  const changed = (await listTreeChanges(git, base, from)).map(({ after }) => after);
+  const changedPaths = new Set(changed.map(pathOf));
+  const files = new Set(task.test_files ? [] : [...changedPaths].filter(isTestPath));
   for (const [index, entry] of task.test_files?.entries() ?? []) {
     const path = entry.replace(/^\.\//, "");
-    const matches = changed.includes(path) ? [path] : changed.filter(compileGlob(path));
-    for (const match of matches) files.add(match);
-    const isUnchanged = async (): Promise<boolean> =>
-      (await git.tryRun(["rev-parse", "--verify", `${from}:${path}`])).ok;
-    if (matches.length === 0 && !(await isUnchanged())) return { problem: "unmatched", index };
+    const matches = changedPaths.has(path) ? [path] : await findMatches(git, from, path, changedPaths);
+    if (matches.length === 0) return { problem: "unmatched", index };
+    // The check puts the base's tests back in any case.
+    for (const match of matches) if (changedPaths.has(match) || !isTestPath(match)) files.add(match);
   }
   if (files.size === 0) return { problem: "no_test_files" };
-  return files.size > MAX_FILES
-    ? { problem: "too_many_files" }
-    : { base, tests_from: from, test_files: [...files].sort() };
+  if (files.size > MAX_FILES) return { problem: "too_many_files" };
+  if (
+    await hasOutsideContent(
+      git,
+      changed.filter((entry) => files.has(pathOf(entry))),
+    )
+  )
+    return { problem: "outside_content" };
+  return { base, tests_from: from, test_files: [...files].sort() };
 }
 
 /** Pins the commits that an evaluation's tasks name, and lists their hidden files. */

@@ -21,6 +21,8 @@ function describeProblem({ problem, index = 0 }: Problem, task: EvaluationTask):
       return `tests_from names ${from}, which has the same tests as the base; name the files under test_files.`;
     case "too_many_files":
       return `test_files comes to more than ${MAX_TEST_FILES} files; name fewer.`;
+    case "outside_content":
+      return `tests_from names ${from}, whose tests change a submodule or a Git LFS file, which a check cannot be given; leave those out of test_files.`;
     case "unmatched":
       return `test_files names ${JSON.stringify(task.test_files?.[index])}, which matches no file of ${from}; write it from the repository's top folder.`;
   }
@@ -45,6 +47,13 @@ export async function resolveHiddenTests(
     const task = tasks[index] as EvaluationTask;
     if ("problem" in found) throw refuseEvaluationTask(tasks, index, describeProblem(found, task));
     const [mustPass, mayFail] = [task.must_pass ?? [], task.may_fail ?? []];
-    return { base: found.base, from: found.tests_from, files: found.test_files, mustPass, mayFail };
+    return {
+      base: found.base,
+      from: found.tests_from,
+      files: found.test_files,
+      mustPass,
+      mayFail,
+      allowIncompleteSetup: task.allow_incomplete_setup,
+    };
   });
 }

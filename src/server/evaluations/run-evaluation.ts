@@ -22,7 +22,7 @@ import { needsModelServer } from "../lifecycle/evaluation-steps.js";
 import type { BatchDeps } from "../plans/batch-operations.js";
 import { cacheLookUps, type PlannedTask, planOrFind, refuseTask } from "../plans/plan-batch.js";
 import { waitForBatch } from "../plans/wait-for-batch.js";
-import type { HiddenTests, KeyedRequest } from "../store/records.js";
+import type { HiddenTests, KeyedRequest, ProjectSettings } from "../store/records.js";
 import { assertCeilingHasPrices } from "../tasks/build-jobs.js";
 import { hashRequest } from "../tasks/idempotency.js";
 import { throwInvalidRequest } from "../tasks/invalid-request.js";
@@ -62,6 +62,7 @@ function listPairs({ config, user }: ApiCall, request: RunEvaluationRequest): Pa
 function pinTask(
   request: RunEvaluationRequest,
   { user, repository }: { user: string; repository: ResolvedRepository },
+  project: ProjectSettings | undefined,
   task: EvaluationTask,
   hiddenTests: HiddenTests,
 ): PinnedTask {
@@ -78,7 +79,15 @@ function pinTask(
   const place =
     repo_url === undefined ? { repo_path: upload ? request.repo_path : repository.work_tree } : { repo_url };
   return {
-    key: hashRequest([user, repository.common_dir, idempotency_key, start]),
+    key: hashRequest([
+      user,
+      repository.common_dir,
+      idempotency_key,
+      start,
+      project?.image,
+      project?.services,
+      start.checks === AUTO_CHECKS_KEYWORD && project?.checks,
+    ]),
     label: task.label ?? hiddenTests.from.slice(0, 8),
     start: { ...start, ...place, upload: upload && { ...upload, base: hiddenTests.base } },
   };
@@ -102,12 +111,16 @@ async function planTry(
   call: ApiCall,
   { label, start }: PinnedTask,
   { key, index, pair, number }: Try,
+  running: Map<string, string>,
 ): Promise<PlannedTask | undefined> {
   const { store } = deps;
   const own = { ...start, ...pair, tryKey: key, label: `Evaluation of ${label.slice(0, 150)}, try ${number}` };
   const request = { ...own, idempotency_key: `evaluation:${hashRequest(own)}` };
   const { solved, handle = "" } = store.tryOutcomes.find(key) ?? {};
   if (solved !== undefined) return store.conversations.has(handle) ? { key, label: own.label, handle } : undefined;
+  // It may have been started under another label, or from another checkout.
+  const started = running.get(key);
+  if (started) return { key, label: own.label, handle: started };
   return planOrFind(deps, call, request, true).catch((error) => Promise.reject(refuseTask(index, label, error)));
 }
 
@@ -129,10 +142,10 @@ export async function runEvaluation(
     );
 
   const source = await openRepository(admission, call, request);
-  const { origin, pinned } = await resolveBaseCommit(admission, call, source, { ref: "HEAD" }, {});
+  const { origin, pinned, project } = await resolveBaseCommit(admission, call, source, { ref: "HEAD" }, {});
   const from = { user, repository: origin.repository, head: pinned.base };
   const hidden = await resolveHiddenTests(admission.launcher, from, request.tasks);
-  const tasks = request.tasks.map((task, index) => pinTask(request, from, task, hidden[index] as HiddenTests));
+  const tasks = request.tasks.map((task, index) => pinTask(request, from, project, task, hidden[index] as HiddenTests));
   const repeated = tasks.findIndex(({ key }, index) => tasks.findIndex((other) => other.key === key) < index);
   if (repeated >= 0)
     throw refuseEvaluationTask(request.tasks, repeated, "It repeats an earlier one; remove it, or raise tries.");
@@ -151,27 +164,20 @@ export async function runEvaluation(
   const id = `batch-${hashRequest(all.map(({ key }) => key).sort()).slice(0, 12)}`;
   const models = pairs.map(({ model }) => model);
   assertCeilingHasPrices(config, models, batch_max_cost_usd ?? store.batchCeilings(id).batch_max_cost_usd);
+  const running = store.runningTries(user);
   const planned: PlannedTask[] = [];
   for (const each of all) {
-    const task = await planTry(admission, { ...call, batch: id }, tasks[each.index] as PinnedTask, each);
+    const task = await planTry(admission, { ...call, batch: id }, tasks[each.index] as PinnedTask, each, running);
     if (task) planned.push(task);
   }
 
   const repo = repositoryName(from.repository);
   const named = tasks.map(({ key, label }) => ({ key, label }));
-  const evaluation = store.evaluations.put(id, {
-    id,
-    user,
-    repo,
-    tasks: named,
-    pairs,
-    tries,
-    startedAt: call.calledAt,
-  });
-  if (all.some(({ key }) => store.tryOutcomes.find(key)?.solved === undefined)) {
-    const plan = { id, tasks: planned, needs: [], order: [...planned.keys()] };
-    await deps.batches.start(call, plan, { tasks: [], batch_token_budget, batch_max_cost_usd });
-    await waitForBatch(deps.sources, call, id, request);
-  }
+  const evaluation = { id, user, repo, tasks: named, pairs, tries, startedAt: call.calledAt };
+  const hasWork = all.some(({ key }) => store.tryOutcomes.find(key)?.solved === undefined);
+  const plan = { id, tasks: planned, needs: [], order: [...planned.keys()] };
+  if (hasWork) await deps.batches.start(call, plan, { tasks: [], batch_token_budget, batch_max_cost_usd });
+  store.evaluations.put(id, evaluation);
+  if (hasWork) await waitForBatch(deps.sources, call, id, request);
   return buildReport(store, evaluation, request.outcomes);
 }

@@ -29,11 +29,13 @@ interface EndedCheck extends CheckResults {
   handle: string;
   /** Set if the check says nothing about the commit. */
   problem: "setup_failed" | "no_verdict" | undefined;
+  /** Whether an optional step of its set-up failed. */
+  isSetupIncomplete: boolean;
 }
 
-function findProblem({ environment, dropped, failure }: Run): EndedCheck["problem"] {
+function findProblem({ dropped, failure }: Run): EndedCheck["problem"] {
   if (dropped) return "no_verdict";
-  if (environment?.failure || failure?.kind === "setup_failed") return "setup_failed";
+  if (failure?.kind === "setup_failed") return "setup_failed";
   return !failure || failure.kind === "checks_failed" ? undefined : "no_verdict";
 }
 
@@ -55,8 +57,10 @@ async function runCheck(
     const run = store.runsOf(id)[0] as Run;
     const results = run.tests && loadTestResults(admission, run.id);
     const problem = findProblem(run);
-    const isUsable = !problem && !(run.tests && !results);
-    if (isUsable || completedAt >= call.calledAt) return { handle, problem, passed: !run.failure, results };
+    const isSetupIncomplete = run.environment?.failure !== undefined;
+    const isUsable = !problem && !isSetupIncomplete && !(run.tests && !results);
+    if (isUsable || completedAt >= call.calledAt)
+      return { handle, problem, isSetupIncomplete, passed: !run.failure, results };
   }
 }
 
@@ -89,7 +93,7 @@ async function tryWithDependencies(context: MiningContext, candidate: HistoryCom
     outcome: { reason: problem ?? reason, check: handle },
     mayBeTooOld:
       isDated &&
-      (problem === "setup_failed" ||
+      ((problem ?? reason) === "setup_failed" ||
         (reason === "fails_on_commit" && !results?.runners.some(({ passed }) => passed.length))),
   });
 
@@ -98,7 +102,7 @@ async function tryWithDependencies(context: MiningContext, candidate: HistoryCom
   const after = await check(commit, 1);
   const lists = chooseTests(before, after, candidate.test_patch);
   if (after.problem) return drop(after.problem, after);
-  if (typeof lists === "string") return drop(lists, after);
+  if (typeof lists === "string") return drop(after.isSetupIncomplete ? "setup_failed" : lists, after);
   const [beforeAgain, afterAgain] = [await check(base, 2), await check(commit, 2)];
   const undecided = [beforeAgain, afterAgain].find(({ problem }) => problem);
   if (undecided || !isRepeated(beforeAgain, afterAgain, lists)) return drop("flaky", undecided ?? afterAgain);
@@ -111,6 +115,7 @@ async function tryWithDependencies(context: MiningContext, candidate: HistoryCom
       test_files,
       ...Object.fromEntries(Object.entries(lists).filter(([, names]) => names.length > 0)),
       dependencies_as_of: isDated ? date : undefined,
+      allow_incomplete_setup: afterAgain.isSetupIncomplete || undefined,
       checks: job.command,
       test_report: job.testReport,
     },

@@ -4,7 +4,13 @@ import type { Config } from "../../config/schema.js";
 import type { Failure, FailureKind } from "../../contract/errors.js";
 import { phaseDurationMs } from "../results/timings.js";
 import { findModelConfig } from "../scheduler/pools-from-config.js";
-import { type Attempt, findFinalCheck, groupRunsIntoAttempts, lastRound } from "../store/attempt-rounds.js";
+import {
+  type Attempt,
+  findFinalCheck,
+  groupRunsIntoAttempts,
+  lastRound,
+  runsInAttempt,
+} from "../store/attempt-rounds.js";
 import type { TryOutcome } from "../store/evaluation-records.js";
 import type { AgentJob, Invocation } from "../store/records.js";
 import type { Store } from "../store/store.js";
@@ -55,16 +61,22 @@ export function judgeRound(attempt: Attempt, failure?: Failure): Pick<TryOutcome
   const cause = failure ?? run.failure ?? check?.failure;
   if (run.dropped || !(cause || check)) return { kind: "cancelled" };
   if (!cause) return { solved: true };
-  // Without its dependencies, no work could have passed.
-  if (run.environment?.failure && !check?.tests?.counts.passed) return { kind: "setup_failed" };
   const isOwn = run.judged && OWN_FAILURES.has(cause.kind) && !cause.reason && !check?.end?.service_failure;
   return { kind: cause.kind, solved: isOwn ? false : undefined };
+}
+
+function judgeTry({ state, failure, strategy }: Invocation, attempt: Attempt): Pick<TryOutcome, "solved" | "kind"> {
+  if (state === "cancelled") return { kind: "cancelled" };
+  // A pass is left out too, or the failures alone would be tried again.
+  const lacksDependencies = runsInAttempt(attempt).some(({ environment }) => environment?.failure);
+  if (lacksDependencies && !strategy?.hiddenTests?.allowIncompleteSetup) return { kind: "setup_failed" };
+  return judgeRound(attempt, failure);
 }
 
 /** Call it in the transaction that ends the invocation. */
 export function recordTryOutcome({ store, config }: { store: Store; config: Config }, invocation: Invocation): void {
   const { id, tryKey, user, handle, repository, basePassed, failure, completedAt = 0 } = invocation;
-  if (tryKey === undefined) return;
+  if (tryKey === undefined || store.tryOutcomes.find(tryKey)?.solved !== undefined) return;
   const [attempt] = groupRunsIntoAttempts(store.runsOf(id)) as [Attempt];
   const { run, check } = lastRound(attempt);
   const { agent, model } = run.job;
@@ -74,7 +86,7 @@ export function recordTryOutcome({ store, config }: { store: Store; config: Conf
   const cost_usd = run.usage.cost_usd ?? (isFree ? 0 : undefined);
   store.tryOutcomes.put(tryKey, {
     ...{ user, commonDir: repository.common_dir, handle, agent, model, basePassed },
-    ...(invocation.state === "cancelled" ? { kind: "cancelled" } : judgeRound(attempt, failure)),
+    ...judgeTry(invocation, attempt),
     escalates: failure !== undefined && WORTH_ESCALATING.has(failure.kind),
     spent: { cost_usd, tokens: run.usage.total_tokens, minutes: ms / 60_000 },
   });

@@ -128,7 +128,7 @@ async function runStandaloneCheck(task: TaskContext): Promise<Partial<Invocation
 /** Removes scratch files and the gateway's journal. No caller waits for this, so a failure is only logged. */
 async function removeScratchFiles(task: TaskContext): Promise<void> {
   const { store, shutdown } = task;
-  const { job, keptRun } = store.invocations.get(task.id);
+  const { job, keptRun, tryKey } = store.invocations.get(task.id);
   // One step that fails must not leave the files of all the others.
   const tryStep = (step: () => Promise<unknown>): Promise<unknown> =>
     retryCleanupStep(task, step).catch((error) =>
@@ -137,10 +137,11 @@ async function removeScratchFiles(task: TaskContext): Promise<void> {
   for (const { id: run } of job.project?.setup ? store.runsOf(task.id) : []) {
     await tryStep(() => task.launcher("release_environment", { run }, shutdown));
   }
-  if (job.type === "check") {
+  if (job.type === "agent") await tryStep(() => task.gateway("forget_invocation", { invocation: task.id }, shutdown));
+  // Neither can be continued or delivered, so their objects are of no more use.
+  if (job.type === "check" || (tryKey && !keptRun)) {
     await tryStep(() => task.launcher("forget_conversation", conversationRef(task), shutdown));
   } else {
-    await tryStep(() => task.gateway("forget_invocation", { invocation: task.id }, shutdown));
     for (const run of store.runsOf(task.id)) {
       if (run.id !== keptRun && run.enteredAt.prepare) await tryStep(() => releaseWorkspace(task, run, false));
     }

@@ -117,6 +117,8 @@ export interface HiddenTests {
   files: string[];
   mustPass: string[];
   mayFail: string[];
+  /** Whether the tests are known to work though a step of the set-up fails. */
+  allowIncompleteSetup?: boolean | undefined;
 }
 
 export interface CheckJob {

@@ -173,6 +173,13 @@ export class Store {
     )[0];
   }
 
+  /** By their keys, the handles of a user's tries that are running. */
+  runningTries(user: string): Map<string, string> {
+    const sql = "SELECT data ->> 'tryKey' AS key, handle FROM invocations WHERE user = ? AND state = 'running'";
+    const rows = this.#prepare(sql).all([user]) as { key: string | null; handle: string }[];
+    return new Map(rows.flatMap(({ key, handle }) => (key === null ? [] : [[key, handle]])));
+  }
+
   /** One user's or everyone's, newest first. */
   latestEvaluations(user: string | undefined, limit: number): Evaluation[] {
     return this.#select("evaluations", "?1 IN ('', user) ORDER BY started_at DESC LIMIT ?2", user ?? "", limit);

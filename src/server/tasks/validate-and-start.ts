@@ -295,7 +295,11 @@ export async function prepareTaskStart(
   const checks = takesProjectChecks ? project?.checks : asked.checks;
   const command = checks && resolveCheckCommand(checks, project);
   const defaults = { testReport: projectTestReport(command, project), allowBaseFailures: project?.allowBaseFailures };
-  const hidden = evaluation && { hiddenTests: evaluation.hiddenTests, allowBaseFailures: undefined };
+  const hidden = evaluation && {
+    hiddenTests: evaluation.hiddenTests,
+    allowBaseFailures: undefined,
+    testReport: request.test_report ?? (defaults.testReport || undefined),
+  };
   const strategy = {
     ...asked,
     attempts,

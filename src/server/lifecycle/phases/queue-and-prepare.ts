@@ -105,11 +105,14 @@ export function queuePhase(task: TaskContext, run: Run): Promise<Run> {
     await checkCapsBeforeLoad(task, run);
     // This comes before the queue, so that no slot or GPU is held during an install.
     await ensureEnvironment(task, run);
-    // The run queues while its base is copied, so that the size of a repository does not change the order.
-    const [outage] = await Promise.all([waitForSlot(task, run), copyBase(task)]).finally(() =>
+    // The run queues while its base is copied, so that the size of a repository does not change the order. A try's old
+    // base shares no packs, and a thousand tries may be queued, so it is copied only when its turn has come.
+    const copiesLater = task.store.invocations.get(task.id).tryKey !== undefined;
+    const [outage] = await Promise.all([waitForSlot(task, run), !copiesLater && copyBase(task)]).finally(() =>
       task.events.setWaitReason(task.id, undefined),
     );
     if (adoptCachedBaseCheck(task, run)) return setRunPhase(task, run, "done", { usedCache: true });
+    if (copiesLater) await copyBase(task);
     if (!outage || run.job.type !== "agent") return undefined;
     const { detail, ...failure } = outageFailure(run.job.model, outage, Date.now(), false);
     return setRunPhase(task, run, "done", { failure, detail });

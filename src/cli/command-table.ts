@@ -33,6 +33,7 @@ export const COMMANDS: Record<string, { summary: string; operation?: OperationNa
   check: { summary: "Run a test command on a branch in a clean sandbox", operation: "run_checks" },
   fetch: { summary: "Bring the branches of tasks that have ended from the host into this checkout" },
   deliver: { summary: "Put a task's undelivered work on its branch", operation: "deliver_task" },
+  retry: { summary: "Start a task that has ended afresh, with its first prompt and options", operation: "retry_task" },
   cleanup: { summary: "Delete a task's branch and its scratch files" },
   models: { summary: "List the models with their states, GPUs, slots, queues and budgets", operation: "list_models" },
   "models load": { summary: "Load a local model now, so that tasks need not wait for it", operation: "load_model" },

@@ -46,4 +46,11 @@ export const OPERATION_EFFECTS: Record<OperationName, OperationEffect> = {
   run_evaluation: "starts",
   read_evaluation: "reads",
   list_evaluations: "reads",
+  retry_task: "starts",
+  describe_caller: "reads",
+  read_review: "reads",
+  read_conversation: "reads",
+  read_diff: "reads",
+  list_plans: "reads",
+  read_plan: "reads",
 };

@@ -1,28 +1,66 @@
 import type { VNode } from "preact";
 import { useErrorBoundary, useMemo, useState } from "preact/hooks";
+import type { CallerInfo } from "../contract/public/review-api.js";
 import { errorMessage } from "../util/errors.js";
 import { ErrorMessage, Page } from "./components/layout.js";
 import { ApiContext, createApi } from "./data/api.js";
-import { type Route, useRoute } from "./data/route.js";
+import { CallerContext, changes } from "./data/caller.js";
+import { isPlanId, type Route, useRoute } from "./data/route.js";
+import { LIVE_POLL_MS, useLoadedData } from "./data/use-loaded-data.js";
+import { EvaluationListPage, EvaluationPage } from "./evaluation/evaluation-page.js";
 import { HistoryPage } from "./pages/history.js";
 import { LivePage } from "./pages/live.js";
+import { ReviewPage } from "./pages/review.js";
 import { SignInPage } from "./pages/sign-in.js";
 import { UsagePage } from "./pages/usage.js";
+import { PlanListPage, PlanPage } from "./plan/plan-page.js";
 import { TaskPage } from "./task/task-page.js";
 
 /** In the tab's own storage, which no request carries and which ends with the tab. */
 const TOKEN_KEY = "agentbox-token";
 
-const PAGES = { "": "Live", history: "History", usage: "Usage" };
+const PAGES = {
+  "": "Review",
+  live: "Live",
+  plans: "Plans",
+  evaluations: "Evaluations",
+  history: "History",
+  usage: "Usage",
+};
 
 function Content({ route: { page, id, query } }: { route: Route }): VNode {
   const [crash] = useErrorBoundary();
   if (crash) return <ErrorMessage error={`This page cannot be shown: ${errorMessage(crash)}`} />;
-  if (page === "") return <LivePage query={query} />;
+  if (page === "") return <ReviewPage />;
+  if (page === "live") return <LivePage query={query} />;
+  if (page === "plans") return <PlanListPage />;
+  if (page === "evaluations") return <EvaluationListPage />;
   if (page === "history") return <HistoryPage query={query} />;
   if (page === "usage") return <UsagePage query={query} />;
-  if (page === "task" && id) return <TaskPage id={id} />;
+  if (page === "evaluation" && id) return <EvaluationPage id={id} />;
+  if ((page === "task" || page === "plan") && id) return isPlanId(id) ? <PlanPage id={id} /> : <TaskPage id={id} />;
   return <Page title="There is no such page" />;
+}
+
+/** Its polling tells every page when the log has changed, and notices a revoked token on any of them. */
+function AsCaller({ route }: { route: Route }): VNode {
+  const { data, error } = useLoadedData<CallerInfo>(
+    "caller",
+    async (api, signal) => {
+      const info = await api("describe_caller", {}, signal);
+      changes.logVersion = info.log_version;
+      return info;
+    },
+    { every: LIVE_POLL_MS },
+  );
+  const caller = useMemo(() => data, [data?.user, data?.admin]);
+  const content = useMemo(() => <Content key={`${route.page}/${route.id}`} route={route} />, [route]);
+  return (
+    <>
+      <ErrorMessage error={error && caller ? `${error} This page may be out of date.` : error} />
+      {caller && <CallerContext.Provider value={caller}>{content}</CallerContext.Provider>}
+    </>
+  );
 }
 
 export function App(): VNode {
@@ -59,7 +97,7 @@ export function App(): VNode {
         </button>
       </header>
       <main>
-        <Content key={`${route.page}/${route.id}`} route={route} />
+        <AsCaller route={route} />
       </main>
     </ApiContext.Provider>
   );

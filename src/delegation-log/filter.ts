@@ -1,7 +1,7 @@
 import { AgentboxError } from "../contract/errors.js";
 import type { LogLine, LogRequest } from "../contract/public/log-api.js";
+import { parseTimeFilter, TimeZone } from "../contract/time-zone.js";
 import { finalState, isTaskLine } from "./parse-line.js";
-import { parseTimeFilter, TimeZone } from "./time-zone.js";
 
 export interface TimeRange {
   sinceMs: number;

@@ -1,14 +1,14 @@
 import { AgentboxError } from "../contract/errors.js";
+import { addUsage, NO_USAGE } from "../contract/public/add-usage.js";
 import type { GroupStats, LogStats, StatsGrouping, StatsRequest } from "../contract/public/log-api.js";
 import type { RunSummary } from "../contract/public/results.js";
 import { ServingTotals } from "../contract/public/serving.js";
-import { addUsage, NO_USAGE } from "../contract/public/token-usage.js";
 import { unpricedTokens } from "../contract/public/unpriced-tokens.js";
+import { type TimeZone, ZONE_OFFSET_STEP_MS } from "../contract/time-zone.js";
 import { createLogFilter } from "./filter.js";
 import { type FinalState, isTaskLine, type TaskLogLine } from "./parse-line.js";
 import { forEachLogLine, type LogLineVisitor } from "./read-lines.js";
 import { listLogSegments, mayOverlapRange } from "./segments.js";
-import { type TimeZone, ZONE_OFFSET_STEP_MS } from "./time-zone.js";
 import { emptyWorkTotals, WorkStatusTotals } from "./work-totals.js";
 
 /** Milliseconds up to 999 have a bucket each, and then each power of ten has those from 100 to 999 times a unit. */
@@ -166,8 +166,7 @@ function groupKeyFunction(by: StatsGrouping, zone: TimeZone): (task: TaskLogLine
     const ms = Date.parse(ts);
     const step = Math.floor(ms / ZONE_OFFSET_STEP_MS);
     if (step === last.step) return last.key;
-    const clock = zone.clockAt(ms);
-    last = { step, key: by === "day" ? clock.slice(0, 10) : `${clock.slice(0, 13)}:00${zone.offsetAt(ms)}` };
+    last = { step, key: zone.keyOf(by, ms) };
     return last.key;
   };
 }

@@ -31,31 +31,11 @@ export async function inlinePromptFile(
 
 export const TOOL_NAMES = Object.keys(OPERATION_EFFECTS) as OperationName[];
 
-/** Planners rarely need these, and each schema costs them tokens, so they are offered only if `--tools` names them. */
-const OPT_IN_TOOLS: OperationName[] = [
-  "read_log",
-  "get_stats",
-  "explain_task",
-  "read_steps",
-  "read_patch",
-  "load_model",
-  "unload_model",
-  "probe_model",
-  "list_active",
-  "gpu_history",
-  "cleanup_merged",
-  "drain",
-  "gc",
-  "onboard_repository",
-  "cancel_check",
-  "integrate_branches",
-  "mine_evaluation",
-  "run_evaluation",
-  "read_evaluation",
-  "list_evaluations",
-];
+/** Planners rarely need the others, and each schema costs them tokens, so those are offered only if `--tools` names them. */
+const PLANNER_TOOL =
+  /^(dispatch_\w+|delegate_\w+|run_checks|cleanup_delegation|deliver_task|list_models|list_delegations)$/;
 
-export const DEFAULT_TOOLS = TOOL_NAMES.filter((name) => !OPT_IN_TOOLS.includes(name));
+export const DEFAULT_TOOLS = TOOL_NAMES.filter((name) => PLANNER_TOOL.test(name));
 
 /** The tools that a list such as `delegate_task,dispatch_*` names. */
 export function parseToolList(list: string): OperationName[] {

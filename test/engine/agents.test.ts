@@ -1,5 +1,5 @@
 import { beforeAll, expect, test } from "vitest";
-import { addUsage } from "../../src/contract/public/token-usage.js";
+import { addUsage } from "../../src/contract/public/add-usage.js";
 import { PATCH, REASONING, RUN, useAgentStack } from "../support/agents.js";
 import { git } from "../support/repos.js";
 

@@ -4,8 +4,8 @@ import { join } from "node:path";
 import type { FastifyInstance } from "fastify";
 import { pino } from "pino";
 import { onTestFinished } from "vitest";
+import { NO_USAGE } from "../../src/contract/public/add-usage.js";
 import { publicApi } from "../../src/contract/public/api.js";
-import { NO_USAGE } from "../../src/contract/public/token-usage.js";
 import { createRpcServer } from "../../src/rpc/server.js";
 
 export const HANDLE = "brisk-otter-7f3a";

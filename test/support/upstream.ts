@@ -4,7 +4,7 @@ import { createServer, type IncomingHttpHeaders, type ServerResponse } from "nod
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { addUsage, NO_USAGE } from "../../src/contract/public/token-usage.js";
+import { addUsage, NO_USAGE } from "../../src/contract/public/add-usage.js";
 import { parseDurationMs } from "../../src/util/units.js";
 import { chat } from "./upstream-chat.js";
 import { messages } from "./upstream-messages.js";

@@ -2,7 +2,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { hasCode } from "../../contract/errors.js";
 import { LOG_LINE_TYPES, type LogPage, type LogRequest } from "../../contract/public/log-api.js";
-import { TimeZone } from "../../delegation-log/time-zone.js";
+import { withMatchingRuns } from "../../contract/public/log-shares.js";
+import { TimeZone } from "../../contract/time-zone.js";
 import { retry } from "../../util/retry.js";
 import { readGlobalFlags } from "../command-helpers.js";
 import { addLogFlags, readFilterFlags, readOutputFormat, warnOfDamagedLines } from "../log/flags.js";
@@ -51,7 +52,7 @@ async function run(command: Command): Promise<void> {
   const readNext = (): Promise<LogPage> => (follow ? retryUntilDaemonAnswers(read) : read());
   let matched = 0;
   for (let page = await read(); ; page = await readNext()) {
-    const lines = render(page.lines);
+    const lines = render(format === "json" ? page.lines : page.lines.map((line) => withMatchingRuns(line, filters)));
     if (lines.length > 0) printLine(lines.join("\n"));
     if (!(await flushStdout())) return;
     warnOfDamagedLines(page.damaged);

@@ -14,7 +14,10 @@ export type LogOutputFormat = "table" | "json" | "csv";
 /** The flags that `log` and `stats` share. */
 export function addLogFlags(command: Command): Command {
   return command
-    .option("--since <time>", "Start time: 12h (ago), today, yesterday, 2026-01-31 or 2026-01-31T08:00")
+    .option(
+      "--since <time>",
+      "Start time: 12h (ago), today, yesterday, this-week, last-month, 2026-01-31 or 2026-01-31T08:00",
+    )
     .option("--until <time>", "End time, written like the start time; a date includes that whole day")
     .option("--time-zone <zone>", "The time zone, such as UTC or Europe/Berlin (default: this machine's)")
     .option("--user <name>", "Only this user's tasks")

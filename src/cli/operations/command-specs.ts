@@ -57,6 +57,7 @@ export const OPERATION_COMMAND_SPECS: { [Name in OperationName]?: OperationComma
     },
   },
   dispatch_continue: { argument: { name: "handle", description: "The task's handle", parameter: () => "handle" } },
+  retry_task: { argument: { name: "handle", description: "The task's handle", parameter: () => "handle" } },
   dispatch_cancel: { argument: TASK_OR_BATCH_ARGUMENT, showsBatch: true },
   dispatch_inspect: { argument: TASK_OR_BATCH_ARGUMENT, showsBatch: true },
   dispatch_output: { argument: TASK_ID_ARGUMENT },

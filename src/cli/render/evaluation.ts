@@ -5,9 +5,9 @@ import {
   type EvaluationReport,
   type Ladder,
   type MineResult,
-  type Pair,
   type PairScore,
 } from "../../contract/public/evaluation-api.js";
+import { describeComparisons, ladderFlags, listKindCounts, nameOfPair } from "../../contract/public/evaluation-text.js";
 import { shellQuote } from "../../util/shell-quote.js";
 import {
   formatCount,
@@ -19,14 +19,6 @@ import {
   pluralize,
 } from "./format.js";
 import { formatCsvRow, renderTable, withoutEmptyColumns } from "./table.js";
-
-const pairName = ({ agent, model }: Pair): string => `${agent} on ${model}`;
-
-const listKinds = (counts: Record<string, number>): string =>
-  Object.entries(counts)
-    .sort((a, b) => b[1] - a[1])
-    .map(([kind, count]) => `${count} ${kind}`)
-    .join(", ");
 
 export function renderMining(
   { repo, tasks, dropped, commits, tried, seconds, warnings }: MineResult,
@@ -57,35 +49,17 @@ function scoreRow(score: PairScore, tries: number): string[] {
     interval?.map(formatPercent).join(" to ") ?? "-",
     tries > 1 ? `${score.solved_in_any_try}/${score.tasks}` : "",
     ...(each ? [cost as string, formatCount(Math.round(each.tokens)), each.minutes.toFixed(1)] : ["-", "-", "-"]),
-    listKinds(score.failures),
-    listKinds({ ...score.not_counted, ...(missing > 0 && { "not ended": missing }) }),
+    listKindCounts(score.failures),
+    listKindCounts({ ...score.not_counted, "not ended": missing }),
   ];
 }
 
-function comparisonLines({ pairs, comparisons }: EvaluationReport): string[] {
-  return pairs.flatMap((pair) => {
-    const own = comparisons.filter(({ first }) => pairName(first) === pairName(pair));
-    const names = (test: (each: (typeof own)[number]) => boolean): string =>
-      own.flatMap((each) => (test(each) ? pairName(each.second) : [])).join(", ");
-    const [beaten, beating, close] = [
-      names(({ differs, wins, losses }) => differs && wins > losses),
-      names(({ differs, wins, losses }) => differs && wins < losses),
-      names(({ differs }) => !differs),
-    ];
-    return [
-      beaten && `${pairName(pair)} does better than ${beaten}.`,
-      beating && `Task by task, ${pairName(pair)} does worse than ${beating}.`,
-      close && `The sample is too small to tell ${pairName(pair)} from ${close}.`,
-    ].filter(Boolean);
-  });
-}
-
-function ladderLines({ agent, model, escalate, tasks, solved_rate, per_task }: Ladder): string {
-  const flags = ["--agent", agent, "--model", model, ...escalate.flatMap((name) => ["--escalate", name])];
+function ladderLines(ladder: Ladder): string {
+  const { tasks, solved_rate, per_task } = ladder;
   const { cost_usd, tokens } = per_task;
   const cost = cost_usd === undefined ? `${pluralize(Math.round(tokens), "token")}` : formatUsd(cost_usd);
   const forecast = `${formatPercent(solved_rate)} of ${pluralize(tasks, "task")}, at ${cost} a task`;
-  return `\nThe cheapest way to solve the most (${forecast}):\n  ${flags.map(shellQuote).join(" ")}`;
+  return `\nThe cheapest way to solve the most (${forecast}):\n  ${ladderFlags(ladder)}`;
 }
 
 export function renderEvaluation(report: EvaluationReport): string {
@@ -93,7 +67,7 @@ export function renderEvaluation(report: EvaluationReport): string {
   const anyTry = `IN ${tries} TRIES`;
   const header = ["AGENT", "MODEL", "SOLVED", "RATE", "95% INTERVAL", anyTry, "COST", "TOKENS", "MINUTES"];
   const rows = [[...header, "FAILURES", "NOT COUNTED"], ...pairs.map((score) => scoreRow(score, tries))];
-  const comparisons = comparisonLines(report);
+  const comparisons = describeComparisons(report);
   const tryRows = outcomes.map((each) => [
     ...[each.task, each.agent, each.model, String(each.try), each.handle],
     each.solved ? "solved" : `${each.kind}${each.solved === undefined ? " (not counted)" : ""}`,
@@ -120,7 +94,11 @@ export function formatEvaluationCsv({ pairs }: EvaluationReport): string {
       cost_usd_per_solved: per_solved?.cost_usd,
       tokens_per_solved: per_solved?.tokens,
       minutes_per_solved: per_solved?.minutes,
-      ...{ failures: listKinds(score.failures), not_counted: listKinds(score.not_counted), missing: score.missing },
+      ...{
+        failures: listKindCounts(score.failures),
+        not_counted: listKindCounts(score.not_counted),
+        missing: score.missing,
+      },
     }),
   );
   return [Object.keys(rows[0] ?? {}), ...rows.map((row) => Object.values(row))].map(formatCsvRow).join("\n");
@@ -130,7 +108,7 @@ export function renderEvaluationList({ evaluations }: EvaluationList): string {
   if (evaluations.length === 0) return "There are no evaluations.";
   const rows = evaluations.map(({ evaluation_id, state, started_at, tasks, repo, pairs }) => [
     ...[evaluation_id, state, started_at.slice(0, 10), String(tasks), repo],
-    pairs.map(pairName).join(", "),
+    pairs.map(nameOfPair).join(", "),
   ]);
   return renderTable([["ID", "STATE", "STARTED", "TASKS", "REPOSITORY", "PAIRS"], ...rows]);
 }

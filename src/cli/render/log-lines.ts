@@ -1,8 +1,9 @@
 import { needsPublishing } from "../../contract/advice.js";
 import type { LogLine } from "../../contract/public/log-api.js";
+import { workSeconds } from "../../contract/public/log-shares.js";
 import { unpricedTokensOfRuns } from "../../contract/public/unpriced-tokens.js";
+import type { TimeZone } from "../../contract/time-zone.js";
 import { finalState, isTaskLine } from "../../delegation-log/parse-line.js";
-import type { TimeZone } from "../../delegation-log/time-zone.js";
 import type { LogOutputFormat } from "../log/flags.js";
 import { formatCost, formatElapsedTime, formatTokens, pluralize } from "./format.js";
 import { createRowAligner, formatCsvRow } from "./table.js";
@@ -53,7 +54,11 @@ function tableColumns(zone: TimeZone): { title: string; isNumber?: boolean; of(l
     { title: "MODEL", of: (line) => listRunValues("model", line) },
     { title: "TOKENS", isNumber: true, of: ({ usage }) => usage && formatTokens(usage) },
     { title: "COST", isNumber: true, of: (line) => formatCost(line.usage?.cost_usd, Boolean(unpriced(line))) },
-    { title: "TOOK", isNumber: true, of: (line) => formatElapsedTime(wallSeconds(line)) },
+    {
+      title: "TOOK",
+      isNumber: true,
+      of: (line) => formatElapsedTime(line.timings ? workSeconds(line.timings) : line.duration_seconds),
+    },
     { title: "REPO", of: ({ repo }) => repo && String(repo).split(/[\\/]/).at(-1) },
     { title: "LABEL", of: (line) => line.label ?? batchTotalsText(line) },
   ];

@@ -261,6 +261,7 @@ export const RENDERERS_BY_OPERATION: { [Name in OperationName]?: (response: Resp
   run_checks: renderCheckResult,
   cleanup_delegation: renderCleanupResult,
   deliver_task: renderTaskResult,
+  retry_task: renderTaskResult,
   cleanup_merged: renderMergedCleanup,
   drain: renderDrainResult,
   gc: renderGcResult,

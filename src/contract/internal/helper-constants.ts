@@ -11,3 +11,5 @@ export const MAX_COMMIT_MESSAGE_CHARS = 4000;
 export const STEP_TIMEOUT_MS = 15 * 60_000;
 
 export const MAX_STEP_ANSWER_BYTES = 16 << 20;
+
+export const MAX_LISTED_DIFF_FILES = 3000;

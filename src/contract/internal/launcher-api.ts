@@ -101,6 +101,10 @@ export type SandboxExit = z.output<typeof sandboxEndSchema>;
 const extraWorkSchema = extraBranchSchema.omit({ branch: true }).extend({ commit: commitIdSchema });
 export type ExtraWork = z.output<typeof extraWorkSchema>;
 
+/** The paths are untrusted. */
+const fileCountsSchema = z.array(z.object({ path: z.string(), insertions: z.number(), deletions: z.number() }));
+export type FileCounts = z.output<typeof fileCountsSchema>;
+
 const collectedSchema = z.object({
   /** Absent when the files equal `parent`'s. */
   commit: commitIdSchema.optional(),
@@ -114,6 +118,9 @@ const collectedSchema = z.object({
   flags: z.array(z.object({ code: z.enum(FLAG_CODES), count: z.number(), paths: z.array(z.string()) })).default([]),
   /** Whether `diff_stat`, `left_out` or the `diff` file was cut short. */
   truncated: z.boolean(),
+  /** If the `diff` or the `branch-diff` file was cut short, the files that it should have had. */
+  cut_patch_files: fileCountsSchema.optional(),
+  cut_branch_patch_files: fileCountsSchema.optional(),
   /** Includes what still applies of `earlier_extra_work`. */
   extra_work: z.array(extraWorkSchema).optional(),
   /** With `merge_parents`, the first few files that still have conflict markers. Untrusted. */

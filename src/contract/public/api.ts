@@ -10,6 +10,7 @@ import { onboardApi } from "./onboard-api.js";
 import type { RequestOf, ResponseOf } from "./operation-types.js";
 import * as requests from "./requests.js";
 import * as results from "./results.js";
+import { reviewApi } from "./review-api.js";
 
 /** The socket API. Each name can also be an MCP tool, and each summary that tool's description. */
 export const publicApi = {
@@ -44,6 +45,11 @@ export const publicApi = {
   deliver_task: {
     summary: "Put a task's undelivered work on its branch, as after its repository was moved. No model runs.",
     request: requests.deliverRequestSchema,
+    response: results.resultSchema,
+  },
+  retry_task: {
+    summary: "Start a task that has ended afresh, with a new handle and its first prompt and options.",
+    request: requests.retryRequestSchema,
     response: results.resultSchema,
   },
   list_models: {
@@ -114,6 +120,7 @@ export const publicApi = {
   ...onboardApi,
   ...integrateApi,
   ...evaluationApi,
+  ...reviewApi,
 } as const;
 export type PublicApi = typeof publicApi;
 export type OperationName = keyof PublicApi;

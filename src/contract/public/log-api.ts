@@ -25,7 +25,9 @@ export const MAX_PAGE_LINES = 1000;
 const text = z.string().min(1).max(4096);
 
 const filters = {
-  since: text.optional().describe("Start time: 12h (ago), today, 2026-01-31 or 2026-01-31T08:00Z"),
+  since: text
+    .optional()
+    .describe("Start time: 12h (ago), today, this-week, last-month, 2026-01-31 or 2026-01-31T08:00Z"),
   until: text.optional().describe("End time, written like the start time; a date includes that whole day"),
   time_zone: text.optional().describe("The time zone for dates and times, e.g. Europe/Berlin (default UTC)"),
   user: text.optional().describe("Only this user's tasks; only admins may name another user"),

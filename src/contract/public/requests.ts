@@ -237,6 +237,13 @@ export const continueRequestSchema = z.strictObject({
 });
 export type ContinueRequest = z.input<typeof continueRequestSchema>;
 
+export const retryRequestSchema = z.strictObject({
+  handle: continueRequestSchema.shape.handle,
+  model: taskOptions.model.describe("Try with another model"),
+  idempotency_key: taskOptions.idempotency_key,
+});
+export type RetryRequest = z.input<typeof retryRequestSchema>;
+
 export const outputRequestSchema = z.strictObject({
   ...selector,
   run_id: name.optional().describe("Default: the delivered run"),

@@ -25,6 +25,7 @@ interface Props {
 
 const HEIGHT = 190;
 const WHOLE_STEPS = Array.from({ length: 13 }, (_, power) => [1, 2, 5].map((step) => step * 10 ** power)).flat();
+const CENT_STEPS = WHOLE_STEPS.map((step) => step / 100);
 
 function draw(element: HTMLElement, { buckets, series, format, whole }: Props): UPlot {
   const style = getComputedStyle(element);
@@ -45,7 +46,7 @@ function draw(element: HTMLElement, { buckets, series, format, whole }: Props): 
     cursor: { y: false, points: { show: false }, drag: { x: false } },
     scales: {
       x: { time: false, range: [-0.6, buckets.length - 0.4] },
-      y: { range: (_plot, _min, max): UPlot.Range.MinMax => [0, (max || 1) * 1.1] },
+      y: { range: (_plot, _min, max): UPlot.Range.MinMax => [0, Math.max(max || 1, 0.01) * 1.1] },
     },
     axes: [
       {
@@ -61,9 +62,9 @@ function draw(element: HTMLElement, { buckets, series, format, whole }: Props): 
         ...axis,
         size: 52,
         space: 36,
-        ...(whole && { incrs: WHOLE_STEPS }),
+        incrs: whole ? WHOLE_STEPS : CENT_STEPS,
         grid: { stroke: style.getPropertyValue("--line"), width: 1 },
-        values: (_plot, ticks): string[] => ticks.map((tick) => format(tick).replace(/(\.\d\d\d*?)0+$/, "$1")),
+        values: (_plot, ticks): string[] => ticks.map((tick) => format(tick)),
       },
     ],
     series: [

@@ -1,7 +1,15 @@
 import type { VNode } from "preact";
-import type { Result } from "../../contract/public/results.js";
-import { baseName, escapeInvisible, NO_VALUE_TEXT, underscoresToSpaces } from "../data/format.js";
-import { linkTo } from "../data/route.js";
+import type { DiffStats, Result } from "../../contract/public/results.js";
+import { FLAG_MESSAGES, type FlagCode } from "../../contract/public/review-flags.js";
+import {
+  baseName,
+  escapeInvisible,
+  formatCount,
+  NO_VALUE_TEXT,
+  pluralize,
+  underscoresToSpaces,
+} from "../data/format.js";
+import { linkToWork } from "../data/route.js";
 
 export type BadgeTone = "good" | "bad" | "busy" | "warn" | "plain";
 
@@ -21,18 +29,63 @@ const PHASE_NAMES = {
   done: "delivering",
 };
 
-export function StateBadge({ state, phase = "work", kind }: Fields<"state" | "phase" | "kind">): VNode {
-  if (state === "running") return <Badge tone={phase === "queued" ? "warn" : "busy"} text={PHASE_NAMES[phase]} />;
-  if (state === "failed") return <Badge tone="bad" text={underscoresToSpaces(kind ?? state)} />;
-  return <Badge tone={state === "completed" ? "good" : "plain"} text={state ?? NO_VALUE_TEXT} />;
+export function describeState({
+  state,
+  phase,
+  kind,
+}: Fields<"state" | "phase" | "kind">): [text: string, tone: BadgeTone] {
+  if (state === "running") return [phase ? PHASE_NAMES[phase] : state, phase === "queued" ? "warn" : "busy"];
+  if (state === "failed") return [underscoresToSpaces(kind ?? state), "bad"];
+  return [state ?? NO_VALUE_TEXT, state === "completed" ? "good" : "plain"];
 }
 
-export function TaskLink({ invocation_id = "", handle, label }: Fields<"invocation_id" | "handle" | "label">): VNode {
+export function StateBadge(props: Fields<"state" | "phase" | "kind">): VNode {
+  const [text, tone] = describeState(props);
+  return <Badge tone={tone} text={text} />;
+}
+
+export function FlagBadges({ flags }: { flags: FlagCode[] }): VNode {
+  return (
+    <span class="badges">
+      {flags.map((code) => (
+        <span key={code} class="badge warn" title={FLAG_MESSAGES[code]}>
+          {underscoresToSpaces(code)}
+        </span>
+      ))}
+    </span>
+  );
+}
+
+export function LineCounts({ insertions, deletions }: Omit<DiffStats, "files">): VNode {
+  return (
+    <span class="counts">
+      <ins>+{formatCount(insertions)}</ins> <del>−{formatCount(deletions)}</del>
+    </span>
+  );
+}
+
+export function ChangeCounts({ changes }: { changes: DiffStats }): VNode {
+  return (
+    <span>
+      {pluralize(changes.files, "file")} <LineCounts {...changes} />
+    </span>
+  );
+}
+
+/** A forge gave the address, so only one of the web becomes a link. */
+export function PullRequestLink({ number, url }: NonNullable<Result["pull_request"]>): VNode {
+  return (
+    <a href={/^https?:\/\//.test(url) ? url : undefined} rel="noreferrer">
+      Pull request {number}
+    </a>
+  );
+}
+
+/** By its handle, which the log still knows once the task is forgotten. */
+export function TaskLink({ handle = "", label }: Fields<"handle" | "label">): VNode {
   return (
     <>
-      <a href={linkTo(`task/${encodeURIComponent(invocation_id)}`)}>
-        {escapeInvisible(label ?? handle ?? invocation_id)}
-      </a>
+      <a href={linkToWork(handle)}>{escapeInvisible(label ?? handle)}</a>
       {label && <small>{handle}</small>}
     </>
   );

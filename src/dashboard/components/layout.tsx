@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from "preact";
-import { useEffect, useId, useRef } from "preact/hooks";
+import { useEffect, useId, useRef, useState } from "preact/hooks";
 import { cleanTerminalOutput, escapeInvisible } from "../data/format.js";
 import type { LoadState } from "../data/use-loaded-data.js";
 
@@ -93,6 +93,42 @@ export function Card({ title, aside, children }: Titled): VNode {
   );
 }
 
+/** Its content is made, and so read, only while it is open. It follows `open` until the reader has chosen. */
+export function Disclosure(props: {
+  summary: ComponentChildren;
+  open?: boolean | undefined;
+  class?: string;
+  children: ComponentChildren;
+}): VNode {
+  const [chosen, setChosen] = useState<boolean>();
+  const isOpen = chosen ?? props.open ?? false;
+  const note = ({ open }: HTMLDetailsElement): void => {
+    if (open !== isOpen) setChosen(open);
+  };
+  return (
+    <details class={props.class} open={isOpen} onToggle={(event): void => note(event.currentTarget)}>
+      <summary>{props.summary}</summary>
+      {isOpen && <div class="stack">{props.children}</div>}
+    </details>
+  );
+}
+
+/** Named values. Those that are empty are left out. */
+export function Facts({ facts }: { facts: Record<string, ComponentChildren> }): VNode | null {
+  const given = Object.entries(facts).filter(([, value]) => value);
+  if (given.length === 0) return null;
+  return (
+    <dl class="facts">
+      {given.map(([name, value]) => (
+        <div key={name}>
+          <dt>{name}</dt>
+          <dd>{value}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}
+
 export function ErrorMessage({ error }: { error: string | undefined }): VNode | null {
   return error ? (
     <p class="problem" role="alert">
@@ -144,7 +180,8 @@ export function ProgramOutputBox({ text, atEnd }: { text: string; atEnd?: boolea
     if (follows.current) box.current?.scrollTo(0, box.current.scrollHeight);
   }, [text]);
   return (
-    <pre ref={box} class="output" onScroll={(event): void => noteScroll(event.currentTarget)}>
+    // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it
+    <pre ref={box} class="output" tabIndex={0} onScroll={(event): void => noteScroll(event.currentTarget)}>
       {cleanTerminalOutput(text)}
     </pre>
   );

@@ -16,11 +16,13 @@ export const formatSpeed = (tokensPerSecond?: number): string =>
 export const underscoresToSpaces = (code: string): string => code.replaceAll("_", " ");
 export const baseName = (path: string): string => path.split("/").findLast(Boolean) ?? path;
 
-export function formatUsd(value?: number): string {
+/** Always to the cent, so that figures can be compared at a glance. Only single requests are given more digits. */
+export function formatUsd(value?: number, digits = 2): string {
   if (value === undefined) return NO_VALUE_TEXT;
-  if (value > 0 && value < 0.0001) return "<$0.0001";
-  const digits = value > 0 && value < 0.1 ? 4 : 2;
-  return `$${value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
+  const least = 10 ** -digits;
+  const text = (usd: number): string =>
+    `$${usd.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
+  return value > 0 && value < least / 2 ? `<${text(least)}` : text(value);
 }
 
 /** Says so if the cost leaves out work on a model without a price. */
@@ -41,14 +43,20 @@ export const secondsBetween = (from: string, to?: string): number =>
   ((to ? Date.parse(to) : Date.now()) - Date.parse(from)) / 1000;
 
 type Moment = string | number | Date;
-const formatter = (options: Intl.DateTimeFormatOptions): ((at: Moment) => string) => {
-  const format = new Intl.DateTimeFormat("en", { hourCycle: "h23", ...options });
-  return (at) => format.format(new Date(at));
+/** Its times are in the browser's zone, unless it is given one. */
+const formatter = (options: Intl.DateTimeFormatOptions): ((at: Moment, zone?: string) => string) => {
+  const formats = new Map<string | undefined, Intl.DateTimeFormat>();
+  return (at, timeZone) => {
+    const format = formats.get(timeZone) ?? new Intl.DateTimeFormat("en", { hourCycle: "h23", timeZone, ...options });
+    formats.set(timeZone, format);
+    return format.format(new Date(at));
+  };
 };
 export const formatDay = formatter({ month: "short", day: "numeric" });
 export const formatHourMinute = formatter({ hour: "2-digit", minute: "2-digit" });
 export const formatTimeOfDay = formatter({ hour: "2-digit", minute: "2-digit", second: "2-digit" });
-export const formatDateTime = (at: Moment): string => `${formatDay(at)}, ${formatHourMinute(at)}`;
+export const formatDateTime = (at: Moment, zone?: string): string =>
+  `${formatDay(at, zone)}, ${formatHourMinute(at, zone)}`;
 
 /** Spells out invisible and direction characters, which could hide or reorder text. */
 export function escapeInvisible(text: string): string {

@@ -35,3 +35,10 @@ export function updateUrlQuery(change: UrlQuery): void {
   const { page, query } = readRoute();
   location.replace(linkTo(page, { ...query, ...change }));
 }
+
+export const isPlanId = (id: string): boolean => /^batch-[0-9a-f]{12}$/.test(id);
+
+/** The page of a task, a check or a batch. */
+export const linkToWork = (id: string): string => linkTo(`${isPlanId(id) ? "plan" : "task"}/${encodeURIComponent(id)}`);
+
+export const goTo = (link: string): void => location.assign(link);

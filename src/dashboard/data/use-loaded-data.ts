@@ -3,10 +3,14 @@ import { hasCode } from "../../contract/errors.js";
 import type { OperationName, Request, Response } from "../../contract/public/api.js";
 import { errorMessage } from "../../util/errors.js";
 import { type DashboardApi, useApi } from "./api.js";
+import { changes } from "./caller.js";
 
 export const LIVE_POLL_MS = 1500;
 export const SLOW_POLL_MS = 30_000;
 const RETRY_MS = 3000;
+const TICK_MS = 200;
+/** While tasks end all the time, a slow read rests this many times as long as it took. */
+const REST_FACTOR = 4;
 
 export interface LoadState<T> {
   /** The latest data. It is kept when a refresh fails. */
@@ -19,6 +23,8 @@ interface Refresh<T> {
   every?: number | ((data: T) => number | undefined);
   /** A change reads again at once, and keeps the old data meanwhile. */
   on?: unknown;
+  /** Also reads again once the log has changed, or the user has acted. */
+  live?: boolean;
 }
 
 /** Also waits while the tab is hidden, so that a background tab makes no requests. */
@@ -29,11 +35,25 @@ async function pause(delayMs: number): Promise<void> {
   }
 }
 
+/** Waits for a change from `seen`, but no longer than `delayMs`. */
+async function waitForChange(
+  seen: typeof changes,
+  tookMs: number,
+  delayMs: number,
+  signal: AbortSignal,
+): Promise<void> {
+  for (let waitedMs = 0; waitedMs < delayMs && !signal.aborted; waitedMs += TICK_MS) {
+    await pause(TICK_MS);
+    if (changes.actions !== seen.actions) return;
+    if (changes.logVersion !== seen.logVersion && waitedMs >= REST_FACTOR * tookMs) return;
+  }
+}
+
 /** Loads data, and again when `key` changes or a refresh is due. `read` is given its previous result. */
 export function useLoadedData<T>(
   key: string,
   read: (api: DashboardApi, signal: AbortSignal, last: T | undefined) => Promise<T>,
-  { every, on }: Refresh<T> = {},
+  { every, on, live }: Refresh<T> = {},
 ): LoadState<T> {
   const api = useApi();
   const [state, setState] = useState<LoadState<T> & { key: string }>({ key });
@@ -44,6 +64,7 @@ export function useLoadedData<T>(
     const refresh = async (): Promise<void> => {
       if (unmounted.signal.aborted) return;
       let delayMs: number | undefined;
+      const [seen, startedAt] = [{ ...changes }, performance.now()];
       try {
         data = await read(api, unmounted.signal, data);
         if (!unmounted.signal.aborted) setState({ key, data });
@@ -52,7 +73,9 @@ export function useLoadedData<T>(
         if (!unmounted.signal.aborted) setState({ key, data, error: errorMessage(error) });
         if (!hasCode(error, "not_found", "invalid_request", "forbidden")) delayMs = RETRY_MS;
       }
-      if (delayMs !== undefined) void pause(delayMs).then(refresh);
+      const tookMs = performance.now() - startedAt;
+      if (live) void waitForChange(seen, tookMs, delayMs ?? Number.POSITIVE_INFINITY, unmounted.signal).then(refresh);
+      else if (delayMs !== undefined) void pause(delayMs).then(refresh);
     };
     void refresh();
     return (): void => unmounted.abort();

@@ -1,81 +1,76 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { FAILURE_KINDS, type FailureKind } from "../../contract/errors.js";
-import type { Request } from "../../contract/public/api.js";
 import type { LogLine, LogPage } from "../../contract/public/log-api.js";
+import { withMatchingRuns, workSeconds } from "../../contract/public/log-shares.js";
 import { unpricedTokensOfRuns } from "../../contract/public/unpriced-tokens.js";
-import { FilterSelect } from "../components/filter-select.js";
-import { Badge, ModelAndAgent, RepoName, StateBadge, TaskLink } from "../components/labels.js";
+import { Badge, ChangeCounts, ModelAndAgent, RepoName, StateBadge, TaskLink } from "../components/labels.js";
 import { Note, Page, Table, WhenLoaded } from "../components/layout.js";
+import { type LogFilter, LogFilters, readLogFilter, SameOnCommandLine } from "../components/log-filters.js";
+import { VerdictBadge } from "../components/work-status.js";
 import type { DashboardApi } from "../data/api.js";
 import {
-  escapeInvisible,
-  formatCompact,
   formatCost,
+  formatCount,
   formatDateTime,
   formatElapsedTime,
   NO_VALUE_TEXT,
   pluralize,
-  underscoresToSpaces,
 } from "../data/format.js";
-import { bucketStarts, choiceIfValid, PERIODS } from "../data/periods.js";
+import { choiceIfValid, PERIODS } from "../data/periods.js";
+import { readLogLines } from "../data/read-log.js";
 import { linkTo, type UrlQuery } from "../data/route.js";
 import { useApiCall, useLoadedData } from "../data/use-loaded-data.js";
 
 const PAGE_LINES = 50;
-const STATES = { completed: "Completed", failed: "Failed", cancelled: "Cancelled" };
-const KINDS = Object.fromEntries(FAILURE_KINDS.map((kind) => [kind, underscoresToSpaces(kind)])) as Record<
-  FailureKind,
-  string
->;
-const NAMED = { model: "Model", agent: "Agent", repo: "Repository", user: "User" } as const;
 
-/** Reads on until there are `wanted` lines, since a page of a filtered log may be short. */
-async function readLines(
-  api: DashboardApi,
-  signal: AbortSignal,
-  request: Request<"read_log">,
-  wanted: number,
-  last?: LogPage,
-): Promise<LogPage> {
-  let all = last;
-  while (!all || (all.more && all.lines.length < wanted)) {
-    const before: LogLine[] = all?.lines ?? [];
-    const limit = wanted - before.length;
-    const page: LogPage = await api("read_log", { ...request, limit, cursor: all?.cursor }, signal);
-    all = { ...page, lines: [...before, ...page.lines], damaged: (all?.damaged ?? 0) + page.damaged };
-  }
-  return all;
-}
+type Lines = LogPage & { cleanedUp: Set<string | undefined> };
 
-/** Offers the names that the log has in the period. */
-function NameChoices({ query, since }: { query: UrlQuery; since?: string }): VNode {
-  const names = useApiCall("get_stats", { since, names: true }).data?.names;
-  const select = (field: keyof typeof NAMED): VNode => {
-    const choices = Object.fromEntries(names?.[field].map((name) => [name, escapeInvisible(name)]) ?? []);
-    return <FilterSelect name={field} label={NAMED[field]} value={query[field]} choices={choices} any="Any" />;
-  };
-  return <>{(Object.keys(NAMED) as (keyof typeof NAMED)[]).map(select)}</>;
+async function read(api: DashboardApi, signal: AbortSignal, filter: LogFilter, wanted: number): Promise<Lines> {
+  const page = await readLogLines(api, signal, { ...filter, type: "delegation" }, wanted);
+  const since = page.lines.at(-1)?.ts;
+  const cleanups = since
+    ? await readLogLines(api, signal, { type: "cleanup", user: filter.user, since }, Number.MAX_SAFE_INTEGER)
+    : page;
+  const lines = page.lines.map((line) => withMatchingRuns(line, filter));
+  return { ...page, lines, cleanedUp: new Set(cleanups.lines.map(({ branch }) => branch)) };
 }
 
 function Outcome({ line }: { line: LogLine }): VNode {
-  const flags = line.review_flags?.length;
+  const { checks, kind, commit, review_flags = [] } = line;
   return (
     <span class="badges">
-      <StateBadge {...line} />
-      {flags ? <Badge tone="warn" text={pluralize(flags, "flag")} /> : null}
+      {kind !== "checks_failed" && <StateBadge {...line} />}
+      {(checks || commit) && <VerdictBadge verdict={checks ? (checks.passed ? "passed" : "failed") : "unverified"} />}
+      {review_flags.length > 0 && <Badge tone="warn" text={pluralize(review_flags.length, "flag")} />}
     </span>
   );
 }
 
-function Lines({ request }: { request: Request<"read_log"> }): VNode {
+function Branch({ line: { branch, changes }, isGone }: { line: LogLine; isGone: boolean }): VNode {
+  return (
+    <>
+      {branch && !isGone ? branch : <span class="muted">{branch ? "Cleaned up" : NO_VALUE_TEXT}</span>}
+      {changes?.files ? (
+        <small>
+          <ChangeCounts changes={changes} />
+        </small>
+      ) : null}
+    </>
+  );
+}
+
+const listOfRuns = ({ runs = [] }: LogLine, field: "model" | "agent"): string =>
+  [...new Set(runs.map((run) => run[field]))].join(", ");
+
+function LineTable({ filter }: { filter: LogFilter }): VNode {
   const [wanted, setWanted] = useState(PAGE_LINES);
-  const loaded = useLoadedData<LogPage>("lines", (api, signal, last) => readLines(api, signal, request, wanted, last), {
+  const loaded = useLoadedData<Lines>("lines", (api, signal) => read(api, signal, filter, wanted), {
     on: wanted,
+    live: true,
   });
   return (
     <WhenLoaded loaded={loaded}>
-      {({ lines, more, damaged }): VNode => (
+      {({ lines, more, damaged, cleanedUp }): VNode => (
         <>
           <Table
             rows={lines}
@@ -83,22 +78,37 @@ function Lines({ request }: { request: Request<"read_log"> }): VNode {
             empty="No finished task matches these filters."
             columns={[
               { title: "Task", cell: (line) => <TaskLink {...line} /> },
-              { title: "Outcome", kind: "wide", cell: (line) => <Outcome line={line} /> },
-              { title: "Model", cell: (line) => <ModelAndAgent {...line} /> },
-              { title: "Repository", cell: ({ repo }) => <RepoName path={repo} /> },
-              { title: "User", cell: ({ user }) => user },
+              { title: "Outcome at the time", kind: "wide", cell: (line) => <Outcome line={line} /> },
+              { title: "Branch", cell: (line) => <Branch line={line} isGone={cleanedUp.has(line.branch)} /> },
+              {
+                title: "Model",
+                cell: (line) => <ModelAndAgent model={listOfRuns(line, "model")} agent={listOfRuns(line, "agent")} />,
+              },
+              {
+                title: "Repository",
+                cell: ({ repo, user }) => (
+                  <>
+                    <RepoName path={repo} />
+                    <small>{user}</small>
+                  </>
+                ),
+              },
               {
                 title: "Tokens",
                 kind: "number",
-                cell: ({ usage }) => (usage ? formatCompact(usage.total_tokens) : NO_VALUE_TEXT),
+                cell: ({ usage }) => (usage ? formatCount(usage.total_tokens) : NO_VALUE_TEXT),
               },
               {
                 title: "Cost",
                 kind: "number",
                 cell: (line) => formatCost(line.usage?.cost_usd, unpricedTokensOfRuns(line)),
               },
-              { title: "Took", kind: "number", cell: ({ timings }) => formatElapsedTime(timings?.wall_seconds) },
-              { title: "Ended", kind: "number", cell: ({ ts }) => formatDateTime(ts) },
+              {
+                title: "Took",
+                kind: "number",
+                cell: ({ timings }) => formatElapsedTime(timings && workSeconds(timings)),
+              },
+              { title: "Ended", kind: "number", cell: ({ ts }) => formatDateTime(ts, filter.time_zone) },
             ]}
           />
           {damaged > 0 && <Note>Skipped {pluralize(damaged, "damaged line")} of the log.</Note>}
@@ -113,24 +123,37 @@ function Lines({ request }: { request: Request<"read_log"> }): VNode {
   );
 }
 
+function Total({ filter }: { filter: LogFilter }): VNode | null {
+  const total = useApiCall("get_stats", filter, { live: true }).data?.total;
+  if (!total?.tasks) return null;
+  const { total_tokens, cost_usd, unpriced_tokens } = total.usage;
+  const figures = [
+    pluralize(total.tasks, "task"),
+    pluralize(total_tokens, "token"),
+    ...(cost_usd === undefined ? [] : [formatCost(cost_usd, unpriced_tokens)]),
+  ];
+  return (
+    <p class="total">
+      <b>In all: {figures.join(", ")}.</b>{" "}
+      {(filter.model || filter.agent) && "Tokens and costs are those of the matching runs alone."}
+    </p>
+  );
+}
+
 export function HistoryPage({ query }: { query: UrlQuery }): VNode {
-  const { model, agent, repo, user } = query;
-  const period = query.period === "all" ? undefined : (choiceIfValid(PERIODS, query.period) ?? "7d");
-  const [state, kind] = [choiceIfValid(STATES, query.state), choiceIfValid(KINDS, query.kind)];
-  const since = period && bucketStarts(period, new Date())[0]?.toISOString();
-  const request = { type: "delegation", since, state, kind, model, agent, repo, user } as const;
+  const filter = readLogFilter(
+    query,
+    query.period === "all" ? undefined : (choiceIfValid(PERIODS, query.period) ?? "7d"),
+  );
   const isFiltered = Object.keys(query).length > 0;
   return (
     <Page title="History" aside={isFiltered && <a href={linkTo("history")}>Clear the filters</a>}>
-      <search class="filters">
-        <FilterSelect name="period" label="Period" value={period ?? "all"} choices={{ ...PERIODS, all: "All time" }} />
-        <FilterSelect name="state" label="State" value={state} choices={STATES} any="Any" />
-        <FilterSelect name="kind" label="Failure" value={kind} choices={KINDS} any="Any" />
-        <NameChoices query={query} since={since} />
-      </search>
+      <LogFilters filter={filter} allTime />
       <div class="card">
-        <Lines key={JSON.stringify(request)} request={request} />
+        <Total filter={filter} />
+        <LineTable key={JSON.stringify(filter)} filter={filter} />
       </div>
+      <SameOnCommandLine command="log --type delegation" filter={filter} />
     </Page>
   );
 }

@@ -5,7 +5,6 @@ import { Badge, type BadgeTone, ModelAndAgent, RepoName, StateBadge, TaskLink } 
 import { Card, Note, Page, StatTiles, Table, WhenLoaded } from "../components/layout.js";
 import {
   escapeInvisible,
-  formatCompact,
   formatCost,
   formatCount,
   formatElapsedTime,
@@ -13,6 +12,7 @@ import {
   NO_VALUE_TEXT,
   secondsBetween,
 } from "../data/format.js";
+import { BROWSER_TIME_ZONE } from "../data/periods.js";
 import type { UrlQuery } from "../data/route.js";
 import { LIVE_POLL_MS, SLOW_POLL_MS, useApiCall } from "../data/use-loaded-data.js";
 import { GpuHistoryCard } from "./gpu-history-card.js";
@@ -74,7 +74,11 @@ function Models({ models }: { models: [string, ModelInfo][] }): VNode {
 export function LivePage({ query }: { query: UrlQuery }): VNode {
   const list = useApiCall("list_active", {}, { every: LIVE_POLL_MS });
   const models = useApiCall("list_models", {}, { every: MODELS_MS });
-  const lastDay = useApiCall("get_stats", { since: "24h" }, { every: SLOW_POLL_MS }).data?.total;
+  const today = useApiCall(
+    "get_stats",
+    { since: "today", time_zone: BROWSER_TIME_ZONE },
+    { every: SLOW_POLL_MS, live: true },
+  ).data?.total;
   const { at_work: atWork, queued, tasks = [], checks = [] } = list.data ?? {};
   const unlisted = (atWork ?? 0) + (queued ?? 0) - tasks.length;
   return (
@@ -84,14 +88,14 @@ export function LivePage({ query }: { query: UrlQuery }): VNode {
           ["Running", atWork === undefined ? NO_VALUE_TEXT : formatCount(atWork)],
           ["Queued", queued === undefined ? NO_VALUE_TEXT : formatCount(queued)],
           [
-            "Ended in 24 hours",
-            lastDay ? formatCount(lastDay.tasks) : NO_VALUE_TEXT,
-            lastDay?.pass_rate === undefined ? undefined : `${formatPercent(lastDay.pass_rate)} passed`,
+            "Ended today",
+            today ? formatCount(today.tasks) : NO_VALUE_TEXT,
+            today?.pass_rate === undefined ? undefined : `${formatPercent(today.pass_rate)} passed`,
           ],
           [
-            "Cost in 24 hours",
-            formatCost(lastDay?.usage.cost_usd, lastDay?.usage.unpriced_tokens),
-            lastDay && `${formatCompact(lastDay.usage.total_tokens)} tokens`,
+            "Cost today",
+            formatCost(today?.usage.cost_usd, today?.usage.unpriced_tokens),
+            today && `In ${BROWSER_TIME_ZONE} time`,
           ],
         ]}
       />

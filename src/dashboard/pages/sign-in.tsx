@@ -22,7 +22,7 @@ export function SignInPage({ refusal, onToken }: Props): VNode {
     const token = input.current?.value.trim() ?? "";
     if (!/^[!-~]+$/.test(token))
       return setError("That is not a token. A token is a single word that begins with abx_.");
-    await createApi(token)("list_delegations", { limit: 1 }).then(
+    await createApi(token)("describe_caller", {}).then(
       () => onToken(token),
       (thrown) => setError(errorMessage(thrown)),
     );

@@ -3,6 +3,7 @@ import type { GroupStats, LogStats } from "../../contract/public/log-api.js";
 import { BarPlot, type PlotSeries } from "../components/bar-plot.js";
 import { FilterSelect } from "../components/filter-select.js";
 import { Card, Note, Page, StatTiles, Table, WhenLoaded } from "../components/layout.js";
+import { LogFilters, readLogFilter, SameOnCommandLine } from "../components/log-filters.js";
 import {
   baseName,
   escapeInvisible,
@@ -16,15 +17,7 @@ import {
   NO_VALUE_TEXT,
   pluralize,
 } from "../data/format.js";
-import {
-  bucketStarts,
-  choiceIfValid,
-  fillBuckets,
-  PERIODS,
-  type Period,
-  TIME_ZONE,
-  type TimeBucket,
-} from "../data/periods.js";
+import { bucketUnit, choiceIfValid, fillBuckets, PERIODS, type TimeBucket } from "../data/periods.js";
 import { linkTo, type UrlQuery } from "../data/route.js";
 import { SLOW_POLL_MS, useApiCall } from "../data/use-loaded-data.js";
 
@@ -59,7 +52,7 @@ function Overview({ total, buckets }: { total: GroupStats; buckets: TimeBucket[]
           ],
           [
             "Tokens",
-            formatCompact(usage.total_tokens),
+            formatCount(usage.total_tokens),
             total.cache_hit_rate === undefined ? undefined : `${formatPercent(total.cache_hit_rate)} of input cached`,
           ],
         ]}
@@ -89,12 +82,12 @@ function medianWithP95(seconds: GroupStats["run_seconds"]): VNode | string {
   );
 }
 
-function Breakdown({ stats: { by, groups, damaged }, period }: { stats: LogStats; period: Period }): VNode {
+function Breakdown({ stats: { by, groups, damaged }, query }: { stats: LogStats; query: UrlQuery }): VNode {
   const name = (key: string): VNode =>
     by === "day" || by === "hour" ? (
       <b>{key.replace("T", " ")}</b>
     ) : (
-      <a href={linkTo("history", { period, [by]: key })} title={key}>
+      <a href={linkTo("history", { ...query, by: undefined, [by]: key })} title={key}>
         {escapeInvisible(by === "repo" ? baseName(key) : key)}
       </a>
     );
@@ -128,21 +121,25 @@ function Breakdown({ stats: { by, groups, damaged }, period }: { stats: LogStats
 }
 
 export function UsagePage({ query }: { query: UrlQuery }): VNode {
-  const period = choiceIfValid(PERIODS, query.period) ?? "24h";
+  const period = choiceIfValid(PERIODS, query.period) ?? "today";
   const by = choiceIfValid(GROUPINGS, query.by) ?? "model";
-  const starts = bucketStarts(period, new Date());
-  const filter = { since: starts[0]?.toISOString(), time_zone: TIME_ZONE };
-  const step = period === "24h" ? "hour" : "day";
-  const overTime = useApiCall("get_stats", { ...filter, by: step }, { every: SLOW_POLL_MS });
-  const grouped = useApiCall("get_stats", { ...filter, by }, { every: SLOW_POLL_MS });
+  const filter = readLogFilter(query, period);
+  const refresh = { every: 2 * SLOW_POLL_MS, live: true };
+  const overTime = useApiCall("get_stats", { ...filter, by: bucketUnit(period) }, refresh);
+  const grouped = useApiCall("get_stats", { ...filter, by }, refresh);
+  const aside = <span class="muted">{escapeInvisible(`${PERIODS[period]}, in ${filter.time_zone} time`)}</span>;
   return (
-    <Page title="Usage" aside={<FilterSelect name="period" label="Period" value={period} choices={PERIODS} />}>
+    <Page title="Usage" aside={aside}>
+      <LogFilters filter={filter} />
       <WhenLoaded loaded={overTime}>
-        {(stats): VNode => <Overview total={stats.total} buckets={fillBuckets(starts, stats)} />}
+        {(stats): VNode => <Overview total={stats.total} buckets={fillBuckets(period, stats)} />}
       </WhenLoaded>
       <Card title="Breakdown" aside={<FilterSelect name="by" label="By" value={by} choices={GROUPINGS} />}>
-        <WhenLoaded loaded={grouped}>{(stats): VNode => <Breakdown stats={stats} period={period} />}</WhenLoaded>
+        <WhenLoaded loaded={grouped}>
+          {(stats): VNode => <Breakdown stats={stats} query={{ ...query, period }} />}
+        </WhenLoaded>
       </Card>
+      <SameOnCommandLine command={`stats --by ${by}`} filter={filter} />
     </Page>
   );
 }

@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import type { Explanation } from "../../contract/public/explain-api.js";
 import type { ModelRequestLogLine } from "../../contract/public/model-request-log-line.js";
 import { Badge } from "../components/labels.js";
-import { Card, Table } from "../components/layout.js";
+import { Table } from "../components/layout.js";
 import {
   escapeInvisible,
   formatCount,
@@ -22,12 +22,12 @@ function Outcome({ outcome, kind }: ModelRequestLogLine): VNode {
   );
 }
 
-export function ModelRequestsCard({ explanation }: { explanation: Explanation }): VNode | null {
+export function ModelRequests({ explanation }: { explanation: Explanation }): VNode | null {
   const { requests, requests_truncated } = explanation;
   if (requests.length === 0) return null;
-  const aside = requests_truncated && <span class="muted">The last {requests.length}</span>;
   return (
-    <Card title="Model requests" aside={aside}>
+    <>
+      <h3>{requests_truncated ? `The last ${requests.length} model requests` : "Model requests"}</h3>
       <Table
         rows={requests}
         keyOf={(_, index): number => index}
@@ -39,10 +39,10 @@ export function ModelRequestsCard({ explanation }: { explanation: Explanation })
           { title: "Input", kind: "number", cell: (line) => formatCount(line.input_tokens + line.cache_write_tokens) },
           { title: "Cached", kind: "number", cell: (line) => formatCount(line.cache_read_tokens) },
           { title: "Output", kind: "number", cell: (line) => formatCount(line.output_tokens) },
-          { title: "Cost", kind: "number", cell: ({ cost_usd }) => formatUsd(cost_usd) },
+          { title: "Cost", kind: "number", cell: ({ cost_usd }) => formatUsd(cost_usd, 4) },
           { title: "Took", kind: "number", cell: ({ latency_ms }) => latency(latency_ms) },
         ]}
       />
-    </Card>
+    </>
   );
 }

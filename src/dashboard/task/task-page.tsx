@@ -1,128 +1,139 @@
 import type { VNode } from "preact";
-import { describeMends } from "../../contract/public/describe-mends.js";
-import type { Explanation } from "../../contract/public/explain-api.js";
+import { hasCode } from "../../contract/errors.js";
+import type { LogLine } from "../../contract/public/log-api.js";
 import type { Result } from "../../contract/public/results.js";
-import { StateBadge } from "../components/labels.js";
-import { Page, ProgramOutputBox, WhenLoaded } from "../components/layout.js";
+import type { ConversationStory } from "../../contract/public/review-api.js";
+import { CancelTask } from "../actions/cancel.js";
+import { ChangeCounts, StateBadge } from "../components/labels.js";
+import { Card, Facts, Note, Page, WhenLoaded } from "../components/layout.js";
 import type { DashboardApi } from "../data/api.js";
-import {
-  escapeInvisible,
-  formatCost,
-  formatCount,
-  formatDateTime,
-  formatElapsedTime,
-  pluralize,
-} from "../data/format.js";
-import { linkTo } from "../data/route.js";
-import { LIVE_POLL_MS, useLoadedData } from "../data/use-loaded-data.js";
-import { CancelButton } from "./cancel-button.js";
-import { ChecksCard, ReviewFlagsCard } from "./checks-and-flags.js";
-import { DiffCard } from "./diff.js";
-import { ModelRequestsCard } from "./model-requests.js";
-import { TimelineCard } from "./timeline.js";
-import { TranscriptCard } from "./transcript.js";
+import { escapeInvisible } from "../data/format.js";
+import { readLogLines } from "../data/read-log.js";
+import { LIVE_POLL_MS, SLOW_POLL_MS, useLoadedData } from "../data/use-loaded-data.js";
+import { TestList } from "./checks.js";
+import { Conversation } from "./conversation.js";
+import { Cause, PromptFacts, useExplanation } from "./prompt-card.js";
+import { Timeline } from "./timeline.js";
+import { Transcript } from "./transcript.js";
 
-interface Known {
-  result: Result;
-  explanation: Explanation;
-}
+type Known = { story: ConversationStory } | { check: Result } | { lines: LogLine[] };
 
 const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
+const MAX_LOG_LINES = 100;
 
-/** The result comes first, so that the explanation of one that has ended is final too. */
-async function read(api: DashboardApi, signal: AbortSignal, id: string): Promise<Known> {
-  const result = await api("dispatch_inspect", UUID.test(id) ? { invocation_id: id } : { handle: id }, signal);
-  return { result, explanation: await api("explain_task", { invocation_id: result.invocation_id }, signal) };
+async function read(api: DashboardApi, signal: AbortSignal, id: string, last: Known | undefined): Promise<Known> {
+  if (last && "lines" in last) return last;
+  const selector = UUID.test(id) ? { invocation_id: id } : { handle: id };
+  try {
+    const result = last && "story" in last ? undefined : await api("dispatch_inspect", selector, signal);
+    return result?.type === "check" ? { check: result } : { story: await api("read_conversation", selector, signal) };
+  } catch (error) {
+    if (!hasCode(error, "not_found")) throw error;
+    const { lines } = await readLogLines(api, signal, { handle: id, order: "oldest" }, MAX_LOG_LINES);
+    if (!lines.some(({ type }) => type === "delegation")) throw error;
+    return { lines };
+  }
 }
 
-function Facts({ result, explanation }: Known): VNode {
-  const { usage, previous_invocation_id: previous, branch_changes: whole, pull_request: link } = result;
-  const isTask = result.type !== "check";
-  const facts = {
-    Handle: result.handle,
-    User: explanation.user,
-    Agent: isTask && `${result.agent} on ${result.model}`,
-    Repository: escapeInvisible(result.repo),
-    Branch: result.branch,
-    "Pull request": link && /^https?:\/\//.test(link.url) && (
-      <a href={link.url} rel="noreferrer">
-        #{link.number}
-      </a>
-    ),
-    Pushed: result.publish?.commit?.slice(0, 12),
-    "Whole branch":
-      whole && `${pluralize(whole.files, "file")}, +${formatCount(whole.insertions)} −${formatCount(whole.deletions)}`,
-    Started: formatDateTime(result.started_at),
-    [result.state === "running" ? "Age" : "Took"]: formatElapsedTime(result.timings.wall_seconds),
-    Tokens: isTask && `${usage.estimated ? "about " : ""}${formatCount(usage.total_tokens)}`,
-    Cost: usage.cost_usd === undefined ? undefined : formatCost(usage.cost_usd, usage.unpriced_tokens),
-    Mended: describeMends(result.mends) || undefined,
-    Follows: previous && <a href={linkTo(`task/${previous}`)}>the prompt before</a>,
-  };
+function StandaloneCheck({ result }: { result: Result }): VNode {
+  const { invocation_id, handle, repo, base, checks, untrusted } = result;
   return (
-    <dl class="facts">
-      {Object.entries(facts).map(
-        ([name, value]) =>
-          value && (
-            <div key={name}>
-              <dt>{name}</dt>
-              <dd>{value}</dd>
-            </div>
-          ),
+    <WhenLoaded loaded={useExplanation(result)}>
+      {(explanation): VNode => (
+        <>
+          <section class="card" aria-label="Summary">
+            <p class="badges" role="status">
+              <StateBadge {...result} />
+            </p>
+            <Cause explanation={explanation} withAdvice />
+            {checks?.tests && <TestList counts={checks.tests} names={untrusted?.tests} />}
+            {result.state === "running" && (
+              <div class="actions">
+                <CancelTask result={result} />
+              </div>
+            )}
+            <Facts
+              facts={{
+                Handle: handle,
+                User: explanation.user,
+                Repository: escapeInvisible(repo),
+                Commit: base.slice(0, 12),
+              }}
+            />
+            <PromptFacts result={result} />
+          </section>
+          <Card title="Output">
+            <Transcript id={invocation_id} />
+          </Card>
+          <Card title="Timeline">
+            <Timeline entries={explanation.timeline} />
+          </Card>
+        </>
       )}
-    </dl>
+    </WhenLoaded>
   );
 }
 
-function Details({ result, explanation }: Known): VNode {
-  const { cause, next, next_command, warnings, untrusted } = explanation;
+function LoggedPrompt({ line, title }: { line: LogLine; title: string }): VNode {
+  const { agent, model, repo = "", branch, changes, checks, error } = line;
+  const facts = {
+    Agent: `${agent} on ${model}`,
+    Repository: escapeInvisible(repo),
+    "Delivered to": branch,
+    Size: changes && <ChangeCounts changes={changes} />,
+    Verdict: checks && `The checks ${checks.passed ? "passed" : "failed"} at the time`,
+  };
+  return (
+    <Card title={title} aside={<StateBadge {...line} />}>
+      {error && <p>{escapeInvisible(error)}</p>}
+      <Facts facts={facts} />
+      <PromptFacts result={line as Required<LogLine>} />
+    </Card>
+  );
+}
+
+function ForgottenTask({ lines }: { lines: LogLine[] }): VNode {
+  const fate = lines.findLast(({ type }) => type === "merged" || type === "discarded")?.type;
   return (
     <>
-      <section class="card summary" aria-label="Summary">
-        <p class="cause" role="status">
-          {escapeInvisible(cause)}
-        </p>
-        {untrusted.error_detail && <ProgramOutputBox text={untrusted.error_detail} />}
-        {result.state !== "running" && (
-          <p class="muted">
-            {escapeInvisible(next)} {next_command && <code>{escapeInvisible(next_command)}</code>}
-          </p>
-        )}
-        {warnings.map(({ code, message }) => (
-          <p key={code} class="warning">
-            {escapeInvisible(message)}
-          </p>
+      <Note>
+        This task is past its retention, so its prompt, transcript and diff are gone. This is what the log has.
+        {fate && ` Its work was ${fate}.`}
+      </Note>
+      {lines
+        .filter(({ type }) => type === "delegation")
+        .map((line, index) => (
+          <LoggedPrompt key={line.id} line={line} title={index === 0 ? "The task" : `Follow-up ${index}`} />
         ))}
-        {result.publish?.message && result.publish.message !== next && (
-          <p class="warning">{escapeInvisible(result.publish.message)}</p>
-        )}
-        <Facts result={result} explanation={explanation} />
-      </section>
-      <TimelineCard entries={explanation.timeline} />
-      <ReviewFlagsCard result={result} />
-      <ChecksCard result={result} />
-      {result.type !== "check" && <DiffCard result={result} />}
-      <TranscriptCard id={result.invocation_id} key={result.invocation_id} />
-      {result.type !== "check" && <ModelRequestsCard explanation={explanation} />}
     </>
   );
 }
 
-/** `id` is an invocation's, or a handle. */
+function isRunning(known: Known): boolean {
+  const result = "story" in known ? known.story.prompts.at(-1)?.result : "check" in known ? known.check : undefined;
+  return result?.state === "running";
+}
+
+function titleOf(known: Known | undefined): string {
+  if (!known) return "Task";
+  if ("story" in known) return known.story.title;
+  return "check" in known ? `Check ${known.check.handle}` : (known.lines[0]?.label ?? known.lines[0]?.handle ?? "Task");
+}
+
+/** `id` is a handle, or that of any of the task's invocations. */
 export function TaskPage({ id }: { id: string }): VNode {
-  const loaded = useLoadedData<Known>(id, (api, signal) => read(api, signal, id), {
-    every: ({ result }) => (result.state === "running" ? LIVE_POLL_MS : undefined),
+  const loaded = useLoadedData<Known>(id, (api, signal, last) => read(api, signal, id, last), {
+    every: (known) => (isRunning(known) ? LIVE_POLL_MS : SLOW_POLL_MS / 6),
+    live: true,
   });
-  const result = loaded.data?.result;
-  const aside = result && (
-    <span class="badges grows">
-      <StateBadge {...result} />
-      {result.state === "running" && <CancelButton id={result.invocation_id} noun={result.type ?? "task"} />}
-    </span>
-  );
   return (
-    <Page title={escapeInvisible(result?.label ?? result?.handle ?? "Task")} aside={aside}>
-      <WhenLoaded loaded={loaded}>{(known): VNode => <Details {...known} />}</WhenLoaded>
+    <Page title={escapeInvisible(titleOf(loaded.data))}>
+      <WhenLoaded loaded={loaded}>
+        {(known): VNode => {
+          if ("story" in known) return <Conversation story={known.story} />;
+          return "check" in known ? <StandaloneCheck result={known.check} /> : <ForgottenTask lines={known.lines} />;
+        }}
+      </WhenLoaded>
     </Page>
   );
 }

@@ -3,7 +3,7 @@ import type { TimelineEntry } from "../../contract/public/explain-api.js";
 import type { Phase } from "../../contract/public/results.js";
 import { type GanttBar, GanttChart } from "../components/gantt-chart.js";
 import { StateBadge } from "../components/labels.js";
-import { Card, Legend } from "../components/layout.js";
+import { Legend } from "../components/layout.js";
 import { formatElapsedTime } from "../data/format.js";
 
 const TONES: Record<Phase, string> = {
@@ -27,14 +27,14 @@ function toBar({ phase, started_at, seconds }: TimelineEntry["phases"][number]):
   };
 }
 
-export function TimelineCard({ entries }: { entries: TimelineEntry[] }): VNode | null {
+export function Timeline({ entries }: { entries: TimelineEntry[] }): VNode | null {
   const lanes = entries.map(({ title, phases }) => ({ name: title, bars: phases.map(toBar) }));
   const all = lanes.flatMap(({ bars }) => bars);
   if (all.length === 0) return null;
   const [from, to] = [Math.min(...all.map((each) => each.from)), Math.max(...all.map((each) => each.to))];
   const used = Object.entries(TONES).filter(([phase]) => all.some(({ text }) => text === phase));
   return (
-    <Card title="Timeline">
+    <>
       <GanttChart from={from} to={to} lanes={lanes} tick={(at): string => formatElapsedTime((at - from) / 1000)} />
       <Legend entries={used.map(([phase, tone]) => [tone, phase])} />
       <details>
@@ -48,6 +48,6 @@ export function TimelineCard({ entries }: { entries: TimelineEntry[] }): VNode |
           ))}
         </ul>
       </details>
-    </Card>
+    </>
   );
 }

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { AgentStep, StepPage } from "../../contract/public/explain-api.js";
-import { Card, Note, ProgramOutputBox, WhenLoaded } from "../components/layout.js";
+import type { AgentStep, StepPage, StepsRequest } from "../../contract/public/explain-api.js";
+import { Note, ProgramOutputBox, WhenLoaded } from "../components/layout.js";
 import type { DashboardApi } from "../data/api.js";
 import { cleanTerminalOutput, escapeInvisible, pluralize } from "../data/format.js";
 import { LIVE_POLL_MS, useLoadedData } from "../data/use-loaded-data.js";
@@ -14,13 +14,13 @@ const NAMES = { say: "says", think: "thinks", call: "calls", result: "", error: 
 async function readSteps(
   api: DashboardApi,
   signal: AbortSignal,
-  id: string,
+  request: StepsRequest,
   wanted: number,
   last?: StepPage,
 ): Promise<StepPage> {
   let all = last;
   do {
-    const page = await api("read_steps", { invocation_id: id, cursor: all?.cursor }, signal);
+    const page = await api("read_steps", { ...request, cursor: all?.cursor }, signal);
     const steps: AgentStep[] = [...(all?.untrusted.steps ?? []), ...page.untrusted.steps];
     all = { ...page, untrusted: { ...page.untrusted, steps } };
   } while (all.more && all.untrusted.steps.length < wanted);
@@ -57,56 +57,49 @@ function joinOutput(steps: AgentStep[]): AgentStep[] {
   return joined;
 }
 
-function Runs({ page: { runs, state, untrusted } }: { page: StepPage }): VNode {
+function Steps({ page: { state, untrusted } }: { page: StepPage }): VNode {
   if (untrusted.steps.length === 0) return <Note>{state === "running" ? "No step yet." : "There were no steps."}</Note>;
   return (
-    <>
-      {runs.map(({ run_id, title }) => {
-        const steps = joinOutput(untrusted.steps.filter((step) => step.run_id === run_id));
-        if (steps.length === 0) return null;
-        return (
-          <div key={run_id}>
-            {runs.length > 1 && <h3>{title}</h3>}
-            <ol class="steps">
-              {steps.map((step, index) => (
-                <li key={index} class={`step-${step.type}${step.failed ? " failed" : ""}`}>
-                  <span class="who">{stepLabel(step)}</span>
-                  <Body step={step} />
-                </li>
-              ))}
-            </ol>
-          </div>
-        );
-      })}
-    </>
+    <ol class="steps">
+      {joinOutput(untrusted.steps).map((step, index) => (
+        <li key={index} class={`step-${step.type}${step.failed ? " failed" : ""}`}>
+          <span class="who">{stepLabel(step)}</span>
+          <Body step={step} />
+        </li>
+      ))}
+    </ol>
   );
 }
 
-export function TranscriptCard({ id }: { id: string }): VNode {
+/** The steps of one run of an agent, or a standalone check's output. */
+export function Transcript({ id, runId }: { id: string; runId?: string }): VNode {
   const [wanted, setWanted] = useState(STEPS_AT_ONCE);
   const isFull = (page: StepPage): boolean => page.untrusted.steps.length >= wanted;
-  const loaded = useLoadedData<StepPage>(id, (api, signal, last) => readSteps(api, signal, id, wanted, last), {
-    every: (page) => (page.state === "running" && !isFull(page) ? LIVE_POLL_MS : undefined),
-    on: wanted,
-  });
+  const request = { invocation_id: id, run_id: runId };
+  const loaded = useLoadedData<StepPage>(
+    `${id} ${runId}`,
+    (api, signal, last) => readSteps(api, signal, request, wanted, last),
+    {
+      every: (page) => (page.state === "running" && !isFull(page) ? LIVE_POLL_MS : undefined),
+      on: wanted,
+    },
+  );
   return (
-    <Card title="Transcript" aside={<span class="muted">The agent's own words: unverified</span>}>
-      <WhenLoaded loaded={loaded}>
-        {(page): VNode => (
-          <>
-            <Runs page={page} />
-            {isFull(page) && (page.more || page.state === "running") && (
-              <button
-                type="button"
-                class="more"
-                onClick={(): void => setWanted(page.untrusted.steps.length + STEPS_AT_ONCE)}
-              >
-                Show later steps
-              </button>
-            )}
-          </>
-        )}
-      </WhenLoaded>
-    </Card>
+    <WhenLoaded loaded={loaded}>
+      {(page): VNode => (
+        <>
+          <Steps page={page} />
+          {isFull(page) && (page.more || page.state === "running") && (
+            <button
+              type="button"
+              class="more"
+              onClick={(): void => setWanted(page.untrusted.steps.length + STEPS_AT_ONCE)}
+            >
+              Show later steps
+            </button>
+          )}
+        </>
+      )}
+    </WhenLoaded>
   );
 }

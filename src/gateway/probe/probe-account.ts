@@ -1,6 +1,7 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import { rmSync } from "node:fs";
-import { addUsage, NO_USAGE, type Usage } from "../../contract/public/token-usage.js";
+import { addUsage, NO_USAGE } from "../../contract/public/add-usage.js";
+import type { Usage } from "../../contract/public/token-usage.js";
 import type { ServiceContext } from "../../service/start-service.js";
 import type { TokenReservation } from "../budget/tokens-and-cost.js";
 import { BudgetAccount } from "../runs/budget-account.js";

@@ -1,7 +1,7 @@
 import { isLocalModel, isRemoteModel } from "../../config/models.js";
 import type { AgentProbeResult, ModelProbeResult } from "../../contract/internal/model-probe-result.js";
+import { NO_USAGE } from "../../contract/public/add-usage.js";
 import type { ModelChanges } from "../../contract/public/model-probe.js";
-import { NO_USAGE } from "../../contract/public/token-usage.js";
 import type { ServiceContext } from "../../service/start-service.js";
 import type { DailyCapTracker } from "../runs/daily-cap-tracker.js";
 import { HttpPools } from "../upstreams/http-pools.js";

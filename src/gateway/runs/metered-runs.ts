@@ -3,7 +3,7 @@ import { assertCostLimitHasPrice, findUser } from "../../config/user-and-model-l
 import { AgentboxError } from "../../contract/errors.js";
 import type { BatchCeilings, RunMeterReading } from "../../contract/internal/gateway-api.js";
 import { invocationIdSchema } from "../../contract/name-schemas.js";
-import { NO_USAGE } from "../../contract/public/token-usage.js";
+import { NO_USAGE } from "../../contract/public/add-usage.js";
 import type { ServiceContext } from "../../service/start-service.js";
 import { KeyedMutex } from "../../util/keyed-mutex.js";
 import type { OutageTracker } from "../upstreams/outage-tracker.js";

@@ -63,12 +63,16 @@ interface PatchScanResult {
 
 const ESCAPES: Record<string, string> = { a: "\x07", b: "\b", t: "\t", n: "\n", v: "\v", f: "\f", r: "\r" };
 
-/** The path in a `+++` line, which git quotes as C does, and ends with a tab if it has a space. */
-function parseHeaderPath(header: string): BytePath {
-  const name = header.slice("+++ ".length).replace(/\t$/, "");
+/** A name in a patch, which git may have quoted as C does. */
+export function unquotePath(name: string): BytePath {
   const unescaped = (_: string, code: string): string =>
     code.length === 3 ? String.fromCharCode(Number.parseInt(code, 8)) : (ESCAPES[code] ?? code);
-  return (name.startsWith('"') ? name.slice(1, -1).replace(/\\([0-7]{3}|.)/g, unescaped) : name).slice("b/".length);
+  return name.startsWith('"') ? name.slice(1, -1).replace(/\\([0-7]{3}|.)/g, unescaped) : name;
+}
+
+/** The path in a `+++` line, which ends with a tab if it has a space. */
+function parseHeaderPath(header: string): BytePath {
+  return unquotePath(header.slice("+++ ".length).replace(/\t$/, "")).slice("b/".length);
 }
 
 /** Searches the added lines of a patch, holding one line at a time. */

@@ -1,5 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { MAX_LISTED_DIFF_FILES } from "../../contract/internal/helper-constants.js";
+import type { FileCounts } from "../../contract/internal/launcher-api.js";
 import type { DiffStats } from "../../contract/public/results.js";
 import type { FlagCode } from "../../contract/public/review-flags.js";
 import { latin1ToBuffer } from "../fs-and-paths.js";
@@ -32,6 +34,19 @@ interface Patch {
   stat: string;
   changes: DiffStats;
   truncated: boolean;
+  /** Set if `text` was cut short. */
+  files: FileCounts | undefined;
+}
+
+async function countLinesByFile(git: Git, from: string, to: string): Promise<FileCounts> {
+  const numstat = await git.text([...DIFF_TREE_ARGS, "--numstat", "-z", from, to]);
+  // A rename has its two names after an empty one.
+  const records = [...numstat.matchAll(/(\S+)\t(\S+)\t(?:\0[^\0]+\0)?([^\0]+)\0/g)].slice(0, MAX_LISTED_DIFF_FILES);
+  return records.map(([, added, deleted, path = ""]) => ({
+    path: latin1ToBuffer(path).toString().slice(0, MAX_PATH_CHARS),
+    insertions: Number(added) || 0,
+    deletions: Number(deleted) || 0,
+  }));
 }
 
 /** `git` must have no work tree or index, since attributes from there could hide a change. */
@@ -46,21 +61,25 @@ async function makePatch(git: Git, from: string, to: string, maxBytes: number): 
   const binary = patch.stdout.includes("\nBinary files ")
     ? (await git.readAtMost([...DIFF_TREE_ARGS, "--patch", "--binary", from, to], maxBytes)).stdout
     : Buffer.alloc(0);
-  return { text: patch.stdout, binary, stat, changes, truncated: patch.truncated || changes.files > MAX_STAT_FILES };
+  const files = patch.truncated ? await countLinesByFile(git, from, to) : undefined;
+  return {
+    text: patch.stdout,
+    binary,
+    stat,
+    changes,
+    files,
+    truncated: patch.truncated || changes.files > MAX_STAT_FILES,
+  };
 }
 
-/** Writes the patches of a follow-up's whole branch, and returns its counts. */
-async function writeBranchPatch(
-  git: Git,
-  tree: string,
-  request: StepRequest<"collect">,
-): Promise<DiffStats | undefined> {
+/** Writes the patches of a follow-up's whole branch, and returns it. */
+async function writeBranchPatch(git: Git, tree: string, request: StepRequest<"collect">): Promise<Patch | undefined> {
   if (!request.branch) return undefined;
   const { base, patchFile, binaryPatchFile } = request.branch;
   const patch = await makePatch(git, `${base}^{tree}`, tree, request.maxPatchBytes);
   writeFileSync(patchFile, patch.text, { flush: true });
   writeFileSync(binaryPatchFile, patch.binary, { flush: true });
-  return patch.changes;
+  return patch;
 }
 
 /**
@@ -110,7 +129,7 @@ async function commitFiles(request: StepRequest<"collect">): Promise<StepResult<
       ? await restoreCheckConfig(git, protectedTree, byGlob.tree, request.checks)
       : { tree: byGlob.tree, restored: [] };
 
-  const [commit, patch, flagged, branchChanges] = await Promise.all([
+  const [commit, patch, flagged, branchPatch] = await Promise.all([
     tree === parentTree ? undefined : commitAndPack(store, tree, request),
     makePatch(store, sinceTree, tree, request.maxPatchBytes),
     findBranchFlags(store, sinceTree, tree, request),
@@ -127,7 +146,9 @@ async function commitFiles(request: StepRequest<"collect">): Promise<StepResult<
   return {
     commit,
     changes: patch.changes,
-    branch_changes: branchChanges,
+    branch_changes: branchPatch?.changes,
+    cut_patch_files: patch.files,
+    cut_branch_patch_files: branchPatch?.files,
     diff_stat: patch.stat,
     flags: countPathsPerFlag({
       ...flagged,

@@ -34,6 +34,7 @@ const LOGGED_WHEN_REFUSED = new Set([
   "onboard_repository",
   "mine_evaluation",
   "run_evaluation",
+  "retry_task",
   "cleanup_delegation",
   "cleanup_merged",
   "deliver_task",

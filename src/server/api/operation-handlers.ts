@@ -27,12 +27,17 @@ import {
   waitForBatchResult,
 } from "../plans/batch-operations.js";
 import { explainBatch } from "../plans/explain-batch.js";
+import { listPlans, readPlan } from "../plans/read-plan.js";
 import { buildTaskResult } from "../results/build-result.js";
 import { buildTaskOrCheckResult } from "../results/check-as-task.js";
 import { explainTask } from "../results/explanation.js";
 import type { ResultDeps } from "../results/result-without-untrusted.js";
+import { ConflictFinder } from "../review/conflict-finder.js";
+import { readConversation } from "../review/read-conversation.js";
+import { readDiff } from "../review/read-diff.js";
+import { readReview } from "../review/read-review.js";
 import { type GpuHistoryRecorder, readGpuHistory } from "../scheduler/gpu-history.js";
-import type { Invocation } from "../store/records.js";
+import type { Batch, Invocation } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import { cancelCheck, cancelTask } from "../tasks/cancel.js";
 import { type CleanupDeps, cleanUpMergedBranches, cleanUpTask } from "../tasks/cleanup.js";
@@ -45,6 +50,7 @@ import { listActiveTasks, listDelegations } from "../tasks/list-tasks.js";
 import { onboardRepository } from "../tasks/onboard-repository.js";
 import { readTaskOutput, readTaskPatch, readTaskSteps } from "../tasks/read-task-output.js";
 import { findCommonDir } from "../tasks/repository-source.js";
+import { retryTask } from "../tasks/retry-task.js";
 import { parseHandleFromBranch } from "../tasks/task-handles.js";
 import { type AdmissionDeps, startCheck, startTask } from "../tasks/validate-and-start.js";
 import { waitForCheckResult, waitForTaskResult } from "../tasks/wait.js";
@@ -105,6 +111,7 @@ const STARTS_WORK = [
   "onboard_repository",
   "mine_evaluation",
   "run_evaluation",
+  "retry_task",
 ] as const;
 const GIVES_SPACE_BACK = ["dispatch_cancel", "cancel_check", "cleanup_delegation", "cleanup_merged", "gc"] as const;
 
@@ -120,6 +127,7 @@ export function createOperationHandlers(parts: OperationParts): OperationHandler
   const findTaskOrCheck = (call: ApiCall, request: TaskSelector): Invocation =>
     findRequestedInvocation(store, call, request, { orCheck: true });
   const plans = { admission, sources: results, batches: parts.batches, log };
+  const review = { branches: cleanup, sources: results, conflicts: new ConflictFinder(launcher) };
   const cleanUpAsUser = usersOnly((call, request: WithBranch<CleanupRequest>) => cleanUpTask(cleanup, call, request));
   const handlers: OperationHandlers = {
     delegate_task: usersOnly(async (call, { task, agent = "claude", wait, ...options }) => {
@@ -194,6 +202,18 @@ export function createOperationHandlers(parts: OperationParts): OperationHandler
       if (batch) return explainBatch(results, batch, call.user);
       return explainTask(results, findTaskOrCheck(call, request), call.user);
     },
+    retry_task: async (call, request) =>
+      buildTaskResult(results, await retryTask(admission, asTaskOwner(store, call, request.handle), request)),
+    describe_caller: ({ user, admin }) => ({
+      user: user === USERLESS_ADMIN_NAME ? undefined : user,
+      admin,
+      log_version: cleanup.delegationLog.version(admin ? undefined : user),
+    }),
+    read_review: (call, request) => readReview(review, call, request),
+    read_conversation: (call, request) => readConversation(results, call, request),
+    read_diff: (call, request) => readDiff(results, call, request),
+    list_plans: (call) => listPlans(store, call),
+    read_plan: (call, request) => readPlan(results, findRequestedBatch(store, call, request) as Batch),
     read_steps: (call, request) => readTaskSteps(results, call, request),
     read_patch: (call, request) => readTaskPatch(results, call, request),
     read_log: (call, request) => readDelegationLog(layout.logsDir, call, request),

@@ -20,6 +20,9 @@ export class DelegationLogWriter {
   readonly #maxBytes: () => number;
   /** Whether the oldest stored line may have been written already, before a crash or a failure. */
   #mayBeWritten = true;
+  /** By user, and for everyone under the empty name, the id of the latest line. */
+  readonly #latestIds = new Map<string, string>();
+  readonly #firstVersion = randomUUID();
   #retry: NodeJS.Timeout | undefined;
 
   constructor(store: Store, path: string, log: Logger, maxBytes = (): number => Number.POSITIVE_INFINITY) {
@@ -33,6 +36,12 @@ export class DelegationLogWriter {
   queue(type: LogLineType, user: string, fields: object): void {
     const entry = { v: 1, type, ts: new Date().toISOString(), id: randomUUID(), user, ...fields };
     this.#store.queueLogLine(JSON.stringify(entry).replace(UNSAFE_IN_A_LINE, toJsonEscape));
+    this.#latestIds.set(user, entry.id).set("", entry.id);
+  }
+
+  /** Changes with each line of this user's, or of anyone's, and with each restart. */
+  version(user = ""): string {
+    return this.#latestIds.get(user) ?? this.#firstVersion;
   }
 
   /** Writes what is stored. What cannot be written now stays stored, and is tried again. */

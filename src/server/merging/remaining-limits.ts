@@ -1,4 +1,4 @@
-import { addUsage, NO_USAGE } from "../../contract/public/token-usage.js";
+import { addUsage, NO_USAGE } from "../../contract/public/add-usage.js";
 import { groupRunsIntoAttempts, lastRoundAgentRan } from "../store/attempt-rounds.js";
 import { findInvocationWithOwnLimits } from "../store/new-base.js";
 import type { AgentJob, Invocation } from "../store/records.js";

@@ -1,13 +1,15 @@
 import type { Logger } from "pino";
 import { toAgentboxError } from "../../contract/errors.js";
 import type { ResolvedRepository } from "../../contract/internal/launcher-api.js";
+import { addUsage, NO_USAGE } from "../../contract/public/add-usage.js";
 import type { BatchResult, BatchRow } from "../../contract/public/batch.js";
 import type { BatchPageRequest } from "../../contract/public/requests.js";
 import type { State, Warning } from "../../contract/public/results.js";
-import { addUsage, NO_USAGE, type Usage } from "../../contract/public/token-usage.js";
+import type { Usage } from "../../contract/public/token-usage.js";
 import { unpricedTokens } from "../../contract/public/unpriced-tokens.js";
 import { withTaskRepository } from "../lifecycle/task-repository.js";
 import { type ResultDeps, resultWithoutUntrusted } from "../results/result-without-untrusted.js";
+import { sumUsage } from "../results/task-runs.js";
 import { pageOfBatchResult, truncateBatchResult } from "../results/truncate-batch.js";
 import { describeWholeBranch } from "../results/whole-branch.js";
 import type { Batch, Invocation } from "../store/records.js";
@@ -37,7 +39,7 @@ function buildEntry(sources: ResultDeps, invocation: Invocation, startedNow: boo
   const summary = resultWithoutUntrusted(sources, invocation);
   const { handle, label, state, phase, kind, branch, commit, checks } = summary;
   const conversation = store.invocationsOf(handle);
-  const usage = conversation.flatMap(({ id }) => store.runsOf(id).map((run) => run.usage)).reduce(addUsage, NO_USAGE);
+  const usage = sumUsage(store, conversation);
   const { changes, flags, basePassed } = describeWholeBranch(sources, invocation);
   const cleanedUp = store.conversations.get(handle).closedAt !== undefined;
   const ended = state !== "running";

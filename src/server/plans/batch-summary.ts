@@ -1,7 +1,8 @@
 import { repositoryName } from "../../contract/internal/mirror-api.js";
 import type { Result, State } from "../../contract/public/results.js";
-import { addUsage, NO_USAGE, type Usage } from "../../contract/public/token-usage.js";
+import type { Usage } from "../../contract/public/token-usage.js";
 import { iso, type ResultDeps } from "../results/result-without-untrusted.js";
+import { sumUsage } from "../results/task-runs.js";
 import { msToSeconds } from "../results/timings.js";
 import type { Batch, Invocation } from "../store/records.js";
 import type { Store } from "../store/store.js";
@@ -16,8 +17,13 @@ export function listMemberInvocations(store: Store, id: string): Invocation[] {
 
 /** All that the batch itself has started, in every pass: tasks, retries and its own follow-ups. */
 export function sumBatchUsage(store: Store, id: string): Usage {
-  const runs = store.invocationsOfBatch(id).flatMap((invocation) => store.runsOf(invocation.id));
-  return runs.map(({ usage }) => usage).reduce(addUsage, NO_USAGE);
+  return sumUsage(store, store.invocationsOfBatch(id));
+}
+
+/** As in the totals of its result: its tasks with their follow-ups, or if it has none, its repairs. */
+export function sumPlanUsage(store: Store, id: string): Usage {
+  const prompts = handlesOf(store.batchMembers.get(id)).flatMap((handle) => store.invocationsOf(handle));
+  return prompts.length > 0 ? sumUsage(store, prompts) : sumBatchUsage(store, id);
 }
 
 /** A batch in the form of a task's result, with its id as the handle. The branch is the integrated one. */

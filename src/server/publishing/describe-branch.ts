@@ -1,5 +1,5 @@
+import { addUsage, NO_USAGE } from "../../contract/public/add-usage.js";
 import type { Result } from "../../contract/public/results.js";
-import { addUsage, NO_USAGE } from "../../contract/public/token-usage.js";
 import { buildTaskResult } from "../results/build-result.js";
 import type { ResultDeps } from "../results/result-without-untrusted.js";
 import { describeWholeBranch, listPromptsUpTo } from "../results/whole-branch.js";

@@ -1,5 +1,5 @@
+import { NO_USAGE } from "../../contract/public/add-usage.js";
 import { type Result, UNTRUSTED_NOTICE } from "../../contract/public/results.js";
-import { NO_USAGE } from "../../contract/public/token-usage.js";
 import type { Invocation, Run } from "../store/records.js";
 import { buildCheckResult, buildTaskResult, checkResultWithoutUntrusted } from "./build-result.js";
 import { didCheckPass, iso, type ResultDeps } from "./result-without-untrusted.js";

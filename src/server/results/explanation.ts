@@ -1,10 +1,10 @@
 import { findBuiltInAgent } from "../../agents/find-agent.js";
 import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import { repositoryName } from "../../contract/internal/mirror-api.js";
+import { addUsage, NO_USAGE } from "../../contract/public/add-usage.js";
 import type { Explanation } from "../../contract/public/explain-api.js";
 import { modelRequestLineSchema } from "../../contract/public/model-request-log-line.js";
 import { UNTRUSTED_NOTICE } from "../../contract/public/results.js";
-import { addUsage, NO_USAGE } from "../../contract/public/token-usage.js";
 import { diskSpace } from "../../util/disk-space.js";
 import { parseJson } from "../../util/json.js";
 import { readFileRange } from "../../util/read-file-range.js";

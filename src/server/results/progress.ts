@@ -1,5 +1,5 @@
+import { NO_USAGE } from "../../contract/public/add-usage.js";
 import type { Phase, Progress } from "../../contract/public/results.js";
-import { NO_USAGE } from "../../contract/public/token-usage.js";
 import type { Invocation } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import type { TaskEvents } from "../task-events.js";

@@ -1,10 +1,10 @@
 import { findUserIfAny } from "../../config/user-and-model-lookup.js";
 import { REDIRECTED_WARNING } from "../../contract/advice.js";
 import { repositoryName } from "../../contract/internal/mirror-api.js";
+import { addUsage, NO_USAGE } from "../../contract/public/add-usage.js";
 import { sumMends } from "../../contract/public/mends.js";
 import type { Result, ReviewFlag, RunSummary } from "../../contract/public/results.js";
 import { FLAG_MESSAGES } from "../../contract/public/review-flags.js";
-import { addUsage, NO_USAGE } from "../../contract/public/token-usage.js";
 import type { ServiceContext } from "../../service/start-service.js";
 import { truncateCommand } from "../projects/project-warnings.js";
 import { fileModifiedAt } from "../run-files/read-slice.js";

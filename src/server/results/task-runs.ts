@@ -1,4 +1,6 @@
+import { addUsage, NO_USAGE } from "../../contract/public/add-usage.js";
 import type { Phase } from "../../contract/public/results.js";
+import type { Usage } from "../../contract/public/token-usage.js";
 import { type AgentRun, type Attempt, groupRunsIntoAttempts, lastRoundAgentRan } from "../store/attempt-rounds.js";
 import type { Invocation, Run } from "../store/records.js";
 import type { Store } from "../store/store.js";
@@ -48,4 +50,8 @@ export function listRunningTasks(store: Store, user?: string): { id: string; isT
     const invocation = store.invocations.get(id);
     return { id, isTask: invocation.job.type === "agent", phase: currentTaskPhase(invocation, store.runsOf(id)) };
   });
+}
+
+export function sumUsage(store: Store, invocations: Invocation[]): Usage {
+  return invocations.flatMap(({ id }) => store.runsOf(id).map(({ usage }) => usage)).reduce(addUsage, NO_USAGE);
 }

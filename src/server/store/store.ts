@@ -304,6 +304,27 @@ export class Store {
     return this.#invocationsWith({ ...filters, job_type }, "ORDER BY created_at DESC LIMIT ?", limit);
   }
 
+  /** The tasks that had a prompt most recently, without the tries of evaluations. */
+  latestTaskHandles(filters: { user?: string; common_dir?: string }, limit: number): string[] {
+    const given = Object.entries(filters);
+    const sql = `SELECT handle FROM invocations WHERE ${given.map(([column]) => `${column} = ? AND `).join("")}
+      job_type = 'agent' AND data ->> 'tryKey' IS NULL ORDER BY created_at DESC LIMIT ? OFFSET ?`;
+    const handles = new Set<string>();
+    for (let offset = 0; handles.size < limit; offset += limit) {
+      const rows = this.#prepare(sql).all([...given.map(([, value]) => value), limit, offset]) as { handle: string }[];
+      for (const { handle } of rows) handles.add(handle);
+      if (rows.length < limit) break;
+    }
+    return [...handles].slice(0, limit);
+  }
+
+  /** One user's or everyone's batches that are not evaluations, newest first. */
+  latestPlans(user: string | undefined, limit: number): Batch[] {
+    const where = `?1 IN ('', data ->> 'user') AND id NOT IN (SELECT id FROM evaluations)
+      ORDER BY data ->> 'startedAt' DESC LIMIT ?2`;
+    return this.#select("batches", where, user ?? "", limit);
+  }
+
   #invocationsWith(columns: Record<string, string | undefined>, suffix: string, limit: number): Invocation[] {
     const given = Object.entries(columns).filter((entry): entry is [string, string] => entry[1] !== undefined);
     const where = given.map(([column]) => `${column} = ?`).join(" AND ");

@@ -34,7 +34,7 @@ interface PatchSource {
   binary: RunFileName;
 }
 
-function findPatch(store: Store, invocation: Invocation, { run_id, whole_branch }: PatchRequest): PatchSource {
+export function findPatch(store: Store, invocation: Invocation, { run_id, whole_branch }: PatchRequest): PatchSource {
   const all = listPromptsUpTo(store, invocation);
   const prompts = whole_branch ? all : all.slice(-1);
   const named = prompts

@@ -255,6 +255,7 @@ export async function prepareTaskStart(
   deps: AdmissionDeps,
   call: ApiCall,
   given: StartRequest & TryFields,
+  knownSource?: RepositorySource,
 ): Promise<TaskStarter> {
   const baseTask = findBaseTask(deps.store, call.user, given.base_ref);
   const request =
@@ -277,7 +278,7 @@ export async function prepareTaskStart(
   if (include_uncommitted && request.repo_url !== undefined)
     throwInvalidRequest("A URL has no uncommitted changes; leave include_uncommitted out.");
   const ref = request.upload ? chooseUploadedBase(request.upload, request) : include_uncommitted ? "HEAD" : base_ref;
-  const source = await openRepository(deps, call, request);
+  const source = knownSource ?? (await openRepository(deps, call, request));
   const [attempts, { files, project, origin, begin }] = await Promise.all([
     addAgentVersions(deps.launcher, asked.attempts),
     resolveBaseCommit(

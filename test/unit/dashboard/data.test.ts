@@ -1,7 +1,4 @@
-import * as fs from "node:fs";
-import { join } from "node:path";
-import parseDiff from "parse-diff";
-import { afterEach, expect, test, vi } from "vitest";
+import { expect, test } from "vitest";
 import {
   cleanTerminalOutput,
   escapeInvisible,
@@ -9,16 +6,17 @@ import {
   formatPercent,
   formatUsd,
 } from "../../../src/dashboard/data/format.js";
-import { bucketStarts, fillBuckets } from "../../../src/dashboard/data/periods.js";
-import { displayFileName } from "../../../src/dashboard/task/read-patch.js";
-import { testFolder } from "../../support/api-double.js";
-import { git, makeRepo } from "../../support/repos.js";
-
-afterEach(() => vi.unstubAllEnvs());
+import { fillBuckets } from "../../../src/dashboard/data/periods.js";
+import { layOutGraph, NODE_HEIGHT } from "../../../src/dashboard/plan/graph-layout.js";
 
 test("figures keep their size at the edges of their units", () => {
   expect([0.04, 9.96, 59.6, 3599.7, undefined].map(formatElapsedTime)).toEqual(["0.0s", "10s", "1m 0s", "1h 0m", "–"]);
-  expect([0, 0.00001, 0.0123, 1234.567].map(formatUsd)).toEqual(["$0.00", "<$0.0001", "$0.0123", "$1,234.57"]);
+  expect([0, 0.00001, 0.0123, 1234.567].map((usd) => formatUsd(usd))).toEqual([
+    "$0.00",
+    "<$0.01",
+    "$0.01",
+    "$1,234.57",
+  ]);
   expect([0, 0.001, 0.5, 0.999, 1].map(formatPercent)).toEqual(["0%", "1%", "50%", "99%", "100%"]);
 });
 
@@ -27,27 +25,30 @@ test("characters that hide or turn text are spelled out, and colours are dropped
   expect(cleanTerminalOutput("\x1b[31mred\x1b[0m\r\n\x1b[2J\n")).toBe("red\n‹U+001B›[2J");
 });
 
+// A Monday, the day after Europe's clocks went forward.
+const NOW = Date.parse("2026-03-30T10:10:10Z");
+
 test.each([
-  ["Asia/Kolkata", "24h", "hour", "2026-03-30T14:00+05:30", 22],
-  ["Europe/Berlin", "7d", "day", "2026-03-28", 4],
-  ["America/Los_Angeles", "7d", "day", "2026-03-30", 6],
-])("in %s, the stats of %s by %s fall in the right bar", (zone, period, by, key, index) => {
-  vi.stubEnv("TZ", zone);
-  const buckets = fillBuckets(bucketStarts(period, new Date("2026-03-30T10:10:10Z")), {
-    by,
-    groups: [{ key }],
-  });
-  expect(buckets.findIndex(({ figures }) => figures)).toBe(index);
+  ["Asia/Kolkata", "24h", "2026-03-30T14:00+05:30", 23, 25],
+  ["Asia/Kolkata", "today", "2026-03-30T14:00+05:30", 14, 24],
+  ["Europe/Berlin", "yesterday", "2026-03-29T03:00+02:00", 2, 23],
+  ["Europe/Berlin", "7d", "2026-03-28", 5, 8],
+  ["Europe/Berlin", "last-week", "2026-03-29", 6, 7],
+  ["America/Los_Angeles", "this-week", "2026-03-30", 0, 7],
+  ["Pacific/Pago_Pago", "this-week", "2026-03-29", 6, 7],
+  ["UTC", "last-month", "2026-02-28", 27, 28],
+])("in %s, the stats of %s put %s in bar %i of %i", (time_zone, period, key, index, count) => {
+  const buckets = fillBuckets(period, { time_zone, groups: [{ key }] }, NOW);
+  expect([buckets.findIndex(({ figures }) => figures), buckets.length]).toEqual([index, count]);
 });
 
-test("a diff names its files as they are, whatever their names and lines", () => {
-  const repo = makeRepo(join(testFolder(), "repo"), { old: "same\n", gone: "-- a/forged\n" });
-  const names = ["a b.txt", 'q"uote\\d', "line\nbreak", "é.txt"];
-  for (const name of names) fs.writeFileSync(join(repo, name), "++ b/forged\ndiff --git a/x b/x");
-  fs.writeFileSync(join(repo, "binary é"), "\0\x01");
-  fs.renameSync(join(repo, "old"), join(repo, "new"));
-  fs.rmSync(join(repo, "gone"));
-  git(repo, "add", "--all");
-  const files = parseDiff(git(repo, "diff", "--cached", "--binary", "--find-renames"));
-  expect(files.map(displayFileName).sort()).toEqual([...names, "binary é", "old → new", "gone"].sort());
+test.each([320, 1100])("at %i px, a graph's nodes lie below their needs, and apart from each other", (width) => {
+  // Needs point both ways in the list, and the first step is wider than the page.
+  const needs = [[29], ...Array.from({ length: 29 }, (_, n) => (n < 20 ? [] : [n - 19, n]))];
+  const { places, nodeWidth, height } = layOutGraph(needs, width);
+  for (const [node, { x, y }] of places.entries()) {
+    expect([x >= 0, x + nodeWidth <= width + 0.001, y + NODE_HEIGHT <= height]).toEqual([true, true, true]);
+    for (const need of needs[node]) expect(places[need].y + NODE_HEIGHT).toBeLessThan(y);
+    expect(places.filter((other) => other.y === y && Math.abs(other.x - x) < nodeWidth)).toHaveLength(1);
+  }
 });

@@ -5,11 +5,11 @@ import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { logApi } from "../../../src/contract/public/log-api.js";
+import { parseTimeFilter, TimeZone } from "../../../src/contract/time-zone.js";
 import { forEachLogLine } from "../../../src/delegation-log/read-lines.js";
 import { readLogPage } from "../../../src/delegation-log/read-page.js";
 import { listLogSegments } from "../../../src/delegation-log/segments.js";
 import { readLogStats } from "../../../src/delegation-log/stats.js";
-import { parseTimeFilter, TimeZone } from "../../../src/delegation-log/time-zone.js";
 import { jsonl, runOf, taskLine, usageOf } from "../../support/log-lines.js";
 
 const CURRENT = "delegations.jsonl";
@@ -155,6 +155,14 @@ describe("times", () => {
     ["since", "today", "UTC", "2026-03-29T00:00Z"],
     ["since", "today", "Europe/Berlin", "2026-03-29T22:00Z"],
     ["since", "yesterday", "Europe/Berlin", "2026-03-28T23:00Z"],
+    // It is Sunday in UTC, and already Monday in Berlin.
+    ["since", "this-week", "UTC", "2026-03-23T00:00Z"],
+    ["since", "this-week", "Europe/Berlin", "2026-03-29T22:00Z"],
+    ["since", "last week", "Europe/Berlin", "2026-03-22T23:00Z"],
+    ["until", "last-week", "Europe/Berlin", "2026-03-29T22:00Z"],
+    ["since", "this-month", "America/New_York", "2026-03-01T05:00Z"],
+    ["until", "this-month", "America/New_York", "2026-04-01T04:00Z"],
+    ["since", "last-month", "Asia/Kathmandu", "2026-01-31T18:15Z"],
     ["until", "2026-03-29", "Europe/Berlin", "2026-03-29T22:00Z"],
     ["since", "2026-01-31 08:00", "Asia/Kathmandu", "2026-01-31T02:15Z"],
     ["since", "2026-01-31T08:00-05:00", "Asia/Kathmandu", "2026-01-31T13:00Z"],
@@ -163,7 +171,7 @@ describe("times", () => {
     expect(parseTimeFilter(field, given, new TimeZone(zone), now)).toBe(Date.parse(expected));
   });
 
-  it.each(["12", "2026-02-30", "2026-13-01", "2026-01-31T25:00", "last week"])("%s is refused", (given) => {
+  it.each(["12", "2026-02-30", "2026-13-01", "2026-01-31T25:00", "next week"])("%s is refused", (given) => {
     expect(() => parseTimeFilter("since", given, new TimeZone("Europe/Berlin"), now)).toThrow(/since must be/);
   });
 });

@@ -1,6 +1,6 @@
 import { copyFileSync, renameSync } from "node:fs";
 import { expect, test } from "vitest";
-import { addUsage, NO_USAGE } from "../../../src/contract/public/token-usage.js";
+import { addUsage, NO_USAGE } from "../../../src/contract/public/add-usage.js";
 import { ask, deferred, setUp, until } from "./harness.js";
 
 const id = "batch-0123456789ab";

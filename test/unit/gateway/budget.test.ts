@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { addUsage, NO_USAGE } from "../../../src/contract/public/token-usage.js";
+import { addUsage, NO_USAGE } from "../../../src/contract/public/add-usage.js";
 import { decideReservation, SpendingTally } from "../../../src/gateway/budget/limits.js";
 import { UNIT_TOKEN_RATES } from "../../../src/gateway/budget/tokens-and-cost.js";
 import { ask, setUp, until } from "./harness.js";

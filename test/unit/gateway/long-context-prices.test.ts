@@ -3,7 +3,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parseConfig } from "../../../src/config/load.js";
 import { priceSchema } from "../../../src/config/price.js";
-import { addUsage, NO_USAGE } from "../../../src/contract/public/token-usage.js";
+import { addUsage, NO_USAGE } from "../../../src/contract/public/add-usage.js";
 import { decideReservation, SpendingTally } from "../../../src/gateway/budget/limits.js";
 import {
   amountAtRates,

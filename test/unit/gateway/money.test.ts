@@ -1,7 +1,7 @@
 import { copyFileSync, readdirSync, renameSync } from "node:fs";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { addUsage, NO_USAGE } from "../../../src/contract/public/token-usage.js";
+import { addUsage, NO_USAGE } from "../../../src/contract/public/add-usage.js";
 import { ask, deferred, setUp, until } from "./harness.js";
 import { createStorm, plans } from "./storm.js";
 

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { appendFileSync, existsSync, readFileSync, renameSync, symlinkSync, truncateSync } from "node:fs";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { addUsage, NO_USAGE } from "../../../src/contract/public/token-usage.js";
+import { addUsage, NO_USAGE } from "../../../src/contract/public/add-usage.js";
 import { JsonLinesFile } from "../../../src/gateway/runs/budget-journal.js";
 import { ask, deferred, prepare, setUp, until } from "./harness.js";
 

@@ -4,7 +4,7 @@ import { text } from "node:stream/consumers";
 import Anthropic from "@anthropic-ai/sdk";
 import { Agent, fetch } from "undici";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { addUsage, NO_USAGE } from "../../../src/contract/public/token-usage.js";
+import { addUsage, NO_USAGE } from "../../../src/contract/public/add-usage.js";
 import { startUpstream } from "../../support/upstream.js";
 import { ask, KEY, setUp, until } from "./harness.js";
 

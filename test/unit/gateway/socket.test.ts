@@ -4,7 +4,7 @@ import { existsSync, statSync } from "node:fs";
 import { connect } from "node:net";
 import { dirname } from "node:path";
 import { expect, test, vi } from "vitest";
-import { NO_USAGE } from "../../../src/contract/public/token-usage.js";
+import { NO_USAGE } from "../../../src/contract/public/add-usage.js";
 import { OldMediaFilter } from "../../../src/gateway/runs/old-media-filter.js";
 import { ask, KEY, setUp, until } from "./harness.js";
 

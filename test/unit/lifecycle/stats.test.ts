@@ -3,8 +3,8 @@ import { get } from "node:http";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { afterAll, expect, test } from "vitest";
+import { addUsage, NO_USAGE } from "../../../src/contract/public/add-usage.js";
 import { logApi } from "../../../src/contract/public/log-api.js";
-import { addUsage, NO_USAGE } from "../../../src/contract/public/token-usage.js";
 import { startMemoryStack, upstreamModel } from "../../support/memory-stack.js";
 import { startUpstream } from "../../support/upstream.js";
 

@@ -22,7 +22,7 @@ test("lists its tools with no daemon and no config, and then says what is missin
   const tools = Object.fromEntries((await client.listTools()).tools.map((tool) => [tool.name, tool]));
   const forPlanners = Object.keys(publicApi).filter(
     (name) =>
-      !/^((load|unload|probe)_model|cleanup_merged|list_active|gpu_history|explain_task|read_steps|read_patch|drain|gc|read_log|get_stats|onboard_repository|cancel_check|integrate_branches|\w+_evaluations?)$/.test(
+      !/^((load|unload|probe)_model|cleanup_merged|list_active|gpu_history|explain_task|read_steps|read_patch|drain|gc|read_log|get_stats|onboard_repository|cancel_check|integrate_branches|\w+_evaluations?|retry_task|describe_caller|list_plans|read_(review|conversation|diff|plan))$/.test(
         name,
       ),
   );

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { MAX_FORGE_BODY_CHARS } from "../../../src/contract/internal/forge-api.js";
+import { NO_USAGE } from "../../../src/contract/public/add-usage.js";
 import { FLAG_CODES } from "../../../src/contract/public/review-flags.js";
-import { NO_USAGE } from "../../../src/contract/public/token-usage.js";
 import { plainBlock, plainLine } from "../../../src/server/publishing/plain-text.js";
 import { buildPullRequestBody } from "../../../src/server/publishing/pull-request-body.js";
 

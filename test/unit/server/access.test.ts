@@ -6,7 +6,7 @@ import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "v
 import { createClient } from "../../../dist/client/client.js";
 import { dataDirLayout } from "../../../dist/config/data-dir-layout.js";
 import { parseConfig } from "../../../dist/config/load.js";
-import { NO_USAGE } from "../../../dist/contract/public/token-usage.js";
+import { NO_USAGE } from "../../../dist/contract/public/add-usage.js";
 import { callerForToken, newTokenGrant } from "../../../dist/server/access/caller.js";
 import { ApiTokens } from "../../../dist/server/access/tokens.js";
 import { createServer } from "../../../dist/server/main.js";

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from "vitest";
-import { NO_USAGE } from "../../../src/contract/public/token-usage.js";
+import { NO_USAGE } from "../../../src/contract/public/add-usage.js";
 import { Store } from "../../../src/server/store/store.js";
 import { TaskEvents } from "../../../src/server/task-events.js";
 import { listActiveTasks } from "../../../src/server/tasks/list-tasks.js";

@@ -1,6 +1,6 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import { findBuiltInAgent } from "../../../agents/find-agent.js";
-import { NO_USAGE } from "../../../contract/public/token-usage.js";
+import { NO_USAGE } from "../../../contract/public/add-usage.js";
 import { type Attempt, FIRST_ROUND_POSITION, lastRound, runHeadCommit } from "../../store/attempt-rounds.js";
 import { checkedBaseOf } from "../../store/new-base.js";
 import type { AgentJob, AgentSession, AttemptStrategy, CheckJob, Invocation, Job, Run } from "../../store/records.js";

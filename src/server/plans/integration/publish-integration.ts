@@ -1,7 +1,7 @@
 import { splitCauseAndAdvice } from "../../../contract/advice.js";
+import { addUsage, NO_USAGE } from "../../../contract/public/add-usage.js";
 import type { Integration } from "../../../contract/public/integration.js";
 import type { PublishOutcome } from "../../../contract/public/publishing.js";
-import { addUsage, NO_USAGE } from "../../../contract/public/token-usage.js";
 import { retryOnRemote } from "../../lifecycle/publish-step.js";
 import { type BranchOutcome, type PullRequestText, publishBranch } from "../../publishing/publish-branch.js";
 import { count } from "../../publishing/pull-request-body.js";

@@ -1,5 +1,5 @@
-import { AgentboxError } from "../contract/errors.js";
 import { parseDurationMs } from "../util/units.js";
+import { AgentboxError } from "./errors.js";
 
 const MINUTE_MS = 60_000;
 const DAY_MS = 86_400_000;
@@ -42,6 +42,12 @@ export class TimeZone {
     return new Date(ms + this.#offsetMs(ms)).toISOString().slice(0, 19);
   }
 
+  /** What `stats` calls the day or the hour of a moment. */
+  keyOf(unit: "day" | "hour", ms: number): string {
+    const clock = this.clockAt(ms);
+    return unit === "day" ? clock.slice(0, 10) : `${clock.slice(0, 13)}:00${this.offsetAt(ms)}`;
+  }
+
   /**
    * `clock` is a local time, parsed as if it were UTC. Around a daylight-saving change, a repeated time means its first
    * occurrence, and a skipped time moves forward.
@@ -56,23 +62,34 @@ export class TimeZone {
   }
 }
 
+/** The local midnight at which a named period begins, or the one that is `later` periods on. Weeks begin on Monday. */
+function findCalendarPeriod(name: string, today: Date, later: number): number | undefined {
+  const [, which, unit] = /^(this|last)[- ](week|month)$/.exec(name) ?? [];
+  const step = later - Number(which === "last" || name === "yesterday");
+  if (name === "today" || name === "yesterday") return today.getTime() + step * DAY_MS;
+  if (unit === "week") return today.getTime() + (7 * step - ((today.getUTCDay() + 6) % 7)) * DAY_MS;
+  return unit === "month" ? Date.UTC(today.getUTCFullYear(), today.getUTCMonth() + step) : undefined;
+}
+
 function parse(text: string, isEnd: boolean, zone: TimeZone, now: number): number {
   const ago = parseDurationMs(text);
   if (ago !== undefined) return Math.max(0, now - ago);
-  const daysAgo = ["today", "yesterday"].indexOf(text);
-  const [, date, time, offset] = DATE_TIME.exec(daysAgo < 0 ? text : zone.clockAt(now).slice(0, 10)) ?? [];
+  const named = findCalendarPeriod(text, new Date(zone.clockAt(now).slice(0, 10)), Number(isEnd));
+  if (named !== undefined) return zone.toEpochMs(named);
+  const [, date, time, offset] = DATE_TIME.exec(text) ?? [];
   const midnight = new Date(`${date}T00:00Z`);
   // `Date` takes 30 February for a day in March.
   if (!date || !midnight.toJSON()?.startsWith(date)) return Number.NaN;
-  if (!time) return zone.toEpochMs(midnight.getTime() + (Number(isEnd) - Math.max(0, daysAgo)) * DAY_MS);
+  if (!time) return zone.toEpochMs(midnight.getTime() + Number(isEnd) * DAY_MS);
   const ms = Date.parse(`${date}T${time}${offset ?? "Z"}`);
   return offset || Number.isNaN(ms) ? ms : zone.toEpochMs(ms);
 }
 
-/** Reads `12h`, `today`, a date or a time as epoch milliseconds. A day in `until` stands for its end. */
+/** Reads `12h`, `today`, a date or a time as epoch milliseconds. A day, a week or a month in `until` stands for its end. */
 export function parseTimeFilter(field: "since" | "until", text: string, zone: TimeZone, now: number): number {
   const ms = parse(text, field === "until", zone, now);
   if (!Number.isNaN(ms)) return ms;
-  const forms = "a time ago such as 12h or 7d, today, yesterday, 2026-01-31 or 2026-01-31T08:00";
+  const forms =
+    "a time ago such as 12h or 7d, today, yesterday, this-week, last-week, this-month, last-month, 2026-01-31 or 2026-01-31T08:00";
   throw new AgentboxError("invalid_request", `${field} must be ${forms}, not ${JSON.stringify(text.slice(0, 100))}.`);
 }

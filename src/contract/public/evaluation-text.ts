@@ -1,0 +1,32 @@
+// What the CLI and the dashboard both say of an evaluation. The dashboard cannot load zod, so this imports no schema.
+import { shellQuote } from "../../util/shell-quote.js";
+import type { EvaluationReport, Ladder, Pair, PairComparison } from "./evaluation-api.js";
+
+export const nameOfPair = ({ agent, model }: Pair): string => `${agent} on ${model}`;
+
+/** Such as "5 checks_failed, 1 stuck". */
+export function listKindCounts(counts: Record<string, number>): string {
+  const sorted = Object.entries(counts).sort((a, b) => b[1] - a[1]);
+  return sorted.flatMap(([kind, count]) => (count > 0 ? `${count} ${kind}` : [])).join(", ");
+}
+
+export function describeComparisons({ pairs, comparisons }: EvaluationReport): string[] {
+  return pairs.map(nameOfPair).flatMap((name) => {
+    const own = comparisons.filter(({ first }) => nameOfPair(first) === name);
+    const others = (test: (each: PairComparison) => boolean): string =>
+      own.flatMap((each) => (test(each) ? nameOfPair(each.second) : [])).join(", ");
+    const beaten = others(({ differs, wins, losses }) => differs && wins > losses);
+    const beating = others(({ differs, wins, losses }) => differs && wins < losses);
+    const close = others(({ differs }) => !differs);
+    return [
+      beaten && `${name} does better than ${beaten}.`,
+      beating && `Task by task, ${name} does worse than ${beating}.`,
+      close && `The sample is too small to tell ${name} from ${close}.`,
+    ].filter(Boolean);
+  });
+}
+
+export function ladderFlags({ agent, model, escalate }: Ladder): string {
+  const flags = ["--agent", agent, "--model", model, ...escalate.flatMap((name) => ["--escalate", name])];
+  return flags.map(shellQuote).join(" ");
+}

@@ -1,0 +1,93 @@
+import type { ComponentChildren, VNode } from "preact";
+import { useEffect, useId, useRef, useState } from "preact/hooks";
+import { errorMessage } from "../../util/errors.js";
+import { ErrorMessage } from "../components/layout.js";
+import { type DashboardApi, useApi } from "../data/api.js";
+import { changes } from "../data/caller.js";
+
+/** A field's text. An empty one is undefined. */
+export type FormValues = Record<string, string | undefined>;
+
+interface Props {
+  /** Of the button that opens it. */
+  label: string;
+  title: string;
+  confirm: string;
+  dismiss?: string;
+  tone?: "primary" | "danger";
+  disabled?: boolean;
+  /** `key` stays the same while the values do, so that a repeat after a lost answer starts nothing twice. */
+  act(api: DashboardApi, values: FormValues, key: string): Promise<unknown>;
+  children: ComponentChildren;
+}
+
+/** `crypto.randomUUID` is missing on a page that is served without TLS. */
+const randomKey = (): string => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+function OpenDialog({
+  title,
+  confirm,
+  dismiss = "Close",
+  tone = "primary",
+  act,
+  children,
+  onClose,
+}: Props & { onClose(): void }): VNode {
+  const api = useApi();
+  const [dialog, titleId] = [useRef<HTMLDialogElement>(null), useId()];
+  const key = useRef(randomKey());
+  const [state, setState] = useState<{ busy?: boolean; error?: string }>({});
+  useEffect(() => dialog.current?.showModal(), []);
+  const submit = async (event: Event): Promise<void> => {
+    event.preventDefault();
+    if (state.busy) return;
+    const entries = [...new FormData(event.currentTarget as HTMLFormElement)];
+    setState({ busy: true });
+    try {
+      await act(
+        api,
+        Object.fromEntries(entries.map(([name, value]) => [name, String(value).trim() || undefined])),
+        key.current,
+      );
+      changes.actions++;
+      dialog.current?.close();
+      // The button that opened it is likely to go, and would take the focus with it.
+      document.querySelector("h1")?.focus();
+    } catch (thrown) {
+      setState({ error: errorMessage(thrown) });
+    }
+  };
+  const renewKey = (): void => {
+    key.current = randomKey();
+  };
+  return (
+    <dialog ref={dialog} class="card" aria-labelledby={titleId} onClose={onClose}>
+      <form onSubmit={submit} onInput={renewKey}>
+        <h2 id={titleId}>{title}</h2>
+        {children}
+        <ErrorMessage error={state.error} />
+        <div class="buttons">
+          <button type="button" onClick={(): void => dialog.current?.close()}>
+            {dismiss}
+          </button>
+          <button type="submit" class={tone} aria-disabled={state.busy}>
+            {state.busy ? "Waiting…" : confirm}
+          </button>
+        </div>
+      </form>
+    </dialog>
+  );
+}
+
+/** A button whose dialog asks before it acts. A refusal is shown there, and what was typed stays. */
+export function ActionButton(props: Props): VNode {
+  const [isOpen, setOpen] = useState(false);
+  return (
+    <>
+      <button type="button" class={props.tone} disabled={props.disabled} onClick={(): void => setOpen(true)}>
+        {props.label}
+      </button>
+      {isOpen && <OpenDialog {...props} onClose={(): void => setOpen(false)} />}
+    </>
+  );
+}

@@ -1,0 +1,48 @@
+import { groupBy } from "../../util/group-by.js";
+
+export const NODE_HEIGHT = 52;
+const MIN_NODE_WIDTH = 150;
+const MAX_NODE_WIDTH = 220;
+const GAP = 10;
+/** Between two steps, where the edges run. */
+const STEP_GAP = 40;
+
+export interface GraphLayout {
+  nodeWidth: number;
+  height: number;
+  /** By node, its top left corner. */
+  places: { x: number; y: number }[];
+}
+
+/** A node's step is one more than the highest of its needs, which may be listed after it. */
+function findSteps(needs: number[][]): number[] {
+  const steps: number[] = [];
+  const stepOf = (node: number): number => {
+    steps[node] ??= 1 + Math.max(-1, ...(needs[node] ?? []).map(stepOf));
+    return steps[node];
+  };
+  return needs.map((_, node) => stepOf(node));
+}
+
+/** Steps go from top to bottom, and one that is too wide wraps. Each node lies near those that it needs. */
+export function layOutGraph(needs: number[][], width: number): GraphLayout {
+  const columns = Math.max(1, Math.floor((width + GAP) / (MIN_NODE_WIDTH + GAP)));
+  const steps = findSteps(needs);
+  const byStep = [...groupBy(needs.keys(), (node) => steps[node] as number)].sort(([a], [b]) => a - b);
+  const widest = Math.min(columns, Math.max(1, ...byStep.map(([, nodes]) => nodes.length)));
+  const nodeWidth = Math.min(MAX_NODE_WIDTH, (width + GAP) / widest - GAP);
+  const places: GraphLayout["places"] = [];
+  const pullOf = (node: number): number =>
+    (needs[node] ?? []).reduce((sum, need, _, all) => sum + (places[need]?.x ?? 0) / all.length, 0);
+  let y = 0;
+  for (const [, nodes] of byStep) {
+    const sorted = nodes.toSorted((a, b) => pullOf(a) - pullOf(b));
+    for (let at = 0; at < sorted.length; at += columns, y += NODE_HEIGHT + GAP) {
+      const row = sorted.slice(at, at + columns);
+      const left = (width + GAP - row.length * (nodeWidth + GAP)) / 2;
+      for (const [column, node] of row.entries()) places[node] = { x: left + column * (nodeWidth + GAP), y };
+    }
+    y += STEP_GAP - GAP;
+  }
+  return { nodeWidth, height: Math.max(0, y - STEP_GAP), places };
+}

@@ -1,7 +1,8 @@
-import { stringify } from "yaml";
+import { Document, visit } from "yaml";
 import { z } from "zod";
 import { readTextInput } from "../client/read-text.js";
 import { markText } from "../config/yaml/expected-value.js";
+import { TYPOGRAPHIC_SIGN } from "../config/yaml/whole-text.js";
 import { LARGE_FILE_LIMITS, readYaml } from "../config/yaml-file.js";
 import { AgentboxError } from "../contract/errors.js";
 import {
@@ -19,8 +20,9 @@ const HEADER = `# Tasks for \`agentbox eval run\`. You may edit, remove and add 
 `;
 
 const LISTS = ["test_files", "must_pass", "may_fail"];
-const { task, label, test_files, must_pass, may_fail } = evaluationTaskSchema.shape;
-const orOne = (list: z.ZodType): z.ZodType => z.union([z.string(), list]);
+const { task, label, test_files } = evaluationTaskSchema.shape;
+const testName = markText("name", z.string());
+const testNames = z.union([testName, z.array(testName)]).optional();
 
 const fileSchema = z.strictObject(
   { ...tryOptionsSchema.shape, tasks: runEvaluationRequestSchema.shape.tasks },
@@ -33,9 +35,9 @@ const writtenSchema = fileSchema.extend({
     evaluationTaskSchema.extend({
       task: markText("prose", task),
       label: markText("note", label),
-      test_files: orOne(test_files),
-      must_pass: orOne(must_pass),
-      may_fail: orOne(may_fail),
+      test_files: z.union([z.string(), test_files]),
+      must_pass: testNames,
+      may_fail: testNames,
     }),
   ),
 });
@@ -94,9 +96,13 @@ export function formatEvaluationFile(tasks: EvaluationTask[], env?: Record<strin
     ...(checks !== undefined && { checks: undefined }),
     ...(test_report !== undefined && { test_report: undefined }),
   }));
-  const text = stringify(
-    { checks, test_report, env, tasks: own },
-    { lineWidth: 0, blockQuote: "literal", aliasDuplicateObjects: false, doubleQuotedAsJSON: true },
-  );
+  const document = new Document({ checks, test_report, env, tasks: own }, { aliasDuplicateObjects: false });
+  visit(document, {
+    Scalar: (_, node) => {
+      const text = String(node.value);
+      if (TYPOGRAPHIC_SIGN.test(text) && !text.includes("\n")) node.type = "QUOTE_DOUBLE";
+    },
+  });
+  const text = document.toString({ lineWidth: 0, blockQuote: "literal", doubleQuotedAsJSON: true });
   return HEADER + text.replace(/^ {2}- /gm, "\n$&");
 }

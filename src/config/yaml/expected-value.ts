@@ -1,8 +1,11 @@
 import { z } from "zod";
 import { checkCommandSchema } from "../../contract/public/requests.js";
 
-/** `prose` is for a model to read, `note` is a label or a description, and `command` is for a shell. */
-export type TextKind = "prose" | "note" | "command";
+/**
+ * `prose` is for a model to read, `note` is a label or a description, `name` is free text that must match exactly, such
+ * as a test's name, and `command` is for a shell.
+ */
+export type TextKind = "prose" | "note" | "name" | "command";
 
 const textKinds = z.registry<{ kind: TextKind }>().add(checkCommandSchema, { kind: "command" });
 

@@ -11,6 +11,16 @@ const SWITCH_AS_COMMAND = "must be a shell command, not a yes or a no. If that w
 
 export const isEmptyScalar = (node: Scalar.Parsed): boolean => node.type === "PLAIN" && node.source === "";
 
+/**
+ * Whether a scalar in the place of a list is plainly its only entry. `a, b` or `-x 1` may be several, a number may be a
+ * count, `none` may mean no entry, and one word in the place of tasks may be a file's name.
+ */
+export function isOnlyEntry({ value }: Scalar.Parsed, expected: ExpectedValue): boolean {
+  if (!expected.takes("array") || expected.takes("string") || typeof value !== "string") return false;
+  const isOneWord = /^[^\s,;]+$/.test(value) && !BOOLEAN_WORD.test(value) && !/^(none|\d+|\[.*\])$/i.test(value);
+  return isOneWord && expected.item().takes("string") && expected.item().textKind !== "prose";
+}
+
 /** The value of a scalar as the type that its place takes. What fits no type is left for the schema to refuse. */
 export function readScalar(node: Scalar.Parsed, expected: ExpectedValue): { value: unknown } | { problem: string } {
   const { value, source } = node;

@@ -15,7 +15,7 @@ import { describeMistake } from "../../contract/validate.js";
 import type { ExpectedValue } from "./expected-value.js";
 import { HOW_TO_QUOTE, YamlMistake } from "./mistake.js";
 import { MAX_DEPTH, TOO_DEEP } from "./parse-syntax.js";
-import { isEmptyScalar, readEmptyValue, readScalar } from "./read-scalar.js";
+import { isEmptyScalar, isOnlyEntry, readEmptyValue, readScalar } from "./read-scalar.js";
 import { findListProblem, findTextProblem } from "./whole-text.js";
 
 export interface YamlLimits {
@@ -113,6 +113,8 @@ export class ValueReader {
   }
 
   #readScalar(node: Scalar.Parsed, place: Place): unknown {
+    if (isOnlyEntry(node, place.expected))
+      return [this.#readScalar(node, { ...place, expected: place.expected.item() })];
     if (place.expected.takes("string")) {
       const hasUnusedAnchor = node.anchor !== undefined && !this.#aliased.has(node);
       const found = findTextProblem({ ...place, node, file: this.#file, hasUnusedAnchor });

@@ -27,10 +27,14 @@ function matchAt(pattern: RegExp, text: string, offset: number): RegExpExecArray
   return pattern.exec(text);
 }
 
+function outsideShellQuotes(command: string): string {
+  return command.replace(/\\./gs, "").replace(/'[^']*'|"[^"]*"|`[^`]*`/g, "");
+}
+
 /** Whether text ends inside quotes, so that a `#` after it is quoted too. */
 function hasOpenQuote(text: string, isCommand: boolean): boolean {
   if (!isCommand) return /(^|[\s=(])["'`][^"'`]*$/.test(text.slice(-1000));
-  return /["'`\\]/.test(text.replace(/\\./gs, "").replace(/'[^']*'|"[^"]*"|`[^`]*`/g, ""));
+  return /["'`\\]/.test(outsideShellQuotes(text));
 }
 
 /** Whether a lone `#` stands for the word "number", as in `issue # 12`, `the # signs` or `Total # of rows`. */
@@ -49,7 +53,7 @@ function isComment(written: WrittenText, gap: string, rest: string): boolean {
   const isQuoted = hasOpenQuote(source, kind === "command");
   if (kind === "prose") return hasSpaceAfter && isSetApart && !isQuoted;
   const isInList = typeof path.at(-1) === "number";
-  const isFreeText = kind === "note" || (!kind && !isField && !isInList);
+  const isFreeText = kind === "note" || kind === "name" || (!kind && !isField && !isInList);
   if (hasSpaceAfter && !isQuoted) return isSetApart || !isFreeText || !isNumberSign(source, rest);
   if (source === "") return false;
   if (isSetApart && !isQuoted && !/^#\d/.test(rest)) return true;
@@ -140,8 +144,23 @@ function lostStart({ node, expected, hasUnusedAnchor }: WrittenText): TextProble
   return { offset, problem: `starts with "&", so YAML drops its first word as an anchor; ${HOW_TO_QUOTE}` };
 }
 
+/** What word processors and web pages put in place of a quote or a space. Text that has one is safe only in quotes. */
+export const TYPOGRAPHIC_SIGN = /[“”„‘’\u00a0]/;
+
+/** Neither YAML nor a shell takes these for quotes or spaces. In text that is only read, they do no harm. */
+function typographicSign({ node, expected: { textKind } }: WrittenText): TextProblem | undefined {
+  if (node.type !== "PLAIN" || textKind === "prose" || textKind === "note") return undefined;
+  const [sign] =
+    (textKind === "command"
+      ? /(?<=^|[ =])[“”„‘’](?=\S)|\u00a0/.exec(outsideShellQuotes(node.source))
+      : /^[“”„‘’\u00a0]|\u00a0$/.exec(node.source)) ?? [];
+  if (!sign) return undefined;
+  const cause = sign === "\u00a0" ? "a no-break space; type a plain one" : "curly quotes; type straight ones";
+  return { offset: node.range[0], problem: `has ${cause}. To keep it as it is, ${HOW_TO_QUOTE}` };
+}
+
 export function findTextProblem(written: WrittenText): TextProblem | undefined {
-  return lostStart(written) ?? joinedLines(written) ?? cutAtHash(written);
+  return lostStart(written) ?? typographicSign(written) ?? joinedLines(written) ?? cutAtHash(written);
 }
 
 /** Such as `[ -f /tmp/ready ]` or `[ $A = b ]`. */

@@ -18,13 +18,14 @@ function describeProblem({ problem, index = 0 }: Problem, task: EvaluationTask):
     case "no_tests_from":
       return `tests_from names ${from}, which is no commit of this repository; check it, or fetch it.`;
     case "no_test_files":
+      if (task.test_files?.length === 0) return "test_files is empty; name the files, or leave the key out.";
       return `tests_from names ${from}, which has the same tests as the base; name the files under test_files.`;
     case "too_many_files":
       return `test_files comes to more than ${MAX_TEST_FILES} files; name fewer.`;
     case "outside_content":
       return `tests_from names ${from}, whose tests change a submodule or a Git LFS file, which a check cannot be given; leave those out of test_files.`;
     case "unmatched":
-      return `test_files names ${JSON.stringify(task.test_files?.[index])}, which matches no file of ${from}; write it from the repository's top folder.`;
+      return `test_files names ${JSON.stringify(task.test_files?.[index])}, which matches no file of ${from}; write it from the repository's top folder, with / between folders.`;
   }
 }
 

@@ -116,6 +116,43 @@ images: { a: { run: [make install] } }`;
   });
 });
 
+test("one word in the place of a list is its only entry", async () => {
+  const folders = { services: ["postgres"], dependency_folders: ["vendor"] };
+  expect(project("services: postgres # 16\ndependency_folders: './vendor/'")).toEqual(folders);
+  expect(await batch("escalate: big\ntasks: [{ task: a, protect: tests/** }]")).toMatchObject({
+    escalate: ["big"],
+    tasks: [{ protect: ["tests/**"] }],
+  });
+  expect(config("python_env_roots: /venvs").python_env_roots).toEqual(["/venvs"]);
+  expect(() => project("\nservices: a/b")).toThrow("f.yaml:2: services.0 must");
+});
+
+test.each(["protect: a,b", "protect: a b", "protect: none", "protect: no", "escalate: 2", "tasks: list.txt"])(
+  "%j could be meant as another list, so it is refused",
+  async (line) => {
+    const text = line.startsWith("tasks") ? line : `${line}\ntasks: [a]`;
+    await expect(batch(text)).rejects.toThrow(/f\.yaml:1: \w+ must be a list/);
+  },
+);
+
+test.each([
+  ["checks: “npm test”", "checks has curly quotes; type straight ones"],
+  ["checks: pytest -k ‘a or b’", "checks has curly quotes"],
+  ["protect: [“tests/**”]", "protect.0 has curly quotes"],
+  ["env: { A: „b“ }", "env.A has curly quotes"],
+  ["checks: npm\u00a0test", "checks has a no-break space; type a plain one"],
+  ["base_ref: main\u00a0", "base_ref has a no-break space"],
+])("%j, as a word processor writes it, is refused", async (line, message) => {
+  await expect(batch(`tasks: [a]\n${line}`)).rejects.toThrow(`f.yaml:2: ${message}`);
+});
+
+test("curly quotes are kept in prose, and within straight ones", async () => {
+  const text = `tasks: [{ task: “Save” fails, label: “Save”, checks: grep "a “b”" it’s, env: { A: '“b”' } }]`;
+  expect((await batch(text)).tasks).toEqual([
+    { task: "“Save” fails", label: "“Save”", checks: 'grep "a “b”" it’s', env: { A: "“b”" } },
+  ]);
+});
+
 test("an empty list of a user's models does not allow every model", () => {
   const text = "users:\n  ann:\n    uid: 1\n    gid: 1\n    repos_root: /a\n    models:\n";
   expect(() => config(text)).toThrow("f.yaml:11: users.ann.models must not be empty.");

@@ -39,6 +39,7 @@ test("whatever a commit's message and its tests' names hold, the file gives them
       "\r",
       "\u001b",
       "é",
+      "“",
       "😀",
       "\u00a0",
       "{a}",
@@ -67,6 +68,22 @@ test.each(Object.entries(SAVED_AS))("a file saved as %s gives the same tasks", a
   const { options } = await readEvaluationFile(join(dir, "eval.yaml")).finally(() => rmSync(dir, { recursive: true }));
   const { checks, ...task } = TASK;
   expect(options).toEqual({ checks, tasks: [task] });
+});
+
+const readTask = (lines) => parseEvaluationFile(`tasks:\n- task: a\n  base: b\n  ${lines}`, "e").options.tasks[0];
+
+test.each([
+  ["must_pass:\n  - Array #indexOf", 'e:5: tasks.0.must_pass.0 is cut off at its "#"'],
+  ["may_fail: counts the # of rows", 'e:4: tasks.0.may_fail is cut off at its "#"'],
+  ["must_pass: [“dates > weeks”]", "e:4: tasks.0.must_pass.0 has curly quotes"],
+])("a test's name that would not arrive as meant is refused: %j", (lines, message) => {
+  expect(() => readTask(lines)).toThrow(message);
+});
+
+test("a test's name may stand alone, have a comment, or start with a curly quote if mining wrote it", () => {
+  expect(readTask("may_fail: dates > weeks # flaky").may_fail).toEqual(["dates > weeks"]);
+  const tasks = [{ task: "“Save” fails", base: "b", must_pass: ["“Save” works"] }];
+  expect(parseEvaluationFile(formatEvaluationFile(tasks), "e").options.tasks).toEqual(tasks);
 });
 
 test.each([

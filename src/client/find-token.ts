@@ -1,6 +1,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { type EnvVariables, xdgFolder } from "../config/locate.js";
+import { isTokenAlone } from "../config/read-secret.js";
 import { cannotReadError, decodeTextOrThrow } from "../config/text-file.js";
 import { AgentboxError } from "../contract/errors.js";
 import { errnoCode } from "../util/errors.js";
@@ -8,7 +9,7 @@ import { resolvePath } from "../util/resolve-path.js";
 
 export function parseToken(text: string, source: string): string | undefined {
   const token = text.trim();
-  if (/^[!-~]*$/.test(token)) return token || undefined;
+  if (!token || isTokenAlone(token)) return token || undefined;
   throw new AgentboxError("invalid_config", `${source} must hold a token and nothing else.`);
 }
 

@@ -21,6 +21,11 @@ export function findPemBlocks(text: string): PemBlock[] {
   );
 }
 
+/** The blocks in a PEM text that are marked as certificates, whether or not they are whole. */
+export function findCertificateBlocks(text: string): string[] {
+  return findPemBlocks(text).flatMap((block) => (/^(TRUSTED |X509 )?CERTIFICATE$/.test(block.label) ? block.text : []));
+}
+
 /** `what` names the key, flag or variable that gave the path. */
 export function readPemFile(path: string, what: string): string {
   try {
@@ -37,12 +42,12 @@ export function readPemFile(path: string, what: string): string {
 export function parseCertificates(text: string, name: string): [X509Certificate, ...X509Certificate[]] {
   const refuse = (problem: string, cause?: unknown): AgentboxError =>
     new AgentboxError("invalid_config", `${name} ${problem}.`, { cause });
-  const blocks = findPemBlocks(text).filter(({ label }) => label.endsWith("CERTIFICATE"));
+  const blocks = findCertificateBlocks(text);
   const damaged = "holds a certificate that is damaged or cut short; copy it again";
   if (blocks.length < (text.match(/-----BEGIN [A-Z\d ]*CERTIFICATE-----/g) ?? []).length) throw refuse(damaged);
   const [first, ...rest] = blocks.map((block) => {
     try {
-      return new X509Certificate(block.text);
+      return new X509Certificate(block);
     } catch (cause) {
       throw refuse(damaged, cause);
     }
@@ -54,4 +59,9 @@ export function parseCertificates(text: string, name: string): [X509Certificate,
 /** A file of certificate authorities, as clean PEM. A private key that is in it too is left out. */
 export function readAuthorities(path: string, what: string): string {
   return parseCertificates(readPemFile(path, what), `${what} (${path})`).join("");
+}
+
+/** `setup.ca_bundle` as clean PEM, which can be joined to other bundles. Within one, OpenSSL skips what follows a BOM. */
+export function readCaBundle(path: string): string {
+  return findCertificateBlocks(readPemFile(path, "setup.ca_bundle")).join("");
 }

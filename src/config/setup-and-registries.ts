@@ -72,7 +72,7 @@ export const registriesSchema = z.record(configEntryNameSchema, registrySchema);
 type SecretKind = "variable" | "file";
 
 type WithLogin = { [Key in (typeof SECRET_KEYS)[number]]?: string | undefined };
-export type SecretSource = Record<SecretKind, string | undefined>;
+type SecretSource = Record<SecretKind, string | undefined>;
 
 /** Where a registry's or a remote's token or password is kept. */
 export function registrySecretSource(registry: WithLogin): SecretSource {

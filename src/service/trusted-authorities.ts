@@ -1,13 +1,13 @@
 import { X509Certificate } from "node:crypto";
 import tls, { type SecureContext } from "node:tls";
 import type { EnvVariables } from "../config/locate.js";
+import { findCertificateBlocks } from "../config/pem-file.js";
 import { readTextFile } from "../config/text-file.js";
 import { errorMessage } from "../util/errors.js";
 
 /** The variables that name a file of certificate authorities. Node itself reads only the second. */
 export const CA_FILE_VARIABLES = ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"] as const;
 
-const PEM_CERTIFICATE = /-----BEGIN ((?:TRUSTED |X509 )?CERTIFICATE)-----[^-]*-----END \1-----/g;
 const UNKNOWN_AUTHORITY =
   /^(UNABLE_TO_(VERIFY_LEAF_SIGNATURE|GET_ISSUER_CERT(_LOCALLY)?)|SELF_SIGNED_CERT_IN_CHAIN|DEPTH_ZERO_SELF_SIGNED_CERT|CERT_(UNTRUSTED|SIGNATURE_FAILURE))$/;
 
@@ -28,7 +28,7 @@ function readCaFile(variable: string, env: EnvVariables): { blocks: string[]; pr
     problem: `${variable} is not used. ${reason}`,
   });
   try {
-    const blocks = readTextFile(file, "invalid_config").match(PEM_CERTIFICATE) ?? [];
+    const blocks = findCertificateBlocks(readTextFile(file, "invalid_config"));
     return blocks.some(isCertificate) ? { blocks } : unusable(`${file} holds no certificate in PEM form.`);
   } catch (error) {
     return unusable(errorMessage(error));

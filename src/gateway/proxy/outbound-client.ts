@@ -3,7 +3,7 @@ import https from "node:https";
 import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import { connect } from "node:tls";
-import { readTextFile } from "../../config/text-file.js";
+import { readCaBundle } from "../../config/pem-file.js";
 import { isUnknownAuthority, type TlsTrust, tlsTrust, tlsTrustWith } from "../../service/trusted-authorities.js";
 import { type HostPort, stripIpv6Brackets } from "./destination.js";
 import { connectToDestination, proxyFromEnv } from "./outbound-connections.js";
@@ -72,7 +72,7 @@ export class OutboundClient {
   }
 
   #trusted(): TlsTrust {
-    this.#trust ??= this.#caBundle ? tlsTrustWith([readTextFile(this.#caBundle, "invalid_config")]) : tlsTrust();
+    this.#trust ??= this.#caBundle ? tlsTrustWith([readCaBundle(this.#caBundle)]) : tlsTrust();
     return this.#trust;
   }
 }

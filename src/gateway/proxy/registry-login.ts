@@ -1,7 +1,6 @@
+import { readSecret } from "../../config/read-secret.js";
 import type { Config } from "../../config/schema.js";
-import { type RegistryConfig, registrySecretSource, type SecretSource } from "../../config/setup-and-registries.js";
-import { readTextFile } from "../../config/text-file.js";
-import { AgentboxError } from "../../contract/errors.js";
+import { type RegistryConfig, registrySecretSource } from "../../config/setup-and-registries.js";
 import {
   type Diagnostic,
   diagnosticFromError,
@@ -21,26 +20,13 @@ export interface RegistryLogin {
   isShort: boolean;
 }
 
-/** `owner` starts the sentence of an error. A file is read every time, so that its secret can be rotated. */
-export function readLoginSecret(
-  owner: string,
-  what: "token" | "password",
-  { variable = "", file }: SecretSource,
-): string {
-  const secret = (file ? readTextFile(file, "invalid_config") : process.env[variable])?.trim();
-  if (secret && (what === "password" ? /^\P{Cc}+$/u : /^[!-~]+$/).test(secret)) return secret;
-  const state = secret ? `holds more than a ${what}` : file ? "is empty" : "is not set for the gateway";
-  const advice = file ? `put the ${what} alone in that file` : `set it to the ${what} and restart agentbox`;
-  const sentence = `${owner} needs a ${what}, but ${file ?? `the variable ${variable}`} ${state}; ${advice}.`;
-  throw new AgentboxError("invalid_config", sentence);
-}
-
 export function readRegistryLogin(name: string, registry: RegistryConfig): RegistryLogin {
   const { username } = registry;
-  const secret = readLoginSecret(
+  const secret = readSecret(
     `The registry ${name}`,
     username ? "password" : "token",
     registrySecretSource(registry),
+    "invalid_config",
   );
   const isShort = secret.length < MIN_SECRET_LENGTH;
   const encoded = username && Buffer.from(`${username}:${secret}`).toString("base64");

@@ -1,3 +1,4 @@
+import { readSecret } from "../../config/read-secret.js";
 import type { RemoteConfig } from "../../config/remotes.js";
 import type { Config } from "../../config/schema.js";
 import {
@@ -7,7 +8,6 @@ import {
   warningDiagnostic,
 } from "../../contract/internal/diagnostics.js";
 import { addSecretToRedact } from "../../service/logging.js";
-import { readLoginSecret } from "../proxy/registry-login.js";
 import { LOOPBACK_HOST_PATTERN } from "../upstreams/http-pools.js";
 import { MIN_SECRET_LENGTH } from "../upstreams/redact-secrets.js";
 
@@ -26,7 +26,7 @@ export interface RemoteLogin {
 export function readRemoteLogin(name: string, remote: RemoteConfig): RemoteLogin | undefined {
   const { token_env: variable, token_file: file, username = DEFAULT_USERNAME } = remote;
   if (!variable && !file) return undefined;
-  const token = readLoginSecret(`The remote ${name}`, "token", { variable, file });
+  const token = readSecret(`The remote ${name}`, "token", { variable, file }, "invalid_config");
   const encoded = Buffer.from(`${username}:${token}`).toString("base64");
   const secrets = [token, encoded].filter(({ length }) => length >= MIN_SECRET_LENGTH);
   for (const secret of secrets) addSecretToRedact(secret);

@@ -1,23 +1,17 @@
 import type { RemoteModel } from "../../config/models.js";
 import type { ProviderPreset } from "../../config/providers.js";
-import { readTextFile } from "../../config/text-file.js";
+import { readSecret } from "../../config/read-secret.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { addSecretToRedact } from "../../service/logging.js";
 
 type KeyConfig = Pick<RemoteModel, "api_key_env" | "api_key_file">;
 
-/** Reads a model's key, if it is configured with one. A file is read every time, so that its key can be rotated. */
+/** Reads a model's key, if it is configured with one. */
 export function readApiKey(
   model: string,
   { api_key_env: variable, api_key_file: file }: KeyConfig,
 ): string | undefined {
-  if (!variable && !file) return undefined;
-  const key = (file ? readTextFile(file, "backend_unavailable") : process.env[variable ?? ""])?.trim();
-  if (key && /^[!-~]+$/.test(key)) return key;
-  const place = file ?? `the variable ${variable}`;
-  const advice = file ? "put the key alone in that file" : "set it to the key and restart agentbox";
-  const state = key ? "holds more than a key" : file ? "is empty" : "is not set for the gateway";
-  throw new AgentboxError("backend_unavailable", `Model ${model} needs a key, but ${place} ${state}; ${advice}.`);
+  return variable || file ? readSecret(`Model ${model}`, "key", { variable, file }, "backend_unavailable") : undefined;
 }
 
 const JSON_WEB_TOKEN = /^eyJ[\w-]+\.[\w-]+\.[\w-]+$/;

@@ -1,5 +1,5 @@
-import { readFileSync } from "node:fs";
 import type { Logger } from "pino";
+import { readCaBundle } from "../../config/pem-file.js";
 import type { Config } from "../../config/schema.js";
 import { loginPlaceholdersFor, setupEnvFor } from "../../config/setup-and-registries.js";
 import { findUser } from "../../config/user-and-model-lookup.js";
@@ -28,11 +28,11 @@ import { addOfflineVariables, toolchainLayersWithEnv } from "./environment-varia
 
 type Missing = NonNullable<EnvironmentReservation["missing"]>;
 
-function readCaBundle(path: string): string {
+function readSetupAuthorities(path: string): string {
   try {
-    return readFileSync(path, "utf8");
+    return readCaBundle(path);
   } catch (error) {
-    throw new AgentboxError("setup_failed", `setup.ca_bundle cannot be read: ${errorMessage(error)}.`);
+    throw new AgentboxError("setup_failed", errorMessage(error), { cause: error });
   }
 }
 
@@ -81,7 +81,7 @@ export class EnvironmentManager {
     const reservation = this.#requireMissing(run);
     const { user, recipe, missing } = reservation;
     const { ca_bundle } = this.#config.setup;
-    const extraCas = ca_bundle && readCaBundle(ca_bundle);
+    const extraCas = ca_bundle && readSetupAuthorities(ca_bundle);
     const setup = { kind: "setup", user, handle: setupConversationHandle(run), extraCas } as const;
     if (missing.toolchain) return { ...setup, install: { toolchain: missing.toolchain } };
     const environment = this.#toolchains(reservation);

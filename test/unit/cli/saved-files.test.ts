@@ -1,4 +1,5 @@
 // Files as people save them, and paths as people write them.
+
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, describe, expect, test, vi } from "vitest";
@@ -6,6 +7,7 @@ import { flagsToRequest } from "../../../src/cli/operations/flags-to-request.js"
 import { findApiToken } from "../../../src/client/find-token.js";
 import { readTextInput } from "../../../src/client/read-text.js";
 import { loadConfig, parseConfig } from "../../../src/config/load.js";
+import { readCaBundle } from "../../../src/config/pem-file.js";
 import { readApiKey } from "../../../src/gateway/upstreams/credentials.js";
 import { readScriptTurns } from "../../../src/gateway/upstreams/scripted-model.js";
 import { inlinePromptFile } from "../../../src/mcp/tools.js";
@@ -68,6 +70,12 @@ describe.each(Object.entries(SAVED_AS))("saved as %s", (_, save) => {
     expect(await inlinePromptFile({ prompt_file: "~/task.md" }, "/elsewhere")).toEqual({ prompt: TASK });
   });
 
+  test("a CA bundle, with notes, indentation and a key among its certificates", () => {
+    const pem = (label) => `-----BEGIN ${label}-----\nQUJD\n-----END ${label}-----\n`;
+    const text = `${pem("CERTIFICATE")}subject=b\n${pem("CERTIFICATE").replace(/^/gm, "  ")}${pem("PRIVATE KEY")}`;
+    expect(readCaBundle(join(homeWith({ ca: save(text) }), "ca"))).toBe(pem("CERTIFICATE").repeat(2));
+  });
+
   test("a key, a token and a script", () => {
     const home = homeWith({ key: save("made-up-key\n"), "turns.yaml": save("turns:\n  - text: Café\n") });
     expect(readApiKey("m", { api_key_file: join(home, "key") })).toBe("made-up-key");
@@ -86,6 +94,16 @@ test("~ and a trailing slash in flags and variables", async () => {
   });
   const env = { AGENTBOX_CONFIG: "~/agentbox.yaml", AGENTBOX_DATA: "~/d/", AGENTBOX_REPOS_ROOT: "~/a/:/b/" };
   expect(loadConfig(undefined, env)).toMatchObject({ data_dir: `${home}/d`, repos_root: [`${home}/a`, "/b"] });
+});
+
+test.each(["API_KEY=made-up", '"made-up"', "'made-up'"])("%s, as in an env file, is not taken for a key", (text) => {
+  const key = join(homeWith({ key: text }), "key");
+  expect(() => readApiKey("m", { api_key_file: key })).toThrow("holds more than a key; put the key alone in that file");
+  expect(() => findApiToken(undefined, { AGENTBOX_API_TOKEN_FILE: key })).toThrow("must hold a token and nothing else");
+});
+
+test("a key in base64 is not taken for a line of an env file", () => {
+  expect(readApiKey("m", { api_key_file: join(homeWith({ key: "MADE_UP==" }), "key") })).toBe("MADE_UP==");
 });
 
 test("a CRLF among plain line ends is kept", async () => {

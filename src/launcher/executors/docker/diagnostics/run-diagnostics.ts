@@ -2,8 +2,8 @@ import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { BUILT_IN_AGENTS } from "../../../../config/load.js";
 import { type ContainerModel, isContainerModel, serverImage } from "../../../../config/models.js";
+import { readSecret } from "../../../../config/read-secret.js";
 import { allServices } from "../../../../config/sandbox-services.js";
-import { readTextFile } from "../../../../config/text-file.js";
 import {
   type Diagnostic,
   diagnosticFromError,
@@ -101,7 +101,8 @@ function diagnoseServices({ config, imageClient }: Parts, info: EngineInfo): Pro
 async function diagnoseContainerModel({ engine }: Parts, name: string, model: ContainerModel): Promise<Diagnostic> {
   const check = `model ${name}`;
   try {
-    if (model.hub_token_file) readTextFile(model.hub_token_file, "backend_unavailable");
+    const file = model.hub_token_file;
+    if (file) readSecret(`Model ${name}`, "token", { file }, "backend_unavailable");
   } catch (error) {
     return diagnosticFromError(check, error, `Correct models.${name}.hub_token_file.`);
   }

@@ -1,5 +1,5 @@
+import { readCaBundle } from "../../../../config/pem-file.js";
 import type { Config } from "../../../../config/schema.js";
-import { readTextFile } from "../../../../config/text-file.js";
 import { AgentboxError } from "../../../../contract/errors.js";
 import { IMAGE_TOOL_VERSIONS } from "../../../../ecosystems/tool-versions.js";
 import { namedAuthorities } from "../../../../service/trusted-authorities.js";
@@ -21,7 +21,7 @@ function mirrorBuildArgs(config: Config | undefined): Record<string, string> {
 
 function extraAuthorities(config: Config | undefined): string {
   const file = config?.setup.ca_bundle;
-  return [...namedAuthorities(), file ? readTextFile(file, "invalid_config") : ""].join("\n");
+  return [...namedAuthorities(), file ? readCaBundle(file) : ""].join("\n");
 }
 
 /** A maintained Node.js, which Debian lacks. The config says only how to reach it, so it is no part of the tag. */

@@ -1,7 +1,7 @@
 import { rmSync } from "node:fs";
 import { dirname } from "node:path";
 import { isContainerModel, serverImage } from "../../../../config/models.js";
-import { readTextFile } from "../../../../config/text-file.js";
+import { readSecret } from "../../../../config/read-secret.js";
 import { findModel } from "../../../../config/user-and-model-lookup.js";
 import { AgentboxError, hasCode } from "../../../../contract/errors.js";
 import type { Gpu, ServerContainerStatus } from "../../../../contract/internal/server-container-api.js";
@@ -32,11 +32,9 @@ const STOPPING = "The agentbox launcher is stopping; start it and try again.";
 const NO_GPU_SUPPORT = /device driver|CDI|nvidia/i;
 
 function readHubToken({ name, model: { hub_token_file: file } }: ModelOnGpus): string | undefined {
-  const token = file && readTextFile(file, "backend_unavailable").trim();
+  const token = file && readSecret(`Model ${name}`, "token", { file }, "backend_unavailable");
   if (token) addSecretToRedact(token);
-  if (token === undefined || /^[!-~]+$/.test(token)) return token;
-  const sentence = `The hub_token_file of model ${name} must hold the token alone; correct ${file}.`;
-  throw new AgentboxError("backend_unavailable", sentence);
+  return token;
 }
 
 function failure(cause: unknown, what: string, advice: string): AgentboxError {

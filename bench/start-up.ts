@@ -1,44 +1,12 @@
 // How long the three processes take to start, and the common calls to answer, with 100,000 stored invocations.
-import { randomBytes, randomUUID } from "node:crypto";
-import { appendFileSync, mkdirSync } from "node:fs";
-import { join } from "node:path";
-import { dataDirLayout } from "../dist/config/data-dir-layout.js";
-import { Store } from "../dist/server/store/store.js";
 import { lastingLeftovers } from "../test/support/leftovers.js";
 import { SERVICES, startStack } from "../test/support/stack.js";
 import { percentile } from "./lib/measure.js";
+import { storeCopies } from "./lib/stored-tasks.js";
 
-const STORED = 100_000;
 const AT_MOST_MS = 2000;
 /** A call that read the whole table would take hundreds of milliseconds. */
 const CALL_AT_MOST_MS = 50;
-/** Within the default retention, so that none is removed. */
-const SPREAD_MS = 25 * 86_400_000;
-
-/** Stores copies of a real task under new names, each with its folders and its log line. */
-function multiply(stack, { invocation_id }) {
-  const layout = dataDirLayout(stack.dataDir);
-  const store = new Store(join(layout.privateDir("server"), "state.db"));
-  const invocation = store.invocations.get(invocation_id);
-  const [run] = store.runsOf(invocation_id);
-  const records = JSON.stringify([store.conversations.get(invocation.handle), invocation, run, stack.logLines()[0]]);
-  const lines = [];
-  store.transaction(() => {
-    for (let n = 1; n < STORED; n++) {
-      const [id, handle, runId] = [randomUUID(), `stored-task-${n}`, randomBytes(6).toString("hex")];
-      const renamed = records.replaceAll(invocation.id, id).replaceAll(invocation.handle, handle);
-      const [conversation, copy, runCopy, line] = JSON.parse(renamed.replaceAll(run.id, runId));
-      const at = Math.round(invocation.createdAt - SPREAD_MS * (1 - n / STORED));
-      store.conversations.put(handle, conversation);
-      store.invocations.put(id, { ...copy, calledAt: at, createdAt: at, completedAt: at });
-      store.runs.put(runId, runCopy);
-      for (const dir of [layout.invocationDir(id), layout.runDir(runId)]) mkdirSync(dir);
-      lines.push(`${JSON.stringify(line)}\n`);
-    }
-  });
-  store.close();
-  appendFileSync(layout.delegationLog, lines.join(""));
-}
 
 async function medianMs(times, work, before = async () => {}) {
   const taken = [];
@@ -65,7 +33,7 @@ export default async function run() {
   };
   const withOne = await medianMs(5, start, stop);
   await stop();
-  multiply(stack, task);
+  storeCopies(stack, task);
   const withAll = await medianMs(5, start, stop);
   const figures = [
     { name: "start with 1 stored", value: withOne, unit: "ms" },

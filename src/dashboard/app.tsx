@@ -87,7 +87,11 @@ export function App(): VNode {
         </span>
         <nav aria-label="Pages">
           {Object.entries(PAGES).map(([page, name]) => (
-            <a key={page} href={`#/${page}`} aria-current={page === route.page ? "page" : undefined}>
+            <a
+              key={page}
+              href={`#/${page}`}
+              aria-current={[route.page, `${route.page}s`].includes(page) ? "page" : undefined}
+            >
               {name}
             </a>
           ))}

@@ -7,6 +7,7 @@ import { BROWSER_NAMES, startWebDriver } from "../support/webdriver.js";
 
 const having = (text) => `[contains(., "${text}")]`;
 const card = (title) => `//section[@aria-label = "${title}" or div/h2 = "${title}"]`;
+const part = (name) => `//*[@class = "stack ${name}"]`;
 const row = (text) => `//tr${having(text)}`;
 const button = (name) => `//button[normalize-space() = "${name}"]`;
 
@@ -39,7 +40,7 @@ describe.each(BROWSER_NAMES)("in %s", (name) => {
     });
     await browser.type("//input", host.tokens.alice);
     await browser.click(button("Sign in"));
-    await shows("//h1", "Live");
+    await shows("//h1", "Review");
   });
   afterEach(async () => {
     expect(await browser.evaluate(() => faults.splice(0))).toEqual([]);
@@ -48,7 +49,7 @@ describe.each(BROWSER_NAMES)("in %s", (name) => {
   afterAll(() => browser?.close());
 
   test("the live view gives wait reasons and who holds the GPU", async () => {
-    await go("");
+    await go("live");
     await shows(card("Tasks") + row("Holds the GPU"), "working");
     await shows(card("Tasks") + row("Wants the GPU"), "Waiting for GPU 0");
     await shows(card("GPUs") + row("coder"), "alice");
@@ -63,8 +64,9 @@ describe.each(BROWSER_NAMES)("in %s", (name) => {
     await browser.click(`//a${having(markup("label"))}`);
     await shows("//h1", markup("label"));
     await shows(card("Summary"), markup("repo"));
-    await shows(card("Transcript"), markup("said"), markup("result"), "The sum is right now.");
-    await shows(card("Checks"), markup("check"), "passed");
+    await shows(part("transcript"), markup("said"), markup("result"), "The sum is right now.");
+    await shows(part("checks"), markup("check"));
+    await shows(card("Summary"), "checks passed");
     await shows(card("Diff"), `é${markup("file")}`, `+${markup("line")}`, "+‹U+202E›turned");
     const colours = new Set();
     for (const text of ["-one", "+two", "// a test"]) {
@@ -72,6 +74,19 @@ describe.each(BROWSER_NAMES)("in %s", (name) => {
       colours.add(await browser.evaluate((element) => getComputedStyle(element).backgroundColor, line));
     }
     expect(colours.size).toBe(3);
+  });
+
+  test("the review sorts the work, and a change is asked for from it", async () => {
+    const { handle } = await start(`Changed in ${name}`, "echo 1 > first");
+    await go("");
+    await browser.find(`//ul[@aria-label = "Failed"]${having("Breaks")}`);
+    await browser.click(`//ul[@aria-label = "Needs a look"]//a${having(`Changed in ${name}`)}`);
+    await browser.click(button("Ask for a change"));
+    await browser.type("//dialog//textarea", "echo asked > second");
+    await browser.click(button("Send"));
+    await shows(card("Diff"), "+asked");
+    await alice.dispatchWait({ handle });
+    expect(git(host.repo, "show", `agent/${handle}:second`)).toBe("asked");
   });
 
   test("usage gives the gateway's figures and plots them", async () => {
@@ -86,15 +101,15 @@ describe.each(BROWSER_NAMES)("in %s", (name) => {
   });
 
   test("a new task appears by itself, and is followed and cancelled", async () => {
-    await go("");
+    await go("live");
     await browser.find(card("Tasks") + row("Holds the GPU"));
     const { handle } = await start(`Seen in ${name}`, `echo 1 > partial; echo began$((6 * 7)); ${HOLD}`);
     await browser.click(`${card("Tasks")}//a${having(`Seen in ${name}`)}`);
-    await shows(card("Transcript"), "began42");
+    await shows(part("transcript"), "began42");
     await browser.click(button("Cancel task"));
     await browser.click(button("Yes, cancel it"));
     await shows(card("Diff"), "partial");
-    await shows('//main/*[@class = "heading"]', "cancelled");
+    await shows(card("Summary"), "It was cancelled.");
     const { state, branch } = await alice.dispatchInspect({ handle });
     expect([state, git(host.repo, "show", `${branch}:partial`)]).toEqual(["cancelled", "1"]);
   });

@@ -1,5 +1,5 @@
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
-import { openTab, startBrowser } from "../support/browser.js";
+import { cells, findAccessibilityFaults, openTab, row, shows, startBrowser, tabTo } from "../support/browser.js";
 import { markup, startDashboardHost } from "../support/dashboard-host.js";
 import { freePort } from "../support/http.js";
 import { git } from "../support/repos.js";
@@ -20,21 +20,9 @@ async function open(who, options) {
   tabs.push(tab);
   if (who) {
     await tab.signIn(tokens[who]);
-    await tab.page.getByRole("heading", { name: "Live" }).waitFor();
+    await tab.page.getByRole("link", { name: "Live" }).click();
   }
   return tab;
-}
-
-const shows = (locator, text) => locator.getByText(text).first().waitFor();
-const row = (scope, text) => scope.getByRole("row").filter({ hasText: text });
-const cells = (locator) => locator.getByRole("cell").allInnerTexts();
-
-async function tabTo(page, target) {
-  await target.waitFor();
-  for (let presses = 0; !(await target.evaluate((element) => element === document.activeElement)); presses++) {
-    expect(presses, `Tab never reaches ${target}`).toBeLessThan(30);
-    await page.keyboard.press("Tab");
-  }
 }
 
 beforeAll(async () => {
@@ -67,6 +55,7 @@ test("the live view gives wait reasons and who holds the GPU", async () => {
   expect((await cells(row(card("GPUs"), "coder"))).slice(0, 3)).toEqual(["coder", "0", "alice"]);
   await shows(row(card("Models"), "coder"), "1 of 4");
   expect((await page.locator(".figure").allInnerTexts()).slice(0, 2)).toEqual(["1", "1"]);
+  expect(await findAccessibilityFaults(page)).toEqual([]);
 });
 
 test("another user sees the GPU's model, and neither the tasks nor the name", async () => {
@@ -74,6 +63,8 @@ test("another user sees the GPU's model, and neither the tasks nor the name", as
   await shows(card("Tasks"), "Nothing is running or queued.");
   await row(card("GPUs"), "coder").waitFor();
   expect(await page.content()).not.toContain("alice");
+  await go("");
+  await shows(page, "There is nothing to review.");
   await go("history");
   await shows(page, "No finished task");
   await go("usage?by=user");
@@ -88,21 +79,24 @@ test("a task's page shows its work, and all markup in it stays text", async () =
   await go(`task/${tasks.good.handle}`);
   await shows(page.getByRole("heading", { level: 1 }), markup("label"));
   await shows(card("Summary"), markup("repo"));
-  for (const text of [markup("said"), "The sum is right now."]) await shows(card("Transcript"), text);
-  await shows(card("Transcript").locator(".step-result"), markup("result"));
-  for (const text of [markup("check"), /^passed$/]) await shows(card("Checks"), text);
-  for (const text of ["tests edited", "tests/sum.test.js", markup("file")]) await shows(card("Review flags"), text);
+  for (const text of [markup("said"), "The sum is right now."]) await shows(page.locator(".transcript"), text);
+  await shows(page.locator(".transcript").locator(".step-result"), markup("result"));
+  await shows(page.locator(".checks"), markup("check"));
+  await shows(card("Summary"), "checks passed");
+  await shows(card("Diff").locator("summary", { hasText: "tests/sum.test.js" }), "tests edited");
   for (const text of [`é${markup("file")}`, `+${markup("line")}`, "+‹U+202E›turned"]) await shows(card("Diff"), text);
   const colourOf = (text) => row(card("Diff"), text).evaluate((line) => getComputedStyle(line).backgroundColor);
   expect(new Set(await Promise.all(["-one", "+two", "// a test"].map(colourOf))).size).toBe(3);
-  expect(await card("Timeline").locator(".lane-name").nth(1).innerText()).toContain("claude on priced");
-  expect(await row(card("Model requests"), "10,000").count()).toBe(2);
+  await page.getByText("Timeline and model requests").click();
+  expect(await page.locator(".lane-name").nth(1).innerText()).toContain("claude on priced");
+  expect(await row(card("The task"), "10,000").count()).toBe(2);
+  expect(await findAccessibilityFaults(page)).toEqual([]);
   expect(await page.locator("main img").count()).toBe(0);
 
   await go(`task/${tasks.bad.invocation_id}`);
-  await shows(card("Summary"), markup("stderr"));
+  await shows(card("The task"), markup("stderr"));
   expect(await page.locator("main img").count()).toBe(0);
-  const printed = async () => (await card("Transcript").locator("pre").textContent()).split("\n").map(Number);
+  const printed = async () => (await page.locator(".transcript").locator("pre").textContent()).split("\n").map(Number);
   expect((await printed()).length).toBeLessThan(4500);
   await page.getByRole("button", { name: "Show later steps" }).click();
   await until(async () => (await printed()).length >= 4500);
@@ -168,7 +162,7 @@ test("history filters, and usage gives the gateway's figures and plots them", as
 
 test("no page is wider than a phone", async () => {
   const { page, go } = await open("admin", { viewport: { width: 360, height: 740 } });
-  const pages = { "": "GPU 0", history: "Breaks", usage: "p95", [`task/${tasks.good.handle}`]: "\\+two" };
+  const pages = { live: "GPU 0", history: "Breaks", usage: "p95", [`task/${tasks.good.handle}`]: "\\+two" };
   for (const [path, last] of Object.entries(pages)) {
     await go(path);
     await shows(page, new RegExp(last));
@@ -181,9 +175,12 @@ test("by keyboard alone, a user signs in, follows a task and cancels it", async 
   const { keyboard } = page;
   await page.locator("#token:focus").waitFor();
   await keyboard.type(`${tokens.alice}\n`);
+  await page.getByRole("heading", { name: "Review" }).waitFor();
+  await tabTo(page, page.getByRole("link", { name: "Live" }));
+  await keyboard.press("Enter");
   await tabTo(page, page.getByRole("link", { name: "Holds the GPU" }));
   await keyboard.press("Enter");
-  await shows(card("Transcript"), "began");
+  await shows(page.locator(".transcript"), "began");
   await tabTo(page, page.getByRole("button", { name: "Cancel task" }));
   await keyboard.press("Enter");
   await keyboard.press("Escape");
@@ -193,7 +190,7 @@ test("by keyboard alone, a user signs in, follows a task and cancels it", async 
   await keyboard.press("Enter");
 
   await shows(card("Diff"), "partial");
-  await shows(page.locator("main > .heading"), "cancelled");
+  await shows(card("Summary"), "It was cancelled.");
   const { state, branch } = await alice.dispatchInspect({ handle: tasks.holder.handle });
   expect([state, git(repo, "show", `${branch}:partial`)]).toEqual(["cancelled", "1"]);
   await page.goBack();
@@ -202,7 +199,8 @@ test("by keyboard alone, a user signs in, follows a task and cancels it", async 
 });
 
 test("the page outlasts a restart, and refuses a wrong token and a revoked one", async () => {
-  const { page, card, signIn } = await open();
+  const { page, card, go, signIn } = await open();
+  await go("live");
   await signIn("abx_wrong");
   await shows(page.getByRole("alert"), "unknown or revoked");
   const { token, id } = JSON.parse((await stack.cli(["token", "create", "bob", "--json"])).stdout);

@@ -14,6 +14,11 @@ import { localSteps } from "./local-steps.js";
 
 export const steps = { ...localSteps, async waitUntilIdle() {} };
 
+/** A line for an agent's script, which sends its model one request. */
+export const ASK_MODEL = `node -e 'const { SOCKET: socketPath, TOKEN, MODEL: model } = process.env;
+http.request({ socketPath, path: "/v1/messages", method: "POST", headers: { "x-api-key": TOKEN } }, (reply) => reply.resume())
+  .end(JSON.stringify({ model, max_tokens: 1000, messages: [{ role: "user", content: "Go." }] }))'`;
+
 /** An executor with real workspaces and no sandbox: the test's own script, or a check, runs in a plain bash. */
 function createExecutor(layout, workspaces) {
   const folders = new Map();
@@ -27,10 +32,11 @@ function createExecutor(layout, workspaces) {
     },
     async start(run, getSpec) {
       if (running.has(run)) return;
-      const { command = fs.readFileSync(layout.runFile(run, "prompt"), "utf8") } = getSpec();
+      const { command = fs.readFileSync(layout.runFile(run, "prompt"), "utf8"), model, token } = getSpec();
       fs.mkdirSync(layout.runDir(run), { recursive: true });
       const output = ["stdout", "stderr"].map((name) => fs.openSync(layout.runFile(run, name), "w"));
-      const options = { cwd: folders.get(run), env: { PATH: process.env.PATH }, stdio: ["ignore", ...output] };
+      const env = { PATH: process.env.PATH, MODEL: model, TOKEN: token, SOCKET: layout.modelSocket(run) };
+      const options = { cwd: folders.get(run), env, stdio: ["ignore", ...output] };
       const [child, started_at] = [spawn("bash", ["-ec", command], options), Date.now()];
       for (const fd of output) fs.closeSync(fd);
       const ended = once(child, "exit").then(([code]) => ({

@@ -168,5 +168,5 @@ export async function startGitea({ pageSize = 50 } = {}) {
     await stop();
     throw error;
   }
-  return { url, admin, user, stop };
+  return { url, home, admin, user, stop };
 }

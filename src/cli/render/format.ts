@@ -29,8 +29,9 @@ export function formatTokens({ total_tokens, estimated }: { total_tokens: number
   return `${estimated ? "~" : ""}${formatCount(total_tokens)}`;
 }
 
+/** Half a cent rounds up, as it does in the dashboard. Without the nudge, the float nearest to 1.085 would round down. */
 export const formatUsd = (usd: number | undefined): string =>
-  typeof usd === "number" ? `$${usd.toFixed(usd < 1 ? 4 : 2)}` : "-";
+  typeof usd === "number" ? `$${(usd + 1e-10).toFixed(usd < 1 ? 4 : 2)}` : "-";
 
 /** A `+` marks a cost that leaves out work on a model without a price. */
 export const formatCost = (usd: number | undefined, isPartial: boolean): string =>

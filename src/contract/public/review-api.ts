@@ -141,7 +141,12 @@ export const reviewApi = {
     summary:
       "Sort the latest tasks and integrated branches into ready, needing a look, failed and merged, with reasons.",
     request: z.strictObject({
-      limit: z.int().positive().max(MAX_REVIEWED_TASKS).optional().describe("How many tasks (default 100)"),
+      limit: z
+        .int()
+        .positive()
+        .max(MAX_REVIEWED_TASKS)
+        .optional()
+        .describe("How many tasks that have ended, and as many that have not (default 100)"),
       id: z
         .string()
         .max(200)

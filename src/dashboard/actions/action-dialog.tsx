@@ -82,9 +82,11 @@ function OpenDialog({
 /** A button whose dialog asks before it acts. A refusal is shown there, and what was typed stays. */
 export function ActionButton(props: Props): VNode {
   const [isOpen, setOpen] = useState(false);
+  // Opening the dialog does no harm yet.
+  const tone = props.tone === "danger" ? undefined : props.tone;
   return (
     <>
-      <button type="button" class={props.tone} disabled={props.disabled} onClick={(): void => setOpen(true)}>
+      <button type="button" class={tone} disabled={props.disabled} onClick={(): void => setOpen(true)}>
         {props.label}
       </button>
       {isOpen && <OpenDialog {...props} onClose={(): void => setOpen(false)} />}

@@ -1,4 +1,5 @@
-import type { VNode } from "preact";
+import type { ComponentChildren, VNode } from "preact";
+import type { Request } from "../../contract/public/api.js";
 import type { Result } from "../../contract/public/results.js";
 import { ActionButton } from "./action-dialog.js";
 
@@ -13,38 +14,35 @@ function describeCancel({ type, phase, runs = [], read_only, evaluation }: Cance
   return `The agent is stopped, and agentbox tries to put ${whose} on its branch. They may be unfinished, and are not checked again.`;
 }
 
+function Cancel(props: { noun: string; request: Request<"dispatch_cancel">; children: ComponentChildren }): VNode {
+  return (
+    <ActionButton
+      label={`Cancel ${props.noun}`}
+      title={`Cancel this ${props.noun}?`}
+      confirm="Yes, cancel it"
+      dismiss="Keep it running"
+      tone="danger"
+      act={(api): Promise<unknown> => api("dispatch_cancel", props.request)}
+    >
+      {props.children}
+    </ActionButton>
+  );
+}
+
 export function CancelTask({ result }: { result: Cancelled & { invocation_id: string } }): VNode {
   const noun = result.type ?? "task";
   return (
-    <ActionButton
-      {...{
-        label: `Cancel ${noun}`,
-        title: `Cancel this ${noun}?`,
-        confirm: "Yes, cancel it",
-        dismiss: "Keep it running",
-      }}
-      tone="danger"
-      act={(api): Promise<unknown> => api("dispatch_cancel", { invocation_id: result.invocation_id })}
-    >
+    <Cancel noun={noun} request={{ invocation_id: result.invocation_id }}>
       <p>{describeCancel(result)}</p>
       {noun === "task" && <p>What it has spent is not returned, and tasks that need it will fail.</p>}
-    </ActionButton>
+    </Cancel>
   );
 }
 
 export function CancelBatch({ id, noun }: { id: string; noun: "plan" | "evaluation" }): VNode {
   return (
-    <ActionButton
-      {...{
-        label: `Cancel ${noun}`,
-        title: `Cancel this ${noun}?`,
-        confirm: "Yes, cancel it",
-        dismiss: "Keep it running",
-      }}
-      tone="danger"
-      act={(api): Promise<unknown> => api("dispatch_cancel", { batch_id: id })}
-    >
+    <Cancel noun={noun} request={{ batch_id: id }}>
       <p>Its running tasks are stopped, and no more start. Those that have ended stay as they are.</p>
-    </ActionButton>
+    </Cancel>
   );
 }

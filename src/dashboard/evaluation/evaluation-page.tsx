@@ -47,12 +47,11 @@ function Scores({ report: { pairs, tries } }: { report: EvaluationReport }): VNo
           cell: ({ per_solved }) => (per_solved ? formatCount(Math.round(per_solved.tokens)) : NO_VALUE_TEXT),
         },
         { title: "Minutes", kind: "number", cell: ({ per_solved }) => per_solved?.minutes.toFixed(1) ?? NO_VALUE_TEXT },
-        { title: "Failures", cell: ({ failures }) => underscoresToSpaces(listKindCounts(failures)) || NO_VALUE_TEXT },
+        { title: "Failures", cell: ({ failures }) => listKindCounts(failures) || NO_VALUE_TEXT },
         {
           title: "Not counted",
           hidden: pairs.every(({ missing, not_counted }) => !missing && !listKindCounts(not_counted)),
-          cell: ({ not_counted, missing }) =>
-            underscoresToSpaces(listKindCounts({ ...not_counted, not_ended: missing })),
+          cell: ({ not_counted, missing }) => listKindCounts({ ...not_counted, not_ended: missing }),
         },
       ]}
     />

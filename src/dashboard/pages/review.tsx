@@ -147,7 +147,11 @@ export function ReviewPage(): VNode {
         ]}
       />
       <WhenLoaded loaded={loaded}>{(review): VNode => <Repositories review={review} />}</WhenLoaded>
-      {more && <Note>These are the latest {formatCount(limit)} tasks.</Note>}
+      {more && (
+        <Note>
+          Only the latest {formatCount(limit)} tasks that have ended are counted here, and as many that are at work.
+        </Note>
+      )}
       {more && nextLimit && (
         <button type="button" class="more" onClick={(): void => setLimit(nextLimit)}>
           Show older tasks

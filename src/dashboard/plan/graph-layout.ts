@@ -1,7 +1,7 @@
 import { groupBy } from "../../util/group-by.js";
 
 export const NODE_HEIGHT = 52;
-const MIN_NODE_WIDTH = 150;
+const MIN_NODE_WIDTH = 140;
 const MAX_NODE_WIDTH = 220;
 const GAP = 10;
 /** Between two steps, where the edges run. */
@@ -12,6 +12,8 @@ export interface GraphLayout {
   height: number;
   /** By node, its top left corner. */
   places: { x: number; y: number }[];
+  /** The steps that take several rows. An edge that ran between those would look like a need. */
+  wrappedSteps: { y: number; height: number }[];
 }
 
 /** A node's step is one more than the highest of its needs, which may be listed after it. */
@@ -34,9 +36,12 @@ export function layOutGraph(needs: number[][], width: number): GraphLayout {
   const places: GraphLayout["places"] = [];
   const pullOf = (node: number): number =>
     (needs[node] ?? []).reduce((sum, need, _, all) => sum + (places[need]?.x ?? 0) / all.length, 0);
+  const wrappedSteps: GraphLayout["wrappedSteps"] = [];
   let y = 0;
   for (const [, nodes] of byStep) {
     const sorted = nodes.toSorted((a, b) => pullOf(a) - pullOf(b));
+    const rows = Math.ceil(nodes.length / columns);
+    if (rows > 1) wrappedSteps.push({ y, height: rows * (NODE_HEIGHT + GAP) - GAP });
     for (let at = 0; at < sorted.length; at += columns, y += NODE_HEIGHT + GAP) {
       const row = sorted.slice(at, at + columns);
       const left = (width + GAP - row.length * (nodeWidth + GAP)) / 2;
@@ -44,5 +49,5 @@ export function layOutGraph(needs: number[][], width: number): GraphLayout {
     }
     y += STEP_GAP - GAP;
   }
-  return { nodeWidth, height: Math.max(0, y - STEP_GAP), places };
+  return { nodeWidth, height: Math.max(0, y - STEP_GAP), places, wrappedSteps };
 }

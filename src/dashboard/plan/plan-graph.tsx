@@ -65,6 +65,9 @@ export function PlanGraph({ nodes }: { nodes: GraphNode[] }): VNode {
       <div ref={box} class="graph" style={{ height: `${layout.height}px` }}>
         <svg width={width} height={layout.height} aria-hidden="true">
           {edges.length <= MAX_EDGES && <path d={toPath(edges, layout)} />}
+          {layout.wrappedSteps.map(({ y, height }) => (
+            <rect key={y} x={-6} y={y - 6} width={width + 12} height={height + 12} rx={8} />
+          ))}
           <path
             class="focused"
             d={toPath(

@@ -64,7 +64,7 @@ export async function mineTasks(
   let message = "Reading the history.";
   const report = (): void => given.progress({ handle: "", invocation_id: "", phase: "check", message });
   // The checks' own progress only keeps the call alive.
-  const context = { admission, sources, source, request, call: { ...given, progress: report } };
+  const context = { admission, sources, source, request, passedMs: [], call: { ...given, progress: report } };
   const outcomes = new Map<HistoryCommit, EvaluationTask | Drop | undefined>();
   const running = new Set<Promise<void>>();
   const seen = new Set<string>();

@@ -6,6 +6,7 @@ import type { ApiCall } from "../access/caller.js";
 import { checkCacheKey } from "../lifecycle/rounds/base-check-cache.js";
 import { loadTestResults } from "../lifecycle/rounds/flaky-tests.js";
 import type { ResultDeps } from "../results/result-without-untrusted.js";
+import { phaseDurationMs } from "../results/timings.js";
 import type { CheckJob, Run } from "../store/records.js";
 import { buildCheckJob } from "../tasks/build-jobs.js";
 import type { RepositorySource } from "../tasks/repository-source.js";
@@ -21,6 +22,8 @@ export interface MiningContext {
   call: ApiCall;
   source: RepositorySource;
   request: MineRequest;
+  /** How long each check that passed has taken. */
+  passedMs: number[];
 }
 
 export type Drop = Pick<DroppedCommit, "reason" | "check">;
@@ -39,6 +42,15 @@ function findProblem({ dropped, failure }: Run): EndedCheck["problem"] {
   return !failure || failure.kind === "checks_failed" ? undefined : "no_verdict";
 }
 
+const MIN_TIMEOUT_MS = 120_000;
+const TIMEOUT_FACTOR = 20;
+
+/** Old tests often hang where they fail, and each would otherwise take the host's whole `check_timeout`. */
+export function shortenTimeout(timeoutMs: number, passedMs: number[]): number {
+  if (passedMs.length === 0) return timeoutMs;
+  return Math.min(timeoutMs, Math.max(MIN_TIMEOUT_MS, TIMEOUT_FACTOR * Math.max(...passedMs)));
+}
+
 /** An earlier call's check counts if it gave a verdict, so mining that was interrupted loses nothing. */
 async function runCheck(
   context: MiningContext,
@@ -46,17 +58,19 @@ async function runCheck(
   job: CheckJob,
   round: number,
 ): Promise<EndedCheck> {
-  const { admission, sources, call } = context;
+  const { admission, sources, call, passedMs } = context;
   const { store } = admission;
   const stem = sha256OfJson(checkCacheKey({ ...target, user: call.user }, job, target.base), round);
   for (let number = 0; ; number++) {
     call.signal.throwIfAborted();
     const key = `mine:${stem}:${number}`;
-    const { id } = store.findByIdempotencyKey(call.user, key) ?? startKeyedCheck(admission, call, target, job, key);
+    const timed = { ...job, timeoutMs: shortenTimeout(job.timeoutMs, passedMs) };
+    const { id } = store.findByIdempotencyKey(call.user, key) ?? startKeyedCheck(admission, call, target, timed, key);
     const { handle, completedAt = 0 } = await waitForTaskEnd(sources, call, id);
     const run = store.runsOf(id)[0] as Run;
     const results = run.tests && loadTestResults(admission, run.id);
     const problem = findProblem(run);
+    if (!problem && !run.failure) passedMs.push(phaseDurationMs(run, "work", completedAt));
     const isSetupIncomplete = run.environment?.failure !== undefined;
     const isUsable = !problem && !isSetupIncomplete && !(run.tests && !results);
     if (isUsable || completedAt >= call.calledAt)

@@ -153,10 +153,10 @@ export async function readReview(
   const { sources } = deps;
   const { store } = sources;
   const scope = findScope(store, call, id);
-  const handles = store.latestTaskHandles(scope, limit + 1);
-  const ids = [
-    ...new Set([...(id ? [id] : []), ...store.listIntegrationIds(scope, limit), ...handles.slice(0, limit)]),
-  ];
+  // Each has its own limit, so that a long queue does not hide what is ready.
+  const lists = (["ended", "running"] as const).map((which) => store.latestTaskHandles(scope, which, limit + 1));
+  const handles = lists.flatMap((list) => list.slice(0, limit));
+  const ids = [...new Set([...(id ? [id] : []), ...store.listIntegrationIds(scope, limit), ...handles])];
   const listed = await listBranches(deps.branches, sources, call, ids);
   const branches = new Map(listed.branches.map((branch) => [ownerOf(branch), branch]));
   const entries = ids
@@ -174,5 +174,5 @@ export async function readReview(
   const items = entries
     .filter(({ item }) => id === undefined || item.id === id)
     .map(({ item, facts }) => ({ ...item, ...classifyWork(facts) }));
-  return { items, more: id === undefined && handles.length > limit, warnings };
+  return { items, more: id === undefined && lists.some(({ length }) => length > limit), warnings };
 }

@@ -304,11 +304,15 @@ export class Store {
     return this.#invocationsWith({ ...filters, job_type }, "ORDER BY created_at DESC LIMIT ?", limit);
   }
 
-  /** The tasks that had a prompt most recently, without the tries of evaluations. */
-  latestTaskHandles(filters: { user?: string; common_dir?: string }, limit: number): string[] {
+  /** The tasks of the latest prompts that have ended, or of those that have not, without the tries of evaluations. */
+  latestTaskHandles(
+    filters: { user?: string; common_dir?: string },
+    which: "ended" | "running",
+    limit: number,
+  ): string[] {
     const given = Object.entries(filters);
     const sql = `SELECT handle FROM invocations WHERE ${given.map(([column]) => `${column} = ? AND `).join("")}
-      job_type = 'agent' AND data ->> 'tryKey' IS NULL ORDER BY created_at DESC LIMIT ? OFFSET ?`;
+      state ${which === "running" ? "=" : "<>"} 'running' AND job_type = 'agent' AND data ->> 'tryKey' IS NULL ORDER BY created_at DESC LIMIT ? OFFSET ?`;
     const handles = new Set<string>();
     for (let offset = 0; handles.size < limit; offset += limit) {
       const rows = this.#prepare(sql).all([...given.map(([, value]) => value), limit, offset]) as { handle: string }[];

@@ -6,6 +6,7 @@ import { expect, test } from "vitest";
 import { formatEvaluationFile, parseEvaluationFile, readEvaluationFile } from "../../../src/cli/evaluation-file.js";
 import { chooseTests } from "../../../src/server/evaluations/choose-tests.js";
 import { messageAsTask, screenCommit } from "../../../src/server/evaluations/screen-commits.js";
+import { shortenTimeout } from "../../../src/server/evaluations/try-commit.js";
 import { findHiddenTestsProblem } from "../../../src/server/test-results/hidden-tests-rule.js";
 import { boundName } from "../../../src/server/test-results/merge-runs.js";
 import { SAVED_AS } from "../../support/saved-as.js";
@@ -134,4 +135,9 @@ test.each([
   ["a linter that fails too", check(["new"], ["red"], { failedSteps: [{ code: 1 }, { code: 1 }] }), "other_failure"],
 ])("hidden tests with %s", (_, { passed, results }, type) => {
   expect(findHiddenTestsProblem({ mustPass: ["new"], mayFail: ["red"] }, results, !passed)?.type).toBe(type);
+});
+
+test("mining waits less for a check once others have passed quickly, and never longer than the host allows", () => {
+  const passed = [[], [3000], [3000, 10_000], [60_000]];
+  expect(passed.map((ms) => shortenTimeout(900_000, ms))).toEqual([900_000, 120_000, 200_000, 900_000]);
 });

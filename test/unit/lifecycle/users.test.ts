@@ -54,10 +54,18 @@ test("another's task answers exactly as one that never was", async () => {
       ["dispatch_output", { handle: his.handle, artifact: "diff", run_id: hers.runs[0].run_id }],
       ["cleanup_delegation", { repo_path: his.repo, branch: `agent/${handle}`, force: true }],
     ];
-    const reads = ["explain_task", "read_steps", "read_patch"].flatMap((name) => [
-      bob.api.call(name, { invocation_id }),
-      bob.api.call(name, name === "explain_task" ? { handle } : { handle: his.handle, run_id: hers.runs[0].run_id }),
-    ]);
+    const reads = [
+      ...["explain_task", "read_conversation", "retry_task"].map((name) => [name, { handle }]),
+      ...["explain_task", "read_conversation", "read_steps", "read_patch", "read_diff"].map((name) => [
+        name,
+        { invocation_id },
+      ]),
+      ...["read_steps", "read_patch", "read_diff"].map((name) => [
+        name,
+        { handle: his.handle, run_id: hers.runs[0].run_id },
+      ]),
+      ["read_review", { id: handle }],
+    ].map((call) => bob.api.call(...call));
     const anonymous = ({ message }) => message.replace(handle, "H").replace(invocation_id, "I");
     return Promise.all([...calls.map(callTool), ...reads].map((answer) => answer.then(() => "granted", anonymous)));
   };
@@ -68,8 +76,14 @@ test("another's task answers exactly as one that never was", async () => {
 
 test("a batch is its user's and the admin's", async () => {
   const { batch_id } = await alice.api.delegateBatch({ tasks: [shell(alice, writeFile)] });
-  for (const name of ["dispatch_wait", "dispatch_inspect", "dispatch_cancel", "explain_task"])
+  for (const name of ["dispatch_wait", "dispatch_inspect", "dispatch_cancel", "explain_task", "read_plan"])
     await expect(bob.api.call(name, { batch_id })).rejects.toMatchObject({ code: "not_found" });
+  const usersSeenBy = async ({ api }) => {
+    const [{ plans }, { items }] = await Promise.all(["list_plans", "read_review"].map((name) => api.call(name, {})));
+    return [plans, items].map((list) => [...new Set(list.map(({ user }) => user))].sort());
+  };
+  expect(await usersSeenBy(bob)).toEqual([[], ["bob"]]);
+  expect(await usersSeenBy(admin)).toEqual([["alice"], ["alice", "bob"]]);
   expect(await admin.api.dispatchWait({ batch_id })).toMatchObject({ batch: { batch_id, state: "completed" } });
   expect(await admin.api.explainTask({ batch_id })).toMatchObject({ user: "alice", cause: "Every task passed." });
 });

@@ -51,3 +51,11 @@ test("start-up, inspect and the periodic clean-ups read no whole table", async (
     ...Array(5).fill(expect.stringMatching(/^SEARCH \w+ USING INDEX [^;]+$/)),
   ]);
 });
+
+test("the review finds the latest tasks in an index that has their order", async () => {
+  const plans = await plansOf((store) => {
+    for (const scope of [{}, { user: "ann" }, { user: "ann", common_dir: "/r/.git" }])
+      for (const which of ["ended", "running"]) store.latestTaskHandles(scope, which, 10);
+  });
+  expect(plans).toEqual(Array(6).fill(expect.stringMatching(/^\w+ invocations USING INDEX [^;]+$/)));
+});

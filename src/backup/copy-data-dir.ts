@@ -11,8 +11,8 @@ import {
   statSync,
 } from "node:fs";
 import { AgentboxError } from "../contract/errors.js";
-import { type BytePath, joinBytePath, latin1ToBuffer } from "../helper/fs-and-paths.js";
-import { errnoCode } from "../util/errors.js";
+import { type BytePath, joinBytePath, latin1ToUtf8 } from "../helper/fs-and-paths.js";
+import { unlessErrno } from "../util/errors.js";
 import { GIB, MIB } from "../util/units.js";
 import { type ArchiveEntry, isAgentFile, MAX_ENTRY_PATH_BYTES, mayBeHardLink, TOP_FOLDERS } from "./archive-format.js";
 import type { AddEntry } from "./archive-writer.js";
@@ -26,15 +26,6 @@ const MAX_LISTED_PATHS = 10;
 const MAX_SPARSE_BYTES = 4 * GIB;
 /** What opening a path gives once it has been removed, or replaced with another kind of file. */
 const CHANGED = ["ENOENT", "ENOTDIR", "ELOOP", "ENXIO", "EINVAL"];
-
-function unlessChanged<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch (error) {
-    if (CHANGED.includes(errnoCode(error) ?? "")) return undefined;
-    throw error;
-  }
-}
 
 function readChunk(fd: number, position: number, length: number): Buffer {
   const chunk = Buffer.allocUnsafe(length);
@@ -86,14 +77,16 @@ export class DataDirCopier {
   }
 
   async #copyPath(source: Buffer, path: BytePath): Promise<void> {
-    const found = unlessChanged(() => lstatSync(source));
+    const found = unlessErrno(CHANGED, () => lstatSync(source));
     if (!found || !belongsInBackup(this.#state, path, found)) return;
     const isMoved = found.isSymbolicLink() && this.#isMovedFolder(source, path);
     if (path.length > MAX_ENTRY_PATH_BYTES) return this.#leaveOut(path);
     if (found.isSymbolicLink() && !isMoved) return this.#copySymlink(source, path, found);
     // Sockets, pipes and an overlay's marks for deleted files hold no data.
     if (!(found.isFile() || found.isDirectory() || isMoved)) return;
-    const fd = unlessChanged(() => openSync(source, O_RDONLY | O_NONBLOCK | (isMoved ? O_DIRECTORY : O_NOFOLLOW)));
+    const fd = unlessErrno(CHANGED, () =>
+      openSync(source, O_RDONLY | O_NONBLOCK | (isMoved ? O_DIRECTORY : O_NOFOLLOW)),
+    );
     if (fd === undefined) return;
     try {
       const file = { fd, stats: fstatSync(fd) };
@@ -106,17 +99,17 @@ export class DataDirCopier {
 
   /** Whether an admin has put a folder such as `logs` or `launcher/mirrors` on another disk. */
   #isMovedFolder(source: Buffer, path: BytePath): boolean {
-    const target = path.split("/").length <= 2 ? unlessChanged(() => statSync(source)) : undefined;
+    const target = path.split("/").length <= 2 ? unlessErrno(CHANGED, () => statSync(source)) : undefined;
     return target?.isDirectory() === true && target.uid === this.#serviceUid;
   }
 
   #leaveOut(path: BytePath): void {
-    if (this.leftOut.length < MAX_LISTED_PATHS) this.leftOut.push(latin1ToBuffer(path).toString().slice(0, 300));
+    if (this.leftOut.length < MAX_LISTED_PATHS) this.leftOut.push(latin1ToUtf8(path).slice(0, 300));
   }
 
   async #copySymlink(source: Buffer, path: BytePath, stats: Stats): Promise<void> {
     if (!isAgentFile(path)) return this.#leaveOut(path);
-    const target = unlessChanged(() => readlinkSync(source, "latin1"));
+    const target = unlessErrno(CHANGED, () => readlinkSync(source, "latin1"));
     if (target) await this.#add({ ...toEntry(path, "symlink", stats), target });
   }
 

@@ -7,8 +7,8 @@ import { DatabaseFile } from "../server/store/database-file.js";
 import { backupLockFile } from "../service/backup-markers.js";
 import { tryLock } from "../service/file-lock.js";
 import { diskSpace, isDiskFull } from "../util/disk-space.js";
-import { errnoCode, errorMessage } from "../util/errors.js";
-import { ensureDir } from "../util/files.js";
+import { errnoCode, errorMessage, hasErrnoCode } from "../util/errors.js";
+import { ensureDir, nearestExistingPath } from "../util/files.js";
 import { shellQuote } from "../util/shell-quote.js";
 import { formatBytes, KIB } from "../util/units.js";
 import { type Account, DATABASE_PATH, type Manifest, TOP_FOLDERS } from "./archive-format.js";
@@ -56,10 +56,6 @@ export async function checkBackup(file: string, signal: AbortSignal): Promise<Ba
   return { manifest, bytes, hasOneOwner };
 }
 
-function nearestExisting(path: string): string {
-  return existsSync(path) ? path : nearestExisting(dirname(path));
-}
-
 function needsRoot({ file, dataDir }: RestoreOptions, cause?: unknown): AgentboxError {
   const command = `sudo agentbox restore ${shellQuote(file)} --data-dir ${shellQuote(dataDir)}`;
   return new AgentboxError("forbidden", `Only root can give the restored files their owners; run \`${command}\`.`, {
@@ -69,7 +65,7 @@ function needsRoot({ file, dataDir }: RestoreOptions, cause?: unknown): Agentbox
 
 function chooseAccount(options: RestoreOptions, { manifest, hasOneOwner }: BackupContents): Account {
   const { dataDir, account } = options;
-  const { uid, gid } = account ?? statSync(nearestExisting(dataDir));
+  const { uid, gid } = account ?? statSync(nearestExistingPath(dataDir));
   const self = process.getuid?.();
   if (self !== 0 && !(hasOneOwner && uid === self)) throw needsRoot(options);
   if (!account && uid === 0 && manifest.service_uid !== 0) {
@@ -161,8 +157,7 @@ function adaptDatabase(unpacked: string, { file, dataDir }: RestoreOptions, mani
 
 /** `hasBegunWriting` is false while the file is only being checked. */
 function explainFailure(error: unknown, options: RestoreOptions, hasBegunWriting: boolean): unknown {
-  if (["EACCES", "EPERM"].includes(errnoCode(error) ?? "") && process.getuid?.() !== 0)
-    return needsRoot(options, error);
+  if (hasErrnoCode(error, "EACCES", "EPERM") && process.getuid?.() !== 0) return needsRoot(options, error);
   // On a full disk, SQLite and `sync` fail without saying why, and the backup must not be taken for damaged.
   const mayBeFull = hasBegunWriting && hasCode(toAgentboxError(error), "internal", "invalid_state");
   return mayBeFull && isDiskFull(options.dataDir) ? diskFullError(error) : error;
@@ -181,7 +176,7 @@ export async function restoreBackup(options: RestoreOptions): Promise<{ manifest
     const { manifest, bytes } = contents;
     const service = chooseAccount(options, contents);
     assertMayChangeOwner(layout, service);
-    const { freeBytes } = diskSpace(nearestExisting(dataDir));
+    const { freeBytes } = diskSpace(nearestExistingPath(dataDir));
     if (bytes > freeBytes) {
       const sentence = `The backup needs ${formatBytes(bytes)}, and the disk of ${dataDir} has ${formatBytes(freeBytes)} free; free some space, or choose another data_dir.`;
       throw new AgentboxError("disk_full", sentence);

@@ -10,7 +10,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { joinBytePath, latin1ToBuffer } from "../helper/fs-and-paths.js";
-import { errnoCode } from "../util/errors.js";
+import { hasErrnoCode } from "../util/errors.js";
 import { type Account, type ArchiveEntry, TOP_FOLDERS } from "./archive-format.js";
 import { damagedBackup, readArchive } from "./archive-reader.js";
 
@@ -44,7 +44,7 @@ export async function unpackArchive(file: string, into: string, ownerOf: OwnerOf
   };
   const visit = (entry: ArchiveEntry, content: AsyncIterable<Buffer>): Promise<void> =>
     create(entry, content).catch((cause) => {
-      if (!["EEXIST", "ENOENT", "ENOTDIR"].includes(errnoCode(cause) ?? "")) throw cause;
+      if (!hasErrnoCode(cause, "EEXIST", "ENOENT", "ENOTDIR")) throw cause;
       throw damagedBackup(file, `${JSON.stringify(entry.path.slice(0, 200))} conflicts with another entry`, cause);
     });
   // A folder gets its own mode and time last, since it may be read-only.

@@ -4,7 +4,6 @@ import { findDataDir } from "../client/find-data-dir.js";
 import { AgentboxError } from "../contract/errors.js";
 import { resolvePath } from "../util/resolve-path.js";
 import { readGlobalFlags } from "./command-helpers.js";
-import { interruptSignal, reportInterruption } from "./signals.js";
 
 // What `backup` and `restore` have in common.
 
@@ -29,17 +28,4 @@ export function chosenFile(typed: string): string {
 
 export function describeBackup({ tasks, running, created_at, version }: Manifest): string {
   return `tasks and checks: ${tasks}, unfinished: ${running}, as of ${created_at}, from agentbox ${version}`;
-}
-
-/** On SIGINT or SIGTERM, `work` gets to remove what it has written before `sentence` is printed. */
-export async function runInterruptibly(
-  command: Command,
-  sentence: string,
-  work: (signal: AbortSignal) => Promise<void>,
-): Promise<void> {
-  const signal = interruptSignal();
-  await work(signal).catch((error) => {
-    if (!signal.aborted) throw error;
-    reportInterruption(signal, new AgentboxError("interrupted", sentence), readGlobalFlags(command).json);
-  });
 }

@@ -1,5 +1,7 @@
 import { isatty } from "node:tty";
-import type { AgentboxError } from "../contract/errors.js";
+import type { Command } from "commander";
+import { AgentboxError, hasCode } from "../contract/errors.js";
+import { readGlobalFlags } from "./command-helpers.js";
 import { printJson, printToStderr } from "./output.js";
 
 const EXIT_CODES = { SIGINT: 130, SIGTERM: 143 } as const;
@@ -31,4 +33,19 @@ export function reportInterruption(signal: AbortSignal, error: AgentboxError, as
   printToStderr(error.message);
   if (asJson) printJson(error);
   process.exitCode = signal.reason;
+}
+
+/** On SIGINT or SIGTERM, `work` gets to clean up before `sentence` is printed, unless it says itself how to go on. */
+export async function runInterruptibly(
+  command: Command,
+  sentence: string | (() => string),
+  work: (signal: AbortSignal) => Promise<void>,
+): Promise<void> {
+  const signal = interruptSignal();
+  await work(signal).catch((thrown) => {
+    if (!signal.aborted) throw thrown;
+    const text = typeof sentence === "string" ? sentence : sentence();
+    const error = hasCode(thrown, "interrupted") ? thrown : new AgentboxError("interrupted", text);
+    reportInterruption(signal, error, readGlobalFlags(command).json);
+  });
 }

@@ -4,7 +4,7 @@ import { type EnvVariables, xdgFolder } from "../config/locate.js";
 import { isTokenAlone } from "../config/read-secret.js";
 import { cannotReadError, decodeTextOrThrow } from "../config/text-file.js";
 import { AgentboxError } from "../contract/errors.js";
-import { errnoCode } from "../util/errors.js";
+import { hasErrnoCode } from "../util/errors.js";
 import { resolvePath } from "../util/resolve-path.js";
 
 export function parseToken(text: string, source: string): string | undefined {
@@ -23,7 +23,7 @@ export function readPrivateFile(path: string, required: boolean): string | undef
     data = readFileSync(path);
   } catch (cause) {
     // Under sudo or in a service, HOME may be a folder that this user cannot enter.
-    if (!required && ["ENOENT", "ENOTDIR", "EACCES"].includes(errnoCode(cause) ?? "")) return undefined;
+    if (!required && hasErrnoCode(cause, "ENOENT", "ENOTDIR", "EACCES")) return undefined;
     throw cannotReadError(path, "invalid_config", cause);
   }
   // Windows has access lists instead, and reports every file as open to all.

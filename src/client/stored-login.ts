@@ -2,7 +2,7 @@ import { mkdirSync, unlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { type EnvVariables, xdgFolder } from "../config/locate.js";
 import { AgentboxError } from "../contract/errors.js";
-import { errnoCode, errorMessage } from "../util/errors.js";
+import { errorMessage, hasErrnoCode } from "../util/errors.js";
 import { writeFileDurably } from "../util/files.js";
 import { objectOrEmpty } from "../util/json.js";
 import { readPrivateFile } from "./find-token.js";
@@ -69,7 +69,7 @@ export function removeLogin(env: EnvVariables): boolean {
     unlinkSync(loginPath(env));
     return true;
   } catch (cause) {
-    if (["ENOENT", "ENOTDIR"].includes(errnoCode(cause) ?? "")) return false;
+    if (hasErrnoCode(cause, "ENOENT", "ENOTDIR")) return false;
     throw cannotChangeError(loginPath(env), cause);
   }
 }

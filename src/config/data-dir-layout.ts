@@ -1,5 +1,5 @@
-import { createHash } from "node:crypto";
 import { join } from "node:path";
+import { shortHash } from "../util/digest.js";
 import { MIB } from "../util/units.js";
 
 export const MAX_SOCKET_PATH_BYTES = 107;
@@ -66,11 +66,6 @@ export interface DataDirLayout {
   invocationFile(invocation: string, file: InvocationFileName): string;
 }
 
-/** Stands for a model's name in a socket's path or a container's name, where the name itself may not fit. */
-export function modelNameHash(model: string): string {
-  return createHash("sha256").update(model).digest("hex").slice(0, 12);
-}
-
 export function dataDirLayout(dataDir: string): DataDirLayout {
   const at = (...parts: string[]): string => join(dataDir, ...parts);
   return {
@@ -87,7 +82,7 @@ export function dataDirLayout(dataDir: string): DataDirLayout {
     modelSocket: (run) => at("sockets", run, "llm.sock"),
     gitSocket: (proxy) => at("sockets", `${GIT_SOCKET_DIR_PREFIX}${proxy}`, "sock"),
     backendsDir: at("backends"),
-    backendSocket: (model) => at("backends", modelNameHash(model), "v.sock"),
+    backendSocket: (model) => at("backends", shortHash(model), "v.sock"),
     runsDir: at("runs"),
     runDir: (run) => at("runs", run),
     runFile: (run, file) => at("runs", run, file),

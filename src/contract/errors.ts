@@ -1,4 +1,4 @@
-import { errnoCode, errorMessage } from "../util/errors.js";
+import { errorMessage, hasErrnoCode } from "../util/errors.js";
 
 /** Why a run failed. Each is a stable name that callers may branch on. */
 export const FAILURE_KINDS = [
@@ -167,7 +167,7 @@ export function diskFullError(cause?: unknown): AgentboxError {
 /** Gives anything thrown a code and a sentence. */
 export function toAgentboxError(error: unknown): AgentboxError {
   if (error instanceof AgentboxError) return error;
-  if (["ENOSPC", "EDQUOT", "SQLITE_FULL"].includes(errnoCode(error) ?? "")) return diskFullError(error);
+  if (hasErrnoCode(error, "ENOSPC", "EDQUOT", "SQLITE_FULL")) return diskFullError(error);
   return new AgentboxError("internal", `agentbox hit an unexpected error: ${errorMessage(error)}`, { cause: error });
 }
 

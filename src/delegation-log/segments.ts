@@ -1,7 +1,7 @@
-import { createHash } from "node:crypto";
 import { fstatSync } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { AgentboxError } from "../contract/errors.js";
+import { sha256Hex } from "../util/digest.js";
 import { errnoCode } from "../util/errors.js";
 import { findFirstTimestamp, type LogFile, listLogFiles, readLogFileHead, withOpenFile } from "./files.js";
 import type { TimeRange } from "./filter.js";
@@ -29,7 +29,7 @@ function identify(file: LogFile, fd: number): LogSegment | undefined {
   if (first === undefined) return undefined;
   const { size, mtimeMs } = fstatSync(fd);
   const firstMs = findFirstTimestamp(text);
-  const key = createHash("sha256").update(first).digest("hex").slice(0, 16);
+  const key = sha256Hex(first).slice(0, 16);
   const startMs = Math.max(0, firstMs ?? Math.floor(mtimeMs));
   return { ...file, key, startMs, dated: firstMs !== undefined, bytes: size, modifiedMs: mtimeMs };
 }

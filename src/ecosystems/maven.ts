@@ -1,7 +1,8 @@
 import { XMLParser } from "fast-xml-parser";
 import semver from "semver";
+import { valueAtPath } from "../util/json.js";
 import type { Ecosystem } from "./ecosystem.js";
-import { type RepoFolder, textAtPath, valueAtPath } from "./repo-folder.js";
+import { type RepoFolder, textAtPath } from "./repo-folder.js";
 import { anyVersion, findVersionPin, pinnedVersion, readVersionFile, type VersionRequest } from "./tool-versions.js";
 
 const MANIFEST = "pom.xml";

@@ -1,6 +1,7 @@
 import semver from "semver";
+import { valueAtPath } from "../util/json.js";
 import type { DetectedProjectSetup, Ecosystem, NestedProjectRole } from "./ecosystem.js";
-import { keysAtPath, type RepoFolder, textAtPath, valueAtPath } from "./repo-folder.js";
+import { keysAtPath, type RepoFolder, textAtPath } from "./repo-folder.js";
 import {
   anyVersion,
   findVersionPin,

@@ -1,8 +1,9 @@
+import { valueAtPath } from "../util/json.js";
 import { shellQuote } from "../util/shell-quote.js";
 import type { ProjectSetupStep } from "./ecosystem.js";
 import { PYTHON_TEST_FILE_PATTERN } from "./manifest-names.js";
 import { MAKE_VENV, PIP_EDITABLE, PIP_INSTALL, PYPROJECT, pythonEcosystem, TEST_GROUP_REGEX } from "./python-common.js";
-import { keysAtPath, type RepoFolder, valueAtPath } from "./repo-folder.js";
+import { keysAtPath, type RepoFolder } from "./repo-folder.js";
 
 /** These limits keep the requirements short enough for one command. */
 const MAX_REQUIREMENTS = 50;

@@ -1,10 +1,11 @@
 import { posix } from "node:path";
 import pep440 from "@renovatebot/pep440";
 import semver from "semver";
+import { valueAtPath } from "../util/json.js";
 import { isAuxiliaryFolder, isVendoredOrSampleFolder } from "./auxiliary-folders.js";
 import type { DetectedProjectSetup, Ecosystem, NestedProjectRole, ProjectSetupStep } from "./ecosystem.js";
 import { PYTHON_TEST_FILE_PATTERN } from "./manifest-names.js";
-import { type RepoFolder, textAtPath, valueAtPath } from "./repo-folder.js";
+import { type RepoFolder, textAtPath } from "./repo-folder.js";
 import {
   anyVersion,
   findVersionPin,

@@ -1,14 +1,9 @@
 import { posix } from "node:path";
 import { parse as parseToml } from "smol-toml";
 import type { CommitManifests } from "../contract/internal/environment-api.js";
-import { type JsonObject, objectOrEmpty } from "../util/json.js";
+import { type JsonObject, objectOrEmpty, valueAtPath } from "../util/json.js";
 
 export type RepoFiles = Pick<CommitManifests, "paths" | "texts">;
-
-/** The value at a path of keys in a parsed manifest, whatever shape that has. */
-export function valueAtPath(fields: unknown, ...keys: string[]): unknown {
-  return keys.reduce((value, key) => objectOrEmpty(value)[key], fields);
-}
 
 export function textAtPath(fields: unknown, ...keys: string[]): string | undefined {
   const value = valueAtPath(fields, ...keys);

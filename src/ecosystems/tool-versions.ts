@@ -1,6 +1,7 @@
 import semver from "semver";
 import type { ToolchainName } from "../contract/name-schemas.js";
-import { type RepoFolder, textAtPath, valueAtPath } from "./repo-folder.js";
+import { valueAtPath } from "../util/json.js";
+import { type RepoFolder, textAtPath } from "./repo-folder.js";
 
 /** A version as a repository's file gives it. */
 export interface VersionPin {

@@ -1,6 +1,7 @@
+import { valueAtPath } from "../util/json.js";
 import type { ProjectSetupStep } from "./ecosystem.js";
 import { PYPROJECT, pythonEcosystem, TEST_GROUP_REGEX } from "./python-common.js";
-import { keysAtPath, type RepoFolder, valueAtPath } from "./repo-folder.js";
+import { keysAtPath, type RepoFolder } from "./repo-folder.js";
 
 /** If the pinned Python could not be had, uv takes the one on PATH. `requires-python` still holds. */
 const ANY_PYTHON = "{ uv python find || export UV_PYTHON=python3; } && ";

@@ -1,8 +1,9 @@
 import { readlinkSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
+import { hasErrnoCode } from "../util/errors.js";
 import { lstatIfPresent, readdirIfPresent } from "./fs-and-paths.js";
 import { isInAllowedRoots, isPathWithin, resolveSymlinks } from "./repository/allowed-roots.js";
-import { hasErrnoCode, StepError } from "./step-error.js";
+import { StepError } from "./step-error.js";
 import type { AllowedFolder, StepFunction, StepRequest, StepResult } from "./step-types.js";
 
 type Request = StepRequest<"python-env">;

@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { chmodSync, lstatSync, readdirSync, readFileSync, type Stats, statSync } from "node:fs";
-import { hasErrnoCode } from "./step-error.js";
+import { unlessErrno } from "../util/errors.js";
 
 /** A file name as git holds it: any bytes, kept here as one latin1 character each. */
 export type BytePath = string;
@@ -8,6 +8,7 @@ export type BytePath = string;
 /** Linux allows 4,096. The rest is for the folder that a path is checked out in. */
 export const MAX_PATH_BYTES = 3072;
 const MAX_NAME_CHARS = 200;
+const MISSING = ["ENOENT", "ENOTDIR", "ENAMETOOLONG", "ELOOP"];
 
 /** For `a/b/c`, these are `a` and `a/b`. */
 export function parentFolders(path: BytePath): BytePath[] {
@@ -16,6 +17,11 @@ export function parentFolders(path: BytePath): BytePath[] {
 
 export function latin1ToBuffer(text: string): Buffer {
   return Buffer.from(text, "latin1");
+}
+
+/** The text of bytes that are kept as one latin1 character each. */
+export function latin1ToUtf8(bytes: string): string {
+  return latin1ToBuffer(bytes).toString();
 }
 
 export function joinBytePath(dir: string, path: BytePath): Buffer {
@@ -41,26 +47,17 @@ export function addOwnerPermissions(path: Buffer, bits: number): void {
   if ((mode & bits) !== bits) chmodSync(path, mode | bits);
 }
 
-function unlessMissing<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch (error) {
-    if (hasErrnoCode(error, "ENOENT", "ENOTDIR", "ENAMETOOLONG", "ELOOP")) return undefined;
-    throw error;
-  }
-}
-
 export function lstatIfPresent(path: string | Buffer): Stats | undefined {
-  return unlessMissing(() => lstatSync(path));
+  return unlessErrno(MISSING, () => lstatSync(path));
 }
 
 export function readdirIfPresent(dir: string | Buffer): string[] {
-  return unlessMissing(() => readdirSync(dir)) ?? [];
+  return unlessErrno(MISSING, () => readdirSync(dir)) ?? [];
 }
 
 /** Reads a small file of git's, such as `commondir`. Anything else, such as a FIFO that would block, counts as missing. */
 export function readGitPointerFile(path: string): string | undefined {
-  const stats = unlessMissing(() => statSync(path));
+  const stats = unlessErrno(MISSING, () => statSync(path));
   if (!stats?.isFile() || stats.size > 1 << 20) return undefined;
   return readFileSync(path, "utf8").replace(/[\r\n]+$/, "");
 }

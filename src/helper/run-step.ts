@@ -1,6 +1,7 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { hasErrnoCode } from "../util/errors.js";
 import { checkPythonEnv } from "./check-python-env.js";
 import { addHiddenTests } from "./evaluation/add-hidden-tests.js";
 import { readHistory } from "./evaluation/read-history.js";
@@ -26,7 +27,7 @@ import { snapshotCommit } from "./repository/snapshot-commit.js";
 import { findConflictingCommits } from "./repository/trial-merge.js";
 import { captureUncommittedChanges } from "./repository/uncommitted-changes.js";
 import { saveEnvironment } from "./save-environment.js";
-import { diskFullStepError, hasErrnoCode, StepError } from "./step-error.js";
+import { diskFullStepError, StepError } from "./step-error.js";
 import type { StepFunction, StepName, StepRequest, StepResponse } from "./step-types.js";
 import { giveWorkspaceToUser, removeFolderContents } from "./steps-as-root.js";
 import { checkOutWorkspace } from "./workspace/checkout.js";

@@ -1,5 +1,4 @@
 import type { ErrorCode } from "../contract/errors.js";
-import { errnoCode } from "../util/errors.js";
 
 /** A failure whose message is safe to show, since it never quotes an agent's file names or a program's output. */
 export class StepError extends Error {
@@ -17,8 +16,4 @@ export function repositoryRefusedError(message: string): StepError {
 
 export function diskFullStepError(cause: unknown): StepError {
   return new StepError("disk_full", "The disk is full; free some space and try again.", { cause });
-}
-
-export function hasErrnoCode(error: unknown, ...codes: string[]): boolean {
-  return codes.includes(errnoCode(error) ?? "");
 }

@@ -8,7 +8,7 @@ import { planReload } from "../config/plan-reload.js";
 import type { Config } from "../config/schema.js";
 import { AgentboxError } from "../contract/errors.js";
 import { isDiskFull } from "../util/disk-space.js";
-import { errnoCode, errorMessage } from "../util/errors.js";
+import { errorMessage, hasErrnoCode } from "../util/errors.js";
 import { ensureDir } from "../util/files.js";
 import { assertNotHalfRestored } from "./backup-markers.js";
 import { releaseDiskReserve } from "./disk-reserve.js";
@@ -76,7 +76,7 @@ export function prepareFolders(layout: DataDirLayout, name: ServiceName): void {
       ensureDir(dir, 0o700);
     }
   } catch (cause) {
-    if (!["EACCES", "EPERM", "EROFS", "ENOTDIR", "EEXIST"].includes(errnoCode(cause) ?? "")) throw cause;
+    if (!hasErrnoCode(cause, "EACCES", "EPERM", "EROFS", "ENOTDIR", "EEXIST")) throw cause;
     const sentence = `data_dir ${layout.dataDir} is not a folder that this user can write; fix its owner or choose another.`;
     throw new AgentboxError("invalid_state", sentence, { cause });
   }

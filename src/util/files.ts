@@ -23,6 +23,11 @@ export function ensureDir(path: string, mode: number): string {
   return path;
 }
 
+/** The path itself, or else the closest folder above it that exists. */
+export function nearestExistingPath(path: string): string {
+  return existsSync(path) ? path : nearestExistingPath(dirname(path));
+}
+
 export function syncDir(path: string): void {
   // Windows cannot sync a folder.
   if (process.platform === "win32") return;

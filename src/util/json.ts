@@ -37,6 +37,11 @@ export function objectOrEmpty(value: unknown): JsonObject {
   return isObject(value) ? value : {};
 }
 
+/** The value at a path of keys in parsed data, whatever shape that has. */
+export function valueAtPath(data: unknown, ...keys: string[]): unknown {
+  return keys.reduce((value, key) => objectOrEmpty(value)[key], data);
+}
+
 export function arrayOrEmpty(value: unknown): unknown[] {
   return Array.isArray(value) ? value : [];
 }

@@ -1,9 +1,10 @@
 import type { Command } from "commander";
 import { createBackup } from "../../backup/create-backup.js";
 import { formatBytes } from "../../util/units.js";
-import { addDataDirFlag, chosenDataDir, chosenFile, describeBackup, runInterruptibly } from "../backup-command.js";
+import { addDataDirFlag, chosenDataDir, chosenFile, describeBackup } from "../backup-command.js";
 import { printResult } from "../command-helpers.js";
 import { printToStderr } from "../output.js";
+import { runInterruptibly } from "../signals.js";
 
 const NOTE =
   "It holds source code and prompts. The config and the provider keys are not in it, so keep a copy of those.";

@@ -2,7 +2,7 @@ import { accessSync, constants, existsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { type Command, Option } from "commander";
 import { createClient } from "../../client/client.js";
-import { AgentboxError, EXIT_CODES, hasCode } from "../../contract/errors.js";
+import { AgentboxError, EXIT_CODES } from "../../contract/errors.js";
 import type { EvaluationReport, MineRequest, RunEvaluationRequest } from "../../contract/public/evaluation-api.js";
 import { errorMessage } from "../../util/errors.js";
 import { writeFileDurably } from "../../util/files.js";
@@ -14,7 +14,7 @@ import { flagsToRequest } from "../operations/flags-to-request.js";
 import { addRequestFlags, listRequestFields } from "../operations/request-flags.js";
 import { createProgressPrinter, printLine } from "../output.js";
 import { formatEvaluationCsv, renderEvaluation, renderEvaluationList, renderMining } from "../render/evaluation.js";
-import { interruptSignal, reportInterruption } from "../signals.js";
+import { runInterruptibly } from "../signals.js";
 
 const REPORT_EXIT_CODES = {
   completed: EXIT_CODES.ok,
@@ -26,20 +26,6 @@ const REPORT_EXIT_CODES = {
 function clientOf(command: Command): ReturnType<typeof createClient> {
   const { config, upload } = readGlobalFlags(command);
   return createClient({ config, upload });
-}
-
-/** Runs `work` until Ctrl-C, after which `sentence` says how to go on. */
-async function untilInterrupted(
-  command: Command,
-  sentence: () => string,
-  work: (signal: AbortSignal) => Promise<void>,
-): Promise<void> {
-  const signal = interruptSignal();
-  await work(signal).catch((thrown) => {
-    if (!signal.aborted) throw thrown;
-    const error = hasCode(thrown, "interrupted") ? thrown : new AgentboxError("interrupted", sentence());
-    reportInterruption(signal, error, readGlobalFlags(command).json);
-  });
 }
 
 /** Mining takes long, so this is asked before it too. */
@@ -64,20 +50,16 @@ const defineMine: CommandDefinition = (command) => {
     assertWritable(path, force);
     const request = (await flagsToRequest(fields, flags(), {})) as MineRequest;
     const sentence = "Mining was interrupted. Its checks are kept, so the same command goes on from here.";
-    await untilInterrupted(
-      command,
-      () => sentence,
-      async (signal) => {
-        const result = await clientOf(command).mineEvaluation(request, { signal, onProgress: createProgressPrinter() });
-        const written = result.tasks.length > 0 ? path : undefined;
-        if (written) {
-          assertWritable(written, force);
-          writeFileDurably(written, formatEvaluationFile(result.tasks, request.env), 0o644);
-        }
-        printResult(command, { ...result, written }, renderMining(result, out));
-        process.exitCode = written ? EXIT_CODES.ok : EXIT_CODES.checksFailed;
-      },
-    );
+    await runInterruptibly(command, sentence, async (signal) => {
+      const result = await clientOf(command).mineEvaluation(request, { signal, onProgress: createProgressPrinter() });
+      const written = result.tasks.length > 0 ? path : undefined;
+      if (written) {
+        assertWritable(written, force);
+        writeFileDurably(written, formatEvaluationFile(result.tasks, request.env), 0o644);
+      }
+      printResult(command, { ...result, written }, renderMining(result, out));
+      process.exitCode = written ? EXIT_CODES.ok : EXIT_CODES.checksFailed;
+    });
   });
 };
 
@@ -113,7 +95,7 @@ const defineRun: CommandDefinition = (command) => {
     let id: string | undefined;
     const sentence = (): string =>
       `The wait was interrupted, but the evaluation goes on; repeat the command to pick it up${id ? `, or stop it with \`agentbox dispatch cancel ${id}\`` : ""}.`;
-    await untilInterrupted(command, sentence, async (signal) => {
+    await runInterruptibly(command, sentence, async (signal) => {
       const started = await client.runEvaluation({ ...request, wait: "0" }, { signal }).catch((thrown) => {
         throw thrown instanceof AgentboxError ? locate(thrown) : thrown;
       });

@@ -5,9 +5,10 @@ import { loadConfigIfAny } from "../../client/find-data-dir.js";
 import { findUserIfAny } from "../../config/user-and-model-lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { formatBytes } from "../../util/units.js";
-import { addDataDirFlag, chosenDataDir, chosenFile, describeBackup, runInterruptibly } from "../backup-command.js";
+import { addDataDirFlag, chosenDataDir, chosenFile, describeBackup } from "../backup-command.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
 import { lookUpAccount } from "../service-install/compose.js";
+import { runInterruptibly } from "../signals.js";
 
 function requireAccount(name: string): Account {
   const account = lookUpAccount(name);

@@ -9,7 +9,7 @@ import { AgentboxError } from "../../contract/errors.js";
 import { buildImages } from "../../launcher/executors/docker/images/build-images.js";
 import { buildComposeImage } from "../../launcher/executors/docker/images/compose-image.js";
 import { CA_FILE_VARIABLES } from "../../service/trusted-authorities.js";
-import { errnoCode, errorMessage } from "../../util/errors.js";
+import { errorMessage, hasErrnoCode } from "../../util/errors.js";
 import { resolvePath } from "../../util/resolve-path.js";
 import { shellQuote } from "../../util/shell-quote.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
@@ -46,7 +46,7 @@ function withInstallError(change: () => void): void {
     change();
   } catch (cause) {
     if (cause instanceof AgentboxError) throw cause;
-    const advice = ["EACCES", "EPERM"].includes(errnoCode(cause) ?? "") ? "run this with sudo" : "check that path";
+    const advice = hasErrnoCode(cause, "EACCES", "EPERM") ? "run this with sudo" : "check that path";
     const sentence = `The service cannot be installed (${errorMessage(cause)}); ${advice}.`;
     throw new AgentboxError("invalid_state", sentence, { cause });
   }

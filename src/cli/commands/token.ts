@@ -7,7 +7,7 @@ import { AgentboxError } from "../../contract/errors.js";
 import { callerForToken, newTokenGrant } from "../../server/access/caller.js";
 import { formatExpiry, hasExpired, parseExpiry } from "../../server/access/token-expiry.js";
 import { ApiTokens } from "../../server/access/tokens.js";
-import { errnoCode } from "../../util/errors.js";
+import { hasErrnoCode } from "../../util/errors.js";
 import { ensureDir } from "../../util/files.js";
 import { type CommandDefinition, printResult, readGlobalFlags } from "../command-helpers.js";
 import { printToStderr } from "../output.js";
@@ -30,7 +30,7 @@ function withTokens<T>(command: Command, use: (tokens: ApiTokens, config: Config
     switchToServiceUser(layout);
     return use(new ApiTokens(layout), config);
   } catch (cause) {
-    if (!["EACCES", "EPERM", "EROFS"].includes(errnoCode(cause) ?? "")) throw cause;
+    if (!hasErrnoCode(cause, "EACCES", "EPERM", "EROFS")) throw cause;
     const sentence = `The tokens in ${layout.dataDir} cannot be accessed by this user; run this as root, or as the user who runs agentbox.`;
     throw new AgentboxError("forbidden", sentence, { cause });
   }

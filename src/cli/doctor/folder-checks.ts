@@ -1,5 +1,4 @@
 import { accessSync, constants, existsSync, type Stats, statfsSync, statSync } from "node:fs";
-import { dirname } from "node:path";
 import { dataDirLayout, MAX_SOCKET_PATH_BYTES } from "../../config/data-dir-layout.js";
 import { isContainerModel, isRemoteModel } from "../../config/models.js";
 import type { Config } from "../../config/schema.js";
@@ -11,6 +10,7 @@ import {
   problemsOrOk,
   warningDiagnostic,
 } from "../../contract/internal/diagnostics.js";
+import { nearestExistingPath } from "../../util/files.js";
 import { shellQuote } from "../../util/shell-quote.js";
 import { formatBytes, MIB } from "../../util/units.js";
 
@@ -23,10 +23,6 @@ function statIfPossible(path: string): Stats | undefined {
   } catch {
     return undefined;
   }
-}
-
-function nearestExistingPath(path: string): string {
-  return existsSync(path) ? path : nearestExistingPath(dirname(path));
 }
 
 function canAccess(path: string, mode: number): boolean {

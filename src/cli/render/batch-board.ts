@@ -1,6 +1,7 @@
 import stringWidth from "string-width";
 import type { Phase, Progress, State } from "../../contract/public/results.js";
-import { formatCount, formatElapsedTime, inCliTerms } from "./format.js";
+import { formatCount } from "../../util/format-count.js";
+import { formatElapsedTime, inCliTerms } from "./format.js";
 import { escapeCell, renderTable } from "./table.js";
 import { shortenName } from "./task-name.js";
 

@@ -1,7 +1,7 @@
 import type { IntegratedTask, Integration, LeftOutTask } from "../../contract/public/integration.js";
+import { formatCount } from "../../util/format-count.js";
 import {
   escapeNewlines,
-  formatCount,
   inCliTerms,
   labelledLine,
   type OptionalLine,

@@ -1,10 +1,11 @@
 import { needsPublishing } from "../../contract/advice.js";
 import type { BatchResult, BatchRow, BatchTask } from "../../contract/public/batch.js";
 import type { State } from "../../contract/public/results.js";
+import { formatCount, pluralize } from "../../util/format-count.js";
 import { currentFolder } from "../../util/resolve-path.js";
 import { shellQuote } from "../../util/shell-quote.js";
 import { renderIntegration } from "./batch-integration.js";
-import { formatCount, inCliTerms, joinLines, labelledLine, type OptionalLine, pluralize, shortSha } from "./format.js";
+import { inCliTerms, joinLines, labelledLine, type OptionalLine, shortSha } from "./format.js";
 import { renderTable, withoutEmptyColumns } from "./table.js";
 import { shortNeeds, shortTaskName } from "./task-name.js";
 

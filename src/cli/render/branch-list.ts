@@ -1,5 +1,5 @@
 import type { ListedBranch } from "../../contract/public/branches.js";
-import { formatCount, pluralize } from "./format.js";
+import { formatCount, pluralize } from "../../util/format-count.js";
 import { renderTable } from "./table.js";
 
 function mergeText({ merged, merged_through, gone, needs_fetch, conflicts }: ListedBranch): string {

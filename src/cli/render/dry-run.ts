@@ -1,6 +1,7 @@
 import type { BatchRequest, BatchTask } from "../../contract/public/batch.js";
 import type { DryRun, DryRunAction, DryRunTask } from "../../contract/public/dry-run.js";
-import { formatCount, joinLines, pluralize } from "./format.js";
+import { formatCount, pluralize } from "../../util/format-count.js";
+import { joinLines } from "./format.js";
 import { renderTable, withoutEmptyColumns } from "./table.js";
 import { shortNeeds, shortTaskName } from "./task-name.js";
 

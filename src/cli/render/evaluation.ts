@@ -8,16 +8,9 @@ import {
   type PairScore,
 } from "../../contract/public/evaluation-api.js";
 import { describeComparisons, ladderFlags, listKindCounts, nameOfPair } from "../../contract/public/evaluation-text.js";
+import { formatCount, pluralize } from "../../util/format-count.js";
 import { shellQuote } from "../../util/shell-quote.js";
-import {
-  formatCount,
-  formatElapsedTime,
-  formatPercent,
-  formatUsd,
-  inCliTerms,
-  joinLines,
-  pluralize,
-} from "./format.js";
+import { formatElapsedTime, formatPercent, formatUsd, inCliTerms, joinLines } from "./format.js";
 import { formatCsvRow, renderTable, withoutEmptyColumns } from "./table.js";
 
 export function renderMining(

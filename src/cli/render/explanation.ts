@@ -1,9 +1,9 @@
 import { describeMends } from "../../contract/public/describe-mends.js";
 import type { AgentStep, Explanation, TimelineEntry } from "../../contract/public/explain-api.js";
 import type { ModelRequestLogLine } from "../../contract/public/model-request-log-line.js";
+import { formatCount } from "../../util/format-count.js";
 import {
   escapeNewlines,
-  formatCount,
   formatSeconds,
   formatTokenUsage,
   inCliTerms,

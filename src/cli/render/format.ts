@@ -3,15 +3,13 @@
 import { replaceFieldNames } from "../../contract/advice.js";
 import type { Result, Warning } from "../../contract/public/results.js";
 import type { Usage } from "../../contract/public/token-usage.js";
+import { formatCount, pluralize } from "../../util/format-count.js";
 import { wholePercent } from "../../util/units.js";
 
 /** `joinLines` leaves out a line that is `false` or undefined. */
 export type OptionalLine = string | false | undefined;
 
 export const joinLines = (lines: OptionalLine[]): string => lines.filter((line) => typeof line === "string").join("\n");
-export const formatCount = (count: number): string => String(count).replace(/\B(?=(\d{3})+$)/g, ",");
-export const pluralize = (count: number, noun: string): string =>
-  `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const formatSeconds = (value: number): string => `${value.toFixed(1)}s`;
 export const shortSha = (commit: string): string => commit.slice(0, 12);
 export const escapeNewlines = (text: string): string => text.replaceAll("\n", "\\n");

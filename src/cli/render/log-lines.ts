@@ -4,8 +4,9 @@ import { workSeconds } from "../../contract/public/log-shares.js";
 import { unpricedTokensOfRuns } from "../../contract/public/unpriced-tokens.js";
 import type { TimeZone } from "../../contract/time-zone.js";
 import { finalState, isTaskLine } from "../../delegation-log/parse-line.js";
+import { pluralize } from "../../util/format-count.js";
 import type { LogOutputFormat } from "../log/flags.js";
-import { formatCost, formatElapsedTime, formatTokens, pluralize } from "./format.js";
+import { formatCost, formatElapsedTime, formatTokens } from "./format.js";
 import { createRowAligner, formatCsvRow } from "./table.js";
 
 /** Few enough to be in the first page from either source, so that both print the same. */

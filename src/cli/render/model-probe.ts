@@ -1,13 +1,6 @@
 import type { ModelProbe } from "../../contract/public/results.js";
-import {
-  formatCount,
-  formatTokenUsage,
-  inCliTerms,
-  joinLines,
-  labelledLine,
-  type OptionalLine,
-  quoteUntrusted,
-} from "./format.js";
+import { formatCount } from "../../util/format-count.js";
+import { formatTokenUsage, inCliTerms, joinLines, labelledLine, type OptionalLine, quoteUntrusted } from "./format.js";
 
 type AgentProbe = NonNullable<ModelProbe["agents"]>[number];
 

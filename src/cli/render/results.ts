@@ -12,11 +12,11 @@ import type {
   Timings,
 } from "../../contract/public/results.js";
 import { formatTestCounts, listTestNames } from "../../contract/public/test-results-text.js";
+import { formatCount, pluralize } from "../../util/format-count.js";
 import { formatBytes } from "../../util/units.js";
 import { renderExplanation } from "./explanation.js";
 import {
   escapeNewlines,
-  formatCount,
   formatPercent,
   formatSeconds,
   formatSpeed,
@@ -25,7 +25,6 @@ import {
   joinLines,
   labelledLine,
   type OptionalLine,
-  pluralize,
   quoteUntrusted,
   renderPublishing,
   renderWarnings,

@@ -1,14 +1,7 @@
 import { type GroupStats, type LogStats, WORK_STATUSES, type WorkStatus } from "../../contract/public/log-api.js";
 import { unpricedTokens } from "../../contract/public/unpriced-tokens.js";
-import {
-  formatCost,
-  formatCount,
-  formatElapsedTime,
-  formatPercent,
-  formatSpeed,
-  formatTokens,
-  pluralize,
-} from "./format.js";
+import { formatCount, pluralize } from "../../util/format-count.js";
+import { formatCost, formatElapsedTime, formatPercent, formatSpeed, formatTokens } from "./format.js";
 import { formatCsvRow, renderTable } from "./table.js";
 
 const STATS_COLUMNS: [title: string, of: (row: GroupStats) => string][] = [

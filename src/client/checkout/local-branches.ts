@@ -1,6 +1,7 @@
 import { isBatchId } from "../../contract/public/batch.js";
 import type { TaskBranch } from "../../contract/public/upload-api.js";
 import type { Git } from "../../helper/git/git-runner.js";
+import { isAncestor } from "../../helper/git/plumbing-commands.js";
 import { BRANCH_REF_PREFIX } from "../../helper/repository/choose-branch.js";
 import { DELIVERY_REFLOG_MESSAGE, moveBranch } from "../../helper/repository/deliver-branch.js";
 import { openUserRepository, WRITER_CONFIG } from "../../helper/repository/open-repository.js";
@@ -44,10 +45,6 @@ export function pickTaskBranches(tips: Map<string, string>, handle: string, isEx
     return isOurs ? [{ branch, commit, suffix: name.suffix }] : [];
   });
   return found.sort((a, b) => b.suffix - a.suffix).map(({ branch, commit }) => ({ branch, commit }));
-}
-
-async function isAncestor(git: Git, commit: string, of: string): Promise<boolean> {
-  return commit === of || (await git.tryRun(["merge-base", "--is-ancestor", commit, of])).ok;
 }
 
 /** Newest first. It is empty if the branch has no reflog. */

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import type { Warning } from "../../contract/public/results.js";
 import type { MirrorContents, UploadHeader } from "../../contract/public/upload-api.js";
-import { latin1ToBuffer } from "../../helper/fs-and-paths.js";
+import { latin1ToUtf8 } from "../../helper/fs-and-paths.js";
 import type { Git } from "../../helper/git/git-runner.js";
 import type { GitRef } from "../../helper/git/packed-refs.js";
 import { keepCommits, readObjectInfo } from "../../helper/git/plumbing-commands.js";
@@ -66,7 +66,7 @@ async function listChangedRefs(
   const [tags, branches] = [visible.filter(isTag), visible.filter((ref) => !isTag(ref))];
   const [ofTags = "", ofBranches = ""] = [tags, branches].map((list) => sha256OfJson(list).slice(0, HALF_DIGEST_CHARS));
   const byName = (list: GitRef[]): Record<string, string> =>
-    Object.fromEntries(list.map(({ name, id }) => [latin1ToBuffer(name).toString(), id]));
+    Object.fromEntries(list.map(({ name, id }) => [latin1ToUtf8(name), id]));
   const hasTags = mirror.tags_digest?.startsWith(ofTags);
   return {
     header: { tags_digest: ofTags + ofBranches, branches: byName(branches), ...(!hasTags && { tags: byName(tags) }) },

@@ -1,6 +1,6 @@
 import { mkdtempSync } from "node:fs";
 import { join } from "node:path";
-import { latin1ToBuffer } from "../../helper/fs-and-paths.js";
+import { latin1ToUtf8 } from "../../helper/fs-and-paths.js";
 import type { Git } from "../../helper/git/git-runner.js";
 import { GITLINK_MODE, type GitEntry, keepCommits, listTreeFiles } from "../../helper/git/plumbing-commands.js";
 import { listSubmoduleNames } from "../../helper/repository/snapshot-submodules-and-lfs.js";
@@ -23,7 +23,7 @@ async function findSubmodule(
   link: GitEntry,
 ): Promise<Source | undefined> {
   const { work_tree, git_dir, common_dir } = parent.folders;
-  const path = latin1ToBuffer(link.path).toString();
+  const path = latin1ToUtf8(link.path);
   const kept = (await listSubmoduleNames(parent, path)).flatMap((name) =>
     [git_dir, common_dir].map((dir) => join(dir, "modules", name)),
   );
@@ -66,7 +66,7 @@ export async function uploadSubmodules(
       seen.add(link.id);
       const found = await findSubmodule(context, parent, link);
       if (!found) continue;
-      const name = prefix + latin1ToBuffer(link.path).toString();
+      const name = prefix + latin1ToUtf8(link.path);
       await earlier;
       if (!mirror.submodule_commits.includes(link.id)) await uploadFiles(context, found, name);
       await visit(found, `${name}/`);

@@ -1,5 +1,5 @@
-import { createHash } from "node:crypto";
 import { z } from "zod";
+import { sha256Hex } from "../../util/digest.js";
 import { commitIdSchema, userNameSchema } from "../name-schemas.js";
 import { mirrorContentsSchema, uploadHeaderSchema } from "../public/upload-api.js";
 
@@ -22,8 +22,7 @@ export type Mirror = z.output<typeof mirrorSchema>;
 
 export const uploadMirrorId = (key: string): string => `upload-${key}`;
 
-export const urlMirrorId = (url: string): string =>
-  `url-${createHash("sha256").update(url).digest("hex").slice(0, 32)}`;
+export const urlMirrorId = (url: string): string => `url-${sha256Hex(url).slice(0, 32)}`;
 
 /** Where a helper sees a mirror. It is also the mirror's `common_dir`, and so its identity, but is not a host path. */
 export const mirrorGitDir = (user: string, id: string): string => `/.agentbox/mirrors/${user}/${id}/repository.git`;

@@ -1,3 +1,4 @@
+import { readAtMost } from "../../util/read-stream.js";
 import { KIB, MIB } from "../../util/units.js";
 import { type SseEvent, SseEventSplitter } from "../protocols/sse.js";
 import { type SecretMatcher, SseSecretRedactor } from "./redact-secrets.js";
@@ -10,14 +11,9 @@ export const MAX_ERROR_BODY_BYTES = 64 * KIB;
 export const MAX_REPLY_BYTES = 16 * MIB;
 
 export async function readBodyText(body: Body, maxBytes: number): Promise<string> {
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  for await (const chunk of body) {
-    size += chunk.length;
-    if (size > maxBytes) throw new Error("the reply is too large");
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks).toString();
+  const data = await readAtMost(body, maxBytes);
+  if (!data) throw new Error("the reply is too large");
+  return data.toString();
 }
 
 /** A whole reply without its secrets, or nothing if it cannot be read. */

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { latin1ToBuffer } from "../fs-and-paths.js";
+import { latin1ToUtf8 } from "../fs-and-paths.js";
 import { makeGitDir } from "../git/git-dir.js";
 import type { Git } from "../git/git-runner.js";
 import { type GitEntry, setIndexEntries } from "../git/plumbing-commands.js";
@@ -44,7 +44,7 @@ export const addHiddenTests: StepFunction<"add-hidden-tests"> = async (request, 
   const listHidden = async (tree: string): Promise<GitEntry[]> =>
     (await listTreeChanges(objects, tree, request.tests_from))
       .map(({ after }) => after)
-      .filter(({ path }) => wanted.has(latin1ToBuffer(path).toString()));
+      .filter(({ path }) => wanted.has(latin1ToUtf8(path)));
   if (await hasOutsideContent(objects, await listHidden(base))) throw new StepError("repository", OUTSIDE_CONTENT);
   await setIndexEntries(git, await listHidden(await writeTree()));
   // Some builds read the last commit's date.

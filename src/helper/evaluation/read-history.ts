@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import type { HistoryCommit } from "../../contract/internal/history-api.js";
-import { latin1ToBuffer } from "../fs-and-paths.js";
+import { latin1ToUtf8 } from "../fs-and-paths.js";
 import type { Git } from "../git/git-runner.js";
 import { openRepositoryObjects, readShallowBoundary } from "../repository/commit-history.js";
 import { recheckRepository } from "../repository/open-repository.js";
@@ -15,7 +15,7 @@ const DIFF = ["diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv
 async function readChanges(git: Git, parent: string, commit: string): Promise<Partial<HistoryCommit>> {
   const files = (await git.records([...DIFF, "-z", "--numstat", parent, commit])).map((record) => {
     const [added, removed, ...name] = record.split("\t");
-    return { path: latin1ToBuffer(name.join("\t")).toString(), lines: Number(added) + Number(removed) || 0 };
+    return { path: latin1ToUtf8(name.join("\t")), lines: Number(added) + Number(removed) || 0 };
   });
   const tests = files.map(({ path }) => path).filter(isTestPath);
   const code = files.filter(({ path }) => !isTestPath(path) && !isDocsPath(path));

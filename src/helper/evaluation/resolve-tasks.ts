@@ -1,7 +1,6 @@
 import type { HistoryCallRequest, ResolvedEvaluationTask } from "../../contract/internal/history-api.js";
-import { latin1ToBuffer } from "../fs-and-paths.js";
 import type { Git } from "../git/git-runner.js";
-import { type GitEntry, listTreeFiles } from "../git/plumbing-commands.js";
+import { listTreeFiles, utf8Path } from "../git/plumbing-commands.js";
 import { listTreeChanges } from "../git/tree-changes.js";
 import { compileGlob } from "../glob.js";
 import { openUserRepository, recheckRepository } from "../repository/open-repository.js";
@@ -12,11 +11,9 @@ import { hasOutsideContent } from "./outside-content.js";
 
 const MAX_FILES = 1000;
 
-const pathOf = ({ path }: GitEntry): string => latin1ToBuffer(path).toString();
-
 /** Among the commit's files and those that it deleted. A name is taken as a glob only if no file has it. */
 async function findMatches(git: Git, commit: string, name: string, changed: Set<string>): Promise<string[]> {
-  const paths = new Set([...(await listTreeFiles(git, commit)).map(pathOf), ...changed]);
+  const paths = new Set([...(await listTreeFiles(git, commit)).map(utf8Path), ...changed]);
   return paths.has(name) ? [name] : [...paths].filter(compileGlob(name));
 }
 
@@ -36,7 +33,7 @@ async function resolveTask(
   if (!from) return { problem: "no_tests_from" };
 
   const changed = (await listTreeChanges(git, base, from)).map(({ after }) => after);
-  const changedPaths = new Set(changed.map(pathOf));
+  const changedPaths = new Set(changed.map(utf8Path));
   const files = new Set(task.test_files ? [] : [...changedPaths].filter(isTestPath));
   for (const [index, entry] of task.test_files?.entries() ?? []) {
     const path = entry.replace(/^\.\//, "");
@@ -50,7 +47,7 @@ async function resolveTask(
   if (
     await hasOutsideContent(
       git,
-      changed.filter((entry) => files.has(pathOf(entry))),
+      changed.filter((entry) => files.has(utf8Path(entry))),
     )
   )
     return { problem: "outside_content" };

@@ -1,6 +1,6 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import type { BytePath } from "../fs-and-paths.js";
+import { type BytePath, latin1ToUtf8 } from "../fs-and-paths.js";
 import { type Git, joinWithNewlines } from "./git-runner.js";
 
 export const GITLINK_MODE = "160000";
@@ -16,6 +16,10 @@ export interface GitEntry {
 
 export function entryPaths(entries: GitEntry[]): BytePath[] {
   return entries.map(({ path }) => path);
+}
+
+export function utf8Path({ path }: GitEntry): string {
+  return latin1ToUtf8(path);
 }
 
 export function parseTreeRecordPath(record: string): BytePath {
@@ -122,4 +126,9 @@ export async function packObjectsInto(store: string, git: Git, ids: string[]): P
   } finally {
     rmSync(objects, { recursive: true, force: true });
   }
+}
+
+/** A commit counts as its own ancestor. */
+export async function isAncestor(git: Git, commit: string, of: string): Promise<boolean> {
+  return commit === of || (await git.tryRun(["merge-base", "--is-ancestor", commit, of])).ok;
 }

@@ -1,5 +1,5 @@
 import type { Contribution } from "../../contract/internal/merge-api.js";
-import { latin1ToBuffer } from "../fs-and-paths.js";
+import { latin1ToUtf8 } from "../fs-and-paths.js";
 import type { Git } from "../git/git-runner.js";
 import { copyObjects, listMissingObjects } from "../repository/deliver-branch.js";
 import { openRepositoryForWriting, recheckRepository } from "../repository/open-repository.js";
@@ -67,5 +67,5 @@ export async function addToRepository(
 }
 
 export function boundedText(bytes: string, maxChars: number): string {
-  return latin1ToBuffer(bytes).toString().slice(0, maxChars);
+  return latin1ToUtf8(bytes).slice(0, maxChars);
 }

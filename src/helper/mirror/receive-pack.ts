@@ -54,6 +54,13 @@ function writeShallowFile(gitDir: string, commits: string[]): void {
   else writeFileDurably(join(gitDir, "shallow"), joinWithNewlines([...new Set(commits)].sort()), 0o644);
 }
 
+type Room = Pick<StepRequest<"receive-pack">["limits"], "roomBytes" | "noRoom">;
+
+export function assertPacksFit(packDir: string, { roomBytes, noRoom }: Room): void {
+  const bytes = readdirSync(packDir).reduce((sum, name) => sum + statSync(join(packDir, name)).size, 0);
+  if (bytes > roomBytes) throw new StepError(noRoom.code, noRoom.message);
+}
+
 /** Git takes a pack to be there once its index is. */
 export function movePack(from: string, to: string): void {
   const names = readdirSync(from).sort((a, b) => Number(a.endsWith(".idx")) - Number(b.endsWith(".idx")));
@@ -65,8 +72,7 @@ export function movePack(from: string, to: string): void {
 async function checkPack(git: Git, packDir: string, { pack, limits }: StepRequest<"receive-pack">): Promise<boolean> {
   if (statSync(pack).size === 0) return false;
   await indexPack(git, pack, limits.uploadBytes);
-  const bytes = readdirSync(packDir).reduce((sum, name) => sum + statSync(join(packDir, name)).size, 0);
-  if (bytes > limits.roomBytes) throw new StepError(limits.noRoom.code, limits.noRoom.message);
+  assertPacksFit(packDir, limits);
   return (await checkUnpackedSize(git, limits.uploadBytes)) > 0;
 }
 

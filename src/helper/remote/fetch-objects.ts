@@ -1,9 +1,9 @@
-import { mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
+import { mkdirSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { type Git, joinWithNewlines } from "../git/git-runner.js";
 import { readObjectInfo } from "../git/plumbing-commands.js";
 import { HARMLESS_FAULTS } from "../mirror/check-pack.js";
-import { movePack } from "../mirror/receive-pack.js";
+import { assertPacksFit, movePack } from "../mirror/receive-pack.js";
 import { StepError } from "../step-error.js";
 import type { MirrorRoom } from "../step-types.js";
 import { withHttp } from "./connect-remote.js";
@@ -52,8 +52,7 @@ export async function fetchObjects(mirror: Git, url: string, ids: string[], room
     const flags = ["-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--stdin"];
     const { ok, stderr } = await git.tryRun(["fetch", ...flags, url], joinWithNewlines(wanted));
     if (!ok) throw explainFailure(stderr);
-    const bytes = readdirSync(packDir).reduce((sum, name) => sum + statSync(join(packDir, name)).size, 0);
-    if (bytes > room.roomBytes) throw new StepError(room.noRoom.code, room.noRoom.message);
+    assertPacksFit(packDir, room);
     movePack(packDir, join(gitDir, "objects", "pack"));
   } finally {
     rmSync(quarantine, { recursive: true, force: true });

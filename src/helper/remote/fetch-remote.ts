@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { readJsonIfExists, writeFileDurably } from "../../util/files.js";
-import { latin1ToBuffer } from "../fs-and-paths.js";
+import { latin1ToBuffer, latin1ToUtf8 } from "../fs-and-paths.js";
 import { makeGitDir } from "../git/git-dir.js";
 import { Git } from "../git/git-runner.js";
-import { readObjectInfo } from "../git/plumbing-commands.js";
+import { isAncestor, readObjectInfo } from "../git/plumbing-commands.js";
 import { openMirror } from "../mirror/open-mirror.js";
 import type { StepFunction } from "../step-types.js";
 import { withRemoteUrl } from "./connect-remote.js";
@@ -11,7 +11,6 @@ import { fetchObjects } from "./fetch-objects.js";
 import {
   HEADS,
   isAgentRef,
-  isAncestor,
   isSuperseded,
   listRemoteRefs,
   PUSHED,
@@ -72,7 +71,7 @@ export const fetchRemote: StepFunction<"fetch-remote"> = ({ gitDir, socket, room
       tips.map((id) => `${id}:.gitmodules`),
     );
     return {
-      default_branch: head.ref && latin1ToBuffer(head.ref.slice(HEADS.length)).toString(),
+      default_branch: head.ref && latin1ToUtf8(head.ref.slice(HEADS.length)),
       has_submodules: files.length > 0,
       submodule_urls: readSubmoduleUrls(gitDir),
       diverged: mergeInto !== undefined && (await takeOthersCommits(git, mergeInto)),

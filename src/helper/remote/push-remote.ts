@@ -1,9 +1,10 @@
 import { Git } from "../git/git-runner.js";
+import { isAncestor } from "../git/plumbing-commands.js";
 import { resolveCommitId } from "../repository/resolve-repository.js";
 import { repositoryRefusedError, StepError } from "../step-error.js";
 import type { StepFunction } from "../step-types.js";
 import { withHttp, withRemoteUrl } from "./connect-remote.js";
-import { HEADS, isAncestor, ORIGIN, PUSHED, removeStaleLocks, updateRefs } from "./remote-refs.js";
+import { HEADS, ORIGIN, PUSHED, removeStaleLocks, updateRefs } from "./remote-refs.js";
 
 const REJECTED =
   "The remote's server refused the push, as a hook or a rule for the branch may; the launcher's log has its reason.";

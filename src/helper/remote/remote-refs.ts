@@ -2,6 +2,7 @@ import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { type Git, joinWithNewlines } from "../git/git-runner.js";
 import { isValidRefName } from "../git/packed-refs.js";
+import { isAncestor } from "../git/plumbing-commands.js";
 import { resolveCommitId } from "../repository/resolve-repository.js";
 import { repositoryRefusedError } from "../step-error.js";
 import { withHttp } from "./connect-remote.js";
@@ -83,10 +84,6 @@ export async function updateRefs(git: Git, updates: Map<string, string | undefin
   for (const commands of [deletions, changes]) {
     if (commands.length > 0) await git.text(["update-ref", "--no-deref", "--stdin"], joinWithNewlines(commands));
   }
-}
-
-export async function isAncestor(git: Git, commit: string, of: string): Promise<boolean> {
-  return commit === of || (await git.tryRun(["merge-base", "--is-ancestor", commit, of])).ok;
 }
 
 /** Where an agent's branch is in the mirror, where it was last seen on the remote, and how far it was pushed. */

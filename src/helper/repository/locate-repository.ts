@@ -1,7 +1,8 @@
 import { basename, dirname, join, resolve } from "node:path";
 import type { ResolvedRepository } from "../../contract/internal/launcher-api.js";
+import { hasErrnoCode } from "../../util/errors.js";
 import { lstatIfPresent, readGitPointerFile } from "../fs-and-paths.js";
-import { hasErrnoCode, repositoryRefusedError, type StepError } from "../step-error.js";
+import { repositoryRefusedError, type StepError } from "../step-error.js";
 import type { AllowedFolder } from "../step-types.js";
 import { isInAllowedRoots, outsideRootsMessage, resolveSymlinks } from "./allowed-roots.js";
 

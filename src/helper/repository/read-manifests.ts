@@ -11,7 +11,13 @@ import {
 } from "../../ecosystems/manifest-names.js";
 import { latin1ToBuffer } from "../fs-and-paths.js";
 import type { Git } from "../git/git-runner.js";
-import { GITLINK_MODE, type GitEntry, parseTreeRecord, parseTreeRecordPath } from "../git/plumbing-commands.js";
+import {
+  GITLINK_MODE,
+  type GitEntry,
+  parseTreeRecord,
+  parseTreeRecordPath,
+  utf8Path,
+} from "../git/plumbing-commands.js";
 import { readTextBlobs } from "./read-text-files.js";
 
 const MAX_LOOKALIKES = 4;
@@ -29,7 +35,6 @@ const RELEVANT_RECORD = new RegExp(
 );
 
 const pathDepth = ({ path }: GitEntry): number => path.split("/").length;
-const utf8Path = ({ path }: GitEntry): string => latin1ToBuffer(path).toString();
 
 /** The files that requirements files include with `-r` or `-c`. */
 function includedRequirementsFiles(texts: CommitManifests["texts"]): Set<string> {

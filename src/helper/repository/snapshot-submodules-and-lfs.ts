@@ -1,6 +1,6 @@
 import { realpathSync } from "node:fs";
 import { join } from "node:path";
-import { latin1ToBuffer, lstatIfPresent } from "../fs-and-paths.js";
+import { latin1ToUtf8, lstatIfPresent } from "../fs-and-paths.js";
 import type { Git } from "../git/git-runner.js";
 import { readLfsPointers } from "../git/lfs-pointers.js";
 import { type GitEntry, listIndexEntries, readObjectInfo, updateIndex } from "../git/plumbing-commands.js";
@@ -47,7 +47,7 @@ export async function findSubmodule(
   gitDir: string,
 ): Promise<CommitInRepository | undefined> {
   const { work_tree, git_dir, common_dir, mirror } = parent.folders;
-  const path = latin1ToBuffer(link.path).toString();
+  const path = latin1ToUtf8(link.path);
   const kept = (await listSubmoduleNames(parent, path)).flatMap((name) =>
     [git_dir, common_dir].map((dir) => join(dir, "modules", name)),
   );

@@ -4,7 +4,7 @@ import { MAX_LISTED_DIFF_FILES } from "../../contract/internal/helper-constants.
 import type { FileCounts } from "../../contract/internal/launcher-api.js";
 import type { DiffStats } from "../../contract/public/results.js";
 import type { FlagCode } from "../../contract/public/review-flags.js";
-import { latin1ToBuffer } from "../fs-and-paths.js";
+import { latin1ToUtf8 } from "../fs-and-paths.js";
 import { openGitOnObjectStores } from "../git/git-dir.js";
 import type { Git } from "../git/git-runner.js";
 import { DIFF_TREE_ARGS } from "../git/tree-changes.js";
@@ -43,7 +43,7 @@ async function countLinesByFile(git: Git, from: string, to: string): Promise<Fil
   // A rename has its two names after an empty one.
   const records = [...numstat.matchAll(/(\S+)\t(\S+)\t(?:\0[^\0]+\0)?([^\0]+)\0/g)].slice(0, MAX_LISTED_DIFF_FILES);
   return records.map(([, added, deleted, path = ""]) => ({
-    path: latin1ToBuffer(path).toString().slice(0, MAX_PATH_CHARS),
+    path: latin1ToUtf8(path).slice(0, MAX_PATH_CHARS),
     insertions: Number(added) || 0,
     deletions: Number(deleted) || 0,
   }));
@@ -158,7 +158,7 @@ async function commitFiles(request: StepRequest<"collect">): Promise<StepResult<
     left_out: leftOut.listed,
     truncated: patch.truncated || leftOut.truncated,
     extra_work: extra.work,
-    markers_left: marked?.map((path) => latin1ToBuffer(path).toString().slice(0, MAX_PATH_CHARS)),
+    markers_left: marked?.map((path) => latin1ToUtf8(path).slice(0, MAX_PATH_CHARS)),
     warnings: [...extra.warnings, ...leftOut.warnings, ...staged.warnings, ...warnings],
   };
 }

@@ -1,5 +1,5 @@
 import type { Warning } from "../../contract/public/results.js";
-import { type BytePath, latin1ToBuffer } from "../fs-and-paths.js";
+import { type BytePath, latin1ToUtf8 } from "../fs-and-paths.js";
 import type { Git } from "../git/git-runner.js";
 import { GITLINK_MODE, type GitEntry, listTreeFiles, setIndexEntries } from "../git/plumbing-commands.js";
 import { ABSENT_FILE_MODE, listTreeChanges, SYMLINK_MODE } from "../git/tree-changes.js";
@@ -15,7 +15,7 @@ interface RestoreResult {
 
 /** A link or a submodule counts as a folder, since it can stand in for one. */
 function pathForMatching({ path, mode }: GitEntry): string {
-  return latin1ToBuffer(path).toString() + ([SYMLINK_MODE, GITLINK_MODE].includes(mode) ? "/" : "");
+  return latin1ToUtf8(path) + ([SYMLINK_MODE, GITLINK_MODE].includes(mode) ? "/" : "");
 }
 
 function unmatchedWarnings(globs: string[]): Warning[] {

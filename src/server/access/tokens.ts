@@ -1,9 +1,10 @@
-import { createHash, randomBytes } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import { AgentboxError } from "../../contract/errors.js";
+import { sha256Hex } from "../../util/digest.js";
 import { errnoCode } from "../../util/errors.js";
 import { ensureDir, syncDir, writeFileDurably } from "../../util/files.js";
 
@@ -24,9 +25,6 @@ export type TokenRecord = z.output<typeof recordSchema>;
 export type TokenGrant = Omit<TokenRecord, "created_at">;
 export type ListedToken = TokenRecord & { id: string };
 
-/** A token has 256 random bits, so a fast hash is enough. */
-const hashOf = (token: string): string => createHash("sha256").update(token).digest("hex");
-
 /**
  * The API's tokens, each in a file named by its hash. The server reads the file on every call, so `agentbox token`
  * needs no running server and takes effect at once.
@@ -41,7 +39,7 @@ export class ApiTokens {
   create(grant: TokenGrant): ListedToken & { token: string } {
     const token = `abx_${randomBytes(32).toString("base64url")}`;
     const record = { ...grant, created_at: new Date().toISOString() };
-    const hash = hashOf(token);
+    const hash = sha256Hex(token);
     writeFileDurably(join(ensureDir(this.#dir, 0o700), hash), `${JSON.stringify(record)}\n`);
     // The folder may be new.
     syncDir(dirname(this.#dir));
@@ -49,7 +47,7 @@ export class ApiTokens {
   }
 
   find(token: string): TokenRecord | undefined {
-    return this.#read(hashOf(token));
+    return this.#read(sha256Hex(token));
   }
 
   list(): ListedToken[] {
@@ -62,7 +60,7 @@ export class ApiTokens {
 
   /** Takes a token's id, or the token itself, and gives the id. */
   revoke(idOrToken: string): string {
-    const hash = this.#hashes().find((each) => each.slice(0, ID_CHARS) === idOrToken || each === hashOf(idOrToken));
+    const hash = this.#hashes().find((each) => each.slice(0, ID_CHARS) === idOrToken || each === sha256Hex(idOrToken));
     if (!hash) throw new AgentboxError("not_found", "There is no such token; `agentbox token list` shows their ids.");
     rmSync(join(this.#dir, hash), { force: true });
     syncDir(this.#dir);

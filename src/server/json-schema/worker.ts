@@ -2,6 +2,7 @@ import { parentPort, workerData } from "node:worker_threads";
 import { Ajv, type ValidateFunction } from "ajv";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import { errorMessage } from "../../util/errors.js";
+import { nestsWithin } from "../../util/json.js";
 
 export interface ValidationJob {
   schema: string;
@@ -29,16 +30,11 @@ function compile({ $schema: draft, ...schema }: Record<string, unknown>): Valida
   }
 }
 
-function isDeeper(value: unknown, depth: number): boolean {
-  if (typeof value !== "object" || value === null) return false;
-  return depth === 0 || Object.values(value).some((item) => isDeeper(item, depth - 1));
-}
-
 function problemWith({ schema, answer, maxDepth }: ValidationJob): string | undefined {
   const validate = compile(JSON.parse(schema));
   if (answer === undefined) return undefined;
   const value = JSON.parse(answer);
-  if (isDeeper(value, maxDepth)) return `the answer is nested more than ${maxDepth} deep`;
+  if (!nestsWithin(value, maxDepth)) return `the answer is nested more than ${maxDepth} deep`;
   if (validate(value)) return undefined;
   const errors = (validate.errors ?? []).slice(0, 10);
   return errors.map((e) => `answer${e.instancePath} ${e.message} ${JSON.stringify(e.params)}`).join("\n");

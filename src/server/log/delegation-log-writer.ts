@@ -2,15 +2,11 @@ import { randomUUID } from "node:crypto";
 import type { Logger } from "pino";
 import { toAgentboxError } from "../../contract/errors.js";
 import type { LogLineType } from "../../contract/public/log-api.js";
+import { escapeControls } from "../../util/escape-controls.js";
 import type { Store } from "../store/store.js";
 import { appendLineOnce, isLineInRotatedLog, rotateLogIfFull } from "./append-and-rotate.js";
 
 const RETRY_MS = 2000;
-
-/** JSON leaves these raw, though some readers end a line at them and terminals obey them. */
-const UNSAFE_IN_A_LINE = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
-
-const toJsonEscape = (char: string): string => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`;
 
 /** `delegations.jsonl`, written through the store's outbox so that each line lands exactly once. */
 export class DelegationLogWriter {
@@ -35,7 +31,8 @@ export class DelegationLogWriter {
   /** Stores a line. Call it in the transaction that makes the line true, and `flush` after. */
   queue(type: LogLineType, user: string, fields: object): void {
     const entry = { v: 1, type, ts: new Date().toISOString(), id: randomUUID(), user, ...fields };
-    this.#store.queueLogLine(JSON.stringify(entry).replace(UNSAFE_IN_A_LINE, toJsonEscape));
+    // JSON leaves some controls raw, though some readers end a line at them and terminals obey them.
+    this.#store.queueLogLine(escapeControls(JSON.stringify(entry)));
     this.#latestIds.set(user, entry.id).set("", entry.id);
   }
 

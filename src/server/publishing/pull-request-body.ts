@@ -3,6 +3,7 @@ import { FLAG_MESSAGES, type FlagCode } from "../../contract/public/review-flags
 import { formatTestCounts, listTestNames } from "../../contract/public/test-results-text.js";
 import type { Usage } from "../../contract/public/token-usage.js";
 import { unpricedTokens } from "../../contract/public/unpriced-tokens.js";
+import { pluralize } from "../../util/format-count.js";
 import { plainBlock } from "./plain-text.js";
 
 export const MAX_TASK_CHARS = 6000;
@@ -31,9 +32,6 @@ export interface BranchDescription {
   models: string[];
 }
 
-export const count = (amount: number, noun: string): string =>
-  `${amount.toLocaleString("en-US")} ${noun}${amount === 1 ? "" : "s"}`;
-
 export function describeChecks(checks: Verdict["checks"]): string {
   if (!checks) return "No checks were run.";
   const tests = formatTestCounts(checks.tests);
@@ -48,10 +46,10 @@ function describeVerdict({ state, kind, checks }: Verdict): string {
 }
 
 export function describeCost(usage: Usage): string {
-  const tokens = `${usage.estimated ? "about " : ""}${count(usage.total_tokens, "token")} in ${count(usage.requests, "request")}`;
+  const tokens = `${usage.estimated ? "about " : ""}${pluralize(usage.total_tokens, "token")} in ${pluralize(usage.requests, "request")}`;
   if (usage.cost_usd === undefined) return `No price is known for its ${tokens}.`;
   const unpriced = unpricedTokens(usage);
-  return `$${usage.cost_usd.toFixed(4)} for ${tokens}${unpriced ? `, of which ${count(unpriced, "token")} had no price` : ""}.`;
+  return `$${usage.cost_usd.toFixed(4)} for ${tokens}${unpriced ? `, of which ${pluralize(unpriced, "token")} had no price` : ""}.`;
 }
 
 function quote(title: string, text: string | undefined, maxChars: number, keep?: "tail"): string[] {
@@ -60,7 +58,7 @@ function quote(title: string, text: string | undefined, maxChars: number, keep?:
 
 function verdictSection({ verdict, unpushed, commit, changes, untrusted }: BranchDescription): string[] {
   const size = changes
-    ? `, which changes ${count(changes.files, "file")} (+${changes.insertions} -${changes.deletions})`
+    ? `, which changes ${pluralize(changes.files, "file")} (+${changes.insertions} -${changes.deletions})`
     : "";
   const why = unpushed?.held ? "The branch now changes CI configuration, so its" : "Its";
   return [
@@ -89,7 +87,7 @@ function taskSection({ prompts: [task, ...followUps], issue }: BranchDescription
     // With no keyword before it, this links to the issue and does not close it.
     ...(issue === undefined ? [] : [`It was taken from issue #${issue}.`]),
     plainBlock(task ?? "", MAX_TASK_CHARS),
-    ...(skipped > 0 ? [`The list leaves out ${count(skipped, "earlier follow-up")}.`] : []),
+    ...(skipped > 0 ? [`The list leaves out ${pluralize(skipped, "earlier follow-up")}.`] : []),
     ...followUps
       .slice(skipped)
       .flatMap((prompt, index) => quote(`Follow-up ${skipped + index + 1}:`, prompt, MAX_CHARS.followUp)),

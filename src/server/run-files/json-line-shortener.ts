@@ -1,3 +1,5 @@
+import { isContinuation } from "./read-slice.js";
+
 const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT, LETTER_U] = Buffer.from('"\\[]{}u');
 const GAP = Buffer.from("[...]");
 const NULL = Buffer.from("null");
@@ -7,8 +9,6 @@ const MIN_STRING_BYTES = 128;
 const STRING_SHARE = 1 / 3;
 /** The rest is kept for the top-level fields, which say what an event is. */
 const NESTED_SHARE = 7 / 8;
-
-const isContinuation = (byte: number): boolean => (byte & 0xc0) === 0x80;
 
 /**
  * Shortens one line of JSON as it arrives, in bounded memory, so that it still parses. A long string loses its end. A

@@ -9,7 +9,7 @@ export interface TextSlice {
   size: number;
 }
 
-const isContinuation = (byte: number | undefined): boolean => byte !== undefined && (byte & 0xc0) === 0x80;
+export const isContinuation = (byte: number | undefined): boolean => byte !== undefined && (byte & 0xc0) === 0x80;
 
 /** How many bytes at the end belong to a character that is not complete. */
 function unfinishedBytes(data: Buffer): number {

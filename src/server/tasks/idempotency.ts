@@ -1,5 +1,5 @@
-import { createHash } from "node:crypto";
 import { AgentboxError } from "../../contract/errors.js";
+import { sha256Hex } from "../../util/digest.js";
 import { isObject } from "../../util/json.js";
 import type { KeyedMutex } from "../../util/keyed-mutex.js";
 import type { IdempotencyRecord, Invocation } from "../store/records.js";
@@ -14,7 +14,7 @@ function sortedKeys(_: string, value: unknown): unknown {
 export function hashRequest(request: object): string {
   const value =
     "upload" in request && isObject(request.upload) ? { ...request, upload: request.upload.repository } : request;
-  return createHash("sha256").update(JSON.stringify(value, sortedKeys)).digest("hex");
+  return sha256Hex(JSON.stringify(value, sortedKeys));
 }
 
 /** The invocation that an identical request started, if any. A different request with the same key is refused. */

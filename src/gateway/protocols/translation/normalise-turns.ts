@@ -1,7 +1,8 @@
+import { shortHash } from "../../../util/digest.js";
 import { isContentPart, type ToolCall, type ToolResult, type Turn, type TurnPart, textPart } from "../neutral-form.js";
 import type { Protocol } from "../protocol-interface.js";
 import { isToolCallSignature, type ReasoningBlock, type ReasoningLookup } from "../reasoning-block.js";
-import { shortHash, type ToolMapper } from "./tool-mapper.js";
+import type { ToolMapper } from "./tool-mapper.js";
 
 const NO_RESULT = "[This call has no result.]";
 const NO_CALL = "[The result of an earlier tool call:]";

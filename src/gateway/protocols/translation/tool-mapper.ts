@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { shortHash } from "../../../util/digest.js";
 import { isObject, type JsonObject, parseJson } from "../../../util/json.js";
 import type { NeutralRequest, OfferedTool, ToolCall, ToolDefinition, ToolName } from "../neutral-form.js";
 
@@ -6,10 +6,6 @@ import type { NeutralRequest, OfferedTool, ToolCall, ToolDefinition, ToolName } 
 const VALID_NAME = /^[a-zA-Z_][\w-]{0,63}$/;
 /** Where Responses puts a tool that has no namespace. */
 const DEFAULT_NAMESPACE = "functions";
-
-export function shortHash(text: string): string {
-  return createHash("sha256").update(text).digest("hex").slice(0, 12);
-}
 
 function qualifiedName({ namespace = DEFAULT_NAMESPACE, name }: ToolName): string {
   return `${namespace}\n${name}`;

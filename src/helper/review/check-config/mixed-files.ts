@@ -1,8 +1,9 @@
 // Files that hold settings for the checks beside things that honest work changes, such as dependencies.
+
 import { isDeepStrictEqual } from "node:util";
 import { parse as parseToml } from "smol-toml";
 import { baseName } from "../../../shell/parse-program-call.js";
-import { isObject, type JsonObject, nestsWithin, objectOrEmpty, parseObject } from "../../../util/json.js";
+import { isObject, type JsonObject, nestsWithin, objectOrEmpty, parseObject, valueAtPath } from "../../../util/json.js";
 import { type BytePath, latin1ToBuffer } from "../../fs-and-paths.js";
 import { readMakeRun } from "./makefile.js";
 import { MAVEN, NODE_PACKAGE_MANAGERS, PYTEST, usesAny } from "./runner-files.js";
@@ -25,10 +26,6 @@ const decode = (text: string): string =>
     .toString()
     .replace(/^\uFEFF/, "");
 
-function valueAt(data: unknown, path: KeyPath): unknown {
-  return path.reduce((value, key) => objectOrEmpty(value)[key], data);
-}
-
 /** A copy with `value` at `path`. With no value the key is removed, and so is a table that this leaves empty. */
 function withValueAt(data: JsonObject, [key = "", ...deeper]: KeyPath, value: unknown): JsonObject {
   const inner = deeper.length > 0 ? withValueAt(objectOrEmpty(data[key]), deeper, value) : value;
@@ -40,7 +37,7 @@ function withValueAt(data: JsonObject, [key = "", ...deeper]: KeyPath, value: un
 function splitData(data: JsonObject | undefined, paths: KeyPath[]): ReturnType<MixedFormat["split"]> {
   if (!data || !nestsWithin(data, MAX_DEPTH)) return undefined;
   const rest = paths.reduce((left, path) => withValueAt(left, path, undefined), data);
-  return { settings: paths.map((path) => valueAt(data, path)), rest: JSON.stringify(rest) };
+  return { settings: paths.map((path) => valueAtPath(data, ...path)), rest: JSON.stringify(rest) };
 }
 
 function jsonFormat(paths: KeyPath[]): MixedFormat {
@@ -49,7 +46,7 @@ function jsonFormat(paths: KeyPath[]): MixedFormat {
     split: (text) => splitData(read(text), paths),
     merge(was, is): string {
       const [old, current = {}] = [read(was), read(is)];
-      const data = paths.reduce((each, path) => withValueAt(each, path, valueAt(old, path)), current);
+      const data = paths.reduce((each, path) => withValueAt(each, path, valueAtPath(old, ...path)), current);
       const text = JSON.stringify(data, null, /^[ \t]+(?=")/m.exec(is)?.[0]) + (is.endsWith("\n") ? "\n" : "");
       return Buffer.from(is.includes("\r\n") ? text.replaceAll("\n", "\r\n") : text).toString("latin1");
     },

@@ -1,4 +1,4 @@
-import { createHash, randomBytes } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import type { V1Pod } from "@kubernetes/client-node";
 import { z } from "zod";
 import type { DataDirLayout } from "../../../config/data-dir-layout.js";
@@ -6,6 +6,7 @@ import type { Config } from "../../../config/schema.js";
 import { AgentboxError, isUnavailable } from "../../../contract/errors.js";
 import { relayGreeting } from "../../../contract/internal/relay-protocol.js";
 import type { NetworkProbe } from "../../../helper/step-types.js";
+import { sha256Hex } from "../../../util/digest.js";
 import { ensureDir, writeFileDurably } from "../../../util/files.js";
 import { formatDuration } from "../../../util/units.js";
 import type { RunSpec } from "../../executor-interfaces.js";
@@ -123,7 +124,7 @@ function issueRelayToken({ layout, records }: StartParts, { run, spec }: Start):
   const { relayToken = randomBytes(24).toString("base64url") } = records.require(run);
   records.update(run, { relayToken });
   ensureDir(layout.runDir(run), 0o700);
-  writeFileDurably(layout.runFile(run, "relay-token.sha256"), createHash("sha256").update(relayToken).digest("hex"));
+  writeFileDurably(layout.runFile(run, "relay-token.sha256"), sha256Hex(relayToken));
   return relayGreeting(run, relayToken);
 }
 

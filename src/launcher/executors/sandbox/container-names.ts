@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { shortHash } from "../../../util/digest.js";
 
 export const SANDBOX_HOSTNAME = "sandbox";
 
@@ -19,13 +19,9 @@ export const LABEL_KEYS = {
 
 export type ContainerRole = "sandbox" | "service" | "helper" | "tools" | "backend" | "overlay";
 
-function digest(text: string): string {
-  return createHash("sha256").update(text).digest("hex").slice(0, 12);
-}
-
 /** The same key always gives the same name, which is what keeps a step from being started twice. */
 export function containerName(dataDir: string, key: string): string {
-  return `agentbox-${digest(dataDir)}-${/^[\w.-]{1,120}$/.test(key) ? key : digest(key)}`;
+  return `agentbox-${shortHash(dataDir)}-${/^[\w.-]{1,120}$/.test(key) ? key : shortHash(key)}`;
 }
 
 export function sandboxContainerName(dataDir: string, run: string): string {

@@ -1,5 +1,5 @@
-import { createHash } from "node:crypto";
 import { findBuiltInAgent } from "../../../agents/find-agent.js";
+import { sha256Hex } from "../../../util/digest.js";
 import type { ModelServerError } from "../../model-servers/polling-and-retries.js";
 import { slotRequestForRun } from "../../scheduler/pools-from-config.js";
 import { listCeilingsOver } from "../../store/batch-ceilings.js";
@@ -42,7 +42,7 @@ async function start(task: TaskContext, stored: Run): Promise<void> {
     run,
     user: ref.user,
     model: job.model,
-    token_sha256: createHash("sha256").update(token).digest("hex"),
+    token_sha256: sha256Hex(token),
     token_budget: job.tokenBudget,
     max_cost_usd: job.maxCostUsd,
     batches: listCeilingsOver(task.store, task.store.invocations.get(task.id)),

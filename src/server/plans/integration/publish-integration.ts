@@ -2,9 +2,9 @@ import { splitCauseAndAdvice } from "../../../contract/advice.js";
 import { addUsage, NO_USAGE } from "../../../contract/public/add-usage.js";
 import type { Integration } from "../../../contract/public/integration.js";
 import type { PublishOutcome } from "../../../contract/public/publishing.js";
+import { pluralize } from "../../../util/format-count.js";
 import { retryOnRemote } from "../../lifecycle/publish-step.js";
 import { type BranchOutcome, type PullRequestText, publishBranch } from "../../publishing/publish-branch.js";
-import { count } from "../../publishing/pull-request-body.js";
 import { baseBranchName } from "../../tasks/admit-publishing.js";
 import type { BatchContext } from "../batch-context.js";
 import { describePullRequest } from "./pull-request-text.js";
@@ -24,7 +24,7 @@ function buildText({ id, admission: { store } }: BatchContext, integration: Inte
 
 function describePublishing(id: string, branch: string, done: BranchOutcome): PublishOutcome {
   if (done.status === "held") {
-    const message = `The branch's commits change CI configuration (${count(done.ciFiles, "file")}), which a push would run with the forge's secrets, so it was not pushed; get it with \`agentbox fetch ${id}\` in a clone, review every commit, push ${branch} with your own login, and run the same command again.`;
+    const message = `The branch's commits change CI configuration (${pluralize(done.ciFiles, "file")}), which a push would run with the forge's secrets, so it was not pushed; get it with \`agentbox fetch ${id}\` in a clone, review every commit, push ${branch} with your own login, and run the same command again.`;
     return { status: "held", reason: "ci_changed", message };
   }
   if (done.status === "failed") {

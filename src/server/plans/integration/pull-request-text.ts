@@ -1,9 +1,10 @@
 import type { IntegratedTask, Integration } from "../../../contract/public/integration.js";
 import { FLAG_MESSAGES } from "../../../contract/public/review-flags.js";
 import type { Usage } from "../../../contract/public/token-usage.js";
+import { pluralize } from "../../../util/format-count.js";
 import { plainBlock } from "../../publishing/plain-text.js";
 import type { PullRequestText } from "../../publishing/publish-branch.js";
-import { count, describeChecks, describeCost } from "../../publishing/pull-request-body.js";
+import { describeChecks, describeCost } from "../../publishing/pull-request-body.js";
 
 /** Together, and doubled by `plainBlock`, they stay below the 65,536 characters that GitHub takes. */
 const MAX_CHARS = { included: 18_000, leftOut: 10_000, command: 600 };
@@ -43,7 +44,7 @@ export function describePullRequest({ id, integration, subjectOf, usage }: Integ
   ].join("\n\n");
   const first = (included[0] && subjectOf(included[0])) ?? id;
   return {
-    title: included.length === 1 ? first : `${first} (and ${count(included.length - 1, "other change")})`,
+    title: included.length === 1 ? first : `${first} (and ${pluralize(included.length - 1, "other change")})`,
     body,
   };
 }

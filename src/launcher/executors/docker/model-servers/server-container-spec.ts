@@ -1,10 +1,10 @@
 import { basename, dirname, join } from "node:path";
 import type { ContainerCreateOptions, DeviceRequest } from "dockerode";
 import { containerSettings } from "../../../../config/container-settings.js";
-import { type DataDirLayout, modelNameHash } from "../../../../config/data-dir-layout.js";
+import type { DataDirLayout } from "../../../../config/data-dir-layout.js";
 import { type ContainerModel, requiredGpus, serverImage, sleepsWhenSwapped } from "../../../../config/models.js";
 import { AgentboxError } from "../../../../contract/errors.js";
-import { sha256OfJson } from "../../../../util/digest.js";
+import { sha256OfJson, shortHash } from "../../../../util/digest.js";
 import { containerName, roleLabels } from "../../sandbox/container-names.js";
 import { SECURITY_OPTIONS } from "../engine/create-options.js";
 import { llamaCppProgram } from "./llama-cpp-spec.js";
@@ -36,7 +36,7 @@ interface ServerHost {
 
 /** Every backend's container has `vllm` in its name, since running containers of earlier releases are found by it. */
 export function serverContainerName(layout: DataDirLayout, model: string): string {
-  return containerName(layout.dataDir, `vllm-${modelNameHash(model)}`);
+  return containerName(layout.dataDir, `vllm-${shortHash(model)}`);
 }
 
 /** The host's folders, by where the container sees them. Weights are shared among models; compiled code is not. */
@@ -45,7 +45,7 @@ export function serverFolders(layout: DataDirLayout, model: string): Record<stri
   return {
     "/run/agentbox": dirname(layout.backendSocket(model)),
     "/cache/huggingface": join(cache, "huggingface"),
-    "/cache/home": join(cache, modelNameHash(model)),
+    "/cache/home": join(cache, shortHash(model)),
   };
 }
 

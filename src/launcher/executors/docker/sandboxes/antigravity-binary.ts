@@ -1,8 +1,8 @@
-import { createHash } from "node:crypto";
 import { realpathSync, rmSync, statSync } from "node:fs";
 import { AgentboxError } from "../../../../contract/errors.js";
 import { SANDBOX } from "../../../../contract/internal/sandbox-paths.js";
 import type { ServiceContext } from "../../../../service/start-service.js";
+import { shortHash } from "../../../../util/digest.js";
 import { errnoCode } from "../../../../util/errors.js";
 import { KeyedMutex } from "../../../../util/keyed-mutex.js";
 import { KIB } from "../../../../util/units.js";
@@ -15,7 +15,7 @@ import type { SandboxContainers } from "./sandbox-containers.js";
 const OLDEST_VERSION = "1.2.15";
 const TIMEOUT_MS = 20_000;
 /** The id is always the same, so that a version check removes the sandbox of one that crashed. */
-export const VERSION_CHECK_RUN_ID = createHash("sha256").update("agy-version").digest("hex").slice(0, 12);
+export const VERSION_CHECK_RUN_ID = shortHash("agy-version");
 
 function unavailable(why: string): AgentboxError {
   const sentence = `${why}; set agents.antigravity.binary to agy ${OLDEST_VERSION} or later.`;

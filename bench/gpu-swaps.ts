@@ -1,5 +1,6 @@
 // The real scheduler on a simulated GPU and clock, against first-come-first-served on the same arrivals,
 // and with `swap: sleep` against without.
+import { mean } from "../dist/server/evaluations/statistics.js";
 import { gpuHost, vllm } from "../test/support/gpu-host.js";
 import { MINUTE } from "../test/support/virtual-clock.js";
 import { seeded } from "./lib/random.js";
@@ -41,8 +42,6 @@ async function scheduled(tasks, { swap = "stop", life = { loadMs: LOAD_MS }, wor
   if (finished.length < TASKS || host.faults.length > 0) throw new Error(`The simulation failed: ${host.faults}`);
   return { loads: host.loads.length, waits: finished.map(({ startedAt, arrivedAt }) => startedAt - arrivedAt) };
 }
-
-const mean = (values) => values.reduce((a, b) => a + b) / values.length;
 
 /**
  * From "Zero-Reload Model Switching with vLLM Sleep Mode" on vLLM's blog (26 October 2025): Qwen3-Coder-30B-A3B on one

@@ -1,7 +1,7 @@
 // The scheduler alone, serving a queue of 1,000 and one of 10,000: work that grew with the square would show here.
 import { parseConfig } from "../dist/config/load.js";
 import { Scheduler } from "../dist/server/scheduler/scheduler.js";
-import { percentile } from "./lib/measure.js";
+import { medianOf } from "./lib/measure.js";
 
 const USUAL = 1000;
 const FACTOR = 10;
@@ -42,11 +42,7 @@ export default async function run() {
   await round();
   const rounds = [];
   while (rounds.length < ROUNDS) rounds.push(await round());
-  const median = (field) =>
-    percentile(
-      rounds.map((each) => each[field]),
-      0.5,
-    );
+  const median = (field) => medianOf(rounds, (each) => each[field]);
   return [
     { name: "CPU time for 10,000", value: median("tenfoldMs"), unit: "ms" },
     { name: "over that for 1,000", value: median("ratio"), unit: "x", atMost: AT_MOST_RATIO },

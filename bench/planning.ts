@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { stringify } from "yaml";
 import { readBatchFile } from "../dist/cli/batch-file.js";
 import { SERVICES, startStack, until } from "../test/support/stack.js";
-import { cpuTimeMs, percentile } from "./lib/measure.js";
+import { cpuTimeMs, medianOf } from "./lib/measure.js";
 
 const USUAL = 100;
 const FACTOR = 10;
@@ -69,11 +69,7 @@ export default async function run() {
   const rounds = [];
   while (rounds.length < ROUNDS) rounds.push(await round(stack, repo, rounds.length));
   return Object.entries(STEPS).flatMap(([step, title]) => {
-    const median = (field) =>
-      percentile(
-        rounds.map((of) => of(step)[field]),
-        0.5,
-      );
+    const median = (field) => medianOf(rounds, (of) => of(step)[field]);
     return [
       { name: `${title}, CPU time for 1,000`, value: median("ms"), unit: "ms" },
       { name: "over that for 100", value: median("ratio"), unit: "x", atMost: AT_MOST_RATIO },

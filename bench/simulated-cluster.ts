@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createClient } from "../dist/client/index.js";
+import { sum } from "../dist/server/evaluations/statistics.js";
 import { bindClaims } from "../test/cluster/harness/bind-claims.js";
 import { startControlPlane } from "../test/cluster/harness/control-plane.js";
 import { PASS_WEBSOCKETS } from "../test/cluster/harness/exec-server.js";
@@ -35,7 +36,6 @@ const WAITING_MS = 30_000;
 const STALLED_MS = 300_000;
 
 const namespaceOf = (count) => `runs-${count}`;
-const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 /** Waits for as long as the count that `left` gives keeps falling. */
 async function untilNoneLeft(what, left) {

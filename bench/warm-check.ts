@@ -5,7 +5,7 @@ import { appendFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { git } from "../test/support/repos.js";
-import { percentile } from "./lib/measure.js";
+import { medianOf } from "./lib/measure.js";
 import { openCheckout } from "./lib/real/by-hand.js";
 import { findClones, scratchClone } from "./lib/real/clones.js";
 import { busiestSourceFile } from "./lib/real/history.js";
@@ -51,11 +51,7 @@ async function measure(stack, clone) {
   await round("warm-up");
   const rounds = [];
   for (let n = 1; n <= ROUNDS; n++) rounds.push(await round(`round-${n}`));
-  const median = (side) =>
-    percentile(
-      rounds.map((times) => times[side]),
-      0.5,
-    );
+  const median = (side) => medianOf(rounds, (times) => times[side]);
   const atMost = Number((TIMES_BY_HAND * median("byHand") + EXTRA_S).toFixed(2));
   return [
     { name: `${clone.name}: by hand`, value: median("byHand"), unit: "s" },

@@ -4,6 +4,10 @@ export function percentile(values, fraction) {
   return values.toSorted((a, b) => a - b)[Math.ceil(fraction * values.length) - 1];
 }
 
+export function medianOf(items, valueFor) {
+  return percentile(items.map(valueFor), 0.5);
+}
+
 function statusMib(pid, field) {
   return Number(new RegExp(`^${field}:\\s*(\\d+) kB`, "m").exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]) / 1024;
 }

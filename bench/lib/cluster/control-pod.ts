@@ -1,22 +1,13 @@
 // The four processes of a control pod, and what they use.
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
-import { dataDirLayout } from "../../../dist/config/data-dir-layout.js";
-import { PACKAGE_ROOT } from "../../../dist/util/package-root-and-version.js";
-import { SERVICES, startStack, until } from "../../../test/support/stack.js";
+import { readdirSync } from "node:fs";
+import { readFileOrEmpty } from "../../../dist/util/files.js";
+import { startControlProcesses } from "../../../test/support/control-pod.js";
+import { SERVICES } from "../../../test/support/stack.js";
 
 const SAMPLE_EVERY_MS = 100;
 
 /** Empty for a process that has just ended. */
-function readProc(pid, file) {
-  try {
-    return readFileSync(`/proc/${pid}/${file}`, "utf8");
-  } catch {
-    return "";
-  }
-}
+const readProc = (pid, file) => readFileOrEmpty(`/proc/${pid}/${file}`);
 
 const withDescendants = (pid) => [
   pid,
@@ -36,10 +27,8 @@ function cpuMs(pid) {
 }
 
 export async function startControlPod({ config, kubeconfig }) {
-  const stack = await startStack({ config: { executor: "kubernetes", repos_root: undefined, ...config }, kubeconfig });
-  const { stepSocket } = dataDirLayout(stack.dataDir);
-  const git = spawn(process.execPath, [join(PACKAGE_ROOT, "dist/helper/bundle.cjs"), "serve", stepSocket]);
-  const pids = { ...Object.fromEntries(SERVICES.map((name) => [name, stack.pid(name)])), git: git.pid };
+  const { stack, gitPid, close } = await startControlProcesses(config, kubeconfig);
+  const pids = { ...Object.fromEntries(SERVICES.map((name) => [name, stack.pid(name)])), git: gitPid };
   const byContainer = (measure) => Object.fromEntries(Object.entries(pids).map(([name, pid]) => [name, measure(pid)]));
 
   let peaks = {};
@@ -58,7 +47,6 @@ export async function startControlPod({ config, kubeconfig }) {
     for (const [name, mib] of Object.entries(sizes)) peaks[name] = Math.max(peaks[name] ?? 0, mib);
   }
   const timer = setInterval(sample, SAMPLE_EVERY_MS);
-  await until(() => existsSync(stepSocket), "the git container");
 
   return {
     stack,
@@ -74,8 +62,7 @@ export async function startControlPod({ config, kubeconfig }) {
     },
     async [Symbol.asyncDispose]() {
       clearInterval(timer);
-      if (git.kill()) await once(git, "exit");
-      await stack.close();
+      await close();
     },
   };
 }

@@ -1,7 +1,8 @@
 // Makes a booted guest the one node of a control plane that runs on the host's loopback.
 import * as fs from "node:fs";
 import type { Guest } from "../../hosts/harness/guest.js";
-import { eventually, freePort } from "../../hosts/harness/host.js";
+import { eventually } from "../../hosts/harness/host.js";
+import { freePort } from "../../support/http.js";
 import { PAUSE_IMAGE } from "./guest-images.js";
 import { REGISTRY_PORT } from "./guest-registry.js";
 

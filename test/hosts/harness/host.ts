@@ -1,16 +1,6 @@
-import { once } from "node:events";
-import { type AddressInfo, createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 
 export { runHostProgram as runOnHost } from "../../../dist/launcher/executors/docker/images/run-host-program.js";
-
-export async function freePort(): Promise<number> {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), "close");
-  return port;
-}
 
 /** Polls until `probe` gives something truthy. Each try may cost an emulated guest seconds, so they are far apart. */
 export async function eventually<T>(

@@ -1,5 +1,4 @@
 // Files as people save them, and paths as people write them.
-
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, describe, expect, test, vi } from "vitest";

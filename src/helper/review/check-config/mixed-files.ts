@@ -1,5 +1,4 @@
 // Files that hold settings for the checks beside things that honest work changes, such as dependencies.
-
 import { isDeepStrictEqual } from "node:util";
 import { parse as parseToml } from "smol-toml";
 import { baseName } from "../../../shell/parse-program-call.js";

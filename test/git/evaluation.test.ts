@@ -129,6 +129,7 @@ test("a file that a person wrote runs, and each mistake in it is named with its 
     [["base: start", "tests_from: gone"], /^stdin:6: .*"gone", which is no commit/],
     [["base: start", "tests_from: start"], /^stdin:6: .*has the same tests as the base/],
     [["base: start", "tests_from: tests", "test_files: [sum.js]"], /^stdin:7: .*"sum.js", which matches no file/],
+    [["base: start", "tests_from: tests", "test_files: []"], /^stdin:7: .*test_files is empty/],
     [["base: start", "test_files: [test/sum.test.js]"], /^stdin:6: .*needs tests_from/],
     [["base: start", "must_pass: sums", "test_report: false"], /^stdin:6: .*test_report cannot be false/],
     [["base: start", "dependencies_as_of: May"], /^stdin:6: .*must be a date/],

@@ -75,7 +75,7 @@ export default async function run() {
   await tab.go("plans");
   await tab.signIn((await stack.cli(["token", "create"])).stdout.trim());
   const pages = {
-    Review: ["", "Needs a look (10)"],
+    Review: ["", "Needs a look (9)"],
     "a task": [`task/${task.handle}`, "To merge it"],
     "History, 7 days": ["history", "In all:"],
     "Usage, today": ["usage", "p95"],
@@ -85,7 +85,7 @@ export default async function run() {
   for (const [name, page] of Object.entries(pages)) figures.push(...(await measurePage(tab, name, ...page)));
 
   const { batch_id } = await startPlan(stack, repo);
-  figures.push(...(await measurePage(tab, "Review, while the plan runs", "", "Needs a look (10)")));
+  figures.push(...(await measurePage(tab, "Review, while the plan runs", "", "Needs a look (9)")));
   figures.push(...(await measurePage(tab, "Live", "live", "task 99")));
   figures.push(...(await measurePage(tab, "the plan", `plan/${batch_id}`, "task 999")));
   const value = await longestTaskMs(tab.page);

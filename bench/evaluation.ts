@@ -29,7 +29,8 @@ async function runEval(stack, clone, label, args, input = "") {
 
 async function mine(stack, clone) {
   fs.mkdirSync(dirname(taskFile(clone)), { recursive: true });
-  const args = ["mine", "--count", String(TASKS), "--out", taskFile(clone), "--force"];
+  const checks = process.env.BENCH_CHECKS ? ["--checks", process.env.BENCH_CHECKS] : [];
+  const args = ["mine", "--count", String(TASKS), "--out", taskFile(clone), "--force", ...checks];
   const { tasks, commits, tried, seconds, dropped } = await runEval(stack, clone, "mine", args);
   const reasons = dropped.flatMap(({ reason, check }) => (check ? reason : [])).sort();
   console.log(

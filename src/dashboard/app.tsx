@@ -1,11 +1,12 @@
 import type { VNode } from "preact";
 import { useErrorBoundary, useMemo, useState } from "preact/hooks";
+import { isBatchId } from "../contract/batch-id.js";
 import type { CallerInfo } from "../contract/public/review-api.js";
 import { errorMessage } from "../util/errors.js";
 import { ErrorMessage, Page } from "./components/layout.js";
 import { ApiContext, createApi } from "./data/api.js";
 import { CallerContext, changes } from "./data/caller.js";
-import { isPlanId, type Route, useRoute } from "./data/route.js";
+import { type Route, useRoute } from "./data/route.js";
 import { LIVE_POLL_MS, useLoadedData } from "./data/use-loaded-data.js";
 import { EvaluationListPage, EvaluationPage } from "./evaluation/evaluation-page.js";
 import { HistoryPage } from "./pages/history.js";
@@ -38,7 +39,7 @@ function Content({ route: { page, id, query } }: { route: Route }): VNode {
   if (page === "history") return <HistoryPage query={query} />;
   if (page === "usage") return <UsagePage query={query} />;
   if (page === "evaluation" && id) return <EvaluationPage id={id} />;
-  if ((page === "task" || page === "plan") && id) return isPlanId(id) ? <PlanPage id={id} /> : <TaskPage id={id} />;
+  if ((page === "task" || page === "plan") && id) return isBatchId(id) ? <PlanPage id={id} /> : <TaskPage id={id} />;
   return <Page title="There is no such page" />;
 }
 

@@ -1,6 +1,6 @@
+import { isBatchId } from "../../contract/batch-id.js";
 import { EXIT_CODES } from "../../contract/errors.js";
 import type { OperationName, Request, Response } from "../../contract/public/api.js";
-import { isBatchId } from "../../contract/public/batch.js";
 import { batchExitCode } from "./batch-exit-code.js";
 import { checkExitCode, publishExitCode, taskExitCode } from "./exit-codes.js";
 

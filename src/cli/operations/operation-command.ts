@@ -1,8 +1,8 @@
 import type { Command } from "commander";
 import { createClient } from "../../client/client.js";
+import { isBatchId } from "../../contract/batch-id.js";
 import { AgentboxError, EXIT_CODES, hasCode } from "../../contract/errors.js";
 import type { OperationName, Request } from "../../contract/public/api.js";
-import { isBatchId } from "../../contract/public/batch.js";
 import type { TaskOrBatchSelector } from "../../contract/public/requests.js";
 import type { Progress } from "../../contract/public/results.js";
 import { currentFolder } from "../../util/resolve-path.js";

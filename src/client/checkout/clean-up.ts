@@ -1,6 +1,6 @@
+import { isBatchId } from "../../contract/batch-id.js";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
 import type { Request } from "../../contract/public/api.js";
-import { isBatchId } from "../../contract/public/batch.js";
 import { namesBranch, withBranch } from "../../contract/public/branch-or-handle.js";
 import type { MergedCleanupResult } from "../../contract/public/maintenance-api.js";
 import type { CleanupRequest } from "../../contract/public/requests.js";

@@ -1,4 +1,4 @@
-import { isBatchId } from "../../contract/public/batch.js";
+import { isBatchId } from "../../contract/batch-id.js";
 import type { TaskBranch } from "../../contract/public/upload-api.js";
 import type { Git } from "../../helper/git/git-runner.js";
 import { isAncestor } from "../../helper/git/plumbing-commands.js";

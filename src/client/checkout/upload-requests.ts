@@ -1,7 +1,8 @@
 import { isAbsolute } from "node:path";
+import { isBatchId } from "../../contract/batch-id.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { revisionSchema } from "../../contract/name-schemas.js";
-import { type BatchRequest, type BatchTask, isBatchId, withBatchDefaults } from "../../contract/public/batch.js";
+import { type BatchRequest, type BatchTask, withBatchDefaults } from "../../contract/public/batch.js";
 import { namesBranch, withBranch } from "../../contract/public/branch-or-handle.js";
 import { type RunEvaluationRequest, runEvaluationRequestSchema } from "../../contract/public/evaluation-api.js";
 import { type IntegrateRequest, integrateRequestSchema } from "../../contract/public/integrate-api.js";

@@ -11,9 +11,6 @@ import { costLimitSchema, usageSchema } from "./token-usage.js";
 
 export const MAX_BATCH_TASKS = 1000;
 
-/** No handle has this form, so one argument can name either a task or a batch. */
-export const isBatchId = (name: string): boolean => /^batch-[0-9a-f]{12}$/i.test(name);
-
 const { task, label, idempotency_key, wait, from_issue, ...shared } = delegateRequestSchema.shape;
 
 const needs = z

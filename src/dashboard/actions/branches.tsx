@@ -1,8 +1,9 @@
 import type { VNode } from "preact";
+import { isBatchId } from "../../contract/batch-id.js";
 import type { ReviewItem } from "../../contract/public/review-api.js";
 import type { DashboardApi } from "../data/api.js";
 import { useCaller } from "../data/caller.js";
-import { goTo, isPlanId, linkToWork } from "../data/route.js";
+import { goTo, linkToWork } from "../data/route.js";
 import { ActionButton, type FormValues } from "./action-dialog.js";
 import { SwitchField, TextField } from "./fields.js";
 
@@ -38,7 +39,7 @@ export function Integrate({ ids, place, label }: { ids: string[]; place?: Place;
 
 function OpenPullRequest({ item: { id, group } }: { item: ReviewItem }): VNode {
   const open = async (api: DashboardApi): Promise<void> => {
-    if (isPlanId(id)) {
+    if (isBatchId(id)) {
       const { batch_id } = await api("integrate_branches", { branches: [id], pull_request: true, wait: "0" });
       return goTo(linkToWork(batch_id as string));
     }
@@ -51,7 +52,7 @@ function OpenPullRequest({ item: { id, group } }: { item: ReviewItem }): VNode {
   };
   return (
     <ActionButton label="Open a pull request" title="Open a pull request?" confirm="Push and open it" act={open}>
-      {isPlanId(id) && <p>Its tasks are first integrated onto the remote's branch as it is now.</p>}
+      {isBatchId(id) && <p>Its tasks are first integrated onto the remote's branch as it is now.</p>}
       {group === "failed" && <p class="warning">This work has failed, and the pull request will say so.</p>}
       <p>The branch is pushed, which may start the forge's CI on the agent's code.</p>
     </ActionButton>
@@ -62,7 +63,7 @@ function CleanUp({ item }: { item: ReviewItem }): VNode {
   const { id, branch } = item;
   const losesWork = branch !== undefined && !branch.merged && !branch.gone;
   const cleanUp = (api: DashboardApi, { force }: FormValues): Promise<unknown> => {
-    const named = isPlanId(id) ? { branch: branch?.branch, ...repositoryFields(item) } : { handle: id };
+    const named = isBatchId(id) ? { branch: branch?.branch, ...repositoryFields(item) } : { handle: id };
     return api("cleanup_delegation", { ...named, force: force ? true : undefined });
   };
   return (
@@ -75,7 +76,7 @@ function CleanUp({ item }: { item: ReviewItem }): VNode {
     >
       <p>
         {branch && !branch.gone && `${branch.branch} is deleted. `}
-        {isPlanId(id)
+        {isBatchId(id)
           ? "Its tasks keep their own branches."
           : "The task's scratch files are removed, so it takes no more follow-ups."}
         {item.source === "upload" && " A branch that you have fetched stays in your checkout."}
@@ -89,9 +90,9 @@ function CleanUp({ item }: { item: ReviewItem }): VNode {
 export function BranchActions({ item }: { item: ReviewItem }): VNode | null {
   const { id, user, group, source, branch, pull_request, cleaned_up } = item;
   const isOwn = useCaller().user === user;
-  if (group === "running" || (isPlanId(id) && !isOwn)) return null;
+  if (group === "running" || (isBatchId(id) && !isOwn)) return null;
   const isOpen = branch && ["ready", "look", "failed"].includes(group);
-  const canClean = isPlanId(id) ? !branch?.gone && source !== "upload" : !cleaned_up;
+  const canClean = isBatchId(id) ? !branch?.gone && source !== "upload" : !cleaned_up;
   return (
     <>
       {isOpen && source === "url" && !pull_request && <OpenPullRequest item={item} />}

@@ -1,14 +1,13 @@
 import { wholePercent } from "../../util/units.js";
 
+export { formatCount, pluralize } from "../../util/format-count.js";
+
 /** Shown for a missing figure, such as the cost of a model without a price. */
 export const NO_VALUE_TEXT = "–";
 
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
-export const formatCount = (value: number): string => value.toLocaleString("en");
 export const formatCompact = (value: number): string => COMPACT.format(value);
-export const pluralize = (value: number, noun: string): string =>
-  `${formatCount(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const formatPercent = (share?: number): string =>
   share === undefined ? NO_VALUE_TEXT : `${wholePercent(share)}%`;
 export const formatSpeed = (tokensPerSecond?: number): string =>

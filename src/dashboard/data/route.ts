@@ -1,4 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
+import { isBatchId } from "../../contract/batch-id.js";
 
 export type UrlQuery = Record<string, string | undefined>;
 
@@ -36,9 +37,8 @@ export function updateUrlQuery(change: UrlQuery): void {
   location.replace(linkTo(page, { ...query, ...change }));
 }
 
-export const isPlanId = (id: string): boolean => /^batch-[0-9a-f]{12}$/.test(id);
-
 /** The page of a task, a check or a batch. */
-export const linkToWork = (id: string): string => linkTo(`${isPlanId(id) ? "plan" : "task"}/${encodeURIComponent(id)}`);
+export const linkToWork = (id: string): string =>
+  linkTo(`${isBatchId(id) ? "plan" : "task"}/${encodeURIComponent(id)}`);
 
 export const goTo = (link: string): void => location.assign(link);

@@ -1,5 +1,6 @@
+import { isBatchId } from "../../contract/batch-id.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { type BatchRequest, type BatchResult, isBatchId, type TaskOrBatchResult } from "../../contract/public/batch.js";
+import type { BatchRequest, BatchResult, TaskOrBatchResult } from "../../contract/public/batch.js";
 import type { IntegrateRequest } from "../../contract/public/integrate-api.js";
 import type { BatchPageRequest, TaskOrBatchSelector, WaitRequest } from "../../contract/public/requests.js";
 import { jsonLength } from "../../util/json.js";

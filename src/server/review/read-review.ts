@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { isBatchId } from "../../contract/batch-id.js";
 import { toAgentboxError } from "../../contract/errors.js";
 import type { ResolvedRepository } from "../../contract/internal/launcher-api.js";
 import { repositoryName } from "../../contract/internal/mirror-api.js";
-import { isBatchId } from "../../contract/public/batch.js";
 import { type ListedBranch, ownerOf } from "../../contract/public/branches.js";
 import type { Warning } from "../../contract/public/results.js";
 import type { Review, ReviewItem } from "../../contract/public/review-api.js";

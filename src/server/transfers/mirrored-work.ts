@@ -1,6 +1,6 @@
+import { isBatchId } from "../../contract/batch-id.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { mirrorGitDir, uploadMirrorId } from "../../contract/internal/mirror-api.js";
-import { isBatchId } from "../../contract/public/batch.js";
 import type { RequestOf } from "../../contract/public/operation-types.js";
 import type { MirroredTask, TaskBranch, UploadApi } from "../../contract/public/upload-api.js";
 import type { IntegrationRecord } from "../store/integration-records.js";

@@ -1,5 +1,5 @@
+import { isBatchId } from "../../../contract/batch-id.js";
 import { AgentboxError } from "../../../contract/errors.js";
-import { isBatchId } from "../../../contract/public/batch.js";
 import type { IntegrateRequest } from "../../../contract/public/integrate-api.js";
 import type { Conversation } from "../../store/records.js";
 import type { Store } from "../../store/store.js";

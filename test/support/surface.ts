@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { Command } from "commander";
 import { z } from "zod";
 import { connectMcp } from "./mcp.js";
+import { QUICK_START } from "./spawn-cli.js";
 
 // A surface is { part: { path: facts } }. A fact is a type, `=value` for one allowed value, or `required`.
 
@@ -36,7 +37,7 @@ function fieldsOf(schema, path = "$", fields = {}) {
 
 async function mcpParts(root) {
   const toolsWith = async (args) => {
-    const place = { command: [process.execPath, join(root, "bin/agentbox.js")], env: {}, dir: root };
+    const place = { command: [process.execPath, ...QUICK_START, join(root, "bin/agentbox.js")], env: {}, dir: root };
     await using mcp = await connectMcp(place, args);
     return (await mcp.client.listTools()).tools;
   };
@@ -85,7 +86,9 @@ export async function readSurface(root) {
   const declared = [...read(entry.types).matchAll(/^export (?:type )?\{([^}]*)\}/gm)].flatMap(
     ([, list]) => list.match(/\w+(?=\s*(,|$))/g) ?? [],
   );
-  const help = execFileSync(process.execPath, [join(root, "bin/agentbox.js"), "--help"], { encoding: "utf8" });
+  const help = execFileSync(process.execPath, [...QUICK_START, join(root, "bin/agentbox.js"), "--help"], {
+    encoding: "utf8",
+  });
   const { COMMANDS, loadCommand } = await load("dist/cli/command-table.js");
   const { projectFileSchema } = await load("dist/contract/public/project-file.js");
   return Object.fromEntries([

@@ -4,6 +4,7 @@ import { appendFileSync, existsSync, readFileSync, renameSync, symlinkSync, trun
 import { expect, onTestFinished, test, vi } from "vitest";
 import { addUsage, NO_USAGE } from "../../../src/contract/public/add-usage.js";
 import { JsonLinesFile } from "../../../src/gateway/runs/budget-journal.js";
+import { QUICK_START } from "../../support/spawn-cli.js";
 import { ask, deferred, prepare, setUp, until } from "./harness.js";
 
 const built = (path) => JSON.stringify(new URL(`../../../dist/${path}.js`, import.meta.url));
@@ -15,7 +16,7 @@ async function spawnGateway(config, maxFileBlocks = "$(ulimit -f)") {
     import { startService } from ${built("service/start-service")};
     await startService("gateway", ${JSON.stringify(config)}, createGateway);
     console.log("ready");`;
-  const shell = `ulimit -f ${maxFileBlocks} && exec "$0" --input-type=module -e "$1"`;
+  const shell = `ulimit -f ${maxFileBlocks} && exec "$0" ${QUICK_START.join(" ")} --input-type=module -e "$1"`;
   const options = { env: { AGENTBOX_LOG_LEVEL: "silent" }, stdio: ["ignore", "pipe", "inherit"] };
   const child = spawn("/bin/sh", ["-c", shell, process.execPath, program], options);
   const exited = once(child, "exit");

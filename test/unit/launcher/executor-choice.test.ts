@@ -8,6 +8,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { PACKAGE_ROOT } from "../../../src/util/package-root-and-version.js";
 import { testFolder } from "../../support/api-double.js";
 import { clusterConfig } from "../../support/cluster-config.js";
+import { QUICK_START } from "../../support/spawn-cli.js";
 
 /** Starts the three processes' services, makes a call that needs the executor, and prints every file that was loaded. */
 const PROGRAM = `
@@ -48,7 +49,10 @@ async function startOn(config) {
   writeFileSync(join(dir, "kubeconfig"), JSON.stringify(kubeconfig));
   writeFileSync(join(dir, "c.yaml"), JSON.stringify({ data_dir: join(dir, "d"), models, ...config }));
   const env = { PATH: process.env.PATH, DOCKER_HOST: `unix://${engine}`, KUBECONFIG: join(dir, "kubeconfig") };
-  await promisify(execFile)(process.execPath, ["--input-type=module", "--eval", PROGRAM], { cwd: dir, env });
+  await promisify(execFile)(process.execPath, [...QUICK_START, "--input-type=module", "--eval", PROGRAM], {
+    cwd: dir,
+    env,
+  });
   const { files, findings } = JSON.parse(readFileSync(join(dir, "report.json"), "utf8"));
   const ofKubernetes = files.filter((file) => /executors\/kubernetes|@kubernetes|relay-listener/.test(file));
   return {

@@ -4,14 +4,16 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { publicApi } from "../../../src/contract/public/api.js";
 import { delegateRequestSchema } from "../../../src/contract/public/requests.js";
 import { COMPLETED, FAILED, HANDLE, neverEnds, startApiDouble, testFolder } from "../../support/api-double.js";
-import { CLI, runCli } from "../../support/spawn-cli.js";
+import { CLI, QUICK_START, runCli } from "../../support/spawn-cli.js";
 
 const until = (check) => vi.waitFor(check, { timeout: 20_000 });
 const DELEGATE = { name: "delegate_task", arguments: { task: "Fix it" } };
 
 async function connect(env, cwd, options = {}) {
   const client = new Client({ name: "test", version: "1" }, options);
-  await client.connect(new StdioClientTransport({ command: process.execPath, args: [CLI, "mcp"], env, cwd }));
+  await client.connect(
+    new StdioClientTransport({ command: process.execPath, args: [...QUICK_START, CLI, "mcp"], env, cwd }),
+  );
   onTestFinished(() => client.close());
   return client;
 }

@@ -3,7 +3,7 @@ import * as fs from "node:fs";
 import { basename, join } from "node:path";
 import { afterAll, expect, test } from "vitest";
 import { row, shows, tabTo } from "../support/browser.js";
-import { eventually, HOLD, markup, useDashboard } from "../support/dashboard-on-git.js";
+import { ASK_MODEL, eventually, HOLD, markup, useDashboard } from "../support/dashboard-on-git.js";
 import { startGitea } from "../support/gitea.js";
 import { git } from "../support/repos.js";
 
@@ -78,6 +78,24 @@ test("a running task is redirected, and goes on from its files", async () => {
   expect(git(repo, "show", `agent/${handle}:a.txt`)).toBe("kept\nbig");
 });
 
+test("typed text outlasts Escape, and the end of the task", async () => {
+  const gate = join(stack.dir, "typed");
+  const { handle } = await start(
+    stack.repo(),
+    "Ends meanwhile",
+    `until [ -e ${gate} ]; do sleep 0.1; done; echo 1 > a`,
+  );
+  const { page, card } = await open(`task/${handle}`);
+  await page.getByRole("button", { name: "Redirect" }).click();
+  await page.getByLabel("What should change?").fill("echo kept > b");
+  await page.keyboard.press("Escape");
+  await page.getByRole("button", { name: "Redirect" }).click();
+  fs.writeFileSync(gate, "");
+  await shows(card("Summary"), "not checked");
+  await page.getByRole("button", { name: "Send" }).click();
+  await row(card("Diff"), "+kept").waitFor();
+});
+
 test("a failed task is retried on another model, with its checks and without its work", async () => {
   const repo = stack.repo();
   const failed = await run(repo, "Too hard", "[ $MODEL = big ] && echo good >> a.txt || echo bad >> a.txt", { checks });
@@ -135,9 +153,18 @@ test("a pull request is opened on a real Gitea, for a task and for an integratio
   const link = await listed("Ready", "Sends a").getByRole("link", { name: "Pull request 1" }).getAttribute("href");
   expect(await owner.pullRequests(name)).toMatchObject([{ html_url: link, head: { sha: tasks[0].commit } }]);
 
+  const retried = await stack.call("retry_task", { handle: tasks[0].handle });
+  expect(await stack.call("dispatch_wait", { handle: retried.handle })).not.toHaveProperty("publish");
+
   for (const file of ["b", "c"]) await page.getByLabel(`Choose Sends ${file}`).check();
-  await act(page, "Integrate the 2 chosen", { "Open a pull request": true });
+  await act(page, "Integrate the 2 chosen", { Checks: "test ! -e given" });
+  await act(card("Integrated branch"), "Open a pull request");
   await card("Integrated branch").getByRole("link", { name: "Pull request 2" }).waitFor();
+  await page.getByRole("button", { name: "Open a pull request" }).waitFor({ state: "detached" });
+  const { batch } = await stack.call("dispatch_inspect", { batch_id: handleOn(page) });
+  expect(batch.integration.checks).toMatchObject({ passed: true, command: "test ! -e given" });
+  await page.getByRole("link", { name: "Review" }).click();
+  await listed("Ready", "Integration of 2").getByRole("link", { name: "Pull request 2" }).waitFor();
   const files = await owner.api("GET", `repos/${name}/pulls/2/files`);
   expect(files.map(({ filename }) => filename)).toEqual(["b.txt", "c.txt"]);
 });
@@ -188,4 +215,18 @@ test("a plan is cancelled, and what had passed is integrated", async () => {
   await eventually(() => nodesOn(page)).toEqual(["quick: completed", "slow: cancelled"]);
   await act(page, "Integrate what passed");
   await shows(card("Integrated branch"), "Included (1)");
+});
+
+test("a plan's cost is that of the command line, with the tasks that were retried", async () => {
+  const request = {
+    repo_path: stack.repo(),
+    agent: "shell",
+    model: "small",
+    tasks: [{ task: `${ASK_MODEL}; exit 3` }],
+  };
+  await stack.call("delegate_batch", request);
+  const { batch_id } = await stack.call("delegate_batch", { ...request, retry_failed: true });
+  const { card } = await open(`plan/${batch_id}`);
+  await shows(card("Summary"), "$0.24");
+  expect((await stack.cli(["explain", batch_id])).stdout).toContain("$0.24");
 });

@@ -4,7 +4,10 @@ import { commitFiles, git } from "../support/repos.js";
 
 vi.setConfig({ testTimeout: 120_000 });
 
-const stack = await startGitStack();
+const stack = await startGitStack({
+  models: { far: { backend: "anthropic", endpoint: "http://127.0.0.1:9", model_name: "far" } },
+  default_model: "smoke",
+});
 afterAll(() => stack.close());
 
 test("a diff names its files as they are, whatever their names and lines", async () => {
@@ -56,8 +59,8 @@ test("a retry has the first prompt and its options, begins on today's HEAD, and 
 test("a retry keeps a base that was asked for, and refuses a task that runs or needs others", async () => {
   const repo_path = stack.repo();
   const base_ref = git(repo_path, "rev-parse", "HEAD");
-  commitFiles(repo_path, { later: "1\n" });
   const { handle } = await stack.shell(repo_path, "echo 1 > made", { base_ref });
+  commitFiles(repo_path, { later: "1\n" });
   expect(await stack.call("retry_task", { handle })).toMatchObject({ base: base_ref });
 
   const tasks = [
@@ -70,4 +73,23 @@ test("a retry keeps a base that was asked for, and refuses a task that runs or n
   await stack.call("dispatch_cancel", { batch_id: batch.batch_id });
   await stack.call("dispatch_wait", { batch_id: batch.batch_id });
   await expect(stack.call("retry_task", waiting)).rejects.toThrow("needs other tasks");
+});
+
+test("a retry is local_only if its task was, though an agent has removed the mark", async () => {
+  const repo = stack.repo();
+  git(repo, "switch", "-qc", "secret");
+  commitFiles(repo, { ".agentbox.yaml": "local_only: true\n" });
+  git(repo, "switch", "-q", "-");
+  const first = await stack.shell(repo, "rm .agentbox.yaml", { base_ref: "secret" });
+  const { handle } = await stack.shell(repo, "echo 1 > b", { base_ref: first.handle });
+  await expect(stack.call("retry_task", { handle, model: "far" })).rejects.toMatchObject({ code: "local_only" });
+  const again = await stack.call("dispatch_wait", { handle: (await stack.call("retry_task", { handle })).handle });
+  const followUp = stack.call("dispatch_continue", { handle: again.handle, prompt: "true", model: "far" });
+  await expect(followUp).rejects.toMatchObject({ code: "local_only" });
+});
+
+test("a file in which the kept patch ends says that it has more lines", async () => {
+  const { handle } = await stack.shell(stack.repo(), "seq -f %010000.0f 2000 > wide");
+  const [file] = (await stack.call("read_diff", { handle, offset: 0 })).untrusted.files;
+  expect([file.lines.length < 2000, file.more_lines]).toEqual([true, true]);
 });

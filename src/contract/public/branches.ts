@@ -29,6 +29,7 @@ export const branchFactsSchema = z.object({
   tip: commitIdSchema.optional().describe("Absent if there is no such branch."),
   merged: z.boolean().optional().describe("Absent if the repository has neither the branch nor its commit."),
   conflicts: z.boolean().optional(),
+  unmerged_base: z.boolean().optional(),
   changes: diffStatsSchema.optional(),
 });
 export type BranchFacts = z.output<typeof branchFactsSchema>;
@@ -49,6 +50,10 @@ export const listedBranchSchema = z.object({
   review_flags: z.array(z.enum(FLAG_CODES)).optional().describe("Of all the agents' work on it."),
   conflicts: z.boolean().optional().describe("With HEAD now. Absent if it is merged or gone, or that is not known."),
   merged: z.boolean().optional().describe("Absent if that is not known."),
+  unmerged_base: z
+    .boolean()
+    .optional()
+    .describe("It began on work that is not merged, which changes and review_flags leave out."),
   merged_through: z.string().optional().describe("The integrated branch by which its work was merged."),
   gone: z.boolean().optional().describe("The branch has been deleted."),
   needs_fetch: z.boolean().optional().describe("Its latest work is only on the host."),

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { listedBranchSchema } from "./branches.js";
+import { integrateRequestSchema } from "./integrate-api.js";
 import { integrationSchema } from "./integration.js";
 import { outputRequestSchema, taskSelectorSchema } from "./requests.js";
 import { diffStatsSchema, resultSchema, STATES, warningSchema } from "./results.js";
@@ -30,6 +31,19 @@ const reviewItemSchema = resultSchema
       .array(z.string())
       .optional()
       .describe("The ids of the other unmerged work that it conflicts with."),
+    extra_branches: z.array(z.string()).optional().describe("Those on which its agent left more work."),
+    integrate_options: integrateRequestSchema
+      .pick({
+        base_ref: true,
+        checks: true,
+        test_report: true,
+        allow_base_failures: true,
+        env: true,
+        python_env: true,
+        repair: true,
+      })
+      .optional()
+      .describe("For the caller's own integration, what integrate_branches needs to do it again."),
     cleaned_up: z.boolean().optional(),
     included_in: z.string().optional(),
   });
@@ -118,7 +132,7 @@ export type PlanTask = z.output<typeof planTaskSchema>;
 
 const planSchema = listedPlanSchema.extend({
   wait_reason: z.string().optional(),
-  usage: usageSchema.describe("Of its tasks with their follow-ups, or else of its repairs."),
+  usage: usageSchema.describe("Of all that it started: tasks, retries and repairs. As in explain_task."),
   tasks: z.array(planTaskSchema),
   integration: integrationSchema.optional().describe("Once it has ended."),
   warnings: z.array(warningSchema),

@@ -31,13 +31,16 @@ function OpenDialog({
   tone = "primary",
   act,
   children,
+  openings,
   onClose,
-}: Props & { onClose(): void }): VNode {
+}: Props & { openings: number; onClose(): void }): VNode {
   const api = useApi();
   const [dialog, titleId] = [useRef<HTMLDialogElement>(null), useId()];
   const key = useRef(randomKey());
   const [state, setState] = useState<{ busy?: boolean; error?: string }>({});
-  useEffect(() => dialog.current?.showModal(), []);
+  useEffect(() => dialog.current?.showModal(), [openings]);
+  // A slip onto Escape must not lose a long text.
+  const close = (): unknown => dialog.current?.querySelector("textarea")?.value || onClose();
   const submit = async (event: Event): Promise<void> => {
     event.preventDefault();
     if (state.busy) return;
@@ -51,6 +54,7 @@ function OpenDialog({
       );
       changes.actions++;
       dialog.current?.close();
+      onClose();
       // The button that opened it is likely to go, and would take the focus with it.
       document.querySelector("h1")?.focus();
     } catch (thrown) {
@@ -61,7 +65,7 @@ function OpenDialog({
     key.current = randomKey();
   };
   return (
-    <dialog ref={dialog} class="card" aria-labelledby={titleId} onClose={onClose}>
+    <dialog ref={dialog} class="card" aria-labelledby={titleId} onClose={close}>
       <form onSubmit={submit} onInput={renewKey}>
         <h2 id={titleId}>{title}</h2>
         {children}
@@ -81,15 +85,15 @@ function OpenDialog({
 
 /** A button whose dialog asks before it acts. A refusal is shown there, and what was typed stays. */
 export function ActionButton(props: Props): VNode {
-  const [isOpen, setOpen] = useState(false);
+  const [openings, setOpenings] = useState(0);
   // Opening the dialog does no harm yet.
   const tone = props.tone === "danger" ? undefined : props.tone;
   return (
     <>
-      <button type="button" class={tone} disabled={props.disabled} onClick={(): void => setOpen(true)}>
+      <button type="button" class={tone} disabled={props.disabled} onClick={(): void => setOpenings(openings + 1)}>
         {props.label}
       </button>
-      {isOpen && <OpenDialog {...props} onClose={(): void => setOpen(false)} />}
+      {openings > 0 && <OpenDialog {...props} openings={openings} onClose={(): void => setOpenings(0)} />}
     </>
   );
 }

@@ -37,10 +37,11 @@ export function Integrate({ ids, place, label }: { ids: string[]; place?: Place;
   );
 }
 
-function OpenPullRequest({ item: { id, group } }: { item: ReviewItem }): VNode {
+function OpenPullRequest({ item: { id, group, integrate_options } }: { item: ReviewItem }): VNode {
   const open = async (api: DashboardApi): Promise<void> => {
     if (isBatchId(id)) {
-      const { batch_id } = await api("integrate_branches", { branches: [id], pull_request: true, wait: "0" });
+      const request = { ...integrate_options, branches: [id], pull_request: true, wait: "0" };
+      const { batch_id } = await api("integrate_branches", request);
       return goTo(linkToWork(batch_id as string));
     }
     const { publish } = await api("deliver_task", {
@@ -60,7 +61,7 @@ function OpenPullRequest({ item: { id, group } }: { item: ReviewItem }): VNode {
 }
 
 function CleanUp({ item }: { item: ReviewItem }): VNode {
-  const { id, branch } = item;
+  const { id, branch, extra_branches } = item;
   const losesWork = branch !== undefined && !branch.merged && !branch.gone;
   const cleanUp = (api: DashboardApi, { force }: FormValues): Promise<unknown> => {
     const named = isBatchId(id) ? { branch: branch?.branch, ...repositoryFields(item) } : { handle: id };
@@ -81,7 +82,15 @@ function CleanUp({ item }: { item: ReviewItem }): VNode {
           : "The task's scratch files are removed, so it takes no more follow-ups."}
         {item.source === "upload" && " A branch that you have fetched stays in your checkout."}
       </p>
-      {item.group !== "merged" && <SwitchField name="force" label="Discard work that is not merged" />}
+      {extra_branches && (
+        <p class="warning">
+          The agent left more work on {extra_branches.join(" and ")}. That is deleted too, if it is merged or you
+          discard it.
+        </p>
+      )}
+      {(item.group !== "merged" || extra_branches) && (
+        <SwitchField name="force" label="Discard work that is not merged" />
+      )}
     </ActionButton>
   );
 }
@@ -91,8 +100,8 @@ export function BranchActions({ item }: { item: ReviewItem }): VNode | null {
   const { id, user, group, source, branch, pull_request, cleaned_up } = item;
   const isOwn = useCaller().user === user;
   if (group === "running" || (isBatchId(id) && !isOwn)) return null;
-  const isOpen = branch && ["ready", "look", "failed"].includes(group);
-  const canClean = isBatchId(id) ? !branch?.gone && source !== "upload" : !cleaned_up;
+  const isOpen = branch && !branch.merged && ["ready", "look", "failed"].includes(group);
+  const canClean = isBatchId(id) ? branch && !branch.gone && source !== "upload" : !cleaned_up;
   return (
     <>
       {isOpen && source === "url" && !pull_request && <OpenPullRequest item={item} />}

@@ -37,7 +37,10 @@ export function RetryTask({ handle }: { handle: string }): VNode {
     goTo(linkToWork((await api("retry_task", { handle, model, idempotency_key })).handle));
   return (
     <ActionButton label="Retry" title="Start this task afresh?" confirm="Start" act={retry}>
-      <p>A new task gets the first prompt and its options, and none of the work so far. This one stays as it is.</p>
+      <p>
+        A new task gets the first prompt and its options, and none of the work so far. It is not pushed. This one stays
+        as it is.
+      </p>
       <ModelField usual="The same" />
     </ActionButton>
   );

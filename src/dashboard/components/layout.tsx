@@ -137,6 +137,19 @@ export function ErrorMessage({ error }: { error: string | undefined }): VNode | 
   ) : null;
 }
 
+export function Warnings({ warnings }: { warnings: { message?: string | undefined }[] }): VNode {
+  const messages = new Set(warnings.flatMap(({ message }) => message ?? []));
+  return (
+    <>
+      {[...messages].map((message) => (
+        <p key={message} class="warning">
+          {escapeInvisible(message)}
+        </p>
+      ))}
+    </>
+  );
+}
+
 export function Note({ children }: { children: ComponentChildren }): VNode {
   return <p class="note">{children}</p>;
 }

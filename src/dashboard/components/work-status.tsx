@@ -50,7 +50,10 @@ export function WorkStatus({ item }: { item: ReviewItem }): VNode {
   const { group, branch, source, included_in, conflicts_with = [] } = item;
   const [name, tone] = GROUPS[group];
   const isOpen = branch && (group === "ready" || group === "look");
-  const canMerge = isOpen && branch.verdict === "passed" && !branch.conflicts && source !== "url";
+  const canMerge =
+    isOpen &&
+    branch.verdict === "passed" &&
+    (source === "path" ? branch.conflicts === false : source === "upload" && !branch.merged);
   return (
     <>
       <p class="badges" role="status">

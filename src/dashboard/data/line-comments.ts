@@ -6,8 +6,10 @@ export interface LineComment {
   text: string;
 }
 
+/** The diff may have changed since the comment was written, so the line's text counts too. */
 export const isOnLine = (comment: LineComment, path: string, line: DiffLine): boolean =>
-  comment.path === path && comment.line.old_number === line.old_number && comment.line.new_number === line.new_number;
+  comment.path === path &&
+  (["old_number", "new_number", "text"] as const).every((key) => comment.line[key] === line[key]);
 
 export function nameLine({ old_number, new_number }: DiffLine): string {
   return new_number === undefined ? `removed line ${old_number}` : `line ${new_number}`;

@@ -3,7 +3,7 @@ import type { EvaluationReport, Ladder, TryRow } from "../../contract/public/eva
 import { describeComparisons, ladderFlags, listKindCounts, nameOfPair } from "../../contract/public/evaluation-text.js";
 import { CancelBatch } from "../actions/cancel.js";
 import { Badge, ModelAndAgent, RepoName, StateBadge } from "../components/labels.js";
-import { Card, Disclosure, Facts, Note, Page, Table, WhenLoaded } from "../components/layout.js";
+import { Card, Disclosure, Facts, Note, Page, Table, Warnings, WhenLoaded } from "../components/layout.js";
 import {
   baseName,
   escapeInvisible,
@@ -106,11 +106,7 @@ function Report({ report }: { report: EvaluationReport }): VNode {
         {describeComparisons(report).map((sentence) => (
           <p key={sentence}>{sentence}</p>
         ))}
-        {warnings.map(({ code, message }) => (
-          <p key={code} class="warning">
-            {escapeInvisible(message)}
-          </p>
-        ))}
+        <Warnings warnings={warnings} />
         <div class="actions">{state === "running" && <CancelBatch id={id} noun="evaluation" />}</div>
         <Facts facts={{ Id: id, User: user, Repository: escapeInvisible(repo), Started: formatDateTime(started_at) }} />
       </section>

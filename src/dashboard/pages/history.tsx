@@ -19,9 +19,11 @@ import {
 import { choiceIfValid, PERIODS } from "../data/periods.js";
 import { readLogLines } from "../data/read-log.js";
 import { linkTo, type UrlQuery } from "../data/route.js";
-import { useApiCall, useLoadedData } from "../data/use-loaded-data.js";
+import { SLOW_POLL_MS, useApiCall, useLoadedData } from "../data/use-loaded-data.js";
 
 const PAGE_LINES = 50;
+/** A period moves on also while nothing ends. */
+const REFRESH = { every: 2 * SLOW_POLL_MS, live: true };
 
 type Lines = LogPage & { cleanedUp: Set<string | undefined> };
 
@@ -65,8 +67,8 @@ const listOfRuns = ({ runs = [] }: LogLine, field: "model" | "agent"): string =>
 function LineTable({ filter }: { filter: LogFilter }): VNode {
   const [wanted, setWanted] = useState(PAGE_LINES);
   const loaded = useLoadedData<Lines>("lines", (api, signal) => read(api, signal, filter, wanted), {
+    ...REFRESH,
     on: wanted,
-    live: true,
   });
   return (
     <WhenLoaded loaded={loaded}>
@@ -124,7 +126,7 @@ function LineTable({ filter }: { filter: LogFilter }): VNode {
 }
 
 function Total({ filter }: { filter: LogFilter }): VNode | null {
-  const total = useApiCall("get_stats", filter, { live: true }).data?.total;
+  const total = useApiCall("get_stats", filter, REFRESH).data?.total;
   if (!total?.tasks) return null;
   const { total_tokens, cost_usd, unpriced_tokens } = total.usage;
   const figures = [

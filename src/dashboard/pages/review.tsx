@@ -5,7 +5,7 @@ import { groupBy } from "../../util/group-by.js";
 import { BranchActions, Integrate } from "../actions/branches.js";
 import { StartTask } from "../actions/start-task.js";
 import { ChangeCounts, PullRequestLink } from "../components/labels.js";
-import { Card, Disclosure, Note, Page, StatTiles, WhenLoaded } from "../components/layout.js";
+import { Card, Disclosure, Note, Page, StatTiles, Warnings, WhenLoaded } from "../components/layout.js";
 import { GROUPS, Reasons, VerdictBadge } from "../components/work-status.js";
 import { useCaller } from "../data/caller.js";
 import {
@@ -31,7 +31,7 @@ interface Choice {
 }
 
 const canIntegrate = ({ group, branch }: ReviewItem): boolean =>
-  branch !== undefined && (group === "ready" || group === "look");
+  branch !== undefined && !branch.merged && (group === "ready" || group === "look");
 
 function Item({ item, choice }: { item: ReviewItem; choice: Choice | undefined }): VNode {
   const { id, branch, usage, completed_at, pull_request } = item;
@@ -105,11 +105,7 @@ function Repositories({ review: { items, warnings } }: { review: Review }): VNod
   const shown = items.filter(({ group }) => group !== "closed");
   return (
     <>
-      {warnings.map(({ message }) => (
-        <p key={message} class="warning">
-          {escapeInvisible(message)}
-        </p>
-      ))}
+      <Warnings warnings={warnings} />
       {shown.length === 0 && <Note>There is nothing to review.</Note>}
       {[...groupBy(shown, ({ user, source, repo }) => `${repo} ${user} ${source}`)]
         .sort(([a], [b]) => a.localeCompare(b))

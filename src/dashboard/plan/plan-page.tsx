@@ -5,7 +5,7 @@ import type { Plan, PlanTask } from "../../contract/public/review-api.js";
 import { BranchActions, Integrate } from "../actions/branches.js";
 import { CancelBatch } from "../actions/cancel.js";
 import { ChangeCounts, describeState, PullRequestLink, RepoName, StateBadge } from "../components/labels.js";
-import { Card, Disclosure, Facts, Page, Table, WhenLoaded } from "../components/layout.js";
+import { Card, Disclosure, Facts, Page, Table, Warnings, WhenLoaded } from "../components/layout.js";
 import { WorkStatus } from "../components/work-status.js";
 import { useCaller } from "../data/caller.js";
 import {
@@ -74,16 +74,9 @@ function IntegratedBranch({ plan, integration }: { plan: Plan; integration: Inte
   return (
     <Card title="Integrated branch">
       <WhenLoaded loaded={status}>
-        {(): VNode => (item ? <WorkStatus item={item} /> : <p>Nothing could be integrated.</p>)}
+        {(): VNode => (item?.branch ? <WorkStatus item={item} /> : <p>Nothing could be integrated.</p>)}
       </WhenLoaded>
-      {[...(integration.warnings ?? []), { message: publish?.message }].map(
-        ({ message }) =>
-          message && (
-            <p key={message} class="warning">
-              {escapeInvisible(message)}
-            </p>
-          ),
-      )}
+      <Warnings warnings={[...(status.data?.warnings ?? []), ...(integration.warnings ?? []), publish ?? {}]} />
       {item && (
         <div class="actions">
           <BranchActions item={item} />
@@ -150,11 +143,7 @@ function PlanDetails({ plan }: { plan: Plan }): VNode {
           <StateBadge state={state} /> {counts.join(", ")}{" "}
           {wait_reason && <span class="muted">{escapeInvisible(wait_reason)}</span>}
         </p>
-        {warnings.map(({ message }) => (
-          <p key={message} class="warning">
-            {escapeInvisible(message)}
-          </p>
-        ))}
+        <Warnings warnings={warnings} />
         <div class="actions">
           {state === "running" && <CancelBatch id={batch_id} noun="plan" />}
           {canIntegrate && <Integrate ids={[batch_id]} label="Integrate what passed" />}

@@ -1,11 +1,11 @@
 import type { VNode } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import type { ConversationPrompt, ConversationStory, ReviewItem } from "../../contract/public/review-api.js";
 import { BranchActions } from "../actions/branches.js";
 import { CancelTask } from "../actions/cancel.js";
 import { AskForChange, RetryTask } from "../actions/follow-up.js";
 import { ChangeCounts, PullRequestLink } from "../components/labels.js";
-import { Card, Facts, Note, WhenLoaded } from "../components/layout.js";
+import { Card, Facts, Note, Warnings, WhenLoaded } from "../components/layout.js";
 import { WorkStatus } from "../components/work-status.js";
 import { escapeInvisible, formatCost, formatCount, pluralize } from "../data/format.js";
 import { isOnLine, type LineComment } from "../data/line-comments.js";
@@ -66,7 +66,10 @@ export function Conversation({ story }: { story: ConversationStory }): VNode {
   const status = useWorkStatus(handle, `${latest.invocation_id} ${latest.state}`);
   const item = status.data?.items[0];
   const comments = useComments();
-  const isOpen = !latest.evaluation && item !== undefined && !item.cleaned_up;
+  // It holds while the status is read again, or a dialog would close under the hands of its user.
+  const takesFollowUp = useRef(false);
+  if (item) takesFollowUp.current = !latest.evaluation && !item.cleaned_up;
+  const isOpen = takesFollowUp.current;
   const version = JSON.stringify([latest.state, latest.runs.map(({ commit }) => commit)]);
   const askForChange = isOpen && (
     <AskForChange handle={handle} isRunning={isRunning} comments={comments.list} onSent={comments.clear} />
@@ -79,6 +82,7 @@ export function Conversation({ story }: { story: ConversationStory }): VNode {
         ) : (
           <WhenLoaded loaded={status}>{(): VNode | undefined => item && <WorkStatus item={item} />}</WhenLoaded>
         )}
+        <Warnings warnings={status.data?.warnings ?? []} />
         <div class="actions">
           {askForChange}
           {isRunning && <CancelTask result={latest} />}
@@ -110,7 +114,14 @@ export function Conversation({ story }: { story: ConversationStory }): VNode {
             version={version}
             comments={isOpen ? comments : undefined}
           />
-          {comments.list.length > 0 && <div class="actions">{askForChange}</div>}
+          {comments.list.length > 0 && (
+            <div class="actions">
+              {askForChange}
+              <button type="button" onClick={comments.clear}>
+                Discard the comments
+              </button>
+            </div>
+          )}
         </Card>
       )}
     </>

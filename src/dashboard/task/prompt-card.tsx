@@ -4,7 +4,7 @@ import { workSeconds } from "../../contract/public/log-shares.js";
 import type { Result } from "../../contract/public/results.js";
 import type { ConversationPrompt } from "../../contract/public/review-api.js";
 import { StateBadge } from "../components/labels.js";
-import { Card, Disclosure, Facts, Note, ProgramOutputBox, WhenLoaded } from "../components/layout.js";
+import { Card, Disclosure, Facts, Note, ProgramOutputBox, Warnings, WhenLoaded } from "../components/layout.js";
 import { escapeInvisible, formatCost, formatCount, formatDateTime, formatElapsedTime } from "../data/format.js";
 import { LIVE_POLL_MS, type LoadState, useApiCall } from "../data/use-loaded-data.js";
 import { ModelRequests } from "./model-requests.js";
@@ -20,7 +20,6 @@ export function useExplanation({ invocation_id, state }: Result): LoadState<Expl
 /** What a prompt or a check is doing, or why it ended. Only a failure's advice is shown, since that on merging may be out of date. */
 export function Cause({ explanation, withAdvice }: { explanation: Explanation; withAdvice: boolean }): VNode {
   const { state, cause, next, next_command, warnings, untrusted, publish } = explanation;
-  const notes = [...warnings.map(({ message }) => message), ...(publish?.message ? [publish.message] : [])];
   return (
     <>
       <p class="cause">{escapeInvisible(cause)}</p>
@@ -30,11 +29,7 @@ export function Cause({ explanation, withAdvice }: { explanation: Explanation; w
           {escapeInvisible(next)} {next_command && <code>{escapeInvisible(next_command)}</code>}
         </p>
       )}
-      {notes.map((note) => (
-        <p key={note} class="warning">
-          {escapeInvisible(note)}
-        </p>
-      ))}
+      <Warnings warnings={[...warnings, publish ?? {}]} />
     </>
   );
 }

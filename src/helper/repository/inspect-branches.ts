@@ -51,6 +51,15 @@ export async function readBranchFacts(
   ]);
   const present = new Set(objects.map(({ id }) => id));
   const findHead = createHeadLookup(location, tmp);
+  const unmergedBases = new Map<string, boolean>();
+
+  /** Most tasks share their base, so each is looked at once. */
+  async function isBaseUnmerged(base: string, head: string): Promise<boolean> {
+    const isInHead = async (): Promise<boolean> => (await git.tryRun(["merge-base", "--is-ancestor", base, head])).ok;
+    const answer = unmergedBases.get(base + head) ?? !((await isInHead()) || (await isMerged(base).catch(() => true)));
+    unmergedBases.set(base + head, answer);
+    return answer;
+  }
 
   async function inspect({ id, branch, commit, base, ...query }: BranchQuery): Promise<BranchFacts> {
     const tip = /^[0-9a-f]+$/.exec(tips.get(branch) ?? "")?.[0];
@@ -66,7 +75,8 @@ export async function readBranchFacts(
       return head ? measure(git, await git.text(["merge-base", head, tip]), tip) : undefined;
     };
     const changes = await findChanges().catch(() => undefined);
-    return { id, branch, tip, merged, conflicts: isClean === undefined ? undefined : !isClean, changes };
+    const unmerged_base = (head !== undefined && (await isBaseUnmerged(base, head))) || undefined;
+    return { id, branch, tip, merged, conflicts: isClean === undefined ? undefined : !isClean, unmerged_base, changes };
   }
 
   const facts: BranchFacts[] = [];

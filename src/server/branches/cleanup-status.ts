@@ -1,5 +1,5 @@
 import type { LauncherClient } from "../rpc-clients.js";
-import { type Finding, findMergeStatus, type MergeStatusDeps } from "./merge-status.js";
+import { type Finding, findMergeStatus, type MergeStatusDeps, recordedStatusOfTip } from "./merge-status.js";
 import { readFacts } from "./read-facts.js";
 import { isTaskBranch, isUploaded, type TaskBranch, trackBranches } from "./tracked-branches.js";
 
@@ -32,7 +32,7 @@ export async function findStatusAfterCleanup(
   { force, deleted, signal }: { force: boolean; deleted: string | undefined; signal: AbortSignal },
 ): Promise<Finding | undefined> {
   const task = trackTask(deps, handle);
-  if (!task || task.conversation.mergeStatus === "merged") return undefined;
+  if (!task || recordedStatusOfTip(task.conversation) === "merged") return undefined;
   if (isUploaded(task)) {
     // The client reports on whatever it has fetched.
     return force && task.fetched === undefined && task.holders.length === 0 ? { status: "discarded" } : undefined;

@@ -5,7 +5,7 @@ import { type ResultDeps, resultWithoutUntrusted } from "../results/result-witho
 import { describeWholeBranch } from "../results/whole-branch.js";
 import { findStandingInvocation } from "../store/new-base.js";
 import type { Invocation } from "../store/records.js";
-import { findMergeStatus } from "./merge-status.js";
+import { findMergeStatus, recordedStatusOfTip } from "./merge-status.js";
 import {
   type FactsById,
   groupByRepository,
@@ -58,7 +58,7 @@ function describeTask(
   task: TaskBranch,
   { commit, checked, facts }: { commit: string; checked: DatedVerdict | undefined; facts: FactsById },
 ): OwnFields {
-  const { handle, closedAt, mergeStatus } = task.conversation;
+  const { handle, closedAt } = task.conversation;
   const all = sources.store.invocationsOf(handle);
   const ended = all.filter(({ state }) => state !== "running");
   const deliveries = all.filter(({ delivered }) => delivered?.commit === commit);
@@ -72,7 +72,7 @@ function describeTask(
   const finding = findMergeStatus(task, facts);
   const isRead = facts.has(handle);
   // Without the repository, the record speaks only for a branch that cannot change any more.
-  const status = finding?.status ?? (closedAt || isRead ? mergeStatus : undefined);
+  const status = finding?.status ?? (closedAt || isRead ? recordedStatusOfTip(task.conversation) : undefined);
   const shown = flags.filter((code) => code !== "merge_conflict");
   return {
     handle,
@@ -130,6 +130,7 @@ export function describeBranches(sources: ResultDeps, branches: TrackedBranch[],
         ...own,
         changes: own.changes ?? found?.changes,
         conflicts: own.merged ? undefined : found?.conflicts,
+        unmerged_base: own.merged ? undefined : found?.unmerged_base,
         gone: own.gone ?? ((found && found.tip === undefined && !needs_fetch) || undefined),
         needs_fetch,
       };

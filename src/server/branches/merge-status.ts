@@ -1,8 +1,9 @@
 import { repositoryName } from "../../contract/internal/mirror-api.js";
 import type { MergeStatus } from "../../contract/public/branches.js";
 import type { DelegationLogWriter } from "../log/delegation-log-writer.js";
+import type { Conversation } from "../store/records.js";
 import type { Store } from "../store/store.js";
-import { type FactsById, isTaskBranch, type TaskBranch, type TrackedBranch } from "./tracked-branches.js";
+import { type FactsById, isTaskBranch, isUploaded, type TaskBranch, type TrackedBranch } from "./tracked-branches.js";
 
 export interface MergeStatusDeps {
   store: Store;
@@ -30,6 +31,12 @@ export function findMergeStatus(task: TaskBranch, facts: FactsById): Finding | u
   return isCertain ? { status: "discarded" } : undefined;
 }
 
+/** What is on record of a task's present tip. Earlier releases recorded only what they logged. */
+export function recordedStatusOfTip({ seen, tip, mergeStatus }: Conversation): MergeStatus | undefined {
+  if (!seen) return mergeStatus;
+  return seen.commit === tip ? seen.status : undefined;
+}
+
 /** Logs a task's status, unless it is logged already. Only discarded work can still change, by being merged after all. */
 export function recordMergeStatus(
   { store, delegationLog }: MergeStatusDeps,
@@ -37,11 +44,14 @@ export function recordMergeStatus(
   { status, through }: Finding,
 ): void {
   const conversation = store.conversations.find(handle);
-  if (!conversation || status === "open" || [status, "merged"].includes(conversation.mergeStatus ?? "")) return;
+  if (!conversation) return;
   const { user, repository, branch, tip, latestInvocation } = conversation;
   const { state, label } = store.invocations.get(latestInvocation);
   // A follow-up may be about to make the branch again.
   if (status === "discarded" && state === "running") return;
+  if (tip !== undefined && status !== (recordedStatusOfTip(conversation) ?? "open"))
+    store.conversations.update(handle, { seen: { commit: tip, status } });
+  if (status === "open" || [status, "merged"].includes(conversation.mergeStatus ?? "")) return;
   store.transaction(() => {
     store.conversations.update(handle, { mergeStatus: status });
     const repo = repositoryName(repository);
@@ -50,7 +60,16 @@ export function recordMergeStatus(
   delegationLog.flush();
 }
 
+/** The host cannot read an uploaded checkout, so it keeps what the client says of an integrated branch. */
+function recordIntegration(store: Store, { query: { id, commit } }: TrackedBranch, facts: FactsById): void {
+  const { tip, merged } = facts.get(id) ?? {};
+  if (merged === undefined) return;
+  const status = merged ? "merged" : tip === undefined ? "discarded" : "open";
+  store.integrations.update(id, { seen: { commit, status } });
+}
+
 export function recordFacts(deps: MergeStatusDeps, branches: TrackedBranch[], facts: FactsById): void {
+  for (const each of branches) if (!isTaskBranch(each) && isUploaded(each)) recordIntegration(deps.store, each, facts);
   for (const task of branches.filter(isTaskBranch)) {
     const { id, commit } = task.query;
     const finding = findMergeStatus(task, facts);

@@ -20,12 +20,6 @@ export function sumBatchUsage(store: Store, id: string): Usage {
   return sumUsage(store, store.invocationsOfBatch(id));
 }
 
-/** As in the totals of its result: its tasks with their follow-ups, or if it has none, its repairs. */
-export function sumPlanUsage(store: Store, id: string): Usage {
-  const prompts = handlesOf(store.batchMembers.get(id)).flatMap((handle) => store.invocationsOf(handle));
-  return prompts.length > 0 ? sumUsage(store, prompts) : sumBatchUsage(store, id);
-}
-
 /** A batch in the form of a task's result, with its id as the handle. The branch is the integrated one. */
 export function batchAsTask({ store, events }: ResultDeps, batch: Batch): Result {
   const { id, state, startedAt, completedAt, warnings = [] } = batch;

@@ -7,7 +7,7 @@ import { findStandingInvocation } from "../store/new-base.js";
 import type { Batch, BatchMember } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import { handlesOf } from "./admit-batch.js";
-import { sumPlanUsage } from "./batch-summary.js";
+import { sumBatchUsage } from "./batch-summary.js";
 
 const MAX_LISTED = 100;
 
@@ -47,7 +47,7 @@ export function readPlan({ store, events }: ResultDeps, batch: Batch): Plan {
   return {
     ...summarise(store, batch, members),
     ...(state === "running" ? { wait_reason: events.waitReason(id) } : { integration }),
-    usage: sumPlanUsage(store, id),
+    usage: sumBatchUsage(store, id),
     tasks: members.map((member, index) => describeMember(store, member, index)),
     warnings,
   };

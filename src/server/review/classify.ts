@@ -3,6 +3,7 @@ import type { ListedBranch } from "../../contract/public/branches.js";
 import type { Result, Warning } from "../../contract/public/results.js";
 import type { ReviewItem } from "../../contract/public/review-api.js";
 import { FLAG_MESSAGES } from "../../contract/public/review-flags.js";
+import { pluralize } from "../../util/format-count.js";
 
 /** What is known of one task, or of one integrated branch. */
 export interface ReviewFacts extends Pick<Result, "state" | "error" | "read_only" | "checks" | "publish"> {
@@ -11,7 +12,11 @@ export interface ReviewFacts extends Pick<Result, "state" | "error" | "read_only
   cleanedUp: boolean;
   /** Whether its work never reached a branch. */
   undelivered?: boolean;
+  /** Whether its latest prompt is a follow-up that failed, and left the branch as it was. */
+  isFollowUpLost?: boolean;
   stale?: boolean;
+  /** For an integration, how many of its tasks have changed since. */
+  outdated?: number;
   extraBranches?: number;
   /** For an integration, how many tasks it lacks. */
   leftOut?: number;
@@ -40,7 +45,7 @@ function describeEnd({ state, error, branch }: ReviewFacts): string | undefined 
 }
 
 function findDoubts(facts: ReviewFacts, branch: ListedBranch): Warning[] {
-  const { conflictsWith, checks, publish, leftOut, extraBranches } = facts;
+  const { conflictsWith, checks, publish, leftOut, outdated, extraBranches } = facts;
   const isUnknown = branch.conflicts === undefined && facts.source !== "upload";
   return listReasons({
     conflicts_with_head: branch.conflicts && "It conflicts with HEAD.",
@@ -50,6 +55,11 @@ function findDoubts(facts: ReviewFacts, branch: ListedBranch): Warning[] {
     moved: branch.moved && "The branch has moved since it was delivered.",
     base_failures: checks?.base_failures_allowed && "Tests fail that also fail on its base.",
     stale: facts.stale && "A task that it was built on has changed since.",
+    unmerged_base:
+      branch.unmerged_base &&
+      "It is built on unmerged work. A merge brings that in too, though its size and flags leave that out.",
+    no_changes: branch.changes?.files === 0 && "In the end it changes no file.",
+    outdated: outdated && `It lacks the latest work of ${pluralize(outdated, "task")}.`,
     left_out: leftOut && `${leftOut} of the batch's tasks ${leftOut === 1 ? "was" : "were"} left out.`,
     extra_work: extraBranches && "The agent left more work on another branch, with no checks.",
     not_published: (publish?.status === "held" || publish?.status === "failed") && publish.message,
@@ -63,6 +73,8 @@ export function classifyWork(facts: ReviewFacts): Pick<ReviewItem, "group" | "re
   if (state === "running") return { group: "running", reasons: [] };
   const ended = listReasons({ not_completed: describeEnd(facts) });
   if (facts.undelivered && !facts.cleanedUp) return { group: "failed", reasons: ended };
+  const isElsewhere = branch?.merged || facts.includedIn;
+  if (isElsewhere && facts.isFollowUpLost && !facts.cleanedUp) return { group: "look", reasons: ended };
   if (branch?.merged) return { group: "merged", reasons: [] };
   if (facts.cleanedUp || branch?.gone) return { group: "closed", reasons: [] };
   if (!branch) {

@@ -7,7 +7,7 @@ import { loadTaskRuns, sumUsage } from "../results/task-runs.js";
 import { readTextSlice } from "../run-files/read-slice.js";
 import type { Invocation } from "../store/records.js";
 import { findRequestedInvocation } from "../tasks/find-invocation.js";
-import { titleOfTask } from "./read-review.js";
+import { titleOfTask } from "./review-entries.js";
 
 const MAX_PROMPTS = 50;
 const MAX_PROMPT_BYTES = 64 * KIB;

@@ -47,6 +47,13 @@ export async function readDiff(sources: ResultDeps, caller: Caller, request: Pat
   }
   // A patch that was cut short lacks its later files, and the end of the one that it stops in.
   const parsed = new Map(files.map((file) => [file.path, file]));
-  const all = counted && offset === undefined ? counted.map((file) => ({ ...parsed.get(file.path), ...file })) : files;
+  const markIfCut = (file: DiffFile): DiffFile => {
+    const whole = counted?.find(({ path }) => path === file.path) ?? file;
+    return whole.insertions + whole.deletions > file.insertions + file.deletions ? { ...file, more_lines: true } : file;
+  };
+  const all =
+    offset === undefined
+      ? (counted?.map((file) => ({ ...parsed.get(file.path), ...file })) ?? files)
+      : files.map(markIfCut);
   return answer(all.map((file) => withFlags(file, collected)));
 }

@@ -1,7 +1,7 @@
 import type { Contribution } from "../../contract/internal/merge-api.js";
 import type { IntegratedTask, Integration, LeftOutTask } from "../../contract/public/integration.js";
 import type { PullRequestLink } from "../../contract/public/publishing.js";
-import type { AttemptStrategy, Conversation, Job, ProjectSettings } from "./records.js";
+import type { AttemptStrategy, Conversation, Job, ProjectSettings, SeenStatus } from "./records.js";
 
 // These are stored as JSON, under the same rules as the types in records.ts.
 
@@ -56,4 +56,6 @@ export interface IntegrationRecord {
   fetched?: Record<string, string>;
   pushed?: { branch: string; commit: string };
   link?: PullRequestLink;
+  /** In an upload's mirror, what its client last said of the branch. */
+  seen?: SeenStatus;
 }

@@ -4,6 +4,7 @@ import type { EnvironmentRecipe, ProxyProblems } from "../../contract/internal/e
 import type { CollectedChanges, ResolvedRepository, SandboxExit } from "../../contract/internal/launcher-api.js";
 import type { GpuSpan } from "../../contract/public/active-tasks-and-gpu-history-api.js";
 import type { SharedOptions } from "../../contract/public/batch.js";
+import type { MergeStatus } from "../../contract/public/branches.js";
 import type { Integration } from "../../contract/public/integration.js";
 import type { MendCounts } from "../../contract/public/mends.js";
 import type { ToolchainVersionReport } from "../../contract/public/onboard-api.js";
@@ -18,6 +19,11 @@ import type { VersionRequest } from "../../ecosystems/tool-versions.js";
 
 // These types are stored as JSON, so their keys and values must not be renamed. A new field must be optional, and any
 // other change needs a migration. Times are epoch milliseconds.
+
+export interface SeenStatus {
+  commit: string;
+  status: MergeStatus;
+}
 
 /** Belongs to a user and a repository, and owns a branch. A `run_checks` call has one of its own, with no branch. */
 export interface Conversation {
@@ -48,6 +54,8 @@ export interface Conversation {
   keptBranches?: string[];
   /** What has become of its work, once that has been logged. */
   mergeStatus?: "merged" | "discarded";
+  /** What was last seen of its branch. Unlike `mergeStatus`, it says nothing of a later follow-up's work. */
+  seen?: SeenStatus;
   latestInvocation: string;
   /** Set once its scratch files are gone, after which it cannot be continued. */
   closedAt?: number;
@@ -306,6 +314,8 @@ export interface Invocation {
   firstWorkTree?: string;
   /** The commit that it starts from. */
   base: string;
+  /** Whether its request named that commit. Earlier releases did not store it. */
+  hasBaseRef?: boolean | undefined;
   /** The conversation's branch as it was at the start, if it existed. */
   found?: { branch: string; commit: string };
   /** Whether `base` holds earlier work of the conversation, so that there is a branch even if nothing changes. */
@@ -385,6 +395,13 @@ export interface TaskNeeds {
 export interface TryFields {
   tryKey?: string | undefined;
   evaluation?: { hiddenTests: HiddenTests; dependenciesAsOf?: string | undefined } | undefined;
+}
+
+/** What a retry keeps of its task, though no request can say it. */
+export interface RetryFields {
+  kept?: Pick<Conversation, "localOnly"> &
+    Pick<AgentJob, "readOnly"> &
+    Pick<Publishing, "issue"> & { warnings: Warning[] };
 }
 
 /** A task of a batch. `needs` holds the keys of what it needs, so that its own key and digest cover them. */

@@ -93,7 +93,7 @@ function ignoredWarnings({ ignored_comments: count, warning }: IgnoredComments):
   ];
 }
 
-const STRANGERS_ISSUE: Warning = {
+export const STRANGERS_ISSUE: Warning = {
   code: "issue_author_untrusted",
   message:
     "The issue's author has no write access, and its text was the agent's task; review the branch with that in mind.",

@@ -56,7 +56,7 @@ async function assertSaved(
   }
 }
 
-function listExtraBranches(store: Store, handle: string): string[] {
+export function listExtraBranches(store: Store, handle: string): string[] {
   return [
     ...new Set(
       store.invocationsOf(handle).flatMap(({ extraBranches = [] }) => extraBranches.map(({ branch }) => branch)),

@@ -3,31 +3,24 @@ import { AgentboxError, hasCode } from "../../contract/errors.js";
 import type { RetryRequest, StartRequest } from "../../contract/public/requests.js";
 import type { ApiCall } from "../access/caller.js";
 import type { AgentJob, AttemptStrategy, Invocation } from "../store/records.js";
+import { STRANGERS_ISSUE } from "./admit-publishing.js";
 import { findRequestedInvocation } from "./find-invocation.js";
 import { startIdempotently } from "./idempotency.js";
 import { type AdmissionDeps, prepareTaskStart } from "./validate-and-start.js";
 
-/** What a task's first prompt asked for. Another model gets its own token budget, since it may allow less. */
+/** What a task's first prompt asked for, except to be published. Another model gets its own token budget, since it may allow less. */
 function rebuildOptions(first: Invocation, model: string | undefined): Omit<StartRequest, "prompt"> {
   const job = first.job as AgentJob;
   const { checks, testReport, allowBaseFailures, protect, repair, escalate, attempts, firstPass } =
     first.strategy as AttemptStrategy;
-  const { push, pullRequest, evenIfFailed } = first.publishing ?? {};
   const ofChanges = {
-    ...{
-      checks: checks ?? (false as const),
-      test_report: testReport,
-      allow_base_failures: allowBaseFailures,
-      protect,
-      repair,
-    },
-    ...{
-      push,
-      pull_request: pullRequest,
-      publish_failed: evenIfFailed,
-      first_pass: firstPass,
-      keep_workspace: job.keepWorkspace,
-    },
+    checks: checks ?? (false as const),
+    test_report: testReport,
+    allow_base_failures: allowBaseFailures,
+    protect,
+    repair,
+    first_pass: firstPass,
+    keep_workspace: job.keepWorkspace,
     attempts: attempts.map((pair) => ({ agent: pair.agent, model: model ?? pair.model })),
   };
   return {
@@ -53,13 +46,15 @@ export function retryTask(deps: AdmissionDeps, call: ApiCall, request: RetryRequ
     if (state === "running") refuse("is still running; cancel it first, or redirect it with a follow-up");
     if (tryKey) refuse("is a try of an evaluation; run the evaluation again instead");
     if (first.needs) refuse("needs other tasks; run its batch again with retry_failed");
-    const { repository, base, trusted } = store.conversations.get(handle);
+    const { repository, base, trusted, localOnly } = store.conversations.get(handle);
     const { mirror, work_tree } = repository;
     const place = mirror?.source === "url" ? { repo_url: mirror.name } : { repo_path: mirror?.name ?? work_tree };
     // A task that began on HEAD begins on it again, wherever that is now.
-    const base_ref = first.publishing?.baseRef ?? (base === trusted ? undefined : base);
+    const base_ref = first.publishing?.baseRef ?? (first.hasBaseRef || base !== trusted ? base : undefined);
     const prompt = readFileSync(layout.invocationFile(first.id, "prompt"), "utf8");
-    const start = { ...rebuildOptions(first, request.model), ...place, base_ref, prompt };
+    const warnings = first.warnings.filter(({ code }) => code === STRANGERS_ISSUE.code);
+    const kept = { localOnly, readOnly: (first.job as AgentJob).readOnly, issue: first.publishing?.issue, warnings };
+    const start = { ...rebuildOptions(first, request.model), ...place, base_ref, prompt, kept };
     const begin = await prepareTaskStart(deps, call, start, mirror?.source === "upload" ? { mirror } : undefined).catch(
       (error) => {
         if (base_ref !== base || !hasCode(error, "repository_refused")) throw error;

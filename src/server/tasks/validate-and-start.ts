@@ -34,6 +34,7 @@ import type {
   IdempotencyRecord,
   Invocation,
   ProjectSettings,
+  RetryFields,
   TryFields,
 } from "../store/records.js";
 import { admitTaskPrompt, withBaseBranch } from "./admit-publishing.js";
@@ -168,7 +169,8 @@ export async function resolveBaseCommit(
   source: RepositorySource,
   wanted: { ref?: string | undefined; files?: string[] },
   asked: Pick<CheckRequest, "setup_from_branch" | "python_env"> &
-    Pick<StartRequest, "base_ref"> & { project_file?: string | undefined; ownSetup?: OwnSetup | undefined },
+    Pick<StartRequest, "base_ref"> &
+    RetryFields & { project_file?: string | undefined; ownSetup?: OwnSetup | undefined },
 ): Promise<Base> {
   const { user } = call;
   const fetched =
@@ -178,7 +180,7 @@ export async function resolveBaseCommit(
   const { repository, commit: base, files = {}, manifests } = resolved;
   // An agent may have removed the mark from its own branch.
   const earlier = findBaseTask(deps.store, user, asked.base_ref ?? wanted.ref);
-  const localOnly = saysLocalOnly(manifests) || earlier?.localOnly || undefined;
+  const localOnly = saysLocalOnly(manifests) || earlier?.localOnly || asked.kept?.localOnly || undefined;
   const origin = { repository, borrowsFrom: resolved.borrows_from, folderId: resolved.folder_id, localOnly };
   const choices = {
     fromBranch: asked.setup_from_branch,
@@ -254,7 +256,7 @@ export type TaskStarter = (idempotency?: IdempotencyRecord, needs?: string[]) =>
 export async function prepareTaskStart(
   deps: AdmissionDeps,
   call: ApiCall,
-  given: StartRequest & TryFields,
+  given: StartRequest & TryFields & RetryFields,
   knownSource?: RepositorySource,
 ): Promise<TaskStarter> {
   const baseTask = findBaseTask(deps.store, call.user, given.base_ref);
@@ -263,14 +265,15 @@ export async function prepareTaskStart(
       ? { ...given, base_ref: requireBranch(deps.store, baseTask) }
       : given;
   if (request.read_only) assertFitsReadOnly(request, "leave one of them out");
-  const { label, base_ref, include_uncommitted, evaluation, tryKey } = request;
+  const { label, base_ref, include_uncommitted, evaluation, tryKey, kept } = request;
   if (base_ref !== undefined && include_uncommitted)
     throwInvalidRequest("base_ref and include_uncommitted exclude each other; give one of them.");
   const { prompt, subject, description, ...admitted } = await admitTaskPrompt(deps, call, request);
   assertPromptSize(prompt, call.config.limits);
   const asked = buildAttemptStrategy(configForUser(call.config, call.user), request);
   requireAllowedModels(call.config, call.user, modelsInStrategy(asked));
-  const readOnly = request.read_only ? { reviewBase: baseTask && findReviewBase(deps.store, baseTask) } : undefined;
+  const reviewBase = request.read_only && baseTask ? findReviewBase(deps.store, baseTask) : kept?.readOnly?.reviewBase;
+  const readOnly = request.read_only ? { reviewBase } : undefined;
   const job = { ...buildAgentJob(call.config, request, asked), readOnly };
   assertValidStrategy(call.config, asked, job, prompt, request.skill);
   const paths = request.skill ? skillSearchPaths(job.agent, request.skill) : [];
@@ -313,6 +316,7 @@ export async function prepareTaskStart(
     ...uploadWarnings(request),
     ...smallWindowWarnings(call.config, strategy),
     ...admitted.warnings,
+    ...(kept?.warnings ?? []),
   ];
   assertRepairHasChecks(strategy);
   await assertRemoteModelAllowed(
@@ -322,8 +326,20 @@ export async function prepareTaskStart(
     job,
     modelsInStrategy(strategy),
   );
-  const publishing = await withBaseBranch(deps, call.user, origin.repository, admitted.publishing);
-  const draft = { job: { ...job, skill }, strategy, label, warnings, subject, description, publishing, tryKey };
+  const withIssue = admitted.publishing && { ...admitted.publishing, issue: admitted.publishing.issue ?? kept?.issue };
+  const publishing = await withBaseBranch(deps, call.user, origin.repository, withIssue);
+  const hasBaseRef = base_ref !== undefined && base_ref !== "HEAD";
+  const draft = {
+    job: { ...job, skill },
+    strategy,
+    label,
+    warnings,
+    subject,
+    description,
+    publishing,
+    tryKey,
+    hasBaseRef,
+  };
   return (idempotency, needs) =>
     begin({ ...draft, idempotency, needs, awaitsNeeds: needs && true }, prompt, include_uncommitted);
 }

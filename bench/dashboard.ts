@@ -74,6 +74,7 @@ export default async function run() {
   const tab = await openTab(browser, `http://127.0.0.1:${port}/`);
   await tab.go("plans");
   await tab.signIn((await stack.cli(["token", "create"])).stdout.trim());
+  await tab.page.getByRole("heading", { name: "Plans" }).waitFor();
   const pages = {
     Review: ["", "Needs a look (9)"],
     "a task": [`task/${task.handle}`, "To merge it"],

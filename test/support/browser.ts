@@ -18,7 +18,7 @@ export function startBrowser() {
 export async function openTab(browser, url, options = {}) {
   const context = await browser.newContext({ viewport: { width: 1280, height: 800 }, ...options });
   const page = await context.newPage();
-  page.setDefaultTimeout(Number(process.env.TMPT ?? 60_000));
+  page.setDefaultTimeout(60_000);
   const [urls, faults] = [[], []];
   context.on("request", (request) => urls.push(request.url()));
   page.on("pageerror", (error) => faults.push(error.message));

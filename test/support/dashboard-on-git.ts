@@ -11,7 +11,7 @@ export { ASK_MODEL } from "./git-launcher.js";
 
 /** A line for an agent's script, which waits until it is stopped. */
 export const HOLD = "exec sleep 600";
-export const eventually = (probe) => expect.poll(probe, { timeout: Number(process.env.TMPT ?? 60_000), interval: 100 });
+export const eventually = (probe) => expect.poll(probe, { timeout: 60_000, interval: 100 });
 
 /**
  * Chromium and a stack with real git and no Docker, for one file of tests. A request costs $0.12 on the model `small`,

@@ -35,5 +35,16 @@ test.each(RELEASES)(
     // The scripted model has one turn, so it says this only to an agent that sends the earlier answer back.
     expect(resumed).toMatchObject({ state: "completed", untrusted: { report: "The script has ended." } });
     expect(resumed.warnings.map(({ code }) => code)).not.toContain("new_session");
+
+    const { items, warnings } = await stack.call("read_review");
+    expect(items.find(({ id }) => id === handles.continuable).branch.verdict).toBe("passed");
+    // The fixture does not keep its batch's repository.
+    expect(warnings.filter(({ message }) => !message.includes("agentbox-batch/repo"))).toEqual([]);
+    for (const { id: handle, title, branch } of items) {
+      expect(await stack.call("read_conversation", { handle })).toMatchObject({ title });
+      if (!branch?.changes || branch.gone) continue;
+      const { files } = (await stack.call("read_diff", { handle, whole_branch: true })).untrusted;
+      expect(files).toHaveLength(branch.changes.files);
+    }
   },
 );

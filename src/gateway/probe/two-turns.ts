@@ -33,6 +33,7 @@ export interface Outcome {
 }
 
 function toolAdvice({ backend }: ModelConfig): string {
+  if (backend === "script") return "a script gives only its own turns, so probe a real model";
   if (backend === "llama_cpp")
     return "choose a model that supports tools, or name a template that shows them with --chat-template in args";
   return backend === "vllm"

@@ -190,6 +190,8 @@ test("the time that a task took leaves out its wait, and the cancel dialog promi
     await card("Tasks").getByRole("link", { name: label }).click();
     await page.getByRole("button", { name: "Cancel task" }).click();
     await shows(page.getByRole("dialog"), promise);
+    for (let round = 0; round < 10; round++) for (const key of ["Escape", "Enter"]) await page.keyboard.press(key);
+    await shows(page.getByRole("dialog"), promise);
     await page.keyboard.press("Escape");
     await act(page, "Cancel task");
     await shows(card("Summary"), "It was cancelled.");

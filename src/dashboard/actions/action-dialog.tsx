@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from "preact";
-import { useEffect, useId, useRef, useState } from "preact/hooks";
+import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { errorMessage } from "../../util/errors.js";
 import { ErrorMessage } from "../components/layout.js";
 import { type DashboardApi, useApi } from "../data/api.js";
@@ -38,9 +38,12 @@ function OpenDialog({
   const [dialog, titleId] = [useRef<HTMLDialogElement>(null), useId()];
   const key = useRef(randomKey());
   const [state, setState] = useState<{ busy?: boolean; error?: string }>({});
-  useEffect(() => dialog.current?.showModal(), [openings]);
-  // A slip onto Escape must not lose a long text.
-  const close = (): unknown => dialog.current?.querySelector("textarea")?.value || onClose();
+  // At once, so that the next key goes to it.
+  useLayoutEffect(() => dialog.current?.showModal(), [openings]);
+  const close = (): void => {
+    // It may be open again by the time of this event. And a slip onto Escape must not lose a long text.
+    if (!dialog.current?.open && !dialog.current?.querySelector("textarea")?.value) onClose();
+  };
   const submit = async (event: Event): Promise<void> => {
     event.preventDefault();
     if (state.busy) return;

@@ -230,3 +230,13 @@ test("a plan's cost is that of the command line, with the tasks that were retrie
   await shows(card("Summary"), "$0.24");
   expect((await stack.cli(["explain", batch_id])).stdout).toContain("$0.24");
 });
+
+test("an evaluation is cancelled", async () => {
+  const tasks = [{ task: HOLD, base: "HEAD", checks: "false" }];
+  const request = { repo_path: stack.repo(), agent: ["shell"], model: ["small"], tasks, wait: "0" };
+  const { evaluation_id } = await stack.call("run_evaluation", request);
+  const { page, card, act } = await open(`evaluation/${evaluation_id}`);
+  await act(page, "Cancel evaluation");
+  await shows(card("Summary").getByRole("status"), "cancelled");
+  expect(await stack.call("dispatch_inspect", { batch_id: evaluation_id })).toMatchObject({ state: "cancelled" });
+});

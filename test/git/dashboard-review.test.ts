@@ -1,12 +1,18 @@
 // What the review and a task's page say of the work. The shell agent runs each prompt as a script.
 import { basename } from "node:path";
-import { expect, test } from "vitest";
+import { afterAll, expect, test } from "vitest";
 import { cells, row, shows } from "../support/browser.js";
 import { ASK_MODEL, eventually, HOLD, markup, useDashboard } from "../support/dashboard-on-git.js";
 import { FIRST_FILES, FIXED_ADD, testOf } from "../support/history-repo.js";
+import { upstreamModel } from "../support/memory-stack.js";
 import { commitFiles, git } from "../support/repos.js";
+import { startUpstream } from "../support/upstream.js";
 
-const { stack, open, json, run, start } = await useDashboard();
+const upstream = await startUpstream({ turns: [{ text: "Now let me edit the file:" }] });
+afterAll(() => upstream.close());
+const { stack, open, json, run, start } = await useDashboard({
+  models: { slips: upstreamModel(upstream, { mend: true }) },
+});
 const checks = "grep -q good state";
 
 test("a page gives the branch's verdict as it is now, whichever prompt it was opened by", async () => {
@@ -97,6 +103,16 @@ echo "said on $MODEL"; exit`;
   await row(rounds.last(), "+exports.add = (a, b) => a + b").waitFor();
   expect(usage.cost_usd).toBe(0.91);
   await shows(card("Summary"), "$0.91");
+});
+
+test("a round says what the gateway mended", async () => {
+  const withTools = ASK_MODEL.replace(
+    "max_tokens",
+    'tools: [{ name: "run", input_schema: { type: "object" } }], max_tokens',
+  );
+  const { handle, mends } = await run(stack.repo(), "Stops early", withTools, { model: "slips" });
+  const { page } = await open(`task/${handle}`);
+  await shows(page.locator("details.round"), `Mended: ${mends.go_on} early stop`);
 });
 
 test("of several attempts, the page says which was chosen", async () => {

@@ -25,7 +25,11 @@ export async function useDashboard(config = {}) {
   const priced = (input) => ({ backend: "script", script, price: { input, output: 0 } });
   const port = await freePort();
   const [stack, browser] = await Promise.all([
-    startGitStack({ http: { listen: port }, models: { small: priced(12), big: priced(67) }, ...config }),
+    startGitStack({
+      http: { listen: port },
+      ...config,
+      models: { small: priced(12), big: priced(67), ...config.models },
+    }),
     startBrowser(),
   ]);
   const json = async (...args) => JSON.parse((await stack.cli([...args, "--json"])).stdout);

@@ -101,6 +101,9 @@ export type SandboxExit = z.output<typeof sandboxEndSchema>;
 const extraWorkSchema = extraBranchSchema.omit({ branch: true }).extend({ commit: commitIdSchema });
 export type ExtraWork = z.output<typeof extraWorkSchema>;
 
+/** The commits of one `find_conflicts`, whose pairs grow with the square of this. */
+export const MAX_COMPARED = 100;
+
 /** The paths are untrusted. */
 const fileCountsSchema = z.array(z.object({ path: z.string(), insertions: z.number(), deletions: z.number() }));
 export type FileCounts = z.output<typeof fileCountsSchema>;
@@ -316,7 +319,7 @@ export const gitAndWorkspaceApi = {
     request: z.strictObject({
       user: userNameSchema,
       repository: repositorySchema,
-      commits: z.array(commitIdSchema).max(100),
+      commits: z.array(commitIdSchema).max(MAX_COMPARED),
     }),
     response: z.object({ pairs: z.array(z.tuple([z.int(), z.int()])) }),
   },

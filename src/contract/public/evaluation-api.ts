@@ -2,7 +2,13 @@ import { z } from "zod";
 import { FAILURE_KINDS } from "../errors.js";
 import { revisionSchema } from "../name-schemas.js";
 import { batchRequestSchema, MAX_BATCH_TASKS } from "./batch.js";
-import { checkCommandSchema, delegateRequestSchema, repositoryFields, testReportSchema } from "./requests.js";
+import {
+  checkCommandSchema,
+  delegateRequestSchema,
+  emptyRequestSchema,
+  repositoryFields,
+  testReportSchema,
+} from "./requests.js";
 import { STATES, warningSchema } from "./results.js";
 
 export const MAX_LISTED_TESTS = 200;
@@ -220,7 +226,7 @@ export const evaluationApi = {
   },
   list_evaluations: {
     summary: "List your latest 100 evaluations, newest first.",
-    request: z.strictObject({}),
+    request: emptyRequestSchema,
     response: listSchema,
   },
 } as const;

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { listedBranchSchema } from "./branches.js";
 import { integrateRequestSchema } from "./integrate-api.js";
 import { integrationSchema } from "./integration.js";
-import { outputRequestSchema, taskSelectorSchema } from "./requests.js";
+import { emptyRequestSchema, outputRequestSchema, taskSelectorSchema } from "./requests.js";
 import { diffStatsSchema, resultSchema, STATES, warningSchema } from "./results.js";
 import { FLAG_CODES } from "./review-flags.js";
 import { testCountsSchema, testNamesSchema } from "./test-results.js";
@@ -148,7 +148,7 @@ export const MAX_REVIEWED_TASKS = 1000;
 export const reviewApi = {
   describe_caller: {
     summary: "Say whose token this is, and whether the log has changed.",
-    request: z.strictObject({}),
+    request: emptyRequestSchema,
     response: callerSchema,
   },
   read_review: {
@@ -183,7 +183,7 @@ export const reviewApi = {
   },
   list_plans: {
     summary: "List the latest 100 batches, without evaluations.",
-    request: z.strictObject({}),
+    request: emptyRequestSchema,
     response: planListSchema,
   },
   read_plan: {

@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
 import { useMemo, useState } from "preact/hooks";
+import { listAtMost } from "../../util/format-count.js";
 import type { BadgeTone } from "../components/labels.js";
 import { escapeInvisible } from "../data/format.js";
 import { useWidth } from "../data/use-width.js";
@@ -30,10 +31,8 @@ function toPath(edges: Edge[], { places, nodeWidth }: GraphLayout): string {
 }
 
 function describeNeeds({ needs }: GraphNode, nodes: GraphNode[]): string {
-  const named = needs.slice(0, MAX_NAMED_NEEDS).map((need) => nodes[need]?.title);
-  return needs.length > 0
-    ? `Needs ${named.join(", ")}${needs.length > named.length ? ` and ${needs.length - named.length} more` : ""}`
-    : "";
+  const titles = needs.map((need) => nodes[need]?.title ?? "");
+  return needs.length > 0 ? `Needs ${listAtMost(titles, MAX_NAMED_NEEDS)}` : "";
 }
 
 /** The nodes are a list of links, so it works by keyboard and with a screen reader too. */

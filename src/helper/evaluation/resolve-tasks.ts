@@ -1,6 +1,6 @@
 import type { HistoryCallRequest, ResolvedEvaluationTask } from "../../contract/internal/history-api.js";
 import type { Git } from "../git/git-runner.js";
-import { listTreeFiles, utf8Path } from "../git/plumbing-commands.js";
+import { isAncestor, listTreeFiles, utf8Path } from "../git/plumbing-commands.js";
 import { listTreeChanges } from "../git/tree-changes.js";
 import { compileGlob } from "../glob.js";
 import { openUserRepository, recheckRepository } from "../repository/open-repository.js";
@@ -27,7 +27,7 @@ async function resolveTask(
     resolveCommitId(git, name.replace(/^HEAD(?=$|[~^])/, head));
   const base = await resolve(task.base);
   if (!base) return { problem: "no_base" };
-  if (!(await git.tryRun(["merge-base", "--is-ancestor", base, head])).ok) return { problem: "base_not_in_history" };
+  if (!(await isAncestor(git, base, head))) return { problem: "base_not_in_history" };
   if (task.tests_from === undefined) return { base, tests_from: base, test_files: [] };
   const from = await resolve(task.tests_from);
   if (!from) return { problem: "no_tests_from" };

@@ -1,7 +1,7 @@
 import type { BranchFacts, BranchQuery } from "../../contract/public/branches.js";
 import type { DiffStats } from "../../contract/public/results.js";
 import type { Git } from "../git/git-runner.js";
-import { readObjectInfo } from "../git/plumbing-commands.js";
+import { isAncestor, readObjectInfo } from "../git/plumbing-commands.js";
 import type { StepFunction } from "../step-types.js";
 import { createIsMergedCheck } from "./branch-cleanup.js";
 import { readBranches } from "./choose-branch.js";
@@ -55,8 +55,9 @@ export async function readBranchFacts(
 
   /** Most tasks share their base, so each is looked at once. */
   async function isBaseUnmerged(base: string, head: string): Promise<boolean> {
-    const isInHead = async (): Promise<boolean> => (await git.tryRun(["merge-base", "--is-ancestor", base, head])).ok;
-    const answer = unmergedBases.get(base + head) ?? !((await isInHead()) || (await isMerged(base).catch(() => true)));
+    const answer =
+      unmergedBases.get(base + head) ??
+      !((await isAncestor(git, base, head)) || (await isMerged(base).catch(() => true)));
     unmergedBases.set(base + head, answer);
     return answer;
   }
@@ -65,7 +66,7 @@ export async function readBranchFacts(
     const tip = /^[0-9a-f]+$/.exec(tips.get(branch) ?? "")?.[0];
     if (tip === undefined) return { id, branch, merged: present.has(commit) ? await isMerged(commit) : undefined };
     // A branch that was reset to where it began is in the user's history, but none of its work is.
-    const isEmptied = tip !== commit && (await git.tryRun(["merge-base", "--is-ancestor", tip, base])).ok;
+    const isEmptied = tip !== commit && (await isAncestor(git, tip, base));
     const merged = isEmptied ? present.has(commit) && (await isMerged(commit)) : await isMerged(tip);
     const head = merged ? undefined : await findHead(query.worktree);
     const isClean = head === undefined ? undefined : await mergesCleanly(git, head, tip);

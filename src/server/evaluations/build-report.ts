@@ -2,6 +2,7 @@ import { AgentboxError } from "../../contract/errors.js";
 import type { EvaluationList, EvaluationReport, Pair, TryRow } from "../../contract/public/evaluation-api.js";
 import type { Warning } from "../../contract/public/results.js";
 import { sha256OfJson } from "../../util/digest.js";
+import { listAtMost } from "../../util/format-count.js";
 import type { Caller } from "../access/caller.js";
 import type { Evaluation, TryOutcome } from "../store/evaluation-records.js";
 import type { Store } from "../store/store.js";
@@ -62,9 +63,11 @@ function listTries({ tasks }: Evaluation, pairs: PairOutcomes<TryOutcome>[]): Tr
 }
 
 function invalidTaskWarnings(labels: string[]): Warning[] {
-  const named = labels.slice(0, MAX_NAMED_TASKS).map((label) => JSON.stringify(label));
-  const more = labels.length > named.length ? ` and ${labels.length - named.length} more` : "";
-  const message = `These tasks are left out, since their tests pass with no work at all: ${named.join(", ")}${more}.`;
+  const named = listAtMost(
+    labels.map((label) => JSON.stringify(label)),
+    MAX_NAMED_TASKS,
+  );
+  const message = `These tasks are left out, since their tests pass with no work at all: ${named}.`;
   return labels.length > 0 ? [{ code: "task_passes_on_base", message }] : [];
 }
 

@@ -1,6 +1,7 @@
 import type { Logger } from "pino";
 import { toAgentboxError } from "../../contract/errors.js";
 import type { ResolvedRepository } from "../../contract/internal/launcher-api.js";
+import { MAX_COMPARED } from "../../contract/internal/launcher-api.js";
 import { addUsage, NO_USAGE } from "../../contract/public/add-usage.js";
 import type { BatchResult, BatchRow } from "../../contract/public/batch.js";
 import type { BatchPageRequest } from "../../contract/public/requests.js";
@@ -16,9 +17,6 @@ import type { Batch, Invocation } from "../store/records.js";
 import type { AdmissionDeps } from "../tasks/validate-and-start.js";
 import { sumBatchUsage } from "./batch-summary.js";
 import { isConditionMet, isNewlyEnded, type WaitOptions } from "./wait-for-batch.js";
-
-/** The pairs grow with the square of this, and the launcher compares no more. */
-const MAX_COMPARED = 100;
 
 export interface BatchResultDeps {
   admission: AdmissionDeps;

@@ -3,7 +3,7 @@ import type { ListedBranch } from "../../contract/public/branches.js";
 import type { Result, Warning } from "../../contract/public/results.js";
 import type { ReviewItem } from "../../contract/public/review-api.js";
 import { FLAG_MESSAGES } from "../../contract/public/review-flags.js";
-import { pluralize } from "../../util/format-count.js";
+import { listAtMost, pluralize } from "../../util/format-count.js";
 
 /** What is known of one task, or of one integrated branch. */
 export interface ReviewFacts extends Pick<Result, "state" | "error" | "read_only" | "checks" | "publish"> {
@@ -27,11 +27,6 @@ export interface ReviewFacts extends Pick<Result, "state" | "error" | "read_only
 
 const MAX_NAMED = 3;
 
-function nameSome(titles: string[]): string {
-  const named = titles.slice(0, MAX_NAMED).map((title) => JSON.stringify(title));
-  return titles.length > MAX_NAMED ? `${named.join(", ")} and ${titles.length - MAX_NAMED} more` : named.join(", ");
-}
-
 function listReasons(reasons: Record<string, string | false | undefined | 0>): Warning[] {
   return Object.entries(reasons).flatMap(([code, message]) => (message ? { code, message } : []));
 }
@@ -47,9 +42,10 @@ function describeEnd({ state, error, branch }: ReviewFacts): string | undefined 
 function findDoubts(facts: ReviewFacts, branch: ListedBranch): Warning[] {
   const { conflictsWith, checks, publish, leftOut, outdated, extraBranches } = facts;
   const isUnknown = branch.conflicts === undefined && facts.source !== "upload";
+  const others = listAtMost(conflictsWith?.map((title) => JSON.stringify(title)) ?? [], MAX_NAMED);
   return listReasons({
     conflicts_with_head: branch.conflicts && "It conflicts with HEAD.",
-    conflicts_with_others: conflictsWith?.length && `It conflicts with ${nameSome(conflictsWith)}.`,
+    conflicts_with_others: others && `It conflicts with ${others}.`,
     not_compared: (isUnknown || !conflictsWith) && "It is not known whether it conflicts with HEAD or other work.",
     unverified: branch.verdict === "unverified" && "No check has run on its commit.",
     moved: branch.moved && "The branch has moved since it was delivered.",

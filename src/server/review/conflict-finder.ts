@@ -2,8 +2,6 @@ import type { ResolvedRepository } from "../../contract/internal/launcher-api.js
 import { BoundedMap } from "../../util/bounded-map.js";
 import type { LauncherClient } from "../rpc-clients.js";
 
-/** The launcher compares no more. */
-export const MAX_COMPARED = 100;
 const MAX_REMEMBERED = 200;
 
 /** Finds the pairs of commits that conflict. Their answer never changes, and a page that is open asks again and again. */

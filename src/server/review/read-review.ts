@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isBatchId } from "../../contract/batch-id.js";
 import { toAgentboxError } from "../../contract/errors.js";
+import { MAX_COMPARED } from "../../contract/internal/launcher-api.js";
 import { ownerOf } from "../../contract/public/branches.js";
 import type { Warning } from "../../contract/public/results.js";
 import type { Review } from "../../contract/public/review-api.js";
@@ -13,7 +14,7 @@ import type { ResultDeps } from "../results/result-without-untrusted.js";
 import type { Store } from "../store/store.js";
 import { findRequestedInvocation } from "../tasks/find-invocation.js";
 import { classifyWork } from "./classify.js";
-import { type ConflictFinder, MAX_COMPARED } from "./conflict-finder.js";
+import type { ConflictFinder } from "./conflict-finder.js";
 import { describeIntegration, describeTask, isOpenTask, type ReviewEntry } from "./review-entries.js";
 
 const DEFAULT_LIMIT = 100;

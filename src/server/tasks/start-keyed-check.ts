@@ -1,6 +1,6 @@
 import type { ApiCall } from "../access/caller.js";
 import type { CheckJob, Conversation, Invocation } from "../store/records.js";
-import { randomTaskHandle } from "./task-handles.js";
+import { unusedTaskHandle } from "./task-handles.js";
 import { type AdmissionDeps, storeAndStartInvocation } from "./validate-and-start.js";
 
 /** A repository that has been resolved already. */
@@ -16,8 +16,7 @@ export function startKeyedCheck(
   job: CheckJob,
   key: string,
 ): Invocation {
-  let handle = randomTaskHandle();
-  while (deps.store.conversations.find(handle)) handle = randomTaskHandle();
+  const handle = unusedTaskHandle(deps.store);
   const conversation = { ...origin, handle, user: call.user, branch: `${branchPrefix}${handle}` };
   const { repository, base } = origin;
   const draft = { job, subject: "", repository, base, warnings: [], idempotency: { key, digest: key } };

@@ -57,7 +57,7 @@ import { assertFitsReadOnly } from "./read-only.js";
 import { namesRepository, openRepository, type RepositorySource } from "./repository-source.js";
 import { findSkill, skillSearchPaths } from "./skills.js";
 import { smallWindowWarnings } from "./small-window-warnings.js";
-import { parseHandleFromBranch, randomTaskHandle } from "./task-handles.js";
+import { parseHandleFromBranch, unusedTaskHandle } from "./task-handles.js";
 import { chooseUploadedBase, uploadWarnings } from "./uploaded-base.js";
 
 type NewConversation = Required<Pick<Conversation, "handle" | "repository" | "trusted" | "headBranch">>;
@@ -196,8 +196,7 @@ export async function resolveBaseCommit(
     asked.project_file === undefined || code !== UNCOMMITTED_PROJECT_FILE_CODE;
   const warnings = [...(fetched?.warnings ?? []), ...resolved.warnings.filter(applies), ...(plan?.warnings ?? [])];
   const begin: Base["begin"] = async (draft, prompt, uncommitted) => {
-    let handle = randomTaskHandle();
-    while (deps.store.conversations.find(handle)) handle = randomTaskHandle();
+    const handle = unusedTaskHandle(deps.store);
     const head = { trusted: resolved.head, headBranch: resolved.head_branch };
     const conversation = { handle, user, ...origin, ...head, branch: `${resolved.branch_prefix}${handle}` };
     const accept = (start: string, more: Warning[]): Invocation =>

@@ -1,10 +1,10 @@
 import { splitCauseAndAdvice } from "../../../contract/advice.js";
-import { addUsage, NO_USAGE } from "../../../contract/public/add-usage.js";
 import type { Integration } from "../../../contract/public/integration.js";
 import type { PublishOutcome } from "../../../contract/public/publishing.js";
 import { pluralize } from "../../../util/format-count.js";
 import { retryOnRemote } from "../../lifecycle/publish-step.js";
 import { type BranchOutcome, type PullRequestText, publishBranch } from "../../publishing/publish-branch.js";
+import { sumUsage } from "../../results/task-runs.js";
 import { baseBranchName } from "../../tasks/admit-publishing.js";
 import type { BatchContext } from "../batch-context.js";
 import { describePullRequest } from "./pull-request-text.js";
@@ -12,12 +12,11 @@ import { describePullRequest } from "./pull-request-text.js";
 function buildText({ id, admission: { store } }: BatchContext, integration: Integration): PullRequestText {
   const { candidates } = store.integrations.get(id).plan;
   const subjects = new Map(candidates.map(({ id, contribution }) => [id, contribution.message.split("\n")[0]]));
-  const runs = store.invocationsOfBatch(id).flatMap((invocation) => store.runsOf(invocation.id));
   const text = describePullRequest({
     id,
     integration,
     subjectOf: ({ handle, branch }) => subjects.get(handle ?? branch ?? ""),
-    usage: runs.map(({ usage }) => usage).reduce(addUsage, NO_USAGE),
+    usage: sumUsage(store, store.invocationsOfBatch(id)),
   });
   return { ...text, base: baseBranchName(store.batches.get(id).options.base_ref) };
 }

@@ -10,9 +10,9 @@ export class SerialisedRequest {
   readonly entries: Buffer[];
   readonly bytes: number;
 
-  /** `head` must have at least one field. */
+  /** `head` must not have the history's field. */
   constructor(head: JsonObject, historyField: string, history: object[]) {
-    this.opening = Buffer.from(`${JSON.stringify(head).slice(0, -1)},"${historyField}":[`);
+    this.opening = Buffer.from(JSON.stringify({ ...head, [historyField]: [] })).subarray(0, -"]}".length);
     this.entries = history.map((entry) => Buffer.from(JSON.stringify(entry)));
     this.bytes = this.#pieces().reduce((sum, { length }) => sum + length, "]}".length);
   }

@@ -1,4 +1,3 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Logger } from "pino";
 import { isRemoteModel, mendsReplies } from "../../config/models.js";
 import type { Outage, ReplyEnding } from "../../contract/internal/gateway-api.js";
@@ -138,9 +137,8 @@ export class MeteredSender {
         signal,
       };
       const sending = upstreams.sendOnce(upstream, call, progress);
-      // The disk works while the model does, so it starts once the request has left, a turn of the event loop from now.
-      // The agent gets nothing until the reservation would survive a power cut.
-      const durable = nextTurn().then(() => account.sync());
+      // The disk works while the model does. The agent gets nothing until the reservation would survive a power cut.
+      const durable = account.sync();
       syncEnded = durable.catch(() => {});
       const reply = await sending;
       const stream = this.#holdStream(responder, content, durable);

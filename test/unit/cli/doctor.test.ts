@@ -8,7 +8,7 @@ import { diagnoseDaemon } from "../../../src/cli/doctor/daemon-checks.js";
 import { checkFolderPermissions, checkFreeDiskSpace } from "../../../src/cli/doctor/folder-checks.js";
 import { parseConfig } from "../../../src/config/load.js";
 import { testFolder } from "../../support/api-double.js";
-import { runCli } from "../../support/spawn-cli.js";
+import { runCliInProcess } from "../../support/in-process-cli.js";
 
 const SCRIPT = "models: { m: { backend: script, script: s } }";
 const lines = (findings) => findings.map(({ status, message, fix = "" }) => `${status} ${message} ${fix}`);
@@ -26,7 +26,7 @@ async function doctorOn(answers, config) {
   await once(engine.listen(join(dir, "engine.sock")), "listening");
   writeFileSync(join(dir, "c.yaml"), config(dir));
   const env = { DOCKER_HOST: `unix://${dir}/engine.sock`, TMPDIR: dir };
-  const { code, stdout } = await runCli(["doctor", "--json", "--config", join(dir, "c.yaml")], { env });
+  const { code, stdout } = await runCliInProcess(["doctor", "--json", "--config", join(dir, "c.yaml")], { env });
   expect([code, readdirSync(dir).sort()]).toEqual([1, ["c.yaml", "engine.sock"]]);
   const { checks } = JSON.parse(stdout);
   return (check) => lines(checks.filter((finding) => finding.check === check));
@@ -103,6 +103,6 @@ test("a daemon that runs in part is a failure", () => {
 });
 
 test.each(["soon", "0"])("--wait %s is refused before any check", async (wait) => {
-  const { code, stdout, stderr } = await runCli(["doctor", "--wait", wait]);
+  const { code, stdout, stderr } = await runCliInProcess(["doctor", "--wait", wait]);
   expect({ code, stdout, stderr }).toEqual({ code: 64, stdout: "", stderr: expect.stringContaining("such as 90s") });
 });

@@ -43,15 +43,24 @@ test("a queued task holds no slot in an outage, outlasts restarts, and starts on
   await until(async () => (await stack.call("list_models", {})).models.main.queue === 2);
   expect(await (await start({ model: "spare" })).call("dispatch_wait")).toMatchObject({ state: "completed" });
 
-  for (const task of [working, cancelled]) {
-    await task.call("dispatch_cancel");
-    expect(await task.call("dispatch_wait")).toMatchObject({ state: "cancelled", usage: { total_tokens: 0 } });
-  }
+  await working.call("dispatch_cancel");
+  expect(await working.call("dispatch_wait")).toMatchObject({ state: "cancelled" });
+  await cancelled.call("dispatch_cancel");
+  expect(await cancelled.call("dispatch_wait")).toMatchObject({ state: "cancelled", usage: { total_tokens: 0 } });
   for (const name of ["gateway", "server"]) await stack.restart(name);
   await queued.waitsIn("queued");
   expect((await queued.call("explain_task")).next).toContain("it starts by itself");
   state.turn = { text: "Done." };
   expect(await queued.call("dispatch_wait")).toMatchObject({ state: "completed", usage: { requests: 1 } });
+});
+
+test("a working task that is cancelled between two tries has cost nothing", async () => {
+  // The long pause keeps the cancel from cutting a try short, which would be charged.
+  const { start } = await setUp({ error: { ...OVERLOADED.error, headers: { "retry-after": "50" } } });
+  const working = await start();
+  await working.waitsIn("work");
+  await working.call("dispatch_cancel");
+  expect(await working.call("dispatch_wait")).toMatchObject({ state: "cancelled", usage: { total_tokens: 0 } });
 });
 
 test("with escalate, a working and a queued task both move on", async () => {

@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { defaultExclude, defineConfig } from "vitest/config";
 import { BaseSequencer } from "vitest/node";
@@ -52,19 +53,27 @@ const SLOW = [
 
 /** Files that take long for their size. Until it has timed them, Vitest goes by size and would start them last. */
 const LONG_FILE =
-  /\/(engine\/(agents|chaos|matrix|providers|small-windows|up)|cli\/doctor|other-systems|gateway\/recovery|random-plans|scheduler-property|stand-in-conversations|stdio)\.test\.ts$/;
+  /\/(engine\/(agents|chaos|matrix|providers|small-windows|up)|random-plans|scheduler-property|stand-in-conversations)\.test\.ts$/;
+/** A fork costs more the larger the process is, and a worker of the unit tests grows with each file. */
+const STARTS_PROCESSES = /node:child_process|support\/(spawn-cli|init-cli|repos|surface)\.js/;
 
-class LongFilesFirst extends BaseSequencer {
+function rankOf({ project, moduleId }) {
+  if (project.name === "unit" && STARTS_PROCESSES.test(readFileSync(moduleId, "utf8"))) return 0;
+  return LONG_FILE.test(moduleId) ? 1 : 2;
+}
+
+class CostlyFilesFirst extends BaseSequencer {
   async sort(files) {
-    const rank = ({ moduleId }) => (LONG_FILE.test(moduleId) ? 0 : 1);
+    const ranks = new Map(files.map((file) => [file, rankOf(file)]));
     // Each project's files stay together, or a worker could not be used again.
-    return (await super.sort(files)).sort((a, b) => a.project.name.localeCompare(b.project.name) || rank(a) - rank(b));
+    const compare = (a, b) => a.project.name.localeCompare(b.project.name) || ranks.get(a) - ranks.get(b);
+    return (await super.sort(files)).sort(compare);
   }
 }
 
 export default defineConfig({
   test: {
-    sequence: { sequencer: LongFilesFirst },
+    sequence: { sequencer: CostlyFilesFirst },
     projects: [
       {
         test: {

@@ -1,6 +1,6 @@
 // The real agents on a scripted model that slips on 30% of its turns, with mending and without.
 // BENCH_SEED chooses other slips, and BENCH_AGENTS=claude,codex other agents.
-import { sumMends } from "../dist/contract/public/mends.js";
+import { sumMends } from "../dist/contract/public/reply-mend-counts.js";
 import { git } from "../test/support/repos.js";
 import { remoteModel, startStack } from "../test/support/stack.js";
 import { startUpstream } from "../test/support/upstream.js";

@@ -2,7 +2,7 @@
 // BENCH_IMAGE names another image of llama-server. BENCH_DATA keeps the data folder, with all that the model wrote.
 import { availableParallelism } from "node:os";
 import { resolve } from "node:path";
-import { sumMends } from "../dist/contract/public/mends.js";
+import { sumMends } from "../dist/contract/public/reply-mend-counts.js";
 import { cpuModelEntry, findGguf } from "../scripts/lib/trained-model.js";
 import { git } from "../test/support/repos.js";
 import { startStack } from "../test/support/stack.js";

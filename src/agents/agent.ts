@@ -1,6 +1,6 @@
 import type { ModelConfig } from "../config/models.js";
 import type { FailureKind } from "../contract/errors.js";
-import type { Skill } from "../contract/public/skill.js";
+import type { Skill } from "../contract/public/agent-skill.js";
 import type { JsonObject } from "../util/json.js";
 import type { RawTranscriptStep } from "./transcript-steps.js";
 
@@ -8,7 +8,7 @@ import type { RawTranscriptStep } from "./transcript-steps.js";
  * A CLI's events repeat whole the images and files that its tools touch. Those events do not count towards
  * `limits.event_stream`, but stdout with them may be only this many times as large.
  */
-export const TOOL_OUTPUT_FACTOR = 20;
+export const STDOUT_LIMIT_MULTIPLIER = 20;
 
 export interface AgentLaunchOptions {
   /** The model's name in the config, and its entry there. */

@@ -1,6 +1,6 @@
 import { baseModelName, type ModelConfig } from "../config/models.js";
 import type { FailureKind } from "../contract/errors.js";
-import { SANDBOX } from "../contract/internal/sandbox-paths.js";
+import { SANDBOX_LAYOUT } from "../contract/internal/sandbox-paths.js";
 import { arrayOrEmpty, type JsonObject, objectOrEmpty, parseJson } from "../util/json.js";
 import type { Agent, AgentEventSummary, AgentLaunch, AgentLaunchOptions, AgentReportedOutcome } from "./agent.js";
 import { asCount, asSessionId, asString, toJsonText } from "./event-fields.js";
@@ -15,7 +15,7 @@ import {
 import { type RawTranscriptStep, textStepUnlessBlank, toolCallStep, toolResultStep } from "./transcript-steps.js";
 
 const EFFORTS = ["low", "medium", "high", "xhigh", "max"];
-const STAGING_DIR = `${SANDBOX.agentConfig}/given`;
+const STAGING_DIR = `${SANDBOX_LAYOUT.agentConfig}/given`;
 
 /**
  * All of `.gemini` is kept for a resume, and the guide and skills are read from there. So they are moved in at each
@@ -34,10 +34,10 @@ function launch(options: AgentLaunchOptions): AgentLaunch {
   const model = providerModelName(options);
   return {
     argv: withShellPrelude(INSTALL_GUIDE_AND_SKILLS, [
-      SANDBOX.agy,
+      SANDBOX_LAYOUT.agy,
       ...["--input-format", "stream-json", "--output-format", "stream-json", "--dangerously-skip-permissions"],
       ...["--print-timeout", `${LONGEST_CLI_TIMEOUT_MS / 1000}s`, "--model", model],
-      ...["--project", `agentbox-${firstRun}`, "--add-dir", SANDBOX.workspace],
+      ...["--project", `agentbox-${firstRun}`, "--add-dir", SANDBOX_LAYOUT.workspace],
       ...(skill ? [] : ["--disable-slash-commands"]),
       ...optionalFlag("--conversation", resume ? sessionId : undefined),
       ...optionalFlag("--effort", effort),
@@ -45,7 +45,7 @@ function launch(options: AgentLaunchOptions): AgentLaunch {
     ]),
     env: {
       AGY_CLI_DISABLE_AUTO_UPDATE: "true",
-      AGY_LLM_GATEWAY_URL: `${SANDBOX.baseUrl}/v1`,
+      AGY_LLM_GATEWAY_URL: `${SANDBOX_LAYOUT.baseUrl}/v1`,
       AGY_LLM_GATEWAY_API_KEY: token,
       AGY_LLM_GATEWAY_WIRE_PROTOCOL: "openai",
       AGY_LLM_GATEWAY_MODELS: model,

@@ -1,7 +1,8 @@
 import { baseModelName, type ModelConfig } from "../config/models.js";
-import { SANDBOX } from "../contract/internal/sandbox-paths.js";
+import { SANDBOX_LAYOUT } from "../contract/internal/sandbox-paths.js";
 import { arrayOrEmpty, objectOrEmpty } from "../util/json.js";
 import type { Agent, AgentLaunch, AgentLaunchOptions } from "./agent.js";
+import { contextWindowLimits } from "./context-window-limits.js";
 import {
   COMMAND_TIMEOUT_MS,
   formatSlashSkillPrompt,
@@ -11,7 +12,6 @@ import {
   optionalFlag,
 } from "./launch-helpers.js";
 import { isStreamJsonToolOutput, readStreamJsonEvent, readStreamJsonSteps } from "./stream-json-events.js";
-import { windowLimits } from "./window-limits.js";
 
 const VALUE_KEYWORDS = new Set(
   `type required enum const default title description pattern $ref minimum maximum exclusiveMinimum exclusiveMaximum
@@ -46,11 +46,11 @@ export function schemaForClaudeCode(text: string): string {
 }
 
 const BASE_ENV = {
-  CLAUDE_CONFIG_DIR: SANDBOX.agentConfig,
-  CLAUDE_ENV_FILE: `${SANDBOX.agentConfig}/commands.sh`,
+  CLAUDE_CONFIG_DIR: SANDBOX_LAYOUT.agentConfig,
+  CLAUDE_ENV_FILE: `${SANDBOX_LAYOUT.agentConfig}/commands.sh`,
   BASH_DEFAULT_TIMEOUT_MS: `${COMMAND_TIMEOUT_MS}`,
   BASH_MAX_TIMEOUT_MS: `${LONGEST_CLI_TIMEOUT_MS}`,
-  ANTHROPIC_BASE_URL: SANDBOX.baseUrl,
+  ANTHROPIC_BASE_URL: SANDBOX_LAYOUT.baseUrl,
   DISABLE_AUTOUPDATER: "1",
   CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
   CLAUDE_CODE_DISABLE_AUTO_MEMORY: "1",
@@ -73,7 +73,7 @@ type Instructions = Omit<AgentLaunch, "sessionDir">;
 
 /** Claude Code finds all instruction files itself, and looks for the project's settings in a folder that has none. */
 const ALL_INSTRUCTIONS: Instructions = {
-  argv: ["--setting-sources", "user,project", "--project-config-root", `${SANDBOX.agentConfig}/no-project`],
+  argv: ["--setting-sources", "user,project", "--project-config-root", `${SANDBOX_LAYOUT.agentConfig}/no-project`],
   env: {},
   homeFiles: {
     "no-project/.keep": "",
@@ -90,9 +90,9 @@ const ALL_INSTRUCTIONS_SINCE = "2.1.358";
 
 /** For older versions: only the top folder's files. */
 const TOP_INSTRUCTIONS: Instructions = {
-  argv: ["--setting-sources", "user", "--add-dir", SANDBOX.workspace],
+  argv: ["--setting-sources", "user", "--add-dir", SANDBOX_LAYOUT.workspace],
   env: { CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD: "1" },
-  homeFiles: { "CLAUDE.md": `@${SANDBOX.workspace}/AGENTS.md\n` },
+  homeFiles: { "CLAUDE.md": `@${SANDBOX_LAYOUT.workspace}/AGENTS.md\n` },
 };
 
 /** Claude Code picks its window and features by the name, so a Claude model goes by its real one. */
@@ -108,7 +108,7 @@ const USUAL_READ_TOKENS = 25_000;
 const USUAL_OUTPUT_CHARS = 30_000;
 
 function toolResultEnv(model: ModelConfig): Record<string, string> {
-  const { toolResultTokens, toolResultBytes } = windowLimits(model);
+  const { toolResultTokens, toolResultBytes } = contextWindowLimits(model);
   return {
     CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS: `${Math.min(USUAL_READ_TOKENS, toolResultTokens)}`,
     BASH_MAX_OUTPUT_LENGTH: `${Math.min(USUAL_OUTPUT_CHARS, toolResultBytes)}`,
@@ -128,7 +128,7 @@ function modelEnv(model: ModelConfig, effort: string | undefined): Record<string
     };
   }
   // For a name that it does not know, Claude Code would assume a window of a million tokens.
-  const { window, outputTokens, compactAtTokens } = windowLimits(model);
+  const { window, outputTokens, compactAtTokens } = contextWindowLimits(model);
   return {
     // No setting makes it compact later, so a small window is given as larger than it is.
     CLAUDE_CODE_MAX_CONTEXT_TOKENS: `${Math.max(window, compactAtTokens + outputTokens + COMPACTION_MARGIN_TOKENS)}`,
@@ -143,21 +143,21 @@ function modelEnv(model: ModelConfig, effort: string | undefined): Record<string
 function launch(options: AgentLaunchOptions, instructions: Instructions): AgentLaunch {
   const { modelName, model, token, sessionId, resume, maxTurns, guide, effort, skill, schema } = options;
   const argv = [
-    `${SANDBOX.tools}/claude/claude`,
+    `${SANDBOX_LAYOUT.tools}/claude/claude`,
     ...["-p", "--output-format", "stream-json", "--verbose", "--permission-mode", "bypassPermissions"],
     ...["--tools", "Bash,Read,Edit,Write,Glob,Grep", "--strict-mcp-config"],
     ...(skill ? [] : ["--disable-slash-commands"]),
     ...instructions.argv,
     ...["--model", claudeName(model) ?? modelName, "--max-turns", `${maxTurns}`],
     ...[resume ? "--resume" : "--session-id", sessionId],
-    ...(guide ? ["--append-system-prompt-file", `${SANDBOX.agentConfig}/guide.md`] : []),
+    ...(guide ? ["--append-system-prompt-file", `${SANDBOX_LAYOUT.agentConfig}/guide.md`] : []),
     ...optionalFlag("--effort", effort),
     ...optionalFlag("--json-schema", schema && schemaForClaudeCode(schema)),
   ];
   const env = { ...BASE_ENV, ...instructions.env, ...modelEnv(model, effort), ANTHROPIC_API_KEY: token };
   const homeFiles = {
     ...instructions.homeFiles,
-    "commands.sh": `export HOME=${SANDBOX.home}\n`,
+    "commands.sh": `export HOME=${SANDBOX_LAYOUT.home}\n`,
     ...(guide && { "guide.md": guide }),
   };
   return launchInConfigDir(options, { argv, env, homeFiles, sessionDir: "projects" });

@@ -1,7 +1,8 @@
-import { SANDBOX } from "../contract/internal/sandbox-paths.js";
+import { SANDBOX_LAYOUT } from "../contract/internal/sandbox-paths.js";
 import { arrayOrEmpty, type JsonObject, objectOrEmpty } from "../util/json.js";
 import type { Agent, AgentEventSummary, AgentLaunch, AgentLaunchOptions } from "./agent.js";
-import { codexCatalog, isKnownToCodex } from "./codex-catalog.js";
+import { codexCatalog, isKnownToCodex } from "./codex-model-catalog.js";
+import { contextWindowLimits } from "./context-window-limits.js";
 import { asSessionId, asString } from "./event-fields.js";
 import {
   COMMAND_TIMEOUT_MS,
@@ -14,7 +15,6 @@ import {
 } from "./launch-helpers.js";
 import { appendInstructionsScript } from "./repository-instructions.js";
 import { type RawTranscriptStep, textStepUnlessBlank, toolResultStep } from "./transcript-steps.js";
-import { windowLimits } from "./window-limits.js";
 
 /** The oldest version that is known to read our catalogue. Older ones also know other models themselves. */
 const CATALOG_SINCE = "0.177.3";
@@ -22,7 +22,7 @@ const CATALOG_SINCE = "0.177.3";
 const USUAL_RESULT_TOKENS = 10_000;
 
 function windowSettings({ model }: AgentLaunchOptions): Record<string, number> {
-  const { window, compactAtTokens, toolResultBytes } = windowLimits(model);
+  const { window, compactAtTokens, toolResultBytes } = contextWindowLimits(model);
   return {
     model_context_window: window,
     model_auto_compact_token_limit: compactAtTokens,
@@ -38,7 +38,7 @@ function settings(options: AgentLaunchOptions, hasCatalog: boolean): string {
     // The built-in provider would try WebSockets first.
     model_provider: "agentbox",
     model_reasoning_effort: options.effort,
-    model_catalog_json: hasCatalog ? `${SANDBOX.agentConfig}/catalog.json` : undefined,
+    model_catalog_json: hasCatalog ? `${SANDBOX_LAYOUT.agentConfig}/catalog.json` : undefined,
     ...(!knowsWindow && windowSettings(options)),
     web_search: "disabled",
     check_for_update_on_startup: false,
@@ -49,7 +49,7 @@ function settings(options: AgentLaunchOptions, hasCatalog: boolean): string {
     // A command is never cut, but each wait for it costs a turn, so the model may wait long.
     background_terminal_max_timeout: COMMAND_TIMEOUT_MS,
     "model_providers.agentbox.name": "agentbox",
-    "model_providers.agentbox.base_url": `${SANDBOX.baseUrl}/v1`,
+    "model_providers.agentbox.base_url": `${SANDBOX_LAYOUT.baseUrl}/v1`,
     "model_providers.agentbox.env_key": "AGENTBOX_TOKEN",
     "model_providers.agentbox.wire_api": "responses",
     // These two retry counts multiply.
@@ -65,7 +65,7 @@ function settings(options: AgentLaunchOptions, hasCatalog: boolean): string {
     "features.unbounded_connection_retries": false,
     "skills.bundled.enabled": false,
     "shell_environment_policy.exclude": ["AGENTBOX_TOKEN"],
-    "shell_environment_policy.set.HOME": SANDBOX.home,
+    "shell_environment_policy.set.HOME": SANDBOX_LAYOUT.home,
   });
 }
 
@@ -73,16 +73,16 @@ function launch(options: AgentLaunchOptions, readsCatalog: boolean): AgentLaunch
   const { model, sessionId, resume, guide, schema } = options;
   const name = providerModelName(options);
   const hasCatalog = readsCatalog && !isKnownToCodex(name);
-  const instructions = appendInstructionsScript(`${SANDBOX.agentConfig}/AGENTS.md`, model);
+  const instructions = appendInstructionsScript(`${SANDBOX_LAYOUT.agentConfig}/AGENTS.md`, model);
   const argv = [
-    ...[`${SANDBOX.tools}/codex/bin/codex`, "exec", ...(resume ? ["resume"] : [])],
+    ...[`${SANDBOX_LAYOUT.tools}/codex/bin/codex`, "exec", ...(resume ? ["resume"] : [])],
     // Its own sandbox needs user namespaces, which ours denies.
     ...["--json", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"],
-    ...optionalFlag("--output-schema", schema && `${SANDBOX.agentConfig}/schema.json`),
+    ...optionalFlag("--output-schema", schema && `${SANDBOX_LAYOUT.agentConfig}/schema.json`),
     ...(resume ? [sessionId] : []),
     "-",
   ];
-  const env = { CODEX_HOME: SANDBOX.agentConfig };
+  const env = { CODEX_HOME: SANDBOX_LAYOUT.agentConfig };
   const homeFiles = {
     "config.toml": settings(options, hasCatalog),
     ...(hasCatalog && { "catalog.json": codexCatalog(model, name) }),
@@ -177,7 +177,7 @@ export function createCodexAgent(version?: string): Agent {
     launch: (options) => launch(options, readsCatalog),
     // The link picks our copy: a bare name is ignored when the repository has a skill of that name too.
     formatPrompt: (task, skill) =>
-      skill ? `[$${skill}](${SANDBOX.agentConfig}/skills/${skill}/SKILL.md)\n${task}` : task,
+      skill ? `[$${skill}](${SANDBOX_LAYOUT.agentConfig}/skills/${skill}/SKILL.md)\n${task}` : task,
     readEvent,
     readSteps,
     isToolOutput: ({ item }) => TOOL_ITEMS.has(objectOrEmpty(item).type),

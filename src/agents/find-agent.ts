@@ -2,8 +2,8 @@ import {
   BUILT_IN_AGENTS,
   type BuiltInAgent,
   isBuiltInAgent,
-  isBuiltInUnder,
-  mayBeCommandAgent,
+  isBuiltInAgentInConfig,
+  isOverridableBuiltInAgent,
 } from "../config/load.js";
 import type { Config } from "../config/schema.js";
 import { AgentboxError } from "../contract/errors.js";
@@ -31,7 +31,7 @@ export function agentNames(config: Config): string[] {
 export function findAgent(config: Config, name: string): Agent {
   if (name === "claude") return createClaudeAgent(config.agents.claude?.version);
   if (name === "codex") return createCodexAgent(config.agents.codex?.version);
-  if (isBuiltInUnder(config, name)) return BUILT_IN[name];
+  if (isBuiltInAgentInConfig(config, name)) return BUILT_IN[name];
   const command = Object.hasOwn(config.agents, name) ? config.agents[name]?.command : undefined;
   if (command) return customCommandAgent(command);
   const known = agentNames(config).join(", ");
@@ -39,14 +39,14 @@ export function findAgent(config: Config, name: string): Agent {
 }
 
 /** An agent as a stored job names it. */
-export interface AgentOfJob {
+export interface StoredAgentReference {
   agent: string;
   builtIn?: boolean | undefined;
 }
 
 /** This needs no config, so a run can finish even if its agent has been removed from the config. */
-export function findBuiltInAgent({ agent, builtIn }: AgentOfJob): Agent | undefined {
-  return isBuiltInAgent(agent) && (builtIn ?? !mayBeCommandAgent(agent)) ? BUILT_IN[agent] : undefined;
+export function findBuiltInAgent({ agent, builtIn }: StoredAgentReference): Agent | undefined {
+  return isBuiltInAgent(agent) && (builtIn ?? !isOverridableBuiltInAgent(agent)) ? BUILT_IN[agent] : undefined;
 }
 
 // The list is stored, and a sandbox can print any ids, so both are bounded.
@@ -65,7 +65,7 @@ function stillRunning(before: string[], steps: RawTranscriptStep[]): string[] {
 }
 
 /** The function that reads a built-in agent's events. It also keeps track of the commands that are running. */
-export function findAgentEventReader(job: AgentOfJob): Agent["readEvent"] {
+export function findAgentEventReader(job: StoredAgentReference): Agent["readEvent"] {
   const { readEvent, readSteps, reportsCommandsLate }: Partial<Agent> = findBuiltInAgent(job) ?? {};
   if (!readEvent || !readSteps) return readEvent;
   return (previous, event): AgentEventSummary | undefined => {

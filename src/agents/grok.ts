@@ -1,7 +1,8 @@
-import { EFFORTS } from "../config/efforts.js";
-import { SANDBOX } from "../contract/internal/sandbox-paths.js";
+import { EFFORTS } from "../config/reasoning-efforts.js";
+import { SANDBOX_LAYOUT } from "../contract/internal/sandbox-paths.js";
 import { arrayOrEmpty, type JsonObject, objectOrEmpty, parseObject } from "../util/json.js";
 import type { Agent, AgentLaunch, AgentLaunchOptions } from "./agent.js";
+import { contextWindowLimits } from "./context-window-limits.js";
 import { asString } from "./event-fields.js";
 import {
   COMMAND_TIMEOUT_MS,
@@ -16,7 +17,6 @@ import {
 import { appendInstructionsScript } from "./repository-instructions.js";
 import { isStreamJsonToolOutput, readStreamJsonEvent, readStreamJsonSteps } from "./stream-json-events.js";
 import type { RawTranscriptStep } from "./transcript-steps.js";
-import { windowLimits } from "./window-limits.js";
 
 /** Grok's own limit on a command's output. */
 const USUAL_OUTPUT_BYTES = 20_000;
@@ -28,14 +28,14 @@ const KEEP_PATH = `export -p | grep '^export PATH=' > "$HOME/.profile"`;
 
 function settings(options: AgentLaunchOptions): string {
   const protocol = preferredProtocol(options.model);
-  const { window, outputTokens, compactAtTokens, toolResultBytes } = windowLimits(options.model);
+  const { window, outputTokens, compactAtTokens, toolResultBytes } = contextWindowLimits(options.model);
   return formatToml({
     disable_web_search: true,
     "cli.auto_update": false,
     "models.default": "box",
     "models.session_summary": "box",
     "model.box.model": providerModelName(options),
-    "model.box.base_url": `${SANDBOX.baseUrl}/v1`,
+    "model.box.base_url": `${SANDBOX_LAYOUT.baseUrl}/v1`,
     "model.box.env_key": "AGENTBOX_TOKEN",
     "model.box.api_backend": protocol === "chat" ? "chat_completions" : protocol,
     "model.box.context_window": window,
@@ -61,7 +61,7 @@ function settings(options: AgentLaunchOptions): string {
     "features.telemetry": false,
     "features.backend_tools": false,
     "shell_environment_policy.exclude": ["AGENTBOX_TOKEN"],
-    "shell_environment_policy.set.HOME": SANDBOX.home,
+    "shell_environment_policy.set.HOME": SANDBOX_LAYOUT.home,
     "session.load_envrc": false,
     "toolset.bash.timeout_secs": COMMAND_TIMEOUT_MS / 1000,
   });
@@ -70,11 +70,11 @@ function settings(options: AgentLaunchOptions): string {
 function launch(options: AgentLaunchOptions): AgentLaunch {
   const { model, sessionId, resume, maxTurns, guide, effort, schema } = options;
   // Grok itself reads a repository's instructions only together with its hooks.
-  const instructions = appendInstructionsScript(`${SANDBOX.agentConfig}/AGENTS.md`, model);
+  const instructions = appendInstructionsScript(`${SANDBOX_LAYOUT.agentConfig}/AGENTS.md`, model);
   const argv = [
-    `${SANDBOX.tools}/grok/grok`,
+    `${SANDBOX_LAYOUT.tools}/grok/grok`,
     // Without --verbatim, a long prompt loses its middle.
-    ...["--prompt-file", SANDBOX.prompt, "--verbatim", "--always-approve", "--sandbox", "off", "-m", "box"],
+    ...["--prompt-file", SANDBOX_LAYOUT.prompt, "--verbatim", "--always-approve", "--sandbox", "off", "-m", "box"],
     ...["--output-format", "streaming-messages-json", "--max-turns", `${maxTurns}`],
     ...["--tools", "run_terminal_cmd,read_file,search_replace,list_dir,grep"],
     ...["--disallowed-tools", "search_tool,use_tool,Agent"],
@@ -82,7 +82,7 @@ function launch(options: AgentLaunchOptions): AgentLaunch {
     ...optionalFlag("--effort", effort),
     ...optionalFlag("--json-schema", schema),
   ];
-  const env = { GROK_HOME: SANDBOX.agentConfig };
+  const env = { GROK_HOME: SANDBOX_LAYOUT.agentConfig };
   const homeFiles = { "config.toml": settings(options), ...(guide && { "AGENTS.md": guide }) };
   return launchInConfigDir(options, { argv, env, homeFiles, sessionDir: "sessions" }, KEEP_PATH, instructions);
 }

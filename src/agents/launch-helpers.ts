@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import semver from "semver";
 import { baseModelName, type ModelConfig, nativeProtocols, type WireProtocol } from "../config/models.js";
-import { SANDBOX } from "../contract/internal/sandbox-paths.js";
+import { SANDBOX_LAYOUT } from "../contract/internal/sandbox-paths.js";
 import type { AgentLaunch, AgentLaunchOptions } from "./agent.js";
 
 /** A slow local model may be silent for long; the run's own deadline is the only limit. */
@@ -33,7 +33,7 @@ export function preferredProtocol(model: ModelConfig): WireProtocol {
   return PROTOCOLS.find((each) => nativeProtocols(model).includes(each)) ?? "chat";
 }
 
-export function seesImages(model: ModelConfig): boolean {
+export function supportsImageInput(model: ModelConfig): boolean {
   return !("vision" in model && model.vision === false);
 }
 
@@ -44,7 +44,7 @@ export function formatSlashSkillPrompt(task: string, skill: string | undefined):
 
 /** A path in the agent's config folder, relative to the home folder. */
 function agentConfigPath(path: string): string {
-  return posix.relative(SANDBOX.home, posix.join(SANDBOX.agentConfig, path));
+  return posix.relative(SANDBOX_LAYOUT.home, posix.join(SANDBOX_LAYOUT.agentConfig, path));
 }
 
 export function filesUnderConfigDir(files: Record<string, string>): Record<string, string> {
@@ -66,7 +66,7 @@ export function launchInConfigDir(
   ...scripts: string[]
 ): AgentLaunch {
   return {
-    argv: withShellPrelude([`export HOME=${SANDBOX.agentConfig}`, ...scripts].join("; "), argv),
+    argv: withShellPrelude([`export HOME=${SANDBOX_LAYOUT.agentConfig}`, ...scripts].join("; "), argv),
     env,
     homeFiles: filesUnderConfigDir({
       ...homeFiles,

@@ -1,7 +1,8 @@
-import { EFFORTS } from "../config/efforts.js";
 import type { ModelConfig, WireProtocol } from "../config/models.js";
-import { SANDBOX } from "../contract/internal/sandbox-paths.js";
+import { EFFORTS } from "../config/reasoning-efforts.js";
+import { SANDBOX_LAYOUT } from "../contract/internal/sandbox-paths.js";
 import type { Agent, AgentLaunch, AgentLaunchOptions } from "./agent.js";
+import { contextWindowLimits } from "./context-window-limits.js";
 import {
   COMMAND_TIMEOUT_MS,
   LONGEST_CLI_TIMEOUT_MS,
@@ -9,31 +10,30 @@ import {
   optionalFlag,
   preferredProtocol,
   providerModelName,
-  seesImages,
+  supportsImageInput,
 } from "./launch-helpers.js";
 import { readPiEvent, readPiSteps } from "./pi-events.js";
 import { appendInstructionsScript } from "./repository-instructions.js";
-import { windowLimits } from "./window-limits.js";
 
-const INSTALL_DIR = `${SANDBOX.tools}/pi`;
+const INSTALL_DIR = `${SANDBOX_LAYOUT.tools}/pi`;
 
 const PROVIDER_BY_PROTOCOL: Record<WireProtocol, object> = {
   chat: {
     api: "openai-completions",
-    baseUrl: `${SANDBOX.baseUrl}/v1`,
+    baseUrl: `${SANDBOX_LAYOUT.baseUrl}/v1`,
     compat: { supportsStore: false, supportsReasoningEffort: true, maxTokensField: "max_tokens" },
   },
-  responses: { api: "openai-responses", baseUrl: `${SANDBOX.baseUrl}/v1` },
+  responses: { api: "openai-responses", baseUrl: `${SANDBOX_LAYOUT.baseUrl}/v1` },
   // The gateway turns adaptive thinking into a budget for a model that needs one.
-  messages: { api: "anthropic-messages", baseUrl: SANDBOX.baseUrl, compat: { forceAdaptiveThinking: true } },
+  messages: { api: "anthropic-messages", baseUrl: SANDBOX_LAYOUT.baseUrl, compat: { forceAdaptiveThinking: true } },
 };
 
 function modelsFile(options: AgentLaunchOptions): string {
   const { model, effort } = options;
-  const { window, outputTokens } = windowLimits(model);
+  const { window, outputTokens } = contextWindowLimits(model);
   const entry = {
     id: providerModelName(options),
-    input: seesImages(model) ? ["text", "image"] : ["text"],
+    input: supportsImageInput(model) ? ["text", "image"] : ["text"],
     contextWindow: window,
     maxTokens: outputTokens,
     // Without an effort, pi is to send nothing about reasoning, which leaves the model's own default.
@@ -48,7 +48,7 @@ function modelsFile(options: AgentLaunchOptions): string {
 const NO_CACHE = "BUN_RUNTIME_TRANSPILER_CACHE_PATH";
 
 function settingsFile(options: AgentLaunchOptions): string {
-  const { window, compactAtTokens } = windowLimits(options.model);
+  const { window, compactAtTokens } = contextWindowLimits(options.model);
   return JSON.stringify({
     // On the command line, the name would be taken as a pattern.
     defaultProvider: "agentbox",
@@ -57,7 +57,7 @@ function settingsFile(options: AgentLaunchOptions): string {
     cacheWarming: "off",
     httpIdleTimeoutMs: LONGEST_CLI_TIMEOUT_MS,
     retry: { maxRetries: 4, baseDelayMs: 500 },
-    shellCommandPrefix: `export HOME=${SANDBOX.home}; unset AGENTBOX_TOKEN ${NO_CACHE}`,
+    shellCommandPrefix: `export HOME=${SANDBOX_LAYOUT.home}; unset AGENTBOX_TOKEN ${NO_CACHE}`,
   });
 }
 
@@ -65,8 +65,8 @@ function settingsFile(options: AgentLaunchOptions): string {
 function starterOptions(model: ModelConfig, hasSchema: boolean): string {
   return JSON.stringify({
     commandTimeoutSeconds: COMMAND_TIMEOUT_MS / 1000,
-    maxResultBytes: windowLimits(model).toolResultBytes,
-    schemaFile: hasSchema ? `${SANDBOX.agentConfig}/schema.json` : undefined,
+    maxResultBytes: contextWindowLimits(model).toolResultBytes,
+    schemaFile: hasSchema ? `${SANDBOX_LAYOUT.agentConfig}/schema.json` : undefined,
   });
 }
 
@@ -77,16 +77,16 @@ function withoutDialect(schema: string): string {
 
 function launch(options: AgentLaunchOptions): AgentLaunch {
   const { model, sessionId, resume, guide, effort, skill, schema } = options;
-  const instructions = appendInstructionsScript(`${SANDBOX.agentConfig}/APPEND_SYSTEM.md`, model);
+  const instructions = appendInstructionsScript(`${SANDBOX_LAYOUT.agentConfig}/APPEND_SYSTEM.md`, model);
   const argv = [
     // Bun would read the repository's .env, bunfig.toml and tsconfig.json.
     ...[`${INSTALL_DIR}/bun`, "--no-env-file", "--no-install", "--config=/dev/null"],
-    `--tsconfig-override=${SANDBOX.agentConfig}/tsconfig.json`,
+    `--tsconfig-override=${SANDBOX_LAYOUT.agentConfig}/tsconfig.json`,
     ...[`${INSTALL_DIR}/start-pi.mjs`, starterOptions(model, schema !== undefined)],
-    ...["--mode", "json", "--offline", "--agent-dir", SANDBOX.agentConfig],
+    ...["--mode", "json", "--offline", "--agent-dir", SANDBOX_LAYOUT.agentConfig],
     ...["--no-approve", "--no-extensions", "--no-skills", "--no-prompt-templates", "--no-themes", "--no-context-files"],
-    ...["--session-dir", `${SANDBOX.agentConfig}/sessions`, resume ? "--session" : "--session-id", sessionId],
-    ...optionalFlag("--skill", skill && `${SANDBOX.agentConfig}/skills/${skill.name}/SKILL.md`),
+    ...["--session-dir", `${SANDBOX_LAYOUT.agentConfig}/sessions`, resume ? "--session" : "--session-id", sessionId],
+    ...optionalFlag("--skill", skill && `${SANDBOX_LAYOUT.agentConfig}/skills/${skill.name}/SKILL.md`),
     ...optionalFlag("--thinking", effort === "none" ? "off" : effort),
   ];
   const homeFiles = {

@@ -20,7 +20,7 @@ The commit that is checked out is another task's work, which began on ${base}.
 }
 
 /** Takes the place of the executor guide, which is about making changes. Only its rules can be turned off. */
-export function readOnlyGuide(reviewBase: string | undefined, withRules: boolean): string {
+export function buildReadOnlyGuidePrompt(reviewBase: string | undefined, withRules: boolean): string {
   return NOTICE + (reviewBase ? reviewNotice(reviewBase) : "") + (withRules ? RULES : "");
 }
 

@@ -1,6 +1,6 @@
 import type { ModelConfig } from "../config/models.js";
-import { SANDBOX } from "../contract/internal/sandbox-paths.js";
-import { windowLimits } from "./window-limits.js";
+import { SANDBOX_LAYOUT } from "../contract/internal/sandbox-paths.js";
+import { contextWindowLimits } from "./context-window-limits.js";
 
 const BYTES_PER_TOKEN = 4;
 const MAX_FILES = 500;
@@ -22,7 +22,7 @@ Where one says @path, that file is part of it: read it.`;
  * compacts, and the others an eighth. A file that does not fit is named, so that the model reads it when it needs to.
  */
 export function appendInstructionsScript(target: string, model: ModelConfig): string {
-  const roomBytes = windowLimits(model).compactAtTokens * BYTES_PER_TOKEN;
+  const roomBytes = contextWindowLimits(model).compactAtTokens * BYTES_PER_TOKEN;
   const pathspecs = PATTERNS.map((pattern) => `':(glob)**/${pattern}'`).join(" ");
   return `(
 PATH=/usr/bin:/bin:/usr/local/bin top=${Math.floor(roomBytes / 2)} scoped=${Math.floor(roomBytes / 8)} seen=
@@ -42,7 +42,7 @@ PATH=/usr/bin:/bin:/usr/local/bin top=${Math.floor(roomBytes / 2)} scoped=${Math
     case $seen in *"<$this>"*) continue; esac
     [ -n "$seen" ] || printf '\\n%s\\n' "${INTRODUCTION}"
     seen="$seen<$this>"
-    printf '\\n## %s\\n\\n' "${SANDBOX.workspace}\${file#.}"
+    printf '\\n## %s\\n\\n' "${SANDBOX_LAYOUT.workspace}\${file#.}"
     case \${file%/*} in . | ./.claude) room=top;; *) room=scoped; esac
     if [ "$size" -le $(($room)) ]; then
       head -c "$size" "$file" && echo

@@ -9,20 +9,20 @@ import { VERSION } from "../util/package-root-and-version.js";
 // A backup is a gzipped tar file: the manifest, then paths of data_dir with each folder before its contents, then an
 // empty file that marks the end.
 
-export const ARCHIVE_FORMAT = 1;
+export const ARCHIVE_FORMAT_VERSION = 1;
 export const MANIFEST_NAME = "agentbox-backup.json";
-export const END_NAME = "agentbox-backup.end";
+export const END_MARKER_FILE_NAME = "agentbox-backup.end";
 export const DATABASE_PATH = "server/state.db";
 
 /** With the longest data_dir and the folder that a restore unpacks into, a path stays within what Linux takes. */
 export const MAX_ENTRY_PATH_BYTES = 3900;
 
 /** The keys of pax headers for a name and a link's target that are not UTF-8, in hex. */
-export const RAW_NAME_KEY = "AGENTBOX.name";
-export const RAW_TARGET_KEY = "AGENTBOX.target";
+export const PAX_HEX_NAME_KEY = "AGENTBOX.name";
+export const PAX_HEX_LINK_TARGET_KEY = "AGENTBOX.target";
 
 /** The folders of data_dir that a backup has, with their modes. These keep other users from the files inside. */
-export const TOP_FOLDERS = new Map([
+export const BACKED_UP_FOLDER_MODES = new Map([
   ["server", 0o700],
   ["logs", 0o700],
   ["gateway", 0o700],
@@ -32,12 +32,12 @@ export const TOP_FOLDERS = new Map([
   ["kept", 0o711],
 ]);
 
-export interface Account {
+export interface OwnerIds {
   uid: number;
   gid: number;
 }
 
-export interface ArchiveEntry extends Account {
+export interface ArchiveEntry extends OwnerIds {
   path: BytePath;
   /** `link` is a hard link. */
   type: "file" | "directory" | "symlink" | "link";
@@ -60,7 +60,7 @@ const manifestSchema = versionSchema.extend({
 });
 export type Manifest = z.output<typeof manifestSchema>;
 
-export function notABackup(file: string): AgentboxError {
+export function notABackupError(file: string): AgentboxError {
   return new AgentboxError("invalid_request", `${file} is not a file that \`agentbox backup\` wrote.`);
 }
 
@@ -69,11 +69,11 @@ export function parseManifest(file: string, text: string): Manifest {
   const made = versionSchema.safeParse(value).data;
   const manifest = manifestSchema.safeParse(value).data;
   const hasNewerDatabase = (manifest?.database_format ?? 0) > MIGRATIONS.length;
-  if (made && (made.format > ARCHIVE_FORMAT || semver.gt(made.version, VERSION) || hasNewerDatabase)) {
+  if (made && (made.format > ARCHIVE_FORMAT_VERSION || semver.gt(made.version, VERSION) || hasNewerDatabase)) {
     const sentence = `${file} was written by a newer agentbox (${made.version}) than this one (${VERSION}); upgrade agentbox, then restore it.`;
     throw new AgentboxError("invalid_state", sentence);
   }
-  if (!manifest) throw notABackup(file);
+  if (!manifest) throw notABackupError(file);
   return manifest;
 }
 
@@ -81,7 +81,7 @@ const AGENT_FILES =
   /^(launcher\/conversations\/[^/]+\/[^/]+\/(runs\/[^/]+\/(workspace|agent-git)|sessions\/[^/]+)|kept(\/[^/]+){3}\/workspace)\//;
 
 /** Whether a path is in a workspace or a session. Only those may be symbolic links, since the service never opens them. */
-export function isAgentFile(path: BytePath): boolean {
+export function isWorkspaceOrSessionPath(path: BytePath): boolean {
   return AGENT_FILES.test(path);
 }
 

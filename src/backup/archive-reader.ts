@@ -9,18 +9,18 @@ import { errnoCode, errorMessage } from "../util/errors.js";
 import { KIB } from "../util/units.js";
 import {
   type ArchiveEntry,
+  BACKED_UP_FOLDER_MODES,
   DATABASE_PATH,
-  END_NAME,
-  isAgentFile,
+  END_MARKER_FILE_NAME,
+  isWorkspaceOrSessionPath,
   MANIFEST_NAME,
   MAX_ENTRY_PATH_BYTES,
   type Manifest,
   mayBeHardLink,
-  notABackup,
+  notABackupError,
+  PAX_HEX_LINK_TARGET_KEY,
+  PAX_HEX_NAME_KEY,
   parseManifest,
-  RAW_NAME_KEY,
-  RAW_TARGET_KEY,
-  TOP_FOLDERS,
 } from "./archive-format.js";
 
 const MAX_MANIFEST_BYTES = 16 * KIB;
@@ -35,7 +35,7 @@ export interface ArchiveVisitor {
   leave?(folder: ArchiveEntry): void;
 }
 
-export function damagedBackup(file: string, problem: string, cause?: unknown): AgentboxError {
+export function damagedBackupError(file: string, problem: string, cause?: unknown): AgentboxError {
   const sentence = `${file} is damaged (${problem}), so nothing was restored; copy it again, or use another backup.`;
   return new AgentboxError("invalid_state", sentence, { cause });
 }
@@ -45,8 +45,8 @@ function toEntry(header: Header): ArchiveEntry {
   const bytes = (key: string, name: string | null): BytePath =>
     (pax[key] === undefined ? Buffer.from(name ?? "") : Buffer.from(pax[key], "hex")).toString("latin1");
   return {
-    path: bytes(RAW_NAME_KEY, header.name).replace(/\/$/, ""),
-    target: bytes(RAW_TARGET_KEY, header.linkname),
+    path: bytes(PAX_HEX_NAME_KEY, header.name).replace(/\/$/, ""),
+    target: bytes(PAX_HEX_LINK_TARGET_KEY, header.linkname),
     type: header.type as ArchiveEntry["type"],
     // Never setuid or setgid.
     mode: header.mode & 0o777,
@@ -61,11 +61,12 @@ function toEntry(header: Header): ArchiveEntry {
 function isAllowed({ path, type, target = "", size, uid, gid }: ArchiveEntry, folder: BytePath | undefined): boolean {
   if (![uid, gid].every((id) => Number.isInteger(id) && id >= 0 && id <= MAX_ID)) return false;
   if (type !== "file" && size !== 0) return false;
-  if (folder === undefined) return type === "directory" && TOP_FOLDERS.has(path);
+  if (folder === undefined) return type === "directory" && BACKED_UP_FOLDER_MODES.has(path);
   const name = path.slice(folder.length + 1);
   if (/^\.{0,2}$|\//.test(name) || name.length > MAX_NAME_BYTES || path.length > MAX_ENTRY_PATH_BYTES) return false;
   if (`${name}${target}`.includes("\0")) return false;
-  if (type === "symlink") return isAgentFile(path) && target.length > 0 && target.length <= MAX_TARGET_BYTES;
+  if (type === "symlink")
+    return isWorkspaceOrSessionPath(path) && target.length > 0 && target.length <= MAX_TARGET_BYTES;
   if (type === "link") return mayBeHardLink(path) && mayBeHardLink(target);
   return type === "file" || type === "directory";
 }
@@ -100,8 +101,8 @@ function explainUnreadable(file: string, cause: unknown, hasManifest: boolean): 
     const advice = code === "EACCES" ? "run this with sudo" : "name a file that `agentbox backup` wrote";
     return new AgentboxError("invalid_request", `${file} cannot be read (${code}); ${advice}.`, { cause });
   }
-  if (code === "Z_BUF_ERROR") return damagedBackup(file, "it is cut short", cause);
-  return hasManifest ? damagedBackup(file, errorMessage(cause), cause) : notABackup(file);
+  if (code === "Z_BUF_ERROR") return damagedBackupError(file, "it is cut short", cause);
+  return hasManifest ? damagedBackupError(file, errorMessage(cause), cause) : notABackupError(file);
 }
 
 /** Reads a whole backup, and shows each entry that is safe to a visitor. It throws for any other, and for any damage. */
@@ -122,13 +123,13 @@ export async function readArchive(file: string, signal: AbortSignal, visitor: Ar
       const [entry, content] = [toEntry(stream.header), stream as AsyncIterable<Buffer>];
       const folder = folders.moveTo(entry.path);
       if (!manifest) {
-        if (entry.path !== MANIFEST_NAME || entry.size > MAX_MANIFEST_BYTES) throw notABackup(file);
+        if (entry.path !== MANIFEST_NAME || entry.size > MAX_MANIFEST_BYTES) throw notABackupError(file);
         manifest = parseManifest(file, await text(content));
-      } else if (entry.path === END_NAME && entry.size === 0) {
+      } else if (entry.path === END_MARKER_FILE_NAME && entry.size === 0) {
         hasEnded = true;
         stream.resume();
       } else if (hasEnded || !isAllowed(entry, folder)) {
-        throw damagedBackup(file, `no backup has an entry like ${JSON.stringify(entry.path.slice(0, 200))}`);
+        throw damagedBackupError(file, `no backup has an entry like ${JSON.stringify(entry.path.slice(0, 200))}`);
       } else {
         await visitor.visit(entry, content);
         stream.resume();
@@ -147,8 +148,8 @@ export async function readArchive(file: string, signal: AbortSignal, visitor: Ar
   } finally {
     source.destroy();
   }
-  if (!manifest) throw notABackup(file);
-  if (!hasEnded) throw damagedBackup(file, "it is cut short");
-  if (!hasDatabase) throw damagedBackup(file, "it has no state database");
+  if (!manifest) throw notABackupError(file);
+  if (!hasEnded) throw damagedBackupError(file, "it is cut short");
+  if (!hasDatabase) throw damagedBackupError(file, "it has no state database");
   return manifest;
 }

@@ -5,7 +5,7 @@ import { pipeline } from "node:stream/promises";
 import { constants, createGzip } from "node:zlib";
 import { type Header, pack } from "tar-stream";
 import { latin1ToBuffer } from "../helper/fs-and-paths.js";
-import { type ArchiveEntry, RAW_NAME_KEY, RAW_TARGET_KEY } from "./archive-format.js";
+import { type ArchiveEntry, PAX_HEX_LINK_TARGET_KEY, PAX_HEX_NAME_KEY } from "./archive-format.js";
 
 /** The largest number in tar's own field. Directory services give out larger uids. */
 const MAX_TAR_ID = 0o7777777;
@@ -26,8 +26,8 @@ function toHeader({
 }: ArchiveEntry): Partial<Header> & { name: string } {
   const [name, linkname] = [latin1ToBuffer(path), latin1ToBuffer(target)];
   const pax = {
-    ...(!isUtf8(name) && { [RAW_NAME_KEY]: name.toString("hex") }),
-    ...(!isUtf8(linkname) && { [RAW_TARGET_KEY]: linkname.toString("hex") }),
+    ...(!isUtf8(name) && { [PAX_HEX_NAME_KEY]: name.toString("hex") }),
+    ...(!isUtf8(linkname) && { [PAX_HEX_LINK_TARGET_KEY]: linkname.toString("hex") }),
     ...(Math.max(uid, gid) > MAX_TAR_ID && { uid, gid }),
   };
   return {

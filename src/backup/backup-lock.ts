@@ -6,13 +6,13 @@ import { AgentboxError } from "../contract/errors.js";
 import { backupLockFile } from "../service/backup-markers.js";
 import { tryLock } from "../service/file-lock.js";
 import { errnoCode } from "../util/errors.js";
-import type { Account } from "./archive-format.js";
+import type { OwnerIds } from "./archive-format.js";
 
 const LOCK_TRIES = 4;
 const LOCK_RETRY_MS = 70;
 
 /** The launcher must be able to open the file from the moment that it exists. */
-function createFileOf({ uid, gid }: Account, path: string): void {
+function createFileOf({ uid, gid }: OwnerIds, path: string): void {
   const temporary = `${path}.${randomUUID()}`;
   writeFileSync(temporary, "", { flag: "wx", mode: 0o600 });
   try {
@@ -26,7 +26,7 @@ function createFileOf({ uid, gid }: Account, path: string): void {
 }
 
 /** Keeps the launcher from removing files, and a second backup or a restore from starting. Returns the release. */
-export async function lockAgainstRemovals(layout: DataDirLayout, service: Account): Promise<() => void> {
+export async function acquireBackupLock(layout: DataDirLayout, service: OwnerIds): Promise<() => void> {
   const path = backupLockFile(layout);
   // The launcher holds it for an instant when it tries one that a killed backup left.
   for (let tries = 0; tries < LOCK_TRIES; tries++, await sleep(LOCK_RETRY_MS)) {

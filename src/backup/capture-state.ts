@@ -2,14 +2,14 @@ import { closeSync, constants, fstatSync, openSync, rmSync, type Stats, statSync
 import { basename, join } from "node:path";
 import type { DataDirLayout } from "../config/data-dir-layout.js";
 import { AgentboxError } from "../contract/errors.js";
-import { invocationIdSchema } from "../contract/name-schemas.js";
+import { invocationIdSchema } from "../contract/identifiers.js";
 import { listLogFiles } from "../delegation-log/files.js";
 import { readdirIfPresent } from "../helper/fs-and-paths.js";
 import { DatabaseFile } from "../server/store/database-file.js";
 import { MIGRATIONS } from "../server/store/migrations.js";
 import { errnoCode, errorMessage } from "../util/errors.js";
 import { DATABASE_PATH } from "./archive-format.js";
-import type { BackupMoment } from "./select-files.js";
+import type { StateAtBackupTime } from "./select-files.js";
 
 const MAX_TRIES = 20;
 
@@ -20,7 +20,7 @@ export interface OpenFile {
 }
 
 /** The database, the log and the budget journals, as they agree with one another. */
-export interface CapturedState extends BackupMoment {
+export interface CapturedState extends StateAtBackupTime {
   database: DatabaseFile;
   /** By their paths in data_dir. */
   files: Map<string, OpenFile>;

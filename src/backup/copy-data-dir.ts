@@ -12,9 +12,15 @@ import {
 } from "node:fs";
 import { AgentboxError } from "../contract/errors.js";
 import { type BytePath, joinBytePath, latin1ToUtf8 } from "../helper/fs-and-paths.js";
-import { unlessErrno } from "../util/errors.js";
+import { ignoreErrnoCodes } from "../util/errors.js";
 import { GIB, MIB } from "../util/units.js";
-import { type ArchiveEntry, isAgentFile, MAX_ENTRY_PATH_BYTES, mayBeHardLink, TOP_FOLDERS } from "./archive-format.js";
+import {
+  type ArchiveEntry,
+  BACKED_UP_FOLDER_MODES,
+  isWorkspaceOrSessionPath,
+  MAX_ENTRY_PATH_BYTES,
+  mayBeHardLink,
+} from "./archive-format.js";
 import type { AddEntry } from "./archive-writer.js";
 import type { CapturedState, OpenFile } from "./capture-state.js";
 import { belongsInBackup, inCopyOrder } from "./select-files.js";
@@ -73,18 +79,18 @@ export class DataDirCopier {
   }
 
   async copy(dataDir: string): Promise<void> {
-    for (const name of TOP_FOLDERS.keys()) await this.#copyPath(joinBytePath(dataDir, name), name);
+    for (const name of BACKED_UP_FOLDER_MODES.keys()) await this.#copyPath(joinBytePath(dataDir, name), name);
   }
 
   async #copyPath(source: Buffer, path: BytePath): Promise<void> {
-    const found = unlessErrno(CHANGED, () => lstatSync(source));
+    const found = ignoreErrnoCodes(CHANGED, () => lstatSync(source));
     if (!found || !belongsInBackup(this.#state, path, found)) return;
     const isMoved = found.isSymbolicLink() && this.#isMovedFolder(source, path);
     if (path.length > MAX_ENTRY_PATH_BYTES) return this.#leaveOut(path);
     if (found.isSymbolicLink() && !isMoved) return this.#copySymlink(source, path, found);
     // Sockets, pipes and an overlay's marks for deleted files hold no data.
     if (!(found.isFile() || found.isDirectory() || isMoved)) return;
-    const fd = unlessErrno(CHANGED, () =>
+    const fd = ignoreErrnoCodes(CHANGED, () =>
       openSync(source, O_RDONLY | O_NONBLOCK | (isMoved ? O_DIRECTORY : O_NOFOLLOW)),
     );
     if (fd === undefined) return;
@@ -99,7 +105,7 @@ export class DataDirCopier {
 
   /** Whether an admin has put a folder such as `logs` or `launcher/mirrors` on another disk. */
   #isMovedFolder(source: Buffer, path: BytePath): boolean {
-    const target = path.split("/").length <= 2 ? unlessErrno(CHANGED, () => statSync(source)) : undefined;
+    const target = path.split("/").length <= 2 ? ignoreErrnoCodes(CHANGED, () => statSync(source)) : undefined;
     return target?.isDirectory() === true && target.uid === this.#serviceUid;
   }
 
@@ -108,14 +114,14 @@ export class DataDirCopier {
   }
 
   async #copySymlink(source: Buffer, path: BytePath, stats: Stats): Promise<void> {
-    if (!isAgentFile(path)) return this.#leaveOut(path);
-    const target = unlessErrno(CHANGED, () => readlinkSync(source, "latin1"));
+    if (!isWorkspaceOrSessionPath(path)) return this.#leaveOut(path);
+    const target = ignoreErrnoCodes(CHANGED, () => readlinkSync(source, "latin1"));
     if (target) await this.#add({ ...toEntry(path, "symlink", stats), target });
   }
 
   async #copyFolder({ fd, stats }: OpenFile, path: BytePath): Promise<void> {
     await this.#add(toEntry(path, "directory", stats));
-    if (TOP_FOLDERS.has(path)) await this.#copyCaptured(path);
+    if (BACKED_UP_FOLDER_MODES.has(path)) await this.#copyCaptured(path);
     const folder = `/proc/self/fd/${fd}`;
     for (const name of inCopyOrder(readdirSync(folder, "latin1")))
       await this.#copyPath(joinBytePath(folder, name), `${path}/${name}`);
@@ -133,7 +139,7 @@ export class DataDirCopier {
 
   async #copyFile(file: OpenFile, path: BytePath): Promise<void> {
     const { dev, ino, size, nlink } = file.stats;
-    if (isAgentFile(path) && isMostlyHoles(file.stats)) {
+    if (isWorkspaceOrSessionPath(path) && isMostlyHoles(file.stats)) {
       if (this.#sparseBytes + size > MAX_SPARSE_BYTES) return this.#leaveOut(path);
       this.#sparseBytes += size;
     }

@@ -20,15 +20,15 @@ import { syncDir } from "../util/files.js";
 import { VERSION } from "../util/package-root-and-version.js";
 import { shellQuote } from "../util/shell-quote.js";
 import {
-  type Account,
-  ARCHIVE_FORMAT,
+  ARCHIVE_FORMAT_VERSION,
   DATABASE_PATH,
-  END_NAME,
+  END_MARKER_FILE_NAME,
   MANIFEST_NAME,
   type Manifest,
+  type OwnerIds,
 } from "./archive-format.js";
 import { type AddEntry, writeArchive } from "./archive-writer.js";
-import { lockAgainstRemovals } from "./backup-lock.js";
+import { acquireBackupLock } from "./backup-lock.js";
 import { captureState } from "./capture-state.js";
 import { DataDirCopier } from "./copy-data-dir.js";
 
@@ -92,7 +92,7 @@ function addText(add: AddEntry, path: string, text: string): Promise<void> {
 
 async function writeBackup(
   layout: DataDirLayout,
-  service: Account,
+  service: OwnerIds,
   scratch: string,
   options: BackupOptions,
 ): Promise<BackupResult> {
@@ -102,7 +102,7 @@ async function writeBackup(
   try {
     const { all, running } = state.database.countInvocations();
     const manifest: Manifest = {
-      format: ARCHIVE_FORMAT,
+      format: ARCHIVE_FORMAT_VERSION,
       version: VERSION,
       database_format: state.database.format(),
       created_at: new Date(state.at).toISOString(),
@@ -118,7 +118,7 @@ async function writeBackup(
       const copier = new DataDirCopier(state, service.uid, add);
       await copier.copy(dataDir);
       leftOut.push(...copier.leftOut);
-      await addText(add, END_NAME, "");
+      await addText(add, END_MARKER_FILE_NAME, "");
     });
     renameSync(part, file);
     syncDir(dirname(file));
@@ -154,7 +154,7 @@ export async function createBackup(options: BackupOptions): Promise<BackupResult
     }
     const scratch = makeScratchDir(options);
     undo.push(() => rmSync(scratch, { recursive: true, force: true }));
-    undo.push(await lockAgainstRemovals(layout, service));
+    undo.push(await acquireBackupLock(layout, service));
     return await writeBackup(layout, service, scratch, options);
   } catch (error) {
     throw explainFailure(error, options);

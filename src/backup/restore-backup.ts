@@ -11,12 +11,12 @@ import { errnoCode, errorMessage, hasErrnoCode } from "../util/errors.js";
 import { ensureDir, nearestExistingPath } from "../util/files.js";
 import { shellQuote } from "../util/shell-quote.js";
 import { formatBytes, KIB } from "../util/units.js";
-import { type Account, DATABASE_PATH, type Manifest, TOP_FOLDERS } from "./archive-format.js";
-import { damagedBackup, readArchive } from "./archive-reader.js";
-import { lockAgainstRemovals } from "./backup-lock.js";
-import { exchangeState, hasState } from "./exchange-state.js";
-import { restoredRun } from "./unfinished-runs.js";
-import { type OwnerOf, unpackArchive } from "./unpack-archive.js";
+import { BACKED_UP_FOLDER_MODES, DATABASE_PATH, type Manifest, type OwnerIds } from "./archive-format.js";
+import { damagedBackupError, readArchive } from "./archive-reader.js";
+import { acquireBackupLock } from "./backup-lock.js";
+import { dataDirHasState, replaceDataDirState } from "./replace-data-dir-state.js";
+import { adjustRunForRestore } from "./unfinished-runs.js";
+import { type EntryOwnerLookup, unpackArchive } from "./unpack-archive.js";
 
 const BLOCK_BYTES = 4 * KIB;
 const UNPACK_PREFIX = ".restore-";
@@ -28,13 +28,13 @@ export interface RestoreOptions {
   /** Whether existing state is moved aside. */
   replace?: boolean | undefined;
   /** Who agentbox runs as here. By default that is the owner of data_dir. */
-  account?: Account | undefined;
+  account?: OwnerIds | undefined;
   /** The account that a user of the config has on this host, if that is known. */
-  accountOfUser(name: string): Account | undefined;
+  accountOfUser(name: string): OwnerIds | undefined;
   signal: AbortSignal;
 }
 
-export interface BackupContents {
+export interface BackupSummary {
   manifest: Manifest;
   /** How much disk it takes once restored. */
   bytes: number;
@@ -43,7 +43,7 @@ export interface BackupContents {
 }
 
 /** Reads a whole backup and writes nothing. It throws if the file cannot be restored. */
-export async function checkBackup(file: string, signal: AbortSignal): Promise<BackupContents> {
+export async function checkBackup(file: string, signal: AbortSignal): Promise<BackupSummary> {
   let bytes = 0;
   let [firstUid, hasOneOwner] = [undefined as number | undefined, true];
   const manifest = await readArchive(file, signal, {
@@ -63,7 +63,7 @@ function needsRoot({ file, dataDir }: RestoreOptions, cause?: unknown): Agentbox
   });
 }
 
-function chooseAccount(options: RestoreOptions, { manifest, hasOneOwner }: BackupContents): Account {
+function chooseAccount(options: RestoreOptions, { manifest, hasOneOwner }: BackupSummary): OwnerIds {
   const { dataDir, account } = options;
   const { uid, gid } = account ?? statSync(nearestExistingPath(dataDir));
   const self = process.getuid?.();
@@ -76,17 +76,17 @@ function chooseAccount(options: RestoreOptions, { manifest, hasOneOwner }: Backu
 }
 
 /** The service's files go to its account here, and a kept workspace to its user's. The uids of helpers are fixed. */
-function mapOwners({ accountOfUser }: RestoreOptions, { service_uid }: Manifest, service: Account): OwnerOf {
+function mapOwners({ accountOfUser }: RestoreOptions, { service_uid }: Manifest, service: OwnerIds): EntryOwnerLookup {
   if (process.getuid?.() !== 0) return () => undefined;
   return ({ path, uid, gid }) => {
     const user = /^kept\/([^/]+)\/[^/]+\/[^/]+\/workspace(\/|$)/.exec(path)?.[1];
-    const isTheService = uid === service_uid || TOP_FOLDERS.has(path);
+    const isTheService = uid === service_uid || BACKED_UP_FOLDER_MODES.has(path);
     return (user && accountOfUser(user)) || (isTheService ? service : { uid, gid });
   };
 }
 
 /** Takes the locks of the three processes in `dir`, so that none can start there. Returns their releases. */
-function lockProcesses(dir: string, { dataDir }: DataDirLayout, owner?: Account): (() => void)[] {
+function lockProcesses(dir: string, { dataDir }: DataDirLayout, owner?: OwnerIds): (() => void)[] {
   const releases: (() => void)[] = [];
   for (const name of PROCESSES) {
     const path = join(dir, name, "lock");
@@ -104,18 +104,18 @@ function lockProcesses(dir: string, { dataDir }: DataDirLayout, owner?: Account)
   return releases;
 }
 
-function giveTo({ uid, gid }: Account, path: string): void {
+function giveTo({ uid, gid }: OwnerIds, path: string): void {
   if (process.getuid?.() === 0) chownSync(path, uid, gid);
 }
 
-function makeDataDir(dir: string, owner: Account): void {
+function makeDataDir(dir: string, owner: OwnerIds): void {
   if (existsSync(dir)) return;
   makeDataDir(dirname(dir), owner);
   giveTo(owner, ensureDir(dir, 0o711));
 }
 
 function assertMayReplace(layout: DataDirLayout, { replace }: RestoreOptions): void {
-  if (replace || !hasState(layout)) return;
+  if (replace || !dataDirHasState(layout)) return;
   const sentence = `${layout.dataDir} already has state; add --replace to move that into a folder beside the restored state, or choose another data_dir.`;
   throw new AgentboxError("wrong_state", sentence);
 }
@@ -129,7 +129,7 @@ function assertNotAPipe(file: string): void {
 }
 
 /** A mistyped data_dir, such as /var/lib, must not be given to the service's account. */
-function assertMayChangeOwner(layout: DataDirLayout, { uid }: Account): void {
+function assertMayChangeOwner(layout: DataDirLayout, { uid }: OwnerIds): void {
   const { dataDir } = layout;
   // A restore that was killed has left its lock.
   if (!existsSync(dataDir) || statSync(dataDir).uid === uid || existsSync(backupLockFile(layout))) return;
@@ -145,11 +145,11 @@ function adaptDatabase(unpacked: string, { file, dataDir }: RestoreOptions, mani
     database = new DatabaseFile(join(unpacked, DATABASE_PATH));
     const damage = database.format() === manifest.database_format ? database.findDamage() : "wrong format";
     if (damage) throw new Error(damage);
-    database.changeUnfinishedRuns((run) => restoredRun(run, Date.parse(manifest.created_at)));
+    database.changeUnfinishedRuns((run) => adjustRunForRestore(run, Date.parse(manifest.created_at)));
     database.moveKeptWorkspaces(dataDir);
   } catch (cause) {
     if (errnoCode(cause) === "SQLITE_FULL") throw cause;
-    throw damagedBackup(file, `its database: ${errorMessage(cause)}`, cause);
+    throw damagedBackupError(file, `its database: ${errorMessage(cause)}`, cause);
   } finally {
     database?.close();
   }
@@ -183,7 +183,7 @@ export async function restoreBackup(options: RestoreOptions): Promise<{ manifest
     }
 
     makeDataDir(dataDir, service);
-    undo.push(await lockAgainstRemovals(layout, service));
+    undo.push(await acquireBackupLock(layout, service));
     // A restore that was killed leaves its folder.
     for (const name of readdirSync(dataDir).filter((each) => each.startsWith(UNPACK_PREFIX)))
       rmSync(join(dataDir, name), { recursive: true });
@@ -192,7 +192,7 @@ export async function restoreBackup(options: RestoreOptions): Promise<{ manifest
     await unpackArchive(file, unpacked, mapOwners(options, manifest, service), signal);
     adaptDatabase(unpacked, options, manifest);
     // The units and Compose hide these folders from one another, so all must exist.
-    for (const [name, mode] of TOP_FOLDERS) giveTo(service, ensureDir(join(unpacked, name), mode));
+    for (const [name, mode] of BACKED_UP_FOLDER_MODES) giveTo(service, ensureDir(join(unpacked, name), mode));
     // One sync of the file system is far quicker than one for each file.
     execFileSync("sync", ["--file-system", unpacked]);
 
@@ -200,7 +200,7 @@ export async function restoreBackup(options: RestoreOptions): Promise<{ manifest
     undo.push(...lockProcesses(dataDir, layout), ...lockProcesses(unpacked, layout, service));
     assertMayReplace(layout, options);
     signal.throwIfAborted();
-    const replaced = exchangeState(layout, unpacked);
+    const replaced = replaceDataDirState(layout, unpacked);
     // `run` stays, since it holds only sockets.
     for (const dir of [dataDir, layout.controlDir].filter((path) => existsSync(path))) giveTo(service, dir);
     return { manifest, replaced };

@@ -5,20 +5,20 @@ import type { DatabaseFile } from "../server/store/database-file.js";
 import { hasWorkToKeep } from "./unfinished-runs.js";
 
 /** The moment that a backup shows. Files are copied later, so some belong to work that it does not know. */
-export interface BackupMoment {
+export interface StateAtBackupTime {
   at: number;
   database: Pick<DatabaseFile, "hasConversation" | "hasInvocation" | "findRun">;
   /** The invocations whose budget journals are in the backup. */
   journalled: Set<string>;
 }
 
-function wantsRun({ database }: BackupMoment, id: string, { agentsOnly = false } = {}): boolean {
+function wantsRun({ database }: StateAtBackupTime, id: string, { agentsOnly = false } = {}): boolean {
   const run = database.findRun(id);
   return run !== undefined && hasWorkToKeep(run) && !(agentsOnly && run.job.type !== "agent");
 }
 
 function wantsOfConversation(
-  moment: BackupMoment,
+  moment: StateAtBackupTime,
   [handle, part, name, inner, ...deeper]: string[],
   stats: Stats,
 ): boolean {
@@ -40,7 +40,7 @@ function wantsOfConversation(
  * Whether a path in data_dir goes into a backup, given that its folder does. It is a list of what is wanted, so caches,
  * locks and the keys of set-up's proxies stay out. The database, the log and the journals are added apart from this.
  */
-export function belongsInBackup(moment: BackupMoment, path: BytePath, stats: Stats): boolean {
+export function belongsInBackup(moment: StateAtBackupTime, path: BytePath, stats: Stats): boolean {
   const [top, name, ...rest] = path.split("/");
   if (name === undefined) return true;
   switch (top) {

@@ -17,7 +17,7 @@ export function hasWorkToKeep({ phase, job, startedAt }: Run): boolean {
 }
 
 /** An unfinished run as the restored server should find it. Its container, if one still exists, wrote elsewhere. */
-export function restoredRun(run: Run, backedUpAt: number): Run {
+export function adjustRunForRestore(run: Run, backedUpAt: number): Run {
   if (!hasWorkToKeep(run)) {
     const { environment, token, startedAt, stop, ...rest } = run;
     return { ...rest, phase: "queued", enteredAt: { queued: run.enteredAt.queued } };

@@ -1,7 +1,7 @@
 import { dirname, resolve } from "node:path";
 import { z } from "zod";
 import { readTextInput } from "../client/read-text.js";
-import { markText } from "../config/yaml/expected-value.js";
+import { withTextKind } from "../config/yaml/expected-value.js";
 import { LARGE_FILE_LIMITS, readYaml, type YamlFile } from "../config/yaml-file.js";
 import { AgentboxError, type ErrorCode } from "../contract/errors.js";
 import { looksLikeGitUrl } from "../contract/git-url.js";
@@ -16,7 +16,7 @@ import {
 import { parseRequest, type ValidationMistake, validate } from "../contract/validate.js";
 import { errorMessage } from "../util/errors.js";
 import { resolveHostPath, resolvePath } from "../util/resolve-path.js";
-import { defaultToMinutes } from "../util/units.js";
+import { addDefaultMinutesUnit } from "../util/units.js";
 
 type Values = Record<string, unknown>;
 
@@ -27,8 +27,8 @@ export interface BatchFile {
 }
 
 const TASK_KEYS = batchRequestSchema.shape.tasks.element.shape;
-const taskText = markText("prose", TASK_KEYS.task);
-const labelText = markText("note", TASK_KEYS.label);
+const taskText = withTextKind("prose", TASK_KEYS.task);
+const labelText = withTextKind("note", TASK_KEYS.label);
 
 /** What a file may hold at each place, which tells the reader each value's type. */
 const writtenSchema = batchRequestSchema.extend({
@@ -68,7 +68,7 @@ function normalised(values: Values, folder: string): Values {
       return resolveHostPath(value, folder);
     if (key === "needs" && typeof value === "string") return [value];
     const isPlain = typeof value === "string" || typeof value === "number";
-    return isPlain && ["timeout", "wait"].includes(key) ? defaultToMinutes(value) : value;
+    return isPlain && ["timeout", "wait"].includes(key) ? addDefaultMinutesUnit(value) : value;
   };
   return Object.fromEntries(Object.entries(values).map(([key, value]) => [key, read(key, value)]));
 }

@@ -1,19 +1,19 @@
 import { Document, visit } from "yaml";
 import { z } from "zod";
 import { readTextInput } from "../client/read-text.js";
-import { markText } from "../config/yaml/expected-value.js";
-import { TYPOGRAPHIC_SIGN } from "../config/yaml/whole-text.js";
+import { withTextKind } from "../config/yaml/expected-value.js";
+import { CURLY_QUOTE_OR_NBSP } from "../config/yaml/find-misread-text.js";
 import { LARGE_FILE_LIMITS, readYaml } from "../config/yaml-file.js";
 import { AgentboxError } from "../contract/errors.js";
 import {
   type EvaluationTask,
   evaluationTaskSchema,
+  evaluationTryOptionsSchema,
   runEvaluationRequestSchema,
-  tryOptionsSchema,
 } from "../contract/public/evaluation-api.js";
 import { validate } from "../contract/validate.js";
 import { isObject } from "../util/json.js";
-import { defaultToMinutes } from "../util/units.js";
+import { addDefaultMinutesUnit } from "../util/units.js";
 
 const HEADER = `# Tasks for \`agentbox eval run\`. You may edit, remove and add them.
 # The agent gets only \`task\` and the repository at \`base\`. Its work is then checked with \`test_files\` from \`tests_from\`.
@@ -21,11 +21,11 @@ const HEADER = `# Tasks for \`agentbox eval run\`. You may edit, remove and add 
 
 const LISTS = ["test_files", "must_pass", "may_fail"];
 const { task, label, test_files } = evaluationTaskSchema.shape;
-const testName = markText("name", z.string());
+const testName = withTextKind("name", z.string());
 const testNames = z.union([testName, z.array(testName)]).optional();
 
 const fileSchema = z.strictObject(
-  { ...tryOptionsSchema.shape, tasks: runEvaluationRequestSchema.shape.tasks },
+  { ...evaluationTryOptionsSchema.shape, tasks: runEvaluationRequestSchema.shape.tasks },
   "must be a mapping, with its list under the key tasks",
 );
 
@@ -33,8 +33,8 @@ const fileSchema = z.strictObject(
 const writtenSchema = fileSchema.extend({
   tasks: z.array(
     evaluationTaskSchema.extend({
-      task: markText("prose", task),
-      label: markText("note", label),
+      task: withTextKind("prose", task),
+      label: withTextKind("note", label),
       test_files: z.union([z.string(), test_files]),
       must_pass: testNames,
       may_fail: testNames,
@@ -55,7 +55,7 @@ function normalised(values: unknown): unknown {
     if (key === "tasks" && Array.isArray(value)) return value.map(normalised);
     if (LISTS.includes(key) && typeof value === "string") return [value];
     return key === "timeout" && (typeof value === "string" || typeof value === "number")
-      ? defaultToMinutes(value)
+      ? addDefaultMinutesUnit(value)
       : value;
   };
   return Object.fromEntries(Object.entries(values).map(([key, value]) => [key, read(key, value)]));
@@ -100,7 +100,7 @@ export function formatEvaluationFile(tasks: EvaluationTask[], env?: Record<strin
   visit(document, {
     Scalar: (_, node) => {
       const text = String(node.value);
-      if (TYPOGRAPHIC_SIGN.test(text) && !text.includes("\n")) node.type = "QUOTE_DOUBLE";
+      if (CURLY_QUOTE_OR_NBSP.test(text) && !text.includes("\n")) node.type = "QUOTE_DOUBLE";
     },
   });
   const text = document.toString({ lineWidth: 0, blockQuote: "literal", doubleQuotedAsJSON: true });

@@ -1,7 +1,7 @@
 import { clearScreenDown, cursorTo, moveCursor } from "node:readline";
 import stringWidth from "string-width";
 import type { Progress } from "../contract/public/results.js";
-import { BatchBoard } from "./render/batch-board.js";
+import { BatchProgressTable } from "./render/batch-progress-table.js";
 
 const REDRAW_MS = 250;
 /** For a terminal that does not tell its size. */
@@ -14,7 +14,7 @@ export function showLiveProgress(
   terminal: Terminal,
   names: string[] = [],
 ): { onProgress(progress: Progress): void; stop(): void } {
-  const board = new BatchBoard(names);
+  const board = new BatchProgressTable(names);
   const startedAt = performance.now();
   let drawn: string[] = [];
   let heard = false;

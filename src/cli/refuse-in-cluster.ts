@@ -8,4 +8,4 @@ export function refuseInCluster(config: Config, command: string, advice: string)
   throw new AgentboxError("invalid_config", sentence);
 }
 
-export const INSTALL_THE_CHART = "install the Helm chart, as docs/kubernetes.md describes";
+export const INSTALL_HELM_CHART_ADVICE = "install the Helm chart, as docs/kubernetes.md describes";

@@ -12,7 +12,7 @@ export function onInterrupt(listener: (exitCode: number) => void): void {
 }
 
 /** A SIGHUP asks for a reload, unless it comes because the terminal has closed: that one ends the process as usual. */
-export function onHangup(reload: () => void): void {
+export function onReloadSignal(reload: () => void): void {
   const terminals = [0, 1, 2].filter(isatty);
   process.on("SIGHUP", () => {
     if (terminals.every(isatty)) return reload();

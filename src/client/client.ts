@@ -2,14 +2,14 @@ import { AgentboxError } from "../contract/errors.js";
 import type { OperationName, Request, Response } from "../contract/public/api.js";
 import { type CallOptions, callEndpoint, type Endpoint } from "../rpc/client.js";
 import { delegateBatch } from "./batch.js";
-import type { UploadMode } from "./checkout/upload-mode.js";
+import type { UploadModeClient } from "./checkout/upload-mode.js";
 import { delegateTask, type WaitCallOptions, waitForTask } from "./delegate-and-wait.js";
 import type { FetchRequest, FetchResult } from "./fetch-types.js";
 import { type EndpointOptions, findEndpoint } from "./find-endpoint.js";
 import { integrateBranches } from "./integrate.js";
 import { type ApiCaller, OPERATION_EFFECTS } from "./operation-effects.js";
 import { runChecks } from "./run-checks.js";
-import { wantsUpload } from "./wants-upload.js";
+import { isUploadModeEnabled } from "./upload-mode-setting.js";
 
 export interface ClientOptions extends EndpointOptions {
   /** How long a wait keeps retrying while the daemon does not answer. Default: one minute. */
@@ -53,15 +53,15 @@ export function createClient({ reconnectMs = 60_000, upload, ...where }: ClientO
       COMPOSED[name]?.(request, { ...options, send, reconnectMs }) ?? send(name, request, options);
   };
   // This is loaded only if it is used, so that the CLI starts quickly.
-  const uploadMode = async (endpoint: Endpoint, options?: CallOptions): Promise<UploadMode> =>
-    new (await import("./checkout/upload-mode.js")).UploadMode(endpoint, callerOf(endpoint), options);
+  const uploadMode = async (endpoint: Endpoint, options?: CallOptions): Promise<UploadModeClient> =>
+    new (await import("./checkout/upload-mode.js")).UploadModeClient(endpoint, callerOf(endpoint), options);
   const call: ApiCaller = async (name, request, options) => {
     const env = where.env ?? process.env;
     if (OPERATION_EFFECTS[name] === "starts" && env.AGENTBOX_RUN) {
       throw new AgentboxError("nested_start", "An agent cannot start a task inside its sandbox; do the work here.");
     }
     const endpoint = findEndpoint(where);
-    if (!wantsUpload(upload, env, endpoint.fromLogin)) return callerOf(endpoint)(name, request, options);
+    if (!isUploadModeEnabled(upload, env, endpoint.fromLogin)) return callerOf(endpoint)(name, request, options);
     return (await uploadMode(endpoint, options)).call(name, request);
   };
   const fetchBranches: Client["fetchBranches"] = async (request = {}, options = {}) =>

@@ -4,9 +4,9 @@ import { dataDirLayout } from "../config/data-dir-layout.js";
 import { loadConfig, readConfigAsWritten } from "../config/load.js";
 import { type EnvVariables, locateConfig, xdgFolder } from "../config/locate.js";
 import type { Config } from "../config/schema.js";
-import { readUpTo } from "../config/text-file.js";
+import { readFileUpToLimit } from "../config/text-file.js";
 import { absolutePathSchema } from "../config/value-schemas.js";
-import { CONFIG_LIMITS } from "../config/yaml-file.js";
+import { CONFIG_FILE_LIMITS } from "../config/yaml-file.js";
 import { decodeText } from "../util/decode-text.js";
 
 /** Whether a config is in force. One that was named counts even if it is missing, so that this gets reported. */
@@ -21,7 +21,7 @@ export function loadConfigIfAny(flag: string | undefined): Config | undefined {
 /** The `data_dir` of a config that has a mistake, unless the mistake may be in `data_dir` itself. */
 function dataDirOfInvalidConfig(file: string, env: EnvVariables): string | undefined {
   try {
-    const bytes = readUpTo(file, CONFIG_LIMITS.maxBytes);
+    const bytes = readFileUpToLimit(file, CONFIG_FILE_LIMITS.maxBytes);
     const text = (decodeText(bytes) ?? bytes.toString()).replace(/^ *#.*/gm, "");
     // A misspelt key, or a file that is no config at all, must not lead to the daemon in the default folder.
     if (!/data.?dir/i.test(text)) {

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import { dataDirLayout } from "../config/data-dir-layout.js";
 import { type EnvVariables, locateConfig, SYSTEM_CONFIG_PATH } from "../config/locate.js";
-import { readAuthorities } from "../config/pem-file.js";
+import { readCaCertificates } from "../config/pem-file.js";
 import { AgentboxError, hasCode } from "../contract/errors.js";
 import type { Endpoint } from "../rpc/client.js";
 import { errnoCode, errorMessage } from "../util/errors.js";
@@ -91,9 +91,9 @@ export function findLoginInForce({ env = process.env, ...options }: EndpointOpti
 }
 
 /** The authorities that the caller names, as PEM. */
-export function findNamedAuthorities(file: string | undefined, env: EnvVariables, what: string): string | undefined {
+export function readCaFileIfGiven(file: string | undefined, env: EnvVariables, what: string): string | undefined {
   const path = file || env.AGENTBOX_CA_FILE;
-  return path ? readAuthorities(resolvePath(path), file ? what : "AGENTBOX_CA_FILE") : undefined;
+  return path ? readCaCertificates(resolvePath(path), file ? what : "AGENTBOX_CA_FILE") : undefined;
 }
 
 export interface FoundEndpoint extends Endpoint {
@@ -107,7 +107,7 @@ export function findEndpoint({ env = process.env, ...options }: EndpointOptions)
   const url = login?.url ?? (options.url || env.AGENTBOX_URL);
   const token = findApiToken(options.token, env, login?.token);
   const hasTls = url && originOf(url)?.startsWith("https:");
-  const ca = hasTls ? (findNamedAuthorities(options.caFile, env, "The option caFile") ?? login?.ca) : undefined;
+  const ca = hasTls ? (readCaFileIfGiven(options.caFile, env, "The option caFile") ?? login?.ca) : undefined;
   const endpoint = url ? endpointAt(url, ca, fromLogin) : localEndpoint(options.config, env);
   return { ...endpoint, fromLogin, ...(token && { headers: { authorization: `Bearer ${token}` } }) };
 }

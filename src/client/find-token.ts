@@ -1,7 +1,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { type EnvVariables, xdgFolder } from "../config/locate.js";
-import { isTokenAlone } from "../config/read-secret.js";
+import { isWellFormedToken } from "../config/read-secret.js";
 import { cannotReadError, decodeTextOrThrow } from "../config/text-file.js";
 import { AgentboxError } from "../contract/errors.js";
 import { hasErrnoCode } from "../util/errors.js";
@@ -9,7 +9,7 @@ import { resolvePath } from "../util/resolve-path.js";
 
 export function parseToken(text: string, source: string): string | undefined {
   const token = text.trim();
-  if (!token || isTokenAlone(token)) return token || undefined;
+  if (!token || isWellFormedToken(token)) return token || undefined;
   throw new AgentboxError("invalid_config", `${source} must hold a token and nothing else.`);
 }
 
@@ -38,7 +38,7 @@ function readTokenFile(path: string, required: boolean): string | undefined {
 }
 
 /** The token that the caller names: the one given, `AGENTBOX_API_TOKEN`, or that in `AGENTBOX_API_TOKEN_FILE`. */
-export function findNamedToken(given: string | undefined, env: EnvVariables): string | undefined {
+export function findGivenOrEnvToken(given: string | undefined, env: EnvVariables): string | undefined {
   if (given !== undefined) return parseToken(given, "The option token");
   const file = env.AGENTBOX_API_TOKEN_FILE;
   return (
@@ -49,7 +49,7 @@ export function findNamedToken(given: string | undefined, env: EnvVariables): st
 
 /** The token that the caller names, or else the login's, or else what the private file `token` holds. */
 export function findApiToken(given: string | undefined, env: EnvVariables, loginToken?: string): string | undefined {
-  const named = findNamedToken(given, env);
+  const named = findGivenOrEnvToken(given, env);
   if (named || given !== undefined || env.AGENTBOX_API_TOKEN_FILE) return named;
   return loginToken ?? readTokenFile(join(xdgFolder("config", env), "token"), false);
 }

@@ -1,7 +1,7 @@
 import { Agent as HttpsAgent } from "node:https";
 import type { PeerCertificate } from "node:tls";
 import type { Endpoint } from "../rpc/client.js";
-import { isUnknownAuthority, tlsTrust } from "../service/trusted-authorities.js";
+import { defaultTlsTrustOptions, isUnknownCaErrorCode } from "../service/ca-certificates.js";
 import { errnoCode, errorMessage } from "../util/errors.js";
 
 /** The origin of an `http://` or `https://` URL that has nothing else in it. */
@@ -18,7 +18,8 @@ export function answeredWithoutTls(cause: unknown): boolean {
 function describeTlsFailure({ origin, hostname }: URL, cause: unknown, trustAdvice: string): string | undefined {
   const code = errnoCode(cause) ?? "";
   const certificate = `The certificate of ${origin}`;
-  if (isUnknownAuthority(code)) return `${certificate} is not from an authority that is trusted here; ${trustAdvice}.`;
+  if (isUnknownCaErrorCode(code))
+    return `${certificate} is not from an authority that is trusted here; ${trustAdvice}.`;
   if (code === "CERT_HAS_EXPIRED") return `${certificate} has expired; ask its admin to renew it.`;
   if (code === "CERT_NOT_YET_VALID") return `${certificate} is not valid yet; check this machine's clock.`;
   if (code === "ERR_TLS_CERT_ALTNAME_INVALID") {
@@ -30,14 +31,14 @@ function describeTlsFailure({ origin, hostname }: URL, cause: unknown, trustAdvi
   return `${origin} does not answer with TLS; check the port, or ask its admin to set http.tls.`;
 }
 
-export interface NetworkAdvice {
+export interface ConnectionErrorAdvice {
   /** What to do if nothing listens there. */
   start: string;
   /** How to name a private authority. */
   trust: string;
 }
 
-function describeFailure(url: URL, cause: unknown, advice: NetworkAdvice): string {
+function describeFailure(url: URL, cause: unknown, advice: ConnectionErrorAdvice): string {
   const { origin, hostname, protocol } = url;
   const code = errnoCode(cause) ?? "";
   if (code === "ECONNREFUSED") return `agentbox is not running on ${origin}; ${advice.start}.`;
@@ -55,10 +56,10 @@ function describeFailure(url: URL, cause: unknown, advice: NetworkAdvice): strin
 }
 
 /** An endpoint over TCP. If there is a `ca`, no other authority is trusted. */
-export function networkEndpoint(origin: string, ca: string | undefined, advice: NetworkAdvice): Endpoint {
+export function networkEndpoint(origin: string, ca: string | undefined, advice: ConnectionErrorAdvice): Endpoint {
   const url = new URL(origin);
   const { protocol, hostname, port } = url;
-  const agent = protocol === "https:" && new HttpsAgent(ca ? { ca } : tlsTrust());
+  const agent = protocol === "https:" && new HttpsAgent(ca ? { ca } : defaultTlsTrustOptions());
   const connection = { protocol, host: hostname.replace(/^\[|\]$/g, ""), port, agent };
   return { connection, unreachable: (cause) => describeFailure(url, cause, advice) };
 }

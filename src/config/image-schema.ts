@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { envNameProblem } from "../contract/public/task-env.js";
 import { descriptionSchema } from "./value-schemas.js";
-import { markText } from "./yaml/expected-value.js";
+import { withTextKind } from "./yaml/expected-value.js";
 
 const oneLine = z.string().regex(/^\P{Cc}{0,8192}$/u, "must be one line");
 
@@ -17,7 +17,7 @@ const imageEnv = z.record(z.string(), oneLine).superRefine((env, context) => {
 
 const commandListSchema = z.preprocess(
   (value) => (typeof value === "string" ? [value] : value),
-  z.array(markText("command", z.string().min(1))),
+  z.array(withTextKind("command", z.string().min(1))),
 );
 
 /** An image that a repository's `.agentbox.yaml` can choose. */
@@ -30,7 +30,7 @@ export const imageSchema = z.strictObject({
     .optional(),
   packages: z.array(z.string().regex(/^\w[\w.+:=~-]*$/, "must be a package's name")).default([]),
   /** Shell commands, run as root while the image is built. */
-  run: markText("command", commandListSchema).default([]),
+  run: withTextKind("command", commandListSchema).default([]),
   env: imageEnv.default({}),
 });
 export type ImageConfig = z.output<typeof imageSchema>;

@@ -4,12 +4,12 @@ import { objectOrEmpty } from "../util/json.js";
 import { PACKAGE_ROOT } from "../util/package-root-and-version.js";
 import { PROVIDERS } from "./providers.js";
 import { configFileSchema } from "./schema.js";
-import { takesShorthand } from "./yaml/expected-value.js";
+import { acceptsStringShorthand } from "./yaml/expected-value.js";
 
 /** Written by the build, so it is always that of the installed version. */
 export const CONFIG_SCHEMA_FILE = join(PACKAGE_ROOT, "dist", "config.schema.json");
 
-/** A remote model that names a provider need not have the keys that `applyPreset` fills in. */
+/** A remote model that names a provider need not have the keys that `applyProviderPreset` fills in. */
 function allowPresets(entry: z.core.JSONSchema.BaseSchema): void {
   const { required = [], properties } = entry;
   const backend = objectOrEmpty(properties?.backend).const;
@@ -28,7 +28,7 @@ export function configJsonSchema(): object {
     target: "draft-7",
     override: ({ zodSchema, jsonSchema }) => {
       if (jsonSchema.properties?.provider) allowPresets(jsonSchema);
-      if (!takesShorthand(zodSchema) || typeof jsonSchema.type !== "string") return;
+      if (!acceptsStringShorthand(zodSchema) || typeof jsonSchema.type !== "string") return;
       // Keywords for a list or a mapping say nothing about a string.
       Object.assign(jsonSchema, { type: [jsonSchema.type, "string"] });
     },

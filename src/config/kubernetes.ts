@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { MIB } from "../util/units.js";
-import { amountSchema, byteSizeSchema, durationMsSchema } from "./value-schemas.js";
+import { byteSizeSchema, durationMsSchema, nonZeroAmountSchema } from "./value-schemas.js";
 
 const objectNameSchema = z
   .string()
@@ -12,7 +12,7 @@ function parseCpus(value: string | number): number {
   return Number(amount) / (milli ? 1000 : 1);
 }
 
-const cpusSchema = amountSchema(parseCpus, "must be a number above zero, such as 2, 0.5 or 500m");
+const cpusSchema = nonZeroAmountSchema(parseCpus, "must be a number above zero, such as 2, 0.5 or 500m");
 /** A number with no unit counts bytes, which is never meant here. */
 const sizeSchema = byteSizeSchema.refine((bytes) => bytes >= MIB, "needs a unit, as in 20GiB");
 

@@ -2,21 +2,21 @@ import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import type { z } from "zod";
 import { AgentboxError } from "../contract/errors.js";
-import { DEFAULT_USER_NAME } from "../contract/name-schemas.js";
+import { DEFAULT_USER_NAME } from "../contract/identifiers.js";
 import { validate } from "../contract/validate.js";
 import { type JsonObject, objectOrEmpty } from "../util/json.js";
 import { resolvePath } from "../util/resolve-path.js";
-import { checkClusterConfig, NO_HOST_REPOSITORIES } from "./cluster-limits.js";
+import { checkClusterConfig, NO_HOST_REPOS_REASON } from "./check-cluster-config.js";
 import { dataDirLayout, MAX_SOCKET_PATH_BYTES } from "./data-dir-layout.js";
 import { type EnvVariables, locateConfig, xdgFolder } from "./locate.js";
 import { isContainerModel, isRemoteModel, lacksPrice, type ModelConfig, ollamaServerUrl } from "./models.js";
-import { withKnownTier } from "./price.js";
+import { withKnownLongContextPrice } from "./price.js";
 import { presetOf } from "./providers.js";
 import { type Config, type ConfigFile, configFileSchema } from "./schema.js";
 import { readTextFile } from "./text-file.js";
 import { reposRootSchema } from "./users-and-roots.js";
 import { absolutePathSchema } from "./value-schemas.js";
-import { CONFIG_LIMITS, parseYamlWithSchema, readYaml, type YamlFile } from "./yaml-file.js";
+import { CONFIG_FILE_LIMITS, parseYamlWithSchema, readYaml, type YamlFile } from "./yaml-file.js";
 
 export const BUILT_IN_AGENTS = ["claude", "codex", "grok", "pi", "antigravity"] as const;
 export type BuiltInAgent = (typeof BUILT_IN_AGENTS)[number];
@@ -26,12 +26,12 @@ export function isBuiltInAgent(name: string): name is BuiltInAgent {
 }
 
 /** Agents that an earlier release did not have, so that a config may already give their name to a `command`. */
-export function mayBeCommandAgent(name: string): boolean {
+export function isOverridableBuiltInAgent(name: string): boolean {
   return name === "pi";
 }
 
 /** The name of a built-in agent, unless the config has given it to a `command`. */
-export function isBuiltInUnder(config: Pick<Config, "agents">, name: string): name is BuiltInAgent {
+export function isBuiltInAgentInConfig(config: Pick<Config, "agents">, name: string): name is BuiltInAgent {
   return isBuiltInAgent(name) && config.agents[name]?.command === undefined;
 }
 
@@ -158,7 +158,7 @@ function checkEntries({ value, errorAt }: YamlFile<ConfigFile>): void {
     if (name !== "antigravity" && agent.binary) {
       throw errorAt({ path: ["agents", name, "binary"], problem: "can be set only for antigravity" });
     }
-    if (!mayBeCommandAgent(name) && isBuiltInAgent(name) === (agent.command !== undefined)) {
+    if (!isOverridableBuiltInAgent(name) && isBuiltInAgent(name) === (agent.command !== undefined)) {
       const problem = agent.command
         ? "cannot be set for a built-in agent; give this agent another name"
         : `is required, since the built-in agents are: ${BUILT_IN_AGENTS.join(", ")}`;
@@ -187,7 +187,7 @@ export function parseConfig(text: string, file: string, env: EnvVariables): Conf
   const yaml = parseYamlWithSchema(text, configFileSchema, {
     name: file,
     code: "invalid_config",
-    limits: CONFIG_LIMITS,
+    limits: CONFIG_FILE_LIMITS,
   });
   const { value, errorAt } = yaml;
   const isCluster = value.executor === "kubernetes";
@@ -207,7 +207,7 @@ export function parseConfig(text: string, file: string, env: EnvVariables): Conf
   }
   const rootsVariable = env.AGENTBOX_REPOS_ROOT?.split(":").filter(Boolean) ?? [];
   if (isCluster && rootsVariable.length > 0) {
-    const sentence = `AGENTBOX_REPOS_ROOT cannot be set with executor: kubernetes, since ${NO_HOST_REPOSITORIES}.`;
+    const sentence = `AGENTBOX_REPOS_ROOT cannot be set with executor: kubernetes, since ${NO_HOST_REPOS_REASON}.`;
     throw new AgentboxError("invalid_config", sentence);
   }
   const roots = rootsVariable.length
@@ -222,7 +222,7 @@ export function parseConfig(text: string, file: string, env: EnvVariables): Conf
   if (tls) value.http.tls = { cert: resolvePath(tls.cert, dirname(file)), key: resolvePath(tls.key, dirname(file)) };
   for (const model of Object.values(value.models)) {
     if (isRemoteModel(model) && model.price)
-      model.price = withKnownTier(model.price, model.base_model ?? model.model_name);
+      model.price = withKnownLongContextPrice(model.price, model.base_model ?? model.model_name);
   }
   return {
     ...value,
@@ -237,13 +237,13 @@ export function parseConfig(text: string, file: string, env: EnvVariables): Conf
 }
 
 function readConfigText(file: string): string {
-  return readTextFile(file, "invalid_config", CONFIG_LIMITS.maxBytes);
+  return readTextFile(file, "invalid_config", CONFIG_FILE_LIMITS.maxBytes);
 }
 
 /** The keys that a config sets, unchecked and with no defaults. */
 export function readConfigAsWritten(file: string, text = readConfigText(file)): JsonObject {
   return objectOrEmpty(
-    readYaml(text, configFileSchema, { name: file, code: "invalid_config", limits: CONFIG_LIMITS }).value,
+    readYaml(text, configFileSchema, { name: file, code: "invalid_config", limits: CONFIG_FILE_LIMITS }).value,
   );
 }
 

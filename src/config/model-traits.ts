@@ -1,5 +1,5 @@
-import { type Effort, effortRange } from "./efforts.js";
 import type { ProviderName } from "./providers.js";
+import { type Effort, effortRange } from "./reasoning-efforts.js";
 
 /** A value of `thinking.type` in Messages. `enabled` takes a budget, and `between_tools` is nearly `disabled`. */
 export type ThinkingType = "enabled" | "adaptive" | "disabled" | "between_tools";
@@ -179,7 +179,7 @@ function readName(modelName: string): { name: string; version: number } | undefi
 }
 
 /** From 5.4 on, GPT refuses tools on Chat while it reasons. The `pro` and `codex` models have no Chat at all. */
-export function needsResponses(modelName: string): boolean {
+export function needsResponsesApi(modelName: string): boolean {
   const { name = "", version = 0 } = readName(modelName) ?? {};
   if (/^(gpt-|o\d).*\b(pro|codex)\b/.test(name)) return true;
   // Azure spells 3.5 as 35.

@@ -1,17 +1,17 @@
 import { z } from "zod";
 import { gpuIndexesSchema } from "../contract/internal/server-container-api.js";
 import { costLimitSchema } from "../contract/public/token-usage.js";
-import { applyPreset } from "./apply-preset.js";
+import { applyProviderPreset } from "./apply-provider-preset.js";
+import { priceSchema } from "./price.js";
+import { PROVIDER_NAMES } from "./providers.js";
+import { EFFORTS } from "./reasoning-efforts.js";
 import {
-  containerExtraBodySchema,
+  containerModelExtraBodySchema,
   dropParamsSchema,
   extraBodySchema,
   ollamaDropParamsSchema,
   ollamaExtraBodySchema,
-} from "./body-overrides.js";
-import { EFFORTS } from "./efforts.js";
-import { priceSchema } from "./price.js";
-import { PROVIDER_NAMES } from "./providers.js";
+} from "./request-body-overrides.js";
 import {
   byteSizeSchema,
   descriptionSchema,
@@ -165,7 +165,7 @@ const container = {
   ...local,
   ...identity,
   drop_params: dropParamsSchema.optional(),
-  extra_body: containerExtraBodySchema.optional(),
+  extra_body: containerModelExtraBodySchema.optional(),
   entrypoint: z.array(z.string()).min(1).optional(),
   env: z.record(variableNameSchema, scalar).default({}),
   gpus: gpuIndexesSchema.optional(),
@@ -237,7 +237,7 @@ const ollama = z.strictObject({
 const backends = [anthropic, openai, vllm, ollama, llamaCpp, script] as const;
 
 export const modelSchema = z.preprocess(
-  applyPreset,
+  applyProviderPreset,
   z.discriminatedUnion(
     "backend",
     backends,
@@ -273,12 +273,12 @@ export function sleepsWhenSwapped(model: ModelConfig | undefined): boolean {
   return model?.backend === "vllm" && model.swap === "sleep";
 }
 
-export function serverImage(model: ContainerModel): string {
+export function modelServerImage(model: ContainerModel): string {
   return model.image ?? (model.gpus?.length === 0 ? LLAMA_CPP_IMAGE : `${LLAMA_CPP_IMAGE}-cuda`);
 }
 
 /** How a message begins that is about a model's container. */
-export function describeServer(name: string, model: ModelConfig | undefined): string {
+export function describeModelServer(name: string, model: ModelConfig | undefined): string {
   const program = model?.backend === "llama_cpp" ? "llama.cpp" : "vLLM";
   return `The ${program} server of ${name}`;
 }

@@ -57,11 +57,11 @@ export function parseCertificates(text: string, name: string): [X509Certificate,
 }
 
 /** A file of certificate authorities, as clean PEM. A private key that is in it too is left out. */
-export function readAuthorities(path: string, what: string): string {
+export function readCaCertificates(path: string, what: string): string {
   return parseCertificates(readPemFile(path, what), `${what} (${path})`).join("");
 }
 
 /** `setup.ca_bundle` as clean PEM, which can be joined to other bundles. Within one, OpenSSL skips what follows a BOM. */
-export function readCaBundle(path: string): string {
+export function readSetupCaBundle(path: string): string {
   return findCertificateBlocks(readPemFile(path, "setup.ca_bundle")).join("");
 }

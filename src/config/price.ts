@@ -65,7 +65,7 @@ const KNOWN_TIERS = [
 ];
 
 /** Adds the model's known long-context tier to a price that says nothing of one. Without it, no cost limit would hold. */
-export function withKnownTier(price: Price, modelName: string): Price {
+export function withKnownLongContextPrice(price: Price, modelName: string): Price {
   // A router puts the maker before the name, as in `openai/gpt-5.5`.
   const name = modelName.toLowerCase().replace(/^.*\//, "");
   const tier = KNOWN_TIERS.find(({ names }) => names.test(name));

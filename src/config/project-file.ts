@@ -1,5 +1,5 @@
 import { AgentboxError } from "../contract/errors.js";
-import type { CommitFile } from "../contract/internal/launcher-api.js";
+import type { FileTextOrProblem } from "../contract/internal/launcher-api.js";
 import { type ProjectFile, projectFileSchema } from "../contract/public/project-file.js";
 import { PROJECT_FILE_NAMES } from "../contract/public/project-file-names.js";
 import { parseYamlWithSchema, type YamlFile } from "./yaml-file.js";
@@ -10,7 +10,7 @@ export interface ProjectFileText {
 }
 
 /** The project file among the files of a repository's top folder, if it has one. */
-export function chooseProjectFile(files: Record<string, CommitFile | undefined>): ProjectFileText | undefined {
+export function chooseProjectFile(files: Record<string, FileTextOrProblem | undefined>): ProjectFileText | undefined {
   const [first, second] = PROJECT_FILE_NAMES.flatMap((name) => (files[name] ? [{ name, ...files[name] }] : []));
   if (!first) return undefined;
   if ("problem" in first) throw new AgentboxError("invalid_request", `${first.name} ${first.problem}.`);

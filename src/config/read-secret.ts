@@ -5,7 +5,7 @@ import { readTextFile } from "./text-file.js";
 const ENV_FILE_SYNTAX = /^[A-Z][A-Z\d]*(_[A-Z\d]+)+=[^=]|^(["']).*\2$/;
 
 /** Whether a text could be a key or a token, with nothing around it. */
-export function isTokenAlone(text: string): boolean {
+export function isWellFormedToken(text: string): boolean {
   return /^[!-~]+$/.test(text) && !ENV_FILE_SYNTAX.test(text);
 }
 
@@ -17,7 +17,7 @@ export function readSecret(
   code: ErrorCode,
 ): string {
   const secret = (file ? readTextFile(file, code) : process.env[variable])?.trim();
-  if (secret && (what === "password" ? /^\P{Cc}+$/u.test(secret) : isTokenAlone(secret))) return secret;
+  if (secret && (what === "password" ? /^\P{Cc}+$/u.test(secret) : isWellFormedToken(secret))) return secret;
   const state = secret ? `holds more than a ${what}` : file ? "is empty" : "is not set for the gateway";
   const advice = file ? `put the ${what} alone in that file` : `set it to the ${what} and restart agentbox`;
   throw new AgentboxError(

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { AgentboxError } from "../contract/errors.js";
 import { formatGitUrl, type GitUrl, parseGitUrl } from "../contract/git-url.js";
-import { configEntryNameSchema, userNameSchema } from "../contract/name-schemas.js";
-import { loginUrlSchema, loginUserNameSchema, variableNameSchema } from "./setup-and-registries.js";
+import { configEntryNameSchema, userNameSchema } from "../contract/identifiers.js";
+import { authenticatedUrlSchema, envVariableNameSchema, loginUserNameSchema } from "./setup-and-registries.js";
 import { filePathSchema } from "./value-schemas.js";
 
 export const FORGES = ["github", "gitea", "forgejo"] as const;
@@ -22,9 +22,9 @@ const remoteSchema = z
     /** Whose API it has. Without one, there are no pull requests and no issues. */
     forge: z.enum(FORGES).optional(),
     /** Where that API is, if not in the forge's usual place. Once parsed, it ends with a slash. */
-    api_url: loginUrlSchema.optional(),
+    api_url: authenticatedUrlSchema.optional(),
     /** With neither of these two, only public repositories can be read. */
-    token_env: variableNameSchema.optional(),
+    token_env: envVariableNameSchema.optional(),
     token_file: filePathSchema.optional(),
     /** The name that git sends with the token. */
     username: loginUserNameSchema.optional(),

@@ -1,10 +1,10 @@
 import { z } from "zod";
-import { SANDBOX } from "../contract/internal/sandbox-paths.js";
-import { configEntryNameSchema } from "../contract/name-schemas.js";
+import { configEntryNameSchema } from "../contract/identifiers.js";
+import { SANDBOX_LAYOUT } from "../contract/internal/sandbox-paths.js";
 import { ENV_NAME_PATTERN, envNameProblem } from "../contract/public/task-env.js";
 import { imageSchema } from "./image-schema.js";
 import { byteSizeSchema, descriptionSchema, durationMsSchema } from "./value-schemas.js";
-import { markText } from "./yaml/expected-value.js";
+import { withTextKind } from "./yaml/expected-value.js";
 
 /** A service that needs no more in the config than its name. */
 interface ServicePreset {
@@ -70,7 +70,7 @@ const MAX_READY_MS = 10 * 60_000;
 
 /** A string is a shell command, and a list is a program with its arguments. */
 const commandSchema = z.union(
-  [markText("command", z.string().min(1)), z.array(z.string()).min(1).max(64)],
+  [withTextKind("command", z.string().min(1)), z.array(z.string()).min(1).max(64)],
   "must be a shell command, or a list of a program and its arguments",
 );
 
@@ -101,7 +101,7 @@ const serviceSchema = z.strictObject({
     .int()
     .min(1)
     .max(65_535)
-    .refine((port) => port !== SANDBOX.relayPort, "is the port on which an agent reaches its model")
+    .refine((port) => port !== SANDBOX_LAYOUT.relayPort, "is the port on which an agent reaches its model")
     .optional(),
   ready: commandSchema.optional(),
   ready_timeout: durationMsSchema.refine((ms) => ms <= MAX_READY_MS, "must be at most 10m").prefault("45s"),

@@ -1,6 +1,6 @@
 import { z } from "zod";
+import { configEntryNameSchema } from "../contract/identifiers.js";
 import { gpuIndexesSchema } from "../contract/internal/server-container-api.js";
-import { configEntryNameSchema } from "../contract/name-schemas.js";
 import { httpSchema } from "./http-schema.js";
 import { imageDigestsSchema, imageRegistrySchema } from "./image-registry.js";
 import { imageSchema } from "./image-schema.js";

@@ -1,13 +1,15 @@
 import { z } from "zod";
+import { configEntryNameSchema, userNameSchema } from "../contract/identifiers.js";
 import { parseHostRule } from "../contract/internal/host-rules.js";
-import { configEntryNameSchema, userNameSchema } from "../contract/name-schemas.js";
 import { ENV_NAME_PATTERN, envNameProblem, taskEnvSchema } from "../contract/public/task-env.js";
 import { absolutePathSchema, byteSizeSchema, durationMsSchema, filePathSchema } from "./value-schemas.js";
 
 /** A sandbox gets this in place of a registry's login. The gateway replaces it with the real one. */
 const LOGIN_PLACEHOLDER = "added-by-agentbox";
 
-export const variableNameSchema = z.string().regex(ENV_NAME_PATTERN, "must be the name of a variable, not its value");
+export const envVariableNameSchema = z
+  .string()
+  .regex(ENV_NAME_PATTERN, "must be the name of a variable, not its value");
 
 /** Whether a sandbox may have this variable set to the placeholder. A name that looks like a secret's is allowed. */
 function canHoldPlaceholder(name: string): boolean {
@@ -21,7 +23,7 @@ function isRegistryUrl(text: string): boolean {
 }
 
 /** A URL under which the gateway adds a login. */
-export const loginUrlSchema = z
+export const authenticatedUrlSchema = z
   .string()
   .refine(isRegistryUrl, "must be an http or https URL with no login, query or escape in it")
   .transform((text) => new URL(text).href.replace(/\/?$/, "/"));
@@ -35,13 +37,13 @@ const SECRET_KEYS = ["token_env", "token_file", "password_env", "password_file"]
 const registrySchema = z
   .strictObject({
     /** The login is added to requests under this URL, and under `download_urls`. */
-    url: loginUrlSchema,
+    url: authenticatedUrlSchema,
     /** For a registry that keeps its files outside `url`. */
-    download_urls: z.array(loginUrlSchema).default([]),
-    token_env: variableNameSchema.optional(),
+    download_urls: z.array(authenticatedUrlSchema).default([]),
+    token_env: envVariableNameSchema.optional(),
     token_file: filePathSchema.optional(),
     username: loginUserNameSchema.optional(),
-    password_env: variableNameSchema.optional(),
+    password_env: envVariableNameSchema.optional(),
     password_file: filePathSchema.optional(),
     /** When absent, every user may use it. */
     users: z.array(userNameSchema).min(1).optional(),
@@ -52,7 +54,9 @@ const registrySchema = z
     /** Makes it Python's main index, or a further one. */
     python: z.enum(["default", "extra"]).optional(),
     /** Further variables from which projects' files read this login. */
-    placeholder_env: z.array(variableNameSchema.refine(canHoldPlaceholder, "cannot be set in a sandbox")).default([]),
+    placeholder_env: z
+      .array(envVariableNameSchema.refine(canHoldPlaceholder, "cannot be set in a sandbox"))
+      .default([]),
   })
   .superRefine((registry, context) => {
     const refuse = (key: string, message: string): void => context.addIssue({ code: "custom", path: [key], message });

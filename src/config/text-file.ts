@@ -35,7 +35,7 @@ export function tooLargeError(
 }
 
 /** Stops once it has more than `maxBytes`. A pipe or a device has no size to ask for beforehand. */
-export function readUpTo(path: string, maxBytes: number): Buffer {
+export function readFileUpToLimit(path: string, maxBytes: number): Buffer {
   const fd = openSync(path, "r");
   try {
     const chunks: Buffer[] = [];
@@ -55,7 +55,7 @@ export function readUpTo(path: string, maxBytes: number): Buffer {
 export function readTextFile(path: string, code: ErrorCode, maxBytes = 16 * MIB): string {
   let data: Buffer;
   try {
-    data = readUpTo(path, maxBytes);
+    data = readFileUpToLimit(path, maxBytes);
   } catch (cause) {
     throw cannotReadError(path, code, cause);
   }

@@ -1,5 +1,5 @@
 import { AgentboxError } from "../contract/errors.js";
-import { DEFAULT_USER_NAME, MIRROR_UID } from "../contract/name-schemas.js";
+import { DEFAULT_USER_NAME, MIRROR_UID } from "../contract/identifiers.js";
 import { type DailyCap, displayNameToModelSlug, lacksPrice, type ModelConfig, modelSecretEnvNames } from "./models.js";
 import type { Config } from "./schema.js";
 import { registryLoginSources } from "./setup-and-registries.js";
@@ -57,7 +57,7 @@ export function hasLocalOnlyUploads({ local_only_uploads, users, retired_users }
 }
 
 /** A copy of the config with only this user's models. Do not keep it, since a reload does not update it. */
-export function configForUser(config: Config, name: string): Config {
+export function configWithUserModels(config: Config, name: string): Config {
   const allowed = findUserIfAny(config, name)?.models;
   if (!allowed) return config;
   return {
@@ -71,7 +71,7 @@ export function requireAllowedModels(config: Config, user: string, wanted: strin
   const { models } = findUser(config, user);
   const refused = wanted.find((model) => !models.includes(model));
   if (refused === undefined) return;
-  if (!Object.hasOwn(config.models, refused)) findModel(configForUser(config, user), refused);
+  if (!Object.hasOwn(config.models, refused)) findModel(configWithUserModels(config, user), refused);
   throw new AgentboxError(
     "forbidden",
     `${user} may not use the model ${refused}; choose one of: ${models.join(", ")}.`,

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { SANDBOX_UID, userNameSchema } from "../contract/name-schemas.js";
+import { SANDBOX_UID, userNameSchema } from "../contract/identifiers.js";
 import { dailyCapSchema } from "./models.js";
 import { absolutePathSchema } from "./value-schemas.js";
 

@@ -1,8 +1,8 @@
 import { isAbsolute } from "node:path";
 import { z } from "zod";
 import { resolvePath } from "../util/resolve-path.js";
-import { defaultToMinutes, parseBytes, parseDurationMs } from "../util/units.js";
-import { markText } from "./yaml/expected-value.js";
+import { addDefaultMinutesUnit, parseBytes, parseDurationMs } from "../util/units.js";
+import { withTextKind } from "./yaml/expected-value.js";
 
 /** Converts a value with `parse`, and reports `hint` where that gives nothing. */
 export function schemaFromParser<In, Out>(
@@ -17,20 +17,23 @@ export function schemaFromParser<In, Out>(
   });
 }
 
-export function amountSchema(parse: (value: string | number) => number | undefined, hint: string): z.ZodType<number> {
+export function nonZeroAmountSchema(
+  parse: (value: string | number) => number | undefined,
+  hint: string,
+): z.ZodType<number> {
   return schemaFromParser(z.union([z.string(), z.number()], hint), (value) => parse(value) || undefined, hint);
 }
 
 /** Milliseconds, written as `45s`, `20m`, `2h` or a plain number of minutes. */
-export const durationMsSchema = amountSchema(
-  (value) => parseDurationMs(defaultToMinutes(value)),
+export const durationMsSchema = nonZeroAmountSchema(
+  (value) => parseDurationMs(addDefaultMinutesUnit(value)),
   "must be a duration above zero, such as 45s, 20m or 2h",
 );
 
 /** Bytes, written as `512MiB`, `8g` or a plain count. */
-export const byteSizeSchema = amountSchema(parseBytes, "must be a size above zero, such as 512MiB or 8GiB");
+export const byteSizeSchema = nonZeroAmountSchema(parseBytes, "must be a size above zero, such as 512MiB or 8GiB");
 
-export const descriptionSchema = markText("note", z.string().max(500));
+export const descriptionSchema = withTextKind("note", z.string().max(500));
 
 export const positiveIntSchema = z.int().positive();
 

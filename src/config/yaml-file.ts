@@ -5,13 +5,13 @@ import { describeMistake, type ValidationMistake, validate } from "../contract/v
 import { MIB } from "../util/units.js";
 import { tooLargeError } from "./text-file.js";
 import { ExpectedValue } from "./yaml/expected-value.js";
-import { HOW_TO_QUOTE, YamlMistake } from "./yaml/mistake.js";
+import { QUOTING_ADVICE, YamlMistake } from "./yaml/mistake.js";
 import { parseSyntax } from "./yaml/parse-syntax.js";
 import { ValueReader, type YamlLimits } from "./yaml/read-values.js";
 
 /** For batch files and model scripts. It has room for a task of the default `limits.prompt`. */
 export const LARGE_FILE_LIMITS: YamlLimits = { maxBytes: 16 * MIB, maxValues: 80_000 };
-export const CONFIG_LIMITS: YamlLimits = { maxBytes: 4 * MIB, maxValues: 80_000 };
+export const CONFIG_FILE_LIMITS: YamlLimits = { maxBytes: 4 * MIB, maxValues: 80_000 };
 /** For what the server reads from a repository, while every other call waits. */
 export const REPOSITORY_FILE_LIMITS: YamlLimits = { maxBytes: MIB / 2, maxValues: 2000 };
 
@@ -21,7 +21,7 @@ export interface YamlFile<T> {
   errorAt(mistake: ValidationMistake): AgentboxError;
 }
 
-export interface YamlSource {
+export interface YamlReadOptions {
   /** What errors call the file. */
   name: string;
   code: ErrorCode;
@@ -57,7 +57,7 @@ function withQuotingHint({ path, problem }: ValidationMistake, node: unknown, ro
   }
   return {
     path,
-    problem: `${problem}. YAML reads ${isSeq(node) ? "a list" : "a mapping"} here; if it is text, ${HOW_TO_QUOTE}`,
+    problem: `${problem}. YAML reads ${isSeq(node) ? "a list" : "a mapping"} here; if it is text, ${QUOTING_ADVICE}`,
   };
 }
 
@@ -65,7 +65,7 @@ function withQuotingHint({ path, problem }: ValidationMistake, node: unknown, ro
  * Reads YAML with each value as the type that `schema` takes there, but does not validate it. Text arrives whole or is
  * refused. An error names the file, line and key; its `cause` is the text after the line.
  */
-export function readYaml(written: string, schema: z.ZodType, source: YamlSource): YamlFile<unknown> {
+export function readYaml(written: string, schema: z.ZodType, source: YamlReadOptions): YamlFile<unknown> {
   const { name, code, limits = REPOSITORY_FILE_LIMITS } = source;
   if (written.length > limits.maxBytes) throw tooLargeError(name, code, limits.maxBytes);
   const text = written.replace(/\r\n?/g, "\n");
@@ -90,7 +90,7 @@ export function readYaml(written: string, schema: z.ZodType, source: YamlSource)
 export function parseYamlWithSchema<S extends z.ZodType>(
   text: string,
   schema: S,
-  source: YamlSource,
+  source: YamlReadOptions,
 ): YamlFile<z.output<S>> {
   const { value, errorAt } = readYaml(text, schema, source);
   const checked = validate(schema, value);

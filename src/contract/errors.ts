@@ -40,11 +40,11 @@ export interface Failure {
 }
 
 /** What to do about a ceiling that stopped a task of a batch. */
-export function raiseCeilingAdvice(ceiling: string): string {
+export function higherBatchCeilingAdvice(ceiling: string): string {
   return `run the batch again with retry_failed and a higher ${ceiling}`;
 }
 
-export function stuckFailure(model: string): Failure {
+export function stuckInLoopFailure(model: string): Failure {
   const message = `Model ${model} kept repeating the same calls with the same results, even after a warning; continue the task with a hint at what to do instead, or use a stronger model.`;
   return { kind: "stuck", message };
 }
@@ -155,7 +155,7 @@ export function hasCode(error: unknown, ...codes: ErrorCode[]): error is Agentbo
 }
 
 /** Whether one of agentbox's processes, or the Docker engine, cannot be reached at the moment. */
-export function isUnavailable(error: unknown): boolean {
+export function isDaemonOrEngineUnavailable(error: unknown): boolean {
   return hasCode(error, "daemon_unavailable", "engine_unavailable");
 }
 

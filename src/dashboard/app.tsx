@@ -1,11 +1,11 @@
 import type { VNode } from "preact";
 import { useErrorBoundary, useMemo, useState } from "preact/hooks";
 import { isBatchId } from "../contract/batch-id.js";
-import type { CallerInfo } from "../contract/public/review-api.js";
+import type { CallerInfo } from "../contract/public/dashboard-api.js";
 import { errorMessage } from "../util/errors.js";
 import { ErrorMessage, Page } from "./components/layout.js";
 import { ApiContext, createApi } from "./data/api.js";
-import { CallerContext, changes } from "./data/caller.js";
+import { CallerContext, dataChangeMarkers } from "./data/caller.js";
 import { type Route, useRoute } from "./data/route.js";
 import { LIVE_POLL_MS, useLoadedData } from "./data/use-loaded-data.js";
 import { EvaluationListPage, EvaluationPage } from "./evaluation/evaluation-page.js";
@@ -49,7 +49,7 @@ function AsCaller({ route }: { route: Route }): VNode {
     "caller",
     async (api, signal) => {
       const info = await api("describe_caller", {}, signal);
-      changes.logVersion = info.log_version;
+      dataChangeMarkers.logVersion = info.log_version;
       return info;
     },
     { every: LIVE_POLL_MS },

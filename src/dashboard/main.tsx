@@ -1,4 +1,4 @@
-import "./set-language.js";
+import "./force-english-locale.js";
 import { render } from "preact";
 import { App } from "./app.js";
 

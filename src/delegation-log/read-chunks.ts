@@ -7,7 +7,7 @@ import { KIB } from "../util/units.js";
 /** Small enough that parsing one chunk does not hold up the server's other calls. */
 export const CHUNK_BYTES = 256 * KIB;
 
-export async function* plainChunks(file: FileHandle, from: number): AsyncGenerator<Buffer> {
+export async function* readPlainChunks(file: FileHandle, from: number): AsyncGenerator<Buffer> {
   const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
   for (let position = from; ; ) {
     const { bytesRead } = await file.read(buffer, 0, CHUNK_BYTES, position);
@@ -17,7 +17,7 @@ export async function* plainChunks(file: FileHandle, from: number): AsyncGenerat
   }
 }
 
-export async function* gzipChunks(file: FileHandle, from: number): AsyncGenerator<Buffer> {
+export async function* readGzipChunks(file: FileHandle, from: number): AsyncGenerator<Buffer> {
   let position = 0;
   try {
     const compressed = file.createReadStream({ start: 0, autoClose: false });

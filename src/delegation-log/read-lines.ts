@@ -1,7 +1,7 @@
 import type { LogLine } from "../contract/public/log-api.js";
 import { MIB } from "../util/units.js";
 import { parseLogLine } from "./parse-line.js";
-import { gzipChunks, plainChunks } from "./read-chunks.js";
+import { readGzipChunks, readPlainChunks } from "./read-chunks.js";
 import { withSeekableCopy } from "./seekable-copy.js";
 import { type LogSegment, openLogSegment } from "./segments.js";
 
@@ -48,9 +48,10 @@ export async function forEachLogLine(
     if (!segment.path.endsWith("/delegations.jsonl")) finish(Buffer.concat(partialLine).toString(), position);
   };
   try {
-    if (!segment.gzip) await visitLines(plainChunks(file, from));
-    else if (from === 0) await visitLines(gzipChunks(file, from));
-    else await withSeekableCopy(logsDir, segment, (copy) => visitLines(copy?.chunks(from) ?? gzipChunks(file, from)));
+    if (!segment.gzip) await visitLines(readPlainChunks(file, from));
+    else if (from === 0) await visitLines(readGzipChunks(file, from));
+    else
+      await withSeekableCopy(logsDir, segment, (copy) => visitLines(copy?.chunks(from) ?? readGzipChunks(file, from)));
   } finally {
     await file.close();
   }

@@ -8,7 +8,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { constants, deflateRaw, inflateRaw } from "node:zlib";
 import { errnoCode } from "../util/errors.js";
-import { CHUNK_BYTES, gzipChunks } from "./read-chunks.js";
+import { CHUNK_BYTES, readGzipChunks } from "./read-chunks.js";
 import { type LogSegment, openLogSegment } from "./segments.js";
 
 const MAX_IDLE_COPIES = 4;
@@ -64,7 +64,7 @@ async function makeCopy(logsDir: string, listed: LogSegment): Promise<SeekableCo
   try {
     if (!source?.segment.gzip) return undefined;
     copy = new SeekableCopy(await openTemporaryFile());
-    for await (const chunk of gzipChunks(source.file, 0)) await copy.append(chunk);
+    for await (const chunk of readGzipChunks(source.file, 0)) await copy.append(chunk);
     return copy;
   } catch (error) {
     await copy?.close();

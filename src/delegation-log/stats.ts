@@ -1,8 +1,8 @@
 import { AgentboxError } from "../contract/errors.js";
 import { addUsage, NO_USAGE } from "../contract/public/add-usage.js";
 import type { GroupStats, LogStats, StatsGrouping, StatsRequest } from "../contract/public/log-api.js";
+import { ModelServerTotals } from "../contract/public/model-server-stats.js";
 import type { RunSummary } from "../contract/public/results.js";
-import { ServingTotals } from "../contract/public/serving.js";
 import { unpricedTokens } from "../contract/public/unpriced-tokens.js";
 import { type TimeZone, ZONE_OFFSET_STEP_MS } from "../contract/time-zone.js";
 import { createLogFilter } from "./filter.js";
@@ -74,7 +74,7 @@ const ratio = (part: number, whole: number): number | undefined => (whole > 0 ? 
 class GroupTotals {
   readonly #stateCounts = { completed: 0, failed: 0, cancelled: 0 };
   #usage = NO_USAGE;
-  readonly #serving = new ServingTotals();
+  readonly #serving = new ModelServerTotals();
   readonly #waits = new DurationHistogram();
   readonly #runTimes = new DurationHistogram();
   #runs = 0;

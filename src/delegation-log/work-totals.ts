@@ -1,4 +1,9 @@
-import { type LogLine, WORK_STATUSES, type WorkStatus, type WorkTotals } from "../contract/public/log-api.js";
+import {
+  type LogLine,
+  STATS_MERGE_STATUSES,
+  type StatsMergeStatus,
+  type TotalsByMergeStatus,
+} from "../contract/public/log-api.js";
 import type { RunSummary } from "../contract/public/results.js";
 import { unpricedTokens } from "../contract/public/unpriced-tokens.js";
 import type { TaskLogLine } from "./parse-line.js";
@@ -6,15 +11,17 @@ import type { TaskLogLine } from "./parse-line.js";
 const RECENT_TASKS = 20_000;
 
 /** Merged work stays merged, and discarded work can only be merged after all. */
-const PRECEDENCE: WorkStatus[] = ["no_branch", "unknown", "open", "discarded", "merged"];
+const PRECEDENCE: StatsMergeStatus[] = ["no_branch", "unknown", "open", "discarded", "merged"];
 
-export const emptyWorkTotals = (): WorkTotals =>
-  Object.fromEntries(WORK_STATUSES.map((status) => [status, { tasks: 0, unpriced_tasks: 0 }])) as WorkTotals;
+export const emptyWorkTotals = (): TotalsByMergeStatus =>
+  Object.fromEntries(
+    STATS_MERGE_STATUSES.map((status) => [status, { tasks: 0, unpriced_tasks: 0 }]),
+  ) as TotalsByMergeStatus;
 
 /** What one group has spent on a task, and whether any of that work reached the task's branch. */
 class WorkShare {
   /** Undefined while the share is unused. */
-  totals: WorkTotals | undefined;
+  totals: TotalsByMergeStatus | undefined;
   costUsd = 0;
   isPriced = false;
   isUnpriced = false;
@@ -23,7 +30,7 @@ class WorkShare {
   hasPricedBranch = false;
   next: WorkShare | undefined;
 
-  settle(status: WorkStatus): void {
+  settle(status: StatsMergeStatus): void {
     if (!this.totals) return;
     const sum = this.totals[this.isDelivered ? status : "no_branch"];
     sum.tasks++;
@@ -38,10 +45,10 @@ class WorkShare {
 /** A task whose status a later line may still change. It is used again, since new objects would add 70 MiB of garbage. */
 class RememberedTask {
   handle: string | undefined;
-  status: WorkStatus = "no_branch";
+  status: StatsMergeStatus = "no_branch";
   readonly #first = new WorkShare();
 
-  shareOf(totals: WorkTotals): WorkShare {
+  shareOf(totals: TotalsByMergeStatus): WorkShare {
     let share = this.#first;
     while (share.totals && share.totals !== totals) {
       share.next ??= new WorkShare();
@@ -58,7 +65,7 @@ class RememberedTask {
 }
 
 /** The status that a line states, whatever its type. A line of an earlier release states none. */
-function statedStatus({ type, commit, merge_status }: LogLine): WorkStatus | undefined {
+function statedStatus({ type, commit, merge_status }: LogLine): StatsMergeStatus | undefined {
   if (type === "merged" || type === "discarded") return type;
   if (type !== "delegation" && type !== "delivery") return merge_status;
   return commit === undefined ? undefined : (merge_status ?? "unknown");
@@ -74,7 +81,7 @@ export class WorkStatusTotals {
   #count = 0;
 
   /** Counts one group's runs of a prompt. As with its outcome, only the group whose work was chosen gets the branch. */
-  add(line: TaskLogLine, groupRuns: RunSummary[], totals: WorkTotals): WorkShare {
+  add(line: TaskLogLine, groupRuns: RunSummary[], totals: TotalsByMergeStatus): WorkShare {
     const share = (this.#byHandle.get(line.handle) ?? this.#remember(line.handle)).shareOf(totals);
     share.isDelivered ||= groupRuns.length === line.runs.length || groupRuns.some(({ chosen }) => chosen);
     for (const { usage } of groupRuns) {

@@ -1,7 +1,7 @@
 import { asOptionalStep } from "./ecosystem.js";
-import { hasLockfile, nodeEcosystem } from "./node-common.js";
+import { createNodeEcosystem, hasLockfile } from "./node-common.js";
 
-export const bunEcosystem = nodeEcosystem("bun", {
+export const bunEcosystem = createNodeEcosystem("bun", {
   install: (folder) => `bun install${hasLockfile(folder, "bun") ? " --frozen-lockfile" : ""}`,
   test: "bun run test",
   testMembers: "bun run --filter '*' test",

@@ -2,9 +2,9 @@ import semver from "semver";
 import type { Ecosystem } from "./ecosystem.js";
 import { type RepoFolder, textAtPath } from "./repo-folder.js";
 import {
-  anyVersion,
+  anyVersionRequest,
   findVersionPin,
-  pinnedVersion,
+  pinnedVersionRequest,
   readVersionFile,
   type VersionPin,
   type VersionRequest,
@@ -23,12 +23,12 @@ function readToolchainFile(folder: RepoFolder): VersionPin | undefined {
 
 export function detectRustVersion(folder: RepoFolder): VersionRequest {
   const pin = findVersionPin(folder, "rust", readToolchainFile);
-  if (pin) return pinnedVersion("rust", pin, pin.asked.replace(/-(x86_64|aarch64)-.*/, ""));
+  if (pin) return pinnedVersionRequest("rust", pin, pin.asked.replace(/-(x86_64|aarch64)-.*/, ""));
   const manifest = folder.toml(MANIFEST);
   const asked =
     textAtPath(manifest, "package", "rust-version") ?? textAtPath(manifest, "workspace", "package", "rust-version");
   const least = semver.coerce(asked)?.version;
-  const usual = anyVersion("rust");
+  const usual = anyVersionRequest("rust");
   if (!asked || !least) return usual;
   // It is a minimum, and the tests' own dependencies often need more.
   const accepts = `>=${least}`;

@@ -3,7 +3,13 @@ import semver from "semver";
 import { valueAtPath } from "../util/json.js";
 import type { Ecosystem } from "./ecosystem.js";
 import { type RepoFolder, textAtPath } from "./repo-folder.js";
-import { anyVersion, findVersionPin, pinnedVersion, readVersionFile, type VersionRequest } from "./tool-versions.js";
+import {
+  anyVersionRequest,
+  findVersionPin,
+  pinnedVersionRequest,
+  readVersionFile,
+  type VersionRequest,
+} from "./tool-versions.js";
 
 const MANIFEST = "pom.xml";
 /** The JDKs to choose from. Each compiles for older releases too, and some Maven plugins need at least 17. */
@@ -44,13 +50,13 @@ function releasesIn(pom: unknown): number[] {
 
 export function detectJavaVersion(folder: RepoFolder): VersionRequest {
   const pin = findVersionPin(folder, "java", (each) => readVersionFile(each, ".java-version"));
-  if (pin) return pinnedVersion("java", pin, `${javaMajorVersion(pin.asked) ?? pin.asked}`);
+  if (pin) return pinnedVersionRequest("java", pin, `${javaMajorVersion(pin.asked) ?? pin.asked}`);
   const releases = releasesIn(folder.parsed(MANIFEST, parsePom));
-  if (releases.length === 0) return anyVersion("java");
+  if (releases.length === 0) return anyVersionRequest("java");
   const release = Math.max(...releases);
   const jdk = release <= OLD.lastRelease ? OLD.jdk : (JDKS.find((each) => each >= release) ?? release);
   return {
-    ...pinnedVersion("java", { asked: `${release}`, source: folder.pathOf(MANIFEST) }, `${jdk}`),
+    ...pinnedVersionRequest("java", { asked: `${release}`, source: folder.pathOf(MANIFEST) }, `${jdk}`),
     accepts: `>=${release}`,
   };
 }
@@ -58,11 +64,11 @@ export function detectJavaVersion(folder: RepoFolder): VersionRequest {
 /** Before 3.9, Maven reads neither MAVEN_ARGS nor the proxy's settings. */
 export function detectMavenVersion(folder: RepoFolder): VersionRequest {
   const pin = findVersionPin(folder, "maven");
-  if (!pin) return anyVersion("maven");
-  const request = pinnedVersion("maven", pin);
+  if (!pin) return anyVersionRequest("maven");
+  const request = pinnedVersionRequest("maven", pin);
   return semver.intersects(request.accepts, ">=3.9.2")
     ? request
-    : { ...request, versions: anyVersion("maven").versions };
+    : { ...request, versions: anyVersionRequest("maven").versions };
 }
 
 export const mavenEcosystem: Ecosystem = {

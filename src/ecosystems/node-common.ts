@@ -3,11 +3,11 @@ import { valueAtPath } from "../util/json.js";
 import type { DetectedProjectSetup, Ecosystem, NestedProjectRole } from "./ecosystem.js";
 import { keysAtPath, type RepoFolder, textAtPath } from "./repo-folder.js";
 import {
-  anyVersion,
+  anyVersionRequest,
   findVersionPin,
   IMAGE_PACKAGE_MANAGERS,
   imageHasVersion,
-  pinnedVersion,
+  pinnedVersionRequest,
   readVersionFile,
   type VersionPin,
   type VersionRequest,
@@ -66,10 +66,10 @@ export function pinnedPackageManager(folder: RepoFolder, name: Manager): Detecte
 
 function requestVersionInRange(asked: VersionPin): VersionRequest {
   const accepts = semver.validRange(asked.asked);
-  if (!accepts) return anyVersion("node");
+  if (!accepts) return anyVersionRequest("node");
   if (imageHasVersion("node", accepts)) return { tool: "node", ...asked, accepts, versions: [] };
   const major = MAJORS.find((each) => semver.satisfies(`${each}.999.0`, accepts));
-  return { ...pinnedVersion("node", asked, `${major ?? semver.minVersion(accepts)}`), accepts };
+  return { ...pinnedVersionRequest("node", asked, `${major ?? semver.minVersion(accepts)}`), accepts };
 }
 
 export function detectNodeVersion(folder: RepoFolder): VersionRequest {
@@ -83,13 +83,17 @@ export function detectNodeVersion(folder: RepoFolder): VersionRequest {
       inManifest(each, textAtPath(each.json(MANIFEST), "volta", "node")),
   );
   if (pin)
-    return pinnedVersion("node", pin, NAMED_RELEASES[pin.asked.toLowerCase().replace(/^lts\//, "")] ?? pin.asked);
+    return pinnedVersionRequest(
+      "node",
+      pin,
+      NAMED_RELEASES[pin.asked.toLowerCase().replace(/^lts\//, "")] ?? pin.asked,
+    );
   const manifest = folder.json(MANIFEST);
   const runtime = [valueAtPath(manifest, "devEngines", "runtime")]
     .flat()
     .find((each) => textAtPath(each, "name") === "node");
   const range = inManifest(folder, textAtPath(runtime, "version") ?? textAtPath(manifest, "engines", "node"));
-  const request = range ? requestVersionInRange(range) : anyVersion("node");
+  const request = range ? requestVersionInRange(range) : anyVersionRequest("node");
   if (!manifest || request.versions.length > 0) return request;
   // Workflows that name nothing newer than 18 are more likely forgotten than meant, and pnpm 11 needs 22.
   const pnpmMajor = semver.minVersion(pinnedPackageManager(folder, "pnpm")?.version ?? "0")?.major ?? 0;
@@ -132,7 +136,7 @@ interface ManagerRules {
   adjust?(setup: DetectedProjectSetup, folder: RepoFolder): DetectedProjectSetup;
 }
 
-export function nodeEcosystem(name: Manager, rules: ManagerRules): Ecosystem {
+export function createNodeEcosystem(name: Manager, rules: ManagerRules): Ecosystem {
   const setup = (folder: RepoFolder): DetectedProjectSetup => {
     const manifest = folder.json(MANIFEST);
     const hasDependencies =

@@ -2,7 +2,14 @@ import { valueAtPath } from "../util/json.js";
 import { shellQuote } from "../util/shell-quote.js";
 import type { ProjectSetupStep } from "./ecosystem.js";
 import { PYTHON_TEST_FILE_PATTERN } from "./manifest-names.js";
-import { MAKE_VENV, PIP_EDITABLE, PIP_INSTALL, PYPROJECT, pythonEcosystem, TEST_GROUP_REGEX } from "./python-common.js";
+import {
+  createPythonEcosystem,
+  MAKE_VENV,
+  PIP_INSTALL,
+  PIP_INSTALL_EDITABLE,
+  PYPROJECT,
+  TEST_GROUP_REGEX,
+} from "./python-common.js";
 import { keysAtPath, type RepoFolder } from "./repo-folder.js";
 
 /** These limits keep the requirements short enough for one command. */
@@ -69,7 +76,7 @@ function install(folder: RepoFolder): ProjectSetupStep[] {
   const commands = [
     MAKE_VENV,
     ...(lists.length > 0 ? [`${PIP_INSTALL} ${lists.map((name) => `-r ${name}`).join(" ")}`] : []),
-    ...(isPackage ? [PIP_EDITABLE] : []),
+    ...(isPackage ? [PIP_INSTALL_EDITABLE] : []),
   ];
   const testStep: ProjectSetupStep = { command: `${PIP_INSTALL} ${forTests.join(" ")}`, need: "optional" };
   return [
@@ -89,4 +96,4 @@ function recognises(folder: RepoFolder): boolean {
   );
 }
 
-export const pipEcosystem = pythonEcosystem("pip", { recognises, install, add: PIP_INSTALL });
+export const pipEcosystem = createPythonEcosystem("pip", { recognises, install, add: PIP_INSTALL });

@@ -1,5 +1,5 @@
 import { asOptionalStep, type DetectedProjectSetup } from "./ecosystem.js";
-import { hasLockfile, nodeEcosystem } from "./node-common.js";
+import { createNodeEcosystem, hasLockfile } from "./node-common.js";
 import { type RepoFolder, textAtPath } from "./repo-folder.js";
 
 /** The image's pnpm does not read older lockfiles. By the lockfile's major version. */
@@ -15,7 +15,7 @@ function adjust(setup: DetectedProjectSetup, folder: RepoFolder): DetectedProjec
   return { ...setup, install, packageManager };
 }
 
-export const pnpmEcosystem = nodeEcosystem("pnpm", {
+export const pnpmEcosystem = createNodeEcosystem("pnpm", {
   install: (folder) => `pnpm install --${hasLockfile(folder, "pnpm") ? "" : "no-"}frozen-lockfile`,
   test: "pnpm test",
   testMembers: "pnpm --recursive test",

@@ -1,5 +1,12 @@
 import type { ProjectSetupStep } from "./ecosystem.js";
-import { MAKE_VENV, PIP_EDITABLE, PIP_INSTALL, PYPROJECT, pythonEcosystem, TEST_GROUP_REGEX } from "./python-common.js";
+import {
+  createPythonEcosystem,
+  MAKE_VENV,
+  PIP_INSTALL,
+  PIP_INSTALL_EDITABLE,
+  PYPROJECT,
+  TEST_GROUP_REGEX,
+} from "./python-common.js";
 import { keysAtPath, type RepoFolder } from "./repo-folder.js";
 
 function recognises(folder: RepoFolder): boolean {
@@ -16,8 +23,8 @@ function install(folder: RepoFolder): ProjectSetupStep[] {
     " --with ",
   );
   // Poetry refuses a lockfile that is out of date, and pip can still install what the project itself needs.
-  const command = `${MAKE_VENV} && { (. .venv/bin/activate && ${poetry}) || { ${PIP_EDITABLE}; false; }; }`;
+  const command = `${MAKE_VENV} && { (. .venv/bin/activate && ${poetry}) || { ${PIP_INSTALL_EDITABLE}; false; }; }`;
   return [{ command, need: "optional" }];
 }
 
-export const poetryEcosystem = pythonEcosystem("poetry", { recognises, install, add: PIP_INSTALL });
+export const poetryEcosystem = createPythonEcosystem("poetry", { recognises, install, add: PIP_INSTALL });

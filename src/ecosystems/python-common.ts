@@ -7,12 +7,12 @@ import type { DetectedProjectSetup, Ecosystem, NestedProjectRole, ProjectSetupSt
 import { PYTHON_TEST_FILE_PATTERN } from "./manifest-names.js";
 import { type RepoFolder, textAtPath } from "./repo-folder.js";
 import {
-  anyVersion,
+  anyVersionRequest,
   findVersionPin,
   IMAGE_TOOL_VERSIONS,
-  pinnedVersion,
+  pinnedVersionRequest,
   readVersionFile,
-  unavailableVersion,
+  unavailableVersionRequest,
   type VersionRequest,
   versionFromCiWorkflows,
 } from "./tool-versions.js";
@@ -23,7 +23,7 @@ export const PYPROJECT = "pyproject.toml";
 export const PIP_INSTALL = ".venv/bin/python -m pip install";
 export const MAKE_VENV = "python3 -m venv .venv";
 /** Last and editable, so that imports find the workspace's files. An extra that does not exist is only a warning. */
-export const PIP_EDITABLE = `${PIP_INSTALL} -e '.[dev,test,tests,testing]'`;
+export const PIP_INSTALL_EDITABLE = `${PIP_INSTALL} -e '.[dev,test,tests,testing]'`;
 export const TEST_GROUP_REGEX = /^(tests?|testing)$/;
 
 /** The versions to try when the image's Python is outside the range. */
@@ -32,7 +32,7 @@ const SERIES = ["3.13", "3.12", "3.14", "3.11", "3.15", "3.10", "3.9", "3.8", "3
 /** Workflows count only for a project that installs something, since many use Python for their own scripts. */
 export function detectPythonVersion(folder: RepoFolder, isProject = false): VersionRequest {
   const pin = findVersionPin(folder, "python", (each) => readVersionFile(each, ".python-version"));
-  if (pin) return pinnedVersion("python", pin, pin.asked.replace(/^c?python[-@]?/, ""));
+  if (pin) return pinnedVersionRequest("python", pin, pin.asked.replace(/^c?python[-@]?/, ""));
   const pyproject = folder.toml(PYPROJECT);
   const declared =
     textAtPath(pyproject, "project", "requires-python") ??
@@ -44,18 +44,18 @@ export function detectPythonVersion(folder: RepoFolder, isProject = false): Vers
     isProject
       ? versionFromCiWorkflows(folder, "python", (series) => SERIES.includes(series) && allows(`${series}.99`))
       : undefined;
-  if (!range) return inWorkflows(() => true) ?? anyVersion("python");
+  if (!range) return inWorkflows(() => true) ?? anyVersionRequest("python");
 
   const asked = { asked: range.trim(), source: folder.pathOf(file) };
   // Poetry's `^` and `||` follow semver, not PEP 440.
   const fits = (version: string): boolean =>
     pep440.validRange(range) ? pep440.satisfies(version, range) : semver.satisfies(version, range.replaceAll(",", " "));
-  if (fits(IMAGE_TOOL_VERSIONS.python ?? "")) return inWorkflows(fits) ?? anyVersion("python", asked);
+  if (fits(IMAGE_TOOL_VERSIONS.python ?? "")) return inWorkflows(fits) ?? anyVersionRequest("python", asked);
   const newest = SERIES.find((series) => fits(`${series}.99`));
   if (newest) return { tool: "python", ...asked, accepts: newest, versions: [`${newest}.*`] };
   const named = range.match(/\d+\.\d+(\.\d+)?/g)?.map((version) => `${semver.coerce(version)}`);
   const exact = named?.find(fits);
-  return exact ? pinnedVersion("python", asked, exact) : unavailableVersion("python", asked);
+  return exact ? pinnedVersionRequest("python", asked, exact) : unavailableVersionRequest("python", asked);
 }
 
 function mentionsPytest(folder: RepoFolder): boolean {
@@ -128,7 +128,7 @@ interface InstallerRules {
   add: string;
 }
 
-export function pythonEcosystem(name: string, rules: InstallerRules): Ecosystem {
+export function createPythonEcosystem(name: string, rules: InstallerRules): Ecosystem {
   const setup = (folder: RepoFolder): DetectedProjectSetup => {
     const steps = rules.install(folder);
     const test = testCommand(folder, steps.length > 0);

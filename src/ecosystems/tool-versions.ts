@@ -1,5 +1,5 @@
 import semver from "semver";
-import type { ToolchainName } from "../contract/name-schemas.js";
+import type { ToolchainName } from "../contract/identifiers.js";
 import { valueAtPath } from "../util/json.js";
 import { type RepoFolder, textAtPath } from "./repo-folder.js";
 
@@ -45,20 +45,20 @@ export function imageHasVersion(tool: ToolchainName, range: string): boolean {
   return semver.satisfies(IMAGE_TOOL_VERSIONS[tool] ?? "", range);
 }
 
-export function anyVersion(tool: ToolchainName, asked?: VersionPin): VersionRequest {
+export function anyVersionRequest(tool: ToolchainName, asked?: VersionPin): VersionRequest {
   return { tool, ...asked, accepts: "*", versions: [DEFAULT_VERSIONS[tool] ?? []].flat() };
 }
 
 /** A version that is not published as a toolchain, such as a nightly build. */
-export function unavailableVersion(tool: ToolchainName, asked: VersionPin): VersionRequest {
-  return { ...anyVersion(tool, asked), accepts: NONE };
+export function unavailableVersionRequest(tool: ToolchainName, asked: VersionPin): VersionRequest {
+  return { ...anyVersionRequest(tool, asked), accepts: NONE };
 }
 
 /** A pinned release such as `22` or `3.12.4`. Failing that, the newest of its series. */
-export function pinnedVersion(tool: ToolchainName, asked: VersionPin, version = asked.asked): VersionRequest {
-  if (/^(latest|stable|system)$/.test(version)) return anyVersion(tool, asked);
+export function pinnedVersionRequest(tool: ToolchainName, asked: VersionPin, version = asked.asked): VersionRequest {
+  if (/^(latest|stable|system)$/.test(version)) return anyVersionRequest(tool, asked);
   const numbers = /^v?(\d{1,4}(?:\.\d{1,4}){0,2})(\.[x*])*$/.exec(version)?.[1]?.split(".").map(Number);
-  if (!numbers) return unavailableVersion(tool, asked);
+  if (!numbers) return unavailableVersionRequest(tool, asked);
   const accepts = numbers.join(".");
   if (imageHasVersion(tool, accepts)) return { tool, ...asked, accepts, versions: [] };
   const series = numbers.slice(0, SERIES_LENGTH[tool]).join(".");
@@ -66,7 +66,7 @@ export function pinnedVersion(tool: ToolchainName, asked: VersionPin, version = 
     numbers.length === 3 ? `==${accepts}` : `${accepts}.*`,
     ...(imageHasVersion(tool, series) ? [] : [`${series}.*`]),
   ];
-  return { tool, ...asked, accepts, versions: [...new Set([...wanted, ...anyVersion(tool).versions])] };
+  return { tool, ...asked, accepts, versions: [...new Set([...wanted, ...anyVersionRequest(tool).versions])] };
 }
 
 function parseToolVersions(text: string): Map<string, string | undefined> {
@@ -159,5 +159,5 @@ export function versionFromCiWorkflows(
   const numberOf = (version: string): number => Number(version.split(".")[tool === "node" ? 0 : 1]);
   const distance = (version: string): number => Math.abs(numberOf(version) - numberOf(image));
   const [nearest] = used.filter(({ asked }) => fits(asked)).sort((a, b) => distance(a.asked) - distance(b.asked));
-  return nearest && pinnedVersion(tool, nearest);
+  return nearest && pinnedVersionRequest(tool, nearest);
 }

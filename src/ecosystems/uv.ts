@@ -1,6 +1,6 @@
 import { valueAtPath } from "../util/json.js";
 import type { ProjectSetupStep } from "./ecosystem.js";
-import { PYPROJECT, pythonEcosystem, TEST_GROUP_REGEX } from "./python-common.js";
+import { createPythonEcosystem, PYPROJECT, TEST_GROUP_REGEX } from "./python-common.js";
 import { keysAtPath, type RepoFolder } from "./repo-folder.js";
 
 /** If the pinned Python could not be had, uv takes the one on PATH. `requires-python` still holds. */
@@ -24,4 +24,4 @@ function install(folder: RepoFolder): ProjectSetupStep[] {
   return [{ command: sync, need: "required" }, ...(groups.length > 0 ? [withGroups] : [])];
 }
 
-export const uvEcosystem = pythonEcosystem("uv", { recognises, install, add: "uv pip install --python .venv" });
+export const uvEcosystem = createPythonEcosystem("uv", { recognises, install, add: "uv pip install --python .venv" });

@@ -1,4 +1,4 @@
-import { hasLockfile, nodeEcosystem, pinnedPackageManager } from "./node-common.js";
+import { createNodeEcosystem, hasLockfile, pinnedPackageManager } from "./node-common.js";
 import type { RepoFolder } from "./repo-folder.js";
 
 function install(folder: RepoFolder): string {
@@ -9,7 +9,7 @@ function install(folder: RepoFolder): string {
   return `yarn install --non-interactive${hasLockfile(folder, "yarn") ? " --frozen-lockfile" : ""}`;
 }
 
-export const yarnEcosystem = nodeEcosystem("yarn", {
+export const yarnEcosystem = createNodeEcosystem("yarn", {
   install,
   test: "yarn test",
   // Yarn 1 fails on a member that has no test script.

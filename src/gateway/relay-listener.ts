@@ -6,8 +6,8 @@ import type { Logger } from "pino";
 import type { DataDirLayout } from "../config/data-dir-layout.js";
 import type { KubernetesConfig } from "../config/kubernetes.js";
 import { AgentboxError } from "../contract/errors.js";
+import { runIdSchema } from "../contract/identifiers.js";
 import { MAX_RELAY_GREETING_BYTES, RELAY_ACCEPTED } from "../contract/internal/relay-protocol.js";
-import { runIdSchema } from "../contract/name-schemas.js";
 import { errorMessage } from "../util/errors.js";
 
 const RELAY_LIMITS = {

@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { chmodSync, lstatSync, readdirSync, readFileSync, type Stats, statSync } from "node:fs";
-import { unlessErrno } from "../util/errors.js";
+import { ignoreErrnoCodes } from "../util/errors.js";
 
 /** A file name as git holds it: any bytes, kept here as one latin1 character each. */
 export type BytePath = string;
@@ -48,16 +48,16 @@ export function addOwnerPermissions(path: Buffer, bits: number): void {
 }
 
 export function lstatIfPresent(path: string | Buffer): Stats | undefined {
-  return unlessErrno(MISSING, () => lstatSync(path));
+  return ignoreErrnoCodes(MISSING, () => lstatSync(path));
 }
 
 export function readdirIfPresent(dir: string | Buffer): string[] {
-  return unlessErrno(MISSING, () => readdirSync(dir)) ?? [];
+  return ignoreErrnoCodes(MISSING, () => readdirSync(dir)) ?? [];
 }
 
 /** Reads a small file of git's, such as `commondir`. Anything else, such as a FIFO that would block, counts as missing. */
-export function readGitPointerFile(path: string): string | undefined {
-  const stats = unlessErrno(MISSING, () => statSync(path));
+export function readSmallGitFile(path: string): string | undefined {
+  const stats = ignoreErrnoCodes(MISSING, () => statSync(path));
   if (!stats?.isFile() || stats.size > 1 << 20) return undefined;
   return readFileSync(path, "utf8").replace(/[\r\n]+$/, "");
 }

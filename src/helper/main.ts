@@ -9,8 +9,8 @@ async function main(): Promise<void> {
   if (command === "serve") {
     return (await import("./step-server/serve-steps.js")).serveStepsUntilStopped(args[0] ?? "", program);
   }
-  if (command === "relay") return (await import("./pod/long-running-commands.js")).relayCommand(args);
-  if (command === "follow") return (await import("./pod/long-running-commands.js")).followCommand(args);
+  if (command === "relay") return (await import("./pod/long-running-commands.js")).runRelayCommand(args);
+  if (command === "follow") return (await import("./pod/long-running-commands.js")).runFollowOutputCommand(args);
   const { step, request }: { step: StepName; request: StepRequest<StepName> } = JSON.parse(readFileSync(0, "utf8"));
   writeFileSync(1, `${JSON.stringify(await runStep(step, request))}\n`);
   process.exit();

@@ -6,14 +6,14 @@ import { checkPythonEnv } from "./check-python-env.js";
 import { addHiddenTests } from "./evaluation/add-hidden-tests.js";
 import { readHistory } from "./evaluation/read-history.js";
 import { resolveEvaluationTasks } from "./evaluation/resolve-tasks.js";
-import { mergeContributions, startMerge } from "./merging/merge-contributions.js";
-import { readBranchContributions } from "./merging/read-branches.js";
+import { commitMergeForFollowUp, mergeContributions } from "./merging/merge-contributions.js";
+import { readBranchContributions } from "./merging/read-branch-contributions.js";
 import { receivePack, repackMirror } from "./mirror/receive-pack.js";
 import { sendPack } from "./mirror/send-pack.js";
 import { collectInPod } from "./pod/collect-in-pod.js";
 import { preparePod } from "./pod/prepare-pod.js";
-import { probeNetwork } from "./pod/probe-network.js";
 import { startSandbox } from "./pod/start-sandbox.js";
+import { verifyNetworkIsolation } from "./pod/verify-network-isolation.js";
 import { fetchCommits, fetchRemote } from "./remote/fetch-remote.js";
 import { findSubmodules } from "./remote/find-submodules.js";
 import { pushRemote } from "./remote/push-remote.js";
@@ -77,7 +77,7 @@ const STEPS: { [S in StepName]: { run: StepFunction<S>; failure: string } } = {
     failure: "Git could not read the branches; check the repository with git fsck.",
   },
   merge: { run: mergeContributions, failure: MERGE_FAILURE },
-  "start-merge": { run: startMerge, failure: MERGE_FAILURE },
+  "start-merge": { run: commitMergeForFollowUp, failure: MERGE_FAILURE },
   "read-history": { run: readHistory, failure: HISTORY_FAILURE },
   "resolve-tasks": { run: resolveEvaluationTasks, failure: HISTORY_FAILURE },
   "add-hidden-tests": {
@@ -117,7 +117,7 @@ const STEPS: { [S in StepName]: { run: StepFunction<S>; failure: string } } = {
     failure: "The installed dependencies could not be cached; the launcher's log says why.",
   },
   "probe-network": {
-    run: probeNetwork,
+    run: verifyNetworkIsolation,
     failure: "The pod's network could not be tested; the launcher's log says why.",
   },
   "prepare-pod": { run: preparePod, failure: CHECKOUT_FAILURE },

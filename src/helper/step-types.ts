@@ -1,11 +1,16 @@
 import type { ErrorCode } from "../contract/errors.js";
 import type { CommitManifests } from "../contract/internal/environment-api.js";
-import type { HistoryCallRequest, HistoryCallResponse } from "../contract/internal/history-api.js";
-import type { CollectedChanges, CommitFile, ExtraWork, ResolvedRepository } from "../contract/internal/launcher-api.js";
+import type { HistoryCallRequest, HistoryCallResponse } from "../contract/internal/git-history-api.js";
+import type { Submodule } from "../contract/internal/git-remote-api.js";
+import type {
+  CollectedChanges,
+  ExtraBranchCommit,
+  FileTextOrProblem,
+  ResolvedRepository,
+} from "../contract/internal/launcher-api.js";
 import type { MergeCallRequest, MergeCallResponse } from "../contract/internal/merge-api.js";
 import type { Mirror } from "../contract/internal/mirror-api.js";
-import type { Submodule } from "../contract/internal/remote-api.js";
-import type { BranchFacts, BranchQuery } from "../contract/public/branches.js";
+import type { BranchStateQuery, CurrentBranchState } from "../contract/public/branches.js";
 import type { Warning } from "../contract/public/results.js";
 import type { UploadHeader } from "../contract/public/upload-api.js";
 import type { PackedRefs } from "./git/packed-refs.js";
@@ -43,7 +48,7 @@ export interface RepositoryWriteRequest extends RepositoryStepRequest {
 }
 
 /** How much a step may add to a mirror, and the error if it needs more. */
-export interface MirrorRoom {
+export interface MirrorSpaceLimit {
   roomBytes: number;
   noRoom: { code: ErrorCode; message: string };
 }
@@ -52,10 +57,10 @@ export interface MirrorRoom {
 export interface RemoteStepRequest {
   gitDir: string;
   socket: string;
-  room: MirrorRoom;
+  room: MirrorSpaceLimit;
 }
 
-export interface NetworkProbe {
+export interface NetworkIsolationProbe {
   host: string;
   gatewayPort: number;
   /** The gateway listens here too, so only the NetworkPolicy can make a connection fail. */
@@ -82,7 +87,7 @@ interface StepSignatures {
     };
     result: {
       repository: ResolvedRepository;
-      files?: Record<string, CommitFile> | undefined;
+      files?: Record<string, FileTextOrProblem> | undefined;
       commit: string;
       head: string;
       head_branch: string;
@@ -156,7 +161,7 @@ interface StepSignatures {
       protect?: string[] | undefined;
       checks?: string | undefined;
       setupDir?: string | undefined;
-      earlier_extra_work?: ExtraWork[] | undefined;
+      earlier_extra_work?: ExtraBranchCommit[] | undefined;
       message: string;
       date: number;
       discardIgnored?: boolean | undefined;
@@ -212,8 +217,8 @@ interface StepSignatures {
     result: { branches: string[] };
   };
   "inspect-branches": {
-    request: RepositoryStepRequest & { branches: BranchQuery[] };
-    result: { branches: BranchFacts[] };
+    request: RepositoryStepRequest & { branches: BranchStateQuery[] };
+    result: { branches: CurrentBranchState[] };
   };
   edited: {
     request: { dir: string; since: number };
@@ -287,10 +292,10 @@ interface StepSignatures {
     /** `generated` says that set-up left more than dependencies, and `compiled` that some of that is build output. */
     result: { bytes: number; generated: boolean; compiled: boolean; venv?: string | undefined };
   };
-  "probe-network": { request: NetworkProbe; result: object };
+  "probe-network": { request: NetworkIsolationProbe; result: object };
   "prepare-pod": {
     request: {
-      probe: NetworkProbe;
+      probe: NetworkIsolationProbe;
       checkout?: StepRequest<"checkout"> | undefined;
       /** The texts of files on the volume, by their path. */
       files: Record<string, string>;

@@ -1,16 +1,16 @@
 import type { AgentLaunch } from "../agents/agent.js";
+import type { ToolchainName } from "../contract/identifiers.js";
 import type { Diagnostic } from "../contract/internal/diagnostics.js";
 import type { SetupStep, Toolchain } from "../contract/internal/environment-api.js";
 import type {
-  CheckTestOptions,
   CollectedChanges,
   ConversationRef,
-  ExtraWork,
+  ExtraBranchCommit,
   RunRef,
   SandboxExit,
+  TestReportOptions,
 } from "../contract/internal/launcher-api.js";
 import type { Gpu, ServerContainerStatus } from "../contract/internal/server-container-api.js";
-import type { ToolchainName } from "../contract/name-schemas.js";
 
 /**
  * Gives each run a workspace and one sandbox, on Docker or elsewhere. No host path or container spec crosses this
@@ -89,7 +89,7 @@ export interface CollectOptions {
   merge_parents?: [string, string] | undefined;
   protect?: string[] | undefined;
   checks?: string | undefined;
-  earlier_extra_work?: ExtraWork[] | undefined;
+  earlier_extra_work?: ExtraBranchCommit[] | undefined;
   message: string;
   date: number;
   discardIgnored?: boolean | undefined;
@@ -143,7 +143,7 @@ export interface AgentRunSpec extends TaskRunSpec {
 export interface CheckRunSpec extends TaskRunSpec {
   kind: "check";
   command: string;
-  tests?: CheckTestOptions | undefined;
+  tests?: TestReportOptions | undefined;
 }
 
 /** Installs a toolchain, which needs no workspace, or a project's dependencies. */

@@ -4,10 +4,10 @@ import type { Service, ServiceContext } from "../service/start-service.js";
 import { errorMessage } from "../util/errors.js";
 import { retry } from "../util/retry.js";
 import { EnvironmentManager } from "./environments/environment-manager.js";
+import type { ExecutorComponents } from "./executor-components.js";
 import { HostRepositories } from "./repositories/host-repositories.js";
 import { RemoteMirrors } from "./repositories/remote-mirrors.js";
 import { createLauncherRpcServer } from "./rpc-handlers.js";
-import type { WiredExecutor } from "./wired-executor.js";
 
 const RECOVERY_RETRY_MS = 2000;
 const RECOVERY_REPEAT_MS = 30_000;
@@ -26,10 +26,10 @@ async function recoverRegularly(recover: () => Promise<void>, log: Logger, signa
 }
 
 /** Only the executor that the config names is loaded. */
-async function wireExecutor(context: ServiceContext): Promise<WiredExecutor> {
+async function wireExecutor(context: ServiceContext): Promise<ExecutorComponents> {
   return context.config.executor === "kubernetes"
-    ? (await import("./executors/kubernetes/wire-kubernetes.js")).wireKubernetes(context)
-    : (await import("./executors/docker/wire-docker.js")).wireDocker(context);
+    ? (await import("./executors/kubernetes/assemble-kubernetes-executor.js")).assembleKubernetesExecutor(context)
+    : (await import("./executors/docker/assemble-docker-executor.js")).assembleDockerExecutor(context);
 }
 
 /** The only process that has the Docker socket or the cluster's login. It starts whether or not either answers. */

@@ -1,16 +1,16 @@
 import type { FastifyInstance } from "fastify";
 import { EXECUTOR_GUIDE_PROMPT } from "../agents/executor-guide-prompt.js";
 import { findAgent } from "../agents/find-agent.js";
-import { readOnlyEnv, readOnlyGuide } from "../agents/read-only-guide.js";
-import { nearestEffort } from "../config/efforts.js";
-import { isBuiltInUnder } from "../config/load.js";
+import { buildReadOnlyGuidePrompt, readOnlyEnv } from "../agents/read-only-guide.js";
+import { isBuiltInAgentInConfig } from "../config/load.js";
+import { nearestEffort } from "../config/reasoning-efforts.js";
 import type { Config } from "../config/schema.js";
 import { findModel, findUser } from "../config/user-and-model-lookup.js";
 import { AgentboxError } from "../contract/errors.js";
 import { type LauncherApi, launcherApi } from "../contract/internal/launcher-api.js";
 import { MAX_PACK_HEADER_BYTES } from "../contract/public/upload-api.js";
 import { createRpcServer, type RpcHandlers } from "../rpc/server.js";
-import { RemovalGate } from "../service/backup-markers.js";
+import { BackupRemovalGuard } from "../service/backup-markers.js";
 import { tagLogsWithInvocation } from "../service/logging.js";
 import type { ServiceContext } from "../service/start-service.js";
 import { KeyedMutex } from "../util/keyed-mutex.js";
@@ -64,7 +64,11 @@ function agentFields(
     sessionId: request.session_id,
     resume: request.resume,
     maxTurns: request.max_turns,
-    guide: readOnly ? readOnlyGuide(readOnly.review_base, use_guide) : use_guide ? EXECUTOR_GUIDE_PROMPT : undefined,
+    guide: readOnly
+      ? buildReadOnlyGuidePrompt(readOnly.review_base, use_guide)
+      : use_guide
+        ? EXECUTOR_GUIDE_PROMPT
+        : undefined,
     effort: nearestEffort(request.effort, cli.efforts(modelConfig)),
     skill: request.skill,
     schema: request.schema,
@@ -81,7 +85,7 @@ export function createLauncherRpcServer(
   const { executor, maintenance, repositories, mirrors, remotes, environments } = parts;
   const { hostPaths, localModels, locateVolume } = executor.capabilities;
   const forgetMutex = new KeyedMutex();
-  const removals = new RemovalGate(layout);
+  const removals = new BackupRemovalGuard(layout);
 
   function taskFields(request: LauncherRequest<"start_agent" | "start_check">): Omit<CheckRunSpec, "kind" | "command"> {
     const { user, handle, run, image, env, services = [], python_env: pythonEnv, timeout_ms: timeoutMs } = request;
@@ -97,7 +101,7 @@ export function createLauncherRpcServer(
   const handlers: RpcHandlers<LauncherApi> = {
     check_agent: async ({ agent }) => {
       findAgent(config, agent);
-      return { version: await executor.checkAgent(agent), built_in: isBuiltInUnder(config, agent) };
+      return { version: await executor.checkAgent(agent), built_in: isBuiltInAgentInConfig(config, agent) };
     },
     check_python_env: ({ user, path }) => done(requireCapability(hostPaths, "python_env").checkPythonEnv(user, path)),
     start_agent: (request) =>

@@ -12,7 +12,7 @@ import { KeyedMutex } from "../util/keyed-mutex.js";
 import { serveApi } from "./api/app.js";
 import { createOperationHandlers } from "./api/operation-handlers.js";
 import { TaskLifecycle } from "./lifecycle/lifecycle.js";
-import { createMonitorPaces } from "./lifecycle/monitor-pace.js";
+import { createMonitorPollTimers } from "./lifecycle/monitor-poll-timer.js";
 import { SpaceReclaimer } from "./lifecycle/space-reclaimer.js";
 import type { TaskContext } from "./lifecycle/task-context-helpers.js";
 import { DelegationLogWriter } from "./log/delegation-log-writer.js";
@@ -62,7 +62,7 @@ export async function createServer(service: ServiceContext): Promise<Service> {
   const setups = new SetupDeduplicator(new FairSemaphore(config.limits.max_checks, weightOf));
   const copySlots = new FairSemaphore(COPIES_AT_ONCE, weightOf);
   const disk = new SpaceReclaimer(service, launcher);
-  const paces = createMonitorPaces();
+  const paces = createMonitorPollTimers();
   const startAfterNeeds = (task: TaskContext): Promise<void> => batches.startAfterNeeds(task);
   const models = { gateway, scheduler, modelLoader, outages };
   const lifecycle = new TaskLifecycle(

@@ -3,8 +3,8 @@ import { agentNames } from "../agents/find-agent.js";
 import type { Config } from "../config/schema.js";
 import { type ErrorCode, FAILURE_KINDS } from "../contract/errors.js";
 import { type LogLine, MAX_PAGE_LINES } from "../contract/public/log-api.js";
+import { inputTokensForCacheHitRate } from "../contract/public/model-server-stats.js";
 import { PHASES } from "../contract/public/results.js";
-import { cacheCountedTokens } from "../contract/public/serving.js";
 import { unpricedTokens } from "../contract/public/unpriced-tokens.js";
 import { FINAL_STATES, finalState, isTaskLine, type TaskLogLine } from "../delegation-log/parse-line.js";
 import { readLogPage } from "../delegation-log/read-page.js";
@@ -133,7 +133,7 @@ function registerOutcomeMetrics(registry: Registry, config: Config): (line: LogL
       requests.inc({ model }, usage.requests);
       cost.inc({ model }, usage.cost_usd ?? 0);
       unpriced.inc({ model }, unpricedTokens(usage));
-      cacheCounted.inc({ model }, cacheCountedTokens({ usage, ...run }));
+      cacheCounted.inc({ model }, inputTokensForCacheHitRate({ usage, ...run }));
       timedTokens.inc({ model }, run.serving?.output_tokens ?? 0);
       timedSeconds.inc({ model }, run.serving?.seconds ?? 0);
       for (const type of TOKEN_TYPES) tokens.inc({ model, type }, usage[`${type}_tokens`]);

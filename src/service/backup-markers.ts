@@ -22,7 +22,7 @@ function isBackupRunning(layout: DataDirLayout): boolean {
 }
 
 /** Keeps files from being removed while a backup runs, since its copy of the database may refer to them. */
-export class RemovalGate {
+export class BackupRemovalGuard {
   readonly #layout: DataDirLayout;
   readonly #running = new Set<Promise<unknown>>();
   /** All who wait share it, since each look at the lock starts a process. */

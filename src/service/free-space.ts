@@ -5,7 +5,7 @@ import type { ServiceContext } from "./start-service.js";
 export type DiskSettings = Pick<ServiceContext, "config" | "layout">;
 
 /** How far the disk is below `limits.free_space`. The reserve counts as free. */
-export function missingFreeBytes({ config, layout }: DiskSettings): number {
+export function freeSpaceShortfallBytes({ config, layout }: DiskSettings): number {
   const missing = config.limits.free_space - diskSpace(layout.dataDir).usableBytes;
   return missing > 0 ? Math.max(0, missing - diskReserveBytes(layout)) : 0;
 }
@@ -16,5 +16,5 @@ export function spareBytes({ config, layout }: DiskSettings): number {
 }
 
 export function hasFreeSpace(settings: DiskSettings): boolean {
-  return missingFreeBytes(settings) === 0;
+  return freeSpaceShortfallBytes(settings) === 0;
 }

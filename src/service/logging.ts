@@ -2,7 +2,7 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import type { FastifyInstance } from "fastify";
 import { type DestinationStream, destination, type Logger, pino } from "pino";
 import type { ServiceName } from "../config/data-dir-layout.js";
-import { invocationIdSchema } from "../contract/name-schemas.js";
+import { invocationIdSchema } from "../contract/identifiers.js";
 import { errnoCode } from "../util/errors.js";
 import { escapeControls } from "../util/escape-controls.js";
 

@@ -1,6 +1,6 @@
 // What a command's exit code means, as far as its words tell.
 import type { AndOr, Command, ParsedScript, Statement, SyntaxNode } from "unbash";
-import { commandAtEnd, commandWords, descendants, programName, simpleCommands } from "./syntax.js";
+import { commandWords, descendants, firstOrLastCommand, programName, simpleCommands } from "./syntax.js";
 
 const PRINTS = /^(echo|printf)$/;
 const TEST_WORD =
@@ -20,11 +20,11 @@ export function runsTests(node: SyntaxNode): boolean {
 export function neverEnds(node: SyntaxNode): boolean {
   if (node.type !== "While") return /^(yes\b|tail .*(?<= )-\w*[fF])/.test(commandWords(node).join(" "));
   const leaves = simpleCommands(node).some((command) => /^(break|exit|return)$/.test(programName(command)));
-  return node.kind === "while" && /^(true|:)$/.test(programName(commandAtEnd(node.clause, "last"))) && !leaves;
+  return node.kind === "while" && /^(true|:)$/.test(programName(firstOrLastCommand(node.clause, "last"))) && !leaves;
 }
 
 /** A search whose output is what matters, and whose exit code 1 only says that it found nothing. */
-export function isSearch(node: SyntaxNode | undefined): boolean {
+export function isNonQuietGrep(node: SyntaxNode | undefined): boolean {
   const words = commandWords(node);
   const isGrep = /^([efz]?grep|rg|pgrep)$/.test(programName(node)) || (words[0] === "git" && words[1] === "grep");
   return isGrep && !words.some((word) => /^-[a-zA-Z]*q|^--quiet$/.test(word));
@@ -47,13 +47,13 @@ export type FunctionBodies = Map<string, SyntaxNode>;
 
 /** Whether it ends in `exit 1` or the like, itself or in the function that it calls. */
 export function alwaysFails(node: SyntaxNode | undefined, functions?: FunctionBodies): boolean {
-  const last = commandAtEnd(node, "last");
+  const last = firstOrLastCommand(node, "last");
   const body = functions?.get(programName(last));
   return body ? alwaysFails(body) : /^(false$|(exit|return) (?!0$))/.test(commandWords(last).join(" "));
 }
 
 export function leavesLoop(node: SyntaxNode | undefined): boolean {
-  return /^(break|continue)$/.test(programName(commandAtEnd(node, "last")));
+  return /^(break|continue)$/.test(programName(firstOrLastCommand(node, "last")));
 }
 
 function setsFlag(node: SyntaxNode | undefined): boolean {
@@ -68,7 +68,7 @@ export function countGuardConditions({ commands, operators }: AndOr, functions: 
   const last = commands.at(-1);
   if (operators.at(-1) !== "&&") return 0;
   if (alwaysFails(last, functions) || leavesLoop(last) || setsFlag(last)) return commands.length - 1;
-  const end = commandAtEnd(last, "last");
+  const end = firstOrLastCommand(last, "last");
   const reportsSuccess = PRINTS.test(programName(end)) && REPORTS_SUCCESS.test(commandWords(end).join(" "));
   const asserts = isCondition(last) || /grep$/.test(programName(end));
   const count = commands.findIndex((command) => !isCondition(command));
@@ -85,13 +85,13 @@ export function harmlessExitCodes(node: SyntaxNode, source: string): string | un
   if (node.type !== "Command" || node.name) return undefined;
   // As in `found=$(grep -r TODO src)`.
   const last = simpleCommands(node).at(-1);
-  return isSearch(last) || isCondition(last) || programName(last) === "diff" ? "1" : undefined;
+  return isNonQuietGrep(last) || isCondition(last) || programName(last) === "diff" ? "1" : undefined;
 }
 
 /** Whether the statement acts on the exit code of the one before it. Printing it is not acting on it. */
 export function usesExitCode(statement: Statement | undefined, script: ParsedScript, source: string): boolean {
-  let first = commandAtEnd(statement, "first");
-  if (first?.type === "If") first = commandAtEnd(first.clause, "first");
+  let first = firstOrLastCommand(statement, "first");
+  if (first?.type === "If") first = firstOrLastCommand(first.clause, "first");
   if (first?.type === "Case") first = first.word;
   else if (first && "body" in first && first.type !== "ArithmeticCommand") return false;
   const text = (node: SyntaxNode): string => source.slice(node.pos, node.end);

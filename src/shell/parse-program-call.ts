@@ -19,8 +19,8 @@ const WRAPPER =
   /^(env|exec|command|time|timeout|nice|nohup|stdbuf|xargs|xvfb-run|npx|bunx|uvx|cross-env|dotenv|c8|nyc)$/;
 const TWO_WORD_WRAPPER = /^((uv|poetry|pipenv|pdm|hatch) run|(npm|pnpm|yarn|bundle) exec)$/;
 const WRAPPER_OPTION_WITH_VALUE = /^(--(with|extra|group|python|package|reporter)|-[spu])$/;
-export const FOLDER_OPTION = /^(-C|--(prefix|dir|cwd|directory))$/;
-export const SHELL = /^((ba|da|z|k)?sh|source|\.)$/;
+export const FOLDER_OPTION_PATTERN = /^(-C|--(prefix|dir|cwd|directory))$/;
+export const SHELL_PROGRAM_PATTERN = /^((ba|da|z|k)?sh|source|\.)$/;
 const PYTHON = /^(python[\d.]*|pypy3?|coverage)$/;
 const OTHER_INTERPRETER = /^(node|tsx|ts-node|bun|deno|ruby|perl|php|java)$/;
 const LOADS_FILES = /^(py\.?test|tox|nox|jest|vitest|mocha|ava|playwright|eslint|ruff|mypy|flake8|mvnw?|cargo|go)$/;
@@ -56,7 +56,7 @@ function countWrapperWords(words: string[]): number {
 }
 
 function parseInterpreterArgs(program: string, args: string[]): Partial<ProgramCall> {
-  if (SHELL.test(program)) {
+  if (SHELL_PROGRAM_PATTERN.test(program)) {
     const [first] = operands(args, /^[+-]\w*o$/);
     const options = args.slice(0, first === undefined ? undefined : args.indexOf(first));
     if (options.includes("-n")) return {};

@@ -12,7 +12,7 @@ import {
   countGuardConditions,
   type FunctionBodies,
   harmlessExitCodes,
-  isSearch,
+  isNonQuietGrep,
   leavesLoop,
   neverEnds,
   onlyShowsOutput,
@@ -227,7 +227,7 @@ class StrictRewriter {
       if (!isInverted) this.#command(stage, { ...inSubshell(context), keepsExitCode: stage === last });
       if (stage !== first) this.#insert(stage.end, `; __agentbox_drain $? ${drains}; }`);
     }
-    const kinds = commands.map((stage) => (isSearch(stage) ? "s" : "-")).join("");
+    const kinds = commands.map((stage) => (isNonQuietGrep(stage) ? "s" : "-")).join("");
     this.#insert(end, `; ${negatesLast ? "! " : ""}__agentbox_pipe ${kinds} "\${PIPESTATUS[@]}"; }`);
   }
 }
@@ -236,7 +236,7 @@ class StrictRewriter {
  * Turns a user's command into a bash script that fails if any of its lines fails, or any command before a pipe.
  * `set -e -o pipefail` would miss a failure in `a && b` and in `! a`, and would fail `yes | head -1`.
  */
-export function strictCommand(command: string): string {
+export function toStrictBashScript(command: string): string {
   const source = command.replaceAll("\r\n", "\n");
   const script = parse(source);
   const rewritten = script.errors?.length ? undefined : new StrictRewriter(source, script).rewrite();

@@ -26,10 +26,10 @@ export function programName(node: SyntaxNode | undefined): string {
 }
 
 /** The first or the last command in a list, a pipeline or a group, at any depth. */
-export function commandAtEnd(node: SyntaxNode | undefined, end: "first" | "last"): SyntaxNode | undefined {
+export function firstOrLastCommand(node: SyntaxNode | undefined, end: "first" | "last"): SyntaxNode | undefined {
   if (!node) return undefined;
-  if ("commands" in node) return commandAtEnd(node.commands.at(end === "first" ? 0 : -1), end);
-  if (node.type === "Statement" || node.type === "Redirected") return commandAtEnd(node.command, end);
-  if (node.type === "BraceGroup" || node.type === "Subshell") return commandAtEnd(node.body, end);
+  if ("commands" in node) return firstOrLastCommand(node.commands.at(end === "first" ? 0 : -1), end);
+  if (node.type === "Statement" || node.type === "Redirected") return firstOrLastCommand(node.command, end);
+  if (node.type === "BraceGroup" || node.type === "Subshell") return firstOrLastCommand(node.body, end);
   return node;
 }

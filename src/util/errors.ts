@@ -8,7 +8,7 @@ export function hasErrnoCode(error: unknown, ...codes: string[]): boolean {
 }
 
 /** What `read` gives, or undefined if it fails with one of these codes. */
-export function unlessErrno<T>(codes: string[], read: () => T): T | undefined {
+export function ignoreErrnoCodes<T>(codes: string[], read: () => T): T | undefined {
   try {
     return read();
   } catch (error) {

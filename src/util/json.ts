@@ -24,11 +24,11 @@ export function parseJson(text: string): unknown {
 }
 
 /** Whether no list or object in a value lies more than `depth` levels deep. */
-export function nestsWithin(value: unknown, depth: number): boolean {
+export function isWithinNestingDepth(value: unknown, depth: number): boolean {
   if (typeof value !== "object" || value === null) return true;
   if (depth <= 0) return false;
   for (const child of Array.isArray(value) ? value : Object.values(value)) {
-    if (!nestsWithin(child, depth - 1)) return false;
+    if (!isWithinNestingDepth(child, depth - 1)) return false;
   }
   return true;
 }

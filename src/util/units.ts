@@ -21,7 +21,7 @@ export function parseDurationMs(text: string): number | undefined {
 }
 
 /** The CLI and the config read a plain number as minutes; this gives it its unit. */
-export function defaultToMinutes(value: string | number): string {
+export function addDefaultMinutesUnit(value: string | number): string {
   const text = String(value).trim();
   return /^\d+(\.\d+)?$/.test(text) ? `${text}m` : text;
 }

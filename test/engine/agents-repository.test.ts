@@ -1,5 +1,5 @@
 import { beforeAll, expect, onTestFinished, test } from "vitest";
-import { PNG } from "../../src/gateway/probe/agent-shapes.js";
+import { PROBE_PNG_BASE64 } from "../../src/gateway/probe/agent-request-formats.js";
 import { RUN, useAgentStack } from "../support/agents.js";
 import { git } from "../support/repos.js";
 import { remoteModel, startStack } from "../support/stack.js";
@@ -89,7 +89,7 @@ test.each([
 ])("%s gets the repository's instructions and no settings of its own or its set-up's", async (agent, model) => {
   const read = { tool_calls: [{ name: "Read", input: { file_path: "/workspace/src/a.js" } }] };
   const look = [
-    RUN.pi(`echo ${PNG} | base64 -d > /tmp/a.png`),
+    RUN.pi(`echo ${PROBE_PNG_BASE64} | base64 -d > /tmp/a.png`),
     { tool_calls: [{ name: "read", input: { path: "/tmp/a.png" } }] },
   ];
   box.script(RUN[agent](SHOW), ...({ claude: [read], pi: look }[agent] ?? []), { text: "Done." });
@@ -108,7 +108,7 @@ test.each([
     expect(wordsIn(last, "IMPORTED")).toEqual(wordsIn(PROJECT, "IMPORTED"));
   }
   // pi prepares an image in a thread, whose code the repository's tsconfig.json must not replace either.
-  if (agent === "pi") expect(JSON.stringify(last)).toContain(`data:image/png;base64,${PNG}`);
+  if (agent === "pi") expect(JSON.stringify(last)).toContain(`data:image/png;base64,${PROBE_PNG_BASE64}`);
   // These two tell the model their real default.
   if (agent === "claude" || agent === "grok")
     expect(JSON.stringify(first.tools)).toContain("will timeout after 3600000ms");

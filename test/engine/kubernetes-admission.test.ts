@@ -16,7 +16,7 @@ import { customImagePushTag } from "../../src/launcher/executors/docker/images/c
 import { connectCluster } from "../../src/launcher/executors/kubernetes/api/connect-cluster.js";
 import { diagnoseCluster } from "../../src/launcher/executors/kubernetes/diagnostics.js";
 import { createKubernetesExecutor } from "../../src/launcher/executors/kubernetes/kubernetes-executor.js";
-import { filesPodManifest, probePodManifest } from "../../src/launcher/executors/kubernetes/manifests.js";
+import { probePodManifest, volumeAccessPodManifest } from "../../src/launcher/executors/kubernetes/manifests.js";
 import { PACKAGE_ROOT, VERSION } from "../../src/util/package-root-and-version.js";
 import { startControlPlane } from "../cluster/harness/control-plane.js";
 
@@ -318,7 +318,7 @@ describe("under the chart's service account", () => {
       () => podOf({ ...task, kind: "setup", install: { toolchain: { tool: "node", versions: ["22"] } } }),
       "prepare helper sandbox",
     ],
-    ["a run's files", () => filesPodManifest(config, run), "helper"],
+    ["a run's files", () => volumeAccessPodManifest(config, run), "helper"],
     ["doctor's probe", () => probePodManifest(config, run), "helper"],
   ])("the pod of %s is created, has no token, and is under the policy", async (_kind, makePod, containers) => {
     const pod = makePod();

@@ -3,7 +3,7 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { NUMBER, TOOL } from "../../src/gateway/probe/agent-shapes.js";
+import { PROBE_TOOL_ARGUMENT, PROBE_TOOL_NAME } from "../../src/gateway/probe/agent-request-formats.js";
 import { scriptedModel, twoStepModel } from "../support/gguf.js";
 import { llamaCppModel, splitGguf, startHub, TWO_STEP_TEMPLATE } from "../support/llama-cpp.js";
 import { docker, startStack } from "../support/stack.js";
@@ -24,7 +24,9 @@ beforeAll(async () => {
   };
   const { gguf } = scriptedModel("Hello.");
   const whole = file("whole.gguf", gguf);
-  const caller = twoStepModel(TOOL, { number: NUMBER }, "done", { chatTemplate: TWO_STEP_TEMPLATE }).gguf;
+  const caller = twoStepModel(PROBE_TOOL_NAME, { number: PROBE_TOOL_ARGUMENT }, "done", {
+    chatTemplate: TWO_STEP_TEMPLATE,
+  }).gguf;
   // As in the hub's cache, where each name is a link to a blob.
   fs.symlinkSync(file("blob", caller), join(dir, "caller.gguf"));
   hub = await startHub("made-up/model-GGUF", scriptedModel("Downloaded.").gguf);

@@ -2,7 +2,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
-import { lockAgainstRemovals } from "../../src/backup/backup-lock.js";
+import { acquireBackupLock } from "../../src/backup/backup-lock.js";
 import { dataDirLayout } from "../../src/config/data-dir-layout.js";
 import { listLogFiles } from "../../src/delegation-log/files.js";
 import { ApiTokens } from "../../src/server/access/tokens.js";
@@ -119,7 +119,7 @@ test("the database and the log agree in backups that are made while tasks end an
 
 test("while a backup runs, tasks end but their files stay, and a second backup is refused", async () => {
   await using stack = await startMemoryStack();
-  const release = await lockAgainstRemovals(dataDirLayout(stack.dataDir), fs.statSync(stack.dataDir));
+  const release = await acquireBackupLock(dataDirLayout(stack.dataDir), fs.statSync(stack.dataDir));
   const result = await stack.shell(stack.repo(), ({ write }) => write("a", "a"));
   const second = await backupCommand("backup", join(scratchFolder(), "second.tgz"), stack.dataDir);
   expect([result.state, second.json.code]).toEqual(["completed", "already_running"]);

@@ -6,7 +6,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { createClient } from "../../dist/client/client.js";
-import { GitContainerSteps } from "../../dist/launcher/executors/kubernetes/git-steps.js";
+import { GitContainerStepRunner } from "../../dist/launcher/executors/kubernetes/git-steps.js";
 import { clusterConfig } from "../support/cluster-config.js";
 import { createGitLauncher } from "../support/git-launcher.js";
 import { FORGE_TOKEN, startGitServer } from "../support/git-server.js";
@@ -28,7 +28,7 @@ beforeAll(async () => {
     models: { far: remote, own: { ...remote, local: true } },
   });
   const launcher = async (context) => {
-    const steps = new GitContainerSteps(context);
+    const steps = new GitContainerStepRunner(context);
     container = spawn(process.execPath, ["dist/helper/bundle.cjs", "serve", context.layout.stepSocket]);
     await vi.waitFor(() => steps.ping(), { timeout: 20_000 });
     return createGitLauncher(context, steps);

@@ -12,7 +12,7 @@ import { fromErrorBody } from "../../dist/contract/errors.js";
 import { gatewayApi } from "../../dist/contract/internal/gateway-api.js";
 import { urlMirrorId } from "../../dist/contract/internal/mirror-api.js";
 import { createGateway } from "../../dist/gateway/main.js";
-import { withRemoteUrl } from "../../dist/helper/remote/connect-remote.js";
+import { withGatewayRelayUrl } from "../../dist/helper/remote/connect-remote.js";
 import { runStep } from "../../dist/helper/run-step.js";
 import { createRpcClient } from "../../dist/rpc/client.js";
 import { RemoteOperations } from "../../dist/server/remotes/remote-operations.js";
@@ -354,7 +354,7 @@ describe("the gateway's socket", () => {
     commitFiles(repo.clone, { a: "1\n" });
     const gitPush = (...args) =>
       through(repo, "push", (socket) =>
-        withRemoteUrl(socket, (url) => {
+        withGatewayRelayUrl(socket, (url) => {
           const options = { cwd: repo.clone, env: { PATH: process.env.PATH, GIT_CONFIG_NOSYSTEM: "1" } };
           return new Promise((resolve) => execFile("git", ["push", url, ...args], options, (error) => resolve(!error)));
         }),

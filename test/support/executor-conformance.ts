@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import * as fs from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { isUnavailable } from "../../dist/contract/errors.js";
+import { isDaemonOrEngineUnavailable } from "../../dist/contract/errors.js";
 import { ensureDir } from "../../dist/util/files.js";
 import { retry } from "../../dist/util/retry.js";
 
@@ -9,7 +9,7 @@ const WRONG_STATE = { code: "wrong_state" };
 
 /** Repeats a call that says it must wait, as the server does. A cluster says so while a pod is pending. */
 export function waitingWhileUnavailable(executor) {
-  const delayMs = (error) => (isUnavailable(error) ? 200 : undefined);
+  const delayMs = (error) => (isDaemonOrEngineUnavailable(error) ? 200 : undefined);
   return new Proxy(executor, {
     get: (target, name) =>
       typeof target[name] === "function"

@@ -1,5 +1,5 @@
 import { vi } from "vitest";
-import { SANDBOX_UID } from "../../src/contract/name-schemas.js";
+import { SANDBOX_UID } from "../../src/contract/identifiers.js";
 import { runCliInProcess } from "./in-process-cli.js";
 
 /** Who runs `init`. It refuses the sandbox's uid as an owner, so under `agentbox check` it is told another. */

@@ -1,7 +1,7 @@
 import { rmSync } from "node:fs";
 import { fromErrorBody } from "../../dist/contract/errors.js";
 import { runStep } from "../../dist/helper/run-step.js";
-import { answerWithTargetPaths, requestWithSourcePaths } from "../../dist/launcher/repositories/step-paths.js";
+import { answerWithTargetPaths, requestWithSourcePaths } from "../../dist/launcher/repositories/rewrite-step-paths.js";
 
 const throughJson = (value) => JSON.parse(JSON.stringify(value));
 

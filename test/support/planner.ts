@@ -5,7 +5,7 @@ import { createServer, request as httpRequest } from "node:http";
 import { join } from "node:path";
 import { text as readText } from "node:stream/consumers";
 import { promisify } from "node:util";
-import { SANDBOX } from "../../dist/contract/internal/sandbox-paths.js";
+import { SANDBOX_LAYOUT } from "../../dist/contract/internal/sandbox-paths.js";
 import { requiredImageTags } from "../../dist/launcher/executors/docker/images/built-in-images.js";
 import { parseObject } from "../../dist/util/json.js";
 import { PACKAGE_ROOT } from "../../dist/util/package-root-and-version.js";
@@ -77,7 +77,7 @@ export async function plannerMachine(stack, upstream, sockets = { api: stack.soc
     `${PACKAGE_ROOT}:/opt/agent box:ro`,
     ...Object.entries({ ...sockets, model: modelSocket.address() }).map(([name, path]) => `${path}:/${name}.sock`),
   ];
-  const prelude = `set -e; mkdir $HOME; cd $HOME; PATH=$PATH:${SANDBOX.tools}/claude:${SANDBOX.tools}/codex/bin
+  const prelude = `set -e; mkdir $HOME; cd $HOME; PATH=$PATH:${SANDBOX_LAYOUT.tools}/claude:${SANDBOX_LAYOUT.tools}/codex/bin
     agentbox() { node "/opt/agent box/bin/agentbox.js" "$@"; }
     relay() { read -r < <(node -e "$RELAY" "$@" 2>/dev/null); }`;
 

@@ -4,7 +4,7 @@ import { findLoginInForce } from "../../client/find-endpoint.js";
 import { readLoginIfUsable } from "../../client/stored-login.js";
 import { type EnvVariables, locateConfig } from "../../config/locate.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { CA_FILE_VARIABLES } from "../../service/trusted-authorities.js";
+import { CA_FILE_VARIABLES } from "../../service/ca-certificates.js";
 import { PACKAGE_ROOT } from "../../util/package-root-and-version.js";
 import { resolvePath } from "../../util/resolve-path.js";
 import { shellQuote } from "../../util/shell-quote.js";

@@ -1,10 +1,10 @@
 import { type Command, InvalidArgumentError } from "commander";
 import { EXIT_CODES } from "../../contract/errors.js";
 import type { Diagnostic } from "../../contract/internal/diagnostics.js";
-import { defaultToMinutes, parseDurationMs } from "../../util/units.js";
+import { addDefaultMinutesUnit, parseDurationMs } from "../../util/units.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
 import { runDoctorChecks } from "../doctor/run-checks.js";
-import { DEFAULT_TRIAL_WAIT_MS } from "../doctor/smoke-test.js";
+import { DEFAULT_SMOKE_TEST_WAIT_MS } from "../doctor/smoke-test.js";
 import { printLine, printToStderr } from "../output.js";
 import { interruptSignal } from "../signals.js";
 
@@ -16,7 +16,7 @@ function render(diagnostic: Diagnostic): string {
 }
 
 function parseWait(text: string): number {
-  const ms = parseDurationMs(defaultToMinutes(text));
+  const ms = parseDurationMs(addDefaultMinutesUnit(text));
   if (!ms) throw new InvalidArgumentError("Give a duration such as 90s or 10m.");
   return ms;
 }
@@ -24,7 +24,7 @@ function parseWait(text: string): number {
 export default function defineDoctorCommand(command: Command): void {
   command.option(
     "--wait <duration>",
-    `How long the trial task may take (default: ${DEFAULT_TRIAL_WAIT_MS / 1000}s, or 5m in a cluster)`,
+    `How long the trial task may take (default: ${DEFAULT_SMOKE_TEST_WAIT_MS / 1000}s, or 5m in a cluster)`,
     parseWait,
   );
   command.action(async ({ wait }: { wait?: number }) => {

@@ -3,7 +3,11 @@ import { dirname } from "node:path";
 import { type Command, Option } from "commander";
 import { createClient } from "../../client/client.js";
 import { AgentboxError, EXIT_CODES } from "../../contract/errors.js";
-import type { EvaluationReport, MineRequest, RunEvaluationRequest } from "../../contract/public/evaluation-api.js";
+import type {
+  EvaluationReport,
+  MineCommitsRequest,
+  RunEvaluationRequest,
+} from "../../contract/public/evaluation-api.js";
 import { errorMessage } from "../../util/errors.js";
 import { writeFileDurably } from "../../util/files.js";
 import { resolvePath } from "../../util/resolve-path.js";
@@ -13,7 +17,12 @@ import { formatEvaluationFile, readEvaluationFile } from "../evaluation-file.js"
 import { flagsToRequest } from "../operations/flags-to-request.js";
 import { addRequestFlags, listRequestFields } from "../operations/request-flags.js";
 import { createProgressPrinter, printLine } from "../output.js";
-import { formatEvaluationCsv, renderEvaluation, renderEvaluationList, renderMining } from "../render/evaluation.js";
+import {
+  formatEvaluationCsv,
+  renderEvaluation,
+  renderEvaluationList,
+  renderMinedEvaluationTasks,
+} from "../render/evaluation.js";
 import { runInterruptibly } from "../signals.js";
 
 const REPORT_EXIT_CODES = {
@@ -48,7 +57,7 @@ const defineMine: CommandDefinition = (command) => {
   command.action(async ({ out, force }: { out: string; force?: boolean }) => {
     const path = resolvePath(out);
     assertWritable(path, force);
-    const request = (await flagsToRequest(fields, flags(), {})) as MineRequest;
+    const request = (await flagsToRequest(fields, flags(), {})) as MineCommitsRequest;
     const sentence = "Mining was interrupted. Its checks are kept, so the same command goes on from here.";
     await runInterruptibly(command, sentence, async (signal) => {
       const result = await clientOf(command).mineEvaluation(request, { signal, onProgress: createProgressPrinter() });
@@ -57,7 +66,7 @@ const defineMine: CommandDefinition = (command) => {
         assertWritable(written, force);
         writeFileDurably(written, formatEvaluationFile(result.tasks, request.env), 0o644);
       }
-      printResult(command, { ...result, written }, renderMining(result, out));
+      printResult(command, { ...result, written }, renderMinedEvaluationTasks(result, out));
       process.exitCode = written ? EXIT_CODES.ok : EXIT_CODES.checksFailed;
     });
   });

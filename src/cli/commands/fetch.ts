@@ -3,7 +3,7 @@ import { createClient } from "../../client/client.js";
 import type { FetchResult } from "../../client/fetch-types.js";
 import { EXIT_CODES } from "../../contract/errors.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
-import { resolveFolder } from "../operations/flags-to-request.js";
+import { resolveFolderFlag } from "../operations/flags-to-request.js";
 import { createProgressPrinter } from "../output.js";
 import { shortSha } from "../render/format.js";
 
@@ -23,7 +23,7 @@ export default function defineFetchCommand(command: Command): void {
     .argument("[handle]", "A handle or a branch (default: every task of this repository that has ended)")
     .option("--repo, --repo-path <folder>", "The repository or a folder in it (default: the current folder)")
     .action(async (handle: string | undefined, { repoPath }: { repoPath?: string }) => {
-      const request = { handle, repo_path: repoPath === undefined ? undefined : resolveFolder(repoPath) };
+      const request = { handle, repo_path: repoPath === undefined ? undefined : resolveFolderFlag(repoPath) };
       const { fetchBranches } = createClient({ config: readGlobalFlags(command).config });
       const result = await fetchBranches(request, { onProgress: createProgressPrinter() });
       printResult(command, result, renderFetchResult(result));

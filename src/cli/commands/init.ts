@@ -4,7 +4,7 @@ import type { Command } from "commander";
 import { parseConfig } from "../../config/load.js";
 import { locateConfig, SYSTEM_CONFIG_PATH } from "../../config/locate.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { CA_FILE_VARIABLES } from "../../service/trusted-authorities.js";
+import { CA_FILE_VARIABLES } from "../../service/ca-certificates.js";
 import { errnoCode, errorMessage } from "../../util/errors.js";
 import { shellQuote } from "../../util/shell-quote.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
@@ -13,10 +13,10 @@ import {
   detectHostDefaults,
   type HostDefaults,
   renderInitialConfig,
-  SMOKE_SCRIPT,
-  SMOKE_SCRIPT_FILE,
+  SMOKE_MODEL_SCRIPT,
+  SMOKE_MODEL_SCRIPT_FILE,
 } from "../init/initial-config.js";
-import { recipientOf } from "../init/model-proposal.js";
+import { providerTitleOrHost } from "../init/model-proposal.js";
 import { proposeSetupSection, renderSetupSection } from "../init/setup-proposal.js";
 
 const SYSTEM_DATA = "/var/lib/agentbox";
@@ -79,7 +79,7 @@ function describeModels({ models, notes }: HostDefaults): string[] {
   }
   const lines = models.map((model, at) => {
     const { name, deployment, modelName, keyVariable } = model;
-    return `  ${name}${at === 0 ? " (the default)" : ""}: ${deployment ?? modelName} at ${recipientOf(model)}, with the key in ${keyVariable}`;
+    return `  ${name}${at === 0 ? " (the default)" : ""}: ${deployment ?? modelName} at ${providerTitleOrHost(model)}, with the key in ${keyVariable}`;
   });
   return [
     "These models were added. Check their prices in the config, and try each with `agentbox models probe NAME`.",
@@ -103,8 +103,8 @@ async function init(command: Command, { force, system, offline }: Flags): Promis
   const setup = proposeSetupSection(await detectRegistrySettings(process.env, { offline }));
   const text = renderInitialConfig(host, renderSetupSection(setup));
   checkProposal(text, file);
-  const turnsFile = join(dirname(file), SMOKE_SCRIPT_FILE);
-  if (force || !existsSync(turnsFile)) write(turnsFile, SMOKE_SCRIPT, host);
+  const turnsFile = join(dirname(file), SMOKE_MODEL_SCRIPT_FILE);
+  if (force || !existsSync(turnsFile)) write(turnsFile, SMOKE_MODEL_SCRIPT, host);
   write(file, text, host);
 
   const next = system

@@ -2,12 +2,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { hasCode } from "../../contract/errors.js";
 import { LOG_LINE_TYPES, type LogPage, type LogRequest } from "../../contract/public/log-api.js";
-import { withMatchingRuns } from "../../contract/public/log-shares.js";
+import { withMatchingRuns } from "../../contract/public/log-line-figures.js";
 import { TimeZone } from "../../contract/time-zone.js";
 import { retry } from "../../util/retry.js";
 import { readGlobalFlags } from "../command-helpers.js";
 import { addLogFlags, readFilterFlags, readOutputFormat, warnOfDamagedLines } from "../log/flags.js";
-import { type LogReader, openLogSource } from "../log/log-reader.js";
+import { type LogReader, openLogReader } from "../log/log-reader.js";
 import { flushStdout, printLine, printToStderr } from "../output.js";
 import { createLogRenderer } from "../render/log-lines.js";
 
@@ -45,7 +45,7 @@ async function run(command: Command): Promise<void> {
   const { type, handle, follow, last } = command.opts();
   const request = { ...filters, type, handle };
   const render = createLogRenderer(format, new TimeZone(filters.time_zone));
-  const source = openLogSource(readGlobalFlags(command).config);
+  const source = openLogReader(readGlobalFlags(command).config);
   const count = last ?? (follow && !filters.since ? LINES_BEFORE_FOLLOWING : 0);
   let cursor = await cursorBefore(source, request, count);
   const read = (): Promise<LogPage> => source.page({ ...request, order: "oldest", cursor, limit: source.pageLines });

@@ -1,12 +1,12 @@
 import type { Command } from "commander";
-import { findNamedAuthorities } from "../../client/find-endpoint.js";
+import { readCaFileIfGiven } from "../../client/find-endpoint.js";
 import { originOf } from "../../client/network-endpoint.js";
 import { type Login, loginPath, readLogin, readLoginIfUsable, saveLogin } from "../../client/stored-login.js";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
 import { printResult } from "../command-helpers.js";
 import { parseAddress } from "../login/parse-address.js";
 import { readToken } from "../login/read-token.js";
-import { findListener, tryLogin } from "../login/try-address.js";
+import { findDaemonOrigin, tryLogin } from "../login/try-address.js";
 import { printToStderr } from "../output.js";
 
 interface Flags {
@@ -32,10 +32,10 @@ async function logIn(command: Command, typed: string, flags: Flags): Promise<voi
   const { env } = process;
   const address = parseAddress(typed, Boolean(flags.allowHttp));
   const earlier = readLoginIfUsable(env);
-  const named = findNamedAuthorities(flags.ca, env, "--ca");
+  const named = readCaFileIfGiven(flags.ca, env, "--ca");
   // A new token for the same host needs no --ca again.
   const authorities = named ?? (earlier?.url === address.origin ? earlier.ca : undefined);
-  const url = await findListener(address, authorities).catch((cause) => {
+  const url = await findDaemonOrigin(address, authorities).catch((cause) => {
     if (named || !authorities || !hasCode(cause, "daemon_unavailable")) throw cause;
     const note = "The authority of your earlier login was used; `agentbox logout` forgets it.";
     throw new AgentboxError(cause.code, `${cause.message} ${note}`, { cause });

@@ -7,7 +7,7 @@ import { chooseProjectFile, type ProjectFileText, parseProjectFile } from "../..
 import { readTextFile } from "../../config/text-file.js";
 import { REPOSITORY_FILE_LIMITS } from "../../config/yaml-file.js";
 import { AgentboxError, EXIT_CODES } from "../../contract/errors.js";
-import type { CommitFile } from "../../contract/internal/launcher-api.js";
+import type { FileTextOrProblem } from "../../contract/internal/launcher-api.js";
 import type { Request } from "../../contract/public/api.js";
 import type { OnboardResult } from "../../contract/public/onboard-api.js";
 import { PROJECT_FILE_NAME, PROJECT_FILE_NAMES } from "../../contract/public/project-file-names.js";
@@ -35,7 +35,7 @@ function topFolderOf(folder: string): string | undefined {
 }
 
 /** A repository could point a symlink anywhere, so only a regular file is read or written. */
-function readRegularFile(path: string): CommitFile | undefined {
+function readRegularFile(path: string): FileTextOrProblem | undefined {
   const stats = lstatSync(path, { throwIfNoEntry: false });
   if (!stats) return undefined;
   if (!stats.isFile()) return { problem: "is not a regular file" };

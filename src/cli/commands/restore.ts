@@ -1,23 +1,28 @@
 import type { Command } from "commander";
-import type { Account } from "../../backup/archive-format.js";
+import type { OwnerIds } from "../../backup/archive-format.js";
 import { checkBackup, restoreBackup } from "../../backup/restore-backup.js";
 import { loadConfigIfAny } from "../../client/find-data-dir.js";
 import { findUserIfAny } from "../../config/user-and-model-lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { formatBytes } from "../../util/units.js";
-import { addDataDirFlag, chosenDataDir, chosenFile, describeBackup } from "../backup-command.js";
+import {
+  addDataDirFlag,
+  describeBackup,
+  resolveBackupFilePath,
+  resolveDataDirFlag,
+} from "../backup-command-helpers.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
 import { lookUpAccount } from "../service-install/compose.js";
 import { runInterruptibly } from "../signals.js";
 
-function requireAccount(name: string): Account {
+function requireAccount(name: string): OwnerIds {
   const account = lookUpAccount(name);
   if (account) return account;
   throw new AgentboxError("invalid_request", `There is no account ${name}; give --user a name or UID:GID.`);
 }
 
 /** The users' accounts, if the config in force is that of this data_dir. */
-function readUserAccounts(command: Command, dataDir: string): (name: string) => Account | undefined {
+function readUserAccounts(command: Command, dataDir: string): (name: string) => OwnerIds | undefined {
   const config = loadConfigIfAny(readGlobalFlags(command).config);
   return (name) => {
     const user = config?.data_dir === dataDir ? findUserIfAny(config, name) : undefined;
@@ -34,7 +39,7 @@ async function check(command: Command, file: string, signal: AbortSignal): Promi
 
 async function restore(command: Command, file: string, signal: AbortSignal): Promise<void> {
   const { replace, user } = command.opts<{ replace?: boolean; user?: string }>();
-  const dataDir = chosenDataDir(command);
+  const dataDir = resolveDataDirFlag(command);
   const account = user === undefined ? undefined : requireAccount(user);
   const accountOfUser = readUserAccounts(command, dataDir);
   const { manifest, replaced } = await restoreBackup({ dataDir, file, replace, account, accountOfUser, signal });
@@ -54,7 +59,7 @@ export default function defineRestoreCommand(command: Command): void {
     .option("--user <account>", "Who agentbox runs as, by name or as UID:GID (default: the owner of data_dir)")
     .action((file, flags) =>
       runInterruptibly(command, "The restore was interrupted, and nothing was changed.", (signal) =>
-        (flags.check ? check : restore)(command, chosenFile(file), signal),
+        (flags.check ? check : restore)(command, resolveBackupFilePath(file), signal),
       ),
     );
 }

@@ -8,8 +8,8 @@ import { hasCode } from "../../contract/errors.js";
 import { type RunningService, type Service, type ServiceContext, startService } from "../../service/start-service.js";
 import { retry } from "../../util/retry.js";
 import { readGlobalFlags } from "../command-helpers.js";
-import { reportReadyToSystemd } from "../report-ready.js";
-import { onHangup, onInterrupt } from "../signals.js";
+import { reportReadyToSystemd } from "../notify-systemd.js";
+import { onInterrupt, onReloadSignal } from "../signals.js";
 import { onParentGone, reportStartupToParent } from "../up/child-process.js";
 
 type Create = (context: ServiceContext) => Promise<Service> | Service;
@@ -56,7 +56,7 @@ async function serve(name: ServiceName, configFlag: string | undefined, supervis
     if (isReloadPending) reload();
   };
   onInterrupt(stop);
-  onHangup(reload);
+  onReloadSignal(reload);
   if (supervised) {
     onParentGone(stop);
     await reportStartupToParent(startSupervised(name, configFlag).then(started));

@@ -7,14 +7,14 @@ import type { Config } from "../../config/schema.js";
 import { gatewaySecretEnvNames } from "../../config/user-and-model-lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { buildImages } from "../../launcher/executors/docker/images/build-images.js";
-import { buildComposeImage } from "../../launcher/executors/docker/images/compose-image.js";
-import { CA_FILE_VARIABLES } from "../../service/trusted-authorities.js";
+import { buildDaemonImage } from "../../launcher/executors/docker/images/daemon-image.js";
+import { CA_FILE_VARIABLES } from "../../service/ca-certificates.js";
 import { errorMessage, hasErrnoCode } from "../../util/errors.js";
 import { resolvePath } from "../../util/resolve-path.js";
 import { shellQuote } from "../../util/shell-quote.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
 import { printToStderr } from "../output.js";
-import { INSTALL_THE_CHART, refuseInCluster } from "../refuse-in-cluster.js";
+import { INSTALL_HELM_CHART_ADVICE, refuseInCluster } from "../refuse-in-cluster.js";
 import {
   assertPathsMountable,
   createComposeFolders,
@@ -26,8 +26,8 @@ import {
   type FileTextByPath,
   type InstallPaths,
   resolveInstallPaths,
-} from "../service-install/paths-and-checks.js";
-import { CURRENT_PROGRAM_PATHS, pathsHiddenByUnits, renderSystemdFiles } from "../service-install/systemd.js";
+} from "../service-install/install-paths.js";
+import { CURRENT_PROGRAM_PATHS, neededPathsHiddenByUnits, renderSystemdFiles } from "../service-install/systemd.js";
 
 interface Flags {
   compose?: string;
@@ -54,7 +54,7 @@ function withInstallError(change: () => void): void {
 
 function forSystemd(installation: InstallPaths, { root = "/", user }: Flags): Outcome {
   if (user) throw new AgentboxError("invalid_request", "--user goes with --compose; the units run as agentbox.");
-  for (const path of pathsHiddenByUnits(installation, CURRENT_PROGRAM_PATHS)) {
+  for (const path of neededPathsHiddenByUnits(installation, CURRENT_PROGRAM_PATHS)) {
     printToStderr(`Warning: the units hide homes and /tmp, so they will not find ${path}; move it, and install again.`);
   }
   const dockerGid = statSync(installation.dockerSocket, { throwIfNoEntry: false })?.gid;
@@ -78,7 +78,7 @@ async function forCompose(config: Config, installation: InstallPaths, dir: strin
   assertPathsMountable(installation);
   withInstallError(() => createComposeFolders(installation, account, self));
   await buildImages(config, printToStderr);
-  const image = await buildComposeImage(config, printToStderr);
+  const image = await buildDaemonImage(config, printToStderr);
   const dockerGid = statSync(installation.dockerSocket).gid;
   return {
     files: renderComposeFiles(dir, installation, { image, account, dockerGid }),
@@ -101,7 +101,7 @@ function describeCertificate({ http }: Config, { compose }: Flags): string[] {
 
 async function install(command: Command, flags: Flags): Promise<void> {
   const config = loadConfig(readGlobalFlags(command).config);
-  refuseInCluster(config, "service install", INSTALL_THE_CHART);
+  refuseInCluster(config, "service install", INSTALL_HELM_CHART_ADVICE);
   assertConfigFitsService(config.file, readConfigAsWritten(config.file), process.env);
   // The default is beside the config's folder, since all three processes see into that.
   const secretsDir = resolvePath(flags.secrets ?? `${dirname(config.file)}-secrets`);

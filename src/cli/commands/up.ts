@@ -5,7 +5,7 @@ import type { Command } from "commander";
 import { readLoginIfUsable } from "../../client/stored-login.js";
 import { dataDirLayout } from "../../config/data-dir-layout.js";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
-import { CA_FILE_VARIABLES, caFileProblems } from "../../service/trusted-authorities.js";
+import { CA_FILE_VARIABLES, caFileProblems } from "../../service/ca-certificates.js";
 import { resolvePath } from "../../util/resolve-path.js";
 import { printResult, readGlobalFlags } from "../command-helpers.js";
 import { printToStderr } from "../output.js";

@@ -3,21 +3,21 @@ import type { Command } from "commander";
 import { createClient } from "../../client/client.js";
 import type { ApiCaller } from "../../client/operation-effects.js";
 import { Reconnector } from "../../client/reconnector.js";
-import type { StepPage, StepsRequest } from "../../contract/public/explain-api.js";
+import type { AgentStepPage, AgentStepsRequest } from "../../contract/public/explain-api.js";
 import type { Progress } from "../../contract/public/results.js";
 import { readGlobalFlags } from "../command-helpers.js";
 import { TASK_ID_ARGUMENT } from "../operations/command-specs.js";
 import { taskExitCode } from "../operations/exit-codes.js";
 import { createProgressPrinter, flushStdout, printJson, printLine, printToStderr } from "../output.js";
 import { renderAgentStep } from "../render/explanation.js";
-import { escapeNewlines, inCliTerms } from "../render/format.js";
+import { escapeNewlines, rewordMessageForCli } from "../render/format.js";
 
 const POLL_MS = 300;
 /** How long to keep retrying while the daemon does not answer. */
 const RECONNECT_MS = 60_000;
 
 /** Yields pages of steps until the invocation of the first page has ended, even across a restart of the daemon. */
-async function* followSteps(call: ApiCaller, request: StepsRequest): AsyncGenerator<StepPage> {
+async function* followSteps(call: ApiCaller, request: AgentStepsRequest): AsyncGenerator<AgentStepPage> {
   let page = await call("read_steps", request);
   yield page;
   while (page.more || page.state === "running") {
@@ -33,7 +33,7 @@ async function* followSteps(call: ApiCaller, request: StepsRequest): AsyncGenera
 }
 
 /** Prints steps under the title of their run, which is repeated when parallel attempts alternate. */
-function stepPrinter(full: boolean): (page: StepPage) => void {
+function stepPrinter(full: boolean): (page: AgentStepPage) => void {
   let current: string | undefined;
   return ({ runs, untrusted }) => {
     for (const step of untrusted.steps) {
@@ -45,7 +45,7 @@ function stepPrinter(full: boolean): (page: StepPage) => void {
   };
 }
 
-function printJsonSteps({ untrusted }: StepPage): void {
+function printJsonSteps({ untrusted }: AgentStepPage): void {
   for (const step of untrusted.steps) printJson(step);
 }
 
@@ -73,7 +73,7 @@ export default function defineWatchCommand(command: Command): void {
       const explanation = await call("explain_task", { invocation_id });
       const { type, handle, state, kind, cause, next, next_command } = explanation;
       if (json) printJson({ type: "end", handle, invocation_id, state, kind, cause, next, next_command });
-      else printLine(escapeNewlines(`${handle} ${state}${kind ? ` (${kind})` : ""}: ${inCliTerms(cause)}`));
+      else printLine(escapeNewlines(`${handle} ${state}${kind ? ` (${kind})` : ""}: ${rewordMessageForCli(cause)}`));
       process.exitCode = taskExitCode({ type, state, kind, publish: explanation.publish });
     });
 }

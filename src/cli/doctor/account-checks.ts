@@ -1,13 +1,13 @@
 import { spawnSync } from "node:child_process";
 import { type Stats, statSync } from "node:fs";
 import type { User } from "../../config/user-and-model-lookup.js";
+import { SANDBOX_UID } from "../../contract/identifiers.js";
 import {
   type Diagnostic,
   failedDiagnostic,
   problemsOrOk,
   warningDiagnostic,
 } from "../../contract/internal/diagnostics.js";
-import { SANDBOX_UID } from "../../contract/name-schemas.js";
 import { errnoCode } from "../../util/errors.js";
 import { readFileOrEmpty } from "../../util/files.js";
 

@@ -11,11 +11,11 @@ import {
 import type { GatewayApi } from "../../contract/internal/gateway-api.js";
 import { launcherApi } from "../../contract/internal/launcher-api.js";
 import { createRpcClient } from "../../rpc/client.js";
-import { runClusterTrial } from "./cluster-trial.js";
+import { runClusterSmokeTest } from "./cluster-smoke-test.js";
 import { diagnoseDaemon, probeDaemonSockets } from "./daemon-checks.js";
 import { checkFolderPermissions, checkFreeDiskSpace, checkSocketPaths } from "./folder-checks.js";
 import { checkViaGateway } from "./gateway-checks.js";
-import { checkListener } from "./listener-checks.js";
+import { checkHttpListener } from "./http-listener-checks.js";
 import { createDaemonRpcClient } from "./temporary-processes.js";
 
 /** A sandbox cannot start while one of these fails. */
@@ -24,7 +24,7 @@ const SANDBOX_CHECKS = ["cluster", "rights", "admission", "gateway service", "ne
 const runIn = (container: string): string => `\`kubectl exec POD -c ${container} -- agentbox doctor\``;
 
 function checkListenerIfVisible({ http }: Config): Diagnostic[] {
-  if (!http.tls || existsSync(http.tls.cert)) return checkListener(http);
+  if (!http.tls || existsSync(http.tls.cert)) return checkHttpListener(http);
   return [skippedDiagnostic("listener", `This container cannot see the certificate; ${runIn("server")} checks it.`)];
 }
 
@@ -59,5 +59,5 @@ export async function* runClusterChecks(
   const hasLogin = existsSync(join(layout.privateDir("launcher"), "lock"));
   if (blocker) yield skippedDiagnostic("delegation", `It cannot run while the check "${blocker.check}" fails.`);
   else if (!hasLogin) yield skippedDiagnostic("delegation", `It needs the launcher's login: run ${runIn("launcher")}.`);
-  else if (!signal.aborted) yield await runClusterTrial(config, signal, trialWaitMs);
+  else if (!signal.aborted) yield await runClusterSmokeTest(config, signal, trialWaitMs);
 }

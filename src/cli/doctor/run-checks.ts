@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { loadConfig } from "../../config/load.js";
 import type { Config } from "../../config/schema.js";
 import { findUser, gatewaySecretEnvNames } from "../../config/user-and-model-lookup.js";
+import { DEFAULT_USER_NAME } from "../../contract/identifiers.js";
 import {
   type Diagnostic,
   diagnosticFromError,
@@ -13,14 +14,13 @@ import {
 } from "../../contract/internal/diagnostics.js";
 import type { GatewayApi } from "../../contract/internal/gateway-api.js";
 import type { LauncherApi } from "../../contract/internal/launcher-api.js";
-import { DEFAULT_USER_NAME } from "../../contract/name-schemas.js";
 import type { RpcClient } from "../../rpc/client.js";
 import { shellQuote } from "../../util/shell-quote.js";
 import { checkConfiguredUser, checkSandboxUid, hostAccountLookup } from "./account-checks.js";
 import { diagnoseDaemon, probeDaemonSockets } from "./daemon-checks.js";
 import { checkFolderPermissions, checkFreeDiskSpace, checkSocketPaths } from "./folder-checks.js";
 import { checkViaGateway } from "./gateway-checks.js";
-import { checkListener } from "./listener-checks.js";
+import { checkHttpListener } from "./http-listener-checks.js";
 import { runSmokeTest, writeSmokeTestConfig } from "./smoke-test.js";
 import { createDaemonRpcClient, TemporaryProcesses } from "./temporary-processes.js";
 
@@ -100,7 +100,7 @@ export async function* runDoctorChecks(
     const daemon = await probeDaemonSockets(config.data_dir);
     gatewayIsUp = daemon.gateway === "up";
     yield diagnoseDaemon(daemon);
-    yield* checkListener(config.http);
+    yield* checkHttpListener(config.http);
   }
 
   let dir: string;

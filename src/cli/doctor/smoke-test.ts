@@ -5,13 +5,13 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { dataDirLayout } from "../../config/data-dir-layout.js";
 import type { Config } from "../../config/schema.js";
+import { SANDBOX_UID } from "../../contract/identifiers.js";
 import {
   type Diagnostic,
   diagnosticFromError,
   failedDiagnostic,
   okDiagnostic,
 } from "../../contract/internal/diagnostics.js";
-import { SANDBOX_UID } from "../../contract/name-schemas.js";
 import type { OperationName, PublicApi, Request, Response } from "../../contract/public/api.js";
 import type { Result } from "../../contract/public/results.js";
 import { errorMessage } from "../../util/errors.js";
@@ -20,12 +20,12 @@ import { TemporaryProcesses } from "./temporary-processes.js";
 const CHECK = "delegation";
 const FILE = "doctor.txt";
 const TURNS = [{ tool_calls: [{ name: "Bash", input: { command: `id -u > ${FILE}` } }] }, { text: "Done." }];
-export const DEFAULT_TRIAL_WAIT_MS = 90_000;
+export const DEFAULT_SMOKE_TEST_WAIT_MS = 90_000;
 const CLEANUP_TIMEOUT_MS = 15_000;
 const ADVICE =
   "Deal with any warning above, and read the engine's log (`journalctl -u docker`). If Docker cannot see the temporary folder, set TMPDIR to a folder that it can see.";
 
-export const TRIAL_SETTINGS = {
+export const SMOKE_TEST_BASE_CONFIG = {
   models: { script: { backend: "script", script: "turns.yaml" } },
   // With no cache, the launcher removes what uid 64000 wrote, which this user may not be able to.
   limits: { repository_cache: 1, free_space: "16MiB" },
@@ -51,7 +51,7 @@ export function writeSmokeTestConfig(dir: string, config: Config | undefined): s
     repos_root: [join(dir, "repos")],
     agents: config?.agents,
     sandbox: config?.sandbox,
-    ...TRIAL_SETTINGS,
+    ...SMOKE_TEST_BASE_CONFIG,
   };
   writeFileSync(join(dir, "turns.yaml"), JSON.stringify({ turns: TURNS }));
   writeFileSync(file, JSON.stringify(smokeTestConfig));
@@ -79,7 +79,7 @@ function diagnoseResult(result: Result, { repo, advice }: Trial): Diagnostic {
 }
 
 /** Gives the path of a new repository in `dir`. */
-export function makeTrialRepository(dir: string): string {
+export function createSmokeTestRepository(dir: string): string {
   const repo = join(dir, "repos", "trial");
   mkdirSync(repo, { recursive: true });
   git(repo, "init", "--quiet", "--template=");
@@ -88,7 +88,7 @@ export function makeTrialRepository(dir: string): string {
 }
 
 /** Runs the task, and removes it afterwards. */
-export async function delegateTrialTask(server: TrialCaller, trial: Trial): Promise<Diagnostic> {
+export async function delegateSmokeTestTask(server: TrialCaller, trial: Trial): Promise<Diagnostic> {
   const { repo, signal, waitMs } = trial;
   let result: Result = await server("dispatch_start", { agent: "claude", repo_path: repo, prompt: "Write the file." });
   const { handle } = result;
@@ -118,12 +118,12 @@ export async function runSmokeTest(
   dir: string,
   config: Config | undefined,
   signal: AbortSignal,
-  waitMs = DEFAULT_TRIAL_WAIT_MS,
+  waitMs = DEFAULT_SMOKE_TEST_WAIT_MS,
 ): Promise<Diagnostic> {
   const dataDir = join(dir, "t");
   let repo: string;
   try {
-    repo = makeTrialRepository(dir);
+    repo = createSmokeTestRepository(dir);
   } catch (error) {
     return failedDiagnostic(CHECK, `No repository could be made for it: ${errorMessage(error)}`, "Install git.");
   }
@@ -132,7 +132,7 @@ export async function runSmokeTest(
     const others = [processes.start("launcher"), processes.start("gateway")];
     const [server] = await Promise.all([processes.start<PublicApi>("server"), ...others]);
     const trial = { repo, signal, waitMs, advice: ADVICE };
-    return await delegateTrialTask(server, trial).finally(() => waitForEmptyCache(dataDir));
+    return await delegateSmokeTestTask(server, trial).finally(() => waitForEmptyCache(dataDir));
   } catch (error) {
     return diagnosticFromError(CHECK, error, ADVICE);
   }

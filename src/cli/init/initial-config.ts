@@ -48,9 +48,9 @@ export function detectHostDefaults(env: EnvVariables, folder: string, self: Host
   };
 }
 
-export const SMOKE_SCRIPT_FILE = "smoke-turns.yaml";
+export const SMOKE_MODEL_SCRIPT_FILE = "smoke-turns.yaml";
 
-export const SMOKE_SCRIPT = `# The smoke model gives these answers in order, whatever it is asked. It is not a language model.
+export const SMOKE_MODEL_SCRIPT = `# The smoke model gives these answers in order, whatever it is asked. It is not a language model.
 turns:
   - text: I will write one file to show that the sandbox works.
     tool_calls:
@@ -93,7 +93,7 @@ models:
 ${remote.join("\n")}
   smoke:
     backend: script
-    script: ./${SMOKE_SCRIPT_FILE}
+    script: ./${SMOKE_MODEL_SCRIPT_FILE}
     description: Replays fixed turns to test the set-up. It is not a language model.
 
 # Claude Code, Codex, Grok and pi are built in; pi suits small models best.

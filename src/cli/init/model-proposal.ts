@@ -83,7 +83,7 @@ export function proposeModels(env: EnvVariables): ModelProposal {
 }
 
 /** The provider, or the host that stands in for it. */
-export function recipientOf({ endpoint, providerTitle }: ProposedModel): string {
+export function providerTitleOrHost({ endpoint, providerTitle }: ProposedModel): string {
   return endpoint ? new URL(endpoint.url).host : providerTitle;
 }
 
@@ -107,7 +107,7 @@ export function renderModelEntry(model: ProposedModel): string[] {
     served === modelName && `context_window: ${contextWindow}`,
     `# Check this price against your own. It is the list price of ${modelName} in ${PRICES_DATE}.`,
     `price: ${stringify(price, { collectionStyle: "flow", lineWidth: 0 }).trim()}`,
-    `description: ${scalar(`${served}. Remote, so the code that an agent reads goes to ${recipientOf(model)}.`)}`,
+    `description: ${scalar(`${served}. Remote, so the code that an agent reads goes to ${providerTitleOrHost(model)}.`)}`,
   ];
   return [`${name}:`, ...fields.flatMap((field) => (field ? `  ${field}` : []))];
 }

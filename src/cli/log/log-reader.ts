@@ -33,7 +33,7 @@ function readableLogsDir(config: string | undefined): string | undefined {
   }
 }
 
-export function openLogSource(config: string | undefined): LogReader {
+export function openLogReader(config: string | undefined): LogReader {
   const isLocal = process.platform === "linux" && !process.env.AGENTBOX_URL && !findLoginInForce({ config });
   const logsDir = isLocal ? readableLogsDir(config) : undefined;
   if (logsDir === undefined) {

@@ -2,14 +2,14 @@ import { originOf } from "../../client/network-endpoint.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { isLoopbackHost } from "../../util/loopback.js";
 
-export interface TypedAddress {
+export interface ParsedLoginAddress {
   origin: string;
   /** What to try if no scheme was typed and `origin` turns out to have no TLS. */
   withoutTls?: string | undefined;
 }
 
 /** Reads an address as a person types or pastes it. The dashboard's and the MCP route's addresses will do. */
-export function parseAddress(typed: string, allowHttp: boolean): TypedAddress {
+export function parseAddress(typed: string, allowHttp: boolean): ParsedLoginAddress {
   const text = typed.trim().replace(/([^/:])(\/mcp)?\/*(#.*)?$/, "$1");
   const hasScheme = text.includes("://");
   const origin = originOf(hasScheme ? text : `https://${text}`);

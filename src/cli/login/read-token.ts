@@ -1,6 +1,6 @@
 import { createInterface } from "node:readline";
 import { Writable } from "node:stream";
-import { findNamedToken, parseToken } from "../../client/find-token.js";
+import { findGivenOrEnvToken, parseToken } from "../../client/find-token.js";
 import { readTextInput } from "../../client/read-text.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { KIB } from "../../util/units.js";
@@ -21,7 +21,7 @@ function askWithoutEcho(question: string): Promise<string> {
 
 /** The token for a login: from the variables unless `fromStdin`, or else from a prompt or a pipe. */
 export async function readToken(origin: string, fromStdin: boolean): Promise<string> {
-  const named = fromStdin ? undefined : findNamedToken(undefined, process.env);
+  const named = fromStdin ? undefined : findGivenOrEnvToken(undefined, process.env);
   if (named) {
     printToStderr(`Using the token in AGENTBOX_API_TOKEN${process.env.AGENTBOX_API_TOKEN?.trim() ? "" : "_FILE"}.`);
     return named;

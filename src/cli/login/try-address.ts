@@ -2,7 +2,7 @@ import { answeredWithoutTls, networkEndpoint } from "../../client/network-endpoi
 import type { Login } from "../../client/stored-login.js";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
 import { callEndpoint } from "../../rpc/client.js";
-import type { TypedAddress } from "./parse-address.js";
+import type { ParsedLoginAddress } from "./parse-address.js";
 
 const ANSWER_SECONDS = 20;
 const ADVICE = { start: "check the address and the port", trust: "give --ca with its authority's PEM file" };
@@ -24,14 +24,17 @@ export async function tryLogin({ url, token, ca }: Pick<Login, "url" | "ca"> & {
 }
 
 /** The origin at which agentbox answers. This sends no token, so that a mistyped address does not get one. */
-export async function findListener({ origin, withoutTls }: TypedAddress, ca: string | undefined): Promise<string> {
+export async function findDaemonOrigin(
+  { origin, withoutTls }: ParsedLoginAddress,
+  ca: string | undefined,
+): Promise<string> {
   let cause: unknown;
   try {
     await tryLogin({ url: origin, ca });
   } catch (error) {
     if (hasCode(error, "unauthorized")) return origin;
     if (!hasCode(error, "internal")) {
-      if (withoutTls && answeredWithoutTls((error as Error).cause)) return findListener({ origin: withoutTls }, ca);
+      if (withoutTls && answeredWithoutTls((error as Error).cause)) return findDaemonOrigin({ origin: withoutTls }, ca);
       throw error;
     }
     cause = error;

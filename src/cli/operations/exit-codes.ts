@@ -1,5 +1,5 @@
-import { isVerdictKind, needsPublishing } from "../../contract/advice.js";
 import { EXIT_CODES } from "../../contract/errors.js";
+import { countsAsCheckVerdict, needsPublishing } from "../../contract/next-step-advice.js";
 import type { CheckResult, Result } from "../../contract/public/results.js";
 
 export const publishExitCode = (result: Pick<Result, "publish">): number =>
@@ -20,5 +20,5 @@ export function taskExitCode({
 export function checkExitCode({ passed, state, kind }: Pick<CheckResult, "passed" | "state" | "kind">): number {
   if (passed) return EXIT_CODES.ok;
   if (state === "running") return EXIT_CODES.unavailable;
-  return state !== "cancelled" && isVerdictKind(kind) ? EXIT_CODES.checksFailed : EXIT_CODES.failed;
+  return state !== "cancelled" && countsAsCheckVerdict(kind) ? EXIT_CODES.checksFailed : EXIT_CODES.failed;
 }

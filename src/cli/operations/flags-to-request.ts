@@ -9,7 +9,7 @@ type Values = Record<string, unknown>;
 
 const invalidRequest = (sentence: string): AgentboxError => new AgentboxError("invalid_request", sentence);
 
-export function resolveFolder(folder: string): string {
+export function resolveFolderFlag(folder: string): string {
   if (folder === "") throw invalidRequest("--repo is empty; name a folder, or leave it out for the current one.");
   if (looksLikeGitUrl(folder)) throw invalidRequest("--repo takes a folder; give a git URL as --repo-url (repo_url).");
   try {
@@ -55,13 +55,13 @@ export async function flagsToRequest(fields: RequestField[], flags: Values, argu
     }
     if (name === "repo_path" && "repo_url" in request && !(name in request)) continue;
     if (name === "repo_path" && (required || name in request))
-      request[name] = resolveFolder(String(request[name] ?? "."));
+      request[name] = resolveFolderFlag(String(request[name] ?? "."));
     if (isMissing(name, required, request)) {
       const orFile = FIELDS_READABLE_FROM_FILE.includes(name) ? ` or ${toFlagName(name)}-file` : "";
       throw invalidRequest(`The ${name} is missing; give it with ${toFlagName(name)}${orFile}.`);
     }
   }
-  if (request.python_env) request.python_env = resolveFolder(String(request.python_env));
+  if (request.python_env) request.python_env = resolveFolderFlag(String(request.python_env));
   if (typeof request.json_schema === "string") request.json_schema = await readSchemaFile(request.json_schema);
   return request;
 }

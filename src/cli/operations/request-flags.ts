@@ -3,7 +3,7 @@ import { z } from "zod";
 import { AgentboxError } from "../../contract/errors.js";
 import { type OperationName, publicApi } from "../../contract/public/api.js";
 import { parseJson } from "../../util/json.js";
-import { defaultToMinutes, parseDurationMs } from "../../util/units.js";
+import { addDefaultMinutesUnit, parseDurationMs } from "../../util/units.js";
 
 type FlagKind =
   "switch" | "switch-or-number" | "text-or-off" | "number" | "duration" | "text" | "list" | "pairs" | "json";
@@ -108,7 +108,8 @@ const FLAG_PARSERS: Record<Exclude<FlagKind, "switch" | "switch-or-number">, Fla
   duration: {
     placeholder: "duration",
     hint: "a duration such as 45s, 20m or 2h, or a number of minutes",
-    read: (text) => (parseDurationMs(defaultToMinutes(text)) === undefined ? undefined : defaultToMinutes(text)),
+    read: (text) =>
+      parseDurationMs(addDefaultMinutesUnit(text)) === undefined ? undefined : addDefaultMinutesUnit(text),
   },
   list: { placeholder: "item", read: (text, earlier = []) => [...(earlier as string[]), text] },
   pairs: { placeholder: "NAME=VALUE", hint: "NAME=VALUE", read: readPair },

@@ -2,11 +2,11 @@ import type { IntegratedTask, Integration, LeftOutTask } from "../../contract/pu
 import { formatCount } from "../../util/format-count.js";
 import {
   escapeNewlines,
-  inCliTerms,
   labelledLine,
   type OptionalLine,
-  renderPublishing,
+  renderPublishStatus,
   renderWarnings,
+  rewordMessageForCli,
   shortSha,
 } from "./format.js";
 import { shortenName } from "./task-name.js";
@@ -23,7 +23,7 @@ function leftOutLine(task: LeftOutTask): string {
   const { label, handle, reason, message, check } = task;
   const name = label !== undefined && handle ? `${nameOf(task)} (${handle})` : nameOf(task);
   const output = check ? ` See \`agentbox explain ${check}\`.` : "";
-  return `  ${name}: ${reason}. ${escapeNewlines(inCliTerms(message))}${output}`;
+  return `  ${name}: ${reason}. ${escapeNewlines(rewordMessageForCli(message))}${output}`;
 }
 
 /** The integrated branch, and what was left out of it and why. */
@@ -38,7 +38,7 @@ export function renderIntegration(integration: Integration): OptionalLine[] {
     branch && labelledLine("checks", checksText(integration)),
     labelledLine("repaired", repaired.join(", ")),
     labelledLine("review", review_flags?.join(", ")),
-    ...renderPublishing(integration),
+    ...renderPublishStatus(integration),
     ...renderWarnings(warnings),
     left_out.length > 0 && "\nLeft out:",
     ...left_out.map(leftOutLine),

@@ -1,13 +1,13 @@
-import { needsPublishing } from "../../contract/advice.js";
+import { needsPublishing } from "../../contract/next-step-advice.js";
 import type { BatchResult, BatchRow, BatchTask } from "../../contract/public/batch.js";
 import type { State } from "../../contract/public/results.js";
 import { formatCount, pluralize } from "../../util/format-count.js";
 import { currentFolder } from "../../util/resolve-path.js";
 import { shellQuote } from "../../util/shell-quote.js";
 import { renderIntegration } from "./batch-integration.js";
-import { inCliTerms, joinLines, labelledLine, type OptionalLine, shortSha } from "./format.js";
+import { joinLines, labelledLine, type OptionalLine, rewordMessageForCli, shortSha } from "./format.js";
 import { renderTable, withoutEmptyColumns } from "./table.js";
-import { shortNeeds, shortTaskName } from "./task-name.js";
+import { formatShortNeedsList, shortTaskName } from "./task-name.js";
 
 const HEADER = ["TASK", "NEEDS", "HANDLE", "STARTED", "OUTCOME", "CHECKS", "CHANGES", "TOKENS", "COST", "REVIEW"];
 
@@ -29,7 +29,7 @@ function taskCells(row: BatchRow, task: BatchTask): string[] {
   const { changes } = row;
   return [
     shortTaskName(task),
-    shortNeeds(task),
+    formatShortNeedsList(task),
     row.handle,
     row.started_now ? "now" : "earlier",
     `${row.kind ?? row.state}${row.phase ? ` (${row.phase})` : ""}${row.stale ? ", stale" : ""}${row.cleaned_up ? ", cleaned up" : ""}`,
@@ -124,7 +124,7 @@ export function renderBatchResult(result: BatchResult, tasks: BatchTask[], repo?
     ...result.tasks.map(publishingLine),
     // An integration has dealt with them.
     ...(integration ? [] : conflicts).map((pair) => `Conflict: ${pair.join(" and ")}`),
-    ...result.warnings.map(({ message }) => inCliTerms(message)),
+    ...result.warnings.map(({ message }) => rewordMessageForCli(message)),
     ...(hasTasks ? adviceLines(result) : []),
     ...(integration ? ["", ...renderIntegration(integration)] : []),
     ...batchNextSteps(result, repo),

@@ -3,7 +3,7 @@ import type { DryRun, DryRunAction, DryRunTask } from "../../contract/public/dry
 import { formatCount, pluralize } from "../../util/format-count.js";
 import { joinLines } from "./format.js";
 import { renderTable, withoutEmptyColumns } from "./table.js";
-import { shortNeeds, shortTaskName } from "./task-name.js";
+import { formatShortNeedsList, shortTaskName } from "./task-name.js";
 
 const HEADER = ["STEP", "TASK", "NEEDS", "ACTION", "HANDLE", "MODELS", "MAX TOKENS", "MAX COST"];
 
@@ -27,7 +27,7 @@ function costCell({ max_cost_usd, unpriced }: DryRunTask): string {
 function taskCells(row: DryRunTask, task: BatchTask): string[] {
   const { step, action, handle = "", models, max_tokens } = row;
   const spending = [models.join(", "), formatCount(max_tokens), costCell(row)];
-  return [String(step), shortTaskName(task), shortNeeds(task), action, handle, ...spending];
+  return [String(step), shortTaskName(task), formatShortNeedsList(task), action, handle, ...spending];
 }
 
 function boundSentence({ max_tokens, max_cost_usd, unpriced_models: unpriced }: DryRun): string {

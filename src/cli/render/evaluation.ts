@@ -1,25 +1,30 @@
 import {
-  DROP_REASONS,
-  type DropReason,
+  COMMIT_DROP_REASONS,
+  type CommitDropReason,
   type EvaluationList,
   type EvaluationReport,
-  type Ladder,
-  type MineResult,
+  type MineCommitsResult,
+  type ModelEscalationOrder,
   type PairScore,
 } from "../../contract/public/evaluation-api.js";
-import { describeComparisons, ladderFlags, listKindCounts, nameOfPair } from "../../contract/public/evaluation-text.js";
+import {
+  describeComparisons,
+  formatEscalationFlags,
+  formatFailureKindCounts,
+  nameOfPair,
+} from "../../contract/public/evaluation-text.js";
 import { formatCount, pluralize } from "../../util/format-count.js";
 import { shellQuote } from "../../util/shell-quote.js";
-import { formatElapsedTime, formatPercent, formatUsd, inCliTerms, joinLines } from "./format.js";
+import { formatElapsedTime, formatPercent, formatUsd, joinLines, rewordMessageForCli } from "./format.js";
 import { formatCsvRow, renderTable, withoutEmptyColumns } from "./table.js";
 
-export function renderMining(
-  { repo, tasks, dropped, commits, tried, seconds, warnings }: MineResult,
+export function renderMinedEvaluationTasks(
+  { repo, tasks, dropped, commits, tried, seconds, warnings }: MineCommitsResult,
   file: string,
 ): string {
-  const byReason = (Object.keys(DROP_REASONS) as DropReason[]).flatMap((reason) => {
+  const byReason = (Object.keys(COMMIT_DROP_REASONS) as CommitDropReason[]).flatMap((reason) => {
     const count = dropped.filter((each) => each.reason === reason).length;
-    return count > 0 ? [[`  ${formatCount(count)}`, reason, DROP_REASONS[reason]]] : [];
+    return count > 0 ? [[`  ${formatCount(count)}`, reason, COMMIT_DROP_REASONS[reason]]] : [];
   });
   const checked = dropped.flatMap(({ commit, reason, check, subject }) =>
     check ? [[`  ${commit.slice(0, 8)}`, reason, check, subject]] : [],
@@ -29,7 +34,7 @@ export function renderMining(
     `${repo}: ${pluralize(tasks.length, "task")} from ${pluralize(commits, "commit")}, of which ${formatCount(tried)} ran in the sandbox, in ${time}.`,
     byReason.length > 0 && `\nDropped, since the commit:\n${renderTable(byReason, [true])}`,
     checked.length > 0 && `\nDropped by a check, which \`agentbox explain HANDLE\` shows:\n${renderTable(checked)}`,
-    ...warnings.map(({ message }) => `\n${inCliTerms(message).replace("max_commits", "--max-commits")}`),
+    ...warnings.map(({ message }) => `\n${rewordMessageForCli(message).replace("max_commits", "--max-commits")}`),
     tasks.length > 0 && `\nRead ${file}, and then run: agentbox eval run ${shellQuote(file)} --model NAME`,
   ]);
 }
@@ -42,17 +47,17 @@ function scoreRow(score: PairScore, tries: number): string[] {
     interval?.map(formatPercent).join(" to ") ?? "-",
     tries > 1 ? `${score.solved_in_any_try}/${score.tasks}` : "",
     ...(each ? [cost as string, formatCount(Math.round(each.tokens)), each.minutes.toFixed(1)] : ["-", "-", "-"]),
-    listKindCounts(score.failures),
-    listKindCounts({ ...score.not_counted, "not ended": missing }),
+    formatFailureKindCounts(score.failures),
+    formatFailureKindCounts({ ...score.not_counted, "not ended": missing }),
   ];
 }
 
-function ladderLines(ladder: Ladder): string {
+function ladderLines(ladder: ModelEscalationOrder): string {
   const { tasks, solved_rate, per_task } = ladder;
   const { cost_usd, tokens } = per_task;
   const cost = cost_usd === undefined ? `${pluralize(Math.round(tokens), "token")}` : formatUsd(cost_usd);
   const forecast = `${formatPercent(solved_rate)} of ${pluralize(tasks, "task")}, at ${cost} a task`;
-  return `\nThe cheapest way to solve the most (${forecast}):\n  ${ladderFlags(ladder)}`;
+  return `\nThe cheapest way to solve the most (${forecast}):\n  ${formatEscalationFlags(ladder)}`;
 }
 
 export function renderEvaluation(report: EvaluationReport): string {
@@ -88,8 +93,8 @@ export function formatEvaluationCsv({ pairs }: EvaluationReport): string {
       tokens_per_solved: per_solved?.tokens,
       minutes_per_solved: per_solved?.minutes,
       ...{
-        failures: listKindCounts(score.failures),
-        not_counted: listKindCounts(score.not_counted),
+        failures: formatFailureKindCounts(score.failures),
+        not_counted: formatFailureKindCounts(score.not_counted),
         missing: score.missing,
       },
     }),

@@ -1,4 +1,4 @@
-import { describeMends } from "../../contract/public/describe-mends.js";
+import { describeMends } from "../../contract/public/describe-reply-mends.js";
 import type { AgentStep, Explanation, TimelineEntry } from "../../contract/public/explain-api.js";
 import type { ModelRequestLogLine } from "../../contract/public/model-request-log-line.js";
 import { formatCount } from "../../util/format-count.js";
@@ -6,13 +6,13 @@ import {
   escapeNewlines,
   formatSeconds,
   formatTokenUsage,
-  inCliTerms,
   joinLines,
   labelledLine,
   type OptionalLine,
   quoteUntrusted,
-  renderPublishing,
+  renderPublishStatus,
   renderWarnings,
+  rewordMessageForCli,
 } from "./format.js";
 import { renderTable } from "./table.js";
 
@@ -94,7 +94,7 @@ export function renderExplanation(explanation: Explanation): string {
     labelledLine("user", explanation.user),
     labelledLine("repo", explanation.repo),
     labelledLine("branch", explanation.branch),
-    ...renderPublishing(explanation),
+    ...renderPublishStatus(explanation),
     labelledLine("started", `${started_at.replace(/\.\d+/, "")}${took}`),
     type !== "check" && labelledLine("usage", formatTokenUsage(usage)),
     labelledLine("mended", describeMends(explanation.mends)),
@@ -106,8 +106,8 @@ export function renderExplanation(explanation: Explanation): string {
     ...steps,
     quoteUntrusted("Details", untrusted.error_detail),
     quoteUntrusted("The checks' output", untrusted.check_output),
-    `\n${state === "running" ? "Now:  " : "Cause:"} ${escapeNewlines(inCliTerms(explanation.cause))}`,
-    `Next:  ${escapeNewlines(inCliTerms(explanation.next))}`,
+    `\n${state === "running" ? "Now:  " : "Cause:"} ${escapeNewlines(rewordMessageForCli(explanation.cause))}`,
+    `Next:  ${escapeNewlines(rewordMessageForCli(explanation.next))}`,
     explanation.next_command && `       ${explanation.next_command}`,
   ]);
 }

@@ -1,6 +1,6 @@
 // Helpers for the text that the CLI prints for people.
 
-import { replaceFieldNames } from "../../contract/advice.js";
+import { replaceFieldNamesWithTitles } from "../../contract/next-step-advice.js";
 import type { Result, Warning } from "../../contract/public/results.js";
 import type { Usage } from "../../contract/public/token-usage.js";
 import { formatCount, pluralize } from "../../util/format-count.js";
@@ -38,7 +38,7 @@ export const formatCost = (usd: number | undefined, isPartial: boolean): string 
 export const formatPercent = (rate: number | undefined): string =>
   rate === undefined ? "-" : `${wholePercent(rate)}%`;
 
-export const formatSpeed = (tokensPerSecond: number | undefined): string =>
+export const formatTokensPerSecond = (tokensPerSecond: number | undefined): string =>
   tokensPerSecond === undefined ? "-" : tokensPerSecond.toFixed(tokensPerSecond < 10 ? 1 : 0);
 
 export function formatElapsedTime(seconds: number | undefined): string {
@@ -54,8 +54,8 @@ const OPTION_NAME =
   /(?<![\w./-])(retry_failed|batch_token_budget|batch_max_cost_usd|max_turns|token_budget|max_cost_usd|json_schema|base_ref|setup_from_branch|pull_request|publish_failed|from_issue|from_review)(?![\w/-]|\.\w)/g;
 
 /** The server's messages name fields, options and operations. A person at a terminal has titles, flags and commands. */
-export function inCliTerms(message: string): string {
-  return replaceFieldNames(message)
+export function rewordMessageForCli(message: string): string {
+  return replaceFieldNamesWithTitles(message)
     .replace(OPTION_NAME, (name) => `--${name.replaceAll("_", "-")}`)
     .replace(/\brun_checks\b/, "agentbox check")
     .replace("Give checks: auto", "Give --checks auto")
@@ -63,12 +63,15 @@ export function inCliTerms(message: string): string {
 }
 
 export const renderWarnings = (warnings: Warning[]): OptionalLine[] =>
-  warnings.map(({ message }) => labelledLine("warning", inCliTerms(message)));
+  warnings.map(({ message }) => labelledLine("warning", rewordMessageForCli(message)));
 
-export function renderPublishing({ publish, pull_request }: Pick<Result, "publish" | "pull_request">): OptionalLine[] {
+export function renderPublishStatus({
+  publish,
+  pull_request,
+}: Pick<Result, "publish" | "pull_request">): OptionalLine[] {
   const pushed = publish?.commit && `pushed ${shortSha(publish.commit)}`;
   return [
-    labelledLine("publish", publish?.message ? `${publish.status}: ${inCliTerms(publish.message)}` : pushed),
+    labelledLine("publish", publish?.message ? `${publish.status}: ${rewordMessageForCli(publish.message)}` : pushed),
     labelledLine("PR", pull_request?.url),
   ];
 }

@@ -1,6 +1,6 @@
-import { needsPublishing } from "../../contract/advice.js";
+import { needsPublishing } from "../../contract/next-step-advice.js";
 import type { LogLine } from "../../contract/public/log-api.js";
-import { workSeconds } from "../../contract/public/log-shares.js";
+import { secondsExcludingWaits } from "../../contract/public/log-line-figures.js";
 import { unpricedTokensOfRuns } from "../../contract/public/unpriced-tokens.js";
 import type { TimeZone } from "../../contract/time-zone.js";
 import { finalState, isTaskLine } from "../../delegation-log/parse-line.js";
@@ -58,7 +58,7 @@ function tableColumns(zone: TimeZone): { title: string; isNumber?: boolean; of(l
     {
       title: "TOOK",
       isNumber: true,
-      of: (line) => formatElapsedTime(line.timings ? workSeconds(line.timings) : line.duration_seconds),
+      of: (line) => formatElapsedTime(line.timings ? secondsExcludingWaits(line.timings) : line.duration_seconds),
     },
     { title: "REPO", of: ({ repo }) => repo && String(repo).split(/[\\/]/).at(-1) },
     { title: "LABEL", of: (line) => line.label ?? batchTotalsText(line) },

@@ -1,6 +1,13 @@
 import type { ModelProbe } from "../../contract/public/results.js";
 import { formatCount } from "../../util/format-count.js";
-import { formatTokenUsage, inCliTerms, joinLines, labelledLine, type OptionalLine, quoteUntrusted } from "./format.js";
+import {
+  formatTokenUsage,
+  joinLines,
+  labelledLine,
+  type OptionalLine,
+  quoteUntrusted,
+  rewordMessageForCli,
+} from "./format.js";
 
 type AgentProbe = NonNullable<ModelProbe["agents"]>[number];
 
@@ -32,7 +39,7 @@ function failures(model: string, agents: AgentProbe[]): string[] {
 export function renderModelProbe(probe: ModelProbe): string {
   const { model, agents = [], usage, context_window: window, window_source: source } = probe;
   if (probe.error)
-    return joinLines([inCliTerms(probe.error), quoteUntrusted("Details", probe.untrusted?.error_detail)]);
+    return joinLines([rewordMessageForCli(probe.error), quoteUntrusted("Details", probe.untrusted?.error_detail)]);
   const isExplainedBelow = agents.some(({ finding }) => finding === probe.finding);
   return joinLines([
     `${model} ${probe.calls_tools ? "can" : "did not"} call a tool.`,

@@ -5,7 +5,7 @@ import {
   needsPublishing,
   recheckCommand,
   wasRedirected,
-} from "../../contract/advice.js";
+} from "../../contract/next-step-advice.js";
 import type { CheckResult, Result } from "../../contract/public/results.js";
 import { shellQuote } from "../../util/shell-quote.js";
 import { labelledLine, type OptionalLine, shortSha } from "./format.js";

@@ -2,12 +2,12 @@ import type { OnboardResult, ToolchainVersionReport } from "../../contract/publi
 import {
   escapeNewlines,
   formatSeconds,
-  inCliTerms,
   joinLines,
   labelledLine,
   type OptionalLine,
   quoteUntrusted,
   renderWarnings,
+  rewordMessageForCli,
   shortSha,
 } from "./format.js";
 
@@ -57,9 +57,9 @@ export function renderOnboarding(result: OnboardResult, written: string | undefi
     ),
     labelledLine("command", result.command),
     labelledLine("tests", verdict(result)),
-    check?.kind === "setup_failed" && labelledLine("error", inCliTerms(check.error ?? "")),
+    check?.kind === "setup_failed" && labelledLine("error", rewordMessageForCli(check.error ?? "")),
     ...renderWarnings(result.warnings),
-    ...result.causes.map(({ message }) => labelledLine("cause", inCliTerms(message))),
+    ...result.causes.map(({ message }) => labelledLine("cause", rewordMessageForCli(message))),
     nextStep(result, written),
   ]);
 }

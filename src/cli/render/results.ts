@@ -1,6 +1,6 @@
-import { COMMAND_NOT_FOUND, isVerdictKind } from "../../contract/advice.js";
+import { COMMAND_NOT_FOUND_EXIT_CODE, countsAsCheckVerdict } from "../../contract/next-step-advice.js";
 import type { OperationName, Response } from "../../contract/public/api.js";
-import { describeMends } from "../../contract/public/describe-mends.js";
+import { describeMends } from "../../contract/public/describe-reply-mends.js";
 import type { DrainResult, GcResult, MergedCleanupResult } from "../../contract/public/maintenance-api.js";
 import type {
   CheckResult,
@@ -11,7 +11,7 @@ import type {
   Result,
   Timings,
 } from "../../contract/public/results.js";
-import { formatTestCounts, listTestNames } from "../../contract/public/test-results-text.js";
+import { formatTestCounts, formatTestNames } from "../../contract/public/test-results-text.js";
 import { formatCount, pluralize } from "../../util/format-count.js";
 import { formatBytes } from "../../util/units.js";
 import { renderExplanation } from "./explanation.js";
@@ -19,15 +19,15 @@ import {
   escapeNewlines,
   formatPercent,
   formatSeconds,
-  formatSpeed,
+  formatTokensPerSecond,
   formatTokenUsage,
-  inCliTerms,
   joinLines,
   labelledLine,
   type OptionalLine,
   quoteUntrusted,
-  renderPublishing,
+  renderPublishStatus,
   renderWarnings,
+  rewordMessageForCli,
   shortSha,
 } from "./format.js";
 import { renderModelProbe } from "./model-probe.js";
@@ -77,7 +77,7 @@ function timingsText(timings: Timings): string {
 
 function headline({ handle, state, phase, kind, error, wait_reason }: Result): string {
   if (state === "running") return `${handle} is still running (${wait_reason ?? phase}).`;
-  return `${handle} ${state}${kind ? ` (${kind})` : ""}${error ? `: ${inCliTerms(error)}` : "."}`;
+  return `${handle} ${state}${kind ? ` (${kind})` : ""}${error ? `: ${rewordMessageForCli(error)}` : "."}`;
 }
 
 function checksText({ command, passed, base_passed, base_failures_allowed }: NonNullable<Result["checks"]>): string {
@@ -119,7 +119,7 @@ export function renderTaskResult(result: Result): string {
     ...(result.extra_branches ?? []).map(({ branch, commit, files }) =>
       labelledLine("extra", `${branch} at ${shortSha(commit)}, ${pluralize(files, "file")}`),
     ),
-    ...renderPublishing(result),
+    ...renderPublishStatus(result),
     labelledLine("checks", result.checks && checksText(result.checks)),
     labelledLine("tests", formatTestCounts(result.checks?.tests)),
     ...(result.review_flags ?? []).map(({ message }) => labelledLine("review", message)),
@@ -135,7 +135,7 @@ export function renderTaskResult(result: Result): string {
     ...renderWarnings(result.warnings),
     quoteUntrusted("Details", untrusted?.error_detail),
     quoteUntrusted("The checks' output", untrusted?.check_output),
-    quoteUntrusted("Tests", listTestNames(untrusted?.tests)),
+    quoteUntrusted("Tests", formatTestNames(untrusted?.tests)),
     quoteUntrusted("Flagged", listFiles(untrusted?.flagged)),
     quoteUntrusted("The agent's report", untrusted?.report),
     quoteUntrusted("Changed files", untrusted?.diff_stat),
@@ -159,7 +159,7 @@ function checkHeadline({
   const on = `on ${shortSha(commit)}`;
   if (state === "running") return `The check ${handle} is still running ${on} (${phase}), so it has no verdict yet.`;
   if (state === "cancelled") return `The check ${handle} was cancelled ${on}, so it has no verdict.`;
-  if (!passed && !isVerdictKind(kind)) return `The checks could not finish ${on} (${kind}).`;
+  if (!passed && !countsAsCheckVerdict(kind)) return `The checks could not finish ${on} (${kind}).`;
   const code = exit_code === undefined ? "" : ` with exit code ${exit_code}`;
   const verdict = passed ? "passed" : timed_out ? "timed out" : `failed${code}`;
   return `Checks ${verdict} ${on} in ${formatSeconds(duration_seconds)}.`;
@@ -168,7 +168,7 @@ function checkHeadline({
 export function renderCheckResult(check: CheckResult): string {
   // The headline has all that an ordinary failure's sentence says.
   const error =
-    check.kind === "checks_failed" && check.exit_code && check.exit_code !== COMMAND_NOT_FOUND
+    check.kind === "checks_failed" && check.exit_code && check.exit_code !== COMMAND_NOT_FOUND_EXIT_CODE
       ? undefined
       : check.error;
   const output = quoteUntrusted(
@@ -180,9 +180,9 @@ export function renderCheckResult(check: CheckResult): string {
     checkHeadline(check),
     labelledLine("command", check.command),
     labelledLine("tests", formatTestCounts(check.tests)),
-    labelledLine("error", error && inCliTerms(error)),
+    labelledLine("error", error && rewordMessageForCli(error)),
     ...renderWarnings(check.warnings),
-    quoteUntrusted("Tests", listTestNames(check.untrusted.tests)),
+    quoteUntrusted("Tests", formatTestNames(check.untrusted.tests)),
     ...checkNextSteps(check),
   ]);
 }
@@ -210,7 +210,7 @@ function gpusText({ gpus, gpu_count }: Pick<ModelStatus, "gpus" | "gpu_count">):
 export function renderModelStatus(status: ModelStatus): string {
   const place = status.state === "ready" && status.gpus?.length ? ` on GPU ${gpusText(status)}` : "";
   return joinLines([
-    status.error ? inCliTerms(status.error) : `${status.model} is ${status.state}${place}.`,
+    status.error ? rewordMessageForCli(status.error) : `${status.model} is ${status.state}${place}.`,
     quoteUntrusted("The end of its log", status.untrusted?.error_detail),
   ]);
 }
@@ -232,7 +232,7 @@ export function renderModelList(list: ModelList): string {
     `${model.slots.used}/${model.slots.total}`,
     String(model.queue),
     formatPercent(model.cache_hit_rate),
-    formatSpeed(model.tokens_per_second),
+    formatTokensPerSecond(model.tokens_per_second),
     formatCount(model.token_budget),
     priceText(model),
     model.record ?? "",

@@ -1,7 +1,12 @@
-import { type GroupStats, type LogStats, WORK_STATUSES, type WorkStatus } from "../../contract/public/log-api.js";
+import {
+  type GroupStats,
+  type LogStats,
+  STATS_MERGE_STATUSES,
+  type StatsMergeStatus,
+} from "../../contract/public/log-api.js";
 import { unpricedTokens } from "../../contract/public/unpriced-tokens.js";
 import { formatCount, pluralize } from "../../util/format-count.js";
-import { formatCost, formatElapsedTime, formatPercent, formatSpeed, formatTokens } from "./format.js";
+import { formatCost, formatElapsedTime, formatPercent, formatTokens, formatTokensPerSecond } from "./format.js";
 import { formatCsvRow, renderTable } from "./table.js";
 
 const STATS_COLUMNS: [title: string, of: (row: GroupStats) => string][] = [
@@ -10,7 +15,7 @@ const STATS_COLUMNS: [title: string, of: (row: GroupStats) => string][] = [
   ["PASS", ({ pass_rate }): string => formatPercent(pass_rate)],
   ["TOKENS", ({ usage }): string => formatTokens(usage)],
   ["CACHED", ({ cache_hit_rate }): string => formatPercent(cache_hit_rate)],
-  ["TOK/S", ({ tokens_per_second }): string => formatSpeed(tokens_per_second)],
+  ["TOK/S", ({ tokens_per_second }): string => formatTokensPerSecond(tokens_per_second)],
   ["COST", ({ usage, unpriced_tasks }): string => formatCost(usage.cost_usd, unpriced_tasks > 0)],
   ["BRANCHES", ({ passing_branches }): string => formatCount(passing_branches)],
   ["COST/BRANCH", (row): string => formatCost(row.cost_per_passing_branch_usd, row.unpriced_tasks > 0)],
@@ -32,7 +37,7 @@ function unpricedNote({ usage, tasks, unpriced_tasks, priced_branches, passing_b
   ].join("\n");
 }
 
-function workText({ work }: GroupStats, status: WorkStatus): string {
+function workText({ work }: GroupStats, status: StatsMergeStatus): string {
   const { tasks, cost_usd, unpriced_tasks } = work[status];
   return cost_usd === undefined
     ? formatCount(tasks)
@@ -41,7 +46,7 @@ function workText({ work }: GroupStats, status: WorkStatus): string {
 
 /** What became of the work. The last two columns are there only if they count something. */
 function renderWorkTable(title: string, groups: (GroupStats & { key: string })[]): string {
-  const statuses = WORK_STATUSES.filter(
+  const statuses = STATS_MERGE_STATUSES.filter(
     (status) => !["unknown", "no_branch"].includes(status) || groups.some(({ work }) => work[status].tasks > 0),
   );
   const header = [title, ...statuses.map((status) => status.replace("_", " ").toUpperCase())];
@@ -82,7 +87,7 @@ function flatten({ usage, wait_seconds, run_seconds, ...row }: GroupStats): Reco
     unpriced_tokens: unpricedTokens(usage),
     tokens_per_second: row.tokens_per_second,
     ...Object.fromEntries(
-      WORK_STATUSES.flatMap((status) => [
+      STATS_MERGE_STATUSES.flatMap((status) => [
         [`${status}_tasks`, row.work[status].tasks],
         [`${status}_cost_usd`, row.work[status].cost_usd],
       ]),

@@ -1,4 +1,4 @@
-import type { TaskList } from "../../contract/public/branches.js";
+import type { TaskAndBranchList } from "../../contract/public/branches.js";
 import type { DelegationList, ListedCheck } from "../../contract/public/results.js";
 import { renderBranchTable } from "./branch-list.js";
 import { joinLines, renderWarnings } from "./format.js";
@@ -32,7 +32,7 @@ function renderTaskTable({ delegations, checks = [] }: DelegationList): string {
   return renderTable([header, ...rows]);
 }
 
-export function renderTaskList(list: TaskList): string {
+export function renderTaskList(list: TaskAndBranchList): string {
   const { branches = [], warnings = [], truncated } = list;
   return joinLines([
     renderTaskTable(list),

@@ -12,7 +12,7 @@ export function shortenName(text: string): string {
 export const shortTaskName = ({ label, task, from_issue }: BatchTask): string =>
   shortenName(label ?? task ?? `Issue ${from_issue}`);
 
-export function shortNeeds({ needs = [] }: BatchTask): string {
+export function formatShortNeedsList({ needs = [] }: BatchTask): string {
   const all = [...new Set(needs)];
   const list = shortenName(all.join(", "));
   return list.endsWith("…") && all.length > 1 ? `${list} (${all.length})` : list;

@@ -13,9 +13,9 @@ import { dirname, join } from "node:path";
 import { stringify } from "yaml";
 import { dataDirLayout } from "../../config/data-dir-layout.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { SANDBOX_UID } from "../../contract/name-schemas.js";
+import { SANDBOX_UID } from "../../contract/identifiers.js";
 import { PACKAGE_ROOT } from "../../util/package-root-and-version.js";
-import { type FileTextByPath, type InstallPaths, throwInvalidConfig } from "./paths-and-checks.js";
+import { type FileTextByPath, type InstallPaths, throwInvalidConfig } from "./install-paths.js";
 
 interface ServiceAccount {
   uid: number;

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { PACKAGE_ROOT } from "../../util/package-root-and-version.js";
-import { assertSimplePath, type FileTextByPath, type InstallPaths, isInsideFolder } from "./paths-and-checks.js";
+import { assertSimplePath, type FileTextByPath, type InstallPaths, isInsideFolder } from "./install-paths.js";
 
 export interface NodeAndPackagePaths {
   node: string;
@@ -50,7 +50,10 @@ export function renderSystemdFiles(
 }
 
 /** The paths that a process needs and its unit hides from it, with ProtectHome or PrivateTmp. */
-export function pathsHiddenByUnits(installation: InstallPaths, { node, packageDir }: NodeAndPackagePaths): string[] {
+export function neededPathsHiddenByUnits(
+  installation: InstallPaths,
+  { node, packageDir }: NodeAndPackagePaths,
+): string[] {
   const { configFile, dataDir, secretsDir, reads } = installation;
   const under = (folders: string[], paths: string[]): string[] =>
     paths.filter((path) => folders.some((folder) => isInsideFolder(folder, path)));

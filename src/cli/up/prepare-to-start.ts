@@ -6,7 +6,7 @@ import { gatewaySecretEnvNames } from "../../config/user-and-model-lookup.js";
 import { buildImages } from "../../launcher/executors/docker/images/build-images.js";
 import { prepareFolders } from "../../service/start-service.js";
 import { printToStderr } from "../output.js";
-import { INSTALL_THE_CHART, refuseInCluster } from "../refuse-in-cluster.js";
+import { INSTALL_HELM_CHART_ADVICE, refuseInCluster } from "../refuse-in-cluster.js";
 import { alreadyRunningError, findSupervisorPid } from "./pid-file.js";
 
 /** All that the supervisor needs to know of the config. */
@@ -19,7 +19,7 @@ export interface SupervisorSettings {
 /** Checks the config, the data folder and the engine, and builds the images that are missing. */
 export async function prepareToStart(configFlag: string | undefined): Promise<SupervisorSettings> {
   const config = loadConfig(configFlag);
-  refuseInCluster(config, "up", INSTALL_THE_CHART);
+  refuseInCluster(config, "up", INSTALL_HELM_CHART_ADVICE);
   prepareFolders(dataDirLayout(config.data_dir), "server");
   if (findSupervisorPid(config.data_dir)) throw alreadyRunningError(config.data_dir);
 

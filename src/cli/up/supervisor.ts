@@ -4,7 +4,7 @@ import { AgentboxError, hasCode } from "../../contract/errors.js";
 import { tryLock } from "../../service/file-lock.js";
 import { errorMessage } from "../../util/errors.js";
 import { printToStderr } from "../output.js";
-import { onHangup, onInterrupt } from "../signals.js";
+import { onInterrupt, onReloadSignal } from "../signals.js";
 import { type ChildHandle, filterEnvForProcess, signalChildToListen, startServiceProcess } from "./child-process.js";
 import { alreadyRunningError, type DaemonPids, removePidFile, supervisorLockPath, writePidFile } from "./pid-file.js";
 import type { SupervisorSettings } from "./prepare-to-start.js";
@@ -32,7 +32,7 @@ export class Supervisor {
   async start(): Promise<DaemonPids> {
     if (!tryLock(supervisorLockPath(this.#settings.dataDir))) throw alreadyRunningError(this.#settings.dataDir);
     onInterrupt(() => void this.#stop());
-    onHangup(() => void this.#reload());
+    onReloadSignal(() => void this.#reload());
     try {
       // They load their code in parallel, and are then told to listen one after another.
       for (const child of START_ORDER.map((name) => this.#spawn(name))) await signalChildToListen(child);

@@ -1,27 +1,33 @@
 import { isBatchId } from "../../contract/batch-id.js";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
 import type { Request } from "../../contract/public/api.js";
-import { namesBranch, withBranch } from "../../contract/public/branch-or-handle.js";
+import { identifiesOneBranch, normaliseBranchOrHandle } from "../../contract/public/branch-or-handle.js";
 import type { MergedCleanupResult } from "../../contract/public/maintenance-api.js";
 import type { CleanupRequest } from "../../contract/public/requests.js";
 import type { CleanupResult, Warning } from "../../contract/public/results.js";
 import type { MirroredTask } from "../../contract/public/upload-api.js";
-import { listMergedBranches, requireDeletable } from "../../helper/repository/branch-cleanup.js";
+import { listMergedBranches, requireDeletableBranchTip } from "../../helper/repository/branch-cleanup.js";
 import { BRANCH_REF_PREFIX } from "../../helper/repository/choose-branch.js";
 import { parseDurationMs } from "../../util/units.js";
-import { toClientError, type UploadCall } from "./call-context.js";
 import { fetchTask, findTaskCheckout } from "./fetch-task.js";
-import { findDeliveredBranch, listTaskBranches, openBranches, parseTaskName } from "./local-branches.js";
+import {
+  findDeliveredBranch,
+  listTaskBranches,
+  openGitForBranches,
+  parseHandleOrBranchName,
+} from "./local-branches.js";
 import { type Checkout, openCheckout, openCheckoutIfAny, withTempFolder } from "./open-checkout.js";
-import { reportTask } from "./report-branches.js";
-import { localFolder } from "./upload-requests.js";
+import { reportTaskBranchStatus } from "./report-branch-status.js";
+import { localRepoPathOf } from "./upload-for-requests.js";
+import { toClientError, type UploadModeContext } from "./upload-mode-context.js";
 
 const judge = (checkout: Checkout, branch: string, force: boolean): Promise<string | undefined> =>
-  withTempFolder((tmp) => requireDeletable(checkout, { branch, force }, tmp));
+  withTempFolder((tmp) => requireDeletableBranchTip(checkout, { branch, force }, tmp));
 
 /** Git refuses if the branch has moved since it was judged. */
 async function deleteAt(checkout: Checkout, branch: string, commit: string | undefined): Promise<void> {
-  if (commit) await openBranches(checkout).text(["update-ref", "--no-deref", "-d", BRANCH_REF_PREFIX + branch, commit]);
+  if (commit)
+    await openGitForBranches(checkout).text(["update-ref", "--no-deref", "-d", BRANCH_REF_PREFIX + branch, commit]);
 }
 
 async function deleteOnlyHere(checkout: Checkout, branch: string, force: boolean): Promise<CleanupResult> {
@@ -52,7 +58,7 @@ async function deleteExtraBranches(
 
 /** Deletes a local branch and, if the task's latest work is on it, the task's files on the host. */
 async function cleanUpUploaded(
-  call: UploadCall,
+  call: UploadModeContext,
   checkout: Checkout,
   task: MirroredTask & { repository: string },
   { name, force, withExtras }: { name: string; force: boolean; withExtras: boolean },
@@ -64,7 +70,7 @@ async function cleanUpUploaded(
       `The task ${handle} is still running; wait for it or cancel it, then clean up.`,
     );
   }
-  const onHost = branches.find(({ branch }) => !parseTaskName(branch)?.isExtra);
+  const onHost = branches.find(({ branch }) => !parseHandleOrBranchName(branch)?.isExtra);
   // Work that this repository lacks has to be judged too. Another clone may have fetched it and be gone, as a CI job's is.
   const lacksWork = async (): Promise<boolean> =>
     branches.some(({ commit, fetched }) => commit !== fetched) ||
@@ -76,7 +82,8 @@ async function cleanUpUploaded(
   const commit = await judge(checkout, branch, force).catch(async (error) => {
     // Git cannot always see in a task's own branch that it was merged through an integrated one.
     const isRefused = !force && toClientError(error).code === "wrong_state";
-    if (isRefused && (await reportTask(call, checkout, handle))?.merged_through) return judge(checkout, branch, true);
+    if (isRefused && (await reportTaskBranchStatus(call, checkout, handle))?.merged_through)
+      return judge(checkout, branch, true);
     throw error;
   });
   // The branch is merged here, which the mirror cannot see. Giving the commit that was judged as HEAD leaves the host
@@ -89,7 +96,7 @@ async function cleanUpUploaded(
   if (keptExtras) await call.run("cleanup_delegation", { ...request, force: true });
   await deleteAt(checkout, branch, commit);
   // If this fails, the next list tells the host.
-  await reportTask(call, checkout, handle, commit).catch(() => {});
+  await reportTaskBranchStatus(call, checkout, handle, commit).catch(() => {});
   const extras = withExtras && (await deleteExtraBranches(checkout, handle, force));
   const repo = checkout.work_tree;
   return { repo, branch, handle, branch_deleted: commit !== undefined, commit, scratch_removed, ...extras };
@@ -100,19 +107,19 @@ const isUploaded = (task: MirroredTask | undefined): task is MirroredTask & { re
   task?.repository !== undefined && !isBatchId(task.handle);
 
 async function hasBranch(checkout: Checkout, branch: string): Promise<boolean> {
-  return (await openBranches(checkout).tryRun(["show-ref", "--verify", "-q", BRANCH_REF_PREFIX + branch])).ok;
+  return (await openGitForBranches(checkout).tryRun(["show-ref", "--verify", "-q", BRANCH_REF_PREFIX + branch])).ok;
 }
 
 /** `cleanup_delegation`, judged by the local repository. */
-export async function cleanUpTask(call: UploadCall, given: CleanupRequest): Promise<CleanupResult> {
-  if (!namesBranch(given)) return call.run("cleanup_delegation", given);
-  const request = withBranch(given);
-  const folder = localFolder(request);
+export async function cleanUpTask(call: UploadModeContext, given: CleanupRequest): Promise<CleanupResult> {
+  if (!identifiesOneBranch(given)) return call.run("cleanup_delegation", given);
+  const request = normaliseBranchOrHandle(given);
+  const folder = localRepoPathOf(request);
   if (folder === undefined && (request.repo_path ?? request.repo_url ?? request.upload) !== undefined) {
     return call.run("cleanup_delegation", request);
   }
   const name = String(request.branch).replace(/^refs\/heads\//, "");
-  const handle = parseTaskName(name)?.handle;
+  const handle = parseHandleOrBranchName(name)?.handle;
   const force = request.force === true;
   const task = handle === undefined ? undefined : await call.connection.findTask(handle);
   if (isUploaded(task)) {
@@ -134,7 +141,7 @@ export async function cleanUpTask(call: UploadCall, given: CleanupRequest): Prom
 }
 
 /** A follow-up that changed nothing leaves the branch's last commit as old as it was. */
-async function assertIdleSince(call: UploadCall, { handle }: MirroredTask, before: number): Promise<void> {
+async function assertIdleSince(call: UploadModeContext, { handle }: MirroredTask, before: number): Promise<void> {
   const { completed_at } = await call.run("dispatch_inspect", { handle });
   if (completed_at === undefined) throw new AgentboxError("wrong_state", `The task ${handle} is still running.`);
   if (Date.parse(completed_at) <= before) return;
@@ -143,10 +150,10 @@ async function assertIdleSince(call: UploadCall, { handle }: MirroredTask, befor
 
 /** `cleanup_merged`, judged by the local repository. */
 export async function cleanUpMerged(
-  call: UploadCall,
+  call: UploadModeContext,
   request: Request<"cleanup_merged">,
 ): Promise<MergedCleanupResult> {
-  const folder = localFolder(request);
+  const folder = localRepoPathOf(request);
   const { older_than = "0", dry_run = false } = request;
   const ageMs = parseDurationMs(String(older_than));
   if (folder === undefined || ageMs === undefined) return call.run("cleanup_merged", request);
@@ -156,7 +163,7 @@ export async function cleanUpMerged(
   const result: MergedCleanupResult = { repo: checkout.work_tree, dry_run, deleted: [], kept: [] };
   for (const branch of await withTempFolder((tmp) => listMergedBranches(checkout, before, tmp))) {
     // A person's own `agent/notes` is not ours to delete.
-    const handle = parseTaskName(branch)?.handle;
+    const handle = parseHandleOrBranchName(branch)?.handle;
     if (handle === undefined) continue;
     try {
       const task = await call.connection.findTask(handle);

@@ -4,13 +4,13 @@ import { Readable } from "node:stream";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
 import type { MirroredTask, TaskBranch } from "../../contract/public/upload-api.js";
 import type { Git } from "../../helper/git/git-runner.js";
-import { keepCommits, listReachableObjects } from "../../helper/git/plumbing-commands.js";
-import { copyObjects, isConnected, keepMissing } from "../../helper/repository/deliver-branch.js";
-import { openBranches } from "./local-branches.js";
+import { filterExistingCommits, listReachableObjects } from "../../helper/git/plumbing-commands.js";
+import { copyObjects, filterMissingObjects, hasAllReachableObjects } from "../../helper/repository/deliver-branch.js";
+import { openGitForBranches } from "./local-branches.js";
 import type { MirrorConnection } from "./mirror-connection.js";
-import { type Checkout, openObjects, quoteGit, withTempFolder } from "./open-checkout.js";
+import { type Checkout, openGitForObjects, summariseGitStderr, withTempFolder } from "./open-checkout.js";
 import { isPartialClone } from "./partial-clone.js";
-import { excluding } from "./upload-commits.js";
+import { toExcludedRevisions } from "./upload-commits.js";
 
 /** The most that a download takes. */
 const MAX_HAVES = 1000;
@@ -30,11 +30,14 @@ async function indexPack(quarantine: Git, pack: AsyncIterable<Buffer>): Promise<
   child.stdout.resume();
   const { ok, stderr } = await ended;
   if (broken) throw broken;
-  if (!ok) throw failure(`Git found the download malformed or unsafe (${quoteGit(stderr)}), so none of it was added.`);
+  if (!ok)
+    throw failure(
+      `Git found the download malformed or unsafe (${summariseGitStderr(stderr)}), so none of it was added.`,
+    );
 }
 
 async function areConnected(repo: Git, branches: TaskBranch[]): Promise<boolean> {
-  return (await Promise.all(branches.map(({ commit }) => isConnected(repo, commit)))).every(Boolean);
+  return (await Promise.all(branches.map(({ commit }) => hasAllReachableObjects(repo, commit)))).every(Boolean);
 }
 
 async function downloadInto(
@@ -44,13 +47,13 @@ async function downloadInto(
   request: { handle: string; have: string[] },
 ): Promise<TaskBranch[]> {
   const { branches } = await connection.download(request, (pack) => indexPack(quarantine, pack));
-  const repo = openBranches(checkout);
-  const revisions = [...branches.map(({ commit }) => commit), ...excluding(request.have)];
+  const repo = openGitForBranches(checkout);
+  const revisions = [...branches.map(({ commit }) => commit), ...toExcludedRevisions(request.have)];
   const reached = await listReachableObjects(quarantine, revisions).catch(() => undefined);
   // Only the repository itself can tell which absent objects its remote has promised.
   if (reached && (reached.missing.length === 0 || isPartialClone(checkout))) {
     // Only what the branches reach is added, whatever else the pack holds.
-    await copyObjects(quarantine, repo, await keepMissing(repo, reached.present));
+    await copyObjects(quarantine, repo, await filterMissingObjects(repo, reached.present));
     if (await areConnected(repo, branches)) return branches;
   }
   throw failure("The repository lacks the history that the task began from; fetch it and try again.");
@@ -63,13 +66,13 @@ export function downloadObjects(
   { handle, bases, branches }: MirroredTask,
 ): Promise<TaskBranch[]> {
   return withTempFolder(async (tmp) => {
-    const repo = openBranches(checkout);
+    const repo = openGitForBranches(checkout);
     const sampleId = branches[0]?.commit ?? "";
-    const quarantine = (): Git => openObjects(checkout, mkdtempSync(join(tmp, "download-")), sampleId);
+    const quarantine = (): Git => openGitForObjects(checkout, mkdtempSync(join(tmp, "download-")), sampleId);
     const commits = branches.map(({ commit }) => commit);
     const recent = await repo.lines(["rev-list", `--max-count=${RECENT_COMMITS}`, "--branches", "--remotes"]);
     const offered = [...bases, ...branches.flatMap(({ fetched }) => fetched ?? []), ...recent];
-    const present = await keepCommits(quarantine(), [...commits, ...offered]);
+    const present = await filterExistingCommits(quarantine(), [...commits, ...offered]);
     if (commits.every((id) => present.includes(id)) && (await areConnected(repo, branches))) return branches;
     const have = present.filter((id) => offered.includes(id)).slice(0, MAX_HAVES);
     try {

@@ -1,14 +1,20 @@
 import { join } from "node:path";
 import type { Warning } from "../../contract/public/results.js";
 import type { MirroredTask, TaskBranch } from "../../contract/public/upload-api.js";
-import { keepCommits } from "../../helper/git/plumbing-commands.js";
+import { filterExistingCommits } from "../../helper/git/plumbing-commands.js";
 import { resolveCommitId } from "../../helper/repository/resolve-repository.js";
 import { KeyedMutex } from "../../util/keyed-mutex.js";
 import type { FetchedBranch } from "../fetch-types.js";
 import { downloadObjects } from "./download-objects.js";
-import { findDeliveredBranch, parseTaskName, placeBranch } from "./local-branches.js";
+import { createOrMoveTaskBranch, findDeliveredBranch, parseHandleOrBranchName } from "./local-branches.js";
 import type { MirrorConnection } from "./mirror-connection.js";
-import { type Checkout, openCheckoutIfAny, openObjects, openRefs, withTempFolder } from "./open-checkout.js";
+import {
+  type Checkout,
+  openCheckoutIfAny,
+  openGitForObjects,
+  openGitForRefs,
+  withTempFolder,
+} from "./open-checkout.js";
 import { findRepositoryKey, gitUrlHostAndPath, listRemoteUrls } from "./repository-key.js";
 
 /** An MCP server may have several waits for one task. */
@@ -17,9 +23,11 @@ const fetches = new KeyedMutex();
 type TaskOrigin = Pick<MirroredTask, "repository" | "repo" | "bases">;
 
 async function isOfSameProject(checkout: Checkout, { repository, repo, bases }: TaskOrigin): Promise<boolean> {
-  const head = await resolveCommitId(openRefs(checkout), "HEAD");
+  const head = await resolveCommitId(openGitForRefs(checkout), "HEAD");
   if (!head) return false;
-  const known = await withTempFolder((tmp) => keepCommits(openObjects(checkout, join(tmp, "known.git"), head), bases));
+  const known = await withTempFolder((tmp) =>
+    filterExistingCommits(openGitForObjects(checkout, join(tmp, "known.git"), head), bases),
+  );
   if (known.length > 0) return true;
   if (repository) return repository === (await findRepositoryKey(checkout, head));
   return listRemoteUrls(checkout).includes(gitUrlHostAndPath(repo) ?? "");
@@ -37,7 +45,7 @@ export async function findTaskCheckout(
   return undefined;
 }
 
-export function renameWarnings(branches: FetchedBranch[]): Warning[] {
+export function branchRenamedWarnings(branches: FetchedBranch[]): Warning[] {
   return branches
     .filter(({ branch, host_branch }) => branch !== host_branch)
     .map(({ branch, host_branch }) => ({
@@ -58,7 +66,7 @@ export function fetchTask(
 ): Promise<FetchedBranch[]> {
   const { handle } = task;
   const ownOf = (branches: TaskBranch[]): TaskBranch[] =>
-    branches.filter(({ branch }) => parseTaskName(branch)?.handle === handle);
+    branches.filter(({ branch }) => parseHandleOrBranchName(branch)?.handle === handle);
   const find = (work: TaskBranch): Promise<string | undefined> => findDeliveredBranch(checkout, work, !restore);
   return fetches.run(`${checkout.common_dir} ${handle}`, async () => {
     const listed = ownOf(task.branches);
@@ -69,7 +77,7 @@ export function fetchTask(
     const fetched: FetchedBranch[] = [];
     for (const [n, work] of branches.entries()) {
       const earlier = isComplete ? places[n] : await find(work);
-      const branch = earlier ?? (await placeBranch(checkout, work, task.bases[0]));
+      const branch = earlier ?? (await createOrMoveTaskBranch(checkout, work, task.bases[0]));
       fetched.push({ handle, branch, commit: work.commit, host_branch: work.branch, updated: earlier === undefined });
     }
     if (!isComplete) {

@@ -12,13 +12,15 @@ const HANDLE = "(?:[a-z]+-[a-z]+-[0-9a-f]{4}|batch-[0-9a-f]{12})";
 const TASK_NAME = new RegExp(`^(?:(?:refs/heads/)?agent[/-]|(?=${HANDLE}$))(${HANDLE})(-extra)?((?:-\\d+)*)$`);
 
 /** Reads a handle or a batch id, or the name of one of its branches. */
-export function parseTaskName(name: string): { handle: string; isExtra: boolean; suffix: number } | undefined {
+export function parseHandleOrBranchName(
+  name: string,
+): { handle: string; isExtra: boolean; suffix: number } | undefined {
   const [, handle, extra, suffix = ""] = TASK_NAME.exec(name) ?? [];
   return handle ? { handle, isExtra: extra !== undefined, suffix: Number(suffix.split("-")[1] ?? 1) } : undefined;
 }
 
 /** Through the common dir, whose worktrees' rebases `readBranches` looks for. */
-export function openBranches({ common_dir }: Checkout): Git {
+export function openGitForBranches({ common_dir }: Checkout): Git {
   return openUserRepository(common_dir, common_dir).with({ config: WRITER_CONFIG });
 }
 
@@ -30,7 +32,7 @@ export async function listTaskBranches(checkout: Checkout, handle: string, isExt
   const patterns = ["agent/", "agent-"].map((prefix) => `${BRANCH_REF_PREFIX}${prefix}${handle}*`);
   const format = "--format=%(refname:strip=2) %(objectname) %(symref)";
   const tips = new Map<string, string>();
-  for (const line of await openBranches(checkout).lines(["for-each-ref", format, ...patterns])) {
+  for (const line of await openGitForBranches(checkout).lines(["for-each-ref", format, ...patterns])) {
     const [branch = "", commit = "", target] = line.split(" ");
     if (!target) tips.set(branch, commit);
   }
@@ -40,7 +42,7 @@ export async function listTaskBranches(checkout: Checkout, handle: string, isExt
 /** The same, from branches that have been read already. */
 export function pickTaskBranches(tips: Map<string, string>, handle: string, isExtra = false): TaskBranch[] {
   const found = [...tips].flatMap(([branch, commit]) => {
-    const name = /^agent[/-]/.test(branch) ? parseTaskName(branch) : undefined;
+    const name = /^agent[/-]/.test(branch) ? parseHandleOrBranchName(branch) : undefined;
     const isOurs = name?.handle === handle && name.isExtra === isExtra && /^[0-9a-f]+$/.test(commit);
     return isOurs ? [{ branch, commit, suffix: name.suffix }] : [];
   });
@@ -72,8 +74,8 @@ export async function findDeliveredBranch(
   { branch, commit }: TaskBranch,
   evenIfRewritten: boolean,
 ): Promise<string | undefined> {
-  const { handle = "", isExtra } = parseTaskName(branch) ?? {};
-  const git = openBranches(checkout);
+  const { handle = "", isExtra } = parseHandleOrBranchName(branch) ?? {};
+  const git = openGitForBranches(checkout);
   for (const local of await listTaskBranches(checkout, handle, isExtra)) {
     // A batch's new result may be an earlier one, or a part of the last.
     if (local.commit !== commit && (await isRewritable(git, handle, local))) continue;
@@ -88,9 +90,13 @@ export async function findDeliveredBranch(
  * Puts a commit on its branch, or on the next free name. A task's branch moves only forwards, and only from where agentbox
  * left it or where the work began (`base`).
  */
-export async function placeBranch(checkout: Checkout, work: TaskBranch, base: string | undefined): Promise<string> {
-  const { handle = "", isExtra } = parseTaskName(work.branch) ?? {};
-  const git = openBranches(checkout);
+export async function createOrMoveTaskBranch(
+  checkout: Checkout,
+  work: TaskBranch,
+  base: string | undefined,
+): Promise<string> {
+  const { handle = "", isExtra } = parseHandleOrBranchName(work.branch) ?? {};
+  const git = openGitForBranches(checkout);
   const [latest] = isExtra ? [] : await listTaskBranches(checkout, handle);
   const mayMove =
     latest !== undefined &&

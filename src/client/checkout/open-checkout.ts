@@ -4,11 +4,11 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
 import type { Git } from "../../helper/git/git-runner.js";
-import { openRepositoryObjects, readShallowBoundary } from "../../helper/repository/commit-history.js";
+import { openGitOnRepositoryObjects, readShallowBoundary } from "../../helper/repository/commit-history.js";
 import type { RepositoryLocation } from "../../helper/repository/locate-repository.js";
 import { openUserRepository } from "../../helper/repository/open-repository.js";
 import { explainMissingCommit, resolveCommitId } from "../../helper/repository/resolve-repository.js";
-import { HARMLESS_KEYS, parseGitSettings } from "../../helper/repository/uncommitted-changes.js";
+import { parseGitSettings, SAFE_GIT_CONFIG_KEY_PATTERN } from "../../helper/repository/uncommitted-changes.js";
 import { type ProcessResult, tryRunProcess } from "../../helper/subprocess.js";
 import { errnoCode } from "../../util/errors.js";
 
@@ -26,10 +26,11 @@ const OLDEST_GIT = { major: 2, minor: 38 };
 /** A git hook that calls agentbox has these set, and they would override the folder that is named. */
 const NAMES_A_REPOSITORY = /^GIT_(DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|OBJECT_DIRECTORY|PREFIX|NAMESPACE)$/i;
 
-export const refused = (sentence: string): AgentboxError => new AgentboxError("repository_refused", sentence);
+export const checkoutRefusedError = (sentence: string): AgentboxError =>
+  new AgentboxError("repository_refused", sentence);
 
 /** Runs git with the user's own config and logins. Everything else uses `Git`, which runs nothing of theirs. */
-export async function runAsUser(folder: string, args: string[], input?: string): Promise<ProcessResult> {
+export async function runGitWithUserConfig(folder: string, args: string[], input?: string): Promise<ProcessResult> {
   const kept = Object.entries(process.env).filter(([name]) => !NAMES_A_REPOSITORY.test(name));
   const env = { ...Object.fromEntries(kept), GIT_TERMINAL_PROMPT: "0" };
   try {
@@ -41,7 +42,7 @@ export async function runAsUser(folder: string, args: string[], input?: string):
 }
 
 /** The last thing that git said, for the end of a sentence. */
-export function quoteGit(stderr: string): string {
+export function summariseGitStderr(stderr: string): string {
   const lines = Buffer.from(stderr, "latin1").toString().trim().split(/\r?\n/);
   const line = lines.find((one) => /^(fatal|error):/.test(one)) ?? lines.at(-1) ?? "";
   return line.slice(0, 300).replace(/\.$/, "");
@@ -51,7 +52,7 @@ let isGitRecent = false;
 
 async function assertGitVersion(): Promise<void> {
   if (isGitRecent) return;
-  const { stdout } = await runAsUser("", ["version"]);
+  const { stdout } = await runGitWithUserConfig("", ["version"]);
   const [major = 0, minor = 0] = /(\d+)\.(\d+)/.exec(stdout.toString())?.slice(1).map(Number) ?? [];
   isGitRecent = major > OLDEST_GIT.major || (major === OLDEST_GIT.major && minor >= OLDEST_GIT.minor);
   if (isGitRecent) return;
@@ -70,17 +71,20 @@ function isFolder(path: string): boolean {
 /** Finds the repository that holds a folder. */
 export async function openCheckout(folder: string): Promise<Checkout> {
   const quoted = JSON.stringify(folder);
-  if (!isFolder(folder)) throw refused(`The path ${quoted} is not a folder on this machine; check repo_path.`);
+  if (!isFolder(folder))
+    throw checkoutRefusedError(`The path ${quoted} is not a folder on this machine; check repo_path.`);
   // The last flag fails where there is no working tree, after the others have printed.
   const flags = ["--path-format=absolute", "--git-dir", "--git-common-dir", "--show-toplevel"];
   const [paths, config] = await Promise.all([
-    runAsUser(folder, ["rev-parse", ...flags]),
-    runAsUser(folder, ["config", "-z", "--get-regexp", `${HARMLESS_KEYS}|^remote\\.`]),
+    runGitWithUserConfig(folder, ["rev-parse", ...flags]),
+    runGitWithUserConfig(folder, ["config", "-z", "--get-regexp", `${SAFE_GIT_CONFIG_KEY_PATTERN}|^remote\\.`]),
     assertGitVersion(),
   ]);
   const [git_dir, common_dir, work_tree] = paths.stdout.toString().split("\n").filter(Boolean);
   if (!git_dir || !common_dir) {
-    throw refused(`The folder ${quoted} is not in a git repository that git will open (${quoteGit(paths.stderr)}).`);
+    throw checkoutRefusedError(
+      `The folder ${quoted} is not in a git repository that git will open (${summariseGitStderr(paths.stderr)}).`,
+    );
   }
   const entries = Object.entries(parseGitSettings(config.stdout));
   return {
@@ -100,7 +104,13 @@ export async function withGlobalIgnoreFile(checkout: Checkout): Promise<Checkout
   const { work_tree: folder, settings } = checkout;
   const { XDG_CONFIG_HOME } = process.env;
   const usual = XDG_CONFIG_HOME ? join(XDG_CONFIG_HOME, "git/ignore") : "~/.config/git/ignore";
-  const { ok, stdout } = await runAsUser(folder, ["config", "--type=path", "--default", usual, "core.excludesfile"]);
+  const { ok, stdout } = await runGitWithUserConfig(folder, [
+    "config",
+    "--type=path",
+    "--default",
+    usual,
+    "core.excludesfile",
+  ]);
   const file = stdout.toString().replace(/\n$/, "");
   return ok ? { ...checkout, settings: { ...settings, "core.excludesfile": file } } : checkout;
 }
@@ -115,18 +125,23 @@ export async function openCheckoutIfAny(folder: string | undefined): Promise<Che
 }
 
 /** For refs and objects. It reads neither the index nor files. */
-export const openRefs = ({ git_dir }: Checkout): Git => openUserRepository(git_dir, git_dir);
+export const openGitForRefs = ({ git_dir }: Checkout): Git => openUserRepository(git_dir, git_dir);
 
 /** Reads the checkout's objects through a git dir of our own, which never fetches. History also ends at `shallow`. */
-export function openObjects({ common_dir }: Checkout, gitDir: string, sampleId: string, shallow: string[] = []): Git {
-  return openRepositoryObjects(common_dir, gitDir, sampleId, [...readShallowBoundary(common_dir), ...shallow]);
+export function openGitForObjects(
+  { common_dir }: Checkout,
+  gitDir: string,
+  sampleId: string,
+  shallow: string[] = [],
+): Git {
+  return openGitOnRepositoryObjects(common_dir, gitDir, sampleId, [...readShallowBoundary(common_dir), ...shallow]);
 }
 
 export async function requireCommit(checkout: Checkout, revision?: string): Promise<string> {
-  const git = openRefs(checkout);
+  const git = openGitForRefs(checkout);
   const commit = await resolveCommitId(git, revision ?? "HEAD");
   if (commit) return commit;
-  throw refused(await explainMissingCommit(git, checkout.work_tree, revision));
+  throw checkoutRefusedError(await explainMissingCommit(git, checkout.work_tree, revision));
 }
 
 export async function withTempFolder<T>(use: (folder: string) => Promise<T>): Promise<T> {

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { readdirIfPresent } from "../../helper/fs-and-paths.js";
 import { type Git, joinWithNewlines } from "../../helper/git/git-runner.js";
 import { listReachableObjects } from "../../helper/git/plumbing-commands.js";
-import { type Checkout, quoteGit, refused, runAsUser } from "./open-checkout.js";
+import { type Checkout, checkoutRefusedError, runGitWithUserConfig, summariseGitStderr } from "./open-checkout.js";
 
 export function isPartialClone({ common_dir }: Checkout): boolean {
   return readdirIfPresent(join(common_dir, "objects", "pack")).some((name) => name.endsWith(".promisor"));
@@ -31,10 +31,10 @@ export async function fetchAbsentObjects(
   for (const _ of ["folders", "files"]) {
     const absent = await listAbsentObjects(git, revisions);
     if (absent.length === 0) return;
-    const { ok, stderr } = await runAsUser(checkout.git_dir, args, joinWithNewlines(absent));
+    const { ok, stderr } = await runGitWithUserConfig(checkout.git_dir, args, joinWithNewlines(absent));
     if (ok) continue;
-    throw refused(
-      `This partial clone lacks ${absent.length} of the commit's objects, and git cannot fetch them (${quoteGit(stderr)}); make its remote reachable, or use a full clone.`,
+    throw checkoutRefusedError(
+      `This partial clone lacks ${absent.length} of the commit's objects, and git cannot fetch them (${summariseGitStderr(stderr)}); make its remote reachable, or use a full clone.`,
     );
   }
 }

@@ -1,5 +1,5 @@
 import { sha256OfJson } from "../../util/digest.js";
-import { type Checkout, openRefs } from "./open-checkout.js";
+import { type Checkout, openGitForRefs } from "./open-checkout.js";
 
 /** The host and path of a git URL, the same over SSH and HTTPS and with no login. Undefined for a local path. */
 export function gitUrlHostAndPath(url: string): string | undefined {
@@ -20,6 +20,6 @@ export function listRemoteUrls({ remotes }: Pick<Checkout, "remotes">): string[]
 /** Names a project by its remote, which a shallow clone has too, or else by its first commit. */
 export async function findRepositoryKey(checkout: Checkout, head: string): Promise<string> {
   const firstCommit = ["rev-list", "--first-parent", "--max-parents=0", head];
-  const name = listRemoteUrls(checkout)[0] ?? (await openRefs(checkout).text(firstCommit));
+  const name = listRemoteUrls(checkout)[0] ?? (await openGitForRefs(checkout).text(firstCommit));
   return sha256OfJson(name, head.length).slice(0, 32);
 }

@@ -1,7 +1,7 @@
 import { AgentboxError } from "../../contract/errors.js";
 import { type Git, joinWithNewlines } from "../../helper/git/git-runner.js";
 import { formatBytes } from "../../util/units.js";
-import { quoteGit, refused } from "./open-checkout.js";
+import { checkoutRefusedError, summariseGitStderr } from "./open-checkout.js";
 
 /** These keep git's own memory small, whatever the size of the repository. */
 const PACKING_CONFIG = {
@@ -27,7 +27,10 @@ export async function* streamPack(git: Git, revisions: string[], maxBytes: numbe
       yield chunk;
     }
     const { ok, stderr } = await ended;
-    if (!ok) throw refused(`Git cannot read the commits to upload (${quoteGit(stderr)}); check them with git fsck.`);
+    if (!ok)
+      throw checkoutRefusedError(
+        `Git cannot read the commits to upload (${summariseGitStderr(stderr)}); check them with git fsck.`,
+      );
   } finally {
     child.kill();
     await ended;

@@ -3,18 +3,18 @@ import { join } from "node:path";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
 import { PROJECT_FILE_NAMES } from "../../contract/public/project-file-names.js";
 import type { Warning } from "../../contract/public/results.js";
-import type { Upload } from "../../contract/public/upload-api.js";
+import type { UploadedCommits } from "../../contract/public/upload-api.js";
 import { projectFileWarnings } from "../../helper/repository/project-file-warnings.js";
 import { readCommitTextFiles } from "../../helper/repository/read-text-files.js";
-import { checkForUncommittedChanges, commitWorkTree } from "../../helper/repository/uncommitted-changes.js";
+import { commitWorkTree, uncommittedChangesWarnings } from "../../helper/repository/uncommitted-changes.js";
 import type { MirrorConnection } from "./mirror-connection.js";
-import { type Checkout, openRefs, requireCommit, withGlobalIgnoreFile, withTempFolder } from "./open-checkout.js";
+import { type Checkout, openGitForRefs, requireCommit, withGlobalIgnoreFile, withTempFolder } from "./open-checkout.js";
 import { findRepositoryKey } from "./repository-key.js";
 import { uploadCommits } from "./upload-commits.js";
 import { uploadSubmodules } from "./upload-submodules.js";
 
 /** What the requests of one call need from one checkout, besides its HEAD. */
-export interface UploadNeeds {
+export interface CheckoutUploadOptions {
   commits?: string[];
   /** To commit the working tree. */
   uncommitted?: boolean;
@@ -26,27 +26,27 @@ export interface UploadNeeds {
 
 export interface UploadedCheckout {
   /** The part of `upload` that every request has. */
-  common: Upload;
+  common: UploadedCommits;
   /** What `include_uncommitted` adds to it. */
-  uncommitted: Pick<Upload, "uncommitted" | "left_out">;
+  uncommitted: Pick<UploadedCommits, "uncommitted" | "left_out">;
   dirty: boolean;
   /** Those that only the client can know of. */
   warnings: Warning[];
 }
 
 async function readHeadBranch(checkout: Checkout): Promise<string | undefined> {
-  return (await openRefs(checkout).tryRun(["symbolic-ref", "-q", "HEAD"])).stdout.toString().trim() || undefined;
+  return (await openGitForRefs(checkout).tryRun(["symbolic-ref", "-q", "HEAD"])).stdout.toString().trim() || undefined;
 }
 
 async function checkProjectFile(checkout: Checkout, head: string): Promise<Warning[]> {
-  const texts = await readCommitTextFiles(openRefs(checkout), head, [...PROJECT_FILE_NAMES]);
+  const texts = await readCommitTextFiles(openGitForRefs(checkout), head, [...PROJECT_FILE_NAMES]);
   return projectFileWarnings(checkout, { texts });
 }
 
 async function isDirty(checkout: Checkout, head: string, tmp: string): Promise<boolean> {
   const folder = join(tmp, "status");
   mkdirSync(folder);
-  return (await checkForUncommittedChanges(await withGlobalIgnoreFile(checkout), head, folder)).length > 0;
+  return (await uncommittedChangesWarnings(await withGlobalIgnoreFile(checkout), head, folder)).length > 0;
 }
 
 function tooOldError(cause: unknown): never {
@@ -58,7 +58,7 @@ function tooOldError(cause: unknown): never {
 export async function uploadCheckout(
   connection: MirrorConnection,
   checkout: Checkout,
-  needs: UploadNeeds,
+  needs: CheckoutUploadOptions,
 ): Promise<UploadedCheckout> {
   const [head, head_branch] = await Promise.all([requireCommit(checkout), readHeadBranch(checkout)]);
   const repository = needs.repository ?? (await findRepositoryKey(checkout, head));

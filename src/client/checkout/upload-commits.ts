@@ -4,13 +4,13 @@ import type { MirrorContents, UploadHeader } from "../../contract/public/upload-
 import { latin1ToUtf8 } from "../../helper/fs-and-paths.js";
 import type { Git } from "../../helper/git/git-runner.js";
 import type { GitRef } from "../../helper/git/packed-refs.js";
-import { keepCommits, readObjectInfo } from "../../helper/git/plumbing-commands.js";
+import { filterExistingCommits, readObjectInfo } from "../../helper/git/plumbing-commands.js";
 import { HISTORY_DEPTHS_TO_TRY, readShallowBoundary } from "../../helper/repository/commit-history.js";
 import { filterRefsByCommits, listUserRefs } from "../../helper/repository/snapshot-refs.js";
 import { sha256OfJson } from "../../util/digest.js";
-import { openBranches } from "./local-branches.js";
+import { openGitForBranches } from "./local-branches.js";
 import type { MirrorConnection } from "./mirror-connection.js";
-import { type Checkout, openObjects } from "./open-checkout.js";
+import { type Checkout, openGitForObjects } from "./open-checkout.js";
 import { fetchAbsentObjects, isPartialClone, listAbsentObjects } from "./partial-clone.js";
 import { streamPack } from "./stream-pack.js";
 
@@ -31,16 +31,19 @@ const HISTORY_CUT: Warning = {
 };
 
 export const objectFormatOf = (id: string): UploadHeader["object_format"] => (id.length === 64 ? "sha256" : "sha1");
-export const excluding = (ids: string[]): string[] => ids.map((id) => `^${id}`);
+export const toExcludedRevisions = (ids: string[]): string[] => ids.map((id) => `^${id}`);
 
 function openForUpload({ checkout, extraObjects, tmp }: UploadContext, name: string, id: string, ends: string[]): Git {
-  const git = openObjects(checkout, join(tmp, `${name}.git`), id, ends);
+  const git = openGitForObjects(checkout, join(tmp, `${name}.git`), id, ends);
   return git.with({ alternates: [...(git.options.alternates ?? []), ...extraObjects] });
 }
 
 /** The parents of the commits at which the mirror's history ends, where this checkout has them and the task needs them. */
 async function findDeeperHistory(whole: Git, wanted: string[], ends: string[]): Promise<string[]> {
-  const lines = await whole.lines(["rev-list", "--no-walk", "--parents", "--stdin"], await keepCommits(whole, ends));
+  const lines = await whole.lines(
+    ["rev-list", "--no-walk", "--parents", "--stdin"],
+    await filterExistingCommits(whole, ends),
+  );
   const withParents = lines.map((line) => line.split(" ")).filter((ids) => ids.length > 1);
   if (withParents.length === 0) return [];
   const history = new Set(await whole.lines(["rev-list", "--stdin"], wanted));
@@ -57,7 +60,7 @@ async function listChangedRefs(
   tips: string[],
 ): Promise<{ header: Pick<UploadHeader, "tags" | "tags_digest" | "branches">; tagObjects: string[] }> {
   const [refs, history] = await Promise.all([
-    listUserRefs(openBranches(checkout), tips[0] ?? ""),
+    listUserRefs(openGitForBranches(checkout), tips[0] ?? ""),
     git.lines(["rev-list", `--max-count=${HISTORY_DEPTHS_TO_TRY[0]}`, "--stdin"], tips),
   ]);
   const visible = await filterRefsByCommits(git, refs, new Set(history));
@@ -89,10 +92,10 @@ export async function uploadCommits(
   const isPartial = isPartialClone(checkout);
   const whole = openForUpload(context, "whole", sampleId, []);
   const [have, deeper] = await Promise.all([
-    keepCommits(whole, mirror.commits),
+    filterExistingCommits(whole, mirror.commits),
     isPartial ? [] : findDeeperHistory(whole, wanted, mirror.shallow),
   ]);
-  const revisions = [...wanted, ...deeper, ...excluding(have)];
+  const revisions = [...wanted, ...deeper, ...toExcludedRevisions(have)];
   // What lies behind the end of the mirror's history is not in the mirror, though a commit that it has leads there.
   let git = openForUpload(context, "upload", sampleId, mirror.shallow);
   const lacksHistory = isPartial && (await listAbsentObjects(git, revisions)).length > 0;
@@ -112,7 +115,7 @@ export async function uploadCommits(
   const hasObjects = sent.length + refs.tagObjects.length > 0;
   // A shallow clone may share no commit with the mirror, and still most of its folders.
   const trees = shallow.length > 0 ? await readObjectInfo(git, mirror.trees ?? []) : [];
-  const packed = [...revisions, ...refs.tagObjects, ...excluding(trees.map(({ id }) => id))];
+  const packed = [...revisions, ...refs.tagObjects, ...toExcludedRevisions(trees.map(({ id }) => id))];
   const pack = hasObjects ? streamPack(git, packed, mirror.max_upload_bytes) : undefined;
   return { warnings: lacksHistory ? [HISTORY_CUT] : [], ...(await connection.upload(header, pack)) };
 }

@@ -7,24 +7,24 @@ import { currentFolder } from "../../util/resolve-path.js";
 import { formatTimeLeft, waitToDeadlineMs } from "../delegate-and-wait.js";
 import type { FetchRequest, FetchResult } from "../fetch-types.js";
 import type { ApiCaller } from "../operation-effects.js";
-import { toClientError, type UploadCall } from "./call-context.js";
 import { cleanUpMerged, cleanUpTask } from "./clean-up.js";
 import { fetchBranches } from "./fetch-branches.js";
-import { withBranchesFetched, withBranchFetched, withTaskOrBatchFetched } from "./fetch-results.js";
+import { withBatchBranchesFetched, withTaskBranchesFetched, withTaskOrBatchFetched } from "./fetch-result-branches.js";
 import { MirrorConnection } from "./mirror-connection.js";
-import { listWithLocalFacts } from "./report-branches.js";
+import { listTasksWithLocalStatus } from "./report-branch-status.js";
 import {
-  type Prepared,
-  prepareBatch,
-  prepareCheck,
-  prepareEvaluation,
-  prepareFollowUp,
-  prepareIntegration,
-  prepareList,
-  prepareStart,
-} from "./upload-requests.js";
+  type RequestAfterUpload,
+  uploadForBatch,
+  uploadForCheck,
+  uploadForEvaluation,
+  uploadForFollowUp,
+  uploadForIntegration,
+  uploadForTaskStart,
+  withRepositoryKey,
+} from "./upload-for-requests.js";
+import { toClientError, type UploadModeContext } from "./upload-mode-context.js";
 
-type InterruptibleCall = UploadCall & Pick<CallOptions, "signal">;
+type InterruptibleCall = UploadModeContext & Pick<CallOptions, "signal">;
 type Operation<Name extends OperationName> = (
   call: InterruptibleCall,
   request: Request<Name>,
@@ -33,8 +33,8 @@ type Operation<Name extends OperationName> = (
 /** Uploads, and then does the operation in what is left of its `wait`. */
 function afterUpload<Name extends OperationName>(
   name: Name,
-  prepare: (call: UploadCall, request: Request<Name>) => Promise<Prepared<Request<Name>>>,
-  finish?: (call: UploadCall, response: Response<Name>) => Promise<Response<Name>>,
+  prepare: (call: UploadModeContext, request: Request<Name>) => Promise<RequestAfterUpload<Request<Name>>>,
+  finish?: (call: UploadModeContext, response: Response<Name>) => Promise<Response<Name>>,
 ): Operation<Name> {
   return async (call, given) => {
     const deadline = waitToDeadlineMs((given as { wait?: unknown }).wait);
@@ -50,7 +50,7 @@ function afterUpload<Name extends OperationName>(
 }
 
 function thenFetch<Name extends "dispatch_wait" | "dispatch_inspect" | "dispatch_cancel">(name: Name) {
-  return async (call: UploadCall, request: Request<Name>): Promise<TaskOrBatchResult> =>
+  return async (call: UploadModeContext, request: Request<Name>): Promise<TaskOrBatchResult> =>
     withTaskOrBatchFetched(call, await call.run(name, request));
 }
 
@@ -59,40 +59,40 @@ const deliverTask: Operation<"deliver_task"> = async (call, { repo_path, ...task
   const result = await call.run("deliver_task", task);
   const { handle, branch, state } = result;
   if (repo_path !== undefined && branch && state !== "running") await fetchBranches(call, { handle, repo_path });
-  return withBranchFetched(call, result, repo_path);
+  return withTaskBranchesFetched(call, result, repo_path);
 };
 
 /** The operations that involve the local repository. */
 const OPERATIONS: { [Name in OperationName]?: Operation<Name> } = {
-  delegate_task: afterUpload("delegate_task", prepareStart, withBranchFetched),
-  delegate_batch: afterUpload("delegate_batch", prepareBatch, withBranchesFetched),
-  integrate_branches: afterUpload("integrate_branches", prepareIntegration, withBranchesFetched),
-  dispatch_start: afterUpload("dispatch_start", prepareStart, withBranchFetched),
-  dispatch_continue: afterUpload("dispatch_continue", prepareFollowUp, withBranchFetched),
-  run_checks: afterUpload("run_checks", prepareCheck),
+  delegate_task: afterUpload("delegate_task", uploadForTaskStart, withTaskBranchesFetched),
+  delegate_batch: afterUpload("delegate_batch", uploadForBatch, withBatchBranchesFetched),
+  integrate_branches: afterUpload("integrate_branches", uploadForIntegration, withBatchBranchesFetched),
+  dispatch_start: afterUpload("dispatch_start", uploadForTaskStart, withTaskBranchesFetched),
+  dispatch_continue: afterUpload("dispatch_continue", uploadForFollowUp, withTaskBranchesFetched),
+  run_checks: afterUpload("run_checks", uploadForCheck),
   // It is given the working tree's project file, so a warning that the file does not apply would be wrong.
   onboard_repository: afterUpload("onboard_repository", async (call, request) => ({
-    ...(await prepareStart(call, request)),
+    ...(await uploadForTaskStart(call, request)),
     warnings: [],
   })),
-  mine_evaluation: afterUpload("mine_evaluation", prepareStart),
-  run_evaluation: afterUpload("run_evaluation", prepareEvaluation),
-  list_models: async (call, request) => call.run("list_models", await prepareList(request)),
+  mine_evaluation: afterUpload("mine_evaluation", uploadForTaskStart),
+  run_evaluation: afterUpload("run_evaluation", uploadForEvaluation),
+  list_models: async (call, request) => call.run("list_models", await withRepositoryKey(request)),
   dispatch_wait: thenFetch("dispatch_wait"),
   dispatch_inspect: thenFetch("dispatch_inspect"),
   dispatch_cancel: thenFetch("dispatch_cancel"),
   deliver_task: deliverTask,
-  list_delegations: listWithLocalFacts,
+  list_delegations: listTasksWithLocalStatus,
   cleanup_delegation: cleanUpTask,
   cleanup_merged: cleanUpMerged,
 };
 
 /** What a client does in upload mode, on top of `send`, which does an operation on the host. */
-export class UploadMode {
+export class UploadModeClient {
   readonly #call: InterruptibleCall;
 
   constructor(endpoint: Endpoint, send: ApiCaller, options: CallOptions = {}) {
-    const run: UploadCall["run"] = (name, request) => send(name, request, options);
+    const run: UploadModeContext["run"] = (name, request) => send(name, request, options);
     this.#call = {
       connection: new MirrorConnection(endpoint, options),
       run,

@@ -2,12 +2,17 @@ import { mkdtempSync } from "node:fs";
 import { join } from "node:path";
 import { latin1ToUtf8 } from "../../helper/fs-and-paths.js";
 import type { Git } from "../../helper/git/git-runner.js";
-import { GITLINK_MODE, type GitEntry, keepCommits, listTreeFiles } from "../../helper/git/plumbing-commands.js";
+import {
+  filterExistingCommits,
+  GITLINK_MODE,
+  type GitEntry,
+  listTreeFiles,
+} from "../../helper/git/plumbing-commands.js";
 import { listSubmoduleNames } from "../../helper/repository/snapshot-submodules-and-lfs.js";
-import { type Checkout, openCheckoutIfAny, openObjects } from "./open-checkout.js";
+import { type Checkout, openCheckoutIfAny, openGitForObjects } from "./open-checkout.js";
 import { listAbsentObjects } from "./partial-clone.js";
 import { streamPack } from "./stream-pack.js";
-import { excluding, objectFormatOf, type UploadContext } from "./upload-commits.js";
+import { objectFormatOf, toExcludedRevisions, type UploadContext } from "./upload-commits.js";
 
 /** A commit, and the repository that has it. */
 interface Source {
@@ -31,18 +36,18 @@ async function findSubmodule(
     const folders = await openCheckoutIfAny(dir);
     if (!folders || folders.common_dir === common_dir) continue;
     // A task needs a submodule's files and not its history, so every commit is its own end.
-    const git = openObjects(folders, mkdtempSync(join(tmp, "module-")), link.id, [
+    const git = openGitForObjects(folders, mkdtempSync(join(tmp, "module-")), link.id, [
       link.id,
       ...mirror.submodule_commits,
     ]);
-    if ((await keepCommits(git, [link.id])).length > 0) return { folders, git, commit: link.id };
+    if ((await filterExistingCommits(git, [link.id])).length > 0) return { folders, git, commit: link.id };
   }
   return undefined;
 }
 
 async function uploadFiles(context: UploadContext, { git, commit }: Source, submodule: string): Promise<void> {
   const { connection, repository, mirror } = context;
-  const revisions = [commit, ...excluding(await keepCommits(git, mirror.submodule_commits))];
+  const revisions = [commit, ...toExcludedRevisions(await filterExistingCommits(git, mirror.submodule_commits))];
   if ((await listAbsentObjects(git, revisions)).length > 0) return;
   const header = { repository, object_format: objectFormatOf(commit), commits: [commit], shallow: [commit], submodule };
   const { accepted } = await connection.upload(header, streamPack(git, revisions, mirror.max_upload_bytes));
@@ -72,7 +77,7 @@ export async function uploadSubmodules(
       await visit(found, `${name}/`);
     }
   };
-  const own = openObjects(checkout, join(tmp, "links.git"), commits[0] ?? "");
+  const own = openGitForObjects(checkout, join(tmp, "links.git"), commits[0] ?? "");
   const git = own.with({ alternates: [...(own.options.alternates ?? []), ...extraObjects] });
   for (const commit of commits) await visit({ folders: checkout, git, commit }, "");
 }

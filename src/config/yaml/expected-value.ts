@@ -10,7 +10,7 @@ export type TextKind = "prose" | "note" | "name" | "command";
 const textKinds = z.registry<{ kind: TextKind }>().add(checkCommandSchema, { kind: "command" });
 
 /** Says what a schema's text is for, which decides how a `#` or a line break in it is read. */
-export function markText<S extends z.ZodType>(kind: TextKind, schema: S): S {
+export function withTextKind<S extends z.ZodType>(kind: TextKind, schema: S): S {
   const marked = schema.clone();
   textKinds.add(marked, { kind });
   return marked;
@@ -30,7 +30,7 @@ function layersOf(schema: Schema): Schema[] {
 }
 
 /** Whether this is a `z.preprocess` that expands a lone string into a list or a mapping. */
-export function takesShorthand(schema: Schema): boolean {
+export function acceptsStringShorthand(schema: Schema): boolean {
   const { def } = (schema as z.core.$ZodTypes)._zod;
   if (def.type !== "pipe" || !(def.in instanceof z.ZodTransform)) return false;
   return typeof def.in.safeParse("text").data === "object";
@@ -39,7 +39,7 @@ export function takesShorthand(schema: Schema): boolean {
 function typesOf(schema: Schema): string[] {
   const { def } = (schema as z.core.$ZodTypes)._zod;
   if (def.type === "literal") return def.values.map((value) => typeof value);
-  if (def.type === "enum" || takesShorthand(schema)) return ["string"];
+  if (def.type === "enum" || acceptsStringShorthand(schema)) return ["string"];
   if (def.type === "unknown" || def.type === "any") return ["string", "number", "boolean", "null", "array", "object"];
   return [def.type === "record" ? "object" : def.type];
 }

@@ -8,4 +8,4 @@ export class YamlMistake extends Error {
   }
 }
 
-export const HOW_TO_QUOTE = `put the whole text in single quotes, or on the lines under a "|"`;
+export const QUOTING_ADVICE = `put the whole text in single quotes, or on the lines under a "|"`;

@@ -1,9 +1,9 @@
 import { Composer, CST, type Document, type ErrorCode, Lexer, Parser, type YAMLError } from "yaml";
 import { parseJson } from "../../util/json.js";
-import { HOW_TO_QUOTE, YamlMistake } from "./mistake.js";
+import { QUOTING_ADVICE, YamlMistake } from "./mistake.js";
 
 export const MAX_DEPTH = 200;
-export const TOO_DEEP = `The file is nested more than ${MAX_DEPTH} levels deep.`;
+export const TOO_DEEP_MESSAGE = `The file is nested more than ${MAX_DEPTH} levels deep.`;
 
 /** The parser's time also grows with lines and punctuation, so their limits follow from that on values. */
 const LINES_PER_VALUE = 6;
@@ -35,7 +35,7 @@ function requireIntendedEscapes(token: string, offset: number): void {
   for (let at = token.indexOf("\\"); at >= 0; at = token.indexOf("\\", at + 2)) {
     INTENDED_ESCAPE.lastIndex = at + 1;
     if (INTENDED_ESCAPE.test(token)) continue;
-    const sentence = `In double quotes, YAML reads a backslash as an escape; write it twice, or ${HOW_TO_QUOTE}.`;
+    const sentence = `In double quotes, YAML reads a backslash as an escape; write it twice, or ${QUOTING_ADVICE}.`;
     throw new YamlMistake(offset + at, sentence);
   }
 }
@@ -54,7 +54,7 @@ function readTokens(text: string, maxValues: number): string[] {
   const tokens: string[] = [];
   const openBrackets: number[] = [];
   const unclosedBracket = (): YamlMistake =>
-    notYaml(openBrackets[0] ?? 0, `a bracket is not closed; if it is part of a text, ${HOW_TO_QUOTE}`);
+    notYaml(openBrackets[0] ?? 0, `a bracket is not closed; if it is part of a text, ${QUOTING_ADVICE}`);
   let [offset, values, marks] = [0, 0, 0];
   let isJson: boolean | undefined;
   for (const token of new Lexer().lex(text)) {
@@ -69,12 +69,12 @@ function readTokens(text: string, maxValues: number): string[] {
     if (type === "flow-seq-start" || type === "flow-map-start") openBrackets.push(offset);
     else if (type === "flow-seq-end" || type === "flow-map-end") openBrackets.pop();
     else if (type === "flow-error-end") throw unclosedBracket();
-    if (openBrackets.length > MAX_DEPTH) throw new YamlMistake(offset, TOO_DEEP);
+    if (openBrackets.length > MAX_DEPTH) throw new YamlMistake(offset, TOO_DEEP_MESSAGE);
     if (type.endsWith("quoted-scalar") && (token.length === 1 || token.at(-1) !== token[0])) {
-      throw notYaml(offset, `a quote is not closed; close it and indent the lines within it, or ${HOW_TO_QUOTE}`);
+      throw notYaml(offset, `a quote is not closed; close it and indent the lines within it, or ${QUOTING_ADVICE}`);
     }
     if (type === "block-scalar-header" && !endsItsLine(text, offset)) {
-      throw notYaml(offset, `text cannot start with "${token[0]}" unless it is on the next line; ${HOW_TO_QUOTE}`);
+      throw notYaml(offset, `text cannot start with "${token[0]}" unless it is on the next line; ${QUOTING_ADVICE}`);
     }
     if (type === "double-quoted-scalar" && token.includes("\\")) {
       isJson ??= parseJson(text) !== undefined;
@@ -91,7 +91,7 @@ function* parseTokens(tokens: string[]): Generator<CST.Token> {
   for (const token of tokens) {
     yield* parser.next(token);
     // Besides the collections, the stack holds the document and one value.
-    if (parser.stack.length > MAX_DEPTH + 2) throw new YamlMistake(parser.offset, TOO_DEEP);
+    if (parser.stack.length > MAX_DEPTH + 2) throw new YamlMistake(parser.offset, TOO_DEEP_MESSAGE);
   }
   yield* parser.end();
 }
@@ -99,7 +99,7 @@ function* parseTokens(tokens: string[]): Generator<CST.Token> {
 /** Plainer wording for the parser's most cryptic errors. */
 const PLAINER: Partial<Record<ErrorCode, string>> = {
   BLOCK_AS_IMPLICIT_KEY: 'a key is not allowed here; check the indentation, and put text that holds ": " in quotes',
-  MULTILINE_IMPLICIT_KEY: `a key runs over several lines; check the indentation and the ": " after each key, or ${HOW_TO_QUOTE}`,
+  MULTILINE_IMPLICIT_KEY: `a key runs over several lines; check the indentation and the ": " after each key, or ${QUOTING_ADVICE}`,
   TAB_AS_INDENT: "a tab is used to indent; use spaces",
 };
 
@@ -109,7 +109,7 @@ function explain(text: string, { code, message, pos: [offset] }: YAMLError): Yam
   const [line = ""] = text.slice(text.lastIndexOf("\n", offset - 1) + 1).split("\n", 1);
   if (/^ *\u00a0|:\u00a0/.test(line)) return notYaml(offset, NO_BREAK_SPACE);
   if (/^(```|~~~)/.test(line)) return notYaml(offset, "this line is a Markdown code fence; remove it and its partner");
-  return notYaml(offset, PLAINER[code] ?? `${message.slice(0, 100)}; if this is text, ${HOW_TO_QUOTE}`);
+  return notYaml(offset, PLAINER[code] ?? `${message.slice(0, 100)}; if this is text, ${QUOTING_ADVICE}`);
 }
 
 /** Parses one YAML document with LF line ends, in time that `maxValues` bounds. Throws a `YamlMistake`. */

@@ -15,7 +15,7 @@ export const isEmptyScalar = (node: Scalar.Parsed): boolean => node.type === "PL
  * Whether a scalar in the place of a list is plainly its only entry. `a, b` or `-x 1` may be several, a number may be a
  * count, `none` may mean no entry, and one word in the place of tasks may be a file's name.
  */
-export function isOnlyEntry({ value }: Scalar.Parsed, expected: ExpectedValue): boolean {
+export function isShorthandForOneItemList({ value }: Scalar.Parsed, expected: ExpectedValue): boolean {
   if (!expected.takes("array") || expected.takes("string") || typeof value !== "string") return false;
   const isOneWord = /^[^\s,;]+$/.test(value) && !BOOLEAN_WORD.test(value) && !/^(none|\d+|\[.*\])$/i.test(value);
   return isOneWord && expected.item().takes("string") && expected.item().textKind !== "prose";

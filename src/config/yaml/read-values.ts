@@ -13,10 +13,10 @@ import {
 } from "yaml";
 import { describeMistake } from "../../contract/validate.js";
 import type { ExpectedValue } from "./expected-value.js";
-import { HOW_TO_QUOTE, YamlMistake } from "./mistake.js";
-import { MAX_DEPTH, TOO_DEEP } from "./parse-syntax.js";
-import { isEmptyScalar, isOnlyEntry, readEmptyValue, readScalar } from "./read-scalar.js";
-import { findListProblem, findTextProblem } from "./whole-text.js";
+import { findListProblem, findTextProblem } from "./find-misread-text.js";
+import { QUOTING_ADVICE, YamlMistake } from "./mistake.js";
+import { MAX_DEPTH, TOO_DEEP_MESSAGE } from "./parse-syntax.js";
+import { isEmptyScalar, isShorthandForOneItemList, readEmptyValue, readScalar } from "./read-scalar.js";
 
 export interface YamlLimits {
   maxBytes: number;
@@ -82,7 +82,7 @@ export class ValueReader {
 
   read(written: ParsedNode, place: Place): unknown {
     const node = this.#resolve(written, place);
-    if (place.path.length > MAX_DEPTH) throw new YamlMistake(written.range[0], TOO_DEEP);
+    if (place.path.length > MAX_DEPTH) throw new YamlMistake(written.range[0], TOO_DEEP_MESSAGE);
     if (isScalar(node)) return this.#readScalar(node, place);
     if (isMap(node)) return this.#readMap(node, place);
     const found = findListProblem(node, this.#file, place.expected);
@@ -96,13 +96,13 @@ export class ValueReader {
     const [offset] = written.range;
     const node = isAlias(written) ? this.#targets.get(written) : written;
     if (!node) {
-      throw mistakeAt(offset, place, `starts with "*", so YAML reads an alias, which has no anchor; ${HOW_TO_QUOTE}`);
+      throw mistakeAt(offset, place, `starts with "*", so YAML reads an alias, which has no anchor; ${QUOTING_ADVICE}`);
     }
     if (node !== written && offset >= node.range[0] && offset < node.range[1]) {
       throw mistakeAt(offset, place, "is an alias of something that holds it");
     }
     if (node.tag && !isMeantAsTag(node, place.expected)) {
-      throw mistakeAt(offset, place, `starts with "!", which YAML would drop as a tag; ${HOW_TO_QUOTE}`);
+      throw mistakeAt(offset, place, `starts with "!", which YAML would drop as a tag; ${QUOTING_ADVICE}`);
     }
     this.#valuesLeft--;
     this.#charsLeft -= isScalar(node) ? node.range[2] - node.range[0] : 0;
@@ -113,7 +113,7 @@ export class ValueReader {
   }
 
   #readScalar(node: Scalar.Parsed, place: Place): unknown {
-    if (isOnlyEntry(node, place.expected))
+    if (isShorthandForOneItemList(node, place.expected))
       return [this.#readScalar(node, { ...place, expected: place.expected.item() })];
     if (place.expected.takes("string")) {
       const hasUnusedAnchor = node.anchor !== undefined && !this.#aliased.has(node);
@@ -139,7 +139,7 @@ export class ValueReader {
 
   /** A mapping's entries with its keys as they were typed, and with those that `<<` merges into it. */
   #entriesOf(map: YAMLMap.Parsed, place: Place, depth: number): Map<string, ParsedNode> {
-    if (depth > MAX_DEPTH) throw new YamlMistake(map.range[0], TOO_DEEP);
+    if (depth > MAX_DEPTH) throw new YamlMistake(map.range[0], TOO_DEEP_MESSAGE);
     const entries = new Map<string, ParsedNode>();
     const ownKeys = new Set<string>();
     for (const { key: written, value } of map.items as Entry[]) {
@@ -147,7 +147,7 @@ export class ValueReader {
       const key = this.#resolve(written, place);
       if (!isScalar(key) || !value) {
         const cause = map.flow ? "has braces or a comma that YAML reads as its own" : "is read by YAML as a key";
-        throw mistakeAt(offset, place, `${cause}; if it is text, ${HOW_TO_QUOTE}`);
+        throw mistakeAt(offset, place, `${cause}; if it is text, ${QUOTING_ADVICE}`);
       }
       if (key.source === "<<" && key.type === "PLAIN") {
         for (const [name, merged] of this.#mergedEntries(value, place, depth)) {

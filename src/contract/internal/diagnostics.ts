@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { errorMessage } from "../../util/errors.js";
-import { splitCauseAndAdvice } from "../advice.js";
+import { splitCauseAndAdvice } from "../next-step-advice.js";
 
 const named = { check: z.string(), message: z.string() };
 

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { commitIdSchema, runIdSchema, TOOLCHAIN_NAMES, userNameSchema } from "../name-schemas.js";
+import { commitIdSchema, runIdSchema, TOOLCHAIN_NAMES, userNameSchema } from "../identifiers.js";
 import { dependencyFolderSchema } from "../public/project-file.js";
 import { checkCommandSchema } from "../public/requests.js";
 
@@ -8,21 +8,21 @@ const digest = z.string().regex(/^[0-9a-f]{64}$/);
 const runRef = z.strictObject({ run: runIdSchema });
 
 /** A file of a commit, or the rest of a sentence that says why it cannot be read. */
-export const commitFileSchema = z.union([z.object({ text: z.string() }), z.object({ problem: z.string() })]);
+export const fileTextOrProblemSchema = z.union([z.object({ text: z.string() }), z.object({ problem: z.string() })]);
 
 /** What a commit says about its dependencies. */
-export const manifestsSchema = z.object({
+export const commitManifestsSchema = z.object({
   commit: commitIdSchema,
   /** A digest of the path and content of every manifest and lockfile, at any depth. */
   digest,
   /** The manifests, version files and the like, and one Python test for each folder that has any. Outer ones first. */
   paths: z.array(z.string()),
   /** Those of them that detection reads, and `.agentbox.yaml`. */
-  texts: z.record(z.string(), commitFileSchema),
+  texts: z.record(z.string(), fileTextOrProblemSchema),
   /** The blob ids of the files that `.agentbox.yaml` mentions, such as a set-up script. */
   mentioned: z.record(z.string(), z.string()),
 });
-export type CommitManifests = z.output<typeof manifestsSchema>;
+export type CommitManifests = z.output<typeof commitManifestsSchema>;
 
 /** A toolchain to install: the first of `versions` that is available. Each is a conda version spec, such as `22.*`. */
 const toolchainSchema = z.strictObject({
@@ -68,7 +68,7 @@ const setupReportSchema = z.strictObject({
 export type SetupReport = z.output<typeof setupReportSchema>;
 
 /** What the set-up proxy could not let through. */
-export type ProxyProblems = Pick<SetupReport, "refused_hosts" | "registry_problems">;
+export type SetupProxyProblems = Pick<SetupReport, "refused_hosts" | "registry_problems">;
 
 const availabilitySchema = z.union([
   /** What must be built next: this toolchain, or else the project's own environment. */

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { agentBranchSchema, commitIdSchema, revisionSchema, userNameSchema } from "../name-schemas.js";
+import { agentBranchSchema, commitIdSchema, revisionSchema, userNameSchema } from "../identifiers.js";
 
 /** GitHub's limits, in characters. */
 export const MAX_FORGE_TITLE_CHARS = 256;
@@ -9,7 +9,7 @@ export const MAX_PULL_REQUEST_TITLE_CHARS = 250;
 export const MAX_HUNK_CHARS = 4000;
 
 /** An issue's or a pull request's. */
-export const forgeNumberSchema = z.int32().positive();
+export const issueOrPullNumberSchema = z.int32().positive();
 
 /** `url` is the repository's git URL. The gateway finds its remote, and checks that `user` may use it. */
 const repositoryRef = z.strictObject({ user: userNameSchema, url: z.string().max(2048) });
@@ -29,7 +29,7 @@ export type ForgeComment = z.output<typeof commentSchema>;
 const warningSchema = z.string().optional();
 
 const issueSchema = z.object({
-  number: forgeNumberSchema,
+  number: issueOrPullNumberSchema,
   /** Its web page. */
   url: z.string(),
   state: z.enum(["open", "closed"]),
@@ -49,7 +49,7 @@ export type ForgeIssue = z.output<typeof issueSchema>;
 export type IgnoredComments = Pick<ForgeIssue, "ignored_comments" | "warning">;
 
 const pullRequestSchema = z.object({
-  number: forgeNumberSchema,
+  number: issueOrPullNumberSchema,
   /** Its web page. */
   url: z.string(),
   state: z.enum(["open", "closed", "merged"]),
@@ -97,7 +97,7 @@ export type ForgeReviewComments = z.output<typeof reviewCommentsSchema>;
  */
 export const forgeApi = {
   /** A missing issue is `not_found`, and a pull request's number is `invalid_request`. */
-  read_issue: { request: repositoryRef.extend({ number: forgeNumberSchema }), response: issueSchema },
+  read_issue: { request: repositoryRef.extend({ number: issueOrPullNumberSchema }), response: issueSchema },
   /** The branch's open pull request, or else its latest. One from a fork's branch of the same name does not count. */
   find_pull_request: { request: branchRef, response: z.object({ pull_request: pullRequestSchema.optional() }) },
   /**

@@ -7,15 +7,15 @@ import {
   runIdSchema,
   spenderNameSchema,
   userNameSchema,
-} from "../name-schemas.js";
-import { mendCountsSchema } from "../public/mends.js";
-import { servingSchema } from "../public/serving.js";
+} from "../identifiers.js";
+import { modelServerStatsSchema } from "../public/model-server-stats.js";
+import { mendCountsSchema } from "../public/reply-mend-counts.js";
 import { costLimitSchema, usageSchema } from "../public/token-usage.js";
 import { diagnosticsSchema } from "./diagnostics.js";
 import { forgeApi } from "./forge-api.js";
+import { gitProxyApi } from "./git-remote-api.js";
 import { MAX_REFUSED_HOSTS, refusedHostNameSchema } from "./host-rules.js";
 import { modelProbeResultSchema } from "./model-probe-result.js";
-import { gitProxyApi } from "./remote-api.js";
 
 const done = z.object({});
 const runRef = z.strictObject({ invocation: invocationIdSchema, run: runIdSchema });
@@ -76,7 +76,7 @@ const outageIfAny = z.object({ outage: outageSchema.optional() });
 const meterSchema = z.object({
   /** This run's share of its invocation's budget. */
   usage: usageSchema,
-  serving: servingSchema.optional(),
+  serving: modelServerStatsSchema.optional(),
   in_flight: z.number(),
   /** When a model request last began or ended, in epoch milliseconds. */
   last_request_at: z.number().optional(),
@@ -92,7 +92,7 @@ const meterSchema = z.object({
   /** Whether the model was still in a loop at its latest request, after it had been warned. */
   repeating: z.boolean().optional(),
 });
-export type RunMeterReading = z.output<typeof meterSchema>;
+export type RunUsageAndStatus = z.output<typeof meterSchema>;
 
 /** A batch with its ceilings as they are now. Each call that has one replaces the ceilings that the gateway knew. */
 export const batchCeilingsSchema = z.strictObject({
@@ -101,7 +101,7 @@ export const batchCeilingsSchema = z.strictObject({
   batch_max_cost_usd: costLimitSchema.optional(),
 });
 export type BatchCeilings = z.output<typeof batchCeilingsSchema>;
-export type CeilingName = Exclude<keyof BatchCeilings, "id">;
+export type BatchCeilingName = Exclude<keyof BatchCeilings, "id">;
 
 const modelRef = z.strictObject({ model: z.string() });
 const containerRef = z.strictObject({ model: configEntryNameSchema });

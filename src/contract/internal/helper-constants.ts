@@ -10,6 +10,6 @@ export const MAX_COMMIT_MESSAGE_CHARS = 4000;
 /** Long enough to check out or remove a very large repository on a busy disk. */
 export const STEP_TIMEOUT_MS = 15 * 60_000;
 
-export const MAX_STEP_ANSWER_BYTES = 16 << 20;
+export const MAX_STEP_OUTPUT_BYTES = 16 << 20;
 
 export const MAX_LISTED_DIFF_FILES = 3000;

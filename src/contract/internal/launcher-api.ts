@@ -7,25 +7,25 @@ import {
   runIdSchema,
   taskHandleSchema,
   userNameSchema,
-} from "../name-schemas.js";
-import { branchFactsSchema, branchQuerySchema, MAX_BRANCH_QUERIES } from "../public/branches.js";
+} from "../identifiers.js";
+import { skillSchema } from "../public/agent-skill.js";
+import { branchStateQuerySchema, currentBranchStateSchema, MAX_BRANCH_QUERIES } from "../public/branches.js";
 import {
   checkCommandSchema,
-  MAX_SCHEMA_BYTES,
+  MAX_ANSWER_SCHEMA_BYTES,
   protectedGlobsSchema,
   pythonEnvPathSchema,
   testReportGlobSchema,
 } from "../public/requests.js";
 import { diffStatsSchema, extraBranchSchema, leftOutFileSchema, warningSchema } from "../public/results.js";
 import { FLAG_CODES } from "../public/review-flags.js";
-import { skillSchema } from "../public/skill.js";
 import { taskEnvSchema } from "../public/task-env.js";
 import { diagnosticsSchema } from "./diagnostics.js";
-import { commitFileSchema, environmentApi, manifestsSchema } from "./environment-api.js";
-import { historyCalls } from "./history-api.js";
-import { mergeCalls } from "./merge-api.js";
+import { commitManifestsSchema, environmentApi, fileTextOrProblemSchema } from "./environment-api.js";
+import { gitHistoryCallSchemas } from "./git-history-api.js";
+import { remoteMirrorApi } from "./git-remote-api.js";
+import { mergeCallSchemas } from "./merge-api.js";
 import { mirrorApi, mirrorSchema } from "./mirror-api.js";
-import { remoteMirrorApi } from "./remote-api.js";
 import { serverContainerApi } from "./server-container-api.js";
 
 const done = z.object({});
@@ -48,7 +48,7 @@ const repositorySchema = z.strictObject({
 });
 export type ResolvedRepository = z.output<typeof repositorySchema>;
 
-export type CommitFile = z.output<typeof commitFileSchema>;
+export type FileTextOrProblem = z.output<typeof fileTextOrProblemSchema>;
 
 const repositoryRef = z.strictObject({ user: userNameSchema, repository: repositorySchema });
 const runRef = z.strictObject({ run: runIdSchema });
@@ -74,7 +74,7 @@ const checkTestOptionsSchema = z.strictObject({
   /** Whether the steps after failing tests run too. The check fails all the same. */
   keep_going: z.boolean().optional(),
 });
-export type CheckTestOptions = z.output<typeof checkTestOptionsSchema>;
+export type TestReportOptions = z.output<typeof checkTestOptionsSchema>;
 
 const sandboxEndSchema = z.object({
   /**
@@ -99,14 +99,14 @@ export type SandboxExit = z.output<typeof sandboxEndSchema>;
 
 /** A commit of work that was only in the agent's own git, such as on a branch that it left. */
 const extraWorkSchema = extraBranchSchema.omit({ branch: true }).extend({ commit: commitIdSchema });
-export type ExtraWork = z.output<typeof extraWorkSchema>;
+export type ExtraBranchCommit = z.output<typeof extraWorkSchema>;
 
 /** The commits of one `find_conflicts`, whose pairs grow with the square of this. */
-export const MAX_COMPARED = 100;
+export const MAX_CONFLICT_CHECK_COMMITS = 100;
 
 /** The paths are untrusted. */
 const fileCountsSchema = z.array(z.object({ path: z.string(), insertions: z.number(), deletions: z.number() }));
-export type FileCounts = z.output<typeof fileCountsSchema>;
+export type LineCountsPerFile = z.output<typeof fileCountsSchema>;
 
 const collectedSchema = z.object({
   /** Absent when the files equal `parent`'s. */
@@ -163,7 +163,7 @@ const sandboxApi = {
         .regex(/^[a-z]{1,20}$/)
         .optional(),
       skill: skillSchema.optional(),
-      schema: z.string().startsWith("{").max(MAX_SCHEMA_BYTES).optional(),
+      schema: z.string().startsWith("{").max(MAX_ANSWER_SCHEMA_BYTES).optional(),
     }),
     response: done,
   },
@@ -210,14 +210,14 @@ export const gitAndWorkspaceApi = {
       /** The object stores of other repositories that it borrows objects from. */
       borrows_from: z.array(z.string()).optional(),
       /** Those of `files` that exist. */
-      files: z.record(z.string(), commitFileSchema).optional(),
+      files: z.record(z.string(), fileTextOrProblemSchema).optional(),
       commit: commitIdSchema,
       /** The user's own HEAD, which `files` are read from whatever `ref` is. */
       head: commitIdSchema,
       /** The branch that HEAD is on, or `HEAD` when it is detached. */
       head_branch: z.string(),
       /** Of HEAD and of `commit`. Absent when a tree cannot be read, which `snapshot` then explains. */
-      manifests: z.object({ head: manifestsSchema, pinned: manifestsSchema }).optional(),
+      manifests: z.object({ head: commitManifestsSchema, pinned: commitManifestsSchema }).optional(),
       /** Where `branch` is, if it exists. */
       branch_tip: commitIdSchema.optional(),
       /** In a mirror, whether `commit` contains `branch_tip`, or else is contained in it. */
@@ -253,7 +253,7 @@ export const gitAndWorkspaceApi = {
     request: conversationRef.extend({ repository: repositorySchema, parent: commitIdSchema }),
     response: z.object({
       commit: commitIdSchema,
-      manifests: z.object({ head: manifestsSchema, pinned: manifestsSchema }).optional(),
+      manifests: z.object({ head: commitManifestsSchema, pinned: commitManifestsSchema }).optional(),
       warnings,
     }),
   },
@@ -319,7 +319,7 @@ export const gitAndWorkspaceApi = {
     request: z.strictObject({
       user: userNameSchema,
       repository: repositorySchema,
-      commits: z.array(commitIdSchema).max(MAX_COMPARED),
+      commits: z.array(commitIdSchema).max(MAX_CONFLICT_CHECK_COMMITS),
     }),
     response: z.object({ pairs: z.array(z.tuple([z.int(), z.int()])) }),
   },
@@ -329,24 +329,36 @@ export const gitAndWorkspaceApi = {
     response: z.object({ files: z.int() }),
   },
   /** What each branch would add to `onto`, with its own commit messages and author. */
-  read_branches: { request: repositoryRef.extend(mergeCalls.read.request), response: mergeCalls.read.response },
+  read_branches: {
+    request: repositoryRef.extend(mergeCallSchemas.read.request),
+    response: mergeCallSchemas.read.response,
+  },
   /**
    * Applies contributions in order onto a commit, as one commit each, and leaves out those that conflict and those that
    * need them. It adds only objects to the repository, and at most one branch. With no contributions it only sets that.
    */
-  merge_contributions: { request: repositoryRef.extend(mergeCalls.merge.request), response: mergeCalls.merge.response },
+  merge_contributions: {
+    request: repositoryRef.extend(mergeCallSchemas.merge.request),
+    response: mergeCallSchemas.merge.response,
+  },
   /** Commits one contribution's merge with `onto`, with conflict markers if need be. Its parents are the tip and `onto`. */
-  start_merge: { request: repositoryRef.extend(mergeCalls.start.request), response: mergeCalls.start.response },
+  start_merge: {
+    request: repositoryRef.extend(mergeCallSchemas.start.request),
+    response: mergeCallSchemas.start.response,
+  },
   /** One page of HEAD's commits, with what each changed. */
-  read_history: { request: repositoryRef.extend(historyCalls.read.request), response: historyCalls.read.response },
+  read_history: {
+    request: repositoryRef.extend(gitHistoryCallSchemas.read.request),
+    response: gitHistoryCallSchemas.read.response,
+  },
   resolve_evaluation_tasks: {
-    request: repositoryRef.extend(historyCalls.resolve.request),
-    response: historyCalls.resolve.response,
+    request: repositoryRef.extend(gitHistoryCallSchemas.resolve.request),
+    response: gitHistoryCallSchemas.resolve.response,
   },
   /** Makes the commit that a check with hidden tests runs on, in the conversation's object store. */
   add_hidden_tests: {
-    request: conversationRef.extend({ repository: repositorySchema, ...historyCalls.addTests.request }),
-    response: historyCalls.addTests.response,
+    request: conversationRef.extend({ repository: repositorySchema, ...gitHistoryCallSchemas.addTests.request }),
+    response: gitHistoryCallSchemas.addTests.response,
   },
   /** The disk space of the files in the workspace and the agent's session that were made or changed since checkout. */
   measure_growth: {
@@ -383,9 +395,9 @@ export const gitAndWorkspaceApi = {
     request: z.strictObject({
       user: userNameSchema,
       repository: repositorySchema,
-      branches: z.array(branchQuerySchema).min(1).max(MAX_BRANCH_QUERIES),
+      branches: z.array(branchStateQuerySchema).min(1).max(MAX_BRANCH_QUERIES),
     }),
-    response: z.object({ branches: z.array(branchFactsSchema) }),
+    response: z.object({ branches: z.array(currentBranchStateSchema) }),
   },
   /** Where a run's workspace is on the host, whether or not it was handed to its user. */
   locate_workspace: { request: workspaceRef, response: z.object({ path: z.string().optional() }) },

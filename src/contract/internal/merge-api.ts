@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { agentBranchSchema, commitIdSchema, revisionSchema } from "../name-schemas.js";
+import { agentBranchSchema, commitIdSchema, revisionSchema } from "../identifiers.js";
 import { MAX_COMMIT_MESSAGE_CHARS } from "./helper-constants.js";
 
 export const MAX_CONTRIBUTIONS = 1000;
@@ -33,7 +33,7 @@ const conflictSchema = z.object({ path: z.string(), markers: z.boolean(), descri
 export type Conflict = z.output<typeof conflictSchema>;
 
 /** The launcher's calls that merge, without the fields that name the user and the repository. */
-export const mergeCalls = {
+export const mergeCallSchemas = {
   read: {
     request: {
       onto: commitIdSchema,
@@ -83,6 +83,6 @@ export const mergeCalls = {
   },
 } as const;
 
-export type MergeCallName = keyof typeof mergeCalls;
-export type MergeCallRequest<N extends MergeCallName> = z.output<z.ZodObject<(typeof mergeCalls)[N]["request"]>>;
-export type MergeCallResponse<N extends MergeCallName> = z.output<(typeof mergeCalls)[N]["response"]>;
+export type MergeCallName = keyof typeof mergeCallSchemas;
+export type MergeCallRequest<N extends MergeCallName> = z.output<z.ZodObject<(typeof mergeCallSchemas)[N]["request"]>>;
+export type MergeCallResponse<N extends MergeCallName> = z.output<(typeof mergeCallSchemas)[N]["response"]>;

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { sha256Hex } from "../../util/digest.js";
-import { commitIdSchema, userNameSchema } from "../name-schemas.js";
+import { commitIdSchema, userNameSchema } from "../identifiers.js";
 import { mirrorContentsSchema, uploadHeaderSchema } from "../public/upload-api.js";
 
 /** An id becomes a folder's name. */

@@ -1,7 +1,7 @@
-import type { ToolchainName } from "../name-schemas.js";
+import type { ToolchainName } from "../identifiers.js";
 
 /** Paths and addresses as a sandbox sees them. Ours are under a dot folder, which no image or repository root uses. */
-export const SANDBOX = {
+export const SANDBOX_LAYOUT = {
   workspace: "/workspace",
   home: "/home/agent",
   /** A built-in agent's own settings. It starts empty, whatever set-up left in the home folder. */

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { configEntryNameSchema } from "../name-schemas.js";
+import { configEntryNameSchema } from "../identifiers.js";
 
 /** GPUs by the index that `nvidia-smi` gives them. */
 export const gpuIndexesSchema = z

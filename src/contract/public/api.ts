@@ -1,6 +1,7 @@
 import { activeTasksAndGpuHistoryApi } from "./active-tasks-and-gpu-history-api.js";
 import { batchRequestSchema, batchResultSchema, taskOrBatchResultSchema } from "./batch.js";
-import { taskListSchema } from "./branches.js";
+import { taskAndBranchListSchema } from "./branches.js";
+import { dashboardApi } from "./dashboard-api.js";
 import { evaluationApi } from "./evaluation-api.js";
 import { explainApi } from "./explain-api.js";
 import { integrateApi } from "./integrate-api.js";
@@ -10,7 +11,6 @@ import { onboardApi } from "./onboard-api.js";
 import type { RequestOf, ResponseOf } from "./operation-types.js";
 import * as requests from "./requests.js";
 import * as results from "./results.js";
-import { reviewApi } from "./review-api.js";
 
 /** The socket API. Each name can also be an MCP tool, and each summary that tool's description. */
 export const publicApi = {
@@ -19,7 +19,7 @@ export const publicApi = {
       "Hand a coding task to an agent in a sandbox with no network, and get a git branch back. It starts from the " +
       "repository's last commit and never touches your checkout. If the state is still running when the wait " +
       "ends, call dispatch_wait. Review the diff before you merge. A result with checks is already tested.",
-    request: requests.delegateRequestSchema.check(requests.hasTaskText),
+    request: requests.delegateRequestSchema.check(requests.taskOrIssueRequiredRule),
     response: results.resultSchema,
   },
   delegate_batch: {
@@ -111,7 +111,7 @@ export const publicApi = {
   list_delegations: {
     summary: "List your tasks and running checks, newest first, to find a handle again.",
     request: requests.listRequestSchema,
-    response: taskListSchema,
+    response: taskAndBranchListSchema,
   },
   ...activeTasksAndGpuHistoryApi,
   ...maintenanceApi,
@@ -120,7 +120,7 @@ export const publicApi = {
   ...onboardApi,
   ...integrateApi,
   ...evaluationApi,
-  ...reviewApi,
+  ...dashboardApi,
 } as const;
 export type PublicApi = typeof publicApi;
 export type OperationName = keyof PublicApi;

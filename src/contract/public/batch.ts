@@ -3,8 +3,8 @@ import { FAILURE_KINDS } from "../errors.js";
 import { dryRunSchema } from "./dry-run.js";
 import { integrationSchema } from "./integration.js";
 import { publishOutcomeSchema } from "./publishing.js";
-import { findWritingOptions } from "./read-only.js";
-import { delegateRequestSchema, hasTaskText, untruncatedSchema } from "./requests.js";
+import { findWritingOptions } from "./read-only-conflicts.js";
+import { delegateRequestSchema, taskOrIssueRequiredRule, untruncatedOptionSchema } from "./requests.js";
 import { diffStatsSchema, PHASES, resultSchema, STATES, warningSchema } from "./results.js";
 import { FLAG_CODES } from "./review-flags.js";
 import { costLimitSchema, usageSchema } from "./token-usage.js";
@@ -21,7 +21,7 @@ const needs = z
 
 const batchTaskSchema = z
   .strictObject({ task, from_issue, label, needs, ...shared, idempotency_key })
-  .check(hasTaskText);
+  .check(taskOrIssueRequiredRule);
 export type BatchTask = z.input<typeof batchTaskSchema>;
 
 export const batchRequestSchema = z.strictObject({
@@ -39,7 +39,7 @@ export const batchRequestSchema = z.strictObject({
   batch_max_cost_usd: costLimitSchema.optional().describe("Cost limit over all tasks"),
   dry_run: z.boolean().optional().describe("Only show the order and the most it can cost"),
   idempotency_key: idempotency_key.describe("Identifies the batch; with a new key, all its tasks run again"),
-  untruncated: untruncatedSchema,
+  untruncated: untruncatedOptionSchema,
 });
 export type BatchRequest = z.input<typeof batchRequestSchema>;
 
@@ -137,15 +137,15 @@ export function mergeTaskOptions<Defaults extends Options, Own extends Options>(
 }
 
 /** The options of a batch that its tasks inherit. */
-export type SharedOptions = Pick<BatchRequest, keyof typeof shared>;
+export type InheritedBatchOptions = Pick<BatchRequest, keyof typeof shared>;
 
-export function sharedOptions(request: BatchRequest): SharedOptions {
+export function pickInheritedOptions(request: BatchRequest): InheritedBatchOptions {
   return Object.fromEntries(Object.entries(request).filter(([name]) => Object.hasOwn(shared, name)));
 }
 
 /** A task as `delegate_task` would take it, and so without its `needs`. */
 export function withBatchDefaults(request: BatchRequest, { needs: _, ...own }: BatchTask): Omit<BatchTask, "needs"> {
-  const { push: _push, pull_request: _pull, publish_failed: _failed, ...unpublished } = sharedOptions(request);
+  const { push: _push, pull_request: _pull, publish_failed: _failed, ...unpublished } = pickInheritedOptions(request);
   // With integrate, only the whole is published.
-  return mergeTaskOptions(request.integrate ? unpublished : sharedOptions(request), own);
+  return mergeTaskOptions(request.integrate ? unpublished : pickInheritedOptions(request), own);
 }

@@ -5,7 +5,7 @@ interface BranchOrHandle {
   handle?: string | undefined;
 }
 
-export type WithBranch<Request extends BranchOrHandle> = Request & { branch: string };
+export type RequestWithBranch<Request extends BranchOrHandle> = Request & { branch: string };
 
 /** What a check or a cleanup names. A caller may give both, if the branch is that task's. */
 function findNamedBranch({ branch, handle }: BranchOrHandle): string | undefined {
@@ -13,10 +13,10 @@ function findNamedBranch({ branch, handle }: BranchOrHandle): string | undefined
   return String(branch).includes(handle) ? branch : undefined;
 }
 
-export const namesBranch = (request: BranchOrHandle): boolean => findNamedBranch(request) !== undefined;
+export const identifiesOneBranch = (request: BranchOrHandle): boolean => findNamedBranch(request) !== undefined;
 
 /** The request with what it names as `branch`, which takes a handle too. */
-export function withBranch<Request extends BranchOrHandle>(request: Request): WithBranch<Request> {
+export function normaliseBranchOrHandle<Request extends BranchOrHandle>(request: Request): RequestWithBranch<Request> {
   const branch = findNamedBranch(request);
   if (branch !== undefined) return { ...request, handle: undefined, branch };
   const sentence =

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { agentBranchSchema, commitIdSchema } from "../name-schemas.js";
+import { agentBranchSchema, commitIdSchema } from "../identifiers.js";
 import { delegationListSchema, diffStatsSchema, warningSchema } from "./results.js";
 import { FLAG_CODES } from "./review-flags.js";
 
@@ -9,22 +9,22 @@ export const MERGE_STATUSES = ["open", "merged", "discarded"] as const;
 export type MergeStatus = (typeof MERGE_STATUSES)[number];
 
 /** A task's handle or a batch's id. */
-export const branchOwnerSchema = z.string().max(200);
+export const handleOrBatchIdSchema = z.string().max(200);
 
 /** A branch as agentbox last delivered it. */
-export const branchQuerySchema = z.object({
-  id: branchOwnerSchema,
+export const branchStateQuerySchema = z.object({
+  id: handleOrBatchIdSchema,
   branch: agentBranchSchema,
   commit: commitIdSchema,
   base: commitIdSchema,
   worktree: z.string().max(255).optional().describe("The linked worktree whose HEAD counts."),
   measure: z.boolean().optional().describe("Give its size even if it has not moved."),
 });
-export type BranchQuery = z.output<typeof branchQuerySchema>;
+export type BranchStateQuery = z.output<typeof branchStateQuerySchema>;
 
 /** What a repository says of that branch now. */
-export const branchFactsSchema = z.object({
-  id: branchOwnerSchema,
+export const currentBranchStateSchema = z.object({
+  id: handleOrBatchIdSchema,
   branch: agentBranchSchema,
   tip: commitIdSchema.optional().describe("Absent if there is no such branch."),
   merged: z.boolean().optional().describe("Absent if the repository has neither the branch nor its commit."),
@@ -32,7 +32,7 @@ export const branchFactsSchema = z.object({
   unmerged_base: z.boolean().optional(),
   changes: diffStatsSchema.optional(),
 });
-export type BranchFacts = z.output<typeof branchFactsSchema>;
+export type CurrentBranchState = z.output<typeof currentBranchStateSchema>;
 
 export const listedBranchSchema = z.object({
   branch: z.string(),
@@ -60,11 +60,11 @@ export const listedBranchSchema = z.object({
 });
 export type ListedBranch = z.output<typeof listedBranchSchema>;
 
-export const taskListSchema = delegationListSchema.extend({
+export const taskAndBranchListSchema = delegationListSchema.extend({
   branches: z.array(listedBranchSchema).optional().describe("If asked for. Those that can be merged come first."),
   warnings: z.array(warningSchema).optional().describe("Repositories that could not be read, and why."),
 });
-export type TaskList = z.output<typeof taskListSchema>;
+export type TaskAndBranchList = z.output<typeof taskAndBranchListSchema>;
 
 function rank({ gone, merged, verdict, conflicts }: ListedBranch): number {
   if (gone || merged) return gone ? 4 : 3;
@@ -75,11 +75,12 @@ function rank({ gone, merged, verdict, conflicts }: ListedBranch): number {
 export const sortBranches = (branches: ListedBranch[]): ListedBranch[] =>
   branches.toSorted((a, b) => rank(a) - rank(b));
 
-export const ownerOf = ({ handle, batch_id }: ListedBranch): string => handle ?? batch_id ?? "";
+export const handleOrBatchIdOf = ({ handle, batch_id }: ListedBranch): string => handle ?? batch_id ?? "";
 
-export function unreadBranchesWarning(repo: string, reason: string): z.output<typeof warningSchema> {
+export function unknownBranchStateWarning(repo: string, reason: string): z.output<typeof warningSchema> {
   const message = `It is not known what is merged or conflicts in ${JSON.stringify(repo)}. ${reason}`;
   return { code: "branches_not_read", message };
 }
 
-export const OUT_OF_TIME = "Some of its branches took too long to compare; list fewer with limit (--limit).";
+export const COMPARISON_TIMEOUT_MESSAGE =
+  "Some of its branches took too long to compare; list fewer with limit (--limit).";

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { FAILURE_KINDS } from "../errors.js";
-import { revisionSchema } from "../name-schemas.js";
+import { revisionSchema } from "../identifiers.js";
 import { batchRequestSchema, MAX_BATCH_TASKS } from "./batch.js";
 import {
   checkCommandSchema,
@@ -52,10 +52,10 @@ const mineRequestSchema = z.strictObject({
   ...checkOptions,
   env: options.env,
 });
-export type MineRequest = z.output<typeof mineRequestSchema>;
+export type MineCommitsRequest = z.output<typeof mineRequestSchema>;
 
 /** Why a commit is no task, as the end of a sentence about it. */
-export const DROP_REASONS = {
+export const COMMIT_DROP_REASONS = {
   no_parent: "has no parent here",
   no_test_change: "changes no test",
   no_code_change: "changes no code besides tests and docs",
@@ -70,12 +70,12 @@ export const DROP_REASONS = {
   flaky: "has tests that did not give the same result twice",
   no_verdict: "has a check that could not run or did not end",
 } as const;
-export type DropReason = keyof typeof DROP_REASONS;
+export type CommitDropReason = keyof typeof COMMIT_DROP_REASONS;
 
 const droppedCommitSchema = z.object({
   commit: z.string(),
   subject: z.string().describe("Untrusted."),
-  reason: z.enum(Object.keys(DROP_REASONS) as DropReason[]),
+  reason: z.enum(Object.keys(COMMIT_DROP_REASONS) as CommitDropReason[]),
   check: z.string().optional().describe("The handle of the check that showed it."),
 });
 export type DroppedCommit = z.output<typeof droppedCommitSchema>;
@@ -89,13 +89,13 @@ const mineResultSchema = z.object({
   seconds: z.number(),
   warnings: z.array(warningSchema),
 });
-export type MineResult = z.output<typeof mineResultSchema>;
+export type MineCommitsResult = z.output<typeof mineResultSchema>;
 
 const names = (max: number): z.ZodArray<z.ZodString> => z.array(z.string().max(200)).min(1).max(max);
 const outcomes = z.boolean().optional().describe("Also list every try");
 
 /** The limits and settings of each try. A change of any makes a new try. */
-export const tryOptionsSchema = z.strictObject({
+export const evaluationTryOptionsSchema = z.strictObject({
   ...checkOptions,
   timeout: options.timeout,
   max_turns: options.max_turns,
@@ -112,7 +112,7 @@ export const runEvaluationRequestSchema = z.strictObject({
   agent: names(8).optional().describe("An agent to try (default: claude)"),
   model: names(MAX_MODELS).optional().describe("A model to try with each agent (default: your default model)"),
   tries: z.int().positive().max(100).optional().describe("How often each pair tries each task (default 1)"),
-  ...tryOptionsSchema.shape,
+  ...evaluationTryOptionsSchema.shape,
   batch_token_budget: batchRequestSchema.shape.batch_token_budget.describe("Token limit over all tries"),
   batch_max_cost_usd: batchRequestSchema.shape.batch_max_cost_usd.describe("Cost limit over all tries"),
   idempotency_key: options.idempotency_key.describe("With a new key, every try is made again"),
@@ -122,7 +122,7 @@ export const runEvaluationRequestSchema = z.strictObject({
 export type RunEvaluationRequest = z.output<typeof runEvaluationRequestSchema>;
 
 const pairSchema = z.object({ agent: z.string(), model: z.string() });
-export type Pair = z.output<typeof pairSchema>;
+export type AgentModelPair = z.output<typeof pairSchema>;
 
 const spendingSchema = z.object({
   cost_usd: z.number().optional().describe("Absent for a remote model with no price. A local one with none costs 0."),
@@ -167,7 +167,7 @@ const ladderSchema = z.object({
   per_task: spendingSchema,
   cheapest_in: z.enum(["cost_usd", "tokens"]).describe("Tokens, if a remote model has no price."),
 });
-export type Ladder = z.output<typeof ladderSchema>;
+export type ModelEscalationOrder = z.output<typeof ladderSchema>;
 
 const tryRowSchema = pairSchema.extend({
   task: z.string().describe("Its label."),
@@ -177,7 +177,7 @@ const tryRowSchema = pairSchema.extend({
   kind: z.enum([...FAILURE_KINDS, "cancelled"]).optional(),
   ...spendingSchema.shape,
 });
-export type TryRow = z.output<typeof tryRowSchema>;
+export type EvaluationTryRow = z.output<typeof tryRowSchema>;
 
 const listedEvaluationSchema = z.object({
   evaluation_id: z.string().describe("Also the id of its batch."),

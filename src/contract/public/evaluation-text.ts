@@ -1,11 +1,11 @@
 // What the CLI and the dashboard both say of an evaluation. The dashboard cannot load zod, so this imports no schema.
 import { shellQuote } from "../../util/shell-quote.js";
-import type { EvaluationReport, Ladder, Pair, PairComparison } from "./evaluation-api.js";
+import type { AgentModelPair, EvaluationReport, ModelEscalationOrder, PairComparison } from "./evaluation-api.js";
 
-export const nameOfPair = ({ agent, model }: Pair): string => `${agent} on ${model}`;
+export const nameOfPair = ({ agent, model }: AgentModelPair): string => `${agent} on ${model}`;
 
 /** Such as "5 checks_failed, 1 stuck". */
-export function listKindCounts(counts: Record<string, number>): string {
+export function formatFailureKindCounts(counts: Record<string, number>): string {
   const sorted = Object.entries(counts).sort((a, b) => b[1] - a[1]);
   return sorted.flatMap(([kind, count]) => (count > 0 ? `${count} ${kind}` : [])).join(", ");
 }
@@ -26,7 +26,7 @@ export function describeComparisons({ pairs, comparisons }: EvaluationReport): s
   });
 }
 
-export function ladderFlags({ agent, model, escalate }: Ladder): string {
+export function formatEscalationFlags({ agent, model, escalate }: ModelEscalationOrder): string {
   const flags = ["--agent", agent, "--model", model, ...escalate.flatMap((name) => ["--escalate", name])];
   return flags.map(shellQuote).join(" ");
 }

@@ -81,7 +81,7 @@ const stepsRequestSchema = taskSelectorSchema.extend({
   run_id: z.string().max(200).optional().describe("Only this run's steps (default: all runs)"),
   cursor: z.string().max(4000).optional().describe("The cursor of the previous page; leave it out for the first page"),
 });
-export type StepsRequest = z.output<typeof stepsRequestSchema>;
+export type AgentStepsRequest = z.output<typeof stepsRequestSchema>;
 
 const stepPageSchema = resultSchema.pick({ handle: true, invocation_id: true, state: true, phase: true }).extend({
   doing: z.string().describe("What the task is doing or waiting for, in agentbox's words."),
@@ -94,7 +94,7 @@ const stepPageSchema = resultSchema.pick({ handle: true, invocation_id: true, st
     setup_output: z.string().optional().describe("The last line of the set-up that the task waits for."),
   }),
 });
-export type StepPage = z.output<typeof stepPageSchema>;
+export type AgentStepPage = z.output<typeof stepPageSchema>;
 
 const patchRequestSchema = outputRequestSchema.omit({ artifact: true, tail: true });
 export type PatchRequest = z.output<typeof patchRequestSchema>;

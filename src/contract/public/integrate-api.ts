@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { commitIdSchema, revisionSchema } from "../name-schemas.js";
+import { commitIdSchema, revisionSchema } from "../identifiers.js";
 import { batchRequestSchema, batchResultSchema, MAX_BATCH_TASKS } from "./batch.js";
 
 const { shape } = batchRequestSchema;

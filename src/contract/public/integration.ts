@@ -50,5 +50,5 @@ export const integrationSchema = z.object({
 export type Integration = z.output<typeof integrationSchema>;
 
 /** Whether the branch lacks none of the work, and was published if that was asked for. */
-export const isIntegrationWhole = ({ left_out, publish }: Integration): boolean =>
+export const isFullyIntegratedAndPublished = ({ left_out, publish }: Integration): boolean =>
   left_out.every(({ reason }) => reason === "no_changes") && publish?.status !== "held" && publish?.status !== "failed";

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { FAILURE_KINDS } from "../errors.js";
 import { MERGE_STATUSES } from "./branches.js";
+import { modelServerRatesSchema } from "./model-server-stats.js";
 import { resultSchema, STATES } from "./results.js";
-import { servingRatesSchema } from "./serving.js";
 import { usageSchema } from "./token-usage.js";
 
 export const LOG_LINE_TYPES = [
@@ -99,14 +99,14 @@ export type StatsRequest = z.output<typeof statsRequestSchema>;
 
 const percentilesSchema = z.object({ median: z.number(), p95: z.number() });
 
-export const WORK_STATUSES = ["merged", "discarded", "open", "unknown", "no_branch"] as const;
-export type WorkStatus = (typeof WORK_STATUSES)[number];
+export const STATS_MERGE_STATUSES = ["merged", "discarded", "open", "unknown", "no_branch"] as const;
+export type StatsMergeStatus = (typeof STATS_MERGE_STATUSES)[number];
 
 const workTotalsSchema = z.record(
-  z.enum(WORK_STATUSES),
+  z.enum(STATS_MERGE_STATUSES),
   z.object({ tasks: z.number(), cost_usd: z.number().optional(), unpriced_tasks: z.number() }),
 );
-export type WorkTotals = z.output<typeof workTotalsSchema>;
+export type TotalsByMergeStatus = z.output<typeof workTotalsSchema>;
 
 const groupStatsSchema = z.object({
   tasks: z.number().describe("The number of prompts, including follow-ups: completed + failed + cancelled."),
@@ -119,7 +119,7 @@ const groupStatsSchema = z.object({
   priced_branches: z.number().describe("Those of passing_branches whose work has a cost."),
   unpriced_tasks: z.number().describe("Tasks that used a model which has no price, so that the cost leaves work out."),
   usage: usageSchema,
-  ...servingRatesSchema.shape,
+  ...modelServerRatesSchema.shape,
   cost_per_passing_branch_usd: z
     .number()
     .optional()

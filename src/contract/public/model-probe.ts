@@ -11,7 +11,7 @@ const modelChangesSchema = z.object({
   context_window: z.number().optional(),
   vision: z.boolean().optional(),
 });
-export type ModelChanges = z.output<typeof modelChangesSchema>;
+export type SuggestedModelSettings = z.output<typeof modelChangesSchema>;
 
 /** How a two-turn tool call in one agent's shape went. */
 export const agentProbeSchema = z.object({

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { mendCountsSchema } from "./mends.js";
+import { mendCountsSchema } from "./reply-mend-counts.js";
 import { usageSchema } from "./token-usage.js";
 
 /** The fields of the gateway's request log that a caller sees. */

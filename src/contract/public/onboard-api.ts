@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { KIB } from "../../util/units.js";
-import { TOOLCHAIN_NAMES } from "../name-schemas.js";
+import { TOOLCHAIN_NAMES } from "../identifiers.js";
 import { checkRequestSchema, repositoryFields, taskSelectorSchema } from "./requests.js";
 import { checkResultSchema, warningSchema } from "./results.js";
 

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { configEntryNameSchema } from "../name-schemas.js";
+import { configEntryNameSchema } from "../identifiers.js";
 import { checkCommandSchema, testReportSchema } from "./requests.js";
 
 function isPlainFolder(path: string): boolean {

@@ -1,12 +1,12 @@
 import { z } from "zod";
 import { formatBytes, KIB, parseDurationMs } from "../../util/units.js";
 import { looksLikeGitUrl } from "../git-url.js";
-import { revisionSchema } from "../name-schemas.js";
+import { revisionSchema } from "../identifiers.js";
+import { skillNameSchema } from "./agent-skill.js";
 import { OUTPUT_ARTIFACTS, STATES } from "./results.js";
-import { skillNameSchema } from "./skill.js";
 import { taskEnvSchema } from "./task-env.js";
 import { costLimitSchema } from "./token-usage.js";
-import { uploadSchema } from "./upload-api.js";
+import { uploadedCommitsSchema } from "./upload-api.js";
 
 const durationText = z
   .string("must be a duration with a unit, such as 45s, 20m or 2h")
@@ -29,7 +29,7 @@ const repoPath = z
   .refine((path) => path.length <= 4096 && !path.includes("\0"), "must be at most 4,096 characters, with no NUL")
   .describe("Absolute path of the repository or a folder in it");
 
-const upload = uploadSchema.optional().describe("Set by a client that has uploaded the commits");
+const upload = uploadedCommitsSchema.optional().describe("Set by a client that has uploaded the commits");
 
 /** A repository is a path on the host, a client's uploaded checkout, or a URL. */
 export const repositoryFields = {
@@ -51,11 +51,11 @@ const positive = z.int().positive();
 const wait = durationSchema.describe("How long, e.g. 5m; the task runs on");
 
 /** It must fit in one command-line argument. */
-export const MAX_SCHEMA_BYTES = 64 * KIB;
+export const MAX_ANSWER_SCHEMA_BYTES = 64 * KIB;
 
 function isSmallSchema(schema: object): boolean {
   try {
-    return Buffer.byteLength(JSON.stringify(schema)) <= MAX_SCHEMA_BYTES;
+    return Buffer.byteLength(JSON.stringify(schema)) <= MAX_ANSWER_SCHEMA_BYTES;
   } catch {
     return false;
   }
@@ -63,7 +63,7 @@ function isSmallSchema(schema: object): boolean {
 
 const jsonSchema = z
   .record(z.string(), z.unknown(), "must be a JSON Schema, as an object")
-  .refine(isSmallSchema, `must be at most ${formatBytes(MAX_SCHEMA_BYTES)}`);
+  .refine(isSmallSchema, `must be at most ${formatBytes(MAX_ANSWER_SCHEMA_BYTES)}`);
 
 /** In place of a command, this stands for the project's own test command. */
 export const AUTO_CHECKS_KEYWORD = "auto";
@@ -152,7 +152,7 @@ const taskOptions = {
 const agent = z.string().max(200).describe("claude, or a name from dispatch_options");
 
 /** Only an issue can stand for the text of a task. */
-export const hasTaskText = z.refine<{ task?: string | undefined; from_issue?: number | undefined }>(
+export const taskOrIssueRequiredRule = z.refine<{ task?: string | undefined; from_issue?: number | undefined }>(
   ({ task, from_issue }) => task !== undefined || from_issue !== undefined,
   { path: ["task"], error: "is required" },
 );
@@ -193,9 +193,12 @@ export const taskOrBatchSelectorSchema = z.strictObject({
 export type TaskOrBatchSelector = z.output<typeof taskOrBatchSelectorSchema>;
 
 /** For programs and the CLI. MCP does not list it, since a planner has no room for such a result. */
-export const untruncatedSchema = z.boolean().optional().describe("Give a batch's whole result, however long it is");
+export const untruncatedOptionSchema = z
+  .boolean()
+  .optional()
+  .describe("Give a batch's whole result, however long it is");
 
-export const cancelRequestSchema = taskOrBatchSelectorSchema.extend({ untruncated: untruncatedSchema });
+export const cancelRequestSchema = taskOrBatchSelectorSchema.extend({ untruncated: untruncatedOptionSchema });
 
 export const inspectRequestSchema = cancelRequestSchema.extend({
   offset: z.int().nonnegative().optional().describe("Page a batch's rows: 0, then next_offset"),

@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { FAILURE_KINDS } from "../errors.js";
-import { mendCountsSchema } from "./mends.js";
 import { agentProbeSchema } from "./model-probe.js";
+import { modelServerRatesSchema, modelServerStatsSchema } from "./model-server-stats.js";
 import { publishOutcomeSchema, pullRequestLinkSchema } from "./publishing.js";
+import { mendCountsSchema } from "./reply-mend-counts.js";
 import { FLAG_CODES } from "./review-flags.js";
-import { servingRatesSchema, servingSchema } from "./serving.js";
 import { testCountsSchema, testNamesSchema } from "./test-results.js";
 import { usageSchema } from "./token-usage.js";
 
@@ -71,7 +71,7 @@ const runSummarySchema = z.object({
   commit: z.string().optional(),
   usage: usageSchema,
   mends: mendCountsSchema.optional(),
-  serving: servingSchema.optional(),
+  serving: modelServerStatsSchema.optional(),
 });
 export type RunSummary = z.output<typeof runSummarySchema>;
 
@@ -260,7 +260,7 @@ const modelInfoSchema = z.object({
   gpu_count: z.number().optional(),
   slots: z.object({ used: z.number(), total: z.number() }),
   queue: z.number(),
-  ...servingRatesSchema.shape,
+  ...modelServerRatesSchema.shape,
   token_budget: z.number(),
   context_window: z.number().optional(),
   price: z

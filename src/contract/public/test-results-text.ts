@@ -13,7 +13,7 @@ export function formatTestCounts(counts: TestCounts | undefined): string | undef
 }
 
 /** A line for each test. The server has already made each name a single line. */
-export function listTestNames(names: TestNames = {}): string {
+export function formatTestNames(names: TestNames = {}): string {
   return Object.entries(names)
     .flatMap(([kind, list = []]) => list.map((name) => `${label(kind)}: ${name}`))
     .join("\n");

@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { MIB } from "../../util/units.js";
-import { agentBranchSchema, commitIdSchema, objectFormatSchema } from "../name-schemas.js";
+import { agentBranchSchema, commitIdSchema, objectFormatSchema } from "../identifiers.js";
 import {
-  branchFactsSchema,
-  branchOwnerSchema,
-  branchQuerySchema,
+  branchStateQuerySchema,
+  currentBranchStateSchema,
+  handleOrBatchIdSchema,
   listedBranchSchema,
   MAX_BRANCH_QUERIES,
 } from "./branches.js";
@@ -15,7 +15,7 @@ import {
 export const repositoryKeySchema = z.string().regex(/^[0-9a-f]{16,64}$/);
 
 /** The part of a request that names uploaded commits. `repo_path` is then only the client's name for its checkout. */
-export const uploadSchema = z.strictObject({
+export const uploadedCommitsSchema = z.strictObject({
   repository: repositoryKeySchema,
   head: commitIdSchema.optional().describe("The checkout's HEAD. Only list_delegations needs none."),
   head_branch: z.string().max(1000).optional().describe("Such as refs/heads/main. Absent if HEAD is detached."),
@@ -25,7 +25,7 @@ export const uploadSchema = z.strictObject({
   left_out: z.int().nonnegative().optional().describe("How many changed paths are not in uncommitted."),
   branch_tip: commitIdSchema.optional().describe("For a follow-up or a cleanup: where the task's local branch is."),
 });
-export type Upload = z.output<typeof uploadSchema>;
+export type UploadedCommits = z.output<typeof uploadedCommitsSchema>;
 
 /** The most bytes of the JSON line that comes before a pack. */
 export const MAX_PACK_HEADER_BYTES = 8 * MIB;
@@ -107,9 +107,9 @@ export type MirroredTask = z.output<typeof mirroredTaskSchema>;
 const uploadedBranchesSchema = z.object({
   repo: z.string().describe("The checkout that they began in."),
   repository: repositoryKeySchema,
-  queries: z.array(branchQuerySchema),
+  queries: z.array(branchStateQuerySchema),
 });
-export type UploadedBranches = z.output<typeof uploadedBranchesSchema>;
+export type CheckoutBranchQueries = z.output<typeof uploadedBranchesSchema>;
 
 /** The JSON operations, each served as `POST /v1/<name>`. None of them starts a container. */
 export const uploadApi = {
@@ -137,12 +137,12 @@ export const uploadApi = {
   },
   list_branch_queries: {
     summary: "Give the branches of your tasks and batches as they were delivered, to look up in your own repository.",
-    request: z.strictObject({ ids: z.array(branchOwnerSchema).max(MAX_BRANCH_QUERIES) }),
+    request: z.strictObject({ ids: z.array(handleOrBatchIdSchema).max(MAX_BRANCH_QUERIES) }),
     response: z.object({ checkouts: z.array(uploadedBranchesSchema) }),
   },
   report_branches: {
     summary: "Say what your own repository has of those branches. Merged and discarded work is logged.",
-    request: z.strictObject({ branches: z.array(branchFactsSchema).max(MAX_BRANCH_QUERIES) }),
+    request: z.strictObject({ branches: z.array(currentBranchStateSchema).max(MAX_BRANCH_QUERIES) }),
     response: z.object({ branches: z.array(listedBranchSchema) }),
   },
 } as const;

@@ -3,7 +3,7 @@ import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { errorMessage } from "../../util/errors.js";
 import { ErrorMessage } from "../components/layout.js";
 import { type DashboardApi, useApi } from "../data/api.js";
-import { changes } from "../data/caller.js";
+import { dataChangeMarkers } from "../data/caller.js";
 
 /** A field's text. An empty one is undefined. */
 export type FormValues = Record<string, string | undefined>;
@@ -55,7 +55,7 @@ function OpenDialog({
         Object.fromEntries(entries.map(([name, value]) => [name, String(value).trim() || undefined])),
         key.current,
       );
-      changes.actions++;
+      dataChangeMarkers.actions++;
       dialog.current?.close();
       onClose();
       // The button that opened it is likely to go, and would take the focus with it.

@@ -1,9 +1,9 @@
 import type { VNode } from "preact";
 import { isBatchId } from "../../contract/batch-id.js";
-import type { ReviewItem } from "../../contract/public/review-api.js";
+import type { ReviewItem } from "../../contract/public/dashboard-api.js";
 import type { DashboardApi } from "../data/api.js";
 import { useCaller } from "../data/caller.js";
-import { goTo, linkToWork } from "../data/route.js";
+import { goTo, linkToTaskOrBatch } from "../data/route.js";
 import { ActionButton, type FormValues } from "./action-dialog.js";
 import { SwitchField, TextField } from "./fields.js";
 
@@ -14,10 +14,10 @@ function repositoryFields({ repo, source }: Place): { repo_path?: string; repo_u
   return source === "upload" ? {} : source === "url" ? { repo_url: repo } : { repo_path: repo };
 }
 
-export function Integrate({ ids, place, label }: { ids: string[]; place?: Place; label: string }): VNode {
+export function IntegrateButton({ ids, place, label }: { ids: string[]; place?: Place; label: string }): VNode {
   const integrate = async (api: DashboardApi, { checks, pull_request }: FormValues): Promise<void> => {
     const request = { branches: ids, checks, pull_request: pull_request ? true : undefined, wait: "0" };
-    goTo(linkToWork((await api("integrate_branches", request)).batch_id as string));
+    goTo(linkToTaskOrBatch((await api("integrate_branches", request)).batch_id as string));
   };
   return (
     <ActionButton
@@ -42,7 +42,7 @@ function OpenPullRequest({ item: { id, group, integrate_options } }: { item: Rev
     if (isBatchId(id)) {
       const request = { ...integrate_options, branches: [id], pull_request: true, wait: "0" };
       const { batch_id } = await api("integrate_branches", request);
-      return goTo(linkToWork(batch_id as string));
+      return goTo(linkToTaskOrBatch(batch_id as string));
     }
     const { publish } = await api("deliver_task", {
       handle: id,

@@ -29,7 +29,7 @@ function Cancel(props: { noun: string; request: Request<"dispatch_cancel">; chil
   );
 }
 
-export function CancelTask({ result }: { result: Cancelled & { invocation_id: string } }): VNode {
+export function CancelTaskButton({ result }: { result: Cancelled & { invocation_id: string } }): VNode {
   const noun = result.type ?? "task";
   return (
     <Cancel noun={noun} request={{ invocation_id: result.invocation_id }}>
@@ -39,7 +39,7 @@ export function CancelTask({ result }: { result: Cancelled & { invocation_id: st
   );
 }
 
-export function CancelBatch({ id, noun }: { id: string; noun: "plan" | "evaluation" }): VNode {
+export function CancelBatchButton({ id, noun }: { id: string; noun: "plan" | "evaluation" }): VNode {
   return (
     <Cancel noun={noun} request={{ batch_id: id }}>
       <p>Its running tasks are stopped, and no more start. Those that have ended stay as they are.</p>

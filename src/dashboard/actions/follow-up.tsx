@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import type { DashboardApi } from "../data/api.js";
 import { pluralize } from "../data/format.js";
 import { composeFollowUp, type LineComment } from "../data/line-comments.js";
-import { goTo, linkToWork } from "../data/route.js";
+import { goTo, linkToTaskOrBatch } from "../data/route.js";
 import { ActionButton, type FormValues } from "./action-dialog.js";
 import { ModelField, PromptField } from "./fields.js";
 
@@ -14,7 +14,7 @@ interface Props {
 }
 
 /** A follow-up. For a running task it is a redirect. */
-export function AskForChange({ handle, isRunning, comments, onSent }: Props): VNode {
+export function FollowUpButton({ handle, isRunning, comments, onSent }: Props): VNode {
   const send = async (api: DashboardApi, { text, model }: FormValues, idempotency_key: string): Promise<void> => {
     const prompt = composeFollowUp(text, comments);
     await api("dispatch_continue", { handle, prompt, model, interrupt: isRunning || undefined, idempotency_key });
@@ -32,9 +32,9 @@ export function AskForChange({ handle, isRunning, comments, onSent }: Props): VN
   );
 }
 
-export function RetryTask({ handle }: { handle: string }): VNode {
+export function RetryTaskButton({ handle }: { handle: string }): VNode {
   const retry = async (api: DashboardApi, { model }: FormValues, idempotency_key: string): Promise<void> =>
-    goTo(linkToWork((await api("retry_task", { handle, model, idempotency_key })).handle));
+    goTo(linkToTaskOrBatch((await api("retry_task", { handle, model, idempotency_key })).handle));
   return (
     <ActionButton label="Retry" title="Start this task afresh?" confirm="Start" act={retry}>
       <p>

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { looksLikeGitUrl } from "../../contract/git-url.js";
 import type { DashboardApi } from "../data/api.js";
-import { goTo, linkToWork } from "../data/route.js";
+import { goTo, linkToTaskOrBatch } from "../data/route.js";
 import { useApiCall } from "../data/use-loaded-data.js";
 import { ActionButton, type FormValues } from "./action-dialog.js";
 import { ChoiceField, ModelField, PromptField, TextField } from "./fields.js";
@@ -11,7 +11,7 @@ async function start(api: DashboardApi, values: FormValues, idempotency_key: str
   const place = looksLikeGitUrl(repo) ? { repo_url: repo } : { repo_path: repo };
   const options = { label, agent, model, checks, repair: repair === undefined ? undefined : Number(repair) };
   const { handle } = await api("dispatch_start", { ...place, prompt, ...options, idempotency_key });
-  goTo(linkToWork(handle));
+  goTo(linkToTaskOrBatch(handle));
 }
 
 function AgentField(): VNode {
@@ -20,7 +20,7 @@ function AgentField(): VNode {
   return <ChoiceField name="agent" label="Agent" usual="claude" choices={choices} />;
 }
 
-export function StartTask({ repositories }: { repositories: string[] }): VNode {
+export function StartTaskButton({ repositories }: { repositories: string[] }): VNode {
   return (
     <ActionButton label="Start a task" title="Start a task" confirm="Start" tone="primary" act={start}>
       <TextField

@@ -114,7 +114,7 @@ export function Disclosure(props: {
 }
 
 /** Named values. Those that are empty are left out. */
-export function Facts({ facts }: { facts: Record<string, ComponentChildren> }): VNode | null {
+export function NameValueList({ facts }: { facts: Record<string, ComponentChildren> }): VNode | null {
   const given = Object.entries(facts).filter(([, value]) => value);
   if (given.length === 0) return null;
   return (

@@ -28,7 +28,7 @@ export function readLogFilter(query: UrlQuery, period: Period | undefined): LogF
 }
 
 /** The names on offer are those that the log has in the period. */
-export function LogFilters({ filter, allTime }: { filter: LogFilter; allTime?: boolean }): VNode {
+export function LogFilterControls({ filter, allTime }: { filter: LogFilter; allTime?: boolean }): VNode {
   const { since, until, time_zone } = filter;
   const names = useApiCall("get_stats", { since, until, time_zone, names: true }, { live: true }).data?.names;
   const select = (field: keyof typeof NAMED): VNode => {
@@ -51,7 +51,7 @@ export function LogFilters({ filter, allTime }: { filter: LogFilter; allTime?: b
   );
 }
 
-export function SameOnCommandLine({ command, filter }: { command: string; filter: LogFilter }): VNode {
+export function EquivalentCliCommand({ command, filter }: { command: string; filter: LogFilter }): VNode {
   const flags = Object.entries(filter).flatMap(([name, value]) =>
     value ? `--${name.replace("_", "-")} ${shellQuote(value)}` : [],
   );

@@ -1,6 +1,6 @@
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
-import type { CallerInfo } from "../../contract/public/review-api.js";
+import type { CallerInfo } from "../../contract/public/dashboard-api.js";
 
 export const CallerContext = createContext<Omit<CallerInfo, "log_version">>({ admin: false });
 
@@ -9,4 +9,4 @@ export function useCaller(): Omit<CallerInfo, "log_version"> {
 }
 
 /** What tells live data that it is out of date. It is no state, since a change need not redraw anything by itself. */
-export const changes = { logVersion: "", actions: 0 };
+export const dataChangeMarkers = { logVersion: "", actions: 0 };

@@ -7,11 +7,11 @@ export const NO_VALUE_TEXT = "–";
 
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
-export const formatCompact = (value: number): string => COMPACT.format(value);
+export const formatCompactNumber = (value: number): string => COMPACT.format(value);
 export const formatPercent = (share?: number): string =>
   share === undefined ? NO_VALUE_TEXT : `${wholePercent(share)}%`;
 export const formatSpeed = (tokensPerSecond?: number): string =>
-  tokensPerSecond === undefined ? NO_VALUE_TEXT : formatCompact(tokensPerSecond);
+  tokensPerSecond === undefined ? NO_VALUE_TEXT : formatCompactNumber(tokensPerSecond);
 export const underscoresToSpaces = (code: string): string => code.replaceAll("_", " ");
 export const baseName = (path: string): string => path.split("/").findLast(Boolean) ?? path;
 

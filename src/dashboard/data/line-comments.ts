@@ -1,4 +1,4 @@
-import type { DiffLine } from "../../contract/public/review-api.js";
+import type { DiffLine } from "../../contract/public/dashboard-api.js";
 
 export interface LineComment {
   path: string;
@@ -11,14 +11,15 @@ export const isOnLine = (comment: LineComment, path: string, line: DiffLine): bo
   comment.path === path &&
   (["old_number", "new_number", "text"] as const).every((key) => comment.line[key] === line[key]);
 
-export function nameLine({ old_number, new_number }: DiffLine): string {
+export function describeLineNumber({ old_number, new_number }: DiffLine): string {
   return new_number === undefined ? `removed line ${old_number}` : `line ${new_number}`;
 }
 
 /** Each comment quotes its line, since the agent sees the file and not the diff. */
 export function composeFollowUp(text: string | undefined, comments: LineComment[]): string {
   const parts = comments.map(
-    ({ path, line, text }) => `In ${JSON.stringify(path)}, ${nameLine(line)}:\n> ${line.text.trimEnd()}\n${text}`,
+    ({ path, line, text }) =>
+      `In ${JSON.stringify(path)}, ${describeLineNumber(line)}:\n> ${line.text.trimEnd()}\n${text}`,
   );
   return [text, comments.length > 0 && "Address these comments on your changes.", ...parts]
     .filter(Boolean)

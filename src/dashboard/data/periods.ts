@@ -43,7 +43,7 @@ export interface TimeBucket {
 }
 
 /** Each hour or day of a period. The stats leave out those in which nothing ended, and a plot needs them. */
-export function fillBuckets(
+export function buildTimeBuckets(
   period: Period,
   { groups, time_zone }: Pick<LogStats, "groups" | "time_zone">,
   now = Date.now(),

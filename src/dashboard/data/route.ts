@@ -38,7 +38,7 @@ export function updateUrlQuery(change: UrlQuery): void {
 }
 
 /** The page of a task, a check or a batch. */
-export const linkToWork = (id: string): string =>
+export const linkToTaskOrBatch = (id: string): string =>
   linkTo(`${isBatchId(id) ? "plan" : "task"}/${encodeURIComponent(id)}`);
 
 export const goTo = (link: string): void => location.assign(link);

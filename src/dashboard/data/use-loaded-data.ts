@@ -3,7 +3,7 @@ import { hasCode } from "../../contract/errors.js";
 import type { OperationName, Request, Response } from "../../contract/public/api.js";
 import { errorMessage } from "../../util/errors.js";
 import { type DashboardApi, useApi } from "./api.js";
-import { changes } from "./caller.js";
+import { dataChangeMarkers } from "./caller.js";
 
 export const LIVE_POLL_MS = 1500;
 export const SLOW_POLL_MS = 30_000;
@@ -37,15 +37,15 @@ async function pause(delayMs: number): Promise<void> {
 
 /** Waits for a change from `seen`, but no longer than `delayMs`. */
 async function waitForChange(
-  seen: typeof changes,
+  seen: typeof dataChangeMarkers,
   tookMs: number,
   delayMs: number,
   signal: AbortSignal,
 ): Promise<void> {
   for (let waitedMs = 0; waitedMs < delayMs && !signal.aborted; waitedMs += TICK_MS) {
     await pause(TICK_MS);
-    if (changes.actions !== seen.actions) return;
-    if (changes.logVersion !== seen.logVersion && waitedMs >= REST_FACTOR * tookMs) return;
+    if (dataChangeMarkers.actions !== seen.actions) return;
+    if (dataChangeMarkers.logVersion !== seen.logVersion && waitedMs >= REST_FACTOR * tookMs) return;
   }
 }
 
@@ -64,7 +64,7 @@ export function useLoadedData<T>(
     const refresh = async (): Promise<void> => {
       if (unmounted.signal.aborted) return;
       let delayMs: number | undefined;
-      const [seen, startedAt] = [{ ...changes }, performance.now()];
+      const [seen, startedAt] = [{ ...dataChangeMarkers }, performance.now()];
       try {
         data = await read(api, unmounted.signal, data);
         if (!unmounted.signal.aborted) setState({ key, data });

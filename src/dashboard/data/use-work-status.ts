@@ -1,4 +1,4 @@
-import type { Review } from "../../contract/public/review-api.js";
+import type { Review } from "../../contract/public/dashboard-api.js";
 import { type LoadState, SLOW_POLL_MS, useLoadedData } from "./use-loaded-data.js";
 
 /** How one task's or batch's branch stands now. What was read for another `version` of it is not shown meanwhile. */

@@ -1,9 +1,14 @@
 import type { VNode } from "preact";
-import type { EvaluationReport, Ladder, TryRow } from "../../contract/public/evaluation-api.js";
-import { describeComparisons, ladderFlags, listKindCounts, nameOfPair } from "../../contract/public/evaluation-text.js";
-import { CancelBatch } from "../actions/cancel.js";
-import { Badge, ModelAndAgent, RepoName, StateBadge } from "../components/labels.js";
-import { Card, Disclosure, Facts, Note, Page, Table, Warnings, WhenLoaded } from "../components/layout.js";
+import type { EvaluationReport, EvaluationTryRow, ModelEscalationOrder } from "../../contract/public/evaluation-api.js";
+import {
+  describeComparisons,
+  formatEscalationFlags,
+  formatFailureKindCounts,
+  nameOfPair,
+} from "../../contract/public/evaluation-text.js";
+import { CancelBatchButton } from "../actions/cancel.js";
+import { Badge, ModelAndAgent, RepoName, StateBadge } from "../components/badges-and-links.js";
+import { Card, Disclosure, NameValueList, Note, Page, Table, Warnings, WhenLoaded } from "../components/layout.js";
 import {
   baseName,
   escapeInvisible,
@@ -15,7 +20,7 @@ import {
   pluralize,
   underscoresToSpaces,
 } from "../data/format.js";
-import { linkTo, linkToWork } from "../data/route.js";
+import { linkTo, linkToTaskOrBatch } from "../data/route.js";
 import { SLOW_POLL_MS, useApiCall } from "../data/use-loaded-data.js";
 import { ScorePlot } from "./score-plot.js";
 
@@ -47,23 +52,23 @@ function Scores({ report: { pairs, tries } }: { report: EvaluationReport }): VNo
           cell: ({ per_solved }) => (per_solved ? formatCount(Math.round(per_solved.tokens)) : NO_VALUE_TEXT),
         },
         { title: "Minutes", kind: "number", cell: ({ per_solved }) => per_solved?.minutes.toFixed(1) ?? NO_VALUE_TEXT },
-        { title: "Failures", cell: ({ failures }) => listKindCounts(failures) || NO_VALUE_TEXT },
+        { title: "Failures", cell: ({ failures }) => formatFailureKindCounts(failures) || NO_VALUE_TEXT },
         {
           title: "Not counted",
-          hidden: pairs.every(({ missing, not_counted }) => !missing && !listKindCounts(not_counted)),
-          cell: ({ not_counted, missing }) => listKindCounts({ ...not_counted, not_ended: missing }),
+          hidden: pairs.every(({ missing, not_counted }) => !missing && !formatFailureKindCounts(not_counted)),
+          cell: ({ not_counted, missing }) => formatFailureKindCounts({ ...not_counted, not_ended: missing }),
         },
       ]}
     />
   );
 }
 
-function LadderCard({ ladder }: { ladder: Ladder }): VNode {
+function LadderCard({ ladder }: { ladder: ModelEscalationOrder }): VNode {
   const { cost_usd, tokens } = ladder.per_task;
   return (
     <Card title="The cheapest way to solve the most">
       <p>
-        <code>{ladderFlags(ladder)}</code>
+        <code>{formatEscalationFlags(ladder)}</code>
       </p>
       <p class="muted">
         It would solve {formatPercent(ladder.solved_rate)} of {pluralize(ladder.tasks, "task")}, at{" "}
@@ -73,7 +78,7 @@ function LadderCard({ ladder }: { ladder: Ladder }): VNode {
   );
 }
 
-function TryOutcome({ solved, kind = "cancelled" }: TryRow): VNode {
+function TryOutcome({ solved, kind = "cancelled" }: EvaluationTryRow): VNode {
   if (solved) return <Badge tone="good" text="solved" />;
   return (
     <Badge
@@ -107,8 +112,10 @@ function Report({ report }: { report: EvaluationReport }): VNode {
           <p key={sentence}>{sentence}</p>
         ))}
         <Warnings warnings={warnings} />
-        <div class="actions">{state === "running" && <CancelBatch id={id} noun="evaluation" />}</div>
-        <Facts facts={{ Id: id, User: user, Repository: escapeInvisible(repo), Started: formatDateTime(started_at) }} />
+        <div class="actions">{state === "running" && <CancelBatchButton id={id} noun="evaluation" />}</div>
+        <NameValueList
+          facts={{ Id: id, User: user, Repository: escapeInvisible(repo), Started: formatDateTime(started_at) }}
+        />
       </section>
       <Card title="Solved against cost">
         <ScorePlot pairs={pairs} />
@@ -122,7 +129,10 @@ function Report({ report }: { report: EvaluationReport }): VNode {
             keyOf={({ handle }): string => handle}
             empty="No try has ended."
             columns={[
-              { title: "Task", cell: ({ task, handle }) => <a href={linkToWork(handle)}>{escapeInvisible(task)}</a> },
+              {
+                title: "Task",
+                cell: ({ task, handle }) => <a href={linkToTaskOrBatch(handle)}>{escapeInvisible(task)}</a>,
+              },
               { title: "Model", cell: (row) => <ModelAndAgent {...row} /> },
               { title: "Try", kind: "number", cell: (row) => row.try },
               { title: "Outcome", cell: (row) => <TryOutcome {...row} /> },

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import type { PairScore } from "../../contract/public/evaluation-api.js";
 import { nameOfPair } from "../../contract/public/evaluation-text.js";
-import { formatCompact, formatPercent, formatUsd } from "../data/format.js";
+import { formatCompactNumber, formatPercent, formatUsd } from "../data/format.js";
 import { useWidth } from "../data/use-width.js";
 
 const HEIGHT = 300;
@@ -55,7 +55,7 @@ export function ScorePlot({ pairs: all }: { pairs: PairScore[] }): VNode {
               {formatPercent(share)}
             </text>
             <text x={xOf(share * end)} y={yOf(0) + 24} text-anchor="middle">
-              {(inUsd ? formatUsd : formatCompact)(share * end)}
+              {(inUsd ? formatUsd : formatCompactNumber)(share * end)}
             </text>
           </g>
         ))}

@@ -1,12 +1,12 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { LogLine, LogPage } from "../../contract/public/log-api.js";
-import { withMatchingRuns, workSeconds } from "../../contract/public/log-shares.js";
+import { secondsExcludingWaits, withMatchingRuns } from "../../contract/public/log-line-figures.js";
 import { unpricedTokensOfRuns } from "../../contract/public/unpriced-tokens.js";
-import { Badge, ChangeCounts, ModelAndAgent, RepoName, StateBadge, TaskLink } from "../components/labels.js";
+import { Badge, ChangeCounts, ModelAndAgent, RepoName, StateBadge, TaskLink } from "../components/badges-and-links.js";
 import { Note, Page, Table, WhenLoaded } from "../components/layout.js";
-import { type LogFilter, LogFilters, readLogFilter, SameOnCommandLine } from "../components/log-filters.js";
-import { VerdictBadge } from "../components/work-status.js";
+import { EquivalentCliCommand, type LogFilter, LogFilterControls, readLogFilter } from "../components/log-filters.js";
+import { VerdictBadge } from "../components/review-item-status.js";
 import type { DashboardApi } from "../data/api.js";
 import {
   formatCost,
@@ -108,7 +108,7 @@ function LineTable({ filter }: { filter: LogFilter }): VNode {
               {
                 title: "Took",
                 kind: "number",
-                cell: ({ timings }) => formatElapsedTime(timings && workSeconds(timings)),
+                cell: ({ timings }) => formatElapsedTime(timings && secondsExcludingWaits(timings)),
               },
               { title: "Ended", kind: "number", cell: ({ ts }) => formatDateTime(ts, filter.time_zone) },
             ]}
@@ -150,12 +150,12 @@ export function HistoryPage({ query }: { query: UrlQuery }): VNode {
   const isFiltered = Object.keys(query).length > 0;
   return (
     <Page title="History" aside={isFiltered && <a href={linkTo("history")}>Clear the filters</a>}>
-      <LogFilters filter={filter} allTime />
+      <LogFilterControls filter={filter} allTime />
       <div class="card">
         <Total filter={filter} />
         <LineTable key={JSON.stringify(filter)} filter={filter} />
       </div>
-      <SameOnCommandLine command="log --type delegation" filter={filter} />
+      <EquivalentCliCommand command="log --type delegation" filter={filter} />
     </Page>
   );
 }

@@ -1,7 +1,14 @@
 import type { VNode } from "preact";
 import type { ActiveTasks } from "../../contract/public/active-tasks-and-gpu-history-api.js";
 import type { ListedCheck, ModelInfo } from "../../contract/public/results.js";
-import { Badge, type BadgeTone, ModelAndAgent, RepoName, StateBadge, TaskLink } from "../components/labels.js";
+import {
+  Badge,
+  type BadgeTone,
+  ModelAndAgent,
+  RepoName,
+  StateBadge,
+  TaskLink,
+} from "../components/badges-and-links.js";
 import { Card, Note, Page, StatTiles, Table, WhenLoaded } from "../components/layout.js";
 import {
   escapeInvisible,

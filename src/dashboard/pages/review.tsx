@@ -1,12 +1,12 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { Review, ReviewItem } from "../../contract/public/review-api.js";
+import type { Review, ReviewItem } from "../../contract/public/dashboard-api.js";
 import { groupBy } from "../../util/group-by.js";
-import { BranchActions, Integrate } from "../actions/branches.js";
-import { StartTask } from "../actions/start-task.js";
-import { ChangeCounts, PullRequestLink } from "../components/labels.js";
+import { BranchActions, IntegrateButton } from "../actions/branches.js";
+import { StartTaskButton } from "../actions/start-task.js";
+import { ChangeCounts, PullRequestLink } from "../components/badges-and-links.js";
 import { Card, Disclosure, Note, Page, StatTiles, Warnings, WhenLoaded } from "../components/layout.js";
-import { GROUPS, Reasons, VerdictBadge } from "../components/work-status.js";
+import { NotReadyReasons, REVIEW_GROUP_BADGES, VerdictBadge } from "../components/review-item-status.js";
 import { useCaller } from "../data/caller.js";
 import {
   baseName,
@@ -18,7 +18,7 @@ import {
   pluralize,
 } from "../data/format.js";
 import { BROWSER_TIME_ZONE } from "../data/periods.js";
-import { linkToWork } from "../data/route.js";
+import { linkToTaskOrBatch } from "../data/route.js";
 import { SLOW_POLL_MS, useApiCall, useLoadedData } from "../data/use-loaded-data.js";
 
 const LIMITS = [100, 300, 1000];
@@ -49,7 +49,7 @@ function Item({ item, choice }: { item: ReviewItem; choice: Choice | undefined }
         </label>
       )}
       <div>
-        <a href={linkToWork(id)}>{title}</a>
+        <a href={linkToTaskOrBatch(id)}>{title}</a>
         <p class="badges muted">
           {branch && !branch.gone && <VerdictBadge verdict={branch.verdict} />}
           <span>{branch && !branch.gone ? branch.branch : id}</span>
@@ -58,7 +58,7 @@ function Item({ item, choice }: { item: ReviewItem; choice: Choice | undefined }
           {completed_at && <span>{formatDateTime(completed_at)}</span>}
           {pull_request && <PullRequestLink {...pull_request} />}
         </p>
-        <Reasons item={item} />
+        <NotReadyReasons item={item} />
       </div>
       <div class="actions">{item.group !== "included" && <BranchActions item={item} />}</div>
     </li>
@@ -74,21 +74,22 @@ function Repository({ items }: { items: ReviewItem[] }): VNode {
   const toggle = (id: string): void => setPicked(ids.includes(id) ? ids.filter((each) => each !== id) : [...ids, id]);
   const groups = groupBy(items, ({ group }) => group);
   const list = (group: ReviewItem["group"]): VNode => (
-    <ul aria-label={GROUPS[group][0]}>
+    <ul aria-label={REVIEW_GROUP_BADGES[group][0]}>
       {groups.get(group)?.map((item) => (
         <Item key={item.id} item={item} choice={isOwn ? { ids, toggle } : undefined} />
       ))}
     </ul>
   );
-  const heading = (group: ReviewItem["group"]): string => `${GROUPS[group][0]} (${groups.get(group)?.length})`;
+  const heading = (group: ReviewItem["group"]): string =>
+    `${REVIEW_GROUP_BADGES[group][0]} (${groups.get(group)?.length})`;
   const label = ids.length > 0 ? `Integrate the ${ids.length} chosen` : "Integrate the chosen";
-  const aside = isOwn && items.some(canIntegrate) && <Integrate ids={ids} place={first} label={label} />;
+  const aside = isOwn && items.some(canIntegrate) && <IntegrateButton ids={ids} place={first} label={label} />;
   return (
     <Card title={escapeInvisible(`${baseName(first.repo)}${isOwn ? "" : ` (${first.user})`}`)} aside={aside}>
       <small class="path">{escapeInvisible(first.repo)}</small>
       {OPEN_GROUPS.filter((group) => groups.has(group)).map((group) => (
         <div key={group}>
-          <h3 class={`group ${GROUPS[group][1]}`}>{heading(group)}</h3>
+          <h3 class={`group ${REVIEW_GROUP_BADGES[group][1]}`}>{heading(group)}</h3>
           {list(group)}
         </div>
       ))}
@@ -131,10 +132,10 @@ export function ReviewPage(): VNode {
   const known = items?.flatMap((item) => (item.user === user && item.source !== "upload" ? item.repo : []));
   const nextLimit = LIMITS.find((each) => each > limit);
   return (
-    <Page title="Review" aside={user !== undefined && <StartTask repositories={[...new Set(known)]} />}>
+    <Page title="Review" aside={user !== undefined && <StartTaskButton repositories={[...new Set(known)]} />}>
       <StatTiles
         tiles={[
-          ...OPEN_GROUPS.map((group): [string, string] => [GROUPS[group][0], count(group)]),
+          ...OPEN_GROUPS.map((group): [string, string] => [REVIEW_GROUP_BADGES[group][0], count(group)]),
           [
             "Cost today",
             formatCost(today?.usage.cost_usd, today?.usage.unpriced_tokens),

@@ -3,11 +3,11 @@ import type { GroupStats, LogStats } from "../../contract/public/log-api.js";
 import { BarPlot, type PlotSeries } from "../components/bar-plot.js";
 import { FilterSelect } from "../components/filter-select.js";
 import { Card, Note, Page, StatTiles, Table, WhenLoaded } from "../components/layout.js";
-import { LogFilters, readLogFilter, SameOnCommandLine } from "../components/log-filters.js";
+import { EquivalentCliCommand, LogFilterControls, readLogFilter } from "../components/log-filters.js";
 import {
   baseName,
   escapeInvisible,
-  formatCompact,
+  formatCompactNumber,
   formatCost,
   formatCount,
   formatElapsedTime,
@@ -17,7 +17,7 @@ import {
   NO_VALUE_TEXT,
   pluralize,
 } from "../data/format.js";
-import { bucketUnit, choiceIfValid, fillBuckets, PERIODS, type TimeBucket } from "../data/periods.js";
+import { bucketUnit, buildTimeBuckets, choiceIfValid, PERIODS, type TimeBucket } from "../data/periods.js";
 import { linkTo, type UrlQuery } from "../data/route.js";
 import { SLOW_POLL_MS, useApiCall } from "../data/use-loaded-data.js";
 
@@ -66,7 +66,7 @@ function Overview({ total, buckets }: { total: GroupStats; buckets: TimeBucket[]
       <div class="plots">
         <BarPlot title="Outcomes" buckets={buckets} series={OUTCOMES} format={formatCount} whole />
         {usage.cost_usd !== undefined && <BarPlot title="Spend" buckets={buckets} series={SPEND} format={formatUsd} />}
-        <BarPlot title="Tokens" buckets={buckets} series={TOKENS} format={formatCompact} whole />
+        <BarPlot title="Tokens" buckets={buckets} series={TOKENS} format={formatCompactNumber} whole />
       </div>
     </>
   );
@@ -130,16 +130,16 @@ export function UsagePage({ query }: { query: UrlQuery }): VNode {
   const aside = <span class="muted">{escapeInvisible(`${PERIODS[period]}, in ${filter.time_zone} time`)}</span>;
   return (
     <Page title="Usage" aside={aside}>
-      <LogFilters filter={filter} />
+      <LogFilterControls filter={filter} />
       <WhenLoaded loaded={overTime}>
-        {(stats): VNode => <Overview total={stats.total} buckets={fillBuckets(period, stats)} />}
+        {(stats): VNode => <Overview total={stats.total} buckets={buildTimeBuckets(period, stats)} />}
       </WhenLoaded>
       <Card title="Breakdown" aside={<FilterSelect name="by" label="By" value={by} choices={GROUPINGS} />}>
         <WhenLoaded loaded={grouped}>
           {(stats): VNode => <Breakdown stats={stats} query={{ ...query, period }} />}
         </WhenLoaded>
       </Card>
-      <SameOnCommandLine command={`stats --by ${by}`} filter={filter} />
+      <EquivalentCliCommand command={`stats --by ${by}`} filter={filter} />
     </Page>
   );
 }

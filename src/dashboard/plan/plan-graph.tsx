@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useMemo, useState } from "preact/hooks";
-import { listAtMost } from "../../util/format-count.js";
-import type { BadgeTone } from "../components/labels.js";
+import { formatTruncatedList } from "../../util/format-count.js";
+import type { BadgeTone } from "../components/badges-and-links.js";
 import { escapeInvisible } from "../data/format.js";
 import { useWidth } from "../data/use-width.js";
 import { type GraphLayout, layOutGraph, NODE_HEIGHT } from "./graph-layout.js";
@@ -32,7 +32,7 @@ function toPath(edges: Edge[], { places, nodeWidth }: GraphLayout): string {
 
 function describeNeeds({ needs }: GraphNode, nodes: GraphNode[]): string {
   const titles = needs.map((need) => nodes[need]?.title ?? "");
-  return needs.length > 0 ? `Needs ${listAtMost(titles, MAX_NAMED_NEEDS)}` : "";
+  return needs.length > 0 ? `Needs ${formatTruncatedList(titles, MAX_NAMED_NEEDS)}` : "";
 }
 
 /** The nodes are a list of links, so it works by keyboard and with a screen reader too. */

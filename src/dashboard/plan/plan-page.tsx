@@ -1,12 +1,18 @@
 import type { VNode } from "preact";
 import { useMemo } from "preact/hooks";
+import type { Plan, PlanTask } from "../../contract/public/dashboard-api.js";
 import type { IntegratedTask, Integration } from "../../contract/public/integration.js";
-import type { Plan, PlanTask } from "../../contract/public/review-api.js";
-import { BranchActions, Integrate } from "../actions/branches.js";
-import { CancelBatch } from "../actions/cancel.js";
-import { ChangeCounts, describeState, PullRequestLink, RepoName, StateBadge } from "../components/labels.js";
-import { Card, Disclosure, Facts, Page, Table, Warnings, WhenLoaded } from "../components/layout.js";
-import { WorkStatus } from "../components/work-status.js";
+import { BranchActions, IntegrateButton } from "../actions/branches.js";
+import { CancelBatchButton } from "../actions/cancel.js";
+import {
+  ChangeCounts,
+  PullRequestLink,
+  RepoName,
+  StateBadge,
+  stateTextAndTone,
+} from "../components/badges-and-links.js";
+import { Card, Disclosure, NameValueList, Page, Table, Warnings, WhenLoaded } from "../components/layout.js";
+import { ReviewItemStatus } from "../components/review-item-status.js";
 import { useCaller } from "../data/caller.js";
 import {
   escapeInvisible,
@@ -16,7 +22,7 @@ import {
   pluralize,
   underscoresToSpaces,
 } from "../data/format.js";
-import { linkToWork } from "../data/route.js";
+import { linkToTaskOrBatch } from "../data/route.js";
 import { LIVE_POLL_MS, SLOW_POLL_MS, useApiCall } from "../data/use-loaded-data.js";
 import { useWorkStatus } from "../data/use-work-status.js";
 import { type GraphNode, PlanGraph } from "./plan-graph.js";
@@ -27,12 +33,12 @@ const titleOf = ({ task_count }: Pick<Plan, "task_count">): string =>
 function toNode(task: PlanTask): GraphNode {
   const { handle, title, state, stale, needs } = task;
   const [status, tone] = state
-    ? describeState(task)
+    ? stateTextAndTone(task)
     : [handle ? "past its retention" : "not started", "plain" as const];
   return {
     title,
     needs,
-    href: handle && linkToWork(handle),
+    href: handle && linkToTaskOrBatch(handle),
     ...(stale ? { status: "stale", tone: "warn" } : { status, tone }),
   };
 }
@@ -58,7 +64,7 @@ function integrationNode({ tasks, state, integration }: Plan): GraphNode {
 
 function TaskName({ handle, label, branch }: IntegratedTask): VNode {
   const name = escapeInvisible(label ?? handle ?? branch ?? "");
-  return handle ? <a href={linkToWork(handle)}>{name}</a> : <span>{name}</span>;
+  return handle ? <a href={linkToTaskOrBatch(handle)}>{name}</a> : <span>{name}</span>;
 }
 
 function IntegratedBranch({ plan, integration }: { plan: Plan; integration: Integration }): VNode {
@@ -74,7 +80,7 @@ function IntegratedBranch({ plan, integration }: { plan: Plan; integration: Inte
   return (
     <Card title="Integrated branch">
       <WhenLoaded loaded={status}>
-        {(): VNode => (item?.branch ? <WorkStatus item={item} /> : <p>Nothing could be integrated.</p>)}
+        {(): VNode => (item?.branch ? <ReviewItemStatus item={item} /> : <p>Nothing could be integrated.</p>)}
       </WhenLoaded>
       <Warnings warnings={[...(status.data?.warnings ?? []), ...(integration.warnings ?? []), publish ?? {}]} />
       {item && (
@@ -82,7 +88,7 @@ function IntegratedBranch({ plan, integration }: { plan: Plan; integration: Inte
           <BranchActions item={item} />
         </div>
       )}
-      <Facts facts={facts} />
+      <NameValueList facts={facts} />
       {left_out.length > 0 && (
         <Table
           rows={left_out}
@@ -96,7 +102,7 @@ function IntegratedBranch({ plan, integration }: { plan: Plan; integration: Inte
               kind: "wide",
               cell: ({ message, check }) => (
                 <>
-                  {escapeInvisible(message)} {check && <a href={linkToWork(check)}>See the check</a>}
+                  {escapeInvisible(message)} {check && <a href={linkToTaskOrBatch(check)}>See the check</a>}
                 </>
               ),
             },
@@ -145,10 +151,10 @@ function PlanDetails({ plan }: { plan: Plan }): VNode {
         </p>
         <Warnings warnings={warnings} />
         <div class="actions">
-          {state === "running" && <CancelBatch id={batch_id} noun="plan" />}
-          {canIntegrate && <Integrate ids={[batch_id]} label="Integrate what passed" />}
+          {state === "running" && <CancelBatchButton id={batch_id} noun="plan" />}
+          {canIntegrate && <IntegrateButton ids={[batch_id]} label="Integrate what passed" />}
         </div>
-        <Facts facts={facts} />
+        <NameValueList facts={facts} />
       </section>
       {tasks.length > 0 && (
         <Card title="Tasks">
@@ -190,7 +196,7 @@ export function PlanListPage(): VNode {
                   title: "Plan",
                   cell: (plan) => (
                     <>
-                      <a href={linkToWork(plan.batch_id)}>{titleOf(plan)}</a>
+                      <a href={linkToTaskOrBatch(plan.batch_id)}>{titleOf(plan)}</a>
                       <small>{plan.batch_id}</small>
                     </>
                   ),

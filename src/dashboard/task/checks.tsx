@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import type { TestCounts, TestNames } from "../../contract/public/test-results.js";
 import { formatTestCounts } from "../../contract/public/test-results-text.js";
-import { Badge, type BadgeTone } from "../components/labels.js";
+import { Badge, type BadgeTone } from "../components/badges-and-links.js";
 import { Note, ProgramOutputBox, WhenLoaded } from "../components/layout.js";
 import { escapeInvisible } from "../data/format.js";
 import { useApiCall } from "../data/use-loaded-data.js";

@@ -1,21 +1,21 @@
 import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { ConversationPrompt, ConversationStory, ReviewItem } from "../../contract/public/review-api.js";
+import type { ConversationHistory, PromptWithResult, ReviewItem } from "../../contract/public/dashboard-api.js";
 import { BranchActions } from "../actions/branches.js";
-import { CancelTask } from "../actions/cancel.js";
-import { AskForChange, RetryTask } from "../actions/follow-up.js";
-import { ChangeCounts, PullRequestLink } from "../components/labels.js";
-import { Card, Facts, Note, Warnings, WhenLoaded } from "../components/layout.js";
-import { WorkStatus } from "../components/work-status.js";
+import { CancelTaskButton } from "../actions/cancel.js";
+import { FollowUpButton, RetryTaskButton } from "../actions/follow-up.js";
+import { ChangeCounts, PullRequestLink } from "../components/badges-and-links.js";
+import { Card, NameValueList, Note, Warnings, WhenLoaded } from "../components/layout.js";
+import { ReviewItemStatus } from "../components/review-item-status.js";
 import { escapeInvisible, formatCost, formatCount, pluralize } from "../data/format.js";
 import { isOnLine, type LineComment } from "../data/line-comments.js";
-import { linkTo, linkToWork } from "../data/route.js";
+import { linkTo, linkToTaskOrBatch } from "../data/route.js";
 import { useWorkStatus } from "../data/use-work-status.js";
 import { DiffView } from "./diff.js";
-import type { Comments } from "./diff-lines.js";
+import type { EditableLineComments } from "./diff-lines.js";
 import { PromptCard } from "./prompt-card.js";
 
-function useComments(): Comments & { clear(): void } {
+function useComments(): EditableLineComments & { clear(): void } {
   const [list, setList] = useState<LineComment[]>([]);
   useEffect(() => {
     const warn = (event: Event): void => event.preventDefault();
@@ -30,9 +30,9 @@ function useComments(): Comments & { clear(): void } {
   return { list, set, clear: (): void => setList([]) };
 }
 
-function TaskFacts({ story, item }: { story: ConversationStory; item: ReviewItem | undefined }): VNode {
+function TaskFacts({ story, item }: { story: ConversationHistory; item: ReviewItem | undefined }): VNode {
   const { handle, user, usage, batch_id, prompts } = story;
-  const { repo, pull_request, evaluation } = (prompts.at(-1) as ConversationPrompt).result;
+  const { repo, pull_request, evaluation } = (prompts.at(-1) as PromptWithResult).result;
   const branch = item?.branch?.gone ? undefined : item?.branch;
   const facts = {
     Handle: handle,
@@ -48,20 +48,20 @@ function TaskFacts({ story, item }: { story: ConversationStory; item: ReviewItem
       (evaluation ? (
         <a href={linkTo(`evaluation/${batch_id}`)}>an evaluation</a>
       ) : (
-        <a href={linkToWork(batch_id)}>a plan</a>
+        <a href={linkToTaskOrBatch(batch_id)}>a plan</a>
       )),
   };
-  return <Facts facts={facts} />;
+  return <NameValueList facts={facts} />;
 }
 
-function titleOf({ type }: ConversationPrompt, number: number): string {
+function titleOf({ type }: PromptWithResult, number: number): string {
   return type === "task" ? "The task" : `Follow-up ${number}${type === "new_base" ? ", to fit other work" : ""}`;
 }
 
 /** A task as it stands now, then each of its prompts in order, and then all that it has changed. */
-export function Conversation({ story }: { story: ConversationStory }): VNode {
+export function Conversation({ story }: { story: ConversationHistory }): VNode {
   const { handle, prompts, earlier_prompts } = story;
-  const { result: latest } = prompts.at(-1) as ConversationPrompt;
+  const { result: latest } = prompts.at(-1) as PromptWithResult;
   const isRunning = latest.state === "running";
   const status = useWorkStatus(handle, `${latest.invocation_id} ${latest.state}`);
   const item = status.data?.items[0];
@@ -72,7 +72,7 @@ export function Conversation({ story }: { story: ConversationStory }): VNode {
   const isOpen = takesFollowUp.current;
   const version = JSON.stringify([latest.state, latest.runs.map(({ commit }) => commit)]);
   const askForChange = isOpen && (
-    <AskForChange handle={handle} isRunning={isRunning} comments={comments.list} onSent={comments.clear} />
+    <FollowUpButton handle={handle} isRunning={isRunning} comments={comments.list} onSent={comments.clear} />
   );
   return (
     <>
@@ -80,13 +80,13 @@ export function Conversation({ story }: { story: ConversationStory }): VNode {
         {latest.evaluation ? (
           <p>This is a try of an evaluation, so it has no branch.</p>
         ) : (
-          <WhenLoaded loaded={status}>{(): VNode | undefined => item && <WorkStatus item={item} />}</WhenLoaded>
+          <WhenLoaded loaded={status}>{(): VNode | undefined => item && <ReviewItemStatus item={item} />}</WhenLoaded>
         )}
         <Warnings warnings={status.data?.warnings ?? []} />
         <div class="actions">
           {askForChange}
-          {isRunning && <CancelTask result={latest} />}
-          {!isRunning && !latest.evaluation && <RetryTask handle={handle} />}
+          {isRunning && <CancelTaskButton result={latest} />}
+          {!isRunning && !latest.evaluation && <RetryTaskButton handle={handle} />}
           {item && !latest.evaluation && <BranchActions item={item} />}
         </div>
         <TaskFacts story={story} item={item} />

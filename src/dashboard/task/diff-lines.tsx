@@ -1,11 +1,11 @@
 import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { DiffFile, DiffLine } from "../../contract/public/review-api.js";
-import { FlagBadges } from "../components/labels.js";
+import type { DiffFile, DiffLine } from "../../contract/public/dashboard-api.js";
+import { FlagBadges } from "../components/badges-and-links.js";
 import { escapeInvisible } from "../data/format.js";
-import { isOnLine, type LineComment, nameLine } from "../data/line-comments.js";
+import { describeLineNumber, isOnLine, type LineComment } from "../data/line-comments.js";
 
-export interface Comments {
+export interface EditableLineComments {
   list: LineComment[];
   /** Empty text removes it. */
   set(comment: LineComment): void;
@@ -32,7 +32,7 @@ function CommentEditor({
         <textarea
           ref={box}
           rows={2}
-          aria-label={`Your comment on ${nameLine(comment.line)}`}
+          aria-label={`Your comment on ${describeLineNumber(comment.line)}`}
           placeholder="This goes to the agent when you ask for a change."
           value={comment.text}
           onInput={(event): void => onChange(event.currentTarget.value)}
@@ -53,7 +53,7 @@ function moveFocus(event: KeyboardEvent): void {
   next.focus();
 }
 
-export function DiffLines({ file, comments }: { file: DiffFile; comments?: Comments | undefined }): VNode {
+export function DiffLines({ file, comments }: { file: DiffFile; comments?: EditableLineComments | undefined }): VNode {
   const { path, lines = [], mixed_line_ends } = file;
   const table = useRef<HTMLTableElement>(null);
   const [editing, setEditing] = useState<DiffLine>();
@@ -75,7 +75,7 @@ export function DiffLines({ file, comments }: { file: DiffFile; comments?: Comme
                 type="button"
                 data-index={index}
                 tabIndex={index === 1 ? 0 : -1}
-                aria-label={`Comment on ${nameLine(line)}`}
+                aria-label={`Comment on ${describeLineNumber(line)}`}
                 onClick={(): void => setEditing(line)}
                 onKeyDown={moveFocus}
               >

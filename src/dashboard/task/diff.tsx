@@ -1,12 +1,12 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { Request } from "../../contract/public/api.js";
-import type { DiffFile } from "../../contract/public/review-api.js";
-import { Badge, ChangeCounts, FlagBadges, LineCounts } from "../components/labels.js";
+import type { DiffFile } from "../../contract/public/dashboard-api.js";
+import { Badge, ChangeCounts, FlagBadges, LineCounts } from "../components/badges-and-links.js";
 import { Note, WhenLoaded } from "../components/layout.js";
 import { escapeInvisible, pluralize } from "../data/format.js";
 import { useApiCall } from "../data/use-loaded-data.js";
-import { type Comments, DiffLines } from "./diff-lines.js";
+import { DiffLines, type EditableLineComments } from "./diff-lines.js";
 
 /** Beyond these, a file is read only when it is opened. */
 const OPEN_FILES = 20;
@@ -20,7 +20,7 @@ const MODES: Record<string, string> = {
 
 interface Props {
   request: Request<"read_diff">;
-  comments?: Comments | undefined;
+  comments?: EditableLineComments | undefined;
 }
 
 function FileLines({ request, comments }: Props): VNode {

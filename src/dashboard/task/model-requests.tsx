@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import type { Explanation } from "../../contract/public/explain-api.js";
 import type { ModelRequestLogLine } from "../../contract/public/model-request-log-line.js";
-import { Badge } from "../components/labels.js";
+import { Badge } from "../components/badges-and-links.js";
 import { Table } from "../components/layout.js";
 import {
   escapeInvisible,

@@ -1,10 +1,10 @@
 import type { VNode } from "preact";
+import type { PromptWithResult } from "../../contract/public/dashboard-api.js";
 import type { Explanation } from "../../contract/public/explain-api.js";
-import { workSeconds } from "../../contract/public/log-shares.js";
+import { secondsExcludingWaits } from "../../contract/public/log-line-figures.js";
 import type { Result } from "../../contract/public/results.js";
-import type { ConversationPrompt } from "../../contract/public/review-api.js";
-import { StateBadge } from "../components/labels.js";
-import { Card, Disclosure, Facts, Note, ProgramOutputBox, Warnings, WhenLoaded } from "../components/layout.js";
+import { StateBadge } from "../components/badges-and-links.js";
+import { Card, Disclosure, NameValueList, Note, ProgramOutputBox, Warnings, WhenLoaded } from "../components/layout.js";
 import { escapeInvisible, formatCost, formatCount, formatDateTime, formatElapsedTime } from "../data/format.js";
 import { LIVE_POLL_MS, type LoadState, useApiCall } from "../data/use-loaded-data.js";
 import { ModelRequests } from "./model-requests.js";
@@ -18,7 +18,13 @@ export function useExplanation({ invocation_id, state }: Result): LoadState<Expl
 }
 
 /** What a prompt or a check is doing, or why it ended. Only a failure's advice is shown, since that on merging may be out of date. */
-export function Cause({ explanation, withAdvice }: { explanation: Explanation; withAdvice: boolean }): VNode {
+export function StateExplanation({
+  explanation,
+  withAdvice,
+}: {
+  explanation: Explanation;
+  withAdvice: boolean;
+}): VNode {
   const { state, cause, next, next_command, warnings, untrusted, publish } = explanation;
   return (
     <>
@@ -43,17 +49,17 @@ export function PromptFacts({
   const facts = {
     Started: formatDateTime(started_at),
     Waited: formatElapsedTime(timings.wait_seconds),
-    [state === "running" ? "So far" : "Took"]: formatElapsedTime(workSeconds(timings)),
+    [state === "running" ? "So far" : "Took"]: formatElapsedTime(secondsExcludingWaits(timings)),
     Tokens: usage.requests > 0 && `${usage.estimated ? "about " : ""}${formatCount(usage.total_tokens)}`,
     Cost: usage.cost_usd !== undefined && formatCost(usage.cost_usd, usage.unpriced_tokens),
     Checks: checks?.command && <code>{escapeInvisible(checks.command)}</code>,
     "Before the work": checks?.base_passed !== undefined && `They ${checks.base_passed ? "passed" : "failed"}`,
   };
-  return <Facts facts={facts} />;
+  return <NameValueList facts={facts} />;
 }
 
 interface Props {
-  prompt: ConversationPrompt;
+  prompt: PromptWithResult;
   title: string;
   isLatest: boolean;
   /** Whether the task can still go on. */
@@ -81,7 +87,7 @@ export function PromptCard({ prompt, title, isLatest, isOpen }: Props): VNode {
       <WhenLoaded loaded={loaded}>
         {(explanation): VNode => (
           <>
-            <Cause explanation={explanation} withAdvice={isLatest && isOpen} />
+            <StateExplanation explanation={explanation} withAdvice={isLatest && isOpen} />
             <PromptFacts result={result} />
             <Disclosure summary="Timeline and model requests">
               <Timeline entries={explanation.timeline} />

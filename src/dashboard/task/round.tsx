@@ -1,8 +1,8 @@
 import type { VNode } from "preact";
-import { describeMends } from "../../contract/public/describe-mends.js";
+import type { PromptWithResult } from "../../contract/public/dashboard-api.js";
+import { describeMends } from "../../contract/public/describe-reply-mends.js";
 import type { RunSummary } from "../../contract/public/results.js";
-import type { ConversationPrompt } from "../../contract/public/review-api.js";
-import { Badge, ChangeCounts, FlagBadges } from "../components/labels.js";
+import { Badge, ChangeCounts, FlagBadges } from "../components/badges-and-links.js";
 import { Disclosure } from "../components/layout.js";
 import { formatCost, formatCount, underscoresToSpaces } from "../data/format.js";
 import { CheckOutput, TestList } from "./checks.js";
@@ -22,7 +22,7 @@ export function Round({
   run,
   isLatest,
 }: {
-  prompt: ConversationPrompt;
+  prompt: PromptWithResult;
   run: RunSummary;
   isLatest: boolean;
 }): VNode {

@@ -1,22 +1,22 @@
 import type { VNode } from "preact";
 import { hasCode } from "../../contract/errors.js";
+import type { ConversationHistory } from "../../contract/public/dashboard-api.js";
 import type { LogLine } from "../../contract/public/log-api.js";
 import type { Result } from "../../contract/public/results.js";
-import type { ConversationStory } from "../../contract/public/review-api.js";
-import { CancelTask } from "../actions/cancel.js";
-import { ChangeCounts, StateBadge } from "../components/labels.js";
-import { Card, Facts, Note, Page, WhenLoaded } from "../components/layout.js";
+import { CancelTaskButton } from "../actions/cancel.js";
+import { ChangeCounts, StateBadge } from "../components/badges-and-links.js";
+import { Card, NameValueList, Note, Page, WhenLoaded } from "../components/layout.js";
 import type { DashboardApi } from "../data/api.js";
 import { escapeInvisible } from "../data/format.js";
 import { readLogLines } from "../data/read-log.js";
 import { LIVE_POLL_MS, SLOW_POLL_MS, useLoadedData } from "../data/use-loaded-data.js";
 import { TestList } from "./checks.js";
 import { Conversation } from "./conversation.js";
-import { Cause, PromptFacts, useExplanation } from "./prompt-card.js";
+import { PromptFacts, StateExplanation, useExplanation } from "./prompt-card.js";
 import { Timeline } from "./timeline.js";
 import { Transcript } from "./transcript.js";
 
-type Known = { story: ConversationStory } | { check: Result } | { lines: LogLine[] };
+type Known = { story: ConversationHistory } | { check: Result } | { lines: LogLine[] };
 
 const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
 const MAX_LOG_LINES = 100;
@@ -45,14 +45,14 @@ function StandaloneCheck({ result }: { result: Result }): VNode {
             <p class="badges" role="status">
               <StateBadge {...result} />
             </p>
-            <Cause explanation={explanation} withAdvice />
+            <StateExplanation explanation={explanation} withAdvice />
             {checks?.tests && <TestList counts={checks.tests} names={untrusted?.tests} />}
             {result.state === "running" && (
               <div class="actions">
-                <CancelTask result={result} />
+                <CancelTaskButton result={result} />
               </div>
             )}
-            <Facts
+            <NameValueList
               facts={{
                 Handle: handle,
                 User: explanation.user,
@@ -86,7 +86,7 @@ function LoggedPrompt({ line, title }: { line: LogLine; title: string }): VNode 
   return (
     <Card title={title} aside={<StateBadge {...line} />}>
       {error && <p>{escapeInvisible(error)}</p>}
-      <Facts facts={facts} />
+      <NameValueList facts={facts} />
       <PromptFacts result={line as Required<LogLine>} />
     </Card>
   );

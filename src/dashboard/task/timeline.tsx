@@ -1,8 +1,8 @@
 import type { VNode } from "preact";
 import type { TimelineEntry } from "../../contract/public/explain-api.js";
 import type { Phase } from "../../contract/public/results.js";
+import { StateBadge } from "../components/badges-and-links.js";
 import { type GanttBar, GanttChart } from "../components/gantt-chart.js";
-import { StateBadge } from "../components/labels.js";
 import { Legend } from "../components/layout.js";
 import { formatElapsedTime } from "../data/format.js";
 

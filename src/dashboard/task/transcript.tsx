@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { AgentStep, StepPage, StepsRequest } from "../../contract/public/explain-api.js";
+import type { AgentStep, AgentStepPage, AgentStepsRequest } from "../../contract/public/explain-api.js";
 import { Note, ProgramOutputBox, WhenLoaded } from "../components/layout.js";
 import type { DashboardApi } from "../data/api.js";
 import { cleanTerminalOutput, escapeInvisible, pluralize } from "../data/format.js";
@@ -14,10 +14,10 @@ const NAMES = { say: "says", think: "thinks", call: "calls", result: "", error: 
 async function readSteps(
   api: DashboardApi,
   signal: AbortSignal,
-  request: StepsRequest,
+  request: AgentStepsRequest,
   wanted: number,
-  last?: StepPage,
-): Promise<StepPage> {
+  last?: AgentStepPage,
+): Promise<AgentStepPage> {
   let all = last;
   do {
     const page = await api("read_steps", { ...request, cursor: all?.cursor }, signal);
@@ -57,7 +57,7 @@ function joinOutput(steps: AgentStep[]): AgentStep[] {
   return joined;
 }
 
-function Steps({ page: { state, untrusted } }: { page: StepPage }): VNode {
+function Steps({ page: { state, untrusted } }: { page: AgentStepPage }): VNode {
   if (untrusted.steps.length === 0) return <Note>{state === "running" ? "No step yet." : "There were no steps."}</Note>;
   return (
     <ol class="steps">
@@ -74,9 +74,9 @@ function Steps({ page: { state, untrusted } }: { page: StepPage }): VNode {
 /** The steps of one run of an agent, or a standalone check's output. */
 export function Transcript({ id, runId }: { id: string; runId?: string }): VNode {
   const [wanted, setWanted] = useState(STEPS_AT_ONCE);
-  const isFull = (page: StepPage): boolean => page.untrusted.steps.length >= wanted;
+  const isFull = (page: AgentStepPage): boolean => page.untrusted.steps.length >= wanted;
   const request = { invocation_id: id, run_id: runId };
-  const loaded = useLoadedData<StepPage>(
+  const loaded = useLoadedData<AgentStepPage>(
     `${id} ${runId}`,
     (api, signal, last) => readSteps(api, signal, request, wanted, last),
     {

@@ -1,16 +1,16 @@
 import type { DailyCap } from "../../config/models.js";
-import { raiseCeilingAdvice } from "../../contract/errors.js";
-import type { CeilingName, GatewayProblem } from "../../contract/internal/gateway-api.js";
+import { higherBatchCeilingAdvice } from "../../contract/errors.js";
+import type { BatchCeilingName, GatewayProblem } from "../../contract/internal/gateway-api.js";
 import {
   affordableOutputTokens,
-  amountAtRates,
   formatNanosAsUsd,
   MIN_OUTPUT_TOKENS,
   RATE_SCALE,
+  reservationAmountAtRates,
+  TOKEN_COUNTING_RATES,
   type TokenRates,
   type TokenReservation,
   type TokensAndCost,
-  UNIT_TOKEN_RATES,
   usdToNanos,
 } from "./tokens-and-cost.js";
 
@@ -24,7 +24,7 @@ export interface BudgetLimit {
   rates: TokenRates;
   /** A task's own budget has neither of these. */
   daily?: { holder: string; setting: string; resetsAt: number };
-  ceiling?: CeilingName;
+  ceiling?: BatchCeilingName;
 }
 
 /** What a task or a batch, or a model or a user in one day, has spent and reserved. */
@@ -82,18 +82,18 @@ export function describeBudgetRefusal(
 ): GatewayProblem {
   const format = unit === "cost" ? formatNanosAsUsd : (tokens: number): string => tokens.toLocaleString("en-US");
   const all = format(budget) + (unit === "tokens" ? " tokens" : "");
-  const needed = format(amountAtRates({ input, output: 0 }, rates));
+  const needed = format(reservationAmountAtRates({ input, output: 0 }, rates));
   const tier = rates.long && input > rates.long.above ? " at the long-context price" : "";
   const lack = `cannot cover another request (${format(spent)} are used, and its prompt may take ${needed}${tier})`;
   if (ceiling) {
-    const message = `The batch's ceiling of ${all} ${lack}; ${raiseCeilingAdvice(ceiling)}.`;
+    const message = `The batch's ceiling of ${all} ${lack}; ${higherBatchCeilingAdvice(ceiling)}.`;
     return { kind: "budget_exhausted", message, reason: "batch_ceiling" };
   }
   if (!daily) {
     // By default a task has all that its model allows, and asking for more would be refused.
     const raise =
       unit === "cost" ? "raise max_cost_usd" : "raise token_budget, up to the config's models.NAME.token_budget";
-    const newBudgetIsEnough = amountAtRates({ input, output: 0 }, rates) < budget;
+    const newBudgetIsEnough = reservationAmountAtRates({ input, output: 0 }, rates) < budget;
     const advice = newBudgetIsEnough ? `continue the task, which gets a new budget, or ${raise}` : raise;
     return { kind: "budget_exhausted", message: `The budget of ${all} ${lack}; ${advice}.` };
   }
@@ -141,7 +141,7 @@ export class DailyTotals {
         resetsAt: Date.parse(spender.day) + DAY_MS,
       };
       return [
-        ...(cap.tokens ? [tally.limit("tokens", cap.tokens, UNIT_TOKEN_RATES, daily)] : []),
+        ...(cap.tokens ? [tally.limit("tokens", cap.tokens, TOKEN_COUNTING_RATES, daily)] : []),
         ...(cap.cost_usd ? [tally.limit("cost", usdToNanos(cap.cost_usd), costRates, daily)] : []),
       ];
     });

@@ -14,7 +14,7 @@ export const TOKEN_OVERHEAD = {
 } as const;
 
 /** Typical ratios, used to estimate a token count. */
-export const TOKEN_ESTIMATES = { bytesPerToken: 4, imageTokens: 1600, pdfBytesPerToken: 30 } as const;
+export const TOKEN_ESTIMATE_RATIOS = { bytesPerToken: 4, imageTokens: 1600, pdfBytesPerToken: 30 } as const;
 
 /** A PDF's size says nothing of its tokens, so it is bounded by the largest window on offer. */
 const LARGEST_WINDOW = 1_000_000;

@@ -31,7 +31,7 @@ export interface TokenRates {
 }
 
 export const RATE_SCALE = 1000;
-export const UNIT_TOKEN_RATES: TokenRates = { input: RATE_SCALE, output: RATE_SCALE };
+export const TOKEN_COUNTING_RATES: TokenRates = { input: RATE_SCALE, output: RATE_SCALE };
 
 /** A request that can afford fewer output tokens than this is refused. */
 export const MIN_OUTPUT_TOKENS = 16;
@@ -42,7 +42,7 @@ export function ratesForPrompt(rates: TokenRates, promptTokens: number): TokenRa
   return { input, output };
 }
 
-export function amountAtRates({ input, output }: TokenReservation, tiers: TokenRates): number {
+export function reservationAmountAtRates({ input, output }: TokenReservation, tiers: TokenRates): number {
   const rates = ratesForPrompt(tiers, input);
   return Math.ceil((input * rates.input + output * rates.output) / RATE_SCALE);
 }

@@ -11,7 +11,7 @@ import { urlDestination } from "../proxy/destination.js";
 import { certificateAdvice, type OutboundClient } from "../proxy/outbound-client.js";
 import type { RemoteLogin } from "../remotes/remote-login.js";
 import { SecretMatcher } from "../upstreams/redact-secrets.js";
-import { type Answer, askedWaitMs, rateLimitWaitMs } from "./rate-limits.js";
+import { type ForgeHttpResponse, rateLimitWaitMs, waitMsFromHeaders } from "./rate-limits.js";
 
 /** These four hold for all the requests of one call together. */
 const MAX_REQUESTS = 300;
@@ -32,13 +32,13 @@ export interface SessionOptions {
   signal: AbortSignal;
 }
 
-export interface ApiAnswer extends Answer {
+export interface ApiAnswer extends ForgeHttpResponse {
   /** The method and the path, for messages. */
   request: string;
 }
 
 /** The forge's own explanation, as a sentence that follows ours. */
-export function quoteForge(body: unknown): string {
+export function quoteForgeErrorMessage(body: unknown): string {
   const { message, errors } = objectOrEmpty(body);
   const causes = objectsInArray(errors).map(
     (each) => each.message ?? [each.field, each.code].map(stringOrEmpty).join(" "),
@@ -116,16 +116,18 @@ export class ApiSession {
   #statusError({ status, headers, body, request }: ApiAnswer): AgentboxError {
     const answered = `answered ${request} with status ${status}`;
     if (status >= 500 || status === 408) {
-      const waitMs = askedWaitMs(headers, Date.now());
+      const waitMs = waitMsFromHeaders(headers, Date.now());
       return this.unavailable(answered, waitMs && Date.now() + waitMs);
     }
     const { remote, login } = this.#options;
     if (status < 400) {
       return this.refusal(`${answered}, a redirect; if the repository or the issue has moved, give its new address.`);
     }
-    if (status !== 401 && status !== 403) return this.refusal(`${answered}.${quoteForge(body)}`);
+    if (status !== 401 && status !== 403) return this.refusal(`${answered}.${quoteForgeErrorMessage(body)}`);
     const check = status === 401 ? "check that its token is right and has not expired" : "check what its token may do";
-    return this.refusal(`${answered}; ${login ? check : `give remotes.${remote} a token`}.${quoteForge(body)}`);
+    return this.refusal(
+      `${answered}; ${login ? check : `give remotes.${remote} a token`}.${quoteForgeErrorMessage(body)}`,
+    );
   }
 
   async #waitForRateLimit(): Promise<void> {
@@ -140,7 +142,7 @@ export class ApiSession {
     await sleep(waitMs, undefined, { signal });
   }
 
-  async #exchange(method: string, url: URL, body: object | undefined): Promise<Answer> {
+  async #exchange(method: string, url: URL, body: object | undefined): Promise<ForgeHttpResponse> {
     const { client, login, headers } = this.#options;
     if (++this.#requests > MAX_REQUESTS) throw this.refusal(`has more to list than ${MAX_REQUESTS} requests can read.`);
     const to = urlDestination(url);

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { ApiSession } from "./api-session.js";
-import { allowsWriting, authorSchema, idSchema, permissionSchema, type Repository } from "./common-answers.js";
 import type { WriteAccess } from "./forge-interface.js";
+import { allowsWriting, authorSchema, canWriteSchema, idSchema, type Repository } from "./shared-response-schemas.js";
 
 const teamSchema = z
   .object({
@@ -22,7 +22,7 @@ type Team = z.output<typeof teamSchema>;
  * permission, and the answer leaves out teams whose access is set per unit. The possible assignees are open to any reader
  * and include every writer, but also the members of teams that may only read.
  */
-export class GiteaAccess {
+export class GiteaWriteAccessChecker {
   readonly #api: ApiSession;
   readonly #path: string;
   #assignees: string[] | undefined;
@@ -63,7 +63,7 @@ export class GiteaAccess {
   async #permission(login: string): Promise<WriteAccess> {
     const answer = await this.#api.send("GET", `${this.#path}/collaborators/${login}/permission`);
     if (answer.status === 403) return "unknown";
-    return this.#api.read(permissionSchema, answer) ? "yes" : "no";
+    return this.#api.read(canWriteSchema, answer) ? "yes" : "no";
   }
 
   /** Only a team's members may ask. Those outside the organisation get a 404 for every team, as if for "no". */

@@ -1,16 +1,16 @@
 import { z } from "zod";
+import { commitIdSchema } from "../../contract/identifiers.js";
 import type { ForgeReviewSummary, ForgeReviewThread } from "../../contract/internal/forge-api.js";
-import { commitIdSchema } from "../../contract/name-schemas.js";
 import {
   authorSchema,
-  bodySchema,
+  bodyTextSchema,
   commentFieldsSchema,
   hunkSchema,
   idSchema,
   nameSchema,
   timeSchema,
   toComment,
-} from "./common-answers.js";
+} from "./shared-response-schemas.js";
 
 /** The other states are PENDING and REQUEST_REVIEW. */
 const VERDICTS = new Map<string, ForgeReviewSummary["verdict"]>([
@@ -22,7 +22,7 @@ const VERDICTS = new Map<string, ForgeReviewSummary["verdict"]>([
 export const reviewSchema = z.object({
   id: idSchema,
   user: authorSchema,
-  body: bodySchema,
+  body: bodyTextSchema,
   state: z.string(),
   dismissed: z.boolean(),
   comments_count: z.int(),
@@ -45,7 +45,7 @@ type LineComment = z.output<typeof lineCommentSchema>;
  * The reviews whose line comments count. Gitea may also mark a review as dismissed when its author gives a newer verdict,
  * and the comments of such a one stay open.
  */
-export function standingReviews(reviews: Review[]): Review[] {
+export function reviewsWhoseCommentsCount(reviews: Review[]): Review[] {
   const submitted = reviews.filter(({ state }) => VERDICTS.has(state));
   const verdicts = submitted.filter(({ state, dismissed }) => state !== "COMMENT" && !dismissed);
   const latest = new Map(verdicts.map(({ user, id }) => [user, id]));

@@ -1,18 +1,18 @@
 import { z } from "zod";
 import type { ForgeComment, ForgePullRequest } from "../../contract/internal/forge-api.js";
 import type { ApiSession } from "./api-session.js";
+import type { Forge, IssueFields, NewPullRequest, OpenReviews, WriteAccess } from "./forge-interface.js";
+import { GiteaWriteAccessChecker } from "./gitea-access.js";
+import { lineCommentSchema, reviewSchema, reviewsWhoseCommentsCount, toSummaries, toThreads } from "./gitea-reviews.js";
 import {
   commentFieldsSchema,
   issueSchema,
-  type Pull,
-  pullSchema,
+  type RawPullRequest,
   type Repository,
+  rawPullRequestSchema,
   toComment,
   toPullRequest,
-} from "./common-answers.js";
-import type { Forge, IssueFields, NewPullRequest, OpenReviews, WriteAccess } from "./forge-interface.js";
-import { GiteaAccess } from "./gitea-access.js";
-import { lineCommentSchema, reviewSchema, standingReviews, toSummaries, toThreads } from "./gitea-reviews.js";
+} from "./shared-response-schemas.js";
 
 export const GITEA_HEADERS = { accept: "application/json" };
 
@@ -24,13 +24,13 @@ export class Gitea implements Forge {
   readonly defaultBranch: string;
   readonly #api: ApiSession;
   readonly #repository: Repository;
-  readonly #access: GiteaAccess;
+  readonly #access: GiteaWriteAccessChecker;
 
   constructor(api: ApiSession, repository: Repository) {
     this.defaultBranch = repository.default_branch;
     this.#api = api;
     this.#repository = repository;
-    this.#access = new GiteaAccess(api, repository);
+    this.#access = new GiteaWriteAccessChecker(api, repository);
   }
 
   issue(number: number): Promise<IssueFields | undefined> {
@@ -50,13 +50,16 @@ export class Gitea implements Forge {
   async pullRequestsOf(branch: string, likelyBase: string): Promise<ForgePullRequest[]> {
     const { id, path } = this.#repository;
     // `label` keeps the branch's name after the branch is deleted, which `ref` does not.
-    const ours = (pulls: Pull[]): ForgePullRequest[] =>
+    const ours = (pulls: RawPullRequest[]): ForgePullRequest[] =>
       pulls.filter(({ head }) => head.repo?.id === id && head.label === branch).map(toPullRequest);
     const search = async (state: "open" | "closed"): Promise<ForgePullRequest[]> =>
-      ours(await this.#list(pullSchema, "pulls", { state, sort: "recentupdate" }, SEARCHED[state]));
+      ours(await this.#list(rawPullRequestSchema, "pulls", { state, sort: "recentupdate" }, SEARCHED[state]));
 
     // This finds one of any age, but only one, and not after its base was changed.
-    const direct = await this.#api.find(pullSchema, `${path}/pulls/${encodeURIComponent(likelyBase)}/${branch}`);
+    const direct = await this.#api.find(
+      rawPullRequestSchema,
+      `${path}/pulls/${encodeURIComponent(likelyBase)}/${branch}`,
+    );
     const found = ours(direct ? [direct] : []);
     if (found[0]?.state === "open") return found;
     const open = await search("open");
@@ -66,17 +69,17 @@ export class Gitea implements Forge {
   async openPullRequest({ branch, base, title, body, draft }: NewPullRequest): Promise<ForgePullRequest> {
     const fields = { head: branch, base, title: draft ? `WIP: ${title}` : title, body };
     const answer = await this.#api.send("POST", `${this.#repository.path}/pulls`, fields);
-    if (answer.status !== 404) return toPullRequest(this.#api.read(pullSchema, answer));
+    if (answer.status !== 404) return toPullRequest(this.#api.read(rawPullRequestSchema, answer));
     throw this.#api.refusal(`has no branch ${branch} or no branch ${base}, or the repository's pull requests are off.`);
   }
 
   async setPullRequestBody(number: number, body: string): Promise<ForgePullRequest> {
     const answer = await this.#api.send("PATCH", `${this.#repository.path}/pulls/${number}`, { body });
-    return toPullRequest(this.#api.read(pullSchema, answer));
+    return toPullRequest(this.#api.read(rawPullRequestSchema, answer));
   }
 
   async openReviews(number: number): Promise<OpenReviews> {
-    const reviews = standingReviews(await this.#list(reviewSchema, `pulls/${number}/reviews`));
+    const reviews = reviewsWhoseCommentsCount(await this.#list(reviewSchema, `pulls/${number}/reviews`));
     const comments = [];
     for (const { id } of reviews.filter(({ comments_count }) => comments_count > 0)) {
       const path = `${this.#repository.path}/pulls/${number}/reviews/${id}/comments`;

@@ -1,11 +1,18 @@
 import { z } from "zod";
+import { commitIdSchema } from "../../contract/identifiers.js";
 import type { ForgeReviewThread } from "../../contract/internal/forge-api.js";
-import { commitIdSchema } from "../../contract/name-schemas.js";
 import { objectOrEmpty, objectsInArray } from "../../util/json.js";
 import { graphqlUrl } from "./api-address.js";
-import { type ApiSession, quoteForge } from "./api-session.js";
-import { bodySchema, hunkSchema, nameSchema, type Repository, timeSchema, toAuthor } from "./common-answers.js";
+import { type ApiSession, quoteForgeErrorMessage } from "./api-session.js";
 import { NO_AUTHOR } from "./forge-interface.js";
+import {
+  bodyTextSchema,
+  hunkSchema,
+  nameSchema,
+  type Repository,
+  sanitiseAuthorLogin,
+  timeSchema,
+} from "./shared-response-schemas.js";
 
 // Only GitHub's GraphQL API says whether a thread is resolved.
 
@@ -35,7 +42,7 @@ const pageInfoSchema = z
 
 const commentSchema = z.object({
   id: z.string().max(200),
-  body: bodySchema,
+  body: bodyTextSchema,
   createdAt: timeSchema,
   state: z.string(),
   isMinimized: z.boolean(),
@@ -44,7 +51,7 @@ const commentSchema = z.object({
   author: z
     .object({ __typename: z.string(), login: z.string() })
     .nullable()
-    .transform((author) => (author?.__typename === "User" ? toAuthor(author.login) : NO_AUTHOR)),
+    .transform((author) => (author?.__typename === "User" ? sanitiseAuthorLogin(author.login) : NO_AUTHOR)),
   originalCommit: z.object({ oid: commitIdSchema }).nullable(),
   pullRequestReview: z.object({ state: z.string() }).nullable(),
 });
@@ -76,7 +83,7 @@ async function ask<Data>(api: ApiSession, schema: z.ZodType<Data>, query: string
   // A timeout or an internal fault has no type. Nor has a query that the schema refuses, but that has extensions.
   if (errors.every(({ type, extensions }) => !type && !extensions))
     throw api.unavailable("failed to list the review threads");
-  throw api.refusal(`refused to list the review threads.${quoteForge(answer.body)}`);
+  throw api.refusal(`refused to list the review threads.${quoteForgeErrorMessage(answer.body)}`);
 }
 
 async function allComments(api: ApiSession, { id, comments: first }: Thread): Promise<Comment[]> {

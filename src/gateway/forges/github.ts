@@ -1,21 +1,21 @@
 import { z } from "zod";
 import type { ForgeComment, ForgePullRequest, ForgeReviewSummary } from "../../contract/internal/forge-api.js";
 import type { ApiSession } from "./api-session.js";
+import type { Forge, IssueFields, NewPullRequest, OpenReviews, WriteAccess } from "./forge-interface.js";
+import { readOpenThreads } from "./github-threads.js";
 import {
   authorSchema,
-  bodySchema,
+  bodyTextSchema,
+  canWriteSchema,
   commentFieldsSchema,
   idSchema,
   issueSchema,
-  permissionSchema,
-  pullSchema,
   type Repository,
+  rawPullRequestSchema,
   timeSchema,
   toComment,
   toPullRequest,
-} from "./common-answers.js";
-import type { Forge, IssueFields, NewPullRequest, OpenReviews, WriteAccess } from "./forge-interface.js";
-import { readOpenThreads } from "./github-threads.js";
+} from "./shared-response-schemas.js";
 
 export const GITHUB_HEADERS = { accept: "application/vnd.github+json", "x-github-api-version": "2022-11-28" };
 
@@ -29,7 +29,7 @@ const VERDICTS = new Map<string, ForgeReviewSummary["verdict"]>([
 const reviewSchema = z.object({
   id: idSchema,
   user: authorSchema,
-  body: bodySchema,
+  body: bodyTextSchema,
   state: z.string(),
   submitted_at: timeSchema.nullish(),
 });
@@ -57,24 +57,24 @@ export class GitHub implements Forge {
   /** A comment's `author_association` would not do: a member or a collaborator may have only read access. */
   async writeAccess(login: string): Promise<WriteAccess> {
     const path = `${this.#repository.path}/collaborators/${login}/permission`;
-    return (await this.#api.find(permissionSchema, path)) ? "yes" : "no";
+    return (await this.#api.find(canWriteSchema, path)) ? "yes" : "no";
   }
 
   async pullRequestsOf(branch: string): Promise<ForgePullRequest[]> {
     const { id, owner } = this.#repository;
-    const pulls = await this.#list(pullSchema, "pulls", { state: "all", head: `${owner.login}:${branch}` });
+    const pulls = await this.#list(rawPullRequestSchema, "pulls", { state: "all", head: `${owner.login}:${branch}` });
     // The same owner may have a fork, and GitHub ignores a filter that it cannot read.
     return pulls.filter(({ head }) => head.repo?.id === id && head.ref === branch).map(toPullRequest);
   }
 
   async openPullRequest({ branch, ...fields }: NewPullRequest): Promise<ForgePullRequest> {
     const answer = await this.#api.send("POST", `${this.#repository.path}/pulls`, { head: branch, ...fields });
-    return toPullRequest(this.#api.read(pullSchema, answer));
+    return toPullRequest(this.#api.read(rawPullRequestSchema, answer));
   }
 
   async setPullRequestBody(number: number, body: string): Promise<ForgePullRequest> {
     const answer = await this.#api.send("PATCH", `${this.#repository.path}/pulls/${number}`, { body });
-    return toPullRequest(this.#api.read(pullSchema, answer));
+    return toPullRequest(this.#api.read(rawPullRequestSchema, answer));
   }
 
   async openReviews(number: number): Promise<OpenReviews> {

@@ -3,7 +3,7 @@ import type { ForgeApi, ForgePullRequest } from "../../contract/internal/forge-a
 import type { ResponseOf } from "../../contract/public/operation-types.js";
 import type { Forge, NewPullRequest } from "./forge-interface.js";
 
-export type PutResult = ResponseOf<ForgeApi["put_pull_request"]>;
+export type PutPullRequestResult = ResponseOf<ForgeApi["put_pull_request"]>;
 
 /** The branch's open pull request, or else its latest. Of several open ones, the first was the task's. */
 export async function findPullRequest(
@@ -17,7 +17,7 @@ export async function findPullRequest(
 }
 
 /** It asks the forge every time and remembers nothing, so a repeat after a crash or a lost answer finds the first one. */
-export async function putPullRequest(forge: Forge, request: NewPullRequest): Promise<PutResult> {
+export async function openOrUpdatePullRequest(forge: Forge, request: NewPullRequest): Promise<PutPullRequestResult> {
   const find = (): Promise<ForgePullRequest | undefined> => findPullRequest(forge, request.branch, request.base);
   let found = await find();
   if (!found) {

@@ -7,7 +7,7 @@ const MIN_WAIT_MS = 1000;
 /** GitHub's longest window is an hour, and a wrong header must not shut a remote out for longer. */
 const MAX_WAIT_MS = 3_660_000;
 
-export interface Answer {
+export interface ForgeHttpResponse {
   status: number;
   headers: IncomingHttpHeaders;
   /** Undefined if it was not JSON. */
@@ -15,7 +15,7 @@ export interface Answer {
 }
 
 /** The wait that an answer's headers ask for. Times count from the forge's own clock, since ours may differ. */
-export function askedWaitMs(headers: IncomingHttpHeaders, now: number): number | undefined {
+export function waitMsFromHeaders(headers: IncomingHttpHeaders, now: number): number | undefined {
   const forgeNow = Date.parse(headers.date ?? "") || now;
   const after = headers["retry-after"] ?? "";
   const waits = [/^\d+$/.test(after) ? Number(after) * 1000 : Date.parse(after) - forgeNow];
@@ -24,7 +24,7 @@ export function askedWaitMs(headers: IncomingHttpHeaders, now: number): number |
   return named.length > 0 ? Math.min(Math.max(...named, MIN_WAIT_MS), MAX_WAIT_MS) : undefined;
 }
 
-function isRateLimited({ status, headers, body }: Answer): boolean {
+function isRateLimited({ status, headers, body }: ForgeHttpResponse): boolean {
   if (status === 429) return true;
   const { message, errors } = objectOrEmpty(body);
   const headersSaySo = headers["retry-after"] !== undefined || headers["x-ratelimit-remaining"] === "0";
@@ -38,6 +38,6 @@ function isRateLimited({ status, headers, body }: Answer): boolean {
 }
 
 /** How long to wait, if the forge turned the request away because of a rate limit. */
-export function rateLimitWaitMs(answer: Answer, now: number): number | undefined {
-  return isRateLimited(answer) ? (askedWaitMs(answer.headers, now) ?? DEFAULT_WAIT_MS) : undefined;
+export function rateLimitWaitMs(answer: ForgeHttpResponse, now: number): number | undefined {
+  return isRateLimited(answer) ? (waitMsFromHeaders(answer.headers, now) ?? DEFAULT_WAIT_MS) : undefined;
 }

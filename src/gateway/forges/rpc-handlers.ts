@@ -9,12 +9,12 @@ import { OutboundClient } from "../proxy/outbound-client.js";
 import { readRemoteLogin } from "../remotes/remote-login.js";
 import { apiAddress } from "./api-address.js";
 import { ApiSession } from "./api-session.js";
-import { readRepository } from "./common-answers.js";
 import type { Forge } from "./forge-interface.js";
 import { GITEA_HEADERS, Gitea } from "./gitea.js";
 import { GITHUB_HEADERS, GitHub } from "./github.js";
-import { findPullRequest, type PutResult, putPullRequest } from "./pull-requests.js";
-import { listReviewComments, readIssue } from "./writers-comments.js";
+import { findPullRequest, openOrUpdatePullRequest, type PutPullRequestResult } from "./pull-requests.js";
+import { listReviewComments, readIssue } from "./read-trusted-comments.js";
+import { readRepository } from "./shared-response-schemas.js";
 
 const CLIENTS = {
   github: { Client: GitHub, headers: GITHUB_HEADERS },
@@ -77,11 +77,11 @@ export function forgeRpcHandlers(config: Config): RpcHandlers<ForgeApi> {
       withForge(findRemoteRepository(config, user, url), signal, async (forge) => ({
         pull_request: await findPullRequest(forge, branch),
       })),
-    put_pull_request: ({ user, url, base, draft = false, ...fields }, { signal }): Promise<PutResult> => {
+    put_pull_request: ({ user, url, base, draft = false, ...fields }, { signal }): Promise<PutPullRequestResult> => {
       const repository = findRemoteRepository(config, user, url);
       assertMayOpenPullRequest(repository, fields.branch);
-      const put = (forge: Forge): Promise<PutResult> =>
-        putPullRequest(forge, { ...fields, draft, base: base ?? forge.defaultBranch });
+      const put = (forge: Forge): Promise<PutPullRequestResult> =>
+        openOrUpdatePullRequest(forge, { ...fields, draft, base: base ?? forge.defaultBranch });
       return branches.run(`${repository.url} ${fields.branch}`, () => withForge(repository, signal, put));
     },
     list_review_comments: ({ user, url, branch }, { signal }): Promise<ForgeReviewComments> => {

@@ -1,20 +1,20 @@
 import type { ModelConfig } from "../../config/models.js";
 import type { AgentProbeResult } from "../../contract/internal/model-probe-result.js";
-import type { ModelChanges } from "../../contract/public/model-probe.js";
-import type { Outcome } from "./two-turns.js";
+import type { SuggestedModelSettings } from "../../contract/public/model-probe.js";
+import type { ToolCallProbeOutcome } from "./probe-tool-call.js";
 
 /** How many changed configs are tried for one agent. */
 const MAX_TRIALS = 6;
 const MAX_DETAIL_CHARS = 600;
 
 /** Runs one agent's two turns against the model with these changes to its entry. */
-type Attempt = (changes: ModelChanges) => Promise<Outcome>;
+type Attempt = (changes: SuggestedModelSettings) => Promise<ToolCallProbeOutcome>;
 
-function isEmpty(changes: ModelChanges): boolean {
+function isEmpty(changes: SuggestedModelSettings): boolean {
   return Object.keys(changes).length === 0;
 }
 
-function changesRoute({ protocol, endpoint, drop_params }: ModelChanges): boolean {
+function changesRoute({ protocol, endpoint, drop_params }: SuggestedModelSettings): boolean {
   return (protocol ?? endpoint) !== undefined && !drop_params;
 }
 
@@ -24,7 +24,11 @@ function withoutIds(detail = ""): string {
 }
 
 /** A server names one fault at a time, so a change after which it names another has probably helped. */
-function gotFurther(before: Outcome, after: Outcome, change: ModelChanges): boolean {
+function gotFurther(
+  before: ToolCallProbeOutcome,
+  after: ToolCallProbeOutcome,
+  change: SuggestedModelSettings,
+): boolean {
   if (after.turns !== before.turns) return after.turns > before.turns;
   if (after.isTemporary) return false;
   // Another route's error is in other words whether or not that route exists.
@@ -33,8 +37,11 @@ function gotFurther(before: Outcome, after: Outcome, change: ModelChanges): bool
 }
 
 /** Tries the suggestions in turn, and keeps each that gets further. */
-async function findChanges(first: Outcome, attempt: Attempt): Promise<{ changes: ModelChanges; last: Outcome }> {
-  let [changes, last]: [ModelChanges, Outcome] = [{}, first];
+async function findChanges(
+  first: ToolCallProbeOutcome,
+  attempt: Attempt,
+): Promise<{ changes: SuggestedModelSettings; last: ToolCallProbeOutcome }> {
+  let [changes, last]: [SuggestedModelSettings, ToolCallProbeOutcome] = [{}, first];
   let untried = [...first.suggestions];
   for (let trials = 0; trials < MAX_TRIALS && last.finding; trials++) {
     const change = untried.shift();
@@ -53,7 +60,7 @@ async function findChanges(first: Outcome, attempt: Attempt): Promise<{ changes:
   return { changes, last };
 }
 
-export function applyChanges(model: ModelConfig, changes: ModelChanges): ModelConfig {
+export function applyModelChanges(model: ModelConfig, changes: SuggestedModelSettings): ModelConfig {
   return { ...model, ...changes } as ModelConfig;
 }
 

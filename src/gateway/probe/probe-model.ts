@@ -1,18 +1,18 @@
 import { isLocalModel, isRemoteModel } from "../../config/models.js";
 import type { AgentProbeResult, ModelProbeResult } from "../../contract/internal/model-probe-result.js";
 import { NO_USAGE } from "../../contract/public/add-usage.js";
-import type { ModelChanges } from "../../contract/public/model-probe.js";
+import type { SuggestedModelSettings } from "../../contract/public/model-probe.js";
 import type { ServiceContext } from "../../service/start-service.js";
 import type { DailyCapTracker } from "../runs/daily-cap-tracker.js";
 import { HttpPools } from "../upstreams/http-pools.js";
-import { ModelRefusedError } from "../upstreams/remote-model.js";
+import { ModelCheckRefusedError } from "../upstreams/remote-model.js";
 import type { Upstream } from "../upstreams/upstream-interface.js";
 import { UpstreamRegistry } from "../upstreams/upstream-registry.js";
-import { AGENT_SHAPES } from "./agent-shapes.js";
+import { AGENT_REQUEST_FORMATS } from "./agent-request-formats.js";
 import { ProbeAccount } from "./probe-account.js";
-import { applyChanges, probeAgent } from "./probe-agent.js";
+import { applyModelChanges, probeAgent } from "./probe-agent.js";
 import { ProbeSender, type ProbeTarget } from "./probe-sender.js";
-import { runTwoTurns } from "./two-turns.js";
+import { probeToolCall } from "./probe-tool-call.js";
 
 /** For the whole probe. A local model may run on a CPU, and answer one request at a time. */
 const TIMEOUT_MS = { remote: 90_000, local: 300_000 };
@@ -56,7 +56,7 @@ export async function probeModel(
   try {
     await upstream.check();
   } catch (error) {
-    if (!(error instanceof ModelRefusedError)) throw error;
+    if (!(error instanceof ModelCheckRefusedError)) throw error;
     const { message: finding, detail } = error;
     return { refused: true, calls_tools: false, finding, detail, agents: [], usage: NO_USAGE };
   }
@@ -65,16 +65,16 @@ export async function probeModel(
   const timeout = AbortSignal.timeout(TIMEOUT_MS[isLocalModel(configured) ? "local" : "remote"]);
   const signal = AbortSignal.any([cancelled, timeout]);
 
-  const targetWith = (changes: ModelChanges): ProbeTarget => {
-    const model = applyChanges(configured, changes);
+  const targetWith = (changes: SuggestedModelSettings): ProbeTarget => {
+    const model = applyModelChanges(configured, changes);
     const own = new UpstreamRegistry({ ...context.config, models: { [name]: model } }, pools).pinned(name);
     // A local model's upstream knows how it was loaded.
     return { model, upstreams: own, upstream: isRemoteModel(model) ? own.get(name) : upstream };
   };
-  const probes = Object.entries(AGENT_SHAPES).map(([agent, shapeFor]) =>
+  const probes = Object.entries(AGENT_REQUEST_FORMATS).map(([agent, shapeFor]) =>
     probeAgent(agent, (changes) => {
       const target = targetWith(changes);
-      return runTwoTurns(new ProbeSender(account, target), shapeFor(target.model, name), target.model, signal);
+      return probeToolCall(new ProbeSender(account, target), shapeFor(target.model, name), target.model, signal);
     }),
   );
   // Every request must have been charged before the account closes, even if one probe throws.

@@ -6,7 +6,7 @@ import { computeReplyCharge, mayHaveHiddenReasoning, UNBILLED_USAGE } from "../b
 import { usageWithCost } from "../budget/tokens-and-cost.js";
 import { GatewayError } from "../gateway-error.js";
 import { OutputLimitMeter } from "../protocols/output-limit-meter.js";
-import { ReplyContent } from "../protocols/reply-content.js";
+import { ReplyEndingTracker } from "../protocols/reply-ending-tracker.js";
 import { getProtocol } from "../protocols/route-table.js";
 import { RequestTranslator } from "../protocols/translation/request-translator.js";
 import { relayReply } from "../runs/relay-reply.js";
@@ -25,7 +25,7 @@ export interface AgentRequest {
 }
 
 /** A request that got no whole reply, and what the model's server was sent. */
-export interface Refusal {
+export interface FailedProbeRequest {
   error: GatewayError;
   /** Absent if the server did not answer. */
   status: number | undefined;
@@ -51,7 +51,7 @@ interface Reply {
   loweredTo: number | undefined;
 }
 
-export type SendResult = Reply | { refusal: Refusal };
+export type SendResult = Reply | { refusal: FailedProbeRequest };
 
 /** The same upstream, which also tells of each body that it sends and the status that it gets. */
 function watchSends(upstream: Upstream, onAnswer: (body: Buffer, status: number) => void): Upstream {
@@ -84,7 +84,7 @@ export class ProbeSender {
     const output = Math.min(request.outputLimit, model.max_output_tokens ?? maxOutput, maxOutput);
     const { claim, charge } = await this.#account.reserve({ input: request.prompt.bound, output }, signal);
     const meter = new OutputLimitMeter(request.upstream.createMeter(), claim.output);
-    const content = new ReplyContent();
+    const content = new ReplyEndingTracker();
     const settle = (billed: boolean, outcome: "ok" | "failed"): void => {
       const hidden = isRemoteModel(model) && mayHaveHiddenReasoning(meter.reading, request.asksForReasoning);
       const usage = billed ? computeReplyCharge(meter.reading, claim, request, hidden) : UNBILLED_USAGE;

@@ -4,7 +4,7 @@ const MAX_NAMES = 32;
 const LEFT_OUT = "[Content was left out here: the gateway passes on only text, tool use and inline files.]";
 
 /** Counts what was removed from a request. The agent chooses the names, so their number and form are limited. */
-export class RemovedCounts {
+export class RequestRemovalCounts {
   readonly #counts = new Map<string, number>();
 
   add(kind: string, name: unknown): void {
@@ -20,7 +20,7 @@ export class RemovedCounts {
 }
 
 /** Builds the outgoing form of a value, or gives undefined when it is not allowed. */
-export type AllowRule<T = unknown> = (value: unknown, removed: RemovedCounts) => T | undefined;
+export type AllowRule<T = unknown> = (value: unknown, removed: RequestRemovalCounts) => T | undefined;
 
 type Fields = Record<string, AllowRule>;
 

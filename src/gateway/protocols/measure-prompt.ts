@@ -1,5 +1,5 @@
 import { isObject, type JsonObject } from "../../util/json.js";
-import { type PromptPartSize, type PromptSize, TOKEN_ESTIMATES, TOKEN_OVERHEAD } from "../budget/prompt-size.js";
+import { type PromptPartSize, type PromptSize, TOKEN_ESTIMATE_RATIOS, TOKEN_OVERHEAD } from "../budget/prompt-size.js";
 import type { SerialisedRequest } from "./serialised-request.js";
 
 /** What some entries of a prompt cost beyond their text, and how much of their JSON is not text at all. */
@@ -14,7 +14,7 @@ type AddOverhead = (overhead: Overhead, entry: JsonObject) => void;
 function addMedia(overhead: Overhead, isImage: boolean, bytes: number): void {
   overhead.mediaBytes += bytes;
   overhead.bound += isImage ? TOKEN_OVERHEAD.image : Number.POSITIVE_INFINITY;
-  overhead.estimate += isImage ? TOKEN_ESTIMATES.imageTokens : bytes / TOKEN_ESTIMATES.pdfBytesPerToken;
+  overhead.estimate += isImage ? TOKEN_ESTIMATE_RATIOS.imageTokens : bytes / TOKEN_ESTIMATE_RATIOS.pdfBytesPerToken;
 }
 
 /** Also adds the entry's overhead to the prompt's. */
@@ -31,7 +31,7 @@ function toSize(json: SerialisedRequest, overhead: Overhead, parts: PromptPartSi
   const textBytes = json.bytes - overhead.mediaBytes;
   return {
     bound: TOKEN_OVERHEAD.request + textBytes + overhead.bound,
-    estimate: Math.ceil(textBytes / TOKEN_ESTIMATES.bytesPerToken + overhead.estimate),
+    estimate: Math.ceil(textBytes / TOKEN_ESTIMATE_RATIOS.bytesPerToken + overhead.estimate),
     parts: [{ identity: json.opening, bound: Number.POSITIVE_INFINITY }, ...parts],
   };
 }

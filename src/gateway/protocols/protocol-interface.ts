@@ -6,10 +6,17 @@ import type { JsonObject } from "../../util/json.js";
 import type { UsageReading } from "../budget/compute-charge.js";
 import type { PromptSize } from "../budget/prompt-size.js";
 import type { GatewayError } from "../gateway-error.js";
-import type { RemovedCounts } from "./allow-list.js";
+import type { RequestRemovalCounts } from "./allow-list.js";
 import type { NeutralRequest } from "./neutral-form.js";
 import type { ReasoningLookup } from "./reasoning-block.js";
-import type { ReplyEnd, ReplyEvent, ReplyEventListener, ReplyMeta, ReplyReader, ReplyWriter } from "./reply-events.js";
+import type {
+  ReplyEvent,
+  ReplyEventListener,
+  ReplyMeta,
+  ReplyReader,
+  ReplyStopAndUsage,
+  ReplyWriter,
+} from "./reply-events.js";
 
 /** What building a request needs to know of the model that gets it. */
 export interface TargetModel {
@@ -87,7 +94,7 @@ export interface Protocol {
     findReasoning?: ReasoningLookup,
   ): SanitisedRequest;
   /** Filters a request by the same allow-lists, and converts it to a `NeutralRequest`. */
-  readRequest(body: unknown, target: TargetModel, removed: RemovedCounts): NeutralRequest;
+  readRequest(body: unknown, target: TargetModel, removed: RequestRemovalCounts): NeutralRequest;
   /** Takes a conversation whose tools are all plain functions, and whose turns alternate and pair up. */
   writeRequest(conversation: NeutralRequest, target: TargetModel): JsonObject;
   /** The ids that its providers accept for a call. */
@@ -97,7 +104,7 @@ export interface Protocol {
   createMeter(): UsageMeter;
   createReader(emit: ReplyEventListener, toolNames: string[]): ReplyReader;
   createWriter(head: ReplyMeta): ReplyWriter;
-  writeBody(head: ReplyMeta, events: ReplyEvent[], ending: ReplyEnd): object;
+  writeBody(head: ReplyMeta, events: ReplyEvent[], ending: ReplyStopAndUsage): object;
   errorReply(error: GatewayError): ErrorReply;
   /** The same, for a stream that has begun. `lastData` is that of the last event sent, keep-alives aside. */
   errorEvent(error: GatewayError, lastData: string | undefined): string;

@@ -34,7 +34,7 @@ export function newReplyMeta(model: string, wantsUsage: boolean): ReplyMeta {
   return { id, model, createdAt: Math.floor(Date.now() / 1000), wantsUsage };
 }
 
-export interface ReplyEnd {
+export interface ReplyStopAndUsage {
   stop: StopReason;
   usage: TokenCounts;
   reasoningTokens: number;
@@ -56,7 +56,7 @@ export interface ReplyReader {
 export type ReplyEventListener = (event: ReplyEvent) => void;
 
 /** Mends a model's slips in one reply. Each method gives the events that can be passed on now. */
-export interface Mender {
+export interface ReplyEventMender {
   /** Whether the agent reads the reply as it arrives. */
   readonly isLive: boolean;
   readonly hasMended: boolean;
@@ -72,7 +72,7 @@ export interface Mender {
 export interface ReplyWriter {
   start(): string;
   write(event: ReplyEvent): string;
-  end(ending: ReplyEnd): string;
+  end(ending: ReplyStopAndUsage): string;
 }
 
 export function functionToolCall(id: string, name: string, input: string): ToolCall {

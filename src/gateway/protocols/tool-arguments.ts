@@ -1,4 +1,4 @@
-import { isObject, type JsonObject, nestsWithin, parseJson } from "../../util/json.js";
+import { isObject, isWithinNestingDepth, type JsonObject, parseJson } from "../../util/json.js";
 import { GatewayError } from "../gateway-error.js";
 
 /** The request's depth check does not see JSON inside a string, and deep JSON overflows the stack when serialised. */
@@ -27,7 +27,7 @@ export function toolArgumentsToText(value: unknown): string {
 }
 
 function asShallowObject(value: unknown): JsonObject | undefined {
-  return isObject(value) && nestsWithin(value, MAX_DEPTH) ? value : undefined;
+  return isObject(value) && isWithinNestingDepth(value, MAX_DEPTH) ? value : undefined;
 }
 
 /** Parses a tool call's arguments. Empty text counts as an empty object, and some models encode the JSON twice. */

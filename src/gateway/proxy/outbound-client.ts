@@ -3,14 +3,19 @@ import https from "node:https";
 import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import { connect } from "node:tls";
-import { readCaBundle } from "../../config/pem-file.js";
-import { isUnknownAuthority, type TlsTrust, tlsTrust, tlsTrustWith } from "../../service/trusted-authorities.js";
+import { readSetupCaBundle } from "../../config/pem-file.js";
+import {
+  defaultTlsTrustOptions,
+  isUnknownCaErrorCode,
+  type TlsTrustOptions,
+  tlsOptionsWithExtraCas,
+} from "../../service/ca-certificates.js";
 import { type HostPort, stripIpv6Brackets } from "./destination.js";
 import { connectToDestination, proxyFromEnv } from "./outbound-connections.js";
 
 /** If a connection failed with this code because of the server's certificate, a clause that says what to do. */
 export function certificateAdvice(code: string): string | undefined {
-  if (isUnknownAuthority(code)) return "put its authority in setup.ca_bundle, or set SSL_CERT_FILE";
+  if (isUnknownCaErrorCode(code)) return "put its authority in setup.ca_bundle, or set SSL_CERT_FILE";
   if (code === "ERR_TLS_CERT_ALTNAME_INVALID") return "use a host name that the certificate lists";
   if (/^CERT_(HAS_EXPIRED|NOT_YET_VALID)$/.test(code)) return "check the certificate's dates, and this host's clock";
   return /CERT|SIGNATURE/.test(code) ? "ask that server's admin to replace the certificate" : undefined;
@@ -22,7 +27,7 @@ export class OutboundClient {
   readonly #closed = new AbortController();
   readonly #plain = new http.Agent({ keepAlive: true });
   readonly #secure = new Map<string, https.Agent>();
-  #trust: TlsTrust | undefined;
+  #trust: TlsTrustOptions | undefined;
 
   /** `caBundle` names a file of further authorities. */
   constructor(caBundle: string | undefined) {
@@ -71,8 +76,10 @@ export class OutboundClient {
     return agent;
   }
 
-  #trusted(): TlsTrust {
-    this.#trust ??= this.#caBundle ? tlsTrustWith([readCaBundle(this.#caBundle)]) : tlsTrust();
+  #trusted(): TlsTrustOptions {
+    this.#trust ??= this.#caBundle
+      ? tlsOptionsWithExtraCas([readSetupCaBundle(this.#caBundle)])
+      : defaultTlsTrustOptions();
     return this.#trust;
   }
 }

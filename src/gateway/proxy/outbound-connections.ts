@@ -3,14 +3,14 @@ import http, { type IncomingMessage, type ServerResponse } from "node:http";
 import https from "node:https";
 import { BlockList, connect, isIP, isIPv4, type Socket } from "node:net";
 import { addAbortSignal, type Duplex } from "node:stream";
-import { type TlsTrust, tlsTrust } from "../../service/trusted-authorities.js";
+import { defaultTlsTrustOptions, type TlsTrustOptions } from "../../service/ca-certificates.js";
 import { LOOPBACK_HOST_PATTERN, readProxyVariable } from "../upstreams/http-pools.js";
 import { type HostPort, stripIpv6Brackets } from "./destination.js";
 
 /** The proxy that this host itself must go through. */
 interface HostProxy {
   /** Without `servername`, the proxy's certificate would be checked against the Host header. */
-  address: { protocol: string; hostname: string; port: number; servername: string } & TlsTrust;
+  address: { protocol: string; hostname: string; port: number; servername: string } & TlsTrustOptions;
   headers: Record<string, string>;
 }
 
@@ -50,7 +50,7 @@ export function proxyFromEnv(destination: HostPort, kind: "tunnel" | "plain"): H
       hostname,
       port: Number(port) || (protocol === "https:" ? 443 : 80),
       servername,
-      ...(protocol === "https:" && tlsTrust()),
+      ...(protocol === "https:" && defaultTlsTrustOptions()),
     },
     headers: username ? { "proxy-authorization": `Basic ${login}` } : {},
   };
@@ -137,7 +137,7 @@ export function forwardHttpRequest({ request, response, url, to }: ProxiedReques
   const path = `${via ? `http://${host}` : ""}${url.pathname}${url.search}`;
   const agent =
     target.protocol === "https:"
-      ? new https.Agent({ servername: via?.address.servername, ...tlsTrust() })
+      ? new https.Agent({ servername: via?.address.servername, ...defaultTlsTrustOptions() })
       : new http.Agent();
   return new Promise((resolve, reject) => {
     // Each request has an agent of its own, so that a client that leaves closes the upstream.

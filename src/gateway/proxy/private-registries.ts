@@ -4,7 +4,7 @@ import type { Duplex, Transform } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { createSecureContext, type SecureContext, TLSSocket } from "node:tls";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
-import { caFileProblems } from "../../service/trusted-authorities.js";
+import { caFileProblems } from "../../service/ca-certificates.js";
 import { errnoCode, errorMessage } from "../../util/errors.js";
 import type { ProxyCertificates } from "./certificates.js";
 import { certificateAdvice, OutboundClient } from "./outbound-client.js";

@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { GIT_SOCKET_DIR_PREFIX } from "../../config/data-dir-layout.js";
 import { assertMayPush, findRemoteRepository } from "../../config/remotes.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { GIT_PROXY_LIFETIME_MS, type GitProxyProblem } from "../../contract/internal/remote-api.js";
+import { GIT_PROXY_LIFETIME_MS, type GitProxyProblem } from "../../contract/internal/git-remote-api.js";
 import type { ServiceContext } from "../../service/start-service.js";
 import { GitProxyServer } from "./git-proxy-server.js";
 

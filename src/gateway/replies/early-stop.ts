@@ -78,12 +78,12 @@ const CANNOT_EDIT =
  * Whether a reply gives up on an edit or asks the user for help, such as "I'm sorry, but I couldn't find the text. Could you
  * please provide the file?". Small models answer a tool's first error so, when the next call would get them the rest.
  */
-export function handsTaskBack(text: string): boolean {
+export function givesUpOrAsksForHelp(text: string): boolean {
   const plain = text.trim().toLowerCase().replaceAll("’", "'");
   return APOLOGY.test(plain) && (REQUEST.test(plain) || CANNOT_EDIT.test(plain));
 }
 
 /** Whether a reply with no call is no answer. */
 export function stopsEarly(text: string): boolean {
-  return announcesNextStep(text) || handsTaskBack(text);
+  return announcesNextStep(text) || givesUpOrAsksForHelp(text);
 }

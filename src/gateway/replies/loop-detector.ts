@@ -1,6 +1,6 @@
 import type { WireProtocol } from "../../config/models.js";
 import { type HistoryStep, RequestHistory } from "./history-steps.js";
-import { type LoopVerdict, RepeatedSteps } from "./repeated-steps.js";
+import { type LoopVerdict, RepeatedStepTracker } from "./repeated-steps.js";
 import { digestStep } from "./step-digest.js";
 
 const LOOP_WARNING =
@@ -18,7 +18,7 @@ type StepPlace = Pick<HistoryStep, "id" | "end">;
 interface Conversation {
   /** Its latest step. */
   at: StepPlace;
-  steps: RepeatedSteps;
+  steps: RepeatedStepTracker;
   verdict: LoopVerdict;
 }
 
@@ -50,7 +50,7 @@ export class LoopDetector {
     const repeated = this.#conversations.find((each) => each.at.id === at.id && each.at.end === at.end);
     // The agent has sent a request again, or asks for a summary of the same history.
     if (repeated) return repeated.verdict === "warn" ? "repeating" : repeated.verdict;
-    const steps = this.#takeConversation(at, history.stepBefore(step.start))?.steps ?? new RepeatedSteps();
+    const steps = this.#takeConversation(at, history.stepBefore(step.start))?.steps ?? new RepeatedStepTracker();
     const verdict = steps.add(digestStep(step));
     if (this.#conversations.push({ at, steps, verdict }) > MAX_CONVERSATIONS) this.#conversations.shift();
     if (verdict === "warn" && this.#warnings.push(at) > MAX_WARNINGS) this.#warnings.shift();

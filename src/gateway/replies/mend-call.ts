@@ -1,10 +1,10 @@
-import type { MendKind } from "../../contract/public/mends.js";
+import type { MendKind } from "../../contract/public/reply-mend-counts.js";
 import { isObject } from "../../util/json.js";
 import type { OfferedTool, ToolCall, ToolName } from "../protocols/neutral-form.js";
 import { parseToolArguments } from "../protocols/tool-arguments.js";
-import type { WrittenCall } from "./call-shapes.js";
-import { fitArguments, looseKey } from "./fit-arguments.js";
 import { parseLooseJson } from "./loose-json.js";
+import { mendToolArguments, stripCaseAndSeparators } from "./mend-tool-arguments.js";
+import type { TextToolCall } from "./text-call-formats.js";
 
 const MAX_NAME_CHARS = 256;
 const PREFIX = /^(?:to=|name=)?(?:(?:functions?|tools?|default_api)[.:/=])?/i;
@@ -27,12 +27,13 @@ export function findTool(called: ToolName, tools: OfferedTool[]): OfferedTool | 
   const exact = tools.find((tool) => fullName(tool) === given);
   if (exact) return exact;
   const name = withoutDebris(given);
-  const key = looseKey(name);
+  const key = stripCaseAndSeparators(name);
   if (!key) return undefined;
   const tests: ((tool: OfferedTool) => boolean)[] = [
     (tool): boolean => fullName(tool) === name,
     (tool): boolean => (tool.ownName ?? tool.name) === name,
-    (tool): boolean => looseKey(fullName(tool)) === key || looseKey(tool.ownName ?? tool.name) === key,
+    (tool): boolean =>
+      stripCaseAndSeparators(fullName(tool)) === key || stripCaseAndSeparators(tool.ownName ?? tool.name) === key,
   ];
   for (const test of tests) {
     const near = tools.filter(test);
@@ -53,7 +54,7 @@ function callOf({ kind, name, namespace }: OfferedTool, input: string): ToolCall
 }
 
 /** The call that was written as text, or what is wrong with it, in words for the model. */
-export function toToolCall({ name, input }: WrittenCall, tools: OfferedTool[]): ToolCall | { problem: string } {
+export function toToolCall({ name, input }: TextToolCall, tools: OfferedTool[]): ToolCall | { problem: string } {
   const tool = findTool({ name }, tools);
   if (!tool) return { problem: `there is no tool named ${JSON.stringify(name.slice(0, 64))}` };
   const value = typeof input === "string" ? (parseLooseJson(input) ?? input) : input;
@@ -62,7 +63,7 @@ export function toToolCall({ name, input }: WrittenCall, tools: OfferedTool[]): 
     return text ? callOf(tool, text) : { problem: `${tool.name} takes one text as its input` };
   }
   if (!isObject(value)) return { problem: `the arguments of ${tool.name} are not a JSON object` };
-  const fit = fitArguments(value, tool.schema);
+  const fit = mendToolArguments(value, tool.schema);
   return "value" in fit ? callOf(tool, JSON.stringify(fit.value)) : { problem: `for ${tool.name}, ${fit.problem}` };
 }
 
@@ -77,7 +78,7 @@ function mendInput(call: ToolCall, tool: OfferedTool): Pick<ToolCall, "kind" | "
     const input = strict && tool.ownName !== undefined ? undefined : freeformText(value);
     return input === undefined ? undefined : { kind: "freeform", input };
   }
-  const fit = fitArguments(value, tool.schema);
+  const fit = mendToolArguments(value, tool.schema);
   const fitted = "value" in fit ? fit.value : value;
   const isEncodedTwice = call.input.startsWith('"');
   return fitted === strict && !isEncodedTwice ? undefined : { kind: call.kind, input: JSON.stringify(fitted) };

@@ -12,7 +12,7 @@ const stepsInLoop = (cycle: number): number => 2 * cycle + 2;
 export type LoopVerdict = "progress" | "warn" | "repeating" | "stuck";
 
 /** Follows the steps of one conversation, each as a digest, and says when they go round in a loop. */
-export class RepeatedSteps {
+export class RepeatedStepTracker {
   #recent: string[] = [];
   /** For each loop that was warned of, its steps since. A model that leaves a loop and returns to it goes on counting. */
   readonly #warned = new Map<string, number>();

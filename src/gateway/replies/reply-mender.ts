@@ -1,15 +1,15 @@
-import type { MendKind } from "../../contract/public/mends.js";
+import type { MendKind } from "../../contract/public/reply-mend-counts.js";
 import { MIB } from "../../util/units.js";
 import { type ToolOffer, textPart } from "../protocols/neutral-form.js";
-import type { Mender, ReplyEvent, ReplyReader } from "../protocols/reply-events.js";
+import type { ReplyEvent, ReplyEventMender, ReplyReader } from "../protocols/reply-events.js";
 import { mendCall } from "./mend-call.js";
+import { PlainTextScanner } from "./plain-text-scanner.js";
 import { findTextCalls } from "./text-calls.js";
-import { TextGate } from "./text-gate.js";
 import {
   type ReasoningSplit,
-  splitLaterReasoning,
+  splitAtLoneClosingTag,
+  splitMidTextReasoning,
   splitTaggedReasoning,
-  splitUntaggedReasoning,
 } from "./think-tags.js";
 
 /** About 500,000 tokens. What comes after that many characters passes as it is. */
@@ -33,13 +33,13 @@ export interface ReplyMenderOptions {
 }
 
 /** Mends one reply's events. It holds back what may yet prove to be reasoning or a call. */
-export class ReplyMender implements Mender {
+export class ReplyMender implements ReplyEventMender {
   hasMended = false;
   failedCall: string | undefined;
   readonly isLive: boolean;
   readonly #options: ReplyMenderOptions;
   /** Absent if all text waits for the end. */
-  #gate: TextGate | undefined;
+  #gate: PlainTextScanner | undefined;
   /** In their order, so that a reply that needs no mending is passed on as it came. */
   #held: ReplyEvent[] = [];
   /** All the text, without the reasoning that was taken from it. */
@@ -104,8 +104,8 @@ export class ReplyMender implements Mender {
     return this.#held.splice(0);
   }
 
-  #newGate(): TextGate {
-    return new TextGate(this.#options.offer.tools.length > 0);
+  #newGate(): PlainTextScanner {
+    return new PlainTextScanner(this.#options.offer.tools.length > 0);
   }
 
   #count(kind: MendKind): void {
@@ -138,12 +138,12 @@ export class ReplyMender implements Mender {
     let events: ReplyEvent[] = [];
     for (let tries = 0; tries < MAX_SPLIT_TRIES && this.#sentChars === 0; tries++) {
       const split =
-        splitTaggedReasoning(this.#text, true) ?? (this.isLive ? undefined : splitLaterReasoning(this.#text));
+        splitTaggedReasoning(this.#text, true) ?? (this.isLive ? undefined : splitMidTextReasoning(this.#text));
       if (!split) break;
       events = events.concat(this.#takeReasoning(split));
     }
     // A server that sends reasoning apart has a parser for it.
-    const split = this.#hasSplit || this.#reasoning ? undefined : splitUntaggedReasoning(this.#text);
+    const split = this.#hasSplit || this.#reasoning ? undefined : splitAtLoneClosingTag(this.#text);
     if (!split) return events;
     this.#options.habits.omitsOpeningTag = true;
     return this.#sentChars === 0 ? this.#takeReasoning(split) : events;

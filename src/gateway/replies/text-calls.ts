@@ -2,21 +2,27 @@
 import { objectOrEmpty, parseJson } from "../../util/json.js";
 import type { ToolCall, ToolOffer } from "../protocols/neutral-form.js";
 import {
-  endsWithOtherShape,
-  hasFencedAttempt,
+  callsAnyOfferedTool,
+  endsWithUnsupportedCall,
+  hasCallInCodeFence,
   introducesQuotation,
-  isAttempt,
-  isOffered,
-  isOnlyCallInCode,
+  isOnlyCallInCodeMarkup,
+  looksLikeAttemptedCall,
   textBefore,
-} from "./call-attempts.js";
-import { beginsLikeCall, CALL_OPENERS, HEAD_CHARS, readWrittenCalls, type WrittenCall } from "./call-shapes.js";
+} from "./detect-attempted-calls.js";
 import { endsWithIntent } from "./early-stop.js";
 import { toToolCall } from "./mend-call.js";
-import { QuoteTracker } from "./quoting.js";
+import { QuoteTracker } from "./quote-tracker.js";
+import {
+  beginsLikeCall,
+  CALL_LOOKAHEAD_CHARS,
+  CALL_OPENERS,
+  parseTextToolCalls,
+  type TextToolCall,
+} from "./text-call-formats.js";
 
 /** `start` is where the calls begin in the text. A `problem` is in words for the model. */
-export type TextCalls = { start: number; calls: ToolCall[] } | { problem: string };
+export type TextCallsOrProblem = { start: number; calls: ToolCall[] } | { problem: string };
 
 /** Each may be read to the text's end, so their number is bounded. */
 const MAX_CANDIDATES = 16;
@@ -37,7 +43,7 @@ export function possibleCallStart(text: string): { at: number; isSettled: boolea
   if (!text.includes("<") && !text.includes("[")) return { at: text.length, isSettled: false };
   for (const { index } of text.matchAll(OPENER)) {
     const isSettled = beginsLikeCall(text, index);
-    if (isSettled || text.length - index < HEAD_CHARS) return { at: index, isSettled };
+    if (isSettled || text.length - index < CALL_LOOKAHEAD_CHARS) return { at: index, isSettled };
   }
   // An opener has a bracket only at its start.
   const at = Math.max(text.lastIndexOf("<"), text.lastIndexOf("["));
@@ -46,7 +52,7 @@ export function possibleCallStart(text: string): { at: number; isSettled: boolea
 }
 
 /** Whether a reply that begins so is a call in bare JSON. Undefined while it is too short to tell. */
-export function beginsAsBareCall(start: string): boolean | undefined {
+export function beginsAsBareJsonCall(start: string): boolean | undefined {
   if (BEGINS_AS_BARE_JSON.test(start)) return true;
   return /^[[{][\s{]{0,33}(?:["'][a-z]{0,10})?$/.test(start) ? undefined : false;
 }
@@ -57,13 +63,13 @@ export function isInsideCall(text: string, at: number): boolean {
   let candidates = 0;
   for (const { index } of text.slice(0, at).matchAll(OPENER)) {
     if (index < from || !beginsLikeCall(text, index)) continue;
-    from = readWrittenCalls(text, index).end;
+    from = parseTextToolCalls(text, index).end;
     if (from > at || ++candidates === MAX_CANDIDATES) return true;
   }
   return false;
 }
 
-function toToolCalls(start: number, written: WrittenCall[], { tools }: ToolOffer): TextCalls {
+function toToolCalls(start: number, written: TextToolCall[], { tools }: ToolOffer): TextCallsOrProblem {
   const calls: ToolCall[] = [];
   for (const each of written) {
     const call = toToolCall(each, tools);
@@ -74,7 +80,7 @@ function toToolCalls(start: number, written: WrittenCall[], { tools }: ToolOffer
 }
 
 /** Looks at each place outside code and block quotes where a known shape begins. */
-function readKnownShapes(text: string, offer: ToolOffer, isJson: boolean): TextCalls | undefined {
+function readKnownShapes(text: string, offer: ToolOffer, isJson: boolean): TextCallsOrProblem | undefined {
   const firstAt = text.length - text.trimStart().length;
   // An answer that is asked for as JSON may have a name and parameters of its own.
   const readsBareJson = !("name" in objectOrEmpty(offer.answerSchema?.properties));
@@ -88,39 +94,43 @@ function readKnownShapes(text: string, offer: ToolOffer, isJson: boolean): TextC
     if (startsLine && !bare && at + opener.length === text.length) return { problem: NOT_WHOLE };
     if (bare ? !startsLine || !readsBareJson : !beginsLikeCall(text, at)) continue;
     if (++candidates > MAX_CANDIDATES) return undefined;
-    const { calls, end } = readWrittenCalls(text, at);
+    const { calls, end } = parseTextToolCalls(text, at);
     const before = textBefore(text, at);
     if (calls.length === 0) {
-      if (isAttempt(text, at, Boolean(bare), startsLine, offer)) return { problem: NOT_WHOLE };
+      if (looksLikeAttemptedCall(text, at, Boolean(bare), startsLine, offer)) return { problem: NOT_WHOLE };
       hasEarlierCall ||= !bare;
     } else if (end < text.length) {
       const isInSentence = /^(?: [a-z]|[,;)"”'])/.test(text.slice(end, end + 2));
       const standsAlone = (startsLine || /[.!]$/.test(before) || endsWithIntent(before)) && !isInSentence;
-      if (standsAlone && isOffered(calls, offer)) return { problem: NOT_LAST };
+      if (standsAlone && callsAnyOfferedTool(calls, offer)) return { problem: NOT_LAST };
       hasEarlierCall = true;
       from = end;
       quotes.skipTo(end);
     } else if (hasEarlierCall || (bare && at > firstAt)) {
-      return isOffered(calls, offer) ? { problem: "it is mixed with other text" } : undefined;
+      return callsAnyOfferedTool(calls, offer) ? { problem: "it is mixed with other text" } : undefined;
     } else if (/["“']/.test(text.charAt(at - 1)) || (!/[.!?]$/.test(before) && introducesQuotation(before))) {
       // Only the words show that it is quoted, so the model is asked which it meant.
-      return isOffered(calls, offer) ? { problem: "the words before it present it as a quotation" } : undefined;
-    } else return startsLine || isOffered(calls, offer) ? toToolCalls(at, calls, offer) : undefined;
+      return callsAnyOfferedTool(calls, offer)
+        ? { problem: "the words before it present it as a quotation" }
+        : undefined;
+    } else return startsLine || callsAnyOfferedTool(calls, offer) ? toToolCalls(at, calls, offer) : undefined;
   }
   return undefined;
 }
 
 /** The calls that a text ends with, or why those that it plainly attempts cannot be run. */
-export function findTextCalls(given: string, offer: ToolOffer): TextCalls | undefined {
+export function findTextCalls(given: string, offer: ToolOffer): TextCallsOrProblem | undefined {
   if (offer.tools.length === 0) return undefined;
   const text = given.trimEnd();
-  if (isOnlyCallInCode(text, offer)) return { problem: IN_CODE };
+  if (isOnlyCallInCodeMarkup(text, offer)) return { problem: IN_CODE };
   // A call in a string or a field of a JSON answer is quoted.
   const json = /^\s*[[{]/.test(text) ? parseJson(text) : undefined;
   const found = readKnownShapes(text, offer, json !== undefined);
   if (found) return found;
-  if (hasFencedAttempt(text, offer)) return { problem: IN_CODE };
+  if (hasCallInCodeFence(text, offer)) return { problem: IN_CODE };
   if (offer.answerSchema) return undefined;
   const mayBeCall = json === undefined || CALL_FIELDS.some((field) => field in objectOrEmpty(json));
-  return mayBeCall && endsWithOtherShape(text, offer) ? { problem: "its form is not one that can be read" } : undefined;
+  return mayBeCall && endsWithUnsupportedCall(text, offer)
+    ? { problem: "its form is not one that can be read" }
+    : undefined;
 }

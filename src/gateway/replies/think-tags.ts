@@ -1,5 +1,5 @@
 // Finds the reasoning that a server with no reasoning parser leaves in the text.
-import { QuoteTracker } from "./quoting.js";
+import { QuoteTracker } from "./quote-tracker.js";
 import { isInsideCall } from "./text-calls.js";
 
 /** What gpt-oss puts between its reasoning and its answer. */
@@ -28,7 +28,7 @@ export interface ReasoningSplit {
 }
 
 /** The tag that ends the reasoning with which a text begins. Undefined while the text is too short to tell. */
-export function expectedCloser(start: string): string | false | undefined {
+export function expectedClosingTag(start: string): string | false | undefined {
   const tags = TAGS.find(([opener]) => start.startsWith(opener));
   if (tags) return tags[1];
   return TAGS.some(([opener]) => opener.startsWith(start)) ? undefined : false;
@@ -61,7 +61,7 @@ export function splitTaggedReasoning(given: string, isWhole: boolean): Reasoning
 }
 
 /** Takes the first reasoning that has lines of its own out of the middle of a whole text. */
-export function splitLaterReasoning(text: string): ReasoningSplit | undefined {
+export function splitMidTextReasoning(text: string): ReasoningSplit | undefined {
   const at = text.indexOf("\n<think>") + 1;
   const before = text.slice(0, at).trimEnd();
   if (at === 0 || before.endsWith(":") || !text.includes("</think>", at)) return undefined;
@@ -71,7 +71,7 @@ export function splitLaterReasoning(text: string): ReasoningSplit | undefined {
 }
 
 /** Splits a whole text that has only the closing tag, where that stands after a finished sentence or line. */
-export function splitUntaggedReasoning(text: string): ReasoningSplit | undefined {
+export function splitAtLoneClosingTag(text: string): ReasoningSplit | undefined {
   if (!text.includes("think>") || /^\s*[[{]/.test(text)) return undefined;
   const quotes = new QuoteTracker(text);
   let mentions = 0;

@@ -59,7 +59,11 @@ export class AskAgainPolicy {
  * be done answers the same request with nothing every time. The first try is plain, since some chat templates refuse a
  * user's message after a tool's.
  */
-export function reminderFor(ending: ReplyEnding | undefined, retries: number, failedCall?: string): string | undefined {
+export function retryReminderText(
+  ending: ReplyEnding | undefined,
+  retries: number,
+  failedCall?: string,
+): string | undefined {
   if (ending === "call_as_text" && failedCall) return failedCallReminder(failedCall);
   if (ending === "stopped_early") return GO_ON_REMINDER;
   return ending === "empty" && retries > 1 ? CONTINUE_REMINDER : undefined;

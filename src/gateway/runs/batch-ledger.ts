@@ -2,9 +2,9 @@ import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { findModel } from "../../config/user-and-model-lookup.js";
-import { AgentboxError, raiseCeilingAdvice } from "../../contract/errors.js";
-import { type BatchCeilings, batchCeilingsSchema, type CeilingName } from "../../contract/internal/gateway-api.js";
-import { batchIdSchema } from "../../contract/name-schemas.js";
+import { AgentboxError, higherBatchCeilingAdvice } from "../../contract/errors.js";
+import { batchIdSchema } from "../../contract/identifiers.js";
+import { type BatchCeilingName, type BatchCeilings, batchCeilingsSchema } from "../../contract/internal/gateway-api.js";
 import type { ServiceContext } from "../../service/start-service.js";
 import { ensureDir, syncDir } from "../../util/files.js";
 import { parseObject } from "../../util/json.js";
@@ -13,9 +13,9 @@ import { TOKEN_OVERHEAD } from "../budget/prompt-size.js";
 import {
   highestTokenRates,
   MIN_OUTPUT_TOKENS,
+  TOKEN_COUNTING_RATES,
   type TokenRates,
   type TokensAndCost,
-  UNIT_TOKEN_RATES,
   usdToNanos,
 } from "../budget/tokens-and-cost.js";
 import { JOURNAL_SUFFIX, JsonLinesFile, journalPath } from "./budget-journal.js";
@@ -34,7 +34,7 @@ export class BatchAccount {
   readonly tally = new SpendingTally();
   readonly #context: ServiceContext;
   readonly #file: JsonLinesFile;
-  readonly #reached = new Set<CeilingName>();
+  readonly #reached = new Set<BatchCeilingName>();
   #ceilings: BatchCeilings | undefined;
 
   /** The total is that of the file, plus that of the journals which still exist and add theirs as they are replayed. */
@@ -69,7 +69,8 @@ export class BatchAccount {
   budgetLimits(rates: TokenRates | undefined): BudgetLimit[] {
     const { batch_token_budget: tokens, batch_max_cost_usd: usd } = this.#ceilings ?? {};
     const limits: BudgetLimit[] = [];
-    if (tokens) limits.push({ ...this.tally.limit("tokens", tokens, UNIT_TOKEN_RATES), ceiling: "batch_token_budget" });
+    if (tokens)
+      limits.push({ ...this.tally.limit("tokens", tokens, TOKEN_COUNTING_RATES), ceiling: "batch_token_budget" });
     if (usd && rates)
       limits.push({ ...this.tally.limit("cost", usdToNanos(usd), rates), ceiling: "batch_max_cost_usd" });
     return limits;
@@ -84,12 +85,12 @@ export class BatchAccount {
   }
 
   /** What the spending so far leaves of a ceiling, in its own unit. */
-  left(ceiling: CeilingName): number {
-    const limit = this.budgetLimits(UNIT_TOKEN_RATES).find((each) => each.ceiling === ceiling);
+  left(ceiling: BatchCeilingName): number {
+    const limit = this.budgetLimits(TOKEN_COUNTING_RATES).find((each) => each.ceiling === ceiling);
     return limit ? limit.budget - limit.spent : Number.POSITIVE_INFINITY;
   }
 
-  noteReached(ceiling: CeilingName): void {
+  noteReached(ceiling: BatchCeilingName): void {
     if (this.#reached.has(ceiling)) return;
     this.#reached.add(ceiling);
     try {
@@ -112,7 +113,7 @@ export class BatchAccount {
     const spendsFrom = limits.filter(({ rates }) => rates.input + rates.output > 0);
     const reached = spendsFrom.find(({ ceiling }) => ceiling && this.#reached.has(ceiling))?.ceiling;
     if (!reached) return;
-    const sentence = `The batch has reached its ceiling, so no more of its work was started; ${raiseCeilingAdvice(reached)}.`;
+    const sentence = `The batch has reached its ceiling, so no more of its work was started; ${higherBatchCeilingAdvice(reached)}.`;
     throw new AgentboxError("budget_exhausted", sentence);
   }
 

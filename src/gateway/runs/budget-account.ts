@@ -1,9 +1,9 @@
 import { mkdirSync, rmSync } from "node:fs";
 import type { Logger } from "pino";
 import type { Config } from "../../config/schema.js";
-import type { CeilingName, RunMeterReading } from "../../contract/internal/gateway-api.js";
+import type { BatchCeilingName, RunUsageAndStatus } from "../../contract/internal/gateway-api.js";
 import { addUsage, NO_USAGE } from "../../contract/public/add-usage.js";
-import { sumMends } from "../../contract/public/mends.js";
+import { sumMends } from "../../contract/public/reply-mend-counts.js";
 import type { ServiceContext } from "../../service/start-service.js";
 import { parseObject } from "../../util/json.js";
 import { capUsageAtBudget, describeOverspend, fullReservationCharge } from "../budget/compute-charge.js";
@@ -17,14 +17,14 @@ import {
   utcDate,
 } from "../budget/limits.js";
 import {
-  amountAtRates,
   highestTokenRates,
   nanosToUsd,
   ratesForPrompt,
+  reservationAmountAtRates,
+  TOKEN_COUNTING_RATES,
   type TokenRates,
   type TokenReservation,
   type TokensAndCost,
-  UNIT_TOKEN_RATES,
   usdToNanos,
   ZERO_TOKEN_RATES,
 } from "../budget/tokens-and-cost.js";
@@ -41,12 +41,12 @@ import {
   type RunGrant,
 } from "./budget-journal.js";
 import type { DailyCapTracker } from "./daily-cap-tracker.js";
-import { addToServing } from "./measure-serving.js";
+import { addToServingMeasurements } from "./serving-measurements.js";
 
 export interface MeteredRun {
   grant: RunGrant;
   open: boolean;
-  meter: RunMeterReading;
+  meter: RunUsageAndStatus;
   /** Requests that the model answered, or was answering when the agent left. */
   turns: number;
   /** Admitted requests that cost nothing, less one for each that did cost something. */
@@ -58,7 +58,10 @@ export interface MeteredRun {
 const FINAL_KINDS: (string | undefined)[] = ["budget_exhausted", "daily_cap", "stuck"];
 
 function reservedAmount({ claim, rates = ZERO_TOKEN_RATES }: ReservationRecord): TokensAndCost {
-  return { tokens: amountAtRates(claim, UNIT_TOKEN_RATES), cost: amountAtRates(claim, rates) };
+  return {
+    tokens: reservationAmountAtRates(claim, TOKEN_COUNTING_RATES),
+    cost: reservationAmountAtRates(claim, rates),
+  };
 }
 
 function noteEnding(run: MeteredRun, { ending, side, outcome }: ChargeRecord["line"]): void {
@@ -168,7 +171,7 @@ class BudgetAccountState {
     noteEnding(run, line);
     const { meter } = run;
     meter.usage = addUsage(meter.usage, line);
-    meter.serving = addToServing(meter.serving, line);
+    meter.serving = addToServingMeasurements(meter.serving, line);
     if (line.mends) meter.mends = sumMends(meter.mends, line.mends);
     if (line.waited_ms) meter.waited_ms = (meter.waited_ms ?? 0) + line.waited_ms;
     meter.last_request_at = Math.max(meter.last_request_at ?? 0, Date.parse(line.ts) + (line.latency_ms ?? 0));
@@ -221,7 +224,7 @@ export class BudgetAccount {
     for (const { id, run, at, claim, rates } of [...this.state.inFlight.values()]) {
       const model = this.state.runs.get(run)?.grant.model ?? "";
       const ts = new Date(at).toISOString();
-      const cost = rates && { cost_usd: nanosToUsd(amountAtRates(claim, rates)) };
+      const cost = rates && { cost_usd: nanosToUsd(reservationAmountAtRates(claim, rates)) };
       const usage = { ...fullReservationCharge(claim), ...cost };
       this.recordCharge({ id, line: { ts, run, model, outcome: "interrupted", ...usage } });
     }
@@ -261,7 +264,7 @@ export class BudgetAccount {
   budgetLimits(grant: RunGrant, now = Date.now()): BudgetLimit[] {
     const { budget, tally, batches } = this.state;
     const rates = this.#rates.get(grant.run);
-    const own = [tally.limit("tokens", budget.tokens, UNIT_TOKEN_RATES)];
+    const own = [tally.limit("tokens", budget.tokens, TOKEN_COUNTING_RATES)];
     if (rates) own.push(tally.limit("cost", budget.cost, rates));
     const ofBatches = [...batches].flatMap((batch) => batch.budgetLimits(rates));
     return [...own, ...ofBatches, ...this.#dailyUsage.budgetLimits(grant.user, grant.model, now, rates)];
@@ -345,7 +348,7 @@ export class BudgetAccount {
   }
 
   /** Of its batches, the one with the least left is the one that stopped it. */
-  #noteReached(ceiling: CeilingName): void {
+  #noteReached(ceiling: BatchCeilingName): void {
     const batches = [...this.state.batches];
     const least = Math.min(...batches.map((batch) => batch.left(ceiling)));
     batches.find((batch) => batch.left(ceiling) === least)?.noteReached(ceiling);

@@ -2,8 +2,8 @@ import { closeSync, fstatSync, ftruncateSync, openSync, readFileSync, truncateSy
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import type { DataDirLayout } from "../../config/data-dir-layout.js";
+import { spenderNameSchema } from "../../contract/identifiers.js";
 import { gatewayApi, replyEndingSchema } from "../../contract/internal/gateway-api.js";
-import { spenderNameSchema } from "../../contract/name-schemas.js";
 import { modelRequestLineSchema } from "../../contract/public/model-request-log-line.js";
 import { errnoCode } from "../../util/errors.js";
 import { syncInBackground } from "../../util/files.js";

@@ -4,7 +4,7 @@ import { z } from "zod";
 import type { Config } from "../../config/schema.js";
 import { findModel, findUser } from "../../config/user-and-model-lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { USERLESS_ADMIN_NAME } from "../../contract/name-schemas.js";
+import { USERLESS_ADMIN_NAME } from "../../contract/identifiers.js";
 import type { ServiceContext } from "../../service/start-service.js";
 import { parseObject } from "../../util/json.js";
 import { type BudgetLimit, DailyTotals, decideReservation, describeBudgetRefusal, utcDate } from "../budget/limits.js";

@@ -1,8 +1,8 @@
 import { readdirSync, rmSync } from "node:fs";
 import { assertCostLimitHasPrice, findUser } from "../../config/user-and-model-lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
-import type { BatchCeilings, RunMeterReading } from "../../contract/internal/gateway-api.js";
-import { invocationIdSchema } from "../../contract/name-schemas.js";
+import { invocationIdSchema } from "../../contract/identifiers.js";
+import type { BatchCeilings, RunUsageAndStatus } from "../../contract/internal/gateway-api.js";
 import { NO_USAGE } from "../../contract/public/add-usage.js";
 import type { ServiceContext } from "../../service/start-service.js";
 import { KeyedMutex } from "../../util/keyed-mutex.js";
@@ -87,11 +87,11 @@ export class MeteredRuns {
     await Promise.all(invocations.map((id) => this.#perInvocation.run(id, () => this.#account(id).join(batch.id))));
   }
 
-  readMeter({ invocation, run }: RunRef): RunMeterReading {
+  readMeter({ invocation, run }: RunRef): RunUsageAndStatus {
     return this.#accounts.get(invocation)?.state.runs.get(run)?.meter ?? { usage: NO_USAGE, in_flight: 0 };
   }
 
-  closeRun(ref: RunRef): Promise<RunMeterReading> {
+  closeRun(ref: RunRef): Promise<RunUsageAndStatus> {
     return this.#perInvocation.run(ref.invocation, async () => {
       await this.#closeRun(ref);
       return this.readMeter(ref);

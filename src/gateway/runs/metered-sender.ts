@@ -2,7 +2,7 @@ import type { Logger } from "pino";
 import { isRemoteModel, mendsReplies } from "../../config/models.js";
 import type { Outage, ReplyEnding } from "../../contract/internal/gateway-api.js";
 import { NO_USAGE } from "../../contract/public/add-usage.js";
-import { type MendCounts, type MendKind, sumMends } from "../../contract/public/mends.js";
+import { type MendCounts, type MendKind, sumMends } from "../../contract/public/reply-mend-counts.js";
 import type { Usage } from "../../contract/public/token-usage.js";
 import { computeReplyCharge, mayHaveHiddenReasoning, UNBILLED_USAGE } from "../budget/compute-charge.js";
 import { maxPromptTokens, tightestLimit } from "../budget/limits.js";
@@ -15,7 +15,7 @@ import {
 } from "../budget/tokens-and-cost.js";
 import { GatewayError } from "../gateway-error.js";
 import { OutputLimitMeter } from "../protocols/output-limit-meter.js";
-import { ReplyContent } from "../protocols/reply-content.js";
+import { ReplyEndingTracker } from "../protocols/reply-ending-tracker.js";
 import type { TranslatedRequest } from "../protocols/translation/request-translator.js";
 import { stopsEarly } from "../replies/early-stop.js";
 import { type ModelHabits, ReplyMender } from "../replies/reply-mender.js";
@@ -43,14 +43,14 @@ export interface ModelSocketContext {
 }
 
 /** How far one try at a request got. */
-export interface Progress extends SendAttemptStats {
+export interface RequestTryProgress extends SendAttemptStats {
   startedAt: number;
   request?: TranslatedRequest | undefined;
   reservation?: ReservationRecord | undefined;
   usage: Usage;
   /** Present once a reply has begun, even one that is not streamed. */
   stream?: HeldStream | undefined;
-  content?: ReplyContent | undefined;
+  content?: ReplyEndingTracker | undefined;
   ending?: ReplyEnding | undefined;
   /** Present if this try asks the model to go on. `joined` says that the agent has seen what the model `said`. */
   goesOn?: { said: string; joined: boolean } | undefined;
@@ -62,11 +62,11 @@ export interface Progress extends SendAttemptStats {
   leftDuring?: Outage | undefined;
 }
 
-export function newProgress(request?: TranslatedRequest): Progress {
+export function newRequestTryProgress(request?: TranslatedRequest): RequestTryProgress {
   return { startedAt: Date.now(), request, usage: NO_USAGE, retries: 0, unbilled: false, dropped: [] };
 }
 
-export function countMend(progress: Progress, kind: MendKind): void {
+export function countMend(progress: RequestTryProgress, kind: MendKind): void {
   progress.mends = sumMends(progress.mends, { [kind]: 1 });
 }
 
@@ -75,7 +75,7 @@ function addedMessageTokens(text: string | undefined): number {
 }
 
 /** The reply's body unless it was streamed, or why there is no whole reply. */
-export type Reply = { body: string | undefined } | { error: unknown };
+export type ReplyBodyOrError = { body: string | undefined } | { error: unknown };
 
 /** Makes one try at a run's request: reserves its cost, sends it, relays the reply and works out the charge. */
 export class MeteredSender {
@@ -93,9 +93,9 @@ export class MeteredSender {
   async send(
     request: TranslatedRequest,
     responder: AgentResponder,
-    progress: Progress,
+    progress: RequestTryProgress,
     { reminder, onOutput }: { reminder: string | undefined; onOutput(): void },
-  ): Promise<Reply> {
+  ): Promise<ReplyBodyOrError> {
     const { run, account, upstreams } = this.#context;
     const { signal } = responder;
     const protocol = request.upstream;
@@ -113,7 +113,7 @@ export class MeteredSender {
     signal.throwIfAborted();
     let syncEnded: Promise<void> | undefined;
     const meter = new OutputLimitMeter(protocol.createMeter(), claim.output);
-    const content = new ReplyContent(
+    const content = new ReplyEndingTracker(
       request.needsCall,
       mendsReplies(model) && request.choosesTools ? stopsEarly : undefined,
     );
@@ -182,13 +182,13 @@ export class MeteredSender {
     }
   }
 
-  #createMender({ offer, stream }: TranslatedRequest, progress: Progress): ReplyMender {
+  #createMender({ offer, stream }: TranslatedRequest, progress: RequestTryProgress): ReplyMender {
     const isLive = stream && !this.#context.run.grant.hold_replies;
     const count = (kind: MendKind): void => countMend(progress, kind);
     return new ReplyMender({ offer, isLive, habits: this.#habits, count });
   }
 
-  #holdStream(responder: AgentResponder, content: ReplyContent, ready: Promise<void>): HeldStream {
+  #holdStream(responder: AgentResponder, content: ReplyEndingTracker, ready: Promise<void>): HeldStream {
     const live = !this.#context.run.grant.hold_replies;
     const mayStart = (): boolean => (content.ending ? isNormalEnding(content.ending) : live && content.hasOutput);
     return new HeldStream(responder, { ready, mayStart, maxHoldMs: live ? MAX_HOLD_MS : undefined });

@@ -2,17 +2,23 @@ import type { IncomingHttpHeaders } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import type { WireProtocol } from "../../config/models.js";
-import { isFailureKind, stuckFailure, toAgentboxError } from "../../contract/errors.js";
+import { isFailureKind, stuckInLoopFailure, toAgentboxError } from "../../contract/errors.js";
 import { GatewayError } from "../gateway-error.js";
 import { RequestTranslator } from "../protocols/translation/request-translator.js";
-import { JoinedStream } from "../replies/joined-stream.js";
 import { LoopDetector } from "../replies/loop-detector.js";
+import { MultiReplyStream } from "../replies/multi-reply-stream.js";
 import { outageProblem, tooManyRefusalsError } from "../upstreams/errors.js";
-import { type RetryLimits, USUAL_RETRIES } from "../upstreams/send-with-retries.js";
+import { DEFAULT_MODEL_RETRIES, type RetryLimits } from "../upstreams/send-with-retries.js";
 import type { AgentResponder } from "./agent-responder.js";
-import { AskAgainPolicy, lacksIntendedCall, reminderFor } from "./ask-again.js";
+import { AskAgainPolicy, lacksIntendedCall, retryReminderText } from "./ask-again.js";
 import type { RequestLogLine } from "./budget-journal.js";
-import { countMend, type ModelSocketContext, newProgress, type Progress, type Reply } from "./metered-sender.js";
+import {
+  countMend,
+  type ModelSocketContext,
+  newRequestTryProgress,
+  type ReplyBodyOrError,
+  type RequestTryProgress,
+} from "./metered-sender.js";
 import { RetryingSender } from "./retrying-sender.js";
 
 // The budget does not bound requests that cost nothing, and an agent could fill the disk with their records.
@@ -40,7 +46,7 @@ function maxTurnsError(turns: number): GatewayError {
 }
 
 function stuckError(model: string): GatewayError {
-  const problem = stuckFailure(model);
+  const problem = stuckInLoopFailure(model);
   return new GatewayError("budget", problem.message, { problem });
 }
 
@@ -59,7 +65,7 @@ export class ModelRequestHandler {
   constructor(context: ModelSocketContext, limits: RetryLimits) {
     this.#context = context;
     this.#sender = new RetryingSender(context, limits);
-    this.#askAgain = new AskAgainPolicy(limits.model_retries ?? USUAL_RETRIES);
+    this.#askAgain = new AskAgainPolicy(limits.model_retries ?? DEFAULT_MODEL_RETRIES);
     this.#retryDelayMs = limits.retry_delay;
   }
 
@@ -68,7 +74,7 @@ export class ModelRequestHandler {
     headers: IncomingHttpHeaders,
     responder: AgentResponder,
   ): Promise<void> {
-    let progress = newProgress();
+    let progress = newRequestTryProgress();
     const { upstreams, run } = this.#context;
     try {
       const { protocol, signal } = responder;
@@ -77,7 +83,7 @@ export class ModelRequestHandler {
       if (run.turns >= (run.grant.max_turns ?? Number.POSITIVE_INFINITY)) throw maxTurnsError(run.turns);
       if (run.unbilled >= MAX_UNBILLED) throw tooManyRefusalsError(upstream.name, run.meter.problem);
       const willGoOn = (): boolean => lacksIntendedCall(progress.content?.ending) && this.#askAgain.shouldAskToGoOn();
-      const joined = run.grant.hold_replies ? undefined : new JoinedStream(protocol, willGoOn);
+      const joined = run.grant.hold_replies ? undefined : new MultiReplyStream(protocol, willGoOn);
       // A local variable would keep the parsed body in memory until the reply ends.
       const request = await readJson().then((json) => {
         this.#checkForLoop(protocol.name, json, progress);
@@ -87,7 +93,7 @@ export class ModelRequestHandler {
       run.meter.last_request_at = Date.now();
       if (request.stream) responder.keepAlive();
       run.meter.in_flight++;
-      let reply: Reply;
+      let reply: ReplyBodyOrError;
       try {
         reply = await this.#sender.send(request, responder, progress);
         for (let retries = 1; this.#shouldAskAgain(reply, progress, responder, joined); retries++) {
@@ -95,7 +101,7 @@ export class ModelRequestHandler {
           progress = await this.#nextTry(reply, progress, joined?.isOpen ?? false);
           if (ending === "broken") await sleep(this.#retryDelayMs * retries, undefined, { signal });
           // A request that needs a call already ends by asking for it.
-          const reminder = request.needsCall ? undefined : reminderFor(ending, retries, content?.failedCall);
+          const reminder = request.needsCall ? undefined : retryReminderText(ending, retries, content?.failedCall);
           reply = await this.#sender.send(request, responder, progress, reminder);
         }
       } finally {
@@ -108,7 +114,7 @@ export class ModelRequestHandler {
   }
 
   /** Adds any warning to the body. Throws if the model has ignored one. */
-  #checkForLoop(protocol: WireProtocol, body: unknown, progress: Progress): void {
+  #checkForLoop(protocol: WireProtocol, body: unknown, progress: RequestTryProgress): void {
     const { meter, grant } = this.#context.run;
     const verdict = this.#loops.inspect(protocol, body);
     meter.repeating = verdict === "repeating" || undefined;
@@ -117,10 +123,10 @@ export class ModelRequestHandler {
   }
 
   #shouldAskAgain(
-    reply: Reply,
-    { ending, stream }: Progress,
+    reply: ReplyBodyOrError,
+    { ending, stream }: RequestTryProgress,
     { signal }: AgentResponder,
-    joined?: JoinedStream,
+    joined?: MultiReplyStream,
   ): boolean {
     if (lacksIntendedCall(ending) && joined?.isOpen) return true;
     const wouldRecur = "error" in reply && !(reply.error instanceof GatewayError && reply.error.details.retry);
@@ -129,17 +135,17 @@ export class ModelRequestHandler {
   }
 
   /** Records a try that another follows. With `joined`, the agent gets its text, and the next reply after that. */
-  async #nextTry(reply: Reply, progress: Progress, joined: boolean): Promise<Progress> {
+  async #nextTry(reply: ReplyBodyOrError, progress: RequestTryProgress, joined: boolean): Promise<RequestTryProgress> {
     const { request, ending, content, stream } = progress;
     const goesOn = lacksIntendedCall(ending) ? { said: content?.tail ?? "", joined } : undefined;
     if (joined) await stream?.release();
     else stream?.discard();
     if (goesOn) countMend(progress, "go_on");
     this.#record(progress, "error" in reply ? toGatewayError(reply.error, this.#context.log) : "replaced");
-    return { ...newProgress(request), goesOn };
+    return { ...newRequestTryProgress(request), goesOn };
   }
 
-  async #deliver(reply: Reply, progress: Progress, responder: AgentResponder): Promise<void> {
+  async #deliver(reply: ReplyBodyOrError, progress: RequestTryProgress, responder: AgentResponder): Promise<void> {
     // What came before an error is passed on too, since an agent may be able to go on from it.
     await progress.stream?.release().catch((error) => {
       if (responder.signal.aborted) return;
@@ -153,13 +159,13 @@ export class ModelRequestHandler {
     else responder.sendJson(reply.body);
   }
 
-  #fail(error: unknown, progress: Progress, responder: AgentResponder): void {
+  #fail(error: unknown, progress: RequestTryProgress, responder: AgentResponder): void {
     const outcome = responder.signal.aborted ? "cancelled" : toGatewayError(error, this.#context.log);
     if (outcome !== "cancelled") responder.fail(outcome);
     this.#record(progress, outcome, responder.status);
   }
 
-  #record(progress: Progress, outcome: Outcome, status?: number): void {
+  #record(progress: RequestTryProgress, outcome: Outcome, status?: number): void {
     const { run, account } = this.#context;
     const { startedAt, request, reservation, usage, ending, leftDuring } = progress;
     const unanswered = leftDuring && outageProblem(run.grant.model, leftDuring);

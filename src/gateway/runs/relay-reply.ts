@@ -3,8 +3,8 @@ import { parseObject } from "../../util/json.js";
 import { MIB } from "../../util/units.js";
 import { GatewayError } from "../gateway-error.js";
 import type { UsageMeter } from "../protocols/protocol-interface.js";
-import type { ReplyContent } from "../protocols/reply-content.js";
-import type { Mender, ReplyReader } from "../protocols/reply-events.js";
+import type { ReplyEndingTracker } from "../protocols/reply-ending-tracker.js";
+import type { ReplyEventMender, ReplyReader } from "../protocols/reply-events.js";
 import { parseSseEvent, type SseEvent, SseEventSplitter } from "../protocols/sse.js";
 import type { ReplyRewriter } from "../protocols/translation/reply-rewriter.js";
 import type { TranslatedRequest } from "../protocols/translation/request-translator.js";
@@ -20,8 +20,8 @@ interface RelayOptions {
   meter: UsageMeter;
   responder: Pick<HeldStream, "sendEvents">;
   /** Is told what the reply holds, and how it ended. */
-  content: ReplyContent;
-  mender?: Mender | undefined;
+  content: ReplyEndingTracker;
+  mender?: ReplyEventMender | undefined;
   /** Is called as the reply is read, also while a mender holds it back. */
   onRead?(): void;
 }

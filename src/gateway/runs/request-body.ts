@@ -1,5 +1,5 @@
 import type { IncomingMessage } from "node:http";
-import { nestsWithin, parseJson } from "../../util/json.js";
+import { isWithinNestingDepth, parseJson } from "../../util/json.js";
 import { formatBytes } from "../../util/units.js";
 import { GatewayError } from "../gateway-error.js";
 import type { OldMediaFilter } from "./old-media-filter.js";
@@ -83,6 +83,6 @@ export function parseRequestBody(body: Buffer, maxDepth: number): unknown {
   assertFewTokens(body);
   const value = parseJson(body.toString());
   if (value === undefined) throw new GatewayError("invalid", "The request is not valid JSON.");
-  if (nestsWithin(value, maxDepth)) return value;
+  if (isWithinNestingDepth(value, maxDepth)) return value;
   throw new GatewayError("invalid", `The request is nested more than ${maxDepth} levels deep.`);
 }

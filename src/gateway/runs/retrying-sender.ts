@@ -5,15 +5,20 @@ import type { TranslatedRequest } from "../protocols/translation/request-transla
 import { waitTooLongError } from "../upstreams/errors.js";
 import type { ModelHealth } from "../upstreams/model-health.js";
 import {
-  askedWaitMs,
   backOffDelayMs,
   boundedRetryPolicy,
   isFreeToRetry,
   nextRetryDelayMs,
   type RetryLimits,
+  retryAfterDelayMs,
 } from "../upstreams/send-with-retries.js";
 import type { AgentResponder } from "./agent-responder.js";
-import { MeteredSender, type ModelSocketContext, type Progress, type Reply } from "./metered-sender.js";
+import {
+  MeteredSender,
+  type ModelSocketContext,
+  type ReplyBodyOrError,
+  type RequestTryProgress,
+} from "./metered-sender.js";
 
 /** After this many internal errors in a row, a request is sent again only once the server has answered a ping. */
 const ERRORS_BEFORE_PING = 3;
@@ -23,7 +28,7 @@ const MAX_ERRORS = ERRORS_BEFORE_PING + 2;
 const REFUSED_WITHIN_MS = 15_000;
 
 /** The error of a try that cost nothing, and of which the agent has seen nothing. */
-function refusalOf(reply: Reply, { stream, usage }: Progress): GatewayError | undefined {
+function refusalOf(reply: ReplyBodyOrError, { stream, usage }: RequestTryProgress): GatewayError | undefined {
   return "error" in reply && isFreeToRetry(reply.error) && !stream && usage.total_tokens === 0
     ? reply.error
     : undefined;
@@ -35,9 +40,9 @@ export class RetryingSender {
   readonly #limits: RetryLimits;
   readonly #sender: MeteredSender;
   /** The requests that wait, oldest first. */
-  readonly #waits = new Map<Progress, Outage>();
+  readonly #waits = new Map<RequestTryProgress, Outage>();
   /** Those of them whose latest try has gone so long without a refusal that the model is probably at work. */
-  readonly #probablyTaken = new Set<Progress>();
+  readonly #probablyTaken = new Set<RequestTryProgress>();
 
   constructor(context: ModelSocketContext, limits: RetryLimits) {
     this.#context = context;
@@ -49,16 +54,16 @@ export class RetryingSender {
   async send(
     request: TranslatedRequest,
     responder: AgentResponder,
-    progress: Progress,
+    progress: RequestTryProgress,
     reminder?: string,
-  ): Promise<Reply> {
+  ): Promise<ReplyBodyOrError> {
     const { health } = this.#context;
     const presumeTaken = (): void => {
       this.#probablyTaken.add(progress);
       health?.refused.delete(progress);
       this.#showOldestWait();
     };
-    const sendOnce = (onOutput: () => void): Promise<Reply> => {
+    const sendOnce = (onOutput: () => void): Promise<ReplyBodyOrError> => {
       const timer = this.#waits.has(progress) ? setTimeout(presumeTaken, REFUSED_WITHIN_MS) : undefined;
       return this.#sender.send(request, responder, progress, { reminder, onOutput }).finally(() => clearTimeout(timer));
     };
@@ -74,16 +79,16 @@ export class RetryingSender {
   }
 
   async #retryWithinLimits(
-    sendOnce: (onOutput: () => void) => Promise<Reply>,
-    progress: Progress,
+    sendOnce: (onOutput: () => void) => Promise<ReplyBodyOrError>,
+    progress: RequestTryProgress,
     signal: AbortSignal,
-  ): Promise<Reply> {
+  ): Promise<ReplyBodyOrError> {
     const policy = boundedRetryPolicy(this.#limits);
     for (let waitedMs = 0; ; progress.retries++) {
       const reply = await sendOnce(() => this.#endWait(progress));
       const refusal = refusalOf(reply, progress);
       if (!refusal) return reply;
-      const state = { retries: progress.retries, waitedMs, askedMs: askedWaitMs(refusal) };
+      const state = { retries: progress.retries, waitedMs, askedMs: retryAfterDelayMs(refusal) };
       const delayMs = nextRetryDelayMs(policy, state, Math.random());
       if (delayMs === undefined) return reply;
       waitedMs += delayMs;
@@ -93,10 +98,10 @@ export class RetryingSender {
 
   async #waitOutOutages(
     health: ModelHealth,
-    sendOnce: (onOutput: () => void) => Promise<Reply>,
-    progress: Progress,
+    sendOnce: (onOutput: () => void) => Promise<ReplyBodyOrError>,
+    progress: RequestTryProgress,
     signal: AbortSignal,
-  ): Promise<Reply> {
+  ): Promise<ReplyBodyOrError> {
     const { grant } = this.#context.run;
     for (let errors = 0; ; ) {
       const { outage, askedToWaitUntil = 0 } = health;
@@ -118,7 +123,7 @@ export class RetryingSender {
       const refusal = refusalOf(reply, progress);
       errors = refusal?.details.outage?.mayBeTheRequest ? errors + 1 : 0;
       if (!refusal || errors >= MAX_ERRORS) return reply;
-      const askedMs = askedWaitMs(refusal);
+      const askedMs = retryAfterDelayMs(refusal);
       if (health.outage && Date.now() + askedMs > grant.expires_at) {
         return { error: waitTooLongError(grant.model, health.outage, askedMs) };
       }
@@ -129,21 +134,26 @@ export class RetryingSender {
     }
   }
 
-  async #pause({ details }: GatewayError, delayMs: number, progress: Progress, signal: AbortSignal): Promise<void> {
+  async #pause(
+    { details }: GatewayError,
+    delayMs: number,
+    progress: RequestTryProgress,
+    signal: AbortSignal,
+  ): Promise<void> {
     if (progress.reservation) this.#context.account.release(progress.reservation);
     progress.reservation = undefined;
     if (details.outage) this.#noteWait(progress, { symptom: details.outage.symptom, detail: details.problem?.detail });
     await sleep(delayMs, undefined, { signal });
   }
 
-  #noteWait(progress: Progress, { symptom, detail }: Omit<Outage, "since">): void {
+  #noteWait(progress: RequestTryProgress, { symptom, detail }: Omit<Outage, "since">): void {
     this.#waits.set(progress, { since: this.#waits.get(progress)?.since ?? Date.now(), symptom, detail });
     this.#probablyTaken.delete(progress);
     this.#context.health?.refused.add(progress);
     this.#showOldestWait();
   }
 
-  #endWait(progress: Progress, at = Date.now()): void {
+  #endWait(progress: RequestTryProgress, at = Date.now()): void {
     const outage = this.#waits.get(progress);
     if (!outage) return;
     progress.waitedMs = (progress.waitedMs ?? 0) + Math.max(0, at - outage.since);

@@ -1,10 +1,10 @@
 import type { GatewayProblem, Outage } from "../../contract/internal/gateway-api.js";
-import { isUnknownAuthority, untrustedCertificateAdvice } from "../../service/trusted-authorities.js";
+import { isUnknownCaErrorCode, untrustedCertificateAdvice } from "../../service/ca-certificates.js";
 import { errnoCode, errorMessage } from "../../util/errors.js";
 import { formatDuration } from "../../util/units.js";
 import type { UsageReading } from "../budget/compute-charge.js";
 import { GatewayError } from "../gateway-error.js";
-import { classifyProviderError, isTemporary, type ProviderError, type TemporaryCause } from "./provider-errors.js";
+import { classifyProviderError, isTemporaryCause, type ProviderError, type TemporaryCause } from "./provider-errors.js";
 import { redactKeyInError } from "./redact-secrets.js";
 import type { UpstreamReply } from "./upstream-interface.js";
 
@@ -46,7 +46,7 @@ function refusalError(model: string, error: ProviderError, status: number, key: 
   const detail = errorDetail(error, key);
   if (cause === "empty_account") return emptyAccountError(model, detail, false);
   const refusal = status < 400 ? "answered with a redirect or no reply; check endpoint" : REFUSALS[status];
-  if (refusal && !isTemporary(cause)) {
+  if (refusal && !isTemporaryCause(cause)) {
     const message = `The server of model ${model} (status ${status}) ${refusal}.`;
     return new GatewayError("unavailable", message, { problem: { kind: "backend_unavailable", message, detail } });
   }
@@ -55,7 +55,7 @@ function refusalError(model: string, error: ProviderError, status: number, key: 
     const message = `One request to model ${model} is larger than the account's rate limit, so waiting cannot help; raise that limit at the provider, lower the model's context_window or max_output_tokens, or use another model.`;
     return new GatewayError("unavailable", message, { problem: { kind: "server", message, detail } });
   }
-  const retry = isTemporary(cause);
+  const retry = isTemporaryCause(cause);
   const advice = retry ? "try again later" : "check that it supports this agent's requests";
   const message = `The server of model ${model} answered with status ${status}; ${advice}.`;
   // No agent would try again after OpenRouter's 402 or Groq's 498.
@@ -91,7 +91,7 @@ export function brokenReplyError(model: string, text: string, key: string | unde
     problem: { kind: "server", message, detail },
     retry: true,
     billable: true,
-    ...(isTemporary(error.cause) && { outage: { symptom: SYMPTOMS[error.cause] } }),
+    ...(isTemporaryCause(error.cause) && { outage: { symptom: SYMPTOMS[error.cause] } }),
   });
 }
 
@@ -137,7 +137,7 @@ export function connectionError(model: string, error: unknown, key: string | und
   const [message, symptom] = [unreachableMessage(model, cause), `cannot be reached (${cause})`];
   const problem = { kind: "backend_unavailable", message } as const;
   // Waiting does not make a certificate trusted.
-  if (isUnknownAuthority(cause)) return new GatewayError("unavailable", message, { problem });
+  if (isUnknownCaErrorCode(cause)) return new GatewayError("unavailable", message, { problem });
   return new GatewayError("unavailable", message, { problem, retry: true, outage: { symptom } });
 }
 

@@ -1,6 +1,6 @@
 import { Agent, type Dispatcher, EnvHttpProxyAgent } from "undici";
 import { AgentboxError } from "../../contract/errors.js";
-import { tlsTrust } from "../../service/trusted-authorities.js";
+import { defaultTlsTrustOptions } from "../../service/ca-certificates.js";
 
 /** A cold or queued model is silent for longer than undici's five minutes. The run's deadline is the limit. */
 const NO_TIMEOUTS = { headersTimeout: 0, bodyTimeout: 0 };
@@ -23,15 +23,15 @@ export class HttpPools {
 
   dispatcherFor(hostname: string): Dispatcher {
     if (LOOPBACK_HOST_PATTERN.test(hostname)) {
-      this.#direct ??= new Agent({ ...NO_TIMEOUTS, connect: tlsTrust() });
+      this.#direct ??= new Agent({ ...NO_TIMEOUTS, connect: defaultTlsTrustOptions() });
       return this.#direct;
     }
     this.#proxied ??= new EnvHttpProxyAgent({
       ...NO_TIMEOUTS,
       // For hosts in NO_PROXY, for hosts behind the proxy, and for a proxy that itself speaks TLS.
-      connect: tlsTrust(),
-      requestTls: tlsTrust(),
-      proxyTls: tlsTrust(),
+      connect: defaultTlsTrustOptions(),
+      requestTls: defaultTlsTrustOptions(),
+      proxyTls: defaultTlsTrustOptions(),
       httpProxy: readProxyVariable("HTTP_PROXY"),
       httpsProxy: readProxyVariable("HTTPS_PROXY"),
       // Most proxies tunnel only to port 443, so plain HTTP is forwarded instead.

@@ -1,7 +1,7 @@
 import type { LlamaCppModel } from "../../config/models.js";
 import { isCount, type JsonObject, objectOrEmpty, parseObject } from "../../util/json.js";
-import { connectToContainer } from "./container-server.js";
 import type { HttpPools } from "./http-pools.js";
+import { connectToContainer } from "./model-server-container.js";
 import type { Upstream } from "./upstream-interface.js";
 
 /** A llama-server container, reached over the socket that the launcher gave it. */

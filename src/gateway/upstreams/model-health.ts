@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { type Outage, outageSchema } from "../../contract/internal/gateway-api.js";
 import { GatewayError } from "../gateway-error.js";
-import { askedWaitMs, backOffDelayMs } from "./send-with-retries.js";
+import { backOffDelayMs, retryAfterDelayMs } from "./send-with-retries.js";
 
 /** An outage that nobody has looked at for this long is forgotten, and so is a server's last answer. */
 const REMEMBER_MS = 3_600_000;
@@ -18,7 +18,7 @@ export const outageStateSchema = outageSchema.extend({
 export type OutageState = z.output<typeof outageStateSchema>;
 
 /** Permission to send one request. */
-export interface Admission {
+export interface SendPermit {
   /** Says that the server took the request, which ends the outage in which it was admitted. */
   answered(): void;
 }
@@ -80,7 +80,7 @@ export class ModelHealth {
   }
 
   /** Resolves once a request may be sent, which outside an outage is at once. */
-  async admit(signal: AbortSignal): Promise<Admission> {
+  async admit(signal: AbortSignal): Promise<SendPermit> {
     signal.throwIfAborted();
     if (!this.outage) return this.#admission();
     return new Promise((resolve, reject) => {
@@ -107,7 +107,7 @@ export class ModelHealth {
     const news = { symptom: outage.symptom, detail: problem?.detail, pingsOnly: billable };
     const now = Date.now();
     this.#outage ??= { ...news, since: now, tries: 0, nextTryAt: now + this.#delayMs(0) };
-    Object.assign(this.#outage, news, { nextTryAt: Math.max(this.#outage.nextTryAt, now + askedWaitMs(error)) });
+    Object.assign(this.#outage, news, { nextTryAt: Math.max(this.#outage.nextTryAt, now + retryAfterDelayMs(error)) });
     this.#options.onChange(this.#outage);
     this.#schedule();
     return true;
@@ -140,7 +140,7 @@ export class ModelHealth {
     return { ...outage, symptom: `${outage.symptom} and asks for a wait until ${time} UTC` };
   }
 
-  #admission(): Admission {
+  #admission(): SendPermit {
     const during = this.#outage;
     return {
       answered: (): void => {

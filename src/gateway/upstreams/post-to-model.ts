@@ -8,7 +8,7 @@ const MAX_UNREAD_BYTES = 64 * KIB;
 type Controller = Dispatcher.DispatchController;
 type ModelReply = Pick<UpstreamReply, "status" | "headers" | "body">;
 
-export interface ModelPost {
+export interface ModelPostRequest {
   url: URL;
   headers: Record<string, string>;
   body: Buffer;
@@ -87,7 +87,10 @@ class ReplyHandler implements Dispatcher.DispatchHandler {
 }
 
 /** Resolves when the reply begins. Connection errors are thrown as they are, and redirects are not followed. */
-export function postToModel(dispatcher: Dispatcher, { url, headers, body, signal }: ModelPost): Promise<ModelReply> {
+export function postToModel(
+  dispatcher: Dispatcher,
+  { url, headers, body, signal }: ModelPostRequest,
+): Promise<ModelReply> {
   return new Promise((resolve, reject) => {
     const options = { origin: url.origin, path: url.pathname + url.search, method: "POST", headers, body };
     dispatcher.dispatch(options, new ReplyHandler(signal, resolve, reject));

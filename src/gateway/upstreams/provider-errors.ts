@@ -168,7 +168,7 @@ function askedWaitMs(
   ].find((ms) => ms !== undefined && ms >= 0 && ms < LONGEST_ASKED_MS);
 }
 
-export function isTemporary(cause: Cause | undefined): cause is TemporaryCause {
+export function isTemporaryCause(cause: Cause | undefined): cause is TemporaryCause {
   return cause === "overloaded" || cause === "rate_limited" || cause === "failing";
 }
 
@@ -203,9 +203,9 @@ export function classifyProviderError(
     if (status === undefined) return undefined;
     const byStatus = causeOfStatus(status);
     // A code says more exactly what is wrong, but only the status says whether it will pass.
-    return isTemporary(byStatus) && (row?.[0] === "overloaded" || row?.[0] === "rate_limited") ? row[0] : byStatus;
+    return isTemporaryCause(byStatus) && (row?.[0] === "overloaded" || row?.[0] === "rate_limited") ? row[0] : byStatus;
   };
   const cause = findCause();
-  const isFinal = isTemporary(cause) && headers["x-should-retry"] === "false";
+  const isFinal = isTemporaryCause(cause) && headers["x-should-retry"] === "false";
   return { cause: isFinal ? "rejected" : cause, status, message, retryAfterMs };
 }

@@ -1,11 +1,11 @@
 import { request } from "undici";
-import { routeUrl } from "../../config/endpoint-urls.js";
+import { routeUrl } from "../../config/model-endpoint-urls.js";
 import { nativeProtocols, type RemoteModel } from "../../config/models.js";
 import { presetOf } from "../../config/providers.js";
 import { AgentboxError } from "../../contract/errors.js";
 import { isObject, parseObject } from "../../util/json.js";
 import { MIB } from "../../util/units.js";
-import { statedTraits } from "../protocols/fit-to-traits.js";
+import { modelTraitsFromConfig } from "../protocols/fit-request-to-model.js";
 import { type Credentials, readCredentials } from "./credentials.js";
 import { connectFailureReason, connectionError, unreachableMessage } from "./errors.js";
 import type { HttpPools } from "./http-pools.js";
@@ -76,7 +76,7 @@ function fail(sentence: string): never {
 }
 
 /** The check before a task failed on the server's own answer. */
-export class ModelRefusedError extends AgentboxError {
+export class ModelCheckRefusedError extends AgentboxError {
   /** The server's words, without keys. Untrusted. */
   readonly detail: string;
 
@@ -126,12 +126,12 @@ function createRemoteModelCheck(name: string, model: RemoteModel, pools: HttpPoo
     const listing = await get("");
     if (listing && refusesKey(listing)) {
       const refused = `The server of model ${name} refused the key; check api_key_env or api_key_file.`;
-      throw new ModelRefusedError(keyless ? needsKey : refused, listing, credentials);
+      throw new ModelCheckRefusedError(keyless ? needsKey : refused, listing, credentials);
     }
     const denial = isAzure ? undefined : await findDenial(get, listing, model.model_name);
     if (denial) {
       const unknown = `The server of model ${name} does not know the model ${model.model_name}; check model_name and endpoint.`;
-      throw new ModelRefusedError(unknown, denial, credentials);
+      throw new ModelCheckRefusedError(unknown, denial, credentials);
     }
   };
   let last: { id: string; at: number; outcome: Promise<void> } | undefined;
@@ -176,7 +176,7 @@ export function createRemoteUpstream(name: string, model: RemoteModel, pools: Ht
     name,
     protocols: nativeProtocols(model),
     upstreamModel: model.model_name,
-    ...statedTraits(model),
+    ...modelTraitsFromConfig(model),
     contextWindow: model.context_window,
     vision: model.vision ?? (provider?.quirks.textOnlyModels?.test(model.model_name) ? false : undefined),
     provider,

@@ -3,13 +3,13 @@ import { z } from "zod";
 import { type ModelConfig, nativeProtocols, type WireProtocol } from "../../config/models.js";
 import { readTextFile } from "../../config/text-file.js";
 import { durationMsSchema } from "../../config/value-schemas.js";
-import { markText } from "../../config/yaml/expected-value.js";
+import { withTextKind } from "../../config/yaml/expected-value.js";
 import { LARGE_FILE_LIMITS, parseYamlWithSchema } from "../../config/yaml-file.js";
 import { isObject, type JsonObject, objectOrEmpty } from "../../util/json.js";
 import { MAX_TIMER_MS } from "../../util/units.js";
 import { ZERO_TOKEN_COUNTS } from "../budget/tokens-and-cost.js";
 import { type ToolCall, textPart } from "../protocols/neutral-form.js";
-import { newReplyMeta, type ReplyEnd, type ReplyEvent } from "../protocols/reply-events.js";
+import { newReplyMeta, type ReplyEvent, type ReplyStopAndUsage } from "../protocols/reply-events.js";
 import { isModelOutputItem } from "../protocols/responses/sanitise-request.js";
 import type { Upstream, UpstreamReply, UpstreamRequest } from "./upstream-interface.js";
 
@@ -25,7 +25,7 @@ const toolCallSchema = z.strictObject({
 type ScriptedCall = z.output<typeof toolCallSchema>;
 
 const turnSchema = z.strictObject({
-  text: markText("prose", z.string()).optional(),
+  text: withTextKind("prose", z.string()).optional(),
   tool_calls: z.array(toolCallSchema).optional(),
   delay: durationMsSchema.optional(),
   usage: z.strictObject({ input_tokens: tokens, output_tokens: tokens }).optional(),
@@ -100,7 +100,7 @@ function writeReply(turn: ScriptTurn, model: string, call: UpstreamRequest, stre
   ];
   const outputEstimate = Math.min(Math.ceil(JSON.stringify([text, calls]).length / 4), call.outputLimit);
   const input_tokens = usage?.input_tokens ?? call.inputEstimate;
-  const ending: ReplyEnd = {
+  const ending: ReplyStopAndUsage = {
     stop: calls.length > 0 ? "calls" : "end",
     usage: { ...ZERO_TOKEN_COUNTS, input_tokens, output_tokens: usage?.output_tokens ?? outputEstimate },
     reasoningTokens: 0,

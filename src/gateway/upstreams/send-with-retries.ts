@@ -6,7 +6,7 @@ import { MAX_ERROR_BODY_BYTES, readRedactedReply } from "./reply-body.js";
 import type { Upstream, UpstreamReply, UpstreamRequest } from "./upstream-interface.js";
 
 const LONGEST_BACK_OFF_MS = 30_000;
-export const USUAL_RETRIES = 4;
+export const DEFAULT_MODEL_RETRIES = 4;
 const USUAL_WINDOW_MS = 120_000;
 
 export type RetryLimits = Pick<Limits, "model_retries" | "retry_delay" | "retry_window">;
@@ -14,7 +14,7 @@ type RetryPolicy = { [Key in keyof RetryLimits]-?: number };
 
 /** For a request that does not wait out an outage. A window alone allows as many tries as fit in it. */
 export function boundedRetryPolicy({ model_retries, retry_delay, retry_window }: RetryLimits): RetryPolicy {
-  const usualRetries = retry_window === undefined ? USUAL_RETRIES : Number.POSITIVE_INFINITY;
+  const usualRetries = retry_window === undefined ? DEFAULT_MODEL_RETRIES : Number.POSITIVE_INFINITY;
   return { model_retries: model_retries ?? usualRetries, retry_delay, retry_window: retry_window ?? USUAL_WINDOW_MS };
 }
 
@@ -24,7 +24,7 @@ export function isFreeToRetry(error: unknown): error is GatewayError {
 }
 
 /** How long the server asked us to wait. */
-export function askedWaitMs({ details }: GatewayError): number {
+export function retryAfterDelayMs({ details }: GatewayError): number {
   return Number(details.retryAfter ?? 0) * 1000;
 }
 

@@ -7,7 +7,7 @@ import { HttpPools } from "./http-pools.js";
 import { createLlamaCppUpstream } from "./llama-cpp.js";
 import { OllamaClient } from "./ollama/api-client.js";
 import { OllamaUpstream } from "./ollama/upstream.js";
-import { RefusalAdapter } from "./refusal-adapter.js";
+import { RefusedRequestAdjuster } from "./refused-request-adjuster.js";
 import { createRemoteUpstream } from "./remote-model.js";
 import { createScriptedUpstream } from "./scripted-model.js";
 import { type SendAttemptStats, sendOnce } from "./send-with-retries.js";
@@ -20,7 +20,7 @@ export class UpstreamRegistry {
   readonly #byName = new Map<string, { model: ModelConfig; upstream: Upstream }>();
   readonly #pools: HttpPools;
   /** Only the copy for a run has one that lasts. */
-  #adapter: RefusalAdapter | undefined;
+  #adapter: RefusedRequestAdjuster | undefined;
 
   constructor(config: Config, pools = new HttpPools()) {
     this.#config = config;
@@ -39,7 +39,7 @@ export class UpstreamRegistry {
   /** A copy that config reloads do not affect, because a run must not change model half-way. */
   pinned(name: string): UpstreamRegistry {
     const upstreams = new UpstreamRegistry({ ...this.#config }, this.#pools);
-    upstreams.#adapter = new RefusalAdapter();
+    upstreams.#adapter = new RefusedRequestAdjuster();
     // A run that is recovered without its model is told so at its next request.
     if (Object.hasOwn(this.#config.models, name)) {
       upstreams.#byName.set(name, { model: this.model(name), upstream: this.get(name) });
@@ -56,7 +56,7 @@ export class UpstreamRegistry {
     const model = this.model(upstream.name);
     const { body, dropped } = applyBodyOverrides(call.body, model);
     sending.dropped = dropped;
-    const adapter = this.#adapter ?? new RefusalAdapter();
+    const adapter = this.#adapter ?? new RefusedRequestAdjuster();
     const adapted = isRemoteModel(model) ? adapter.wrap(upstream, dropped) : upstream;
     return sendOnce(adapted, { ...call, body }, sending);
   }

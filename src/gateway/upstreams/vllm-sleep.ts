@@ -5,8 +5,8 @@ import type { GatewayApi } from "../../contract/internal/gateway-api.js";
 import type { RpcHandlers } from "../../rpc/server.js";
 import { errorMessage } from "../../util/errors.js";
 import { type JsonObject, objectOrEmpty, objectsInArray, parseObject, stringOrEmpty } from "../../util/json.js";
-import { ANSWER_MS, containerDispatcher, ORIGIN } from "./container-server.js";
 import type { HttpPools } from "./http-pools.js";
+import { CONTAINER_ANSWER_TIMEOUT_MS, CONTAINER_URL_ORIGIN, containerDispatcher } from "./model-server-container.js";
 import { MAX_ERROR_BODY_BYTES, readBodyText } from "./reply-body.js";
 
 type SleepApi = Pick<GatewayApi, "vllm_is_asleep" | "vllm_sleep" | "vllm_wake">;
@@ -43,7 +43,7 @@ export function vllmSleepHandlers(layout: DataDirLayout, pools: HttpPools): RpcH
       const json = body && { body: JSON.stringify(body), headers: { "content-type": "application/json" } };
       const exchange = async (): Promise<{ status: number; text: string }> => {
         const dispatcher = containerDispatcher(layout.backendSocket(model), pools);
-        const reply = await request(ORIGIN + path, { method, dispatcher, signal, ...json });
+        const reply = await request(CONTAINER_URL_ORIGIN + path, { method, dispatcher, signal, ...json });
         return { status: reply.statusCode, text: await readBodyText(reply.body, MAX_ERROR_BODY_BYTES) };
       };
       const { status, text } = await exchange().catch((error) => fail(`${path} failed: ${errorMessage(error)}`));
@@ -51,7 +51,7 @@ export function vllmSleepHandlers(layout: DataDirLayout, pools: HttpPools): RpcH
     };
   const handlers: RpcHandlers<SleepApi> = {
     vllm_is_asleep: async ({ model }) => ({
-      asleep: await isAsleep(sender(model, AbortSignal.timeout(ANSWER_MS))).catch(() => undefined),
+      asleep: await isAsleep(sender(model, AbortSignal.timeout(CONTAINER_ANSWER_TIMEOUT_MS))).catch(() => undefined),
     }),
     vllm_sleep: async ({ model }, { signal }) => {
       const send = sender(model, signal);

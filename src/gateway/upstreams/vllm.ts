@@ -1,8 +1,8 @@
 import type { VllmModel } from "../../config/models.js";
 import { parseObject } from "../../util/json.js";
-import { connectToContainer } from "./container-server.js";
 import type { HttpPools } from "./http-pools.js";
 import { listedContextWindow } from "./listed-context-window.js";
+import { connectToContainer } from "./model-server-container.js";
 import { MAX_ERROR_BODY_BYTES, readBodyText } from "./reply-body.js";
 import type { Upstream, UpstreamReply } from "./upstream-interface.js";
 

@@ -11,7 +11,7 @@ import { StepError } from "../step-error.js";
 import type { StepFunction } from "../step-types.js";
 import { commitAndPack } from "../workspace/commit-and-pack.js";
 import { restoreCheckConfig } from "../workspace/restore-check-config.js";
-import { hasOutsideContent } from "./outside-content.js";
+import { hasSubmoduleOrLfsFile } from "./has-submodule-or-lfs-file.js";
 
 const OUTSIDE_CONTENT = "The hidden tests change a submodule or a Git LFS file, which a check cannot be given.";
 
@@ -45,7 +45,7 @@ export const addHiddenTests: StepFunction<"add-hidden-tests"> = async (request, 
     (await listTreeChanges(objects, tree, request.tests_from))
       .map(({ after }) => after)
       .filter(({ path }) => wanted.has(latin1ToUtf8(path)));
-  if (await hasOutsideContent(objects, await listHidden(base))) throw new StepError("repository", OUTSIDE_CONTENT);
+  if (await hasSubmoduleOrLfsFile(objects, await listHidden(base))) throw new StepError("repository", OUTSIDE_CONTENT);
   await setIndexEntries(git, await listHidden(await writeTree()));
   // Some builds read the last commit's date.
   const date = Number(await objects.text(["log", "-1", "--format=%ct", commit]));

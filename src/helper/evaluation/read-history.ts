@@ -1,8 +1,8 @@
 import { join } from "node:path";
-import type { HistoryCommit } from "../../contract/internal/history-api.js";
+import type { HistoryCommit } from "../../contract/internal/git-history-api.js";
 import { latin1ToUtf8 } from "../fs-and-paths.js";
 import type { Git } from "../git/git-runner.js";
-import { openRepositoryObjects, readShallowBoundary } from "../repository/commit-history.js";
+import { openGitOnRepositoryObjects, readShallowBoundary } from "../repository/commit-history.js";
 import { recheckRepository } from "../repository/open-repository.js";
 import { isDocsPath, isTestPath } from "../review/path-patterns.js";
 import type { StepFunction } from "../step-types.js";
@@ -49,7 +49,12 @@ async function readCommit(git: Git, commit: string, parent: string | undefined):
 export const readHistory: StepFunction<"read-history"> = async (request, tmp) => {
   const { head, skip, count } = request;
   const { common_dir } = recheckRepository(request);
-  const objects = openRepositoryObjects(common_dir, join(tmp, "history.git"), head, readShallowBoundary(common_dir));
+  const objects = openGitOnRepositoryObjects(
+    common_dir,
+    join(tmp, "history.git"),
+    head,
+    readShallowBoundary(common_dir),
+  );
   const git = objects.with({ env: { GIT_LITERAL_PATHSPECS: "1" } });
   const walk = await git.lines([
     "rev-list",

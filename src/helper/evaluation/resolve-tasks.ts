@@ -1,4 +1,4 @@
-import type { HistoryCallRequest, ResolvedEvaluationTask } from "../../contract/internal/history-api.js";
+import type { HistoryCallRequest, ResolvedEvaluationTask } from "../../contract/internal/git-history-api.js";
 import type { Git } from "../git/git-runner.js";
 import { isAncestor, listTreeFiles, utf8Path } from "../git/plumbing-commands.js";
 import { listTreeChanges } from "../git/tree-changes.js";
@@ -7,7 +7,7 @@ import { openUserRepository, recheckRepository } from "../repository/open-reposi
 import { resolveCommitId } from "../repository/resolve-repository.js";
 import { isTestPath } from "../review/path-patterns.js";
 import type { StepFunction } from "../step-types.js";
-import { hasOutsideContent } from "./outside-content.js";
+import { hasSubmoduleOrLfsFile } from "./has-submodule-or-lfs-file.js";
 
 const MAX_FILES = 1000;
 
@@ -45,7 +45,7 @@ async function resolveTask(
   if (files.size === 0) return { problem: "no_test_files" };
   if (files.size > MAX_FILES) return { problem: "too_many_files" };
   if (
-    await hasOutsideContent(
+    await hasSubmoduleOrLfsFile(
       git,
       changed.filter((entry) => files.has(utf8Path(entry))),
     )

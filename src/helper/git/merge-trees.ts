@@ -5,7 +5,7 @@ import { deflateSync } from "node:zlib";
 import type { BytePath } from "../fs-and-paths.js";
 import type { Git } from "./git-runner.js";
 
-export interface TreeMerge {
+export interface TreeMergeResult {
   /** With conflict markers, if need be. */
   tree: string;
   /** By path, what git says of each conflict. */
@@ -58,7 +58,7 @@ export async function mergeTrees(
   git: Git,
   trees: { base: string; ours: string; theirs: string },
   labels = { ours: "ours", theirs: "theirs" },
-): Promise<TreeMerge | undefined> {
+): Promise<TreeMergeResult | undefined> {
   if (trees.ours === trees.base) return { tree: trees.theirs, conflicts: new Map() };
   const base = writeScratchCommit(git, trees.base);
   for (const side of ["ours", "theirs"] as const) {

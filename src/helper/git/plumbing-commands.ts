@@ -91,7 +91,7 @@ export async function readObjectInfo(git: Git, ids: string[]): Promise<ObjectInf
 }
 
 /** Those of these ids that are commits which `git` has. */
-export async function keepCommits(git: Git, ids: string[]): Promise<string[]> {
+export async function filterExistingCommits(git: Git, ids: string[]): Promise<string[]> {
   const objects = await readObjectInfo(git, [...new Set(ids)]);
   return objects.filter(({ type }) => type === "commit").map(({ id }) => id);
 }

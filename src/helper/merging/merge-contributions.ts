@@ -1,17 +1,17 @@
 import type { Contribution, MergeOutcome } from "../../contract/internal/merge-api.js";
 import type { BytePath } from "../fs-and-paths.js";
-import { listMarkedFiles } from "../git/conflict-markers.js";
+import { listFilesWithConflictMarkers } from "../git/conflict-markers.js";
 import type { Git } from "../git/git-runner.js";
-import { conflictLabels, mergeTrees, type TreeMerge } from "../git/merge-trees.js";
+import { conflictLabels, mergeTrees, type TreeMergeResult } from "../git/merge-trees.js";
 import { moveBranch } from "../repository/deliver-branch.js";
 import type { StepFunction } from "../step-types.js";
 import {
-  addToRepository,
-  boundedText,
   commitTree,
+  copyCommitToRepository,
   missingHistoryError,
   openScratchRepository,
   type ScratchRepository,
+  toTruncatedUtf8,
 } from "./scratch-repository.js";
 
 const MAX_PATHS_IN_OUTCOME = 10;
@@ -51,7 +51,7 @@ async function applyContribution(
   { base, tip }: Contribution,
   unmerged: Set<string>,
   labels?: { ours: string; theirs: string },
-): Promise<TreeMerge | undefined> {
+): Promise<TreeMergeResult | undefined> {
   const [ofBase, ours, theirs] = [base, onto, tip].map((commit) => trees.get(commit));
   if (!ofBase || !ours || !theirs) return undefined;
   const unchanged = { tree: ours, conflicts: new Map() };
@@ -79,7 +79,7 @@ export const mergeContributions: StepFunction<"merge"> = async (request, tmp) =>
       const paths = [...conflicts.keys()].slice(0, MAX_PATHS_IN_OUTCOME);
       return {
         status: "conflict",
-        paths: paths.map((path) => boundedText(path, MAX_PATH_CHARS)),
+        paths: paths.map((path) => toTruncatedUtf8(path, MAX_PATH_CHARS)),
         count: conflicts.size,
       };
     }
@@ -93,14 +93,14 @@ export const mergeContributions: StepFunction<"merge"> = async (request, tmp) =>
     const needs = contribution.needs?.find((n) => !["applied", "empty"].includes(outcomes[n]?.status ?? ""));
     outcomes.push(needs === undefined ? await apply(contribution) : { status: "skipped", needs });
   }
-  await addToRepository(scratch, commit, [onto]);
+  await copyCommitToRepository(scratch, commit, [onto]);
   if (!branch) return { commit, outcomes };
   const target = { handle: branch.name.slice("agent/".length), branch: branch.name, expected: branch.expected, commit };
   return { commit, outcomes, branch: await moveBranch(scratch.reader, scratch.writer, target) };
 };
 
 /** Makes the commit that a follow-up on a new base starts from. No ref leads to it, since it may hold conflict markers. */
-export const startMerge: StepFunction<"start-merge"> = async (request, tmp) => {
+export const commitMergeForFollowUp: StepFunction<"start-merge"> = async (request, tmp) => {
   const { onto, contribution, date } = request;
   const { tip } = contribution;
   const scratch = await openScratchRepository(request, [contribution], tmp);
@@ -110,8 +110,8 @@ export const startMerge: StepFunction<"start-merge"> = async (request, tmp) => {
   const { tree, conflicts } = merged;
   const message = conflicts.size > 0 ? "Merge the new base, with its conflicts unresolved" : contribution.message;
   const commit = await commitTree(scratch.git, tree, [tip, onto], { message, date });
-  await addToRepository(scratch, commit, [tip, onto]);
-  const marked = conflicts.size > 0 ? await listMarkedFiles(scratch.git, onto, tip, tree) : [];
+  await copyCommitToRepository(scratch, commit, [tip, onto]);
+  const marked = conflicts.size > 0 ? await listFilesWithConflictMarkers(scratch.git, onto, tip, tree) : [];
   const markedPaths = new Set(marked.map(({ after }) => after.path));
   const listed = [...conflicts].map(([path, text]) => ({ path, text, markers: markedPaths.has(path) }));
   return {
@@ -122,9 +122,9 @@ export const startMerge: StepFunction<"start-merge"> = async (request, tmp) => {
       .toSorted((a, b) => Number(a.markers) - Number(b.markers))
       .slice(0, MAX_CONFLICTS_FOR_AGENT)
       .map(({ path, text, markers }) => ({
-        path: boundedText(path, MAX_PATH_CHARS),
+        path: toTruncatedUtf8(path, MAX_PATH_CHARS),
         markers,
-        description: boundedText(text, MAX_DESCRIPTION_CHARS),
+        description: toTruncatedUtf8(text, MAX_DESCRIPTION_CHARS),
       })),
   };
 };

@@ -21,7 +21,7 @@ export function missingHistoryError(): StepError {
   return new StepError("repository", sentence);
 }
 
-export async function readTrees(git: Git, commits: string[]): Promise<Map<string, string>> {
+export async function readCommitTreeIds(git: Git, commits: string[]): Promise<Map<string, string>> {
   const names = commits.map((commit) => `${commit}^{tree}`);
   const found = await git.lines(["cat-file", "--batch-check=%(objectname)", "--buffer"], names);
   return new Map(
@@ -35,7 +35,7 @@ export async function openScratchRepository(
   tmp: string,
 ): Promise<ScratchRepository> {
   const git = openForTrialMerge(recheckRepository(request), request.onto, tmp).with({ timeoutMs: undefined });
-  const trees = await readTrees(git, [request.onto, ...contributions.flatMap(({ base, tip }) => [base, tip])]);
+  const trees = await readCommitTreeIds(git, [request.onto, ...contributions.flatMap(({ base, tip }) => [base, tip])]);
   if (!trees.has(request.onto)) throw missingHistoryError();
   return { git, trees, ...openRepositoryForWriting(request, tmp) };
 }
@@ -57,7 +57,7 @@ export function commitTree(
 }
 
 /** Adds what `commit` has beyond the `known` commits to the repository's objects. */
-export async function addToRepository(
+export async function copyCommitToRepository(
   { git, reader, writer }: ScratchRepository,
   commit: string,
   known: string[],
@@ -66,6 +66,6 @@ export async function addToRepository(
   await copyObjects(git, writer, missing);
 }
 
-export function boundedText(bytes: string, maxChars: number): string {
+export function toTruncatedUtf8(bytes: string, maxChars: number): string {
   return latin1ToUtf8(bytes).slice(0, maxChars);
 }

@@ -5,7 +5,7 @@ import { GITLINK_MODE, readObjectInfo } from "../git/plumbing-commands.js";
 import { StepError } from "../step-error.js";
 
 /** Faults that old versions of git and other tools have left in real histories, and that do no harm. */
-export const HARMLESS_FAULTS = [
+export const IGNORED_FSCK_ERRORS = [
   "badDate",
   "badDateOverflow",
   "badEmail",
@@ -62,7 +62,7 @@ export async function indexPack(git: Git, file: string, uploadBytes: number): Pr
   const timeoutMs = Math.min(120_000 + Math.round(statSync(file).size / 100), 14 * 60_000);
   const env = { GIT_ALLOC_LIMIT: String(Math.max(uploadBytes + 1, MIN_ALLOCATION_LIMIT)) };
   const indexer = git.with({ timeoutMs, env, config: { "core.bigFileThreshold": "16m" } });
-  const strict = `--strict=${HARMLESS_FAULTS.map((fault) => `${fault}=ignore`).join(",")}`;
+  const strict = `--strict=${IGNORED_FSCK_ERRORS.map((fault) => `${fault}=ignore`).join(",")}`;
   const startedAt = Date.now();
   const { ok, stderr } = await indexer.tryRun(["index-pack", "--stdin", "--fix-thin", strict], createReadStream(file));
   if (ok) return;

@@ -5,7 +5,7 @@ import { latin1ToBuffer } from "../fs-and-paths.js";
 import type { Git } from "../git/git-runner.js";
 import { formatPackedRef, isValidRefName } from "../git/packed-refs.js";
 import { readObjectInfo } from "../git/plumbing-commands.js";
-import { TASK_BRANCH } from "../repository/snapshot-refs.js";
+import { AGENT_BRANCH_REF_PATTERN } from "../repository/snapshot-refs.js";
 
 type ClientRefs = Pick<UploadHeader, "tags" | "branches">;
 
@@ -21,7 +21,7 @@ export async function writeClientRefs(mirror: Git, { tags, branches }: ClientRef
   const lists = { tags: tags ?? earlier?.tags, branches: branches ?? earlier?.branches };
   const named = Object.entries({ ...lists.tags, ...lists.branches })
     .map(([name, id]) => ({ name: Buffer.from(name).toString("latin1"), id }))
-    .filter(({ name }) => isValidRefName(name) && !TASK_BRANCH.test(name));
+    .filter(({ name }) => isValidRefName(name) && !AGENT_BRANCH_REF_PATTERN.test(name));
   const refs = [...named, ...[...new Set(recent)].map((id) => ({ name: `refs/uploads/${id}`, id }))];
   const found = await readObjectInfo(mirror, [...new Set(refs.map(({ id }) => id))]);
   const types = new Map(found.map(({ id, type }) => [id, type]));

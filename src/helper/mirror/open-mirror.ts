@@ -1,7 +1,7 @@
 import { existsSync, renameSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { syncDir } from "../../util/files.js";
-import { readGitPointerFile } from "../fs-and-paths.js";
+import { readSmallGitFile } from "../fs-and-paths.js";
 import { makeGitDir } from "../git/git-dir.js";
 import { Git } from "../git/git-runner.js";
 import { StepError } from "../step-error.js";
@@ -16,7 +16,7 @@ export function openMirror(gitDir: string, sampleId: string): Git {
     renameSync(unfinished, gitDir);
     syncDir(dirname(gitDir));
   }
-  if (readGitPointerFile(join(gitDir, "config"))?.includes("sha256") !== (sampleId.length === 64)) {
+  if (readSmallGitFile(join(gitDir, "config"))?.includes("sha256") !== (sampleId.length === 64)) {
     throw new StepError("upload_refused", "The mirror has another object format; give this repository its own key.");
   }
   return new Git({ gitDir });

@@ -4,7 +4,7 @@ import { syncDir, writeFileDurably } from "../../util/files.js";
 import { MIB } from "../../util/units.js";
 import { makeGitDir } from "../git/git-dir.js";
 import { Git, joinWithNewlines } from "../git/git-runner.js";
-import { GITLINK_MODE, keepCommits, parseTreeRecord } from "../git/plumbing-commands.js";
+import { filterExistingCommits, GITLINK_MODE, parseTreeRecord } from "../git/plumbing-commands.js";
 import { readShallowBoundary } from "../repository/commit-history.js";
 import { resolveRepository } from "../repository/resolve-repository.js";
 import { StepError } from "../step-error.js";
@@ -25,11 +25,11 @@ const MAX_TREE_LISTING_BYTES = 16 * MIB;
 async function findShallowCommits(git: Git, candidates: string[]): Promise<string[]> {
   const listing = await git.lines(
     ["rev-list", "--no-walk=unsorted", "--parents", "--stdin"],
-    await keepCommits(git, candidates),
+    await filterExistingCommits(git, candidates),
   );
   const commits = listing.map((line) => line.split(" "));
   const parents = commits.flatMap((ids) => ids.slice(1));
-  const present = new Set(await keepCommits(git, parents));
+  const present = new Set(await filterExistingCommits(git, parents));
   const shallow = commits.flatMap(([id = "", ...own]) => (own.every((parent) => present.has(parent)) ? [] : [id]));
   if (shallow.length <= MAX_SHALLOW_COMMITS) return shallow;
   throw new StepError("too_large", "The history ends at too many commits; run git fetch --unshallow and try again.");
@@ -77,7 +77,7 @@ async function checkPack(git: Git, packDir: string, { pack, limits }: StepReques
 }
 
 async function checkCommits(git: Git, { header, known, limits }: StepRequest<"receive-pack">): Promise<void> {
-  const present = new Set(await keepCommits(git, header.commits));
+  const present = new Set(await filterExistingCommits(git, header.commits));
   const missing = header.commits.find((id) => !present.has(id));
   if (missing) {
     throw new StepError("upload_refused", `The commit ${missing} is neither in the upload nor in your mirror.`);

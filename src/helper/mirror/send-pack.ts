@@ -2,7 +2,7 @@ import { open } from "node:fs/promises";
 import { MIB } from "../../util/units.js";
 import { latin1ToBuffer } from "../fs-and-paths.js";
 import { Git, joinWithNewlines } from "../git/git-runner.js";
-import { keepCommits } from "../git/plumbing-commands.js";
+import { filterExistingCommits } from "../git/plumbing-commands.js";
 import { THIN_PACK_ARGS } from "../repository/thin-pack.js";
 import { diskFullStepError, repositoryRefusedError } from "../step-error.js";
 import type { StepFunction } from "../step-types.js";
@@ -13,7 +13,7 @@ const ALWAYS_ALLOWED_BYTES = 64 * MIB;
 /** Writes a thin pack of these commits, without what the client has. */
 export const sendPack: StepFunction<"send-pack"> = async ({ gitDir, pack, commits, have, maxBytes }) => {
   const git = new Git({ gitDir });
-  const present = new Set(await keepCommits(git, [...commits, ...have]));
+  const present = new Set(await filterExistingCommits(git, [...commits, ...have]));
   if (!commits.every((id) => present.has(id))) {
     throw repositoryRefusedError("The mirror no longer has the task's commits.");
   }

@@ -15,14 +15,14 @@ const MEASURE_AFTER = { bytes: 64 * 1024 * 1024, ms: 5 * 60_000 };
 const MAX_STATUS_BYTES = 64;
 export const FOLLOW_CHUNK_BYTES = 48 * 1024;
 
-export interface FollowRequest {
+export interface FollowOutputRequest {
   files: { path: string; offset: number; maxBytes: number }[];
   statusFiles: string[];
   measure: StepRequest<"measure">;
 }
 
 /** One line of JSON. `file` is an index, and `data` is in base64. `statuses` comes last. */
-export type FollowEvent =
+export type FollowOutputEvent =
   { file: number; data: string } | { grown: number; full: boolean } | { statuses: string[]; full: boolean };
 
 /** The sandbox has the same uid, so it can take away the right to read. It cannot replace a file that is mounted. */
@@ -36,9 +36,9 @@ function read(path: string, offset: number, maxBytes: number): Buffer {
 }
 
 /** Prints what is added to the files. When `input` ends, it prints the rest and then the status files. */
-export async function followOutput(request: FollowRequest, input: Readable, output: Writable): Promise<void> {
+export async function followOutput(request: FollowOutputRequest, input: Readable, output: Writable): Promise<void> {
   const { runDir } = request.measure;
-  const send = async (event: FollowEvent): Promise<void> => {
+  const send = async (event: FollowOutputEvent): Promise<void> => {
     if (!output.write(`${JSON.stringify(event)}\n`)) await once(output, "drain");
   };
   const sendNewData = async (): Promise<void> => {

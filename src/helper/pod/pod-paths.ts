@@ -1,7 +1,7 @@
 const ROOT = "/.agentbox/volume";
 
 /** A run's volume, as the helper containers of its pod see it. The other containers get only parts of it. */
-export const VOLUME = {
+export const VOLUME_PATHS = {
   root: ROOT,
   /** Held by whatever writes here, since a command may outlive the launcher that began it. */
   lock: `${ROOT}/lock`,

@@ -4,9 +4,9 @@ import type { StepFunction } from "../step-types.js";
 import { removeRecursively, runProcess, tryRunProcess } from "../subprocess.js";
 import { checkOutWorkspace } from "../workspace/checkout.js";
 import { runDirPaths } from "../workspace/run-dir.js";
-import { VOLUME } from "./pod-paths.js";
-import { probeNetwork } from "./probe-network.js";
-import { linkSetupFiles } from "./setup-files.js";
+import { linkSetupFiles } from "./link-setup-files.js";
+import { VOLUME_PATHS } from "./pod-paths.js";
+import { verifyNetworkIsolation } from "./verify-network-isolation.js";
 
 const RESERVE_SIZE = "128MiB";
 
@@ -20,24 +20,24 @@ export function writeFiles(files: Record<string, string>): void {
 
 /** Makes all that the pod's containers mount. No sandbox has had the volume yet, so a repeat starts over. */
 export const preparePod: StepFunction<"prepare-pod"> = async ({ probe, checkout, files, folders }, tmp) => {
-  await probeNetwork(probe);
-  await tryRunProcess(["chmod", "-R", "u+rwX", VOLUME.run]);
-  await removeRecursively(VOLUME.run, VOLUME.start);
-  for (const [path, mode] of Object.entries({ ...folders, [VOLUME.run]: 0o755 })) {
+  await verifyNetworkIsolation(probe);
+  await tryRunProcess(["chmod", "-R", "u+rwX", VOLUME_PATHS.run]);
+  await removeRecursively(VOLUME_PATHS.run, VOLUME_PATHS.start);
+  for (const [path, mode] of Object.entries({ ...folders, [VOLUME_PATHS.run]: 0o755 })) {
     mkdirSync(path, { recursive: true });
     // This also clears the setgid bit that a volume's folders pass on.
     chmodSync(path, mode);
   }
   writeFiles(files);
   if (checkout) await checkOutWorkspace(checkout, tmp);
-  if (checkout?.setupDir === VOLUME.setup) {
-    const shared = linkSetupFiles(runDirPaths(VOLUME.setup).workspace, runDirPaths(VOLUME.run).workspace);
-    writeFileSync(VOLUME.sharedFolders, JSON.stringify(shared));
+  if (checkout?.setupDir === VOLUME_PATHS.setup) {
+    const shared = linkSetupFiles(runDirPaths(VOLUME_PATHS.setup).workspace, runDirPaths(VOLUME_PATHS.run).workspace);
+    writeFileSync(VOLUME_PATHS.sharedFolders, JSON.stringify(shared));
   }
   // Not every file system can do this.
-  await tryRunProcess(["fallocate", "--length", RESERVE_SIZE, VOLUME.reserve]);
-  writeFileSync(VOLUME.prepared, "\n");
+  await tryRunProcess(["fallocate", "--length", RESERVE_SIZE, VOLUME_PATHS.reserve]);
+  writeFileSync(VOLUME_PATHS.prepared, "\n");
   // After a power cut, a file that was never written out would be collected as the agent's change.
-  await runProcess(["sync", "--file-system", VOLUME.root]);
+  await runProcess(["sync", "--file-system", VOLUME_PATHS.root]);
   return {};
 };

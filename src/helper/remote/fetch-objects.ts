@@ -2,11 +2,11 @@ import { mkdirSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { type Git, joinWithNewlines } from "../git/git-runner.js";
 import { readObjectInfo } from "../git/plumbing-commands.js";
-import { HARMLESS_FAULTS } from "../mirror/check-pack.js";
+import { IGNORED_FSCK_ERRORS } from "../mirror/check-pack.js";
 import { assertPacksFit, movePack } from "../mirror/receive-pack.js";
 import { StepError } from "../step-error.js";
-import type { MirrorRoom } from "../step-types.js";
-import { withHttp } from "./connect-remote.js";
+import type { MirrorSpaceLimit } from "../step-types.js";
+import { withHttpAllowed } from "./connect-remote.js";
 
 const FETCH_CONFIG = {
   // One pack, since loose objects would take many times the bytes that the gateway counted.
@@ -32,12 +32,12 @@ function explainFailure(stderr: string): Error {
 /** Older versions of git stop at the name of a fault that they do not know. */
 async function ignoreHarmlessFaults(git: Git): Promise<Record<string, string>> {
   const known = new Set(await git.lines(["help", "--config"]));
-  const keys = HARMLESS_FAULTS.map((fault) => `fetch.fsck.${fault}`).filter((key) => known.has(key));
+  const keys = IGNORED_FSCK_ERRORS.map((fault) => `fetch.fsck.${fault}`).filter((key) => known.has(key));
   return Object.fromEntries(keys.map((key) => [key, "ignore"]));
 }
 
 /** Adds these objects and all that they refer to. Until they are whole, checked and within `room`, the mirror cannot see them. */
-export async function fetchObjects(mirror: Git, url: string, ids: string[], room: MirrorRoom): Promise<void> {
+export async function fetchObjects(mirror: Git, url: string, ids: string[], room: MirrorSpaceLimit): Promise<void> {
   const present = new Set((await readObjectInfo(mirror, ids)).map(({ id }) => id));
   const wanted = [...new Set(ids)].filter((id) => !present.has(id));
   if (wanted.length === 0) return;
@@ -48,7 +48,7 @@ export async function fetchObjects(mirror: Git, url: string, ids: string[], room
   mkdirSync(packDir, { recursive: true });
   try {
     const config = { ...FETCH_CONFIG, ...(await ignoreHarmlessFaults(mirror)) };
-    const git = withHttp(mirror.with({ objects: quarantine, alternates: [join(gitDir, "objects")], config }));
+    const git = withHttpAllowed(mirror.with({ objects: quarantine, alternates: [join(gitDir, "objects")], config }));
     const flags = ["-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--stdin"];
     const { ok, stderr } = await git.tryRun(["fetch", ...flags, url], joinWithNewlines(wanted));
     if (!ok) throw explainFailure(stderr);

@@ -6,19 +6,19 @@ import { Git } from "../git/git-runner.js";
 import { isAncestor, readObjectInfo } from "../git/plumbing-commands.js";
 import { openMirror } from "../mirror/open-mirror.js";
 import type { StepFunction } from "../step-types.js";
-import { withRemoteUrl } from "./connect-remote.js";
+import { withGatewayRelayUrl } from "./connect-remote.js";
 import { fetchObjects } from "./fetch-objects.js";
 import {
-  HEADS,
+  canRemoteTipReplaceOurs,
+  HEADS_REF_PREFIX,
   isAgentRef,
-  isSuperseded,
   listRemoteRefs,
-  PUSHED,
+  PUSHED_REF_PREFIX,
   planRefUpdates,
-  readAgentBranch,
+  readAgentBranchTips,
   readRefs,
   removeStaleLocks,
-  SUBMODULES,
+  SUBMODULE_REF_PREFIX,
   updateRefs,
 } from "./remote-refs.js";
 
@@ -41,20 +41,20 @@ async function mergeCommits(git: Git, branch: string, ours: string, theirs: stri
  * follow-up does this. Work that is under way when its branch moves would get another branch, and another pull request.
  */
 async function takeOthersCommits(git: Git, branch: string): Promise<boolean> {
-  const tips = await readAgentBranch(git, branch);
+  const tips = await readAgentBranchTips(git, branch);
   const { ours, theirs, pushed } = tips;
   if (!ours || !theirs) return false;
-  let tip = (await isSuperseded(git, tips)) ? theirs : undefined;
+  let tip = (await canRemoteTipReplaceOurs(git, tips)) ? theirs : undefined;
   if (!tip && (await isAncestor(git, theirs, ours))) return false;
   // A merge with a rewritten branch would bring back what its reviewer removed.
   if (!tip && pushed && (await isAncestor(git, pushed, theirs))) tip = await mergeCommits(git, branch, ours, theirs);
-  if (tip) await updateRefs(git, new Map([[HEADS + branch, tip]]).set(PUSHED + branch, theirs));
+  if (tip) await updateRefs(git, new Map([[HEADS_REF_PREFIX + branch, tip]]).set(PUSHED_REF_PREFIX + branch, theirs));
   return !tip;
 }
 
 /** Brings a URL's mirror up to date, and makes it if it is new. If nothing changed, that costs one listing. */
 export const fetchRemote: StepFunction<"fetch-remote"> = ({ gitDir, socket, room, mergeInto }, tmp) =>
-  withRemoteUrl(socket, async (url) => {
+  withGatewayRelayUrl(socket, async (url) => {
     const { refs, head } = await listRemoteRefs(makeGitDir(join(tmp, "list.git"), { sampleId: "" }), url);
     const git = openMirror(gitDir, head.id).with({ config: { "core.fsync": "loose-object,reference" } });
     removeStaleLocks(git);
@@ -71,7 +71,7 @@ export const fetchRemote: StepFunction<"fetch-remote"> = ({ gitDir, socket, room
       tips.map((id) => `${id}:.gitmodules`),
     );
     return {
-      default_branch: head.ref && latin1ToUtf8(head.ref.slice(HEADS.length)),
+      default_branch: head.ref && latin1ToUtf8(head.ref.slice(HEADS_REF_PREFIX.length)),
       has_submodules: files.length > 0,
       submodule_urls: readSubmoduleUrls(gitDir),
       diverged: mergeInto !== undefined && (await takeOthersCommits(git, mergeInto)),
@@ -79,7 +79,7 @@ export const fetchRemote: StepFunction<"fetch-remote"> = ({ gitDir, socket, room
   });
 
 export const fetchCommits: StepFunction<"fetch-commits"> = ({ gitDir, socket, room, commits, submoduleUrl }) =>
-  withRemoteUrl(socket, async (url) => {
+  withGatewayRelayUrl(socket, async (url) => {
     const git = new Git({ gitDir });
     removeStaleLocks(git);
     if (submoduleUrl !== undefined) {
@@ -89,7 +89,7 @@ export const fetchCommits: StepFunction<"fetch-commits"> = ({ gitDir, socket, ro
     }
     await fetchObjects(git, url, commits, room);
     // The next fetch tells the remote of these refs, and so gets only what is new.
-    const prefix = submoduleUrl === undefined ? "refs/fetched/" : SUBMODULES;
+    const prefix = submoduleUrl === undefined ? "refs/fetched/" : SUBMODULE_REF_PREFIX;
     await updateRefs(git, new Map(commits.map((id) => [prefix + id, id])));
     return {};
   });

@@ -1,10 +1,17 @@
+import type { Submodule } from "../../contract/internal/git-remote-api.js";
 import { MAX_SUBMODULES } from "../../contract/internal/helper-constants.js";
-import type { Submodule } from "../../contract/internal/remote-api.js";
 import { Git } from "../git/git-runner.js";
 import { GITLINK_MODE, listTreeFiles, readObjectInfo } from "../git/plumbing-commands.js";
 import { resolveCommitId } from "../repository/resolve-repository.js";
 import type { StepFunction } from "../step-types.js";
-import { HEADS, isAgentRef, isSuperseded, ORIGIN, readAgentBranch, SUBMODULES } from "./remote-refs.js";
+import {
+  canRemoteTipReplaceOurs,
+  HEADS_REF_PREFIX,
+  isAgentRef,
+  ORIGIN_REF_PREFIX,
+  readAgentBranchTips,
+  SUBMODULE_REF_PREFIX,
+} from "./remote-refs.js";
 
 const MAX_URL_CHARS = 1000;
 
@@ -23,8 +30,9 @@ async function isReachable(git: Git, commit: string, ...from: string[]): Promise
 
 /** An agent's branch means the remote's, with what reviewers added, unless the mirror's has work that was not pushed. */
 async function resolveBase(git: Git, ref: string): Promise<string | undefined> {
-  const useRemote = isAgentRef(HEADS + ref) && (await isSuperseded(git, await readAgentBranch(git, ref)));
-  return resolveCommitId(git, useRemote ? ORIGIN + ref : ref);
+  const useRemote =
+    isAgentRef(HEADS_REF_PREFIX + ref) && (await canRemoteTipReplaceOurs(git, await readAgentBranchTips(git, ref)));
+  return resolveCommitId(git, useRemote ? ORIGIN_REF_PREFIX + ref : ref);
 }
 
 /** An agent's `.gitmodules` could name any repository that the token reads, so the default branch's stands in for it. */
@@ -53,7 +61,7 @@ export const findSubmodules: StepFunction<"find-submodules"> = async ({ gitDir, 
   await addThoseOf(commit, isTrusted ? commit : "HEAD");
   // An array's iterator also visits what is added meanwhile. An agent may have chosen any commit of the mirror.
   for (const [index, { commit: id, present }] of submodules.entries()) {
-    if (present && (await isReachable(git, id, `--glob=${SUBMODULES}*`))) await addThoseOf(id, id, index);
+    if (present && (await isReachable(git, id, `--glob=${SUBMODULE_REF_PREFIX}*`))) await addThoseOf(id, id, index);
   }
   return { commit, submodules };
 };

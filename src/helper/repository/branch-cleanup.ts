@@ -1,12 +1,12 @@
-import { isContentMerged } from "../git/content-merged.js";
 import type { Git } from "../git/git-runner.js";
+import { isContentMerged } from "../git/is-content-merged.js";
 import { StepError } from "../step-error.js";
 import type { StepFunction } from "../step-types.js";
 import { BRANCH_REF_PREFIX, readBranches } from "./choose-branch.js";
 import type { RepositoryLocation } from "./locate-repository.js";
 import { openRepositoryForWriting, openUserRepository, recheckRepository } from "./open-repository.js";
 import { resolveCommitId } from "./resolve-repository.js";
-import { TASK_BRANCH } from "./snapshot-refs.js";
+import { AGENT_BRANCH_REF_PATTERN } from "./snapshot-refs.js";
 import { openForTrialMerge } from "./trial-merge.js";
 
 /** The tips of the user's own branches, and with `withHeads` the HEAD of every worktree. */
@@ -18,7 +18,7 @@ async function listUserTips(repo: Git, withHeads: boolean): Promise<string[]> {
 }
 
 /** A commit counts as merged after a merge, a squash, a rebase or a cherry-pick. */
-export async function createIsMergedCheck(
+export async function createIsMergedPredicate(
   location: RepositoryLocation,
   tmp: string,
   { withHeads, merging }: { withHeads: boolean; merging?: Git } = { withHeads: true },
@@ -26,7 +26,8 @@ export async function createIsMergedCheck(
   const repo = openUserRepository(location.common_dir, tmp);
   const tips = await listUserTips(repo, withHeads);
   const { head } = location.mirror ?? {};
-  if (head && !TASK_BRANCH.test(head.branch) && (withHeads || head.branch !== "HEAD")) tips.push(head.commit);
+  if (head && !AGENT_BRANCH_REF_PATTERN.test(head.branch) && (withHeads || head.branch !== "HEAD"))
+    tips.push(head.commit);
   return async (commit) => {
     const beyond = [commit, ...tips.map((tip) => `^${tip}`)];
     if ((await repo.lines(["rev-list", "--max-count=1", "--stdin"], beyond)).length === 0) return true;
@@ -43,7 +44,7 @@ export async function listMergedBranches(location: RepositoryLocation, before: n
   const [{ inUse }, isMerged, refs] = await Promise.all([
     readBranches(repo),
     // The user may have checked out an agent's commit only to review it.
-    createIsMergedCheck(location, tmp, { withHeads: false }),
+    createIsMergedPredicate(location, tmp, { withHeads: false }),
     repo.lines(["for-each-ref", format, BRANCH_REF_PREFIX]),
   ]);
   const branches: string[] = [];
@@ -59,7 +60,7 @@ export const findMergedBranches: StepFunction<"find-merged"> = async (request, t
 });
 
 /** The tip of a branch, if there is one. A branch that may not be deleted is refused. */
-export async function requireDeletable(
+export async function requireDeletableBranchTip(
   location: RepositoryLocation,
   { branch, force, localTip }: { branch: string; force: boolean; localTip?: string | undefined },
   tmp: string,
@@ -71,7 +72,7 @@ export async function requireDeletable(
   if (inUse.has(branch)) {
     throw new StepError("wrong_state", `${branch} is checked out; switch to another branch first.`);
   }
-  if (!force && !(await createIsMergedCheck(location, tmp).then((isMerged) => isMerged(localTip ?? commit)))) {
+  if (!force && !(await createIsMergedPredicate(location, tmp).then((isMerged) => isMerged(localTip ?? commit)))) {
     throw new StepError("wrong_state", `${branch} is not merged; merge it first, or use force to discard its work.`);
   }
   return commit;
@@ -79,7 +80,7 @@ export async function requireDeletable(
 
 export const deleteBranch: StepFunction<"delete-branch"> = async (request, tmp) => {
   const { writer } = openRepositoryForWriting(request, tmp);
-  const commit = await requireDeletable(recheckRepository(request), request, tmp);
+  const commit = await requireDeletableBranchTip(recheckRepository(request), request, tmp);
   if (!commit) return {};
   await writer.text(["update-ref", "--no-deref", "-d", BRANCH_REF_PREFIX + request.branch, commit]);
   return { commit };

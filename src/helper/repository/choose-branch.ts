@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { readdirIfPresent, readGitPointerFile } from "../fs-and-paths.js";
+import { readdirIfPresent, readSmallGitFile } from "../fs-and-paths.js";
 import type { Git } from "../git/git-runner.js";
 import type { StepRequest } from "../step-types.js";
 
@@ -17,7 +17,7 @@ function branchesMidOperation(commonDir: string): string[] {
   const linked = readdirIfPresent(join(commonDir, "worktrees")).map((name) => join(commonDir, "worktrees", name));
   return [commonDir, ...linked].flatMap((gitDir) =>
     ["rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START"].flatMap(
-      (file) => readGitPointerFile(join(gitDir, file)) ?? [],
+      (file) => readSmallGitFile(join(gitDir, file)) ?? [],
     ),
   );
 }

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { readGitPointerFile } from "../fs-and-paths.js";
+import { readSmallGitFile } from "../fs-and-paths.js";
 import { makeGitDir } from "../git/git-dir.js";
 import type { Git } from "../git/git-runner.js";
 import { readObjectInfo } from "../git/plumbing-commands.js";
@@ -21,13 +21,18 @@ interface CommitHistory {
 }
 
 /** Reads a repository's objects from a git dir of our own, with history ending at `shallow`. */
-export function openRepositoryObjects(commonDir: string, gitDir: string, sampleId: string, shallow: string[]): Git {
+export function openGitOnRepositoryObjects(
+  commonDir: string,
+  gitDir: string,
+  sampleId: string,
+  shallow: string[],
+): Git {
   return makeGitDir(gitDir, { sampleId, shallow }).with({ alternates: [join(commonDir, "objects")] });
 }
 
 /** Where the repository's own history ends, if it is a shallow clone. */
 export function readShallowBoundary(commonDir: string): string[] {
-  return readGitPointerFile(join(commonDir, "shallow"))?.split("\n") ?? [];
+  return readSmallGitFile(join(commonDir, "shallow"))?.split("\n") ?? [];
 }
 
 /** The newest `depth` commits that a commit can reach. */
@@ -39,7 +44,7 @@ export async function listRecentCommits(
 ): Promise<CommitHistory> {
   if (depth === 1) return { commits: new Set([commit]), shallow: [commit] };
   const shallowCommits = new Set(readShallowBoundary(commonDir));
-  const git = openRepositoryObjects(commonDir, join(tmp, "history.git"), commit, [...shallowCommits]);
+  const git = openGitOnRepositoryObjects(commonDir, join(tmp, "history.git"), commit, [...shallowCommits]);
   const walk = await git.lines(["rev-list", `--max-count=${depth}`, "--parents", commit]);
   const parents = new Map(walk.map((line) => line.split(" ")).map(([id = "", ...rest]) => [id, rest]));
   const ends = [...parents].filter(([id, own]) => shallowCommits.has(id) || own.some((one) => !parents.has(one)));

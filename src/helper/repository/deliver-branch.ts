@@ -1,14 +1,14 @@
 import { rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { syncDir } from "../../util/files.js";
-import { readGitPointerFile } from "../fs-and-paths.js";
+import { readSmallGitFile } from "../fs-and-paths.js";
 import { openGitOnObjectStores } from "../git/git-dir.js";
 import { type Git, joinWithNewlines } from "../git/git-runner.js";
 import { listReachableObjects, readObjectInfo } from "../git/plumbing-commands.js";
 import { repositoryRefusedError, StepError } from "../step-error.js";
 import type { StepFunction, StepRequest } from "../step-types.js";
 import { BRANCH_REF_PREFIX, chooseDeliveryBranch, type DeliveryTarget, readBranches } from "./choose-branch.js";
-import { openRepositoryObjects } from "./commit-history.js";
+import { openGitOnRepositoryObjects } from "./commit-history.js";
 import { readFolderId } from "./find-moved-repository.js";
 import { openRepositoryForWriting } from "./open-repository.js";
 import { makeSmallPack } from "./thin-pack.js";
@@ -20,7 +20,7 @@ const MAX_REF_ATTEMPTS = 3;
 export const DELIVERY_REFLOG_MESSAGE = "agentbox: deliver";
 
 /** Checks only the objects that agents made, since an old fault in the user's own must not block a delivery. */
-export async function fsckResults(store: Git, results: string): Promise<void> {
+export async function fsckCollectedObjects(store: Git, results: string): Promise<void> {
   const config = { "fsck.gitmodulesMissing": "ignore", "fsck.gitattributesMissing": "ignore" };
   const git = store.with({ objects: results, alternates: [], config });
   const { ok, stderr } = await git.tryRun(["fsck", "--strict", "--no-dangling"]);
@@ -29,13 +29,13 @@ export async function fsckResults(store: Git, results: string): Promise<void> {
   throw new StepError("repository", sentence, { cause: new Error(stderr) });
 }
 
-export async function keepMissing(git: Git, ids: string[]): Promise<string[]> {
+export async function filterMissingObjects(git: Git, ids: string[]): Promise<string[]> {
   const checked = await git.lines(["cat-file", "--batch-check=%(objectname)"], ids);
   return checked.filter((line) => line.endsWith(" missing")).map((line) => line.replace(" missing", ""));
 }
 
 export async function listMissingObjects(store: Git, reader: Git, revisions: string[]): Promise<string[]> {
-  return keepMissing(reader, (await listReachableObjects(store, revisions)).present);
+  return filterMissingObjects(reader, (await listReachableObjects(store, revisions)).present);
 }
 
 export async function copyObjects(store: Git, writer: Git, missing: string[]): Promise<void> {
@@ -44,7 +44,7 @@ export async function copyObjects(store: Git, writer: Git, missing: string[]): P
   await store.pipe(["pack-objects", "-q", "--window=0", "--stdout"], joinWithNewlines(missing), writer, receive);
 }
 
-export async function isConnected(repo: Git, commit: string): Promise<boolean> {
+export async function hasAllReachableObjects(repo: Git, commit: string): Promise<boolean> {
   const walk = ["rev-list", "--objects", "--quiet", "--missing=allow-promisor", commit];
   return (await repo.tryRun([...walk, "--ignore-missing", "--not", "--all"])).ok;
 }
@@ -53,7 +53,7 @@ export async function isConnected(repo: Git, commit: string): Promise<boolean> {
 async function assertSameHistory(request: StepRequest<"deliver">, store: Git, tmp: string): Promise<void> {
   const { repository, commit, folderId } = request;
   if (folderId !== undefined && folderId === readFolderId(repository.common_dir)) return;
-  const objects = openRepositoryObjects(repository.common_dir, join(tmp, "known.git"), commit, []);
+  const objects = openGitOnRepositoryObjects(repository.common_dir, join(tmp, "known.git"), commit, []);
   if ((await readObjectInfo(objects, request.store.bases)).length > 0) return;
   if ((await readObjectInfo(objects, await store.lines(["rev-list", commit]))).length > 0) return;
   const path = JSON.stringify(repository.mirror?.name ?? repository.work_tree);
@@ -79,7 +79,7 @@ export async function moveBranch(reader: Git, writer: Git, requested: DeliveryTa
     const ref = BRANCH_REF_PREFIX + branch;
     // A lock file that names this commit was left by an earlier delivery that was killed.
     const lock = join(writer.options.gitDir, `${ref}.lock`);
-    if (readGitPointerFile(lock) === requested.commit) rmSync(lock);
+    if (readSmallGitFile(lock) === requested.commit) rmSync(lock);
     const update = ["update-ref", "--no-deref", "-m", DELIVERY_REFLOG_MESSAGE, ref, requested.commit, tip];
     const { ok, stderr } = await writer.tryRun(update);
     if (ok) {
@@ -98,12 +98,12 @@ export const deliverBranch: StepFunction<"deliver"> = async (request, tmp) => {
   await assertSameHistory(request, store, tmp);
   const missing = listMissingObjects(store, reader, [commit, ...request.store.bases.map((base) => `^${base}`)]);
   // If both fail, fsck's error is the more useful one.
-  await Promise.all([fsckResults(store, request.store.results), missing.catch(() => {})]);
+  await Promise.all([fsckCollectedObjects(store, request.store.results), missing.catch(() => {})]);
   await copyObjects(store, writer, await missing);
-  if (!(await isConnected(reader, commit))) {
+  if (!(await hasAllReachableObjects(reader, commit))) {
     // The user has rewritten and pruned the base meanwhile. Our copy may have the missing objects.
     await copyObjects(store, writer, await listMissingObjects(store, reader, [commit]));
-    if (!(await isConnected(reader, commit))) {
+    if (!(await hasAllReachableObjects(reader, commit))) {
       const sentence = "The repository no longer has the history that the task began from; fetch it and try again.";
       throw new StepError("repository", sentence);
     }

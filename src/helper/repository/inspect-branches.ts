@@ -1,9 +1,9 @@
-import type { BranchFacts, BranchQuery } from "../../contract/public/branches.js";
+import type { BranchStateQuery, CurrentBranchState } from "../../contract/public/branches.js";
 import type { DiffStats } from "../../contract/public/results.js";
 import type { Git } from "../git/git-runner.js";
 import { isAncestor, readObjectInfo } from "../git/plumbing-commands.js";
 import type { StepFunction } from "../step-types.js";
-import { createIsMergedCheck } from "./branch-cleanup.js";
+import { createIsMergedPredicate } from "./branch-cleanup.js";
 import { readBranches } from "./choose-branch.js";
 import type { RepositoryLocation } from "./locate-repository.js";
 import { openUserRepository, recheckRepository } from "./open-repository.js";
@@ -36,17 +36,17 @@ function createHeadLookup(
 }
 
 /** What has become of delivered branches. It writes nothing, and leaves out those that it has no time for. */
-export async function readBranchFacts(
+export async function readDeliveredBranchStates(
   location: RepositoryLocation,
-  queries: BranchQuery[],
+  queries: BranchStateQuery[],
   tmp: string,
-): Promise<BranchFacts[]> {
+): Promise<CurrentBranchState[]> {
   const deadline = Date.now() + TIME_LIMIT_MS;
   const git = openForTrialMerge(location, queries[0]?.commit ?? "", tmp);
   const [{ tips }, isMerged, objects] = await Promise.all([
     readBranches(openUserRepository(location.common_dir, tmp)),
     // The user may have checked out an agent's commit only to review it.
-    createIsMergedCheck(location, tmp, { withHeads: false, merging: git }),
+    createIsMergedPredicate(location, tmp, { withHeads: false, merging: git }),
     readObjectInfo(git, [...new Set(queries.map(({ commit }) => commit))]),
   ]);
   const present = new Set(objects.map(({ id }) => id));
@@ -62,7 +62,7 @@ export async function readBranchFacts(
     return answer;
   }
 
-  async function inspect({ id, branch, commit, base, ...query }: BranchQuery): Promise<BranchFacts> {
+  async function inspect({ id, branch, commit, base, ...query }: BranchStateQuery): Promise<CurrentBranchState> {
     const tip = /^[0-9a-f]+$/.exec(tips.get(branch) ?? "")?.[0];
     if (tip === undefined) return { id, branch, merged: present.has(commit) ? await isMerged(commit) : undefined };
     // A branch that was reset to where it began is in the user's history, but none of its work is.
@@ -80,11 +80,11 @@ export async function readBranchFacts(
     return { id, branch, tip, merged, conflicts: isClean === undefined ? undefined : !isClean, unmerged_base, changes };
   }
 
-  const facts: BranchFacts[] = [];
+  const facts: CurrentBranchState[] = [];
   for (const query of queries) if (Date.now() < deadline) facts.push(await inspect(query));
   return facts;
 }
 
 export const inspectBranches: StepFunction<"inspect-branches"> = async (request, tmp) => ({
-  branches: await readBranchFacts(recheckRepository(request), request.branches, tmp),
+  branches: await readDeliveredBranchStates(recheckRepository(request), request.branches, tmp),
 });

@@ -1,7 +1,7 @@
 import { basename, dirname, join, resolve } from "node:path";
 import type { ResolvedRepository } from "../../contract/internal/launcher-api.js";
 import { hasErrnoCode } from "../../util/errors.js";
-import { lstatIfPresent, readGitPointerFile } from "../fs-and-paths.js";
+import { lstatIfPresent, readSmallGitFile } from "../fs-and-paths.js";
 import { repositoryRefusedError, type StepError } from "../step-error.js";
 import type { AllowedFolder } from "../step-types.js";
 import { isInAllowedRoots, outsideRootsMessage, resolveSymlinks } from "./allowed-roots.js";
@@ -37,7 +37,7 @@ class Locator {
   #checkoutAt(dir: string): RepositoryLocation | undefined {
     if (!lstatIfPresent(join(dir, ".git"))) return undefined;
     const dotGit = this.#resolveInRoots(join(dir, ".git"));
-    const pointer = readGitPointerFile(dotGit);
+    const pointer = readSmallGitFile(dotGit);
     if (pointer === undefined) return this.#describe(dir, dotGit);
     const gitDir = pointer.startsWith("gitdir: ") && this.#resolveInRoots(resolve(dir, pointer.slice(8)));
     const found = gitDir && this.#describe(dir, gitDir);
@@ -51,7 +51,7 @@ class Locator {
 
   #describe(workTree: string, gitDir: string): RepositoryLocation | undefined {
     if (!lstatIfPresent(join(gitDir, "HEAD"))) return undefined;
-    const commonDir = this.#resolveInRoots(resolve(gitDir, readGitPointerFile(join(gitDir, "commondir")) ?? "."));
+    const commonDir = this.#resolveInRoots(resolve(gitDir, readSmallGitFile(join(gitDir, "commondir")) ?? "."));
     const parts = [join(commonDir, "objects"), join(commonDir, "refs")];
     if (!parts.every((part) => lstatIfPresent(part))) return undefined;
     if (parts.some((part) => this.#resolveInRoots(part) !== part)) {
@@ -69,7 +69,7 @@ class Locator {
     // A set's iterator also visits what is added meanwhile.
     const stores = new Set([objects]);
     for (const store of stores) {
-      for (const line of readGitPointerFile(join(store, "info/alternates"))?.split("\n") ?? []) {
+      for (const line of readSmallGitFile(join(store, "info/alternates"))?.split("\n") ?? []) {
         if (!line || line.startsWith("#")) continue;
         const path = /^".*"$/.test(line) ? line.slice(1, -1).replace(/\\(["\\])/g, "$1") : line;
         stores.add(this.#resolveInRoots(resolve(store, path)));

@@ -1,4 +1,4 @@
-import type { CommitFile } from "../../contract/internal/launcher-api.js";
+import type { FileTextOrProblem } from "../../contract/internal/launcher-api.js";
 import { decodeText } from "../../util/decode-text.js";
 import { latin1ToBuffer } from "../fs-and-paths.js";
 import { type Git, joinWithNewlines } from "../git/git-runner.js";
@@ -12,7 +12,7 @@ export async function readTextBlobs(
   git: Git,
   entries: GitEntry[],
   maxFileBytes = MAX_FILE_BYTES,
-): Promise<CommitFile[]> {
+): Promise<FileTextOrProblem[]> {
   const ids = entries.map(({ id }) => id);
   const sizes = new Map((await readObjectInfo(git, ids)).map(({ id, size }) => [id, size]));
   let leftBytes = MAX_TOTAL_BYTES;
@@ -43,10 +43,10 @@ export async function readCommitTextFiles(
   git: Git,
   commit: string,
   paths: string[],
-): Promise<Record<string, CommitFile>> {
+): Promise<Record<string, FileTextOrProblem>> {
   if (paths.length === 0) return {};
   const listing = await git.tryRun(["--literal-pathspecs", "ls-tree", "--full-tree", "-z", commit, "--", ...paths]);
   const entries = listing.stdout.toString().split("\0").slice(0, -1).map(parseTreeRecord);
   const files = await readTextBlobs(git, entries);
-  return Object.fromEntries(entries.map(({ path }, n) => [path, files[n] as CommitFile]));
+  return Object.fromEntries(entries.map(({ path }, n) => [path, files[n] as FileTextOrProblem]));
 }

@@ -4,15 +4,15 @@ import type { Git } from "../git/git-runner.js";
 import { readObjectInfo } from "../git/plumbing-commands.js";
 import { repositoryRefusedError } from "../step-error.js";
 import type { StepFunction } from "../step-types.js";
-import { openRepositoryObjects } from "./commit-history.js";
+import { openGitOnRepositoryObjects } from "./commit-history.js";
 import { readFolderId } from "./find-moved-repository.js";
 import { locateRepository } from "./locate-repository.js";
 import { openUserRepository } from "./open-repository.js";
 import { projectFileWarnings } from "./project-file-warnings.js";
 import { readManifests } from "./read-manifests.js";
 import { readCommitTextFiles } from "./read-text-files.js";
-import { listRefs } from "./snapshot-refs.js";
-import { checkForUncommittedChanges } from "./uncommitted-changes.js";
+import { listUserRefsWithDigest } from "./snapshot-refs.js";
+import { uncommittedChangesWarnings } from "./uncommitted-changes.js";
 
 async function resolveObjectId(git: Git, revision: string): Promise<string | undefined> {
   const { ok, stdout } = await git.tryRun(["rev-parse", "-q", "--verify", "--end-of-options", revision]);
@@ -65,12 +65,12 @@ export const resolveRepository: StepFunction<"resolve"> = async (request, tmp) =
   if (!head) throw repositoryRefusedError(await explainMissingCommit(git, name, undefined));
   const { work_tree, git_dir, common_dir } = location;
   const [refs, texts, manifests, warnings, known] = await Promise.all([
-    listRefs(common_dir, commit, tmp),
+    listUserRefsWithDigest(common_dir, commit, tmp),
     files && readCommitTextFiles(git, head, files),
     readManifests(git, head, commit).catch(() => undefined),
-    ref === undefined ? checkForUncommittedChanges(location, commit, tmp) : [],
+    ref === undefined ? uncommittedChangesWarnings(location, commit, tmp) : [],
     // Read without the repository's config, so that a partial clone does not try to fetch them.
-    history && readObjectInfo(openRepositoryObjects(common_dir, join(tmp, "known.git"), commit, []), history),
+    history && readObjectInfo(openGitOnRepositoryObjects(common_dir, join(tmp, "known.git"), commit, []), history),
   ]);
   // What was read may be incomplete, and a task would then run without its checks.
   if (!existsSync(common_dir) || readFolderId(common_dir) !== folderId) {

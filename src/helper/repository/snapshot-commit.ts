@@ -20,10 +20,10 @@ import {
   isDeeperThanEarlierCopy,
   listHistoryObjects,
   listRecentCommits,
-  openRepositoryObjects,
+  openGitOnRepositoryObjects,
 } from "./commit-history.js";
 import { recheckRepository } from "./open-repository.js";
-import { filterRefsByCommits, listObjectsForRefs, listRefs } from "./snapshot-refs.js";
+import { filterRefsByCommits, listObjectsForRefs, listUserRefsWithDigest } from "./snapshot-refs.js";
 import { type CommitInRepository, copyLfsFiles, findSubmodule } from "./snapshot-submodules-and-lfs.js";
 
 const WARNINGS = {
@@ -100,12 +100,12 @@ async function copyToDepth(
   const { common_dir } = recheckRepository(request);
   const [history, listing] = await Promise.all([
     listRecentCommits(common_dir, commit, depth, tmp),
-    listRefs(common_dir, commit, tmp),
+    listUserRefsWithDigest(common_dir, commit, tmp),
   ]);
   const { commits, shallow } = history;
   const used =
     cached && commits.has(cached.commit) && !isDeeperThanEarlierCopy(history, cached.shallow) ? cached : undefined;
-  const git = openRepositoryObjects(common_dir, join(tmp, "copy.git"), commit, shallow);
+  const git = openGitOnRepositoryObjects(common_dir, join(tmp, "copy.git"), commit, shallow);
   const alternates = used ? [used.objects] : [];
   const store = makeGitDir(join(tmp, "store.git"), { sampleId: commit }).with({ objects: into, alternates });
   const [listed, refs, copied] = await Promise.all([

@@ -9,7 +9,7 @@ const MAX_LISTING_BYTES = 32 << 20;
 /** Enough for about 30,000 annotated tags, and within the size limit of a helper's response. */
 const MAX_PACKED_BYTES = 4 << 20;
 const MAX_WHOLE_BRANCHES = 8;
-export const TASK_BRANCH = /^refs\/(heads|remotes\/[^/]+)\/agent[/-]/;
+export const AGENT_BRANCH_REF_PATTERN = /^refs\/(heads|remotes\/[^/]+)\/agent[/-]/;
 const MAIN_BRANCH = /\/(main|master|HEAD)$/;
 
 interface RefListing {
@@ -25,11 +25,11 @@ export async function listUserRefs(git: Git, sampleId: string): Promise<GitRef[]
   const listing = await git.readAtMost(args, MAX_LISTING_BYTES).catch(() => undefined);
   return (listing?.stdout.toString("latin1").split("\n").slice(0, -1) ?? [])
     .map((line) => ({ id: line.slice(0, sampleId.length), name: line.slice(sampleId.length + 1) }))
-    .filter(({ name }) => isValidRefName(name) && !TASK_BRANCH.test(name));
+    .filter(({ name }) => isValidRefName(name) && !AGENT_BRANCH_REF_PATTERN.test(name));
 }
 
 /** The same, with what else a copy of the repository depends on. */
-export async function listRefs(commonDir: string, sampleId: string, tmp: string): Promise<RefListing> {
+export async function listUserRefsWithDigest(commonDir: string, sampleId: string, tmp: string): Promise<RefListing> {
   const git = openUserRepository(commonDir, tmp);
   const [refs, short] = await Promise.all([
     listUserRefs(git, sampleId),

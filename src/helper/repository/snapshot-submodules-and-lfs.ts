@@ -5,7 +5,7 @@ import type { Git } from "../git/git-runner.js";
 import { readLfsPointers } from "../git/lfs-pointers.js";
 import { type GitEntry, listIndexEntries, readObjectInfo, updateIndex } from "../git/plumbing-commands.js";
 import type { AllowedFolder, LfsBlobsByPointer } from "../step-types.js";
-import { openRepositoryObjects } from "./commit-history.js";
+import { openGitOnRepositoryObjects } from "./commit-history.js";
 import { locateRepository, type RepositoryLocation } from "./locate-repository.js";
 
 type RepositoryFolders = Omit<RepositoryLocation, "alternates">;
@@ -54,7 +54,7 @@ export async function findSubmodule(
   for (const dir of mirror ? [common_dir] : [join(work_tree, path), ...kept]) {
     const folders = mirror ? parent.folders : repositoryAt(roots, dir);
     if (!folders) continue;
-    const git = openRepositoryObjects(folders.common_dir, gitDir, link.id, [link.id]);
+    const git = openGitOnRepositoryObjects(folders.common_dir, gitDir, link.id, [link.id]);
     if ((await readObjectInfo(git, [link.id]))[0]?.type === "commit") return { folders, git, commit: link.id };
   }
   return undefined;

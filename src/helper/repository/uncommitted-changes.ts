@@ -21,7 +21,7 @@ import { readManifests } from "./read-manifests.js";
 import { findUnchangedLfsFiles } from "./unchanged-lfs-files.js";
 
 /** The settings that decide what counts as a change. None of them names a program. */
-export const HARMLESS_KEYS =
+export const SAFE_GIT_CONFIG_KEY_PATTERN =
   "^core\\.(filemode|autocrlf|eol|symlinks|ignorecase|precomposeunicode|longpaths|trustctime|checkstat|excludesfile)$";
 
 /** A checkout. Without `settings`, those of its own config apply. */
@@ -36,7 +36,12 @@ export function parseGitSettings(stdout: Buffer): Record<string, string> {
 }
 
 async function harmlessConfig(gitDir: string, tmp: string): Promise<Record<string, string>> {
-  const { stdout } = await openUserRepository(gitDir, tmp).tryRun(["config", "-z", "--get-regexp", HARMLESS_KEYS]);
+  const { stdout } = await openUserRepository(gitDir, tmp).tryRun([
+    "config",
+    "-z",
+    "--get-regexp",
+    SAFE_GIT_CONFIG_KEY_PATTERN,
+  ]);
   return parseGitSettings(stdout);
 }
 
@@ -76,7 +81,7 @@ async function isDirty(location: WorkTreeLocation, commit: string, tmp: string):
   return (await findUnchangedLfsFiles(git, location.work_tree, touched)).size < touched.length;
 }
 
-export async function checkForUncommittedChanges(
+export async function uncommittedChangesWarnings(
   location: WorkTreeLocation,
   commit: string,
   tmp: string,

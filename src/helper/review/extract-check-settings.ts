@@ -1,4 +1,4 @@
-import { nestsWithin, parseObject } from "../../util/json.js";
+import { isWithinNestingDepth, parseObject } from "../../util/json.js";
 import type { BytePath } from "../fs-and-paths.js";
 
 const MAX_DEPTH = 100;
@@ -22,7 +22,9 @@ const CARGO_TABLE =
 
 function extractFromPackageJson(text: string): string {
   const manifest = parseObject(Buffer.from(text, "latin1").toString().trim() || "{}");
-  return manifest && nestsWithin(manifest, MAX_DEPTH) ? JSON.stringify(PACKAGE_KEYS.map((key) => manifest[key])) : text;
+  return manifest && isWithinNestingDepth(manifest, MAX_DEPTH)
+    ? JSON.stringify(PACKAGE_KEYS.map((key) => manifest[key]))
+    : text;
 }
 
 /** Keeps the lines of a TOML file whose full key, such as `tool.ruff.select`, matches `wanted`. */

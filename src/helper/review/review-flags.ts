@@ -11,7 +11,7 @@ import {
   listTreeChanges,
   SYMLINK_MODE,
 } from "../git/tree-changes.js";
-import { findCheckChanges } from "./check-config/find-check-changes.js";
+import { findCheckConfigChanges } from "./check-config/find-check-config-changes.js";
 import { findCheckSettingsExtractor } from "./extract-check-settings.js";
 import { isCheckConfigPath, isDependencyFile, isTestPath } from "./path-patterns.js";
 import { hasBidiCharacters, scanPatch } from "./scan-patch.js";
@@ -71,7 +71,7 @@ async function findChangedSettings(git: Git, changes: FileChange[]): Promise<Byt
 export async function findReviewFlags(git: Git, from: string, to: string, checks?: string): Promise<FlaggedPaths> {
   const [changes, checkChanges, scan] = await Promise.all([
     listTreeChanges(git, from, to, "--find-renames", "--numstat"),
-    findCheckChanges(git, from, to, checks),
+    findCheckConfigChanges(git, from, to, checks),
     scanPatch(git.stream([...DIFF_TREE_ARGS, "--unified=0", "--irreversible-delete", from, to])),
   ]);
   const byName = flagChangesByPathAndMode(changes);

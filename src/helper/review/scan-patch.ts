@@ -1,5 +1,5 @@
 import type { BytePath } from "../fs-and-paths.js";
-import { isRunnerHook } from "./check-config/runner-hooks.js";
+import { isTestRunnerHookLine } from "./check-config/test-runner-hooks.js";
 
 // These patterns match bytes, one latin1 character each. Every repetition is bounded, so they take linear time.
 
@@ -96,7 +96,7 @@ export async function scanPatch(chunks: AsyncIterable<string>, limits = DEFAULT_
     } else if (line.startsWith("+")) {
       if (line.length > limits.maxLineBytes) scan.overlong.add(path);
       if (hasBidiCharacters(line)) scan.bidiCharacters.add(path);
-      if (isRunnerHook(path, line.slice(1))) scan.runnerHooks.add(path);
+      if (isTestRunnerHookLine(path, line.slice(1))) scan.runnerHooks.add(path);
       if (!scan.secrets.has(path) && containsSecret(line.slice(1))) scan.secrets.add(path);
     }
   };

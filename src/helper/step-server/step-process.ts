@@ -4,7 +4,7 @@ import { mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { ErrorCode } from "../../contract/errors.js";
-import { MAX_STEP_ANSWER_BYTES } from "../../contract/internal/helper-constants.js";
+import { MAX_STEP_OUTPUT_BYTES } from "../../contract/internal/helper-constants.js";
 import { readAtMost } from "../../util/read-stream.js";
 import type { StepName, StepResponse } from "../step-types.js";
 import { removeRecursively } from "../subprocess.js";
@@ -51,7 +51,7 @@ async function runInFolder(
     });
     child.stdin.on("error", () => {}).end(JSON.stringify({ step, request }));
     const closed = once(child.once("exit", kill), "close");
-    const answer = await readAtMost(child.stdout, MAX_STEP_ANSWER_BYTES);
+    const answer = await readAtMost(child.stdout, MAX_STEP_OUTPUT_BYTES);
     if (!answer) kill();
     const [exitCode, endedBy] = await closed;
     if (answer && exitCode === 0) return answer;

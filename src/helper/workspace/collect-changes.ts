@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { MAX_LISTED_DIFF_FILES } from "../../contract/internal/helper-constants.js";
-import type { FileCounts } from "../../contract/internal/launcher-api.js";
+import type { LineCountsPerFile } from "../../contract/internal/launcher-api.js";
 import type { DiffStats } from "../../contract/public/results.js";
 import type { FlagCode } from "../../contract/public/review-flags.js";
 import { latin1ToUtf8 } from "../fs-and-paths.js";
@@ -10,13 +10,13 @@ import type { Git } from "../git/git-runner.js";
 import { DIFF_TREE_ARGS } from "../git/tree-changes.js";
 import { countPathsPerFlag, type FlaggedPaths, findReviewFlags } from "../review/review-flags.js";
 import type { StepFunction, StepRequest, StepResult } from "../step-types.js";
-import { collectExtraWork } from "./collect-extra-work.js";
+import { collectAgentGitWork } from "./collect-agent-git-work.js";
 import { commitAndPack } from "./commit-and-pack.js";
+import { findUnresolvedConflictFiles, readConflictedMerge, treeWithoutMarkers } from "./conflicted-merge.js";
 import { discardIgnoredFiles } from "./discard-ignored.js";
 import { loadSetupFileLookup } from "./files-left-by-setup.js";
 import { findWorkspaceChanges } from "./find-changes.js";
 import { reportLeftOutPaths } from "./left-out-paths.js";
-import { findMarkersLeft, readConflictedMerge, treeWithoutMarkers } from "./resolved-merge.js";
 import { restoreCheckConfig } from "./restore-check-config.js";
 import { restoreProtectedFiles } from "./restore-protected-files.js";
 import { copyGitIndex, resetScratchDir, runDirPaths } from "./run-dir.js";
@@ -35,10 +35,10 @@ interface Patch {
   changes: DiffStats;
   truncated: boolean;
   /** Set if `text` was cut short. */
-  files: FileCounts | undefined;
+  files: LineCountsPerFile | undefined;
 }
 
-async function countLinesByFile(git: Git, from: string, to: string): Promise<FileCounts> {
+async function countLinesByFile(git: Git, from: string, to: string): Promise<LineCountsPerFile> {
   const numstat = await git.text([...DIFF_TREE_ARGS, "--numstat", "-z", from, to]);
   // A rename has its two names after an empty one.
   const records = [...numstat.matchAll(/(\S+)\t(\S+)\t(?:\0[^\0]+\0)?([^\0]+)\0/g)].slice(0, MAX_LISTED_DIFF_FILES);
@@ -140,8 +140,8 @@ async function commitFiles(request: StepRequest<"collect">): Promise<StepResult<
   // Extra work would be built on the commit with the markers.
   const extra = merge
     ? { work: undefined, warnings: [] }
-    : await collectExtraWork(store, { stagedTree, parentTree }, request);
-  const marked = merge && (await findMarkersLeft(store, merge, tree)).slice(0, MAX_MARKED_FILES);
+    : await collectAgentGitWork(store, { stagedTree, parentTree }, request);
+  const marked = merge && (await findUnresolvedConflictFiles(store, merge, tree)).slice(0, MAX_MARKED_FILES);
   const leftOut = reportLeftOutPaths([...removed, ...found.leftOut, ...staged.leftOut]);
   return {
     commit,

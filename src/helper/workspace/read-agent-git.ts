@@ -18,16 +18,16 @@ const STASH_ENTRY = new RegExp(`^${ID} (${ID}) `, "gm");
 const LEFT_DETACHED = new RegExp(`\\tcheckout: moving from (${ID}) to `, "g");
 
 /** A place where the agent may have left work. `name` is untrusted. */
-export interface AgentTip {
+export interface AgentTipCommit {
   id: string;
   source: ExtraBranch["source"];
   name: BytePath;
 }
 
-export interface AgentGit {
+export interface AgentGitContents {
   /** What the workspace has checked out. */
   head: string | undefined;
-  tips: AgentTip[];
+  tips: AgentTipCommit[];
   objectFiles: BytePath[];
   /** Whether a limit kept some of it from being read. */
   truncated: boolean;
@@ -49,7 +49,7 @@ function listRegularFiles(dir: string): { files: BytePath[]; truncated: boolean 
 }
 
 /** Reads the ids in an agent's refs and reflogs. Undefined if it wrote no object, and so made no commit. */
-export function readAgentGit(dir: string): AgentGit | undefined {
+export function readAgentGit(dir: string): AgentGitContents | undefined {
   const { files, truncated } = listRegularFiles(dir);
   const objectFiles = files.filter((path) => OBJECT_FILE.test(path));
   if (objectFiles.length === 0 && !truncated) return undefined;
@@ -78,7 +78,7 @@ export function readAgentGit(dir: string): AgentGit | undefined {
     const text = read(path).split("\n", 1)[0] ?? "";
     return text.startsWith("ref: ") ? refs.get(text.slice("ref: ".length)) : ID_AT_START.exec(text)?.[0];
   };
-  const under = (prefix: string, source: AgentTip["source"]): AgentTip[] =>
+  const under = (prefix: string, source: AgentTipCommit["source"]): AgentTipCommit[] =>
     [...refs].filter(([name]) => name.startsWith(prefix)).map(([name, id]) => ({ id, source, name }));
   const detached = [
     ...files.filter((path) => /^worktrees\/[^/]+\/HEAD$/.test(path)).flatMap((path) => readHead(path) ?? []),
@@ -86,18 +86,18 @@ export function readAgentGit(dir: string): AgentGit | undefined {
       .filter((path) => /^(worktrees\/[^/]+\/)?logs\/HEAD$/.test(path))
       .flatMap((log) => idsIn(log, LEFT_DETACHED)),
   ];
-  const tips: AgentTip[] = [
+  const tips: AgentTipCommit[] = [
     ...under("refs/heads/", "branch"),
     ...under("refs/stash", "stash"),
-    ...idsIn("logs/refs/stash", STASH_ENTRY).map((id): AgentTip => ({ id, source: "stash", name: "refs/stash" })),
+    ...idsIn("logs/refs/stash", STASH_ENTRY).map((id): AgentTipCommit => ({ id, source: "stash", name: "refs/stash" })),
     ...under("refs/tags/", "tag"),
-    ...detached.map((id): AgentTip => ({ id, source: "detached_head", name: "a detached HEAD" })),
+    ...detached.map((id): AgentTipCommit => ({ id, source: "detached_head", name: "a detached HEAD" })),
   ];
   return { head: readHead("HEAD"), tips, objectFiles, truncated: truncated || skipped };
 }
 
 /** Gives a git dir of our own the agent's objects, without its alternates, commit graphs or other indexes. */
-export function linkAgentObjects(from: string, { objectFiles }: AgentGit, gitDir: string): void {
+export function linkAgentObjects(from: string, { objectFiles }: AgentGitContents, gitDir: string): void {
   for (const path of objectFiles) {
     addOwnerPermissions(joinBytePath(from, path), 0o400);
     mkdirSync(dirname(`${gitDir}/${path}`), { recursive: true });

@@ -1,5 +1,5 @@
 import type { Logger } from "pino";
-import { readCaBundle } from "../../config/pem-file.js";
+import { readSetupCaBundle } from "../../config/pem-file.js";
 import type { Config } from "../../config/schema.js";
 import { loginPlaceholdersFor, setupEnvFor } from "../../config/setup-and-registries.js";
 import { findUser } from "../../config/user-and-model-lookup.js";
@@ -30,7 +30,7 @@ type Missing = NonNullable<EnvironmentReservation["missing"]>;
 
 function readSetupAuthorities(path: string): string {
   try {
-    return readCaBundle(path);
+    return readSetupCaBundle(path);
   } catch (error) {
     throw new AgentboxError("setup_failed", errorMessage(error), { cause: error });
   }

@@ -1,5 +1,5 @@
-import { SANDBOX, toolchainSandboxPath } from "../../contract/internal/sandbox-paths.js";
-import type { ToolchainName } from "../../contract/name-schemas.js";
+import type { ToolchainName } from "../../contract/identifiers.js";
+import { SANDBOX_LAYOUT, toolchainSandboxPath } from "../../contract/internal/sandbox-paths.js";
 import type { EnvironmentLayers } from "../executor-interfaces.js";
 
 const TOOLCHAIN_ENV: Partial<Record<ToolchainName, Record<string, string>>> = {
@@ -26,7 +26,7 @@ export function toolchainLayersWithEnv(toolchains: EnvironmentLayers["toolchains
     toolchains,
     env: Object.assign({ pnpm_config_pm_on_fail: "ignore" }, ...toolchains.map(({ tool }) => TOOLCHAIN_ENV[tool])),
     path: [
-      ...[".local/bin", "go/bin", ".cargo/bin"].map((folder) => `${SANDBOX.home}/${folder}`),
+      ...[".local/bin", "go/bin", ".cargo/bin"].map((folder) => `${SANDBOX_LAYOUT.home}/${folder}`),
       ...toolchains.map(({ tool }) => `${toolchainSandboxPath(tool)}/commands`),
     ],
   };
@@ -34,7 +34,7 @@ export function toolchainLayersWithEnv(toolchains: EnvironmentLayers["toolchains
 
 /** Adds what an agent or a check needs to use the installed dependencies without a network. */
 export function addOfflineVariables(layers: EnvironmentLayers, venvFolder: string | undefined): EnvironmentLayers {
-  const venv = venvFolder && `${SANDBOX.workspace}/${venvFolder}`;
+  const venv = venvFolder && `${SANDBOX_LAYOUT.workspace}/${venvFolder}`;
   return {
     ...layers,
     // `uv run` would otherwise look for the pinned Python and begin with a sync.

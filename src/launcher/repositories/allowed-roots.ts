@@ -3,7 +3,7 @@ import { dirname, resolve } from "node:path";
 import type { User } from "../../config/user-and-model-lookup.js";
 import { reposRootSchema } from "../../config/users-and-roots.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { DEFAULT_USER_NAME } from "../../contract/name-schemas.js";
+import { DEFAULT_USER_NAME } from "../../contract/identifiers.js";
 import {
   isInAllowedRoots,
   isPathWithin,

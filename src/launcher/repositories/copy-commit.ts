@@ -2,15 +2,15 @@ import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { AgentboxError } from "../../contract/errors.js";
+import { commitIdSchema } from "../../contract/identifiers.js";
 import { gitAndWorkspaceApi } from "../../contract/internal/launcher-api.js";
-import { commitIdSchema } from "../../contract/name-schemas.js";
 import type { PackedRefs } from "../../helper/git/packed-refs.js";
 import { type DiskSettings, hasFreeSpace } from "../../service/free-space.js";
 import { ensureDir } from "../../util/files.js";
 import type { GitStepRunner, LauncherRequest, LauncherResponse, RepositoryAccess } from "./git-operation-interfaces.js";
 import {
   type ConversationObjectStore,
-  type CopiedCommit,
+  type CopiedCommitInfo,
   hasAllLfsAndSubmodules,
   objectStoreMountPath,
 } from "./object-store.js";
@@ -50,7 +50,7 @@ export async function copyCommit(
   const isFirst = objects.describe().bases.length === 0;
   const key = head && isFirst ? repositoryCacheKey(user, repository.common_dir, head.branch) : undefined;
   const cached = key === undefined ? undefined : cache.findPacks(key);
-  let copy: CopiedCommit;
+  let copy: CopiedCommitInfo;
   let refs: PackedRefs;
   let resetTo: string | undefined = cached?.commit;
   if (cached?.commit === commit && hasAllLfsAndSubmodules(cached) && cached.refsDigest === digest) {

@@ -24,7 +24,7 @@ import type {
   RepositoryOperations,
   StepMount,
 } from "./git-operation-interfaces.js";
-import { resolvedSchema, smallPackSchema } from "./mirror-answer-cache.js";
+import { resolvedRepoSchema, smallPackSchema } from "./mirror-answer-cache.js";
 import { MirrorStore } from "./mirror-store.js";
 import { ConversationObjectStore, objectStoreMountPath } from "./object-store.js";
 import type { RepositoryCache } from "./pack-and-workspace-cache.js";
@@ -84,7 +84,7 @@ export class HostRepositories implements RepositoryOperations {
     const { as, roots, folders } = await this.#share(user, { common_dir: path, mirror: wanted.mirror });
     const recordDigest = this.#digests.begin(user);
     const request = { ...wanted, roots, path };
-    const options = { as, folders, request, result: resolvedSchema };
+    const options = { as, folders, request, result: resolvedRepoSchema };
     const { refs_digest, ...resolved } =
       this.mirrors.answers.takeHead({ user, ...wanted }) ?? (await this.#steps.run("resolve", options));
     recordDigest(resolved.repository.common_dir, refs_digest);

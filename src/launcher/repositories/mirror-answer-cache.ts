@@ -9,8 +9,8 @@ import type { LauncherRequest } from "./git-operation-interfaces.js";
 const MAX_RESOLVED_HEADS = 8;
 const MAX_PACKS = 64;
 
-export const resolvedSchema = gitAndWorkspaceApi.resolve_repo.response.extend({ refs_digest: z.string() });
-type Resolved = z.output<typeof resolvedSchema>;
+export const resolvedRepoSchema = gitAndWorkspaceApi.resolve_repo.response.extend({ refs_digest: z.string() });
+type Resolved = z.output<typeof resolvedRepoSchema>;
 
 export const smallPackSchema = z.string().max(4 * Math.ceil(MAX_SMALL_PACK_BYTES / 3));
 

@@ -3,8 +3,8 @@ import { readdir, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { AgentboxError } from "../../contract/errors.js";
+import { MIRROR_UID } from "../../contract/identifiers.js";
 import { type MirrorRef, mirrorGitDir, mirrorIdSchema } from "../../contract/internal/mirror-api.js";
-import { MIRROR_UID } from "../../contract/name-schemas.js";
 import { type MirrorContents, mirrorContentsSchema } from "../../contract/public/upload-api.js";
 import { readdirIfPresent } from "../../helper/fs-and-paths.js";
 import { type DiskSettings, spareBytes } from "../../service/free-space.js";
@@ -19,7 +19,7 @@ import type {
   MirrorOperations,
   RepositoryAccess,
 } from "./git-operation-interfaces.js";
-import { MirrorAnswerCache, resolvedSchema } from "./mirror-answer-cache.js";
+import { MirrorAnswerCache, resolvedRepoSchema } from "./mirror-answer-cache.js";
 
 /** More than a whole batch delivers, so that the commit which it began from is still listed. */
 const REMEMBERED_COMMITS = 250;
@@ -33,7 +33,7 @@ const EMPTY: MirrorContents = { commits: [], submodule_commits: [], shallow: [] 
 
 const receivedSchema = mirrorContentsSchema
   .pick({ shallow: true, trees: true })
-  .extend({ resolved: resolvedSchema.optional().catch(undefined) });
+  .extend({ resolved: resolvedRepoSchema.optional().catch(undefined) });
 
 /** What a step that writes to a mirror is given. */
 export interface WritableMirror extends RepositoryAccess {

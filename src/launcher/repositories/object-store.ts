@@ -19,14 +19,14 @@ export function objectStoreMountPath(part: Part): string {
 }
 
 /** What is known of a commit that was copied from the repository. */
-export interface CopiedCommit {
+export interface CopiedCommitInfo {
   warnings: Warning[];
   shallow: string[];
   lfs: LfsBlobsByPointer;
 }
 
 /** `base` is the copied commit that a collected one was built on. */
-type CommitRecord = Pick<CopiedCommit, "warnings"> & Partial<CopiedCommit> & { base?: string };
+type CommitRecord = Pick<CopiedCommitInfo, "warnings"> & Partial<CopiedCommitInfo> & { base?: string };
 
 /** A copy may lack LFS files or submodules, which the user may have fetched since. */
 export function hasAllLfsAndSubmodules({ warnings }: CommitRecord): boolean {

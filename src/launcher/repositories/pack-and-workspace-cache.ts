@@ -21,7 +21,7 @@ import { sha256OfJson } from "../../util/digest.js";
 import { ensureDir, writeFileDurably } from "../../util/files.js";
 import { KeyedMutex } from "../../util/keyed-mutex.js";
 import type { GitStepRunner } from "./git-operation-interfaces.js";
-import type { CopiedCommit } from "./object-store.js";
+import type { CopiedCommitInfo } from "./object-store.js";
 
 /** Each index comes after its pack, because git treats a pack as complete once it sees the index. */
 function listPackFiles(dir: string): string[] {
@@ -55,7 +55,7 @@ const MAX_PACK_FILES = 128;
 const REFS_FILE = "refs.json";
 
 /** A branch's newest commit, as packs. */
-interface CachedPacks extends CopiedCommit {
+interface CachedPacks extends CopiedCommitInfo {
   commit: string;
   /** A digest of the repository's refs when the copy was made. */
   refsDigest: string;

@@ -2,8 +2,8 @@ import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import { AgentboxError } from "../../contract/errors.js";
+import { remoteMirrorApi } from "../../contract/internal/git-remote-api.js";
 import { mirrorGitDir } from "../../contract/internal/mirror-api.js";
-import { remoteMirrorApi } from "../../contract/internal/remote-api.js";
 import type { RemoteStepRequest } from "../../helper/step-types.js";
 import type {
   GitStepOptions,

@@ -2,7 +2,7 @@ import { configForNewTasks } from "../../config/plan-reload.js";
 import type { Config } from "../../config/schema.js";
 import { findUserIfAny } from "../../config/user-and-model-lookup.js";
 import { AgentboxError } from "../../contract/errors.js";
-import { DEFAULT_USER_NAME, USERLESS_ADMIN_NAME } from "../../contract/name-schemas.js";
+import { DEFAULT_USER_NAME, USERLESS_ADMIN_NAME } from "../../contract/identifiers.js";
 import type { CallContext } from "../../rpc/server.js";
 import type { TokenGrant, TokenRecord } from "./tokens.js";
 

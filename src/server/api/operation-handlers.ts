@@ -1,15 +1,15 @@
 import type { Logger } from "pino";
 import type { z } from "zod";
 import { AgentboxError } from "../../contract/errors.js";
-import { USERLESS_ADMIN_NAME } from "../../contract/name-schemas.js";
+import { USERLESS_ADMIN_NAME } from "../../contract/identifiers.js";
 import type { PublicApi } from "../../contract/public/api.js";
-import { type WithBranch, withBranch } from "../../contract/public/branch-or-handle.js";
+import { normaliseBranchOrHandle, type RequestWithBranch } from "../../contract/public/branch-or-handle.js";
 import type { ResponseOf } from "../../contract/public/operation-types.js";
 import type { CleanupRequest, TaskSelector } from "../../contract/public/requests.js";
 import type { ApiCall } from "../access/caller.js";
 import { buildReport, findEvaluation, listEvaluations } from "../evaluations/build-report.js";
 import { mineTasks } from "../evaluations/mine-tasks.js";
-import { readModelRecords } from "../evaluations/model-records.js";
+import { createModelScoreSummariser } from "../evaluations/model-score-summaries.js";
 import { runEvaluation } from "../evaluations/run-evaluation.js";
 import type { SpaceReclaimer } from "../lifecycle/space-reclaimer.js";
 import { readDelegationLog, readDelegationStats } from "../log/read-log.js";
@@ -29,7 +29,7 @@ import {
 import { explainBatch } from "../plans/explain-batch.js";
 import { listPlans, readPlan } from "../plans/read-plan.js";
 import { buildTaskResult } from "../results/build-result.js";
-import { buildTaskOrCheckResult } from "../results/check-as-task.js";
+import { buildTaskOrCheckResult } from "../results/check-as-task-result.js";
 import { explainTask } from "../results/explanation.js";
 import type { ResultDeps } from "../results/result-without-untrusted.js";
 import { ConflictFinder } from "../review/conflict-finder.js";
@@ -49,7 +49,7 @@ import { listAgentOptions } from "../tasks/list-agent-options.js";
 import { listActiveTasks, listDelegations } from "../tasks/list-tasks.js";
 import { onboardRepository } from "../tasks/onboard-repository.js";
 import { readTaskOutput, readTaskPatch, readTaskSteps } from "../tasks/read-task-output.js";
-import { findCommonDir } from "../tasks/repository-source.js";
+import { findGitCommonDir } from "../tasks/repository-source.js";
 import { retryTask } from "../tasks/retry-task.js";
 import { parseHandleFromBranch } from "../tasks/task-handles.js";
 import { type AdmissionDeps, startCheck, startTask } from "../tasks/validate-and-start.js";
@@ -128,7 +128,9 @@ export function createOperationHandlers(parts: OperationParts): OperationHandler
     findRequestedInvocation(store, call, request, { orCheck: true });
   const plans = { admission, sources: results, batches: parts.batches, log };
   const review = { branches: cleanup, sources: results, conflicts: new ConflictFinder(launcher) };
-  const cleanUpAsUser = usersOnly((call, request: WithBranch<CleanupRequest>) => cleanUpTask(cleanup, call, request));
+  const cleanUpAsUser = usersOnly((call, request: RequestWithBranch<CleanupRequest>) =>
+    cleanUpTask(cleanup, call, request),
+  );
   const handlers: OperationHandlers = {
     delegate_task: usersOnly(async (call, { task, agent = "claude", wait, ...options }) => {
       const { id } = await startTask(admission, call, { ...options, agent, prompt: task });
@@ -137,13 +139,13 @@ export function createOperationHandlers(parts: OperationParts): OperationHandler
     delegate_batch: usersOnly((call, request) => delegateBatch(plans, call, request)),
     integrate_branches: usersOnly((call, request) => integrateBranches(plans, call, request)),
     run_checks: usersOnly(async (call, request) => {
-      const { id } = await startCheck(admission, call, withBranch(request));
+      const { id } = await startCheck(admission, call, normaliseBranchOrHandle(request));
       return waitForCheckResult(results, call, id, request.wait);
     }),
     onboard_repository: usersOnly((call, request) => onboardRepository(admission, results, call, request)),
     cancel_check: (call, request) => cancelCheck(lifecycle, results, call, findTaskOrCheck(call, request)),
     cleanup_delegation: (call, given) => {
-      const request = withBranch(given);
+      const request = normaliseBranchOrHandle(given);
       return cleanUpAsUser(asTaskOwner(store, call, parseHandleFromBranch(request.branch) ?? request.branch), request);
     },
     deliver_task: async (call, request) =>
@@ -157,11 +159,11 @@ export function createOperationHandlers(parts: OperationParts): OperationHandler
     list_active: (call) => listActiveTasks(results, call),
     gpu_history: (call, request) => readGpuHistory(gpuRecorder, call, request),
     list_models: async (call, request) => {
-      const commonDir = await findCommonDir(admission, call, request, call.user);
+      const commonDir = await findGitCommonDir(admission, call, request, call.user);
       return listModels(
         models,
         call,
-        commonDir === undefined ? undefined : readModelRecords(store, call.user, commonDir),
+        commonDir === undefined ? undefined : createModelScoreSummariser(store, call.user, commonDir),
       );
     },
     mine_evaluation: usersOnly((call, request) => mineTasks(admission, results, call, request)),

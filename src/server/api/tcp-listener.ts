@@ -11,7 +11,7 @@ import { AgentboxError } from "../../contract/errors.js";
 import type { ServiceContext } from "../../service/start-service.js";
 import { errnoCode, errorMessage } from "../../util/errors.js";
 import type { AuthGuard } from "./auth-guard.js";
-import { limitBodyTime, REQUEST_LIMITS } from "./request-limits.js";
+import { limitBodyTime, REQUEST_TIMEOUTS } from "./request-timeouts.js";
 
 /** Longer than the minute for which proxies keep a connection, so that they never reuse one that we are closing. */
 const KEEP_ALIVE_MS = 72_000;
@@ -32,7 +32,7 @@ export async function listenOnTcp(
   app: FastifyInstance,
   guard: AuthGuard,
   { config, log }: ServiceContext,
-  limits = REQUEST_LIMITS,
+  limits = REQUEST_TIMEOUTS,
 ): Promise<TcpListener | undefined> {
   const { listen: address, tls } = config.http;
   if (!address) return undefined;

@@ -2,8 +2,8 @@ import { createReadStream, statSync } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { AgentboxError } from "../../contract/errors.js";
+import { USERLESS_ADMIN_NAME } from "../../contract/identifiers.js";
 import { uploadMirrorId } from "../../contract/internal/mirror-api.js";
-import { USERLESS_ADMIN_NAME } from "../../contract/name-schemas.js";
 import {
   DOWNLOAD_ROUTE,
   type DownloadHeader,
@@ -15,7 +15,7 @@ import {
 } from "../../contract/public/upload-api.js";
 import { parseRequest } from "../../contract/validate.js";
 import type { ServiceContext } from "../../service/start-service.js";
-import { listBranchQueries, takeBranchReport } from "../branches/uploaded-branches.js";
+import { listBranchQueries, recordClientBranchReport } from "../branches/uploaded-branches.js";
 import type { SpaceReclaimer } from "../lifecycle/space-reclaimer.js";
 import type { DelegationLogWriter } from "../log/delegation-log-writer.js";
 import type { ResultDeps } from "../results/result-without-untrusted.js";
@@ -106,7 +106,7 @@ export function addUploadRoutes(app: FastifyInstance, guard: AuthGuard, deps: Up
   });
   app.post("/v1/report_branches", async (request) => {
     const { branches } = parseRequest(uploadApi.report_branches.request, request.body ?? {});
-    return { branches: takeBranchReport(deps, deps.results, userOf(request), branches) };
+    return { branches: recordClientBranchReport(deps, deps.results, userOf(request), branches) };
   });
   app.post(`/v1/${DOWNLOAD_ROUTE}`, download);
   // In this scope no body is parsed, so the handler reads it as it comes.

@@ -1,17 +1,17 @@
 import { repositoryName } from "../../contract/internal/mirror-api.js";
-import type { BranchFacts, ListedBranch } from "../../contract/public/branches.js";
-import { checkAsTask } from "../results/check-as-task.js";
+import type { CurrentBranchState, ListedBranch } from "../../contract/public/branches.js";
+import { checkAsTaskResult } from "../results/check-as-task-result.js";
 import { type ResultDeps, resultWithoutUntrusted } from "../results/result-without-untrusted.js";
-import { describeWholeBranch } from "../results/whole-branch.js";
-import { findStandingInvocation } from "../store/new-base.js";
+import { computeWholeBranchFigures } from "../results/whole-branch.js";
+import { findEffectiveInvocation } from "../store/new-base-follow-ups.js";
 import type { Invocation } from "../store/records.js";
 import { findMergeStatus, recordedStatusOfTip } from "./merge-status.js";
 import {
-  type FactsById,
+  type BranchStatesById,
   groupByRepository,
   type IntegratedBranch,
+  isInUploadedRepository,
   isTaskBranch,
-  isUploaded,
   type TaskBranch,
   type TrackedBranch,
 } from "./tracked-branches.js";
@@ -32,7 +32,7 @@ function findCheckVerdicts(
   const { user, repository } = branches[0] as TrackedBranch;
   const verdicts = new Map<string, DatedVerdict>();
   for (const invocation of sources.store.checksOfCommits(user, repository.common_dir, commits)) {
-    const { checks, handle } = checkAsTask(sources, invocation);
+    const { checks, handle } = checkAsTaskResult(sources, invocation);
     const at = invocation.completedAt ?? 0;
     if (checks) verdicts.set(invocation.base, { verdict: verdictOf(checks.passed), check: handle, at });
   }
@@ -56,16 +56,16 @@ function findOwnVerdict(sources: ResultDeps, invocation: Invocation, commit: str
 function describeTask(
   sources: ResultDeps,
   task: TaskBranch,
-  { commit, checked, facts }: { commit: string; checked: DatedVerdict | undefined; facts: FactsById },
+  { commit, checked, facts }: { commit: string; checked: DatedVerdict | undefined; facts: BranchStatesById },
 ): OwnFields {
   const { handle, closedAt } = task.conversation;
   const all = sources.store.invocationsOf(handle);
   const ended = all.filter(({ state }) => state !== "running");
   const deliveries = all.filter(({ delivered }) => delivered?.commit === commit);
   const lastDelivery = all.findLast(({ delivered }) => delivered?.commit === task.query.commit);
-  const { changes, flags } = describeWholeBranch(
+  const { changes, flags } = computeWholeBranchFigures(
     sources,
-    deliveries.at(-1) ?? lastDelivery ?? findStandingInvocation(all),
+    deliveries.at(-1) ?? lastDelivery ?? findEffectiveInvocation(all),
   );
   const judged = latestOf([...ended.map((each) => findOwnVerdict(sources, each, commit)), checked]);
   const isIncomplete = deliveries.length > 0 && !deliveries.some(({ state }) => state === "completed");
@@ -92,7 +92,7 @@ function describeTask(
 function describeIntegration(
   { store }: ResultDeps,
   { integration: { id, ended }, query }: IntegratedBranch,
-  { commit, checked, facts }: { commit: string; checked: DatedVerdict | undefined; facts: FactsById },
+  { commit, checked, facts }: { commit: string; checked: DatedVerdict | undefined; facts: BranchStatesById },
 ): OwnFields {
   const { state, completedAt = 0 } = store.batches.find(id) ?? {};
   const outcome = ended?.outcome.commit === query.commit ? ended.outcome : undefined;
@@ -107,14 +107,18 @@ function describeIntegration(
   };
 }
 
-function needsFetch(branch: TrackedBranch, found: BranchFacts | undefined): boolean {
-  if (!isUploaded(branch) || (isTaskBranch(branch) && branch.conversation.closedAt)) return false;
+function needsFetch(branch: TrackedBranch, found: CurrentBranchState | undefined): boolean {
+  if (!isInUploadedRepository(branch) || (isTaskBranch(branch) && branch.conversation.closedAt)) return false;
   const isHere = found?.tip !== undefined || found?.merged !== undefined;
   return branch.fetched !== branch.query.commit || (found !== undefined && !isHere);
 }
 
 /** Joins what the store knows of branches with what their repositories said, where they could be asked. */
-export function describeBranches(sources: ResultDeps, branches: TrackedBranch[], facts: FactsById): ListedBranch[] {
+export function describeBranches(
+  sources: ResultDeps,
+  branches: TrackedBranch[],
+  facts: BranchStatesById,
+): ListedBranch[] {
   const tipOf = ({ query }: TrackedBranch): string => facts.get(query.id)?.tip ?? query.commit;
   return groupByRepository(branches).flatMap((group) => {
     const checks = findCheckVerdicts(sources, group, group.map(tipOf));

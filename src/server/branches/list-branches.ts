@@ -1,6 +1,11 @@
 import { toAgentboxError } from "../../contract/errors.js";
 import { repositoryName } from "../../contract/internal/mirror-api.js";
-import { type ListedBranch, OUT_OF_TIME, sortBranches, unreadBranchesWarning } from "../../contract/public/branches.js";
+import {
+  COMPARISON_TIMEOUT_MESSAGE,
+  type ListedBranch,
+  sortBranches,
+  unknownBranchStateWarning,
+} from "../../contract/public/branches.js";
 import type { Warning } from "../../contract/public/results.js";
 import type { ApiCall } from "../access/caller.js";
 import type { RemoteOperations } from "../remotes/remote-operations.js";
@@ -8,9 +13,14 @@ import type { ResultDeps } from "../results/result-without-untrusted.js";
 import type { LauncherClient } from "../rpc-clients.js";
 import { FairSemaphore } from "../scheduler/slot-queue.js";
 import { describeBranches } from "./describe-branches.js";
-import { type MergeStatusDeps, recordFacts } from "./merge-status.js";
-import { isWorthReading, readFacts } from "./read-facts.js";
-import { type FactsById, groupByRepository, type TrackedBranch, trackBranches } from "./tracked-branches.js";
+import { inspectBranchesInRepo, isBranchWorthInspecting } from "./inspect-branches.js";
+import { type MergeStatusDeps, recordBranchMergeStatuses } from "./merge-status.js";
+import {
+  type BranchStatesById,
+  groupByRepository,
+  loadTrackedBranches,
+  type TrackedBranch,
+} from "./tracked-branches.js";
 
 /** Each read is a container, and a list may span many repositories. */
 const READS_AT_ONCE = 4;
@@ -27,7 +37,7 @@ async function readRepository(
   deps: BranchDeps,
   call: ApiCall,
   group: TrackedBranch[],
-  facts: FactsById,
+  facts: BranchStatesById,
 ): Promise<Warning[]> {
   const { user, repository } = group[0] as TrackedBranch;
   const repo = repositoryName(repository);
@@ -42,13 +52,14 @@ async function readRepository(
   const timeout = AbortSignal.timeout(READ_TIMEOUT_MS);
   try {
     const signal = AbortSignal.any([call.signal, timeout]);
-    for (const [id, found] of await readFacts(deps.launcher, group, signal)) facts.set(id, found);
-    recordFacts(deps, group, facts);
-    if (group.some(({ query }) => !facts.has(query.id))) warnings.push(unreadBranchesWarning(repo, OUT_OF_TIME));
+    for (const [id, found] of await inspectBranchesInRepo(deps.launcher, group, signal)) facts.set(id, found);
+    recordBranchMergeStatuses(deps, group, facts);
+    if (group.some(({ query }) => !facts.has(query.id)))
+      warnings.push(unknownBranchStateWarning(repo, COMPARISON_TIMEOUT_MESSAGE));
   } catch (error) {
     call.signal.throwIfAborted();
     const reason = timeout.aborted ? "Reading it took too long; try again." : toAgentboxError(error).message;
-    warnings.push(unreadBranchesWarning(repo, reason));
+    warnings.push(unknownBranchStateWarning(repo, reason));
   }
   return warnings;
 }
@@ -60,11 +71,11 @@ export async function listBranches(
   call: ApiCall,
   ids: string[],
 ): Promise<{ branches: ListedBranch[]; warnings: Warning[] }> {
-  const tracked = trackBranches(deps.store, ids);
-  const facts: FactsById = new Map();
+  const tracked = loadTrackedBranches(deps.store, ids);
+  const facts: BranchStatesById = new Map();
   const slots = new FairSemaphore(READS_AT_ONCE, () => 1);
   const warnings = await Promise.all(
-    groupByRepository(tracked.filter(isWorthReading)).map((group) =>
+    groupByRepository(tracked.filter(isBranchWorthInspecting)).map((group) =>
       slots.use(call.user, call.signal, () => readRepository(deps, call, group, facts)),
     ),
   );

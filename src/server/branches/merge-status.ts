@@ -3,21 +3,27 @@ import type { MergeStatus } from "../../contract/public/branches.js";
 import type { DelegationLogWriter } from "../log/delegation-log-writer.js";
 import type { Conversation } from "../store/records.js";
 import type { Store } from "../store/store.js";
-import { type FactsById, isTaskBranch, isUploaded, type TaskBranch, type TrackedBranch } from "./tracked-branches.js";
+import {
+  type BranchStatesById,
+  isInUploadedRepository,
+  isTaskBranch,
+  type TaskBranch,
+  type TrackedBranch,
+} from "./tracked-branches.js";
 
 export interface MergeStatusDeps {
   store: Store;
   delegationLog: DelegationLogWriter;
 }
 
-export interface Finding {
+export interface MergeStatusFinding {
   status: MergeStatus;
   /** The integrated branch by which the work was merged. */
   through?: string;
 }
 
 /** What a repository's facts say has become of a task's work. Undefined if they do not tell. */
-export function findMergeStatus(task: TaskBranch, facts: FactsById): Finding | undefined {
+export function findMergeStatus(task: TaskBranch, facts: BranchStatesById): MergeStatusFinding | undefined {
   const own = facts.get(task.query.id);
   if (!own) return undefined;
   const holders = task.holders
@@ -41,7 +47,7 @@ export function recordedStatusOfTip({ seen, tip, mergeStatus }: Conversation): M
 export function recordMergeStatus(
   { store, delegationLog }: MergeStatusDeps,
   handle: string,
-  { status, through }: Finding,
+  { status, through }: MergeStatusFinding,
 ): void {
   const conversation = store.conversations.find(handle);
   if (!conversation) return;
@@ -61,15 +67,20 @@ export function recordMergeStatus(
 }
 
 /** The host cannot read an uploaded checkout, so it keeps what the client says of an integrated branch. */
-function recordIntegration(store: Store, { query: { id, commit } }: TrackedBranch, facts: FactsById): void {
+function recordIntegration(store: Store, { query: { id, commit } }: TrackedBranch, facts: BranchStatesById): void {
   const { tip, merged } = facts.get(id) ?? {};
   if (merged === undefined) return;
   const status = merged ? "merged" : tip === undefined ? "discarded" : "open";
   store.integrations.update(id, { seen: { commit, status } });
 }
 
-export function recordFacts(deps: MergeStatusDeps, branches: TrackedBranch[], facts: FactsById): void {
-  for (const each of branches) if (!isTaskBranch(each) && isUploaded(each)) recordIntegration(deps.store, each, facts);
+export function recordBranchMergeStatuses(
+  deps: MergeStatusDeps,
+  branches: TrackedBranch[],
+  facts: BranchStatesById,
+): void {
+  for (const each of branches)
+    if (!isTaskBranch(each) && isInUploadedRepository(each)) recordIntegration(deps.store, each, facts);
   for (const task of branches.filter(isTaskBranch)) {
     const { id, commit } = task.query;
     const finding = findMergeStatus(task, facts);

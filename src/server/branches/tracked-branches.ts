@@ -1,19 +1,19 @@
 import { basename } from "node:path";
 import type { ResolvedRepository } from "../../contract/internal/launcher-api.js";
-import type { BranchFacts, BranchQuery } from "../../contract/public/branches.js";
+import type { BranchStateQuery, CurrentBranchState } from "../../contract/public/branches.js";
 import { groupBy } from "../../util/group-by.js";
 import type { IntegrationRecord } from "../store/integration-records.js";
-import { findBranchBase } from "../store/new-base.js";
+import { findLatestAcceptedBase } from "../store/new-base-follow-ups.js";
 import type { Conversation } from "../store/records.js";
 import type { Store } from "../store/store.js";
 
 /** By a task's handle or a batch's id. */
-export type FactsById = Map<string, BranchFacts>;
+export type BranchStatesById = Map<string, CurrentBranchState>;
 
 interface DeliveredBranch {
   user: string;
   repository: ResolvedRepository;
-  query: BranchQuery;
+  query: BranchStateQuery;
   /** In a mirror, the last commit of it that a client has fetched. */
   fetched: string | undefined;
 }
@@ -34,7 +34,8 @@ export type TrackedBranch = TaskBranch | IntegratedBranch;
 export const isTaskBranch = (branch: TrackedBranch): branch is TaskBranch => "conversation" in branch;
 
 /** Only the client can say what has become of such a branch. */
-export const isUploaded = ({ repository }: TrackedBranch): boolean => repository.mirror?.source === "upload";
+export const isInUploadedRepository = ({ repository }: TrackedBranch): boolean =>
+  repository.mirror?.source === "upload";
 
 const repositoryKey = (user: string, { common_dir }: ResolvedRepository): string => `${user} ${common_dir}`;
 
@@ -68,7 +69,7 @@ function findHeldCommit(
 }
 
 /** The branches of these tasks and batches. One that has delivered nothing is left out. */
-export function trackBranches(store: Store, ids: Iterable<string>): TrackedBranch[] {
+export function loadTrackedBranches(store: Store, ids: Iterable<string>): TrackedBranch[] {
   const integrations = new Map<string, IntegratedBranch[]>();
   const integrationsBeside = ({ user, repository }: Conversation): IntegratedBranch[] => {
     const key = repositoryKey(user, repository);
@@ -83,7 +84,7 @@ export function trackBranches(store: Store, ids: Iterable<string>): TrackedBranc
     if (!conversation) return trackIntegration(store.integrations.find(id)) ?? [];
     const { user, repository, branch, tip, fetched } = conversation;
     if (tip === undefined) return [];
-    const base = findBranchBase(store.invocationsOf(id)) ?? conversation.base;
+    const base = findLatestAcceptedBase(store.invocationsOf(id)) ?? conversation.base;
     const holders = integrationsBeside(conversation).flatMap((holder) => {
       const holds = findHeldCommit(store, holder.integration, id);
       return holds === undefined ? [] : [{ branch: holder, holds }];
@@ -94,7 +95,7 @@ export function trackBranches(store: Store, ids: Iterable<string>): TrackedBranc
 }
 
 /** These branches, and the integrated branches on which their status depends. Those come first. */
-export function withHolders(branches: TrackedBranch[]): TrackedBranch[] {
+export function withIntegratedBranches(branches: TrackedBranch[]): TrackedBranch[] {
   const holders = branches.flatMap((each) => (isTaskBranch(each) ? each.holders.map(({ branch }) => branch) : []));
   return [...new Map([...holders, ...branches].map((each) => [each.query.id, each])).values()];
 }

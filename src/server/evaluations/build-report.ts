@@ -1,13 +1,18 @@
 import { AgentboxError } from "../../contract/errors.js";
-import type { EvaluationList, EvaluationReport, Pair, TryRow } from "../../contract/public/evaluation-api.js";
+import type {
+  AgentModelPair,
+  EvaluationList,
+  EvaluationReport,
+  EvaluationTryRow,
+} from "../../contract/public/evaluation-api.js";
 import type { Warning } from "../../contract/public/results.js";
 import { sha256OfJson } from "../../util/digest.js";
-import { listAtMost } from "../../util/format-count.js";
+import { formatTruncatedList } from "../../util/format-count.js";
 import type { Caller } from "../access/caller.js";
 import type { Evaluation, TryOutcome } from "../store/evaluation-records.js";
 import type { Store } from "../store/store.js";
-import { findCheapestLadder } from "./ladder.js";
-import { comparePairs, counts, type PairOutcomes, scorePair } from "./score-pairs.js";
+import { findCheapestModelOrder } from "./cheapest-model-order.js";
+import { comparePairs, isScoredTry, type PairOutcomes, scorePair } from "./score-pairs.js";
 
 const MAX_LISTED = 100;
 const MAX_NAMED_TASKS = 10;
@@ -18,7 +23,7 @@ const SEEN_HISTORY: Warning = {
     "If this repository is public, a model may have seen these commits in training, and will score higher than on new work.",
 };
 
-export function tryKeyOf(taskKey: string, { agent, model }: Pair, number: number): string {
+export function evaluationTryKey(taskKey: string, { agent, model }: AgentModelPair, number: number): string {
   return sha256OfJson(taskKey, agent, model, number);
 }
 
@@ -26,7 +31,9 @@ function loadOutcomes(store: Store, { tasks, pairs, tries }: Evaluation): PairOu
   const numbers = Array.from({ length: tries }, (_, index) => index + 1);
   return pairs.map((pair) => ({
     ...pair,
-    byTask: tasks.map(({ key }) => numbers.map((number) => store.tryOutcomes.find(tryKeyOf(key, pair, number)))),
+    byTask: tasks.map(({ key }) =>
+      numbers.map((number) => store.tryOutcomes.find(evaluationTryKey(key, pair, number))),
+    ),
   }));
 }
 
@@ -37,7 +44,7 @@ function describe(
 ): Omit<EvaluationList["evaluations"][number], "pairs"> {
   const { id, user, repo, tasks, tries, startedAt } = evaluation;
   const ofBatch = store.batches.find(id)?.state;
-  const isWhole = pairs.every(({ byTask }) => byTask.flat().every(counts));
+  const isWhole = pairs.every(({ byTask }) => byTask.flat().every(isScoredTry));
   const state = isWhole ? "completed" : ofBatch === "running" || ofBatch === "cancelled" ? ofBatch : "failed";
   return {
     evaluation_id: id,
@@ -50,7 +57,7 @@ function describe(
   };
 }
 
-function listTries({ tasks }: Evaluation, pairs: PairOutcomes<TryOutcome>[]): TryRow[] {
+function listTries({ tasks }: Evaluation, pairs: PairOutcomes<TryOutcome>[]): EvaluationTryRow[] {
   return pairs.flatMap(({ agent, model, byTask }) =>
     tasks.flatMap(({ label: task }, index) =>
       (byTask[index] ?? []).flatMap((outcome, at) => {
@@ -63,7 +70,7 @@ function listTries({ tasks }: Evaluation, pairs: PairOutcomes<TryOutcome>[]): Tr
 }
 
 function invalidTaskWarnings(labels: string[]): Warning[] {
-  const named = listAtMost(
+  const named = formatTruncatedList(
     labels.map((label) => JSON.stringify(label)),
     MAX_NAMED_TASKS,
   );
@@ -90,8 +97,8 @@ export function buildReport(store: Store, evaluation: Evaluation, withOutcomes =
     ...summary,
     pairs: ranked.map(({ score }) => score),
     comparisons: tried.flatMap((first, at) => tried.slice(at + 1).map((second) => comparePairs(first, second))),
-    ladder: findCheapestLadder(
-      tried.map((pair) => ({ ...pair, byTask: pair.byTask.map((each) => each.filter(counts)) })),
+    ladder: findCheapestModelOrder(
+      tried.map((pair) => ({ ...pair, byTask: pair.byTask.map((each) => each.filter(isScoredTry)) })),
     ),
     outcomes: withOutcomes ? listTries(evaluation, all) : undefined,
     warnings: [

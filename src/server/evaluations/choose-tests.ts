@@ -2,7 +2,7 @@
 import { MAX_LISTED_TESTS } from "../../contract/public/evaluation-api.js";
 import type { TestResults } from "../store/records.js";
 import { failedTestNames, passingTestNames } from "../test-results/compare-results.js";
-import { failsOnlyIn, findHiddenTestsProblem } from "../test-results/hidden-tests-rule.js";
+import { failsOnlyNamedTests, findHiddenTestsProblem } from "../test-results/hidden-tests-rule.js";
 
 /** Since no other test may fail either, a few are proof enough that the hidden ones ran. */
 const MAX_MUST_PASS = 20;
@@ -41,16 +41,16 @@ function listNewlyRunning(before: TestResults | undefined, after: TestResults | 
 }
 
 /** The lists by which the commit passes and its parent does not, or why there are none. */
-export function chooseTests(
+export function chooseHiddenTestLists(
   parent: CheckResults,
   commit: CheckResults,
   testPatch: string,
 ): TestLists | "fails_on_commit" | "fixes_no_test" {
   const mayFail = [...new Set(failedTestNames(commit.results))];
-  const isTolerable = mayFail.length <= MAX_LISTED_TESTS && failsOnlyIn(commit.results, mayFail);
+  const isTolerable = mayFail.length <= MAX_LISTED_TESTS && failsOnlyNamedTests(commit.results, mayFail);
   const breaksTests = passingTestNames(mayFail, parent.results).length > 0;
   if (breaksTests || (!commit.passed && !isTolerable)) return "fails_on_commit";
-  if (failsOnlyIn(parent.results, mayFail)) return "fixes_no_test";
+  if (failsOnlyNamedTests(parent.results, mayFail)) return "fixes_no_test";
   const fixed = passingTestNames(failedTestNames(parent.results), commit.results);
   const names = fixed.length > 0 ? fixed : listNewlyRunning(parent.results, commit.results, testPatch);
   return { must_pass: [...new Set(names)].slice(0, MAX_MUST_PASS), may_fail: mayFail };
@@ -62,7 +62,7 @@ function solves({ passed, results }: CheckResults, { must_pass, may_fail }: Test
 }
 
 /** Whether a second check of the parent and of the commit bears the lists out. */
-export function isRepeated(parent: CheckResults, commit: CheckResults, lists: TestLists): boolean {
+export function doRechecksConfirmTestLists(parent: CheckResults, commit: CheckResults, lists: TestLists): boolean {
   const failsAgain = passingTestNames(lists.must_pass, parent.results).length === 0;
   return failsAgain && !solves(parent, lists) && solves(commit, lists);
 }

@@ -1,12 +1,12 @@
-import { type HistoryCommit, MAX_COMMITS_PER_READ } from "../../contract/internal/history-api.js";
+import { type HistoryCommit, MAX_COMMITS_PER_READ } from "../../contract/internal/git-history-api.js";
 import type { ResolvedRepository } from "../../contract/internal/launcher-api.js";
 import { repositoryName } from "../../contract/internal/mirror-api.js";
 import {
-  DROP_REASONS,
+  COMMIT_DROP_REASONS,
   type DroppedCommit,
   type EvaluationTask,
-  type MineRequest,
-  type MineResult,
+  type MineCommitsRequest,
+  type MineCommitsResult,
 } from "../../contract/public/evaluation-api.js";
 import type { Warning } from "../../contract/public/results.js";
 import type { ApiCall } from "../access/caller.js";
@@ -14,16 +14,16 @@ import type { ResultDeps } from "../results/result-without-untrusted.js";
 import { msToSeconds } from "../results/timings.js";
 import type { LauncherClient } from "../rpc-clients.js";
 import { taskTitle } from "../tasks/build-jobs.js";
-import { openRepository } from "../tasks/repository-source.js";
+import { identifyAndRefreshRepository } from "../tasks/repository-source.js";
 import { type AdmissionDeps, resolveBaseCommit } from "../tasks/validate-and-start.js";
-import { messageAsTask, screenCommit } from "./screen-commits.js";
-import { type Drop, tryCommit } from "./try-commit.js";
+import { type CommitDropDetails, tryMakeTaskFromCommit } from "./commit-to-task.js";
+import { commitMessageToPrompt, findReasonToDropCommit } from "./screen-commits.js";
 
 const DEFAULT_COUNT = 20;
 const DEFAULT_MAX_COMMITS = 2000;
 /** After so many, older commits are unlikely to run either, and each costs a set-up. */
 const MAX_BROKEN_IN_A_ROW = 20;
-const BROKEN: Drop["reason"][] = ["no_test_command", "setup_failed", "fails_on_commit", "no_verdict"];
+const BROKEN: CommitDropDetails["reason"][] = ["no_test_command", "setup_failed", "fails_on_commit", "no_verdict"];
 
 async function* walkHistory(
   launcher: LauncherClient,
@@ -54,10 +54,10 @@ export async function mineTasks(
   admission: AdmissionDeps,
   sources: ResultDeps,
   given: ApiCall,
-  request: MineRequest,
-): Promise<MineResult> {
+  request: MineCommitsRequest,
+): Promise<MineCommitsResult> {
   const { count = DEFAULT_COUNT, max_commits = DEFAULT_MAX_COMMITS } = request;
-  const source = await openRepository(admission, given, request);
+  const source = await identifyAndRefreshRepository(admission, given, request);
   const { origin, pinned } = await resolveBaseCommit(admission, given, source, { ref: "HEAD" }, {});
   const { repository } = origin;
 
@@ -65,28 +65,28 @@ export async function mineTasks(
   const report = (): void => given.progress({ handle: "", invocation_id: "", phase: "check", message });
   // The checks' own progress only keeps the call alive.
   const context = { admission, sources, source, request, passedMs: [], call: { ...given, progress: report } };
-  const outcomes = new Map<HistoryCommit, EvaluationTask | Drop | undefined>();
+  const outcomes = new Map<HistoryCommit, EvaluationTask | CommitDropDetails | undefined>();
   const running = new Set<Promise<void>>();
   const seen = new Set<string>();
   let [found, tried, brokenInARow] = [0, 0, 0];
   const start = async (commit: HistoryCommit): Promise<void> => {
     tried++;
-    const outcome = await tryCommit(context, commit);
+    const outcome = await tryMakeTaskFromCommit(context, commit);
     outcomes.set(commit, outcome);
     const reason = "reason" in outcome ? outcome.reason : undefined;
     found += Number(!reason);
     brokenInARow = reason && BROKEN.includes(reason) ? brokenInARow + 1 : 0;
-    message = `${found} of ${count} found: ${commit.commit.slice(0, 8)} ${reason ? DROP_REASONS[reason] : "is a task"}.`;
+    message = `${found} of ${count} found: ${commit.commit.slice(0, 8)} ${reason ? COMMIT_DROP_REASONS[reason] : "is a task"}.`;
     report();
   };
 
   report();
   try {
     for await (const commit of walkHistory(admission.launcher, given, { repository, head: pinned.base }, max_commits)) {
-      const reason = screenCommit(commit, seen);
+      const reason = findReasonToDropCommit(commit, seen);
       outcomes.set(commit, reason && { reason });
       if (reason) continue;
-      seen.add(messageAsTask(commit.message));
+      seen.add(commitMessageToPrompt(commit.message));
       const trial: Promise<void> = start(commit).then(() => void running.delete(trial));
       // It is awaited below, unless another fails first.
       trial.catch(() => {});

@@ -1,8 +1,8 @@
 import { AgentboxError } from "../../contract/errors.js";
-import type { ResolvedEvaluationTask } from "../../contract/internal/history-api.js";
+import type { ResolvedEvaluationTask } from "../../contract/internal/git-history-api.js";
 import type { ResolvedRepository } from "../../contract/internal/launcher-api.js";
 import { type EvaluationTask, MAX_TEST_FILES } from "../../contract/public/evaluation-api.js";
-import { refuseTask } from "../plans/plan-batch.js";
+import { toBatchTaskError } from "../plans/plan-batch.js";
 import type { LauncherClient } from "../rpc-clients.js";
 import type { HiddenTests } from "../store/records.js";
 
@@ -30,7 +30,7 @@ function describeProblem({ problem, index = 0 }: Problem, task: EvaluationTask):
 }
 
 export function refuseEvaluationTask(tasks: EvaluationTask[], index: number, sentence: string): unknown {
-  return refuseTask(index, tasks[index]?.label, new AgentboxError("invalid_request", sentence));
+  return toBatchTaskError(index, tasks[index]?.label, new AgentboxError("invalid_request", sentence));
 }
 
 /** Pins each task's commits and hidden files, or refuses the first task that names what the repository lacks. */

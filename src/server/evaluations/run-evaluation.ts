@@ -1,7 +1,7 @@
 import { findAgent } from "../../agents/find-agent.js";
 import type { Config } from "../../config/schema.js";
 import {
-  configForUser,
+  configWithUserModels,
   findModel,
   requireAllowedModels,
   resolveModelDisplayName,
@@ -10,47 +10,47 @@ import type { ResolvedRepository } from "../../contract/internal/launcher-api.js
 import { repositoryName } from "../../contract/internal/mirror-api.js";
 import { MAX_BATCH_TASKS } from "../../contract/public/batch.js";
 import {
+  type AgentModelPair,
   type EvaluationReport,
   type EvaluationTask,
-  type Pair,
+  evaluationTryOptionsSchema,
   type RunEvaluationRequest,
-  tryOptionsSchema,
 } from "../../contract/public/evaluation-api.js";
 import { AUTO_CHECKS_KEYWORD } from "../../contract/public/requests.js";
 import type { ApiCall } from "../access/caller.js";
 import { needsModelServer } from "../lifecycle/evaluation-steps.js";
 import type { BatchDeps } from "../plans/batch-operations.js";
-import { cacheLookUps, type PlannedTask, planOrFind, refuseTask } from "../plans/plan-batch.js";
+import { type PlannedTask, planOrFindTask, toBatchTaskError, withCachedLauncherCalls } from "../plans/plan-batch.js";
 import { waitForBatch } from "../plans/wait-for-batch.js";
-import type { HiddenTests, KeyedRequest, ProjectSettings } from "../store/records.js";
+import type { BatchTaskRequest, HiddenTests, ProjectSettings } from "../store/records.js";
 import { assertCeilingHasPrices } from "../tasks/build-jobs.js";
 import { hashRequest } from "../tasks/idempotency.js";
 import { throwInvalidRequest } from "../tasks/invalid-request.js";
-import { openRepository } from "../tasks/repository-source.js";
+import { identifyAndRefreshRepository } from "../tasks/repository-source.js";
 import { type AdmissionDeps, resolveBaseCommit } from "../tasks/validate-and-start.js";
-import { buildReport, tryKeyOf } from "./build-report.js";
+import { buildReport, evaluationTryKey } from "./build-report.js";
 import { refuseEvaluationTask, resolveHiddenTests } from "./resolve-tasks.js";
 
 interface PinnedTask {
   key: string;
   label: string;
   /** What all of its tries ask for. */
-  start: Omit<KeyedRequest, "agent" | "idempotency_key">;
+  start: Omit<BatchTaskRequest, "agent" | "idempotency_key">;
 }
 
 interface Try {
   key: string;
   /** The position of its task. */
   index: number;
-  pair: Pair;
+  pair: AgentModelPair;
   number: number;
 }
 
 const namesTests = (hidden: HiddenTests | undefined): boolean =>
   Boolean(hidden?.mustPass.length || hidden?.mayFail.length);
 
-function listPairs({ config, user }: ApiCall, request: RunEvaluationRequest): Pair[] {
-  const { agent: agents = ["claude"], model: asked = [configForUser(config, user).default_model] } = request;
+function listPairs({ config, user }: ApiCall, request: RunEvaluationRequest): AgentModelPair[] {
+  const { agent: agents = ["claude"], model: asked = [configWithUserModels(config, user).default_model] } = request;
   const models = [...new Set(asked.map((name) => resolveModelDisplayName(config, name)))];
   requireAllowedModels(config, user, models);
   for (const model of models) findModel(config, model);
@@ -66,7 +66,9 @@ function pinTask(
   task: EvaluationTask,
   hiddenTests: HiddenTests,
 ): PinnedTask {
-  const options = Object.fromEntries(Object.entries(request).filter(([name]) => name in tryOptionsSchema.shape));
+  const options = Object.fromEntries(
+    Object.entries(request).filter(([name]) => name in evaluationTryOptionsSchema.shape),
+  );
   const start = {
     ...options,
     prompt: task.task,
@@ -94,12 +96,12 @@ function pinTask(
 }
 
 /** Remote models go task by task, so that a ceiling leaves them comparable. Local ones follow, a whole model at a time. */
-function listTries(config: Config, tasks: PinnedTask[], pairs: Pair[], tries: number): Try[] {
+function listTries(config: Config, tasks: PinnedTask[], pairs: AgentModelPair[], tries: number): Try[] {
   const local = pairs.map(({ model }) => model).filter((model) => needsModelServer(config, model));
   return Array.from({ length: tries }, (_, at) => at + 1)
     .flatMap((number) =>
       tasks.flatMap(({ key }, index) =>
-        pairs.map((pair) => ({ key: tryKeyOf(key, pair, number), index, pair, number })),
+        pairs.map((pair) => ({ key: evaluationTryKey(key, pair, number), index, pair, number })),
       ),
     )
     .sort((a, b) => local.indexOf(a.pair.model) - local.indexOf(b.pair.model));
@@ -121,7 +123,9 @@ async function planTry(
   // It may have been started under another label, or from another checkout.
   const started = running.get(key);
   if (started) return { key, label: own.label, handle: started };
-  return planOrFind(deps, call, request, true).catch((error) => Promise.reject(refuseTask(index, label, error)));
+  return planOrFindTask(deps, call, request, true).catch((error) =>
+    Promise.reject(toBatchTaskError(index, label, error)),
+  );
 }
 
 /** Runs the tries that have no outcome yet as one batch of ordinary tasks, and reports on all. */
@@ -130,7 +134,7 @@ export async function runEvaluation(
   call: ApiCall,
   request: RunEvaluationRequest,
 ): Promise<EvaluationReport> {
-  const admission = { ...deps.admission, launcher: cacheLookUps(deps.admission.launcher) };
+  const admission = { ...deps.admission, launcher: withCachedLauncherCalls(deps.admission.launcher) };
   const { store } = admission;
   const { user, config } = call;
   const { tries = 1, batch_token_budget, batch_max_cost_usd } = request;
@@ -141,7 +145,7 @@ export async function runEvaluation(
       `This comes to ${total} tries, and an evaluation may have ${MAX_BATCH_TASKS}; give fewer tasks, pairs or tries.`,
     );
 
-  const source = await openRepository(admission, call, request);
+  const source = await identifyAndRefreshRepository(admission, call, request);
   const { origin, pinned, project } = await resolveBaseCommit(admission, call, source, { ref: "HEAD" }, {});
   const from = { user, repository: origin.repository, head: pinned.base };
   const hidden = await resolveHiddenTests(admission.launcher, from, request.tasks);

@@ -1,4 +1,4 @@
-import type { Pair, PairComparison, PairScore, Spending } from "../../contract/public/evaluation-api.js";
+import type { AgentModelPair, PairComparison, PairScore, Spending } from "../../contract/public/evaluation-api.js";
 import type { TryOutcome } from "../store/evaluation-records.js";
 import { mean, signTest, sum, wilsonInterval } from "./statistics.js";
 
@@ -7,9 +7,9 @@ const SIGNIFICANCE = 0.05;
 type Try = Pick<TryOutcome, "solved" | "kind" | "spent">;
 
 /** A pair's tries by task. One that has not ended is undefined. */
-export type PairOutcomes<T = Try> = Pair & { byTask: (T | undefined)[][] };
+export type PairOutcomes<T = Try> = AgentModelPair & { byTask: (T | undefined)[][] };
 
-export const counts = <T extends Try>(each: T | undefined): each is T => each?.solved !== undefined;
+export const isScoredTry = <T extends Try>(each: T | undefined): each is T => each?.solved !== undefined;
 
 export function totalSpending(tries: Try[]): Spending {
   const costs = tries.flatMap(({ spent }) => spent.cost_usd ?? []);
@@ -28,7 +28,7 @@ function countByKind(tries: Try[]): Record<string, number> {
 /** By task, the share of its tries that solved it, if any counts. */
 function solvedShares({ byTask }: PairOutcomes): (number | undefined)[] {
   return byTask
-    .map((tries) => tries.filter(counts))
+    .map((tries) => tries.filter(isScoredTry))
     .map((tries) => (tries.length > 0 ? mean(tries.map(({ solved }) => Number(solved))) : undefined));
 }
 
@@ -36,7 +36,7 @@ function solvedShares({ byTask }: PairOutcomes): (number | undefined)[] {
 export function scorePair(pair: PairOutcomes): PairScore {
   const { agent, model, byTask } = pair;
   const ended = byTask.flat().filter((each) => each !== undefined);
-  const counted = ended.filter(counts);
+  const counted = ended.filter(isScoredTry);
   const shares = solvedShares(pair).filter((share) => share !== undefined);
   const rate = shares.length > 0 ? mean(shares) : undefined;
   const solved = counted.filter((each) => each.solved).length;
@@ -64,6 +64,6 @@ export function comparePairs(first: PairOutcomes, second: PairOutcomes): PairCom
   const wins = differences.filter((difference) => difference > 0).length;
   const losses = differences.filter((difference) => difference < 0).length;
   const p_value = signTest(wins, losses);
-  const name = ({ agent, model }: Pair): Pair => ({ agent, model });
+  const name = ({ agent, model }: AgentModelPair): AgentModelPair => ({ agent, model });
   return { first: name(first), second: name(second), wins, losses, p_value, differs: p_value < SIGNIFICANCE };
 }

@@ -2,7 +2,7 @@ import { parentPort, workerData } from "node:worker_threads";
 import { Ajv, type ValidateFunction } from "ajv";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import { errorMessage } from "../../util/errors.js";
-import { nestsWithin } from "../../util/json.js";
+import { isWithinNestingDepth } from "../../util/json.js";
 
 export interface ValidationJob {
   schema: string;
@@ -34,7 +34,7 @@ function problemWith({ schema, answer, maxDepth }: ValidationJob): string | unde
   const validate = compile(JSON.parse(schema));
   if (answer === undefined) return undefined;
   const value = JSON.parse(answer);
-  if (!nestsWithin(value, maxDepth)) return `the answer is nested more than ${maxDepth} deep`;
+  if (!isWithinNestingDepth(value, maxDepth)) return `the answer is nested more than ${maxDepth} deep`;
   if (validate(value)) return undefined;
   const errors = (validate.errors ?? []).slice(0, 10);
   return errors.map((e) => `answer${e.instancePath} ${e.message} ${JSON.stringify(e.params)}`).join("\n");

@@ -1,8 +1,8 @@
 import type { AgentEventSummary } from "../../agents/agent.js";
-import { COMMAND_NOT_FOUND } from "../../contract/advice.js";
-import { type Failure, type FailureKind, stuckFailure } from "../../contract/errors.js";
+import { type Failure, type FailureKind, stuckInLoopFailure } from "../../contract/errors.js";
 import type { GatewayProblem, ReplyEnding } from "../../contract/internal/gateway-api.js";
 import type { SandboxExit } from "../../contract/internal/launcher-api.js";
+import { COMMAND_NOT_FOUND_EXIT_CODE } from "../../contract/next-step-advice.js";
 import { formatDuration } from "../../util/units.js";
 import type { AgentJob, Job } from "../store/records.js";
 import { deadlineInOutageFailure } from "./outage-rules.js";
@@ -124,7 +124,7 @@ function unfinishedWorkFailure({ job, problem, lastReply, reading }: AgentRunFac
 }
 
 /** Whether the gateway refuses all further requests of the run, so that its work cannot count as finished. */
-export function isFinalRefusal(
+export function isFinalGatewayRefusal(
   problem: GatewayProblem | undefined,
 ): problem is GatewayProblem & { kind: "budget_exhausted" | "daily_cap" | "stuck" } {
   return problem?.kind === "budget_exhausted" || problem?.kind === "daily_cap" || problem?.kind === "stuck";
@@ -134,7 +134,7 @@ export function isFinalRefusal(
 function findAgentFailure(evidence: AgentRunFacts): DetailedFailure | undefined {
   const { job, end, stop, problem } = evidence;
   if (stop) return stop;
-  if (isFinalRefusal(problem)) return problem;
+  if (isFinalGatewayRefusal(problem)) return problem;
   const inOutage = end.ended === "deadline" ? deadlineInOutageFailure(job, problem, evidence.waitedMs) : undefined;
   const ended = inOutage ?? classifySandboxEnd(job, end);
   if (ended) return ended;
@@ -150,7 +150,7 @@ function findAgentFailure(evidence: AgentRunFacts): DetailedFailure | undefined 
 export function classifyAgentFailure(evidence: AgentRunFacts): DetailedFailure | undefined {
   const failure = findAgentFailure(evidence);
   // More turns would not help a model that spent its last ones in a loop.
-  return failure?.kind === "max_turns" && evidence.repeating ? stuckFailure(evidence.job.model) : failure;
+  return failure?.kind === "max_turns" && evidence.repeating ? stuckInLoopFailure(evidence.job.model) : failure;
 }
 
 /** Why a check did not pass, or undefined if it did. */
@@ -159,7 +159,7 @@ export function classifyCheckFailure(job: Job, end: SandboxExit, stop: Failure |
   if (ended || end.exit_code === 0) return ended;
   if (end.out_of_memory) return outOfMemoryFailure(job);
   const advice =
-    end.exit_code === COMMAND_NOT_FOUND
+    end.exit_code === COMMAND_NOT_FOUND_EXIT_CODE
       ? ", which means that a command was not found; correct the command, or run agentbox onboard to see what the sandbox lacks"
       : "; correct what its output shows";
   return { kind: "checks_failed", message: `The check exited with code ${end.exit_code}${advice}.` };

@@ -1,15 +1,15 @@
 import type { Failure } from "../../contract/errors.js";
-import type { ExtraWork } from "../../contract/internal/launcher-api.js";
+import type { ExtraBranchCommit } from "../../contract/internal/launcher-api.js";
 import type { Warning } from "../../contract/public/results.js";
 import {
   type Attempt,
   groupRunsIntoAttempts,
   lastCollectedRun,
-  lastRoundAgentRan,
+  lastRoundWhereAgentRan,
   runHeadCommit,
 } from "../store/attempt-rounds.js";
-import { recordMergedWith } from "../store/merged-with.js";
-import { isUnacceptedMerge } from "../store/new-base.js";
+import { isUnacceptedMerge } from "../store/new-base-follow-ups.js";
+import { recordTasksMergedIntoBase } from "../store/record-merged-tasks.js";
 import type { Invocation } from "../store/records.js";
 import { markStale } from "../store/stale-tasks.js";
 import type { Store } from "../store/store.js";
@@ -18,7 +18,7 @@ import type { RepositoryDeps, RepositoryPlace } from "./task-repository.js";
 
 type DeliveryDeps = TaskStoreAccess & RepositoryDeps;
 
-const SOURCE_WORDS: Record<ExtraWork["source"], string> = {
+const SOURCE_WORDS: Record<ExtraBranchCommit["source"], string> = {
   branch: "on another branch",
   stash: "in a stash",
   tag: "under a tag",
@@ -33,22 +33,22 @@ function loadAttempts(store: Store, { id, chosenAttempt = 0 }: Invocation): { al
 /** The commit that belongs on an invocation's branch, if there is one. */
 export function findCommitToDeliver(store: Store, invocation: Invocation): string | undefined {
   if (isUnacceptedMerge(invocation) || invocation.tryKey) return undefined;
-  const { run } = lastRoundAgentRan(loadAttempts(store, invocation).chosen);
+  const { run } = lastRoundWhereAgentRan(loadAttempts(store, invocation).chosen);
   if (run.job.readOnly) return undefined;
   const head = runHeadCommit(run);
   return head !== invocation.base || (invocation.inheritsWork && run.collected) ? head : undefined;
 }
 
 /** The extra work that has no branch yet. If the chosen attempt left nothing at all, another's is taken. */
-export function findExtraWork(store: Store, invocation: Invocation): ExtraWork[] {
+export function findExtraWork(store: Store, invocation: Invocation): ExtraBranchCommit[] {
   if (isUnacceptedMerge(invocation) || invocation.tryKey) return [];
   const { all, chosen } = loadAttempts(store, invocation);
-  const attempts = runHeadCommit(lastRoundAgentRan(chosen).run) === invocation.base ? [chosen, ...all] : [chosen];
+  const attempts = runHeadCommit(lastRoundWhereAgentRan(chosen).run) === invocation.base ? [chosen, ...all] : [chosen];
   const work = attempts.map((attempt) => lastCollectedRun(attempt).collected?.extra_work).find(Boolean) ?? [];
   return work.filter(({ commit }) => !invocation.extraBranches?.some((delivered) => delivered.commit === commit));
 }
 
-function extraWorkWarning(branch: string, { source }: ExtraWork): Warning {
+function extraWorkWarning(branch: string, { source }: ExtraBranchCommit): Warning {
   const message = `The agent left work ${SOURCE_WORDS[source]} and not in its files. It is on ${branch}, with no checks or review flags.`;
   return { code: "extra_work", message };
 }
@@ -75,7 +75,7 @@ export async function deliverCommit(
     store.conversations.update(handle, { branch: outcome.branch, tip: commit });
     if (commit === tip) return;
     // The same work on a new base is no change to those that were built on it.
-    if (newBase) recordMergedWith(store, handle, newBase);
+    if (newBase) recordTasksMergedIntoBase(store, handle, newBase);
     else markStale(store, store.dependentsOf(handle), id);
   });
 }

@@ -14,7 +14,7 @@ import {
 import type { TryOutcome } from "../store/evaluation-records.js";
 import type { AgentJob, Invocation } from "../store/records.js";
 import type { Store } from "../store/store.js";
-import { WORTH_ESCALATING } from "./rounds/next-action.js";
+import { ESCALATABLE_FAILURE_KINDS } from "./rounds/next-action.js";
 import type { TaskContext } from "./task-context-helpers.js";
 
 /** The failures that the agent or the model brought about. The others are the host's, the provider's or the user's. */
@@ -55,7 +55,7 @@ export async function waitForEarlierModels(task: TaskContext): Promise<void> {
 }
 
 /** How an attempt's last round speaks for its agent and model. `failure` is the task's, if that is known. */
-export function judgeRound(attempt: Attempt, failure?: Failure): Pick<TryOutcome, "solved" | "kind"> {
+export function scoreLastRound(attempt: Attempt, failure?: Failure): Pick<TryOutcome, "solved" | "kind"> {
   const { run } = lastRound(attempt);
   const check = findFinalCheck(attempt);
   const cause = failure ?? run.failure ?? check?.failure;
@@ -70,7 +70,7 @@ function judgeTry({ state, failure, strategy }: Invocation, attempt: Attempt): P
   // A pass is left out too, or the failures alone would be tried again.
   const lacksDependencies = runsInAttempt(attempt).some(({ environment }) => environment?.failure);
   if (lacksDependencies && !strategy?.hiddenTests?.allowIncompleteSetup) return { kind: "setup_failed" };
-  return judgeRound(attempt, failure);
+  return scoreLastRound(attempt, failure);
 }
 
 /** Call it in the transaction that ends the invocation. */
@@ -87,7 +87,7 @@ export function recordTryOutcome({ store, config }: { store: Store; config: Conf
   store.tryOutcomes.put(tryKey, {
     ...{ user, commonDir: repository.common_dir, handle, agent, model, basePassed },
     ...judgeTry(invocation, attempt),
-    escalates: failure !== undefined && WORTH_ESCALATING.has(failure.kind),
+    escalates: failure !== undefined && ESCALATABLE_FAILURE_KINDS.has(failure.kind),
     spent: { cost_usd, tokens: run.usage.total_tokens, minutes: ms / 60_000 },
   });
 }

@@ -29,7 +29,7 @@ function fileSaysLocalOnly(name: string, text: string): boolean {
 }
 
 /** Whether the project file of the user's HEAD or of the base says `local_only: true`. */
-export function saysLocalOnly(manifests: Record<"head" | "pinned", CommitManifests> | undefined): boolean {
+export function isLocalOnlyInProjectFile(manifests: Record<"head" | "pinned", CommitManifests> | undefined): boolean {
   return Object.values(manifests ?? {}).some(({ texts }) =>
     PROJECT_FILE_NAMES.some((name) => {
       const file = texts[name];

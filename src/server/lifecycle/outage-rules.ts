@@ -24,7 +24,11 @@ export function canEscalate({ place }: Run, strategy: AttemptStrategy | undefine
 }
 
 /** When a working run leaves an outage for its next model, which gets at least half of the time that was left. */
-export function escalationTime(waitingSince: number, deadline: number, limits: Pick<Limits, "escalate_after">): number {
+export function outageEscalationTime(
+  waitingSince: number,
+  deadline: number,
+  limits: Pick<Limits, "escalate_after">,
+): number {
   return waitingSince + Math.min(limits.escalate_after, (deadline - waitingSince) / 2);
 }
 

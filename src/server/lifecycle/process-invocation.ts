@@ -6,8 +6,8 @@ import { upgradeStoredRecipe } from "../projects/resolve-project-settings.js";
 import { wantsPush } from "../publishing/decide-publishing.js";
 import { checkResultWithoutUntrusted } from "../results/build-result.js";
 import { resultWithoutUntrusted } from "../results/result-without-untrusted.js";
-import { type Attempt, failedToCommit, lastRoundAgentRan, runHeadCommit } from "../store/attempt-rounds.js";
-import type { AttemptStrategy, Ending, Invocation, Run } from "../store/records.js";
+import { type Attempt, failedToCommit, lastRoundWhereAgentRan, runHeadCommit } from "../store/attempt-rounds.js";
+import type { AttemptStrategy, Invocation, InvocationEnding, Run } from "../store/records.js";
 import { deliverWork, describeFailedDelivery, findExtraWork } from "./deliver-work.js";
 import { recordTryOutcome, waitForEarlierModels } from "./evaluation-steps.js";
 import { processRunPhases, runAttemptsAndPickBest } from "./process-runs.js";
@@ -57,7 +57,7 @@ async function keepWorkspace(task: TaskContext, run: Run): Promise<Partial<Invoc
   }
 }
 
-function toEnding({ store, id }: TaskContext, outcome: Partial<Invocation>): Ending {
+function toEnding({ store, id }: TaskContext, outcome: Partial<Invocation>): InvocationEnding {
   const cancelled = store.invocations.get(id).cancelRequestedAt !== undefined;
   return { ...outcome, state: outcome.failure ? "failed" : cancelled ? "cancelled" : "completed" };
 }
@@ -83,7 +83,7 @@ function finish(task: TaskContext, delegationLog: DelegationLogWriter, change: P
 }
 
 function attemptWarnings({ store }: TaskContext, invocation: Invocation, attempt: Attempt): Warning[] {
-  const { run } = lastRoundAgentRan(attempt);
+  const { run } = lastRoundWhereAgentRan(attempt);
   const { base, job, newBase } = invocation;
   const changedNothing =
     !newBase && run.collected && runHeadCommit(run) === base && findExtraWork(store, invocation).length === 0;
@@ -101,7 +101,7 @@ function attemptWarnings({ store }: TaskContext, invocation: Invocation, attempt
 /** Runs the attempts, delivers the best one's work even if it failed, and returns the invocation's outcome. */
 async function runAndDeliver(task: TaskContext, strategy: AttemptStrategy): Promise<Partial<Invocation>> {
   const { attempt, action } = await runAttemptsAndPickBest(task, strategy);
-  const { run } = lastRoundAgentRan(attempt);
+  const { run } = lastRoundWhereAgentRan(attempt);
   const { newBase, cancelRequestedAt } = task.store.invocations.get(task.id);
   const invocation = task.store.invocations.update(task.id, {
     chosenAttempt: run.place?.attempt ?? 0,

@@ -1,21 +1,31 @@
-import { findFinalCheck, groupRunsIntoAttempts, lastRoundAgentRan, runsInAttempt } from "../store/attempt-rounds.js";
+import {
+  findFinalCheck,
+  groupRunsIntoAttempts,
+  lastRoundWhereAgentRan,
+  runsInAttempt,
+} from "../store/attempt-rounds.js";
 import type { AttemptStrategy, Run, RunPhase } from "../store/records.js";
-import { collectPhase } from "./phases/collect.js";
-import { loadModelPhase, preparePhase, queuePhase } from "./phases/queue-and-prepare.js";
-import { workPhase } from "./phases/run-sandbox.js";
+import { runCollectPhase } from "./phases/collect.js";
+import { runLoadModelPhase, runPreparePhase, runQueuePhase } from "./phases/queue-and-prepare.js";
+import { runWorkPhase } from "./phases/run-sandbox.js";
 import { compareChecksWithBase } from "./rounds/compare-with-base.js";
 import { BASE_CHECK_MARKER, createNextRun } from "./rounds/create-runs.js";
-import { type AttemptAndAction, chooseBestAttempt, decideNextAction, winsFirstPass } from "./rounds/next-action.js";
+import {
+  type AttemptAndAction,
+  chooseBestAttempt,
+  decideNextAction,
+  winsUnderFirstPassRule,
+} from "./rounds/next-action.js";
 import { retryUntilShutdown } from "./step-retries.js";
 import { conversationRef, type TaskContext } from "./task-context-helpers.js";
 
 /** Each step takes a run from its stored phase to a later one, and is safe to repeat after a crash. */
 const PHASES: Record<Exclude<RunPhase, "done">, (task: TaskContext, run: Run) => Promise<Run>> = {
-  queued: queuePhase,
-  backend: loadModelPhase,
-  prepare: preparePhase,
-  work: workPhase,
-  collect: collectPhase,
+  queued: runQueuePhase,
+  backend: runLoadModelPhase,
+  prepare: runPreparePhase,
+  work: runWorkPhase,
+  collect: runCollectPhase,
 };
 
 export function holdsSchedulerSlot({ phase }: Run): boolean {
@@ -49,7 +59,7 @@ function queueNextRuns(task: TaskContext, strategy: AttemptStrategy): RoundsStat
     attempt,
     action: decideNextAction(attempt, invocation.job.timeoutMs, strategy),
   }));
-  const decided = strategy.firstPass && candidates.some(winsFirstPass);
+  const decided = strategy.firstPass && candidates.some(winsUnderFirstPassRule);
   const due =
     decided || task.interrupt.aborted
       ? []
@@ -71,7 +81,7 @@ function queueNextRuns(task: TaskContext, strategy: AttemptStrategy): RoundsStat
 /** Frees the workspaces of earlier rounds while later ones work. What this misses is freed at the end. */
 function releaseEarlierWorkspaces(task: TaskContext, candidates: AttemptAndAction[], released: Set<string>): void {
   const earlier = candidates.flatMap(({ attempt }) =>
-    runsInAttempt(attempt).filter((run) => run !== lastRoundAgentRan(attempt).run),
+    runsInAttempt(attempt).filter((run) => run !== lastRoundWhereAgentRan(attempt).run),
   );
   for (const { id: run, phase, enteredAt } of earlier) {
     if (phase !== "done" || !enteredAt.prepare || released.has(run)) continue;

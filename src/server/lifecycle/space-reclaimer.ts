@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { isUnavailable } from "../../contract/errors.js";
+import { isDaemonOrEngineUnavailable } from "../../contract/errors.js";
 import { fillDiskReserve, type ReservePart, releaseDiskReserve } from "../../service/disk-reserve.js";
-import { hasFreeSpace, missingFreeBytes } from "../../service/free-space.js";
+import { freeSpaceShortfallBytes, hasFreeSpace } from "../../service/free-space.js";
 import type { ServiceContext } from "../../service/start-service.js";
 import { isDiskFull } from "../../util/disk-space.js";
 import { errorMessage } from "../../util/errors.js";
@@ -64,7 +64,7 @@ export class SpaceReclaimer {
   /** Whether sandboxes must stop. The caches go first, unless half of `limits.free_space` is used up meanwhile. */
   async isOutOfSpace(): Promise<boolean> {
     const reclaimed = this.reclaim().then(() => true);
-    const canWait = (): boolean => missingFreeBytes(this.#context) < this.#context.config.limits.free_space / 2;
+    const canWait = (): boolean => freeSpaceShortfallBytes(this.#context) < this.#context.config.limits.free_space / 2;
     while (!hasFreeSpace(this.#context) && canWait() && !(await Promise.race([reclaimed, sleep(TICK_MS, false)])));
     return !hasFreeSpace(this.#context);
   }
@@ -76,7 +76,7 @@ export class SpaceReclaimer {
 
   /** An entry may free less than its size, because tasks share its packs. */
   async #trimCaches(): Promise<void> {
-    while (!hasFreeSpace(this.#context) && (await this.#evict(missingFreeBytes(this.#context))) > 0);
+    while (!hasFreeSpace(this.#context) && (await this.#evict(freeSpaceShortfallBytes(this.#context))) > 0);
   }
 
   async #evict(bytes: number): Promise<number> {
@@ -86,7 +86,7 @@ export class SpaceReclaimer {
       if (evicted.bytes > 0) log.info(evicted, "cache entries were removed to free disk space");
       return evicted.bytes;
     } catch (error) {
-      if (!isUnavailable(error)) log.warn(`the caches were not trimmed: ${errorMessage(error)}`);
+      if (!isDaemonOrEngineUnavailable(error)) log.warn(`the caches were not trimmed: ${errorMessage(error)}`);
       return 0;
     }
   }

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { writeFileDurably } from "../../util/files.js";
 import { loadTaskRuns } from "../results/task-runs.js";
-import type { AgentJob, AttemptStrategy, Invocation, Redirect } from "../store/records.js";
+import type { AgentJob, AttemptStrategy, InterruptingFollowUp, Invocation } from "../store/records.js";
 import { planFollowUpStart, remainingEscalations } from "./follow-up-start.js";
 import { useCachedBaseChecks } from "./rounds/base-check-cache.js";
 import type { TaskContext } from "./task-context-helpers.js";
@@ -19,7 +19,10 @@ async function waitForInterrupted({ store, events, id, shutdown }: TaskContext):
  * The first step of a follow-up that interrupted its task. Once the interrupted invocation has ended, it gets the base,
  * the session and the runs that it would have had if it had been sent then.
  */
-export async function startAfterInterrupt(task: TaskContext, { promptLength, namesModel }: Redirect): Promise<void> {
+export async function startAfterInterrupt(
+  task: TaskContext,
+  { promptLength, namesModel }: InterruptingFollowUp,
+): Promise<void> {
   const { store, layout, id } = task;
   const previous = await waitForInterrupted(task);
   const stored = store.invocations.get(id);

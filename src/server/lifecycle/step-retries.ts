@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { hasCode, isUnavailable, toAgentboxError } from "../../contract/errors.js";
+import { hasCode, isDaemonOrEngineUnavailable, toAgentboxError } from "../../contract/errors.js";
 import { hasFreeSpace } from "../../service/free-space.js";
 import { backoffMs, retry } from "../../util/retry.js";
-import { assertFreeSpace, isDiskFullError } from "./free-disk-space.js";
+import { assertFreeSpace, isDiskFullError } from "./disk-full-errors.js";
 import type { TaskContext } from "./task-context-helpers.js";
 
 const FIRST_RETRY_MS = 50;
@@ -27,7 +27,7 @@ export function retryStep<T>(
   { id, log, events, recovered, disk }: RetryContext,
   signal: AbortSignal,
   step: () => Promise<T>,
-  retryOn: (error: unknown) => boolean = isUnavailable,
+  retryOn: (error: unknown) => boolean = isDaemonOrEngineUnavailable,
 ): Promise<T> {
   let lacksImageSince: number | undefined;
   return retry(step, {
@@ -55,7 +55,7 @@ export function retryUntilShutdown<T>(task: RetryContext, step: () => Promise<T>
 
 /** For a step that frees space. It cannot wait for `limits.free_space`, which may be reached only through it. */
 export function retryCleanupStep<T>(task: RetryContext, step: () => Promise<T>): Promise<T> {
-  return retryStep(task, task.shutdown, step, (error) => isUnavailable(error) || isDiskFullError(error));
+  return retryStep(task, task.shutdown, step, (error) => isDaemonOrEngineUnavailable(error) || isDiskFullError(error));
 }
 
 /** Fails as `disk_full` if the disk stays below `limits.free_space` for `waitMs`. */
@@ -93,7 +93,8 @@ export function retryOnFullDisk<T>(task: RetryContext, signal: AbortSignal, step
  */
 export function retryWorkSavingStep<T>(task: RetryContext, step: () => Promise<T>): Promise<T> {
   const signal = task.shutdown;
-  const canWait = (error: unknown): boolean => isUnavailable(error) || hasCode(error, "agent_unavailable");
+  const canWait = (error: unknown): boolean =>
+    isDaemonOrEngineUnavailable(error) || hasCode(error, "agent_unavailable");
   return retry(() => retryOnFullDisk(task, signal, () => retryStep(task, signal, step, canWait)), {
     signal,
     delayMs: (error, failures) =>

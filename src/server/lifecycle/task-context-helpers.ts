@@ -11,7 +11,7 @@ import type { FairSemaphore } from "../scheduler/slot-queue.js";
 import type { Run, RunPhase } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import type { TaskEvents } from "../task-events.js";
-import type { MonitorPaces } from "./monitor-pace.js";
+import type { MonitorPollTimers } from "./monitor-poll-timer.js";
 import type { SpaceReclaimer } from "./space-reclaimer.js";
 
 /** Enough to read and change one invocation's records. */
@@ -32,7 +32,7 @@ export interface TaskContext extends TaskStoreAccess, ServiceContext {
   outages: OutageWatcher;
   setups: SetupDeduplicator;
   disk: SpaceReclaimer;
-  paces: MonitorPaces;
+  paces: MonitorPollTimers;
   /** Limits how many queued tasks copy their base commit at once. */
   copySlots: FairSemaphore;
   /** Waits for the tasks that this one needs, and gives it their merged work as its base, or else ends its runs. */

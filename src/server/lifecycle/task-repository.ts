@@ -24,7 +24,7 @@ export type FoundRepository = ResponseOf<LauncherApi["resolve_repo"]>;
 export type RepositoryPlace = Pick<Conversation, "repository" | "folderId">;
 
 /** What is at a path or in a mirror, and whether it has the task's history and branch. Fails as `repository_refused`. */
-export function resolveForTask(
+export function resolveRepositoryForTask(
   deps: RepositoryDeps,
   conversation: Conversation,
   place: string | Mirror,
@@ -71,7 +71,7 @@ export async function findTaskRepository(
   let problem: string | undefined;
   const tryPath = async (path: string | Mirror): Promise<FoundRepository | undefined> => {
     try {
-      const found = await resolveForTask(deps, conversation, path);
+      const found = await resolveRepositoryForTask(deps, conversation, path);
       const isClone = found.repository.common_dir === common_dir && !found.lacks_history;
       if (isClone || isSameFolder(conversation, found)) return found;
       problem ??= `The repository at ${JSON.stringify(mirror?.name ?? path)} is not the one that the task began in`;

@@ -1,4 +1,4 @@
-import { type Failure, raiseCeilingAdvice } from "../../contract/errors.js";
+import { type Failure, higherBatchCeilingAdvice } from "../../contract/errors.js";
 import type { ReplyEnding } from "../../contract/internal/gateway-api.js";
 
 function incomplete(model: string, what: string, advice: string): Failure {
@@ -51,7 +51,7 @@ export function unfinishedReplyFailure(ending: ReplyEnding | undefined, model: s
     }
     case "batch_token_budget":
     case "batch_max_cost_usd": {
-      const message = `The batch reached its ceiling in the middle of the model's last reply; ${raiseCeilingAdvice(ending)}.`;
+      const message = `The batch reached its ceiling in the middle of the model's last reply; ${higherBatchCeilingAdvice(ending)}.`;
       return { kind: "budget_exhausted", message, reason: "batch_ceiling" };
     }
     case "daily_cap": {

@@ -1,18 +1,18 @@
 import { rm } from "node:fs/promises";
 import { setTimeout as sleep, setImmediate as yieldEventLoop } from "node:timers/promises";
-import { isUnavailable } from "../../contract/errors.js";
+import { isDaemonOrEngineUnavailable } from "../../contract/errors.js";
 import type { GcResult } from "../../contract/public/maintenance-api.js";
 import type { ServiceContext } from "../../service/start-service.js";
 import { errorMessage } from "../../util/errors.js";
 import type { KeyedMutex } from "../../util/keyed-mutex.js";
 import { parseDurationMs } from "../../util/units.js";
-import { recordLastStatus } from "../branches/read-facts.js";
+import { recordFinalMergeStatuses } from "../branches/inspect-branches.js";
 import type { DelegationLogWriter } from "../log/delegation-log-writer.js";
 import type { LauncherClient } from "../rpc-clients.js";
 import type { Conversation } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import { listUnfetchedBranches } from "../transfers/mirrored-work.js";
-import { collectMirrors } from "./collect-mirrors.js";
+import { garbageCollectMirrors } from "./gc-mirrors.js";
 import { findReasonToKeepFiles } from "./unsaved-work.js";
 
 const FIRST_PASS_MS = 5 * 60_000;
@@ -47,7 +47,7 @@ async function logExpiredBranches(deps: GcDeps, before: number, signal: AbortSig
     await yieldEventLoop(undefined, { signal });
     if (hasExpired(store, handle, before)) handles.push(handle);
   }
-  await recordLastStatus(deps, handles, signal);
+  await recordFinalMergeStatuses(deps, handles, signal);
 }
 
 /** The records go last, so that the next pass finishes what a crash interrupts. */
@@ -89,7 +89,7 @@ async function removeExpired(deps: GcDeps, before: number, dryRun: boolean, sign
       result.tasks++;
       removedTasks.add(handle);
     } catch (error) {
-      if (signal.aborted || isUnavailable(error)) throw error;
+      if (signal.aborted || isDaemonOrEngineUnavailable(error)) throw error;
       result.kept.push({ handle, user, reason: errorMessage(error) });
     }
   };
@@ -103,7 +103,7 @@ async function removeExpired(deps: GcDeps, before: number, dryRun: boolean, sign
   result.base_checks = store.expireBaseChecks(before, dryRun);
   if (!dryRun) store.expireGpuSpans(before);
   if (!dryRun) store.expireBatches(before);
-  return { ...result, ...(await collectMirrors(deps, { before, dryRun, removedTasks }, signal)) };
+  return { ...result, ...(await garbageCollectMirrors(deps, { before, dryRun, removedTasks }, signal)) };
 }
 
 /** Removes what has outlived its retention. It removes nothing from the log, and never writes to a user's repository. */
@@ -127,7 +127,7 @@ export async function collectGarbagePeriodically(
   for (let pauseMs = firstMs; await sleep(pauseMs, true, { signal }).catch(() => false); ) {
     pauseMs = INTERVAL_MS;
     await collectGarbage(deps, {}, signal).catch((error) => {
-      if (isUnavailable(error)) pauseMs = FIRST_PASS_MS;
+      if (isDaemonOrEngineUnavailable(error)) pauseMs = FIRST_PASS_MS;
       if (!signal.aborted) deps.log.warn(`a retention pass was cut short: ${errorMessage(error)}`);
     });
   }

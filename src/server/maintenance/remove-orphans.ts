@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { type DataDirLayout, GIT_SOCKET_DIR_PREFIX } from "../../config/data-dir-layout.js";
-import { isUnavailable } from "../../contract/errors.js";
+import { isDaemonOrEngineUnavailable } from "../../contract/errors.js";
 import { errorMessage } from "../../util/errors.js";
 import { ensureDir, writeFileDurably } from "../../util/files.js";
 import { releaseSetupResources } from "../lifecycle/phases/project-setup.js";
@@ -134,9 +134,10 @@ export async function removeOrphansPeriodically(deps: OrphanRemovalDeps, signal:
       attempt(removeOrphanSockets),
       attempt(removeUnstoredTaskFiles),
     ]);
-    pauseMs = errors.some(isUnavailable) ? RETRY_MS : INTERVAL_MS;
+    pauseMs = errors.some(isDaemonOrEngineUnavailable) ? RETRY_MS : INTERVAL_MS;
     for (const error of errors) {
-      if (!signal.aborted && !isUnavailable(error)) deps.log.warn(`leftovers were not removed: ${errorMessage(error)}`);
+      if (!signal.aborted && !isDaemonOrEngineUnavailable(error))
+        deps.log.warn(`leftovers were not removed: ${errorMessage(error)}`);
     }
   }
 }

@@ -1,7 +1,7 @@
 import { findExtraWork } from "../lifecycle/deliver-work.js";
 import type { LauncherClient } from "../rpc-clients.js";
 import { runHeadCommit } from "../store/attempt-rounds.js";
-import { isUnacceptedMerge } from "../store/new-base.js";
+import { isUnacceptedMerge } from "../store/new-base-follow-ups.js";
 import type { Conversation, Invocation } from "../store/records.js";
 import type { Store } from "../store/store.js";
 

@@ -1,4 +1,4 @@
-import { inertText } from "../inert-text.js";
+import { escapeForgeTriggers } from "../escape-forge-triggers.js";
 import type { AgentAndModel, Invocation } from "../store/records.js";
 
 const MAX_SUBJECT_CHARS = 72;
@@ -96,7 +96,8 @@ function writeBody(blocks: string[]): string {
  * forge must not act on the text. In the user's own repository, their words stay as they are.
  */
 export function commitDescription(task: string, url: string | undefined): string {
-  const inert = (text: string): string => (url === undefined ? text : inertText(text).replace(TRAILER_KEY, "$&\u200b"));
+  const inert = (text: string): string =>
+    url === undefined ? text : escapeForgeTriggers(text).replace(TRAILER_KEY, "$&\u200b");
   const blocks = readBlocks(task);
   const withoutPreamble = (block: string): string =>
     block.replace(LIST_ITEM, "").replace(PREAMBLE, "").replace(PREAMBLE, "");

@@ -5,7 +5,7 @@ import type { Contribution } from "../../contract/internal/merge-api.js";
 import { KIB } from "../../util/units.js";
 import type { LauncherClient } from "../rpc-clients.js";
 import { readTextSlice } from "../run-files/read-slice.js";
-import { findBranchBase } from "../store/new-base.js";
+import { findLatestAcceptedBase } from "../store/new-base-follow-ups.js";
 import type { Invocation } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import { commitDescription, taskCommitMessage } from "./commit-message.js";
@@ -30,7 +30,7 @@ export function deliveredContribution({ store, layout }: TaskFiles, handle: stri
   const { mirror } = first.repository;
   const description =
     first.description ?? commitDescription(readPrompt(), mirror?.source === "url" ? mirror.name : undefined);
-  const base = findBranchBase(upToTip) ?? conversation.base;
+  const base = findLatestAcceptedBase(upToTip) ?? conversation.base;
   return { base, tip: conversation.tip, message: taskCommitMessage(description, handle) };
 }
 

@@ -1,6 +1,6 @@
 import { addUsage, NO_USAGE } from "../../contract/public/add-usage.js";
-import { groupRunsIntoAttempts, lastRoundAgentRan } from "../store/attempt-rounds.js";
-import { findInvocationWithOwnLimits } from "../store/new-base.js";
+import { groupRunsIntoAttempts, lastRoundWhereAgentRan } from "../store/attempt-rounds.js";
+import { findInvocationWithOwnLimits } from "../store/new-base-follow-ups.js";
 import type { AgentJob, Invocation } from "../store/records.js";
 import type { Store } from "../store/store.js";
 
@@ -23,7 +23,7 @@ export function findRemainingLimits(
   const prompt = findInvocationWithOwnLimits(all);
   const later = all.slice(all.indexOf(prompt) + 1);
   const attempt = groupRunsIntoAttempts(store.runsOf(prompt.id))[prompt.chosenAttempt ?? 0];
-  const ownRepairs = (attempt && lastRoundAgentRan(attempt).run.place?.repair) ?? 0;
+  const ownRepairs = (attempt && lastRoundWhereAgentRan(attempt).run.place?.repair) ?? 0;
   const countRounds = (invocations: Invocation[]): number =>
     invocations.flatMap(({ id }) => store.runsOf(id)).filter(({ job, judged }) => job.type === "agent" && judged)
       .length;

@@ -1,26 +1,26 @@
-import { isUnavailable } from "../../contract/errors.js";
+import { isDaemonOrEngineUnavailable } from "../../contract/errors.js";
 import type { ServerContainerStatus } from "../../contract/internal/server-container-api.js";
 import { listOllamaServers, type OllamaServer } from "../scheduler/pools-from-config.js";
-import { type ModelServerDeps, statusCallTimeout } from "./polling-and-retries.js";
+import { type ModelServerDeps, statusCallTimeoutSignal } from "./polling-and-retries.js";
 
 /** `asleep` is absent for one that does not say, because it is loading, has hung or has exited. */
-export type FoundContainer = ServerContainerStatus & { asleep?: boolean | undefined };
+export type ContainerStatusWithSleep = ServerContainerStatus & { asleep?: boolean | undefined };
 
 interface RunningServers {
   /** The containers that own their GPUs. */
-  owners: FoundContainer[];
+  owners: ContainerStatusWithSleep[];
   ollama: OllamaServer[];
-  sleeping: FoundContainer[];
+  sleeping: ContainerStatusWithSleep[];
   /** Containers that do not say whether they sleep, and whose GPUs another server has. */
-  lost: FoundContainer[];
+  lost: ContainerStatusWithSleep[];
 }
 
 async function isInUse({ gateway, scheduler }: ModelServerDeps, { id, model }: OllamaServer): Promise<boolean> {
   if (scheduler.modelsInUse(id).length > 0) return true;
   try {
-    return (await gateway("ollama_loaded", { model }, statusCallTimeout())).loaded.some(({ ours }) => ours);
+    return (await gateway("ollama_loaded", { model }, statusCallTimeoutSignal())).loaded.some(({ ours }) => ours);
   } catch (error) {
-    if (isUnavailable(error)) throw error;
+    if (isDaemonOrEngineUnavailable(error)) throw error;
     // Anything that it has loaded is unloaded before another model server gets its GPUs.
     return false;
   }
@@ -37,20 +37,23 @@ async function findOllamaInUse(deps: ModelServerDeps, taken: Set<number>): Promi
   return servers;
 }
 
-async function askWhetherAsleep({ gateway }: ModelServerDeps, status: ServerContainerStatus): Promise<FoundContainer> {
+async function askWhetherAsleep(
+  { gateway }: ModelServerDeps,
+  status: ServerContainerStatus,
+): Promise<ContainerStatusWithSleep> {
   if (!status.sleeps) return { ...status, asleep: false };
   if (status.state !== "running") return status;
-  return { ...status, ...(await gateway("vllm_is_asleep", { model: status.model }, statusCallTimeout())) };
+  return { ...status, ...(await gateway("vllm_is_asleep", { model: status.model }, statusCallTimeoutSignal())) };
 }
 
 /** Works out who owns each GPU after a restart. The runs' slots must have been restored first. */
 export async function findRunningServers(deps: ModelServerDeps): Promise<RunningServers> {
-  const { backends } = await deps.launcher("list_backends", {}, statusCallTimeout());
+  const { backends } = await deps.launcher("list_backends", {}, statusCallTimeoutSignal());
   const found = await Promise.all(backends.map((status) => askWhetherAsleep(deps, status)));
   const owners = found.filter(({ asleep }) => asleep === false);
   const taken = new Set(owners.flatMap(({ gpus }) => gpus));
-  const lost: FoundContainer[] = [];
-  const claim = (container: FoundContainer): void => {
+  const lost: ContainerStatusWithSleep[] = [];
+  const claim = (container: ContainerStatusWithSleep): void => {
     const isFree = !container.gpus.some((gpu) => taken.has(gpu));
     (isFree ? owners : lost).push(container);
     if (isFree) for (const gpu of container.gpus) taken.add(gpu);

@@ -3,7 +3,7 @@ import { formatBytes, GIB, MIB } from "../../util/units.js";
 import { sleepOnClock } from "../scheduler/clock.js";
 import { listLocalModels, listOllamaServers, type OllamaServer } from "../scheduler/pools-from-config.js";
 import type { ModelServerState } from "../scheduler/types.js";
-import { MODEL_POLL_MS, type ModelServerDeps, statusCallTimeout } from "./polling-and-retries.js";
+import { MODEL_POLL_MS, type ModelServerDeps, statusCallTimeoutSignal } from "./polling-and-retries.js";
 import type { SleepingServers } from "./sleeping-servers.js";
 
 type BlockedGpus = Map<number, string>;
@@ -24,14 +24,14 @@ async function findUsedByOthers(
 ): Promise<BlockedGpus> {
   const found: BlockedGpus = new Map();
   if (gpus.length === 0) return found;
-  for (const { index, used_mib = 0 } of (await deps.launcher("read_gpus", {}, statusCallTimeout())).gpus) {
+  for (const { index, used_mib = 0 } of (await deps.launcher("read_gpus", {}, statusCallTimeoutSignal())).gpus) {
     const sleepers = [...deps.scheduler.sleeping.values()].filter((own) => own.includes(index)).length;
     const allowed = deps.config.limits.foreign_gpu_memory + sleepers * SLEEPER_BYTES;
     if (!gpus.includes(index) || used_mib * MIB <= allowed) continue;
     found.set(index, `where another program holds ${formatBytes(used_mib * MIB)}`);
   }
   for (const server of excused.filter((candidate) => candidate.gpus.some((gpu) => found.has(gpu)))) {
-    const { loaded } = await deps.gateway("ollama_loaded", { model: server.model }, statusCallTimeout());
+    const { loaded } = await deps.gateway("ollama_loaded", { model: server.model }, statusCallTimeoutSignal());
     if (loaded.length > 0) for (const gpu of server.gpus) found.delete(gpu);
   }
   return found;

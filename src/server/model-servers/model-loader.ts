@@ -1,6 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
-import { containerSettings } from "../../config/container-settings.js";
-import { describeServer, isContainerModel, isLocalModel, type LocalModel, requiredGpus } from "../../config/models.js";
+import { modelContainerSettings } from "../../config/model-container-settings.js";
+import {
+  describeModelServer,
+  isContainerModel,
+  isLocalModel,
+  type LocalModel,
+  requiredGpus,
+} from "../../config/models.js";
 import type { Config } from "../../config/schema.js";
 import { AgentboxError } from "../../contract/errors.js";
 import type { Outage } from "../../contract/internal/gateway-api.js";
@@ -11,7 +17,7 @@ import {
   ModelServerError,
   type ProgressListener,
   pollProgressDuring,
-  statusCallTimeout,
+  statusCallTimeoutSignal,
 } from "./polling-and-retries.js";
 import { type ModelServerSupervisor, readHostGpus } from "./supervisor.js";
 
@@ -30,7 +36,7 @@ export class ModelLoader {
     scheduler.reconfigure(({ id }) => {
       const [old, model] = [findModelConfig(before, id), findModelConfig(config, id)];
       if (!isContainerModel(old) || !isContainerModel(model)) return false;
-      const [was, is] = [old, model].map((one) => [containerSettings(id, one), requiredGpus(one)]);
+      const [was, is] = [old, model].map((one) => [modelContainerSettings(id, one), requiredGpus(one)]);
       return !isDeepStrictEqual(was, is);
     });
   }
@@ -54,7 +60,7 @@ export class ModelLoader {
     if (model?.backend !== "ollama") return (await checked)?.outage;
     onProgress(`Loading ${name}.`);
     const read = async (): Promise<string | undefined> =>
-      (await gateway("model_progress", { model: name }, statusCallTimeout())).message;
+      (await gateway("model_progress", { model: name }, statusCallTimeoutSignal())).message;
     await pollProgressDuring(this.#deps.clock, checked, read, onProgress);
     return undefined;
   }
@@ -97,7 +103,7 @@ export class ModelLoader {
     if (!this.#supervisor.adopted || !isContainerModel(model)) return undefined;
     if (this.#deps.scheduler.holds(run)) return this.#supervisor.containerFor(pool)?.failure;
     return new ModelServerError(
-      `${describeServer(pool, model)} was lost while agentbox restarted; the next task starts it again.`,
+      `${describeModelServer(pool, model)} was lost while agentbox restarted; the next task starts it again.`,
     );
   }
 

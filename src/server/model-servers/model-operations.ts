@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { dataDirLayout } from "../../config/data-dir-layout.js";
 import { isLocalModel, type LocalModel, type ModelConfig, requiredGpus } from "../../config/models.js";
 import type { Config } from "../../config/schema.js";
-import { configForUser, findModel, resolveModelDisplayName } from "../../config/user-and-model-lookup.js";
+import { configWithUserModels, findModel, resolveModelDisplayName } from "../../config/user-and-model-lookup.js";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
 import {
   type ModelInfo,
@@ -11,7 +11,7 @@ import {
   type ModelStatus,
   UNTRUSTED_NOTICE,
 } from "../../contract/public/results.js";
-import { readRecentRates } from "../../delegation-log/recent-rates.js";
+import { readRecentServingRates } from "../../delegation-log/recent-serving-rates.js";
 import type { ApiCall } from "../access/caller.js";
 import { modelServerId } from "../scheduler/pools-from-config.js";
 import type { ModelServerState } from "../scheduler/types.js";
@@ -76,9 +76,9 @@ export async function listModels(
   { config, user }: ApiCall,
   recordOf?: (model: string) => string | undefined,
 ): Promise<ModelList> {
-  const { models, default_model } = configForUser(config, user);
+  const { models, default_model } = configWithUserModels(config, user);
   // A log that cannot be read must not hide the models.
-  const rates = await readRecentRates(dataDirLayout(config.data_dir).logsDir).catch(() => undefined);
+  const rates = await readRecentServingRates(dataDirLayout(config.data_dir).logsDir).catch(() => undefined);
   const entries = Object.entries(models).map(async ([name, model]) => [
     name,
     { ...(await describeModel(deps, name, model)), ...rates?.get(name), record: recordOf?.(name) },

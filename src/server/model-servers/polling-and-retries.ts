@@ -1,4 +1,4 @@
-import { AgentboxError, isUnavailable } from "../../contract/errors.js";
+import { AgentboxError, isDaemonOrEngineUnavailable } from "../../contract/errors.js";
 import type { ServiceContext } from "../../service/start-service.js";
 import { errorMessage } from "../../util/errors.js";
 import { backoffMs, retry } from "../../util/retry.js";
@@ -32,7 +32,7 @@ export const MODEL_POLL_MS = 500;
 const STATUS_TIMEOUT_MS = 15_000;
 
 /** The timeout of a status call that is repeated soon anyway. */
-export function statusCallTimeout(): AbortSignal {
+export function statusCallTimeoutSignal(): AbortSignal {
   return AbortSignal.timeout(STATUS_TIMEOUT_MS);
 }
 
@@ -41,7 +41,7 @@ export function retryModelServerCall<T>(
   clock: Clock,
   signal: AbortSignal,
   step: () => Promise<T>,
-  retryOn: (error: unknown) => boolean = isUnavailable,
+  retryOn: (error: unknown) => boolean = isDaemonOrEngineUnavailable,
 ): Promise<T> {
   return retry(step, {
     signal,
@@ -60,7 +60,7 @@ export function retryForever<T>(
   let lastCause = "";
   return retryModelServerCall(clock, signal, step, (error) => {
     const cause = errorMessage(error);
-    if (cause !== lastCause && !isUnavailable(error)) log.warn(`could not ${what} yet: ${cause}`);
+    if (cause !== lastCause && !isDaemonOrEngineUnavailable(error)) log.warn(`could not ${what} yet: ${cause}`);
     lastCause = cause;
     return true;
   });

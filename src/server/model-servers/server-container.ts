@@ -1,12 +1,12 @@
-import { describeServer } from "../../config/models.js";
-import { isUnavailable } from "../../contract/errors.js";
+import { describeModelServer } from "../../config/models.js";
+import { isDaemonOrEngineUnavailable } from "../../contract/errors.js";
 import type { ServerContainerStatus } from "../../contract/internal/server-container-api.js";
 import { errorMessage } from "../../util/errors.js";
 import { formatDuration } from "../../util/units.js";
 import { sleepOnClock } from "../scheduler/clock.js";
 import { findModelConfig, modelsOnServer } from "../scheduler/pools-from-config.js";
 import { formatGpuList, type ModelServerState } from "../scheduler/types.js";
-import type { FoundContainer } from "./find-running-servers.js";
+import type { ContainerStatusWithSleep } from "./find-running-servers.js";
 import { explainLoadFailure } from "./load-failure.js";
 import {
   MODEL_POLL_MS,
@@ -14,7 +14,7 @@ import {
   ModelServerError,
   pollProgressDuring,
   retryModelServerCall,
-  statusCallTimeout,
+  statusCallTimeoutSignal,
 } from "./polling-and-retries.js";
 import { wakeAndProbe } from "./sleep-and-wake.js";
 import type { SleepingServers } from "./sleeping-servers.js";
@@ -37,7 +37,7 @@ export class ServerContainer {
   readonly #changed: () => void;
   readonly #ended = new AbortController();
   /** A container from before the restart that can sleep, until it has been probed. It may have been woken just then. */
-  #unprobed: FoundContainer | undefined;
+  #unprobed: ContainerStatusWithSleep | undefined;
   /** It exited while it loaded beside sleepers, whose memory may have been the cause. */
   #lackedRoom = false;
 
@@ -50,7 +50,7 @@ export class ServerContainer {
   }
 
   /** `found` is the container's status, if it is already running. */
-  begin(found: FoundContainer | undefined): void {
+  begin(found: ContainerStatusWithSleep | undefined): void {
     this.adopted = found !== undefined;
     if (found?.sleeps) this.#unprobed = found;
     const run = async (): Promise<void> => {
@@ -81,7 +81,7 @@ export class ServerContainer {
   }
 
   async #status(): Promise<ServerContainerStatus | undefined> {
-    const { backends } = await this.#deps.launcher("list_backends", {}, statusCallTimeout());
+    const { backends } = await this.#deps.launcher("list_backends", {}, statusCallTimeoutSignal());
     return backends.find(({ model }) => model === this.#server.id);
   }
 
@@ -144,7 +144,7 @@ export class ServerContainer {
         [silentMs, last] = [0, clock.now()];
         continue;
       }
-      const refusal = await gateway("check_model", { model: id }, statusCallTimeout()).then(
+      const refusal = await gateway("check_model", { model: id }, statusCallTimeoutSignal()).then(
         () => undefined,
         (error: unknown) => error,
       );
@@ -156,7 +156,7 @@ export class ServerContainer {
       }
       const now = clock.now();
       // Time in which the gateway is unavailable does not count against the model.
-      if (!isUnavailable(refusal)) silentMs = refusal ? silentMs + now - last : 0;
+      if (!isDaemonOrEngineUnavailable(refusal)) silentMs = refusal ? silentMs + now - last : 0;
       last = now;
       if (!refusal && !this.up) {
         this.up = true;
@@ -167,7 +167,9 @@ export class ServerContainer {
       const place = gpus.length > 0 ? ` on ${formatGpuList(gpus)}` : "";
       const elapsed = silentMs < 60_000 ? "" : `, ${Math.floor(silentMs / 60_000)}m so far`;
       this.#setProgress(
-        isUnavailable(refusal) ? errorMessage(refusal) : (statusError ?? `Loading ${id}${place}${elapsed}.`),
+        isDaemonOrEngineUnavailable(refusal)
+          ? errorMessage(refusal)
+          : (statusError ?? `Loading ${id}${place}${elapsed}.`),
       );
     }
   }
@@ -178,7 +180,7 @@ export class ServerContainer {
       ? `${this.#description()} stopped answering; the next task starts it again.`
       : `Model ${id} was not ready within ${formatDuration(loadTimeoutMs)}; raise its load_timeout, or check its args.`;
     const log = await this.#deps
-      .launcher("read_backend_log", { model: id }, statusCallTimeout())
+      .launcher("read_backend_log", { model: id }, statusCallTimeoutSignal())
       .catch(() => undefined);
     this.#fail(new ModelServerError(sentence, log?.log_tail || undefined));
   }
@@ -196,7 +198,7 @@ export class ServerContainer {
   }
 
   #description(): string {
-    return describeServer(this.#server.id, findModelConfig(this.#deps.config, this.#server.id));
+    return describeModelServer(this.#server.id, findModelConfig(this.#deps.config, this.#server.id));
   }
 
   #setProgress(progress: string): void {

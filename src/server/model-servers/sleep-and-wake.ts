@@ -2,7 +2,7 @@ import { errorMessage } from "../../util/errors.js";
 import { formatBytes, formatDuration, MIB } from "../../util/units.js";
 import { modelsOnServer } from "../scheduler/pools-from-config.js";
 import type { ModelServerState } from "../scheduler/types.js";
-import { type ModelServerDeps, retryModelServerCall, statusCallTimeout } from "./polling-and-retries.js";
+import { type ModelServerDeps, retryModelServerCall, statusCallTimeoutSignal } from "./polling-and-retries.js";
 
 /** Either step takes seconds. The first sleep takes longest, since it allocates the host memory. */
 const STEP_LIMIT_MS = 180_000;
@@ -37,7 +37,7 @@ async function runStep(
 
 /** The size of the weights is not known, but it is less than what the model holds on its GPUs. */
 async function findMemoryShortage(deps: ModelServerDeps, gpus: readonly number[]): Promise<SleepProblem | undefined> {
-  const read = await deps.launcher("read_gpus", {}, statusCallTimeout()).catch(() => ({ gpus: [] }));
+  const read = await deps.launcher("read_gpus", {}, statusCallTimeoutSignal()).catch(() => ({ gpus: [] }));
   const held = read.gpus.reduce((sum, { index, used_mib = 0 }) => sum + (gpus.includes(index) ? used_mib * MIB : 0), 0);
   const free = deps.freeMemoryBytes();
   if (held <= free) return undefined;

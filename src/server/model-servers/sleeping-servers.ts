@@ -1,6 +1,6 @@
 import { sleepOnClock } from "../scheduler/clock.js";
 import { modelsOnServer } from "../scheduler/pools-from-config.js";
-import { type ModelServerDeps, retryForever, statusCallTimeout } from "./polling-and-retries.js";
+import { type ModelServerDeps, retryForever, statusCallTimeoutSignal } from "./polling-and-retries.js";
 
 const WATCH_MS = 5000;
 
@@ -71,7 +71,7 @@ export class SleepingServers {
   async #watch(id: string, signal: AbortSignal): Promise<void> {
     const { clock, config, launcher, scheduler } = this.#deps;
     for (let wantedAt = clock.now(); ; await sleepOnClock(clock, WATCH_MS, signal)) {
-      const listed = await launcher("list_backends", {}, statusCallTimeout()).catch(() => undefined);
+      const listed = await launcher("list_backends", {}, statusCallTimeoutSignal()).catch(() => undefined);
       signal.throwIfAborted();
       if (scheduler.load(id).queued > 0) wantedAt = clock.now();
       if (!listed) continue;

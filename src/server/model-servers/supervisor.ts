@@ -10,14 +10,14 @@ import {
   type OllamaServer,
 } from "../scheduler/pools-from-config.js";
 import type { ModelServerPhase, ModelServerState } from "../scheduler/types.js";
-import { type FoundContainer, findRunningServers } from "./find-running-servers.js";
+import { type ContainerStatusWithSleep, findRunningServers } from "./find-running-servers.js";
 import { GpuClearer } from "./gpu-clearer.js";
 import {
   MODEL_POLL_MS,
   type ModelServerDeps,
   retryForever,
   retryModelServerCall,
-  statusCallTimeout,
+  statusCallTimeoutSignal,
 } from "./polling-and-retries.js";
 import { ServerContainer } from "./server-container.js";
 import { putToSleep } from "./sleep-and-wake.js";
@@ -27,7 +27,7 @@ import { SleepingServers } from "./sleeping-servers.js";
 export async function readHostGpus({ config, launcher }: ModelServerDeps): Promise<number[]> {
   if (config.gpus) return config.gpus;
   if (!listLocalModels(config).some(([, model]) => "count" in requiredGpus(model))) return [];
-  return (await launcher("read_gpus", {}, statusCallTimeout())).gpus.map(({ index }) => index);
+  return (await launcher("read_gpus", {}, statusCallTimeoutSignal())).gpus.map(({ index }) => index);
 }
 
 /** Starts and stops model servers as the scheduler decides, and reports their phases back to it. */
@@ -38,7 +38,7 @@ export class ModelServerSupervisor {
   readonly #closed = new AbortController();
   readonly #changes = new EventEmitter().setMaxListeners(0);
   readonly #containers = new Map<string, ServerContainer>();
-  readonly #found = new Map<string, FoundContainer>();
+  readonly #found = new Map<string, ContainerStatusWithSleep>();
   readonly #gpuChecker: GpuClearer;
 
   constructor(deps: ModelServerDeps) {

@@ -1,15 +1,15 @@
 import { setImmediate as yieldEventLoop } from "node:timers/promises";
-import { type BatchRequest, sharedOptions } from "../../contract/public/batch.js";
+import { type BatchRequest, pickInheritedOptions } from "../../contract/public/batch.js";
 import type { ApiCall } from "../access/caller.js";
 import { assertNotDraining } from "../maintenance/drain.js";
-import type { Batch, BatchMember, KeyedRequest } from "../store/records.js";
+import type { Batch, BatchMember, BatchTaskRequest } from "../store/records.js";
 import { markStale } from "../store/stale-tasks.js";
 import type { Store } from "../store/store.js";
 import { hashRequest, startIdempotently } from "../tasks/idempotency.js";
 import { type AdmissionDeps, prepareTaskStart, type TaskStarter } from "../tasks/validate-and-start.js";
-import { sortAfterParents } from "./graph.js";
-import { shouldIntegrateAgain } from "./integration/integrate-again.js";
-import { type BatchPlan, cacheLookUps, refuseTask } from "./plan-batch.js";
+import { shouldIntegrateAgain } from "./integration/reintegration-rules.js";
+import { type BatchPlan, toBatchTaskError, withCachedLauncherCalls } from "./plan-batch.js";
+import { sortAfterParents } from "./task-graph.js";
 import { isPending, readTaskStatus } from "./task-status.js";
 
 /** Node accepts one connection in each iteration of its event loop, and an idle iteration costs microseconds. */
@@ -24,7 +24,7 @@ export const handlesOf = (members: { handle?: string | undefined }[]): string[] 
   members.flatMap(({ handle }) => handle ?? []);
 
 /** Changes whenever a member is retried or gets a follow-up from its user, but not through the batch's own follow-ups. */
-export function digestMembers(store: Store, handles: string[]): string {
+export function hashBatchTaskStates(store: Store, handles: string[]): string {
   const prompts = handles.map((handle) => store.invocationsOf(handle).findLast(({ newBase }) => !newBase));
   return hashRequest(prompts.map((prompt) => `${prompt?.id} ${prompt?.delivered?.commit}`).sort());
 }
@@ -64,7 +64,7 @@ function hasMoreToDo(store: Store, batch: Batch, handles: string[], request: Bat
   if (request.retry_failed && batch.state !== "completed") return true;
   if (request.integrate && (!batch.integrate || shouldIntegrateAgain(batch, request))) return true;
   const isBusy = handles.some((handle) => isPending(readTaskStatus(store, handle)));
-  return isBusy || digestMembers(store, handles) !== batch.endedOn;
+  return isBusy || hashBatchTaskStates(store, handles) !== batch.endedOn;
 }
 
 /**
@@ -100,7 +100,7 @@ export function recordBatch(
     ...(kept ?? { id, user: call.user, state: "running", startedAt: now }),
     pass: (before?.pass ?? 0) + Number(newPass),
     createdAt: before?.createdAt ?? now,
-    options: kept?.options ?? sharedOptions(request),
+    options: kept?.options ?? pickInheritedOptions(request),
     integrate: request.integrate ?? before?.integrate,
     // A flag that was forgotten must not lift a ceiling.
     tokenBudget: request.batch_token_budget ?? before?.tokenBudget,
@@ -151,13 +151,13 @@ export async function admitBatch(
   call: ApiCall & { batch: string },
   { starters = [], willRetry }: AdmissionOptions,
 ): Promise<Set<string>> {
-  const deps = { ...given, launcher: cacheLookUps(given.launcher) };
+  const deps = { ...given, launcher: withCachedLauncherCalls(given.launcher) };
   const { store } = deps;
   const startedNow = new Set<string>();
   const requests = store.batchAdmissions.find(call.batch);
   if (!requests) return startedNow;
   const members = store.batchMembers.get(call.batch);
-  const start = async (index: number, member: BatchMember, request: KeyedRequest): Promise<string> => {
+  const start = async (index: number, member: BatchMember, request: BatchTaskRequest): Promise<string> => {
     const needs = member.needs?.map((at) => members[at]?.handle as string);
     const invocation = await startIdempotently(deps, call.user, request, async (idempotency) => {
       const begin = starters[index] ?? (await prepareTaskStart(deps, call, request));
@@ -179,7 +179,7 @@ export async function admitBatch(
       if (call.signal.aborted || willRetry(error)) throw error;
       closeAdmission(store, call.batch, members);
       const note = handlesOf(members).length > 0 ? " The tasks before it have started; a repeat starts the rest." : "";
-      throw refuseTask(index, member.label, error, note);
+      throw toBatchTaskError(index, member.label, error, note);
     }
   }
   closeAdmission(store, call.batch, members);

@@ -1,8 +1,8 @@
 import type { Logger } from "pino";
-import { isUnavailable } from "../../contract/errors.js";
+import { isDaemonOrEngineUnavailable } from "../../contract/errors.js";
 import type { Integration } from "../../contract/public/integration.js";
 import type { ApiCall } from "../access/caller.js";
-import { isDiskFullError } from "../lifecycle/free-disk-space.js";
+import { isDiskFullError } from "../lifecycle/disk-full-errors.js";
 import type { RetryContext } from "../lifecycle/step-retries.js";
 import type { ResultDeps } from "../results/result-without-untrusted.js";
 import type { AdmissionDeps } from "../tasks/validate-and-start.js";
@@ -25,7 +25,7 @@ export interface BatchContext {
 }
 
 /** A task of the batch that has ended, whether or not it passed. */
-export interface EndedMember {
+export interface EndedBatchTask {
   handle: string;
   label?: string | undefined;
   /** The handles of the members that it directly needs. */
@@ -36,9 +36,10 @@ export interface EndedMember {
  * Integrates a batch's tasks, each of which comes after those that it needs. It is called again after a restart or an
  * error, and in each later pass of the batch. After a cancel it may throw, or return what it has.
  */
-export type Integrator = (batch: BatchContext, members: EndedMember[]) => Promise<Integration>;
+export type Integrator = (batch: BatchContext, members: EndedBatchTask[]) => Promise<Integration>;
 
 /** A batch waits for such an error to pass. Any other ends the step that met it. */
-export const isTemporary = (error: unknown): boolean => isUnavailable(error) || isDiskFullError(error);
+export const isTemporaryError = (error: unknown): boolean =>
+  isDaemonOrEngineUnavailable(error) || isDiskFullError(error);
 
-export const batchLock = (id: string): string => `batch ${id}`;
+export const batchLockKey = (id: string): string => `batch ${id}`;

@@ -10,18 +10,18 @@ import type { SpaceReclaimer } from "../lifecycle/space-reclaimer.js";
 import { type RetryContext, retryUntilShutdown } from "../lifecycle/step-retries.js";
 import type { TaskContext } from "../lifecycle/task-context-helpers.js";
 import type { ResultDeps } from "../results/result-without-untrusted.js";
-import { hasCeiling, spendsFromBatches } from "../store/batch-ceilings.js";
+import { countsTowardsBatchCeilings, hasCeiling } from "../store/batch-ceilings.js";
 import type { Store } from "../store/store.js";
 import { admitBatch, handlesOf, recordBatch } from "./admit-batch.js";
-import { batchLock } from "./batch-context.js";
+import { batchLockKey } from "./batch-context.js";
 import { type DriverDeps, driveBatch } from "./drive-batch.js";
-import { admitBranches } from "./integration/admit-branches.js";
-import { isIntegrationOutdated } from "./integration/integrate-again.js";
+import { admitIntegrationOnlyBatch } from "./integration/admit-branches.js";
+import { isIntegrationOutdated } from "./integration/reintegration-rules.js";
 import type { MergeDeps } from "./merge-needs.js";
 import type { BatchPlan } from "./plan-batch.js";
-import { type Settle, startAfterNeeds } from "./start-after-needs.js";
+import { startAfterNeeds, type WaitUntilTaskSettled } from "./start-after-needs.js";
 import { isPending, readTaskStatus, waitUntilEnded } from "./task-status.js";
-import { updateStaleTask } from "./update-stale.js";
+import { updateStaleTask } from "./update-stale-task.js";
 
 interface BatchLifecycleDeps extends ServiceContext, Omit<DriverDeps, "settle"> {
   admission: MergeDeps;
@@ -44,7 +44,7 @@ function unlessAborted(promise: Promise<void>, signal: AbortSignal): Promise<voi
 function listTakenOver(store: Store, id: string): string[] {
   return handlesOf(store.batchMembers.get(id))
     .flatMap((handle) => store.invocationsOf(handle))
-    .filter((each) => each.state === "running" && each.batch !== id && spendsFromBatches(each))
+    .filter((each) => each.state === "running" && each.batch !== id && countsTowardsBatchCeilings(each))
     .filter((each) => store.runsOf(each.id).some(({ enteredAt }) => enteredAt.prepare))
     .map((each) => each.id);
 }
@@ -88,13 +88,13 @@ export class BatchLifecycle {
       const starters = plan.tasks.map(({ begin }) => begin);
       return admitBatch(admission, { ...call, signal, batch: plan.id }, { starters, willRetry: () => false });
     };
-    return this.#track(admission.locks.run(batchLock(plan.id), admit));
+    return this.#track(admission.locks.run(batchLockKey(plan.id), admit));
   }
 
   /** Stores a batch that only integrates branches that exist, and gives its id. */
   startIntegration(call: ApiCall, request: IntegrateRequest): Promise<string> {
     this.#shutdown.signal.throwIfAborted();
-    return this.#track(admitBranches(this.#deps.admission, call, request, (id) => this.#drive(id)));
+    return this.#track(admitIntegrationOnlyBatch(this.#deps.admission, call, request, (id) => this.#drive(id)));
   }
 
   /** The batch's cancel and those of its tasks are stored together, so that all survive a restart. */
@@ -166,7 +166,7 @@ export class BatchLifecycle {
     this.#track(retryUntilShutdown(this.#retryContext(id), apply)).catch(() => {});
   }
 
-  #settlerFor(batch: string, user: string): Settle {
+  #settlerFor(batch: string, user: string): WaitUntilTaskSettled {
     const { admission } = this.#deps;
     const call = this.#callFor(batch, user, this.#shutdown.signal);
     const work = async (handle: string): Promise<void> => {

@@ -11,8 +11,8 @@ import type { Store } from "../store/store.js";
 import { MAX_CANCEL_WAIT_MS } from "../tasks/cancel.js";
 import { throwInvalidRequest } from "../tasks/invalid-request.js";
 import type { BatchLifecycle } from "./batch-lifecycle.js";
-import { type BatchResultDeps, buildBatchResult, recordShown } from "./batch-result.js";
-import { batchAsTask, listMemberInvocations } from "./batch-summary.js";
+import { type BatchResultDeps, buildBatchResult, markTaskEndsAsSeen } from "./batch-result.js";
+import { batchToTaskResult, listMemberInvocations } from "./batch-summary.js";
 import { dryRunBatch } from "./dry-run.js";
 import { planBatch } from "./plan-batch.js";
 import { waitForBatch } from "./wait-for-batch.js";
@@ -37,7 +37,7 @@ export async function delegateBatch(deps: BatchDeps, call: ApiCall, request: Bat
   const result = await buildBatchResult(deps, store.batches.get(plan.id), members, view);
   call.signal.throwIfAborted();
   const shown = new Set(result.tasks.map(({ handle }) => handle));
-  recordShown(
+  markTaskEndsAsSeen(
     deps,
     members.filter(({ handle }) => shown.has(handle)),
   );
@@ -85,7 +85,7 @@ export async function inspectBatch(
 ): Promise<TaskOrBatchResult> {
   const { store, config } = deps.sources;
   const batch = store.batches.get(id);
-  const summary = { ...batchAsTask(deps.sources, batch), condition_met: batch.state !== "running" };
+  const summary = { ...batchToTaskResult(deps.sources, batch), condition_met: batch.state !== "running" };
   const maxChars = config.limits.result_chars - jsonLength({ ...summary, batch: {} });
   return {
     ...summary,

@@ -1,7 +1,7 @@
 import type { Logger } from "pino";
 import { toAgentboxError } from "../../contract/errors.js";
 import type { ResolvedRepository } from "../../contract/internal/launcher-api.js";
-import { MAX_COMPARED } from "../../contract/internal/launcher-api.js";
+import { MAX_CONFLICT_CHECK_COMMITS } from "../../contract/internal/launcher-api.js";
 import { addUsage, NO_USAGE } from "../../contract/public/add-usage.js";
 import type { BatchResult, BatchRow } from "../../contract/public/batch.js";
 import type { BatchPageRequest } from "../../contract/public/requests.js";
@@ -12,11 +12,11 @@ import { withTaskRepository } from "../lifecycle/task-repository.js";
 import { type ResultDeps, resultWithoutUntrusted } from "../results/result-without-untrusted.js";
 import { sumUsage } from "../results/task-runs.js";
 import { pageOfBatchResult, truncateBatchResult } from "../results/truncate-batch.js";
-import { describeWholeBranch } from "../results/whole-branch.js";
+import { computeWholeBranchFigures } from "../results/whole-branch.js";
 import type { Batch, Invocation } from "../store/records.js";
 import type { AdmissionDeps } from "../tasks/validate-and-start.js";
 import { sumBatchUsage } from "./batch-summary.js";
-import { isConditionMet, isNewlyEnded, type WaitOptions } from "./wait-for-batch.js";
+import { isBatchWaitOver, isNewlyEnded, type WaitOptions } from "./wait-for-batch.js";
 
 export interface BatchResultDeps {
   admission: AdmissionDeps;
@@ -38,7 +38,7 @@ function buildEntry(sources: ResultDeps, invocation: Invocation, startedNow: boo
   const { handle, label, state, phase, kind, branch, commit, checks } = summary;
   const conversation = store.invocationsOf(handle);
   const usage = sumUsage(store, conversation);
-  const { changes, flags, basePassed } = describeWholeBranch(sources, invocation);
+  const { changes, flags, basePassed } = computeWholeBranchFigures(sources, invocation);
   const cleanedUp = store.conversations.get(handle).closedAt !== undefined;
   const ended = state !== "running";
   const row = {
@@ -77,9 +77,9 @@ async function findConflicts(
   let warnings: Warning[] = [];
   for (const commonDir of new Set(delivered.map(({ repository }) => repository.common_dir))) {
     const all = delivered.filter(({ repository }) => repository.common_dir === commonDir);
-    const group = all.slice(0, MAX_COMPARED);
+    const group = all.slice(0, MAX_CONFLICT_CHECK_COMMITS);
     if (group.length < all.length) {
-      const message = `Only the first ${MAX_COMPARED} branches were compared, so conflicts may be missing; integrate finds them all.`;
+      const message = `Only the first ${MAX_CONFLICT_CHECK_COMMITS} branches were compared, so conflicts may be missing; integrate finds them all.`;
       warnings = [{ code: "conflicts_unknown", message }];
     }
     if (group.length < 2) continue;
@@ -140,7 +140,7 @@ export async function buildBatchResult(
   const whole = {
     batch_id: batch.id,
     state: batch.state,
-    condition_met: isConditionMet(batch, members, until),
+    condition_met: isBatchWaitOver(batch, members, until),
     totals,
     integrate: batch.integrate,
     integration,
@@ -154,7 +154,7 @@ export async function buildBatchResult(
 }
 
 /** Notes that the caller has now seen these tasks end. */
-export function recordShown({ sources: { store }, log }: BatchResultDeps, members: Invocation[]): void {
+export function markTaskEndsAsSeen({ sources: { store }, log }: BatchResultDeps, members: Invocation[]): void {
   try {
     store.transaction(() => {
       for (const { id } of members.filter(isNewlyEnded)) store.invocations.update(id, { shownInBatch: true });

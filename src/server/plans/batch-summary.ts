@@ -1,18 +1,18 @@
 import { repositoryName } from "../../contract/internal/mirror-api.js";
 import type { Result, State } from "../../contract/public/results.js";
 import type { Usage } from "../../contract/public/token-usage.js";
-import { iso, type ResultDeps } from "../results/result-without-untrusted.js";
+import { type ResultDeps, toIsoTimestamp } from "../results/result-without-untrusted.js";
 import { sumUsage } from "../results/task-runs.js";
 import { msToSeconds } from "../results/timings.js";
 import type { Batch, Invocation } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import { handlesOf } from "./admit-batch.js";
-import { standingInvocation } from "./task-status.js";
+import { runningOrEffectiveInvocation } from "./task-status.js";
 
 /** In the order of the request, without those that were never started or that gc has removed. */
 export function listMemberInvocations(store: Store, id: string): Invocation[] {
   const handles = handlesOf(store.batchMembers.get(id)).filter((handle) => store.conversations.find(handle));
-  return handles.map((handle) => standingInvocation(store, handle));
+  return handles.map((handle) => runningOrEffectiveInvocation(store, handle));
 }
 
 /** All that the batch itself has started, in every pass: tasks, retries and its own follow-ups. */
@@ -21,7 +21,7 @@ export function sumBatchUsage(store: Store, id: string): Usage {
 }
 
 /** A batch in the form of a task's result, with its id as the handle. The branch is the integrated one. */
-export function batchAsTask({ store, events }: ResultDeps, batch: Batch): Result {
+export function batchToTaskResult({ store, events }: ResultDeps, batch: Batch): Result {
   const { id, state, startedAt, completedAt, warnings = [] } = batch;
   const integration = state === "running" ? undefined : batch.integration;
   const members = listMemberInvocations(store, id);
@@ -36,9 +36,9 @@ export function batchAsTask({ store, events }: ResultDeps, batch: Batch): Result
     phase: state !== "running" ? "done" : isWorking ? "work" : "check",
     wait_reason: state === "running" ? events.waitReason(id) : undefined,
     started_at: new Date(startedAt).toISOString(),
-    completed_at: iso(completedAt),
+    completed_at: toIsoTimestamp(completedAt),
     termination_confirmed: state !== "running",
-    termination_confirmed_at: iso(completedAt),
+    termination_confirmed_at: toIsoTimestamp(completedAt),
     agent: "",
     model: "",
     repo: first ? repositoryName(first.repository) : target ? repositoryName(target.repository) : "",
@@ -64,7 +64,7 @@ export function batchAsTask({ store, events }: ResultDeps, batch: Batch): Result
 /** Its tasks have lines of their own, so this one only counts them. */
 export function batchLogLine(sources: ResultDeps, batch: Batch): object {
   const { handle, state, started_at, completed_at, repo, branch, commit, checks, usage, timings, warnings } =
-    batchAsTask(sources, batch);
+    batchToTaskResult(sources, batch);
   const members = listMemberInvocations(sources.store, batch.id);
   const count = (wanted: State): number => members.filter((member) => member.state === wanted).length;
   const totals = {

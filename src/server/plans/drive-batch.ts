@@ -1,32 +1,38 @@
 import { toAgentboxError } from "../../contract/errors.js";
-import { isIntegrationWhole } from "../../contract/public/integration.js";
+import { isFullyIntegratedAndPublished } from "../../contract/public/integration.js";
 import type { Warning } from "../../contract/public/results.js";
 import type { DelegationLogWriter } from "../log/delegation-log-writer.js";
 import type { Batch, BatchMember } from "../store/records.js";
 import type { Store } from "../store/store.js";
-import { admitBatch, digestMembers, handlesOf } from "./admit-batch.js";
-import { type BatchContext, batchLock, type EndedMember, type Integrator, isTemporary } from "./batch-context.js";
+import { admitBatch, handlesOf, hashBatchTaskStates } from "./admit-batch.js";
+import {
+  type BatchContext,
+  batchLockKey,
+  type EndedBatchTask,
+  type Integrator,
+  isTemporaryError,
+} from "./batch-context.js";
 import { batchLogLine } from "./batch-summary.js";
-import { sortAfterParents } from "./graph.js";
-import { listParents } from "./merge-needs.js";
-import type { Settle } from "./start-after-needs.js";
+import { listNeedsInMergeOrder } from "./merge-needs.js";
+import type { WaitUntilTaskSettled } from "./start-after-needs.js";
+import { sortAfterParents } from "./task-graph.js";
 import { isPending, readTaskStatus, waitUntilEnded } from "./task-status.js";
 
 export interface DriverDeps {
-  settle: Settle;
+  settle: WaitUntilTaskSettled;
   integrate: Integrator;
   delegationLog: DelegationLogWriter;
 }
 
 type Outcome = Pick<Batch, "integration" | "warnings">;
 
-function listEndedMembers(store: Store, members: BatchMember[]): EndedMember[] {
-  const byHandle = new Map<string, EndedMember>();
+function listEndedMembers(store: Store, members: BatchMember[]): EndedBatchTask[] {
+  const byHandle = new Map<string, EndedBatchTask>();
   for (const { handle, label, needs = [] } of members) {
     if (handle)
       byHandle.set(handle, { handle, label, needs: handlesOf(needs.map((at) => members[at] as BatchMember)) });
   }
-  const { order } = sortAfterParents(byHandle.keys(), (handle) => listParents(store, handle));
+  const { order } = sortAfterParents(byHandle.keys(), (handle) => listNeedsInMergeOrder(store, handle));
   return order.flatMap((handle) => byHandle.get(handle) ?? []);
 }
 
@@ -37,7 +43,7 @@ async function tryToIntegrate(batch: BatchContext, integrate: Integrator, member
   } catch (error) {
     batch.shutdown.throwIfAborted();
     if (batch.interrupt.aborted) return {};
-    if (isTemporary(error)) throw error;
+    if (isTemporaryError(error)) throw error;
     batch.log.warn({ err: error }, "a batch was not integrated");
     const message = `The tasks keep their own branches, since they could not be integrated. ${toAgentboxError(error).message}`;
     return { warnings: [{ code: "integration_failed", message }] };
@@ -60,7 +66,7 @@ function finish(batch: BatchContext, { delegationLog }: DriverDeps, outcome: Out
   const passed =
     warnings.length === 0 &&
     handlesOf(members).every((handle) => readTaskStatus(store, handle) === "passed") &&
-    (!integration || isIntegrationWhole(integration));
+    (!integration || isFullyIntegratedAndPublished(integration));
   store.transaction(() => {
     const state = store.batches.get(id).cancelRequestedAt ? "cancelled" : passed ? "completed" : "failed";
     const ended = store.batches.update(id, { state, integration, warnings, endedOn, completedAt: Date.now() });
@@ -78,8 +84,8 @@ function finish(batch: BatchContext, { delegationLog }: DriverDeps, outcome: Out
 export async function driveBatch(batch: BatchContext, deps: DriverDeps): Promise<void> {
   const { id, admission, sources, shutdown } = batch;
   const { store, locks } = admission;
-  const { pass, members } = await locks.run(batchLock(id), async () => {
-    await admitBatch(admission, { ...batch.call, batch: id }, { willRetry: isTemporary }).catch((error) => {
+  const { pass, members } = await locks.run(batchLockKey(id), async () => {
+    await admitBatch(admission, { ...batch.call, batch: id }, { willRetry: isTemporaryError }).catch((error) => {
       if (store.batchAdmissions.find(id)) throw error;
       batch.log.warn(`a batch's admission was cut short: ${toAgentboxError(error).message}`);
     });
@@ -91,15 +97,15 @@ export async function driveBatch(batch: BatchContext, deps: DriverDeps): Promise
   await Promise.all(handles.map((handle) => deps.settle(handle, shutdown)));
   if (isBusy() || !isSamePass()) return;
 
-  const endedOn = digestMembers(store, handles);
+  const endedOn = hashBatchTaskStates(store, handles);
   const { integrate, cancelRequestedAt } = store.batches.get(id);
   const integrates = integrate && !cancelRequestedAt && handles.length === members.length;
   const outcome = integrates ? await tryToIntegrate(batch, deps.integrate, members) : {};
   const leftRunning = store.invocationsOfBatch(id).filter(({ state }) => state === "running");
   await Promise.all(leftRunning.map(({ handle }) => waitUntilEnded(sources, handle, shutdown)));
 
-  await locks.run(batchLock(id), () => {
+  await locks.run(batchLockKey(id), () => {
     const isUnchanged = isSamePass() && store.batches.get(id).integrate === integrate && !isBusy();
-    if (isUnchanged && digestMembers(store, handles) === endedOn) finish(batch, deps, outcome, endedOn);
+    if (isUnchanged && hashBatchTaskStates(store, handles) === endedOn) finish(batch, deps, outcome, endedOn);
   });
 }

@@ -1,25 +1,25 @@
 import type { Config } from "../../config/schema.js";
-import { configForUser } from "../../config/user-and-model-lookup.js";
+import { configWithUserModels } from "../../config/user-and-model-lookup.js";
 import type { BatchRequest, BatchResult } from "../../contract/public/batch.js";
 import type { DryRun, DryRunAction, DryRunTask } from "../../contract/public/dry-run.js";
 import type { ApiCall } from "../access/caller.js";
 import { findRemainingLimits } from "../merging/remaining-limits.js";
-import { spendsFromBatches } from "../store/batch-ceilings.js";
-import { findInvocationWithOwnLimits } from "../store/new-base.js";
+import { countsTowardsBatchCeilings } from "../store/batch-ceilings.js";
+import { findInvocationWithOwnLimits } from "../store/new-base-follow-ups.js";
 import type { AgentJob, AttemptStrategy } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import { buildAgentJob, buildAttemptStrategy, modelsInStrategy } from "../tasks/build-jobs.js";
 import { sumBatchUsage } from "./batch-summary.js";
 import {
-  type Allowance,
   highestCost,
-  highestTotal,
   highestUsdPerToken,
   isUnpriced,
-  type Limits,
+  maxBatchSpending,
+  type SpendingLimits,
+  type TaskSpendingAllowance,
 } from "./highest-cost.js";
 import type { BatchPlan, PlannedTask } from "./plan-batch.js";
-import { readTaskStatus, standingInvocation } from "./task-status.js";
+import { readTaskStatus, runningOrEffectiveInvocation } from "./task-status.js";
 
 /** What a real call would do with a task. `mayPass` is false once it can no longer pass. */
 interface Forecast {
@@ -28,11 +28,11 @@ interface Forecast {
   mayPass: boolean;
 }
 
-interface Budget extends Limits {
+interface Budget extends SpendingLimits {
   models: string[];
 }
 
-const NOTHING: Limits = { tokens: 0 };
+const NOTHING: SpendingLimits = { tokens: 0 };
 
 const doesWork = ({ action }: Forecast): boolean => action !== "keep" && action !== "blocked";
 
@@ -71,7 +71,7 @@ function findMergedTasks(plan: BatchPlan, forecasts: Forecast[]): Set<number> {
 
 function findBudget(store: Store, call: ApiCall, task: PlannedTask, forecast: Forecast, isMerged: boolean): Budget {
   if (task.request) {
-    const strategy = buildAttemptStrategy(configForUser(call.config, call.user), task.request);
+    const strategy = buildAttemptStrategy(configWithUserModels(call.config, call.user), task.request);
     const { tokenBudget: tokens, maxCostUsd: usd } = buildAgentJob(call.config, task.request, strategy);
     return { models: modelsInStrategy(strategy), ...(forecast.mayPass ? { tokens, usd } : NOTHING) };
   }
@@ -86,12 +86,12 @@ function findBudget(store: Store, call: ApiCall, task: PlannedTask, forecast: Fo
   return { models, ...(mayRun ? { tokens: Math.max(0, tokens), usd: costUsd && Math.max(0, costUsd) } : NOTHING) };
 }
 
-function toAllowance({ models: known }: Config, { models, tokens, usd }: Budget): Allowance {
+function toAllowance({ models: known }: Config, { models, tokens, usd }: Budget): TaskSpendingAllowance {
   return { tokens, usd, usdPerToken: highestUsdPerToken(models.flatMap((name) => known[name] ?? [])) };
 }
 
 /** A call that leaves a ceiling out keeps it, and what earlier calls spent counts against it. */
-function findCeilingsLeft(store: Store, id: string, request: BatchRequest): Partial<Limits> {
+function findCeilingsLeft(store: Store, id: string, request: BatchRequest): Partial<SpendingLimits> {
   const { total_tokens, cost_usd = 0 } = sumBatchUsage(store, id);
   const before = store.batches.find(id);
   const { batch_token_budget: tokens = before?.tokenBudget, batch_max_cost_usd: usd = before?.maxCostUsd } = request;
@@ -105,14 +105,17 @@ function forecastBatch(store: Store, call: ApiCall, plan: BatchPlan, request: Ba
   const integrates = request.integrate ?? store.batches.find(plan.id)?.integrate ?? false;
   const actions: DryRun["actions"] = {};
   const unpricedModels = new Set<string>();
-  const [underCeilings, others]: [Allowance[], Allowance[]] = [[], []];
+  const [underCeilings, others]: [TaskSpendingAllowance[], TaskSpendingAllowance[]] = [[], []];
   const order = plan.tasks.map((task, index): DryRunTask => {
     const { label, handle } = task;
     const forecast = forecasts[index] as Forecast;
     const { step, action } = forecast;
     const budget = findBudget(store, call, task, forecast, integrates || merged.has(index));
     const allowance = toAllowance(config, budget);
-    const isOthers = handle !== undefined && action === "wait" && !spendsFromBatches(standingInvocation(store, handle));
+    const isOthers =
+      handle !== undefined &&
+      action === "wait" &&
+      !countsTowardsBatchCeilings(runningOrEffectiveInvocation(store, handle));
     (isOthers ? others : underCeilings).push(allowance);
     const unpriced = budget.tokens > 0 ? budget.models.filter((name) => isUnpriced(config.models[name])) : [];
     for (const name of unpriced) unpricedModels.add(name);
@@ -129,8 +132,8 @@ function forecastBatch(store: Store, call: ApiCall, plan: BatchPlan, request: Ba
       unpriced: unpriced.length > 0 || undefined,
     };
   });
-  const own = highestTotal(underCeilings, findCeilingsLeft(store, plan.id, request));
-  const outside = highestTotal(others);
+  const own = maxBatchSpending(underCeilings, findCeilingsLeft(store, plan.id, request));
+  const outside = maxBatchSpending(others);
   return {
     steps: Math.max(...forecasts.map(({ step }) => step)),
     actions,

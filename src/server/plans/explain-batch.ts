@@ -5,8 +5,8 @@ import type { CauseAndAdvice } from "../results/explain-failure.js";
 import type { ResultDeps } from "../results/result-without-untrusted.js";
 import type { Batch, Invocation } from "../store/records.js";
 import type { Store } from "../store/store.js";
-import { batchAsTask, listMemberInvocations } from "./batch-summary.js";
-import { isUnsuccessful, nameTask } from "./task-status.js";
+import { batchToTaskResult, listMemberInvocations } from "./batch-summary.js";
+import { formatTaskName, isUnsuccessful } from "./task-status.js";
 
 const RETRY = "run the batch again with retry_failed";
 
@@ -17,7 +17,7 @@ function explainFailedTasks(store: Store, failed: Invocation[], total: number): 
     failed.find((each) => each.failure?.kind !== "dependency_failed") ?? (failed[0] as Invocation);
   const never = blocked.length > 0 ? `, ${blocked.length} of them for want of what they need` : "";
   return {
-    cause: `${failed.length} of ${total} tasks did not pass${never}, and ${nameTask(store, handle)} ended as ${failure?.kind ?? state}.`,
+    cause: `${failed.length} of ${total} tasks did not pass${never}, and ${formatTaskName(store, handle)} ended as ${failure?.kind ?? state}.`,
     next: `See why that task did not pass and mend it, then ${RETRY}.`,
     next_command: `agentbox explain ${handle}`,
   };
@@ -50,7 +50,7 @@ function explainState(store: Store, { id, state, integration, warnings = [] }: B
   }
   const stale = members.find(({ handle }) => store.taskNeeds.find(handle)?.stale);
   if (stale) {
-    const cause = `${nameTask(store, stale.handle)} is stale, since a task that it was built on has changed.`;
+    const cause = `${formatTaskName(store, stale.handle)} is stale, since a task that it was built on has changed.`;
     const next = store.taskNeeds.get(stale.handle).stale?.problem ? RETRY : "run the batch again";
     return {
       cause,
@@ -80,10 +80,8 @@ function explainState(store: Store, { id, state, integration, warnings = [] }: B
 
 /** A batch has no runs, requests or steps of its own. */
 export function explainBatch(sources: ResultDeps, batch: Batch, callingUser: string): Explanation {
-  const { handle, invocation_id, state, phase, repo, branch, started_at, completed_at, usage, warnings } = batchAsTask(
-    sources,
-    batch,
-  );
+  const { handle, invocation_id, state, phase, repo, branch, started_at, completed_at, usage, warnings } =
+    batchToTaskResult(sources, batch);
   return {
     type: "batch",
     ...{ handle, invocation_id, state, phase, repo, branch, started_at, completed_at, usage, warnings },

@@ -2,13 +2,13 @@ import { lacksPrice, type ModelConfig } from "../../config/models.js";
 import type { TokenPrices } from "../../config/price.js";
 import type { DryRun } from "../../contract/public/dry-run.js";
 
-export interface Limits {
+export interface SpendingLimits {
   tokens: number;
   usd?: number | undefined;
 }
 
 /** What one task may still spend. All its attempts, repairs and escalations share one budget. */
-export interface Allowance extends Limits {
+export interface TaskSpendingAllowance extends SpendingLimits {
   /** The highest price of a token on any of its models. */
   usdPerToken: number;
 }
@@ -26,12 +26,12 @@ export const isUnpriced = (model: ModelConfig | undefined): boolean => !model ||
 /** To the billionths that the gateway counts in. */
 const rounded = (usd: number): number => Math.round(usd * 1e9) / 1e9;
 
-export function highestCost({ tokens, usd = Number.POSITIVE_INFINITY, usdPerToken }: Allowance): number {
+export function highestCost({ tokens, usd = Number.POSITIVE_INFINITY, usdPerToken }: TaskSpendingAllowance): number {
   return rounded(Math.min(usd, tokens * usdPerToken));
 }
 
 /** The cost if a limited number of tokens all went to the tasks with the highest prices. */
-function highestCostOfTokens(allowances: Allowance[], tokens: number): number {
+function highestCostOfTokens(allowances: TaskSpendingAllowance[], tokens: number): number {
   let [left, usd] = [tokens, 0];
   for (const allowance of allowances.toSorted((a, b) => b.usdPerToken - a.usdPerToken)) {
     if (allowance.usdPerToken === 0) break;
@@ -42,10 +42,13 @@ function highestCostOfTokens(allowances: Allowance[], tokens: number): number {
   return rounded(usd);
 }
 
-export type HighestTotal = Pick<DryRun, "max_tokens" | "max_cost_usd" | "limited_by">;
+export type MaxBatchSpending = Pick<DryRun, "max_tokens" | "max_cost_usd" | "limited_by">;
 
 /** The most that these tasks can spend together, within what is left of their batch's ceilings. */
-export function highestTotal(allowances: Allowance[], ceilings: Partial<Limits> = {}): HighestTotal {
+export function maxBatchSpending(
+  allowances: TaskSpendingAllowance[],
+  ceilings: Partial<SpendingLimits> = {},
+): MaxBatchSpending {
   const { tokens: tokensLeft = Number.POSITIVE_INFINITY, usd: usdLeft = Number.POSITIVE_INFINITY } = ceilings;
   const tokens = allowances.reduce((sum, allowance) => sum + allowance.tokens, 0);
   const usd = highestCostOfTokens(allowances, tokensLeft);

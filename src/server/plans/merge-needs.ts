@@ -9,8 +9,8 @@ import type { Store } from "../store/store.js";
 import type { TaskEvents } from "../task-events.js";
 import { followUpOnNewBase } from "../tasks/follow-up-on-new-base.js";
 import type { AdmissionDeps } from "../tasks/validate-and-start.js";
-import { sortAfterParents } from "./graph.js";
-import { nameTask, readTaskStatus, waitUntilEnded } from "./task-status.js";
+import { sortAfterParents } from "./task-graph.js";
+import { formatTaskName, readTaskStatus, waitUntilEnded } from "./task-status.js";
 
 export interface MergeDeps extends AdmissionDeps {
   events: TaskEvents;
@@ -35,14 +35,14 @@ interface Obstacle {
 }
 
 /** The tasks whose work a task's own depends on, in an order that is the same for all who merge them. */
-export function listParents(store: Store, handle: string): string[] {
+export function listNeedsInMergeOrder(store: Store, handle: string): string[] {
   const { handles = [], mergedWith = [] } = store.taskNeeds.find(handle) ?? {};
   return store.sortByAdmission([...handles, ...mergedWith]);
 }
 
 /** These tasks and all that they were built on, each after its own parents. */
 function withAncestors(store: Store, handles: string[]): string[] {
-  return sortAfterParents(handles, (handle) => listParents(store, handle)).order;
+  return sortAfterParents(handles, (handle) => listNeedsInMergeOrder(store, handle)).order;
 }
 
 function listWork(deps: MergeDeps, handles: string[]): Work[] {
@@ -147,12 +147,12 @@ async function resolveConflict(
 export async function mergeNeeds(deps: MergeDeps, call: ApiCall, handle: string): Promise<MergedNeeds> {
   const { store } = deps;
   for (;;) {
-    const parents = listParents(store, handle);
+    const parents = listNeedsInMergeOrder(store, handle);
     const root = chooseRoot(deps, handle, parents);
     const merged = await mergeOnce(deps, call, handle, parents, root);
     if ("commit" in merged) return { root, commit: merged.commit };
     const { work, outcome } = merged;
-    const name = nameTask(store, work.handle);
+    const name = formatTaskName(store, work.handle);
     if (outcome.status !== "conflict") return { problem: `the repository no longer has the work of ${name}.` };
     const reason = await resolveConflict(deps, call, handle, merged, root);
     if (reason === undefined) continue;

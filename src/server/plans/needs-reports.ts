@@ -1,12 +1,12 @@
 import type { DataDirLayout } from "../../config/data-dir-layout.js";
 import { KIB } from "../../util/units.js";
-import { fenced } from "../lifecycle/rounds/build-prompt.js";
+import { wrapInCodeFence } from "../lifecycle/rounds/build-prompt.js";
 import { loadTaskRuns } from "../results/task-runs.js";
 import { readTextSlice } from "../run-files/read-slice.js";
-import { listSinceNewBase } from "../store/new-base.js";
+import { listInvocationsSinceNewBase } from "../store/new-base-follow-ups.js";
 import type { Invocation } from "../store/records.js";
 import type { Store } from "../store/store.js";
-import { nameTask } from "./task-status.js";
+import { formatTaskName } from "./task-status.js";
 
 /** Small enough for a local model's window. An agent puts its summary last. */
 const ALL_REPORTS_BYTES = 16 * KIB;
@@ -19,7 +19,7 @@ const INTRODUCTION =
 /** Answers about merging say little of the work. But a read-only task answers afresh on each new base. */
 function listAnswered(all: Invocation[]): Invocation[] {
   return all.some(({ job }) => job.type === "agent" && job.readOnly)
-    ? listSinceNewBase(all)
+    ? listInvocationsSinceNewBase(all)
     : all.filter(({ newBase }) => !newBase);
 }
 
@@ -40,13 +40,16 @@ function readAnswers(store: Store, layout: DataDirLayout, handle: string, maxByt
 }
 
 /** What a task is told of those that it directly needs, as bounded and quoted text. */
-export function describeNeeds({ store, layout }: { store: Store; layout: DataDirLayout }, handles: string[]): string {
+export function formatReportsOfNeeds(
+  { store, layout }: { store: Store; layout: DataDirLayout },
+  handles: string[],
+): string {
   const shown = handles.slice(0, MAX_REPORTS);
   const maxBytes = Math.min(ONE_REPORT_BYTES, ALL_REPORTS_BYTES / shown.length);
   const reports = shown.map((handle) => {
     const answers = readAnswers(store, layout, handle, maxBytes);
-    const name = nameTask(store, handle);
-    return answers ? `The report of ${name}:\n\n${fenced(answers)}` : `${name} gave no report.`;
+    const name = formatTaskName(store, handle);
+    return answers ? `The report of ${name}:\n\n${wrapInCodeFence(answers)}` : `${name} gave no report.`;
   });
   const more = handles.length - shown.length;
   return [INTRODUCTION, ...reports, ...(more > 0 ? [`The reports of ${more} more tasks are left out.`] : [])].join(
@@ -55,4 +58,4 @@ export function describeNeeds({ store, layout }: { store: Store; layout: DataDir
 }
 
 /** A `command` agent may be a shell or an interpreter, which must not run what another agent wrote. */
-export const asComment = (text: string): string => text.replace(/^/gm, "# ");
+export const toShellComment = (text: string): string => text.replace(/^/gm, "# ");

@@ -1,26 +1,26 @@
 import { resolve } from "node:path";
 import { setImmediate as yieldEventLoop } from "node:timers/promises";
-import { configForUser } from "../../config/user-and-model-lookup.js";
+import { configWithUserModels } from "../../config/user-and-model-lookup.js";
 import { AgentboxError, toAgentboxError } from "../../contract/errors.js";
 import { type BatchRequest, type BatchTask, withBatchDefaults } from "../../contract/public/batch.js";
 import { delegateRequestSchema } from "../../contract/public/requests.js";
 import { parseRequest } from "../../contract/validate.js";
 import type { ApiCall } from "../access/caller.js";
 import type { LauncherClient } from "../rpc-clients.js";
-import type { AttemptStrategy, KeyedRequest } from "../store/records.js";
+import type { AttemptStrategy, BatchTaskRequest } from "../store/records.js";
 import { assertCeilingHasPrices, buildAttemptStrategy, modelsInStrategy } from "../tasks/build-jobs.js";
 import { findInvocationByKey, hashRequest } from "../tasks/idempotency.js";
 import { throwInvalidRequest } from "../tasks/invalid-request.js";
 import { identifyRepository } from "../tasks/repository-source.js";
 import { type AdmissionDeps, prepareTaskStart, type TaskStarter } from "../tasks/validate-and-start.js";
-import { buildGraph, type Graph } from "./graph.js";
-import { checkIntegrable } from "./integration/assert-integrable.js";
-import { isUnsuccessful, standingInvocation } from "./task-status.js";
+import { createIntegrableTaskValidator } from "./integration/assert-integrable.js";
+import { buildGraph, type Graph } from "./task-graph.js";
+import { isUnsuccessful, runningOrEffectiveInvocation } from "./task-status.js";
 
 /** A task that an earlier call started has a `handle`. Any other has been validated, and is ready to begin. */
 export type PlannedTask = { key: string; label?: string | undefined } & (
   | { handle: string; request?: undefined; begin?: undefined }
-  | { handle?: undefined; request: KeyedRequest; begin: TaskStarter }
+  | { handle?: undefined; request: BatchTaskRequest; begin: TaskStarter }
 );
 
 export interface BatchPlan extends Graph {
@@ -32,7 +32,7 @@ export interface BatchPlan extends Graph {
 const CACHED_OPERATIONS = new Set(["resolve_repo", "check_agent", "check_python_env", "find_local_only"]);
 
 /** Caches the launcher's answers for one batch, which also starts all tasks of a repository on the same commit. */
-export function cacheLookUps(client: LauncherClient): LauncherClient {
+export function withCachedLauncherCalls(client: LauncherClient): LauncherClient {
   const answers = new Map<string, unknown>();
   const ask = client as (name: string, ...rest: unknown[]) => unknown;
   const launcher = (name: string, ...rest: unknown[]): unknown => {
@@ -52,7 +52,7 @@ async function findWorkTree({ launcher, store }: AdmissionDeps, user: string, pa
 }
 
 /** Work can be merged only within one repository, and uncommitted changes reach a task only through its needs. */
-function assertCanBuildOn(request: Omit<KeyedRequest, "idempotency_key">, need: KeyedRequest): void {
+function assertCanBuildOn(request: Omit<BatchTaskRequest, "idempotency_key">, need: BatchTaskRequest): void {
   const name = JSON.stringify(need.label);
   if (request.repo_path !== need.repo_path || request.repo_url !== need.repo_url)
     throwInvalidRequest(
@@ -68,14 +68,14 @@ async function assignKey(
   call: ApiCall,
   batch: BatchRequest,
   own: BatchTask,
-  { needed, seen }: { needed: KeyedRequest[]; seen: Map<string, number> },
-): Promise<KeyedRequest> {
+  { needed, seen }: { needed: BatchTaskRequest[]; seen: Map<string, number> },
+): Promise<BatchTaskRequest> {
   const { task, agent = "claude", ...options } = parseRequest(delegateRequestSchema, withBatchDefaults(batch, own));
   // A task without needs must hash as it did before there were any.
   const needs = needed.length > 0 ? needed.map(({ idempotency_key }) => idempotency_key).sort() : undefined;
   const request = { ...options, agent, prompt: task, needs };
   const count = (name: string): number => seen.set(name, (seen.get(name) ?? 0) + 1).get(name) as number;
-  const inWorkTree = async <T extends Omit<KeyedRequest, "idempotency_key">>(given: T): Promise<T> => {
+  const inWorkTree = async <T extends Omit<BatchTaskRequest, "idempotency_key">>(given: T): Promise<T> => {
     const { path } = identifyRepository(call, given);
     return path === undefined ? given : { ...given, repo_path: await findWorkTree(deps, call.user, path) };
   };
@@ -91,10 +91,10 @@ async function assignKey(
 }
 
 /** Each retry of a task has a key of its own, and the last one stands for the task. */
-export async function planOrFind(
+export async function planOrFindTask(
   deps: AdmissionDeps,
   call: ApiCall,
-  first: KeyedRequest,
+  first: BatchTaskRequest,
   retryFailed: boolean,
 ): Promise<PlannedTask> {
   const member = { key: first.idempotency_key, label: first.label };
@@ -105,7 +105,8 @@ export async function planOrFind(
     request = { ...first, idempotency_key: `retry:${found.id}` };
     found = deps.store.findByIdempotencyKey(call.user, request.idempotency_key);
   }
-  if (handle && !(retryFailed && isUnsuccessful(standingInvocation(deps.store, handle)))) return { ...member, handle };
+  if (handle && !(retryFailed && isUnsuccessful(runningOrEffectiveInvocation(deps.store, handle))))
+    return { ...member, handle };
   return { ...member, request, begin: await prepareTaskStart(deps, call, request) };
 }
 
@@ -113,12 +114,12 @@ export async function planOrFind(
 function listModels({ store }: AdmissionDeps, { config, user }: ApiCall, task: PlannedTask): string[] {
   const strategy =
     task.handle === undefined
-      ? buildAttemptStrategy(configForUser(config, user), task.request)
-      : (standingInvocation(store, task.handle).strategy as AttemptStrategy);
+      ? buildAttemptStrategy(configWithUserModels(config, user), task.request)
+      : (runningOrEffectiveInvocation(store, task.handle).strategy as AttemptStrategy);
   return modelsInStrategy(strategy).filter((model) => Object.hasOwn(config.models, model));
 }
 
-export function refuseTask(index: number, label: string | undefined, thrown: unknown, more = ""): unknown {
+export function toBatchTaskError(index: number, label: string | undefined, thrown: unknown, more = ""): unknown {
   const { code, message } = toAgentboxError(thrown);
   if (code === "internal") return thrown;
   const reason = `${message}${more}`;
@@ -131,18 +132,18 @@ export async function planBatch(given: AdmissionDeps, call: ApiCall, batch: Batc
   const graph = buildGraph(batch.tasks);
   if ("reason" in graph) {
     const { index, reason } = graph;
-    throw refuseTask(index, batch.tasks[index]?.label, new AgentboxError("invalid_request", reason));
+    throw toBatchTaskError(index, batch.tasks[index]?.label, new AgentboxError("invalid_request", reason));
   }
-  const deps = { ...given, launcher: cacheLookUps(given.launcher) };
+  const deps = { ...given, launcher: withCachedLauncherCalls(given.launcher) };
   const forTask = async <T>(index: number, step: () => Promise<T>): Promise<T> => {
     await yieldEventLoop();
-    return step().catch((error) => Promise.reject(refuseTask(index, batch.tasks[index]?.label, error)));
+    return step().catch((error) => Promise.reject(toBatchTaskError(index, batch.tasks[index]?.label, error)));
   };
   const seen = new Map<string, number>();
-  const requests: KeyedRequest[] = [];
-  const assertIntegrable = batch.integrate ? checkIntegrable(deps, call, batch) : undefined;
+  const requests: BatchTaskRequest[] = [];
+  const assertIntegrable = batch.integrate ? createIntegrableTaskValidator(deps, call, batch) : undefined;
   for (const index of graph.order) {
-    const needed = (graph.needs[index] ?? []).map((at) => requests[at] as KeyedRequest);
+    const needed = (graph.needs[index] ?? []).map((at) => requests[at] as BatchTaskRequest);
     const own = batch.tasks[index] as BatchTask;
     requests[index] = await forTask(index, () => assignKey(deps, call, batch, own, { needed, seen }));
     if (assertIntegrable) await forTask(index, () => assertIntegrable(own));
@@ -152,8 +153,8 @@ export async function planBatch(given: AdmissionDeps, call: ApiCall, batch: Batc
   const id = `batch-${hashRequest([call.user, batch.idempotency_key, keys]).slice(0, 12)}`;
   const inBatch = { ...call, batch: id };
   const maxCostUsd = batch.batch_max_cost_usd ?? deps.store.batchCeilings(id).batch_max_cost_usd;
-  const plan = async (request: KeyedRequest): Promise<PlannedTask> => {
-    const task = await planOrFind(deps, inBatch, request, batch.retry_failed ?? false);
+  const plan = async (request: BatchTaskRequest): Promise<PlannedTask> => {
+    const task = await planOrFindTask(deps, inBatch, request, batch.retry_failed ?? false);
     if (maxCostUsd !== undefined) assertCeilingHasPrices(call.config, listModels(deps, call, task), maxCostUsd);
     return task;
   };

@@ -1,9 +1,9 @@
 import { repositoryName } from "../../contract/internal/mirror-api.js";
-import type { Plan, PlanList, PlanTask } from "../../contract/public/review-api.js";
+import type { Plan, PlanList, PlanTask } from "../../contract/public/dashboard-api.js";
 import type { Caller } from "../access/caller.js";
-import { iso, type ResultDeps } from "../results/result-without-untrusted.js";
+import { type ResultDeps, toIsoTimestamp } from "../results/result-without-untrusted.js";
 import { currentTaskPhase } from "../results/task-runs.js";
-import { findStandingInvocation } from "../store/new-base.js";
+import { findEffectiveInvocation } from "../store/new-base-follow-ups.js";
 import type { Batch, BatchMember } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import { handlesOf } from "./admit-batch.js";
@@ -19,7 +19,7 @@ function summarise(store: Store, batch: Batch, members: BatchMember[]): PlanList
     ...{ batch_id: id, user, state, integrate, task_count: members.length },
     repo: repository ? repositoryName(repository) : "",
     started_at: new Date(startedAt).toISOString(),
-    completed_at: iso(completedAt),
+    completed_at: toIsoTimestamp(completedAt),
   };
 }
 
@@ -27,7 +27,7 @@ function describeMember(store: Store, { handle, label, needs = [] }: BatchMember
   const all = handle === undefined ? [] : store.invocationsOf(handle);
   const title = label ?? all[0]?.subject ?? handle ?? `Task ${index + 1}`;
   if (handle === undefined || all.length === 0) return { handle, title, needs, phase: "queued" };
-  const latest = all.find(({ state }) => state === "running") ?? findStandingInvocation(all);
+  const latest = all.find(({ state }) => state === "running") ?? findEffectiveInvocation(all);
   const { state, failure } = latest;
   const phase = state === "running" ? currentTaskPhase(latest, store.runsOf(latest.id)) : "done";
   return {

@@ -7,16 +7,16 @@ import { retryStep } from "../lifecycle/step-retries.js";
 import { addWarnings, errorToFailure, setRunPhase, type TaskContext } from "../lifecycle/task-context-helpers.js";
 import { LOCKFILE_CHANGED_WARNING } from "../projects/project-warnings.js";
 import type { Store } from "../store/store.js";
-import { isTemporary } from "./batch-context.js";
+import { isTemporaryError } from "./batch-context.js";
 import { type MergeDeps, mergeNeeds } from "./merge-needs.js";
-import { asComment, describeNeeds } from "./needs-reports.js";
-import { decideOnNeeds, nameTask, readTaskStatus } from "./task-status.js";
-import { describeUnmetNeed, type Need, readNeeds } from "./update-stale.js";
+import { formatReportsOfNeeds, toShellComment } from "./needs-reports.js";
+import { decideStartFromNeeds, formatTaskName, readTaskStatus } from "./task-status.js";
+import { describeUnmetNeed, type NeedWithStatus, readNeeds } from "./update-stale-task.js";
 
 const MAX_NAMES_IN_REASON = 3;
 
 /** Resolves once a task has ended and is as up to date as it can be, and rejects once `signal` fires. */
-export type Settle = (handle: string, signal: AbortSignal) => Promise<void>;
+export type WaitUntilTaskSettled = (handle: string, signal: AbortSignal) => Promise<void>;
 
 interface Refusal {
   failure: Failure;
@@ -25,13 +25,13 @@ interface Refusal {
 }
 
 function describeWait(store: Store, pending: Set<string>): string {
-  const names = [...pending].slice(0, MAX_NAMES_IN_REASON).map((handle) => nameTask(store, handle));
+  const names = [...pending].slice(0, MAX_NAMES_IN_REASON).map((handle) => formatTaskName(store, handle));
   const more = pending.size - names.length;
   return `Waiting for ${names.join(", ")}${more > 0 ? ` and ${more} more` : ""}.`;
 }
 
 /** Resolves once all have passed or one has not. Each is read once, when it ends. */
-async function waitForNeeds(task: TaskContext, settle: Settle, needs: Need[]): Promise<void> {
+async function waitForNeeds(task: TaskContext, settle: WaitUntilTaskSettled, needs: NeedWithStatus[]): Promise<void> {
   const { store, events, id } = task;
   const pending = new Set(needs.map(({ handle }) => handle));
   events.setWaitReason(id, () => describeWait(store, pending));
@@ -56,9 +56,9 @@ function moveOntoBase(
   const { store, layout, id } = task;
   const { handles } = store.taskNeeds.get(handle);
   const invocation = { ...store.invocations.get(id), base, awaitsNeeds: undefined };
-  const reports = describeNeeds(task, handles);
+  const reports = formatReportsOfNeeds(task, handles);
   const isBuiltIn = invocation.strategy?.attempts.every(findAgentEventReader);
-  writeFileDurably(layout.invocationFile(id, "needs"), isBuiltIn ? reports : asComment(reports));
+  writeFileDurably(layout.invocationFile(id, "needs"), isBuiltIn ? reports : toShellComment(reports));
   // A read-only task reviews the work that it needs.
   if (invocation.job.type === "agent" && invocation.job.readOnly && base !== root)
     invocation.job.readOnly.reviewBase ??= root;
@@ -86,7 +86,7 @@ async function startOrRefuse(
   task: TaskContext,
   deps: MergeDeps,
   call: ApiCall,
-  settle: Settle,
+  settle: WaitUntilTaskSettled,
 ): Promise<Refusal | undefined> {
   const { store, events, id } = task;
   const { handle } = store.invocations.get(id);
@@ -94,7 +94,7 @@ async function startOrRefuse(
     JSON.stringify(readNeeds(store, handle).map((need) => [need, store.conversations.find(need.handle)?.tip]));
   for (;;) {
     task.interrupt.throwIfAborted();
-    const decision = decideOnNeeds(readNeeds(store, handle));
+    const decision = decideStartFromNeeds(readNeeds(store, handle));
     if (decision.type === "fail")
       return { failure: neverStarted(describeUnmetNeed(store, decision.cause), "correct that task if need be") };
     if (decision.type === "wait") {
@@ -121,12 +121,12 @@ export async function startAfterNeeds(
   task: TaskContext,
   deps: MergeDeps,
   call: ApiCall,
-  settle: Settle,
+  settle: WaitUntilTaskSettled,
 ): Promise<void> {
   const { store, id } = task;
   if (store.runsOf(id).every(({ phase }) => phase === "done")) return;
   const step = (): Promise<Refusal | undefined> => startOrRefuse(task, deps, call, settle);
-  const refusal = await retryStep(task, task.interrupt, step, isTemporary).catch((error) => {
+  const refusal = await retryStep(task, task.interrupt, step, isTemporaryError).catch((error) => {
     task.shutdown.throwIfAborted();
     return task.interrupt.aborted ? {} : { failure: errorToFailure(task, error, "repository") };
   });

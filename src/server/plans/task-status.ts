@@ -1,4 +1,4 @@
-import { findStandingInvocation, isUnacceptedMerge } from "../store/new-base.js";
+import { findEffectiveInvocation, isUnacceptedMerge } from "../store/new-base-follow-ups.js";
 import type { Invocation } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import type { TaskEvents } from "../task-events.js";
@@ -14,15 +14,15 @@ export function isUnsuccessful({ state, deliveredLate, causeRun, cancelRequested
 }
 
 /** The invocation that is running, or else the one that says how the task's branch stands. */
-export function standingInvocation(store: Store, handle: string): Invocation {
+export function runningOrEffectiveInvocation(store: Store, handle: string): Invocation {
   const latest = store.invocations.get(store.conversations.get(handle).latestInvocation);
   const stands = latest.state === "running" || !isUnacceptedMerge(latest);
-  return stands ? latest : findStandingInvocation(store.invocationsOf(handle));
+  return stands ? latest : findEffectiveInvocation(store.invocationsOf(handle));
 }
 
 export function readTaskStatus(store: Store, handle: string): TaskStatus {
   if (!store.conversations.find(handle)) return "forgotten";
-  const invocation = standingInvocation(store, handle);
+  const invocation = runningOrEffectiveInvocation(store, handle);
   if (invocation.state === "running") return "running";
   if (isUnsuccessful(invocation)) return invocation.state === "cancelled" ? "cancelled" : "failed";
   const stale = store.taskNeeds.find(handle)?.stale;
@@ -33,7 +33,7 @@ export function readTaskStatus(store: Store, handle: string): TaskStatus {
 export type NeedsDecision<Need> = { type: "start" } | { type: "wait"; pending: Need[] } | { type: "fail"; cause: Need };
 
 /** One need that cannot pass any more is enough to fail, whatever the others are doing. */
-export function decideOnNeeds<Need extends { status: TaskStatus }>(needs: Need[]): NeedsDecision<Need> {
+export function decideStartFromNeeds<Need extends { status: TaskStatus }>(needs: Need[]): NeedsDecision<Need> {
   const cause = needs.find(({ status }) => status !== "passed" && !isPending(status));
   if (cause) return { type: "fail", cause };
   const pending = needs.filter(({ status }) => isPending(status));
@@ -41,7 +41,7 @@ export function decideOnNeeds<Need extends { status: TaskStatus }>(needs: Need[]
 }
 
 /** How messages name a task. A label is its user's own text. */
-export function nameTask(store: Store, handle: string): string {
+export function formatTaskName(store: Store, handle: string): string {
   const label = store.invocationsOf(handle)[0]?.label;
   return label === undefined ? handle : `${JSON.stringify(label)} (${handle})`;
 }

@@ -19,7 +19,7 @@ const isRunning = ({ state }: Invocation): boolean => state === "running";
 export const isNewlyEnded = (invocation: Invocation): boolean => !isRunning(invocation) && !invocation.shownInBatch;
 
 /** `any` waits for a task whose end the caller has not seen yet, so that each call returns the next one. */
-export function isConditionMet(batch: Batch, members: Invocation[], until: WaitOptions["until"]): boolean {
+export function isBatchWaitOver(batch: Batch, members: Invocation[], until: WaitOptions["until"]): boolean {
   return batch.state !== "running" || (until === "any" && members.some(isNewlyEnded));
 }
 
@@ -71,7 +71,7 @@ export async function waitForBatch(
   const { wait, until } = options;
   const members = listMemberInvocations(store, id);
   const ms = call.calledAt + (parseDurationMs(wait ?? "") ?? Number.POSITIVE_INFINITY) - Date.now();
-  if (ms > 0 && !isConditionMet(store.batches.get(id), members, until))
+  if (ms > 0 && !isBatchWaitOver(store.batches.get(id), members, until))
     await waitForEvents(sources, call, id, members, { ms, until });
   const { state, integrate } = store.batches.get(id);
   if (state !== "running" || integrate || members.some(({ handle }) => isPending(readTaskStatus(store, handle))))

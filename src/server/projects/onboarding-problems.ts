@@ -1,4 +1,4 @@
-import type { ProxyProblems } from "../../contract/internal/environment-api.js";
+import type { SetupProxyProblems } from "../../contract/internal/environment-api.js";
 import type { OnboardFailureCause } from "../../contract/public/onboard-api.js";
 import type { CheckResult } from "../../contract/public/results.js";
 import { formatRefusedHosts } from "./project-warnings.js";
@@ -37,7 +37,7 @@ const NO_NETWORK =
 
 interface OnboardingOutput {
   /** With the output of the set-up steps that failed. Undefined if none did. */
-  setupFailure: (ProxyProblems & { output: string }) | undefined;
+  setupFailure: (SetupProxyProblems & { output: string }) | undefined;
   /** Undefined if there is no test command. */
   check: Pick<CheckResult, "passed" | "kind" | "error"> | undefined;
   checkOutput: string;

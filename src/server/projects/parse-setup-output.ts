@@ -1,4 +1,4 @@
-import type { ProxyProblems, SetupReport, SetupStep } from "../../contract/internal/environment-api.js";
+import type { SetupProxyProblems, SetupReport, SetupStep } from "../../contract/internal/environment-api.js";
 import { KIB } from "../../util/units.js";
 
 // Reads the lines that images/setup/run-steps.sh prints. An install script can print them too, so only numbers are taken.
@@ -29,7 +29,7 @@ function outputOfStep(output: string, step: number): string {
 export function readSetupReport(
   output: string,
   steps: Pick<SetupStep, "need">[],
-  problems: ProxyProblems,
+  problems: SetupProxyProblems,
 ): SetupReport {
   const failed = /\[agentbox\] ended; failed steps:([\w ]*)\n$/.exec(output.slice(-KIB))?.[1]?.split(" ");
   const failures = steps.flatMap(({ need }, step) =>

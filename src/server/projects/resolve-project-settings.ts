@@ -7,8 +7,8 @@ import type { ProjectFile } from "../../contract/public/project-file.js";
 import { PROJECT_FILE_NAME, PROJECT_FILE_NAMES } from "../../contract/public/project-file-names.js";
 import { AUTO_CHECKS_KEYWORD } from "../../contract/public/requests.js";
 import type { Warning } from "../../contract/public/results.js";
-import { takesInstallDate, withInstallDate } from "../../ecosystems/dated-install.js";
 import { type DetectedSetup, detectSetup, toolchainsToInstall } from "../../ecosystems/detect-setup.js";
+import { supportsInstallCutoff, withInstallCutoff } from "../../ecosystems/install-cutoff-date.js";
 import { sha256OfJson } from "../../util/digest.js";
 import type { ProjectSettings, ProjectSetup } from "../store/records.js";
 import {
@@ -49,7 +49,7 @@ function setupInputs({ digest, mentioned }: CommitManifests, command: string | f
 }
 
 /** For a commit of the user's own history. An environment of another commit could hold later code, compiled. */
-export interface OwnSetup {
+export interface HistoricalSetupOptions {
   /** No package that was published later is installed. */
   asOf: string | undefined;
 }
@@ -62,7 +62,7 @@ interface ProjectSource {
   /** Whether the caller asked for the pinned commit's own dependencies. */
   fromBranch?: boolean | undefined;
   /** Set if the pinned commit is to be installed and tested as it was, in an environment of its own. */
-  ownSetup?: OwnSetup | undefined;
+  ownSetup?: HistoricalSetupOptions | undefined;
   /** Whether the caller brings a Python environment, so that none need be made. */
   hasPythonEnv?: boolean | undefined;
   /** The text of a project file to try in place of the committed one. */
@@ -91,9 +91,9 @@ function planSetup(
   // An image with a custom base brings its own toolchain.
   const requests = image !== undefined && config.images[image]?.base ? [] : found.requests;
   const isOffline = config.setup.allow_hosts.length + Object.keys(config.setup.registries).length === 0;
-  const date = given || takesInstallDate(found) ? ownSetup?.asOf : undefined;
+  const date = given || supportsInstallCutoff(found) ? ownSetup?.asOf : undefined;
   const own = (given ? [customSetupStep(given)] : found.steps).map((step) =>
-    date ? withInstallDate(step, date) : step,
+    date ? withInstallCutoff(step, date) : step,
   );
   if (isOffline && !given && own.length > 0) return { warnings: [SETUP_SKIPPED_WARNING] };
   const steps = isOffline ? own : [...found.managerSteps, ...own];

@@ -18,7 +18,7 @@ export interface PublishFacts {
 }
 
 /** Why a task that asked for a push gets none, if that is so. */
-export function findReasonToSkip(facts: PublishFacts): PublishOutcome | undefined {
+export function findReasonToSkipPush(facts: PublishFacts): PublishOutcome | undefined {
   const { handle, state } = facts;
   const skip = (reason: PublishOutcome["reason"], message: string): PublishOutcome => ({
     status: "skipped",

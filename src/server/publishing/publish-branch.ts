@@ -5,7 +5,7 @@ import type { ResolvedRepository } from "../../contract/internal/launcher-api.js
 import { repositoryName } from "../../contract/internal/mirror-api.js";
 import type { RemoteOperations } from "../remotes/remote-operations.js";
 import type { GatewayClient, LauncherClient } from "../rpc-clients.js";
-import { plainLine } from "./plain-text.js";
+import { toForgeSafeLine } from "./forge-safe-text.js";
 
 export interface PublishDeps {
   launcher: LauncherClient;
@@ -32,20 +32,20 @@ export interface PullRequestText {
   draft?: boolean | undefined;
 }
 
-export type BranchOutcome =
+export type BranchPublishOutcome =
   | { status: "published"; pullRequest?: ForgePullRequest }
   | { status: "held"; ciFiles: number }
   | { status: "failed"; pushed: boolean; error: AgentboxError };
 
-export const runOnce = <T>(step: () => Promise<T>): Promise<T> => step();
+export const runWithoutRetry = <T>(step: () => Promise<T>): Promise<T> => step();
 
 /** Opens the pushed branch's pull request, or replaces its body. One that is closed or merged stays as it is. */
-export async function putPullRequest(
-  { gateway, runStep = runOnce, shutdown }: PublishDeps,
+export async function openOrUpdateBranchPullRequest(
+  { gateway, runStep = runWithoutRetry, shutdown }: PublishDeps,
   { user, repository, branch }: MirrorBranch,
   text: PullRequestText,
 ): Promise<ForgePullRequest> {
-  const title = plainLine(text.title, MAX_PULL_REQUEST_TITLE_CHARS / 2) || branch;
+  const title = toForgeSafeLine(text.title, MAX_PULL_REQUEST_TITLE_CHARS / 2) || branch;
   const request = { ...text, title, user, url: repositoryName(repository), branch };
   return (await runStep(() => gateway("put_pull_request", request, shutdown))).pull_request;
 }
@@ -84,8 +84,8 @@ export async function publishBranch(
   deps: PublishDeps,
   target: MirrorBranch & { commit: string; replaces?: string | undefined },
   text?: PullRequestText,
-): Promise<BranchOutcome> {
-  const { remotes, runStep = runOnce } = deps;
+): Promise<BranchPublishOutcome> {
+  const { remotes, runStep = runWithoutRetry } = deps;
   const { user, repository, branch, commit, replaces } = target;
   let pushed = false;
   try {
@@ -93,7 +93,10 @@ export async function publishBranch(
     if (ciFiles > 0) return { status: "held", ciFiles };
     await runStep(() => untilShutdown(deps, remotes.push({ user, repository }, branch, commit, replaces)));
     pushed = true;
-    return { status: "published", ...(text && { pullRequest: await putPullRequest(deps, target, text) }) };
+    return {
+      status: "published",
+      ...(text && { pullRequest: await openOrUpdateBranchPullRequest(deps, target, text) }),
+    };
   } catch (error) {
     return { status: "failed", pushed, error: toPublishError(deps, error) };
   }

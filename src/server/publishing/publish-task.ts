@@ -1,26 +1,26 @@
-import { splitCauseAndAdvice } from "../../contract/advice.js";
 import type { AgentboxError } from "../../contract/errors.js";
 import type { ForgePullRequest } from "../../contract/internal/forge-api.js";
 import { repositoryName } from "../../contract/internal/mirror-api.js";
+import { splitCauseAndAdvice } from "../../contract/next-step-advice.js";
 import type { PublishOutcome } from "../../contract/public/publishing.js";
 import type { ResultDeps } from "../results/result-without-untrusted.js";
-import { describeWholeBranch } from "../results/whole-branch.js";
-import type { Invocation, Publishing } from "../store/records.js";
-import { findReasonToSkip } from "./decide-publishing.js";
-import { describeBranch, workState } from "./describe-branch.js";
+import { computeWholeBranchFigures } from "../results/whole-branch.js";
+import type { Invocation, PublishingRecord } from "../store/records.js";
+import { findReasonToSkipPush } from "./decide-publishing.js";
+import { describeBranch, stateIgnoringDelivery } from "./describe-branch.js";
 import {
+  openOrUpdateBranchPullRequest,
   type PublishDeps,
   type PullRequestText,
   publishBranch,
-  putPullRequest,
-  runOnce,
+  runWithoutRetry,
   toPublishError,
 } from "./publish-branch.js";
 import { type BranchDescription, buildPullRequestBody } from "./pull-request-body.js";
 
 export type TaskPublishDeps = PublishDeps & ResultDeps;
 
-type PublishingChange = Pick<Publishing, "pushed" | "link"> & { outcome: PublishOutcome };
+type PublishingChange = Pick<PublishingRecord, "pushed" | "link"> & { outcome: PublishOutcome };
 
 function heldOutcome(handle: string, branch: string, ciFiles: number): PublishOutcome {
   const files = `${ciFiles} ${ciFiles === 1 ? "file" : "files"}`;
@@ -58,16 +58,16 @@ async function reportUnpushed(
   outcome: PublishOutcome,
 ): Promise<PublishingChange> {
   const { user, repository, handle, publishing } = invocation;
-  const { pushed, pullRequest } = publishing as Publishing;
+  const { pushed, pullRequest } = publishing as PublishingRecord;
   if (!pushed || !pullRequest) return { outcome };
-  const { gateway, shutdown, runStep = runOnce } = deps;
+  const { gateway, shutdown, runStep = runWithoutRetry } = deps;
   const { branch, commit } = pushed;
   try {
     const ref = { user, url: repositoryName(repository), branch };
     if (!(await runStep(() => gateway("find_pull_request", ref, shutdown))).pull_request) return { outcome };
     const head = { invocation: deps.store.invocations.get(pushed.invocation), commit };
     const text = pullRequestText(deps, invocation, describeBranch(deps, invocation, head, outcome.status === "held"));
-    const { number, url } = await putPullRequest(deps, { user, repository, branch }, text);
+    const { number, url } = await openOrUpdateBranchPullRequest(deps, { user, repository, branch }, text);
     return { outcome, link: { number, url } };
   } catch (error) {
     const failed = failedOutcome(handle, true, toPublishError(deps, error));
@@ -77,16 +77,16 @@ async function reportUnpushed(
 
 async function publish(deps: TaskPublishDeps, invocation: Invocation): Promise<PublishingChange> {
   const { id, user, handle, repository } = invocation;
-  const publishing = invocation.publishing as Publishing;
+  const publishing = invocation.publishing as PublishingRecord;
   // A follow-up that ended before its agent ran leaves the branch where it found it.
   const head = invocation.delivered ?? invocation.found;
-  const skipped = findReasonToSkip({
+  const skipped = findReasonToSkipPush({
     handle,
-    state: workState(invocation),
+    state: stateIgnoringDelivery(invocation),
     evenIfFailed: Boolean(publishing.evenIfFailed || publishing.failureAccepted),
     awaitsDelivery: invocation.awaitsDelivery ?? false,
     hasBranch: head !== undefined,
-    hasChanges: describeWholeBranch(deps, invocation).changes?.files !== 0,
+    hasChanges: computeWholeBranchFigures(deps, invocation).changes?.files !== 0,
     pushedBefore: publishing.pushed !== undefined,
   });
   if (skipped || !head) return reportUnpushed(deps, invocation, skipped as PublishOutcome);
@@ -106,6 +106,6 @@ async function publish(deps: TaskPublishDeps, invocation: Invocation): Promise<P
 }
 
 /** Publishes an invocation that has its final state, and gives its new record. Only a shutdown makes it throw. */
-export async function publishTask(deps: TaskPublishDeps, invocation: Invocation): Promise<Publishing> {
+export async function publishTask(deps: TaskPublishDeps, invocation: Invocation): Promise<PublishingRecord> {
   return { ...invocation.publishing, ...(await publish(deps, invocation)) };
 }

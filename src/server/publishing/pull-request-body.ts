@@ -1,13 +1,13 @@
 import type { DiffStats, Result } from "../../contract/public/results.js";
 import { FLAG_MESSAGES, type FlagCode } from "../../contract/public/review-flags.js";
-import { formatTestCounts, listTestNames } from "../../contract/public/test-results-text.js";
+import { formatTestCounts, formatTestNames } from "../../contract/public/test-results-text.js";
 import type { Usage } from "../../contract/public/token-usage.js";
 import { unpricedTokens } from "../../contract/public/unpriced-tokens.js";
 import { pluralize } from "../../util/format-count.js";
-import { plainBlock } from "./plain-text.js";
+import { toForgeSafeCodeBlock } from "./forge-safe-text.js";
 
-export const MAX_TASK_CHARS = 6000;
-/** Together, and doubled by `plainBlock`, they stay below the 65,536 characters that GitHub takes. */
+export const MAX_SHOWN_PROMPT_CHARS = 6000;
+/** Together, and doubled by `toForgeSafeCodeBlock`, they stay below the 65,536 characters that GitHub takes. */
 const MAX_CHARS = { followUp: 1000, report: 6000, checkOutput: 3000, list: 2000, line: 600 };
 const MAX_FOLLOW_UPS = 5;
 
@@ -53,7 +53,7 @@ export function describeCost(usage: Usage): string {
 }
 
 function quote(title: string, text: string | undefined, maxChars: number, keep?: "tail"): string[] {
-  return text?.trim() ? [title, plainBlock(text, maxChars, keep)] : [];
+  return text?.trim() ? [title, toForgeSafeCodeBlock(text, maxChars, keep)] : [];
 }
 
 function verdictSection({ verdict, unpushed, commit, changes, untrusted }: BranchDescription): string[] {
@@ -66,7 +66,7 @@ function verdictSection({ verdict, unpushed, commit, changes, untrusted }: Branc
     ...(unpushed ? [`The latest follow-up: ${describeVerdict(unpushed)} ${why} work was not pushed.`] : []),
     `The branch at ${commit.slice(0, 12)}${size}: ${describeVerdict(verdict)}`,
     ...quote("The checks:", verdict.checks?.command, MAX_CHARS.line),
-    ...quote("Tests:", listTestNames(untrusted?.tests), MAX_CHARS.list),
+    ...quote("Tests:", formatTestNames(untrusted?.tests), MAX_CHARS.list),
     ...quote("The end of the checks' output:", untrusted?.check_output, MAX_CHARS.checkOutput, "tail"),
   ];
 }
@@ -86,7 +86,7 @@ function taskSection({ prompts: [task, ...followUps], issue }: BranchDescription
     "### Task",
     // With no keyword before it, this links to the issue and does not close it.
     ...(issue === undefined ? [] : [`It was taken from issue #${issue}.`]),
-    plainBlock(task ?? "", MAX_TASK_CHARS),
+    toForgeSafeCodeBlock(task ?? "", MAX_SHOWN_PROMPT_CHARS),
     ...(skipped > 0 ? [`The list leaves out ${pluralize(skipped, "earlier follow-up")}.`] : []),
     ...followUps
       .slice(skipped)
@@ -104,6 +104,6 @@ export function buildPullRequestBody(branch: BranchDescription): string {
     ...quote("### The agent's report", branch.untrusted?.report, MAX_CHARS.report, "tail"),
     "### Cost",
     describeCost(branch.usage),
-    plainBlock(branch.models.join("\n"), MAX_CHARS.line),
+    toForgeSafeCodeBlock(branch.models.join("\n"), MAX_CHARS.line),
   ].join("\n\n");
 }

@@ -1,10 +1,10 @@
 import { findRemoteRepository } from "../../config/remotes.js";
 import type { Config } from "../../config/schema.js";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
-import type { Submodule } from "../../contract/internal/remote-api.js";
-import { commitIdSchema } from "../../contract/name-schemas.js";
+import { commitIdSchema } from "../../contract/identifiers.js";
+import type { Submodule } from "../../contract/internal/git-remote-api.js";
 import type { Warning } from "../../contract/public/results.js";
-import { mirrorOfUrl, type RemoteDeps, withGitProxy } from "./git-proxy.js";
+import { mirrorRefForUrl, type RemoteDeps, withGitProxy } from "./git-proxy.js";
 import { resolveSubmoduleUrl } from "./submodule-urls.js";
 
 /** How deep submodules are followed into submodules. */
@@ -39,7 +39,7 @@ export async function fetchBase(
   ref: string,
 ): Promise<FetchedBase> {
   const { launcher, config } = deps;
-  const mirror = mirrorOfUrl(user, url);
+  const mirror = mirrorRefForUrl(user, url);
   const fetchCommits = (commits: string[], submodule_url?: string): Promise<unknown> =>
     withGitProxy(deps, { user, url: submodule_url ?? url, mode: "fetch" }, (proxy) =>
       launcher("fetch_commits", { ...mirror, proxy, commits, submodule_url }),

@@ -1,4 +1,4 @@
-import { fromErrorBody, isUnavailable } from "../../contract/errors.js";
+import { fromErrorBody, isDaemonOrEngineUnavailable } from "../../contract/errors.js";
 import { type MirrorRef, urlMirrorId } from "../../contract/internal/mirror-api.js";
 import type { GatewayClient, LauncherClient } from "../rpc-clients.js";
 
@@ -7,7 +7,7 @@ export interface RemoteDeps {
   gateway: GatewayClient;
 }
 
-export const mirrorOfUrl = (user: string, url: string): MirrorRef => ({ user, id: urlMirrorId(url) });
+export const mirrorRefForUrl = (user: string, url: string): MirrorRef => ({ user, id: urlMirrorId(url) });
 
 /** Gives a helper's step a socket to one repository. If the step fails, the gateway usually knows the cause. */
 export async function withGitProxy<T>(
@@ -20,7 +20,7 @@ export async function withGitProxy<T>(
   const [closed] = await Promise.allSettled([gateway("close_git_proxy", { proxy })]);
   // A socket that could not be closed expires by itself.
   if (outcome.status === "fulfilled") return outcome.value;
-  if (isUnavailable(outcome.reason)) throw outcome.reason;
+  if (isDaemonOrEngineUnavailable(outcome.reason)) throw outcome.reason;
   if (closed.status === "rejected") throw closed.reason;
   throw closed.value.problem ? fromErrorBody(closed.value.problem) : outcome.reason;
 }

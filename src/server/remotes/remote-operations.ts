@@ -8,7 +8,7 @@ import type { Warning } from "../../contract/public/results.js";
 import { KeyedMutex } from "../../util/keyed-mutex.js";
 import type { Conversation } from "../store/records.js";
 import { type FetchedBase, fetchBase } from "./fetch-base.js";
-import { mirrorOfUrl, type RemoteDeps, withGitProxy } from "./git-proxy.js";
+import { mirrorRefForUrl, type RemoteDeps, withGitProxy } from "./git-proxy.js";
 
 /** Revisions that the mirror's branches and tags may not answer for. */
 const NEEDS_LOOK_UP = /^(agent(\/.*)?|[0-9a-f]{40}|[0-9a-f]{64})$/i;
@@ -39,7 +39,7 @@ interface SharedFetch {
 }
 
 /** The mirror of a URL that this user may use. It fetches nothing. */
-export function urlMirror(config: Config, user: string, given: string): Mirror {
+export function resolveAllowedUrlMirror(config: Config, user: string, given: string): Mirror {
   const { url } = findRemoteRepository(config, user, given);
   return { id: urlMirrorId(url), source: "url", name: url };
 }
@@ -62,7 +62,7 @@ export class RemoteOperations {
 
   /** Brings the branches and tags of the user's mirror up to date. A fetch serves every call made before it began. */
   async refresh({ user, calledAt }: FetchCall, url: string): Promise<void> {
-    await this.#fetchSince(calledAt, user, urlMirror(this.#deps.config, user, url).name);
+    await this.#fetchSince(calledAt, user, resolveAllowedUrlMirror(this.#deps.config, user, url).name);
   }
 
   /**
@@ -74,7 +74,7 @@ export class RemoteOperations {
     givenUrl: string,
     { ref, continues }: { ref?: string | undefined; continues?: string } = {},
   ): Promise<FetchedMirror> {
-    const mirror = urlMirror(this.#deps.config, user, givenUrl);
+    const mirror = resolveAllowedUrlMirror(this.#deps.config, user, givenUrl);
     const { result, bases } = await this.#fetchSince(calledAt, user, mirror.name, continues);
     const wanted = continues ?? ref ?? "HEAD";
     if (!bases.has(wanted) && (result.has_submodules || NEEDS_LOOK_UP.test(ref ?? ""))) {
@@ -129,7 +129,7 @@ export class RemoteOperations {
       if (latest && latest.startedAt >= since && !merge_into) return latest;
       const startedAt = Date.now();
       const result = await withGitProxy(this.#deps, { user, url, mode: "fetch" }, (proxy) =>
-        this.#deps.launcher("fetch_remote", { ...mirrorOfUrl(user, url), proxy, merge_into }),
+        this.#deps.launcher("fetch_remote", { ...mirrorRefForUrl(user, url), proxy, merge_into }),
       );
       const fetched = { startedAt, result, bases: new Map() };
       this.#latest.set(key, fetched);

@@ -1,4 +1,4 @@
-import { followUpCommand, needsPublishing, wasRedirected } from "../../contract/advice.js";
+import { followUpCommand, needsPublishing, wasRedirected } from "../../contract/next-step-advice.js";
 import type { Result } from "../../contract/public/results.js";
 import { type CauseAndAdvice, explainFailure, type FailureFacts } from "./explain-failure.js";
 

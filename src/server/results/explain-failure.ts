@@ -1,11 +1,11 @@
+import type { Failure, FailureKind } from "../../contract/errors.js";
 import {
-  COMMAND_NOT_FOUND,
+  COMMAND_NOT_FOUND_EXIT_CODE,
   followUpCommand,
   recheckCommand,
-  replaceFieldNames,
+  replaceFieldNamesWithTitles,
   splitCauseAndAdvice,
-} from "../../contract/advice.js";
-import type { Failure, FailureKind } from "../../contract/errors.js";
+} from "../../contract/next-step-advice.js";
 import type { Explanation } from "../../contract/public/explain-api.js";
 import type { Result } from "../../contract/public/results.js";
 import { shellQuote } from "../../util/shell-quote.js";
@@ -60,7 +60,7 @@ function chooseCommand(kind: FailureKind, { checks, diskIsLow, reason }: Failure
   // A run that only outgrew its own workspace gains nothing from gc.
   if (kind === "disk_full" && diskIsLow) return "gc";
   // If the base passes, it is the agent that took the command away.
-  const lacksCommand = checks?.exit_code === COMMAND_NOT_FOUND && checks.base_passed !== true;
+  const lacksCommand = checks?.exit_code === COMMAND_NOT_FOUND_EXIT_CODE && checks.base_passed !== true;
   return kind === "checks_failed" && lacksCommand ? "onboard" : REMEDIES[kind][1];
 }
 
@@ -83,7 +83,7 @@ function suggestCommand(kind: FailureKind, facts: FailureFacts): string | undefi
 /** Splits a failure's message into its cause and its advice, and adds a command that helps. */
 export function explainFailure(kind: FailureKind, facts: FailureFacts): CauseAndAdvice {
   const { error = kind, checks } = facts;
-  const { cause, advice = REMEDIES[kind][0] } = splitCauseAndAdvice(replaceFieldNames(error));
+  const { cause, advice = REMEDIES[kind][0] } = splitCauseAndAdvice(replaceFieldNamesWithTitles(error));
   const base = kind === "checks_failed" && checks?.base_passed === false ? ", and the base fails them too" : "";
   return { cause: `${cause.replace(/\.$/, "")}${base}.`, next: advice, next_command: suggestCommand(kind, facts) };
 }

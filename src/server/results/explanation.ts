@@ -15,7 +15,7 @@ import { readLastSteps, replaceLoneSurrogates, type TranscriptSource } from "../
 import { findFinalCheck } from "../store/attempt-rounds.js";
 import type { Invocation, Run } from "../store/records.js";
 import { explainOutcome } from "./cause-and-advice.js";
-import { checkAsTask } from "./check-as-task.js";
+import { checkAsTaskResult } from "./check-as-task-result.js";
 import { describeProgress } from "./progress.js";
 import { type ResultDeps, resultWithoutUntrusted } from "./result-without-untrusted.js";
 import { loadTaskRuns } from "./task-runs.js";
@@ -53,7 +53,9 @@ export function explainTask(sources: ResultDeps, invocation: Invocation, calling
   const { id, handle, state, failure, completedAt, causeRun } = invocation;
   const runs = store.runsOf(id);
   const taskRuns = invocation.job.type === "agent" ? loadTaskRuns(store, invocation) : undefined;
-  const summary = taskRuns ? resultWithoutUntrusted(sources, invocation, taskRuns) : checkAsTask(sources, invocation);
+  const summary = taskRuns
+    ? resultWithoutUntrusted(sources, invocation, taskRuns)
+    : checkAsTaskResult(sources, invocation);
   const failedRun = taskRuns ? runs.find((run) => run.id === causeRun) : runs[0];
   const shownRun =
     (failedRun?.job.type === "agent" && failedRun.startedAt ? failedRun : taskRuns?.mainRun) ?? (runs[0] as Run);

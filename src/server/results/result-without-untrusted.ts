@@ -1,8 +1,8 @@
 import { findUserIfAny } from "../../config/user-and-model-lookup.js";
-import { REDIRECTED_WARNING } from "../../contract/advice.js";
 import { repositoryName } from "../../contract/internal/mirror-api.js";
+import { REDIRECTED_WARNING } from "../../contract/next-step-advice.js";
 import { addUsage, NO_USAGE } from "../../contract/public/add-usage.js";
-import { sumMends } from "../../contract/public/mends.js";
+import { sumMends } from "../../contract/public/reply-mend-counts.js";
 import type { Result, ReviewFlag, RunSummary } from "../../contract/public/results.js";
 import { FLAG_MESSAGES } from "../../contract/public/review-flags.js";
 import type { ServiceContext } from "../../service/start-service.js";
@@ -17,12 +17,12 @@ import {
   lastCollectedRun,
   runsInAttempt,
 } from "../store/attempt-rounds.js";
-import { isUnacceptedMerge } from "../store/new-base.js";
+import { isUnacceptedMerge } from "../store/new-base-follow-ups.js";
 import type { AgentJob, Invocation, Run } from "../store/records.js";
 import { staleWarnings } from "../store/stale-tasks.js";
 import type { Store } from "../store/store.js";
 import type { TaskEvents } from "../task-events.js";
-import { parserWarnings } from "./mend-warnings.js";
+import { mendedReplyWarnings } from "./mended-reply-warnings.js";
 import { currentTaskPhase, findActiveRun, loadTaskRuns } from "./task-runs.js";
 import { computeTimings } from "./timings.js";
 
@@ -76,7 +76,7 @@ export interface ResultDeps extends Pick<ServiceContext, "config" | "layout"> {
   events: TaskEvents;
 }
 
-export function iso(epochMs: number | undefined): string | undefined {
+export function toIsoTimestamp(epochMs: number | undefined): string | undefined {
   return epochMs ? new Date(epochMs).toISOString() : undefined;
 }
 
@@ -143,12 +143,12 @@ export function resultWithoutUntrusted(
     exit_code: run.end?.exit_code,
     num_turns: run.turns,
     started_at: new Date(invocation.calledAt).toISOString(),
-    completed_at: iso(completedAt),
-    last_activity_at: iso(Math.max(...moments.map((at) => at ?? 0))),
-    last_output_at: iso(run.lastOutputAt),
+    completed_at: toIsoTimestamp(completedAt),
+    last_activity_at: toIsoTimestamp(Math.max(...moments.map((at) => at ?? 0))),
+    last_output_at: toIsoTimestamp(run.lastOutputAt),
     // The state turns terminal only after the engine has said that every container is gone.
     termination_confirmed: ended,
-    termination_confirmed_at: iso(completedAt),
+    termination_confirmed_at: toIsoTimestamp(completedAt),
     result_path: resultPath(sources, invocation, run),
     agent: job.agent,
     agent_version: job.agentVersion,
@@ -180,7 +180,7 @@ export function resultWithoutUntrusted(
       ...(invocation.redirected && state === "cancelled" ? [REDIRECTED_WARNING] : []),
       ...invocation.warnings,
       ...(invocation.newBase && state !== "failed" ? [] : staleWarnings(sources.store, invocation.handle)),
-      ...parserWarnings(runs, sources.config.models),
+      ...mendedReplyWarnings(runs, sources.config.models),
     ],
   };
 }

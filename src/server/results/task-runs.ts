@@ -1,7 +1,7 @@
 import { addUsage, NO_USAGE } from "../../contract/public/add-usage.js";
 import type { Phase } from "../../contract/public/results.js";
 import type { Usage } from "../../contract/public/token-usage.js";
-import { type AgentRun, type Attempt, groupRunsIntoAttempts, lastRoundAgentRan } from "../store/attempt-rounds.js";
+import { type AgentRun, type Attempt, groupRunsIntoAttempts, lastRoundWhereAgentRan } from "../store/attempt-rounds.js";
 import type { Invocation, Run } from "../store/records.js";
 import type { Store } from "../store/store.js";
 
@@ -29,7 +29,7 @@ export function loadTaskRuns(store: Store, { id, chosenAttempt }: Invocation): T
   const isActive = (attempt: Attempt): boolean =>
     attempt.some(({ run, check }) => active && [run, check].includes(active));
   const attempt = (attempts[chosenAttempt ?? attempts.findIndex(isActive)] ?? attempts[0]) as Attempt;
-  const mainRun = attempt.find(({ run }) => run === active)?.run ?? lastRoundAgentRan(attempt).run;
+  const mainRun = attempt.find(({ run }) => run === active)?.run ?? lastRoundWhereAgentRan(attempt).run;
   return { runs, attempts, attempt, mainRun };
 }
 

@@ -2,7 +2,7 @@ import type { BatchResult, BatchRow } from "../../contract/public/batch.js";
 import type { Integration, LeftOutTask } from "../../contract/public/integration.js";
 import type { Warning } from "../../contract/public/results.js";
 import { jsonLength } from "../../util/json.js";
-import { largest, truncateList, truncateText } from "./truncate.js";
+import { findLargestFittingCount, truncateList, truncateText } from "./truncate.js";
 
 const SHORT_LABEL_CHARS = 32;
 const FEW_FLAGS = 3;
@@ -126,7 +126,10 @@ export function pageOfBatchResult(whole: BatchResult, offset: number, maxChars: 
     const next_offset = offset + count < longest ? offset + count : undefined;
     return { ...withLists(whole, lists), truncated: offset > 0 || next_offset !== undefined, next_offset };
   };
-  const fitting = largest(Math.max(0, longest - offset), (count) => jsonLength(page(count)) <= maxChars);
+  const fitting = findLargestFittingCount(
+    Math.max(0, longest - offset),
+    (count) => jsonLength(page(count)) <= maxChars,
+  );
   // A page without entries would be asked for again and again.
   return page(Math.max(1, fitting));
 }

@@ -9,7 +9,7 @@ const FRAME_CHARS = 350;
 const MIN_OTHER_CHARS = 250;
 
 /** The largest count up to `most` that `fits` accepts, given that it accepts every smaller one. */
-export function largest(most: number, fits: (count: number) => boolean): number {
+export function findLargestFittingCount(most: number, fits: (count: number) => boolean): number {
   if (fits(most)) return most;
   let [low, high] = [0, most];
   while (high - low > 1) {
@@ -27,12 +27,12 @@ export function truncateText(text: string, maxChars: number, keep: "head" | "tai
       ? text.slice(0, count).replace(/[\ud800-\udbff]$/, "")
       : text.slice(text.length - count).replace(/^[\udc00-\udfff]/, "");
   const most = Math.min(text.length, Math.max(0, Math.floor(maxChars)));
-  return part(largest(most, (count) => jsonLength(part(count)) <= maxChars));
+  return part(findLargestFittingCount(most, (count) => jsonLength(part(count)) <= maxChars));
 }
 
 /** The first items of a list, as many as fit in `maxChars` of JSON. */
 export function truncateList<T>(items: T[], maxChars: number): T[] {
-  const fitting = largest(items.length, (count) => jsonLength(items.slice(0, count)) <= maxChars);
+  const fitting = findLargestFittingCount(items.length, (count) => jsonLength(items.slice(0, count)) <= maxChars);
   return items.slice(0, fitting);
 }
 
@@ -41,7 +41,7 @@ export function truncateTestNames(names: TestNames | undefined, maxChars: number
   const lists = Object.entries(names ?? {});
   const first = (count: number): TestNames =>
     Object.fromEntries(lists.map(([kind, list]) => [kind, list?.slice(0, count)]));
-  const fitting = largest(
+  const fitting = findLargestFittingCount(
     Math.max(0, ...lists.map(([, list]) => list?.length ?? 0)),
     (count) => jsonLength(first(count)) <= maxChars,
   );

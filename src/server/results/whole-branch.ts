@@ -1,20 +1,20 @@
 import type { DiffStats } from "../../contract/public/results.js";
 import type { FlagCode } from "../../contract/public/review-flags.js";
 import { lastCollectedRun } from "../store/attempt-rounds.js";
-import { checkedBaseOf, findBranchBase, isUnacceptedMerge } from "../store/new-base.js";
+import { baseCommitToCheck, findLatestAcceptedBase, isUnacceptedMerge } from "../store/new-base-follow-ups.js";
 import type { Invocation, Run } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import { type ResultDeps, resultWithoutUntrusted } from "./result-without-untrusted.js";
 import { loadTaskRuns } from "./task-runs.js";
 
 /** A prompt of a task, and the run whose commit is that prompt's work. */
-export interface PromptWork {
+export interface PromptAndRun {
   invocation: Invocation;
   run: Run;
 }
 
 /** A task's prompts up to this one, oldest first. An earlier follow-up on a new base that did not pass is left out. */
-export function listPromptsUpTo(store: Store, last: Invocation): PromptWork[] {
+export function listPromptsUpTo(store: Store, last: Invocation): PromptAndRun[] {
   const all = store.invocationsOf(last.handle);
   return all
     .slice(0, all.findIndex(({ id }) => id === last.id) + 1)
@@ -23,15 +23,15 @@ export function listPromptsUpTo(store: Store, last: Invocation): PromptWork[] {
 }
 
 /** A follow-up that was cancelled or failed before its agent ran leaves the branch as the prompt before it did. */
-export function findLatestWork(prompts: PromptWork[]): PromptWork {
+export function findLatestPromptWithWork(prompts: PromptAndRun[]): PromptAndRun {
   return (
     prompts.findLast(({ invocation, run }) => run.collected && !isUnacceptedMerge(invocation)) ??
-    (prompts.at(-1) as PromptWork)
+    (prompts.at(-1) as PromptAndRun)
   );
 }
 
 /** False for a follow-up that an older release collected, which knows only its own changes. */
-export function coversWholeBranch({ invocation, run }: PromptWork, firstBase: string): boolean {
+export function hasWholeBranchChanges({ invocation, run }: PromptAndRun, firstBase: string): boolean {
   return invocation.base === firstBase || run.collected?.branch_changes !== undefined;
 }
 
@@ -46,13 +46,13 @@ interface BranchFigures {
 }
 
 /** The figures of a task's whole branch, against the commit that the task first began on, or its latest new base. */
-export function describeWholeBranch(sources: ResultDeps, last: Invocation): BranchFigures {
+export function computeWholeBranchFigures(sources: ResultDeps, last: Invocation): BranchFigures {
   const prompts = listPromptsUpTo(sources.store, last);
   const firstBase =
-    findBranchBase(prompts.map(({ invocation }) => invocation)) ?? (prompts[0] as PromptWork).invocation.base;
-  const latest = findLatestWork(prompts);
-  const isWhole = coversWholeBranch(latest, firstBase);
-  const flagsOf = ({ invocation }: PromptWork): FlagCode[] =>
+    findLatestAcceptedBase(prompts.map(({ invocation }) => invocation)) ?? (prompts[0] as PromptAndRun).invocation.base;
+  const latest = findLatestPromptWithWork(prompts);
+  const isWhole = hasWholeBranchChanges(latest, firstBase);
+  const flagsOf = ({ invocation }: PromptAndRun): FlagCode[] =>
     resultWithoutUntrusted(sources, invocation).review_flags?.map(({ code }) => code) ?? [];
   const current = flagsOf(latest);
   // Tests are always compared with the first base's.
@@ -69,7 +69,7 @@ export function describeWholeBranch(sources: ResultDeps, last: Invocation): Bran
   });
   const checkedFirstBase = prompts.findLast(
     ({ invocation }) =>
-      checkedBaseOf(invocation) === firstBase &&
+      baseCommitToCheck(invocation) === firstBase &&
       invocation.strategy?.checks === last.strategy?.checks &&
       invocation.basePassed !== undefined,
   );

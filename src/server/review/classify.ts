@@ -1,9 +1,9 @@
-import { splitCauseAndAdvice } from "../../contract/advice.js";
+import { splitCauseAndAdvice } from "../../contract/next-step-advice.js";
 import type { ListedBranch } from "../../contract/public/branches.js";
+import type { ReviewItem } from "../../contract/public/dashboard-api.js";
 import type { Result, Warning } from "../../contract/public/results.js";
-import type { ReviewItem } from "../../contract/public/review-api.js";
 import { FLAG_MESSAGES } from "../../contract/public/review-flags.js";
-import { listAtMost, pluralize } from "../../util/format-count.js";
+import { formatTruncatedList, pluralize } from "../../util/format-count.js";
 
 /** What is known of one task, or of one integrated branch. */
 export interface ReviewFacts extends Pick<Result, "state" | "error" | "read_only" | "checks" | "publish"> {
@@ -42,7 +42,7 @@ function describeEnd({ state, error, branch }: ReviewFacts): string | undefined 
 function findDoubts(facts: ReviewFacts, branch: ListedBranch): Warning[] {
   const { conflictsWith, checks, publish, leftOut, outdated, extraBranches } = facts;
   const isUnknown = branch.conflicts === undefined && facts.source !== "upload";
-  const others = listAtMost(conflictsWith?.map((title) => JSON.stringify(title)) ?? [], MAX_NAMED);
+  const others = formatTruncatedList(conflictsWith?.map((title) => JSON.stringify(title)) ?? [], MAX_NAMED);
   return listReasons({
     conflicts_with_head: branch.conflicts && "It conflicts with HEAD.",
     conflicts_with_others: others && `It conflicts with ${others}.`,

@@ -1,7 +1,7 @@
 // Reads git's patch a line at a time, since it may be 16 MiB. A string holds one byte in each character.
-import type { DiffFile, DiffLine } from "../../contract/public/review-api.js";
+import type { DiffFile, DiffLine } from "../../contract/public/dashboard-api.js";
 import type { FlagCode } from "../../contract/public/review-flags.js";
-import { isRunnerHook } from "../../helper/review/check-config/runner-hooks.js";
+import { isTestRunnerHookLine } from "../../helper/review/check-config/test-runner-hooks.js";
 import { containsSecret, hasBidiCharacters, unquotePath } from "../../helper/review/scan-patch.js";
 
 const MAX_LINES = 5000;
@@ -20,7 +20,7 @@ function findLineFlags(path: string, line: string): FlagCode[] | undefined {
   const flags: FlagCode[] = [];
   if (containsSecret(line)) flags.push("possible_secret");
   if (hasBidiCharacters(line)) flags.push("direction_characters");
-  if (isRunnerHook(path, line)) flags.push("check_config_changed");
+  if (isTestRunnerHookLine(path, line)) flags.push("check_config_changed");
   return flags.length > 0 ? flags : undefined;
 }
 

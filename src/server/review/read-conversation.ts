@@ -1,5 +1,5 @@
+import type { ConversationHistory, PromptWithResult } from "../../contract/public/dashboard-api.js";
 import type { TaskSelector } from "../../contract/public/requests.js";
-import type { ConversationPrompt, ConversationStory } from "../../contract/public/review-api.js";
 import { KIB } from "../../util/units.js";
 import type { Caller } from "../access/caller.js";
 import { type ResultDeps, resultWithoutUntrusted } from "../results/result-without-untrusted.js";
@@ -12,7 +12,7 @@ import { titleOfTask } from "./review-entries.js";
 const MAX_PROMPTS = 50;
 const MAX_PROMPT_BYTES = 64 * KIB;
 
-function describePrompt(sources: ResultDeps, invocation: Invocation): ConversationPrompt {
+function describePrompt(sources: ResultDeps, invocation: Invocation): PromptWithResult {
   const { id, newBase, previousId } = invocation;
   const runs = loadTaskRuns(sources.store, invocation);
   const { text, end, size } = readTextSlice(sources.layout.invocationFile(id, "prompt"), {
@@ -27,7 +27,7 @@ function describePrompt(sources: ResultDeps, invocation: Invocation): Conversati
   };
 }
 
-export function readConversation(sources: ResultDeps, caller: Caller, request: TaskSelector): ConversationStory {
+export function readConversation(sources: ResultDeps, caller: Caller, request: TaskSelector): ConversationHistory {
   const { store } = sources;
   const { handle, user } = findRequestedInvocation(store, caller, request);
   const all = store.invocationsOf(handle);

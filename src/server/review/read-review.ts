@@ -1,21 +1,21 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isBatchId } from "../../contract/batch-id.js";
 import { toAgentboxError } from "../../contract/errors.js";
-import { MAX_COMPARED } from "../../contract/internal/launcher-api.js";
-import { ownerOf } from "../../contract/public/branches.js";
+import { MAX_CONFLICT_CHECK_COMMITS } from "../../contract/internal/launcher-api.js";
+import { handleOrBatchIdOf } from "../../contract/public/branches.js";
+import type { Review } from "../../contract/public/dashboard-api.js";
 import type { Warning } from "../../contract/public/results.js";
-import type { Review } from "../../contract/public/review-api.js";
 import { groupBy } from "../../util/group-by.js";
 import type { ApiCall } from "../access/caller.js";
 import { type BranchDeps, listBranches } from "../branches/list-branches.js";
-import { isTaskBranch, trackBranches } from "../branches/tracked-branches.js";
+import { isTaskBranch, loadTrackedBranches } from "../branches/tracked-branches.js";
 import { findRequestedBatch } from "../plans/batch-operations.js";
 import type { ResultDeps } from "../results/result-without-untrusted.js";
 import type { Store } from "../store/store.js";
 import { findRequestedInvocation } from "../tasks/find-invocation.js";
 import { classifyWork } from "./classify.js";
 import type { ConflictFinder } from "./conflict-finder.js";
-import { describeIntegration, describeTask, isOpenTask, type ReviewEntry } from "./review-entries.js";
+import { buildIntegrationReviewEntry, buildTaskReviewEntry, isOpenTask, type ReviewEntry } from "./review-entries.js";
 
 const DEFAULT_LIMIT = 100;
 /** A hundred branches that all change one file take a minute to compare. */
@@ -29,7 +29,7 @@ export interface ReviewDeps {
 
 /** Marks the tasks whose present tip is in an integrated branch that can be merged, and the branches that lack it. */
 function markIncluded(store: Store, entries: Map<string, ReviewEntry>): void {
-  for (const task of trackBranches(store, entries.keys()).filter(isTaskBranch)) {
+  for (const task of loadTrackedBranches(store, entries.keys()).filter(isTaskBranch)) {
     const { item, facts } = entries.get(task.query.id) as ReviewEntry;
     for (const { branch, holds } of task.holders) {
       const holder = entries.get(branch.query.id);
@@ -46,7 +46,7 @@ function listTasksBeside(store: Store, handles: string[]): string[] {
   const tasks = handles.flatMap((handle) => store.conversations.find(handle) ?? []).filter(isOpenTask);
   const scopes = tasks.map(({ user, repository: { common_dir } }) => ({ user, common_dir }));
   return [...new Map(scopes.map((scope) => [JSON.stringify(scope), scope])).values()]
-    .flatMap((scope) => store.latestTaskHandles(scope, "ended", MAX_COMPARED))
+    .flatMap((scope) => store.latestTaskHandles(scope, "ended", MAX_CONFLICT_CHECK_COMMITS))
     .filter((handle) => isOpenTask(store.conversations.find(handle)));
 }
 
@@ -55,7 +55,7 @@ async function markConflicts(finder: ConflictFinder, all: ReviewEntry[]): Promis
   const open = all.filter(
     ({ facts }) => facts.branch && !facts.branch.merged && ["ready", "look"].includes(classifyWork(facts).group),
   );
-  const compared = open.slice(0, MAX_COMPARED);
+  const compared = open.slice(0, MAX_CONFLICT_CHECK_COMMITS);
   if (compared.length < 2) return [];
   const { item, repository } = compared[0] as ReviewEntry;
   for (const { facts } of open) facts.conflictsWith = undefined;
@@ -107,13 +107,13 @@ export async function readReview(
   const shown = new Set(id === undefined ? latest : [id]);
   const ids = [...new Set([...shown, ...latest, ...listTasksBeside(store, handles)])];
   const listed = await listBranches(deps.branches, sources, call, ids);
-  const branches = new Map(listed.branches.map((branch) => [ownerOf(branch), branch]));
+  const branches = new Map(listed.branches.map((branch) => [handleOrBatchIdOf(branch), branch]));
   const entries = ids
     .flatMap(
       (each) =>
         (isBatchId(each)
-          ? describeIntegration(store, each, branches.get(each), call.user)
-          : describeTask(sources, each, branches.get(each))) ?? [],
+          ? buildIntegrationReviewEntry(store, each, branches.get(each), call.user)
+          : buildTaskReviewEntry(sources, each, branches.get(each))) ?? [],
     )
     .sort((a, b) => b.at - a.at);
   markIncluded(store, new Map(entries.map((entry) => [entry.item.id, entry])));

@@ -1,12 +1,12 @@
 import type { ResolvedRepository } from "../../contract/internal/launcher-api.js";
 import { repositoryName } from "../../contract/internal/mirror-api.js";
 import type { ListedBranch, MergeStatus } from "../../contract/public/branches.js";
-import type { ReviewItem } from "../../contract/public/review-api.js";
+import type { ReviewItem } from "../../contract/public/dashboard-api.js";
 import { recordedStatusOfTip } from "../branches/merge-status.js";
 import { sumBatchUsage } from "../plans/batch-summary.js";
-import { iso, type ResultDeps, resultWithoutUntrusted } from "../results/result-without-untrusted.js";
+import { type ResultDeps, resultWithoutUntrusted, toIsoTimestamp } from "../results/result-without-untrusted.js";
 import { sumUsage } from "../results/task-runs.js";
-import { findBranchBase, findStandingInvocation } from "../store/new-base.js";
+import { findEffectiveInvocation, findLatestAcceptedBase } from "../store/new-base-follow-ups.js";
 import type { Batch, Conversation, Invocation } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import { listExtraBranches } from "../tasks/remove-branch-and-files.js";
@@ -34,7 +34,7 @@ function withReportedStatus(listed: ListedBranch, status: MergeStatus | undefine
   return status ? { ...listed, merged: status === "merged", gone: status === "discarded" || listed.gone } : listed;
 }
 
-export function describeTask(
+export function buildTaskReviewEntry(
   sources: ResultDeps,
   handle: string,
   listed: ListedBranch | undefined,
@@ -44,7 +44,7 @@ export function describeTask(
   if (!conversation) return undefined;
   const { user, repository, closedAt, base, trusted } = conversation;
   const all = store.invocationsOf(handle);
-  const latest = all.find(({ state }) => state === "running") ?? findStandingInvocation(all);
+  const latest = all.find(({ state }) => state === "running") ?? findEffectiveInvocation(all);
   const result = resultWithoutUntrusted(sources, latest);
   const { state, kind, repo, pull_request, completed_at } = result;
   const source = repository.mirror?.source ?? "path";
@@ -52,7 +52,7 @@ export function describeTask(
     source === "upload" && listed
       ? {
           ...withReportedStatus(listed, recordedStatusOfTip(conversation)),
-          unmerged_base: (findBranchBase(all) ?? base) !== trusted || undefined,
+          unmerged_base: (findLatestAcceptedBase(all) ?? base) !== trusted || undefined,
         }
       : listed;
   const extra = listExtraBranches(store, handle);
@@ -80,7 +80,7 @@ function integrateOptions(store: Store, { id, options }: Batch): ReviewItem["int
   return { base_ref, checks, test_report, allow_base_failures, env, python_env, repair };
 }
 
-export function describeIntegration(
+export function buildIntegrationReviewEntry(
   store: Store,
   id: string,
   listed: ListedBranch | undefined,
@@ -102,7 +102,7 @@ export function describeIntegration(
     ...{ id, user: batch.user, state, repo: repositoryName(repository), pull_request: record.link, source, branch },
     title: `Integration of ${count} ${count === 1 ? "branch" : "branches"}`,
     usage: sumBatchUsage(store, id),
-    completed_at: iso(batch.completedAt),
+    completed_at: toIsoTimestamp(batch.completedAt),
     integrate_options: batch.user === caller ? integrateOptions(store, batch) : undefined,
   } satisfies ReviewEntry["item"];
   const outcome = {

@@ -1,5 +1,5 @@
 import { open } from "node:fs/promises";
-import { type Agent, TOOL_OUTPUT_FACTOR } from "../../agents/agent.js";
+import { type Agent, STDOUT_LIMIT_MULTIPLIER } from "../../agents/agent.js";
 import { findAgentEventReader, findBuiltInAgent } from "../../agents/find-agent.js";
 import type { Limits } from "../../config/schema.js";
 import { errnoCode } from "../../util/errors.js";
@@ -127,8 +127,8 @@ export class AgentOutputParser {
     if (unparseableBytes > unparseable) this.#breach("unparseable", unparseable, "in a row that is no event");
     // What the unfinished line counts towards is known only at its end.
     if (offset - toolOutputBytes > event_stream) this.#breach("event_stream", event_stream, "of output");
-    if (this.position > event_stream * TOOL_OUTPUT_FACTOR)
-      this.#breach("event_stream", event_stream * TOOL_OUTPUT_FACTOR, "of output, with that of its tools");
+    if (this.position > event_stream * STDOUT_LIMIT_MULTIPLIER)
+      this.#breach("event_stream", event_stream * STDOUT_LIMIT_MULTIPLIER, "of output, with that of its tools");
   }
 
   #breach(limit: keyof StreamLimits, bytes: number, what: string): void {

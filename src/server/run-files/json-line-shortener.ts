@@ -1,4 +1,4 @@
-import { isContinuation } from "./read-slice.js";
+import { isUtf8ContinuationByte } from "./read-slice.js";
 
 const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT, LETTER_U] = Buffer.from('"\\[]{}u');
 const GAP = Buffer.from("[...]");
@@ -58,7 +58,7 @@ export class JsonLineShortener {
       this.#inString = this.#dropsString = false;
     } else {
       if (byte === BACKSLASH) this.#escapeLeft = -1;
-      if (!this.#dropsString && this.#length >= this.#stringEnd && !isContinuation(byte)) {
+      if (!this.#dropsString && this.#length >= this.#stringEnd && !isUtf8ContinuationByte(byte)) {
         for (const each of GAP) this.#write(each);
         this.#dropsString = true;
       }

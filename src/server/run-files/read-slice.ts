@@ -9,12 +9,13 @@ export interface TextSlice {
   size: number;
 }
 
-export const isContinuation = (byte: number | undefined): boolean => byte !== undefined && (byte & 0xc0) === 0x80;
+export const isUtf8ContinuationByte = (byte: number | undefined): boolean =>
+  byte !== undefined && (byte & 0xc0) === 0x80;
 
 /** How many bytes at the end belong to a character that is not complete. */
 function unfinishedBytes(data: Buffer): number {
   let back = 1;
-  while (back < 4 && isContinuation(data[data.length - back])) back++;
+  while (back < 4 && isUtf8ContinuationByte(data[data.length - back])) back++;
   const lead = data[data.length - back] ?? 0;
   const needed = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : lead >= 0xc0 ? 2 : 1;
   return needed > back ? back : 0;
@@ -24,7 +25,7 @@ function unfinishedBytes(data: Buffer): number {
 export function readTextSlice(path: string, range: ByteRange, growing = false): TextSlice {
   const { data, from, size } = readFileRange(path, range);
   let skip = 0;
-  while (from > 0 && skip < 3 && isContinuation(data[skip])) skip++;
+  while (from > 0 && skip < 3 && isUtf8ContinuationByte(data[skip])) skip++;
   const stop = Math.max(skip, data.length - (growing || from + data.length < size ? unfinishedBytes(data) : 0));
   return { text: data.toString("utf8", skip, stop), start: from + skip, end: from + stop, size };
 }

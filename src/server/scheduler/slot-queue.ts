@@ -1,5 +1,5 @@
-import { FairOrder } from "./fair-order.js";
 import { FairShareTracker } from "./fair-share.js";
+import { FairShareQueue } from "./fair-share-queue.js";
 import type { QueueSnapshot, SlotPool, SlotRequest } from "./types.js";
 
 /** Only the first places are told of each change. Telling everyone would cost the square of the queue's length. */
@@ -17,7 +17,7 @@ export class SlotQueue {
   /** Each run's user. */
   readonly holders = new Map<string, string>();
   #servedAt = Number.NEGATIVE_INFINITY;
-  readonly #order: FairOrder<WaitingSlotRequest>;
+  readonly #order: FairShareQueue<WaitingSlotRequest>;
   readonly #trackers: FairShareTracker[];
   readonly #unnotified = new Set<WaitingSlotRequest>();
   #reason = "";
@@ -25,7 +25,7 @@ export class SlotQueue {
   /** `host` counts these slots too, together with those of other queues. */
   constructor(weightOf: (user: string) => number, host?: FairShareTracker) {
     const own = new FairShareTracker(weightOf);
-    this.#order = new FairOrder(own);
+    this.#order = new FairShareQueue(own);
     this.#trackers = host ? [own, host] : [own];
   }
 

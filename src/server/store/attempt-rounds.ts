@@ -28,13 +28,13 @@ export function lastRound(attempt: Attempt): Round {
 }
 
 /** The last round in which an agent ran, which holds the attempt's work. */
-export function lastRoundAgentRan(attempt: Attempt): Round {
+export function lastRoundWhereAgentRan(attempt: Attempt): Round {
   return attempt.findLast(({ run }) => run.judged) ?? lastRound(attempt);
 }
 
 /** The run whose diff and flags describe an attempt's commit: an earlier one, if the last could not be collected. */
 export function lastCollectedRun(attempt: Attempt): AgentRun {
-  return (attempt.findLast(({ run }) => run.collected) ?? lastRoundAgentRan(attempt)).run;
+  return (attempt.findLast(({ run }) => run.collected) ?? lastRoundWhereAgentRan(attempt)).run;
 }
 
 /** The commit that holds a run's files. */
@@ -44,7 +44,7 @@ export function runHeadCommit(run: Run): string {
 
 /** The finished check of an attempt's files. A round that changed nothing has the check of the one before. */
 export function findFinalCheck(attempt: Attempt): Run | undefined {
-  const head = runHeadCommit(lastRoundAgentRan(attempt).run);
+  const head = runHeadCommit(lastRoundWhereAgentRan(attempt).run);
   const isVerdict = (check?: Run): boolean => check?.phase === "done" && check.parent === head && !check.dropped;
   return attempt.findLast(({ check }) => isVerdict(check))?.check;
 }

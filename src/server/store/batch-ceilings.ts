@@ -6,12 +6,12 @@ export const hasCeiling = (batch: BatchCeilings): boolean =>
   batch.batch_token_budget !== undefined || batch.batch_max_cost_usd !== undefined;
 
 /** A follow-up that a user sent has only its own budget. */
-export const spendsFromBatches = ({ batch, previousId }: Invocation): boolean =>
+export const countsTowardsBatchCeilings = ({ batch, previousId }: Invocation): boolean =>
   batch !== undefined || previousId === undefined;
 
 /** The batch that started an invocation, and each running batch that has taken its task over, as an edited file does. */
-export function listCeilingsOver(store: Store, invocation: Invocation): BatchCeilings[] {
-  if (!spendsFromBatches(invocation)) return [];
+export function listApplicableBatchCeilings(store: Store, invocation: Invocation): BatchCeilings[] {
+  if (!countsTowardsBatchCeilings(invocation)) return [];
   const { handle, batch } = invocation;
   const ids = [...(batch === undefined ? [] : [batch]), ...store.runningBatchesOf(handle, batch)];
   return ids.map((id) => store.batchCeilings(id));

@@ -1,5 +1,5 @@
 import type { FailureKind } from "../../contract/errors.js";
-import type { Pair, Spending } from "../../contract/public/evaluation-api.js";
+import type { AgentModelPair, Spending } from "../../contract/public/evaluation-api.js";
 
 // As in records.ts, these are stored as JSON. They outlive the tasks that they were made from.
 
@@ -10,13 +10,13 @@ export interface Evaluation {
   repo: string;
   /** Each `key` is a hash of all that a try's result depends on, apart from its pair and its number. */
   tasks: { key: string; label: string }[];
-  pairs: Pair[];
+  pairs: AgentModelPair[];
   tries: number;
   startedAt: number;
 }
 
 /** How one try ended. Evaluations that have the same task and pair share it. */
-export interface TryOutcome extends Pair {
+export interface TryOutcome extends AgentModelPair {
   user: string;
   commonDir: string;
   handle: string;

@@ -1,7 +1,7 @@
 import type { Contribution } from "../../contract/internal/merge-api.js";
 import type { IntegratedTask, Integration, LeftOutTask } from "../../contract/public/integration.js";
 import type { PullRequestLink } from "../../contract/public/publishing.js";
-import type { AttemptStrategy, Conversation, Job, ProjectSettings, SeenStatus } from "./records.js";
+import type { AttemptStrategy, Conversation, Job, LastSeenMergeStatus, ProjectSettings } from "./records.js";
 
 // These are stored as JSON, under the same rules as the types in records.ts.
 
@@ -13,7 +13,7 @@ export interface IntegrationTarget
   branchPrefix: string;
 }
 
-export type MergedCheck = Pick<AttemptStrategy, "checks" | "testReport" | "allowBaseFailures"> &
+export type IntegrationCheckSettings = Pick<AttemptStrategy, "checks" | "testReport" | "allowBaseFailures"> &
   Pick<Job, "env" | "pythonEnv">;
 
 /** A task or a branch whose work is to be merged. */
@@ -38,7 +38,7 @@ export interface IntegrationPlan {
   candidates: IntegrationCandidate[];
   /** What is left out before anything is merged. */
   excluded: LeftOutTask[];
-  checks: Record<string, MergedCheck>;
+  checks: Record<string, IntegrationCheckSettings>;
   /** The rounds that each task's agent gets, in place of what is left of its own `repair`. */
   repair?: number | undefined;
 }
@@ -57,5 +57,5 @@ export interface IntegrationRecord {
   pushed?: { branch: string; commit: string };
   link?: PullRequestLink;
   /** In an upload's mirror, what its client last said of the branch. */
-  seen?: SeenStatus;
+  seen?: LastSeenMergeStatus;
 }

@@ -1,18 +1,18 @@
 import type { AgentEventSummary } from "../../agents/agent.js";
 import type { Failure } from "../../contract/errors.js";
-import type { EnvironmentRecipe, ProxyProblems } from "../../contract/internal/environment-api.js";
+import type { EnvironmentRecipe, SetupProxyProblems } from "../../contract/internal/environment-api.js";
 import type { CollectedChanges, ResolvedRepository, SandboxExit } from "../../contract/internal/launcher-api.js";
 import type { GpuSpan } from "../../contract/public/active-tasks-and-gpu-history-api.js";
-import type { SharedOptions } from "../../contract/public/batch.js";
+import type { Skill } from "../../contract/public/agent-skill.js";
+import type { InheritedBatchOptions } from "../../contract/public/batch.js";
 import type { MergeStatus } from "../../contract/public/branches.js";
 import type { Integration } from "../../contract/public/integration.js";
-import type { MendCounts } from "../../contract/public/mends.js";
+import type { ModelServerStats } from "../../contract/public/model-server-stats.js";
 import type { ToolchainVersionReport } from "../../contract/public/onboard-api.js";
 import type { PublishOutcome, PullRequestLink } from "../../contract/public/publishing.js";
+import type { MendCounts } from "../../contract/public/reply-mend-counts.js";
 import type { StartRequest } from "../../contract/public/requests.js";
 import type { ExtraBranch, Phase, State, Warning } from "../../contract/public/results.js";
-import type { Serving } from "../../contract/public/serving.js";
-import type { Skill } from "../../contract/public/skill.js";
 import type { TestCounts, TestNames } from "../../contract/public/test-results.js";
 import type { Usage } from "../../contract/public/token-usage.js";
 import type { VersionRequest } from "../../ecosystems/tool-versions.js";
@@ -20,7 +20,7 @@ import type { VersionRequest } from "../../ecosystems/tool-versions.js";
 // These types are stored as JSON, so their keys and values must not be renamed. A new field must be optional, and any
 // other change needs a migration. Times are epoch milliseconds.
 
-export interface SeenStatus {
+export interface LastSeenMergeStatus {
   commit: string;
   status: MergeStatus;
 }
@@ -55,7 +55,7 @@ export interface Conversation {
   /** What has become of its work, once that has been logged. */
   mergeStatus?: "merged" | "discarded";
   /** What was last seen of its branch. Unlike `mergeStatus`, it says nothing of a later follow-up's work. */
-  seen?: SeenStatus;
+  seen?: LastSeenMergeStatus;
   latestInvocation: string;
   /** Set once its scratch files are gone, after which it cannot be continued. */
   closedAt?: number;
@@ -186,11 +186,12 @@ export interface RunnerResults {
 }
 
 /** Why a check's test results may not be the whole story. */
-export type TestResultsGap = "stopped_early" | "build_error" | "unreadable" | "other_failure" | "steps_not_run";
+export type IncompleteResultsReason =
+  "stopped_early" | "build_error" | "unreadable" | "other_failure" | "steps_not_run";
 
 export interface TestResults {
   runners: RunnerResults[];
-  gap?: TestResultsGap | undefined;
+  gap?: IncompleteResultsReason | undefined;
   /** The steps of the command that failed. Step 0 is whatever ended it. */
   failedSteps: { step: number; code: number }[];
   /** How many runs of a runner had failing tests. */
@@ -200,7 +201,7 @@ export interface TestResults {
 }
 
 /** Why the report that `testReport` names cannot be used. */
-export type ReportProblem = "absent" | "malformed" | "too_large" | "empty";
+export type TestReportProblem = "absent" | "malformed" | "too_large" | "empty";
 
 /** The latest runs that have test results for one commit and command. */
 export interface CheckHistory {
@@ -245,7 +246,7 @@ export interface PublishOptions {
 }
 
 /** What a task on a URL has to do with its remote. A follow-up inherits all but the last four. */
-export interface Publishing extends PublishOptions {
+export interface PublishingRecord extends PublishOptions {
   /** As the task's request gave it. */
   baseRef?: string | undefined;
   /** The branch that `baseRef` names, once a pull request is wanted. Without one, it is the default branch. */
@@ -264,7 +265,10 @@ export interface Publishing extends PublishOptions {
 }
 
 /** An invocation's final state, and what is stored together with it. */
-export type Ending = Pick<Invocation, "state" | "failure" | "awaitsDelivery" | "causeRun" | "keptRun" | "workspace">;
+export type InvocationEnding = Pick<
+  Invocation,
+  "state" | "failure" | "awaitsDelivery" | "causeRun" | "keptRun" | "workspace"
+>;
 
 /** What sets a follow-up on a new base apart. Its `base` is the merge of `tip` and `commit`, and its `branchBase` is `commit`. */
 export interface NewBase {
@@ -281,7 +285,7 @@ export interface NewBase {
 }
 
 /** What a follow-up that interrupted its task needs in order to work out its start later. */
-export interface Redirect {
+export interface InterruptingFollowUp {
   /** Of its own prompt, which is the end of its prompt file. */
   promptLength: number;
   /** Whether its request gave the model. Otherwise it takes that of the run which it goes on from. */
@@ -344,7 +348,7 @@ export interface Invocation {
   /** Whether it was a follow-up that cancelled it. */
   redirected?: boolean;
   /** Set until the invocation that this one interrupted has ended. Its base, session and runs are provisional till then. */
-  redirect?: Redirect | undefined;
+  redirect?: InterruptingFollowUp | undefined;
   delivered?: { branch: string; commit: string };
   /** The runs' `extra_work` that has been delivered. */
   extraBranches?: ExtraBranch[];
@@ -353,9 +357,9 @@ export interface Invocation {
   awaitsDelivery?: boolean | undefined;
   /** Whether its work was delivered after it had ended. */
   deliveredLate?: boolean;
-  publishing?: Publishing | undefined;
+  publishing?: PublishingRecord | undefined;
   /** Set while it is being published, so that neither a restart nor a cancel changes the verdict that was pushed. */
-  ending?: Ending | undefined;
+  ending?: InvocationEnding | undefined;
   /** The run whose workspace is kept, and where the user finds it. */
   keptRun?: string;
   workspace?: string;
@@ -392,7 +396,7 @@ export interface TaskNeeds {
 }
 
 /** What only the server can add to a request, for a try of an evaluation. */
-export interface TryFields {
+export interface EvaluationTryFields {
   tryKey?: string | undefined;
   evaluation?: { hiddenTests: HiddenTests; dependenciesAsOf?: string | undefined } | undefined;
 }
@@ -401,11 +405,12 @@ export interface TryFields {
 export interface RetryFields {
   kept?: Pick<Conversation, "localOnly"> &
     Pick<AgentJob, "readOnly"> &
-    Pick<Publishing, "issue"> & { warnings: Warning[] };
+    Pick<PublishingRecord, "issue"> & { warnings: Warning[] };
 }
 
 /** A task of a batch. `needs` holds the keys of what it needs, so that its own key and digest cover them. */
-export type KeyedRequest = StartRequest & TryFields & { idempotency_key: string; needs?: string[] | undefined };
+export type BatchTaskRequest = StartRequest &
+  EvaluationTryFields & { idempotency_key: string; needs?: string[] | undefined };
 
 export interface BatchMember {
   /** The idempotency key of its first try. */
@@ -421,7 +426,7 @@ export interface BatchMember {
 export interface Batch {
   id: string;
   user: string;
-  options: SharedOptions;
+  options: InheritedBatchOptions;
   integrate?: boolean | undefined;
   /** The ceilings over all the invocations that name the batch. Running it again may change them. */
   tokenBudget?: number | undefined;
@@ -457,7 +462,7 @@ export interface RunEnvironment {
   id?: string | undefined;
   toolchains?: ToolchainVersionReport[];
   /** Set if any part of the set-up failed. `output` is untrusted. */
-  failure?: (ProxyProblems & { output: string }) | undefined;
+  failure?: (SetupProxyProblems & { output: string }) | undefined;
 }
 
 /** One sandbox on one workspace. */
@@ -505,13 +510,13 @@ export interface Run {
   turns?: number;
   usage: Usage;
   mends?: MendCounts | undefined;
-  serving?: Serving | undefined;
+  serving?: ModelServerStats | undefined;
   lastOutputAt?: number;
   lastRequestAt?: number;
   collected?: CollectedChanges;
   /** For a check. All of its results are in the run's `tests.json`. */
   tests?: TestSummary | undefined;
-  reportProblem?: ReportProblem | undefined;
+  reportProblem?: TestReportProblem | undefined;
   /** How many of the hidden tests that must pass did not. */
   unmetTests?: number | undefined;
   /** For a delegation's check, set once both it and the base's check have ended. A base's gets it once it is cached. */

@@ -13,12 +13,12 @@ import type {
   BaseCheckResult,
   Batch,
   BatchMember,
+  BatchTaskRequest,
   CheckHistory,
   Conversation,
   GpuSpanRecord,
   Invocation,
   Job,
-  KeyedRequest,
   OutputParserState,
   Run,
   TaskNeeds,
@@ -101,7 +101,7 @@ export class Store {
   /** In the order of the latest request. They are kept apart, so that reading a large batch costs no more than a small one. */
   readonly batchMembers = new JsonTable<BatchMember[]>("batch_members", "id", this.#prepare);
   /** While a batch is being admitted, the request of each member that is to be started. */
-  readonly batchAdmissions = new JsonTable<(KeyedRequest | null)[]>("batch_admissions", "id", this.#prepare);
+  readonly batchAdmissions = new JsonTable<(BatchTaskRequest | null)[]>("batch_admissions", "id", this.#prepare);
   /** To change which tasks one depends on, use `putTaskNeeds`. */
   readonly taskNeeds = new JsonTable<TaskNeeds>("task_needs", "handle", this.#prepare);
   readonly integrations = new JsonTable<IntegrationRecord>("integrations", "id", this.#prepare);

@@ -7,11 +7,11 @@ import type { Warning } from "../../contract/public/results.js";
 import type { ApiCall } from "../access/caller.js";
 import { commitDescription } from "../merging/commit-message.js";
 import { wantsPush } from "../publishing/decide-publishing.js";
-import { workState } from "../publishing/describe-branch.js";
-import { plainLine } from "../publishing/plain-text.js";
-import { MAX_TASK_CHARS } from "../publishing/pull-request-body.js";
+import { stateIgnoringDelivery } from "../publishing/describe-branch.js";
+import { toForgeSafeLine } from "../publishing/forge-safe-text.js";
+import { MAX_SHOWN_PROMPT_CHARS } from "../publishing/pull-request-body.js";
 import type { GatewayClient, LauncherClient } from "../rpc-clients.js";
-import type { Conversation, Invocation, Publishing, PublishOptions } from "../store/records.js";
+import type { Conversation, Invocation, PublishingRecord, PublishOptions } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import { taskTitle } from "./build-jobs.js";
 import { buildIssuePrompt, buildReviewPrompt } from "./forge-prompts.js";
@@ -35,10 +35,10 @@ interface AdmittedPrompt {
   description: string;
   warnings: Warning[];
   /** Every task on a URL has one, since a later call may publish it. */
-  publishing: Publishing | undefined;
+  publishing: PublishingRecord | undefined;
 }
 
-export const urlOf = ({ mirror }: ResolvedRepository): string | undefined =>
+export const remoteUrlOf = ({ mirror }: ResolvedRepository): string | undefined =>
   mirror?.source === "url" ? mirror.name : undefined;
 
 /** What a request asks for, over what it inherits. Options that contradict each other or do nothing are refused. */
@@ -56,7 +56,7 @@ export function resolvePublishOptions(request: PublishRequest, inherited: Publis
 }
 
 /** Refuses an option that the repository's remote does not support. */
-export function assertRemoteSupports(
+export function assertRemoteSupportsOptions(
   { config, user }: Caller,
   url: string | undefined,
   options: PublishOptions,
@@ -93,23 +93,27 @@ function ignoredWarnings({ ignored_comments: count, warning }: IgnoredComments):
   ];
 }
 
-export const STRANGERS_ISSUE: Warning = {
+export const UNTRUSTED_ISSUE_AUTHOR_WARNING: Warning = {
   code: "issue_author_untrusted",
   message:
     "The issue's author has no write access, and its text was the agent's task; review the branch with that in mind.",
 };
 
-function admitted(text: Omit<AdmittedPrompt, "publishing">, publishing: Publishing | undefined): AdmittedPrompt {
+function admitted(text: Omit<AdmittedPrompt, "publishing">, publishing: PublishingRecord | undefined): AdmittedPrompt {
   if (!publishing) return { ...text, publishing };
-  const promptStart = text.prompt.slice(0, MAX_TASK_CHARS + 1);
-  return { ...text, subject: plainLine(text.subject, text.subject.length), publishing: { ...publishing, promptStart } };
+  const promptStart = text.prompt.slice(0, MAX_SHOWN_PROMPT_CHARS + 1);
+  return {
+    ...text,
+    subject: toForgeSafeLine(text.subject, text.subject.length),
+    publishing: { ...publishing, promptStart },
+  };
 }
 
 /** A new task's prompt and its options for publishing. */
 export async function admitTaskPrompt({ gateway }: Deps, call: Caller, request: StartRequest): Promise<AdmittedPrompt> {
   const { repo_url: url, from_issue: number, prompt: text, label } = request;
   const options = resolvePublishOptions(request);
-  assertRemoteSupports(call, url, options, number === undefined ? undefined : "from_issue");
+  assertRemoteSupportsOptions(call, url, options, number === undefined ? undefined : "from_issue");
   const publishing = url === undefined ? undefined : { ...options, baseRef: request.base_ref, issue: number };
   if (url === undefined || number === undefined) {
     if (text === undefined) throwInvalidRequest("prompt is required.");
@@ -121,7 +125,7 @@ export async function admitTaskPrompt({ gateway }: Deps, call: Caller, request: 
   const issue = await gateway("read_issue", { user: call.user, url, number });
   const warnings = [
     ...(issue.state === "closed" ? [{ code: "issue_closed", message: `Issue ${number} is already closed.` }] : []),
-    ...(issue.author_can_write ? [] : [STRANGERS_ISSUE]),
+    ...(issue.author_can_write ? [] : [UNTRUSTED_ISSUE_AUTHOR_WARNING]),
     ...ignoredWarnings(issue),
   ];
   return admitted(
@@ -141,12 +145,12 @@ export function baseBranchName(baseRef = "HEAD"): string | undefined {
 }
 
 /** Adds the branch that a pull request is opened against, if one is wanted. A tag or a commit is refused. */
-export async function withBaseBranch(
+export async function addPullRequestBaseBranch(
   { launcher }: Deps,
   user: string,
   { mirror }: ResolvedRepository,
-  publishing: Publishing | undefined,
-): Promise<Publishing | undefined> {
+  publishing: PublishingRecord | undefined,
+): Promise<PublishingRecord | undefined> {
   const { pullRequest, baseRef, baseBranch } = publishing ?? {};
   const name = baseBranchName(baseRef);
   if (!pullRequest || baseBranch !== undefined || name === undefined) return publishing;
@@ -169,12 +173,14 @@ export async function applyPublishRequest(
   { repository, publishing }: Invocation,
   request: PublishRequest,
   forgeOption?: ForgeOption,
-): Promise<Publishing | undefined> {
-  const url = urlOf(repository);
+): Promise<PublishingRecord | undefined> {
+  const url = remoteUrlOf(repository);
   // A task that was delivered to a folder has left its remote behind.
   const options = resolvePublishOptions(request, url === undefined ? undefined : publishing);
-  assertRemoteSupports(call, url, options, forgeOption);
-  return url === undefined ? undefined : withBaseBranch(deps, call.user, repository, { ...publishing, ...options });
+  assertRemoteSupportsOptions(call, url, options, forgeOption);
+  return url === undefined
+    ? undefined
+    : addPullRequestBaseBranch(deps, call.user, repository, { ...publishing, ...options });
 }
 
 /** Work on a branch whose pull request has ended would reach nobody. A forge that cannot say so does not stop the task. */
@@ -209,7 +215,7 @@ export async function admitFollowUpPrompt(
     failureAccepted: undefined,
     reviewComments: undefined,
   };
-  const url = urlOf(previous.repository);
+  const url = remoteUrlOf(previous.repository);
   const ref = { user: call.user, url: url ?? "", branch: publishing?.pushed?.branch ?? branch };
   if (publishing?.pullRequest && publishing.pushed) await assertPullRequestOpen(deps, ref);
   if (text !== undefined && !from_review)
@@ -220,7 +226,9 @@ export async function admitFollowUpPrompt(
 
   const review = await deps.gateway("list_review_comments", ref);
   // The comments of a follow-up that did not complete still wait to be addressed.
-  const completed = deps.store.invocationsOf(handle).filter((earlier) => workState(earlier) === "completed");
+  const completed = deps.store
+    .invocationsOf(handle)
+    .filter((earlier) => stateIgnoringDelivery(earlier) === "completed");
   const taken = new Set(completed.flatMap((earlier) => earlier.publishing?.reviewComments ?? []));
   const found = buildReviewPrompt(review, taken, text);
   const warnings = ignoredWarnings(review);

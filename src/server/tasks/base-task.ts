@@ -1,5 +1,5 @@
 import { AgentboxError } from "../../contract/errors.js";
-import { findBranchBase } from "../store/new-base.js";
+import { findLatestAcceptedBase } from "../store/new-base-follow-ups.js";
 import type { Conversation } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import { parseHandleFromBranch } from "./task-handles.js";
@@ -12,7 +12,10 @@ export function findBaseTask(store: Store, user: string, ref: string | undefined
 }
 
 /** The branch that a handle stands for as `base_ref`. */
-export function requireBranch(store: Store, { handle, branch, tip, closedAt, latestInvocation }: Conversation): string {
+export function requireBaseTaskBranch(
+  store: Store,
+  { handle, branch, tip, closedAt, latestInvocation }: Conversation,
+): string {
   if (tip !== undefined && !closedAt) return branch;
   const isRunning = store.invocations.get(latestInvocation).state === "running";
   const cause = closedAt ? "was cleaned up" : isRunning ? "is still running" : "delivered no change";
@@ -21,6 +24,6 @@ export function requireBranch(store: Store, { handle, branch, tip, closedAt, lat
 }
 
 /** The commit that a task's whole branch is compared with. */
-export function findReviewBase(store: Store, { handle, base }: Conversation): string {
-  return findBranchBase(store.invocationsOf(handle)) ?? base;
+export function findWholeBranchBase(store: Store, { handle, base }: Conversation): string {
+  return findLatestAcceptedBase(store.invocationsOf(handle)) ?? base;
 }

@@ -1,5 +1,5 @@
 import { findAgent } from "../../agents/find-agent.js";
-import { EFFORTS, isEffort } from "../../config/efforts.js";
+import { EFFORTS, isEffort } from "../../config/reasoning-efforts.js";
 import type { Config, Limits } from "../../config/schema.js";
 import { assertCostLimitHasPrice, findModel, resolveModelDisplayName } from "../../config/user-and-model-lookup.js";
 import type { ContinueRequest, StartRequest } from "../../contract/public/requests.js";

@@ -3,7 +3,7 @@ import type { CheckResult, Result } from "../../contract/public/results.js";
 import type { CallContext } from "../../rpc/server.js";
 import type { TaskLifecycle } from "../lifecycle/lifecycle.js";
 import { buildCheckResult } from "../results/build-result.js";
-import { buildTaskOrCheckResult } from "../results/check-as-task.js";
+import { buildTaskOrCheckResult } from "../results/check-as-task-result.js";
 import type { ResultDeps } from "../results/result-without-untrusted.js";
 import type { Invocation } from "../store/records.js";
 import { waitForTaskEnd } from "./wait.js";

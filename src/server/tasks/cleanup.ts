@@ -1,21 +1,21 @@
 import type { Config } from "../../config/schema.js";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
+import { agentBranchSchema } from "../../contract/identifiers.js";
 import { repositoryName } from "../../contract/internal/mirror-api.js";
-import { agentBranchSchema } from "../../contract/name-schemas.js";
-import type { WithBranch } from "../../contract/public/branch-or-handle.js";
+import type { RequestWithBranch } from "../../contract/public/branch-or-handle.js";
 import type { MergedCleanupResult } from "../../contract/public/maintenance-api.js";
 import type { CleanupRequest, RepositoryFields } from "../../contract/public/requests.js";
 import type { CleanupResult } from "../../contract/public/results.js";
 import { parseDurationMs } from "../../util/units.js";
 import type { ApiCall } from "../access/caller.js";
-import { findTaskRepository, resolveForTask } from "../lifecycle/task-repository.js";
+import { findTaskRepository, resolveRepositoryForTask } from "../lifecycle/task-repository.js";
 import type { DelegationLogWriter } from "../log/delegation-log-writer.js";
 import { findReasonToKeepFiles } from "../maintenance/unsaved-work.js";
 import type { Conversation } from "../store/records.js";
 import { throwInvalidRequest } from "./invalid-request.js";
-import { findMovedLocalTip, requireClientHead } from "./local-branch.js";
+import { findMovedLocalTip, requireMirrorWithClientHead } from "./local-branch.js";
 import { type CleanupTarget, removeBranchAndFiles } from "./remove-branch-and-files.js";
-import { namesRepository, openRepository } from "./repository-source.js";
+import { hasRepositoryField, identifyAndRefreshRepository } from "./repository-source.js";
 import { parseHandleFromBranch } from "./task-handles.js";
 import type { AdmissionDeps } from "./validate-and-start.js";
 
@@ -48,7 +48,7 @@ async function waitUntilIdle(
 async function findTaskTarget(
   deps: CleanupDeps,
   conversation: Conversation,
-  request: WithBranch<CleanupRequest>,
+  request: RequestWithBranch<CleanupRequest>,
 ): Promise<CleanupTarget> {
   const { user, handle } = conversation;
   const byHandle = request.branch === handle;
@@ -56,7 +56,7 @@ async function findTaskTarget(
   const own = await findTaskRepository(deps, handle);
   const isLost = "problem" in own;
   const target = { user, branch, conversation, repository: isLost ? conversation.repository : own.repository };
-  const mirror = isLost ? undefined : await requireClientHead(deps.launcher, conversation, request.upload);
+  const mirror = isLost ? undefined : await requireMirrorWithClientHead(deps.launcher, conversation, request.upload);
   if (mirror) {
     const isOwnBranch = branch === conversation.branch && !request.force;
     const localTip = isOwnBranch ? await findMovedLocalTip(deps.launcher, conversation, request.upload) : undefined;
@@ -65,7 +65,7 @@ async function findTaskTarget(
   // With an upload, the path is not one on this host.
   const path = request.upload || target.repository.mirror ? undefined : request.repo_path;
   if (path !== undefined && (isLost || (!byHandle && path !== own.repository.work_tree))) {
-    const given = await resolveForTask(deps, { ...conversation, branch }, path).catch((error) => {
+    const given = await resolveRepositoryForTask(deps, { ...conversation, branch }, path).catch((error) => {
       if (!hasCode(error, "repository_refused")) throw error;
     });
     if (given?.branch_tip && isLost) return { ...target, repository: given.repository };
@@ -80,7 +80,7 @@ async function findTarget(
   deps: CleanupDeps,
   call: ApiCall,
   handle: string,
-  request: WithBranch<CleanupRequest>,
+  request: RequestWithBranch<CleanupRequest>,
 ): Promise<CleanupTarget> {
   const { user } = call;
   const conversation = findOwnConversation(deps, user, handle);
@@ -92,13 +92,13 @@ async function findTarget(
     return findTaskTarget(deps, conversation, request);
   }
   const { branch } = request;
-  if (!namesRepository(request)) {
+  if (!hasRepositoryField(request)) {
     throw new AgentboxError(
       "not_found",
       `No task has the branch ${branch}; check the name, or give repo_path (--repo).`,
     );
   }
-  const source = await openRepository(deps, call, request);
+  const source = await identifyAndRefreshRepository(deps, call, request);
   const { repository } = await deps.launcher("resolve_repo", { user, ...source, ref: "HEAD" });
   return { user, branch, repository };
 }
@@ -107,7 +107,7 @@ async function findTarget(
 export async function cleanUpTask(
   deps: CleanupDeps,
   call: ApiCall,
-  request: WithBranch<CleanupRequest>,
+  request: RequestWithBranch<CleanupRequest>,
 ): Promise<CleanupResult> {
   const { user, signal } = call;
   const branch = request.branch.replace(/^refs\/heads\//, "");
@@ -160,7 +160,7 @@ export async function cleanUpMergedBranches(
 ): Promise<MergedCleanupResult> {
   const { user, signal } = call;
   const { older_than = "0", dry_run = false } = request;
-  const source = await openRepository(deps, call, request);
+  const source = await identifyAndRefreshRepository(deps, call, request);
   const { repository } = await deps.launcher("resolve_repo", { user, ...source, ref: "HEAD" });
   const before = Date.now() - (parseDurationMs(older_than) ?? 0);
   const result: MergedCleanupResult = { repo: repositoryName(repository), dry_run, deleted: [], kept: [] };

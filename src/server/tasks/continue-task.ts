@@ -5,13 +5,13 @@ import type { ContinueRequest } from "../../contract/public/requests.js";
 import type { ApiCall } from "../access/caller.js";
 import { assertValidJsonSchema } from "../json-schema/validator.js";
 import { planFollowUpStart } from "../lifecycle/follow-up-start.js";
-import { assertRemoteModelAllowed, saysLocalOnly } from "../lifecycle/local-only.js";
+import { assertRemoteModelAllowed, isLocalOnlyInProjectFile } from "../lifecycle/local-only.js";
 import { type FoundRepository, requireTaskRepository } from "../lifecycle/task-repository.js";
 import { UNVERIFIED_WARNING } from "../projects/project-warnings.js";
 import { loadTaskRuns } from "../results/task-runs.js";
-import { type AgentRun, lastRoundAgentRan } from "../store/attempt-rounds.js";
-import { listCeilingsOver } from "../store/batch-ceilings.js";
-import { findInvocationWithOwnLimits, isUnacceptedMerge } from "../store/new-base.js";
+import { type AgentRun, lastRoundWhereAgentRan } from "../store/attempt-rounds.js";
+import { listApplicableBatchCeilings } from "../store/batch-ceilings.js";
+import { findInvocationWithOwnLimits, isUnacceptedMerge } from "../store/new-base-follow-ups.js";
 import type {
   AgentAndModel,
   AgentJob,
@@ -31,13 +31,13 @@ import {
   buildFollowUpStrategy,
   modelsInStrategy,
 } from "./build-jobs.js";
+import { smallContextWindowWarnings } from "./context-window-warnings.js";
 import { findRequestedInvocation } from "./find-invocation.js";
 import { startIdempotently } from "./idempotency.js";
 import { findMovedLocalTip, mirrorWithClientHead } from "./local-branch.js";
 import { DISCARDED_MERGE_NOTE } from "./new-base-prompt.js";
-import { assertFitsReadOnly } from "./read-only.js";
-import { smallWindowWarnings } from "./small-window-warnings.js";
-import { type Admission, type AdmissionDeps, storeAndStartInvocation } from "./validate-and-start.js";
+import { assertNoWritingOptions } from "./read-only.js";
+import { type AdmissionDeps, type AdmittedInvocation, storeAndStartInvocation } from "./validate-and-start.js";
 
 /** Whether the user has marked the repository since the task began, at their HEAD or on the task's branch. */
 async function saysLocalOnlyNow(
@@ -48,10 +48,10 @@ async function saysLocalOnlyNow(
   atHead: FoundRepository["manifests"],
 ): Promise<boolean> {
   // A client's HEAD comes with each request, so `atHead` may be of an earlier one.
-  if ((tipNow === undefined || tipNow === tip) && !mirror?.head) return saysLocalOnly(atHead);
+  if ((tipNow === undefined || tipNow === tip) && !mirror?.head) return isLocalOnlyInProjectFile(atHead);
   const source = mirror ? { mirror } : { path: work_tree };
   const ref = tipNow === tip ? "HEAD" : (tipNow ?? "HEAD");
-  return saysLocalOnly((await launcher("resolve_repo", { user, ...source, ref })).manifests);
+  return isLocalOnlyInProjectFile((await launcher("resolve_repo", { user, ...source, ref })).manifests);
 }
 
 /** The strategy and the job of a follow-up that goes on from `run`. Whatever could not run is refused. */
@@ -88,7 +88,7 @@ export async function prepareFollowUp(
   call: ApiCall,
   request: ContinueRequest,
   idempotency?: IdempotencyRecord,
-): Promise<Admission> {
+): Promise<AdmittedInvocation> {
   const { store } = deps;
   const { user } = call;
   const { handle } = request;
@@ -106,7 +106,7 @@ export async function prepareFollowUp(
   if (store.conversations.get(handle).closedAt) {
     throw new AgentboxError("wrong_state", `${handle} was cleaned up, so it cannot go on; start a new task.`);
   }
-  if ((previous.job as AgentJob).readOnly) assertFitsReadOnly(request, "start a new task without it");
+  if ((previous.job as AgentJob).readOnly) assertNoWritingOptions(request, "start a new task without it");
   const admitted = await admitFollowUpPrompt(deps, call, store.conversations.get(handle), previous, request);
   const { prompt, subject, description, publishing } = admitted;
   assertPromptSize(prompt, call.config.limits);
@@ -116,10 +116,10 @@ export async function prepareFollowUp(
   const limitedRun = limited.id === previous.id ? run : loadTaskRuns(store, limited).mainRun;
   const { asked, job } = buildFollowUp(call, limited, limitedRun, request, prompt);
   // Any attempt of a running task may yet be the one that is chosen.
-  const others = interrupts ? earlier.map((attempt) => lastRoundAgentRan(attempt).run) : [];
+  const others = interrupts ? earlier.map((attempt) => lastRoundWhereAgentRan(attempt).run) : [];
   const strategies = [asked, ...others.map((other) => buildFollowUp(call, previous, other, request, prompt).asked)];
   const models = strategies.flatMap(modelsInStrategy);
-  for (const { batch_max_cost_usd } of interrupts ? listCeilingsOver(store, previous) : [])
+  for (const { batch_max_cost_usd } of interrupts ? listApplicableBatchCeilings(store, previous) : [])
     assertCeilingHasPrices(call.config, models, batch_max_cost_usd);
   const { branch, repository: before } = store.conversations.get(handle);
   // This moves the branch to the commits that a reviewer has pushed, which would be in the way of running work.
@@ -157,7 +157,7 @@ export async function prepareFollowUp(
       ...(interrupts ? [] : fields.warnings),
       ...(fetched?.warnings ?? []),
       ...admitted.warnings,
-      ...(pairing.model === run.job.model ? [] : smallWindowWarnings(call.config, asked)),
+      ...(pairing.model === run.job.model ? [] : smallContextWindowWarnings(call.config, asked)),
       ...(request.checks === undefined ? previous.warnings.filter(({ code }) => code === UNVERIFIED_WARNING.code) : []),
     ],
     job: { ...job, skill },

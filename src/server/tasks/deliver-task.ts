@@ -3,18 +3,18 @@ import { repositoryName } from "../../contract/internal/mirror-api.js";
 import type { DeliverRequest } from "../../contract/public/requests.js";
 import type { ApiCall } from "../access/caller.js";
 import { deliverCommit, deliverWork, findCommitToDeliver, findExtraWork } from "../lifecycle/deliver-work.js";
-import { findLocalOnlyCause, saysLocalOnly } from "../lifecycle/local-only.js";
+import { findLocalOnlyCause, isLocalOnlyInProjectFile } from "../lifecycle/local-only.js";
 import {
   type FoundRepository,
   isSameFolder,
   type RepositoryPlace,
   recordRepository,
   requireTaskRepository,
-  resolveForTask,
+  resolveRepositoryForTask,
 } from "../lifecycle/task-repository.js";
 import type { Conversation, Invocation } from "../store/records.js";
 import type { CleanupDeps } from "./cleanup.js";
-import { type LatePublishDeps, publishLater } from "./publish-later.js";
+import { type LatePublishDeps, publishEndedTask } from "./publish-ended-task.js";
 
 const DELIVERED_LATE =
   "The work could not be delivered when the task ended; it has been delivered since, so review its branch and its checks as usual.";
@@ -26,7 +26,7 @@ async function assertStaysLocal(deps: CleanupDeps, conversation: Conversation, f
   const { repository, borrows_from: borrowsFrom, manifests } = found;
   if (repository.mirror && repository.common_dir === conversation.repository.common_dir) return;
   const cause = await findLocalOnlyCause(config, launcher, conversation);
-  const target = { user, repository, borrowsFrom, localOnly: saysLocalOnly(manifests) };
+  const target = { user, repository, borrowsFrom, localOnly: isLocalOnlyInProjectFile(manifests) };
   if (!cause || (await findLocalOnlyCause(config, launcher, target))) return;
   const sentence = `${cause} and ${repository.work_tree} is not, so the task's code cannot go there; mark it local_only, or name another clone.`;
   throw new AgentboxError("local_only", sentence);
@@ -34,7 +34,7 @@ async function assertStaysLocal(deps: CleanupDeps, conversation: Conversation, f
 
 async function findTarget(deps: CleanupDeps, conversation: Conversation, path?: string): Promise<FoundRepository> {
   const { handle } = conversation;
-  const found = await (path ? resolveForTask(deps, conversation, path) : requireTaskRepository(deps, handle));
+  const found = await (path ? resolveRepositoryForTask(deps, conversation, path) : requireTaskRepository(deps, handle));
   if (!isSameFolder(conversation, found)) await assertStaysLocal(deps, conversation, found);
   return found;
 }
@@ -73,7 +73,8 @@ async function remakeExtraBranches(
     for (const [n, extra] of extraBranches.entries()) {
       const { branch, commit } = extra;
       if (
-        (await resolveForTask(deps, { ...conversation, branch }, repository.mirror ?? repository.work_tree)).branch_tip
+        (await resolveRepositoryForTask(deps, { ...conversation, branch }, repository.mirror ?? repository.work_tree))
+          .branch_tip
       )
         continue;
       const outcome = await deps.launcher("deliver", { user, handle, repository, folder_id, commit, branch });
@@ -136,6 +137,6 @@ export function deliverTask(
   request: DeliverRequest,
 ): Promise<Invocation> {
   return deps.locks.run(invocation.handle, async () =>
-    publishLater(deps, call, await deliver(deps, invocation, request.repo_path), request),
+    publishEndedTask(deps, call, await deliver(deps, invocation, request.repo_path), request),
   );
 }

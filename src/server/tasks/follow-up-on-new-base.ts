@@ -2,19 +2,19 @@ import { findAgentEventReader } from "../../agents/find-agent.js";
 import { AgentboxError, hasCode } from "../../contract/errors.js";
 import type { Contribution } from "../../contract/internal/merge-api.js";
 import type { ApiCall } from "../access/caller.js";
-import { assertRemoteModelAllowed, saysLocalOnly } from "../lifecycle/local-only.js";
-import { feedback, readFullPrompt } from "../lifecycle/rounds/build-prompt.js";
+import { assertRemoteModelAllowed, isLocalOnlyInProjectFile } from "../lifecycle/local-only.js";
+import { buildFailureFeedback, readFullPrompt } from "../lifecycle/rounds/build-prompt.js";
 import { taskCommitMessage } from "../merging/commit-message.js";
 import { readContributions } from "../merging/contributions.js";
 import { findRemainingLimits, type RemainingLimits } from "../merging/remaining-limits.js";
-import { findStandingInvocation } from "../store/new-base.js";
+import { findEffectiveInvocation } from "../store/new-base-follow-ups.js";
 import type { AgentJob, AttemptStrategy, IdempotencyRecord, Invocation, NewBase } from "../store/records.js";
 import { modelsInStrategy } from "./build-jobs.js";
 import { prepareFollowUp } from "./continue-task.js";
 import { findRequestedInvocation } from "./find-invocation.js";
 import { findInvocationByKey, startIdempotently } from "./idempotency.js";
-import { describeNewBase, NEW_BASE_OPENING, READ_ONLY_OPENING } from "./new-base-prompt.js";
-import { type Admission, type AdmissionDeps, storeAndStartInvocation } from "./validate-and-start.js";
+import { describeNewBase, NEW_BASE_PROMPT_INTRO, READ_ONLY_PROMPT_INTRO } from "./new-base-prompt.js";
+import { type AdmissionDeps, type AdmittedInvocation, storeAndStartInvocation } from "./validate-and-start.js";
 
 /**
  * `conflict` and `checks` take one of the task's `repair` rounds or more, and what is left of its budget. `run` is the check
@@ -89,7 +89,7 @@ function withinLimits(
 /** The task's work up to where an ordinary follow-up would start, so that no commit of the user's is dropped. */
 async function readPresentWork(
   deps: AdmissionDeps,
-  { conversation, draft }: Admission,
+  { conversation, draft }: AdmittedInvocation,
   request: NewBaseRequest,
 ): Promise<Contribution> {
   const { handle, user, tip } = conversation;
@@ -108,16 +108,16 @@ async function readPresentWork(
 async function withMarkOfNewBase(
   deps: AdmissionDeps,
   call: ApiCall,
-  { conversation, draft }: Admission,
+  { conversation, draft }: AdmittedInvocation,
   onto: string,
-): Promise<Admission["conversation"]> {
+): Promise<AdmittedInvocation["conversation"]> {
   const { mirror, work_tree } = draft.repository;
   const found = await deps.launcher("resolve_repo", {
     user: call.user,
     ...(mirror ? { mirror } : { path: work_tree }),
     ref: onto,
   });
-  if (!saysLocalOnly(found.manifests)) return conversation;
+  if (!isLocalOnlyInProjectFile(found.manifests)) return conversation;
   const marked = { ...conversation, localOnly: true };
   const models = modelsInStrategy(draft.strategy as AttemptStrategy);
   await assertRemoteModelAllowed(call.config, deps.launcher, marked, draft.job, models);
@@ -132,11 +132,11 @@ async function admit(
 ): Promise<Invocation> {
   const { store, layout } = deps;
   const { handle, onto, reason } = request;
-  const { readOnly } = findStandingInvocation(store.invocationsOf(handle)).job as AgentJob;
-  const opening = readOnly ? READ_ONLY_OPENING : NEW_BASE_OPENING;
+  const { readOnly } = findEffectiveInvocation(store.invocationsOf(handle)).job as AgentJob;
+  const opening = readOnly ? READ_ONLY_PROMPT_INTRO : NEW_BASE_PROMPT_INTRO;
   const admission = await prepareFollowUp(deps, call, { handle, prompt: opening }, idempotency);
   const { draft } = admission;
-  if (findStandingInvocation(store.invocationsOf(handle)).awaitsDelivery) {
+  if (findEffectiveInvocation(store.invocationsOf(handle)).awaitsDelivery) {
     throw new AgentboxError(
       "wrong_state",
       `The work of ${handle} was not delivered; run \`agentbox deliver ${handle}\`.`,
@@ -154,7 +154,8 @@ async function admit(
     date: Math.floor(call.calledAt / 1000),
   });
   const strategy = draft.strategy as AttemptStrategy;
-  const failedCheck = reason.type === "checks" ? feedback(layout, store.runs.get(reason.run), strategy) : undefined;
+  const failedCheck =
+    reason.type === "checks" ? buildFailureFeedback(layout, store.runs.get(reason.run), strategy) : undefined;
   const notes = reason.type === "stale" ? reason.notes : undefined;
   const details = readOnly ? (notes ?? "") : describeNewBase({ conflicts, count, failedCheck, notes });
   // An agent that is a plain command has no session, and nobody else is there to repeat its task.

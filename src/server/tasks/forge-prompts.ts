@@ -4,10 +4,10 @@ import type {
   ForgeReviewComments,
   ForgeReviewThread,
 } from "../../contract/internal/forge-api.js";
-import { fenced } from "../lifecycle/rounds/build-prompt.js";
+import { wrapInCodeFence } from "../lifecycle/rounds/build-prompt.js";
 import { hashRequest } from "./idempotency.js";
 
-const quoteComment = ({ author, body }: ForgeComment): string[] => [`${author} wrote:`, fenced(body)];
+const quoteComment = ({ author, body }: ForgeComment): string[] => [`${author} wrote:`, wrapInCodeFence(body)];
 
 const withOwnText = (parts: string[], text: string | undefined): string =>
   [...parts, ...(text === undefined ? [] : ["Further instructions:", text])].join("\n\n");
@@ -20,7 +20,7 @@ export function buildIssuePrompt(issue: ForgeIssue, text: string | undefined): s
   return withOwnText(
     [
       `Work on issue ${issue.number} of this repository.${caution}`,
-      fenced(`${issue.title}\n\n${issue.body}`),
+      wrapInCodeFence(`${issue.title}\n\n${issue.body}`),
       ...issue.comments.flatMap(quoteComment),
     ],
     text,
@@ -35,7 +35,7 @@ function describeThread({ path, line, side, commit, hunk, comments }: ForgeRevie
   const version = commit ? ` (as of commit ${commit.slice(0, 12)})` : "";
   return [
     `On ${JSON.stringify(path)}${place}${version}:`,
-    ...(hunk ? [fenced(hunk)] : []),
+    ...(hunk ? [wrapInCodeFence(hunk)] : []),
     ...comments.flatMap(quoteComment),
   ];
 }

@@ -1,6 +1,6 @@
 import { agentNames, findAgent } from "../../agents/find-agent.js";
 import type { Config } from "../../config/schema.js";
-import { configForUser, findModel } from "../../config/user-and-model-lookup.js";
+import { configWithUserModels, findModel } from "../../config/user-and-model-lookup.js";
 import { hasCode } from "../../contract/errors.js";
 import type { AgentOptions, DispatchOptions } from "../../contract/public/results.js";
 import type { ApiCall } from "../access/caller.js";
@@ -39,6 +39,6 @@ async function describe(launcher: LauncherClient, config: Config, name: string):
 }
 
 export async function listAgentOptions(launcher: LauncherClient, call: ApiCall): Promise<DispatchOptions> {
-  const config = configForUser(call.config, call.user);
+  const config = configWithUserModels(call.config, call.user);
   return { agents: await Promise.all(agentNames(call.config).map((name) => describe(launcher, config, name))) };
 }

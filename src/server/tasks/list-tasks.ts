@@ -1,5 +1,5 @@
 import { type ActiveTasks, MAX_ACTIVE_TASKS } from "../../contract/public/active-tasks-and-gpu-history-api.js";
-import type { TaskList } from "../../contract/public/branches.js";
+import type { TaskAndBranchList } from "../../contract/public/branches.js";
 import type { ListRequest } from "../../contract/public/requests.js";
 import {
   type DelegationList,
@@ -11,12 +11,12 @@ import { jsonLength } from "../../util/json.js";
 import type { ApiCall, Caller } from "../access/caller.js";
 import { type BranchDeps, listBranches } from "../branches/list-branches.js";
 import { checkResultWithoutUntrusted } from "../results/build-result.js";
-import { checkAsTask } from "../results/check-as-task.js";
+import { checkAsTaskResult } from "../results/check-as-task-result.js";
 import { type ResultDeps, resultWithoutUntrusted } from "../results/result-without-untrusted.js";
 import { listRunningTasks } from "../results/task-runs.js";
 import { truncateList } from "../results/truncate.js";
 import type { Invocation, Job } from "../store/records.js";
-import { findCommonDir } from "./repository-source.js";
+import { findGitCommonDir } from "./repository-source.js";
 
 const DEFAULT_LIMIT = 50;
 
@@ -33,7 +33,7 @@ function toListed(sources: ResultDeps, caller: Caller, invocation: Invocation): 
 function toListedCheck(sources: ResultDeps, caller: Caller, invocation: Invocation): ListedCheck {
   const user = listedUser(sources, caller) === undefined ? invocation.user : undefined;
   const { command } = checkResultWithoutUntrusted(sources.store, invocation);
-  return listedCheckSchema.parse({ ...checkAsTask(sources, invocation), command, user });
+  return listedCheckSchema.parse({ ...checkAsTaskResult(sources, invocation), command, user });
 }
 
 /**
@@ -45,11 +45,11 @@ export async function listDelegations(
   deps: BranchDeps,
   call: ApiCall,
   request: ListRequest,
-): Promise<TaskList> {
+): Promise<TaskAndBranchList> {
   const { store } = deps;
   const { state, type, limit = DEFAULT_LIMIT } = request;
   const user = listedUser(sources, call);
-  const common_dir = await findCommonDir(deps, { ...call, config: sources.config }, request, user);
+  const common_dir = await findGitCommonDir(deps, { ...call, config: sources.config }, request, user);
   const find = (job: Job["type"], wanted = state): Invocation[] =>
     store.listInvocations(job, { user, state: wanted, common_dir }, limit + 1);
   const showsRunningChecks = type === undefined && (state ?? "running") === "running";
@@ -57,7 +57,7 @@ export async function listDelegations(
   const foundTasks = type === "check" ? [] : find("agent");
 
   const room = sources.config.limits.result_chars - 100;
-  const findBranches = async (): Promise<Pick<TaskList, "branches" | "warnings" | "truncated">> => {
+  const findBranches = async (): Promise<Pick<TaskAndBranchList, "branches" | "warnings" | "truncated">> => {
     const batches = store.listIntegrationIds({ user, state, common_dir }, limit);
     const handles = foundTasks.slice(0, limit).map(({ handle }) => handle);
     const found = await listBranches(deps, sources, call, [...batches, ...handles]);

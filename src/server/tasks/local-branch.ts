@@ -1,22 +1,25 @@
 import { AgentboxError } from "../../contract/errors.js";
 import { type Mirror, uploadMirrorId } from "../../contract/internal/mirror-api.js";
-import type { Upload } from "../../contract/public/upload-api.js";
+import type { UploadedCommits } from "../../contract/public/upload-api.js";
 import type { LauncherClient } from "../rpc-clients.js";
 import type { Conversation } from "../store/records.js";
 import { uploadedMirror } from "./repository-source.js";
 
 /** The task's mirror with the client's HEAD as it is now, if the client is in the task's repository. */
-export function mirrorWithClientHead({ repository }: Conversation, upload: Upload | undefined): Mirror | undefined {
+export function mirrorWithClientHead(
+  { repository }: Conversation,
+  upload: UploadedCommits | undefined,
+): Mirror | undefined {
   const { mirror } = repository;
   const isSame = upload?.head !== undefined && mirror?.id === uploadMirrorId(upload.repository);
   return isSame ? uploadedMirror(mirror.name, upload) : undefined;
 }
 
 /** The same, and a HEAD that was not uploaded is refused. */
-export async function requireClientHead(
+export async function requireMirrorWithClientHead(
   launcher: LauncherClient,
   conversation: Conversation,
-  upload: Upload | undefined,
+  upload: UploadedCommits | undefined,
 ): Promise<Mirror | undefined> {
   const mirror = mirrorWithClientHead(conversation, upload);
   const isNew = mirror && mirror.head?.commit !== conversation.repository.mirror?.head?.commit;
@@ -31,7 +34,7 @@ export async function requireClientHead(
 export async function findMovedLocalTip(
   launcher: LauncherClient,
   conversation: Conversation,
-  upload: Upload | undefined,
+  upload: UploadedCommits | undefined,
 ): Promise<string | undefined> {
   const { user, handle, branch, tip, fetched, repository } = conversation;
   const local = upload?.branch_tip;

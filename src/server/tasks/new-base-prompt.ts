@@ -1,14 +1,14 @@
 import type { Conflict } from "../../contract/internal/merge-api.js";
 import { escapeControls } from "../../util/escape-controls.js";
-import { fenced } from "../lifecycle/rounds/build-prompt.js";
+import { wrapInCodeFence } from "../lifecycle/rounds/build-prompt.js";
 
 /** For each list. It is small enough for a local model's window. */
 const MAX_LIST_CHARS = 4000;
 
-export const NEW_BASE_OPENING =
+export const NEW_BASE_PROMPT_INTRO =
   "Other work has changed the project since you began. The workspace now holds that work, the new base, with your changes merged into it.";
 
-export const READ_ONLY_OPENING =
+export const READ_ONLY_PROMPT_INTRO =
   "The work that your task is about has changed since you answered, and the workspace now holds the new version. Do your task again, and give a whole new answer, since it replaces your last one.";
 
 export const DISCARDED_MERGE_NOTE = "Your last merge with a new base was not kept, and your branch stayed as it was.";
@@ -28,7 +28,7 @@ function describeConflicts(conflicts: Conflict[], count: number): string[] {
   );
   const unlisted = count - marked.length - others.length;
   const list = (title: string, lines: string[]): string[] =>
-    lines.length > 0 ? [title, fenced(lines.join("\n"))] : [];
+    lines.length > 0 ? [title, wrapInCodeFence(lines.join("\n"))] : [];
   return [
     ...list("These files have conflict markers, where new-base is the other work and your-work is yours:", marked),
     ...list("These conflicts have no markers. Give each file the content that it should have, or delete it:", others),
@@ -39,7 +39,7 @@ function describeConflicts(conflicts: Conflict[], count: number): string[] {
   ];
 }
 
-/** What follows `NEW_BASE_OPENING`. `failedCheck` describes a check that failed on the merged work. */
+/** What follows `NEW_BASE_PROMPT_INTRO`. `failedCheck` describes a check that failed on the merged work. */
 export function describeNewBase(merge: {
   conflicts: Conflict[];
   count: number;

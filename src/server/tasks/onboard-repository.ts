@@ -11,7 +11,7 @@ import { msToSeconds, phaseDurationMs } from "../results/timings.js";
 import { readTextSlice } from "../run-files/read-slice.js";
 import type { Run } from "../store/records.js";
 import { buildCheckJob } from "./build-jobs.js";
-import { openRepository } from "./repository-source.js";
+import { identifyAndRefreshRepository } from "./repository-source.js";
 import { type AdmissionDeps, resolveBaseCommit } from "./validate-and-start.js";
 import { waitForTaskEnd } from "./wait.js";
 
@@ -30,7 +30,7 @@ export async function onboardRepository(
   call: ApiCall,
   request: OnboardRequest,
 ): Promise<OnboardResult> {
-  const source = await openRepository(deps, call, request);
+  const source = await identifyAndRefreshRepository(deps, call, request);
   const { project, detected, begin } = await resolveBaseCommit(deps, call, source, { ref: "HEAD" }, request);
   const command = project?.testCommand;
   const job = buildCheckJob(call.config, { ...request, command: command ?? "true" }, project);

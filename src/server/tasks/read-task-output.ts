@@ -2,7 +2,13 @@ import { devNull } from "node:os";
 import { findAgentEventReader } from "../../agents/find-agent.js";
 import { MAX_PATCH_BYTES, type RunFileName } from "../../config/data-dir-layout.js";
 import { AgentboxError } from "../../contract/errors.js";
-import type { AgentStep, PatchPage, PatchRequest, StepPage, StepsRequest } from "../../contract/public/explain-api.js";
+import type {
+  AgentStep,
+  AgentStepPage,
+  AgentStepsRequest,
+  PatchPage,
+  PatchRequest,
+} from "../../contract/public/explain-api.js";
 import type { OutputRequest } from "../../contract/public/requests.js";
 import { type OutputPage, UNTRUSTED_NOTICE } from "../../contract/public/results.js";
 import { errorMessage } from "../../util/errors.js";
@@ -14,7 +20,12 @@ import { describeProgress } from "../results/progress.js";
 import type { ResultDeps } from "../results/result-without-untrusted.js";
 import { loadTaskRuns } from "../results/task-runs.js";
 import { runRoleAndRound } from "../results/timeline.js";
-import { coversWholeBranch, findLatestWork, listPromptsUpTo, type PromptWork } from "../results/whole-branch.js";
+import {
+  findLatestPromptWithWork,
+  hasWholeBranchChanges,
+  listPromptsUpTo,
+  type PromptAndRun,
+} from "../results/whole-branch.js";
 import { readTextSlice, type TextSlice } from "../run-files/read-slice.js";
 import { readStepsFromOffset } from "../run-files/read-transcript-steps.js";
 import { runHeadCommit } from "../store/attempt-rounds.js";
@@ -41,11 +52,11 @@ export function findPatch(store: Store, invocation: Invocation, { run_id, whole_
     .flatMap((prompt) => store.runsOf(prompt.invocation.id).map((run) => ({ ...prompt, run })))
     .find(({ run }) => run.id === run_id && run.job.type === "agent");
   if (run_id !== undefined && !named) throw new AgentboxError("not_found", UNKNOWN_RUN);
-  const work = named ?? findLatestWork(prompts);
+  const work = named ?? findLatestPromptWithWork(prompts);
   const { run } = work;
-  const base = (whole_branch ? work.invocation.branchBase : undefined) ?? (prompts[0] as PromptWork).invocation.base;
+  const base = (whole_branch ? work.invocation.branchBase : undefined) ?? (prompts[0] as PromptAndRun).invocation.base;
   if (work.invocation.base === base) return { run, base, text: "diff", binary: "binary-diff" };
-  if (run.collected && !coversWholeBranch(work, base)) {
+  if (run.collected && !hasWholeBranchChanges(work, base)) {
     const sentence = `No patch of this whole branch was kept; in the repository, run \`git diff ${base} ${runHeadCommit(run)}\`.`;
     throw new AgentboxError("wrong_state", sentence);
   }
@@ -166,7 +177,7 @@ function parseCursor(cursor: string | undefined, invocation: string): number[] {
 }
 
 /** A page of the steps of a task's agent runs, or of a check. A page reads from one run only, which bounds its work. */
-export function readTaskSteps(sources: ResultDeps, caller: Caller, request: StepsRequest): StepPage {
+export function readTaskSteps(sources: ResultDeps, caller: Caller, request: AgentStepsRequest): AgentStepPage {
   // The state is read before the files, so that a page which says "ended" is complete.
   const invocation = findRequestedInvocation(sources.store, caller, request, { orCheck: true });
   const progress = describeProgress(sources.store, sources.events, invocation);

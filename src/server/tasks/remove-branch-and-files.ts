@@ -2,8 +2,8 @@ import { AgentboxError, hasCode } from "../../contract/errors.js";
 import type { ResolvedRepository } from "../../contract/internal/launcher-api.js";
 import { repositoryName } from "../../contract/internal/mirror-api.js";
 import type { CleanupResult } from "../../contract/public/results.js";
-import { findMergedHolder, findStatusAfterCleanup } from "../branches/cleanup-status.js";
 import { recordMergeStatus } from "../branches/merge-status.js";
+import { findMergedIntegrationCommit, findStatusAfterCleanup } from "../branches/merge-status-at-cleanup.js";
 import { adviseOnLostRepository } from "../lifecycle/task-repository.js";
 import type { DelegationLogWriter } from "../log/delegation-log-writer.js";
 import { findReasonToKeepFiles, findUndeliveredWork } from "../maintenance/unsaved-work.js";
@@ -105,7 +105,7 @@ export async function removeBranchAndFiles(
   if (closing && named && !force) await assertSaved(deps, closing, problem, signal);
   // The task's records are about its own repository, and not about another place that was named for a lost one.
   const judged = !problem && own?.repository.common_dir === repository.common_dir ? own.handle : undefined;
-  const holder = judged && named && !force ? await findMergedHolder(deps, judged, signal) : undefined;
+  const holder = judged && named && !force ? await findMergedIntegrationCommit(deps, judged, signal) : undefined;
   const request = { user, repository, branch, force, local_tip: holder?.commit ?? target.localTip };
   const { commit } = problem ? {} : await deps.launcher("delete_branch", request);
   if (!commit && !conversation) {

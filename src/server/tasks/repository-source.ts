@@ -1,11 +1,11 @@
 import { resolve } from "node:path";
 import { AgentboxError } from "../../contract/errors.js";
+import { USERLESS_ADMIN_NAME } from "../../contract/identifiers.js";
 import { type Mirror, mirrorGitDir, uploadMirrorId } from "../../contract/internal/mirror-api.js";
-import { USERLESS_ADMIN_NAME } from "../../contract/name-schemas.js";
 import type { RepositoryFields } from "../../contract/public/requests.js";
-import type { Upload } from "../../contract/public/upload-api.js";
+import type { UploadedCommits } from "../../contract/public/upload-api.js";
 import type { ApiCall } from "../access/caller.js";
-import { type RemoteOperations, urlMirror } from "../remotes/remote-operations.js";
+import { type RemoteOperations, resolveAllowedUrlMirror } from "../remotes/remote-operations.js";
 import type { LauncherClient } from "../rpc-clients.js";
 import type { Store } from "../store/store.js";
 import { throwInvalidRequest } from "./invalid-request.js";
@@ -13,16 +13,16 @@ import { throwInvalidRequest } from "./invalid-request.js";
 /** Where a repository is, as `resolve_repo` takes it. */
 export type RepositorySource = { path: string; mirror?: undefined } | { mirror: Mirror; path?: undefined };
 
-export interface SourceDeps {
+export interface RepositorySourceDeps {
   remotes: RemoteOperations;
 }
 
-export function namesRepository({ repo_path, repo_url, upload }: RepositoryFields): boolean {
+export function hasRepositoryField({ repo_path, repo_url, upload }: RepositoryFields): boolean {
   return repo_path !== undefined || repo_url !== undefined || upload !== undefined;
 }
 
 /** The mirror that a client has uploaded to, with that client's HEAD. */
-export function uploadedMirror(name: string, { repository, head, head_branch = "HEAD" }: Upload): Mirror {
+export function uploadedMirror(name: string, { repository, head, head_branch = "HEAD" }: UploadedCommits): Mirror {
   const id = uploadMirrorId(repository);
   return { id, source: "upload", name, head: head === undefined ? undefined : { commit: head, branch: head_branch } };
 }
@@ -36,7 +36,7 @@ export function identifyRepository(
   if (url !== undefined) {
     if (path !== undefined || upload)
       throwInvalidRequest("repo_path and repo_url exclude each other; give one of them.");
-    return { mirror: urlMirror(call.config, call.user, url) };
+    return { mirror: resolveAllowedUrlMirror(call.config, call.user, url) };
   }
   if (path === undefined) throwInvalidRequest("repo_path is required.");
   if (upload) return { mirror: uploadedMirror(path, upload) };
@@ -50,8 +50,8 @@ export function identifyRepository(
 }
 
 /** The repository that a request names, ready to be resolved. */
-export async function openRepository(
-  deps: SourceDeps,
+export async function identifyAndRefreshRepository(
+  deps: RepositorySourceDeps,
   call: ApiCall,
   request: RepositoryFields,
 ): Promise<RepositorySource> {
@@ -62,13 +62,13 @@ export async function openRepository(
 }
 
 /** What the store knows a request's repository by, if it names one. `owner` is whose tasks may show where it was. */
-export async function findCommonDir(
+export async function findGitCommonDir(
   { store, launcher }: { store: Store; launcher: LauncherClient },
   call: Pick<ApiCall, "user" | "config">,
   request: RepositoryFields,
   owner: string | undefined,
 ): Promise<string | undefined> {
-  if (!namesRepository(request)) return undefined;
+  if (!hasRepositoryField(request)) return undefined;
   const { mirror, path } = identifyRepository(call, request);
   if (mirror) return mirrorGitDir(call.user, mirror.id);
   // A deleted repository is still found by the folder where its tasks began.

@@ -3,7 +3,7 @@ import { AgentboxError, hasCode } from "../../contract/errors.js";
 import type { RetryRequest, StartRequest } from "../../contract/public/requests.js";
 import type { ApiCall } from "../access/caller.js";
 import type { AgentJob, AttemptStrategy, Invocation } from "../store/records.js";
-import { STRANGERS_ISSUE } from "./admit-publishing.js";
+import { UNTRUSTED_ISSUE_AUTHOR_WARNING } from "./admit-publishing.js";
 import { findRequestedInvocation } from "./find-invocation.js";
 import { startIdempotently } from "./idempotency.js";
 import { type AdmissionDeps, prepareTaskStart } from "./validate-and-start.js";
@@ -52,7 +52,7 @@ export function retryTask(deps: AdmissionDeps, call: ApiCall, request: RetryRequ
     // A task that began on HEAD begins on it again, wherever that is now.
     const base_ref = first.publishing?.baseRef ?? (first.hasBaseRef || base !== trusted ? base : undefined);
     const prompt = readFileSync(layout.invocationFile(first.id, "prompt"), "utf8");
-    const warnings = first.warnings.filter(({ code }) => code === STRANGERS_ISSUE.code);
+    const warnings = first.warnings.filter(({ code }) => code === UNTRUSTED_ISSUE_AUTHOR_WARNING.code);
     const kept = { localOnly, readOnly: (first.job as AgentJob).readOnly, issue: first.publishing?.issue, warnings };
     const start = { ...rebuildOptions(first, request.model), ...place, base_ref, prompt, kept };
     const begin = await prepareTaskStart(deps, call, start, mirror?.source === "upload" ? { mirror } : undefined).catch(

@@ -1,13 +1,13 @@
 import type { StartRequest } from "../../contract/public/requests.js";
 import type { Warning } from "../../contract/public/results.js";
 import { UNCOMMITTED_CHANGES_WARNING, uncommittedLeftOutWarning } from "../../contract/public/uncommitted-warnings.js";
-import type { Upload } from "../../contract/public/upload-api.js";
+import type { UploadedCommits } from "../../contract/public/upload-api.js";
 import { throwInvalidRequest } from "./invalid-request.js";
 
 type BaseOptions = Pick<StartRequest, "upload" | "base_ref" | "include_uncommitted">;
 
 /** The uploaded commit that a task starts from. Only the client knows what `base_ref` names in its checkout. */
-export function chooseUploadedBase(upload: Upload, { base_ref, include_uncommitted }: BaseOptions): string {
+export function chooseUploadedBase(upload: UploadedCommits, { base_ref, include_uncommitted }: BaseOptions): string {
   if (include_uncommitted) return upload.uncommitted ?? "HEAD";
   if (base_ref === undefined) return "HEAD";
   return upload.base ?? throwInvalidRequest("upload.base is required with base_ref.");

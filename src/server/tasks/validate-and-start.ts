@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { rmSync } from "node:fs";
-import { configForUser, findUser, requireAllowedModels } from "../../config/user-and-model-lookup.js";
+import { configWithUserModels, findUser, requireAllowedModels } from "../../config/user-and-model-lookup.js";
 import { hasCode } from "../../contract/errors.js";
-import type { CommitFile } from "../../contract/internal/launcher-api.js";
-import type { WithBranch } from "../../contract/public/branch-or-handle.js";
+import type { FileTextOrProblem } from "../../contract/internal/launcher-api.js";
+import type { RequestWithBranch } from "../../contract/public/branch-or-handle.js";
 import { UNCOMMITTED_PROJECT_FILE_CODE } from "../../contract/public/project-file-names.js";
 import type { CheckRequest, StartRequest } from "../../contract/public/requests.js";
 import type { Warning } from "../../contract/public/results.js";
@@ -12,16 +12,16 @@ import { ensureDir, syncDir, writeFileDurably } from "../../util/files.js";
 import type { KeyedMutex } from "../../util/keyed-mutex.js";
 import type { ApiCall } from "../access/caller.js";
 import { assertValidJsonSchema } from "../json-schema/validator.js";
-import { assertFreeSpace } from "../lifecycle/free-disk-space.js";
+import { assertFreeSpace } from "../lifecycle/disk-full-errors.js";
 import type { TaskLifecycle } from "../lifecycle/lifecycle.js";
-import { assertRemoteModelAllowed, saysLocalOnly } from "../lifecycle/local-only.js";
+import { assertRemoteModelAllowed, isLocalOnlyInProjectFile } from "../lifecycle/local-only.js";
 import { useCachedBaseChecks } from "../lifecycle/rounds/base-check-cache.js";
 import { requireTaskRepository } from "../lifecycle/task-repository.js";
 import { assertNotDraining } from "../maintenance/drain.js";
 import { removeFilesUnlessStored, type TaskFileCleanupDeps } from "../maintenance/remove-orphans.js";
 import { LOCKFILE_CHANGED_WARNING, UNVERIFIED_WARNING } from "../projects/project-warnings.js";
 import {
-  type OwnSetup,
+  type HistoricalSetupOptions,
   projectTestReport,
   resolveCheckCommand,
   resolveProjectSettings,
@@ -31,14 +31,15 @@ import type { GatewayClient, LauncherClient } from "../rpc-clients.js";
 import type {
   AgentSession,
   Conversation,
+  EvaluationTryFields,
   IdempotencyRecord,
   Invocation,
   ProjectSettings,
   RetryFields,
-  TryFields,
 } from "../store/records.js";
-import { admitTaskPrompt, withBaseBranch } from "./admit-publishing.js";
-import { findBaseTask, findReviewBase, requireBranch } from "./base-task.js";
+import { addPullRequestBaseBranch, admitTaskPrompt } from "./admit-publishing.js";
+import { findSkill, skillSearchPaths } from "./agent-skills.js";
+import { findBaseTask, findWholeBranchBase, requireBaseTaskBranch } from "./base-task.js";
 import {
   addAgentVersions,
   assertPromptSize,
@@ -50,13 +51,12 @@ import {
   modelsInStrategy,
   resolveTestOptions,
 } from "./build-jobs.js";
+import { smallContextWindowWarnings } from "./context-window-warnings.js";
 import { startIdempotently } from "./idempotency.js";
 import { throwInvalidRequest } from "./invalid-request.js";
 import { findMovedLocalTip, mirrorWithClientHead } from "./local-branch.js";
-import { assertFitsReadOnly } from "./read-only.js";
-import { namesRepository, openRepository, type RepositorySource } from "./repository-source.js";
-import { findSkill, skillSearchPaths } from "./skills.js";
-import { smallWindowWarnings } from "./small-window-warnings.js";
+import { assertNoWritingOptions } from "./read-only.js";
+import { hasRepositoryField, identifyAndRefreshRepository, type RepositorySource } from "./repository-source.js";
 import { parseHandleFromBranch, unusedTaskHandle } from "./task-handles.js";
 import { chooseUploadedBase, uploadWarnings } from "./uploaded-base.js";
 
@@ -76,7 +76,7 @@ async function captureUncommittedChanges(
   const { commit, manifests, warnings } = await launcher("capture_uncommitted", { ...ref, parent: trusted });
   const plan = manifests && resolveProjectSettings(config, { ...manifests, repository: repository.common_dir });
   const lockfileWarnings = plan?.warnings.filter((warning) => warning === LOCKFILE_CHANGED_WARNING) ?? [];
-  return { commit, warnings: [...warnings, ...lockfileWarnings], localOnly: saysLocalOnly(manifests) };
+  return { commit, warnings: [...warnings, ...lockfileWarnings], localOnly: isLocalOnlyInProjectFile(manifests) };
 }
 
 export interface AdmissionDeps extends TaskFileCleanupDeps {
@@ -89,7 +89,7 @@ export interface AdmissionDeps extends TaskFileCleanupDeps {
 
 type Draft = Omit<Invocation, "id" | "handle" | "user" | "state" | "calledAt" | "createdAt">;
 
-export interface Admission {
+export interface AdmittedInvocation {
   conversation: Omit<Conversation, "latestInvocation">;
   draft: Draft;
   prompt?: string;
@@ -102,7 +102,7 @@ export interface Admission {
 export function storeAndStartInvocation(
   deps: AdmissionDeps,
   call: ApiCall,
-  { conversation, draft, prompt, session, uncommitted }: Admission,
+  { conversation, draft, prompt, session, uncommitted }: AdmittedInvocation,
 ): Invocation {
   const { store, layout } = deps;
   const { config, user, calledAt, batch } = call;
@@ -150,7 +150,7 @@ export function storeAndStartInvocation(
 
 /** A pinned commit of the caller's repository. */
 interface Base {
-  files: Record<string, CommitFile>;
+  files: Record<string, FileTextOrProblem>;
   project: ProjectSettings | undefined;
   detected: DetectedSetup | undefined;
   origin: Pick<Conversation, "repository" | "borrowsFrom" | "folderId" | "localOnly">;
@@ -170,7 +170,7 @@ export async function resolveBaseCommit(
   wanted: { ref?: string | undefined; files?: string[] },
   asked: Pick<CheckRequest, "setup_from_branch" | "python_env"> &
     Pick<StartRequest, "base_ref"> &
-    RetryFields & { project_file?: string | undefined; ownSetup?: OwnSetup | undefined },
+    RetryFields & { project_file?: string | undefined; ownSetup?: HistoricalSetupOptions | undefined },
 ): Promise<Base> {
   const { user } = call;
   const fetched =
@@ -180,7 +180,7 @@ export async function resolveBaseCommit(
   const { repository, commit: base, files = {}, manifests } = resolved;
   // An agent may have removed the mark from its own branch.
   const earlier = findBaseTask(deps.store, user, asked.base_ref ?? wanted.ref);
-  const localOnly = saysLocalOnly(manifests) || earlier?.localOnly || asked.kept?.localOnly || undefined;
+  const localOnly = isLocalOnlyInProjectFile(manifests) || earlier?.localOnly || asked.kept?.localOnly || undefined;
   const origin = { repository, borrowsFrom: resolved.borrows_from, folderId: resolved.folder_id, localOnly };
   const choices = {
     fromBranch: asked.setup_from_branch,
@@ -255,23 +255,24 @@ export type TaskStarter = (idempotency?: IdempotencyRecord, needs?: string[]) =>
 export async function prepareTaskStart(
   deps: AdmissionDeps,
   call: ApiCall,
-  given: StartRequest & TryFields & RetryFields,
+  given: StartRequest & EvaluationTryFields & RetryFields,
   knownSource?: RepositorySource,
 ): Promise<TaskStarter> {
   const baseTask = findBaseTask(deps.store, call.user, given.base_ref);
   const request =
     baseTask?.handle === given.base_ref && baseTask
-      ? { ...given, base_ref: requireBranch(deps.store, baseTask) }
+      ? { ...given, base_ref: requireBaseTaskBranch(deps.store, baseTask) }
       : given;
-  if (request.read_only) assertFitsReadOnly(request, "leave one of them out");
+  if (request.read_only) assertNoWritingOptions(request, "leave one of them out");
   const { label, base_ref, include_uncommitted, evaluation, tryKey, kept } = request;
   if (base_ref !== undefined && include_uncommitted)
     throwInvalidRequest("base_ref and include_uncommitted exclude each other; give one of them.");
   const { prompt, subject, description, ...admitted } = await admitTaskPrompt(deps, call, request);
   assertPromptSize(prompt, call.config.limits);
-  const asked = buildAttemptStrategy(configForUser(call.config, call.user), request);
+  const asked = buildAttemptStrategy(configWithUserModels(call.config, call.user), request);
   requireAllowedModels(call.config, call.user, modelsInStrategy(asked));
-  const reviewBase = request.read_only && baseTask ? findReviewBase(deps.store, baseTask) : kept?.readOnly?.reviewBase;
+  const reviewBase =
+    request.read_only && baseTask ? findWholeBranchBase(deps.store, baseTask) : kept?.readOnly?.reviewBase;
   const readOnly = request.read_only ? { reviewBase } : undefined;
   const job = { ...buildAgentJob(call.config, request, asked), readOnly };
   assertValidStrategy(call.config, asked, job, prompt, request.skill);
@@ -280,7 +281,7 @@ export async function prepareTaskStart(
   if (include_uncommitted && request.repo_url !== undefined)
     throwInvalidRequest("A URL has no uncommitted changes; leave include_uncommitted out.");
   const ref = request.upload ? chooseUploadedBase(request.upload, request) : include_uncommitted ? "HEAD" : base_ref;
-  const source = knownSource ?? (await openRepository(deps, call, request));
+  const source = knownSource ?? (await identifyAndRefreshRepository(deps, call, request));
   const [attempts, { files, project, origin, begin }] = await Promise.all([
     addAgentVersions(deps.launcher, asked.attempts),
     resolveBaseCommit(
@@ -313,7 +314,7 @@ export async function prepareTaskStart(
   const warnings = [
     ...(takesProjectChecks && !checks && project?.testCommand ? [UNVERIFIED_WARNING] : []),
     ...uploadWarnings(request),
-    ...smallWindowWarnings(call.config, strategy),
+    ...smallContextWindowWarnings(call.config, strategy),
     ...admitted.warnings,
     ...(kept?.warnings ?? []),
   ];
@@ -326,7 +327,7 @@ export async function prepareTaskStart(
     modelsInStrategy(strategy),
   );
   const withIssue = admitted.publishing && { ...admitted.publishing, issue: admitted.publishing.issue ?? kept?.issue };
-  const publishing = await withBaseBranch(deps, call.user, origin.repository, withIssue);
+  const publishing = await addPullRequestBaseBranch(deps, call.user, origin.repository, withIssue);
   const hasBaseRef = base_ref !== undefined && base_ref !== "HEAD";
   const draft = {
     job: { ...job, skill },
@@ -353,17 +354,17 @@ export function startTask(deps: AdmissionDeps, call: ApiCall, request: StartRequ
 async function resolveCheckedCommit(
   deps: AdmissionDeps,
   call: ApiCall,
-  request: WithBranch<CheckRequest>,
+  request: RequestWithBranch<CheckRequest>,
 ): Promise<Base> {
   const { branch } = request;
   const found = deps.store.conversations.find(parseHandleFromBranch(branch) ?? branch);
   const task = found?.user === call.user ? found : undefined;
-  if (namesRepository(request) && branch !== task?.handle) {
+  if (hasRepositoryField(request) && branch !== task?.handle) {
     try {
       return await resolveBaseCommit(
         deps,
         call,
-        await openRepository(deps, call, request),
+        await identifyAndRefreshRepository(deps, call, request),
         { ref: request.upload?.base ?? branch },
         request,
       );
@@ -384,7 +385,7 @@ async function resolveCheckedCommit(
 export async function startCheck(
   deps: AdmissionDeps,
   call: ApiCall,
-  request: WithBranch<CheckRequest>,
+  request: RequestWithBranch<CheckRequest>,
 ): Promise<Invocation> {
   await checkPythonEnv(deps.launcher, call, request.python_env);
   const { project, begin } = await resolveCheckedCommit(deps, call, request);

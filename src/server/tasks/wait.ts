@@ -2,7 +2,7 @@ import type { CheckResult, Result } from "../../contract/public/results.js";
 import type { CallContext } from "../../rpc/server.js";
 import { MAX_TIMER_MS, parseDurationMs } from "../../util/units.js";
 import { buildCheckResult } from "../results/build-result.js";
-import { buildTaskOrCheckResult } from "../results/check-as-task.js";
+import { buildTaskOrCheckResult } from "../results/check-as-task-result.js";
 import { describeProgress } from "../results/progress.js";
 import type { ResultDeps } from "../results/result-without-untrusted.js";
 import type { Invocation } from "../store/records.js";

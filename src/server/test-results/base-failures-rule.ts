@@ -1,10 +1,10 @@
-import type { TestResults, TestResultsGap } from "../store/records.js";
+import type { IncompleteResultsReason, TestResults } from "../store/records.js";
 import { failedTestNames, summariseTests } from "./compare-results.js";
 
 /** A shell gives codes from here up to a program that it could not run, or that a signal ended. */
 const FIRST_CRASH_CODE = 126;
 
-const GAPS: Record<TestResultsGap, string> = {
+const GAPS: Record<IncompleteResultsReason, string> = {
   stopped_early: "the tests stop at the first failure",
   build_error: "some tests could not be built or loaded, or crashed",
   unreadable: "not all test results could be read",
@@ -12,7 +12,7 @@ const GAPS: Record<TestResultsGap, string> = {
   steps_not_run: "the command or a script of it has further steps that do not run after a failure",
 };
 
-export function findGap(results: TestResults): TestResultsGap | undefined {
+export function findIncompleteResultsReason(results: TestResults): IncompleteResultsReason | undefined {
   if (results.gap) return results.gap;
   if (results.failedSteps.some(({ code }) => code >= FIRST_CRASH_CODE)) return "build_error";
   return results.runners.some(({ unnamed }) => unnamed.failed > 0) ? "unreadable" : undefined;
@@ -41,7 +41,7 @@ export function whyBaseFailuresAreNotAllowed(
   if (!base) return "the base gave no results of single tests";
   const { newly_failing, missing } = summariseTests(branch, base)?.counts ?? {};
   if (newly_failing) return "tests fail that do not fail on the base";
-  const [gap, baseGap] = [findGap(branch), findGap(base)];
+  const [gap, baseGap] = [findIncompleteResultsReason(branch), findIncompleteResultsReason(base)];
   if (gap) return GAPS[gap];
   if (missing) return "tests that ran on the base were skipped or did not run";
   if (baseGap) return `on the base, ${GAPS[baseGap]}`;

@@ -1,14 +1,14 @@
 import type { HiddenTests, TestResults } from "../store/records.js";
-import { findGap } from "./base-failures-rule.js";
+import { findIncompleteResultsReason } from "./base-failures-rule.js";
 import { failedTestNames, passingTestNames } from "./compare-results.js";
 
 /** Why a check of hidden tests does not pass: a test had to pass and did not, or something else failed. */
 export type HiddenTestsProblem = { type: "must_pass"; count: number } | { type: "other_failure" };
 
 /** Whether every failure of a check is one of these tests. */
-export function failsOnlyIn(results: TestResults | undefined, names: string[]): boolean {
+export function failsOnlyNamedTests(results: TestResults | undefined, names: string[]): boolean {
   const failed = failedTestNames(results);
-  if (!results || failed.length === 0 || findGap(results)) return false;
+  if (!results || failed.length === 0 || findIncompleteResultsReason(results)) return false;
   return results.failedSteps.length <= results.failedRuns && failed.every((name) => names.includes(name));
 }
 
@@ -20,5 +20,5 @@ export function findHiddenTestsProblem(
 ): HiddenTestsProblem | undefined {
   const count = mustPass.length - passingTestNames(mustPass, results).length;
   if (count > 0) return { type: "must_pass", count };
-  return hasFailed && !failsOnlyIn(results, mayFail) ? { type: "other_failure" } : undefined;
+  return hasFailed && !failsOnlyNamedTests(results, mayFail) ? { type: "other_failure" } : undefined;
 }

@@ -1,21 +1,21 @@
 import { MIB } from "../../util/units.js";
-import type { CheckJob, ReportProblem, TestResults } from "../store/records.js";
-import { boundName, mergeRuns } from "./merge-runs.js";
-import { withoutNestedRuns } from "./nested-runs.js";
+import type { CheckJob, TestReportProblem, TestResults } from "../store/records.js";
+import { mergeResultsByRunner, sanitiseTestName } from "./merge-runner-results.js";
+import { withoutNestedRuns } from "./nested-runner-output.js";
 import {
-  countFailedRuns,
+  countFailedTestCommands,
+  findEarlyStopInScripts,
+  findEarlyStopInSteps,
   findFailedWorkspaces,
-  findOtherErrors,
-  findScriptGap,
-  findStepGap,
+  findNonTestErrors,
   readFailedSteps,
-} from "./other-failures.js";
-import { findBuildGap, readCargoOutput, readGoOutput } from "./runners/compiled.js";
+} from "./non-test-failures.js";
+import { findBuildErrorOrEarlyStop, readCargoOutput, readGoOutput } from "./runners/compiled-languages.js";
 import { readJestOutput, readMochaOutput, readVitestOutput } from "./runners/javascript.js";
 import { MAX_TESTS, readJunitReport } from "./runners/junit.js";
 import { readNodeSpecOutput, readTapOutput } from "./runners/node-test.js";
 import { readPytestOutput, readUnittestOutput, readUnittestRecord } from "./runners/python.js";
-import type { OutputReader, RunnerRun } from "./runners/runner-run.js";
+import type { OutputReader, TestRunnerResult } from "./runners/runner-output.js";
 
 /** images/check/run-check.sh writes one byte more than this. */
 export const MAX_REPORTS_BYTES = 64 * MIB;
@@ -59,8 +59,8 @@ function splitReports(reports: string): { ofKind(kind: string): string[]; isCut:
   };
 }
 
-async function readJunitReports(texts: string[]): Promise<RunnerRun[] | ReportProblem> {
-  const runs: RunnerRun[] = [];
+async function readJunitReports(texts: string[]): Promise<TestRunnerResult[] | TestReportProblem> {
+  const runs: TestRunnerResult[] = [];
   let tests = 0;
   for (const text of texts) {
     const report = await readJunitReport(text);
@@ -75,11 +75,11 @@ async function readJunitReports(texts: string[]): Promise<RunnerRun[] | ReportPr
 }
 
 /** pytest's report is of its last run. One that disagrees with the output is from a pytest that a test started. */
-async function addPytestReport(printed: RunnerRun[], xml: string | undefined): Promise<RunnerRun[]> {
+async function addPytestReport(printed: TestRunnerResult[], xml: string | undefined): Promise<TestRunnerResult[]> {
   const report = xml === undefined ? "absent" : await readJunitReport(xml);
   if (typeof report === "string") return printed;
   // A test that is run again is listed again, and only the last entry says how it ended.
-  const byName = new Map<string, RunnerRun["tests"][number]>();
+  const byName = new Map<string, TestRunnerResult["tests"][number]>();
   for (const test of report.tests) {
     const seen = byName.get(test.name);
     if (seen?.status !== "failed") byName.set(test.name, { ...test, flaky: seen && test.status === "passed" });
@@ -92,7 +92,7 @@ async function addPytestReport(printed: RunnerRun[], xml: string | undefined): P
 }
 
 /** Gives each of unittest's runs the names from the record whose counts fit it. */
-function addUnittestNames(printed: RunnerRun[], records: string[]): RunnerRun[] {
+function addUnittestNames(printed: TestRunnerResult[], records: string[]): TestRunnerResult[] {
   const unused = records.slice(0, 100).map((record) => readUnittestRecord(toLines(record, MAX_LINES / records.length)));
   return printed.map((run) => {
     const { runner, totals } = run;
@@ -105,11 +105,14 @@ function addUnittestNames(printed: RunnerRun[], records: string[]): RunnerRun[] 
   });
 }
 
-async function findRunsWithoutSetting(printed: RunnerRun[], ofKind: (kind: string) => string[]): Promise<RunnerRun[]> {
+async function findRunsWithoutSetting(
+  printed: TestRunnerResult[],
+  ofKind: (kind: string) => string[],
+): Promise<TestRunnerResult[]> {
   const go = readGoOutput(toLines(ofKind("go").join("")), true);
   const others = go.length > 0 ? printed.filter(({ runner }) => runner !== "go") : printed;
   const maven = await readJunitReports(ofKind("junit"));
-  const unreadable: RunnerRun[] =
+  const unreadable: TestRunnerResult[] =
     maven === "malformed" || maven === "too_large" ? [{ runner: "junit", tests: [], gap: "unreadable" }] : [];
   const all = [...others, ...go, ...(typeof maven === "string" ? unreadable : maven)];
   return addPytestReport(addUnittestNames(all, ofKind("unittest")), ofKind("pytest")[0]);
@@ -118,7 +121,7 @@ async function findRunsWithoutSetting(printed: RunnerRun[], ofKind: (kind: strin
 /** The results of a check's tests, from the reports that the user named, or else from the runners that we recognise. */
 export async function readTestResults(
   evidence: CheckEvidence,
-): Promise<{ results?: TestResults; problem?: ReportProblem }> {
+): Promise<{ results?: TestResults; problem?: TestReportProblem }> {
   const { job, exitCode } = evidence;
   const lines = toLines(evidence.output);
   const reports = splitReports(evidence.reports);
@@ -144,25 +147,25 @@ export async function readTestResults(
   const sources = job.testReport ? [...runs, ...printed.filter(({ gap }) => gap !== "unreadable")] : runs;
   const otherFailures = [
     ...sources.flatMap((run) => run.otherFailures ?? []),
-    ...findOtherErrors(lines, printed),
+    ...findNonTestErrors(lines, printed),
     ...findFailedWorkspaces(lines),
   ];
   const isTooMuch = isCut || lines.length === MAX_LINES || room < 0 || otherFailures.length > MAX_OTHER_FAILURES;
   const failedSteps = readFailedSteps(reports.ofKind("steps")[0], exitCode);
   const gaps = [
-    findBuildGap(lines),
+    findBuildErrorOrEarlyStop(lines),
     ...sources.map(({ gap }) => gap),
     isTooMuch ? ("unreadable" as const) : undefined,
-    reports.ofKind("mocha-bail").length > 0 ? ("stopped_early" as const) : findScriptGap(job.command, lines),
-    job.keepGoing ? findStepGap(job.command, failedSteps) : undefined,
+    reports.ofKind("mocha-bail").length > 0 ? ("stopped_early" as const) : findEarlyStopInScripts(job.command, lines),
+    job.keepGoing ? findEarlyStopInSteps(job.command, failedSteps) : undefined,
   ];
   return {
     results: {
-      runners: mergeRuns(runs, exitCode === 0),
+      runners: mergeResultsByRunner(runs, exitCode === 0),
       gap: gaps.find(Boolean),
       failedSteps,
-      failedRuns: countFailedRuns(runs),
-      otherFailures: otherFailures.slice(0, MAX_OTHER_FAILURES).map(boundName),
+      failedRuns: countFailedTestCommands(runs),
+      otherFailures: otherFailures.slice(0, MAX_OTHER_FAILURES).map(sanitiseTestName),
     },
   };
 }

@@ -13,7 +13,7 @@ export type BranchOwner = Pick<
   "handle" | "user" | "repository" | "trusted" | "branch" | "tip" | "fetched" | "keptBranches" | "closedAt"
 >;
 
-export function integrationAsOwner({ id, user, plan, delivered, fetched }: IntegrationRecord): BranchOwner {
+export function integrationAsBranchOwner({ id, user, plan, delivered, fetched }: IntegrationRecord): BranchOwner {
   const { repository, base } = plan.target;
   return {
     handle: id,
@@ -28,7 +28,7 @@ export function integrationAsOwner({ id, user, plan, delivered, fetched }: Integ
 
 function findOwner(store: Store, handle: string): BranchOwner | undefined {
   const integration = isBatchId(handle) && store.integrations.find(handle);
-  return integration ? integrationAsOwner(integration) : store.conversations.find(handle);
+  return integration ? integrationAsBranchOwner(integration) : store.conversations.find(handle);
 }
 
 /** A task's branches that are in its repository, as they were last delivered. */
@@ -71,7 +71,7 @@ export function findOwnTask(store: Store, user: string, handle: string): BranchO
 export function listConversationsOfMirror(store: Store, user: string, id: string): BranchOwner[] {
   const gitDir = mirrorGitDir(user, id);
   const conversations = store.handlesIn(user, gitDir).flatMap((handle) => store.conversations.find(handle) ?? []);
-  return [...conversations, ...store.integrationsIn(user, gitDir).map(integrationAsOwner)];
+  return [...conversations, ...store.integrationsIn(user, gitDir).map(integrationAsBranchOwner)];
 }
 
 function describe(store: Store, conversation: BranchOwner): MirroredTask[] {

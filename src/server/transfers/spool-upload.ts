@@ -8,7 +8,7 @@ import { parseRequest } from "../../contract/validate.js";
 import type { DiskSettings } from "../../service/free-space.js";
 import { parseJson } from "../../util/json.js";
 import { formatBytes, MIB } from "../../util/units.js";
-import { assertFreeSpace } from "../lifecycle/free-disk-space.js";
+import { assertFreeSpace } from "../lifecycle/disk-full-errors.js";
 
 const DISK_CHECK_BYTES = 4 * MIB;
 

@@ -1,5 +1,5 @@
 // Vitest's global set-up: a cluster whose registry has this checkout's images.
-import { requirePinnedImage } from "../../../dist/launcher/executors/docker/images/pinned-images.js";
+import { requirePinnedImageName } from "../../../dist/launcher/executors/docker/images/pinned-images.js";
 import { say } from "../../hosts/harness/cache.js";
 import { findRunningCluster, startGuestCluster } from "./guest-cluster.js";
 import { pushImages } from "./guest-values.js";
@@ -7,7 +7,7 @@ import { pushImages } from "./guest-values.js";
 export function startClusterWithImages(): Promise<() => Promise<void>> {
   return startGuestCluster(async () => {
     const { images, config } = await pushImages();
-    return [images.control, ...Object.keys(config.image_digests).map((tag) => requirePinnedImage(config, tag))];
+    return [images.control, ...Object.keys(config.image_digests).map((tag) => requirePinnedImageName(config, tag))];
   });
 }
 

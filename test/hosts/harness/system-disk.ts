@@ -1,6 +1,6 @@
 import * as fs from "node:fs";
 import { dirname, join } from "node:path";
-import { hostMirror } from "../../../dist/launcher/executors/docker/images/debian-image.js";
+import { findHostAptMirror } from "../../../dist/launcher/executors/docker/images/debian-image.js";
 import { cached, say } from "./cache.js";
 import { runOnHost } from "./host.js";
 
@@ -42,7 +42,7 @@ const APPARMOR_PROFILES = ["runc", "unprivileged_userns"];
 function installPackages(packages: string[]): Promise<string> {
   return cached("packages", [SUITE, packages], async (dir) => {
     say(`installing Debian ${SUITE} from its packages`);
-    const mirror = await hostMirror();
+    const mirror = await findHostAptMirror();
     const leftOut = ["doc", "info", "locale", "man"].map((name) => `--dpkgopt=path-exclude=/usr/share/${name}/*`);
     // A host whose mirror is a snapshot says so to its own apt.
     const expiry = (await runOnHost("apt-config", ["dump", "Acquire::Check-Valid-Until"])).trim();

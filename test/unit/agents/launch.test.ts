@@ -3,9 +3,9 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { contextWindowLimits } from "../../../src/agents/context-window-limits.js";
 import { findAgent, findAgentEventReader } from "../../../src/agents/find-agent.js";
 import { appendInstructionsScript } from "../../../src/agents/repository-instructions.js";
-import { windowLimits } from "../../../src/agents/window-limits.js";
 import { git, makeRepo } from "../../support/repos.js";
 
 describe("the instructions for Codex, Grok and pi", () => {
@@ -35,7 +35,9 @@ describe("the instructions for Codex, Grok and pi", () => {
     const sizes = { "AGENTS.md": 2 * window, "CLAUDE.md": window - 100, "a/AGENTS.md": window / 2 };
     const files = Object.fromEntries(Object.entries(sizes).map(([name, size]) => [name, "x".repeat(size)]));
     const parts = gathered(files, undefined, window);
-    expect(parts.join().length / 4).toBeLessThan(0.625 * windowLimits({ context_window: window }).compactAtTokens);
+    expect(parts.join().length / 4).toBeLessThan(
+      0.625 * contextWindowLimits({ context_window: window }).compactAtTokens,
+    );
     expect(parts[1]).toEqual(["CLAUDE.md", files["CLAUDE.md"]]);
   });
 

@@ -2,7 +2,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { displayNameToModelSlug } from "../../../dist/config/models.js";
 import { assertValidJsonSchema, validateAnswerJson } from "../../../dist/server/json-schema/validator.js";
 import { truncateUntrustedOutput } from "../../../dist/server/results/truncate.js";
-import { normaliseSkill } from "../../../dist/server/tasks/skills.js";
+import { normaliseSkill } from "../../../dist/server/tasks/agent-skills.js";
 
 const check = (schema, answer) => validateAnswerJson(JSON.stringify(schema), answer, 20, "alice");
 const problem = (words) => ({ problem: expect.stringContaining(words) });

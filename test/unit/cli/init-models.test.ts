@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { detectHostDefaults, renderInitialConfig } from "../../../src/cli/init/initial-config.js";
-import { routeUrl } from "../../../src/config/endpoint-urls.js";
 import { loadConfig, parseConfig } from "../../../src/config/load.js";
-import { withKnownTier } from "../../../src/config/price.js";
+import { routeUrl } from "../../../src/config/model-endpoint-urls.js";
+import { withKnownLongContextPrice } from "../../../src/config/price.js";
 import { PROVIDER_NAMES, PROVIDERS } from "../../../src/config/providers.js";
 import { testFolder } from "../../support/api-double.js";
 import { runInit } from "../../support/init-cli.js";
@@ -31,7 +31,9 @@ test("each provider's key gives a priced model, and init says how to try it", as
     expect([price.input >= price.cache_read, price.output > price.input, context_window > 100_000]).not.toContain(
       false,
     );
-    expect(price.long_context).toEqual(withKnownTier({ ...price, long_context: undefined }, model_name).long_context);
+    expect(price.long_context).toEqual(
+      withKnownLongContextPrice({ ...price, long_context: undefined }, model_name).long_context,
+    );
     expect(stdout).toContain(`agentbox models probe ${name}\n`);
   }
   const text = readFileSync(config.file, "utf8");

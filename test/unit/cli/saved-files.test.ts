@@ -6,7 +6,7 @@ import { flagsToRequest } from "../../../src/cli/operations/flags-to-request.js"
 import { findApiToken } from "../../../src/client/find-token.js";
 import { readTextInput } from "../../../src/client/read-text.js";
 import { loadConfig, parseConfig } from "../../../src/config/load.js";
-import { readCaBundle } from "../../../src/config/pem-file.js";
+import { readSetupCaBundle } from "../../../src/config/pem-file.js";
 import { readApiKey } from "../../../src/gateway/upstreams/credentials.js";
 import { readScriptTurns } from "../../../src/gateway/upstreams/scripted-model.js";
 import { inlinePromptFile } from "../../../src/mcp/tools.js";
@@ -72,7 +72,7 @@ describe.each(Object.entries(SAVED_AS))("saved as %s", (_, save) => {
   test("a CA bundle, with notes, indentation and a key among its certificates", () => {
     const pem = (label) => `-----BEGIN ${label}-----\nQUJD\n-----END ${label}-----\n`;
     const text = `${pem("CERTIFICATE")}subject=b\n${pem("CERTIFICATE").replace(/^/gm, "  ")}${pem("PRIVATE KEY")}`;
-    expect(readCaBundle(join(homeWith({ ca: save(text) }), "ca"))).toBe(pem("CERTIFICATE").repeat(2));
+    expect(readSetupCaBundle(join(homeWith({ ca: save(text) }), "ca"))).toBe(pem("CERTIFICATE").repeat(2));
   });
 
   test("a key, a token and a script", () => {

@@ -8,8 +8,8 @@ import {
   findServiceAccount,
   renderComposeFiles,
 } from "../../../src/cli/service-install/compose.js";
-import { assertConfigFitsService, resolveInstallPaths } from "../../../src/cli/service-install/paths-and-checks.js";
-import { pathsHiddenByUnits, renderSystemdFiles } from "../../../src/cli/service-install/systemd.js";
+import { assertConfigFitsService, resolveInstallPaths } from "../../../src/cli/service-install/install-paths.js";
+import { neededPathsHiddenByUnits, renderSystemdFiles } from "../../../src/cli/service-install/systemd.js";
 import { loadConfig, parseConfig } from "../../../src/config/load.js";
 import { testFolder } from "../../support/api-double.js";
 import { runInit } from "../../support/init-cli.js";
@@ -77,9 +77,9 @@ test.each([
 });
 
 test("what the units would hide is named, and a path that they cannot spell is refused", () => {
-  expect(pathsHiddenByUnits(plan(), PROGRAMS)).toEqual([]);
+  expect(neededPathsHiddenByUnits(plan(), PROGRAMS)).toEqual([]);
   const node = "/home/a/.nvm/bin/node";
-  expect(pathsHiddenByUnits(plan({ repos_root: ["/home", "/tmp/r"] }), { ...PROGRAMS, node })).toEqual([
+  expect(neededPathsHiddenByUnits(plan({ repos_root: ["/home", "/tmp/r"] }), { ...PROGRAMS, node })).toEqual([
     node,
     "/tmp/r",
   ]);

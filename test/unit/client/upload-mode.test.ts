@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { gitUrlHostAndPath } from "../../../dist/client/checkout/repository-key.js";
-import { wantsUpload } from "../../../dist/client/wants-upload.js";
+import { isUploadModeEnabled } from "../../../dist/client/upload-mode-setting.js";
 
 test.each([
   "https://forge.example/Team/app.git",
@@ -17,10 +17,10 @@ test.each(["/srv/app", "../app", "file:///srv/app", "C:\\code\\app", "C:/code/ap
 });
 
 test("the option decides on uploads, then the variable, then a login", () => {
-  expect(wantsUpload(false, { AGENTBOX_UPLOAD: "1" }, true)).toBe(false);
-  expect(wantsUpload(undefined, { AGENTBOX_UPLOAD: "TRUE " }, false)).toBe(true);
-  expect(wantsUpload(undefined, { AGENTBOX_UPLOAD: "0" }, true)).toBe(false);
-  expect(wantsUpload(undefined, { AGENTBOX_UPLOAD: "" }, true)).toBe(true);
-  expect(wantsUpload(undefined, {}, false)).toBe(false);
-  expect(() => wantsUpload(undefined, { AGENTBOX_UPLOAD: "maybe" }, false)).toThrow(/must be 1 or 0/);
+  expect(isUploadModeEnabled(false, { AGENTBOX_UPLOAD: "1" }, true)).toBe(false);
+  expect(isUploadModeEnabled(undefined, { AGENTBOX_UPLOAD: "TRUE " }, false)).toBe(true);
+  expect(isUploadModeEnabled(undefined, { AGENTBOX_UPLOAD: "0" }, true)).toBe(false);
+  expect(isUploadModeEnabled(undefined, { AGENTBOX_UPLOAD: "" }, true)).toBe(true);
+  expect(isUploadModeEnabled(undefined, {}, false)).toBe(false);
+  expect(() => isUploadModeEnabled(undefined, { AGENTBOX_UPLOAD: "maybe" }, false)).toThrow(/must be 1 or 0/);
 });

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { routeUrl } from "../../../src/config/endpoint-urls.js";
 import { parseConfig } from "../../../src/config/load.js";
+import { routeUrl } from "../../../src/config/model-endpoint-urls.js";
 import { modelSecretEnvNames } from "../../../src/config/models.js";
 import { PROVIDER_NAMES, presetOf } from "../../../src/config/providers.js";
 

@@ -7,7 +7,7 @@ import { z } from "zod";
 import { readBatchFile } from "../../../src/cli/batch-file.js";
 import { loadConfig, parseConfig } from "../../../src/config/load.js";
 import { parseProjectFile } from "../../../src/config/project-file.js";
-import { markText } from "../../../src/config/yaml/expected-value.js";
+import { withTextKind } from "../../../src/config/yaml/expected-value.js";
 import { parseYamlWithSchema } from "../../../src/config/yaml-file.js";
 import { checkCommandSchema } from "../../../src/contract/public/requests.js";
 import { readScriptTurns } from "../../../src/gateway/upstreams/scripted-model.js";
@@ -255,7 +255,11 @@ test.each([
 });
 
 test("any text that is written plainly arrives whole or is refused", () => {
-  const schema = z.strictObject({ a: z.string(), b: z.array(markText("prose", z.string())), c: checkCommandSchema });
+  const schema = z.strictObject({
+    a: z.string(),
+    b: z.array(withTextKind("prose", z.string())),
+    c: checkCommandSchema,
+  });
   const source = { name: "f.yaml", code: "invalid_request" };
   const pieces = [..."!&*#:-?|>%@`'\"[]{},\\~<=. \t", " ", " ", "!!str", "<<", "---", "fix", "a", "07", "1e3", "null"];
   let seed = 16;

@@ -6,7 +6,7 @@ import {
   formatPercent,
   formatUsd,
 } from "../../../src/dashboard/data/format.js";
-import { fillBuckets } from "../../../src/dashboard/data/periods.js";
+import { buildTimeBuckets } from "../../../src/dashboard/data/periods.js";
 import { layOutGraph, NODE_HEIGHT } from "../../../src/dashboard/plan/graph-layout.js";
 
 test("figures keep their size at the edges of their units", () => {
@@ -38,7 +38,7 @@ test.each([
   ["Pacific/Pago_Pago", "this-week", "2026-03-29", 6, 7],
   ["UTC", "last-month", "2026-02-28", 27, 28],
 ])("in %s, the stats of %s put %s in bar %i of %i", (time_zone, period, key, index, count) => {
-  const buckets = fillBuckets(period, { time_zone, groups: [{ key }] }, NOW);
+  const buckets = buildTimeBuckets(period, { time_zone, groups: [{ key }] }, NOW);
   expect([buckets.findIndex(({ figures }) => figures), buckets.length]).toEqual([index, count]);
 });
 

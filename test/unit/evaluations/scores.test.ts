@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { findCheapestLadder } from "../../../src/server/evaluations/ladder.js";
+import { findCheapestModelOrder } from "../../../src/server/evaluations/cheapest-model-order.js";
 import { comparePairs, scorePair } from "../../../src/server/evaluations/score-pairs.js";
 import { signTest, wilsonInterval } from "../../../src/server/evaluations/statistics.js";
 
@@ -97,7 +97,7 @@ test.each([
   ["agents do not mix", [pair("a", 1, "+ - -"), pair("b", 2, "- + +", { agent: "pi" })], "b", 2 / 3, 2],
   ["of free ones, the quicker is first", [pair("a", 0, "+ +", { minutes: 9 }), pair("b", 0, "+ -")], "b a", 1, 0],
 ])("the ladder: %s", (_, pairs, models, solved, cost) => {
-  const { model, escalate, solved_rate, per_task } = findCheapestLadder(pairs);
+  const { model, escalate, solved_rate, per_task } = findCheapestModelOrder(pairs);
   expect([[model, ...escalate].join(" "), solved_rate, per_task.cost_usd]).toEqual([
     models,
     expect.closeTo(solved, 9),
@@ -107,8 +107,8 @@ test.each([
 
 test("the ladder goes by tokens if a price is missing, and there is none if nothing was solved", () => {
   const pairs = [pair("a", undefined, "+ +", { tokens: 900 }), pair("b", 5, "+ +")];
-  expect(findCheapestLadder(pairs)).toMatchObject({ model: "b", escalate: [], cheapest_in: "tokens" });
-  expect(findCheapestLadder([pair("a", 1, "- t")])).toBeUndefined();
+  expect(findCheapestModelOrder(pairs)).toMatchObject({ model: "b", escalate: [], cheapest_in: "tokens" });
+  expect(findCheapestModelOrder([pair("a", 1, "- t")])).toBeUndefined();
 });
 
 function* listLadders(pairs) {
@@ -137,7 +137,7 @@ test("no order of any set of models solves more than the ladder, or as much for 
     const playAll = (ladder) =>
       [0, 1].map((at) => [0, 1, 2, 3].reduce((sum, task) => sum + play(ladder, task)[at] / 4, 0));
     const [best] = [...listLadders(pairs)].map(playAll).sort((a, b) => b[0] - a[0] || a[1] - b[1]);
-    const found = findCheapestLadder(pairs);
+    const found = findCheapestModelOrder(pairs);
     expect(found === undefined).toBe(best[0] === 0);
     if (!found) return;
     const chosen = [found.model, ...found.escalate].map((name) => pairs.find(({ model }) => model === name));

@@ -4,11 +4,11 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { formatEvaluationFile, parseEvaluationFile, readEvaluationFile } from "../../../src/cli/evaluation-file.js";
-import { chooseTests } from "../../../src/server/evaluations/choose-tests.js";
-import { messageAsTask, screenCommit } from "../../../src/server/evaluations/screen-commits.js";
-import { shortenTimeout } from "../../../src/server/evaluations/try-commit.js";
+import { chooseHiddenTestLists } from "../../../src/server/evaluations/choose-tests.js";
+import { shortenTimeout } from "../../../src/server/evaluations/commit-to-task.js";
+import { commitMessageToPrompt, findReasonToDropCommit } from "../../../src/server/evaluations/screen-commits.js";
 import { findHiddenTestsProblem } from "../../../src/server/test-results/hidden-tests-rule.js";
-import { boundName } from "../../../src/server/test-results/merge-runs.js";
+import { sanitiseTestName } from "../../../src/server/test-results/merge-runner-results.js";
 import { SAVED_AS } from "../../support/saved-as.js";
 
 const TASK = {
@@ -50,11 +50,11 @@ test("whatever a commit's message and its tests' names hold, the file gives them
   );
   const text = fc.array(piece, { minLength: 1, maxLength: 6 }).map((pieces) => pieces.join(""));
   const property = fc.property(
-    text.map(messageAsTask).filter((task) => /\S/.test(task)),
+    text.map(commitMessageToPrompt).filter((task) => /\S/.test(task)),
     text,
     (task, name) => {
       const tasks = [
-        { ...TASK, task, must_pass: [boundName(name)], test_files: [`test/${name}.js`] },
+        { ...TASK, task, must_pass: [sanitiseTestName(name)], test_files: [`test/${name}.js`] },
         { ...TASK, checks: "true" },
       ];
       expect(parseEvaluationFile(formatEvaluationFile(tasks), "eval.yaml").options.tasks).toEqual(tasks);
@@ -94,7 +94,7 @@ test.each([
   ["Fix the parser\n\n(cherry picked from commit abc)", "duplicate"],
 ])("the message %j is dropped as %s", (message, reason) => {
   const commit = { message, parent: {}, test_files: ["t"], test_file_count: 1, code_files: 1, code_lines: 1 };
-  expect(screenCommit(commit, new Set(["Fix the parser"]))).toBe(reason);
+  expect(findReasonToDropCommit(commit, new Set(["Fix the parser"]))).toBe(reason);
 });
 
 function check(passed, failed = [], { unnamed = 0, ...more } = {}) {
@@ -120,7 +120,7 @@ test("where the parent's tests do not build, those that the commit wrote must pa
     "Suite > reads a file",
   ]);
   const patch = '+func TestNew(t *testing.T) {\n+void testNew() {\n+it("reads a file", () => {';
-  expect(chooseTests({ passed: false }, after, patch)).toEqual({
+  expect(chooseHiddenTestLists({ passed: false }, after, patch)).toEqual({
     must_pass: ["pkg > TestNew/one_case", "a.B > testNew[1]", "Suite > reads a file"],
     may_fail: [],
   });

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { addUsage, NO_USAGE } from "../../../src/contract/public/add-usage.js";
 import { decideReservation, SpendingTally } from "../../../src/gateway/budget/limits.js";
-import { UNIT_TOKEN_RATES } from "../../../src/gateway/budget/tokens-and-cost.js";
+import { TOKEN_COUNTING_RATES } from "../../../src/gateway/budget/tokens-and-cost.js";
 import { ask, setUp, until } from "./harness.js";
 import { createStorm, plans } from "./storm.js";
 
@@ -25,7 +25,7 @@ test("no order of reservations and charges exceeds the budget, and nothing waits
     const held = [];
     for (const action of actions) {
       if ("input" in action) {
-        const decision = decideReservation([tally.limit("tokens", budget, UNIT_TOKEN_RATES)], action);
+        const decision = decideReservation([tally.limit("tokens", budget, TOKEN_COUNTING_RATES)], action);
         if (decision.verdict === "wait") expect(held).not.toEqual([]);
         if (decision.verdict !== "grant") continue;
         held.push(decision.claim);

@@ -6,8 +6,8 @@ import { priceSchema } from "../../../src/config/price.js";
 import { addUsage, NO_USAGE } from "../../../src/contract/public/add-usage.js";
 import { decideReservation, SpendingTally } from "../../../src/gateway/budget/limits.js";
 import {
-  amountAtRates,
   highestTokenRates,
+  reservationAmountAtRates,
   usageWithCost,
   usdToNanos,
 } from "../../../src/gateway/budget/tokens-and-cost.js";
@@ -96,7 +96,7 @@ test("whatever the prices, no request within its reservation costs more than was
       const input_tokens = prompt - cache_read_tokens - cache_write_tokens;
       const used = { input_tokens, cache_read_tokens, cache_write_tokens, output_tokens: part(claim.output, output) };
       const cost = usdToNanos(usageWithCost({ ...NO_USAGE, ...used }, price).cost_usd);
-      expect(cost).toBeLessThanOrEqual(amountAtRates(claim, rates));
+      expect(cost).toBeLessThanOrEqual(reservationAmountAtRates(claim, rates));
       tally.add("spent", { tokens: 0, cost });
       expect(tally.spent.cost).toBeLessThanOrEqual(budget);
     }

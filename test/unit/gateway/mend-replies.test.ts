@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { fitArguments } from "../../../src/gateway/replies/fit-arguments.js";
+import { mendToolArguments } from "../../../src/gateway/replies/mend-tool-arguments.js";
 import { BASH, mend, SHAPES } from "./slips.js";
 
 const INPUT = { command: 'echo "a}" > b\n  ls', timeout_ms: 5000 };
@@ -178,11 +178,11 @@ test("values are mended at any depth, through references and branches", () => {
     either: { type: ["string", "number"] },
   };
   const given = { plan: '[{"done":"True","state":"In Progress"}]', limit: "2.5", either: "7" };
-  expect(fitArguments(given, { properties, $defs: { step } })).toEqual({
+  expect(mendToolArguments(given, { properties, $defs: { step } })).toEqual({
     value: { plan: [{ done: true, state: "in_progress" }], limit: 2.5, either: "7" },
   });
   const endless = { anyOf: [{ $ref: "#" }, { $ref: "#" }] };
-  expect(fitArguments({}, endless)).toHaveProperty("problem");
+  expect(mendToolArguments({}, endless)).toHaveProperty("problem");
 });
 
 test.each([

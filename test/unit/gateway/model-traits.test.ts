@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
-import { EFFORTS, nearestEffort } from "../../../src/config/efforts.js";
 import { traitsByName } from "../../../src/config/model-traits.js";
 import { PROVIDERS } from "../../../src/config/providers.js";
+import { EFFORTS, nearestEffort } from "../../../src/config/reasoning-efforts.js";
 import { ask, setUp } from "./harness.js";
 import { CLIENTS, NAMES, route } from "./translating.js";
 

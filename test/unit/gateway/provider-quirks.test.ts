@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { PROVIDERS } from "../../../src/config/providers.js";
-import { ReplyContent } from "../../../src/gateway/protocols/reply-content.js";
+import { ReplyEndingTracker } from "../../../src/gateway/protocols/reply-ending-tracker.js";
 import { getProtocol } from "../../../src/gateway/protocols/route-table.js";
 import { RequestTranslator } from "../../../src/gateway/protocols/translation/request-translator.js";
 import { relayReply } from "../../../src/gateway/runs/relay-reply.js";
@@ -28,7 +28,7 @@ async function afterReply(name, client, chunks) {
       meter: request.upstream.createMeter(),
       responder,
       request,
-      content: new ReplyContent(),
+      content: new ReplyEndingTracker(),
     });
     return new Response(writes.join(""), { headers: { "content-type": "text/event-stream" } });
   };

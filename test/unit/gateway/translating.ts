@@ -2,7 +2,7 @@
 import Anthropic from "@anthropic-ai/sdk";
 import OpenAI from "openai";
 import { expect } from "vitest";
-import { ReplyContent } from "../../../src/gateway/protocols/reply-content.js";
+import { ReplyEndingTracker } from "../../../src/gateway/protocols/reply-ending-tracker.js";
 import { getProtocol } from "../../../src/gateway/protocols/route-table.js";
 import { RequestTranslator } from "../../../src/gateway/protocols/translation/request-translator.js";
 import { ReplyMender } from "../../../src/gateway/replies/reply-mender.js";
@@ -31,7 +31,7 @@ export function route(client, upstream, body, { translator = new RequestTranslat
 export async function convert(client, upstream, body, chunks, { mend, ...options } = {}) {
   const { request, sent } = route(client, upstream, body, options);
   const meter = request.upstream.createMeter();
-  const content = new ReplyContent();
+  const content = new ReplyEndingTracker();
   const writes = [];
   const responder = { sendEvents: (events) => writes.push(events) };
   const reply = { status: 200, headers: {}, body: chunks.map((chunk) => Buffer.from(chunk)), key: KEY };

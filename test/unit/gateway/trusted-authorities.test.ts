@@ -9,7 +9,7 @@ import tls from "node:tls";
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from "vitest";
 import { makeProxyCertificates } from "../../../src/gateway/proxy/certificates.js";
 import { connectToDestination } from "../../../src/gateway/proxy/outbound-connections.js";
-import { caFileProblems } from "../../../src/service/trusted-authorities.js";
+import { caFileProblems } from "../../../src/service/ca-certificates.js";
 import { testFolder } from "../../support/api-double.js";
 import { runCliInProcess } from "../../support/in-process-cli.js";
 import { ask, setUp } from "./harness.js";

@@ -6,8 +6,11 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { serveSteps } from "../../../src/helper/step-server/serve-steps.js";
-import { GitContainerSteps } from "../../../src/launcher/executors/kubernetes/git-steps.js";
-import { answerWithTargetPaths, requestWithSourcePaths } from "../../../src/launcher/repositories/step-paths.js";
+import { GitContainerStepRunner } from "../../../src/launcher/executors/kubernetes/git-steps.js";
+import {
+  answerWithTargetPaths,
+  requestWithSourcePaths,
+} from "../../../src/launcher/repositories/rewrite-step-paths.js";
 import { callEndpoint } from "../../../src/rpc/client.js";
 
 /** Takes the helper's place: a step is a shell script. */
@@ -26,7 +29,7 @@ async function start(options = {}) {
     fs.rmSync(dir, { recursive: true });
   });
   const log = { warn: vi.fn() };
-  const steps = new GitContainerSteps({ layout, log });
+  const steps = new GitContainerStepRunner({ layout, log });
   const request = (script) => ({ script: `cd ${dir}; ${script}` });
   return {
     server,

@@ -12,9 +12,9 @@ import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { relayGreeting } from "../../../src/contract/internal/relay-protocol.js";
 import { RelayListener } from "../../../src/gateway/relay-listener.js";
 import { followOutput } from "../../../src/helper/pod/follow-output.js";
-import { probeNetwork } from "../../../src/helper/pod/probe-network.js";
-import { startRelay } from "../../../src/helper/pod/relay.js";
-import { linkSetupFiles, unlinkUnchangedSetupFiles } from "../../../src/helper/pod/setup-files.js";
+import { startRelay } from "../../../src/helper/pod/gateway-relay.js";
+import { linkSetupFiles, unlinkUnchangedSetupFiles } from "../../../src/helper/pod/link-setup-files.js";
+import { verifyNetworkIsolation } from "../../../src/helper/pod/verify-network-isolation.js";
 import { freePorts } from "../../support/cluster-config.js";
 
 let dir;
@@ -116,7 +116,7 @@ test.each([
   for (const name of open) await listen({ host: "127.0.0.1", port: ports[name] });
   vi.stubEnv("KUBERNETES_SERVICE_HOST", "127.0.0.1");
   vi.stubEnv("KUBERNETES_SERVICE_PORT", `${ports.api}`);
-  const probing = probeNetwork({
+  const probing = verifyNetworkIsolation({
     host: "127.0.0.1",
     gatewayPort: ports.gateway,
     forbiddenPort: ports.forbidden,

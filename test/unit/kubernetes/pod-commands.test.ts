@@ -4,8 +4,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
-import { VOLUME } from "../../../src/helper/pod/pod-paths.js";
-import { downloadResults } from "../../../src/launcher/executors/kubernetes/object-transfer.js";
+import { VOLUME_PATHS } from "../../../src/helper/pod/pod-paths.js";
+import { downloadResults } from "../../../src/launcher/executors/kubernetes/git-object-transfer.js";
 import { END_OF_OUTPUT, PodCommands } from "../../../src/launcher/executors/kubernetes/pod-commands.js";
 
 /** Commands whose every exec prints these chunks, and exits so. */
@@ -50,10 +50,10 @@ test("a full volume is not taken for a full data_dir", async () => {
 test("a pack that takes fewer blocks than its size, as on ZFS, arrives whole", async () => {
   const dir = fs.mkdtempSync(join(tmpdir(), "abx-"));
   onTestFinished(() => fs.rmSync(dir, { recursive: true }));
-  const onVolume = (text) => text.replace(VOLUME.root, dir);
+  const onVolume = (text) => text.replace(VOLUME_PATHS.root, dir);
   const name = `pack-${"a".repeat(40)}.pack`;
-  const pack = join(onVolume(VOLUME.results), name);
-  fs.mkdirSync(onVolume(VOLUME.results), { recursive: true });
+  const pack = join(onVolume(VOLUME_PATHS.results), name);
+  fs.mkdirSync(onVolume(VOLUME_PATHS.results), { recursive: true });
   fs.writeFileSync(pack, "PACK");
   fs.truncateSync(pack, 100_000);
   const exec = async (_pod, _container, [program, ...args], { stdout }) => {

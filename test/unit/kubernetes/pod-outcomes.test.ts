@@ -1,7 +1,7 @@
 import { expect, test, vi } from "vitest";
-import { judgePull } from "../../../src/launcher/executors/kubernetes/judge-pull.js";
+import { findImagePullFailure } from "../../../src/launcher/executors/kubernetes/image-pull-failure.js";
+import { PodManager } from "../../../src/launcher/executors/kubernetes/pod-manager.js";
 import { describeStartFailure } from "../../../src/launcher/executors/kubernetes/pod-status.js";
-import { Pods } from "../../../src/launcher/executors/kubernetes/pods.js";
 import { findTermination, judgeSandboxEnd } from "../../../src/launcher/executors/kubernetes/sandbox-end.js";
 import { SandboxMonitor } from "../../../src/launcher/executors/kubernetes/sandbox-monitor.js";
 
@@ -103,7 +103,7 @@ test.each([
   [["InvalidImageName"], 1, true],
 ])("whether a pull that shows %j, %i ms apart, has failed for good", (reasons, apartMs, isFinal) => {
   const last = reasons.reduce(
-    (pull, reason, n) => judgePull(pod({ waiting: { reason } }), pull?.history, n * apartMs),
+    (pull, reason, n) => findImagePullFailure(pod({ waiting: { reason } }), pull?.history, n * apartMs),
     undefined,
   );
   expect(last).toMatchObject({ isFinal, message: expect.stringContaining("cannot pull") });
@@ -119,7 +119,7 @@ test("a pod whose node was reset before its sandbox started is replaced", async 
   const initContainerStatuses = [{ name: "prepare", state: exited(255, "Unknown") }];
   const seen = pod({ waiting: {} }, { status: { phase: "Failed", initContainerStatuses } });
   const cluster = { pods: { subscribe() {}, get: () => seen }, deletePod: vi.fn() };
-  await expect(new Pods(cluster, {}).untilStarted("run", () => true)).rejects.toMatchObject({
+  await expect(new PodManager(cluster, {}).untilStarted("run", () => true)).rejects.toMatchObject({
     code: "engine_unavailable",
     message: "The node gpu-1 lost track of the run's pod; a new one will be made.",
   });

@@ -5,7 +5,10 @@ import { afterAll, expect, test } from "vitest";
 import { imageRegistryProblem } from "../../../src/config/image-registry.js";
 import { parseConfig } from "../../../src/config/load.js";
 import { findRegistryLogin } from "../../../src/launcher/executors/docker/engine/registry-login.js";
-import { localBaseImage, requiredImageTags } from "../../../src/launcher/executors/docker/images/built-in-images.js";
+import {
+  localBaseImageRecipe,
+  requiredImageTags,
+} from "../../../src/launcher/executors/docker/images/built-in-images.js";
 
 const configWith = (fields) => {
   const file = { data_dir: "/data", repos_root: "/repos", models: { m: { backend: "script", script: "x" } } };
@@ -54,7 +57,7 @@ test("with a registry, our images are named by digest, and one with no digest is
     helper: `a.example:5000/b/agentbox-helper@${digest("2")}`,
   };
   expect(requiredImageTags(configWith(pins))).toEqual(pinned);
-  expect(localBaseImage(configWith(pins))).toMatchObject({ tag: pinned.helper, parents: [] });
+  expect(localBaseImageRecipe(configWith(pins))).toMatchObject({ tag: pinned.helper, parents: [] });
   expect(() => requiredImageTags(configWith({ ...pins, agents: { claude: { version: "2.0.0" } } }))).toThrow(
     /no digest for agentbox-sandbox:.*agentbox images push a.example:5000\/b/,
   );

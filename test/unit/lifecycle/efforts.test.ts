@@ -1,7 +1,7 @@
 import { afterAll, expect, test } from "vitest";
 import { antigravityAgent } from "../../../src/agents/antigravity.js";
-import { nearestEffort } from "../../../src/config/efforts.js";
 import { modelSchema } from "../../../src/config/models.js";
+import { nearestEffort } from "../../../src/config/reasoning-efforts.js";
 import { startMemoryStack } from "../../support/memory-stack.js";
 
 const stack = await startMemoryStack();

@@ -1,6 +1,6 @@
 import { afterAll, expect, test } from "vitest";
 import { classifyAgentFailure } from "../../../src/server/lifecycle/classify-failure.js";
-import { parserWarnings } from "../../../src/server/results/mend-warnings.js";
+import { mendedReplyWarnings } from "../../../src/server/results/mended-reply-warnings.js";
 import { startMemoryStack, upstreamModel } from "../../support/memory-stack.js";
 import { startUpstream } from "../../support/upstream.js";
 
@@ -73,7 +73,7 @@ test.each([
   ["vllm", { text_call: 2, think_tags: 1, arguments: 9 }, {}],
 ])("on %s, %j in ten requests gives the advice %o", (backend, mends, advice) => {
   const runs = [{ job: { type: "agent", model: "m" }, usage: { requests: 10 }, mends }];
-  expect(parserWarnings(runs, { m: { backend } })).toEqual(
+  expect(mendedReplyWarnings(runs, { m: { backend } })).toEqual(
     Object.entries(advice).map(([code, pattern]) => ({ code, message: expect.stringMatching(pattern) })),
   );
 });

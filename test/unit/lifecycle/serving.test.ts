@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer, get } from "node:http";
 import { json, text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
-import { addToServing } from "../../../src/gateway/runs/measure-serving.js";
+import { addToServingMeasurements } from "../../../src/gateway/runs/serving-measurements.js";
 import { startMemoryStack } from "../../support/memory-stack.js";
 
 /** By model: `prompt_tokens_details` of each of its replies, to prompts of 100 tokens. */
@@ -56,7 +56,7 @@ test.each([{ outcome: "failed" }, { estimated: true }, { retries: 1 }, { waited_
   "a request with %j is not timed",
   (fields) => {
     const line = { outcome: "ok", output_tokens: 50, cache_read_tokens: 0, latency_ms: 2000 };
-    const serving = addToServing(addToServing(undefined, line), { ...line, ...fields });
+    const serving = addToServingMeasurements(addToServingMeasurements(undefined, line), { ...line, ...fields });
     expect(serving).toEqual({ cache_reported: false, output_tokens: 50, seconds: 2 });
   },
 );

@@ -1,6 +1,6 @@
 import { afterAll, expect, test } from "vitest";
 import { createCodexAgent } from "../../../src/agents/codex.js";
-import { windowLimits } from "../../../src/agents/window-limits.js";
+import { contextWindowLimits } from "../../../src/agents/context-window-limits.js";
 import { startMemoryStack } from "../../support/memory-stack.js";
 
 const remote = (context_window) => ({
@@ -15,7 +15,7 @@ afterAll(() => stack.close());
 
 test.each([16_384, 32_768, 65_536, 131_072])("in %i tokens, a result and a reply fit above the threshold", (window) => {
   for (const max_output_tokens of [undefined, 1024, 128_000]) {
-    const limits = windowLimits({ ...remote(window), max_output_tokens } as never);
+    const limits = contextWindowLimits({ ...remote(window), max_output_tokens } as never);
     expect(limits.compactAtTokens + limits.toolResultTokens + limits.outputTokens).toBeLessThan(window);
     expect(limits.compactAtTokens).toBeGreaterThanOrEqual(window / 2);
   }

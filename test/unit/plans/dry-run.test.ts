@@ -1,7 +1,7 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
-import { highestTotal } from "../../../dist/server/plans/highest-cost.js";
+import { maxBatchSpending } from "../../../dist/server/plans/highest-cost.js";
 import { startMemoryStack, upstreamModel } from "../../support/memory-stack.js";
 import { startUpstream } from "../../support/upstream.js";
 
@@ -64,13 +64,13 @@ test("under a ceiling of tokens, the cost is that of spending them on the deares
     { tokens: 1000, usdPerToken: 0.1, usd: 20 },
     { tokens: 1000, usdPerToken: 0 },
   ];
-  expect(highestTotal(tasks)).toEqual({ max_tokens: 3000, max_cost_usd: 30, limited_by: [] });
-  expect(highestTotal(tasks, { tokens: 500, usd: 40 })).toEqual({
+  expect(maxBatchSpending(tasks)).toEqual({ max_tokens: 3000, max_cost_usd: 30, limited_by: [] });
+  expect(maxBatchSpending(tasks, { tokens: 500, usd: 40 })).toEqual({
     max_tokens: 500,
     max_cost_usd: 23,
     limited_by: ["batch_token_budget"],
   });
-  expect(highestTotal(tasks, { usd: 5 })).toEqual({
+  expect(maxBatchSpending(tasks, { usd: 5 })).toEqual({
     max_tokens: 3000,
     max_cost_usd: 5,
     limited_by: ["batch_max_cost_usd"],

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { buildGraph } from "../../../src/server/plans/graph.js";
+import { buildGraph } from "../../../src/server/plans/task-graph.js";
 
 const task = (label, ...needs) => ({ label, needs });
 

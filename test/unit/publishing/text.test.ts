@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { MAX_FORGE_BODY_CHARS } from "../../../src/contract/internal/forge-api.js";
 import { NO_USAGE } from "../../../src/contract/public/add-usage.js";
 import { FLAG_CODES } from "../../../src/contract/public/review-flags.js";
-import { plainBlock, plainLine } from "../../../src/server/publishing/plain-text.js";
+import { toForgeSafeCodeBlock, toForgeSafeLine } from "../../../src/server/publishing/forge-safe-text.js";
 import { buildPullRequestBody } from "../../../src/server/publishing/pull-request-body.js";
 
 /** Wider than what GitHub, Gitea and GitLab each act on. */
@@ -60,11 +60,11 @@ const branch = (text, more = {}) => ({
 test("no text can act from a title or a commit's subject", () => {
   check(
     fc.property(hostile, fc.integer({ min: 1, max: 125 }), (text, maxChars) => {
-      const line = plainLine(text, maxChars);
+      const line = toForgeSafeLine(text, maxChars);
       expect([...ACTED_ON, MARKUP, /[\p{Cc}\p{Cs}\p{Bidi_Control}]/u].filter((each) => each.test(line))).toEqual([]);
       expect(line.length).toBeLessThanOrEqual(2 * maxChars);
       // A subject becomes a title.
-      expect(ACTED_ON.filter((each) => each.test(plainLine(line, 125)))).toEqual([]);
+      expect(ACTED_ON.filter((each) => each.test(toForgeSafeLine(line, 125)))).toEqual([]);
     }),
   );
 });
@@ -82,11 +82,13 @@ test("no text leaves its code block, or acts once a squash merge has made the bo
 
 test("the text still reads as it was written", () => {
   const text = "Fixes #12 for @alice, see <b>https://forge.test/o/r/issues/3</b>";
-  expect(plainLine(text, 100).replaceAll("\u200b", "")).toBe(text);
-  expect(plainBlock(`${text}\r\n\`\`\`js`, 100).replaceAll("\u200b", "")).toBe(
+  expect(toForgeSafeLine(text, 100).replaceAll("\u200b", "")).toBe(text);
+  expect(toForgeSafeCodeBlock(`${text}\r\n\`\`\`js`, 100).replaceAll("\u200b", "")).toBe(
     `\`\`\`\`text\n${text}\n\`\`\`js\n\`\`\`\``,
   );
-  expect(plainLine("Read UTF-8 files in src/a.ts, if a < b!", 100)).toBe("Read UTF-8 files in src/a.ts, if a < b!");
+  expect(toForgeSafeLine("Read UTF-8 files in src/a.ts, if a < b!", 100)).toBe(
+    "Read UTF-8 files in src/a.ts, if a < b!",
+  );
 });
 
 test.each(["@", "`", "x", "😀", "a "])("a body fits the forge whatever is written: %s", (piece) => {

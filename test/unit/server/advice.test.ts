@@ -2,12 +2,12 @@ import { Command } from "commander";
 import { expect, test } from "vitest";
 import { COMMANDS, loadCommand } from "../../../dist/cli/command-table.js";
 import { renderExplanation } from "../../../src/cli/render/explanation.js";
-import { inCliTerms } from "../../../src/cli/render/format.js";
+import { rewordMessageForCli } from "../../../src/cli/render/format.js";
 import { renderCheckResult, renderTaskResult } from "../../../src/cli/render/results.js";
-import { splitCauseAndAdvice } from "../../../src/contract/advice.js";
-import { FAILURE_KINDS, stuckFailure } from "../../../src/contract/errors.js";
+import { FAILURE_KINDS, stuckInLoopFailure } from "../../../src/contract/errors.js";
+import { splitCauseAndAdvice } from "../../../src/contract/next-step-advice.js";
 import { describeBudgetRefusal } from "../../../src/gateway/budget/limits.js";
-import { UNIT_TOKEN_RATES } from "../../../src/gateway/budget/tokens-and-cost.js";
+import { TOKEN_COUNTING_RATES } from "../../../src/gateway/budget/tokens-and-cost.js";
 import { classifyAgentFailure, classifyCheckFailure } from "../../../src/server/lifecycle/classify-failure.js";
 import { decideNextAction } from "../../../src/server/lifecycle/rounds/next-action.js";
 import { explainOutcome } from "../../../src/server/results/cause-and-advice.js";
@@ -33,7 +33,7 @@ function agent(evidence) {
 const says = (kind) => agent({ reading: { verdict: { ok: false, kind } } });
 const budget = (spent, input) =>
   agent({
-    problem: describeBudgetRefusal({ unit: "tokens", budget: 1000, spent, rates: UNIT_TOKEN_RATES }, { input }),
+    problem: describeBudgetRefusal({ unit: "tokens", budget: 1000, spent, rates: TOKEN_COUNTING_RATES }, { input }),
   });
 const verdict = ({ ended, exit_code }, base_passed?) =>
   ended === "killed"
@@ -128,7 +128,7 @@ const CASES = [
   ["the delivery fails", bare("repository", { awaitsDelivery: true }), /broke/, /repository/, "deliver i"],
   ["the base cannot be copied", bare("repository", { agentRan: false }), /broke/, /repository/, undefined],
   ["the agent stalls", bare("stalled"), /broke/, /command that hangs/, FOLLOW_UP],
-  ["the model loops", stuckFailure("m"), /kept repeating/, /^Continue the task with a hint/, FOLLOW_UP],
+  ["the model loops", stuckInLoopFailure("m"), /kept repeating/, /^Continue the task with a hint/, FOLLOW_UP],
   ["the agent prints too much", bare("stream_limit"), /broke/, /print less/, FOLLOW_UP],
   ["a daily cap is reached", bare("daily_cap"), /broke/, /cap to reset/, "models"],
   ["the model cannot be reached", bare("backend_unavailable"), /broke/, /model's server/, "doctor"],
@@ -152,7 +152,7 @@ test("the table covers every kind of failure", () => {
 
 test.each(CASES)("when %s, the advice fits", async (_, { message: error, ...facts }, cause, advice, command) => {
   const explained = explainOutcome({ ...TASK, ...facts, error });
-  expect([inCliTerms(explained.cause), inCliTerms(explained.next), explained.next_command]).toEqual([
+  expect([rewordMessageForCli(explained.cause), rewordMessageForCli(explained.next), explained.next_command]).toEqual([
     expect.stringMatching(cause),
     expect.stringMatching(advice),
     command && `agentbox ${command}`,

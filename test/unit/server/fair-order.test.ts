@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { FairOrder } from "../../../src/server/scheduler/fair-order.js";
 import { compareByFairShare, FairShareTracker } from "../../../src/server/scheduler/fair-share.js";
+import { FairShareQueue } from "../../../src/server/scheduler/fair-share-queue.js";
 import { gpuHost, remote } from "../../support/gpu-host.js";
 import { MINUTE } from "../../support/virtual-clock.js";
 
@@ -25,7 +25,7 @@ test("the order and each claim's place are those of sorting the whole line", () 
   const property = fc.property(fc.array(user), arrivals, (holders, given) => {
     const shares = new FairShareTracker((name) => SHARES[name]);
     for (const holder of holders) shares.take(holder);
-    const turns = new FairOrder(shares);
+    const turns = new FairShareQueue(shares);
     const claims = given.map((claim, at) => ({ ...claim, run: `run-${at}` }));
     for (const claim of claims) turns.add(claim);
     for (const claim of claims) if (claim.leaves) turns.remove(claim);

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { MAX_FIX_CANDIDATES, runMergeQueue } from "../../../src/server/plans/integration/merge-queue.js";
+import { MAX_BASE_FIX_CANDIDATES, runMergeQueue } from "../../../src/server/plans/integration/merge-queue.js";
 import { seededRandom } from "../../histories/random.js";
 
 const range = (length) => Array.from({ length }, (_, index) => index);
@@ -105,7 +105,7 @@ describe("the merge queue with 32 tasks", () => {
     const { included, reasons, repaired, checks } = await play(tasks, { fails: () => true });
     expect([included, repaired]).toEqual([[], []]);
     expect(Object.values(reasons)).toEqual(tasks.map(() => "base_failing"));
-    expect(checks.length).toBeLessThanOrEqual(9 + 2 * MAX_FIX_CANDIDATES);
+    expect(checks.length).toBeLessThanOrEqual(9 + 2 * MAX_BASE_FIX_CANDIDATES);
   });
 
   it("blames no task for a check that could not run", async () => {

@@ -1,7 +1,7 @@
 import { expect, test, vi } from "vitest";
 import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { AgentboxError } from "../../../src/contract/errors.js";
-import { queuePhase } from "../../../src/server/lifecycle/phases/queue-and-prepare.js";
+import { runQueuePhase } from "../../../src/server/lifecycle/phases/queue-and-prepare.js";
 import { testFolder } from "../../support/api-double.js";
 import { gpuHost, vllm } from "../../support/gpu-host.js";
 
@@ -24,7 +24,7 @@ test("a task over its daily cap is refused before it stands in line for a GPU", 
     scheduler: { acquire: vi.fn() },
     gateway: () => Promise.reject(new AgentboxError("daily_cap", "The cap is used up.")),
   };
-  const ended = await queuePhase(task, { id: "run", job: { type: "agent", agent: "claude", model: "a" } });
+  const ended = await runQueuePhase(task, { id: "run", job: { type: "agent", agent: "claude", model: "a" } });
   expect(ended).toMatchObject({ phase: "done", failure: { kind: "daily_cap" } });
   expect(task.scheduler.acquire).not.toHaveBeenCalled();
 });

@@ -7,7 +7,7 @@ import { createFirstRuns, createNextRun } from "../../../src/server/lifecycle/ro
 import {
   chooseBestAttempt,
   decideNextAction,
-  winsFirstPass,
+  winsUnderFirstPassRule,
 } from "../../../src/server/lifecycle/rounds/next-action.js";
 import { buildTaskResult } from "../../../src/server/results/build-result.js";
 import { didCheckPass } from "../../../src/server/results/result-without-untrusted.js";
@@ -132,7 +132,7 @@ test("the best attempt passed, changed something, has no flag and is the smalles
 test("only an attempt that changed something and has no flag wins a first_pass race", () => {
   const wins = (files, flags, check) => {
     const run = { collected: { commit: "c", changes: { files }, flags } };
-    return winsFirstPass({
+    return winsUnderFirstPassRule({
       action: { type: "passed" },
       attempt: [{ run, check: check && { parent: "c", phase: "done", ...check } }],
     });

@@ -9,8 +9,8 @@ import { setTimeout as delay } from "node:timers/promises";
 import { connect } from "node:tls";
 import Fastify from "fastify";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { checkListener } from "../../../src/cli/doctor/listener-checks.js";
-import { resolveInstallPaths } from "../../../src/cli/service-install/paths-and-checks.js";
+import { checkHttpListener } from "../../../src/cli/doctor/http-listener-checks.js";
+import { resolveInstallPaths } from "../../../src/cli/service-install/install-paths.js";
 import { supervisorLockPath, writePidFile } from "../../../src/cli/up/pid-file.js";
 import { dataDirLayout } from "../../../src/config/data-dir-layout.js";
 import { readListenerCertificate } from "../../../src/config/listener-certificate.js";
@@ -220,7 +220,8 @@ test("an expired token is refused on every route, with the reason", async () => 
 });
 
 test("doctor warns of an open listener without TLS, and of a certificate that ends soon", async () => {
-  const check = (http) => checkListener(configWith(http).http).map(({ status, message }) => `${status}: ${message}`);
+  const check = (http) =>
+    checkHttpListener(configWith(http).http).map(({ status, message }) => `${status}: ${message}`);
   const withDays = async (days) => check({ listen: 1, tls: writePair(await makeCertificate(root, days)) })[0];
   expect([{}, { listen: 1 }, { listen: "[::1]:1" }, { listen: "localhost:1" }].flatMap(check)).toEqual([]);
   expect(check({ listen: "0.0.0.0:1" })[0]).toMatch(/^warning: .* without TLS/);

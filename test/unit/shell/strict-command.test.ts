@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, describe, expect, test } from "vitest";
-import { strictCommand } from "../../../src/shell/strict-command.js";
+import { toStrictBashScript } from "../../../src/shell/strict-command.js";
 import { writeFiles } from "../../support/repos.js";
 
 const dir = mkdtempSync(join(tmpdir(), "agentbox-shell-"));
@@ -22,7 +22,7 @@ function run(command, ...flags) {
     const options = { cwd: dir, env: { PATH: process.env.PATH } };
     const child = execFile(
       "bash",
-      ["--norc", ...flags, "-c", "--", strictCommand(command)],
+      ["--norc", ...flags, "-c", "--", toStrictBashScript(command)],
       options,
       (_, stdout, stderr) => resolve({ code: child.exitCode, stdout, stderr }),
     );
@@ -193,6 +193,6 @@ describe("a check's command", () => {
 
   test("is left as it is if its exit code already tells all", () => {
     const command = "(cd api && go test ./...) && npm test";
-    expect(strictCommand(command)).toBe(command);
+    expect(toStrictBashScript(command)).toBe(command);
   });
 });

@@ -3,13 +3,13 @@ import { readFileSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { expect, test } from "vitest";
 import { expectsTestsToFail } from "../../../src/shell/expects-failure.js";
-import { keepGoingAfterTests } from "../../../src/shell/keep-going.js";
-import { strictCommand } from "../../../src/shell/strict-command.js";
+import { keepGoingAfterTests } from "../../../src/shell/keep-going-after-tests.js";
+import { toStrictBashScript } from "../../../src/shell/strict-command.js";
 import { testFolder } from "../../support/api-double.js";
 
 function runCheck(command, pattern, dir = testFolder()) {
   writeFileSync(join(dir, "test.sh"), "exit $1\n");
-  const script = ["bash", "-c", "--", strictCommand(keepGoingAfterTests(command))];
+  const script = ["bash", "-c", "--", toStrictBashScript(keepGoingAfterTests(command))];
   const { status, stdout } = spawnSync("bash", [resolve("images/check/run-check.sh"), "saved", pattern, ...script], {
     cwd: dir,
     env: { PATH: "/usr/bin:/bin", AGENTBOX_CHECK_DIR: join(dir, ".scratch") },

@@ -5,7 +5,7 @@ import { type JsonObject, objectOrEmpty, parseJson, stringOrEmpty } from "../../
 import {
   type DetectedSettings,
   type DetectionContext,
-  firstAsList,
+  firstNonEmptyStringAsList,
   nonEmptyStrings,
   readTomlOrEmpty,
 } from "./detector-helpers.js";
@@ -21,7 +21,7 @@ async function askDefaultIndex({ scratch, run }: DetectionContext): Promise<stri
   const env = { CARGO_HOME: folder, CARGO_LOG: "cargo::sources::registry=debug", RUSTUP_AUTO_INSTALL: "0" };
   const argv = ["cargo", "generate-lockfile", "--offline", "--manifest-path", join(folder, "Cargo.toml")];
   const host = /registry\/index\/([\w.-]+)-[0-9a-f]{16}\//.exec((await run(argv, env)).stderr)?.[1];
-  return firstAsList(host && `https://${host}/`);
+  return firstNonEmptyStringAsList(host && `https://${host}/`);
 }
 
 /** The index that stands in for crates-io, at the end of its chain of `replace-with`. */
@@ -39,8 +39,8 @@ async function downloadHostOf({ request }: DetectionContext, cargoHome: string, 
   const copies = (existsSync(folder) ? readdirSync(folder) : [])
     .filter((name) => name.replace(/-[0-9a-f]{16}$/, "") === new URL(index).hostname)
     .map((name) => readFileOrEmpty(join(folder, name, "config.json")));
-  const [text = ""] = firstAsList((await request("GET", index, "config.json"))?.body, copies);
-  return firstAsList(/^https?:\/\/[^/]+/.exec(stringOrEmpty(objectOrEmpty(parseJson(text)).dl))?.[0]);
+  const [text = ""] = firstNonEmptyStringAsList((await request("GET", index, "config.json"))?.body, copies);
+  return firstNonEmptyStringAsList(/^https?:\/\/[^/]+/.exec(stringOrEmpty(objectOrEmpty(parseJson(text)).dl))?.[0]);
 }
 
 export async function detectCargoRegistries(context: DetectionContext): Promise<DetectedSettings> {

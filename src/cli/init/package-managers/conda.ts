@@ -2,7 +2,7 @@ import { type JsonObject, objectOrEmpty, parseJson } from "../../../util/json.js
 import {
   type DetectedSettings,
   type DetectionContext,
-  firstAsList,
+  firstNonEmptyStringAsList,
   nonEmptyStrings,
   trimEndSlash,
 } from "./detector-helpers.js";
@@ -23,7 +23,7 @@ export async function detectCondaRegistries({ run }: DetectionContext): Promise<
     if (used.length === 0) continue;
     // Mamba's `info` gives the public address even when its settings name a mirror.
     const set = await ask(["config", "list"]);
-    const alias = firstAsList(
+    const alias = firstNonEmptyStringAsList(
       aliasesIn(objectOrEmpty(set.mirrored_channels)[CHANNEL], set.channels),
       objectOrEmpty(set.custom_channels)[CHANNEL],
       set.channel_alias,

@@ -47,7 +47,7 @@ export type DetectedSettings = Partial<RegistrySettings>;
 export const nonEmptyStrings = (...values: unknown[]): string[] =>
   values.flat().filter((value): value is string => typeof value === "string" && value !== "");
 
-export const firstAsList = (...values: unknown[]): string[] => nonEmptyStrings(...values).slice(0, 1);
+export const firstNonEmptyStringAsList = (...values: unknown[]): string[] => nonEmptyStrings(...values).slice(0, 1);
 
 export const trimEndSlash = (url: string): string => url.replace(/\/+$/, "");
 
@@ -55,7 +55,7 @@ export const trimEndSlash = (url: string): string => url.replace(/\/+$/, "");
 export const nonDefaultAddresses = (addresses: string[], standard: string | undefined): string[] =>
   addresses.filter((address) => trimEndSlash(address) !== trimEndSlash(standard ?? ""));
 
-function schemaFromParser(parse: (text: string) => unknown): (path: string) => JsonObject {
+function fileReaderFromParser(parse: (text: string) => unknown): (path: string) => JsonObject {
   return (path) => {
     try {
       return objectOrEmpty(parse(readFileOrEmpty(path)));
@@ -66,7 +66,7 @@ function schemaFromParser(parse: (text: string) => unknown): (path: string) => J
   };
 }
 
-export const readTomlOrEmpty: (path: string) => JsonObject = schemaFromParser(parseToml);
-export const readYamlOrEmpty: (path: string) => JsonObject = schemaFromParser((text) =>
+export const readTomlOrEmpty: (path: string) => JsonObject = fileReaderFromParser(parseToml);
+export const readYamlOrEmpty: (path: string) => JsonObject = fileReaderFromParser((text) =>
   parseYaml(text, { logLevel: "error" }),
 );

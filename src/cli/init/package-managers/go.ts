@@ -1,5 +1,10 @@
 import { objectOrEmpty, parseJson, stringOrEmpty } from "../../../util/json.js";
-import { type DetectedSettings, type DetectionContext, firstAsList, nonEmptyStrings } from "./detector-helpers.js";
+import {
+  type DetectedSettings,
+  type DetectionContext,
+  firstNonEmptyStringAsList,
+  nonEmptyStrings,
+} from "./detector-helpers.js";
 
 /** A proxy may send the client to a storage host for a large module, such as this one. */
 const LARGE_MODULE = "golang.org/toolchain/@v/v0.0.1-go1.22.0.linux-amd64.zip";
@@ -14,7 +19,8 @@ export async function detectGoRegistries({ run, request }: DetectionContext): Pr
   const redirects = await Promise.all(proxies.map((url) => request("HEAD", url, LARGE_MODULE)));
   // GOSUMDB is `off`, or `name[+key] [url]`.
   const [database = "", databaseUrl] = stringOrEmpty(go.GOSUMDB).split(/\s+/);
-  const checksums = database && database !== "off" && firstAsList(databaseUrl, `https://${database.split("+")[0]}`);
+  const checksums =
+    database && database !== "off" && firstNonEmptyStringAsList(databaseUrl, `https://${database.split("+")[0]}`);
   return {
     addresses: { GOPROXY: entries },
     // `go env` gives GOPRIVATE as the value of the last two.

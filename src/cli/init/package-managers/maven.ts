@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { readFileOrEmpty } from "../../../util/files.js";
-import { type DetectedSettings, type DetectionContext, firstAsList } from "./detector-helpers.js";
+import { type DetectedSettings, type DetectionContext, firstNonEmptyStringAsList } from "./detector-helpers.js";
 
 /** Halves the time that Java takes to start. */
 const QUICK_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC";
@@ -19,7 +19,10 @@ export async function detectMavenRegistries({ env, home, scratch, run }: Detecti
   const central = repositories.find(([, id, url = ""]) => id === "central" && readFileOrEmpty(settings).includes(url));
   return {
     addresses: {
-      MAVEN_MIRROR_URL: firstAsList(/Using mirror .*? \((\S+)\) for central \(/.exec(stdout)?.[1], central?.[2]),
+      MAVEN_MIRROR_URL: firstNonEmptyStringAsList(
+        /Using mirror .*? \((\S+)\) for central \(/.exec(stdout)?.[1],
+        central?.[2],
+      ),
     },
     otherAddresses: repositories.map(([, , url = ""]) => url),
     absent: repositories.length === 0 ? ["Maven"] : [],

@@ -5,7 +5,7 @@ import {
   type DetectedLogin,
   type DetectedSettings,
   type DetectionContext,
-  firstAsList,
+  firstNonEmptyStringAsList,
   nonDefaultAddresses,
   nonEmptyStrings,
   readTomlOrEmpty,
@@ -30,7 +30,12 @@ function fromNpmSettings(settings: JsonObject): Registries {
   const scopes = Object.entries(settings).flatMap(([key, url]): [string, string][] =>
     /^@.+:registry$/.test(key) ? [[key.replace(/:registry$/, ""), stringOrEmpty(url)]] : [],
   );
-  return { main: firstAsList(settings.registry), scopes, logins: [], caBundles: nonEmptyStrings(settings.cafile) };
+  return {
+    main: firstNonEmptyStringAsList(settings.registry),
+    scopes,
+    logins: [],
+    caBundles: nonEmptyStrings(settings.cafile),
+  };
 }
 
 /** npm prints no line that holds a login, so the file is read for their keys. */
@@ -45,7 +50,7 @@ function loginsInNpmrc(file: string): DetectedLogin[] {
 
 function readModernYarn({ env, home }: DetectionContext): Registries {
   const file = readYamlOrEmpty(join(home, ".yarnrc.yml"));
-  const main = firstAsList(env.YARN_NPM_REGISTRY_SERVER, file.npmRegistryServer);
+  const main = firstNonEmptyStringAsList(env.YARN_NPM_REGISTRY_SERVER, file.npmRegistryServer);
   const scopes = Object.entries(objectOrEmpty(file.npmScopes)).map(([name, entry]) => ({
     name,
     ...objectOrEmpty(entry),
@@ -79,10 +84,10 @@ function readModernYarn({ env, home }: DetectionContext): Registries {
 function readBun({ env, home, configHome }: DetectionContext): Registries {
   const file = { ...readTomlOrEmpty(join(home, ".bunfig.toml")), ...readTomlOrEmpty(join(configHome, ".bunfig.toml")) };
   const install = objectOrEmpty(file.install);
-  const urlOf = (entry: unknown): string => firstAsList(entry, objectOrEmpty(entry).url).join("");
+  const urlOf = (entry: unknown): string => firstNonEmptyStringAsList(entry, objectOrEmpty(entry).url).join("");
   const scopes = Object.entries(objectOrEmpty(install.scopes));
   return {
-    main: firstAsList(env.BUN_CONFIG_REGISTRY, urlOf(install.registry)),
+    main: firstNonEmptyStringAsList(env.BUN_CONFIG_REGISTRY, urlOf(install.registry)),
     scopes: scopes.map(([name, entry]) => [scopeName(name), urlOf(entry)]),
     logins: [install.registry, ...scopes.map(([, entry]) => entry)]
       .map(objectOrEmpty)
@@ -108,7 +113,7 @@ async function askNpmDefault({ env, scratch, run }: DetectionContext): Promise<s
 async function askCorepack({ scratch, run }: DetectionContext): Promise<string[]> {
   const env = { COREPACK_HOME: join(scratch, "corepack"), COREPACK_NPM_REGISTRY: undefined };
   const { stdout, stderr } = await run(["corepack", "yarn@1.22.22", "--version"], env);
-  return firstAsList(/can't reach (https:\/\/[^/\s]+)/.exec(stdout + stderr)?.[1]);
+  return firstNonEmptyStringAsList(/can't reach (https:\/\/[^/\s]+)/.exec(stdout + stderr)?.[1]);
 }
 
 /** Classic Yarn prints its own settings first, and then npm's. */
@@ -149,22 +154,25 @@ export async function detectNodeRegistries(context: DetectionContext): Promise<D
     askNpmDefault(context),
     askCorepack(context),
   ]);
-  const npmrcs = nonEmptyStrings(firstAsList(npmSettings.userconfig, join(home, ".npmrc")), npmSettings.globalconfig);
+  const npmrcs = nonEmptyStrings(
+    firstNonEmptyStringAsList(npmSettings.userconfig, join(home, ".npmrc")),
+    npmSettings.globalconfig,
+  );
   const npm = { ...fromNpmSettings(npmSettings), logins: npmrcs.flatMap(loginsInNpmrc) };
   const pnpm = { ...fromNpmSettings(pnpmSettings), logins: loginsInNpmrc(join(configHome, "pnpm/rc")) };
   const [yarn, modernYarn, bun] = [fromNpmSettings(yarnSettings), readModernYarn(context), readBun(context)];
   const tools = [npm, pnpm, yarn, modernYarn, bun];
 
-  const mirror = firstAsList(nonDefaultAddresses([...npm.main, ...pnpm.main, ...bun.main], standard));
+  const mirror = firstNonEmptyStringAsList(nonDefaultAddresses([...npm.main, ...pnpm.main, ...bun.main], standard));
   const ownOfYarn = nonDefaultAddresses(yarn.main, yarnDefault[0]);
   // Yarn's default host is not npm's, and its lockfiles name it. Where that is not known, Yarn is sent to npm's.
-  const forYarn = mirror.length > 0 || yarnDefault.length === 0 ? firstAsList(mirror, npm.main) : [];
+  const forYarn = mirror.length > 0 || yarnDefault.length === 0 ? firstNonEmptyStringAsList(mirror, npm.main) : [];
   const mains = tools.flatMap(({ main }) => main);
   return {
     addresses: {
       npm_config_registry: mirror,
-      YARN_REGISTRY: firstAsList(ownOfYarn, forYarn),
-      YARN_NPM_REGISTRY_SERVER: firstAsList(modernYarn.main, ownOfYarn, forYarn),
+      YARN_REGISTRY: firstNonEmptyStringAsList(ownOfYarn, forYarn),
+      YARN_NPM_REGISTRY_SERVER: firstNonEmptyStringAsList(modernYarn.main, ownOfYarn, forYarn),
     },
     otherAddresses: nonEmptyStrings(
       mirror.length > 0

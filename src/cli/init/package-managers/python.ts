@@ -5,7 +5,7 @@ import {
   type DetectedLogin,
   type DetectedSettings,
   type DetectionContext,
-  firstAsList,
+  firstNonEmptyStringAsList,
   nonDefaultAddresses,
   nonEmptyStrings,
   readTomlOrEmpty,
@@ -32,7 +32,7 @@ function readUv({ env, configHome }: DetectionContext): { main: string[]; extra:
   const indexes = files.flatMap((file) => objectsInArray(file.index));
   const unnamed = (list: string[]): string[] => list.map((entry) => entry.replace(/^[\w.-]+=/, ""));
   return {
-    main: firstAsList(
+    main: firstNonEmptyStringAsList(
       unnamed(nonEmptyStrings(env.UV_DEFAULT_INDEX, env.UV_INDEX_URL)),
       indexes.find((index) => index.default)?.url,
       ...tables.map((table) => table["index-url"]),
@@ -60,7 +60,7 @@ function poetryLogins({ env, configHome }: DetectionContext): DetectedLogin[] {
 /** An index may keep its files on another host, which its page for any package names. */
 async function filesHostOf({ request }: DetectionContext, index: string): Promise<string[]> {
   const page = await request("GET", index, "pip/");
-  return firstAsList(
+  return firstNonEmptyStringAsList(
     /^https?:\/\/[^/]+/.exec(page?.location ?? "")?.[0],
     /href="(https?:\/\/[^/"]+)[^"]*\.whl/.exec(page?.body ?? "")?.[1],
   );
@@ -72,9 +72,15 @@ export async function detectPythonRegistries(context: DetectionContext): Promise
   const [asked, uvHelp] = await Promise.all([run(["python3", "-c", ASK_PIP]), run(["uv", "pip", "install", "--help"])]);
   const pip = objectOrEmpty(parseJson(asked.stdout));
   const uv = readUv(context);
-  const [standard] = firstAsList(pip.standard, /by\s+default:\s+<(https:[^>]+)>/.exec(uvHelp.stdout)?.[1]);
+  const [standard] = firstNonEmptyStringAsList(
+    pip.standard,
+    /by\s+default:\s+<(https:[^>]+)>/.exec(uvHelp.stdout)?.[1],
+  );
   // Set-up may use either tool, whichever of them this host has.
-  const [forPip, forUv] = [firstAsList(pip.index, uv.main, standard), firstAsList(uv.main, pip.index, standard)];
+  const [forPip, forUv] = [
+    firstNonEmptyStringAsList(pip.index, uv.main, standard),
+    firstNonEmptyStringAsList(uv.main, pip.index, standard),
+  ];
   const mains = [...new Set([...forPip, ...forUv])];
   const extras = [...new Set(nonEmptyStrings(pip.extra, uv.extra))];
   const usesStandard = nonDefaultAddresses(mains, standard).length < mains.length;

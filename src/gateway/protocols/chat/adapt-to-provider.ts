@@ -1,7 +1,7 @@
 import { type ChatQuirks, OPENAI_ONLY_FIELDS } from "../../../config/providers.js";
 import { isObject, type JsonObject, objectOrEmpty, objectsInArray, stringOrEmpty } from "../../../util/json.js";
-import { answerFormatInstruction } from "../adapt-to-model.js";
-import type { RemovedCounts } from "../allow-list.js";
+import { answerFormatInstruction } from "../adapt-media-and-schema.js";
+import type { RequestRemovalCounts } from "../allow-list.js";
 import type { TargetModel } from "../protocol-interface.js";
 import { toMistralHistory } from "./mistral.js";
 import { isSystemMessage, toChatContent, toChatParts } from "./normalise-history.js";
@@ -12,7 +12,7 @@ const OLD_IMAGE = {
   text: "[An earlier image was left out here: this model's provider takes only a few.]",
 };
 
-function dropFields(head: JsonObject, quirks: ChatQuirks | undefined, removed: RemovedCounts): void {
+function dropFields(head: JsonObject, quirks: ChatQuirks | undefined, removed: RequestRemovalCounts): void {
   const unknown = OPENAI_ONLY_FIELDS.filter((field) => !quirks?.openAiFields?.includes(field));
   for (const field of [...unknown, ...(quirks?.refusedFields ?? [])]) {
     if (head[field] === undefined) continue;
@@ -23,7 +23,7 @@ function dropFields(head: JsonObject, quirks: ChatQuirks | undefined, removed: R
 }
 
 /** The server checks the answer against the task's schema in any case. */
-function moveFormatToInstructions(head: JsonObject, history: JsonObject[], removed: RemovedCounts): void {
+function moveFormatToInstructions(head: JsonObject, history: JsonObject[], removed: RequestRemovalCounts): void {
   const { type, json_schema } = objectOrEmpty(head.response_format);
   head.response_format = undefined;
   if (type !== "json_schema" && type !== "json_object") return;
@@ -35,7 +35,7 @@ function moveFormatToInstructions(head: JsonObject, history: JsonObject[], remov
   else history.unshift({ role: "system", content: text });
 }
 
-function keepLatestImages(history: JsonObject[], maxImages: number, removed: RemovedCounts): void {
+function keepLatestImages(history: JsonObject[], maxImages: number, removed: RequestRemovalCounts): void {
   let seen = 0;
   for (const { content } of history.toReversed()) {
     if (!Array.isArray(content)) continue;
@@ -56,7 +56,7 @@ function simplifyTools(head: JsonObject, quirks: ChatQuirks): void {
   }
 }
 
-function simplifyMessage(message: JsonObject, quirks: ChatQuirks, removed: RemovedCounts): void {
+function simplifyMessage(message: JsonObject, quirks: ChatQuirks, removed: RequestRemovalCounts): void {
   if (isSystemMessage(message)) message.role = "system";
   message.content ||= message.refusal ?? message.content;
   Object.assign(message, { name: undefined, refusal: undefined, reasoning_details: undefined });
@@ -87,7 +87,7 @@ export function adaptChatToProvider(
   head: JsonObject,
   history: JsonObject[],
   { provider }: TargetModel,
-  removed: RemovedCounts,
+  removed: RequestRemovalCounts,
 ): JsonObject[] {
   const quirks = provider?.quirks.chat;
   dropFields(head, quirks, removed);

@@ -6,8 +6,8 @@ import {
   objectsInArray,
   stringOrEmpty,
 } from "../../../util/json.js";
-import type { RemovedCounts } from "../allow-list.js";
-import { baseModelOf } from "../fit-to-traits.js";
+import type { RequestRemovalCounts } from "../allow-list.js";
+import { baseModelOf } from "../fit-request-to-model.js";
 import type { TargetModel } from "../protocol-interface.js";
 import { isEncodedReasoning, type ReasoningBlock } from "../reasoning-block.js";
 
@@ -139,7 +139,7 @@ export function restoreThoughtSignatures(calls: JsonObject[], required: boolean,
 }
 
 /** Takes out of a request's settings what Gemini's endpoint answers with a 400. */
-export function adaptRequestForGemini(head: JsonObject, removed: RemovedCounts): void {
+export function adaptRequestForGemini(head: JsonObject, removed: RequestRemovalCounts): void {
   for (const field of REFUSED_FIELDS.filter((each) => head[each] !== undefined)) {
     head[field] = undefined;
     removed.add("field", field);

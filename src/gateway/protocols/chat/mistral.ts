@@ -12,7 +12,7 @@ function toCallId(id: string): string {
 }
 
 /** What must stand between a history and a further message from the user. */
-export function turnsBeforeUser(history: JsonObject[]): JsonObject[] {
+export function fillerTurnsAfterToolResult(history: JsonObject[]): JsonObject[] {
   return history.at(-1)?.role === "tool" ? [ANSWER_TO_RESULTS] : [];
 }
 
@@ -27,7 +27,7 @@ export function toMistralHistory(given: JsonObject[]): JsonObject[] {
     if (message.role === "assistant" && calls.length === 0 && !message.content) continue;
     for (const call of calls) call.id = toCallId(call.id as string);
     if (message.role === "tool") message.tool_call_id = toCallId(message.tool_call_id as string);
-    if (message.role === "user") history.push(...turnsBeforeUser(history));
+    if (message.role === "user") history.push(...fillerTurnsAfterToolResult(history));
     history.push(message);
   }
   return history.at(-1)?.role === "assistant" ? [...history, GO_ON] : history;

@@ -1,5 +1,5 @@
 import { type JsonObject, objectsInArray } from "../../../util/json.js";
-import type { RemovedCounts } from "../allow-list.js";
+import type { RequestRemovalCounts } from "../allow-list.js";
 import type { TargetModel } from "../protocol-interface.js";
 import { isToolCallSignature, type ReasoningLookup } from "../reasoning-block.js";
 import { isGemini, restoreThoughtSignatures } from "./gemini.js";
@@ -9,7 +9,7 @@ import { reasoningDetailsRule, reasoningFields } from "./reasoning-details.js";
 export function restoreReasoning(
   history: JsonObject[],
   target: TargetModel,
-  removed: RemovedCounts,
+  removed: RequestRemovalCounts,
   findReasoning: ReasoningLookup | undefined,
 ): void {
   // OpenRouter carries Gemini's signatures in its own field.

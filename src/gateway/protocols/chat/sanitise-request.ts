@@ -1,17 +1,22 @@
 import { isObject, type JsonObject, objectOrEmpty, objectsInArray } from "../../../util/json.js";
 import { GatewayError } from "../../gateway-error.js";
-import { hideMediaFromTextModel, relaxOpenAiOutputSchema } from "../adapt-to-model.js";
-import { type AllowRule, allow, RemovedCounts } from "../allow-list.js";
-import { fitChatRequest } from "../fit-to-traits.js";
+import { hideMediaFromTextModel, relaxOpenAiOutputSchema } from "../adapt-media-and-schema.js";
+import { type AllowRule, allow, RequestRemovalCounts } from "../allow-list.js";
+import { asksOpenAiToReason, leavesChoiceOfTools } from "../classify-request.js";
+import { fitChatRequest } from "../fit-request-to-model.js";
 import { measureOpenAiPrompt } from "../measure-prompt.js";
-import { checkOutputLimit, defaultOutputLimit, type OpenAiRequest, openAiRules } from "../openai/sanitise-request.js";
+import {
+  checkOutputLimit,
+  defaultOutputLimit,
+  type OpenAiRequest,
+  openAiAllowRules,
+} from "../openai/sanitise-request.js";
 import type { Protocol, TargetModel } from "../protocol-interface.js";
-import { asksOpenAiToReason, leavesChoiceOfTools } from "../request-purpose.js";
 import { SerialisedRequest } from "../serialised-request.js";
 import { adaptChatToProvider } from "./adapt-to-provider.js";
 import { withCacheBreakpoints } from "./cache-breakpoints.js";
 import { adaptRequestForGemini, isGemini } from "./gemini.js";
-import { turnsBeforeUser } from "./mistral.js";
+import { fillerTurnsAfterToolResult } from "./mistral.js";
 import { normaliseChatHistory } from "./normalise-history.js";
 import { reasoningDetailsRule } from "./reasoning-details.js";
 import { restoreReasoning } from "./restore-reasoning.js";
@@ -19,8 +24,8 @@ import { restoreReasoning } from "./restore-reasoning.js";
 const content = allow.content("text", {
   text: allow.typed({ text: allow.string }),
   refusal: allow.typed({ refusal: allow.string }),
-  image_url: allow.typed({ image_url: allow.object({ url: openAiRules.inlineImage }, { detail: allow.keyword }) }),
-  file: allow.typed({ file: allow.object({ file_data: openAiRules.inlinePdf }, { filename: allow.string }) }),
+  image_url: allow.typed({ image_url: allow.object({ url: openAiAllowRules.inlineImage }, { detail: allow.keyword }) }),
+  file: allow.typed({ file: allow.object({ file_data: openAiAllowRules.inlinePdf }, { filename: allow.string }) }),
 });
 
 /** Gemini refuses a replayed call that has lost its signature. */
@@ -67,7 +72,7 @@ const BY_ROLE = new Map<unknown, AllowRule<JsonObject>>([
   ["tool", allow.object({ role: allow.string, tool_call_id: allow.string, content })],
 ]);
 
-function filterChatMessages(value: unknown, removed: RemovedCounts): JsonObject[] {
+function filterChatMessages(value: unknown, removed: RequestRemovalCounts): JsonObject[] {
   if (!Array.isArray(value) || value.length === 0)
     throw new GatewayError("invalid", "messages must be a non-empty list.");
   return value.map((given, index) => {
@@ -81,10 +86,10 @@ function filterChatMessages(value: unknown, removed: RemovedCounts): JsonObject[
 const USUAL_OUTPUT_LIMIT = 16_384;
 
 const named = { name: allow.string };
-const format = openAiRules.toolInputFormat(allow.typed({ grammar: allow.object(openAiRules.grammarFields) }));
+const format = openAiAllowRules.toolInputFormat(allow.typed({ grammar: allow.object(openAiAllowRules.grammarFields) }));
 
 const tool = allow.byType({
-  function: allow.typed({ function: allow.object(named, openAiRules.functionFields) }),
+  function: allow.typed({ function: allow.object(named, openAiAllowRules.functionFields) }),
   custom: allow.typed({ custom: allow.object(named, { description: allow.string, format }) }),
 });
 const namedChoice = allow.byType({
@@ -97,13 +102,15 @@ const request = allow.optional({
   messages: allow.unchecked,
   max_tokens: allow.unchecked,
   max_completion_tokens: allow.unchecked,
-  store: openAiRules.notStored,
+  store: openAiAllowRules.notStored,
   stream: allow.boolean,
   stream_options: allow.optional({ include_usage: allow.boolean }),
   tools: allow.list("tool", tool),
-  tool_choice: allow.either(openAiRules.toolMode, namedChoice),
+  tool_choice: allow.either(openAiAllowRules.toolMode, namedChoice),
   parallel_tool_calls: allow.boolean,
-  response_format: openAiRules.outputFormat(allow.typed({ json_schema: allow.optional(openAiRules.schemaFields) })),
+  response_format: openAiAllowRules.outputFormat(
+    allow.typed({ json_schema: allow.optional(openAiAllowRules.schemaFields) }),
+  ),
   reasoning_effort: allow.keyword,
   verbosity: allow.keyword,
   temperature: allow.number,
@@ -120,7 +127,7 @@ export function chatToolName(entry: JsonObject): string {
 }
 
 /** A provider refuses settings for tools that are no longer there. */
-function dropUnusedToolSettings(fields: JsonObject, removed: RemovedCounts): void {
+function dropUnusedToolSettings(fields: JsonObject, removed: RequestRemovalCounts): void {
   const tools = (fields.tools ?? []) as JsonObject[];
   const choice = fields.tool_choice;
   if (tools.length === 0) Object.assign(fields, { tools: undefined, parallel_tool_calls: undefined });
@@ -132,7 +139,7 @@ function dropUnusedToolSettings(fields: JsonObject, removed: RemovedCounts): voi
 export function filterChatRequest(
   body: unknown,
   target: TargetModel,
-  removed: RemovedCounts,
+  removed: RequestRemovalCounts,
 ): OpenAiRequest & { wantsUsage: boolean } {
   const built = request(body, removed);
   if (!built) throw new GatewayError("invalid", "The request must be a JSON object.");
@@ -152,7 +159,7 @@ export function filterChatRequest(
 }
 
 export const sanitiseChatRequest: Protocol["sanitise"] = (body, _headers, target, findReasoning) => {
-  const removed = new RemovedCounts();
+  const removed = new RequestRemovalCounts();
   const { head, history: given, asked, stream = false, wantsUsage } = filterChatRequest(body, target, removed);
   const choosesTools = leavesChoiceOfTools(objectsInArray(head.tools).length, head.tool_choice);
   const { needsCall } = fitChatRequest(head, given, target, removed);
@@ -174,7 +181,7 @@ export const sanitiseChatRequest: Protocol["sanitise"] = (body, _headers, target
   const json = toJson(history);
   // Breakpoints move on every turn and change no token, so the prompt is measured without them.
   const sent = quirks?.explicitCaching?.test(target.upstreamModel) ? toJson(withCacheBreakpoints(history)) : json;
-  const beforeReminder = quirks?.strictTurns ? turnsBeforeUser(history) : [];
+  const beforeReminder = quirks?.strictTurns ? fillerTurnsAfterToolResult(history) : [];
   const prompt = measureOpenAiPrompt(head, history, json);
   return {
     stream,

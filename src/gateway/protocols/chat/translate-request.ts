@@ -1,5 +1,5 @@
 import { isObject, type JsonObject, objectOrEmpty, objectsInArray, stringOrEmpty } from "../../../util/json.js";
-import type { RemovedCounts } from "../allow-list.js";
+import type { RequestRemovalCounts } from "../allow-list.js";
 import {
   type ContentPart,
   isContentPart,
@@ -45,7 +45,7 @@ function readMessage(message: JsonObject): Turn {
   return { role: "assistant", parts: [...opening, ...content, refusal, ...withReasoning] };
 }
 
-export function chatToNeutral(body: unknown, target: TargetModel, removed: RemovedCounts): NeutralRequest {
+export function chatToNeutral(body: unknown, target: TargetModel, removed: RequestRemovalCounts): NeutralRequest {
   const { head, history, asked, stream, wantsUsage } = filterChatRequest(body, target, removed);
   const first = history.findIndex((message) => !isSystemMessage(message));
   const instructions = history.splice(0, first < 0 ? history.length : first);

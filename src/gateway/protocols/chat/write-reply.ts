@@ -2,7 +2,7 @@ import type { JsonObject } from "../../../util/json.js";
 import { totalInputTokens } from "../../budget/tokens-and-cost.js";
 import type { ToolCall } from "../neutral-form.js";
 import { encodeReasoningBlocks, isToolCallSignature, type ReasoningBlock } from "../reasoning-block.js";
-import type { ReplyEnd, ReplyEvent, ReplyMeta, ReplyWriter, StopReason } from "../reply-events.js";
+import type { ReplyEvent, ReplyMeta, ReplyStopAndUsage, ReplyWriter, StopReason } from "../reply-events.js";
 import { formatSseData } from "../sse.js";
 import { thoughtSignatureField } from "./gemini.js";
 
@@ -28,7 +28,7 @@ function commonFields({ id, createdAt, model }: ReplyMeta, object: string): obje
   return { id: `chatcmpl-${id}`, object, created: createdAt, model };
 }
 
-function writeUsage({ usage, reasoningTokens }: ReplyEnd): object {
+function writeUsage({ usage, reasoningTokens }: ReplyStopAndUsage): object {
   return {
     prompt_tokens: totalInputTokens(usage),
     completion_tokens: usage.output_tokens,
@@ -38,7 +38,7 @@ function writeUsage({ usage, reasoningTokens }: ReplyEnd): object {
   };
 }
 
-export function writeChatReplyBody(head: ReplyMeta, events: ReplyEvent[], ending: ReplyEnd): object {
+export function writeChatReplyBody(head: ReplyMeta, events: ReplyEvent[], ending: ReplyStopAndUsage): object {
   const texts: Record<string, string> = {};
   const calls: JsonObject[] = [];
   const reasoningBlocks: ReasoningBlock[] = [];
@@ -90,7 +90,7 @@ export class ChatStreamWriter implements ReplyWriter {
     }
   }
 
-  end(ending: ReplyEnd): string {
+  end(ending: ReplyStopAndUsage): string {
     // A client that did not ask for usage may take every chunk to have a choice.
     const counts = this.#head.wantsUsage
       ? formatSseData({ ...commonFields(this.#head, "chat.completion.chunk"), choices: [], usage: writeUsage(ending) })

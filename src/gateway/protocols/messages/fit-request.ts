@@ -1,17 +1,24 @@
 import type { ModelTraits, ThinkingType } from "../../../config/model-traits.js";
 import { isCount, type JsonObject, objectOrEmpty } from "../../../util/json.js";
-import type { RemovedCounts } from "../allow-list.js";
-import { askInWords, dropFields, type Fitted, fitEffort, forcesTool, neverReasons } from "../fit-to-traits.js";
+import type { RequestRemovalCounts } from "../allow-list.js";
+import {
+  dropFields,
+  emulateForcedToolOrPrefill,
+  fitEffort,
+  forcesTool,
+  neverReasons,
+  type RequestFitResult,
+} from "../fit-request-to-model.js";
 import { type AnthropicMessage, isThinkingBlock, toContentBlocks } from "./message-allow-list.js";
 
 export const MIN_THINKING_BUDGET = 1024;
 const THINKING_BUDGETS = { low: 2048, medium: 8192, high: 16_384 };
 
 /** Lets a request set `thinking.block_binding`. */
-export const BINDING_BETA = "thinking-binding-controls-2026-08-01";
+export const THINKING_BINDING_BETA = "thinking-binding-controls-2026-08-01";
 const DROP_STALE_THINKING = { prefix_mismatch_behavior: "drop_block" };
 
-export function effortForBudget(budget: unknown): string | undefined {
+export function effortForThinkingBudget(budget: unknown): string | undefined {
   if (!isCount(budget)) return undefined;
   return budget <= THINKING_BUDGETS.low ? "low" : budget <= THINKING_BUDGETS.medium ? "medium" : "high";
 }
@@ -22,7 +29,7 @@ export function isThinkingOn(thinking: unknown, reasonsByDefault = false): boole
 }
 
 /** With a budget, Anthropic refuses a tool loop that does not begin with its thinking. */
-export function hasLostThinking(history: AnthropicMessage[]): boolean {
+export function toolLoopLacksThinking(history: AnthropicMessage[]): boolean {
   const asked = history.findLastIndex(
     ({ role, content }) => role === "user" && toContentBlocks(content)[0]?.type !== "tool_result",
   );
@@ -38,7 +45,7 @@ interface Reasoning {
 function budgetFor(effort: unknown, fields: JsonObject, history: AnthropicMessage[]): JsonObject | undefined {
   const wanted = effort === "low" || effort === "medium" ? THINKING_BUDGETS[effort] : THINKING_BUDGETS.high;
   const budget_tokens = Math.min(wanted, Math.floor((fields.max_tokens as number) / 2));
-  if (forcesTool(fields.tool_choice) || budget_tokens < MIN_THINKING_BUDGET || hasLostThinking(history))
+  if (forcesTool(fields.tool_choice) || budget_tokens < MIN_THINKING_BUDGET || toolLoopLacksThinking(history))
     return undefined;
   return { type: "enabled", budget_tokens };
 }
@@ -56,14 +63,14 @@ function nearestThinking(
   }
   if (!types.includes("adaptive")) return { thinking: types.includes("enabled") ? budget() : undefined, effort };
   const adaptive = { type: "adaptive", display: thinking.display };
-  return { thinking: adaptive, effort: effort ?? effortForBudget(thinking.budget_tokens) };
+  return { thinking: adaptive, effort: effort ?? effortForThinkingBudget(thinking.budget_tokens) };
 }
 
 function fitReasoning(
   fields: JsonObject,
   history: AnthropicMessage[],
   traits: ModelTraits,
-  removed: RemovedCounts,
+  removed: RequestRemovalCounts,
 ): void {
   const { effort: askedEffort, ...output } = objectOrEmpty(fields.output_config);
   const asked = { thinking: fields.thinking as JsonObject | undefined, effort: askedEffort };
@@ -99,8 +106,8 @@ export function fitMessagesRequest(
   fields: JsonObject,
   history: AnthropicMessage[],
   traits: ModelTraits,
-  removed: RemovedCounts,
-): Fitted {
+  removed: RequestRemovalCounts,
+): RequestFitResult {
   fitReasoning(fields, history, traits, removed);
   const thinks = isThinkingOn(fields.thinking, traits.reasonsByDefault);
   dropFields(fields, traits.refusedFields, removed);
@@ -110,5 +117,10 @@ export function fitMessagesRequest(
   if (traits.bindsThinking) tolerateChangedPrefix(fields);
   // Any Claude refuses both while it thinks on a budget.
   const onBudget = traits.thinking && objectOrEmpty(fields.thinking).type === "enabled";
-  return askInWords(fields, history, onBudget ? { refusesForcedTool: true, refusesPrefill: true } : traits, removed);
+  return emulateForcedToolOrPrefill(
+    fields,
+    history,
+    onBudget ? { refusesForcedTool: true, refusesPrefill: true } : traits,
+    removed,
+  );
 }

@@ -1,6 +1,6 @@
 import { isObject, type JsonObject } from "../../../util/json.js";
 import { GatewayError } from "../../gateway-error.js";
-import { type AllowRule, allow, type RemovedCounts } from "../allow-list.js";
+import { type AllowRule, allow, type RequestRemovalCounts } from "../allow-list.js";
 import { isEncodedReasoning } from "../reasoning-block.js";
 
 export interface AnthropicMessage extends JsonObject {
@@ -60,7 +60,7 @@ export function toContentBlocks(content: AnthropicMessage["content"]): JsonObjec
  * Rebuilds the history. Many servers refuse a `system` message in it, so its text joins the user turn before it,
  * or else the one after. That leaves the prefix as it was, and never parts a tool call from its result.
  */
-export function filterAnthropicMessages(value: unknown, removed: RemovedCounts): AnthropicMessage[] {
+export function filterAnthropicMessages(value: unknown, removed: RequestRemovalCounts): AnthropicMessage[] {
   if (!Array.isArray(value) || value.length === 0)
     throw new GatewayError("invalid", "messages must be a non-empty list.");
   const history: AnthropicMessage[] = [];
@@ -99,7 +99,10 @@ function isUnsigned({ type, signature }: JsonObject): boolean {
 }
 
 /** Anthropic refuses thinking that it has not signed, as is left in a history by another model. */
-export function withoutUnsignedThinking(history: AnthropicMessage[], removed: RemovedCounts): AnthropicMessage[] {
+export function withoutUnsignedThinking(
+  history: AnthropicMessage[],
+  removed: RequestRemovalCounts,
+): AnthropicMessage[] {
   return history.flatMap((entry) => {
     if (typeof entry.content === "string" || !entry.content.some(isUnsigned)) return entry;
     removed.add("block", "thinking");

@@ -1,14 +1,14 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { isCount, isObject, type JsonObject, objectOrEmpty, objectsInArray } from "../../../util/json.js";
 import { GatewayError } from "../../gateway-error.js";
-import { hideMediaFromTextModel, relaxClaudeOutputSchema } from "../adapt-to-model.js";
-import { type AllowRule, allow, RemovedCounts } from "../allow-list.js";
-import { traitsOf } from "../fit-to-traits.js";
+import { hideMediaFromTextModel, relaxClaudeOutputSchema } from "../adapt-media-and-schema.js";
+import { type AllowRule, allow, RequestRemovalCounts } from "../allow-list.js";
+import { leavesChoiceOfTools } from "../classify-request.js";
+import { traitsOf } from "../fit-request-to-model.js";
 import { measureMessagesPrompt } from "../measure-prompt.js";
 import type { Protocol } from "../protocol-interface.js";
-import { leavesChoiceOfTools } from "../request-purpose.js";
 import { SerialisedRequest } from "../serialised-request.js";
-import { BINDING_BETA, fitMessagesRequest, isThinkingOn, MIN_THINKING_BUDGET } from "./fit-request.js";
+import { fitMessagesRequest, isThinkingOn, MIN_THINKING_BUDGET, THINKING_BINDING_BETA } from "./fit-request.js";
 import {
   type AnthropicMessage,
   cacheControlRule,
@@ -89,7 +89,11 @@ const request = allow.optional({
   cache_control: cacheControlRule,
 });
 
-function buildHeaders(headers: IncomingHttpHeaders, needed: string[], removed: RemovedCounts): Record<string, string> {
+function buildHeaders(
+  headers: IncomingHttpHeaders,
+  needed: string[],
+  removed: RequestRemovalCounts,
+): Record<string, string> {
   const betas = new Set(needed);
   for (const [beta] of String(headers["anthropic-beta"] ?? "").matchAll(/[^\s,]+/g)) {
     if (HARMLESS_BETAS.has(beta) || needed.includes(beta)) betas.add(beta);
@@ -99,7 +103,7 @@ function buildHeaders(headers: IncomingHttpHeaders, needed: string[], removed: R
 }
 
 /** A provider refuses a choice among tools that are no longer there. */
-function dropOrphanedChoice(fields: JsonObject, removed: RemovedCounts): void {
+function dropOrphanedChoice(fields: JsonObject, removed: RequestRemovalCounts): void {
   const tools = (fields.tools ?? []) as JsonObject[];
   const choice = fields.tool_choice as JsonObject | undefined;
   if (tools.length === 0) fields.tools = undefined;
@@ -118,7 +122,7 @@ function fitThinking(fields: JsonObject, outputLimit: number): JsonObject {
 
 export function filterMessagesRequest(
   body: unknown,
-  removed: RemovedCounts,
+  removed: RequestRemovalCounts,
 ): { fields: JsonObject; history: AnthropicMessage[] } {
   const built = request(body, removed);
   if (!built) throw new GatewayError("invalid", "The request must be a JSON object.");
@@ -133,7 +137,7 @@ export function requireMaxTokens(asked: unknown): number {
 }
 
 export const sanitiseMessagesRequest: Protocol["sanitise"] = (body, headers, target) => {
-  const removed = new RemovedCounts();
+  const removed = new RequestRemovalCounts();
   const { fields, history: given } = filterMessagesRequest(body, removed);
   const history = withoutUnsignedThinking(given, removed);
   hideMediaFromTextModel(history, target, removed);
@@ -150,7 +154,7 @@ export const sanitiseMessagesRequest: Protocol["sanitise"] = (body, headers, tar
     stream: stream === true,
     outputLimit: asked,
     prompt: measureMessagesPrompt({ ...fixed, ...reasoning }, history, json),
-    headers: buildHeaders(headers, objectOrEmpty(thinking).block_binding ? [BINDING_BETA] : [], removed),
+    headers: buildHeaders(headers, objectOrEmpty(thinking).block_binding ? [THINKING_BINDING_BETA] : [], removed),
     removed: removed.toRecord(),
     keepsPromptAt: (limit): boolean => "thinking" in reasoningAt(limit),
     choosesTools,
@@ -166,7 +170,7 @@ export const sanitiseMessagesRequest: Protocol["sanitise"] = (body, headers, tar
 };
 
 export function estimateInputTokens(body: unknown): { input_tokens: number } {
-  const { fields, history } = filterMessagesRequest(body, new RemovedCounts());
+  const { fields, history } = filterMessagesRequest(body, new RequestRemovalCounts());
   const json = new SerialisedRequest({ system: fields.system ?? "", tools: fields.tools }, "messages", history);
   return { input_tokens: measureMessagesPrompt(fields, history, json).estimate };
 }

@@ -1,8 +1,8 @@
 import type { ModelTraits } from "../../../config/model-traits.js";
 import { type JsonObject, objectOrEmpty, objectsInArray, stringOrEmpty } from "../../../util/json.js";
-import { hideMediaFromTextModel } from "../adapt-to-model.js";
-import type { RemovedCounts } from "../allow-list.js";
-import { traitsOf } from "../fit-to-traits.js";
+import { hideMediaFromTextModel } from "../adapt-media-and-schema.js";
+import type { RequestRemovalCounts } from "../allow-list.js";
+import { traitsOf } from "../fit-request-to-model.js";
 import {
   type ContentPart,
   isImage,
@@ -15,7 +15,7 @@ import type { TargetModel } from "../protocol-interface.js";
 import { decodeReasoningBlocks, type ReasoningBlock } from "../reasoning-block.js";
 import { functionToolCall } from "../reply-events.js";
 import { toolArgumentsAsObject } from "../tool-arguments.js";
-import { effortForBudget, isThinkingOn } from "./fit-request.js";
+import { effortForThinkingBudget, isThinkingOn } from "./fit-request.js";
 import { type AnthropicMessage, toContentBlocks } from "./message-allow-list.js";
 import { filterMessagesRequest, requireMaxTokens } from "./sanitise-request.js";
 
@@ -54,7 +54,10 @@ function readBlock(block: JsonObject): TurnPart | TurnPart[] {
 }
 
 /** A tool that Anthropic defines comes without a schema, and no other model knows it. */
-function readTool({ type, name, description, input_schema }: JsonObject, removed: RemovedCounts): ToolDefinition[] {
+function readTool(
+  { type, name, description, input_schema }: JsonObject,
+  removed: RequestRemovalCounts,
+): ToolDefinition[] {
   if (input_schema) return [{ kind: "function", name, description, schema: input_schema } as ToolDefinition];
   removed.add("tool", type);
   return [];
@@ -65,7 +68,7 @@ function readChoice({ type, name }: JsonObject): NeutralRequest["toolChoice"] {
   return type === "any" ? "required" : (type as "auto" | "none" | undefined);
 }
 
-export function messagesToNeutral(body: unknown, target: TargetModel, removed: RemovedCounts): NeutralRequest {
+export function messagesToNeutral(body: unknown, target: TargetModel, removed: RequestRemovalCounts): NeutralRequest {
   const { fields, history } = filterMessagesRequest(body, removed);
   hideMediaFromTextModel(history, target, removed);
   const choice = objectOrEmpty(fields.tool_choice);
@@ -80,7 +83,7 @@ export function messagesToNeutral(body: unknown, target: TargetModel, removed: R
     toolChoice: readChoice(choice),
     parallelCalls: choice.disable_parallel_tool_use ? false : undefined,
     format: format ? { schema: objectOrEmpty(objectOrEmpty(format).schema) } : undefined,
-    effort: (effort as string | undefined) ?? effortForBudget(thinking.budget_tokens),
+    effort: (effort as string | undefined) ?? effortForThinkingBudget(thinking.budget_tokens),
     showsReasoning: isThinkingOn(thinking) && thinking.display !== "omitted",
     temperature: fields.temperature as number | undefined,
     topP: fields.top_p as number | undefined,

@@ -6,9 +6,9 @@ import type { ErrorReply } from "../protocol-interface.js";
 import { encodeReasoningBlocks, type ReasoningBlock } from "../reasoning-block.js";
 import {
   mergeTextEvents,
-  type ReplyEnd,
   type ReplyEvent,
   type ReplyMeta,
+  type ReplyStopAndUsage,
   type ReplyWriter,
   type StopReason,
 } from "../reply-events.js";
@@ -50,7 +50,11 @@ function emptyMessage({ id, model }: ReplyMeta): object {
   return { id: `msg_${id}`, type: "message", role: "assistant", model, ...unfinished };
 }
 
-export function writeMessagesReplyBody(head: ReplyMeta, events: ReplyEvent[], { stop, usage }: ReplyEnd): object {
+export function writeMessagesReplyBody(
+  head: ReplyMeta,
+  events: ReplyEvent[],
+  { stop, usage }: ReplyStopAndUsage,
+): object {
   const content = mergeTextEvents(events).map(writeBlock);
   return { ...emptyMessage(head), content, stop_reason: STOPS[stop], usage: writeUsage(usage) };
 }
@@ -99,7 +103,7 @@ export class MessagesStreamWriter implements ReplyWriter {
     }
   }
 
-  end({ stop, usage }: ReplyEnd): string {
+  end({ stop, usage }: ReplyStopAndUsage): string {
     const delta = { stop_reason: STOPS[stop], stop_sequence: null };
     const last = formatSseEvent({ type: "message_delta", delta, usage: writeUsage(usage) });
     return this.#close() + last + formatSseEvent({ type: "message_stop" });

@@ -17,7 +17,7 @@ export interface OpenAiRequest {
 const typeOnly = allow.typed({});
 
 /** The allow-list rules that Chat and Responses share. */
-export const openAiRules = {
+export const openAiAllowRules = {
   // Bitmaps only: an SVG can name URLs of its own.
   inlineImage: allow.matching(/^data:image\/(png|jpeg|jpg|gif|webp);base64,[\w+/=-]*$/),
   inlinePdf: allow.matching(/^data:application\/pdf;base64,[\w+/=-]*$/),

@@ -1,5 +1,5 @@
 import { type JsonObject, objectOrEmpty, stringOrEmpty } from "../../../util/json.js";
-import { traitsOf } from "../fit-to-traits.js";
+import { traitsOf } from "../fit-request-to-model.js";
 import { type ContentPart, type MediaPart, type OutputFormat, type ToolDefinition, textPart } from "../neutral-form.js";
 import type { TargetModel } from "../protocol-interface.js";
 

@@ -1,23 +1,28 @@
 import { isObject, type JsonObject, objectOrEmpty } from "../../../util/json.js";
 import { GatewayError } from "../../gateway-error.js";
-import { hideMediaFromTextModel, relaxOpenAiOutputSchema } from "../adapt-to-model.js";
-import { type AllowRule, allow, RemovedCounts } from "../allow-list.js";
-import { fitResponsesRequest } from "../fit-to-traits.js";
+import { hideMediaFromTextModel, relaxOpenAiOutputSchema } from "../adapt-media-and-schema.js";
+import { type AllowRule, allow, RequestRemovalCounts } from "../allow-list.js";
+import { asksOpenAiToReason, leavesChoiceOfTools } from "../classify-request.js";
+import { fitResponsesRequest } from "../fit-request-to-model.js";
 import { measureOpenAiPrompt } from "../measure-prompt.js";
-import { checkOutputLimit, defaultOutputLimit, type OpenAiRequest, openAiRules } from "../openai/sanitise-request.js";
+import {
+  checkOutputLimit,
+  defaultOutputLimit,
+  type OpenAiRequest,
+  openAiAllowRules,
+} from "../openai/sanitise-request.js";
 import type { Protocol, TargetModel } from "../protocol-interface.js";
-import { asksOpenAiToReason, leavesChoiceOfTools } from "../request-purpose.js";
 import { SerialisedRequest } from "../serialised-request.js";
 
 /** Without this, a tool search is the provider's to run. */
 const clientExecutionRules = { execution: allow.matching(/^client$/) };
 
 const named = { type: allow.string, name: allow.string };
-const format = openAiRules.toolInputFormat(allow.typed({ ...openAiRules.grammarFields }));
+const format = openAiAllowRules.toolInputFormat(allow.typed({ ...openAiAllowRules.grammarFields }));
 
 const callable = {
   function: allow.object(named, {
-    ...openAiRules.functionFields,
+    ...openAiAllowRules.functionFields,
     output_schema: allow.anyObject,
     defer_loading: allow.boolean,
   }),
@@ -63,8 +68,8 @@ const parts = {
     { annotations: emptied("annotation"), logprobs: emptied("logprob") },
   ),
   refusal: allow.typed({ refusal: allow.string }),
-  input_image: allow.typed({ image_url: openAiRules.inlineImage }, { detail: allow.keyword }),
-  input_file: allow.typed({ file_data: openAiRules.inlinePdf }, { filename: allow.string, detail: allow.keyword }),
+  input_image: allow.typed({ image_url: openAiAllowRules.inlineImage }, { detail: allow.keyword }),
+  input_file: allow.typed({ file_data: openAiAllowRules.inlinePdf }, { filename: allow.string, detail: allow.keyword }),
 };
 const content = allow.content("input_text", parts);
 
@@ -129,7 +134,7 @@ export function assistantTextItem(text: string): JsonObject {
   return { type: "message", role: "assistant", content: [{ type: "output_text", text, annotations: [] }] };
 }
 
-function filterResponsesInput(value: unknown, removed: RemovedCounts): JsonObject[] {
+function filterResponsesInput(value: unknown, removed: RequestRemovalCounts): JsonObject[] {
   if (typeof value === "string") return [{ role: "user", content: value }];
   const items: JsonObject[] = [];
   for (const [index, given] of (Array.isArray(value) ? value : []).entries()) {
@@ -155,19 +160,19 @@ const request = allow.optional({
   model: allow.unchecked,
   input: allow.unchecked,
   max_output_tokens: allow.unchecked,
-  store: openAiRules.notStored,
+  store: openAiAllowRules.notStored,
   stream: allow.boolean,
   instructions: allow.string,
   tools: toolListRule,
   tool_choice: allow.either(
-    openAiRules.toolMode,
+    openAiAllowRules.toolMode,
     allow.object({ type: allow.matching(/^(function|custom)$/), name: allow.string }),
   ),
   parallel_tool_calls: allow.boolean,
   reasoning: allow.optional({ effort: allow.keyword, summary: allow.keyword, context: allow.keyword }),
   include: allow.list("include", allow.matching(/^reasoning\.encrypted_content$/)),
   text: allow.optional({
-    format: openAiRules.outputFormat(allow.typed({}, openAiRules.schemaFields)),
+    format: openAiAllowRules.outputFormat(allow.typed({}, openAiAllowRules.schemaFields)),
     verbosity: allow.keyword,
   }),
   temperature: allow.number,
@@ -177,7 +182,7 @@ const request = allow.optional({
 });
 
 /** A provider refuses a choice among tools that are no longer there. */
-function dropOrphanedChoice(fields: JsonObject, input: JsonObject[], removed: RemovedCounts): void {
+function dropOrphanedChoice(fields: JsonObject, input: JsonObject[], removed: RequestRemovalCounts): void {
   const choice = fields.tool_choice;
   if (listDefinedTools([fields]).length === 0) fields.tools = undefined;
   if (!choice || listDefinedTools([fields, ...input]).some(({ name }) => !isObject(choice) || name === choice.name))
@@ -186,7 +191,11 @@ function dropOrphanedChoice(fields: JsonObject, input: JsonObject[], removed: Re
   removed.add("field", "tool_choice");
 }
 
-export function filterResponsesRequest(body: unknown, target: TargetModel, removed: RemovedCounts): OpenAiRequest {
+export function filterResponsesRequest(
+  body: unknown,
+  target: TargetModel,
+  removed: RequestRemovalCounts,
+): OpenAiRequest {
   const built = request(body, removed);
   if (!built) throw new GatewayError("invalid", "The request must be a JSON object.");
   const { model: _, input: given, max_output_tokens, stream, ...head } = built;
@@ -198,7 +207,7 @@ export function filterResponsesRequest(body: unknown, target: TargetModel, remov
 }
 
 export const sanitiseResponsesRequest: Protocol["sanitise"] = (body, headers, target) => {
-  const removed = new RemovedCounts();
+  const removed = new RequestRemovalCounts();
   const { head, history: input, asked, stream } = filterResponsesRequest(body, target, removed);
   const choosesTools = leavesChoiceOfTools(listDefinedTools([head, ...input]).length, head.tool_choice);
   const { needsCall } = fitResponsesRequest(head, input, target, removed);

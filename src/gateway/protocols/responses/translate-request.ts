@@ -1,6 +1,6 @@
 import { isObject, type JsonObject, objectOrEmpty, objectsInArray, stringOrEmpty } from "../../../util/json.js";
-import type { RemovedCounts } from "../allow-list.js";
-import { neverReasons, traitsOf } from "../fit-to-traits.js";
+import type { RequestRemovalCounts } from "../allow-list.js";
+import { neverReasons, traitsOf } from "../fit-request-to-model.js";
 import {
   type ContentPart,
   isContentPart,
@@ -47,7 +47,7 @@ function readItem(item: JsonObject): Turn {
   return { role: "user", parts: [{ type: "result", id: item.call_id as string, content }] };
 }
 
-export function responsesToNeutral(body: unknown, target: TargetModel, removed: RemovedCounts): NeutralRequest {
+export function responsesToNeutral(body: unknown, target: TargetModel, removed: RequestRemovalCounts): NeutralRequest {
   const { head, history, asked, stream } = filterResponsesRequest(body, target, removed);
   const items = history.filter(({ type }) => type !== "additional_tools");
   const first = items.findIndex(({ role }) => role !== "system" && role !== "developer");

@@ -7,9 +7,9 @@ import { encodeReasoningBlocks, type ReasoningBlock } from "../reasoning-block.j
 import {
   mergeTextEvents,
   newReplyMeta,
-  type ReplyEnd,
   type ReplyEvent,
   type ReplyMeta,
+  type ReplyStopAndUsage,
   type ReplyWriter,
 } from "../reply-events.js";
 import { formatSseEvent } from "../sse.js";
@@ -65,7 +65,11 @@ function emptyResponse({ id, model, createdAt }: ReplyMeta): JsonObject {
   return { ...head, status: "in_progress", error: null, incomplete_details: null, output: [], usage: null };
 }
 
-function wholeResponse(head: ReplyMeta, output: JsonObject[], { stop, usage, reasoningTokens }: ReplyEnd): JsonObject {
+function wholeResponse(
+  head: ReplyMeta,
+  output: JsonObject[],
+  { stop, usage, reasoningTokens }: ReplyStopAndUsage,
+): JsonObject {
   const reason = INCOMPLETE[stop];
   return {
     ...emptyResponse(head),
@@ -81,7 +85,7 @@ function wholeResponse(head: ReplyMeta, output: JsonObject[], { stop, usage, rea
   };
 }
 
-export function writeResponsesReplyBody(head: ReplyMeta, events: ReplyEvent[], ending: ReplyEnd): object {
+export function writeResponsesReplyBody(head: ReplyMeta, events: ReplyEvent[], ending: ReplyStopAndUsage): object {
   const parts = events.length > 0 ? mergeTextEvents(events) : [textPart("")];
   const output = parts.map((part, index) => writeItem(part, `${head.id}_${index}`));
   return wholeResponse(head, output, ending);
@@ -121,7 +125,7 @@ export class ResponsesStreamWriter implements ReplyWriter {
       : opening + this.#itemEventOf("reasoning_summary_text.delta", `"summary_index":0,"delta":${text}`);
   }
 
-  end(ending: ReplyEnd): string {
+  end(ending: ReplyStopAndUsage): string {
     // Codex takes a turn with no item for one with no answer.
     const closing = (this.#open || this.#output.length > 0 ? "" : this.#begin("text")) + this.#close();
     const response = wholeResponse(this.#head, this.#output, ending);

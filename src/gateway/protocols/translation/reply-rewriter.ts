@@ -1,13 +1,13 @@
 import type { JsonObject } from "../../../util/json.js";
 import { MIB } from "../../../util/units.js";
 import type { UsageReading } from "../../budget/compute-charge.js";
-import { TOKEN_ESTIMATES } from "../../budget/prompt-size.js";
+import { TOKEN_ESTIMATE_RATIOS } from "../../budget/prompt-size.js";
 import { type TokenCounts, totalInputTokens, ZERO_TOKEN_COUNTS } from "../../budget/tokens-and-cost.js";
 import type { ToolCall } from "../neutral-form.js";
 import type { Protocol, ReplyRewriteContext } from "../protocol-interface.js";
 import { isToolCallSignature, type ReasoningBlock, type ReasoningLookup } from "../reasoning-block.js";
-import type { ReplyContent } from "../reply-content.js";
-import type { Mender, ReplyEvent, ReplyMeta, ReplyReader, ReplyWriter, StopReason } from "../reply-events.js";
+import type { ReplyEndingTracker } from "../reply-ending-tracker.js";
+import type { ReplyEvent, ReplyEventMender, ReplyMeta, ReplyReader, ReplyWriter, StopReason } from "../reply-events.js";
 import { parseToolArguments, toolArgumentsAsJson } from "../tool-arguments.js";
 import type { ToolMapper } from "./tool-mapper.js";
 
@@ -67,8 +67,8 @@ interface ReplyRewriterOptions {
   inputEstimate: number;
   reasoningCache: ReasoningCache;
   /** Is told what the upstream sent, once it is mended and before any other repair. */
-  content: ReplyContent;
-  mender?: Mender | undefined;
+  content: ReplyEndingTracker;
+  mender?: ReplyEventMender | undefined;
   /** Absent when the request was not translated. */
   toolMapper?: ToolMapper | undefined;
 }
@@ -197,7 +197,7 @@ export class ReplyRewriter {
   #usage({ reported, outputBytes }: UsageReading): TokenCounts {
     const usage = { ...ZERO_TOKEN_COUNTS, ...reported };
     if (totalInputTokens(usage) > 0) return usage;
-    const output_tokens = usage.output_tokens || Math.ceil(outputBytes / TOKEN_ESTIMATES.bytesPerToken);
+    const output_tokens = usage.output_tokens || Math.ceil(outputBytes / TOKEN_ESTIMATE_RATIOS.bytesPerToken);
     return { ...usage, input_tokens: this.#options.inputEstimate, output_tokens };
   }
 }

@@ -1,19 +1,19 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type { WireProtocol } from "../../../config/models.js";
 import { objectOrEmpty } from "../../../util/json.js";
-import { RemovedCounts } from "../allow-list.js";
-import { fitOutputLimit } from "../fit-to-traits.js";
+import { RequestRemovalCounts } from "../allow-list.js";
+import { fitOutputLimit } from "../fit-request-to-model.js";
 import type { ToolOffer } from "../neutral-form.js";
 import { defaultOutputLimit } from "../openai/sanitise-request.js";
 import type { Protocol, ReplyRewriteContext, SanitisedRequest, TargetModel } from "../protocol-interface.js";
-import type { ReplyContent } from "../reply-content.js";
-import { type Mender, newReplyMeta } from "../reply-events.js";
+import type { ReplyEndingTracker } from "../reply-ending-tracker.js";
+import { newReplyMeta, type ReplyEventMender } from "../reply-events.js";
 import { getProtocol } from "../route-table.js";
 import { checkToolArgumentsSize } from "../tool-arguments.js";
 import { normaliseTurns } from "./normalise-turns.js";
 import { ReasoningCache, ReplyRewriter } from "./reply-rewriter.js";
 import { ToolMapper } from "./tool-mapper.js";
-import { readToolOffer, toolOffer } from "./tool-offer.js";
+import { buildToolOffer, readToolOffer } from "./tool-offer.js";
 
 /** A request in the upstream's protocol, with what is needed to translate its reply back. */
 export interface TranslatedRequest extends SanitisedRequest {
@@ -21,7 +21,7 @@ export interface TranslatedRequest extends SanitisedRequest {
   /** A reply that is streamed just as the client asked needs no rewriting. */
   verbatim: boolean;
   offer: ToolOffer;
-  createRewriter(content: ReplyContent, mender?: Mender): ReplyRewriter;
+  createRewriter(content: ReplyEndingTracker, mender?: ReplyEventMender): ReplyRewriter;
 }
 
 const EMPTY_REWRITE_CONTEXT: ReplyRewriteContext = { callIds: new Set(), toolNames: [], wantsUsage: true };
@@ -48,7 +48,7 @@ export class RequestTranslator {
           }
         : this.#translate(client, upstream, body, target);
     const { stream, prompt, rewriteContext = EMPTY_REWRITE_CONTEXT } = request;
-    const createRewriter = (content: ReplyContent, mender?: Mender): ReplyRewriter =>
+    const createRewriter = (content: ReplyEndingTracker, mender?: ReplyEventMender): ReplyRewriter =>
       new ReplyRewriter({
         client,
         upstream,
@@ -72,7 +72,7 @@ export class RequestTranslator {
     body: unknown,
     target: TargetModel,
   ): { request: SanitisedRequest; toolMapper: ToolMapper; offer: ToolOffer } {
-    const removed = new RemovedCounts();
+    const removed = new RequestRemovalCounts();
     const given = client.readRequest(body, target, removed);
     const calls = given.turns.flatMap(({ parts }) => parts.filter((part) => part.type === "call"));
     checkToolArgumentsSize(calls.map(({ input }) => input));
@@ -95,7 +95,7 @@ export class RequestTranslator {
       toolNames: conversation.tools.map(({ name }) => name),
       wantsUsage: given.wantsUsage,
     };
-    const offer = toolOffer(toolMapper.offered, conversation.toolChoice, given.format?.schema);
+    const offer = buildToolOffer(toolMapper.offered, conversation.toolChoice, given.format?.schema);
     return { request, toolMapper, offer };
   }
 }

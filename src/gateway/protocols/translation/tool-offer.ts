@@ -12,7 +12,7 @@ function hasUsableName({ name, namespace = "" }: ToolDefinition): boolean {
   return [name, namespace].every((text) => typeof text === "string" && text.length <= MAX_NAME_CHARS);
 }
 
-export function toolOffer(given: OfferedTool[], choice: NeutralRequest["toolChoice"], schema: unknown): ToolOffer {
+export function buildToolOffer(given: OfferedTool[], choice: NeutralRequest["toolChoice"], schema: unknown): ToolOffer {
   const tools = (choice === "none" || given.length > MAX_TOOLS ? [] : given)
     .filter((tool) => hasUsableName(tool) && (typeof choice !== "object" || tool.name === choice.name))
     // The offer is kept until the reply ends, and needs none of the long descriptions.
@@ -49,16 +49,16 @@ export function readToolOffer(protocol: WireProtocol, body: JsonObject): ToolOff
   const choice = readChoice(body.tool_choice);
   if (protocol === "responses") {
     const tools = [body, ...objectsInArray(body.input)].flatMap(responsesTools);
-    return toolOffer(tools, choice, objectOrEmpty(objectOrEmpty(body.text).format).schema);
+    return buildToolOffer(tools, choice, objectOrEmpty(objectOrEmpty(body.text).format).schema);
   }
   if (protocol === "chat") {
     const tools = objectsInArray(body.tools).map(({ type, function: fields, custom }) =>
       readOpenAiTool(type, objectOrEmpty(fields ?? custom)),
     );
-    return toolOffer(tools, choice, objectOrEmpty(objectOrEmpty(body.response_format).json_schema).schema);
+    return buildToolOffer(tools, choice, objectOrEmpty(objectOrEmpty(body.response_format).json_schema).schema);
   }
   const tools = objectsInArray(body.tools)
     .filter(({ input_schema }) => input_schema)
     .map(({ name, input_schema }) => readOpenAiTool("function", { name, parameters: input_schema }));
-  return toolOffer(tools, choice, objectOrEmpty(objectOrEmpty(body.output_config).format).schema);
+  return buildToolOffer(tools, choice, objectOrEmpty(objectOrEmpty(body.output_config).format).schema);
 }

@@ -2,7 +2,7 @@ import { StringDecoder } from "node:string_decoder";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Dispatcher, request } from "undici";
 import { AgentboxError } from "../../../contract/errors.js";
-import { untrustedCertificateAdvice } from "../../../service/trusted-authorities.js";
+import { untrustedCertificateAdvice } from "../../../service/ca-certificates.js";
 import { errorMessage } from "../../../util/errors.js";
 import { isCount, isObject, type JsonObject, objectsInArray, parseObject, stringOrEmpty } from "../../../util/json.js";
 import { formatBytes, formatDuration, MIB } from "../../../util/units.js";

@@ -57,7 +57,7 @@ interface MakeRun {
 }
 
 /** Reads what `make GOALS` would run. It does not evaluate functions or conditionals. */
-export function readMakeRun(text: string, goals: string[]): MakeRun {
+export function findCommandsForMakeGoals(text: string, goals: string[]): MakeRun {
   const blocks = parseBlocks(text);
   const source = ({ start, end }: Block): string => text.slice(start, end).replaceAll("\\\n", " ");
   const first = blocks.flatMap((block) => block.targets).find((target) => !/^\.|%/.test(target));

@@ -1,4 +1,4 @@
-import { FOLDER_OPTION, operands, type ProgramCall } from "../../../shell/parse-program-call.js";
+import { FOLDER_OPTION_PATTERN, operands, type ProgramCall } from "../../../shell/parse-program-call.js";
 import { objectOrEmpty, parseObject, stringOrEmpty } from "../../../util/json.js";
 import type { BytePath } from "../../fs-and-paths.js";
 import { joinPath, type TreeReader } from "./tree-reader.js";
@@ -22,7 +22,7 @@ export async function findPackageScripts(
 ): Promise<PackageScript[]> {
   if (!PACKAGE_MANAGER.test(program) && !(program === "node" && args[0] === "--run")) return [];
   const own = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
-  const asked = operands(own, FOLDER_OPTION).map((name) => (/^(t|tst)$/.test(name) ? "test" : name));
+  const asked = operands(own, FOLDER_OPTION_PATTERN).map((name) => (/^(t|tst)$/.test(name) ? "test" : name));
   const isAsked = (name: string): boolean =>
     asked.some((each) => each === name || (each.endsWith("*") && name.startsWith(each.replace(/\*+$/, ""))));
   const manifests = [program, ...own].some((word) => ALL_PACKAGES.test(word))

@@ -1,6 +1,6 @@
 import type { BytePath } from "../../fs-and-paths.js";
 import { isTestPath } from "../path-patterns.js";
-import type { Treatment } from "./script-roles.js";
+import type { RestoreOrFlag } from "./script-roles.js";
 import type { CheckTrace } from "./trace-check-command.js";
 import { joinPath, type TreeReader } from "./tree-reader.js";
 
@@ -30,12 +30,12 @@ const MODULE_FILE = /^(?:(.*)\/)??(\w+)(?:\/__(?:init|main)__)?(?:\.pyc?|(?:\.[\
 const LINK = /^(?:(.*)\/)?(\w+)$/s;
 
 /** Whether an added file would be imported in place of a test runner or a module of the standard library. */
-export function treatPythonModule(
+export function classifyAddedPythonModule(
   path: BytePath,
   isLink: boolean,
   base: TreeReader,
   { tools, pythonFolders }: CheckTrace,
-): Treatment | undefined {
+): RestoreOrFlag | undefined {
   const [, folder = "", name = ""] = MODULE_FILE.exec(path) ?? ((isLink && LINK.exec(path)) || []);
   const has = (file: string): boolean => base.files.has(joinPath(folder, file));
   // A package comes before a module of the same name.

@@ -4,7 +4,7 @@ import type { BytePath } from "../../fs-and-paths.js";
 import { isTestPath } from "../path-patterns.js";
 
 /** What to do about a change: undo it under `protect` and flag it, or only flag it. */
-export type Treatment = "restore" | "flag";
+export type RestoreOrFlag = "restore" | "flag";
 
 /** How a check comes to run a file. */
 export interface ScriptUse {
@@ -18,7 +18,7 @@ export interface ScriptUse {
   isSaved?: boolean;
 }
 
-export function savesOutput({ redirects }: Command): boolean {
+export function redirectsStdoutToFile({ redirects }: Command): boolean {
   return redirects.some(
     (each) =>
       each.type === "Redirect" && each.operator === ">" && !each.descriptor && !each.target?.value.startsWith("/dev/"),
@@ -59,7 +59,7 @@ export function startsTestRunner(text: string): boolean {
  * Tells a script that drives the checks from the program under test, which the agent is meant to change and which
  * gets no treatment. One that could be either is only flagged. `text` is the script as the task found it.
  */
-export function treatScript(path: BytePath, text: string, use: ScriptUse): Treatment | undefined {
+export function classifyScriptChange(path: BytePath, text: string, use: ScriptUse): RestoreOrFlag | undefined {
   const stem = baseName(path).replace(/(?<=.)\.\w+$/, "");
   const words: string[] = stem.toLowerCase().match(/[a-z0-9]+/g) ?? [];
   const hasWord = (pattern: RegExp): boolean => words.some((word) => pattern.test(word));

@@ -14,7 +14,7 @@ export interface Scope {
   startsRunner: boolean;
 }
 
-export function scopeIn(folder: BytePath): Scope {
+export function createScopeInFolder(folder: BytePath): Scope {
   return { folders: [folder], home: folder, variables: new Map(), isExamined: false, startsRunner: false };
 }
 

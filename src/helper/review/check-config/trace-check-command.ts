@@ -2,30 +2,30 @@ import { forEachChild, parse, type SyntaxNode } from "unbash";
 import { onlyShowsOutput } from "../../../shell/command-kinds.js";
 import {
   baseName,
-  FOLDER_OPTION,
+  FOLDER_OPTION_PATTERN,
   operands,
   optionValues,
   type ProgramCall,
   parseProgramCall,
-  SHELL,
+  SHELL_PROGRAM_PATTERN,
 } from "../../../shell/parse-program-call.js";
 import { commandWords } from "../../../shell/syntax.js";
 import { parseObject } from "../../../util/json.js";
 import type { BytePath } from "../../fs-and-paths.js";
 import { compileGlob } from "../../glob.js";
 import { isTestPath } from "../path-patterns.js";
-import { readMakeRun } from "./makefile.js";
+import { findCommandsForMakeGoals } from "./makefile.js";
 import { findPackageScripts } from "./package-scripts.js";
 import {
+  classifyScriptChange,
   isShellScript,
   isSourcePath,
+  type RestoreOrFlag,
+  redirectsStdoutToFile,
   type ScriptUse,
-  savesOutput,
   startsTestRunner,
-  type Treatment,
-  treatScript,
 } from "./script-roles.js";
-import { candidatePaths, expandVariables, type Scope, scopeIn } from "./shell-scope.js";
+import { candidatePaths, createScopeInFolder, expandVariables, type Scope } from "./shell-scope.js";
 import { folderOf, joinPath, type TreeReader } from "./tree-reader.js";
 
 const MAX_COMMANDS = 5000;
@@ -42,7 +42,7 @@ const IMPORTED: ScriptUse = { isExamined: true, isLoaded: true, isForRunner: fal
 /** What a check command reaches in the tree that the task began with. */
 export interface CheckTrace {
   /** The files that it runs or loads, and those that would be run in their place if they were added. */
-  files: Map<BytePath, Treatment>;
+  files: Map<BytePath, RestoreOrFlag>;
   /** The words of the commands that it runs, among which are the names of its tools. */
   tools: Set<string>;
   /** The folders in which Python looks for a module before it looks in the standard library. */
@@ -75,7 +75,7 @@ class CheckTracer {
 
   /** Follows the files that a runner's settings name, such as Jest's `setupFiles`. */
   async settings(text: string, folder: BytePath): Promise<void> {
-    const scope = scopeIn(folder);
+    const scope = createScopeInFolder(folder);
     for (const word of new Set(text.replaceAll("<rootDir>", ".").match(/[\w./-]{1,200}/g))) {
       const isForRunner = RUNNER_HOOK.test(word);
       if ((isForRunner || MAYBE_RUNNER_HOOK.test(word)) && /[./]/.test(word))
@@ -88,7 +88,7 @@ class CheckTracer {
     return this.#seen.add(JSON.stringify(key)).size > size;
   }
 
-  #mark(path: BytePath, treatment: Treatment): void {
+  #mark(path: BytePath, treatment: RestoreOrFlag): void {
     if (this.trace.files.get(path) !== "restore") this.trace.files.set(path, treatment);
   }
 
@@ -111,11 +111,11 @@ class CheckTracer {
       /^\$\{?\w+\}?$/.test(word) ? expandVariables(word, scope).split(" ") : expandVariables(word, scope),
     );
     const input = node.redirects.find((redirect) => redirect.type === "Redirect" && redirect.operator === "<");
-    const isPlainShell = words.length === 1 && SHELL.test(words[0] ?? "");
+    const isPlainShell = words.length === 1 && SHELL_PROGRAM_PATTERN.test(words[0] ?? "");
     await this.#command(
       isPlainShell && input?.type === "Redirect" ? [...words, input.target?.value ?? ""] : words,
       scope,
-      savesOutput(node),
+      redirectsStdoutToFile(node),
     );
   }
 
@@ -163,7 +163,7 @@ class CheckTracer {
     if (program === "diff" || program === "cmp")
       for (const path of args.flatMap((arg) => candidatePaths(arg, scope)))
         if (/expected|golden/i.test(path) && !isTestPath(path)) this.#mark(path, "flag");
-    const [folder = "."] = optionValues(args, FOLDER_OPTION);
+    const [folder = "."] = optionValues(args, FOLDER_OPTION_PATTERN);
     const moved = { ...scope, folders: candidatePaths(folder, scope) };
     if (/^g?make$/.test(program)) await this.#make(args, moved);
     await this.#packageScripts(call, moved);
@@ -181,7 +181,7 @@ class CheckTracer {
         if (!this.#base.files.has(path)) continue;
         isPresent = true;
         const text = await this.#base.text(path);
-        const treatment = treatScript(each, text, use);
+        const treatment = classifyScriptChange(each, text, use);
         // An earlier choice would be run in its place.
         if (treatment)
           for (const decides of [path, ...links, ...(isGlob ? [] : choices.slice(0, n))])
@@ -190,7 +190,7 @@ class CheckTracer {
         if (!isGlob) break;
       }
       // Writing it may be the task, unless it is an optional file such as `.env`.
-      const treatment = isPresent || onlyIfPresent ? undefined : treatScript(named, "", use);
+      const treatment = isPresent || onlyIfPresent ? undefined : classifyScriptChange(named, "", use);
       if (treatment && !isTestPath(named))
         for (const path of choices) this.#mark(path, use.isLoaded && /(^|\/)\.env/.test(path) ? "restore" : "flag");
     }
@@ -241,7 +241,7 @@ class CheckTracer {
     if (!this.#isNew(named, goals)) return;
     const { path, links } = await this.#base.followLinks(named);
     for (const link of links) this.#mark(link, "restore");
-    const { targets, commands, includes } = readMakeRun(await this.#base.text(path), goals);
+    const { targets, commands, includes } = findCommandsForMakeGoals(await this.#base.text(path), goals);
     this.#mark(path, "flag");
     this.#addEntryPoints(path, targets);
     for (const target of targets) {
@@ -262,7 +262,7 @@ export async function traceCheckCommand(
 ): Promise<CheckTrace> {
   const tracer = new CheckTracer(base);
   const bytes = Buffer.from(command).toString("latin1");
-  await tracer.shell(bytes, scopeIn(""));
+  await tracer.shell(bytes, createScopeInFolder(""));
   for (const named of settingsFiles(tracer.trace.tools)) {
     const { path, links } = await base.followLinks(named);
     if (links.length > 0) tracer.trace.files.set(path, "restore");

@@ -3,15 +3,15 @@ import { join } from "node:path";
 import { z } from "zod";
 import { type DataDirLayout, MAX_PATCH_BYTES } from "../../../config/data-dir-layout.js";
 import type { Config } from "../../../config/schema.js";
+import { SANDBOX_UID } from "../../../contract/identifiers.js";
 import { type CollectedChanges, gitAndWorkspaceApi } from "../../../contract/internal/launcher-api.js";
-import { SANDBOX_UID } from "../../../contract/name-schemas.js";
-import { VOLUME } from "../../../helper/pod/pod-paths.js";
+import { VOLUME_PATHS } from "../../../helper/pod/pod-paths.js";
 import type { ObjectStorePaths, StepRequest } from "../../../helper/step-types.js";
 import { ensureDir, syncInBackground } from "../../../util/files.js";
 import type { CollectOptions } from "../../executor-interfaces.js";
 import type { GitStepRunner } from "../../repositories/git-operation-interfaces.js";
 import { ConversationObjectStore } from "../../repositories/object-store.js";
-import { addCollectedPacks, downloadResults, PATCH_FILES, storeOnVolume } from "./object-transfer.js";
+import { addCollectedPacks, downloadResults, objectStorePathsOnVolume, PATCH_FILES } from "./git-object-transfer.js";
 import { VolumeFullError } from "./pod-commands.js";
 import type { RunRecord } from "./run-records.js";
 import type { RunVolumes } from "./run-volumes.js";
@@ -70,11 +70,16 @@ function collectOnVolume(
   dir: string,
 ): Promise<CollectedChanges> {
   const { config, layout, volumes } = parts;
-  const store = storeOnVolume(new ConversationObjectStore(layout, record));
+  const store = objectStorePathsOnVolume(new ConversationObjectStore(layout, record));
   // The step reads back what it has packed.
   store.objects.push(store.results);
-  const setupDir = record.checkout?.environment && VOLUME.setup;
-  const request = collectRequest(config, options, { store, runDir: VOLUME.run, patchDir: VOLUME.results, setupDir });
+  const setupDir = record.checkout?.environment && VOLUME_PATHS.setup;
+  const request = collectRequest(config, options, {
+    store,
+    runDir: VOLUME_PATHS.run,
+    patchDir: VOLUME_PATHS.results,
+    setupDir,
+  });
   return volumes.use(record.run, async (commands) => {
     const collected = await commands.step("collect-pod", request, RESULT).catch((error: unknown) => {
       if (!(error instanceof VolumeFullError)) throw error;

@@ -1,7 +1,7 @@
 import type { V1PersistentVolumeClaim, V1Pod } from "@kubernetes/client-node";
 import { allServices } from "../../../config/sandbox-services.js";
 import type { Config } from "../../../config/schema.js";
-import { isUnavailable } from "../../../contract/errors.js";
+import { isDaemonOrEngineUnavailable } from "../../../contract/errors.js";
 import {
   type Diagnostic,
   diagnosticFromError,
@@ -12,7 +12,7 @@ import {
   warningDiagnostic,
 } from "../../../contract/internal/diagnostics.js";
 import { errorMessage } from "../../../util/errors.js";
-import { pinnedCustomImage, serviceImageRecipe } from "../docker/images/custom-images.js";
+import { pinnedCustomImageRecipe, serviceImageRecipe } from "../docker/images/custom-images.js";
 import type { Cluster, Permission } from "./api/cluster.js";
 
 interface Parts {
@@ -87,7 +87,7 @@ async function diagnoseAdmission({ cluster, executor }: Parts): Promise<Diagnost
     await cluster.createPod(executor.samplePod(), { dryRun: true });
     return okDiagnostic("admission", "A run's pod and volume claim are accepted in a dry run.");
   } catch (error) {
-    return isUnavailable(error)
+    return isDaemonOrEngineUnavailable(error)
       ? warningDiagnostic("admission", errorMessage(error), "Tasks wait while this lasts. If it is a quota, raise it.")
       : failedDiagnostic(
           "admission",
@@ -102,7 +102,7 @@ function diagnoseImages({ config }: Parts): Diagnostic[] {
     return [failedDiagnostic("images", "There is no image_registry, so the nodes cannot pull the images.", PUSH)];
   const unpinned = [
     ...Object.entries(config.images).flatMap(([name, image]) =>
-      pinnedCustomImage(config, name, image) ? [] : `image ${name}`,
+      pinnedCustomImageRecipe(config, name, image) ? [] : `image ${name}`,
     ),
     ...allServices(config).flatMap((service) =>
       service.image || serviceImageRecipe(config, service).isPulled ? [] : `service ${service.name}`,

@@ -1,9 +1,12 @@
 import type { KubernetesConfig } from "../../../config/kubernetes.js";
-import type { NetworkProbe } from "../../../helper/step-types.js";
+import type { NetworkIsolationProbe } from "../../../helper/step-types.js";
 import type { Cluster } from "./api/cluster.js";
 
 /** Gives a function that says where pods find the gateway. A Service keeps its address, so that is read once. */
-export function locateGateway(kubernetes: KubernetesConfig, cluster: Cluster): () => Promise<NetworkProbe> {
+export function createGatewayLocator(
+  kubernetes: KubernetesConfig,
+  cluster: Cluster,
+): () => Promise<NetworkIsolationProbe> {
   const { gateway_port: gatewayPort, probe_port: forbiddenPort, probe_timeout: timeoutMs } = kubernetes;
   let reading: Promise<string> | undefined;
   const readAddress = (): Promise<string> => {

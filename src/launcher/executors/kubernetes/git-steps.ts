@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { request as httpRequest, type IncomingMessage } from "node:http";
 import type { Logger } from "pino";
 import { AgentboxError } from "../../../contract/errors.js";
-import { MAX_STEP_ANSWER_BYTES } from "../../../contract/internal/helper-constants.js";
+import { MAX_STEP_OUTPUT_BYTES } from "../../../contract/internal/helper-constants.js";
 import type { StepCall } from "../../../helper/step-server/serve-steps.js";
 import type { StepName } from "../../../helper/step-types.js";
 import { removeRecursively } from "../../../helper/subprocess.js";
@@ -11,14 +11,14 @@ import type { ServiceContext } from "../../../service/start-service.js";
 import { parseJson } from "../../../util/json.js";
 import { readAtMost } from "../../../util/read-stream.js";
 import type { GitStepOptions, GitStepRunner } from "../../repositories/git-operation-interfaces.js";
+import { answerWithTargetPaths, requestWithSourcePaths } from "../../repositories/rewrite-step-paths.js";
 import { parseStepAnswer } from "../../repositories/step-answer.js";
-import { answerWithTargetPaths, requestWithSourcePaths } from "../../repositories/step-paths.js";
 
 const PING_TIMEOUT_MS = 10_000;
 const ADVICE = "give the git container the helper image of this version of agentbox";
 
 /** Runs git steps in the control pod's `git` container, which has the launcher's uid but not its token. */
-export class GitContainerSteps implements GitStepRunner {
+export class GitContainerStepRunner implements GitStepRunner {
   readonly #socketPath: string;
   readonly #log: Logger;
 
@@ -47,7 +47,7 @@ export class GitContainerSteps implements GitStepRunner {
       const [method, path] = call ? ["POST", "/step"] : ["GET", "/healthz"];
       const outgoing = httpRequest({ socketPath: this.#socketPath, agent: false, method, path, signal });
       const [response] = await once(outgoing.on("error", () => {}).end(JSON.stringify(call)), "response");
-      return parseJson((await readAtMost(response as IncomingMessage, MAX_STEP_ANSWER_BYTES))?.toString() ?? "");
+      return parseJson((await readAtMost(response as IncomingMessage, MAX_STEP_OUTPUT_BYTES))?.toString() ?? "");
     } catch (cause) {
       const sentence = `The control pod's git container does not answer on ${this.#socketPath}; check that it runs.`;
       throw new AgentboxError("engine_unavailable", sentence, { cause });

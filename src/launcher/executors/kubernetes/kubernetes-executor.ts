@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { rm } from "node:fs/promises";
 import type { V1PersistentVolumeClaim, V1Pod } from "@kubernetes/client-node";
-import { AgentboxError, isUnavailable } from "../../../contract/errors.js";
+import { AgentboxError, isDaemonOrEngineUnavailable } from "../../../contract/errors.js";
 import { gitAndWorkspaceApi } from "../../../contract/internal/launcher-api.js";
 import type { ServiceContext } from "../../../service/start-service.js";
 import { KeyedMutex } from "../../../util/keyed-mutex.js";
@@ -9,19 +9,19 @@ import type { DiskUse, Executor, RunSpec } from "../../executor-interfaces.js";
 import type { GitStepRunner } from "../../repositories/git-operation-interfaces.js";
 import { ConversationObjectStore } from "../../repositories/object-store.js";
 import type { Cluster } from "./api/cluster.js";
-import { sessionsDir } from "./archives.js";
 import { collectRun } from "./collect-run.js";
-import { locateGateway } from "./gateway-address.js";
-import { claimManifest, runPodManifest } from "./manifests.js";
-import { RUN_LABEL, runObjectName } from "./names-and-labels.js";
-import { MEASURE_REQUEST } from "./output-follower.js";
+import { sessionsDir } from "./environment-and-session-archives.js";
+import { createGatewayLocator } from "./gateway-address.js";
+import { runPodManifest, volumeClaimManifest } from "./manifests.js";
+import { RUN_LABEL, runPodAndClaimName } from "./names-and-labels.js";
+import { MEASURE_VOLUME_REQUEST } from "./output-follower.js";
 import { planRun } from "./plan-run.js";
-import { Pods } from "./pods.js";
+import { PodManager } from "./pod-manager.js";
 import { probeContainment } from "./probe-containment.js";
 import { RunImages } from "./run-images.js";
 import { RunRecords } from "./run-records.js";
-import { RunSandboxes } from "./run-sandboxes.js";
 import { RunVolumes } from "./run-volumes.js";
+import { PodSandboxManager } from "./sandbox-manager.js";
 import { SandboxMonitor } from "./sandbox-monitor.js";
 import { listEnvironments, removeEnvironment, saveEnvironment } from "./saved-environments.js";
 
@@ -58,7 +58,7 @@ export function createKubernetesExecutor(
   const records = new RunRecords(layout);
   const mutex = new KeyedMutex();
   const probes = new Set<string>();
-  // It comes before the subscription of `Pods`, so that whoever waits for a change finds its record up to date.
+  // It comes before the subscription of `PodManager`, so that whoever waits for a change finds its record up to date.
   const unsubscribe = cluster.pods.subscribe((pod, deleted) => {
     try {
       onPodChange(pod, deleted);
@@ -66,16 +66,16 @@ export function createKubernetesExecutor(
       log.warn({ err, pod: pod.metadata?.name }, "a pod's change was not recorded");
     }
   });
-  const pods = new Pods(cluster, log);
+  const pods = new PodManager(cluster, log);
   const volumes = new RunVolumes({ config, cluster, pods, records, helperImage });
   const monitor = new SandboxMonitor({ config, layout, log, pods, records, volumes });
-  const findGateway = locateGateway(config.kubernetes, cluster);
+  const findGateway = createGatewayLocator(config.kubernetes, cluster);
   const parts = { config, layout, cluster, pods, records, volumes, images, monitor, mutex, steps, findGateway };
-  const sandboxes = new RunSandboxes(parts);
+  const sandboxes = new PodSandboxManager(parts);
 
   function onPodChange(pod: V1Pod, deleted: boolean): void {
     const { name = "", labels: { [RUN_LABEL]: run = "" } = {} } = pod.metadata ?? {};
-    if (name === runObjectName(config, run)) monitor.observe(run, pod, deleted);
+    if (name === runPodAndClaimName(config, run)) monitor.observe(run, pod, deleted);
     // A call that timed out may still make its pod, and a launcher may die during a probe.
     if (deleted || records.find(run)?.hasClaim || probes.has(run)) return;
     pods.delete(name).catch((err: unknown) => log.warn({ err, pod: name }, "a pod that no run owns was not deleted"));
@@ -93,7 +93,7 @@ export function createKubernetesExecutor(
   return {
     capabilities: {
       locateVolume: (run) =>
-        records.find(run)?.hasClaim ? `the volume claim ${runObjectName(config, run)}` : undefined,
+        records.find(run)?.hasClaim ? `the volume claim ${runPodAndClaimName(config, run)}` : undefined,
     },
     // The pod is made by `start`, which knows its image and its services.
     prepare: (ref, checkout) =>
@@ -114,7 +114,7 @@ export function createKubernetesExecutor(
         const record = records.require(run);
         const keepOnlyClaim = async (error: unknown): Promise<never> => {
           // The server keeps the volume of a failed collection for weeks, and a pod would hold its node's room as long.
-          if (!isUnavailable(error)) await volumes.deletePods(run);
+          if (!isDaemonOrEngineUnavailable(error)) await volumes.deletePods(run);
           throw error;
         };
         const collected = record.collected ?? (await collectRun(parts, record, options).catch(keepOnlyClaim));
@@ -128,7 +128,9 @@ export function createKubernetesExecutor(
       if (!launch || !hasClaim) return { bytes: 0 };
       if (!termination) return monitor.diskUse(run);
       const result = gitAndWorkspaceApi.measure_growth.response;
-      return mutex.run(run, () => volumes.use(run, (commands) => commands.step("measure", MEASURE_REQUEST, result)));
+      return mutex.run(run, () =>
+        volumes.use(run, (commands) => commands.step("measure", MEASURE_VOLUME_REQUEST, result)),
+      );
     },
     remove: ({ run }) => remove(run),
     removeConversation: async (conversation): Promise<void> => {
@@ -155,7 +157,7 @@ export function createKubernetesExecutor(
       const plan = planRun(config, images, SAMPLE_RUN, spec);
       return runPodManifest(config, { run: SAMPLE_RUN, plan, helperImage, gatewayHost: "127.0.0.1" });
     },
-    sampleClaim: () => claimManifest(config, SAMPLE_RUN),
+    sampleClaim: () => volumeClaimManifest(config, SAMPLE_RUN),
     close: (): void => {
       unsubscribe();
       monitor.close();

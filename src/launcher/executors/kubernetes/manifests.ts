@@ -1,13 +1,13 @@
 import { posix } from "node:path";
 import type { V1Container, V1PersistentVolumeClaim, V1Pod, V1Volume, V1VolumeMount } from "@kubernetes/client-node";
 import type { Config } from "../../../config/schema.js";
-import { SANDBOX } from "../../../contract/internal/sandbox-paths.js";
-import { SANDBOX_UID } from "../../../contract/name-schemas.js";
-import { HELPER_TMP, VOLUME } from "../../../helper/pod/pod-paths.js";
+import { SANDBOX_UID } from "../../../contract/identifiers.js";
+import { SANDBOX_LAYOUT } from "../../../contract/internal/sandbox-paths.js";
+import { HELPER_TMP, VOLUME_PATHS } from "../../../helper/pod/pod-paths.js";
 import { shellQuote } from "../../../util/shell-quote.js";
 import { GIB, MIB } from "../../../util/units.js";
 import { SANDBOX_HOSTNAME } from "../sandbox/container-names.js";
-import { filesPodName, installationLabels, RUN_LABEL, runObjectName } from "./names-and-labels.js";
+import { installationLabels, RUN_LABEL, runPodAndClaimName, volumeAccessPodName } from "./names-and-labels.js";
 import { type PlannedContainer, type RunPlan, VOLUME_LAYOUT } from "./plan-run.js";
 
 export const PREPARE_CONTAINER = "prepare";
@@ -54,7 +54,7 @@ function helperContainer(config: Config, fields: V1Container, hasVolume = true):
     ...fields,
     volumeMounts: [
       { name: "helper-tmp", mountPath: HELPER_TMP },
-      ...(hasVolume ? [{ name: RUN_VOLUME, mountPath: VOLUME.root }] : []),
+      ...(hasVolume ? [{ name: RUN_VOLUME, mountPath: VOLUME_PATHS.root }] : []),
       ...(fields.volumeMounts ?? []),
     ],
   };
@@ -66,7 +66,7 @@ function scratchVolumes({ name, spec }: PlannedContainer): { name: string; targe
 }
 
 /** The folders that the `prepare` container must make in the memory-backed volumes, with their modes. */
-export function scratchFolders({ sandbox, services }: RunPlan): Record<string, number> {
+export function scratchFolderModes({ sandbox, services }: RunPlan): Record<string, number> {
   const isShared = (target: string): boolean => ["/tmp", "/var/tmp", "/dev/shm"].includes(target);
   const volumes = [sandbox, ...services].flatMap(scratchVolumes);
   return Object.fromEntries(
@@ -81,7 +81,7 @@ function untrustedContainer(container: PlannedContainer, requests: { cpus: numbe
   const fromVolume = [...spec.mounts, { source: posix.dirname(script.path), target: START_DIR }].map(
     ({ source, target, writable }): V1VolumeMount => ({
       name: RUN_VOLUME,
-      subPath: posix.relative(VOLUME.root, source),
+      subPath: posix.relative(VOLUME_PATHS.root, source),
       mountPath: target,
       readOnly: !writable,
     }),
@@ -154,15 +154,15 @@ export function graceSeconds(killGraceMs: number): number {
 
 const claimVolume = (config: Config, run: string): V1Volume => ({
   name: RUN_VOLUME,
-  persistentVolumeClaim: { claimName: runObjectName(config, run) },
+  persistentVolumeClaim: { claimName: runPodAndClaimName(config, run) },
 });
 
-export function claimManifest(config: Config, run: string): V1PersistentVolumeClaim {
+export function volumeClaimManifest(config: Config, run: string): V1PersistentVolumeClaim {
   const { storage_class: storageClassName, volume_size: bytes } = config.kubernetes;
   return {
     apiVersion: "v1",
     kind: "PersistentVolumeClaim",
-    metadata: { name: runObjectName(config, run), labels: labelsFor(config, run) },
+    metadata: { name: runPodAndClaimName(config, run), labels: labelsFor(config, run) },
     spec: {
       accessModes: ["ReadWriteOnce"],
       resources: { requests: { storage: `${bytes}` } },
@@ -171,12 +171,15 @@ export function claimManifest(config: Config, run: string): V1PersistentVolumeCl
   };
 }
 
-export interface PodInput {
+export interface PodManifestInput {
   run: string;
   helperImage: string;
 }
 
-export function runPodManifest(config: Config, input: PodInput & { plan: RunPlan; gatewayHost: string }): V1Pod {
+export function runPodManifest(
+  config: Config,
+  input: PodManifestInput & { plan: RunPlan; gatewayHost: string },
+): V1Pod {
   const { run, plan, helperImage: image, gatewayHost } = input;
   const { gateway_port: port, requests } = config.kubernetes;
   const scratch = [plan.sandbox, ...plan.services].flatMap(scratchVolumes);
@@ -186,10 +189,10 @@ export function runPodManifest(config: Config, input: PodInput & { plan: RunPlan
     command: waitForFile(PREPARED_FILE),
     volumeMounts: scratch.map(({ name }) => ({ name, mountPath: `${SCRATCH_DIR}/${name}` })),
   };
-  const copyTools = ["/bin/sh", "-c", `cp -Rf ${shellQuote(`${SANDBOX.tools}/.`)} ${VOLUME.tools}`];
+  const copyTools = ["/bin/sh", "-c", `cp -Rf ${shellQuote(`${SANDBOX_LAYOUT.tools}/.`)} ${VOLUME_PATHS.tools}`];
   const tools = plan.toolsFrom ? [{ name: "tools", image: plan.toolsFrom, command: copyTools }] : [];
   const relay = [...HELPER_PROGRAM, "relay", gatewayHost, `${port}`, VOLUME_LAYOUT.modelSocket(run)];
-  return confinedPod(config, runObjectName(config, run), run, {
+  return confinedPod(config, runPodAndClaimName(config, run), run, {
     initContainers: [prepare, ...tools].map((fields) => helperContainer(config, fields)),
     containers: [
       helperContainer(config, { name: HELPER_CONTAINER, image, command: relay }),
@@ -206,13 +209,16 @@ const idleHelper = (image: string): V1Container => ({
   command: ["/bin/sh", "-c", "trap 'exit 0' TERM; sleep infinity & wait"],
 });
 
-export function filesPodManifest(config: Config, { run, helperImage }: PodInput): V1Pod {
+export function volumeAccessPodManifest(config: Config, { run, helperImage }: PodManifestInput): V1Pod {
   const containers = [helperContainer(config, idleHelper(helperImage))];
-  return confinedPod(config, filesPodName(config, run), run, { containers, volumes: [claimVolume(config, run)] });
+  return confinedPod(config, volumeAccessPodName(config, run), run, {
+    containers,
+    volumes: [claimVolume(config, run)],
+  });
 }
 
 /** It has a run's labels and no volume. */
-export function probePodManifest(config: Config, { run, helperImage }: PodInput): V1Pod {
+export function probePodManifest(config: Config, { run, helperImage }: PodManifestInput): V1Pod {
   const containers = [helperContainer(config, idleHelper(helperImage), false)];
-  return confinedPod(config, `${runObjectName(config, run)}-probe`, run, { containers });
+  return confinedPod(config, `${runPodAndClaimName(config, run)}-probe`, run, { containers });
 }

@@ -16,11 +16,11 @@ export function installationLabels({ kubernetes, data_dir }: Installation): Reco
 }
 
 /** The name of a run's volume claim, and of the pod with its sandbox. */
-export function runObjectName({ kubernetes }: Installation, run: string): string {
+export function runPodAndClaimName({ kubernetes }: Installation, run: string): string {
   return `${kubernetes.instance}-${run}`;
 }
 
 /** The pod that opens a run's volume when the run's own pod is gone. */
-export function filesPodName(installation: Installation, run: string): string {
-  return `${runObjectName(installation, run)}-files`;
+export function volumeAccessPodName(installation: Installation, run: string): string {
+  return `${runPodAndClaimName(installation, run)}-files`;
 }

@@ -1,12 +1,12 @@
 import { appendFileSync, statSync } from "node:fs";
 import { PassThrough, Writable } from "node:stream";
 import { z } from "zod";
-import { TOOL_OUTPUT_FACTOR } from "../../../agents/agent.js";
+import { STDOUT_LIMIT_MULTIPLIER } from "../../../agents/agent.js";
 import { type DataDirLayout, MAX_SETUP_OUTPUT_BYTES } from "../../../config/data-dir-layout.js";
 import type { Limits } from "../../../config/schema.js";
 import { AgentboxError } from "../../../contract/errors.js";
-import { FOLLOW_CHUNK_BYTES, type FollowRequest } from "../../../helper/pod/follow-output.js";
-import { VOLUME } from "../../../helper/pod/pod-paths.js";
+import { FOLLOW_CHUNK_BYTES, type FollowOutputRequest } from "../../../helper/pod/follow-output.js";
+import { VOLUME_PATHS } from "../../../helper/pod/pod-paths.js";
 import type { StepRequest } from "../../../helper/step-types.js";
 import { ensureDir } from "../../../util/files.js";
 import { parseJson } from "../../../util/json.js";
@@ -30,15 +30,15 @@ const eventSchema = z.union([
 ]);
 
 /** All of the volume counts, since a run can write its output files, its home folder and its session too. */
-export const MEASURE_REQUEST: StepRequest<"measure"> = {
-  runDir: VOLUME.run,
-  others: [VOLUME.home, VOLUME.session, VOLUME.toolchains, VOLUME_LAYOUT.runsDir],
-  since: VOLUME.prepared,
+export const MEASURE_VOLUME_REQUEST: StepRequest<"measure"> = {
+  runDir: VOLUME_PATHS.run,
+  others: [VOLUME_PATHS.home, VOLUME_PATHS.session, VOLUME_PATHS.toolchains, VOLUME_LAYOUT.runsDir],
+  since: VOLUME_PATHS.prepared,
 };
 
 /** A sandbox can write past init's limits, and `data_dir` is shared by all runs. */
 function maxOutputBytes(limits: Limits): Record<(typeof OUTPUT_FILES)[number], number> {
-  const stdout = Math.max(limits.event_stream * TOOL_OUTPUT_FACTOR, MAX_SETUP_OUTPUT_BYTES, limits.stderr);
+  const stdout = Math.max(limits.event_stream * STDOUT_LIMIT_MULTIPLIER, MAX_SETUP_OUTPUT_BYTES, limits.stderr);
   return { stdout: stdout + TAIL_MARGIN_BYTES, stderr: limits.stderr + TAIL_MARGIN_BYTES, reports: MAX_REPORTS_BYTES };
 }
 
@@ -59,7 +59,7 @@ function lineSink(onLine: (line: string) => void): Writable {
   });
 }
 
-export interface Following {
+export interface FollowOutputOptions {
   run: string;
   services: string[];
   /** Once it fires, the rest of the output is copied and the call ends. */
@@ -68,7 +68,7 @@ export interface Following {
 }
 
 /** What the volume said once the sandbox had ended. */
-export interface FinalState {
+export interface FinalVolumeState {
   /** The text of the sandbox's status file, and then of each service's. */
   statuses: string[];
   full: boolean;
@@ -81,8 +81,8 @@ export interface FinalState {
 export async function followOutput(
   commands: PodCommands,
   { layout, limits }: { layout: DataDirLayout; limits: Limits },
-  { run, services, finish, onGrowth }: Following,
-): Promise<FinalState> {
+  { run, services, finish, onGrowth }: FollowOutputOptions,
+): Promise<FinalVolumeState> {
   ensureDir(layout.runDir(run), 0o700);
   const runDir = VOLUME_LAYOUT.runDir(run);
   const files = OUTPUT_FILES.map((name) => {
@@ -91,10 +91,10 @@ export async function followOutput(
     return { path: VOLUME_LAYOUT.runFile(run, name), offset: size, maxBytes: maxOutputBytes(limits)[name] };
   });
   const statusFiles = [runDir, ...services.map((name) => serviceOutputDir(runDir, name))].map((dir) => `${dir}/status`);
-  const request: FollowRequest = { files, statusFiles, measure: MEASURE_REQUEST };
+  const request: FollowOutputRequest = { files, statusFiles, measure: MEASURE_VOLUME_REQUEST };
   const argv = [...HELPER_PROGRAM, "follow", JSON.stringify(request)];
 
-  let final: FinalState | undefined;
+  let final: FinalVolumeState | undefined;
   const stdout = lineSink((line) => {
     const event = eventSchema.parse(parseJson(line));
     if ("statuses" in event) final = event;

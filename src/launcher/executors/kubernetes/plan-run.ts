@@ -1,7 +1,7 @@
 import { dataDirLayout } from "../../../config/data-dir-layout.js";
 import type { Config } from "../../../config/schema.js";
-import { SANDBOX, toolchainSandboxPath } from "../../../contract/internal/sandbox-paths.js";
-import { VOLUME } from "../../../helper/pod/pod-paths.js";
+import { SANDBOX_LAYOUT, toolchainSandboxPath } from "../../../contract/internal/sandbox-paths.js";
+import { VOLUME_PATHS } from "../../../helper/pod/pod-paths.js";
 import { type StartScript, WORKSPACE_FOLDER } from "../../../helper/step-types.js";
 import { shellQuote } from "../../../util/shell-quote.js";
 import type { RunSpec } from "../../executor-interfaces.js";
@@ -16,11 +16,11 @@ import { planSetupSandbox, planToolchainSandbox } from "../sandbox/setup-spec.js
 import type { RunImages } from "./run-images.js";
 
 export const SANDBOX_CONTAINER = "sandbox";
-export const serviceContainer = (index: number): string => `service-${index}`;
+export const podServiceContainerName = (index: number): string => `service-${index}`;
 
 /** A run's own files lie on its volume as they do in `data_dir`. */
-export const VOLUME_LAYOUT = dataDirLayout(VOLUME.root);
-export const toolchainDir = (tool: string): string => `${VOLUME.toolchains}/${tool}`;
+export const VOLUME_LAYOUT = dataDirLayout(VOLUME_PATHS.root);
+export const toolchainDir = (tool: string): string => `${VOLUME_PATHS.toolchains}/${tool}`;
 
 /** A container that runs untrusted code. The sources of its mounts are paths on the run's volume. */
 export interface PlannedContainer {
@@ -46,15 +46,18 @@ export type ImageEnvByContainer = Record<string, string[] | undefined>;
 /** The results of other attempts are in `collected`, so an empty folder takes the place that a `.git` names. */
 function checkoutMounts(writable: boolean): Mount[] {
   return [
-    { source: `${VOLUME.run}/${WORKSPACE_FOLDER}`, target: SANDBOX.workspace, writable },
-    { source: `${VOLUME.objects}/copied`, target: `${VOLUME.objects}/copied` },
-    { source: `${VOLUME.objects}/empty`, target: `${VOLUME.objects}/collected` },
+    { source: `${VOLUME_PATHS.run}/${WORKSPACE_FOLDER}`, target: SANDBOX_LAYOUT.workspace, writable },
+    { source: `${VOLUME_PATHS.objects}/copied`, target: `${VOLUME_PATHS.objects}/copied` },
+    { source: `${VOLUME_PATHS.objects}/empty`, target: `${VOLUME_PATHS.objects}/collected` },
   ];
 }
 
 function planSandboxOnVolume(config: Config, base: SandboxPlanInput, spec: RunSpec): SandboxPlan {
   const { toolchains = [], project, env = {}, path = [] } = spec.environment ?? {};
-  const home = project || spec.kind === "setup" ? [{ source: VOLUME.home, target: SANDBOX.home, writable: true }] : [];
+  const home =
+    project || spec.kind === "setup"
+      ? [{ source: VOLUME_PATHS.home, target: SANDBOX_LAYOUT.home, writable: true }]
+      : [];
   const tools = toolchains.map(({ tool }) => ({ source: toolchainDir(tool), target: toolchainSandboxPath(tool) }));
   const mounts = [...checkoutMounts(spec.kind !== "agent" || !spec.readOnly), ...base.mounts];
   const input = { ...base, mounts, environment: { env, path, mounts: [...home, ...tools] } };
@@ -72,7 +75,7 @@ function planSandboxOnVolume(config: Config, base: SandboxPlanInput, spec: RunSp
     launch,
     model,
     token,
-    sessionSource: launch.sessionDir && VOLUME.session,
+    sessionSource: launch.sessionDir && VOLUME_PATHS.session,
   });
 }
 
@@ -94,10 +97,10 @@ export function planRun(
   spec: RunSpec,
   imageEnv: ImageEnvByContainer = {},
 ): RunPlan {
-  const config = { ...hostConfig, data_dir: VOLUME.root };
+  const config = { ...hostConfig, data_dir: VOLUME_PATHS.root };
   const runDir = VOLUME_LAYOUT.runDir(run);
   const { image, configuredEnv, toolsFrom } = images.forRun(spec);
-  const tools = { source: VOLUME.tools, target: SANDBOX.tools };
+  const tools = { source: VOLUME_PATHS.tools, target: SANDBOX_LAYOUT.tools };
   const ownEnv = configuredEnv && customImageEnv(imageEnv[SANDBOX_CONTAINER] ?? [], configuredEnv);
   const input = { run, image, imageEnv: ownEnv, mounts: toolsFrom ? [tools] : [], hasRelay: true };
   let plan = planSandboxOnVolume(config, input, spec);
@@ -106,14 +109,14 @@ export function planRun(
   if (spec.kind !== "setup" && definitions.length > 0) {
     const services = definitions.map((service, index) => ({
       service,
-      image: { tag: images.forService(service), env: imageEnv[serviceContainer(index)] ?? [], volumes: [] },
+      image: { tag: images.forService(service), env: imageEnv[podServiceContainerName(index)] ?? [], volumes: [] },
     }));
     plan = addServicesToPlan(config, plan, { run, serves: spec.kind, services, tools });
   }
 
   const isGvisor = runtimeKind(config.kubernetes.runtime_class) === "gvisor";
   const container = (name: string, planned: ContainerSpec, needsImageEnv: boolean): PlannedContainer => {
-    const script = { path: `${VOLUME.start}/${name}/start.sh`, text: startScript(planned, isGvisor) };
+    const script = { path: `${VOLUME_PATHS.start}/${name}/start.sh`, text: startScript(planned, isGvisor) };
     return { name, spec: planned, script, needsImageEnv };
   };
   // An image's PATH can add a file to these, so the folder is always there.
@@ -122,7 +125,7 @@ export function planRun(
   return {
     sandbox: container(SANDBOX_CONTAINER, { ...plan.spec, mounts }, Boolean(configuredEnv)),
     services: (plan.services ?? []).map(({ name, spec: planned, readyTimeoutMs }, index) => ({
-      ...container(serviceContainer(index), planned, Boolean(definitions[index]?.image)),
+      ...container(podServiceContainerName(index), planned, Boolean(definitions[index]?.image)),
       service: name,
       dir: serviceOutputDir(runDir, name),
       readyTimeoutMs,

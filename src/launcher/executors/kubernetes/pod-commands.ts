@@ -2,8 +2,8 @@ import { Readable, Writable } from "node:stream";
 import type { Logger } from "pino";
 import type { z } from "zod";
 import { AgentboxError, hasCode } from "../../../contract/errors.js";
-import { MAX_STEP_ANSWER_BYTES, STEP_TIMEOUT_MS } from "../../../contract/internal/helper-constants.js";
-import { VOLUME } from "../../../helper/pod/pod-paths.js";
+import { MAX_STEP_OUTPUT_BYTES, STEP_TIMEOUT_MS } from "../../../contract/internal/helper-constants.js";
+import { VOLUME_PATHS } from "../../../helper/pod/pod-paths.js";
 import type { StepName, StepRequest } from "../../../helper/step-types.js";
 import { parseJson } from "../../../util/json.js";
 import { formatBytes } from "../../../util/units.js";
@@ -21,7 +21,7 @@ export const END_OF_OUTPUT = "agentbox: end of output";
 
 const UNPACK = 'chmod -R u+rwX "$0" 2>/dev/null; rm -rf "$0" && mkdir -p "$0" && chmod g-s "$0" && tar -xpf - -C "$0"';
 const PACK = 'chmod -R u+rX "$0"; tar -cf - --format=posix "$@" -C "$0" .';
-const locked = (argv: string[]): string[] => ["flock", VOLUME.lock, ...argv];
+const locked = (argv: string[]): string[] => ["flock", VOLUME_PATHS.lock, ...argv];
 
 type Write = (chunk: Buffer, done: (error?: Error | null) => void) => void;
 
@@ -87,7 +87,7 @@ export class PodCommands {
       chunks.push(chunk);
       done();
     };
-    await this.#runToEnd(name, argv, { stdin, write, maxBytes: MAX_STEP_ANSWER_BYTES });
+    await this.#runToEnd(name, argv, { stdin, write, maxBytes: MAX_STEP_OUTPUT_BYTES });
     return Buffer.concat(chunks).toString();
   }
 

@@ -8,18 +8,20 @@ const CREATE_FAILURES = ["CreateContainerConfigError", "CreateContainerError", "
 const UNKNOWN_ENDS = ["Unknown", "ContainerStatusUnknown"];
 
 /** One of the cluster's messages, as part of a sentence of ours. */
-export function quote(message: string | undefined): string {
+export function quoteClusterMessage(message: string | undefined): string {
   const text = escapeControls((message ?? "").replace(/\s+/g, " ").trim().slice(0, MAX_MESSAGE_CHARS));
   return text && ` (${text.replace(/\.$/, "")})`;
 }
 
-export const statusesOf = ({ status }: V1Pod): NonNullable<NonNullable<V1Pod["status"]>["containerStatuses"]> => [
+export const containerStatusesOf = ({
+  status,
+}: V1Pod): NonNullable<NonNullable<V1Pod["status"]>["containerStatuses"]> => [
   ...(status?.initContainerStatuses ?? []),
   ...(status?.containerStatuses ?? []),
 ];
 
 export function containerState(pod: V1Pod | undefined, container: string): V1ContainerState {
-  return (pod && statusesOf(pod).find(({ name }) => name === container)?.state) ?? {};
+  return (pod && containerStatusesOf(pod).find(({ name }) => name === container)?.state) ?? {};
 }
 
 /** Its node has said that none of its containers runs. */
@@ -37,7 +39,7 @@ export function canExec(pod: V1Pod | undefined, container: string): boolean {
 }
 
 /** When a pod that is being deleted counts as lost with its node. Its containers may then still run. */
-export function lostAt(pod: V1Pod): number | undefined {
+export function podLostDeadline(pod: V1Pod): number | undefined {
   const graceEnd = pod.metadata?.deletionTimestamp;
   return graceEnd && !hasEnded(pod) ? new Date(graceEnd).getTime() + CONFIRM_MS : undefined;
 }
@@ -47,8 +49,10 @@ export function describeLostNode(pod: V1Pod): string {
 }
 
 /** After a reset, a node can no longer say how its containers ended. */
-export function describeForgottenContainer(pod: V1Pod): string | undefined {
-  const isForgotten = statusesOf(pod).some(({ state }) => UNKNOWN_ENDS.includes(state?.terminated?.reason ?? ""));
+export function describeUnknownContainerEnd(pod: V1Pod): string | undefined {
+  const isForgotten = containerStatusesOf(pod).some(({ state }) =>
+    UNKNOWN_ENDS.includes(state?.terminated?.reason ?? ""),
+  );
   return isForgotten ? `The node ${pod.spec?.nodeName} lost track of the run's pod` : undefined;
 }
 
@@ -56,12 +60,14 @@ export function describeForgottenContainer(pod: V1Pod): string | undefined {
 export function describeDisruption({ status }: V1Pod): string | undefined {
   const target = status?.conditions?.find(({ type, status: holds }) => type === "DisruptionTarget" && holds === "True");
   const message = target ? (target.message ?? target.reason) : status?.reason && (status.message ?? status.reason);
-  return message ? `The cluster ended the run's pod${quote(message)}` : undefined;
+  return message ? `The cluster ended the run's pod${quoteClusterMessage(message)}` : undefined;
 }
 
 export function describeUnschedulable({ status }: V1Pod): string | undefined {
   const scheduled = status?.conditions?.find(({ type }) => type === "PodScheduled");
-  return scheduled?.status === "False" ? `The run's pod is waiting for a node${quote(scheduled.message)}.` : undefined;
+  return scheduled?.status === "False"
+    ? `The run's pod is waiting for a node${quoteClusterMessage(scheduled.message)}.`
+    : undefined;
 }
 
 export function describeStarting(pod: V1Pod): string {
@@ -74,7 +80,7 @@ export function describeStarting(pod: V1Pod): string {
 /** Why a pod that the cluster has left alone will never run its containers. */
 export function describeStartFailure(pod: V1Pod): string | undefined {
   const mayEnd = pod.status?.initContainerStatuses?.map(({ name }) => name) ?? [];
-  for (const { name, state: { waiting, terminated } = {} } of statusesOf(pod)) {
+  for (const { name, state: { waiting, terminated } = {} } of containerStatusesOf(pod)) {
     const hasFailed = terminated && !(mayEnd.includes(name) && terminated.exitCode === 0);
     if (hasFailed && terminated.reason === "OOMKilled") {
       return `The container ${name} of the run's pod ran out of memory before the work began; raise sandbox.memory.`;
@@ -82,17 +88,17 @@ export function describeStartFailure(pod: V1Pod): string | undefined {
     if (hasFailed || CREATE_FAILURES.includes(waiting?.reason ?? "")) {
       const cause =
         waiting?.message ?? terminated?.message ?? `${terminated?.reason}, exit code ${terminated?.exitCode}`;
-      return `The container ${name} of the run's pod could not be started${quote(cause)}; check that its image has /bin/sh and suits the node.`;
+      return `The container ${name} of the run's pod could not be started${quoteClusterMessage(cause)}; check that its image has /bin/sh and suits the node.`;
     }
   }
   return undefined;
 }
 
-export function allContainersRun({ status }: V1Pod): boolean {
+export function areAllContainersRunning({ status }: V1Pod): boolean {
   return Boolean(status?.containerStatuses?.length && status.containerStatuses.every(({ state }) => state?.running));
 }
 
-export function hasBegun(pod: V1Pod, container: string): boolean {
+export function hasContainerStarted(pod: V1Pod, container: string): boolean {
   const { running, terminated } = containerState(pod, container);
   return Boolean(running ?? terminated);
 }

@@ -1,14 +1,14 @@
 import { z } from "zod";
-import { isUnavailable } from "../../../contract/errors.js";
+import { isDaemonOrEngineUnavailable } from "../../../contract/errors.js";
 import { retry } from "../../../util/retry.js";
 import { HELPER_CONTAINER, probePodManifest } from "./manifests.js";
-import { allContainersRun } from "./pod-status.js";
-import type { StartParts } from "./start-run.js";
+import { areAllContainersRunning } from "./pod-status.js";
+import type { StartRunDeps } from "./start-run.js";
 
 const RETRY_MS = 1000;
 
 /** Tests the network of a pod with a run's labels, as each run's pod does before its sandbox starts. */
-export async function probeContainment(parts: StartParts, run: string, signal: AbortSignal): Promise<void> {
+export async function probeContainment(parts: StartRunDeps, run: string, signal: AbortSignal): Promise<void> {
   const { config, cluster, pods, images } = parts;
   const manifest = probePodManifest(config, { run, helperImage: images.builtIn.helper });
   const name = manifest.metadata?.name ?? "";
@@ -17,11 +17,11 @@ export async function probeContainment(parts: StartParts, run: string, signal: A
   await cluster.createPod(manifest);
   let waitReason: unknown;
   try {
-    await retry(() => pods.untilStarted(name, allContainersRun, signal), {
+    await retry(() => pods.untilStarted(name, areAllContainersRunning, signal), {
       signal,
       delayMs: (error) => {
         waitReason = error;
-        return isUnavailable(error) && pods.get(name) ? RETRY_MS : undefined;
+        return isDaemonOrEngineUnavailable(error) && pods.get(name) ? RETRY_MS : undefined;
       },
     });
     waitReason = undefined;

@@ -4,7 +4,11 @@ import { AgentboxError } from "../../../contract/errors.js";
 import type { RunSpec } from "../../executor-interfaces.js";
 import { agentVersion, isPackagedAgent } from "../docker/images/agent-packages.js";
 import { type BuiltInImageName, requiredImageTags } from "../docker/images/built-in-images.js";
-import { pinnedCustomImage, requireCustomImage, serviceImageRecipe } from "../docker/images/custom-images.js";
+import {
+  pinnedCustomImageRecipe,
+  requireCustomImageConfig,
+  serviceImageRecipe,
+} from "../docker/images/custom-images.js";
 
 export interface SandboxImage {
   image: string;
@@ -26,8 +30,8 @@ export class RunImages {
 
   forProject(name: string | undefined): SandboxImage {
     if (name === undefined) return { image: this.builtIn.sandbox };
-    const entry = requireCustomImage(this.#config, name);
-    const image = pinnedCustomImage(this.#config, name, entry)?.tag;
+    const entry = requireCustomImageConfig(this.#config, name);
+    const image = pinnedCustomImageRecipe(this.#config, name, entry)?.tag;
     if (image) return { image, configuredEnv: entry.env, toolsFrom: entry.base && this.builtIn.sandbox };
     const sentence = `image_digests has no digest for the image ${name}; run \`agentbox images push\` with this config, and add what it prints.`;
     throw new AgentboxError("agent_unavailable", sentence);

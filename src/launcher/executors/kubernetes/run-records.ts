@@ -22,7 +22,7 @@ export interface Termination {
   outOfMemoryServices: string[];
 }
 
-export interface Launch {
+export interface SandboxLaunchRecord {
   /** The sandbox may run in this pod, and so never in another. */
   podUid: string | undefined;
   kind: "agent" | "check" | "setup";
@@ -43,7 +43,7 @@ export interface RunRecord extends RunRef {
   hasClaim?: boolean | undefined;
   /** The pod in which the volume was filled. */
   preparedIn?: string | undefined;
-  launch?: Launch | undefined;
+  launch?: SandboxLaunchRecord | undefined;
   relayToken?: string | undefined;
   startedAt?: number | undefined;
   /** Why the launcher deleted the pod of a running sandbox. */

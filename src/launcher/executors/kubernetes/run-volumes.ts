@@ -2,17 +2,17 @@ import type { Config } from "../../../config/schema.js";
 import { AgentboxError } from "../../../contract/errors.js";
 import { formatDuration } from "../../../util/units.js";
 import type { Cluster } from "./api/cluster.js";
-import { claimManifest, filesPodManifest, graceSeconds, HELPER_CONTAINER } from "./manifests.js";
-import { filesPodName, runObjectName } from "./names-and-labels.js";
+import { graceSeconds, HELPER_CONTAINER, volumeAccessPodManifest, volumeClaimManifest } from "./manifests.js";
+import { runPodAndClaimName, volumeAccessPodName } from "./names-and-labels.js";
 import type { PodCommands } from "./pod-commands.js";
-import { allContainersRun, canExec, describeLostNode, hasEnded, lostAt } from "./pod-status.js";
-import { PodPendingError, type Pods } from "./pods.js";
+import { type PodManager, PodPendingError } from "./pod-manager.js";
+import { areAllContainersRunning, canExec, describeLostNode, hasEnded, podLostDeadline } from "./pod-status.js";
 import type { RunRecords } from "./run-records.js";
 
 interface Parts {
   config: Config;
   cluster: Cluster;
-  pods: Pods;
+  pods: PodManager;
   records: RunRecords;
   helperImage: string;
 }
@@ -30,7 +30,7 @@ export class RunVolumes {
   async create(run: string): Promise<void> {
     const { config, cluster, records } = this.#parts;
     if (!records.require(run).hasClaim) records.update(run, { hasClaim: true });
-    await cluster.createClaim(claimManifest(config, run));
+    await cluster.createClaim(volumeClaimManifest(config, run));
   }
 
   /** Works on the volume in the run's own pod or, if that is gone, in one with no sandbox. */
@@ -51,7 +51,7 @@ export class RunVolumes {
   async deletePods(run: string): Promise<void> {
     const { config, pods } = this.#parts;
     await pods.synced();
-    for (const name of [runObjectName(config, run), filesPodName(config, run)]) await pods.delete(name);
+    for (const name of [runPodAndClaimName(config, run), volumeAccessPodName(config, run)]) await pods.delete(name);
   }
 
   /** The cluster keeps the claim until the pods are gone. */
@@ -59,30 +59,31 @@ export class RunVolumes {
     const { config, cluster, records } = this.#parts;
     if (!records.find(run)?.hasClaim) return;
     await this.deletePods(run);
-    await cluster.deleteClaim(runObjectName(config, run));
+    await cluster.deleteClaim(runPodAndClaimName(config, run));
     records.update(run, { hasClaim: false });
     this.#waitingSince.delete(run);
   }
 
   async #open(run: string): Promise<string> {
     const { config, cluster, pods, helperImage } = this.#parts;
-    const [own, files] = [runObjectName(config, run), filesPodName(config, run)];
+    const [own, files] = [runPodAndClaimName(config, run), volumeAccessPodName(config, run)];
     await pods.synced();
     if (canExec(pods.get(own), HELPER_CONTAINER)) return own;
     await pods.delete(own, graceSeconds(config.limits.kill_grace));
     // Until its node confirms the end, the sandbox may still be writing. So the pod is never deleted by force.
     for (let pod = pods.get(own); pod && !hasEnded(pod); pod = pods.get(own)) {
-      const giveUpAt = lostAt(pod) ?? Date.now() + 1000;
+      const giveUpAt = podLostDeadline(pod) ?? Date.now() + 1000;
       if (Date.now() >= giveUpAt) throw new PodPendingError(describeLostNode(pod));
       await pods.nextChange(own, giveUpAt);
     }
     if (!pods.get(files)) {
       await pods.withBackoff(files, async () => {
-        if (await cluster.hasClaim(own)) return cluster.createPod(filesPodManifest(config, { run, helperImage }));
+        if (await cluster.hasClaim(own))
+          return cluster.createPod(volumeAccessPodManifest(config, { run, helperImage }));
         throw new AgentboxError("interrupted", `The volume claim ${own} was deleted, and the run's files with it.`);
       });
     }
-    await pods.untilStarted(files, allContainersRun).catch(async (error: unknown) => {
+    await pods.untilStarted(files, areAllContainersRunning).catch(async (error: unknown) => {
       // The next try gets a new pod, which may pull its image or have more luck with its node.
       if (!(error instanceof PodPendingError)) await pods.delete(files);
       throw error;

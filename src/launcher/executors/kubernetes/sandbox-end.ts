@@ -1,24 +1,24 @@
 import type { V1Pod } from "@kubernetes/client-node";
 import type { SandboxExit } from "../../../contract/internal/launcher-api.js";
 import { parseInitStatus } from "../sandbox/init-process.js";
-import { blameService } from "../sandbox/service-failures.js";
-import { SANDBOX_CONTAINER, serviceContainer } from "./plan-run.js";
-import { containerState, describeDisruption, hasEnded, lostAt } from "./pod-status.js";
-import type { Launch, RunRecord, Termination } from "./run-records.js";
+import { markCheckKilledByService } from "../sandbox/service-failures.js";
+import { podServiceContainerName, SANDBOX_CONTAINER } from "./plan-run.js";
+import { containerState, describeDisruption, hasEnded, podLostDeadline } from "./pod-status.js";
+import type { RunRecord, SandboxLaunchRecord, Termination } from "./run-records.js";
 
 const isOutOfMemory = (pod: V1Pod | undefined, container: string): boolean =>
   containerState(pod, container).terminated?.reason === "OOMKilled";
 
 /** How the sandbox has ended, if it has. `isGone` says that `pod` is the last that was seen of it. */
 export function findTermination(
-  launch: Launch,
+  launch: SandboxLaunchRecord,
   seen: V1Pod | undefined,
   isGone: boolean,
   now: number,
 ): Termination | undefined {
   const pod = seen?.metadata?.uid === launch.podUid ? seen : undefined;
   const { terminated } = containerState(pod, SANDBOX_CONTAINER);
-  const isLost = pod && now >= (lostAt(pod) ?? Number.POSITIVE_INFINITY);
+  const isLost = pod && now >= (podLostDeadline(pod) ?? Number.POSITIVE_INFINITY);
   if (pod && !terminated && !isGone && !isLost && !hasEnded(pod)) return undefined;
   const lost = isLost && !terminated ? `The node ${pod.spec?.nodeName} of the run's pod was lost` : undefined;
   const wasRestarted = pod?.status?.containerStatuses?.some(
@@ -32,7 +32,7 @@ export function findTermination(
     at: Math.min(reportedAt, now),
     cause: lost ?? (pod && describeDisruption(pod)),
     wasDeleted: !pod || isGone || pod.metadata?.deletionTimestamp !== undefined,
-    outOfMemoryServices: launch.services.filter((_, index) => isOutOfMemory(pod, serviceContainer(index))),
+    outOfMemoryServices: launch.services.filter((_, index) => isOutOfMemory(pod, podServiceContainerName(index))),
   };
 }
 
@@ -66,7 +66,7 @@ export function judgeSandboxEnd(record: RunRecord, termination: Termination, sta
     };
     // A deletion of the pod that came after the check's end has stopped the services too.
     const stoppedLater = service.status?.ended === "stopped" && !termination.cause && !termination.wasDeleted;
-    if (service.outOfMemory || (service.status && !stoppedLater)) return blameService(end, service);
+    if (service.outOfMemory || (service.status && !stoppedLater)) return markCheckKilledByService(end, service);
   }
   return end;
 }

@@ -3,20 +3,20 @@ import type { V1Pod } from "@kubernetes/client-node";
 import type { Logger } from "pino";
 import type { DataDirLayout } from "../../../config/data-dir-layout.js";
 import type { Config } from "../../../config/schema.js";
-import { AgentboxError, isUnavailable } from "../../../contract/errors.js";
+import { AgentboxError, isDaemonOrEngineUnavailable } from "../../../contract/errors.js";
 import type { SandboxExit } from "../../../contract/internal/launcher-api.js";
-import { VOLUME } from "../../../helper/pod/pod-paths.js";
+import { VOLUME_PATHS } from "../../../helper/pod/pod-paths.js";
 import { errnoCode, errorMessage } from "../../../util/errors.js";
 import { syncInBackground } from "../../../util/files.js";
 import { backoffMs, retry } from "../../../util/retry.js";
 import type { DiskUse } from "../../executor-interfaces.js";
-import { downloadArchive, sessionArchive } from "./archives.js";
+import { downloadArchive, sessionArchive } from "./environment-and-session-archives.js";
 import { graceSeconds, HELPER_CONTAINER } from "./manifests.js";
-import { runObjectName } from "./names-and-labels.js";
-import { type FinalState, followOutput, OUTPUT_FILES } from "./output-follower.js";
+import { runPodAndClaimName } from "./names-and-labels.js";
+import { type FinalVolumeState, followOutput, OUTPUT_FILES } from "./output-follower.js";
 import type { PodCommands } from "./pod-commands.js";
-import { canExec, containerState, describeDisruption, isActive, lostAt } from "./pod-status.js";
-import type { Pods } from "./pods.js";
+import type { PodManager } from "./pod-manager.js";
+import { canExec, containerState, describeDisruption, isActive, podLostDeadline } from "./pod-status.js";
 import type { RunRecord, RunRecords, Termination } from "./run-records.js";
 import type { RunVolumes } from "./run-volumes.js";
 import { findTermination, judgeSandboxEnd } from "./sandbox-end.js";
@@ -25,7 +25,7 @@ interface Parts {
   config: Config;
   layout: DataDirLayout;
   log: Logger;
-  pods: Pods;
+  pods: PodManager;
   records: RunRecords;
   volumes: RunVolumes;
 }
@@ -34,7 +34,7 @@ interface Follower {
   finish: AbortController;
   cancel: AbortController;
   /** There is none unless all the output was copied. */
-  final: Promise<FinalState | undefined>;
+  final: Promise<FinalVolumeState | undefined>;
   use: DiskUse;
 }
 
@@ -53,7 +53,7 @@ function findReasonToDelete(pod: V1Pod, overdueAt: number): RunRecord["deletedFo
 
 /** Throws what may pass. After any other error the run ends all the same, and its collection tries the volume again. */
 function toCopyProblem(error: unknown): string {
-  if (isUnavailable(error)) throw error;
+  if (isDaemonOrEngineUnavailable(error)) throw error;
   if (errnoCode(error) !== "ENOSPC") return errorMessage(error);
   throw new AgentboxError("engine_unavailable", "data_dir is too full for the run's last output; free some space.");
 }
@@ -82,11 +82,11 @@ export class SandboxMonitor {
   follow({ run, launch, termination }: RunRecord): void {
     if (!launch || termination || this.#followers.has(run)) return;
     const { config, layout, pods, log } = this.#parts;
-    const name = runObjectName(config, run);
+    const name = runPodAndClaimName(config, run);
     const [finish, cancel] = [new AbortController(), new AbortController()];
     const onGrowth = (use: DiskUse): void => void Object.assign(follower, { use });
     const following = { run, services: launch.services, finish: finish.signal, onGrowth };
-    const copy = (commands: PodCommands): Promise<FinalState> =>
+    const copy = (commands: PodCommands): Promise<FinalVolumeState> =>
       followOutput(commands, { layout, limits: config.limits }, following);
     const final = retry(() => pods.use(name, HELPER_CONTAINER, copy, cancel.signal), {
       signal: cancel.signal,
@@ -109,7 +109,7 @@ export class SandboxMonitor {
   /** Resolves once the sandbox has ended, or is lost with its node. It backs up init's own deadline. */
   async untilTerminated(run: string, signal?: AbortSignal): Promise<void> {
     const { config, pods, records } = this.#parts;
-    const name = runObjectName(config, run);
+    const name = runPodAndClaimName(config, run);
     for (;;) {
       const pod = pods.get(name);
       const { launch, startedAt = Date.now() } = records.find(run) ?? {};
@@ -121,7 +121,7 @@ export class SandboxMonitor {
         await pods.delete(name, graceSeconds(config.limits.kill_grace));
       }
       if (pods.get(name) === pod)
-        await pods.nextChange(name, lostAt(pod) ?? Math.max(overdueAt, Date.now() + 1000), signal);
+        await pods.nextChange(name, podLostDeadline(pod) ?? Math.max(overdueAt, Date.now() + 1000), signal);
     }
   }
 
@@ -137,7 +137,7 @@ export class SandboxMonitor {
       final ??= await followOutput(commands, { layout, limits: config.limits }, following);
       if (!launch.session) return;
       const archive = sessionArchive(layout, record, launch.session);
-      await downloadArchive(commands, VOLUME.session, archive, {
+      await downloadArchive(commands, VOLUME_PATHS.session, archive, {
         maxBytes: config.limits.workspace_growth,
         sparse: true,
       });
@@ -162,7 +162,7 @@ export class SandboxMonitor {
     for (const { cancel } of this.#followers.values()) cancel.abort();
   }
 
-  async #finishFollowing(run: string): Promise<FinalState | undefined> {
+  async #finishFollowing(run: string): Promise<FinalVolumeState | undefined> {
     const follower = this.#followers.get(run);
     if (!follower) return undefined;
     follower.finish.abort();

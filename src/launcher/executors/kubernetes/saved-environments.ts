@@ -3,11 +3,11 @@ import { join } from "node:path";
 import { z } from "zod";
 import type { DataDirLayout } from "../../../config/data-dir-layout.js";
 import type { Config } from "../../../config/schema.js";
-import { VOLUME } from "../../../helper/pod/pod-paths.js";
+import { VOLUME_PATHS } from "../../../helper/pod/pod-paths.js";
 import { readJsonIfExists, writeFileDurably } from "../../../util/files.js";
 import type { SavedEnvironmentInfo } from "../../executor-interfaces.js";
 import { listHexNames } from "../../repositories/object-store.js";
-import { downloadArchive, environmentFile, environmentsDir } from "./archives.js";
+import { downloadArchive, environmentFile, environmentsDir } from "./environment-and-session-archives.js";
 import type { RunRecords } from "./run-records.js";
 import type { RunVolumes } from "./run-volumes.js";
 
@@ -33,16 +33,16 @@ export async function saveEnvironment(
 ): Promise<SavedEnvironmentInfo> {
   const infoFile = environmentFile(layout, run, "saved.json");
   const save = (): Promise<SavedEnvironmentInfo> => {
-    const { prefix = VOLUME.toolchains } = records.require(run).launch ?? {};
+    const { prefix = VOLUME_PATHS.toolchains } = records.require(run).launch ?? {};
     const parts = project
       ? ([
-          ["home.tar", VOLUME.home],
-          ["run.tar", VOLUME.run],
+          ["home.tar", VOLUME_PATHS.home],
+          ["run.tar", VOLUME_PATHS.run],
         ] as const)
       : ([["prefix.tar", prefix]] as const);
     const request = {
       dirs: parts.map(([, dir]) => dir),
-      project: project && { ...project, runDir: VOLUME.run, home: VOLUME.home },
+      project: project && { ...project, runDir: VOLUME_PATHS.run, home: VOLUME_PATHS.home },
     };
     return volumes.use(run, async (commands) => {
       const info = await commands.step("save-environment", request, savedSchema);

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { dataDirLayout } from "../../../config/data-dir-layout.js";
 import type { Config } from "../../../config/schema.js";
-import { keepGoingAfterTests } from "../../../shell/keep-going.js";
+import { keepGoingAfterTests } from "../../../shell/keep-going-after-tests.js";
 import type { CheckRunSpec } from "../../executor-interfaces.js";
 import { readShippedFiles } from "../../shipped-files.js";
 import { initFileMounts, REPORTS_FILE } from "./init-process.js";

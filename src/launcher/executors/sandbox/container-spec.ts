@@ -18,7 +18,7 @@ export interface Mount {
   overlay?: Overlay;
 }
 
-export interface Tmpfs {
+export interface TmpfsMount {
   target: string;
   sizeBytes: number;
 }
@@ -43,7 +43,7 @@ export interface ContainerSpec {
   capabilities: string[];
   mounts: Mount[];
   /** Writable by the container's user. */
-  tmpfs: Tmpfs[];
+  tmpfs: TmpfsMount[];
   /** The size of /dev/shm, if not the engine's 64 MiB. */
   shmBytes?: number | undefined;
   memoryBytes: number;

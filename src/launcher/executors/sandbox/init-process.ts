@@ -1,6 +1,6 @@
 import { chmodSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { SANDBOX } from "../../../contract/internal/sandbox-paths.js";
+import { SANDBOX_LAYOUT } from "../../../contract/internal/sandbox-paths.js";
 import { readFileRange } from "../../../util/read-file-range.js";
 import type { ContainerState, Mount } from "./container-spec.js";
 
@@ -32,11 +32,11 @@ export interface InitOptions {
 export function initCommandLine(options: InitOptions, argv: string[]): string[] {
   const { timeoutMs, graceMs, stdoutBytes, stderrBytes, maxFileBytes, relay, seeds = [], ready } = options;
   return [
-    `${SANDBOX.tools}/init`,
+    `${SANDBOX_LAYOUT.tools}/init`,
     ...[`--timeout-ms=${timeoutMs}`, `--grace-ms=${graceMs}`, `--stdout-bytes=${stdoutBytes}`],
     stderrBytes === undefined ? "--merge" : `--stderr-bytes=${stderrBytes}`,
     ...(maxFileBytes ? [`--file-bytes=${maxFileBytes}`] : []),
-    ...(relay ? [`--relay-port=${SANDBOX.relayPort}`, `--relay-socket=${SANDBOX.socket}`] : []),
+    ...(relay ? [`--relay-port=${SANDBOX_LAYOUT.relayPort}`, `--relay-socket=${SANDBOX_LAYOUT.socket}`] : []),
     ...seeds.map((path) => `--seed=${path}`),
     ...(ready?.port ? [`--ready-port=${ready.port}`] : []),
     ...(ready?.argv ?? []).map((argument) => `--ready-arg=${argument}`),
@@ -51,7 +51,7 @@ type InitOutputFile = "stdout" | "stderr" | "status" | "ready" | "reports";
 export function initFileMounts(dir: string, outputs: InitOutputFile[], stdin?: string): Mount[] {
   return [
     ...outputs.map((file) => ({ source: join(dir, file), target: `${IO_DIR}/${file}`, writable: true })),
-    ...(stdin ? [{ source: stdin, target: SANDBOX.prompt }] : []),
+    ...(stdin ? [{ source: stdin, target: SANDBOX_LAYOUT.prompt }] : []),
   ];
 }
 

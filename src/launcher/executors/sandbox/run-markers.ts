@@ -24,7 +24,7 @@ export function hasRunMarker(runDir: string, marker: RunMarker): boolean {
   return existsSync(join(runDir, marker));
 }
 
-export function assertNotFenced(run: string, runDir: string): void {
+export function assertRunNotStopped(run: string, runDir: string): void {
   if (hasRunMarker(runDir, "fenced"))
     throw new AgentboxError("wrong_state", `Run ${run} was stopped, so it cannot start.`);
 }

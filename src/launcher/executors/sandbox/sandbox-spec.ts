@@ -1,13 +1,13 @@
 import { join } from "node:path";
-import { type AgentLaunch, TOOL_OUTPUT_FACTOR } from "../../../agents/agent.js";
+import { type AgentLaunch, STDOUT_LIMIT_MULTIPLIER } from "../../../agents/agent.js";
 import { dataDirLayout } from "../../../config/data-dir-layout.js";
 import type { Config } from "../../../config/schema.js";
-import { SANDBOX } from "../../../contract/internal/sandbox-paths.js";
-import { SANDBOX_UID } from "../../../contract/name-schemas.js";
-import { strictCommand } from "../../../shell/strict-command.js";
+import { SANDBOX_UID } from "../../../contract/identifiers.js";
+import { SANDBOX_LAYOUT } from "../../../contract/internal/sandbox-paths.js";
+import { toStrictBashScript } from "../../../shell/strict-command.js";
 import { MIB } from "../../../util/units.js";
 import { LABEL_KEYS, roleLabels, SANDBOX_HOSTNAME, sandboxContainerName } from "./container-names.js";
-import type { ContainerSpec, Mount, Tmpfs } from "./container-spec.js";
+import type { ContainerSpec, Mount, TmpfsMount } from "./container-spec.js";
 import { HOME_SEED_DIR, type InitOptions, initCommandLine, initFileMounts, SYSTEM_PATH } from "./init-process.js";
 
 export interface ServicePlan {
@@ -67,7 +67,7 @@ const AGENT_CONFIG_BYTES = 512 * MIB;
 /** As in hosted CI, there is no TERM and no NO_COLOR: either would change what tests of terminal output see. */
 const BASE_ENV = {
   PATH: SYSTEM_PATH,
-  HOME: SANDBOX.home,
+  HOME: SANDBOX_LAYOUT.home,
   SHELL: "/bin/bash",
   USER: "agent",
   LOGNAME: "agent",
@@ -95,7 +95,7 @@ interface SandboxProgram {
   argv: string[];
   env: Record<string, string>;
   mounts: Mount[];
-  tmpfs?: Tmpfs[];
+  tmpfs?: TmpfsMount[];
   init: Omit<InitOptions, "timeoutMs" | "graceMs" | "seeds">;
   files?: Record<string, string>;
   /** Copied into the home folder at the start. */
@@ -114,7 +114,7 @@ export function planSandbox(config: Config, input: SandboxPlanInput, program: Sa
   const hosts = { source: join(runDir, "hosts"), target: "/etc/hosts" };
   const provided = input.environment?.mounts ?? [];
   const isFree = ({ target }: { target: string }): boolean => !provided.some((mount) => mount.target === target);
-  const scratch = ["/tmp", "/var/tmp", SANDBOX.home].map((target) => ({ target, sizeBytes: sandbox.tmp_size }));
+  const scratch = ["/tmp", "/var/tmp", SANDBOX_LAYOUT.home].map((target) => ({ target, sizeBytes: sandbox.tmp_size }));
   return {
     files: { hosts: HOSTS, ...seedFiles, ...program.files },
     spec: {
@@ -135,7 +135,7 @@ export function planSandbox(config: Config, input: SandboxPlanInput, program: Sa
         ...program.env,
         AGENTBOX_RUN: input.run,
       },
-      workingDir: SANDBOX.workspace,
+      workingDir: SANDBOX_LAYOUT.workspace,
       uid: SANDBOX_UID,
       gid: SANDBOX_UID,
       capabilities: [],
@@ -156,12 +156,12 @@ export function planAgentSandbox(config: Config, input: AgentSandboxInput): Sand
   const mounts = [
     ...initFileMounts(layout.runDir(run), ["stdout", "stderr", "status"], layout.runFile(run, "prompt")),
     // The folder is mounted instead of the socket, so that the sandbox sees a restarted gateway's new socket.
-    { source: layout.socketDir(run), target: SANDBOX.socketDir },
+    { source: layout.socketDir(run), target: SANDBOX_LAYOUT.socketDir },
   ];
   if (sessionSource) {
-    mounts.push({ source: sessionSource, target: `${SANDBOX.home}/${launch.sessionDir}`, writable: true });
+    mounts.push({ source: sessionSource, target: `${SANDBOX_LAYOUT.home}/${launch.sessionDir}`, writable: true });
   }
-  const maxStdoutBytes = config.limits.event_stream * (launch.printsToolOutput ? TOOL_OUTPUT_FACTOR : 1);
+  const maxStdoutBytes = config.limits.event_stream * (launch.printsToolOutput ? STDOUT_LIMIT_MULTIPLIER : 1);
   return planSandbox(config, input, {
     timeoutMs: Math.min(input.timeoutMs, config.limits.max_timeout),
     argv: launch.argv,
@@ -169,13 +169,13 @@ export function planAgentSandbox(config: Config, input: AgentSandboxInput): Sand
       ...AGENT_ENV,
       ...input.env,
       ...launch.env,
-      AGENTBOX_SOCKET: SANDBOX.socket,
-      AGENTBOX_BASE_URL: SANDBOX.baseUrl,
+      AGENTBOX_SOCKET: SANDBOX_LAYOUT.socket,
+      AGENTBOX_BASE_URL: SANDBOX_LAYOUT.baseUrl,
       AGENTBOX_TOKEN: input.token,
       AGENTBOX_MODEL: input.model,
     },
     mounts,
-    tmpfs: [{ target: SANDBOX.agentConfig, sizeBytes: Math.min(AGENT_CONFIG_BYTES, config.sandbox.tmp_size) }],
+    tmpfs: [{ target: SANDBOX_LAYOUT.agentConfig, sizeBytes: Math.min(AGENT_CONFIG_BYTES, config.sandbox.tmp_size) }],
     // The extra byte lets the reader tell an overrun from a stream that just fits.
     init: { stdoutBytes: maxStdoutBytes + 1, stderrBytes: config.limits.stderr, relay: !input.hasRelay },
     homeFiles: launch.homeFiles,
@@ -190,7 +190,7 @@ export function planCheckSandbox(
 ): SandboxPlan {
   return planSandbox(config, input, {
     timeoutMs: Math.min(input.timeoutMs, Math.max(config.limits.max_timeout, config.limits.check_timeout)),
-    argv: [...wrapper, "bash", "-c", "--", strictCommand(command)],
+    argv: [...wrapper, "bash", "-c", "--", toStrictBashScript(command)],
     env: input.env,
     mounts: initFileMounts(dataDirLayout(config.data_dir).runDir(input.run), ["stdout", "status"]),
     init: { stdoutBytes: config.limits.stderr },

@@ -46,7 +46,7 @@ export function serviceNotReadyError(
 }
 
 /** A check that failed after losing a service counts as killed, because it says nothing about the code. */
-export function blameService(check: SandboxExit, end: ServiceEnd): SandboxExit {
+export function markCheckKilledByService(check: SandboxExit, end: ServiceEnd): SandboxExit {
   const service_failure = `During the check, the service ${end.name} ${describeServiceEnd(end)}.`;
   return { ...check, ended: "killed", out_of_memory: end.outOfMemory, service_failure };
 }

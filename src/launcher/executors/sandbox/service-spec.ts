@@ -3,7 +3,7 @@ import { dataDirLayout } from "../../../config/data-dir-layout.js";
 import { findService, type ServiceDefinition } from "../../../config/sandbox-services.js";
 import type { Config } from "../../../config/schema.js";
 import { AgentboxError } from "../../../contract/errors.js";
-import { SANDBOX_UID } from "../../../contract/name-schemas.js";
+import { SANDBOX_UID } from "../../../contract/identifiers.js";
 import { LABEL_KEYS, roleLabels, serviceContainerName } from "./container-names.js";
 import type { ContainerSpec, Mount } from "./container-spec.js";
 import { initCommandLine, initFileMounts, SYSTEM_PATH } from "./init-process.js";

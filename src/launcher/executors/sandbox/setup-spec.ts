@@ -3,8 +3,8 @@ import { dataDirLayout, MAX_SETUP_OUTPUT_BYTES } from "../../../config/data-dir-
 import type { Config } from "../../../config/schema.js";
 import { setupEnvFor } from "../../../config/setup-and-registries.js";
 import type { SetupStep, Toolchain } from "../../../contract/internal/environment-api.js";
-import { SANDBOX, toolchainSandboxPath } from "../../../contract/internal/sandbox-paths.js";
-import { strictCommand } from "../../../shell/strict-command.js";
+import { SANDBOX_LAYOUT, toolchainSandboxPath } from "../../../contract/internal/sandbox-paths.js";
+import { toStrictBashScript } from "../../../shell/strict-command.js";
 import { SETUP_SCRIPTS } from "../../shipped-files.js";
 import { initFileMounts } from "./init-process.js";
 import { planSandbox, type SandboxPlan, type SandboxPlanInput } from "./sandbox-spec.js";
@@ -19,7 +19,7 @@ function allSetTo(value: string, names: string[]): Record<string, string> {
 }
 
 const SETUP_ENV = {
-  ...allSetTo(SANDBOX.baseUrl, ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"]),
+  ...allSetTo(SANDBOX_LAYOUT.baseUrl, ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"]),
   // These features only report, and would show up as refused hosts.
   ...allSetTo("false", ["npm_config_audit", "npm_config_fund", "npm_config_update_notifier"]),
   PIP_DISABLE_PIP_VERSION_CHECK: "1",
@@ -46,7 +46,7 @@ export function planSetupSandbox(config: Config, input: SetupSandboxInput, steps
     need,
     name,
     folder,
-    need === "required" ? strictCommand(command) : command,
+    need === "required" ? toStrictBashScript(command) : command,
   ]);
   return planSandbox(config, input, {
     timeoutMs: timeout,
@@ -54,7 +54,7 @@ export function planSetupSandbox(config: Config, input: SetupSandboxInput, steps
     env: { ...SETUP_ENV, ...setupEnvFor(config, input.user) },
     mounts: [
       ...initFileMounts(runDir, ["stdout", "status"]),
-      { source: layout.socketDir(input.run), target: SANDBOX.socketDir },
+      { source: layout.socketDir(input.run), target: SANDBOX_LAYOUT.socketDir },
       { source: join(runDir, "setup"), target: SCRIPTS_DIR },
     ],
     init: { stdoutBytes: MAX_SETUP_OUTPUT_BYTES, relay: !input.hasRelay },

@@ -1,9 +1,9 @@
-import type { Outage, RunMeterReading } from "../../../contract/internal/gateway-api.js";
+import type { Outage, RunUsageAndStatus } from "../../../contract/internal/gateway-api.js";
 import { formatDuration } from "../../../util/units.js";
 import { type AgentOutputParser, parseNewOutput, resumeOutputParser } from "../../run-files/agent-output-parser.js";
 import type { AgentJob, Run } from "../../store/records.js";
-import { isFinalRefusal } from "../classify-failure.js";
-import { canEscalate, escalationTime, outageFailure, outageWaitReason } from "../outage-rules.js";
+import { isFinalGatewayRefusal } from "../classify-failure.js";
+import { canEscalate, outageEscalationTime, outageFailure, outageWaitReason } from "../outage-rules.js";
 import type { TaskContext } from "../task-context-helpers.js";
 
 const METER_TIMEOUT_MS = 5000;
@@ -31,7 +31,7 @@ async function readMeter(
   task: AgentMonitorContext,
   run: Run,
   stopped: AbortSignal,
-): Promise<RunMeterReading | undefined> {
+): Promise<RunUsageAndStatus | undefined> {
   if (stopped.aborted) return undefined;
   const call = new AbortController();
   const abort = (): void => call.abort();
@@ -97,7 +97,7 @@ async function followAgent(
 
     const waiting = meter?.waiting;
     showWait(waiting);
-    if (waiting && escalates && now >= escalationTime(waiting.since, deadline, limits)) {
+    if (waiting && escalates && now >= outageEscalationTime(waiting.since, deadline, limits)) {
       return outageFailure(job.model, waiting, now, true);
     }
 
@@ -112,7 +112,7 @@ async function followAgent(
     }
     // An agent is expected to stop by itself when it is refused; one that does not would hold its slot for nothing.
     const problem = meter?.problem;
-    if (isFinalRefusal(problem) || meter?.problem?.reason === "empty_account") {
+    if (isFinalGatewayRefusal(problem) || meter?.problem?.reason === "empty_account") {
       exhaustedAt ??= now;
       if (now - exhaustedAt > limits.kill_grace) return problem;
     } else if (meter) exhaustedAt = undefined;

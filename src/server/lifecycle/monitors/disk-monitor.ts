@@ -1,11 +1,11 @@
 import { existsSync } from "node:fs";
-import { type Failure, isUnavailable } from "../../../contract/errors.js";
+import { type Failure, isDaemonOrEngineUnavailable } from "../../../contract/errors.js";
 import type { SandboxExit } from "../../../contract/internal/launcher-api.js";
 import { diskSpace, isDiskFull } from "../../../util/disk-space.js";
 import { errorMessage } from "../../../util/errors.js";
 import { formatBytes } from "../../../util/units.js";
 import type { Run } from "../../store/records.js";
-import { lowDiskSpaceFailure } from "../free-disk-space.js";
+import { lowDiskSpaceFailure } from "../disk-full-errors.js";
 import { conversationRef, type TaskContext } from "../task-context-helpers.js";
 
 const VOLUME_FULL: Failure = {
@@ -142,7 +142,7 @@ export class DiskMonitor {
       this.#growthFailure = { kind: "disk_full", message };
     } catch (error) {
       report(undefined, Date.now());
-      if (!signal.aborted && !isUnavailable(error))
+      if (!signal.aborted && !isDaemonOrEngineUnavailable(error))
         task.log.warn(`a workspace was not measured: ${errorMessage(error)}`);
     }
   }

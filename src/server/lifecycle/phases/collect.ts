@@ -12,11 +12,11 @@ import { fileModifiedAt, readTextSlice } from "../../run-files/read-slice.js";
 import { type Attempt, groupRunsIntoAttempts, lastCollectedRun } from "../../store/attempt-rounds.js";
 import type { AgentJob, Run } from "../../store/records.js";
 import { classifyAgentFailure, SCHEMA_VIOLATION_FAILURE } from "../classify-failure.js";
-import { isDiskFullError } from "../free-disk-space.js";
-import { judgeMergeRound } from "../rounds/judge-merge.js";
+import { isDiskFullError } from "../disk-full-errors.js";
+import { findMergeRoundFailure } from "../rounds/judge-merge.js";
 import { retryStep, retryWorkSavingStep } from "../step-retries.js";
 import { conversationRef, errorToFailure, setRunPhase, type TaskContext } from "../task-context-helpers.js";
-import { readCheckOutcome } from "./judge-check.js";
+import { judgeCheckAndSaveResults } from "./judge-check.js";
 
 const MAX_DETAIL_BYTES = 2 * KIB;
 /** How much of the end of stderr an agent's own error report is looked for in. */
@@ -73,7 +73,9 @@ async function recordOutcome(task: TaskContext, run: Run): Promise<Run> {
   const { job, end = { ended: "killed", out_of_memory: false } } = run;
   await retryStep(task, task.shutdown, () => task.launcher("remove_sandbox", { run: run.id }, task.shutdown));
   const outcome =
-    job.type === "agent" ? await readAgentOutcome(task, run, job, end) : await readCheckOutcome(task, run, job, end);
+    job.type === "agent"
+      ? await readAgentOutcome(task, run, job, end)
+      : await judgeCheckAndSaveResults(task, run, job, end);
   return task.store.transaction(() => {
     task.store.parserStates.delete(run.id);
     return task.store.runs.update(run.id, { ...outcome, judged: true, token: undefined });
@@ -91,7 +93,7 @@ async function releaseVolume(task: TaskContext, run: Run): Promise<void> {
 }
 
 /** Confirms that the container is gone, stores the run's outcome and commits its files. */
-export async function collectPhase(task: TaskContext, stored: Run): Promise<Run> {
+export async function runCollectPhase(task: TaskContext, stored: Run): Promise<Run> {
   const run = stored.judged ? stored : await recordOutcome(task, stored);
   if (run.job.type === "check" || run.job.readOnly) await releaseVolume(task, run);
   if (run.job.type === "check") {
@@ -126,7 +128,7 @@ export async function collectPhase(task: TaskContext, stored: Run): Promise<Run>
     });
   };
   const outcome = await retryWorkSavingStep(task, collect).then(
-    (collected) => ({ collected, failure: run.failure ?? judgeMergeRound(invocation, run, collected) }),
+    (collected) => ({ collected, failure: run.failure ?? findMergeRoundFailure(invocation, run, collected) }),
     (error) => ({ failure: errorToFailure(task, error, "repository") }),
   );
   return setRunPhase(task, run, "done", outcome);

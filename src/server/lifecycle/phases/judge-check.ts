@@ -9,15 +9,15 @@ import { summariseTests } from "../../test-results/compare-results.js";
 import { findHiddenTestsProblem } from "../../test-results/hidden-tests-rule.js";
 import { MAX_REPORTS_BYTES, readTestResults } from "../../test-results/read-test-results.js";
 import { classifyCheckFailure } from "../classify-failure.js";
-import { isDiskFullError } from "../free-disk-space.js";
+import { isDiskFullError } from "../disk-full-errors.js";
 import { describeFailedCheck } from "../rounds/describe-failed-check.js";
-import { rememberCheck, withFlakyTests } from "../rounds/flaky-tests.js";
+import { addToCheckHistory, withFlakyTests } from "../rounds/flaky-tests.js";
 import type { TaskContext } from "../task-context-helpers.js";
 
 const MAX_OUTPUT_BYTES = 16 * MIB;
 
 /** Works out whether a check passed, from how it ended and from the results of its tests, which it stores. */
-export async function readCheckOutcome(
+export async function judgeCheckAndSaveResults(
   task: TaskContext,
   run: Run,
   job: CheckJob,
@@ -40,7 +40,7 @@ export async function readCheckOutcome(
     if (!isDiskFullError(error)) throw error;
     return { failure: { kind: "disk_full", message: diskFullError(error).message } };
   }
-  if (results) rememberCheck(task, run);
+  if (results) addToCheckHistory(task, run);
   const tests = summariseTests(results && withFlakyTests(task, run, results));
   const hidesFailures = Boolean(tests?.counts.failed) && !expectsTestsToFail(job.command);
   if (job.hiddenTests) {

@@ -2,15 +2,15 @@ import { rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { MAX_SETUP_OUTPUT_BYTES } from "../../../config/data-dir-layout.js";
 import type { Config } from "../../../config/schema.js";
-import { AgentboxError, isUnavailable } from "../../../contract/errors.js";
+import { AgentboxError, isDaemonOrEngineUnavailable } from "../../../contract/errors.js";
+import type { ToolchainName } from "../../../contract/identifiers.js";
 import {
   type environmentApi,
-  type ProxyProblems,
+  type SetupProxyProblems,
   type SetupStep,
   setupConversationHandle,
 } from "../../../contract/internal/environment-api.js";
 import type { SandboxExit } from "../../../contract/internal/launcher-api.js";
-import type { ToolchainName } from "../../../contract/name-schemas.js";
 import type { RequestOf } from "../../../contract/public/operation-types.js";
 import { errorMessage } from "../../../util/errors.js";
 import { formatDuration, KIB } from "../../../util/units.js";
@@ -18,7 +18,7 @@ import { findLastSetupStep, lastOutputLine, readSetupReport } from "../../projec
 import { formatRefusedHosts } from "../../projects/project-warnings.js";
 import { readTextSlice } from "../../run-files/read-slice.js";
 import type { SetupProgress } from "../../task-events.js";
-import { assertFreeSpace } from "../free-disk-space.js";
+import { assertFreeSpace } from "../disk-full-errors.js";
 import { retryCleanupStep, retryStep } from "../step-retries.js";
 import { initialHeadCommitAndBranch, type TaskContext } from "../task-context-helpers.js";
 import { withTaskRepository } from "../task-repository.js";
@@ -36,9 +36,9 @@ export function installProgressMessage(tool: ToolchainName | undefined): string 
 export class SetupError extends AgentboxError {
   /** The end of the set-up's output. Untrusted. */
   readonly detail: string;
-  readonly problems: ProxyProblems;
+  readonly problems: SetupProxyProblems;
 
-  constructor(message: string, detail: string, problems: ProxyProblems) {
+  constructor(message: string, detail: string, problems: SetupProxyProblems) {
     super("setup_failed", message);
     this.detail = detail;
     this.problems = problems;
@@ -51,7 +51,7 @@ export class SetupResourceError extends SetupError {}
 /** The cluster ended a set-up, for the reason that is this error's message. It may do so every time. */
 export class SetupEvictedError extends Error {}
 
-function failureMessage(config: Config, end: SandboxExit, problems: ProxyProblems): string {
+function failureMessage(config: Config, end: SandboxExit, problems: SetupProxyProblems): string {
   const [registry] = problems.registry_problems;
   if (registry) return `The set-up failed. ${registry}`;
   const hosts = formatRefusedHosts(problems.refused_hosts);
@@ -161,7 +161,7 @@ export async function runProjectSetup(
     await retryCleanupStep(task, () => releaseSetupResources(task, run, shutdown)).then(
       () => rmSync(layout.runDir(run), { recursive: true, force: true }),
       (error) => {
-        if (!shutdown.aborted && !isUnavailable(error))
+        if (!shutdown.aborted && !isDaemonOrEngineUnavailable(error))
           task.log.warn(`a set-up was not removed yet: ${errorMessage(error)}`);
       },
     );

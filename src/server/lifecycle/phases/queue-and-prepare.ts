@@ -6,7 +6,7 @@ import type { FailureKind } from "../../../contract/errors.js";
 import { ensureDir, writeFileDurably } from "../../../util/files.js";
 import { ModelServerError } from "../../model-servers/polling-and-retries.js";
 import { findModelConfig, slotRequestForRun } from "../../scheduler/pools-from-config.js";
-import { hasCeiling, listCeilingsOver } from "../../store/batch-ceilings.js";
+import { hasCeiling, listApplicableBatchCeilings } from "../../store/batch-ceilings.js";
 import type { AgentJob, Run, RunPhase } from "../../store/records.js";
 import { assertRemoteModelAllowed } from "../local-only.js";
 import { outageFailure } from "../outage-rules.js";
@@ -92,13 +92,13 @@ async function checkBatchCeilings(task: TaskContext, run: Run): Promise<void> {
   if (job.type !== "agent") return;
   // A check spends nothing, so it is left out only if there will be no work to judge.
   if (run.checkOf && store.runsOf(task.id).some(({ checkOf, enteredAt }) => !checkOf && enteredAt.prepare)) return;
-  for (const batch of listCeilingsOver(store, invocation).filter(hasCeiling)) {
+  for (const batch of listApplicableBatchCeilings(store, invocation).filter(hasCeiling)) {
     const { prompt_tokens } = capCheckFields(task, job);
     await task.gateway("check_batch", { batch, model: job.model, prompt_tokens }, task.interrupt);
   }
 }
 
-export function queuePhase(task: TaskContext, run: Run): Promise<Run> {
+export function runQueuePhase(task: TaskContext, run: Run): Promise<Run> {
   const next = run.job.type === "agent" ? "backend" : "prepare";
   return runPhase(task, run, { next, failsAs: "repository" }, async () => {
     await checkBatchCeilings(task, run);
@@ -119,7 +119,7 @@ export function queuePhase(task: TaskContext, run: Run): Promise<Run> {
   });
 }
 
-export function loadModelPhase(task: TaskContext, run: Run): Promise<Run> {
+export function runLoadModelPhase(task: TaskContext, run: Run): Promise<Run> {
   return runPhase(task, run, { next: "prepare", failsAs: "backend_unavailable" }, async () => {
     if (run.job.type !== "agent") return undefined;
     // These are checked again, since the config may have changed while the task waited.
@@ -148,7 +148,7 @@ async function commitToCheckOut(task: TaskContext, { job, parent: commit }: Run)
   return added.commit;
 }
 
-export function preparePhase(task: TaskContext, run: Run): Promise<Run> {
+export function runPreparePhase(task: TaskContext, run: Run): Promise<Run> {
   const { config, layout, store } = task;
   return runPhase(task, run, { next: "work", failsAs: "spawn" }, async () => {
     const ref = conversationRef(task);

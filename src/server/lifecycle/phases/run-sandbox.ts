@@ -2,9 +2,9 @@ import { findBuiltInAgent } from "../../../agents/find-agent.js";
 import { sha256Hex } from "../../../util/digest.js";
 import type { ModelServerError } from "../../model-servers/polling-and-retries.js";
 import { slotRequestForRun } from "../../scheduler/pools-from-config.js";
-import { listCeilingsOver } from "../../store/batch-ceilings.js";
+import { listApplicableBatchCeilings } from "../../store/batch-ceilings.js";
 import type { Run } from "../../store/records.js";
-import { assertFreeSpace, isDiskFullError } from "../free-disk-space.js";
+import { assertFreeSpace, isDiskFullError } from "../disk-full-errors.js";
 import { monitorAgent } from "../monitors/agent-monitor.js";
 import { DiskMonitor } from "../monitors/disk-monitor.js";
 import { retryCleanupStep, retryStep } from "../step-retries.js";
@@ -45,7 +45,7 @@ async function start(task: TaskContext, stored: Run): Promise<void> {
     token_sha256: sha256Hex(token),
     token_budget: job.tokenBudget,
     max_cost_usd: job.maxCostUsd,
-    batches: listCeilingsOver(task.store, task.store.invocations.get(task.id)),
+    batches: listApplicableBatchCeilings(task.store, task.store.invocations.get(task.id)),
     max_turns: builtIn?.lacksTurnLimit ? job.maxTurns : undefined,
     // Another CLI may have a time limit of its own on a silent stream.
     hold_replies: builtIn && true,
@@ -131,7 +131,7 @@ async function stopWhenDue(task: TaskContext, run: Run, disk: DiskMonitor, ended
 }
 
 /** Starts the sandbox, monitors it, and stores how it ended. */
-export async function workPhase(task: TaskContext, stored: Run): Promise<Run> {
+export async function runWorkPhase(task: TaskContext, stored: Run): Promise<Run> {
   await task.disk.fillReserve();
   const disk = new DiskMonitor(task, stored);
   const run = await task.disk.holdReserveUntil(ensureStarted(task, stored));

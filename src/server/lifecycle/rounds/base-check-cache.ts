@@ -1,10 +1,10 @@
 import type { DataDirLayout } from "../../../config/data-dir-layout.js";
 import { sha256OfJson } from "../../../util/digest.js";
 import { ensureDir, readJsonIfExists, writeFileDurably } from "../../../util/files.js";
-import { checkedBaseOf } from "../../store/new-base.js";
+import { baseCommitToCheck } from "../../store/new-base-follow-ups.js";
 import type { AgentSession, CheckJob, Invocation, Run, TestResults } from "../../store/records.js";
 import type { Store } from "../../store/store.js";
-import { BASE_CHECK_MARKER, createFirstRuns, deriveCheckJob, testBaseOf } from "./create-runs.js";
+import { BASE_CHECK_MARKER, createFirstRuns, deriveCheckJob, testBaselineCommit } from "./create-runs.js";
 
 export interface CheckStorage {
   store: Store;
@@ -39,7 +39,7 @@ export function useCachedBaseChecks(
   const { id, job, strategy } = invocation;
   if (strategy?.checks === undefined || invocation.awaitsNeeds) return createFirstRuns(invocation, session);
   const check = deriveCheckJob(job, strategy, 0);
-  const [ofBase, ofTestBase] = [checkedBaseOf(invocation), testBaseOf(invocation)].map((commit) =>
+  const [ofBase, ofTestBase] = [baseCommitToCheck(invocation), testBaselineCommit(invocation)].map((commit) =>
     store.baseChecks.find(checkCacheKey(invocation, check, commit)),
   );
   invocation.basePassed = ofBase?.passed;
@@ -56,8 +56,8 @@ export function adoptCachedBaseCheck(
   const invocation = store.invocations.get(id);
   const cached = store.baseChecks.find(checkCacheKey(invocation, job, parent));
   if (!cached) return false;
-  if (parent === testBaseOf(invocation)) copyBaseTests(layout, id, cached.tests);
-  if (parent === checkedBaseOf(invocation)) store.invocations.update(id, { basePassed: cached.passed });
+  if (parent === testBaselineCommit(invocation)) copyBaseTests(layout, id, cached.tests);
+  if (parent === baseCommitToCheck(invocation)) store.invocations.update(id, { basePassed: cached.passed });
   return true;
 }
 
@@ -73,6 +73,6 @@ export function cacheBaseCheck({ store, layout }: CheckStorage, invocation: Invo
     const tests = check.tests && readJsonIfExists<TestResults>(layout.runFile(check.id, "tests.json"));
     store.baseChecks.put(checkCacheKey(invocation, job, parent), { passed, checkedAt: Date.now(), tests });
   }
-  if (parent === checkedBaseOf(invocation) && (exited || hung || failure?.kind === "out_of_memory"))
+  if (parent === baseCommitToCheck(invocation) && (exited || hung || failure?.kind === "out_of_memory"))
     store.invocations.update(invocation.id, { basePassed: passed });
 }

@@ -9,7 +9,7 @@ import { describeFailedCheck } from "./describe-failed-check.js";
 /** Small enough for a local model's window. Test runners put their summary last. */
 const FEEDBACK_BYTES = 8 * KIB;
 
-export function fenced(text: string): string {
+export function wrapInCodeFence(text: string): string {
   const longest = (text.match(/`+/g) ?? []).reduce((most, ticks) => Math.max(most, ticks.length), 2);
   const fence = "`".repeat(longest + 1);
   return `${fence}\n${text.replaceAll("\0", "").trimEnd()}\n${fence}`;
@@ -22,7 +22,10 @@ function describeTests({ tests, comparison }: Run, allowsBaseFailures: boolean):
   const list = (title: string, count = 0, listed: string[] = []): string[] => {
     if (count === 0) return [];
     return listed.length > 0
-      ? [`${title} (${count}${listed.length < count ? `, of which these are some` : ""}):`, fenced(listed.join("\n"))]
+      ? [
+          `${title} (${count}${listed.length < count ? `, of which these are some` : ""}):`,
+          wrapInCodeFence(listed.join("\n")),
+        ]
       : [`${title}: ${count}.`];
   };
   const leave = allowsBaseFailures ? ", and need fixing only if the task asks for it" : "";
@@ -51,10 +54,10 @@ function instruction({ failure, end, reportProblem, job }: Run): string {
 }
 
 /** Tells an agent why a run failed, and what to do about it. */
-export function feedback(layout: DataDirLayout, cause: Run, strategy: AttemptStrategy | undefined): string {
+export function buildFailureFeedback(layout: DataDirLayout, cause: Run, strategy: AttemptStrategy | undefined): string {
   const marked = cause.collected?.markers_left ?? [];
   if (cause.failure?.kind === "merge_failed" && marked.length > 0) {
-    return `These files still have conflict markers. Resolve each conflict, and remove its <<<<<<<, ======= and >>>>>>> lines.\n\n${fenced(marked.join("\n"))}`;
+    return `These files still have conflict markers. Resolve each conflict, and remove its <<<<<<<, ======= and >>>>>>> lines.\n\n${wrapInCodeFence(marked.join("\n"))}`;
   }
   if (cause.job.type === "agent") {
     return `An earlier try at this task ended unfinished (${cause.failure?.kind}). Any changes that it made are in the workspace; review them and finish the task.`;
@@ -64,10 +67,10 @@ export function feedback(layout: DataDirLayout, cause: Run, strategy: AttemptStr
   const output = readTextSlice(layout.runFile(cause.id, "stdout"), { tail: FEEDBACK_BYTES }).text;
   return [
     `The changes made so far are in the workspace, and the checks fail on them. This command ${how}:`,
-    fenced(cause.job.command),
+    wrapInCodeFence(cause.job.command),
     ...describeTests(cause, allowBaseFailures),
     "The end of its output:",
-    fenced(output),
+    wrapInCodeFence(output),
     `${instruction(cause)} Do not weaken, skip or delete a test.`,
     ...(protect.length > 0
       ? [
@@ -96,6 +99,6 @@ export function readFullPrompt(store: Store, layout: DataDirLayout, invocation: 
 /** The task for a first round, the last failure for a resumed session, and both for a new session in a later round. */
 export function buildRunPrompt(store: Store, layout: DataDirLayout, run: Run): string {
   if (!run.cause) return readPrompt(store, layout, run.invocation);
-  const news = feedback(layout, store.runs.get(run.cause), store.invocations.get(run.invocation).strategy);
+  const news = buildFailureFeedback(layout, store.runs.get(run.cause), store.invocations.get(run.invocation).strategy);
   return run.session.resume ? news : `${readFullPrompt(store, layout, run.invocation)}\n\n${news}\n`;
 }

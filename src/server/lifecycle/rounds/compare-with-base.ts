@@ -3,7 +3,7 @@ import type { Invocation, Run, TestResults } from "../../store/records.js";
 import { whyBaseFailuresAreNotAllowed } from "../../test-results/base-failures-rule.js";
 import { summariseTests } from "../../test-results/compare-results.js";
 import { type CheckStorage, cacheBaseCheck } from "./base-check-cache.js";
-import { BASE_CHECK_MARKER, testBaseOf } from "./create-runs.js";
+import { BASE_CHECK_MARKER, testBaselineCommit } from "./create-runs.js";
 import { loadTestResults, withFlakyTests } from "./flaky-tests.js";
 
 function compareCheck(
@@ -29,7 +29,7 @@ export function compareChecksWithBase(storage: CheckStorage, id: string): Run[] 
   const invocation = store.invocations.get(id);
   const runs = store.runsOf(id);
   const baseRun = runs.find(
-    ({ checkOf, parent }) => checkOf === BASE_CHECK_MARKER && parent === testBaseOf(invocation),
+    ({ checkOf, parent }) => checkOf === BASE_CHECK_MARKER && parent === testBaselineCommit(invocation),
   );
   const loadBase = (): TestResults | undefined =>
     baseRun && !baseRun.usedCache

@@ -2,7 +2,7 @@ import { randomBytes, randomUUID } from "node:crypto";
 import { findBuiltInAgent } from "../../../agents/find-agent.js";
 import { NO_USAGE } from "../../../contract/public/add-usage.js";
 import { type Attempt, FIRST_ROUND_POSITION, lastRound, runHeadCommit } from "../../store/attempt-rounds.js";
-import { checkedBaseOf } from "../../store/new-base.js";
+import { baseCommitToCheck } from "../../store/new-base-follow-ups.js";
 import type { AgentJob, AgentSession, AttemptStrategy, CheckJob, Invocation, Job, Run } from "../../store/records.js";
 import type { NextAction } from "./next-action.js";
 
@@ -42,14 +42,14 @@ export function deriveCheckJob(
 }
 
 /** The commit that tests are compared with. A test that earlier work on the branch broke is not one of the base's failures. */
-export function testBaseOf({ base, branchBase }: Invocation): string {
+export function testBaselineCommit({ base, branchBase }: Invocation): string {
   return branchBase ?? base;
 }
 
 /** The runs that an invocation begins with: one for each attempt, and the checks of its bases unless they are known. */
 export function createFirstRuns(invocation: Invocation, session?: AgentSession, knowsTestBase = false): Run[] {
   const { job, strategy, branchBase, basePassed } = invocation;
-  const base = checkedBaseOf(invocation);
+  const base = baseCommitToCheck(invocation);
   if (!strategy) return [newRun(invocation, job, {})];
   const attempts = strategy.attempts.map((pairing, attempt) =>
     newRun(invocation, { ...job, ...pairing }, { place: { ...FIRST_ROUND_POSITION, attempt } }, session),

@@ -1,8 +1,8 @@
-import { COMMAND_NOT_FOUND } from "../../../contract/advice.js";
+import { COMMAND_NOT_FOUND_EXIT_CODE } from "../../../contract/next-step-advice.js";
 import { formatDuration } from "../../../util/units.js";
-import type { ReportProblem, Run } from "../../store/records.js";
+import type { Run, TestReportProblem } from "../../store/records.js";
 
-const REPORT_PROBLEMS: Record<ReportProblem, [what: string, advice: string]> = {
+const REPORT_PROBLEMS: Record<TestReportProblem, [what: string, advice: string]> = {
   absent: ["wrote no file that test_report matches", "make the command write its report there, or correct test_report"],
   malformed: ["the test_report is not valid JUnit XML", "correct what the command writes, or test_report"],
   too_large: [
@@ -30,7 +30,7 @@ export function describeFailedCheck(
     };
   }
   const exited = `exited with code ${end?.exit_code}`;
-  if (end?.exit_code === COMMAND_NOT_FOUND && !tests?.counts.failed) {
+  if (end?.exit_code === COMMAND_NOT_FOUND_EXIT_CODE && !tests?.counts.failed) {
     return {
       how: `${exited}, which means that a command was not found`,
       advice: `read ${output}, and run agentbox onboard to see what the sandbox lacks`,

@@ -16,7 +16,7 @@ export function loadTestResults({ layout }: CheckStorage, run: string): TestResu
 }
 
 /** Notes that this run has test results for its commit. The note expires with the cached base checks. */
-export function rememberCheck(storage: CheckStorage, check: Run): void {
+export function addToCheckHistory(storage: CheckStorage, check: Run): void {
   const key = historyKey(storage, check);
   const earlier = storage.store.checkHistories.find(key)?.runs.filter((id) => id !== check.id) ?? [];
   storage.store.checkHistories.put(key, { runs: [...earlier, check.id].slice(-MAX_CHECKS), checkedAt: Date.now() });

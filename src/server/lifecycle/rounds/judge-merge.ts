@@ -5,7 +5,7 @@ import type { Invocation, Run } from "../../store/records.js";
 const ADVICE = "so the task's branch is as it was; merge it by hand, or give the task more repair rounds";
 
 /** Why a round of a follow-up on a new base has failed whatever its checks would say, if it has. */
-export function judgeMergeRound(
+export function findMergeRoundFailure(
   { base, newBase }: Invocation,
   run: Run,
   collected: CollectedChanges,

@@ -8,7 +8,7 @@ import {
   findFinalCheck,
   flagsOfRound,
   lastRound,
-  lastRoundAgentRan,
+  lastRoundWhereAgentRan,
   runsInAttempt,
 } from "../../store/attempt-rounds.js";
 import type { AttemptStrategy, RoundPosition, Run } from "../../store/records.js";
@@ -25,7 +25,7 @@ export type NextAction =
   | { type: "dropped" };
 
 /** Failures that another model might avoid. Those of a shared limit, the host or the repository would happen again. */
-export const WORTH_ESCALATING: ReadonlySet<FailureKind> = new Set([
+export const ESCALATABLE_FAILURE_KINDS: ReadonlySet<FailureKind> = new Set([
   "checks_failed",
   "merge_failed",
   "max_turns",
@@ -87,7 +87,7 @@ export function decideNextAction(attempt: Attempt, timeoutMs: number, strategy: 
   const leftMarkers = failure.kind === "merge_failed" && run.collected?.commit !== undefined;
   const repairs = ((isNewWork && failure.kind === "checks_failed") || leftMarkers) && place.repair < strategy.repair;
   const escalates =
-    WORTH_ESCALATING.has(failure.kind) && !failedToCommit(run) && place.escalation < strategy.escalate.length;
+    ESCALATABLE_FAILURE_KINDS.has(failure.kind) && !failedToCommit(run) && place.escalation < strategy.escalate.length;
   if (!repairs && !escalates) return { type: "failed", failure, cause };
   if (leftMs <= 0) return failure.reason ? { type: "failed", failure, cause } : late;
   return repairs
@@ -109,7 +109,7 @@ const DOUBTS_ABOUT_A_PASS: FlagCode[][] = [
 
 /** Lower is better, field by field. */
 function sortKey({ attempt, action }: AttemptAndAction, wasCutShort: boolean): number[] {
-  const { run } = lastRoundAgentRan(attempt);
+  const { run } = lastRoundWhereAgentRan(attempt);
   const { files = 0, insertions = 0, deletions = 0 } = run.collected?.changes ?? {};
   const check = findFinalCheck(attempt);
   const flags = flagsOfRound({ run, check });
@@ -137,8 +137,8 @@ function compare(a: number[], b: number[]): number {
  * Whether an attempt wins under `first_pass`. One with no changes passes whenever the base does, and so does one that
  * fixes nothing under `allow_base_failures`. One with a review flag may have faked its pass.
  */
-export function winsFirstPass({ attempt, action }: AttemptAndAction): boolean {
-  const { run } = lastRoundAgentRan(attempt);
+export function winsUnderFirstPassRule({ attempt, action }: AttemptAndAction): boolean {
+  const { run } = lastRoundWhereAgentRan(attempt);
   const check = findFinalCheck(attempt);
   if (action.type !== "passed" || !run.collected?.changes?.files) return false;
   // Until the comparison with the base, it is not known whether tests are missing.

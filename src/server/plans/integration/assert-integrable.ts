@@ -3,9 +3,14 @@ import type { ResolvedRepository } from "../../../contract/internal/launcher-api
 import { type BatchRequest, type BatchTask, withBatchDefaults } from "../../../contract/public/batch.js";
 import type { PublishRequest } from "../../../contract/public/requests.js";
 import type { ApiCall } from "../../access/caller.js";
-import { assertRemoteSupports, resolvePublishOptions, urlOf, withBaseBranch } from "../../tasks/admit-publishing.js";
+import {
+  addPullRequestBaseBranch,
+  assertRemoteSupportsOptions,
+  remoteUrlOf,
+  resolvePublishOptions,
+} from "../../tasks/admit-publishing.js";
 import { throwInvalidRequest } from "../../tasks/invalid-request.js";
-import { openRepository } from "../../tasks/repository-source.js";
+import { identifyAndRefreshRepository } from "../../tasks/repository-source.js";
 import { chooseUploadedBase } from "../../tasks/uploaded-base.js";
 import { type AdmissionDeps, resolveBaseCommit } from "../../tasks/validate-and-start.js";
 
@@ -19,8 +24,8 @@ export async function assertCanPublish(
   if (request.publish_failed)
     throwInvalidRequest("publish_failed does nothing with integrate, whose branch holds only work that passes.");
   const options = resolvePublishOptions(request);
-  assertRemoteSupports(call, urlOf(repository), options);
-  await withBaseBranch(deps, call.user, repository, { ...options, baseRef: request.base_ref });
+  assertRemoteSupportsOptions(call, remoteUrlOf(repository), options);
+  await addPullRequestBaseBranch(deps, call.user, repository, { ...options, baseRef: request.base_ref });
 }
 
 interface Start {
@@ -35,7 +40,7 @@ async function resolveStart(deps: AdmissionDeps, call: ApiCall, task: Omit<Batch
   const { origin, pinned } = await resolveBaseCommit(
     deps,
     call,
-    await openRepository(deps, call, task),
+    await identifyAndRefreshRepository(deps, call, task),
     { ref, files: [] },
     task,
   );
@@ -46,7 +51,7 @@ async function resolveStart(deps: AdmissionDeps, call: ApiCall, task: Omit<Batch
  * Gives a function that refuses a task of a batch with `integrate` whose work could not be merged with that of the
  * first one. Tasks that name their repository and base in the same way cost one look-up together.
  */
-export function checkIntegrable(
+export function createIntegrableTaskValidator(
   deps: AdmissionDeps,
   call: ApiCall,
   batch: BatchRequest,

@@ -1,16 +1,16 @@
 export type CheckOutcome = "passed" | "failed" | "not_run";
 
 /** Runs a check on a commit. `attempt` counts the earlier runs of that check on that commit. */
-export type RunCheck = (commit: string, check: string, attempt: number) => Promise<CheckOutcome>;
+export type RunCheckFunction = (commit: string, check: string, attempt: number) => Promise<CheckOutcome>;
 
 /** A check that passed. It is flaky if it has both failed and passed on any one commit. */
-export interface CheckVerdict {
+export interface PassedCheck {
   check: string;
   isFlaky: boolean;
 }
 
 /** Ends the search, since a check that gave no verdict says nothing about any task. */
-export class ChecksNotRun extends Error {}
+export class ChecksNotRunError extends Error {}
 
 /** A failure counts against a task only once it has been seen this often on one commit. */
 const FAILURES_TO_CONFIRM = 2;
@@ -18,12 +18,12 @@ const FAILURES_TO_CONFIRM = 2;
 const FLAKY_FAILURES_TO_CONFIRM = 6;
 
 /** What is known about each check on each commit. A check is run only if that does not answer the question. */
-export class CheckVerdicts {
-  readonly #run: RunCheck;
+export class CheckVerdictCache {
+  readonly #run: RunCheckFunction;
   readonly #known = new Map<string, { failures: number; passed: boolean }>();
   readonly #flaky = new Set<string>();
 
-  constructor(run: RunCheck) {
+  constructor(run: RunCheckFunction) {
     this.#run = run;
   }
 
@@ -50,7 +50,7 @@ export class CheckVerdicts {
     return checks.find((check) => !this.peek(commit, check));
   }
 
-  describe(check: string): CheckVerdict {
+  describe(check: string): PassedCheck {
     return { check, isFlaky: this.#flaky.has(check) };
   }
 
@@ -59,7 +59,7 @@ export class CheckVerdicts {
     let { failures, passed } = this.#known.get(key) ?? { failures: 0, passed: false };
     while (!passed && failures < attempts) {
       const outcome = await this.#run(commit, check, failures);
-      if (outcome === "not_run") throw new ChecksNotRun();
+      if (outcome === "not_run") throw new ChecksNotRunError();
       passed = outcome === "passed";
       if (!passed) failures++;
       else if (failures > 0) this.#flaky.add(check);

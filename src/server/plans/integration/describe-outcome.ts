@@ -3,13 +3,13 @@ import type { Warning } from "../../../contract/public/results.js";
 import type { FlagCode } from "../../../contract/public/review-flags.js";
 import { truncateCommand } from "../../projects/project-warnings.js";
 import type { ResultDeps } from "../../results/result-without-untrusted.js";
-import { describeWholeBranch } from "../../results/whole-branch.js";
+import { computeWholeBranchFigures } from "../../results/whole-branch.js";
 import { flagsOfCheck } from "../../store/attempt-rounds.js";
 import type { IntegrationCandidate, IntegrationPlan } from "../../store/integration-records.js";
-import { findStandingInvocation } from "../../store/new-base.js";
+import { findEffectiveInvocation } from "../../store/new-base-follow-ups.js";
+import type { IntegrationCheckRunner, JudgedCheck } from "./integration-check-runner.js";
 import { describeExclusion, type ExclusionFacts } from "./left-out-reasons.js";
 import type { QueueOutcome } from "./merge-queue.js";
-import type { JudgedCheck, MergedChecks } from "./merged-checks.js";
 import type { BatchQueueSteps } from "./queue-steps.js";
 
 const UNVERIFIED: Warning = {
@@ -20,7 +20,7 @@ const UNVERIFIED: Warning = {
 function describeIncluded(sources: ResultDeps, { task }: IntegrationCandidate): Integration["included"][number] {
   if (task.handle === undefined) return task;
   const invocations = sources.store.invocationsOf(task.handle);
-  const { flags } = describeWholeBranch(sources, findStandingInvocation(invocations));
+  const { flags } = computeWholeBranchFigures(sources, findEffectiveInvocation(invocations));
   // That flag is about the task's own branch.
   const shown = flags.filter((code) => code !== "merge_conflict");
   const repaired = invocations.some(({ newBase }) => newBase?.accepted && newBase.reason !== "stale");
@@ -30,7 +30,7 @@ function describeIncluded(sources: ResultDeps, { task }: IntegrationCandidate): 
 /** The verdict of all the checks on the last commit. The figures of tests are given only where there is one check. */
 function describeChecks(
   plan: IntegrationPlan,
-  checks: MergedChecks,
+  checks: IntegrationCheckRunner,
   { checks: passes }: QueueOutcome,
   commit: string,
 ): { summary: Integration["checks"]; flags: FlagCode[] } {
@@ -53,10 +53,10 @@ function describeChecks(
 }
 
 /** The queue's outcome as callers see it, before it has a branch. */
-export function describeOutcome(
+export function buildIntegrationResult(
   sources: ResultDeps,
   plan: IntegrationPlan,
-  { steps, checks }: { steps: BatchQueueSteps; checks: MergedChecks },
+  { steps, checks }: { steps: BatchQueueSteps; checks: IntegrationCheckRunner },
   outcome: QueueOutcome,
 ): Integration {
   const { base } = plan.target;

@@ -1,4 +1,4 @@
-import type { CheckVerdicts } from "./check-verdicts.js";
+import type { CheckVerdictCache } from "./check-verdicts.js";
 
 interface Commit {
   commit: string;
@@ -10,7 +10,7 @@ interface Commit {
  * the one before passes. It is `flaky` if the last one passes after all, and `base` if the check fails with no work.
  */
 export async function findCulprit(
-  verdicts: CheckVerdicts,
+  verdicts: CheckVerdictCache,
   base: string,
   line: Commit[],
   check: string,

@@ -3,17 +3,17 @@ import { withTaskRepository } from "../../lifecycle/task-repository.js";
 import type { IntegrationPlan, IntegrationTarget } from "../../store/integration-records.js";
 import type { Invocation } from "../../store/records.js";
 import type { Store } from "../../store/store.js";
-import type { BatchContext, EndedMember } from "../batch-context.js";
-import { describeOutcome } from "./describe-outcome.js";
-import { digestInputs } from "./integrate-again.js";
+import type { BatchContext, EndedBatchTask } from "../batch-context.js";
+import { buildIntegrationResult } from "./describe-outcome.js";
+import { IntegrationCheckRunner } from "./integration-check-runner.js";
 import { runMergeQueue } from "./merge-queue.js";
-import { MergedChecks } from "./merged-checks.js";
-import { describeTask, type IntegrationSource, planIntegration } from "./plan-integration.js";
+import { type IntegrationSource, planIntegration, toIntegratedTask } from "./plan-integration.js";
 import { publishIntegration } from "./publish-integration.js";
 import { BatchQueueSteps } from "./queue-steps.js";
+import { hashIntegrationInputs } from "./reintegration-rules.js";
 
 /** The task whose base the batch is merged onto. A retry may have begun on a later commit than the others, so it is the newest. */
-function findNewestRoot(store: Store, members: EndedMember[]): Invocation {
+function findNewestRoot(store: Store, members: EndedBatchTask[]): Invocation {
   const buildsOnWork = new Set<string>();
   const hasWork = (handle: string): boolean => store.conversations.get(handle).tip !== undefined;
   for (const { handle, needs } of members) {
@@ -26,7 +26,7 @@ function findNewestRoot(store: Store, members: EndedMember[]): Invocation {
     .reduce((newest, root) => (root.createdAt > newest.createdAt ? root : newest));
 }
 
-function planForMembers(batch: BatchContext, members: EndedMember[]): Promise<IntegrationPlan> {
+function planForMembers(batch: BatchContext, members: EndedBatchTask[]): Promise<IntegrationPlan> {
   const { id, admission, call, shutdown } = batch;
   const { store } = admission;
   const { pass, options } = store.batches.get(id);
@@ -36,7 +36,7 @@ function planForMembers(batch: BatchContext, members: EndedMember[]): Promise<In
       id: handle,
       handle,
       needs,
-      task: describeTask(store, handle, label),
+      task: toIntegratedTask(store, handle, label),
     }),
   );
   return withTaskRepository({ ...admission, shutdown }, handle, () => {
@@ -70,14 +70,14 @@ async function findOutcome(batch: BatchContext, plan: IntegrationPlan): Promise<
   const { ended } = store.integrations.get(id);
   const record = store.batches.get(id);
   if (ended?.pass === plan.pass) return ended.outcome;
-  if (ended?.digest === digestInputs(record, plan, plan.candidates)) {
+  if (ended?.digest === hashIntegrationInputs(record, plan, plan.candidates)) {
     const { commit } = ended.outcome;
     if (commit === undefined || (await hasCommit(batch, plan, commit))) {
       store.integrations.update(id, { ended: { ...ended, pass: plan.pass } });
       return ended.outcome;
     }
   }
-  const checks = new MergedChecks(batch, plan);
+  const checks = new IntegrationCheckRunner(batch, plan);
   const steps = new BatchQueueSteps(batch, plan, checks);
   const entries = plan.candidates.map(({ id, needs, check, fixesBase }) => ({
     id,
@@ -87,9 +87,9 @@ async function findOutcome(batch: BatchContext, plan: IntegrationPlan): Promise<
   }));
   const found = await runMergeQueue(plan.target.base, entries, steps);
   shutdown.throwIfAborted();
-  const outcome = describeOutcome(sources, plan, { steps, checks }, found);
+  const outcome = buildIntegrationResult(sources, plan, { steps, checks }, found);
   const mayDiffer = checks.notRun || steps.wasRepairCancelled || steps.unreadable.size > 0 || interrupt.aborted;
-  const digest = mayDiffer ? undefined : digestInputs(record, plan, [...steps.candidates.values()]);
+  const digest = mayDiffer ? undefined : hashIntegrationInputs(record, plan, [...steps.candidates.values()]);
   store.integrations.update(id, { ended: { pass: plan.pass, outcome, digest } });
   return outcome;
 }
@@ -117,7 +117,7 @@ async function deliver(batch: BatchContext, { target, date }: IntegrationPlan, c
 }
 
 /** Merges all of a batch's work that passes together, puts it on the batch's branch and publishes that. Safe to repeat. */
-export async function integrateBatch(batch: BatchContext, members: EndedMember[]): Promise<Integration> {
+export async function integrateBatch(batch: BatchContext, members: EndedBatchTask[]): Promise<Integration> {
   const { id, admission, call } = batch;
   const { store } = admission;
   const earlier = store.integrations.find(id);

@@ -1,6 +1,6 @@
 import type { FailureKind } from "../../../contract/errors.js";
 import type { IntegratedTask, LeftOutTask } from "../../../contract/public/integration.js";
-import type { Exclusion } from "./merge-queue.js";
+import type { ExclusionReason } from "./merge-queue.js";
 
 // A batch's result holds nothing that an agent wrote, so these sentences name no file and no test.
 
@@ -20,7 +20,7 @@ export function describeEarlyExclusion(
   return { ...task, reason, message };
 }
 
-export function describeLeftOutNeed(task: IntegratedTask, need: IntegratedTask): LeftOutTask {
+export function describeExclusionByNeed(task: IntegratedTask, need: IntegratedTask): LeftOutTask {
   return { ...task, reason: "dependency_left_out", message: `It builds on ${nameOf(need)}, which was left out.` };
 }
 
@@ -36,13 +36,13 @@ export interface ExclusionFacts {
   base: string;
 }
 
-export function describeExclusion(id: string, why: Exclusion, facts: ExclusionFacts): LeftOutTask {
+export function describeExclusion(id: string, why: ExclusionReason, facts: ExclusionFacts): LeftOutTask {
   const task = facts.taskOf(id);
   switch (why.reason) {
     case "no_changes":
       return describeEarlyExclusion(task, why.reason);
     case "dependency_left_out":
-      return describeLeftOutNeed(task, facts.taskOf(why.needs));
+      return describeExclusionByNeed(task, facts.taskOf(why.needs));
     case "conflict": {
       if (facts.isUnreadable(id)) {
         const message = "The repository no longer has its commits or files; fetch them, then integrate again.";

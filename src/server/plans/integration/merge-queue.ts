@@ -1,4 +1,4 @@
-import { ChecksNotRun, type CheckVerdict, CheckVerdicts, type RunCheck } from "./check-verdicts.js";
+import { ChecksNotRunError, CheckVerdictCache, type PassedCheck, type RunCheckFunction } from "./check-verdicts.js";
 import { findCulprit } from "./find-culprit.js";
 
 /** Work that waits to be merged. */
@@ -20,11 +20,11 @@ export type MergeOutcome =
   | { status: "skipped" };
 
 /** Why an entry goes back to its agent. `commit` is the merge that failed. */
-export type Problem =
+export type MergeProblem =
   { reason: "conflict"; files: number } | { reason: "checks_failed"; check: string; commit: string };
 
-export type Exclusion =
-  | Problem
+export type ExclusionReason =
+  | MergeProblem
   | { reason: "dependency_left_out"; needs: string }
   | { reason: "base_failing"; check: string }
   | { reason: "checks_not_run" }
@@ -34,9 +34,9 @@ export type Exclusion =
 export interface QueueSteps {
   /** Applies the entries' present work to the base, in order. The same work gives the same commits. */
   merge(entries: QueueEntry[]): Promise<MergeOutcome[]>;
-  check: RunCheck;
+  check: RunCheckFunction;
   /** Asks the entry's agent to redo its work on this commit. True if its work is now different. */
-  repair(id: string, onto: string, problem: Problem): Promise<boolean>;
+  repair(id: string, onto: string, problem: MergeProblem): Promise<boolean>;
 }
 
 export interface MergedEntry {
@@ -47,24 +47,24 @@ export interface MergedEntry {
 export interface QueueOutcome {
   /** In the order of their commits. All of `checks` passed on the last one. */
   included: MergedEntry[];
-  checks: CheckVerdict[];
-  leftOut: Map<string, Exclusion>;
+  checks: PassedCheck[];
+  leftOut: Map<string, ExclusionReason>;
 }
 
 /** How many entries are tried alone when the base fails. Without a limit, a broken base would cost a check for each. */
-export const MAX_FIX_CANDIDATES = 8;
+export const MAX_BASE_FIX_CANDIDATES = 8;
 
 const distinctChecks = (merged: MergedEntry[]): string[] => [...new Set(merged.flatMap(({ entry }) => entry.checks))];
 
 class MergeQueue {
   readonly #base: string;
   readonly #steps: QueueSteps;
-  readonly #verdicts: CheckVerdicts;
-  readonly #leftOut = new Map<string, Exclusion>();
+  readonly #verdicts: CheckVerdictCache;
+  readonly #leftOut = new Map<string, ExclusionReason>();
   /** By check, the entries that were tried alone as a fix for the base. */
   readonly #triedAsFix = new Map<string, Set<string>>();
   /** By id, the problem for which an entry was left out, and the work that it was merged onto. */
-  readonly #rejections = new Map<string, { problem: Problem; onto: string }>();
+  readonly #rejections = new Map<string, { problem: MergeProblem; onto: string }>();
   /** An entry gets one second chance, so the queue ends. */
   readonly #readmitted = new Set<string>();
   #order: QueueEntry[];
@@ -74,14 +74,14 @@ class MergeQueue {
     this.#base = base;
     this.#order = entries;
     this.#steps = steps;
-    this.#verdicts = new CheckVerdicts((...attempt) => steps.check(...attempt));
+    this.#verdicts = new CheckVerdictCache((...attempt) => steps.check(...attempt));
   }
 
   async run(): Promise<QueueOutcome> {
     try {
       while (!(await this.#advance()));
     } catch (error) {
-      if (!(error instanceof ChecksNotRun)) throw error;
+      if (!(error instanceof ChecksNotRunError)) throw error;
       const included = new Set(this.#lastPassing.map(({ entry }) => entry.id));
       for (const { id } of this.#remaining()) this.#leftOut.set(id, { reason: "checks_not_run" });
       for (const id of included) this.#leftOut.delete(id);
@@ -129,7 +129,7 @@ class MergeQueue {
   }
 
   /** True if it was repaired. */
-  async #repairOrLeaveOut(id: string, onto: string, problem: Problem): Promise<boolean> {
+  async #repairOrLeaveOut(id: string, onto: string, problem: MergeProblem): Promise<boolean> {
     if (await this.#steps.repair(id, onto, problem)) return true;
     if (!this.#readmitted.has(id)) this.#rejections.set(id, { problem, onto });
     this.#leaveOut(id, problem);
@@ -163,7 +163,7 @@ class MergeQueue {
     this.#triedAsFix.set(check, tried);
     const entries = merged.map(({ entry }) => entry);
     for (const { id } of entries.toSorted((a, b) => Number(b.fixesBase) - Number(a.fixesBase))) {
-      if (tried.has(id) || tried.size === MAX_FIX_CANDIDATES) continue;
+      if (tried.has(id) || tried.size === MAX_BASE_FIX_CANDIDATES) continue;
       tried.add(id);
       const ids = this.#withNeeds(id);
       const alone = this.#order.filter((entry) => ids.has(entry.id));
@@ -176,7 +176,7 @@ class MergeQueue {
     for (const { id } of owners.toReversed()) this.#leaveOut(id, { reason: "base_failing", check });
   }
 
-  #leaveOut(id: string, why: Exclusion): void {
+  #leaveOut(id: string, why: ExclusionReason): void {
     this.#leftOut.set(id, why);
     this.#updateDependents();
   }

@@ -4,20 +4,20 @@ import type { CheckRequest, StartRequest } from "../../../contract/public/reques
 import { sha256OfJson } from "../../../util/digest.js";
 import { readContributions } from "../../merging/contributions.js";
 import { projectTestReport, resolveCheckCommand } from "../../projects/resolve-project-settings.js";
-import { workState } from "../../publishing/describe-branch.js";
+import { stateIgnoringDelivery } from "../../publishing/describe-branch.js";
 import type {
   IntegrationCandidate,
+  IntegrationCheckSettings,
   IntegrationPlan,
   IntegrationTarget,
-  MergedCheck,
 } from "../../store/integration-records.js";
-import { findStandingInvocation } from "../../store/new-base.js";
+import { findEffectiveInvocation } from "../../store/new-base-follow-ups.js";
 import type { Invocation, ProjectSettings } from "../../store/records.js";
 import type { Store } from "../../store/store.js";
 import { resolveTestOptions } from "../../tasks/build-jobs.js";
 import type { AdmissionDeps } from "../../tasks/validate-and-start.js";
-import { sortAfterParents } from "../graph.js";
-import { describeEarlyExclusion, describeLeftOutNeed } from "./left-out-reasons.js";
+import { sortAfterParents } from "../task-graph.js";
+import { describeEarlyExclusion, describeExclusionByNeed } from "./left-out-reasons.js";
 
 /** A task, or a revision that is no task's. `needs` holds the ids of other sources. */
 export type IntegrationSource = { id: string; task: IntegratedTask; needs: string[] } & (
@@ -28,7 +28,7 @@ export type IntegrationSource = { id: string; task: IntegratedTask; needs: strin
 export type CheckOptions = Pick<StartRequest, "checks" | "test_report" | "allow_base_failures"> &
   Pick<CheckRequest, "env" | "python_env">;
 
-export interface PlanRequest {
+export interface IntegrationPlanRequest {
   id: string;
   user: string;
   pass: number;
@@ -40,13 +40,13 @@ export interface PlanRequest {
   repair?: number | undefined;
 }
 
-export function describeTask(store: Store, handle: string, label?: string): IntegratedTask {
+export function toIntegratedTask(store: Store, handle: string, label?: string): IntegratedTask {
   const { branch, tip, closedAt } = store.conversations.get(handle);
   return { handle, label, branch: tip && !closedAt ? branch : undefined };
 }
 
 /** The check that these options ask for, or else the project's. */
-function resolveMergedCheck(options: CheckOptions, project: ProjectSettings | undefined): MergedCheck {
+function resolveMergedCheck(options: CheckOptions, project: ProjectSettings | undefined): IntegrationCheckSettings {
   const asked = options.checks ?? project?.checks;
   const checks = asked ? resolveCheckCommand(asked, project) : undefined;
   const defaults = { testReport: projectTestReport(checks, project), allowBaseFailures: project?.allowBaseFailures };
@@ -54,7 +54,10 @@ function resolveMergedCheck(options: CheckOptions, project: ProjectSettings | un
   return { checks, ...tests, env: options.env ?? {}, pythonEnv: options.python_env };
 }
 
-function chooseCheck({ options, named, target }: PlanRequest, task: Invocation | undefined): MergedCheck {
+function chooseCheck(
+  { options, named, target }: IntegrationPlanRequest,
+  task: Invocation | undefined,
+): IntegrationCheckSettings {
   const { checks, testReport, allowBaseFailures } = task?.strategy ?? {};
   const own = task && { env: task.job.env, python_env: task.job.pythonEnv };
   if (!task || checks === undefined || (named && options.checks !== undefined))
@@ -65,13 +68,13 @@ function chooseCheck({ options, named, target }: PlanRequest, task: Invocation |
   return { checks, testReport, allowBaseFailures, ...tests, env, pythonEnv };
 }
 
-function keyOfCheck({ checks, testReport, allowBaseFailures, env, pythonEnv }: MergedCheck): string {
+function keyOfCheck({ checks, testReport, allowBaseFailures, env, pythonEnv }: IntegrationCheckSettings): string {
   const variables = Object.entries(env).sort(([a], [b]) => (a < b ? -1 : 1));
   return sha256OfJson(checks, testReport, allowBaseFailures ?? false, variables, pythonEnv).slice(0, 16);
 }
 
 /** Whether the task began on a commit that failed the checks which it then passed. */
-function fixesBase(store: Store, task: Invocation | undefined, check: MergedCheck): boolean {
+function fixesBase(store: Store, task: Invocation | undefined, check: IntegrationCheckSettings): boolean {
   const first = task && store.invocationsOf(task.handle)[0];
   return first?.basePassed === false && first.strategy?.checks === check.checks && !check.allowBaseFailures;
 }
@@ -101,7 +104,7 @@ function orderWork(given: Work, included: IntegratedTask[]): Work {
 /** The ids of the tasks that were cleaned up and whose work the base has, as after a merge. */
 async function findMergedEarlier(
   { launcher, store }: AdmissionDeps,
-  { user, target }: PlanRequest,
+  { user, target }: IntegrationPlanRequest,
   work: Work,
   signal: AbortSignal,
 ): Promise<Set<string>> {
@@ -120,7 +123,7 @@ async function findMergedEarlier(
 /** Reads each source's present work, and decides which of them go to the merge queue and with which checks. */
 export async function planIntegration(
   deps: AdmissionDeps,
-  request: PlanRequest,
+  request: IntegrationPlanRequest,
   signal: AbortSignal,
 ): Promise<IntegrationPlan> {
   const { store } = deps;
@@ -139,10 +142,10 @@ export async function planIntegration(
   const standIns = new Map<string, string[]>();
   for (const [source, contribution] of work) {
     const { id, task } = source;
-    const standing = "handle" in source ? findStandingInvocation(store.invocationsOf(source.handle)) : undefined;
+    const standing = "handle" in source ? findEffectiveInvocation(store.invocationsOf(source.handle)) : undefined;
     const needs = [...new Set(source.needs.flatMap((need) => standIns.get(need) ?? need))];
     const missing = needs.map((need) => excluded.get(need)).find(Boolean);
-    const state = standing && !(named && contribution) ? workState(standing) : "completed";
+    const state = standing && !(named && contribution) ? stateIgnoringDelivery(standing) : "completed";
     const isClosed = standing && store.conversations.get(standing.handle).closedAt !== undefined;
     if (state === "completed" && (!contribution || mergedEarlier.has(id))) {
       standIns.set(id, mergedEarlier.has(id) ? [] : needs);
@@ -150,7 +153,7 @@ export async function planIntegration(
       const isReadOnly = standing?.job.type === "agent" && standing.job.readOnly;
       if (!isReadOnly) excluded.set(id, describeEarlyExclusion(task, "no_changes"));
     } else if (missing && (state === "completed" || standing?.failure?.kind === "dependency_failed"))
-      excluded.set(id, describeLeftOutNeed(task, missing));
+      excluded.set(id, describeExclusionByNeed(task, missing));
     else if (state !== "completed" || !contribution)
       excluded.set(id, describeEarlyExclusion(task, state === "cancelled" ? state : "failed", standing?.failure?.kind));
     else if (isClosed) excluded.set(id, describeEarlyExclusion(task, "cleaned_up"));

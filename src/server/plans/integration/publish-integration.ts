@@ -1,9 +1,9 @@
-import { splitCauseAndAdvice } from "../../../contract/advice.js";
+import { splitCauseAndAdvice } from "../../../contract/next-step-advice.js";
 import type { Integration } from "../../../contract/public/integration.js";
 import type { PublishOutcome } from "../../../contract/public/publishing.js";
 import { pluralize } from "../../../util/format-count.js";
-import { retryOnRemote } from "../../lifecycle/publish-step.js";
-import { type BranchOutcome, type PullRequestText, publishBranch } from "../../publishing/publish-branch.js";
+import { retryWhileRemoteUnavailable } from "../../lifecycle/publish-step.js";
+import { type BranchPublishOutcome, type PullRequestText, publishBranch } from "../../publishing/publish-branch.js";
 import { sumUsage } from "../../results/task-runs.js";
 import { baseBranchName } from "../../tasks/admit-publishing.js";
 import type { BatchContext } from "../batch-context.js";
@@ -21,7 +21,7 @@ function buildText({ id, admission: { store } }: BatchContext, integration: Inte
   return { ...text, base: baseBranchName(store.batches.get(id).options.base_ref) };
 }
 
-function describePublishing(id: string, branch: string, done: BranchOutcome): PublishOutcome {
+function describePublishing(id: string, branch: string, done: BranchPublishOutcome): PublishOutcome {
   if (done.status === "held") {
     const message = `The branch's commits change CI configuration (${pluralize(done.ciFiles, "file")}), which a push would run with the forge's secrets, so it was not pushed; get it with \`agentbox fetch ${id}\` in a clone, review every commit, push ${branch} with your own login, and run the same command again.`;
     return { status: "held", reason: "ci_changed", message };
@@ -65,7 +65,7 @@ export async function publishIntegration(
 
   const giveUpAt = Date.now() + call.config.limits.publish_timeout;
   const waiter = { ...batch.retries, interrupt };
-  const runStep = <T>(step: () => Promise<T>): Promise<T> => retryOnRemote(waiter, giveUpAt, step);
+  const runStep = <T>(step: () => Promise<T>): Promise<T> => retryWhileRemoteUnavailable(waiter, giveUpAt, step);
   const replaces = pushed?.branch === branch ? pushed.commit : undefined;
   const target = { user: call.user, repository: plan.target.repository, branch, commit, replaces };
   const text = pull_request ? buildText(batch, integration) : undefined;

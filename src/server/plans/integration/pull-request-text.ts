@@ -2,11 +2,11 @@ import type { IntegratedTask, Integration } from "../../../contract/public/integ
 import { FLAG_MESSAGES } from "../../../contract/public/review-flags.js";
 import type { Usage } from "../../../contract/public/token-usage.js";
 import { pluralize } from "../../../util/format-count.js";
-import { plainBlock } from "../../publishing/plain-text.js";
+import { toForgeSafeCodeBlock } from "../../publishing/forge-safe-text.js";
 import type { PullRequestText } from "../../publishing/publish-branch.js";
 import { describeChecks, describeCost } from "../../publishing/pull-request-body.js";
 
-/** Together, and doubled by `plainBlock`, they stay below the 65,536 characters that GitHub takes. */
+/** Together, and doubled by `toForgeSafeCodeBlock`, they stay below the 65,536 characters that GitHub takes. */
 const MAX_CHARS = { included: 18_000, leftOut: 10_000, command: 600 };
 
 export interface IntegrationDescription {
@@ -33,12 +33,12 @@ export function describePullRequest({ id, integration, subjectOf, usage }: Integ
     `This is the merged work of the agentbox batch \`${id}\`, with one commit for each task. Each run of the batch rewrites this description.`,
     "### Verdict",
     `The branch at ${commit.slice(0, 12)}: ${describeChecks(checks)}`,
-    ...(checks?.command ? [plainBlock(checks.command, MAX_CHARS.command)] : []),
+    ...(checks?.command ? [toForgeSafeCodeBlock(checks.command, MAX_CHARS.command)] : []),
     "### Review flags",
     flags.map((code) => `- \`${code}\`: ${FLAG_MESSAGES[code]}`).join("\n") || "None.",
     "### Included",
-    plainBlock(includedLines.join("\n"), MAX_CHARS.included),
-    ...(left_out.length > 0 ? ["### Left out", plainBlock(leftOutLines.join("\n"), MAX_CHARS.leftOut)] : []),
+    toForgeSafeCodeBlock(includedLines.join("\n"), MAX_CHARS.included),
+    ...(left_out.length > 0 ? ["### Left out", toForgeSafeCodeBlock(leftOutLines.join("\n"), MAX_CHARS.leftOut)] : []),
     "### Cost",
     describeCost(usage),
   ].join("\n\n");

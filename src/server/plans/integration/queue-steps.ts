@@ -4,10 +4,10 @@ import type { IntegrationCandidate, IntegrationPlan } from "../../store/integrat
 import { followUpOnNewBase, type NewBaseReason } from "../../tasks/follow-up-on-new-base.js";
 import { waitForTaskEnd } from "../../tasks/wait.js";
 import type { BatchContext } from "../batch-context.js";
-import { nameTask } from "../task-status.js";
+import { formatTaskName } from "../task-status.js";
 import type { CheckOutcome } from "./check-verdicts.js";
-import type { MergeOutcome, Problem, QueueEntry, QueueSteps } from "./merge-queue.js";
-import type { JudgedCheck, MergedChecks } from "./merged-checks.js";
+import type { IntegrationCheckRunner, JudgedCheck } from "./integration-check-runner.js";
+import type { MergeOutcome, MergeProblem, QueueEntry, QueueSteps } from "./merge-queue.js";
 
 /** Setting `repair` in the batch's file would make every task a new one. */
 const GRANT_REPAIR = "To ask it now, run `agentbox integrate` with the batch's id or the branches, and `--repair 1`.";
@@ -16,7 +16,7 @@ const GRANT_REPAIR = "To ask it now, run `agentbox integrate` with the batch's i
 export class BatchQueueSteps implements QueueSteps {
   readonly #batch: BatchContext;
   readonly #plan: IntegrationPlan;
-  readonly #checks: MergedChecks;
+  readonly #checks: IntegrationCheckRunner;
   /** By id, with the work that repairs have given them. */
   readonly candidates: Map<string, IntegrationCandidate>;
   readonly unreadable = new Set<string>();
@@ -25,7 +25,7 @@ export class BatchQueueSteps implements QueueSteps {
   wasRepairCancelled = false;
   #checksBegun = 0;
 
-  constructor(batch: BatchContext, plan: IntegrationPlan, checks: MergedChecks) {
+  constructor(batch: BatchContext, plan: IntegrationPlan, checks: IntegrationCheckRunner) {
     this.#batch = batch;
     this.#plan = plan;
     this.#checks = checks;
@@ -55,7 +55,7 @@ export class BatchQueueSteps implements QueueSteps {
     return this.#announce(doing, this.#checks.run(commit, check, attempt));
   }
 
-  async repair(id: string, onto: string, problem: Problem): Promise<boolean> {
+  async repair(id: string, onto: string, problem: MergeProblem): Promise<boolean> {
     if (this.unreadable.has(id)) return false;
     const candidate = this.#get(id);
     const repaired = await this.#followUp(candidate, onto, problem);
@@ -79,7 +79,7 @@ export class BatchQueueSteps implements QueueSteps {
   async #followUp(
     { task: { handle }, contribution }: IntegrationCandidate,
     onto: string,
-    problem: Problem,
+    problem: MergeProblem,
   ): Promise<Contribution | string> {
     const { id, admission, sources, call, interrupt, shutdown } = this.#batch;
     const { pass, repair } = this.#plan;
@@ -99,7 +99,7 @@ export class BatchQueueSteps implements QueueSteps {
       admission.lifecycle.cancel(start.invocation.id);
     const job = problem.reason === "conflict" ? "resolve its conflicts" : "repair the merged checks";
     const { state, failure, delivered } = await this.#announce(
-      `Waiting for ${nameTask(admission.store, handle)} to ${job}.`,
+      `Waiting for ${formatTaskName(admission.store, handle)} to ${job}.`,
       waitForTaskEnd(sources, call, start.invocation.id),
     );
     this.wasRepairCancelled ||= state === "cancelled";

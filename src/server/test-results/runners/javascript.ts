@@ -1,12 +1,12 @@
 import {
   indentOf,
-  joinName,
+  joinTestName,
   type OutputReader,
-  type RunnerRun,
   SuitePath,
   sumCounts,
   type TestCase,
-} from "./runner-run.js";
+  type TestRunnerResult,
+} from "./runner-output.js";
 
 function withFailures(listed: TestCase[], failed: Iterable<string>): TestCase[] {
   return [...listed, ...[...failed].map((name): TestCase => ({ name, status: "failed" }))];
@@ -14,8 +14,8 @@ function withFailures(listed: TestCase[], failed: Iterable<string>): TestCase[] 
 
 /** Jest lists every test with `--verbose` or for a single file, and otherwise only those that fail. */
 export const readJestOutput: OutputReader = (lines) => {
-  const runs: RunnerRun[] = [];
-  const start = (): RunnerRun => ({ runner: "jest", tests: [], otherFailures: [] });
+  const runs: TestRunnerResult[] = [];
+  const start = (): TestRunnerResult => ({ runner: "jest", tests: [], otherFailures: [] });
   let run = start();
   let failed = new Set<string>();
   let file: string | undefined;
@@ -27,7 +27,7 @@ export const readJestOutput: OutputReader = (lines) => {
     else if (line === "") isListing = false;
     else if (line === "  ● Test suite failed to run") run.gap = "build_error";
     else if (line.startsWith("  ● ")) {
-      if (file && line !== "  ● Console") failed.add(joinName([file, ...line.slice(4).split(" › ")]));
+      if (file && line !== "  ● Console") failed.add(joinTestName([file, ...line.slice(4).split(" › ")]));
     } else if (/^Jest: .*threshold/.test(line)) run.otherFailures?.push(line.replace(/: [\d.]+%$/, ""));
     else if (/^Tests: +\d.* total$/.test(line)) {
       const files = lines[n - 1] ?? "";
@@ -42,7 +42,7 @@ export const readJestOutput: OutputReader = (lines) => {
       [run, failed, file] = [start(), new Set(), undefined];
     } else if (isListing) {
       const [, mark, title = ""] = /^(✓|✕|○ skipped|✎ todo) (.*?)(?: \([\d.]+ m?s\))?$/.exec(line.trim()) ?? [];
-      const name = joinName([file, suites.nameOf(indentOf(line), title)]);
+      const name = joinTestName([file, suites.nameOf(indentOf(line), title)]);
       if (!mark) suites.enter(indentOf(line), line.trim());
       else if (mark !== "✕") run.tests.push({ name, status: mark === "✓" ? "passed" : "skipped" });
     }
@@ -52,8 +52,8 @@ export const readJestOutput: OutputReader = (lines) => {
 
 /** Vitest lists every test with `--reporter=verbose`, and otherwise only those that fail. */
 export const readVitestOutput: OutputReader = (lines) => {
-  const runs: RunnerRun[] = [];
-  let run: RunnerRun = { runner: "vitest", tests: [] };
+  const runs: TestRunnerResult[] = [];
+  let run: TestRunnerResult = { runner: "vitest", tests: [] };
   let failed = new Set<string>();
   for (const [n, line] of lines.entries()) {
     const failure = /^ FAIL {2}(.+ > .+)/.exec(line)?.[1];
@@ -92,7 +92,7 @@ function readMochaFailures(lines: string[]): string[] {
     if (!line.startsWith(number)) continue;
     const parts = [line.slice(number.length), ...lines.slice(n + 1, n + 17)].map((part) => part.trim());
     const title = parts.slice(0, parts.findIndex((part) => part.endsWith(":")) + 1);
-    names.push(joinName(title).slice(0, -1));
+    names.push(joinTestName(title).slice(0, -1));
   }
   return names;
 }

@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import { SaxesParser } from "saxes";
 import { KIB } from "../../../util/units.js";
-import { joinName, type RunnerRun, type TestCase } from "./runner-run.js";
+import { joinTestName, type TestCase, type TestRunnerResult } from "./runner-output.js";
 
 const CHUNK_CHARS = 256 * KIB;
 const MAX_DEPTH = 64;
@@ -13,7 +13,7 @@ export const MAX_TESTS = 200_000;
 const FORBIDDEN_CHARACTERS = /(?![\t\n\r])[\p{Cc}\ufffe\uffff]|&#(?:x0*1?[\da-f]|0*(?:[12]?\d|3[01]));/giu;
 
 class ReportBuilder {
-  readonly run: RunnerRun = { runner: "junit", tests: [] };
+  readonly run: TestRunnerResult = { runner: "junit", tests: [] };
   isReport = false;
   #claimsFailures = false;
   /** For each open element, its name if it is a suite. */
@@ -37,7 +37,7 @@ class ReportBuilder {
           ? "failed"
           : "passed";
       this.#test = {
-        name: joinName([...suites.slice(-4), classname === name ? undefined : classname, name || OUTSIDE_ANY_TEST]),
+        name: joinTestName([...suites.slice(-4), classname === name ? undefined : classname, name || OUTSIDE_ANY_TEST]),
         status,
       };
       this.#isTodo = false;
@@ -60,7 +60,7 @@ class ReportBuilder {
     if (tag === "testcase") this.#test = undefined;
   }
 
-  finish(): RunnerRun {
+  finish(): TestRunnerResult {
     const { tests } = this.run;
     const isExplained = tests.some(({ status, flaky }) => status === "failed" || flaky);
     if (!this.#claimsFailures || isExplained) return this.run;
@@ -76,7 +76,7 @@ class ReportBuilder {
  * Reads a JUnit XML report in chunks, so that a large one does not hold up the server. No entity is expanded but XML's
  * own five, and a report that uses another is malformed.
  */
-export async function readJunitReport(xml: string): Promise<RunnerRun | "malformed" | "not_junit"> {
+export async function readJunitReport(xml: string): Promise<TestRunnerResult | "malformed" | "not_junit"> {
   const builder = new ReportBuilder();
   const parser = new SaxesParser<{ xmlns: false; position: false }>({ xmlns: false, position: false });
   parser.on("opentag", ({ name, attributes }) => builder.open(name, attributes));

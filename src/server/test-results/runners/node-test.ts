@@ -1,12 +1,12 @@
 // node:test prints TAP when its output is not a terminal, and from Node.js 23 its "spec" form. Other TAP runners fit too.
-import { indentOf, type OutputReader, type RunnerRun, SuitePath, type TestCase } from "./runner-run.js";
+import { indentOf, type OutputReader, SuitePath, type TestCase, type TestRunnerResult } from "./runner-output.js";
 
 const RUNNER = "node:test";
 /** A test file that does not load, or that crashes, is reported as a test with the file's name. */
 const TEST_FILE = /^\S+\.[cm]?[jt]sx?$/;
 
 /** Reads the block of counts that starts at `# tests 7`. */
-function readTotals(lines: string[], at: number, prefix: string): RunnerRun["totals"] {
+function readTotals(lines: string[], at: number, prefix: string): TestRunnerResult["totals"] {
   const block = lines.slice(at, at + 7);
   const count = (label: string): number | undefined => {
     const found = block.map((line) => new RegExp(`^${prefix} ${label} +(\\d+)$`).exec(line)).find(Boolean);
@@ -20,10 +20,10 @@ function readTotals(lines: string[], at: number, prefix: string): RunnerRun["tot
 
 function finishRun(
   tests: TestCase[],
-  totals: RunnerRun["totals"],
+  totals: TestRunnerResult["totals"],
   failedSuites: string[],
   summaryLine: number,
-): RunnerRun {
+): TestRunnerResult {
   const crashed = tests.some(({ name, status }) => status === "failed" && TEST_FILE.test(name));
   return {
     runner: RUNNER,
@@ -36,7 +36,7 @@ function finishRun(
 }
 
 export const readTapOutput: OutputReader = (lines) => {
-  const runs: RunnerRun[] = [];
+  const runs: TestRunnerResult[] = [];
   let tests: TestCase[] = [];
   let failedSuites: string[] = [];
   const suites = new SuitePath();
@@ -64,7 +64,7 @@ export const readTapOutput: OutputReader = (lines) => {
 };
 
 export const readNodeSpecOutput: OutputReader = (lines) => {
-  const runs: RunnerRun[] = [];
+  const runs: TestRunnerResult[] = [];
   let tests: TestCase[] = [];
   let parents: TestCase[] = [];
   const suites = new SuitePath();

@@ -1,4 +1,4 @@
-import { joinName, type OutputReader, type RunnerRun, sumCounts, type TestCase } from "./runner-run.js";
+import { joinTestName, type OutputReader, sumCounts, type TestCase, type TestRunnerResult } from "./runner-output.js";
 
 const PYTEST_SUMMARY = /^(?:=+ )?((?:\d+ [a-z ]+?, )*\d+ [a-z ]+?|no tests ran) in \d+\.\d+s(?: \([\d:]+\))?(?: =+)?$/;
 
@@ -8,12 +8,12 @@ function pytestName(nodeId: string): string {
   const [file = "", ...inner] = address.split("::");
   const parts = [file.replace(/\.py$/, "").replaceAll("/", "."), ...inner];
   const [classname, name] = [parts.slice(0, -1).join("."), [parts.at(-1), ...parameters].join("[")];
-  return joinName([classname === name ? undefined : classname, name]);
+  return joinTestName([classname === name ? undefined : classname, name]);
 }
 
 export const readPytestOutput: OutputReader = (lines) => {
-  const runs: RunnerRun[] = [];
-  let run: RunnerRun = { runner: "pytest", tests: [], otherFailures: [] };
+  const runs: TestRunnerResult[] = [];
+  let run: TestRunnerResult = { runner: "pytest", tests: [], otherFailures: [] };
   for (const [n, line] of lines.entries()) {
     const failed = /^(?:FAILED|ERROR) (\S+\.py::.*?)(?: - |$)/.exec(line)?.[1];
     const summary = PYTEST_SUMMARY.exec(line)?.[1];
@@ -51,7 +51,7 @@ export function readUnittestRecord(lines: string[]): TestCase[] {
   });
 }
 
-function finishUnittestRun(tests: TestCase[], headers: string[], ran: number, verdict: string): RunnerRun {
+function finishUnittestRun(tests: TestCase[], headers: string[], ran: number, verdict: string): TestRunnerResult {
   const count = (label: string): number => Number(new RegExp(`(?:\\(|, )${label}=(\\d+)`).exec(verdict)?.[1] ?? 0);
   const failed = new Set(headers.map(unittestName));
   const unnamed = Math.max(0, count("failures") + count("errors") + count("unexpected successes") - headers.length);
@@ -71,7 +71,7 @@ function finishUnittestRun(tests: TestCase[], headers: string[], ran: number, ve
 }
 
 export const readUnittestOutput: OutputReader = (lines) => {
-  const runs: RunnerRun[] = [];
+  const runs: TestRunnerResult[] = [];
   let tests: TestCase[] = [];
   let headers: string[] = [];
   for (const [n, line] of lines.entries()) {

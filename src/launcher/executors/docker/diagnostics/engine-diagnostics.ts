@@ -10,7 +10,7 @@ import {
   findMissingCgroupController,
   hasSecurityOption,
   isSnap,
-  SNAP_PROBLEM,
+  SNAP_UNSUPPORTED_REASON,
 } from "../engine/engine-info.js";
 import { findRuntime, gvisorFlagProblems } from "../engine/runtimes.js";
 
@@ -35,7 +35,7 @@ function unsupported({ version, info }: EngineFacts): [what: string, why: string
   if (/docker desktop/i.test(names.join())) {
     return ["Docker Desktop", "sockets and file owners do not cross into its virtual machine", USE_ROOTFUL];
   }
-  if (isSnap(info)) return ["Docker from snap", SNAP_PROBLEM, REPLACE_SNAP];
+  if (isSnap(info)) return ["Docker from snap", SNAP_UNSUPPORTED_REASON, REPLACE_SNAP];
   if (hasSecurityOption(info, "rootless")) return ["Rootless Docker", remapped, USE_ROOTFUL];
   if (hasSecurityOption(info, "userns")) {
     return ["Docker with userns-remap", remapped, `Remove userns-remap from /etc/docker/daemon.json, ${RESTART}.`];

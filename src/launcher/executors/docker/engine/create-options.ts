@@ -6,7 +6,7 @@ import {
   findMissingCgroupController,
   hasSecurityOption,
   isSnap,
-  SNAP_PROBLEM,
+  SNAP_UNSUPPORTED_REASON,
 } from "./engine-info.js";
 import { findRuntime, gvisorFlagProblems, sharedLoopbackProblem } from "./runtimes.js";
 
@@ -24,7 +24,7 @@ export function containmentProblem(
   spec: Pick<ContainerSpec, "cpus" | "runtime" | "loopbackOf">,
 ): string | undefined {
   if (isSnap(info)) {
-    return `Docker from snap is not supported: ${SNAP_PROBLEM}; \`agentbox doctor\` says how to replace it.`;
+    return `Docker from snap is not supported: ${SNAP_UNSUPPORTED_REASON}; \`agentbox doctor\` says how to replace it.`;
   }
   if (!hasSecurityOption(info, "seccomp")) {
     return "The Docker engine has no seccomp support, which every sandbox needs; use an engine and a kernel that have it.";

@@ -20,7 +20,7 @@ export function isSnap({ OperatingSystem = "", DockerRootDir = "" }: EngineInfo)
   return OperatingSystem.startsWith("Ubuntu Core") || DockerRootDir.startsWith("/var/snap/");
 }
 
-export const SNAP_PROBLEM =
+export const SNAP_UNSUPPORTED_REASON =
   "it sees few of the host's folders, and its AppArmor profile lets no container start with no-new-privileges";
 
 export function findMissingCgroupController(info: EngineInfo, limitsCpu: boolean): string | undefined {

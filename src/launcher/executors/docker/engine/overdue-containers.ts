@@ -14,7 +14,7 @@ export function msUntilOverdue({ labels, startedAt }: Pick<ContainerState, "labe
 }
 
 /** Resolves once the container is not running, by SIGKILL if it still is after `timeoutMs`. */
-export async function waitOrKill(engine: DockerEngine, name: string, timeoutMs: number): Promise<void> {
+export async function waitForExitOrKill(engine: DockerEngine, name: string, timeoutMs: number): Promise<void> {
   const timeout = new AbortController();
   const timer = setTimeout(() => timeout.abort(), Math.min(timeoutMs, MAX_TIMER_MS));
   try {

@@ -30,7 +30,7 @@ export function findRuntime(info: EngineInfo, configured: string | undefined): R
   return { name, kind: runtimeKind(name, path, runtimeType), flags };
 }
 
-export interface FlagProblem {
+export interface GvisorFlagProblem {
   /** The rest of a sentence about the runtime. */
   cause: string;
   /** What to do to its `runtimeArgs`, up to their name. */
@@ -38,15 +38,15 @@ export interface FlagProblem {
 }
 
 /** Each of runsc's flags that keeps a sandbox from working, or from being confined. */
-export function gvisorFlagProblems({ kind, flags }: Runtime): FlagProblem[] {
+export function gvisorFlagProblems({ kind, flags }: Runtime): GvisorFlagProblem[] {
   if (kind !== "gvisor" || !flags) return [];
   const matches = (flag: string, values: RegExp): boolean => values.test(flags.get(flag) ?? "");
   const isOn = (flag: string): boolean => matches(flag, /^(1|t|true)$/i);
-  const lacks = (flag: string, value: string, effect: string): FlagProblem => ({
+  const lacks = (flag: string, value: string, effect: string): GvisorFlagProblem => ({
     cause: `lacks --${flag}${value}, so ${effect}`,
     change: flags.has(flag) ? `Change --${flag} to "--${flag}${value}" in` : `Add "--${flag}${value}" to`,
   });
-  const has = (flag: string, effect: string): FlagProblem => ({
+  const has = (flag: string, effect: string): GvisorFlagProblem => ({
     cause: `has --${flag}=${flags.get(flag)}, so ${effect}`,
     change: `Remove --${flag} from`,
   });

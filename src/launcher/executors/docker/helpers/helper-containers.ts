@@ -2,7 +2,7 @@ import { existsSync, readdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import type { Config } from "../../../../config/schema.js";
 import { AgentboxError, diskFullError } from "../../../../contract/errors.js";
-import { MAX_STEP_ANSWER_BYTES } from "../../../../contract/internal/helper-constants.js";
+import { MAX_STEP_OUTPUT_BYTES } from "../../../../contract/internal/helper-constants.js";
 import type { ServiceContext } from "../../../../service/start-service.js";
 import { isDiskFull } from "../../../../util/disk-space.js";
 import { parseJson } from "../../../../util/json.js";
@@ -21,7 +21,7 @@ import {
   writeFileWithMode,
 } from "../../sandbox/init-process.js";
 import type { DockerEngine } from "../engine/docker-engine.js";
-import { msUntilOverdue, waitOrKill } from "../engine/overdue-containers.js";
+import { msUntilOverdue, waitForExitOrKill } from "../engine/overdue-containers.js";
 import { syncDataDir } from "./sync-data-dir.js";
 
 /** One step of src/helper, run in a container of its own. It must be safe to run again. */
@@ -48,7 +48,7 @@ const TMP = "/.agentbox/tmp";
 
 function helperSpec(config: Config, image: string, job: HelperJob, ioDir: string): ContainerSpec {
   const { timeoutMs } = job;
-  const init = { timeoutMs, graceMs: GRACE_MS, stdoutBytes: MAX_STEP_ANSWER_BYTES, stderrBytes: HELPER_STDERR_BYTES };
+  const init = { timeoutMs, graceMs: GRACE_MS, stdoutBytes: MAX_STEP_OUTPUT_BYTES, stderrBytes: HELPER_STDERR_BYTES };
   return {
     name: containerName(config.data_dir, job.key),
     labels: {
@@ -159,9 +159,9 @@ export class HelperContainers {
     writeFileWithMode(join(dir, "stdin"), `${JSON.stringify(job.request)}\n`, 0o644);
     await this.#engine.create(spec);
     await this.#engine.start(name);
-    await waitOrKill(this.#engine, name, msUntilOverdue(spec));
+    await waitForExitOrKill(this.#engine, name, msUntilOverdue(spec));
     const succeeded = readFileTail(join(dir, "status"), 64) === "exit 0\n";
-    const stdout = readFileTail(join(dir, "stdout"), MAX_STEP_ANSWER_BYTES);
+    const stdout = readFileTail(join(dir, "stdout"), MAX_STEP_OUTPUT_BYTES);
     const answer = succeeded ? parseJson(stdout) : undefined;
     if (answer !== undefined) {
       if (STEPS_TO_SYNC.includes(job.step)) await syncDataDir(this.#context);
@@ -173,7 +173,7 @@ export class HelperContainers {
     const stderr = readFileTail(join(dir, "stderr"), 2 * HELPER_STDERR_BYTES);
     this.#context.log.warn({ step: job.step, run: job.run, status, stderr }, "helper failed");
     // On a full disk, the step cannot even write the answer that says so, and there may be space again by now.
-    const lostAnswer = succeeded && !stdout.endsWith("\n") && Buffer.byteLength(stdout) < MAX_STEP_ANSWER_BYTES;
+    const lostAnswer = succeeded && !stdout.endsWith("\n") && Buffer.byteLength(stdout) < MAX_STEP_OUTPUT_BYTES;
     throw lostAnswer || isDiskFull(dir) ? diskFullError() : stepError(job.step, container, status);
   }
 
@@ -183,7 +183,7 @@ export class HelperContainers {
     // An earlier release started containers ahead of their request. One with an empty stdin would wait for hours.
     const lacksRequest = statSync(join(this.#root, name, "stdin"), { throwIfNoEntry: false })?.size === 0;
     if (container?.status === "running" && !lacksRequest) {
-      await waitOrKill(this.#engine, name, msUntilOverdue(container));
+      await waitForExitOrKill(this.#engine, name, msUntilOverdue(container));
     }
     return container !== undefined;
   }

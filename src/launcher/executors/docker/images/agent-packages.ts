@@ -2,7 +2,7 @@ import { createReadStream, createWriteStream, mkdirSync, readdirSync, renameSync
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { createBrotliDecompress } from "node:zlib";
-import { isBuiltInUnder } from "../../../../config/load.js";
+import { isBuiltInAgentInConfig } from "../../../../config/load.js";
 import type { Config } from "../../../../config/schema.js";
 import { MIB } from "../../../../util/units.js";
 import { fetchNpmPackage } from "./fetch-npm-package.js";
@@ -24,7 +24,7 @@ export const PACKAGED_AGENTS = ["claude", "codex", "grok", "pi"] as const;
 type PackagedAgent = (typeof PACKAGED_AGENTS)[number];
 
 export function isPackagedAgent(config: Config, name: string): name is PackagedAgent {
-  return (PACKAGED_AGENTS as readonly string[]).includes(name) && isBuiltInUnder(config, name);
+  return (PACKAGED_AGENTS as readonly string[]).includes(name) && isBuiltInAgentInConfig(config, name);
 }
 
 function move(from: string, to: string): void {
@@ -85,7 +85,7 @@ const AGENT_PACKAGES: Record<PackagedAgent, AgentPackage> = {
 
 export function agentVersion(config: Config | undefined, name: PackagedAgent): string {
   // The version of a `command` with this name says nothing about the package.
-  const chosen = config && isBuiltInUnder(config, name) ? config.agents[name]?.version : undefined;
+  const chosen = config && isBuiltInAgentInConfig(config, name) ? config.agents[name]?.version : undefined;
   return chosen ?? AGENT_PACKAGES[name].version;
 }
 

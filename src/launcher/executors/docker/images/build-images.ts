@@ -8,7 +8,7 @@ import { errorMessage } from "../../../../util/errors.js";
 import { ImageClient, type LineListener } from "../engine/image-client.js";
 import { ImageUsageMarks } from "../engine/image-usage-marks.js";
 import { requiredImageRecipes } from "./built-in-images.js";
-import { customImagePushTag, customImageRecipe, pinnedCustomImage, serviceImageRecipe } from "./custom-images.js";
+import { customImagePushTag, customImageRecipe, pinnedCustomImageRecipe, serviceImageRecipe } from "./custom-images.js";
 import type { ImageRecipe } from "./image-recipe.js";
 
 interface BuiltImage {
@@ -87,7 +87,7 @@ export async function buildImages(config: Config | undefined, onProgress: LineLi
   if (!config) return images;
   for (const [name, image] of Object.entries(config.images)) {
     const recipe =
-      pinnedCustomImage(config, name, image) ??
+      pinnedCustomImageRecipe(config, name, image) ??
       customImageRecipe(name, image, await ensureBase(name, image.base ?? recipes.sandbox.tag, client, onProgress));
     await build(recipe, customImagePushTag(config, image));
   }

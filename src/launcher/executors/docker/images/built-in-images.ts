@@ -10,7 +10,7 @@ import { fetchNpmPackage } from "./fetch-npm-package.js";
 import { type BuildDownload, defineImage, type ImageRecipe } from "./image-recipe.js";
 import { pinnedImageRecipe } from "./image-registry.js";
 import { nodeImageRecipe } from "./node-image.js";
-import { requirePinnedImage } from "./pinned-images.js";
+import { requirePinnedImageName } from "./pinned-images.js";
 
 /** The makers' own packages, by their folder in the image. */
 const PACKAGES = {
@@ -60,7 +60,8 @@ export function builtInImageRecipes(config: Config | undefined): Record<BuiltInI
 export function requiredImageRecipes(config: Config | undefined): Record<BuiltInImageName, ImageRecipe> {
   const built = builtInImageRecipes(config);
   if (!config?.image_registry) return built;
-  const pulled = ({ name, tag }: ImageRecipe): ImageRecipe => pinnedImageRecipe(name, requirePinnedImage(config, tag));
+  const pulled = ({ name, tag }: ImageRecipe): ImageRecipe =>
+    pinnedImageRecipe(name, requirePinnedImageName(config, tag));
   return { sandbox: pulled(built.sandbox), helper: pulled(built.helper) };
 }
 
@@ -71,6 +72,6 @@ export function requiredImageTags(config: Config | undefined): Record<BuiltInIma
 }
 
 /** What a host builds its own images on. With a registry that is the helper image, since the base is not pushed. */
-export function localBaseImage(config: Config): ImageRecipe {
+export function localBaseImageRecipe(config: Config): ImageRecipe {
   return config.image_registry ? requiredImageRecipes(config).helper : baseImageRecipe(config);
 }

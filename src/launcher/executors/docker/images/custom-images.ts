@@ -7,11 +7,11 @@ import { type FileTextByPath, readShippedFiles } from "../../../shipped-files.js
 import { missingImageError } from "../../sandbox/container-spec.js";
 import { SYSTEM_PATH } from "../../sandbox/init-process.js";
 import type { ImageClient, InspectedImage } from "../engine/image-client.js";
-import { baseImageRecipe, builtInImageRecipes, localBaseImage } from "./built-in-images.js";
+import { baseImageRecipe, builtInImageRecipes, localBaseImageRecipe } from "./built-in-images.js";
 import { proxyBuildArgs } from "./debian-image.js";
 import { contentHashTag, type ImageRecipe, writeBuildContext } from "./image-recipe.js";
 import { pinnedImageRecipe } from "./image-registry.js";
-import { pinnedImage } from "./pinned-images.js";
+import { pinnedImageName } from "./pinned-images.js";
 
 const BUILD_DIR = "/.agentbox/build";
 
@@ -53,8 +53,8 @@ export function customImagePushTag(config: Config, image: ImageConfig): string {
 }
 
 /** An entry of `images` as it is pulled, if the config has its digest. */
-export function pinnedCustomImage(config: Config, name: string, image: ImageConfig): ImageRecipe | undefined {
-  const pinned = config.image_registry && pinnedImage(config, customImagePushTag(config, image));
+export function pinnedCustomImageRecipe(config: Config, name: string, image: ImageConfig): ImageRecipe | undefined {
+  const pinned = config.image_registry && pinnedImageName(config, customImagePushTag(config, image));
   return pinned ? pinnedImageRecipe(name, pinned) : undefined;
 }
 
@@ -66,7 +66,7 @@ export async function findCustomImageRecipe(
   defaultBase: string,
   client: ImageClient,
 ): Promise<ImageRecipe | undefined> {
-  const pinned = pinnedCustomImage(config, name, image);
+  const pinned = pinnedCustomImageRecipe(config, name, image);
   if (pinned) return pinned;
   const base = await client.inspect(image.base ?? defaultBase);
   return base && customImageRecipe(name, image, base.id);
@@ -86,7 +86,7 @@ export function customImageEnv(imageEnv: string[], configured: ImageConfig["env"
 }
 
 /** The entry of this name under `images` in the config. The name is untrusted, since a repository gives it. */
-export function requireCustomImage({ images }: Config, name: string): ImageConfig {
+export function requireCustomImageConfig({ images }: Config, name: string): ImageConfig {
   const image = Object.hasOwn(images, name) ? images[name] : undefined;
   if (!image) {
     const known = Object.keys(images).join(", ") || "none";
@@ -102,7 +102,7 @@ export async function findCustomImage(
   defaultBase: string,
   client: ImageClient,
 ): Promise<{ tag: string; env: Record<string, string>; hasOwnBase: boolean }> {
-  const image = requireCustomImage(config, name);
+  const image = requireCustomImageConfig(config, name);
   const tag = (await findCustomImageRecipe(config, name, image, defaultBase, client))?.tag;
   const built = tag && (await client.inspect(tag));
   if (!tag || !built) throw missingImageError(name);
@@ -115,8 +115,8 @@ export function serviceImageRecipe(config: Config, { name, packages, run }: Serv
     ...customImageRecipe(`service ${name}`, { packages, run, env: {} }, base.tag),
     parents: [base],
   });
-  const pinned = config.image_registry && pinnedImage(config, buildOn(baseImageRecipe()).tag);
-  return pinned ? pinnedImageRecipe(`service ${name}`, pinned) : buildOn(localBaseImage(config));
+  const pinned = config.image_registry && pinnedImageName(config, buildOn(baseImageRecipe()).tag);
+  return pinned ? pinnedImageRecipe(`service ${name}`, pinned) : buildOn(localBaseImageRecipe(config));
 }
 
 export async function findServiceImage(

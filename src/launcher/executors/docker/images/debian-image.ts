@@ -9,7 +9,7 @@ const SUITE = "trixie";
 const STOCK_IMAGE = `debian:${SUITE}-slim`;
 
 /** The Debian mirror that this host's apt uses, if it uses one. */
-export async function hostMirror(): Promise<string | undefined> {
+export async function findHostAptMirror(): Promise<string | undefined> {
   const query = ["indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"];
   const uris = await runHostProgram("apt-get", query).catch(() => "");
   return uris.split("\n").find((uri) => /^https?:\/\//.test(uri));
@@ -18,7 +18,7 @@ export async function hostMirror(): Promise<string | undefined> {
 async function bootstrap(tag: string, packages: string[], tools: ImageBuildDeps): Promise<void> {
   const { client, scratchDir, onLine } = tools;
   const tarFile = join(scratchDir, "rootfs.tar");
-  const mirror = await hostMirror();
+  const mirror = await findHostAptMirror();
   const leftOut = ["doc", "info", "locale", "man"].map((dir) => `--dpkgopt=path-exclude=/usr/share/${dir}/*`);
   const options = ["--variant=apt", `--include=${packages.join(",")}`, "--dpkgopt=force-unsafe-io", ...leftOut];
   await runHostProgram("mmdebstrap", [...options, SUITE, tarFile, ...(mirror ? [mirror] : [])], (line) => {

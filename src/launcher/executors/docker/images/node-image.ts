@@ -1,8 +1,8 @@
-import { readCaBundle } from "../../../../config/pem-file.js";
+import { readSetupCaBundle } from "../../../../config/pem-file.js";
 import type { Config } from "../../../../config/schema.js";
 import { AgentboxError } from "../../../../contract/errors.js";
 import { IMAGE_TOOL_VERSIONS } from "../../../../ecosystems/tool-versions.js";
-import { namedAuthorities } from "../../../../service/trusted-authorities.js";
+import { readCaCertificatesFromEnv } from "../../../../service/ca-certificates.js";
 import { errorMessage } from "../../../../util/errors.js";
 import { readShippedFiles, SETUP_SCRIPTS } from "../../../shipped-files.js";
 import { proxyBuildArgs } from "./debian-image.js";
@@ -21,7 +21,7 @@ function mirrorBuildArgs(config: Config | undefined): Record<string, string> {
 
 function extraAuthorities(config: Config | undefined): string {
   const file = config?.setup.ca_bundle;
-  return [...namedAuthorities(), file ? readCaBundle(file) : ""].join("\n");
+  return [...readCaCertificatesFromEnv(), file ? readSetupCaBundle(file) : ""].join("\n");
 }
 
 /** A maintained Node.js, which Debian lacks. The config says only how to reach it, so it is no part of the tag. */

@@ -4,14 +4,14 @@ import { AgentboxError } from "../../../../contract/errors.js";
 export type ImagePins = Pick<Config, "image_registry" | "image_digests">;
 
 /** The name by digest of the image that was pushed under this tag. The registry's own tags are never read. */
-export function pinnedImage(pins: ImagePins, tag: string): string | undefined {
+export function pinnedImageName(pins: ImagePins, tag: string): string | undefined {
   const digest = pins.image_registry && pins.image_digests[tag];
   return digest ? `${pins.image_registry}/${tag.split(":")[0]}@${digest}` : undefined;
 }
 
 /** For the sandbox and helper images, which a host with a registry never builds. */
-export function requirePinnedImage(pins: ImagePins, tag: string): string {
-  const pinned = pinnedImage(pins, tag);
+export function requirePinnedImageName(pins: ImagePins, tag: string): string {
+  const pinned = pinnedImageName(pins, tag);
   if (pinned) return pinned;
   throw new AgentboxError(
     "invalid_config",

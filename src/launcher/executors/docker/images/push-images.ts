@@ -3,9 +3,9 @@ import { ImageClient, type LineListener } from "../engine/image-client.js";
 import { ImageUsageMarks } from "../engine/image-usage-marks.js";
 import { buildImages } from "./build-images.js";
 import { builtInImageRecipes } from "./built-in-images.js";
-import { buildComposeImage } from "./compose-image.js";
+import { buildDaemonImage } from "./daemon-image.js";
 import { pushImage } from "./image-registry.js";
-import { type ImagePins, requirePinnedImage } from "./pinned-images.js";
+import { type ImagePins, requirePinnedImageName } from "./pinned-images.js";
 
 /** Builds what is missing, pushes every image that agentbox makes, and gives the config that pins them. */
 export async function pushImages(
@@ -37,11 +37,11 @@ export async function pushImagesForHelm(
   onProgress: LineListener,
 ): Promise<HelmValues> {
   const pins = await pushImages(config, registry, onProgress);
-  const tag = await buildComposeImage(config && { ...config, image_registry: undefined }, onProgress);
+  const tag = await buildDaemonImage(config && { ...config, image_registry: undefined }, onProgress);
   if (config) await new ImageUsageMarks(config.data_dir).add("built", `${registry}/${tag}`);
   const onLine = (line: string): void => onProgress(`service: ${line}`);
   const digest = await pushImage({ image: tag, registry, tag }, new ImageClient(), onLine);
-  const control = requirePinnedImage({ image_registry: registry, image_digests: { [tag]: digest } }, tag);
-  const helper = requirePinnedImage(pins, builtInImageRecipes(config).helper.tag);
+  const control = requirePinnedImageName({ image_registry: registry, image_digests: { [tag]: digest } }, tag);
+  const helper = requirePinnedImageName(pins, builtInImageRecipes(config).helper.tag);
   return { images: { control, helper }, config: pins };
 }

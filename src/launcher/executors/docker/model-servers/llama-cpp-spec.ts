@@ -1,11 +1,11 @@
 import { basename } from "node:path";
 import type { LlamaCppModel } from "../../../../config/models.js";
 import { ggufParts } from "./gguf-files.js";
-import type { ServerProgram } from "./server-program.js";
+import type { ServerLaunchSpec } from "./server-launch-spec.js";
 
 const mountPoint = (file: string): string => `/models/${basename(file)}`;
 
-export function llamaCppProgram(name: string, model: LlamaCppModel, socket: string): ServerProgram {
+export function llamaCppLaunchSpec(name: string, model: LlamaCppModel, socket: string): ServerLaunchSpec {
   const parts = model.model_file ? ggufParts(model.model_file) : [];
   return {
     args: [

@@ -1,13 +1,13 @@
 import { accessSync, constants, existsSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { join, relative } from "node:path";
-import { weightsRoot } from "../../../../config/model-dir.js";
-import { cannotReadError, readUpTo } from "../../../../config/text-file.js";
+import { weightsRoot } from "../../../../config/model-weights-dir.js";
+import { cannotReadError, readFileUpToLimit } from "../../../../config/text-file.js";
 import { AgentboxError } from "../../../../contract/errors.js";
 import { objectOrEmpty, parseObject } from "../../../../util/json.js";
 import { MIB } from "../../../../util/units.js";
 
 /** Where vLLM sees a `model_dir`. */
-export const MODEL_MOUNT = "/model";
+export const MODEL_MOUNT_PATH = "/model";
 
 const WEIGHTS = /^[^/]+\.(safetensors|bin|pt|gguf)$/;
 const MAX_FILES = 2000;
@@ -32,7 +32,7 @@ function findSnapshot(dir: string): string {
   if (!existsSync(snapshots) || existsSync(join(dir, "config.json"))) return dir;
   const all = reading(snapshots, (path) => readdirSync(path));
   const wanted = existsSync(main)
-    ? reading(main, (path) => readUpTo(path, MAX_POINTER_BYTES).toString().trim())
+    ? reading(main, (path) => readFileUpToLimit(path, MAX_POINTER_BYTES).toString().trim())
     : undefined;
   const found = all.length === 1 ? all[0] : all.find((name) => name === wanted);
   return found
@@ -83,12 +83,15 @@ function assertWholeModel(dir: string, files: Map<string, string>): void {
   for (const path of files.values()) reading(path, (file) => accessSync(file, constants.R_OK));
   // A repository may hold its weights in several formats, of which one is enough.
   const isPointer = (path: string): boolean =>
-    statSync(path).size < MAX_POINTER_BYTES && readUpTo(path, MAX_POINTER_BYTES).includes("version https://git-lfs");
+    statSync(path).size < MAX_POINTER_BYTES &&
+    readFileUpToLimit(path, MAX_POINTER_BYTES).includes("version https://git-lfs");
   if (weights.every(([, path]) => isPointer(path)))
     refuse(dir, "has only Git LFS pointers for weights; run `git lfs pull` in it");
   const index = files.get("model.safetensors.index.json");
   if (!index || !weights.some(([name]) => /^model-.*\.safetensors$/.test(name))) return;
-  const parts = Object.values(objectOrEmpty(parseObject(readUpTo(index, MAX_INDEX_BYTES).toString())?.weight_map));
+  const parts = Object.values(
+    objectOrEmpty(parseObject(readFileUpToLimit(index, MAX_INDEX_BYTES).toString())?.weight_map),
+  );
   const missing = new Set(parts.filter((part) => !files.has(String(part)))).size;
   if (missing > 0)
     refuse(dir, `lacks ${missing} of the files that model.safetensors.index.json lists; finish its download`);
@@ -104,6 +107,6 @@ export function modelDirMounts(modelDir: string): Record<string, string> {
   const dir = findSnapshot(given);
   const files = listFiles(dir, given);
   assertWholeModel(dir, files);
-  if ([...files].every(([name, real]) => real === join(dir, name))) return { [MODEL_MOUNT]: dir };
-  return Object.fromEntries([...files].map(([name, real]) => [join(MODEL_MOUNT, name), real]));
+  if ([...files].every(([name, real]) => real === join(dir, name))) return { [MODEL_MOUNT_PATH]: dir };
+  return Object.fromEntries([...files].map(([name, real]) => [join(MODEL_MOUNT_PATH, name), real]));
 }

@@ -1,15 +1,15 @@
 import { basename, dirname, join } from "node:path";
 import type { ContainerCreateOptions, DeviceRequest } from "dockerode";
-import { containerSettings } from "../../../../config/container-settings.js";
 import type { DataDirLayout } from "../../../../config/data-dir-layout.js";
-import { type ContainerModel, requiredGpus, serverImage, sleepsWhenSwapped } from "../../../../config/models.js";
+import { modelContainerSettings } from "../../../../config/model-container-settings.js";
+import { type ContainerModel, modelServerImage, requiredGpus, sleepsWhenSwapped } from "../../../../config/models.js";
 import { AgentboxError } from "../../../../contract/errors.js";
 import { sha256OfJson, shortHash } from "../../../../util/digest.js";
 import { containerName, roleLabels } from "../../sandbox/container-names.js";
 import { SECURITY_OPTIONS } from "../engine/create-options.js";
-import { llamaCppProgram } from "./llama-cpp-spec.js";
-import type { ServerProgram } from "./server-program.js";
-import { vllmProgram } from "./vllm-spec.js";
+import { llamaCppLaunchSpec } from "./llama-cpp-spec.js";
+import type { ServerLaunchSpec } from "./server-launch-spec.js";
+import { vllmLaunchSpec } from "./vllm-spec.js";
 
 export const SERVER_LABELS = {
   model: "agentbox.model",
@@ -17,7 +17,7 @@ export const SERVER_LABELS = {
   settings: "agentbox.settings",
   sleeps: "agentbox.sleeps",
 } as const;
-export const HUB_TOKEN_VARIABLE = "HF_TOKEN";
+export const HUGGING_FACE_TOKEN_VARIABLE = "HF_TOKEN";
 
 /** A configured model, on the devices that it was leased. */
 export interface ModelOnGpus {
@@ -40,7 +40,7 @@ export function serverContainerName(layout: DataDirLayout, model: string): strin
 }
 
 /** The host's folders, by where the container sees them. Weights are shared among models; compiled code is not. */
-export function serverFolders(layout: DataDirLayout, model: string): Record<string, string> {
+export function serverFolderMounts(layout: DataDirLayout, model: string): Record<string, string> {
   const cache = join(layout.privateDir("launcher"), "model-cache");
   return {
     "/run/agentbox": dirname(layout.backendSocket(model)),
@@ -64,7 +64,7 @@ function deviceRequests({ model, gpus }: ModelOnGpus): DeviceRequest[] {
     : [{ Driver: "nvidia", DeviceIDs: gpus.map(String), Capabilities: [["gpu"]] }];
 }
 
-function environment({ model, gpus }: ModelOnGpus, program: ServerProgram, hubToken: string | undefined): string[] {
+function environment({ model, gpus }: ModelOnGpus, program: ServerLaunchSpec, hubToken: string | undefined): string[] {
   const variables = {
     HOME: "/cache/home",
     HF_HOME: "/cache/huggingface",
@@ -72,25 +72,26 @@ function environment({ model, gpus }: ModelOnGpus, program: ServerProgram, hubTo
     ...model.env,
     // The image says `all`, which an engine whose default runtime is NVIDIA's would obey.
     NVIDIA_VISIBLE_DEVICES: gpus.length > 0 && model.gpu_driver !== "cdi" ? gpus.join() : "void",
-    ...(hubToken && { [HUB_TOKEN_VARIABLE]: hubToken }),
+    ...(hubToken && { [HUGGING_FACE_TOKEN_VARIABLE]: hubToken }),
   };
   return Object.entries(variables).map(([name, value]) => `${name}=${value}`);
 }
 
 /** Equal for placements that give the same server, so that a change to a budget or a timeout costs no reload. */
 export function serverSettingsDigest({ name, model, gpus }: ModelOnGpus): string {
-  return sha256OfJson(...containerSettings(name, model), gpus);
+  return sha256OfJson(...modelContainerSettings(name, model), gpus);
 }
 
 export function serverCreateOptions(placement: ModelOnGpus, host: ServerHost): ContainerCreateOptions {
   const { name, model, gpus } = placement;
   const { layout } = host;
   const socket = `/run/agentbox/${basename(layout.backendSocket(name))}`;
-  const program = model.backend === "vllm" ? vllmProgram(name, model, socket) : llamaCppProgram(name, model, socket);
-  const folders = Object.entries(serverFolders(layout, name));
+  const program =
+    model.backend === "vllm" ? vllmLaunchSpec(name, model, socket) : llamaCppLaunchSpec(name, model, socket);
+  const folders = Object.entries(serverFolderMounts(layout, name));
   return {
     name: serverContainerName(layout, name),
-    Image: serverImage(model),
+    Image: modelServerImage(model),
     Labels: {
       ...roleLabels(layout.dataDir, "backend"),
       [SERVER_LABELS.model]: name,

@@ -1,6 +1,6 @@
 import { rmSync } from "node:fs";
 import { dirname } from "node:path";
-import { isContainerModel, serverImage } from "../../../../config/models.js";
+import { isContainerModel, modelServerImage } from "../../../../config/models.js";
 import { readSecret } from "../../../../config/read-secret.js";
 import { findModel } from "../../../../config/user-and-model-lookup.js";
 import { AgentboxError, hasCode } from "../../../../contract/errors.js";
@@ -23,7 +23,7 @@ import {
   SERVER_LABELS,
   serverContainerName,
   serverCreateOptions,
-  serverFolders,
+  serverFolderMounts,
   serverSettingsDigest,
 } from "./server-container-spec.js";
 import { ServerDockerClient } from "./server-docker-client.js";
@@ -94,7 +94,7 @@ export class ServerContainers implements ModelServerControl {
   async #replace(placement: ModelOnGpus, status: ServerContainerStatus, signal: AbortSignal): Promise<void> {
     const { name, model } = placement;
     const { layout } = this.#context;
-    const image = serverImage(model);
+    const image = modelServerImage(model);
     const hubToken = readHubToken(placement);
     if (model.backend === "llama_cpp" && model.model_file) assertGgufFiles(model.model_file);
     // Before a pull, which takes minutes.
@@ -112,7 +112,7 @@ export class ServerContainers implements ModelServerControl {
     }
     const host = { layout, uid: process.getuid?.() ?? 0, hasBridge: await this.#docker.hasBridge(), hubToken };
     signal.throwIfAborted();
-    for (const folder of Object.values(serverFolders(layout, name))) ensureDir(folder, 0o700);
+    for (const folder of Object.values(serverFolderMounts(layout, name))) ensureDir(folder, 0o700);
     try {
       await this.#docker.run(serverCreateOptions(placement, host));
     } catch (cause) {

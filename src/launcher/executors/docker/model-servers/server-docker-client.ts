@@ -3,7 +3,7 @@ import type { ContainerCreateOptions } from "dockerode";
 import { formatBytes } from "../../../../util/units.js";
 import { DockerConnection, engineStatusCode, ignoreHttpStatuses } from "../engine/connection.js";
 import { readImageProgress } from "../engine/image-client.js";
-import { HUB_TOKEN_VARIABLE } from "./server-container-spec.js";
+import { HUGGING_FACE_TOKEN_VARIABLE } from "./server-container-spec.js";
 
 /** Reads a pull to its end, adding up its layers. */
 async function followPullProgress(stream: NodeJS.ReadableStream, onProgress: (text: string) => void): Promise<void> {
@@ -83,7 +83,7 @@ export class ServerDockerClient {
     return this.#connection.use(async ({ docker }) => {
       const container = docker.getContainer(name);
       const info = await ignoreHttpStatuses([NOT_FOUND], container.inspect());
-      const prefix = `${HUB_TOKEN_VARIABLE}=`;
+      const prefix = `${HUGGING_FACE_TOKEN_VARIABLE}=`;
       const token = info?.Config.Env?.find((entry) => entry.startsWith(prefix))?.slice(prefix.length);
       const frames = await container
         .logs({ stdout: true, stderr: true, tail: LOG_LINES })

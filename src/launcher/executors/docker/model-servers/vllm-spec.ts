@@ -1,6 +1,6 @@
 import type { VllmModel } from "../../../../config/models.js";
-import { MODEL_MOUNT, modelDirMounts } from "./model-dir.js";
-import type { ServerProgram } from "./server-program.js";
+import { MODEL_MOUNT_PATH, modelDirMounts } from "./model-dir.js";
+import type { ServerLaunchSpec } from "./server-launch-spec.js";
 
 /** A switch to add, unless `args` already turn it on or off. vLLM takes `_` for `-`, and the last mention counts. */
 function unlessGiven(args: string[], name: string): string[] {
@@ -9,11 +9,11 @@ function unlessGiven(args: string[], name: string): string[] {
 }
 
 /** Reads the `model_dir`, if there is one, and throws if it is unusable. */
-export function vllmProgram(name: string, model: VllmModel, socket: string): ServerProgram {
+export function vllmLaunchSpec(name: string, model: VllmModel, socket: string): ServerLaunchSpec {
   const sleeps = model.swap === "sleep";
   return {
     args: [
-      ...(model.model_dir ? [MODEL_MOUNT] : []),
+      ...(model.model_dir ? [MODEL_MOUNT_PATH] : []),
       ...model.args,
       ...unlessGiven(model.args, "--enable-prompt-tokens-details"),
       ...(sleeps ? unlessGiven(model.args, "--enable-sleep-mode") : []),

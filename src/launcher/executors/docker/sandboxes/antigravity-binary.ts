@@ -1,6 +1,6 @@
 import { realpathSync, rmSync, statSync } from "node:fs";
 import { AgentboxError } from "../../../../contract/errors.js";
-import { SANDBOX } from "../../../../contract/internal/sandbox-paths.js";
+import { SANDBOX_LAYOUT } from "../../../../contract/internal/sandbox-paths.js";
 import type { ServiceContext } from "../../../../service/start-service.js";
 import { shortHash } from "../../../../util/digest.js";
 import { errnoCode } from "../../../../util/errors.js";
@@ -37,7 +37,7 @@ export class AntigravityBinary {
   /** Checks the file as it is now, and gives its version and the way to mount it. */
   async check(image: string, tools: Mount[]): Promise<{ version: string; mount: Mount }> {
     const { source, identity } = this.#locate();
-    const mount = { source, target: SANDBOX.agy };
+    const mount = { source, target: SANDBOX_LAYOUT.agy };
     const { version } = await this.#mutex.run("version", async () => {
       if (this.#known?.identity !== identity) {
         this.#known = { identity, version: await this.#readVersion(image, [...tools, mount]) };
@@ -69,7 +69,7 @@ export class AntigravityBinary {
     await this.#removeSandbox();
     try {
       await this.#sandboxes.start(VERSION_CHECK_RUN_ID, () =>
-        planCheckSandbox(config, input, `exec ${SANDBOX.agy} --version`),
+        planCheckSandbox(config, input, `exec ${SANDBOX_LAYOUT.agy} --version`),
       );
       const end = await this.#sandboxes.wait(VERSION_CHECK_RUN_ID, new AbortController().signal);
       const output = readFileTail(layout.runFile(VERSION_CHECK_RUN_ID, "stdout"), KIB);

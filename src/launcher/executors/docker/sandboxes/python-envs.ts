@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { Config } from "../../../../config/schema.js";
 import { findUser } from "../../../../config/user-and-model-lookup.js";
 import { AgentboxError, hasCode } from "../../../../contract/errors.js";
-import { SANDBOX } from "../../../../contract/internal/sandbox-paths.js";
+import { SANDBOX_LAYOUT } from "../../../../contract/internal/sandbox-paths.js";
 import { isPathWithin } from "../../../../helper/repository/allowed-roots.js";
 import { rootMountsForPath } from "../../../repositories/allowed-roots.js";
 import type { Mount } from "../../sandbox/container-spec.js";
@@ -12,7 +12,7 @@ import type { HelperStepRunner } from "../helpers/step-runner.js";
 const folderSchema = z.object({ path: z.string().startsWith("/"), real: z.string().startsWith("/") });
 const foundSchema = z.object({ env: folderSchema, interpreter: folderSchema.optional() });
 
-const OUR_FOLDERS = [SANDBOX.workspace, SANDBOX.home, "/.agentbox"];
+const OUR_FOLDERS = [SANDBOX_LAYOUT.workspace, SANDBOX_LAYOUT.home, "/.agentbox"];
 /** For an environment whose own path the sandbox needs for something else. Its scripts' `#!` lines then fail. */
 const FALLBACK_PATH = "/.agentbox/python-env";
 

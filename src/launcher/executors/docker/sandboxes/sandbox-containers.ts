@@ -1,18 +1,18 @@
 import { statSync } from "node:fs";
 import { uptime } from "node:os";
 import { join } from "node:path";
+import { runIdSchema } from "../../../../contract/identifiers.js";
 import type { SandboxExit } from "../../../../contract/internal/launcher-api.js";
-import { runIdSchema } from "../../../../contract/name-schemas.js";
 import type { ServiceContext } from "../../../../service/start-service.js";
 import { ensureDir } from "../../../../util/files.js";
 import { KeyedMutex } from "../../../../util/keyed-mutex.js";
 import { LABEL_KEYS, roleLabels, sandboxContainerName } from "../../sandbox/container-names.js";
 import type { ContainerState } from "../../sandbox/container-spec.js";
 import { createInitOutputFiles, hasInitOutput, readInitStatus, writeFileWithMode } from "../../sandbox/init-process.js";
-import { assertNotFenced, clearRunMarker, hasRunMarker, setRunMarker } from "../../sandbox/run-markers.js";
+import { assertRunNotStopped, clearRunMarker, hasRunMarker, setRunMarker } from "../../sandbox/run-markers.js";
 import type { SandboxPlan } from "../../sandbox/sandbox-spec.js";
 import type { DockerEngine } from "../engine/docker-engine.js";
-import { msUntilOverdue, OVERDUE_MARGIN_MS, waitOrKill } from "../engine/overdue-containers.js";
+import { msUntilOverdue, OVERDUE_MARGIN_MS, waitForExitOrKill } from "../engine/overdue-containers.js";
 import { CpuAssignments } from "./cpu-assignments.js";
 import { ServiceContainers } from "./service-containers.js";
 
@@ -70,7 +70,7 @@ export class SandboxContainers {
   /** Starts the run's sandbox unless it ever was started. `plan` is called only if it has to be made. */
   start(run: string, plan: () => Promise<SandboxPlan> | SandboxPlan): Promise<void> {
     const { name, dir } = this.#locate(run);
-    const assertNotStopped = (): void => assertNotFenced(run, dir);
+    const assertNotStopped = (): void => assertRunNotStopped(run, dir);
     return this.#mutex.run(run, async () => {
       assertNotStopped();
       let container = await this.#engine.inspect(name);
@@ -123,7 +123,7 @@ export class SandboxContainers {
     // The kernel drops a signal that comes before init listens. Init ignores repeats, and the wait reports errors.
     const repeat = setInterval(() => this.#engine.kill(name, "SIGTERM").catch(() => {}), SIGTERM_REPEAT_MS);
     const timeoutMs = this.#context.config.limits.kill_grace + OVERDUE_MARGIN_MS;
-    await waitOrKill(this.#engine, name, timeoutMs).finally(() => clearInterval(repeat));
+    await waitForExitOrKill(this.#engine, name, timeoutMs).finally(() => clearInterval(repeat));
     await this.#services.remove(run);
   }
 

@@ -8,7 +8,7 @@ import type { ContainerState } from "../../sandbox/container-spec.js";
 import { createInitOutputFiles, readFileTail, readInitStatus, writeFileWithMode } from "../../sandbox/init-process.js";
 import type { ServicePlan } from "../../sandbox/sandbox-spec.js";
 import {
-  blameService,
+  markCheckKilledByService,
   QUOTED_SERVICE_BYTES,
   type ServiceEnd,
   serviceEndedError,
@@ -16,7 +16,7 @@ import {
 } from "../../sandbox/service-failures.js";
 import { serviceOutputDir } from "../../sandbox/service-spec.js";
 import type { DockerEngine } from "../engine/docker-engine.js";
-import { msUntilOverdue, OVERDUE_MARGIN_MS, waitOrKill } from "../engine/overdue-containers.js";
+import { msUntilOverdue, OVERDUE_MARGIN_MS, waitForExitOrKill } from "../engine/overdue-containers.js";
 
 const readOutput = (dir: string, file: "stdout" | "stderr"): string =>
   readFileTail(join(dir, file), QUOTED_SERVICE_BYTES);
@@ -75,7 +75,7 @@ export class ServiceContainers {
       const state = await this.#inspect(run, name);
       const outlived = state?.status === "running" || (state?.finishedAt ?? 0) > (end.finished_at ?? 0) + END_SLACK_MS;
       if (outlived && !state?.outOfMemory) continue;
-      return blameService(end, readServiceEnd(name, dir, state));
+      return markCheckKilledByService(end, readServiceEnd(name, dir, state));
     }
     return end;
   }
@@ -147,7 +147,7 @@ export class ServiceContainers {
     const container = serviceContainerName(this.#layout.dataDir, run, name);
     // Init writes its status before the engine knows that the container has ended.
     const isEnding = readFileTail(join(this.#dir(run, name), "status"), 2).trim() !== "";
-    if (isEnding) await waitOrKill(this.#engine, container, OVERDUE_MARGIN_MS);
+    if (isEnding) await waitForExitOrKill(this.#engine, container, OVERDUE_MARGIN_MS);
     return this.#engine.inspect(container);
   }
 }

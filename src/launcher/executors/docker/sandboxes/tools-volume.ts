@@ -1,5 +1,5 @@
-import { SANDBOX } from "../../../../contract/internal/sandbox-paths.js";
-import { SANDBOX_UID } from "../../../../contract/name-schemas.js";
+import { SANDBOX_UID } from "../../../../contract/identifiers.js";
+import { SANDBOX_LAYOUT } from "../../../../contract/internal/sandbox-paths.js";
 import { KeyedMutex } from "../../../../util/keyed-mutex.js";
 import { MIB } from "../../../../util/units.js";
 import { containerName, roleLabels } from "../../sandbox/container-names.js";
@@ -40,7 +40,7 @@ export class ToolsVolume {
   /** Fills the volume of a built-in image when this process first uses it, and again if it was pruned. */
   mount(image: string): Promise<Mount> {
     const source = containerName(this.#dataDir, `tools-${image.split(":").at(-1)}`);
-    const mount: Mount = { type: "volume", source, target: SANDBOX.tools };
+    const mount: Mount = { type: "volume", source, target: SANDBOX_LAYOUT.tools };
     const filler = fillerSpec(this.#dataDir, image, mount);
     return this.#mutex.run("fill", async () => {
       const volumes = await this.#engine.listVolumes(filler.labels);

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import type { DataDirLayout } from "../../../../config/data-dir-layout.js";
-import { SANDBOX, toolchainSandboxPath } from "../../../../contract/internal/sandbox-paths.js";
+import { SANDBOX_LAYOUT, toolchainSandboxPath } from "../../../../contract/internal/sandbox-paths.js";
 import { WORKSPACE_FOLDER } from "../../../../helper/step-types.js";
 import { ensureDir } from "../../../../util/files.js";
 import type { EnvironmentLayers, SavedEnvironmentInfo } from "../../../executor-interfaces.js";
@@ -50,7 +50,7 @@ export class EnvironmentFolders {
   }
 
   forSetup(run: string, layers: EnvironmentLayers | undefined): EnvironmentMountsAndVars {
-    const home = { source: this.makeFolder(run, "home"), target: SANDBOX.home, writable: true };
+    const home = { source: this.makeFolder(run, "home"), target: SANDBOX_LAYOUT.home, writable: true };
     return { env: {}, path: [], ...layers, mounts: [home, ...this.#toolchainMounts(layers)] };
   }
 
@@ -124,8 +124,8 @@ export class EnvironmentFolders {
     const home = { upper: makeDir("home", 0o777), work: makeDir("home-work"), metacopy: true };
     const setupWorkspace = join(this.setupRunDir(id), WORKSPACE_FOLDER);
     return [
-      { source: setupWorkspace, target: SANDBOX.workspace, writable, overlay: workspace },
-      { source: join(this.#dir(id), "home"), target: SANDBOX.home, writable: true, overlay: home },
+      { source: setupWorkspace, target: SANDBOX_LAYOUT.workspace, writable, overlay: workspace },
+      { source: join(this.#dir(id), "home"), target: SANDBOX_LAYOUT.home, writable: true, overlay: home },
     ];
   }
 }

@@ -10,7 +10,7 @@ import {
   gitAndWorkspaceApi,
   type RunRef,
 } from "../../../../contract/internal/launcher-api.js";
-import { SANDBOX } from "../../../../contract/internal/sandbox-paths.js";
+import { SANDBOX_LAYOUT } from "../../../../contract/internal/sandbox-paths.js";
 import { WORKSPACE_FOLDER } from "../../../../helper/step-types.js";
 import { ensureDir } from "../../../../util/files.js";
 import { KeyedMutex } from "../../../../util/keyed-mutex.js";
@@ -62,7 +62,7 @@ export class WorkspaceManager {
     const { objects } = folder;
     const prepared = folder.preparedCommit() as string;
     const needsResults = !folder.preparation().hasOwnResults && objects.findCopiedBeneath(prepared).length > 0;
-    const workspace = { source: folder.workspace, target: SANDBOX.workspace, writable: true };
+    const workspace = { source: folder.workspace, target: SANDBOX_LAYOUT.workspace, writable: true };
     return [workspace, ...(needsResults ? objects.shareAll() : objects.shareWithoutResults())];
   }
 

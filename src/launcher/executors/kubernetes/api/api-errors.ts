@@ -10,16 +10,19 @@ const MAX_BODY_BYTES = 64 * 1024;
 const MAX_REASON_LENGTH = 1000;
 const LONGEST_PAUSE_S = 60;
 
-export function unavailable(sentence: string, cause?: unknown): AgentboxError {
+export function clusterUnavailableError(sentence: string, cause?: unknown): AgentboxError {
   return new AgentboxError("engine_unavailable", sentence, { cause });
 }
 
 export function connectionError(action: string, cause: unknown): AgentboxError {
-  return unavailable(`The Kubernetes API server could not be reached to ${action}: ${errorMessage(cause)}.`, cause);
+  return clusterUnavailableError(
+    `The Kubernetes API server could not be reached to ${action}: ${errorMessage(cause)}.`,
+    cause,
+  );
 }
 
 /** A status's message may quote a webhook or a node. */
-export function reasonOf(status: V1Status): string {
+export function escapedStatusMessage(status: V1Status): string {
   return escapeControls(stringOrEmpty(status.message).trim().slice(0, MAX_REASON_LENGTH)).replace(/\.$/, "");
 }
 
@@ -45,7 +48,7 @@ export class ApiError extends AgentboxError {
 
   constructor(action: string, status: V1Status) {
     const later = mayWorkLater(status);
-    const reason = reasonOf(status) || `HTTP status ${status.code}`;
+    const reason = escapedStatusMessage(status) || `HTTP status ${status.code}`;
     const pauseS = Math.min(Number(status.details?.retryAfterSeconds) || 1, LONGEST_PAUSE_S);
     super(
       later ? "engine_unavailable" : "spawn",

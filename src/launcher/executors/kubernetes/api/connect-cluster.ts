@@ -10,8 +10,8 @@ import type { Logger } from "pino";
 import type { Config } from "../../../../config/schema.js";
 import { AgentboxError } from "../../../../contract/errors.js";
 import { installationLabels } from "../names-and-labels.js";
-import { hasStatus, isOverQuota, unavailable } from "./api-errors.js";
-import { ApiServer } from "./api-server.js";
+import { KubernetesApiConnection } from "./api-connection.js";
+import { clusterUnavailableError, hasStatus, isOverQuota } from "./api-errors.js";
 import type { Cluster } from "./cluster.js";
 import { createExec } from "./create-exec.js";
 import { loadKubeConfig } from "./load-kube-config.js";
@@ -42,7 +42,7 @@ export function connectCluster({ config, log, kubeconfig, limits }: ClusterOptio
   const kubeConfig = loadKubeConfig(kubeconfig);
   const namespace =
     config.kubernetes.namespace ?? kubeConfig.getContextObject(kubeConfig.getCurrentContext())?.namespace ?? "default";
-  const server = new ApiServer(kubeConfig, { ...TIME_LIMITS, ...limits });
+  const server = new KubernetesApiConnection(kubeConfig, { ...TIME_LIMITS, ...limits });
   const labels = installationLabels(config);
   const listPath = (kind: Kind): string => `/api/v1/namespaces/${namespace}/${kind.resource}`;
   const objectPath = (kind: Kind, name: string): string => `${listPath(kind)}/${encodeURIComponent(name)}`;
@@ -101,7 +101,7 @@ export function connectCluster({ config, log, kubeconfig, limits }: ClusterOptio
       const stored = (await read(CLAIM, nameOf(claim))) ?? (await create(CLAIM, claim, false));
       refuseForeign(CLAIM, stored);
       if (stored?.metadata?.deletionTimestamp) {
-        throw unavailable(`An earlier volume claim ${nameOf(claim)} is still being deleted.`);
+        throw clusterUnavailableError(`An earlier volume claim ${nameOf(claim)} is still being deleted.`);
       }
     },
     deleteClaim: (name) => remove(CLAIM, name),

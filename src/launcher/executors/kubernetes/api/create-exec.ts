@@ -1,7 +1,7 @@
 import { type ClientOptions, WebSocket } from "ws";
 import { Semaphore } from "../../../../util/semaphore.js";
-import { connectionError, hasStatus, readApiError, unavailable } from "./api-errors.js";
-import type { ApiServer } from "./api-server.js";
+import type { KubernetesApiConnection } from "./api-connection.js";
+import { clusterUnavailableError, connectionError, hasStatus, readApiError } from "./api-errors.js";
 import type { Cluster, ExecOptions } from "./cluster.js";
 import { ExecSession } from "./exec-session.js";
 
@@ -13,7 +13,7 @@ const HANDSHAKES_AT_ONCE = 32;
 
 /** Gives the session once its socket is open. Either signal ends both. */
 async function openSession(
-  server: ApiServer,
+  server: KubernetesApiConnection,
   path: string,
   action: string,
   options: ExecOptions,
@@ -54,7 +54,7 @@ async function openSession(
   });
 }
 
-export function createExec(server: ApiServer, podsPath: string): Cluster["exec"] {
+export function createExec(server: KubernetesApiConnection, podsPath: string): Cluster["exec"] {
   const handshakes = new Semaphore(HANDSHAKES_AT_ONCE);
   return async (pod, container, argv, options = {}) => {
     const { stdin, stdout } = options;
@@ -72,7 +72,7 @@ export function createExec(server: ApiServer, podsPath: string): Cluster["exec"]
       return await session.result;
     } catch (error) {
       // The pod or its container is gone or has yet to start, which the watch will soon show.
-      throw hasStatus(error, 400, 404) ? unavailable(error.message, error) : error;
+      throw hasStatus(error, 400, 404) ? clusterUnavailableError(error.message, error) : error;
     } finally {
       stdin?.destroy();
     }

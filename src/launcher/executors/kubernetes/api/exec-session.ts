@@ -2,7 +2,7 @@ import { finished, type Readable, Writable } from "node:stream";
 import type { V1Status } from "@kubernetes/client-node";
 import type { WebSocket } from "ws";
 import { parseObject } from "../../../../util/json.js";
-import { reasonOf, unavailable } from "./api-errors.js";
+import { clusterUnavailableError, escapedStatusMessage } from "./api-errors.js";
 import type { ExecOptions, ExecResult } from "./cluster.js";
 import type { TimeLimits } from "./time-limits.js";
 
@@ -63,7 +63,8 @@ export class ExecSession {
   }
 
   #failUnlessExited(reason: string): void {
-    if (this.#exitCode === undefined) this.fail(unavailable(`Kubernetes cannot now ${this.#action}: ${reason}.`));
+    if (this.#exitCode === undefined)
+      this.fail(clusterUnavailableError(`Kubernetes cannot now ${this.#action}: ${reason}.`));
   }
 
   #end(): void {
@@ -80,7 +81,7 @@ export class ExecSession {
     if (channel === CHANNEL.status) {
       const status: V1Status = parseObject(data.toString()) ?? {};
       this.#exitCode = exitCodeOf(status);
-      this.#failUnlessExited(reasonOf(status) || "the node gave no exit code");
+      this.#failUnlessExited(escapedStatusMessage(status) || "the node gave no exit code");
       this.#resolveIfDone();
     }
   }

@@ -4,8 +4,8 @@ import type { V1Pod, V1PodList, V1Status } from "@kubernetes/client-node";
 import type { Logger } from "pino";
 import { errorMessage } from "../../../../util/errors.js";
 import { backoffMs } from "../../../../util/retry.js";
-import { ApiError, hasStatus, unavailable } from "./api-errors.js";
-import type { ApiServer } from "./api-server.js";
+import type { KubernetesApiConnection } from "./api-connection.js";
+import { ApiError, clusterUnavailableError, hasStatus } from "./api-errors.js";
 import type { PodWatch } from "./cluster.js";
 import { PodCache, podFromJson } from "./pod-cache.js";
 
@@ -20,7 +20,7 @@ type WatchEvent =
 
 /** Lists the pods and then watches them, until the API server is closed. Nothing else writes to the cache. */
 export class PodWatcher extends PodCache implements PodWatch {
-  readonly #server: ApiServer;
+  readonly #server: KubernetesApiConnection;
   readonly #path: string;
   readonly #labelSelector: string;
   readonly #log: Logger;
@@ -32,7 +32,7 @@ export class PodWatcher extends PodCache implements PodWatch {
   #response: IncomingMessage | undefined;
   #heardAt = 0;
 
-  constructor(server: ApiServer, path: string, labels: Record<string, string>, log: Logger) {
+  constructor(server: KubernetesApiConnection, path: string, labels: Record<string, string>, log: Logger) {
     super(log);
     this.#server = server;
     this.#path = path;
@@ -45,7 +45,7 @@ export class PodWatcher extends PodCache implements PodWatch {
 
   async synced(): Promise<void> {
     await this.#firstList?.catch((cause) => {
-      throw unavailable(errorMessage(cause), cause);
+      throw clusterUnavailableError(errorMessage(cause), cause);
     });
   }
 
@@ -76,7 +76,7 @@ export class PodWatcher extends PodCache implements PodWatch {
       });
       if (shown.has(uid)) return;
       if (this.#heardAt < createdAt) this.#listAgain();
-      throw unavailable(`The Kubernetes API server's watch has not shown the new pod ${name} yet.`);
+      throw clusterUnavailableError(`The Kubernetes API server's watch has not shown the new pod ${name} yet.`);
     } finally {
       clearTimeout(timer);
       closed.removeEventListener("abort", onShown);

@@ -4,8 +4,8 @@ import type { HistoryCallRequest, HistoryCallResponse } from "../contract/intern
 import type { Submodule } from "../contract/internal/git-remote-api.js";
 import type {
   CollectedChanges,
-  ExtraBranchCommit,
   FileTextOrProblem,
+  LeftBehindAgentCommit,
   ResolvedRepository,
 } from "../contract/internal/launcher-api.js";
 import type { MergeCallRequest, MergeCallResponse } from "../contract/internal/merge-api.js";
@@ -161,7 +161,7 @@ interface StepSignatures {
       protect?: string[] | undefined;
       checks?: string | undefined;
       setupDir?: string | undefined;
-      earlier_extra_work?: ExtraBranchCommit[] | undefined;
+      earlier_extra_work?: LeftBehindAgentCommit[] | undefined;
       message: string;
       date: number;
       discardIgnored?: boolean | undefined;

@@ -5,7 +5,7 @@ import type { SetupStep, Toolchain } from "../contract/internal/environment-api.
 import type {
   CollectedChanges,
   ConversationRef,
-  ExtraBranchCommit,
+  LeftBehindAgentCommit,
   RunRef,
   SandboxExit,
   TestReportOptions,
@@ -89,7 +89,7 @@ export interface CollectOptions {
   merge_parents?: [string, string] | undefined;
   protect?: string[] | undefined;
   checks?: string | undefined;
-  earlier_extra_work?: ExtraBranchCommit[] | undefined;
+  earlier_extra_work?: LeftBehindAgentCommit[] | undefined;
   message: string;
   date: number;
   discardIgnored?: boolean | undefined;

@@ -99,7 +99,7 @@ export type SandboxExit = z.output<typeof sandboxEndSchema>;
 
 /** A commit of work that was only in the agent's own git, such as on a branch that it left. */
 const extraWorkSchema = extraBranchSchema.omit({ branch: true }).extend({ commit: commitIdSchema });
-export type ExtraBranchCommit = z.output<typeof extraWorkSchema>;
+export type LeftBehindAgentCommit = z.output<typeof extraWorkSchema>;
 
 /** The commits of one `find_conflicts`, whose pairs grow with the square of this. */
 export const MAX_CONFLICT_CHECK_COMMITS = 100;

@@ -18,7 +18,8 @@ import {
   type TokensAndCost,
   usdToNanos,
 } from "../budget/tokens-and-cost.js";
-import { JOURNAL_SUFFIX, JsonLinesFile, journalPath } from "./budget-journal.js";
+import { JOURNAL_SUFFIX, journalPath } from "./budget-journal.js";
+import { JsonLinesFile } from "./json-lines-file.js";
 
 const recordSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("ceilings"), ceilings: batchCeilingsSchema }),

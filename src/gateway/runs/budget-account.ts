@@ -34,13 +34,13 @@ import {
   type ChargeRecord,
   type DailySpend,
   type JournalRecord,
-  JsonLinesFile,
   journalPath,
   journalRecordSchema,
   type ReservationRecord,
   type RunGrant,
 } from "./budget-journal.js";
 import type { DailyCapTracker } from "./daily-cap-tracker.js";
+import { JsonLinesFile } from "./json-lines-file.js";
 import { addToServingMeasurements } from "./serving-measurements.js";
 
 export interface MeteredRun {

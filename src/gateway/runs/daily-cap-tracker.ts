@@ -10,7 +10,8 @@ import { parseObject } from "../../util/json.js";
 import { type BudgetLimit, DailyTotals, decideReservation, describeBudgetRefusal, utcDate } from "../budget/limits.js";
 import { TOKEN_OVERHEAD } from "../budget/prompt-size.js";
 import { highestTokenRates, MIN_OUTPUT_TOKENS, type TokenRates } from "../budget/tokens-and-cost.js";
-import { type DailySpend, dailySpendSchema, JsonLinesFile, journalPath } from "./budget-journal.js";
+import { type DailySpend, dailySpendSchema, journalPath } from "./budget-journal.js";
+import { JsonLinesFile } from "./json-lines-file.js";
 
 const DAY_FILE = /^day-(.+)\.jsonl$/;
 const entrySchema = z.object({ invocation: z.string(), spends: z.array(dailySpendSchema) });

@@ -1,6 +1,6 @@
 import { isCount, type JsonObject, objectOrEmpty, objectsInArray } from "../../util/json.js";
-import { hideMediaFromTextModel } from "../protocols/adapt-media-and-schema.js";
 import { RequestRemovalCounts } from "../protocols/allow-list.js";
+import { hideMediaFromTextModel } from "../protocols/hide-media.js";
 import { MIN_THINKING_BUDGET } from "../protocols/messages/fit-request.js";
 import { RefusedReasoningRemover } from "./refused-reasoning-remover.js";
 import { MAX_ERROR_BODY_BYTES, readRedactedReply } from "./reply-body.js";

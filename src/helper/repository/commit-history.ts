@@ -36,7 +36,7 @@ export function readShallowBoundary(commonDir: string): string[] {
 }
 
 /** The newest `depth` commits that a commit can reach. */
-export async function listRecentCommits(
+export async function readShallowHistory(
   commonDir: string,
   commit: string,
   depth: number,

@@ -19,8 +19,8 @@ import {
   HISTORY_DEPTHS_TO_TRY,
   isDeeperThanEarlierCopy,
   listHistoryObjects,
-  listRecentCommits,
   openGitOnRepositoryObjects,
+  readShallowHistory,
 } from "./commit-history.js";
 import { recheckRepository } from "./open-repository.js";
 import { filterRefsByCommits, listObjectsForRefs, listUserRefsWithDigest } from "./snapshot-refs.js";
@@ -99,7 +99,7 @@ async function copyToDepth(
   const { roots, repository, commit, into, cached } = request;
   const { common_dir } = recheckRepository(request);
   const [history, listing] = await Promise.all([
-    listRecentCommits(common_dir, commit, depth, tmp),
+    readShallowHistory(common_dir, commit, depth, tmp),
     listUserRefsWithDigest(common_dir, commit, tmp),
   ]);
   const { commits, shallow } = history;

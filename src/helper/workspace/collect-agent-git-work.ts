@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import type { ExtraBranchCommit } from "../../contract/internal/launcher-api.js";
+import type { LeftBehindAgentCommit } from "../../contract/internal/launcher-api.js";
 import type { Warning } from "../../contract/public/results.js";
 import { printablePath } from "../fs-and-paths.js";
 import { openGitOnObjectStores } from "../git/git-dir.js";
@@ -37,7 +37,7 @@ interface Search extends RebuildContext {
   files: string;
   deadline: number;
   /** By tree. */
-  kept: Map<string, ExtraBranchCommit>;
+  kept: Map<string, LeftBehindAgentCommit>;
   incomplete: boolean;
 }
 
@@ -104,7 +104,7 @@ async function findExtraWork(
   store: Git,
   { stagedTree, parentTree }: Trees,
   request: StepRequest<"collect">,
-): Promise<{ work: ExtraBranchCommit[]; incomplete: boolean }> {
+): Promise<{ work: LeftBehindAgentCommit[]; incomplete: boolean }> {
   const { parent, maxFileBytes, earlier_extra_work: earlier = [] } = request;
   const { agentGit: dir, scratch } = runDirPaths(request.runDir);
   const read = readAgentGit(dir);
@@ -141,7 +141,7 @@ export async function collectAgentGitWork(
   store: Git,
   trees: Trees,
   request: StepRequest<"collect">,
-): Promise<{ work: ExtraBranchCommit[] | undefined; warnings: Warning[] }> {
+): Promise<{ work: LeftBehindAgentCommit[] | undefined; warnings: Warning[] }> {
   const { work, incomplete } = await findExtraWork(store, trees, request).catch(() => ({
     work: request.earlier_extra_work ?? [],
     incomplete: true,

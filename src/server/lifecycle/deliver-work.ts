@@ -1,5 +1,5 @@
 import type { Failure } from "../../contract/errors.js";
-import type { ExtraBranchCommit } from "../../contract/internal/launcher-api.js";
+import type { LeftBehindAgentCommit } from "../../contract/internal/launcher-api.js";
 import type { Warning } from "../../contract/public/results.js";
 import {
   type Attempt,
@@ -18,7 +18,7 @@ import type { RepositoryDeps, RepositoryPlace } from "./task-repository.js";
 
 type DeliveryDeps = TaskStoreAccess & RepositoryDeps;
 
-const SOURCE_WORDS: Record<ExtraBranchCommit["source"], string> = {
+const SOURCE_WORDS: Record<LeftBehindAgentCommit["source"], string> = {
   branch: "on another branch",
   stash: "in a stash",
   tag: "under a tag",
@@ -40,7 +40,7 @@ export function findCommitToDeliver(store: Store, invocation: Invocation): strin
 }
 
 /** The extra work that has no branch yet. If the chosen attempt left nothing at all, another's is taken. */
-export function findExtraWork(store: Store, invocation: Invocation): ExtraBranchCommit[] {
+export function findExtraWork(store: Store, invocation: Invocation): LeftBehindAgentCommit[] {
   if (isUnacceptedMerge(invocation) || invocation.tryKey) return [];
   const { all, chosen } = loadAttempts(store, invocation);
   const attempts = runHeadCommit(lastRoundWhereAgentRan(chosen).run) === invocation.base ? [chosen, ...all] : [chosen];
@@ -48,7 +48,7 @@ export function findExtraWork(store: Store, invocation: Invocation): ExtraBranch
   return work.filter(({ commit }) => !invocation.extraBranches?.some((delivered) => delivered.commit === commit));
 }
 
-function extraWorkWarning(branch: string, { source }: ExtraBranchCommit): Warning {
+function extraWorkWarning(branch: string, { source }: LeftBehindAgentCommit): Warning {
   const message = `The agent left work ${SOURCE_WORDS[source]} and not in its files. It is on ${branch}, with no checks or review flags.`;
   return { code: "extra_work", message };
 }

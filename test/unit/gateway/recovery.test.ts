@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { appendFileSync, existsSync, readFileSync, renameSync, symlinkSync, truncateSync } from "node:fs";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { addUsage, NO_USAGE } from "../../../src/contract/public/add-usage.js";
-import { JsonLinesFile } from "../../../src/gateway/runs/budget-journal.js";
+import { JsonLinesFile } from "../../../src/gateway/runs/json-lines-file.js";
 import { QUICK_START } from "../../support/spawn-cli.js";
 import { ask, deferred, prepare, setUp, until } from "./harness.js";
 

@@ -1,8 +1,8 @@
 import { type ChatQuirks, OPENAI_ONLY_FIELDS } from "../../../config/providers.js";
 import { isObject, type JsonObject, objectOrEmpty, objectsInArray, stringOrEmpty } from "../../../util/json.js";
-import { answerFormatInstruction } from "../adapt-media-and-schema.js";
 import type { RequestRemovalCounts } from "../allow-list.js";
 import type { TargetModel } from "../protocol-interface.js";
+import { answerFormatInstruction } from "../relax-output-schema.js";
 import { toMistralHistory } from "./mistral.js";
 import { isSystemMessage, toChatContent, toChatParts } from "./normalise-history.js";
 

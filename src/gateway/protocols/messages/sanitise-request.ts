@@ -1,12 +1,13 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { isCount, isObject, type JsonObject, objectOrEmpty, objectsInArray } from "../../../util/json.js";
 import { GatewayError } from "../../gateway-error.js";
-import { hideMediaFromTextModel, relaxClaudeOutputSchema } from "../adapt-media-and-schema.js";
 import { type AllowRule, allow, RequestRemovalCounts } from "../allow-list.js";
 import { leavesChoiceOfTools } from "../classify-request.js";
 import { traitsOf } from "../fit-request-to-model.js";
+import { hideMediaFromTextModel } from "../hide-media.js";
 import { measureMessagesPrompt } from "../measure-prompt.js";
 import type { Protocol } from "../protocol-interface.js";
+import { relaxClaudeOutputSchema } from "../relax-output-schema.js";
 import { SerialisedRequest } from "../serialised-request.js";
 import { fitMessagesRequest, isThinkingOn, MIN_THINKING_BUDGET, THINKING_BINDING_BETA } from "./fit-request.js";
 import {

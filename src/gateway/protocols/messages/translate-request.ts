@@ -1,8 +1,8 @@
 import type { ModelTraits } from "../../../config/model-traits.js";
 import { type JsonObject, objectOrEmpty, objectsInArray, stringOrEmpty } from "../../../util/json.js";
-import { hideMediaFromTextModel } from "../adapt-media-and-schema.js";
 import type { RequestRemovalCounts } from "../allow-list.js";
 import { traitsOf } from "../fit-request-to-model.js";
+import { hideMediaFromTextModel } from "../hide-media.js";
 import {
   type ContentPart,
   isImage,

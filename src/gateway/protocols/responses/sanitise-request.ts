@@ -1,9 +1,9 @@
 import { isObject, type JsonObject, objectOrEmpty } from "../../../util/json.js";
 import { GatewayError } from "../../gateway-error.js";
-import { hideMediaFromTextModel, relaxOpenAiOutputSchema } from "../adapt-media-and-schema.js";
 import { type AllowRule, allow, RequestRemovalCounts } from "../allow-list.js";
 import { asksOpenAiToReason, leavesChoiceOfTools } from "../classify-request.js";
 import { fitResponsesRequest } from "../fit-request-to-model.js";
+import { hideMediaFromTextModel } from "../hide-media.js";
 import { measureOpenAiPrompt } from "../measure-prompt.js";
 import {
   checkOutputLimit,
@@ -12,6 +12,7 @@ import {
   openAiAllowRules,
 } from "../openai/sanitise-request.js";
 import type { Protocol, TargetModel } from "../protocol-interface.js";
+import { relaxOpenAiOutputSchema } from "../relax-output-schema.js";
 import { SerialisedRequest } from "../serialised-request.js";
 
 /** Without this, a tool search is the provider's to run. */

@@ -7,7 +7,7 @@ import { planSetupSandbox, planToolchainSandbox } from "../../sandbox/setup-spec
 import type { HelperStepRunner } from "../helpers/step-runner.js";
 import type { EnvironmentFolders } from "../workspaces/environment-folders.js";
 import type { WorkspaceManager } from "../workspaces/workspace-manager.js";
-import { addPythonEnvToPlan, findPythonEnv } from "./python-envs.js";
+import { addPythonEnvToPlan, findPythonEnv } from "./mount-host-python-env.js";
 import type { SandboxImageResolver } from "./sandbox-image-resolver.js";
 
 interface Parts {

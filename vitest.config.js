@@ -56,8 +56,11 @@ const LONG_FILE =
   /\/(engine\/(agents|chaos|matrix|providers|small-windows|up)|random-plans|scheduler-property|stand-in-conversations)\.test\.ts$/;
 /** A fork costs more the larger the process is, and a worker of the unit tests grows with each file. */
 const STARTS_PROCESSES = /node:child_process|support\/(spawn-cli|init-cli|repos|surface)\.js/;
+/** It mostly waits, so beside the other files that do, it would leave a core idle. */
+const WAITING_FILE = "/unit/lifecycle/outages.test.ts";
 
 function rankOf({ project, moduleId }) {
+  if (moduleId.endsWith(WAITING_FILE)) return 0;
   if (project.name === "unit" && STARTS_PROCESSES.test(readFileSync(moduleId, "utf8"))) return 0;
   return LONG_FILE.test(moduleId) ? 1 : 2;
 }

@@ -86,16 +86,17 @@ export async function findTaskRepository(
   if (mirror) return (await tryPath(mirror)) ?? { problem: problem ?? "The task's mirror was not found" };
   // A linked worktree can be removed while its repository stays.
   let found = (await tryPath(work_tree)) ?? (git_dir === `${work_tree}/.git` ? undefined : await tryPath(common_dir));
-  if (!found && folderId) {
+  for (let tries = 0, tried: string | undefined; !found && folderId && tries < MAX_TRIES; tries++) {
     const search = { user, was: common_dir, folder_id: folderId };
     const { path } = await deps.launcher("find_moved_repo", search, deps.shutdown).catch((error) => {
       if (!hasCode(error, ...UNREACHABLE)) throw error;
       return { path: undefined };
     });
-    if (path) {
-      problem = undefined;
-      found = await tryPath(path);
-    }
+    // One that is still in the same place was refused for another reason than a move.
+    if (!path || path === tried) break;
+    tried = path;
+    problem = undefined;
+    found = await tryPath(path);
   }
   if (!found) return { problem: problem ?? "The task's repository was not found" };
   recordRepository(deps.store, handle, found);
